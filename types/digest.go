@@ -1,0 +1,29 @@
+package types
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Digest addresses a file or a tree as the Remote Execution API does, by
+// SHA-256 and size. As a task's inputs or outputs, the zero value is the empty tree.
+type Digest struct {
+	Hash string `json:"hash"`
+	Size int64  `json:"size"`
+}
+
+// ParseDigest reads the form "<64 hex digits>/<size>".
+func ParseDigest(text string) (Digest, error) {
+	hash, sizeText, _ := strings.Cut(text, "/")
+	size, err := strconv.ParseInt(sizeText, 10, 64)
+	if err != nil || size < 0 || len(hash) != 64 || strings.Trim(hash, "0123456789abcdef") != "" {
+		return Digest{}, fmt.Errorf("%q is not a digest: write 64 lower-case hex digits, a slash and the size", text)
+	}
+	return Digest{Hash: hash, Size: size}, nil
+}
+
+// IsEmpty reports whether the digest stands for no content.
+func (d Digest) IsEmpty() bool { return d.Size == 0 }
+
+func (d Digest) String() string { return d.Hash + "/" + strconv.FormatInt(d.Size, 10) }

@@ -1,0 +1,66 @@
+package types
+
+// TaskStatus is how far a task has come.
+type TaskStatus string
+
+// The statuses of a task. The last three are final.
+const (
+	// TaskUnknown is an executor's answer for an ID that it does not know. No stored task has it.
+	TaskUnknown TaskStatus = ""
+	TaskPending TaskStatus = "PENDING"
+	TaskRunning TaskStatus = "RUNNING"
+	TaskSuccess TaskStatus = "SUCCESS"
+	TaskFailure TaskStatus = "FAILURE"
+	TaskMishap  TaskStatus = "MISHAP"
+)
+
+// Done reports whether the status is final.
+func (s TaskStatus) Done() bool {
+	return s == TaskSuccess || s == TaskFailure || s == TaskMishap
+}
+
+// Reason says why a task ended. More may be added.
+type Reason string
+
+const (
+	// ReasonExit means that the command ended by itself. It goes with SUCCESS
+	// and FAILURE; every other reason goes with MISHAP.
+	ReasonExit Reason = "exit"
+	// ReasonTimeout means that the command ran for longer than allowed.
+	ReasonTimeout Reason = "timeout"
+	// ReasonIOTimeout means that the command was silent for longer than allowed.
+	ReasonIOTimeout Reason = "io_timeout"
+	// ReasonSkipped means that the command said, by its exit code, that the commit cannot be tested.
+	ReasonSkipped Reason = "skipped"
+	// ReasonCanceled means that somebody stopped the task.
+	ReasonCanceled Reason = "canceled"
+	// ReasonExpired means that no machine took the task in time.
+	ReasonExpired Reason = "expired"
+	// ReasonNoResource means that the executor has no machine that fits.
+	ReasonNoResource Reason = "no_resource"
+	// ReasonMachineLost means that the machine, or the task's state on it, is gone.
+	ReasonMachineLost Reason = "machine_lost"
+	// ReasonSetupFailed means that the task's folder or request could not be prepared.
+	ReasonSetupFailed Reason = "setup_failed"
+	// ReasonInputsMissing means that the content store lacks some of the task's inputs.
+	ReasonInputsMissing Reason = "inputs_missing"
+	// ReasonStoreFailed means that the task's log or outputs could not be kept.
+	ReasonStoreFailed Reason = "store_failed"
+	// ReasonInterrupted means that the service stopped. It draws on no budget.
+	ReasonInterrupted Reason = "interrupted"
+)
+
+// JobStatus is how far a job has come.
+type JobStatus string
+
+// The statuses of a job. All but the first are final.
+const (
+	JobInProgress JobStatus = "IN_PROGRESS"
+	JobSuccess    JobStatus = "SUCCESS"
+	JobCanceled   JobStatus = "CANCELED"
+	JobFailure    JobStatus = "FAILURE"
+	JobMishap     JobStatus = "MISHAP"
+)
+
+// Done reports whether the status is final.
+func (s JobStatus) Done() bool { return s != JobInProgress }

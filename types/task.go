@@ -1,0 +1,87 @@
+package types
+
+import "time"
+
+// TaskKey names a piece of work. All jobs that need the same key share its tasks.
+type TaskKey struct {
+	RepoState
+	Name TaskName `json:"name"`
+	// ForcedJob is set for the tasks of a forced job, which shares nothing.
+	ForcedJob JobID `json:"forced_job,omitempty"`
+}
+
+// Purpose says why a task was started.
+type Purpose string
+
+const (
+	// PurposeCover gives commits their first result.
+	PurposeCover Purpose = "cover"
+	// PurposeBackfill splits a blamelist.
+	PurposeBackfill Purpose = "backfill"
+	// PurposeRetry repeats an attempt that did not succeed.
+	PurposeRetry Purpose = "retry"
+	// PurposeSearch narrows down or confirms a culprit, or builds what that needs.
+	PurposeSearch Purpose = "search"
+	// PurposeRequest serves a forced or a try job.
+	PurposeRequest Purpose = "request"
+)
+
+// Task is the record of one attempt.
+type Task struct {
+	ID TaskID `json:"id"`
+	// Version counts the record's writes. Only the store changes it.
+	Version int64 `json:"-"`
+
+	TaskKey
+	// Attempt counts the earlier tasks with the same key.
+	Attempt int    `json:"attempt"`
+	RetryOf TaskID `json:"retry_of,omitempty"`
+	// Parents are the tasks whose outputs are laid over this one's inputs.
+	Parents []TaskID `json:"parents,omitempty"`
+	// Blamelist holds the commits that the result stands for, oldest first.
+	// Later tasks may take commits from it.
+	Blamelist []CommitID `json:"blamelist,omitempty"`
+
+	Purpose   Purpose   `json:"purpose"`
+	Score     float64   `json:"score"`
+	Pool      Pool      `json:"pool"`
+	Resources Resources `json:"resources,omitzero"`
+	Created   time.Time `json:"created"`
+
+	// Definition is set if the task was defined outside its commit, where it can change.
+	Definition Fingerprint `json:"definition,omitempty"`
+	// ReuseKey is set if the task is idempotent. A success stands in for later tasks with the same key.
+	ReuseKey   Fingerprint `json:"reuse_key,omitempty"`
+	ReusedFrom TaskID      `json:"reused_from,omitempty"`
+	// OutputsLost marks a success whose outputs have left the content store.
+	OutputsLost bool `json:"outputs_lost,omitempty"`
+	// Discarded marks a record that is kept but no longer counts.
+	Discarded bool `json:"discarded,omitempty"`
+
+	TaskResult
+}
+
+// TaskResult is what an executor knows of a task, finished or not.
+type TaskResult struct {
+	ExecutorID ExecutorTaskID `json:"executor_id,omitempty"`
+	Status     TaskStatus     `json:"status"`
+	// Reason is set once the status is final.
+	Reason Reason `json:"reason,omitempty"`
+	// Detail explains the reason to a person.
+	Detail string `json:"detail,omitempty"`
+	// Permanent marks a mishap that another attempt would only repeat.
+	Permanent bool `json:"permanent,omitempty"`
+	// ExitCode is 128+N for a command that signal N ended, and 0 for one that never started.
+	ExitCode int       `json:"exit_code,omitempty"`
+	Machine  MachineID `json:"machine,omitempty"`
+	Started  time.Time `json:"started,omitzero"`
+	Finished time.Time `json:"finished,omitzero"`
+	Outputs  Digest    `json:"outputs,omitzero"`
+}
+
+// Failed reports whether the result counts against the commit: the command
+// failed or timed out. Any other mishap says nothing about the code.
+func (r *TaskResult) Failed() bool {
+	return r.Status == TaskFailure ||
+		r.Status == TaskMishap && (r.Reason == ReasonTimeout || r.Reason == ReasonIOTimeout)
+}

@@ -1,0 +1,129 @@
+package document
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// maxProblems bounds each of the two lists, and the work of suggesting names for them.
+const maxProblems = 200
+
+// Problem is something wrong at a line of a file.
+type Problem struct {
+	File  string
+	Line  int
+	Cause string
+}
+
+func (p Problem) String() string { return fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Cause) }
+
+// Problems is an error that lists one problem a line.
+type Problems []Problem
+
+func (ps Problems) Error() string {
+	lines := make([]string, len(ps))
+	for i, p := range ps {
+		lines[i] = p.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Reader takes values out of one document and collects its problems. A method
+// that meets a wrong value notes it and returns zero, so that reading goes on.
+type Reader struct {
+	name             string
+	format           Format
+	errors, warnings Problems
+}
+
+// Format returns the syntax that the document was written in.
+func (r *Reader) Format() Format { return r.format }
+
+// Scratch returns a reader of the same document whose problems are its own.
+func (r *Reader) Scratch() *Reader { return &Reader{name: r.name, format: r.format} }
+
+// Errorf notes a problem that makes the document unusable.
+func (r *Reader) Errorf(line int, format string, args ...any) {
+	r.note(&r.errors, line, fmt.Sprintf(format, args...))
+}
+
+// Warnf notes a problem that does not.
+func (r *Reader) Warnf(line int, format string, args ...any) {
+	r.note(&r.warnings, line, fmt.Sprintf(format, args...))
+}
+
+// Strictf notes an error in YAML, and a warning in JSON.
+func (r *Reader) Strictf(line int, format string, args ...any) {
+	if r.format == JSON {
+		r.Warnf(line, format, args...)
+	} else {
+		r.Errorf(line, format, args...)
+	}
+}
+
+func (r *Reader) note(list *Problems, line int, cause string) {
+	p := Problem{File: r.name, Line: line, Cause: cause}
+	if len(*list) == maxProblems {
+		p.Cause = "too many problems to list; the rest are left out"
+	}
+	// An alias brings the same problem once for each use.
+	if len(*list) <= maxProblems && !slices.Contains(*list, p) {
+		*list = append(*list, p)
+	}
+}
+
+// Err returns the errors as Problems, in order of line, or nil.
+func (r *Reader) Err() error {
+	if len(r.errors) == 0 {
+		return nil
+	}
+	return byLine(r.errors)
+}
+
+// Warnings returns the warnings in order of line.
+func (r *Reader) Warnings() Problems { return byLine(r.warnings) }
+
+func byLine(list Problems) Problems {
+	return slices.SortedStableFunc(slices.Values(list), func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+}
+
+// Suggest returns a hint at the known word nearest to a wrong one, or "" if none is near.
+func (r *Reader) Suggest(wrong string, known iter.Seq[string]) string {
+	const longest = 256
+	if len(r.errors) >= maxProblems || len(wrong) > longest {
+		return ""
+	}
+	wrong = strings.ToLower(wrong)
+	best, bestDistance := "", len(wrong)/2+1
+	for word := range known {
+		lower := strings.ToLower(word)
+		distance := levenshtein.ComputeDistance(wrong, lower)
+		if len(wrong) >= 3 && lower != "" && wrong[0] == lower[0] && isAbbreviation(wrong, lower) {
+			distance = min(distance, len(wrong)/2)
+		}
+		if distance < bestDistance || distance == bestDistance && word < best {
+			best, bestDistance = word, distance
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return fmt.Sprintf("; did you mean %q?", best)
+}
+
+// isAbbreviation reports whether the letters of short occur in word, in order, as "cmd" does in "command".
+func isAbbreviation(short, word string) bool {
+	for _, letter := range short {
+		_, rest, found := strings.Cut(word, string(letter))
+		if !found {
+			return false
+		}
+		word = rest
+	}
+	return true
+}

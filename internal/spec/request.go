@@ -1,0 +1,99 @@
+package spec
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// Request returns what an executor needs to run one attempt of t, but for the inputs.
+func (t *Task) Request(attempt *types.Task) *types.TaskRequest {
+	vars := variablesOf(attempt)
+	r := &types.TaskRequest{
+		ID:             attempt.ID,
+		Name:           t.Name,
+		Command:        vars.expandAll(t.Command),
+		ExtraArgs:      vars.expandAll(t.ExtraArgs),
+		Dimensions:     t.Dimensions,
+		Resources:      attempt.Resources,
+		Machine:        attempt.Machine,
+		Environment:    t.environment(attempt),
+		EnvPrefixes:    t.EnvPrefixes,
+		Outputs:        t.Outputs,
+		Caches:         t.Caches,
+		CIPDPackages:   t.CIPDPackages,
+		Timeout:        t.Timeout,
+		IOTimeout:      t.IOTimeout,
+		Expiration:     t.Expiration,
+		Idempotent:     t.Idempotent && attempt.ForcedJob == "",
+		ServiceAccount: t.ServiceAccount,
+		Tags:           map[string]string{},
+	}
+	if t.Script != "" {
+		r.Command = []string{"sh", "-c", vars.expandScript(t.Script)}
+		if len(t.ExtraArgs) > 0 {
+			// The arguments reach the script's last command as words of their own, unparsed.
+			r.Command = []string{"sh", "-c", strings.TrimRight(r.Command[2], " \t\n") + ` "$@"`, "sh"}
+		}
+	}
+	if t.GitCheckout {
+		state := attempt.RepoState
+		r.Checkout = &state
+	}
+	for key, value := range t.Tags {
+		r.Tags[key] = vars.expand(value)
+	}
+	r.Tags["scheduler_id"] = string(attempt.ID)
+	r.Tags["scheduler_name"] = string(t.Name)
+	r.Tags["scheduler_repo"] = string(attempt.Repo)
+	r.Tags["scheduler_revision"] = string(attempt.Commit)
+	r.Tags["scheduler_attempt"] = strconv.Itoa(attempt.Attempt)
+	return r
+}
+
+// memoryVariable does not keep a result from being reused: a success needs no particular size.
+const memoryVariable = "SCHEDULER_MEMORY_BYTES"
+
+func (t *Task) environment(attempt *types.Task) map[string]string {
+	env := map[string]string{}
+	maps.Copy(env, t.Environment)
+	env["SCHEDULER_TASK"] = string(t.Name)
+	if memory := attempt.Resources.MemoryBytes; memory > 0 {
+		env[memoryVariable] = strconv.FormatInt(memory, 10)
+	}
+	if !t.Idempotent {
+		env["SCHEDULER_REPO"] = string(attempt.Repo)
+		env["SCHEDULER_REVISION"] = string(attempt.Commit)
+		env["SCHEDULER_TASK_ID"] = string(attempt.ID)
+		env["SCHEDULER_ATTEMPT"] = strconv.Itoa(attempt.Attempt)
+	}
+	return env
+}
+
+// ReuseKey stands for everything in a request that can change its result. It
+// is empty for a request that is not idempotent.
+func ReuseKey(r *types.TaskRequest) types.Fingerprint {
+	if !r.Idempotent {
+		return ""
+	}
+	env := maps.Clone(r.Environment)
+	delete(env, memoryVariable)
+	return fingerprint(struct {
+		Argv        []string            `json:"argv"`
+		Inputs      types.Digest        `json:"inputs,omitzero"`
+		Checkout    *types.RepoState    `json:"checkout,omitempty"`
+		Outputs     []string            `json:"outputs,omitempty"`
+		Environment map[string]string   `json:"environment,omitempty"`
+		EnvPrefixes map[string][]string `json:"env_prefixes,omitempty"`
+		Caches      []types.Cache       `json:"caches,omitempty"`
+		Packages    []types.CIPDPackage `json:"packages,omitempty"`
+		Dimensions  string              `json:"dimensions"`
+		Account     string              `json:"account,omitempty"`
+	}{
+		slices.Concat(r.Command, r.ExtraArgs), r.Inputs, r.Checkout, r.Outputs, env, r.EnvPrefixes,
+		r.Caches, r.CIPDPackages, r.Dimensions.String(), r.ServiceAccount,
+	})
+}

@@ -1,0 +1,277 @@
+package history
+
+import (
+	"cmp"
+	"container/heap"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// MaxCommits bounds a window, and with it a blamelist. Beyond it the oldest commits are left out.
+const MaxCommits = 20_000
+
+const (
+	// slop is how many commits with too old a time may lie between two young ones.
+	slop = 5
+	// leastPast is the fewest first-parent commits that are kept as Past.
+	leastPast = 10
+)
+
+// Role says what may happen at a commit.
+type Role int
+
+const (
+	// Scheduled commits are inside the window: they get jobs and join blamelists.
+	Scheduled Role = iota
+	// Boundary commits are those from which the window's side branches, or a
+	// range, start. Only the culprit search runs there, to see a parent pass.
+	Boundary
+	// Past commits have left the window. Nothing runs there, but their results
+	// tell an old failure from a new one.
+	Past
+)
+
+// Commit is a commit of a window.
+type Commit struct {
+	ID      types.CommitID
+	Parents []types.CommitID
+	// Time is when the commit joined its branch, and never before a parent's.
+	Time   time.Time
+	Role   Role
+	Head   bool
+	OnMain bool
+}
+
+// Equal reports whether two windows of one graph hold the same commits, in the same state.
+func Equal(a, b []Commit) bool {
+	return slices.EqualFunc(a, b, func(x, y Commit) bool {
+		return x.ID == y.ID && x.Time.Equal(y.Time) && x.Role == y.Role && x.Head == y.Head && x.OnMain == y.OnMain
+	})
+}
+
+// Branch is a head to schedule from.
+type Branch struct {
+	Head types.CommitID
+	// Least is how many first-parent commits are scheduled whatever their age.
+	Least int
+}
+
+// Query describes a window.
+type Query struct {
+	// Branches come in order of precedence: a commit is as old as it is on the first that has it.
+	Branches []Branch
+	// Since, unless zero, adds the first-parent commits that are no older.
+	Since time.Time
+	// After, if set, leaves out that commit and its ancestors.
+	After types.CommitID
+	// Main is the head of the main branch. Without one, every commit is on it.
+	Main types.CommitID
+	// KeepPast adds about as many commits again, as Past.
+	KeepPast bool
+}
+
+// Window is what a Query selects: first-parent commits, and what they merged.
+type Window struct {
+	// Commits has parents before their children, and is the same for equal graphs.
+	Commits []Commit
+	// Truncated is set if MaxCommits left scheduled commits out.
+	Truncated bool
+}
+
+// line is the first-parent history of a branch, newest first, as far as it is kept.
+type line struct {
+	commits   []*node
+	scheduled int
+}
+
+// origin says through which first-parent commit of which branch a commit is reached.
+type origin struct {
+	line, depth int
+	firstParent bool
+}
+
+// precedes prefers the earlier branch, and on one branch the merge that came first.
+func (o origin) precedes(other origin) bool {
+	return o.line < other.line || o.line == other.line && o.depth > other.depth
+}
+
+// Window selects commits. Heads that the graph lacks are ignored.
+func (g *Graph) Window(q Query) Window {
+	w := walk{origins: map[*node]origin{}}
+	after := g.nodes[q.After]
+	if after != nil {
+		w.addLine(after, line{})
+	}
+	heads := map[*node]bool{}
+	for i, b := range q.Branches {
+		if head := g.nodes[b.Head]; head != nil {
+			if l := lineOf(head, b, q); l.scheduled > 0 || i == 0 {
+				heads[head] = true
+				w.addLine(head, l)
+			}
+		}
+	}
+	selected := w.run()
+	w.addBoundaries(selected, after)
+
+	nodes := make([]*node, 0, len(selected))
+	for n := range selected {
+		nodes = append(nodes, n)
+	}
+	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.generation, b.generation) })
+	var onMain map[*node]bool
+	if main := g.nodes[q.Main]; main != nil && len(nodes) > 0 {
+		onMain = reach([]*node{main}, nodes[0].generation)
+	}
+	for _, n := range nodes {
+		c := selected[n]
+		c.ID, c.Head, c.OnMain = n.id, heads[n] && c.Role == Scheduled, onMain == nil || onMain[n]
+		for _, parent := range n.parents {
+			c.Parents = append(c.Parents, parent.id)
+			if p := selected[parent]; p != nil && p.Time.After(c.Time) {
+				c.Time = p.Time
+			}
+		}
+	}
+	slices.SortFunc(nodes, func(a, b *node) int {
+		return cmp.Or(selected[a].Time.Compare(selected[b].Time), cmp.Compare(a.generation, b.generation), cmp.Compare(a.id, b.id))
+	})
+	var window Window
+	for i, n := range nodes {
+		if i >= len(nodes)-MaxCommits {
+			window.Commits = append(window.Commits, *selected[n])
+		} else if selected[n].Role == Scheduled {
+			window.Truncated = true
+		}
+	}
+	return window
+}
+
+func lineOf(head *node, b Branch, q Query) line {
+	since := int64(math.MaxInt64)
+	if !q.Since.IsZero() {
+		since = q.Since.Add(time.Second - 1).Unix()
+	}
+	var l line
+	past := 0
+	for n := head; n != nil && len(l.commits) <= MaxCommits; n = firstParent(n) {
+		l.commits = append(l.commits, n)
+		behind := len(l.commits) - l.scheduled
+		if len(l.commits) <= b.Least || n.seconds >= since && behind <= slop+1 {
+			l.scheduled, behind = len(l.commits), 0
+		}
+		if q.KeepPast {
+			past = max(l.scheduled, leastPast)
+		}
+		if behind > max(past, slop) {
+			break
+		}
+	}
+	l.commits = l.commits[:min(len(l.commits), l.scheduled+past)]
+	return l
+}
+
+func firstParent(n *node) *node {
+	if len(n.parents) == 0 {
+		return nil
+	}
+	return n.parents[0]
+}
+
+// walk hands origins down the graph, children before parents, until only
+// commits beyond the ends of their lines are left.
+type walk struct {
+	lines   []line
+	origins map[*node]origin
+	queue   byGeneration
+	// kept counts the queued commits whose origin is within its line.
+	kept int
+}
+
+func (w *walk) addLine(head *node, l line) {
+	w.lines = append(w.lines, l)
+	w.offer(head, origin{line: len(w.lines) - 1, firstParent: true})
+}
+
+func (w *walk) keeps(o origin) bool { return o.depth < len(w.lines[o.line].commits) }
+
+func (w *walk) offer(n *node, o origin) {
+	old, queued := w.origins[n]
+	switch {
+	case !queued:
+		heap.Push(&w.queue, n)
+	case !o.precedes(old):
+		return
+	case w.keeps(old):
+		w.kept--
+	}
+	w.origins[n] = o
+	if w.keeps(o) {
+		w.kept++
+	}
+}
+
+func (w *walk) run() map[*node]*Commit {
+	selected := map[*node]*Commit{}
+	for w.kept > 0 {
+		n := heap.Pop(&w.queue).(*node)
+		o := w.origins[n]
+		if w.keeps(o) {
+			w.kept--
+			l := w.lines[o.line]
+			selected[n] = &Commit{Time: time.Unix(l.commits[o.depth].seconds, 0).UTC()}
+			if o.depth >= l.scheduled {
+				selected[n].Role = Past
+			}
+		}
+		for i, parent := range n.parents {
+			if i == 0 && o.firstParent {
+				w.offer(parent, origin{line: o.line, depth: o.depth + 1, firstParent: true})
+			} else {
+				w.offer(parent, origin{line: o.line, depth: o.depth})
+			}
+		}
+	}
+	return selected
+}
+
+// addBoundaries adds the unscheduled parents of scheduled commits, except where
+// a branch's own line simply runs out of the window.
+func (w *walk) addBoundaries(selected map[*node]*Commit, after *node) {
+	var boundaries []*node
+	for n, c := range selected {
+		if c.Role != Scheduled {
+			continue
+		}
+		for i, parent := range n.parents {
+			o := w.origins[n]
+			runsOut := i == 0 && o.firstParent && w.origins[parent].line == o.line
+			if p := selected[parent]; (p == nil || p.Role != Scheduled) && (!runsOut || parent == after) {
+				boundaries = append(boundaries, parent)
+			}
+		}
+	}
+	for _, n := range boundaries {
+		if selected[n] == nil {
+			selected[n] = &Commit{Time: time.Unix(n.seconds, 0).UTC()}
+		}
+		selected[n].Role = Boundary
+	}
+}
+
+// byGeneration is a heap with the highest generation on top.
+type byGeneration []*node
+
+func (h byGeneration) Len() int           { return len(h) }
+func (h byGeneration) Less(i, j int) bool { return h[i].generation > h[j].generation }
+func (h byGeneration) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
+func (h *byGeneration) Push(n any)        { *h = append(*h, n.(*node)) }
+
+func (h *byGeneration) Pop() any {
+	n := (*h)[len(*h)-1]
+	*h = (*h)[:len(*h)-1]
+	return n
+}

@@ -1,0 +1,178 @@
+package planner
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/history"
+	"github.com/scheduler/scheduler/types"
+)
+
+// naiveSuspect is a suspect in terms of sets of commits.
+type naiveSuspect struct {
+	*naive
+	name   types.TaskName
+	failed types.CommitID
+	// others and parents are oldest first.
+	others, parents          []types.CommitID
+	open, confirmed, flaking bool
+}
+
+func (s naiveSuspect) key(id types.CommitID) types.TaskKey { return regularKey(id, s.name) }
+
+func (s naiveSuspect) testable(id types.CommitID) bool {
+	t, c := s.spec(s.key(id)), s.commit(id)
+	return t != nil && !t.HeadOnly && c.Role != history.Past && s.priority(c, t) > 0 && !s.route(s.key(id)).blocked
+}
+
+func (s naiveSuspect) busy(id types.CommitID) bool { return s.testable(id) && s.route(s.key(id)).busy }
+
+func (s naiveSuspect) narrowed() bool {
+	return !slices.ContainsFunc(slices.Concat(s.others, s.parents), s.testable)
+}
+
+func (s naiveSuspect) single() bool {
+	return s.narrowed() && s.confirmed && !s.open && len(s.others) == 0
+}
+
+func (n *naive) suspects() (all []naiveSuspect) {
+	for _, c := range n.commits {
+		if c.File == nil || !n.Search {
+			continue
+		}
+		for _, t := range c.File.Tasks {
+			if s, ok := n.suspectAt(c.ID, t.Name); ok && !t.HeadOnly {
+				all = append(all, s)
+			}
+		}
+	}
+	return all
+}
+
+func (n *naive) suspectAt(failed types.CommitID, name types.TaskName) (naiveSuspect, bool) {
+	s := naiveSuspect{naive: n, name: name, failed: failed}
+	good := func(id types.CommitID) bool { return n.passes(s.key(id)) > 0 }
+	bad := func(id types.CommitID) bool { return n.commit(id) != nil && !good(id) && n.failures(s.key(id)) > 0 }
+	if !bad(failed) || slices.ContainsFunc(n.commit(failed).Parents, bad) {
+		return s, false
+	}
+	always := func(types.CommitID) bool { return true }
+	members := n.ancestors(failed, always)
+	s.open = true
+	for id := range n.ancestors(failed, always) {
+		if good(id) {
+			s.open = false
+			for innocent := range n.ancestors(id, always) {
+				delete(members, innocent)
+			}
+		}
+	}
+	for id := range members {
+		missing := func(parent types.CommitID) bool { return n.commit(parent) == nil }
+		if c := n.commit(id); slices.ContainsFunc(c.Parents, missing) && (c.Role != history.Boundary || id == failed) {
+			s.open = true
+		}
+	}
+	delete(members, failed)
+	if s.others = n.inOrder(members); slices.ContainsFunc(s.others, bad) {
+		return s, false
+	}
+	for _, parent := range n.commit(failed).Parents {
+		if len(s.others) == 0 && n.commit(parent) != nil && !good(parent) {
+			s.parents = append(s.parents, parent)
+		}
+	}
+	var flakes, passes, tested int
+	for _, c := range n.commits {
+		if good(c.ID) {
+			flakes, passes = flakes+n.failures(s.key(c.ID)), passes+n.passes(s.key(c.ID))
+		}
+		if good(c.ID) || bad(c.ID) {
+			tested++
+		}
+	}
+	s.flaking, s.confirmed = flakes > 0, n.failures(s.key(failed)) >= failuresNeeded(flakes, passes, tested)
+	return s, true
+}
+
+func (n *naive) searchCandidates() (all []naiveCandidate) {
+	suspects := n.suspects()
+	culprits := map[types.CommitID]bool{}
+	for _, s := range suspects {
+		culprits[s.failed] = culprits[s.failed] || s.single()
+	}
+	for _, s := range suspects {
+		if n.commit(s.failed).Role != history.Past {
+			all = append(all, s.candidates(culprits)...)
+		}
+	}
+	return all
+}
+
+func (s naiveSuspect) candidates(culprits map[types.CommitID]bool) (all []naiveCandidate) {
+	add := func(id types.CommitID, underWay, size int) {
+		if !s.testable(id) {
+			return
+		}
+		if c, next := s.commit(id), s.route(s.key(id)).next; next != "" {
+			score := searchGain(underWay, size) * s.priority(c, s.spec(s.key(id)))
+			all = append(all, naiveCandidate{regularKey(id, next), s.name, types.PurposeSearch, score, c.Time, s.positions[id]})
+		}
+	}
+	failed, size := s.key(s.failed), len(s.others)+1
+	headRetry := !s.Backfill && s.commit(s.failed).Head && !s.exhausted(failed) && !s.busy(s.failed)
+	if s.narrowed() || s.failures(failed) < 2 && s.testable(s.failed) && (s.flaking || headRetry) {
+		if !s.confirmed {
+			add(s.failed, 0, 1)
+		}
+		return all
+	}
+	busy := filter(s.others, s.busy)
+	for _, id := range slices.Concat(s.parents, busy) {
+		add(id, 0, size)
+	}
+	testable := filter(s.others, s.testable)
+	slices.Reverse(testable)
+	parentsOf := func(child types.CommitID) []types.CommitID {
+		return filter(testable, func(id types.CommitID) bool { return slices.Contains(s.commit(child).Parents, id) })
+	}
+	var guesses []types.CommitID
+	if known := filter(testable, func(id types.CommitID) bool { return culprits[id] }); culprits[s.failed] && len(parentsOf(s.failed)) > 0 {
+		guesses = parentsOf(s.failed)
+	} else if len(known) > 0 {
+		guesses = append([]types.CommitID{known[len(known)/2]}, parentsOf(known[len(known)/2])...)
+	}
+	if idle := filter(guesses, func(id types.CommitID) bool { return !s.busy(id) }); len(idle) > 0 {
+		add(idle[0], len(busy), 2)
+	} else if split := s.split(); len(guesses) == 0 && split != "" {
+		add(split, len(busy), size)
+	}
+	return all
+}
+
+func (s naiveSuspect) split() (best types.CommitID) {
+	left := map[types.CommitID]bool{}
+	for _, id := range s.others {
+		left[id] = s.testable(id) && !s.busy(id)
+	}
+	bestWorth := 0.0
+	for _, top := range append(filter(s.others, func(id types.CommitID) bool { return !left[id] }), s.failed) {
+		part := s.ancestors(top, func(id types.CommitID) bool { return left[id] })
+		maps.DeleteFunc(left, func(id types.CommitID, _ bool) bool { return part[id] })
+		for id := range part {
+			if id == top {
+				continue
+			}
+			below := len(s.ancestors(id, func(id types.CommitID) bool { return part[id] }))
+			worth := float64(below*(len(part)-below)) / float64(len(part)*len(s.route(s.key(id)).unstarted))
+			if worth > bestWorth || worth == bestWorth && s.positions[id] > s.positions[best] {
+				best, bestWorth = id, worth
+			}
+		}
+	}
+	return best
+}
+
+func filter[T any](all []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !keep(item) })
+}

@@ -1,0 +1,70 @@
+package planner
+
+import (
+	"fmt"
+
+	"github.com/scheduler/scheduler/internal/spec"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Obstacle says why a task that a head needs will not run as things stand.
+type Obstacle struct {
+	Repo   types.Repo     `json:"repo"`
+	Commit types.CommitID `json:"commit"`
+	Task   types.TaskName `json:"task"`
+	Cause  string         `json:"cause"`
+}
+
+// Obstacles lists the tasks at a repository's heads that wait in vain.
+func (p *Planner) Obstacles(name types.Repo) []Obstacle {
+	var obstacles []Obstacle
+	for _, c := range p.repo(name).commits {
+		if !c.Head || c.File == nil {
+			continue
+		}
+		for _, t := range c.File.Tasks {
+			r := c.runsOf(t)
+			if c.priorities[t.Index] == 0 || r.passes > 0 || r.active > 0 || r.exhausted {
+				continue
+			}
+			if cause := c.causeOfWait(t); cause != "" {
+				obstacles = append(obstacles, Obstacle{Repo: name, Commit: c.ID, Task: t.Name, Cause: cause})
+			}
+		}
+	}
+	return obstacles
+}
+
+func (c *commit) causeOfWait(t *spec.Task) string {
+	if t.HeadOnly && c.superseded(t) {
+		return "it is head_only, and a newer commit takes its place"
+	}
+	blocker := c.routeTo(t).blockedBy
+	if blocker == nil {
+		return ""
+	}
+	cause := c.graph.shapes[blocker.Index].obstacle
+	if rule := c.skippedBy(blocker); rule != nil {
+		cause = fmt.Sprintf("the skip rule %q holds it back", rule.name)
+	}
+	switch {
+	case blocker == t:
+		return cause
+	case c.runsOf(blocker).exhausted:
+		return fmt.Sprintf("its dependency %q did not succeed", blocker.Name)
+	}
+	return fmt.Sprintf("its dependency %q cannot run: %s", blocker.Name, cause)
+}
+
+// HasWork reports whether a candidate waits that some machine may yet take.
+func (p *Planner) HasWork() bool {
+	p.refresh()
+	for _, s := range p.shapes {
+		for _, q := range s.queues {
+			if len(q) > 0 && s.obstacle == "" {
+				return true
+			}
+		}
+	}
+	return false
+}

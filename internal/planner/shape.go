@@ -1,0 +1,127 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+type shapeKey struct {
+	dimensions string
+	resources  types.Resources
+}
+
+// shape is what some tasks ask of a machine. Their candidates wait in its queues.
+type shape struct {
+	key        shapeKey
+	dimensions types.Dimensions
+	// alternatives holds, for each dimension, those of which a machine needs one.
+	alternatives []types.Dimensions
+	pool         *pool
+	// obstacle says why no machine can ever run such a task, if that is known.
+	obstacle string
+	queues   [classes]queue
+}
+
+type pool struct {
+	name types.Pool
+	// machines are all of the pool's, if listed is set.
+	machines []types.Machine
+	listed   bool
+	// active counts the unfinished tasks, and searching those of them that serve the culprit search.
+	active, searching int
+}
+
+func (p *Planner) pool(name types.Pool) *pool {
+	if p.pools[name] == nil {
+		p.pools[name] = &pool{name: name}
+	}
+	return p.pools[name]
+}
+
+func keyOf(dimensions types.Dimensions, resources types.Resources) shapeKey {
+	var key strings.Builder
+	for _, d := range slices.Sorted(slices.Values(dimensions)) {
+		key.WriteString(string(d))
+		key.WriteByte(0)
+	}
+	return shapeKey{key.String(), resources}
+}
+
+func newShape(dimensions types.Dimensions, resources types.Resources) *shape {
+	s := &shape{key: keyOf(dimensions, resources), dimensions: dimensions}
+	for _, d := range dimensions {
+		s.alternatives = append(s.alternatives, d.Alternatives())
+	}
+	return s
+}
+
+func (p *Planner) shapeOf(dimensions types.Dimensions, resources types.Resources) *shape {
+	s := p.shapes[keyOf(dimensions, resources)]
+	if s == nil {
+		s = newShape(dimensions, resources)
+		s.pool = p.pool(dimensions.Pool())
+		s.obstacle = p.obstacleTo(s)
+		p.shapes[s.key] = s
+	}
+	return s
+}
+
+// SetMachines gives all machines of a pool, busy or not. Work that fits none of
+// them is then reported, and the culprit search steps around it.
+func (p *Planner) SetMachines(name types.Pool, machines []types.Machine) {
+	pool := p.pool(name)
+	pool.machines, pool.listed = machines, true
+	changed := false
+	for _, s := range p.shapes {
+		if s.pool == pool {
+			before := s.obstacle
+			s.obstacle = p.obstacleTo(s)
+			changed = changed || (before == "") != (s.obstacle == "")
+		}
+	}
+	if changed {
+		p.markAllStale()
+	}
+}
+
+func (p *Planner) obstacleTo(s *shape) string {
+	if known := p.settings.Pools; known != nil && !slices.Contains(known, s.pool.name) {
+		return fmt.Sprintf("no machine has pool:%s: there is no such pool (the pools are %q)", s.pool.name, known)
+	}
+	if !s.pool.listed {
+		return ""
+	}
+	cause, fewest := fmt.Sprintf("pool %q has no machines", s.pool.name), len(s.dimensions)+1
+	for _, m := range s.pool.machines {
+		lacking := m.Dimensions.Lacks(s.dimensions)
+		switch {
+		case len(lacking) == 0 && m.CanEverHold(s.key.resources):
+			return ""
+		case len(lacking) >= fewest:
+		case len(lacking) == 0:
+			cause = fmt.Sprintf("no machine is large enough: the task asks for %s, and %s has %s",
+				describe(s.key.resources), m.ID, describe(m.Capacity.Resources))
+		default:
+			cause = fmt.Sprintf("no machine has its dimensions: the nearest, %s, lacks %s", m.ID, lacking)
+		}
+		fewest = min(fewest, len(lacking))
+	}
+	return cause
+}
+
+func describe(r types.Resources) string {
+	var parts []string
+	if r.MilliCPU > 0 {
+		parts = append(parts, strconv.FormatFloat(float64(r.MilliCPU)/1000, 'f', -1, 64)+" cpu")
+	}
+	if r.MemoryBytes > 0 {
+		parts = append(parts, humanize.IBytes(uint64(r.MemoryBytes))+" of memory")
+	}
+	return strings.Join(parts, " and ")
+}

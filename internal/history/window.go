@@ -101,8 +101,7 @@ func (o origin) precedes(other origin) bool {
 // Window selects commits. Heads that the graph lacks are ignored.
 func (g *Graph) Window(q Query) Window {
 	w := walk{origins: map[*node]origin{}}
-	after := g.nodes[q.After]
-	if after != nil {
+	if after := g.nodes[q.After]; after != nil {
 		w.addLine(after, line{})
 	}
 	heads := map[*node]bool{}
@@ -115,7 +114,7 @@ func (g *Graph) Window(q Query) Window {
 		}
 	}
 	selected := w.run()
-	w.addBoundaries(selected, after)
+	w.addBoundaries(selected)
 
 	nodes := make([]*node, 0, len(selected))
 	for n := range selected {
@@ -239,8 +238,9 @@ func (w *walk) run() map[*node]*Commit {
 }
 
 // addBoundaries adds the unscheduled parents of scheduled commits, except where
-// a branch's own line simply runs out of the window.
-func (w *walk) addBoundaries(selected map[*node]*Commit, after *node) {
+// the first branch simply runs out of the window. A range has no such branch:
+// its first line is the one that is left out.
+func (w *walk) addBoundaries(selected map[*node]*Commit) {
 	var boundaries []*node
 	for n, c := range selected {
 		if c.Role != Scheduled {
@@ -248,8 +248,8 @@ func (w *walk) addBoundaries(selected map[*node]*Commit, after *node) {
 		}
 		for i, parent := range n.parents {
 			o := w.origins[n]
-			runsOut := i == 0 && o.firstParent && w.origins[parent].line == o.line
-			if p := selected[parent]; (p == nil || p.Role != Scheduled) && (!runsOut || parent == after) {
+			runsOut := i == 0 && o.firstParent && o.line == 0
+			if p := selected[parent]; (p == nil || p.Role != Scheduled) && !runsOut {
 				boundaries = append(boundaries, parent)
 			}
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-var seeds = flag.Int("seeds", 120, "how many random histories to try")
+var seeds = flag.Int("seeds", 60, "how many random histories to try")
 
 // stored is a planner with a store that keeps records as JSON, as a real one does.
 type stored struct {

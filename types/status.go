@@ -44,8 +44,8 @@ const (
 	ReasonSetupFailed Reason = "setup_failed"
 	// ReasonInputsMissing means that the content store lacks some of the task's inputs.
 	ReasonInputsMissing Reason = "inputs_missing"
-	// ReasonStoreFailed means that the task's log or outputs could not be kept.
-	ReasonStoreFailed Reason = "store_failed"
+	// ReasonMachineFailed means that the machine could not start the command, or keep its log or outputs.
+	ReasonMachineFailed Reason = "machine_failed"
 	// ReasonInterrupted means that the service stopped. It draws on no budget.
 	ReasonInterrupted Reason = "interrupted"
 )

@@ -1,0 +1,82 @@
+// Package db is the interface of the store that keeps tasks and jobs. Package
+// dbtest checks an implementation against it.
+package db
+
+import (
+	"context"
+	"errors"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+var (
+	// ErrConflict means that a record's Version is not the stored one: somebody
+	// else changed it, a new record already exists, or an old one is gone.
+	ErrConflict = errors.New("the record was changed by somebody else")
+	// ErrNewerFormat means that a later version of the program wrote the store.
+	ErrNewerFormat = errors.New("the data was written by a newer version of scheduler")
+)
+
+// DB is a store. Its methods may be called concurrently.
+type DB interface {
+	// Write stores all of a batch or none of it, durably. On success it raises the
+	// Version of each task and job. On an error it leaves them alone, and unless
+	// that is ErrConflict the batch may or may not have been stored.
+	Write(ctx context.Context, batch Batch) error
+	// Tasks returns the tasks that match, in order of creation time and ID.
+	Tasks(ctx context.Context, query TaskQuery) ([]*types.Task, error)
+	// Jobs returns the jobs that match, in order of creation time and ID.
+	Jobs(ctx context.Context, query JobQuery) ([]*types.Job, error)
+	// State returns all that is neither a task nor a job.
+	State(ctx context.Context) (State, error)
+	Close() error
+}
+
+// Batch is a set of changes.
+type Batch struct {
+	// Tasks and Jobs with a zero Version are new. Others must have the stored Version.
+	Tasks []*types.Task
+	Jobs  []*types.Job
+	// State replaces the entries with the same keys. A zero value deletes its entry.
+	State State
+}
+
+// Empty reports whether there is nothing to write.
+func (b *Batch) Empty() bool {
+	return len(b.Tasks)+len(b.Jobs)+len(b.State.SkipRules)+len(b.State.Streaks)+len(b.State.Histories) == 0
+}
+
+// State is the scheduler's small records.
+type State struct {
+	// SkipRules are by name.
+	SkipRules map[string]*types.SkipRule
+	Streaks   types.Streaks
+	// Histories holds the commits that each repository had when it was last
+	// seen, from which a restart learns what a force push has removed since.
+	Histories map[types.Repo][]types.CommitID
+}
+
+// TaskQuery selects tasks. A field with its zero value matches all.
+type TaskQuery struct {
+	Repo types.Repo
+	// Commits needs Repo. If it is empty but not nil, nothing matches.
+	Commits []types.CommitID
+	// Name needs Repo.
+	Name       types.TaskName
+	ReuseKey   types.Fingerprint
+	Status     types.TaskStatus
+	Unfinished bool
+	// WithDiscarded adds the discarded tasks, which are otherwise left out.
+	WithDiscarded bool
+	// Newest, if above zero, returns only that many, newest first.
+	Newest int
+}
+
+// JobQuery selects jobs. A field with its zero value matches all.
+type JobQuery struct {
+	Repo types.Repo
+	// Commits needs Repo. If it is empty but not nil, nothing matches.
+	Commits []types.CommitID
+	// OpenRequests selects the unfinished forced and try jobs.
+	OpenRequests bool
+}

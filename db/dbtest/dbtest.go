@@ -1,0 +1,278 @@
+// Package dbtest is the contract that every db.DB must pass.
+package dbtest
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Run tests an implementation. newStore makes an empty store, and returns a
+// function that opens it; the suite closes what it opens.
+func Run(t *testing.T, newStore func(t *testing.T) (open func() (db.DB, error))) {
+	for name, test := range map[string]func(*suite){
+		"records come back whole after reopening": (*suite).roundTrip,
+		"a stale version is refused":              (*suite).conflicts,
+		"a batch is all or nothing":               (*suite).atomicity,
+		"racing writers lose no update":           (*suite).racingWriters,
+		"tasks are selected":                      (*suite).taskQueries,
+		"jobs are selected":                       (*suite).jobQueries,
+		"state is replaced and deleted by key":    (*suite).state,
+		"large batches and queries work":          (*suite).large,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := &suite{T: t, open: newStore(t)}
+			s.reopen()
+			t.Cleanup(func() { s.must(s.store.Close()) })
+			test(s)
+		})
+	}
+}
+
+type suite struct {
+	*testing.T
+	open  func() (db.DB, error)
+	store db.DB
+}
+
+// A store need keep no finer time than microseconds.
+var epoch = time.Date(2025, 1, 15, 12, 0, 0, 123456000, time.UTC)
+
+func (s *suite) must(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+func (s *suite) reopen() {
+	if s.store != nil {
+		s.must(s.store.Close())
+	}
+	store, err := s.open()
+	s.must(err)
+	s.store = store
+}
+
+func (s *suite) write(tasks ...*types.Task) error {
+	return s.store.Write(s.Context(), db.Batch{Tasks: tasks})
+}
+
+func (s *suite) tasks(query db.TaskQuery) []*types.Task {
+	s.Helper()
+	tasks, err := s.store.Tasks(s.Context(), query)
+	s.must(err)
+	return tasks
+}
+
+func (s *suite) jobs(query db.JobQuery) []*types.Job {
+	s.Helper()
+	jobs, err := s.store.Jobs(s.Context(), query)
+	s.must(err)
+	return jobs
+}
+
+func equal[T any](s *suite, what string, got, want T) {
+	s.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		s.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func newTask(n int, repo types.Repo, commit types.CommitID, name types.TaskName) *types.Task {
+	return &types.Task{
+		ID: types.TaskID(fmt.Sprint("task-", n)), Created: epoch.Add(time.Duration(n) * time.Microsecond),
+		TaskKey:    types.TaskKey{RepoState: types.RepoState{Repo: repo, Commit: commit}, Name: name},
+		TaskResult: types.TaskResult{Status: types.TaskPending},
+	}
+}
+
+func newJob(n int, repo types.Repo, commit types.CommitID, kind types.JobKind, status types.JobStatus) *types.Job {
+	return &types.Job{
+		ID: types.JobID(fmt.Sprint("job-", n)), Created: epoch.Add(time.Duration(n) * time.Microsecond),
+		RepoState: types.RepoState{Repo: repo, Commit: commit}, Name: "all", Kind: kind, Status: status,
+	}
+}
+
+func (s *suite) roundTrip() {
+	const odd = `a'b"c; DROP TABLE tasks -- / é %s`
+	state := types.RepoState{Repo: "https://example.com/" + odd, Commit: "c1", Patch: types.Patch{Server: "s", Repo: "r", Issue: "1", Patchset: "2"}}
+	task := &types.Task{
+		ID: "id", TaskKey: types.TaskKey{RepoState: state, Name: odd, ForcedJob: "job"}, Attempt: 2, RetryOf: "earlier",
+		Parents: []types.TaskID{"p"}, Blamelist: []types.CommitID{"c0", "c1"}, Purpose: types.PurposeSearch, Score: 1.0 / 3,
+		Pool: "pool", Resources: types.Resources{MilliCPU: 500, MemoryBytes: 1 << 40}, Created: epoch,
+		Definition: "definition", ReuseKey: "key", ReusedFrom: "other", OutputsLost: true, Discarded: true,
+		TaskResult: types.TaskResult{
+			ExecutorID: "theirs", Status: types.TaskMishap, Reason: types.ReasonTimeout, Detail: odd, Permanent: true, ExitCode: 137,
+			Machine: "m", Started: epoch.Add(time.Second), Finished: epoch.Add(time.Hour), Outputs: types.Digest{Hash: "ab", Size: 3},
+		},
+	}
+	job := &types.Job{
+		ID: "job", RepoState: state, Name: odd, Kind: types.JobTry, Isolated: true,
+		Status: types.JobFailure, Created: epoch, Finished: epoch.Add(time.Hour),
+	}
+	s.must(s.store.Write(s.Context(), db.Batch{Tasks: []*types.Task{task}, Jobs: []*types.Job{job}}))
+	if task.Version == 0 || job.Version == 0 {
+		s.Error("Write left a Version at zero")
+	}
+	s.reopen()
+	equal(s, "task", s.tasks(db.TaskQuery{Repo: state.Repo, Name: odd, WithDiscarded: true}), []*types.Task{task})
+	equal(s, "job", s.jobs(db.JobQuery{Repo: state.Repo}), []*types.Job{job})
+}
+
+func (s *suite) conflicts() {
+	task, job := newTask(1, "r", "c", "t"), newJob(1, "r", "c", types.JobRegular, types.JobInProgress)
+	both := db.Batch{Tasks: []*types.Task{task}, Jobs: []*types.Job{job}}
+	s.must(s.store.Write(s.Context(), both))
+	staleTask, staleJob := *task, *job
+	task.Status, job.Status = types.TaskSuccess, types.JobSuccess
+	s.must(s.store.Write(s.Context(), both))
+	gone := newTask(2, "r", "c", "t")
+	gone.Version = task.Version
+	for what, batch := range map[string]db.Batch{
+		"a stale task":           {Tasks: []*types.Task{&staleTask}},
+		"a stale job":            {Jobs: []*types.Job{&staleJob}},
+		"a new task that exists": {Tasks: []*types.Task{newTask(1, "r", "c", "t")}},
+		"a new job that exists":  {Jobs: []*types.Job{newJob(1, "r", "c", types.JobRegular, types.JobInProgress)}},
+		"an old task that's not": {Tasks: []*types.Task{gone}},
+	} {
+		if err := s.store.Write(s.Context(), batch); !errors.Is(err, db.ErrConflict) {
+			s.Errorf("%s: got %v, want ErrConflict", what, err)
+		}
+	}
+	equal(s, "tasks", s.tasks(db.TaskQuery{}), both.Tasks)
+	equal(s, "jobs", s.jobs(db.JobQuery{}), both.Jobs)
+}
+
+func (s *suite) atomicity() {
+	job := newJob(1, "r", "c", types.JobRegular, types.JobInProgress)
+	job.Version = 7
+	batch := db.Batch{Tasks: []*types.Task{newTask(1, "r", "c", "t")}, Jobs: []*types.Job{job}, State: db.State{Streaks: types.Streaks{"k": 1}}}
+	if err := s.store.Write(s.Context(), batch); !errors.Is(err, db.ErrConflict) {
+		s.Fatalf("got %v, want ErrConflict", err)
+	}
+	state, err := s.store.State(s.Context())
+	s.must(err)
+	equal(s, "state", state, db.State{})
+	equal(s, "tasks", s.tasks(db.TaskQuery{}), nil)
+	equal(s, "versions", []int64{batch.Tasks[0].Version, job.Version}, []int64{0, 7})
+	job.Version = 0
+	s.must(s.store.Write(s.Context(), batch))
+	equal(s, "tasks after a second try", s.tasks(db.TaskQuery{}), batch.Tasks)
+}
+
+func (s *suite) racingWriters() {
+	const writers, each = 4, 5
+	s.must(s.write(newTask(1, "r", "c", "t")))
+	var group sync.WaitGroup
+	for range writers {
+		group.Go(func() {
+			for done := 0; done < each; {
+				tasks, err := s.store.Tasks(s.Context(), db.TaskQuery{})
+				if err == nil {
+					tasks[0].Attempt++
+					err = s.write(tasks[0])
+				}
+				if err == nil {
+					done++
+				} else if !errors.Is(err, db.ErrConflict) {
+					s.Error(err)
+					return
+				}
+			}
+		})
+	}
+	group.Wait()
+	equal(s, "count", s.tasks(db.TaskQuery{})[0].Attempt, writers*each)
+}
+
+func (s *suite) taskQueries() {
+	all := []*types.Task{
+		newTask(0, "r", "c1", "a"), newTask(1, "r", "c2", "a"), newTask(2, "r", "c2", "b"), newTask(3, "q", "c1", "a"), newTask(4, "r", "c1", "a"),
+	}
+	s.must(s.write(all[3], all[1], all[4], all[0], all[2]))
+	all[0].Status, all[0].ReuseKey = types.TaskSuccess, "key"
+	all[1].Status, all[1].ReuseKey = types.TaskFailure, "key"
+	all[2].Status = types.TaskRunning
+	all[4].Discarded = true
+	s.must(s.write(all...))
+	for _, c := range []struct {
+		query db.TaskQuery
+		want  []int
+	}{
+		{db.TaskQuery{}, []int{0, 1, 2, 3}},
+		{db.TaskQuery{Repo: "r", Commits: []types.CommitID{"c1", "c9"}}, []int{0}},
+		{db.TaskQuery{Repo: "r", Commits: []types.CommitID{}}, nil},
+		{db.TaskQuery{Repo: "r", Name: "a", WithDiscarded: true, Newest: 2}, []int{4, 1}},
+		{db.TaskQuery{ReuseKey: "key"}, []int{0, 1}},
+		{db.TaskQuery{ReuseKey: "key", Status: types.TaskSuccess, Newest: 1}, []int{0}},
+		{db.TaskQuery{Unfinished: true}, []int{2, 3}},
+		{db.TaskQuery{Unfinished: true, WithDiscarded: true}, []int{2, 3, 4}},
+	} {
+		equal(s, fmt.Sprintf("%+v", c.query), s.tasks(c.query), choose(all, c.want))
+	}
+}
+
+func (s *suite) jobQueries() {
+	all := []*types.Job{
+		newJob(0, "r", "c1", types.JobRegular, types.JobInProgress), newJob(1, "r", "c2", types.JobForced, types.JobInProgress),
+		newJob(2, "q", "c1", types.JobTry, types.JobInProgress), newJob(3, "r", "c1", types.JobTry, types.JobInProgress),
+	}
+	s.must(s.store.Write(s.Context(), db.Batch{Jobs: all}))
+	all[3].Status = types.JobCanceled
+	s.must(s.store.Write(s.Context(), db.Batch{Jobs: all[3:]}))
+	equal(s, "by commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{"c1"}}), choose(all, []int{0, 3}))
+	equal(s, "by no commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{}}), nil)
+	equal(s, "open requests", s.jobs(db.JobQuery{OpenRequests: true}), choose(all, []int{1, 2}))
+}
+
+func choose[T any](all []T, indexes []int) (chosen []T) {
+	for _, i := range indexes {
+		chosen = append(chosen, all[i])
+	}
+	return chosen
+}
+
+func (s *suite) state() {
+	rule := &types.SkipRule{Name: "a/b", AddedBy: "me", Description: "why", TaskPatterns: []string{"^x"}, Commits: []types.CommitID{"c"}}
+	s.must(s.store.Write(s.Context(), db.Batch{State: db.State{
+		SkipRules: map[string]*types.SkipRule{"a/b": rule, "old": {Name: "old"}},
+		Streaks:   types.Streaks{"kept": 3, "raised": 1, "ended": 10},
+		Histories: map[types.Repo][]types.CommitID{"/r": {"c1", "c2"}, "/gone": {"c1"}},
+	}}))
+	s.must(s.store.Write(s.Context(), db.Batch{State: db.State{
+		SkipRules: map[string]*types.SkipRule{"old": nil},
+		Streaks:   types.Streaks{"raised": 2, "ended": 0},
+		Histories: map[types.Repo][]types.CommitID{"/r": {"c2", "c3"}, "/gone": nil},
+	}}))
+	s.reopen()
+	got, err := s.store.State(s.Context())
+	s.must(err)
+	equal(s, "state", got, db.State{
+		SkipRules: map[string]*types.SkipRule{"a/b": rule},
+		Streaks:   types.Streaks{"kept": 3, "raised": 2},
+		Histories: map[types.Repo][]types.CommitID{"/r": {"c2", "c3"}},
+	})
+}
+
+func (s *suite) large() {
+	var tasks []*types.Task
+	var commits []types.CommitID
+	for i := range 20_000 {
+		commits = append(commits, types.CommitID(fmt.Sprintf("%040x", i)))
+	}
+	for i := range 1200 {
+		tasks = append(tasks, newTask(i, "r", commits[i], "t"))
+	}
+	tasks[0].Blamelist = commits
+	s.must(s.write(tasks...))
+	equal(s, "tasks", s.tasks(db.TaskQuery{Repo: "r", Commits: commits[:1100]}), tasks[:1100])
+}

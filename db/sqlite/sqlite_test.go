@@ -1,0 +1,79 @@
+package sqlite
+
+import (
+	"bytes"
+	"database/sql"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/dbtest"
+	"github.com/scheduler/scheduler/types"
+)
+
+func TestContract(t *testing.T) {
+	dbtest.Run(t, func(t *testing.T) func() (db.DB, error) {
+		path := filepath.Join(t.TempDir(), "odd name?#%41.db")
+		return func() (db.DB, error) { return Open(t.Context(), path) }
+	})
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestAFileThatIsNotOursIsRefusedAndLeftAlone(t *testing.T) {
+	for setup, want := range map[string]string{
+		"PRAGMA application_id = 0x73636864; PRAGMA user_version = 99; CREATE TABLE t (x)": "newer version",
+		"CREATE TABLE t (x)": "another program's",
+		"":                   "not a database",
+	} {
+		path := filepath.Join(t.TempDir(), "store.db")
+		var err error
+		if setup == "" {
+			err = os.WriteFile(path, bytes.Repeat([]byte("text "), 100), 0o600)
+		} else {
+			other := must(sql.Open("sqlite", path))
+			must(other.Exec(setup))
+			err = other.Close()
+		}
+		before := must(os.ReadFile(path))
+		if err == nil {
+			_, err = Open(t.Context(), path)
+		}
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
+			t.Errorf("got %v, want an error with %q and the path", err, want)
+		}
+		if errors.Is(err, db.ErrNewerFormat) != (want == "newer version") || !bytes.Equal(before, must(os.ReadFile(path))) {
+			t.Errorf("%s: wrong type of error, or the file changed", want)
+		}
+	}
+}
+
+func TestTheServicesQueriesUseIndexes(t *testing.T) {
+	s := must(Open(t.Context(), filepath.Join(t.TempDir(), "store.db"))).(*store)
+	defer s.Close()
+	commits := []types.CommitID{"c"}
+	for index, f := range map[string]filter{
+		"tasks_by_commit":    taskFilter(db.TaskQuery{Repo: "r", Commits: commits}),
+		"tasks_by_name":      taskFilter(db.TaskQuery{Repo: "r", Name: "t"}),
+		"tasks_by_reuse_key": taskFilter(db.TaskQuery{ReuseKey: "k", Status: types.TaskSuccess}),
+		"tasks_unfinished":   taskFilter(db.TaskQuery{Unfinished: true}),
+		"jobs_by_commit":     jobFilter(db.JobQuery{Repo: "r", Commits: commits}),
+		"jobs_open_requests": jobFilter(db.JobQuery{OpenRequests: true}),
+	} {
+		table, _, _ := strings.Cut(index, "_")
+		var id, parent, unused int
+		var plan string
+		err := s.readers.QueryRow("EXPLAIN QUERY PLAN "+f.selectFrom(table, 0), f.args...).Scan(&id, &parent, &unused, &plan)
+		if err != nil || !strings.Contains(plan, index) {
+			t.Errorf("want %s to be used, got %q, %v", index, plan, err)
+		}
+	}
+}

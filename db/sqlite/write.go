@@ -1,0 +1,128 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/types"
+)
+
+// The insert and the update of a table take the same arguments, with the old version as ?2.
+const (
+	insertTask = `INSERT INTO tasks VALUES (?1, ?2 + 1, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO NOTHING`
+	updateTask = `UPDATE tasks SET version = ?2 + 1, status = ?7, reuse_key = ?8, discarded = ?9, record = ?10
+		WHERE id = ?1 AND version = ?2 AND repo = ?3 AND commit_id = ?4 AND name = ?5 AND created = ?6`
+	insertJob = `INSERT INTO jobs VALUES (?1, ?2 + 1, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING`
+	updateJob = `UPDATE jobs SET version = ?2 + 1, open_request = ?6, record = ?7
+		WHERE id = ?1 AND version = ?2 AND repo = ?3 AND commit_id = ?4 AND created = ?5`
+)
+
+type stateKind string
+
+const (
+	skipRuleKind stateKind = "skip_rule"
+	streakKind   stateKind = "streak"
+	historyKind  stateKind = "history"
+)
+
+func (s *store) Write(ctx context.Context, batch db.Batch) error {
+	err := s.transact(ctx, func(tx *sql.Tx) error {
+		w := &writer{tx: tx, statements: map[string]*sql.Stmt{}}
+		for _, t := range batch.Tasks {
+			if err := w.task(ctx, t); err != nil {
+				return fmt.Errorf("task %s: %w", t.ID, err)
+			}
+		}
+		for _, j := range batch.Jobs {
+			if err := w.job(ctx, j); err != nil {
+				return fmt.Errorf("job %s: %w", j.ID, err)
+			}
+		}
+		return errors.Join(
+			writeState(ctx, tx, skipRuleKind, batch.State.SkipRules, func(r *types.SkipRule) bool { return r == nil }),
+			writeState(ctx, tx, streakKind, batch.State.Streaks, func(count int) bool { return count == 0 }),
+			writeState(ctx, tx, historyKind, batch.State.Histories, func(ids []types.CommitID) bool { return len(ids) == 0 }),
+		)
+	})
+	if err != nil {
+		return s.errorf("write to", err)
+	}
+	for _, t := range batch.Tasks {
+		t.Version++
+	}
+	for _, j := range batch.Jobs {
+		j.Version++
+	}
+	return nil
+}
+
+// writer prepares each statement once for a transaction, whose end closes them.
+type writer struct {
+	tx         *sql.Tx
+	statements map[string]*sql.Stmt
+}
+
+func (w *writer) task(ctx context.Context, t *types.Task) error {
+	record, err := json.Marshal(t)
+	if err != nil {
+		return err
+	}
+	query := updateTask
+	if t.Version == 0 {
+		query = insertTask
+	}
+	return w.changeOne(ctx, query,
+		t.ID, t.Version, t.Repo, t.Commit, t.Name, t.Created.UnixMicro(), t.Status, t.ReuseKey, t.Discarded, string(record))
+}
+
+func (w *writer) job(ctx context.Context, j *types.Job) error {
+	record, err := json.Marshal(j)
+	if err != nil {
+		return err
+	}
+	query := updateJob
+	if j.Version == 0 {
+		query = insertJob
+	}
+	openRequest := j.Kind != types.JobRegular && !j.Status.Done()
+	return w.changeOne(ctx, query, j.ID, j.Version, j.Repo, j.Commit, j.Created.UnixMicro(), openRequest, string(record))
+}
+
+func (w *writer) changeOne(ctx context.Context, query string, args ...any) error {
+	if w.statements[query] == nil {
+		statement, err := w.tx.PrepareContext(ctx, query)
+		if err != nil {
+			return err
+		}
+		w.statements[query] = statement
+	}
+	result, err := w.statements[query].ExecContext(ctx, args...)
+	if err != nil {
+		return err
+	}
+	if changed, err := result.RowsAffected(); err != nil || changed == 1 {
+		return err
+	}
+	return db.ErrConflict
+}
+
+func writeState[K ~string, V any](ctx context.Context, tx *sql.Tx, kind stateKind, entries map[K]V, isZero func(V) bool) error {
+	for key, value := range entries {
+		record, err := json.Marshal(value)
+		switch {
+		case err != nil:
+		case isZero(value):
+			_, err = tx.ExecContext(ctx, `DELETE FROM state WHERE kind = ? AND key = ?`, kind, key)
+		default:
+			_, err = tx.ExecContext(ctx, `INSERT OR REPLACE INTO state VALUES (?, ?, ?)`, kind, key, string(record))
+		}
+		if err != nil {
+			return fmt.Errorf("%s %s: %w", kind, key, err)
+		}
+	}
+	return nil
+}

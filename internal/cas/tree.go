@@ -1,0 +1,105 @@
+package cas
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// ErrConflict is wrapped by Union if two trees differ at a path.
+var ErrConflict = errors.New("comes twice, with different contents")
+
+// Union merges trees that must agree wherever they overlap.
+func (s *Store) Union(trees ...types.Digest) (types.Digest, error) { return s.merge("", trees, false) }
+
+// Overlay merges trees. Where they differ, a later one replaces an earlier one.
+func (s *Store) Overlay(trees ...types.Digest) (types.Digest, error) { return s.merge("", trees, true) }
+
+func (s *Store) merge(at string, trees []types.Digest, replace bool) (types.Digest, error) {
+	trees = slices.Compact(slices.DeleteFunc(slices.Clone(trees), types.Digest.IsEmpty))
+	if len(trees) == 1 {
+		return trees[0], nil
+	}
+	merged, subtrees := Folder{}, map[string][]types.Digest{}
+	for _, tree := range trees {
+		folder, err := s.Folder(tree)
+		if err != nil {
+			return types.Digest{}, err
+		}
+		for name, entry := range folder {
+			old, taken := merged[name]
+			if taken && old != entry && (old.Kind != Directory || entry.Kind != Directory) && !replace {
+				return types.Digest{}, fmt.Errorf("%q %w", path.Join(at, name), ErrConflict)
+			}
+			if merged[name] = entry; entry.Kind == Directory {
+				subtrees[name] = append(subtrees[name], entry.Digest)
+			} else {
+				delete(subtrees, name)
+			}
+		}
+	}
+	for name, parts := range subtrees {
+		d, err := s.merge(path.Join(at, name), parts, replace)
+		if err != nil {
+			return types.Digest{}, err
+		}
+		merged[name] = Entry{Kind: Directory, Digest: d}
+	}
+	return s.PutFolder(merged)
+}
+
+// Nest returns a tree that holds just one entry, at a clean relative path. A directory may be at ".".
+func (s *Store) Nest(at string, entry Entry) (types.Digest, error) {
+	if at == "." {
+		return entry.Digest, nil
+	}
+	for _, name := range slices.Backward(strings.Split(at, "/")) {
+		d, err := s.PutFolder(Folder{name: entry})
+		if err != nil {
+			return types.Digest{}, err
+		}
+		entry = Entry{Kind: Directory, Digest: d}
+	}
+	return entry.Digest, nil
+}
+
+// Without returns a tree less the paths for which exclude is true.
+func (s *Store) Without(tree types.Digest, exclude func(path string) bool) (types.Digest, error) {
+	return s.without("", tree, exclude)
+}
+
+func (s *Store) without(at string, tree types.Digest, exclude func(string) bool) (types.Digest, error) {
+	folder, err := s.Folder(tree)
+	if err != nil {
+		return types.Digest{}, err
+	}
+	for name, entry := range folder {
+		if exclude(path.Join(at, name)) {
+			delete(folder, name)
+		} else if entry.Kind == Directory {
+			if entry.Digest, err = s.without(path.Join(at, name), entry.Digest, exclude); err != nil {
+				return types.Digest{}, err
+			}
+			folder[name] = entry
+		}
+	}
+	return s.PutFolder(folder)
+}
+
+// Complete reports whether all of a tree's blobs are present. It does not read the files.
+func (s *Store) Complete(tree types.Digest) bool {
+	folder, err := s.Folder(tree)
+	if err != nil {
+		return false
+	}
+	for _, entry := range folder {
+		if !s.has(entry.Digest) || entry.Kind == Directory && !s.Complete(entry.Digest) {
+			return false
+		}
+	}
+	return true
+}

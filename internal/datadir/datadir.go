@@ -1,0 +1,144 @@
+// Package datadir lays out the data folder, and keeps a second service out of it.
+package datadir
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/scheduler/scheduler/db"
+)
+
+const (
+	// format is the version of the folder's layout. The database has one of its own.
+	format     = 1
+	formatFile = "scheduler.format"
+	lockFile   = "scheduler.lock"
+	// lockWait lets a service that was just killed finish dying.
+	lockWait = time.Second
+)
+
+// Dir is a data folder that this process has to itself.
+type Dir struct {
+	root string
+	lock *flock.Flock
+}
+
+// Default returns the folder, in the user's cache, for what identity names. The label is for people.
+func Default(label, identity string) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("find a place for the data: %w; give one with --data", err)
+	}
+	return filepath.Join(cache, "scheduler", folderName(label, identity)), nil
+}
+
+func folderName(label, identity string) string {
+	sum := sha256.Sum256([]byte(identity))
+	return fmt.Sprintf("%.64s-%x", label, sum[:6])
+}
+
+// Open creates the folder if need be, and locks it.
+func Open(ctx context.Context, path string) (*Dir, error) {
+	d, err := open(ctx, path)
+	if err != nil {
+		return nil, fmt.Errorf("open the data folder %s: %w", path, err)
+	}
+	return d, nil
+}
+
+func open(ctx context.Context, path string) (*Dir, error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	root, err := filepath.Abs(path)
+	if err == nil {
+		root, err = filepath.EvalSymlinks(root)
+	}
+	if err != nil {
+		return nil, err
+	}
+	d := &Dir{root: root, lock: flock.New(filepath.Join(root, lockFile))}
+	wait, cancel := context.WithTimeout(ctx, lockWait)
+	defer cancel()
+	if _, err := d.lock.TryLockContext(wait, lockWait/20); errors.Is(err, context.DeadlineExceeded) {
+		holder, _ := os.ReadFile(d.lock.Path()) // only for the message
+		return nil, fmt.Errorf("it is in use by another scheduler (process %s); stop that one, or give another --data", holder)
+	} else if err != nil {
+		return nil, err
+	}
+	if err = d.checkFormat(); err == nil {
+		err = os.WriteFile(d.lock.Path(), []byte(strconv.Itoa(os.Getpid())), 0o600)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+func (d *Dir) checkFormat() error {
+	text, err := os.ReadFile(d.path(formatFile))
+	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {
+		return d.adopt()
+	} else if err != nil {
+		return err
+	}
+	found, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	if err != nil {
+		return fmt.Errorf("%s is damaged: it should hold a number", formatFile)
+	}
+	if found > format {
+		return fmt.Errorf("%w (format %d; this one reads up to %d): upgrade, or use another data folder", db.ErrNewerFormat, found, format)
+	}
+	return nil
+}
+
+// adopt marks a folder as ours. The service deletes files in its subfolders, so those must not be somebody else's.
+func (d *Dir) adopt() error {
+	for _, path := range []string{d.Blobs(), d.Logs(), d.Worker(), d.path("mirrors")} {
+		if _, err := os.Lstat(path); err == nil {
+			return fmt.Errorf("it already has a %q that scheduler did not make; give an empty folder", filepath.Base(path))
+		}
+	}
+	if entries, err := os.ReadDir(d.root); err == nil && len(entries) == 1 {
+		// In case the folder lies in a working copy.
+		if err := os.WriteFile(d.path(".gitignore"), []byte("*\n"), 0o600); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(d.path(formatFile), fmt.Appendln(nil, format), 0o600)
+}
+
+// Close lets another service in.
+func (d *Dir) Close() error { return d.lock.Close() }
+
+func (d *Dir) path(name string) string { return filepath.Join(d.root, name) }
+
+// Root is the folder's absolute path.
+func (d *Dir) Root() string { return d.root }
+
+// Database is the SQLite file.
+func (d *Dir) Database() string { return d.path("scheduler.db") }
+
+// Blobs is the content store's folder.
+func (d *Dir) Blobs() string { return d.path("blobs") }
+
+// Logs holds what tasks printed.
+func (d *Dir) Logs() string { return d.path("logs") }
+
+// Worker holds the embedded worker's task folders and caches.
+func (d *Dir) Worker() string { return d.path("worker") }
+
+// Mirror is the folder for the mirror of the repository that identity names.
+func (d *Dir) Mirror(label, identity string) string {
+	return filepath.Join(d.path("mirrors"), folderName(label, identity))
+}

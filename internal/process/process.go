@@ -1,0 +1,137 @@
+// Package process runs a command and makes sure that, when it is over, so is
+// everything that it started.
+//
+// Commands run under a supervisor: a second process of this same program, which
+// on Linux adopts every orphan below it, so that neither setsid nor a double
+// fork escapes. It also outlives a kill -9 of the service just long enough to
+// end the command. Elsewhere it can only signal the command's process group.
+package process
+
+import (
+	"context"
+	"encoding/gob"
+	"fmt"
+	"io"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// Command is something to run.
+type Command struct {
+	// Argv[0] is looked up in the PATH of Env, and relative to Dir.
+	Argv []string
+	Env  []string
+	Dir  string
+	// Log is a file to which standard output and error are appended, as they come.
+	Log string
+	// Timeout limits the run and IOTimeout a silence. Zero sets no limit.
+	Timeout, IOTimeout time.Duration
+	// Grace is the time between TERM and KILL.
+	Grace time.Duration
+}
+
+// Ending is what ended a command.
+type Ending int
+
+// The endings of a command.
+const (
+	Exited Ending = iota
+	TimedOut
+	Silent
+	Stopped
+	// Broken means that the command could not be run, or its log not be kept, through no fault of its own.
+	Broken
+)
+
+// Exit is how a command ended.
+type Exit struct {
+	Ending Ending
+	// Code is as a shell gives it: 128+N for signal N, 127 if there is no such
+	// program, and 126 if it cannot be executed.
+	Code int
+	// Detail explains a signal, a failure to start, or a Broken ending.
+	Detail string
+}
+
+// markVariable is in the environment of a supervisor and all below it, so that strays can be found.
+const markVariable = "SCHEDULER_SLOT"
+
+// order is a message to a supervisor. One without a command stops the running one, if any.
+type order struct{ Command *Command }
+
+// Supervisor runs one command at a time. Its process starts on first use.
+type Supervisor struct {
+	mark    string
+	process *exec.Cmd
+	input   io.Closer
+	orders  *gob.Encoder
+	exits   *gob.Decoder
+}
+
+// NewSupervisor returns a supervisor whose processes KillStrays finds by mark, a path.
+func NewSupervisor(mark string) *Supervisor { return &Supervisor{mark: mark} }
+
+// Run runs a command until it and all that it started are gone. The end of ctx
+// stops it. An error means that the supervisor died, and the outcome is unknown.
+func (s *Supervisor) Run(ctx context.Context, c Command) (Exit, error) {
+	c.Env = append(slices.Clip(c.Env), markVariable+"="+s.mark)
+	// A supervisor that died while idle is replaced at no cost to the command.
+	if s.process == nil || s.orders.Encode(order{&c}) != nil {
+		s.Close()
+		if err := s.start(); err != nil {
+			return Exit{}, fmt.Errorf("start a supervisor: %w", err)
+		}
+		_ = s.orders.Encode(order{&c}) // a failure shows in the answer
+	}
+	sent := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(sent)
+		_ = s.orders.Encode(order{}) // as above
+	})
+	var exit Exit
+	err := s.exits.Decode(&exit)
+	if !stop() {
+		<-sent
+	}
+	if err != nil {
+		s.Close()
+		KillStrays(s.mark)
+		return Exit{}, fmt.Errorf("the task's supervisor process died: %w", err)
+	}
+	return exit, nil
+}
+
+func (s *Supervisor) start() error {
+	self, err := ownProgram()
+	if err != nil {
+		return err
+	}
+	process := &exec.Cmd{
+		Path: self, Args: []string{supervisorName}, Dir: "/", Env: []string{markVariable + "=" + s.mark},
+		// In a session of its own, it gets no signal that is meant for the service.
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	input, err := process.StdinPipe()
+	if err != nil {
+		return err
+	}
+	output, err := process.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := process.Start(); err != nil {
+		return err
+	}
+	s.process, s.input, s.orders, s.exits = process, input, gob.NewEncoder(input), gob.NewDecoder(output)
+	return nil
+}
+
+// Close ends the supervisor's process. It must not be called during Run.
+func (s *Supervisor) Close() {
+	if s.process != nil {
+		_, _ = s.input.Close(), s.process.Wait() // it may be dead already
+		s.process = nil
+	}
+}

@@ -1,0 +1,211 @@
+package process
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+const (
+	// supervisorName as argv[0] makes the program a supervisor.
+	supervisorName = "scheduler-supervisor"
+	// killPatience is how long KILL is repeated for processes that are stuck in the kernel, or not ours to kill.
+	killPatience = 30 * time.Second
+	// signalLag is how long after a command died of a shutdown's signal ours may still arrive.
+	signalLag = 100 * time.Millisecond
+)
+
+// Taking over in init lets any program that links this package be its own supervisor.
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == supervisorName {
+		supervise()
+		os.Exit(0)
+	}
+}
+
+// supervisor is the state of the supervisor's own process.
+type supervisor struct {
+	// orders is closed when the service is gone.
+	orders  chan order
+	signals chan os.Signal
+	// retire is set once this process must take no more commands.
+	retire bool
+}
+
+func supervise() {
+	s := &supervisor{orders: make(chan order), signals: make(chan os.Signal, 1)}
+	// Caught signals, unlike ignored ones, are back to their defaults in the command.
+	signal.Notify(s.signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	adoptOrphans()
+	go func() {
+		defer close(s.orders)
+		for orders := gob.NewDecoder(os.Stdin); ; {
+			var next order
+			if orders.Decode(&next) != nil {
+				return
+			}
+			s.orders <- next
+		}
+	}()
+	exits := gob.NewEncoder(os.Stdout)
+	for !s.retire {
+		select {
+		case <-s.signals:
+			return
+		case next, open := <-s.orders:
+			if !open || next.Command != nil && exits.Encode(s.run(next.Command)) != nil {
+				return
+			}
+		}
+	}
+}
+
+func (s *supervisor) run(c *Command) Exit {
+	log, err := openLog(c.Log)
+	if err != nil {
+		return Exit{Ending: Broken, Detail: "open the log: " + err.Error()}
+	}
+	pid, err := spawn(c, log.input)
+	go log.copy()
+	var exit Exit
+	if err != nil {
+		exit = exitOfSpawn(c, err)
+	} else {
+		exit = s.see(c, watchTree(pid), log)
+	}
+	if err := log.close(); err != nil {
+		exit.Ending, exit.Detail = Broken, "write the log: "+err.Error()
+	}
+	return exit
+}
+
+// see sees a started command through to the end of its last process.
+func (s *supervisor) see(c *Command, t *tree, log *logFile) Exit {
+	exit := Exit{Ending: s.await(c, t, log)}
+	if !s.end(t, c.Grace) {
+		s.retire = true
+		return Exit{Ending: Broken, Detail: "some of the task's processes cannot be killed"}
+	}
+	exit.Code = t.status.ExitStatus()
+	if t.status.Signaled() {
+		exit.Code = 128 + int(t.status.Signal())
+		exit.Detail = fmt.Sprintf("ended by signal %d (%s)", t.status.Signal(), t.status.Signal())
+	}
+	// When the whole machine shuts down, the command may get its TERM before we do.
+	if exit.Ending == Exited && exit.Code == 128+int(syscall.SIGTERM) {
+		select {
+		case <-s.signals:
+			exit.Ending = Stopped
+		case <-time.After(signalLag):
+		}
+	}
+	return exit
+}
+
+func (s *supervisor) await(c *Command, t *tree, log *logFile) Ending {
+	var timeout, silence <-chan time.Time
+	if c.Timeout > 0 {
+		timeout = time.After(c.Timeout)
+	}
+	if c.IOTimeout > 0 {
+		silence = time.After(c.IOTimeout)
+	}
+	for {
+		select {
+		case <-t.exited:
+			return Exited
+		case <-timeout:
+			return TimedOut
+		case <-silence:
+			if left := c.IOTimeout - log.silentFor(); left > 0 {
+				silence = time.After(left)
+				continue
+			}
+			return Silent
+		case <-log.failed:
+			return Broken
+		case <-s.signals:
+			return Stopped
+		case _, open := <-s.orders:
+			s.retire = !open
+			return Stopped
+		}
+	}
+}
+
+// end sends TERM, then KILL, to all that is left of a tree, and reports whether it is gone.
+// With the service dead there is no grace: a new one may be about to reuse the folder.
+func (s *supervisor) end(t *tree, grace time.Duration) bool {
+	if !s.retire && !t.isGone() {
+		t.signal(syscall.SIGTERM)
+		t.signal(syscall.SIGCONT)
+	}
+	for graceOver := time.After(grace); !s.retire && graceOver != nil; {
+		select {
+		case <-t.gone:
+			return true
+		case <-graceOver:
+			graceOver = nil
+		case _, open := <-s.orders:
+			s.retire = !open
+		}
+	}
+	for giveUp := time.After(killPatience); ; {
+		t.signal(syscall.SIGKILL)
+		select {
+		case <-t.gone:
+			return true
+		case <-giveUp:
+			return false
+		case <-time.After(10 * time.Millisecond): // for those that were forked meanwhile
+		}
+	}
+}
+
+// tree is a command's process and all below it.
+type tree struct {
+	leader int
+	// exited is closed once the leader has ended, with status; gone once all have.
+	exited, gone chan struct{}
+	status       syscall.WaitStatus
+}
+
+func watchTree(leader int) *tree {
+	t := &tree{leader: leader, exited: make(chan struct{}), gone: make(chan struct{})}
+	go func() {
+		// After the leader, a look that does not block tells at once whether anything is left.
+		for options := 0; ; {
+			var status syscall.WaitStatus
+			pid, err := syscall.Wait4(-1, &status, options, nil)
+			switch {
+			case errors.Is(err, syscall.EINTR):
+			case pid == leader:
+				t.status, options = status, syscall.WNOHANG
+			case err != nil:
+				sweepGroup(leader)
+				close(t.gone)
+				if options != 0 {
+					close(t.exited)
+				}
+				return
+			case pid == 0:
+				options = 0
+				close(t.exited)
+			}
+		}
+	}()
+	return t
+}
+
+func (t *tree) isGone() bool {
+	select {
+	case <-t.gone:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,20 @@
+//go:build !linux
+
+package process
+
+import (
+	"os"
+	"syscall"
+)
+
+func ownProgram() (string, error) { return os.Executable() }
+
+func adoptOrphans() {}
+
+// sweepGroup kills what the leader left in its process group, since those are not ours to wait for.
+func sweepGroup(leader int) { _ = syscall.Kill(-leader, syscall.SIGKILL) }
+
+func (t *tree) signal(signal syscall.Signal) { _ = syscall.Kill(-t.leader, signal) }
+
+// KillStrays finds nothing here. A supervisor still ends its command when the service dies.
+func KillStrays(string) int { return 0 }

@@ -1,0 +1,78 @@
+package worker
+
+import (
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/scheduler/scheduler/internal/process"
+)
+
+// Swarming's placeholders, which Skia's tasks use in commands and environments.
+const (
+	outDirPlaceholder = "${ISOLATED_OUTDIR}"
+	suffixPlaceholder = "${EXECUTABLE_SUFFIX}"
+)
+
+var alwaysPassed = []string{"PATH", "HOME", "LANG", "LANGUAGE", "LC_*", "TZ"}
+
+func (r *run) command() process.Command {
+	c := process.Command{Dir: r.slot.taskDir(), Timeout: r.request.Timeout, IOTimeout: r.request.IOTimeout, Grace: r.Grace}
+	for _, arg := range slices.Concat(r.request.Command, r.request.ExtraArgs) {
+		c.Argv = append(c.Argv, r.expand(arg))
+	}
+	env := r.environment()
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		c.Env = append(c.Env, name+"="+env[name])
+	}
+	return c
+}
+
+func (r *run) expand(text string) string {
+	r.usesOutDir = r.usesOutDir || strings.Contains(text, outDirPlaceholder)
+	return strings.ReplaceAll(strings.ReplaceAll(text, suffixPlaceholder, ""), outDirPlaceholder, r.slot.outDir())
+}
+
+func (r *run) environment() map[string]string {
+	env := map[string]string{}
+	passed := slices.Concat(alwaysPassed, r.PassEnv[r.request.Dimensions.Pool()])
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if slices.ContainsFunc(passed, func(pattern string) bool { return matches(pattern, name) }) {
+			env[name] = value
+		}
+	}
+	env["PWD"] = r.slot.taskDir()
+	// The data folder may lie in a repository, which git in the task must not find.
+	env["GIT_CEILING_DIRECTORIES"] = r.slot.dir
+	for name, value := range r.request.Environment {
+		env[name] = r.expand(value)
+	}
+	for i, cache := range r.request.Caches {
+		if cache.Env != "" {
+			env[cache.Env] = r.caches[i]
+		}
+	}
+	for name, prefixes := range r.request.EnvPrefixes {
+		var folders []string
+		for _, prefix := range prefixes {
+			if !filepath.IsAbs(prefix) {
+				prefix = filepath.Join(r.slot.taskDir(), prefix)
+			}
+			folders = append(folders, prefix)
+		}
+		if env[name] != "" {
+			folders = append(folders, env[name])
+		}
+		env[name] = strings.Join(folders, string(filepath.ListSeparator))
+	}
+	return env
+}
+
+// matches allows a "*" at the end of the pattern.
+func matches(pattern, name string) bool {
+	prefix, open := strings.CutSuffix(pattern, "*")
+	return name == pattern || open && strings.HasPrefix(name, prefix)
+}

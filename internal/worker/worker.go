@@ -1,0 +1,221 @@
+// Package worker runs tasks on this machine: it gives each a fresh folder with
+// its inputs and caches, runs the command, and keeps the outputs.
+//
+// Tasks are kept apart by folder and environment only. They run as the
+// service's user, and can do whatever that user can.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/cas"
+	"github.com/scheduler/scheduler/internal/process"
+	"github.com/scheduler/scheduler/internal/retry"
+	"github.com/scheduler/scheduler/types"
+)
+
+// DefaultGrace is the time that a task gets between TERM and KILL.
+const DefaultGrace = 5 * time.Second
+
+// Options configure a worker.
+type Options struct {
+	// Dir, an absolute path, holds the task folders and caches.
+	Dir   string
+	Store *cas.Store
+	// Checkout makes a git checkout of a state in an empty folder.
+	Checkout func(ctx context.Context, state types.RepoState, dir string) error
+	// PassEnv names, for each pool, the variables of this process that its tasks also get.
+	PassEnv map[types.Pool][]string
+	Grace   time.Duration
+}
+
+// Worker runs any number of tasks at once; its caller sets the limit.
+type Worker struct {
+	Options
+	// Strays is how many processes of an earlier worker Open had to kill.
+	Strays int
+
+	mutex sync.Mutex
+	slots []*slot
+	// lent holds the cache folders that are in use.
+	lent map[string]bool
+}
+
+// Open ends and clears whatever an earlier worker left in the folder.
+func Open(options Options) (*Worker, error) {
+	w := &Worker{Options: options, lent: map[string]bool{}}
+	if _, err := os.Stat(w.slotsDir()); err == nil {
+		w.Strays = process.KillStrays(w.slotsDir())
+	}
+	if err := removeAll(w.slotsDir()); err != nil {
+		return nil, fmt.Errorf("clear the task folders: %w", err)
+	}
+	return w, nil
+}
+
+func (w *Worker) slotsDir() string { return filepath.Join(w.Dir, "slots") }
+
+// Close ends the worker's helper processes. No task may be running.
+func (w *Worker) Close() {
+	for _, s := range w.slots {
+		s.close()
+	}
+}
+
+// Run runs a task to its end, appending what it prints to the file log. The end
+// of ctx stops it, with the reason ReasonCanceled. Times and IDs are left to the caller.
+func (w *Worker) Run(ctx context.Context, request *types.TaskRequest, log string) types.TaskResult {
+	if err := check(request); err != nil {
+		return mishap(types.ReasonSetupFailed, retry.Permanent(err))
+	}
+	r := &run{Worker: w, request: request, slot: w.takeSlot()}
+	defer r.release()
+	result := r.execute(ctx, log)
+	// Whatever went wrong after the stop is the stop's doing.
+	if ctx.Err() != nil && result.Status != types.TaskSuccess {
+		return types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonCanceled, ExitCode: result.ExitCode}
+	}
+	return result
+}
+
+func check(request *types.TaskRequest) error {
+	if len(request.CIPDPackages) > 0 {
+		return fmt.Errorf("the task needs CIPD packages, such as %s, which this worker cannot install", request.CIPDPackages[0].Name)
+	}
+	if len(request.Command) == 0 {
+		return errors.New("the task has no command")
+	}
+	for _, output := range request.Outputs {
+		if !filepath.IsLocal(output) {
+			return fmt.Errorf("the output %q lies outside the task's folder", output)
+		}
+	}
+	for _, cache := range request.Caches {
+		if !filepath.IsLocal(cache.Name) || filepath.Base(cache.Name) != cache.Name || cache.Name == "." {
+			return fmt.Errorf("%q cannot be the name of a cache", cache.Name)
+		}
+		if cache.Path != "" && (!filepath.IsLocal(cache.Path) || filepath.Clean(cache.Path) == ".") {
+			return fmt.Errorf("the path of cache %q is not below the task's folder", cache.Name)
+		}
+	}
+	return nil
+}
+
+func mishap(reason types.Reason, err error) types.TaskResult {
+	return types.TaskResult{Status: types.TaskMishap, Reason: reason, Detail: err.Error(), Permanent: retry.IsPermanent(err)}
+}
+
+// run is one task in one slot.
+type run struct {
+	*Worker
+	request *types.TaskRequest
+	slot    *slot
+	// caches holds the folder of each of the request's caches.
+	caches []string
+	// usesOutDir is set if the task asked for the folder whose whole content is output.
+	usesOutDir bool
+}
+
+func (r *run) execute(ctx context.Context, log string) types.TaskResult {
+	command, err := r.prepare(ctx)
+	if errors.Is(err, cas.ErrMissing) {
+		return mishap(types.ReasonInputsMissing, err)
+	} else if err != nil {
+		return mishap(types.ReasonSetupFailed, err)
+	}
+	command.Log = log
+	exit, err := r.slot.supervisor.Run(ctx, command)
+	if err != nil {
+		return mishap(types.ReasonMachineLost, err)
+	}
+	result := r.resultOf(exit)
+	if exit.Ending == process.Exited {
+		// A failure's outputs are only a courtesy, and must not hide it.
+		if result.Outputs, err = r.collect(ctx); err != nil && result.Status == types.TaskSuccess {
+			return mishap(types.ReasonMachineFailed, err)
+		}
+	}
+	return result
+}
+
+func (r *run) prepare(ctx context.Context) (process.Command, error) {
+	if r.request.Timeout > 0 {
+		const leastSetupTime = 10 * time.Minute
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, max(r.request.Timeout, leastSetupTime))
+		defer cancel()
+	}
+	dir := r.slot.taskDir()
+	if err := r.slot.makeFolder(dir); err != nil {
+		return process.Command{}, err
+	}
+	if state := r.request.Checkout; state != nil {
+		if err := r.Checkout(ctx, *state, dir); err != nil {
+			return process.Command{}, fmt.Errorf("check out the commit: %w", err)
+		}
+	}
+	if err := r.Store.Materialize(ctx, r.request.Inputs, dir); err != nil {
+		return process.Command{}, fmt.Errorf("lay out the inputs: %w", err)
+	}
+	if err := r.mountCaches(); err != nil {
+		return process.Command{}, err
+	}
+	command := r.command()
+	if r.usesOutDir {
+		return command, r.slot.makeFolder(r.slot.outDir())
+	}
+	return command, nil
+}
+
+func (r *run) resultOf(exit process.Exit) types.TaskResult {
+	result := types.TaskResult{Status: types.TaskMishap, ExitCode: exit.Code, Detail: exit.Detail}
+	switch exit.Ending {
+	case process.Exited:
+		result.Status, result.Reason = types.TaskFailure, types.ReasonExit
+		if exit.Code == 0 {
+			result.Status = types.TaskSuccess
+		}
+	case process.TimedOut:
+		result.Reason, result.Detail = types.ReasonTimeout, fmt.Sprintf("ran for more than %v", r.request.Timeout)
+	case process.Silent:
+		result.Reason, result.Detail = types.ReasonIOTimeout, fmt.Sprintf("printed nothing for %v", r.request.IOTimeout)
+	case process.Stopped:
+		result.Reason, result.Detail = types.ReasonMachineLost, "a signal from outside stopped the task's supervisor"
+	case process.Broken:
+		result.Reason = types.ReasonMachineFailed
+	}
+	return result
+}
+
+func (r *run) collect(ctx context.Context) (types.Digest, error) {
+	outputs, err := r.Store.Collect(ctx, r.slot.taskDir(), r.request.Outputs)
+	if err == nil && r.usesOutDir {
+		var more types.Digest
+		if more, err = r.Store.Collect(ctx, r.slot.outDir(), []string{"."}); err == nil {
+			outputs, err = r.Store.Overlay(more, outputs)
+		}
+	}
+	if err != nil || outputs.IsEmpty() {
+		return types.Digest{}, err
+	}
+	return outputs, nil
+}
+
+func (r *run) release() {
+	r.slot.clear(r.slot.taskDir())
+	if r.usesOutDir {
+		r.slot.clear(r.slot.outDir())
+	}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.slot.busy = false
+	for _, dir := range r.caches {
+		delete(r.lent, dir)
+	}
+}

@@ -113,6 +113,15 @@ func (r *Reader) Float(n *Node, what string) (float64, bool) {
 	return value, true
 }
 
+// Fraction reads a number above 0 and at most 1.
+func (r *Reader) Fraction(n *Node, what string) float64 {
+	value, ok := r.Float(n, what)
+	if ok && (value <= 0 || value > 1) {
+		r.Errorf(n.Line, "%s must be above 0 and at most 1", what)
+	}
+	return value
+}
+
 // Duration reads a positive time such as 90s, 1h30m or 4d.
 func (r *Reader) Duration(n *Node, what string) time.Duration {
 	text, scale := n.Text, time.Duration(1)

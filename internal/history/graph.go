@@ -3,6 +3,9 @@
 package history
 
 import (
+	"maps"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/scheduler/scheduler/types"
@@ -49,24 +52,35 @@ func (g *Graph) Len() int { return len(g.nodes) }
 // Time returns the time of a commit that was added.
 func (g *Graph) Time(id types.CommitID) time.Time { return time.Unix(g.nodes[id].seconds, 0).UTC() }
 
-// IsAncestor reports whether descendant is, or was built on, ancestor.
-func (g *Graph) IsAncestor(ancestor, descendant types.CommitID) bool {
-	a, d := g.nodes[ancestor], g.nodes[descendant]
-	return a != nil && d != nil && reach([]*node{d}, a.generation)[a]
+// Reaches reports whether each of the commits is one of the tips, or an ancestor of one.
+func (g *Graph) Reaches(tips, commits []types.CommitID) bool {
+	isTip := map[types.CommitID]bool{}
+	for _, id := range tips {
+		isTip[id] = true
+	}
+	commits = slices.DeleteFunc(slices.Clone(commits), func(id types.CommitID) bool { return isTip[id] })
+	lowest := math.MaxInt
+	for _, n := range g.find(commits) {
+		lowest = min(lowest, n.generation)
+	}
+	reached := reach(g.find(tips), lowest)
+	return !slices.ContainsFunc(commits, func(id types.CommitID) bool { return !reached[g.nodes[id]] })
 }
 
-// Prune forgets the commits that none of the given ones was built on.
-func (g *Graph) Prune(keep []types.CommitID) {
-	var tips []*node
-	for _, id := range keep {
+// Prune forgets the commits that none of the tips was built on.
+func (g *Graph) Prune(tips []types.CommitID) {
+	kept := reach(g.find(tips), 0)
+	maps.DeleteFunc(g.nodes, func(_ types.CommitID, n *node) bool { return !kept[n] })
+}
+
+func (g *Graph) find(ids []types.CommitID) []*node {
+	var nodes []*node
+	for _, id := range ids {
 		if n := g.nodes[id]; n != nil {
-			tips = append(tips, n)
+			nodes = append(nodes, n)
 		}
 	}
-	g.nodes = map[types.CommitID]*node{}
-	for n := range reach(tips, 0) {
-		g.nodes[n.id] = n
-	}
+	return nodes
 }
 
 // reach returns the tips and their ancestors, down to a generation.

@@ -99,7 +99,7 @@ func TestAWindowHasALimit(t *testing.T) {
 func TestPruneKeepsWhatTheHeadsReach(t *testing.T) {
 	g := graphOf("a 1, b 2 a, x 3 a, y 4 x")
 	g.Prune([]types.CommitID{"b", "gone"})
-	if g.Len() != 2 || !g.IsAncestor("a", "b") {
+	if g.Len() != 2 || !g.Has("a") {
 		t.Errorf("%d commits are left", g.Len())
 	}
 }

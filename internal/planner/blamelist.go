@@ -42,7 +42,7 @@ func (p *Planner) takeBlamelist(a *attempt) {
 	slices.SortFunc(taken, func(a, b *commit) int { return cmp.Compare(a.position, b.position) })
 	for _, c := range taken {
 		a.Blamelist = append(a.Blamelist, c.ID)
-		if a.spec.HeadOnly && c.Head && c != at {
+		if c.Head && c != at && c.task(a.Name).HeadOnly {
 			p.settleJobs(p.now, c)
 		}
 	}

@@ -85,6 +85,19 @@ func (n *naive) setHistory(commits []Commit) {
 			t.Blamelist = slices.DeleteFunc(t.Blamelist, func(id types.CommitID) bool { return n.commit(id) != nil })
 		}
 	}
+	// A commit that comes back may be in two lists. The task that ran there keeps it, or else the newer one.
+	for i, older := range n.tasks {
+		for _, newer := range n.tasks[i+1:] {
+			if older.Name != newer.Name || n.commit(older.Commit) == nil || n.commit(newer.Commit) == nil {
+				continue
+			}
+			for _, id := range filter(older.Blamelist, func(id types.CommitID) bool { return slices.Contains(newer.Blamelist, id) }) {
+				if loser := map[bool]*types.Task{true: newer, false: older}[id == older.Commit]; n.commit(id) != nil {
+					loser.Blamelist = filter(loser.Blamelist, func(other types.CommitID) bool { return other != id })
+				}
+			}
+		}
+	}
 	n.settleJobs()
 }
 

@@ -56,12 +56,12 @@ func (c *commit) causeOfWait(t *spec.Task) string {
 	return fmt.Sprintf("its dependency %q cannot run: %s", blocker.Name, cause)
 }
 
-// HasWork reports whether a candidate waits that some machine may yet take.
-func (p *Planner) HasWork() bool {
+// HasWork reports whether a candidate waits that some machine of the pool may yet take.
+func (p *Planner) HasWork(pool types.Pool) bool {
 	p.refresh()
 	for _, s := range p.shapes {
 		for _, q := range s.queues {
-			if len(q) > 0 && s.obstacle == "" {
+			if len(q) > 0 && s.pool.name == pool && s.obstacle == "" {
 				return true
 			}
 		}

@@ -151,7 +151,7 @@ func (w *world) commitTo(branch int) {
 	if first != "" {
 		parents = append(parents, first)
 	}
-	if other := w.IntN(3); w.chance(0.3) && w.branches[other] != "" && !w.graph.IsAncestor(w.branches[other], first) {
+	if other := w.IntN(3); w.chance(0.3) && w.branches[other] != "" && !isAncestor(&w.graph, w.branches[other], first) {
 		parents = append(parents, w.branches[other])
 		if other != 0 && w.chance(0.7) {
 			w.branches[other] = ""

@@ -215,7 +215,7 @@ tasks:
   lost: {command: x, dimensions: ["pool:q"]}`)
 	s.SetMachines("p", []types.Machine{{ID: "m", Dimensions: types.Dimensions{"pool:p"}, Capacity: room(4, 8)}})
 	s.push(1, 0)
-	expect(t, "HasWork", s.HasWork(), false)
+	expect(t, "HasWork", s.HasWork("p") || s.HasWork("q"), false)
 	expect(t, "obstacles", s.Obstacles(testRepo), []Obstacle{
 		{testRepo, "c1", "gpu", "no machine has its dimensions: the nearest, m, lacks gpu:big"},
 		{testRepo, "c1", "huge", "no machine is large enough: the task asks for 1.0 TiB of memory, and m has 4 cpu and 8.0 GiB of memory"},

@@ -250,10 +250,10 @@ func TestTheCulpritIsFoundInAnyGraph(t *testing.T) {
 			s.commit(ids[i+1], parents...)
 		}
 		s.publish()
-		reachable := filter(ids[1:], func(id types.CommitID) bool { return s.graph.IsAncestor(id, s.head) })
+		reachable := filter(ids[1:], func(id types.CommitID) bool { return isAncestor(&s.graph, id, s.head) })
 		culprit := reachable[random.IntN(len(reachable))]
 		s.outcome = func(t *types.Task) types.TaskResult {
-			if s.graph.IsAncestor(culprit, t.Commit) {
+			if isAncestor(&s.graph, culprit, t.Commit) {
 				return failed
 			}
 			return passed

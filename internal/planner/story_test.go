@@ -154,7 +154,7 @@ func (s *story) drain(count int) (all []*types.Task) {
 			s.t.Fatal("the work does not end")
 		}
 	}
-	if s.HasWork() {
+	if s.HasWork("p") {
 		s.t.Error("nothing starts, but HasWork is true")
 	}
 	return all
@@ -217,4 +217,8 @@ func scores(tasks []*types.Task) (all []float64) {
 		all = append(all, t.Score)
 	}
 	return all
+}
+
+func isAncestor(g *history.Graph, ancestor, descendant types.CommitID) bool {
+	return g.Reaches([]types.CommitID{descendant}, []types.CommitID{ancestor})
 }

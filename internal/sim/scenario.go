@@ -74,12 +74,7 @@ func Parse(name string, data []byte) (*Scenario, error) {
 		"results":        func(n *document.Node) { s.Results = p.results(n) },
 		"commits":        func(n *document.Node) { commits = p.Items(n, "commits") },
 		"rounds":         func(n *document.Node) { rounds = p.Items(n, "rounds") },
-		"time_decay_24h": func(n *document.Node) {
-			var ok bool
-			if s.Decay, ok = p.Float(n, "time_decay_24h"); ok && (s.Decay <= 0 || s.Decay > 1) {
-				p.Errorf(n.Line, "time_decay_24h must be above 0 and at most 1")
-			}
-		},
+		"time_decay_24h": func(n *document.Node) { s.Decay = p.Fraction(n, "time_decay_24h") },
 	})
 	if s.Start.IsZero() || rounds == nil {
 		p.Errorf(root.Line, `a scenario needs "now" and "rounds"`)

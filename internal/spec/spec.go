@@ -33,6 +33,17 @@ func (f *File) Task(name types.TaskName) *Task { return f.tasks[name] }
 // Job returns the job of that name, or nil.
 func (f *File) Job(name types.JobName) *Job { return f.jobs[name] }
 
+// HeadOnlyTasks names the tasks that run only at a head.
+func (f *File) HeadOnlyTasks() []types.TaskName {
+	var names []types.TaskName
+	for _, t := range f.Tasks {
+		if t.HeadOnly {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
 // Task defines a task.
 //
 // The fields with a JSON name are those that can change a result, and make up

@@ -4,6 +4,8 @@ package tasksfile
 import (
 	"errors"
 	"maps"
+	"os"
+	"path/filepath"
 	"strings"
 	"unicode"
 
@@ -12,11 +14,21 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Where a commit keeps its tasks file. The first that exists is used.
-const (
-	YAMLPath = "tasks.yaml"
-	JSONPath = "infra/bots/tasks.json"
-)
+// YAMLPath is where a repository usually keeps its tasks file.
+const YAMLPath = "tasks.yaml"
+
+// Paths lists where a tasks file is looked for. The first that exists is used.
+func Paths() []string { return []string{YAMLPath, "infra/bots/tasks.json"} }
+
+// Find returns the path, relative to a work tree, of its tasks file, or "".
+func Find(dir string) string {
+	for _, path := range Paths() {
+		if info, err := os.Stat(filepath.Join(dir, path)); err == nil && !info.IsDir() {
+			return path
+		}
+	}
+	return ""
+}
 
 const (
 	maxTasks      = 50_000

@@ -1,0 +1,115 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/scheduler/scheduler/internal/config"
+	"github.com/scheduler/scheduler/internal/service"
+	"github.com/scheduler/scheduler/internal/watch"
+	"github.com/scheduler/scheduler/types"
+)
+
+// serviceFlags are those that run and serve share. They override the configuration file.
+type serviceFlags struct {
+	set                                    *pflag.FlagSet
+	config, repo, tasks, commitRange, data string
+	commits, slots                         int
+	dimensions, passEnv                    []string
+	json                                   bool
+}
+
+func addServiceFlags(set *pflag.FlagSet) *serviceFlags {
+	f := &serviceFlags{set: set}
+	set.SortFlags = false
+	set.StringVar(&f.repo, "repo", ".", "`path` or URL of the git repository, which is only read")
+	set.StringVar(&f.tasks, "tasks", "", "one tasks `file` for every commit, in place of the repository's own")
+	set.IntVar(&f.commits, "commits", 0, "schedule the last `N` first-parent commits and what they merged (default: 4 days or 10 commits)")
+	set.StringVar(&f.commitRange, "range", "", "schedule the commits `GOOD..BAD`")
+	set.IntVar(&f.slots, "slots", 0, "run `N` tasks at once; 0 turns the worker off (default: by the tasks' cpu, else one)")
+	set.StringArrayVar(&f.passEnv, "pass-env", nil, "pass the variable `NAME` on to tasks; may end in * and be repeated")
+	set.StringArrayVar(&f.dimensions, "dimension", nil, "give the worker a dimension `key:value`; may be repeated")
+	set.StringVar(&f.data, "data", "", "`folder` for results, mirrors, files and logs (default: in the user's cache folder)")
+	set.StringVar(&f.config, "config", "", "the service's configuration `file`")
+	return f
+}
+
+func (f *serviceFlags) options() (service.Options, error) {
+	o := service.Options{Config: config.Default(), Data: f.data}
+	var err error
+	if f.config != "" {
+		if o.Config, err = config.Read(f.config); err != nil {
+			return o, err
+		}
+		if o.ConfigFile, err = filepath.Abs(f.config); err != nil {
+			return o, err
+		}
+	}
+	if f.set.Changed("repo") {
+		o.Repos, o.ConfigFile = []config.Repo{{URL: f.repo}}, ""
+	}
+	if err := errors.Join(f.applyWindow(o.Config), f.applyWorker(o.Config)); err != nil {
+		return o, err
+	}
+	if f.set.Changed("tasks") {
+		if o.Tasks, err = watch.ReadTasksFile(f.tasks, o.Pools[0].Name); err == nil {
+			err = o.Tasks.Err
+		}
+	}
+	return o, err
+}
+
+func (f *serviceFlags) applyWindow(c *config.Config) error {
+	good, bad, isRange := strings.Cut(f.commitRange, "..")
+	switch hasCommits, hasRange := f.set.Changed("commits"), f.set.Changed("range"); {
+	case hasCommits && hasRange:
+		return errors.New("give --commits or --range, not both")
+	case hasCommits && f.commits < 1:
+		return errors.New("--commits must be at least 1")
+	case hasCommits:
+		c.Window = watch.Window{Commits: f.commits}
+	case hasRange && (!isRange || good == "" || strings.HasPrefix(bad, ".")):
+		return fmt.Errorf("--range must read GOOD..BAD, such as v1.2..HEAD, not %q", f.commitRange)
+	case hasRange && len(c.Repos) > 1:
+		return errors.New("--range needs one repository; name it with --repo")
+	case hasRange && bad == "":
+		c.Window = watch.Window{Range: &watch.Range{Good: good, Bad: "HEAD"}}
+	case hasRange:
+		c.Window = watch.Window{Range: &watch.Range{Good: good, Bad: bad}}
+	}
+	return nil
+}
+
+func (f *serviceFlags) applyWorker(c *config.Config) error {
+	if f.set.Changed("slots") {
+		if f.slots < 0 || f.slots > config.MostSlots {
+			return fmt.Errorf("--slots must be from 0 to %d", config.MostSlots)
+		}
+		c.Worker.Slots = &f.slots
+	}
+	for _, text := range f.dimensions {
+		d := types.Dimension(text)
+		if err := config.CheckDimension(d); err != nil {
+			return fmt.Errorf("--dimension: %w", err)
+		}
+		if pool := types.Pool(d.Value()); d.Key() != "pool" {
+			c.Worker.Dimensions = append(c.Worker.Dimensions, d)
+		} else if !slices.ContainsFunc(c.Pools, func(p config.Pool) bool { return p.Name == pool }) {
+			c.Pools = append(c.Pools, config.NewPool(pool))
+		}
+	}
+	for _, name := range f.passEnv {
+		if strings.Contains(name, "=") {
+			return errors.New("--pass-env takes a variable's name alone; its value comes from the environment")
+		}
+	}
+	for i := range c.Pools {
+		c.Pools[i].PassEnv = append(c.Pools[i].PassEnv, f.passEnv...)
+	}
+	return nil
+}

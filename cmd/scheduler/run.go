@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/scheduler/scheduler/internal/progress"
+	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/service"
+	"github.com/scheduler/scheduler/internal/spec"
+)
+
+func runCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] [-- COMMAND...]",
+		Short: "Test a repository's commits, name the culprits, and exit",
+		Long: `Run tests the commits up to HEAD, and prints a grid of the results and each
+commit that broke a task. The tasks are those of each commit's tasks.yaml, or
+just COMMAND, for which exit code 125 means "this commit cannot be tested".
+Results are kept, so a second run does only what is new.
+
+The exit status is 0 if every job passes at the head, 1 if not, and 2 for a
+wrong call, file or configuration, or no tasks at all.`,
+		Example: `  scheduler run
+  scheduler run --commits 200 -- go test ./parser
+  scheduler run --range v1.4..HEAD --slots 4 -- sh -c 'make && make test'`,
+	}
+	flags := addServiceFlags(cmd.Flags())
+	until := cmd.Flags().String("until", string(service.Blamed), "the `goal`: covered (a result for every commit), blamed (and the culprits) or done (everything)")
+	fresh := cmd.Flags().Bool("fresh", false, "ignore earlier results")
+	timeout := cmd.Flags().Duration("timeout", spec.DefaultTimeout, "the time limit of COMMAND")
+	cmd.Flags().BoolVar(&flags.json, "json", false, "print the results as JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch goals := []service.Goal{service.Covered, service.Blamed, service.Done}; {
+		case len(args) > 0 && cmd.ArgsLenAtDash() != 0:
+			return fmt.Errorf("unexpected argument %q: put -- before a command, and name a repository with --repo", args[0])
+		case len(args) == 0 && cmd.ArgsLenAtDash() == 0, len(args) > 0 && args[0] == "":
+			return errors.New("no command follows --")
+		case len(args) > 0 && cmd.Flags().Changed("tasks"):
+			return errors.New("give --tasks or a command, not both")
+		case cmd.Flags().Changed("timeout") && (len(args) == 0 || *timeout <= 0):
+			return errors.New("--timeout needs a time above zero, and a command; a tasks file sets its own")
+		case !slices.Contains(goals, service.Goal(*until)):
+			return fmt.Errorf("--until must be covered, blamed or done, not %q", *until)
+		}
+		options, err := flags.options()
+		if err != nil {
+			return err
+		}
+		options.Goal, options.Fresh = service.Goal(*until), *fresh
+		ctx := untilSignal(cmd.Context())
+		if len(args) > 0 {
+			if options.Tasks, err = service.CommandTasks(ctx, args, *timeout, options.Config); err != nil {
+				return err
+			}
+		}
+		err = run(ctx, options, flags.json)
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return cmd
+}
+
+func run(ctx context.Context, options service.Options, asJSON bool) (err error) {
+	console := progress.NewConsole(os.Stderr, func() report.Style { return styleOf(os.Stderr) }, isTerminal(os.Stderr))
+	defer console.Close()
+	options.Observer, options.Log = console, slog.New(slog.NewTextHandler(console, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
+	s, err := service.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, s.Close()) }()
+	if err := s.CheckRepos(ctx); err != nil {
+		return err
+	}
+	for _, w := range s.Watchers {
+		if w.HasUncommittedChanges(ctx) {
+			console.Say("warning: %s has uncommitted changes, which are not tested", report.Clean(w.WorkTree))
+		}
+	}
+	summary, err := s.Run(ctx)
+	if err != nil {
+		return err
+	}
+	// What was learned before an interruption is still worth showing.
+	reporting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	outcome, err := s.Outcome(reporting, summary)
+	if err != nil {
+		return err
+	}
+	console.Close()
+	if asJSON {
+		err = printJSON(os.Stdout, outcome.Document())
+	} else {
+		console.Say("")
+		err = outcome.WriteText(os.Stdout, styleOf(os.Stdout))
+	}
+	return cmp.Or(err, map[report.Verdict]error{report.Fails: exitFailing, report.Unusable: exitWrong}[outcome.Verdict()])
+}
+
+func withoutTime(_ []string, attribute slog.Attr) slog.Attr {
+	if attribute.Key == slog.TimeKey {
+		return slog.Attr{}
+	}
+	return attribute
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/scheduler/scheduler/internal/progress"
+	"github.com/scheduler/scheduler/internal/service"
+)
+
+func serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Watch repositories and test their commits until stopped",
+		Long: `Serve watches every branch, tests new commits, searches for culprits, and spends
+idle time on backfill. It logs to standard error, and answers /healthz and /readyz.
+On TERM it ends the running tasks, which the next start runs again.`,
+		Args: cobra.NoArgs,
+	}
+	flags := addServiceFlags(cmd.Flags())
+	listen := cmd.Flags().String("listen", "127.0.0.1:8080", "the `address` to serve HTTP on")
+	cmd.Flags().BoolVar(&flags.json, "json", false, "log as JSON, one object a line")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		options, err := flags.options()
+		if err != nil {
+			return err
+		}
+		options.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+		if flags.json {
+			options.Log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
+		}
+		return serve(untilSignal(cmd.Context()), options, *listen)
+	}
+	return cmd
+}
+
+func serve(ctx context.Context, options service.Options, address string) (err error) {
+	observer := progress.NewLog(options.Log)
+	options.Observer = observer
+	s, err := service.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, s.Close()) }()
+	observer.LogPath = s.LogPath
+	if options.Window.Range != nil {
+		// A wrong range, unlike a host that is down, will not mend itself.
+		if err := s.CheckRepos(ctx); err != nil {
+			return err
+		}
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	server := &http.Server{Handler: s.Handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	defer server.Close()
+	go func() { _ = server.Serve(listener) }() // it retries what it can, and ends with Close
+	options.Log.Info("serving", "url", "http://"+listener.Addr().String(), "data", s.Dir.Root())
+	if _, err := s.Run(ctx); err != nil {
+		return err
+	}
+	options.Log.Info("stopped")
+	return nil
+}

@@ -1,0 +1,23 @@
+package main
+
+import (
+	"os"
+
+	"golang.org/x/term"
+
+	"github.com/scheduler/scheduler/internal/report"
+)
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
+
+func styleOf(f *os.File) report.Style {
+	const widthOfFiles = 120
+	if !isTerminal(f) {
+		return report.Style{Width: widthOfFiles}
+	}
+	width, _, err := term.GetSize(int(f.Fd()))
+	if err != nil || width < 1 {
+		width = 80
+	}
+	return report.Style{Colour: os.Getenv("NO_COLOR") == "", Width: width}
+}

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/scheduler/scheduler/internal/config"
+	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/tasksfile"
+	"github.com/scheduler/scheduler/internal/watch"
+)
+
+// counts is what "validate --json" prints: those of the files that were given.
+type counts struct {
+	Tasks *int `json:"tasks,omitempty"`
+	Jobs  *int `json:"jobs,omitempty"`
+	Repos *int `json:"repos,omitempty"`
+	Pools *int `json:"pools,omitempty"`
+}
+
+func validateCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "validate [FILE]",
+		Short: "Check a tasks file or a configuration",
+		Long: `Validate lists every problem of a tasks file as file:line: cause, and exits with 2
+if there is an error. Without FILE or --config it checks this folder's tasks file.`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	configFile := cmd.Flags().String("config", "", "check the service configuration `file`")
+	asJSON := cmd.Flags().Bool("json", false, "print the counts as JSON")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 && *configFile == "" {
+			if args = []string{tasksfile.Find(".")}; args[0] == "" {
+				return errors.New("there is no " + tasksfile.YAMLPath + " here; name the file to check")
+			}
+		}
+		var found counts
+		var text string
+		if *configFile != "" {
+			c, err := config.Read(*configFile)
+			if err != nil {
+				return err
+			}
+			found.Repos, found.Pools = new(len(c.Repos)), new(len(c.Pools))
+			text += fmt.Sprintf("%s is valid: %s, %s\n", *configFile, report.Count(len(c.Repos), "repo"), report.Count(len(c.Pools), "pool"))
+		}
+		for _, path := range args {
+			file, err := watch.ReadTasksFile(path, config.DefaultPool)
+			if err != nil {
+				return err
+			}
+			for _, warning := range file.Warnings {
+				warning.Cause = "warning: " + warning.Cause
+				fmt.Fprintln(os.Stderr, warning)
+			}
+			if file.Err != nil {
+				return file.Err
+			}
+			found.Tasks, found.Jobs = new(len(file.File.Tasks)), new(len(file.File.Jobs))
+			text += fmt.Sprintf("%s is valid: %s, %s\n", path, report.Count(*found.Tasks, "task"), report.Count(*found.Jobs, "job"))
+		}
+		if *asJSON {
+			return printJSON(os.Stdout, found)
+		}
+		_, err := fmt.Print(text)
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,167 @@
+// Package loop connects the planner to the world. It feeds it commits and
+// results, stores what it decides, and only then acts on it.
+//
+// One goroutine owns the planner and does all writing. Everything that can be
+// slow, such as a call to an executor, runs in a goroutine of its own and comes
+// back as an event, so that one pool never holds up another. Events that arrive
+// during a write are stored together by the next.
+//
+// The planner is never ahead of the store for long: when a write fails, it is
+// thrown away and rebuilt, exactly as after a crash.
+package loop
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/cas"
+	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/retry"
+	"github.com/scheduler/scheduler/internal/spec"
+	"github.com/scheduler/scheduler/internal/watch"
+	"github.com/scheduler/scheduler/types"
+)
+
+// backoff paces every call that the loop repeats.
+var backoff = retry.Policy{First: 500 * time.Millisecond, Max: 30 * time.Second}
+
+// storeAttempts is how often in a row the store may fail before a loop with a goal gives up.
+const storeAttempts = 5
+
+// Source is a repository as the loop needs it. A *watch.Watcher is one.
+type Source interface {
+	Repo() types.Repo
+	Watch(ctx context.Context, publish func(*watch.Snapshot))
+	TasksAt(ctx context.Context, commit types.CommitID) (*spec.File, error)
+	IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) bool
+	Inputs(ctx context.Context, commit types.CommitID, inputs spec.Inputs) (types.Digest, error)
+	ForgetInputs()
+}
+
+// Pool is a pool's executor and settings.
+type Pool struct {
+	Name     types.Pool
+	Executor types.TaskExecutor
+	// CallTimeout is the deadline of each call to the executor.
+	CallTimeout time.Duration
+	// PollInterval is how often the executor is asked what no hint has told.
+	PollInterval time.Duration
+	// Expiration is for tasks that set none.
+	Expiration time.Duration
+}
+
+// Config is all that a loop works with.
+type Config struct {
+	DB      db.DB
+	Store   *cas.Store
+	Sources []Source
+	Pools   []Pool
+	Planner planner.Settings
+	// UntilIdle ends Run once nothing runs and nothing is left that can.
+	UntilIdle bool
+	// StopWorkers, if set, ends the tasks that cannot outlive the service. Their ends are then stored.
+	StopWorkers func()
+	Observer    Observer
+	Log         *slog.Logger
+}
+
+// Observer is told what happens, from the loop's goroutine, once it is stored. It must not block.
+type Observer interface {
+	// Repository is called with each new snapshot.
+	Repository(types.Repo, *watch.Snapshot)
+	// Task is called when a task was created or its status changed.
+	Task(types.Task)
+	// Findings is called, at most about once a second, with all that stand.
+	Findings([]planner.Culprit, []planner.Obstacle)
+}
+
+// Summary is how things stood when Run ended.
+type Summary struct {
+	Snapshots map[types.Repo]*watch.Snapshot
+	HeadJobs  []types.Job
+	Culprits  []planner.Culprit
+	Flakes    []planner.Flake
+	Obstacles []planner.Obstacle
+}
+
+// Loop is a scheduler.
+type Loop struct {
+	Config
+	sources map[types.Repo]Source
+	ready   atomic.Bool
+
+	mutex     sync.Mutex
+	snapshots map[types.Repo]*watch.Snapshot
+	// published wakes the session when snapshots has changed.
+	published chan struct{}
+}
+
+// New returns a loop that can be run once.
+func New(config Config) *Loop {
+	l := &Loop{Config: config, sources: map[types.Repo]Source{}, snapshots: map[types.Repo]*watch.Snapshot{}, published: make(chan struct{}, 1)}
+	for _, source := range config.Sources {
+		l.sources[source.Repo()] = source
+	}
+	l.Planner.Pools = []types.Pool{}
+	for _, pool := range config.Pools {
+		l.Planner.Pools = append(l.Planner.Pools, pool.Name)
+	}
+	return l
+}
+
+// Ready reports whether the store works and every repository has been read.
+func (l *Loop) Ready() bool { return l.ready.Load() }
+
+// Run schedules until ctx ends or, with UntilIdle, the work does. An error is the store's.
+func (l *Loop) Run(ctx context.Context) (*Summary, error) {
+	watching, stopWatching := context.WithCancel(ctx)
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	defer stopWatching()
+	for _, source := range l.Sources {
+		watchers.Go(func() { source.Watch(watching, func(s *watch.Snapshot) { l.publish(source.Repo(), s) }) })
+	}
+	for failures := 0; ; {
+		s := newSession(ctx, l)
+		err := s.run()
+		l.ready.Store(false)
+		if err == nil {
+			err = s.windUp()
+			return s.summary(), err
+		}
+		if s.storedResult {
+			failures = 0
+		}
+		if failures++; l.UntilIdle && failures == storeAttempts {
+			return nil, err
+		}
+		wait := backoff.Delay(failures)
+		l.Log.Error("the store failed; scheduling starts again from what it holds", "error", err, "in", wait.Round(time.Millisecond))
+		if !retry.Sleep(ctx, wait) {
+			return nil, err
+		}
+	}
+}
+
+func (l *Loop) publish(repo types.Repo, snapshot *watch.Snapshot) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.snapshots[repo] = snapshot
+	select {
+	case l.published <- struct{}{}:
+	default:
+	}
+}
+
+func (l *Loop) snapshot(repo types.Repo) *watch.Snapshot {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.snapshots[repo]
+}
+
+// now is as precise as every store can keep.
+func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }

@@ -1,0 +1,158 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/watch"
+	"github.com/scheduler/scheduler/types"
+)
+
+// recentHeadOnly is how many of a head-only task's latest runs are checked for a newer commit.
+const recentHeadOnly = 20
+
+// restore reads what does not depend on a repository's history.
+func (s *session) restore() error {
+	ctx, cancel := s.storeContext()
+	defer cancel()
+	state, err := s.DB.State(ctx)
+	if err != nil {
+		return err
+	}
+	maps.Copy(s.histories, state.Histories)
+	var rules []types.SkipRule
+	for _, name := range slices.Sorted(maps.Keys(state.SkipRules)) {
+		if err := planner.CheckSkipRule(*state.SkipRules[name]); err != nil {
+			s.Log.Error("a stored skip rule is ignored", "error", err)
+		} else {
+			rules = append(rules, *state.SkipRules[name])
+		}
+	}
+	unfinished, tasksErr := s.DB.Tasks(ctx, db.TaskQuery{Unfinished: true, WithDiscarded: true})
+	s.requests, err = s.DB.Jobs(ctx, db.JobQuery{OpenRequests: true})
+	if err := errors.Join(tasksErr, err, s.planner.SetSkipRules(rules)); err != nil {
+		return err
+	}
+	s.planner.Restore(now(), planner.Records{Tasks: unfinished, Streaks: state.Streaks})
+	for _, task := range unfinished {
+		f := s.newFlight(task)
+		// A result cannot be judged before its task's definition is known.
+		if f.waitsForRepo = s.sources[task.Repo] != nil; !f.waitsForRepo {
+			s.recover(f)
+		}
+	}
+	return nil
+}
+
+// apply gives the planner a snapshot, and the stored records that belong to it.
+func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
+	// What is read below must be as new as what the planner is about to forget.
+	if err := s.save(); err != nil {
+		return err
+	}
+	ctx, cancel := s.storeContext()
+	defer cancel()
+	repo, first := source.Repo(), s.applied[source.Repo()] == nil
+	commits, err := s.markOvertaken(ctx, source, snapshot.Commits)
+	if err != nil {
+		return err
+	}
+	ids, inHistory := make([]types.CommitID, len(commits)), map[types.CommitID]bool{}
+	for i, c := range commits {
+		ids[i], inHistory[c.ID] = c.ID, true
+	}
+	wanted := s.planner.SetHistory(now(), repo, commits)
+	if first {
+		// Tasks at commits that went while the service was down may still own some that remain.
+		wanted = append(wanted, slices.DeleteFunc(slices.Clone(s.histories[repo]), func(id types.CommitID) bool { return inHistory[id] })...)
+	}
+	if err := s.restoreCommits(ctx, repo, wanted); err != nil {
+		return err
+	}
+	if !slices.Equal(ids, s.histories[repo]) {
+		s.unsaved.Histories = map[types.Repo][]types.CommitID{repo: ids}
+		s.histories[repo] = ids
+	}
+	s.applied[repo], s.hasNews = snapshot, true
+	s.Observer.Repository(repo, snapshot)
+	s.wakePools()
+	if !first {
+		return nil
+	}
+	if err := s.restoreRequests(ctx, source); err != nil {
+		return err
+	}
+	for _, f := range s.flights {
+		if f.waitsForRepo && f.task.Repo == repo {
+			f.waitsForRepo = false
+			s.recover(f)
+		}
+	}
+	return nil
+}
+
+func (s *session) restoreCommits(ctx context.Context, repo types.Repo, commits []types.CommitID) error {
+	if len(commits) == 0 {
+		return nil
+	}
+	tasks, tasksErr := s.DB.Tasks(ctx, db.TaskQuery{Repo: repo, Commits: commits})
+	jobs, jobsErr := s.DB.Jobs(ctx, db.JobQuery{Repo: repo, Commits: commits})
+	if err := errors.Join(tasksErr, jobsErr); err != nil {
+		return err
+	}
+	s.planner.Restore(now(), planner.Records{Tasks: tasks, Jobs: jobs})
+	return nil
+}
+
+// restoreRequests takes up a repository's unfinished forced and try jobs.
+func (s *session) restoreRequests(ctx context.Context, source Source) error {
+	var commits []types.CommitID
+	for _, job := range s.requests {
+		if job.Repo != source.Repo() {
+			continue
+		}
+		file, err := source.TasksAt(ctx, job.Commit)
+		if err == nil {
+			err = s.planner.AddJob(now(), job, file)
+		}
+		if err != nil {
+			s.Log.Error("a job cannot go on until the next start", "job", job.ID, "error", err)
+			continue
+		}
+		commits = append(commits, job.Commit)
+	}
+	// Those records must not be read while the planner has changes to them that are not stored.
+	if err := s.save(); err != nil {
+		return err
+	}
+	return s.restoreCommits(ctx, source.Repo(), commits)
+}
+
+// markOvertaken notes the head-only tasks that already ran at a commit built on
+// a head, as after a branch was moved back.
+func (s *session) markOvertaken(ctx context.Context, source Source, commits []planner.Commit) ([]planner.Commit, error) {
+	commits = slices.Clone(commits)
+	earlier := map[types.CommitID]bool{}
+	for i := range commits {
+		head := &commits[i]
+		if earlier[head.ID] = true; !head.Head || head.File == nil {
+			continue
+		}
+		for _, name := range head.File.HeadOnlyTasks() {
+			recent, err := s.DB.Tasks(ctx, db.TaskQuery{Repo: source.Repo(), Name: name, WithDiscarded: true, Newest: recentHeadOnly})
+			if err != nil {
+				return nil, err
+			}
+			if slices.ContainsFunc(recent, func(t *types.Task) bool {
+				return !t.IsTry() && !earlier[t.Commit] && source.IsAncestor(ctx, head.ID, t.Commit)
+			}) {
+				head.Overtaken = append(slices.Clip(head.Overtaken), name)
+			}
+		}
+	}
+	return commits, nil
+}

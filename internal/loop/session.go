@@ -1,0 +1,179 @@
+package loop
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/watch"
+	"github.com/scheduler/scheduler/types"
+)
+
+const (
+	storeTimeout     = time.Minute
+	findingsInterval = time.Second
+	// mostEvents bounds a batch, so that a flood of events cannot put off the write.
+	mostEvents = 1024
+)
+
+// session is the life of one planner. Its fields belong to the goroutine in run, unless they say otherwise.
+type session struct {
+	*Loop
+	// ctx ends with the session, and tasks counts the goroutines that then have to return.
+	ctx    context.Context
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+	events chan func()
+
+	planner *planner.Planner
+	pools   map[types.Pool]*pool
+	flights map[types.TaskID]*flight
+	applied map[types.Repo]*watch.Snapshot
+	// histories and requests are stored records that wait for their repository's first snapshot.
+	histories map[types.Repo][]types.CommitID
+	requests  []*types.Job
+	// reuse is safe for any goroutine.
+	reuse reuseLocks
+
+	// unsaved and afterSave wait for the next write.
+	unsaved   db.State
+	afterSave []func()
+	// hasNews is set if the findings may have changed, and storedResult once a task's end was stored.
+	hasNews, storedResult bool
+}
+
+func newSession(ctx context.Context, l *Loop) *session {
+	s := &session{
+		Loop: l, events: make(chan func(), mostEvents), planner: planner.New(l.Planner),
+		pools: map[types.Pool]*pool{}, flights: map[types.TaskID]*flight{}, applied: map[types.Repo]*watch.Snapshot{},
+		histories: map[types.Repo][]types.CommitID{},
+	}
+	s.ctx, s.cancel = context.WithCancel(ctx)
+	for _, config := range l.Pools {
+		s.pools[config.Name] = &pool{Pool: config, unseen: map[types.TaskID]*flight{}}
+	}
+	return s
+}
+
+// post has the session's goroutine run an event, unless the session is over.
+func (s *session) post(event func()) {
+	select {
+	case s.events <- event:
+	case <-s.ctx.Done():
+	}
+}
+
+// storeContext outlives the session, so that a stop never leaves a write in doubt.
+func (s *session) storeContext() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(s.ctx), storeTimeout)
+}
+
+// run returns nil when the work or the context ends, and an error if the store fails.
+func (s *session) run() error {
+	defer s.tasks.Wait()
+	defer s.cancel()
+	if err := s.restore(); err != nil {
+		return err
+	}
+	s.watchExecutors()
+	findings := time.NewTicker(findingsInterval)
+	defer findings.Stop()
+	for {
+		if err := s.step(); err != nil {
+			return err
+		}
+		if s.UntilIdle && s.idle() {
+			return nil
+		}
+		select {
+		case event := <-s.events:
+			event()
+			for range len(s.events) {
+				(<-s.events)()
+			}
+		case <-s.published:
+		case <-findings.C:
+			s.announceFindings()
+		case <-s.ctx.Done():
+		}
+		if s.ctx.Err() != nil {
+			return nil
+		}
+	}
+}
+
+// step acts on all that the events so far have changed.
+func (s *session) step() error {
+	for _, source := range s.Sources {
+		if snapshot := s.snapshot(source.Repo()); snapshot != s.applied[source.Repo()] {
+			if err := s.apply(source, snapshot); err != nil {
+				return err
+			}
+		}
+	}
+	for _, config := range s.Pools {
+		s.schedule(s.pools[config.Name])
+	}
+	if err := s.save(); err != nil {
+		return err
+	}
+	s.ready.Store(len(s.applied) == len(s.Sources))
+	return nil
+}
+
+// save stores the planner's changes, and then does what had to wait for that.
+func (s *session) save() error {
+	changes := s.planner.TakeChanges()
+	batch := db.Batch{Tasks: changes.Tasks, Jobs: changes.Jobs, State: s.unsaved}
+	batch.State.Streaks = changes.Streaks
+	if !batch.Empty() {
+		ctx, cancel := s.storeContext()
+		defer cancel()
+		if err := s.DB.Write(ctx, batch); err != nil {
+			return err
+		}
+		s.hasNews = true
+	}
+	waiting := s.afterSave
+	s.unsaved, s.afterSave = db.State{}, nil
+	for _, action := range waiting {
+		action()
+	}
+	return nil
+}
+
+func (s *session) idle() bool {
+	return len(s.applied) == len(s.Sources) && len(s.flights) == 0 && !slices.ContainsFunc(s.Planner.Pools, s.planner.HasWork)
+}
+
+func (s *session) obstacles() (all []planner.Obstacle) {
+	for _, source := range s.Sources {
+		all = append(all, s.planner.Obstacles(source.Repo())...)
+	}
+	return all
+}
+
+func (s *session) announceFindings() {
+	if s.hasNews {
+		s.hasNews = false
+		s.Observer.Findings(s.planner.Culprits(), s.obstacles())
+	}
+}
+
+func (s *session) summary() *Summary {
+	summary := &Summary{Snapshots: maps.Clone(s.applied), Culprits: s.planner.Culprits(), Flakes: s.planner.Flakes(), Obstacles: s.obstacles()}
+	for _, source := range s.Sources {
+		if snapshot := s.applied[source.Repo()]; snapshot != nil {
+			for _, c := range snapshot.Commits {
+				if c.Head {
+					summary.HeadJobs = append(summary.HeadJobs, s.planner.JobsAt(source.Repo(), c.ID)...)
+				}
+			}
+		}
+	}
+	return summary
+}

@@ -1,0 +1,76 @@
+package repo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// Origin is a repository that is watched.
+type Origin struct {
+	// Name is the URL without credentials, or the absolute path.
+	Name types.Repo
+	// Local is set for a path, and WorkTree unless that repository is bare.
+	Local    bool
+	WorkTree string
+
+	// address is what git is given.
+	address string
+}
+
+var urlPattern = regexp.MustCompile(`^[^/]+:`)
+
+// IsURL tells a URL, or git's "host:path", from a path.
+func IsURL(text string) bool { return urlPattern.MatchString(text) }
+
+// Locate takes a URL as it is, and finds the repository that a path lies in.
+func Locate(ctx context.Context, pathOrURL string) (Origin, error) {
+	if _, err := exec.LookPath("git"); err != nil {
+		return Origin{}, errors.New("git is not in PATH: install it")
+	}
+	_, err := os.Stat(pathOrURL)
+	if err != nil && IsURL(pathOrURL) {
+		return Origin{Name: types.Repo(withoutCredentials(pathOrURL)), address: pathOrURL}, nil
+	} else if err != nil {
+		return Origin{}, fmt.Errorf("find the repository: %w", err)
+	}
+	dir, err := gitIn(pathOrURL).run(ctx, "rev-parse", "--absolute-git-dir")
+	if err != nil {
+		absolute, _ := filepath.Abs(pathOrURL) // only for the message
+		return Origin{}, fmt.Errorf("find a git repository at %s (name one with --repo): %w", absolute, err)
+	}
+	// This fails in a bare repository.
+	workTree, _ := gitIn(pathOrURL).run(ctx, "rev-parse", "--show-toplevel")
+	dir = cmp.Or(workTree, dir)
+	return Origin{Name: types.Repo(dir), Local: true, WorkTree: workTree, address: dir}, nil
+}
+
+// ShortName is what git would call a clone of the repository.
+func (o Origin) ShortName() string {
+	name := strings.TrimRight(strings.TrimSuffix(strings.TrimRight(string(o.Name), "/"), ".git"), "/")
+	return cmp.Or(strings.Trim(name[strings.LastIndexAny(name, "/:")+1:], "."), "repo")
+}
+
+// HasUncommittedChanges reports whether tracked files of the work tree differ from HEAD.
+func (o Origin) HasUncommittedChanges(ctx context.Context) bool {
+	if o.WorkTree == "" {
+		return false
+	}
+	changes, err := gitIn(o.WorkTree).run(ctx, "status", "--porcelain", "--untracked-files=no")
+	return err == nil && changes != ""
+}
+
+// HeadHas reports whether the HEAD of a local repository has a file, given from its root.
+func (o Origin) HeadHas(ctx context.Context, file string) bool {
+	_, err := gitIn(o.address).run(ctx, "cat-file", "-e", "HEAD:"+path.Clean(file))
+	return err == nil
+}

@@ -1,0 +1,49 @@
+package watch
+
+import (
+	"github.com/scheduler/scheduler/internal/history"
+	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Snapshot is a repository's window at one time. It never changes.
+type Snapshot struct {
+	Commits []planner.Commit
+	// Files holds the tasks file of each commit that has one, broken or not.
+	Files map[types.CommitID]*TasksFile
+}
+
+// Scheduled counts the commits that are inside the window.
+func (s *Snapshot) Scheduled() (count int) {
+	for _, c := range s.Commits {
+		if c.Role == history.Scheduled {
+			count++
+		}
+	}
+	return count
+}
+
+// Use is a tasks file with the scheduled commits that have it, oldest first.
+type Use struct {
+	*TasksFile
+	Commits []types.CommitID
+	AtHead  bool
+}
+
+// Uses lists the distinct tasks files in the window.
+func (s *Snapshot) Uses() []Use {
+	var uses []Use
+	places := map[*TasksFile]int{}
+	for _, c := range s.Commits {
+		file := s.Files[c.ID]
+		if file == nil || c.Role != history.Scheduled {
+			continue
+		}
+		if _, known := places[file]; !known {
+			places[file], uses = len(uses), append(uses, Use{TasksFile: file})
+		}
+		use := &uses[places[file]]
+		use.Commits, use.AtHead = append(use.Commits, c.ID), use.AtHead || c.Head
+	}
+	return uses
+}

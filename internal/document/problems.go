@@ -106,7 +106,7 @@ func (r *Reader) Suggest(wrong string, known iter.Seq[string]) string {
 		if len(wrong) >= 3 && lower != "" && wrong[0] == lower[0] && isAbbreviation(wrong, lower) {
 			distance = min(distance, len(wrong)/2)
 		}
-		if distance < bestDistance || distance == bestDistance && word < best {
+		if distance < bestDistance || distance == bestDistance && cmp.Or(len(word)-len(best), cmp.Compare(word, best)) < 0 {
 			best, bestDistance = word, distance
 		}
 	}

@@ -358,7 +358,11 @@ func newWorld(t *testing.T, seed int) *world {
 func TestFastAndRebuiltPlannersEqualTheNaiveOne(t *testing.T) {
 	const rounds = 30
 	purposes, culprits, ran := map[types.Purpose]int{}, 0, 0
-	for seed := range *seeds {
+	count := *seeds
+	if testing.Short() {
+		count = min(count, 5)
+	}
+	for seed := range count {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			ran++
 			w := newWorld(t, seed)

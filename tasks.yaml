@@ -1,0 +1,15 @@
+# The project's own quick checks. .ci/run is the full set.
+x-go: &go
+  inputs: [go.mod, go.sum, cmd, db, executor, internal, types]
+  idempotent: true
+  timeout: 15m
+
+tasks:
+  format:
+    <<: *go
+    command: |
+      unformatted=$("$(go env GOROOT)/bin/gofmt" -l .)
+      [ -z "$unformatted" ] || { echo "not formatted: $unformatted"; exit 1; }
+  core:
+    <<: *go
+    command: go test -short ./internal/history ./internal/planner ./internal/spec ./internal/tasksfile

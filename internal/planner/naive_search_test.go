@@ -122,7 +122,8 @@ func (s naiveSuspect) candidates(culprits map[types.CommitID]bool) (all []naiveC
 	failed, size := s.key(s.failed), len(s.others)+1
 	headRetry := !s.Backfill && s.commit(s.failed).Head && !s.exhausted(failed) && !s.busy(s.failed)
 	if s.narrowed() || s.failures(failed) < 2 && s.testable(s.failed) && (s.flaking || headRetry) {
-		if !s.confirmed {
+		passingChild := func(c Commit) bool { return slices.Contains(c.Parents, s.failed) && s.passes(s.key(c.ID)) > 0 }
+		if !s.confirmed || s.failures(failed) < 4 && slices.ContainsFunc(s.commits, passingChild) {
 			add(s.failed, 0, 1)
 		}
 		return all

@@ -9,7 +9,7 @@ import (
 
 // nextRuns returns the runs that bring a suspect nearer to its answer.
 func (p *Planner) nextRuns(series *series, s *suspect) []choice {
-	if s.solved() || s.failed.Role == history.Past {
+	if s.solved() && !s.doubtful || s.failed.Role == history.Past {
 		return nil
 	}
 	var runs []choice

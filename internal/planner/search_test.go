@@ -160,8 +160,23 @@ func TestAPassRetractsACulpritAndTheSearchGoesOn(t *testing.T) {
 	}
 }
 
+func TestACulpritWhoseChildPassesIsTriedTwiceMore(t *testing.T) {
+	for failures, want := range map[int][]string{3: nil, 99: {"test commit [c2]"}} {
+		s := tell(t, serveRules, oneTask)
+		s.outcome = func(t *types.Task) types.TaskResult {
+			if t.Commit == "c2" && t.Attempt < failures {
+				return failed
+			}
+			return passed
+		}
+		s.push(3, 0)
+		expect(t, "runs at c2", len(filter(s.drain(1), func(t *types.Task) bool { return t.Commit == "c2" })), 4)
+		s.expectCulprits(want...)
+	}
+}
+
 func TestFailuresNeeded(t *testing.T) {
-	for _, c := range [][4]int{{0, 50, 50, 2}, {1, 198, 150, 3}, {19, 79, 80, 6}, {1, 7, 1, 3}, {100, 1, 50, mostFailures}} {
+	for _, c := range [][4]int{{0, 50, 50, 2}, {1, 198, 150, 3}, {19, 79, 80, 7}, {1, 7, 8, 6}, {100, 1, 50, mostFailures}} {
 		expect(t, fmt.Sprint(c[:3]), failuresNeeded(c[0], c[1], c[2]), c[3])
 	}
 }

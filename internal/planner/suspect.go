@@ -13,8 +13,11 @@ const (
 	leastFailures = 2
 	// mostFailures bounds what a task that nearly always fails by chance can cost.
 	mostFailures = 20
+	// loneFailures is how often a culprit is tried if a child of it passes, which is what a flake looks like.
+	loneFailures = 4
 	// doubt is the chance of a wrong culprit that is put up with, for each series.
-	doubt = 0.01
+	// It is half of the 1 in 100 that is promised, since the rate of flakes is only an estimate.
+	doubt = 0.005
 )
 
 // suspect is a failure that no earlier one explains, with the commits that may have caused it.
@@ -29,6 +32,8 @@ type suspect struct {
 	// confirmed is set once the commit has failed often enough.
 	confirmed bool
 	flaking   bool
+	// doubtful is set while a lone failure is short of loneFailures. An answer stands meanwhile.
+	doubtful bool
 }
 
 // probe is a commit, with the way to running the series there.
@@ -102,8 +107,8 @@ func failuresNeeded(flakes, passes, tested int) int {
 	if flakes == 0 {
 		return leastFailures
 	}
-	// One more of each outcome keeps a few runs from looking certain.
-	rate := float64(flakes+1) / float64(flakes+passes+2)
+	// Two more of each outcome keep a few runs from looking certain.
+	rate := float64(flakes+2) / float64(flakes+passes+4)
 	needed := int(math.Log(doubt/float64(tested))/math.Log(rate)) + 1
 	return min(max(needed, leastFailures), mostFailures)
 }
@@ -153,6 +158,8 @@ func (p *Planner) suspectAt(failed *commit, commits []*commit, tasks []*spec.Tas
 		}
 	}
 	s := &suspect{failed: probeAt(failed, tasks), open: cutOff || !foundPass}
+	passingChild := func(c *commit) bool { return slices.Contains(c.parents, failed) && runsAt(c).passes > 0 }
+	s.doubtful = runsAt(failed).failures < loneFailures && slices.ContainsFunc(commits[failed.position:], passingChild)
 	for _, c := range others {
 		s.others = append(s.others, probeAt(c, tasks))
 	}

@@ -208,3 +208,42 @@ func TestFewCulpritsAreWrongWhenOneRunInFiveFailsByChance(t *testing.T) {
 		}
 	}
 }
+
+// A short history gives few chances to notice that a task flakes at all.
+func TestFewCulpritsAreWrongInAShortHistory(t *testing.T) {
+	const commits, rounds, seeds = 16, 60, 1000
+	var right, wrong int
+	for seed := range uint64(seeds) {
+		random := rand.New(rand.NewPCG(seed, 5))
+		file, err := spec.Link([]*spec.Task{{Name: "t"}}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		s := &Scenario{Start: time.Unix(1.7e9, 0), Decay: 1, Window: time.Hour, Search: true, Machines: []types.Machine{{}}, Rounds: make([]Round, rounds)}
+		culprit := 1 + random.IntN(commits-1)
+		for i := range commits {
+			s.Commits = append(s.Commits, Commit{ID: commitID(i), Parents: []types.CommitID{commitID(i - 1)}, Time: s.Start, File: file})
+			s.Rounds[0].NewCommits = append(s.Rounds[0].NewCommits, commitID(i))
+		}
+		s.Rounds[0].Branches = map[string]types.CommitID{"main": commitID(commits - 1)}
+		for round := range s.Rounds {
+			s.Rounds[round].Results = Results{}
+			for i := range commits {
+				if i >= culprit || random.Float64() < 0.2 {
+					s.Rounds[round].Results["t@"+string(commitID(i))] = types.TaskFailure
+				}
+			}
+		}
+		for _, c := range mustReplay(t, s).Culprits {
+			if slices.Contains(c.Commits, commitID(culprit)) {
+				right++
+			} else {
+				wrong++
+			}
+		}
+	}
+	t.Logf("%d breaks, %d culprits right, %d wrong", seeds, right, wrong)
+	if wrong*50 > right+wrong || right*10 < seeds*9 {
+		t.Error("want nine breaks in ten found and at most one culprit in 50 wrong")
+	}
+}

@@ -95,10 +95,10 @@ func newTask(n int, repo types.Repo, commit types.CommitID, name types.TaskName)
 	}
 }
 
-func newJob(n int, repo types.Repo, commit types.CommitID, kind types.JobKind, status types.JobStatus) *types.Job {
+func newJob(n int, repo types.Repo, commit types.CommitID, kind types.JobKind) *types.Job {
 	return &types.Job{
 		ID: types.JobID(fmt.Sprint("job-", n)), Created: epoch.Add(time.Duration(n) * time.Microsecond),
-		RepoState: types.RepoState{Repo: repo, Commit: commit}, Name: "all", Kind: kind, Status: status,
+		RepoState: types.RepoState{Repo: repo, Commit: commit}, Name: "all", Kind: kind, Status: types.JobInProgress,
 	}
 }
 
@@ -129,7 +129,7 @@ func (s *suite) roundTrip() {
 }
 
 func (s *suite) conflicts() {
-	task, job := newTask(1, "r", "c", "t"), newJob(1, "r", "c", types.JobRegular, types.JobInProgress)
+	task, job := newTask(1, "r", "c", "t"), newJob(1, "r", "c", types.JobRegular)
 	both := db.Batch{Tasks: []*types.Task{task}, Jobs: []*types.Job{job}}
 	s.must(s.store.Write(s.Context(), both))
 	staleTask, staleJob := *task, *job
@@ -141,7 +141,7 @@ func (s *suite) conflicts() {
 		"a stale task":           {Tasks: []*types.Task{&staleTask}},
 		"a stale job":            {Jobs: []*types.Job{&staleJob}},
 		"a new task that exists": {Tasks: []*types.Task{newTask(1, "r", "c", "t")}},
-		"a new job that exists":  {Jobs: []*types.Job{newJob(1, "r", "c", types.JobRegular, types.JobInProgress)}},
+		"a new job that exists":  {Jobs: []*types.Job{newJob(1, "r", "c", types.JobRegular)}},
 		"an old task that's not": {Tasks: []*types.Task{gone}},
 	} {
 		if err := s.store.Write(s.Context(), batch); !errors.Is(err, db.ErrConflict) {
@@ -153,7 +153,7 @@ func (s *suite) conflicts() {
 }
 
 func (s *suite) atomicity() {
-	job := newJob(1, "r", "c", types.JobRegular, types.JobInProgress)
+	job := newJob(1, "r", "c", types.JobRegular)
 	job.Version = 7
 	batch := db.Batch{Tasks: []*types.Task{newTask(1, "r", "c", "t")}, Jobs: []*types.Job{job}, State: db.State{Streaks: types.Streaks{"k": 1}}}
 	if err := s.store.Write(s.Context(), batch); !errors.Is(err, db.ErrConflict) {
@@ -223,8 +223,8 @@ func (s *suite) taskQueries() {
 
 func (s *suite) jobQueries() {
 	all := []*types.Job{
-		newJob(0, "r", "c1", types.JobRegular, types.JobInProgress), newJob(1, "r", "c2", types.JobForced, types.JobInProgress),
-		newJob(2, "q", "c1", types.JobTry, types.JobInProgress), newJob(3, "r", "c1", types.JobTry, types.JobInProgress),
+		newJob(0, "r", "c1", types.JobRegular), newJob(1, "r", "c2", types.JobForced),
+		newJob(2, "q", "c1", types.JobTry), newJob(3, "r", "c1", types.JobTry),
 	}
 	s.must(s.store.Write(s.Context(), db.Batch{Jobs: all}))
 	all[3].Status = types.JobCanceled

@@ -87,7 +87,7 @@ func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (
 			delete(before, in.ID)
 		} else {
 			c = &commit{scope: p.newScope(r, types.RepoState{Repo: name, Commit: in.ID}, in.File)}
-			c.scope.commit, isNew[c] = c, true
+			c.commit, isNew[c] = c, true
 			added = append(added, in.ID)
 		}
 		if in.Head || c.Head {

@@ -49,16 +49,15 @@ func (c *commit) upholds(j *spec.Job, status types.JobStatus) bool {
 	return false
 }
 
-func (p *Planner) setStatus(now time.Time, job *types.Job, status types.JobStatus) (changed bool) {
+func (p *Planner) setStatus(now time.Time, job *types.Job, status types.JobStatus) {
 	if job.Status == status {
-		return false
+		return
 	}
 	job.Status, job.Finished = status, time.Time{}
 	if status.Done() {
 		job.Finished = now
 	}
 	p.changes.job(job)
-	return true
 }
 
 // settleJobsOf gives the regular jobs that need an attempt a record, and brings it up to date.

@@ -62,7 +62,8 @@ func (w *scratch) count(c *commit, inGroup func(*commit) bool) {
 
 func (w *scratch) walk(from *commit, inGroup func(*commit) bool) int {
 	w.stamp++
-	reached := append(w.stack[:0], from)
+	w.stack = append(w.stack[:0], from)
+	reached := w.stack
 	for i := 0; i < len(reached); i++ {
 		for _, parent := range reached[i].parents {
 			if w.stamps[parent.position] != w.stamp && inGroup(parent) {

@@ -53,7 +53,8 @@ func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.Pend
 			r.oweIfDue(r.kindOf(m))
 		}
 	}
-	for r.matcher.open > 0 && r.step() {
+	for more := true; more && r.matcher.open > 0; {
+		more = r.step()
 	}
 	for i, start := range r.starts {
 		start.Task.Machine = r.placements[i].machine.ID

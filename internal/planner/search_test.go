@@ -139,12 +139,12 @@ func TestDependenciesInheritTheSearchsRankAndCanHideTheAnswer(t *testing.T) {
 func TestAPassRetractsACulpritAndTheSearchGoesOn(t *testing.T) {
 	s := tell(t, runRules, oneTask)
 	s.breakAt(7)
-	real := s.outcome
+	truth := s.outcome
 	s.outcome = func(t *types.Task) types.TaskResult {
 		if t.Commit == "c4" && t.ForcedJob == "" {
 			return failed
 		}
-		return real(t)
+		return truth(t)
 	}
 	s.push(8, 0)
 	s.drain(1)

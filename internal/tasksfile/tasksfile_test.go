@@ -147,7 +147,7 @@ func TestErrorsNameFileLineAndCause(t *testing.T) {
 		bomb += fmt.Sprintf("x-%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
 	}
 	for _, c := range []struct{ text, want string }{
-		{task("dependancies: []"), `t.yaml:4: unknown key "dependancies" in task "a"; did you mean "dependencies"?`},
+		{task("dependency: []"), `t.yaml:4: unknown key "dependency" in task "a"; did you mean "dependencies"?`},
 		{task("env: {}"), `t.yaml:4: unknown key "env" in task "a"; did you mean "environment"?`},
 		{"tasks:\n  a:\n    cmd: x", "t.yaml:2: task \"a\" has no command\nt.yaml:3: unknown key \"cmd\" in task \"a\"; did you mean \"command\"?"},
 		{task("dependencies: [aa]"), `t.yaml:4: unknown task "aa" in the dependencies of task "a"; did you mean "a"?`},

@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
-	"slices"
 	"syscall"
 	"time"
 )
@@ -55,9 +54,6 @@ type Exit struct {
 	Detail string
 }
 
-// markVariable is in the environment of a supervisor and all below it, so that strays can be found.
-const markVariable = "SCHEDULER_SLOT"
-
 // order is a message to a supervisor. One without a command stops the running one, if any.
 type order struct{ Command *Command }
 
@@ -70,13 +66,12 @@ type Supervisor struct {
 	exits   *gob.Decoder
 }
 
-// NewSupervisor returns a supervisor whose processes KillStrays finds by mark, a path.
+// NewSupervisor returns a supervisor whose processes KillStrays finds by mark, a path, or by its parent folder.
 func NewSupervisor(mark string) *Supervisor { return &Supervisor{mark: mark} }
 
 // Run runs a command until it and all that it started are gone. The end of ctx
 // stops it. An error means that the supervisor died, and the outcome is unknown.
 func (s *Supervisor) Run(ctx context.Context, c Command) (Exit, error) {
-	c.Env = append(slices.Clip(c.Env), markVariable+"="+s.mark)
 	// A supervisor that died while idle is replaced at no cost to the command.
 	if s.process == nil || s.orders.Encode(order{&c}) != nil {
 		s.Close()
@@ -109,7 +104,7 @@ func (s *Supervisor) start() error {
 		return err
 	}
 	process := &exec.Cmd{
-		Path: self, Args: []string{supervisorName}, Dir: "/", Env: []string{markVariable + "=" + s.mark},
+		Path: self, Args: []string{supervisorName, s.mark}, Dir: "/", Env: []string{},
 		// In a session of its own, it gets no signal that is meant for the service.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}

@@ -21,8 +21,8 @@ const (
 
 // Taking over in init lets any program that links this package be its own supervisor.
 func init() {
-	if len(os.Args) == 1 && os.Args[0] == supervisorName {
-		supervise()
+	if len(os.Args) == 2 && os.Args[0] == supervisorName {
+		supervise(os.Args[1])
 		os.Exit(0)
 	}
 }
@@ -36,11 +36,11 @@ type supervisor struct {
 	retire bool
 }
 
-func supervise() {
+func supervise(mark string) {
 	s := &supervisor{orders: make(chan order), signals: make(chan os.Signal, 1)}
 	// Caught signals, unlike ignored ones, are back to their defaults in the command.
 	signal.Notify(s.signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
-	adoptOrphans()
+	claimDescendants(mark)
 	go func() {
 		defer close(s.orders)
 		for orders := gob.NewDecoder(os.Stdin); ; {

@@ -2,7 +2,10 @@ package process
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -14,8 +17,30 @@ import (
 // ownProgram works even after the program's file was replaced or deleted.
 func ownProgram() (string, error) { return "/proc/self/exe", nil }
 
-func adoptOrphans() {
+// claimDescendants has orphans below this process come to it, and brands them all for KillStrays.
+//
+// The brand is the soft limit on file locks, which Linux has not enforced since
+// 2.4. Every process inherits it, and unlike the environment nothing clears it.
+func claimDescendants(mark string) {
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // every kernel that Go runs on has it
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) == nil {
+		limit.Cur = brandOf(mark)
+		_ = unix.Setrlimit(unix.RLIMIT_LOCKS, &limit) // under a finite hard limit there is no brand
+	}
+}
+
+// nameBits is the part of a brand that stands for the last name of its path. The rest stands for the folder.
+const nameBits = 24
+
+func brandOf(path string) uint64 {
+	return hashOf(filepath.Dir(path))<<nameBits | hashOf(filepath.Base(path))&(1<<nameBits-1)
+}
+
+// hashOf has 38 bits and is not zero, so that a brand is no limit that anyone would set, nor "unlimited".
+func hashOf(text string) uint64 {
+	sum := sha256.Sum256([]byte(text))
+	return binary.BigEndian.Uint64(sum[:])>>26 | 1<<37
 }
 
 // sweepGroup has nothing to do: with no child left, a subreaper has no descendant either.
@@ -27,7 +52,7 @@ func (t *tree) signal(signal syscall.Signal) {
 	}
 }
 
-// KillStrays kills the processes of supervisors whose mark is dir or lies under
+// KillStrays kills the processes of supervisors whose mark is dir or lies directly in
 // it, with their descendants, and waits for them to die. It returns how many there were.
 func KillStrays(dir string) int {
 	killed := map[int]bool{}
@@ -36,7 +61,7 @@ func KillStrays(dir string) int {
 		var marked []int
 		for _, pids := range children {
 			for _, pid := range pids {
-				if pid != os.Getpid() && (killed[pid] || isMarked(pid, dir)) {
+				if pid != os.Getpid() && (killed[pid] || isBranded(pid, dir)) {
 					marked = append(marked, pid)
 				}
 			}
@@ -52,14 +77,10 @@ func KillStrays(dir string) int {
 	return len(killed)
 }
 
-func isMarked(pid int, dir string) bool {
-	environment, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/environ") // others' are not ours to kill
-	for variable := range strings.SplitSeq(string(environment), "\x00") {
-		if mark, found := strings.CutPrefix(variable, markVariable+"="); found {
-			return mark == dir || strings.HasPrefix(mark, dir+"/")
-		}
-	}
-	return false
+func isBranded(pid int, dir string) bool {
+	var limit unix.Rlimit
+	// The limits of other users' processes cannot be read, and those are not ours to kill.
+	return unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) == nil && (limit.Cur == brandOf(dir) || limit.Cur>>nameBits == hashOf(dir))
 }
 
 // childrenByParent lists the living processes.

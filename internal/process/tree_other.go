@@ -9,7 +9,7 @@ import (
 
 func ownProgram() (string, error) { return os.Executable() }
 
-func adoptOrphans() {}
+func claimDescendants(string) {}
 
 // sweepGroup kills what the leader left in its process group, since those are not ours to wait for.
 func sweepGroup(leader int) { _ = syscall.Kill(-leader, syscall.SIGKILL) }

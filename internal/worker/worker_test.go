@@ -80,7 +80,7 @@ func TestATaskSeesOnlyTheEnvironmentThatIsMeantForIt(t *testing.T) {
 			names = append(names, name)
 		}
 	}
-	want := []string{"GIT_CEILING_DIRECTORIES", "GRANTED", "HOME", "LC_ALL", "OWN", "PATH", "PREFIXED_A", "PWD", "SCHEDULER_SLOT"}
+	want := []string{"GIT_CEILING_DIRECTORIES", "GRANTED", "HOME", "LC_ALL", "OWN", "PATH", "PREFIXED_A", "PWD"}
 	if diff := cmp.Diff(want, names); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/sqlite"
+	"github.com/scheduler/scheduler/internal/proctest"
+	"github.com/scheduler/scheduler/types"
+)
+
+// finished reads the store directly, while no service runs.
+func (p *project) finished() (tasks []*types.Task) {
+	if _, err := os.Stat(filepath.Join(p.data, "scheduler.db")); err != nil {
+		return nil
+	}
+	store := must(sqlite.Open(p.t.Context(), filepath.Join(p.data, "scheduler.db")))
+	defer store.Close()
+	return slices.DeleteFunc(must(store.Tasks(p.t.Context(), db.TaskQuery{})), func(t *types.Task) bool { return !t.Status.Done() })
+}
+
+func TestKillAtAnyMomentLosesAndRepeatsNothing(t *testing.T) {
+	p := newProject(t)
+	p.Commit("first", files{"n": "0", "tasks.yaml": `
+x-note: &note echo "$SCHEDULER_TASK@$SCHEDULER_REVISION/$SCHEDULER_TASK_ID" >>"$SHARED/runs"; sleep 0.02; eval "$THEN"
+tasks:
+  build: {command: *note, environment: {THEN: cp n out}, outputs: [out]}
+  test: {command: *note, environment: {THEN: "[ $(cat out) -lt 25 ]"}, dependencies: [build]}`})
+	commits := p.Count(30, 0)
+	args := []string{"--until", "done", "--slots", "3"}
+	random := rand.New(rand.NewPCG(1, 6))
+	recorded := map[types.TaskID]types.TaskStatus{}
+	// passedBy holds, for each task and commit that was recorded as passed, how many runs there had been.
+	passedBy := map[string]int{}
+	for kill := range 20 {
+		proc, before := p.start("run", args...), len(p.lines("runs"))
+		// The first kills fall in the start-up, and the others among the tasks.
+		if kill >= 6 {
+			proctest.Eventually(t, "a task starts", func() bool {
+				return len(p.lines("runs")) > before || proc.stdout.String() != ""
+			})
+		}
+		time.Sleep(time.Duration(random.IntN(15*min(kill+1, 6))) * time.Millisecond)
+		_, _ = proc.Process.Kill(), proc.Wait()
+		for _, task := range p.finished() {
+			if _, known := recorded[task.ID]; !known && task.Status == types.TaskSuccess {
+				passedBy[fmt.Sprintf("%s@%s", task.Name, task.Commit)] = len(p.lines("runs"))
+			}
+			recorded[task.ID] = task.Status
+		}
+	}
+	r := p.run(1, args...)
+	expect(t, "culprits", r.Culprits, []culprit{{"test", "commit", commits[24:25]}})
+	final, counts := map[types.TaskID]types.TaskStatus{}, map[string]int{}
+	for _, task := range r.Tasks {
+		final[types.TaskID(task.ID)] = types.TaskStatus(task.Status)
+		counts[task.Status+" "+task.Reason]++
+	}
+	for id, status := range recorded {
+		expect(t, "a status that was recorded", final[id], status)
+	}
+	ran := map[string]bool{}
+	for i, run := range p.lines("runs") {
+		key, id, _ := strings.Cut(run, "/")
+		if by, passed := passedBy[key]; ran[id] || final[types.TaskID(id)] == "" || passed && i >= by {
+			t.Errorf("%s ran twice, unrecorded, or after its success was recorded", run)
+		}
+		ran[id] = true
+	}
+	if counts["MISHAP interrupted"] == 0 || len(recorded) == 0 {
+		t.Error("no kill fell among the tasks")
+	}
+	delete(counts, "MISHAP interrupted")
+	expect(t, "ends", counts, map[string]int{"SUCCESS exit": 31 + 25, "FAILURE exit": 2 * 6})
+}
+
+// stubborn has a first attempt that leaves processes which ignore TERM, and a second that passes.
+func stubborn(p *project) (pids string) {
+	pids = filepath.Join(p.shared, "pids")
+	p.Commit("first", files{"stay.sh": proctest.StubbornTree + `echo $$ >>"$PIDS"; echo $PPID >>"$PIDS"; exec sleep 600`, "tasks.yaml": `
+tasks:
+  test:
+    command: '[ $SCHEDULER_ATTEMPT = 1 ] || PIDS="$SHARED/pids" exec sh stay.sh'
+    max_attempts: 1`})
+	return pids
+}
+
+func TestPitfallNoProcessIsLeftAfterAKill(t *testing.T) {
+	proctest.NeedLinux(t)
+	for _, victims := range []string{"the service", "its supervisor too"} {
+		t.Run(victims, func(t *testing.T) {
+			p := newProject(t)
+			file := stubborn(p)
+			proc := p.start("run")
+			pids := proctest.PIDs(t, file, 5)
+			t.Cleanup(func() {
+				for _, pid := range proctest.Alive(pids) {
+					_ = syscall.Kill(pid, syscall.SIGKILL)
+				}
+			})
+			if supervisor := pids[4]; victims == "the service" {
+				_, _ = proc.Process.Kill(), proc.Wait()
+				proctest.Eventually(t, "the processes are gone", func() bool { return len(proctest.Alive(pids)) == 0 })
+			} else {
+				// Stopped first, so that neither sees the other die.
+				expect(t, "stopping", syscall.Kill(supervisor, syscall.SIGSTOP), nil)
+				_, _ = proc.Process.Kill(), proc.Wait()
+				expect(t, "killing", syscall.Kill(supervisor, syscall.SIGKILL), nil)
+				expect(t, "strays", len(proctest.Alive(pids[:4])), 4)
+			}
+			expect(t, "ends", p.run(0).ends(), []string{"test MISHAP interrupted", "test SUCCESS exit"})
+			expect(t, "processes left", proctest.Alive(pids), nil)
+		})
+	}
+}
+
+func TestAnInterruptedRunEndsItsTasksAndShowsWhatItHas(t *testing.T) {
+	proctest.NeedLinux(t)
+	p := newProject(t)
+	file := stubborn(p)
+	proc := p.start("run", "--json")
+	pids := proctest.PIDs(t, file, 5)
+	second := p.start("run")
+	if status := statusOf(second.Wait()); status != 2 || !strings.Contains(second.stderr.String(), "in use by another scheduler") {
+		t.Errorf("a second service on the data folder exited with %d", status)
+	}
+	expect(t, "signalling", proc.Process.Signal(os.Interrupt), nil)
+	expect(t, "ends", p.finish(proc, 130).ends(), []string{"test MISHAP interrupted"})
+	expect(t, "processes left", proctest.Alive(pids), nil)
+	p.run(0)
+}

@@ -1,0 +1,192 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/scheduler/scheduler/internal/gittest"
+	"github.com/scheduler/scheduler/types"
+)
+
+// TestMain puts this test program in PATH as "scheduler", so that every test runs it as a real process.
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"scheduler": main}) }
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata", RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			env.Vars = append(env.Vars,
+				"HOME="+env.WorkDir, "GIT_CEILING_DIRECTORIES="+filepath.Dir(env.WorkDir), "GIT_CONFIG_NOSYSTEM=1",
+				"GIT_AUTHOR_NAME=Test Author", "GIT_AUTHOR_EMAIL=author@example.com", "GIT_COMMITTER_NAME=Test", "GIT_COMMITTER_EMAIL=test@example.com")
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// status N ARGS... runs the program, and checks its exit status.
+			"status": func(ts *testscript.TestScript, _ bool, args []string) {
+				if got := fmt.Sprint(statusOf(ts.Exec("scheduler", args[1:]...))); got != args[0] {
+					ts.Fatalf("exit status %s, want %s", got, args[0])
+				}
+			},
+		},
+	})
+}
+
+func statusOf(err error) int {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return exit.ExitCode()
+	} else if err != nil {
+		panic(err)
+	}
+	return 0
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func expect[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+type files = gittest.Files
+
+// project is a repository with a data folder. Its tasks get $SHARED, a folder that the test can see too.
+type project struct {
+	*gittest.Repo
+	t            *testing.T
+	data, shared string
+}
+
+func newProject(t *testing.T) *project {
+	t.Parallel()
+	return &project{Repo: gittest.New(t), t: t, data: filepath.Join(t.TempDir(), "data"), shared: t.TempDir()}
+}
+
+// output is what a process has printed so far.
+type output struct {
+	mutex sync.Mutex
+	text  bytes.Buffer
+}
+
+func (o *output) Write(data []byte) (int, error) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	return o.text.Write(data)
+}
+
+func (o *output) String() string {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	return o.text.String()
+}
+
+type process struct {
+	*exec.Cmd
+	stdout, stderr output
+}
+
+func (p *project) command(name string, args ...string) *process {
+	proc := &process{Cmd: exec.Command("scheduler", append([]string{name, "--data", p.data, "--pass-env", "SHARED"}, args...)...)}
+	proc.Dir, proc.Env = p.Dir, append(os.Environ(), "SHARED="+p.shared)
+	return proc
+}
+
+func (p *project) start(name string, args ...string) *process {
+	p.t.Helper()
+	proc := p.command(name, args...)
+	proc.Stdout, proc.Stderr = &proc.stdout, &proc.stderr
+	if err := proc.Start(); err != nil {
+		p.t.Fatal(err)
+	}
+	p.t.Cleanup(func() {
+		if proc.ProcessState == nil {
+			_, _ = proc.Process.Kill(), proc.Wait()
+		}
+		if p.t.Failed() {
+			p.t.Logf("%q printed:\n%s", proc.Args, proc.stderr.String())
+		}
+	})
+	return proc
+}
+
+// results is the part of "run --json" that scripts were promised, spelled out on its own.
+type results struct {
+	Tasks []struct {
+		ID          string           `json:"id"`
+		Name        string           `json:"name"`
+		Commit      types.CommitID   `json:"commit"`
+		Attempt     int              `json:"attempt"`
+		Status      string           `json:"status"`
+		Reason      string           `json:"reason"`
+		Detail      string           `json:"detail"`
+		ExitCode    int              `json:"exit_code"`
+		Blamelist   []types.CommitID `json:"blamelist"`
+		Machine     string           `json:"machine"`
+		MemoryBytes int64            `json:"memory_bytes"`
+		ReusedFrom  string           `json:"reused_from"`
+		Log         string           `json:"log"`
+	} `json:"tasks"`
+	Culprits []culprit `json:"culprits"`
+	Flakes   []flake   `json:"flakes"`
+}
+
+type culprit struct {
+	Task    string           `json:"task"`
+	Kind    string           `json:"kind"`
+	Commits []types.CommitID `json:"commits"`
+}
+
+type flake struct {
+	Task   string         `json:"task"`
+	Commit types.CommitID `json:"commit"`
+}
+
+func (p *project) finish(proc *process, wantStatus int) (r results) {
+	p.t.Helper()
+	if status := statusOf(proc.Wait()); status != wantStatus {
+		p.t.Fatalf("exit status %d, want %d\n%s", status, wantStatus, proc.stdout.String())
+	}
+	if err := json.Unmarshal([]byte(proc.stdout.String()), &r); err != nil {
+		p.t.Fatal(err)
+	}
+	return r
+}
+
+func (p *project) run(wantStatus int, args ...string) results {
+	p.t.Helper()
+	return p.finish(p.start("run", append([]string{"--json"}, args...)...), wantStatus)
+}
+
+// ends lists the tasks as "name STATUS reason", sorted.
+func (r results) ends() (all []string) {
+	for _, t := range r.Tasks {
+		all = append(all, t.Name+" "+t.Status+" "+t.Reason)
+	}
+	slices.Sort(all)
+	return all
+}
+
+// lines reads a file that tasks append to.
+func (p *project) lines(name string) []string {
+	data, _ := os.ReadFile(filepath.Join(p.shared, name)) // no file, no lines
+	return strings.Fields(string(data))
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/scheduler/scheduler/internal/gittest"
+	"github.com/scheduler/scheduler/internal/proctest"
+	"github.com/scheduler/scheduler/types"
+)
+
+type logLine struct {
+	Msg, URL, Task, Status, Reason, Error string
+	Commit                                types.CommitID
+	Commits                               json.RawMessage
+}
+
+type server struct {
+	*process
+	t   *testing.T
+	url string
+}
+
+func (p *project) serve(config string) *server {
+	gittest.WriteFiles(p.t, p.shared, files{"config.yaml": config})
+	s := &server{t: p.t, process: p.start("serve", "--json", "--listen", "127.0.0.1:0", "--config", filepath.Join(p.shared, "config.yaml"))}
+	s.url = s.await(func(l logLine) bool { return l.Msg == "serving" }).URL
+	return s
+}
+
+func (s *server) log() (lines []logLine) {
+	for text := range strings.Lines(s.stderr.String()) {
+		var line logLine
+		if json.Unmarshal([]byte(text), &line) == nil {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
+func (s *server) await(wanted func(logLine) bool) logLine {
+	s.t.Helper()
+	proctest.Eventually(s.t, "a line is logged", func() bool { return slices.ContainsFunc(s.log(), wanted) })
+	return s.log()[slices.IndexFunc(s.log(), wanted)]
+}
+
+func (s *server) awaitEnd(commit types.CommitID, status string) {
+	s.t.Helper()
+	s.await(func(l logLine) bool { return l.Commit == commit && l.Status == status })
+}
+
+func (s *server) get(path string) int {
+	response := must(http.Get(s.url + path))
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+func (s *server) stop() {
+	s.t.Helper()
+	expect(s.t, "signalling", s.Process.Signal(syscall.SIGTERM), nil)
+	expect(s.t, "exit status", statusOf(s.Wait()), 0)
+}
+
+const passesUnlessBroken = `tasks: {test: {command: '[ ! -e broken ] && if [ -e slow -a $SCHEDULER_ATTEMPT = 0 ]; then sleep 600; fi'}}`
+
+func TestServeFollowsRepositoriesAndBranches(t *testing.T) {
+	p := newProject(t)
+	other := gittest.New(t)
+	first, otherFirst := p.Commit("first", files{"tasks.yaml": passesUnlessBroken}), other.Commit("other", files{"tasks.yaml": passesUnlessBroken})
+	config := fmt.Sprintf("repos: [{url: %q, poll_interval: 50ms}, {url: %q, poll_interval: 50ms}]", p.Dir, "file://"+other.Dir)
+	s := p.serve(config)
+	s.awaitEnd(first, "SUCCESS")
+	s.awaitEnd(otherFirst, "SUCCESS")
+	expect(t, "routes", []int{s.get("/healthz"), s.get("/readyz"), s.get("/other")}, []int{200, 200, 404})
+
+	p.Count(3, 0)
+	broken := p.Commit("break", files{"broken": ""})
+	p.Count(3, 0)
+	found := s.await(func(l logLine) bool { return l.Msg == "culprit found" })
+	expect(t, "culprit", string(found.Commits), fmt.Sprintf("[%q]", broken))
+
+	p.Git("reset", "--hard", string(first))
+	s.awaitEnd(p.Commit("after a force push", nil), "SUCCESS")
+	p.Commit("a broken file", files{"tasks.yaml": "tasks: ["})
+	s.await(func(l logLine) bool { return strings.HasPrefix(l.Error, "tasks.yaml:1: ") })
+
+	gittest.WriteFiles(t, p.data, files{"mirrors": gittest.Deleted})
+	other.Git("checkout", "-b", "feature")
+	s.awaitEnd(other.Commit("after the mirror was lost", nil), "SUCCESS")
+	other.Git("checkout", "main")
+	other.Git("branch", "-D", "feature")
+	slow := other.Commit("slow", files{"slow": ""})
+	s.await(func(l logLine) bool { return l.Commit == slow && l.Msg == "task started" })
+	s.stop()
+	s.await(func(l logLine) bool { return l.Commit == slow && l.Reason == "interrupted" })
+
+	s = p.serve(config)
+	s.awaitEnd(slow, "SUCCESS")
+	s.stop()
+	expect(t, "tasks after the restart", len(slices.DeleteFunc(s.log(), func(l logLine) bool { return l.Msg != "task finished" })), 1)
+}
+
+func TestServeWaitsForARepositoryThatIsAway(t *testing.T) {
+	p := newProject(t)
+	head := p.Commit("first", files{"tasks.yaml": `tasks: {test: {command: "true"}, gpu: {command: "true", dimensions: ["gpu:big"]}}`})
+	later := filepath.Join(p.shared, "later.git")
+	s := p.serve(fmt.Sprintf("repos: [{url: %q, poll_interval: 50ms}]", "file://"+later))
+	s.await(func(l logLine) bool { return strings.Contains(l.Error, "later.git") })
+	expect(t, "routes", []int{s.get("/healthz"), s.get("/readyz")}, []int{200, 503})
+	p.Git("clone", "--bare", ".", later)
+	s.awaitEnd(head, "SUCCESS")
+	expect(t, "the task that cannot run", s.await(func(l logLine) bool { return l.Msg == "a task cannot run" }).Task, "gpu")
+	expect(t, "ready", s.get("/readyz"), 200)
+	s.stop()
+}

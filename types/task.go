@@ -48,6 +48,8 @@ type Task struct {
 	Resources Resources `json:"resources,omitzero"`
 	Created   time.Time `json:"created"`
 
+	// SkipExitCodes are those with which the command says that the commit cannot be tested.
+	SkipExitCodes []int `json:"skip_exit_codes,omitempty"`
 	// Definition is set if the task was defined outside its commit, where it can change.
 	Definition Fingerprint `json:"definition,omitempty"`
 	// ReuseKey is set if the task is idempotent. A success stands in for later tasks with the same key.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -90,7 +91,7 @@ func TestServeFollowsRepositoriesAndBranches(t *testing.T) {
 	p.Commit("a broken file", files{"tasks.yaml": "tasks: ["})
 	s.await(func(l logLine) bool { return strings.HasPrefix(l.Error, "tasks.yaml:1: ") })
 
-	gittest.WriteFiles(t, p.data, files{"mirrors": gittest.Deleted})
+	expect(t, "losing the mirrors", os.Rename(filepath.Join(p.data, "mirrors"), filepath.Join(p.shared, "lost")), nil)
 	other.Git("checkout", "-b", "feature")
 	s.awaitEnd(other.Commit("after the mirror was lost", nil), "SUCCESS")
 	other.Git("checkout", "main")

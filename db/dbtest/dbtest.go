@@ -109,7 +109,7 @@ func (s *suite) roundTrip() {
 		ID: "id", TaskKey: types.TaskKey{RepoState: state, Name: odd, ForcedJob: "job"}, Attempt: 2, RetryOf: "earlier",
 		Parents: []types.TaskID{"p"}, Blamelist: []types.CommitID{"c0", "c1"}, Purpose: types.PurposeSearch, Score: 1.0 / 3,
 		Pool: "pool", Resources: types.Resources{MilliCPU: 500, MemoryBytes: 1 << 40}, Created: epoch,
-		Definition: "definition", ReuseKey: "key", ReusedFrom: "other", OutputsLost: true, Discarded: true,
+		SkipExitCodes: []int{125}, Definition: "definition", ReuseKey: "key", ReusedFrom: "other", OutputsLost: true, Discarded: true,
 		TaskResult: types.TaskResult{
 			ExecutorID: "theirs", Status: types.TaskMishap, Reason: types.ReasonTimeout, Detail: odd, Permanent: true, ExitCode: 137,
 			Machine: "m", Started: epoch.Add(time.Second), Finished: epoch.Add(time.Hour), Outputs: types.Digest{Hash: "ab", Size: 3},

@@ -46,9 +46,6 @@ func (g *Graph) Add(id types.CommitID, parents []types.CommitID, when time.Time)
 // Has reports whether the commit was added.
 func (g *Graph) Has(id types.CommitID) bool { return g.nodes[id] != nil }
 
-// Len returns the number of commits.
-func (g *Graph) Len() int { return len(g.nodes) }
-
 // Time returns the time of a commit that was added.
 func (g *Graph) Time(id types.CommitID) time.Time { return time.Unix(g.nodes[id].seconds, 0).UTC() }
 

@@ -83,8 +83,9 @@ type Window struct {
 
 // line is the first-parent history of a branch, newest first, as far as it is kept.
 type line struct {
-	commits   []*node
-	scheduled int
+	commits []*node
+	// The first scheduled commits are in the window, the first least of them whatever their age.
+	scheduled, least int
 }
 
 // origin says through which first-parent commit of which branch a commit is reached.
@@ -114,6 +115,9 @@ func (g *Graph) Window(q Query) Window {
 		}
 	}
 	selected := w.run()
+	if q.After == "" {
+		w.addLeast(selected)
+	}
 	w.addBoundaries(selected)
 
 	nodes := make([]*node, 0, len(selected))
@@ -170,6 +174,7 @@ func lineOf(head *node, b Branch, q Query) line {
 		}
 	}
 	l.commits = l.commits[:min(len(l.commits), l.scheduled+past)]
+	l.least = min(b.Least, l.scheduled)
 	return l
 }
 
@@ -235,6 +240,17 @@ func (w *walk) run() map[*node]*Commit {
 		}
 	}
 	return selected
+}
+
+// addLeast schedules a branch's last commits even if an earlier branch has them, and finds them too old.
+func (w *walk) addLeast(selected map[*node]*Commit) {
+	for _, l := range w.lines {
+		for _, n := range l.commits[:l.least] {
+			if c := selected[n]; c == nil || c.Role != Scheduled {
+				selected[n] = &Commit{Time: time.Unix(n.seconds, 0).UTC()}
+			}
+		}
+	}
 }
 
 // addBoundaries adds the unscheduled parents of scheduled commits, except where

@@ -71,6 +71,7 @@ func TestWindow(t *testing.T) {
 		"what an older commit merged":  {merge, Query{Branches: at("e", 1)}, "e!"},
 		"one wrong date is no end":     {"a 8, b 0 a, c 9 b", Query{Branches: at("c", 0), Since: day(8)}, "a b c!"},
 		"two branches":                 {fork, Query{Branches: []Branch{{"e", 0}, {"y", 0}}, Since: day(4), Main: "e"}, "(b) d e! x~ y!~"},
+		"a branch behind main":         {line, Query{Branches: []Branch{{"e", 1}, {"b", 2}}}, "a b! e!"},
 		"a stale branch":               {fork, Query{Branches: []Branch{{"y", 0}, {"e", 0}}, Since: day(6)}, "x y!"},
 		"main stays old when merged":   {fork + ", z 8 y e", Query{Branches: []Branch{{"e", 1}, {"z", 0}}, Since: day(8)}, "e! (y) z!"},
 		"main need not be watched":     {fork, Query{Branches: at("y", 3), Main: "e"}, "b x~ y!~"},
@@ -99,8 +100,8 @@ func TestAWindowHasALimit(t *testing.T) {
 func TestPruneKeepsWhatTheHeadsReach(t *testing.T) {
 	g := graphOf("a 1, b 2 a, x 3 a, y 4 x")
 	g.Prune([]types.CommitID{"b", "gone"})
-	if g.Len() != 2 || !g.Has("a") {
-		t.Errorf("%d commits are left", g.Len())
+	if len(g.nodes) != 2 || !g.Has("a") {
+		t.Errorf("%d commits are left", len(g.nodes))
 	}
 }
 

@@ -21,6 +21,8 @@ type attempt struct {
 	commit *commit
 	// request is set for a task of a forced or try job.
 	request *request
+	// forgiven is set if its mishap, unless a time-out, draws on no budget.
+	forgiven bool
 
 	// region is working space for ranking the commits that the task owns.
 	region region
@@ -42,7 +44,7 @@ func (p *Planner) Update(now time.Time, id types.TaskID, report Report) *types.T
 	}
 	result := report.TaskResult
 	result.ExecutorID = cmp.Or(result.ExecutorID, a.ExecutorID)
-	if result.Status == types.TaskFailure && a.spec != nil && slices.Contains(a.spec.SkipExitCodes, result.ExitCode) {
+	if result.Status == types.TaskFailure && slices.Contains(a.SkipExitCodes, result.ExitCode) {
 		result.Status, result.Reason, result.Permanent = types.TaskMishap, types.ReasonSkipped, true
 		result.Detail = fmt.Sprintf("exit code %d says that this commit cannot be tested", result.ExitCode)
 	}
@@ -80,7 +82,7 @@ func (p *Planner) Restore(now time.Time, records Records) {
 	for _, task := range records.Tasks {
 		a := p.attempts[task.ID]
 		if a == nil {
-			a = &attempt{Task: task}
+			a = &attempt{Task: task, forgiven: task.Created.Before(p.settings.ForgiveBefore) && task.Reason != types.ReasonSkipped && task.Status.Done()}
 			p.attempts[task.ID] = a
 			if !a.Status.Done() {
 				p.count(a, 1)
@@ -224,15 +226,16 @@ func (p *Planner) tally(a *attempt) {
 func (p *Planner) start(c *candidate) Start {
 	s, t := c.scope, c.task
 	task := &types.Task{
-		ID:         p.settings.NewID(),
-		TaskKey:    types.TaskKey{RepoState: s.state, Name: t.Name, ForcedJob: s.forcedJob},
-		Purpose:    c.purpose,
-		Score:      p.scoreOf(c),
-		Pool:       t.Dimensions.Pool(),
-		Resources:  t.Resources,
-		Created:    p.now,
-		Definition: t.Definition,
-		TaskResult: types.TaskResult{Status: types.TaskPending},
+		ID:            p.settings.NewID(),
+		TaskKey:       types.TaskKey{RepoState: s.state, Name: t.Name, ForcedJob: s.forcedJob},
+		Purpose:       c.purpose,
+		Score:         p.scoreOf(c),
+		Pool:          t.Dimensions.Pool(),
+		Resources:     t.Resources,
+		Created:       p.now,
+		Definition:    t.Definition,
+		SkipExitCodes: t.SkipExitCodes,
+		TaskResult:    types.TaskResult{Status: types.TaskPending},
 	}
 	if last := s.runsOf(t).last; last != nil {
 		task.Attempt, task.RetryOf = last.Attempt+1, last.ID
@@ -246,7 +249,7 @@ func (p *Planner) start(c *candidate) Start {
 	if c.request != nil {
 		c.request.add(a)
 	}
-	if at := p.commitOf(s.state); at != nil && at.graph == s.graph {
+	if at := p.commitOf(s.state); at != nil && at.task(t.Name) != nil {
 		a.commit = at
 		at.add(a)
 	}

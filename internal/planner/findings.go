@@ -57,7 +57,7 @@ func (p *Planner) Culprits() []Culprit {
 	for s := range p.allSeries {
 		for _, suspect := range s.suspects {
 			past := suspect.failed.Role == history.Past
-			if !suspect.solved() && !past {
+			if !suspect.solved() && (!past || suspect.aside) {
 				continue
 			}
 			c := Culprit{Repo: s.repo.name, Task: s.name, Kind: CulpritRange, Fixed: s.fixedSince(suspect.failed.commit)}
@@ -67,7 +67,7 @@ func (p *Planner) Culprits() []Culprit {
 			case suspect.open || !suspect.solved():
 				c.Kind = CulpritBeforeWindow
 			}
-			if past && c.Fixed && c.Kind == CulpritBeforeWindow {
+			if suspect.failed.Role != history.Scheduled && c.Fixed && c.Kind == CulpritBeforeWindow {
 				continue
 			}
 			for _, other := range slices.Backward(suspect.others) {
@@ -85,14 +85,18 @@ func (p *Planner) Culprits() []Culprit {
 // fixedSince reports whether every head that was built on a failed commit was also built on a later pass.
 func (s *series) fixedSince(failed *commit) bool {
 	marks := map[*commit]mark{failed: suspected}
-	for _, c := range s.repo.commits[failed.position:] {
+	for _, c := range s.repo.commits {
 		for _, parent := range c.parents {
 			marks[c] = max(marks[c], marks[parent])
+		}
+		// The window was built on its boundaries, though the commits between are not in it.
+		if failed.Role == history.Boundary && c.Role != history.Past {
+			marks[c] = max(marks[c], suspected)
 		}
 		if t := c.task(s.name); marks[c] == suspected && t != nil && c.runsOf(t).passes > 0 {
 			marks[c] = cleared
 		}
-		if c.Head && marks[c] == suspected && c.task(s.name) != nil {
+		if c.Head && marks[c] == suspected {
 			return false
 		}
 	}

@@ -13,7 +13,8 @@ import (
 // Commit is a commit of a window, with its tasks.
 type Commit struct {
 	history.Commit
-	// File is nil if the commit has no tasks file, or a broken one.
+	// File is nil if the commit has no tasks file, or a broken one. Its
+	// content never changes, though it may be parsed anew.
 	File *spec.File
 	// Overtaken are head-only tasks that must not run here, because a newer commit ran them.
 	Overtaken []types.TaskName
@@ -83,7 +84,8 @@ func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (
 	isNew, grewBack := map[*commit]bool{}, false
 	for i, in := range commits {
 		c := before[in.ID]
-		if c != nil && c.File == in.File {
+		if c != nil {
+			in.File = c.File
 			delete(before, in.ID)
 		} else {
 			c = &commit{scope: p.newScope(r, types.RepoState{Repo: name, Commit: in.ID}, in.File)}

@@ -14,15 +14,17 @@ type naiveSuspect struct {
 	name   types.TaskName
 	failed types.CommitID
 	// others and parents are oldest first.
-	others, parents          []types.CommitID
-	open, confirmed, flaking bool
+	others, parents                 []types.CommitID
+	open, confirmed, flaking, aside bool
+	// tainted are the commits that an old, fixed failure keeps from being tested.
+	tainted []types.CommitID
 }
 
 func (s naiveSuspect) key(id types.CommitID) types.TaskKey { return regularKey(id, s.name) }
 
 func (s naiveSuspect) testable(id types.CommitID) bool {
 	t, c := s.spec(s.key(id)), s.commit(id)
-	return t != nil && !t.HeadOnly && c.Role != history.Past && s.priority(c, t) > 0 && !s.route(s.key(id)).blocked
+	return t != nil && !slices.Contains(s.tainted, id) && !t.HeadOnly && c.Role != history.Past && s.priority(c, t) > 0 && !s.route(s.key(id)).blocked
 }
 
 func (s naiveSuspect) busy(id types.CommitID) bool { return s.testable(id) && s.route(s.key(id)).busy }
@@ -32,16 +34,17 @@ func (s naiveSuspect) narrowed() bool {
 }
 
 func (s naiveSuspect) single() bool {
-	return s.narrowed() && s.confirmed && !s.open && len(s.others) == 0
+	return s.narrowed() && s.confirmed && !s.aside && !s.open && len(s.others) == 0
 }
 
 func (n *naive) suspects() (all []naiveSuspect) {
+	origins := map[types.TaskKey]types.CommitID{}
 	for _, c := range n.commits {
 		if c.File == nil || !n.Search {
 			continue
 		}
 		for _, t := range c.File.Tasks {
-			if s, ok := n.suspectAt(c.ID, t.Name); ok && !t.HeadOnly {
+			if s, ok := n.suspectAt(c.ID, t.Name, origins); ok && !t.HeadOnly {
 				all = append(all, s)
 			}
 		}
@@ -49,39 +52,82 @@ func (n *naive) suspects() (all []naiveSuspect) {
 	return all
 }
 
-func (n *naive) suspectAt(failed types.CommitID, name types.TaskName) (naiveSuspect, bool) {
-	s := naiveSuspect{naive: n, name: name, failed: failed}
-	good := func(id types.CommitID) bool { return n.passes(s.key(id)) > 0 }
-	bad := func(id types.CommitID) bool { return n.commit(id) != nil && !good(id) && n.failures(s.key(id)) > 0 }
-	if !bad(failed) || slices.ContainsFunc(n.commit(failed).Parents, bad) {
-		return s, false
-	}
-	always := func(types.CommitID) bool { return true }
-	members := n.ancestors(failed, always)
-	s.open = true
-	for id := range n.ancestors(failed, always) {
-		if good(id) {
-			s.open = false
-			for innocent := range n.ancestors(id, always) {
-				delete(members, innocent)
+func (s naiveSuspect) good(id types.CommitID) bool { return s.passes(s.key(id)) > 0 }
+
+func (s naiveSuspect) bad(id types.CommitID) bool { return !s.good(id) && s.failures(s.key(id)) > 0 }
+
+func (s naiveSuspect) builtOn(id types.CommitID, roots []types.CommitID) bool {
+	ancestors := s.ancestors(id, func(types.CommitID) bool { return true })
+	return slices.ContainsFunc(roots, func(root types.CommitID) bool { return ancestors[root] })
+}
+
+// behind returns the commits that paths from the failed one reach before they
+// stop, less the ancestors of the passes among them. They come oldest first.
+func (s naiveSuspect) behind(stop func(types.CommitID) bool) (reached, passes []types.CommitID) {
+	found := map[types.CommitID]bool{s.failed: true}
+	for _, c := range slices.Backward(s.commits) {
+		switch {
+		case !found[c.ID]:
+		case slices.ContainsFunc(passes, func(pass types.CommitID) bool { return s.builtOn(pass, []types.CommitID{c.ID}) }):
+		case s.good(c.ID):
+			passes = append(passes, c.ID)
+		default:
+			reached = slices.Insert(reached, 0, c.ID)
+			for _, parent := range c.Parents {
+				found[parent] = found[parent] || c.ID == s.failed || !stop(c.ID)
 			}
 		}
 	}
-	for id := range members {
-		missing := func(parent types.CommitID) bool { return n.commit(parent) == nil }
-		if c := n.commit(id); slices.ContainsFunc(c.Parents, missing) && (c.Role != history.Boundary || id == failed) {
-			s.open = true
-		}
-	}
-	delete(members, failed)
-	if s.others = n.inOrder(members); slices.ContainsFunc(s.others, bad) {
+	return reached[:len(reached)-1], passes
+}
+
+func (s naiveSuspect) knownParents(id types.CommitID) []types.CommitID {
+	return filter(s.commit(id).Parents, func(parent types.CommitID) bool { return s.commit(parent) != nil })
+}
+
+func (n *naive) suspectAt(failed types.CommitID, name types.TaskName, origins map[types.TaskKey]types.CommitID) (naiveSuspect, bool) {
+	s := naiveSuspect{naive: n, name: name, failed: failed}
+	good, bad := s.good, s.bad
+	if !bad(failed) {
 		return s, false
 	}
-	for _, parent := range n.commit(failed).Parents {
-		if len(s.others) == 0 && n.commit(parent) != nil && !good(parent) {
-			s.parents = append(s.parents, parent)
+	reached, met := s.behind(bad)
+	live := filter(reached, func(id types.CommitID) bool {
+		origin := origins[s.key(id)]
+		fixes := func(pass types.CommitID) bool {
+			return n.commit(origin).Role == history.Boundary || s.builtOn(pass, []types.CommitID{origin})
 		}
+		return bad(id) && !slices.ContainsFunc(met, fixes)
+	})
+	if len(live) > 0 {
+		origins[s.key(failed)], s.aside = origins[s.key(live[len(live)-1])], true
+		for at := s.knownParents(failed); len(at) > 0 && slices.Contains(reached, at[0]); at = s.knownParents(at[0]) {
+			if slices.Contains(live, at[0]) {
+				origins[s.key(failed)] = origins[s.key(at[0])]
+				return s, false
+			} else if bad(at[0]) {
+				break
+			} else if s.others == nil && !s.builtOn(at[0], live) && s.testable(at[0]) {
+				s.others = at[:1]
+			}
+		}
+		return s, s.others != nil
 	}
+	s.others, met = s.behind(func(types.CommitID) bool { return false })
+	if slices.ContainsFunc(reached, bad) {
+		s.tainted = filter(s.others, func(id types.CommitID) bool { return bad(id) || !s.builtOn(id, met) })
+	}
+	s.open = len(met) == 0 || slices.ContainsFunc(append(slices.Clone(s.others), failed), func(id types.CommitID) bool {
+		return len(s.knownParents(id)) < len(n.commit(id).Parents) && (n.commit(id).Role != history.Boundary || id == failed)
+	})
+	if len(s.others) == 0 {
+		s.parents = filter(s.knownParents(failed), func(id types.CommitID) bool { return !good(id) })
+	}
+	if i := slices.IndexFunc(s.parents, bad); i >= 0 {
+		origins[s.key(failed)] = origins[s.key(s.parents[i])]
+		return s, false
+	}
+	origins[s.key(failed)] = failed
 	var flakes, passes, tested int
 	for _, c := range n.commits {
 		if good(c.ID) {
@@ -120,6 +166,10 @@ func (s naiveSuspect) candidates(culprits map[types.CommitID]bool) (all []naiveC
 		}
 	}
 	failed, size := s.key(s.failed), len(s.others)+1
+	if s.aside {
+		add(s.others[0], 0, size)
+		return all
+	}
 	headRetry := !s.Backfill && s.commit(s.failed).Head && !s.exhausted(failed) && !s.busy(s.failed)
 	if s.narrowed() || s.failures(failed) < 2 && s.testable(s.failed) && (s.flaking || headRetry) {
 		passingChild := func(c Commit) bool { return slices.Contains(c.Parents, s.failed) && s.passes(s.key(c.ID)) > 0 }

@@ -395,6 +395,8 @@ func (n *naive) gain(c *Commit, t *spec.Task) (float64, types.Purpose, *types.Ta
 	switch {
 	case owner.Commit == c.ID && owner.Status == types.TaskMishap && !owner.Failed():
 		return coverGain(size), types.PurposeCover, owner
+	case owner.Reason == types.ReasonSkipped && owner.Purpose == types.PurposeCover:
+		return coverGain(len(n.blamelist(key))), types.PurposeCover, owner
 	case !n.Backfill && !c.Head && !n.lastChance(c, t):
 		return 0, "", owner
 	case owner.Commit == c.ID:

@@ -37,6 +37,8 @@ type Settings struct {
 	FailFast bool
 	// IgnoreBefore has Restore discard the tasks that were created earlier.
 	IgnoreBefore time.Time
+	// ForgiveBefore gives the tasks that the infrastructure failed earlier a new budget. It may have been mended since.
+	ForgiveBefore time.Time
 	// Pools, unless nil, are the only ones that exist.
 	Pools []types.Pool
 	// NewID makes the ID of a task.

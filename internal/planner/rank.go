@@ -11,13 +11,13 @@ import (
 
 // scratch is working space, by commit position, for the series at hand.
 type scratch struct {
-	tasks  []*spec.Task
-	owners []*attempt
-	counts []int
-	marks  []mark
-	stamps []int
-	stamp  int
-	stack  []*commit
+	commits []*commit
+	tasks   []*spec.Task
+	owners  []*attempt
+	counts  []int
+	marks   []mark
+	stamps  []int
+	stamp   int
 }
 
 // load returns the series' definition at each commit, with nil where it has none.
@@ -29,6 +29,7 @@ func (w *scratch) load(s *series) []*spec.Task {
 			counts: make([]int, 2*n), marks: make([]mark, 2*n), stamps: make([]int, 2*n),
 		}
 	}
+	w.commits = commits
 	var g *graph
 	var t *spec.Task
 	for i, c := range commits {
@@ -43,37 +44,42 @@ func (w *scratch) load(s *series) []*spec.Task {
 // count sets counts[c.position] to the number of commits that c reaches through
 // parents of its own group, itself included. Its parents must have been counted.
 func (w *scratch) count(c *commit, inGroup func(*commit) bool) {
-	var only *commit
-	for _, parent := range c.parents {
-		if !inGroup(parent) {
-			continue
-		}
-		if only != nil {
-			w.counts[c.position] = w.walk(c, inGroup)
-			return
-		}
-		only = parent
-	}
 	w.counts[c.position] = 1
-	if only != nil {
-		w.counts[c.position] += w.counts[only.position]
+	if i := slices.IndexFunc(c.parents, inGroup); i >= 0 {
+		w.counts[c.position] += w.counts[c.parents[i].position]
+		if len(c.parents) > i+1 {
+			w.counts[c.position] += w.merged(c, c.parents[i], inGroup)
+		}
 	}
 }
 
-func (w *scratch) walk(from *commit, inGroup func(*commit) bool) int {
-	w.stamp++
-	w.stack = append(w.stack[:0], from)
-	reached := w.stack
-	for i := 0; i < len(reached); i++ {
-		for _, parent := range reached[i].parents {
-			if w.stamps[parent.position] != w.stamp && inGroup(parent) {
-				w.stamps[parent.position] = w.stamp
-				reached = append(reached, parent)
+// merged counts the commits of the group that a merge reaches, and one of its parents does not.
+func (w *scratch) merged(merge, base *commit, inGroup func(*commit) bool) (count int) {
+	w.stamp += 2
+	added, shared, waiting := w.stamp-1, w.stamp, 0
+	paint := func(from *commit, stamp int) {
+		for _, parent := range from.parents {
+			if old := w.stamps[parent.position]; old < stamp && inGroup(parent) {
+				w.stamps[parent.position] = stamp
+				if stamp == added {
+					waiting++
+				} else if old == added {
+					waiting--
+				}
 			}
 		}
 	}
-	w.stack = reached
-	return len(reached)
+	w.stamps[base.position] = shared
+	paint(merge, added)
+	for i := merge.position - 1; waiting > 0; i-- {
+		if w.stamps[i] == added {
+			count, waiting = count+1, waiting-1
+		}
+		if w.stamps[i] >= added {
+			paint(w.commits[i], w.stamps[i])
+		}
+	}
+	return count
 }
 
 // region is the scheduled commits that one task owns, and the best place to split them.
@@ -199,8 +205,10 @@ func (p *Planner) regularChoice(c *commit, t *spec.Task, owner *attempt, n int) 
 	case owner == nil:
 		gain = coverGain(n)
 	case owner.commit == c && owner.Status == types.TaskMishap && !owner.Failed():
-		// The attempt said nothing about its commits, so they still wait for a first result.
+		// Here and below the attempt said nothing about its commits, so they still wait for a first result.
 		gain = coverGain(owner.region.size)
+	case owner.Reason == types.ReasonSkipped && owner.Purpose == types.PurposeCover:
+		gain = coverGain(n)
 	case !p.settings.Backfill && !c.Head && !c.last[t]:
 	default:
 		purpose = types.PurposeRetry

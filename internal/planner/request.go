@@ -44,8 +44,6 @@ func (p *Planner) AddJob(now time.Time, job *types.Job, file *spec.File) error {
 		r = &request{scope: p.newScope(p.repo(job.Repo), job.RepoState, file)}
 		r.forcedJob = key.forcedJob
 		p.requests[key] = r
-	} else if r.graph.file != file {
-		return fmt.Errorf("job %s has another tasks file than the jobs whose tasks it shares", job.ID)
 	}
 	r.jobs = append(r.jobs, job)
 	if job.Version == 0 {

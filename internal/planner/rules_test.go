@@ -314,3 +314,33 @@ func TestStateShrinksWithTheHistory(t *testing.T) {
 	expect(t, "commits, graphs, series, shapes, attempts and requests",
 		[]int{len(r.commits), len(r.graphs), len(r.series), len(s.shapes), len(s.attempts), len(s.requests)}, []int{2, 2, 2, 2, 2, 0})
 }
+
+func TestANewStartForgivesTroubleButNotFailuresOrSkips(t *testing.T) {
+	for reruns, result := range map[int][]types.TaskResult{0: {failed, skipped, mishap(types.ReasonTimeout)}, 1: {mishap(types.ReasonSetupFailed)}} {
+		for _, result := range result {
+			first := tell(t, skiaRules, oneTask)
+			first.outcome = func(*types.Task) types.TaskResult { return result }
+			first.push(1, 0)
+			first.drain(1)
+			second := tell(t, Settings{Decay: 1, ForgiveBefore: testStart.Add(time.Second)}, oneTask)
+			second.settings.NewID = first.settings.NewID
+			second.push(1, 0)
+			second.Restore(second.now, first.TakeChanges())
+			expect(t, string(result.Reason), len(second.drain(1)), reruns)
+			expect(t, "the job passes", second.status("test", "c1") == types.JobSuccess, reruns == 1)
+		}
+	}
+}
+
+func TestAFileThatIsParsedAnewChangesNothing(t *testing.T) {
+	s := tell(t, serveRules, oneTask)
+	s.push(2, 0)
+	s.drain(1)
+	s.TakeChanges()
+	s.define(oneTask)
+	s.files["c1"], s.files["c2"] = s.file, s.file
+	s.publish()
+	expect(t, "changes", s.TakeChanges(), Records{})
+	s.ask(types.JobForced, "test", "c2")
+	expect(t, "the forced task's blamelist", s.drain(1)[0].Blamelist, []types.CommitID{"c2"})
+}

@@ -20,6 +20,10 @@ func (p *Planner) nextRuns(series *series, s *suspect) []choice {
 			runs = append(runs, choice{at: at.commit, task: at.route.next, purpose: types.PurposeSearch, score: score})
 		}
 	}
+	if s.aside {
+		add(s.others[0], 0, size)
+		return runs
+	}
 	if s.narrowed() {
 		add(s.failed, 0, 1)
 		return runs

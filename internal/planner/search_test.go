@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -276,4 +277,69 @@ func TestTheCulpritIsFoundInAnyGraph(t *testing.T) {
 		s.drain(1 + random.IntN(3))
 		s.expectCulprits(fmt.Sprintf("test commit [%s]", culprit))
 	}
+}
+
+// The branch forked while main was broken, and still is. Main was fixed, and later broken anew.
+func TestAnOldFailureOnAMergedBranchHidesNoCulprit(t *testing.T) {
+	for name, c := range map[string]struct {
+		after, culprit types.CommitID
+		earlier        bool
+		want           []string
+	}{
+		"in a range":           {"c4", "c6", false, []string{"test commit [c6]"}},
+		"with earlier results": {"", "c6", true, []string{"test commit [c2]", "test commit [c6]"}},
+		"on the branch itself": {"", "s3", true, []string{"test commit [c2]", "test range [s1 s2 s3 s4 s5 s6 m]"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := tell(t, runRules, oneTask)
+			s.window.After = c.after
+			s.outcome = func(t *types.Task) types.TaskResult {
+				has := func(id types.CommitID) bool { return isAncestor(&s.graph, id, t.Commit) }
+				if has("c2") && !has("c3") || has(c.culprit) {
+					return failed
+				}
+				return passed
+			}
+			s.push(6, 0)
+			s.head = "c2"
+			for i := 1; i <= 6; i++ {
+				s.commit(types.CommitID(fmt.Sprint("s", i)), s.head)
+			}
+			if c.earlier {
+				s.window.Branches = []history.Branch{{Head: "c4", Least: 9}}
+				s.publish()
+				s.drain(1)
+				s.window.Branches = nil
+			}
+			s.commit("m", "c6", "s6")
+			s.publish()
+			s.drain(1)
+			s.expectCulprits(c.want...)
+		})
+	}
+}
+
+func TestASkipAtTheHeadPassesTheDutyOn(t *testing.T) {
+	s := tell(t, runRules, oneTask)
+	s.breakAt(3)
+	truth := s.outcome
+	s.outcome = func(t *types.Task) types.TaskResult {
+		if number(t) >= 5 {
+			return skipped
+		}
+		return truth(t)
+	}
+	s.push(6, 0)
+	s.expectRuns(s.drain(1)[:3], "test@c6 test@c5 test@c4")
+	s.expectCulprits("test commit [c3]")
+}
+
+func TestARemovedTaskIsNotAFixedOne(t *testing.T) {
+	s := tell(t, runRules, oneTask)
+	s.breakAt(2)
+	s.push(3, 0)
+	s.file = nil
+	s.push(1, 0)
+	s.drain(1)
+	expect(t, "culprits", s.Culprits(), []Culprit{{testRepo, "test", CulpritCommit, []types.CommitID{"c2"}, false}})
 }

@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -34,6 +33,9 @@ type suspect struct {
 	flaking   bool
 	// doubtful is set while a lone failure is short of loneFailures. An answer stands meanwhile.
 	doubtful bool
+	// aside is set if a failure on a merged branch explains this one, unless the
+	// line that it was merged into fails too. others then holds one commit of that line.
+	aside bool
 }
 
 // probe is a commit, with the way to running the series there.
@@ -52,18 +54,10 @@ func (s *suspect) narrowed() bool {
 }
 
 // solved reports whether the search is over, with an answer.
-func (s *suspect) solved() bool { return s.confirmed && s.narrowed() }
+func (s *suspect) solved() bool { return s.confirmed && !s.aside && s.narrowed() }
 
 // single reports whether the answer is one commit.
 func (s *suspect) single() bool { return s.solved() && !s.open && len(s.others) == 0 }
-
-type mark uint8
-
-const (
-	unmarked mark = iota
-	suspected
-	cleared
-)
 
 // examine finds a series' suspects from its results.
 func (p *Planner) examine(s *series) {
@@ -86,15 +80,17 @@ func (p *Planner) examine(s *series) {
 		}
 	}
 	var culprits []types.CommitID
+	var e *examination
+	if len(failed) > 0 {
+		e = &examination{commits: s.repo.commits, tasks: tasks, marks: p.scratch.marks, origins: map[*commit]*commit{}}
+	}
 	for _, c := range failed {
-		if t := tasks[c.position]; !t.HeadOnly {
-			if found := p.suspectAt(c, s.repo.commits, tasks); found != nil {
-				found.confirmed = c.runsOf(t).failures >= failuresNeeded(flakes, passes, tested)
-				found.flaking = flakes > 0
-				s.suspects = append(s.suspects, found)
-				if found.single() {
-					culprits = append(culprits, c.ID)
-				}
+		if found, t := e.suspectAt(c), tasks[c.position]; found != nil && !t.HeadOnly {
+			found.confirmed = c.runsOf(t).failures >= failuresNeeded(flakes, passes, tested)
+			found.flaking = flakes > 0
+			s.suspects = append(s.suspects, found)
+			if found.single() {
+				culprits = append(culprits, c.ID)
 			}
 		}
 	}
@@ -111,73 +107,6 @@ func failuresNeeded(flakes, passes, tested int) int {
 	rate := float64(flakes+2) / float64(flakes+passes+4)
 	needed := int(math.Log(doubt/float64(tested))/math.Log(rate)) + 1
 	return min(max(needed, leastFailures), mostFailures)
-}
-
-// suspectAt walks back from a failed commit, leaving out all that a passing
-// commit was built on. It returns nil if it meets an earlier failure.
-func (p *Planner) suspectAt(failed *commit, commits []*commit, tasks []*spec.Task) *suspect {
-	runsAt := func(c *commit) *runs {
-		if tasks[c.position] == nil {
-			return &noRuns
-		}
-		return c.runsOf(tasks[c.position])
-	}
-	fails := func(c *commit) bool { return runsAt(c).failures > 0 && runsAt(c).passes == 0 }
-	if slices.ContainsFunc(failed.parents, fails) {
-		return nil
-	}
-	marks := p.scratch.marks[:failed.position+1]
-	clear(marks)
-	marks[failed.position] = suspected
-	var others []*commit
-	foundPass, cutOff := false, false
-	for i, waiting := failed.position, 1; waiting > 0; i-- {
-		c := commits[i]
-		if marks[i] == suspected {
-			waiting--
-			switch {
-			case runsAt(c).passes > 0:
-				marks[i], foundPass = cleared, true
-			case c != failed && fails(c):
-				return nil
-			default:
-				cutOff = cutOff || c.cutOff && (c.Role != history.Boundary || c == failed)
-				if c != failed {
-					others = append(others, c)
-				}
-			}
-		}
-		for _, parent := range c.parents {
-			switch old := marks[parent.position]; {
-			case marks[i] == suspected && old == unmarked:
-				waiting++
-			case marks[i] == cleared && old == suspected:
-				waiting--
-			}
-			marks[parent.position] = max(marks[parent.position], marks[i])
-		}
-	}
-	s := &suspect{failed: probeAt(failed, tasks), open: cutOff || !foundPass}
-	passingChild := func(c *commit) bool { return slices.Contains(c.parents, failed) && runsAt(c).passes > 0 }
-	s.doubtful = runsAt(failed).failures < loneFailures && slices.ContainsFunc(commits[failed.position:], passingChild)
-	for _, c := range others {
-		s.others = append(s.others, probeAt(c, tasks))
-	}
-	for _, parent := range failed.parents {
-		if len(others) == 0 && runsAt(parent).passes == 0 {
-			s.parents = append(s.parents, probeAt(parent, tasks))
-		}
-	}
-	return s
-}
-
-func probeAt(c *commit, tasks []*spec.Task) probe {
-	p := probe{commit: c, spec: tasks[c.position]}
-	if t := p.spec; t != nil && !t.HeadOnly && c.Role != history.Past && c.priorities[t.Index] > 0 {
-		p.route = c.routeTo(t)
-		p.testable = p.route.blockedBy == nil
-	}
-	return p
 }
 
 // setCulprits tells the other searches of the repository when a commit becomes, or ceases to be, a culprit.

@@ -178,13 +178,13 @@ func watchTree(leader int) *tree {
 	t := &tree{leader: leader, exited: make(chan struct{}), gone: make(chan struct{})}
 	go func() {
 		// After the leader, a look that does not block tells at once whether anything is left.
-		for options := 0; ; {
+		for options, awaited := 0, leader; ; {
 			var status syscall.WaitStatus
 			pid, err := syscall.Wait4(-1, &status, options, nil)
 			switch {
 			case errors.Is(err, syscall.EINTR):
-			case pid == leader:
-				t.status, options = status, syscall.WNOHANG
+			case err == nil && pid > 0 && pid == awaited:
+				t.status, options, awaited = status, syscall.WNOHANG, 0 // its ID may be used again
 			case err != nil:
 				sweepGroup(leader)
 				close(t.gone)

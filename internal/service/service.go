@@ -142,8 +142,8 @@ func plannerSettings(o Options) planner.Settings {
 		// Version 7 sorts by time, which keeps the store's index compact.
 		NewID: func() types.TaskID { return types.TaskID(uuid.Must(uuid.NewV7()).String()) },
 	}
-	if o.Fresh {
-		settings.IgnoreBefore = time.Now().Truncate(time.Microsecond)
+	if settings.ForgiveBefore = time.Now().Truncate(time.Microsecond); o.Fresh {
+		settings.IgnoreBefore = settings.ForgiveBefore
 	}
 	return settings
 }

@@ -3,6 +3,7 @@ package watch
 import (
 	"fmt"
 	"log/slog"
+	"maps"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -128,10 +129,15 @@ func TestPitfallAThousandBranchesComeAndGo(t *testing.T) {
 		fmt.Fprintf(&create, "M 644 inline tasks.yaml\ndata <<END\ntasks: {t%d: {command: x}}\nEND\n", i)
 		fmt.Fprintf(&remove, "delete refs/heads/b%d\n", i)
 	}
+	seen := map[types.CommitID]bool{}
 	sizes := func() []int {
 		snapshot, w := f.poll(), f.watcher
+		for _, c := range snapshot.Commits {
+			seen[c.ID] = true
+		}
+		maps.DeleteFunc(seen, func(id types.CommitID, _ bool) bool { return !w.graph.Has(id) })
 		refs := must(exec.Command("git", "--git-dir", f.mirror, "branch", "--format=%(refname)", "--list", "[bm]*").Output())
-		return []int{len(snapshot.Commits), w.graph.Len(), len(w.tips), len(w.files.keys), len(w.files.parsed), strings.Count(string(refs), "\n")}
+		return []int{len(snapshot.Commits), len(seen), len(w.tips), len(w.files.keys), len(w.files.parsed), strings.Count(string(refs), "\n")}
 	}
 	for _, step := range []struct {
 		input string

@@ -32,6 +32,9 @@ func initCommand() *cobra.Command {
 		if existing := tasksfile.Find(origin.WorkTree); existing != "" {
 			return fmt.Errorf("%s already exists, and was left as it is", filepath.Join(origin.WorkTree, existing))
 		}
+		if err := tasksfile.CheckMisnamed(origin.WorkTree); err != nil {
+			return err
+		}
 		content, basis := starter.Suggest(os.DirFS(origin.WorkTree))
 		target := filepath.Join(origin.WorkTree, tasksfile.YAMLPath)
 		file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)

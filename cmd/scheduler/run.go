@@ -85,6 +85,8 @@ func run(ctx context.Context, options service.Options, asJSON bool) (err error) 
 			console.Say("warning: %s has uncommitted changes, which are not tested", report.Clean(w.WorkTree))
 		}
 	}
+	stopSaying := context.AfterFunc(ctx, func() { console.Say("Stopping the tasks. Interrupt again to leave at once.") })
+	defer stopSaying()
 	summary, err := s.Run(ctx)
 	if err != nil {
 		return err
@@ -95,6 +97,9 @@ func run(ctx context.Context, options service.Options, asJSON bool) (err error) 
 	outcome, err := s.Outcome(reporting, summary)
 	if err != nil {
 		return err
+	}
+	if outcome.Interrupted = ctx.Err() != nil; !outcome.Interrupted && console.Finished() == 0 && outcome.HasTasks() {
+		console.Say("Nothing new to run: these results are from earlier. --fresh runs anew.")
 	}
 	console.Close()
 	if asJSON {

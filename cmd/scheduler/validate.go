@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/scheduler/scheduler/internal/config"
+	"github.com/scheduler/scheduler/internal/document"
 	"github.com/scheduler/scheduler/internal/report"
 	"github.com/scheduler/scheduler/internal/tasksfile"
 	"github.com/scheduler/scheduler/internal/watch"
@@ -31,10 +33,15 @@ if there is an error. Without FILE or --config it checks this folder's tasks fil
 	}
 	configFile := cmd.Flags().String("config", "", "check the service configuration `file`")
 	asJSON := cmd.Flags().Bool("json", false, "print the counts as JSON")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
+	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+		defer func() {
+			if problems, ok := errors.AsType[document.Problems](err); ok && *asJSON {
+				err = cmp.Or(printJSON(os.Stdout, map[string]document.Problems{"errors": problems}), err)
+			}
+		}()
 		if len(args) == 0 && *configFile == "" {
 			if args = []string{tasksfile.Find(".")}; args[0] == "" {
-				return errors.New("there is no " + tasksfile.YAMLPath + " here; name the file to check")
+				return cmp.Or(tasksfile.CheckMisnamed("."), errors.New("there is no "+tasksfile.YAMLPath+" here; name the file to check"))
 			}
 		}
 		var found counts
@@ -65,7 +72,7 @@ if there is an error. Without FILE or --config it checks this folder's tasks fil
 		if *asJSON {
 			return printJSON(os.Stdout, found)
 		}
-		_, err := fmt.Print(text)
+		_, err = fmt.Print(text)
 		return err
 	}
 	return cmd

@@ -10,14 +10,18 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// maxProblems bounds each of the two lists, and the work of suggesting names for them.
-const maxProblems = 200
+const (
+	// maxProblems bounds each of the two lists.
+	maxProblems = 200
+	// maxSuggestions bounds the errors that get a suggestion, which compares with every known name.
+	maxSuggestions = 20
+)
 
 // Problem is something wrong at a line of a file.
 type Problem struct {
-	File  string
-	Line  int
-	Cause string
+	File  string `json:"file"`
+	Line  int    `json:"line"`
+	Cause string `json:"cause"`
 }
 
 func (p Problem) String() string { return fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Cause) }
@@ -94,8 +98,9 @@ func byLine(list Problems) Problems {
 
 // Suggest returns a hint at the known word nearest to a wrong one, or "" if none is near.
 func (r *Reader) Suggest(wrong string, known iter.Seq[string]) string {
-	const longest = 256
-	if len(r.errors) >= maxProblems || len(wrong) > longest {
+	// Words that share a stem, as "depends_on" and "dependencies" do, count as near.
+	const longest, stemLength = 256, 6
+	if len(r.errors) >= maxSuggestions || len(wrong) > longest {
 		return ""
 	}
 	wrong = strings.ToLower(wrong)
@@ -105,6 +110,9 @@ func (r *Reader) Suggest(wrong string, known iter.Seq[string]) string {
 		distance := levenshtein.ComputeDistance(wrong, lower)
 		if len(wrong) >= 3 && lower != "" && wrong[0] == lower[0] && isAbbreviation(wrong, lower) {
 			distance = min(distance, len(wrong)/2)
+		}
+		if distance > 2 && len(wrong) >= stemLength && strings.HasPrefix(lower, wrong[:stemLength]) {
+			distance = min(distance, len(wrong)/2-1)
 		}
 		if distance < bestDistance || distance == bestDistance && cmp.Or(len(word)-len(best), cmp.Compare(word, best)) < 0 {
 			best, bestDistance = word, distance

@@ -1,7 +1,10 @@
 package document
 
 import (
+	"bytes"
 	"errors"
+	"regexp"
+	"strings"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -29,7 +32,8 @@ func (r *Reader) parseYAML(text []byte) (*Node, *syntaxError) {
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		if positioned, ok := errors.AsType[yaml.Error](err); ok && positioned.GetToken() != nil {
-			return nil, syntaxErrorf(positioned.GetToken().Position.Line, "not valid YAML: %s", positioned.GetMessage())
+			line := positioned.GetToken().Position.Line
+			return nil, syntaxErrorf(line, "not valid YAML: %s%s", strings.ReplaceAll(positioned.GetMessage(), "\t", `\t`), adviceFor(text, line))
 		}
 		return nil, syntaxErrorf(1, "not valid YAML: %v", err)
 	}
@@ -48,6 +52,25 @@ func (r *Reader) parseYAML(text []byte) (*Node, *syntaxError) {
 	}
 	c := &yamlConverter{reader: r, anchors: map[string]anchor{}}
 	return c.convert(body, 0)
+}
+
+// needsQuotes matches a key whose plain value YAML would take for something else.
+var needsQuotes = regexp.MustCompile(`^[ -]*\w+: +([^"'\s].*: |[\[{@%` + "`" + `])`)
+
+// adviceFor looks at a line with a syntax error for the usual causes.
+func adviceFor(text []byte, number int) string {
+	for line := range bytes.Lines(text) {
+		switch number--; {
+		case number != 0:
+		case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
+			return "; indent with spaces, not tabs"
+		case bytes.ContainsRune(line, '\u00a0'):
+			return "; the line holds a no-break space"
+		case needsQuotes.Match(line):
+			return "; if the value is meant as text, put it in quotes"
+		}
+	}
+	return ""
 }
 
 // checkNesting refuses deep brackets and runs of dashes before the parser,

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/document"
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/report"
 	"github.com/scheduler/scheduler/internal/watch"
@@ -20,7 +21,7 @@ import (
 const (
 	frameInterval = 100 * time.Millisecond
 	mostRunning   = 8
-	mostProblems  = 5
+	mostWarnings  = 5
 )
 
 // Console is a loop.Observer for a person who waits. Finished tasks scroll by;
@@ -78,6 +79,13 @@ func (c *Console) Write(lines []byte) (int, error) {
 		return c.scrolled.Write(lines)
 	}
 	return c.out.Write(lines)
+}
+
+// Finished counts the tasks that have ended.
+func (c *Console) Finished() int {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.finished
 }
 
 // Say adds one line. Progress is not worth failing for, so errors are dropped.
@@ -138,20 +146,20 @@ func (c *Console) Repository(repo types.Repo, snapshot *watch.Snapshot) {
 			c.Say("Using the working copy's %s for %s without a tasks file", use.WorkingCopy, report.Count(len(use.Commits), "commit"))
 		}
 		if use.Err != nil {
-			c.Say("The tasks file is broken at %s:", report.ListCommits(use.Commits))
-			c.sayProblems("", strings.Split(use.Err.Error(), "\n"))
+			first, _, _ := strings.Cut(use.Err.Error(), "\n")
+			c.Say("The tasks file is broken at %s: %s", report.ListCommits(use.Commits), report.Clean(first))
 		} else if len(use.Warnings) > 0 && use.AtHead {
-			c.sayProblems("warning: ", strings.Split(use.Warnings.Error(), "\n"))
+			c.warn(use.Warnings)
 		}
 	}
 }
 
-func (c *Console) sayProblems(prefix string, lines []string) {
-	for _, line := range lines[:min(len(lines), mostProblems)] {
-		c.Say("%s%s", prefix, report.Clean(line))
+func (c *Console) warn(warnings document.Problems) {
+	for _, warning := range warnings[:min(len(warnings), mostWarnings)] {
+		c.Say("warning: %s", report.Clean(warning.String()))
 	}
-	if len(lines) > mostProblems {
-		c.Say(`%sand %d more, which "scheduler validate" lists`, prefix, len(lines)-mostProblems)
+	if len(warnings) > mostWarnings {
+		c.Say(`warning: and %d more, which "scheduler validate" lists`, len(warnings)-mostWarnings)
 	}
 }
 
@@ -180,6 +188,6 @@ func (c *Console) Findings(culprits []planner.Culprit, _ []planner.Obstacle) {
 	}
 	added, _ := c.culprits.update(headlines)
 	for _, headline := range added {
-		c.Say("found %s", headline)
+		c.Say("found: %s", headline)
 	}
 }

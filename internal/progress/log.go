@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/report"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
 )
@@ -38,7 +39,7 @@ func NewLog(log *slog.Logger) *Log { return &Log{log: log, files: fileNews{}} }
 
 // Repository implements loop.Observer.
 func (l *Log) Repository(repo types.Repo, snapshot *watch.Snapshot) {
-	l.log.Info("the window moved", "repo", repo, "commits", snapshot.Scheduled())
+	l.log.Info("the commits to schedule have changed", "repo", repo, "commits", snapshot.Scheduled())
 	for _, c := range snapshot.Commits {
 		if c.Head && snapshot.Files[c.ID] == nil {
 			l.log.Warn("a head has no tasks file", "repo", repo, "commit", c.ID)
@@ -60,7 +61,7 @@ func (l *Log) Task(t types.Task) {
 	case t.Status == types.TaskRunning:
 		log.Info("task started", "purpose", t.Purpose, "machine", t.Machine)
 	case t.Status.Done():
-		log.Info("task finished", "status", t.Status, "reason", t.Reason, "exit_code", t.ExitCode, "detail", t.Detail, "log", l.LogPath(&t))
+		log.Info("task finished", "status", t.Status, "reason", t.Reason, "detail", report.Ending(&t), "log", l.LogPath(&t))
 	}
 }
 

@@ -85,6 +85,12 @@ func (m *Mirror) exists() bool {
 	return headErr == nil && objectsErr == nil
 }
 
+// Shallow reports whether the history is cut short, because the origin is a shallow clone.
+func (m *Mirror) Shallow() bool {
+	_, err := os.Stat(filepath.Join(m.dir, "shallow"))
+	return err == nil
+}
+
 func (m *Mirror) sync(ctx context.Context) error {
 	listing, err := m.list(ctx)
 	if err != nil || m.exists() && m.refs != nil && listing == m.listing {
@@ -92,7 +98,8 @@ func (m *Mirror) sync(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	if !m.exists() {
+	// A fetch would not notice that a shallow origin has been deepened since the last start.
+	if !m.exists() || m.listing == "" && m.Shallow() {
 		return m.clone(ctx, listing)
 	}
 	if m.fetch(ctx, listing) == nil || ctx.Err() != nil {

@@ -69,8 +69,29 @@ func (o Origin) HasUncommittedChanges(ctx context.Context) bool {
 	return err == nil && changes != ""
 }
 
-// HeadHas reports whether the HEAD of a local repository has a file, given from its root.
-func (o Origin) HeadHas(ctx context.Context, file string) bool {
-	_, err := gitIn(o.address).run(ctx, "cat-file", "-e", "HEAD:"+path.Clean(file))
-	return err == nil
+// PathInHead returns the path, from the root, under which HEAD has a file, or "".
+// The file is named from the current folder if that is in the work tree, and else from the root.
+func (o Origin) PathInHead(ctx context.Context, file string) string {
+	if top, _ := gitIn(".").run(ctx, "rev-parse", "--show-toplevel"); top != "" && top == o.WorkTree {
+		prefix, _ := gitIn(".").run(ctx, "rev-parse", "--show-prefix") // it cannot fail where the last did not
+		file = prefix + file
+	}
+	if file = path.Clean(file); !o.Local || !filepath.IsLocal(file) {
+		return ""
+	}
+	if _, err := gitIn(o.address).run(ctx, "cat-file", "-e", "HEAD:"+file); err != nil {
+		return ""
+	}
+	return file
+}
+
+// CheckWhole refuses a partial clone, whose absent files a mirror of it cannot fetch.
+func (o Origin) CheckWhole(ctx context.Context) error {
+	if !o.Local {
+		return nil
+	}
+	if filters, _ := gitIn(o.address).run(ctx, "config", "--local", "--get-regexp", `^remote\..*\.partialclonefilter$`); filters == "" {
+		return nil // git fails if there is none
+	}
+	return fmt.Errorf("%s is a partial clone, which lacks the files of older commits; give --repo its URL, or a whole clone", o.Name)
 }

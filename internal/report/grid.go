@@ -37,14 +37,15 @@ type mark struct {
 // grid is a repository's commits, newest first, by its tasks.
 type grid struct {
 	*Repo
+	logPath  func(*types.Task) string
 	commits  []planner.Commit
 	names    []types.TaskName
 	attempts map[place][]*types.Task
 	owners   map[place]*types.Task
 }
 
-func newGrid(r *Repo) *grid {
-	g := &grid{Repo: r, attempts: map[place][]*types.Task{}, owners: map[place]*types.Task{}}
+func newGrid(r *Repo, logPath func(*types.Task) string) *grid {
+	g := &grid{Repo: r, logPath: logPath, attempts: map[place][]*types.Task{}, owners: map[place]*types.Task{}}
 	ran := map[types.CommitID]bool{}
 	for _, t := range r.Tasks {
 		if t.IsTry() {
@@ -96,8 +97,9 @@ func (g *grid) mark(c planner.Commit, name types.TaskName) mark {
 		return mark{text, tone}
 	}
 	if owner := g.owners[at]; owner != nil {
-		_, tone := word(g.telling(place{owner.Commit, name}))
-		return mark{" |", tone}
+		if _, tone := word(g.telling(place{owner.Commit, name})); tone != yellow {
+			return mark{" |", tone}
+		}
 	}
 	return mark{" -", faint}
 }
@@ -111,20 +113,38 @@ func (g *grid) write(p *printer, culprits []planner.Culprit) {
 		}
 		names = names[:min(len(names), mostColumns)]
 	}
-	blamed := map[types.CommitID]bool{}
-	for _, c := range culprits {
-		blamed[c.Commits[0]] = blamed[c.Commits[0]] || c.Kind == planner.CulpritCommit && c.Repo == g.Name
+	columns := make([]column, len(names))
+	for i, name := range names {
+		columns[i] = column{name, string(name)}
 	}
-	// Columns that do not fit side by side go into further tables.
-	for len(names) > 0 {
-		count, used := 0, commitWidth+subjectRoom
-		for count < len(names) && (count == 0 || used+columnWidth(names[count]) <= p.Width) {
-			used += columnWidth(names[count])
-			count++
+	if len(columns) > 1 && fitting(columns, p.Width) < len(columns) {
+		for i, c := range columns {
+			columns[i].title = fmt.Sprintf("[%d]", i+1)
+			p.printf("%s %s\n", pad(columns[i].title, len("[24]")), c.name)
 		}
-		g.table(p, names[:count], blamed)
-		names = names[count:]
+		p.printf("\n")
 	}
+	for len(columns) > 0 {
+		count := fitting(columns, p.Width)
+		g.table(p, columns[:count], culprits)
+		columns = columns[count:]
+	}
+}
+
+// column is a task in the grid. Its title is its name or, if the names are too long, a number.
+type column struct {
+	name  types.TaskName
+	title string
+}
+
+func (c column) width() int { return max(len("flake"), ansi.StringWidth(c.title)) + 2 }
+
+// fitting returns how many columns fit side by side, and at least one.
+func fitting(columns []column, width int) (count int) {
+	for used := commitWidth + subjectRoom; count < len(columns) && (count == 0 || used+columns[count].width() <= width); count++ {
+		used += columns[count].width()
+	}
+	return count
 }
 
 func (g *grid) onlyPasses(name types.TaskName) bool {
@@ -140,30 +160,29 @@ func (g *grid) onlyPasses(name types.TaskName) bool {
 	return passes
 }
 
-func columnWidth(name types.TaskName) int {
-	return max(len("flake"), ansi.StringWidth(string(name))) + 2
-}
-
 func pad(text string, width int) string {
 	return text + strings.Repeat(" ", max(0, width-ansi.StringWidth(text)))
 }
 
-func (g *grid) table(p *printer, names []types.TaskName, blamed map[types.CommitID]bool) {
-	header := pad("commit", commitWidth)
-	for _, name := range names {
-		header += pad(string(name), columnWidth(name))
-	}
-	p.printf("%s\n", p.paint(bold, header+"subject"))
+func (g *grid) table(p *printer, columns []column, culprits []planner.Culprit) {
+	header, blamed := pad("commit", commitWidth), map[types.CommitID]bool{}
 	rows := make([][]mark, len(g.commits))
-	for i, c := range g.commits {
-		for _, name := range names {
-			rows[i] = append(rows[i], g.mark(c, name))
+	for _, column := range columns {
+		header += pad(column.title, column.width())
+		for i, c := range g.commits {
+			rows[i] = append(rows[i], g.mark(c, column.name))
+		}
+		for _, c := range culprits {
+			if c.Kind == planner.CulpritCommit && c.Repo == g.Name && c.Task == column.name {
+				blamed[c.Commits[0]] = true
+			}
 		}
 	}
+	p.printf("%s\n", p.paint(bold, header+"subject"))
 	line := func(first string, row []mark, last string) {
 		text := pad(first, commitWidth)
 		for i, m := range row {
-			text += pad(p.paint(m.tone, m.text), columnWidth(names[i]))
+			text += pad(p.paint(m.tone, m.text), columns[i].width())
 		}
 		p.printf("%s\n", strings.TrimRight(text+ansi.Truncate(last, max(subjectRoom, p.Width-ansi.StringWidth(text)), "..."), " "))
 	}

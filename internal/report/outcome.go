@@ -18,7 +18,9 @@ type Outcome struct {
 	Culprits  []planner.Culprit
 	Flakes    []planner.Flake
 	Obstacles []planner.Obstacle
-	LogPath   func(*types.Task) string
+	// Interrupted is set if the run did not reach its goal.
+	Interrupted bool
+	LogPath     func(*types.Task) string
 }
 
 // Repo is a repository's window, with the tasks that ran in it, oldest first.
@@ -27,6 +29,7 @@ type Repo struct {
 	Snapshot     *watch.Snapshot
 	Tasks        []*types.Task
 	Descriptions map[types.CommitID]repo.Description
+	Shallow      bool
 }
 
 // Verdict is the state of the heads.
@@ -43,20 +46,24 @@ const (
 
 // Verdict judges the heads.
 func (o *Outcome) Verdict() Verdict {
-	for _, r := range o.Repos {
-		for _, c := range r.Snapshot.Commits {
-			if file := r.Snapshot.Files[c.ID]; c.Head && file != nil && file.Err != nil {
-				return Unusable
-			}
-		}
-	}
 	switch {
-	case len(o.HeadJobs) == 0:
+	case len(o.HeadJobs) == 0 || o.headIsBroken():
 		return Unusable
 	case len(o.jobsThatDoNotPass()) > 0:
 		return Fails
 	}
 	return Passes
+}
+
+// HasTasks reports whether any task has run, now or earlier.
+func (o *Outcome) HasTasks() bool {
+	return slices.ContainsFunc(o.Repos, func(r Repo) bool { return len(r.Tasks) > 0 })
+}
+
+func (o *Outcome) headIsBroken() bool {
+	return slices.ContainsFunc(o.Repos, func(r Repo) bool {
+		return slices.ContainsFunc(r.Snapshot.Uses(), func(use watch.Use) bool { return use.AtHead && use.Err != nil })
+	})
 }
 
 // jobsThatDoNotPass leaves out the canceled jobs, whose head-only task was not for this commit to run.

@@ -46,6 +46,8 @@ func nothingToRun(w *watch.Watcher, snapshot *watch.Snapshot) error {
 	}
 	newest := commits[len(commits)-1].ID
 	switch file := snapshot.Files[newest]; {
+	case file == nil && w.WorkTree != "" && tasksfile.CheckMisnamed(w.WorkTree) != nil:
+		return tasksfile.CheckMisnamed(w.WorkTree)
 	case file == nil:
 		return fmt.Errorf("%s has no %s: write one with \"scheduler init\", or give a command, as in \"scheduler run -- make test\"", w.Name, tasksfile.YAMLPath)
 	case file.Err != nil:
@@ -76,7 +78,7 @@ func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.O
 		if err != nil {
 			s.Log.Warn("cannot read the commits' subjects", "error", err)
 		}
-		outcome.Repos = append(outcome.Repos, report.Repo{Name: w.Name, Snapshot: snapshot, Tasks: tasks, Descriptions: descriptions})
+		outcome.Repos = append(outcome.Repos, report.Repo{Name: w.Name, Snapshot: snapshot, Tasks: tasks, Descriptions: descriptions, Shallow: w.Shallow()})
 	}
 	return outcome, nil
 }

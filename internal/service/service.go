@@ -125,6 +125,9 @@ func locate(ctx context.Context, repos []config.Repo) ([]repo.Origin, error) {
 	var origins []repo.Origin
 	for _, r := range repos {
 		origin, err := repo.Locate(ctx, r.URL)
+		if err == nil {
+			err = origin.CheckWhole(ctx)
+		}
 		if err != nil {
 			return nil, err
 		}

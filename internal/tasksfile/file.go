@@ -3,6 +3,7 @@ package tasksfile
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -28,6 +29,15 @@ func Find(dir string) string {
 		}
 	}
 	return ""
+}
+
+// CheckMisnamed returns an error if a work tree has a file that was surely meant to be its tasks file.
+func CheckMisnamed(dir string) error {
+	path := filepath.Join(dir, "tasks.yml")
+	if _, err := os.Stat(path); err != nil {
+		return nil
+	}
+	return fmt.Errorf("%s is not read under that name; rename it to %s", path, YAMLPath)
 }
 
 const (
@@ -85,6 +95,9 @@ func (p *parser) file(root *document.Node) *spec.File {
 	if len(taskEntries) > maxTasks || len(jobEntries) > maxTasks {
 		p.Errorf(root.Line, "the file has more than the limit of %d tasks or jobs", maxTasks)
 		return nil
+	}
+	if len(taskEntries) == 0 {
+		p.Warnf(root.Line, "the file has no tasks")
 	}
 	for _, entry := range taskEntries {
 		p.taskLines[entry.Key] = entry.Line

@@ -76,6 +76,10 @@ func (p *parser) task(entry document.Entry) *spec.Task {
 			*limit.value = max(0, time.Duration(nanoseconds).Truncate(time.Second))
 		})
 	}
+	if entry.Value.Kind == document.Scalar {
+		p.Errorf(entry.Line, `%s must be a map; put its command under it, after "command:"`, what)
+		return t
+	}
 	p.Fields(entry.Value, what, fields)
 
 	if given["command"] == "" && (entry.Value.Kind == document.Map || entry.Value.Kind == document.Null) {
@@ -95,6 +99,8 @@ func (p *parser) command(n *document.Node, t *spec.Task) {
 		t.Command = p.Texts(n, "command")
 		if len(t.Command) == 0 || t.Command[0] == "" && n.Items[0].Kind == document.Scalar {
 			p.Strictf(n.Line, "command is empty")
+		} else if program := t.Command[0]; strings.Contains(program, " ") && !strings.Contains(program, "/") {
+			p.Warnf(n.Line, "a list is one program and its arguments, and %q is hardly a program; write several commands as one string", program)
 		}
 		return
 	}
@@ -140,7 +146,7 @@ func (p *parser) resources(n *document.Node) types.Resources {
 				return q, true
 			}
 		}
-		p.Errorf(n.Line, "%s must be an amount above zero, such as %s", what, examples)
+		p.Errorf(n.Line, "%s must be above zero, and written like %s", what, examples)
 		return resource.Quantity{}, false
 	}
 	p.Fields(n, "resources", document.Fields{
@@ -149,7 +155,7 @@ func (p *parser) resources(n *document.Node) types.Resources {
 			r.MilliCPU = q.MilliValue()
 		},
 		"memory": func(n *document.Node) {
-			q, ok := quantity(n, "memory", "512Mi or 2Gi")
+			q, ok := quantity(n, "memory", "512Mi, 2Gi or 2G")
 			if r.MemoryBytes = q.Value(); ok && r.MemoryBytes < leastMemory {
 				p.Errorf(n.Line, "memory: %s is less than 1Mi; give a unit, such as 512Mi or 2Gi", n.Text)
 			}

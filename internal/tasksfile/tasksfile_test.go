@@ -148,6 +148,8 @@ func TestErrorsNameFileLineAndCause(t *testing.T) {
 	}
 	for _, c := range []struct{ text, want string }{
 		{task("dependency: []"), `t.yaml:4: unknown key "dependency" in task "a"; did you mean "dependencies"?`},
+		{task("depends_on: []"), `t.yaml:4: unknown key "depends_on" in task "a"; did you mean "dependencies"?`},
+		{"tasks:\n  a: make", `t.yaml:2: task "a" must be a map; put its command under it`},
 		{task("env: {}"), `t.yaml:4: unknown key "env" in task "a"; did you mean "environment"?`},
 		{"tasks:\n  a:\n    cmd: x", "t.yaml:2: task \"a\" has no command\nt.yaml:3: unknown key \"cmd\" in task \"a\"; did you mean \"command\"?"},
 		{task("dependencies: [aa]"), `t.yaml:4: unknown task "aa" in the dependencies of task "a"; did you mean "a"?`},
@@ -162,7 +164,7 @@ func TestErrorsNameFileLineAndCause(t *testing.T) {
 		{task("dimensions: [os: Linux]"), "t.yaml:4: a dimension must read key:value"},
 		{task(`dimensions: ["pool:a", "pool:b"]`), "t.yaml:4: a task runs in one pool only"},
 		{task("resources: {memory: 512}"), "t.yaml:4: memory: 512 is less than 1Mi"},
-		{task("resources: {cpu: 1e999999999}"), "t.yaml:4: cpu must be an amount above zero"},
+		{task("resources: {cpu: 1e999999999}"), "t.yaml:4: cpu must be above zero"},
 		{task("max_attempts: 0"), "t.yaml:4: max_attempts must be from 1 to 100"},
 		{task("skip_exit_codes: [0]"), "t.yaml:4: each of skip_exit_codes must be from 1 to 255"},
 		{task("idempotent: maybe"), "t.yaml:4: idempotent must be true or false"},
@@ -191,6 +193,19 @@ func TestErrorsNameFileLineAndCause(t *testing.T) {
 		name, _, _ := strings.Cut(c.want, ":")
 		if result, err := Parse(name, []byte(c.text), "default"); err == nil || result.File != nil || !strings.HasPrefix(err.Error(), c.want) {
 			t.Errorf("%.80q:\n got %v\nwant %s", c.text, err, c.want)
+		}
+	}
+}
+
+func TestSyntaxErrorsComeWithAdvice(t *testing.T) {
+	for line, want := range map[string]string{
+		"    command: echo a: b":        "put it in quotes",
+		"    command: [ -f x ] && y":    "put it in quotes",
+		"\tcommand: x":                  "indent with spaces, not tabs",
+		"    command:\u00a0x\n    y: z": "no-break space",
+	} {
+		if _, err := Parse("t.yaml", []byte("tasks:\n  a:\n"+line), ""); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", line, err, want)
 		}
 	}
 }

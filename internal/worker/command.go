@@ -37,12 +37,9 @@ func (r *run) expand(text string) string {
 
 func (r *run) environment() map[string]string {
 	env := map[string]string{}
-	passed := slices.Concat(alwaysPassed, r.PassEnv[r.request.Dimensions.Pool()])
-	for _, variable := range os.Environ() {
+	for _, variable := range Passed(slices.Concat(alwaysPassed, r.PassEnv[r.request.Dimensions.Pool()])) {
 		name, value, _ := strings.Cut(variable, "=")
-		if slices.ContainsFunc(passed, func(pattern string) bool { return matches(pattern, name) }) {
-			env[name] = value
-		}
+		env[name] = value
 	}
 	env["PWD"] = r.slot.taskDir()
 	// The data folder may lie in a repository, which git in the task must not find.
@@ -71,8 +68,13 @@ func (r *run) environment() map[string]string {
 	return env
 }
 
-// matches allows a "*" at the end of the pattern.
-func matches(pattern, name string) bool {
-	prefix, open := strings.CutSuffix(pattern, "*")
-	return name == pattern || open && strings.HasPrefix(name, prefix)
+// Passed returns, sorted, this process's variables that have one of the names. A name may end in "*".
+func Passed(names []string) []string {
+	return slices.Sorted(slices.Values(slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return !slices.ContainsFunc(names, func(pattern string) bool {
+			prefix, open := strings.CutSuffix(pattern, "*")
+			return name == pattern || open && strings.HasPrefix(name, prefix)
+		})
+	})))
 }

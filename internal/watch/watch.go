@@ -234,10 +234,11 @@ func (w *Watcher) query(heads map[types.CommitID]bool, main types.CommitID, now 
 	newestFirst := slices.SortedFunc(maps.Keys(heads), func(a, b types.CommitID) int {
 		return cmp.Or(w.graph.Time(b).Compare(w.graph.Time(a)), cmp.Compare(a, b))
 	})
+	_, watchesMain := heads[main]
 	for i, head := range newestFirst {
 		branch := history.Branch{Head: head}
 		// A repository's many stale branches would each bring old commits.
-		if window.Period == 0 || i == 0 || head == main || heads[head] {
+		if window.Period == 0 || head == main || i == 0 && !watchesMain || heads[head] {
 			branch.Least = window.Commits
 		}
 		if head == main {

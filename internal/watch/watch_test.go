@@ -102,12 +102,14 @@ func TestBranchesByNameAndPattern(t *testing.T) {
 			f.Time = f.Time.Add(9 * day)
 			continue
 		}
+		f.Time = f.Time.Add(time.Second)
 		f.Git("checkout", "-b", name, "main")
 		f.Commit(name, nil)
 	}
 	f.expect("base!", "stable!", "release/2/fix!", "release/3!")
-	f.Git("branch", "-D", "release/3")
-	f.expect("base!", "stable!", "release/2/fix!")
+	// A deletion brings in no branch that was too old before.
+	f.Git("branch", "-D", "release/3", "release/2/fix")
+	f.expect("base!", "stable!")
 }
 
 func TestACommitFromTheFutureCountsAsNew(t *testing.T) {

@@ -29,7 +29,7 @@ func TestProgressIsLiveOnATerminalAndUsersTextStaysText(t *testing.T) {
 	expect(t, "exit status", statusOf(proc.Wait()), 1)
 	<-copied
 	for text, want := range map[string]bool{
-		"\x1b[J": true, "\x1b[31mFAIL\x1b[0m": true, "a subject\r\n": true, " the log\r\n": true,
+		"\x1b[2K": true, "\x1b[31mFAIL\x1b[0m": true, "a subject\r\n": true, " the log\r\n": true,
 		"\x1b[2J": false, "title": false, "start command": false,
 	} {
 		if strings.Contains(proc.stdout.String(), text) != want {

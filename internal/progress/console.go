@@ -98,9 +98,8 @@ func (c *Console) frame(withFooter bool) {
 		return
 	}
 	var frame strings.Builder
-	if c.footer > 0 {
-		fmt.Fprintf(&frame, "\r\x1b[%dA\x1b[J", c.footer)
-	}
+	// Line by line, since some terminals take "erase below" in their top row for a new page.
+	frame.WriteString(strings.Repeat("\r\x1b[A\x1b[2K", c.footer))
 	frame.Write(c.scrolled.Bytes())
 	c.scrolled.Reset()
 	if c.footer, c.live = 0, withFooter; withFooter {

@@ -137,3 +137,18 @@ func TestAnInterruptedRunEndsItsTasksAndShowsWhatItHas(t *testing.T) {
 	expect(t, "processes left", proctest.Alive(pids), nil)
 	p.run(0)
 }
+
+func TestNoGitIsLeftAfterAKill(t *testing.T) {
+	proctest.NeedLinux(t)
+	p := newProject(t)
+	// The stand-in for ssh never answers, and goes when git does.
+	proc := p.command("run", "--repo", "localhost:app.git")
+	proc.Env = append(proc.Env, "GIT_SSH_VARIANT=simple", `GIT_SSH_COMMAND=echo $PPID >"$SHARED/pids"; cat >/dev/null; true`)
+	if err := proc.Start(); err != nil {
+		t.Fatal(err)
+	}
+	pids := proctest.PIDs(t, filepath.Join(p.shared, "pids"), 1)
+	expect(t, "git runs", proctest.Alive(pids), pids)
+	_, _ = proc.Process.Kill(), proc.Wait()
+	proctest.Eventually(t, "git is gone", func() bool { return len(proctest.Alive(pids)) == 0 })
+}

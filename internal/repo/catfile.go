@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 )
 
 // ObjectID is the hash by which git knows a file or a tree. Equal IDs mean equal content.
@@ -84,7 +83,7 @@ func (c *catFile) header(name string) (object, error) {
 func (c *catFile) start() error {
 	process := c.git.command(context.Background(), "cat-file", c.mode, "--follow-symlinks")
 	// Out of the terminal's reach: it ends when its input closes.
-	process.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	process.SysProcAttr.Setpgid = true
 	input, err := process.StdinPipe()
 	if err != nil {
 		return err

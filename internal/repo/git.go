@@ -45,7 +45,7 @@ func (g git) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd.Env = append(cmd.Env, "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0")
 	// On TERM, git removes its lock files and ends its helpers.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = 2 * time.Second
+	cmd.WaitDelay, cmd.SysProcAttr = 2*time.Second, endWithService()
 	return cmd
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// mostColumns is how many tasks are shown before those that only ever pass are left out.
+	// mostColumns is how many tasks are shown before only those with failures or mishaps are.
 	mostColumns = 24
 	// In a grid of more than shortGrid commits, more than foldAfter equal rows are folded.
 	foldAfter, shortGrid = 3, 15
@@ -107,11 +107,16 @@ func (g *grid) mark(c planner.Commit, name types.TaskName) mark {
 func (g *grid) write(p *printer, culprits []planner.Culprit) {
 	names := g.names
 	if len(names) > mostColumns {
-		names = slices.DeleteFunc(slices.Clone(names), g.onlyPasses)
-		if hidden := len(g.names) - min(len(names), mostColumns); hidden > 0 {
-			defer p.printf("%s not shown, of which %d only pass. --json has them all.\n\n", Count(hidden, "task"), len(g.names)-len(names))
+		byTone := map[tone][]types.TaskName{}
+		for _, name := range names {
+			worst := g.worstTone(name)
+			byTone[worst] = append(byTone[worst], name)
 		}
+		names = slices.Concat(byTone[red], byTone[yellow])
 		names = names[:min(len(names), mostColumns)]
+		if hidden := len(g.names) - len(names); hidden > 0 {
+			defer p.printf("%s not shown: %d pass, and %d have not run. --json has every result.\n\n", Count(hidden, "task"), len(byTone[green]), len(byTone[plain]))
+		}
 	}
 	columns := make([]column, len(names))
 	for i, name := range names {
@@ -147,17 +152,13 @@ func fitting(columns []column, width int) (count int) {
 	return count
 }
 
-func (g *grid) onlyPasses(name types.TaskName) bool {
-	passes := false
+// worstTone is plain for a task that has not run.
+func (g *grid) worstTone(name types.TaskName) tone {
+	order, worst := []tone{plain, green, yellow, red}, 0
 	for _, c := range g.commits {
-		switch m := g.mark(c, name); m.tone {
-		case green:
-			passes = true
-		case red, yellow:
-			return false
-		}
+		worst = max(worst, slices.Index(order, g.mark(c, name).tone))
 	}
-	return passes
+	return order[worst]
 }
 
 func pad(text string, width int) string {

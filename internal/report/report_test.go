@@ -110,7 +110,7 @@ func TestOfManyTasksOnlyThoseWithNewsAreShown(t *testing.T) {
 commit    odd    subject
 c1        stop   Subject 1
 
-100 tasks not shown, of which 100 only pass. --json has them all.
+100 tasks not shown: 100 pass, and 0 have not run. --json has every result.
 
 odd has no result at the head, c1
     interrupted

@@ -51,13 +51,16 @@ func (s *server) await(wanted func(logLine) bool) logLine {
 	return s.log()[slices.IndexFunc(s.log(), wanted)]
 }
 
-func (s *server) awaitEnd(commit types.CommitID, status string) {
+func (s *server) awaitPass(commit types.CommitID) {
 	s.t.Helper()
-	s.await(func(l logLine) bool { return l.Commit == commit && l.Status == status })
+	s.await(func(l logLine) bool { return l.Commit == commit && l.Status == "SUCCESS" })
 }
 
 func (s *server) get(path string) int {
-	response := must(http.Get(s.url + path))
+	response, err := http.Get(s.url + path)
+	if err != nil {
+		s.t.Fatal(err)
+	}
 	defer response.Body.Close()
 	return response.StatusCode
 }
@@ -76,8 +79,8 @@ func TestServeFollowsRepositoriesAndBranches(t *testing.T) {
 	first, otherFirst := p.Commit("first", files{"tasks.yaml": passesUnlessBroken}), other.Commit("other", files{"tasks.yaml": passesUnlessBroken})
 	config := fmt.Sprintf("repos: [{url: %q, poll_interval: 50ms}, {url: %q, poll_interval: 50ms}]", p.Dir, "file://"+other.Dir)
 	s := p.serve(config)
-	s.awaitEnd(first, "SUCCESS")
-	s.awaitEnd(otherFirst, "SUCCESS")
+	s.awaitPass(first)
+	s.awaitPass(otherFirst)
 	expect(t, "routes", []int{s.get("/healthz"), s.get("/readyz"), s.get("/other")}, []int{200, 200, 404})
 
 	p.Count(3, 0)
@@ -87,13 +90,13 @@ func TestServeFollowsRepositoriesAndBranches(t *testing.T) {
 	expect(t, "culprit", string(found.Commits), fmt.Sprintf("[%q]", broken))
 
 	p.Git("reset", "--hard", string(first))
-	s.awaitEnd(p.Commit("after a force push", nil), "SUCCESS")
+	s.awaitPass(p.Commit("after a force push", nil))
 	p.Commit("a broken file", files{"tasks.yaml": "tasks: ["})
 	s.await(func(l logLine) bool { return strings.HasPrefix(l.Error, "tasks.yaml:1: ") })
 
 	expect(t, "losing the mirrors", os.Rename(filepath.Join(p.data, "mirrors"), filepath.Join(p.shared, "lost")), nil)
 	other.Git("checkout", "-b", "feature")
-	s.awaitEnd(other.Commit("after the mirror was lost", nil), "SUCCESS")
+	s.awaitPass(other.Commit("after the mirror was lost", nil))
 	other.Git("checkout", "main")
 	other.Git("branch", "-D", "feature")
 	slow := other.Commit("slow", files{"slow": ""})
@@ -102,7 +105,7 @@ func TestServeFollowsRepositoriesAndBranches(t *testing.T) {
 	s.await(func(l logLine) bool { return l.Commit == slow && l.Reason == "interrupted" })
 
 	s = p.serve(config)
-	s.awaitEnd(slow, "SUCCESS")
+	s.awaitPass(slow)
 	s.stop()
 	expect(t, "tasks after the restart", len(slices.DeleteFunc(s.log(), func(l logLine) bool { return l.Msg != "task finished" })), 1)
 }
@@ -115,7 +118,7 @@ func TestServeWaitsForARepositoryThatIsAway(t *testing.T) {
 	s.await(func(l logLine) bool { return strings.Contains(l.Error, "later.git") })
 	expect(t, "routes", []int{s.get("/healthz"), s.get("/readyz")}, []int{200, 503})
 	p.Git("clone", "--bare", ".", later)
-	s.awaitEnd(head, "SUCCESS")
+	s.awaitPass(head)
 	expect(t, "the task that cannot run", s.await(func(l logLine) bool { return l.Msg == "a task cannot run" }).Task, "gpu")
 	expect(t, "ready", s.get("/readyz"), 200)
 	s.stop()

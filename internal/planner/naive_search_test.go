@@ -105,9 +105,11 @@ func (n *naive) suspectAt(failed types.CommitID, name types.TaskName, origins ma
 			if slices.Contains(live, at[0]) {
 				origins[s.key(failed)] = origins[s.key(at[0])]
 				return s, false
-			} else if bad(at[0]) {
+			}
+			if bad(at[0]) {
 				break
-			} else if s.others == nil && !s.builtOn(at[0], live) && s.testable(at[0]) {
+			}
+			if s.others == nil && !s.builtOn(at[0], live) && s.testable(at[0]) {
 				s.others = at[:1]
 			}
 		}

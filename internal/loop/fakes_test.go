@@ -89,6 +89,9 @@ func serve[T any](ctx context.Context, r *remote, method string, answer func() (
 func (r *remote) state(id types.TaskID) (types.TaskResult, error) {
 	accepted, known := r.accepted[id]
 	result := types.TaskResult{ExecutorID: types.ExecutorTaskID("x" + id), Status: types.TaskPending}
+	if r.machines == 1 {
+		result.Machine = "m0"
+	}
 	switch age := time.Since(accepted); {
 	case !known:
 		return types.TaskResult{}, types.ErrUnknownTask

@@ -304,3 +304,12 @@ func TestStoredSkipRulesHold(t *testing.T) {
 		expect(t, "executions", r.ran(), "test@a")
 	})
 }
+
+func TestAMachineIsNotUsedAgainBeforeItsResultIsKnown(t *testing.T) {
+	story(t, "abcdefgh", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		f.config.Planner.Backfill, r.result = false, failFrom("c")
+		r.before = first(always, "GetTaskResult", func(ctx context.Context) error { retry.Sleep(ctx, 20*time.Second); return nil })
+		f.run()
+		expect(t, "executions", r.ran(), "test@b test@c test@c test@d test@h test@h")
+	})
+}

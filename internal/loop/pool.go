@@ -93,6 +93,7 @@ func (s *session) round(p *pool, l listing) {
 			l.pending = append(l.pending, types.PendingTask{ID: id, Dimensions: f.dimensions, Resources: f.task.Resources})
 		}
 	}
+	s.holdMachines(p, l.free)
 	for _, start := range s.planner.Plan(now(), l.free, l.pending) {
 		f := s.newFlight(start.Task)
 		order := s.prepareOrder(f, start)
@@ -100,6 +101,28 @@ func (s *session) round(p *pool, l listing) {
 			s.Observer.Task(order.task)
 			s.tasks.Go(func() { s.dispatch(f, order) })
 		})
+	}
+}
+
+// holdMachines counts a task against its machine until its end is known here,
+// though the machine may show free earlier. That result may change what is best
+// to run next: a dependant, or the other half of a search.
+func (s *session) holdMachines(p *pool, free []types.Machine) {
+	held := make(map[types.MachineID]*types.Machine, len(free))
+	for _, m := range free {
+		held[m.ID] = &types.Machine{Capacity: m.Capacity}
+	}
+	for id, f := range s.flights {
+		// One that waits for its repository is not asked about, and could hold its machine for ever.
+		followed := f.task.Status == types.TaskRunning && !f.waitsForRepo && f.pool.Executor == p.Executor
+		if m := held[f.task.Machine]; m != nil && followed && p.unseen[id] == nil {
+			m.Take(f.task.Resources)
+		}
+	}
+	for i, m := range free {
+		if used := held[m.ID].Used; used.Slots > m.Used.Slots {
+			free[i].Used = used
+		}
 	}
 }
 

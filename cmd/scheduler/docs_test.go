@@ -8,13 +8,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/gittest"
 )
 
 func TestTheExampleFindsItsRegression(t *testing.T) {
 	t.Parallel()
 	example := exec.Command("../../examples/find-regression.sh")
-	example.Env = append(os.Environ(), "SCHEDULER="+must(exec.LookPath("scheduler")))
+	example.Env = append(os.Environ(), "SCHEDULER="+check.Must(exec.LookPath("scheduler")))
 	out, err := example.Output()
 	for _, want := range []string{"<- culprit: Apply the discount first", "by Example <example@example.com>", "> expected 900"} {
 		if err != nil || !strings.Contains(string(out), want) {
@@ -31,7 +32,7 @@ func TestTheManualsExamplesWork(t *testing.T) {
 		"docs/simulation.md":    {"simulate", `culprit of "test": commit ["b"]`},
 		"tasks.yaml":            {"validate", "is valid"},
 	} {
-		text := string(must(os.ReadFile(filepath.Join("../..", page))))
+		text := string(check.Must(os.ReadFile(filepath.Join("../..", page))))
 		if block := firstBlock.FindStringSubmatch(text); block != nil {
 			text = block[1]
 		}

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/gittest"
 	"github.com/scheduler/scheduler/internal/proctest"
 	"github.com/scheduler/scheduler/types"
@@ -67,8 +68,8 @@ func (s *server) get(path string) int {
 
 func (s *server) stop() {
 	s.t.Helper()
-	expect(s.t, "signalling", s.Process.Signal(syscall.SIGTERM), nil)
-	expect(s.t, "exit status", statusOf(s.Wait()), 0)
+	check.Equal(s.t, "signalling", s.Process.Signal(syscall.SIGTERM), nil)
+	check.Equal(s.t, "exit status", statusOf(s.Wait()), 0)
 }
 
 const passesUnlessBroken = `tasks: {test: {command: '[ ! -e broken ] && if [ -e slow -a $SCHEDULER_ATTEMPT = 0 ]; then sleep 600; fi'}}`
@@ -81,20 +82,20 @@ func TestServeFollowsRepositoriesAndBranches(t *testing.T) {
 	s := p.serve(config)
 	s.awaitPass(first)
 	s.awaitPass(otherFirst)
-	expect(t, "routes", []int{s.get("/healthz"), s.get("/readyz"), s.get("/other")}, []int{200, 200, 404})
+	check.Equal(t, "routes", []int{s.get("/healthz"), s.get("/readyz"), s.get("/other")}, []int{200, 200, 404})
 
 	p.Count(3, 0)
 	broken := p.Commit("break", files{"broken": ""})
 	p.Count(3, 0)
 	found := s.await(func(l logLine) bool { return l.Msg == "culprit found" })
-	expect(t, "culprit", string(found.Commits), fmt.Sprintf("[%q]", broken))
+	check.Equal(t, "culprit", string(found.Commits), fmt.Sprintf("[%q]", broken))
 
 	p.Git("reset", "--hard", string(first))
 	s.awaitPass(p.Commit("after a force push", nil))
 	p.Commit("a broken file", files{"tasks.yaml": "tasks: ["})
 	s.await(func(l logLine) bool { return strings.HasPrefix(l.Error, "tasks.yaml:1: ") })
 
-	expect(t, "losing the mirrors", os.Rename(filepath.Join(p.data, "mirrors"), filepath.Join(p.shared, "lost")), nil)
+	check.Equal(t, "losing the mirrors", os.Rename(filepath.Join(p.data, "mirrors"), filepath.Join(p.shared, "lost")), nil)
 	other.Git("checkout", "-b", "feature")
 	s.awaitPass(other.Commit("after the mirror was lost", nil))
 	other.Git("checkout", "main")
@@ -107,7 +108,7 @@ func TestServeFollowsRepositoriesAndBranches(t *testing.T) {
 	s = p.serve(config)
 	s.awaitPass(slow)
 	s.stop()
-	expect(t, "tasks after the restart", len(slices.DeleteFunc(s.log(), func(l logLine) bool { return l.Msg != "task finished" })), 1)
+	check.Equal(t, "tasks after the restart", len(slices.DeleteFunc(s.log(), func(l logLine) bool { return l.Msg != "task finished" })), 1)
 }
 
 func TestServeWaitsForARepositoryThatIsAway(t *testing.T) {
@@ -116,10 +117,10 @@ func TestServeWaitsForARepositoryThatIsAway(t *testing.T) {
 	later := filepath.Join(p.shared, "later.git")
 	s := p.serve(fmt.Sprintf("repos: [{url: %q, poll_interval: 50ms}]", "file://"+later))
 	s.await(func(l logLine) bool { return strings.Contains(l.Error, "later.git") })
-	expect(t, "routes", []int{s.get("/healthz"), s.get("/readyz")}, []int{200, 503})
+	check.Equal(t, "routes", []int{s.get("/healthz"), s.get("/readyz")}, []int{200, 503})
 	p.Git("clone", "--bare", ".", later)
 	s.awaitPass(head)
-	expect(t, "the task that cannot run", s.await(func(l logLine) bool { return l.Msg == "a task cannot run" }).Task, "gpu")
-	expect(t, "ready", s.get("/readyz"), 200)
+	check.Equal(t, "the task that cannot run", s.await(func(l logLine) bool { return l.Msg == "a task cannot run" }).Task, "gpu")
+	check.Equal(t, "ready", s.get("/readyz"), 200)
 	s.stop()
 }

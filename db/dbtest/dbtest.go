@@ -8,10 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -80,13 +78,6 @@ func (s *suite) jobs(query db.JobQuery) []*types.Job {
 	return jobs
 }
 
-func equal[T any](s *suite, what string, got, want T) {
-	s.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		s.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
 func newTask(n int, repo types.Repo, commit types.CommitID, name types.TaskName) *types.Task {
 	return &types.Task{
 		ID: types.TaskID(fmt.Sprint("task-", n)), Created: epoch.Add(time.Duration(n) * time.Microsecond),
@@ -124,8 +115,8 @@ func (s *suite) roundTrip() {
 		s.Error("Write left a Version at zero")
 	}
 	s.reopen()
-	equal(s, "task", s.tasks(db.TaskQuery{Repo: state.Repo, Name: odd, WithDiscarded: true}), []*types.Task{task})
-	equal(s, "job", s.jobs(db.JobQuery{Repo: state.Repo}), []*types.Job{job})
+	check.Equal(s, "task", s.tasks(db.TaskQuery{Repo: state.Repo, Name: odd, WithDiscarded: true}), []*types.Task{task})
+	check.Equal(s, "job", s.jobs(db.JobQuery{Repo: state.Repo}), []*types.Job{job})
 }
 
 func (s *suite) conflicts() {
@@ -148,8 +139,8 @@ func (s *suite) conflicts() {
 			s.Errorf("%s: got %v, want ErrConflict", what, err)
 		}
 	}
-	equal(s, "tasks", s.tasks(db.TaskQuery{}), both.Tasks)
-	equal(s, "jobs", s.jobs(db.JobQuery{}), both.Jobs)
+	check.Equal(s, "tasks", s.tasks(db.TaskQuery{}), both.Tasks)
+	check.Equal(s, "jobs", s.jobs(db.JobQuery{}), both.Jobs)
 }
 
 func (s *suite) atomicity() {
@@ -161,12 +152,12 @@ func (s *suite) atomicity() {
 	}
 	state, err := s.store.State(s.Context())
 	s.must(err)
-	equal(s, "state", state, db.State{})
-	equal(s, "tasks", s.tasks(db.TaskQuery{}), nil)
-	equal(s, "versions", []int64{batch.Tasks[0].Version, job.Version}, []int64{0, 7})
+	check.Equal(s, "state", state, db.State{})
+	check.Equal(s, "tasks", s.tasks(db.TaskQuery{}), nil)
+	check.Equal(s, "versions", []int64{batch.Tasks[0].Version, job.Version}, []int64{0, 7})
 	job.Version = 0
 	s.must(s.store.Write(s.Context(), batch))
-	equal(s, "tasks after a second try", s.tasks(db.TaskQuery{}), batch.Tasks)
+	check.Equal(s, "tasks after a second try", s.tasks(db.TaskQuery{}), batch.Tasks)
 }
 
 func (s *suite) racingWriters() {
@@ -191,7 +182,7 @@ func (s *suite) racingWriters() {
 		})
 	}
 	group.Wait()
-	equal(s, "count", s.tasks(db.TaskQuery{})[0].Attempt, writers*each)
+	check.Equal(s, "count", s.tasks(db.TaskQuery{})[0].Attempt, writers*each)
 }
 
 func (s *suite) taskQueries() {
@@ -217,7 +208,7 @@ func (s *suite) taskQueries() {
 		{db.TaskQuery{Unfinished: true}, []int{2, 3}},
 		{db.TaskQuery{Unfinished: true, WithDiscarded: true}, []int{2, 3, 4}},
 	} {
-		equal(s, fmt.Sprintf("%+v", c.query), s.tasks(c.query), choose(all, c.want))
+		check.Equal(s, fmt.Sprintf("%+v", c.query), s.tasks(c.query), choose(all, c.want))
 	}
 }
 
@@ -229,9 +220,9 @@ func (s *suite) jobQueries() {
 	s.must(s.store.Write(s.Context(), db.Batch{Jobs: all}))
 	all[3].Status = types.JobCanceled
 	s.must(s.store.Write(s.Context(), db.Batch{Jobs: all[3:]}))
-	equal(s, "by commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{"c1"}}), choose(all, []int{0, 3}))
-	equal(s, "by no commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{}}), nil)
-	equal(s, "open requests", s.jobs(db.JobQuery{OpenRequests: true}), choose(all, []int{1, 2}))
+	check.Equal(s, "by commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{"c1"}}), choose(all, []int{0, 3}))
+	check.Equal(s, "by no commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{}}), nil)
+	check.Equal(s, "open requests", s.jobs(db.JobQuery{OpenRequests: true}), choose(all, []int{1, 2}))
 }
 
 func choose[T any](all []T, indexes []int) (chosen []T) {
@@ -256,7 +247,7 @@ func (s *suite) state() {
 	s.reopen()
 	got, err := s.store.State(s.Context())
 	s.must(err)
-	equal(s, "state", got, db.State{
+	check.Equal(s, "state", got, db.State{
 		SkipRules: map[string]*types.SkipRule{"a/b": rule},
 		Streaks:   types.Streaks{"kept": 3, "raised": 2},
 		Histories: map[types.Repo][]types.CommitID{"/r": {"c2", "c3"}},
@@ -274,5 +265,5 @@ func (s *suite) large() {
 	}
 	tasks[0].Blamelist = commits
 	s.must(s.write(tasks...))
-	equal(s, "tasks", s.tasks(db.TaskQuery{Repo: "r", Commits: commits[:1100]}), tasks[:1100])
+	check.Equal(s, "tasks", s.tasks(db.TaskQuery{Repo: "r", Commits: commits[:1100]}), tasks[:1100])
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/dbtest"
+	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -19,13 +20,6 @@ func TestContract(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "odd name?#%41.db")
 		return func() (db.DB, error) { return Open(t.Context(), path) }
 	})
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func TestAFileThatIsNotOursIsRefusedAndLeftAlone(t *testing.T) {
@@ -39,25 +33,25 @@ func TestAFileThatIsNotOursIsRefusedAndLeftAlone(t *testing.T) {
 		if setup == "" {
 			err = os.WriteFile(path, bytes.Repeat([]byte("text "), 100), 0o600)
 		} else {
-			other := must(sql.Open("sqlite", path))
-			must(other.Exec(setup))
+			other := check.Must(sql.Open("sqlite", path))
+			check.Must(other.Exec(setup))
 			err = other.Close()
 		}
-		before := must(os.ReadFile(path))
+		before := check.Must(os.ReadFile(path))
 		if err == nil {
 			_, err = Open(t.Context(), path)
 		}
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("got %v, want an error with %q and the path", err, want)
 		}
-		if errors.Is(err, db.ErrNewerFormat) != (want == "newer version") || !bytes.Equal(before, must(os.ReadFile(path))) {
+		if errors.Is(err, db.ErrNewerFormat) != (want == "newer version") || !bytes.Equal(before, check.Must(os.ReadFile(path))) {
 			t.Errorf("%s: wrong type of error, or the file changed", want)
 		}
 	}
 }
 
 func TestTheServicesQueriesUseIndexes(t *testing.T) {
-	s := must(Open(t.Context(), filepath.Join(t.TempDir(), "store.db"))).(*store)
+	s := check.Must(Open(t.Context(), filepath.Join(t.TempDir(), "store.db"))).(*store)
 	defer s.Close()
 	commits := []types.CommitID{"c"}
 	for index, f := range map[string]filter{

@@ -9,6 +9,7 @@ import (
 
 	"github.com/scheduler/scheduler/executor/executortest"
 	"github.com/scheduler/scheduler/internal/cas"
+	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/gittest"
 	"github.com/scheduler/scheduler/internal/proctest"
 	"github.com/scheduler/scheduler/internal/worker"
@@ -17,16 +18,9 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func open(t *testing.T, dir string) (*Executor, *cas.Store) {
-	store := must(cas.Open(filepath.Join(dir, "blobs")))
-	w := must(worker.Open(worker.Options{Dir: t.TempDir(), Store: store, Grace: 50 * time.Millisecond}))
+	store := check.Must(cas.Open(filepath.Join(dir, "blobs")))
+	w := check.Must(worker.Open(worker.Options{Dir: t.TempDir(), Store: store, Grace: 50 * time.Millisecond}))
 	e := New(filepath.Join(dir, "logs"), new(worker.ThisMachine(1, types.Dimensions{"pool:p"})), w)
 	t.Cleanup(func() { e.Close(); w.Close() })
 	return e, store
@@ -40,7 +34,7 @@ func TestContract(t *testing.T) {
 			PutFiles: func(files map[string]string) types.Digest {
 				dir := t.TempDir()
 				gittest.WriteFiles(t, dir, files)
-				return must(store.Collect(t.Context(), dir, []string{"."}))
+				return check.Must(store.Collect(t.Context(), dir, []string{"."}))
 			},
 			GetFiles: func(tree types.Digest) map[string]string {
 				dir := t.TempDir()
@@ -60,31 +54,31 @@ func request(id types.TaskID, script string) *types.TaskRequest {
 func TestALaterExecutorKnowsWhatAnEarlierOneDid(t *testing.T) {
 	dir := t.TempDir()
 	first, _ := open(t, dir)
-	must(first.TriggerTask(t.Context(), request("finished", "exit 4")))
-	proctest.Eventually(t, "the task ends", func() bool { return must(first.FindTask(t.Context(), "finished")).Status.Done() })
-	must(first.TriggerTask(t.Context(), request("running", "exec sleep 600")))
-	must(first.TriggerTask(t.Context(), request("waiting", "true")))
-	check := func(e *Executor) {
+	check.Must(first.TriggerTask(t.Context(), request("finished", "exit 4")))
+	proctest.Eventually(t, "the task ends", func() bool { return check.Must(first.FindTask(t.Context(), "finished")).Status.Done() })
+	check.Must(first.TriggerTask(t.Context(), request("running", "exec sleep 600")))
+	check.Must(first.TriggerTask(t.Context(), request("waiting", "true")))
+	verify := func(e *Executor) {
 		t.Helper()
 		for id, want := range map[types.TaskID]types.Reason{"finished": types.ReasonExit, "running": types.ReasonInterrupted, "waiting": types.ReasonInterrupted} {
-			if got := must(e.TriggerTask(t.Context(), request(id, "true"))); got.Reason != want || got.Status == types.TaskSuccess {
+			if got := check.Must(e.TriggerTask(t.Context(), request(id, "true"))); got.Reason != want || got.Status == types.TaskSuccess {
 				t.Errorf("%s: got %+v, want the reason %s", id, got, want)
 			}
 		}
 	}
 	// The first has not closed, as after a kill -9.
 	second, _ := open(t, dir)
-	check(second)
+	verify(second)
 	first.Close()
-	check(first)
+	verify(first)
 }
 
 func TestALogThatCannotBeCreatedIsAVisibleMishap(t *testing.T) {
 	dir := t.TempDir()
 	gittest.WriteFiles(t, dir, gittest.Files{"logs": "a file in the folder's place"})
 	e, _ := open(t, dir)
-	must(e.TriggerTask(t.Context(), request("task", "true")))
-	if got := must(e.GetTaskResult(t.Context(), "task")); got.Reason != types.ReasonMachineFailed || got.Detail == "" {
+	check.Must(e.TriggerTask(t.Context(), request("task", "true")))
+	if got := check.Must(e.GetTaskResult(t.Context(), "task")); got.Reason != types.ReasonMachineFailed || got.Detail == "" {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -21,19 +22,12 @@ type fixture struct {
 	t *testing.T
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func newFixture(t *testing.T) fixture { return fixture{must(Open(t.TempDir())), t} }
+func newFixture(t *testing.T) fixture { return fixture{check.Must(Open(t.TempDir())), t} }
 
 func (f fixture) put(content files) types.Digest {
 	dir := f.t.TempDir()
 	gittest.WriteFiles(f.t, dir, content)
-	return must(f.Collect(f.t.Context(), dir, []string{"."}))
+	return check.Must(f.Collect(f.t.Context(), dir, []string{"."}))
 }
 
 func (f fixture) expect(tree types.Digest, want files) {
@@ -78,13 +72,13 @@ func TestDigestsAreThoseOfTheRemoteExecutionAPI(t *testing.T) {
 func TestMerging(t *testing.T) {
 	f := newFixture(t)
 	a, b, c := f.put(files{"d/a": "1", "same": "s"}), f.put(files{"b": "2", "same": "s"}), f.put(files{"d/c": "3"})
-	f.expect(must(f.Union(a, types.Digest{}, b, c)), files{"d/a": "1", "b": "2", "d/c": "3", "same": "s"})
+	f.expect(check.Must(f.Union(a, types.Digest{}, b, c)), files{"d/a": "1", "b": "2", "d/c": "3", "same": "s"})
 	for _, other := range []files{{"d/a": "other"}, {"d/a": "#!1"}, {"d/a/x": "1"}, {"d/a": "-> 1"}} {
 		if _, err := f.Union(a, f.put(other)); !errors.Is(err, ErrConflict) || !strings.Contains(err.Error(), `"d/a"`) {
 			t.Errorf("%v: got %v, want a conflict at d/a", other, err)
 		}
 	}
-	f.expect(must(f.Overlay(a, f.put(files{"d": "-> /etc", "same/x": "now a folder"}), c)), files{"d/c": "3", "same/x": "now a folder"})
+	f.expect(check.Must(f.Overlay(a, f.put(files{"d": "-> /etc", "same/x": "now a folder"}), c)), files{"d/c": "3", "same/x": "now a folder"})
 }
 
 func TestCollectTakesOnlyWhatIsNamedAndThere(t *testing.T) {
@@ -93,7 +87,7 @@ func TestCollectTakesOnlyWhatIsNamedAndThere(t *testing.T) {
 	if err := syscall.Mkfifo(filepath.Join(dir, "out/pipe"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	tree := must(f.Collect(t.Context(), dir, []string{"out", "out/sub", "other/c", "absent", "other/c/below"}))
+	tree := check.Must(f.Collect(t.Context(), dir, []string{"out", "out/sub", "other/c", "absent", "other/c/below"}))
 	f.expect(tree, files{"out/a": "1", "out/sub/b": "2", "other/c": "3"})
 }
 
@@ -114,7 +108,7 @@ func TestMaterializeWritesThroughNoSymlinkAndSharesNothing(t *testing.T) {
 func TestNamesThatLeadOutAreRefused(t *testing.T) {
 	f := newFixture(t)
 	for _, name := range []string{"..", "a/b", ""} {
-		tree := must(f.PutFolder(Folder{name: {Digest: f.put(nil)}}))
+		tree := check.Must(f.PutFolder(Folder{name: {Digest: f.put(nil)}}))
 		if err := f.Materialize(t.Context(), tree, t.TempDir()); err == nil || !strings.Contains(err.Error(), "impossible name") {
 			t.Errorf("%q: got %v", name, err)
 		}
@@ -125,7 +119,7 @@ func TestDamagedBlobsAreAllFoundAtOnceAndCanBeStoredAgain(t *testing.T) {
 	f := newFixture(t)
 	content := files{"a": "one", "b": "two"}
 	tree := f.put(content)
-	for _, entry := range must(f.Folder(tree)) {
+	for _, entry := range check.Must(f.Folder(tree)) {
 		if err := os.WriteFile(f.path(entry.Digest), []byte("bad"), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -13,12 +13,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/sqlite"
 	"github.com/scheduler/scheduler/internal/cas"
+	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/spec"
@@ -31,20 +29,6 @@ import (
 // a remote executor and a repository that work but can be made to misbehave.
 
 var errAway = errors.New("the other side is away")
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func expect[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
 
 // remote is an executor whose tasks wait a second for their machine, which
 // looks free meanwhile, and then run for a minute. It gives no hints.
@@ -261,12 +245,12 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, commits, tasks string) *fixture {
-	f := &fixture{t: t, db: &faultyDB{DB: must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))}, ends: map[types.TaskID]int{}}
-	t.Cleanup(func() { expect(t, "closing", f.db.Close(), nil) })
-	f.source = &source{commits: commits, file: must(tasksfile.Parse("tasks.yaml", []byte(tasks), "p")).File}
+	f := &fixture{t: t, db: &faultyDB{DB: check.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))}, ends: map[types.TaskID]int{}}
+	t.Cleanup(func() { check.Equal(t, "closing", f.db.Close(), nil) })
+	f.source = &source{commits: commits, file: check.Must(tasksfile.Parse("tasks.yaml", []byte(tasks), "p")).File}
 	var ids atomic.Int32
 	f.config = Config{
-		DB: f.db, Store: must(cas.Open(t.TempDir())), Sources: []Source{f.source}, UntilIdle: true, Observer: f, Log: slog.New(slog.DiscardHandler),
+		DB: f.db, Store: check.Must(cas.Open(t.TempDir())), Sources: []Source{f.source}, UntilIdle: true, Observer: f, Log: slog.New(slog.DiscardHandler),
 		Planner: planner.Settings{Decay: 1, Search: true, Backfill: true, NewID: func() types.TaskID { return types.TaskID(fmt.Sprintf("t%03d", ids.Add(1))) }},
 	}
 	return f
@@ -310,7 +294,7 @@ func (f *fixture) run() *Summary {
 }
 
 func (f *fixture) tasks() []*types.Task {
-	return must(f.db.Tasks(context.WithoutCancel(f.t.Context()), db.TaskQuery{}))
+	return check.Must(f.db.Tasks(context.WithoutCancel(f.t.Context()), db.TaskQuery{}))
 }
 
 // expectStored compares the store's tasks with lines such as "test@a SUCCESS exit", in any order.
@@ -320,7 +304,7 @@ func (f *fixture) expectStored(want ...string) {
 	for _, t := range f.tasks() {
 		got = append(got, strings.TrimSpace(fmt.Sprintf("%s@%s %s %s", t.Name, t.Commit, t.Status, t.Reason)))
 	}
-	expect(f.t, "stored tasks", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+	check.Equal(f.t, "stored tasks", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 }
 
 // first returns a fault that strikes the first few calls of a method.

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/scheduler/scheduler/internal/cas"
+	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/gittest"
 	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/internal/spec"
@@ -17,13 +18,6 @@ import (
 )
 
 type files = gittest.Files
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func expect[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
@@ -33,9 +27,9 @@ func expect[T any](t *testing.T, what string, got, want T) {
 }
 
 func mirrorOf(t *testing.T, address string) *Mirror {
-	m := NewMirror(must(Locate(t.Context(), address)), filepath.Join(t.TempDir(), "mirror"), must(cas.Open(t.TempDir())))
+	m := NewMirror(check.Must(Locate(t.Context(), address)), filepath.Join(t.TempDir(), "mirror"), check.Must(cas.Open(t.TempDir())))
 	t.Cleanup(m.Close)
-	must(m.Sync(t.Context()))
+	check.Must(m.Sync(t.Context()))
 	return m
 }
 
@@ -70,7 +64,7 @@ func TestEveryKindOfOriginIsMirroredAndOnlyRead(t *testing.T) {
 				at := address(r)
 				before := gittest.ReadFiles(t, filepath.Dir(r.Dir))
 				m := mirrorOf(t, at)
-				expect(t, "refs", must(m.Sync(t.Context())), &Refs{Head: head, Branches: map[string]types.CommitID{"main": head}})
+				expect(t, "refs", check.Must(m.Sync(t.Context())), &Refs{Head: head, Branches: map[string]types.CommitID{"main": head}})
 				expect(t, "files", inputsOf(t, m, head, spec.WholeTree()), files{"sub/a": "2"})
 				expect(t, "the origin", gittest.ReadFiles(t, filepath.Dir(r.Dir)), before)
 			})
@@ -89,7 +83,7 @@ func TestOriginsThatAreRefusedOrRenamed(t *testing.T) {
 		"https://user:secret@example.com/a/app.git/": {"https://example.com/a/app.git/", "app"},
 		"git@example.com:lib":                        {"git@example.com:lib", "lib"},
 	} {
-		origin := must(Locate(t.Context(), address))
+		origin := check.Must(Locate(t.Context(), address))
 		expect(t, "names", [2]string{string(origin.Name), origin.ShortName()}, want)
 	}
 }
@@ -98,7 +92,7 @@ func TestTheRepositoryOfAHookIsNotTakenForTheOrigin(t *testing.T) {
 	r, other := gittest.New(t), gittest.New(t)
 	head := r.Commit("first", nil)
 	t.Setenv("GIT_DIR", filepath.Join(other.Dir, ".git"))
-	expect(t, "head", must(mirrorOf(t, r.Dir).Sync(t.Context())).Head, head)
+	expect(t, "head", check.Must(mirrorOf(t, r.Dir).Sync(t.Context())).Head, head)
 }
 
 func TestSelectingInputs(t *testing.T) {
@@ -169,7 +163,7 @@ func TestAMirrorMendsItself(t *testing.T) {
 				switch found {
 				case "a poll":
 					head = r.Commit("second", nil)
-					expect(t, "head", must(m.Sync(t.Context())).Head, head)
+					expect(t, "head", check.Must(m.Sync(t.Context())).Head, head)
 				case "a checkout":
 					expect(t, "error", m.Checkout(t.Context(), head, t.TempDir()), nil)
 				}
@@ -198,7 +192,7 @@ func TestResolveKnowsTheUsersOwnNames(t *testing.T) {
 	local, remote := mirrorOf(t, r.Dir), mirrorOf(t, "file://"+r.Dir)
 	for _, m := range []*Mirror{local, remote} {
 		for _, name := range []string{"v1", "HEAD~1", "main^", first.Short()} {
-			expect(t, name, must(m.Resolve(t.Context(), name)), first)
+			expect(t, name, check.Must(m.Resolve(t.Context(), name)), first)
 		}
 		for _, name := range []string{"nothing", "--all", "^main", ""} {
 			if id, err := m.Resolve(t.Context(), name); err == nil {
@@ -208,8 +202,8 @@ func TestResolveKnowsTheUsersOwnNames(t *testing.T) {
 	}
 	unlisted := r.Git("commit-tree", "-m", "subject", "HEAD^{tree}")
 	r.Git("update-ref", "refs/remotes/origin/main", unlisted)
-	id := must(local.Resolve(t.Context(), "origin/main"))
-	expect(t, "description", must(local.Describe(t.Context(), []types.CommitID{id}))[id], Description{"subject", "Test Author", "author@example.com"})
+	id := check.Must(local.Resolve(t.Context(), "origin/main"))
+	expect(t, "description", check.Must(local.Describe(t.Context(), []types.CommitID{id}))[id], Description{"subject", "Test Author", "author@example.com"})
 }
 
 func TestFindFileFollowsSymlinksInsideTheTree(t *testing.T) {
@@ -217,9 +211,9 @@ func TestFindFileFollowsSymlinksInsideTheTree(t *testing.T) {
 	head := r.Commit("first", files{"ci/real": "text", "link": "-> ci/real", "out": "-> /etc/passwd", "dangling": "-> nothing", "loop": "-> loop"})
 	m := mirrorOf(t, r.Dir)
 	for _, path := range []string{"out", "dangling", "loop", "ci", "absent", "link/below"} {
-		expect(t, path, must(m.FindFile(t.Context(), head, path)), "")
+		expect(t, path, check.Must(m.FindFile(t.Context(), head, path)), "")
 	}
-	expect(t, "content", string(must(m.ReadFile(t.Context(), must(m.FindFile(t.Context(), head, "link")), 3))), "tex")
+	expect(t, "content", string(check.Must(m.ReadFile(t.Context(), check.Must(m.FindFile(t.Context(), head, "link")), 3))), "tex")
 }
 
 func TestCheckoutHasHistoryTagsAndSubmodules(t *testing.T) {
@@ -235,7 +229,7 @@ func TestCheckoutHasHistoryTagsAndSubmodules(t *testing.T) {
 		t.Fatal(err)
 	}
 	expect(t, "describe", checkout.Git("describe", "--tags", "--abbrev=8", "--dirty"), "v1-1-g"+commit.Short())
-	expect(t, "submodule", string(must(os.ReadFile(filepath.Join(checkout.Dir, "vendor/lib")))), "code")
+	expect(t, "submodule", string(check.Must(os.ReadFile(filepath.Join(checkout.Dir, "vendor/lib")))), "code")
 	if _, hasContent := inputsOf(t, m, commit, spec.WholeTree())["vendor/lib"]; hasContent {
 		t.Error("plain inputs hold the submodule's files")
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/gittest"
 	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/internal/repo"
@@ -28,32 +29,25 @@ type fixture struct {
 	mirror  string
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // newFixture watches a repository on the clock that dates its commits.
 func newFixture(t *testing.T, options Options) *fixture {
 	t.Parallel()
 	f := &fixture{Repo: gittest.New(t), t: t, mirror: filepath.Join(t.TempDir(), "mirror")}
 	f.Time = time.Unix(1.7e9, 0)
 	options.Now, options.Log = func() time.Time { return f.Time }, slog.New(slog.DiscardHandler)
-	f.watcher = New(repo.NewMirror(must(repo.Locate(t.Context(), f.Dir)), f.mirror, nil), options)
+	f.watcher = New(repo.NewMirror(check.Must(repo.Locate(t.Context(), f.Dir)), f.mirror, nil), options)
 	t.Cleanup(f.watcher.Close)
 	return f
 }
 
-func (f *fixture) poll() *Snapshot { return must(f.watcher.Poll(f.t.Context())) }
+func (f *fixture) poll() *Snapshot { return check.Must(f.watcher.Poll(f.t.Context())) }
 
 // expect compares the scheduled commits' subjects, in any order. Heads end in "!".
 func (f *fixture) expect(want ...string) {
 	f.t.Helper()
 	var got []string
 	for _, c := range f.poll().Commits {
-		subject := must(f.watcher.Describe(f.t.Context(), []types.CommitID{c.ID}))[c.ID].Subject
+		subject := check.Must(f.watcher.Describe(f.t.Context(), []types.CommitID{c.ID}))[c.ID].Subject
 		if c.Head {
 			subject += "!"
 		}
@@ -138,7 +132,7 @@ func TestPitfallAThousandBranchesComeAndGo(t *testing.T) {
 			seen[c.ID] = true
 		}
 		maps.DeleteFunc(seen, func(id types.CommitID, _ bool) bool { return !w.graph.Has(id) })
-		refs := must(exec.Command("git", "--git-dir", f.mirror, "branch", "--format=%(refname)", "--list", "[bm]*").Output())
+		refs := check.Must(exec.Command("git", "--git-dir", f.mirror, "branch", "--format=%(refname)", "--list", "[bm]*").Output())
 		return []int{len(snapshot.Commits), len(seen), len(w.tips), len(w.files.keys), len(w.files.parsed), strings.Count(string(refs), "\n")}
 	}
 	for _, step := range []struct {
@@ -177,7 +171,7 @@ func TestEachCommitHasItsOwnTasksFile(t *testing.T) {
 
 func TestPathsArePolledMoreOftenThanURLs(t *testing.T) {
 	for address, want := range map[string]time.Duration{gittest.New(t).Dir: 2 * time.Second, "file:///app": 30 * time.Second} {
-		w := New(repo.NewMirror(must(repo.Locate(t.Context(), address)), t.TempDir(), nil), Options{Log: slog.New(slog.DiscardHandler)})
+		w := New(repo.NewMirror(check.Must(repo.Locate(t.Context(), address)), t.TempDir(), nil), Options{Log: slog.New(slog.DiscardHandler)})
 		if w.options.Interval != want {
 			t.Errorf("%s: %v", address, w.options.Interval)
 		}

@@ -71,7 +71,7 @@ func (w *Worker) Close() {
 // Run runs a task to its end, appending what it prints to the file log. The end
 // of ctx stops it, with the reason ReasonCanceled. Times and IDs are left to the caller.
 func (w *Worker) Run(ctx context.Context, request *types.TaskRequest, log string) types.TaskResult {
-	if err := check(request); err != nil {
+	if err := checkRequest(request); err != nil {
 		return mishap(types.ReasonSetupFailed, retry.Permanent(err))
 	}
 	r := &run{Worker: w, request: request, slot: w.takeSlot()}
@@ -84,7 +84,7 @@ func (w *Worker) Run(ctx context.Context, request *types.TaskRequest, log string
 	return result
 }
 
-func check(request *types.TaskRequest) error {
+func checkRequest(request *types.TaskRequest) error {
 	if len(request.CIPDPackages) > 0 {
 		return fmt.Errorf("the task needs CIPD packages, such as %s, which this worker cannot install", request.CIPDPackages[0].Name)
 	}

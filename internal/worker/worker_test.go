@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/scheduler/scheduler/internal/cas"
+	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/gittest"
 	"github.com/scheduler/scheduler/internal/proctest"
 	"github.com/scheduler/scheduler/types"
@@ -22,17 +23,10 @@ type fixture struct {
 	t *testing.T
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // newFixture puts the worker inside a repository, as --data may.
 func newFixture(t *testing.T) fixture {
-	w := must(Open(Options{
-		Dir: filepath.Join(gittest.New(t).Dir, "worker"), Store: must(cas.Open(t.TempDir())), Grace: 50 * time.Millisecond,
+	w := check.Must(Open(Options{
+		Dir: filepath.Join(gittest.New(t).Dir, "worker"), Store: check.Must(cas.Open(t.TempDir())), Grace: 50 * time.Millisecond,
 		PassEnv: map[types.Pool][]string{"p": {"GRANTED", "PREFIXED_*"}, "other": {"SECRET"}},
 	}))
 	t.Cleanup(w.Close)
@@ -124,7 +118,7 @@ func TestSwarmingsOutputFolderIsProvided(t *testing.T) {
 
 func TestWhatCannotBeProvidedFailsWithItsReason(t *testing.T) {
 	f, outside := newFixture(t), t.TempDir()
-	escape := must(f.Store.PutFolder(cas.Folder{"link": {Kind: cas.Symlink, Target: outside}}))
+	escape := check.Must(f.Store.PutFolder(cas.Folder{"link": {Kind: cas.Symlink, Target: outside}}))
 	for _, c := range []struct {
 		request   types.TaskRequest
 		reason    types.Reason

@@ -15,6 +15,7 @@ import (
 	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/repo"
+	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
 )
@@ -82,7 +83,7 @@ func NewPool(name types.Pool) Pool {
 
 // CheckDimension says what is wrong with a dimension that a machine is given, if anything.
 func CheckDimension(d types.Dimension) error {
-	if d.Key() == "" || d.Value() == "" || strings.TrimSpace(d.Key())+":"+strings.TrimSpace(d.Value()) != string(d) || strings.Contains(string(d), "|") {
+	if !spec.WellFormed(d) || strings.Contains(string(d), "|") {
 		return fmt.Errorf(`the dimension %q must read key:value, such as "gpu:none"`, d)
 	}
 	return nil

@@ -122,7 +122,7 @@ func (s *session) record(f *flight, report planner.Report) {
 	if report.Status == types.TaskPending && before == types.TaskRunning {
 		report.TaskResult = f.task.TaskResult // an answer that was overtaken
 	}
-	if s.planner.Update(now(), f.task.ID, report) == nil {
+	if !s.planner.Update(now(), f.task.ID, report) {
 		return
 	}
 	if task := *f.task; task.Status != before {

@@ -35,12 +35,12 @@ type Report struct {
 	ReusedFrom types.TaskID
 }
 
-// Update applies news of an unfinished task, and returns its record. It returns
-// nil, and changes nothing, if the task is unknown or has already finished.
-func (p *Planner) Update(now time.Time, id types.TaskID, report Report) *types.Task {
+// Update applies news of an unfinished task, and reports whether it did. It
+// returns false, and changes nothing, if the task is unknown or has already finished.
+func (p *Planner) Update(now time.Time, id types.TaskID, report Report) bool {
 	a := p.attempts[id]
 	if a == nil || a.Status.Done() {
-		return nil
+		return false
 	}
 	result := report.TaskResult
 	result.ExecutorID = cmp.Or(result.ExecutorID, a.ExecutorID)
@@ -52,7 +52,7 @@ func (p *Planner) Update(now time.Time, id types.TaskID, report Report) *types.T
 		result.Finished = now
 	}
 	if result == a.TaskResult {
-		return a.Task
+		return true
 	}
 	a.TaskResult, a.ReusedFrom, a.ReuseKey = result, report.ReusedFrom, cmp.Or(report.ReuseKey, a.ReuseKey)
 	p.changes.task(a.Task)
@@ -61,7 +61,7 @@ func (p *Planner) Update(now time.Time, id types.TaskID, report Report) *types.T
 		p.attemptChanged(now, a)
 		p.forgetIfUnused(a)
 	}
-	return a.Task
+	return true
 }
 
 // LoseOutputs notes that a success's outputs are gone. It runs again once something needs them.

@@ -286,7 +286,7 @@ func TestAResultIsTakenOnce(t *testing.T) {
 	s := tell(t, skiaRules, oneTask)
 	s.push(1, 0)
 	task := s.round(1)[0]
-	if s.Update(s.now, task.ID, Report{TaskResult: failed}) != nil || task.Status != types.TaskSuccess {
+	if s.Update(s.now, task.ID, Report{TaskResult: failed}) || task.Status != types.TaskSuccess {
 		t.Errorf("a second result was applied: %v", task.Status)
 	}
 }

@@ -22,7 +22,7 @@ const (
 // suspect is a failure that no earlier one explains, with the commits that may have caused it.
 type suspect struct {
 	failed probe
-	// others are the rest of the range, newest first. None has a result.
+	// others are the rest of the range, newest first. None has passed.
 	others []probe
 	// parents are those of the failed commit that are cleared only by a descendant's pass.
 	parents []probe

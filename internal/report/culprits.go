@@ -53,7 +53,7 @@ func (p *printer) culprits(g *grid) {
 		}
 		if t := g.telling(place{c.Commits[len(c.Commits)-1], c.Task}); t != nil && !c.Fixed {
 			p.evidence(g, t)
-			if advice := g.advice(c, t); advice != "" {
+			if advice := p.advice(g, c, t); advice != "" {
 				p.printf("    %s\n", advice)
 			}
 		}
@@ -62,13 +62,13 @@ func (p *printer) culprits(g *grid) {
 }
 
 // advice says why an answer may not be the one that the user is after.
-func (g *grid) advice(c planner.Culprit, failure *types.Task) string {
+func (p *printer) advice(g *grid, c planner.Culprit, failure *types.Task) string {
 	switch {
 	case c.Kind != planner.CulpritBeforeWindow:
 		return g.adviceOnFiles(failure.Commit)
 	case failure.ExitCode == notFound:
 		return "That code usually means a program was not found. A task has only the commit's files, and the service's PATH."
-	case slices.ContainsFunc(tail(g.logPath(failure)), func(line string) bool { return strings.Contains(line, "not a git repository") }):
+	case slices.ContainsFunc(tail(p.LogPath(failure)), func(line string) bool { return strings.Contains(line, "not a git repository") }):
 		return `A task's folder has no .git, unless its tasks file says "checkout: git".`
 	case slices.ContainsFunc(g.commits, g.hasOlderCommits):
 		return "To look further back, use --commits N or --range GOOD..BAD."
@@ -132,7 +132,7 @@ func (p *printer) evidence(g *grid, t *types.Task) {
 	} else if t.Status.Done() {
 		p.printf("    %s\n", Ending(t))
 	}
-	path := g.logPath(t)
+	path := p.LogPath(t)
 	lines := tail(path)
 	if len(lines) == 0 {
 		return

@@ -37,15 +37,14 @@ type mark struct {
 // grid is a repository's commits, newest first, by its tasks.
 type grid struct {
 	*Repo
-	logPath  func(*types.Task) string
 	commits  []planner.Commit
 	names    []types.TaskName
 	attempts map[place][]*types.Task
 	owners   map[place]*types.Task
 }
 
-func newGrid(r *Repo, logPath func(*types.Task) string) *grid {
-	g := &grid{Repo: r, logPath: logPath, attempts: map[place][]*types.Task{}, owners: map[place]*types.Task{}}
+func newGrid(r *Repo) *grid {
+	g := &grid{Repo: r, attempts: map[place][]*types.Task{}, owners: map[place]*types.Task{}}
 	ran := map[types.CommitID]bool{}
 	for _, t := range r.Tasks {
 		if t.IsTry() {

@@ -5,6 +5,7 @@
 package spec
 
 import (
+	"strings"
 	"time"
 
 	"github.com/scheduler/scheduler/types"
@@ -130,4 +131,10 @@ type Job struct {
 // Applies reports whether a commit gets the job without anyone asking.
 func (j *Job) Applies(onMain bool) bool {
 	return j.Trigger == OnEveryCommit || j.Trigger == OnMainBranch && onMain
+}
+
+// WellFormed reports whether a dimension has a key and a value, with no space around either.
+func WellFormed(d types.Dimension) bool {
+	key, value := d.Key(), d.Value()
+	return key != "" && value != "" && strings.TrimSpace(key) == key && strings.TrimSpace(value) == value
 }

@@ -123,7 +123,7 @@ func (p *parser) dimensions(n *document.Node) types.Dimensions {
 		switch {
 		case !strings.Contains(item.Text, ":"):
 			p.Errorf(item.Line, `a dimension must read key:value, with no space after the colon, such as "os:Linux"`)
-		case d.Key() == "" || d.Value() == "" || strings.TrimSpace(d.Key())+":"+strings.TrimSpace(d.Value()) != item.Text:
+		case !spec.WellFormed(d):
 			p.Strictf(item.Line, "the dimension %q needs a key and a value, with no space around them", d)
 		case d.Key() == "pool" && (strings.Contains(item.Text, "|") || all.Pool() != "" && !slices.Contains(all, d)):
 			p.Errorf(item.Line, "a task runs in one pool only")

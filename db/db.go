@@ -29,6 +29,8 @@ type DB interface {
 	Jobs(ctx context.Context, query JobQuery) ([]*types.Job, error)
 	// State returns all that is neither a task nor a job.
 	State(ctx context.Context) (State, error)
+	// Export hands over all that the store held at one moment, in batches of any order.
+	Export(ctx context.Context, visit func(Batch) error) error
 	Close() error
 }
 
@@ -43,7 +45,7 @@ type Batch struct {
 
 // Empty reports whether there is nothing to write.
 func (b *Batch) Empty() bool {
-	return len(b.Tasks)+len(b.Jobs)+len(b.State.SkipRules)+len(b.State.Streaks)+len(b.State.Histories) == 0
+	return len(b.Tasks)+len(b.Jobs)+len(b.State.SkipRules)+len(b.State.Streaks)+len(b.State.Histories)+len(b.State.Marks) == 0
 }
 
 // State is the scheduler's small records.
@@ -54,7 +56,15 @@ type State struct {
 	// Histories holds the commits that each repository had when it was last
 	// seen, from which a restart learns what a force push has removed since.
 	Histories map[types.Repo][]types.CommitID
+	// Marks say something of the store itself.
+	Marks map[Mark]string
 }
+
+// Mark is a key of State.Marks.
+type Mark string
+
+// UnfinishedCopy is set while the store holds only a part of the one that its value names.
+const UnfinishedCopy Mark = "unfinished_copy"
 
 // TaskQuery selects tasks. A field with its zero value matches all.
 type TaskQuery struct {

@@ -9,14 +9,17 @@ import (
 var (
 	// ErrUnknownTask is wrapped by an executor that has no task with the given ID.
 	ErrUnknownTask = errors.New("the executor does not know the task")
-	// ErrRejected is wrapped by TriggerTask if the request can never run there.
-	// The task then ends with the error's text. After any other error the same
-	// request is sent again.
-	ErrRejected = errors.New("the task cannot run")
+	// ErrRejected is wrapped if the executor refuses a call, and would again. A
+	// task whose trigger is rejected ends with the error's text. After any other
+	// error the same request is sent again.
+	ErrRejected = errors.New("refused")
 )
 
 // TaskExecutor runs tasks on the machines of one or more pools. Its methods
 // may be called concurrently, and return when their context ends.
+//
+// The interfaces below it are optional. An executor that has one, but is not set
+// up for it, answers with errors.ErrUnsupported.
 //
 // Package executortest checks an implementation against this contract.
 type TaskExecutor interface {
@@ -39,15 +42,17 @@ type TaskExecutor interface {
 // TaskFinder is a TaskExecutor that can look a task up by our ID, so that one
 // whose trigger went unanswered is adopted without building its request again.
 type TaskFinder interface {
-	FindTask(ctx context.Context, id TaskID) (TaskResult, error)
+	FindTask(ctx context.Context, pool Pool, id TaskID) (TaskResult, error)
 }
 
 // Notifier is a TaskExecutor that tells when to look at a task. Hints may be
 // early, late, repeated or lost.
 type Notifier interface {
 	// Watch calls hint for tasks that may have changed, until ctx ends or the
-	// source of the hints fails.
-	Watch(ctx context.Context, hint func(TaskID)) error
+	// source of the hints fails. Each call needs a goroutine of its own: it
+	// returns true once the task's state has been read and stored, or is of no
+	// interest, and false if the hint should be given again later.
+	Watch(ctx context.Context, hint func(TaskID) (handled bool)) error
 }
 
 // LogReader is a TaskExecutor that keeps what its tasks print.
@@ -60,4 +65,21 @@ type LogReader interface {
 // ones, so that work which fits none is reported and not waited for.
 type MachineLister interface {
 	GetAllMachines(ctx context.Context, pool Pool) ([]Machine, error)
+}
+
+// BlobStore is a TaskExecutor whose machines take their inputs from a content
+// store of their own, and leave their outputs there. No digest given to it is empty.
+type BlobStore interface {
+	// MissingBlobs returns those of the blobs that the store lacks.
+	MissingBlobs(ctx context.Context, blobs []Digest) ([]Digest, error)
+	// PutBlobs uploads each blob from the file that it maps to.
+	PutBlobs(ctx context.Context, files map[Digest]string) error
+	// GetBlobs downloads each blob into dir, as a file named by its hash.
+	GetBlobs(ctx context.Context, blobs []Digest, dir string) error
+}
+
+// RequestChecker is a TaskExecutor that can judge a request without running it.
+type RequestChecker interface {
+	// CheckRequest returns the error with which TriggerTask would reject the request, if any.
+	CheckRequest(ctx context.Context, request *TaskRequest) error
 }

@@ -42,7 +42,7 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), serveCommand(), initCommand(), validateCommand(), simulateCommand())
+	root.AddCommand(runCommand(), serveCommand(), initCommand(), validateCommand(), simulateCommand(), storeCommand())
 	err := root.Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
 		return int(status)

@@ -15,7 +15,6 @@ import (
 	"github.com/scheduler/scheduler/internal/progress"
 	"github.com/scheduler/scheduler/internal/report"
 	"github.com/scheduler/scheduler/internal/service"
-	"github.com/scheduler/scheduler/internal/spec"
 )
 
 func runCommand() *cobra.Command {
@@ -36,7 +35,7 @@ wrong call, file or configuration, or no tasks at all.`,
 	flags := addServiceFlags(cmd.Flags())
 	until := cmd.Flags().String("until", string(service.Blamed), "the `goal`: covered (a result for every commit), blamed (and the culprits) or done (everything)")
 	fresh := cmd.Flags().Bool("fresh", false, "ignore earlier results")
-	timeout := cmd.Flags().Duration("timeout", spec.DefaultTimeout, "the time limit of COMMAND")
+	timeout := cmd.Flags().Duration("timeout", 0, "the time limit of COMMAND (default: the pool's, which is 1h unless configured)")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the results as JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		switch goals := []service.Goal{service.Covered, service.Blamed, service.Done}; {

@@ -21,19 +21,21 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Watch repositories and test their commits until stopped",
 		Long: `Serve watches every branch, tests new commits, searches for culprits, and spends
-idle time on backfill. It logs to standard error, and answers /healthz and /readyz.
-On TERM it ends the running tasks, which the next start runs again.`,
+idle time on backfill. It logs to standard error, and answers /healthz, /readyz
+and /metrics. On TERM it ends the tasks on its own worker, which the next start
+runs again. Tasks on Swarming go on, and the next start takes them up.`,
 		Args: cobra.NoArgs,
 	}
 	flags := addServiceFlags(cmd.Flags())
 	listen := cmd.Flags().String("listen", "127.0.0.1:8080", "the `address` to serve HTTP on")
+	dryRun := cmd.Flags().Bool("dry-run", false, "log what would be triggered; trigger and store nothing")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "log as JSON, one object a line")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		options, err := flags.options()
 		if err != nil {
 			return err
 		}
-		options.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+		options.DryRun, options.Log = *dryRun, slog.New(slog.NewTextHandler(os.Stderr, nil))
 		if flags.json {
 			options.Log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
 		}
@@ -50,7 +52,7 @@ func serve(ctx context.Context, options service.Options, address string) (err er
 		return err
 	}
 	defer func() { err = cmp.Or(err, s.Close()) }()
-	observer.LogPath = s.LogPath
+	observer.LogPlace = s.LogPlace
 	if options.Window.Range != nil {
 		// A wrong range, unlike a host that is down, will not mend itself.
 		if err := s.CheckRepos(ctx); err != nil {
@@ -64,7 +66,7 @@ func serve(ctx context.Context, options service.Options, address string) (err er
 	server := &http.Server{Handler: s.Handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	defer server.Close()
 	go func() { _ = server.Serve(listener) }() // it retries what it can, and ends with Close
-	options.Log.Info("serving", "url", "http://"+listener.Addr().String(), "data", s.Dir.Root())
+	options.Log.Info("serving", "url", "http://"+listener.Addr().String(), "data", s.Dir.Root(), "dry_run", options.DryRun)
 	if _, err := s.Run(ctx); err != nil {
 		return err
 	}

@@ -25,6 +25,8 @@ func Run(t *testing.T, newStore func(t *testing.T) (open func() (db.DB, error)))
 		"jobs are selected":                       (*suite).jobQueries,
 		"state is replaced and deleted by key":    (*suite).state,
 		"large batches and queries work":          (*suite).large,
+		"records of megabytes grow and shrink":    (*suite).hugeRecords,
+		"an export is of one moment":              (*suite).export,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &suite{T: t, open: newStore(t)}
@@ -205,6 +207,10 @@ func (s *suite) taskQueries() {
 		{db.TaskQuery{Repo: "r", Name: "a", WithDiscarded: true, Newest: 2}, []int{4, 1}},
 		{db.TaskQuery{ReuseKey: "key"}, []int{0, 1}},
 		{db.TaskQuery{ReuseKey: "key", Status: types.TaskSuccess, Newest: 1}, []int{0}},
+		{db.TaskQuery{Status: types.TaskPending, Newest: 1}, []int{3}},
+		{db.TaskQuery{Repo: "q"}, []int{3}},
+		{db.TaskQuery{Repo: "r", Name: "a"}, []int{0, 1}},
+		{db.TaskQuery{Repo: "r", Commits: []types.CommitID{"c2", "c1", "c2"}, Name: "a", Newest: 5}, []int{1, 0}},
 		{db.TaskQuery{Unfinished: true}, []int{2, 3}},
 		{db.TaskQuery{Unfinished: true, WithDiscarded: true}, []int{2, 3, 4}},
 	} {
@@ -238,11 +244,13 @@ func (s *suite) state() {
 		SkipRules: map[string]*types.SkipRule{"a/b": rule, "old": {Name: "old"}},
 		Streaks:   types.Streaks{"kept": 3, "raised": 1, "ended": 10},
 		Histories: map[types.Repo][]types.CommitID{"/r": {"c1", "c2"}, "/gone": {"c1"}},
+		Marks:     map[db.Mark]string{"kept": "text", db.UnfinishedCopy: "source"},
 	}}))
 	s.must(s.store.Write(s.Context(), db.Batch{State: db.State{
 		SkipRules: map[string]*types.SkipRule{"old": nil},
 		Streaks:   types.Streaks{"raised": 2, "ended": 0},
 		Histories: map[types.Repo][]types.CommitID{"/r": {"c2", "c3"}, "/gone": nil},
+		Marks:     map[db.Mark]string{db.UnfinishedCopy: ""},
 	}}))
 	s.reopen()
 	got, err := s.store.State(s.Context())
@@ -251,19 +259,6 @@ func (s *suite) state() {
 		SkipRules: map[string]*types.SkipRule{"a/b": rule},
 		Streaks:   types.Streaks{"kept": 3, "raised": 2},
 		Histories: map[types.Repo][]types.CommitID{"/r": {"c2", "c3"}},
+		Marks:     map[db.Mark]string{"kept": "text"},
 	})
-}
-
-func (s *suite) large() {
-	var tasks []*types.Task
-	var commits []types.CommitID
-	for i := range 20_000 {
-		commits = append(commits, types.CommitID(fmt.Sprintf("%040x", i)))
-	}
-	for i := range 1200 {
-		tasks = append(tasks, newTask(i, "r", commits[i], "t"))
-	}
-	tasks[0].Blamelist = commits
-	s.must(s.write(tasks...))
-	check.Equal(s, "tasks", s.tasks(db.TaskQuery{Repo: "r", Commits: commits[:1100]}), tasks[:1100])
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/internal/entry"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -56,67 +57,102 @@ func jobFilter(q db.JobQuery) filter {
 	return f
 }
 
-func (s *store) Tasks(ctx context.Context, q db.TaskQuery) ([]*types.Task, error) {
+// querier is the database, or a transaction on it.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+func taskVersion(t *types.Task) *int64 { return &t.Version }
+func jobVersion(j *types.Job) *int64   { return &j.Version }
+
+func (s *store) Tasks(ctx context.Context, q db.TaskQuery) (tasks []*types.Task, err error) {
 	f := taskFilter(q)
-	tasks, err := readRecords(ctx, s.readers, f.selectFrom("tasks", q.Newest), f.args, func(t *types.Task) *int64 { return &t.Version })
+	err = readRecords(ctx, s.readers, f.selectFrom("tasks", q.Newest), f.args, taskVersion, appendTo(&tasks))
 	return tasks, s.errorf("read tasks from", err)
 }
 
-func (s *store) Jobs(ctx context.Context, q db.JobQuery) ([]*types.Job, error) {
+func (s *store) Jobs(ctx context.Context, q db.JobQuery) (jobs []*types.Job, err error) {
 	f := jobFilter(q)
-	jobs, err := readRecords(ctx, s.readers, f.selectFrom("jobs", 0), f.args, func(j *types.Job) *int64 { return &j.Version })
+	err = readRecords(ctx, s.readers, f.selectFrom("jobs", 0), f.args, jobVersion, appendTo(&jobs))
 	return jobs, s.errorf("read jobs from", err)
 }
 
-func readRecords[T any](ctx context.Context, from *sql.DB, query string, args []any, versionOf func(*T) *int64) ([]*T, error) {
+func appendTo[T any](all *[]T) func([]T) error {
+	return func(page []T) error {
+		*all = append(*all, page...)
+		return nil
+	}
+}
+
+const pageSize = 500
+
+func readRecords[T any](ctx context.Context, from querier, query string, args []any, versionOf func(*T) *int64, visit func([]*T) error) error {
 	rows, err := from.QueryContext(ctx, query, args...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer rows.Close()
-	var records []*T
+	var page []*T
 	for rows.Next() {
 		var id, text sql.RawBytes
 		record := new(T)
 		if err := rows.Scan(&id, versionOf(record), &text); err != nil {
-			return nil, err
+			return err
 		}
 		if err := json.Unmarshal(text, record); err != nil {
-			return nil, fmt.Errorf("record %s is damaged: %w", id, err)
+			return fmt.Errorf("record %s is damaged: %w", id, err)
 		}
-		records = append(records, record)
+		if page = append(page, record); len(page) == pageSize {
+			if err := visit(page); err != nil {
+				return err
+			}
+			page = nil
+		}
 	}
-	return records, rows.Err()
+	if err := rows.Err(); err != nil || page == nil {
+		return err
+	}
+	return visit(page)
 }
 
 func (s *store) State(ctx context.Context) (db.State, error) {
-	var state db.State
-	var err error
-	if state.SkipRules, err = readState[string, *types.SkipRule](ctx, s.readers, skipRuleKind); err == nil {
-		if state.Streaks, err = readState[types.MachineKind, int](ctx, s.readers, streakKind); err == nil {
-			state.Histories, err = readState[types.Repo, []types.CommitID](ctx, s.readers, historyKind)
-		}
-	}
+	state, err := readState(ctx, s.readers)
 	return state, s.errorf("read", err)
 }
 
-func readState[K ~string, V any](ctx context.Context, from *sql.DB, kind stateKind) (map[K]V, error) {
-	rows, err := from.QueryContext(ctx, `SELECT key, record FROM state WHERE kind = ?`, kind)
+func readState(ctx context.Context, from querier) (state db.State, err error) {
+	rows, err := from.QueryContext(ctx, `SELECT kind, key, record FROM state`)
 	if err != nil {
-		return nil, err
+		return state, err
 	}
 	defer rows.Close()
-	entries := map[K]V{}
 	for rows.Next() {
-		var key, text sql.RawBytes
-		var value V
-		if err := rows.Scan(&key, &text); err != nil {
-			return nil, err
+		var e entry.Entry
+		if err = rows.Scan(&e.Kind, &e.Key, &e.Value); err == nil {
+			err = e.AddTo(&state)
 		}
-		if err := json.Unmarshal(text, &value); err != nil {
-			return nil, fmt.Errorf("%s %s is damaged: %w", kind, key, err)
+		if err != nil {
+			return state, err
 		}
-		entries[K(key)] = value
 	}
-	return entries, rows.Err()
+	return state, rows.Err()
+}
+
+func (s *store) Export(ctx context.Context, visit func(db.Batch) error) error {
+	tx, err := s.readers.BeginTx(ctx, nil)
+	if err != nil {
+		return s.errorf("export", err)
+	}
+	defer func() { _ = tx.Rollback() }() // it has only read
+	state, err := readState(ctx, tx)
+	if err == nil {
+		err = visit(db.Batch{State: state})
+	}
+	if err == nil {
+		err = readRecords(ctx, tx, `SELECT id, version, record FROM tasks`, nil, taskVersion, func(page []*types.Task) error { return visit(db.Batch{Tasks: page}) })
+	}
+	if err == nil {
+		err = readRecords(ctx, tx, `SELECT id, version, record FROM jobs`, nil, jobVersion, func(page []*types.Job) error { return visit(db.Batch{Jobs: page}) })
+	}
+	return s.errorf("export", err)
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/internal/entry"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -19,14 +19,6 @@ const (
 	insertJob = `INSERT INTO jobs VALUES (?1, ?2 + 1, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO NOTHING`
 	updateJob = `UPDATE jobs SET version = ?2 + 1, open_request = ?6, record = ?7
 		WHERE id = ?1 AND version = ?2 AND repo = ?3 AND commit_id = ?4 AND created = ?5`
-)
-
-type stateKind string
-
-const (
-	skipRuleKind stateKind = "skip_rule"
-	streakKind   stateKind = "streak"
-	historyKind  stateKind = "history"
 )
 
 func (s *store) Write(ctx context.Context, batch db.Batch) error {
@@ -42,11 +34,7 @@ func (s *store) Write(ctx context.Context, batch db.Batch) error {
 				return fmt.Errorf("job %s: %w", j.ID, err)
 			}
 		}
-		return errors.Join(
-			writeState(ctx, tx, skipRuleKind, batch.State.SkipRules, func(r *types.SkipRule) bool { return r == nil }),
-			writeState(ctx, tx, streakKind, batch.State.Streaks, func(count int) bool { return count == 0 }),
-			writeState(ctx, tx, historyKind, batch.State.Histories, func(ids []types.CommitID) bool { return len(ids) == 0 }),
-		)
+		return writeState(ctx, tx, batch.State)
 	})
 	if err != nil {
 		return s.errorf("write to", err)
@@ -110,18 +98,15 @@ func (w *writer) changeOne(ctx context.Context, query string, args ...any) error
 	return db.ErrConflict
 }
 
-func writeState[K ~string, V any](ctx context.Context, tx *sql.Tx, kind stateKind, entries map[K]V, isZero func(V) bool) error {
-	for key, value := range entries {
-		record, err := json.Marshal(value)
-		switch {
-		case err != nil:
-		case isZero(value):
-			_, err = tx.ExecContext(ctx, `DELETE FROM state WHERE kind = ? AND key = ?`, kind, key)
-		default:
-			_, err = tx.ExecContext(ctx, `INSERT OR REPLACE INTO state VALUES (?, ?, ?)`, kind, key, string(record))
+func writeState(ctx context.Context, tx *sql.Tx, state db.State) (err error) {
+	for _, e := range entry.All(state) {
+		if e.Value == nil {
+			_, err = tx.ExecContext(ctx, `DELETE FROM state WHERE kind = ? AND key = ?`, e.Kind, e.Key)
+		} else {
+			_, err = tx.ExecContext(ctx, `INSERT OR REPLACE INTO state VALUES (?, ?, ?)`, e.Kind, e.Key, string(e.Value))
 		}
 		if err != nil {
-			return fmt.Errorf("%s %s: %w", kind, key, err)
+			return fmt.Errorf("%s %s: %w", e.Kind, e.Key, err)
 		}
 	}
 	return nil

@@ -266,11 +266,11 @@ func (s *suite) unknownIDs() {
 
 func (s *suite) finder() {
 	finder, request := optional[types.TaskFinder](s), s.request("true")
-	if _, err := finder.FindTask(s.Context(), request.ID); !errors.Is(err, types.ErrUnknownTask) {
+	if _, err := finder.FindTask(s.Context(), s.Pool, request.ID); !errors.Is(err, types.ErrUnknownTask) {
 		s.Errorf("before the trigger: got %v, want ErrUnknownTask", err)
 	}
 	result := s.await(s.trigger(request))
-	equal(s, "what was found", must[types.TaskResult](s)(finder.FindTask(s.Context(), request.ID)), result)
+	equal(s, "what was found", must[types.TaskResult](s)(finder.FindTask(s.Context(), s.Pool, request.ID)), result)
 }
 
 func (s *suite) notifier() {
@@ -282,10 +282,11 @@ func (s *suite) notifier() {
 	defer watching.Wait()
 	defer cancel()
 	watching.Go(func() {
-		_ = notifier.Watch(ctx, func(id types.TaskID) { // it ends with ctx
+		_ = notifier.Watch(ctx, func(id types.TaskID) bool { // it ends with ctx
 			mutex.Lock()
 			defer mutex.Unlock()
 			hinted = append(hinted, id)
+			return true
 		})
 	})
 	// Hints may be lost while the watch is starting, but not for ever.

@@ -22,7 +22,7 @@ type Runner interface {
 	Run(ctx context.Context, request *types.TaskRequest, log string) types.TaskResult
 }
 
-// Executor implements types.TaskExecutor and all of its optional interfaces.
+// Executor implements types.TaskExecutor and the optional interfaces below.
 // A task's ID at the executor is the scheduler's own.
 type Executor struct {
 	journal journal
@@ -34,7 +34,7 @@ type Executor struct {
 	// tasks holds the unfinished tasks, and those whose result the journal could not take.
 	tasks    map[types.TaskID]*task
 	queue    []*task
-	watchers map[*func(types.TaskID)]bool
+	watchers map[*func(types.TaskID) bool]bool
 	closed   bool
 	running  sync.WaitGroup
 }
@@ -63,7 +63,7 @@ var (
 func New(dir string, machine *types.Machine, runner Runner) *Executor {
 	return &Executor{
 		journal: journal{dir}, machine: machine, runner: runner,
-		tasks: map[types.TaskID]*task{}, watchers: map[*func(types.TaskID)]bool{},
+		tasks: map[types.TaskID]*task{}, watchers: map[*func(types.TaskID) bool]bool{},
 	}
 }
 
@@ -142,11 +142,11 @@ func (e *Executor) TriggerTask(_ context.Context, request *types.TaskRequest) (t
 
 // GetTaskResult implements types.TaskExecutor.
 func (e *Executor) GetTaskResult(ctx context.Context, id types.ExecutorTaskID) (types.TaskResult, error) {
-	return e.FindTask(ctx, types.TaskID(id))
+	return e.FindTask(ctx, "", types.TaskID(id))
 }
 
 // FindTask implements types.TaskFinder.
-func (e *Executor) FindTask(_ context.Context, id types.TaskID) (types.TaskResult, error) {
+func (e *Executor) FindTask(_ context.Context, _ types.Pool, id types.TaskID) (types.TaskResult, error) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	if t := e.tasks[id]; t != nil {
@@ -191,7 +191,7 @@ func (e *Executor) LogPath(id types.ExecutorTaskID) string {
 }
 
 // Watch implements types.Notifier.
-func (e *Executor) Watch(ctx context.Context, hint func(types.TaskID)) error {
+func (e *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
 	e.mutex.Lock()
 	e.watchers[&hint] = true
 	e.mutex.Unlock()

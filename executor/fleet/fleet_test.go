@@ -55,7 +55,7 @@ func TestALaterExecutorKnowsWhatAnEarlierOneDid(t *testing.T) {
 	dir := t.TempDir()
 	first, _ := open(t, dir)
 	check.Must(first.TriggerTask(t.Context(), request("finished", "exit 4")))
-	proctest.Eventually(t, "the task ends", func() bool { return check.Must(first.FindTask(t.Context(), "finished")).Status.Done() })
+	proctest.Eventually(t, "the task ends", func() bool { return check.Must(first.FindTask(t.Context(), "p", "finished")).Status.Done() })
 	check.Must(first.TriggerTask(t.Context(), request("running", "exec sleep 600")))
 	check.Must(first.TriggerTask(t.Context(), request("waiting", "true")))
 	verify := func(e *Executor) {

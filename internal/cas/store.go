@@ -139,3 +139,19 @@ func (s *Store) Read(w io.Writer, d types.Digest) error {
 }
 
 func missing(d types.Digest) error { return fmt.Errorf("blob %s is %w", d, ErrMissing) }
+
+// adopt moves a file into the store, if it is the blob that it should be.
+func (s *Store) adopt(path string, d types.Digest) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	found, err := copyAndHash(io.Discard, struct{ io.Reader }{file})
+	if err != nil {
+		return err
+	} else if found != d {
+		return fmt.Errorf("blob %s arrived with other content", d)
+	}
+	return inFolder(filepath.Dir(s.path(d)), func() error { return os.Rename(path, s.path(d)) })
+}

@@ -6,14 +6,15 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/scheduler/scheduler/db/firestore"
 	"github.com/scheduler/scheduler/internal/document"
 	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/prepare"
 	"github.com/scheduler/scheduler/internal/repo"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/watch"
@@ -21,21 +22,20 @@ import (
 )
 
 const (
-	// DefaultPool is the one pool of a configuration that names none.
-	DefaultPool types.Pool = "default"
 	// MostSlots bounds the tasks that the embedded worker runs at once.
 	MostSlots = 4096
 	// leastInterval keeps a poll from becoming a busy loop.
 	leastInterval = 10 * time.Millisecond
 )
 
-var poolName = regexp.MustCompile(`^[^\s:|]{1,256}$`)
-
 // Config is a whole configuration, with defaults filled in.
 type Config struct {
 	Repos []Repo
 	// Pools are in the order written. Tasks that name none go to the first.
-	Pools         []Pool
+	Pools     []Pool
+	Executors map[ExecutorName]Executor
+	// Firestore is nil if the store is SQLite, in the data folder.
+	Firestore     *firestore.Options
 	Window        watch.Window
 	Decay         float64
 	CulpritSearch bool
@@ -50,15 +50,7 @@ type Repo struct {
 	CheckoutName string
 	// PollInterval of zero depends on the kind of URL.
 	PollInterval time.Duration
-}
-
-// Pool is the settings of a pool.
-type Pool struct {
-	Name           types.Pool
-	TriggerTimeout time.Duration
-	PollInterval   time.Duration
-	Expiration     time.Duration
-	PassEnv        []string
+	Prepare      prepare.Command
 }
 
 // Worker is the embedded worker.
@@ -74,11 +66,6 @@ func Default() *Config {
 		Repos: []Repo{{URL: "."}}, Pools: []Pool{NewPool(DefaultPool)},
 		Window: watch.Window{Period: 4 * 24 * time.Hour, Commits: 10}, Decay: planner.DefaultDecay, CulpritSearch: true,
 	}
-}
-
-// NewPool returns a pool with the default settings.
-func NewPool(name types.Pool) Pool {
-	return Pool{Name: name, TriggerTimeout: time.Minute, PollInterval: 5 * time.Second, Expiration: 4 * time.Hour}
 }
 
 // CheckDimension says what is wrong with a dimension that a machine is given, if anything.
@@ -104,11 +91,14 @@ func Read(file string) (*Config, error) {
 	p.Fields(root, "the configuration", document.Fields{
 		"repos":          p.repos,
 		"pools":          p.pools,
+		"executors":      p.executors,
+		"store":          p.store,
 		"window":         p.window,
 		"worker":         p.worker,
 		"culprit_search": func(n *document.Node) { p.CulpritSearch = p.Bool(n, "culprit_search") },
 		"time_decay_24h": func(n *document.Node) { p.Decay = p.Fraction(n, "time_decay_24h") },
 	})
+	p.checkExecutors()
 	return p.Config, reader.Err()
 }
 
@@ -116,6 +106,8 @@ type parser struct {
 	*document.Reader
 	*Config
 	dir string
+	// executorUses are where pools name an executor.
+	executorUses []*document.Node
 }
 
 func (p *parser) repos(n *document.Node) {
@@ -123,9 +115,12 @@ func (p *parser) repos(n *document.Node) {
 	for _, item := range p.Items(n, "repos") {
 		var r Repo
 		p.Fields(item, "a repository", document.Fields{
-			"url":           func(n *document.Node) { r.URL = p.url(n) },
-			"branches":      func(n *document.Node) { r.Branches = p.branches(n) },
-			"poll_interval": func(n *document.Node) { r.PollInterval = p.interval(n) },
+			"url":             func(n *document.Node) { r.URL = p.url(n) },
+			"branches":        func(n *document.Node) { r.Branches = p.branches(n) },
+			"poll_interval":   func(n *document.Node) { r.PollInterval = p.interval(n, "poll_interval") },
+			"prepare":         func(n *document.Node) { r.Prepare.Script = p.Text(n, "prepare") },
+			"prepare_timeout": func(n *document.Node) { r.Prepare.Timeout = p.Duration(n, "prepare_timeout") },
+			"prepare_env":     func(n *document.Node) { r.Prepare.PassEnv = p.Texts(n, "prepare_env") },
 			"checkout_name": func(n *document.Node) {
 				if r.CheckoutName = p.Text(n, "checkout_name"); strings.Contains(r.CheckoutName, "/") || strings.Trim(r.CheckoutName, ".") == "" {
 					p.Errorf(n.Line, "checkout_name must be the name of one folder")
@@ -137,6 +132,9 @@ func (p *parser) repos(n *document.Node) {
 		} else if slices.ContainsFunc(p.Repos, func(other Repo) bool { return other.URL == r.URL }) {
 			p.Errorf(item.Line, "this repository is already listed; give it several branches instead")
 		}
+		if r.Prepare.Script == "" && (r.Prepare.Timeout > 0 || r.Prepare.PassEnv != nil) {
+			p.Errorf(item.Line, "prepare_timeout and prepare_env need a prepare command")
+		}
 		p.Repos = append(p.Repos, r)
 	}
 	if n.Kind == document.List && len(n.Items) == 0 {
@@ -146,15 +144,22 @@ func (p *parser) repos(n *document.Node) {
 
 func (p *parser) url(n *document.Node) string {
 	url := p.Text(n, "url")
-	if rest, inHome := strings.CutPrefix(url, "~/"); inHome {
+	if repo.IsURL(url) {
+		return url
+	}
+	return p.path(url)
+}
+
+func (p *parser) path(text string) string {
+	if rest, inHome := strings.CutPrefix(text, "~/"); inHome {
 		if home, err := os.UserHomeDir(); err == nil {
 			return filepath.Join(home, rest)
 		}
 	}
-	if url == "" || repo.IsURL(url) || filepath.IsAbs(url) {
-		return url
+	if text == "" || filepath.IsAbs(text) {
+		return text
 	}
-	return filepath.Join(p.dir, url)
+	return filepath.Join(p.dir, text)
 }
 
 func (p *parser) branches(n *document.Node) []string {
@@ -169,32 +174,12 @@ func (p *parser) branches(n *document.Node) []string {
 	return patterns
 }
 
-func (p *parser) interval(n *document.Node) time.Duration {
-	interval := p.Duration(n, "poll_interval")
+func (p *parser) interval(n *document.Node, key string) time.Duration {
+	interval := p.Duration(n, key)
 	if interval > 0 && interval < leastInterval {
-		p.Errorf(n.Line, "poll_interval must be at least %v", leastInterval)
+		p.Errorf(n.Line, "%s must be at least %v", key, leastInterval)
 	}
 	return interval
-}
-
-func (p *parser) pools(n *document.Node) {
-	var pools []Pool
-	for _, entry := range p.Entries(n, "pools") {
-		if !poolName.MatchString(entry.Key) {
-			p.Errorf(entry.Line, `a pool's name cannot be empty, or hold a space, ":" or "|"`)
-		}
-		pool := NewPool(types.Pool(entry.Key))
-		p.Fields(entry.Value, fmt.Sprintf("pool %q", entry.Key), document.Fields{
-			"trigger_timeout": func(n *document.Node) { pool.TriggerTimeout = p.Duration(n, "trigger_timeout") },
-			"expiration":      func(n *document.Node) { pool.Expiration = p.Duration(n, "expiration") },
-			"poll_interval":   func(n *document.Node) { pool.PollInterval = p.interval(n) },
-			"pass_env":        func(n *document.Node) { pool.PassEnv = p.Texts(n, "pass_env") },
-		})
-		pools = append(pools, pool)
-	}
-	if pools != nil {
-		p.Pools = pools
-	}
 }
 
 func (p *parser) window(n *document.Node) {

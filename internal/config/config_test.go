@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/scheduler/scheduler/internal/gittest"
+	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
 )
@@ -42,8 +43,8 @@ culprit_search: false
 			{URL: filepath.Join(dir, "../lib")},
 		},
 		Pools: []Pool{
-			{Name: "zeta", TriggerTimeout: 5 * time.Second, Expiration: time.Hour, PollInterval: time.Second, PassEnv: []string{"GOPROXY"}},
-			{Name: "alpha", TriggerTimeout: time.Minute, Expiration: 4 * time.Hour, PollInterval: 5 * time.Second},
+			{Name: "zeta", TriggerTimeout: 5 * time.Second, Limits: spec.Limits{Timeout: time.Hour, Expiration: time.Hour}, PollInterval: time.Second, PassEnv: []string{"GOPROXY"}},
+			{Name: "alpha", TriggerTimeout: time.Minute, Limits: spec.Limits{Timeout: time.Hour, Expiration: 4 * time.Hour}, PollInterval: 5 * time.Second},
 		},
 		Window: watch.Window{Period: 7 * 24 * time.Hour, Commits: 3}, Decay: 1, Worker: Worker{Slots: new(0), Dimensions: types.Dimensions{"gpu:none"}},
 	}

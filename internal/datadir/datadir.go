@@ -18,6 +18,9 @@ import (
 	"github.com/scheduler/scheduler/db"
 )
 
+// DatabaseName is that of the SQLite file in a data folder.
+const DatabaseName = "scheduler.db"
+
 const (
 	// format is the version of the folder's layout. The database has one of its own.
 	format     = 1
@@ -104,7 +107,7 @@ func (d *Dir) checkFormat() error {
 
 // adopt marks a folder as ours. The service deletes files in its subfolders, so those must not be somebody else's.
 func (d *Dir) adopt() error {
-	for _, path := range []string{d.Blobs(), d.Logs(), d.Worker(), d.path("mirrors")} {
+	for _, path := range []string{d.Blobs(), d.Logs(), d.Worker(), d.DryRun(), d.path("mirrors"), d.path("prepared")} {
 		if _, err := os.Lstat(path); err == nil {
 			return fmt.Errorf("it already has a %q that scheduler did not make; give an empty folder", filepath.Base(path))
 		}
@@ -127,7 +130,7 @@ func (d *Dir) path(name string) string { return filepath.Join(d.root, name) }
 func (d *Dir) Root() string { return d.root }
 
 // Database is the SQLite file.
-func (d *Dir) Database() string { return d.path("scheduler.db") }
+func (d *Dir) Database() string { return d.path(DatabaseName) }
 
 // Blobs is the content store's folder.
 func (d *Dir) Blobs() string { return d.path("blobs") }
@@ -142,3 +145,11 @@ func (d *Dir) Worker() string { return d.path("worker") }
 func (d *Dir) Mirror(label, identity string) string {
 	return filepath.Join(d.path("mirrors"), folderName(label, identity))
 }
+
+// Prepared is the folder for the prepare command of the repository that identity names.
+func (d *Dir) Prepared(label, identity string) string {
+	return filepath.Join(d.path("prepared"), folderName(label, identity))
+}
+
+// DryRun holds the copy of the store that a dry run writes to.
+func (d *Dir) DryRun() string { return d.path("dry-run") }

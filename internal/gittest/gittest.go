@@ -15,7 +15,7 @@ import (
 
 // Files maps paths to contents. Content that starts with "#!" is made
 // executable, "-> TARGET" makes a symlink, and Deleted removes the file.
-type Files map[string]string
+type Files = map[string]string
 
 // Deleted is the content of a file to remove.
 const Deleted = "\x00deleted"

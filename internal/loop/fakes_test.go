@@ -21,6 +21,7 @@ import (
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/tasksfile"
+	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
 )
@@ -153,14 +154,14 @@ func (r *remote) ran() string {
 // finding is a remote that can also find tasks by our ID.
 type finding struct{ *remote }
 
-func (f finding) FindTask(ctx context.Context, id types.TaskID) (types.TaskResult, error) {
+func (f finding) FindTask(ctx context.Context, _ types.Pool, id types.TaskID) (types.TaskResult, error) {
 	return serve(ctx, f.remote, "FindTask", func() (types.TaskResult, error) { return f.state(id) })
 }
 
 // chatty is a remote that hints, three times each second, at every task that it ever had and one that it never had.
 type chatty struct{ *remote }
 
-func (c chatty) Watch(ctx context.Context, hint func(types.TaskID)) error {
+func (c chatty) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
 	for {
 		select {
 		case <-ctx.Done():
@@ -170,9 +171,9 @@ func (c chatty) Watch(ctx context.Context, hint func(types.TaskID)) error {
 		c.mutex.Lock()
 		requests := slices.Repeat(c.requests, 3)
 		c.mutex.Unlock()
-		hint("foreign")
+		go hint("foreign")
 		for _, request := range slices.Backward(requests) {
-			hint(request.ID)
+			go hint(request.ID)
 		}
 	}
 }
@@ -266,8 +267,13 @@ func (f *fixture) Task(t types.Task) {
 }
 
 func (f *fixture) addPool(name types.Pool, executor types.TaskExecutor) *Pool {
-	f.config.Pools = append(f.config.Pools, Pool{Name: name, Executor: executor, CallTimeout: time.Minute, PollInterval: 5 * time.Second, Expiration: time.Hour})
+	f.config.Pools = append(f.config.Pools, Pool{Name: name, Executor: executor, CallTimeout: time.Minute, PollInterval: 5 * time.Second, Limits: spec.Limits{Expiration: time.Hour}})
 	return &f.config.Pools[len(f.config.Pools)-1]
+}
+
+func (f *fixture) newLoop() *Loop {
+	f.config.Metrics = telemetry.NewMetrics()
+	return New(f.config)
 }
 
 // runFor runs a new loop on the same store, for at most that long.
@@ -275,7 +281,7 @@ func (f *fixture) runFor(limit time.Duration) *Summary {
 	f.t.Helper()
 	ctx, cancel := context.WithTimeout(f.t.Context(), limit)
 	defer cancel()
-	summary, err := New(f.config).Run(ctx)
+	summary, err := f.newLoop().Run(ctx)
 	if err != nil {
 		f.t.Fatal(err)
 	}

@@ -4,49 +4,74 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/spec"
+	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/types"
 )
 
 // windUpTimeout bounds the last look at the executors when the service stops.
 const windUpTimeout = 5 * time.Second
 
-// flight is an unfinished task. Only pool is for goroutines other than the session's.
+// flight is an unfinished task.
 type flight struct {
+	// These never change, and are for any goroutine. pool is nil if the task's
+	// is no longer configured. ctx is the session's, within the task's trace.
+	id   types.TaskID
+	name types.TaskName
+	pool *pool
+	ctx  context.Context
+	span trace.Span
+
 	// task is the planner's record.
 	task *types.Task
-	// pool is nil if the task's is no longer configured.
-	pool       *pool
-	dimensions types.Dimensions
+	due  time.Time
+	// spec is set if this session dispatches it.
+	spec *spec.Task
 	// parents are copies of the tasks whose outputs it needs.
 	parents []types.Task
 
 	waitsForRepo bool
-	// fetching is set while its result is being read, and hinted if it may have changed since.
-	fetching, hinted bool
+	// fetching is set while its result is being read, and again if it may have changed since.
+	fetching bool
+	again    telemetry.Source
+	// hints wait for a read that begins after them. The first few have one under way.
+	hints       []hint
+	hintsInRead int
 }
 
 // triggered reports whether the task is past its dispatch.
 func (f *flight) triggered() bool { return f.task.ExecutorID != "" || f.task.Status.Done() }
 
-func (s *session) newFlight(task *types.Task) *flight {
-	f := &flight{task: task, pool: s.pools[task.Pool]}
-	s.flights[task.ID] = f
+func (f *flight) log(to *slog.Logger) *slog.Logger {
+	return to.With("pool", f.pool.Name, "task", f.name, "task_id", f.id, "trace_id", telemetry.TraceID(f.id).String())
+}
+
+func (s *session) newFlight(task *types.Task, due time.Time, chosenBy trace.Span) *flight {
+	f := &flight{id: task.ID, name: task.Name, pool: s.pools[task.Pool], task: task, due: due}
+	s.beginTrace(f, chosenBy)
+	if s.flights[task.ID] = f; f.pool != nil {
+		f.pool.metrics.Unfinished.Inc()
+	}
 	return f
 }
 
 // recover takes up a task from before the session: it asks the executor, and adopts or repeats.
 func (s *session) recover(f *flight) {
-	start, resumable := s.planner.Resume(f.task.ID)
+	start, resumable := s.planner.Resume(f.id)
 	switch {
 	case f.pool == nil:
-		s.record(f, mishap(types.ReasonInterrupted, fmt.Errorf("pool %q is no longer configured", f.task.Pool)))
+		s.record(f, mishap(types.ReasonInterrupted, fmt.Errorf("pool %q is no longer configured", f.task.Pool)), telemetry.FromRestart)
 	case f.triggered():
 		f.parents = copyTasks(start.Parents)
-		s.look(f)
+		s.look(f, telemetry.FromRestart)
 	default:
 		order := order{task: *f.task}
 		if resumable {
@@ -57,89 +82,102 @@ func (s *session) recover(f *flight) {
 	}
 }
 
-// look reads a task's state from its executor. Hints that come meanwhile share one more read.
-func (s *session) look(f *flight) {
-	if f == nil || f.task.Status.Done() || f.waitsForRepo {
+// look reads a task's state from its executor. Reasons to look that come meanwhile share one more read.
+func (s *session) look(f *flight, source telemetry.Source) {
+	if f.task.Status.Done() || f.waitsForRepo {
 		return
 	}
-	if f.hinted = true; f.fetching || !f.triggered() {
+	if f.again = source; f.fetching || !f.triggered() {
 		return
 	}
-	f.fetching, f.hinted = true, false
+	f.fetching, f.again, f.hintsInRead = true, "", len(f.hints)
 	id, discarded := f.task.ExecutorID, f.task.Discarded
 	s.tasks.Go(func() {
-		result, err := call(s.ctx, f.pool, func(ctx context.Context) (types.TaskResult, error) {
-			result, err := f.pool.Executor.GetTaskResult(ctx, id)
-			if err == nil && discarded && !result.Status.Done() {
-				err = f.pool.Executor.CancelTask(ctx, id)
-			}
-			return result, err
-		})
+		result, err := f.pool.calls.GetTaskResult(f.ctx, id)
+		if err == nil && discarded && !result.Status.Done() {
+			err = f.pool.calls.CancelTask(f.ctx, id)
+		}
 		if errors.Is(err, types.ErrUnknownTask) {
 			result, err = mishap(types.ReasonMachineLost, err).TaskResult, nil
 		}
 		if err != nil {
-			s.warn("cannot read a task's result", err, f.pool.PollInterval, "pool", f.pool.Name, "id", id)
-			s.post(func() { f.fetching = false })
-			return
+			s.warn(f.log(s.Log), "cannot read a task's result", err, f.pool.PollInterval)
 		}
 		s.post(func() {
-			f.fetching = false
-			s.receive(f, planner.Report{TaskResult: result})
+			if f.fetching = false; err == nil {
+				s.receive(f, planner.Report{TaskResult: result}, source)
+			}
 		})
 	})
 }
 
 // receive records a report. If blobs were missing, it first finds out whose they were.
-func (s *session) receive(f *flight, report planner.Report) {
+func (s *session) receive(f *flight, report planner.Report, source telemetry.Source) {
 	if report.Reason != types.ReasonInputsMissing {
-		s.record(f, report)
+		s.record(f, report, source)
 		return
 	}
 	f.fetching = true
-	parents, source := f.parents, s.sources[f.task.Repo]
+	repo, parents := f.task.Repo, f.parents
 	s.tasks.Go(func() {
-		var lost []types.TaskID
-		for _, parent := range parents {
-			if !s.Store.Complete(parent.Outputs) {
-				lost = append(lost, parent.ID)
-			}
-		}
-		if source != nil {
-			source.ForgetInputs()
-		}
+		lost := s.findLost(f, repo, parents)
 		s.post(func() {
 			for _, id := range lost {
 				s.planner.LoseOutputs(now(), id)
 			}
-			s.record(f, report)
+			s.record(f, report, source)
 		})
 	})
 }
 
-func (s *session) record(f *flight, report planner.Report) {
-	before, wasTriggered := f.task.Status, f.triggered()
+func (s *session) record(f *flight, report planner.Report, source telemetry.Source) {
+	before, wasTriggered, hadStarted := f.task.Status, f.triggered(), !f.task.Started.IsZero()
 	if report.Status == types.TaskPending && before == types.TaskRunning {
 		report.TaskResult = f.task.TaskResult // an answer that was overtaken
 	}
-	if !s.planner.Update(now(), f.task.ID, report) {
+	if !s.planner.Update(now(), f.id, report) {
 		return
 	}
-	if task := *f.task; task.Status != before {
+	task := *f.task
+	if task.Status != before {
 		s.afterSave = append(s.afterSave, func() { s.Observer.Task(task) })
 	}
-	if f.task.Status.Done() {
-		delete(s.flights, f.task.ID)
-		s.afterSave = append(s.afterSave, func() {
-			s.reuse.release(f.task.ID)
-			s.storedResult = true
-		})
-	} else if f.hinted {
-		s.look(f)
+	if !hadStarted && !task.Started.IsZero() && f.pool != nil {
+		s.afterSave = append(s.afterSave, func() { f.pool.metrics.Wait.Observe(max(0, task.Started.Sub(f.due).Seconds())) })
 	}
-	if f.task.Status != before || !wasTriggered {
+	if task.Status.Done() {
+		s.land(f, source)
+	} else {
+		s.settle(f.hints[:f.hintsInRead])
+		if f.hints, f.hintsInRead = slices.Delete(f.hints, 0, f.hintsInRead), 0; f.again != "" {
+			s.look(f, f.again)
+		}
+	}
+	if task.Status != before || !wasTriggered {
 		s.wakePools()
 	}
+}
+
+// land lets go of a task that has ended.
+func (s *session) land(f *flight, source telemetry.Source) {
+	delete(s.flights, f.id)
+	if len(f.hints) > 0 && source == telemetry.FromPoll {
+		source = telemetry.FromHint
+	}
+	s.endTrace(f, source)
+	s.afterSave = append(s.afterSave, func() {
+		s.reuse.release(f.id)
+		s.storedResult = true
+	})
+	if p := f.pool; p != nil {
+		p.metrics.Unfinished.Dec()
+		s.afterSave = append(s.afterSave, p.metrics.Completions(source, f.task.Status).Inc)
+		if source == telemetry.FromPoll {
+			p.listener.miss(f.id)
+		}
+	}
+	s.settle(f.hints)
+	f.hints = nil
 }
 
 func mishap(reason types.Reason, err error) planner.Report {
@@ -160,8 +198,6 @@ func (s *session) windUp() error {
 	if s.StopWorkers != nil {
 		s.StopWorkers()
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), windUpTimeout)
-	defer cancel()
 	var asking sync.WaitGroup
 	results := map[*flight]*types.TaskResult{}
 	for _, f := range s.flights {
@@ -171,18 +207,19 @@ func (s *session) windUp() error {
 		result := &types.TaskResult{}
 		results[f] = result
 		asking.Go(func() {
-			finder, canFind := f.pool.Executor.(types.TaskFinder)
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(f.ctx), windUpTimeout)
+			defer cancel()
 			if f.triggered() {
-				*result, _ = f.pool.Executor.GetTaskResult(ctx, f.task.ExecutorID) // on an error the status is unknown
-			} else if canFind {
-				*result, _ = finder.FindTask(ctx, f.task.ID) // as above
+				*result, _ = f.pool.calls.GetTaskResult(ctx, f.task.ExecutorID) // on an error the status is unknown
+			} else {
+				*result, _ = f.pool.calls.FindTask(ctx, f.pool.Name, f.id) // as above
 			}
 		})
 	}
 	asking.Wait()
 	for f, result := range results {
 		if result.Status.Done() && result.Reason != types.ReasonInputsMissing {
-			s.record(f, planner.Report{TaskResult: *result})
+			s.record(f, planner.Report{TaskResult: *result}, telemetry.FromRestart)
 		}
 	}
 	return s.save()

@@ -22,6 +22,7 @@ import (
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/internal/spec"
+	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
 )
@@ -46,12 +47,17 @@ type Source interface {
 type Pool struct {
 	Name     types.Pool
 	Executor types.TaskExecutor
+	// ExecutorName is for logs, and ExecutorKind for the names of spans.
+	ExecutorName, ExecutorKind string
+	// Files is the executor's own content store, if it has one. Its pools share it.
+	Files *cas.Remote
 	// CallTimeout is the deadline of each call to the executor.
 	CallTimeout time.Duration
 	// PollInterval is how often the executor is asked what no hint has told.
 	PollInterval time.Duration
-	// Expiration is for tasks that set none.
-	Expiration time.Duration
+	// ListInterval is the least time between two listings of machines and pending tasks.
+	ListInterval time.Duration
+	Limits       spec.Limits
 }
 
 // Config is all that a loop works with.
@@ -66,6 +72,7 @@ type Config struct {
 	// StopWorkers, if set, ends the tasks that cannot outlive the service. Their ends are then stored.
 	StopWorkers func()
 	Observer    Observer
+	Metrics     *telemetry.Metrics
 	Log         *slog.Logger
 }
 
@@ -92,6 +99,7 @@ type Summary struct {
 type Loop struct {
 	Config
 	sources map[types.Repo]Source
+	metrics map[types.Pool]*telemetry.Pool
 	ready   atomic.Bool
 
 	mutex     sync.Mutex
@@ -106,9 +114,10 @@ func New(config Config) *Loop {
 	for _, source := range config.Sources {
 		l.sources[source.Repo()] = source
 	}
-	l.Planner.Pools = []types.Pool{}
+	l.Planner.Pools, l.metrics = []types.Pool{}, map[types.Pool]*telemetry.Pool{}
 	for _, pool := range config.Pools {
 		l.Planner.Pools = append(l.Planner.Pools, pool.Name)
+		l.metrics[pool.Name] = l.Metrics.AddPool(pool.Name)
 	}
 	return l
 }

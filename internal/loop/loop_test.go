@@ -211,7 +211,7 @@ func TestFaultsAndRestartsAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
 			r.after, f.db.after, f.config.UntilIdle = r.before, f.db.before, false
 			for i := range 8 {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(seed*7+uint64(i)*23)*time.Second)
-				_, _ = New(f.config).Run(ctx) // it may end on a store error
+				_, _ = f.newLoop().Run(ctx) // it may end on a store error
 				cancel()
 			}
 			calm, f.config.UntilIdle = true, true
@@ -236,7 +236,7 @@ func TestFaultsAndRestartsAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
 func TestALoopWithAGoalGivesUpOnAStoreThatStaysBroken(t *testing.T) {
 	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		f.db.before = func(db.Batch) error { return errAway }
-		if _, err := New(f.config).Run(t.Context()); !errors.Is(err, errAway) || r.ran() != "" {
+		if _, err := f.newLoop().Run(t.Context()); !errors.Is(err, errAway) || r.ran() != "" {
 			t.Errorf("got %v, after running %q", err, r.ran())
 		}
 	})

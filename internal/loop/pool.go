@@ -3,105 +3,162 @@ package loop
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/scheduler/scheduler/executor"
 	"github.com/scheduler/scheduler/internal/retry"
+	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/types"
 )
 
-// pool is the state of scheduling for one pool.
+// listingLife is for how many of its pool's ListIntervals a listing is planned with.
+const listingLife = 10
+
+// pool is the state of scheduling for one pool. Only Pool, calls and metrics are for other goroutines than the session's.
 type pool struct {
 	Pool
-	// wake is set if a machine may have come free, or work have appeared, since the last listing began.
-	wake    bool
+	calls    *executor.Guarded
+	metrics  *telemetry.Pool
+	listener *listener
+
+	// stirred is set if a machine may have come free, or work have appeared,
+	// since the last round, and wake if so since the last listing began.
+	stirred, wake bool
+	// survey asks for a listing even without work, to show that the pool answers.
+	survey bool
+	// listing is set during one, and for the pause after it.
 	listing bool
-	// listed is a listing that no round has used yet.
-	listed *listing
+	listed  *listing
 	// failures counts the listings that failed in a row.
 	failures int
-	polling  bool
-	// unseen holds the executor's tasks that the current listing may know nothing of.
+	// unseen holds the executor's tasks that the last listing may know nothing of.
 	unseen map[types.TaskID]*flight
+
+	polling  bool
+	surveyed time.Time
 }
 
 type listing struct {
 	free    []types.Machine
 	pending []types.PendingTask
+	ended   time.Time
+	// round is the one that asked for the listing, until it is played.
+	round *round
 }
 
-// call makes one call to a pool's executor, under the pool's deadline.
-func call[T any](ctx context.Context, p *pool, method func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, p.CallTimeout)
-	defer cancel()
-	return method(ctx)
+// round lasts from a listing, if it needs one, until its decisions are stored.
+type round struct {
+	ctx   context.Context
+	span  trace.Span
+	began time.Time
+}
+
+func (s *session) newRound(p *pool) *round {
+	r := &round{began: time.Now()}
+	r.ctx, r.span = telemetry.Tracer().Start(s.ctx, "round", trace.WithAttributes(attribute.String("pool", string(p.Name))))
+	return r
 }
 
 func (s *session) wakePools() {
 	for _, p := range s.pools {
-		p.wake = true
+		p.wake, p.stirred = true, true
 	}
 }
 
 // schedule plays a round if the pool has a listing, and asks for one if it needs one.
+// While listings are rate-limited, new work is planned with the last.
 func (s *session) schedule(p *pool) {
-	if p.listed != nil {
-		s.round(p, *p.listed)
-		p.listed = nil
+	switch l := p.listed; {
+	case l == nil:
+	case l.round != nil:
+		s.play(p, l.round)
+		l.round = nil
+		s.afterSave = append(s.afterSave, p.metrics.GoodRound)
+	case p.stirred && time.Since(l.ended) < listingLife*p.ListInterval && s.planner.HasWork(p.Name):
+		s.play(p, s.newRound(p))
 	}
-	if !p.wake || p.listing {
+	if p.stirred = false; !p.wake || p.listing {
 		return
 	}
-	maps.DeleteFunc(p.unseen, func(_ types.TaskID, f *flight) bool { return f.triggered() })
-	if p.wake, p.listing = false, s.planner.HasWork(p.Name); p.listing {
-		failures := p.failures
-		s.tasks.Go(func() { s.list(p, failures) })
+	if p.wake, p.listing = false, p.survey || s.planner.HasWork(p.Name); !p.listing {
+		return
 	}
+	p.survey = false
+	var seen []types.TaskID
+	for id, f := range p.unseen {
+		if f.triggered() {
+			seen = append(seen, id)
+		}
+	}
+	failures, r := p.failures, s.newRound(p)
+	s.tasks.Go(func() { s.list(p, r, seen, failures) })
 }
 
 // list asks for the pending tasks first: one that starts in between is then
 // counted twice, which the next round mends, and never not at all.
-func (s *session) list(p *pool, failures int) {
-	var l listing
+func (s *session) list(p *pool, r *round, seen []types.TaskID, failures int) {
+	l := &listing{round: r}
 	var err error
-	l.pending, err = call(s.ctx, p, func(ctx context.Context) ([]types.PendingTask, error) { return p.Executor.GetPendingTasks(ctx, p.Name) })
-	if err == nil {
-		l.free, err = call(s.ctx, p, func(ctx context.Context) ([]types.Machine, error) { return p.Executor.GetFreeMachines(ctx, p.Name) })
+	if l.pending, err = p.calls.GetPendingTasks(r.ctx, p.Name); err == nil {
+		l.free, err = p.calls.GetFreeMachines(r.ctx, p.Name)
 	}
-	if err == nil {
-		s.post(func() { p.listing, p.listed, p.failures = false, &l, 0 })
+	if err != nil {
+		telemetry.End(r.span, err)
+		p.metrics.ListingErrors.Inc()
+		wait := max(p.ListInterval, backoff.Delay(failures+1))
+		s.warn(s.Log.With("pool", p.Name), "cannot list the pool", err, wait)
+		retry.Sleep(s.ctx, wait)
+		s.post(func() { p.listing, p.wake, p.failures = false, true, failures+1 })
 		return
 	}
-	wait := backoff.Delay(failures + 1)
-	s.warn("cannot list the pool", err, wait, "pool", p.Name)
-	retry.Sleep(s.ctx, wait)
-	s.post(func() { p.listing, p.wake, p.failures = false, true, failures+1 })
-}
-
-func (s *session) warn(message string, err error, wait time.Duration, about ...any) {
-	if s.ctx.Err() == nil {
-		s.Log.Warn(message, append(about, "error", err, "retry_in", wait.Round(time.Millisecond))...)
+	l.ended = time.Now()
+	p.metrics.FreeMachines.Set(float64(len(l.free)))
+	s.post(func() {
+		p.listing, p.listed, p.failures = p.ListInterval > 0, l, 0
+		for _, id := range seen {
+			delete(p.unseen, id)
+		}
+	})
+	if p.ListInterval > 0 && retry.Sleep(s.ctx, p.ListInterval) {
+		s.post(func() { p.listing = false })
 	}
 }
 
-func (s *session) round(p *pool, l listing) {
+func (s *session) play(p *pool, r *round) {
+	free, pending := slices.Clone(p.listed.free), slices.Clone(p.listed.pending)
 	listed := map[types.TaskID]bool{}
-	for _, t := range l.pending {
+	for _, t := range pending {
 		listed[t.ID] = true
 	}
+	p.dropFinished()
 	for id, f := range p.unseen {
-		if !listed[id] && !f.task.Status.Done() {
-			l.pending = append(l.pending, types.PendingTask{ID: id, Dimensions: f.dimensions, Resources: f.task.Resources})
+		if !listed[id] {
+			pending = append(pending, types.PendingTask{ID: id, Dimensions: f.spec.Dimensions, Resources: f.task.Resources})
 		}
 	}
-	s.holdMachines(p, l.free)
-	for _, start := range s.planner.Plan(now(), l.free, l.pending) {
-		f := s.newFlight(start.Task)
+	s.holdMachines(p, free)
+	_, planning := telemetry.Tracer().Start(r.ctx, "plan")
+	starts := s.planner.Plan(now(), free, pending)
+	planning.End()
+	r.span.SetAttributes(attribute.Int("free_machines", len(free)), attribute.Int("pending_tasks", len(pending)), attribute.Int("started_tasks", len(starts)))
+	for _, start := range starts {
+		f := s.newFlight(start.Task, start.Due, r.span)
 		order := s.prepareOrder(f, start)
 		s.afterSave = append(s.afterSave, func() {
 			s.Observer.Task(order.task)
 			s.tasks.Go(func() { s.dispatch(f, order) })
 		})
 	}
+	s.endAfterSave(r.span, len(starts) > 0)
+	s.afterSave = append(s.afterSave, func() { p.metrics.RoundTime.Observe(time.Since(r.began).Seconds()) })
+}
+
+func (p *pool) dropFinished() {
+	maps.DeleteFunc(p.unseen, func(_ types.TaskID, f *flight) bool { return f.task.Status.Done() })
 }
 
 // holdMachines counts a task against its machine until its end is known here,
@@ -124,86 +181,4 @@ func (s *session) holdMachines(p *pool, free []types.Machine) {
 			free[i].Used = used
 		}
 	}
-}
-
-// watchExecutors starts each pool's polling, and each executor's hints.
-func (s *session) watchExecutors() {
-	watched := map[types.Notifier]bool{}
-	for _, p := range s.pools {
-		s.tasks.Go(func() {
-			for {
-				s.post(func() { s.poll(p) })
-				if !retry.Sleep(s.ctx, p.PollInterval) {
-					return
-				}
-			}
-		})
-		if notifier, ok := p.Executor.(types.Notifier); ok && !watched[notifier] {
-			watched[notifier] = true
-			s.tasks.Go(func() { s.listen(notifier) })
-		}
-	}
-}
-
-func (s *session) listen(notifier types.Notifier) {
-	for failures := 1; ; failures++ {
-		err := notifier.Watch(s.ctx, func(id types.TaskID) { s.post(func() { s.look(s.flights[id]) }) })
-		wait := backoff.Delay(failures)
-		s.warn("hints have stopped; polling goes on", err, wait)
-		if !retry.Sleep(s.ctx, wait) {
-			return
-		}
-	}
-}
-
-// poll is the safety net: it finds the results and machines that no hint told of.
-func (s *session) poll(p *pool) {
-	if p.wake = true; p.polling {
-		return
-	}
-	p.polling = true
-	var flights []*flight
-	var ids []types.ExecutorTaskID
-	for _, f := range s.flights {
-		if f.pool == p && f.triggered() && !f.waitsForRepo {
-			flights, ids = append(flights, f), append(ids, f.task.ExecutorID)
-		}
-	}
-	s.tasks.Go(func() {
-		defer s.post(func() { p.polling = false })
-		s.pollMachines(p)
-		if len(ids) == 0 {
-			return
-		}
-		statuses, err := call(s.ctx, p, func(ctx context.Context) ([]types.TaskStatus, error) {
-			return p.Executor.GetTaskCompletionStatuses(ctx, ids)
-		})
-		if err != nil {
-			s.warn("cannot poll the pool's tasks", err, p.PollInterval, "pool", p.Name)
-			return
-		}
-		s.post(func() {
-			for i, f := range flights {
-				if i < len(statuses) && statuses[i] != f.task.Status {
-					s.look(f)
-				}
-			}
-		})
-	})
-}
-
-func (s *session) pollMachines(p *pool) {
-	lister, ok := p.Executor.(types.MachineLister)
-	if !ok {
-		return
-	}
-	machines, err := call(s.ctx, p, func(ctx context.Context) ([]types.Machine, error) { return lister.GetAllMachines(ctx, p.Name) })
-	if err != nil {
-		s.warn("cannot list the pool's machines", err, p.PollInterval, "pool", p.Name)
-		return
-	}
-	s.post(func() {
-		s.planner.SetMachines(p.Name, machines)
-		p.wake, s.hasNews = true, true
-	})
 }

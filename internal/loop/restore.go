@@ -39,7 +39,7 @@ func (s *session) restore() error {
 	}
 	s.planner.Restore(now(), planner.Records{Tasks: unfinished, Streaks: state.Streaks})
 	for _, task := range unfinished {
-		f := s.newFlight(task)
+		f := s.newFlight(task, task.Created, nil)
 		// Without its definition, a task can be neither triggered again nor discarded.
 		if f.waitsForRepo = s.sources[task.Repo] != nil; !f.waitsForRepo {
 			s.recover(f)

@@ -16,7 +16,7 @@ const trySuffix = "/try"
 // task, or else the key under which the task's own result is to be kept.
 //
 // If an equal task is under way, it waits for that one's end to be stored.
-func (s *session) findReusable(task types.Task, key types.Fingerprint) (own types.Fingerprint, earlier *types.Task) {
+func (s *session) findReusable(f *flight, task types.Task, key types.Fingerprint) (own types.Fingerprint, earlier *types.Task) {
 	keys := []types.Fingerprint{key}
 	if task.IsTry() {
 		keys = append(keys, key+trySuffix)
@@ -24,16 +24,23 @@ func (s *session) findReusable(task types.Task, key types.Fingerprint) (own type
 	own = keys[len(keys)-1]
 	s.reuse.acquire(s.ctx, own, task.ID)
 	for _, key := range keys {
-		found, err := s.DB.Tasks(s.ctx, db.TaskQuery{ReuseKey: key, Status: types.TaskSuccess, Newest: 1})
+		found, err := s.DB.Tasks(f.ctx, db.TaskQuery{ReuseKey: key, Status: types.TaskSuccess, Newest: 1})
 		if err != nil && s.ctx.Err() == nil {
-			s.Log.Warn("cannot look for a result to reuse; the task runs", "task", task.Name, "error", err)
+			f.log(s.Log).Warn("cannot look for a result to reuse; the task runs", "error", err)
 		}
-		if len(found) > 0 && !found[0].Created.Before(s.Planner.IgnoreBefore) && s.Store.Complete(found[0].Outputs) {
+		if len(found) > 0 && !found[0].Created.Before(s.Planner.IgnoreBefore) && !s.lostOutputs(f.ctx, found[0]) {
 			s.reuse.release(task.ID)
 			return own, found[0]
 		}
 	}
 	return own, nil
+}
+
+// executorMayReuse reports whether an executor's own memory of results is fit
+// for an idempotent task. It would offer a try job's to a regular one, one that
+// was set aside, and again the one whose outputs an earlier attempt has lost.
+func (s *session) executorMayReuse(task *types.Task) bool {
+	return !task.IsTry() && task.Attempt == 0 && s.Planner.IgnoreBefore.IsZero()
 }
 
 // reuse keeps the earlier task's ID at the executor, which is where the log is.

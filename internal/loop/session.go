@@ -2,12 +2,16 @@ package loop
 
 import (
 	"context"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/executor"
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
@@ -39,11 +43,15 @@ type session struct {
 	// reuse is safe for any goroutine.
 	reuse reuseLocks
 
-	// unsaved and afterSave wait for the next write.
+	// unsaved, saving and afterSave wait for the next write.
 	unsaved   db.State
+	saving    saving
 	afterSave []func()
 	// hasNews is set if the findings may have changed, and storedResult once a task's end was stored.
 	hasNews, storedResult bool
+	// uncounted is set if the backlog may have changed. It is not counted before nextCount.
+	uncounted bool
+	nextCount time.Time
 }
 
 func newSession(ctx context.Context, l *Loop) *session {
@@ -54,7 +62,11 @@ func newSession(ctx context.Context, l *Loop) *session {
 	}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	for _, config := range l.Pools {
-		s.pools[config.Name] = &pool{Pool: config, unseen: map[types.TaskID]*flight{}}
+		s.pools[config.Name] = &pool{
+			Pool: config, metrics: l.metrics[config.Name], unseen: map[types.TaskID]*flight{},
+			calls: executor.Guard(config.Executor, executor.Options{Kind: config.ExecutorKind, Pool: config.Name, Timeout: config.CallTimeout}),
+		}
+		l.metrics[config.Name].Unfinished.Set(0)
 	}
 	return s
 }
@@ -64,6 +76,12 @@ func (s *session) post(event func()) {
 	select {
 	case s.events <- event:
 	case <-s.ctx.Done():
+	}
+}
+
+func (s *session) warn(log *slog.Logger, message string, err error, wait time.Duration) {
+	if s.ctx.Err() == nil {
+		log.Warn(message, "error", err, "retry_in", wait.Round(time.Millisecond))
 	}
 }
 
@@ -98,6 +116,7 @@ func (s *session) run() error {
 		case <-s.published:
 		case <-findings.C:
 			s.announceFindings()
+			s.countBacklog()
 		case <-s.ctx.Done():
 		}
 		if s.ctx.Err() != nil {
@@ -130,16 +149,18 @@ func (s *session) save() error {
 	changes := s.planner.TakeChanges()
 	batch := db.Batch{Tasks: changes.Tasks, Jobs: changes.Jobs, State: s.unsaved}
 	batch.State.Streaks = changes.Streaks
+	var err error
 	if !batch.Empty() {
 		ctx, cancel := s.storeContext()
 		defer cancel()
-		if err := s.DB.Write(ctx, batch); err != nil {
-			return err
-		}
+		err = s.DB.Write(trace.ContextWithSpan(ctx, s.saving.parent()), batch)
 		s.hasNews = true
 	}
+	if s.saving.end(err); err != nil {
+		return err
+	}
 	waiting := s.afterSave
-	s.unsaved, s.afterSave = db.State{}, nil
+	s.unsaved, s.saving, s.afterSave = db.State{}, saving{}, nil
 	for _, action := range waiting {
 		action()
 	}
@@ -161,7 +182,21 @@ func (s *session) announceFindings() {
 	if s.hasNews {
 		s.hasNews = false
 		s.Observer.Findings(s.planner.Culprits(), s.obstacles())
+		s.uncounted = !s.UntilIdle
 	}
+}
+
+// countBacklog looks at the whole window, and so keeps to a hundredth of the time.
+func (s *session) countBacklog() {
+	began := time.Now()
+	if !s.uncounted || began.Before(s.nextCount) {
+		return
+	}
+	backlog := s.planner.Backlog()
+	for name, p := range s.pools {
+		p.metrics.Backlog.Set(float64(backlog[name]))
+	}
+	s.uncounted, s.nextCount = false, began.Add(100*time.Since(began))
 }
 
 func (s *session) summary() *Summary {

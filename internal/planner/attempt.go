@@ -245,6 +245,7 @@ func (p *Planner) start(c *candidate) Start {
 		parent := s.runsOf(need).result
 		task.Parents, start.Parents = append(task.Parents, parent.ID), append(start.Parents, parent.Task)
 	}
+	start.Due = p.dueSince(c)
 	a := &attempt{Task: task, request: c.request, spec: t}
 	if c.request != nil {
 		c.request.add(a)
@@ -262,4 +263,24 @@ func (p *Planner) start(c *candidate) Start {
 	p.attemptChanged(p.now, a)
 	start.Scored = task.Blamelist
 	return start
+}
+
+func (p *Planner) dueSince(c *candidate) time.Time {
+	due := c.time
+	if c.request == nil {
+		due = c.scope.commit.seen
+	}
+	waitFor := func(a *attempt) {
+		if a != nil && a.Finished.After(due) {
+			due = a.Finished
+		}
+	}
+	waitFor(c.scope.runsOf(c.task).last)
+	for _, need := range c.task.Needs {
+		waitFor(c.scope.runsOf(need).result)
+	}
+	if due.After(p.now) { // by an executor's clock
+		return p.now
+	}
+	return due
 }

@@ -41,6 +41,8 @@ type commit struct {
 	// position is the commit's index in repo.commits.
 	position int
 	parents  []*commit
+	// seen is when the planner learned of it.
+	seen time.Time
 	// cutOff is set if a parent is not in the history.
 	cutOff bool
 	// priorities holds each task's priority over the jobs that need it here.
@@ -58,6 +60,8 @@ type graph struct {
 	series     []*series
 	shapes     []*shape
 	priorities map[bool][]float64 // by whether the commit is on the main branch
+	// refusals says why the executor takes no attempt of a task.
+	refusals map[*spec.Task]string
 }
 
 // series is one task name in one repository.
@@ -88,7 +92,7 @@ func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (
 			in.File = c.File
 			delete(before, in.ID)
 		} else {
-			c = &commit{scope: p.newScope(r, types.RepoState{Repo: name, Commit: in.ID}, in.File)}
+			c = &commit{scope: p.newScope(r, types.RepoState{Repo: name, Commit: in.ID}, in.File), seen: now}
 			c.commit, isNew[c] = c, true
 			added = append(added, in.ID)
 		}
@@ -182,7 +186,7 @@ func (p *Planner) graphOf(r *repo, file *spec.File) *graph {
 	if g := r.graphs[file]; g != nil {
 		return g
 	}
-	g := &graph{file: file, priorities: map[bool][]float64{}}
+	g := &graph{file: file, priorities: map[bool][]float64{}, refusals: map[*spec.Task]string{}}
 	for _, t := range file.Tasks {
 		if r.series[t.Name] == nil {
 			r.series[t.Name] = &series{repo: r, name: t.Name, rules: p.rulesFor(t.Name)}

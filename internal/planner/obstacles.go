@@ -1,8 +1,10 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 
+	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -13,6 +15,17 @@ type Obstacle struct {
 	Commit types.CommitID `json:"commit"`
 	Task   types.TaskName `json:"task"`
 	Cause  string         `json:"cause"`
+}
+
+// SetRefusal holds a task back at every commit with the same tasks file, since
+// its executor would refuse it there too. An empty cause lets it go again.
+func (p *Planner) SetRefusal(name types.Repo, t *spec.Task, cause string) {
+	for _, g := range p.repo(name).graphs {
+		if g.file.Task(t.Name) == t && g.refusals[t] != cause {
+			g.refusals[t] = cause
+			p.markAllStale()
+		}
+	}
 }
 
 // Obstacles lists the tasks at a repository's heads that wait in vain.
@@ -43,7 +56,7 @@ func (c *commit) causeOfWait(t *spec.Task) string {
 	if blocker == nil {
 		return ""
 	}
-	cause := c.graph.shapes[blocker.Index].obstacle
+	cause := cmp.Or(c.graph.refusals[blocker], c.graph.shapes[blocker.Index].obstacle)
 	if rule := c.skippedBy(blocker); rule != nil {
 		cause = fmt.Sprintf("the skip rule %q holds it back", rule.name)
 	}
@@ -67,4 +80,31 @@ func (p *Planner) HasWork(pool types.Pool) bool {
 		}
 	}
 	return false
+}
+
+// Backlog counts, for each pool, the tasks for which only a machine is missing.
+// It looks at every task of every commit.
+func (p *Planner) Backlog() map[types.Pool]int {
+	p.refresh()
+	counts := map[*pool]int{}
+	for _, r := range p.repos {
+		for _, c := range r.commits {
+			if c.Role != history.Scheduled || c.File == nil {
+				continue
+			}
+			for _, t := range c.File.Tasks {
+				if c.priorities[t.Index] > 0 && c.due(t) && (!t.HeadOnly || !c.superseded(t)) {
+					counts[c.graph.shapes[t.Index].pool]++
+				}
+			}
+		}
+	}
+	backlog := map[types.Pool]int{}
+	for pool, count := range counts {
+		backlog[pool.name] = count
+	}
+	for _, s := range p.shapes {
+		backlog[s.pool.name] += len(s.queues[requestClass])
+	}
+	return backlog
 }

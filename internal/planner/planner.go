@@ -94,6 +94,8 @@ type Start struct {
 	Parents []*types.Task
 	// Scored is the blamelist at the time of the choice. A later choice of the same round may take from it.
 	Scored []types.CommitID
+	// Due is since when only a machine was missing for it, as far as this planner has seen.
+	Due time.Time
 }
 
 // changes collects each changed record once.

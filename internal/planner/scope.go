@@ -136,8 +136,12 @@ func (s *scope) allAttempts(yield func(*attempt) bool) {
 // due reports whether the task still needs an attempt, and only a machine is missing for it.
 func (s *scope) due(t *spec.Task) bool {
 	r := s.runsOf(t)
-	return r.passes == 0 && r.active == 0 && !r.exhausted && s.skippedBy(t) == nil &&
+	return r.passes == 0 && r.active == 0 && !r.exhausted && !s.heldBack(t) &&
 		!slices.ContainsFunc(t.Needs, func(need *spec.Task) bool { return s.runsOf(need).passes == 0 })
+}
+
+func (s *scope) heldBack(t *spec.Task) bool {
+	return s.skippedBy(t) != nil || s.graph.refusals[t] != ""
 }
 
 // lacksOutputs reports whether a direct dependency has no outputs to give.
@@ -168,7 +172,7 @@ func (s *scope) routeTo(t *spec.Task) route {
 		case r.active > 0:
 			rt.busy = true
 			return
-		case r.hopeless, r.exhausted && task != t, s.skippedBy(task) != nil, s.graph.shapes[task.Index].obstacle != "":
+		case r.hopeless, r.exhausted && task != t, s.heldBack(task), s.graph.shapes[task.Index].obstacle != "":
 			rt.blockedBy = cmp.Or(rt.blockedBy, task)
 			return
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
 )
@@ -12,8 +13,8 @@ import (
 // Log is a loop.Observer for a service that nobody watches.
 type Log struct {
 	log *slog.Logger
-	// LogPath finds a task's own log.
-	LogPath func(*types.Task) string
+	// LogPlace finds a task's own log.
+	LogPlace func(*types.Task) string
 
 	files     fileNews
 	culprits  news[culpritKey]
@@ -56,12 +57,12 @@ func (l *Log) Repository(repo types.Repo, snapshot *watch.Snapshot) {
 
 // Task implements loop.Observer.
 func (l *Log) Task(t types.Task) {
-	log := l.log.With("task", t.Name, "commit", t.Commit, "attempt", t.Attempt, "id", t.ID)
+	log := l.log.With("task", t.Name, "commit", t.Commit, "attempt", t.Attempt, "pool", t.Pool, "task_id", t.ID, "trace_id", telemetry.TraceID(t.ID).String())
 	switch {
 	case t.Status == types.TaskRunning:
 		log.Info("task started", "purpose", t.Purpose, "machine", t.Machine)
 	case t.Status.Done():
-		log.Info("task finished", "status", t.Status, "reason", t.Reason, "detail", report.Ending(&t), "log", l.LogPath(&t))
+		log.Info("task finished", "status", t.Status, "reason", t.Reason, "detail", report.Ending(&t), "log", l.LogPlace(&t))
 	}
 }
 

@@ -18,5 +18,6 @@ func (s *Service) Handler() http.Handler {
 		}
 		_, _ = io.WriteString(w, "ready\n") // as above
 	})
+	mux.Handle("GET /metrics", s.Metrics.Handler())
 	return mux
 }

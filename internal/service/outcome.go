@@ -59,7 +59,7 @@ func nothingToRun(w *watch.Watcher, snapshot *watch.Snapshot) error {
 // Outcome adds to the summary of a run what the store and the mirrors hold for its commits.
 func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.Outcome, error) {
 	outcome := &report.Outcome{
-		HeadJobs: summary.HeadJobs, Culprits: summary.Culprits, Flakes: summary.Flakes, Obstacles: summary.Obstacles, LogPath: s.LogPath,
+		HeadJobs: summary.HeadJobs, Culprits: summary.Culprits, Flakes: summary.Flakes, Obstacles: summary.Obstacles, LogPath: s.logPath,
 	}
 	for _, w := range s.Watchers {
 		snapshot := summary.Snapshots[w.Name]
@@ -73,6 +73,9 @@ func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.O
 		tasks, err := s.Tasks(ctx, w.Name, ids)
 		if err != nil {
 			return nil, err
+		}
+		if err := s.downloadLogs(ctx, tasks); err != nil {
+			s.Log.Warn("cannot download all of the tasks' logs", "error", err)
 		}
 		descriptions, err := w.Describe(ctx, ids)
 		if err != nil {

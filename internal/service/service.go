@@ -1,5 +1,5 @@
 // Package service puts a scheduler together from its configuration: the data
-// folder, the stores, the mirrors, the embedded worker and the loop.
+// folder, the stores, the mirrors, the executors and the loop.
 package service
 
 import (
@@ -13,16 +13,18 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/db/sqlite"
 	"github.com/scheduler/scheduler/executor/fleet"
+	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/cas"
 	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/datadir"
+	"github.com/scheduler/scheduler/internal/dryrun"
 	"github.com/scheduler/scheduler/internal/loop"
 	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/prepare"
 	"github.com/scheduler/scheduler/internal/repo"
+	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/internal/watch"
-	"github.com/scheduler/scheduler/internal/worker"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -53,6 +55,8 @@ type Options struct {
 	Goal Goal
 	// Fresh ignores earlier results.
 	Fresh bool
+	// DryRun logs what would be triggered, and changes neither an executor nor the store.
+	DryRun bool
 
 	Observer loop.Observer
 	Log      *slog.Logger
@@ -64,13 +68,14 @@ type Service struct {
 	Dir      *datadir.Dir
 	Watchers []*watch.Watcher
 
-	executor *fleet.Executor
+	fleet    *fleet.Executor
+	swarming map[types.Pool]*swarming.Executor
 	closers  []func() error
 }
 
 // Open takes the data folder, and ends what an earlier service left running there.
 func Open(ctx context.Context, options Options) (*Service, error) {
-	s := &Service{}
+	s := &Service{swarming: map[types.Pool]*swarming.Executor{}}
 	if err := s.open(ctx, options); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -78,6 +83,11 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 }
 
 func (s *Service) open(ctx context.Context, o Options) error {
+	flush, err := telemetry.StartTracing(ctx, o.Log)
+	if err != nil {
+		return err
+	}
+	s.closers = append(s.closers, func() error { flush(); return nil })
 	origins, err := locate(ctx, o.Repos)
 	if err != nil {
 		return err
@@ -94,29 +104,27 @@ func (s *Service) open(ctx context.Context, o Options) error {
 		return err
 	}
 	s.closers = append(s.closers, s.Dir.Close)
-	c := loop.Config{Planner: plannerSettings(o), UntilIdle: o.Goal != Forever, Observer: o.Observer, Log: o.Log}
-	if c.DB, err = sqlite.Open(ctx, s.Dir.Database()); err != nil {
+	c := loop.Config{Planner: plannerSettings(o), UntilIdle: o.Goal != Forever, Observer: o.Observer, Metrics: telemetry.NewMetrics(), Log: o.Log}
+	if o.DryRun {
+		c.Observer = dryrun.Observer{Observer: o.Observer, Log: o.Log}
+	}
+	if c.DB, err = s.openStore(ctx, o, c.Metrics); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, c.DB.Close)
 	if c.Store, err = cas.Open(s.Dir.Blobs()); err != nil {
 		return err
 	}
 	for i, origin := range origins {
-		if err := s.watch(origin, o.Repos[i], c.Store, o); err != nil {
+		source, err := s.watch(origin, o.Repos[i], c.Store, o)
+		if err != nil {
 			return err
 		}
-		c.Sources = append(c.Sources, s.Watchers[i])
+		c.Sources = append(c.Sources, source)
 	}
-	if err := s.startWorker(c.Store, o); err != nil {
+	if c.Pools, err = s.openPools(ctx, c.Store, o); err != nil {
 		return err
 	}
-	for _, pool := range o.Pools {
-		c.Pools = append(c.Pools, loop.Pool{
-			Name: pool.Name, Executor: s.executor, CallTimeout: pool.TriggerTimeout, PollInterval: pool.PollInterval, Expiration: pool.Expiration,
-		})
-	}
-	c.StopWorkers = s.executor.Close
+	c.StopWorkers = s.fleet.Close
 	s.Loop = loop.New(c)
 	return nil
 }
@@ -151,7 +159,7 @@ func plannerSettings(o Options) planner.Settings {
 	return settings
 }
 
-func (s *Service) watch(origin repo.Origin, r config.Repo, store *cas.Store, o Options) error {
+func (s *Service) watch(origin repo.Origin, r config.Repo, store *cas.Store, o Options) (loop.Source, error) {
 	options := watch.Options{
 		Branches: r.Branches, FollowHead: o.Goal != Forever, Window: o.Window, KeepPast: o.Goal == Forever,
 		Override: o.Tasks, DefaultPool: o.Pools[0].Name, CheckoutName: r.CheckoutName, Interval: r.PollInterval, Now: time.Now, Log: o.Log,
@@ -159,41 +167,22 @@ func (s *Service) watch(origin repo.Origin, r config.Repo, store *cas.Store, o O
 	if o.Goal != Forever && o.Tasks == nil && origin.WorkTree != "" {
 		var err error
 		if options.Fallback, err = watch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	mirror := repo.NewMirror(origin, s.Dir.Mirror(origin.ShortName(), string(origin.Name)), store)
-	s.Watchers = append(s.Watchers, watch.New(mirror, options))
+	w := watch.New(mirror, options)
+	s.Watchers = append(s.Watchers, w)
 	s.closers = append(s.closers, func() error { mirror.Close(); return nil })
-	return nil
-}
-
-func (s *Service) startWorker(store *cas.Store, o Options) error {
-	dimensions, passEnv := slices.Clone(o.Worker.Dimensions), map[types.Pool][]string{}
-	for _, pool := range o.Pools {
-		dimensions, passEnv[pool.Name] = append(dimensions, types.Dimension("pool:"+pool.Name)), pool.PassEnv
+	if r.Prepare.Script == "" {
+		return w, nil
 	}
-	w, err := worker.Open(worker.Options{
-		Dir: s.Dir.Worker(), Store: store, PassEnv: passEnv, Grace: worker.DefaultGrace,
-		Checkout: func(ctx context.Context, state types.RepoState, dir string) error {
-			return s.Watcher(state.Repo).Checkout(ctx, state.Commit, dir)
-		},
-	})
+	prepared, err := prepare.Open(w, r.Prepare, s.Dir.Prepared(origin.ShortName(), string(origin.Name)), store, o.Log)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if w.Strays > 0 {
-		o.Log.Warn("ended processes that an earlier service left running", "count", w.Strays)
-	}
-	var machine *types.Machine
-	if slots := o.Worker.Slots; slots == nil {
-		machine = new(worker.ThisMachine(0, dimensions))
-	} else if *slots > 0 {
-		machine = new(worker.ThisMachine(*slots, dimensions))
-	}
-	s.executor = fleet.New(s.Dir.Logs(), machine, w)
-	s.closers = append(s.closers, func() error { s.executor.Close(); w.Close(); return nil })
-	return nil
+	s.closers = append(s.closers, func() error { prepared.Close(); return nil })
+	return prepared, nil
 }
 
 // Watcher returns the watcher of a configured repository.
@@ -206,15 +195,7 @@ func (s *Service) Tasks(ctx context.Context, name types.Repo, commits []types.Co
 	return s.DB.Tasks(ctx, db.TaskQuery{Repo: name, Commits: append([]types.CommitID{}, commits...)})
 }
 
-// LogPath returns the file with what a task printed, or "" if it never reached a worker.
-func (s *Service) LogPath(task *types.Task) string {
-	if task.ExecutorID == "" {
-		return ""
-	}
-	return s.executor.LogPath(task.ExecutorID)
-}
-
-// Close ends any task that still runs, and lets go of the data folder.
+// Close ends any task that still runs on this machine, and lets go of the data folder.
 func (s *Service) Close() error {
 	var errs []error
 	for _, closer := range slices.Backward(s.closers) {

@@ -42,7 +42,6 @@ func Link(tasks []*Task, jobs []*Job) (*File, error) {
 	for i, t := range tasks {
 		t.Index = i
 		t.MaxAttempts = cmp.Or(t.MaxAttempts, DefaultMaxAttempts)
-		t.Timeout = cmp.Or(t.Timeout, DefaultTimeout)
 		f.tasks[t.Name] = t
 	}
 	for _, t := range tasks {

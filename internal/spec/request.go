@@ -1,16 +1,23 @@
 package spec
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/scheduler/scheduler/types"
 )
 
+// Limits are a pool's time limits for the tasks that set none.
+type Limits struct {
+	Timeout, IOTimeout, Expiration time.Duration
+}
+
 // Request returns what an executor needs to run one attempt of t, but for the inputs.
-func (t *Task) Request(attempt *types.Task) *types.TaskRequest {
+func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest {
 	vars := variablesOf(attempt)
 	r := &types.TaskRequest{
 		ID:             attempt.ID,
@@ -25,9 +32,9 @@ func (t *Task) Request(attempt *types.Task) *types.TaskRequest {
 		Outputs:        t.Outputs,
 		Caches:         t.Caches,
 		CIPDPackages:   t.CIPDPackages,
-		Timeout:        t.Timeout,
-		IOTimeout:      t.IOTimeout,
-		Expiration:     t.Expiration,
+		Timeout:        cmp.Or(t.Timeout, defaults.Timeout),
+		IOTimeout:      cmp.Or(t.IOTimeout, defaults.IOTimeout, t.FallbackIOTimeout),
+		Expiration:     cmp.Or(t.Expiration, defaults.Expiration),
 		Idempotent:     t.Idempotent && attempt.ForcedJob == "",
 		ServiceAccount: t.ServiceAccount,
 		Tags:           map[string]string{},

@@ -26,7 +26,7 @@ func TestVariables(t *testing.T) {
 		{Issue: "7", Patchset: "1"}:                             "|7|1|7|1|7|refs/changes/7/7/1||gerrit",
 	} {
 		task := &Task{Command: []string{text}, ExtraArgs: []string{text}, Tags: map[string]string{"t": text}, Environment: map[string]string{"E": text}}
-		r, want := task.Request(attemptAt("<(TASK_ID)", patch)), start+want+end
+		r, want := task.Request(attemptAt("<(TASK_ID)", patch), Limits{}), start+want+end
 		if diff := cmp.Diff([]string{want, want, want, text}, []string{r.Command[0], r.ExtraArgs[0], r.Tags["t"], r.Environment["E"]}); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
@@ -43,7 +43,7 @@ func TestValuesAndExtraArgsStayTextInAScript(t *testing.T) {
 			value += string(letters[random.IntN(len(letters))])
 		}
 		task.ExtraArgs = []string{value}
-		r := task.Request(attemptAt(types.Repo(value), types.Patch{}))
+		r := task.Request(attemptAt(types.Repo(value), types.Patch{}), Limits{})
 		argv := slices.Concat(r.Command, r.ExtraArgs)
 		out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput()
 		if want := strings.Repeat("[x"+value+"]", 3) + "[x" + value + "x]['][" + value + "]"; err != nil || string(out) != want {
@@ -56,11 +56,11 @@ func TestAnIdempotentTaskIsNotToldWhereItRuns(t *testing.T) {
 	attempt := attemptAt("repo", types.Patch{})
 	attempt.Resources.MemoryBytes = 1024
 	want := map[string]string{"SCHEDULER_TASK": "test", "SCHEDULER_MEMORY_BYTES": "1024"}
-	if diff := cmp.Diff(want, (&Task{Name: "test", Idempotent: true}).Request(attempt).Environment); diff != "" {
+	if diff := cmp.Diff(want, (&Task{Name: "test", Idempotent: true}).Request(attempt, Limits{}).Environment); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	want["SCHEDULER_REPO"], want["SCHEDULER_REVISION"], want["SCHEDULER_TASK_ID"], want["SCHEDULER_ATTEMPT"] = "repo", "abc", "id", "1"
-	if diff := cmp.Diff(want, (&Task{Name: "test"}).Request(attempt).Environment); diff != "" {
+	if diff := cmp.Diff(want, (&Task{Name: "test"}).Request(attempt, Limits{}).Environment); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -69,7 +69,7 @@ func TestReuseKey(t *testing.T) {
 	keyAfter := func(change func(*Task, *types.Task)) types.Fingerprint {
 		task, attempt := &Task{Name: "t", Command: []string{"a"}, Idempotent: true}, attemptAt("repo", types.Patch{})
 		change(task, attempt)
-		return ReuseKey(task.Request(attempt))
+		return ReuseKey(task.Request(attempt, Limits{}))
 	}
 	base := keyAfter(func(*Task, *types.Task) {})
 	if keyAfter(func(_ *Task, a *types.Task) { a.ID, a.Commit, a.Attempt, a.Resources.MemoryBytes = "2", "2", 2, 2 }) != base {
@@ -112,8 +112,8 @@ func TestDefinitionsAreStableAndIncludeDependencies(t *testing.T) {
 	if a[0] == b[0] || a[1] != b[1] || a[2] == b[2] {
 		t.Errorf("got %v and %v", a, b)
 	}
-	// The SHA-256 of {"task":{"name":"lint","script":"x","timeout":3600000000000,"max_attempts":2}}
-	if a[1] != "4e09ca7b1cd1701cc26f303ffbe51bd4b8705cec31b9f930aa4e69a88c13e9c6" {
+	// The SHA-256 of {"task":{"name":"lint","script":"x","max_attempts":2}}
+	if a[1] != "af5414f681e73cc213ca5af489ae5253487453a161ccf368e7cf98b6937cb574" {
 		t.Errorf("got %s", a[1])
 	}
 }

@@ -15,7 +15,6 @@ import (
 const (
 	DefaultMaxAttempts = 2
 	DefaultPriority    = 0.5
-	DefaultTimeout     = time.Hour
 )
 
 // File is a valid tasks file.
@@ -75,6 +74,8 @@ type Task struct {
 	MaxAttempts    int                 `json:"max_attempts,omitempty"`
 	SkipExitCodes  []int               `json:"skip_exit_codes,omitempty"`
 	Idempotent     bool                `json:"idempotent,omitempty"`
+	// FallbackIOTimeout holds if neither the task nor its pool sets one.
+	FallbackIOTimeout time.Duration `json:"fallback_io_timeout,omitempty"`
 	// HeadOnly is inherited by every task that depends on this one.
 	HeadOnly bool `json:"head_only,omitempty"`
 

@@ -86,7 +86,7 @@ func (p *parser) task(entry document.Entry) *spec.Task {
 		p.Strictf(entry.Line, "%s has no command", what)
 	}
 	if p.Format() == document.JSON && t.IOTimeout == 0 {
-		t.IOTimeout = jsonIOTimeout
+		t.FallbackIOTimeout = jsonIOTimeout
 	}
 	if t.Dimensions.Pool() == "" && p.defaultPool != "" {
 		t.Dimensions = append(t.Dimensions, types.Dimension("pool:"+p.defaultPool))

@@ -75,10 +75,10 @@ func TestEveryKeyOfYAML(t *testing.T) {
 		Name: "build", Script: "go build\necho \"done: yes\"\n", Inputs: spec.Inputs{Root: ".", Paths: []string{"go.mod", "src"}},
 		Outputs: []string{"out"}, Caches: []types.Cache{{Name: "go", Env: "GOCACHE"}, {Name: "work", Path: "cache/work"}}, Idempotent: true,
 		Environment: map[string]string{"VERSION": "1.10", "ANSWER": "no", "OCTAL": "010", "EMPTY": ""},
-		Dimensions:  inDefault, Timeout: time.Hour, MaxAttempts: 2,
+		Dimensions:  inDefault, MaxAttempts: 2,
 	}, {
 		Name: "publish", Script: "./release.sh", GitCheckout: true, HeadOnly: true, Secrets: []string{"TOKEN"},
-		Dimensions: inDefault, Timeout: time.Hour, MaxAttempts: 2,
+		Dimensions: inDefault, MaxAttempts: 2,
 	}, {
 		Name: "test", Command: []string{"out/app", "true", "1"}, ExtraArgs: []string{"--fast"}, Dependencies: []types.TaskName{"build"},
 		Dimensions: types.Dimensions{"pool:lab", "os:Linux"}, Timeout: 10 * time.Minute, IOTimeout: 90 * time.Second, Expiration: 36 * time.Hour,
@@ -110,12 +110,12 @@ func TestSkiasJSON(t *testing.T) {
   }}`)
 	pool := types.Dimensions{"pool:Skia"}
 	expectTasks(t, result.File.Tasks, []*spec.Task{{
-		Name: "a", Command: []string{"run"}, Dimensions: pool, MaxAttempts: 2, Timeout: 90 * time.Second, IOTimeout: 20 * time.Minute,
+		Name: "a", Command: []string{"run"}, Dimensions: pool, MaxAttempts: 2, Timeout: 90 * time.Second, FallbackIOTimeout: 20 * time.Minute,
 		Inputs:       spec.Inputs{Root: "..", Paths: []string{"app"}, Excludes: []string{`\.git$`}},
 		CIPDPackages: []types.CIPDPackage{{Name: "n", Path: "p", Version: "v"}}, EnvPrefixes: map[string][]string{"PATH": {"bin"}},
 		Tags: map[string]string{"k": "v"}, ServiceAccount: "robot",
 	}, {
-		Name: "old", Dimensions: pool, MaxAttempts: 2, Timeout: time.Hour, IOTimeout: time.Minute, Inputs: spec.WholeTree(),
+		Name: "old", Dimensions: pool, MaxAttempts: 2, IOTimeout: time.Minute, Inputs: spec.WholeTree(),
 	}})
 	if got := result.Warnings.Error(); result.File.Job("all").Priority != 0.5 || !strings.Contains(got, `tasks.json:9: unknown key "isolate"`) {
 		t.Errorf("warnings:\n%s", got)

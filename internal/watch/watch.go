@@ -87,6 +87,9 @@ func New(mirror *repo.Mirror, options Options) *Watcher {
 // Repo names the repository.
 func (w *Watcher) Repo() types.Repo { return w.Name }
 
+// CheckoutName is what a root of ".." calls the checkout.
+func (w *Watcher) CheckoutName() string { return w.options.CheckoutName }
+
 // Watching says where commits are looked for, to complete "has no commits".
 func (w *Watcher) Watching() string {
 	if r := w.options.Window.Range; r != nil {

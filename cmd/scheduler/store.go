@@ -1,0 +1,146 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/firestore"
+	"github.com/scheduler/scheduler/db/sqlite"
+	"github.com/scheduler/scheduler/internal/config"
+	"github.com/scheduler/scheduler/internal/datadir"
+	"github.com/scheduler/scheduler/internal/storecopy"
+)
+
+func storeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "copy FROM TO",
+		Short: "Copy every record from one store to an empty one",
+		Long: `Copy copies all tasks, jobs and rules, as they were at one moment, so a service
+may go on using FROM. TO must be empty. A copy that was cut off goes on when it is
+run again. Logs and files are not records, and stay where they are.
+
+A store is one of:
+  DIR                                        the SQLite store in a data folder
+  FILE.db                                    an SQLite file, such as a backup
+  firestore://PROJECT/[DATABASE/]INSTANCE    Firestore, with the default credentials
+  CONFIG.yaml                                the Firestore of a configuration, with its key file`,
+		Example: `  scheduler store copy /var/lib/scheduler firestore://my-project/prod
+  scheduler store copy config.yaml backup.db`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 2 {
+				return errors.New(`name two stores, FROM and TO; see "scheduler store copy --help"`)
+			}
+			return nil
+		},
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print the counts as JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		from, fromErr := parseStore(args[0])
+		to, toErr := parseStore(args[1])
+		if err := cmp.Or(fromErr, toErr); err != nil {
+			return err
+		}
+		ctx := untilSignal(cmd.Context())
+		counts, err := copyStore(ctx, from, to)
+		switch {
+		case err != nil:
+			return cmp.Or(context.Cause(ctx), err)
+		case *asJSON:
+			return printJSON(os.Stdout, counts)
+		}
+		_, err = fmt.Printf("Copied to %s: tasks %d, jobs %d, skip rules %d\n", to, counts.Tasks, counts.Jobs, counts.SkipRules)
+		return err
+	}
+	group := &cobra.Command{
+		Use: "store", Short: "Move or back up the records", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	group.AddCommand(cmd)
+	return group
+}
+
+// storePlace is Firestore, or else an SQLite file, which may be that of a data folder.
+type storePlace struct {
+	firestore    *firestore.Options
+	file, folder string
+}
+
+func parseStore(text string) (storePlace, error) {
+	if rest, isFirestore := strings.CutPrefix(text, "firestore://"); isFirestore {
+		names := strings.Split(rest, "/")
+		if len(names) == 2 {
+			names = slices.Insert(names, 1, "(default)")
+		}
+		if len(names) == 3 && !slices.ContainsFunc(names, func(name string) bool { return !config.FirestoreName.MatchString(name) }) {
+			return storePlace{firestore: &firestore.Options{Project: names[0], Database: names[1], Instance: names[2]}}, nil
+		}
+	}
+	if text == "" || text == "firestore" || strings.HasPrefix(text, "firestore:") || strings.Contains(text, "://") {
+		return storePlace{}, fmt.Errorf("%q is no store: write a path, or firestore://PROJECT/[DATABASE/]INSTANCE", text)
+	}
+	if slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(text)) {
+		c, err := config.Read(text)
+		if err != nil {
+			return storePlace{}, err
+		} else if c.Firestore == nil {
+			return storePlace{}, fmt.Errorf("%s names no Firestore; for SQLite, give the service's data folder", text)
+		}
+		return storePlace{firestore: c.Firestore}, nil
+	}
+	path, err := filepath.Abs(text)
+	if info, absent := os.Stat(path); absent == nil && !info.IsDir() || absent != nil && slices.Contains([]string{".db", ".sqlite"}, filepath.Ext(path)) {
+		return storePlace{file: path}, err
+	}
+	return storePlace{file: filepath.Join(path, datadir.DatabaseName), folder: path}, err
+}
+
+func (p storePlace) String() string {
+	if p.firestore != nil {
+		return p.firestore.String()
+	}
+	return p.file
+}
+
+func (p storePlace) open(ctx context.Context) (db.DB, error) {
+	if p.firestore != nil {
+		return firestore.Open(ctx, *p.firestore)
+	}
+	return sqlite.Open(ctx, p.file)
+}
+
+func copyStore(ctx context.Context, from, to storePlace) (counts storecopy.Counts, err error) {
+	if _, err := os.Stat(from.file); from.firestore == nil && err != nil {
+		return counts, fmt.Errorf("find the store to copy: %w", err)
+	}
+	source, err := from.open(ctx)
+	if err != nil {
+		return counts, err
+	}
+	defer source.Close()
+	// A mistyped instance would else make an empty backup.
+	if empty, err := storecopy.IsEmpty(ctx, source); err != nil || empty {
+		return counts, cmp.Or(err, fmt.Errorf("%s holds nothing to copy", from))
+	}
+	if to.folder != "" {
+		dir, err := datadir.Open(ctx, to.folder)
+		if err != nil {
+			return counts, err
+		}
+		defer dir.Close()
+	}
+	destination, err := to.open(ctx)
+	if err != nil {
+		return counts, err
+	}
+	counts, err = storecopy.Copy(ctx, source, from.String(), destination)
+	return counts, errors.Join(err, destination.Close())
+}

@@ -1,0 +1,220 @@
+package firestore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
+	"github.com/google/uuid"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/dbtest"
+	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/emulator"
+	"github.com/scheduler/scheduler/types"
+)
+
+// TestOnTheEmulator shares one among its parts, each of which has an instance of its own.
+func TestOnTheEmulator(t *testing.T) {
+	t.Setenv("FIRESTORE_EMULATOR_HOST", "")
+	endpoint := emulator.Firestore(t)
+	for name, test := range map[string]func(*testing.T, Options){
+		"the contract, within the limits and the indexes": testContract,
+		"a retried transaction leaks nothing":             testRetries,
+		"a large batch is whole wherever it is cut off":   testCutOffJournals,
+		"nothing is left behind":                          testNoLitter,
+		"rising IDs are scattered":                        testScattering,
+		"a foreign or newer store is refused":             testFormats,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, Options{Project: "project", Instance: rand.Text(), Endpoint: endpoint}) })
+	}
+}
+
+// onCommit puts a function around each commit. send(true) makes it, and send(false) rolls its transaction back.
+func onCommit(around func(request *pb.CommitRequest, send func(keep bool) error) error) option.ClientOption {
+	return option.WithGRPCDialOption(grpc.WithChainUnaryInterceptor(
+		func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+			commit, isCommit := request.(*pb.CommitRequest)
+			if !isCommit {
+				return invoke(ctx, method, request, reply, conn, options...)
+			}
+			return around(commit, func(keep bool) (err error) {
+				if keep {
+					return invoke(ctx, method, request, reply, conn, options...)
+				} else if commit.GetTransaction() != nil {
+					_, err = pb.NewFirestoreClient(conn).Rollback(ctx, &pb.RollbackRequest{Database: commit.GetDatabase(), Transaction: commit.GetTransaction()})
+				}
+				return err
+			})
+		}))
+}
+
+func mustOpen(t *testing.T, options Options, more ...option.ClientOption) *store {
+	s := check.Must(open(t.Context(), options, more...))
+	t.Cleanup(func() { check.Equal(t, "closing", s.Close(), nil) })
+	return s.(*store)
+}
+
+func newTasks(count int) (all []*types.Task) {
+	for i := range count {
+		all = append(all, &types.Task{
+			ID: types.TaskID(uuid.Must(uuid.NewV7()).String()), Created: time.Unix(1e9, int64(i)*1000).UTC(), TaskResult: types.TaskResult{Status: types.TaskPending},
+		})
+	}
+	return all
+}
+
+func (s *store) names(t *testing.T, in collection) (names []string) {
+	for _, snapshot := range check.Must(s.collection(in).Select().Documents(t.Context()).GetAll()) {
+		names = append(names, snapshot.Ref.ID)
+	}
+	return names
+}
+
+func testContract(t *testing.T, options Options) {
+	queries := &queryLog{}
+	withinLimits := onCommit(func(request *pb.CommitRequest, send func(bool) error) error {
+		if size := proto.Size(request); size > 5<<20 {
+			t.Errorf("a commit of %d bytes leaves too little of its 10 MiB for index entries", size)
+		}
+		return send(true)
+	})
+	dbtest.Run(t, func(t *testing.T) func() (db.DB, error) {
+		options.Instance = rand.Text()
+		return func() (db.DB, error) { return open(t.Context(), options, withinLimits, queries.option()) }
+	})
+	checkIndexes(t, queries.all)
+}
+
+func testRetries(t *testing.T, options Options) {
+	var commits atomic.Int32
+	meanwhile := func() {}
+	s, other := mustOpen(t, options, onCommit(func(request *pb.CommitRequest, send func(bool) error) error {
+		if request.GetTransaction() == nil || commits.Add(1)%2 == 0 {
+			return send(true)
+		}
+		check.Equal(t, "rolling back", send(false), nil)
+		meanwhile()
+		return status.Error(codes.Aborted, "contention")
+	})), mustOpen(t, options)
+	few, many := newTasks(2), newTasks(mostChanges+1)
+	for _, batch := range [][]*types.Task{few, few, many} {
+		check.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: batch}), nil)
+	}
+	check.Equal(t, "versions", []int64{few[0].Version, many[0].Version}, []int64{2, 1})
+	check.Equal(t, "tasks", len(check.Must(other.Tasks(t.Context(), db.TaskQuery{}))), 2+len(many))
+
+	// The second try must judge by what it reads itself.
+	theirs := *few[0]
+	theirs.ReuseKey, few[0].ReuseKey = "theirs", "ours"
+	meanwhile = func() {
+		check.Equal(t, "their write", other.Write(t.Context(), db.Batch{Tasks: []*types.Task{&theirs}}), nil)
+	}
+	if err := s.Write(t.Context(), db.Batch{Tasks: few}); !errors.Is(err, db.ErrConflict) || few[1].Version != 2 {
+		t.Errorf("got %v, and the version %d", err, few[1].Version)
+	}
+	check.Equal(t, "what stands", check.Must(other.Tasks(t.Context(), db.TaskQuery{ReuseKey: "theirs"})), []*types.Task{&theirs})
+}
+
+func testCutOffJournals(t *testing.T, options Options) {
+	// Two pages are written aside, one commit decides, and two put them in place.
+	const decision, commits = 3, 5
+	for survive := range int32(commits) {
+		for _, nextIsWrite := range []bool{false, true} {
+			options.Instance = rand.Text()
+			var made atomic.Int32
+			dying := mustOpen(t, options, onCommit(func(_ *pb.CommitRequest, send func(bool) error) error {
+				if made.Add(1) <= survive {
+					return send(true)
+				}
+				return errors.Join(send(false), errors.New("the process is gone"))
+			}))
+			batch := db.Batch{Tasks: newTasks(mostChanges + 1), State: db.State{Streaks: types.Streaks{"k": 1}}}
+			if err := dying.Write(t.Context(), batch); err == nil || errors.Is(err, db.ErrConflict) {
+				t.Fatalf("after %d commits: got %v", survive, err)
+			}
+			next, want := mustOpen(t, options), []int{0, 0}
+			if survive >= decision {
+				want = []int{len(batch.Tasks), 1}
+			}
+			if nextIsWrite {
+				// The batch's last page must not land on top of this.
+				check.Equal(t, "writing", next.Write(t.Context(), db.Batch{State: db.State{Streaks: types.Streaks{"k": 2}}}), nil)
+				want[1] = 2
+			}
+			got := []int{len(check.Must(next.Tasks(t.Context(), db.TaskQuery{}))), check.Must(next.State(t.Context())).Streaks["k"]}
+			check.Equal(t, fmt.Sprintf("tasks and the streak, after %d commits", survive), got, want)
+		}
+	}
+}
+
+func testNoLitter(t *testing.T, options Options) {
+	s, task := mustOpen(t, options), newTasks(1)
+	for size, want := range []int{0, 3, 5, 0} {
+		task[0].Detail = strings.Repeat("x", []int{0, 1 << 20, 2 << 20, 0}[size])
+		check.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: task}), nil)
+		check.Equal(t, "parts", len(s.names(t, parts)), want)
+	}
+	for _, text := range []string{strings.Repeat("<", 1<<20), strings.Repeat(`"`, largestInline/2-2), ""} {
+		check.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(mostChanges), State: db.State{Marks: map[db.Mark]string{"m": text}}}), nil)
+	}
+	check.Equal(t, "parts, pages and entries", slices.Concat(s.names(t, parts), s.names(t, journals), s.names(t, state)), nil)
+
+	stale := newTasks(mostChanges + 1)
+	if stale[0].Version = 7; !errors.Is(s.Write(t.Context(), db.Batch{Tasks: stale}), db.ErrConflict) {
+		t.Error("no conflict")
+	}
+	for _, c := range []struct {
+		age  time.Duration
+		want int
+	}{{orphanAge, 2}, {0, 0}} {
+		check.Equal(t, "deleting", s.deleteOrphans(t.Context(), c.age), nil)
+		check.Equal(t, "orphans", len(s.names(t, journals)), c.want)
+	}
+}
+
+func testScattering(t *testing.T, options Options) {
+	s := mustOpen(t, options)
+	check.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(400)}), nil)
+	starts := map[byte]bool{}
+	for _, name := range s.names(t, tasks) {
+		starts[name[0]] = true
+	}
+	check.Equal(t, "first characters of the documents' names", len(starts), 16)
+}
+
+func testFormats(t *testing.T, options Options) {
+	s := mustOpen(t, options)
+	if _, err := s.rootRef().Get(t.Context()); status.Code(err) != codes.NotFound {
+		t.Errorf("opening alone made the store: %v", err)
+	}
+	check.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(1)}), nil)
+	check.Equal(t, "the root", check.Must(s.rootRef().Get(t.Context())).Data(), map[string]any{"format": int64(1)})
+
+	check.Must(s.rootRef().Set(t.Context(), map[string]any{"format": 2, "journal": "of another type"}))
+	_, openErr := Open(t.Context(), options)
+	_, readErr := s.State(t.Context())
+	for _, err := range []error{openErr, readErr, s.Write(t.Context(), db.Batch{Tasks: newTasks(1)})} {
+		if !errors.Is(err, db.ErrNewerFormat) {
+			t.Errorf("got %v", err)
+		}
+	}
+	check.Equal(t, "tasks", len(s.names(t, tasks)), 1)
+
+	check.Must(s.rootRef().Set(t.Context(), map[string]any{"owner": "another program"}))
+	if _, err := Open(t.Context(), options); err == nil || !strings.Contains(err.Error(), "not made by scheduler") {
+		t.Errorf("got %v", err)
+	}
+}

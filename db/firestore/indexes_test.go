@@ -1,0 +1,106 @@
+package firestore
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+
+	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+
+	"github.com/scheduler/scheduler/internal/check"
+)
+
+// queryLog holds the queries that a client has sent.
+type queryLog struct {
+	mutex sync.Mutex
+	all   []*pb.StructuredQuery
+}
+
+type loggedStream struct {
+	grpc.ClientStream
+	log *queryLog
+}
+
+func (s loggedStream) SendMsg(message any) error {
+	if request, ok := message.(*pb.RunQueryRequest); ok {
+		s.log.mutex.Lock()
+		defer s.log.mutex.Unlock()
+		s.log.all = append(s.log.all, request.GetStructuredQuery())
+	}
+	return s.ClientStream.SendMsg(message)
+}
+
+func (l *queryLog) option() option.ClientOption {
+	return option.WithGRPCDialOption(grpc.WithChainStreamInterceptor(
+		func(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, start grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+			stream, err := start(ctx, desc, conn, method, options...)
+			return loggedStream{stream, l}, err
+		}))
+}
+
+// indexFor spells out the index that Firestore needs for a query: its equalities,
+// then its order. Every index ends in the document's name, which alone needs none.
+func indexFor(t *testing.T, query *pb.StructuredQuery) (index string) {
+	if where := query.GetWhere(); where != nil {
+		filter := where.GetFieldFilter()
+		if op := filter.GetOp(); op != pb.StructuredQuery_FieldFilter_EQUAL && op != pb.StructuredQuery_FieldFilter_IN {
+			t.Errorf("this test knows no rule for the filter %v", where)
+		}
+		index += " " + filter.GetField().GetFieldPath() + " ASCENDING"
+	}
+	direction := pb.StructuredQuery_ASCENDING
+	for _, order := range query.GetOrderBy() {
+		if field := order.GetField().GetFieldPath(); field != "__name__" || order.GetDirection() != direction {
+			index, direction = index+" "+field+" "+order.GetDirection().String(), order.GetDirection()
+		}
+	}
+	if index == "" {
+		return ""
+	}
+	return query.GetFrom()[0].GetCollectionId() + index
+}
+
+// checkIndexes wants the deployed indexes to be just those that the queries need. The emulator asks for none.
+func checkIndexes(t *testing.T, queries []*pb.StructuredQuery) {
+	type field struct{ FieldPath, Order, QueryScope string }
+	var file struct {
+		Indexes, FieldOverrides []struct {
+			CollectionGroup, QueryScope, FieldPath string
+			Fields, Indexes                        []field
+		}
+	}
+	check.Equal(t, "parsing", json.Unmarshal(check.Must(os.ReadFile("../../deploy/firestore.indexes.json")), &file), nil)
+	var deployed []string
+	for _, index := range file.Indexes {
+		check.Equal(t, "scope", index.QueryScope, "COLLECTION")
+		text := index.CollectionGroup
+		for _, f := range index.Fields {
+			text += " " + f.FieldPath + " " + f.Order
+		}
+		deployed = append(deployed, text)
+	}
+	var exempt []collection
+	for _, override := range file.FieldOverrides {
+		if override.FieldPath == "*" && len(override.Indexes) == 0 {
+			exempt = append(exempt, collection(override.CollectionGroup))
+		}
+		for _, f := range override.Indexes {
+			check.Equal(t, "scope", f.QueryScope, "COLLECTION")
+			deployed = append(deployed, override.CollectionGroup+" "+override.FieldPath+" "+f.Order)
+		}
+	}
+	needed := map[string]bool{}
+	for _, query := range queries {
+		needed[indexFor(t, query)] = true
+	}
+	delete(needed, "")
+	check.Equal(t, "deployed indexes", slices.Sorted(slices.Values(deployed)), slices.Sorted(maps.Keys(needed)))
+	// By default every field has an index, and one on a time that only rises would limit the rate of writes.
+	check.Equal(t, "collections without the default indexes", exempt, []collection{tasks, jobs, state, parts, journals})
+}

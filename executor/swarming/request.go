@@ -1,0 +1,126 @@
+package swarming
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"math"
+	"path"
+	"slices"
+	"time"
+
+	api "go.chromium.org/luci/swarming/proto/api_v2"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// Swarming's range for time limits.
+const (
+	shortestLimit     = 30 * time.Second
+	longestRun        = 601140 * time.Second
+	longestExpiration = 7 * 24 * time.Hour
+)
+
+const (
+	gracePeriod = 30 * time.Second
+	// cacheFolder holds the caches that have no path of their own. Most tools pass over a name with a dot.
+	cacheFolder = ".caches"
+)
+
+// convertRequest leaves it to Swarming to judge what it can judge.
+func (e *Executor) convertRequest(r *types.TaskRequest) (*api.NewTaskRequest, error) {
+	properties, err := e.properties(r)
+	if err != nil {
+		return nil, err
+	}
+	converted := &api.NewTaskRequest{
+		Name:           string(r.Name),
+		RequestUuid:    string(r.ID),
+		Priority:       int32(e.options.Priority),
+		Realm:          e.options.Realm,
+		ServiceAccount: r.ServiceAccount,
+		Tags:           tagsOf(r),
+		TaskSlices:     []*api.TaskSlice{{Properties: properties, ExpirationSecs: seconds(expirationOf(r))}},
+	}
+	if e.options.Topic != "" {
+		converted.PubsubTopic, converted.PubsubUserdata = e.options.Topic, string(r.ID)
+	}
+	if e.options.SkipPoolTemplate {
+		converted.PoolTaskTemplate = api.NewTaskRequest_SKIP
+	}
+	return converted, nil
+}
+
+func (e *Executor) properties(r *types.TaskRequest) (*api.TaskProperties, error) {
+	if r.Checkout != nil {
+		return nil, errors.New(`a Swarming bot cannot be given "checkout: git"; use inputs, or a pool of the service's own workers`)
+	}
+	p := &api.TaskProperties{
+		Command:              slices.Concat(r.Command, r.ExtraArgs),
+		Outputs:              cleanPaths(r.Outputs),
+		Idempotent:           r.Idempotent,
+		ExecutionTimeoutSecs: seconds(withinRange(r.Timeout, longestRun)),
+		GracePeriodSecs:      seconds(gracePeriod),
+	}
+	if r.IOTimeout > 0 {
+		p.IoTimeoutSecs = seconds(withinRange(r.IOTimeout, longestRun))
+	}
+	for _, d := range r.Dimensions {
+		p.Dimensions = append(p.Dimensions, &api.StringPair{Key: d.Key(), Value: d.Value()})
+	}
+	if !r.Inputs.IsEmpty() {
+		if e.options.CASInstance == "" {
+			return nil, errNoInstance
+		}
+		p.CasInputRoot = &api.CASReference{CasInstance: e.options.CASInstance, Digest: &api.Digest{Hash: r.Inputs.Hash, SizeBytes: r.Inputs.Size}}
+	}
+	if len(r.CIPDPackages) > 0 {
+		p.CipdInput = &api.CipdInput{}
+	}
+	for _, c := range r.CIPDPackages {
+		p.CipdInput.Packages = append(p.CipdInput.Packages, &api.CipdPackage{PackageName: c.Name, Path: path.Clean(c.Path), Version: c.Version})
+	}
+	addEnvironment(p, r)
+	return p, nil
+}
+
+// addEnvironment also adds the caches, since a variable may point to one.
+func addEnvironment(p *api.TaskProperties, r *types.TaskRequest) {
+	env, prefixes := map[string]string{}, map[string][]string{}
+	maps.Copy(env, r.Environment)
+	maps.Copy(prefixes, r.EnvPrefixes)
+	for _, c := range r.Caches {
+		at := path.Clean(cmp.Or(c.Path, cacheFolder+"/"+c.Name))
+		if p.Caches = append(p.Caches, &api.CacheEntry{Name: c.Name, Path: at}); c.Env != "" {
+			// The bot drops a variable whose value is empty, and makes each prefix absolute.
+			env[c.Env], prefixes[c.Env] = "", append(slices.Clip(prefixes[c.Env]), at)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		p.Env = append(p.Env, &api.StringPair{Key: name, Value: env[name]})
+	}
+	for _, name := range slices.Sorted(maps.Keys(prefixes)) {
+		if len(prefixes[name]) > 0 {
+			p.EnvPrefixes = append(p.EnvPrefixes, &api.StringListPair{Key: name, Value: cleanPaths(prefixes[name])})
+		}
+	}
+}
+
+// cleanPaths writes "out/" and "./out" as "out", the only form that Swarming takes.
+func cleanPaths(paths []string) (clean []string) {
+	for _, p := range paths {
+		clean = append(clean, path.Clean(p))
+	}
+	return clean
+}
+
+func expirationOf(r *types.TaskRequest) time.Duration {
+	return withinRange(r.Expiration, longestExpiration)
+}
+
+// withinRange takes zero, which sets no limit, for the longest.
+func withinRange(limit, longest time.Duration) time.Duration {
+	return min(max(cmp.Or(limit, longest), shortestLimit), longest)
+}
+
+func seconds(d time.Duration) int32 { return int32(math.Ceil(d.Seconds())) }

@@ -1,0 +1,65 @@
+package swarming
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// A listing shows a task's tags and not its request, so these carry what we need of it.
+const (
+	// ownTag marks the tasks that some scheduler of this kind has triggered.
+	ownTag        = "scheduler_triggered:true"
+	idKey         = "scheduler_id"
+	expirationKey = "scheduler_expiration"
+	// dimensionKey is repeated. Swarming's own tags for dimensions cannot be told from other tags.
+	dimensionKey = "scheduler_dimension"
+
+	ownPrefix        = "scheduler_"
+	maxTagValueBytes = 256
+)
+
+func tagsOf(r *types.TaskRequest) []string {
+	tags := []string{ownTag, idKey + ":" + string(r.ID), expirationKey + ":" + expirationOf(r).String()}
+	for _, d := range r.Dimensions {
+		// Without a dimension that is too long, a pending task merely seems to fit more machines.
+		if len(d) <= maxTagValueBytes {
+			tags = append(tags, dimensionKey+":"+string(d))
+		}
+	}
+	for key, value := range r.Tags {
+		if key == idKey || key == expirationKey || key == dimensionKey {
+			continue
+		}
+		if strings.HasPrefix(key, ownPrefix) {
+			// Nobody asked for these, so a long name or URL must not get the task refused.
+			value = strings.TrimSpace(strings.ToValidUTF8(value[:min(len(value), maxTagValueBytes)], ""))
+		}
+		tags = append(tags, key+":"+value)
+	}
+	slices.Sort(tags)
+	return tags
+}
+
+// tagged is what a task's tags say of its request.
+type tagged struct {
+	id         types.TaskID
+	dimensions types.Dimensions
+	expiration time.Duration
+}
+
+func readTags(tags []string) (t tagged) {
+	for _, tag := range tags {
+		switch key, value, _ := strings.Cut(tag, ":"); key {
+		case idKey:
+			t.id = types.TaskID(value)
+		case dimensionKey:
+			t.dimensions = append(t.dimensions, types.Dimension(value))
+		case expirationKey:
+			t.expiration, _ = time.ParseDuration(value) // else it is unknown
+		}
+	}
+	return t
+}

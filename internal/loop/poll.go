@@ -1,0 +1,91 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/scheduler/scheduler/internal/retry"
+	"github.com/scheduler/scheduler/internal/telemetry"
+	"github.com/scheduler/scheduler/types"
+)
+
+// surveyListings is how many of a pool's ListIntervals pass between two lists of all its machines.
+const surveyListings = 60
+
+func (s *session) keepPolling(p *pool) {
+	for more := true; more; more = retry.Sleep(s.ctx, p.PollInterval) {
+		s.post(func() { s.poll(p) })
+	}
+}
+
+// poll is the safety net: it finds the results and machines that no hint told of.
+func (s *session) poll(p *pool) {
+	p.dropFinished()
+	s.checkSilence(p.listener)
+	if p.wake = true; p.polling {
+		return
+	}
+	p.polling = true
+	var flights []*flight
+	var ids []types.ExecutorTaskID
+	for _, f := range s.flights {
+		if f.pool == p && f.triggered() && !f.waitsForRepo {
+			flights, ids = append(flights, f), append(ids, f.task.ExecutorID)
+		}
+	}
+	survey := time.Since(p.surveyed) >= surveyListings*p.ListInterval
+	if p.survey = p.survey || survey; !survey && len(ids) == 0 {
+		p.polling = false
+		return
+	}
+	s.tasks.Go(func() {
+		defer s.post(func() { p.polling = false })
+		ctx, span := telemetry.Tracer().Start(s.ctx, "poll", trace.WithAttributes(attribute.String("pool", string(p.Name))))
+		defer span.End()
+		if survey {
+			s.pollMachines(ctx, p)
+		}
+		if len(ids) > 0 {
+			s.pollTasks(ctx, p, flights, ids)
+		}
+	})
+}
+
+func (s *session) pollTasks(ctx context.Context, p *pool, flights []*flight, ids []types.ExecutorTaskID) {
+	statuses, err := p.calls.GetTaskCompletionStatuses(ctx, ids)
+	if err != nil {
+		s.warn(s.Log.With("pool", p.Name), "cannot poll the pool's tasks", err, p.PollInterval)
+		return
+	}
+	s.post(func() {
+		for i, f := range flights {
+			// Hints are left if the read for them failed.
+			if i < len(statuses) && statuses[i] != f.task.Status || len(f.hints) > 0 {
+				s.look(f, telemetry.FromPoll)
+			}
+		}
+	})
+}
+
+func (s *session) pollMachines(ctx context.Context, p *pool) {
+	machines, err := p.calls.GetAllMachines(ctx, p.Name)
+	known := err == nil
+	switch {
+	case errors.Is(err, types.ErrRejected):
+		s.Log.Error("the pool counts as having no machines", "pool", p.Name, "error", err)
+		known = true
+	case err != nil && !errors.Is(err, errors.ErrUnsupported):
+		s.warn(s.Log.With("pool", p.Name), "cannot list the pool's machines", err, p.PollInterval)
+		return
+	}
+	s.post(func() {
+		if p.surveyed = time.Now(); known {
+			s.planner.SetMachines(p.Name, machines)
+			p.wake, s.hasNews = true, true
+		}
+	})
+}

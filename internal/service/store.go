@@ -1,0 +1,59 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/firestore"
+	"github.com/scheduler/scheduler/db/sqlite"
+	"github.com/scheduler/scheduler/internal/storecopy"
+	"github.com/scheduler/scheduler/internal/telemetry"
+)
+
+func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.Metrics) (db.DB, error) {
+	kind, open := "sqlite", s.openConfiguredStore
+	if o.DryRun {
+		open = s.openScratchStore
+	} else if o.Firestore != nil {
+		kind = "firestore"
+	}
+	store, err := open(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	s.closers = append(s.closers, store.Close)
+	return metrics.WatchStore(kind, store), storecopy.CheckWhole(ctx, store)
+}
+
+func (s *Service) openConfiguredStore(ctx context.Context, o Options) (db.DB, error) {
+	if o.Firestore != nil {
+		return firestore.Open(ctx, *o.Firestore)
+	}
+	return sqlite.Open(ctx, s.Dir.Database())
+}
+
+// openScratchStore gives a dry run a copy of the store, to write what never happened to.
+func (s *Service) openScratchStore(ctx context.Context, o Options) (db.DB, error) {
+	dir := s.Dir.DryRun()
+	s.closers = append(s.closers, func() error { return os.RemoveAll(dir) })
+	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
+		return nil, err
+	}
+	scratch, err := sqlite.Open(ctx, filepath.Join(dir, "scratch.db"))
+	if _, absent := os.Stat(s.Dir.Database()); err != nil || o.Firestore == nil && errors.Is(absent, fs.ErrNotExist) {
+		return scratch, err
+	}
+	configured, err := s.openConfiguredStore(ctx, o)
+	if err == nil {
+		_, err = storecopy.Copy(ctx, configured, "the service's store", scratch)
+		err = errors.Join(err, configured.Close())
+	}
+	if err != nil {
+		return nil, errors.Join(err, scratch.Close())
+	}
+	return scratch, nil
+}

@@ -1,0 +1,105 @@
+package telemetry
+
+import (
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// Metrics are those of one service.
+type Metrics struct{ registry *prometheus.Registry }
+
+// NewMetrics returns the metrics of the process, to which pools and the store add theirs.
+func NewMetrics() *Metrics {
+	m := &Metrics{prometheus.NewRegistry()}
+	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// Handler serves the metrics to Prometheus.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
+
+func (m *Metrics) labelled(labels prometheus.Labels) promauto.Factory {
+	return promauto.With(prometheus.WrapRegistererWith(labels, prometheus.WrapRegistererWithPrefix("scheduler_", m.registry)))
+}
+
+// Source says how the service learned that a task had ended.
+type Source string
+
+// The sources of a completion.
+const (
+	FromHint    Source = "hint"
+	FromPoll    Source = "poll"
+	FromTrigger Source = "trigger"
+	FromRestart Source = "restart"
+)
+
+// Pool is the metrics of one pool.
+type Pool struct {
+	Backlog, FreeMachines, Unfinished, HintsFailing prometheus.Gauge
+	Wait, RoundTime                                 prometheus.Histogram
+	ListingErrors                                   prometheus.Counter
+	// TriggersRejected will not be sent again, and TriggersFailed will.
+	TriggersRejected, TriggersFailed prometheus.Counter
+
+	completions   *prometheus.CounterVec
+	lastGoodRound atomic.Pointer[time.Time]
+}
+
+// AddPool adds a pool's metrics. Each series is there from the start, so that its first rise shows in a rate.
+func (m *Metrics) AddPool(name types.Pool) *Pool {
+	with := m.labelled(prometheus.Labels{"pool": string(name)})
+	gauge := func(name, help string) prometheus.Gauge {
+		return with.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	triggerErrors := with.NewCounterVec(prometheus.CounterOpts{
+		Name: "trigger_errors_total", Help: "Triggers, or uploads for them, that failed and will be repeated, or were rejected.",
+	}, []string{"kind"})
+	p := &Pool{
+		Backlog:      gauge("backlog_tasks", "Tasks for which only a machine is missing, backfill included."),
+		FreeMachines: gauge("free_machines", "Machines with room for a task, at the last listing."),
+		Unfinished:   gauge("unfinished_tasks", "Tasks that are pending or running."),
+		HintsFailing: gauge("hints_failing", "1 if the executor's notifications have failed or fallen silent, so that only polling finds results."),
+		Wait: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "task_wait_seconds", Help: "Time from when only a machine was missing for a task to its start.",
+			Buckets: []float64{0.1, 1, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600},
+		}),
+		RoundTime: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "round_seconds", Help: "Time to list the pool, plan and store the decisions.",
+			Buckets: []float64{0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 10, 60},
+		}),
+		ListingErrors:    with.NewCounter(prometheus.CounterOpts{Name: "listing_errors_total", Help: "Rounds that were lost because the pool could not be listed."}),
+		TriggersRejected: triggerErrors.WithLabelValues("rejected"),
+		TriggersFailed:   triggerErrors.WithLabelValues("failed"),
+		completions: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "completions_total", Help: "Stored ends of tasks, by how the service learned of them.",
+		}, []string{"source", "status"}),
+	}
+	for _, source := range []Source{FromHint, FromPoll, FromTrigger, FromRestart} {
+		for _, status := range []types.TaskStatus{types.TaskSuccess, types.TaskFailure, types.TaskMishap} {
+			p.Completions(source, status)
+		}
+	}
+	p.GoodRound()
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "last_good_round_age_seconds", Help: "Time since the pool was last listed and its decisions stored, or else since the start.",
+	}, func() float64 { return time.Since(*p.lastGoodRound.Load()).Seconds() })
+	return p
+}
+
+// GoodRound notes that the pool has just been listed, and the decisions stored.
+func (p *Pool) GoodRound() { p.lastGoodRound.Store(new(time.Now())) }
+
+// Completions returns the count of one kind of end.
+func (p *Pool) Completions(source Source, status types.TaskStatus) prometheus.Counter {
+	return p.completions.WithLabelValues(string(source), string(status))
+}

@@ -1,0 +1,48 @@
+package telemetry
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+
+	"github.com/google/uuid"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// TraceID returns the ID of a task's trace: its own, without the dashes.
+func TraceID(task types.TaskID) trace.TraceID {
+	if id, err := uuid.Parse(string(task)); err == nil {
+		return trace.TraceID(id)
+	}
+	sum := sha256.Sum256([]byte(task))
+	return trace.TraceID(sum[:16])
+}
+
+type rootKey struct{}
+
+// StartTask starts the root span of a task's trace. Its IDs follow from the
+// task's, so a later service starts the same span again, and the one that sees
+// the task end is the one to end and send it.
+func StartTask(ctx context.Context, task types.TaskID, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+	_, span := Tracer().Start(context.WithValue(ctx, rootKey{}, task), "task", append(options, trace.WithNewRoot())...)
+	return trace.ContextWithSpan(ctx, span), span
+}
+
+// ids are random, but for those of a task's root span.
+type ids struct{}
+
+func (g ids) NewIDs(ctx context.Context) (traceID trace.TraceID, spanID trace.SpanID) {
+	if task, isRoot := ctx.Value(rootKey{}).(types.TaskID); isRoot {
+		traceID = TraceID(task)
+		return traceID, trace.SpanID(traceID[8:])
+	}
+	rand.Read(traceID[:])
+	return traceID, g.NewSpanID(ctx, traceID)
+}
+
+func (ids) NewSpanID(context.Context, trace.TraceID) (id trace.SpanID) {
+	rand.Read(id[:])
+	return id
+}

@@ -55,14 +55,20 @@ func (p *parser) endpoint(to *string, key string) func(*document.Node) {
 	}
 }
 
-// kind reads a map whose one key is a kind. Unlike with other keys, a null value counts: it must not choose the default in silence.
-func (p *parser) kind(n *document.Node, what, kind string, read func(*document.Node)) {
+// kind reads a map whose one key is a kind, and reports whether there was anything to read.
+// Unlike with other keys, a null value is an error: it must not choose the default in silence.
+func (p *parser) kind(n *document.Node, what, kind string, read func(*document.Node)) bool {
 	p.Fields(n, what, document.Fields{kind: read})
-	for _, entry := range n.Entries {
+	if n.Kind != document.Map {
+		return n.Kind != document.Null
+	}
+	entries := p.Entries(n, what)
+	for _, entry := range entries {
 		if entry.Key == kind && entry.Value.Kind == document.Null {
 			p.Errorf(entry.Line, "%s has no settings; indent them under it", kind)
 		}
 	}
+	return len(entries) > 0
 }
 
 func (p *parser) store(n *document.Node) {
@@ -86,11 +92,10 @@ func (p *parser) executors(n *document.Node) {
 	for _, entry := range p.Entries(n, "executors") {
 		var e Executor
 		what := fmt.Sprintf("executor %q", entry.Key)
-		p.kind(entry.Value, what, "swarming", func(n *document.Node) { e.Swarming = p.swarming(n) })
-		switch {
-		case entry.Key == "":
+		if entry.Key == "" {
 			p.Errorf(entry.Line, "an executor needs a name")
-		case entry.Value.Kind == document.Null || entry.Value.Kind == document.Map && len(entry.Value.Entries) == 0:
+		}
+		if !p.kind(entry.Value, what, "swarming", func(n *document.Node) { e.Swarming = p.swarming(n) }) {
 			p.Errorf(entry.Line, `%s needs a kind, as in "swarming: {host: ...}"`, what)
 		}
 		p.Executors[ExecutorName(entry.Key)] = e

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -8,7 +9,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/scheduler/scheduler/db/firestore"
+	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/gittest"
+	"github.com/scheduler/scheduler/internal/prepare"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
@@ -83,6 +87,68 @@ c.yaml:8: time_decay_24h must be above 0 and at most 1`
 		t.Fatal("no error")
 	}
 	if diff := cmp.Diff(want, strings.ReplaceAll(err.Error(), dir+"/", "")); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestBackEnds(t *testing.T) {
+	got, dir, err := read(t, `
+repos: [{url: "https://example.com/a", prepare: gclient sync, prepare_timeout: 2h, prepare_env: [GIT_*]}]
+pools:
+  Phones: {executor: lab, timeout: 2h, io_timeout: 5m}
+  Fast: {executor: lab, list_interval: 100ms}
+store: {firestore: {project: my-project, database: ci, key_file: key.json, endpoint: "127.0.0.1:1"}}
+executors:
+  lab:
+    swarming: {host: swarming.example.com, realm: "app:ci", priority: 40, skip_pool_template: true, key_file: /key.json,
+      cas_instance: projects/p/instances/i, cas_endpoint: cas.example.com,
+      topic: projects/p/topics/done, subscription: projects/p/subscriptions/s, pubsub_endpoint: "http://localhost:2"}
+`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := Default()
+	want.Repos = []Repo{{URL: "https://example.com/a", Prepare: prepare.Command{Script: "gclient sync", Timeout: 2 * time.Hour, PassEnv: []string{"GIT_*"}}}}
+	phones, fast := NewPool("Phones"), NewPool("Fast")
+	phones.Executor, phones.ListInterval, phones.Limits.Timeout, phones.Limits.IOTimeout = "lab", time.Second, 2*time.Hour, 5*time.Minute
+	fast.Executor, fast.ListInterval = "lab", 100*time.Millisecond
+	want.Pools = []Pool{phones, fast}
+	want.Firestore = &firestore.Options{Project: "my-project", Database: "ci", Instance: "default", KeyFile: filepath.Join(dir, "key.json"), Endpoint: "127.0.0.1:1"}
+	want.Executors = map[ExecutorName]Executor{"lab": {Swarming: &swarming.Options{
+		Host: "swarming.example.com", Realm: "app:ci", Priority: 40, SkipPoolTemplate: true, KeyFile: "/key.json",
+		CASInstance: "projects/p/instances/i", CASEndpoint: "cas.example.com",
+		Topic: "projects/p/topics/done", Subscription: "projects/p/subscriptions/s", PubSubEndpoint: "http://localhost:2",
+	}}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestErrorsInBackEnds(t *testing.T) {
+	_, dir, err := read(t, `store:
+  firestore:
+executors:
+  empty:
+  plain: {swarming: {host: "http://example.com", topic: done, priority: 0}}
+  lab: {swarming: {realm: ci, subscription: projects/p/subscriptions/s}}
+  other: {swarmign: {}}
+pools:
+  a: {executor: labs, pass_env: [HOME]}
+repos: [{url: a, prepare_timeout: 1h}]
+`)
+	want := `c.yaml:2: firestore has no settings; indent them under it
+c.yaml:4: executor "empty" needs a kind, as in "swarming: {host: ...}"
+c.yaml:5: host: plain HTTP is only for a loopback host; use https://
+c.yaml:5: topic must be projects/PROJECT/topics/NAME, not "done"
+c.yaml:5: priority must be from 1 to 255
+c.yaml:6: realm must be PROJECT:NAME, in lower case, not "ci"
+c.yaml:6: swarming needs a host
+c.yaml:6: a subscription needs the topic that Swarming is to publish to
+c.yaml:7: unknown key "swarmign" in executor "other"; did you mean "swarming"?
+c.yaml:9: pool "a" has an executor, and pass_env is only for the service's own workers
+c.yaml:9: there is no executor "labs" under "executors"; did you mean "lab"?
+c.yaml:10: prepare_timeout and prepare_env need a prepare command`
+	if diff := cmp.Diff(want, strings.ReplaceAll(fmt.Sprint(err), dir+"/", "")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

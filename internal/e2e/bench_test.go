@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,7 +35,6 @@ func BenchmarkFiveThousandBots(b *testing.B) {
 			f := newFleet(b, c.builds)
 			var waits []time.Duration
 			var reads int
-			began, bots, tasks := time.Now(), f.lab.Calls("ListBots"), f.lab.Calls("ListTasks")
 			for b.Loop() {
 				messages := f.build()
 				time.Sleep(c.quiet)
@@ -48,13 +48,14 @@ func BenchmarkFiveThousandBots(b *testing.B) {
 				f.service.awaitMetric(0, "scheduler_unfinished_tasks")
 			}
 			slices.Sort(waits)
-			listings := float64(f.lab.Calls("ListTasks") - tasks)
+			listings := float64(f.lab.Calls("ListTasks"))
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(waits[len(waits)/2].Seconds()*1000, "median-ms")
 			b.ReportMetric(waits[len(waits)-1].Seconds()*1000, "slowest-ms")
 			b.ReportMetric(float64(reads)/float64(b.N), "reads/burst")
-			b.ReportMetric(1+float64(f.lab.Calls("ListBots")-bots)/listings, "calls/listing")
-			b.ReportMetric(listings/time.Since(began).Seconds(), "listings/s")
+			b.ReportMetric(1+float64(f.freePages.Load())/listings, "calls/listing")
+			b.ReportMetric(listings, "listings")
+			b.ReportMetric(f.service.metric("scheduler_round_seconds_count"), "rounds")
 		})
 	}
 }
@@ -64,6 +65,8 @@ type fleet struct {
 	service   *program
 	builds    int
 	triggered chan time.Time
+	// freePages counts the calls for free bots.
+	freePages atomic.Int32
 
 	mutex sync.Mutex
 	// started holds the tasks of which one message has come, and ends the second ones.
@@ -91,6 +94,8 @@ func newFleet(b *testing.B, builds int) *fleet {
 	f.lab.SetFault(func(_ context.Context, _ string, request proto.Message, handle func() error) error {
 		if task, ok := request.(*api.NewTaskRequest); ok && strings.HasPrefix(task.GetName(), "test") {
 			f.triggered <- time.Now()
+		} else if bots, ok := request.(*api.BotsRequest); ok && bots.GetIsBusy() == api.NullableBool_FALSE {
+			f.freePages.Add(1)
 		}
 		return handle()
 	})

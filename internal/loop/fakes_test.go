@@ -77,6 +77,9 @@ func (r *remote) state(id types.TaskID) (types.TaskResult, error) {
 	if r.machines == 1 {
 		result.Machine = "m0"
 	}
+	if time.Since(accepted) >= pickUp {
+		result.Started = accepted.Add(pickUp)
+	}
 	switch age := time.Since(accepted); {
 	case !known:
 		return types.TaskResult{}, types.ErrUnknownTask

@@ -344,3 +344,15 @@ func TestAFileThatIsParsedAnewChangesNothing(t *testing.T) {
 	s.ask(types.JobForced, "test", "c2")
 	expect(t, "the forced task's blamelist", s.drain(1)[0].Blamelist, []types.CommitID{"c2"})
 }
+
+func TestTheBacklogIsWhatLacksOnlyAMachine(t *testing.T) {
+	s := tell(t, Settings{Decay: 1, Backfill: true}, `tasks:
+  build: {command: x}
+  test: {command: x, dependencies: [build], dimensions: ["pool:q"]}
+  publish: {command: x, head_only: true, dimensions: ["pool:r"]}`)
+	s.push(3, time.Minute)
+	expect(t, "at first", s.Backlog(), map[types.Pool]int{"p": 3, "q": 0, "r": 1})
+	s.round(1)
+	s.ask(types.JobForced, "build", "c1")
+	expect(t, "after a build, and with a forced one", s.Backlog(), map[types.Pool]int{"p": 3, "q": 1, "r": 1})
+}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -115,5 +116,14 @@ func TestDefinitionsAreStableAndIncludeDependencies(t *testing.T) {
 	// The SHA-256 of {"task":{"name":"lint","script":"x","max_attempts":2}}
 	if a[1] != "af5414f681e73cc213ca5af489ae5253487453a161ccf368e7cf98b6937cb574" {
 		t.Errorf("got %s", a[1])
+	}
+}
+
+func TestSkiasSilenceLimitHoldsOnlyIfThePoolHasNone(t *testing.T) {
+	task := &Task{FallbackIOTimeout: 20 * time.Minute}
+	for pools, want := range map[time.Duration]time.Duration{0: 20 * time.Minute, time.Hour: time.Hour} {
+		if got := task.Request(&types.Task{}, Limits{IOTimeout: pools}).IOTimeout; got != want {
+			t.Errorf("with the pool's %v: got %v", pools, got)
+		}
 	}
 }

@@ -33,24 +33,28 @@ func BenchmarkFiveThousandBots(b *testing.B) {
 	}{{"one", 1, 0}, {"one_after_a_quiet_spell", 1, 12 * time.Second}, {"burst_of_1000", 1000, 0}} {
 		b.Run(c.name, func(b *testing.B) {
 			f := newFleet(b, c.builds)
-			var waits []time.Duration
+			var waits, deliveries []time.Duration
 			var reads int
 			for b.Loop() {
 				messages := f.build()
 				time.Sleep(c.quiet)
 				before, published := f.lab.Calls("BatchGetResult"), time.Now()
+				f.firstRead.Store(nil)
 				f.lab.PubSub.Publish(messages...)
 				for range c.builds {
 					waits = append(waits, (<-f.triggered).Sub(published))
 				}
+				deliveries = append(deliveries, f.firstRead.Load().Sub(published))
 				reads += f.lab.Calls("BatchGetResult") - before
 				f.lab.PubSub.Publish(f.awaitEnds()...)
 				f.service.awaitMetric(0, "scheduler_unfinished_tasks")
 			}
 			slices.Sort(waits)
+			slices.Sort(deliveries)
 			listings := float64(f.lab.Calls("ListTasks"))
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(waits[len(waits)/2].Seconds()*1000, "median-ms")
+			b.ReportMetric(deliveries[len(deliveries)/2].Seconds()*1000, "until-first-read-ms")
 			b.ReportMetric(waits[len(waits)-1].Seconds()*1000, "slowest-ms")
 			b.ReportMetric(float64(reads)/float64(b.N), "reads/burst")
 			b.ReportMetric(1+float64(f.freePages.Load())/listings, "calls/listing")
@@ -67,6 +71,7 @@ type fleet struct {
 	triggered chan time.Time
 	// freePages counts the calls for free bots.
 	freePages atomic.Int32
+	firstRead atomic.Pointer[time.Time]
 
 	mutex sync.Mutex
 	// started holds the tasks of which one message has come, and ends the second ones.
@@ -96,6 +101,8 @@ func newFleet(b *testing.B, builds int) *fleet {
 			f.triggered <- time.Now()
 		} else if bots, ok := request.(*api.BotsRequest); ok && bots.GetIsBusy() == api.NullableBool_FALSE {
 			f.freePages.Add(1)
+		} else if _, ok := request.(*api.BatchGetResultRequest); ok {
+			f.firstRead.CompareAndSwap(nil, new(time.Now()))
 		}
 		return handle()
 	})

@@ -54,7 +54,7 @@ func TestTheServiceFindsACulpritOnEveryBackEnd(t *testing.T) {
 
 	build := finished[0]
 	check.Equal(t, "the log's place", strings.HasPrefix(build.Log, s.lab.Host+"/task?id="), true)
-	spans.expect(t, build.TraceID, "task > waiting", "task > inputs > swarming_PutBlobs", "task > run", "task > store_result",
+	spans.expect(t, build.TraceID, "task > waiting", "task > inputs > swarming_PutBlobs", "task > pending", "task > run", "task > store_result",
 		"task > swarming_TriggerTask > POST /prpc/swarming.v2.Tasks/NewTask", "task > swarming_GetTaskResult")
 	check.Equal(t, "the trigger's attributes", attributes(spans.paths(build.TraceID)["task > swarming_TriggerTask"], "pool", "task.id", "task.name", "task.commit"),
 		[]string{"p", build.TaskID, "build", string(build.Commit)})

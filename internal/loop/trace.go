@@ -31,6 +31,9 @@ func (s *session) beginTrace(f *flight, chosenBy trace.Span) {
 
 func (f *flight) addPhase(name string, from, to time.Time, attributes ...attribute.KeyValue) {
 	_, span := telemetry.Tracer().Start(f.ctx, name, trace.WithTimestamp(from), trace.WithAttributes(attributes...))
+	if to.Before(from) { // by two machines' clocks
+		to = from
+	}
 	span.End(trace.WithTimestamp(to))
 }
 
@@ -41,6 +44,7 @@ func (s *session) endTrace(f *flight, source telemetry.Source) {
 	t := *f.task
 	s.afterSave = append(s.afterSave, func() {
 		if !t.Started.IsZero() && t.ReusedFrom == "" {
+			f.addPhase("pending", t.Created, t.Started)
 			f.addPhase("run", t.Started, t.Finished, attribute.String("machine", string(t.Machine)), attribute.Int("exit_code", t.ExitCode))
 		}
 		f.span.SetAttributes(attribute.String("task.status", string(t.Status)), attribute.String("task.reason", string(t.Reason)))

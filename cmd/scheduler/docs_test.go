@@ -29,6 +29,8 @@ func TestTheManualsExamplesWork(t *testing.T) {
 	for page, c := range map[string]struct{ command, want string }{
 		"docs/tasks-file.md":    {"validate", "3 tasks, 2 jobs"},
 		"docs/configuration.md": {"validate --config", "2 repos, 2 pools"},
+		"docs/swarming.md":      {"validate --config", "2 pools"},
+		"docs/firestore.md":     {"validate --config", "1 pool"},
 		"docs/simulation.md":    {"simulate", `culprit of "test": commit ["b"]`},
 		"tasks.yaml":            {"validate", "is valid"},
 	} {

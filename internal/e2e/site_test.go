@@ -208,7 +208,10 @@ func (p *program) await(message string, count int) []logLine {
 // metric sums the series of a metric that have some labels, such as `pool="p"`.
 func (p *program) metric(name string, labels ...string) (sum float64) {
 	p.t.Helper()
-	response := check.Must(http.Get(p.url + "/metrics"))
+	response, err := http.Get(p.url + "/metrics")
+	if err != nil {
+		p.t.Fatal(err)
+	}
 	defer response.Body.Close()
 	found := false
 	for line := range strings.Lines(string(check.Must(io.ReadAll(response.Body)))) {

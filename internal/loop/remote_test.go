@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
@@ -49,7 +50,7 @@ func (f *fixture) serve() {
 func (f *fixture) metric(name string) string {
 	synctest.Wait()
 	page := httptest.NewRecorder()
-	f.config.Metrics.Handler().ServeHTTP(page, httptest.NewRequest("GET", "/", nil))
+	f.config.Metrics.Handler().ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/", nil))
 	_, after, _ := strings.Cut(page.Body.String(), "scheduler_"+name+`{pool="p"} `)
 	value, _, _ := strings.Cut(after, "\n")
 	return value
@@ -166,7 +167,7 @@ func TestTheLastGoodRoundAgesOnlyWhileThePoolFails(t *testing.T) {
 }
 
 func TestWaitsAndTheBacklogAreMeasured(t *testing.T) {
-	story(t, "abc", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	story(t, "abc", oneTask, func(t *testing.T, f *fixture, _ *remote) {
 		f.serve()
 		time.Sleep(2 * time.Second)
 		check.Equal(t, "backlog and unfinished", []string{f.metric("backlog_tasks"), f.metric("unfinished_tasks")}, []string{"2", "1"})

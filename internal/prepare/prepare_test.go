@@ -39,7 +39,7 @@ func newFixture(t *testing.T, command Command) *fixture {
 	command.Script = `echo run >>"` + f.runs + `"; ` + command.Script
 	f.Source = check.Must(Open(watch.New(mirror, watch.Options{CheckoutName: "-a b", Log: log}), command, t.TempDir(), store, log))
 	f.retries.First, f.retries.Max = time.Millisecond, time.Millisecond
-	t.Cleanup(f.Source.Close)
+	t.Cleanup(f.Close)
 	return f
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/bazelbuild/remote-apis-sdks/go/pkg/client"
@@ -12,9 +13,10 @@ import (
 	"github.com/bazelbuild/remote-apis-sdks/go/pkg/uploadinfo"
 	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
-	"google.golang.org/grpc/credentials/oauth"
+	"google.golang.org/grpc/status"
 
 	"github.com/scheduler/scheduler/internal/google"
 	"github.com/scheduler/scheduler/types"
@@ -66,8 +68,8 @@ func (e *Executor) dialCAS(ctx context.Context) (*grpc.ClientConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return grpc.NewClient(endpoint.Address(), traced,
-		grpc.WithTransportCredentials(credentials.NewTLS(nil)), grpc.WithPerRPCCredentials(oauth.TokenSource{TokenSource: found.TokenSource}))
+	return grpc.NewClient(endpoint.Address(), traced, google.KeepAlive(),
+		grpc.WithTransportCredentials(credentials.NewTLS(nil)), grpc.WithPerRPCCredentials(google.PerCall(found.TokenSource)))
 }
 
 func (s *contentStore) close() error {
@@ -91,7 +93,7 @@ func (e *Executor) MissingBlobs(ctx context.Context, blobs []types.Digest) ([]ty
 	}
 	answer, err := c.MissingBlobs(ctx, asked)
 	if err != nil {
-		return nil, fmt.Errorf("ask %s for blobs: %w", e.options.CASInstance, err)
+		return nil, e.casFailure("FindMissingBlobs", err, codes.InvalidArgument, codes.NotFound)
 	}
 	missing := make([]types.Digest, len(answer))
 	for i, d := range answer {
@@ -112,10 +114,8 @@ func (e *Executor) PutBlobs(ctx context.Context, files map[types.Digest]string) 
 	for d, path := range files {
 		entries = append(entries, uploadinfo.EntryFromFile(digest.Digest(d), path))
 	}
-	if _, _, err := c.UploadIfMissing(ctx, entries...); err != nil {
-		return fmt.Errorf("upload to %s: %w", e.options.CASInstance, err)
-	}
-	return nil
+	_, _, err = c.UploadIfMissing(ctx, entries...)
+	return e.casFailure("an upload", err)
 }
 
 // GetBlobs implements types.BlobStore.
@@ -128,8 +128,17 @@ func (e *Executor) GetBlobs(ctx context.Context, blobs []types.Digest, dir strin
 	for _, d := range blobs {
 		outputs[digest.Digest(d)] = &client.TreeOutput{Digest: digest.Digest(d), Path: d.Hash}
 	}
-	if _, err := c.DownloadFiles(ctx, dir, outputs); err != nil {
-		return fmt.Errorf("download from %s: %w", e.options.CASInstance, err)
+	_, err = c.DownloadFiles(ctx, dir, outputs)
+	return e.casFailure("a download", err)
+}
+
+// casFailure takes a missing permission for a refusal, and any other codes that are given.
+func (e *Executor) casFailure(what string, err error, refusals ...codes.Code) error {
+	switch s := status.Convert(err); {
+	case err == nil:
+		return nil
+	case s.Code() == codes.PermissionDenied || slices.Contains(refusals, s.Code()):
+		return fmt.Errorf("%s %w %s: %s", e.options.CASInstance, types.ErrRejected, what, s.Message())
 	}
-	return nil
+	return fmt.Errorf("%s failed at %s: %w", e.options.CASInstance, what, err)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	api "go.chromium.org/luci/swarming/proto/api_v2"
 	"google.golang.org/grpc/codes"
@@ -77,8 +78,11 @@ func (e *Executor) GetTaskResult(ctx context.Context, id types.ExecutorTaskID) (
 	return e.results.get(ctx, id)
 }
 
-// resultReader has one read under way at a time. All who ask meanwhile share the
-// next, so a lone caller never waits, and nobody gets an answer from before they asked.
+// slowRead is how long one read may keep the next from starting.
+const slowRead = time.Second
+
+// resultReader has one read under way at a time, but for slow ones. All who ask meanwhile share
+// the next, so a lone caller never waits, and nobody gets an answer from before they asked.
 type resultReader struct {
 	read func(context.Context, []types.ExecutorTaskID) (answers, error)
 
@@ -120,7 +124,15 @@ func (r *resultReader) work() {
 		if size == 0 {
 			return
 		}
-		r.answerAll(batch)
+		answered := make(chan struct{})
+		go func() {
+			defer close(answered)
+			r.answerAll(batch)
+		}()
+		select {
+		case <-answered:
+		case <-time.After(slowRead):
+		}
 	}
 }
 

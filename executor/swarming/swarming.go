@@ -17,8 +17,8 @@ import (
 	api "go.chromium.org/luci/swarming/proto/api_v2"
 	stubs "go.chromium.org/luci/swarming/proto/api_v2/grpcpb"
 	"go.opentelemetry.io/contrib/instrumentation/net/http/otelhttp"
-	"golang.org/x/oauth2"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -66,6 +66,7 @@ type Executor struct {
 	// transport is beneath http, and holds its connections.
 	transport *http.Transport
 	http      *http.Client
+	tokens    credentials.PerRPCCredentials
 	bots      stubs.BotsClient
 	tasks     stubs.TasksClient
 	results   *resultReader
@@ -100,17 +101,16 @@ func New(ctx context.Context, options Options) (*Executor, error) {
 		triggers: map[types.Pool]stubs.TasksClient{}, expirations: map[types.Pool]time.Duration{},
 	}
 	e.transport.MaxIdleConnsPerHost = mostTriggers
+	e.transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: google.PingAfter, PingTimeout: google.PingTimeout}
 	e.http = &http.Client{Transport: otelhttp.NewTransport(e.transport, otelhttp.WithSpanNameFormatter(func(_ string, r *http.Request) string {
 		return r.Method + " " + r.URL.Path
 	}))}
 	if !host.Plain {
-		credentials, err := google.Credentials(ctx, options.KeyFile, google.EmailScope)
+		found, err := google.Credentials(ctx, options.KeyFile, google.EmailScope)
 		if err != nil {
 			return nil, err
 		}
-		e.http.Transport = &oauth2.Transport{Source: credentials.TokenSource, Base: e.http.Transport}
-		// The token would be sent along, wherever the redirect leads.
-		e.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+		e.tokens = google.PerCall(found.TokenSource)
 	}
 	e.bots, e.tasks = stubs.NewBotsClient(e.newClient(0)), stubs.NewTasksClient(e.newClient(0))
 	e.results = &resultReader{read: e.readResults}
@@ -120,7 +120,7 @@ func New(ctx context.Context, options Options) (*Executor, error) {
 func (e *Executor) newClient(mostAtOnce int) *prpc.Client {
 	return &prpc.Client{
 		Host: e.host.Host, C: e.http, MaxConcurrentRequests: mostAtOnce,
-		Options: &prpc.Options{Insecure: e.host.Plain, UserAgent: "scheduler"},
+		Options: &prpc.Options{Insecure: e.host.Plain, UserAgent: "scheduler", PerRPCCredentials: e.tokens},
 	}
 }
 

@@ -290,18 +290,21 @@ func TestReadsThatComeTogetherShareACall(t *testing.T) {
 	}
 }
 
-func TestAReadThatHangsEndsWithItsLastReader(t *testing.T) {
+func TestAReadThatHangsHoldsUpNoOtherAndEndsWithItsLastReader(t *testing.T) {
 	f := newFixture(t, swarmingtest.Options{})
-	id := f.trigger(request("id", "true"))
-	ctx, cancel := context.WithCancel(t.Context())
+	id, hangs, ended := f.trigger(request("id", "true")), make(chan struct{}), make(chan struct{})
 	f.lab.SetFault(func(call context.Context, _ string, _ proto.Message, _ func() error) error {
 		f.lab.SetFault(nil)
-		cancel()
+		close(hangs)
 		<-call.Done()
+		close(ended)
 		return call.Err()
 	})
-	if _, err := f.GetTaskResult(ctx, id); err == nil {
-		t.Error("no error")
-	}
-	check.Equal(t, "the next read", f.await(id, types.TaskStatus.Done).Status, types.TaskSuccess)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	go func() { _, _ = f.GetTaskResult(ctx, id) }()
+	<-hangs
+	check.Equal(t, "another read", f.await(id, types.TaskStatus.Done).Status, types.TaskSuccess)
+	cancel()
+	<-ended
 }

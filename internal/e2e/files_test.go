@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	api "go.chromium.org/luci/swarming/proto/api_v2"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/scheduler/scheduler/internal/check"
@@ -65,11 +66,20 @@ func TestBlobsThatTheRemoteStoreLosesAreMadeAgain(t *testing.T) {
 func TestATaskWaitsForAContentStoreThatIsAway(t *testing.T) {
 	s := newSite(t, 1)
 	s.Commit("first", files{"tasks.yaml": oneTask})
-	s.lab.CAS.Away.Store(true)
+	s.lab.CAS.FailWith(codes.Unimplemented) // a code that the client does not itself retry
 	service := s.serve()
 	service.await("cannot prepare a task's inputs", 5)
-	s.lab.CAS.Away.Store(false)
+	s.lab.CAS.FailWith(codes.OK)
 	check.Equal(t, "the first end", service.await("task finished", 1)[0].Status, "SUCCESS")
+}
+
+func TestAContentStoreThatRefusesUsDoesNotHangRun(t *testing.T) {
+	s := newSite(t, 1)
+	s.Commit("first", files{"tasks.yaml": oneTask})
+	s.lab.CAS.FailWith(codes.PermissionDenied)
+	r := s.run(1)
+	check.Equal(t, "tasks", r.ends(), []string{"test MISHAP setup_failed"})
+	check.Equal(t, "the cause", strings.Contains(r.Tasks[0].Detail, "instances/default refused"), true)
 }
 
 func TestAPrepareCommandMakesTheInputsThatGitDoesNotHold(t *testing.T) {

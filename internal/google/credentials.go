@@ -69,5 +69,5 @@ func ClientOptions(ctx context.Context, endpoint, keyFile, emulatorVariable stri
 	if err != nil {
 		return nil, err
 	}
-	return append(options, option.WithCredentials(found)), nil
+	return append(options, option.WithCredentials(found), option.WithGRPCDialOption(KeepAlive())), nil
 }

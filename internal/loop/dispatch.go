@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -13,9 +14,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// refusalLife is how long a task that its executor refused is not tried at other
-// commits either. The cause may be a permission, which can be granted.
-const refusalLife = time.Hour
+// longestDoubt is how long a refusal is not believed, while it cannot be learned whether an earlier trigger arrived.
+const longestDoubt = 10 * time.Minute
 
 // order is a dispatch's own copy of what it needs.
 type order struct {
@@ -53,23 +53,11 @@ func (s *session) dispatch(f *flight, o order) {
 	}
 	s.post(func() {
 		if rejected {
-			s.holdBack(f, err)
+			s.holdBack(f.pool, o, err)
+		} else {
+			s.pardonLater(&o.task, err)
 		}
 		s.receive(f, report, telemetry.FromTrigger)
-	})
-}
-
-func (s *session) holdBack(f *flight, refusal error) {
-	f.pool.metrics.TriggersRejected.Inc()
-	repo, definition := f.task.Repo, f.spec
-	s.planner.SetRefusal(repo, definition, refusal.Error())
-	s.tasks.Go(func() {
-		if retry.Sleep(s.ctx, refusalLife) {
-			s.post(func() {
-				s.planner.SetRefusal(repo, definition, "")
-				s.wakePools()
-			})
-		}
 	})
 }
 
@@ -98,7 +86,7 @@ func (s *session) launch(f *flight, o order) (report planner.Report, err error) 
 		}
 		request.Idempotent = s.executorMayReuse(&o.task)
 	}
-	report, err = s.trigger(f, request, expires)
+	report, err = s.trigger(f, request, expires, o.findFirst)
 	report.ReuseKey = key
 	return report, err
 }
@@ -117,22 +105,33 @@ func (s *session) find(f *flight) (result types.TaskResult, err error) {
 
 // trigger sends the same request until it has an answer, since one that went
 // unanswered may have arrived. It gives up only when the executor says that it has not.
-func (s *session) trigger(f *flight, request *types.TaskRequest, expires time.Time) (report planner.Report, err error) {
+func (s *session) trigger(f *flight, request *types.TaskRequest, expires time.Time, mayHaveArrived bool) (report planner.Report, err error) {
+	var refusedSince time.Time
 	err = backoff.Do(s.ctx, func() (err error) {
-		report.TaskResult, err = f.pool.calls.TriggerTask(f.ctx, request)
-		if err == nil || errors.Is(err, types.ErrRejected) {
-			return retry.Permanent(err)
+		if report.TaskResult, err = f.pool.calls.TriggerTask(f.ctx, request); err == nil {
+			return nil
 		}
-		if f.pool.metrics.TriggersFailed.Inc(); time.Now().Before(expires) {
+		rejected := errors.Is(err, types.ErrRejected)
+		if rejected && !mayHaveArrived {
+			return retry.Permanent(err)
+		} else if rejected {
+			refusedSince = cmp.Or(refusedSince, time.Now())
+		} else if f.pool.metrics.TriggersFailed.Inc(); time.Now().Before(expires) {
+			mayHaveArrived = true
 			return err
 		}
 		var notFound error
-		if report.TaskResult, notFound = s.find(f); errors.Is(notFound, types.ErrUnknownTask) {
+		switch report.TaskResult, notFound = s.find(f); {
+		case notFound == nil:
+			return nil
+		case rejected && (!errors.Is(notFound, types.ErrRejected) || time.Since(refusedSince) > longestDoubt):
+			return retry.Permanent(err)
+		case errors.Is(notFound, types.ErrUnknownTask):
 			report = mishap(types.ReasonExpired, fmt.Errorf("the executor did not take the task in %v: %w", request.Expiration, err))
-		} else if notFound != nil {
-			return err
+			return nil
 		}
-		return nil
+		mayHaveArrived = true
+		return err
 	}, func(err error, wait time.Duration) { s.warn(f.log(s.Log), "cannot trigger a task", err, wait) })
 	return report, err
 }

@@ -17,8 +17,12 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// windUpTimeout bounds the last look at the executors when the service stops.
-const windUpTimeout = 5 * time.Second
+const (
+	// windUpTimeout bounds the last look at the executors when the service stops.
+	windUpTimeout = 5 * time.Second
+	// longestLockOut is how long the executor may refuse to tell of a task before that counts as lost.
+	longestLockOut = time.Hour
+)
 
 // flight is an unfinished task.
 type flight struct {
@@ -42,6 +46,8 @@ type flight struct {
 	// fetching is set while its result is being read, and again if it may have changed since.
 	fetching bool
 	again    telemetry.Source
+	// lockedOut is since when the executor has refused to tell of it, if it does.
+	lockedOut time.Time
 	// hints wait for a read that begins after them. The first few have one under way.
 	hints       []hint
 	hintsInRead int
@@ -97,18 +103,27 @@ func (s *session) look(f *flight, source telemetry.Source) {
 		if err == nil && discarded && !result.Status.Done() {
 			err = f.pool.calls.CancelTask(f.ctx, id)
 		}
-		if errors.Is(err, types.ErrUnknownTask) {
-			result, err = mishap(types.ReasonMachineLost, err).TaskResult, nil
-		}
-		if err != nil {
-			s.warn(f.log(s.Log), "cannot read a task's result", err, f.pool.PollInterval)
-		}
 		s.post(func() {
 			if f.fetching = false; err == nil {
+				f.lockedOut = time.Time{}
 				s.receive(f, planner.Report{TaskResult: result}, source)
+			} else {
+				s.failedToRead(f, err, source)
 			}
 		})
 	})
+}
+
+// failedToRead leaves the next try to the poll.
+func (s *session) failedToRead(f *flight, err error, source telemetry.Source) {
+	switch rejected := errors.Is(err, types.ErrRejected); {
+	case errors.Is(err, types.ErrUnknownTask), rejected && !f.lockedOut.IsZero() && time.Since(f.lockedOut) > longestLockOut:
+		s.record(f, mishap(types.ReasonMachineLost, err), source)
+	case !rejected || f.lockedOut.IsZero():
+		if s.warn(f.log(s.Log), "cannot read a task's result", err, f.pool.PollInterval); rejected {
+			f.lockedOut = time.Now()
+		}
+	}
 }
 
 // receive records a report. If blobs were missing, it first finds out whose they were.
@@ -174,6 +189,9 @@ func (s *session) land(f *flight, source telemetry.Source) {
 		s.afterSave = append(s.afterSave, p.metrics.Completions(source, f.task.Status).Inc)
 		if source == telemetry.FromPoll {
 			p.listener.miss(f.id)
+		}
+		for _, sibling := range p.listener.pools {
+			sibling.lastEnd = time.Now()
 		}
 	}
 	s.settle(f.hints)

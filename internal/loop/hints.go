@@ -91,7 +91,8 @@ func (s *session) takeHint(l *listener, id types.TaskID, h hint) {
 			l.setFailing(false)
 		}
 	}
-	if f == nil {
+	// One that waits for its repository is read once that wait, which may be long, is over.
+	if f == nil || f.waitsForRepo {
 		s.settle([]hint{h})
 		return
 	}

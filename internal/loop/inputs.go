@@ -23,6 +23,7 @@ func (s *session) gatherInputs(f *flight, o order, expires time.Time) (inputs ty
 	_ = backoff.Do(ctx, func() error { // its error is err
 		inputs, err = s.inputs(ctx, f.pool, o)
 		switch {
+		case retry.IsPermanent(err):
 		case errors.Is(err, cas.ErrMissing), errors.Is(err, cas.ErrConflict), errors.Is(err, types.ErrRejected):
 			err = retry.Permanent(err)
 		case errors.Is(err, cas.ErrRemote) && time.Now().Before(expires):

@@ -73,17 +73,19 @@ func (s *session) pollTasks(ctx context.Context, p *pool, flights []*flight, ids
 
 func (s *session) pollMachines(ctx context.Context, p *pool) {
 	machines, err := p.calls.GetAllMachines(ctx, p.Name)
-	known := err == nil
-	switch {
-	case errors.Is(err, types.ErrRejected):
-		s.Log.Error("the pool counts as having no machines", "pool", p.Name, "error", err)
-		known = true
-	case err != nil && !errors.Is(err, errors.ErrUnsupported):
+	refused, unsupported := errors.Is(err, types.ErrRejected), errors.Is(err, errors.ErrUnsupported)
+	if err != nil && !refused && !unsupported {
 		s.warn(s.Log.With("pool", p.Name), "cannot list the pool's machines", err, p.PollInterval)
 		return
 	}
 	s.post(func() {
-		if p.surveyed = time.Now(); known {
+		if refused && !p.refused {
+			s.Log.Error("the pool counts as having no machines", "pool", p.Name, "error", err)
+		}
+		if p.refused = refused; !refused {
+			p.surveyed = time.Now()
+		}
+		if !unsupported {
 			s.planner.SetMachines(p.Name, machines)
 			p.wake, s.hasNews = true, true
 		}

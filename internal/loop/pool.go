@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/scheduler/scheduler/executor"
+	"github.com/scheduler/scheduler/internal/guard"
 	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/types"
@@ -21,7 +21,7 @@ const listingLife = 10
 // pool is the state of scheduling for one pool. Only Pool, calls and metrics are for other goroutines than the session's.
 type pool struct {
 	Pool
-	calls    *executor.Guarded
+	calls    *guard.Executor
 	metrics  *telemetry.Pool
 	listener *listener
 
@@ -33,6 +33,8 @@ type pool struct {
 	// listing is set during one, and for the pause after it.
 	listing bool
 	listed  *listing
+	// lastEnd is when a task of its executor last ended. That machine may show as free only a little later.
+	lastEnd time.Time
 	// failures counts the listings that failed in a row.
 	failures int
 	// unseen holds the executor's tasks that the last listing may know nothing of.
@@ -40,6 +42,8 @@ type pool struct {
 
 	polling  bool
 	surveyed time.Time
+	// refused is set while the executor refuses to list its machines.
+	refused bool
 }
 
 type listing struct {
@@ -124,7 +128,7 @@ func (s *session) list(p *pool, r *round, seen []types.TaskID, failures int) {
 		}
 	})
 	if p.ListInterval > 0 && retry.Sleep(s.ctx, p.ListInterval) {
-		s.post(func() { p.listing = false })
+		s.post(func() { p.listing, p.wake = false, p.wake || time.Since(p.lastEnd) < listingLife*p.ListInterval })
 	}
 }
 

@@ -177,17 +177,6 @@ func TestWaitsAndTheBacklogAreMeasured(t *testing.T) {
 	})
 }
 
-func TestARefusedTaskIsHeldBackAtOtherCommitsForAWhile(t *testing.T) {
-	story(t, "abcd", oneTask, func(t *testing.T, f *fixture, r *remote) {
-		r.before = first(1, "TriggerTask", func(context.Context) error { return types.ErrRejected })
-		f.serve()
-		time.Sleep(refusalLife - time.Second)
-		f.expectStored("test@d MISHAP setup_failed")
-		time.Sleep(time.Hour)
-		check.Equal(t, "executions", r.ran(), "test@a test@b test@c")
-	})
-}
-
 func TestUnsetLimitsAreThePools(t *testing.T) {
 	story(t, "a", `tasks: {own: {command: x, timeout: 1m, io_timeout: 2m, expiration: 3m}, unset: {command: x}}`, func(t *testing.T, f *fixture, r *remote) {
 		f.config.Pools[0].Limits = spec.Limits{Timeout: time.Hour, IOTimeout: 2 * time.Hour, Expiration: 3 * time.Hour}
@@ -213,5 +202,27 @@ func TestTheExecutorMayReuseOnlyForAFirstRegularAttempt(t *testing.T) {
 			flags = append(flags, request.Idempotent)
 		}
 		check.Equal(t, "a try job's two attempts, a commit's, and a fresh start's", flags, []bool{false, false, true, false, false, false})
+	})
+}
+
+// lagging is a remote whose machine shows as free only some seconds after its task has ended.
+type lagging struct{ chatty }
+
+func (l lagging) GetFreeMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
+	l.mutex.Lock()
+	accepted, busy := l.accepted["t001"]
+	l.mutex.Unlock()
+	if busy && time.Since(accepted) < pickUp+runTime+5*time.Second {
+		return nil, nil
+	}
+	return l.chatty.GetFreeMachines(ctx, pool)
+}
+
+func TestAMachineThatShowsFreeLateDoesNotWaitForThePoll(t *testing.T) {
+	story(t, "ab", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		pool := &f.config.Pools[0]
+		pool.Executor, pool.ListInterval, pool.PollInterval = lagging{chatty{r}}, time.Second, time.Hour
+		f.run()
+		check.Equal(t, "time between the triggers", r.accepted["t002"].Sub(r.accepted["t001"]), pickUp+runTime+5*time.Second)
 	})
 }

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -12,8 +13,11 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// recentHeadOnly is how many of a head-only task's latest runs are checked for a newer commit.
-const recentHeadOnly = 20
+const (
+	// recentHeadOnly is how many of a head-only task's latest runs are checked for a newer commit.
+	recentHeadOnly   = 20
+	commitsInOneRead = 120
+)
 
 // restore reads what does not depend on a repository's history.
 func (s *session) restore() error {
@@ -70,7 +74,7 @@ func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
 		// Tasks at commits that went while the service was down may still own some that remain.
 		wanted = append(wanted, slices.DeleteFunc(slices.Clone(s.histories[repo]), func(id types.CommitID) bool { return inHistory[id] })...)
 	}
-	if err := s.restoreCommits(ctx, repo, wanted); err != nil {
+	if err := s.restoreCommits(repo, wanted); err != nil {
 		return err
 	}
 	if !slices.Equal(ids, s.histories[repo]) {
@@ -78,12 +82,13 @@ func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
 		s.histories[repo] = ids
 	}
 	s.applied[repo], s.hasNews = snapshot, true
+	s.dropRefusals()
 	s.Observer.Repository(repo, snapshot)
 	s.wakePools()
 	if !first {
 		return nil
 	}
-	if err := s.restoreRequests(ctx, source); err != nil {
+	if err := s.restoreRequests(source); err != nil {
 		return err
 	}
 	for _, f := range s.flights {
@@ -95,21 +100,27 @@ func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
 	return nil
 }
 
-func (s *session) restoreCommits(ctx context.Context, repo types.Repo, commits []types.CommitID) error {
-	if len(commits) == 0 {
-		return nil
+// restoreCommits reads a few commits at a time, so that no window is too large for the store's deadline.
+func (s *session) restoreCommits(repo types.Repo, commits []types.CommitID) error {
+	var all planner.Records
+	for some := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(commits))), commitsInOneRead) {
+		ctx, cancel := s.storeContext()
+		tasks, tasksErr := s.DB.Tasks(ctx, db.TaskQuery{Repo: repo, Commits: some})
+		jobs, jobsErr := s.DB.Jobs(ctx, db.JobQuery{Repo: repo, Commits: some})
+		if cancel(); tasksErr != nil || jobsErr != nil {
+			return errors.Join(tasksErr, jobsErr)
+		}
+		all.Tasks, all.Jobs = append(all.Tasks, tasks...), append(all.Jobs, jobs...)
 	}
-	tasks, tasksErr := s.DB.Tasks(ctx, db.TaskQuery{Repo: repo, Commits: commits})
-	jobs, jobsErr := s.DB.Jobs(ctx, db.JobQuery{Repo: repo, Commits: commits})
-	if err := errors.Join(tasksErr, jobsErr); err != nil {
-		return err
-	}
-	s.planner.Restore(now(), planner.Records{Tasks: tasks, Jobs: jobs})
+	slices.SortFunc(all.Tasks, func(a, b *types.Task) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+	s.planner.Restore(now(), all)
 	return nil
 }
 
 // restoreRequests takes up a repository's unfinished forced and try jobs.
-func (s *session) restoreRequests(ctx context.Context, source Source) error {
+func (s *session) restoreRequests(source Source) error {
+	ctx, cancel := s.storeContext()
+	defer cancel()
 	var commits []types.CommitID
 	for _, job := range s.requests {
 		if job.Repo != source.Repo() {
@@ -129,7 +140,7 @@ func (s *session) restoreRequests(ctx context.Context, source Source) error {
 	if err := s.save(); err != nil {
 		return err
 	}
-	return s.restoreCommits(ctx, source.Repo(), commits)
+	return s.restoreCommits(source.Repo(), commits)
 }
 
 // markOvertaken notes the head-only tasks that already ran at a commit built on

@@ -11,8 +11,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/executor"
+	"github.com/scheduler/scheduler/internal/guard"
 	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
 )
@@ -33,10 +34,11 @@ type session struct {
 	tasks  sync.WaitGroup
 	events chan func()
 
-	planner *planner.Planner
-	pools   map[types.Pool]*pool
-	flights map[types.TaskID]*flight
-	applied map[types.Repo]*watch.Snapshot
+	planner  *planner.Planner
+	pools    map[types.Pool]*pool
+	flights  map[types.TaskID]*flight
+	refusals map[*spec.Task]*refusal
+	applied  map[types.Repo]*watch.Snapshot
 	// histories and requests are stored records that wait for their repository's first snapshot.
 	histories map[types.Repo][]types.CommitID
 	requests  []*types.Job
@@ -58,13 +60,13 @@ func newSession(ctx context.Context, l *Loop) *session {
 	s := &session{
 		Loop: l, events: make(chan func(), mostEvents), planner: planner.New(l.Planner),
 		pools: map[types.Pool]*pool{}, flights: map[types.TaskID]*flight{}, applied: map[types.Repo]*watch.Snapshot{},
-		histories: map[types.Repo][]types.CommitID{},
+		histories: map[types.Repo][]types.CommitID{}, refusals: map[*spec.Task]*refusal{},
 	}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	for _, config := range l.Pools {
 		s.pools[config.Name] = &pool{
 			Pool: config, metrics: l.metrics[config.Name], unseen: map[types.TaskID]*flight{},
-			calls: executor.Guard(config.Executor, executor.Options{Kind: config.ExecutorKind, Pool: config.Name, Timeout: config.CallTimeout}),
+			calls: guard.New(config.Executor, guard.Options{Kind: config.ExecutorKind, Pool: config.Name, Timeout: config.CallTimeout}),
 		}
 		l.metrics[config.Name].Unfinished.Set(0)
 	}

@@ -7,7 +7,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/scheduler/scheduler/executor"
+	"github.com/scheduler/scheduler/internal/guard"
 	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/types"
 )
@@ -23,7 +23,7 @@ func (s *session) beginTrace(f *flight, chosenBy trace.Span) {
 	if chosenBy != nil {
 		options = append(options, trace.WithLinks(trace.Link{SpanContext: chosenBy.SpanContext()}))
 	}
-	f.ctx, f.span = telemetry.StartTask(executor.WithTask(s.ctx, t), t.ID, options...)
+	f.ctx, f.span = telemetry.StartTask(guard.WithTask(s.ctx, t), t.ID, options...)
 	if chosenBy != nil {
 		f.addPhase("waiting", f.due, t.Created)
 	}

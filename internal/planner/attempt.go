@@ -64,6 +64,14 @@ func (p *Planner) Update(now time.Time, id types.TaskID, report Report) bool {
 	return true
 }
 
+// Forgive has a mishap draw on no budget, since its cause has been mended.
+func (p *Planner) Forgive(now time.Time, id types.TaskID) {
+	if a := p.attempts[id]; a != nil && a.Status == types.TaskMishap && !a.forgiven {
+		a.forgiven = true
+		p.attemptChanged(now, a)
+	}
+}
+
 // LoseOutputs notes that a success's outputs are gone. It runs again once something needs them.
 func (p *Planner) LoseOutputs(now time.Time, id types.TaskID) {
 	if a := p.attempts[id]; a != nil && a.Status == types.TaskSuccess && !a.OutputsLost {

@@ -28,6 +28,16 @@ func (p *Planner) SetRefusal(name types.Repo, t *spec.Task, cause string) {
 	}
 }
 
+// Defines reports whether a commit or a job of the repository still has that very definition.
+func (p *Planner) Defines(name types.Repo, t *spec.Task) bool {
+	for file := range p.repo(name).graphs {
+		if file.Task(t.Name) == t {
+			return true
+		}
+	}
+	return false
+}
+
 // Obstacles lists the tasks at a repository's heads that wait in vain.
 func (p *Planner) Obstacles(name types.Repo) []Obstacle {
 	var obstacles []Obstacle

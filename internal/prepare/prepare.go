@@ -24,7 +24,7 @@ import (
 
 const (
 	// failureLife is how long a commit that could not be prepared is not tried again.
-	failureLife    = time.Hour
+	failureLife    = 10 * time.Minute
 	mostRemembered = 10_000
 )
 
@@ -57,9 +57,8 @@ type Source struct {
 
 // prepared is a commit's workspace, or why there is none.
 type prepared struct {
-	tree     types.Digest
-	err      error
-	failedAt time.Time
+	tree types.Digest
+	err  error
 
 	mutex      sync.Mutex
 	selections map[string]types.Digest
@@ -133,14 +132,15 @@ func (s *Source) workspaceOf(ctx context.Context, commit types.CommitID) (*prepa
 	s.mutex.Lock()
 	p := s.commits[commit]
 	s.mutex.Unlock()
-	if p != nil && (p.err == nil || time.Since(p.failedAt) < failureLife) {
-		return p, p.err
+	if p != nil {
+		if left, _ := retry.Lasts(p.err); p.err == nil || left > 0 {
+			return p, p.err
+		}
 	}
 	p = &prepared{selections: map[string]types.Digest{}}
 	if p.tree, p.err = s.findOrRun(ctx, commit); p.err != nil && !retry.IsPermanent(p.err) {
 		return nil, p.err
 	}
-	p.failedAt = time.Now()
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	if len(s.commits) >= mostRemembered {

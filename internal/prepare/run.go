@@ -45,7 +45,7 @@ func (s *Source) findOrRun(ctx context.Context, commit types.CommitID) (types.Di
 		s.log.Warn("cannot prepare a commit", "commit", commit, "error", err, "retry_in", wait.Round(time.Millisecond))
 	})
 	if err != nil {
-		return tree, cmp.Or(ctx.Err(), retry.Permanent(err))
+		return tree, cmp.Or(ctx.Err(), retry.PermanentFor(err, failureLife))
 	}
 	if tree.IsEmpty() {
 		if tree, err = s.store.PutFolder(nil); err != nil {

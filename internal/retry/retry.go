@@ -27,7 +27,11 @@ func (p Policy) Delay(failures int) time.Duration {
 	return time.Duration(min(delay, float64(p.Max)))
 }
 
-type permanentError struct{ error }
+type permanentError struct {
+	error
+	// until is zero for an error that never passes.
+	until time.Time
+}
 
 func (e permanentError) Unwrap() error { return e.error }
 
@@ -36,7 +40,18 @@ func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return permanentError{err}
+	return permanentError{error: err}
+}
+
+// PermanentFor marks an error that another attempt would repeat for a while.
+func PermanentFor(err error, while time.Duration) error {
+	return permanentError{err, time.Now().Add(while)}
+}
+
+// Lasts returns what is left of that while, and whether the error has one.
+func Lasts(err error) (left time.Duration, passes bool) {
+	marked, _ := errors.AsType[permanentError](err)
+	return time.Until(marked.until), !marked.until.IsZero()
 }
 
 // IsPermanent reports whether Permanent marked the error, or one that it wraps.

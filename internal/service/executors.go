@@ -6,12 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/scheduler/scheduler/executor"
 	"github.com/scheduler/scheduler/executor/fleet"
 	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/cas"
 	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/dryrun"
+	"github.com/scheduler/scheduler/internal/guard"
 	"github.com/scheduler/scheduler/internal/loop"
 	"github.com/scheduler/scheduler/internal/worker"
 	"github.com/scheduler/scheduler/types"
@@ -53,7 +53,7 @@ func (s *Service) openExecutor(ctx context.Context, first config.Pool, store *ca
 		}
 	}
 	if _, ok := p.Executor.(types.BlobStore); ok {
-		var blobs types.BlobStore = executor.Guard(p.Executor, executor.Options{Kind: p.ExecutorKind, Pool: first.Name})
+		var blobs types.BlobStore = guard.New(p.Executor, guard.Options{Kind: p.ExecutorKind, Pool: first.Name})
 		if o.DryRun {
 			blobs = dryrun.Blobs(blobs)
 		}

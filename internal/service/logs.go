@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/scheduler/scheduler/executor"
+	"github.com/scheduler/scheduler/internal/guard"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -55,8 +55,8 @@ func (s *Service) downloadLogs(ctx context.Context, tasks []*types.Task) error {
 }
 
 func (s *Service) downloadLog(ctx context.Context, task *types.Task) error {
-	calls := executor.Guard(s.swarming[task.Pool], executor.Options{Kind: "swarming", Pool: task.Pool})
-	log, err := calls.OpenLog(executor.WithTask(ctx, task), task.ExecutorID, 0)
+	calls := guard.New(s.swarming[task.Pool], guard.Options{Kind: "swarming", Pool: task.Pool})
+	log, err := calls.OpenLog(guard.WithTask(ctx, task), task.ExecutorID, 0)
 	if errors.Is(err, types.ErrUnknownTask) {
 		return nil
 	} else if err != nil {

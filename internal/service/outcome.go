@@ -61,6 +61,7 @@ func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.O
 	outcome := &report.Outcome{
 		HeadJobs: summary.HeadJobs, Culprits: summary.Culprits, Flakes: summary.Flakes, Obstacles: summary.Obstacles, LogPath: s.logPath,
 	}
+	var all []*types.Task
 	for _, w := range s.Watchers {
 		snapshot := summary.Snapshots[w.Name]
 		if snapshot == nil {
@@ -74,14 +75,16 @@ func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.O
 		if err != nil {
 			return nil, err
 		}
-		if err := s.downloadLogs(ctx, tasks); err != nil {
-			s.Log.Warn("cannot download all of the tasks' logs", "error", err)
-		}
+		all = append(all, tasks...)
 		descriptions, err := w.Describe(ctx, ids)
 		if err != nil {
 			s.Log.Warn("cannot read the commits' subjects", "error", err)
 		}
 		outcome.Repos = append(outcome.Repos, report.Repo{Name: w.Name, Snapshot: snapshot, Tasks: tasks, Descriptions: descriptions, Shallow: w.Shallow()})
+	}
+	// This comes last, since it may use up all of the caller's time.
+	if err := s.downloadLogs(ctx, all); err != nil {
+		s.Log.Warn("cannot download all of the tasks' logs", "error", err)
 	}
 	return outcome, nil
 }

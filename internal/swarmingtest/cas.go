@@ -33,11 +33,10 @@ import (
 type CAS struct {
 	*fakes.CAS
 	Endpoint string
-	// Away has every call refused.
-	Away atomic.Bool
 
 	t      testing.TB
 	client *client.Client
+	fault  atomic.Uint32
 }
 
 func newCAS(t testing.TB) *CAS {
@@ -65,10 +64,13 @@ func newCAS(t testing.TB) *CAS {
 	return c
 }
 
+// FailWith has every call fail with a code, until that is OK.
+func (c *CAS) FailWith(code codes.Code) { c.fault.Store(uint32(code)) }
+
 // admit renames CASInstance to the one name that the fake takes, and that Swarming does not.
 func (c *CAS) admit(request any) error {
-	if c.Away.Load() {
-		return status.Error(codes.PermissionDenied, "the content store is away")
+	if code := codes.Code(c.fault.Load()); code != codes.OK {
+		return status.Error(code, "the test says no")
 	}
 	message := request.(proto.Message).ProtoReflect()
 	for _, name := range []protoreflect.Name{"instance_name", "resource_name"} {

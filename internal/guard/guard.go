@@ -1,6 +1,5 @@
-// Package executor is what every executor gets for free: a deadline and a span
-// for each call. The executors themselves are in the packages below it.
-package executor
+// Package guard gives each call to an executor a deadline and a span.
+package guard
 
 import (
 	"context"
@@ -22,16 +21,16 @@ type Options struct {
 	Timeout time.Duration
 }
 
-// Guarded is an executor with an OpenCensus span around each call. It has every
-// optional interface but RequestChecker, and answers with errors.ErrUnsupported
+// Executor is an executor with an OpenCensus span around each call. It has every
+// optional interface, and answers with errors.ErrUnsupported
 // for those that the executor lacks.
-type Guarded struct {
+type Executor struct {
 	inner   types.TaskExecutor
 	options Options
 }
 
-// Guard wraps an executor for one of its pools.
-func Guard(inner types.TaskExecutor, options Options) *Guarded { return &Guarded{inner, options} }
+// New wraps an executor for one of its pools.
+func New(inner types.TaskExecutor, options Options) *Executor { return &Executor{inner, options} }
 
 type taskKey struct{}
 
@@ -46,7 +45,7 @@ func WithTask(ctx context.Context, task *types.Task) context.Context {
 }
 
 // spanned runs a call in a span, without a deadline of its own.
-func spanned[T any](ctx context.Context, g *Guarded, method string, call func(context.Context) (T, error), describe func(T) []trace.Attribute) (T, error) {
+func spanned[T any](ctx context.Context, g *Executor, method string, call func(context.Context) (T, error), describe func(T) []trace.Attribute) (T, error) {
 	ctx, span := trace.StartSpan(ctx, g.options.Kind+"_"+method, trace.WithSpanKind(trace.SpanKindClient))
 	defer span.End()
 	value, err := call(ctx)
@@ -66,7 +65,7 @@ func spanned[T any](ctx context.Context, g *Guarded, method string, call func(co
 	return value, err
 }
 
-func limited[T any](ctx context.Context, g *Guarded, method string, call func(context.Context) (T, error), describe func(T) []trace.Attribute) (T, error) {
+func limited[T any](ctx context.Context, g *Executor, method string, call func(context.Context) (T, error), describe func(T) []trace.Attribute) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, g.options.Timeout)
 	defer cancel()
 	return spanned(ctx, g, method, call, describe)
@@ -84,40 +83,40 @@ func state(result types.TaskResult) []trace.Attribute {
 }
 
 // GetFreeMachines implements types.TaskExecutor.
-func (g *Guarded) GetFreeMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
+func (g *Executor) GetFreeMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
 	return limited(ctx, g, "GetFreeMachines", func(ctx context.Context) ([]types.Machine, error) { return g.inner.GetFreeMachines(ctx, pool) }, count)
 }
 
 // GetPendingTasks implements types.TaskExecutor.
-func (g *Guarded) GetPendingTasks(ctx context.Context, pool types.Pool) ([]types.PendingTask, error) {
+func (g *Executor) GetPendingTasks(ctx context.Context, pool types.Pool) ([]types.PendingTask, error) {
 	return limited(ctx, g, "GetPendingTasks", func(ctx context.Context) ([]types.PendingTask, error) { return g.inner.GetPendingTasks(ctx, pool) }, count)
 }
 
 // TriggerTask implements types.TaskExecutor.
-func (g *Guarded) TriggerTask(ctx context.Context, request *types.TaskRequest) (types.TaskResult, error) {
+func (g *Executor) TriggerTask(ctx context.Context, request *types.TaskRequest) (types.TaskResult, error) {
 	return limited(ctx, g, "TriggerTask", func(ctx context.Context) (types.TaskResult, error) { return g.inner.TriggerTask(ctx, request) }, state)
 }
 
 // GetTaskResult implements types.TaskExecutor.
-func (g *Guarded) GetTaskResult(ctx context.Context, id types.ExecutorTaskID) (types.TaskResult, error) {
+func (g *Executor) GetTaskResult(ctx context.Context, id types.ExecutorTaskID) (types.TaskResult, error) {
 	return limited(ctx, g, "GetTaskResult", func(ctx context.Context) (types.TaskResult, error) { return g.inner.GetTaskResult(ctx, id) }, state)
 }
 
 // GetTaskCompletionStatuses implements types.TaskExecutor.
-func (g *Guarded) GetTaskCompletionStatuses(ctx context.Context, ids []types.ExecutorTaskID) ([]types.TaskStatus, error) {
+func (g *Executor) GetTaskCompletionStatuses(ctx context.Context, ids []types.ExecutorTaskID) ([]types.TaskStatus, error) {
 	return limited(ctx, g, "GetTaskCompletionStatuses", func(ctx context.Context) ([]types.TaskStatus, error) {
 		return g.inner.GetTaskCompletionStatuses(ctx, ids)
 	}, count)
 }
 
 // CancelTask implements types.TaskExecutor.
-func (g *Guarded) CancelTask(ctx context.Context, id types.ExecutorTaskID) error {
+func (g *Executor) CancelTask(ctx context.Context, id types.ExecutorTaskID) error {
 	_, err := limited(ctx, g, "CancelTask", func(ctx context.Context) (struct{}, error) { return struct{}{}, g.inner.CancelTask(ctx, id) }, nil)
 	return err
 }
 
 // FindTask implements types.TaskFinder.
-func (g *Guarded) FindTask(ctx context.Context, pool types.Pool, id types.TaskID) (types.TaskResult, error) {
+func (g *Executor) FindTask(ctx context.Context, pool types.Pool, id types.TaskID) (types.TaskResult, error) {
 	finder, ok := g.inner.(types.TaskFinder)
 	if !ok {
 		return types.TaskResult{}, errors.ErrUnsupported
@@ -126,7 +125,7 @@ func (g *Guarded) FindTask(ctx context.Context, pool types.Pool, id types.TaskID
 }
 
 // GetAllMachines implements types.MachineLister.
-func (g *Guarded) GetAllMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
+func (g *Executor) GetAllMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
 	lister, ok := g.inner.(types.MachineLister)
 	if !ok {
 		return nil, errors.ErrUnsupported
@@ -134,8 +133,18 @@ func (g *Guarded) GetAllMachines(ctx context.Context, pool types.Pool) ([]types.
 	return limited(ctx, g, "GetAllMachines", func(ctx context.Context) ([]types.Machine, error) { return lister.GetAllMachines(ctx, pool) }, count)
 }
 
+// CheckRequest implements types.RequestChecker.
+func (g *Executor) CheckRequest(ctx context.Context, request *types.TaskRequest) error {
+	checker, ok := g.inner.(types.RequestChecker)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	_, err := limited(ctx, g, "CheckRequest", func(ctx context.Context) (struct{}, error) { return struct{}{}, checker.CheckRequest(ctx, request) }, nil)
+	return err
+}
+
 // Watch implements types.Notifier. It has no span, since it lasts as long as the service.
-func (g *Guarded) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
+func (g *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
 	notifier, ok := g.inner.(types.Notifier)
 	if !ok {
 		return errors.ErrUnsupported
@@ -144,7 +153,7 @@ func (g *Guarded) Watch(ctx context.Context, hint func(types.TaskID) bool) error
 }
 
 // OpenLog implements types.LogReader.
-func (g *Guarded) OpenLog(ctx context.Context, id types.ExecutorTaskID, offset int64) (io.ReadCloser, error) {
+func (g *Executor) OpenLog(ctx context.Context, id types.ExecutorTaskID, offset int64) (io.ReadCloser, error) {
 	reader, ok := g.inner.(types.LogReader)
 	if !ok {
 		return nil, errors.ErrUnsupported
@@ -153,7 +162,7 @@ func (g *Guarded) OpenLog(ctx context.Context, id types.ExecutorTaskID, offset i
 }
 
 // MissingBlobs implements types.BlobStore.
-func (g *Guarded) MissingBlobs(ctx context.Context, blobs []types.Digest) ([]types.Digest, error) {
+func (g *Executor) MissingBlobs(ctx context.Context, blobs []types.Digest) ([]types.Digest, error) {
 	store, ok := g.inner.(types.BlobStore)
 	if !ok {
 		return nil, errors.ErrUnsupported
@@ -162,16 +171,16 @@ func (g *Guarded) MissingBlobs(ctx context.Context, blobs []types.Digest) ([]typ
 }
 
 // PutBlobs implements types.BlobStore.
-func (g *Guarded) PutBlobs(ctx context.Context, files map[types.Digest]string) error {
+func (g *Executor) PutBlobs(ctx context.Context, files map[types.Digest]string) error {
 	return g.move(ctx, "PutBlobs", len(files), func(ctx context.Context, store types.BlobStore) error { return store.PutBlobs(ctx, files) })
 }
 
 // GetBlobs implements types.BlobStore.
-func (g *Guarded) GetBlobs(ctx context.Context, blobs []types.Digest, dir string) error {
+func (g *Executor) GetBlobs(ctx context.Context, blobs []types.Digest, dir string) error {
 	return g.move(ctx, "GetBlobs", len(blobs), func(ctx context.Context, store types.BlobStore) error { return store.GetBlobs(ctx, blobs, dir) })
 }
 
-func (g *Guarded) move(ctx context.Context, method string, blobs int, call func(context.Context, types.BlobStore) error) error {
+func (g *Executor) move(ctx context.Context, method string, blobs int, call func(context.Context, types.BlobStore) error) error {
 	store, ok := g.inner.(types.BlobStore)
 	if !ok {
 		return errors.ErrUnsupported

@@ -84,7 +84,7 @@ func run(ctx context.Context, options service.Options, asJSON bool) (err error) 
 			console.Say("warning: %s has uncommitted changes, which are not tested", report.Clean(w.WorkTree))
 		}
 	}
-	stopSaying := context.AfterFunc(ctx, func() { console.Say("Stopping the tasks. Interrupt again to leave at once.") })
+	stopSaying := context.AfterFunc(ctx, func() { console.Say("Stopping the tasks on this machine. Interrupt again to leave at once.") })
 	defer stopSaying()
 	summary, err := s.Run(ctx)
 	if err != nil {

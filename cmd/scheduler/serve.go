@@ -37,7 +37,7 @@ runs again. Tasks on Swarming go on, and the next start takes them up.`,
 		}
 		options.DryRun, options.Log = *dryRun, slog.New(slog.NewTextHandler(os.Stderr, nil))
 		if flags.json {
-			options.Log = slog.New(slog.NewJSONHandler(os.Stderr, nil))
+			options.Log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: withUnits}))
 		}
 		return serve(untilSignal(cmd.Context()), options, *listen)
 	}
@@ -67,9 +67,19 @@ func serve(ctx context.Context, options service.Options, address string) (err er
 	defer server.Close()
 	go func() { _ = server.Serve(listener) }() // it retries what it can, and ends with Close
 	options.Log.Info("serving", "url", "http://"+listener.Addr().String(), "data", s.Dir.Root(), "dry_run", options.DryRun)
+	defer context.AfterFunc(ctx, func() { options.Log.Info("stopping") })()
+	// Only a stop ends it. What a failing store then misses, the next start asks the executors for.
 	if _, err := s.Run(ctx); err != nil {
-		return err
+		options.Log.Error("the store failed during the stop; the next start carries on from what it holds", "error", err)
 	}
 	options.Log.Info("stopped")
 	return nil
+}
+
+// withUnits writes a duration as "1.5s", and not as a number of nanoseconds.
+func withUnits(_ []string, attribute slog.Attr) slog.Attr {
+	if attribute.Value.Kind() == slog.KindDuration {
+		return slog.String(attribute.Key, attribute.Value.Duration().String())
+	}
+	return attribute
 }

@@ -97,7 +97,7 @@ func parseStore(text string) (storePlace, error) {
 		return storePlace{firestore: c.Firestore}, nil
 	}
 	path, err := filepath.Abs(text)
-	if info, absent := os.Stat(path); absent == nil && !info.IsDir() || absent != nil && slices.Contains([]string{".db", ".sqlite"}, filepath.Ext(path)) {
+	if info, absent := os.Stat(path); absent == nil && !info.IsDir() || absent != nil && filepath.Ext(path) == ".db" {
 		return storePlace{file: path}, err
 	}
 	return storePlace{file: filepath.Join(path, datadir.DatabaseName), folder: path}, err
@@ -131,6 +131,9 @@ func copyStore(ctx context.Context, from, to storePlace) (counts storecopy.Count
 		return counts, cmp.Or(err, fmt.Errorf("%s holds nothing to copy", from))
 	}
 	if to.folder != "" {
+		if entries, _ := os.ReadDir(to.folder); len(entries) > 0 && !datadir.Is(to.folder) { // if it cannot be read, Open says why
+			return counts, fmt.Errorf("%s is neither empty nor a data folder; name a new folder, or a file that ends in .db", to.folder)
+		}
 		dir, err := datadir.Open(ctx, to.folder)
 		if err != nil {
 			return counts, err
@@ -142,5 +145,8 @@ func copyStore(ctx context.Context, from, to storePlace) (counts storecopy.Count
 		return counts, err
 	}
 	counts, err = storecopy.Copy(ctx, source, from.String(), destination)
-	return counts, errors.Join(err, destination.Close())
+	if err = errors.Join(err, destination.Close()); err != nil {
+		err = fmt.Errorf("copy to %s: %w", to, err)
+	}
+	return counts, err
 }

@@ -93,7 +93,7 @@ func (e *Executor) MissingBlobs(ctx context.Context, blobs []types.Digest) ([]ty
 	}
 	answer, err := c.MissingBlobs(ctx, asked)
 	if err != nil {
-		return nil, e.casFailure("FindMissingBlobs", err, codes.InvalidArgument, codes.NotFound)
+		return nil, e.casFailure("FindMissingBlobs", err, codes.InvalidArgument, codes.NotFound, codes.Unimplemented)
 	}
 	missing := make([]types.Digest, len(answer))
 	for i, d := range answer {

@@ -12,6 +12,7 @@ import (
 	"cloud.google.com/go/pubsub/v2"
 	"golang.org/x/time/rate"
 	"google.golang.org/api/option"
+	"google.golang.org/grpc"
 
 	"github.com/scheduler/scheduler/internal/google"
 	"github.com/scheduler/scheduler/types"
@@ -49,12 +50,17 @@ func (e *Executor) pull(ctx context.Context, name string, hint func(types.TaskID
 		return err
 	}
 	project, _, _ := strings.Cut(strings.TrimPrefix(name, "projects/"), "/")
+	var streams farewell
+	options = append(options, option.WithGRPCDialOption(grpc.WithChainStreamInterceptor(streams.intercept)))
 	// Swarming's messages belong to no trace, so each acknowledgement would start one of its own.
 	client, err := pubsub.NewClient(ctx, project, append(options, option.WithTelemetryDisabled())...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+	defer streams.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	subscriber := client.Subscriber(name)
 	subscriber.ReceiveSettings.MaxOutstandingMessages = mostUnacknowledged
 	subscriber.ReceiveSettings.ShutdownOptions = &pubsub.ShutdownOptions{Behavior: pubsub.ShutdownBehaviorWaitForProcessing, Timeout: returnTimeout}

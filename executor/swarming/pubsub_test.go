@@ -3,9 +3,11 @@ package swarming_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"cloud.google.com/go/pubsub/v2/pstest"
 
@@ -68,5 +70,24 @@ func TestAWatchSaysWhyItCannotPull(t *testing.T) {
 	options.Subscription = ""
 	if err := open(t, options).Watch(t.Context(), nil); !errors.Is(err, errors.ErrUnsupported) {
 		t.Errorf("without a subscription: got %v", err)
+	}
+}
+
+func TestAWatchThatHasEndedTakesNoMessageFromTheNext(t *testing.T) {
+	f := newFixture(t, swarmingtest.Options{PubSub: emulator.PubSub(t)})
+	for i := range 4 {
+		id := types.TaskID(fmt.Sprint(i))
+		// A message that goes to an old stream comes back only after a minute.
+		ctx, cancel := context.WithTimeout(t.Context(), 45*time.Second)
+		f.lab.PubSub.Publish(fmt.Appendf(nil, `{"task_id": "10", "userdata": %q}`, id))
+		err := f.Watch(ctx, func(got types.TaskID) bool {
+			if got == id {
+				cancel()
+			}
+			return true
+		})
+		if cancel(); !errors.Is(err, context.Canceled) {
+			t.Fatalf("watch %d ended with %v", i, err)
+		}
 	}
 }

@@ -238,8 +238,8 @@ func (r *Remote) download(ctx context.Context, blobs []types.Digest) (err error)
 }
 
 func remoteError(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, types.ErrRejected) {
+		return err
 	}
 	return fmt.Errorf("%w: %w", ErrRemote, err)
 }

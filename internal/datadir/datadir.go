@@ -50,6 +50,12 @@ func folderName(label, identity string) string {
 	return fmt.Sprintf("%.64s-%x", label, sum[:6])
 }
 
+// Is reports whether a folder has been opened as a data folder before.
+func Is(path string) bool {
+	_, err := os.Stat(filepath.Join(path, formatFile))
+	return err == nil
+}
+
 // Open creates the folder if need be, and locks it.
 func Open(ctx context.Context, path string) (*Dir, error) {
 	d, err := open(ctx, path)

@@ -41,12 +41,18 @@ func New(executor types.TaskExecutor, log *slog.Logger) *Executor {
 	return &Executor{real: executor, log: log, held: map[types.ExecutorTaskID]heldTask{}}
 }
 
-// TriggerTask has the request judged, if the executor can do that, and logs it.
-func (e *Executor) TriggerTask(ctx context.Context, r *types.TaskRequest) (types.TaskResult, error) {
+// CheckRequest implements types.RequestChecker.
+func (e *Executor) CheckRequest(ctx context.Context, r *types.TaskRequest) error {
 	if checker, ok := e.real.(types.RequestChecker); ok {
-		if err := checker.CheckRequest(ctx, r); err != nil {
-			return types.TaskResult{}, err
-		}
+		return checker.CheckRequest(ctx, r)
+	}
+	return nil
+}
+
+// TriggerTask logs a request that the real executor would take.
+func (e *Executor) TriggerTask(ctx context.Context, r *types.TaskRequest) (types.TaskResult, error) {
+	if err := e.CheckRequest(ctx, r); err != nil {
+		return types.TaskResult{}, err
 	}
 	e.log.Info("would trigger", "task", r.Name, "repo", r.Tags["scheduler_repo"], "commit", r.Tags["scheduler_revision"], "pool", r.Dimensions.Pool(),
 		"machine", r.Machine, "dimensions", r.Dimensions.String(), "command", slices.Concat(r.Command, r.ExtraArgs))
@@ -127,17 +133,10 @@ type readOnlyBlobs struct{ types.BlobStore }
 func (readOnlyBlobs) PutBlobs(context.Context, map[types.Digest]string) error { return nil }
 
 // Observer passes on only what is true whatever the results are: neither those nor culprits.
-type Observer struct {
-	loop.Observer
-	Log *slog.Logger
-}
+type Observer struct{ loop.Observer }
 
 // Task implements loop.Observer.
-func (o Observer) Task(t types.Task) {
-	if t.Status == types.TaskMishap && t.ExecutorID == "" {
-		o.Log.Warn("would not start", "task", t.Name, "repo", t.Repo, "commit", t.Commit, "pool", t.Pool, "reason", t.Reason, "detail", t.Detail)
-	}
-}
+func (Observer) Task(types.Task) {}
 
 // Findings implements loop.Observer.
 func (o Observer) Findings(_ []planner.Culprit, obstacles []planner.Obstacle) {

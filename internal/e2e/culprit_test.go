@@ -111,6 +111,23 @@ func TestAStartIsKnownFromItsMessageAndATraceOutlivesARestart(t *testing.T) {
 	spans.expect(t, started.TraceID, "task > waiting", "task > swarming_TriggerTask", "task > run", "task > store_result")
 }
 
+func TestADryRunChecksEveryTaskThoughNoBotIsFree(t *testing.T) {
+	s := newSite(t, 1)
+	s.lab.SetCondition("bot-0", swarmingtest.Quarantined)
+	s.Commit("first", files{"tasks.yaml": `tasks:
+  good: {command: "true"}
+  later: {command: "true", dependencies: [good], checkout: git}
+  secret: {command: "true", secrets: [TOKEN]}
+  elsewhere: {command: "true", dimensions: ["pool:other"]}`})
+	dry := s.serve("--dry-run")
+	dry.await("checked the tasks of a head", 1)
+	var unfit []string
+	for _, line := range dry.logged("would not start") {
+		unfit = append(unfit, line.Task)
+	}
+	check.Equal(t, "what would not start", slices.Sorted(slices.Values(unfit)), []string{"elsewhere", "later", "secret"})
+}
+
 func TestADryRunTriggersStoresAndTakesNothing(t *testing.T) {
 	server := emulator.InProcessPubSub(t)
 	t.Parallel()

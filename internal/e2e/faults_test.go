@@ -108,7 +108,7 @@ func TestPollingFinishesEveryTaskIfTheSubscriptionIsMissing(t *testing.T) {
 	s.plant()
 	service := s.serve()
 	service.await("task finished", 20)
-	check.Equal(t, "the warning names it", strings.Contains(service.await("notifications have stopped", 1)[0].Error, s.subscription), true)
+	check.Equal(t, "the warning names it", strings.Contains(service.await("cannot receive notifications", 1)[0].Error, s.subscription), true)
 	service.awaitMetric(20, "scheduler_completions_total", `source="poll"`)
 	service.awaitMetric(1, "scheduler_hints_failing")
 	s.lab.PubSub.Subscribe(s.subscription)
@@ -159,5 +159,5 @@ func TestAPoolThatSwarmingDoesNotHaveDoesNotHangRun(t *testing.T) {
 	s := newSite(t, 1)
 	s.pools = `{mistyped: {executor: lab}}`
 	s.Commit("first", files{"tasks.yaml": oneTask})
-	check.Equal(t, "the log names the permission", strings.Contains(s.startRun().exits(1).log(), "swarming.pools.listBots"), true)
+	check.Equal(t, "the result names the permission", strings.Contains(s.startRun().exits(1).stdout.String(), "swarming.pools.listBots"), true)
 }

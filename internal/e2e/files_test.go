@@ -37,6 +37,14 @@ func TestTreesAreMergedWithoutMovingTheirFiles(t *testing.T) {
 	}
 }
 
+func TestWhatATaskPutsInTheOutputFolderReachesItsDependant(t *testing.T) {
+	s := newSite(t, 1)
+	s.Commit("first", files{"a": "a", "tasks.yaml": `tasks:
+  first: {command: [cp, a, "${ISOLATED_OUTDIR}"]}
+  second: {command: [cat, a], inputs: [], dependencies: [first]}`})
+	check.Equal(t, "tasks", s.run(0).ends(), []string{"first SUCCESS exit", "second SUCCESS exit"})
+}
+
 func TestOutputsCrossBetweenExecutors(t *testing.T) {
 	s := newSite(t, 1)
 	s.pools = `{p: {executor: lab, list_interval: 20ms}, here: {}}`
@@ -66,9 +74,9 @@ func TestBlobsThatTheRemoteStoreLosesAreMadeAgain(t *testing.T) {
 func TestATaskWaitsForAContentStoreThatIsAway(t *testing.T) {
 	s := newSite(t, 1)
 	s.Commit("first", files{"tasks.yaml": oneTask})
-	s.lab.CAS.FailWith(codes.Unimplemented) // a code that the client does not itself retry
+	s.lab.CAS.FailWith(codes.DataLoss) // a code that the client does not itself retry
 	service := s.serve()
-	service.await("cannot prepare a task's inputs", 5)
+	service.await("cannot gather a task's inputs", 5)
 	s.lab.CAS.FailWith(codes.OK)
 	check.Equal(t, "the first end", service.await("task finished", 1)[0].Status, "SUCCESS")
 }

@@ -70,10 +70,10 @@ func (s *session) launch(f *flight, o order) (report planner.Report, err error) 
 	if o.spec == nil {
 		return mishap(types.ReasonInterrupted, errors.New("the service stopped before the task started, and it is no longer needed")), nil
 	}
-	if len(o.spec.Secrets) > 0 {
-		return report, retry.Permanent(fmt.Errorf("the task needs the secret %s, which pool %q does not grant", o.spec.Secrets[0], f.pool.Name))
+	request, err := f.pool.request(o)
+	if err != nil {
+		return report, err
 	}
-	request := o.spec.Request(&o.task, f.pool.Limits)
 	expires := o.task.Created.Add(request.Expiration)
 	if request.Inputs, err = s.gatherInputs(f, o, expires); err != nil {
 		return report, err
@@ -89,6 +89,13 @@ func (s *session) launch(f *flight, o order) (report planner.Report, err error) 
 	report, err = s.trigger(f, request, expires, o.findFirst)
 	report.ReuseKey = key
 	return report, err
+}
+
+func (p *pool) request(o order) (*types.TaskRequest, error) {
+	if len(o.spec.Secrets) > 0 {
+		return nil, retry.Permanent(fmt.Errorf("the task needs the secret %s, which pool %q does not grant", o.spec.Secrets[0], p.Name))
+	}
+	return o.spec.Request(&o.task, p.Limits), nil
 }
 
 // find asks until it has an answer. An error means that the executor does not know the task, or cannot tell.

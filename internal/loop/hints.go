@@ -63,7 +63,7 @@ func (s *session) listen(l *listener) {
 			failures = 1
 		}
 		wait := backoff.Delay(failures)
-		s.warn(l.log, "notifications have stopped; polling goes on", err, wait)
+		s.warn(l.log, "cannot receive notifications; polling goes on", err, wait)
 		if s.post(func() { l.setFailing(true) }); !retry.Sleep(s.ctx, wait) {
 			return
 		}

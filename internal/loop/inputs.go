@@ -34,7 +34,7 @@ func (s *session) gatherInputs(f *flight, o order, expires time.Time) (inputs ty
 			}
 		}
 		return err
-	}, func(err error, wait time.Duration) { s.warn(f.log(s.Log), "cannot prepare a task's inputs", err, wait) })
+	}, func(err error, wait time.Duration) { s.warn(f.log(s.Log), "cannot gather a task's inputs", err, wait) })
 	return inputs, err
 }
 

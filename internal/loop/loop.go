@@ -12,6 +12,7 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -69,6 +70,8 @@ type Config struct {
 	Planner planner.Settings
 	// UntilIdle ends Run once nothing runs and nothing is left that can.
 	UntilIdle bool
+	// JudgeHeads has each head's tasks checked as if they were to start, and those logged that could not.
+	JudgeHeads bool
 	// StopWorkers, if set, ends the tasks that cannot outlive the service. Their ends are then stored.
 	StopWorkers func()
 	Observer    Observer
@@ -100,7 +103,8 @@ type Loop struct {
 	Config
 	sources map[types.Repo]Source
 	metrics map[types.Pool]*telemetry.Pool
-	ready   atomic.Bool
+	// storeWorks and reposRead are for any goroutine.
+	storeWorks, reposRead atomic.Bool
 
 	mutex     sync.Mutex
 	snapshots map[types.Repo]*watch.Snapshot
@@ -122,8 +126,16 @@ func New(config Config) *Loop {
 	return l
 }
 
-// Ready reports whether the store works and every repository has been read.
-func (l *Loop) Ready() bool { return l.ready.Load() }
+// Ready says why the loop cannot schedule everything, if that is so.
+func (l *Loop) Ready() error {
+	switch {
+	case !l.storeWorks.Load():
+		return errors.New("the store fails, or has not answered yet")
+	case !l.reposRead.Load():
+		return errors.New("a repository has not been read yet")
+	}
+	return nil
+}
 
 // Run schedules until ctx ends or, with UntilIdle, the work does. An error is the store's.
 func (l *Loop) Run(ctx context.Context) (*Summary, error) {
@@ -137,7 +149,7 @@ func (l *Loop) Run(ctx context.Context) (*Summary, error) {
 	for failures := 0; ; {
 		s := newSession(ctx, l)
 		err := s.run()
-		l.ready.Store(false)
+		l.storeWorks.Store(false)
 		if err == nil {
 			err = s.windUp()
 			return s.summary(), err
@@ -145,11 +157,11 @@ func (l *Loop) Run(ctx context.Context) (*Summary, error) {
 		if s.storedResult {
 			failures = 0
 		}
-		if failures++; l.UntilIdle && failures == storeAttempts {
+		if failures++; l.UntilIdle && failures == storeAttempts || ctx.Err() != nil {
 			return nil, err
 		}
 		wait := backoff.Delay(failures)
-		l.Log.Error("the store failed; scheduling starts again from what it holds", "error", err, "in", wait.Round(time.Millisecond))
+		l.Log.Error("the store failed; scheduling starts again from what it holds", "error", err, "retry_in", wait.Round(time.Millisecond))
 		if !retry.Sleep(ctx, wait) {
 			return nil, err
 		}

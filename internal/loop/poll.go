@@ -75,7 +75,11 @@ func (s *session) pollMachines(ctx context.Context, p *pool) {
 	machines, err := p.calls.GetAllMachines(ctx, p.Name)
 	refused, unsupported := errors.Is(err, types.ErrRejected), errors.Is(err, errors.ErrUnsupported)
 	if err != nil && !refused && !unsupported {
-		s.warn(s.Log.With("pool", p.Name), "cannot list the pool's machines", err, p.PollInterval)
+		s.post(func() {
+			if p.failures == 0 { // else the listings have said so
+				s.warn(s.Log.With("pool", p.Name), "cannot list the pool's machines", err, p.PollInterval)
+			}
+		})
 		return
 	}
 	s.post(func() {
@@ -85,9 +89,11 @@ func (s *session) pollMachines(ctx context.Context, p *pool) {
 		if p.refused = refused; !refused {
 			p.surveyed = time.Now()
 		}
-		if !unsupported {
+		if refused {
+			s.planner.SetPoolRefusal(p.Name, err.Error())
+		} else if !unsupported {
 			s.planner.SetMachines(p.Name, machines)
-			p.wake, s.hasNews = true, true
 		}
+		p.wake, s.hasNews = p.wake || !unsupported, true
 	})
 }

@@ -57,7 +57,7 @@ func (s *session) holdBack(p *pool, o order, cause error) {
 func (s *session) mayBeTaken(ctx context.Context, p *pool, o order, checks int) bool {
 	request := o.spec.Request(&o.task, p.Limits)
 	var err error
-	if request.Inputs, err = s.inputs(ctx, p, o); errors.Is(err, cas.ErrRemote) {
+	if request.Inputs, err = s.inputs(ctx, p, o); errors.Is(err, cas.ErrRemote) || errors.Is(err, types.ErrRejected) {
 		return false
 	}
 	err = p.calls.CheckRequest(ctx, request)

@@ -226,3 +226,25 @@ func TestAMachineThatShowsFreeLateDoesNotWaitForThePoll(t *testing.T) {
 		check.Equal(t, "time between the triggers", r.accepted["t002"].Sub(r.accepted["t001"]), pickUp+runTime+5*time.Second)
 	})
 }
+
+// hangingDB answers no write.
+type hangingDB struct{ db.DB }
+
+func (hangingDB) Write(ctx context.Context, _ db.Batch) error { return hang(ctx) }
+
+func TestAStoreThatHangsIsNoticedAndDoesNotHoldUpAStop(t *testing.T) {
+	story(t, "a", oneTask, func(t *testing.T, f *fixture, _ *remote) {
+		var log strings.Builder
+		f.config.DB, f.config.Log = hangingDB{f.db}, slog.New(slog.NewTextHandler(&log, nil))
+		const stop = slowStore + time.Second
+		ctx, cancel := context.WithTimeout(t.Context(), stop)
+		defer cancel()
+		loop, began := f.newLoop(), time.Now()
+		time.AfterFunc(stop, func() {
+			check.Equal(t, "readiness", fmt.Sprint(loop.Ready()), "the store fails, or has not answered yet")
+		})
+		_, err := loop.Run(ctx)
+		check.Equal(t, "an error, and the time to it", fmt.Sprint(err != nil, time.Since(began)), fmt.Sprint(true, stop+storeGrace))
+		check.Equal(t, "warnings", strings.Count(log.String(), "the store is slow or away"), 1)
+	})
+}

@@ -2,7 +2,6 @@ package loop
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -58,10 +57,8 @@ func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
 	if err := s.save(); err != nil {
 		return err
 	}
-	ctx, cancel := s.storeContext()
-	defer cancel()
 	repo, first := source.Repo(), s.applied[source.Repo()] == nil
-	commits, err := s.markOvertaken(ctx, source, snapshot.Commits)
+	commits, err := s.markOvertaken(source, snapshot.Commits)
 	if err != nil {
 		return err
 	}
@@ -80,6 +77,9 @@ func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
 	if !slices.Equal(ids, s.histories[repo]) {
 		s.unsaved.Histories = map[types.Repo][]types.CommitID{repo: ids}
 		s.histories[repo] = ids
+	}
+	if s.JudgeHeads {
+		s.judgeHeads(repo, s.applied[repo], snapshot)
 	}
 	s.applied[repo], s.hasNews = snapshot, true
 	s.dropRefusals()
@@ -119,14 +119,12 @@ func (s *session) restoreCommits(repo types.Repo, commits []types.CommitID) erro
 
 // restoreRequests takes up a repository's unfinished forced and try jobs.
 func (s *session) restoreRequests(source Source) error {
-	ctx, cancel := s.storeContext()
-	defer cancel()
 	var commits []types.CommitID
 	for _, job := range s.requests {
 		if job.Repo != source.Repo() {
 			continue
 		}
-		file, err := source.TasksAt(ctx, job.Commit)
+		file, err := source.TasksAt(s.ctx, job.Commit)
 		if err == nil {
 			err = s.planner.AddJob(now(), job, file)
 		}
@@ -145,7 +143,9 @@ func (s *session) restoreRequests(source Source) error {
 
 // markOvertaken notes the head-only tasks that already ran at a commit built on
 // a head, as after a branch was moved back.
-func (s *session) markOvertaken(ctx context.Context, source Source, commits []planner.Commit) ([]planner.Commit, error) {
+func (s *session) markOvertaken(source Source, commits []planner.Commit) ([]planner.Commit, error) {
+	ctx, cancel := s.storeContext()
+	defer cancel()
 	commits = slices.Clone(commits)
 	earlier := map[types.CommitID]bool{}
 	for i := range commits {

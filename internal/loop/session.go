@@ -13,13 +13,17 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/guard"
 	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
 )
 
 const (
-	storeTimeout     = time.Minute
+	storeTimeout = time.Minute
+	// slowStore is when a call to the store is worth a warning, and storeGrace how long one may outlast a stop.
+	slowStore        = 10 * time.Second
+	storeGrace       = 10 * time.Second
 	findingsInterval = time.Second
 	// mostEvents bounds a batch, so that a flood of events cannot put off the write.
 	mostEvents = 1024
@@ -87,9 +91,22 @@ func (s *session) warn(log *slog.Logger, message string, err error, wait time.Du
 	}
 }
 
-// storeContext outlives the session, so that a stop never leaves a write in doubt.
+// storeContext outlives the session a little, so that a stop seldom leaves a write in doubt.
 func (s *session) storeContext() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(s.ctx), storeTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), storeTimeout)
+	stopped := context.AfterFunc(s.ctx, func() {
+		retry.Sleep(ctx, storeGrace)
+		cancel()
+	})
+	slow := time.AfterFunc(slowStore, func() {
+		s.storeWorks.Store(false)
+		s.Log.Warn("the store is slow or away; nothing starts until it answers", "waited", slowStore)
+	})
+	return ctx, func() {
+		stopped()
+		slow.Stop()
+		cancel()
+	}
 }
 
 // run returns nil when the work or the context ends, and an error if the store fails.
@@ -142,7 +159,8 @@ func (s *session) step() error {
 	if err := s.save(); err != nil {
 		return err
 	}
-	s.ready.Store(len(s.applied) == len(s.Sources))
+	s.storeWorks.Store(true)
+	s.reposRead.Store(len(s.applied) == len(s.Sources))
 	return nil
 }
 

@@ -33,6 +33,8 @@ type pool struct {
 	// machines are all of the pool's, if listed is set.
 	machines []types.Machine
 	listed   bool
+	// refusal says why the executor will not tell of them, if so.
+	refusal string
 	// active counts the unfinished tasks, and searching those of them that serve the culprit search.
 	active, searching int
 }
@@ -75,8 +77,15 @@ func (p *Planner) shapeOf(dimensions types.Dimensions, resources types.Resources
 // SetMachines gives all machines of a pool, busy or not. Work that fits none of
 // them is then reported, and the culprit search steps around it.
 func (p *Planner) SetMachines(name types.Pool, machines []types.Machine) {
+	p.setPool(name, machines, "")
+}
+
+// SetPoolRefusal has a pool count as empty until the next SetMachines, and its work reported with the cause.
+func (p *Planner) SetPoolRefusal(name types.Pool, cause string) { p.setPool(name, nil, cause) }
+
+func (p *Planner) setPool(name types.Pool, machines []types.Machine, refusal string) {
 	pool := p.pool(name)
-	pool.machines, pool.listed = machines, true
+	pool.machines, pool.listed, pool.refusal = machines, true, refusal
 	changed := false
 	for _, s := range p.shapes {
 		if s.pool == pool {
@@ -94,8 +103,8 @@ func (p *Planner) obstacleTo(s *shape) string {
 	if known := p.settings.Pools; known != nil && !slices.Contains(known, s.pool.name) {
 		return fmt.Sprintf("no machine has pool:%s: there is no such pool (the pools are %q)", s.pool.name, known)
 	}
-	if !s.pool.listed {
-		return ""
+	if !s.pool.listed || s.pool.refusal != "" {
+		return s.pool.refusal
 	}
 	cause, fewest := fmt.Sprintf("pool %q has no machines", s.pool.name), len(s.dimensions)+1
 	for _, m := range s.pool.machines {

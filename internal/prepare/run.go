@@ -44,8 +44,11 @@ func (s *Source) findOrRun(ctx context.Context, commit types.CommitID) (types.Di
 	}, func(err error, wait time.Duration) {
 		s.log.Warn("cannot prepare a commit", "commit", commit, "error", err, "retry_in", wait.Round(time.Millisecond))
 	})
-	if err != nil {
-		return tree, cmp.Or(ctx.Err(), retry.PermanentFor(err, failureLife))
+	if ctx.Err() != nil {
+		return tree, ctx.Err()
+	} else if err != nil {
+		s.log.Error("cannot prepare a commit; its tasks fail for now", "commit", commit, "error", err, "retry_in", failureLife)
+		return tree, retry.PermanentFor(err, failureLife)
 	}
 	if tree.IsEmpty() {
 		if tree, err = s.store.PutFolder(nil); err != nil {
@@ -102,7 +105,10 @@ func (s *Source) run(ctx context.Context, request *types.TaskRequest, log string
 		return result.Outputs, nil
 	}
 	cause := cmp.Or(result.Detail, fmt.Sprint("exit code ", result.ExitCode))
-	return types.Digest{}, fmt.Errorf("the prepare command failed (%s), last printing %q; see %s", cause, lastLine(log), log)
+	if last := lastLine(log); len(last) > 0 {
+		return types.Digest{}, fmt.Errorf("the prepare command failed (%s), last printing %q; see %s", cause, last, log)
+	}
+	return types.Digest{}, fmt.Errorf("the prepare command failed (%s), and printed nothing", cause)
 }
 
 func lastLine(path string) []byte {

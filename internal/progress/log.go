@@ -2,6 +2,7 @@ package progress
 
 import (
 	"log/slog"
+	"strings"
 
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/report"
@@ -60,9 +61,10 @@ func (l *Log) Task(t types.Task) {
 	log := l.log.With("task", t.Name, "commit", t.Commit, "attempt", t.Attempt, "pool", t.Pool, "task_id", t.ID, "trace_id", telemetry.TraceID(t.ID).String())
 	switch {
 	case t.Status == types.TaskRunning:
-		log.Info("task started", "purpose", t.Purpose, "machine", t.Machine)
+		log.Info("task started", "purpose", t.Purpose, "machine", t.Machine, "log", l.LogPlace(&t))
 	case t.Status.Done():
-		log.Info("task finished", "status", t.Status, "reason", t.Reason, "detail", report.Ending(&t), "log", l.LogPlace(&t))
+		detail := strings.TrimPrefix(report.Ending(&t), string(t.Reason)+": ")
+		log.Info("task finished", "status", t.Status, "reason", t.Reason, "detail", detail, "log", l.LogPlace(&t))
 	}
 }
 

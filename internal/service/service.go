@@ -106,7 +106,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	s.closers = append(s.closers, s.Dir.Close)
 	c := loop.Config{Planner: plannerSettings(o), UntilIdle: o.Goal != Forever, Observer: o.Observer, Metrics: telemetry.NewMetrics(), Log: o.Log}
 	if o.DryRun {
-		c.Observer = dryrun.Observer{Observer: o.Observer, Log: o.Log}
+		c.Observer, c.JudgeHeads = dryrun.Observer{Observer: o.Observer}, true
 	}
 	if c.DB, err = s.openStore(ctx, o, c.Metrics); err != nil {
 		return err

@@ -26,6 +26,11 @@ func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.M
 		return nil, err
 	}
 	s.closers = append(s.closers, store.Close)
+	if _, absent := os.Stat(s.Dir.Database()); o.Firestore != nil && absent == nil {
+		if empty, _ := storecopy.IsEmpty(ctx, store); empty { // a store that fails says so below
+			o.Log.Warn(`the data folder's records are not in Firestore, which is empty; to keep them, use "scheduler store copy" before the first start`, "data", s.Dir.Root())
+		}
+	}
 	return metrics.WatchStore(kind, store), storecopy.CheckWhole(ctx, store)
 }
 

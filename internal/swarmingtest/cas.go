@@ -3,9 +3,6 @@ package swarmingtest
 import (
 	"context"
 	"net"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -98,10 +95,8 @@ func (c *CAS) download(tree types.Digest, dir string) error {
 	return err
 }
 
-// upload leaves out the paths that do not exist.
-func (c *CAS) upload(dir string, paths []string) (types.Digest, error) {
-	paths = existing(dir, paths)
-	root, entries, _, err := c.client.ComputeMerkleTree(context.Background(), dir, "", "", &command.InputSpec{Inputs: paths}, filemetadata.NewNoopCache())
+func (c *CAS) upload(dir string) (types.Digest, error) {
+	root, entries, _, err := c.client.ComputeMerkleTree(context.Background(), dir, "", "", &command.InputSpec{Inputs: []string{"."}}, filemetadata.NewNoopCache())
 	if err == nil {
 		_, _, err = c.client.UploadIfMissing(context.Background(), entries...)
 	}
@@ -112,7 +107,7 @@ func (c *CAS) upload(dir string, paths []string) (types.Digest, error) {
 func (c *CAS) PutFiles(files gittest.Files) types.Digest {
 	dir := c.t.TempDir()
 	gittest.WriteFiles(c.t, dir, files)
-	return check.Must(c.upload(dir, []string{"."}))
+	return check.Must(c.upload(dir))
 }
 
 // GetFiles reads a tree, all of which must be there.
@@ -126,11 +121,4 @@ func (c *CAS) GetFiles(tree types.Digest) gittest.Files {
 func (c *CAS) Moves(content string) (writes, reads int) {
 	d := digest.NewFromBlob([]byte(content))
 	return c.BlobWrites(d), c.BlobReads(d)
-}
-
-func existing(dir string, paths []string) []string {
-	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
-		_, err := os.Lstat(filepath.Join(dir, path))
-		return err != nil
-	})
 }

@@ -24,8 +24,14 @@ func (l *Lab) execute(b *bot, request *model.TaskRequest) Outcome {
 	p := &request.TaskSlices[0].Properties
 	home := check.Must(os.MkdirTemp("", "bot"))
 	defer func() { l.must(os.RemoveAll(home)) }()
-	dir := filepath.Join(home, "work")
-	l.must(os.Mkdir(dir, 0o700))
+	dir, outDir := filepath.Join(home, "work"), filepath.Join(home, "out")
+	l.must(errors.Join(os.Mkdir(dir, 0o700), os.Mkdir(outDir, 0o700)))
+	expand := func(texts []string) (expanded []string) {
+		for _, text := range texts {
+			expanded = append(expanded, strings.NewReplacer("${ISOLATED_OUTDIR}", outDir, "${EXECUTABLE_SUFFIX}", "").Replace(text))
+		}
+		return expanded
+	}
 	if root := p.CASInputRoot; root.CASInstance != "" {
 		if l.CAS.download(types.Digest{Hash: root.Digest.Hash, Size: root.Digest.SizeBytes}, dir) != nil {
 			return Outcome{TaskError: true, ClientError: &tasks.ClientError{MissingCAS: []model.CASReference{root}}}
@@ -36,16 +42,21 @@ func (l *Lab) execute(b *bot, request *model.TaskRequest) Outcome {
 	}
 	log := check.Must(os.Create(filepath.Join(home, "log")))
 	defer log.Close()
-	command := exec.Command(p.Command[0], p.Command[1:]...)
-	command.Dir, command.Env, command.Stdout, command.Stderr = dir, environment(p, dir), log, log
+	argv := expand(p.Command)
+	command := exec.Command(argv[0], argv[1:]...)
+	command.Dir, command.Env, command.Stdout, command.Stderr = dir, expand(environment(p, dir)), log, log
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if command.Start() != nil {
 		return Exited(1)
 	}
 	outcome := l.supervise(b, request, command, log)
 	outcome.Output = check.Must(os.ReadFile(log.Name()))
-	if len(p.Outputs) > 0 {
-		tree, err := l.CAS.upload(dir, p.Outputs)
+	for _, output := range p.Outputs {
+		l.must(os.MkdirAll(filepath.Dir(filepath.Join(outDir, output)), 0o700))
+		_ = os.Rename(filepath.Join(dir, output), filepath.Join(outDir, output)) // the task need not make it
+	}
+	if len(check.Must(os.ReadDir(outDir))) > 0 {
+		tree, err := l.CAS.upload(outDir)
 		l.must(err)
 		outcome.CASOutputRoot = model.CASReference{CASInstance: CASInstance, Digest: model.CASDigest{Hash: tree.Hash, SizeBytes: tree.Size}}
 	}

@@ -61,7 +61,7 @@ func TestAnExecutorThatCannotJudgeGetsAnotherAttemptSeldom(t *testing.T) {
 }
 
 func TestARefusalAfterALostReplyIsNotBelieved(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	story(t, "a", oneTask, func(_ *testing.T, f *fixture, r *remote) {
 		refuse := refuseFor(time.Minute, "TriggerTask", "FindTask")
 		f.config.Pools[0].Executor, r.after = finding{r}, first(1, "TriggerTask", fail)
 		r.before = func(ctx context.Context, method string) error {

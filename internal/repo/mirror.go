@@ -139,7 +139,13 @@ func (m *Mirror) clone(ctx context.Context, listing string) error {
 	if err != nil {
 		return err
 	}
-	if _, err := (git{}).run(ctx, "clone", "--quiet", "--bare", "--template=", "--origin=origin", "--", m.address, fresh); err != nil {
+	clone := []string{"clone", "--quiet", "--bare", "--template=", "--origin=origin"}
+	_, err = git{}.run(ctx, append(clone, "--", m.address, fresh)...)
+	if err != nil && m.Local && os.RemoveAll(fresh) == nil {
+		// Linking a path's files is quick, but fails if its own git is packing them meanwhile.
+		_, err = git{}.run(ctx, append(clone, "--no-local", "--", m.address, fresh)...)
+	}
+	if err != nil {
 		return err
 	}
 	// The address may hold credentials, and is given to each fetch.

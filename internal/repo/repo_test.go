@@ -234,3 +234,11 @@ func TestCheckoutHasHistoryTagsAndSubmodules(t *testing.T) {
 		t.Error("plain inputs hold the submodule's files")
 	}
 }
+
+// A link to nowhere stands for an object that "git gc" removes during the clone.
+func TestARepositoryWhoseFilesCannotAllBeLinkedIsStillMirrored(t *testing.T) {
+	r := gittest.New(t)
+	head := r.Commit("first", files{"a": "1"})
+	gittest.WriteFiles(t, r.Dir, files{".git/objects/00/gone": "-> nowhere"})
+	expect(t, "files", inputsOf(t, mirrorOf(t, r.Dir), head, spec.WholeTree()), files{"a": "1"})
+}

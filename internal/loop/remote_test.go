@@ -245,6 +245,7 @@ func TestAStoreThatHangsIsNoticedAndDoesNotHoldUpAStop(t *testing.T) {
 		})
 		_, err := loop.Run(ctx)
 		check.Equal(t, "an error, and the time to it", fmt.Sprint(err != nil, time.Since(began)), fmt.Sprint(true, stop+storeGrace))
+		synctest.Wait()
 		check.Equal(t, "warnings", strings.Count(log.String(), "the store is slow or away"), 1)
 	})
 }

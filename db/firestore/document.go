@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/internal/contract"
 	"github.com/scheduler/scheduler/db/internal/entry"
-	"github.com/scheduler/scheduler/types"
 )
 
 // collection is an ID of our own, since indexes belong to every collection with the same one.
@@ -95,7 +95,7 @@ func changesOf(batch db.Batch) (all []change, err error) {
 			return nil, fmt.Errorf("job %s: %w", j.ID, err)
 		}
 		all = appendRecord(all, jobs, scatter(jobs, j.ID), record, &document{
-			ID: string(j.ID), Version: j.Version + 1, Created: j.Created.Truncate(time.Microsecond), Place: scatter(j.Repo, j.Commit), Open: isOpenRequest(j),
+			ID: string(j.ID), Version: j.Version + 1, Created: j.Created.Truncate(time.Microsecond), Place: scatter(j.Repo, j.Commit), Open: contract.IsOpenRequest(j),
 		})
 	}
 	for _, e := range entry.All(batch.State) {
@@ -107,8 +107,6 @@ func changesOf(batch db.Batch) (all []change, err error) {
 	}
 	return all, nil
 }
-
-func isOpenRequest(j *types.Job) bool { return j.Kind != types.JobRegular && !j.Status.Done() }
 
 func appendRecord(all []change, in collection, name string, record []byte, d *document) []change {
 	all = append(all, change{in, name, d})

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/internal/contract"
 	"github.com/scheduler/scheduler/db/internal/entry"
 	"github.com/scheduler/scheduler/types"
 )
@@ -198,7 +199,7 @@ func (s *store) Jobs(ctx context.Context, q db.JobQuery) ([]*types.Job, error) {
 	} else if q.OpenRequests {
 		p.queries[0] = p.queries[0].Where("open", "==", true)
 	}
-	found, err := jobTable.find(ctx, s, p, func(j *types.Job) bool { return is(j.Repo, q.Repo) && is(isOpenRequest(j), q.OpenRequests) })
+	found, err := jobTable.find(ctx, s, p, func(j *types.Job) bool { return is(j.Repo, q.Repo) && is(contract.IsOpenRequest(j), q.OpenRequests) })
 	return found, s.errorf("read jobs from", err)
 }
 

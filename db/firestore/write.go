@@ -9,6 +9,7 @@ import (
 	"cloud.google.com/go/firestore"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/internal/contract"
 )
 
 // A commit may be 10 MiB, with the index entries that it changes. One of many writes is slow well before that.
@@ -28,12 +29,7 @@ func (s *store) Write(ctx context.Context, batch db.Batch) error {
 	if err != nil {
 		return s.errorf("write to", err)
 	}
-	for _, t := range batch.Tasks {
-		t.Version++
-	}
-	for _, j := range batch.Jobs {
-		j.Version++
-	}
+	contract.RaiseVersions(batch)
 	return nil
 }
 

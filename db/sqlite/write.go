@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/internal/contract"
 	"github.com/scheduler/scheduler/db/internal/entry"
 	"github.com/scheduler/scheduler/types"
 )
@@ -39,12 +40,7 @@ func (s *store) Write(ctx context.Context, batch db.Batch) error {
 	if err != nil {
 		return s.errorf("write to", err)
 	}
-	for _, t := range batch.Tasks {
-		t.Version++
-	}
-	for _, j := range batch.Jobs {
-		j.Version++
-	}
+	contract.RaiseVersions(batch)
 	return nil
 }
 
@@ -76,8 +72,7 @@ func (w *writer) job(ctx context.Context, j *types.Job) error {
 	if j.Version == 0 {
 		query = insertJob
 	}
-	openRequest := j.Kind != types.JobRegular && !j.Status.Done()
-	return w.changeOne(ctx, query, j.ID, j.Version, j.Repo, j.Commit, j.Created.UnixMicro(), openRequest, string(record))
+	return w.changeOne(ctx, query, j.ID, j.Version, j.Repo, j.Commit, j.Created.UnixMicro(), contract.IsOpenRequest(j), string(record))
 }
 
 func (w *writer) changeOne(ctx context.Context, query string, args ...any) error {

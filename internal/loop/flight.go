@@ -190,9 +190,7 @@ func (s *session) land(f *flight, source telemetry.Source) {
 		if source == telemetry.FromPoll {
 			p.listener.miss(f.id)
 		}
-		for _, sibling := range p.listener.pools {
-			sibling.lastEnd = time.Now()
-		}
+		p.listener.lastEnd = time.Now()
 	}
 	s.settle(f.hints)
 	f.hints = nil

@@ -29,6 +29,8 @@ type listener struct {
 	// missed holds the tasks that polling found ended since the last hint of one of ours.
 	missed      map[types.TaskID]bool
 	missedSince time.Time
+	// lastEnd is when a task of the executor last ended. That machine may show as free only a little later.
+	lastEnd time.Time
 }
 
 // watchExecutors starts each pool's polling, and each executor's hints.
@@ -125,9 +127,11 @@ func (s *session) checkSilence(l *listener) {
 
 func (l *listener) setFailing(failing bool) {
 	l.failing = failing
+	value := 0.0
+	if failing {
+		value = 1
+	}
 	for _, p := range l.pools {
-		if p.metrics.HintsFailing.Set(0); failing {
-			p.metrics.HintsFailing.Set(1)
-		}
+		p.metrics.HintsFailing.Set(value)
 	}
 }

@@ -73,27 +73,25 @@ func (s *session) pollTasks(ctx context.Context, p *pool, flights []*flight, ids
 
 func (s *session) pollMachines(ctx context.Context, p *pool) {
 	machines, err := p.calls.GetAllMachines(ctx, p.Name)
-	refused, unsupported := errors.Is(err, types.ErrRejected), errors.Is(err, errors.ErrUnsupported)
-	if err != nil && !refused && !unsupported {
-		s.post(func() {
+	s.post(func() {
+		switch {
+		case err == nil:
+			s.planner.SetMachines(p.Name, machines)
+			p.surveyed, p.refused, p.wake = time.Now(), false, true
+		case errors.Is(err, types.ErrRejected):
+			if !p.refused {
+				s.Log.Error("the pool counts as having no machines", "pool", p.Name, "error", err)
+			}
+			s.planner.SetPoolRefusal(p.Name, err.Error())
+			p.refused, p.wake = true, true
+		case errors.Is(err, errors.ErrUnsupported):
+			p.surveyed, p.refused = time.Now(), false
+		default:
 			if p.failures == 0 { // else the listings have said so
 				s.warn(s.Log.With("pool", p.Name), "cannot list the pool's machines", err, p.PollInterval)
 			}
-		})
-		return
-	}
-	s.post(func() {
-		if refused && !p.refused {
-			s.Log.Error("the pool counts as having no machines", "pool", p.Name, "error", err)
+			return
 		}
-		if p.refused = refused; !refused {
-			p.surveyed = time.Now()
-		}
-		if refused {
-			s.planner.SetPoolRefusal(p.Name, err.Error())
-		} else if !unsupported {
-			s.planner.SetMachines(p.Name, machines)
-		}
-		p.wake, s.hasNews = p.wake || !unsupported, true
+		s.hasNews = true
 	})
 }

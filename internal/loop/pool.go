@@ -33,8 +33,6 @@ type pool struct {
 	// listing is set during one, and for the pause after it.
 	listing bool
 	listed  *listing
-	// lastEnd is when a task of its executor last ended. That machine may show as free only a little later.
-	lastEnd time.Time
 	// failures counts the listings that failed in a row.
 	failures int
 	// unseen holds the executor's tasks that the last listing may know nothing of.
@@ -128,7 +126,9 @@ func (s *session) list(p *pool, r *round, seen []types.TaskID, failures int) {
 		}
 	})
 	if p.ListInterval > 0 && retry.Sleep(s.ctx, p.ListInterval) {
-		s.post(func() { p.listing, p.wake = false, p.wake || time.Since(p.lastEnd) < listingLife*p.ListInterval })
+		s.post(func() {
+			p.listing, p.wake = false, p.wake || time.Since(p.listener.lastEnd) < listingLife*p.ListInterval
+		})
 	}
 }
 

@@ -120,13 +120,7 @@ func span(from, to int) (ids []types.CommitID) {
 func TestDependenciesInheritTheSearchsRankAndCanHideTheAnswer(t *testing.T) {
 	s := tell(t, serveRules, buildAndTest)
 	s.breakAt(5, "test")
-	test := s.outcome
-	s.outcome = func(t *types.Task) types.TaskResult {
-		if t.Name == "build" && t.Commit == "c5" {
-			return failed
-		}
-		return test(t)
-	}
+	s.failWhere(func(t *types.Task) bool { return t.Name == "build" && t.Commit == "c5" })
 	s.push(8, 0)
 	s.round(1)
 	s.round(1)
@@ -140,13 +134,7 @@ func TestDependenciesInheritTheSearchsRankAndCanHideTheAnswer(t *testing.T) {
 func TestAPassRetractsACulpritAndTheSearchGoesOn(t *testing.T) {
 	s := tell(t, runRules, oneTask)
 	s.breakAt(7)
-	truth := s.outcome
-	s.outcome = func(t *types.Task) types.TaskResult {
-		if t.Commit == "c4" && t.ForcedJob == "" {
-			return failed
-		}
-		return truth(t)
-	}
+	s.failWhere(func(t *types.Task) bool { return t.Commit == "c4" && t.ForcedJob == "" })
 	s.push(8, 0)
 	s.drain(1)
 	s.expectCulprits("test commit [c4]")

@@ -108,9 +108,16 @@ func number(t *types.Task) (n int) {
 
 // breakAt has the named tasks, or all, fail from a commit on.
 func (s *story) breakAt(commit int, names ...types.TaskName) {
+	s.failWhere(func(t *types.Task) bool {
+		return number(t) >= commit && (names == nil || slices.Contains(names, t.Name))
+	})
+}
+
+// failWhere has some more tasks fail. The others end as before.
+func (s *story) failWhere(fails func(*types.Task) bool) {
 	before := s.outcome
 	s.outcome = func(t *types.Task) types.TaskResult {
-		if number(t) >= commit && (names == nil || slices.Contains(names, t.Name)) {
+		if fails(t) {
 			return failed
 		}
 		return before(t)

@@ -1,0 +1,20 @@
+// Package contract holds the parts of db.DB's contract that every store keeps in the same way.
+package contract
+
+import (
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/types"
+)
+
+// RaiseVersions follows a write that succeeded.
+func RaiseVersions(batch db.Batch) {
+	for _, t := range batch.Tasks {
+		t.Version++
+	}
+	for _, j := range batch.Jobs {
+		j.Version++
+	}
+}
+
+// IsOpenRequest reports whether JobQuery.OpenRequests selects a job.
+func IsOpenRequest(j *types.Job) bool { return j.Kind != types.JobRegular && !j.Status.Done() }

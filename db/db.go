@@ -3,8 +3,10 @@
 package db
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/scheduler/scheduler/types"
 )
@@ -27,8 +29,8 @@ type DB interface {
 	Tasks(ctx context.Context, query TaskQuery) ([]*types.Task, error)
 	// Jobs returns the jobs that match, in order of creation time and ID.
 	Jobs(ctx context.Context, query JobQuery) ([]*types.Job, error)
-	// State returns all that is neither a task nor a job.
-	State(ctx context.Context) (State, error)
+	// State returns all that is neither a task nor a job, or only some parts of it.
+	State(ctx context.Context, only ...Part) (State, error)
 	// Export hands over all that the store held at one moment, in batches of any order.
 	Export(ctx context.Context, visit func(Batch) error) error
 	Close() error
@@ -44,30 +46,22 @@ type Batch struct {
 }
 
 // Empty reports whether there is nothing to write.
-func (b *Batch) Empty() bool {
-	return len(b.Tasks)+len(b.Jobs)+len(b.State.SkipRules)+len(b.State.Streaks)+len(b.State.Histories)+len(b.State.Marks) == 0
+func (b *Batch) Empty() bool { return len(b.Tasks)+len(b.Jobs)+b.State.Len() == 0 }
+
+// Position is a record's place in the order of creation time, to the microsecond, and ID.
+type Position struct {
+	Created time.Time
+	ID      string
 }
 
-// State is the scheduler's small records.
-type State struct {
-	// SkipRules are by name.
-	SkipRules map[string]*types.SkipRule
-	Streaks   types.Streaks
-	// Histories holds the commits that each repository had when it was last
-	// seen, from which a restart learns what a force push has removed since.
-	Histories map[types.Repo][]types.CommitID
-	// Marks say something of the store itself.
-	Marks map[Mark]string
+// Compare returns -1, 0 or 1 as p is before, at or after another position.
+func (p Position) Compare(other Position) int {
+	return cmp.Or(cmp.Compare(p.Created.UnixMicro(), other.Created.UnixMicro()), cmp.Compare(p.ID, other.ID))
 }
-
-// Mark is a key of State.Marks.
-type Mark string
-
-// UnfinishedCopy is set while the store holds only a part of the one that its value names.
-const UnfinishedCopy Mark = "unfinished_copy"
 
 // TaskQuery selects tasks. A field with its zero value matches all.
 type TaskQuery struct {
+	ID   types.TaskID
 	Repo types.Repo
 	// Commits needs Repo. If it is empty but not nil, nothing matches.
 	Commits []types.CommitID
@@ -80,13 +74,19 @@ type TaskQuery struct {
 	WithDiscarded bool
 	// Newest, if above zero, returns only that many, newest first.
 	Newest int
+	// Before, with Newest, selects the records before a position: the next page.
+	Before Position
 }
 
 // JobQuery selects jobs. A field with its zero value matches all.
 type JobQuery struct {
+	ID   types.JobID
 	Repo types.Repo
 	// Commits needs Repo. If it is empty but not nil, nothing matches.
 	Commits []types.CommitID
-	// OpenRequests selects the unfinished forced and try jobs.
-	OpenRequests bool
+	// Requests selects the jobs that are not regular, and OpenRequests the unfinished ones of those.
+	Requests, OpenRequests bool
+	// Newest and Before are as in a TaskQuery.
+	Newest int
+	Before Position
 }

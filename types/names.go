@@ -19,6 +19,9 @@ func (c CommitID) Short() string {
 	return string(c[:length])
 }
 
+// Ref is the full name of a git reference, such as refs/pull/12/head.
+type Ref string
+
 // TaskName is a key of "tasks" in a tasks file.
 type TaskName string
 
@@ -46,6 +49,12 @@ type Fingerprint string
 
 // Patch is a change under review. The zero value means none.
 type Patch struct {
+	// Ref is the ref of the repository that the commit was taken from.
+	Ref Ref `json:"ref,omitempty"`
+	// Untrusted is set if anyone may have written it: the ref is one of the repository's try_refs.
+	Untrusted bool `json:"untrusted,omitempty"`
+
+	// These are set for a Gerrit change.
 	Server   string `json:"server,omitempty"`
 	Repo     Repo   `json:"repo,omitempty"`
 	Issue    string `json:"issue,omitempty"`

@@ -18,6 +18,8 @@ type TaskRequest struct {
 	Machine MachineID
 
 	Environment map[string]string
+	// Secrets are more variables, whose values must not reach the log. Only the service's own workers get any.
+	Secrets map[string]string
 	// EnvPrefixes maps a variable to folders, relative to the task's own, that go in front of its value.
 	EnvPrefixes map[string][]string
 

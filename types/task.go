@@ -6,7 +6,7 @@ import "time"
 type TaskKey struct {
 	RepoState
 	Name TaskName `json:"name"`
-	// ForcedJob is set for the tasks of a forced job, which shares nothing.
+	// ForcedJob is set for the tasks of an isolated job, and names its batch.
 	ForcedJob JobID `json:"forced_job,omitempty"`
 }
 
@@ -22,7 +22,7 @@ const (
 	PurposeRetry Purpose = "retry"
 	// PurposeSearch narrows down or confirms a culprit, or builds what that needs.
 	PurposeSearch Purpose = "search"
-	// PurposeRequest serves a forced or a try job.
+	// PurposeRequest serves a forced, try or periodic job.
 	PurposeRequest Purpose = "request"
 )
 
@@ -57,6 +57,8 @@ type Task struct {
 	ReusedFrom TaskID      `json:"reused_from,omitempty"`
 	// OutputsLost marks a success whose outputs have left the content store.
 	OutputsLost bool `json:"outputs_lost,omitempty"`
+	// CanceledBy is set once the task is to be stopped, since no job needs it any more.
+	CanceledBy Actor `json:"canceled_by,omitempty"`
 	// Discarded marks a record that is kept but no longer counts.
 	Discarded bool `json:"discarded,omitempty"`
 

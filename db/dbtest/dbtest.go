@@ -23,6 +23,8 @@ func Run(t *testing.T, newStore func(t *testing.T) (open func() (db.DB, error)))
 		"racing writers lose no update":           (*suite).racingWriters,
 		"tasks are selected":                      (*suite).taskQueries,
 		"jobs are selected":                       (*suite).jobQueries,
+		"pages of records join up":                (*suite).pages,
+		"every part of the state is kept":         (*suite).parts,
 		"state is replaced and deleted by key":    (*suite).state,
 		"large batches and queries work":          (*suite).large,
 		"records of megabytes grow and shrink":    (*suite).hugeRecords,
@@ -97,19 +99,19 @@ func newJob(n int, repo types.Repo, commit types.CommitID, kind types.JobKind) *
 
 func (s *suite) roundTrip() {
 	const odd = `a'b"c; DROP TABLE tasks -- / é %s`
-	state := types.RepoState{Repo: "https://example.com/" + odd, Commit: "c1", Patch: types.Patch{Server: "s", Repo: "r", Issue: "1", Patchset: "2"}}
+	state := types.RepoState{Repo: "https://example.com/" + odd, Commit: "c1", Patch: types.Patch{Ref: "refs/x", Untrusted: true, Server: "s", Repo: "r", Issue: "1", Patchset: "2"}}
 	task := &types.Task{
 		ID: "id", TaskKey: types.TaskKey{RepoState: state, Name: odd, ForcedJob: "job"}, Attempt: 2, RetryOf: "earlier",
 		Parents: []types.TaskID{"p"}, Blamelist: []types.CommitID{"c0", "c1"}, Purpose: types.PurposeSearch, Score: 1.0 / 3,
 		Pool: "pool", Resources: types.Resources{MilliCPU: 500, MemoryBytes: 1 << 40}, Created: epoch,
-		SkipExitCodes: []int{125}, Definition: "definition", ReuseKey: "key", ReusedFrom: "other", OutputsLost: true, Discarded: true,
+		SkipExitCodes: []int{125}, Definition: "definition", ReuseKey: "key", ReusedFrom: "other", OutputsLost: true, CanceledBy: "b", Discarded: true,
 		TaskResult: types.TaskResult{
 			ExecutorID: "theirs", Status: types.TaskMishap, Reason: types.ReasonTimeout, Detail: odd, Permanent: true, ExitCode: 137,
 			Machine: "m", Started: epoch.Add(time.Second), Finished: epoch.Add(time.Hour), Outputs: types.Digest{Hash: "ab", Size: 3},
 		},
 	}
 	job := &types.Job{
-		ID: "job", RepoState: state, Name: odd, Kind: types.JobTry, Isolated: true,
+		ID: "job", RepoState: state, Name: odd, Kind: types.JobTry, Isolated: true, Batch: "first", Detail: odd, RequestedBy: "a", CanceledBy: "b",
 		Status: types.JobFailure, Created: epoch, Finished: epoch.Add(time.Hour),
 	}
 	s.must(s.store.Write(s.Context(), db.Batch{Tasks: []*types.Task{task}, Jobs: []*types.Job{job}}))
@@ -208,6 +210,9 @@ func (s *suite) taskQueries() {
 		{db.TaskQuery{ReuseKey: "key"}, []int{0, 1}},
 		{db.TaskQuery{ReuseKey: "key", Status: types.TaskSuccess, Newest: 1}, []int{0}},
 		{db.TaskQuery{Status: types.TaskPending, Newest: 1}, []int{3}},
+		{db.TaskQuery{ID: "task-2"}, []int{2}},
+		{db.TaskQuery{ID: "task-4"}, nil},
+		{db.TaskQuery{ID: "no/such"}, nil},
 		{db.TaskQuery{Repo: "q"}, []int{3}},
 		{db.TaskQuery{Repo: "r", Name: "a"}, []int{0, 1}},
 		{db.TaskQuery{Repo: "r", Commits: []types.CommitID{"c2", "c1", "c2"}, Name: "a", Newest: 5}, []int{1, 0}},
@@ -228,6 +233,8 @@ func (s *suite) jobQueries() {
 	s.must(s.store.Write(s.Context(), db.Batch{Jobs: all[3:]}))
 	check.Equal(s, "by commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{"c1"}}), choose(all, []int{0, 3}))
 	check.Equal(s, "by no commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{}}), nil)
+	check.Equal(s, "by ID", s.jobs(db.JobQuery{ID: "job-2"}), choose(all, []int{2}))
+	check.Equal(s, "requests", s.jobs(db.JobQuery{Requests: true, Newest: 9}), choose(all, []int{3, 2, 1}))
 	check.Equal(s, "open requests", s.jobs(db.JobQuery{OpenRequests: true}), choose(all, []int{1, 2}))
 }
 

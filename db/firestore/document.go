@@ -12,6 +12,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/internal/contract"
 	"github.com/scheduler/scheduler/db/internal/entry"
+	"github.com/scheduler/scheduler/types"
 )
 
 // collection is an ID of our own, since indexes belong to every collection with the same one.
@@ -34,9 +35,9 @@ const (
 // document is a record, or a part of one. The JSON names are for journals.
 type document struct {
 	// ID is the record's own. Kind is set for an entry of the state, whose key it then is.
-	ID      string     `firestore:"id,omitempty" json:"id,omitempty"`
-	Kind    entry.Kind `firestore:"kind,omitempty" json:"kind,omitempty"`
-	Version int64      `firestore:"version,omitempty" json:"version,omitempty"`
+	ID      string  `firestore:"id,omitempty" json:"id,omitempty"`
+	Kind    db.Part `firestore:"kind,omitempty" json:"kind,omitempty"`
+	Version int64   `firestore:"version,omitempty" json:"version,omitempty"`
 	// Record is JSON. If that is too long, it is in so many Parts, each the Data of another document.
 	Record string `firestore:"record,omitempty" json:"record,omitempty"`
 	Parts  int    `firestore:"parts,omitempty" json:"parts,omitempty"`
@@ -48,7 +49,9 @@ type document struct {
 	Place    string    `firestore:"place,omitempty" json:"place,omitempty"`
 	Series   string    `firestore:"series,omitempty" json:"series,omitempty"`
 	ReuseKey string    `firestore:"reuse_key,omitempty" json:"reuse_key,omitempty"`
-	// Open marks an unfinished task, or an unfinished forced or try job.
+	// Shard spreads the index by time, whose end takes every write, over several servers.
+	Shard int `firestore:"shard,omitempty" json:"shard,omitempty"`
+	// Open marks an unfinished task, or an unfinished job that is not regular.
 	Open bool `firestore:"open,omitempty" json:"open,omitempty"`
 }
 
@@ -58,6 +61,11 @@ func scatter[A, B ~string](a A, b B) string {
 	sum := sha256.Sum256([]byte(string(a) + "\x00" + string(b)))
 	return hex.EncodeToString(sum[:16])
 }
+
+// shards is how many values Shard takes, from 1. Jobs that are not regular take their negatives, to be found apart.
+const shards = 8
+
+func shardOf[ID ~string](id ID) int { return 1 + int(sha256.Sum256([]byte(id))[0])%shards }
 
 func partName(owner string, index int) string { return scatter(owner, strconv.Itoa(index)) }
 
@@ -85,7 +93,7 @@ func changesOf(batch db.Batch) (all []change, err error) {
 			return nil, fmt.Errorf("task %s: %w", t.ID, err)
 		}
 		all = appendRecord(all, tasks, scatter(tasks, t.ID), record, &document{
-			ID: string(t.ID), Version: t.Version + 1, Created: t.Created.Truncate(time.Microsecond),
+			ID: string(t.ID), Version: t.Version + 1, Created: t.Created.Truncate(time.Microsecond), Shard: shardOf(t.ID),
 			Place: scatter(t.Repo, t.Commit), Series: scatter(t.Repo, t.Name), ReuseKey: string(t.ReuseKey), Open: !t.Status.Done(),
 		})
 	}
@@ -94,8 +102,13 @@ func changesOf(batch db.Batch) (all []change, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("job %s: %w", j.ID, err)
 		}
+		shard := shardOf(j.ID)
+		if j.Kind != types.JobRegular {
+			shard = -shard
+		}
 		all = appendRecord(all, jobs, scatter(jobs, j.ID), record, &document{
-			ID: string(j.ID), Version: j.Version + 1, Created: j.Created.Truncate(time.Microsecond), Place: scatter(j.Repo, j.Commit), Open: contract.IsOpenRequest(j),
+			ID: string(j.ID), Version: j.Version + 1, Created: j.Created.Truncate(time.Microsecond), Shard: shard,
+			Place: scatter(j.Repo, j.Commit), Open: contract.IsOpenRequest(j),
 		})
 	}
 	for _, e := range entry.All(batch.State) {

@@ -52,7 +52,9 @@ func indexFor(t *testing.T, query *pb.StructuredQuery) (index string) {
 		if op := filter.GetOp(); op != pb.StructuredQuery_FieldFilter_EQUAL && op != pb.StructuredQuery_FieldFilter_IN {
 			t.Errorf("this test knows no rule for the filter %v", where)
 		}
-		index += " " + filter.GetField().GetFieldPath() + " ASCENDING"
+		if field := filter.GetField().GetFieldPath(); field != "__name__" {
+			index += " " + field + " ASCENDING"
+		}
 	}
 	direction := pb.StructuredQuery_ASCENDING
 	for _, order := range query.GetOrderBy() {

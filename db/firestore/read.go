@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/db/internal/contract"
 	"github.com/scheduler/scheduler/db/internal/entry"
 	"github.com/scheduler/scheduler/types"
 )
@@ -106,15 +105,13 @@ func (t table[T]) scan(ctx context.Context, v view, query firestore.Query, size 
 	})
 }
 
-// plan is how an index narrows a query down. The rest is checked here, so that a few indexes serve all queries.
-type plan struct {
-	queries []firestore.Query
-	// enough, if set, is how many matches will do, since the one query has the newest first.
-	enough int
+func (t table[T]) position(record *T) db.Position {
+	_, created, id := t.fields(record)
+	return db.Position{Created: created, ID: id}
 }
 
-// find returns the records that match, oldest first.
-func (t table[T]) find(ctx context.Context, s *store, p plan, matches func(*T) bool) (found []*T, err error) {
+// find returns the records that match: oldest first, or else the newest few.
+func (t table[T]) find(ctx context.Context, s *store, p plan, w wanted, matches func(*T) bool) (found []*T, err error) {
 	v, err := s.view(ctx)
 	if err != nil {
 		return nil, err
@@ -127,7 +124,7 @@ func (t table[T]) find(ctx context.Context, s *store, p plan, matches func(*T) b
 			return t.scan(ctx, v, query, min(cmp.Or(p.enough, pageSize), pageSize), func(page []*T) error {
 				mutex.Lock()
 				defer mutex.Unlock()
-				found = append(found, slices.DeleteFunc(page, func(record *T) bool { return !matches(record) })...)
+				found = append(found, slices.DeleteFunc(page, func(record *T) bool { return !matches(record) || !w.admits(t.position(record)) })...)
 				if p.enough > 0 && len(found) >= p.enough {
 					return errEnough
 				}
@@ -138,81 +135,28 @@ func (t table[T]) find(ctx context.Context, s *store, p plan, matches func(*T) b
 	if err := readers.Wait(); err != nil && !errors.Is(err, errEnough) {
 		return nil, err
 	}
-	slices.SortFunc(found, func(a, b *T) int {
-		_, aCreated, aID := t.fields(a)
-		_, bCreated, bID := t.fields(b)
-		return cmp.Or(cmp.Compare(aCreated.UnixMicro(), bCreated.UnixMicro()), cmp.Compare(aID, bID))
-	})
+	slices.SortFunc(found, func(a, b *T) int { return t.position(a).Compare(t.position(b)) })
+	if w.newest > 0 {
+		slices.Reverse(found)
+		found = found[:min(len(found), w.newest)]
+	}
 	return found, nil
 }
 
-func (s *store) atCommits(in collection, repo types.Repo, commits []types.CommitID) (p plan) {
-	var places []string
-	for _, commit := range commits {
-		places = append(places, scatter(repo, commit))
-	}
-	slices.Sort(places)
-	for some := range slices.Chunk(slices.Compact(places), mostInValues) {
-		p.queries = append(p.queries, s.collection(in).Where("place", "in", some))
-	}
-	return p
-}
-
-func (s *store) planFor(q db.TaskQuery) plan {
-	all := s.collection(tasks).Query
-	newestWith := func(field, value string) plan {
-		query := all.Where(field, "==", value).OrderBy("created", firestore.Desc).OrderBy("id", firestore.Desc)
-		return plan{queries: []firestore.Query{query}, enough: max(0, q.Newest)}
-	}
-	switch {
-	case q.Commits != nil:
-		return s.atCommits(tasks, q.Repo, q.Commits)
-	case q.ReuseKey != "":
-		return newestWith("reuse_key", string(q.ReuseKey))
-	case q.Unfinished:
-		all = all.Where("open", "==", true)
-	case q.Name != "":
-		return newestWith("series", scatter(q.Repo, q.Name))
-	}
-	return plan{queries: []firestore.Query{all}}
-}
-
-// is reports whether a value is the wanted one, if any is.
-func is[T comparable](value, wanted T) bool { return wanted == *new(T) || value == wanted }
-
-func (s *store) Tasks(ctx context.Context, q db.TaskQuery) ([]*types.Task, error) {
-	found, err := taskTable.find(ctx, s, s.planFor(q), func(t *types.Task) bool {
-		return is(t.Repo, q.Repo) && is(t.Name, q.Name) && is(t.ReuseKey, q.ReuseKey) && is(t.Status, q.Status) &&
-			is(!t.Status.Done(), q.Unfinished) && (q.WithDiscarded || !t.Discarded)
-	})
-	if q.Newest > 0 {
-		slices.Reverse(found)
-		found = found[:min(len(found), q.Newest)]
-	}
-	return found, s.errorf("read tasks from", err)
-}
-
-func (s *store) Jobs(ctx context.Context, q db.JobQuery) ([]*types.Job, error) {
-	p := plan{queries: []firestore.Query{s.collection(jobs).Query}}
-	if q.Commits != nil {
-		p = s.atCommits(jobs, q.Repo, q.Commits)
-	} else if q.OpenRequests {
-		p.queries[0] = p.queries[0].Where("open", "==", true)
-	}
-	found, err := jobTable.find(ctx, s, p, func(j *types.Job) bool { return is(j.Repo, q.Repo) && is(contract.IsOpenRequest(j), q.OpenRequests) })
-	return found, s.errorf("read jobs from", err)
-}
-
-func (s *store) State(ctx context.Context) (all db.State, err error) {
+func (s *store) State(ctx context.Context, only ...db.Part) (all db.State, err error) {
 	v, err := s.view(ctx)
 	if err == nil {
-		all, err = v.state(ctx)
+		all, err = v.state(ctx, only...)
 	}
 	return all, s.errorf("read", err)
 }
 
-func (v view) state(ctx context.Context) (all db.State, err error) {
-	err = v.scan(ctx, v.collection(state).Query, pageSize, func(page []document) (err error) {
+func (v view) state(ctx context.Context, only ...db.Part) (all db.State, err error) {
+	query := v.collection(state).Query
+	if len(only) > 0 {
+		query = query.Where("kind", "in", only)
+	}
+	err = v.scan(ctx, query, pageSize, func(page []document) (err error) {
 		for _, d := range page {
 			err = errors.Join(err, entry.Entry{Kind: d.Kind, Key: d.ID, Value: []byte(d.Record)}.AddTo(&all))
 		}

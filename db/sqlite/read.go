@@ -30,8 +30,17 @@ func (f *filter) addPlace(repo types.Repo, commits []types.CommitID) {
 	f.addIf(commits != nil, "commit_id IN (SELECT value FROM json_each(?))", string(list))
 }
 
+func (f *filter) addPosition(id string, before db.Position) {
+	f.addIf(id != "", "id = ?", id)
+	f.addIf(before.ID != "", "created <= ? AND (created, id) < (?, ?)", before.Created.UnixMicro(), before.Created.UnixMicro(), before.ID)
+}
+
+func (f *filter) where() string {
+	return " WHERE " + strings.Join(append(f.conditions, "true"), " AND ")
+}
+
 func (f *filter) selectFrom(table string, newest int) string {
-	query := "SELECT id, version, record FROM " + table + " WHERE " + strings.Join(append(f.conditions, "true"), " AND ")
+	query := "SELECT id, version, record FROM " + table + f.where()
 	if newest > 0 {
 		return query + fmt.Sprintf(" ORDER BY created DESC, id DESC LIMIT %d", newest)
 	}
@@ -41,6 +50,7 @@ func (f *filter) selectFrom(table string, newest int) string {
 func taskFilter(q db.TaskQuery) filter {
 	var f filter
 	f.addPlace(q.Repo, q.Commits)
+	f.addPosition(string(q.ID), q.Before)
 	f.addIf(q.Name != "", "name = ?", q.Name)
 	// A partial index is used only if the query repeats its condition.
 	f.addIf(q.ReuseKey != "", "reuse_key = ? AND reuse_key != ''", q.ReuseKey)
@@ -53,6 +63,8 @@ func taskFilter(q db.TaskQuery) filter {
 func jobFilter(q db.JobQuery) filter {
 	var f filter
 	f.addPlace(q.Repo, q.Commits)
+	f.addPosition(string(q.ID), q.Before)
+	f.addIf(q.Requests, "record ->> 'kind' != 'regular'")
 	f.addIf(q.OpenRequests, "open_request")
 	return f
 }
@@ -73,7 +85,7 @@ func (s *store) Tasks(ctx context.Context, q db.TaskQuery) (tasks []*types.Task,
 
 func (s *store) Jobs(ctx context.Context, q db.JobQuery) (jobs []*types.Job, err error) {
 	f := jobFilter(q)
-	err = readRecords(ctx, s.readers, f.selectFrom("jobs", 0), f.args, jobVersion, appendTo(&jobs))
+	err = readRecords(ctx, s.readers, f.selectFrom("jobs", q.Newest), f.args, jobVersion, appendTo(&jobs))
 	return jobs, s.errorf("read jobs from", err)
 }
 
@@ -115,13 +127,16 @@ func readRecords[T any](ctx context.Context, from querier, query string, args []
 	return visit(page)
 }
 
-func (s *store) State(ctx context.Context) (db.State, error) {
-	state, err := readState(ctx, s.readers)
+func (s *store) State(ctx context.Context, only ...db.Part) (db.State, error) {
+	state, err := readState(ctx, s.readers, only...)
 	return state, s.errorf("read", err)
 }
 
-func readState(ctx context.Context, from querier) (state db.State, err error) {
-	rows, err := from.QueryContext(ctx, `SELECT kind, key, record FROM state`)
+func readState(ctx context.Context, from querier, only ...db.Part) (state db.State, err error) {
+	var f filter
+	kinds, _ := json.Marshal(only) // a list of strings cannot fail
+	f.addIf(len(only) > 0, "kind IN (SELECT value FROM json_each(?))", string(kinds))
+	rows, err := from.QueryContext(ctx, `SELECT kind, key, record FROM state`+f.where(), f.args...)
 	if err != nil {
 		return state, err
 	}

@@ -33,6 +33,7 @@ CREATE TABLE tasks (
 	discarded INTEGER NOT NULL,
 	record    TEXT NOT NULL
 ) STRICT;
+CREATE INDEX tasks_by_time ON tasks (created);
 CREATE INDEX tasks_by_commit ON tasks (commit_id, repo);
 CREATE INDEX tasks_by_name ON tasks (name, repo, created);
 CREATE INDEX tasks_by_reuse_key ON tasks (reuse_key, created) WHERE reuse_key != '';
@@ -47,6 +48,8 @@ CREATE TABLE jobs (
 	open_request INTEGER NOT NULL,
 	record       TEXT NOT NULL
 ) STRICT;
+CREATE INDEX jobs_by_time ON jobs (created);
+CREATE INDEX jobs_requests ON jobs (created) WHERE record ->> 'kind' != 'regular';
 CREATE INDEX jobs_by_commit ON jobs (commit_id, repo);
 CREATE INDEX jobs_open_requests ON jobs (created) WHERE open_request;
 

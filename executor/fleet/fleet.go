@@ -67,6 +67,26 @@ func New(dir string, machine *types.Machine, runner Runner) *Executor {
 	}
 }
 
+// SetMachine replaces the machine. Tasks that run go on, and those that wait and no longer fit are interrupted.
+func (e *Executor) SetMachine(machine *types.Machine) {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	e.machine = machine
+	for _, t := range e.tasks {
+		if t.result.Status == types.TaskRunning && machine != nil {
+			machine.Take(t.request.Resources)
+		} else if t.result.Status == types.TaskPending && !e.fits(t.request) {
+			e.dequeue(t)
+			e.finish(t, interrupted)
+		}
+	}
+	e.startQueued()
+}
+
+func (e *Executor) fits(request *types.TaskRequest) bool {
+	return e.machine != nil && len(e.machine.Dimensions.Lacks(request.Dimensions)) == 0 && e.machine.CanEverHold(request.Resources)
+}
+
 // Close ends all unfinished tasks as interrupted, and waits for their processes. Results stay readable.
 func (e *Executor) Close() {
 	e.mutex.Lock()
@@ -128,7 +148,7 @@ func (e *Executor) TriggerTask(_ context.Context, request *types.TaskRequest) (t
 		e.finish(t, mishap(types.ReasonMachineFailed, "create the log: "+err.Error()))
 	case e.closed:
 		e.finish(t, interrupted)
-	case e.machine == nil || len(e.machine.Dimensions.Lacks(request.Dimensions)) > 0 || !e.machine.CanEverHold(request.Resources):
+	case !e.fits(request):
 		e.finish(t, mishap(types.ReasonNoResource, fmt.Sprintf("no machine has %s, and the resources", request.Dimensions)))
 	default:
 		e.queue = append(e.queue, t)

@@ -50,7 +50,9 @@ func (e *Executor) run(ctx context.Context, t *task) {
 	if result.Reason == types.ReasonCanceled && t.stopReason == types.ReasonInterrupted {
 		result = interrupted
 	}
-	e.machine.Release(t.request.Resources)
+	if e.machine != nil {
+		e.machine.Release(t.request.Resources)
+	}
 	e.finish(t, result)
 	e.startQueued()
 }

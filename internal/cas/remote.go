@@ -107,6 +107,14 @@ func (r *Remote) Fetch(ctx context.Context, tree types.Digest) error {
 	return err
 }
 
+// FetchBlob sees to it that the local store has one file, or one level of a tree.
+func (r *Remote) FetchBlob(ctx context.Context, blob types.Digest) error {
+	if blob.IsEmpty() {
+		return nil
+	}
+	return r.download(ctx, []types.Digest{blob})
+}
+
 // walk lists a tree's distinct blobs, less the subtrees to skip. It downloads folders as needed, a level at a time.
 func (r *Remote) walk(ctx context.Context, tree types.Digest, skip func(types.Digest) bool) (folders, files []types.Digest, err error) {
 	seen := map[Entry]bool{}

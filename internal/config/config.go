@@ -40,6 +40,15 @@ type Config struct {
 	Decay         float64
 	CulpritSearch bool
 	Worker        Worker
+
+	// PublicURL is where people reach the service. It has no path.
+	PublicURL string
+	TraceURL  string
+	TLS       TLS
+	Access    Access
+	Webhooks  []Webhook
+	// SecretVariables are those of the service that hold a secret.
+	SecretVariables []string
 }
 
 // Repo is a repository to watch.
@@ -47,6 +56,8 @@ type Repo struct {
 	// URL may also be a path.
 	URL          string
 	Branches     []string
+	TryRefs      repo.RefPatterns
+	GitHub       *GitHub
 	CheckoutName string
 	// PollInterval of zero depends on the kind of URL.
 	PollInterval time.Duration
@@ -87,7 +98,7 @@ func Read(file string) (*Config, error) {
 	if root == nil {
 		return nil, reader.Err()
 	}
-	p := &parser{Reader: reader, Config: Default(), dir: filepath.Dir(file)}
+	p := &parser{Reader: reader, Config: Default(), file: file, dir: filepath.Dir(file)}
 	p.Fields(root, "the configuration", document.Fields{
 		"repos":          p.repos,
 		"pools":          p.pools,
@@ -95,17 +106,30 @@ func Read(file string) (*Config, error) {
 		"store":          p.store,
 		"window":         p.window,
 		"worker":         p.worker,
+		"public_url":     p.publicURL,
+		"trace_url":      p.traceURL,
+		"tls":            p.tls,
+		"access":         p.access,
+		"webhooks":       p.webhooks,
 		"culprit_search": func(n *document.Node) { p.CulpritSearch = p.Bool(n, "culprit_search") },
 		"time_decay_24h": func(n *document.Node) { p.Decay = p.Fraction(n, "time_decay_24h") },
 	})
 	p.checkExecutors()
+	for _, user := range p.needsPublicURL {
+		if !p.hasPublicURL {
+			p.Errorf(user.Line, "%s needs public_url, the address at which people reach the service", user.Key)
+		}
+	}
 	return p.Config, reader.Err()
 }
 
 type parser struct {
 	*document.Reader
 	*Config
-	dir string
+	file, dir string
+	// needsPublicURL are the keys that do, with their lines.
+	needsPublicURL []document.Entry
+	hasPublicURL   bool
 	// executorUses are where pools name an executor.
 	executorUses []*document.Node
 }
@@ -114,9 +138,13 @@ func (p *parser) repos(n *document.Node) {
 	p.Repos = nil
 	for _, item := range p.Items(n, "repos") {
 		var r Repo
+		var gitHub *document.Node
 		p.Fields(item, "a repository", document.Fields{
 			"url":             func(n *document.Node) { r.URL = p.url(n) },
 			"branches":        func(n *document.Node) { r.Branches = p.branches(n) },
+			"try_refs":        func(n *document.Node) { r.TryRefs = p.tryRefs(n) },
+			"github":          func(n *document.Node) { gitHub = n },
+			"prepare_try":     func(n *document.Node) { r.Prepare.ForTryRefs = p.Bool(n, "prepare_try") },
 			"poll_interval":   func(n *document.Node) { r.PollInterval = p.interval(n, "poll_interval") },
 			"prepare":         func(n *document.Node) { r.Prepare.Script = p.Text(n, "prepare") },
 			"prepare_timeout": func(n *document.Node) { r.Prepare.Timeout = p.Duration(n, "prepare_timeout") },
@@ -127,6 +155,9 @@ func (p *parser) repos(n *document.Node) {
 				}
 			},
 		})
+		if gitHub != nil {
+			r.GitHub = p.gitHub(gitHub, r.URL)
+		}
 		if r.URL == "" {
 			p.Errorf(item.Line, "a repository needs a url, which may be a path")
 		} else if slices.ContainsFunc(p.Repos, func(other Repo) bool { return other.URL == r.URL }) {
@@ -170,6 +201,16 @@ func (p *parser) branches(n *document.Node) []string {
 			p.Errorf(item.Line, `%q is neither a branch nor a pattern such as "release/*"`, pattern)
 		}
 		patterns = append(patterns, pattern)
+	}
+	return patterns
+}
+
+func (p *parser) tryRefs(n *document.Node) []string {
+	patterns := p.Texts(n, "try_refs")
+	for _, item := range n.Items {
+		if item.Kind == document.Scalar && (!strings.HasPrefix(item.Text, "refs/") || !repo.ValidRef(strings.ReplaceAll(item.Text, "*", "x"))) {
+			p.Errorf(item.Line, `%q is neither a full ref nor a pattern such as "refs/pull/*/head"`, item.Text)
+		}
 	}
 	return patterns
 }

@@ -29,6 +29,8 @@ type Pool struct {
 	ListInterval   time.Duration
 	Limits         spec.Limits
 	PassEnv        []string
+	AllowTry       bool
+	Secrets        map[string]Secret
 }
 
 // NewPool returns a pool of the service's own workers, with the default settings.
@@ -54,6 +56,8 @@ func (p *parser) pools(n *document.Node) {
 			"expiration":      func(n *document.Node) { pool.Limits.Expiration = p.Duration(n, "expiration") },
 			"poll_interval":   func(n *document.Node) { pool.PollInterval = p.interval(n, "poll_interval") },
 			"list_interval":   func(n *document.Node) { pool.ListInterval = p.interval(n, "list_interval") },
+			"allow_try":       func(n *document.Node) { pool.AllowTry = p.Bool(n, "allow_try") },
+			"secrets":         func(n *document.Node) { pool.Secrets = p.secrets(n) },
 			"pass_env":        func(n *document.Node) { pool.PassEnv = p.Texts(n, "pass_env") },
 		})
 		if pool.Executor != "" && pool.ListInterval == 0 {
@@ -61,6 +65,9 @@ func (p *parser) pools(n *document.Node) {
 		}
 		if pool.Executor != "" && pool.PassEnv != nil {
 			p.Errorf(entry.Line, "pool %q has an executor, and pass_env is only for the service's own workers", entry.Key)
+		}
+		if pool.Executor != "" && len(pool.Secrets) > 0 {
+			p.Errorf(entry.Line, "pool %q cannot grant secrets: Swarming would show them with the task. Give the task a service_account", entry.Key)
 		}
 		pools = append(pools, pool)
 	}

@@ -86,16 +86,31 @@ func (s *session) launch(f *flight, o order) (report planner.Report, err error) 
 		}
 		request.Idempotent = s.executorMayReuse(&o.task)
 	}
+	if f.canceled.Load() && !o.findFirst {
+		return mishap(types.ReasonCanceled, errors.New("its job was canceled before it started")), nil
+	}
 	report, err = s.trigger(f, request, expires, o.findFirst)
 	report.ReuseKey = key
 	return report, err
 }
 
+// request gives a try job's task no secrets.
 func (p *pool) request(o order) (*types.TaskRequest, error) {
-	if len(o.spec.Secrets) > 0 {
-		return nil, retry.Permanent(fmt.Errorf("the task needs the secret %s, which pool %q does not grant", o.spec.Secrets[0], p.Name))
+	if o.task.Patch.Untrusted && !p.AllowTry {
+		return nil, retry.Permanent(notAllowed(p.Name))
 	}
-	return o.spec.Request(&o.task, p.Limits), nil
+	request := o.spec.Request(&o.task, p.Limits)
+	if o.task.IsTry() {
+		return request, nil
+	}
+	for _, name := range o.spec.Secrets {
+		value, granted := p.Secrets[name]
+		if !granted {
+			return nil, retry.Permanent(fmt.Errorf("the task needs the secret %s, which pool %q does not grant", name, p.Name))
+		}
+		put(&request.Secrets, name, value)
+	}
+	return request, nil
 }
 
 // find asks until it has an answer. An error means that the executor does not know the task, or cannot tell.
@@ -106,7 +121,7 @@ func (s *session) find(f *flight) (result types.TaskResult, err error) {
 			return retry.Permanent(err)
 		}
 		return err
-	}, func(err error, wait time.Duration) { s.warn(f.log(s.Log), "cannot look for a task", err, wait) })
+	}, s.warner(f, "cannot look for a task"))
 	return result, err
 }
 
@@ -139,6 +154,6 @@ func (s *session) trigger(f *flight, request *types.TaskRequest, expires time.Ti
 		}
 		mayHaveArrived = true
 		return err
-	}, func(err error, wait time.Duration) { s.warn(f.log(s.Log), "cannot trigger a task", err, wait) })
+	}, s.warner(f, "cannot trigger a task"))
 	return report, err
 }

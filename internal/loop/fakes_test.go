@@ -211,9 +211,9 @@ func (s *source) IsAncestor(_ context.Context, ancestor, descendant types.Commit
 	return strings.Contains(after, string(descendant))
 }
 
-func (s *source) Inputs(_ context.Context, commit types.CommitID, inputs spec.Inputs) (types.Digest, error) {
+func (s *source) Inputs(_ context.Context, state types.RepoState, inputs spec.Inputs) (types.Digest, error) {
 	if s.inputs != nil {
-		return types.Digest{}, s.inputs(commit, inputs)
+		return types.Digest{}, s.inputs(state.Commit, inputs)
 	}
 	return types.Digest{}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -33,6 +34,9 @@ type flight struct {
 	pool *pool
 	ctx  context.Context
 	span trace.Span
+	// canceled and setback are shared with the dispatch.
+	canceled atomic.Bool
+	setback  atomic.Pointer[setback]
 
 	// task is the planner's record.
 	task *types.Task
@@ -55,6 +59,17 @@ type flight struct {
 
 // triggered reports whether the task is past its dispatch.
 func (f *flight) triggered() bool { return f.task.ExecutorID != "" || f.task.Status.Done() }
+
+// unwanted reports whether the task is to be stopped.
+func (f *flight) unwanted() bool { return f.task.Discarded || f.task.CanceledBy != "" }
+
+// warner returns what a dispatch calls before it tries again.
+func (s *session) warner(f *flight, message string) func(error, time.Duration) {
+	return func(err error, wait time.Duration) {
+		f.setback.Store(&setback{err, time.Now().Add(wait)})
+		s.warn(f.log(s.Log), message, err, wait)
+	}
+}
 
 func (f *flight) log(to *slog.Logger) *slog.Logger {
 	return to.With("pool", f.pool.Name, "task", f.name, "task_id", f.id, "trace_id", telemetry.TraceID(f.id).String())
@@ -80,7 +95,9 @@ func (s *session) recover(f *flight) {
 		s.look(f, telemetry.FromRestart)
 	default:
 		order := order{task: *f.task}
-		if resumable {
+		if f.task.CanceledBy != "" {
+			f.again = telemetry.FromRestart
+		} else if resumable {
 			order = s.prepareOrder(f, start)
 		}
 		order.findFirst = true
@@ -97,10 +114,10 @@ func (s *session) look(f *flight, source telemetry.Source) {
 		return
 	}
 	f.fetching, f.again, f.hintsInRead = true, "", len(f.hints)
-	id, discarded := f.task.ExecutorID, f.task.Discarded
+	id, unwanted := f.task.ExecutorID, f.unwanted()
 	s.tasks.Go(func() {
 		result, err := f.pool.calls.GetTaskResult(f.ctx, id)
-		if err == nil && discarded && !result.Status.Done() {
+		if err == nil && unwanted && !result.Status.Done() {
 			err = f.pool.calls.CancelTask(f.ctx, id)
 		}
 		s.post(func() {
@@ -158,7 +175,9 @@ func (s *session) record(f *flight, report planner.Report, source telemetry.Sour
 		s.afterSave = append(s.afterSave, func() { s.Observer.Task(task) })
 	}
 	if !hadStarted && !task.Started.IsZero() && f.pool != nil {
-		s.afterSave = append(s.afterSave, func() { f.pool.metrics.Wait.Observe(max(0, task.Started.Sub(f.due).Seconds())) })
+		wait := max(0, task.Started.Sub(f.due))
+		s.noteWait(f, wait)
+		s.afterSave = append(s.afterSave, func() { f.pool.metrics.Wait.Observe(wait.Seconds()) })
 	}
 	if task.Status.Done() {
 		s.land(f, source)

@@ -34,14 +34,14 @@ func (s *session) gatherInputs(f *flight, o order, expires time.Time) (inputs ty
 			}
 		}
 		return err
-	}, func(err error, wait time.Duration) { s.warn(f.log(s.Log), "cannot gather a task's inputs", err, wait) })
+	}, s.warner(f, "cannot gather a task's inputs"))
 	return inputs, err
 }
 
 // inputs lays the dependencies' outputs, which must agree with each other, over
 // the commit's files, in the store that the pool's machines read.
 func (s *session) inputs(ctx context.Context, p *pool, o order) (types.Digest, error) {
-	own, err := s.sources[o.task.Repo].Inputs(ctx, o.task.Commit, o.spec.Inputs)
+	own, err := s.sources[o.task.Repo].Inputs(ctx, o.task.RepoState, o.spec.Inputs)
 	if err == nil {
 		err = p.send(ctx, own)
 	}

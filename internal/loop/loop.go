@@ -20,6 +20,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/cas"
+	"github.com/scheduler/scheduler/internal/notify"
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/internal/spec"
@@ -40,7 +41,7 @@ type Source interface {
 	Watch(ctx context.Context, publish func(*watch.Snapshot))
 	TasksAt(ctx context.Context, commit types.CommitID) (*spec.File, error)
 	IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) bool
-	Inputs(ctx context.Context, commit types.CommitID, inputs spec.Inputs) (types.Digest, error)
+	Inputs(ctx context.Context, state types.RepoState, inputs spec.Inputs) (types.Digest, error)
 	ForgetInputs()
 }
 
@@ -59,6 +60,10 @@ type Pool struct {
 	// ListInterval is the least time between two listings of machines and pending tasks.
 	ListInterval time.Duration
 	Limits       spec.Limits
+	// AllowTry lets it run the code of strangers.
+	AllowTry bool
+	// Secrets are those that its tasks may ask for, by name.
+	Secrets map[string]string
 }
 
 // Config is all that a loop works with.
@@ -75,8 +80,11 @@ type Config struct {
 	// StopWorkers, if set, ends the tasks that cannot outlive the service. Their ends are then stored.
 	StopWorkers func()
 	Observer    Observer
-	Metrics     *telemetry.Metrics
-	Log         *slog.Logger
+	// Desk, if set, is answered, and Outbox, if set, is given notices.
+	Desk    *Desk
+	Outbox  *notify.Outbox
+	Metrics *telemetry.Metrics
+	Log     *slog.Logger
 }
 
 // Observer is told what happens, from the loop's goroutine, once it is stored. It must not block.
@@ -115,14 +123,17 @@ type Loop struct {
 // New returns a loop that can be run once.
 func New(config Config) *Loop {
 	l := &Loop{Config: config, sources: map[types.Repo]Source{}, snapshots: map[types.Repo]*watch.Snapshot{}, published: make(chan struct{}, 1)}
+	if l.Desk == nil {
+		l.Desk = NewDesk()
+	}
 	for _, source := range config.Sources {
 		l.sources[source.Repo()] = source
 	}
-	l.Planner.Pools, l.metrics = []types.Pool{}, map[types.Pool]*telemetry.Pool{}
+	l.Planner.Pools = []types.Pool{}
 	for _, pool := range config.Pools {
 		l.Planner.Pools = append(l.Planner.Pools, pool.Name)
-		l.metrics[pool.Name] = l.Metrics.AddPool(pool.Name)
 	}
+	l.metrics = l.Metrics.SetPools(l.Planner.Pools)
 	return l
 }
 
@@ -143,6 +154,9 @@ func (l *Loop) Run(ctx context.Context) (*Summary, error) {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
 	defer stopWatching()
+	if l.Outbox != nil {
+		watchers.Go(func() { l.Outbox.Run(watching) })
+	}
 	for _, source := range l.Sources {
 		watchers.Go(func() { source.Watch(watching, func(s *watch.Snapshot) { l.publish(source.Repo(), s) }) })
 	}
@@ -152,8 +166,10 @@ func (l *Loop) Run(ctx context.Context) (*Summary, error) {
 		l.storeWorks.Store(false)
 		if err == nil {
 			err = s.windUp()
+			s.dismiss()
 			return s.summary(), err
 		}
+		s.dismiss()
 		if s.storedResult {
 			failures = 0
 		}

@@ -64,7 +64,7 @@ func (s *session) pollTasks(ctx context.Context, p *pool, flights []*flight, ids
 	s.post(func() {
 		for i, f := range flights {
 			// Hints are left if the read for them failed.
-			if i < len(statuses) && statuses[i] != f.task.Status || len(f.hints) > 0 {
+			if i < len(statuses) && statuses[i] != f.task.Status || len(f.hints) > 0 || f.unwanted() {
 				s.look(f, telemetry.FromPoll)
 			}
 		}
@@ -76,7 +76,10 @@ func (s *session) pollMachines(ctx context.Context, p *pool) {
 	s.post(func() {
 		switch {
 		case err == nil:
-			s.planner.SetMachines(p.Name, machines)
+			if s.planner.SetMachines(p.Name, machines); len(machines) != len(p.machines) {
+				s.Desk.version.Add(1)
+			}
+			p.machines = machines
 			p.surveyed, p.refused, p.wake = time.Now(), false, true
 		case errors.Is(err, types.ErrRejected):
 			if !p.refused {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -18,12 +19,14 @@ import (
 // listingLife is for how many of its pool's ListIntervals a listing is planned with.
 const listingLife = 10
 
-// pool is the state of scheduling for one pool. Only Pool, calls and metrics are for other goroutines than the session's.
+// pool is the state of scheduling for one pool. Only Pool, calls, metrics and setback are for other goroutines than the session's.
 type pool struct {
 	Pool
 	calls    *guard.Executor
 	metrics  *telemetry.Pool
 	listener *listener
+	// setback is set while listings fail.
+	setback atomic.Pointer[setback]
 
 	// stirred is set if a machine may have come free, or work have appeared,
 	// since the last round, and wake if so since the last listing began.
@@ -40,6 +43,7 @@ type pool struct {
 
 	polling  bool
 	surveyed time.Time
+	machines []types.Machine
 	// refused is set while the executor refuses to list its machines.
 	refused bool
 }
@@ -113,11 +117,13 @@ func (s *session) list(p *pool, r *round, seen []types.TaskID, failures int) {
 		p.metrics.ListingErrors.Inc()
 		wait := max(p.ListInterval, backoff.Delay(failures+1))
 		s.warn(s.Log.With("pool", p.Name), "cannot list the pool", err, wait)
+		p.setback.Store(&setback{err, time.Now().Add(wait)})
 		retry.Sleep(s.ctx, wait)
 		s.post(func() { p.listing, p.wake, p.failures = false, true, failures+1 })
 		return
 	}
 	l.ended = time.Now()
+	p.setback.Store(nil)
 	p.metrics.FreeMachines.Set(float64(len(l.free)))
 	s.post(func() {
 		p.listing, p.listed, p.failures = p.ListInterval > 0, l, 0

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/planner"
@@ -27,17 +28,12 @@ func (s *session) restore() error {
 		return err
 	}
 	maps.Copy(s.histories, state.Histories)
-	var rules []types.SkipRule
-	for _, name := range slices.Sorted(maps.Keys(state.SkipRules)) {
-		if err := planner.CheckSkipRule(*state.SkipRules[name]); err != nil {
-			s.Log.Error("a stored skip rule is ignored", "error", err)
-		} else {
-			rules = append(rules, *state.SkipRules[name])
-		}
+	if s.clocks, s.told = state.Clocks, state.Told; s.Outbox != nil {
+		s.Outbox.Send(state.Notices)
 	}
 	unfinished, tasksErr := s.DB.Tasks(ctx, db.TaskQuery{Unfinished: true, WithDiscarded: true})
 	s.requests, err = s.DB.Jobs(ctx, db.JobQuery{OpenRequests: true})
-	if err := errors.Join(tasksErr, err, s.planner.SetSkipRules(rules)); err != nil {
+	if err := errors.Join(tasksErr, err, s.restoreControls(state)); err != nil {
 		return err
 	}
 	s.planner.Restore(now(), planner.Records{Tasks: unfinished, Streaks: state.Streaks})
@@ -57,7 +53,7 @@ func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
 	if err := s.save(); err != nil {
 		return err
 	}
-	repo, first := source.Repo(), s.applied[source.Repo()] == nil
+	repo, before := source.Repo(), s.applied[source.Repo()]
 	commits, err := s.markOvertaken(source, snapshot.Commits)
 	if err != nil {
 		return err
@@ -67,7 +63,7 @@ func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
 		ids[i], inHistory[c.ID] = c.ID, true
 	}
 	wanted := s.planner.SetHistory(now(), repo, commits)
-	if first {
+	if before == nil {
 		// Tasks at commits that went while the service was down may still own some that remain.
 		wanted = append(wanted, slices.DeleteFunc(slices.Clone(s.histories[repo]), func(id types.CommitID) bool { return inHistory[id] })...)
 	}
@@ -79,25 +75,32 @@ func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
 		s.histories[repo] = ids
 	}
 	if s.JudgeHeads {
-		s.judgeHeads(repo, s.applied[repo], snapshot)
+		s.judgeHeads(repo, before, snapshot)
 	}
-	s.applied[repo], s.hasNews = snapshot, true
+	s.applied[repo], s.hasNews, s.nextPeriodic = snapshot, true, time.Time{}
 	s.dropRefusals()
 	s.Observer.Repository(repo, snapshot)
 	s.wakePools()
-	if !first {
-		return nil
-	}
-	if err := s.restoreRequests(source); err != nil {
-		return err
-	}
-	for _, f := range s.flights {
-		if f.waitsForRepo && f.task.Repo == repo {
-			f.waitsForRepo = false
-			s.recover(f)
+	// After a reload the desk goes on showing a repository until this loop has read it too.
+	shown := maps.Clone(*s.Desk.snapshots.Load())
+	shown[repo] = snapshot
+	s.Desk.snapshots.Store(&shown)
+	s.Desk.version.Add(1)
+	if before == nil {
+		if err := s.restoreRequests(source); err != nil {
+			return err
+		}
+		for _, f := range s.flights {
+			if f.waitsForRepo && f.task.Repo == repo {
+				f.waitsForRepo = false
+				s.recover(f)
+			}
 		}
 	}
-	return nil
+	if s.UntilIdle {
+		return nil
+	}
+	return s.followTryRefs(repo, before, snapshot)
 }
 
 // restoreCommits reads a few commits at a time, so that no window is too large for the store's deadline.
@@ -117,7 +120,7 @@ func (s *session) restoreCommits(repo types.Repo, commits []types.CommitID) erro
 	return nil
 }
 
-// restoreRequests takes up a repository's unfinished forced and try jobs.
+// restoreRequests takes up a repository's unfinished forced, try and periodic jobs.
 func (s *session) restoreRequests(source Source) error {
 	var commits []types.CommitID
 	for _, job := range s.requests {
@@ -129,7 +132,7 @@ func (s *session) restoreRequests(source Source) error {
 			err = s.planner.AddJob(now(), job, file)
 		}
 		if err != nil {
-			s.Log.Error("a job cannot go on until the next start", "job", job.ID, "error", err)
+			s.abandon(job, err)
 			continue
 		}
 		commits = append(commits, job.Commit)
@@ -139,6 +142,15 @@ func (s *session) restoreRequests(source Source) error {
 		return err
 	}
 	return s.restoreCommits(source.Repo(), commits)
+}
+
+// abandon ends a job whose tasks cannot be learned any more, unless that may be for the stop.
+func (s *session) abandon(job *types.Job, cause error) {
+	if s.ctx.Err() == nil {
+		s.Log.Error("a job cannot go on", "job", job.ID, "error", cause)
+		job.Status, job.Detail, job.Finished = types.JobMishap, "after a restart: "+cause.Error(), now()
+		s.ended = append(s.ended, job)
+	}
 }
 
 // markOvertaken notes the head-only tasks that already ran at a commit built on

@@ -49,7 +49,20 @@ type session struct {
 	// reuse is safe for any goroutine.
 	reuse reuseLocks
 
-	// unsaved, saving and afterSave wait for the next write.
+	// These are the store's. changes holds only the keys, oldest first.
+	rules   map[string]*types.SkipRule
+	pauses  map[types.Pool]*types.Pause
+	clocks  map[string]*db.Clock
+	changes []string
+	news
+	nextPeriodic time.Time
+	waits        map[waitKey][]time.Duration
+	// unanswered is the desk's call at hand, and broken the store's error in one.
+	unanswered *call
+	broken     error
+
+	// ended (jobs that the planner never had), unsaved, saving and afterSave wait for the next write.
+	ended     []*types.Job
 	unsaved   db.State
 	saving    saving
 	afterSave []func()
@@ -64,7 +77,7 @@ func newSession(ctx context.Context, l *Loop) *session {
 	s := &session{
 		Loop: l, events: make(chan func(), mostEvents), planner: planner.New(l.Planner),
 		pools: map[types.Pool]*pool{}, flights: map[types.TaskID]*flight{}, applied: map[types.Repo]*watch.Snapshot{},
-		histories: map[types.Repo][]types.CommitID{}, refusals: map[*spec.Task]*refusal{},
+		histories: map[types.Repo][]types.CommitID{}, refusals: map[*spec.Task]*refusal{}, waits: map[waitKey][]time.Duration{},
 	}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	for _, config := range l.Pools {
@@ -133,8 +146,15 @@ func (s *session) run() error {
 				(<-s.events)()
 			}
 		case <-s.published:
+		case c := <-s.Desk.calls:
+			if err := s.answer(c); err != nil {
+				return err
+			}
 		case <-findings.C:
+			s.expireSkipRules()
+			s.startPeriodic()
 			s.announceFindings()
+			s.tellOfFindings()
 			s.countBacklog()
 		case <-s.ctx.Done():
 		}
@@ -144,14 +164,21 @@ func (s *session) run() error {
 	}
 }
 
-// step acts on all that the events so far have changed.
-func (s *session) step() error {
+func (s *session) applySnapshots() error {
 	for _, source := range s.Sources {
 		if snapshot := s.snapshot(source.Repo()); snapshot != s.applied[source.Repo()] {
 			if err := s.apply(source, snapshot); err != nil {
 				return err
 			}
 		}
+	}
+	return nil
+}
+
+// step acts on all that the events so far have changed.
+func (s *session) step() error {
+	if err := s.applySnapshots(); err != nil {
+		return err
 	}
 	for _, config := range s.Pools {
 		s.schedule(s.pools[config.Name])
@@ -167,20 +194,27 @@ func (s *session) step() error {
 // save stores the planner's changes, and then does what had to wait for that.
 func (s *session) save() error {
 	changes := s.planner.TakeChanges()
-	batch := db.Batch{Tasks: changes.Tasks, Jobs: changes.Jobs, State: s.unsaved}
-	batch.State.Streaks = changes.Streaks
+	jobs := append(changes.Jobs, s.ended...)
 	var err error
-	if !batch.Empty() {
+	if s.Outbox != nil {
+		err = s.tellOfJobs(jobs)
+	}
+	batch := db.Batch{Tasks: changes.Tasks, Jobs: jobs, State: s.unsaved}
+	if batch.State.Streaks = changes.Streaks; err == nil && !batch.Empty() {
 		ctx, cancel := s.storeContext()
 		defer cancel()
 		err = s.DB.Write(trace.ContextWithSpan(ctx, s.saving.parent()), batch)
 		s.hasNews = true
+		s.Desk.version.Add(1)
 	}
 	if s.saving.end(err); err != nil {
 		return err
 	}
+	if s.Outbox != nil {
+		s.Outbox.Send(batch.State.Notices)
+	}
 	waiting := s.afterSave
-	s.unsaved, s.saving, s.afterSave = db.State{}, saving{}, nil
+	s.ended, s.unsaved, s.saving, s.afterSave = nil, db.State{}, saving{}, nil
 	for _, action := range waiting {
 		action()
 	}
@@ -202,7 +236,7 @@ func (s *session) announceFindings() {
 	if s.hasNews {
 		s.hasNews = false
 		s.Observer.Findings(s.planner.Culprits(), s.obstacles())
-		s.uncounted = !s.UntilIdle
+		s.uncounted, s.untold = !s.UntilIdle, true
 	}
 }
 

@@ -28,6 +28,8 @@ type attempt struct {
 	region region
 }
 
+func (a *attempt) didNotSucceed() bool { return a.Status.Done() && a.Status != types.TaskSuccess }
+
 // Report is news of a task.
 type Report struct {
 	types.TaskResult

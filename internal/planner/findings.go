@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -29,6 +30,24 @@ type Culprit struct {
 	Commits []types.CommitID `json:"commits"`
 	// Fixed is set if the task has passed since, on the way to every head.
 	Fixed bool `json:"fixed"`
+}
+
+// Headline says what a culprit is, in a sentence without its full stop.
+func (c Culprit) Headline() string {
+	last := c.Commits[len(c.Commits)-1].Short()
+	var text string
+	switch c.Kind {
+	case CulpritCommit:
+		text = fmt.Sprintf("%s was broken by commit %s", c.Task, last)
+	case CulpritRange:
+		text = fmt.Sprintf("%s was broken by one of %d commits, of which only %s can be tested", c.Task, len(c.Commits), last)
+	default:
+		text = fmt.Sprintf("%s already fails at %s, the oldest commit here where it can run", c.Task, last)
+	}
+	if c.Fixed {
+		text += ", and has been fixed since"
+	}
+	return text
 }
 
 // Flake is a commit at which a task both passed and failed.

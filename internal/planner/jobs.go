@@ -39,14 +39,14 @@ func (s *scope) statusOf(j *spec.Job) types.JobStatus {
 
 // upholds reports whether the tasks still bear out a finished job's status. A
 // later pass does not reopen a failed job; only the loss of the results does.
-func (c *commit) upholds(j *spec.Job, status types.JobStatus) bool {
-	switch status {
+func (c *commit) upholds(j *spec.Job, job *types.Job) bool {
+	switch job.Status {
 	case types.JobSuccess:
 		return !slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.runsOf(t).passes == 0 })
 	case types.JobFailure, types.JobMishap:
 		return slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.runsOf(t).exhausted })
 	}
-	return false
+	return job.CanceledBy != ""
 }
 
 func (p *Planner) setStatus(now time.Time, job *types.Job, status types.JobStatus) {
@@ -81,7 +81,7 @@ func (p *Planner) settleJobs(now time.Time, c *commit) {
 func (p *Planner) settle(now time.Time, c *commit, jobs []*spec.Job) {
 	withdrawn := false
 	for _, j := range jobs {
-		if job := c.job(j); job != nil && !c.upholds(j, job.Status) {
+		if job := c.job(j); job != nil && !c.upholds(j, job) {
 			needed := p.needsTasks(job)
 			p.setStatus(now, job, c.statusOf(j))
 			withdrawn = withdrawn || needed != p.needsTasks(job)
@@ -94,7 +94,7 @@ func (p *Planner) settle(now time.Time, c *commit, jobs []*spec.Job) {
 
 // needsTasks reports whether a regular job, whose record may be nil, counts towards its tasks' priority.
 func (p *Planner) needsTasks(job *types.Job) bool {
-	return job == nil || !p.settings.FailFast || job.Status != types.JobFailure && job.Status != types.JobMishap
+	return job == nil || job.CanceledBy == "" && (!p.settings.FailFast || job.Status != types.JobFailure && job.Status != types.JobMishap)
 }
 
 func (p *Planner) prioritize(c *commit) {
@@ -163,15 +163,19 @@ func (p *Planner) JobsAt(name types.Repo, id types.CommitID) []types.Job {
 	}
 	var jobs []types.Job
 	for _, j := range c.File.Jobs {
-		if !j.Applies(c.OnMain) {
-			continue
+		if j.Applies(c.OnMain) {
+			jobs = append(jobs, c.record(j))
 		}
-		job := c.job(j)
-		if job == nil {
-			job = c.newJob(j)
-			job.Status = c.statusOf(j)
-		}
-		jobs = append(jobs, *job)
 	}
 	return jobs
+}
+
+// record returns a copy of a job's record, or what it would be.
+func (c *commit) record(j *spec.Job) types.Job {
+	job := c.job(j)
+	if job == nil {
+		job = c.newJob(j)
+		job.Status = c.statusOf(j)
+	}
+	return *job
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -84,37 +83,10 @@ func (p *Planner) HasWork(pool types.Pool) bool {
 	p.refresh()
 	for _, s := range p.shapes {
 		for _, q := range s.queues {
-			if len(q) > 0 && s.pool.name == pool && s.obstacle == "" {
+			if len(q) > 0 && s.pool.name == pool && s.obstacle == "" && !s.pool.paused {
 				return true
 			}
 		}
 	}
 	return false
-}
-
-// Backlog counts, for each pool, the tasks for which only a machine is missing.
-// It looks at every task of every commit.
-func (p *Planner) Backlog() map[types.Pool]int {
-	p.refresh()
-	counts := map[*pool]int{}
-	for _, r := range p.repos {
-		for _, c := range r.commits {
-			if c.Role != history.Scheduled || c.File == nil {
-				continue
-			}
-			for _, t := range c.File.Tasks {
-				if c.priorities[t.Index] > 0 && c.due(t) && (!t.HeadOnly || !c.superseded(t)) {
-					counts[c.graph.shapes[t.Index].pool]++
-				}
-			}
-		}
-	}
-	backlog := map[types.Pool]int{}
-	for pool, count := range counts {
-		backlog[pool.name] = count
-	}
-	for _, s := range p.shapes {
-		backlog[s.pool.name] += len(s.queues[requestClass])
-	}
-	return backlog
 }

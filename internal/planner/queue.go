@@ -57,6 +57,7 @@ func (c *candidate) before(other *candidate) bool {
 		cmp.Compare(c.task.Name, other.task.Name),
 		cmp.Compare(c.behalf, other.behalf),
 		cmp.Compare(a.Commit, b.Commit),
+		cmp.Compare(a.Patch.Ref, b.Patch.Ref),
 		cmp.Compare(a.Patch.Issue, b.Patch.Issue),
 		cmp.Compare(a.Patch.Patchset, b.Patch.Patchset),
 		cmp.Compare(a.Patch.Server, b.Patch.Server),

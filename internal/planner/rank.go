@@ -215,7 +215,7 @@ func (p *Planner) regularChoice(c *commit, t *spec.Task, owner *attempt, n int) 
 		if owner.commit != c {
 			purpose, gain = types.PurposeBackfill, splitGain(n, owner.region.size)
 		}
-		if owner.Status == types.TaskFailure || owner.Status == types.TaskMishap {
+		if owner.didNotSucceed() {
 			gain += failureBonus
 		}
 	}

@@ -16,7 +16,7 @@ type requestKey struct {
 	forcedJob types.JobID
 }
 
-// request is the scope of a forced job, or of the try jobs of one patch. It is
+// request is the scope of a batch of isolated jobs, or of the try jobs of one patch. It is
 // kept while one of its jobs or tasks is unfinished.
 type request struct {
 	scope
@@ -25,17 +25,14 @@ type request struct {
 	stale      bool
 }
 
-// AddJob adds an unfinished forced or try job, with the tasks file of its state.
+// AddJob adds an unfinished forced, try or periodic job, with the tasks file of its state.
 // A job with no Version yet is new, and becomes one of the changes. The stored
 // tasks that it can share must be restored before the next round.
 func (p *Planner) AddJob(now time.Time, job *types.Job, file *spec.File) error {
 	if file == nil || file.Job(job.Name) == nil {
 		return fmt.Errorf("commit %s has no job %q", job.Commit.Short(), job.Name)
 	}
-	key := requestKey{state: job.RepoState}
-	if job.Isolated {
-		key.forcedJob = job.ID
-	}
+	key := requestKey{job.RepoState, job.TaskKey("").ForcedJob}
 	if key.forcedJob == "" && !job.IsTry() {
 		return fmt.Errorf("job %s is neither isolated nor of a patch", job.ID)
 	}
@@ -101,7 +98,9 @@ func (p *Planner) rankRequest(r *request) {
 	}
 	for t, c := range byTask {
 		c.base = forcedBase
-		if r.state.IsTry() {
+		if r.jobs[0].Kind == types.JobPeriodic {
+			c.base = periodicBase
+		} else if r.state.IsTry() {
 			c.base = tryBase
 			c.hourly *= math.Pow(tryRetryFactor, float64(r.runsOf(t).failures))
 		}

@@ -43,7 +43,7 @@ func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.Pend
 		return nil
 	}
 	for _, s := range p.shapes {
-		if len(r.matcher.groupOf(s).machines) > 0 {
+		if !s.pool.paused && len(r.matcher.groupOf(s).machines) > 0 {
 			r.open = append(r.open, s)
 			p.rescore(&s.queues[requestClass])
 		}

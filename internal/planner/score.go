@@ -11,9 +11,10 @@ const (
 	// failureBonus is added to the gain of splitting or retrying a task that did not succeed.
 	failureBonus = 0.75
 	// searchBonus is the gain of the next run that a suspect range needs.
-	searchBonus = 30
-	tryBase     = 10
-	forcedBase  = 100
+	searchBonus  = 30
+	tryBase      = 10
+	periodicBase = 10
+	forcedBase   = 100
 	// tryRetryFactor lowers a try task's score with each attempt.
 	tryRetryFactor = 0.75
 )

@@ -25,7 +25,10 @@ type shape struct {
 	pool         *pool
 	// obstacle says why no machine can ever run such a task, if that is known.
 	obstacle string
-	queues   [classes]queue
+	// nearest is then the machine that lacks the fewest of its dimensions, if there is one.
+	nearest types.MachineID
+	lacks   types.Dimensions
+	queues  [classes]queue
 }
 
 type pool struct {
@@ -35,6 +38,7 @@ type pool struct {
 	listed   bool
 	// refusal says why the executor will not tell of them, if so.
 	refusal string
+	paused  bool
 	// active counts the unfinished tasks, and searching those of them that serve the culprit search.
 	active, searching int
 }
@@ -83,6 +87,15 @@ func (p *Planner) SetMachines(name types.Pool, machines []types.Machine) {
 // SetPoolRefusal has a pool count as empty until the next SetMachines, and its work reported with the cause.
 func (p *Planner) SetPoolRefusal(name types.Pool, cause string) { p.setPool(name, nil, cause) }
 
+// SetPaused keeps a pool's tasks from starting, or lets them again. They stay in their queues.
+func (p *Planner) SetPaused(name types.Pool, paused bool) { p.pool(name).paused = paused }
+
+func (s *shape) fits(m *types.Machine) bool {
+	return m.CanEverHold(s.key.resources) && !slices.ContainsFunc(s.alternatives, func(one types.Dimensions) bool {
+		return !slices.ContainsFunc(one, func(d types.Dimension) bool { return slices.Contains(m.Dimensions, d) })
+	})
+}
+
 func (p *Planner) setPool(name types.Pool, machines []types.Machine, refusal string) {
 	pool := p.pool(name)
 	pool.machines, pool.listed, pool.refusal = machines, true, refusal
@@ -100,6 +113,7 @@ func (p *Planner) setPool(name types.Pool, machines []types.Machine, refusal str
 }
 
 func (p *Planner) obstacleTo(s *shape) string {
+	s.nearest, s.lacks = "", nil
 	if known := p.settings.Pools; known != nil && !slices.Contains(known, s.pool.name) {
 		return fmt.Sprintf("no machine has pool:%s: there is no such pool (the pools are %q)", s.pool.name, known)
 	}
@@ -113,13 +127,14 @@ func (p *Planner) obstacleTo(s *shape) string {
 		case len(lacking) == 0 && m.CanEverHold(s.key.resources):
 			return ""
 		case len(lacking) >= fewest:
+			continue
 		case len(lacking) == 0:
 			cause = fmt.Sprintf("no machine is large enough: the task asks for %s, and %s has %s",
 				describe(s.key.resources), m.ID, describe(m.Capacity.Resources))
 		default:
 			cause = fmt.Sprintf("no machine has its dimensions: the nearest, %s, lacks %s", m.ID, lacking)
 		}
-		fewest = min(fewest, len(lacking))
+		fewest, s.nearest, s.lacks = len(lacking), m.ID, lacking
 	}
 	return cause
 }

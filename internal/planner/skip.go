@@ -56,11 +56,20 @@ func (p *Planner) SetSkipRules(rules []types.SkipRule) error {
 	return nil
 }
 
+func (r *skipRule) matches(name types.TaskName) bool {
+	return len(r.patterns) == 0 || slices.ContainsFunc(r.patterns, func(re *regexp.Regexp) bool { return re.MatchString(string(name)) })
+}
+
+// NameMatcher returns what tells the task names that a rule applies to. The rule must pass CheckSkipRule.
+func NameMatcher(rule types.SkipRule) func(types.TaskName) bool {
+	r, _ := compileSkipRule(rule)
+	return r.matches
+}
+
 func (p *Planner) rulesFor(name types.TaskName) []*skipRule {
 	var rules []*skipRule
 	for _, r := range p.rules {
-		matches := func(re *regexp.Regexp) bool { return re.MatchString(string(name)) }
-		if len(r.patterns) == 0 || slices.ContainsFunc(r.patterns, matches) {
+		if r.matches(name) {
 			rules = append(rules, r)
 		}
 	}

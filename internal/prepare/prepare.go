@@ -5,6 +5,7 @@ package prepare
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -36,6 +37,8 @@ type Command struct {
 	Timeout time.Duration
 	// PassEnv names the service's variables that it gets, beyond those that every task does.
 	PassEnv []string
+	// ForTryRefs lets it run in the checkouts of strangers.
+	ForTryRefs bool
 }
 
 // Source is a watched repository whose inputs come from prepared checkouts.
@@ -104,10 +107,14 @@ func (s *Source) ForgetInputs() {
 }
 
 // Inputs stores the files that a task takes from a commit. One that takes none does not wait for the command.
-func (s *Source) Inputs(ctx context.Context, commit types.CommitID, wanted spec.Inputs) (types.Digest, error) {
+func (s *Source) Inputs(ctx context.Context, state types.RepoState, wanted spec.Inputs) (types.Digest, error) {
 	if len(wanted.Paths) == 0 {
 		return wanted.Digest, nil
 	}
+	if state.Patch.Untrusted && !s.command.ForTryRefs {
+		return types.Digest{}, retry.Permanent(errors.New("its inputs need the prepare command, which would run a stranger's code on the service's machine; prepare_try allows that"))
+	}
+	commit := state.Commit
 	found, err, _ := s.preparing.Do(string(commit), func() (any, error) { return s.workspaceOf(ctx, commit) })
 	if err != nil {
 		return types.Digest{}, fmt.Errorf("prepare commit %s: %w", commit.Short(), err)

@@ -47,7 +47,7 @@ var wanted = spec.Inputs{Root: ".", Paths: []string{"src/*.go", "made"}}
 
 func (f *fixture) files(inputs spec.Inputs) gittest.Files {
 	dir := f.t.TempDir()
-	check.Equal(f.t, "laying out", f.store.Materialize(f.t.Context(), check.Must(f.Inputs(f.t.Context(), f.commit, inputs)), dir), nil)
+	check.Equal(f.t, "laying out", f.store.Materialize(f.t.Context(), check.Must(f.Inputs(f.t.Context(), types.RepoState{Commit: f.commit}, inputs)), dir), nil)
 	return gittest.ReadFiles(f.t, dir)
 }
 
@@ -76,7 +76,7 @@ func TestTheCommandRunsOnceUnlessItsFilesAreLost(t *testing.T) {
 	f.ForgetInputs()
 	check.Equal(t, "what the second run made", f.files(wanted)["made"], "passed xx\n")
 
-	if _, err := f.Inputs(t.Context(), f.commit, spec.Inputs{Root: "../..", Paths: []string{"etc"}}); !retry.IsPermanent(err) {
+	if _, err := f.Inputs(t.Context(), types.RepoState{Commit: f.commit}, spec.Inputs{Root: "../..", Paths: []string{"etc"}}); !retry.IsPermanent(err) {
 		t.Errorf("beyond the workspace: got %v", err)
 	}
 }
@@ -88,7 +88,7 @@ func TestAFailureIsSharedByTheCommitsTasks(t *testing.T) {
 	} {
 		f := newFixture(t, command)
 		for range 2 {
-			if _, err := f.Inputs(t.Context(), f.commit, wanted); !retry.IsPermanent(err) || !strings.Contains(err.Error(), want) {
+			if _, err := f.Inputs(t.Context(), types.RepoState{Commit: f.commit}, wanted); !retry.IsPermanent(err) || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %s", err, want)
 			}
 		}

@@ -36,15 +36,19 @@ func openLog(path string) (*logFile, error) {
 	return &logFile{input: input, pipe: pipe, file: file, opened: time.Now(), failed: make(chan struct{}), done: make(chan struct{})}, nil
 }
 
-func (l *logFile) copy() {
+func (l *logFile) copy(secrets []string) {
 	defer close(l.done)
 	buffer := make([]byte, 32<<10)
-	for to := io.Writer(l.file); ; {
+	masker := newMasker(l.file, secrets)
+	for to := io.Writer(masker); ; {
 		if l.draining.Load() {
 			l.limitWait()
 		}
 		n, err := l.pipe.Read(buffer)
 		if err != nil {
+			if l.err == nil {
+				l.err = masker.flush()
+			}
 			return
 		}
 		l.lastOutput.Store(int64(time.Since(l.opened)))

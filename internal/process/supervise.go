@@ -70,7 +70,7 @@ func (s *supervisor) run(c *Command) Exit {
 		return Exit{Ending: Broken, Detail: "open the log: " + err.Error()}
 	}
 	pid, err := spawn(c, log.input)
-	go log.copy()
+	go log.copy(c.Secrets)
 	var exit Exit
 	if err != nil {
 		exit = exitOfSpawn(c, err)

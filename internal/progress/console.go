@@ -183,7 +183,7 @@ func (c *Console) Task(t types.Task) {
 func (c *Console) Findings(culprits []planner.Culprit, _ []planner.Obstacle) {
 	var headlines []string
 	for _, culprit := range culprits {
-		headlines = append(headlines, report.Headline(culprit))
+		headlines = append(headlines, culprit.Headline())
 	}
 	added, _ := c.culprits.update(headlines)
 	for _, headline := range added {

@@ -67,14 +67,26 @@ func (m *Mirror) Resolve(ctx context.Context, revision string) (types.CommitID, 
 	}
 	id, err := where.run(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}")
 	if err != nil || strings.HasPrefix(id, "^") {
-		return "", fmt.Errorf("%q is not a commit of %s", revision, m.Name)
+		return "", notFound("%q is not a commit of %s", revision, m.Name)
 	}
-	if _, err := m.lookups.ask(id, nil); err != nil {
-		m.updating.Lock()
-		defer m.updating.Unlock()
-		return types.CommitID(id), m.fetch(ctx, m.listing, id)
+	return types.CommitID(id), m.have(ctx, id)
+}
+
+// Has reports whether the mirror has a commit. To read one that it lacks would count as damage.
+func (m *Mirror) Has(commit types.CommitID) bool {
+	found, err := m.lookups.ask(string(commit), nil)
+	return err == nil && found.kind == "commit"
+}
+
+// have fetches an object that the mirror lacks. No ref keeps it, so git drops it some weeks later.
+func (m *Mirror) have(ctx context.Context, id string) error {
+	if _, err := m.lookups.ask(id, nil); err == nil {
+		return nil
 	}
-	return types.CommitID(id), nil
+	m.updating.Lock()
+	defer m.updating.Unlock()
+	_, err := m.git.run(ctx, "fetch", "--quiet", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--", m.address, id)
+	return err
 }
 
 // IsAncestor reports whether the mirror shows that descendant is, or was built on, ancestor.

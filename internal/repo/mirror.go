@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -29,6 +30,7 @@ type Refs struct {
 	// Head is empty in a repository without commits.
 	Head     types.CommitID
 	Branches map[string]types.CommitID
+	Tries    map[types.Ref]Tip
 }
 
 // Mirror is a bare copy of an origin. It makes itself anew when it is lost or
@@ -44,6 +46,7 @@ type Mirror struct {
 	listing  string
 	refs     *Refs
 	repaired time.Time
+	tries    RefPatterns
 
 	objects, lookups *catFile
 	trees            treeConverter
@@ -64,17 +67,22 @@ func (m *Mirror) Close() {
 	m.lookups.stop()
 }
 
-// Sync brings the mirror up to date. If the origin is out of reach but an
+// Sync brings the mirror up to date, with its branches, its tags and the try refs. If the origin is out of reach but an
 // earlier copy exists, it returns that copy's refs along with the error.
-func (m *Mirror) Sync(ctx context.Context) (*Refs, error) {
+func (m *Mirror) Sync(ctx context.Context, tries ...string) (*Refs, error) {
 	m.updating.Lock()
 	defer m.updating.Unlock()
+	if !slices.Equal(m.tries, tries) {
+		m.tries, m.refs = tries, nil
+	}
 	err := m.sync(ctx)
 	if err == nil {
 		return m.refs, nil
 	}
 	if m.refs == nil && m.exists() {
-		m.refs, _ = m.readRefs(ctx) // err says what matters
+		if refs, err := m.readRefs(ctx); err == nil { // else the first error says what matters
+			m.refs = refs
+		}
 	}
 	return m.refs, fmt.Errorf("update the mirror of %s: %w", m.Name, err)
 }
@@ -122,10 +130,14 @@ func (m *Mirror) sync(ctx context.Context) error {
 }
 
 func (m *Mirror) list(ctx context.Context) (string, error) {
+	return m.listRefs(ctx, append([]string{"HEAD", "refs/heads/*", "refs/tags/*"}, m.tries.forGit()...)...)
+}
+
+func (m *Mirror) listRefs(ctx context.Context, patterns ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	// Outside any repository, so that the one we were started in lends no remote or setting.
-	return gitOfBare(os.DevNull).run(ctx, "ls-remote", "--", m.address, "HEAD", "refs/heads/*", "refs/tags/*")
+	return gitOfBare(os.DevNull).run(ctx, append([]string{"ls-remote", "--", m.address}, patterns...)...)
 }
 
 // clone replaces the mirror only once the new one is whole.
@@ -163,7 +175,7 @@ func (m *Mirror) fetch(ctx context.Context, listing string, more ...string) erro
 	args := append([]string{
 		"fetch", "--quiet", "--prune", "--update-shallow", "--no-recurse-submodules", "--no-write-fetch-head", "--update-head-ok",
 		"--", m.address, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*",
-	}, more...)
+	}, append(m.tries.refspecs(), more...)...)
 	hasHead := strings.Contains(listing+"\n", "\tHEAD\n")
 	if hasHead {
 		args = append(args, "+HEAD:"+headRef)
@@ -205,7 +217,8 @@ func (m *Mirror) readRefs(ctx context.Context) (*Refs, error) {
 			refs.Head = types.CommitID(id)
 		}
 	}
-	return refs, nil
+	refs.Tries, err = m.readTries(ctx)
+	return refs, err
 }
 
 // errDamaged is wrapped by errors that a new clone may cure.

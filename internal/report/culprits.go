@@ -19,30 +19,12 @@ const (
 	notFound = 127
 )
 
-// Headline says what a culprit is, in a sentence without its full stop.
-func Headline(c planner.Culprit) string {
-	last := c.Commits[len(c.Commits)-1].Short()
-	var text string
-	switch c.Kind {
-	case planner.CulpritCommit:
-		text = fmt.Sprintf("%s was broken by commit %s", c.Task, last)
-	case planner.CulpritRange:
-		text = fmt.Sprintf("%s was broken by one of %d commits, of which only %s can be tested", c.Task, len(c.Commits), last)
-	default:
-		text = fmt.Sprintf("%s already fails at %s, the oldest commit here where it can run", c.Task, last)
-	}
-	if c.Fixed {
-		text += ", and has been fixed since"
-	}
-	return text
-}
-
 func (p *printer) culprits(g *grid) {
 	for _, c := range p.Culprits {
 		if c.Repo != g.Name {
 			continue
 		}
-		p.printf("%s\n", p.paint(bold, Headline(c)))
+		p.printf("%s\n", p.paint(bold, c.Headline()))
 		for i, id := range slices.Backward(c.Commits) {
 			if len(c.Commits)-i > mostListed {
 				p.printf("    and %d more\n", i+1)

@@ -46,6 +46,13 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 			r.Command = []string{"sh", "-c", strings.TrimRight(r.Command[2], " \t\n") + ` "$@"`, "sh"}
 		}
 	}
+	if attempt.Patch.Untrusted {
+		// A stranger must not leave anything where a trusted task will use it.
+		r.Caches = slices.Clone(r.Caches)
+		for i := range r.Caches {
+			r.Caches[i].Name += untrustedCacheSuffix
+		}
+	}
 	if t.GitCheckout {
 		state := attempt.RepoState
 		r.Checkout = &state
@@ -61,6 +68,8 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 	return r
 }
 
+const untrustedCacheSuffix = "_untrusted"
+
 // memoryVariable does not keep a result from being reused: a success needs no particular size.
 const memoryVariable = "SCHEDULER_MEMORY_BYTES"
 
@@ -74,6 +83,9 @@ func (t *Task) environment(attempt *types.Task) map[string]string {
 	if !t.Idempotent {
 		env["SCHEDULER_REPO"] = string(attempt.Repo)
 		env["SCHEDULER_REVISION"] = string(attempt.Commit)
+		if attempt.Patch.Ref != "" {
+			env["SCHEDULER_TRY_REF"] = string(attempt.Patch.Ref)
+		}
 		env["SCHEDULER_TASK_ID"] = string(attempt.ID)
 		env["SCHEDULER_ATTEMPT"] = strconv.Itoa(attempt.Attempt)
 	}
@@ -99,8 +111,9 @@ func ReuseKey(r *types.TaskRequest) types.Fingerprint {
 		Packages    []types.CIPDPackage `json:"packages,omitempty"`
 		Dimensions  string              `json:"dimensions"`
 		Account     string              `json:"account,omitempty"`
+		Secrets     []string            `json:"secrets,omitempty"`
 	}{
 		slices.Concat(r.Command, r.ExtraArgs), r.Inputs, r.Checkout, r.Outputs, env, r.EnvPrefixes,
-		r.Caches, r.CIPDPackages, r.Dimensions.String(), r.ServiceAccount,
+		r.Caches, r.CIPDPackages, r.Dimensions.String(), r.ServiceAccount, slices.Sorted(maps.Keys(r.Secrets)),
 	})
 }

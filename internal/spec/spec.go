@@ -5,9 +5,11 @@
 package spec
 
 import (
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/schedule"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -122,6 +124,8 @@ type Job struct {
 	Wants    []types.TaskName
 	Priority float64
 	Trigger  Trigger
+	// Schedule is set if the trigger is OnSchedule.
+	Schedule *schedule.Schedule
 
 	// Index is the job's place in File.Jobs.
 	Index int
@@ -132,6 +136,11 @@ type Job struct {
 // Applies reports whether a commit gets the job without anyone asking.
 func (j *Job) Applies(onMain bool) bool {
 	return j.Trigger == OnEveryCommit || j.Trigger == OnMainBranch && onMain
+}
+
+// TriedByDefault reports whether a try run gets the job without its being named.
+func (j *Job) TriedByDefault() bool {
+	return j.Trigger == OnEveryCommit && !slices.ContainsFunc(j.Tasks, func(t *Task) bool { return t.HeadOnly })
 }
 
 // WellFormed reports whether a dimension has a key and a value, with no space around either.

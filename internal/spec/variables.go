@@ -26,11 +26,11 @@ func variablesOf(t *types.Task) variables {
 		"PATCHSET":             patch.Patchset,
 		"PATCHSET_INT":         cmp.Or(patch.Patchset, "0"),
 		"PATCH_REPO":           string(patch.Repo),
-		"PATCH_REF":            "",
+		"PATCH_REF":            string(patch.Ref),
 		"PATCH_STORAGE":        "",
 	}
 	if patch.Issue != "" {
-		v["PATCH_REF"] = "refs/changes/" + short + "/" + patch.Issue + "/" + patch.Patchset
+		v["PATCH_REF"] = cmp.Or(v["PATCH_REF"], "refs/changes/"+short+"/"+patch.Issue+"/"+patch.Patchset)
 		v["PATCH_STORAGE"] = "gerrit"
 	}
 	return v

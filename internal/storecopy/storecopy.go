@@ -19,7 +19,7 @@ type Counts struct {
 
 // CheckWhole refuses a store that holds only a part of a copy.
 func CheckWhole(ctx context.Context, store db.DB) error {
-	state, err := store.State(ctx)
+	state, err := store.State(ctx, db.Marks)
 	if source := state.Marks[db.UnfinishedCopy]; source != "" {
 		return fmt.Errorf(`the store holds an unfinished copy of %s; run the same "scheduler store copy" again`, source)
 	}
@@ -109,6 +109,8 @@ func begin(ctx context.Context, name string, to db.DB) (versions, error) {
 	}
 	return earlier, to.Write(ctx, db.Batch{State: db.State{
 		SkipRules: deleted(state.SkipRules), Streaks: deleted(state.Streaks), Histories: deleted(state.Histories),
+		Tokens: deleted(state.Tokens), Pauses: deleted(state.Pauses), Clocks: deleted(state.Clocks),
+		Changes: deleted(state.Changes), Notices: deleted(state.Notices), Told: deleted(state.Told),
 		Marks: map[db.Mark]string{db.UnfinishedCopy: name},
 	}})
 }

@@ -23,9 +23,9 @@ func (p *parser) envPrefixes(n *document.Node) map[string][]string {
 }
 
 func (p *parser) secrets(n *document.Node) []string {
-	names := p.Texts(n, "secrets")
-	if len(names) > 0 {
-		p.Warnf(n.Line, "this version grants no secrets, so a task that asks for one ends as setup_failed")
+	var names []string
+	for _, item := range p.Items(n, "secrets") {
+		names = append(names, p.variableName(item.Line, p.Text(item, "each of secrets")))
 	}
 	return names
 }

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -9,27 +10,41 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/scheduler/scheduler/types"
 )
 
 // Metrics are those of one service.
-type Metrics struct{ registry *prometheus.Registry }
+type Metrics struct {
+	registry *prometheus.Registry
+
+	mutex sync.Mutex
+	pools map[types.Pool]*Pool
+}
 
 // NewMetrics returns the metrics of the process, to which pools and the store add theirs.
 func NewMetrics() *Metrics {
-	m := &Metrics{prometheus.NewRegistry()}
+	m := &Metrics{registry: prometheus.NewRegistry()}
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
 
 // Handler serves the metrics to Prometheus.
 func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+	return promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		m.mutex.Lock()
+		defer m.mutex.Unlock()
+		all := prometheus.Gatherers{m.registry}
+		for _, p := range m.pools {
+			all = append(all, p.registry)
+		}
+		return all.Gather()
+	}), promhttp.HandlerOpts{})
 }
 
-func (m *Metrics) labelled(labels prometheus.Labels) promauto.Factory {
-	return promauto.With(prometheus.WrapRegistererWith(labels, prometheus.WrapRegistererWithPrefix("scheduler_", m.registry)))
+func labelled(registry *prometheus.Registry, labels prometheus.Labels) promauto.Factory {
+	return promauto.With(prometheus.WrapRegistererWith(labels, prometheus.WrapRegistererWithPrefix("scheduler_", registry)))
 }
 
 // Source says how the service learned that a task had ended.
@@ -51,13 +66,29 @@ type Pool struct {
 	// TriggersRejected will not be sent again, and TriggersFailed will.
 	TriggersRejected, TriggersFailed prometheus.Counter
 
+	registry      *prometheus.Registry
 	completions   *prometheus.CounterVec
 	lastGoodRound atomic.Pointer[time.Time]
 }
 
-// AddPool adds a pool's metrics. Each series is there from the start, so that its first rise shows in a rate.
-func (m *Metrics) AddPool(name types.Pool) *Pool {
-	with := m.labelled(prometheus.Labels{"pool": string(name)})
+// SetPools has the metrics be those of some pools. One that stays keeps its counts.
+func (m *Metrics) SetPools(names []types.Pool) map[types.Pool]*Pool {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	pools := map[types.Pool]*Pool{}
+	for _, name := range names {
+		if pools[name] = m.pools[name]; pools[name] == nil {
+			pools[name] = newPool(name)
+		}
+	}
+	m.pools = pools
+	return pools
+}
+
+// newPool has each series there from the start, so that its first rise shows in a rate.
+func newPool(name types.Pool) *Pool {
+	registry := prometheus.NewRegistry()
+	with := labelled(registry, prometheus.Labels{"pool": string(name)})
 	gauge := func(name, help string) prometheus.Gauge {
 		return with.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
 	}
@@ -65,6 +96,7 @@ func (m *Metrics) AddPool(name types.Pool) *Pool {
 		Name: "trigger_errors_total", Help: "Triggers, or uploads for them, that failed and will be repeated, or were rejected.",
 	}, []string{"kind"})
 	p := &Pool{
+		registry:     registry,
 		Backlog:      gauge("backlog_tasks", "Tasks for which only a machine is missing, backfill included."),
 		FreeMachines: gauge("free_machines", "Machines with room for a task, at the last listing."),
 		Unfinished:   gauge("unfinished_tasks", "Tasks that are pending or running."),

@@ -21,7 +21,7 @@ type watchedStore struct {
 
 // WatchStore gives a store its metrics, and spans with names such as "firestore_Write".
 func (m *Metrics) WatchStore(kind string, store db.DB) db.DB {
-	with := m.labelled(nil)
+	with := labelled(m.registry, nil)
 	return &watchedStore{
 		DB: store, kind: kind,
 		errors:    with.NewCounter(prometheus.CounterOpts{Name: "store_errors_total", Help: "Reads and writes of the store that failed."}),
@@ -56,6 +56,6 @@ func (s *watchedStore) Jobs(ctx context.Context, query db.JobQuery) ([]*types.Jo
 	return watched(ctx, s, "Jobs", func(ctx context.Context) ([]*types.Job, error) { return s.DB.Jobs(ctx, query) })
 }
 
-func (s *watchedStore) State(ctx context.Context) (db.State, error) {
-	return watched(ctx, s, "State", s.DB.State)
+func (s *watchedStore) State(ctx context.Context, only ...db.Part) (db.State, error) {
+	return watched(ctx, s, "State", func(ctx context.Context) (db.State, error) { return s.DB.State(ctx, only...) })
 }

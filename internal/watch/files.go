@@ -2,13 +2,13 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
 	"sync"
 
 	"github.com/scheduler/scheduler/internal/document"
-	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/internal/repo"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/tasksfile"
@@ -76,20 +76,20 @@ func newFileCache(mirror *repo.Mirror, options Options) *fileCache {
 	return &fileCache{mirror: mirror, options: options, keys: map[types.CommitID]fileKey{}, parsed: map[fileKey]*TasksFile{}}
 }
 
-// load returns the files of a window, and forgets all others.
-func (c *fileCache) load(ctx context.Context, commits []history.Commit) (map[types.CommitID]*TasksFile, error) {
+// load returns the files of some commits, and forgets all others.
+func (c *fileCache) load(ctx context.Context, commits []types.CommitID) (map[types.CommitID]*TasksFile, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	files, inWindow, used := map[types.CommitID]*TasksFile{}, map[types.CommitID]bool{}, map[fileKey]bool{}
 	for _, commit := range commits {
-		file, err := c.at(ctx, commit.ID)
+		file, err := c.at(ctx, commit)
 		if err != nil {
 			return nil, err
 		}
 		if file != nil {
-			files[commit.ID] = file
+			files[commit] = file
 		}
-		inWindow[commit.ID], used[c.keys[commit.ID]] = true, true
+		inWindow[commit], used[c.keys[commit]] = true, true
 	}
 	maps.DeleteFunc(c.keys, func(id types.CommitID, _ fileKey) bool { return !inWindow[id] })
 	maps.DeleteFunc(c.parsed, func(key fileKey, _ *TasksFile) bool { return !used[key] })
@@ -135,13 +135,29 @@ func (c *fileCache) find(ctx context.Context, commit types.CommitID) (fileKey, e
 	return key, nil
 }
 
-// TasksAt returns the usable tasks file of any commit, inside the window or not, or nil.
-func (w *Watcher) TasksAt(ctx context.Context, commit types.CommitID) (*spec.File, error) {
+// TasksFileAt returns the tasks file of any commit, inside the window or not, or nil.
+func (w *Watcher) TasksFileAt(ctx context.Context, commit types.CommitID) (*TasksFile, error) {
 	w.files.mutex.Lock()
 	defer w.files.mutex.Unlock()
-	file, err := w.files.at(ctx, commit)
+	return w.files.at(ctx, commit)
+}
+
+// TasksAt is TasksFileAt for a file that can be used.
+func (w *Watcher) TasksAt(ctx context.Context, commit types.CommitID) (*spec.File, error) {
+	file, err := w.TasksFileAt(ctx, commit)
 	if file == nil {
 		return nil, err
 	}
 	return file.File, nil
+}
+
+// Usable returns a file's tasks, or why there are none. The file may be nil.
+func (f *TasksFile) Usable() (*spec.File, error) {
+	switch {
+	case f == nil:
+		return nil, errors.New("the commit has no tasks file")
+	case f.Err != nil:
+		return nil, fmt.Errorf("the commit's tasks file is broken:\n%w", f.Err)
+	}
+	return f.File, nil
 }

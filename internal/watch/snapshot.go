@@ -1,6 +1,8 @@
 package watch
 
 import (
+	"slices"
+
 	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/types"
@@ -11,6 +13,33 @@ type Snapshot struct {
 	Commits []planner.Commit
 	// Files holds the tasks file of each commit that has one, broken or not.
 	Files map[types.CommitID]*TasksFile
+	// Branches has the main one first.
+	Branches []Branch
+	// Changes holds the newest version of every change among the try refs, and Tries those that are worth a run.
+	Changes map[types.Ref]types.RepoState
+	Tries   []Try
+}
+
+// Main returns the head of the main branch, or "".
+func (s *Snapshot) Main() types.CommitID {
+	if len(s.Branches) == 0 {
+		return ""
+	}
+	return s.Branches[0].Head
+}
+
+// Ancestry returns a commit and those of the snapshot that it was built on, newest first.
+func (s *Snapshot) Ancestry(head types.CommitID) (commits []planner.Commit) {
+	wanted := map[types.CommitID]bool{head: true}
+	for _, c := range slices.Backward(s.Commits) {
+		if wanted[c.ID] {
+			commits = append(commits, c)
+			for _, parent := range c.Parents {
+				wanted[parent] = true
+			}
+		}
+	}
+	return commits
 }
 
 // Scheduled counts the commits that are inside the window.

@@ -5,18 +5,18 @@ package watch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"math"
-	"path"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/repo"
-	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -26,6 +26,9 @@ const (
 	LocalInterval  = 2 * time.Second
 	RemoteInterval = 30 * time.Second
 )
+
+// fetchPause is the least time between two polls that were asked for.
+const fetchPause = 50 * time.Millisecond
 
 // Window says which commits are scheduled: those of the last Period, or the
 // last Commits first-parent ones, whichever is more; or else a Range.
@@ -43,7 +46,9 @@ type Options struct {
 	// Branches are names or patterns. Without any, HEAD is followed if FollowHead is set, else every branch.
 	Branches   []string
 	FollowHead bool
-	Window     Window
+	// TryRefs are tried, not watched.
+	TryRefs repo.RefPatterns
+	Window  Window
 	// KeepPast is for a service that outlives its window.
 	KeepPast bool
 
@@ -68,7 +73,14 @@ type Watcher struct {
 	tips      []types.CommitID
 	good, bad types.CommitID
 	window    history.Window
+	tries     tryList
 	snapshot  *Snapshot
+
+	// fetches carries requests for a poll, each with the channel for its answer.
+	fetches chan chan<- error
+	stopped chan struct{}
+	// trouble is the last poll's error. It is for any goroutine.
+	trouble atomic.Pointer[error]
 }
 
 // New returns a watcher that has not polled yet.
@@ -81,7 +93,7 @@ func New(mirror *repo.Mirror, options Options) *Watcher {
 	}
 	options.CheckoutName = cmp.Or(options.CheckoutName, mirror.ShortName())
 	options.Log = options.Log.With("repo", mirror.Name)
-	return &Watcher{Mirror: mirror, options: options, files: newFileCache(mirror, options)}
+	return &Watcher{Mirror: mirror, options: options, files: newFileCache(mirror, options), fetches: make(chan chan<- error, 1), stopped: make(chan struct{})}
 }
 
 // Repo names the repository.
@@ -102,14 +114,16 @@ func (w *Watcher) Watching() string {
 }
 
 // Inputs stores the files that a task takes from a commit.
-func (w *Watcher) Inputs(ctx context.Context, commit types.CommitID, inputs spec.Inputs) (types.Digest, error) {
-	return w.Mirror.Inputs(ctx, commit, inputs, w.options.CheckoutName)
+func (w *Watcher) Inputs(ctx context.Context, state types.RepoState, inputs spec.Inputs) (types.Digest, error) {
+	return w.Mirror.Inputs(ctx, state.Commit, inputs, w.options.CheckoutName)
 }
 
-// Watch publishes the first snapshot, and each that differs from the one before, until ctx ends.
+// Watch publishes the first snapshot, and each that differs from the one before, until ctx ends. It is called once.
 func (w *Watcher) Watch(ctx context.Context, publish func(*Snapshot)) {
+	defer close(w.stopped)
 	var published *Snapshot
 	var complaint string
+	var waiting []chan<- error
 	// A caller that has just polled need not wait for another poll.
 	for snapshot, err := w.snapshot, error(nil); ctx.Err() == nil; snapshot, err = w.Poll(ctx) {
 		if snapshot != published {
@@ -124,16 +138,70 @@ func (w *Watcher) Watch(ctx context.Context, publish func(*Snapshot)) {
 			complaint = ""
 			w.options.Log.Info("the repository can be read again")
 		}
-		if snapshot != nil || err != nil {
-			retry.Sleep(ctx, w.options.Interval)
+		w.trouble.Store(new(err))
+		for _, answer := range waiting {
+			answer <- err
+		}
+		if waiting = nil; snapshot != nil || err != nil {
+			waiting = w.rest(ctx)
 		}
 	}
+}
+
+// rest waits for the next poll's time, or for requests. All that have come share one poll.
+func (w *Watcher) rest(ctx context.Context) (waiting []chan<- error) {
+	timer := time.NewTimer(w.options.Interval)
+	defer timer.Stop()
+	for {
+		select {
+		case answer := <-w.fetches:
+			if waiting = append(waiting, answer); len(waiting) == 1 {
+				timer.Reset(fetchPause)
+			}
+		case <-timer.C:
+			return waiting
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// Fetch has Watch poll at once, and returns when what it found has been published.
+func (w *Watcher) Fetch(ctx context.Context) error {
+	answer := make(chan error, 1)
+	for ask := w.fetches; ; ask = nil {
+		select {
+		case ask <- answer:
+		case err := <-answer:
+			return err
+		case <-w.stopped:
+			return errors.New("the service is stopping or reloading")
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// FetchSoon has Watch poll at once, or again if it is polling.
+func (w *Watcher) FetchSoon() {
+	select {
+	case w.fetches <- make(chan error, 1):
+	default: // an earlier request has yet to be taken
+	}
+}
+
+// Trouble says why the last poll of Watch failed, if it did.
+func (w *Watcher) Trouble() error {
+	if err := w.trouble.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // Poll returns the latest snapshot, which is the same as before if nothing
 // changed. With an error it still returns the best that it has, or nil.
 func (w *Watcher) Poll(ctx context.Context) (*Snapshot, error) {
-	refs, syncErr := w.Sync(ctx)
+	refs, syncErr := w.Sync(ctx, w.options.TryRefs...)
 	if refs == nil {
 		return w.snapshot, syncErr
 	}
@@ -153,22 +221,36 @@ func (w *Watcher) update(ctx context.Context, refs *repo.Refs) error {
 	}
 	now := w.options.Now()
 	main := cmp.Or(refs.Branches["main"], refs.Branches["master"])
-	heads := w.heads(refs)
+	branches := w.watched(refs)
+	heads := w.headsOf(branches)
 	if err := w.readGraph(ctx, append(slices.Collect(maps.Keys(heads)), main, w.good), now); err != nil {
 		return err
 	}
 	window := w.graph.Window(w.query(heads, main, now))
-	if w.snapshot != nil && history.Equal(window.Commits, w.window.Commits) {
+	branches, tries := inWindow(branches, window, refs.Head), w.nextTries(refs, window, now)
+	if w.snapshot != nil && history.Equal(window.Commits, w.window.Commits) && slices.Equal(branches, w.snapshot.Branches) &&
+		(tries.from == w.tries.from || maps.Equal(tries.changes, w.tries.changes)) {
+		w.tries = tries
 		return nil
 	}
-	files, err := w.files.load(ctx, window.Commits)
+	var ids []types.CommitID
+	for _, c := range window.Commits {
+		ids = append(ids, c.ID)
+	}
+	for _, change := range tries.live {
+		ids = append(ids, tries.changes[change].Commit)
+	}
+	files, err := w.files.load(ctx, ids)
 	if err != nil {
 		return err
 	}
 	if window.Truncated && !w.window.Truncated {
 		w.options.Log.Warn(fmt.Sprintf("the window is cut to its newest %d commits", history.MaxCommits))
 	}
-	w.window, w.snapshot = window, &Snapshot{Files: files}
+	w.window, w.tries, w.snapshot = window, tries, &Snapshot{Files: files, Branches: branches, Changes: tries.changes}
+	for _, change := range tries.live {
+		w.snapshot.Tries = append(w.snapshot.Tries, Try{tries.changes[change], files[tries.changes[change].Commit]})
+	}
 	for _, c := range window.Commits {
 		commit := planner.Commit{Commit: c}
 		if file := files[c.ID]; file != nil {
@@ -181,36 +263,6 @@ func (w *Watcher) update(ctx context.Context, refs *repo.Refs) error {
 		w.snapshot.Commits = append(w.snapshot.Commits, commit)
 	}
 	return nil
-}
-
-// heads returns the commits to schedule from, each with whether it was asked for by name.
-func (w *Watcher) heads(refs *repo.Refs) map[types.CommitID]bool {
-	heads := map[types.CommitID]bool{}
-	switch patterns := w.options.Branches; {
-	case w.bad != "":
-		heads[w.bad] = true
-	case len(patterns) == 0 && (w.options.FollowHead || len(refs.Branches) == 0):
-		heads[refs.Head] = true
-	default:
-		for name, head := range refs.Branches {
-			matches := func(pattern string) bool { return matchBranch(pattern, name) }
-			if len(patterns) == 0 || slices.ContainsFunc(patterns, matches) {
-				heads[head] = heads[head] || slices.Contains(patterns, name)
-			}
-		}
-	}
-	delete(heads, "")
-	return heads
-}
-
-// matchBranch lets a pattern match a whole name or a folder of it, so that "release/*" has "release/1/fix".
-func matchBranch(pattern, name string) bool {
-	for at := name; at != "."; at = path.Dir(at) {
-		if matched, _ := path.Match(pattern, at); matched && (at == name || pattern[len(pattern)-1] == '*') {
-			return true
-		}
-	}
-	return false
 }
 
 func (w *Watcher) readGraph(ctx context.Context, tips []types.CommitID, now time.Time) error {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/process"
+	"github.com/scheduler/scheduler/types"
 )
 
 // Swarming's placeholders, which Skia's tasks use in commands and environments.
@@ -18,12 +19,21 @@ const (
 
 var alwaysPassed = []string{"PATH", "HOME", "LANG", "LANGUAGE", "LC_*", "TZ"}
 
+// SetEnvironment replaces PassEnv for the tasks to come. The withheld variables are never passed on, whatever matches them.
+func (w *Worker) SetEnvironment(passEnv map[types.Pool][]string, withheld []string) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	w.PassEnv, w.withheld = passEnv, withheld
+}
+
 func (r *run) command() process.Command {
 	c := process.Command{Dir: r.slot.taskDir(), Timeout: r.request.Timeout, IOTimeout: r.request.IOTimeout, Grace: r.Grace}
 	for _, arg := range slices.Concat(r.request.Command, r.request.ExtraArgs) {
 		c.Argv = append(c.Argv, r.expand(arg))
 	}
 	env := r.environment()
+	maps.Copy(env, r.request.Secrets)
+	c.Secrets = slices.Collect(maps.Values(r.request.Secrets))
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		c.Env = append(c.Env, name+"="+env[name])
 	}
@@ -37,9 +47,13 @@ func (r *run) expand(text string) string {
 
 func (r *run) environment() map[string]string {
 	env := map[string]string{}
-	for _, variable := range Passed(slices.Concat(alwaysPassed, r.PassEnv[r.request.Dimensions.Pool()])) {
-		name, value, _ := strings.Cut(variable, "=")
-		env[name] = value
+	r.mutex.Lock()
+	passed, withheld := slices.Concat(alwaysPassed, r.PassEnv[r.request.Dimensions.Pool()]), r.withheld
+	r.mutex.Unlock()
+	for _, variable := range Passed(passed) {
+		if name, value, _ := strings.Cut(variable, "="); !slices.Contains(withheld, name) {
+			env[name] = value
+		}
 	}
 	env["PWD"] = r.slot.taskDir()
 	// The data folder may lie in a repository, which git in the task must not find.

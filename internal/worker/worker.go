@@ -41,8 +41,9 @@ type Worker struct {
 	// Strays is how many processes of an earlier worker Open had to kill.
 	Strays int
 
-	mutex sync.Mutex
-	slots []*slot
+	mutex    sync.Mutex
+	slots    []*slot
+	withheld []string
 	// lent holds the cache folders that are in use.
 	lent map[string]bool
 }

@@ -1,0 +1,61 @@
+package dbtest
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/types"
+)
+
+// pages has records that were made at the same time, so that a page can end among them.
+func (s *suite) pages() {
+	var batch db.Batch
+	for n := range 10 {
+		t, j := newTask(n, "r", "c", "t"), newJob(n, "r", "c", types.JobForced)
+		t.Created = epoch.Add(time.Duration(n/4) * time.Second)
+		j.Created = t.Created
+		batch.Tasks, batch.Jobs = append(batch.Tasks, t), append(batch.Jobs, j)
+	}
+	s.must(s.store.Write(s.Context(), batch))
+	slices.Reverse(batch.Tasks)
+	slices.Reverse(batch.Jobs)
+	here := []types.CommitID{"c"}
+	for _, q := range []db.TaskQuery{{}, {Repo: "r", Name: "t"}, {Repo: "r", Commits: here}, {Unfinished: true}} {
+		for want := range slices.Chunk(batch.Tasks, 3) {
+			q.Newest = 3
+			check.Equal(s, fmt.Sprintf("%+v", q), s.tasks(q), want)
+			q.Before = db.Position{Created: want[len(want)-1].Created, ID: string(want[len(want)-1].ID)}
+		}
+		check.Equal(s, "after the last page", s.tasks(q), nil)
+	}
+	for _, q := range []db.JobQuery{{}, {Requests: true}, {Repo: "r", Commits: here}, {OpenRequests: true}} {
+		for want := range slices.Chunk(batch.Jobs, 3) {
+			q.Newest = 3
+			check.Equal(s, fmt.Sprintf("%+v", q), s.jobs(q), want)
+			q.Before = db.Position{Created: want[len(want)-1].Created, ID: string(want[len(want)-1].ID)}
+		}
+	}
+}
+
+func (s *suite) parts() {
+	all := db.State{
+		SkipRules: map[string]*types.SkipRule{"k": {Name: "k", Added: epoch, Expires: epoch.Add(time.Hour)}},
+		Tokens:    map[string]*types.Token{"k": {Name: "k", Role: types.RoleWorker, Pools: []types.Pool{"p"}, Hash: "h", CreatedBy: "a", Created: epoch}},
+		Pauses:    map[types.Pool]*types.Pause{"k": {By: "a", Reason: "r", Since: epoch}},
+		Streaks:   types.Streaks{"k": 1},
+		Histories: map[types.Repo][]types.CommitID{"k": {"c"}},
+		Clocks:    map[string]*db.Clock{"k": {Schedule: "s", Until: epoch}},
+		Changes:   map[string]*types.Change{"k": {Time: epoch, By: "a", Action: types.ActionPause, Subject: "p"}},
+		Notices:   map[string]*db.Notice{"k": {Target: "t", Subject: "s", Body: "{}", Created: epoch}},
+		Told:      map[string]bool{"k": true},
+		Marks:     map[db.Mark]string{"k": "m"},
+	}
+	check.Equal(s, "entries, one for each part", all.Len(), reflect.TypeFor[db.State]().NumField())
+	s.must(s.store.Write(s.Context(), db.Batch{State: all}))
+	check.Equal(s, "all", check.Must(s.store.State(s.Context())), all)
+	check.Equal(s, "two parts", check.Must(s.store.State(s.Context(), db.Tokens, db.Told)), db.State{Tokens: all.Tokens, Told: all.Told})
+}

@@ -1,0 +1,130 @@
+package config
+
+import (
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/scheduler/scheduler/internal/document"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Access says who may use the service.
+type Access struct {
+	// Required asks for credentials on loopback too.
+	Required bool
+	// Anonymous lets anyone view.
+	Anonymous bool
+	OIDC      *OIDC
+}
+
+// OIDC is a provider with which people sign in.
+type OIDC struct {
+	Issuer, ClientID string
+	ClientSecret     Secret
+	// Scopes are asked for beside openid and email.
+	Scopes []string
+	// Each of Editors and Viewers is an address, "*@domain", "group:NAME" or "sub:ID".
+	Editors, Viewers []string
+}
+
+// TLS is the service's certificate. Without one it speaks plain HTTP.
+type TLS struct{ CertFile, KeyFile string }
+
+// TraceID is what TraceURL has in place of a trace's ID.
+const TraceID = "{trace_id}"
+
+func (p *parser) access(n *document.Node) {
+	p.Fields(n, "access", document.Fields{
+		"required": func(n *document.Node) { p.Access.Required = p.Bool(n, "required") },
+		"anonymous": func(n *document.Node) {
+			if p.Access.Anonymous = n.Text == string(types.RoleViewer); !p.Access.Anonymous && n.Text != "none" {
+				p.Errorf(n.Line, `anonymous must be "viewer" or "none"`)
+			}
+		},
+		"oidc": p.oidc,
+	})
+}
+
+func (p *parser) oidc(n *document.Node) {
+	o := &OIDC{}
+	p.Fields(n, "oidc", document.Fields{
+		"issuer":        func(n *document.Node) { o.Issuer = p.secureURL(n, "issuer") },
+		"client_id":     func(n *document.Node) { o.ClientID = p.Text(n, "client_id") },
+		"client_secret": func(n *document.Node) { o.ClientSecret = p.secret(n, "client_secret") },
+		"scopes":        func(n *document.Node) { o.Scopes = p.Texts(n, "scopes") },
+		"editors":       func(n *document.Node) { o.Editors = p.people(n, "editors") },
+		"viewers":       func(n *document.Node) { o.Viewers = p.people(n, "viewers") },
+	})
+	switch {
+	case n.Kind != document.Map:
+	case o.Issuer == "" || o.ClientID == "" || o.ClientSecret == Secret{}:
+		p.Errorf(n.Line, "oidc needs an issuer, a client_id and a client_secret")
+	case len(o.Editors)+len(o.Viewers) == 0:
+		p.Errorf(n.Line, `oidc needs editors or viewers, such as ["*@example.com"]`)
+	}
+	p.Access.OIDC, p.needsPublicURL = o, append(p.needsPublicURL, document.Entry{Key: "oidc", Line: n.Line})
+}
+
+var person = regexp.MustCompile(`^((group|sub):.+|(\*|[^\s*@]+)@[^\s*@]+)$`)
+
+func (p *parser) people(n *document.Node, what string) []string {
+	people := p.Texts(n, what)
+	for _, item := range n.Items {
+		if item.Kind == document.Scalar && !person.MatchString(item.Text) {
+			p.Errorf(item.Line, `each of %s must be an e-mail address, "*@domain", "group:NAME" or "sub:ID", not %q`, what, item.Text)
+		}
+	}
+	return people
+}
+
+func (p *parser) tls(n *document.Node) {
+	p.Fields(n, "tls", document.Fields{
+		"cert_file": func(n *document.Node) { p.TLS.CertFile = p.path(p.Text(n, "cert_file")) },
+		"key_file":  func(n *document.Node) { p.TLS.KeyFile = p.path(p.Text(n, "key_file")) },
+	})
+	if n.Kind == document.Map && (p.TLS.CertFile == "" || p.TLS.KeyFile == "") {
+		p.Errorf(n.Line, "tls needs a cert_file and a key_file")
+	}
+}
+
+// webURL returns nil after an error, which does not repeat the text: that may hold a secret.
+func (p *parser) webURL(n *document.Node, what string) *url.URL {
+	u, err := url.Parse(p.Text(n, what))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
+		p.Errorf(n.Line, "%s must be a URL that starts with https:// or http://", what)
+		return nil
+	}
+	return u
+}
+
+// secureURL reads the URL of something that credentials are sent to.
+func (p *parser) secureURL(n *document.Node, what string) string {
+	if u := p.webURL(n, what); u != nil && u.Scheme == "http" && !IsLoopback(u.Hostname()) {
+		p.Errorf(n.Line, "%s must start with https://, since credentials are sent there", what)
+	}
+	return n.Text
+}
+
+func (p *parser) publicURL(n *document.Node) {
+	p.hasPublicURL = true
+	if u := p.webURL(n, "public_url"); u != nil {
+		if strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" || u.User != nil {
+			p.Errorf(n.Line, "public_url must be a host alone, such as https://ci.example.com; the service cannot live under a path")
+		}
+		p.PublicURL = u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"http": ":80", "https": ":443"}[u.Scheme])
+	}
+}
+
+func (p *parser) traceURL(n *document.Node) {
+	if p.TraceURL = n.Text; p.webURL(n, "trace_url") != nil && !strings.Contains(n.Text, TraceID) {
+		p.Errorf(n.Line, "trace_url must hold %s, as in https://jaeger.example.com/trace/%[1]s", TraceID)
+	}
+}
+
+// IsLoopback reports whether a host, without its port, can only be this machine.
+func IsLoopback(host string) bool {
+	address, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return err == nil && address.Unmap().IsLoopback() || strings.EqualFold(host, "localhost")
+}

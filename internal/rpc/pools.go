@@ -1,0 +1,119 @@
+package rpc
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/access"
+	"github.com/scheduler/scheduler/internal/loop"
+	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/types"
+)
+
+// The states of a machine.
+const (
+	Busy   = "busy"
+	Idle   = "idle"
+	Unused = "unused"
+)
+
+// ListPools implements the API.
+func (a *API) ListPools(ctx context.Context, _ *pb.ListPoolsRequest) (*pb.ListPoolsResponse, error) {
+	views, err := a.Desk.Pools(ctx)
+	response := &pb.ListPoolsResponse{}
+	for _, v := range views {
+		pool := &pb.Pool{Name: string(v.Name), Executor: v.ExecutorName, AllowTry: v.AllowTry, Error: v.Trouble, Machines: int32(len(v.Machines))}
+		if v.Pause != nil {
+			pool.Pause = &pb.Pause{PausedBy: string(v.Pause.By), Reason: v.Pause.Reason, Since: timestamp(v.Pause.Since)}
+		}
+		for _, m := range v.Machines {
+			if len(v.Tasks[m.ID]) == 0 {
+				pool.IdleMachines++
+			}
+		}
+		for i, fitting := range planner.Fitting(v.Machines, v.Demands) {
+			d := demandOf(v.Demands[i], v.Waits[i])
+			d.Machines = int32(len(fitting))
+			pool.Demands, pool.Waiting, pool.Running = append(pool.Demands, d), pool.Waiting+d.Waiting, pool.Running+d.Running
+		}
+		slices.SortStableFunc(pool.Demands, func(a, b *pb.Demand) int {
+			return cmp.Or(int(b.Waiting-a.Waiting), int(a.MilliCpu-b.MilliCpu), int(a.MemoryBytes-b.MemoryBytes))
+		})
+		response.Pools = append(response.Pools, pool)
+	}
+	return response, err
+}
+
+func demandOf(d planner.Demand, waits []time.Duration) *pb.Demand {
+	demand := &pb.Demand{
+		Dimensions: texts(d.Dimensions), MilliCpu: d.Resources.MilliCPU, MemoryBytes: d.Resources.MemoryBytes,
+		Waiting: int32(d.Waiting), Backfill: int32(d.Backfill), Running: int32(d.Running), Obstacle: d.Obstacle,
+	}
+	if !d.Since.IsZero() {
+		demand.LongestWaitSeconds = time.Since(d.Since).Round(time.Millisecond).Seconds()
+	}
+	if len(waits) > 0 {
+		demand.MedianWaitSeconds = new(slices.Sorted(slices.Values(waits))[len(waits)/2].Round(time.Millisecond).Seconds())
+	}
+	return demand
+}
+
+// ListMachines implements the API.
+func (a *API) ListMachines(ctx context.Context, r *pb.ListMachinesRequest) (*pb.ListMachinesResponse, error) {
+	p, pageErr := pageOf(r.PageSize, r.PageToken)
+	state, err := oneOf("state", r.State, Busy, Idle, Unused)
+	if err := cmp.Or(pageErr, err); err != nil {
+		return nil, err
+	} else if r.Pool != "" && a.pool(types.Pool(r.Pool)) == nil {
+		return nil, notFound("there is no pool %q", r.Pool)
+	}
+	views, err := a.Desk.Pools(ctx)
+	key := func(m *pb.Machine) string { return m.Pool + " " + m.Id }
+	var all []*pb.Machine
+	for _, v := range views {
+		if is(string(v.Name), r.Pool) {
+			all = append(all, slices.DeleteFunc(machinesOf(v), func(m *pb.Machine) bool { return !is(m.State, state) || key(m) <= p.after })...)
+		}
+	}
+	slices.SortFunc(all, func(a, b *pb.Machine) int { return cmp.Compare(key(a), key(b)) })
+	response := &pb.ListMachinesResponse{Machines: all[:min(len(all), p.size)]}
+	if len(all) > p.size {
+		response.NextPageToken = tokenAfter(key(all[p.size-1]))
+	}
+	return response, err
+}
+
+func machinesOf(v loop.PoolView) (all []*pb.Machine) {
+	wanted := map[types.MachineID]bool{}
+	for _, fitting := range planner.Fitting(v.Machines, v.Demands) {
+		for _, id := range fitting {
+			wanted[id] = true
+		}
+	}
+	for _, m := range v.Machines {
+		machine := &pb.Machine{Id: string(m.ID), Pool: string(v.Name), Dimensions: texts(m.Dimensions), Tasks: texts(v.Tasks[m.ID]), State: Unused}
+		if slices.Sort(machine.Tasks); len(machine.Tasks) > 0 {
+			machine.State = Busy
+		} else if wanted[m.ID] {
+			machine.State = Idle
+		}
+		all = append(all, machine)
+	}
+	return all
+}
+
+// PausePool implements the API.
+func (a *API) PausePool(ctx context.Context, r *pb.PausePoolRequest) (*pb.PausePoolResponse, error) {
+	if err := checkText("the reason", r.Reason, longestText); err != nil {
+		return nil, err
+	}
+	return &pb.PausePoolResponse{}, a.Desk.SetPaused(ctx, access.CallerOf(ctx).Actor, types.Pool(r.Pool), true, r.Reason)
+}
+
+// ResumePool implements the API.
+func (a *API) ResumePool(ctx context.Context, r *pb.ResumePoolRequest) (*pb.ResumePoolResponse, error) {
+	return &pb.ResumePoolResponse{}, a.Desk.SetPaused(ctx, access.CallerOf(ctx).Actor, types.Pool(r.Pool), false, "")
+}

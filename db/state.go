@@ -3,6 +3,8 @@ package db
 import (
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -18,7 +20,7 @@ type State struct {
 	Histories map[types.Repo][]types.CommitID
 	// Clocks are by repository and periodic job.
 	Clocks map[string]*Clock
-	// Changes and Notices are by an ID that sorts by time.
+	// Changes and Notices are by a key from NewKey.
 	Changes map[string]*types.Change
 	Notices map[string]*Notice
 	// Told holds the failures and culprits that stand and have been announced.
@@ -43,6 +45,9 @@ const (
 	Told      Part = "told"
 	Marks     Part = "mark"
 )
+
+// NewKey returns a key that no other has, and that sorts by time.
+func NewKey() string { return uuid.Must(uuid.NewV7()).String() }
 
 // Len counts the entries.
 func (s *State) Len() int {

@@ -27,16 +27,21 @@ type serviceFlags struct {
 func addServiceFlags(set *pflag.FlagSet) *serviceFlags {
 	f := &serviceFlags{set: set}
 	set.SortFlags = false
-	set.StringVar(&f.repo, "repo", ".", "`path` or URL of the git repository, which is only read")
+	f.addPlace()
 	set.StringVar(&f.tasks, "tasks", "", "one tasks `file` for every commit, in place of the repository's own")
 	set.IntVar(&f.commits, "commits", 0, "schedule the last `N` first-parent commits and what they merged (default: 4 days or 10 commits)")
 	set.StringVar(&f.commitRange, "range", "", "schedule the commits `GOOD..BAD`")
 	set.IntVar(&f.slots, "slots", 0, "run `N` tasks at once; 0 turns the worker off (default: by the tasks' cpu, else one)")
 	set.StringArrayVar(&f.passEnv, "pass-env", nil, "pass the variable `NAME` on to tasks; may end in * and be repeated")
 	set.StringArrayVar(&f.dimensions, "dimension", nil, "give the worker a dimension `key:value`; may be repeated")
-	set.StringVar(&f.data, "data", "", "`folder` for results, mirrors, files and logs (default: in the user's cache folder)")
-	set.StringVar(&f.config, "config", "", "the service's configuration `file`")
 	return f
+}
+
+// addPlace adds the flags that say which service is meant.
+func (f *serviceFlags) addPlace() {
+	f.set.StringVar(&f.repo, "repo", ".", "`path` or URL of the git repository, which is only read")
+	f.set.StringVar(&f.data, "data", "", "`folder` for results, mirrors, files and logs (default: in the user's cache folder)")
+	f.set.StringVar(&f.config, "config", "", "the service's configuration `file`")
 }
 
 func (f *serviceFlags) options() (service.Options, error) {

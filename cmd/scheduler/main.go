@@ -9,11 +9,13 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/scheduler/scheduler/internal/document"
+	"github.com/scheduler/scheduler/internal/report"
 )
 
 // exitStatus is an error that has been explained already, and only sets the exit status.
@@ -42,7 +44,17 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), serveCommand(), initCommand(), validateCommand(), simulateCommand(), storeCommand())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Run and set up:", runCommand(), serveCommand(), initCommand(), validateCommand(), simulateCommand(), storeCommand(), tokenCommand())
+	group("Ask a running service:", statusCommand(), whyCommand(), logsCommand(), outputsCommand(), jobsCommand(), tasksCommand(),
+		culpritsCommand(), flakesCommand(), machinesCommand(), poolsCommand(), changesCommand())
+	group("Tell a running service:", triggerCommand(), tryCommand(), cancelCommand(), skipCommand(), pauseCommand(), resumeCommand(), fetchCommand())
 	err := root.Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
 		return int(status)
@@ -50,19 +62,22 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 	if problems, ok := errors.AsType[document.Problems](err); ok && problems.Error() == err.Error() {
 		fmt.Fprintln(os.Stderr, err)
 	} else {
-		fmt.Fprintln(os.Stderr, "scheduler:", err)
+		// It may repeat what a stranger's commit says.
+		fmt.Fprintln(os.Stderr, "scheduler:", strings.Join(each(strings.Split(err.Error(), "\n"), report.Clean), "\n"))
 	}
 	return int(exitWrong)
 }
 
-// untilSignal returns a context that INT, TERM or HUP ends, with the shell's exit
+// untilSignal returns a context that INT, TERM or another signal ends, with the shell's exit
 // status for that signal as its cause. A second signal ends the program at once.
-func untilSignal(parent context.Context) context.Context {
+func untilSignal(parent context.Context, others ...os.Signal) context.Context {
 	ctx, cancel := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signal.Notify(signals, syscall.SIGHUP)
+	for _, other := range others {
+		if !signal.Ignored(other) { // as HUP is under nohup
+			signal.Notify(signals, other)
+		}
 	}
 	go func() {
 		received := <-signals

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -55,7 +56,7 @@ wrong call, file or configuration, or no tasks at all.`,
 			return err
 		}
 		options.Goal, options.Fresh = service.Goal(*until), *fresh
-		ctx := untilSignal(cmd.Context())
+		ctx := untilSignal(cmd.Context(), syscall.SIGHUP)
 		if len(args) > 0 {
 			if options.Tasks, err = service.CommandTasks(ctx, args, *timeout, options.Config); err != nil {
 				return err
@@ -79,7 +80,7 @@ func run(ctx context.Context, options service.Options, asJSON bool) (err error) 
 	if err := s.CheckRepos(ctx); err != nil {
 		return err
 	}
-	for _, w := range s.Watchers {
+	for _, w := range s.Watchers() {
 		if w.HasUncommittedChanges(ctx) {
 			console.Say("warning: %s has uncommitted changes, which are not tested", report.Clean(w.WorkTree))
 		}

@@ -3,15 +3,16 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
-	"time"
+	"os/signal"
+	"sync"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/progress"
 	"github.com/scheduler/scheduler/internal/service"
 )
@@ -21,32 +22,50 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Watch repositories and test their commits until stopped",
 		Long: `Serve watches every branch, tests new commits, searches for culprits, and spends
-idle time on backfill. It logs to standard error, and answers /healthz, /readyz
-and /metrics. On TERM it ends the tasks on its own worker, which the next start
-runs again. Tasks on Swarming go on, and the next start takes them up.`,
+idle time on backfill. Its pages, its API, /healthz, /readyz and /metrics share one
+address. Any but a loopback one needs a token ("scheduler token create") or OIDC.
+
+On HUP it reads its configuration again, and keeps the old if the new is wrong.
+On TERM it ends the tasks on its own worker, which the next start runs again.
+Tasks on Swarming go on, and the next start takes them up.`,
 		Args: cobra.NoArgs,
 	}
 	flags := addServiceFlags(cmd.Flags())
 	listen := cmd.Flags().String("listen", "127.0.0.1:8080", "the `address` to serve HTTP on")
 	dryRun := cmd.Flags().Bool("dry-run", false, "log what would be triggered; trigger and store nothing")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "log as JSON, one object a line")
+	var certificate config.TLS
+	cmd.Flags().StringVar(&certificate.CertFile, "tls-cert", "", "serve HTTPS with the certificate in this `file`")
+	cmd.Flags().StringVar(&certificate.KeyFile, "tls-key", "", "the certificate's key `file`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		options, err := flags.options()
-		if err != nil {
-			return err
+		if (certificate.CertFile == "") != (certificate.KeyFile == "") {
+			return errors.New("give --tls-cert and --tls-key together")
+		} else if *listen == "" {
+			return errors.New("--listen needs an address, such as 127.0.0.1:8080")
 		}
-		options.DryRun, options.Log = *dryRun, slog.New(slog.NewTextHandler(os.Stderr, nil))
+		log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 		if flags.json {
-			options.Log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: withUnits}))
+			log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: withUnits}))
 		}
-		return serve(untilSignal(cmd.Context()), options, *listen)
+		observer := progress.NewLog(log)
+		return serve(untilSignal(cmd.Context()), observer, func() (service.Options, error) {
+			o, err := flags.options()
+			if o.Listen, o.DryRun, o.Log, o.Observer = *listen, *dryRun, log, observer; err == nil {
+				o.TLS = cmp.Or(certificate, o.TLS)
+			}
+			return o, err
+		})
 	}
 	return cmd
 }
 
-func serve(ctx context.Context, options service.Options, address string) (err error) {
-	observer := progress.NewLog(options.Log)
-	options.Observer = observer
+func serve(ctx context.Context, observer *progress.Log, readOptions func() (service.Options, error)) (err error) {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	options, err := readOptions()
+	if err != nil {
+		return err
+	}
 	s, err := service.Open(ctx, options)
 	if err != nil {
 		return err
@@ -59,21 +78,38 @@ func serve(ctx context.Context, options service.Options, address string) (err er
 			return err
 		}
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return fmt.Errorf("%w; choose another address with --listen", err)
+	s.Log.Info("serving", "url", s.Address(), "data", s.Dir.Root(), "dry_run", options.DryRun)
+	defer context.AfterFunc(ctx, func() { s.Log.Info("stopping") })()
+	reloading, stop := context.WithCancel(ctx)
+	var reloader sync.WaitGroup
+	defer reloader.Wait()
+	defer stop()
+	reloader.Go(func() { reloadOn(reloading, hangUps, s, readOptions) })
+	if _, err := s.Run(ctx); ctx.Err() == nil {
+		return err
+	} else if err != nil {
+		// What a failing store has missed, the next start asks the executors for.
+		s.Log.Error("the store failed during the stop; the next start carries on from what it holds", "error", err)
 	}
-	server := &http.Server{Handler: s.Handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
-	defer server.Close()
-	go func() { _ = server.Serve(listener) }() // it retries what it can, and ends with Close
-	options.Log.Info("serving", "url", "http://"+listener.Addr().String(), "data", s.Dir.Root(), "dry_run", options.DryRun)
-	defer context.AfterFunc(ctx, func() { options.Log.Info("stopping") })()
-	// Only a stop ends it. What a failing store then misses, the next start asks the executors for.
-	if _, err := s.Run(ctx); err != nil {
-		options.Log.Error("the store failed during the stop; the next start carries on from what it holds", "error", err)
-	}
-	options.Log.Info("stopped")
+	s.Log.Info("stopped")
 	return nil
+}
+
+func reloadOn(ctx context.Context, signals <-chan os.Signal, s *service.Service, readOptions func() (service.Options, error)) {
+	for {
+		select {
+		case <-signals:
+		case <-ctx.Done():
+			return
+		}
+		options, err := readOptions()
+		if err == nil {
+			err = s.Reload(ctx, options)
+		}
+		if err != nil && ctx.Err() == nil {
+			s.Log.Error("the new configuration is refused; the old one stays", "error", err)
+		}
+	}
 }
 
 // withUnits writes a duration as "1.5s", and not as a number of nanoseconds.

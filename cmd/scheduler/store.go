@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -49,7 +50,7 @@ A store is one of:
 		if err := cmp.Or(fromErr, toErr); err != nil {
 			return err
 		}
-		ctx := untilSignal(cmd.Context())
+		ctx := untilSignal(cmd.Context(), syscall.SIGHUP)
 		counts, err := copyStore(ctx, from, to)
 		switch {
 		case err != nil:

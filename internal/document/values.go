@@ -1,6 +1,7 @@
 package document
 
 import (
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -124,16 +125,24 @@ func (r *Reader) Fraction(n *Node, what string) float64 {
 
 // Duration reads a positive time such as 90s, 1h30m or 4d.
 func (r *Reader) Duration(n *Node, what string) time.Duration {
-	text, scale := n.Text, time.Duration(1)
+	value, err := ParseDuration(n.Text)
+	if err != nil {
+		r.Errorf(n.Line, "%s %v", what, err)
+	}
+	return value
+}
+
+// ParseDuration is Duration for any text. Its error completes a sentence that names the value.
+func ParseDuration(text string) (time.Duration, error) {
+	scale := time.Duration(1)
 	if days, ok := strings.CutSuffix(text, "d"); ok && strings.Trim(days, "0123456789.") == "" {
 		text, scale = days+"h", 24
 	}
 	value, err := time.ParseDuration(text)
 	if err != nil || value <= 0 || value > math.MaxInt64/scale {
-		r.Errorf(n.Line, "%s must be a time above zero with its unit, such as 90s, 10m, 2h or 4d", what)
-		return 0
+		return 0, errors.New("must be a time above zero with its unit, such as 90s, 10m, 2h or 4d")
 	}
-	return value * scale
+	return value * scale, nil
 }
 
 func (r *Reader) expect(n *Node, kind Kind, what, description string) bool {

@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/google/uuid"
-
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/types"
@@ -25,9 +23,6 @@ func put[M ~map[K]V, K comparable, V any](entries *M, key K, value V) {
 	}
 	(*entries)[key] = value
 }
-
-// newKey sorts by time.
-func newKey() string { return uuid.Must(uuid.NewV7()).String() }
 
 func (s *session) restoreControls(state db.State) error {
 	s.changes = slices.Sorted(maps.Keys(state.Changes))
@@ -51,7 +46,7 @@ func (s *session) restoreControls(state db.State) error {
 // note records a change along with it.
 func (s *session) note(by types.Actor, action types.Action, format string, args ...any) {
 	// A subject is cut short, since a request may name thousands of jobs.
-	key, c := newKey(), &types.Change{Time: now(), By: by, Action: action, Subject: fmt.Sprintf("%.500s", fmt.Sprintf(format, args...))}
+	key, c := db.NewKey(), &types.Change{Time: now(), By: by, Action: action, Subject: fmt.Sprintf("%.500s", fmt.Sprintf(format, args...))}
 	put(&s.unsaved.Changes, key, c)
 	for s.changes = append(s.changes, key); len(s.changes) > mostChanges; s.changes = s.changes[1:] {
 		s.unsaved.Changes[s.changes[0]] = nil
@@ -121,6 +116,13 @@ func (d *Desk) DeleteSkipRule(ctx context.Context, by types.Actor, name string) 
 func (s *session) setPause(name types.Pool, pause *types.Pause) {
 	put(&s.pauses, name, pause)
 	s.planner.SetPaused(name, pause != nil)
+}
+
+// Paused names the paused pools.
+func (d *Desk) Paused(ctx context.Context) ([]types.Pool, error) {
+	return ask(ctx, d, func(s *session) []types.Pool {
+		return slices.DeleteFunc(slices.Clone(s.Planner.Pools), func(name types.Pool) bool { return s.pauses[name] == nil })
+	})
 }
 
 // SetPaused pauses or resumes a pool. To ask for what is so already changes nothing.

@@ -31,7 +31,7 @@ type news struct {
 
 func (s *session) queue(notices ...*db.Notice) {
 	for _, notice := range notices {
-		put(&s.unsaved.Notices, newKey(), notice)
+		put(&s.unsaved.Notices, db.NewKey(), notice)
 	}
 }
 

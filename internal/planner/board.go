@@ -80,8 +80,6 @@ type Cell struct {
 	// Task is the same for all commits of a blamelist, and empty without a result.
 	Task types.TaskID
 	Mark Mark
-	// RanHere is unset if the result is that of a later commit.
-	RanHere bool
 }
 
 // Row is a commit's cells, which follow File.Tasks. It is empty without a tasks file.
@@ -105,7 +103,7 @@ func (p *Planner) Rows(name types.Repo, ids []types.CommitID) []Row {
 				r = owner.commit.runsOf(owner.spec)
 			}
 			if r != nil {
-				rows[i].Cells[index] = Cell{Task: r.telling().ID, Mark: markOf(r), RanHere: cell.runs != nil}
+				rows[i].Cells[index] = Cell{Task: r.telling().ID, Mark: markOf(r)}
 			} else if c.priorities[index] > 0 && c.Role == history.Scheduled {
 				rows[i].Cells[index].Mark = Untested
 			}

@@ -130,7 +130,7 @@ func (p *Planner) obstacleTo(s *shape) string {
 			continue
 		case len(lacking) == 0:
 			cause = fmt.Sprintf("no machine is large enough: the task asks for %s, and %s has %s",
-				describe(s.key.resources), m.ID, describe(m.Capacity.Resources))
+				DescribeResources(s.key.resources), m.ID, DescribeResources(m.Capacity.Resources))
 		default:
 			cause = fmt.Sprintf("no machine has its dimensions: the nearest, %s, lacks %s", m.ID, lacking)
 		}
@@ -139,7 +139,8 @@ func (p *Planner) obstacleTo(s *shape) string {
 	return cause
 }
 
-func describe(r types.Resources) string {
+// DescribeResources puts an amount into words. It is empty if none is stated.
+func DescribeResources(r types.Resources) string {
 	var parts []string
 	if r.MilliCPU > 0 {
 		parts = append(parts, strconv.FormatFloat(float64(r.MilliCPU)/1000, 'f', -1, 64)+" cpu")

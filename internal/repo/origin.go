@@ -95,3 +95,13 @@ func (o Origin) CheckWhole(ctx context.Context) error {
 	}
 	return fmt.Errorf("%s is a partial clone, which lacks the files of older commits; give --repo its URL, or a whole clone", o.Name)
 }
+
+// CurrentBranch returns the branch that is checked out in the current folder, and its commit.
+func CurrentBranch(ctx context.Context) (string, types.CommitID, error) {
+	ref, refErr := gitIn(".").run(ctx, "symbolic-ref", "--quiet", "HEAD")
+	commit, err := gitIn(".").run(ctx, "rev-parse", "--verify", "--quiet", "HEAD")
+	if refErr != nil || err != nil {
+		return "", "", errors.New("this folder is on no branch of a repository; name the ref to try")
+	}
+	return strings.TrimPrefix(ref, "refs/heads/"), types.CommitID(commit), nil
+}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/access"
 	"github.com/scheduler/scheduler/internal/rpc"
+	"github.com/scheduler/scheduler/internal/web"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -18,57 +18,62 @@ import (
 )
 
 // openPools opens each executor once, for all of its pools.
-func (s *Service) openPools(ctx context.Context, store *cas.Store, o Options) (pools []loop.Pool, err error) {
-	if err := s.startWorker(store, o); err != nil {
-		return nil, err
-	}
+func (s *Service) openPools(ctx context.Context, u *setup) (err error) {
 	opened := map[config.ExecutorName]loop.Pool{}
-	for _, settings := range o.Pools {
+	for _, settings := range u.Pools {
 		p, isOpen := opened[settings.Executor]
 		if !isOpen {
-			if p, err = s.openExecutor(ctx, settings, store, o); err != nil {
-				return nil, fmt.Errorf("executor %q: %w", settings.Executor, err)
+			if p, err = s.openExecutor(ctx, settings, u); err != nil {
+				return fmt.Errorf("executor %q: %w", settings.Executor, err)
 			}
 			opened[settings.Executor] = p
 		}
-		p.Name, p.Limits = settings.Name, settings.Limits
+		p.Name, p.Limits, p.AllowTry, p.Secrets = settings.Name, settings.Limits, settings.AllowTry, map[string]string{}
 		p.CallTimeout, p.PollInterval, p.ListInterval = settings.TriggerTimeout, settings.PollInterval, settings.ListInterval
-		pools = append(pools, p)
+		for name, secret := range settings.Secrets {
+			if p.Secrets[name], err = secret.Read(); err != nil {
+				return err
+			}
+		}
+		if p.AllowTry && settings.Executor == "" {
+			u.Log.Warn("this pool runs the code of try_refs on this machine, as the service's user, who can read its data and its secrets", "pool", p.Name)
+		}
+		u.pools = append(u.pools, p)
 	}
-	for name := range o.Executors {
+	for name := range u.Executors {
 		if _, used := opened[name]; !used {
-			o.Log.Warn("no pool names this executor, so nothing runs there", "executor", name)
+			u.Log.Warn("no pool names this executor, so nothing runs there", "executor", name)
 		}
 	}
-	return pools, nil
+	return nil
 }
 
 // openExecutor returns the part of a pool that all with its executor share.
-func (s *Service) openExecutor(ctx context.Context, first config.Pool, store *cas.Store, o Options) (p loop.Pool, err error) {
+func (s *Service) openExecutor(ctx context.Context, first config.Pool, u *setup) (p loop.Pool, err error) {
 	p = loop.Pool{Executor: s.fleet, ExecutorName: "fleet", ExecutorKind: "fleet"}
 	if first.Executor != "" {
 		p.ExecutorName, p.ExecutorKind = string(first.Executor), "swarming"
-		if p.Executor, err = s.openSwarming(ctx, first.Executor, o); err != nil {
+		if p.Executor, err = u.openSwarming(ctx, first.Executor); err != nil {
 			return p, err
 		}
 	}
 	if _, ok := p.Executor.(types.BlobStore); ok {
 		var blobs types.BlobStore = guard.New(p.Executor, guard.Options{Kind: p.ExecutorKind, Pool: first.Name})
-		if o.DryRun {
+		if u.DryRun {
 			blobs = dryrun.Blobs(blobs)
 		}
-		p.Files = cas.NewRemote(store, blobs)
+		p.Files = cas.NewRemote(s.store, blobs)
 	}
-	if o.DryRun {
-		p.Executor = dryrun.New(p.Executor, o.Log)
+	if u.DryRun {
+		p.Executor = dryrun.New(p.Executor, u.Log)
 	}
 	return p, nil
 }
 
-func (s *Service) openSwarming(ctx context.Context, name config.ExecutorName, o Options) (*swarming.Executor, error) {
-	options := *o.Executors[name].Swarming
-	options.Log, options.Expirations = o.Log.With("executor", name), map[types.Pool]time.Duration{}
-	for _, pool := range o.Pools {
+func (u *setup) openSwarming(ctx context.Context, name config.ExecutorName) (*swarming.Executor, error) {
+	options := *u.Executors[name].Swarming
+	options.Log, options.Expirations = u.Log.With("executor", name), map[types.Pool]time.Duration{}
+	for _, pool := range u.Pools {
 		if pool.Executor == name {
 			options.Expirations[pool.Name] = pool.Limits.Expiration
 		}
@@ -78,38 +83,47 @@ func (s *Service) openSwarming(ctx context.Context, name config.ExecutorName, o 
 		return nil, err
 	}
 	for pool := range options.Expirations {
-		s.swarming[pool] = e
+		u.swarming[pool] = e
 	}
-	s.closers = append(s.closers, e.Close)
+	u.add(e.Close)
 	return e, nil
 }
 
-func (s *Service) startWorker(store *cas.Store, o Options) error {
-	dimensions, passEnv := slices.Clone(o.Worker.Dimensions), map[types.Pool][]string{}
-	for _, pool := range o.Pools {
+func (s *Service) startWorker() (err error) {
+	s.worker, err = worker.Open(worker.Options{Dir: s.Dir.Worker(), Store: s.store, Grace: worker.DefaultGrace, Checkout: s.checkout})
+	if err != nil {
+		return err
+	}
+	if s.worker.Strays > 0 {
+		s.Log.Warn("ended processes that an earlier service left running", "count", s.worker.Strays)
+	}
+	s.fleet = fleet.New(s.Dir.Logs(), nil, s.worker)
+	s.add(func() error { s.fleet.Close(); s.worker.Close(); return nil })
+	return nil
+}
+
+func (s *Service) checkout(ctx context.Context, state types.RepoState, dir string) error {
+	for _, w := range s.Watchers() {
+		if w.Name == state.Repo {
+			return w.Checkout(ctx, state.Commit, dir)
+		}
+	}
+	return fmt.Errorf("%s is no longer watched", state.Repo)
+}
+
+func (s *Service) configureWorker(c *config.Config) {
+	dimensions, passEnv := slices.Clone(c.Worker.Dimensions), map[types.Pool][]string{}
+	for _, pool := range c.Pools {
 		if pool.Executor == "" {
 			dimensions, passEnv[pool.Name] = append(dimensions, types.Dimension("pool:"+pool.Name)), pool.PassEnv
 		}
 	}
-	w, err := worker.Open(worker.Options{
-		Dir: s.Dir.Worker(), Store: store, PassEnv: passEnv, Grace: worker.DefaultGrace,
-		Checkout: func(ctx context.Context, state types.RepoState, dir string) error {
-			return s.Watcher(state.Repo).Checkout(ctx, state.Commit, dir)
-		},
-	})
-	if err != nil {
-		return err
-	}
-	if w.Strays > 0 {
-		o.Log.Warn("ended processes that an earlier service left running", "count", w.Strays)
-	}
+	s.worker.SetEnvironment(passEnv, c.SecretVariables)
 	var machine *types.Machine
-	if slots := o.Worker.Slots; slots == nil {
+	if slots := c.Worker.Slots; slots == nil {
 		machine = new(worker.ThisMachine(0, dimensions))
 	} else if *slots > 0 {
 		machine = new(worker.ThisMachine(*slots, dimensions))
 	}
-	s.fleet = fleet.New(s.Dir.Logs(), machine, w)
-	s.closers = append(s.closers, func() error { s.fleet.Close(); w.Close(); return nil })
-	return nil
+	s.fleet.SetMachine(machine)
 }

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/guard"
 	"github.com/scheduler/scheduler/types"
 )
@@ -18,16 +20,25 @@ const mostLogDownloads = 16
 
 // LogPlace returns the file or the page with what a task printed, or "" if it never reached an executor.
 func (s *Service) LogPlace(task *types.Task) string {
-	if remote := s.swarming[task.Pool]; remote != nil && task.ExecutorID != "" {
+	return cmp.Or(s.executorURL(task), s.logPath(task))
+}
+
+// remote returns the executor of a task that did not run on this machine, or nil.
+func (s *Service) remote(task *types.Task) *swarming.Executor {
+	return s.current.Load().swarming[task.Pool]
+}
+
+func (s *Service) executorURL(task *types.Task) string {
+	if remote := s.remote(task); remote != nil && task.ExecutorID != "" {
 		return remote.TaskURL(task.ExecutorID)
 	}
-	return s.logPath(task)
+	return ""
 }
 
 // logPath returns the file with what a task printed, or "" if there is none here.
 func (s *Service) logPath(task *types.Task) string {
 	path := s.downloadedLog(task)
-	if s.swarming[task.Pool] == nil {
+	if s.remote(task) == nil {
 		path = s.fleet.LogPath(task.ExecutorID)
 	}
 	if _, err := os.Stat(path); task.ExecutorID == "" || err != nil {
@@ -46,7 +57,7 @@ func (s *Service) downloadLogs(ctx context.Context, tasks []*types.Task) error {
 	downloads.SetLimit(mostLogDownloads)
 	for _, failed := range []bool{true, false} {
 		for _, task := range tasks {
-			if task.Failed() == failed && s.swarming[task.Pool] != nil && task.ExecutorID != "" && task.Status.Done() && s.logPath(task) == "" {
+			if task.Failed() == failed && s.remote(task) != nil && task.ExecutorID != "" && task.Status.Done() && s.logPath(task) == "" {
 				downloads.Go(func() error { return s.downloadLog(ctx, task) })
 			}
 		}
@@ -55,7 +66,7 @@ func (s *Service) downloadLogs(ctx context.Context, tasks []*types.Task) error {
 }
 
 func (s *Service) downloadLog(ctx context.Context, task *types.Task) error {
-	calls := guard.New(s.swarming[task.Pool], guard.Options{Kind: "swarming", Pool: task.Pool})
+	calls := guard.New(s.remote(task), guard.Options{Kind: "swarming", Pool: task.Pool})
 	log, err := calls.OpenLog(guard.WithTask(ctx, task), task.ExecutorID, 0)
 	if errors.Is(err, types.ErrUnknownTask) {
 		return nil

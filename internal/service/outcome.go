@@ -18,7 +18,7 @@ import (
 // CheckRepos reads every repository once, and says why there is nothing to run, if so. It comes before Run.
 func (s *Service) CheckRepos(ctx context.Context) error {
 	var problems []error
-	for _, w := range s.Watchers {
+	for _, w := range s.Watchers() {
 		snapshot, err := w.Poll(ctx)
 		if err != nil {
 			return err
@@ -27,7 +27,7 @@ func (s *Service) CheckRepos(ctx context.Context) error {
 			problems = append(problems, problem)
 		}
 	}
-	if len(problems) == len(s.Watchers) {
+	if len(problems) == len(s.Watchers()) {
 		return errors.Join(problems...)
 	}
 	for _, problem := range problems {
@@ -62,7 +62,7 @@ func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.O
 		HeadJobs: summary.HeadJobs, Culprits: summary.Culprits, Flakes: summary.Flakes, Obstacles: summary.Obstacles, LogPath: s.logPath,
 	}
 	var all []*types.Task
-	for _, w := range s.Watchers {
+	for _, w := range s.Watchers() {
 		snapshot := summary.Snapshots[w.Name]
 		if snapshot == nil {
 			continue

@@ -5,26 +5,23 @@ package service
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
+	"net"
 	"slices"
-	"time"
-
-	"github.com/google/uuid"
+	"sync"
+	"sync/atomic"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/executor/fleet"
-	"github.com/scheduler/scheduler/executor/swarming"
+	"github.com/scheduler/scheduler/internal/access"
 	"github.com/scheduler/scheduler/internal/cas"
 	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/datadir"
-	"github.com/scheduler/scheduler/internal/dryrun"
 	"github.com/scheduler/scheduler/internal/loop"
-	"github.com/scheduler/scheduler/internal/planner"
-	"github.com/scheduler/scheduler/internal/prepare"
 	"github.com/scheduler/scheduler/internal/repo"
 	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/internal/watch"
+	"github.com/scheduler/scheduler/internal/worker"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -57,25 +54,53 @@ type Options struct {
 	Fresh bool
 	// DryRun logs what would be triggered, and changes neither an executor nor the store.
 	DryRun bool
+	// Listen, if set, is the address of the API and the pages.
+	Listen string
 
 	Observer loop.Observer
 	Log      *slog.Logger
 }
 
-// Service is a scheduler that is ready to run.
+// Service is a scheduler that is ready to run. What is here lasts as long as it; a reload replaces the setup.
 type Service struct {
-	*loop.Loop
-	Dir      *datadir.Dir
-	Watchers []*watch.Watcher
+	Dir *datadir.Dir
+	DB  db.DB
+	Log *slog.Logger
 
-	fleet    *fleet.Executor
-	swarming map[types.Pool]*swarming.Executor
-	closers  []func() error
+	store   *cas.Store
+	metrics *telemetry.Metrics
+	desk    *loop.Desk
+	tokens  *access.Tokens
+	worker  *worker.Worker
+	fleet   *fleet.Executor
+	// listener is nil for a service that answers nobody.
+	listener net.Listener
+	// mirrors are for one setUp at a time.
+	mirrors map[repo.Origin]*repo.Mirror
+
+	current atomic.Pointer[setup]
+	// next takes a reloaded setup to Run.
+	next chan *setup
+	closers
+}
+
+// closers are called in reverse.
+type closers []func() error
+
+func (c *closers) add(closer func() error) { *c = append(*c, closer) }
+
+// Close lets go of all that was opened. For a service, that ends the tasks that still run on this machine.
+func (c *closers) Close() error {
+	var errs []error
+	for _, closer := range slices.Backward(*c) {
+		errs = append(errs, closer())
+	}
+	return errors.Join(errs...)
 }
 
 // Open takes the data folder, and ends what an earlier service left running there.
 func Open(ctx context.Context, options Options) (*Service, error) {
-	s := &Service{swarming: map[types.Pool]*swarming.Executor{}}
+	s := &Service{Log: options.Log, metrics: telemetry.NewMetrics(), desk: loop.NewDesk(), mirrors: map[repo.Origin]*repo.Mirror{}, next: make(chan *setup)}
 	if err := s.open(ctx, options); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -87,119 +112,104 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, func() error { flush(); return nil })
+	s.add(func() error { flush(); return nil })
 	origins, err := locate(ctx, o.Repos)
 	if err != nil {
 		return err
 	}
-	if o.Data == "" && o.ConfigFile != "" {
-		o.Data, err = datadir.Default("config", o.ConfigFile)
-	} else if o.Data == "" {
-		o.Data, err = datadir.Default(origins[0].ShortName(), string(origins[0].Name))
-	}
-	if err != nil {
+	if o.Data, err = o.dataFolder(ctx); err != nil {
 		return err
 	}
 	if s.Dir, err = datadir.Open(ctx, o.Data); err != nil {
 		return err
 	}
-	s.closers = append(s.closers, s.Dir.Close)
-	c := loop.Config{Planner: plannerSettings(o), UntilIdle: o.Goal != Forever, Observer: o.Observer, Metrics: telemetry.NewMetrics(), Log: o.Log}
-	if o.DryRun {
-		c.Observer, c.JudgeHeads = dryrun.Observer{Observer: o.Observer}, true
-	}
-	if c.DB, err = s.openStore(ctx, o, c.Metrics); err != nil {
+	s.add(s.Dir.Close)
+	if s.DB, err = s.openStore(ctx, o); err != nil {
 		return err
 	}
-	if c.Store, err = cas.Open(s.Dir.Blobs()); err != nil {
+	if s.store, err = cas.Open(s.Dir.Blobs()); err != nil {
 		return err
 	}
-	for i, origin := range origins {
-		source, err := s.watch(origin, o.Repos[i], c.Store, o)
-		if err != nil {
-			return err
+	s.add(func() error {
+		for _, mirror := range s.mirrors {
+			mirror.Close()
 		}
-		c.Sources = append(c.Sources, source)
-	}
-	if c.Pools, err = s.openPools(ctx, c.Store, o); err != nil {
+		return nil
+	})
+	if err := s.listen(ctx, o); err != nil {
 		return err
 	}
-	c.StopWorkers = s.fleet.Close
-	s.Loop = loop.New(c)
-	return nil
-}
-
-func locate(ctx context.Context, repos []config.Repo) ([]repo.Origin, error) {
-	var origins []repo.Origin
-	for _, r := range repos {
-		origin, err := repo.Locate(ctx, r.URL)
-		if err == nil {
-			err = origin.CheckWhole(ctx)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(origins, func(other repo.Origin) bool { return other.Name == origin.Name }) {
-			return nil, fmt.Errorf("the repository %s is listed twice", origin.Name)
-		}
-		origins = append(origins, origin)
+	if err := s.startWorker(); err != nil {
+		return err
 	}
-	return origins, nil
-}
-
-func plannerSettings(o Options) planner.Settings {
-	settings := planner.Settings{
-		Decay: o.Decay, Search: o.CulpritSearch && o.Goal != Covered, Backfill: o.Goal == Forever || o.Goal == Done,
-		// Version 7 sorts by time, which keeps the store's index compact.
-		NewID: func() types.TaskID { return types.TaskID(uuid.Must(uuid.NewV7()).String()) },
-	}
-	if settings.ForgiveBefore = time.Now().Truncate(time.Microsecond); o.Fresh {
-		settings.IgnoreBefore = settings.ForgiveBefore
-	}
-	return settings
-}
-
-func (s *Service) watch(origin repo.Origin, r config.Repo, store *cas.Store, o Options) (loop.Source, error) {
-	options := watch.Options{
-		Branches: r.Branches, FollowHead: o.Goal != Forever, Window: o.Window, KeepPast: o.Goal == Forever,
-		Override: o.Tasks, DefaultPool: o.Pools[0].Name, CheckoutName: r.CheckoutName, Interval: r.PollInterval, Now: time.Now, Log: o.Log,
-	}
-	if o.Goal != Forever && o.Tasks == nil && origin.WorkTree != "" {
-		var err error
-		if options.Fallback, err = watch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool); err != nil {
-			return nil, err
-		}
-	}
-	mirror := repo.NewMirror(origin, s.Dir.Mirror(origin.ShortName(), string(origin.Name)), store)
-	w := watch.New(mirror, options)
-	s.Watchers = append(s.Watchers, w)
-	s.closers = append(s.closers, func() error { mirror.Close(); return nil })
-	if r.Prepare.Script == "" {
-		return w, nil
-	}
-	prepared, err := prepare.Open(w, r.Prepare, s.Dir.Prepared(origin.ShortName(), string(origin.Name)), store, o.Log)
+	first, err := s.setUp(ctx, o, origins)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.closers = append(s.closers, func() error { prepared.Close(); return nil })
-	return prepared, nil
+	s.add(func() error { return s.current.Load().Close() })
+	return s.install(first)
 }
 
-// Watcher returns the watcher of a configured repository.
-func (s *Service) Watcher(name types.Repo) *watch.Watcher {
-	return s.Watchers[slices.IndexFunc(s.Watchers, func(w *watch.Watcher) bool { return w.Name == name })]
+func (o Options) dataFolder(ctx context.Context) (string, error) {
+	if o.Data != "" {
+		return o.Data, nil
+	} else if o.ConfigFile != "" {
+		return datadir.Default("config", o.ConfigFile)
+	}
+	origin, err := repo.Locate(ctx, o.Repos[0].URL)
+	if err != nil {
+		return "", err
+	}
+	return datadir.Default(origin.ShortName(), string(origin.Name))
 }
+
+// Run schedules, and answers requests, until ctx ends or the goal is met. An error is the store's or the disk's.
+func (s *Service) Run(ctx context.Context) (*loop.Summary, error) {
+	if s.listener != nil {
+		defer s.serveHTTP()()
+	}
+	for {
+		current := s.current.Load()
+		summary, next, err := s.runUntilReload(ctx, current)
+		if next == nil {
+			return summary, err
+		}
+		if err := errors.Join(err, current.Close()); err != nil {
+			s.Log.Warn("the old configuration did not stop cleanly; the new one starts from what the store holds", "error", err)
+		}
+		if err := s.install(next); err != nil {
+			return nil, err
+		}
+		s.Log.Info("the configuration was reloaded")
+	}
+}
+
+func (s *Service) runUntilReload(ctx context.Context, current *setup) (summary *loop.Summary, next *setup, err error) {
+	running, stop := context.WithCancel(ctx)
+	var waiter sync.WaitGroup
+	waiter.Go(func() {
+		select {
+		case next = <-s.next:
+			stop()
+		case <-running.Done():
+		}
+	})
+	// Over a reload the worker's tasks go on, and the next loop takes them up as it does those on Swarming.
+	current.loop.StopWorkers = func() {
+		if ctx.Err() != nil || current.Goal != Forever {
+			s.fleet.Close()
+		}
+	}
+	summary, err = current.loop.Run(running)
+	stop()
+	waiter.Wait()
+	return summary, next, err
+}
+
+// Watchers returns one for each configured repository.
+func (s *Service) Watchers() []*watch.Watcher { return s.current.Load().watchers }
 
 // Tasks returns the stored tasks at some commits, oldest first.
 func (s *Service) Tasks(ctx context.Context, name types.Repo, commits []types.CommitID) ([]*types.Task, error) {
 	return s.DB.Tasks(ctx, db.TaskQuery{Repo: name, Commits: append([]types.CommitID{}, commits...)})
-}
-
-// Close ends any task that still runs on this machine, and lets go of the data folder.
-func (s *Service) Close() error {
-	var errs []error
-	for _, closer := range slices.Backward(s.closers) {
-		errs = append(errs, closer())
-	}
-	return errors.Join(errs...)
 }

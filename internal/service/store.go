@@ -10,11 +10,11 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/firestore"
 	"github.com/scheduler/scheduler/db/sqlite"
+	"github.com/scheduler/scheduler/internal/datadir"
 	"github.com/scheduler/scheduler/internal/storecopy"
-	"github.com/scheduler/scheduler/internal/telemetry"
 )
 
-func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.Metrics) (db.DB, error) {
+func (s *Service) openStore(ctx context.Context, o Options) (db.DB, error) {
 	kind, open := "sqlite", s.openConfiguredStore
 	if o.DryRun {
 		open = s.openScratchStore
@@ -25,13 +25,13 @@ func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.M
 	if err != nil {
 		return nil, err
 	}
-	s.closers = append(s.closers, store.Close)
+	s.add(store.Close)
 	if _, absent := os.Stat(s.Dir.Database()); o.Firestore != nil && absent == nil {
 		if empty, _ := storecopy.IsEmpty(ctx, store); empty { // a store that fails says so below
 			o.Log.Warn(`the data folder's records are not in Firestore, which is empty; to keep them, use "scheduler store copy" before the first start`, "data", s.Dir.Root())
 		}
 	}
-	return metrics.WatchStore(kind, store), storecopy.CheckWhole(ctx, store)
+	return s.metrics.WatchStore(kind, store), storecopy.CheckWhole(ctx, store)
 }
 
 func (s *Service) openConfiguredStore(ctx context.Context, o Options) (db.DB, error) {
@@ -44,7 +44,7 @@ func (s *Service) openConfiguredStore(ctx context.Context, o Options) (db.DB, er
 // openScratchStore gives a dry run a copy of the store, to write what never happened to.
 func (s *Service) openScratchStore(ctx context.Context, o Options) (db.DB, error) {
 	dir := s.Dir.DryRun()
-	s.closers = append(s.closers, func() error { return os.RemoveAll(dir) })
+	s.add(func() error { return os.RemoveAll(dir) })
 	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
 		return nil, err
 	}
@@ -61,4 +61,25 @@ func (s *Service) openScratchStore(ctx context.Context, o Options) (db.DB, error
 		return nil, errors.Join(err, scratch.Close())
 	}
 	return scratch, nil
+}
+
+// OpenStore opens the store of a service, which may be running. It also says where that is.
+func OpenStore(ctx context.Context, o Options) (_ db.DB, place string, _ error) {
+	if o.Firestore != nil {
+		store, err := firestore.Open(ctx, *o.Firestore)
+		return store, o.Firestore.String(), err
+	}
+	folder, err := o.dataFolder(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	if !datadir.Is(folder) {
+		dir, err := datadir.Open(ctx, folder)
+		if err != nil {
+			return nil, "", err
+		}
+		defer dir.Close()
+	}
+	store, err := sqlite.Open(ctx, filepath.Join(folder, datadir.DatabaseName))
+	return store, folder, err
 }

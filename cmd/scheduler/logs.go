@@ -1,0 +1,130 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/retry"
+	"github.com/scheduler/scheduler/types"
+)
+
+func logsCommand() *cobra.Command {
+	var follow bool
+	r := clientCommand(&cobra.Command{
+		Use: "logs TASK|JOB", Short: "Print what a task printed", Args: needs(1, 1, "the name or the ID of one task or job"),
+		Long: `Logs prints a task's standard output and error. For a name, that is the attempt
+that stands for the commit. For a job, it is a task that failed, or else its last.
+With --json each chunk is an object on a line, with its offset and its data in base64.`,
+		Example: "  scheduler logs test --commit 3f2a\n  scheduler logs -f build",
+	}, func(ctx context.Context, r *remote, args []string) error {
+		id, err := r.attemptOf(ctx, args[0], follow)
+		if err != nil {
+			return err
+		}
+		request := &pb.ReadLogRequest{TaskId: id, Follow: follow}
+		return r.patiently(ctx, func() error {
+			stream, err := r.ReadLog(ctx, request)
+			return printChunks(r, stream, err, func(chunk *pb.ReadLogResponse) []byte {
+				request.Offset = chunk.Offset + int64(len(chunk.Data))
+				return chunk.Data
+			})
+		})
+	}).withCommit(atCommit).completeArgs(taskAndJobNames)
+	r.unbounded = true
+	r.cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the task ends, and wait for one that has yet to start")
+	return r.cmd
+}
+
+func printChunks[T any, M interface {
+	*T
+	proto.Message
+}](r *remote, stream *connect.ServerStreamForClient[T], err error, dataOf func(M) []byte) error {
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	for err == nil && stream.Receive() {
+		if data := dataOf(stream.Msg()); len(data) > 0 && r.json {
+			err = r.show(M(stream.Msg()), nil, nil)
+		} else if len(data) > 0 {
+			_, err = os.Stdout.Write(data)
+		}
+	}
+	return cmp.Or(err, stream.Err())
+}
+
+// attemptOf finds the attempt that a person means.
+func (r *remote) attemptOf(ctx context.Context, target string, wait bool) (string, error) {
+	for told := false; ; told = true {
+		why, err := r.explain(ctx, target)
+		if err != nil {
+			return "", err
+		} else if len(why.Explanations) == 0 {
+			return "", fmt.Errorf("the job %q has no tasks", target)
+		}
+		x := why.Explanations[0]
+		if why.Job != nil {
+			x = telling(why.Explanations)
+		}
+		if x.TaskId != "" {
+			return x.TaskId, nil
+		} else if !wait || x.State == string(planner.NotNeeded) || why.Job != nil && why.Job.Status != string(types.JobInProgress) {
+			return "", fmt.Errorf("%s has not run at %s. %s", x.Task, short(why.Commit), x.Summary)
+		} else if r.commit = why.Commit; !told {
+			say("Waiting for %s to start. %s", x.Task, x.Summary)
+		}
+		if !retry.Sleep(ctx, 500*time.Millisecond) {
+			return "", ctx.Err()
+		}
+	}
+}
+
+// telling picks the task of a job that people want to see.
+func telling(all []*pb.Explanation) *pb.Explanation {
+	for _, state := range []planner.State{planner.Failed, planner.Running} {
+		if i := slices.IndexFunc(all, func(x *pb.Explanation) bool { return x.State == string(state) }); i >= 0 {
+			return all[i]
+		}
+	}
+	return all[len(all)-1]
+}
+
+func outputsCommand() *cobra.Command {
+	r := clientCommand(&cobra.Command{
+		Use: "outputs TASK [FILE]", Short: "List the files that a task left, or print one", Args: needs(1, 2, "a task's name or ID, and at most one file"),
+		Example: "  scheduler outputs build\n  scheduler outputs build out/app > app",
+	}, func(ctx context.Context, r *remote, args []string) error {
+		id, err := r.attemptOf(ctx, args[0], false)
+		if err != nil {
+			return err
+		} else if len(args) == 2 {
+			stream, err := r.ReadOutput(ctx, &pb.ReadOutputRequest{TaskId: id, Path: args[1]})
+			return printChunks(r, stream, err, (*pb.ReadOutputResponse).GetData)
+		}
+		files, _, err := pages(0, "", func(size int32, token string) ([]*pb.Output, string, error) {
+			page, err := r.ListOutputs(ctx, &pb.ListOutputsRequest{TaskId: id, PageSize: size, PageToken: token})
+			return page.GetOutputs(), page.GetNextPageToken(), err
+		})
+		return r.show(&pb.ListOutputsResponse{Outputs: files}, err, func(t *table) {
+			list(t, files, "The task has left no files.", "SIZE|FILE", func(f *pb.Output) []string {
+				if f.Target != "" {
+					return []string{"link", f.Path + " -> " + f.Target}
+				}
+				return []string{humanize.IBytes(uint64(f.SizeBytes)), f.Path}
+			})
+		})
+	}).withCommit(atCommit).completeArgs(taskNames)
+	r.unbounded = true
+	return r.cmd
+}

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/rpc"
+)
+
+func machinesCommand() *cobra.Command {
+	var pool, state string
+	r := clientCommand(&cobra.Command{
+		Use: "machines", Short: "List the machines, and what they run",
+	}, func(ctx context.Context, r *remote, _ []string) error {
+		machines, _, err := pages(0, "", func(size int32, token string) ([]*pb.Machine, string, error) {
+			page, err := r.ListMachines(ctx, &pb.ListMachinesRequest{Pool: pool, State: state, PageSize: size, PageToken: token})
+			return page.GetMachines(), page.GetNextPageToken(), err
+		})
+		return r.show(&pb.ListMachinesResponse{Machines: machines}, err, func(t *table) {
+			list(t, machines, "There are no such machines.", "MACHINE|POOL|STATE|TASKS|DIMENSIONS", func(m *pb.Machine) []string {
+				return []string{m.Id, m.Pool, m.State, strconv.Itoa(len(m.Tasks)), strings.Join(m.Dimensions, ", ")}
+			})
+		})
+	})
+	r.cmd.Flags().StringVar(&pool, "pool", "", "only those of this `pool`")
+	r.cmd.Flags().StringVar(&state, "state", "", "only those in this `state`: busy, idle, or unused, which no task fits")
+	r.completeFlag("pool", poolNames)
+	r.completeFlag("state", fixed(rpc.Busy, rpc.Idle, rpc.Unused))
+	return r.cmd
+}
+
+func poolsCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use: "pools", Short: "List the pools, with their backlogs and waits",
+	}, func(ctx context.Context, r *remote, _ []string) error {
+		found, err := r.ListPools(ctx, &pb.ListPoolsRequest{})
+		return r.show(found, err, func(t *table) {
+			for i, pool := range found.Pools {
+				if i > 0 {
+					t.row()
+				}
+				printPool(t, pool)
+			}
+		})
+	}).cmd
+}
+
+func printPool(t *table, pool *pb.Pool) {
+	t.line("%s: %s, %d idle; %d running, %d waiting", pool.Name, report.Count(int(pool.Machines), "machine"), pool.IdleMachines, pool.Running, pool.Waiting)
+	if p := pool.Pause; p != nil {
+		t.line("Paused by %s, %s. %s", p.PausedBy, ago(p.Since), p.Reason)
+	}
+	if pool.Error != "" {
+		t.line("In trouble: %s", pool.Error)
+	}
+	seconds := func(s float64) string { return report.Elapsed(time.Duration(s * float64(time.Second))) }
+	list(t, pool.Demands, "No task asks for it.", "MACHINES|RUNNING|WAITING|LONGEST WAIT|MEDIAN WAIT|TASKS ASK FOR", func(d *pb.Demand) []string {
+		row := []string{fmt.Sprint(d.Machines), fmt.Sprint(d.Running), fmt.Sprint(d.Waiting), "", "", report.Asks(d)}
+		if d.LongestWaitSeconds > 0 {
+			row[3] = seconds(d.LongestWaitSeconds)
+		}
+		if d.MedianWaitSeconds != nil {
+			row[4] = seconds(*d.MedianWaitSeconds)
+		}
+		if d.Obstacle != "" {
+			row[5] += " (" + d.Obstacle + ")"
+		}
+		return row
+	})
+}
+
+func pauseCommand() *cobra.Command {
+	var reason string
+	r := clientCommand(&cobra.Command{
+		Use: "pause POOL", Short: "Start no more tasks in a pool", Args: needs(1, 1, "one pool"),
+	}, func(ctx context.Context, r *remote, args []string) error {
+		done, err := r.PausePool(ctx, &pb.PausePoolRequest{Pool: args[0], Reason: reason})
+		return r.show(done, err, func(t *table) { t.line("Pool %s is paused. Tasks that have started run on.", args[0]) })
+	}).completeArgs(poolNames)
+	r.cmd.Flags().StringVar(&reason, "reason", "", "a `text` for those who ask why")
+	return r.cmd
+}
+
+func resumeCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use: "resume POOL", Short: "Let a paused pool start tasks again", Args: needs(1, 1, "one pool"),
+	}, func(ctx context.Context, r *remote, args []string) error {
+		done, err := r.ResumePool(ctx, &pb.ResumePoolRequest{Pool: args[0]})
+		return r.show(done, err, func(t *table) { t.line("Pool %s is running.", args[0]) })
+	}).completeArgs(poolNames).cmd
+}

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/types"
+)
+
+// How many records a search prints, unless told.
+const tableLimit, jsonLimit = 50, 10_000
+
+// filters are the flags that tasks and jobs share.
+type filters struct {
+	name, match, status, token string
+	limit                      int
+}
+
+func (f *filters) addTo(r *remote, offer, statuses names) {
+	r.withCommit("only those at this `hash`, which may be short, branch or tag")
+	flags := r.cmd.Flags()
+	flags.StringVar(&f.name, "name", "", "only those with just this `name`")
+	flags.StringVar(&f.match, "match", "", "only those whose name has this `text`")
+	flags.StringVar(&f.status, "status", "", "only those with this `status`")
+	flags.IntVar(&f.limit, "limit", 0, fmt.Sprintf("print the newest `N`; 0 for all (default: %d, or %d with --json)", tableLimit, jsonLimit))
+	flags.StringVar(&f.token, "page-token", "", "go on from an earlier next_page_token")
+	r.completeFlag("name", offer)
+	r.completeFlag("status", statuses)
+}
+
+func find[T any](r *remote, f *filters, get func(size int32, token string) ([]T, string, error)) ([]T, string, error) {
+	if f.limit < 0 {
+		return nil, "", errors.New("--limit must not be negative")
+	} else if !r.cmd.Flags().Changed("limit") {
+		f.limit = map[bool]int{false: tableLimit, true: jsonLimit}[r.json]
+	}
+	all, next, err := pages(f.limit, f.token, get)
+	if next != "" && err == nil && !r.cmd.Flags().Changed("limit") {
+		say("These are the newest %d. --limit 0 prints all.", len(all))
+	}
+	return all, next, err
+}
+
+func tasksCommand() *cobra.Command {
+	var f filters
+	var pool, machine string
+	r := clientCommand(&cobra.Command{
+		Use: "tasks [ID]", Short: "Search the attempts, newest first, or show one", Args: needs(0, 1, "at most one ID"),
+		Example: "  scheduler tasks --status failure\n  scheduler tasks --commit 3f2a --match android --json",
+	}, func(ctx context.Context, r *remote, args []string) error {
+		if len(args) == 1 {
+			found, err := r.GetTask(ctx, &pb.GetTaskRequest{Id: args[0]})
+			return r.show(found, err, func(t *table) { printTask(t, r, found) })
+		}
+		tasks, next, err := find(r, &f, func(size int32, token string) ([]*pb.Task, string, error) {
+			page, err := r.ListTasks(ctx, &pb.ListTasksRequest{
+				Repo: r.repo, Commit: r.commit, Name: f.name, NameContains: f.match, Status: f.status, Pool: pool, Machine: machine, PageSize: size, PageToken: token,
+			})
+			return page.GetTasks(), page.GetNextPageToken(), err
+		})
+		return r.show(&pb.ListTasksResponse{Tasks: tasks, NextPageToken: next}, err, func(t *table) { printTasks(t, tasks) })
+	})
+	f.addTo(r, taskNames, fixed("pending", "running", "success", "failure", "mishap"))
+	r.cmd.Flags().StringVar(&pool, "pool", "", "only those of this `pool`")
+	r.cmd.Flags().StringVar(&machine, "machine", "", "only those on this `machine`")
+	r.completeFlag("pool", poolNames)
+	return r.cmd
+}
+
+func statusOfTask(t *pb.Task) string {
+	if t.Status == string(types.TaskFailure) {
+		return fmt.Sprintf("%s (%d)", t.Status, t.ExitCode)
+	} else if t.Status == string(types.TaskMishap) {
+		return fmt.Sprintf("%s (%s)", t.Status, t.Reason)
+	}
+	return t.Status
+}
+
+func printTasks(t *table, tasks []*pb.Task) {
+	list(t, tasks, "No task matches.", "ID|TASK|COMMIT|STATUS|PURPOSE|TOOK|CREATED", func(task *pb.Task) []string {
+		return []string{task.Id, task.Name, short(task.Commit), statusOfTask(task), task.Purpose, report.Took(task), ago(task.Created)}
+	})
+}
+
+func printTask(t *table, r *remote, found *pb.GetTaskResponse) {
+	task := found.Task
+	t.row("task", fmt.Sprintf("%s, attempt %d", task.Name, task.Attempt))
+	t.row("status", strings.TrimSpace(statusOfTask(task)+" "+task.Detail))
+	t.row("commit", strings.TrimSpace(short(task.Commit)+" "+task.Ref)+"  "+found.Commit.Subject)
+	t.row("stands for", report.Count(len(task.Blamelist), "commit"))
+	t.row("machine", strings.TrimSpace(task.Machine+" in pool "+task.Pool))
+	t.row("took", cmp.Or(report.Took(task), "-"))
+	t.row("jobs", cmp.Or(some(each(found.Jobs, (*pb.Job).GetName)), "-"))
+	t.row("trace", cmp.Or(task.TraceUrl, task.TraceId))
+	t.row("page", r.Server+"/tasks/"+task.Id)
+}
+
+func jobsCommand() *cobra.Command {
+	var f filters
+	var kind, ref string
+	r := clientCommand(&cobra.Command{
+		Use: "jobs [ID]", Short: "Search the jobs, newest first, or show one", Args: needs(0, 1, "at most one ID"),
+		Example: "  scheduler jobs --commit main\n  scheduler jobs --kind try --status in_progress",
+	}, func(ctx context.Context, r *remote, args []string) error {
+		if len(args) == 1 {
+			found, err := r.GetJob(ctx, &pb.GetJobRequest{Id: args[0]})
+			return r.show(found, err, func(t *table) {
+				printJobs(t, []*pb.Job{found.Job})
+				var attempts []*pb.Task
+				for _, task := range found.Tasks {
+					attempts = append(attempts, task.Attempts...)
+				}
+				if t.row(); len(attempts) > 0 {
+					printTasks(t, attempts)
+				} else {
+					t.row("No task has started.")
+				}
+			})
+		}
+		jobs, next, err := find(r, &f, func(size int32, token string) ([]*pb.Job, string, error) {
+			page, err := r.ListJobs(ctx, &pb.ListJobsRequest{
+				Repo: r.repo, Commit: r.commit, Name: f.name, NameContains: f.match, Status: f.status, Kind: kind, Ref: ref, PageSize: size, PageToken: token,
+			})
+			return page.GetJobs(), page.GetNextPageToken(), err
+		})
+		return r.show(&pb.ListJobsResponse{Jobs: jobs, NextPageToken: next}, err, func(t *table) { printJobs(t, jobs) })
+	})
+	f.addTo(r, jobNames, fixed("in_progress", "success", "failure", "mishap", "canceled"))
+	r.cmd.Flags().StringVar(&kind, "kind", "", "only those of this `kind`: regular, forced, try or periodic")
+	r.cmd.Flags().StringVar(&ref, "ref", "", "only the try jobs of this `ref`")
+	r.completeFlag("kind", fixed("regular", "forced", "try", "periodic"))
+	return r.cmd
+}
+
+func printJobs(t *table, jobs []*pb.Job) {
+	list(t, jobs, "No job matches.", "ID|JOB|KIND|COMMIT|STATUS|CREATED|NOTE", func(j *pb.Job) []string {
+		var notes []string
+		for _, note := range [][2]string{{"", j.Ref}, {"by ", j.RequestedBy}, {"canceled by ", j.CanceledBy}, {"", j.Detail}} {
+			if note[1] != "" {
+				notes = append(notes, note[0]+note[1])
+			}
+		}
+		return []string{j.Id, j.Name, j.Kind, short(j.Commit), j.Status, ago(j.Created), strings.Join(notes, "; ")}
+	})
+}

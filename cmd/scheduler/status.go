@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/rpc"
+)
+
+// mostListed bounds each list in a summary. --json has them all.
+const mostListed = 10
+
+func statusCommand() *cobra.Command {
+	var check bool
+	r := clientCommand(&cobra.Command{
+		Use: "status", Short: "Say whether each branch passes, and who broke it",
+	}, func(ctx context.Context, r *remote, _ []string) error {
+		status, err := r.GetStatus(ctx, &pb.GetStatusRequest{Repo: r.repo})
+		err = r.show(status, err, func(t *table) {
+			for i, repo := range status.Repos {
+				if i > 0 {
+					t.row()
+				}
+				printRepo(t, repo)
+			}
+		})
+		failing := func(repo *pb.Repo) bool { return len(repo.Heads) == 0 || repo.Heads[0].Verdict != rpc.Pass }
+		if err == nil && check && slices.ContainsFunc(status.Repos, failing) {
+			return exitFailing
+		}
+		return err
+	}).withRepo()
+	r.cmd.Flags().BoolVar(&check, "check", false, "exit with 1 unless every job passes at the main branch's head")
+	return r.cmd
+}
+
+func printRepo(t *table, repo *pb.Repo) {
+	if t.row(repo.Name); repo.Error != "" {
+		t.line("  %s", repo.Error)
+	}
+	for _, head := range repo.Heads {
+		t.row()
+		t.line("%s  %s  %s  %s", strings.ToUpper(head.Verdict), head.Branch, short(head.Commit.Id), head.Commit.Subject)
+		t.line("  %s", report.HeadVerdict(head))
+		for line := range strings.Lines(head.Error) {
+			t.line("    %s", strings.TrimSpace(line))
+		}
+		breaks := report.Breaks(head.Failures)
+		for _, b := range breaks[:min(len(breaks), mostListed)] {
+			t.line("  %s: %s", some(each(b.Failures, (*pb.Failure).GetTask)), causeOf(b.Culprit))
+		}
+		if len(breaks) == 0 && len(head.FailingJobs) > 0 {
+			t.line("  %s could not finish", some(each(head.FailingJobs, (*pb.Job).GetName)))
+		}
+		for _, o := range head.Obstacles[:min(len(head.Obstacles), mostListed)] {
+			t.line("  %s cannot run: %s", o.Task, o.Cause)
+		}
+		if more := max(0, len(breaks)-mostListed) + max(0, len(head.Obstacles)-mostListed); more > 0 {
+			t.line("  and %d more", more)
+		}
+	}
+}
+
+func some(names []string) string {
+	if len(names) > mostListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:mostListed], ", "), len(names)-mostListed)
+	}
+	return strings.Join(names, ", ")
+}
+
+func causeOf(c *pb.Culprit) string {
+	if c == nil {
+		return "failing, with no culprit yet"
+	}
+	last := fmt.Sprintf("%s %q by %s", short(c.Commits[len(c.Commits)-1]), c.Subject, c.Author)
+	switch planner.CulpritKind(c.Kind) {
+	case planner.CulpritRange:
+		return fmt.Sprintf("broken by one of %d commits, up to %s", len(c.Commits), last)
+	case planner.CulpritBeforeWindow:
+		return "failing since before the window"
+	}
+	return "broken by " + last
+}
+
+func culpritsCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use: "culprits", Short: "List the commits that broke a task",
+	}, func(ctx context.Context, r *remote, _ []string) error {
+		found, err := r.ListCulprits(ctx, &pb.ListCulpritsRequest{Repo: r.repo})
+		return r.show(found, err, func(t *table) {
+			list(t, found.Culprits, "There are no culprits.", "TASK|KIND|COMMIT|FIXED|AUTHOR|SUBJECT", func(c *pb.Culprit) []string {
+				commit := short(c.Commits[len(c.Commits)-1])
+				if len(c.Commits) > 1 {
+					commit += fmt.Sprintf(" (+%d)", len(c.Commits)-1)
+				}
+				return []string{c.Task, c.Kind, commit, map[bool]string{true: "yes", false: "no"}[c.Fixed], c.Author, c.Subject}
+			})
+		})
+	}).withRepo().cmd
+}
+
+func flakesCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use: "flakes", Short: "List the commits at which a task both passed and failed",
+	}, func(ctx context.Context, r *remote, _ []string) error {
+		found, err := r.ListFlakes(ctx, &pb.ListFlakesRequest{Repo: r.repo})
+		return r.show(found, err, func(t *table) {
+			list(t, found.Flakes, "There are no flakes.", "TASK|COMMIT", func(f *pb.Flake) []string { return []string{f.Task, short(f.Commit)} })
+		})
+	}).withRepo().cmd
+}
+
+func changesCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use: "changes", Short: "List who changed what",
+	}, func(ctx context.Context, r *remote, _ []string) error {
+		found, err := r.ListChanges(ctx, &pb.ListChangesRequest{})
+		return r.show(found, err, func(t *table) {
+			list(t, found.Changes, "Nobody has changed anything.", "WHEN|WHO|DID|WHAT", func(c *pb.Change) []string { return []string{ago(c.Time), c.By, c.Action, c.Subject} })
+		})
+	}).cmd
+}
+
+func fetchCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use: "fetch", Short: "Have the service look for new commits now",
+	}, func(ctx context.Context, r *remote, _ []string) error {
+		done, err := r.Fetch(ctx, &pb.FetchRequest{Repo: r.repo})
+		return r.show(done, err, func(t *table) { t.row("The service is up to date.") })
+	}).withRepo().cmd
+}

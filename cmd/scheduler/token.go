@@ -1,0 +1,185 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/access"
+	"github.com/scheduler/scheduler/internal/client"
+	"github.com/scheduler/scheduler/internal/document"
+	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/service"
+	"github.com/scheduler/scheduler/types"
+)
+
+var tokenName = regexp.MustCompile(`^[A-Za-z0-9][\w.@-]{0,63}$`)
+
+func tokenCommand() *cobra.Command {
+	group := &cobra.Command{
+		Use: "token", Short: "Create, list or revoke the tokens that let people and programs in", Args: cobra.NoArgs,
+		Long: `These commands work on the service's store, so give them the --data, --config or
+--repo that "scheduler serve" has. The service may be running.`,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	revoke := tokenStoreCommand(&cobra.Command{Use: "revoke NAME", Short: "Revoke a token", Args: needs(1, 1, "one token's name")}, revokeToken)
+	group.AddCommand(createTokenCommand(), tokenStoreCommand(&cobra.Command{Use: "list", Short: "List the tokens", Args: cobra.NoArgs}, listTokens), revoke)
+	return group
+}
+
+// tokenStore is a service's store, with the tokens in it.
+type tokenStore struct {
+	db.DB
+	options service.Options
+	place   string
+	tokens  map[string]*types.Token
+	json    bool
+}
+
+func tokenStoreCommand(cmd *cobra.Command, run func(context.Context, *tokenStore, []string) error) *cobra.Command {
+	flags, s := &serviceFlags{set: cmd.Flags()}, &tokenStore{}
+	flags.addPlace()
+	cmd.Flags().BoolVar(&s.json, "json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if s.options, err = flags.options(); err != nil {
+			return err
+		}
+		if s.DB, s.place, err = service.OpenStore(cmd.Context(), s.options); err != nil {
+			return err
+		}
+		defer s.Close()
+		state, err := s.State(cmd.Context(), db.Tokens)
+		if s.tokens = state.Tokens; err != nil {
+			return err
+		}
+		return run(cmd.Context(), s, args)
+	}
+	return cmd
+}
+
+func localActor() types.Actor {
+	return types.Actor(strings.TrimSuffix("local:"+client.UserName(), ":"))
+}
+
+// set stores a token, or deletes one, along with who did.
+func (s *tokenStore) set(ctx context.Context, name string, token *types.Token, action types.Action) error {
+	change := &types.Change{Time: time.Now().UTC(), By: localActor(), Action: action, Subject: name}
+	return s.Write(ctx, db.Batch{State: db.State{Tokens: map[string]*types.Token{name: token}, Changes: map[string]*types.Change{db.NewKey(): change}}})
+}
+
+// tokenJSON is a token as scripts get it.
+type tokenJSON struct {
+	Name      string       `json:"name"`
+	Role      types.Role   `json:"role"`
+	Pools     []types.Pool `json:"pools"`
+	CreatedBy types.Actor  `json:"created_by"`
+	Created   time.Time    `json:"created"`
+	Expires   time.Time    `json:"expires,omitzero"`
+	// Token is the secret, which only its creation shows.
+	Token string `json:"token,omitempty"`
+}
+
+func jsonOf(t *types.Token, secret string) tokenJSON {
+	return tokenJSON{t.Name, t.Role, append([]types.Pool{}, t.Pools...), t.CreatedBy, t.Created, t.Expires, secret}
+}
+
+func createTokenCommand() *cobra.Command {
+	var role, name, life string
+	var pools []string
+	cmd := tokenStoreCommand(&cobra.Command{
+		Use: "create", Short: "Make a token, and print the command that uses it", Args: cobra.NoArgs,
+		Long:    "Create prints the token to standard output, and the rest to standard error. Only its hash is kept.",
+		Example: "  scheduler token create --role editor --name deploy-bot --config config.yaml",
+	}, func(ctx context.Context, s *tokenStore, _ []string) error {
+		token := &types.Token{Name: cmp.Or(name, role+"-"+strings.ToLower(rand.Text()[:6])), Role: types.Role(role), CreatedBy: localActor(), Created: time.Now().UTC().Truncate(time.Second)}
+		for _, pool := range pools {
+			token.Pools = append(token.Pools, types.Pool(pool))
+		}
+		if life != "" {
+			d, err := document.ParseDuration(life)
+			if token.Expires = token.Created.Add(d); err != nil {
+				return fmt.Errorf("--for %w", err)
+			}
+		}
+		return s.create(ctx, token)
+	})
+	cmd.Flags().StringVar(&role, "role", "", "what it may do: viewer, editor or worker")
+	cmd.Flags().StringVar(&name, "name", "", "the `name` under which its changes are recorded (default: from the role)")
+	cmd.Flags().StringArrayVar(&pools, "pool", nil, "bind a worker's token to this `pool`; may be repeated")
+	cmd.Flags().StringVar(&life, "for", "", "let it expire after this `time`, such as 12h or 90d")
+	_ = cmd.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"viewer", "editor", "worker"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	return cmd
+}
+
+func (s *tokenStore) create(ctx context.Context, token *types.Token) error {
+	switch {
+	case !slices.Contains([]types.Role{types.RoleViewer, types.RoleEditor, types.RoleWorker}, token.Role):
+		return errors.New("--role must be viewer, editor or worker")
+	case len(token.Pools) > 0 && token.Role != types.RoleWorker:
+		return errors.New("--pool is only for the role worker")
+	case !tokenName.MatchString(token.Name):
+		return errors.New(`--name must be up to 64 letters, digits, "_", ".", "@" and "-"`)
+	case s.tokens[token.Name] != nil:
+		return fmt.Errorf("there is already a token %q; revoke it first, or give another --name", token.Name)
+	}
+	var secret string
+	secret, token.Hash = access.NewSecret()
+	if err := s.set(ctx, token.Name, token, types.ActionCreateToken); err != nil {
+		return err
+	} else if s.json {
+		return printJSON(os.Stdout, jsonOf(token, secret))
+	}
+	say("Made the %s token %q in %s. It is shown only now:", token.Role, token.Name, s.place)
+	_, err := fmt.Println(secret)
+	if token.Role == types.RoleWorker {
+		say("This version has no remote workers, so the token opens nothing yet.")
+	} else {
+		say("Sign in to the pages with it, or run:")
+		say("  SCHEDULER_TOKEN=%s scheduler status --server %s", secret, cmp.Or(s.options.PublicURL, client.DefaultServer))
+	}
+	return err
+}
+
+func listTokens(_ context.Context, s *tokenStore, _ []string) error {
+	all := []tokenJSON{}
+	for _, name := range slices.Sorted(maps.Keys(s.tokens)) {
+		all = append(all, jsonOf(s.tokens[name], ""))
+	}
+	if s.json {
+		return printJSON(os.Stdout, map[string][]tokenJSON{"tokens": all})
+	}
+	t := newTable()
+	list(t, all, "There are no tokens in "+s.place+".", "NAME|ROLE|POOLS|CREATED BY|CREATED|EXPIRES", func(token tokenJSON) []string {
+		expires := "never"
+		if !token.Expires.IsZero() {
+			expires = report.Ago(token.Expires)
+		}
+		pools := each(token.Pools, func(p types.Pool) string { return string(p) })
+		return []string{token.Name, string(token.Role), strings.Join(pools, " "), string(token.CreatedBy), report.Ago(token.Created), expires}
+	})
+	return t.Flush()
+}
+
+func revokeToken(ctx context.Context, s *tokenStore, args []string) error {
+	token := s.tokens[args[0]]
+	if token == nil {
+		return fmt.Errorf("there is no token %q in %s", args[0], s.place)
+	} else if err := s.set(ctx, token.Name, nil, types.ActionRevokeToken); err != nil {
+		return err
+	} else if s.json {
+		return printJSON(os.Stdout, jsonOf(token, ""))
+	}
+	_, err := fmt.Printf("The token %q is revoked. A running service refuses it within 5 seconds.\n", token.Name)
+	return err
+}

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+)
+
+func whyCommand() *cobra.Command {
+	return clientCommand(&cobra.Command{
+		Use: "why TASK|JOB", Short: "Say why a task or a job is not running", Args: needs(1, 1, "the name or the ID of one task or job"),
+		Long: `Why names what holds a task: a dependency, a skip rule, a back-off, a paused pool,
+or the lack of a machine that fits. If only a free machine is missing, it gives the
+terms of the task's score and its place in the queue. For a job it does so for each task.`,
+		Example: "  scheduler why test\n  scheduler why test --commit 3f2a",
+	}, func(ctx context.Context, r *remote, args []string) error {
+		why, err := r.explain(ctx, args[0])
+		return r.show(why, err, func(t *table) {
+			if job := why.Job; job != nil {
+				t.line("%s job %s at %s: %s", job.Kind, job.Name, short(job.Commit), strings.TrimSpace(job.Status+" "+job.Detail))
+			}
+			for i, x := range why.Explanations {
+				if i > 0 || why.Job != nil {
+					t.row()
+				}
+				t.line("%s at %s: %s", x.Task, short(why.Commit), strings.ReplaceAll(x.State, "_", " "))
+				t.line("  %s", x.Summary)
+				printTerms(t, x)
+			}
+		})
+	}).withCommit(atCommit).completeArgs(taskAndJobNames).cmd
+}
+
+func (r *remote) explain(ctx context.Context, target string) (*pb.ExplainResponse, error) {
+	return r.Explain(ctx, &pb.ExplainRequest{Target: target, Repo: r.repo, Commit: r.commit})
+}
+
+func printTerms(t *table, x *pb.Explanation) {
+	for i, term := range x.Terms {
+		sign := "+"
+		if term.Name == "priority" || term.Name == "decay" {
+			sign = "x"
+		} else if i == 0 {
+			sign = " "
+		}
+		t.row(fmt.Sprintf("  %s %.3g", sign, term.Value), term.Name, term.Meaning)
+	}
+	if len(x.Terms) > 0 {
+		t.row(fmt.Sprintf("  = %.3g", x.Score), "score")
+	}
+}

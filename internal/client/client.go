@@ -1,0 +1,127 @@
+// Package client reaches a service's API for the command line.
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"os/user"
+	"strings"
+	"time"
+	"unicode"
+
+	"connectrpc.com/connect"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/access"
+	"github.com/scheduler/scheduler/internal/config"
+	"github.com/scheduler/scheduler/internal/retry"
+)
+
+// DefaultServer is where a service listens unless told otherwise.
+const DefaultServer = "http://127.0.0.1:8080"
+
+// Options say where a service is, and how to be let in.
+type Options struct {
+	Server string
+	// Token may be empty, and so may CAFile, which adds to the system's certificates.
+	Token, CAFile string
+}
+
+// Client is the API's.
+type Client struct {
+	pb.SchedulerServiceClient
+	// Server is the URL, without a final slash.
+	Server string
+}
+
+// New does not connect yet.
+func New(o Options) (*Client, error) {
+	if !strings.Contains(o.Server, "://") {
+		o.Server = "http://" + o.Server
+	}
+	u, err := url.Parse(strings.TrimRight(o.Server, "/"))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.Path != "" || u.User != nil {
+		return nil, errors.New("the server must be a URL such as https://ci.example.com, with no path or password")
+	} else if strings.ContainsFunc(o.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, errors.New("the token must be one word, as \"scheduler token create\" printed it")
+	}
+	t := &transport{Transport: http.DefaultTransport.(*http.Transport).Clone(), token: o.Token}
+	if o.CAFile != "" {
+		roots, _ := x509.SystemCertPool() // a system may have none
+		data, err := os.ReadFile(o.CAFile)
+		if roots = cmp.Or(roots, x509.NewCertPool()); err != nil || !roots.AppendCertsFromPEM(data) {
+			return nil, cmp.Or(err, fmt.Errorf("%s holds no certificate in PEM", o.CAFile))
+		}
+		t.TLSClientConfig = &tls.Config{RootCAs: roots}
+	}
+	var options []connect.ClientOption
+	if config.IsLoopback(u.Hostname()) {
+		options = append(options, connect.WithAcceptCompression("gzip", nil, nil))
+	}
+	calls := &http.Client{Transport: t, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	return &Client{pb.NewSchedulerServiceClient(calls, u.String(), options...), u.String()}, nil
+}
+
+type transport struct {
+	*http.Transport
+	token string
+}
+
+func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	if t.token != "" {
+		r.Header.Set("Authorization", "Bearer "+t.token)
+	} else {
+		r.Header.Set(access.UserHeader, UserName())
+	}
+	return t.Transport.RoundTrip(r)
+}
+
+// UserName is that of whoever runs the program, or "".
+func UserName() string {
+	if current, err := user.Current(); err == nil && !strings.ContainsFunc(current.Username, unicode.IsControl) {
+		return current.Username
+	}
+	return ""
+}
+
+// InWords puts an error of a call as a person needs it.
+func (c *Client) InWords(err error) error {
+	failure, is := errors.AsType[*connect.Error](err)
+	switch {
+	case !is:
+		return err
+	case connect.IsWireError(err) && failure.Code() == connect.CodeUnauthenticated:
+		return fmt.Errorf("%s, in SCHEDULER_TOKEN or --token-file", failure.Message())
+	case connect.IsWireError(err):
+		return errors.New(failure.Message())
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return fmt.Errorf("cannot trust %s: %s; name its certificate with --ca-file", c.Server, failure.Message())
+	}
+	return fmt.Errorf(`no scheduler answers at %s (%s); start one with "scheduler serve", or name it with --server or SCHEDULER_SERVER`, c.Server, failure.Message())
+}
+
+// Patiently makes a call that only reads, and makes it again for some minutes while the service is away.
+func Patiently(ctx context.Context, call func() error, warn func(error)) error {
+	warned := false
+	return retry.Policy{First: 200 * time.Millisecond, Max: 5 * time.Second, Attempts: 60}.Do(ctx, func() error {
+		err := call()
+		// A stream that is cut off has no code of the service's.
+		if _, isOfCall := errors.AsType[*connect.Error](err); isOfCall && (!connect.IsWireError(err) || connect.CodeOf(err) == connect.CodeUnavailable) {
+			return err
+		}
+		return retry.Permanent(err)
+	}, func(err error, _ time.Duration) {
+		if !warned {
+			warned = true
+			warn(err)
+		}
+	})
+}

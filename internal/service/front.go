@@ -1,0 +1,147 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/scheduler/scheduler/internal/access"
+	"github.com/scheduler/scheduler/internal/config"
+	"github.com/scheduler/scheduler/internal/notify"
+	"github.com/scheduler/scheduler/internal/repo"
+	"github.com/scheduler/scheduler/internal/rpc"
+	"github.com/scheduler/scheduler/internal/server"
+	"github.com/scheduler/scheduler/types"
+)
+
+// The front is what faces people: the port, the API, the pages and the notifications.
+
+func (s *Service) listen(ctx context.Context, o Options) (err error) {
+	if o.Listen == "" {
+		return nil
+	}
+	s.tokens = &access.Tokens{DB: s.DB}
+	if err := s.checkExposure(ctx, o); err != nil {
+		return err
+	}
+	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", o.Listen); err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	s.add(func() error { _ = s.listener.Close(); return nil }) // the server may have closed it
+	if o.TLS == (config.TLS{}) && !o.listensOnLoopback() {
+		s.Log.Warn("without TLS, tokens and cookies cross the network in the clear; set tls, unless a proxy in front has it")
+	}
+	return nil
+}
+
+func (o Options) listensOnLoopback() bool {
+	host, _, err := net.SplitHostPort(o.Listen)
+	return err != nil || config.IsLoopback(host) // to listen on a wrong address says what is wrong with it
+}
+
+// exposure says why credentials are needed, or is empty if they are not.
+func (o Options) exposure() string {
+	switch public, _ := url.Parse(o.PublicURL); { // the configuration has checked it
+	case !o.listensOnLoopback():
+		return "the address " + o.Listen + " is open to other machines"
+	case o.PublicURL != "" && !config.IsLoopback(public.Hostname()):
+		return "public_url opens the service to other machines"
+	case o.Access.Required || o.Access.OIDC != nil || o.Access.Anonymous:
+		return "the configuration has access rules"
+	}
+	return ""
+}
+
+func (s *Service) checkExposure(ctx context.Context, o Options) error {
+	if o.exposure() == "" || o.Access.OIDC != nil {
+		return nil
+	}
+	if hasTokens, err := s.tokens.Any(ctx); hasTokens || err != nil {
+		return err
+	}
+	return fmt.Errorf(`%s, so it needs authentication: run "scheduler token create --role editor" with the same --data, --config or --repo, or configure access.oidc`, o.exposure())
+}
+
+// Address returns the URL on which the service listens.
+func (s *Service) Address() string { return s.address(s.current.Load().Config) }
+
+func (s *Service) address(c *config.Config) string {
+	if c.TLS != (config.TLS{}) {
+		return "https://" + s.listener.Addr().String()
+	}
+	return "http://" + s.listener.Addr().String()
+}
+
+// Routes returns all that the port answers, but for the probes.
+func (s *Service) Routes() []access.Route { return s.current.Load().server.Routes }
+
+func (s *Service) openFront(ctx context.Context, u *setup) (err error) {
+	gate := &access.Gate{Open: u.exposure() == "", Anonymous: u.Access.Anonymous, PublicURL: u.PublicURL, Tokens: s.tokens}
+	if u.Access.OIDC != nil {
+		if gate.OIDC, err = access.NewOIDC(ctx, *u.Access.OIDC, s.DB); err != nil {
+			return err
+		}
+	}
+	if u.TLS != (config.TLS{}) {
+		certificate, err := tls.LoadX509KeyPair(u.TLS.CertFile, u.TLS.KeyFile)
+		if err != nil {
+			return fmt.Errorf("load the certificate %s with the key %s: %w", u.TLS.CertFile, u.TLS.KeyFile, err)
+		}
+		u.certificate = &certificate
+	}
+	api := rpc.New(rpc.Options{
+		Desk: s.desk, DB: s.DB, Store: s.store, Watchers: u.watchers, Pools: u.pools, LogFile: s.logPath, ExecutorURL: s.executorURL, TraceURL: u.TraceURL,
+	})
+	u.server = server.New(server.Options{API: api, Gate: gate, Ready: func() error { return u.loop.Ready() }, Metrics: s.metrics.Handler(), Log: u.Log})
+	if !u.DryRun {
+		u.outbox, err = s.openOutbox(u, api)
+	}
+	return err
+}
+
+func (s *Service) openOutbox(u *setup, api *rpc.API) (*notify.Outbox, error) {
+	options := notify.Options{
+		GitHub: map[types.Repo]notify.GitHub{}, BaseURL: cmp.Or(u.PublicURL, s.address(u.Config)), DB: s.DB, Log: u.Log,
+		Describe: func(ctx context.Context, name types.Repo, commit types.CommitID) repo.Description {
+			return api.Describe(ctx, name, commit)[0]
+		},
+	}
+	for i, w := range u.Webhooks {
+		secret, err := w.Secret.Read()
+		if err != nil {
+			return nil, err
+		}
+		signer, err := notify.NewSigner(secret)
+		if err != nil {
+			return nil, fmt.Errorf(`the secret of webhook %d starts with "whsec_", and what follows is not base64`, i+1)
+		}
+		options.Webhooks = append(options.Webhooks, notify.Webhook{URL: w.URL, Signer: signer, Events: w.Events})
+	}
+	for i, r := range u.Repos {
+		if g := r.GitHub; g != nil {
+			token, err := g.Token.Read()
+			if err != nil {
+				return nil, err
+			}
+			options.GitHub[u.watchers[i].Name] = notify.GitHub{APIURL: g.APIURL, Repository: g.Repository, Context: g.Context, Token: strings.TrimSpace(token)}
+		}
+	}
+	return notify.New(options), nil
+}
+
+// serveHTTP gives each request to the setup of its time.
+func (s *Service) serveHTTP() (stop func()) {
+	front := server.NewHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.current.Load().server.ServeHTTP(w, r) }), s.Log)
+	serve := front.Serve
+	if s.current.Load().certificate != nil {
+		front.TLSConfig = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.current.Load().certificate, nil }}
+		serve = func(l net.Listener) error { return front.ServeTLS(l, "", "") }
+	}
+	go func() { _ = serve(s.listener) }() // it retries what it can, and ends with Close
+	return func() { _ = front.Close() }   // nothing is left to lose
+}

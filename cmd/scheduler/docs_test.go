@@ -10,6 +10,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/gittest"
+	"github.com/scheduler/scheduler/internal/proctest"
 )
 
 func TestTheExampleFindsItsRegression(t *testing.T) {
@@ -24,25 +25,73 @@ func TestTheExampleFindsItsRegression(t *testing.T) {
 	}
 }
 
-func TestTheManualsExamplesWork(t *testing.T) {
-	firstBlock := regexp.MustCompile("(?s)```(?:yaml|json)\n(.*?)```")
-	for page, c := range map[string]struct{ command, want string }{
-		"docs/tasks-file.md":    {"validate", "3 tasks, 2 jobs"},
-		"docs/configuration.md": {"validate --config", "2 repos, 2 pools"},
-		"docs/swarming.md":      {"validate --config", "2 pools"},
-		"docs/firestore.md":     {"validate --config", "1 pool"},
-		"docs/simulation.md":    {"simulate", `culprit of "test": commit ["b"]`},
-		"tasks.yaml":            {"validate", "is valid"},
-	} {
-		text := string(check.Must(os.ReadFile(filepath.Join("../..", page))))
-		if block := firstBlock.FindStringSubmatch(text); block != nil {
-			text = block[1]
-		}
+// blocks returns a page's examples in one language.
+func blocks(page, language string) (all []string) {
+	text := string(check.Must(os.ReadFile(filepath.Join("../..", page))))
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(text, -1) {
+		all = append(all, block[1])
+	}
+	return all
+}
+
+func manual() (pages []string) {
+	for _, path := range check.Must(filepath.Glob("../../docs/*.md")) {
+		pages = append(pages, "docs/"+filepath.Base(path))
+	}
+	return append(pages, "README.md")
+}
+
+func TestTheManualsFilesAreValid(t *testing.T) {
+	expect := func(what, command, text, want string) {
 		dir := t.TempDir()
 		gittest.WriteFiles(t, dir, files{"example": text})
-		out, err := exec.Command("scheduler", append(strings.Fields(c.command), filepath.Join(dir, "example"))...).CombinedOutput()
-		if err != nil || !strings.Contains(string(out), c.want) || strings.Contains(string(out), "warning") {
-			t.Errorf("%s: want %q, got %v and\n%s", page, c.want, err, out)
+		out, err := exec.Command("scheduler", append(strings.Fields(command), filepath.Join(dir, "example"))...).CombinedOutput()
+		if err != nil || !strings.Contains(string(out), want) || strings.Contains(string(out), "warning") {
+			t.Errorf("%s: want %q, got %v and\n%s", what, want, err, out)
 		}
+	}
+	for _, page := range manual() {
+		for _, text := range blocks(page, "yaml") {
+			if regexp.MustCompile(`(?m)^tasks:`).MatchString(text) {
+				expect(page, "validate", text, "is valid")
+			} else {
+				expect(page, "validate --config", text, "is valid")
+			}
+		}
+	}
+	expect("the simulation", "simulate", blocks("docs/simulation.md", "json")[0], `culprit of "test": commit ["b"]`)
+	expect("our own tasks", "validate", string(check.Must(os.ReadFile("../../tasks.yaml"))), "is valid")
+}
+
+// asPattern lets hashes, IDs and the width of columns vary. "…" stands for anything.
+func asPattern(shown string) *regexp.Regexp {
+	pattern := regexp.MustCompile(`\b[0-9a-f]{8}[0-9a-f-]*\b`).ReplaceAllString(regexp.QuoteMeta(strings.TrimSpace(shown)), `[0-9a-f-]+`)
+	pattern = regexp.MustCompile(`\s+`).ReplaceAllString(pattern, `\s+`)
+	return regexp.MustCompile(`(?s)^\s*` + strings.ReplaceAll(pattern, "…", ".*") + `\s*$`)
+}
+
+// Each page's sessions run in order, against a service of their own on the example repository.
+func TestTheManualsSessionsRunAsShown(t *testing.T) {
+	for _, page := range manual() {
+		sessions := strings.Join(blocks(page, "console"), "")
+		if sessions == "" {
+			continue
+		}
+		t.Run(filepath.Base(page), func(t *testing.T) {
+			p := newProject(t)
+			p.Dir = filepath.Join(p.shared, "shop")
+			check.Must(exec.Command("../../examples/make-shop.sh", p.Dir).Output())
+			s := p.serve("repos: [{url: " + p.Dir + "}]")
+			proctest.Eventually(t, "all has run", func() bool { return strings.Count(s.ask(0, "jobs", "--json"), `"finished"`) == 2*9 })
+			for _, step := range strings.Split("\n"+strings.ReplaceAll(sessions, "http://127.0.0.1:8080", s.url), "\n$ ")[1:] {
+				command, shown, _ := strings.Cut(strings.ReplaceAll(step, "\\\n", ""), "\n")
+				shell := exec.Command("sh", "-c", strings.ReplaceAll(command, "scheduler token create", "scheduler token create --data "+p.data))
+				shell.Dir, shell.Env = p.Dir, append(os.Environ(), "SCHEDULER_SERVER="+s.url)
+				if out, _ := shell.CombinedOutput(); !asPattern(shown).Match(out) {
+					t.Errorf("$ %s\nprinted\n%s\nand not\n%s", command, out, shown)
+				}
+			}
+			s.stop()
+		})
 	}
 }

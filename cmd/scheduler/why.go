@@ -2,12 +2,12 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/report"
 )
 
 func whyCommand() *cobra.Command {
@@ -47,9 +47,9 @@ func printTerms(t *table, x *pb.Explanation) {
 		} else if i == 0 {
 			sign = " "
 		}
-		t.row(fmt.Sprintf("  %s %.3g", sign, term.Value), term.Name, term.Meaning)
+		t.row("  "+sign+" "+report.Number(term.Value), term.Name, term.Meaning)
 	}
 	if len(x.Terms) > 0 {
-		t.row(fmt.Sprintf("  = %.3g", x.Score), "score")
+		t.row("  = "+report.Number(x.Score), "score")
 	}
 }

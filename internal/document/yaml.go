@@ -25,7 +25,7 @@ type yamlConverter struct {
 }
 
 func (r *Reader) parseYAML(text []byte) (*Node, *syntaxError) {
-	tokens := lexer.Tokenize(string(text))
+	tokens := joinColons(lexer.Tokenize(string(text)))
 	if err := checkNesting(tokens); err != nil {
 		return nil, err
 	}
@@ -52,6 +52,32 @@ func (r *Reader) parseYAML(text []byte) (*Node, *syntaxError) {
 	}
 	c := &yamlConverter{reader: r, anchors: map[string]anchor{}}
 	return c.convert(body, 0)
+}
+
+// joinColons mends a fault of the lexer. Within braces it takes every colon for
+// that of a key, though one with no space after it is part of a value such as os:Linux.
+func joinColons(tokens token.Tokens) (joined token.Tokens) {
+	isPlain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator && t.Type != token.InvalidType }
+	var open []token.Type
+	for i := 0; i < len(tokens); i++ {
+		switch t, n := tokens[i], len(joined); t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			open = append(open, t.Type)
+		case token.SequenceEndType, token.MappingEndType:
+			open = open[:max(0, len(open)-1)]
+		case token.MappingValueType:
+			if len(open) == 0 || n < 2 || i+1 == len(tokens) || open[len(open)-1] != token.SequenceStartType && joined[n-2].Type != token.MappingValueType {
+				break
+			}
+			if before, after := joined[n-1], tokens[i+1]; isPlain(before) && isPlain(after) && strings.HasPrefix(after.Origin, after.Value) {
+				before.Type, before.Value, before.Origin = token.StringType, before.Value+":"+after.Value, before.Origin+":"+after.Origin
+				i++
+				continue
+			}
+		}
+		joined.Add(tokens[i])
+	}
+	return joined
 }
 
 // needsQuotes matches a key whose plain value YAML would take for something else.

@@ -46,6 +46,7 @@ type remote struct {
 	accepted map[types.TaskID]time.Time
 	// mostAtOnce is the peak of unfinished tasks.
 	mostAtOnce int
+	cancels    atomic.Int32
 }
 
 const pickUp, runTime = time.Second, time.Minute
@@ -140,7 +141,10 @@ func (r *remote) GetTaskCompletionStatuses(ctx context.Context, ids []types.Exec
 	})
 }
 
-func (r *remote) CancelTask(context.Context, types.ExecutorTaskID) error { return errAway }
+func (r *remote) CancelTask(context.Context, types.ExecutorTaskID) error {
+	r.cancels.Add(1)
+	return errAway
+}
 
 // ran lists the executions as "task@commit", sorted.
 func (r *remote) ran() string {
@@ -201,6 +205,8 @@ func (s *source) Watch(_ context.Context, publish func(*watch.Snapshot)) {
 		}
 		snapshot.Commits = append(snapshot.Commits, planner.Commit{Commit: c, File: s.file})
 	}
+	snapshot.Branches = []watch.Branch{{Name: "main", Head: types.CommitID(s.commits[max(0, len(s.commits)-1):])}}
+	snapshot.Files = map[types.CommitID]*watch.TasksFile{snapshot.Main(): {File: s.file}}
 	publish(snapshot)
 }
 

@@ -194,7 +194,7 @@ func (s *session) step() error {
 // save stores the planner's changes, and then does what had to wait for that.
 func (s *session) save() error {
 	changes := s.planner.TakeChanges()
-	jobs := append(changes.Jobs, s.ended...)
+	jobs := slices.Concat(changes.Jobs, s.ended)
 	var err error
 	if s.Outbox != nil {
 		err = s.tellOfJobs(jobs)

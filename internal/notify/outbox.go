@@ -110,8 +110,8 @@ func (l *lane) add(next letter) {
 		return
 	}
 	l.waiting = slices.Insert(l.waiting, at, next)
-	if i := slices.IndexFunc(l.waiting[:at], func(old letter) bool { return old.Subject == next.Subject }); i >= 0 && next.Subject != "" {
-		l.drop(i)
+	if i := slices.IndexFunc(l.waiting, func(other letter) bool { return other.Subject == next.Subject && other.id != next.id }); i >= 0 && next.Subject != "" {
+		l.drop(min(i, at))
 	} else if len(l.waiting) > mostWaiting {
 		l.log.Error("a notification is dropped, since too many wait", "id", l.waiting[0].id, "limit", mostWaiting)
 		l.drop(0)

@@ -331,7 +331,14 @@ func (w *world) round() {
 	for _, t := range w.naive.plan(w.now, free) {
 		w.purposes[t.Purpose]++
 	}
-	w.steady.Plan(w.now, free, nil)
+	explained := w.checkExplanations(w.steady.Planner)
+	if starts := w.steady.Plan(w.now, free, nil); len(starts) > 0 {
+		// It may have had a better claim than the one that it started on, while the search was capped.
+		x, surveyIsOld := explained[starts[0].Task.TaskKey], len(w.naive.fleet) == 2
+		if (x.State != Queued || x.Score < starts[0].Task.Score-1e-9) && (x.State != NoMachine || !surveyIsOld) {
+			w.t.Fatalf("%s started, and was explained as %+v", describeTask(starts[0].Task), x)
+		}
+	}
 	w.rebuilt.Plan(w.now, free, nil)
 	w.finishSome()
 }

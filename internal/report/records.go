@@ -3,7 +3,9 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,10 +20,19 @@ import (
 
 // Ago says how long ago a time was, or how far off it is.
 func Ago(t time.Time) string {
-	if time.Since(t).Abs() < time.Minute && t.Before(time.Now()) {
+	switch ahead := time.Until(t); {
+	case ahead > 0:
+		// What was set to two hours a moment ago is not one hour off.
+		return humanize.Time(t.Add(ahead / 50))
+	case ahead > -time.Minute:
 		return "just now"
 	}
 	return humanize.Time(t)
+}
+
+// Number writes a score, or a term of one, to three decimals at most.
+func Number(value float64) string {
+	return strconv.FormatFloat(math.Round(value*1000)/1000, 'f', -1, 64)
 }
 
 // Took says how long a task ran, or has so far.

@@ -111,7 +111,7 @@ func (a *API) explainAttempt(ctx context.Context, t *types.Task) (*pb.ExplainRes
 		chain = nil
 	}
 	own.Attempt, own.Score = t.ID, t.Score
-	own.Summary += fmt.Sprintf(" It was chosen %s, with a score of %.3g.", planner.Aim(t.Purpose), t.Score)
+	own.Summary += fmt.Sprintf(" It was chosen %s, with a score of %s.", planner.Aim(t.Purpose), report.Number(t.Score))
 	return responseFor(t.RepoState, append([]planner.Explanation{own}, chain...)), err
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/samples"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/types"
@@ -92,8 +93,8 @@ func TestEveryKeyOfYAML(t *testing.T) {
 	for _, warning := range result.Warnings {
 		lines = append(lines, warning.Line)
 	}
-	if diff := cmp.Diff([]int{27, 31, 34}, lines); diff != "" {
-		t.Errorf("want warnings of the task without a job, the secrets and the schedule:\n%v", result.Warnings)
+	if diff := cmp.Diff([]int{27}, lines); diff != "" {
+		t.Errorf("want a warning of the task without a job:\n%v", result.Warnings)
 	}
 }
 
@@ -234,4 +235,16 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("got both or neither of a file and the error %v", err)
 		}
 	})
+}
+
+func TestAColonWithoutASpaceIsTextWithinBraces(t *testing.T) {
+	result, err := Parse("tasks.yaml", []byte(`tasks: {a: {command: echo a:b:1 c, dimensions: [os:Linux, cores:2, "pool:p"], resources: {cpu: 2}}}`), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	task := result.File.Tasks[0]
+	check.Equal(t, "task", []string{task.Script, task.Dimensions.String()}, []string{"echo a:b:1 c", "cores:2, os:Linux, pool:p"})
+	if _, err := Parse("tasks.yaml", []byte(`tasks: {a: {command: x, dimensions: [os: Linux]}}`), ""); err == nil {
+		t.Error("a space after the colon was taken")
+	}
 }

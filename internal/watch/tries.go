@@ -52,7 +52,8 @@ func (w *Watcher) TryState(ref types.Ref, commit types.CommitID) types.RepoState
 // isTryRef leaves out the main branch, and those that the options ask to be watched.
 func (w *Watcher) isTryRef(ref types.Ref) bool {
 	name, isBranch := strings.CutPrefix(string(ref), "refs/heads/")
-	return w.options.TryRefs.Match(ref) && !(isBranch && (name == "main" || name == "master" || w.asksFor(name)))
+	watched := isBranch && (name == "main" || name == "master" || w.asksFor(name))
+	return !watched && w.options.TryRefs.Match(ref)
 }
 
 // Trusts reports whether a commit is on a branch or a tag, and not only on try refs.

@@ -101,7 +101,7 @@ func split(run []types.TaskName) (parts [][]types.TaskName) {
 	return parts
 }
 
-// divide makes at most so many runs: it splits the largest for as long as the parts fit.
+// divide makes at most so many runs: it splits the largest for as long as that would not fit a grid of its own, and the parts fit this.
 func divide(names []types.TaskName, most int) [][]types.TaskName {
 	runs := split(names)
 	if len(runs) > most || len(runs) == 1 {
@@ -110,7 +110,7 @@ func divide(names []types.TaskName, most int) [][]types.TaskName {
 	for {
 		best := -1
 		for i, run := range runs {
-			if parts := len(split(run)); parts > 1 && len(runs)+parts-1 <= most && (best < 0 || len(run) > len(runs[best])) {
+			if parts := len(split(run)); len(run) > mostColumns && parts > 1 && len(runs)+parts-1 <= most && (best < 0 || len(run) > len(runs[best])) {
 				best = i
 			}
 		}

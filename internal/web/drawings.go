@@ -70,10 +70,22 @@ func graphOf(job *pb.GetJobResponse, why *pb.ExplainResponse) (g graph) {
 		for _, need := range job.Tasks[i].Dependencies {
 			from := g.Nodes[places[need]]
 			x1, y1, y2 := from.X+from.Width, from.Y+nodeHeight/2, n.Y+nodeHeight/2
-			g.Edges = append(g.Edges, fmt.Sprintf("M%d %dC%d %d %d %d %d %d", x1, y1, x1+columnGap/2, y1, n.X-columnGap/2, y2, n.X, y2))
+			edge := fmt.Sprintf("M%d %d", x1, y1)
+			if depths[n.Name]-depths[need] > 1 {
+				// It passes between the rows, and not behind a task that it has nothing to do with.
+				lane := y1 + rowPitch/2
+				edge += curve(x1, y1, lane) + fmt.Sprint("H", n.X-columnGap)
+				y1, g.Height = lane, max(g.Height, lane+1)
+			}
+			g.Edges = append(g.Edges, edge+curve(n.X-columnGap, y1, y2))
 		}
 	}
 	return g
+}
+
+// curve crosses the gap to the right of x.
+func curve(x, fromY, toY int) string {
+	return fmt.Sprintf("C%d %d %[1]d %[3]d %d %[3]d", x+columnGap/2, fromY, toY, x+columnGap)
 }
 
 type timeline struct {

@@ -88,6 +88,7 @@ func functions() template.FuncMap {
 		"seconds": func(s float64) string { return report.Elapsed(time.Duration(s * float64(time.Second))) },
 		"ago":     func(t *timestamppb.Timestamp) string { return report.Ago(t.AsTime()) },
 		"stamp":   func(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.RFC3339) },
+		"number":  report.Number,
 		"took":    report.Took,
 		"asks":    report.Asks,
 		"last":    func(all []string) string { return all[len(all)-1] },

@@ -41,7 +41,7 @@ func (v *visit) triggerForm() error {
 	if err != nil {
 		// The head's jobs are mostly the same.
 		c, _ = v.api.GetCommit(v.ctx, &pb.GetCommitRequest{Repo: v.repoOrFirst()})
-		if v.Problem == "" {
+		if v.Problem == "" && v.Get("commit") != "" {
 			v.refused(err)
 		}
 	}

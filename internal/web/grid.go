@@ -37,6 +37,14 @@ func (g grid) Upright() bool {
 	return width <= 100
 }
 
+// LongestLabel gives names more room once somebody has narrowed the grid down to them.
+func (g grid) LongestLabel() int {
+	if g.Tasks < g.AllTasks {
+		return 48
+	}
+	return 36
+}
+
 type gridRow struct {
 	planner.Commit
 	repo.Description

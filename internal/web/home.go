@@ -18,20 +18,20 @@ import (
 const (
 	rowsPerPage = 100
 	// These keep a break of hundreds of tasks from pushing the grid off the screen.
-	mostBreaks, mostOfABreak, mostObstacles, mostBranches = 6, 6, 5, 12
+	mostBreaks, mostOfABreak, mostObstacles, mostBranches = 6, 6, 3, 12
 )
 
 type homePage struct {
 	Repo *pb.Repo
 	// Head is nil if the repository has none.
-	Head     *pb.Head
-	Branches []*pb.Head
-	Breaks   []shownBreak
-	// MoreBreaks counts those that are not shown.
-	MoreBreaks int
-	Obstacles  []obstacle
-	Paused     []types.Pool
-	Grid       grid
+	Head      *pb.Head
+	Branches  []*pb.Head
+	Breaks    []shownBreak
+	Obstacles []obstacle
+	// These count what is not shown.
+	MoreBreaks, MoreObstacles int
+	Paused                    []types.Pool
+	Grid                      grid
 	// Newer and Older are the addresses of the neighbouring pages, if there are any.
 	Newer, Older string
 }
@@ -95,6 +95,8 @@ func (p *homePage) addTrouble() {
 			p.Obstacles[i].More++
 		} else if len(p.Obstacles) < mostObstacles {
 			p.Obstacles = append(p.Obstacles, obstacle{Obstacle: o})
+		} else {
+			p.MoreObstacles++
 		}
 	}
 }

@@ -216,5 +216,5 @@ func (v *visit) static() error {
 }
 
 func (v *visit) unknown() error {
-	return connect.NewError(connect.CodeNotFound, fmt.Errorf("there is nothing to %s at %.200s", v.r.Method, v.r.URL.Path))
+	return connect.NewError(connect.CodeNotFound, fmt.Errorf("there is no page at %.200s", v.r.URL.Path))
 }

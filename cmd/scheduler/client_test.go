@@ -1,0 +1,204 @@
+package main
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/gittest"
+	"github.com/scheduler/scheduler/internal/proctest"
+	"github.com/scheduler/scheduler/types"
+)
+
+// ask runs a client of the server, and returns what it printed to standard output, and then to standard error.
+func (s *server) ask(wantStatus int, args ...string) string {
+	s.t.Helper()
+	cmd := s.client(args...)
+	if status := statusOf(cmd.Run()); status != wantStatus {
+		s.t.Fatalf("%q: exit status %d, want %d\n%s%s", args, status, wantStatus, cmd.stdout.String(), cmd.stderr.String())
+	}
+	return cmd.stdout.String() + cmd.stderr.String()
+}
+
+func (s *server) client(args ...string) *process {
+	cmd := &process{Cmd: exec.Command("scheduler", args...)}
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.Dir, append(os.Environ(), "SCHEDULER_SERVER="+s.url), &cmd.stdout, &cmd.stderr
+	return cmd
+}
+
+func (s *server) expect(wantStatus int, command string, wants ...string) {
+	s.t.Helper()
+	got := s.ask(wantStatus, strings.Fields(command)...)
+	for _, want := range wants {
+		if !regexp.MustCompile(want).MatchString(got) {
+			s.t.Errorf("%s: want %q in\n%s", command, want, got)
+		}
+	}
+}
+
+func TestTheClientCommands(t *testing.T) {
+	p := newProject(t)
+	p.Commit("first", files{"tasks.yaml": `
+tasks:
+  build: {command: "echo app >app", outputs: [app]}
+  test: {command: 'echo tested; [ ! -e broken ]', dependencies: [build]}
+  soak: {command: "echo soaking; sleep 600"}
+  gpu: {command: "true", dimensions: ["gpu:big"]}
+jobs: {test: {tasks: [test]}, gpu: {tasks: [gpu], trigger: main}, soak: {tasks: [soak], trigger: weekly}}`})
+	broken := p.Commit("break \x1b[2Jit", files{"broken": ""})
+	s := p.serve("repos: [{url: " + p.Dir + ", branches: [main]}]\nworker: {slots: 2}")
+	s.await(func(l logLine) bool { return l.Msg == "culprit found" })
+
+	s.expect(0, "status", `FAIL  main  `+broken.Short()+`  break it\n`, `test: broken by `+broken.Short(), `gpu cannot run: .* lacks gpu:big`)
+	s.expect(1, "status --check")
+	s.expect(0, "culprits", `test +commit +`+broken.Short()+` +no +Test Author +break it\n`)
+	s.expect(0, "flakes", "There are no flakes")
+	s.expect(0, "logs test --commit "+broken.Short()[:6], `^tested\n$`)
+	s.expect(0, "logs test --json", `^\{"offset":0,"data":"dGVzdGVkCg=="\}\n$`)
+	s.expect(2, "logs gpu", "has not run", "lacks gpu:big")
+	s.expect(0, "outputs build", `4 B +app`)
+	s.expect(0, "outputs build app", `^app\n$`)
+	s.expect(0, "why gpu", "no machine", "lacks gpu:big")
+	s.expect(0, "tasks --status failure --limit 1", `^ID .*\n\S+ +test +`+broken.Short()+` +FAILURE \(1\) .*\n$`)
+	s.expect(0, "jobs --commit main", `gpu +regular .* IN_PROGRESS`, `test +regular .* FAILURE`)
+	s.expect(0, "machines", `default +(idle|busy) +\d .*os:`)
+	s.expect(0, "pools", `default: 1 machine`, `gpu:big \(no machine has`)
+	s.expect(2, "status --server 127.0.0.1:1", "no scheduler answers at http://127.0.0.1:1")
+
+	// What scripts were promised of "run --json" holds here too.
+	var r results
+	for _, command := range []string{"tasks --name test --commit main", "culprits", "flakes"} {
+		check.Equal(t, command, json.Unmarshal([]byte(s.ask(0, append(strings.Fields(command), "--json")...)), &r), nil)
+	}
+	check.Equal(t, "JSON", []any{r.ends(), r.Culprits, r.Tasks[0].Blamelist, string(check.Must(os.ReadFile(r.Tasks[0].Log)))}, []any{
+		[]string{"test FAILURE exit", "test FAILURE exit"}, []culprit{{"test", "commit", []types.CommitID{broken}}}, []types.CommitID{broken}, "tested\n",
+	})
+	s.expect(0, "tasks "+r.Tasks[0].ID, `test, attempt 1`, s.url+"/tasks/"+r.Tasks[0].ID)
+
+	s.expect(1, "trigger test --wait", `forced .* FAILURE`, "scheduler logs")
+	s.expect(0, "trigger test --wait --commit main~1 --json", `"status":"SUCCESS"`)
+	p.Git("checkout", "-qb", "fix")
+	p.Git("rm", "-q", "broken")
+	p.Commit("mend it", nil)
+	s.expect(0, "try --wait", `test +try .* SUCCESS .* refs/heads/fix`)
+	s.expect(0, "try fix soak gpu")
+	s.expect(0, "cancel --ref fix", `gpu +try .* CANCELED`, `soak +try .* CANCELED`)
+
+	s.expect(0, "pause default --reason moving", "is paused")
+	waiting := s.client("trigger", "soak", "--wait")
+	check.Equal(t, "starting", waiting.Start(), nil)
+	proctest.Eventually(t, "the wait is explained", func() bool { return strings.Contains(waiting.stderr.String(), "The reason: moving") })
+	s.expect(0, "why soak", "paused", `100 +base`, `= 50`)
+	following := s.client("logs", "-f", "soak")
+	check.Equal(t, "starting", following.Start(), nil)
+	s.expect(0, "resume default")
+	proctest.Eventually(t, "the log comes", func() bool { return following.stdout.String() == "soaking\n" })
+	s.expect(0, "cancel soak --reason enough", "CANCELED", "enough")
+	check.Equal(t, "exit statuses", []int{statusOf(waiting.Wait()), statusOf(following.Wait())}, []int{1, 0})
+	s.expect(2, "cancel soak", "no unfinished job soak")
+
+	s.expect(0, "skip add r --task ^nothing --for 2h --commit main~1..main", `r +\^nothing +`+broken.Short()+` .* 2 hours from now`, "matches no task")
+	s.expect(2, "skip add s --task ( ", "missing closing")
+	for command, want := range map[string]string{"trigger s": "soak", "why b": "build", "pause d": "default", "skip delete r": "r", "logs test --commit m": "main"} {
+		s.expect(0, "__complete "+command, "^"+want+"\n:4\n")
+	}
+	s.expect(0, "skip delete r")
+	s.expect(0, "skip --json", `^\{"skip_rules":\[\]\}\n$`)
+	s.expect(0, "changes", `local:\S+ +delete_skip_rule +r\n`)
+	s.expect(0, "fetch")
+	s.stop()
+}
+
+func writeCertificate(t *testing.T, dir, name string) {
+	key := check.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
+	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: check.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))}))
+	gittest.WriteFiles(t, dir, files{name: certificate, "cert": certificate, "key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: check.Must(x509.MarshalPKCS8PrivateKey(key))}))})
+}
+
+func TestTokensTLSAndReloads(t *testing.T) {
+	p := newProject(t)
+	p.Commit("first", files{"tasks.yaml": passesUnlessBroken})
+	in := func(name string) string { return filepath.Join(p.shared, name) }
+	newToken := func(role string) {
+		out := check.Must(exec.Command("scheduler", "token", "create", "--role", role, "--name", role, "--data", p.data).Output())
+		gittest.WriteFiles(t, p.shared, files{role: "\uFEFF" + strings.TrimSpace(string(out)) + "\r\n"})
+	}
+	newToken("viewer")
+	writeCertificate(t, p.shared, "old")
+	config := "repos: [{url: " + p.Dir + "}]\ntls: {cert_file: cert, key_file: key}\naccess: {required: true}\n"
+	s := p.serve(config)
+	reload := func(config, message string) logLine {
+		gittest.WriteFiles(t, p.shared, files{"config.yaml": config})
+		check.Equal(t, "signalling", s.Process.Signal(syscall.SIGHUP), nil)
+		return s.await(func(l logLine) bool { return l.Msg == message })
+	}
+	s.expect(2, "status", "cannot trust", "--ca-file")
+	trusting := " --ca-file " + in("old")
+	s.expect(2, "status"+trusting, "needs the role viewer", "SCHEDULER_TOKEN")
+	s.expect(2, "pause default --token-file "+in("viewer")+trusting, "token:viewer has the role viewer")
+	newToken("editor")
+	s.expect(0, "pause default --token-file "+in("editor")+trusting)
+	s.expect(0, "token list --data "+p.data, `editor +editor`, `viewer +viewer`)
+	for command, want := range map[string]string{"--role admin": "--role must be", "--role viewer --name viewer": "already a token", "--role viewer --pool a": "only for the role worker"} {
+		s.expect(2, "token create --data "+p.data+" "+command, want)
+	}
+	s.expect(0, "token create --role viewer --data "+p.data, `^sch_\w+\n`, `SCHEDULER_TOKEN=sch_\w+ scheduler status`)
+
+	writeCertificate(t, p.shared, "new")
+	if refusal := reload(config+"pools: [", "the new configuration is refused; the old one stays"); !strings.Contains(refusal.Error, "config.yaml:4: ") {
+		t.Errorf("got %q", refusal.Error)
+	}
+	s.expect(0, "status --token-file "+in("viewer")+trusting)
+	reload(config+"pools: {default: {}, more: {}}", "the configuration was reloaded")
+	trusting = " --ca-file " + in("new") + " --token-file " + in("editor")
+	s.expect(0, "pools"+trusting, "Paused by token:editor", "more: ")
+	s.expect(0, "token revoke viewer --data "+p.data)
+	s.expect(0, "changes"+trusting, `revoke_token +viewer`, `create_token +editor`)
+	s.stop()
+}
+
+// peakMemory returns the most that a running process has had resident.
+func peakMemory(pid int) int {
+	status := check.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))
+	return check.Must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status)[1]))) << 10
+}
+
+func TestAGigabyteOfLogIsFollowedInBoundedMemory(t *testing.T) {
+	if proctest.NeedLinux(t); testing.Short() {
+		t.Skip("it writes a gigabyte")
+	}
+	const size, bound = 1 << 30, 150 << 20
+	p := newProject(t)
+	p.Commit("first", files{"tasks.yaml": fmt.Sprintf(`tasks: {loud: {command: 'yes a line of a log | head -c %d; until [ -e $SHARED/go ]; do sleep 0.1; done'}}`, size)})
+	s := p.serve("repos: [{url: " + p.Dir + "}]")
+	s.await(func(l logLine) bool { return l.Msg == "task started" })
+	follower := s.client("logs", "-f", "loud")
+	follower.Stdout = nil
+	log := check.Must(follower.StdoutPipe())
+	check.Equal(t, "starting", follower.Start(), nil)
+	check.Equal(t, "bytes while it runs", check.Must(io.CopyN(io.Discard, log, size)), size)
+	peaks := []int{peakMemory(s.Process.Pid), peakMemory(follower.Process.Pid)}
+	t.Logf("peak memory: the service %d MiB, the client %d MiB", peaks[0]>>20, peaks[1]>>20)
+	check.Equal(t, "both are within the bound", slices.Max(peaks) < bound, true)
+	gittest.WriteFiles(t, p.shared, files{"go": ""})
+	check.Equal(t, "the end", []any{string(check.Must(io.ReadAll(log))), follower.Wait()}, []any{"", nil})
+	s.stop()
+}

@@ -1,0 +1,52 @@
+package schedule
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/check"
+)
+
+func parse(text, zone string) *Schedule { return check.Must(Parse(text, check.Must(Zone(zone)))) }
+
+// Zones that change at 01:00, 02:00, 03:00 and midnight, and one by half an hour.
+func TestADailyScheduleIsDueOnceADayAllYear(t *testing.T) {
+	for _, zone := range []string{"UTC", "Europe/London", "Europe/Berlin", "America/New_York", "America/Santiago", "Australia/Lord_Howe"} {
+		for _, at := range []struct{ hour, minute int }{{0, 0}, {1, 0}, {1, 30}, {2, 0}, {2, 15}, {3, 0}} {
+			s := parse(fmt.Sprintf("%d %d * * *", at.minute, at.hour), zone)
+			due := time.Date(2025, 12, 31, 12, 0, 0, 0, s.zone)
+			for day := range 365 {
+				due = s.Next(due)
+				want := time.Date(2026, 1, 1+day, at.hour, at.minute, 0, 0, time.UTC)
+				// It is the first moment at which the clock has reached the time.
+				if s.wall(due).Before(want) || !s.wall(due.Add(-time.Second)).Before(want) || !s.wall(due.Add(-time.Hour)).Before(want) {
+					t.Fatalf("%v: due at %v, want %v", s, due.In(s.zone), want)
+				}
+			}
+		}
+	}
+}
+
+func TestAnHourlyScheduleGoesByTheTimeThatPasses(t *testing.T) {
+	s := parse("30 * * * *", "America/New_York")
+	for _, due := range []time.Time{time.Date(2026, 3, 8, 0, 30, 0, 0, s.zone), time.Date(2026, 11, 1, 0, 30, 0, 0, s.zone)} {
+		for range 5 {
+			check.Equal(t, fmt.Sprint("the gap after ", due), s.Next(due).Sub(due), time.Hour)
+			due = s.Next(due)
+		}
+	}
+}
+
+func TestWrongSchedulesAreRefused(t *testing.T) {
+	for _, text := range []string{"", "0 2 * *", "0 0 2 * * *", "@daily", "61 * * * *", "0 0 30 2 *", "TZ=UTC 2 * * *", "*/0 * * * *"} {
+		if _, err := Parse(text, time.UTC); err == nil {
+			t.Errorf("%q was taken", text)
+		}
+	}
+	for _, name := range []string{"Local", "Berlin", "../../etc/passwd"} {
+		if _, err := Zone(name); err == nil {
+			t.Errorf("the zone %q was taken", name)
+		}
+	}
+}

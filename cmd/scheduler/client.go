@@ -63,7 +63,7 @@ func clientCommand(cmd *cobra.Command, run func(context.Context, *remote, []stri
 
 func (r *remote) connect() (err error) {
 	o := client.Options{
-		Server: cmp.Or(r.server, os.Getenv("SCHEDULER_SERVER"), client.DefaultServer),
+		Server: cmp.Or(r.server, os.Getenv("SCHEDULER_SERVER")),
 		Token:  os.Getenv("SCHEDULER_TOKEN"), CAFile: cmp.Or(r.caFile, os.Getenv("SCHEDULER_CA_FILE")),
 	}
 	if r.tokenFile != "" {

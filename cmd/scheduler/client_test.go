@@ -76,7 +76,7 @@ jobs: {test: {tasks: [test]}, gpu: {tasks: [gpu], trigger: main}, soak: {tasks: 
 	s.expect(0, "outputs build", `4 B +app`)
 	s.expect(0, "outputs build app", `^app\n$`)
 	s.expect(0, "why gpu", "no machine", "lacks gpu:big")
-	s.expect(0, "tasks --status failure --limit 1", `^ID .*\n\S+ +test +`+broken.Short()+` +FAILURE \(1\) .*\n$`)
+	s.expect(0, "tasks --status failed --limit 1", `^ID .*\n\S+ +test +`+broken.Short()+` +FAILURE \(1\) .*\n$`)
 	s.expect(0, "jobs --commit main", `gpu +regular .* IN_PROGRESS`, `test +regular .* FAILURE`)
 	s.expect(0, "machines", `default +(idle|busy) +\d .*os:`)
 	s.expect(0, "pools", `default: 1 machine`, `gpu:big \(no machine has`)
@@ -102,6 +102,8 @@ jobs: {test: {tasks: [test]}, gpu: {tasks: [gpu], trigger: main}, soak: {tasks: 
 	s.expect(0, "cancel --ref fix", `gpu +try .* CANCELED`, `soak +try .* CANCELED`)
 
 	s.expect(0, "pause default --reason moving", "is paused")
+	s.expect(0, "cancel gpu")
+	s.expect(0, "status", "Paused pools: default", "gpu: canceled")
 	waiting := s.client("trigger", "soak", "--wait")
 	check.Equal(t, "starting", waiting.Start(), nil)
 	proctest.Eventually(t, "the wait is explained", func() bool { return strings.Contains(waiting.stderr.String(), "The reason: moving") })
@@ -123,6 +125,20 @@ jobs: {test: {tasks: [test]}, gpu: {tasks: [gpu], trigger: main}, soak: {tasks: 
 	s.expect(0, "skip --json", `^\{"skip_rules":\[\]\}\n$`)
 	s.expect(0, "changes", `local:\S+ +delete_skip_rule +r\n`)
 	s.expect(0, "fetch")
+	s.stop()
+}
+
+func TestALogIsFollowedIntoTheAttemptAfterARestart(t *testing.T) {
+	p := newProject(t)
+	p.Commit("first", files{"tasks.yaml": `tasks: {test: {command: 'echo attempt $SCHEDULER_ATTEMPT; [ $SCHEDULER_ATTEMPT = 1 ] || sleep 600'}}`})
+	s := p.serve("repos: [{url: " + p.Dir + "}]")
+	s.await(func(l logLine) bool { return l.Msg == "task started" })
+	following := s.client("logs", "-f", "test")
+	check.Equal(t, "starting", following.Start(), nil)
+	proctest.Eventually(t, "the log comes", func() bool { return following.stdout.String() != "" })
+	s.stop()
+	s = s.again(p)
+	check.Equal(t, "the end", []any{following.Wait(), strings.HasSuffix(following.stdout.String(), "attempt 1\n")}, []any{nil, true})
 	s.stop()
 }
 
@@ -152,6 +168,8 @@ func TestTokensTLSAndReloads(t *testing.T) {
 	}
 	s.expect(2, "status", "cannot trust", "--ca-file")
 	trusting := " --ca-file " + in("old")
+	s.expect(2, "status --server "+strings.TrimPrefix(s.url, "https://"), "write https://")
+	s.expect(2, "status --server "+strings.TrimPrefix(s.url, "https://")+trusting, "needs the role viewer")
 	s.expect(2, "status"+trusting, "needs the role viewer", "SCHEDULER_TOKEN")
 	s.expect(2, "pause default --token-file "+in("viewer")+trusting, "token:viewer has the role viewer")
 	newToken("editor")

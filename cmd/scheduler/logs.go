@@ -28,22 +28,41 @@ that stands for the commit. For a job, it is a task that failed, or else its las
 With --json each chunk is an object on a line, with its offset and its data in base64.`,
 		Example: "  scheduler logs test --commit 3f2a\n  scheduler logs -f build",
 	}, func(ctx context.Context, r *remote, args []string) error {
-		id, err := r.attemptOf(ctx, args[0], follow)
-		if err != nil {
-			return err
+		for id := ""; ; {
+			task, err := r.printLog(ctx, args[0], follow, id)
+			if err != nil || task.Status != string(types.TaskMishap) || !follow {
+				return err
+			}
+			if say("The attempt ended without a result (%s). %s", task.Reason, task.Detail); task.Id == args[0] || task.Reason != string(types.ReasonInterrupted) {
+				return nil
+			}
+			id, r.repo, r.commit = task.Id, task.Repo, task.Commit
 		}
-		request := &pb.ReadLogRequest{TaskId: id, Follow: follow}
-		return r.patiently(ctx, func() error {
-			stream, err := r.ReadLog(ctx, request)
-			return printChunks(r, stream, err, func(chunk *pb.ReadLogResponse) []byte {
-				request.Offset = chunk.Offset + int64(len(chunk.Data))
-				return chunk.Data
-			})
-		})
 	}).withCommit(atCommit).completeArgs(taskAndJobNames)
 	r.unbounded = true
 	r.cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the task ends, and wait for one that has yet to start")
 	return r.cmd
+}
+
+// printLog returns the attempt whose log it has printed.
+func (r *remote) printLog(ctx context.Context, target string, follow bool, notID string) (task *pb.Task, err error) {
+	request := &pb.ReadLogRequest{Follow: follow}
+	if request.TaskId, err = r.attemptOf(ctx, target, follow, notID); err != nil {
+		return nil, err
+	}
+	err = r.patiently(ctx, func() error {
+		stream, err := r.ReadLog(ctx, request)
+		if err := printChunks(r, stream, err, func(chunk *pb.ReadLogResponse) []byte {
+			request.Offset = chunk.Offset + int64(len(chunk.Data))
+			return chunk.Data
+		}); err != nil {
+			return err
+		}
+		found, err := r.GetTask(ctx, &pb.GetTaskRequest{Id: request.TaskId})
+		task = found.GetTask()
+		return err
+	})
+	return task, err
 }
 
 func printChunks[T any, M interface {
@@ -64,10 +83,19 @@ func printChunks[T any, M interface {
 	return cmp.Or(err, stream.Err())
 }
 
-// attemptOf finds the attempt that a person means.
-func (r *remote) attemptOf(ctx context.Context, target string, wait bool) (string, error) {
+// attemptOf finds the attempt that a person means, other than notID.
+func (r *remote) attemptOf(ctx context.Context, target string, wait bool, notID string) (string, error) {
 	for told := false; ; told = true {
-		why, err := r.explain(ctx, target)
+		var why *pb.ExplainResponse
+		ask := func() (err error) {
+			why, err = r.explain(ctx, target)
+			return err
+		}
+		// A service that has never answered is more likely absent than restarting.
+		err := ask()
+		if err != nil && (told || notID != "") {
+			err = r.patiently(ctx, ask)
+		}
 		if err != nil {
 			return "", err
 		} else if len(why.Explanations) == 0 {
@@ -77,7 +105,7 @@ func (r *remote) attemptOf(ctx context.Context, target string, wait bool) (strin
 		if why.Job != nil {
 			x = telling(why.Explanations)
 		}
-		if x.TaskId != "" {
+		if x.TaskId != "" && x.TaskId != notID {
 			return x.TaskId, nil
 		} else if !wait || x.State == string(planner.NotNeeded) || why.Job != nil && why.Job.Status != string(types.JobInProgress) {
 			return "", fmt.Errorf("%s has not run at %s. %s", x.Task, short(why.Commit), x.Summary)
@@ -105,7 +133,7 @@ func outputsCommand() *cobra.Command {
 		Use: "outputs TASK [FILE]", Short: "List the files that a task left, or print one", Args: needs(1, 2, "a task's name or ID, and at most one file"),
 		Example: "  scheduler outputs build\n  scheduler outputs build out/app > app",
 	}, func(ctx context.Context, r *remote, args []string) error {
-		id, err := r.attemptOf(ctx, args[0], false)
+		id, err := r.attemptOf(ctx, args[0], false, "")
 		if err != nil {
 			return err
 		} else if len(args) == 2 {

@@ -41,6 +41,11 @@ func find[T any](r *remote, f *filters, get func(size int32, token string) ([]T,
 	} else if !r.cmd.Flags().Changed("limit") {
 		f.limit = map[bool]int{false: tableLimit, true: jsonLimit}[r.json]
 	}
+	if strings.EqualFold(f.status, "failed") {
+		f.status = string(types.TaskFailure)
+	} else if strings.EqualFold(f.status, "running") && r.cmd.Name() == "jobs" {
+		f.status = string(types.JobInProgress)
+	}
 	all, next, err := pages(f.limit, f.token, get)
 	if next != "" && err == nil && !r.cmd.Flags().Changed("limit") {
 		say("These are the newest %d. --limit 0 prints all.", len(all))

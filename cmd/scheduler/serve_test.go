@@ -31,7 +31,14 @@ type server struct {
 
 func (p *project) serve(config string) *server {
 	gittest.WriteFiles(p.t, p.shared, files{"config.yaml": config})
-	s := &server{t: p.t, process: p.start("serve", "--json", "--listen", "127.0.0.1:0", "--config", filepath.Join(p.shared, "config.yaml"))}
+	return p.serveAt("127.0.0.1:0")
+}
+
+// again starts a server that has ended anew, at its address.
+func (s *server) again(p *project) *server { return p.serveAt(strings.TrimPrefix(s.url, "http://")) }
+
+func (p *project) serveAt(address string) *server {
+	s := &server{t: p.t, process: p.start("serve", "--json", "--listen", address, "--config", filepath.Join(p.shared, "config.yaml"))}
 	s.url = s.await(func(l logLine) bool { return l.Msg == "serving" }).URL
 	return s
 }

@@ -30,8 +30,14 @@ func statusCommand() *cobra.Command {
 				}
 				printRepo(t, repo)
 			}
+			if len(status.PausedPools) > 0 {
+				t.row()
+				t.line("Paused pools: %s", some(status.PausedPools))
+			}
 		})
-		failing := func(repo *pb.Repo) bool { return len(repo.Heads) == 0 || repo.Heads[0].Verdict != rpc.Pass }
+		failing := func(repo *pb.Repo) bool {
+			return repo.Error != "" || len(repo.Heads) == 0 || repo.Heads[0].Verdict != rpc.Pass
+		}
 		if err == nil && check && slices.ContainsFunc(status.Repos, failing) {
 			return exitFailing
 		}
@@ -59,6 +65,9 @@ func printRepo(t *table, repo *pb.Repo) {
 		if len(breaks) == 0 && len(head.FailingJobs) > 0 {
 			t.line("  %s could not finish", some(each(head.FailingJobs, (*pb.Job).GetName)))
 		}
+		if len(head.CanceledJobs) > 0 {
+			t.line("  %s: canceled; trigger it to get a verdict", some(head.CanceledJobs))
+		}
 		for _, o := range head.Obstacles[:min(len(head.Obstacles), mostListed)] {
 			t.line("  %s cannot run: %s", o.Task, o.Cause)
 		}
@@ -84,7 +93,7 @@ func causeOf(c *pb.Culprit) string {
 	case planner.CulpritRange:
 		return fmt.Sprintf("broken by one of %d commits, up to %s", len(c.Commits), last)
 	case planner.CulpritBeforeWindow:
-		return "failing since before the window"
+		return "failing, with no earlier pass in the window"
 	}
 	return "broken by " + last
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"os"
 	"regexp"
@@ -55,6 +56,7 @@ func tokenStoreCommand(cmd *cobra.Command, run func(context.Context, *tokenStore
 		if s.options, err = flags.options(); err != nil {
 			return err
 		}
+		s.options.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
 		if s.DB, s.place, err = service.OpenStore(cmd.Context(), s.options); err != nil {
 			return err
 		}

@@ -41,8 +41,8 @@ func tryCommand() *cobra.Command {
 		Use: "try [REF [JOB...]]", Short: "Test a branch, a pull request or a Gerrit change", Args: cobra.ArbitraryArgs,
 		Long: `Try tests the commit that a ref of the watched repository has now, with its own tasks
 file and without secrets. REF is a branch, a tag, a full ref or a pull request's number;
-the default is this folder's branch. Without JOB it runs the jobs of every commit,
-but for those with a head_only task.`,
+the default is this folder's branch, which must be pushed.
+Without JOB it runs the jobs of every commit, but for those with a head_only task.`,
 		Example: "  scheduler try --wait\n  scheduler try 123 test lint\n  scheduler try refs/changes/45/12345/3",
 	}, func(ctx context.Context, r *remote, args []string) (err error) {
 		var local types.CommitID
@@ -52,11 +52,9 @@ but for those with a head_only task.`,
 				return err
 			}
 		}
-		made, err := r.TryJobs(ctx, &pb.TryJobsRequest{Repo: r.repo, Ref: args[0], Jobs: slices.Concat(args[1:], jobs)})
+		made, err := r.TryJobs(ctx, &pb.TryJobsRequest{Repo: r.repo, Ref: args[0], Commit: string(local), Jobs: slices.Concat(args[1:], jobs)})
 		if err != nil {
 			return err
-		} else if tried := made.Jobs[0].Commit; local != "" && string(local) != tried {
-			say("warning: %s is tried as the service has it, at %s. Yours is at %s; have you pushed?", args[0], short(tried), local.Short())
 		}
 		return r.follow(ctx, made, made.Jobs)
 	}).withRepo().completeArgs(func(ctx context.Context, r *remote) []string {

@@ -29,6 +29,7 @@ const DefaultServer = "http://127.0.0.1:8080"
 
 // Options say where a service is, and how to be let in.
 type Options struct {
+	// Server may be empty for the default, and may lack the scheme.
 	Server string
 	// Token may be empty, and so may CAFile, which adds to the system's certificates.
 	Token, CAFile string
@@ -43,7 +44,9 @@ type Client struct {
 
 // New does not connect yet.
 func New(o Options) (*Client, error) {
-	if !strings.Contains(o.Server, "://") {
+	if o.Server = cmp.Or(o.Server, strings.TrimPrefix(DefaultServer, "http://")); !strings.Contains(o.Server, "://") && o.CAFile != "" {
+		o.Server = "https://" + o.Server
+	} else if !strings.Contains(o.Server, "://") {
 		o.Server = "http://" + o.Server
 	}
 	u, err := url.Parse(strings.TrimRight(o.Server, "/"))
@@ -102,6 +105,8 @@ func (c *Client) InWords(err error) error {
 		return fmt.Errorf("%s, in SCHEDULER_TOKEN or --token-file", failure.Message())
 	case connect.IsWireError(err):
 		return errors.New(failure.Message())
+	case strings.HasPrefix(c.Server, "http:") && strings.Contains(failure.Message(), "400 Bad Request"):
+		return fmt.Errorf("%s answers with %s; if it has TLS, write https://", c.Server, failure.Message())
 	case errors.As(err, new(x509.UnknownAuthorityError)):
 		return fmt.Errorf("cannot trust %s: %s; name its certificate with --ca-file", c.Server, failure.Message())
 	}

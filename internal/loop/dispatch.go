@@ -86,9 +86,6 @@ func (s *session) launch(f *flight, o order) (report planner.Report, err error) 
 		}
 		request.Idempotent = s.executorMayReuse(&o.task)
 	}
-	if f.canceled.Load() && !o.findFirst {
-		return mishap(types.ReasonCanceled, errors.New("its job was canceled before it started")), nil
-	}
 	report, err = s.trigger(f, request, expires, o.findFirst)
 	report.ReuseKey = key
 	return report, err
@@ -130,6 +127,18 @@ func (s *session) find(f *flight) (result types.TaskResult, err error) {
 func (s *session) trigger(f *flight, request *types.TaskRequest, expires time.Time, mayHaveArrived bool) (report planner.Report, err error) {
 	var refusedSince time.Time
 	err = backoff.Do(s.ctx, func() (err error) {
+		if f.canceled.Load() {
+			if err = types.ErrUnknownTask; mayHaveArrived {
+				report.TaskResult, err = s.find(f)
+			}
+			// Where the executor cannot tell, only the trigger finds the task, which is then stopped.
+			if errors.Is(err, types.ErrUnknownTask) {
+				report, err = mishap(types.ReasonCanceled, errors.New("its job was canceled before it started")), nil
+			}
+			if err == nil {
+				return nil
+			}
+		}
 		if report.TaskResult, err = f.pool.calls.TriggerTask(f.ctx, request); err == nil {
 			return nil
 		}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/spec"
@@ -99,15 +100,43 @@ func (d *Desk) Cancel(ctx context.Context, by types.Actor, id types.JobID, reaso
 	return o.job, o.stopped, err
 }
 
+// StopLeftovers stops the tasks that run on for a forced, try or periodic job that has failed.
+func (d *Desk) StopLeftovers(ctx context.Context, by types.Actor, job *types.Job) ([]types.TaskID, error) {
+	return change(ctx, d, func(s *session) ([]types.TaskID, error) {
+		stopped := s.stopLeftovers(by, func(t *types.Task) bool {
+			return t.TaskKey == job.TaskKey(t.Name) && s.planner.IsOfJob(t.ID, job.Name)
+		})
+		if len(stopped) == 0 {
+			return nil, errorf(ErrNotNow, "job %s has already ended as %s", job.ID, job.Status)
+		}
+		s.note(by, types.ActionCancel, "the last tasks of %s at %s (%s)", job.Name, job.Commit.Short(), job.ID)
+		return stopped, nil
+	})
+}
+
+func (s *session) stopLeftovers(by types.Actor, matches func(*types.Task) bool) (stopped []types.TaskID) {
+	for id, f := range s.flights {
+		if matches(f.task) && s.planner.CancelLeftover(id, by) {
+			stopped = append(stopped, s.stop(f))
+		}
+	}
+	slices.Sort(stopped)
+	return stopped
+}
+
 func (s *session) cancelJob(id types.JobID, by types.Actor, reason string) (job types.Job, stopped []types.TaskID) {
 	job, tasks := s.planner.CancelJob(now(), id, by, reason)
 	for _, task := range tasks {
-		f := s.flights[task.ID]
-		stopped = append(stopped, task.ID)
-		s.afterSave = append(s.afterSave, func() {
-			f.canceled.Store(true)
-			s.look(f, telemetry.FromPoll)
-		})
+		stopped = append(stopped, s.stop(s.flights[task.ID]))
 	}
 	return job, stopped
+}
+
+// stop takes a task that the planner has marked as canceled.
+func (s *session) stop(f *flight) types.TaskID {
+	s.afterSave = append(s.afterSave, func() {
+		f.canceled.Store(true)
+		s.look(f, telemetry.FromPoll)
+	})
+	return f.id
 }

@@ -42,6 +42,9 @@ func (s *session) tellOfJobs(jobs []*types.Job) (err error) {
 		if job.Kind == types.JobTry && job.Status.Done() {
 			s.queue(s.Outbox.Announce(notify.Event{Type: notify.TryFinished, Repo: job.Repo, Job: job})...)
 		}
+		if snapshot := s.applied[job.Repo]; job.Kind == types.JobPeriodic && snapshot != nil && len(snapshot.Branches) > 0 {
+			s.tellOfVerdict(snapshot.Branches[0], job)
+		}
 		if !s.Outbox.Reports(job.Repo) {
 			continue
 		}
@@ -70,7 +73,9 @@ func (s *session) report(state types.RepoState) {
 	if state.IsTry() {
 		jobs = nil
 		for _, job := range s.tryRuns[state] {
-			jobs = append(jobs, *job)
+			if job.Name != unusableFile || len(s.tryRuns[state]) == 1 {
+				jobs = append(jobs, *job)
+			}
 		}
 	}
 	if len(jobs) == 0 {
@@ -84,8 +89,8 @@ func (s *session) report(state types.RepoState) {
 	}
 	if !slices.ContainsFunc(jobs, func(job types.Job) bool { return !job.Status.Done() }) {
 		delete(s.tryRuns, state)
-		delete(s.reported, state)
-	} else if len(s.reported) > history.MaxCommits {
+	}
+	if len(s.reported) > history.MaxCommits {
 		clear(s.reported)
 	}
 }
@@ -107,11 +112,7 @@ func (s *session) tellOfFindings() {
 	for repo, snapshot := range s.applied {
 		for _, b := range snapshot.Branches {
 			for _, job := range s.planner.HealthOf(repo, b.Head, snapshot.Main()).Verdicts {
-				event := notify.Event{Type: notify.JobFailing, Repo: repo, Branch: b.Name, Job: &job}
-				if job.Status == types.JobSuccess {
-					event.Type = notify.JobFixed
-				}
-				s.tell(toldKey("job", repo, b.Name, string(job.Name)), event.Type == notify.JobFailing, event)
+				s.tellOfVerdict(b, &job)
 			}
 		}
 	}
@@ -122,6 +123,16 @@ func (s *session) tellOfFindings() {
 		}
 	}
 	s.untold, s.nextNews = false, began.Add(readShare*time.Since(began))
+}
+
+func (s *session) tellOfVerdict(b watch.Branch, job *types.Job) {
+	event := notify.Event{Type: notify.JobFailing, Repo: job.Repo, Branch: b.Name, Job: job}
+	if job.Status == types.JobSuccess {
+		event.Type = notify.JobFixed
+	}
+	if job.Status.Done() && job.Status != types.JobCanceled {
+		s.tell(toldKey("job", job.Repo, b.Name, string(job.Name)), event.Type == notify.JobFailing, event)
+	}
 }
 
 func toldKey(kind string, repo types.Repo, more ...string) string {

@@ -5,6 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -13,7 +17,9 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/notify"
 	"github.com/scheduler/scheduler/internal/planner"
+	"github.com/scheduler/scheduler/internal/repo"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -188,5 +194,64 @@ func TestQuestionsGetASmallShareOfTheLoop(t *testing.T) {
 				t.Errorf("questions took %v of %v", spent, while)
 			}
 		})
+	})
+}
+
+func TestACanceledTaskIsNotHandedOverLate(t *testing.T) {
+	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
+		f.config.Pools[0].Executor, r.before = finding{r}, first(8, "TriggerTask", fail)
+		f.serveFor(time.Hour, func(d *Desk) {
+			job := check.Must(f.force(d, "j"))[0]
+			time.Sleep(5 * time.Second)
+			_, stopped, err := d.Cancel(t.Context(), "me", job.ID, "")
+			check.Equal(t, "cancelling", []any{len(stopped), err}, []any{1, nil})
+		})
+		check.Equal(t, "executions, and the task's end", []any{r.ran(), f.tasks()[0].Reason}, []any{"", types.ReasonCanceled})
+	})
+}
+
+func TestTheJobsOfARepositoryThatIsDroppedEnd(t *testing.T) {
+	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
+		r.machines = 0
+		f.serveFor(time.Minute, func(d *Desk) { check.Must(f.force(d, "j")) })
+		f.config.Sources = nil
+		f.serveFor(time.Minute, nil)
+		check.Equal(t, "the job", f.requests()[0].Status, types.JobCanceled)
+	})
+}
+
+// inbox takes notifications in place of the network.
+type inbox struct {
+	sync.Mutex
+	bodies []string
+}
+
+func (b *inbox) RoundTrip(r *http.Request) (*http.Response, error) {
+	b.Lock()
+	defer b.Unlock()
+	body, err := io.ReadAll(r.Body)
+	b.bodies = append(b.bodies, string(body))
+	return httptest.NewRecorder().Result(), err
+}
+
+func TestAPeriodicJobIsToldOfOnlyWhenItTurns(t *testing.T) {
+	const tasks = `{tasks: {test: {command: x}, soak: {command: y}}, jobs: {test: {tasks: [test]}, soak: {tasks: [soak], trigger: "cron: */10 * * * *"}}}`
+	story(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
+		var got inbox
+		f.config.Outbox = notify.New(notify.Options{
+			Webhooks: []notify.Webhook{{URL: "https://hook.test", Signer: check.Must(notify.NewSigner("secret")), Events: []notify.EventType{notify.JobFailing, notify.JobFixed}}},
+			GitHub:   map[types.Repo]notify.GitHub{"repo": {APIURL: "https://github.test", Repository: "o/r", Context: "ci", Token: "t"}},
+			Describe: func(context.Context, types.Repo, types.CommitID) repo.Description { return repo.Description{} },
+			DB:       f.db.DB, Log: slog.New(slog.DiscardHandler), Transport: &got,
+		})
+		mended := time.Now().Add(time.Hour)
+		r.result = func(request *types.TaskRequest, result *types.TaskResult) {
+			if request.Name == "soak" && time.Now().Before(mended) {
+				result.Status, result.ExitCode = types.TaskFailure, 1
+			}
+		}
+		f.serveFor(2*time.Hour, nil)
+		all := strings.Join(got.bodies, "\n")
+		check.Equal(t, "failing, fixed, passing commit", []int{strings.Count(all, "job.failing"), strings.Count(all, "job.fixed"), strings.Count(all, `"success"`)}, []int{1, 1, 1})
 	})
 }

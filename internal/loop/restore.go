@@ -36,6 +36,12 @@ func (s *session) restore() error {
 	if err := errors.Join(tasksErr, err, s.restoreControls(state)); err != nil {
 		return err
 	}
+	for _, job := range s.requests {
+		if s.sources[job.Repo] == nil && !s.UntilIdle {
+			job.Status, job.CanceledBy, job.Detail, job.Finished = types.JobCanceled, types.TheScheduler, "its repository is no longer watched", now()
+			s.ended = append(s.ended, job)
+		}
+	}
 	s.planner.Restore(now(), planner.Records{Tasks: unfinished, Streaks: state.Streaks})
 	for _, task := range unfinished {
 		f := s.newFlight(task, task.Created, nil)

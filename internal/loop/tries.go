@@ -25,18 +25,22 @@ func DefaultTryJobs(file *spec.File) []*spec.Job {
 
 // followTryRefs starts the jobs of the try refs that have moved, and cancels those of the refs that are gone.
 func (s *session) followTryRefs(repo types.Repo, before, snapshot *watch.Snapshot) error {
+	isGone := func(state types.RepoState) bool {
+		change, _ := watch.ChangeOf(state.Patch.Ref)
+		return state.Repo == repo && state.Patch.Untrusted && !snapshot.Changes[change].IsTry() && (before == nil || before.Changes[change].IsTry())
+	}
 	for _, job := range s.planner.OpenJobs() {
-		change, _ := watch.ChangeOf(job.Patch.Ref)
-		// A job that was asked for may be ahead of both snapshots.
-		if job.Repo == repo && job.Patch.Untrusted && !snapshot.Changes[change].IsTry() && (before == nil || before.Changes[change].IsTry()) {
+		// One that was asked for need not be of a try ref at all.
+		if isGone(job.RepoState) && (before != nil || job.RequestedBy == types.TheScheduler) {
 			s.cancelJob(job.ID, types.TheScheduler, "its ref is gone, or no longer one of try_refs")
 		}
 	}
+	s.stopLeftovers(types.TheScheduler, func(t *types.Task) bool { return before != nil && isGone(t.RepoState) })
 	for _, try := range snapshot.Tries {
 		if before != nil && slices.ContainsFunc(before.Tries, func(old watch.Try) bool { return old.RepoState == try.RepoState }) {
 			continue
 		}
-		if err := s.tryByItself(try); err != nil {
+		if err := s.tryByItself(try, before != nil); err != nil {
 			return err
 		}
 	}
@@ -44,12 +48,15 @@ func (s *session) followTryRefs(repo types.Repo, before, snapshot *watch.Snapsho
 }
 
 // tryByItself makes the jobs that the state has not had yet. An error is the store's.
-func (s *session) tryByItself(try watch.Try) error {
+func (s *session) tryByItself(try watch.Try, hasMoved bool) error {
 	earlier, err := s.lastTryJobs(try.RepoState)
 	if err != nil {
 		return err
 	}
-	s.supersede(try.RepoState)
+	// What a restart sees again is no newer push.
+	if hasMoved || len(earlier) == 0 {
+		s.supersede(try.RepoState)
+	}
 	sub := Submission{RepoState: try.RepoState, By: types.TheScheduler}
 	var problem error
 	if sub.File, problem = try.File.Usable(); problem == nil {
@@ -133,7 +140,7 @@ func (s *session) objectionTo(sub Submission, j *spec.Job) string {
 }
 
 func notAllowed(pool types.Pool) error {
-	return fmt.Errorf("pool %q runs the code of try_refs, which anyone may have written, only with allow_try", pool)
+	return fmt.Errorf("pool %q runs the code of a pull request or a try ref, which anyone may have written, only with allow_try", pool)
 }
 
 // addEnded stores a try job that is over before it began.
@@ -149,14 +156,16 @@ func (s *session) addEnded(sub Submission, name types.JobName, status types.JobS
 // supersede cancels the jobs of a change's older versions.
 func (s *session) supersede(state types.RepoState) {
 	change, patchset := watch.ChangeOf(state.Patch.Ref)
+	isOlder := func(other types.RepoState) bool {
+		itsChange, itsPatchset := watch.ChangeOf(other.Patch.Ref)
+		return other.Repo == state.Repo && other != state && itsChange == change && itsPatchset <= patchset
+	}
 	for _, job := range s.planner.OpenJobs() {
-		if job.Repo != state.Repo || job.RepoState == state || !job.IsTry() {
-			continue
-		}
-		if other, itsPatchset := watch.ChangeOf(job.Patch.Ref); other == change && itsPatchset <= patchset {
+		if isOlder(job.RepoState) {
 			s.cancelJob(job.ID, types.TheScheduler, "a newer push, "+state.Commit.Short()+", takes its place")
 		}
 	}
+	s.stopLeftovers(types.TheScheduler, func(t *types.Task) bool { return isOlder(t.RepoState) })
 }
 
 // lastTryJobs returns a state's newest job of each name. It first stores all that the planner may have forgotten.

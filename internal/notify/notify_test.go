@@ -180,3 +180,30 @@ func TestOneStatusSumsUpTheJobs(t *testing.T) {
 		check.Equal(t, "status", []string{s.State + " " + s.Description, s.Context, s.TargetURL}, []string{want, "ci/try", "https://ci.test/commits/c?ref=refs%2Fx&repo=r"})
 	}
 }
+
+// failsOnce refuses the first write.
+type failsOnce struct {
+	db.DB
+	failed bool
+}
+
+func (f *failsOnce) Write(ctx context.Context, batch db.Batch) error {
+	if !f.failed {
+		f.failed = true
+		return errors.New("away")
+	}
+	return f.DB.Write(ctx, batch)
+}
+
+func TestANoticeThatCouldNotBeDeletedNeverFollowsANewerOne(t *testing.T) {
+	story(t, func(t *testing.T, f *fixture) {
+		f.queue(t, f.status(1, types.JobInProgress))
+		store := f.DB
+		f.DB = &failsOnce{DB: store}
+		f.runFor(t, time.Minute)
+		f.Send(check.Must(store.State(t.Context())).Notices)
+		f.queue(t, f.status(1, types.JobSuccess))
+		f.runFor(t, time.Hour)
+		check.Equal(t, "calls, and notices left", []int{len(f.calls), len(check.Must(store.State(t.Context())).Notices)}, []int{2, 0})
+	})
+}

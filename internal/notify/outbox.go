@@ -106,7 +106,7 @@ func (l *lane) add(next letter) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	at, known := slices.BinarySearchFunc(l.waiting, next.id, func(other letter, id string) int { return cmp.Compare(other.id, id) })
-	if known {
+	if known || slices.Contains(l.dropped, next.id) {
 		return
 	}
 	l.waiting = slices.Insert(l.waiting, at, next)
@@ -186,7 +186,7 @@ func (l *lane) deliverFirst(ctx context.Context) string {
 	}
 }
 
-// forget deletes a notice, and those that were dropped. If that fails, a later start delivers them again.
+// forget deletes a notice, and those that were dropped. If that fails, they go with the next; a start before then delivers them again.
 func (o *Outbox) forget(ctx context.Context, l *lane, id string) {
 	l.mutex.Lock()
 	if i := slices.IndexFunc(l.waiting, func(other letter) bool { return other.id == id }); i >= 0 {
@@ -196,7 +196,6 @@ func (o *Outbox) forget(ctx context.Context, l *lane, id string) {
 	for _, id := range l.dropped {
 		gone[id] = nil
 	}
-	l.dropped = nil
 	l.mutex.Unlock()
 	if len(gone) == 0 {
 		return
@@ -205,5 +204,9 @@ func (o *Outbox) forget(ctx context.Context, l *lane, id string) {
 	defer cancel()
 	if err := o.DB.Write(ctx, db.Batch{State: db.State{Notices: gone}}); err != nil {
 		l.log.Warn("cannot note that a notification is done with; it may come twice", "error", err)
+		return
 	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.dropped = slices.Delete(l.dropped, 0, len(gone))
 }

@@ -112,8 +112,10 @@ func (p *Planner) Restore(now time.Time, records Records) {
 		p.tally(a)
 	}
 	p.restoreJobs(now, records.Jobs)
+	settled := map[*request]bool{nil: true}
 	for _, a := range linked {
-		if a.request != nil {
+		if !settled[a.request] {
+			settled[a.request] = true
 			p.settleRequest(now, a.request)
 		}
 	}

@@ -95,6 +95,23 @@ func (p *Planner) CancelJob(now time.Time, id types.JobID, by types.Actor, reaso
 	return canceled, stop
 }
 
+// CancelLeftover marks an unfinished task as canceled, if the forced, try or periodic jobs that it was for have all ended.
+func (p *Planner) CancelLeftover(id types.TaskID, by types.Actor) bool {
+	a := p.attempts[id]
+	if a == nil || a.Purpose != types.PurposeRequest || a.Status.Done() || a.CanceledBy != "" || a.request != nil && a.request.needs(a.spec) {
+		return false
+	}
+	a.CanceledBy = by
+	p.changes.task(a.Task)
+	return true
+}
+
+// IsOfJob reports whether a task is one of a job's. It may be, if its definition is not known.
+func (p *Planner) IsOfJob(id types.TaskID, name types.JobName) bool {
+	a := p.attempts[id]
+	return a != nil && (a.spec == nil || slices.ContainsFunc(a.spec.Jobs, func(j *spec.Job) bool { return j.Name == name }))
+}
+
 func (r *request) needs(t *spec.Task) bool {
 	return slices.ContainsFunc(r.jobs, func(job *types.Job) bool {
 		return slices.ContainsFunc(t.Jobs, func(j *spec.Job) bool { return j.Name == job.Name })

@@ -162,6 +162,9 @@ func (e *explainer) unneeded(t *spec.Task) string {
 	case c.Role != history.Scheduled:
 		return "The commit is outside the window. Trigger a job to run it."
 	case c.graph.priorities[c.OnMain][t.Index] == 0:
+		if i := slices.IndexFunc(t.Jobs, func(j *spec.Job) bool { return j.Schedule != nil }); i >= 0 {
+			return fmt.Sprintf("It runs with the periodic job %q, on the schedule %q. Trigger that to run it now.", t.Jobs[i].Name, t.Jobs[i].Schedule)
+		}
 		return "No job that needs it starts by itself at this commit. Trigger one to run it."
 	case c.priorities[t.Index] == 0:
 		return "The jobs that needed it were canceled."

@@ -40,7 +40,7 @@ func (c Culprit) Headline() string {
 	case CulpritCommit:
 		text = fmt.Sprintf("%s was broken by commit %s", c.Task, last)
 	case CulpritRange:
-		text = fmt.Sprintf("%s was broken by one of %d commits, of which only %s can be tested", c.Task, len(c.Commits), last)
+		text = fmt.Sprintf("%s was broken by one of %d commits, of which only %s has a result", c.Task, len(c.Commits), last)
 	default:
 		text = fmt.Sprintf("%s already fails at %s, the oldest commit here where it can run", c.Task, last)
 	}

@@ -9,6 +9,8 @@ import (
 type Health struct {
 	// Jobs counts the head's regular jobs, but for those left to a newer commit, and Passed those that pass there.
 	Jobs, Passed int
+	// Canceled names those that somebody canceled there.
+	Canceled []types.JobName
 	// Verdicts holds the newest finished run of each of them on the branch, where there is one.
 	Verdicts []types.Job
 	// Failures are the head's tasks whose newest result on the branch is a failure.
@@ -71,7 +73,9 @@ func (h *Health) judgeJob(j *spec.Job, line []*commit) {
 		}
 		status := c.standingStatus(there)
 		if i == 0 && (status != types.JobCanceled || c.record(there).CanceledBy != "") {
-			h.Jobs++
+			if h.Jobs++; status == types.JobCanceled {
+				h.Canceled = append(h.Canceled, j.Name)
+			}
 		}
 		if i == 0 && status == types.JobSuccess {
 			h.Passed++

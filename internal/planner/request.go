@@ -42,11 +42,13 @@ func (p *Planner) AddJob(now time.Time, job *types.Job, file *spec.File) error {
 		r.forcedJob = key.forcedJob
 		p.requests[key] = r
 	}
-	r.jobs = append(r.jobs, job)
 	if job.Version == 0 {
 		p.changes.job(job)
 	}
-	p.settleRequest(now, r)
+	if p.setStatus(now, job, r.statusOf(r.graph.file.Job(job.Name))); !job.Status.Done() {
+		r.jobs = append(r.jobs, job)
+	}
+	p.markRequestStale(r)
 	return nil
 }
 

@@ -132,7 +132,7 @@ func (m *Mirror) FetchRef(ctx context.Context, name string) (types.Ref, types.Co
 		}
 		return types.Ref(ref), types.CommitID(commit.id), err
 	}
-	return "", "", notFound("%s has no ref %q; push it first", m.Name, name)
+	return "", "", notFound("%s has no ref %q; name a branch or a tag that is pushed there, a pull request's number, or a full ref such as refs/changes/45/12345/3", m.Name, name)
 }
 
 // RefsWith returns the branches and tags that were built on a commit. HEAD counts, if it is detached.

@@ -89,7 +89,7 @@ func (a *API) explainTask(ctx context.Context, key types.TaskKey) (*pb.ExplainRe
 			}
 		}
 	}
-	if len(chain) == 0 && len(last) > 0 {
+	if len(last) > 0 && (len(chain) == 0 || last[0].Purpose == types.PurposeRequest) {
 		return a.explainAttempt(ctx, last[0])
 	} else if len(chain) == 0 {
 		chain = []planner.Explanation{{Task: key.Name, State: planner.NotNeeded, Summary: "The commit is outside the window. Trigger a job to run it."}}

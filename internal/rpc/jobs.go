@@ -55,15 +55,18 @@ func (a *API) TryJobs(ctx context.Context, r *pb.TryJobsRequest) (*pb.TryJobsRes
 	if r.Ref == "" {
 		return nil, invalid("name a branch, a ref or a pull request to try")
 	}
-	w, err := a.oneRepo(r.Repo, "")
+	w, err := a.freshRepo(ctx, r.Repo, "")
 	if err != nil {
 		return nil, err
 	}
-	ref, commit, err := w.FetchRef(ctx, r.Ref)
+	state, err := w.FetchTry(ctx, r.Ref)
 	if err != nil {
 		return nil, err
+	} else if r.Commit != "" && r.Commit != string(state.Commit) {
+		return nil, errorf(connect.CodeFailedPrecondition, "%s is at %s in %s, and not at %s; push it first, or name the ref to try it as it is",
+			r.Ref, state.Commit.Short(), w.Name, types.CommitID(r.Commit).Short())
 	}
-	jobs, err := a.submit(ctx, w.TryState(ref, commit), r.Jobs)
+	jobs, err := a.submit(ctx, state, r.Jobs)
 	return &pb.TryJobsResponse{Jobs: jobs}, err
 }
 
@@ -100,7 +103,8 @@ func (a *API) CancelJob(ctx context.Context, r *pb.CancelJobRequest) (*pb.Cancel
 	job, stopped, err := a.Desk.Cancel(ctx, access.CallerOf(ctx).Actor, types.JobID(r.Id), r.Reason)
 	if errors.Is(err, loop.ErrNotFound) {
 		if stored, _ := a.findJob(ctx, r.Id); stored != nil && stored.Status.Done() {
-			err = errorf(connect.CodeFailedPrecondition, "job %s has already ended as %s", r.Id, stored.Status)
+			job = *stored
+			stopped, err = a.Desk.StopLeftovers(ctx, access.CallerOf(ctx).Actor, stored)
 		}
 	}
 	return &pb.CancelJobResponse{Job: jobOf(&job), StoppedTasks: texts(stopped)}, err

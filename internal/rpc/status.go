@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -32,7 +33,8 @@ func (a *API) overview(ctx context.Context, repoName string) ([]*watch.Watcher, 
 // GetStatus implements the API.
 func (a *API) GetStatus(ctx context.Context, r *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
 	found, o, err := a.overview(ctx, r.Repo)
-	response := &pb.GetStatusResponse{}
+	paused, pausedErr := a.Desk.Paused(ctx)
+	response, err := &pb.GetStatusResponse{PausedPools: texts(paused)}, cmp.Or(err, pausedErr)
 	for i := 0; i < len(found) && err == nil; i++ {
 		response.Repos = append(response.Repos, a.statusOf(ctx, found[i], o))
 	}
@@ -72,7 +74,7 @@ func (a *API) statusOf(ctx context.Context, w *watch.Watcher, o *loop.Overview) 
 
 func headOf(view loop.RepoView, index int, culprits []*pb.Culprit) *pb.Head {
 	b, health := view.Branches[index], view.Healths[index]
-	head := &pb.Head{Branch: b.Name, Verdict: Pending, Jobs: int32(health.Jobs), PassedJobs: int32(health.Passed)}
+	head := &pb.Head{Branch: b.Name, Verdict: Pending, Jobs: int32(health.Jobs), PassedJobs: int32(health.Passed), CanceledJobs: texts(health.Canceled)}
 	for _, job := range health.Verdicts {
 		if job.Status != types.JobSuccess {
 			head.FailingJobs = append(head.FailingJobs, jobOf(&job))

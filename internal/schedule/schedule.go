@@ -11,8 +11,6 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// a container may have no zone files
-
 // The schedules that have a name.
 const (
 	Nightly = "0 2 * * *"
@@ -46,7 +44,11 @@ func Parse(text string, zone *time.Location) (*Schedule, error) {
 		return nil, errors.New(`it needs five fields (minute, hour, day, month, weekday), as in "cron: 30 1 * * mon-fri"`)
 	}
 	s := &Schedule{text: strings.Join(fields, " "), zone: zone}
-	parsed, err := cron.ParseStandard(s.text)
+	if strings.Contains(" "+s.text, " ,") || strings.Contains(s.text+" ", ", ") || strings.Contains(s.text, ",,") {
+		return nil, errors.New("a comma needs a value on each side")
+	}
+	fields[4] = withSundayAsZero(fields[4])
+	parsed, err := cron.ParseStandard(strings.Join(fields, " "))
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +58,19 @@ func Parse(text string, zone *time.Location) (*Schedule, error) {
 		return nil, errors.New("no such day ever comes")
 	}
 	return s, nil
+}
+
+// withSundayAsZero rewrites the 7 that most crons also take for Sunday.
+func withSundayAsZero(weekdays string) string {
+	parts := strings.Split(weekdays, ",")
+	for i, part := range parts {
+		if part == "7" || part == "7-7" {
+			parts[i] = "0"
+		} else if from, isRange := strings.CutSuffix(part, "-7"); isRange {
+			parts[i] = from + "-6,0"
+		}
+	}
+	return strings.Join(parts, ",")
 }
 
 func (s *Schedule) String() string { return s.text + " " + s.zone.String() }

@@ -39,7 +39,7 @@ func TestAnHourlyScheduleGoesByTheTimeThatPasses(t *testing.T) {
 }
 
 func TestWrongSchedulesAreRefused(t *testing.T) {
-	for _, text := range []string{"", "0 2 * *", "0 0 2 * * *", "@daily", "61 * * * *", "0 0 30 2 *", "TZ=UTC 2 * * *", "*/0 * * * *"} {
+	for _, text := range []string{"", "0 2 * *", "0 0 2 * * *", "@daily", "61 * * * *", "0 0 30 2 *", "TZ=UTC 2 * * *", "*/0 * * * *", ", * * * *", "1 * * * ,", "* * * * 8"} {
 		if _, err := Parse(text, time.UTC); err == nil {
 			t.Errorf("%q was taken", text)
 		}
@@ -48,5 +48,11 @@ func TestWrongSchedulesAreRefused(t *testing.T) {
 		if _, err := Zone(name); err == nil {
 			t.Errorf("the zone %q was taken", name)
 		}
+	}
+}
+
+func TestSevenIsSundayToo(t *testing.T) {
+	for text, same := range map[string]string{"7": "0", "5-7": "fri,sat,sun", "1,7": "0,1", "0-7": "0-6"} {
+		check.Equal(t, text, parse("0 2 * * "+text, "UTC").spec.Dow, parse("0 2 * * "+same, "UTC").spec.Dow)
 	}
 }

@@ -46,8 +46,9 @@ type Server struct {
 	// Routes are all that there are, but for the probes.
 	Routes []access.Route
 
-	pages            *web.Pages
-	calls, transfers chan struct{}
+	pages *web.Pages
+	// public has places of its own, so that strangers cannot take those of the others.
+	calls, public, transfers chan struct{}
 }
 
 // kind says how a route is limited, and how it refuses.
@@ -60,7 +61,7 @@ type kind struct {
 func New(options Options) *Server {
 	s := &Server{
 		Options: options, ServeMux: http.NewServeMux(), pages: web.New(options.API, options.Gate),
-		calls: make(chan struct{}, mostCalls), transfers: make(chan struct{}, mostTransfers),
+		calls: make(chan struct{}, mostCalls), public: make(chan struct{}, mostCalls), transfers: make(chan struct{}, mostTransfers),
 	}
 	// Probes tell nothing, and come under any host name.
 	s.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
@@ -112,6 +113,8 @@ func (s *Server) serve(k kind, route access.Route, w http.ResponseWriter, r *htt
 		timeout := callTimeout
 		if slots = s.calls; route.Role == types.RoleEditor {
 			timeout = changeTimeout
+		} else if route.Role == access.Anyone {
+			slots = s.public
 		}
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)

@@ -213,3 +213,71 @@ func TestAReloadKeepsTasksRunning(t *testing.T) {
 	s.release()
 	check.Equal(t, "the task that ended", s.awaitTask("slow", head, types.TaskSuccess).Id, slow.Id)
 }
+
+func TestARefOnNoBranchIsAStrangers(t *testing.T) {
+	s := newSite(t)
+	head := s.commit("first", `tasks: {test: {command: '[ ! -e slow ] || sleep 600'}}`, nil)
+	merge := s.push("refs/pull/1/merge", "", files{"slow": ""})
+	s.Git("update-ref", "refs/pull/2/head", string(head))
+	s.start()
+	contains(t, refusal(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "refs/pull/1/merge"})), "allow_try")
+	s.awaitJob(check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "2"})).Jobs[0].Id, types.JobSuccess)
+	s.pools = "{default: {allow_try: true}}"
+	s.reload()
+	check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "refs/pull/1/merge"}))
+	s.reload()
+	s.awaitTries(merge, "test IN_PROGRESS")
+}
+
+func TestTheLastTasksOfAFailedTryCanBeStopped(t *testing.T) {
+	for _, by := range []string{"a push", "a deletion", "a cancel"} {
+		t.Run(by, func(t *testing.T) {
+			s := newSite(t)
+			s.repo, s.pools = `try_refs: ["refs/pull/*/head"]`, "{default: {allow_try: true}}"
+			s.commit("first", `tasks: {test: {command: "true"}}`, nil)
+			old := s.push("refs/pull/1/head", `{tasks: {bad: {command: '`+held+`; false', max_attempts: 1}, slow: {command: "sleep 600"}}, jobs: {all: {tasks: [bad, slow]}}}`, nil)
+			s.start().awaitTask("slow", old, types.TaskRunning)
+			s.release()
+			switch job := s.awaitTries(old, "all FAILURE")[0]; by {
+			case "a push":
+				s.push("refs/pull/1/head", "", files{"x": ""})
+			case "a deletion":
+				s.Git("update-ref", "-d", "refs/pull/1/head")
+			default:
+				check.Equal(t, "stopped", len(check.Must(s.CancelJob(s.ctx, &pb.CancelJobRequest{Id: job.Id})).StoppedTasks), 1)
+			}
+			s.fetch()
+			check.Equal(t, "the reason", s.awaitTask("slow", old, types.TaskMishap).Reason, "canceled")
+		})
+	}
+}
+
+func TestAReloadIsNoNewerPush(t *testing.T) {
+	s := newSite(t)
+	s.repo, s.pools = `try_refs: ["refs/changes/*"]`, "{default: {allow_try: true}}"
+	s.commit("first", `tasks: {test: {command: '[ ! -e slow ] || sleep 600'}}`, nil)
+	one, two := s.push("refs/changes/01/1/1", "", files{"slow": ""}), s.push("refs/changes/01/1/2", "", nil)
+	s.start().awaitTries(two, "test SUCCESS")
+	check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "refs/changes/01/1/1"}))
+	s.reload()
+	s.fetch()
+	s.awaitTries(one, "test IN_PROGRESS")
+}
+
+func TestTheMainBranchMayHaveAnyName(t *testing.T) {
+	s := newSite(t)
+	s.Time = time.Now().Add(-9 * 24 * time.Hour)
+	trunk := s.commit("first", `tasks: {test: {command: "true"}}`, nil)
+	s.Time = time.Time{}
+	s.push("refs/heads/feature", "", files{"x": ""})
+	s.Git("branch", "-m", "main", "trunk")
+	check.Equal(t, "the first head", s.start().head().Commit.Id, string(trunk))
+}
+
+func TestWhyTellsOfTheRunsThatWereAskedFor(t *testing.T) {
+	s := newSite(t)
+	head := s.commit("first", `{tasks: {soak: {command: "false"}}, jobs: {night: {tasks: [soak], trigger: nightly}}}`, nil)
+	contains(t, s.start().why("soak")[0].Summary, `periodic job "night"`, "0 2 * * * UTC")
+	s.awaitJob(s.trigger(head, "night").Id, types.JobFailure)
+	contains(t, s.why("soak")[0].Summary, "It failed (exit code 1)")
+}

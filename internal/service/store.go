@@ -79,6 +79,7 @@ func OpenStore(ctx context.Context, o Options) (_ db.DB, place string, _ error) 
 			return nil, "", err
 		}
 		defer dir.Close()
+		o.Log.Warn("no service has used this data folder yet; if one is running, give its --data, --config or --repo", "data", folder)
 	}
 	store, err := sqlite.Open(ctx, filepath.Join(folder, datadir.DatabaseName))
 	return store, folder, err

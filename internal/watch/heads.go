@@ -74,3 +74,11 @@ func inWindow(branches []Branch, window history.Window, originHead types.CommitI
 	slices.SortStableFunc(branches, func(a, b Branch) int { return rank(a) - rank(b) })
 	return branches
 }
+
+// defaultBranch stands in for a main branch that has another name. HEAD is none where it is all that is followed.
+func (w *Watcher) defaultBranch(refs *repo.Refs) types.CommitID {
+	if w.options.FollowHead || w.bad != "" {
+		return ""
+	}
+	return refs.Head
+}

@@ -40,8 +40,20 @@ func ChangeOf(ref types.Ref) (change types.Ref, patchset int) {
 	return ref, 0
 }
 
-// TryState returns the state that a ref's try jobs have at a commit.
-func (w *Watcher) TryState(ref types.Ref, commit types.CommitID) types.RepoState {
+// FetchTry returns the state of a ref that somebody wants tried. Beside the try
+// refs, any that is no branch or tag may be a stranger's, such as a pull request's merge.
+func (w *Watcher) FetchTry(ctx context.Context, name string) (types.RepoState, error) {
+	ref, commit, err := w.FetchRef(ctx, name)
+	state := w.tryState(ref, commit)
+	if err != nil || state.Patch.Untrusted || strings.HasPrefix(string(ref), "refs/heads/") || strings.HasPrefix(string(ref), "refs/tags/") {
+		return state, err
+	}
+	trusted, err := w.Trusts(ctx, commit)
+	state.Patch.Untrusted = !trusted
+	return state, err
+}
+
+func (w *Watcher) tryState(ref types.Ref, commit types.CommitID) types.RepoState {
 	patch := types.Patch{Ref: ref, Untrusted: w.isTryRef(ref)}
 	if parts := gerritRef.FindStringSubmatch(string(ref)); parts != nil {
 		patch.Repo, patch.Issue, patch.Patchset = w.Name, parts[2], parts[3]
@@ -82,7 +94,7 @@ func (w *Watcher) nextTries(refs *repo.Refs, window history.Window, now time.Tim
 		_, newest := ChangeOf(next.changes[change].Patch.Ref)
 		isNotes := strings.HasPrefix(string(ref), "refs/changes/") && (path.Base(string(ref)) == "meta" || path.Base(string(ref)) == "robot-comments")
 		if w.isTryRef(ref) && !isNotes && patchset >= newest {
-			next.changes[change] = w.TryState(ref, tip.Commit)
+			next.changes[change] = w.tryState(ref, tip.Commit)
 		}
 	}
 	merged := map[types.CommitID]bool{}

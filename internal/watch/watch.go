@@ -220,7 +220,7 @@ func (w *Watcher) update(ctx context.Context, refs *repo.Refs) error {
 		}
 	}
 	now := w.options.Now()
-	main := cmp.Or(refs.Branches["main"], refs.Branches["master"])
+	main := cmp.Or(refs.Branches["main"], refs.Branches["master"], w.defaultBranch(refs))
 	branches := w.watched(refs)
 	heads := w.headsOf(branches)
 	if err := w.readGraph(ctx, append(slices.Collect(maps.Keys(heads)), main, w.good), now); err != nil {

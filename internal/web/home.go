@@ -30,7 +30,7 @@ type homePage struct {
 	Obstacles []obstacle
 	// These count what is not shown.
 	MoreBreaks, MoreObstacles int
-	Paused                    []types.Pool
+	Paused                    []string
 	Grid                      grid
 	// Newer and Older are the addresses of the neighbouring pages, if there are any.
 	Newer, Older string
@@ -52,7 +52,7 @@ func (v *visit) home() error {
 	if err != nil {
 		return err
 	}
-	page := homePage{Repo: status.Repos[0]}
+	page := homePage{Repo: status.Repos[0], Paused: status.PausedPools}
 	heads, snapshot := page.Repo.Heads, v.api.Desk.Snapshot(types.Repo(page.Repo.Name))
 	if len(heads) == 0 {
 		return render(v, "home", page)
@@ -63,9 +63,6 @@ func (v *visit) home() error {
 	}
 	page.Head, page.Branches = heads[at], heads[:min(len(heads), mostBranches)]
 	page.addTrouble()
-	if page.Paused, err = v.api.Desk.Paused(v.ctx); err != nil {
-		return err
-	}
 	commits := slices.DeleteFunc(snapshot.Ancestry(types.CommitID(page.Head.Commit.Id)), func(c planner.Commit) bool { return c.Role == history.Boundary })
 	first, _ := strconv.Atoi(v.Get("skip")) // anything else is the first page
 	if first = min(max(first, 0), len(commits)); first > 0 {

@@ -131,6 +131,14 @@ func (v *visit) Repos() (names []types.Repo) {
 	return names
 }
 
+// Repo is the full name of the repository that was asked for, if any.
+func (v *visit) Repo() types.Repo {
+	if found, _ := v.api.Repos(v.Get("repo")); len(found) == 1 {
+		return found[0].Name
+	}
+	return ""
+}
+
 // repoOrFirst is for pages that show one repository.
 func (v *visit) repoOrFirst() string { return cmp.Or(v.Get("repo"), string(v.api.Watchers[0].Name)) }
 

@@ -22,14 +22,26 @@ func (v *visit) commit() error {
 	if err != nil {
 		return err
 	}
-	urgency := func(j *pb.Job) int {
-		return slices.Index([]types.JobStatus{types.JobFailure, types.JobMishap, types.JobInProgress, types.JobCanceled, types.JobSuccess}, types.JobStatus(j.Status))
+	// A job's runs stay together, newest first, and are placed by the newest.
+	newest, passed := map[[2]string]types.JobStatus{}, 0
+	for _, j := range jobs.Jobs {
+		if key := [2]string{j.Name, j.Ref}; newest[key] == "" {
+			if newest[key] = types.JobStatus(j.Status); newest[key] == types.JobSuccess {
+				passed++
+			}
+		}
 	}
-	slices.SortStableFunc(jobs.Jobs, func(a, b *pb.Job) int { return cmp.Or(urgency(a)-urgency(b), cmp.Compare(a.Name, b.Name)) })
+	urgency := func(j *pb.Job) int {
+		return slices.Index([]types.JobStatus{types.JobFailure, types.JobMishap, types.JobInProgress, types.JobCanceled, types.JobSuccess}, newest[[2]string{j.Name, j.Ref}])
+	}
+	slices.SortStableFunc(jobs.Jobs, func(a, b *pb.Job) int {
+		return cmp.Or(urgency(a)-urgency(b), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Ref, b.Ref))
+	})
 	return render(v, "commit", struct {
 		*pb.GetCommitResponse
-		List *pb.ListJobsResponse
-	}{c, jobs})
+		List          *pb.ListJobsResponse
+		Passed, Total int
+	}{c, jobs, passed, len(newest)})
 }
 
 func (v *visit) job() error {

@@ -853,7 +853,9 @@ type Head struct {
 	Failures    []*Failure  `protobuf:"bytes,7,rep,name=failures,proto3" json:"failures,omitempty"`
 	Obstacles   []*Obstacle `protobuf:"bytes,8,rep,name=obstacles,proto3" json:"obstacles,omitempty"`
 	// Why it is unusable.
-	Error         string `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
+	Error string `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
+	// The names of those that were canceled at this very commit.
+	CanceledJobs  []string `protobuf:"bytes,10,rep,name=canceled_jobs,json=canceledJobs,proto3" json:"canceled_jobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -949,6 +951,13 @@ func (x *Head) GetError() string {
 		return x.Error
 	}
 	return ""
+}
+
+func (x *Head) GetCanceledJobs() []string {
+	if x != nil {
+		return x.CanceledJobs
+	}
+	return nil
 }
 
 // A watched repository.
@@ -2000,7 +2009,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\aculprit\x18\x04 \x01(\v2\x15.scheduler.v1.CulpritR\aculprit\"4\n" +
 	"\bObstacle\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x14\n" +
-	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xd0\x02\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xf5\x02\n" +
 	"\x04Head\x12\x16\n" +
 	"\x06branch\x18\x01 \x01(\tR\x06branch\x12,\n" +
 	"\x06commit\x18\x02 \x01(\v2\x14.scheduler.v1.CommitR\x06commit\x12\x18\n" +
@@ -2011,7 +2020,9 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\ffailing_jobs\x18\x06 \x03(\v2\x11.scheduler.v1.JobR\vfailingJobs\x121\n" +
 	"\bfailures\x18\a \x03(\v2\x15.scheduler.v1.FailureR\bfailures\x124\n" +
 	"\tobstacles\x18\b \x03(\v2\x16.scheduler.v1.ObstacleR\tobstacles\x12\x14\n" +
-	"\x05error\x18\t \x01(\tR\x05error\"\x90\x01\n" +
+	"\x05error\x18\t \x01(\tR\x05error\x12#\n" +
+	"\rcanceled_jobs\x18\n" +
+	" \x03(\tR\fcanceledJobs\"\x90\x01\n" +
 	"\x04Repo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05heads\x18\x02 \x03(\v2\x12.scheduler.v1.HeadR\x05heads\x12\x14\n" +

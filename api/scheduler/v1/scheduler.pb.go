@@ -69,6 +69,7 @@ func (x *GetStatusRequest) GetRepo() string {
 type GetStatusResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Repos         []*Repo                `protobuf:"bytes,1,rep,name=repos,proto3" json:"repos,omitempty"`
+	PausedPools   []string               `protobuf:"bytes,2,rep,name=paused_pools,json=pausedPools,proto3" json:"paused_pools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -106,6 +107,13 @@ func (*GetStatusResponse) Descriptor() ([]byte, []int) {
 func (x *GetStatusResponse) GetRepos() []*Repo {
 	if x != nil {
 		return x.Repos
+	}
+	return nil
+}
+
+func (x *GetStatusResponse) GetPausedPools() []string {
+	if x != nil {
+		return x.PausedPools
 	}
 	return nil
 }
@@ -1884,7 +1892,9 @@ type TryJobsRequest struct {
 	// A branch, a tag, a full ref, or the number of a pull request.
 	Ref string `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
 	// By default, those of every commit that have no head_only task.
-	Jobs          []string `protobuf:"bytes,3,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	Jobs []string `protobuf:"bytes,3,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// If set, the full hash that the ref must be at.
+	Commit        string `protobuf:"bytes,4,opt,name=commit,proto3" json:"commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1938,6 +1948,13 @@ func (x *TryJobsRequest) GetJobs() []string {
 		return x.Jobs
 	}
 	return nil
+}
+
+func (x *TryJobsRequest) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
 }
 
 type TryJobsResponse struct {
@@ -2564,9 +2581,10 @@ const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\n" +
 	"\x1cscheduler/v1/scheduler.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ascheduler/v1/records.proto\"&\n" +
 	"\x10GetStatusRequest\x12\x12\n" +
-	"\x04repo\x18\x01 \x01(\tR\x04repo\"=\n" +
+	"\x04repo\x18\x01 \x01(\tR\x04repo\"`\n" +
 	"\x11GetStatusResponse\x12(\n" +
-	"\x05repos\x18\x01 \x03(\v2\x12.scheduler.v1.RepoR\x05repos\">\n" +
+	"\x05repos\x18\x01 \x03(\v2\x12.scheduler.v1.RepoR\x05repos\x12!\n" +
+	"\fpaused_pools\x18\x02 \x03(\tR\vpausedPools\">\n" +
 	"\x10GetCommitRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\"\x95\x01\n" +
@@ -2678,11 +2696,12 @@ const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x12\n" +
 	"\x04jobs\x18\x03 \x03(\tR\x04jobs\"<\n" +
 	"\x13TriggerJobsResponse\x12%\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x11.scheduler.v1.JobR\x04jobs\"J\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x11.scheduler.v1.JobR\x04jobs\"b\n" +
 	"\x0eTryJobsRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x10\n" +
 	"\x03ref\x18\x02 \x01(\tR\x03ref\x12\x12\n" +
-	"\x04jobs\x18\x03 \x03(\tR\x04jobs\"8\n" +
+	"\x04jobs\x18\x03 \x03(\tR\x04jobs\x12\x16\n" +
+	"\x06commit\x18\x04 \x01(\tR\x06commit\"8\n" +
 	"\x0fTryJobsResponse\x12%\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x11.scheduler.v1.JobR\x04jobs\":\n" +
 	"\x10CancelJobRequest\x12\x0e\n" +

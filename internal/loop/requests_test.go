@@ -42,8 +42,8 @@ func (f *fixture) requests() []*types.Job {
 	return check.Must(f.db.Jobs(context.WithoutCancel(f.t.Context()), db.JobQuery{Requests: true}))
 }
 
-func (f *fixture) force(d *Desk, name types.JobName) ([]types.Job, error) {
-	return d.Submit(f.t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, File: f.source.file, Jobs: []*spec.Job{f.source.file.Job(name)}, By: "me"})
+func (f *fixture) force(d *Desk) ([]types.Job, error) {
+	return d.Submit(f.t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, File: f.source.file, Jobs: []*spec.Job{f.source.file.Job("j")}, By: "me"})
 }
 
 func TestPeriodicJobsCrossDaylightSavingAndOutages(t *testing.T) {
@@ -136,9 +136,9 @@ func TestARequestIsAcknowledgedOnlyOnceStored(t *testing.T) {
 			return nil
 		}
 		f.serveFor(time.Hour, func(d *Desk) {
-			_, err := f.force(d, "j")
+			_, err := f.force(d)
 			check.Equal(t, "the first is refused", errors.Is(err, ErrUnavailable), true)
-			check.Equal(t, "the second is stored", check.Must(f.force(d, "j"))[0].ID, f.requests()[0].ID)
+			check.Equal(t, "the second is stored", check.Must(f.force(d))[0].ID, f.requests()[0].ID)
 		})
 		check.Equal(t, "executions", r.ran(), "test@a")
 	})
@@ -147,7 +147,7 @@ func TestARequestIsAcknowledgedOnlyOnceStored(t *testing.T) {
 func TestACancelIsRepeatedUntilTheTaskEndsEvenAfterARestart(t *testing.T) {
 	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		f.serveFor(20*time.Second, func(d *Desk) {
-			job := check.Must(f.force(d, "j"))[0]
+			job := check.Must(f.force(d))[0]
 			time.Sleep(3 * time.Second)
 			_, stopped, err := d.Cancel(t.Context(), "me", job.ID, "")
 			check.Equal(t, "cancelling", []any{len(stopped), err}, []any{1, nil})
@@ -201,7 +201,7 @@ func TestACanceledTaskIsNotHandedOverLate(t *testing.T) {
 	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		f.config.Pools[0].Executor, r.before = finding{r}, first(8, "TriggerTask", fail)
 		f.serveFor(time.Hour, func(d *Desk) {
-			job := check.Must(f.force(d, "j"))[0]
+			job := check.Must(f.force(d))[0]
 			time.Sleep(5 * time.Second)
 			_, stopped, err := d.Cancel(t.Context(), "me", job.ID, "")
 			check.Equal(t, "cancelling", []any{len(stopped), err}, []any{1, nil})
@@ -213,7 +213,7 @@ func TestACanceledTaskIsNotHandedOverLate(t *testing.T) {
 func TestTheJobsOfARepositoryThatIsDroppedEnd(t *testing.T) {
 	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		r.machines = 0
-		f.serveFor(time.Minute, func(d *Desk) { check.Must(f.force(d, "j")) })
+		f.serveFor(time.Minute, func(d *Desk) { check.Must(f.force(d)) })
 		f.config.Sources = nil
 		f.serveFor(time.Minute, nil)
 		check.Equal(t, "the job", f.requests()[0].Status, types.JobCanceled)

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"sync"
 	"time"
 
 	census "go.opencensus.io/trace"
@@ -41,10 +42,13 @@ func End(span trace.Span, err error) {
 	span.End()
 }
 
+// bridging lets a process have more than one service.
+var bridging sync.Once
+
 // StartTracing has the whole process's spans sent where the OTEL_* variables
 // say, if they name a place. It comes before any span. flush sends what is left.
 func StartTracing(ctx context.Context, log *slog.Logger) (flush func(), err error) {
-	census.DefaultTracer = bridge{}
+	bridging.Do(func() { census.DefaultTracer = bridge{} })
 	exporter, err := exporterFromEnvironment(ctx)
 	if exporter == nil || err != nil {
 		return func() {}, err

@@ -42,6 +42,11 @@ const (
 	ActionResume         Action = "resume"
 	ActionCreateToken    Action = "create_token"
 	ActionRevokeToken    Action = "revoke_token"
+	ActionSend           Action = "send"
+	ActionQuarantine     Action = "quarantine"
+	ActionRelease        Action = "release"
+	ActionRestart        Action = "restart"
+	ActionTerminate      Action = "terminate"
 )
 
 // Change records that somebody did something.

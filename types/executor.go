@@ -67,6 +67,14 @@ type MachineLister interface {
 	GetAllMachines(ctx context.Context, pool Pool) ([]Machine, error)
 }
 
+// MachineKeeper is a TaskExecutor that knows when its machines come, go and go bad.
+type MachineKeeper interface {
+	// WatchMachines calls changed, which does not block, when the lists of machines or the refunds may have. It returns when ctx ends.
+	WatchMachines(ctx context.Context, changed func()) error
+	// Refunds returns the tasks that failed on machines which are held to be at fault. It may repeat itself.
+	Refunds(ctx context.Context) ([]TaskID, error)
+}
+
 // BlobStore is a TaskExecutor whose machines take their inputs from a content
 // store of their own, and leave their outputs there. No digest given to it is empty.
 type BlobStore interface {

@@ -16,6 +16,8 @@ type TaskRequest struct {
 	Resources  Resources
 	// Machine is the one that the planner counted on. An executor may choose another.
 	Machine MachineID
+	// Failures are the earlier attempts that went wrong on some machine. An executor may prefer another.
+	Failures []Failure
 
 	Environment map[string]string
 	// Secrets are more variables, whose values must not reach the log. Only the service's own workers get any.
@@ -40,6 +42,12 @@ type TaskRequest struct {
 	Idempotent     bool
 	ServiceAccount string
 	Tags           map[string]string
+}
+
+// Failure is an attempt that failed, or had a mishap, on a machine.
+type Failure struct {
+	Task    TaskID    `json:"task"`
+	Machine MachineID `json:"machine"`
 }
 
 // Cache is a folder that a machine keeps between tasks, and lends to one at a time.

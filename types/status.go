@@ -46,7 +46,9 @@ const (
 	ReasonInputsMissing Reason = "inputs_missing"
 	// ReasonMachineFailed means that the machine could not start the command, or keep its log or outputs.
 	ReasonMachineFailed Reason = "machine_failed"
-	// ReasonInterrupted means that the service stopped. It draws on no budget.
+	// ReasonBadMachine replaces a failure on a machine that has since been found at fault. It draws on no budget.
+	ReasonBadMachine Reason = "bad_machine"
+	// ReasonInterrupted means that the service or the worker stopped. It draws on no budget.
 	ReasonInterrupted Reason = "interrupted"
 )
 

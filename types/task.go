@@ -81,6 +81,13 @@ type TaskResult struct {
 	Started  time.Time `json:"started,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
 	Outputs  Digest    `json:"outputs,omitzero"`
+	// PeakMemoryBytes is zero if the executor does not tell.
+	PeakMemoryBytes int64 `json:"peak_memory_bytes,omitempty"`
+}
+
+// BlamesMachine reports whether the result is one that a bad machine can cause.
+func (r *TaskResult) BlamesMachine() bool {
+	return r.Failed() || !r.Permanent && (r.Reason == ReasonMachineFailed || r.Reason == ReasonSetupFailed)
 }
 
 // Failed reports whether the result counts against the commit: the command

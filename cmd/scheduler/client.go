@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -26,10 +27,10 @@ const clientTimeout = 6 * time.Minute
 // remote is what the commands that talk to a service share.
 type remote struct {
 	*client.Client
-	cmd                       *cobra.Command
-	server, tokenFile, caFile string
-	repo, commit              string
-	json                      bool
+	cmd *cobra.Command
+	serverFlags
+	repo, commit string
+	json         bool
 	// unbounded is set for a command that may wait as long as it is let.
 	unbounded bool
 }
@@ -41,11 +42,8 @@ func clientCommand(cmd *cobra.Command, run func(context.Context, *remote, []stri
 		cmd.Args = cobra.NoArgs
 	}
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
-	flags := cmd.Flags()
-	flags.StringVar(&r.server, "server", "", "the service's `URL` (default: $SCHEDULER_SERVER, or "+client.DefaultServer+")")
-	flags.StringVar(&r.tokenFile, "token-file", "", "a `file` that holds a token (default: $SCHEDULER_TOKEN holds one)")
-	flags.StringVar(&r.caFile, "ca-file", "", "a `file` with a certificate to trust (default: $SCHEDULER_CA_FILE)")
-	flags.BoolVar(&r.json, "json", false, "print JSON")
+	r.addTo(cmd.Flags())
+	cmd.Flags().BoolVar(&r.json, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := r.connect(); err != nil {
 			return err
@@ -61,20 +59,36 @@ func clientCommand(cmd *cobra.Command, run func(context.Context, *remote, []stri
 	return r
 }
 
-func (r *remote) connect() (err error) {
-	o := client.Options{
-		Server: cmp.Or(r.server, os.Getenv("SCHEDULER_SERVER")),
-		Token:  os.Getenv("SCHEDULER_TOKEN"), CAFile: cmp.Or(r.caFile, os.Getenv("SCHEDULER_CA_FILE")),
+func (r *remote) connect() error {
+	o, err := r.options()
+	if err == nil {
+		r.Client, err = client.New(o)
 	}
-	if r.tokenFile != "" {
-		data, err := document.ReadFile(r.tokenFile)
+	return err
+}
+
+// serverFlags say where a service is, and how to be let in.
+type serverFlags struct{ server, tokenFile, caFile string }
+
+func (f *serverFlags) addTo(flags *pflag.FlagSet) {
+	flags.StringVar(&f.server, "server", "", "the service's `URL` (default: $SCHEDULER_SERVER, or "+client.DefaultServer+")")
+	flags.StringVar(&f.tokenFile, "token-file", "", "a `file` that holds a token (default: $SCHEDULER_TOKEN holds one)")
+	flags.StringVar(&f.caFile, "ca-file", "", "a `file` with a certificate to trust (default: $SCHEDULER_CA_FILE)")
+}
+
+func (f *serverFlags) options() (client.Options, error) {
+	o := client.Options{
+		Server: cmp.Or(f.server, os.Getenv("SCHEDULER_SERVER")),
+		Token:  os.Getenv(client.TokenVariable), CAFile: cmp.Or(f.caFile, os.Getenv("SCHEDULER_CA_FILE")),
+	}
+	if f.tokenFile != "" {
+		data, err := document.ReadFile(f.tokenFile)
 		if o.Token = strings.TrimPrefix(string(data), "\uFEFF"); err != nil || strings.TrimSpace(o.Token) == "" {
-			return cmp.Or(err, fmt.Errorf("%s is empty, and should hold a token", r.tokenFile))
+			return o, cmp.Or(err, fmt.Errorf("%s is empty, and should hold a token", f.tokenFile))
 		}
 	}
 	o.Token = strings.TrimSpace(o.Token)
-	r.Client, err = client.New(o)
-	return err
+	return o, nil
 }
 
 func (r *remote) withRepo() *remote {

@@ -87,3 +87,8 @@ func ruleNames(ctx context.Context, r *remote) []string {
 	rules, _ := r.ListSkipRules(ctx, &pb.ListSkipRulesRequest{})
 	return each(rules.GetSkipRules(), (*pb.SkipRule).GetName)
 }
+
+func machineNames(ctx context.Context, r *remote) []string {
+	machines, _ := r.ListMachines(ctx, &pb.ListMachinesRequest{PageSize: 1000})
+	return each(machines.GetMachines(), (*pb.Machine).GetId)
+}

@@ -51,10 +51,11 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 			root.AddCommand(cmd)
 		}
 	}
-	group("Run and set up:", runCommand(), serveCommand(), initCommand(), validateCommand(), simulateCommand(), storeCommand(), tokenCommand())
-	group("Ask a running service:", statusCommand(), whyCommand(), logsCommand(), outputsCommand(), jobsCommand(), tasksCommand(),
+	group("Run and set up:", runCommand(), serveCommand(), workerCommand(), initCommand(), validateCommand(), simulateCommand(), storeCommand(), tokenCommand())
+	group("Ask a running service:", statusCommand(), whyCommand(), logsCommand(), watchCommand(), outputsCommand(), jobsCommand(), tasksCommand(),
 		culpritsCommand(), flakesCommand(), machinesCommand(), poolsCommand(), changesCommand())
-	group("Tell a running service:", triggerCommand(), tryCommand(), cancelCommand(), skipCommand(), pauseCommand(), resumeCommand(), fetchCommand())
+	group("Tell a running service:", triggerCommand(), tryCommand(), cancelCommand(), sendCommand(), skipCommand(), pauseCommand(), resumeCommand(), fetchCommand())
+	group("Within a task:", reportCommand(), receiveCommand())
 	err := root.Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
 		return int(status)

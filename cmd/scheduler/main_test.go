@@ -56,7 +56,7 @@ type files = gittest.Files
 // project is a repository with a data folder. Its tasks get $SHARED, a folder that the test can see too.
 type project struct {
 	*gittest.Repo
-	t            *testing.T
+	t            testing.TB
 	data, shared string
 }
 
@@ -96,7 +96,11 @@ func (p *project) command(name string, args ...string) *process {
 
 func (p *project) start(name string, args ...string) *process {
 	p.t.Helper()
-	proc := p.command(name, args...)
+	return p.launch(p.command(name, args...))
+}
+
+func (p *project) launch(proc *process) *process {
+	p.t.Helper()
 	proc.Stdout, proc.Stderr = &proc.stdout, &proc.stderr
 	if err := proc.Start(); err != nil {
 		p.t.Fatal(err)

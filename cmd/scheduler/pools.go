@@ -3,38 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/report"
-	"github.com/scheduler/scheduler/internal/rpc"
 )
-
-func machinesCommand() *cobra.Command {
-	var pool, state string
-	r := clientCommand(&cobra.Command{
-		Use: "machines", Short: "List the machines, and what they run",
-	}, func(ctx context.Context, r *remote, _ []string) error {
-		machines, _, err := pages(0, "", func(size int32, token string) ([]*pb.Machine, string, error) {
-			page, err := r.ListMachines(ctx, &pb.ListMachinesRequest{Pool: pool, State: state, PageSize: size, PageToken: token})
-			return page.GetMachines(), page.GetNextPageToken(), err
-		})
-		return r.show(&pb.ListMachinesResponse{Machines: machines}, err, func(t *table) {
-			list(t, machines, "There are no such machines.", "MACHINE|POOL|STATE|TASKS|DIMENSIONS", func(m *pb.Machine) []string {
-				return []string{m.Id, m.Pool, m.State, strconv.Itoa(len(m.Tasks)), strings.Join(m.Dimensions, ", ")}
-			})
-		})
-	})
-	r.cmd.Flags().StringVar(&pool, "pool", "", "only those of this `pool`")
-	r.cmd.Flags().StringVar(&state, "state", "", "only those in this `state`: busy, idle, or unused, which no task fits")
-	r.completeFlag("pool", poolNames)
-	r.completeFlag("state", fixed(rpc.Busy, rpc.Idle, rpc.Unused))
-	return r.cmd
-}
 
 func poolsCommand() *cobra.Command {
 	return clientCommand(&cobra.Command{

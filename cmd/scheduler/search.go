@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
@@ -102,6 +103,9 @@ func printTask(t *table, r *remote, found *pb.GetTaskResponse) {
 	t.row("stands for", report.Count(len(task.Blamelist), "commit"))
 	t.row("machine", strings.TrimSpace(task.Machine+" in pool "+task.Pool))
 	t.row("took", cmp.Or(report.Took(task), "-"))
+	if task.PeakMemoryBytes > 0 {
+		t.row("peak memory", humanize.IBytes(uint64(task.PeakMemoryBytes)))
+	}
 	t.row("jobs", cmp.Or(some(each(found.Jobs, (*pb.Job).GetName)), "-"))
 	t.row("trace", cmp.Or(task.TraceUrl, task.TraceId))
 	t.row("page", r.Server+"/tasks/"+task.Id)

@@ -22,12 +22,13 @@ func serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Watch repositories and test their commits until stopped",
 		Long: `Serve watches every branch, tests new commits, searches for culprits, and spends
-idle time on backfill. Its pages, its API, /healthz, /readyz and /metrics share one
-address. Any but a loopback one needs a token ("scheduler token create") or OIDC.
+idle time on backfill. Its pages, its API, its workers, /healthz, /readyz and /metrics
+share one address. Any but a loopback one needs a token ("scheduler token create")
+or OIDC.
 
 On HUP it reads its configuration again, and keeps the old if the new is wrong.
 On TERM it ends the tasks on its own worker, which the next start runs again.
-Tasks on Swarming go on, and the next start takes them up.`,
+Tasks on remote workers and on Swarming go on, and the next start takes them up.`,
 		Args: cobra.NoArgs,
 	}
 	flags := addServiceFlags(cmd.Flags())
@@ -43,10 +44,7 @@ Tasks on Swarming go on, and the next start takes them up.`,
 		} else if *listen == "" {
 			return errors.New("--listen needs an address, such as 127.0.0.1:8080")
 		}
-		log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-		if flags.json {
-			log = slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: withUnits}))
-		}
+		log := newLog(flags.json)
 		observer := progress.NewLog(log)
 		return serve(untilSignal(cmd.Context()), observer, func() (service.Options, error) {
 			o, err := flags.options()
@@ -110,6 +108,13 @@ func reloadOn(ctx context.Context, signals <-chan os.Signal, s *service.Service,
 			s.Log.Error("the new configuration is refused; the old one stays", "error", err)
 		}
 	}
+}
+
+func newLog(json bool) *slog.Logger {
+	if json {
+		return slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{ReplaceAttr: withUnits}))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, nil))
 }
 
 // withUnits writes a duration as "1.5s", and not as a number of nanoseconds.

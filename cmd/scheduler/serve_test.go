@@ -25,7 +25,7 @@ type logLine struct {
 
 type server struct {
 	*process
-	t   *testing.T
+	t   testing.TB
 	url string
 }
 

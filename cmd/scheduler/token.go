@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"os"
 	"regexp"
@@ -56,7 +55,7 @@ func tokenStoreCommand(cmd *cobra.Command, run func(context.Context, *tokenStore
 		if s.options, err = flags.options(); err != nil {
 			return err
 		}
-		s.options.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+		s.options.Log = newLog(false)
 		if s.DB, s.place, err = service.OpenStore(cmd.Context(), s.options); err != nil {
 			return err
 		}
@@ -144,12 +143,12 @@ func (s *tokenStore) create(ctx context.Context, token *types.Token) error {
 	}
 	say("Made the %s token %q in %s. It is shown only now:", token.Role, token.Name, s.place)
 	_, err := fmt.Println(secret)
+	use, command := "Sign in to the pages with it, or run:", "status"
 	if token.Role == types.RoleWorker {
-		say("This version has no remote workers, so the token opens nothing yet.")
-	} else {
-		say("Sign in to the pages with it, or run:")
-		say("  SCHEDULER_TOKEN=%s scheduler status --server %s", secret, cmp.Or(s.options.PublicURL, client.DefaultServer))
+		use, command = "On each machine, run:", "worker"
 	}
+	say("%s", use)
+	say("  SCHEDULER_TOKEN=%s scheduler %s --server %s", secret, command, cmp.Or(s.options.PublicURL, client.DefaultServer))
 	return err
 }
 

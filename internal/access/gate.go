@@ -26,13 +26,17 @@ const UserHeader = "Scheduler-User"
 type Caller struct {
 	Actor types.Actor
 	Role  types.Role
+	// Pools, unless empty, are the only ones that a worker may join.
+	Pools []types.Pool
+	// Local is set where no credentials are needed. Such a caller has every role.
+	Local bool
 	// HasSession is set for a browser that has signed in.
 	HasSession bool
 }
 
 // Has reports whether the caller may do what a role may.
 func (c Caller) Has(role types.Role) bool {
-	return role == Anyone || c.Role == role || c.Role == types.RoleEditor && role == types.RoleViewer
+	return role == Anyone || c.Local || c.Role == role || c.Role == types.RoleEditor && role == types.RoleViewer
 }
 
 // Route is a pattern of http.ServeMux, and the role that it needs.
@@ -126,7 +130,7 @@ func (g *Gate) identify(r *http.Request) (Caller, error) {
 		return g.Tokens.caller(r.Context(), strings.TrimSpace(secret))
 	}
 	if g.Open {
-		c := Caller{Actor: "local", Role: types.RoleEditor}
+		c := Caller{Actor: "local", Role: types.RoleEditor, Local: true}
 		if name := r.Header.Get(UserHeader); userName.MatchString(name) {
 			c.Actor += types.Actor(":" + name)
 		}

@@ -72,7 +72,7 @@ func (t *Tokens) caller(ctx context.Context, secret string) (Caller, error) {
 	case expired(token):
 		return Caller{}, refusal(connect.CodeUnauthenticated, "the token %q has expired", token.Name)
 	default:
-		return Caller{Actor: types.Actor("token:" + token.Name), Role: token.Role}, nil
+		return Caller{Actor: types.Actor("token:" + token.Name), Role: token.Role, Pools: token.Pools}, nil
 	}
 }
 

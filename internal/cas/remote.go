@@ -220,7 +220,7 @@ func (r *Remote) upload(ctx context.Context, blobs []types.Digest) error {
 
 // download gets those of the blobs that the local store lacks.
 func (r *Remote) download(ctx context.Context, blobs []types.Digest) (err error) {
-	if blobs = slices.DeleteFunc(slices.Clone(blobs), r.local.has); len(blobs) == 0 {
+	if blobs = slices.DeleteFunc(slices.Clone(blobs), r.local.Has); len(blobs) == 0 {
 		return nil
 	}
 	var dir string

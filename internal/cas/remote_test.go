@@ -133,7 +133,7 @@ func TestABlobThatIsNowhereWholeIsMissing(t *testing.T) {
 		}
 		check.Equal(t, "uploads", slices.Collect(maps.Keys(f.blobs)), nil)
 		f.blobs[file] = []byte("altered")
-		if err := r.Fetch(t.Context(), tree); err == nil || r.local.has(file) {
+		if err := r.Fetch(t.Context(), tree); err == nil || r.local.Has(file) {
 			t.Errorf("a blob with other content was taken: %v", err)
 		}
 	})

@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/scheduler/scheduler/types"
 )
@@ -31,6 +32,8 @@ var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 // Store is a content store. It is safe for concurrent use by one process.
 type Store struct {
 	dir string
+	// IsCache has each blob that is found or stored marked as used, for Trim. Set it before any use.
+	IsCache bool
 }
 
 // Open opens the store in a folder, and clears what an earlier process left half written.
@@ -46,11 +49,15 @@ func (s *Store) tempDir() string { return filepath.Join(s.dir, "tmp") }
 
 func (s *Store) path(d types.Digest) string { return filepath.Join(s.dir, d.Hash[:2], d.Hash) }
 
-func (s *Store) has(d types.Digest) bool {
+// Has reports whether a blob is present. It does not read it.
+func (s *Store) Has(d types.Digest) bool {
 	if d.IsEmpty() {
 		return true
 	}
 	info, err := os.Stat(s.path(d))
+	if err == nil && s.IsCache {
+		err = os.Chtimes(s.path(d), time.Time{}, time.Now())
+	}
 	return err == nil && info.Size() == d.Size
 }
 
@@ -68,7 +75,7 @@ func (s *Store) Put(r io.Reader, size int64) (types.Digest, error) {
 
 func (s *Store) putBytes(data []byte) (types.Digest, error) {
 	sum := sha256.Sum256(data)
-	if d := (types.Digest{Hash: hex.EncodeToString(sum[:]), Size: int64(len(data))}); s.has(d) {
+	if d := (types.Digest{Hash: hex.EncodeToString(sum[:]), Size: int64(len(data))}); s.Has(d) {
 		return d, nil
 	}
 	return s.write(bytes.NewReader(data), int64(len(data)))
@@ -151,7 +158,7 @@ func (s *Store) adopt(path string, d types.Digest) error {
 	if err != nil {
 		return err
 	} else if found != d {
-		return fmt.Errorf("blob %s arrived with other content", d)
+		return fmt.Errorf("blob %s %w", d, ErrDamaged)
 	}
 	return inFolder(filepath.Dir(s.path(d)), func() error { return os.Rename(path, s.path(d)) })
 }

@@ -97,7 +97,7 @@ func (s *Store) Complete(tree types.Digest) bool {
 		return false
 	}
 	for _, entry := range folder {
-		if !s.has(entry.Digest) || entry.Kind == Directory && !s.Complete(entry.Digest) {
+		if !s.Has(entry.Digest) || entry.Kind == Directory && !s.Complete(entry.Digest) {
 			return false
 		}
 	}

@@ -1,4 +1,4 @@
-// Package client reaches a service's API for the command line.
+// Package client reaches a service, for the command line and for workers.
 package client
 
 import (
@@ -35,15 +35,37 @@ type Options struct {
 	Token, CAFile string
 }
 
-// Client is the API's.
-type Client struct {
-	pb.SchedulerServiceClient
+// TokenVariable holds a token for the command line.
+const TokenVariable = "SCHEDULER_TOKEN"
+
+// Place is where a service is.
+type Place struct {
 	// Server is the URL, without a final slash.
 	Server string
 }
 
+// Client is the API's.
+type Client struct {
+	pb.SchedulerServiceClient
+	Place
+}
+
 // New does not connect yet.
 func New(o Options) (*Client, error) {
+	u, t, err := o.open()
+	if err != nil {
+		return nil, err
+	}
+	var options []connect.ClientOption
+	if config.IsLoopback(u.Hostname()) {
+		options = append(options, withoutCompression)
+	}
+	return &Client{pb.NewSchedulerServiceClient(t.client(), u.String(), options...), Place{u.String()}}, nil
+}
+
+var withoutCompression = connect.WithAcceptCompression("gzip", nil, nil)
+
+func (o Options) open() (*url.URL, *transport, error) {
 	if o.Server = cmp.Or(o.Server, strings.TrimPrefix(DefaultServer, "http://")); !strings.Contains(o.Server, "://") && o.CAFile != "" {
 		o.Server = "https://" + o.Server
 	} else if !strings.Contains(o.Server, "://") {
@@ -51,30 +73,29 @@ func New(o Options) (*Client, error) {
 	}
 	u, err := url.Parse(strings.TrimRight(o.Server, "/"))
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.Path != "" || u.User != nil {
-		return nil, errors.New("the server must be a URL such as https://ci.example.com, with no path or password")
+		return nil, nil, errors.New("the server must be a URL such as https://ci.example.com, with no path or password")
 	} else if strings.ContainsFunc(o.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, errors.New("the token must be one word, as \"scheduler token create\" printed it")
+		return nil, nil, errors.New("the token must be one word, as \"scheduler token create\" printed it")
 	}
 	t := &transport{Transport: http.DefaultTransport.(*http.Transport).Clone(), token: o.Token}
 	if o.CAFile != "" {
 		roots, _ := x509.SystemCertPool() // a system may have none
 		data, err := os.ReadFile(o.CAFile)
 		if roots = cmp.Or(roots, x509.NewCertPool()); err != nil || !roots.AppendCertsFromPEM(data) {
-			return nil, cmp.Or(err, fmt.Errorf("%s holds no certificate in PEM", o.CAFile))
+			return nil, nil, cmp.Or(err, fmt.Errorf("%s holds no certificate in PEM", o.CAFile))
 		}
 		t.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
-	var options []connect.ClientOption
-	if config.IsLoopback(u.Hostname()) {
-		options = append(options, connect.WithAcceptCompression("gzip", nil, nil))
-	}
-	calls := &http.Client{Transport: t, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	return &Client{pb.NewSchedulerServiceClient(calls, u.String(), options...), u.String()}, nil
+	return u, t, nil
 }
 
 type transport struct {
 	*http.Transport
 	token string
+}
+
+func (t *transport) client() *http.Client {
+	return &http.Client{Transport: t, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -95,8 +116,17 @@ func UserName() string {
 	return ""
 }
 
+// plainToTLS is what a port with TLS answers to plain HTTP.
+const plainToTLS = "400 Bad Request"
+
+// IsMisdirected reports whether a call failed since the scheme is wrong, or the certificate is not trusted.
+func IsMisdirected(err error) bool {
+	return err != nil && !connect.IsWireError(err) &&
+		(errors.As(err, new(*tls.CertificateVerificationError)) || errors.Is(err, http.ErrSchemeMismatch) || strings.Contains(err.Error(), plainToTLS))
+}
+
 // InWords puts an error of a call as a person needs it.
-func (c *Client) InWords(err error) error {
+func (c Place) InWords(err error) error {
 	failure, is := errors.AsType[*connect.Error](err)
 	switch {
 	case !is:
@@ -105,7 +135,7 @@ func (c *Client) InWords(err error) error {
 		return fmt.Errorf("%s, in SCHEDULER_TOKEN or --token-file", failure.Message())
 	case connect.IsWireError(err):
 		return errors.New(failure.Message())
-	case strings.HasPrefix(c.Server, "http:") && strings.Contains(failure.Message(), "400 Bad Request"):
+	case strings.HasPrefix(c.Server, "http:") && strings.Contains(failure.Message(), plainToTLS):
 		return fmt.Errorf("%s answers with %s; if it has TLS, write https://", c.Server, failure.Message())
 	case errors.As(err, new(x509.UnknownAuthorityError)):
 		return fmt.Errorf("cannot trust %s: %s; name its certificate with --ca-file", c.Server, failure.Message())

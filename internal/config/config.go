@@ -232,17 +232,20 @@ func (p *parser) window(n *document.Node) {
 
 func (p *parser) worker(n *document.Node) {
 	p.Fields(n, "worker", document.Fields{
-		"slots": func(n *document.Node) { p.Worker.Slots = new(int(p.Int(n, "slots", 0, MostSlots))) },
-		"dimensions": func(n *document.Node) {
-			for _, item := range p.Items(n, "dimensions") {
-				d := types.Dimension(item.Text)
-				if err := CheckDimension(d); err != nil {
-					p.Errorf(item.Line, "%v", err)
-				} else if d.Key() == "pool" {
-					p.Errorf(item.Line, "the worker is in every pool; list %q under pools", d.Value())
-				}
-				p.Worker.Dimensions = append(p.Worker.Dimensions, d)
-			}
-		},
+		"slots":      func(n *document.Node) { p.Worker.Slots = new(int(p.Int(n, "slots", 0, MostSlots))) },
+		"dimensions": func(n *document.Node) { p.Worker.Dimensions = p.dimensions(n) },
 	})
+}
+
+func (p *parser) dimensions(n *document.Node) (all types.Dimensions) {
+	for _, item := range p.Items(n, "dimensions") {
+		d := types.Dimension(item.Text)
+		if err := CheckDimension(d); err != nil {
+			p.Errorf(item.Line, "%v", err)
+		} else if d.Key() == "pool" {
+			p.Errorf(item.Line, "a pool is not given as a dimension; list %q under pools", d.Value())
+		}
+		all = append(all, d)
+	}
+	return all
 }

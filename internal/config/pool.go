@@ -30,7 +30,12 @@ type Pool struct {
 	Limits         spec.Limits
 	PassEnv        []string
 	AllowTry       bool
-	Secrets        map[string]Secret
+	// These are for the service's own workers. RemoteOnly keeps the embedded one out.
+	RemoteOnly, UpdateWorkers bool
+	Dimensions                types.Dimensions
+	// WorkerTimeout of zero is the fleet's default.
+	WorkerTimeout time.Duration
+	Secrets       map[string]Secret
 }
 
 // NewPool returns a pool of the service's own workers, with the default settings.
@@ -56,15 +61,26 @@ func (p *parser) pools(n *document.Node) {
 			"expiration":      func(n *document.Node) { pool.Limits.Expiration = p.Duration(n, "expiration") },
 			"poll_interval":   func(n *document.Node) { pool.PollInterval = p.interval(n, "poll_interval") },
 			"list_interval":   func(n *document.Node) { pool.ListInterval = p.interval(n, "list_interval") },
-			"allow_try":       func(n *document.Node) { pool.AllowTry = p.Bool(n, "allow_try") },
-			"secrets":         func(n *document.Node) { pool.Secrets = p.secrets(n) },
-			"pass_env":        func(n *document.Node) { pool.PassEnv = p.Texts(n, "pass_env") },
+			"embedded":        func(n *document.Node) { pool.RemoteOnly = !p.Bool(n, "embedded") },
+			"update_workers":  func(n *document.Node) { pool.UpdateWorkers = p.Bool(n, "update_workers") },
+			"dimensions":      func(n *document.Node) { pool.Dimensions = p.dimensions(n) },
+			"worker_timeout": func(n *document.Node) {
+				if pool.WorkerTimeout = p.Duration(n, "worker_timeout"); pool.WorkerTimeout > 0 && pool.WorkerTimeout < time.Second {
+					p.Errorf(n.Line, "worker_timeout must be at least 1s")
+				}
+			},
+			"allow_try": func(n *document.Node) { pool.AllowTry = p.Bool(n, "allow_try") },
+			"secrets":   func(n *document.Node) { pool.Secrets = p.secrets(n) },
+			"pass_env":  func(n *document.Node) { pool.PassEnv = p.Texts(n, "pass_env") },
 		})
 		if pool.Executor != "" && pool.ListInterval == 0 {
 			pool.ListInterval = remoteListInterval
 		}
 		if pool.Executor != "" && pool.PassEnv != nil {
 			p.Errorf(entry.Line, "pool %q has an executor, and pass_env is only for the service's own workers", entry.Key)
+		}
+		if pool.Executor != "" && (pool.UpdateWorkers || pool.Dimensions != nil || pool.WorkerTimeout > 0) {
+			p.Errorf(entry.Line, "pool %q has an executor, and dimensions, update_workers and worker_timeout are only for the service's own workers", entry.Key)
 		}
 		if pool.Executor != "" && len(pool.Secrets) > 0 {
 			p.Errorf(entry.Line, "pool %q cannot grant secrets: Swarming would show them with the task. Give the task a service_account", entry.Key)

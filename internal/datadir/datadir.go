@@ -113,7 +113,7 @@ func (d *Dir) checkFormat() error {
 
 // adopt marks a folder as ours. The service deletes files in its subfolders, so those must not be somebody else's.
 func (d *Dir) adopt() error {
-	for _, path := range []string{d.Blobs(), d.Logs(), d.Worker(), d.DryRun(), d.path("mirrors"), d.path("prepared")} {
+	for _, path := range []string{d.Blobs(), d.Logs(), d.Worker(), d.RemoteWorker(), d.DryRun(), d.path("mirrors"), d.path("prepared")} {
 		if _, err := os.Lstat(path); err == nil {
 			return fmt.Errorf("it already has a %q that scheduler did not make; give an empty folder", filepath.Base(path))
 		}
@@ -146,6 +146,9 @@ func (d *Dir) Logs() string { return d.path("logs") }
 
 // Worker holds the embedded worker's task folders and caches.
 func (d *Dir) Worker() string { return d.path("worker") }
+
+// RemoteWorker holds all that "scheduler worker" keeps.
+func (d *Dir) RemoteWorker() string { return d.path("remote-worker") }
 
 // Mirror is the folder for the mirror of the repository that identity names.
 func (d *Dir) Mirror(label, identity string) string {

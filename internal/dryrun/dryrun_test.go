@@ -6,15 +6,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/scheduler/scheduler/executor/fleet"
 	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/fleet"
 	"github.com/scheduler/scheduler/types"
 )
 
 func TestATaskHoldsItsMachineForAWhileAndThenPasses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// Without a machine, the real executor ends at once what it is given.
-		actual := fleet.New(t.TempDir(), nil, nil)
+		actual := fleet.New(fleet.Options{Dir: t.TempDir()})
 		earlier := check.Must(actual.TriggerTask(t.Context(), &types.TaskRequest{ID: "earlier"})).ExecutorID
 		e, dimensions := New(actual, slog.New(slog.DiscardHandler)), types.Dimensions{"pool:p"}
 		id := check.Must(e.TriggerTask(t.Context(), &types.TaskRequest{ID: "new", Dimensions: dimensions})).ExecutorID

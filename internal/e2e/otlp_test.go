@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -102,4 +103,14 @@ func attributes(span *tracepb.Span, keys ...string) []string {
 		}
 	}
 	return values
+}
+
+func TestATraceShowsEachPhaseOfAProcess(t *testing.T) {
+	s := newSite(t, 0)
+	s.pools = "{default: {}}"
+	s.Commit("first", files{"tasks.yaml": `tasks: {test: {command: "true"}}`})
+	spans := s.trace("grpc")
+	id := strings.ReplaceAll(s.run(0).Tasks[0].ID, "-", "")
+	spans.expect(t, id, "task > process.initializing", "task > process.queued", "task > process.matched", "task > process.created", "task > process.started")
+	check.Equal(t, "the ending", attributes(spans.paths(id)["task > process.started"], "ending"), []string{"process_ended"})
 }

@@ -152,6 +152,24 @@ func (g *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) erro
 	return notifier.Watch(ctx, hint)
 }
 
+// WatchMachines implements types.MachineKeeper. Like Watch, it has no span.
+func (g *Executor) WatchMachines(ctx context.Context, changed func()) error {
+	keeper, ok := g.inner.(types.MachineKeeper)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	return keeper.WatchMachines(ctx, changed)
+}
+
+// Refunds implements types.MachineKeeper.
+func (g *Executor) Refunds(ctx context.Context) ([]types.TaskID, error) {
+	keeper, ok := g.inner.(types.MachineKeeper)
+	if !ok {
+		return nil, errors.ErrUnsupported
+	}
+	return limited(ctx, g, "Refunds", keeper.Refunds, count)
+}
+
 // OpenLog implements types.LogReader.
 func (g *Executor) OpenLog(ctx context.Context, id types.ExecutorTaskID, offset int64) (io.ReadCloser, error) {
 	reader, ok := g.inner.(types.LogReader)

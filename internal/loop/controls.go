@@ -55,6 +55,15 @@ func (s *session) note(by types.Actor, action types.Action, format string, args 
 	s.wakePools()
 }
 
+// Note records a change that was made elsewhere.
+func (d *Desk) Note(ctx context.Context, by types.Actor, action types.Action, subject string) error {
+	_, err := change(ctx, d, func(s *session) (none struct{}, _ error) {
+		s.note(by, action, "%s", subject)
+		return none, nil
+	})
+	return err
+}
+
 func (s *session) skipRules() (rules []types.SkipRule) {
 	for _, name := range slices.Sorted(maps.Keys(s.rules)) {
 		rules = append(rules, *s.rules[name])

@@ -72,6 +72,9 @@ func NewDesk() *Desk {
 // Version changes whenever something has that people can see.
 func (d *Desk) Version() int64 { return d.version.Load() }
 
+// Touch changes the version, for something that the loop knows nothing of.
+func (d *Desk) Touch() { d.version.Add(1) }
+
 // Snapshot returns the commits that are being scheduled, or nil before the repository has been read.
 func (d *Desk) Snapshot(repo types.Repo) *watch.Snapshot { return (*d.snapshots.Load())[repo] }
 

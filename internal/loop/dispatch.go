@@ -21,8 +21,9 @@ const longestDoubt = 10 * time.Minute
 type order struct {
 	task types.Task
 	// spec is nil for a task from before a restart that can no longer be put together.
-	spec    *spec.Task
-	parents []types.Task
+	spec     *spec.Task
+	parents  []types.Task
+	failures []types.Failure
 	// findFirst is set if an earlier session may have triggered the task.
 	findFirst bool
 }
@@ -35,7 +36,7 @@ func (s *session) prepareOrder(f *flight, start planner.Start) order {
 			p.unseen[f.task.ID] = f
 		}
 	}
-	return order{task: *f.task, spec: start.Spec, parents: f.parents}
+	return order{task: *f.task, spec: start.Spec, parents: f.parents, failures: start.Failures}
 }
 
 // dispatch takes a stored task to its executor, or to an end without one. It runs in its own goroutine.
@@ -97,7 +98,7 @@ func (p *pool) request(o order) (*types.TaskRequest, error) {
 		return nil, retry.Permanent(notAllowed(p.Name))
 	}
 	request := o.spec.Request(&o.task, p.Limits)
-	if o.task.IsTry() {
+	if request.Failures = o.failures; o.task.IsTry() {
 		return request, nil
 	}
 	for _, name := range o.spec.Secrets {

@@ -50,6 +50,7 @@ func (s *session) watchExecutors() {
 	}
 	for _, p := range s.pools {
 		s.tasks.Go(func() { s.keepPolling(p) })
+		s.tasks.Go(func() { s.followMachines(p) })
 	}
 }
 

@@ -16,10 +16,37 @@ import (
 // surveyListings is how many of a pool's ListIntervals pass between two lists of all its machines.
 const surveyListings = 60
 
+// surveyPause is the least time between two surveys that the executor asks for.
+const surveyPause = 100 * time.Millisecond
+
 func (s *session) keepPolling(p *pool) {
 	for more := true; more; more = retry.Sleep(s.ctx, p.PollInterval) {
 		s.post(func() { s.poll(p) })
 	}
+}
+
+// followMachines surveys a pool whenever its executor says that the machines have changed.
+func (s *session) followMachines(p *pool) {
+	changed := make(chan struct{}, 1)
+	ctx, stop := context.WithCancel(s.ctx)
+	defer stop()
+	s.tasks.Go(func() {
+		for ctx.Err() == nil {
+			select {
+			case <-changed:
+				s.pollMachines(ctx, p)
+				s.Desk.Touch()
+				retry.Sleep(ctx, surveyPause)
+			case <-ctx.Done():
+			}
+		}
+	})
+	_ = p.calls.WatchMachines(ctx, func() { // without it, the polls find them
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	})
 }
 
 // poll is the safety net: it finds the results and machines that no hint told of.
@@ -72,8 +99,15 @@ func (s *session) pollTasks(ctx context.Context, p *pool, flights []*flight, ids
 }
 
 func (s *session) pollMachines(ctx context.Context, p *pool) {
+	// Two surveys must not overtake each other.
+	p.surveying.Lock()
+	defer p.surveying.Unlock()
 	machines, err := p.calls.GetAllMachines(ctx, p.Name)
+	refunds, _ := p.calls.Refunds(ctx) // the next survey has them too
 	s.post(func() {
+		for _, id := range refunds {
+			s.planner.Refund(now(), id)
+		}
 		switch {
 		case err == nil:
 			if s.planner.SetMachines(p.Name, machines); len(machines) != len(p.machines) {

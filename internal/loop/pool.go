@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,12 +20,13 @@ import (
 // listingLife is for how many of its pool's ListIntervals a listing is planned with.
 const listingLife = 10
 
-// pool is the state of scheduling for one pool. Only Pool, calls, metrics and setback are for other goroutines than the session's.
+// pool is the state of scheduling for one pool. Only Pool, calls, metrics, surveying and setback are for other goroutines than the session's.
 type pool struct {
 	Pool
-	calls    *guard.Executor
-	metrics  *telemetry.Pool
-	listener *listener
+	calls     *guard.Executor
+	metrics   *telemetry.Pool
+	listener  *listener
+	surveying sync.Mutex
 	// setback is set while listings fail.
 	setback atomic.Pointer[setback]
 
@@ -175,20 +177,19 @@ func (p *pool) dropFinished() {
 // though the machine may show free earlier. That result may change what is best
 // to run next: a dependant, or the other half of a search.
 func (s *session) holdMachines(p *pool, free []types.Machine) {
-	held := make(map[types.MachineID]*types.Machine, len(free))
-	for _, m := range free {
-		held[m.ID] = &types.Machine{Capacity: m.Capacity}
-	}
+	held := map[types.MachineID][]types.Resources{}
 	for id, f := range s.flights {
 		// One that waits for its repository is not asked about, and could hold its machine for ever.
-		followed := f.task.Status == types.TaskRunning && !f.waitsForRepo && f.pool.Executor == p.Executor
-		if m := held[f.task.Machine]; m != nil && followed && p.unseen[id] == nil {
-			m.Take(f.task.Resources)
+		if f.task.Status == types.TaskRunning && !f.waitsForRepo && f.pool.Executor == p.Executor && p.unseen[id] == nil {
+			held[f.task.Machine] = append(held[f.task.Machine], f.task.Resources)
 		}
 	}
-	for i, m := range free {
-		if used := held[m.ID].Used; used.Slots > m.Used.Slots {
-			free[i].Used = used
+	for i := range free {
+		if m := &free[i]; int64(len(held[m.ID])) > m.Used.Slots {
+			m.Used = types.Room{}
+			for _, resources := range held[m.ID] {
+				m.Take(resources)
+			}
 		}
 	}
 }

@@ -74,6 +74,16 @@ func (p *Planner) Forgive(now time.Time, id types.TaskID) {
 	}
 }
 
+// Refund turns a task's failure into a mishap that says nothing of its commit, and draws on no budget.
+func (p *Planner) Refund(now time.Time, id types.TaskID) {
+	if a := p.attempts[id]; a != nil && a.didNotSucceed() && a.Reason != types.ReasonBadMachine {
+		a.Detail = fmt.Sprintf("it ended as %s (%s) on a machine whose tasks pass elsewhere", a.Status, a.Reason)
+		a.Status, a.Reason, a.Permanent = types.TaskMishap, types.ReasonBadMachine, false
+		p.changes.task(a.Task)
+		p.attemptChanged(now, a)
+	}
+}
+
 // LoseOutputs notes that a success's outputs are gone. It runs again once something needs them.
 func (p *Planner) LoseOutputs(now time.Time, id types.TaskID) {
 	if a := p.attempts[id]; a != nil && a.Status == types.TaskSuccess && !a.OutputsLost {
@@ -253,6 +263,11 @@ func (p *Planner) start(c *candidate) Start {
 		task.Attempt, task.RetryOf = last.Attempt+1, last.ID
 	}
 	start := Start{Task: task, Spec: t}
+	for _, earlier := range s.runsOf(t).attempts {
+		if earlier.BlamesMachine() && !earlier.Started.IsZero() {
+			start.Failures = append(start.Failures, types.Failure{Task: earlier.ID, Machine: earlier.Machine})
+		}
+	}
 	for _, need := range t.Needs {
 		parent := s.runsOf(need).result
 		task.Parents, start.Parents = append(task.Parents, parent.ID), append(start.Parents, parent.Task)

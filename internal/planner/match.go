@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/scheduler/scheduler/types"
 )
@@ -18,7 +19,6 @@ type matcher struct {
 	open int
 	// packs is set if some machine counts resources, not just tasks.
 	packs bool
-	hits  []int
 	visit int
 }
 
@@ -27,6 +27,8 @@ type machine struct {
 	placed []*placement
 	// reserved machines are left to drain for a large task.
 	reserved bool
+	// kind is empty until it is asked for.
+	kind types.MachineKind
 }
 
 func (m *machine) isOpen() bool { return !m.reserved && m.HasRoom() }
@@ -47,17 +49,20 @@ type placement struct {
 }
 
 func newMatcher(free []types.Machine) *matcher {
-	m := &matcher{having: map[types.Dimension][]int{}, groups: map[shapeKey]*group{}, hits: make([]int, len(free))}
-	for _, source := range free {
-		m.machines = append(m.machines, &machine{Machine: source})
+	m := &matcher{having: make(map[types.Dimension][]int, len(free)), groups: map[shapeKey]*group{}, machines: make([]*machine, len(free))}
+	all := make([]machine, len(free))
+	for i := range free {
+		all[i].Machine, m.machines[i] = free[i], &all[i]
 	}
 	// Plain machines come first, so that special ones stay free for later rounds.
 	slices.SortFunc(m.machines, func(a, b *machine) int {
-		return cmp.Or(cmp.Compare(len(a.Dimensions), len(b.Dimensions)), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(len(a.Dimensions), len(b.Dimensions)), strings.Compare(string(a.ID), string(b.ID)))
 	})
 	for i, machine := range m.machines {
 		for _, d := range machine.Dimensions {
-			m.having[d] = append(m.having[d], i)
+			if list := m.having[d]; len(list) == 0 || list[len(list)-1] != i {
+				m.having[d] = append(list, i)
+			}
 		}
 		if machine.isOpen() {
 			m.open++
@@ -71,24 +76,47 @@ func (m *matcher) groupOf(s *shape) *group {
 	if g := m.groups[s.key]; g != nil {
 		return g
 	}
-	clear(m.hits)
-	for satisfied, alternatives := range s.alternatives {
-		for _, d := range alternatives {
-			for _, i := range m.having[d] {
-				if m.hits[i] == satisfied {
-					m.hits[i]++
-				}
+	// Only the machines that have its rarest dimension are looked at.
+	lists := make([][]int, len(s.alternatives))
+	for i, alternatives := range s.alternatives {
+		lists[i] = m.havingOneOf(alternatives)
+	}
+	slices.SortFunc(lists, func(a, b []int) int { return len(a) - len(b) })
+	g := &group{resources: s.key.resources}
+	consider := func(i int) {
+		lacks := func(list []int) bool {
+			if len(list) == len(m.machines) {
+				return false
 			}
+			_, found := slices.BinarySearch(list, i)
+			return !found
+		}
+		if m.machines[i].CanEverHold(g.resources) && !slices.ContainsFunc(lists[min(1, len(lists)):], lacks) {
+			g.machines = append(g.machines, m.machines[i])
 		}
 	}
-	g := &group{resources: s.key.resources}
-	for i, machine := range m.machines {
-		if m.hits[i] == len(s.alternatives) && machine.CanEverHold(g.resources) {
-			g.machines = append(g.machines, machine)
+	if len(lists) > 0 {
+		for _, i := range lists[0] {
+			consider(i)
+		}
+	} else {
+		for i := range m.machines {
+			consider(i)
 		}
 	}
 	m.groups[s.key] = g
 	return g
+}
+
+func (m *matcher) havingOneOf(alternatives types.Dimensions) (indexes []int) {
+	if len(alternatives) == 1 {
+		return m.having[alternatives[0]]
+	}
+	for _, d := range alternatives {
+		indexes = append(indexes, m.having[d]...)
+	}
+	slices.Sort(indexes)
+	return slices.Compact(indexes)
 }
 
 // place finds room for a task, or returns nil.

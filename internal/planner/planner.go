@@ -92,6 +92,8 @@ type Start struct {
 	Spec *spec.Task
 	// Parents are the successes of its dependencies.
 	Parents []*types.Task
+	// Failures are the earlier attempts that a machine may have spoiled.
+	Failures []types.Failure
 	// Scored is the blamelist at the time of the choice. A later choice of the same round may take from it.
 	Scored []types.CommitID
 	// Due is since when only a machine was missing for it, as far as this planner has seen.

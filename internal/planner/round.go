@@ -2,6 +2,7 @@ package planner
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/scheduler/scheduler/types"
@@ -21,7 +22,8 @@ type round struct {
 	searchLimits map[*pool]int
 	// uncapped is set once nothing but the search can use the remaining machines.
 	uncapped bool
-	kinds    map[*machine]types.MachineKind
+	// lastKind is the machine whose kind was worked out last. The next is mostly of the same.
+	lastKind *machine
 	// owed are the kinds of free machine on which a regular candidate's turn has come.
 	owed []types.MachineKind
 
@@ -33,7 +35,7 @@ type round struct {
 // pending tasks, which will take some of the machines, are placed first.
 func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.PendingTask) []Start {
 	p.now = now
-	r := &round{Planner: p, matcher: newMatcher(free), searchLimits: map[*pool]int{}, kinds: map[*machine]types.MachineKind{}}
+	r := &round{Planner: p, matcher: newMatcher(free), searchLimits: map[*pool]int{}}
 	for _, t := range pending {
 		if r.matcher.open > 0 {
 			r.matcher.place(r.matcher.groupOf(newShape(t.Dimensions, t.Resources)))
@@ -172,11 +174,15 @@ func (r *round) oweIfDue(kind types.MachineKind) {
 }
 
 func (r *round) kindOf(m *machine) types.MachineKind {
-	kind, known := r.kinds[m]
-	if !known {
-		shared := slices.DeleteFunc(slices.Clone(m.Dimensions), func(d types.Dimension) bool { return d.Key() == "id" })
-		kind = types.MachineKind(shared.String())
-		r.kinds[m] = kind
+	if m.kind != "" {
+		return m.kind
 	}
-	return kind
+	isID := func(d types.Dimension) bool { return strings.HasPrefix(string(d), "id:") }
+	if last := r.lastKind; last != nil && slices.EqualFunc(last.Dimensions, m.Dimensions, func(a, b types.Dimension) bool { return a == b || isID(a) && isID(b) }) {
+		m.kind = last.kind
+	} else {
+		m.kind = types.MachineKind(slices.DeleteFunc(slices.Clone(m.Dimensions), isID).String())
+	}
+	r.lastKind = m
+	return m.kind
 }

@@ -110,7 +110,7 @@ func (s *scope) tally(t *spec.Task) {
 		case a.Failed():
 			failures++
 			r.exited = r.exited || a.Status == types.TaskFailure
-		case a.Status == types.TaskMishap && a.Reason != types.ReasonInterrupted && !a.forgiven && a.CanceledBy == "":
+		case a.Status == types.TaskMishap && a.Reason != types.ReasonInterrupted && a.Reason != types.ReasonBadMachine && !a.forgiven && a.CanceledBy == "":
 			troubles++
 			r.hopeless = r.hopeless || a.Permanent || troubles >= troubleBudget
 		}

@@ -98,7 +98,12 @@ func (s *shape) fits(m *types.Machine) bool {
 
 func (p *Planner) setPool(name types.Pool, machines []types.Machine, refusal string) {
 	pool := p.pool(name)
-	pool.machines, pool.listed, pool.refusal = machines, true, refusal
+	same := pool.listed && pool.refusal == refusal && slices.EqualFunc(pool.machines, machines, func(a, b types.Machine) bool {
+		return a.ID == b.ID && a.Capacity == b.Capacity && slices.Equal(a.Dimensions, b.Dimensions)
+	})
+	if pool.machines, pool.listed, pool.refusal = machines, true, refusal; same {
+		return
+	}
 	changed := false
 	for _, s := range p.shapes {
 		if s.pool == pool {
@@ -120,12 +125,15 @@ func (p *Planner) obstacleTo(s *shape) string {
 	if !s.pool.listed || s.pool.refusal != "" {
 		return s.pool.refusal
 	}
+	for i := range s.pool.machines {
+		if s.fits(&s.pool.machines[i]) {
+			return ""
+		}
+	}
 	cause, fewest := fmt.Sprintf("pool %q has no machines", s.pool.name), len(s.dimensions)+1
 	for _, m := range s.pool.machines {
 		lacking := m.Dimensions.Lacks(s.dimensions)
 		switch {
-		case len(lacking) == 0 && m.CanEverHold(s.key.resources):
-			return ""
 		case len(lacking) >= fewest:
 			continue
 		case len(lacking) == 0:

@@ -77,8 +77,8 @@ func Open(w *watch.Watcher, command Command, dir string, store *cas.Store, log *
 	var err error
 	s.worker, err = worker.Open(worker.Options{
 		Dir: dir, Store: store, PassEnv: map[types.Pool][]string{"": command.PassEnv}, Grace: worker.DefaultGrace,
-		Checkout: func(ctx context.Context, state types.RepoState, workspace string) error {
-			return w.Checkout(ctx, state.Commit, filepath.Join(workspace, w.CheckoutName()))
+		Checkout: func(ctx context.Context, request *types.TaskRequest, workspace string) error {
+			return w.Checkout(ctx, request.Checkout.Commit, filepath.Join(workspace, w.CheckoutName()))
 		},
 	})
 	return s, err

@@ -100,7 +100,7 @@ func (s *Source) run(ctx context.Context, request *types.TaskRequest, log string
 		return types.Digest{}, err
 	}
 	s.log.Info("preparing a commit", "commit", request.Checkout.Commit, "log", log)
-	result := s.worker.Run(ctx, request, log)
+	result := s.worker.Run(ctx, request, log, nil)
 	if result.Status == types.TaskSuccess {
 		return result.Outputs, nil
 	}

@@ -60,7 +60,7 @@ func (l *logFile) copy(secrets []string) {
 }
 
 func (l *logFile) limitWait() {
-	_ = l.pipe.SetReadDeadline(time.Now().Add(drainWait)) // pipes take deadlines
+	_ = l.pipe.SetReadDeadline(time.Now().Add(drainWait)) // where pipes take none, every writer has been killed by now
 }
 
 func (l *logFile) silentFor() time.Duration {

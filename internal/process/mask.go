@@ -70,3 +70,10 @@ scan:
 	_, err := m.to.Write(out)
 	return err
 }
+
+// Mask replaces the secrets in a whole text.
+func Mask(text string, secrets []string) string {
+	var out strings.Builder
+	_ = newMasker(&out, secrets).pass([]byte(text), true) // a builder takes every write
+	return out.String()
+}

@@ -4,7 +4,8 @@
 // Commands run under a supervisor: a second process of this same program, which
 // on Linux adopts every orphan below it, so that neither setsid nor a double
 // fork escapes. It also outlives a kill -9 of the service just long enough to
-// end the command. Elsewhere it can only signal the command's process group.
+// end the command. On Windows a job object does the same. Elsewhere it can only
+// signal the command's process group.
 package process
 
 import (
@@ -13,7 +14,6 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
-	"syscall"
 	"time"
 )
 
@@ -31,6 +31,8 @@ type Command struct {
 	Timeout, IOTimeout time.Duration
 	// Grace is the time between TERM and KILL.
 	Grace time.Duration
+	// OnStart, if set, is called once the process runs.
+	OnStart func()
 }
 
 // Ending is what ended a command.
@@ -54,10 +56,18 @@ type Exit struct {
 	Code int
 	// Detail explains a signal, a failure to start, or a Broken ending.
 	Detail string
+	// PeakMemoryBytes is that of its largest process, or on Windows of all together.
+	PeakMemoryBytes int64
 }
 
 // order is a message to a supervisor. One without a command stops the running one, if any.
 type order struct{ Command *Command }
+
+// report is a message from a supervisor: that the command has started, or else how it ended.
+type report struct {
+	Started bool
+	Exit    Exit
+}
 
 // Supervisor runs one command at a time. Its process starts on first use.
 type Supervisor struct {
@@ -87,8 +97,14 @@ func (s *Supervisor) Run(ctx context.Context, c Command) (Exit, error) {
 		defer close(sent)
 		_ = s.orders.Encode(order{}) // as above
 	})
-	var exit Exit
-	err := s.exits.Decode(&exit)
+	var last report
+	err := s.exits.Decode(&last)
+	if err == nil && last.Started {
+		if last = (report{}); c.OnStart != nil {
+			c.OnStart()
+		}
+		err = s.exits.Decode(&last)
+	}
 	if !stop() {
 		<-sent
 	}
@@ -97,7 +113,7 @@ func (s *Supervisor) Run(ctx context.Context, c Command) (Exit, error) {
 		KillStrays(s.mark)
 		return Exit{}, fmt.Errorf("the task's supervisor process died: %w", err)
 	}
-	return exit, nil
+	return last.Exit, nil
 }
 
 func (s *Supervisor) start() error {
@@ -107,8 +123,7 @@ func (s *Supervisor) start() error {
 	}
 	process := &exec.Cmd{
 		Path: self, Args: []string{supervisorName, s.mark}, Dir: "/", Env: []string{},
-		// In a session of its own, it gets no signal that is meant for the service.
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		SysProcAttr: apart(),
 	}
 	input, err := process.StdinPipe()
 	if err != nil {

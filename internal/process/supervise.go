@@ -2,8 +2,6 @@ package process
 
 import (
 	"encoding/gob"
-	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -32,6 +30,7 @@ type supervisor struct {
 	// orders is closed when the service is gone.
 	orders  chan order
 	signals chan os.Signal
+	reports *gob.Encoder
 	// retire is set once this process must take no more commands.
 	retire bool
 }
@@ -40,6 +39,7 @@ func supervise(mark string) {
 	s := &supervisor{orders: make(chan order), signals: make(chan os.Signal, 1)}
 	// Caught signals, unlike ignored ones, are back to their defaults in the command.
 	signal.Notify(s.signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	claimDescendants(mark)
 	go func() {
 		defer close(s.orders)
@@ -51,13 +51,13 @@ func supervise(mark string) {
 			s.orders <- next
 		}
 	}()
-	exits := gob.NewEncoder(os.Stdout)
+	s.reports = gob.NewEncoder(os.Stdout)
 	for !s.retire {
 		select {
 		case <-s.signals:
 			return
 		case next, open := <-s.orders:
-			if !open || next.Command != nil && exits.Encode(s.run(next.Command)) != nil {
+			if !open || next.Command != nil && s.reports.Encode(report{Exit: s.run(next.Command)}) != nil {
 				return
 			}
 		}
@@ -69,13 +69,14 @@ func (s *supervisor) run(c *Command) Exit {
 	if err != nil {
 		return Exit{Ending: Broken, Detail: "open the log: " + err.Error()}
 	}
-	pid, err := spawn(c, log.input)
+	t, err := spawn(c, log.input)
 	go log.copy(c.Secrets)
 	var exit Exit
 	if err != nil {
 		exit = exitOfSpawn(c, err)
 	} else {
-		exit = s.see(c, watchTree(pid), log)
+		_ = s.reports.Encode(report{Started: true}) // if the service is gone, the orders end too
+		exit = s.see(c, t, log)
 	}
 	if err := log.close(); err != nil {
 		exit.Ending, exit.Detail = Broken, "write the log: "+err.Error()
@@ -90,11 +91,7 @@ func (s *supervisor) see(c *Command, t *tree, log *logFile) Exit {
 		s.retire = true
 		return Exit{Ending: Broken, Detail: "some of the task's processes cannot be killed"}
 	}
-	exit.Code = t.status.ExitStatus()
-	if t.status.Signaled() {
-		exit.Code = 128 + int(t.status.Signal())
-		exit.Detail = fmt.Sprintf("ended by signal %d (%s)", t.status.Signal(), t.status.Signal())
-	}
+	exit.Code, exit.Detail, exit.PeakMemoryBytes = t.exit.Code, t.exit.Detail, t.exit.PeakMemoryBytes
 	// When the whole machine shuts down, the command may get its TERM before we do.
 	if exit.Ending == Exited && exit.Code == 128+int(syscall.SIGTERM) {
 		select {
@@ -141,8 +138,7 @@ func (s *supervisor) await(c *Command, t *tree, log *logFile) Ending {
 // With the service dead there is no grace: a new one may be about to reuse the folder.
 func (s *supervisor) end(t *tree, grace time.Duration) bool {
 	if !s.retire && !t.isGone() {
-		t.signal(syscall.SIGTERM)
-		t.signal(syscall.SIGCONT)
+		t.ask()
 	}
 	for graceOver := time.After(grace); !s.retire && graceOver != nil; {
 		select {
@@ -155,7 +151,7 @@ func (s *supervisor) end(t *tree, grace time.Duration) bool {
 		}
 	}
 	for giveUp := time.After(killPatience); ; {
-		t.signal(syscall.SIGKILL)
+		t.kill()
 		select {
 		case <-t.gone:
 			return true
@@ -168,37 +164,10 @@ func (s *supervisor) end(t *tree, grace time.Duration) bool {
 
 // tree is a command's process and all below it.
 type tree struct {
-	leader int
-	// exited is closed once the leader has ended, with status; gone once all have.
+	// exited is closed once the leader has ended, with exit; gone once all have.
 	exited, gone chan struct{}
-	status       syscall.WaitStatus
-}
-
-func watchTree(leader int) *tree {
-	t := &tree{leader: leader, exited: make(chan struct{}), gone: make(chan struct{})}
-	go func() {
-		// After the leader, a look that does not block tells at once whether anything is left.
-		for options, awaited := 0, leader; ; {
-			var status syscall.WaitStatus
-			pid, err := syscall.Wait4(-1, &status, options, nil)
-			switch {
-			case errors.Is(err, syscall.EINTR):
-			case err == nil && pid > 0 && pid == awaited:
-				t.status, options, awaited = status, syscall.WNOHANG, 0 // its ID may be used again
-			case err != nil:
-				sweepGroup(leader)
-				close(t.gone)
-				if options != 0 {
-					close(t.exited)
-				}
-				return
-			case pid == 0:
-				options = 0
-				close(t.exited)
-			}
-		}
-	}()
-	return t
+	exit         Exit
+	handle
 }
 
 func (t *tree) isGone() bool {

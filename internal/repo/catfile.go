@@ -83,7 +83,7 @@ func (c *catFile) header(name string) (object, error) {
 func (c *catFile) start() error {
 	process := c.git.command(context.Background(), "cat-file", c.mode, "--follow-symlinks")
 	// Out of the terminal's reach: it ends when its input closes.
-	process.SysProcAttr.Setpgid = true
+	setApart(process.SysProcAttr)
 	input, err := process.StdinPipe()
 	if err != nil {
 		return err

@@ -13,21 +13,11 @@ import (
 // tags and submodules. It borrows the mirror's objects and never writes to
 // them; its remote is the origin.
 func (m *Mirror) Checkout(ctx context.Context, commit types.CommitID, dir string) error {
-	clone := gitIn(dir)
 	err := m.reading(ctx, func() error {
 		if _, err := m.lookups.require(string(commit), nil); err != nil {
 			return err
 		}
-		if err := os.RemoveAll(dir); err != nil {
-			return err
-		}
-		_, err := git{}.run(ctx, "clone", "--quiet", "--shared", "--no-checkout", "--template=", "--origin=origin", "--", m.dir, dir)
-		if err == nil {
-			_, err = clone.run(ctx, "remote", "set-url", "--", "origin", string(m.Name))
-		}
-		if err == nil {
-			_, err = clone.run(ctx, "checkout", "--quiet", "--detach", string(commit))
-		}
+		err := cloneAt(ctx, m.dir, m.Name, commit, dir)
 		if err != nil && !m.holdsTreeOf(ctx, commit) {
 			return asDamage(err)
 		}
@@ -36,14 +26,33 @@ func (m *Mirror) Checkout(ctx context.Context, commit types.CommitID, dir string
 	if err != nil {
 		return err
 	}
+	return addSubmodules(ctx, dir, m.Local)
+}
+
+func cloneAt(ctx context.Context, bare string, origin types.Repo, commit types.CommitID, dir string) error {
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	_, err := git{}.run(ctx, "clone", "--quiet", "--shared", "--no-checkout", "--template=", "--origin=origin", "--", bare, dir)
+	if err == nil {
+		_, err = gitIn(dir).run(ctx, "remote", "set-url", "--", "origin", string(origin))
+	}
+	if err == nil {
+		_, err = gitIn(dir).run(ctx, "checkout", "--quiet", "--detach", string(commit))
+	}
+	return err
+}
+
+func addSubmodules(ctx context.Context, dir string, local bool) error {
+	clone := gitIn(dir)
 	if _, err := os.Stat(filepath.Join(dir, ".gitmodules")); errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
-	if m.Local {
+	if local {
 		// Git bars a stranger's repository from naming local submodules. This one is the user's own.
 		clone = append(clone, "-c", "protocol.file.allow=always")
 	}
-	_, err = clone.run(ctx, "submodule", "--quiet", "update", "--init", "--recursive")
+	_, err := clone.run(ctx, "submodule", "--quiet", "update", "--init", "--recursive")
 	return err
 }
 

@@ -55,14 +55,22 @@ func (g git) run(ctx context.Context, args ...string) (string, error) {
 }
 
 func (g git) feed(ctx context.Context, input io.Reader, args ...string) (string, error) {
-	var out, complaint bytes.Buffer
-	cmd := g.command(ctx, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, &out, &complaint
-	if err := cmd.Run(); err != nil {
-		said := strings.Join(strings.Fields(withoutCredentials(complaint.String())), " ")
-		return "", &gitError{command: args[0], said: said, cause: cmp.Or(ctx.Err(), err)}
+	var out strings.Builder
+	if err := g.pipe(ctx, input, &out, args...); err != nil {
+		return "", err
 	}
 	return strings.TrimSuffix(out.String(), "\n"), nil
+}
+
+func (g git) pipe(ctx context.Context, input io.Reader, output io.Writer, args ...string) error {
+	var complaint bytes.Buffer
+	cmd := g.command(ctx, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, output, &complaint
+	if err := cmd.Run(); err != nil {
+		said := strings.Join(strings.Fields(withoutCredentials(complaint.String())), " ")
+		return &gitError{command: args[0], said: said, cause: cmp.Or(ctx.Err(), err)}
+	}
+	return nil
 }
 
 type gitError struct {

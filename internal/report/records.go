@@ -48,6 +48,14 @@ func Took(t *pb.Task) string {
 	return Elapsed(t.Finished.AsTime().Sub(t.Started.AsTime()))
 }
 
+// Span writes a time that may be far below a second.
+func Span(d time.Duration) string {
+	if d < time.Second {
+		return d.Round(time.Millisecond).String()
+	}
+	return Elapsed(d)
+}
+
 // Asks says what a demand wants of a machine, beyond its pool.
 func Asks(d *pb.Demand) string {
 	wants := slices.DeleteFunc(slices.Clone(d.Dimensions), func(d string) bool { return strings.HasPrefix(d, "pool:") })

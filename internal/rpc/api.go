@@ -9,6 +9,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/cas"
+	"github.com/scheduler/scheduler/internal/fleet"
 	"github.com/scheduler/scheduler/internal/loop"
 	"github.com/scheduler/scheduler/internal/repo"
 	"github.com/scheduler/scheduler/internal/watch"
@@ -22,6 +23,7 @@ type Options struct {
 	Store    *cas.Store
 	Watchers []*watch.Watcher
 	Pools    []loop.Pool
+	Fleet    *fleet.Executor
 	// LogFile and ExecutorURL return "" for a task that has none.
 	LogFile, ExecutorURL func(*types.Task) string
 	TraceURL             string

@@ -35,7 +35,7 @@ func (a *API) task(t *types.Task) *pb.Task {
 		Id: string(t.ID), Name: string(t.Name), Repo: string(t.Repo), Commit: string(t.Commit), Ref: string(t.Patch.Ref),
 		Attempt: int32(t.Attempt), Purpose: string(t.Purpose), Status: string(t.Status), Reason: string(t.Reason), Detail: t.Detail,
 		ExitCode: int32(t.ExitCode), Blamelist: texts(t.Blamelist), Pool: string(t.Pool), Machine: string(t.Machine),
-		MemoryBytes: t.Resources.MemoryBytes, ReusedFrom: string(t.ReusedFrom), Log: a.LogFile(t),
+		MemoryBytes: t.Resources.MemoryBytes, PeakMemoryBytes: t.PeakMemoryBytes, ReusedFrom: string(t.ReusedFrom), Log: a.LogFile(t),
 		Created: timestamp(t.Created), Started: timestamp(t.Started), Finished: timestamp(t.Finished),
 		Score: t.Score, Parents: texts(t.Parents), HasOutputs: !t.Outputs.IsEmpty(), CanceledBy: string(t.CanceledBy),
 		TraceId: traceID, TraceUrl: strings.ReplaceAll(a.TraceURL, config.TraceID, traceID), ExecutorUrl: a.ExecutorURL(t),

@@ -12,6 +12,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/scheduler/scheduler/internal/document"
+	"github.com/scheduler/scheduler/internal/fleet"
 	"github.com/scheduler/scheduler/internal/loop"
 	"github.com/scheduler/scheduler/internal/repo"
 )
@@ -37,6 +38,7 @@ func Classify(err error) *connect.Error {
 	}
 	for kind, itsCode := range map[error]connect.Code{
 		loop.ErrNotFound: connect.CodeNotFound, loop.ErrExists: connect.CodeAlreadyExists, loop.ErrNotNow: connect.CodeFailedPrecondition,
+		fleet.ErrNoMachine: connect.CodeNotFound, fleet.ErrNotNow: connect.CodeFailedPrecondition,
 		loop.ErrLimit: connect.CodeResourceExhausted, context.DeadlineExceeded: connect.CodeDeadlineExceeded, context.Canceled: connect.CodeCanceled,
 	} {
 		if errors.Is(err, kind) {

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/access"
+	"github.com/scheduler/scheduler/internal/fleet"
 	"github.com/scheduler/scheduler/internal/loop"
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/types"
@@ -19,6 +21,11 @@ const (
 	Idle   = "idle"
 	Unused = "unused"
 )
+
+// MachineStates returns those, and the ones in which the service's own workers take no tasks.
+func MachineStates() []string {
+	return []string{Busy, Idle, Unused, string(fleet.Quarantined), string(fleet.Draining), string(fleet.Offline)}
+}
 
 // ListPools implements the API.
 func (a *API) ListPools(ctx context.Context, _ *pb.ListPoolsRequest) (*pb.ListPoolsResponse, error) {
@@ -64,7 +71,7 @@ func demandOf(d planner.Demand, waits []time.Duration) *pb.Demand {
 // ListMachines implements the API.
 func (a *API) ListMachines(ctx context.Context, r *pb.ListMachinesRequest) (*pb.ListMachinesResponse, error) {
 	p, pageErr := pageOf(r.PageSize, r.PageToken)
-	state, err := oneOf("state", r.State, Busy, Idle, Unused)
+	state, err := oneOf("state", r.State, MachineStates()...)
 	if err := cmp.Or(pageErr, err); err != nil {
 		return nil, err
 	} else if r.Pool != "" && a.pool(types.Pool(r.Pool)) == nil {
@@ -75,7 +82,7 @@ func (a *API) ListMachines(ctx context.Context, r *pb.ListMachinesRequest) (*pb.
 	var all []*pb.Machine
 	for _, v := range views {
 		if is(string(v.Name), r.Pool) {
-			all = append(all, slices.DeleteFunc(machinesOf(v), func(m *pb.Machine) bool { return !is(m.State, state) || key(m) <= p.after })...)
+			all = append(all, slices.DeleteFunc(a.machinesOf(v), func(m *pb.Machine) bool { return !is(m.State, state) || key(m) <= p.after })...)
 		}
 	}
 	slices.SortFunc(all, func(a, b *pb.Machine) int { return cmp.Compare(key(a), key(b)) })
@@ -86,23 +93,48 @@ func (a *API) ListMachines(ctx context.Context, r *pb.ListMachinesRequest) (*pb.
 	return response, err
 }
 
-func machinesOf(v loop.PoolView) (all []*pb.Machine) {
+func (a *API) machinesOf(v loop.PoolView) (all []*pb.Machine) {
+	// The fleet knows more of its machines than the loop does, and sooner.
+	machines := a.Fleet.Machines(v.Name)
+	for i := 0; i < len(v.Machines) && v.ExecutorKind != fleet.Kind; i++ {
+		machines = append(machines, fleet.Machine{Machine: v.Machines[i], Tasks: v.Tasks[v.Machines[i].ID]})
+	}
+	var plain []types.Machine
+	for _, m := range machines {
+		plain = append(plain, m.Machine)
+	}
 	wanted := map[types.MachineID]bool{}
-	for _, fitting := range planner.Fitting(v.Machines, v.Demands) {
+	for _, fitting := range planner.Fitting(plain, v.Demands) {
 		for _, id := range fitting {
 			wanted[id] = true
 		}
 	}
-	for _, m := range v.Machines {
-		machine := &pb.Machine{Id: string(m.ID), Pool: string(v.Name), Dimensions: texts(m.Dimensions), Tasks: texts(v.Tasks[m.ID]), State: Unused}
-		if slices.Sort(machine.Tasks); len(machine.Tasks) > 0 {
-			machine.State = Busy
+	for _, m := range machines {
+		state := Unused
+		if len(m.Tasks) > 0 {
+			state = Busy
 		} else if wanted[m.ID] {
-			machine.State = Idle
+			state = Idle
 		}
-		all = append(all, machine)
+		all = append(all, &pb.Machine{
+			Id: string(m.ID), Pool: string(v.Name), Dimensions: texts(m.Dimensions), Tasks: slices.Sorted(slices.Values(texts(m.Tasks))),
+			State: cmp.Or(string(m.State), state), Note: m.Note, Version: m.Version,
+		})
 	}
 	return all
+}
+
+// ManageMachine implements the API.
+func (a *API) ManageMachine(ctx context.Context, r *pb.ManageMachineRequest) (*pb.ManageMachineResponse, error) {
+	action, err := oneOf("action", cmp.Or(r.Action, " "), types.ActionQuarantine, types.ActionRelease, types.ActionRestart, types.ActionTerminate)
+	if err := cmp.Or(err, checkText("the reason", r.Reason, longestText)); err != nil {
+		return nil, err
+	}
+	by := access.CallerOf(ctx).Actor
+	if err := a.Fleet.Manage(types.MachineID(r.Machine), action, by, r.Reason); err != nil {
+		return nil, err
+	}
+	return &pb.ManageMachineResponse{}, a.Desk.Note(ctx, by, action, strings.TrimSuffix(r.Machine+": "+r.Reason, ": "))
 }
 
 // PausePool implements the API.

@@ -20,14 +20,7 @@ import (
 
 // addAPI gives each method a route. One that is not marked as free of side effects needs an editor.
 func (s *Server) addAPI() {
-	options := []connect.HandlerOption{
-		connect.WithCodec(apijson.Codec("json")), connect.WithCodec(apijson.Codec("json; charset=utf-8")),
-		connect.WithReadMaxBytes(mostRequestBytes), connect.WithCompressMinBytes(1 << 10), connect.WithInterceptors(finisher{}),
-	}
-	errorWriter := connect.NewErrorWriter(options...)
-	refuse := func(w http.ResponseWriter, r *http.Request, err error) {
-		_ = errorWriter.Write(w, r, rpc.Classify(err))
-	} // the client is gone
+	options, refuse := handlerOptions(mostRequestBytes, finisher{})
 	prefix, handler := pb.NewSchedulerServiceHandler(s.API, options...)
 	methods := pb.File_scheduler_v1_scheduler_proto.Services().Get(0).Methods()
 	for i := range methods.Len() {
@@ -36,15 +29,51 @@ func (s *Server) addAPI() {
 		if method.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS {
 			route.Role = types.RoleViewer
 		}
-		s.add(kind{transfer: method.IsStreamingServer(), refuse: refuse}, route)
+		s.add(kind{transfer: method.IsStreamingServer() || method.Name() == "WatchTask", refuse: refuse}, route)
 	}
-	s.add(kind{refuse: refuse}, access.Route{Pattern: prefix, Role: access.Anyone, Handler: func(w http.ResponseWriter, r *http.Request) {
-		refuse(w, r, connect.NewError(connect.CodeUnimplemented, fmt.Errorf("this version of the service has no method %.100q", path.Base(r.URL.Path))))
-	}})
+	s.addUnknown(prefix, refuse)
 	reflector := grpcreflect.NewStaticReflector(pb.SchedulerServiceName)
 	for _, newHandler := range []func(*grpcreflect.Reflector, ...connect.HandlerOption) (string, http.Handler){grpcreflect.NewHandlerV1, grpcreflect.NewHandlerV1Alpha} {
 		prefix, handler := newHandler(reflector)
 		s.add(kind{refuse: refuse}, access.Route{Pattern: prefix, Role: types.RoleViewer, Handler: handler.ServeHTTP})
+	}
+}
+
+// addWorkers serves the workers' protocol. What it sends was checked before, and is not mended.
+func (s *Server) addWorkers() {
+	options, refuse := handlerOptions(mostWorkerBytes, connect.UnaryInterceptorFunc(classify))
+	prefix, handler := pb.NewWorkerServiceHandler(s.Workers, options...)
+	methods := pb.File_scheduler_v1_worker_proto.Services().Get(0).Methods()
+	for i := range methods.Len() {
+		s.add(kind{refuse: refuse}, access.Route{Pattern: prefix + string(methods.Get(i).Name()), Role: types.RoleWorker, Handler: handler.ServeHTTP})
+	}
+	s.addUnknown(prefix, refuse)
+}
+
+func handlerOptions(mostBytes int, interceptor connect.Interceptor) ([]connect.HandlerOption, refuser) {
+	options := []connect.HandlerOption{
+		connect.WithCodec(apijson.Codec("json")), connect.WithCodec(apijson.Codec("json; charset=utf-8")),
+		connect.WithReadMaxBytes(mostBytes), connect.WithCompressMinBytes(1 << 10), connect.WithInterceptors(interceptor),
+	}
+	errorWriter := connect.NewErrorWriter(options...)
+	return options, func(w http.ResponseWriter, r *http.Request, err error) {
+		_ = errorWriter.Write(w, r, rpc.Classify(err)) // the client is gone
+	}
+}
+
+func (s *Server) addUnknown(prefix string, refuse refuser) {
+	s.add(kind{refuse: refuse}, access.Route{Pattern: prefix, Role: access.Anyone, Handler: func(w http.ResponseWriter, r *http.Request) {
+		refuse(w, r, connect.NewError(connect.CodeUnimplemented, fmt.Errorf("this version of the service has no method %.100q", path.Base(r.URL.Path))))
+	}})
+}
+
+func classify(next connect.UnaryFunc) connect.UnaryFunc {
+	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+		response, err := next(ctx, request)
+		if err != nil {
+			return nil, rpc.Classify(err)
+		}
+		return response, nil
 	}
 }
 
@@ -53,12 +82,11 @@ type finisher struct{}
 
 func (finisher) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		response, err := next(ctx, request)
-		if err != nil {
-			return nil, rpc.Classify(err)
+		response, err := classify(next)(ctx, request)
+		if err == nil {
+			rpc.MendText(response.Any().(proto.Message).ProtoReflect())
 		}
-		rpc.MendText(response.Any().(proto.Message).ProtoReflect())
-		return response, nil
+		return response, err
 	}
 }
 

@@ -13,9 +13,12 @@ import (
 
 	"connectrpc.com/connect"
 
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/access"
+	"github.com/scheduler/scheduler/internal/fleet"
 	"github.com/scheduler/scheduler/internal/rpc"
 	"github.com/scheduler/scheduler/internal/web"
+	"github.com/scheduler/scheduler/internal/wire"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -26,13 +29,16 @@ const (
 	changeTimeout = 5 * time.Minute
 	// writeTimeout is for each write, so that a transfer may last but not stall.
 	writeTimeout = time.Minute
-	// mostCalls and mostTransfers are at one time. A transfer is a log or a file.
+	// mostCalls and mostTransfers are at one time. A transfer is a log, a file or a long poll.
 	mostCalls, mostTransfers = 512, 256
+	// A worker has a poll open at all times. Its calls carry a piece of a file, and may have a slow link.
+	mostWorkerCalls, mostWorkerBytes, workerTimeout = 2 * fleet.MostMachines, 2 * wire.MostData, 5 * time.Minute
 )
 
 // Options are what the routes are served with.
 type Options struct {
 	API     *rpc.API
+	Workers pb.WorkerServiceHandler
 	Gate    *access.Gate
 	Ready   func() error
 	Metrics http.Handler
@@ -47,21 +53,23 @@ type Server struct {
 	Routes []access.Route
 
 	pages *web.Pages
-	// public has places of its own, so that strangers cannot take those of the others.
-	calls, public, transfers chan struct{}
+	// Each kind of caller has places of its own, so that none can take another's.
+	calls, public, transfers, workers chan struct{}
 }
 
 // kind says how a route is limited, and how it refuses.
 type kind struct {
 	transfer bool
-	refuse   func(http.ResponseWriter, *http.Request, error)
+	refuse   refuser
 }
+
+type refuser func(http.ResponseWriter, *http.Request, error)
 
 // New puts the routes together.
 func New(options Options) *Server {
 	s := &Server{
 		Options: options, ServeMux: http.NewServeMux(), pages: web.New(options.API, options.Gate),
-		calls: make(chan struct{}, mostCalls), public: make(chan struct{}, mostCalls), transfers: make(chan struct{}, mostTransfers),
+		calls: make(chan struct{}, mostCalls), public: make(chan struct{}, mostCalls), transfers: make(chan struct{}, mostTransfers), workers: make(chan struct{}, mostWorkerCalls),
 	}
 	// Probes tell nothing, and come under any host name.
 	s.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
@@ -69,6 +77,7 @@ func New(options Options) *Server {
 	})
 	s.HandleFunc("GET /readyz", s.ready)
 	s.addAPI()
+	s.addWorkers()
 	s.add(kind{refuse: refuseAsText},
 		access.Route{Pattern: "GET /metrics", Role: types.RoleViewer, Handler: s.Metrics.ServeHTTP},
 		access.Route{Pattern: "GET /version", Role: types.RoleViewer, Handler: s.version},
@@ -108,20 +117,25 @@ func (s *Server) serve(k kind, route access.Route, w http.ResponseWriter, r *htt
 	w.Header().Set("Referrer-Policy", "same-origin")
 	w.Header().Set("Cache-Control", "no-store")
 	caller, err := s.Gate.Admit(r, route.Role)
-	ctx, slots := access.WithCaller(r.Context(), caller), s.transfers
-	if !k.transfer {
-		timeout := callTimeout
-		if slots = s.calls; route.Role == types.RoleEditor {
-			timeout = changeTimeout
-		} else if route.Role == access.Anyone {
-			slots = s.public
-		}
+	ctx, slots, timeout, size := access.WithCaller(r.Context(), caller), s.calls, callTimeout, int64(mostRequestBytes)
+	switch {
+	case k.transfer:
+		slots, timeout = s.transfers, 0
+	case route.Role == access.Anyone:
+		slots = s.public
+	case route.Role == types.RoleEditor:
+		timeout = changeTimeout
+	case route.Role == types.RoleWorker && err == nil:
+		slots, timeout, size = s.workers, workerTimeout, mostWorkerBytes
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout)) // every real connection takes one
+	}
+	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
 	r = r.WithContext(ctx)
-	if r.Body = http.MaxBytesReader(w, r.Body, mostRequestBytes); err != nil {
+	if r.Body = http.MaxBytesReader(w, r.Body, size); err != nil {
 		k.refuse(w, r, err)
 		return
 	}

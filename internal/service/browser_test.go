@@ -186,6 +186,34 @@ jobs: {build: {tasks: [build]}, soak: {tasks: [soak], trigger: on demand}}`, nil
 	b.see("h1", "Sign in")
 }
 
+// reportProgress does what "scheduler report" does. This test's program is not that one.
+const reportProgress = `curl -s -H "Authorization: Bearer $SCHEDULER_TASK_TOKEN" -d key=progress -d value=40%25 $SCHEDULER_TASK_URL/report`
+
+func TestATasksPageShowsItsProcessLiveAndTakesCommands(t *testing.T) {
+	s := newSite(t)
+	head := s.commit("first", `
+tasks:
+  soak:
+    command: |
+      curl -s -H "Authorization: Bearer $SCHEDULER_TASK_TOKEN" -X POST $SCHEDULER_TASK_URL/receive
+      `+reportProgress+`; `+held, nil)
+	b := s.start().newBrowser()
+	b.open("/tasks/" + s.awaitTask("soak", head, types.TaskRunning).Id)
+	b.see(".phases", "started")
+	b.fill("#send input", "<b>go</b>")
+	b.follow("#send button")
+	b.see("#log", "<b>go</b>")
+	b.see("#values", "40%")
+	s.release()
+	b.see(".phases", "exited: process ended")
+
+	b.open("/pools")
+	b.follow("[value=quarantine]")
+	b.see("#pools", "quarantined")
+	b.follow("[value=release]")
+	b.see("#pools", "Quarantine")
+}
+
 func TestMarkupShowsAsText(t *testing.T) {
 	const markup = `"'></a></title><img/src=x/onerror=alert(1)><script>alert(1)</script>`
 	s := newSite(t)

@@ -3,17 +3,15 @@ package service
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
-	"github.com/scheduler/scheduler/executor/fleet"
 	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/cas"
 	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/dryrun"
+	"github.com/scheduler/scheduler/internal/fleet"
 	"github.com/scheduler/scheduler/internal/guard"
 	"github.com/scheduler/scheduler/internal/loop"
-	"github.com/scheduler/scheduler/internal/worker"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -35,8 +33,8 @@ func (s *Service) openPools(ctx context.Context, u *setup) (err error) {
 				return err
 			}
 		}
-		if p.AllowTry && settings.Executor == "" {
-			u.Log.Warn("this pool runs the code of try_refs on this machine, as the service's user, who can read its data and its secrets", "pool", p.Name)
+		if p.AllowTry && settings.Executor == "" && !settings.RemoteOnly && (u.Worker.Slots == nil || *u.Worker.Slots > 0) {
+			u.Log.Warn("this pool runs the code of try_refs on this machine, as the service's user, who can read its data and its secrets; give it remote workers, and embedded: false", "pool", p.Name)
 		}
 		u.pools = append(u.pools, p)
 	}
@@ -50,7 +48,7 @@ func (s *Service) openPools(ctx context.Context, u *setup) (err error) {
 
 // openExecutor returns the part of a pool that all with its executor share.
 func (s *Service) openExecutor(ctx context.Context, first config.Pool, u *setup) (p loop.Pool, err error) {
-	p = loop.Pool{Executor: s.fleet, ExecutorName: "fleet", ExecutorKind: "fleet"}
+	p = loop.Pool{Executor: s.fleet, ExecutorName: fleet.Kind, ExecutorKind: fleet.Kind}
 	if first.Executor != "" {
 		p.ExecutorName, p.ExecutorKind = string(first.Executor), "swarming"
 		if p.Executor, err = u.openSwarming(ctx, first.Executor); err != nil {
@@ -87,43 +85,4 @@ func (u *setup) openSwarming(ctx context.Context, name config.ExecutorName) (*sw
 	}
 	u.add(e.Close)
 	return e, nil
-}
-
-func (s *Service) startWorker() (err error) {
-	s.worker, err = worker.Open(worker.Options{Dir: s.Dir.Worker(), Store: s.store, Grace: worker.DefaultGrace, Checkout: s.checkout})
-	if err != nil {
-		return err
-	}
-	if s.worker.Strays > 0 {
-		s.Log.Warn("ended processes that an earlier service left running", "count", s.worker.Strays)
-	}
-	s.fleet = fleet.New(s.Dir.Logs(), nil, s.worker)
-	s.add(func() error { s.fleet.Close(); s.worker.Close(); return nil })
-	return nil
-}
-
-func (s *Service) checkout(ctx context.Context, state types.RepoState, dir string) error {
-	for _, w := range s.Watchers() {
-		if w.Name == state.Repo {
-			return w.Checkout(ctx, state.Commit, dir)
-		}
-	}
-	return fmt.Errorf("%s is no longer watched", state.Repo)
-}
-
-func (s *Service) configureWorker(c *config.Config) {
-	dimensions, passEnv := slices.Clone(c.Worker.Dimensions), map[types.Pool][]string{}
-	for _, pool := range c.Pools {
-		if pool.Executor == "" {
-			dimensions, passEnv[pool.Name] = append(dimensions, types.Dimension("pool:"+pool.Name)), pool.PassEnv
-		}
-	}
-	s.worker.SetEnvironment(passEnv, c.SecretVariables)
-	var machine *types.Machine
-	if slots := c.Worker.Slots; slots == nil {
-		machine = new(worker.ThisMachine(0, dimensions))
-	} else if *slots > 0 {
-		machine = new(worker.ThisMachine(*slots, dimensions))
-	}
-	s.fleet.SetMachine(machine)
 }

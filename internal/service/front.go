@@ -95,9 +95,9 @@ func (s *Service) openFront(ctx context.Context, u *setup) (err error) {
 		u.certificate = &certificate
 	}
 	api := rpc.New(rpc.Options{
-		Desk: s.desk, DB: s.DB, Store: s.store, Watchers: u.watchers, Pools: u.pools, LogFile: s.logPath, ExecutorURL: s.executorURL, TraceURL: u.TraceURL,
+		Desk: s.desk, DB: s.DB, Store: s.store, Watchers: u.watchers, Pools: u.pools, Fleet: s.fleet, LogFile: s.logPath, ExecutorURL: s.executorURL, TraceURL: u.TraceURL,
 	})
-	u.server = server.New(server.Options{API: api, Gate: gate, Ready: func() error { return u.loop.Ready() }, Metrics: s.metrics.Handler(), Log: u.Log})
+	u.server = server.New(server.Options{API: api, Workers: s.fleet, Gate: gate, Ready: func() error { return u.loop.Ready() }, Metrics: s.metrics.Handler(), Log: u.Log})
 	if !u.DryRun {
 		u.outbox, err = s.openOutbox(u, api)
 	}

@@ -53,7 +53,7 @@ tasks:
   unit:
     dependencies: [build]
     command: |
-      printf '\033[32mok\033[0m    shop/catalogue\n\033[32mok\033[0m    shop/search\n'; sleep 0.1
+      printf '\033[32mok\033[0m    shop/catalogue\n\033[32mok\033[0m    shop/search\n'; sleep 0.1; ` + reportProgress + `
       grep -q good price || { printf '\033[1;31mFAIL\033[0m  shop/checkout\n      4 items of 250 with 10%% off cost 0, expected 900\n'; exit 1; }
   browser: {dependencies: [build], command: 'sleep 0.2; [ ! -e flaky -o $SCHEDULER_ATTEMPT != 0 ]'}
   e2e: {dependencies: [build], command: '[ ! -e slow ] || sleep 600'}

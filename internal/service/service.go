@@ -12,11 +12,11 @@ import (
 	"sync/atomic"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/executor/fleet"
 	"github.com/scheduler/scheduler/internal/access"
 	"github.com/scheduler/scheduler/internal/cas"
 	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/datadir"
+	"github.com/scheduler/scheduler/internal/fleet"
 	"github.com/scheduler/scheduler/internal/loop"
 	"github.com/scheduler/scheduler/internal/repo"
 	"github.com/scheduler/scheduler/internal/telemetry"
@@ -139,7 +139,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	if err := s.listen(ctx, o); err != nil {
 		return err
 	}
-	if err := s.startWorker(); err != nil {
+	if err := s.startFleet(o); err != nil {
 		return err
 	}
 	first, err := s.setUp(ctx, o, origins)

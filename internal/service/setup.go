@@ -79,7 +79,7 @@ func (s *Service) install(u *setup) error {
 		u.add(func() error { prepared.Close(); return nil })
 		c.Sources[i] = prepared
 	}
-	s.configureWorker(u.Config)
+	s.configureFleet(u.Config)
 	u.loop = loop.New(c)
 	return nil
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
+	"time"
 
 	"github.com/google/uuid"
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/scheduler/scheduler/types"
@@ -45,4 +47,12 @@ func (g ids) NewIDs(ctx context.Context) (traceID trace.TraceID, spanID trace.Sp
 func (ids) NewSpanID(context.Context, trace.TraceID) (id trace.SpanID) {
 	rand.Read(id[:])
 	return id
+}
+
+// AddToTask adds a span that is over to a task's trace, which must be a sampled one.
+func AddToTask(task types.TaskID, name string, from, to time.Time, attributes ...attribute.KeyValue) {
+	id := TraceID(task)
+	root := trace.NewSpanContext(trace.SpanContextConfig{TraceID: id, SpanID: trace.SpanID(id[8:]), TraceFlags: trace.FlagsSampled})
+	_, span := Tracer().Start(trace.ContextWithSpanContext(context.Background(), root), name, trace.WithTimestamp(from), trace.WithAttributes(attributes...))
+	span.End(trace.WithTimestamp(to))
 }

@@ -46,11 +46,11 @@ func lookOf(state string) look {
 		return passed
 	case "failure", "failed", "fail":
 		return failed
-	case "mishap", "no machine", "back off", "unusable", "unused":
+	case "mishap", "no machine", "back off", "unusable", "unused", "quarantined", "offline":
 		return mishap.as(word)
 	case "running", "in progress", "busy":
 		return running.as(word)
-	case "canceled", "skip rule", "paused":
+	case "canceled", "skip rule", "paused", "draining":
 		return stopped.as(word)
 	case "not needed", "finished":
 		return untested.as(word)
@@ -88,6 +88,8 @@ func functions() template.FuncMap {
 		"seconds": func(s float64) string { return report.Elapsed(time.Duration(s * float64(time.Second))) },
 		"ago":     func(t *timestamppb.Timestamp) string { return report.Ago(t.AsTime()) },
 		"stamp":   func(t *timestamppb.Timestamp) string { return t.AsTime().Format(time.RFC3339) },
+		"between": func(from, to *timestamppb.Timestamp) string { return report.Span(to.AsTime().Sub(from.AsTime())) },
+		"words":   func(text string) string { return strings.ReplaceAll(text, "_", " ") },
 		"number":  report.Number,
 		"took":    report.Took,
 		"asks":    report.Asks,

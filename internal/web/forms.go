@@ -116,3 +116,17 @@ func (v *visit) resume() error {
 	}
 	return v.goTo("/pools")
 }
+
+func (v *visit) manageMachine() error {
+	if _, err := v.api.ManageMachine(v.ctx, &pb.ManageMachineRequest{Machine: v.Get("machine"), Action: v.Get("do")}); err != nil {
+		return v.refused(err).pools()
+	}
+	return v.goTo("/pools")
+}
+
+func (v *visit) send() error {
+	if _, err := v.api.SendCommand(v.ctx, &pb.SendCommandRequest{TaskId: v.r.PathValue("id"), Text: v.Get("text")}); err != nil {
+		return v.refused(err).task()
+	}
+	return v.goTo("/tasks/" + url.PathEscape(v.r.PathValue("id")))
+}

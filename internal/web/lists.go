@@ -31,7 +31,7 @@ func (v *visit) pools() error {
 		}
 		p := shownPool{Pool: pool, List: &pb.ListMachinesResponse{}, Unused: &pb.ListMachinesResponse{}}
 		p.Stranded = slices.DeleteFunc(slices.Clone(pool.Demands), func(d *pb.Demand) bool { return d.Obstacle == "" || d.Waiting == 0 })
-		if pool.Machines > 0 {
+		if pool.Executor != "" {
 			var unusedErr error
 			p.Unused, unusedErr = v.api.ListMachines(v.ctx, &pb.ListMachinesRequest{Pool: pool.Name, State: rpc.Unused, PageSize: 20})
 			p.List, err = v.api.ListMachines(v.ctx, &pb.ListMachinesRequest{Pool: pool.Name, State: v.Get("state"), PageSize: mostMachines, PageToken: v.Get("page")})

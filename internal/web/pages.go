@@ -74,7 +74,7 @@ func (p *Pages) Routes() (routes []access.Route) {
 	add(types.RoleEditor, map[string]func(*visit) error{
 		"POST /trigger": (*visit).trigger, "POST /try": (*visit).try, "POST /jobs/{id}/cancel": (*visit).cancel,
 		"POST /skip": (*visit).addSkipRule, "POST /skip/delete": (*visit).deleteSkipRule,
-		"POST /pools/pause": (*visit).pause, "POST /pools/resume": (*visit).resume,
+		"POST /pools/pause": (*visit).pause, "POST /pools/resume": (*visit).resume, "POST /pools/machine": (*visit).manageMachine, "POST /tasks/{id}/send": (*visit).send,
 	})
 	add(access.Anyone, map[string]func(*visit) error{
 		"GET /signin": (*visit).signInForm, "POST /signin": (*visit).signIn, "POST /signout": (*visit).signOut,

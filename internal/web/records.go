@@ -65,6 +65,8 @@ func (v *visit) job() error {
 type taskPage struct {
 	*pb.GetTaskResponse
 	Why *pb.ExplainResponse
+	// Process is nil unless the task is on the service's own workers.
+	Process *pb.WatchTaskResponse
 	// Outputs is nil if OutputsError says why.
 	Outputs      *pb.ListOutputsResponse
 	OutputsError string
@@ -85,6 +87,9 @@ func (v *visit) task() (err error) {
 	}
 	if page.Outputs, err = v.api.ListOutputs(v.ctx, &pb.ListOutputsRequest{TaskId: id, PageToken: v.Get("page")}); err != nil {
 		page.Outputs, page.OutputsError = nil, rpc.Classify(err).Message()
+	}
+	if process, err := v.api.WatchTask(v.ctx, &pb.WatchTaskRequest{TaskId: id}); err == nil && len(process.Transitions) > 0 {
+		page.Process = process
 	}
 	return render(v, "task", page)
 }

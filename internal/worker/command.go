@@ -4,10 +4,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/process"
+	"github.com/scheduler/scheduler/internal/program"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -18,6 +20,9 @@ const (
 )
 
 var alwaysPassed = []string{"PATH", "HOME", "LANG", "LANGUAGE", "LC_*", "TZ"}
+
+// On Windows few programs start without these.
+var passedOnWindows = []string{"SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"}
 
 // SetEnvironment replaces PassEnv for the tasks to come. The withheld variables are never passed on, whatever matches them.
 func (w *Worker) SetEnvironment(passEnv map[types.Pool][]string, withheld []string) {
@@ -33,6 +38,7 @@ func (r *run) command() process.Command {
 	}
 	env := r.environment()
 	maps.Copy(env, r.request.Secrets)
+	r.connect(env)
 	c.Secrets = slices.Collect(maps.Values(r.request.Secrets))
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		c.Env = append(c.Env, name+"="+env[name])
@@ -42,7 +48,7 @@ func (r *run) command() process.Command {
 
 func (r *run) expand(text string) string {
 	r.usesOutDir = r.usesOutDir || strings.Contains(text, outDirPlaceholder)
-	return strings.ReplaceAll(strings.ReplaceAll(text, suffixPlaceholder, ""), outDirPlaceholder, r.slot.outDir())
+	return strings.ReplaceAll(strings.ReplaceAll(text, suffixPlaceholder, program.Suffix()), outDirPlaceholder, r.slot.outDir())
 }
 
 func (r *run) environment() map[string]string {
@@ -50,6 +56,9 @@ func (r *run) environment() map[string]string {
 	r.mutex.Lock()
 	passed, withheld := slices.Concat(alwaysPassed, r.PassEnv[r.request.Dimensions.Pool()]), r.withheld
 	r.mutex.Unlock()
+	if runtime.GOOS == "windows" {
+		passed = append(passed, passedOnWindows...)
+	}
 	for _, variable := range Passed(passed) {
 		if name, value, _ := strings.Cut(variable, "="); !slices.Contains(withheld, name) {
 			env[name] = value
@@ -84,11 +93,21 @@ func (r *run) environment() map[string]string {
 
 // Passed returns, sorted, this process's variables that have one of the names. A name may end in "*".
 func Passed(names []string) []string {
-	return slices.Sorted(slices.Values(slices.DeleteFunc(os.Environ(), func(variable string) bool {
+	return slices.Sorted(slices.Values(slices.DeleteFunc(environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return !slices.ContainsFunc(names, func(pattern string) bool {
 			prefix, open := strings.CutSuffix(pattern, "*")
 			return name == pattern || open && strings.HasPrefix(name, prefix)
 		})
 	})))
+}
+
+// environ has the names in upper case on Windows, where their case means nothing.
+func environ() []string {
+	all := os.Environ()
+	for i := 0; i < len(all) && runtime.GOOS == "windows"; i++ {
+		name, value, _ := strings.Cut(all[i], "=")
+		all[i] = strings.ToUpper(name) + "=" + value
+	}
+	return all
 }

@@ -18,7 +18,7 @@ func ThisMachine(slots int, extra types.Dimensions) types.Machine {
 	host = cmp.Or(host, "localhost")
 	// Unlike NumCPU, this heeds a container's CPU limit.
 	cores := runtime.GOMAXPROCS(0)
-	system := cmp.Or(map[string]string{"linux": "Linux", "darwin": "Mac"}[runtime.GOOS], runtime.GOOS)
+	system := cmp.Or(map[string]string{"linux": "Linux", "darwin": "Mac", "windows": "Windows"}[runtime.GOOS], runtime.GOOS)
 	cpu := cmp.Or(map[string]string{"amd64": "x86-64", "386": "x86"}[runtime.GOARCH], runtime.GOARCH)
 	m := types.Machine{ID: types.MachineID(host), Capacity: types.Room{Slots: int64(slots)}}
 	for _, d := range []string{"id:" + host, "os:" + system, "cpu:" + cpu, "cores:" + strconv.Itoa(cores)} {

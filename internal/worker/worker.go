@@ -2,7 +2,7 @@
 // its inputs and caches, runs the command, and keeps the outputs.
 //
 // Tasks are kept apart by folder and environment only. They run as the
-// service's user, and can do whatever that user can.
+// program's user, and can do whatever that user can.
 package worker
 
 import (
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/cas"
+	"github.com/scheduler/scheduler/internal/lifecycle"
 	"github.com/scheduler/scheduler/internal/process"
 	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/types"
@@ -28,8 +29,10 @@ type Options struct {
 	// Dir, an absolute path, holds the task folders and caches.
 	Dir   string
 	Store *cas.Store
-	// Checkout makes a git checkout of a state in an empty folder.
-	Checkout func(ctx context.Context, state types.RepoState, dir string) error
+	// Checkout makes the git checkout that a request asks for, in an empty folder.
+	Checkout func(ctx context.Context, request *types.TaskRequest, dir string) error
+	// Fetch, if set, brings a request's inputs into the store.
+	Fetch func(context.Context, *types.TaskRequest) error
 	// PassEnv names, for each pool, the variables of this process that its tasks also get.
 	PassEnv map[types.Pool][]string
 	Grace   time.Duration
@@ -45,7 +48,8 @@ type Worker struct {
 	slots    []*slot
 	withheld []string
 	// lent holds the cache folders that are in use.
-	lent map[string]bool
+	lent  map[string]bool
+	relay relay
 }
 
 // Open ends and clears whatever an earlier worker left in the folder.
@@ -64,6 +68,7 @@ func (w *Worker) slotsDir() string { return filepath.Join(w.Dir, "slots") }
 
 // Close ends the worker's helper processes. No task may be running.
 func (w *Worker) Close() {
+	w.relay.close()
 	for _, s := range w.slots {
 		s.close()
 	}
@@ -71,16 +76,17 @@ func (w *Worker) Close() {
 
 // Run runs a task to its end, appending what it prints to the file log. The end
 // of ctx stops it, with the reason ReasonCanceled. Times and IDs are left to the caller.
-func (w *Worker) Run(ctx context.Context, request *types.TaskRequest, log string) types.TaskResult {
+// The channel may be nil, for a task that nobody talks to.
+func (w *Worker) Run(ctx context.Context, request *types.TaskRequest, log string, channel *Channel) types.TaskResult {
 	if err := checkRequest(request); err != nil {
 		return mishap(types.ReasonSetupFailed, retry.Permanent(err))
 	}
-	r := &run{Worker: w, request: request, slot: w.takeSlot()}
+	r := &run{Worker: w, request: request, slot: w.takeSlot(), channel: channel}
 	defer r.release()
 	result := r.execute(ctx, log)
 	// Whatever went wrong after the stop is the stop's doing.
 	if ctx.Err() != nil && result.Status != types.TaskSuccess {
-		return types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonCanceled, ExitCode: result.ExitCode}
+		return types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonCanceled, ExitCode: result.ExitCode, PeakMemoryBytes: result.PeakMemoryBytes}
 	}
 	return result
 }
@@ -117,6 +123,9 @@ type run struct {
 	*Worker
 	request *types.TaskRequest
 	slot    *slot
+	channel *Channel
+	// token is the task's credential at the relay.
+	token string
 	// caches holds the folder of each of the request's caches.
 	caches []string
 	// usesOutDir is set if the task asked for the folder whose whole content is output.
@@ -131,6 +140,8 @@ func (r *run) execute(ctx context.Context, log string) types.TaskResult {
 		return mishap(types.ReasonSetupFailed, err)
 	}
 	command.Log = log
+	r.channel.enter(lifecycle.Created)
+	command.OnStart = func() { r.channel.enter(lifecycle.Started) }
 	exit, err := r.slot.supervisor.Run(ctx, command)
 	if err != nil {
 		return mishap(types.ReasonMachineLost, err)
@@ -156,8 +167,13 @@ func (r *run) prepare(ctx context.Context) (process.Command, error) {
 	if err := r.slot.makeFolder(dir); err != nil {
 		return process.Command{}, err
 	}
-	if state := r.request.Checkout; state != nil {
-		if err := r.Checkout(ctx, *state, dir); err != nil {
+	if r.Fetch != nil {
+		if err := r.Fetch(ctx, r.request); err != nil {
+			return process.Command{}, fmt.Errorf("fetch the inputs: %w", err)
+		}
+	}
+	if r.request.Checkout != nil {
+		if err := r.Checkout(ctx, r.request, dir); err != nil {
 			return process.Command{}, fmt.Errorf("check out the commit: %w", err)
 		}
 	}
@@ -175,7 +191,7 @@ func (r *run) prepare(ctx context.Context) (process.Command, error) {
 }
 
 func (r *run) resultOf(exit process.Exit) types.TaskResult {
-	result := types.TaskResult{Status: types.TaskMishap, ExitCode: exit.Code, Detail: exit.Detail}
+	result := types.TaskResult{Status: types.TaskMishap, ExitCode: exit.Code, Detail: exit.Detail, PeakMemoryBytes: exit.PeakMemoryBytes}
 	switch exit.Ending {
 	case process.Exited:
 		result.Status, result.Reason = types.TaskFailure, types.ReasonExit
@@ -209,6 +225,7 @@ func (r *run) collect(ctx context.Context) (types.Digest, error) {
 }
 
 func (r *run) release() {
+	r.relay.forget(r.token)
 	r.slot.clear(r.slot.taskDir())
 	if r.usesOutDir {
 		r.slot.clear(r.slot.outDir())

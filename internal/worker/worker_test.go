@@ -39,7 +39,7 @@ func script(text string) *types.TaskRequest {
 
 func (f fixture) run(request *types.TaskRequest) (types.TaskResult, string) {
 	log := filepath.Join(f.t.TempDir(), "log")
-	result := f.Run(f.t.Context(), request, log)
+	result := f.Run(f.t.Context(), request, log, nil)
 	text, _ := os.ReadFile(log)
 	return result, string(text)
 }
@@ -90,7 +90,7 @@ func TestACacheIsKeptAndLentToOneTaskAtATime(t *testing.T) {
 	f.output(withCache("echo kept >deep/cache/file"))
 	ctx, cancel := context.WithCancel(t.Context())
 	held := make(chan types.TaskResult)
-	go func() { held <- f.Run(ctx, withCache(`echo $$ >"$PIDS"; exec sleep 600`), pids+".log") }()
+	go func() { held <- f.Run(ctx, withCache(`echo $$ >"$PIDS"; exec sleep 600`), pids+".log", nil) }()
 	proctest.PIDs(t, pids, 1)
 	if got := f.output(withCache(`ls "$CACHE"`)); got != "" {
 		t.Errorf("a second task saw %q in a cache that was in use", got)

@@ -123,9 +123,11 @@ type Task struct {
 	// Set if the configuration has a trace_url.
 	TraceUrl string `protobuf:"bytes,26,opt,name=trace_url,json=traceUrl,proto3" json:"trace_url,omitempty"`
 	// Its page at the executor, if that has one.
-	ExecutorUrl   string `protobuf:"bytes,27,opt,name=executor_url,json=executorUrl,proto3" json:"executor_url,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ExecutorUrl string `protobuf:"bytes,27,opt,name=executor_url,json=executorUrl,proto3" json:"executor_url,omitempty"`
+	// That of its largest process, where the executor tells.
+	PeakMemoryBytes int64 `protobuf:"varint,28,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -347,6 +349,67 @@ func (x *Task) GetExecutorUrl() string {
 	return ""
 }
 
+func (x *Task) GetPeakMemoryBytes() int64 {
+	if x != nil {
+		return x.PeakMemoryBytes
+	}
+	return 0
+}
+
+// A task's process has entered a phase.
+type Transition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// initializing, queued, matched, created, started or exited.
+	Phase         string                 `protobuf:"bytes,1,opt,name=phase,proto3" json:"phase,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transition) Reset() {
+	*x = Transition{}
+	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transition) ProtoMessage() {}
+
+func (x *Transition) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transition.ProtoReflect.Descriptor instead.
+func (*Transition) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Transition) GetPhase() string {
+	if x != nil {
+		return x.Phase
+	}
+	return ""
+}
+
+func (x *Transition) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
 // Some tasks and their dependencies, at one commit.
 type Job struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -372,7 +435,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	mi := &file_scheduler_v1_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -384,7 +447,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	mi := &file_scheduler_v1_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -397,7 +460,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{2}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Job) GetId() string {
@@ -497,7 +560,7 @@ type JobTask struct {
 
 func (x *JobTask) Reset() {
 	*x = JobTask{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[3]
+	mi := &file_scheduler_v1_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -509,7 +572,7 @@ func (x *JobTask) String() string {
 func (*JobTask) ProtoMessage() {}
 
 func (x *JobTask) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[3]
+	mi := &file_scheduler_v1_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -522,7 +585,7 @@ func (x *JobTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobTask.ProtoReflect.Descriptor instead.
 func (*JobTask) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{3}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *JobTask) GetName() string {
@@ -568,7 +631,7 @@ type Culprit struct {
 
 func (x *Culprit) Reset() {
 	*x = Culprit{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[4]
+	mi := &file_scheduler_v1_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +643,7 @@ func (x *Culprit) String() string {
 func (*Culprit) ProtoMessage() {}
 
 func (x *Culprit) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[4]
+	mi := &file_scheduler_v1_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +656,7 @@ func (x *Culprit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Culprit.ProtoReflect.Descriptor instead.
 func (*Culprit) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Culprit) GetRepo() string {
@@ -664,7 +727,7 @@ type Flake struct {
 
 func (x *Flake) Reset() {
 	*x = Flake{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[5]
+	mi := &file_scheduler_v1_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +739,7 @@ func (x *Flake) String() string {
 func (*Flake) ProtoMessage() {}
 
 func (x *Flake) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[5]
+	mi := &file_scheduler_v1_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +752,7 @@ func (x *Flake) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flake.ProtoReflect.Descriptor instead.
 func (*Flake) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Flake) GetRepo() string {
@@ -728,7 +791,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[6]
+	mi := &file_scheduler_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -740,7 +803,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[6]
+	mi := &file_scheduler_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -753,7 +816,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Failure) GetTask() string {
@@ -795,7 +858,7 @@ type Obstacle struct {
 
 func (x *Obstacle) Reset() {
 	*x = Obstacle{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[7]
+	mi := &file_scheduler_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +870,7 @@ func (x *Obstacle) String() string {
 func (*Obstacle) ProtoMessage() {}
 
 func (x *Obstacle) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[7]
+	mi := &file_scheduler_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +883,7 @@ func (x *Obstacle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Obstacle.ProtoReflect.Descriptor instead.
 func (*Obstacle) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Obstacle) GetTask() string {
@@ -862,7 +925,7 @@ type Head struct {
 
 func (x *Head) Reset() {
 	*x = Head{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[8]
+	mi := &file_scheduler_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -874,7 +937,7 @@ func (x *Head) String() string {
 func (*Head) ProtoMessage() {}
 
 func (x *Head) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[8]
+	mi := &file_scheduler_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -887,7 +950,7 @@ func (x *Head) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Head.ProtoReflect.Descriptor instead.
 func (*Head) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Head) GetBranch() string {
@@ -975,7 +1038,7 @@ type Repo struct {
 
 func (x *Repo) Reset() {
 	*x = Repo{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[9]
+	mi := &file_scheduler_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1050,7 @@ func (x *Repo) String() string {
 func (*Repo) ProtoMessage() {}
 
 func (x *Repo) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[9]
+	mi := &file_scheduler_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1063,7 @@ func (x *Repo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repo.ProtoReflect.Descriptor instead.
 func (*Repo) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Repo) GetName() string {
@@ -1044,7 +1107,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	mi := &file_scheduler_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1056,7 +1119,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	mi := &file_scheduler_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1069,7 +1132,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Schedule) GetJob() string {
@@ -1124,7 +1187,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[11]
+	mi := &file_scheduler_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1136,7 +1199,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[11]
+	mi := &file_scheduler_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1149,7 +1212,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Explanation) GetTask() string {
@@ -1263,7 +1326,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[12]
+	mi := &file_scheduler_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1338,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[12]
+	mi := &file_scheduler_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1351,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Term) GetName() string {
@@ -1321,14 +1384,18 @@ type Machine struct {
 	// The IDs of our tasks that run there.
 	Tasks []string `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// busy: it runs our tasks. idle: it runs none. unused: no task of any tasks file fits it.
-	State         string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	// Of the service's own workers also, if they take no tasks: quarantined, draining, offline.
+	State string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	// For one of the service's own workers: why it is in its state or is not updated, and its version.
+	Note          string `protobuf:"bytes,6,opt,name=note,proto3" json:"note,omitempty"`
+	Version       string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Machine) Reset() {
 	*x = Machine{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[13]
+	mi := &file_scheduler_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1340,7 +1407,7 @@ func (x *Machine) String() string {
 func (*Machine) ProtoMessage() {}
 
 func (x *Machine) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[13]
+	mi := &file_scheduler_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1353,7 +1420,7 @@ func (x *Machine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machine.ProtoReflect.Descriptor instead.
 func (*Machine) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Machine) GetId() string {
@@ -1391,6 +1458,20 @@ func (x *Machine) GetState() string {
 	return ""
 }
 
+func (x *Machine) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *Machine) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
 // The tasks of a pool that ask the same of a machine.
 type Demand struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -1415,7 +1496,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	mi := &file_scheduler_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1508,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	mi := &file_scheduler_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1521,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Demand) GetDimensions() []string {
@@ -1525,7 +1606,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[15]
+	mi := &file_scheduler_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1537,7 +1618,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[15]
+	mi := &file_scheduler_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1631,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Pause) GetPausedBy() string {
@@ -1596,7 +1677,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[16]
+	mi := &file_scheduler_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1608,7 +1689,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[16]
+	mi := &file_scheduler_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1621,7 +1702,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Pool) GetName() string {
@@ -1712,7 +1793,7 @@ type SkipRule struct {
 
 func (x *SkipRule) Reset() {
 	*x = SkipRule{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[17]
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +1805,7 @@ func (x *SkipRule) String() string {
 func (*SkipRule) ProtoMessage() {}
 
 func (x *SkipRule) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[17]
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +1818,7 @@ func (x *SkipRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipRule.ProtoReflect.Descriptor instead.
 func (*SkipRule) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SkipRule) GetName() string {
@@ -1794,7 +1875,8 @@ type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	By    string                 `protobuf:"bytes,2,opt,name=by,proto3" json:"by,omitempty"`
-	// trigger, try, cancel, add_skip_rule, delete_skip_rule, pause, resume, create_token or revoke_token.
+	// trigger, try, cancel, add_skip_rule, delete_skip_rule, pause, resume, create_token,
+	// revoke_token, send, quarantine, release, restart or terminate.
 	Action        string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	Subject       string `protobuf:"bytes,4,opt,name=subject,proto3" json:"subject,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1803,7 +1885,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1815,7 +1897,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1828,7 +1910,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Change) GetTime() *timestamppb.Timestamp {
@@ -1873,7 +1955,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1885,7 +1967,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1898,7 +1980,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Output) GetPath() string {
@@ -1937,7 +2019,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
-	"\x06author\x18\x03 \x01(\tR\x06author\"\x94\x06\n" +
+	"\x06author\x18\x03 \x01(\tR\x06author\"\xc0\x06\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1969,7 +2051,12 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"canceledBy\x12\x19\n" +
 	"\btrace_id\x18\x19 \x01(\tR\atraceId\x12\x1b\n" +
 	"\ttrace_url\x18\x1a \x01(\tR\btraceUrl\x12!\n" +
-	"\fexecutor_url\x18\x1b \x01(\tR\vexecutorUrl\"\xdd\x02\n" +
+	"\fexecutor_url\x18\x1b \x01(\tR\vexecutorUrl\x12*\n" +
+	"\x11peak_memory_bytes\x18\x1c \x01(\x03R\x0fpeakMemoryBytes\"R\n" +
+	"\n" +
+	"Transition\x12\x14\n" +
+	"\x05phase\x18\x01 \x01(\tR\x05phase\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xdd\x02\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2055,7 +2142,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x04Term\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value\x12\x18\n" +
-	"\ameaning\x18\x03 \x01(\tR\ameaning\"y\n" +
+	"\ameaning\x18\x03 \x01(\tR\ameaning\"\xa7\x01\n" +
 	"\aMachine\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04pool\x18\x02 \x01(\tR\x04pool\x12\x1e\n" +
@@ -2063,7 +2150,9 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"dimensions\x18\x03 \x03(\tR\n" +
 	"dimensions\x12\x14\n" +
 	"\x05tasks\x18\x04 \x03(\tR\x05tasks\x12\x14\n" +
-	"\x05state\x18\x05 \x01(\tR\x05state\"\xef\x02\n" +
+	"\x05state\x18\x05 \x01(\tR\x05state\x12\x12\n" +
+	"\x04note\x18\x06 \x01(\tR\x04note\x12\x18\n" +
+	"\aversion\x18\a \x01(\tR\aversion\"\xef\x02\n" +
 	"\x06Demand\x12\x1e\n" +
 	"\n" +
 	"dimensions\x18\x01 \x03(\tR\n" +
@@ -2129,57 +2218,59 @@ func file_scheduler_v1_records_proto_rawDescGZIP() []byte {
 	return file_scheduler_v1_records_proto_rawDescData
 }
 
-var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_scheduler_v1_records_proto_goTypes = []any{
 	(*Commit)(nil),                // 0: scheduler.v1.Commit
 	(*Task)(nil),                  // 1: scheduler.v1.Task
-	(*Job)(nil),                   // 2: scheduler.v1.Job
-	(*JobTask)(nil),               // 3: scheduler.v1.JobTask
-	(*Culprit)(nil),               // 4: scheduler.v1.Culprit
-	(*Flake)(nil),                 // 5: scheduler.v1.Flake
-	(*Failure)(nil),               // 6: scheduler.v1.Failure
-	(*Obstacle)(nil),              // 7: scheduler.v1.Obstacle
-	(*Head)(nil),                  // 8: scheduler.v1.Head
-	(*Repo)(nil),                  // 9: scheduler.v1.Repo
-	(*Schedule)(nil),              // 10: scheduler.v1.Schedule
-	(*Explanation)(nil),           // 11: scheduler.v1.Explanation
-	(*Term)(nil),                  // 12: scheduler.v1.Term
-	(*Machine)(nil),               // 13: scheduler.v1.Machine
-	(*Demand)(nil),                // 14: scheduler.v1.Demand
-	(*Pause)(nil),                 // 15: scheduler.v1.Pause
-	(*Pool)(nil),                  // 16: scheduler.v1.Pool
-	(*SkipRule)(nil),              // 17: scheduler.v1.SkipRule
-	(*Change)(nil),                // 18: scheduler.v1.Change
-	(*Output)(nil),                // 19: scheduler.v1.Output
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
+	(*Transition)(nil),            // 2: scheduler.v1.Transition
+	(*Job)(nil),                   // 3: scheduler.v1.Job
+	(*JobTask)(nil),               // 4: scheduler.v1.JobTask
+	(*Culprit)(nil),               // 5: scheduler.v1.Culprit
+	(*Flake)(nil),                 // 6: scheduler.v1.Flake
+	(*Failure)(nil),               // 7: scheduler.v1.Failure
+	(*Obstacle)(nil),              // 8: scheduler.v1.Obstacle
+	(*Head)(nil),                  // 9: scheduler.v1.Head
+	(*Repo)(nil),                  // 10: scheduler.v1.Repo
+	(*Schedule)(nil),              // 11: scheduler.v1.Schedule
+	(*Explanation)(nil),           // 12: scheduler.v1.Explanation
+	(*Term)(nil),                  // 13: scheduler.v1.Term
+	(*Machine)(nil),               // 14: scheduler.v1.Machine
+	(*Demand)(nil),                // 15: scheduler.v1.Demand
+	(*Pause)(nil),                 // 16: scheduler.v1.Pause
+	(*Pool)(nil),                  // 17: scheduler.v1.Pool
+	(*SkipRule)(nil),              // 18: scheduler.v1.SkipRule
+	(*Change)(nil),                // 19: scheduler.v1.Change
+	(*Output)(nil),                // 20: scheduler.v1.Output
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
 }
 var file_scheduler_v1_records_proto_depIdxs = []int32{
-	20, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
-	20, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
-	20, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
-	20, // 3: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
-	20, // 4: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
-	1,  // 5: scheduler.v1.JobTask.attempts:type_name -> scheduler.v1.Task
-	4,  // 6: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
-	0,  // 7: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
-	2,  // 8: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
-	6,  // 9: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
-	7,  // 10: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
-	8,  // 11: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
-	10, // 12: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
-	20, // 13: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
-	12, // 14: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
-	20, // 15: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
-	15, // 16: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
-	14, // 17: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
-	20, // 18: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
-	20, // 19: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
-	20, // 20: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	21, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
+	21, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
+	21, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
+	21, // 3: scheduler.v1.Transition.time:type_name -> google.protobuf.Timestamp
+	21, // 4: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
+	21, // 5: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
+	1,  // 6: scheduler.v1.JobTask.attempts:type_name -> scheduler.v1.Task
+	5,  // 7: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
+	0,  // 8: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
+	3,  // 9: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
+	7,  // 10: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
+	8,  // 11: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
+	9,  // 12: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
+	11, // 13: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
+	21, // 14: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	13, // 15: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
+	21, // 16: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
+	16, // 17: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
+	15, // 18: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
+	21, // 19: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
+	21, // 20: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
+	21, // 21: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_records_proto_init() }
@@ -2187,14 +2278,14 @@ func file_scheduler_v1_records_proto_init() {
 	if File_scheduler_v1_records_proto != nil {
 		return
 	}
-	file_scheduler_v1_records_proto_msgTypes[14].OneofWrappers = []any{}
+	file_scheduler_v1_records_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scheduler_v1_records_proto_rawDesc), len(file_scheduler_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -55,6 +55,9 @@ const (
 	// SchedulerServiceReadLogProcedure is the fully-qualified name of the SchedulerService's ReadLog
 	// RPC.
 	SchedulerServiceReadLogProcedure = "/scheduler.v1.SchedulerService/ReadLog"
+	// SchedulerServiceWatchTaskProcedure is the fully-qualified name of the SchedulerService's
+	// WatchTask RPC.
+	SchedulerServiceWatchTaskProcedure = "/scheduler.v1.SchedulerService/WatchTask"
 	// SchedulerServiceListOutputsProcedure is the fully-qualified name of the SchedulerService's
 	// ListOutputs RPC.
 	SchedulerServiceListOutputsProcedure = "/scheduler.v1.SchedulerService/ListOutputs"
@@ -100,6 +103,12 @@ const (
 	// SchedulerServiceResumePoolProcedure is the fully-qualified name of the SchedulerService's
 	// ResumePool RPC.
 	SchedulerServiceResumePoolProcedure = "/scheduler.v1.SchedulerService/ResumePool"
+	// SchedulerServiceSendCommandProcedure is the fully-qualified name of the SchedulerService's
+	// SendCommand RPC.
+	SchedulerServiceSendCommandProcedure = "/scheduler.v1.SchedulerService/SendCommand"
+	// SchedulerServiceManageMachineProcedure is the fully-qualified name of the SchedulerService's
+	// ManageMachine RPC.
+	SchedulerServiceManageMachineProcedure = "/scheduler.v1.SchedulerService/ManageMachine"
 	// SchedulerServiceFetchProcedure is the fully-qualified name of the SchedulerService's Fetch RPC.
 	SchedulerServiceFetchProcedure = "/scheduler.v1.SchedulerService/Fetch"
 )
@@ -122,6 +131,8 @@ type SchedulerServiceClient interface {
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// What a task printed.
 	ReadLog(context.Context, *ReadLogRequest) (*connect.ServerStreamForClient[ReadLogResponse], error)
+	// The process of a task on the service's own workers, and what it has published. It can be a long poll.
+	WatchTask(context.Context, *WatchTaskRequest) (*WatchTaskResponse, error)
 	// The files that a task left, in order of path.
 	ListOutputs(context.Context, *ListOutputsRequest) (*ListOutputsResponse, error)
 	// One of those files.
@@ -152,6 +163,10 @@ type SchedulerServiceClient interface {
 	PausePool(context.Context, *PausePoolRequest) (*PausePoolResponse, error)
 	// Undoes PausePool.
 	ResumePool(context.Context, *ResumePoolRequest) (*ResumePoolResponse, error)
+	// Gives a running task a command, which it reads with "scheduler receive".
+	SendCommand(context.Context, *SendCommandRequest) (*SendCommandResponse, error)
+	// Quarantines, releases, restarts or terminates one of the service's own workers. Its running tasks end first.
+	ManageMachine(context.Context, *ManageMachineRequest) (*ManageMachineResponse, error)
 	// Looks for new commits now, and returns once they are known.
 	Fetch(context.Context, *FetchRequest) (*FetchResponse, error)
 }
@@ -220,6 +235,13 @@ func NewSchedulerServiceClient(httpClient connect.HTTPClient, baseURL string, op
 			httpClient,
 			baseURL+SchedulerServiceReadLogProcedure,
 			connect.WithSchema(schedulerServiceMethods.ByName("ReadLog")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
+		watchTask: connect.NewClient[WatchTaskRequest, WatchTaskResponse](
+			httpClient,
+			baseURL+SchedulerServiceWatchTaskProcedure,
+			connect.WithSchema(schedulerServiceMethods.ByName("WatchTask")),
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
@@ -321,6 +343,18 @@ func NewSchedulerServiceClient(httpClient connect.HTTPClient, baseURL string, op
 			connect.WithSchema(schedulerServiceMethods.ByName("ResumePool")),
 			connect.WithClientOptions(opts...),
 		),
+		sendCommand: connect.NewClient[SendCommandRequest, SendCommandResponse](
+			httpClient,
+			baseURL+SchedulerServiceSendCommandProcedure,
+			connect.WithSchema(schedulerServiceMethods.ByName("SendCommand")),
+			connect.WithClientOptions(opts...),
+		),
+		manageMachine: connect.NewClient[ManageMachineRequest, ManageMachineResponse](
+			httpClient,
+			baseURL+SchedulerServiceManageMachineProcedure,
+			connect.WithSchema(schedulerServiceMethods.ByName("ManageMachine")),
+			connect.WithClientOptions(opts...),
+		),
 		fetch: connect.NewClient[FetchRequest, FetchResponse](
 			httpClient,
 			baseURL+SchedulerServiceFetchProcedure,
@@ -340,6 +374,7 @@ type schedulerServiceClient struct {
 	getTask        *connect.Client[GetTaskRequest, GetTaskResponse]
 	explain        *connect.Client[ExplainRequest, ExplainResponse]
 	readLog        *connect.Client[ReadLogRequest, ReadLogResponse]
+	watchTask      *connect.Client[WatchTaskRequest, WatchTaskResponse]
 	listOutputs    *connect.Client[ListOutputsRequest, ListOutputsResponse]
 	readOutput     *connect.Client[ReadOutputRequest, ReadOutputResponse]
 	listCulprits   *connect.Client[ListCulpritsRequest, ListCulpritsResponse]
@@ -355,6 +390,8 @@ type schedulerServiceClient struct {
 	deleteSkipRule *connect.Client[DeleteSkipRuleRequest, DeleteSkipRuleResponse]
 	pausePool      *connect.Client[PausePoolRequest, PausePoolResponse]
 	resumePool     *connect.Client[ResumePoolRequest, ResumePoolResponse]
+	sendCommand    *connect.Client[SendCommandRequest, SendCommandResponse]
+	manageMachine  *connect.Client[ManageMachineRequest, ManageMachineResponse]
 	fetch          *connect.Client[FetchRequest, FetchResponse]
 }
 
@@ -424,6 +461,15 @@ func (c *schedulerServiceClient) Explain(ctx context.Context, req *ExplainReques
 // ReadLog calls scheduler.v1.SchedulerService.ReadLog.
 func (c *schedulerServiceClient) ReadLog(ctx context.Context, req *ReadLogRequest) (*connect.ServerStreamForClient[ReadLogResponse], error) {
 	return c.readLog.CallServerStream(ctx, connect.NewRequest(req))
+}
+
+// WatchTask calls scheduler.v1.SchedulerService.WatchTask.
+func (c *schedulerServiceClient) WatchTask(ctx context.Context, req *WatchTaskRequest) (*WatchTaskResponse, error) {
+	response, err := c.watchTask.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // ListOutputs calls scheduler.v1.SchedulerService.ListOutputs.
@@ -557,6 +603,24 @@ func (c *schedulerServiceClient) ResumePool(ctx context.Context, req *ResumePool
 	return nil, err
 }
 
+// SendCommand calls scheduler.v1.SchedulerService.SendCommand.
+func (c *schedulerServiceClient) SendCommand(ctx context.Context, req *SendCommandRequest) (*SendCommandResponse, error) {
+	response, err := c.sendCommand.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ManageMachine calls scheduler.v1.SchedulerService.ManageMachine.
+func (c *schedulerServiceClient) ManageMachine(ctx context.Context, req *ManageMachineRequest) (*ManageMachineResponse, error) {
+	response, err := c.manageMachine.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Fetch calls scheduler.v1.SchedulerService.Fetch.
 func (c *schedulerServiceClient) Fetch(ctx context.Context, req *FetchRequest) (*FetchResponse, error) {
 	response, err := c.fetch.CallUnary(ctx, connect.NewRequest(req))
@@ -584,6 +648,8 @@ type SchedulerServiceHandler interface {
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
 	// What a task printed.
 	ReadLog(context.Context, *ReadLogRequest, *connect.ServerStream[ReadLogResponse]) error
+	// The process of a task on the service's own workers, and what it has published. It can be a long poll.
+	WatchTask(context.Context, *WatchTaskRequest) (*WatchTaskResponse, error)
 	// The files that a task left, in order of path.
 	ListOutputs(context.Context, *ListOutputsRequest) (*ListOutputsResponse, error)
 	// One of those files.
@@ -614,6 +680,10 @@ type SchedulerServiceHandler interface {
 	PausePool(context.Context, *PausePoolRequest) (*PausePoolResponse, error)
 	// Undoes PausePool.
 	ResumePool(context.Context, *ResumePoolRequest) (*ResumePoolResponse, error)
+	// Gives a running task a command, which it reads with "scheduler receive".
+	SendCommand(context.Context, *SendCommandRequest) (*SendCommandResponse, error)
+	// Quarantines, releases, restarts or terminates one of the service's own workers. Its running tasks end first.
+	ManageMachine(context.Context, *ManageMachineRequest) (*ManageMachineResponse, error)
 	// Looks for new commits now, and returns once they are known.
 	Fetch(context.Context, *FetchRequest) (*FetchResponse, error)
 }
@@ -678,6 +748,13 @@ func NewSchedulerServiceHandler(svc SchedulerServiceHandler, opts ...connect.Han
 		SchedulerServiceReadLogProcedure,
 		svc.ReadLog,
 		connect.WithSchema(schedulerServiceMethods.ByName("ReadLog")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
+	schedulerServiceWatchTaskHandler := connect.NewUnaryHandlerSimple(
+		SchedulerServiceWatchTaskProcedure,
+		svc.WatchTask,
+		connect.WithSchema(schedulerServiceMethods.ByName("WatchTask")),
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
@@ -779,6 +856,18 @@ func NewSchedulerServiceHandler(svc SchedulerServiceHandler, opts ...connect.Han
 		connect.WithSchema(schedulerServiceMethods.ByName("ResumePool")),
 		connect.WithHandlerOptions(opts...),
 	)
+	schedulerServiceSendCommandHandler := connect.NewUnaryHandlerSimple(
+		SchedulerServiceSendCommandProcedure,
+		svc.SendCommand,
+		connect.WithSchema(schedulerServiceMethods.ByName("SendCommand")),
+		connect.WithHandlerOptions(opts...),
+	)
+	schedulerServiceManageMachineHandler := connect.NewUnaryHandlerSimple(
+		SchedulerServiceManageMachineProcedure,
+		svc.ManageMachine,
+		connect.WithSchema(schedulerServiceMethods.ByName("ManageMachine")),
+		connect.WithHandlerOptions(opts...),
+	)
 	schedulerServiceFetchHandler := connect.NewUnaryHandlerSimple(
 		SchedulerServiceFetchProcedure,
 		svc.Fetch,
@@ -803,6 +892,8 @@ func NewSchedulerServiceHandler(svc SchedulerServiceHandler, opts ...connect.Han
 			schedulerServiceExplainHandler.ServeHTTP(w, r)
 		case SchedulerServiceReadLogProcedure:
 			schedulerServiceReadLogHandler.ServeHTTP(w, r)
+		case SchedulerServiceWatchTaskProcedure:
+			schedulerServiceWatchTaskHandler.ServeHTTP(w, r)
 		case SchedulerServiceListOutputsProcedure:
 			schedulerServiceListOutputsHandler.ServeHTTP(w, r)
 		case SchedulerServiceReadOutputProcedure:
@@ -833,6 +924,10 @@ func NewSchedulerServiceHandler(svc SchedulerServiceHandler, opts ...connect.Han
 			schedulerServicePausePoolHandler.ServeHTTP(w, r)
 		case SchedulerServiceResumePoolProcedure:
 			schedulerServiceResumePoolHandler.ServeHTTP(w, r)
+		case SchedulerServiceSendCommandProcedure:
+			schedulerServiceSendCommandHandler.ServeHTTP(w, r)
+		case SchedulerServiceManageMachineProcedure:
+			schedulerServiceManageMachineHandler.ServeHTTP(w, r)
 		case SchedulerServiceFetchProcedure:
 			schedulerServiceFetchHandler.ServeHTTP(w, r)
 		default:
@@ -874,6 +969,10 @@ func (UnimplementedSchedulerServiceHandler) Explain(context.Context, *ExplainReq
 
 func (UnimplementedSchedulerServiceHandler) ReadLog(context.Context, *ReadLogRequest, *connect.ServerStream[ReadLogResponse]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("scheduler.v1.SchedulerService.ReadLog is not implemented"))
+}
+
+func (UnimplementedSchedulerServiceHandler) WatchTask(context.Context, *WatchTaskRequest) (*WatchTaskResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("scheduler.v1.SchedulerService.WatchTask is not implemented"))
 }
 
 func (UnimplementedSchedulerServiceHandler) ListOutputs(context.Context, *ListOutputsRequest) (*ListOutputsResponse, error) {
@@ -934,6 +1033,14 @@ func (UnimplementedSchedulerServiceHandler) PausePool(context.Context, *PausePoo
 
 func (UnimplementedSchedulerServiceHandler) ResumePool(context.Context, *ResumePoolRequest) (*ResumePoolResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("scheduler.v1.SchedulerService.ResumePool is not implemented"))
+}
+
+func (UnimplementedSchedulerServiceHandler) SendCommand(context.Context, *SendCommandRequest) (*SendCommandResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("scheduler.v1.SchedulerService.SendCommand is not implemented"))
+}
+
+func (UnimplementedSchedulerServiceHandler) ManageMachine(context.Context, *ManageMachineRequest) (*ManageMachineResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("scheduler.v1.SchedulerService.ManageMachine is not implemented"))
 }
 
 func (UnimplementedSchedulerServiceHandler) Fetch(context.Context, *FetchRequest) (*FetchResponse, error) {

@@ -1424,7 +1424,7 @@ func (x *ListFlakesResponse) GetFlakes() []*Flake {
 type ListMachinesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pool  string                 `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
-	// busy, idle or unused. Empty for all.
+	// A machine's state. Empty for all.
 	State         string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	PageSize      int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
@@ -2575,11 +2575,347 @@ func (*FetchResponse) Descriptor() ([]byte, []int) {
 	return file_scheduler_v1_scheduler_proto_rawDescGZIP(), []int{47}
 }
 
+type WatchTaskRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	TaskId string                 `protobuf:"bytes,1,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
+	// If set, the call waits for a later version, for the task's end, or for a heartbeat of 20 seconds.
+	AfterVersion *int64 `protobuf:"varint,2,opt,name=after_version,json=afterVersion,proto3,oneof" json:"after_version,omitempty"`
+	// If set, only that value is returned, and the versions are its own.
+	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchTaskRequest) Reset() {
+	*x = WatchTaskRequest{}
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchTaskRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchTaskRequest) ProtoMessage() {}
+
+func (x *WatchTaskRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchTaskRequest.ProtoReflect.Descriptor instead.
+func (*WatchTaskRequest) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_scheduler_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *WatchTaskRequest) GetTaskId() string {
+	if x != nil {
+		return x.TaskId
+	}
+	return ""
+}
+
+func (x *WatchTaskRequest) GetAfterVersion() int64 {
+	if x != nil && x.AfterVersion != nil {
+		return *x.AfterVersion
+	}
+	return 0
+}
+
+func (x *WatchTaskRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+type WatchTaskResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version int64                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	// All so far, in order.
+	Transitions []*Transition `protobuf:"bytes,2,rep,name=transitions,proto3" json:"transitions,omitempty"`
+	// Once it has exited: never_scheduled, status_lost or process_ended.
+	Ending string `protobuf:"bytes,3,opt,name=ending,proto3" json:"ending,omitempty"`
+	// In order of key.
+	Values []*TaskValue `protobuf:"bytes,4,rep,name=values,proto3" json:"values,omitempty"`
+	// Those that it has been sent.
+	Commands      []string `protobuf:"bytes,5,rep,name=commands,proto3" json:"commands,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchTaskResponse) Reset() {
+	*x = WatchTaskResponse{}
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchTaskResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchTaskResponse) ProtoMessage() {}
+
+func (x *WatchTaskResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchTaskResponse.ProtoReflect.Descriptor instead.
+func (*WatchTaskResponse) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_scheduler_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *WatchTaskResponse) GetVersion() int64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *WatchTaskResponse) GetTransitions() []*Transition {
+	if x != nil {
+		return x.Transitions
+	}
+	return nil
+}
+
+func (x *WatchTaskResponse) GetEnding() string {
+	if x != nil {
+		return x.Ending
+	}
+	return ""
+}
+
+func (x *WatchTaskResponse) GetValues() []*TaskValue {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *WatchTaskResponse) GetCommands() []string {
+	if x != nil {
+		return x.Commands
+	}
+	return nil
+}
+
+type SendCommandRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	TaskId        string                 `protobuf:"bytes,1,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
+	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SendCommandRequest) Reset() {
+	*x = SendCommandRequest{}
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SendCommandRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SendCommandRequest) ProtoMessage() {}
+
+func (x *SendCommandRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SendCommandRequest.ProtoReflect.Descriptor instead.
+func (*SendCommandRequest) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_scheduler_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *SendCommandRequest) GetTaskId() string {
+	if x != nil {
+		return x.TaskId
+	}
+	return ""
+}
+
+func (x *SendCommandRequest) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+type SendCommandResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its place among the task's commands, from 1.
+	Number        int32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SendCommandResponse) Reset() {
+	*x = SendCommandResponse{}
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SendCommandResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SendCommandResponse) ProtoMessage() {}
+
+func (x *SendCommandResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SendCommandResponse.ProtoReflect.Descriptor instead.
+func (*SendCommandResponse) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_scheduler_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *SendCommandResponse) GetNumber() int32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+type ManageMachineRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Machine string                 `protobuf:"bytes,1,opt,name=machine,proto3" json:"machine,omitempty"`
+	// quarantine, release, restart or terminate.
+	Action        string `protobuf:"bytes,2,opt,name=action,proto3" json:"action,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ManageMachineRequest) Reset() {
+	*x = ManageMachineRequest{}
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ManageMachineRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ManageMachineRequest) ProtoMessage() {}
+
+func (x *ManageMachineRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ManageMachineRequest.ProtoReflect.Descriptor instead.
+func (*ManageMachineRequest) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_scheduler_proto_rawDescGZIP(), []int{52}
+}
+
+func (x *ManageMachineRequest) GetMachine() string {
+	if x != nil {
+		return x.Machine
+	}
+	return ""
+}
+
+func (x *ManageMachineRequest) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *ManageMachineRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type ManageMachineResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ManageMachineResponse) Reset() {
+	*x = ManageMachineResponse{}
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[53]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ManageMachineResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ManageMachineResponse) ProtoMessage() {}
+
+func (x *ManageMachineResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_scheduler_proto_msgTypes[53]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ManageMachineResponse.ProtoReflect.Descriptor instead.
+func (*ManageMachineResponse) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_scheduler_proto_rawDescGZIP(), []int{53}
+}
+
 var File_scheduler_v1_scheduler_proto protoreflect.FileDescriptor
 
 const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\n" +
-	"\x1cscheduler/v1/scheduler.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ascheduler/v1/records.proto\"&\n" +
+	"\x1cscheduler/v1/scheduler.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ascheduler/v1/records.proto\x1a\x19scheduler/v1/worker.proto\"&\n" +
 	"\x10GetStatusRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\"`\n" +
 	"\x11GetStatusResponse\x12(\n" +
@@ -2732,7 +3068,28 @@ const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\x12ResumePoolResponse\"\"\n" +
 	"\fFetchRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\"\x0f\n" +
-	"\rFetchResponse2\xd4\x0f\n" +
+	"\rFetchResponse\"y\n" +
+	"\x10WatchTaskRequest\x12\x17\n" +
+	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12(\n" +
+	"\rafter_version\x18\x02 \x01(\x03H\x00R\fafterVersion\x88\x01\x01\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\tR\x03keyB\x10\n" +
+	"\x0e_after_version\"\xce\x01\n" +
+	"\x11WatchTaskResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x03R\aversion\x12:\n" +
+	"\vtransitions\x18\x02 \x03(\v2\x18.scheduler.v1.TransitionR\vtransitions\x12\x16\n" +
+	"\x06ending\x18\x03 \x01(\tR\x06ending\x12/\n" +
+	"\x06values\x18\x04 \x03(\v2\x17.scheduler.v1.TaskValueR\x06values\x12\x1a\n" +
+	"\bcommands\x18\x05 \x03(\tR\bcommands\"A\n" +
+	"\x12SendCommandRequest\x12\x17\n" +
+	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"-\n" +
+	"\x13SendCommandResponse\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x05R\x06number\"`\n" +
+	"\x14ManageMachineRequest\x12\x18\n" +
+	"\amachine\x18\x01 \x01(\tR\amachine\x12\x16\n" +
+	"\x06action\x18\x02 \x01(\tR\x06action\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\x17\n" +
+	"\x15ManageMachineResponse2\xd5\x11\n" +
 	"\x10SchedulerService\x12Q\n" +
 	"\tGetStatus\x12\x1e.scheduler.v1.GetStatusRequest\x1a\x1f.scheduler.v1.GetStatusResponse\"\x03\x90\x02\x01\x12Q\n" +
 	"\tGetCommit\x12\x1e.scheduler.v1.GetCommitRequest\x1a\x1f.scheduler.v1.GetCommitResponse\"\x03\x90\x02\x01\x12N\n" +
@@ -2741,7 +3098,8 @@ const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\tListTasks\x12\x1e.scheduler.v1.ListTasksRequest\x1a\x1f.scheduler.v1.ListTasksResponse\"\x03\x90\x02\x01\x12K\n" +
 	"\aGetTask\x12\x1c.scheduler.v1.GetTaskRequest\x1a\x1d.scheduler.v1.GetTaskResponse\"\x03\x90\x02\x01\x12K\n" +
 	"\aExplain\x12\x1c.scheduler.v1.ExplainRequest\x1a\x1d.scheduler.v1.ExplainResponse\"\x03\x90\x02\x01\x12M\n" +
-	"\aReadLog\x12\x1c.scheduler.v1.ReadLogRequest\x1a\x1d.scheduler.v1.ReadLogResponse\"\x03\x90\x02\x010\x01\x12W\n" +
+	"\aReadLog\x12\x1c.scheduler.v1.ReadLogRequest\x1a\x1d.scheduler.v1.ReadLogResponse\"\x03\x90\x02\x010\x01\x12Q\n" +
+	"\tWatchTask\x12\x1e.scheduler.v1.WatchTaskRequest\x1a\x1f.scheduler.v1.WatchTaskResponse\"\x03\x90\x02\x01\x12W\n" +
 	"\vListOutputs\x12 .scheduler.v1.ListOutputsRequest\x1a!.scheduler.v1.ListOutputsResponse\"\x03\x90\x02\x01\x12V\n" +
 	"\n" +
 	"ReadOutput\x12\x1f.scheduler.v1.ReadOutputRequest\x1a .scheduler.v1.ReadOutputResponse\"\x03\x90\x02\x010\x01\x12Z\n" +
@@ -2759,7 +3117,9 @@ const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\x0eDeleteSkipRule\x12#.scheduler.v1.DeleteSkipRuleRequest\x1a$.scheduler.v1.DeleteSkipRuleResponse\x12L\n" +
 	"\tPausePool\x12\x1e.scheduler.v1.PausePoolRequest\x1a\x1f.scheduler.v1.PausePoolResponse\x12O\n" +
 	"\n" +
-	"ResumePool\x12\x1f.scheduler.v1.ResumePoolRequest\x1a .scheduler.v1.ResumePoolResponse\x12@\n" +
+	"ResumePool\x12\x1f.scheduler.v1.ResumePoolRequest\x1a .scheduler.v1.ResumePoolResponse\x12R\n" +
+	"\vSendCommand\x12 .scheduler.v1.SendCommandRequest\x1a!.scheduler.v1.SendCommandResponse\x12X\n" +
+	"\rManageMachine\x12\".scheduler.v1.ManageMachineRequest\x1a#.scheduler.v1.ManageMachineResponse\x12@\n" +
 	"\x05Fetch\x12\x1a.scheduler.v1.FetchRequest\x1a\x1b.scheduler.v1.FetchResponseBAZ?github.com/scheduler/scheduler/api/scheduler/v1;schedulerv1b\x06proto3"
 
 var (
@@ -2774,7 +3134,7 @@ func file_scheduler_v1_scheduler_proto_rawDescGZIP() []byte {
 	return file_scheduler_v1_scheduler_proto_rawDescData
 }
 
-var file_scheduler_v1_scheduler_proto_msgTypes = make([]protoimpl.MessageInfo, 48)
+var file_scheduler_v1_scheduler_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_scheduler_v1_scheduler_proto_goTypes = []any{
 	(*GetStatusRequest)(nil),       // 0: scheduler.v1.GetStatusRequest
 	(*GetStatusResponse)(nil),      // 1: scheduler.v1.GetStatusResponse
@@ -2824,100 +3184,116 @@ var file_scheduler_v1_scheduler_proto_goTypes = []any{
 	(*ResumePoolResponse)(nil),     // 45: scheduler.v1.ResumePoolResponse
 	(*FetchRequest)(nil),           // 46: scheduler.v1.FetchRequest
 	(*FetchResponse)(nil),          // 47: scheduler.v1.FetchResponse
-	(*Repo)(nil),                   // 48: scheduler.v1.Repo
-	(*Commit)(nil),                 // 49: scheduler.v1.Commit
-	(*Job)(nil),                    // 50: scheduler.v1.Job
-	(*JobTask)(nil),                // 51: scheduler.v1.JobTask
-	(*Task)(nil),                   // 52: scheduler.v1.Task
-	(*Explanation)(nil),            // 53: scheduler.v1.Explanation
-	(*Output)(nil),                 // 54: scheduler.v1.Output
-	(*Culprit)(nil),                // 55: scheduler.v1.Culprit
-	(*Flake)(nil),                  // 56: scheduler.v1.Flake
-	(*Machine)(nil),                // 57: scheduler.v1.Machine
-	(*Pool)(nil),                   // 58: scheduler.v1.Pool
-	(*SkipRule)(nil),               // 59: scheduler.v1.SkipRule
-	(*Change)(nil),                 // 60: scheduler.v1.Change
-	(*timestamppb.Timestamp)(nil),  // 61: google.protobuf.Timestamp
+	(*WatchTaskRequest)(nil),       // 48: scheduler.v1.WatchTaskRequest
+	(*WatchTaskResponse)(nil),      // 49: scheduler.v1.WatchTaskResponse
+	(*SendCommandRequest)(nil),     // 50: scheduler.v1.SendCommandRequest
+	(*SendCommandResponse)(nil),    // 51: scheduler.v1.SendCommandResponse
+	(*ManageMachineRequest)(nil),   // 52: scheduler.v1.ManageMachineRequest
+	(*ManageMachineResponse)(nil),  // 53: scheduler.v1.ManageMachineResponse
+	(*Repo)(nil),                   // 54: scheduler.v1.Repo
+	(*Commit)(nil),                 // 55: scheduler.v1.Commit
+	(*Job)(nil),                    // 56: scheduler.v1.Job
+	(*JobTask)(nil),                // 57: scheduler.v1.JobTask
+	(*Task)(nil),                   // 58: scheduler.v1.Task
+	(*Explanation)(nil),            // 59: scheduler.v1.Explanation
+	(*Output)(nil),                 // 60: scheduler.v1.Output
+	(*Culprit)(nil),                // 61: scheduler.v1.Culprit
+	(*Flake)(nil),                  // 62: scheduler.v1.Flake
+	(*Machine)(nil),                // 63: scheduler.v1.Machine
+	(*Pool)(nil),                   // 64: scheduler.v1.Pool
+	(*SkipRule)(nil),               // 65: scheduler.v1.SkipRule
+	(*Change)(nil),                 // 66: scheduler.v1.Change
+	(*timestamppb.Timestamp)(nil),  // 67: google.protobuf.Timestamp
+	(*Transition)(nil),             // 68: scheduler.v1.Transition
+	(*TaskValue)(nil),              // 69: scheduler.v1.TaskValue
 }
 var file_scheduler_v1_scheduler_proto_depIdxs = []int32{
-	48, // 0: scheduler.v1.GetStatusResponse.repos:type_name -> scheduler.v1.Repo
-	49, // 1: scheduler.v1.GetCommitResponse.commit:type_name -> scheduler.v1.Commit
-	50, // 2: scheduler.v1.ListJobsResponse.jobs:type_name -> scheduler.v1.Job
-	50, // 3: scheduler.v1.GetJobResponse.job:type_name -> scheduler.v1.Job
-	49, // 4: scheduler.v1.GetJobResponse.commit:type_name -> scheduler.v1.Commit
-	51, // 5: scheduler.v1.GetJobResponse.tasks:type_name -> scheduler.v1.JobTask
-	52, // 6: scheduler.v1.ListTasksResponse.tasks:type_name -> scheduler.v1.Task
-	52, // 7: scheduler.v1.GetTaskResponse.task:type_name -> scheduler.v1.Task
-	49, // 8: scheduler.v1.GetTaskResponse.commit:type_name -> scheduler.v1.Commit
-	52, // 9: scheduler.v1.GetTaskResponse.attempts:type_name -> scheduler.v1.Task
-	50, // 10: scheduler.v1.GetTaskResponse.jobs:type_name -> scheduler.v1.Job
-	50, // 11: scheduler.v1.ExplainResponse.job:type_name -> scheduler.v1.Job
-	53, // 12: scheduler.v1.ExplainResponse.explanations:type_name -> scheduler.v1.Explanation
-	54, // 13: scheduler.v1.ListOutputsResponse.outputs:type_name -> scheduler.v1.Output
-	55, // 14: scheduler.v1.ListCulpritsResponse.culprits:type_name -> scheduler.v1.Culprit
-	56, // 15: scheduler.v1.ListFlakesResponse.flakes:type_name -> scheduler.v1.Flake
-	57, // 16: scheduler.v1.ListMachinesResponse.machines:type_name -> scheduler.v1.Machine
-	58, // 17: scheduler.v1.ListPoolsResponse.pools:type_name -> scheduler.v1.Pool
-	59, // 18: scheduler.v1.ListSkipRulesResponse.skip_rules:type_name -> scheduler.v1.SkipRule
-	60, // 19: scheduler.v1.ListChangesResponse.changes:type_name -> scheduler.v1.Change
-	50, // 20: scheduler.v1.TriggerJobsResponse.jobs:type_name -> scheduler.v1.Job
-	50, // 21: scheduler.v1.TryJobsResponse.jobs:type_name -> scheduler.v1.Job
-	50, // 22: scheduler.v1.CancelJobResponse.job:type_name -> scheduler.v1.Job
-	61, // 23: scheduler.v1.AddSkipRuleRequest.expires:type_name -> google.protobuf.Timestamp
-	59, // 24: scheduler.v1.AddSkipRuleResponse.skip_rule:type_name -> scheduler.v1.SkipRule
-	0,  // 25: scheduler.v1.SchedulerService.GetStatus:input_type -> scheduler.v1.GetStatusRequest
-	2,  // 26: scheduler.v1.SchedulerService.GetCommit:input_type -> scheduler.v1.GetCommitRequest
-	4,  // 27: scheduler.v1.SchedulerService.ListJobs:input_type -> scheduler.v1.ListJobsRequest
-	6,  // 28: scheduler.v1.SchedulerService.GetJob:input_type -> scheduler.v1.GetJobRequest
-	8,  // 29: scheduler.v1.SchedulerService.ListTasks:input_type -> scheduler.v1.ListTasksRequest
-	10, // 30: scheduler.v1.SchedulerService.GetTask:input_type -> scheduler.v1.GetTaskRequest
-	12, // 31: scheduler.v1.SchedulerService.Explain:input_type -> scheduler.v1.ExplainRequest
-	14, // 32: scheduler.v1.SchedulerService.ReadLog:input_type -> scheduler.v1.ReadLogRequest
-	16, // 33: scheduler.v1.SchedulerService.ListOutputs:input_type -> scheduler.v1.ListOutputsRequest
-	18, // 34: scheduler.v1.SchedulerService.ReadOutput:input_type -> scheduler.v1.ReadOutputRequest
-	20, // 35: scheduler.v1.SchedulerService.ListCulprits:input_type -> scheduler.v1.ListCulpritsRequest
-	22, // 36: scheduler.v1.SchedulerService.ListFlakes:input_type -> scheduler.v1.ListFlakesRequest
-	24, // 37: scheduler.v1.SchedulerService.ListMachines:input_type -> scheduler.v1.ListMachinesRequest
-	26, // 38: scheduler.v1.SchedulerService.ListPools:input_type -> scheduler.v1.ListPoolsRequest
-	28, // 39: scheduler.v1.SchedulerService.ListSkipRules:input_type -> scheduler.v1.ListSkipRulesRequest
-	30, // 40: scheduler.v1.SchedulerService.ListChanges:input_type -> scheduler.v1.ListChangesRequest
-	32, // 41: scheduler.v1.SchedulerService.TriggerJobs:input_type -> scheduler.v1.TriggerJobsRequest
-	34, // 42: scheduler.v1.SchedulerService.TryJobs:input_type -> scheduler.v1.TryJobsRequest
-	36, // 43: scheduler.v1.SchedulerService.CancelJob:input_type -> scheduler.v1.CancelJobRequest
-	38, // 44: scheduler.v1.SchedulerService.AddSkipRule:input_type -> scheduler.v1.AddSkipRuleRequest
-	40, // 45: scheduler.v1.SchedulerService.DeleteSkipRule:input_type -> scheduler.v1.DeleteSkipRuleRequest
-	42, // 46: scheduler.v1.SchedulerService.PausePool:input_type -> scheduler.v1.PausePoolRequest
-	44, // 47: scheduler.v1.SchedulerService.ResumePool:input_type -> scheduler.v1.ResumePoolRequest
-	46, // 48: scheduler.v1.SchedulerService.Fetch:input_type -> scheduler.v1.FetchRequest
-	1,  // 49: scheduler.v1.SchedulerService.GetStatus:output_type -> scheduler.v1.GetStatusResponse
-	3,  // 50: scheduler.v1.SchedulerService.GetCommit:output_type -> scheduler.v1.GetCommitResponse
-	5,  // 51: scheduler.v1.SchedulerService.ListJobs:output_type -> scheduler.v1.ListJobsResponse
-	7,  // 52: scheduler.v1.SchedulerService.GetJob:output_type -> scheduler.v1.GetJobResponse
-	9,  // 53: scheduler.v1.SchedulerService.ListTasks:output_type -> scheduler.v1.ListTasksResponse
-	11, // 54: scheduler.v1.SchedulerService.GetTask:output_type -> scheduler.v1.GetTaskResponse
-	13, // 55: scheduler.v1.SchedulerService.Explain:output_type -> scheduler.v1.ExplainResponse
-	15, // 56: scheduler.v1.SchedulerService.ReadLog:output_type -> scheduler.v1.ReadLogResponse
-	17, // 57: scheduler.v1.SchedulerService.ListOutputs:output_type -> scheduler.v1.ListOutputsResponse
-	19, // 58: scheduler.v1.SchedulerService.ReadOutput:output_type -> scheduler.v1.ReadOutputResponse
-	21, // 59: scheduler.v1.SchedulerService.ListCulprits:output_type -> scheduler.v1.ListCulpritsResponse
-	23, // 60: scheduler.v1.SchedulerService.ListFlakes:output_type -> scheduler.v1.ListFlakesResponse
-	25, // 61: scheduler.v1.SchedulerService.ListMachines:output_type -> scheduler.v1.ListMachinesResponse
-	27, // 62: scheduler.v1.SchedulerService.ListPools:output_type -> scheduler.v1.ListPoolsResponse
-	29, // 63: scheduler.v1.SchedulerService.ListSkipRules:output_type -> scheduler.v1.ListSkipRulesResponse
-	31, // 64: scheduler.v1.SchedulerService.ListChanges:output_type -> scheduler.v1.ListChangesResponse
-	33, // 65: scheduler.v1.SchedulerService.TriggerJobs:output_type -> scheduler.v1.TriggerJobsResponse
-	35, // 66: scheduler.v1.SchedulerService.TryJobs:output_type -> scheduler.v1.TryJobsResponse
-	37, // 67: scheduler.v1.SchedulerService.CancelJob:output_type -> scheduler.v1.CancelJobResponse
-	39, // 68: scheduler.v1.SchedulerService.AddSkipRule:output_type -> scheduler.v1.AddSkipRuleResponse
-	41, // 69: scheduler.v1.SchedulerService.DeleteSkipRule:output_type -> scheduler.v1.DeleteSkipRuleResponse
-	43, // 70: scheduler.v1.SchedulerService.PausePool:output_type -> scheduler.v1.PausePoolResponse
-	45, // 71: scheduler.v1.SchedulerService.ResumePool:output_type -> scheduler.v1.ResumePoolResponse
-	47, // 72: scheduler.v1.SchedulerService.Fetch:output_type -> scheduler.v1.FetchResponse
-	49, // [49:73] is the sub-list for method output_type
-	25, // [25:49] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	54, // 0: scheduler.v1.GetStatusResponse.repos:type_name -> scheduler.v1.Repo
+	55, // 1: scheduler.v1.GetCommitResponse.commit:type_name -> scheduler.v1.Commit
+	56, // 2: scheduler.v1.ListJobsResponse.jobs:type_name -> scheduler.v1.Job
+	56, // 3: scheduler.v1.GetJobResponse.job:type_name -> scheduler.v1.Job
+	55, // 4: scheduler.v1.GetJobResponse.commit:type_name -> scheduler.v1.Commit
+	57, // 5: scheduler.v1.GetJobResponse.tasks:type_name -> scheduler.v1.JobTask
+	58, // 6: scheduler.v1.ListTasksResponse.tasks:type_name -> scheduler.v1.Task
+	58, // 7: scheduler.v1.GetTaskResponse.task:type_name -> scheduler.v1.Task
+	55, // 8: scheduler.v1.GetTaskResponse.commit:type_name -> scheduler.v1.Commit
+	58, // 9: scheduler.v1.GetTaskResponse.attempts:type_name -> scheduler.v1.Task
+	56, // 10: scheduler.v1.GetTaskResponse.jobs:type_name -> scheduler.v1.Job
+	56, // 11: scheduler.v1.ExplainResponse.job:type_name -> scheduler.v1.Job
+	59, // 12: scheduler.v1.ExplainResponse.explanations:type_name -> scheduler.v1.Explanation
+	60, // 13: scheduler.v1.ListOutputsResponse.outputs:type_name -> scheduler.v1.Output
+	61, // 14: scheduler.v1.ListCulpritsResponse.culprits:type_name -> scheduler.v1.Culprit
+	62, // 15: scheduler.v1.ListFlakesResponse.flakes:type_name -> scheduler.v1.Flake
+	63, // 16: scheduler.v1.ListMachinesResponse.machines:type_name -> scheduler.v1.Machine
+	64, // 17: scheduler.v1.ListPoolsResponse.pools:type_name -> scheduler.v1.Pool
+	65, // 18: scheduler.v1.ListSkipRulesResponse.skip_rules:type_name -> scheduler.v1.SkipRule
+	66, // 19: scheduler.v1.ListChangesResponse.changes:type_name -> scheduler.v1.Change
+	56, // 20: scheduler.v1.TriggerJobsResponse.jobs:type_name -> scheduler.v1.Job
+	56, // 21: scheduler.v1.TryJobsResponse.jobs:type_name -> scheduler.v1.Job
+	56, // 22: scheduler.v1.CancelJobResponse.job:type_name -> scheduler.v1.Job
+	67, // 23: scheduler.v1.AddSkipRuleRequest.expires:type_name -> google.protobuf.Timestamp
+	65, // 24: scheduler.v1.AddSkipRuleResponse.skip_rule:type_name -> scheduler.v1.SkipRule
+	68, // 25: scheduler.v1.WatchTaskResponse.transitions:type_name -> scheduler.v1.Transition
+	69, // 26: scheduler.v1.WatchTaskResponse.values:type_name -> scheduler.v1.TaskValue
+	0,  // 27: scheduler.v1.SchedulerService.GetStatus:input_type -> scheduler.v1.GetStatusRequest
+	2,  // 28: scheduler.v1.SchedulerService.GetCommit:input_type -> scheduler.v1.GetCommitRequest
+	4,  // 29: scheduler.v1.SchedulerService.ListJobs:input_type -> scheduler.v1.ListJobsRequest
+	6,  // 30: scheduler.v1.SchedulerService.GetJob:input_type -> scheduler.v1.GetJobRequest
+	8,  // 31: scheduler.v1.SchedulerService.ListTasks:input_type -> scheduler.v1.ListTasksRequest
+	10, // 32: scheduler.v1.SchedulerService.GetTask:input_type -> scheduler.v1.GetTaskRequest
+	12, // 33: scheduler.v1.SchedulerService.Explain:input_type -> scheduler.v1.ExplainRequest
+	14, // 34: scheduler.v1.SchedulerService.ReadLog:input_type -> scheduler.v1.ReadLogRequest
+	48, // 35: scheduler.v1.SchedulerService.WatchTask:input_type -> scheduler.v1.WatchTaskRequest
+	16, // 36: scheduler.v1.SchedulerService.ListOutputs:input_type -> scheduler.v1.ListOutputsRequest
+	18, // 37: scheduler.v1.SchedulerService.ReadOutput:input_type -> scheduler.v1.ReadOutputRequest
+	20, // 38: scheduler.v1.SchedulerService.ListCulprits:input_type -> scheduler.v1.ListCulpritsRequest
+	22, // 39: scheduler.v1.SchedulerService.ListFlakes:input_type -> scheduler.v1.ListFlakesRequest
+	24, // 40: scheduler.v1.SchedulerService.ListMachines:input_type -> scheduler.v1.ListMachinesRequest
+	26, // 41: scheduler.v1.SchedulerService.ListPools:input_type -> scheduler.v1.ListPoolsRequest
+	28, // 42: scheduler.v1.SchedulerService.ListSkipRules:input_type -> scheduler.v1.ListSkipRulesRequest
+	30, // 43: scheduler.v1.SchedulerService.ListChanges:input_type -> scheduler.v1.ListChangesRequest
+	32, // 44: scheduler.v1.SchedulerService.TriggerJobs:input_type -> scheduler.v1.TriggerJobsRequest
+	34, // 45: scheduler.v1.SchedulerService.TryJobs:input_type -> scheduler.v1.TryJobsRequest
+	36, // 46: scheduler.v1.SchedulerService.CancelJob:input_type -> scheduler.v1.CancelJobRequest
+	38, // 47: scheduler.v1.SchedulerService.AddSkipRule:input_type -> scheduler.v1.AddSkipRuleRequest
+	40, // 48: scheduler.v1.SchedulerService.DeleteSkipRule:input_type -> scheduler.v1.DeleteSkipRuleRequest
+	42, // 49: scheduler.v1.SchedulerService.PausePool:input_type -> scheduler.v1.PausePoolRequest
+	44, // 50: scheduler.v1.SchedulerService.ResumePool:input_type -> scheduler.v1.ResumePoolRequest
+	50, // 51: scheduler.v1.SchedulerService.SendCommand:input_type -> scheduler.v1.SendCommandRequest
+	52, // 52: scheduler.v1.SchedulerService.ManageMachine:input_type -> scheduler.v1.ManageMachineRequest
+	46, // 53: scheduler.v1.SchedulerService.Fetch:input_type -> scheduler.v1.FetchRequest
+	1,  // 54: scheduler.v1.SchedulerService.GetStatus:output_type -> scheduler.v1.GetStatusResponse
+	3,  // 55: scheduler.v1.SchedulerService.GetCommit:output_type -> scheduler.v1.GetCommitResponse
+	5,  // 56: scheduler.v1.SchedulerService.ListJobs:output_type -> scheduler.v1.ListJobsResponse
+	7,  // 57: scheduler.v1.SchedulerService.GetJob:output_type -> scheduler.v1.GetJobResponse
+	9,  // 58: scheduler.v1.SchedulerService.ListTasks:output_type -> scheduler.v1.ListTasksResponse
+	11, // 59: scheduler.v1.SchedulerService.GetTask:output_type -> scheduler.v1.GetTaskResponse
+	13, // 60: scheduler.v1.SchedulerService.Explain:output_type -> scheduler.v1.ExplainResponse
+	15, // 61: scheduler.v1.SchedulerService.ReadLog:output_type -> scheduler.v1.ReadLogResponse
+	49, // 62: scheduler.v1.SchedulerService.WatchTask:output_type -> scheduler.v1.WatchTaskResponse
+	17, // 63: scheduler.v1.SchedulerService.ListOutputs:output_type -> scheduler.v1.ListOutputsResponse
+	19, // 64: scheduler.v1.SchedulerService.ReadOutput:output_type -> scheduler.v1.ReadOutputResponse
+	21, // 65: scheduler.v1.SchedulerService.ListCulprits:output_type -> scheduler.v1.ListCulpritsResponse
+	23, // 66: scheduler.v1.SchedulerService.ListFlakes:output_type -> scheduler.v1.ListFlakesResponse
+	25, // 67: scheduler.v1.SchedulerService.ListMachines:output_type -> scheduler.v1.ListMachinesResponse
+	27, // 68: scheduler.v1.SchedulerService.ListPools:output_type -> scheduler.v1.ListPoolsResponse
+	29, // 69: scheduler.v1.SchedulerService.ListSkipRules:output_type -> scheduler.v1.ListSkipRulesResponse
+	31, // 70: scheduler.v1.SchedulerService.ListChanges:output_type -> scheduler.v1.ListChangesResponse
+	33, // 71: scheduler.v1.SchedulerService.TriggerJobs:output_type -> scheduler.v1.TriggerJobsResponse
+	35, // 72: scheduler.v1.SchedulerService.TryJobs:output_type -> scheduler.v1.TryJobsResponse
+	37, // 73: scheduler.v1.SchedulerService.CancelJob:output_type -> scheduler.v1.CancelJobResponse
+	39, // 74: scheduler.v1.SchedulerService.AddSkipRule:output_type -> scheduler.v1.AddSkipRuleResponse
+	41, // 75: scheduler.v1.SchedulerService.DeleteSkipRule:output_type -> scheduler.v1.DeleteSkipRuleResponse
+	43, // 76: scheduler.v1.SchedulerService.PausePool:output_type -> scheduler.v1.PausePoolResponse
+	45, // 77: scheduler.v1.SchedulerService.ResumePool:output_type -> scheduler.v1.ResumePoolResponse
+	51, // 78: scheduler.v1.SchedulerService.SendCommand:output_type -> scheduler.v1.SendCommandResponse
+	53, // 79: scheduler.v1.SchedulerService.ManageMachine:output_type -> scheduler.v1.ManageMachineResponse
+	47, // 80: scheduler.v1.SchedulerService.Fetch:output_type -> scheduler.v1.FetchResponse
+	54, // [54:81] is the sub-list for method output_type
+	27, // [27:54] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_scheduler_proto_init() }
@@ -2926,13 +3302,15 @@ func file_scheduler_v1_scheduler_proto_init() {
 		return
 	}
 	file_scheduler_v1_records_proto_init()
+	file_scheduler_v1_worker_proto_init()
+	file_scheduler_v1_scheduler_proto_msgTypes[48].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scheduler_v1_scheduler_proto_rawDesc), len(file_scheduler_v1_scheduler_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   48,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"log/slog"
 	"path/filepath"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/scheduler/scheduler/executor/executortest"
 	"github.com/scheduler/scheduler/internal/cas"
+	"github.com/scheduler/scheduler/internal/cas/castest"
 	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/gittest"
 	"github.com/scheduler/scheduler/internal/proctest"
@@ -16,12 +18,13 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 func open(t *testing.T, dir string) (*Executor, *cas.Store) {
 	store := check.Must(cas.Open(filepath.Join(dir, "blobs")))
 	w := check.Must(worker.Open(worker.Options{Dir: t.TempDir(), Store: store, Grace: 50 * time.Millisecond}))
-	e := New(filepath.Join(dir, "logs"), new(worker.ThisMachine(1, types.Dimensions{"pool:p"})), w)
+	e := New(Options{Dir: filepath.Join(dir, "logs"), Store: store, Embedded: w, Log: slog.New(slog.DiscardHandler)})
+	e.Configure([]Pool{{Name: "p"}}, new(worker.ThisMachine(1, nil)))
 	t.Cleanup(func() { e.Close(); w.Close() })
 	return e, store
 }
@@ -29,21 +32,7 @@ func open(t *testing.T, dir string) (*Executor, *cas.Store) {
 func TestContract(t *testing.T) {
 	executortest.Run(t, func(t *testing.T) executortest.Subject {
 		e, store := open(t, t.TempDir())
-		return executortest.Subject{
-			Executor: e, Pool: "p", ShortestLimit: 100 * time.Millisecond,
-			PutFiles: func(files map[string]string) types.Digest {
-				dir := t.TempDir()
-				gittest.WriteFiles(t, dir, files)
-				return check.Must(store.Collect(t.Context(), dir, []string{"."}))
-			},
-			GetFiles: func(tree types.Digest) map[string]string {
-				dir := t.TempDir()
-				if err := store.Materialize(t.Context(), tree, dir); err != nil {
-					t.Fatal(err)
-				}
-				return gittest.ReadFiles(t, dir)
-			},
-		}
+		return castest.Subject(t, e, store)
 	})
 }
 

@@ -1,0 +1,70 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/scheduler/scheduler/internal/retry"
+)
+
+const diskPause = 5 * time.Second
+
+// keepHouse bounds the cache and watches the disk, in a small share of the time.
+func (a *Agent) keepHouse(ctx context.Context) {
+	for signal(a.untrimmed); ; {
+		select {
+		case <-a.untrimmed:
+			began := time.Now()
+			a.trim(a.CacheBytes)
+			retry.Sleep(ctx, min(diskPause, 20*time.Since(began)))
+		case <-time.After(diskPause):
+		case <-ctx.Done():
+			return
+		}
+		a.checkDisk()
+	}
+}
+
+// trim spares what the tasks at hand have used.
+func (a *Agent) trim(limit int64) {
+	// Some file systems keep times to two seconds.
+	const coarsest = 2 * time.Second
+	spareSince := time.Now()
+	a.mutex.Lock()
+	for _, t := range a.tasks {
+		if since := t.accepted.Add(-coarsest); since.Before(spareSince) {
+			spareSince = since
+		}
+	}
+	a.mutex.Unlock()
+	if err := a.store.Trim(limit, spareSince); err != nil {
+		a.Log.Warn("cannot trim the cache", "error", err)
+	}
+}
+
+// checkDisk gives up the cache before it gives up working.
+func (a *Agent) checkDisk() {
+	isLow := func() bool {
+		free, err := freeBytes(a.dir.Root())
+		return err == nil && free < uint64(a.MinFreeBytes)
+	}
+	var trouble string
+	if isLow() {
+		if a.trim(0); isLow() {
+			trouble = fmt.Sprintf("its disk has less than %s free", humanize.IBytes(uint64(a.MinFreeBytes)))
+		}
+	}
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	if trouble == a.trouble {
+		return
+	} else if a.trouble = trouble; trouble == "" {
+		a.Log.Info("the disk has room again")
+	} else {
+		a.Log.Warn("the worker takes no tasks: "+trouble, "data", a.dir.Root())
+	}
+	a.endPoll()
+}

@@ -1,0 +1,101 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/client"
+	"github.com/scheduler/scheduler/internal/retry"
+)
+
+const callTimeout = 5 * time.Minute
+
+// defaultRetry sleeps min(10 s, 1.5^(n-1) s + up to 1.5 s).
+var defaultRetry = retry.Policy{First: time.Second, Max: 10 * time.Second, Attempts: 30}
+
+// link is how every call is made.
+type link struct {
+	server *client.Workers
+	policy retry.Policy
+	log    *slog.Logger
+	// calls is nil until the service has answered in one of the protocols.
+	calls atomic.Pointer[pb.WorkerServiceClient]
+	// away is set from a failed call to the next answer, so that an outage is logged once.
+	away atomic.Bool
+}
+
+func newLink(o Options) (*link, error) {
+	server, err := client.NewWorkers(o.Options)
+	return &link{server: server, policy: cmp.Or(o.Retry, defaultRetry), log: o.Log}, err
+}
+
+// isUnavailable reports whether an error is UNAVAILABLE, or the doing of a network or a proxy that means the same.
+func isUnavailable(err error) bool {
+	code := connect.CodeOf(err)
+	refused := slices.Contains([]connect.Code{connect.CodeUnauthenticated, connect.CodePermissionDenied, connect.CodeUnimplemented}, code)
+	return err != nil && !retry.IsPermanent(err) && (code == connect.CodeUnavailable || !connect.IsWireError(err) && !refused)
+}
+
+// call makes a call under the retry policy.
+func call[T any](ctx context.Context, l *link, send func(context.Context, pb.WorkerServiceClient) (T, error)) (answer T, err error) {
+	_ = l.policy.Do(ctx, func() error { // err has the last error
+		if answer, err = attempt(ctx, l, send); isUnavailable(err) {
+			return err
+		} else if l.away.Swap(false) {
+			l.log.Info("the service answers again")
+		}
+		return nil
+	}, func(err error, _ time.Duration) {
+		if !l.away.Swap(true) {
+			l.log.Warn("the service does not answer; tasks run on, and their results are kept", "error", err)
+		}
+	})
+	return answer, err
+}
+
+// attempt speaks gRPC, unless only HTTP/1.1 gets through to the service.
+func attempt[T any](ctx context.Context, l *link, send func(context.Context, pb.WorkerServiceClient) (T, error)) (answer T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if calls := l.calls.Load(); calls != nil {
+		return send(ctx, *calls)
+	}
+	for _, calls := range []pb.WorkerServiceClient{l.server.GRPC, l.server.HTTP1} {
+		if answer, err = send(ctx, calls); err == nil || connect.IsWireError(err) {
+			l.calls.Store(&calls)
+			break
+		}
+	}
+	return answer, err
+}
+
+// persist is call, and goes on reconnecting past the policy's attempts. A refusal
+// of the worker itself may pass too, as when its token is replaced or a proxy is mended.
+func persist[T any](ctx context.Context, l *link, send func(context.Context, pb.WorkerServiceClient) (T, error)) (T, error) {
+	for {
+		answer, err := call(ctx, l, send)
+		passing := []connect.Code{
+			connect.CodeUnavailable, connect.CodeDeadlineExceeded, connect.CodeCanceled, connect.CodeResourceExhausted, connect.CodeUnauthenticated, connect.CodePermissionDenied,
+		}
+		if err == nil || ctx.Err() != nil || connect.IsWireError(err) && !slices.Contains(passing, connect.CodeOf(err)) {
+			return answer, err
+		}
+		if !l.rest(ctx, err) {
+			return answer, errors.Join(err, ctx.Err())
+		}
+	}
+}
+
+// rest follows a call that has been given up.
+func (l *link) rest(ctx context.Context, err error) bool {
+	l.log.Error("cannot get through to the service; the worker goes on trying", "error", err)
+	return retry.Sleep(ctx, l.policy.Max)
+}

@@ -1,0 +1,31 @@
+package fleet
+
+import "time"
+
+// alarm is a timer whose function runs under the executor's mutex, and never after it was stopped or set anew.
+type alarm struct{ timer *time.Timer }
+
+func (e *Executor) setAlarm(a *alarm, after time.Duration, ring func()) {
+	if a.stop(); e.closed {
+		return
+	}
+	var timer *time.Timer
+	timer = time.AfterFunc(after, func() {
+		e.mutex.Lock()
+		defer e.mutex.Unlock()
+		if a.timer == timer {
+			a.timer = nil
+			ring()
+		}
+	})
+	a.timer = timer
+}
+
+func (a *alarm) isSet() bool { return a.timer != nil }
+
+func (a *alarm) stop() {
+	if a.timer != nil {
+		a.timer.Stop()
+		a.timer = nil
+	}
+}

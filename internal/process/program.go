@@ -1,0 +1,47 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+func findProgram(c *Command) (string, error) {
+	inDir := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		return filepath.Join(c.Dir, path)
+	}
+	name := c.Argv[0]
+	if strings.ContainsAny(name, "/"+string(filepath.Separator)) {
+		return inDir(name), nil
+	}
+	for _, variable := range c.Env {
+		if folders, isPath := strings.CutPrefix(variable, "PATH="); isPath {
+			for _, folder := range filepath.SplitList(folders) {
+				if path, found := executable(inDir(filepath.Join(folder, name))); found {
+					return path, nil
+				}
+			}
+		}
+	}
+	return "", fmt.Errorf("%w in PATH", fs.ErrNotExist)
+}
+
+// exitOfSpawn blames the command for a program that is absent or cannot be executed, as a shell would.
+func exitOfSpawn(c *Command, err error) Exit {
+	exit := Exit{Detail: fmt.Sprintf("cannot run %q: %v", c.Argv[0], err)}
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		exit.Code = 127
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOEXEC), errors.Is(err, syscall.E2BIG), errors.Is(err, syscall.ELOOP):
+		exit.Code = 126
+	default:
+		exit.Ending = Broken
+	}
+	return exit
+}

@@ -1,0 +1,67 @@
+//go:build unix
+
+package process
+
+import (
+	"errors"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// spawn starts a command in a session of its own, with no input.
+func spawn(c *Command, output *os.File) (*tree, error) {
+	pid, err := forkExec(c, output)
+	if err != nil {
+		return nil, err
+	}
+	return watchTree(pid), nil
+}
+
+// apart keeps a supervisor from the signals that are meant for the service.
+func apart() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
+func forkExec(c *Command, output *os.File) (pid int, err error) {
+	defer output.Close()
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return 0, err
+	}
+	defer null.Close()
+	program, err := findProgram(c)
+	if err != nil {
+		return 0, err
+	}
+	attributes := &syscall.ProcAttr{
+		Dir: c.Dir, Env: c.Env, Files: []uintptr{null.Fd(), output.Fd(), output.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true},
+	}
+	// A program that was just written is busy while a child of the writer has yet to exec.
+	for range 50 {
+		if pid, err = syscall.ForkExec(program, c.Argv, attributes); !errors.Is(err, syscall.ETXTBSY) {
+			break
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	if errors.Is(err, syscall.ENOEXEC) && isText(program) {
+		// A script without "#!" runs as it would from a shell.
+		return syscall.ForkExec("/bin/sh", append([]string{"sh", program}, c.Argv[1:]...), attributes)
+	}
+	return pid, err
+}
+
+func isText(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	start := make([]byte, 256)
+	n, _ := file.Read(start) // an empty script is one too
+	return !strings.Contains(string(start[:n]), "\x00")
+}
+
+func executable(path string) (string, bool) {
+	info, err := os.Stat(path)
+	return path, err == nil && !info.IsDir() && info.Mode()&0o111 != 0
+}

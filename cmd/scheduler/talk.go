@@ -104,7 +104,12 @@ With --json each new state is an object on a line.`,
 
 func printNews(t *table, last, next *pb.WatchTaskResponse, onlyValues bool) {
 	var lines []string
-	for _, transition := range next.Transitions[min(len(last.Transitions), len(next.Transitions)):] {
+	seen := len(last.Transitions)
+	if next.Ending != "" {
+		// Of a task that died with the service, only the exit is known.
+		seen = min(seen, len(next.Transitions)-1)
+	}
+	for _, transition := range next.Transitions[min(seen, len(next.Transitions)):] {
 		lines = append(lines, fmt.Sprintf("%s (+%s)", transition.Phase, report.Span(transition.Time.AsTime().Sub(next.Transitions[0].Time.AsTime()))))
 	}
 	var exit []string

@@ -223,3 +223,19 @@ func TestAnUpdateWithAnotherDigestIsNeverRun(t *testing.T) {
 	err := a.install(t.Context(), &pb.Digest{Hash: strings.Repeat("0", 64), Size: 1 << 40})
 	check.Equal(t, "the refusal, and files left", []any{strings.Contains(fmt.Sprint(err), "its digest is"), len(check.Must(os.ReadDir(filepath.Dir(r.options.Program.Path))))}, []any{true, 0})
 }
+
+func TestAnUploadThatCannotGetThroughEnds(t *testing.T) {
+	r := newRig(t, true).start()
+	refused := r.refuse("WriteBlobs")
+	id := r.trigger("echo made >out", types.Digest{})
+	proctest.Eventually(t, "it is held up", func() bool { return refused.Load() > 0 })
+	check.Equal(t, "a cancel", []any{r.fleet.CancelTask(t.Context(), types.ExecutorTaskID(id)), r.await(id).Reason}, []any{nil, types.ReasonCanceled})
+	r.fault.Store(new(func(w http.ResponseWriter, request *http.Request) bool {
+		if strings.HasSuffix(request.URL.Path, "WriteBlobs") {
+			w.WriteHeader(http.StatusRequestEntityTooLarge)
+			return true
+		}
+		return false
+	}))
+	check.Equal(t, "a proxy's limit", r.await(r.trigger("echo made >out", types.Digest{})).Reason, types.ReasonMachineFailed)
+}

@@ -113,9 +113,11 @@ func (a *Agent) readLog(t *task, offset int64) ([]byte, error) {
 // sendOutputs turns a success whose outputs cannot be sent into a mishap. It reports whether ctx has lasted.
 func (a *Agent) sendOutputs(ctx context.Context, t *task) bool {
 	result := &t.end.Result
-	err := transfer(func() error { return cas.NewRemote(a.store, blobs{a, t.id}).Send(ctx, result.Outputs) })
+	err := transfer(func() error { return cas.NewRemote(a.store, blobs{a, t.id}).Send(t.wanted, result.Outputs) })
 	if err != nil && ctx.Err() == nil {
-		if result.Outputs = (types.Digest{}); result.Status == types.TaskSuccess {
+		if result.Outputs = (types.Digest{}); t.wanted.Err() != nil {
+			result.Status, result.Reason = types.TaskMishap, types.ReasonCanceled
+		} else if result.Status == types.TaskSuccess {
 			result.Status, result.Reason, result.Detail = types.TaskMishap, types.ReasonMachineFailed, fmt.Sprintf("send the outputs: %v", err)
 		}
 	}

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"regexp"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -37,11 +39,23 @@ func newLink(o Options) (*link, error) {
 	return &link{server: server, policy: cmp.Or(o.Retry, defaultRetry), log: o.Log}, err
 }
 
+// proxyRefusal matches the HTTP statuses with which a proxy refuses a call, and is not merely busy.
+var proxyRefusal = regexp.MustCompile(`^\w+: (HTTP status )?(4(0[^8]|1\d|2[^9]|[3-9]\d))\b`)
+
+// refusedByProxy returns the status, or "".
+func refusedByProxy(err error) string {
+	if match := proxyRefusal.FindStringSubmatch(fmt.Sprint(err)); match != nil && !connect.IsWireError(err) {
+		return match[2]
+	}
+	return ""
+}
+
 // isUnavailable reports whether an error is UNAVAILABLE, or the doing of a network or a proxy that means the same.
 func isUnavailable(err error) bool {
-	code := connect.CodeOf(err)
-	refused := slices.Contains([]connect.Code{connect.CodeUnauthenticated, connect.CodePermissionDenied, connect.CodeUnimplemented}, code)
-	return err != nil && !retry.IsPermanent(err) && (code == connect.CodeUnavailable || !connect.IsWireError(err) && !refused)
+	if err == nil || retry.IsPermanent(err) {
+		return false
+	}
+	return connect.CodeOf(err) == connect.CodeUnavailable || !connect.IsWireError(err) && refusedByProxy(err) == ""
 }
 
 // call makes a call under the retry policy.
@@ -85,7 +99,8 @@ func persist[T any](ctx context.Context, l *link, send func(context.Context, pb.
 		passing := []connect.Code{
 			connect.CodeUnavailable, connect.CodeDeadlineExceeded, connect.CodeCanceled, connect.CodeResourceExhausted, connect.CodeUnauthenticated, connect.CodePermissionDenied,
 		}
-		if err == nil || ctx.Err() != nil || connect.IsWireError(err) && !slices.Contains(passing, connect.CodeOf(err)) {
+		const tooLarge = "413"
+		if err == nil || ctx.Err() != nil || refusedByProxy(err) == tooLarge || connect.IsWireError(err) && !slices.Contains(passing, connect.CodeOf(err)) {
 			return answer, err
 		}
 		if !l.rest(ctx, err) {

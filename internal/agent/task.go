@@ -25,6 +25,9 @@ type task struct {
 	// news is told when the channel has some.
 	news   chan struct{}
 	cancel context.CancelCauseFunc
+	// wanted ends when the service has no more use for the task's outputs.
+	wanted context.Context
+	unwant context.CancelFunc
 	// stopping is under the agent's mutex.
 	stopping bool
 
@@ -41,9 +44,10 @@ type end struct {
 }
 
 // add needs the agent's mutex.
-func (a *Agent) add(id types.TaskID, accepted time.Time) *task {
+func (a *Agent) add(carrying context.Context, id types.TaskID, accepted time.Time) *task {
 	t := &task{id: id, accepted: accepted, news: make(chan struct{}, 1), ended: make(chan struct{}), cancel: func(error) {}}
 	t.channel = worker.NewChannel(func() { signal(t.news) })
+	t.wanted, t.unwant = context.WithCancel(carrying)
 	a.tasks[id] = t
 	return t
 }
@@ -58,14 +62,16 @@ func signal(c chan<- struct{}) {
 // stop needs the agent's mutex. A cause of nil is the service's wish.
 func (t *task) stop(cause error) {
 	t.stopping = true
-	t.cancel(cause)
+	if t.cancel(cause); cause == nil {
+		t.unwant()
+	}
 }
 
 func (a *Agent) fileOf(t *task, name string) string { return a.path("tasks", string(t.id), name) }
 
 // accept needs the agent's mutex.
 func (a *Agent) accept(carrying context.Context, assignment *pb.Assignment) {
-	t := a.add(types.TaskID(assignment.Id), time.Now())
+	t := a.add(carrying, types.TaskID(assignment.Id), time.Now())
 	var running context.Context
 	running, t.cancel = context.WithCancelCause(carrying)
 	a.carrying.Go(func() {
@@ -103,7 +109,7 @@ func (a *Agent) recoverTasks(carrying context.Context) {
 	defer a.mutex.Unlock()
 	entries, _ := os.ReadDir(a.path("tasks")) // the service then finds them lost
 	for _, entry := range entries {
-		t := a.add(types.TaskID(entry.Name()), time.Unix(0, 0))
+		t := a.add(carrying, types.TaskID(entry.Name()), time.Unix(0, 0))
 		data, _ := os.ReadFile(a.fileOf(t, endFile)) // without it, the task has no end
 		if json.Unmarshal(data, &t.end) != nil || !t.end.Result.Status.Done() {
 			t.end = end{Result: types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonMachineLost, Detail: "its worker died, and has started again"}}

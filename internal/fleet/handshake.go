@@ -62,9 +62,10 @@ func (e *Executor) Handshake(ctx context.Context, r *pb.HandshakeRequest) (*pb.H
 	}
 	if m.session != r.Session {
 		e.Log.Info("a worker has joined", "machine", m.ID, "version", wire.Text(r.Program.GetVersion()), "by", access.CallerOf(ctx).Actor)
-		if m.session, m.sequence = r.Session, 0; m.order == wire.Restart {
-			m.order = ""
+		if m.Order == wire.Restart && m.session != "" {
+			m.Order = ""
 		}
+		m.session, m.sequence = r.Session, 0
 	}
 	m.Offline, m.connected, m.Version, m.Timeout = false, false, fmt.Sprintf("%.100s", r.Program.GetVersion()), 0
 	for _, p := range pools {

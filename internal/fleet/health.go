@@ -117,7 +117,9 @@ func (e *Executor) setQuarantine(m *machine, q *quarantine) {
 	if m.Quarantine, m.health = q, (health{}); q != nil && !q.Until.IsZero() {
 		e.setAlarm(&m.pause, time.Until(q.Until), func() { e.setQuarantine(m, nil) })
 	}
-	e.enrol(m)
+	if e.enrol(m); m.Offline {
+		e.forgetLater(m)
+	}
 }
 
 // Refunds implements types.MachineKeeper.
@@ -162,9 +164,9 @@ func (e *Executor) Manage(id types.MachineID, action types.Action, by types.Acto
 	case m.Offline:
 		return fmt.Errorf("%w: %s is offline", ErrNotNow, id)
 	default:
-		m.order = wire.Action(action)
+		m.Order = wire.Action(action)
 		m.wake()
-		e.machinesChanged()
+		e.enrol(m)
 	}
 	return nil
 }

@@ -39,8 +39,6 @@ type machine struct {
 
 	draining bool
 	trouble  string
-	// order is restart or terminate, if somebody has asked for that.
-	order wire.Action
 	// wanted is the hash of the program that it should have, if another. note says why it will not get it.
 	wanted, failedUpdate, note string
 }
@@ -81,22 +79,22 @@ func (m *machine) state() (_ State, why string) {
 		return Quarantined, m.Quarantine.String()
 	case m.trouble != "":
 		return Quarantined, m.trouble
-	case m.draining || m.order == wire.Terminate:
+	case m.draining || m.Order == wire.Terminate:
 		return Draining, "it leaves once its tasks have ended"
 	}
 	return "", m.note
 }
 
 func (m *machine) inService() bool {
-	return !m.Offline && m.Quarantine == nil && m.trouble == "" && !m.draining && m.order != wire.Terminate
+	return !m.Offline && m.Quarantine == nil && m.trouble == "" && !m.draining && m.Order != wire.Terminate
 }
 
 // pending returns what it is to do once it has no tasks, if anything.
 func (m *machine) pending() wire.Action {
-	if m.order == "" && m.wanted != "" && m.wanted != m.failedUpdate && !m.draining {
+	if m.Order == "" && m.wanted != "" && m.wanted != m.failedUpdate && !m.draining {
 		return wire.Update
 	}
-	return m.order
+	return m.Order
 }
 
 func (m *machine) isFree() bool {

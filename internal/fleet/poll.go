@@ -62,6 +62,8 @@ func (e *Executor) Poll(ctx context.Context, r *pb.PollRequest) (*pb.PollRespons
 	defer heartbeat.Stop()
 	for over := false; ; {
 		if answer := e.instruct(m, held, strays); over || answer.Action != string(wire.Sleep) {
+			// A worker's silence counts from the end of a poll.
+			e.hear(m)
 			return answer, nil
 		}
 		e.mutex.Unlock()
@@ -77,7 +79,9 @@ func (e *Executor) Poll(ctx context.Context, r *pb.PollRequest) (*pb.PollRespons
 		case m.polls != woken:
 			return reply(wire.Sleep, ""), nil
 		case ctx.Err() != nil:
-			m.connected = false
+			if m.connected = false; !m.Offline {
+				e.hear(m)
+			}
 			return nil, ctx.Err()
 		}
 		if answer := e.turnAway(m, r); answer != nil {
@@ -95,7 +99,8 @@ func (m *machine) isWithin(pools []types.Pool) bool {
 // turnAway returns the answer to a poll that cannot be served, or nil.
 func (e *Executor) turnAway(m *machine, r *pb.PollRequest) *pb.PollResponse {
 	switch {
-	case m == nil || m.session == "":
+	// A session that has never polled may be a dead worker's, whose handshake came late.
+	case m == nil || m.session == "" || m.session != r.Session && m.sequence == 0:
 		return reply(wire.Handshake, "the service does not know this worker")
 	case m.session != r.Session:
 		return reply(wire.Terminate, "another worker has joined with a copy of this one's data folder")
@@ -131,8 +136,8 @@ func (e *Executor) reconcile(m *machine, tasks []*pb.HeldTask) (held map[types.T
 			e.finish(t, mishap(t.Stopping, ""))
 		case t.request == nil:
 			e.finish(t, interrupted)
-		case m.draining || m.trouble != "":
-			e.finish(t, mishap(types.ReasonInterrupted, "its worker stopped taking tasks before it had this one"))
+		case m.draining || m.trouble != "" || len(m.Dimensions.Lacks(t.request.Dimensions)) > 0:
+			e.finish(t, mishap(types.ReasonInterrupted, "its worker stopped taking such tasks before it had this one"))
 		}
 	}
 	return held, strays

@@ -326,7 +326,9 @@ func TestHandshakes(t *testing.T) {
 		check.Equal(t, "after a reload", []any{first.poll("task"), first.join("task").welcome.Dimensions}, []any{"handshake", []string{"id:w", "new:yes", "pool:p"}})
 		twin := l.actor("w")
 		twin.hello.Session = "second"
-		twin.join("task")
+		twin.welcome = check.Must(l.Handshake(t.Context(), twin.hello))
+		check.Equal(t, "after a handshake that nothing follows", first.poll("task"), "handshake")
+		twin.poll("task")
 		check.Equal(t, "the first of two with one key", first.poll("task"), "terminate")
 	})
 }
@@ -401,5 +403,27 @@ func TestATaskThatCannotBeSentDoesNotBlockItsWorker(t *testing.T) {
 		l.trigger("next")
 		check.Equal(t, "the poll", w.poll(), "run next")
 		l.expectEnd("odd", types.ReasonSetupFailed, lifecycle.NeverScheduled)
+	})
+}
+
+func TestAWorkerThatChangesPoolsGetsNoTaskOfTheOldOne(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		w := l.join("w")
+		l.trigger("task")
+		w.hello.Session, w.hello.Pools = "second", []string{"q"}
+		w.join()
+		l.expectEnd("task", types.ReasonInterrupted, lifecycle.NeverScheduled)
+	})
+}
+
+func TestSilenceCountsFromTheEndOfAPoll(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		w := l.join("w")
+		check.Equal(t, "terminating", l.Manage("w", types.ActionTerminate, "me", ""), nil)
+		l.restart()
+		check.Equal(t, "the order after a restart", w.join().poll(), "terminate")
+		other := l.join("other")
+		time.Sleep(DefaultTimeout - time.Second)
+		check.Equal(t, "it is still known", other.poll(), "sleep")
 	})
 }

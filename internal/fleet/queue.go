@@ -33,7 +33,7 @@ func (e *Executor) GetPendingTasks(_ context.Context, pool types.Pool) ([]types.
 func (e *Executor) enqueue(t *task) {
 	t.Enter(lifecycle.Queued, now())
 	if e.queue = append(e.queue, t); len(t.request.Failures) > 0 {
-		e.setAlarm(&t.patience, longestPatience, e.fillAll)
+		e.setAlarm(&t.patience, min(longestPatience, cmp.Or(t.request.Expiration/2, longestPatience)), e.fillAll)
 	}
 	// The planner's choice leaves room for the other tasks of its round.
 	if m := e.machines[t.request.Machine]; m != nil && !t.failedOn(m) {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/wire"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -20,8 +21,10 @@ type enrolment struct {
 	Version    string            `json:"version,omitempty"`
 	Timeout    time.Duration     `json:"timeout,omitempty"`
 	Quarantine *quarantine       `json:"quarantine,omitempty"`
-	Offline    bool              `json:"offline,omitempty"`
-	LastSeen   time.Time         `json:"last_seen,omitzero"`
+	// Order is restart or terminate, if somebody has asked for that.
+	Order    wire.Action `json:"order,omitempty"`
+	Offline  bool        `json:"offline,omitempty"`
+	LastSeen time.Time   `json:"last_seen,omitzero"`
 }
 
 // rosterEntry lets the next service plan with a machine before it has called again.
@@ -90,7 +93,7 @@ func (e *Executor) hear(m *machine) {
 }
 
 func (e *Executor) takeOffline(m *machine, end types.TaskResult) {
-	m.Offline, m.connected, m.session, m.order = true, false, "", ""
+	m.Offline, m.connected, m.session, m.Order = true, false, "", ""
 	for _, t := range m.tasks {
 		if t.sent {
 			e.exit(t, end, true)

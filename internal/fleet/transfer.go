@@ -69,7 +69,7 @@ func (e *Executor) ReadBlobs(_ context.Context, r *pb.ReadBlobsRequest) (*pb.Rea
 		if errors.Is(err, cas.ErrMissing) {
 			return nil, connect.NewError(connect.CodeNotFound, err)
 		} else if err != nil {
-			return nil, connect.NewError(connect.CodeInternal, err)
+			return nil, connect.NewError(connect.CodeUnavailable, err)
 		}
 		answer.Data = append(answer.Data, data)
 	}
@@ -92,7 +92,7 @@ func (e *Executor) WriteBlobs(_ context.Context, r *pb.WriteBlobsRequest) (*pb.W
 		if err := e.Store.WritePart(e.scratch(t), blob, part.Offset, part.Data); errors.Is(err, cas.ErrDamaged) {
 			return nil, connect.NewError(connect.CodeAborted, err)
 		} else if err != nil {
-			return nil, connect.NewError(connect.CodeInternal, err)
+			return nil, connect.NewError(connect.CodeUnavailable, err)
 		}
 	}
 	return &pb.WriteBlobsResponse{}, nil

@@ -17,8 +17,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// MostData is how much of a log, of blobs or of a pack one call carries.
-const MostData = 1 << 20
+// MostData is how much of a log, of blobs or of a pack one call carries. Many proxies take no body of 1 MiB.
+const MostData = 512 << 10
 
 // Action is what a poll's answer asks of a worker.
 type Action string

@@ -1227,7 +1227,7 @@ type UpdateTaskRequest struct {
 	// How long ago its folder was ready, and its process started. Unset until then.
 	CreatedAgo *durationpb.Duration `protobuf:"bytes,3,opt,name=created_ago,json=createdAgo,proto3" json:"created_ago,omitempty"`
 	StartedAgo *durationpb.Duration `protobuf:"bytes,4,opt,name=started_ago,json=startedAgo,proto3" json:"started_ago,omitempty"`
-	// A piece of the log, of at most 1 MiB. What the service has already is skipped.
+	// A piece of the log, of at most 512 KiB. What the service has already is skipped.
 	Offset int64  `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
 	Data   []byte `protobuf:"bytes,6,opt,name=data,proto3" json:"data,omitempty"`
 	// All of them, if any has changed.
@@ -1778,7 +1778,7 @@ func (x *FindMissingBlobsResponse) GetBlobs() []*Digest {
 	return nil
 }
 
-// A piece of a blob. Those of one call have at most 1 MiB together.
+// A piece of a blob. Those of one call have at most 512 KiB together.
 type BlobPart struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Blob   *Digest                `protobuf:"bytes,1,opt,name=blob,proto3" json:"blob,omitempty"`

@@ -15,6 +15,7 @@ type State struct {
 	Tokens    map[string]*types.Token
 	Pauses    map[types.Pool]*types.Pause
 	Streaks   types.Streaks
+	Sizes     types.Sizes
 	// Histories holds the commits that each repository had when it was last
 	// seen, from which a restart learns what a force push has removed since.
 	Histories map[types.Repo][]types.CommitID
@@ -38,6 +39,7 @@ const (
 	Tokens    Part = "token"
 	Pauses    Part = "pause"
 	Streaks   Part = "streak"
+	Sizes     Part = "size"
 	Histories Part = "history"
 	Clocks    Part = "clock"
 	Changes   Part = "change"
@@ -51,7 +53,7 @@ func NewKey() string { return uuid.Must(uuid.NewV7()).String() }
 
 // Len counts the entries.
 func (s *State) Len() int {
-	return len(s.SkipRules) + len(s.Tokens) + len(s.Pauses) + len(s.Streaks) + len(s.Histories) +
+	return len(s.SkipRules) + len(s.Tokens) + len(s.Pauses) + len(s.Streaks) + len(s.Sizes) + len(s.Histories) +
 		len(s.Clocks) + len(s.Changes) + len(s.Notices) + len(s.Told) + len(s.Marks)
 }
 

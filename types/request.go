@@ -14,6 +14,10 @@ type TaskRequest struct {
 	// Dimensions always include the pool.
 	Dimensions Dimensions
 	Resources  Resources
+	// Image is the container image, for an executor that has such.
+	Image string
+	// OutOfMemoryKeys are texts that, in the standard error of a command that fails, show that it ran out of memory.
+	OutOfMemoryKeys []string
 	// Machine is the one that the planner counted on. An executor may choose another.
 	Machine MachineID
 	// Failures are the earlier attempts that went wrong on some machine. An executor may prefer another.

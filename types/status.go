@@ -24,7 +24,7 @@ type Reason string
 
 const (
 	// ReasonExit means that the command ended by itself. It goes with SUCCESS
-	// and FAILURE; every other reason goes with MISHAP.
+	// and FAILURE. From an executor, every other reason goes with MISHAP.
 	ReasonExit Reason = "exit"
 	// ReasonTimeout means that the command ran for longer than allowed.
 	ReasonTimeout Reason = "timeout"
@@ -46,6 +46,18 @@ const (
 	ReasonInputsMissing Reason = "inputs_missing"
 	// ReasonMachineFailed means that the machine could not start the command, or keep its log or outputs.
 	ReasonMachineFailed Reason = "machine_failed"
+	// ReasonOutOfMemory needs evidence. The task is repeated with more, on no budget; if there is no more, it is stored as a FAILURE.
+	ReasonOutOfMemory Reason = "out_of_memory"
+	// ReasonPreempted means that something more important took its place.
+	ReasonPreempted Reason = "preempted"
+	// ReasonEvicted means that it had to leave its machine.
+	ReasonEvicted Reason = "evicted"
+	// ReasonImagePullFailed means that its image could not be had.
+	ReasonImagePullFailed Reason = "image_pull_failed"
+	// ReasonUnschedulable means that the cluster found no place for it.
+	ReasonUnschedulable Reason = "unschedulable"
+	// ReasonQuota is for a task that a QuotaError kept from starting. Its record is discarded.
+	ReasonQuota Reason = "quota"
 	// ReasonBadMachine replaces a failure on a machine that has since been found at fault. It draws on no budget.
 	ReasonBadMachine Reason = "bad_machine"
 	// ReasonInterrupted means that the service or the worker stopped. It draws on no budget.

@@ -37,8 +37,8 @@ func (s *server) ask(wantStatus int, args ...string) string {
 	return cmd.stdout.String() + cmd.stderr.String()
 }
 
-func (s *server) client(args ...string) *process {
-	cmd := &process{Cmd: exec.Command("scheduler", args...)}
+func (s *server) client(args ...string) *child {
+	cmd := &child{Cmd: exec.Command("scheduler", args...)}
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.Dir, append(os.Environ(), "SCHEDULER_SERVER="+s.url), &cmd.stdout, &cmd.stderr
 	return cmd
 }

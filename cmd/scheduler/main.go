@@ -56,6 +56,7 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 		culpritsCommand(), flakesCommand(), machinesCommand(), poolsCommand(), changesCommand())
 	group("Tell a running service:", triggerCommand(), tryCommand(), cancelCommand(), sendCommand(), skipCommand(), pauseCommand(), resumeCommand(), fetchCommand())
 	group("Within a task:", reportCommand(), receiveCommand())
+	root.AddCommand(runnerCommand())
 	err := root.Execute()
 	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
 		return int(status)

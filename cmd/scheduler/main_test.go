@@ -83,23 +83,23 @@ func (o *output) String() string {
 	return o.text.String()
 }
 
-type process struct {
+type child struct {
 	*exec.Cmd
 	stdout, stderr output
 }
 
-func (p *project) command(name string, args ...string) *process {
-	proc := &process{Cmd: exec.Command("scheduler", append([]string{name, "--data", p.data, "--pass-env", "SHARED"}, args...)...)}
+func (p *project) command(name string, args ...string) *child {
+	proc := &child{Cmd: exec.Command("scheduler", append([]string{name, "--data", p.data, "--pass-env", "SHARED"}, args...)...)}
 	proc.Dir, proc.Env = p.Dir, append(os.Environ(), "SHARED="+p.shared)
 	return proc
 }
 
-func (p *project) start(name string, args ...string) *process {
+func (p *project) start(name string, args ...string) *child {
 	p.t.Helper()
 	return p.launch(p.command(name, args...))
 }
 
-func (p *project) launch(proc *process) *process {
+func (p *project) launch(proc *child) *child {
 	p.t.Helper()
 	proc.Stdout, proc.Stderr = &proc.stdout, &proc.stderr
 	if err := proc.Start(); err != nil {
@@ -119,19 +119,20 @@ func (p *project) launch(proc *process) *process {
 // results is the part of "run --json" that scripts were promised, spelled out on its own.
 type results struct {
 	Tasks []struct {
-		ID          string           `json:"id"`
-		Name        string           `json:"name"`
-		Commit      types.CommitID   `json:"commit"`
-		Attempt     int              `json:"attempt"`
-		Status      string           `json:"status"`
-		Reason      string           `json:"reason"`
-		Detail      string           `json:"detail"`
-		ExitCode    int              `json:"exit_code"`
-		Blamelist   []types.CommitID `json:"blamelist"`
-		Machine     string           `json:"machine"`
-		MemoryBytes int64            `json:"memory_bytes"`
-		ReusedFrom  string           `json:"reused_from"`
-		Log         string           `json:"log"`
+		ID              string           `json:"id"`
+		Name            string           `json:"name"`
+		Commit          types.CommitID   `json:"commit"`
+		Attempt         int              `json:"attempt"`
+		Status          string           `json:"status"`
+		Reason          string           `json:"reason"`
+		Detail          string           `json:"detail"`
+		ExitCode        int              `json:"exit_code"`
+		Blamelist       []types.CommitID `json:"blamelist"`
+		Machine         string           `json:"machine"`
+		MemoryBytes     int64            `json:"memory_bytes"`
+		PeakMemoryBytes int64            `json:"peak_memory_bytes"`
+		ReusedFrom      string           `json:"reused_from"`
+		Log             string           `json:"log"`
 	} `json:"tasks"`
 	Culprits []culprit `json:"culprits"`
 	Flakes   []flake   `json:"flakes"`
@@ -148,7 +149,7 @@ type flake struct {
 	Commit types.CommitID `json:"commit"`
 }
 
-func (p *project) finish(proc *process, wantStatus int) (r results) {
+func (p *project) finish(proc *child, wantStatus int) (r results) {
 	p.t.Helper()
 	if status := statusOf(proc.Wait()); status != wantStatus {
 		p.t.Fatalf("exit status %d, want %d\n%s", status, wantStatus, proc.stdout.String())

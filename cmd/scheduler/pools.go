@@ -35,6 +35,9 @@ func printPool(t *table, pool *pb.Pool) {
 	if pool.Error != "" {
 		t.line("In trouble: %s", pool.Error)
 	}
+	if pool.Quota != nil {
+		t.line("Its quota is full: %s", report.Quota(pool.Quota))
+	}
 	seconds := func(s float64) string { return report.Elapsed(time.Duration(s * float64(time.Second))) }
 	list(t, pool.Demands, "No task asks for it.", "MACHINES|RUNNING|WAITING|LONGEST WAIT|MEDIAN WAIT|TASKS ASK FOR", func(d *pb.Demand) []string {
 		row := []string{fmt.Sprint(d.Machines), fmt.Sprint(d.Running), fmt.Sprint(d.Waiting), "", "", report.Asks(d)}

@@ -81,9 +81,9 @@ func tasksCommand() *cobra.Command {
 }
 
 func statusOfTask(t *pb.Task) string {
-	if t.Status == string(types.TaskFailure) {
+	if t.Status == string(types.TaskFailure) && t.Reason == string(types.ReasonExit) {
 		return fmt.Sprintf("%s (%d)", t.Status, t.ExitCode)
-	} else if t.Status == string(types.TaskMishap) {
+	} else if t.Status == string(types.TaskMishap) || t.Status == string(types.TaskFailure) {
 		return fmt.Sprintf("%s (%s)", t.Status, t.Reason)
 	}
 	return t.Status
@@ -103,6 +103,9 @@ func printTask(t *table, r *remote, found *pb.GetTaskResponse) {
 	t.row("stands for", report.Count(len(task.Blamelist), "commit"))
 	t.row("machine", strings.TrimSpace(task.Machine+" in pool "+task.Pool))
 	t.row("took", cmp.Or(report.Took(task), "-"))
+	if task.MemoryBytes > 0 {
+		t.row("memory", humanize.IBytes(uint64(task.MemoryBytes)))
+	}
 	if task.PeakMemoryBytes > 0 {
 		t.row("peak memory", humanize.IBytes(uint64(task.PeakMemoryBytes)))
 	}

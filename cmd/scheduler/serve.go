@@ -28,7 +28,7 @@ or OIDC.
 
 On HUP it reads its configuration again, and keeps the old if the new is wrong.
 On TERM it ends the tasks on its own worker, which the next start runs again.
-Tasks on remote workers and on Swarming go on, and the next start takes them up.`,
+Tasks on remote workers, Kubernetes and Swarming go on, and the next start takes them up.`,
 		Args: cobra.NoArgs,
 	}
 	flags := addServiceFlags(cmd.Flags())
@@ -76,7 +76,7 @@ func serve(ctx context.Context, observer *progress.Log, readOptions func() (serv
 			return err
 		}
 	}
-	s.Log.Info("serving", "url", s.Address(), "data", s.Dir.Root(), "dry_run", options.DryRun)
+	s.Log.Info("serving", "url", s.Address(), "data", s.Dir.Root(), "memory_limits", s.MemoryLimits(), "dry_run", options.DryRun)
 	defer context.AfterFunc(ctx, func() { s.Log.Info("stopping") })()
 	reloading, stop := context.WithCancel(ctx)
 	var reloader sync.WaitGroup

@@ -24,7 +24,7 @@ type logLine struct {
 }
 
 type server struct {
-	*process
+	*child
 	t   testing.TB
 	url string
 }
@@ -38,7 +38,7 @@ func (p *project) serve(config string) *server {
 func (s *server) again(p *project) *server { return p.serveAt(strings.TrimPrefix(s.url, "http://")) }
 
 func (p *project) serveAt(address string) *server {
-	s := &server{t: p.t, process: p.start("serve", "--json", "--listen", address, "--config", filepath.Join(p.shared, "config.yaml"))}
+	s := &server{t: p.t, child: p.start("serve", "--json", "--listen", address, "--config", filepath.Join(p.shared, "config.yaml"))}
 	s.url = s.await(func(l logLine) bool { return l.Msg == "serving" }).URL
 	return s
 }

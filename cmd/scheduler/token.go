@@ -18,6 +18,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/access"
 	"github.com/scheduler/scheduler/internal/client"
+	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/document"
 	"github.com/scheduler/scheduler/internal/report"
 	"github.com/scheduler/scheduler/internal/service"
@@ -134,6 +135,11 @@ func (s *tokenStore) create(ctx context.Context, token *types.Token) error {
 	case s.tokens[token.Name] != nil:
 		return fmt.Errorf("there is already a token %q; revoke it first, or give another --name", token.Name)
 	}
+	for _, pool := range token.Pools {
+		if s.options.ConfigFile != "" && !slices.ContainsFunc(s.options.Pools, func(p config.Pool) bool { return p.Name == pool && p.Executor == "" }) {
+			say("warning: the configuration has no pool %q of the service's own workers", pool)
+		}
+	}
 	var secret string
 	secret, token.Hash = access.NewSecret()
 	if err := s.set(ctx, token.Name, token, types.ActionCreateToken); err != nil {
@@ -147,8 +153,12 @@ func (s *tokenStore) create(ctx context.Context, token *types.Token) error {
 	if token.Role == types.RoleWorker {
 		use, command = "On each machine, run:", "worker"
 	}
+	server := client.DefaultServer
+	if s.options.TLS != (config.TLS{}) {
+		server = strings.Replace(server, "http:", "https:", 1)
+	}
 	say("%s", use)
-	say("  SCHEDULER_TOKEN=%s scheduler %s --server %s", secret, command, cmp.Or(s.options.PublicURL, client.DefaultServer))
+	say("  SCHEDULER_TOKEN=%s scheduler %s --server %s", secret, command, cmp.Or(s.options.PublicURL, server))
 	return err
 }
 

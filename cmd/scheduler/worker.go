@@ -18,6 +18,7 @@ import (
 	"github.com/scheduler/scheduler/internal/agent"
 	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/datadir"
+	"github.com/scheduler/scheduler/internal/process"
 	"github.com/scheduler/scheduler/internal/program"
 	"github.com/scheduler/scheduler/internal/wire"
 	"github.com/scheduler/scheduler/types"
@@ -28,7 +29,7 @@ type workerFlags struct {
 	name, data, cache, minFree string
 	pools, dimensions          []string
 	slots                      int
-	check, json                bool
+	check, json, cgroups       bool
 }
 
 func workerCommand() *cobra.Command {
@@ -53,7 +54,8 @@ stops them, and hands them back to be run elsewhere.`,
 	flags.StringVar(&f.data, "data", "", "`folder` for tasks, caches and results (default: in the user's cache folder)")
 	flags.StringVar(&f.cache, "cache-size", "10Gi", "keep inputs and outputs of up to this `size` between tasks")
 	flags.StringVar(&f.minFree, "min-free-disk", "1Gi", "take no tasks while less than this `size` is free")
-	flags.BoolVar(&f.check, "check", false, "only find out whether it could join")
+	flags.BoolVar(&f.cgroups, "cgroups", true, "limit tasks' memory by cgroups where it may; with =false, by watching their processes")
+	flags.BoolVar(&f.check, "check", false, "only find out whether the service would take its token, pools and dimensions")
 	flags.BoolVar(&f.json, "json", false, "log as JSON, one object a line")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if flags.Changed("slots") && (f.slots < 1 || f.slots > config.MostSlots) {
@@ -63,9 +65,10 @@ stops them, and hands them back to be run elsewhere.`,
 		if err != nil {
 			return err
 		} else if !f.check {
+			o.Memory = process.FindMemory(f.cgroups)
 			return work(cmd.Context(), o)
 		} else if err = agent.CheckHandshake(cmd.Context(), o); err == nil {
-			_, err = fmt.Println("The worker could join.")
+			_, err = fmt.Println("The service would take the worker's token, pools and dimensions.")
 		}
 		return err
 	}
@@ -118,7 +121,7 @@ func work(ctx context.Context, o agent.Options) error {
 	defer handBack()
 	go func() {
 		<-signals
-		o.Log.Info("draining; a second signal hands the tasks back")
+		o.Log.Info("draining: the worker exits once the service has the ends of its tasks; a second signal hands them back")
 		a.Drain()
 		<-signals
 		o.Log.Info("handing the tasks back")

@@ -46,9 +46,9 @@ func (p *project) farm(tasks, pool string) *farm {
 // worker starts one under a name, which also names its data folder. A shell's command may come before it.
 func (f *farm) worker(name, before string, args ...string) *server {
 	args = append([]string{"--json", "--server", f.front.url, "--name", name, "--data", filepath.Join(f.p.shared, name), "--min-free-disk", "0"}, args...)
-	w := &process{Cmd: exec.Command("sh", append([]string{"-c", before + "\n" + `exec scheduler worker "$@"`, "sh"}, args...)...)}
+	w := &child{Cmd: exec.Command("sh", append([]string{"-c", before + "\n" + `exec scheduler worker "$@"`, "sh"}, args...)...)}
 	w.Env = append(os.Environ(), "SHARED="+f.p.shared)
-	return &server{process: f.p.launch(w), t: f.t}
+	return &server{child: f.p.launch(w), t: f.t}
 }
 
 func (f *farm) release() { gittest.WriteFiles(f.t, f.p.shared, files{"go": ""}) }
@@ -103,7 +103,7 @@ func TestAWorkerRunsAChainWithFilesSecretsAndGit(t *testing.T) {
 	p.Git("tag", "v1")
 	f := p.farm(`
 tasks:
-  build: {command: 'git describe --tags | cut -c1-4 >app; git log --format=%s >>app', outputs: [app], checkout: git}
+  build: {command: 'git describe --tags | cut -c1-4 >app; git log --format=%s >>app; sleep 1', outputs: [app], checkout: git}
   test: {command: 'cat app; echo "$KEY ${#KEY} [$SCHEDULER_TOKEN]"', dependencies: [build], secrets: [KEY], dimensions: ["site:lab", "gpu:big"]}`,
 		`dimensions: ["site:lab"], secrets: {KEY: {file: key}}, pass_env: ["SCHEDULER_*"]`)
 	token := strings.Fields(f.ask(0, "token", "create", "--role", "worker", "--pool", "default", "--data", p.data))[0]
@@ -125,7 +125,7 @@ tasks:
 		}
 	}
 	f.expect(2, "worker --check --pool none", `no pool "none"`)
-	f.expect(0, "worker --check", "could join")
+	f.expect(0, "worker --check", "would take")
 	w.stop()
 	f.expect(0, "machines", "no such machines")
 }
@@ -355,7 +355,7 @@ tasks:
 			check.Equal(t, "values", fmt.Sprint(last.Values), "[{other -1} {progress one}]")
 			s.expect(2, "report a b", "is for a task")
 			s.await(func(l logLine) bool { return l.Status == "SUCCESS" })
-			s.expect(2, "send soak late", "is not under way")
+			s.expect(2, "send soak late", "has ended")
 		})
 	}
 }

@@ -28,6 +28,8 @@ type Caller struct {
 	Role  types.Role
 	// Pools, unless empty, are the only ones that a worker may join.
 	Pools []types.Pool
+	// Guest is set for a worker whose credential is that of one task.
+	Guest bool
 	// Local is set where no credentials are needed. Such a caller has every role.
 	Local bool
 	// HasSession is set for a browser that has signed in.
@@ -68,6 +70,8 @@ type Gate struct {
 	// PublicURL may be empty.
 	PublicURL string
 	Tokens    *Tokens
+	// TaskOfGuest returns the unfinished task that a credential is for, or "".
+	TaskOfGuest func(credential string) types.TaskID
 	// OIDC may be nil.
 	OIDC *OIDC
 }
@@ -127,6 +131,9 @@ func (g *Gate) identify(r *http.Request) (Caller, error) {
 		} else if !strings.EqualFold(scheme, "Bearer") {
 			return Caller{}, refusal(connect.CodeUnauthenticated, `the Authorization header must read "Bearer TOKEN"`)
 		}
+		if strings.HasPrefix(secret, GuestPrefix) {
+			return g.guest(secret)
+		}
 		return g.Tokens.caller(r.Context(), strings.TrimSpace(secret))
 	}
 	if g.Open {
@@ -141,4 +148,15 @@ func (g *Gate) identify(r *http.Request) (Caller, error) {
 		c.Role = types.RoleViewer
 	}
 	return c, nil
+}
+
+// GuestPrefix begins the credential of one task.
+const GuestPrefix = "task_"
+
+func (g *Gate) guest(credential string) (Caller, error) {
+	id := g.TaskOfGuest(credential)
+	if id == "" {
+		return Caller{}, refusal(connect.CodeUnauthenticated, "the credential is that of no unfinished task")
+	}
+	return Caller{Actor: types.Actor("task:" + id), Role: types.RoleWorker, Guest: true}, nil
 }

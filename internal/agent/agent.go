@@ -24,6 +24,7 @@ import (
 	"github.com/scheduler/scheduler/internal/cas"
 	"github.com/scheduler/scheduler/internal/client"
 	"github.com/scheduler/scheduler/internal/datadir"
+	"github.com/scheduler/scheduler/internal/process"
 	"github.com/scheduler/scheduler/internal/program"
 	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/internal/worker"
@@ -42,6 +43,11 @@ type Options struct {
 	Data  string
 	// CacheBytes bounds the files that are kept between tasks. With less than MinFreeBytes on its disk, it takes no tasks.
 	CacheBytes, MinFreeBytes int64
+
+	// Memory is how tasks are kept to theirs.
+	Memory process.Memory
+	// Guest is set if the token is one task's credential. The worker then runs that task, and leaves.
+	Guest bool
 
 	// Program, if set, can be updated. Check runs another's handshake, and returns what keeps it from joining.
 	Program *program.Self
@@ -116,11 +122,16 @@ func (a *Agent) open() (err error) {
 		return fmt.Errorf("keep the worker's key: %w", err)
 	}
 	a.id = &pb.WorkerId{Name: cmp.Or(string(a.Name), defaultName(key)), Key: fmt.Sprintf("%x", key)}
+	if a.Guest {
+		a.id.Key = a.Token
+	}
 	if a.store, err = cas.Open(a.path("blobs")); err != nil {
 		return err
 	}
 	a.store.IsCache = true
-	a.worker, err = worker.Open(worker.Options{Dir: a.path("work"), Store: a.store, Fetch: a.fetch, Checkout: a.checkout, Grace: cmp.Or(a.Grace, worker.DefaultGrace)})
+	a.worker, err = worker.Open(worker.Options{
+		Dir: a.path("work"), Store: a.store, Fetch: a.fetch, Checkout: a.checkout, Grace: cmp.Or(a.Grace, worker.DefaultGrace), Memory: a.Memory,
+	})
 	if err == nil && a.worker.Strays > 0 {
 		a.Log.Warn("ended processes that an earlier worker left running", "count", a.worker.Strays)
 	}

@@ -28,6 +28,8 @@ type link struct {
 	server *client.Workers
 	policy retry.Policy
 	log    *slog.Logger
+	// guest is set if the token ends with the task.
+	guest bool
 	// calls is nil until the service has answered in one of the protocols.
 	calls atomic.Pointer[pb.WorkerServiceClient]
 	// away is set from a failed call to the next answer, so that an outage is logged once.
@@ -36,7 +38,7 @@ type link struct {
 
 func newLink(o Options) (*link, error) {
 	server, err := client.NewWorkers(o.Options)
-	return &link{server: server, policy: cmp.Or(o.Retry, defaultRetry), log: o.Log}, err
+	return &link{server: server, policy: cmp.Or(o.Retry, defaultRetry), log: o.Log, guest: o.Guest}, err
 }
 
 // proxyRefusal matches the HTTP statuses with which a proxy refuses a call, and is not merely busy.
@@ -100,7 +102,7 @@ func persist[T any](ctx context.Context, l *link, send func(context.Context, pb.
 			connect.CodeUnavailable, connect.CodeDeadlineExceeded, connect.CodeCanceled, connect.CodeResourceExhausted, connect.CodeUnauthenticated, connect.CodePermissionDenied,
 		}
 		const tooLarge = "413"
-		if err == nil || ctx.Err() != nil || refusedByProxy(err) == tooLarge || connect.IsWireError(err) && !slices.Contains(passing, connect.CodeOf(err)) {
+		if err == nil || ctx.Err() != nil || refusedByProxy(err) == tooLarge || l.isDismissed(err) || connect.IsWireError(err) && !slices.Contains(passing, connect.CodeOf(err)) {
 			return answer, err
 		}
 		if !l.rest(ctx, err) {
@@ -109,8 +111,17 @@ func persist[T any](ctx context.Context, l *link, send func(context.Context, pb.
 	}
 }
 
+// isDismissed reports whether a guest's task is over for the service.
+func (l *link) isDismissed(err error) bool {
+	return l.guest && connect.IsWireError(err) && connect.CodeOf(err) == connect.CodeUnauthenticated
+}
+
 // rest follows a call that has been given up.
 func (l *link) rest(ctx context.Context, err error) bool {
-	l.log.Error("cannot get through to the service; the worker goes on trying", "error", err)
+	trouble := "the service refuses the worker"
+	if isUnavailable(err) || !connect.IsWireError(err) {
+		trouble = "cannot get through to the service"
+	}
+	l.log.Error(trouble+"; it goes on trying", "error", err)
 	return retry.Sleep(ctx, l.policy.Max)
 }

@@ -65,6 +65,8 @@ func (a *Agent) converse(ctx, carrying context.Context) (restart bool, _ error) 
 		case err == nil:
 			mustShake = answer.GetAction() == string(wire.Handshake)
 		case polling.Err() != nil:
+		case a.isDismissed(err):
+			return false, nil
 		case a.welcome == nil && a.isHopeless(err):
 			return false, fmt.Errorf("cannot join: %w", a.server.InWords(err))
 		default:
@@ -75,6 +77,7 @@ func (a *Agent) converse(ctx, carrying context.Context) (restart bool, _ error) 
 			a.obey(carrying, answer)
 		case wire.Update:
 			if a.update(ctx) {
+				a.Log.Info("updated; the worker starts anew")
 				return !a.state().Draining, nil
 			}
 		case wire.Restart, wire.Terminate:
@@ -86,7 +89,7 @@ func (a *Agent) converse(ctx, carrying context.Context) (restart bool, _ error) 
 
 // isHopeless reports whether a first handshake's error is one that only a person can mend.
 func (a *Agent) isHopeless(err error) bool {
-	return client.IsMisdirected(err) || !isUnavailable(err) && connect.CodeOf(err) != connect.CodeAlreadyExists
+	return a.Guest || client.IsMisdirected(err) || !isUnavailable(err) && connect.CodeOf(err) != connect.CodeAlreadyExists
 }
 
 // nextPoll returns a context that ends when the worker has news which cannot wait, and whether it is time to leave.
@@ -126,6 +129,7 @@ func (o Options) introduce() *pb.HandshakeRequest {
 	m := worker.ThisMachine(o.Slots, o.Dimensions)
 	request := &pb.HandshakeRequest{
 		Program: &pb.Program{Version: program.Version(), Platform: program.Platform()}, Pools: wire.Convert[string](o.Pools),
+		MemoryLimits: string(o.Memory.Kind),
 		// The first is the host's ID, and the service gives the worker's own.
 		Dimensions: wire.Convert[string](m.Dimensions[1:]), Slots: m.Capacity.Slots, MilliCpu: m.Capacity.MilliCPU, MemoryBytes: m.Capacity.MemoryBytes,
 	}
@@ -154,8 +158,8 @@ func (a *Agent) shakeHands(ctx context.Context) error {
 	for _, p := range welcome.Pools {
 		passEnv[types.Pool(p.Name)] = p.PassEnv
 	}
-	a.worker.SetEnvironment(passEnv, []string{client.TokenVariable})
-	a.Log.Info("joined", "server", a.server.Server, "name", a.id.Name, "dimensions", wire.Convert[types.Dimension](welcome.Dimensions), "service_version", welcome.Service.GetVersion())
+	a.worker.SetEnvironment(passEnv, []string{client.TokenVariable, ServerVariable, TokenVariable, CAVariable, NodeVariable})
+	a.Log.Info("joined", "server", a.server.Server, "name", a.id.Name, "dimensions", wire.Convert[types.Dimension](welcome.Dimensions), "memory_limits", cmp.Or(a.Memory.Kind, "none"), "service_version", welcome.Service.GetVersion())
 	if a.welcome = welcome; welcome.Note != "" {
 		a.Log.Warn(welcome.Note)
 	}
@@ -183,6 +187,7 @@ func (a *Agent) obey(carrying context.Context, answer *pb.PollResponse) {
 	for _, assignment := range answer.Run {
 		if id := types.TaskID(assignment.Id); a.tasks[id] == nil && wire.ValidID(id) {
 			a.accept(carrying, assignment)
+			a.draining = a.draining || a.Guest
 		}
 	}
 	for _, id := range answer.Stop {

@@ -125,10 +125,11 @@ func (a *Agent) carry(ctx context.Context, t *task) {
 	a.mutex.Lock()
 	t.stop(nil)
 	a.mutex.Unlock()
-	if <-t.ended; err != nil && ctx.Err() == nil {
+	if <-t.ended; err != nil && ctx.Err() == nil && !a.isDismissed(err) {
 		err = a.reportError(ctx, t.id, fmt.Errorf("the worker cannot keep the task: %w", err))
 	}
 	if err != nil && ctx.Err() != nil {
+		a.Log.Warn("the service does not have a task's end; it stays on disk for the worker's next start", "task_id", t.id)
 		return
 	}
 	_ = os.RemoveAll(a.fileOf(t, "")) // else the next start tells of it again, which is harmless

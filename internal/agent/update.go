@@ -15,7 +15,7 @@ import (
 // update reports whether the service's program has taken this one's place. One that fails is not tried again by this process.
 func (a *Agent) update(ctx context.Context) bool {
 	wanted := a.welcome.Wanted
-	a.Log.Info("updating", "to", wanted.GetVersion())
+	a.Log.Info("updating", "to", wanted.GetVersion(), "digest", wanted.GetDigest().GetHash())
 	err := a.install(ctx, wanted.GetDigest())
 	if err != nil && ctx.Err() == nil {
 		a.mutex.Lock()

@@ -31,8 +31,8 @@ const DefaultServer = "http://127.0.0.1:8080"
 type Options struct {
 	// Server may be empty for the default, and may lack the scheme.
 	Server string
-	// Token may be empty, and so may CAFile, which adds to the system's certificates.
-	Token, CAFile string
+	// These may be empty. CAFile, or CA in PEM, adds to the system's certificates.
+	Token, CAFile, CA string
 }
 
 // TokenVariable holds a token for the command line.
@@ -78,11 +78,14 @@ func (o Options) open() (*url.URL, *transport, error) {
 		return nil, nil, errors.New("the token must be one word, as \"scheduler token create\" printed it")
 	}
 	t := &transport{Transport: http.DefaultTransport.(*http.Transport).Clone(), token: o.Token}
-	if o.CAFile != "" {
+	if o.CAFile != "" || o.CA != "" {
 		roots, _ := x509.SystemCertPool() // a system may have none
-		data, err := os.ReadFile(o.CAFile)
+		data := []byte(o.CA)
+		if o.CAFile != "" {
+			data, err = os.ReadFile(o.CAFile)
+		}
 		if roots = cmp.Or(roots, x509.NewCertPool()); err != nil || !roots.AppendCertsFromPEM(data) {
-			return nil, nil, cmp.Or(err, fmt.Errorf("%s holds no certificate in PEM", o.CAFile))
+			return nil, nil, cmp.Or(err, fmt.Errorf("%s holds no certificate in PEM", cmp.Or(o.CAFile, "the authority")))
 		}
 		t.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}

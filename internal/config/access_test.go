@@ -31,7 +31,7 @@ webhooks:
 		`2: github needs public_url, the address at which people reach the service`,
 		`4: a secret's name is that of a variable: letters, digits and "_"`,
 		`4: a secret must say where its value is kept: {env: NAME} or {file: PATH}`,
-		`5: pool "b" cannot grant secrets: Swarming would show them with the task. Give the task a service_account`,
+		`5: pool "b" cannot have secrets: Swarming would show them with the task. Give the task a service_account`,
 		`7: trace_url must hold {trace_id}, as in https://jaeger.example.com/trace/{trace_id}`,
 		`8: tls needs a cert_file and a key_file`,
 		`10: anonymous must be "viewer" or "none"`,

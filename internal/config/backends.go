@@ -18,7 +18,8 @@ type ExecutorName string
 
 // Executor is the settings of an executor, of which one kind is set.
 type Executor struct {
-	Swarming *swarming.Options
+	Swarming   *swarming.Options
+	Kubernetes *Kubernetes
 }
 
 // form is what a name must look like, with an example for the error.
@@ -57,22 +58,22 @@ func (p *parser) endpoint(to *string, key string) func(*document.Node) {
 
 // kind reads a map whose one key is a kind, and reports whether there was anything to read.
 // Unlike with other keys, a null value is an error: it must not choose the default in silence.
-func (p *parser) kind(n *document.Node, what, kind string, read func(*document.Node)) bool {
-	p.Fields(n, what, document.Fields{kind: read})
+func (p *parser) kind(n *document.Node, what string, kinds document.Fields) bool {
+	p.Fields(n, what, kinds)
 	if n.Kind != document.Map {
 		return n.Kind != document.Null
 	}
 	entries := p.Entries(n, what)
 	for _, entry := range entries {
-		if entry.Key == kind && entry.Value.Kind == document.Null {
-			p.Errorf(entry.Line, "%s has no settings; indent them under it", kind)
+		if kinds[entry.Key] != nil && entry.Value.Kind == document.Null {
+			p.Errorf(entry.Line, "%s has no settings; indent them under it", entry.Key)
 		}
 	}
 	return len(entries) > 0
 }
 
 func (p *parser) store(n *document.Node) {
-	p.kind(n, "store", "firestore", func(n *document.Node) {
+	p.kind(n, "store", document.Fields{"firestore": func(n *document.Node) {
 		o := &firestore.Options{Instance: DefaultInstance}
 		p.Fields(n, "firestore", document.Fields{
 			"project":  p.formed(&o.Project, "project", firestoreForm),
@@ -84,7 +85,7 @@ func (p *parser) store(n *document.Node) {
 		if p.Firestore = o; o.Project == "" && n.Kind == document.Map {
 			p.Errorf(n.Line, "firestore needs a project")
 		}
-	})
+	}})
 }
 
 func (p *parser) executors(n *document.Node) {
@@ -95,8 +96,13 @@ func (p *parser) executors(n *document.Node) {
 		if entry.Key == "" {
 			p.Errorf(entry.Line, "an executor needs a name")
 		}
-		if !p.kind(entry.Value, what, "swarming", func(n *document.Node) { e.Swarming = p.swarming(n) }) {
-			p.Errorf(entry.Line, `%s needs a kind, as in "swarming: {host: ...}"`, what)
+		if !p.kind(entry.Value, what, document.Fields{
+			"swarming":   func(n *document.Node) { e.Swarming = p.swarming(n) },
+			"kubernetes": func(n *document.Node) { e.Kubernetes = p.kubernetes(n) },
+		}) {
+			p.Errorf(entry.Line, `%s needs a kind, as in "swarming: {host: ...}" or "kubernetes: {image: ...}"`, what)
+		} else if e.Swarming != nil && e.Kubernetes != nil {
+			p.Errorf(entry.Line, "%s can have only one kind", what)
 		}
 		p.Executors[ExecutorName(entry.Key)] = e
 	}

@@ -68,6 +68,7 @@ type Repo struct {
 type Worker struct {
 	// Slots is nil if tasks share the cores, and zero if the worker is off.
 	Slots      *int
+	NoCgroups  bool
 	Dimensions types.Dimensions
 }
 
@@ -99,9 +100,10 @@ func Read(file string) (*Config, error) {
 		return nil, reader.Err()
 	}
 	p := &parser{Reader: reader, Config: Default(), file: file, dir: filepath.Dir(file)}
+	pools := &document.Node{}
 	p.Fields(root, "the configuration", document.Fields{
 		"repos":          p.repos,
-		"pools":          p.pools,
+		"pools":          func(n *document.Node) { pools = n },
 		"executors":      p.executors,
 		"store":          p.store,
 		"window":         p.window,
@@ -114,7 +116,7 @@ func Read(file string) (*Config, error) {
 		"culprit_search": func(n *document.Node) { p.CulpritSearch = p.Bool(n, "culprit_search") },
 		"time_decay_24h": func(n *document.Node) { p.Decay = p.Fraction(n, "time_decay_24h") },
 	})
-	p.checkExecutors()
+	p.pools(pools)
 	for _, user := range p.needsPublicURL {
 		if !p.hasPublicURL {
 			p.Errorf(user.Line, "%s needs public_url, the address at which people reach the service", user.Key)
@@ -130,8 +132,6 @@ type parser struct {
 	// needsPublicURL are the keys that do, with their lines.
 	needsPublicURL []document.Entry
 	hasPublicURL   bool
-	// executorUses are where pools name an executor.
-	executorUses []*document.Node
 }
 
 func (p *parser) repos(n *document.Node) {
@@ -232,6 +232,7 @@ func (p *parser) window(n *document.Node) {
 
 func (p *parser) worker(n *document.Node) {
 	p.Fields(n, "worker", document.Fields{
+		"cgroups":    func(n *document.Node) { p.Worker.NoCgroups = !p.Bool(n, "cgroups") },
 		"slots":      func(n *document.Node) { p.Worker.Slots = new(int(p.Int(n, "slots", 0, MostSlots))) },
 		"dimensions": func(n *document.Node) { p.Worker.Dimensions = p.dimensions(n) },
 	})
@@ -240,12 +241,16 @@ func (p *parser) worker(n *document.Node) {
 func (p *parser) dimensions(n *document.Node) (all types.Dimensions) {
 	for _, item := range p.Items(n, "dimensions") {
 		d := types.Dimension(item.Text)
-		if err := CheckDimension(d); err != nil {
-			p.Errorf(item.Line, "%v", err)
-		} else if d.Key() == "pool" {
-			p.Errorf(item.Line, "a pool is not given as a dimension; list %q under pools", d.Value())
-		}
+		p.checkDimension(d, item.Line)
 		all = append(all, d)
 	}
 	return all
+}
+
+func (p *parser) checkDimension(d types.Dimension, line int) {
+	if err := CheckDimension(d); err != nil {
+		p.Errorf(line, "%v", err)
+	} else if d.Key() == "pool" {
+		p.Errorf(line, "a pool is not given as a dimension; list %q under pools", d.Value())
+	}
 }

@@ -47,8 +47,8 @@ culprit_search: false
 			{URL: filepath.Join(dir, "../lib")},
 		},
 		Pools: []Pool{
-			{Name: "zeta", TriggerTimeout: 5 * time.Second, Limits: spec.Limits{Timeout: time.Hour, Expiration: time.Hour}, PollInterval: time.Second, PassEnv: []string{"GOPROXY"}},
-			{Name: "alpha", TriggerTimeout: time.Minute, Limits: spec.Limits{Timeout: time.Hour, Expiration: 4 * time.Hour}, PollInterval: 5 * time.Second},
+			{Name: "zeta", TriggerTimeout: 5 * time.Second, Limits: spec.Limits{Timeout: time.Hour, Expiration: time.Hour, Memory: spec.MemoryRetry{Multiplier: 2}}, PollInterval: time.Second, PassEnv: []string{"GOPROXY"}},
+			{Name: "alpha", TriggerTimeout: time.Minute, Limits: spec.Limits{Timeout: time.Hour, Expiration: 4 * time.Hour, Memory: spec.MemoryRetry{Multiplier: 2}}, PollInterval: 5 * time.Second},
 		},
 		Window: watch.Window{Period: 7 * 24 * time.Hour, Commits: 3}, Decay: 1, Worker: Worker{Slots: new(0), Dimensions: types.Dimensions{"gpu:none"}},
 	}
@@ -137,7 +137,7 @@ pools:
 repos: [{url: a, prepare_timeout: 1h}]
 `)
 	want := `c.yaml:2: firestore has no settings; indent them under it
-c.yaml:4: executor "empty" needs a kind, as in "swarming: {host: ...}"
+c.yaml:4: executor "empty" needs a kind, as in "swarming: {host: ...}" or "kubernetes: {image: ...}"
 c.yaml:5: host: plain HTTP is only for a loopback host; use https://
 c.yaml:5: topic must be projects/PROJECT/topics/NAME, not "done"
 c.yaml:5: priority must be from 1 to 255
@@ -145,8 +145,8 @@ c.yaml:6: realm must be PROJECT:NAME, in lower case, not "ci"
 c.yaml:6: swarming needs a host
 c.yaml:6: a subscription needs the topic that Swarming is to publish to
 c.yaml:7: unknown key "swarmign" in executor "other"; did you mean "swarming"?
-c.yaml:9: pool "a" has an executor, and pass_env is only for the service's own workers
 c.yaml:9: there is no executor "labs" under "executors"; did you mean "lab"?
+c.yaml:9: pool "a" cannot have pass_env: that is only for the service's own workers
 c.yaml:10: prepare_timeout and prepare_env need a prepare command`
 	if diff := cmp.Diff(want, strings.ReplaceAll(fmt.Sprint(err), dir+"/", "")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)

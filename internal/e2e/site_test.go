@@ -19,6 +19,7 @@ import (
 	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/emulator"
 	"github.com/scheduler/scheduler/internal/gittest"
+	"github.com/scheduler/scheduler/internal/kubetest"
 	"github.com/scheduler/scheduler/internal/proctest"
 	_ "github.com/scheduler/scheduler/internal/service" // so that a change to the program outdates these tests' cached results
 	"github.com/scheduler/scheduler/internal/swarmingtest"
@@ -41,6 +42,7 @@ func TestMain(m *testing.M) {
 	}
 	// Should anything look for credentials, it fails here and asks no metadata server.
 	_, _ = os.Setenv("GOOGLE_APPLICATION_CREDENTIALS", filepath.Join(dir, "none")), os.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	defer kubetest.Stop()
 	m.Run()
 }
 

@@ -10,8 +10,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
+	"slices"
 	"sync"
+	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
@@ -53,11 +56,14 @@ type Executor struct {
 	// configVersion stands for the pools.
 	configVersion string
 	machines      map[types.MachineID]*machine
+	// guests are by key.
+	guests        map[types.Fingerprint]*machine
+	guestTimeouts map[types.Pool]time.Duration
 	// tasks holds the unfinished tasks, and those whose result the journal could not take.
 	tasks map[types.TaskID]*task
 	queue []*task
 
-	watchers        map[*func(types.TaskID) bool]bool
+	watchers        map[*watcher]bool
 	machineWatchers map[*func()]bool
 	// admitting is set while remote workers are served.
 	admitting, closed bool
@@ -77,7 +83,7 @@ var (
 func New(options Options) *Executor {
 	return &Executor{
 		Options: options, journal: journal{options.Dir}, machines: map[types.MachineID]*machine{}, tasks: map[types.TaskID]*task{},
-		watchers: map[*func(types.TaskID) bool]bool{}, machineWatchers: map[*func()]bool{},
+		guests: map[types.Fingerprint]*machine{}, watchers: map[*watcher]bool{}, machineWatchers: map[*func()]bool{},
 	}
 }
 
@@ -91,7 +97,7 @@ func (e *Executor) Close() {
 			e.stop(t, types.ReasonInterrupted)
 		}
 	}
-	for _, m := range e.machines {
+	for _, m := range slices.AppendSeq(slices.Collect(maps.Values(e.machines)), maps.Values(e.guests)) {
 		m.deadline.stop()
 		m.pause.stop()
 		m.wake()
@@ -102,6 +108,11 @@ func (e *Executor) Close() {
 
 // TriggerTask implements types.TaskExecutor.
 func (e *Executor) TriggerTask(ctx context.Context, request *types.TaskRequest) (types.TaskResult, error) {
+	return e.begin(ctx, request, e.enqueue)
+}
+
+// begin takes the mutex. It calls queue for a task that is new.
+func (e *Executor) begin(ctx context.Context, request *types.TaskRequest, queue func(*task)) (types.TaskResult, error) {
 	if !wire.ValidID(request.ID) {
 		return types.TaskResult{}, fmt.Errorf("%w: %q cannot be its ID", types.ErrRejected, request.ID)
 	}
@@ -124,7 +135,7 @@ func (e *Executor) TriggerTask(ctx context.Context, request *types.TaskRequest) 
 	case e.closed:
 		e.finish(t, interrupted)
 	default:
-		e.enqueue(t)
+		queue(t)
 	}
 	t.answered = true
 	return t.TaskResult, nil
@@ -185,9 +196,15 @@ func (e *Executor) LogPath(id types.ExecutorTaskID) string {
 	return e.journal.logPath(types.TaskID(id))
 }
 
+// watcher has no pool if it is for the tasks of the fleet's own workers.
+type watcher struct {
+	pool types.Pool
+	hint func(types.TaskID) bool
+}
+
 // Watch implements types.Notifier.
 func (e *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
-	return subscribe(ctx, &e.mutex, e.watchers, &hint, func() {})
+	return subscribe(ctx, &e.mutex, e.watchers, &watcher{hint: hint}, func() {})
 }
 
 // WatchMachines implements types.MachineKeeper. It calls changed once at the start, for what came before.

@@ -52,6 +52,9 @@ func (e *Executor) Handshake(ctx context.Context, r *pb.HandshakeRequest) (*pb.H
 	if !e.admitting {
 		return nil, errClosed
 	}
+	if access.CallerOf(ctx).Guest || e.guests[hashOf(r.Worker.Key)] != nil {
+		return answer, e.welcomeGuest(r, answer)
+	}
 	pools, err := e.poolsFor(wire.Convert[types.Pool](r.Pools), access.CallerOf(ctx))
 	if err != nil || r.Trial {
 		return answer, err
@@ -77,6 +80,7 @@ func (e *Executor) Handshake(ctx context.Context, r *pb.HandshakeRequest) (*pb.H
 		answer.Wanted, answer.Note = offer(answer.Service, r.Program)
 	}
 	m.wanted, m.note, m.failedUpdate = answer.Wanted.GetDigest().GetHash(), answer.Note, ""
+	m.memoryLimits = fmt.Sprintf("%.40s", r.MemoryLimits)
 	m.takeState(r.State)
 	m.wake()
 	e.hear(m)
@@ -147,7 +151,7 @@ func (e *Executor) poolsFor(asked []types.Pool, caller access.Caller) (pools []P
 		}
 	}
 	if len(pools) == 0 {
-		return nil, refusal(connect.CodeNotFound, "the service has no pool of its own workers that this one may join")
+		return nil, refusal(connect.CodeNotFound, "the service has no pool of its own workers that this one may join; its token is bound to %q", caller.Pools)
 	}
 	return pools, nil
 }

@@ -155,6 +155,8 @@ func (e *Executor) Manage(id types.MachineID, action types.Action, by types.Acto
 		e.setQuarantine(m, q)
 	case action == types.ActionRelease && m.trouble != "" && m.Quarantine == nil:
 		return fmt.Errorf("%w: the worker holds itself back, since %s", ErrNotNow, m.trouble)
+	case action == types.ActionRelease && m.Quarantine == nil:
+		return fmt.Errorf("%w: %s is not quarantined", ErrNotNow, id)
 	case action == types.ActionRelease:
 		e.setQuarantine(m, nil)
 	case m.isEmbedded():

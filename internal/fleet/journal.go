@@ -35,6 +35,7 @@ type record struct {
 	Checkout  *types.RepoState `json:"checkout,omitempty"`
 	// Stopping is set once it is to be stopped.
 	Stopping types.Reason `json:"stopping,omitempty"`
+	Guest    invitation   `json:"guest,omitzero"`
 	Traced   bool         `json:"traced,omitempty"`
 	Log      logGaps      `json:"log,omitzero"`
 }
@@ -65,6 +66,11 @@ func (j journal) begin(id types.TaskID) error {
 		return err
 	}
 	return log.Close()
+}
+
+// undo frees an ID whose task has never started.
+func (j journal) undo(id types.TaskID) {
+	_ = os.Remove(j.logPath(id)) // else the task counts as interrupted
 }
 
 func (j journal) runningDir() string { return filepath.Join(j.dir, "running") }

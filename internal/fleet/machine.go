@@ -26,6 +26,10 @@ type machine struct {
 	enrolment
 	tasks map[types.TaskID]*task
 	health
+	// guestOf is the one task of a guest.
+	guestOf *task
+	// memoryLimits says how it keeps tasks to their memory.
+	memoryLimits string
 
 	// The rest is for remote workers. session is empty until it has shaken hands with this service.
 	session  string
@@ -81,6 +85,8 @@ func (m *machine) state() (_ State, why string) {
 		return Quarantined, m.trouble
 	case m.draining || m.Order == wire.Terminate:
 		return Draining, "it leaves once its tasks have ended"
+	case m.pending() != "":
+		return "", "it will " + string(m.pending()) + " once its tasks have ended"
 	}
 	return "", m.note
 }
@@ -129,9 +135,9 @@ func (e *Executor) GetFreeMachines(_ context.Context, pool types.Pool) ([]types.
 type Machine struct {
 	types.Machine
 	// State is empty for one in service.
-	State         State
-	Note, Version string
-	Tasks         []types.TaskID
+	State                       State
+	Note, Version, MemoryLimits string
+	Tasks                       []types.TaskID
 }
 
 // Machines returns all of a pool's, in service or not.
@@ -141,7 +147,7 @@ func (e *Executor) Machines(pool types.Pool) (all []Machine) {
 	for _, m := range e.machines {
 		if slices.Contains(m.Dimensions, types.Dimension("pool:"+pool)) {
 			state, note := m.state()
-			all = append(all, Machine{m.Machine, state, note, m.Version, slices.Sorted(maps.Keys(m.tasks))})
+			all = append(all, Machine{m.Machine, state, note, m.Version, m.memoryLimits, slices.Sorted(maps.Keys(m.tasks))})
 		}
 	}
 	return all

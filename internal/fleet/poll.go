@@ -26,7 +26,7 @@ func (e *Executor) caller(id *pb.WorkerId) *machine {
 	if m := e.machines[types.MachineID(id.GetName())]; m != nil && !m.Offline && m.Key == hashOf(id.Key) {
 		return m
 	}
-	return nil
+	return e.guests[hashOf(id.GetKey())]
 }
 
 // Poll implements the workers' protocol.
@@ -55,7 +55,7 @@ func (e *Executor) Poll(ctx context.Context, r *pb.PollRequest) (*pb.PollRespons
 	e.hear(m)
 	changed := m.takeState(r.State) || !m.connected
 	held, strays := e.reconcile(m, r.State.GetTasks())
-	if m.connected = true; changed {
+	if m.connected = true; changed && m.guestOf == nil {
 		e.machinesChanged()
 	}
 	heartbeat := time.NewTimer(m.heartbeat())
@@ -79,9 +79,8 @@ func (e *Executor) Poll(ctx context.Context, r *pb.PollRequest) (*pb.PollRespons
 		case m.polls != woken:
 			return reply(wire.Sleep, ""), nil
 		case ctx.Err() != nil:
-			if m.connected = false; !m.Offline {
-				e.hear(m)
-			}
+			m.connected = false
+			e.hear(m)
 			return nil, ctx.Err()
 		}
 		if answer := e.turnAway(m, r); answer != nil {
@@ -99,6 +98,8 @@ func (m *machine) isWithin(pools []types.Pool) bool {
 // turnAway returns the answer to a poll that cannot be served, or nil.
 func (e *Executor) turnAway(m *machine, r *pb.PollRequest) *pb.PollResponse {
 	switch {
+	case m != nil && m.guestOf != nil && m.Offline:
+		return reply(wire.Terminate, "its task is over")
 	// A session that has never polled may be a dead worker's, whose handshake came late.
 	case m == nil || m.session == "" || m.session != r.Session && m.sequence == 0:
 		return reply(wire.Handshake, "the service does not know this worker")
@@ -111,6 +112,10 @@ func (e *Executor) turnAway(m *machine, r *pb.PollRequest) *pb.PollResponse {
 }
 
 func (e *Executor) leave(m *machine) {
+	// Why a guest has to go, only its executor can tell.
+	if m.guestOf != nil {
+		return
+	}
 	e.Log.Info("a worker has left", "machine", m.ID, "tasks", len(m.tasks))
 	if end := mishap(types.ReasonInterrupted, "its worker stopped before the task ended"); m.Quarantine == nil {
 		e.remove(m, end)
@@ -136,7 +141,7 @@ func (e *Executor) reconcile(m *machine, tasks []*pb.HeldTask) (held map[types.T
 			e.finish(t, mishap(t.Stopping, ""))
 		case t.request == nil:
 			e.finish(t, interrupted)
-		case m.draining || m.trouble != "" || len(m.Dimensions.Lacks(t.request.Dimensions)) > 0:
+		case m.draining || m.trouble != "" || m.guestOf == nil && len(m.Dimensions.Lacks(t.request.Dimensions)) > 0:
 			e.finish(t, mishap(types.ReasonInterrupted, "its worker stopped taking such tasks before it had this one"))
 		}
 	}

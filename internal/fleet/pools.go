@@ -45,7 +45,7 @@ func (e *Executor) Configure(pools []Pool, embedded *types.Machine) {
 		if m == nil || !m.isEmbedded() {
 			m = e.addMachine(embedded.ID)
 		}
-		m.Version = program.Version()
+		m.Version, m.memoryLimits = program.Version(), string(e.Embedded.Memory.Kind)
 		m.resize(withPools(embedded.Dimensions, slices.DeleteFunc(slices.Clone(pools), func(p Pool) bool { return p.RemoteOnly })), embedded.Capacity)
 	}
 	e.machinesChanged()

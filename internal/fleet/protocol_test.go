@@ -407,7 +407,7 @@ func TestATaskThatCannotBeSentDoesNotBlockItsWorker(t *testing.T) {
 }
 
 func TestAWorkerThatChangesPoolsGetsNoTaskOfTheOldOne(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
+	inLab(t, func(_ *testing.T, l *lab) {
 		w := l.join("w")
 		l.trigger("task")
 		w.hello.Session, w.hello.Pools = "second", []string{"q"}

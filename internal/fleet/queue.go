@@ -52,8 +52,14 @@ func (e *Executor) enqueue(t *task) {
 	}
 	if len(fitting) == 0 {
 		e.finish(t, mishap(types.ReasonNoResource, fmt.Sprintf("no machine has %s, and the resources", t.request.Dimensions)))
-	} else if limit := t.request.Expiration; t.Status == types.TaskPending && limit > 0 {
-		e.setAlarm(&t.expiry, limit, func() { e.finish(t, mishap(types.ReasonExpired, fmt.Sprintf("no machine was free for %v", limit))) })
+	} else if t.Status == types.TaskPending {
+		e.expireLater(t, "no machine was free for")
+	}
+}
+
+func (e *Executor) expireLater(t *task, cause string) {
+	if limit := t.request.Expiration; limit > 0 {
+		e.setAlarm(&t.expiry, limit, func() { e.finish(t, mishap(types.ReasonExpired, fmt.Sprint(cause, " ", limit))) })
 	}
 }
 

@@ -74,6 +74,10 @@ func (e *Executor) Admit() {
 	}
 	for name, r := range readAll[record](e.journal.runningDir(), e.Log) {
 		t, m := newTask(types.TaskID(name), r), e.machines[r.Machine]
+		if t.isGuests() && !e.journal.hasEnded(t.id) {
+			m = e.addGuest(t)
+			e.hear(m)
+		}
 		if m == nil || m.Offline || m.isEmbedded() || e.journal.hasEnded(t.id) {
 			e.journal.drop(t.id)
 			continue
@@ -85,10 +89,18 @@ func (e *Executor) Admit() {
 
 // hear notes a sign of life.
 func (e *Executor) hear(m *machine) {
+	if m.Offline {
+		return
+	}
 	m.LastSeen = now()
 	e.setAlarm(&m.deadline, m.Timeout, func() {
+		end := mishap(types.ReasonMachineLost, fmt.Sprintf("its worker was not heard from for %v", m.Timeout))
+		if m.guestOf != nil {
+			e.finish(m.guestOf, end)
+			return
+		}
 		e.Log.Warn("a worker is lost", "machine", m.ID, "silent_for", m.Timeout, "tasks", len(m.tasks))
-		e.takeOffline(m, mishap(types.ReasonMachineLost, fmt.Sprintf("its worker was not heard from for %v", m.Timeout)))
+		e.takeOffline(m, end)
 	})
 }
 

@@ -52,7 +52,7 @@ func (e *Executor) Send(id types.TaskID, command string) (int, error) {
 	t := e.tasks[id]
 	switch {
 	case t == nil || t.Status.Done():
-		return 0, fmt.Errorf("%w: task %s is not under way on one of the service's own workers", ErrNotNow, id)
+		return 0, fmt.Errorf("%w: task %s has ended", ErrNotNow, id)
 	case len(t.Commands) == lifecycle.MostCommands:
 		return 0, fmt.Errorf("%w: the task has had %d commands, which is the limit", ErrNotNow, lifecycle.MostCommands)
 	}

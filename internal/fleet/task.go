@@ -152,10 +152,13 @@ func (e *Executor) exit(t *task, result types.TaskResult, lost bool) {
 	e.announce(t)
 	t.trace()
 	e.hint(t)
-	if waited {
+	switch {
+	case t.isGuests():
+		e.dismissGuest(t)
+	case waited:
 		e.dequeue(t)
 		e.fillAll()
-	} else if m != nil {
+	case m != nil:
 		delete(m.tasks, t.id)
 		m.Release(t.Resources)
 		e.judge(m, t)
@@ -178,7 +181,9 @@ func (t *task) trace() {
 
 // hint calls the watchers from goroutines of their own, since they may call back.
 func (e *Executor) hint(t *task) {
-	for hint := range e.watchers {
-		go (*hint)(t.id)
+	for w := range e.watchers {
+		if w.pool == t.Guest.Pool {
+			go w.hint(t.id)
+		}
 	}
 }

@@ -58,6 +58,10 @@ func (e *Executor) UpdateTask(_ context.Context, r *pb.UpdateTaskRequest) (*pb.U
 	}
 	e.advance(t, progress)
 	if err == nil && r.End != nil && offset >= r.Offset+int64(len(r.Data)) {
+		// Why a guest was stopped, only its executor can tell.
+		if t.isGuests() && end.Reason == types.ReasonInterrupted {
+			return &pb.UpdateTaskResponse{Offset: offset, MustStop: true, Over: true}, nil
+		}
 		if t.Log.Missing > 0 {
 			end.Detail = strings.TrimPrefix(fmt.Sprintf("%s; the last %d bytes of the log could not be stored", end.Detail, t.Log.Missing), "; ")
 		}

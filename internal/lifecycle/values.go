@@ -44,7 +44,7 @@ func (vs Values) With(v Value) (Values, error) {
 	case !keyPattern.MatchString(v.Key):
 		return vs, errors.New(`a key must be up to 64 letters, digits, "_", ".", "/" and "-"`)
 	case len(v.Value) > LongestText || !utf8.ValidString(v.Value):
-		return vs, fmt.Errorf("a value must be text of at most %d bytes", LongestText)
+		return vs, fmt.Errorf("a value must be UTF-8, of at most %d bytes", LongestText)
 	case !found && len(vs) == MostValues:
 		return vs, fmt.Errorf("a task can have at most %d keys", MostValues)
 	case !found:

@@ -45,14 +45,20 @@ func (s *session) dispatch(f *flight, o order) {
 	if s.ctx.Err() != nil {
 		return
 	}
-	rejected := errors.Is(err, types.ErrRejected)
-	if errors.Is(err, cas.ErrMissing) {
+	rejected, most := errors.Is(err, types.ErrRejected), mostMemory(o, err)
+	switch {
+	case isOverQuota(err) || most > 0:
+		report, rejected = mishap(types.ReasonQuota, err), false
+	case errors.Is(err, cas.ErrMissing):
 		report = mishap(types.ReasonInputsMissing, err)
-	} else if err != nil {
+	case err != nil:
 		report = mishap(types.ReasonSetupFailed, err)
 		report.Permanent = rejected || retry.IsPermanent(err)
 	}
 	s.post(func() {
+		if most > 0 {
+			s.planner.CapMemory(f.pool.Name, most)
+		}
 		if rejected {
 			s.holdBack(f.pool, o, err)
 		} else {
@@ -140,10 +146,10 @@ func (s *session) trigger(f *flight, request *types.TaskRequest, expires time.Ti
 				return nil
 			}
 		}
-		if report.TaskResult, err = f.pool.calls.TriggerTask(f.ctx, request); err == nil {
+		if report.TaskResult, err = f.pool.trigger(f.ctx, request); err == nil {
 			return nil
 		}
-		rejected := errors.Is(err, types.ErrRejected)
+		rejected := errors.Is(err, types.ErrRejected) || isOverQuota(err)
 		if rejected && !mayHaveArrived {
 			return retry.Permanent(err)
 		} else if rejected {

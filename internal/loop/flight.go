@@ -145,7 +145,10 @@ func (s *session) failedToRead(f *flight, err error, source telemetry.Source) {
 
 // receive records a report. If blobs were missing, it first finds out whose they were.
 func (s *session) receive(f *flight, report planner.Report, source telemetry.Source) {
-	if report.Reason != types.ReasonInputsMissing {
+	if f.needsLogSearch(report.TaskResult) {
+		s.searchLog(f, report, source)
+		return
+	} else if report.Reason != types.ReasonInputsMissing {
 		s.record(f, report, source)
 		return
 	}
@@ -205,7 +208,9 @@ func (s *session) land(f *flight, source telemetry.Source) {
 	})
 	if p := f.pool; p != nil {
 		p.metrics.Unfinished.Dec()
-		s.afterSave = append(s.afterSave, p.metrics.Completions(source, f.task.Status).Inc)
+		if p.noteEnd(f.task); f.task.Reason != types.ReasonQuota {
+			s.afterSave = append(s.afterSave, p.metrics.Completions(source, f.task.Status).Inc)
+		}
 		if source == telemetry.FromPoll {
 			p.listener.miss(f.id)
 		}
@@ -253,7 +258,7 @@ func (s *session) windUp() error {
 	}
 	asking.Wait()
 	for f, result := range results {
-		if result.Status.Done() && result.Reason != types.ReasonInputsMissing {
+		if result.Status.Done() && result.Reason != types.ReasonInputsMissing && !f.needsLogSearch(*result) {
 			s.record(f, planner.Report{TaskResult: *result}, telemetry.FromRestart)
 		}
 	}

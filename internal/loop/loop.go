@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/internal/cas"
 	"github.com/scheduler/scheduler/internal/notify"
 	"github.com/scheduler/scheduler/internal/planner"
@@ -60,6 +61,12 @@ type Pool struct {
 	// ListInterval is the least time between two listings of machines and pending tasks.
 	ListInterval time.Duration
 	Limits       spec.Limits
+	// Quota, if set, paces its triggers.
+	Quota *quota.Backoff
+	// OwnRunner is set if its tasks are run by our worker's code, which looks for the keys of Limits.Memory itself.
+	OwnRunner bool
+	// OneMachine is set for a cluster that is listed as one, though its tasks name their nodes.
+	OneMachine bool
 	// AllowTry lets it run the code of strangers.
 	AllowTry bool
 	// Secrets are those that its tasks may ask for, by name.
@@ -129,9 +136,9 @@ func New(config Config) *Loop {
 	for _, source := range config.Sources {
 		l.sources[source.Repo()] = source
 	}
-	l.Planner.Pools = []types.Pool{}
+	l.Planner.Pools, l.Planner.Memory = []types.Pool{}, map[types.Pool]spec.MemoryRetry{}
 	for _, pool := range config.Pools {
-		l.Planner.Pools = append(l.Planner.Pools, pool.Name)
+		l.Planner.Pools, l.Planner.Memory[pool.Name] = append(l.Planner.Pools, pool.Name), pool.Limits.Memory
 	}
 	l.metrics = l.Metrics.SetPools(l.Planner.Pools)
 	return l

@@ -53,7 +53,7 @@ func (s *session) followMachines(p *pool) {
 func (s *session) poll(p *pool) {
 	p.dropFinished()
 	s.checkSilence(p.listener)
-	if p.wake = true; p.polling {
+	if p.wake, p.full = true, false; p.polling {
 		return
 	}
 	p.polling = true

@@ -43,6 +43,10 @@ type pool struct {
 	// unseen holds the executor's tasks that the last listing may know nothing of.
 	unseen map[types.TaskID]*flight
 
+	// full is set from a refusal by a quota to the next end or poll. nextTry is the last time for which a round was arranged.
+	full    bool
+	nextTry time.Time
+
 	polling  bool
 	surveyed time.Time
 	machines []types.Machine
@@ -149,10 +153,11 @@ func (s *session) play(p *pool, r *round) {
 	p.dropFinished()
 	for id, f := range p.unseen {
 		if !listed[id] {
-			pending = append(pending, types.PendingTask{ID: id, Dimensions: f.spec.Dimensions, Resources: f.task.Resources})
+			pending = append(pending, types.PendingTask{ID: id, Dimensions: f.pool.Limits.Memory.DimensionsFor(f.spec, f.task.Resources.MemoryBytes), Resources: f.task.Resources})
 		}
 	}
 	s.holdMachines(p, free)
+	s.setGate(p)
 	_, planning := telemetry.Tracer().Start(r.ctx, "plan")
 	starts := s.planner.Plan(now(), free, pending)
 	planning.End()

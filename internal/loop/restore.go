@@ -42,7 +42,7 @@ func (s *session) restore() error {
 			s.ended = append(s.ended, job)
 		}
 	}
-	s.planner.Restore(now(), planner.Records{Tasks: unfinished, Streaks: state.Streaks})
+	s.planner.Restore(now(), planner.Records{Tasks: unfinished, Streaks: state.Streaks, Sizes: state.Sizes})
 	for _, task := range unfinished {
 		f := s.newFlight(task, task.Created, nil)
 		// Without its definition, a task can be neither triggered again nor discarded.

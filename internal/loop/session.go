@@ -200,7 +200,7 @@ func (s *session) save() error {
 		err = s.tellOfJobs(jobs)
 	}
 	batch := db.Batch{Tasks: changes.Tasks, Jobs: jobs, State: s.unsaved}
-	if batch.State.Streaks = changes.Streaks; err == nil && !batch.Empty() {
+	if batch.State.Streaks, batch.State.Sizes = changes.Streaks, changes.Sizes; err == nil && !batch.Empty() {
 		ctx, cancel := s.storeContext()
 		defer cancel()
 		err = s.DB.Write(trace.ContextWithSpan(ctx, s.saving.parent()), batch)

@@ -104,6 +104,8 @@ func (s *session) addCauses(all []planner.Explanation) []planner.Explanation {
 			}
 		case x.State == planner.Queued && p != nil && p.setback.Load() != nil:
 			x.State, x.Summary = planner.BackOff, fmt.Sprintf("Pool %q cannot be listed: %v", p.Name, p.setback.Load())
+		case x.State == planner.Queued && p != nil && p.Quota != nil:
+			p.explainQuota(x)
 		case x.State == planner.Pending && f != nil && !f.triggered() && f.setback.Load() != nil:
 			x.State, x.Summary = planner.BackOff, fmt.Sprintf("It has been chosen, and cannot be handed over: %v", f.setback.Load())
 		}
@@ -152,7 +154,11 @@ func (s *session) viewOf(p *pool) PoolView {
 	}
 	for id, f := range s.flights {
 		if f.task.Status == types.TaskRunning && f.pool != nil && f.pool.Executor == p.Executor {
-			view.Tasks[f.task.Machine] = append(view.Tasks[f.task.Machine], id)
+			machine := f.task.Machine
+			if len(p.machines) == 1 && p.OneMachine {
+				machine = p.machines[0].ID
+			}
+			view.Tasks[machine] = append(view.Tasks[machine], id)
 		}
 	}
 	return view

@@ -58,11 +58,16 @@ func (p *Planner) Update(now time.Time, id types.TaskID, report Report) bool {
 	}
 	a.TaskResult, a.ReusedFrom, a.ReuseKey = result, report.ReusedFrom, cmp.Or(report.ReuseKey, a.ReuseKey)
 	p.changes.task(a.Task)
-	if a.Status.Done() {
-		p.count(a, -1)
-		p.attemptChanged(now, a)
-		p.forgetIfUnused(a)
+	if !a.Status.Done() {
+		return true
 	}
+	if p.count(a, -1); a.Reason == types.ReasonQuota {
+		p.withdraw(now, a)
+	} else {
+		p.learnMemory(a)
+		p.attemptChanged(now, a)
+	}
+	p.forgetIfUnused(a)
 	return true
 }
 
@@ -98,6 +103,9 @@ func (p *Planner) LoseOutputs(now time.Time, id types.TaskID) {
 // the tasks of commits that a force push removed. Known records are ignored.
 func (p *Planner) Restore(now time.Time, records Records) {
 	maps.Copy(p.streaks, records.Streaks)
+	if maps.Copy(p.sizes, records.Sizes); len(records.Sizes) > 0 {
+		p.reshape()
+	}
 	var linked []*attempt
 	for _, task := range records.Tasks {
 		a := p.attempts[task.ID]
@@ -253,7 +261,7 @@ func (p *Planner) start(c *candidate) Start {
 		Purpose:       c.purpose,
 		Score:         p.scoreOf(c),
 		Pool:          t.Dimensions.Pool(),
-		Resources:     t.Resources,
+		Resources:     c.shape().key.resources,
 		Created:       p.now,
 		Definition:    t.Definition,
 		SkipExitCodes: t.SkipExitCodes,

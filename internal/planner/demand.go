@@ -48,7 +48,7 @@ func (p *Planner) Demands(now time.Time) []Demand {
 	}
 	for _, a := range p.attempts {
 		if !a.Status.Done() && a.spec != nil {
-			if d := demands[p.shapes[keyOf(a.spec.Dimensions, a.spec.Resources)]]; d != nil {
+			if d := demands[p.shapes[keyOf(p.memoryRetry(a.spec).DimensionsFor(a.spec, a.Resources.MemoryBytes), a.Resources)]]; d != nil {
 				d.Running++
 			}
 		}

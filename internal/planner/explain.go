@@ -37,6 +37,7 @@ type Explanation struct {
 	// Attempt is the task's own or, if it has none, the one whose blamelist holds the commit.
 	Attempt    types.TaskID
 	Dimensions types.Dimensions
+	Resources  types.Resources
 	// These say what holds it, as its State has it.
 	Dependency types.TaskName
 	SkipRule   string
@@ -88,14 +89,14 @@ func (p *Planner) explainerOf(now time.Time, key types.TaskKey) *explainer {
 }
 
 func (e *explainer) explain(t *spec.Task) Explanation {
-	x := Explanation{Task: t.Name, Dimensions: t.Dimensions}
-	r, shape, owner := e.runsOf(t), e.graph.shapes[t.Index], e.cells[t.Index].owner
+	r, shape, owner := e.runsOf(t), e.shapeFor(t), e.cells[t.Index].owner
+	x := Explanation{Task: t.Name, Dimensions: t.Dimensions, Resources: shape.key.resources}
 	if a := cmp.Or(r.telling(), owner); a != nil {
 		x.Attempt = a.ID
 	}
 	say := func(state State, format string, args ...any) Explanation {
 		x.State, x.Summary = state, fmt.Sprintf(format, args...)
-		if r.attempts == nil && owner != nil && owner.commit != nil {
+		if len(r.attempts) == 0 && owner != nil && owner.commit != nil {
 			x.Summary += fmt.Sprintf(" The run at %s (%s) stands for this commit.", owner.Commit.Short(), markOf(owner.commit.runsOf(owner.spec)))
 		}
 		return x
@@ -119,6 +120,8 @@ func (e *explainer) explain(t *spec.Task) Explanation {
 		return say(Succeeded, "It passed.")
 	case r.hopeless:
 		return say(Failed, "It was given up after a mishap (%s). %s", r.last.Reason, r.last.Detail)
+	case r.exhausted && r.last.Reason == types.ReasonOutOfMemory:
+		return say(Failed, "It ran out of memory: %s.", r.last.Detail)
 	case r.exhausted:
 		return say(Failed, "It failed, and has used up its max_attempts of %d.", t.MaxAttempts)
 	case e.unneeded(t) != "":

@@ -192,7 +192,7 @@ func (p *Planner) graphOf(r *repo, file *spec.File) *graph {
 			r.series[t.Name] = &series{repo: r, name: t.Name, rules: p.rulesFor(t.Name)}
 		}
 		g.series = append(g.series, r.series[t.Name])
-		g.shapes = append(g.shapes, p.shapeOf(t.Dimensions, t.Resources))
+		g.shapes = append(g.shapes, p.shapeIn(r, t))
 	}
 	for _, onMain := range []bool{false, true} {
 		g.priorities[onMain] = priorities(file, func(j *spec.Job) bool { return j.Applies(onMain) })
@@ -235,6 +235,11 @@ func (p *Planner) collectGarbage(r *repo) {
 			for _, s := range g.shapes {
 				p.shapes[s.key] = s
 			}
+		}
+	}
+	for _, request := range p.requests {
+		for _, s := range request.grown {
+			p.shapes[s.key] = s
 		}
 	}
 }

@@ -41,6 +41,8 @@ type Settings struct {
 	ForgiveBefore time.Time
 	// Pools, unless nil, are the only ones that exist.
 	Pools []types.Pool
+	// Memory says how each pool's tasks get more.
+	Memory map[types.Pool]spec.MemoryRetry
 	// NewID makes the ID of a task.
 	NewID func() types.TaskID
 }
@@ -50,6 +52,7 @@ type Records struct {
 	Tasks   []*types.Task
 	Jobs    []*types.Job
 	Streaks types.Streaks
+	Sizes   types.Sizes
 }
 
 // Planner holds the state of all repositories and pools.
@@ -65,6 +68,7 @@ type Planner struct {
 	pools    map[types.Pool]*pool
 	rules    []*skipRule
 	streaks  types.Streaks
+	sizes    types.Sizes
 
 	staleSeries   []*series
 	staleRequests []*request
@@ -83,6 +87,7 @@ func New(settings Settings) *Planner {
 		shapes:   map[shapeKey]*shape{},
 		pools:    map[types.Pool]*pool{},
 		streaks:  types.Streaks{},
+		sizes:    types.Sizes{},
 	}
 }
 

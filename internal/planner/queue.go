@@ -101,7 +101,7 @@ func replace(list *[]*candidate, with []*candidate) {
 	*list = with
 }
 
-func (c *candidate) shape() *shape { return c.scope.graph.shapes[c.task.Index] }
+func (c *candidate) shape() *shape { return c.scope.shapeFor(c.task) }
 
 // queue is a heap with the best candidate on top.
 type queue []*candidate

@@ -68,6 +68,9 @@ func (p *Planner) settleRequest(now time.Time, r *request) {
 }
 
 func (p *Planner) rankRequest(r *request) {
+	if r.state.IsTry() {
+		p.growTry(r)
+	}
 	var candidates []*candidate
 	byTask := map[*spec.Task]*candidate{}
 	for _, job := range r.jobs {

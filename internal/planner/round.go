@@ -35,6 +35,13 @@ type round struct {
 // pending tasks, which will take some of the machines, are placed first.
 func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.PendingTask) []Start {
 	p.now = now
+	defer func() {
+		for _, pool := range p.pools {
+			pool.gate = nil
+		}
+	}()
+	// A try job that has grown has a new shape only once it is ranked.
+	p.refresh()
 	r := &round{Planner: p, matcher: newMatcher(free), searchLimits: map[*pool]int{}}
 	for _, t := range pending {
 		if r.matcher.open > 0 {
@@ -81,6 +88,9 @@ func (r *round) step() bool {
 		more := !r.uncapped
 		r.uncapped = true
 		return more
+	}
+	if !r.passes(best.shape()) {
+		return true
 	}
 	g := r.matcher.groupOf(best.shape())
 	if at := r.matcher.place(g); at != nil {
@@ -134,7 +144,7 @@ func (r *round) giveTurn(kind types.MachineKind) {
 			best = c
 		}
 	}
-	if best == nil {
+	if best == nil || !r.passes(best.shape()) {
 		return
 	}
 	g := r.matcher.groupOf(best.shape())
@@ -149,6 +159,9 @@ func (r *round) giveTurn(kind types.MachineKind) {
 }
 
 func (r *round) begin(c *candidate, at *placement) {
+	if gate := c.shape().pool.gate; gate != nil {
+		gate.Room--
+	}
 	r.starts, r.placements = append(r.starts, r.start(c)), append(r.placements, at)
 	if c.class != requestClass && len(r.streaks) == 0 {
 		return

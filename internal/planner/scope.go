@@ -20,6 +20,8 @@ type scope struct {
 	graph *graph
 	// cells follows File.Tasks.
 	cells []cell
+	// grown holds the shapes of a try job's tasks that have run out of memory.
+	grown map[*spec.Task]*shape
 	// commit is set if the scope is that commit's own.
 	commit *commit
 }
@@ -67,6 +69,13 @@ func (s *scope) runsOf(t *spec.Task) *runs {
 	return &noRuns
 }
 
+func (s *scope) shapeFor(t *spec.Task) *shape {
+	if s.grown != nil && s.grown[t] != nil {
+		return s.grown[t]
+	}
+	return s.graph.shapes[t.Index]
+}
+
 // task returns the scope's task of that name, or nil.
 func (s *scope) task(name types.TaskName) *spec.Task {
 	if s.graph == nil {
@@ -110,12 +119,17 @@ func (s *scope) tally(t *spec.Task) {
 		case a.Failed():
 			failures++
 			r.exited = r.exited || a.Status == types.TaskFailure
-		case a.Status == types.TaskMishap && a.Reason != types.ReasonInterrupted && a.Reason != types.ReasonBadMachine && !a.forgiven && a.CanceledBy == "":
+		case a.Status == types.TaskMishap && !isFree(a.Reason) && !a.forgiven && a.CanceledBy == "":
 			troubles++
 			r.hopeless = r.hopeless || a.Permanent || troubles >= troubleBudget
 		}
 	}
 	r.exhausted = r.hopeless || failures >= t.MaxAttempts
+}
+
+// isFree reports whether a mishap draws on no budget.
+func isFree(reason types.Reason) bool {
+	return reason == types.ReasonInterrupted || reason == types.ReasonBadMachine || reason == types.ReasonOutOfMemory
 }
 
 func byAge(a, b *attempt) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) }
@@ -172,7 +186,7 @@ func (s *scope) routeTo(t *spec.Task) route {
 		case r.active > 0:
 			rt.busy = true
 			return
-		case r.hopeless, r.exhausted && task != t, s.heldBack(task), s.graph.shapes[task.Index].obstacle != "":
+		case r.hopeless, r.exhausted && task != t, s.heldBack(task), s.shapeFor(task).obstacle != "":
 			rt.blockedBy = cmp.Or(rt.blockedBy, task)
 			return
 		}

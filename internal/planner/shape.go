@@ -39,6 +39,9 @@ type pool struct {
 	// refusal says why the executor will not tell of them, if so.
 	refusal string
 	paused  bool
+	gate    *Gate
+	// mostMemory is the most that its executor takes for one task, if that is known.
+	mostMemory int64
 	// active counts the unfinished tasks, and searching those of them that serve the culprit search.
 	active, searching int
 }
@@ -112,7 +115,7 @@ func (p *Planner) setPool(name types.Pool, machines []types.Machine, refusal str
 			changed = changed || (before == "") != (s.obstacle == "")
 		}
 	}
-	if changed {
+	if p.reshape(); changed {
 		p.markAllStale()
 	}
 }

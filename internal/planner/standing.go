@@ -64,7 +64,7 @@ func (k *ranking) runsOf(s *series) []choice {
 
 // candidateAt returns the best way in which a task of a scope could start, or nil.
 func (k *ranking) candidateAt(s *scope, r *request, t *spec.Task) (best *candidate) {
-	for _, q := range s.graph.shapes[t.Index].queues {
+	for _, q := range s.shapeFor(t).queues {
 		for _, c := range q {
 			if c.scope == s && c.task == t {
 				best = k.better(best, c)

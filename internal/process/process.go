@@ -31,9 +31,34 @@ type Command struct {
 	Timeout, IOTimeout time.Duration
 	// Grace is the time between TERM and KILL.
 	Grace time.Duration
+	// MemoryBytes, unless zero, limits all of its processes together, in the way that Memory says.
+	MemoryBytes int64
+	Memory      Memory
+	// OutOfMemoryKeys are looked for in its standard error, which may then be a little out of order with its output.
+	OutOfMemoryKeys []string
 	// OnStart, if set, is called once the process runs.
 	OnStart func()
 }
+
+// Memory is a way to limit a command's memory.
+type Memory struct {
+	Kind MemoryKind
+	// Cgroup is the folder below which cgroups are made or, in a container, that of the container's own.
+	Cgroup string
+}
+
+// MemoryKind names a way, for people.
+type MemoryKind string
+
+// The ways to limit memory. The zero value is none.
+const (
+	CgroupV2 MemoryKind = "cgroup v2"
+	CgroupV1 MemoryKind = "cgroup v1"
+	// Watching adds up what the processes have, several times a second, and kills them if that is too much.
+	Watching MemoryKind = "watching"
+	// Container leaves the limit to the container that this program runs in, and only sees its kills.
+	Container MemoryKind = "container"
+)
 
 // Ending is what ended a command.
 type Ending int
@@ -56,8 +81,10 @@ type Exit struct {
 	Code int
 	// Detail explains a signal, a failure to start, or a Broken ending.
 	Detail string
-	// PeakMemoryBytes is that of its largest process, or on Windows of all together.
+	// PeakMemoryBytes is that of all its processes together, as far as it was seen.
 	PeakMemoryBytes int64
+	// OutOfMemory is the evidence that it ran out, if there is any.
+	OutOfMemory string
 }
 
 // order is a message to a supervisor. One without a command stops the running one, if any.

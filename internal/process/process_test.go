@@ -110,7 +110,7 @@ func TestPitfallNoProcessOutlivesItsTask(t *testing.T) {
 			if exit, alive := <-ended, proctest.Alive(pids); exit.Ending != c.want || len(alive) > 0 {
 				t.Errorf("got %+v, with %v still alive", exit, alive)
 			}
-			if exit, _ := f.run(t.Context(), f.command("true")); exit != (Exit{}) {
+			if exit, _ := f.run(t.Context(), f.command("true")); exit.Ending != Exited || exit.Code != 0 {
 				t.Errorf("the next command ended as %+v", exit)
 			}
 		})
@@ -135,7 +135,7 @@ func TestOutputPutsOffTheSilenceLimit(t *testing.T) {
 	f := newFixture(t)
 	command := f.command("sh", "-c", "for i in $(seq 30); do echo $i; sleep 0.1; done")
 	command.IOTimeout = 2 * time.Second
-	if exit, _ := f.run(t.Context(), command); exit != (Exit{}) {
+	if exit, _ := f.run(t.Context(), command); exit.Ending != Exited || exit.Code != 0 {
 		t.Errorf("got %+v", exit)
 	}
 }
@@ -157,7 +157,7 @@ func TestACommandThatKillsItsSupervisorIsEndedToo(t *testing.T) {
 	if alive := proctest.Alive(proctest.PIDs(t, f.pids, 2)); err == nil || len(alive) > 0 {
 		t.Errorf("got the error %v, with %v still alive", err, alive)
 	}
-	if exit, _ := f.run(t.Context(), f.command("true")); exit != (Exit{}) {
+	if exit, _ := f.run(t.Context(), f.command("true")); exit.Ending != Exited || exit.Code != 0 {
 		t.Errorf("the next command ended as %+v", exit)
 	}
 }

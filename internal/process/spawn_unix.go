@@ -11,8 +11,8 @@ import (
 )
 
 // spawn starts a command in a session of its own, with no input.
-func spawn(c *Command, output *os.File) (*tree, error) {
-	pid, err := forkExec(c, output)
+func spawn(c *Command, stdout, stderr *os.File) (*tree, error) {
+	pid, err := forkExec(c, stdout, stderr)
 	if err != nil {
 		return nil, err
 	}
@@ -22,8 +22,7 @@ func spawn(c *Command, output *os.File) (*tree, error) {
 // apart keeps a supervisor from the signals that are meant for the service.
 func apart() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
-func forkExec(c *Command, output *os.File) (pid int, err error) {
-	defer output.Close()
+func forkExec(c *Command, stdout, stderr *os.File) (pid int, err error) {
 	null, err := os.Open(os.DevNull)
 	if err != nil {
 		return 0, err
@@ -34,7 +33,7 @@ func forkExec(c *Command, output *os.File) (pid int, err error) {
 		return 0, err
 	}
 	attributes := &syscall.ProcAttr{
-		Dir: c.Dir, Env: c.Env, Files: []uintptr{null.Fd(), output.Fd(), output.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true},
+		Dir: c.Dir, Env: c.Env, Files: []uintptr{null.Fd(), stdout.Fd(), stderr.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true},
 	}
 	// A program that was just written is busy while a child of the writer has yet to exec.
 	for range 50 {

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"encoding/gob"
 	"os"
 	"os/signal"
@@ -65,12 +66,13 @@ func supervise(mark string) {
 }
 
 func (s *supervisor) run(c *Command) Exit {
-	log, err := openLog(c.Log)
+	log, err := openLog(c.Log, c.OutOfMemoryKeys)
 	if err != nil {
 		return Exit{Ending: Broken, Detail: "open the log: " + err.Error()}
 	}
-	t, err := spawn(c, log.input)
-	go log.copy(c.Secrets)
+	var t *tree
+	memory := limitMemory(c, func() { t, err = spawn(c, log.output.input, log.errors.input) })
+	log.copy(c.Secrets)
 	var exit Exit
 	if err != nil {
 		exit = exitOfSpawn(c, err)
@@ -78,9 +80,11 @@ func (s *supervisor) run(c *Command) Exit {
 		_ = s.reports.Encode(report{Started: true}) // if the service is gone, the orders end too
 		exit = s.see(c, t, log)
 	}
+	memory.end(&exit)
 	if err := log.close(); err != nil {
 		exit.Ending, exit.Detail = Broken, "write the log: "+err.Error()
 	}
+	exit.OutOfMemory = cmp.Or(exit.OutOfMemory, log.finder.Evidence())
 	return exit
 }
 

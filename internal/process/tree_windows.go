@@ -35,8 +35,7 @@ func executable(path string) (string, bool) {
 }
 
 // spawn starts the command suspended, so that it is in the job before it can start another.
-func spawn(c *Command, output *os.File) (*tree, error) {
-	defer output.Close()
+func spawn(c *Command, stdout, stderr *os.File) (*tree, error) {
 	program, err := findProgram(c)
 	if err != nil {
 		return nil, err
@@ -47,7 +46,7 @@ func spawn(c *Command, output *os.File) (*tree, error) {
 	}
 	t := &tree{handle: handle{job: job}, exited: make(chan struct{}), gone: make(chan struct{})}
 	cmd := &exec.Cmd{
-		Path: program, Args: c.Argv, Dir: c.Dir, Env: c.Env, Stdout: output, Stderr: output,
+		Path: program, Args: c.Argv, Dir: c.Dir, Env: c.Env, Stdout: stdout, Stderr: stderr,
 		SysProcAttr: &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED},
 	}
 	if err = cmd.Start(); err == nil {

@@ -4,6 +4,7 @@ package program
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -64,6 +65,22 @@ func DigestOf(r io.Reader) (types.Digest, error) {
 
 // ReadAt implements io.ReaderAt.
 func (s *Self) ReadAt(to []byte, offset int64) (int, error) { return s.file.ReadAt(to, offset) }
+
+// CopyTo makes another file of the program.
+func (s *Self) CopyTo(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	if err != nil {
+		return err
+	}
+	// Pages that are not yet written count against a container's memory, which may be less than the file.
+	const piece = 8 << 20
+	for n := int64(piece); n == piece && err == nil; {
+		if n, err = io.Copy(file, io.LimitReader(s.file, piece)); err == nil {
+			err = file.Sync()
+		}
+	}
+	return errors.Join(err, file.Close())
+}
 
 // Close lets go of the file.
 func (s *Self) Close() error { return s.file.Close() }

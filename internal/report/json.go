@@ -19,25 +19,26 @@ type Document struct {
 }
 
 type taskJSON struct {
-	ID          types.TaskID     `json:"id"`
-	Name        types.TaskName   `json:"name"`
-	Repo        types.Repo       `json:"repo"`
-	Commit      types.CommitID   `json:"commit"`
-	Attempt     int              `json:"attempt"`
-	Purpose     types.Purpose    `json:"purpose"`
-	Status      types.TaskStatus `json:"status"`
-	Reason      types.Reason     `json:"reason"`
-	Detail      string           `json:"detail"`
-	ExitCode    int              `json:"exit_code"`
-	Blamelist   []types.CommitID `json:"blamelist"`
-	Pool        types.Pool       `json:"pool"`
-	Machine     types.MachineID  `json:"machine"`
-	MemoryBytes int64            `json:"memory_bytes"`
-	ReusedFrom  types.TaskID     `json:"reused_from"`
-	Log         string           `json:"log"`
-	Created     time.Time        `json:"created"`
-	Started     time.Time        `json:"started,omitzero"`
-	Finished    time.Time        `json:"finished,omitzero"`
+	ID              types.TaskID     `json:"id"`
+	Name            types.TaskName   `json:"name"`
+	Repo            types.Repo       `json:"repo"`
+	Commit          types.CommitID   `json:"commit"`
+	Attempt         int              `json:"attempt"`
+	Purpose         types.Purpose    `json:"purpose"`
+	Status          types.TaskStatus `json:"status"`
+	Reason          types.Reason     `json:"reason"`
+	Detail          string           `json:"detail"`
+	ExitCode        int              `json:"exit_code"`
+	Blamelist       []types.CommitID `json:"blamelist"`
+	Pool            types.Pool       `json:"pool"`
+	Machine         types.MachineID  `json:"machine"`
+	MemoryBytes     int64            `json:"memory_bytes"`
+	PeakMemoryBytes int64            `json:"peak_memory_bytes"`
+	ReusedFrom      types.TaskID     `json:"reused_from"`
+	Log             string           `json:"log"`
+	Created         time.Time        `json:"created"`
+	Started         time.Time        `json:"started,omitzero"`
+	Finished        time.Time        `json:"finished,omitzero"`
 }
 
 type jobJSON struct {
@@ -64,7 +65,7 @@ func (o *Outcome) Document() Document {
 			d.Tasks = append(d.Tasks, taskJSON{
 				ID: t.ID, Name: t.Name, Repo: t.Repo, Commit: t.Commit, Attempt: t.Attempt, Purpose: t.Purpose,
 				Status: t.Status, Reason: t.Reason, Detail: t.Detail, ExitCode: t.ExitCode, Blamelist: notNil(t.Blamelist),
-				Pool: t.Pool, Machine: t.Machine, MemoryBytes: t.Resources.MemoryBytes, ReusedFrom: t.ReusedFrom, Log: o.LogPath(t),
+				Pool: t.Pool, Machine: t.Machine, MemoryBytes: t.Resources.MemoryBytes, PeakMemoryBytes: t.PeakMemoryBytes, ReusedFrom: t.ReusedFrom, Log: o.LogPath(t),
 				Created: t.Created, Started: t.Started, Finished: t.Finished,
 			})
 		}

@@ -56,6 +56,12 @@ func Span(d time.Duration) string {
 	return Elapsed(d)
 }
 
+// Quota says how a pool waits for its quota.
+func Quota(q *pb.QuotaBackoff) string {
+	ceilings := types.Resources{MilliCPU: q.MilliCpuCeiling, MemoryBytes: q.MemoryBytesCeiling}
+	return planner.DescribeBlock(q.Refusal, time.Until(q.NextTry.AsTime()), ceilings, q.BlocksAll)
+}
+
 // Asks says what a demand wants of a machine, beyond its pool.
 func Asks(d *pb.Demand) string {
 	wants := slices.DeleteFunc(slices.Clone(d.Dimensions), func(d string) bool { return strings.HasPrefix(d, "pool:") })

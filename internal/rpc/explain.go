@@ -68,10 +68,11 @@ func responseFor(state types.RepoState, all []planner.Explanation) *pb.ExplainRe
 	return response
 }
 
-// explainTask is for a name. A forced or try job that waits for it is likelier meant than a commit that does not want it.
+// explainTask is for a name. A forced or try job that waits for it is likelier meant than a commit that does not want it, or is done with it.
 func (a *API) explainTask(ctx context.Context, key types.TaskKey) (*pb.ExplainResponse, error) {
 	chain, err := a.Desk.ExplainTask(ctx, key)
-	if err != nil || len(chain) > 0 && chain[0].State != planner.NotNeeded {
+	ended := len(chain) > 0 && (chain[0].State == planner.Succeeded || chain[0].State == planner.Failed)
+	if err != nil || len(chain) > 0 && chain[0].State != planner.NotNeeded && !ended {
 		return responseFor(key.RepoState, chain), err
 	}
 	here := []types.CommitID{key.Commit}
@@ -82,14 +83,19 @@ func (a *API) explainTask(ctx context.Context, key types.TaskKey) (*pb.ExplainRe
 	}
 	asked := map[types.TaskKey]bool{}
 	for _, job := range slices.Backward(open) {
-		if theirs := job.TaskKey(key.Name); !asked[theirs] {
+		if theirs := job.TaskKey(key.Name); !asked[theirs] && (!ended || !job.IsTry()) {
 			asked[theirs] = true
-			if chain, err := a.Desk.ExplainTask(ctx, theirs); err != nil || len(chain) > 0 && chain[0].State != planner.NotNeeded {
-				return responseFor(key.RepoState, chain), err
+			if waiting, err := a.Desk.ExplainTask(ctx, theirs); err != nil {
+				return nil, err
+			} else if len(waiting) > 0 && waiting[0].State != planner.NotNeeded {
+				if ended {
+					waiting[0].Attempt = cmp.Or(waiting[0].Attempt, chain[0].Attempt)
+				}
+				return responseFor(key.RepoState, waiting), nil
 			}
 		}
 	}
-	if len(last) > 0 && (len(chain) == 0 || last[0].Purpose == types.PurposeRequest) {
+	if !ended && len(last) > 0 && (len(chain) == 0 || last[0].Purpose == types.PurposeRequest) {
 		return a.explainAttempt(ctx, last[0])
 	} else if len(chain) == 0 {
 		chain = []planner.Explanation{{Task: key.Name, State: planner.NotNeeded, Summary: "The commit is outside the window. Trigger a job to run it."}}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/internal/access"
 	"github.com/scheduler/scheduler/internal/fleet"
 	"github.com/scheduler/scheduler/internal/loop"
@@ -36,6 +37,7 @@ func (a *API) ListPools(ctx context.Context, _ *pb.ListPoolsRequest) (*pb.ListPo
 		if v.Pause != nil {
 			pool.Pause = &pb.Pause{PausedBy: string(v.Pause.By), Reason: v.Pause.Reason, Since: timestamp(v.Pause.Since)}
 		}
+		pool.Quota = quotaOf(v.Quota)
 		for _, m := range v.Machines {
 			if len(v.Tasks[m.ID]) == 0 {
 				pool.IdleMachines++
@@ -52,6 +54,19 @@ func (a *API) ListPools(ctx context.Context, _ *pb.ListPoolsRequest) (*pb.ListPo
 		response.Pools = append(response.Pools, pool)
 	}
 	return response, err
+}
+
+func quotaOf(backoff *quota.Backoff) *pb.QuotaBackoff {
+	if backoff == nil {
+		return nil
+	}
+	s := backoff.State()
+	if s.Refusal == nil {
+		return nil
+	}
+	return &pb.QuotaBackoff{
+		Refusal: s.Refusal.Message, NextTry: timestamp(s.Until), MilliCpuCeiling: s.Ceilings.MilliCPU, MemoryBytesCeiling: s.Ceilings.MemoryBytes, BlocksAll: s.BlocksAll,
+	}
 }
 
 func demandOf(d planner.Demand, waits []time.Duration) *pb.Demand {
@@ -118,7 +133,7 @@ func (a *API) machinesOf(v loop.PoolView) (all []*pb.Machine) {
 		}
 		all = append(all, &pb.Machine{
 			Id: string(m.ID), Pool: string(v.Name), Dimensions: texts(m.Dimensions), Tasks: slices.Sorted(slices.Values(texts(m.Tasks))),
-			State: cmp.Or(string(m.State), state), Note: m.Note, Version: m.Version,
+			State: cmp.Or(string(m.State), state), Note: m.Note, Version: m.Version, MemoryLimits: m.MemoryLimits,
 		})
 	}
 	return all

@@ -28,7 +28,7 @@ func (a *API) processOf(ctx, waiting context.Context, id string) (*types.Task, e
 		} else if _, err := a.Fleet.FindTask(ctx, t.Pool, t.ID); !errors.Is(err, types.ErrUnknownTask) {
 			return t, err
 		}
-		if p := a.pool(t.Pool); t.Status.Done() || p == nil || p.ExecutorKind != fleet.Kind {
+		if p := a.pool(t.Pool); t.Status.Done() || p == nil || !p.OwnRunner {
 			return nil, errorf(connect.CodeFailedPrecondition, "task %s has no process on the service's own workers", t.ID)
 		} else if !retry.Sleep(waiting, localPause) {
 			return nil, nil

@@ -18,6 +18,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/proctest"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -212,6 +213,23 @@ tasks:
 	b.see("#pools", "quarantined")
 	b.follow("[value=release]")
 	b.see("#pools", "Quarantine")
+}
+
+func TestATasksPagePlotsWhereItsMemoryJumped(t *testing.T) {
+	proctest.NeedLinux(t)
+	s := newSite(t)
+	s.commit("first", `tasks: {test: {command: 'n=$(cat size); { head -c $n /dev/zero; sleep 1; } | tail -c $n >/dev/null', resources: {memory: 64Mi}}}`, files{"size": "20000000"})
+	s.Count(3, 0)
+	jump := s.Commit("cache it all", files{"size": "90000000"})
+	head := s.Count(2, 0)[1]
+	s.start().awaitIdle()
+	b := s.newBrowser()
+	page := "/tasks/" + s.awaitTask("test", head, types.TaskSuccess).Id
+	b.open(page)
+	b.see("#summary", "of 128 MiB given")
+	b.see("#memory", "MiB at "+jump.Short())
+	check.Equal(t, "bars", b.eval("document.querySelectorAll('.memory rect').length"), "7")
+	b.shoot("full-", map[string]string{"task-memory": page})
 }
 
 func TestMarkupShowsAsText(t *testing.T) {

@@ -1,13 +1,19 @@
 package service
 
 import (
+	"bytes"
 	"context"
+	"encoding/pem"
+	"errors"
 	"fmt"
 	"time"
 
+	"github.com/scheduler/scheduler/executor/kubernetes"
+	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/cas"
 	"github.com/scheduler/scheduler/internal/config"
+	"github.com/scheduler/scheduler/internal/document"
 	"github.com/scheduler/scheduler/internal/dryrun"
 	"github.com/scheduler/scheduler/internal/fleet"
 	"github.com/scheduler/scheduler/internal/guard"
@@ -15,12 +21,12 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// openPools opens each executor once, for all of its pools.
+// openPools opens each executor once, for all of its pools; but on Kubernetes each pool has its own.
 func (s *Service) openPools(ctx context.Context, u *setup) (err error) {
 	opened := map[config.ExecutorName]loop.Pool{}
 	for _, settings := range u.Pools {
 		p, isOpen := opened[settings.Executor]
-		if !isOpen {
+		if !isOpen || settings.Kubernetes != nil {
 			if p, err = s.openExecutor(ctx, settings, u); err != nil {
 				return fmt.Errorf("executor %q: %w", settings.Executor, err)
 			}
@@ -48,12 +54,18 @@ func (s *Service) openPools(ctx context.Context, u *setup) (err error) {
 
 // openExecutor returns the part of a pool that all with its executor share.
 func (s *Service) openExecutor(ctx context.Context, first config.Pool, u *setup) (p loop.Pool, err error) {
-	p = loop.Pool{Executor: s.fleet, ExecutorName: fleet.Kind, ExecutorKind: fleet.Kind}
-	if first.Executor != "" {
-		p.ExecutorName, p.ExecutorKind = string(first.Executor), "swarming"
-		if p.Executor, err = u.openSwarming(ctx, first.Executor); err != nil {
-			return p, err
-		}
+	p = loop.Pool{Executor: s.fleet, ExecutorName: fleet.Kind, ExecutorKind: fleet.Kind, OwnRunner: true}
+	if first.Kubernetes != nil {
+		p.ExecutorName, p.ExecutorKind, p.OneMachine = string(first.Executor), "kubernetes", true
+		p.Executor, err = s.openKubernetes(first, u)
+	} else if first.Executor != "" {
+		p.ExecutorName, p.ExecutorKind, p.OwnRunner = string(first.Executor), "swarming", false
+		p.Executor, err = u.openSwarming(ctx, first.Executor)
+	}
+	if err != nil {
+		return p, err
+	} else if first.Quota != nil {
+		p.Quota = quota.New(*first.Quota)
 	}
 	if _, ok := p.Executor.(types.BlobStore); ok {
 		var blobs types.BlobStore = guard.New(p.Executor, guard.Options{Kind: p.ExecutorKind, Pool: first.Name})
@@ -85,4 +97,32 @@ func (u *setup) openSwarming(ctx context.Context, name config.ExecutorName) (*sw
 	}
 	u.add(e.Close)
 	return e, nil
+}
+
+func (s *Service) openKubernetes(pool config.Pool, u *setup) (*kubernetes.Executor, error) {
+	if s.listener == nil {
+		return nil, errors.New(`its pods have to reach the service, so it needs "scheduler serve"`)
+	}
+	options := pool.Kubernetes.Options
+	options.Pool, options.Log = pool.Name, u.Log.With("pool", pool.Name)
+	if file := pool.Kubernetes.CAFile; file != "" {
+		data, err := document.ReadFile(file)
+		if err != nil {
+			return nil, err
+		}
+		// The file may hold a key too, which must not reach a pod.
+		for block, rest := pem.Decode(bytes.TrimPrefix(data, []byte("\uFEFF"))); block != nil; block, rest = pem.Decode(rest) {
+			if block.Type == "CERTIFICATE" {
+				options.ServerCA += string(pem.EncodeToMemory(block))
+			}
+		}
+		if options.ServerCA == "" {
+			return nil, fmt.Errorf("%s holds no certificate in PEM", file)
+		}
+	}
+	e, err := kubernetes.New(options, s.fleet)
+	if err == nil {
+		u.add(e.Close)
+	}
+	return e, err
 }

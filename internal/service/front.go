@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/access"
@@ -51,10 +52,20 @@ func (o Options) exposure() string {
 		return "the address " + o.Listen + " is open to other machines"
 	case o.PublicURL != "" && !config.IsLoopback(public.Hostname()):
 		return "public_url opens the service to other machines"
+	case slices.ContainsFunc(o.Pools, callsFromAfar):
+		return "server_url opens the service to pods"
 	case o.Access.Required || o.Access.OIDC != nil || o.Access.Anonymous:
 		return "the configuration has access rules"
 	}
 	return ""
+}
+
+func callsFromAfar(p config.Pool) bool {
+	if p.Kubernetes == nil {
+		return false
+	}
+	server, _ := url.Parse(p.Kubernetes.ServerURL) // the configuration has checked it
+	return !config.IsLoopback(server.Hostname())
 }
 
 func (s *Service) checkExposure(ctx context.Context, o Options) error {
@@ -81,7 +92,7 @@ func (s *Service) address(c *config.Config) string {
 func (s *Service) Routes() []access.Route { return s.current.Load().server.Routes }
 
 func (s *Service) openFront(ctx context.Context, u *setup) (err error) {
-	gate := &access.Gate{Open: u.exposure() == "", Anonymous: u.Access.Anonymous, PublicURL: u.PublicURL, Tokens: s.tokens}
+	gate := &access.Gate{Open: u.exposure() == "", Anonymous: u.Access.Anonymous, PublicURL: u.PublicURL, Tokens: s.tokens, TaskOfGuest: s.fleet.TaskOfGuest}
 	if u.Access.OIDC != nil {
 		if gate.OIDC, err = access.NewOIDC(ctx, *u.Access.OIDC, s.DB); err != nil {
 			return err

@@ -280,4 +280,10 @@ func TestWhyTellsOfTheRunsThatWereAskedFor(t *testing.T) {
 	contains(t, s.start().why("soak")[0].Summary, `periodic job "night"`, "0 2 * * * UTC")
 	s.awaitJob(s.trigger(head, "night").Id, types.JobFailure)
 	contains(t, s.why("soak")[0].Summary, "It failed (exit code 1)")
+	s.commit("second", `tasks: {soak: {command: "true"}}`, nil)
+	s.fetch()
+	s.awaitVerdict("pass")
+	check.Must(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "default"}))
+	s.trigger("", "soak")
+	check.Equal(t, "a forced run that waits behind a pass", s.why("soak")[0].State, "paused")
 }

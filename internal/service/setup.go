@@ -89,6 +89,8 @@ func (s *Service) Reload(ctx context.Context, o Options) error {
 	switch old := s.current.Load(); {
 	case !reflect.DeepEqual(o.Firestore, old.Firestore):
 		return errors.New("another store needs a restart")
+	case o.Worker.NoCgroups != old.Worker.NoCgroups:
+		return errors.New("turning cgroups on or off needs a restart")
 	case (o.TLS == config.TLS{}) != (old.TLS == config.TLS{}):
 		return errors.New("turning TLS on or off needs a restart")
 	}

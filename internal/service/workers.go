@@ -1,12 +1,15 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/fleet"
+	"github.com/scheduler/scheduler/internal/process"
 	"github.com/scheduler/scheduler/internal/program"
 	"github.com/scheduler/scheduler/internal/repo"
 	"github.com/scheduler/scheduler/internal/watch"
@@ -16,7 +19,9 @@ import (
 
 // startFleet admits no workers to a dry run, which would tell them that their tasks are over.
 func (s *Service) startFleet(o Options) (err error) {
-	s.worker, err = worker.Open(worker.Options{Dir: s.Dir.Worker(), Store: s.store, Grace: worker.DefaultGrace, Checkout: s.checkout})
+	s.worker, err = worker.Open(worker.Options{
+		Dir: s.Dir.Worker(), Store: s.store, Grace: worker.DefaultGrace, Checkout: s.checkout, Memory: process.FindMemory(!o.Worker.NoCgroups && !o.DryRun),
+	})
 	if err != nil {
 		return err
 	}
@@ -62,9 +67,9 @@ func (s *Service) writePack(ctx context.Context, state types.RepoState, have []s
 
 func (s *Service) configureFleet(c *config.Config) {
 	var pools []fleet.Pool
-	passEnv := map[types.Pool][]string{}
+	passEnv, timeouts := map[types.Pool][]string{}, map[types.Pool]time.Duration{}
 	for _, p := range c.Pools {
-		if p.Executor == "" {
+		if timeouts[p.Name] = p.WorkerTimeout; p.Executor == "" {
 			passEnv[p.Name] = p.PassEnv
 			pools = append(pools, fleet.Pool{
 				Name: p.Name, Dimensions: p.Dimensions, PassEnv: p.PassEnv, RemoteOnly: p.RemoteOnly, UpdateWorkers: p.UpdateWorkers, Timeout: p.WorkerTimeout,
@@ -78,5 +83,9 @@ func (s *Service) configureFleet(c *config.Config) {
 	} else if *slots > 0 {
 		machine = new(worker.ThisMachine(*slots, c.Worker.Dimensions))
 	}
+	s.fleet.SetGuestTimeouts(timeouts)
 	s.fleet.Configure(pools, machine)
 }
+
+// MemoryLimits says how the embedded worker keeps tasks to their memory.
+func (s *Service) MemoryLimits() process.MemoryKind { return cmp.Or(s.worker.Memory.Kind, "none") }

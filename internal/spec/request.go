@@ -11,9 +11,11 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Limits are a pool's time limits for the tasks that set none.
+// Limits are what a pool says of its tasks. The times and the image hold for those that set none.
 type Limits struct {
 	Timeout, IOTimeout, Expiration time.Duration
+	Image                          string
+	Memory                         MemoryRetry
 }
 
 // Request returns what an executor needs to run one attempt of t, but for the inputs.
@@ -24,7 +26,8 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		Name:           t.Name,
 		Command:        vars.expandAll(t.Command),
 		ExtraArgs:      vars.expandAll(t.ExtraArgs),
-		Dimensions:     t.Dimensions,
+		Dimensions:     defaults.Memory.DimensionsFor(t, attempt.Resources.MemoryBytes),
+		Image:          cmp.Or(t.Image, defaults.Image),
 		Resources:      attempt.Resources,
 		Machine:        attempt.Machine,
 		Environment:    t.environment(attempt),
@@ -52,6 +55,9 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		for i := range r.Caches {
 			r.Caches[i].Name += untrustedCacheSuffix
 		}
+	}
+	if t.Resources.MemoryBytes > 0 {
+		r.OutOfMemoryKeys = defaults.Memory.ErrorKeys
 	}
 	if t.GitCheckout {
 		state := attempt.RepoState
@@ -112,8 +118,9 @@ func ReuseKey(r *types.TaskRequest) types.Fingerprint {
 		Dimensions  string              `json:"dimensions"`
 		Account     string              `json:"account,omitempty"`
 		Secrets     []string            `json:"secrets,omitempty"`
+		Image       string              `json:"image,omitempty"`
 	}{
 		slices.Concat(r.Command, r.ExtraArgs), r.Inputs, r.Checkout, r.Outputs, env, r.EnvPrefixes,
-		r.Caches, r.CIPDPackages, r.Dimensions.String(), r.ServiceAccount, slices.Sorted(maps.Keys(r.Secrets)),
+		r.Caches, r.CIPDPackages, r.Dimensions.String(), r.ServiceAccount, slices.Sorted(maps.Keys(r.Secrets)), r.Image,
 	})
 }

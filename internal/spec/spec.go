@@ -60,6 +60,7 @@ type Task struct {
 	Dependencies   []types.TaskName    `json:"dependencies,omitempty"`
 	Dimensions     types.Dimensions    `json:"dimensions,omitempty"`
 	Resources      types.Resources     `json:"resources,omitzero"`
+	Image          string              `json:"image,omitempty"`
 	Inputs         Inputs              `json:"inputs,omitzero"`
 	GitCheckout    bool                `json:"git_checkout,omitempty"`
 	Outputs        []string            `json:"outputs,omitempty"`

@@ -108,7 +108,7 @@ func begin(ctx context.Context, name string, to db.DB) (versions, error) {
 		return earlier, err
 	}
 	return earlier, to.Write(ctx, db.Batch{State: db.State{
-		SkipRules: deleted(state.SkipRules), Streaks: deleted(state.Streaks), Histories: deleted(state.Histories),
+		SkipRules: deleted(state.SkipRules), Streaks: deleted(state.Streaks), Sizes: deleted(state.Sizes), Histories: deleted(state.Histories),
 		Tokens: deleted(state.Tokens), Pauses: deleted(state.Pauses), Clocks: deleted(state.Clocks),
 		Changes: deleted(state.Changes), Notices: deleted(state.Notices), Told: deleted(state.Told),
 		Marks: map[db.Mark]string{db.UnfinishedCopy: name},

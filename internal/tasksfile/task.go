@@ -7,18 +7,14 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
-
 	"github.com/scheduler/scheduler/internal/document"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
 const (
-	jsonIOTimeout   = 20 * time.Minute
-	mostAttempts    = 100
-	leastMemory     = 1 << 20
-	largestQuantity = 1e15
+	jsonIOTimeout = 20 * time.Minute
+	mostAttempts  = 100
 )
 
 func (p *parser) task(entry document.Entry) *spec.Task {
@@ -53,6 +49,7 @@ func (p *parser) task(entry document.Entry) *spec.Task {
 		"extra_tags":      func(n *document.Node) { t.Tags = p.tags(n) },
 		"secrets":         func(n *document.Node) { t.Secrets = p.secrets(n) },
 		"service_account": func(n *document.Node) { t.ServiceAccount = p.Text(n, "service_account") },
+		"image":           func(n *document.Node) { t.Image = p.Image(n) },
 		"max_attempts":    func(n *document.Node) { t.MaxAttempts = p.maxAttempts(n) },
 		"skip_exit_codes": func(n *document.Node) { t.SkipExitCodes = p.exitCodes(n) },
 		"idempotent":      func(n *document.Node) { t.Idempotent = p.Bool(n, "idempotent") },
@@ -137,29 +134,9 @@ func (p *parser) dimensions(n *document.Node) types.Dimensions {
 
 func (p *parser) resources(n *document.Node) types.Resources {
 	var r types.Resources
-	quantity := func(n *document.Node, what, examples string) (resource.Quantity, bool) {
-		// A long exponent would have the library compute a number of that many digits.
-		_, exponent, _ := strings.Cut(strings.ToLower(n.Text), "e")
-		if len(n.Text) <= 32 && len(exponent) <= 3 {
-			q, err := resource.ParseQuantity(n.Text)
-			if err == nil && q.Sign() > 0 && q.AsApproximateFloat64() <= largestQuantity {
-				return q, true
-			}
-		}
-		p.Errorf(n.Line, "%s must be above zero, and written like %s", what, examples)
-		return resource.Quantity{}, false
-	}
 	p.Fields(n, "resources", document.Fields{
-		"cpu": func(n *document.Node) {
-			q, _ := quantity(n, "cpu", "2, 0.5 or 500m")
-			r.MilliCPU = q.MilliValue()
-		},
-		"memory": func(n *document.Node) {
-			q, ok := quantity(n, "memory", "512Mi, 2Gi or 2G")
-			if r.MemoryBytes = q.Value(); ok && r.MemoryBytes < leastMemory {
-				p.Errorf(n.Line, "memory: %s is less than 1Mi; give a unit, such as 512Mi or 2Gi", n.Text)
-			}
-		},
+		"cpu":    func(n *document.Node) { r.MilliCPU = p.MilliCPU(n, "cpu") },
+		"memory": func(n *document.Node) { r.MemoryBytes = p.Memory(n, "memory") },
 	})
 	return r
 }

@@ -64,7 +64,7 @@ type Pool struct {
 	Wait, RoundTime                                 prometheus.Histogram
 	ListingErrors                                   prometheus.Counter
 	// TriggersRejected will not be sent again, and TriggersFailed will.
-	TriggersRejected, TriggersFailed prometheus.Counter
+	TriggersRejected, TriggersFailed, QuotaRefusals prometheus.Counter
 
 	registry      *prometheus.Registry
 	completions   *prometheus.CounterVec
@@ -111,6 +111,7 @@ func newPool(name types.Pool) *Pool {
 		}),
 		ListingErrors:    with.NewCounter(prometheus.CounterOpts{Name: "listing_errors_total", Help: "Rounds that were lost because the pool could not be listed."}),
 		TriggersRejected: triggerErrors.WithLabelValues("rejected"),
+		QuotaRefusals:    triggerErrors.WithLabelValues("quota"),
 		TriggersFailed:   triggerErrors.WithLabelValues("failed"),
 		completions: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "completions_total", Help: "Stored ends of tasks, by how the service learned of them.",

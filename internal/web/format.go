@@ -62,7 +62,9 @@ func lookOfTask(t *pb.Task) look {
 	switch types.Reason(t.Reason) {
 	case types.ReasonTimeout, types.ReasonIOTimeout:
 		return failed.as("timed out")
-	case types.ReasonCanceled, types.ReasonSkipped, types.ReasonInterrupted:
+	case types.ReasonOutOfMemory:
+		return lookOf(t.Status).as("out of memory")
+	case types.ReasonCanceled, types.ReasonSkipped, types.ReasonInterrupted, types.ReasonQuota:
 		return stopped.as(t.Reason)
 	}
 	return lookOf(t.Status)
@@ -92,6 +94,7 @@ func functions() template.FuncMap {
 		"words":   func(text string) string { return strings.ReplaceAll(text, "_", " ") },
 		"number":  report.Number,
 		"took":    report.Took,
+		"quota":   report.Quota,
 		"asks":    report.Asks,
 		"last":    func(all []string) string { return all[len(all)-1] },
 		"list":    func(all ...string) []string { return all },

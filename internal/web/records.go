@@ -67,6 +67,7 @@ type taskPage struct {
 	Why *pb.ExplainResponse
 	// Process is nil unless the task is on the service's own workers.
 	Process *pb.WatchTaskResponse
+	Memory  memoryPlot
 	// Outputs is nil if OutputsError says why.
 	Outputs      *pb.ListOutputsResponse
 	OutputsError string
@@ -91,6 +92,7 @@ func (v *visit) task() (err error) {
 	if process, err := v.api.WatchTask(v.ctx, &pb.WatchTaskRequest{TaskId: id}); err == nil && len(process.Transitions) > 0 {
 		page.Process = process
 	}
+	page.Memory = v.memoryPlot(page.Task)
 	return render(v, "task", page)
 }
 

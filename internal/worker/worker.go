@@ -36,6 +36,8 @@ type Options struct {
 	// PassEnv names, for each pool, the variables of this process that its tasks also get.
 	PassEnv map[types.Pool][]string
 	Grace   time.Duration
+	// Memory is how tasks are kept to the memory that they state.
+	Memory process.Memory
 }
 
 // Worker runs any number of tasks at once; its caller sets the limit.
@@ -197,6 +199,8 @@ func (r *run) resultOf(exit process.Exit) types.TaskResult {
 		result.Status, result.Reason = types.TaskFailure, types.ReasonExit
 		if exit.Code == 0 {
 			result.Status = types.TaskSuccess
+		} else if exit.OutOfMemory != "" {
+			result.Status, result.Reason, result.Detail = types.TaskMishap, types.ReasonOutOfMemory, exit.OutOfMemory
 		}
 	case process.TimedOut:
 		result.Reason, result.Detail = types.ReasonTimeout, fmt.Sprintf("ran for more than %v", r.request.Timeout)

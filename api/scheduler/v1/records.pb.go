@@ -124,7 +124,7 @@ type Task struct {
 	TraceUrl string `protobuf:"bytes,26,opt,name=trace_url,json=traceUrl,proto3" json:"trace_url,omitempty"`
 	// Its page at the executor, if that has one.
 	ExecutorUrl string `protobuf:"bytes,27,opt,name=executor_url,json=executorUrl,proto3" json:"executor_url,omitempty"`
-	// That of its largest process, where the executor tells.
+	// Zero if the executor does not tell, or the task was too short to measure.
 	PeakMemoryBytes int64 `protobuf:"varint,28,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -1387,8 +1387,10 @@ type Machine struct {
 	// Of the service's own workers also, if they take no tasks: quarantined, draining, offline.
 	State string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
 	// For one of the service's own workers: why it is in its state or is not updated, and its version.
-	Note          string `protobuf:"bytes,6,opt,name=note,proto3" json:"note,omitempty"`
-	Version       string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
+	Note    string `protobuf:"bytes,6,opt,name=note,proto3" json:"note,omitempty"`
+	Version string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
+	// How it keeps tasks to their memory: cgroup v2, cgroup v1 or watching. Empty if it does not, or that is not known.
+	MemoryLimits  string `protobuf:"bytes,8,opt,name=memory_limits,json=memoryLimits,proto3" json:"memory_limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1468,6 +1470,13 @@ func (x *Machine) GetNote() string {
 func (x *Machine) GetVersion() string {
 	if x != nil {
 		return x.Version
+	}
+	return ""
+}
+
+func (x *Machine) GetMemoryLimits() string {
+	if x != nil {
+		return x.MemoryLimits
 	}
 	return ""
 }
@@ -1667,10 +1676,12 @@ type Pool struct {
 	Error    string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
 	Machines int32  `protobuf:"varint,6,opt,name=machines,proto3" json:"machines,omitempty"`
 	// Those that run none of our tasks.
-	IdleMachines  int32     `protobuf:"varint,7,opt,name=idle_machines,json=idleMachines,proto3" json:"idle_machines,omitempty"`
-	Waiting       int32     `protobuf:"varint,8,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	Running       int32     `protobuf:"varint,9,opt,name=running,proto3" json:"running,omitempty"`
-	Demands       []*Demand `protobuf:"bytes,10,rep,name=demands,proto3" json:"demands,omitempty"`
+	IdleMachines int32     `protobuf:"varint,7,opt,name=idle_machines,json=idleMachines,proto3" json:"idle_machines,omitempty"`
+	Waiting      int32     `protobuf:"varint,8,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Running      int32     `protobuf:"varint,9,opt,name=running,proto3" json:"running,omitempty"`
+	Demands      []*Demand `protobuf:"bytes,10,rep,name=demands,proto3" json:"demands,omitempty"`
+	// Set from a refusal by its quota until a task is taken again.
+	Quota         *QuotaBackoff `protobuf:"bytes,11,opt,name=quota,proto3" json:"quota,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1775,6 +1786,92 @@ func (x *Pool) GetDemands() []*Demand {
 	return nil
 }
 
+func (x *Pool) GetQuota() *QuotaBackoff {
+	if x != nil {
+		return x.Quota
+	}
+	return nil
+}
+
+// How a pool waits for its quota.
+type QuotaBackoff struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last one, in the executor's words.
+	Refusal string `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// Until then only tasks below both ceilings are tried, and none with blocks_all. Zero is no ceiling.
+	NextTry            *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=next_try,json=nextTry,proto3" json:"next_try,omitempty"`
+	MilliCpuCeiling    int64                  `protobuf:"varint,3,opt,name=milli_cpu_ceiling,json=milliCpuCeiling,proto3" json:"milli_cpu_ceiling,omitempty"`
+	MemoryBytesCeiling int64                  `protobuf:"varint,4,opt,name=memory_bytes_ceiling,json=memoryBytesCeiling,proto3" json:"memory_bytes_ceiling,omitempty"`
+	BlocksAll          bool                   `protobuf:"varint,5,opt,name=blocks_all,json=blocksAll,proto3" json:"blocks_all,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *QuotaBackoff) Reset() {
+	*x = QuotaBackoff{}
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuotaBackoff) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuotaBackoff) ProtoMessage() {}
+
+func (x *QuotaBackoff) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuotaBackoff.ProtoReflect.Descriptor instead.
+func (*QuotaBackoff) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *QuotaBackoff) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+func (x *QuotaBackoff) GetNextTry() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextTry
+	}
+	return nil
+}
+
+func (x *QuotaBackoff) GetMilliCpuCeiling() int64 {
+	if x != nil {
+		return x.MilliCpuCeiling
+	}
+	return 0
+}
+
+func (x *QuotaBackoff) GetMemoryBytesCeiling() int64 {
+	if x != nil {
+		return x.MemoryBytesCeiling
+	}
+	return 0
+}
+
+func (x *QuotaBackoff) GetBlocksAll() bool {
+	if x != nil {
+		return x.BlocksAll
+	}
+	return false
+}
+
 // Keeps tasks from starting. It matches a task if one of its patterns matches
 // the name and it lists the commit. An empty list matches everything.
 type SkipRule struct {
@@ -1793,7 +1890,7 @@ type SkipRule struct {
 
 func (x *SkipRule) Reset() {
 	*x = SkipRule{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1805,7 +1902,7 @@ func (x *SkipRule) String() string {
 func (*SkipRule) ProtoMessage() {}
 
 func (x *SkipRule) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1818,7 +1915,7 @@ func (x *SkipRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipRule.ProtoReflect.Descriptor instead.
 func (*SkipRule) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SkipRule) GetName() string {
@@ -1885,7 +1982,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1897,7 +1994,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1910,7 +2007,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Change) GetTime() *timestamppb.Timestamp {
@@ -1955,7 +2052,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[20]
+	mi := &file_scheduler_v1_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1967,7 +2064,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[20]
+	mi := &file_scheduler_v1_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1980,7 +2077,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{20}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Output) GetPath() string {
@@ -2142,7 +2239,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x04Term\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value\x12\x18\n" +
-	"\ameaning\x18\x03 \x01(\tR\ameaning\"\xa7\x01\n" +
+	"\ameaning\x18\x03 \x01(\tR\ameaning\"\xcc\x01\n" +
 	"\aMachine\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04pool\x18\x02 \x01(\tR\x04pool\x12\x1e\n" +
@@ -2152,7 +2249,8 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x05tasks\x18\x04 \x03(\tR\x05tasks\x12\x14\n" +
 	"\x05state\x18\x05 \x01(\tR\x05state\x12\x12\n" +
 	"\x04note\x18\x06 \x01(\tR\x04note\x12\x18\n" +
-	"\aversion\x18\a \x01(\tR\aversion\"\xef\x02\n" +
+	"\aversion\x18\a \x01(\tR\aversion\x12#\n" +
+	"\rmemory_limits\x18\b \x01(\tR\fmemoryLimits\"\xef\x02\n" +
 	"\x06Demand\x12\x1e\n" +
 	"\n" +
 	"dimensions\x18\x01 \x03(\tR\n" +
@@ -2171,7 +2269,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x05Pause\x12\x1b\n" +
 	"\tpaused_by\x18\x01 \x01(\tR\bpausedBy\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x120\n" +
-	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xb9\x02\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\xeb\x02\n" +
 	"\x04Pool\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bexecutor\x18\x02 \x01(\tR\bexecutor\x12\x1b\n" +
@@ -2183,7 +2281,15 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\awaiting\x18\b \x01(\x05R\awaiting\x12\x18\n" +
 	"\arunning\x18\t \x01(\x05R\arunning\x12.\n" +
 	"\ademands\x18\n" +
-	" \x03(\v2\x14.scheduler.v1.DemandR\ademands\"\x82\x02\n" +
+	" \x03(\v2\x14.scheduler.v1.DemandR\ademands\x120\n" +
+	"\x05quota\x18\v \x01(\v2\x1a.scheduler.v1.QuotaBackoffR\x05quota\"\xdc\x01\n" +
+	"\fQuotaBackoff\x12\x18\n" +
+	"\arefusal\x18\x01 \x01(\tR\arefusal\x125\n" +
+	"\bnext_try\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\anextTry\x12*\n" +
+	"\x11milli_cpu_ceiling\x18\x03 \x01(\x03R\x0fmilliCpuCeiling\x120\n" +
+	"\x14memory_bytes_ceiling\x18\x04 \x01(\x03R\x12memoryBytesCeiling\x12\x1d\n" +
+	"\n" +
+	"blocks_all\x18\x05 \x01(\bR\tblocksAll\"\x82\x02\n" +
 	"\bSkipRule\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\rtask_patterns\x18\x02 \x03(\tR\ftaskPatterns\x12\x18\n" +
@@ -2218,7 +2324,7 @@ func file_scheduler_v1_records_proto_rawDescGZIP() []byte {
 	return file_scheduler_v1_records_proto_rawDescData
 }
 
-var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_scheduler_v1_records_proto_goTypes = []any{
 	(*Commit)(nil),                // 0: scheduler.v1.Commit
 	(*Task)(nil),                  // 1: scheduler.v1.Task
@@ -2238,18 +2344,19 @@ var file_scheduler_v1_records_proto_goTypes = []any{
 	(*Demand)(nil),                // 15: scheduler.v1.Demand
 	(*Pause)(nil),                 // 16: scheduler.v1.Pause
 	(*Pool)(nil),                  // 17: scheduler.v1.Pool
-	(*SkipRule)(nil),              // 18: scheduler.v1.SkipRule
-	(*Change)(nil),                // 19: scheduler.v1.Change
-	(*Output)(nil),                // 20: scheduler.v1.Output
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(*QuotaBackoff)(nil),          // 18: scheduler.v1.QuotaBackoff
+	(*SkipRule)(nil),              // 19: scheduler.v1.SkipRule
+	(*Change)(nil),                // 20: scheduler.v1.Change
+	(*Output)(nil),                // 21: scheduler.v1.Output
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
 }
 var file_scheduler_v1_records_proto_depIdxs = []int32{
-	21, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
-	21, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
-	21, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
-	21, // 3: scheduler.v1.Transition.time:type_name -> google.protobuf.Timestamp
-	21, // 4: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
-	21, // 5: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
+	22, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
+	22, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
+	22, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
+	22, // 3: scheduler.v1.Transition.time:type_name -> google.protobuf.Timestamp
+	22, // 4: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
+	22, // 5: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
 	1,  // 6: scheduler.v1.JobTask.attempts:type_name -> scheduler.v1.Task
 	5,  // 7: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
 	0,  // 8: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
@@ -2258,19 +2365,21 @@ var file_scheduler_v1_records_proto_depIdxs = []int32{
 	8,  // 11: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
 	9,  // 12: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
 	11, // 13: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
-	21, // 14: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	22, // 14: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
 	13, // 15: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
-	21, // 16: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
+	22, // 16: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
 	16, // 17: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
 	15, // 18: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
-	21, // 19: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
-	21, // 20: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
-	21, // 21: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	18, // 19: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
+	22, // 20: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
+	22, // 21: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
+	22, // 22: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
+	22, // 23: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_records_proto_init() }
@@ -2285,7 +2394,7 @@ func file_scheduler_v1_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scheduler_v1_records_proto_rawDesc), len(file_scheduler_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

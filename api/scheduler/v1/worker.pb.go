@@ -342,7 +342,9 @@ type HandshakeRequest struct {
 	MemoryBytes int64        `protobuf:"varint,8,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	State       *WorkerState `protobuf:"bytes,9,opt,name=state,proto3" json:"state,omitempty"`
 	// Only asks whether it could join, as a new program does before it takes over.
-	Trial         bool `protobuf:"varint,10,opt,name=trial,proto3" json:"trial,omitempty"`
+	Trial bool `protobuf:"varint,10,opt,name=trial,proto3" json:"trial,omitempty"`
+	// How it keeps tasks to their memory, for people.
+	MemoryLimits  string `protobuf:"bytes,11,opt,name=memory_limits,json=memoryLimits,proto3" json:"memory_limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -445,6 +447,13 @@ func (x *HandshakeRequest) GetTrial() bool {
 		return x.Trial
 	}
 	return false
+}
+
+func (x *HandshakeRequest) GetMemoryLimits() string {
+	if x != nil {
+		return x.MemoryLimits
+	}
+	return ""
 }
 
 type HandshakeResponse struct {
@@ -845,11 +854,13 @@ type Assignment struct {
 	Outputs  []string  `protobuf:"bytes,12,rep,name=outputs,proto3" json:"outputs,omitempty"`
 	Caches   []*Cache  `protobuf:"bytes,13,rep,name=caches,proto3" json:"caches,omitempty"`
 	// The names of its CIPD packages, which a worker refuses.
-	Packages      []string             `protobuf:"bytes,14,rep,name=packages,proto3" json:"packages,omitempty"`
-	Timeout       *durationpb.Duration `protobuf:"bytes,15,opt,name=timeout,proto3" json:"timeout,omitempty"`
-	IoTimeout     *durationpb.Duration `protobuf:"bytes,16,opt,name=io_timeout,json=ioTimeout,proto3" json:"io_timeout,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Packages  []string             `protobuf:"bytes,14,rep,name=packages,proto3" json:"packages,omitempty"`
+	Timeout   *durationpb.Duration `protobuf:"bytes,15,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	IoTimeout *durationpb.Duration `protobuf:"bytes,16,opt,name=io_timeout,json=ioTimeout,proto3" json:"io_timeout,omitempty"`
+	// Texts that, in the standard error of a command that fails, show that it ran out of memory.
+	OutOfMemoryKeys []string `protobuf:"bytes,17,rep,name=out_of_memory_keys,json=outOfMemoryKeys,proto3" json:"out_of_memory_keys,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Assignment) Reset() {
@@ -990,6 +1001,13 @@ func (x *Assignment) GetTimeout() *durationpb.Duration {
 func (x *Assignment) GetIoTimeout() *durationpb.Duration {
 	if x != nil {
 		return x.IoTimeout
+	}
+	return nil
+}
+
+func (x *Assignment) GetOutOfMemoryKeys() []string {
+	if x != nil {
+		return x.OutOfMemoryKeys
 	}
 	return nil
 }
@@ -2203,7 +2221,7 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\bHeldTask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bstopping\x18\x02 \x01(\bR\bstopping\x12\x1a\n" +
-	"\bcommands\x18\x03 \x01(\x05R\bcommands\"\xe0\x02\n" +
+	"\bcommands\x18\x03 \x01(\x05R\bcommands\"\x85\x03\n" +
 	"\x10HandshakeRequest\x12.\n" +
 	"\x06worker\x18\x01 \x01(\v2\x16.scheduler.v1.WorkerIdR\x06worker\x12\x18\n" +
 	"\asession\x18\x02 \x01(\tR\asession\x12/\n" +
@@ -2217,7 +2235,8 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\b \x01(\x03R\vmemoryBytes\x12/\n" +
 	"\x05state\x18\t \x01(\v2\x19.scheduler.v1.WorkerStateR\x05state\x12\x14\n" +
 	"\x05trial\x18\n" +
-	" \x01(\bR\x05trial\"\xb7\x02\n" +
+	" \x01(\bR\x05trial\x12#\n" +
+	"\rmemory_limits\x18\v \x01(\tR\fmemoryLimits\"\xb7\x02\n" +
 	"\x11HandshakeResponse\x12/\n" +
 	"\aservice\x18\x01 \x01(\v2\x15.scheduler.v1.ProgramR\aservice\x12-\n" +
 	"\x06wanted\x18\x02 \x01(\v2\x15.scheduler.v1.ProgramR\x06wanted\x12\x12\n" +
@@ -2248,7 +2267,7 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\bCommands\x12\x17\n" +
 	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x05R\x05first\x12\x14\n" +
-	"\x05texts\x18\x03 \x03(\tR\x05texts\"\x9e\x06\n" +
+	"\x05texts\x18\x03 \x03(\tR\x05texts\"\xcb\x06\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -2270,7 +2289,8 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\bpackages\x18\x0e \x03(\tR\bpackages\x123\n" +
 	"\atimeout\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\atimeout\x128\n" +
 	"\n" +
-	"io_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\tioTimeout\x1a>\n" +
+	"io_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\tioTimeout\x12+\n" +
+	"\x12out_of_memory_keys\x18\x11 \x03(\tR\x0foutOfMemoryKeys\x1a>\n" +
 	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +

@@ -27,7 +27,7 @@ func partsOf(s *db.State) map[db.Part]part {
 	return map[db.Part]part{
 		db.SkipRules: partOf(&s.SkipRules), db.Tokens: partOf(&s.Tokens), db.Pauses: partOf(&s.Pauses), db.Streaks: partOf(&s.Streaks),
 		db.Histories: partOf(&s.Histories), db.Clocks: partOf(&s.Clocks), db.Changes: partOf(&s.Changes), db.Notices: partOf(&s.Notices),
-		db.Told: partOf(&s.Told), db.Marks: partOf(&s.Marks),
+		db.Told: partOf(&s.Told), db.Marks: partOf(&s.Marks), db.Sizes: partOf(&s.Sizes),
 	}
 }
 

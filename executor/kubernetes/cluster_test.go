@@ -1,0 +1,319 @@
+package kubernetes_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/executor/executortest"
+	"github.com/scheduler/scheduler/executor/kubernetes"
+	"github.com/scheduler/scheduler/internal/agent"
+	"github.com/scheduler/scheduler/internal/cas"
+	"github.com/scheduler/scheduler/internal/cas/castest"
+	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/fleet"
+	"github.com/scheduler/scheduler/internal/kubetest"
+	"github.com/scheduler/scheduler/internal/proctest"
+	"github.com/scheduler/scheduler/types"
+)
+
+func TestMain(m *testing.M) {
+	defer kubetest.Stop()
+	m.Run()
+}
+
+// rig is an executor on a real API server, which it reaches through a proxy with just the rights that the manual names.
+type rig struct {
+	*kubetest.Namespace
+	*kubernetes.Executor
+	t       *testing.T
+	fleet   *fleet.Executor
+	store   *cas.Store
+	options kubernetes.Options
+	// fault, if set, serves each call to the API server, and may pass it on.
+	fault atomic.Pointer[func(w http.ResponseWriter, r *http.Request, pass http.Handler)]
+}
+
+func newRig(t *testing.T) *rig {
+	t.Parallel()
+	r := &rig{Namespace: kubetest.NewNamespace(t), t: t, store: check.Must(cas.Open(t.TempDir()))}
+	quiet := slog.New(slog.DiscardHandler)
+	r.fleet = fleet.New(fleet.Options{Dir: t.TempDir(), Store: r.store, Log: quiet})
+	r.fleet.Admit()
+	_, handler := pb.NewWorkerServiceHandler(r.fleet)
+	service := httptest.NewServer(handler)
+	proxy := httputil.NewSingleHostReverseProxy(check.Must(url.Parse(r.Config.Host)))
+	proxy.Transport, proxy.ErrorLog = check.Must(rest.TransportFor(r.Account("create", "get", "list", "watch", "delete"))), log.New(io.Discard, "", 0)
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if fault := r.fault.Load(); fault != nil {
+			(*fault)(w, request, proxy)
+		} else {
+			proxy.ServeHTTP(w, request)
+		}
+	}))
+	t.Cleanup(func() { r.fleet.Close(); service.Close(); front.Close() })
+	r.options = kubernetes.Options{Pool: "p", Kubeconfig: filepath.Join(t.TempDir(), "config"), Namespace: r.Name, Image: "image", ServerURL: service.URL, MaxRunning: 1, Log: quiet}
+	check.Equal(t, "writing", kubetest.WriteKubeconfig(r.options.Kubeconfig, &rest.Config{Host: front.URL}), nil)
+	return r
+}
+
+func (r *rig) start() *rig {
+	r.Executor = check.Must(kubernetes.New(r.options, r.fleet))
+	ctx, cancel := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		if err := r.Watch(ctx, func(types.TaskID) bool { return true }); ctx.Err() == nil {
+			r.t.Error(err)
+		}
+	})
+	r.t.Cleanup(func() { cancel(); watching.Wait() })
+	return r
+}
+
+func (r *rig) runRunner(ctx context.Context, env map[string]string) int {
+	o := check.Must(agent.GuestOptions(func(name string) string { return env[name] }))
+	o.Data, o.Log, o.Grace = r.t.TempDir(), r.options.Log, 50*time.Millisecond
+	a := check.Must(agent.Open(context.WithoutCancel(ctx), o))
+	if _, err := a.Run(ctx); errors.Join(err, a.Close()) != nil {
+		return 2
+	}
+	return 0
+}
+
+func request(id types.TaskID, script string, memory int64) *types.TaskRequest {
+	return &types.TaskRequest{ID: id, Command: []string{"sh", "-c", script}, Dimensions: types.Dimensions{"pool:p"}, Resources: types.Resources{MemoryBytes: memory}}
+}
+
+func (r *rig) trigger(id types.TaskID, memory int64) error {
+	_, err := r.TriggerTask(r.t.Context(), request(id, "exec sleep 600", memory))
+	return err
+}
+
+func (r *rig) result(id types.TaskID) types.TaskResult {
+	return check.Must(r.FindTask(r.t.Context(), "p", id))
+}
+
+func (r *rig) await(id types.TaskID) types.TaskResult {
+	r.t.Helper()
+	proctest.Eventually(r.t, string(id)+" ends", func() bool { return r.result(id).Status.Done() })
+	return r.result(id)
+}
+
+func (r *rig) awaitPods(want string) {
+	r.t.Helper()
+	proctest.Eventually(r.t, "the pods are "+want, func() bool {
+		var names []string
+		for _, pod := range r.Pods() {
+			names = append(names, pod.Name)
+		}
+		return strings.Join(names, " ") == want
+	})
+}
+
+func TestContract(t *testing.T) {
+	kubetest.Shared(t)
+	executortest.Run(t, func(t *testing.T) executortest.Subject {
+		r := newRig(t).start()
+		r.RunNode(1, r.runRunner)
+		return castest.Subject(t, r.Executor, r.store)
+	})
+}
+
+func TestAPodHasTheTemplateAndNothingOfTheTask(t *testing.T) {
+	r := newRig(t)
+	r.options.RunnerImage, r.options.NodeSelectors = "runner", map[types.Dimension]map[string]string{"gpu:t4": {"accelerator": "t4"}}
+	r.options.Template = &corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+		NodeSelector: map[string]string{"team": "ci"}, Containers: []corev1.Container{{Name: "side", Image: "side"}, {Name: "task", WorkingDir: "/w"}},
+	}}
+	task := request("Task_1", "echo $(SECRET)", 1<<30)
+	task.Image, task.Resources.MilliCPU, task.Secrets = "own", 1500, map[string]string{"SECRET": "hush"}
+	task.Dimensions = append(task.Dimensions, "gpu:a100|t4", "os:Linux")
+	check.Must(r.start().TriggerTask(t.Context(), task))
+	pod := r.Pods()[0]
+	c := pod.Spec.Containers[1]
+	check.Equal(t, "the pod", []any{
+		pod.Spec.NodeSelector, *pod.Spec.AutomountServiceAccountToken, pod.Spec.InitContainers[0].Image, c.Image, c.WorkingDir, c.Command[0],
+		c.Resources.Limits.Cpu().String(), c.Resources.Requests.Memory().String(), strings.Contains(pod.String(), "SECRET") || strings.Contains(pod.String(), "hush"),
+	}, []any{map[string]string{"team": "ci", "accelerator": "t4", "kubernetes.io/os": "linux"}, false, "runner", "own", "/w", "/scheduler/scheduler", "1500m", "1Gi", false})
+}
+
+func TestATaskIsClaimedOnce(t *testing.T) {
+	r := newRig(t).start()
+	runs := filepath.Join(t.TempDir(), "runs")
+	check.Must(r.TriggerTask(t.Context(), request("task", fmt.Sprintf("echo $$ >>%s; until [ -e %[1]s.go ]; do sleep 0.01; done", runs), 0)))
+	second := make(chan int, 1)
+	r.RunNode(1, func(ctx context.Context, env map[string]string) int {
+		var first sync.WaitGroup
+		defer first.Wait()
+		first.Go(func() { r.runRunner(ctx, env) })
+		proctest.PIDs(t, runs, 1)
+		second <- r.runRunner(ctx, env)
+		return 0
+	})
+	check.Equal(t, "a second runner's exit code", <-second, 2)
+	check.Equal(t, "releasing", os.WriteFile(runs+".go", nil, 0o600), nil)
+	check.Equal(t, "the end, and runs", []any{r.await("task").Status, strings.Count(string(check.Must(os.ReadFile(runs))), "\n")}, []any{types.TaskSuccess, 1})
+	r.awaitPods("")
+}
+
+func TestEachFateOfAPodHasItsReason(t *testing.T) {
+	r := newRig(t)
+	r.options.ScheduleTimeout = time.Nanosecond
+	r.start()
+	disrupted := `{"conditions": [{"type": "DisruptionTarget", "status": "True", "reason": %q}]}`
+	waiting := `{%q: [{"name": %q, "state": {"waiting": {"reason": %q}}}]}`
+	for i, c := range []struct {
+		status string
+		want   types.Reason
+	}{
+		{kubetest.Ended(137, "OOMKilled"), types.ReasonOutOfMemory},
+		{kubetest.Ended(137, "Error"), types.ReasonMachineFailed},
+		{kubetest.Ended(0, "Completed"), types.ReasonMachineFailed},
+		{`{"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory."}`, types.ReasonEvicted},
+		{`{"phase": "Failed", "reason": "OutOfmemory"}`, types.ReasonUnschedulable},
+		{fmt.Sprintf(disrupted, "PreemptionByScheduler"), types.ReasonPreempted},
+		{fmt.Sprintf(disrupted, "DeletionByPodGC"), types.ReasonMachineLost},
+		{fmt.Sprintf(waiting, "containerStatuses", "task", "ImagePullBackOff"), types.ReasonImagePullFailed},
+		{fmt.Sprintf(waiting, "initContainerStatuses", "scheduler-runner", "InvalidImageName"), types.ReasonImagePullFailed},
+		{`{"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}`, types.ReasonUnschedulable},
+		{"", types.ReasonMachineLost},
+	} {
+		id := types.TaskID(fmt.Sprint("t", i))
+		if check.Equal(t, "triggering", r.trigger(id, 0), nil); c.status == "" {
+			r.Delete("task-" + string(id))
+		} else {
+			r.SetStatus("task-"+string(id), c.status)
+		}
+		check.Equal(t, c.status, r.await(id).Reason, c.want)
+	}
+	r.awaitPods("")
+}
+
+func TestAnEvictionByTheAPIIsToldFromTheRunnersStop(t *testing.T) {
+	r := newRig(t)
+	r.options.Template = &corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: "node"}}
+	r.start().RunNode(1, r.runRunner)
+	check.Equal(t, "triggering", r.trigger("task", 0), nil)
+	proctest.Eventually(t, "it runs", func() bool { return r.result("task").Status == types.TaskRunning })
+	r.Post("pods/task-task/eviction", `{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "task-task"}}`)
+	check.Equal(t, "the reason", r.await("task").Reason, types.ReasonEvicted)
+}
+
+func TestOnlyOurOrphansAreRemoved(t *testing.T) {
+	r := newRig(t)
+	r.Executor = check.Must(kubernetes.New(r.options, r.fleet))
+	check.Equal(t, "triggering", errors.Join(r.trigger("live", 0), r.trigger("orphan", 0)), nil)
+	r.fleet.Withdraw("orphan")
+	ours := r.Pods()[0].Labels["scheduler/owner"]
+	for name, owner := range map[string]string{"task-theirs": "another-service", "copy": ours} {
+		r.Post("pods", fmt.Sprintf(`{"metadata": {"name": %q, "labels": {"scheduler/owner": %q}, "annotations": {"scheduler/task-id": "theirs"}},
+			"spec": {"containers": [{"name": "c", "image": "i"}]}}`, name, owner))
+	}
+	r.start().awaitPods("copy task-live task-theirs")
+	check.Equal(t, "a name that another has", errors.Is(r.trigger("theirs", 0), types.ErrRejected), true)
+	r.awaitPods("copy task-live task-theirs")
+}
+
+func TestAQuotaRefusesAndKeepsNothing(t *testing.T) {
+	r := newRig(t).start()
+	r.SetQuota(`{"limits.memory": "8Gi"}`)
+	large, _ := errors.AsType[*types.TooLargeError](r.trigger("huge", 16<<30))
+	check.Equal(t, "what it can give", large.MostMemoryBytes, 8<<30)
+	check.Equal(t, "one that states none", errors.Is(r.CheckRequest(t.Context(), request("vague", "true", 0)), types.ErrRejected), true)
+	check.Equal(t, "a smaller one", r.trigger("first", 6<<30), nil)
+	full, _ := errors.AsType[*types.QuotaError](r.trigger("second", 4<<30))
+	_, err := r.FindTask(t.Context(), "p", "second")
+	check.Equal(t, "the refusal", []any{full.Requested, errors.Is(err, types.ErrUnknownTask), r.CheckRequest(t.Context(), request("second", "true", 4<<30))}, []any{types.Resources{MemoryBytes: 4 << 30}, true, nil})
+	check.Equal(t, "cancelling", r.CancelTask(t.Context(), "first"), nil)
+	proctest.Eventually(t, "there is room", func() bool { return r.trigger("second", 4<<30) == nil })
+}
+
+func TestPitfallAnAmbiguousCreateIsFollowedByARead(t *testing.T) {
+	for _, quota := range []string{`{"pods": "1"}`, `{"pods": "5"}`} {
+		t.Run(quota, func(t *testing.T) {
+			r := newRig(t).start()
+			r.SetQuota(quota)
+			// The pod is made, and neither that answer nor the read's gets through.
+			r.fault.Store(new(func(w http.ResponseWriter, request *http.Request, pass http.Handler) {
+				if request.Method == http.MethodPost {
+					pass.ServeHTTP(httptest.NewRecorder(), request)
+				} else if strings.HasSuffix(request.URL.Path, "/pods") {
+					pass.ServeHTTP(w, request)
+					return
+				}
+				w.WriteHeader(http.StatusBadGateway)
+			}))
+			err := r.trigger("task", 0)
+			check.Equal(t, "it is worth a repeat", err != nil && !errors.Is(err, types.ErrRejected) && !errors.As(err, new(*types.QuotaError)), true)
+			r.fault.Store(nil)
+			check.Equal(t, "the repeat", r.trigger("task", 0), nil)
+			r.RunNode(1, r.runRunner)
+			proctest.Eventually(t, "the first pod runs it", func() bool { return r.result("task").Status == types.TaskRunning })
+		})
+	}
+}
+
+func TestPitfallAConflictOnTheQuotaIsRetried(t *testing.T) {
+	r := newRig(t).start()
+	var struck atomic.Bool
+	r.fault.Store(new(func(w http.ResponseWriter, request *http.Request, pass http.Handler) {
+		if request.Method != http.MethodPost || struck.Swap(true) {
+			pass.ServeHTTP(w, request)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusConflict)
+		_, _ = io.WriteString(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 409, "reason": "Conflict", "message": "Operation cannot be fulfilled on resourcequotas"}`)
+	}))
+	err := r.trigger("task", 0)
+	check.Equal(t, "the error, and the repeat", []any{err != nil, errors.Is(err, types.ErrRejected), r.trigger("task", 0), r.result("task").Status}, []any{true, false, nil, types.TaskPending})
+	r.awaitPods("task-task")
+}
+
+func TestPitfallTheWatchGoesSilentOrExpires(t *testing.T) {
+	for _, silent := range []bool{true, false} {
+		t.Run(fmt.Sprint("silent=", silent), func(t *testing.T) {
+			r := newRig(t)
+			r.options.RelistInterval = 500 * time.Millisecond
+			var watches atomic.Int32
+			r.fault.Store(new(func(w http.ResponseWriter, request *http.Request, pass http.Handler) {
+				if request.URL.Query().Get("watch") == "" {
+					pass.ServeHTTP(w, request)
+					return
+				}
+				watches.Add(1)
+				if w.Header().Set("Content-Type", "application/json"); silent {
+					w.(http.Flusher).Flush()
+					<-request.Context().Done()
+				} else {
+					_, _ = io.WriteString(w, `{"type": "ERROR", "object": {"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 410, "reason": "Expired"}}`)
+				}
+			}))
+			began := time.Now()
+			check.Equal(t, "triggering", errors.Join(r.start().trigger("ends", 0), r.trigger("vanishes", 0)), nil)
+			proctest.Eventually(t, "it watches", func() bool { return watches.Load() > 0 })
+			r.SetStatus("task-ends", kubetest.Ended(137, "OOMKilled"))
+			r.Delete("task-vanishes")
+			check.Equal(t, "reasons", []types.Reason{r.await("ends").Reason, r.await("vanishes").Reason}, []types.Reason{types.ReasonOutOfMemory, types.ReasonMachineLost})
+			check.Equal(t, "at most a watch a second", float64(watches.Load()) <= 1+time.Since(began).Seconds(), true)
+		})
+	}
+}

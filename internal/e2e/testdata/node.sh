@@ -1,0 +1,39 @@
+#!/bin/sh
+# Starts containerd and a kubelet, within isolate.sh, which also ends them. It takes a folder of images, and a kubeconfig.
+set -eu
+images=$1 kubeconfig=$2
+cd /run
+
+cat >containerd.toml <<EOF
+version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+  sandbox_image = "task:latest"
+  restrict_oom_score_adj = true
+  disable_apparmor = true
+  stream_server_address = "127.0.0.1"
+  containerd.snapshotter = "native"
+EOF
+containerd --config containerd.toml >/var/log/containerd.log 2>&1 &
+until [ -S containerd/containerd.sock ]; do sleep 0.1; done
+for image in "$images"/*.tar; do
+	ctr -n k8s.io images import --snapshotter native "$image"
+done
+
+cat >kubelet.yaml <<EOF
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+address: 127.0.0.1
+healthzPort: 0
+cgroupDriver: cgroupfs
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
+makeIPTablesUtilChains: false
+protectKernelDefaults: true
+oomScoreAdj: 0
+failSwapOn: false
+localStorageCapacityIsolation: false
+evictionHard: {memory.available: 1Mi}
+resolvConf: ""
+EOF
+kubelet --config kubelet.yaml --kubeconfig "$kubeconfig" --hostname-override node --node-ip 192.0.2.1 >"$images/kubelet.log" 2>&1 &

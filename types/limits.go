@@ -8,6 +8,8 @@ type QuotaError struct {
 	Requested Resources
 	// Others is set if something else would have too, or nobody can tell what.
 	Others bool
+	// LeftMemoryBytes is the most memory with which the task would have fitted, or zero if that is not known.
+	LeftMemoryBytes int64
 }
 
 func (e *QuotaError) Error() string { return e.Message }
@@ -25,6 +27,8 @@ func (e *TooLargeError) Unwrap() error { return ErrRejected }
 // Size is the memory that a task gets in place of what it states, after it has run out of that.
 type Size struct {
 	MemoryBytes int64 `json:"memory_bytes"`
+	// Worked is the size with which it has passed after running out, or zero.
+	Worked int64 `json:"worked,omitempty"`
 	// Calm counts the latest passes that would have fitted the next size down.
 	Calm int `json:"calm,omitempty"`
 }

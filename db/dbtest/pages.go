@@ -47,7 +47,7 @@ func (s *suite) parts() {
 		Tokens:    map[string]*types.Token{"k": {Name: "k", Role: types.RoleWorker, Pools: []types.Pool{"p"}, Hash: "h", CreatedBy: "a", Created: epoch}},
 		Pauses:    map[types.Pool]*types.Pause{"k": {By: "a", Reason: "r", Since: epoch}},
 		Streaks:   types.Streaks{"k": 1},
-		Sizes:     types.Sizes{"r\nt\n1": {MemoryBytes: 2, Calm: 1}},
+		Sizes:     types.Sizes{"r\nt\n1": {MemoryBytes: 2, Worked: 2, Calm: 1}},
 		Histories: map[types.Repo][]types.CommitID{"k": {"c"}},
 		Clocks:    map[string]*db.Clock{"k": {Schedule: "s", Until: epoch}},
 		Changes:   map[string]*types.Change{"k": {Time: epoch, By: "a", Action: types.ActionPause, Subject: "p"}},

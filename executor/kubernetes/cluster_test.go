@@ -207,6 +207,25 @@ func TestEachFateOfAPodHasItsReason(t *testing.T) {
 	r.awaitPods("")
 }
 
+func TestAFirstFailedPullAndAnotherPoolsPatienceEndNoTask(t *testing.T) {
+	r := newRig(t)
+	hasty := r.options
+	hasty.Pool, hasty.ScheduleTimeout = "hasty", time.Nanosecond
+	r.start()
+	ctx, stop := context.WithCancel(t.Context())
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		_ = check.Must(kubernetes.New(hasty, r.fleet)).Watch(ctx, func(types.TaskID) bool { return true })
+	})
+	defer watching.Wait()
+	defer stop()
+	check.Equal(t, "triggering", r.trigger("task", 0), nil)
+	r.SetStatus("task-task", `{"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}`)
+	r.SetStatus("task-task", `{"containerStatuses": [{"name": "task", "state": {"waiting": {"reason": "ImagePullBackOff"}}}]}`)
+	r.SetStatus("task-task", `{"phase": "Failed", "reason": "Evicted"}`)
+	check.Equal(t, "the reason", r.await("task").Reason, types.ReasonEvicted)
+}
+
 func TestAnEvictionByTheAPIIsToldFromTheRunnersStop(t *testing.T) {
 	r := newRig(t)
 	r.options.Template = &corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: "node"}}

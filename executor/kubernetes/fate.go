@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,9 @@ import (
 
 	"github.com/scheduler/scheduler/types"
 )
+
+// pullTime is how long the kubelet may try again to pull an image, since a registry can fail for a moment.
+const pullTime = time.Minute
 
 // fateOf returns how a pod's task has ended, if the pod shows that its runner will not tell.
 func (o Options) fateOf(pod *corev1.Pod) (_ types.TaskResult, over bool) {
@@ -27,7 +31,11 @@ func (o Options) fateOf(pod *corev1.Pod) (_ types.TaskResult, over bool) {
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
 		return mishap(reasonOfDisruption(pod.Status.Reason), words(pod.Status.Reason, pod.Status.Message)), true
 	}
+	mayPull := time.Since(cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp).Time) < min(pullTime, o.ScheduleTimeout)
 	for _, c := range containers {
+		if w := c.State.Waiting; w != nil && w.Reason == "ImagePullBackOff" && mayPull {
+			continue
+		}
 		if result, over := fateOfContainer(c, pod.DeletionTimestamp != nil); over {
 			return result, true
 		}
@@ -61,7 +69,7 @@ func reasonOfDisruption(reason string) types.Reason {
 
 func fateOfContainer(c corev1.ContainerStatus, deleted bool) (result types.TaskResult, over bool) {
 	if w := c.State.Waiting; w != nil {
-		// The first ErrImagePull is followed by one of these, unless the kubelet's next try works.
+		// ErrImagePull and ImagePullBackOff take turns.
 		switch result = mishap(types.ReasonImagePullFailed, words(w.Reason, w.Message)); w.Reason {
 		case "ImagePullBackOff", "ErrImageNeverPull":
 			return result, true

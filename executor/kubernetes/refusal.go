@@ -16,7 +16,7 @@ import (
 
 // A quota's refusals are a 403 like any other. Only their words tell them apart.
 var (
-	exceeded   = regexp.MustCompile(`^exceeded quota: \S+, requested: (\S+), used: \S+, limited: (\S+)$`)
+	exceeded   = regexp.MustCompile(`^exceeded quota: \S+, requested: (\S+), used: (\S+), limited: (\S+)$`)
 	limitRange = regexp.MustCompile(`maximum memory usage per (?:Container|Pod) is ([\w.]+), but limit is ([\w.]+)`)
 )
 
@@ -52,9 +52,11 @@ func overQuota(cause string, stated types.Resources) error {
 		return refusal
 	}
 	requested, whole := amountsOf(lists[1])
-	limited, _ := amountsOf(lists[2])
+	used, _ := amountsOf(lists[2])
+	limited, _ := amountsOf(lists[3])
 	refusal.Others = !whole
 	var tooLarge *types.TooLargeError
+	left := stated.MemoryBytes
 	never := cause + "; the task asks for more than the whole quota"
 	for name, amount := range requested {
 		kind := strings.TrimPrefix(strings.TrimPrefix(name, "requests."), "limits.")
@@ -63,6 +65,9 @@ func overQuota(cause string, stated types.Resources) error {
 			refusal.Requested.MilliCPU = least(refusal.Requested.MilliCPU, amount.MilliValue())
 		case kind == "memory" && amount.Sign() > 0:
 			refusal.Requested.MemoryBytes = least(refusal.Requested.MemoryBytes, amount.Value())
+			free := limited[name].DeepCopy()
+			free.Sub(used[name])
+			left = min(left, leftForTask(free, amount, stated))
 		default:
 			refusal.Others = true
 		}
@@ -76,6 +81,9 @@ func overQuota(cause string, stated types.Resources) error {
 	}
 	if tooLarge != nil {
 		return tooLarge
+	}
+	if !refusal.Others && refusal.Requested.MilliCPU == 0 {
+		refusal.LeftMemoryBytes = left
 	}
 	return refusal
 }

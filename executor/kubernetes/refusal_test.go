@@ -37,6 +37,18 @@ func classOf(status metav1.Status) string {
 	return "other"
 }
 
+func TestARefusalSaysHowMuchMemoryIsLeftForTheTask(t *testing.T) {
+	for amounts, want := range map[string]int64{
+		"requested: limits.memory=8Gi, used: limits.memory=1Gi, limited: limits.memory=8Gi": 7 << 30,
+		"requested: memory=9Gi, used: memory=3Gi, limited: memory=10Gi":                     6 << 30,
+		"requested: memory=8Gi, used: memory=9Gi, limited: memory=8Gi":                      0,
+		"requested: cpu=1,memory=8Gi, used: cpu=1,memory=1Gi, limited: cpu=1,memory=8Gi":    0,
+	} {
+		refusal, _ := errors.AsType[*types.QuotaError](overQuota("exceeded quota: q, "+amounts, types.Resources{MemoryBytes: 8 << 30}))
+		check.Equal(t, amounts, refusal.LeftMemoryBytes, want)
+	}
+}
+
 func TestEveryRecordedRefusalIsClassed(t *testing.T) {
 	got := map[string]string{}
 	for _, r := range recorded() {

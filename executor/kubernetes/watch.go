@@ -107,10 +107,12 @@ func (e *Executor) see(ctx context.Context, pod *corev1.Pod, gone bool) {
 	if pod.Name != podName(id) {
 		return
 	}
-	if result, over := e.options.fateOf(pod); over {
+	// Another pool in the namespace judges its own pods, by its own settings.
+	if result, over := e.options.fateOf(pod); pod.Annotations[poolNote] == string(e.options.Pool) && (over || gone) {
+		if !over {
+			result = vanished()
+		}
 		e.runners.Settle(id, result)
-	} else if gone {
-		e.runners.Settle(id, vanished())
 	}
 	if !gone && pod.DeletionTimestamp == nil && e.isOver(ctx, id) {
 		e.remove(ctx, id)

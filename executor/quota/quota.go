@@ -175,10 +175,22 @@ func lower(ceiling *int64, requested, stated int64) {
 	}
 }
 
-// Freed says that one of the pool's own tasks has ended. What is left of a block is then cut to Base.
-func (b *Backoff) Freed() {
+// Release lets smaller tasks overtake a size that starves, until it has waited for Patience again.
+// It is for when holding them back has freed all that it can.
+func (b *Backoff) Release(size types.Resources) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
+	b.state.waits = b.waitsBut(size)
+}
+
+// Freed says that one of the pool's own tasks has ended. What is left of a block is then cut to Base.
+// After the last one the blocks are counted anew, since no end would cut the next, and a quota may be slow to notice this one.
+func (b *Backoff) Freed(last bool) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if last {
+		b.blocks = 0
+	}
 	if soon := time.Now().Add(b.options.Base); b.state.Until.After(soon) {
 		b.state.Until = soon
 	}

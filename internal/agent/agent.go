@@ -123,7 +123,8 @@ func (a *Agent) open() (err error) {
 	}
 	a.id = &pb.WorkerId{Name: cmp.Or(string(a.Name), defaultName(key)), Key: fmt.Sprintf("%x", key)}
 	if a.Guest {
-		a.id.Key = a.Token
+		// Not the stored key: a container that is started again must not pass for the first.
+		a.id.Key = a.Token + "." + rand.Text()
 	}
 	if a.store, err = cas.Open(a.path("blobs")); err != nil {
 		return err

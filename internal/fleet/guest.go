@@ -18,15 +18,15 @@ import (
 )
 
 // A guest is a worker that another executor has started for one task, as in a pod.
-// Its credential is also its key. It is on no list of machines, and gets no other task.
+// Its key is its credential, a dot, and a secret of its own. It is on no list of machines, and gets no other task.
 
 // invitation is part of a task's stored record.
 type invitation struct {
 	Key  types.Fingerprint `json:"key"`
 	Pool types.Pool        `json:"pool"`
-	// Session is that of the runner which has claimed the task. No other ever gets it.
-	Session string        `json:"session,omitempty"`
-	Timeout time.Duration `json:"timeout"`
+	// Runner is the key of the one that has claimed the task. No other ever gets it, or speaks for it.
+	Runner  types.Fingerprint `json:"runner,omitempty"`
+	Timeout time.Duration     `json:"timeout"`
 }
 
 // SetGuestTimeouts says how long each pool's guests may be silent, where that is not the default.
@@ -120,17 +120,23 @@ func (e *Executor) TaskOfGuest(credential string) types.TaskID {
 	return ""
 }
 
+// guestFor returns the guest whose credential a key begins with, or nil.
+func (e *Executor) guestFor(key string) *machine {
+	credential, _, _ := strings.Cut(key, ".")
+	return e.guests[hashOf(credential)]
+}
+
 // welcomeGuest lets the first runner that comes claim the task.
 func (e *Executor) welcomeGuest(r *pb.HandshakeRequest, answer *pb.HandshakeResponse) error {
-	m := e.guests[hashOf(r.Worker.Key)]
+	m := e.guestFor(r.Worker.Key)
 	if m == nil {
 		return refusal(connect.CodePermissionDenied, "a task's credential is good for that task alone")
 	}
 	t := m.guestOf
-	if t.Guest.Session == "" {
-		t.Guest.Session, m.ID = r.Session, types.MachineID(r.Worker.Name)
+	if t.Guest.Runner == "" {
+		t.Guest.Runner, m.ID = hashOf(r.Worker.Key), types.MachineID(r.Worker.Name)
 		e.match(t, m)
-	} else if t.Guest.Session != r.Session {
+	} else if t.Guest.Runner != hashOf(r.Worker.Key) {
 		return refusal(connect.CodeFailedPrecondition, "another runner has claimed task %s", t.id)
 	}
 	m.session = r.Session

@@ -52,7 +52,7 @@ func (e *Executor) Handshake(ctx context.Context, r *pb.HandshakeRequest) (*pb.H
 	if !e.admitting {
 		return nil, errClosed
 	}
-	if access.CallerOf(ctx).Guest || e.guests[hashOf(r.Worker.Key)] != nil {
+	if access.CallerOf(ctx).Guest || e.guestFor(r.Worker.Key) != nil {
 		return answer, e.welcomeGuest(r, answer)
 	}
 	pools, err := e.poolsFor(wire.Convert[types.Pool](r.Pools), access.CallerOf(ctx))

@@ -26,7 +26,10 @@ func (e *Executor) caller(id *pb.WorkerId) *machine {
 	if m := e.machines[types.MachineID(id.GetName())]; m != nil && !m.Offline && m.Key == hashOf(id.Key) {
 		return m
 	}
-	return e.guests[hashOf(id.GetKey())]
+	if m := e.guestFor(id.GetKey()); m != nil && m.guestOf.Guest.Runner == hashOf(id.Key) {
+		return m
+	}
+	return nil
 }
 
 // Poll implements the workers' protocol.

@@ -427,3 +427,19 @@ func TestSilenceCountsFromTheEndOfAPoll(t *testing.T) {
 		check.Equal(t, "it is still known", other.poll(), "sleep")
 	})
 }
+
+func TestOnlyTheRunnerThatHasClaimedATaskSpeaksForIt(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		credential := check.Must(l.Invite(t.Context(), request("task", "true")))
+		runner := l.actor("node")
+		runner.hello.Worker.Key = credential + ".first"
+		runner.join()
+		for _, key := range []string{credential, credential + ".second", credential + ".first"} {
+			id, isRunner := &pb.WorkerId{Name: "node", Key: key}, key == runner.hello.Worker.Key
+			_, err := l.Handshake(t.Context(), &pb.HandshakeRequest{Worker: id, Session: runner.hello.Session})
+			_, readErr := l.ReadBlobs(t.Context(), &pb.ReadBlobsRequest{Worker: id, TaskId: "task"})
+			check.Must(l.UpdateTask(t.Context(), &pb.UpdateTaskRequest{Worker: id, TaskId: "task", End: &pb.TaskEnd{Status: "SUCCESS", Reason: "exit"}}))
+			check.Equal(t, key, []bool{err == nil, readErr == nil, l.result("task").Status.Done()}, []bool{isRunner, isRunner, isRunner})
+		}
+	})
+}

@@ -57,7 +57,9 @@ func (s *session) dispatch(f *flight, o order) {
 	}
 	s.post(func() {
 		if most > 0 {
-			s.planner.CapMemory(f.pool.Name, most)
+			s.planner.CapMemory(f.pool.Name, most, time.Now().Add(capTime))
+		} else if refusal, is := errors.AsType[*types.QuotaError](err); is {
+			s.noteRefusal(f.pool, o, refusal)
 		}
 		if rejected {
 			s.holdBack(f.pool, o, err)

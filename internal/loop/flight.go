@@ -208,7 +208,7 @@ func (s *session) land(f *flight, source telemetry.Source) {
 	})
 	if p := f.pool; p != nil {
 		p.metrics.Unfinished.Dec()
-		if p.noteEnd(f.task); f.task.Reason != types.ReasonQuota {
+		if p.noteEnd(f.task, s.planner.Unfinished(p.Name) == 0); f.task.Reason != types.ReasonQuota {
 			s.afterSave = append(s.afterSave, p.metrics.Completions(source, f.task.Status).Inc)
 		}
 		if source == telemetry.FromPoll {

@@ -117,3 +117,37 @@ func TestKeysAreFoundInTheLogOfAFailureAndSizesBecomeDimensions(t *testing.T) {
 		check.Equal(t, "the second", []string{c.sizes(), c.requests[1].Dimensions.String()}, []string{"t@a=1 t@a=16", "pool:p, type:big"})
 	})
 }
+
+func TestASizeThatDidNotHelpIsNotKept(t *testing.T) {
+	for reason, want := range map[types.Reason]string{
+		types.ReasonOutOfMemory:   "a=1 a=2 b=2 b=4 b=6 c=2",
+		types.ReasonUnschedulable: "a=1 a=2 b=2 b=4 b=6 b=2 b=4 b=6 b=2 b=4 b=6 c=2",
+	} {
+		inCluster(t, "", hungry, 6*gi, func(t *testing.T, f *fixture, c *cluster) {
+			f.config.Planner.Search = false
+			c.result = func(r *types.TaskRequest, result *types.TaskResult) {
+				if needing(map[string]float64{"a": 1.5, "b": 100, "c": 1.5})(r, result); r.Resources.MemoryBytes == 6*gi {
+					result.Reason = reason
+				}
+			}
+			for _, f.source.commits = range []string{"a", "ab", "abc"} {
+				f.run()
+			}
+			check.Equal(t, string(reason), strings.ReplaceAll(c.sizes(), "t@", ""), want)
+		})
+	}
+}
+
+func TestARaisedQuotaIsNoticed(t *testing.T) {
+	inCluster(t, "a", strings.Replace(hungry, "60", "600", 1), 3*gi, func(t *testing.T, f *fixture, c *cluster) {
+		f.config.Planner.Search, c.result = false, needing(map[string]float64{"a": 3.5, "x": 3.5})
+		f.serveFor(2*time.Hour, func(d *Desk) {
+			time.Sleep(time.Hour)
+			c.mutex.Lock()
+			c.limit = 8 * gi
+			c.mutex.Unlock()
+			check.Must(d.Submit(t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "x", Patch: types.Patch{Ref: "refs/heads/x"}}, File: f.source.file, Jobs: f.source.file.Jobs}))
+		})
+		check.Equal(t, "sizes", strings.ReplaceAll(c.sizes(), "t@", ""), "a=1 a=2 a=3 x=1 x=2 x=4")
+	})
+}

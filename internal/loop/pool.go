@@ -46,6 +46,8 @@ type pool struct {
 	// full is set from a refusal by a quota to the next end or poll. nextTry is the last time for which a round was arranged.
 	full    bool
 	nextTry time.Time
+	// lastFreed is when one of its tasks last gave back its share of the quota.
+	lastFreed time.Time
 
 	polling  bool
 	surveyed time.Time

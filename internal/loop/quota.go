@@ -14,6 +14,15 @@ import (
 // offerTime is how long a task that has not reached its executor counts against the quota's window. Its inputs may take far longer.
 const offerTime = 5 * time.Second
 
+const (
+	// settleTime is how long a quota may take to notice that a task has ended.
+	settleTime = 30 * time.Second
+	// capTime is how long the size of a whole quota is believed, which one call finds out.
+	capTime = time.Minute
+	// leftTime is that for what others leave of it, which the pool has to run dry to find out.
+	leftTime = 24 * time.Hour
+)
+
 func isOverQuota(err error) bool { return errors.As(err, new(*types.QuotaError)) }
 
 func (p *pool) trigger(ctx context.Context, request *types.TaskRequest) (types.TaskResult, error) {
@@ -51,11 +60,25 @@ func (s *session) setGate(p *pool) {
 }
 
 // noteEnd takes a task of the pool that has ended.
-func (p *pool) noteEnd(task *types.Task) {
+func (p *pool) noteEnd(task *types.Task, last bool) {
 	if p.full = task.Reason == types.ReasonQuota; p.full {
 		p.metrics.QuotaRefusals.Inc()
 	} else if p.Quota != nil && !task.Started.IsZero() && task.ReusedFrom == "" {
-		p.Quota.Freed()
+		p.lastFreed = time.Now()
+		p.Quota.Freed(last)
+	}
+}
+
+// noteRefusal sees to a task that starves though the pool has run dry for it, as others hold the quota.
+// Smaller ones may go ahead again; and if it has only grown too far, it gets what is left.
+func (s *session) noteRefusal(p *pool, o order, refusal *types.QuotaError) {
+	size := o.task.Resources
+	if p.Quota == nil || s.planner.Unfinished(p.Name) > 1 || time.Since(p.lastFreed) < settleTime || !p.Quota.State().Starves(size) {
+		return
+	}
+	p.Quota.Release(size)
+	if left := refusal.LeftMemoryBytes; left >= o.spec.Resources.MemoryBytes && left < size.MemoryBytes && p.Limits.Memory.Next(left) >= size.MemoryBytes {
+		s.planner.CapMemory(p.Name, left, time.Now().Add(leftTime))
 	}
 }
 

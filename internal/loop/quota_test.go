@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/planner"
@@ -24,6 +25,8 @@ const gi = 1 << 30
 // cluster is an executor with 100 slots and a quota of memory. Its tasks sleep for as many seconds as their last word says.
 type cluster struct {
 	limit int64
+	// pending has tasks never say that they run.
+	pending bool
 	// result, if set, can change how a task ends.
 	result func(*types.TaskRequest, *types.TaskResult)
 
@@ -56,9 +59,12 @@ func (c *cluster) TriggerTask(_ context.Context, r *types.TaskRequest) (types.Ta
 		return types.TaskResult{}, &types.TooLargeError{Message: "more than the whole quota", MostMemoryBytes: c.limit}
 	} else if c.used.MemoryBytes+memory > c.limit {
 		c.refused++
-		return types.TaskResult{}, &types.QuotaError{Message: "exceeded quota: compute", Requested: types.Resources{MemoryBytes: memory}}
+		return types.TaskResult{}, &types.QuotaError{Message: "exceeded quota: compute", Requested: types.Resources{MemoryBytes: memory}, LeftMemoryBytes: c.limit - c.used.MemoryBytes}
 	}
 	result := &types.TaskResult{ExecutorID: types.ExecutorTaskID(r.ID), Status: types.TaskRunning, Started: time.Now()}
+	if c.pending {
+		result.Status = types.TaskPending
+	}
 	c.tasks[r.ID], c.requests, c.used.Slots, c.used.MemoryBytes = result, append(c.requests, r), c.used.Slots+1, c.used.MemoryBytes+memory
 	time.AfterFunc(check.Must(time.ParseDuration(r.Command[2]+"s")), func() {
 		c.mutex.Lock()
@@ -191,4 +197,64 @@ func TestBackoffAgainstAFullQuota(t *testing.T) {
 		})
 	}
 	check.Equal(t, "a tenth of the calls, and at most a tenth longer", []bool{refused[1]*10 <= refused[0], took[1] <= took[0]*11/10}, []bool{true, true})
+}
+
+func TestTheHeadGetsItsTurnAmongTryJobsUnderAFullQuota(t *testing.T) {
+	const file = `{tasks: {head: {command: "60", resources: {memory: %dGi}}, t: {command: "60", resources: {memory: 1Gi}}},
+	  jobs: {head: {tasks: [head]}, t: {tasks: [t], trigger: on demand}}}`
+	for _, size := range []struct{ head, quota int64 }{{1, 1}, {1, 4}, {2, 4}, {4, 4}} {
+		inCluster(t, "a", fmt.Sprintf(strings.ReplaceAll(file, "\t", ""), size.head), size.quota*gi, func(t *testing.T, f *fixture, c *cluster) {
+			c.used.MemoryBytes = c.limit
+			f.serveFor(30*time.Minute, func(d *Desk) {
+				for i := range 150 {
+					state := types.RepoState{Repo: "repo", Commit: "x", Patch: types.Patch{Ref: types.Ref(fmt.Sprint("refs/heads/x", i))}}
+					check.Must(d.Submit(t.Context(), Submission{RepoState: state, File: f.source.file, Jobs: f.source.file.Jobs[1:]}))
+				}
+				c.mutex.Lock()
+				defer c.mutex.Unlock()
+				c.used.MemoryBytes = 0
+			})
+			at := slices.IndexFunc(c.requests, func(r *types.TaskRequest) bool { return r.Name == "head" })
+			check.Equal(t, fmt.Sprintf("%+v: the head, which was number %d, waited for no more than a streak and patience", size, at), at >= 0 && at <= 60, true)
+		})
+	}
+}
+
+func TestATaskThatNeverFitsBesideOthersPodsStopsNoOther(t *testing.T) {
+	for memory, want := range map[string]string{"1Gi": "FAILURE out_of_memory 7936", "8Gi": "MISHAP quota 8192"} {
+		tasks := `tasks: {a: {command: "1", max_attempts: 1, resources: {memory: ` + memory + `}}`
+		for i := range 150 {
+			tasks += fmt.Sprintf(`, s%d: {command: "%d", resources: {memory: 1Gi}}`, i, 60+i%7*9)
+		}
+		inCluster(t, "a", tasks+"}", 8*gi, func(t *testing.T, f *fixture, c *cluster) {
+			c.used.MemoryBytes = 256 << 20
+			c.result = func(r *types.TaskRequest, result *types.TaskResult) {
+				if r.Name == "a" {
+					result.Status, result.Reason = types.TaskMishap, types.ReasonOutOfMemory
+				}
+			}
+			f.serveFor(2*time.Hour, nil)
+			others := slices.DeleteFunc(c.requests, func(r *types.TaskRequest) bool { return r.Name == "a" })
+			last := check.Must(f.db.Tasks(t.Context(), db.TaskQuery{Repo: "repo", Name: "a", WithDiscarded: true}))
+			a := slices.MaxFunc(last, func(x, y *types.Task) int { return x.Created.Compare(y.Created) })
+			check.Equal(t, memory, []any{len(others), fmt.Sprint(a.Status, " ", a.Reason, " ", a.Resources.MemoryBytes>>20)}, []any{150, want})
+		})
+	}
+}
+
+type namespace struct{ *cluster }
+
+func (c namespace) GetAllMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
+	return c.GetFreeMachines(ctx, pool)
+}
+
+func TestAPoolThatIsOneMachineIsBusyWithATaskThatIsStillPending(t *testing.T) {
+	inCluster(t, "a", hungry, gi, func(t *testing.T, f *fixture, c *cluster) {
+		f.config.Pools[0].Executor, f.config.Pools[0].OneMachine, c.pending = namespace{c}, true, true
+		f.serveFor(30*time.Second, func(d *Desk) {
+			time.Sleep(10 * time.Second)
+			view := check.Must(d.Pools(t.Context()))[0]
+			check.Equal(t, "its tasks", len(view.Tasks[view.Machines[0].ID]), 1)
+		})
+	})
 }

@@ -153,12 +153,14 @@ func (s *session) viewOf(p *pool) PoolView {
 		view.Trouble = b.String()
 	}
 	for id, f := range s.flights {
-		if f.task.Status == types.TaskRunning && f.pool != nil && f.pool.Executor == p.Executor {
-			machine := f.task.Machine
-			if len(p.machines) == 1 && p.OneMachine {
-				machine = p.machines[0].ID
-			}
-			view.Tasks[machine] = append(view.Tasks[machine], id)
+		if f.pool == nil || f.pool.Executor != p.Executor {
+			continue
+		}
+		// Where the pool is one machine, a task has its slot from the trigger on.
+		if len(p.machines) == 1 && p.OneMachine && f.triggered() {
+			view.Tasks[p.machines[0].ID] = append(view.Tasks[p.machines[0].ID], id)
+		} else if f.task.Status == types.TaskRunning {
+			view.Tasks[f.task.Machine] = append(view.Tasks[f.task.Machine], id)
 		}
 	}
 	return view

@@ -23,6 +23,10 @@ type attempt struct {
 	request *request
 	// forgiven is set if its mishap, unless a time-out, draws on no budget.
 	forgiven bool
+	// capped is set if it has all the memory that its pool could give when it started.
+	capped bool
+	// turn is what its start has done to a streak.
+	turn turn
 
 	// region is working space for ranking the commits that the task owns.
 	region region
@@ -282,6 +286,9 @@ func (p *Planner) start(c *candidate) Start {
 	}
 	start.Due = p.dueSince(c)
 	a := &attempt{Task: task, request: c.request, spec: t}
+	if most := c.shape().pool.mostMemory; most > 0 {
+		a.capped = task.Resources.MemoryBytes >= most
+	}
 	if c.request != nil {
 		c.request.add(a)
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -12,6 +14,7 @@ import (
 )
 
 // A task that runs out of memory gets more, at every commit that states the same amount. Only a try job's keeps that to itself.
+// If more does not help, the size goes back to the last that has worked.
 
 const (
 	// calmPasses in a row, each with a peak of at most calmShare of the next size down, bring a task down to that.
@@ -96,10 +99,19 @@ func (p *Planner) growTry(r *request) {
 	}
 }
 
-// CapMemory notes the most that a pool can give one task, after its executor has refused more.
-func (p *Planner) CapMemory(name types.Pool, most int64) {
-	p.pool(name).mostMemory = most
+// CapMemory notes the most that a pool can give one task, after its executor has refused more. A quota can change, so that ends.
+func (p *Planner) CapMemory(name types.Pool, most int64, until time.Time) {
+	p.pool(name).mostMemory, p.pool(name).cappedUntil = most, until
 	p.reshape()
+}
+
+func (p *Planner) liftCaps() {
+	for _, pool := range p.pools {
+		if pool.mostMemory > 0 && p.now.After(pool.cappedUntil) {
+			pool.mostMemory = 0
+			p.reshape()
+		}
+	}
 }
 
 // learnMemory takes the end of an attempt. One that has run out of the most that it can have is turned into a failure.
@@ -108,17 +120,45 @@ func (p *Planner) learnMemory(a *attempt) {
 		return
 	}
 	had, policy := a.Resources.MemoryBytes, p.memoryRetry(a.spec)
+	next := had
 	if a.Reason == types.ReasonOutOfMemory {
-		next := min(policy.Next(had), p.mostMemory(a.spec))
-		a.Detail = outOfMemory(a.Detail, had, next, policy)
-		if next <= had {
-			a.Status = types.TaskFailure
-		} else if key := sizeKey(a.Repo, a.spec); !a.IsTry() {
-			p.setSize(key, types.Size{MemoryBytes: max(next, p.sizes[key].MemoryBytes)})
+		if !a.capped {
+			next = min(policy.Next(had), p.mostMemory(a.spec))
 		}
-	} else if len(p.sizes) > 0 && a.Status == types.TaskSuccess && a.PeakMemoryBytes > 0 && a.ReusedFrom == "" && !a.IsTry() {
-		p.calmDown(a, policy)
+		if a.Detail = outOfMemory(a.Detail, had, next, policy); next <= had {
+			a.Status = types.TaskFailure
+		}
 	}
+	if a.IsTry() || next <= had && len(p.sizes) == 0 {
+		return
+	}
+	key := sizeKey(a.Repo, a.spec)
+	size, isGrown := p.sizes[key]
+	switch {
+	case next > had:
+		size = types.Size{MemoryBytes: max(next, size.MemoryBytes), Worked: size.Worked}
+	case !isGrown:
+	case a.Reason == types.ReasonUnschedulable && had == size.Worked:
+		size = types.Size{}
+	case a.Reason == types.ReasonUnschedulable && had > size.Worked, a.Reason == types.ReasonOutOfMemory:
+		size = types.Size{MemoryBytes: size.Worked, Worked: size.Worked}
+	case a.Status == types.TaskSuccess && a.ReusedFrom == "":
+		if a.hasGrown() {
+			size.Worked, size.MemoryBytes = max(size.Worked, had), max(size.MemoryBytes, had)
+		}
+		if a.capped && a.hasGrown() {
+			size = types.Size{MemoryBytes: had, Worked: had}
+		}
+		if a.PeakMemoryBytes > 0 {
+			size = p.calmDown(a, size, policy)
+		}
+	}
+	p.setSize(key, size)
+}
+
+// hasGrown reports whether an earlier attempt at the same commit ran out of memory.
+func (a *attempt) hasGrown() bool {
+	return a.commit != nil && slices.ContainsFunc(a.commit.runsOf(a.spec).attempts, func(earlier *attempt) bool { return earlier.Reason == types.ReasonOutOfMemory })
 }
 
 func outOfMemory(evidence string, had, next int64, policy spec.MemoryRetry) string {
@@ -128,19 +168,16 @@ func outOfMemory(evidence string, had, next int64, policy spec.MemoryRetry) stri
 		return evidence + "; it states no memory, so it cannot be given more"
 	case next > had:
 		return fmt.Sprintf("%s; %s was too little, so it is tried again with %s", evidence, size, humanize.IBytes(uint64(next)))
+	case policy.Multiplier > 1 && had >= policy.Most():
+		return fmt.Sprintf("%s; %s was too little, and is the most that its pool's memory_retry allows", evidence, size)
 	case policy.Multiplier <= 1:
 		return fmt.Sprintf("%s; %s was too little, and its pool gives no more", evidence, size)
 	}
-	return fmt.Sprintf("%s; %s was too little, and is the most that its pool can give", evidence, size)
+	return fmt.Sprintf("%s; %s was too little, and is the most that its pool's machines or quota can give", evidence, size)
 }
 
 // calmDown counts no run at an old commit as calm, since that may be from before the task grew.
-func (p *Planner) calmDown(a *attempt, policy spec.MemoryRetry) {
-	key := sizeKey(a.Repo, a.spec)
-	size, isGrown := p.sizes[key]
-	if !isGrown {
-		return
-	}
+func (p *Planner) calmDown(a *attempt, size types.Size, policy spec.MemoryRetry) types.Size {
 	lower := a.spec.Resources.MemoryBytes
 	for next := policy.Next(lower); next > lower && next < min(size.MemoryBytes, p.mostMemory(a.spec)); next = policy.Next(lower) {
 		lower = next
@@ -152,11 +189,11 @@ func (p *Planner) calmDown(a *attempt, policy spec.MemoryRetry) {
 	case size.Calm+1 < calmPasses:
 		size.Calm++
 	case lower > a.spec.Resources.MemoryBytes:
-		size = types.Size{MemoryBytes: lower}
+		size = types.Size{MemoryBytes: lower, Worked: min(lower, size.Worked)}
 	default:
 		size = types.Size{}
 	}
-	p.setSize(key, size)
+	return size
 }
 
 // setSize takes the zero size for the task's own.

@@ -21,6 +21,9 @@ type Gate struct {
 // SetGate holds for the next round alone.
 func (p *Planner) SetGate(name types.Pool, gate Gate) { p.pool(name).gate = &gate }
 
+// Unfinished counts a pool's tasks that have been started, and have not ended.
+func (p *Planner) Unfinished(name types.Pool) int { return p.pool(name).active }
+
 // passes reports whether a candidate of a shape may start, and else closes the shapes that have to wait.
 func (r *round) passes(s *shape) bool {
 	gate := s.pool.gate
@@ -32,9 +35,13 @@ func (r *round) passes(s *shape) bool {
 	return false
 }
 
-// withdraw undoes the start of a task that a quota has kept out, so that it costs no attempt and stands for no commit.
+// withdraw undoes the start of a task that a quota has kept out, so that it costs no attempt, uses no turn, and stands for no commit.
 func (p *Planner) withdraw(now time.Time, a *attempt) {
 	a.Discarded = true
+	// A turn that has come due meanwhile stays due.
+	if streak := p.streaks[a.turn.kind]; a.turn.change != 0 && streak < longestStreak {
+		p.setStreak(a.turn.kind, min(max(0, streak-a.turn.change), longestStreak))
+	}
 	isIt := func(other *attempt) bool { return other == a }
 	if a.request != nil {
 		runs := a.request.runsOf(a.spec)

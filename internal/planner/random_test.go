@@ -28,13 +28,14 @@ type stored struct {
 	tasks    map[types.TaskID][]byte
 	jobs     map[types.JobID][]byte
 	streaks  types.Streaks
+	sizes    types.Sizes
 }
 
 func newStored(t *testing.T, settings Settings) *stored {
 	settings.NewID = counter()
 	return &stored{
 		Planner: New(settings), t: t, settings: settings,
-		tasks: map[types.TaskID][]byte{}, jobs: map[types.JobID][]byte{}, streaks: types.Streaks{},
+		tasks: map[types.TaskID][]byte{}, jobs: map[types.JobID][]byte{}, streaks: types.Streaks{}, sizes: types.Sizes{},
 	}
 }
 
@@ -68,6 +69,8 @@ func (s *stored) save() {
 		s.jobs[job.ID] = encode(s.t, job)
 	}
 	maps.Copy(s.streaks, changes.Streaks)
+	maps.Copy(s.sizes, changes.Sizes)
+	maps.DeleteFunc(s.sizes, func(_ string, size types.Size) bool { return size.MemoryBytes == 0 })
 }
 
 func (s *stored) setHistory(now time.Time, commits []Commit) {
@@ -95,15 +98,16 @@ type world struct {
 	naive           *naive
 	steady, rebuilt *stored
 
-	graph    history.Graph
-	files    map[types.CommitID]*spec.File
-	parents  map[types.CommitID]types.CommitID
-	broken   map[types.CommitID]map[types.TaskName]bool
-	branches [3]types.CommitID
-	window   []Commit
-	machines []types.Machine
-	flakes   float64
-	purposes map[types.Purpose]int
+	graph     history.Graph
+	files     map[types.CommitID]*spec.File
+	parents   map[types.CommitID]types.CommitID
+	broken    map[types.CommitID]map[types.TaskName]bool
+	branches  [3]types.CommitID
+	window    []Commit
+	machines  []types.Machine
+	flakes    float64
+	resources types.Resources
+	purposes  map[types.Purpose]int
 }
 
 func (w *world) chance(p float64) bool { return w.Float64() < p }
@@ -118,7 +122,7 @@ func (w *world) newFile() *spec.File {
 			continue
 		}
 		t := &spec.Task{
-			Name: name, MaxAttempts: pick(w, 1, 2, 2, 3), SkipExitCodes: []int{125}, HeadOnly: name == "d" && w.chance(0.3),
+			Name: name, Resources: w.resources, MaxAttempts: pick(w, 1, 2, 2, 3), SkipExitCodes: []int{125}, HeadOnly: name == "d" && w.chance(0.3),
 			Dimensions: pick(w, types.Dimensions{"pool:p"}, types.Dimensions{"pool:p", "os:x"}, types.Dimensions{"pool:p", "os:y|z"}),
 		}
 		job := &spec.Job{
@@ -237,7 +241,7 @@ func (w *world) restart() {
 	}
 	streaks := maps.Clone(s.streaks)
 	maps.DeleteFunc(streaks, func(_ types.MachineKind, count int) bool { return count == 0 })
-	s.Restore(w.now, Records{Streaks: streaks, Tasks: decodeAll(w.t, s.tasks, func(t *types.Task) bool { return !t.Status.Done() })})
+	s.Restore(w.now, Records{Streaks: streaks, Sizes: s.sizes, Tasks: decodeAll(w.t, s.tasks, func(t *types.Task) bool { return !t.Status.Done() })})
 }
 
 func (w *world) finishSome() {

@@ -40,6 +40,7 @@ func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.Pend
 			pool.gate = nil
 		}
 	}()
+	p.liftCaps()
 	// A try job that has grown has a new shape only once it is ranked.
 	p.refresh()
 	r := &round{Planner: p, matcher: newMatcher(free), searchLimits: map[*pool]int{}}
@@ -162,7 +163,8 @@ func (r *round) begin(c *candidate, at *placement) {
 	if gate := c.shape().pool.gate; gate != nil {
 		gate.Room--
 	}
-	r.starts, r.placements = append(r.starts, r.start(c)), append(r.placements, at)
+	start := r.start(c)
+	r.starts, r.placements = append(r.starts, start), append(r.placements, at)
 	if c.class != requestClass && len(r.streaks) == 0 {
 		return
 	}
@@ -170,14 +172,24 @@ func (r *round) begin(c *candidate, at *placement) {
 	if c.class == requestClass {
 		streak = min(r.streaks[kind]+1, longestStreak)
 	}
-	if streak == r.streaks[kind] {
-		return
+	if streak != r.streaks[kind] {
+		r.attempts[start.Task.ID].turn = turn{kind, streak - r.streaks[kind]}
+		r.setStreak(kind, streak)
+		r.oweIfDue(kind)
 	}
-	r.changes.streak(kind, streak)
-	if r.streaks[kind] = streak; streak == 0 {
-		delete(r.streaks, kind)
+}
+
+// turn is a change in the streak of a kind of machine.
+type turn struct {
+	kind   types.MachineKind
+	change int
+}
+
+func (p *Planner) setStreak(kind types.MachineKind, streak int) {
+	p.changes.streak(kind, streak)
+	if p.streaks[kind] = streak; streak == 0 {
+		delete(p.streaks, kind)
 	}
-	r.oweIfDue(kind)
 }
 
 func (r *round) oweIfDue(kind types.MachineKind) {

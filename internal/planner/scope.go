@@ -95,6 +95,10 @@ func (s *scope) add(a *attempt) {
 // tally sums up a cell again after one of its attempts changed.
 func (s *scope) tally(t *spec.Task) {
 	r := s.cells[t.Index].runs
+	if len(r.attempts) == 0 {
+		s.cells[t.Index].runs = nil
+		return
+	}
 	*r = runs{attempts: r.attempts}
 	failures, troubles := 0, 0
 	for _, a := range r.attempts {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -41,7 +42,8 @@ type pool struct {
 	paused  bool
 	gate    *Gate
 	// mostMemory is the most that its executor takes for one task, if that is known.
-	mostMemory int64
+	mostMemory  int64
+	cappedUntil time.Time
 	// active counts the unfinished tasks, and searching those of them that serve the culprit search.
 	active, searching int
 }

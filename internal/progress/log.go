@@ -62,6 +62,8 @@ func (l *Log) Task(t types.Task) {
 	switch {
 	case t.Status == types.TaskRunning:
 		log.Info("task started", "purpose", t.Purpose, "machine", t.Machine, "log", l.LogPlace(&t))
+	case t.Reason == types.ReasonQuota:
+		log.Info("a quota has refused a task; it waits", "detail", t.Detail)
 	case t.Status.Done():
 		detail := strings.TrimPrefix(report.Ending(&t), string(t.Reason)+": ")
 		log.Info("task finished", "status", t.Status, "reason", t.Reason, "detail", detail, "log", l.LogPlace(&t))

@@ -46,7 +46,7 @@ func (s *session) restoreControls(state db.State) error {
 // note records a change along with it.
 func (s *session) note(by types.Actor, action types.Action, format string, args ...any) {
 	// A subject is cut short, since a request may name thousands of jobs.
-	key, c := db.NewKey(), &types.Change{Time: now(), By: by, Action: action, Subject: fmt.Sprintf("%.500s", fmt.Sprintf(format, args...))}
+	key, c := db.NewKey(), &types.Change{Time: s.now(), By: by, Action: action, Subject: fmt.Sprintf("%.500s", fmt.Sprintf(format, args...))}
 	put(&s.unsaved.Changes, key, c)
 	for s.changes = append(s.changes, key); len(s.changes) > mostChanges; s.changes = s.changes[1:] {
 		s.unsaved.Changes[s.changes[0]] = nil
@@ -82,7 +82,7 @@ func (s *session) setSkipRule(name string, rule *types.SkipRule) {
 
 func (s *session) expireSkipRules() {
 	for name, rule := range s.rules {
-		if !rule.Expires.IsZero() && !now().Before(rule.Expires) {
+		if !rule.Expires.IsZero() && !s.now().Before(rule.Expires) {
 			s.setSkipRule(name, nil)
 			s.note(types.TheScheduler, types.ActionDeleteSkipRule, "%s, which has expired", name)
 		}
@@ -102,7 +102,7 @@ func (d *Desk) AddSkipRule(ctx context.Context, rule types.SkipRule) (types.Skip
 		} else if len(s.rules) >= mostSkipRules {
 			return rule, errorf(ErrLimit, "there are already %d skip rules, which is the limit", mostSkipRules)
 		}
-		rule.Added = now()
+		rule.Added = s.now()
 		s.setSkipRule(rule.Name, &rule)
 		s.note(rule.AddedBy, types.ActionAddSkipRule, "%s", rule.Name)
 		return rule, nil
@@ -145,7 +145,7 @@ func (d *Desk) SetPaused(ctx context.Context, by types.Actor, name types.Pool, p
 		var pause *types.Pause
 		action := types.ActionResume
 		if paused {
-			pause, action = &types.Pause{By: by, Reason: reason, Since: now()}, types.ActionPause
+			pause, action = &types.Pause{By: by, Reason: reason, Since: s.now()}, types.ActionPause
 		}
 		s.setPause(name, pause)
 		put(&s.unsaved.Pauses, name, pause)

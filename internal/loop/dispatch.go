@@ -91,7 +91,7 @@ func (s *session) launch(f *flight, o order) (report planner.Report, err error) 
 	if key != "" {
 		var earlier *types.Task
 		if key, earlier = s.findReusable(f, o.task, key); earlier != nil {
-			return reuse(earlier), nil
+			return s.reused(earlier), nil
 		}
 		request.Idempotent = s.executorMayReuse(&o.task)
 	}
@@ -156,7 +156,7 @@ func (s *session) trigger(f *flight, request *types.TaskRequest, expires time.Ti
 			return retry.Permanent(err)
 		} else if rejected {
 			refusedSince = cmp.Or(refusedSince, time.Now())
-		} else if f.pool.metrics.TriggersFailed.Inc(); time.Now().Before(expires) {
+		} else if f.pool.metrics.TriggersFailed.Inc(); s.now().Before(expires) {
 			mayHaveArrived = true
 			return err
 		}

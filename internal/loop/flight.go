@@ -158,7 +158,7 @@ func (s *session) receive(f *flight, report planner.Report, source telemetry.Sou
 		lost := s.findLost(f, repo, parents)
 		s.post(func() {
 			for _, id := range lost {
-				s.planner.LoseOutputs(now(), id)
+				s.planner.LoseOutputs(s.now(), id)
 			}
 			s.record(f, report, source)
 		})
@@ -170,7 +170,7 @@ func (s *session) record(f *flight, report planner.Report, source telemetry.Sour
 	if report.Status == types.TaskPending && before == types.TaskRunning {
 		report.TaskResult = f.task.TaskResult // an answer that was overtaken
 	}
-	if !s.planner.Update(now(), f.id, report) {
+	if !s.planner.Update(s.now(), f.id, report) {
 		return
 	}
 	task := *f.task

@@ -26,7 +26,7 @@ func (s *session) gatherInputs(f *flight, o order, expires time.Time) (inputs ty
 		case retry.IsPermanent(err):
 		case errors.Is(err, cas.ErrMissing), errors.Is(err, cas.ErrConflict), errors.Is(err, types.ErrRejected):
 			err = retry.Permanent(err)
-		case errors.Is(err, cas.ErrRemote) && time.Now().Before(expires):
+		case errors.Is(err, cas.ErrRemote) && s.now().Before(expires):
 			f.pool.metrics.TriggersFailed.Inc()
 		case err != nil:
 			if failures++; failures == inputAttempts {

@@ -59,22 +59,22 @@ func (s *session) checkRoom(more int) error {
 	return nil
 }
 
-func newJob(sub Submission, name types.JobName, kind types.JobKind) *types.Job {
+func (s *session) newJob(sub Submission, name types.JobName, kind types.JobKind) *types.Job {
 	var id [8]byte
 	rand.Read(id[:])
 	return &types.Job{
 		ID: types.JobID(hex.EncodeToString(id[:])), RepoState: sub.RepoState, Name: name, Kind: kind,
-		Status: types.JobInProgress, RequestedBy: sub.By, Created: now(),
+		Status: types.JobInProgress, RequestedBy: sub.By, Created: s.now(),
 	}
 }
 
 func (s *session) addJobs(sub Submission, kind types.JobKind, isolated bool) (jobs []*types.Job) {
 	for _, j := range sub.Jobs {
-		job := newJob(sub, j.Name, kind)
+		job := s.newJob(sub, j.Name, kind)
 		if job.Isolated = isolated; isolated && len(jobs) > 0 {
 			job.Batch = jobs[0].ID
 		}
-		_ = s.planner.AddJob(now(), job, sub.File) // the job is the file's, and isolated or a try's
+		_ = s.planner.AddJob(s.now(), job, sub.File) // the job is the file's, and isolated or a try's
 		jobs = append(jobs, job)
 	}
 	s.wakePools()
@@ -125,7 +125,7 @@ func (s *session) stopLeftovers(by types.Actor, matches func(*types.Task) bool) 
 }
 
 func (s *session) cancelJob(id types.JobID, by types.Actor, reason string) (job types.Job, stopped []types.TaskID) {
-	job, tasks := s.planner.CancelJob(now(), id, by, reason)
+	job, tasks := s.planner.CancelJob(s.now(), id, by, reason)
 	for _, task := range tasks {
 		stopped = append(stopped, s.stop(s.flights[task.ID]))
 	}

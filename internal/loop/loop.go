@@ -86,7 +86,9 @@ type Config struct {
 	JudgeHeads bool
 	// StopWorkers, if set, ends the tasks that cannot outlive the service. Their ends are then stored.
 	StopWorkers func()
-	Observer    Observer
+	// Now is the time of day, which may jump. It is by default the system's.
+	Now      func() time.Time
+	Observer Observer
 	// Desk, if set, is answered, and Outbox, if set, is given notices.
 	Desk    *Desk
 	Outbox  *notify.Outbox
@@ -132,6 +134,9 @@ func New(config Config) *Loop {
 	l := &Loop{Config: config, sources: map[types.Repo]Source{}, snapshots: map[types.Repo]*watch.Snapshot{}, published: make(chan struct{}, 1)}
 	if l.Desk == nil {
 		l.Desk = NewDesk()
+	}
+	if l.Now == nil {
+		l.Now = time.Now
 	}
 	for _, source := range config.Sources {
 		l.sources[source.Repo()] = source
@@ -208,4 +213,4 @@ func (l *Loop) snapshot(repo types.Repo) *watch.Snapshot {
 }
 
 // now is as precise as every store can keep.
-func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
+func (l *Loop) now() time.Time { return l.Now().UTC().Truncate(time.Microsecond) }

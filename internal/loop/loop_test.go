@@ -266,7 +266,7 @@ func TestAHeadOnlyTaskNeverRunsAfterANewerCommit(t *testing.T) {
 func (f *fixture) storeJob(id types.JobID, commit types.CommitID, issue string) {
 	job := &types.Job{
 		ID: id, RepoState: types.RepoState{Repo: "repo", Commit: commit, Patch: types.Patch{Issue: issue}}, Name: "test",
-		Kind: types.JobForced, Isolated: issue == "", Status: types.JobInProgress, Created: now(),
+		Kind: types.JobForced, Isolated: issue == "", Status: types.JobInProgress, Created: time.Now(),
 	}
 	if issue != "" {
 		job.Kind = types.JobTry
@@ -290,7 +290,7 @@ func TestReuse(t *testing.T) {
 		step("regular jobs do not, but share one run, though they start together", 2)
 		f.storeJob("forced", "d", "")
 		step("a forced job reuses nothing", 3)
-		f.config.Planner.IgnoreBefore = now().Add(time.Microsecond)
+		f.config.Planner.IgnoreBefore = time.Now().Add(time.Microsecond)
 		time.Sleep(time.Second)
 		step("nor does a fresh start", 4)
 		check.Equal(t, "open jobs", check.Must(f.db.Jobs(t.Context(), db.JobQuery{OpenRequests: true})), nil)

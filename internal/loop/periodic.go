@@ -13,10 +13,10 @@ import (
 // branch. Each is stored along with its clock, so none is lost or made twice;
 // and all the runs that were missed are made up by one.
 func (s *session) startPeriodic() {
-	if s.UntilIdle || now().Before(s.nextPeriodic) {
+	if s.UntilIdle || s.now().Before(s.nextPeriodic) {
 		return
 	}
-	s.nextPeriodic = now().Add(time.Hour)
+	s.nextPeriodic = s.now().Add(time.Hour)
 	for repo, snapshot := range s.applied {
 		file, err := snapshot.Files[snapshot.Main()].Usable()
 		if err != nil {
@@ -49,10 +49,10 @@ func (s *session) isDue(repo types.Repo, j *spec.Job, key string) (due bool) {
 	isNew := clock == nil || clock.Schedule != j.Schedule.String()
 	if !isNew {
 		next := j.Schedule.Next(clock.Until)
-		due = !next.IsZero() && !now().Before(next) && s.makeWay(repo, j.Name)
+		due = !next.IsZero() && !s.now().Before(next) && s.makeWay(repo, j.Name)
 	}
 	if isNew || due {
-		clock = &db.Clock{Schedule: j.Schedule.String(), Until: now()}
+		clock = &db.Clock{Schedule: j.Schedule.String(), Until: s.now()}
 		put(&s.clocks, key, clock)
 		put(&s.unsaved.Clocks, key, clock)
 	}

@@ -106,7 +106,7 @@ func (s *session) pollMachines(ctx context.Context, p *pool) {
 	refunds, _ := p.calls.Refunds(ctx) // the next survey has them too
 	s.post(func() {
 		for _, id := range refunds {
-			s.planner.Refund(now(), id)
+			s.planner.Refund(s.now(), id)
 		}
 		switch {
 		case err == nil:

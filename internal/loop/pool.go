@@ -161,7 +161,7 @@ func (s *session) play(p *pool, r *round) {
 	s.holdMachines(p, free)
 	s.setGate(p)
 	_, planning := telemetry.Tracer().Start(r.ctx, "plan")
-	starts := s.planner.Plan(now(), free, pending)
+	starts := s.planner.Plan(s.now(), free, pending)
 	planning.End()
 	r.span.SetAttributes(attribute.Int("free_machines", len(free)), attribute.Int("pending_tasks", len(pending)), attribute.Int("started_tasks", len(starts)))
 	for _, start := range starts {

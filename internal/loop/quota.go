@@ -44,7 +44,7 @@ func (s *session) setGate(p *pool) {
 	state := p.Quota.State()
 	gate := planner.Gate{Room: state.Window, Admits: state.Offers, Starves: state.Starves}
 	for _, f := range p.unseen {
-		if f.pool == p && !f.triggered() && time.Since(f.task.Created) < offerTime {
+		if f.pool == p && !f.triggered() && s.now().Sub(f.task.Created).Abs() < offerTime {
 			gate.Room--
 		}
 	}

@@ -74,7 +74,7 @@ func (s *session) letGo(r *refusal, definition *spec.Task, checks int) {
 
 func (s *session) forgive(attempts ...types.TaskID) {
 	for _, id := range attempts {
-		s.planner.Forgive(now(), id)
+		s.planner.Forgive(s.now(), id)
 	}
 	s.hasNews = true
 	s.wakePools()

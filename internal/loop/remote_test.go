@@ -194,7 +194,7 @@ func TestTheExecutorMayReuseOnlyForAFirstRegularAttempt(t *testing.T) {
 		f.run()
 		f.source.commits = "a"
 		f.run()
-		f.config.Planner.IgnoreBefore = now().Add(time.Microsecond)
+		f.config.Planner.IgnoreBefore = time.Now().Add(time.Microsecond)
 		time.Sleep(time.Second)
 		f.run()
 		var flags []bool

@@ -38,11 +38,11 @@ func (s *session) restore() error {
 	}
 	for _, job := range s.requests {
 		if s.sources[job.Repo] == nil && !s.UntilIdle {
-			job.Status, job.CanceledBy, job.Detail, job.Finished = types.JobCanceled, types.TheScheduler, "its repository is no longer watched", now()
+			job.Status, job.CanceledBy, job.Detail, job.Finished = types.JobCanceled, types.TheScheduler, "its repository is no longer watched", s.now()
 			s.ended = append(s.ended, job)
 		}
 	}
-	s.planner.Restore(now(), planner.Records{Tasks: unfinished, Streaks: state.Streaks, Sizes: state.Sizes})
+	s.planner.Restore(s.now(), planner.Records{Tasks: unfinished, Streaks: state.Streaks, Sizes: state.Sizes})
 	for _, task := range unfinished {
 		f := s.newFlight(task, task.Created, nil)
 		// Without its definition, a task can be neither triggered again nor discarded.
@@ -68,7 +68,7 @@ func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
 	for i, c := range commits {
 		ids[i], inHistory[c.ID] = c.ID, true
 	}
-	wanted := s.planner.SetHistory(now(), repo, commits)
+	wanted := s.planner.SetHistory(s.now(), repo, commits)
 	if before == nil {
 		// Tasks at commits that went while the service was down may still own some that remain.
 		wanted = append(wanted, slices.DeleteFunc(slices.Clone(s.histories[repo]), func(id types.CommitID) bool { return inHistory[id] })...)
@@ -122,7 +122,7 @@ func (s *session) restoreCommits(repo types.Repo, commits []types.CommitID) erro
 		all.Tasks, all.Jobs = append(all.Tasks, tasks...), append(all.Jobs, jobs...)
 	}
 	slices.SortFunc(all.Tasks, func(a, b *types.Task) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
-	s.planner.Restore(now(), all)
+	s.planner.Restore(s.now(), all)
 	return nil
 }
 
@@ -135,7 +135,7 @@ func (s *session) restoreRequests(source Source) error {
 		}
 		file, err := source.TasksAt(s.ctx, job.Commit)
 		if err == nil {
-			err = s.planner.AddJob(now(), job, file)
+			err = s.planner.AddJob(s.now(), job, file)
 		}
 		if err != nil {
 			s.abandon(job, err)
@@ -154,7 +154,7 @@ func (s *session) restoreRequests(source Source) error {
 func (s *session) abandon(job *types.Job, cause error) {
 	if s.ctx.Err() == nil {
 		s.Log.Error("a job cannot go on", "job", job.ID, "error", cause)
-		job.Status, job.Detail, job.Finished = types.JobMishap, "after a restart: "+cause.Error(), now()
+		job.Status, job.Detail, job.Finished = types.JobMishap, "after a restart: "+cause.Error(), s.now()
 		s.ended = append(s.ended, job)
 	}
 }

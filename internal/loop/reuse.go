@@ -43,10 +43,10 @@ func (s *session) executorMayReuse(task *types.Task) bool {
 	return !task.IsTry() && task.Attempt == 0 && s.Planner.IgnoreBefore.IsZero()
 }
 
-// reuse keeps the earlier task's ID at the executor, which is where the log is.
-func reuse(earlier *types.Task) planner.Report {
+// reused keeps the earlier task's ID at the executor, which is where the log is.
+func (s *session) reused(earlier *types.Task) planner.Report {
 	report := planner.Report{TaskResult: earlier.TaskResult, ReusedFrom: earlier.ID}
-	report.Started = now()
+	report.Started = s.now()
 	report.Finished = report.Started
 	return report
 }

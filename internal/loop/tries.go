@@ -126,7 +126,7 @@ func (s *session) addTryJobs(sub Submission, isolated bool) (jobs []*types.Job, 
 		}
 	}
 	jobs = append(jobs, s.addJobs(sub, types.JobTry, isolated)...)
-	s.planner.Restore(now(), planner.Records{Tasks: slices.DeleteFunc(shared, func(t *types.Task) bool { return t.RepoState != sub.RepoState })})
+	s.planner.Restore(s.now(), planner.Records{Tasks: slices.DeleteFunc(shared, func(t *types.Task) bool { return t.RepoState != sub.RepoState })})
 	return jobs, nil
 }
 
@@ -145,7 +145,7 @@ func notAllowed(pool types.Pool) error {
 
 // addEnded stores a try job that is over before it began.
 func (s *session) addEnded(sub Submission, name types.JobName, status types.JobStatus, detail string) *types.Job {
-	job := newJob(sub, name, types.JobTry)
+	job := s.newJob(sub, name, types.JobTry)
 	if job.Status, job.Detail, job.Finished = status, detail, job.Created; status == types.JobCanceled {
 		job.CanceledBy = types.TheScheduler
 	}

@@ -74,12 +74,12 @@ func (d *Desk) JobsAt(ctx context.Context, repo types.Repo, commit types.CommitI
 
 // ExplainTask is the planner's, with what only the loop knows.
 func (d *Desk) ExplainTask(ctx context.Context, key types.TaskKey) ([]planner.Explanation, error) {
-	return ask(ctx, d, func(s *session) []planner.Explanation { return s.addCauses(s.planner.ExplainTask(now(), key)) })
+	return ask(ctx, d, func(s *session) []planner.Explanation { return s.addCauses(s.planner.ExplainTask(s.now(), key)) })
 }
 
 // ExplainJob is the planner's, with what only the loop knows.
 func (d *Desk) ExplainJob(ctx context.Context, job *types.Job) ([]planner.Explanation, error) {
-	return ask(ctx, d, func(s *session) []planner.Explanation { return s.addCauses(s.planner.ExplainJob(now(), job)) })
+	return ask(ctx, d, func(s *session) []planner.Explanation { return s.addCauses(s.planner.ExplainJob(s.now(), job)) })
 }
 
 // setback is a call that failed, and will be made again.
@@ -133,7 +133,7 @@ func (d *Desk) Pools(ctx context.Context) ([]PoolView, error) {
 		for _, config := range s.Pools {
 			views = append(views, s.viewOf(s.pools[config.Name]))
 		}
-		demands := s.planner.Demands(now())
+		demands := s.planner.Demands(s.now())
 		slices.SortFunc(demands, func(a, b planner.Demand) int { return slices.Compare(a.Dimensions, b.Dimensions) })
 		for _, demand := range demands {
 			i := slices.IndexFunc(views, func(v PoolView) bool { return v.Name == demand.Dimensions.Pool() })

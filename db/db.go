@@ -29,6 +29,8 @@ type DB interface {
 	Tasks(ctx context.Context, query TaskQuery) ([]*types.Task, error)
 	// Jobs returns the jobs that match, in order of creation time and ID.
 	Jobs(ctx context.Context, query JobQuery) ([]*types.Job, error)
+	// CountTasks counts those that were created before a time.
+	CountTasks(ctx context.Context, before time.Time) (int64, error)
 	// State returns all that is neither a task nor a job, or only some parts of it.
 	State(ctx context.Context, only ...Part) (State, error)
 	// Export hands over all that the store held at one moment, in batches of any order.
@@ -41,18 +43,26 @@ type Batch struct {
 	// Tasks and Jobs with a zero Version are new. Others must have the stored Version.
 	Tasks []*types.Task
 	Jobs  []*types.Job
+	// DeleteTasks and DeleteJobs are removed if they are there, whatever their versions. None may also be written.
+	DeleteTasks []types.TaskID
+	DeleteJobs  []types.JobID
 	// State replaces the entries with the same keys. A zero value deletes its entry.
 	State State
 }
 
 // Empty reports whether there is nothing to write.
-func (b *Batch) Empty() bool { return len(b.Tasks)+len(b.Jobs)+b.State.Len() == 0 }
+func (b *Batch) Empty() bool {
+	return len(b.Tasks)+len(b.Jobs)+len(b.DeleteTasks)+len(b.DeleteJobs)+b.State.Len() == 0
+}
 
 // Position is a record's place in the order of creation time, to the microsecond, and ID.
 type Position struct {
 	Created time.Time
 	ID      string
 }
+
+// Before returns the position ahead of all records that were created at a time, since no ID is less.
+func Before(created time.Time) Position { return Position{Created: created, ID: " "} }
 
 // Compare returns -1, 0 or 1 as p is before, at or after another position.
 func (p Position) Compare(other Position) int {

@@ -18,6 +18,8 @@ type TaskRequest struct {
 	Image string
 	// OutOfMemoryKeys are texts that, in the standard error of a command that fails, show that it ran out of memory.
 	OutOfMemoryKeys []string
+	// MaxLogBytes is where its log is cut. Zero leaves that to the executor.
+	MaxLogBytes int64
 	// Machine is the one that the planner counted on. An executor may choose another.
 	Machine MachineID
 	// Failures are the earlier attempts that went wrong on some machine. An executor may prefer another.

@@ -26,10 +26,10 @@ import (
 
 type workerFlags struct {
 	serverFlags
-	name, data, cache, minFree string
-	pools, dimensions          []string
-	slots                      int
-	check, json, cgroups       bool
+	name, data, cache, namedCaches, minFree string
+	pools, dimensions                       []string
+	slots                                   int
+	check, json, cgroups                    bool
 }
 
 func workerCommand() *cobra.Command {
@@ -53,6 +53,7 @@ stops them, and hands them back to be run elsewhere.`,
 	flags.StringVar(&f.name, "name", "", "the machine's `name` (default: the host's, and a suffix)")
 	flags.StringVar(&f.data, "data", "", "`folder` for tasks, caches and results (default: in the user's cache folder)")
 	flags.StringVar(&f.cache, "cache-size", "10Gi", "keep inputs and outputs of up to this `size` between tasks")
+	flags.StringVar(&f.namedCaches, "named-cache-size", "20Gi", "keep named caches of up to this `size` in all")
 	flags.StringVar(&f.minFree, "min-free-disk", "1Gi", "take no tasks while less than this `size` is free")
 	flags.BoolVar(&f.cgroups, "cgroups", true, "limit tasks' memory by cgroups where it may; with =false, by watching their processes")
 	flags.BoolVar(&f.check, "check", false, "only find out whether the service would take its token, pools and dimensions")
@@ -89,6 +90,9 @@ func (f *workerFlags) agentOptions() (o agent.Options, err error) {
 		}
 	}
 	if o.CacheBytes, err = parseSize("--cache-size", f.cache); err != nil {
+		return o, err
+	}
+	if o.NamedCacheBytes, err = parseSize("--named-cache-size", f.namedCaches); err != nil {
 		return o, err
 	}
 	if o.MinFreeBytes, err = parseSize("--min-free-disk", f.minFree); err != nil {

@@ -28,6 +28,7 @@ func Run(t *testing.T, newStore func(t *testing.T) (open func() (db.DB, error)))
 		"state is replaced and deleted by key":    (*suite).state,
 		"large batches and queries work":          (*suite).large,
 		"records of megabytes grow and shrink":    (*suite).hugeRecords,
+		"records are counted and deleted":         (*suite).deletion,
 		"an export is of one moment":              (*suite).export,
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,6 +1,7 @@
 package dbtest
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -59,4 +60,27 @@ func (s *suite) parts() {
 	s.must(s.store.Write(s.Context(), db.Batch{State: all}))
 	check.Equal(s, "all", check.Must(s.store.State(s.Context())), all)
 	check.Equal(s, "two parts", check.Must(s.store.State(s.Context(), db.Tokens, db.Told)), db.State{Tokens: all.Tokens, Told: all.Told})
+}
+
+func (s *suite) deletion() {
+	var batch db.Batch
+	for n := range 4 {
+		t := newTask(n, "r", "c", "t")
+		t.Created, t.Discarded = epoch.Add(time.Duration(n)*time.Second), n == 1
+		batch.Tasks, batch.Jobs = append(batch.Tasks, t), append(batch.Jobs, newJob(n, "r", "c", types.JobForced))
+	}
+	s.must(s.store.Write(s.Context(), batch))
+	counts := func() (all []int64) {
+		for n := range 5 {
+			all = append(all, check.Must(s.store.CountTasks(s.Context(), epoch.Add(time.Duration(n)*time.Second))))
+		}
+		return all
+	}
+	check.Equal(s, "counts", counts(), []int64{0, 1, 2, 3, 4})
+	s.must(s.store.Write(s.Context(), db.Batch{DeleteTasks: []types.TaskID{batch.Tasks[0].ID, batch.Tasks[2].ID, "absent"}, DeleteJobs: []types.JobID{batch.Jobs[0].ID}}))
+	s.reopen()
+	check.Equal(s, "counts of the rest", counts(), []int64{0, 0, 1, 1, 2})
+	check.Equal(s, "tasks", s.tasks(db.TaskQuery{WithDiscarded: true}), choose(batch.Tasks, []int{1, 3}))
+	check.Equal(s, "jobs", s.jobs(db.JobQuery{}), batch.Jobs[1:])
+	check.Equal(s, "a change to one that is gone conflicts", errors.Is(s.write(batch.Tasks[0]), db.ErrConflict), true)
 }

@@ -111,6 +111,12 @@ func changesOf(batch db.Batch) (all []change, err error) {
 			Place: scatter(j.Repo, j.Commit), Open: contract.IsOpenRequest(j),
 		})
 	}
+	for _, id := range batch.DeleteTasks {
+		all = append(all, change{Collection: tasks, Name: scatter(tasks, id)})
+	}
+	for _, id := range batch.DeleteJobs {
+		all = append(all, change{Collection: jobs, Name: scatter(jobs, id)})
+	}
 	for _, e := range entry.All(batch.State) {
 		if name := scatter(e.Kind, e.Key); e.Value == nil {
 			all = append(all, change{Collection: state, Name: name})

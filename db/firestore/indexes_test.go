@@ -28,11 +28,14 @@ type loggedStream struct {
 }
 
 func (s loggedStream) SendMsg(message any) error {
-	if request, ok := message.(*pb.RunQueryRequest); ok {
-		s.log.mutex.Lock()
-		defer s.log.mutex.Unlock()
+	s.log.mutex.Lock()
+	switch request := message.(type) {
+	case *pb.RunQueryRequest:
 		s.log.all = append(s.log.all, request.GetStructuredQuery())
+	case *pb.RunAggregationQueryRequest:
+		s.log.all = append(s.log.all, request.GetStructuredAggregationQuery().GetStructuredQuery())
 	}
+	s.log.mutex.Unlock()
 	return s.ClientStream.SendMsg(message)
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/firestore"
+	"cloud.google.com/go/firestore/apiv1/firestorepb"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/internal/contract"
@@ -117,4 +118,16 @@ func (s *store) Jobs(ctx context.Context, q db.JobQuery) ([]*types.Job, error) {
 		return is(j.Repo, q.Repo) && is(j.Kind != types.JobRegular, q.Requests) && is(contract.IsOpenRequest(j), q.OpenRequests)
 	})
 	return found, s.errorf("read jobs from", err)
+}
+
+func (s *store) CountTasks(ctx context.Context, before time.Time) (int64, error) {
+	const name = "count"
+	var result firestore.AggregationResult
+	_, err := s.settle(ctx)
+	if err == nil {
+		query := wanted{before: db.Before(before)}.newestInShards(s.collection(tasks).Query, 1).queries[0]
+		result, err = query.NewAggregationQuery().WithCount(name).Get(ctx)
+	}
+	count, _ := result[name].(*firestorepb.Value)
+	return count.GetIntegerValue(), s.errorf("count tasks in", err)
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/internal/entry"
@@ -87,6 +88,11 @@ func (s *store) Jobs(ctx context.Context, q db.JobQuery) (jobs []*types.Job, err
 	f := jobFilter(q)
 	err = readRecords(ctx, s.readers, f.selectFrom("jobs", q.Newest), f.args, jobVersion, appendTo(&jobs))
 	return jobs, s.errorf("read jobs from", err)
+}
+
+func (s *store) CountTasks(ctx context.Context, before time.Time) (count int64, err error) {
+	err = s.readers.QueryRowContext(ctx, `SELECT count(*) FROM tasks WHERE created < ?`, before.UnixMicro()).Scan(&count)
+	return count, s.errorf("count tasks in", err)
 }
 
 func appendTo[T any](all *[]T) func([]T) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/scheduler/scheduler/db"
@@ -35,6 +36,9 @@ func (s *store) Write(ctx context.Context, batch db.Batch) error {
 				return fmt.Errorf("job %s: %w", j.ID, err)
 			}
 		}
+		if err := errors.Join(deleteFrom(ctx, tx, "tasks", batch.DeleteTasks), deleteFrom(ctx, tx, "jobs", batch.DeleteJobs)); err != nil {
+			return err
+		}
 		return writeState(ctx, tx, batch.State)
 	})
 	if err != nil {
@@ -42,6 +46,15 @@ func (s *store) Write(ctx context.Context, batch db.Batch) error {
 	}
 	contract.RaiseVersions(batch)
 	return nil
+}
+
+func deleteFrom[ID ~string](ctx context.Context, tx *sql.Tx, table string, ids []ID) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	list, _ := json.Marshal(ids) // a list of strings cannot fail
+	_, err := tx.ExecContext(ctx, "DELETE FROM "+table+" WHERE id IN (SELECT value FROM json_each(?))", string(list))
+	return err
 }
 
 // writer prepares each statement once for a transaction, whose end closes them.

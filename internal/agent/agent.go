@@ -46,6 +46,8 @@ type Options struct {
 
 	// Memory is how tasks are kept to theirs.
 	Memory process.Memory
+	// NamedCacheBytes bounds the named caches together.
+	NamedCacheBytes int64
 	// Guest is set if the token is one task's credential. The worker then runs that task, and leaves.
 	Guest bool
 

@@ -3,10 +3,12 @@ package agent
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/scheduler/scheduler/internal/retention"
 	"github.com/scheduler/scheduler/internal/retry"
 )
 
@@ -14,22 +16,30 @@ const diskPause = 5 * time.Second
 
 // keepHouse bounds the cache and watches the disk, in a small share of the time.
 func (a *Agent) keepHouse(ctx context.Context) {
+	policy := retention.Defaults()
+	sweeps := time.NewTicker(policy.Interval)
+	defer sweeps.Stop()
 	for signal(a.untrimmed); ; {
 		select {
+		case <-sweeps.C:
+			limit := retention.Limit{Age: policy.Caches.Age, Size: a.NamedCacheBytes}
+			if _, err := retention.Sweep(ctx, limit, time.Now(), slices.Values(a.worker.Caches())); err != nil && ctx.Err() == nil {
+				a.Log.Warn("cannot delete a named cache", "error", err)
+			}
 		case <-a.untrimmed:
 			began := time.Now()
-			a.trim(a.CacheBytes)
+			a.trim(ctx, a.CacheBytes)
 			retry.Sleep(ctx, min(diskPause, 20*time.Since(began)))
 		case <-time.After(diskPause):
 		case <-ctx.Done():
 			return
 		}
-		a.checkDisk()
+		a.checkDisk(ctx)
 	}
 }
 
 // trim spares what the tasks at hand have used.
-func (a *Agent) trim(limit int64) {
+func (a *Agent) trim(ctx context.Context, limit int64) {
 	// Some file systems keep times to two seconds.
 	const coarsest = 2 * time.Second
 	spareSince := time.Now()
@@ -40,20 +50,20 @@ func (a *Agent) trim(limit int64) {
 		}
 	}
 	a.mutex.Unlock()
-	if err := a.store.Trim(limit, spareSince); err != nil {
+	if _, err := a.store.Sweep(ctx, retention.Limit{Size: limit}, spareSince); err != nil && ctx.Err() == nil {
 		a.Log.Warn("cannot trim the cache", "error", err)
 	}
 }
 
 // checkDisk gives up the cache before it gives up working.
-func (a *Agent) checkDisk() {
+func (a *Agent) checkDisk(ctx context.Context) {
 	isLow := func() bool {
 		free, err := freeBytes(a.dir.Root())
 		return err == nil && free < uint64(a.MinFreeBytes)
 	}
 	var trouble string
 	if isLow() {
-		if a.trim(0); isLow() {
+		if a.trim(ctx, 0); isLow() {
 			trouble = fmt.Sprintf("its disk has less than %s free", humanize.IBytes(uint64(a.MinFreeBytes)))
 		}
 	}

@@ -25,6 +25,7 @@ func GuestOptions(getenv func(string) string) (Options, error) {
 	}
 	return Options{
 		Options: client.Options{Server: getenv(ServerVariable), Token: getenv(TokenVariable), CA: getenv(CAVariable)},
-		Name:    types.MachineID(fmt.Sprintf("%.128s", cmp.Or(getenv(NodeVariable), "pod"))), Slots: 1, CacheBytes: math.MaxInt64, Guest: true,
+		Name:    types.MachineID(fmt.Sprintf("%.128s", cmp.Or(getenv(NodeVariable), "pod"))), Slots: 1, Guest: true,
+		CacheBytes: math.MaxInt64, NamedCacheBytes: math.MaxInt64,
 	}, nil
 }

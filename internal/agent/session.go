@@ -32,7 +32,7 @@ func (a *Agent) Run(ctx context.Context) (restart bool, err error) {
 	var housekeeping sync.WaitGroup
 	defer housekeeping.Wait()
 	defer abandon()
-	a.checkDisk()
+	a.checkDisk(ctx)
 	a.recoverTasks(carrying)
 	housekeeping.Go(func() { a.keepHouse(carrying) })
 	restart, err = a.converse(ctx, carrying)

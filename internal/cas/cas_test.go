@@ -7,11 +7,14 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/gittest"
+	"github.com/scheduler/scheduler/internal/retention"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -130,4 +133,42 @@ func TestDamagedBlobsAreAllFoundAtOnceAndCanBeStoredAgain(t *testing.T) {
 	if f.expect(f.put(content), content); !f.Complete(tree) {
 		t.Error("the tree is still not complete")
 	}
+}
+
+func TestASweepSparesTheTreesInUse(t *testing.T) {
+	f := newFixture(t)
+	f.IsCache = true
+	kept := files{"deep/down/file": "kept", "shared": "both"}
+	used, unused := f.put(kept), f.put(files{"file": "lost", "shared": "both"})
+	f.Use("task", used)
+	sweep := func() {
+		old := time.Now().Add(-time.Hour)
+		for _, path := range check.Must(filepath.Glob(filepath.Join(f.dir, "??/*"))) {
+			check.Equal(t, "aging", os.Chtimes(path, old, old), nil)
+		}
+		check.Must(f.Sweep(t.Context(), retention.Limit{}, old.Add(time.Minute)))
+	}
+	sweep()
+	f.expect(used, kept)
+	check.Equal(t, "the other is there", f.Has(unused), false)
+	f.ForgetUses(f.Users())
+	sweep()
+	check.Equal(t, "what is left in the end", check.Must(filepath.Glob(filepath.Join(f.dir, "??/*"))), nil)
+}
+
+func FuzzFolder(f *testing.F) {
+	store := check.Must(Open(f.TempDir()))
+	f.Add([]byte("\x1a\x06\x0a\x01a\x12\x01b"))
+	f.Add([]byte("caf\xe9 \uefe9"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if name := string(data); unescape(escape(name)) != name || !utf8.ValidString(escape(name)) {
+			t.Errorf("%q is kept as %q", name, escape(name))
+		}
+		folder, _ := store.Folder(check.Must(store.putBytes(data)))
+		for name := range folder {
+			if !filepath.IsLocal(name) || filepath.Base(name) != name {
+				t.Errorf("the name %q was taken", name)
+			}
+		}
+	})
 }

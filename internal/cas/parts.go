@@ -6,8 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"time"
 
 	"github.com/scheduler/scheduler/types"
 )
@@ -59,33 +57,3 @@ func (s *Store) WritePart(dir string, d types.Digest, offset int64, data []byte)
 
 // Scratch names a folder for files that are on their way. The next Open clears it.
 func (s *Store) Scratch(name string) string { return filepath.Join(s.tempDir(), name) }
-
-// Trim deletes the blobs of a cache that were used longest ago, until so many
-// bytes are left. It spares those that have been used since a time.
-func (s *Store) Trim(limit int64, spareSince time.Time) error {
-	type blob struct {
-		path string
-		fs.FileInfo
-	}
-	var blobs []blob
-	var total int64
-	err := filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
-		if path == s.tempDir() {
-			return fs.SkipDir
-		} else if err != nil || entry.IsDir() {
-			return nil // what cannot be read cannot be trimmed either
-		}
-		if info, err := entry.Info(); err == nil {
-			blobs, total = append(blobs, blob{path, info}), total+info.Size()
-		}
-		return nil
-	})
-	slices.SortFunc(blobs, func(a, b blob) int { return a.ModTime().Compare(b.ModTime()) })
-	for i := 0; i < len(blobs) && total > limit; i++ {
-		// It may have been used during the walk.
-		if now, gone := os.Stat(blobs[i].path); gone == nil && now.ModTime().Before(spareSince) {
-			err, total = errors.Join(err, os.Remove(blobs[i].path)), total-blobs[i].Size()
-		}
-	}
-	return err
-}

@@ -32,13 +32,14 @@ var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 // Store is a content store. It is safe for concurrent use by one process.
 type Store struct {
 	dir string
-	// IsCache has each blob that is found or stored marked as used, for Trim. Set it before any use.
+	// IsCache has each blob that is found or stored marked as used, for Sweep. Set it before any use.
 	IsCache bool
+	uses    uses
 }
 
 // Open opens the store in a folder, and clears what an earlier process left half written.
 func Open(dir string) (*Store, error) {
-	s := &Store{dir: dir}
+	s := &Store{dir: dir, uses: uses{byTask: map[types.TaskID][]types.Digest{}}}
 	if err := os.RemoveAll(s.tempDir()); err != nil {
 		return nil, fmt.Errorf("open the content store: %w", err)
 	}

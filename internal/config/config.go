@@ -16,6 +16,7 @@ import (
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/prepare"
 	"github.com/scheduler/scheduler/internal/repo"
+	"github.com/scheduler/scheduler/internal/retention"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
@@ -40,6 +41,7 @@ type Config struct {
 	Decay         float64
 	CulpritSearch bool
 	Worker        Worker
+	Retention     retention.Policy
 
 	// PublicURL is where people reach the service. It has no path.
 	PublicURL string
@@ -77,6 +79,7 @@ func Default() *Config {
 	return &Config{
 		Repos: []Repo{{URL: "."}}, Pools: []Pool{NewPool(DefaultPool)},
 		Window: watch.Window{Period: 4 * 24 * time.Hour, Commits: 10}, Decay: planner.DefaultDecay, CulpritSearch: true,
+		Retention: retention.Defaults(),
 	}
 }
 
@@ -108,6 +111,7 @@ func Read(file string) (*Config, error) {
 		"store":          p.store,
 		"window":         p.window,
 		"worker":         p.worker,
+		"retention":      p.retention,
 		"public_url":     p.publicURL,
 		"trace_url":      p.traceURL,
 		"tls":            p.tls,

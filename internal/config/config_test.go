@@ -13,6 +13,7 @@ import (
 	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/gittest"
 	"github.com/scheduler/scheduler/internal/prepare"
+	"github.com/scheduler/scheduler/internal/retention"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/types"
@@ -32,11 +33,12 @@ repos:
   - url: ../lib
 pools:
   zeta: {trigger_timeout: 5s, expiration: 1h, poll_interval: 1s, pass_env: [GOPROXY]}
-  alpha:
+  alpha: {max_log: 5Mi}
 window: {period: 7d, commits: 3}
 worker: {slots: 0, dimensions: ["gpu:none"]}
 time_decay_24h: 1
 culprit_search: false
+retention: {records: {tasks: 7}, logs: forever, blobs: {age: 2d, size: 1Gi}, interval: 1h}
 `)
 	if err != nil {
 		t.Fatal(err)
@@ -51,7 +53,12 @@ culprit_search: false
 			{Name: "alpha", TriggerTimeout: time.Minute, Limits: spec.Limits{Timeout: time.Hour, Expiration: 4 * time.Hour, Memory: spec.MemoryRetry{Multiplier: 2}}, PollInterval: 5 * time.Second},
 		},
 		Window: watch.Window{Period: 7 * 24 * time.Hour, Commits: 3}, Decay: 1, Worker: Worker{Slots: new(0), Dimensions: types.Dimensions{"gpu:none"}},
+		Retention: retention.Policy{
+			Records: retention.Limit{Age: 365 * 24 * time.Hour, Size: 7}, Logs: retention.None(), Blobs: retention.Limit{Age: 48 * time.Hour, Size: 1 << 30},
+			Caches: retention.Defaults().Caches, Interval: time.Hour,
+		},
 	}
+	want.Pools[1].Limits.MaxLogBytes = 5 << 20
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
@@ -72,6 +79,7 @@ pools:
   "a b": {triger_timeout: 1m}
 worker: {slots: -1, dimensions: [gpu]}
 time_decay_24h: 0
+retention: {logs: 30d, blobs: {size: 20}}
 `)
 	want := `c.yaml:2: "[a" is neither a branch nor a pattern such as "release/*"
 c.yaml:2: a repository needs a url, which may be a path
@@ -82,7 +90,9 @@ c.yaml:6: a pool's name cannot be empty, or hold a space, ":" or "|"
 c.yaml:6: unknown key "triger_timeout" in pool "a b"; did you mean "trigger_timeout"?
 c.yaml:7: slots must be from 0 to 4096
 c.yaml:7: the dimension "gpu" must read key:value, such as "gpu:none"
-c.yaml:8: time_decay_24h must be above 0 and at most 1`
+c.yaml:8: time_decay_24h must be above 0 and at most 1
+c.yaml:9: the retention of logs must be "forever", or a map with age and size
+c.yaml:9: size: 20 is less than 1Mi; give a unit, such as 512Mi or 2Gi`
 	if err == nil {
 		t.Fatal("no error")
 	}
@@ -151,4 +161,15 @@ c.yaml:10: prepare_timeout and prepare_env need a prepare command`
 	if diff := cmp.Diff(want, strings.ReplaceAll(fmt.Sprint(err), dir+"/", "")); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add(`{repos: [{url: a, branches: ["r/*"], try_refs: ["refs/pull/*/head"]}], window: {period: 7d}, retention: {logs: {size: 1Gi}}, public_url: "https://a",
+ executors: {k: {kubernetes: {image: i, runner_image: r, namespace: n}}, s: {swarming: {host: h}}}, webhooks: [{url: "https://b"}], store: {firestore: {project: p}},
+ pools: {a: {executor: k, pod_template: {spec: {}}, quota_backoff: {base: 2s}}, b: {executor: s, memory_retry: {dimensions: {1Gi: ["a:b"]}}}}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		if c, dir, err := read(t, text); err == nil && len(c.Pools) == 0 || err != nil && !strings.HasPrefix(err.Error(), dir) {
+			t.Errorf("got %+v, and the error %v", c, err)
+		}
+	})
 }

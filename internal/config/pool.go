@@ -106,6 +106,7 @@ func (p *parser) pool(entry document.Entry) Pool {
 		"secrets": func(n *document.Node) { pool.Secrets = p.secrets(n) },
 	})
 	only(executor.Swarming == nil, "that is up to Swarming", document.Fields{
+		"max_log": func(n *document.Node) { pool.Limits.MaxLogBytes = p.Memory(n, "max_log") },
 		"worker_timeout": func(n *document.Node) {
 			if pool.WorkerTimeout = p.Duration(n, "worker_timeout"); pool.WorkerTimeout > 0 && pool.WorkerTimeout < time.Second {
 				p.Errorf(n.Line, "worker_timeout must be at least 1s")

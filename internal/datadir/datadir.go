@@ -144,6 +144,11 @@ func (d *Dir) Blobs() string { return d.path("blobs") }
 // Logs holds what tasks printed.
 func (d *Dir) Logs() string { return d.path("logs") }
 
+// LogFolders are patterns, from the root, of all that hold logs and notes which can be done without.
+func (d *Dir) LogFolders() []string {
+	return []string{"logs/??", "logs/remote", "prepared/*/logs", "prepared/*/trees"}
+}
+
 // Worker holds the embedded worker's task folders and caches.
 func (d *Dir) Worker() string { return d.path("worker") }
 

@@ -18,6 +18,7 @@ import (
 const (
 	MaxBytes     = 64 << 20
 	maxYAMLBytes = 4 << 20
+	maxYAMLMarks = 400_000
 	maxDepth     = 64
 	// maxValues counts an alias as everything that it stands for.
 	maxValues = 2_000_000

@@ -2,15 +2,16 @@ package document
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
+	"io"
 	"regexp"
+	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 )
 
 type anchor struct {
@@ -19,175 +20,166 @@ type anchor struct {
 }
 
 type yamlConverter struct {
-	reader  *Reader
-	anchors map[string]anchor
+	reader *Reader
+	// anchors holds those whose values are complete.
+	anchors map[*yaml.Node]anchor
 	values  int
 }
 
 func (r *Reader) parseYAML(text []byte) (*Node, *syntaxError) {
-	tokens := joinColons(lexer.Tokenize(string(text)))
-	if err := checkNesting(tokens); err != nil {
-		return nil, err
+	if countMarks(text) > maxYAMLMarks {
+		return nil, syntaxErrorf(1, "the file has more than the limit of %d lines, commas, dashes and brackets", maxYAMLMarks)
 	}
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		if positioned, ok := errors.AsType[yaml.Error](err); ok && positioned.GetToken() != nil {
-			line := positioned.GetToken().Position.Line
-			return nil, syntaxErrorf(line, "not valid YAML: %s%s", strings.ReplaceAll(positioned.GetMessage(), "\t", `\t`), adviceFor(text, line))
+	// The library reads both versions alike, and takes only one of the names.
+	if bytes.Contains(text, []byte("%YAML")) {
+		text = version12.ReplaceAll(text, []byte("%YAML 1.1"))
+	}
+	var tooDeep *syntaxError
+	limits := loaderlimits.New(loaderlimits.DepthFunc(func(depth int, _ *yaml.DepthContext) error {
+		if tooDeep = checkSize(1, depth-1, 0); tooDeep != nil {
+			return errors.ErrUnsupported
 		}
-		return nil, syntaxErrorf(1, "not valid YAML: %v", err)
-	}
-	var body ast.Node
-	for _, doc := range file.Docs {
-		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
+		return nil
+	}))
+	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(limits))
+	var body *yaml.Node
+	for err == nil {
+		var doc yaml.Node
+		if err = loader.Load(&doc); err != nil || len(doc.Content) == 0 || isNull(doc.Content[0]) {
 			continue
+		} else if body != nil {
+			return nil, syntaxErrorf(doc.Content[0].Line, "a second YAML document starts here; the file may hold only one")
 		}
-		if body != nil {
-			return nil, syntaxErrorf(doc.Body.GetToken().Position.Line, "a second YAML document starts here; the file may hold only one")
-		}
-		body = doc.Body
+		body = doc.Content[0]
 	}
-	if body == nil {
+	if !errors.Is(err, io.EOF) {
+		return nil, explain(err, tooDeep, text)
+	} else if body == nil {
 		return &Node{Line: 1}, nil
 	}
-	c := &yamlConverter{reader: r, anchors: map[string]anchor{}}
+	c := &yamlConverter{reader: r, anchors: map[*yaml.Node]anchor{}}
 	return c.convert(body, 0)
 }
 
-// joinColons mends a fault of the lexer. Within braces it takes every colon for
-// that of a key, though one with no space after it is part of a value such as os:Linux.
-func joinColons(tokens token.Tokens) (joined token.Tokens) {
-	isPlain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator && t.Type != token.InvalidType }
-	var open []token.Type
-	for i := 0; i < len(tokens); i++ {
-		switch t, n := tokens[i], len(joined); t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			open = append(open, t.Type)
-		case token.SequenceEndType, token.MappingEndType:
-			open = open[:max(0, len(open)-1)]
-		case token.MappingValueType:
-			if len(open) == 0 || n < 2 || i+1 == len(tokens) || open[len(open)-1] != token.SequenceStartType && joined[n-2].Type != token.MappingValueType {
-				break
-			}
-			if before, after := joined[n-1], tokens[i+1]; isPlain(before) && isPlain(after) && strings.HasPrefix(after.Origin, after.Value) {
-				before.Type, before.Value, before.Origin = token.StringType, before.Value+":"+after.Value, before.Origin+":"+after.Origin
-				i++
-				continue
-			}
-		}
-		joined.Add(tokens[i])
+// countMarks counts all that can begin a value. The library builds its whole tree, at up to 2 kB a value, before ours can count any.
+func countMarks(text []byte) (count int) {
+	for _, mark := range []string{"\n", ",", "[", "{", "- ", "? "} {
+		count += bytes.Count(text, []byte(mark))
 	}
-	return joined
+	return count
+}
+
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+var (
+	version12     = regexp.MustCompile(`(?m)^%YAML +1\.2\b`)
+	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
+)
+
+// explain points at where a construct began if that is what is wrong, as with a quote that is never closed.
+func explain(err error, tooDeep *syntaxError, text []byte) *syntaxError {
+	failure, positioned := errors.AsType[*yaml.LoadError](err)
+	if !positioned {
+		return syntaxErrorf(1, "not valid YAML: %v", err)
+	}
+	line, cause := max(1, failure.Mark.Line), failure.Message
+	if tooDeep != nil {
+		return syntaxErrorf(line, "%s", tooDeep.cause)
+	} else if name := unknownAnchor.FindStringSubmatch(cause); name != nil {
+		return noAnchor(line, name[1])
+	}
+	advice := adviceFor(text, line)
+	if began := failure.ContextMark.Line; began > 0 && began < line && advice == "" && !strings.Contains(failure.ContextMsg, "block") {
+		line, advice = began, adviceFor(text, began)
+	}
+	// The line before can be what has made this one part of a plain value.
+	return syntaxErrorf(line, "not valid YAML: %s%s", strings.TrimPrefix(failure.ContextMsg+", "+cause, ", "), cmp.Or(advice, adviceForSpaces(text, line-1)))
+}
+
+func noAnchor(line int, name string) *syntaxError {
+	return syntaxErrorf(line, "no anchor &%s comes before *%s; put text that starts with * in quotes", name, name)
 }
 
 // needsQuotes matches a key whose plain value YAML would take for something else.
 var needsQuotes = regexp.MustCompile(`^[ -]*\w+: +([^"'\s].*: |[\[{@%` + "`" + `])`)
 
-// adviceFor looks at a line with a syntax error for the usual causes.
-func adviceFor(text []byte, number int) string {
+func lineOf(text []byte, number int) []byte {
 	for line := range bytes.Lines(text) {
-		switch number--; {
-		case number != 0:
-		case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
-			return "; indent with spaces, not tabs"
-		case bytes.ContainsRune(line, '\u00a0'):
-			return "; the line holds a no-break space"
-		case needsQuotes.Match(line):
-			return "; if the value is meant as text, put it in quotes"
-		}
-	}
-	return ""
-}
-
-// checkNesting refuses deep brackets and runs of dashes before the parser,
-// whose cost grows with the square of the depth, sees them.
-func checkNesting(tokens token.Tokens) *syntaxError {
-	brackets, dashes, line := 0, 0, 0
-	for _, t := range tokens {
-		if t.Position.Line != line {
-			line, dashes = t.Position.Line, 0
-		}
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets--
-		case token.SequenceEntryType, token.MappingKeyType:
-			dashes++
-		}
-		if err := checkSize(line, brackets+dashes, 0); err != nil {
-			return err
+		if number--; number == 0 {
+			return line
 		}
 	}
 	return nil
 }
 
-func (c *yamlConverter) convert(source ast.Node, depth int) (*Node, *syntaxError) {
-	n := &Node{Line: source.GetToken().Position.Line}
+// adviceFor looks at a line with a syntax error for the usual causes.
+func adviceFor(text []byte, number int) string {
+	if advice := adviceForSpaces(text, number); advice != "" || !needsQuotes.Match(lineOf(text, number)) {
+		return advice
+	}
+	return "; if the value is meant as text, put it in quotes"
+}
+
+func adviceForSpaces(text []byte, number int) string {
+	switch line := lineOf(text, number); {
+	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
+		return "; indent with spaces, not tabs"
+	case bytes.ContainsRune(line, '\u00a0'):
+		return fmt.Sprintf("; line %d holds a no-break space", number)
+	}
+	return ""
+}
+
+func (c *yamlConverter) convert(source *yaml.Node, depth int) (n *Node, err *syntaxError) {
+	n, before := &Node{Line: source.Line}, c.values
 	c.values++
 	if err := checkSize(n.Line, depth, c.values); err != nil {
 		return nil, err
+	} else if tag := source.Tag; tag != "" && !strings.HasPrefix(tag, "!!") {
+		return nil, syntaxErrorf(n.Line, "YAML reads %q as a tag; put text that starts with ! in quotes", tag)
 	}
-	switch source := source.(type) {
-	case *ast.NullNode:
-	case *ast.AnchorNode:
-		before := c.values
-		n, err := c.convert(source.Value, depth)
-		c.anchors[source.Name.GetToken().Value] = anchor{node: n, values: c.values - before}
-		return n, err
-	case *ast.AliasNode:
-		name := source.Value.GetToken().Value
-		target, known := c.anchors[name]
+	switch {
+	case source.Kind == yaml.AliasNode:
+		target, known := c.anchors[source.Alias]
 		if !known {
-			return nil, syntaxErrorf(n.Line, "no anchor &%s comes before *%s; put text that starts with * in quotes", name, name)
+			return nil, noAnchor(n.Line, source.Value)
 		}
 		c.values += target.values
 		return target.node, checkSize(n.Line, depth, c.values)
-	case *ast.TagNode:
-		if tag := source.Start.Value; len(tag) < 2 || tag[:2] != "!!" {
-			return nil, syntaxErrorf(n.Line, "YAML reads %q as a tag; put text that starts with ! in quotes", tag)
+	case source.Kind == yaml.SequenceNode:
+		n.Kind, n.Items = List, make([]*Node, len(source.Content))
+		for i := 0; i < len(n.Items) && err == nil; i++ {
+			n.Items[i], err = c.convert(source.Content[i], depth+1)
 		}
-		return c.convert(source.Value, depth)
-	case *ast.MappingKeyNode:
-		return c.convert(source.Value, depth)
-	case *ast.SequenceNode:
-		n.Kind = List
-		for _, value := range source.Values {
-			item, err := c.convert(value, depth+1)
-			if err != nil {
-				return nil, err
-			}
-			n.Items = append(n.Items, item)
-		}
-	case *ast.MappingNode:
-		return n, c.mapping(n, source.Values, depth)
-	case *ast.MappingValueNode:
-		return n, c.mapping(n, []*ast.MappingValueNode{source}, depth)
-	case *ast.LiteralNode:
-		n.Kind, n.Text = Scalar, source.Value.Value
-	default:
-		n.Kind, n.Text = Scalar, source.GetToken().Value
+	case source.Kind == yaml.MappingNode:
+		err = c.mapping(n, source.Content, depth)
+	case !isNull(source):
+		n.Kind, n.Text = Scalar, source.Value
 	}
-	return n, nil
+	if source.Anchor != "" {
+		c.anchors[source] = anchor{node: n, values: c.values - before}
+	}
+	return n, err
 }
 
-func (c *yamlConverter) mapping(n *Node, pairs []*ast.MappingValueNode, depth int) *syntaxError {
+func (c *yamlConverter) mapping(n *Node, pairs []*yaml.Node, depth int) *syntaxError {
 	n.Kind = Map
 	lines := map[string]int{}
 	var merged []*Node
-	for _, pair := range pairs {
-		key, err := c.convert(pair.Key, depth+1)
+	for pair := range slices.Chunk(pairs, 2) {
+		merges := pair[0].Tag == "!!merge"
+		key, err := c.convert(pair[0], depth+1)
 		if err != nil {
 			return err
 		}
-		value, err := c.convert(pair.Value, depth+1)
+		value, err := c.convert(pair[1], depth+1)
 		if err != nil {
 			return err
 		}
 		switch first, repeated := lines[key.Text]; {
-		case pair.Key.IsMergeKey() && value.Kind == List:
+		case merges && value.Kind == List:
 			merged = append(merged, value.Items...)
-		case pair.Key.IsMergeKey():
+		case merges:
 			merged = append(merged, value)
 		case key.Kind != Scalar:
 			c.reader.Errorf(key.Line, "a key must be text; put it in quotes")

@@ -43,6 +43,7 @@ func (s *session) gatherInputs(f *flight, o order, expires time.Time) (inputs ty
 func (s *session) inputs(ctx context.Context, p *pool, o order) (types.Digest, error) {
 	own, err := s.sources[o.task.Repo].Inputs(ctx, o.task.RepoState, o.spec.Inputs)
 	if err == nil {
+		s.Store.Use(o.task.ID, own)
 		err = p.send(ctx, own)
 	}
 	if err != nil {
@@ -50,6 +51,7 @@ func (s *session) inputs(ctx context.Context, p *pool, o order) (types.Digest, e
 	}
 	trees := make([]types.Digest, len(o.parents))
 	for i, parent := range o.parents {
+		s.Store.Use(o.task.ID, parent.Outputs)
 		if from := s.filesOf(&parent); from != nil && from != p.Files {
 			err = from.Fetch(ctx, parent.Outputs)
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/cas"
 	"github.com/scheduler/scheduler/internal/inputs"
+	"github.com/scheduler/scheduler/internal/retention"
 	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/watch"
@@ -86,6 +87,9 @@ func Open(w *watch.Watcher, command Command, dir string, store *cas.Store, log *
 
 // Close ends the helper processes. No call of Inputs may be under way.
 func (s *Source) Close() { s.worker.Close() }
+
+// Caches lists the command's, for a sweep.
+func (s *Source) Caches() []retention.Item { return s.worker.Caches() }
 
 // Watch also learns which commits are newest, and so are to be prepared first.
 func (s *Source) Watch(ctx context.Context, publish func(*watch.Snapshot)) {

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -17,7 +18,8 @@ const drainWait = 100 * time.Millisecond
 // logFile copies a command's output to a file. The command gets a pipe and not
 // the file itself, which "> /dev/stderr" would truncate.
 type logFile struct {
-	file *os.File
+	file   *os.File
+	capped *cappedWriter
 	// errors is the same as output, unless it is searched.
 	output, errors *pipe
 	finder         *outofmemory.Finder
@@ -34,12 +36,14 @@ type logFile struct {
 
 type pipe struct{ input, end *os.File }
 
-func openLog(path string, keys []string) (_ *logFile, err error) {
+func openLog(c *Command) (_ *logFile, err error) {
+	keys := c.OutOfMemoryKeys
 	l := &logFile{output: &pipe{}, finder: outofmemory.NewFinder(keys), opened: time.Now(), failed: make(chan struct{})}
 	if l.errors = l.output; len(keys) > 0 {
 		l.errors = &pipe{}
 	}
-	l.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	l.file, err = os.OpenFile(c.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	l.capped = &cappedWriter{to: l.file, limit: c.MaxLogBytes}
 	for _, p := range l.pipes() {
 		if err == nil {
 			p.end, p.input, err = os.Pipe()
@@ -67,7 +71,7 @@ func (l *logFile) copy(secrets []string) {
 }
 
 func (l *logFile) copyPipe(p *pipe, secrets []string) {
-	masker, buffer := newMasker(l.file, secrets), make([]byte, 32<<10)
+	masker, buffer := newMasker(l.capped, secrets), make([]byte, 32<<10)
 	to := io.Writer(masker)
 	if p != l.output {
 		to = io.MultiWriter(l.finder, masker)
@@ -116,5 +120,5 @@ func (l *logFile) close() (err error) {
 	for _, p := range l.pipes() {
 		err = errors.Join(err, p.end.Close())
 	}
-	return errors.Join(l.err, err, l.file.Close())
+	return errors.Join(cmp.Or(l.err, l.capped.finish()), err, l.file.Close())
 }

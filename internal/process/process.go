@@ -25,6 +25,8 @@ type Command struct {
 	Dir  string
 	// Log is a file to which standard output and error are appended, as they come.
 	Log string
+	// MaxLogBytes, unless zero, is where the log is cut.
+	MaxLogBytes int64
 	// Secrets are texts to mask in the log.
 	Secrets []string
 	// Timeout limits the run and IOTimeout a silence. Zero sets no limit.

@@ -2,6 +2,7 @@ package process
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -174,5 +175,22 @@ func TestKillStraysLeavesOtherFoldersAlone(t *testing.T) {
 	}()
 	if exit, _ := f.run(ctx, f.command("sh", "-c", `echo $$ >"$PIDS"; exec sleep 600`)); exit.Ending != Stopped || <-killed != 0 {
 		t.Errorf("got %+v", exit)
+	}
+}
+
+func TestALogIsCutAtItsLimitAndKeepsItsEnd(t *testing.T) {
+	f := newFixture(t)
+	_, whole := f.run(t.Context(), f.command("seq", "200000"))
+	const cut = "\n[scheduler: the log is cut here, at its limit of %s; its end follows when the task ends]\n[scheduler: %d bytes are left out]\n"
+	for limit, want := range map[int]string{
+		len(whole):     whole,
+		len(whole) - 1: whole[:len(whole)-1] + fmt.Sprintf(cut, "1.2 MiB", 0) + "\n",
+		1000:           whole[:1000] + fmt.Sprintf(cut, "1000 B", len(whole)-1000-keptEnd) + whole[len(whole)-keptEnd:],
+	} {
+		c := f.command("seq", "200000")
+		c.MaxLogBytes = int64(limit)
+		if exit, log := f.run(t.Context(), c); log != want || exit.Ending != Exited || exit.Code != 0 {
+			t.Errorf("at %d: %+v, and %d bytes for %d", limit, exit, len(log), len(want))
+		}
 	}
 }

@@ -66,7 +66,7 @@ func supervise(mark string) {
 }
 
 func (s *supervisor) run(c *Command) Exit {
-	log, err := openLog(c.Log, c.OutOfMemoryKeys)
+	log, err := openLog(c)
 	if err != nil {
 		return Exit{Ending: Broken, Detail: "open the log: " + err.Error()}
 	}

@@ -56,3 +56,17 @@ func TestSevenIsSundayToo(t *testing.T) {
 		check.Equal(t, text, parse("0 2 * * "+text, "UTC").spec.Dow, parse("0 2 * * "+same, "UTC").spec.Dow)
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	f.Add("30 2 * * mon-7", uint32(1774746000))
+	f.Add("*/15 * 1,29 2 *", uint32(0))
+	zone := check.Must(Zone("Australia/Lord_Howe"))
+	f.Fuzz(func(t *testing.T, text string, seconds uint32) {
+		if s, err := Parse(text, zone); err == nil {
+			now := time.Unix(int64(seconds), 0)
+			if next := s.Next(now); !next.IsZero() && !next.After(now) {
+				t.Errorf("after %v comes %v", now, next)
+			}
+		}
+	})
+}

@@ -130,6 +130,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	if s.store, err = cas.Open(s.Dir.Blobs()); err != nil {
 		return err
 	}
+	s.store.IsCache = true
 	s.add(func() error {
 		for _, mirror := range s.mirrors {
 			mirror.Close()
@@ -194,6 +195,7 @@ func (s *Service) runUntilReload(ctx context.Context, current *setup) (summary *
 		case <-running.Done():
 		}
 	})
+	waiter.Go(func() { s.keepSweeping(running, current) })
 	// Over a reload the worker's tasks go on, and the next loop takes them up as it does those on Swarming.
 	current.loop.StopWorkers = func() {
 		if ctx.Err() != nil || current.Goal != Forever {

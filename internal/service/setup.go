@@ -35,8 +35,9 @@ type setup struct {
 	outbox      *notify.Outbox
 	server      *server.Server
 	certificate *tls.Certificate
-	// loop is set by install.
-	loop *loop.Loop
+	// These are set by install.
+	loop     *loop.Loop
+	prepared []*prepare.Source
 	closers
 }
 
@@ -77,7 +78,7 @@ func (s *Service) install(u *setup) error {
 			return err
 		}
 		u.add(func() error { prepared.Close(); return nil })
-		c.Sources[i] = prepared
+		c.Sources[i], u.prepared = prepared, append(u.prepared, prepared)
 	}
 	s.configureFleet(u.Config)
 	u.loop = loop.New(c)

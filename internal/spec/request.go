@@ -16,6 +16,7 @@ type Limits struct {
 	Timeout, IOTimeout, Expiration time.Duration
 	Image                          string
 	Memory                         MemoryRetry
+	MaxLogBytes                    int64
 }
 
 // Request returns what an executor needs to run one attempt of t, but for the inputs.
@@ -38,6 +39,7 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		Timeout:        cmp.Or(t.Timeout, defaults.Timeout),
 		IOTimeout:      cmp.Or(t.IOTimeout, defaults.IOTimeout, t.FallbackIOTimeout),
 		Expiration:     cmp.Or(t.Expiration, defaults.Expiration),
+		MaxLogBytes:    defaults.MaxLogBytes,
 		Idempotent:     t.Idempotent && attempt.ForcedJob == "",
 		ServiceAccount: t.ServiceAccount,
 		Tags:           map[string]string{},

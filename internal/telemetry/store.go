@@ -59,3 +59,7 @@ func (s *watchedStore) Jobs(ctx context.Context, query db.JobQuery) ([]*types.Jo
 func (s *watchedStore) State(ctx context.Context, only ...db.Part) (db.State, error) {
 	return watched(ctx, s, "State", func(ctx context.Context) (db.State, error) { return s.DB.State(ctx, only...) })
 }
+
+func (s *watchedStore) CountTasks(ctx context.Context, before time.Time) (int64, error) {
+	return watched(ctx, s, "CountTasks", func(ctx context.Context) (int64, error) { return s.DB.CountTasks(ctx, before) })
+}

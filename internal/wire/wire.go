@@ -62,7 +62,8 @@ func Assignment(r *types.TaskRequest) *pb.Assignment {
 	a := &pb.Assignment{
 		Id: string(r.ID), Name: string(r.Name), Argv: slices.Concat(r.Command, r.ExtraArgs), Dimensions: Convert[string](r.Dimensions),
 		MilliCpu: r.Resources.MilliCPU, MemoryBytes: r.Resources.MemoryBytes, Environment: r.Environment, Secrets: r.Secrets,
-		OutOfMemoryKeys: r.OutOfMemoryKeys, Inputs: Digest(r.Inputs), Outputs: r.Outputs, Timeout: durationpb.New(r.Timeout), IoTimeout: durationpb.New(r.IOTimeout),
+		OutOfMemoryKeys: r.OutOfMemoryKeys, MaxLogBytes: r.MaxLogBytes,
+		Inputs: Digest(r.Inputs), Outputs: r.Outputs, Timeout: durationpb.New(r.Timeout), IoTimeout: durationpb.New(r.IOTimeout),
 	}
 	for name, folders := range r.EnvPrefixes {
 		a.EnvPrefixes = append(a.EnvPrefixes, &pb.EnvPrefix{Name: name, Folders: folders})
@@ -84,7 +85,8 @@ func Request(a *pb.Assignment) (_ *types.TaskRequest, err error) {
 	r := &types.TaskRequest{
 		ID: types.TaskID(a.Id), Name: types.TaskName(a.Name), Command: a.Argv, Dimensions: Convert[types.Dimension](a.Dimensions),
 		Resources: types.Resources{MilliCPU: a.MilliCpu, MemoryBytes: a.MemoryBytes}, Environment: a.Environment, Secrets: a.Secrets,
-		OutOfMemoryKeys: a.OutOfMemoryKeys, EnvPrefixes: map[string][]string{}, Outputs: a.Outputs, Timeout: a.Timeout.AsDuration(), IOTimeout: a.IoTimeout.AsDuration(),
+		OutOfMemoryKeys: a.OutOfMemoryKeys, MaxLogBytes: a.MaxLogBytes,
+		EnvPrefixes: map[string][]string{}, Outputs: a.Outputs, Timeout: a.Timeout.AsDuration(), IOTimeout: a.IoTimeout.AsDuration(),
 	}
 	for _, prefix := range a.EnvPrefixes {
 		r.EnvPrefixes[prefix.Name] = prefix.Folders

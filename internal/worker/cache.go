@@ -3,10 +3,13 @@ package worker
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 
+	"github.com/scheduler/scheduler/internal/retention"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -45,4 +48,51 @@ func (r *run) mountCache(cache types.Cache, dir string) error {
 	}
 	defer root.Close()
 	return errors.Join(root.MkdirAll(filepath.Dir(cache.Path), 0o755), root.RemoveAll(cache.Path), root.Symlink(dir, cache.Path))
+}
+
+// Caches lists the folders of the named caches, for a sweep. Each counts as used when its last task ended.
+func (w *Worker) Caches() (all []retention.Item) {
+	dirs, _ := fs.Glob(os.DirFS(w.Dir), "caches/*/*") // the pattern is sound
+	for _, dir := range dirs {
+		dir = filepath.Join(w.Dir, dir)
+		info, err := os.Lstat(dir)
+		if err != nil {
+			continue
+		}
+		item := retention.Item{Used: info.ModTime(), Bytes: retention.FolderBytes(dir), Remove: func() (bool, error) { return w.removeCache(dir) }}
+		if w.mutex.Lock(); w.lent[dir] {
+			item.Used = time.Now()
+		}
+		w.mutex.Unlock()
+		all = append(all, item)
+	}
+	return all
+}
+
+// removeCache first moves it to where the next Open would clear it, so that no task ever gets half a cache.
+func (w *Worker) removeCache(dir string) (removed bool, err error) {
+	trash := filepath.Join(w.slotsDir(), "cache.old")
+	if err := errors.Join(removeAll(trash), os.MkdirAll(w.slotsDir(), 0o755)); err != nil {
+		return false, err
+	}
+	w.mutex.Lock()
+	if !w.lent[dir] {
+		err = os.Rename(dir, trash)
+		removed = err == nil
+	}
+	if !w.lendsAnyOf(filepath.Dir(dir)) {
+		_ = os.Remove(filepath.Dir(dir)) // unless it has other copies
+	}
+	w.mutex.Unlock()
+	return removed, errors.Join(err, removeAll(trash))
+}
+
+// lendsAnyOf needs the mutex.
+func (w *Worker) lendsAnyOf(named string) bool {
+	for dir := range w.lent {
+		if filepath.Dir(dir) == named {
+			return true
+		}
+	}
+	return false
 }

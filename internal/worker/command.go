@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -33,6 +34,7 @@ func (w *Worker) SetEnvironment(passEnv map[types.Pool][]string, withheld []stri
 
 func (r *run) command() process.Command {
 	c := process.Command{Dir: r.slot.taskDir(), Timeout: r.request.Timeout, IOTimeout: r.request.IOTimeout, Grace: r.Grace}
+	c.MaxLogBytes = cmp.Or(r.request.MaxLogBytes, defaultMaxLog)
 	c.MemoryBytes, c.Memory, c.OutOfMemoryKeys = r.request.Resources.MemoryBytes, r.Memory, r.request.OutOfMemoryKeys
 	for _, arg := range slices.Concat(r.request.Command, r.request.ExtraArgs) {
 		c.Argv = append(c.Argv, r.expand(arg))

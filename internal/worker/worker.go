@@ -24,6 +24,8 @@ import (
 // DefaultGrace is the time that a task gets between TERM and KILL.
 const DefaultGrace = 5 * time.Second
 
+const defaultMaxLog = 2 << 30
+
 // Options configure a worker.
 type Options struct {
 	// Dir, an absolute path, holds the task folders and caches.
@@ -238,6 +240,7 @@ func (r *run) release() {
 	defer r.mutex.Unlock()
 	r.slot.busy = false
 	for _, dir := range r.caches {
+		_ = os.Chtimes(dir, time.Time{}, time.Now()) // else it is swept a little early
 		delete(r.lent, dir)
 	}
 }

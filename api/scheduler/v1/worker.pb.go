@@ -859,8 +859,10 @@ type Assignment struct {
 	IoTimeout *durationpb.Duration `protobuf:"bytes,16,opt,name=io_timeout,json=ioTimeout,proto3" json:"io_timeout,omitempty"`
 	// Texts that, in the standard error of a command that fails, show that it ran out of memory.
 	OutOfMemoryKeys []string `protobuf:"bytes,17,rep,name=out_of_memory_keys,json=outOfMemoryKeys,proto3" json:"out_of_memory_keys,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Where its log is cut. Zero leaves that to the worker.
+	MaxLogBytes   int64 `protobuf:"varint,18,opt,name=max_log_bytes,json=maxLogBytes,proto3" json:"max_log_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Assignment) Reset() {
@@ -1010,6 +1012,13 @@ func (x *Assignment) GetOutOfMemoryKeys() []string {
 		return x.OutOfMemoryKeys
 	}
 	return nil
+}
+
+func (x *Assignment) GetMaxLogBytes() int64 {
+	if x != nil {
+		return x.MaxLogBytes
+	}
+	return 0
 }
 
 type EnvPrefix struct {
@@ -2267,7 +2276,7 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\bCommands\x12\x17\n" +
 	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x05R\x05first\x12\x14\n" +
-	"\x05texts\x18\x03 \x03(\tR\x05texts\"\xcb\x06\n" +
+	"\x05texts\x18\x03 \x03(\tR\x05texts\"\xef\x06\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -2290,7 +2299,8 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\atimeout\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\atimeout\x128\n" +
 	"\n" +
 	"io_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\tioTimeout\x12+\n" +
-	"\x12out_of_memory_keys\x18\x11 \x03(\tR\x0foutOfMemoryKeys\x1a>\n" +
+	"\x12out_of_memory_keys\x18\x11 \x03(\tR\x0foutOfMemoryKeys\x12\"\n" +
+	"\rmax_log_bytes\x18\x12 \x01(\x03R\vmaxLogBytes\x1a>\n" +
 	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +

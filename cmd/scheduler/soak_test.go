@@ -1,0 +1,67 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"net/http"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/proctest"
+	"github.com/scheduler/scheduler/internal/retention"
+)
+
+var soak = flag.Duration("soak", 0, "run TestSoak for so long, such as 20m")
+
+// Each commit has new inputs, outputs, logs and a new cache. The mirror grows with the history, and is left out.
+func TestSoak(t *testing.T) {
+	if proctest.NeedLinux(t); *soak == 0 {
+		t.Skip("it is opt-in: give -soak 20m")
+	}
+	p := newProject(t)
+	commit := func(n int) {
+		p.Commit(fmt.Sprint("commit ", n), files{"source": strings.Repeat(fmt.Sprintln(n), 10_000), "tasks.yaml": fmt.Sprintf(`
+tasks:
+  build: {command: 'cat source source | tee built cache/file', outputs: [built], caches: [{name: c%d, path: cache}]}
+  unit: {command: 'wc built', dependencies: [build]}
+  remote: {command: 'wc built', dependencies: [build], dimensions: ["pool:remote"]}
+  sometimes: {command: '[ %d != 0 ]'}`, n, n%20)})
+	}
+	commit(1)
+	s := p.serve(fmt.Sprintf(`{repos: [{url: %q, poll_interval: 200ms}], pools: {default: {}, remote: {embedded: false}}, worker: {slots: 4}, window: {period: 1m},
+ retention: {interval: 10s, records: {tasks: 500}, logs: {size: 10Mi}, blobs: {size: 10Mi}, caches: {size: 5Mi}}}`, p.Dir))
+	p.launch(s.client("worker", "--pool", "remote", "--data", t.TempDir(), "--cache-size", "5Mi"))
+	samples := map[string][]float64{}
+	for n, end := 2, time.Now().Add(*soak); time.Now().Before(end); n++ {
+		commit(n)
+		time.Sleep(time.Second)
+		check.Equal(t, "the home page", s.get("/"), http.StatusOK)
+		response := check.Must(http.Get(s.url + "/metrics"))
+		metrics := string(check.Must(io.ReadAll(response.Body)))
+		_ = response.Body.Close()
+		for _, m := range regexp.MustCompile(`(?m)^(go_goroutines|process_open_fds|process_resident_memory_bytes) (\S+)`).FindAllStringSubmatch(metrics, -1) {
+			samples[m[1]] = append(samples[m[1]], check.Must(strconv.ParseFloat(m[2], 64)))
+		}
+		samples["disk"] = append(samples["disk"], float64(retention.FolderBytes(p.data)-retention.FolderBytes(filepath.Join(p.data, "mirrors"))))
+	}
+	t.Log(len(samples["disk"]), "commits, and", strings.Count(s.stderr.String(), `"task finished"`), "tasks")
+	check.Equal(t, "measures", len(samples), 4)
+	for name, values := range samples {
+		var medians []float64
+		for quarter := range 4 {
+			part := slices.Sorted(slices.Values(values[quarter*len(values)/4 : (quarter+1)*len(values)/4]))
+			medians = append(medians, part[len(part)/2])
+		}
+		if t.Logf("%s, the median of each quarter: %.0f", name, medians); medians[3] > 1.15*medians[1] {
+			t.Errorf("%s has grown", name)
+		}
+	}
+	s.stop()
+}

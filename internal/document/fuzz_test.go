@@ -1,0 +1,32 @@
+package document
+
+import (
+	"strings"
+	"testing"
+)
+
+func FuzzParse(f *testing.F) {
+	f.Add("a: &x {b: [os:Linux, 2], <<: {c: !!str 1}}\nd: *x\n? e\n: |\n  text\n", false)
+	f.Add(`{"a": [1.5e3, null, true, "\u00e9"], "a": {}}`, true)
+	f.Fuzz(func(t *testing.T, text string, isJSON bool) {
+		format := map[bool]Format{false: YAML, true: JSON}[isJSON]
+		root, reader := Parse("file", format, []byte(text))
+		if err := reader.Err(); root == nil && err == nil || err != nil && !strings.HasPrefix(err.Error(), "file:") {
+			t.Errorf("the root is %v, and the error %v", root, err)
+		}
+	})
+}
+
+func FuzzAmounts(f *testing.F) {
+	for _, text := range []string{"1.5d", "90s", "512Mi", "1e9", "500m"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if d, err := ParseDuration(text); (d > 0) != (err == nil) {
+			t.Errorf("the time is %v, and the error %v", d, err)
+		}
+		if q, valid := ParseQuantity(text); q.MilliValue() < 0 || q.Value() > largestQuantity+1 || !valid && !q.IsZero() {
+			t.Errorf("the quantity is %v, and valid %v", &q, valid)
+		}
+	})
+}

@@ -25,6 +25,8 @@ const (
 
 func (s *store) Write(ctx context.Context, batch db.Batch) error {
 	err := s.transact(ctx, func(tx *sql.Tx) error {
+		// The transaction heeds the context. A statement that did so too would start a goroutine.
+		ctx := context.WithoutCancel(ctx)
 		w := &writer{tx: tx, statements: map[string]*sql.Stmt{}}
 		for _, t := range batch.Tasks {
 			if err := w.task(ctx, t); err != nil {

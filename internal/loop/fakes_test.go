@@ -246,7 +246,7 @@ func (f *faultyDB) Write(ctx context.Context, batch db.Batch) (err error) {
 }
 
 type fixture struct {
-	t      *testing.T
+	t      testing.TB
 	db     *faultyDB
 	source *source
 	config Config
@@ -254,7 +254,7 @@ type fixture struct {
 	ends map[types.TaskID]int
 }
 
-func newFixture(t *testing.T, commits, tasks string) *fixture {
+func newFixture(t testing.TB, commits, tasks string) *fixture {
 	f := &fixture{t: t, db: &faultyDB{DB: check.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))}, ends: map[types.TaskID]int{}}
 	t.Cleanup(func() { check.Equal(t, "closing", f.db.Close(), nil) })
 	f.source = &source{commits: commits, file: check.Must(tasksfile.Parse("tasks.yaml", []byte(tasks), "p")).File}

@@ -56,6 +56,7 @@ type commit struct {
 
 // graph is a tasks file as one repository uses it. Its slices follow File.Tasks.
 type graph struct {
+	lastFound *spec.Task
 	file       *spec.File
 	series     []*series
 	shapes     []*shape

@@ -81,7 +81,11 @@ func (s *scope) task(name types.TaskName) *spec.Task {
 	if s.graph == nil {
 		return nil
 	}
-	return s.graph.file.Task(name)
+	// A walk along the history asks each commit for the same name.
+	if g := s.graph; g.lastFound == nil || g.lastFound.Name != name {
+		g.lastFound = g.file.Task(name)
+	}
+	return s.graph.lastFound
 }
 
 func (s *scope) add(a *attempt) {

@@ -75,7 +75,7 @@ func Open(ctx context.Context, path string) (db.DB, error) {
 	}
 	source := (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String() + "?_pragma=busy_timeout(10000)"
 	s := &store{path: path}
-	if s.writer, err = sql.Open("sqlite", source+"&_pragma=synchronous(FULL)&_pragma=cache_size(-16384)&_txlock=immediate"); err != nil {
+	if s.writer, err = sql.Open("sqlite", source+"&_pragma=synchronous(FULL)&_pragma=cache_size(-16384)&_pragma=wal_autocheckpoint(4000)&_txlock=immediate"); err != nil {
 		return nil, s.errorf("open", err)
 	}
 	s.writer.SetMaxOpenConns(1)

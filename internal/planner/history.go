@@ -56,13 +56,14 @@ type commit struct {
 
 // graph is a tasks file as one repository uses it. Its slices follow File.Tasks.
 type graph struct {
-	lastFound *spec.Task
 	file       *spec.File
 	series     []*series
 	shapes     []*shape
 	priorities map[bool][]float64 // by whether the commit is on the main branch
 	// refusals says why the executor takes no attempt of a task.
 	refusals map[*spec.Task]string
+	// lastFound is the task that was last asked for by name.
+	lastFound *spec.Task
 }
 
 // series is one task name in one repository.

@@ -151,7 +151,9 @@ func (s *Supervisor) start() error {
 		return err
 	}
 	process := &exec.Cmd{
-		Path: self, Args: []string{supervisorName, s.mark}, Dir: "/", Env: []string{},
+		Path: self, Args: []string{supervisorName, s.mark}, Dir: "/",
+		// It mostly waits, and more threads would only wake each other.
+		Env:         []string{"GOMAXPROCS=1"},
 		SysProcAttr: apart(),
 	}
 	input, err := process.StdinPipe()

@@ -3,8 +3,8 @@ package main
 import (
 	"flag"
 	"fmt"
-	"io"
 	"net/http"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -43,9 +43,7 @@ tasks:
 		commit(n)
 		time.Sleep(time.Second)
 		check.Equal(t, "the home page", s.get("/"), http.StatusOK)
-		response := check.Must(http.Get(s.url + "/metrics"))
-		metrics := string(check.Must(io.ReadAll(response.Body)))
-		_ = response.Body.Close()
+		metrics := string(check.Must(exec.Command("curl", "-sS", "--noproxy", "*", s.url+"/metrics").Output()))
 		for _, m := range regexp.MustCompile(`(?m)^(go_goroutines|process_open_fds|process_resident_memory_bytes) (\S+)`).FindAllStringSubmatch(metrics, -1) {
 			samples[m[1]] = append(samples[m[1]], check.Must(strconv.ParseFloat(m[2], 64)))
 		}

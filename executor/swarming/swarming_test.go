@@ -113,6 +113,9 @@ func TestFreeMachinesArePagedAndFit(t *testing.T) {
 }
 
 func TestPendingTasksAndStatusesArePaged(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it makes pages of tasks")
+	}
 	f := newFixture(t, swarmingtest.Options{})
 	f.lab.SetCondition("bot", swarmingtest.Quarantined)
 	ids := []types.ExecutorTaskID{"7fffffffffffff10", "0", "ffffffffffffffffff0", "1F0"}

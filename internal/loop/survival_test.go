@@ -30,7 +30,7 @@ import (
 
 // The real loop, planner and store go through seeded faults, on synctest's clock.
 
-var seeds = flag.Int("seeds", 200, "how many seeds TestSurvival tries; -run TestSurvival/N$ replays one")
+var seeds = flag.Int("seeds", 200, "how many seeds TestSurvival tries; -run TestSurvival/N$ runs one again")
 
 const survivalTasks = `
 tasks:

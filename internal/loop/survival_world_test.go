@@ -85,7 +85,7 @@ const (
 func (w *world) draw(subject string) float64 {
 	w.draws[subject]++
 	hash := fnv.New64a()
-	fmt.Fprint(hash, w.draws[subject], subject, w.seed)
+	hash.Write(fmt.Append(nil, w.draws[subject], subject, w.seed))
 	return rand.New(rand.NewPCG(hash.Sum64(), w.seed)).Float64()
 }
 

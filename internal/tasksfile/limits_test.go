@@ -73,15 +73,15 @@ func TestAFilePastALimitIsRefusedInBoundedMemory(t *testing.T) {
 
 // BenchmarkLoad reads copies of the largest real file under other names, and as many plain tasks in YAML.
 func BenchmarkLoad(b *testing.B) {
-	var real map[string]json.RawMessage
-	check.Equal(b, "decoding", json.Unmarshal(check.Must(os.ReadFile(samples.Path(b, "tasks/skia-2022.tasks.json"))), &real), nil)
+	var skia map[string]json.RawMessage
+	check.Equal(b, "decoding", json.Unmarshal(check.Must(os.ReadFile(samples.Path(b, "tasks/skia-2022.tasks.json"))), &skia), nil)
 	for _, times := range []int{1, 10} {
-		file := map[string]any{"casSpecs": real["casSpecs"]}
+		file := map[string]any{"casSpecs": skia["casSpecs"]}
 		for part, links := range map[string]string{"tasks": "dependencies", "jobs": "tasks"} {
 			all := map[string]any{}
 			for n := range times {
 				var entries map[string]map[string]any
-				check.Equal(b, "decoding", json.Unmarshal(real[part], &entries), nil)
+				check.Equal(b, "decoding", json.Unmarshal(skia[part], &entries), nil)
 				for name, entry := range entries {
 					linked, _ := entry[links].([]any)
 					for i := range linked {

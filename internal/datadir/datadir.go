@@ -144,10 +144,11 @@ func (d *Dir) Blobs() string { return d.path("blobs") }
 // Logs holds what tasks printed.
 func (d *Dir) Logs() string { return d.path("logs") }
 
-// LogFolders are patterns, from the root, of all that hold logs and notes which can be done without.
-func (d *Dir) LogFolders() []string {
-	return []string{"logs/??", "logs/remote", "prepared/*/logs", "prepared/*/trees"}
-}
+// LogFolders are patterns, from the root, of all that hold logs.
+func (d *Dir) LogFolders() []string { return []string{"logs/??", "logs/remote", "prepared/*/logs"} }
+
+// PreparedNotes is such a pattern for the notes of what prepare commands have made.
+func (d *Dir) PreparedNotes() string { return "prepared/*/trees" }
 
 // Worker holds the embedded worker's task folders and caches.
 func (d *Dir) Worker() string { return d.path("worker") }

@@ -159,6 +159,11 @@ func (s *session) abandon(job *types.Job, cause error) {
 	}
 }
 
+// RecentRuns selects the records that keep a head-only task from running at an older commit.
+func RecentRuns(repo types.Repo, name types.TaskName) db.TaskQuery {
+	return db.TaskQuery{Repo: repo, Name: name, WithDiscarded: true, Newest: recentHeadOnly}
+}
+
 // markOvertaken notes the head-only tasks that already ran at a commit built on
 // a head, as after a branch was moved back.
 func (s *session) markOvertaken(source Source, commits []planner.Commit) ([]planner.Commit, error) {
@@ -172,7 +177,7 @@ func (s *session) markOvertaken(source Source, commits []planner.Commit) ([]plan
 			continue
 		}
 		for _, name := range head.File.HeadOnlyTasks() {
-			recent, err := s.DB.Tasks(ctx, db.TaskQuery{Repo: source.Repo(), Name: name, WithDiscarded: true, Newest: recentHeadOnly})
+			recent, err := s.DB.Tasks(ctx, RecentRuns(source.Repo(), name))
 			if err != nil {
 				return nil, err
 			}

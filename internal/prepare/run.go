@@ -31,6 +31,7 @@ func (s *Source) findOrRun(ctx context.Context, commit types.CommitID) (types.Di
 	note := filepath.Join(s.dir, "trees", fmt.Sprintf("%s-%.8x", commit, sha256.Sum256(fmt.Appendf(nil, "%q %q", request.Command, request.Outputs))))
 	if text, err := os.ReadFile(note); err == nil {
 		if tree, err := types.ParseDigest(string(text)); err == nil && s.store.Complete(tree) {
+			_ = os.Chtimes(note, time.Time{}, time.Now()) // else it is swept a little early
 			return tree, nil
 		}
 	}

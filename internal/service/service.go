@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/access"
@@ -67,6 +68,7 @@ type Service struct {
 	DB  db.DB
 	Log *slog.Logger
 
+	opened  time.Time
 	store   *cas.Store
 	metrics *telemetry.Metrics
 	desk    *loop.Desk
@@ -100,7 +102,7 @@ func (c *closers) Close() error {
 
 // Open takes the data folder, and ends what an earlier service left running there.
 func Open(ctx context.Context, options Options) (*Service, error) {
-	s := &Service{Log: options.Log, metrics: telemetry.NewMetrics(), desk: loop.NewDesk(), mirrors: map[repo.Origin]*repo.Mirror{}, next: make(chan *setup)}
+	s := &Service{Log: options.Log, opened: time.Now(), metrics: telemetry.NewMetrics(), desk: loop.NewDesk(), mirrors: map[repo.Origin]*repo.Mirror{}, next: make(chan *setup)}
 	if err := s.open(ctx, options); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

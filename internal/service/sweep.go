@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/loop"
 	"github.com/scheduler/scheduler/internal/retention"
 	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/types"
@@ -17,11 +18,13 @@ const (
 	firstSweep = time.Minute
 	// coarsestTime is that of the file systems that keep times to two seconds.
 	coarsestTime = 2 * time.Second
+	// usageLife is how long what is in use is believed while records are deleted.
+	usageLife = time.Second
 )
 
-// keepSweeping applies a setup's retention until ctx ends.
+// keepSweeping applies a setup's retention until ctx ends. A run with a goal sees only some branches, and so cannot tell what is in use.
 func (s *Service) keepSweeping(ctx context.Context, u *setup) {
-	for wait := min(firstSweep, u.Retention.Interval); !u.DryRun && retry.Sleep(ctx, wait); wait = u.Retention.Interval {
+	for wait := min(firstSweep, u.Retention.Interval); u.Goal == Forever && !u.DryRun && retry.Sleep(ctx, wait); wait = u.Retention.Interval {
 		if err := s.sweep(ctx, u); err != nil && ctx.Err() == nil {
 			s.Log.Warn("cannot clean up; the next sweep tries again", "error", err)
 		}
@@ -30,56 +33,108 @@ func (s *Service) keepSweeping(ctx context.Context, u *setup) {
 
 // sweep spares all that has been used since the oldest unfinished task was made, which covers the logs and the outputs of all of them.
 func (s *Service) sweep(ctx context.Context, u *setup) error {
-	spareSince, finished := time.Now(), s.store.Users()
-	tasks, tasksErr := s.DB.Tasks(ctx, db.TaskQuery{Unfinished: true, WithDiscarded: true})
-	jobs, err := s.DB.Jobs(ctx, db.JobQuery{OpenRequests: true})
-	if err = errors.Join(tasksErr, err); err != nil {
+	users := s.store.Users()
+	used, err := s.usage(ctx, u)
+	if err != nil {
 		return err
 	}
-	unfinished, places := map[types.TaskID]bool{}, map[retention.Place]bool{}
-	for _, t := range tasks {
-		if unfinished[t.ID], places[retention.Place{Repo: t.Repo, Commit: t.Commit}] = true, true; t.Created.Before(spareSince) {
-			spareSince = t.Created
-		}
-	}
-	for _, j := range jobs {
-		places[retention.Place{Repo: j.Repo, Commit: j.Commit}] = true
-	}
-	spareSince = spareSince.Add(-coarsestTime)
-
+	spareSince := used.since.Add(-coarsestTime)
 	logs, logsErr := retention.Sweep(ctx, u.Retention.Logs, spareSince, retention.Files(s.Dir.Root(), s.Dir.LogFolders()...))
-	blobs, blobsErr := s.store.Sweep(ctx, u.Retention.Blobs, spareSince)
-	s.store.ForgetUses(slices.DeleteFunc(finished, func(id types.TaskID) bool { return unfinished[id] }))
-	for i := 0; i < len(u.loop.Sources) && blobs.Items > 0; i++ {
-		u.loop.Sources[i].ForgetInputs()
+	var blobs retention.Removed
+	var blobsErr error
+	// The inputs of a task from before the start are not known.
+	if !used.since.Before(s.opened) {
+		blobs, blobsErr = s.sweepBlobs(ctx, u, spareSince)
 	}
+	s.store.ForgetUses(slices.DeleteFunc(users, func(id types.TaskID) bool { return used.unfinished[id] }))
 	all := s.worker.Caches()
 	for _, source := range u.prepared {
 		all = append(all, source.Caches()...)
 	}
 	caches, cachesErr := retention.Sweep(ctx, u.Retention.Caches, time.Now(), slices.Values(all))
-	records, err := retention.SweepRecords(ctx, s.DB, u.Retention.Records, spareSince, s.placesInUse(u, places))
+	var usageErr error
+	records, err := retention.SweepRecords(ctx, s.DB, u.Retention.Records, spareSince, func(p retention.Place) bool {
+		if usageErr == nil && time.Since(used.taken) > usageLife {
+			used, usageErr = s.usage(ctx, u)
+		}
+		return usageErr != nil || used.unread[p.Repo] || used.places[p]
+	})
 	if freed := logs.Bytes + blobs.Bytes + caches.Bytes; freed+records > 0 {
 		s.Log.Info("cleaned up", "records", records, "log_files", logs.Items, "blobs", blobs.Items, "caches", caches.Items, "bytes", freed)
 	}
-	return errors.Join(logsErr, blobsErr, cachesErr, err)
+	return errors.Join(logsErr, blobsErr, cachesErr, usageErr, err)
 }
 
-// placesInUse adds the commits that the loop schedules. Of a repository that has not been read yet, any may be.
-func (s *Service) placesInUse(u *setup, places map[retention.Place]bool) func(retention.Place) bool {
-	unread := map[types.Repo]bool{}
-	for _, w := range u.watchers {
-		snapshot := s.desk.Snapshot(w.Name)
-		if unread[w.Name] = snapshot == nil; snapshot == nil {
-			continue
-		}
-		for _, c := range snapshot.Commits {
-			places[retention.Place{Repo: w.Name, Commit: c.ID}] = true
-		}
-		// Without its jobs, a change would be tried again.
-		for _, try := range snapshot.Tries {
-			places[retention.Place{Repo: w.Name, Commit: try.Commit}] = true
+func (s *Service) sweepBlobs(ctx context.Context, u *setup, spareSince time.Time) (retention.Removed, error) {
+	removed, err := s.store.Sweep(ctx, u.Retention.Blobs, spareSince)
+	for i := 0; i < len(u.loop.Sources) && removed.Items > 0; i++ {
+		u.loop.Sources[i].ForgetInputs()
+	}
+	byAge := retention.Limit{Age: u.Retention.Blobs.Age, Size: retention.None().Size}
+	_, notesErr := retention.Sweep(ctx, byAge, spareSince, retention.Files(s.Dir.Root(), s.Dir.PreparedNotes()))
+	return removed, errors.Join(err, notesErr)
+}
+
+// usage is what the loop needs at one time.
+type usage struct {
+	// since is when the oldest unfinished task was made, or else when the reading began. taken is when it ended.
+	since, taken time.Time
+	unfinished   map[types.TaskID]bool
+	places       map[retention.Place]bool
+	// Of a repository that is unread, any commit may be needed.
+	unread map[types.Repo]bool
+}
+
+func (u *usage) add(repo types.Repo, commit types.CommitID) {
+	u.places[retention.Place{Repo: repo, Commit: commit}] = true
+}
+
+func (s *Service) usage(ctx context.Context, u *setup) (*usage, error) {
+	used := &usage{since: time.Now(), unfinished: map[types.TaskID]bool{}, places: map[retention.Place]bool{}, unread: map[types.Repo]bool{}}
+	tasks, tasksErr := s.DB.Tasks(ctx, db.TaskQuery{Unfinished: true, WithDiscarded: true})
+	jobs, err := s.DB.Jobs(ctx, db.JobQuery{OpenRequests: true})
+	err = errors.Join(tasksErr, err)
+	for _, t := range tasks {
+		used.add(t.Repo, t.Commit)
+		if used.unfinished[t.ID] = true; t.Created.Before(used.since) {
+			used.since = t.Created
 		}
 	}
-	return func(p retention.Place) bool { return unread[p.Repo] || places[p] }
+	for _, j := range jobs {
+		used.add(j.Repo, j.Commit)
+	}
+	for _, w := range u.watchers {
+		err = errors.Join(err, s.addScheduled(ctx, used, w.Name))
+	}
+	used.taken = time.Now()
+	return used, err
+}
+
+func (s *Service) addScheduled(ctx context.Context, used *usage, repo types.Repo) error {
+	snapshot := s.desk.Snapshot(repo)
+	if used.unread[repo] = snapshot == nil; snapshot == nil {
+		return nil
+	}
+	headOnly := map[types.TaskName]bool{}
+	for _, c := range snapshot.Commits {
+		if used.add(repo, c.ID); c.Head && c.File != nil {
+			for _, name := range c.File.HeadOnlyTasks() {
+				headOnly[name] = true
+			}
+		}
+	}
+	// Without its jobs, a change would be tried again.
+	for _, try := range snapshot.Tries {
+		used.add(repo, try.Commit)
+	}
+	for name := range headOnly {
+		runs, err := s.DB.Tasks(ctx, loop.RecentRuns(repo, name))
+		if err != nil {
+			return err
+		}
+		for _, t := range runs {
+			used.add(repo, t.Commit)
+		}
+	}
+	return nil
 }

@@ -13,6 +13,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/retention"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -61,4 +62,31 @@ tasks:
 	// What has been deleted is made again, at no task's cost.
 	s.awaitJob(s.trigger(first, "test").Id, types.JobSuccess)
 	check.Equal(t, "mishaps", len(s.tasks(&pb.ListTasksRequest{Status: string(types.TaskMishap)})), 0)
+}
+
+func TestTheRunOfAHeadOnlyTaskStaysInUseAfterItsBranchHasMovedBack(t *testing.T) {
+	s := newSite(t)
+	s.commit("first", `tasks: {publish: {command: "true", head_only: true}}`, nil)
+	second := s.commit("second", "", files{"more": "files"})
+	s.start().awaitTask("publish", second, types.TaskSuccess)
+	s.stop()
+	s.Git("reset", "--hard", "HEAD~")
+	used := check.Must(s.start().service.usage(s.ctx, s.service.current.Load()))
+	check.Equal(t, "in use", used.places[retention.Place{Repo: s.service.Watchers()[0].Name, Commit: second}], true)
+}
+
+func TestNoBlobGoesWhileATaskFromBeforeTheStartIsUnfinished(t *testing.T) {
+	s := newSite(t)
+	s.more += "\nretention: {blobs: {age: 1ms}, interval: 1h}"
+	first := s.commit("first", `tasks: {test: {command: '`+held+`'}}`, nil)
+	s.start().awaitTask("test", first, types.TaskRunning)
+	blob, old := check.Must(s.service.store.Put(strings.NewReader("old"), 3)), time.Now().Add(-time.Hour)
+	path := filepath.Join(s.service.Dir.Blobs(), blob.Hash[:2], blob.Hash)
+	check.Equal(t, "aging", os.Chtimes(path, old, old), nil)
+	for _, opened := range []time.Time{time.Now(), old} {
+		s.service.opened = opened
+		check.Equal(t, "the sweep", s.service.sweep(s.ctx, s.service.current.Load()), nil)
+		_, err := os.Stat(path)
+		check.Equal(t, "it is gone", os.IsNotExist(err), opened.Equal(old))
+	}
 }

@@ -59,7 +59,7 @@ func (w *Worker) Caches() (all []retention.Item) {
 		if err != nil {
 			continue
 		}
-		item := retention.Item{Used: info.ModTime(), Bytes: retention.FolderBytes(dir), Remove: func() (bool, error) { return w.removeCache(dir) }}
+		item := retention.Item{Used: info.ModTime(), Bytes: retention.FolderBytes(dir), Remove: func() (bool, error) { return w.removeCache(dir, info.ModTime()) }}
 		if w.mutex.Lock(); w.lent[dir] {
 			item.Used = time.Now()
 		}
@@ -70,13 +70,13 @@ func (w *Worker) Caches() (all []retention.Item) {
 }
 
 // removeCache first moves it to where the next Open would clear it, so that no task ever gets half a cache.
-func (w *Worker) removeCache(dir string) (removed bool, err error) {
+func (w *Worker) removeCache(dir string, lastUsed time.Time) (removed bool, err error) {
 	trash := filepath.Join(w.slotsDir(), "cache.old")
 	if err := errors.Join(removeAll(trash), os.MkdirAll(w.slotsDir(), 0o755)); err != nil {
 		return false, err
 	}
 	w.mutex.Lock()
-	if !w.lent[dir] {
+	if now, gone := os.Lstat(dir); gone == nil && !w.lent[dir] && now.ModTime().Equal(lastUsed) {
 		err = os.Rename(dir, trash)
 		removed = err == nil
 	}

@@ -141,3 +141,14 @@ func TestWhatCannotBeProvidedFailsWithItsReason(t *testing.T) {
 		t.Errorf("written outside: %v", leaked)
 	}
 }
+
+func TestACacheThatWasUsedSinceItWasListedIsKept(t *testing.T) {
+	f := newFixture(t)
+	request := script("true")
+	request.Caches = []types.Cache{{Name: "c", Path: "cache"}}
+	f.output(request)
+	listed := f.Caches()[0]
+	f.output(request)
+	check.Equal(t, "removals", []bool{check.Must(listed.Remove()), check.Must(f.Caches()[0].Remove())}, []bool{false, true})
+	check.Equal(t, "what is left", check.Must(filepath.Glob(filepath.Join(f.Dir, "caches/*"))), nil)
+}

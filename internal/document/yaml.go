@@ -82,16 +82,18 @@ func explain(err error, tooDeep *syntaxError, text []byte) *syntaxError {
 	if !positioned {
 		return syntaxErrorf(1, "not valid YAML: %v", err)
 	}
-	line, cause := max(1, failure.Mark.Line), failure.Message
+	// What is missing at the end is reported after the last line.
+	last := 1 + bytes.Count(bytes.TrimRight(text, " \n"), []byte("\n"))
+	line, cause := min(max(1, failure.Mark.Line), last), failure.Message
 	if tooDeep != nil {
 		return syntaxErrorf(line, "%s", tooDeep.cause)
 	} else if name := unknownAnchor.FindStringSubmatch(cause); name != nil {
 		return noAnchor(line, name[1])
 	}
-	advice := adviceFor(text, line)
-	if began := failure.ContextMark.Line; began > 0 && began < line && advice == "" && !strings.Contains(failure.ContextMsg, "block") {
-		line, advice = began, adviceFor(text, began)
+	if began := failure.ContextMark.Line; began > 0 && began < line && adviceForSpaces(text, line) == "" && !strings.Contains(failure.ContextMsg, "block") {
+		line = began
 	}
+	advice := adviceFor(text, line)
 	// The line before can be what has made this one part of a plain value.
 	return syntaxErrorf(line, "not valid YAML: %s%s", strings.TrimPrefix(failure.ContextMsg+", "+cause, ", "), cmp.Or(advice, adviceForSpaces(text, line-1)))
 }

@@ -5,14 +5,17 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/scheduler/scheduler/internal/config"
+	"github.com/scheduler/scheduler/internal/lease"
 	"github.com/scheduler/scheduler/internal/progress"
 	"github.com/scheduler/scheduler/internal/service"
 )
@@ -28,11 +31,14 @@ or OIDC.
 
 On HUP it reads its configuration again, and keeps the old if the new is wrong.
 On TERM it ends the tasks on its own worker, which the next start runs again.
-Tasks on remote workers, Kubernetes and Swarming go on, and the next start takes them up.`,
+Tasks on remote workers, Kubernetes and Swarming go on, and the next start takes them up.
+
+With Firestore, several may run: one leads, and the others stand by.`,
 		Args: cobra.NoArgs,
 	}
 	flags := addServiceFlags(cmd.Flags())
 	listen := cmd.Flags().String("listen", "127.0.0.1:8080", "the `address` to serve HTTP on")
+	advertise := cmd.Flags().String("advertise", "", "the `host:port` at which a standby reaches this instance (default: from --listen, or the host's name)")
 	dryRun := cmd.Flags().Bool("dry-run", false, "log what would be triggered; trigger and store nothing")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "log as JSON, one object a line")
 	var certificate config.TLS
@@ -43,12 +49,14 @@ Tasks on remote workers, Kubernetes and Swarming go on, and the next start takes
 			return errors.New("give --tls-cert and --tls-key together")
 		} else if *listen == "" {
 			return errors.New("--listen needs an address, such as 127.0.0.1:8080")
+		} else if host, port, _ := net.SplitHostPort(*advertise); *advertise != "" && (host == "" || port == "" || strings.Contains(*advertise, "/")) {
+			return errors.New("--advertise needs a host and a port, such as 10.0.0.5:8080")
 		}
 		log := newLog(flags.json)
 		observer := progress.NewLog(log)
 		return serve(untilSignal(cmd.Context()), observer, func() (service.Options, error) {
 			o, err := flags.options()
-			if o.Listen, o.DryRun, o.Log, o.Observer = *listen, *dryRun, log, observer; err == nil {
+			if o.Listen, o.Advertise, o.DryRun, o.Log, o.Observer = *listen, *advertise, *dryRun, log, observer; err == nil {
 				o.TLS = cmp.Or(certificate, o.TLS)
 			}
 			return o, err
@@ -57,32 +65,44 @@ Tasks on remote workers, Kubernetes and Swarming go on, and the next start takes
 	return cmd
 }
 
-func serve(ctx context.Context, observer *progress.Log, readOptions func() (service.Options, error)) (err error) {
+func serve(ctx context.Context, observer *progress.Log, readOptions func() (service.Options, error)) error {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	options, err := readOptions()
-	if err != nil {
-		return err
+	for err == nil {
+		var s *service.Service
+		if s, err = service.Open(ctx, options); err != nil {
+			break
+		}
+		observer.LogPlace = s.LogPlace
+		err = serveOnce(ctx, s, func(ctx context.Context) { reloadOn(ctx, hangUps, s, readOptions) })
+		lost := errors.Is(err, lease.ErrLost)
+		if lost {
+			s.Log.Warn("another instance has taken the lease; this one ends its own worker's tasks, and stands by")
+			options, err = s.Options(), nil
+		}
+		if err = cmp.Or(err, s.Close()); !lost {
+			break
+		}
 	}
-	s, err := service.Open(ctx, options)
-	if err != nil {
-		return err
-	}
-	defer func() { err = cmp.Or(err, s.Close()) }()
-	observer.LogPlace = s.LogPlace
-	if options.Window.Range != nil {
+	return err
+}
+
+// serveOnce lasts until a stop, or the loss of the lease.
+func serveOnce(ctx context.Context, s *service.Service, reload func(context.Context)) error {
+	if s.Options().Window.Range != nil {
 		// A wrong range, unlike a host that is down, will not mend itself.
 		if err := s.CheckRepos(ctx); err != nil {
 			return err
 		}
 	}
-	s.Log.Info("serving", "url", s.Address(), "data", s.Dir.Root(), "memory_limits", s.MemoryLimits(), "dry_run", options.DryRun)
+	s.Log.Info("serving", "url", s.Address(), "data", s.Dir.Root(), "memory_limits", s.MemoryLimits(), "dry_run", s.Options().DryRun)
 	defer context.AfterFunc(ctx, func() { s.Log.Info("stopping") })()
 	reloading, stop := context.WithCancel(ctx)
 	var reloader sync.WaitGroup
 	defer reloader.Wait()
 	defer stop()
-	reloader.Go(func() { reloadOn(reloading, hangUps, s, readOptions) })
+	reloader.Go(func() { reload(reloading) })
 	if _, err := s.Run(ctx); ctx.Err() == nil {
 		return err
 	} else if err != nil {

@@ -24,6 +24,7 @@ const (
 	state    collection = "scheduler_state"
 	parts    collection = "scheduler_parts"
 	journals collection = "scheduler_journal"
+	leases   collection = "scheduler_lease"
 )
 
 // A document holds up to 1 MiB. These sizes fit in one even within a journal, whose JSON swells them.

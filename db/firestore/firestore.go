@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"cloud.google.com/go/firestore"
@@ -54,15 +55,10 @@ func (o Options) String() string {
 type store struct {
 	options Options
 	client  *firestore.Client
-	// writing spares this process's own transactions the seconds that a conflict between them costs.
+	// writing keeps this process's own writes from overtaking each other.
 	writing sync.Mutex
-}
-
-// root is the instance's own document. Every read and write begins with it.
-type root struct {
-	Format int `firestore:"format"`
-	// Journal is set while a large batch is decided, and not yet in place.
-	Journal *journal `firestore:"journal,omitempty"`
+	// leader is set once the lease has been taken through this store.
+	leader atomic.Pointer[string]
 }
 
 // Open opens a store. One that does not exist yet is empty, and is made by the first write.
@@ -83,7 +79,7 @@ func open(ctx context.Context, options Options, more ...option.ClientOption) (db
 	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	if _, _, err = s.readRoot(ctx); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	if _, err = s.readRoot(ctx); errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("no answer from Firestore in %v; check the network, the endpoint and the credentials", openTimeout)
 	}
 	if err != nil {
@@ -92,37 +88,8 @@ func open(ctx context.Context, options Options, more ...option.ClientOption) (db
 	return s, nil
 }
 
-func (s *store) rootRef() *firestore.DocumentRef {
-	return s.client.Collection("scheduler").Doc(s.options.Instance)
-}
-
 func (s *store) collection(name collection) *firestore.CollectionRef {
 	return s.rootRef().Collection(string(name))
-}
-
-// readRoot also returns the time, by Firestore's clock, at which it was so.
-func (s *store) readRoot(ctx context.Context) (root, time.Time, error) {
-	snapshot, err := s.rootRef().Get(ctx)
-	if err != nil && (snapshot == nil || status.Code(err) != codes.NotFound) {
-		return root{}, time.Time{}, err
-	}
-	r, err := decodeRoot(snapshot)
-	return r, snapshot.ReadTime, err
-}
-
-// decodeRoot gives the format zero for a store that does not exist yet.
-func decodeRoot(snapshot *firestore.DocumentSnapshot) (r root, err error) {
-	if !snapshot.Exists() {
-		return r, nil
-	}
-	// Only this field is the same in every format.
-	switch found, _ := snapshot.Data()["format"].(int64); {
-	case found < 1:
-		return r, errors.New("its document was not made by scheduler; choose another instance")
-	case found > format:
-		return r, fmt.Errorf("%w (format %d; this one reads up to %d): upgrade, or use another instance", db.ErrNewerFormat, found, format)
-	}
-	return r, snapshot.DataTo(&r)
 }
 
 func (s *store) Close() error { return s.errorf("close", s.client.Close()) }

@@ -37,6 +37,10 @@ func TestOnTheEmulator(t *testing.T) {
 		"nothing is left behind":                          testNoLitter,
 		"rising IDs are scattered":                        testScattering,
 		"a foreign or newer store is refused":             testFormats,
+		"one has the lease":                               testLease,
+		"a leader that was paused writes nothing":         testFence,
+		"a late renewal beats a takeover":                 testLateRenewal,
+		"a lost answer is no conflict":                    testLostAnswer,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, Options{Project: "project", Instance: rand.Text(), Endpoint: endpoint}) })
 	}
@@ -201,7 +205,7 @@ func testFormats(t *testing.T, options Options) {
 		t.Errorf("opening alone made the store: %v", err)
 	}
 	check.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(1)}), nil)
-	check.Equal(t, "the root", check.Must(s.rootRef().Get(t.Context())).Data(), map[string]any{"format": int64(1)})
+	check.Equal(t, "the format", check.Must(s.readRoot(t.Context())).Format, 1)
 
 	check.Must(s.rootRef().Set(t.Context(), map[string]any{"format": 2, "journal": "of another type"}))
 	_, openErr := Open(t.Context(), options)

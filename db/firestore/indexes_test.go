@@ -107,5 +107,5 @@ func checkIndexes(t *testing.T, queries []*pb.StructuredQuery) {
 	delete(needed, "")
 	check.Equal(t, "deployed indexes", slices.Sorted(slices.Values(deployed)), slices.Sorted(maps.Keys(needed)))
 	// By default every field has an index, and one on a time that only rises would limit the rate of writes.
-	check.Equal(t, "collections without the default indexes", exempt, []collection{tasks, jobs, state, parts, journals})
+	check.Equal(t, "collections without the default indexes", exempt, []collection{tasks, jobs, state, parts, journals, leases})
 }

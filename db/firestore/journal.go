@@ -52,9 +52,7 @@ func (s *store) writeByJournal(ctx context.Context, changes []change) error {
 	}
 	err := writers.Wait()
 	if err == nil {
-		err = s.decide(ctx, changes, func(tx *firestore.Transaction, _ root, _ stored) error {
-			return tx.Set(s.rootRef(), root{Format: format, Journal: j})
-		})
+		err = s.decide(ctx, changes, j)
 	}
 	if err == nil {
 		_, err = s.settle(ctx)
@@ -65,23 +63,19 @@ func (s *store) writeByJournal(ctx context.Context, changes []change) error {
 // settle returns a moment, by Firestore's clock, at which every batch so far was whole and in place.
 func (s *store) settle(ctx context.Context) (time.Time, error) {
 	for {
-		r, at, err := s.readRoot(ctx)
+		r, err := s.readRoot(ctx)
 		if err != nil || r.Journal == nil {
-			return at, err
+			return r.at, err
 		}
-		if err := s.client.RunTransaction(ctx, s.applyNextPage); err != nil {
-			return at, fmt.Errorf("put a large batch in place: %w", err)
+		if err := s.applyNextPage(ctx, r); err != nil && !errors.Is(err, errOvertaken) {
+			return r.at, fmt.Errorf("put a large batch in place: %w", err)
 		}
 	}
 }
 
-func (s *store) applyNextPage(_ context.Context, tx *firestore.Transaction) error {
-	r, _, err := s.readBefore(tx, nil)
-	if err != nil || r.Journal == nil {
-		return err
-	}
+func (s *store) applyNextPage(ctx context.Context, r rootRead) error {
 	ref := s.pageRef(r.Journal, r.Journal.Done)
-	snapshot, err := tx.Get(ref)
+	snapshot, err := ref.WithReadOptions(firestore.ReadTime(r.at)).Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -90,14 +84,18 @@ func (s *store) applyNextPage(_ context.Context, tx *firestore.Transaction) erro
 	if err := errors.Join(err, json.Unmarshal(page.Data, &changes)); err != nil {
 		return err
 	}
-	_, before, err := s.readBefore(tx, changes)
+	_, before, err := s.readBefore(ctx, changes)
 	if err != nil {
 		return err
 	}
-	if r.Journal.Done++; r.Journal.Done == r.Journal.Pages {
-		r.Journal = nil
+	next := root{Leader: r.Leader}
+	if j := *r.Journal; j.Done+1 < j.Pages {
+		j.Done++
+		next.Journal = &j
 	}
-	return errors.Join(s.apply(tx, changes, before), tx.Delete(ref), tx.Set(s.rootRef(), r))
+	return s.commit(ctx, r, next, func(tx *firestore.Transaction) error {
+		return errors.Join(s.apply(tx, changes, before), tx.Delete(ref))
+	})
 }
 
 // deleteOrphans clears the pages of journals that were never decided.

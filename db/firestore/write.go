@@ -10,6 +10,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/internal/contract"
+	"github.com/scheduler/scheduler/internal/lease"
 )
 
 // A commit may be 10 MiB, with the index entries that it changes. One of many writes is slow well before that.
@@ -17,9 +18,6 @@ const (
 	mostChanges     = 500
 	mostCommitBytes = 4 << 20
 )
-
-// errJournal means that an earlier batch has to be put in place first.
-var errJournal = errors.New("a journal is unfinished")
 
 func (s *store) Write(ctx context.Context, batch db.Batch) error {
 	changes, err := changesOf(batch)
@@ -39,38 +37,36 @@ func (s *store) write(ctx context.Context, changes []change) error {
 	if len(split(changes, mostCommitBytes)) > 1 {
 		return s.writeByJournal(ctx, changes)
 	}
-	return s.decide(ctx, changes, func(tx *firestore.Transaction, r root, before stored) error {
-		if r.Format == 0 {
-			if err := tx.Set(s.rootRef(), root{Format: format}); err != nil {
-				return err
-			}
-		}
-		return s.apply(tx, changes, before)
-	})
+	return s.decide(ctx, changes, nil)
 }
 
-// decide commits what act writes, if every change follows on the stored version.
-// The client may run a transaction several times, so nothing in one changes what is outside it.
-func (s *store) decide(ctx context.Context, changes []change, act func(*firestore.Transaction, root, stored) error) error {
+// decide commits the changes, or else the journal that holds them, if each follows on the stored version.
+func (s *store) decide(ctx context.Context, changes []change, j *journal) error {
 	for {
-		err := s.client.RunTransaction(ctx, func(_ context.Context, tx *firestore.Transaction) error {
-			r, before, err := s.readBefore(tx, changes)
-			if err != nil {
-				return err
-			} else if r.Journal != nil {
-				return errJournal
-			}
-			for _, c := range changes {
-				if c.To != nil && c.To.Version > 0 && c.To.Version != before[c.Name].Version+1 {
-					return fmt.Errorf("record %s: %w", c.To.ID, db.ErrConflict)
-				}
-			}
-			return act(tx, r, before)
-		})
-		if !errors.Is(err, errJournal) {
+		r, before, err := s.readBefore(ctx, changes)
+		switch own := s.leader.Load(); {
+		case err != nil:
 			return err
+		case own != nil && *own != r.Leader:
+			return lease.ErrLost
+		case r.Journal != nil:
+			if _, err := s.settle(ctx); err != nil {
+				return err
+			}
+			continue
 		}
-		if _, err := s.settle(ctx); err != nil {
+		for _, c := range changes {
+			if c.To != nil && c.To.Version > 0 && c.To.Version != before[c.Name].Version+1 {
+				return fmt.Errorf("record %s: %w", c.To.ID, db.ErrConflict)
+			}
+		}
+		err = s.commit(ctx, r, root{Leader: r.Leader, Journal: j}, func(tx *firestore.Transaction) error {
+			if j != nil {
+				return nil
+			}
+			return s.apply(tx, changes, before)
+		})
+		if !errors.Is(err, errOvertaken) {
 			return err
 		}
 	}
@@ -79,8 +75,8 @@ func (s *store) decide(ctx context.Context, changes []change, act func(*firestor
 // stored holds, by name, the records that some changes replace.
 type stored map[string]document
 
-// readBefore reads the root and the records in one go, and locks them for the transaction.
-func (s *store) readBefore(tx *firestore.Transaction, changes []change) (root, stored, error) {
+// readBefore reads the root, and records that are at least as new.
+func (s *store) readBefore(ctx context.Context, changes []change) (rootRead, stored, error) {
 	refs := []*firestore.DocumentRef{s.rootRef()}
 	for _, c := range changes {
 		if c.Collection != parts {
@@ -90,9 +86,9 @@ func (s *store) readBefore(tx *firestore.Transaction, changes []change) (root, s
 	const mostInOneRead = 5000
 	var snapshots []*firestore.DocumentSnapshot
 	for page := range slices.Chunk(refs, mostInOneRead) {
-		found, err := tx.GetAll(page)
+		found, err := s.client.GetAll(ctx, page)
 		if err != nil {
-			return root{}, nil, err
+			return rootRead{}, nil, err
 		}
 		snapshots = append(snapshots, found...)
 	}

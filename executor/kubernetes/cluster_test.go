@@ -54,7 +54,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	r := &rig{Namespace: kubetest.NewNamespace(t), t: t, store: check.Must(cas.Open(t.TempDir()))}
+	r := &rig{Namespace: kubetest.NewNamespace(t), t: t, store: cas.New(t.TempDir())}
 	quiet := slog.New(slog.DiscardHandler)
 	r.fleet = fleet.New(fleet.Options{Dir: t.TempDir(), Store: r.store, Log: quiet})
 	r.fleet.Admit()

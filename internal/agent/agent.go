@@ -128,7 +128,8 @@ func (a *Agent) open() (err error) {
 		// Not the stored key: a container that is started again must not pass for the first.
 		a.id.Key = a.Token + "." + rand.Text()
 	}
-	if a.store, err = cas.Open(a.path("blobs")); err != nil {
+	a.store = cas.New(a.path("blobs"))
+	if err := a.store.ClearScratch(); err != nil {
 		return err
 	}
 	a.store.IsCache = true

@@ -47,7 +47,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, http2 bool) *rig {
-	store, log := check.Must(cas.Open(t.TempDir())), slog.New(slog.NewTextHandler(t.Output(), nil))
+	store, log := cas.New(t.TempDir()), slog.New(slog.NewTextHandler(t.Output(), nil))
 	r := &rig{t: t, fleet: fleet.New(fleet.Options{Dir: t.TempDir(), Store: store, Log: log})}
 	r.Subject = castest.Subject(t, r.fleet, store)
 	r.fleet.Admit()

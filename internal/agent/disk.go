@@ -40,12 +40,10 @@ func (a *Agent) keepHouse(ctx context.Context) {
 
 // trim spares what the tasks at hand have used.
 func (a *Agent) trim(ctx context.Context, limit int64) {
-	// Some file systems keep times to two seconds.
-	const coarsest = 2 * time.Second
 	spareSince := time.Now()
 	a.mutex.Lock()
 	for _, t := range a.tasks {
-		if since := t.accepted.Add(-coarsest); since.Before(spareSince) {
+		if since := t.accepted.Add(-retention.CoarsestTime); since.Before(spareSince) {
 			spareSince = since
 		}
 	}

@@ -25,7 +25,7 @@ type fixture struct {
 	t *testing.T
 }
 
-func newFixture(t *testing.T) fixture { return fixture{check.Must(Open(t.TempDir())), t} }
+func newFixture(t *testing.T) fixture { return fixture{New(t.TempDir()), t} }
 
 func (f fixture) put(content files) types.Digest {
 	dir := f.t.TempDir()
@@ -157,7 +157,7 @@ func TestASweepSparesTheTreesInUse(t *testing.T) {
 }
 
 func FuzzFolder(f *testing.F) {
-	store := check.Must(Open(f.TempDir()))
+	store := New(f.TempDir())
 	f.Add([]byte("\x1a\x06\x0a\x01a\x12\x01b"))
 	f.Add([]byte("caf\xe9 \uefe9"))
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -55,5 +55,5 @@ func (s *Store) WritePart(dir string, d types.Digest, offset int64, data []byte)
 	return nil
 }
 
-// Scratch names a folder for files that are on their way. The next Open clears it.
+// Scratch names a folder for files that are on their way. ClearScratch deletes it.
 func (s *Store) Scratch(name string) string { return filepath.Join(s.tempDir(), name) }

@@ -65,7 +65,7 @@ func (f *far) moves() string {
 func withRemote(t *testing.T, test func(*testing.T, *Remote, *far, func(gittest.Files) types.Digest)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &far{blobs: map[types.Digest][]byte{}}
-		r := NewRemote(check.Must(Open(t.TempDir())), f)
+		r := NewRemote(New(t.TempDir()), f)
 		test(t, r, f, func(files gittest.Files) types.Digest {
 			dir := t.TempDir()
 			gittest.WriteFiles(t, dir, files)
@@ -89,7 +89,7 @@ func TestOnlyWhatIsMissingMoves(t *testing.T) {
 		time.Sleep(memoryLife + time.Second)
 		send("later", r, "asked 6, put 0, got 0")
 
-		other := NewRemote(check.Must(Open(t.TempDir())), f)
+		other := NewRemote(New(t.TempDir()), f)
 		send("from a store that lacks it, only the folders", other, "asked 6, put 0, got 3")
 		check.Equal(t, "fetching", other.Fetch(t.Context(), put(files)), nil)
 		check.Equal(t, "the files", f.moves(), "asked 0, put 0, got 3")

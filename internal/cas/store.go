@@ -37,13 +37,17 @@ type Store struct {
 	uses    uses
 }
 
-// Open opens the store in a folder, and clears what an earlier process left half written.
-func Open(dir string) (*Store, error) {
-	s := &Store{dir: dir, uses: uses{byTask: map[types.TaskID][]types.Digest{}}}
+// New returns the store in a folder, which it makes when it first needs it.
+func New(dir string) *Store {
+	return &Store{dir: dir, uses: uses{byTask: map[types.TaskID][]types.Digest{}}}
+}
+
+// ClearScratch deletes what an earlier process left half written.
+func (s *Store) ClearScratch() error {
 	if err := os.RemoveAll(s.tempDir()); err != nil {
-		return nil, fmt.Errorf("open the content store: %w", err)
+		return fmt.Errorf("clear the content store's scratch folder: %w", err)
 	}
-	return s, nil
+	return nil
 }
 
 func (s *Store) tempDir() string { return filepath.Join(s.dir, "tmp") }

@@ -36,7 +36,9 @@ type Config struct {
 	Pools     []Pool
 	Executors map[ExecutorName]Executor
 	// Firestore is nil if the store is SQLite, in the data folder.
-	Firestore     *firestore.Options
+	Firestore *firestore.Options
+	// SharedData, if set, is the folder for the blobs and logs of all instances.
+	SharedData    string
 	Window        watch.Window
 	Decay         float64
 	CulpritSearch bool
@@ -103,12 +105,13 @@ func Read(file string) (*Config, error) {
 		return nil, reader.Err()
 	}
 	p := &parser{Reader: reader, Config: Default(), file: file, dir: filepath.Dir(file)}
-	pools := &document.Node{}
+	pools, sharedLine := &document.Node{}, 0
 	p.Fields(root, "the configuration", document.Fields{
 		"repos":          p.repos,
 		"pools":          func(n *document.Node) { pools = n },
 		"executors":      p.executors,
 		"store":          p.store,
+		"shared_data":    func(n *document.Node) { p.SharedData, sharedLine = p.path(p.Text(n, "shared_data")), n.Line },
 		"window":         p.window,
 		"worker":         p.worker,
 		"retention":      p.retention,
@@ -120,7 +123,9 @@ func Read(file string) (*Config, error) {
 		"culprit_search": func(n *document.Node) { p.CulpritSearch = p.Bool(n, "culprit_search") },
 		"time_decay_24h": func(n *document.Node) { p.Decay = p.Fraction(n, "time_decay_24h") },
 	})
-	p.pools(pools)
+	if p.pools(pools); p.SharedData != "" && p.Firestore == nil {
+		p.Errorf(sharedLine, "shared_data is for instances that share a store, and so needs firestore")
+	}
 	for _, user := range p.needsPublicURL {
 		if !p.hasPublicURL {
 			p.Errorf(user.Line, "%s needs public_url, the address at which people reach the service", user.Key)

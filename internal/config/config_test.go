@@ -80,6 +80,7 @@ pools:
 worker: {slots: -1, dimensions: [gpu]}
 time_decay_24h: 0
 retention: {logs: 30d, blobs: {size: 20}}
+shared_data: /mnt
 `)
 	want := `c.yaml:2: "[a" is neither a branch nor a pattern such as "release/*"
 c.yaml:2: a repository needs a url, which may be a path
@@ -92,7 +93,8 @@ c.yaml:7: slots must be from 0 to 4096
 c.yaml:7: the dimension "gpu" must read key:value, such as "gpu:none"
 c.yaml:8: time_decay_24h must be above 0 and at most 1
 c.yaml:9: the retention of logs must be "forever", or a map with age and size
-c.yaml:9: size: 20 is less than 1Mi; give a unit, such as 512Mi or 2Gi`
+c.yaml:9: size: 20 is less than 1Mi; give a unit, such as 512Mi or 2Gi
+c.yaml:10: shared_data is for instances that share a store, and so needs firestore`
 	if err == nil {
 		t.Fatal("no error")
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/retention"
 )
 
 // DatabaseName is that of the SQLite file in a data folder.
@@ -32,8 +34,9 @@ const (
 
 // Dir is a data folder that this process has to itself.
 type Dir struct {
-	root string
-	lock *flock.Flock
+	// files is the root, or else the shared folder.
+	root, files string
+	lock        *flock.Flock
 }
 
 // Default returns the folder, in the user's cache, for what identity names. The label is for people.
@@ -65,18 +68,24 @@ func Open(ctx context.Context, path string) (*Dir, error) {
 	return d, nil
 }
 
-func open(ctx context.Context, path string) (*Dir, error) {
+// makeFolder returns its real path.
+func makeFolder(path string) (string, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
-		return nil, err
+		return "", err
 	}
-	root, err := filepath.Abs(path)
-	if err == nil {
-		root, err = filepath.EvalSymlinks(root)
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
 	}
+	return filepath.EvalSymlinks(path)
+}
+
+func open(ctx context.Context, path string) (*Dir, error) {
+	root, err := makeFolder(path)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{root: root, lock: flock.New(filepath.Join(root, lockFile))}
+	d := &Dir{root: root, files: root, lock: flock.New(filepath.Join(root, lockFile))}
 	wait, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
 	if _, err := d.lock.TryLockContext(wait, lockWait/20); errors.Is(err, context.DeadlineExceeded) {
@@ -101,22 +110,34 @@ func (d *Dir) checkFormat() error {
 	} else if err != nil {
 		return err
 	}
-	found, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	return checkVersion(formatFile, string(text))
+}
+
+func checkVersion(file, text string) error {
+	found, err := strconv.Atoi(strings.TrimSpace(text))
 	if err != nil {
-		return fmt.Errorf("%s is damaged: it should hold a number", formatFile)
+		return fmt.Errorf("%s is damaged: it should hold a number", file)
 	}
 	if found > format {
-		return fmt.Errorf("%w (format %d; this one reads up to %d): upgrade, or use another data folder", db.ErrNewerFormat, found, format)
+		return fmt.Errorf("%w (format %d; this one reads up to %d): upgrade, or use another folder", db.ErrNewerFormat, found, format)
 	}
 	return nil
 }
 
-// adopt marks a folder as ours. The service deletes files in its subfolders, so those must not be somebody else's.
-func (d *Dir) adopt() error {
-	for _, path := range []string{d.Blobs(), d.Logs(), d.Worker(), d.RemoteWorker(), d.DryRun(), d.path("mirrors"), d.path("prepared")} {
+// checkAbsent keeps the service from deleting files in subfolders that are somebody else's.
+func checkAbsent(paths ...string) error {
+	for _, path := range paths {
 		if _, err := os.Lstat(path); err == nil {
 			return fmt.Errorf("it already has a %q that scheduler did not make; give an empty folder", filepath.Base(path))
 		}
+	}
+	return nil
+}
+
+// adopt marks a folder as ours.
+func (d *Dir) adopt() error {
+	if err := checkAbsent(d.Blobs(), d.Logs(), d.Worker(), d.RemoteWorker(), d.DryRun(), d.path("mirrors"), d.path("prepared")); err != nil {
+		return err
 	}
 	if entries, err := os.ReadDir(d.root); err == nil && len(entries) == 1 {
 		// In case the folder lies in a working copy.
@@ -139,16 +160,27 @@ func (d *Dir) Root() string { return d.root }
 func (d *Dir) Database() string { return d.path(DatabaseName) }
 
 // Blobs is the content store's folder.
-func (d *Dir) Blobs() string { return d.path("blobs") }
+func (d *Dir) Blobs() string { return filepath.Join(d.files, "blobs") }
 
 // Logs holds what tasks printed.
-func (d *Dir) Logs() string { return d.path("logs") }
+func (d *Dir) Logs() string { return filepath.Join(d.files, "logs") }
 
-// LogFolders are patterns, from the root, of all that hold logs.
-func (d *Dir) LogFolders() []string { return []string{"logs/??", "logs/remote", "prepared/*/logs"} }
+// LogFiles lists the logs of tasks and of prepare commands, for a sweep.
+func (d *Dir) LogFiles() iter.Seq[retention.Item] {
+	return func(yield func(retention.Item) bool) {
+		for item := range retention.Files(d.Logs(), "??", "remote") {
+			if !yield(item) {
+				return
+			}
+		}
+		retention.Files(d.path("prepared"), "*/logs")(yield)
+	}
+}
 
-// PreparedNotes is such a pattern for the notes of what prepare commands have made.
-func (d *Dir) PreparedNotes() string { return "prepared/*/trees" }
+// PreparedNotes lists the notes of what prepare commands have made.
+func (d *Dir) PreparedNotes() iter.Seq[retention.Item] {
+	return retention.Files(d.path("prepared"), "*/trees")
+}
 
 // Worker holds the embedded worker's task folders and caches.
 func (d *Dir) Worker() string { return d.path("worker") }

@@ -13,7 +13,12 @@ func (e *Executor) setAlarm(a *alarm, after time.Duration, ring func()) {
 	timer = time.AfterFunc(after, func() {
 		e.mutex.Lock()
 		defer e.mutex.Unlock()
-		if a.timer == timer {
+		// No worker is blamed for a silence that was the service's own.
+		if lasted, sure := e.Leads(); a.timer == timer && (!sure || lasted < min(after, DefaultTimeout)) {
+			if !e.closed {
+				timer.Reset(time.Second)
+			}
+		} else if a.timer == timer {
 			a.timer = nil
 			ring()
 		}

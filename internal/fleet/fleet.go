@@ -11,6 +11,7 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"math"
 	"os"
 	"slices"
 	"sync"
@@ -42,6 +43,8 @@ type Options struct {
 	WritePack func(ctx context.Context, state types.RepoState, have []string, to io.Writer) (repo.Pack, error)
 	// Touch, if set, is called when a task's status has changed. It must not block.
 	Touch func()
+	// Leads, if set, reports whether no other service can be using Dir, and for how long that has been so.
+	Leads func() (time.Duration, bool)
 	Log   *slog.Logger
 }
 
@@ -81,6 +84,9 @@ var (
 
 // New returns a fleet that has no machines until Configure, and no remote ones until Admit.
 func New(options Options) *Executor {
+	if options.Leads == nil {
+		options.Leads = func() (time.Duration, bool) { return math.MaxInt64, true }
+	}
 	return &Executor{
 		Options: options, journal: journal{options.Dir}, machines: map[types.MachineID]*machine{}, tasks: map[types.TaskID]*task{},
 		guests: map[types.Fingerprint]*machine{}, watchers: map[*watcher]bool{}, machineWatchers: map[*func()]bool{},
@@ -106,6 +112,19 @@ func (e *Executor) Close() {
 	e.running.Wait()
 }
 
+// Inherit keeps an ID from starting here, since another service may have started it. If the journal knows no more of it, it was interrupted.
+func (e *Executor) Inherit(id types.TaskID) error {
+	if !wire.ValidID(id) {
+		return nil
+	}
+	if err := e.journal.begin(id); !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+var errInDoubt = errors.New("the service is not sure that it still leads")
+
 // TriggerTask implements types.TaskExecutor.
 func (e *Executor) TriggerTask(ctx context.Context, request *types.TaskRequest) (types.TaskResult, error) {
 	return e.begin(ctx, request, e.enqueue)
@@ -120,6 +139,8 @@ func (e *Executor) begin(ctx context.Context, request *types.TaskRequest, queue 
 	defer e.mutex.Unlock()
 	if known := e.tasks[request.ID]; known != nil {
 		return known.TaskResult, nil
+	} else if _, sure := e.Leads(); !sure {
+		return types.TaskResult{}, errInDoubt
 	}
 	t := newTask(request.ID, record{Resources: request.Resources, Checkout: request.Checkout, Traced: trace.SpanContextFromContext(ctx).IsSampled()})
 	t.request, t.Status = request, types.TaskPending
@@ -151,6 +172,10 @@ func (e *Executor) FindTask(_ context.Context, _ types.Pool, id types.TaskID) (t
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	found, err := e.find(id)
+	// Another leader's task would pass for one that is over, and lose its pod.
+	if _, sure := e.Leads(); !sure && e.tasks[id] == nil {
+		return types.TaskResult{}, errInDoubt
+	}
 	return found.TaskResult, err
 }
 

@@ -21,7 +21,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 func open(t *testing.T, dir string) (*Executor, *cas.Store) {
-	store := check.Must(cas.Open(filepath.Join(dir, "blobs")))
+	store := cas.New(filepath.Join(dir, "blobs"))
 	w := check.Must(worker.Open(worker.Options{Dir: t.TempDir(), Store: store, Grace: 50 * time.Millisecond}))
 	e := New(Options{Dir: filepath.Join(dir, "logs"), Store: store, Embedded: w, Log: slog.New(slog.DiscardHandler)})
 	e.Configure([]Pool{{Name: "p"}}, new(worker.ThisMachine(1, nil)))

@@ -83,7 +83,9 @@ func (e *Executor) Withdraw(id types.TaskID) {
 func (e *Executor) Settle(id types.TaskID, result types.TaskResult) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
-	if t := e.tasks[id]; t != nil && t.isGuests() {
+	// A pod may be gone because the next leader has taken its result.
+	_, sure := e.Leads()
+	if t := e.tasks[id]; t != nil && t.isGuests() && sure {
 		e.finish(t, result)
 	}
 }

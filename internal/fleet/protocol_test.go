@@ -44,7 +44,7 @@ func inLab(t *testing.T, test func(*testing.T, *lab)) {
 }
 
 func (l *lab) start() {
-	l.Executor = New(Options{Dir: filepath.Join(l.dir, "logs"), Store: check.Must(cas.Open(filepath.Join(l.dir, "blobs"))), Log: slog.New(slog.DiscardHandler)})
+	l.Executor = New(Options{Dir: filepath.Join(l.dir, "logs"), Store: cas.New(filepath.Join(l.dir, "blobs")), Log: slog.New(slog.DiscardHandler)})
 	l.Admit()
 	l.Configure([]Pool{{Name: "p"}, {Name: "q", Dimensions: types.Dimensions{"site:lab"}, UpdateWorkers: true}}, nil)
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 )
@@ -22,6 +23,13 @@ const (
 // KeepAlive has a gRPC connection with calls under way pinged.
 func KeepAlive() grpc.DialOption {
 	return grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 2 * PingAfter, Timeout: PingTimeout})
+}
+
+// reconnectSoon replaces gRPC's longest pause, of two minutes, which would prolong an outage by as much.
+func reconnectSoon() grpc.DialOption {
+	pauses := backoff.DefaultConfig
+	pauses.MaxDelay = 3 * time.Second
+	return grpc.WithConnectParams(grpc.ConnectParams{Backoff: pauses, MinConnectTimeout: 20 * time.Second})
 }
 
 // PerCall gives each call of gRPC or pRPC a token, within the call's own deadline.

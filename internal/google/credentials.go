@@ -55,7 +55,7 @@ func ClientOptions(ctx context.Context, endpoint, keyFile, emulatorVariable stri
 	if os.Getenv(emulatorVariable) != "" {
 		return nil, nil
 	}
-	var options []option.ClientOption
+	options := []option.ClientOption{option.WithGRPCDialOption(reconnectSoon())}
 	if endpoint != "" {
 		e, err := ParseEndpoint(endpoint)
 		if err != nil {

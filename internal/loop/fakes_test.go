@@ -260,7 +260,7 @@ func newFixture(t testing.TB, commits, tasks string) *fixture {
 	f.source = &source{commits: commits, file: check.Must(tasksfile.Parse("tasks.yaml", []byte(tasks), "p")).File}
 	var ids atomic.Int32
 	f.config = Config{
-		DB: f.db, Store: check.Must(cas.Open(t.TempDir())), Sources: []Source{f.source}, UntilIdle: true, Observer: f, Log: slog.New(slog.DiscardHandler),
+		DB: f.db, Store: cas.New(t.TempDir()), Sources: []Source{f.source}, UntilIdle: true, Observer: f, Log: slog.New(slog.DiscardHandler),
 		Planner: planner.Settings{Decay: 1, Search: true, Backfill: true, NewID: func() types.TaskID { return types.TaskID(fmt.Sprintf("t%03d", ids.Add(1))) }},
 	}
 	return f

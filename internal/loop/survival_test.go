@@ -56,7 +56,7 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 		desk := NewDesk()
 		ctx, stop := context.WithCancel(t.Context())
 		var all sync.WaitGroup
-		all.Go(func() { w.serve(ctx, desk, check.Must(cas.Open(t.TempDir()))) })
+		all.Go(func() { w.serve(ctx, desk, cas.New(t.TempDir())) })
 		for range 30 {
 			time.Sleep(time.Duration(random.Int64N(int64(30 * time.Second))))
 			if request := w.disturb(random); request != nil {

@@ -32,7 +32,7 @@ func newFixture(t *testing.T, command Command) *fixture {
 	r := gittest.New(t)
 	f := &fixture{t: t, blobs: t.TempDir(), runs: filepath.Join(t.TempDir(), "runs")}
 	f.commit = r.Commit("first", gittest.Files{"src/a.go": "a", "unused": "unused", "tasks.yaml": `tasks: {a: {command: x, inputs: ["src/*.go", made]}}`})
-	store, log := check.Must(cas.Open(f.blobs)), slog.New(slog.DiscardHandler)
+	store, log := cas.New(f.blobs), slog.New(slog.DiscardHandler)
 	mirror := repo.NewMirror(check.Must(repo.Locate(t.Context(), r.Dir)), filepath.Join(t.TempDir(), "mirror"), store)
 	t.Cleanup(mirror.Close)
 	check.Must(mirror.Sync(t.Context()))

@@ -27,7 +27,7 @@ func expect[T any](t *testing.T, what string, got, want T) {
 }
 
 func mirrorOf(t testing.TB, address string) *Mirror {
-	m := NewMirror(check.Must(Locate(t.Context(), address)), filepath.Join(t.TempDir(), "mirror"), check.Must(cas.Open(t.TempDir())))
+	m := NewMirror(check.Must(Locate(t.Context(), address)), filepath.Join(t.TempDir(), "mirror"), cas.New(t.TempDir()))
 	t.Cleanup(m.Close)
 	check.Must(m.Sync(t.Context()))
 	return m

@@ -16,6 +16,9 @@ import (
 // blockSize is the least room that a file takes on most disks.
 const blockSize = 4 << 10
 
+// CoarsestTime is how much older a file may look than it is, since some file systems keep times to two seconds.
+const CoarsestTime = 2 * time.Second
+
 // Limit bounds one kind of thing. Size is in bytes or, for records, in tasks. An Age of zero is none.
 type Limit struct {
 	Age  time.Duration

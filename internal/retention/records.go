@@ -1,6 +1,7 @@
 package retention
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -26,45 +27,42 @@ func SweepRecords(ctx context.Context, store db.DB, limit Limit, spareSince time
 	} else if cutoff.After(spareSince) {
 		cutoff = spareSince
 	}
-	start := db.Before(cutoff)
-	for before := start; before.ID != ""; {
-		var batch db.Batch
+	tasks, err := sweepPages(ctx, store, cutoff, func(before db.Position, doomed *db.Batch) (last db.Position, _ error) {
 		tasks, err := store.Tasks(ctx, db.TaskQuery{WithDiscarded: true, Newest: page, Before: before})
-		before = db.Position{}
 		for _, t := range tasks {
-			if before = (db.Position{Created: t.Created, ID: string(t.ID)}); t.Status.Done() && !inUse(Place{t.Repo, t.Commit}) {
-				batch.DeleteTasks = append(batch.DeleteTasks, t.ID)
+			if last = (db.Position{Created: t.Created, ID: string(t.ID)}); t.Status.Done() && !inUse(Place{t.Repo, t.Commit}) {
+				doomed.DeleteTasks = append(doomed.DeleteTasks, t.ID)
 			}
 		}
-		if err := deleteAll(ctx, store, batch, err, &removed); err != nil {
-			return removed, err
-		}
+		return last, err
+	})
+	if err != nil {
+		return tasks, err
 	}
-	for before := start; before.ID != ""; {
-		var batch db.Batch
+	jobs, err := sweepPages(ctx, store, cutoff, func(before db.Position, doomed *db.Batch) (last db.Position, _ error) {
 		jobs, err := store.Jobs(ctx, db.JobQuery{Newest: page, Before: before})
-		before = db.Position{}
 		for _, j := range jobs {
 			// A regular job whose commit has left the window may never finish.
-			if before = (db.Position{Created: j.Created, ID: string(j.ID)}); (j.Status.Done() || j.Kind == types.JobRegular) && !inUse(Place{j.Repo, j.Commit}) {
-				batch.DeleteJobs = append(batch.DeleteJobs, j.ID)
+			if last = (db.Position{Created: j.Created, ID: string(j.ID)}); (j.Status.Done() || j.Kind == types.JobRegular) && !inUse(Place{j.Repo, j.Commit}) {
+				doomed.DeleteJobs = append(doomed.DeleteJobs, j.ID)
 			}
 		}
-		if err := deleteAll(ctx, store, batch, err, &removed); err != nil {
-			return removed, err
-		}
-	}
-	return removed, nil
+		return last, err
+	})
+	return tasks + jobs, err
 }
 
-func deleteAll(ctx context.Context, store db.DB, batch db.Batch, err error, removed *int64) error {
-	if err != nil || batch.Empty() {
-		return err
+// sweepPages deletes what judge dooms on each page before a time, until a page has no last record.
+func sweepPages(ctx context.Context, store db.DB, cutoff time.Time, judge func(before db.Position, doomed *db.Batch) (db.Position, error)) (removed int64, err error) {
+	for before := db.Before(cutoff); before.ID != "" && err == nil; {
+		var doomed db.Batch
+		if before, err = judge(before, &doomed); err == nil && !doomed.Empty() {
+			if err = store.Write(ctx, doomed); err == nil {
+				removed += int64(len(doomed.DeleteTasks) + len(doomed.DeleteJobs))
+			}
+		}
 	}
-	if err = store.Write(ctx, batch); err == nil {
-		*removed += int64(len(batch.DeleteTasks) + len(batch.DeleteJobs))
-	}
-	return err
+	return removed, err
 }
 
 // cutoffOf finds, to the second, the earliest time before which are all the tasks that are too old or too many.
@@ -72,7 +70,7 @@ func cutoffOf(ctx context.Context, store db.DB, limit Limit) (time.Time, error) 
 	if limit.Size == None().Size {
 		return limit.cutoff(), nil
 	}
-	low, high := time.Unix(0, 0), time.Now()
+	low, high := cmp.Or(limit.cutoff(), time.Unix(0, 0)), time.Now()
 	total, err := store.CountTasks(ctx, high)
 	if err != nil || total <= limit.Size {
 		return limit.cutoff(), err
@@ -86,9 +84,6 @@ func cutoffOf(ctx context.Context, store db.DB, limit Limit) (time.Time, error) 
 		} else {
 			high = middle
 		}
-	}
-	if high.Before(limit.cutoff()) {
-		return limit.cutoff(), nil
 	}
 	return high, nil
 }

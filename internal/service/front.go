@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -81,11 +82,13 @@ func (s *Service) checkExposure(ctx context.Context, o Options) error {
 // Address returns the URL on which the service listens.
 func (s *Service) Address() string { return s.address(s.current.Load().Config) }
 
-func (s *Service) address(c *config.Config) string {
+func (s *Service) address(c *config.Config) string { return schemeOf(c) + s.listener.Addr().String() }
+
+func schemeOf(c *config.Config) string {
 	if c.TLS != (config.TLS{}) {
-		return "https://" + s.listener.Addr().String()
+		return "https://"
 	}
-	return "http://" + s.listener.Addr().String()
+	return "http://"
 }
 
 // Routes returns all that the port answers, but for the probes.
@@ -145,9 +148,22 @@ func (s *Service) openOutbox(u *setup, api *rpc.API) (*notify.Outbox, error) {
 	return notify.New(options), nil
 }
 
-// serveHTTP gives each request to the setup of its time.
+var errInDoubt = errors.New("the lease could not be renewed, so another instance may be leading")
+
+// answer gives each request to the setup of its time.
+func (s *Service) answer(w http.ResponseWriter, r *http.Request) {
+	switch front := s.current.Load().server; {
+	case s.isLeader():
+		front.ServeHTTP(w, r)
+	case s.leading.Load():
+		front.ServeAsDeputy(w, r, s.relay, errInDoubt)
+	default:
+		front.ServeAsDeputy(w, r, s.relay, s.relay.Ready())
+	}
+}
+
 func (s *Service) serveHTTP() (stop func()) {
-	front := server.NewHTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.current.Load().server.ServeHTTP(w, r) }), s.Log)
+	front := server.NewHTTP(http.HandlerFunc(s.answer), s.Log)
 	serve := front.Serve
 	if s.current.Load().certificate != nil {
 		front.TLSConfig = &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.current.Load().certificate, nil }}

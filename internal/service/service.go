@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,8 +19,10 @@ import (
 	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/datadir"
 	"github.com/scheduler/scheduler/internal/fleet"
+	"github.com/scheduler/scheduler/internal/lease"
 	"github.com/scheduler/scheduler/internal/loop"
 	"github.com/scheduler/scheduler/internal/repo"
+	"github.com/scheduler/scheduler/internal/server"
 	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/internal/watch"
 	"github.com/scheduler/scheduler/internal/worker"
@@ -57,6 +60,8 @@ type Options struct {
 	DryRun bool
 	// Listen, if set, is the address of the API and the pages.
 	Listen string
+	// Advertise, if set, is the host and port at which a standby reaches this instance.
+	Advertise string
 
 	Observer loop.Observer
 	Log      *slog.Logger
@@ -68,7 +73,6 @@ type Service struct {
 	DB  db.DB
 	Log *slog.Logger
 
-	opened  time.Time
 	store   *cas.Store
 	metrics *telemetry.Metrics
 	desk    *loop.Desk
@@ -79,6 +83,12 @@ type Service struct {
 	listener net.Listener
 	// mirrors are for one setUp at a time.
 	mirrors map[repo.Origin]*repo.Mirror
+
+	// lease is nil if the store is for one instance alone. The relay is for the time until the service is leading.
+	lease      *lease.Lease
+	relay      *server.Relay
+	leading    atomic.Bool
+	leadsSince time.Time
 
 	current atomic.Pointer[setup]
 	// next takes a reloaded setup to Run.
@@ -102,7 +112,7 @@ func (c *closers) Close() error {
 
 // Open takes the data folder, and ends what an earlier service left running there.
 func Open(ctx context.Context, options Options) (*Service, error) {
-	s := &Service{Log: options.Log, opened: time.Now(), metrics: telemetry.NewMetrics(), desk: loop.NewDesk(), mirrors: map[repo.Origin]*repo.Mirror{}, next: make(chan *setup)}
+	s := &Service{Log: options.Log, relay: &server.Relay{Log: options.Log}, metrics: telemetry.NewMetrics(), desk: loop.NewDesk(), mirrors: map[repo.Origin]*repo.Mirror{}, next: make(chan *setup)}
 	if err := s.open(ctx, options); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
@@ -126,12 +136,15 @@ func (s *Service) open(ctx context.Context, o Options) error {
 		return err
 	}
 	s.add(s.Dir.Close)
+	if o.SharedData != "" && !o.DryRun {
+		if err := s.Dir.Share(o.SharedData, o.Firestore.String()); err != nil {
+			return err
+		}
+	}
 	if s.DB, err = s.openStore(ctx, o); err != nil {
 		return err
 	}
-	if s.store, err = cas.Open(s.Dir.Blobs()); err != nil {
-		return err
-	}
+	s.store = cas.New(s.Dir.Blobs())
 	s.store.IsCache = true
 	s.add(func() error {
 		for _, mirror := range s.mirrors {
@@ -149,8 +162,10 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	s.add(func() error { return s.current.Load().Close() })
-	return s.install(first)
+	s.current.Store(first)
+	s.add(func() error { s.relay.Close(); return s.current.Load().Close() })
+	s.metrics.WatchLead(s.isLeader)
+	return s.leadIfFree(ctx)
 }
 
 func (o Options) dataFolder(ctx context.Context) (string, error) {
@@ -166,11 +181,41 @@ func (o Options) dataFolder(ctx context.Context) (string, error) {
 	return datadir.Default(origin.ShortName(), string(origin.Name))
 }
 
-// Run schedules, and answers requests, until ctx ends or the goal is met. An error is the store's or the disk's.
+// Run schedules, and answers requests, until ctx ends or the goal is met. An error is
+// the store's or the disk's, or lease.ErrLost, after which the service can only be closed.
 func (s *Service) Run(ctx context.Context) (*loop.Summary, error) {
 	if s.listener != nil {
 		defer s.serveHTTP()()
 	}
+	if s.lease == nil {
+		return s.schedule(ctx)
+	}
+	ctx, stop := s.lease.While(ctx)
+	defer stop()
+	var summary *loop.Summary
+	var err error
+	if !s.leading.Load() && s.standBy(ctx) {
+		err = s.lead(ctx)
+	}
+	if s.leading.Load() {
+		summary, err = s.schedule(ctx)
+	}
+	if errors.Is(context.Cause(ctx), lease.ErrLost) {
+		return nil, lease.ErrLost
+	}
+	return summary, err
+}
+
+// Options returns those that hold, with the address that the service was given.
+func (s *Service) Options() Options {
+	o := s.current.Load().Options
+	if host, _, err := net.SplitHostPort(o.Listen); err == nil {
+		o.Listen = net.JoinHostPort(host, strconv.Itoa(s.listener.Addr().(*net.TCPAddr).Port))
+	}
+	return o
+}
+
+func (s *Service) schedule(ctx context.Context) (*loop.Summary, error) {
 	for {
 		current := s.current.Load()
 		summary, next, err := s.runUntilReload(ctx, current)

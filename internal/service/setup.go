@@ -90,6 +90,8 @@ func (s *Service) Reload(ctx context.Context, o Options) error {
 	switch old := s.current.Load(); {
 	case !reflect.DeepEqual(o.Firestore, old.Firestore):
 		return errors.New("another store needs a restart")
+	case o.SharedData != old.SharedData:
+		return errors.New("another shared_data needs a restart")
 	case o.Worker.NoCgroups != old.Worker.NoCgroups:
 		return errors.New("turning cgroups on or off needs a restart")
 	case (o.TLS == config.TLS{}) != (old.TLS == config.TLS{}):
@@ -111,6 +113,9 @@ func (s *Service) Reload(ctx context.Context, o Options) error {
 	defer cancel()
 	var readers sync.WaitGroup
 	for _, w := range u.watchers {
+		if current := s.desk.Snapshot(w.Name); s.lease != nil && current == nil {
+			w.Outdate()
+		}
 		readers.Go(func() { _, _ = w.Poll(reading) })
 	}
 	readers.Wait()

@@ -11,6 +11,7 @@ import (
 	"github.com/scheduler/scheduler/db/firestore"
 	"github.com/scheduler/scheduler/db/sqlite"
 	"github.com/scheduler/scheduler/internal/datadir"
+	"github.com/scheduler/scheduler/internal/lease"
 	"github.com/scheduler/scheduler/internal/storecopy"
 )
 
@@ -26,6 +27,10 @@ func (s *Service) openStore(ctx context.Context, o Options) (db.DB, error) {
 		return nil, err
 	}
 	s.add(store.Close)
+	if shared, is := store.(lease.Store); is {
+		s.lease = lease.New(shared, s.describe, o.Log)
+		s.add(func() error { s.lease.Close(); return nil })
+	}
 	if _, absent := os.Stat(s.Dir.Database()); o.Firestore != nil && absent == nil {
 		if empty, _ := storecopy.IsEmpty(ctx, store); empty { // a store that fails says so below
 			o.Log.Warn(`the data folder's records are not in Firestore, which is empty; to keep them, use "scheduler store copy" before the first start`, "data", s.Dir.Root())

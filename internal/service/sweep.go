@@ -16,8 +16,6 @@ import (
 const (
 	// firstSweep comes early, for a service that is often restarted.
 	firstSweep = time.Minute
-	// coarsestTime is that of the file systems that keep times to two seconds.
-	coarsestTime = 2 * time.Second
 	// usageLife is how long what is in use is believed while records are deleted.
 	usageLife = time.Second
 )
@@ -25,6 +23,9 @@ const (
 // keepSweeping applies a setup's retention until ctx ends. A run with a goal sees only some branches, and so cannot tell what is in use.
 func (s *Service) keepSweeping(ctx context.Context, u *setup) {
 	for wait := min(firstSweep, u.Retention.Interval); u.Goal == Forever && !u.DryRun && retry.Sleep(ctx, wait); wait = u.Retention.Interval {
+		if !s.isLeader() {
+			continue
+		}
 		if err := s.sweep(ctx, u); err != nil && ctx.Err() == nil {
 			s.Log.Warn("cannot clean up; the next sweep tries again", "error", err)
 		}
@@ -38,20 +39,16 @@ func (s *Service) sweep(ctx context.Context, u *setup) error {
 	if err != nil {
 		return err
 	}
-	spareSince := used.since.Add(-coarsestTime)
-	logs, logsErr := retention.Sweep(ctx, u.Retention.Logs, spareSince, retention.Files(s.Dir.Root(), s.Dir.LogFolders()...))
+	spareSince := used.since.Add(-retention.CoarsestTime)
+	logs, logsErr := retention.Sweep(ctx, u.Retention.Logs, spareSince, s.Dir.LogFiles())
 	var blobs retention.Removed
 	var blobsErr error
 	// The inputs of a task from before the start are not known.
-	if !used.since.Before(s.opened) {
+	if !used.since.Before(s.leadsSince) {
 		blobs, blobsErr = s.sweepBlobs(ctx, u, spareSince)
 	}
 	s.store.ForgetUses(slices.DeleteFunc(users, func(id types.TaskID) bool { return used.unfinished[id] }))
-	all := s.worker.Caches()
-	for _, source := range u.prepared {
-		all = append(all, source.Caches()...)
-	}
-	caches, cachesErr := retention.Sweep(ctx, u.Retention.Caches, time.Now(), slices.Values(all))
+	caches, cachesErr := s.sweepCaches(ctx, u)
 	var usageErr error
 	records, err := retention.SweepRecords(ctx, s.DB, u.Retention.Records, spareSince, func(p retention.Place) bool {
 		if usageErr == nil && time.Since(used.taken) > usageLife {
@@ -65,13 +62,24 @@ func (s *Service) sweep(ctx context.Context, u *setup) error {
 	return errors.Join(logsErr, blobsErr, cachesErr, usageErr, err)
 }
 
+func (s *Service) sweepCaches(ctx context.Context, u *setup) (retention.Removed, error) {
+	if u.Retention.Caches == retention.None() {
+		return retention.Removed{}, nil
+	}
+	all := s.worker.Caches()
+	for _, source := range u.prepared {
+		all = append(all, source.Caches()...)
+	}
+	return retention.Sweep(ctx, u.Retention.Caches, time.Now(), slices.Values(all))
+}
+
 func (s *Service) sweepBlobs(ctx context.Context, u *setup, spareSince time.Time) (retention.Removed, error) {
 	removed, err := s.store.Sweep(ctx, u.Retention.Blobs, spareSince)
 	for i := 0; i < len(u.loop.Sources) && removed.Items > 0; i++ {
 		u.loop.Sources[i].ForgetInputs()
 	}
 	byAge := retention.Limit{Age: u.Retention.Blobs.Age, Size: retention.None().Size}
-	_, notesErr := retention.Sweep(ctx, byAge, spareSince, retention.Files(s.Dir.Root(), s.Dir.PreparedNotes()))
+	_, notesErr := retention.Sweep(ctx, byAge, spareSince, s.Dir.PreparedNotes())
 	return removed, errors.Join(err, notesErr)
 }
 

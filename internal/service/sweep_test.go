@@ -33,7 +33,7 @@ tasks:
 	for n := range 11 { // that many stay in the planner, behind its window
 		s.commit(fmt.Sprint("filler ", n), "", files{"source": "two\n", "filler": fmt.Sprint(n)})
 	}
-	time.Sleep(coarsestTime + 100*time.Millisecond)
+	time.Sleep(retention.CoarsestTime + 100*time.Millisecond)
 	second := s.commit("second", "", files{"filler": "last"})
 	running := s.start().awaitTask("test", second, types.TaskRunning)
 	s.eventually("it prints", func() bool { return s.log(running.Id) == "before\n" })
@@ -84,7 +84,7 @@ func TestNoBlobGoesWhileATaskFromBeforeTheStartIsUnfinished(t *testing.T) {
 	path := filepath.Join(s.service.Dir.Blobs(), blob.Hash[:2], blob.Hash)
 	check.Equal(t, "aging", os.Chtimes(path, old, old), nil)
 	for _, opened := range []time.Time{time.Now(), old} {
-		s.service.opened = opened
+		s.service.leadsSince = opened
 		check.Equal(t, "the sweep", s.service.sweep(s.ctx, s.service.current.Load()), nil)
 		_, err := os.Stat(path)
 		check.Equal(t, "it is gone", os.IsNotExist(err), opened.Equal(old))

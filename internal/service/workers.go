@@ -17,7 +17,6 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// startFleet admits no workers to a dry run, which would tell them that their tasks are over.
 func (s *Service) startFleet(o Options) (err error) {
 	s.worker, err = worker.Open(worker.Options{
 		Dir: s.Dir.Worker(), Store: s.store, Grace: worker.DefaultGrace, Checkout: s.checkout, Memory: process.FindMemory(!o.Worker.NoCgroups && !o.DryRun),
@@ -28,14 +27,12 @@ func (s *Service) startFleet(o Options) (err error) {
 	if s.worker.Strays > 0 {
 		s.Log.Warn("ended processes that an earlier service left running", "count", s.worker.Strays)
 	}
-	options := fleet.Options{Dir: s.Dir.Logs(), Store: s.store, Embedded: s.worker, WritePack: s.writePack, Touch: s.desk.Touch, Log: s.Log}
+	options := fleet.Options{Dir: s.Dir.Logs(), Store: s.store, Embedded: s.worker, WritePack: s.writePack, Touch: s.desk.Touch, Leads: s.sureToLead, Log: s.Log}
 	if self, err := program.Open(); err == nil { // else the workers are told so
 		options.Program = self
 		s.add(self.Close)
 	}
-	if s.fleet = fleet.New(options); s.listener != nil && !o.DryRun {
-		s.fleet.Admit()
-	}
+	s.fleet = fleet.New(options)
 	s.add(func() error { s.fleet.Close(); s.worker.Close(); return nil })
 	return nil
 }

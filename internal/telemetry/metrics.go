@@ -30,6 +30,16 @@ func NewMetrics() *Metrics {
 	return m
 }
 
+// WatchLead adds the metric that tells a leader from a standby.
+func (m *Metrics) WatchLead(leads func() bool) {
+	labelled(m.registry, nil).NewGaugeFunc(prometheus.GaugeOpts{Name: "leader", Help: "1 while this instance is the one that schedules."}, func() float64 {
+		if leads() {
+			return 1
+		}
+		return 0
+	})
+}
+
 // Handler serves the metrics to Prometheus.
 func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {

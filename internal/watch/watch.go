@@ -17,6 +17,7 @@ import (
 	"github.com/scheduler/scheduler/internal/history"
 	"github.com/scheduler/scheduler/internal/planner"
 	"github.com/scheduler/scheduler/internal/repo"
+	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -75,6 +76,8 @@ type Watcher struct {
 	window    history.Window
 	tries     tryList
 	snapshot  *Snapshot
+	// outdated is set while the mirror is not to be believed without the origin.
+	outdated bool
 
 	// fetches carries requests for a poll, each with the channel for its answer.
 	fetches chan chan<- error
@@ -148,6 +151,21 @@ func (w *Watcher) Watch(ctx context.Context, publish func(*Snapshot)) {
 	}
 }
 
+// KeepWarm polls until ctx ends, so that a later Watch has little to fetch and parse.
+func (w *Watcher) KeepWarm(ctx context.Context) {
+	for complained, more := false, true; more; more = retry.Sleep(ctx, w.options.Interval) {
+		_, err := w.Poll(ctx)
+		if err != nil && !complained && ctx.Err() == nil {
+			w.options.Log.Error("cannot read the repository; polling goes on", "error", err)
+		}
+		complained = err != nil
+	}
+}
+
+// Outdate says that another instance may have seen newer commits. There is then no snapshot
+// until the origin has answered, since an older one would pass for a force push.
+func (w *Watcher) Outdate() { w.snapshot, w.outdated = nil, true }
+
 // rest waits for the next poll's time, or for requests. All that have come share one poll.
 func (w *Watcher) rest(ctx context.Context) (waiting []chan<- error) {
 	timer := time.NewTimer(w.options.Interval)
@@ -202,7 +220,7 @@ func (w *Watcher) Trouble() error {
 // changed. With an error it still returns the best that it has, or nil.
 func (w *Watcher) Poll(ctx context.Context) (*Snapshot, error) {
 	refs, syncErr := w.Sync(ctx, w.options.TryRefs...)
-	if refs == nil {
+	if w.outdated = w.outdated && syncErr != nil; refs == nil || w.outdated {
 		return w.snapshot, syncErr
 	}
 	err := w.update(ctx, refs)

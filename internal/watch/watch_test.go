@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -176,4 +177,17 @@ func TestPathsArePolledMoreOftenThanURLs(t *testing.T) {
 			t.Errorf("%s: %v", address, w.options.Interval)
 		}
 	}
+}
+
+func TestAnOutdatedMirrorIsNotBelievedWithoutItsOrigin(t *testing.T) {
+	f := newFixture(t, Options{Window: Window{Commits: 10}})
+	f.Commit("first", nil)
+	f.expect("first!")
+	f.Commit("second", nil)
+	f.watcher.Outdate()
+	check.Equal(t, "hiding the origin", os.Rename(f.Dir, f.Dir+".away"), nil)
+	snapshot, err := f.watcher.Poll(t.Context())
+	check.Equal(t, "no snapshot, and an error", snapshot == nil && err != nil, true)
+	check.Equal(t, "bringing it back", os.Rename(f.Dir+".away", f.Dir), nil)
+	f.expect("first", "second!")
 }

@@ -26,7 +26,7 @@ type fixture struct {
 // newFixture puts the worker inside a repository, as --data may.
 func newFixture(t *testing.T) fixture {
 	w := check.Must(Open(Options{
-		Dir: filepath.Join(gittest.New(t).Dir, "worker"), Store: check.Must(cas.Open(t.TempDir())), Grace: 50 * time.Millisecond,
+		Dir: filepath.Join(gittest.New(t).Dir, "worker"), Store: cas.New(t.TempDir()), Grace: 50 * time.Millisecond,
 		PassEnv: map[types.Pool][]string{"p": {"GRANTED", "PREFIXED_*"}, "other": {"SECRET"}},
 	}))
 	t.Cleanup(w.Close)

@@ -1,0 +1,90 @@
+package firestore
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/lease"
+)
+
+var first, second = lease.Holder{ID: "1", Name: "first", URL: "http://first:8080"}, lease.Holder{ID: "2", Name: "second"}
+
+func testLease(t *testing.T, options Options) {
+	ctx, a, b := t.Context(), mustOpen(t, options), mustOpen(t, options)
+	for range 2 {
+		check.Equal(t, "the holder", check.Must(a.TakeLease(ctx, first, time.Hour)), first)
+	}
+	before := check.Must(a.readLease(ctx)).renewed
+	check.Equal(t, "renewing", a.RenewLease(ctx, first), nil)
+	check.Equal(t, "it is younger", check.Must(a.readLease(ctx)).renewed.After(before), true)
+	check.Equal(t, "freeing another's", b.FreeLease(ctx, second), nil)
+	check.Equal(t, "the holder", check.Must(b.TakeLease(ctx, second, time.Hour)), first)
+	check.Equal(t, "a write of one that never led, as of a token", b.Write(ctx, db.Batch{Tasks: newTasks(1)}), nil)
+	check.Equal(t, "the leader's next", a.Write(ctx, db.Batch{Tasks: newTasks(mostChanges + 1)}), nil)
+	check.Equal(t, "freeing", a.FreeLease(ctx, first), nil)
+	check.Equal(t, "the holder", check.Must(b.TakeLease(ctx, second, time.Hour)), second)
+	for _, err := range []error{a.RenewLease(ctx, first), a.Write(ctx, db.Batch{Tasks: newTasks(1)})} {
+		check.Equal(t, "it is lost", errors.Is(err, lease.ErrLost), true)
+	}
+}
+
+func testFence(t *testing.T, options Options) {
+	for _, size := range []int{1, mostChanges + 1} {
+		options.Instance += "x"
+		ctx, next, pause := t.Context(), mustOpen(t, options), func() {}
+		old := mustOpen(t, options, onCommit(func(request *pb.CommitRequest, send func(bool) error) error {
+			if request.GetTransaction() != nil {
+				pause()
+			}
+			return send(true)
+		}))
+		check.Must(old.TakeLease(ctx, first, 0))
+		// It has checked the lease, and is about to commit. The takeover waits for no lock of its.
+		pause = func() { check.Equal(t, "the holder", check.Must(next.TakeLease(ctx, second, 0)), second) }
+		check.Equal(t, "it is lost", errors.Is(old.Write(ctx, db.Batch{Tasks: newTasks(size)}), lease.ErrLost), true)
+		check.Equal(t, "tasks", len(check.Must(next.Tasks(ctx, db.TaskQuery{}))), 0)
+	}
+}
+
+func testLateRenewal(t *testing.T, options Options) {
+	ctx, old, tries := t.Context(), mustOpen(t, options), 0
+	check.Must(old.TakeLease(ctx, first, 0))
+	next := mustOpen(t, options, onCommit(func(_ *pb.CommitRequest, send func(bool) error) error {
+		if tries++; tries > 1 {
+			return errors.Join(send(false), errors.New("enough"))
+		}
+		check.Equal(t, "renewing", old.RenewLease(ctx, first), nil)
+		return send(true)
+	}))
+	if holder, _ := next.TakeLease(ctx, second, 0); holder == second {
+		t.Error("it was taken in spite of a renewal since the look")
+	}
+	check.Equal(t, "the leader's write", old.Write(ctx, db.Batch{Tasks: newTasks(1)}), nil)
+}
+
+func testLostAnswer(t *testing.T, options Options) {
+	commits := 0
+	s := mustOpen(t, options, onCommit(func(_ *pb.CommitRequest, send func(bool) error) error {
+		err := send(true)
+		if commits++; err == nil && commits%2 == 1 {
+			return status.Error(codes.Unavailable, "the answer is lost")
+		}
+		return err
+	}))
+	task := newTasks(1)
+	for range 2 {
+		commits = 0
+		if err := s.Write(t.Context(), db.Batch{Tasks: task}); errors.Is(err, db.ErrConflict) {
+			t.Errorf("a batch that is stored is said not to be: %v", err)
+		}
+		task = check.Must(s.Tasks(t.Context(), db.TaskQuery{}))
+	}
+	check.Equal(t, "the version", task[0].Version, 2)
+}

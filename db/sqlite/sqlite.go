@@ -65,6 +65,8 @@ type store struct {
 	path string
 	// writer has one connection, so that writes queue here and not in SQLite's busy loop.
 	writer, readers *sql.DB
+	// statements are the writer's, by their text.
+	statements map[string]*sql.Stmt
 }
 
 // Open opens the store in a file, which it creates or upgrades as needed.
@@ -80,6 +82,9 @@ func Open(ctx context.Context, path string) (db.DB, error) {
 	}
 	s.writer.SetMaxOpenConns(1)
 	if err = s.migrate(ctx); err == nil {
+		err = s.prepareWrites(ctx)
+	}
+	if err == nil {
 		s.readers, err = sql.Open("sqlite", source+"&_pragma=query_only(1)")
 	}
 	if err != nil {

@@ -27,7 +27,7 @@ func (s *store) Write(ctx context.Context, batch db.Batch) error {
 	err := s.transact(ctx, func(tx *sql.Tx) error {
 		// The transaction heeds the context. A statement that did so too would start a goroutine.
 		ctx := context.WithoutCancel(ctx)
-		w := &writer{tx: tx, statements: map[string]*sql.Stmt{}}
+		w := &writer{tx: tx, prepared: s.statements, statements: map[string]*sql.Stmt{}}
 		for _, t := range batch.Tasks {
 			if err := w.task(ctx, t); err != nil {
 				return fmt.Errorf("task %s: %w", t.ID, err)
@@ -59,10 +59,21 @@ func deleteFrom[ID ~string](ctx context.Context, tx *sql.Tx, table string, ids [
 	return err
 }
 
-// writer prepares each statement once for a transaction, whose end closes them.
+// prepareWrites parses each statement once, and not for each batch.
+func (s *store) prepareWrites(ctx context.Context) (err error) {
+	s.statements = map[string]*sql.Stmt{}
+	for _, query := range []string{insertTask, updateTask, insertJob, updateJob} {
+		if s.statements[query], err = s.writer.PrepareContext(ctx, query); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writer binds each statement once to a transaction, whose end lets go of them.
 type writer struct {
-	tx         *sql.Tx
-	statements map[string]*sql.Stmt
+	tx                   *sql.Tx
+	prepared, statements map[string]*sql.Stmt
 }
 
 func (w *writer) task(ctx context.Context, t *types.Task) error {
@@ -92,11 +103,7 @@ func (w *writer) job(ctx context.Context, j *types.Job) error {
 
 func (w *writer) changeOne(ctx context.Context, query string, args ...any) error {
 	if w.statements[query] == nil {
-		statement, err := w.tx.PrepareContext(ctx, query)
-		if err != nil {
-			return err
-		}
-		w.statements[query] = statement
+		w.statements[query] = w.tx.StmtContext(ctx, w.prepared[query])
 	}
 	result, err := w.statements[query].ExecContext(ctx, args...)
 	if err != nil {

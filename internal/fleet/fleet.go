@@ -65,6 +65,9 @@ type Executor struct {
 	// tasks holds the unfinished tasks, and those whose result the journal could not take.
 	tasks map[types.TaskID]*task
 	queue []*task
+	// justEnded is a ring, in which the read that follows each end finds its answer without the disk.
+	justEnded [64]record
+	ends      int
 
 	watchers        map[*watcher]bool
 	machineWatchers map[*func()]bool
@@ -182,6 +185,11 @@ func (e *Executor) FindTask(_ context.Context, _ types.Pool, id types.TaskID) (t
 func (e *Executor) find(id types.TaskID) (record, error) {
 	if t := e.tasks[id]; t != nil {
 		return t.record, nil
+	}
+	for i := range min(e.ends, len(e.justEnded)) {
+		if r := &e.justEnded[i]; r.ExecutorID == types.ExecutorTaskID(id) {
+			return *r, nil
+		}
 	}
 	return e.journal.result(id)
 }

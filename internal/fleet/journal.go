@@ -58,10 +58,13 @@ func (j journal) resultPath(id types.TaskID) string { return j.base(id) + ".resu
 
 // begin claims an ID. It returns an os.ErrExist if that was done before.
 func (j journal) begin(id types.TaskID) error {
-	if err := os.MkdirAll(filepath.Dir(j.base(id)), 0o700); err != nil {
-		return err
+	const onlyIfNew = os.O_WRONLY | os.O_CREATE | os.O_EXCL
+	log, err := os.OpenFile(j.logPath(id), onlyIfNew, 0o600)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = os.MkdirAll(filepath.Dir(j.base(id)), 0o700); err == nil {
+			log, err = os.OpenFile(j.logPath(id), onlyIfNew, 0o600)
+		}
 	}
-	log, err := os.OpenFile(j.logPath(id), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}

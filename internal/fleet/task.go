@@ -144,6 +144,8 @@ func (e *Executor) exit(t *task, result types.TaskResult, lost bool) {
 	t.TaskResult, t.machine = result, nil
 	if e.journal.end(t.id, t.record) == nil {
 		delete(e.tasks, t.id)
+		e.justEnded[e.ends%len(e.justEnded)] = t.record
+		e.ends++
 	}
 	if t.sent {
 		e.journal.drop(t.id)

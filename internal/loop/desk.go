@@ -141,7 +141,9 @@ func ask[T any](ctx context.Context, d *Desk, do func(*session) T) (none T, _ er
 // answer first takes up new commits, of which the caller may know already.
 func (s *session) answer(c *call) error {
 	s.unanswered = c
-	if err := s.applySnapshots(); err != nil {
+	if err := s.catchUp(); err != nil {
+		return err
+	} else if err := s.applySnapshots(); err != nil {
 		return err
 	}
 	reply := func() {

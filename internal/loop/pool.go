@@ -165,6 +165,7 @@ func (s *session) play(p *pool, r *round) {
 	planning.End()
 	r.span.SetAttributes(attribute.Int("free_machines", len(free)), attribute.Int("pending_tasks", len(pending)), attribute.Int("started_tasks", len(starts)))
 	for _, start := range starts {
+		s.urgent = true
 		f := s.newFlight(start.Task, start.Due, r.span)
 		order := s.prepareOrder(f, start)
 		s.afterSave = append(s.afterSave, func() {

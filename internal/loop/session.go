@@ -27,6 +27,8 @@ const (
 	findingsInterval = time.Second
 	// mostEvents bounds a batch, so that a flood of events cannot put off the write.
 	mostEvents = 1024
+	// linger is how long a write that starts no task waits for one that does. A result is mostly followed by a start.
+	linger = 2 * time.Millisecond
 )
 
 // session is the life of one planner. Its fields belong to the goroutine in run, unless they say otherwise.
@@ -66,6 +68,9 @@ type session struct {
 	unsaved   db.State
 	saving    saving
 	afterSave []func()
+	// urgent is set if that write must not wait, and overdue while it does.
+	urgent  bool
+	overdue <-chan time.Time
 	// hasNews is set if the findings may have changed, and storedResult once a task's end was stored.
 	hasNews, storedResult bool
 	// uncounted is set if the backlog may have changed. It is not counted before nextCount.
@@ -133,7 +138,8 @@ func (s *session) run() error {
 	findings := time.NewTicker(findingsInterval)
 	defer findings.Stop()
 	for {
-		if err := s.step(); err != nil {
+		err := s.step()
+		if err != nil {
 			return err
 		}
 		if s.UntilIdle && s.idle() {
@@ -145,23 +151,43 @@ func (s *session) run() error {
 			for range len(s.events) {
 				(<-s.events)()
 			}
+		case <-s.overdue:
+			s.urgent = true
 		case <-s.published:
 		case c := <-s.Desk.calls:
-			if err := s.answer(c); err != nil {
-				return err
-			}
+			err = s.answer(c)
 		case <-findings.C:
-			s.expireSkipRules()
-			s.startPeriodic()
-			s.announceFindings()
-			s.tellOfFindings()
-			s.countBacklog()
+			err = s.tick()
 		case <-s.ctx.Done():
+		}
+		if err != nil {
+			return err
 		}
 		if s.ctx.Err() != nil {
 			return nil
 		}
 	}
+}
+
+// catchUp comes before others are told of the planner's state. What follows it is stored without delay.
+func (s *session) catchUp() (err error) {
+	if s.overdue != nil {
+		err = s.save()
+	}
+	s.urgent = true
+	return err
+}
+
+func (s *session) tick() error {
+	if err := s.catchUp(); err != nil {
+		return err
+	}
+	s.expireSkipRules()
+	s.startPeriodic()
+	s.announceFindings()
+	s.tellOfFindings()
+	s.countBacklog()
+	return nil
 }
 
 func (s *session) applySnapshots() error {
@@ -170,6 +196,7 @@ func (s *session) applySnapshots() error {
 			if err := s.apply(source, snapshot); err != nil {
 				return err
 			}
+			s.urgent = true
 		}
 	}
 	return nil
@@ -183,7 +210,12 @@ func (s *session) step() error {
 	for _, config := range s.Pools {
 		s.schedule(s.pools[config.Name])
 	}
-	if err := s.save(); err != nil {
+	if !s.urgent {
+		if s.overdue == nil {
+			s.overdue = time.After(linger)
+		}
+		return nil
+	} else if err := s.save(); err != nil {
 		return err
 	}
 	s.storeWorks.Store(true)
@@ -193,6 +225,7 @@ func (s *session) step() error {
 
 // save stores the planner's changes, and then does what had to wait for that.
 func (s *session) save() error {
+	s.urgent, s.overdue = false, nil
 	changes := s.planner.TakeChanges()
 	jobs := slices.Concat(changes.Jobs, s.ended)
 	var err error

@@ -15,6 +15,8 @@ import (
 // drainWait is how long a pipe may stay silent and open after the last process is gone.
 const drainWait = 100 * time.Millisecond
 
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
 // logFile copies a command's output to a file. The command gets a pipe and not
 // the file itself, which "> /dev/stderr" would truncate.
 type logFile struct {
@@ -71,7 +73,8 @@ func (l *logFile) copy(secrets []string) {
 }
 
 func (l *logFile) copyPipe(p *pipe, secrets []string) {
-	masker, buffer := newMasker(l.capped, secrets), make([]byte, 32<<10)
+	masker, buffer := newMasker(l.capped, secrets), buffers.Get().(*[32 << 10]byte)
+	defer buffers.Put(buffer)
 	to := io.Writer(masker)
 	if p != l.output {
 		to = io.MultiWriter(l.finder, masker)
@@ -80,7 +83,7 @@ func (l *logFile) copyPipe(p *pipe, secrets []string) {
 		if l.draining.Load() {
 			p.limitWait()
 		}
-		n, err := p.end.Read(buffer)
+		n, err := p.end.Read(buffer[:])
 		if err != nil {
 			l.fail(masker.flush())
 			return

@@ -19,6 +19,14 @@ func spawn(c *Command, stdout, stderr *os.File) (*tree, error) {
 	return watchTree(pid), nil
 }
 
+// orderPipe is a supervisor's input. A read that blocks its thread would cost a handover to another for each command.
+func orderPipe() *os.File {
+	if syscall.SetNonblock(syscall.Stdin, true) != nil {
+		return os.Stdin
+	}
+	return os.NewFile(uintptr(syscall.Stdin), "orders")
+}
+
 // apart keeps a supervisor from the signals that are meant for the service.
 func apart() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 

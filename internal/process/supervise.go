@@ -44,7 +44,7 @@ func supervise(mark string) {
 	claimDescendants(mark)
 	go func() {
 		defer close(s.orders)
-		for orders := gob.NewDecoder(os.Stdin); ; {
+		for orders := gob.NewDecoder(orderPipe()); ; {
 			var next order
 			if orders.Decode(&next) != nil {
 				return

@@ -104,3 +104,5 @@ func (t *tree) kill() {
 		_ = windows.TerminateJobObject(t.job, 128+9) // they may just have ended
 	}
 }
+
+func orderPipe() *os.File { return os.Stdin }

@@ -23,7 +23,7 @@ func TestTheRelay(t *testing.T) {
 		} else if _, err := (&access.Gate{Open: true}).Admit(r, access.Anyone); err != nil {
 			refuseAsText(w, r, err)
 		} else {
-			_, _ = io.WriteString(w, r.Host+r.RequestURI+" "+r.Header.Get("Authorization"))
+			_, _ = io.WriteString(w, r.Host+r.RequestURI+" "+r.Header.Get("Cookie"))
 		}
 	}))
 	leader.EnableHTTP2, leader.Config.ErrorLog = true, slog.NewLogLogger(slog.DiscardHandler, 0)
@@ -44,7 +44,7 @@ func TestTheRelay(t *testing.T) {
 	check.Equal(t, "readiness without a leader", ask(true, local+"/readyz").Code, http.StatusServiceUnavailable)
 	relay.Follow(holder)
 	check.Equal(t, "readiness", ask(true, local+"/readyz").Code, http.StatusOK)
-	check.Equal(t, "what arrives", ask(true, local+"/a%2Fb?c=d", "Authorization", "Bearer x").Body.String(), "localhost:1/a%2Fb?c=d Bearer x")
+	check.Equal(t, "what arrives", ask(true, local+"/a%2Fb?c=d", "Cookie", "a=b").Body.String(), "localhost:1/a%2Fb?c=d a=b")
 	check.Equal(t, "a leader without credentials is not opened to other hosts, proxies or a standby's visitors",
 		[]int{ask(true, "http://example.com/").Code, ask(true, local, "X-Forwarded-For", "192.0.2.1").Code, ask(true, local, "Forwarded", "for=x").Code, ask(false, local).Code},
 		[]int{403, 403, 403, 403})

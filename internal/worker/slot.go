@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -18,6 +19,8 @@ type slot struct {
 	supervisor *process.Supervisor
 	busy       bool
 	clearing   sync.WaitGroup
+	// made holds each of its folders as it was when new.
+	made map[string]fs.FileInfo
 }
 
 // takeSlot returns the first idle slot.
@@ -31,7 +34,7 @@ func (w *Worker) takeSlot() *slot {
 		}
 	}
 	dir := filepath.Join(w.slotsDir(), strconv.Itoa(len(w.slots)))
-	s := &slot{dir: dir, supervisor: process.NewSupervisor(dir), busy: true}
+	s := &slot{dir: dir, supervisor: process.NewSupervisor(dir), busy: true, made: map[string]fs.FileInfo{}}
 	w.slots = append(w.slots, s)
 	return s
 }
@@ -41,22 +44,35 @@ func (s *slot) taskDir() string { return filepath.Join(s.dir, "task") }
 func (s *slot) outDir() string { return filepath.Join(s.dir, "out") }
 
 // makeFolder makes an empty folder, whatever an earlier task did to its place.
-func (s *slot) makeFolder(dir string) error {
-	if os.Mkdir(dir, 0o755) == nil {
+func (s *slot) makeFolder(dir string) (err error) {
+	if s.isAsMade(dir) {
 		return nil
 	}
-	if err := removeAll(dir); err != nil {
-		return err
+	if os.Mkdir(dir, 0o755) != nil {
+		if err := cmp.Or(removeAll(dir), os.MkdirAll(dir, 0o755)); err != nil {
+			return err
+		}
 	}
-	return os.MkdirAll(dir, 0o755)
+	s.made[dir], err = os.Lstat(dir)
+	return err
 }
 
-// clear moves a folder aside and deletes it while the next task runs. If that
-// fails, makeFolder or the next Open tries again, and reports it.
+func (s *slot) isAsMade(dir string) bool {
+	now, err := os.Lstat(dir)
+	made := s.made[dir]
+	return err == nil && made != nil && os.SameFile(now, made) && now.Mode() == made.Mode() && now.ModTime().Equal(made.ModTime())
+}
+
+// clear moves a folder aside and deletes it while the next task runs. If that fails, makeFolder or the next
+// Open tries again, and reports it. One that was not used stays, since a new one costs a short task a tenth more.
 func (s *slot) clear(dir string) {
-	if os.Remove(dir) == nil {
-		return
+	if s.isAsMade(dir) {
+		// A file system's times are too coarse to show every change.
+		if entries, err := os.ReadDir(dir); err == nil && len(entries) == 0 {
+			return
+		}
 	}
+	delete(s.made, dir)
 	s.clearing.Wait()
 	if trash := dir + ".old"; os.Rename(dir, trash) == nil {
 		s.clearing.Go(func() { _ = removeAll(trash) })

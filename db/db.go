@@ -66,7 +66,10 @@ func Before(created time.Time) Position { return Position{Created: created, ID: 
 
 // Compare returns -1, 0 or 1 as p is before, at or after another position.
 func (p Position) Compare(other Position) int {
-	return cmp.Or(cmp.Compare(p.Created.UnixMicro(), other.Created.UnixMicro()), cmp.Compare(p.ID, other.ID))
+	if order := cmp.Compare(p.Created.UnixMicro(), other.Created.UnixMicro()); order != 0 {
+		return order
+	}
+	return cmp.Compare(p.ID, other.ID)
 }
 
 // TaskQuery selects tasks. A field with its zero value matches all.

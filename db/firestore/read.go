@@ -3,7 +3,6 @@ package firestore
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/internal/contract"
 	"github.com/scheduler/scheduler/db/internal/entry"
 	"github.com/scheduler/scheduler/types"
 )
@@ -95,7 +95,7 @@ func (t table[T]) scan(ctx context.Context, v view, query firestore.Query, size 
 		records := make([]*T, len(page))
 		for i, d := range page {
 			records[i] = new(T)
-			if err := json.Unmarshal([]byte(d.Record), records[i]); err != nil {
+			if err := contract.Decode([]byte(d.Record), records[i]); err != nil {
 				return fmt.Errorf("record %s is damaged: %w", d.ID, err)
 			}
 			version, _, _ := t.fields(records[i])

@@ -5,10 +5,12 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/internal/contract"
 	"github.com/scheduler/scheduler/db/internal/entry"
 	"github.com/scheduler/scheduler/types"
 )
@@ -45,7 +47,11 @@ func (f *filter) selectFrom(table string, newest int) string {
 	if newest > 0 {
 		return query + fmt.Sprintf(" ORDER BY created DESC, id DESC LIMIT %d", newest)
 	}
-	return query + " ORDER BY created, id"
+	return query // SQLite would sort whole records, through temporary files
+}
+
+func sortRecords[T any](records []*T, position func(*T) db.Position) {
+	slices.SortFunc(records, func(a, b *T) int { return position(a).Compare(position(b)) })
 }
 
 func taskFilter(q db.TaskQuery) filter {
@@ -81,12 +87,18 @@ func jobVersion(j *types.Job) *int64   { return &j.Version }
 func (s *store) Tasks(ctx context.Context, q db.TaskQuery) (tasks []*types.Task, err error) {
 	f := taskFilter(q)
 	err = readRecords(ctx, s.readers, f.selectFrom("tasks", q.Newest), f.args, taskVersion, appendTo(&tasks))
+	if q.Newest <= 0 {
+		sortRecords(tasks, func(t *types.Task) db.Position { return db.Position{Created: t.Created, ID: string(t.ID)} })
+	}
 	return tasks, s.errorf("read tasks from", err)
 }
 
 func (s *store) Jobs(ctx context.Context, q db.JobQuery) (jobs []*types.Job, err error) {
 	f := jobFilter(q)
 	err = readRecords(ctx, s.readers, f.selectFrom("jobs", q.Newest), f.args, jobVersion, appendTo(&jobs))
+	if q.Newest <= 0 {
+		sortRecords(jobs, func(j *types.Job) db.Position { return db.Position{Created: j.Created, ID: string(j.ID)} })
+	}
 	return jobs, s.errorf("read jobs from", err)
 }
 
@@ -117,7 +129,7 @@ func readRecords[T any](ctx context.Context, from querier, query string, args []
 		if err := rows.Scan(&id, versionOf(record), &text); err != nil {
 			return err
 		}
-		if err := json.Unmarshal(text, record); err != nil {
+		if err := contract.Decode(text, record); err != nil {
 			return fmt.Errorf("record %s is damaged: %w", id, err)
 		}
 		if page = append(page, record); len(page) == pageSize {

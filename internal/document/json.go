@@ -2,51 +2,56 @@ package document
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 type jsonParser struct {
 	reader  *Reader
 	text    []byte
-	decoder *json.Decoder
+	decoder *jsontext.Decoder
 	values  int
 	// line is the one that holds text[offset].
 	line, offset int
 }
 
 func (r *Reader) parseJSON(text []byte) (*Node, *syntaxError) {
-	p := &jsonParser{reader: r, text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
-	p.decoder.UseNumber()
+	p := &jsonParser{reader: r, text: text, decoder: jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)), line: 1}
 	root, err := p.value(0)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := p.decoder.Token(); !errors.Is(err, io.EOF) {
+	if _, err := p.decoder.ReadToken(); !errors.Is(err, io.EOF) {
 		return nil, syntaxErrorf(p.currentLine(), "there is more text after the end of the JSON value")
 	}
 	return root, nil
 }
 
-func (p *jsonParser) currentLine() int {
-	offset := int(p.decoder.InputOffset())
-	p.line += bytes.Count(p.text[p.offset:offset], []byte("\n"))
-	p.offset = offset
+func (p *jsonParser) currentLine() int { return p.lineAt(p.decoder.InputOffset()) }
+
+func (p *jsonParser) lineAt(offset int64) int {
+	if end := min(int(offset), len(p.text)); end > p.offset {
+		p.line, p.offset = p.line+bytes.Count(p.text[p.offset:end], []byte("\n")), end
+	}
 	return p.line
 }
 
-func (p *jsonParser) token() (json.Token, *syntaxError) {
-	token, err := p.decoder.Token()
-	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, syntaxErrorf(p.currentLine(), "the JSON ends too early")
-	case err != nil:
-		return nil, syntaxErrorf(p.currentLine(), "not valid JSON: %v", err)
+func (p *jsonParser) token() (jsontext.Token, *syntaxError) {
+	token, err := p.decoder.ReadToken()
+	if err == nil {
+		return token, nil
 	}
-	return token, nil
+	syntax, is := errors.AsType[*jsontext.SyntacticError](err)
+	if !is || errors.Is(err, io.ErrUnexpectedEOF) {
+		return token, syntaxErrorf(p.currentLine(), "the JSON ends too early")
+	}
+	return token, syntaxErrorf(p.lineAt(syntax.ByteOffset), "not valid JSON: %v", syntax.Err)
 }
+
+// more also holds where there is an error, which the next token then is.
+func (p *jsonParser) more(end jsontext.Kind) bool { return p.decoder.PeekKind() != end }
 
 func (p *jsonParser) value(depth int) (*Node, *syntaxError) {
 	token, err := p.token()
@@ -58,12 +63,10 @@ func (p *jsonParser) value(depth int) (*Node, *syntaxError) {
 	if err := checkSize(n.Line, depth, p.values); err != nil {
 		return nil, err
 	}
-	switch token := token.(type) {
-	case nil:
-	case string:
-		n.Kind, n.Text = Scalar, token
-	case json.Delim:
-		if token == '[' {
+	switch kind := token.Kind(); kind {
+	case 'n':
+	case '[', '{':
+		if kind == '[' {
 			err = p.list(n, depth)
 		} else {
 			err = p.object(n, depth)
@@ -72,14 +75,14 @@ func (p *jsonParser) value(depth int) (*Node, *syntaxError) {
 			_, err = p.token()
 		}
 	default:
-		n.Kind, n.Text = Scalar, fmt.Sprint(token)
+		n.Kind, n.Text = Scalar, token.String()
 	}
 	return n, err
 }
 
 func (p *jsonParser) list(n *Node, depth int) *syntaxError {
 	n.Kind = List
-	for p.decoder.More() {
+	for p.more(']') {
 		item, err := p.value(depth + 1)
 		if err != nil {
 			return err
@@ -92,12 +95,12 @@ func (p *jsonParser) list(n *Node, depth int) *syntaxError {
 func (p *jsonParser) object(n *Node, depth int) *syntaxError {
 	n.Kind = Map
 	places := map[string]int{}
-	for p.decoder.More() {
+	for p.more('}') {
 		token, err := p.token()
 		if err != nil {
 			return err
 		}
-		key, _ := token.(string)
+		key := token.String()
 		entry := Entry{Key: key, Line: p.currentLine()}
 		if entry.Value, err = p.value(depth + 1); err != nil {
 			return err

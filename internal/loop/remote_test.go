@@ -159,10 +159,10 @@ func TestTheLastGoodRoundAgesOnlyWhileThePoolFails(t *testing.T) {
 		}
 		f.serve()
 		time.Sleep(time.Hour + time.Second)
-		check.Equal(t, "without work", []string{f.metric("last_good_round_age_seconds"), f.metric("free_machines")}, []string{"1", "3"})
+		check.Equal(t, "without work, once the write has lingered", []string{f.metric("last_good_round_age_seconds"), f.metric("free_machines")}, []string{"0.998", "3"})
 		away.Store(true)
 		time.Sleep(time.Hour)
-		check.Equal(t, "while it fails", f.metric("last_good_round_age_seconds"), "3601")
+		check.Equal(t, "while it fails", f.metric("last_good_round_age_seconds"), "3600.998")
 	})
 }
 

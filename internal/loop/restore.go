@@ -2,10 +2,13 @@ package loop
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/planner"
@@ -16,7 +19,8 @@ import (
 const (
 	// recentHeadOnly is how many of a head-only task's latest runs are checked for a newer commit.
 	recentHeadOnly   = 20
-	commitsInOneRead = 120
+	commitsInOneRead = 30
+	readsAtOnce      = 3
 )
 
 // restore reads what does not depend on a repository's history.
@@ -111,17 +115,39 @@ func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
 
 // restoreCommits reads a few commits at a time, so that no window is too large for the store's deadline.
 func (s *session) restoreCommits(repo types.Repo, commits []types.CommitID) error {
-	var all planner.Records
-	for some := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(commits))), commitsInOneRead) {
-		ctx, cancel := s.storeContext()
-		tasks, tasksErr := s.DB.Tasks(ctx, db.TaskQuery{Repo: repo, Commits: some})
-		jobs, jobsErr := s.DB.Jobs(ctx, db.JobQuery{Repo: repo, Commits: some})
-		if cancel(); tasksErr != nil || jobsErr != nil {
-			return errors.Join(tasksErr, jobsErr)
-		}
-		all.Tasks, all.Jobs = append(all.Tasks, tasks...), append(all.Jobs, jobs...)
+	seen := map[types.CommitID]bool{}
+	// Their order is kept, which is nearly that of their tasks.
+	commits = slices.DeleteFunc(slices.Clone(commits), func(id types.CommitID) (repeated bool) {
+		repeated, seen[id] = seen[id], true
+		return repeated
+	})
+	chunks := slices.Collect(slices.Chunk(commits, commitsInOneRead))
+	tasks, jobs := make([][]*types.Task, len(chunks)), make([][]*types.Job, len(chunks))
+	readers, failed := errgroup.WithContext(context.Background())
+	readers.SetLimit(readsAtOnce)
+	for i, some := range chunks {
+		readers.Go(func() (err error) {
+			if failed.Err() != nil {
+				return nil
+			}
+			ctx, cancel := s.storeContext()
+			defer cancel()
+			if tasks[i], err = s.DB.Tasks(ctx, db.TaskQuery{Repo: repo, Commits: some}); err == nil {
+				jobs[i], err = s.DB.Jobs(ctx, db.JobQuery{Repo: repo, Commits: some})
+			}
+			return err
+		})
 	}
-	slices.SortFunc(all.Tasks, func(a, b *types.Task) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+	if err := readers.Wait(); err != nil {
+		return err
+	}
+	all := planner.Records{Tasks: slices.Concat(tasks...), Jobs: slices.Concat(jobs...)}
+	slices.SortFunc(all.Tasks, func(a, b *types.Task) int {
+		if order := a.Created.Compare(b.Created); order != 0 {
+			return order
+		}
+		return cmp.Compare(a.ID, b.ID)
+	})
 	s.planner.Restore(s.now(), all)
 	return nil
 }

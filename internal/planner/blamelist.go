@@ -30,11 +30,11 @@ func (p *Planner) takeBlamelist(a *attempt) {
 		return
 	}
 	taken := []*commit{at}
-	at.cells[a.spec.Index].owner = a
+	at.cells[a.spec.Index].setOwner(a)
 	for i := 0; i < len(taken); i++ {
 		for _, parent := range taken[i].parents {
 			if cell := parent.cell(a.Name); cell != nil && cell.owner == victim && parent.Role == history.Scheduled {
-				cell.owner = a
+				cell.setOwner(a)
 				taken = append(taken, parent)
 			}
 		}
@@ -64,11 +64,11 @@ func (p *Planner) claim(r *repo, a *attempt) {
 		cell := c.cell(a.Name)
 		rival := cell.owner
 		switch {
-		case rival == a:
-		case rival == nil || len(rival.Blamelist) == 0:
-			cell.owner = a
+		case rival == a, rival == nil, len(rival.Blamelist) == 0:
+			cell.setOwner(a)
 		case a.commit == c && rival.commit != c, (a.commit == c) == (rival.commit == c) && byAge(a, rival) > 0:
-			cell.owner, losers = a, append(losers, rival)
+			cell.setOwner(a)
+			losers = append(losers, rival)
 		default:
 			losers = append(losers, a)
 		}
@@ -79,11 +79,24 @@ func (p *Planner) claim(r *repo, a *attempt) {
 	p.markStale(r.series[a.Name])
 }
 
+// reclaim is for a window that has grown back, since blamelists still hold the commits that had left it.
+func (p *Planner) reclaim(r *repo) {
+	for _, c := range r.commits {
+		for i := range c.cells {
+			if cell := &c.cells[i]; cell.runs != nil && !cell.isClosed() {
+				for _, a := range cell.runs.attempts {
+					p.claim(r, a)
+				}
+			}
+		}
+	}
+}
+
 // disown frees the history's commits from a task that did not run in that history.
 func (p *Planner) disown(r *repo, a *attempt) {
 	p.trimBlamelist(r, a, func(c *cell) bool {
 		if c.owner == a {
-			c.owner = nil
+			c.setOwner(nil)
 		}
 		return true
 	})

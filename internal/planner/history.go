@@ -120,12 +120,7 @@ func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (
 		p.dropCommit(r, before[id])
 	}
 	if grewBack {
-		// Blamelists still hold the commits that had left the window.
-		for _, c := range r.commits {
-			for a := range c.allAttempts {
-				p.claim(r, a)
-			}
-		}
+		p.reclaim(r)
 	}
 	if !p.settings.Backfill {
 		markLastTasks(r.commits)

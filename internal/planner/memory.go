@@ -114,24 +114,35 @@ func (p *Planner) liftCaps() {
 	}
 }
 
-// learnMemory takes the end of an attempt. One that has run out of the most that it can have is turned into a failure.
+// learnMemory takes the end of an attempt.
 func (p *Planner) learnMemory(a *attempt) {
 	if a.spec == nil {
 		return
 	}
-	had, policy := a.Resources.MemoryBytes, p.memoryRetry(a.spec)
-	next := had
-	if a.Reason == types.ReasonOutOfMemory {
-		if !a.capped {
-			next = min(policy.Next(had), p.mostMemory(a.spec))
-		}
-		if a.Detail = outOfMemory(a.Detail, had, next, policy); next <= had {
-			a.Status = types.TaskFailure
-		}
+	if next := p.nextMemory(a); !a.IsTry() && (next > a.Resources.MemoryBytes || len(p.sizes) > 0) {
+		p.resize(a, next)
 	}
-	if a.IsTry() || next <= had && len(p.sizes) == 0 {
-		return
+}
+
+// nextMemory returns what the next attempt gets. One that has run out of the most that it can have is turned into a failure.
+func (p *Planner) nextMemory(a *attempt) int64 {
+	had := a.Resources.MemoryBytes
+	if a.Reason != types.ReasonOutOfMemory {
+		return had
 	}
+	next, policy := had, p.memoryRetry(a.spec)
+	if !a.capped {
+		next = min(policy.Next(had), p.mostMemory(a.spec))
+	}
+	if a.Detail = outOfMemory(a.Detail, had, next, policy); next <= had {
+		a.Status = types.TaskFailure
+	}
+	return next
+}
+
+// resize sets the size with which the task starts from now on.
+func (p *Planner) resize(a *attempt, next int64) {
+	had := a.Resources.MemoryBytes
 	key := sizeKey(a.Repo, a.spec)
 	size, isGrown := p.sizes[key]
 	switch {
@@ -143,14 +154,13 @@ func (p *Planner) learnMemory(a *attempt) {
 	case a.Reason == types.ReasonUnschedulable && had > size.Worked, a.Reason == types.ReasonOutOfMemory:
 		size = types.Size{MemoryBytes: size.Worked, Worked: size.Worked}
 	case a.Status == types.TaskSuccess && a.ReusedFrom == "":
-		if a.hasGrown() {
+		if grown := a.hasGrown(); grown && a.capped {
+			size = types.Size{MemoryBytes: had, Worked: had}
+		} else if grown {
 			size.Worked, size.MemoryBytes = max(size.Worked, had), max(size.MemoryBytes, had)
 		}
-		if a.capped && a.hasGrown() {
-			size = types.Size{MemoryBytes: had, Worked: had}
-		}
 		if a.PeakMemoryBytes > 0 {
-			size = p.calmDown(a, size, policy)
+			size = p.calmDown(a, size)
 		}
 	}
 	p.setSize(key, size)
@@ -177,9 +187,9 @@ func outOfMemory(evidence string, had, next int64, policy spec.MemoryRetry) stri
 }
 
 // calmDown counts no run at an old commit as calm, since that may be from before the task grew.
-func (p *Planner) calmDown(a *attempt, size types.Size, policy spec.MemoryRetry) types.Size {
-	lower := a.spec.Resources.MemoryBytes
-	for next := policy.Next(lower); next > lower && next < min(size.MemoryBytes, p.mostMemory(a.spec)); next = policy.Next(lower) {
+func (p *Planner) calmDown(a *attempt, size types.Size) types.Size {
+	lower, policy, present := a.spec.Resources.MemoryBytes, p.memoryRetry(a.spec), min(size.MemoryBytes, p.mostMemory(a.spec))
+	for next := policy.Next(lower); next > lower && next < present; next = policy.Next(lower) {
 		lower = next
 	}
 	switch {

@@ -63,8 +63,8 @@ func (p *Planner) returnBlamelist(a *attempt) {
 	if earlier := a.commit.runsOf(a.spec).attempts; len(earlier) > 0 {
 		heir = slices.MaxFunc(earlier, byAge)
 	}
-	for _, c := range r.commits[a.commit.position:] {
-		if heir == nil && slices.Contains(c.parents, a.commit) && c.cell(a.Name) != nil {
+	for i := a.commit.position; i < len(r.commits) && heir == nil; i++ {
+		if c := r.commits[i]; slices.Contains(c.parents, a.commit) && c.cell(a.Name) != nil {
 			heir = c.cell(a.Name).owner
 		}
 	}

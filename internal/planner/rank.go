@@ -126,7 +126,7 @@ func (p *Planner) measureRegions(s *series) []*shape {
 	var previous *spec.Task
 	sameOwner := func(c *commit) bool { return tasks[c.position] != nil && w.owners[c.position] == owner }
 	for i, c := range s.repo.commits {
-		if c.Role != history.Scheduled {
+		if t := tasks[i]; t != nil && (c.Role != history.Scheduled || c.cells[t.Index].isClosed()) {
 			tasks[i] = nil
 		}
 		t := tasks[i]

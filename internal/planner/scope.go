@@ -39,6 +39,18 @@ type cell struct {
 	runs *runs
 	// owner is the task whose blamelist holds the commit.
 	owner *attempt
+	// closed is set only if the cell's one attempt has passed, and stands for no other commit. Most
+	// of a well-served window is so, and a pass over it then need not look at the records.
+	closed bool
+}
+
+func (c *cell) setOwner(a *attempt) { c.owner, c.closed = a, false }
+
+func (c *cell) isClosed() bool {
+	if r := c.runs; !c.closed && r != nil && r.passes == 1 && len(r.attempts) == 1 {
+		c.closed = c.owner == r.attempts[0] && len(c.owner.Blamelist) == 1
+	}
+	return c.closed
 }
 
 // runs sums up the attempts at a cell. A commit's own cells also hold the
@@ -93,7 +105,7 @@ func (s *scope) add(a *attempt) {
 	if cell.runs == nil {
 		cell.runs = &runs{}
 	}
-	cell.runs.attempts = append(cell.runs.attempts, a)
+	cell.runs.attempts, cell.closed = append(cell.runs.attempts, a), false
 }
 
 // tally sums up a cell again after one of its attempts changed.

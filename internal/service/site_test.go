@@ -41,6 +41,8 @@ type site struct {
 	stop    func()
 	// These go into the configuration. more is YAML for its top level.
 	repo, pools, more string
+	// watch may be nil.
+	watch *stopwatch
 }
 
 func newSite(t *testing.T) *site {
@@ -65,7 +67,11 @@ func (s *site) options() Options {
 	log := slog.New(slog.NewTextHandler(s.t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	observer := progress.NewLog(slog.New(slog.DiscardHandler))
 	observer.LogPlace = func(*types.Task) string { return "" }
-	return Options{Config: check.Must(config.Read(filepath.Join(s.dir, "config.yaml"))), Data: filepath.Join(s.dir, "data"), Listen: "127.0.0.1:0", Log: log, Observer: observer}
+	o := Options{Config: check.Must(config.Read(filepath.Join(s.dir, "config.yaml"))), Data: filepath.Join(s.dir, "data"), Listen: "127.0.0.1:0", Log: log, Observer: observer}
+	if s.watch != nil {
+		s.watch.Observer, o.Observer = observer, s.watch
+	}
+	return o
 }
 
 func (s *site) start() *site {

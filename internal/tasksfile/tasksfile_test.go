@@ -188,7 +188,7 @@ func TestErrorsNameFileLineAndCause(t *testing.T) {
 		{"tasks: " + strings.Repeat("[", 100_000), "t.yaml:1: values are nested more than 64 deep"},
 		{strings.Repeat("#", 5<<20), "t.yaml:1: the file is larger than the limit of 4 MiB"},
 		{bomb, "t.yaml:7: the file holds more than 2000000 values"},
-		{"{\n\"tasks\": {\n\"a\": {\"command\": [\"x\"]},\n}}", "t.json:4: not valid JSON"},
+		{"{\n\"tasks\": {\n\"a\": {\"command\": [\"x\"]},\n}}", "t.json:3: not valid JSON: invalid character ','"},
 		{"{\n\"tasks\": {", "t.json:2: the JSON ends too early"},
 		{"{}\n{}", "t.json:2: there is more text"},
 		{"{\"jobs\": {},\n\"tasks\": {\"a\": {\"command\": [\"x\"]}}}", `t.json:2: no job needs task "a"`},

@@ -168,13 +168,13 @@ func (w *Watcher) Outdate() { w.snapshot, w.outdated = nil, true }
 
 // rest waits for the next poll's time, or for requests. All that have come share one poll.
 func (w *Watcher) rest(ctx context.Context) (waiting []chan<- error) {
-	timer := time.NewTimer(w.options.Interval)
+	timer, earliest := time.NewTimer(w.options.Interval), time.Now().Add(fetchPause)
 	defer timer.Stop()
 	for {
 		select {
 		case answer := <-w.fetches:
 			if waiting = append(waiting, answer); len(waiting) == 1 {
-				timer.Reset(fetchPause)
+				timer.Reset(time.Until(earliest))
 			}
 		case <-timer.C:
 			return waiting

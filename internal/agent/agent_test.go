@@ -239,3 +239,16 @@ func TestAnUploadThatCannotGetThroughEnds(t *testing.T) {
 	}))
 	check.Equal(t, "a proxy's limit", r.await(r.trigger("echo made >out", types.Digest{})).Reason, types.ReasonMachineFailed)
 }
+
+func TestTheNamedCachesAreKeptToTheirSize(t *testing.T) {
+	r := newRig(t, true)
+	r.options.NamedCacheBytes = 150 << 10
+	a := check.Must(Open(t.Context(), r.options))
+	defer a.Close()
+	for _, name := range []string{"older", "newer"} {
+		request := &types.TaskRequest{Command: []string{"sh", "-c", "head -c 100000 /dev/zero >cache/file"}, Caches: []types.Cache{{Name: name, Path: "cache"}}}
+		check.Equal(t, "the task", a.worker.Run(t.Context(), request, filepath.Join(t.TempDir(), "log"), nil).Status, types.TaskSuccess)
+	}
+	a.sweepCaches(t.Context())
+	check.Equal(t, "caches", check.Must(filepath.Glob(a.path("work/caches/*"))), []string{a.path("work/caches/newer")})
+}

@@ -16,16 +16,12 @@ const diskPause = 5 * time.Second
 
 // keepHouse bounds the cache and watches the disk, in a small share of the time.
 func (a *Agent) keepHouse(ctx context.Context) {
-	policy := retention.Defaults()
-	sweeps := time.NewTicker(policy.Interval)
+	sweeps := time.NewTicker(retention.Defaults().Interval)
 	defer sweeps.Stop()
 	for signal(a.untrimmed); ; {
 		select {
 		case <-sweeps.C:
-			limit := retention.Limit{Age: policy.Caches.Age, Size: a.NamedCacheBytes}
-			if _, err := retention.Sweep(ctx, limit, time.Now(), slices.Values(a.worker.Caches())); err != nil && ctx.Err() == nil {
-				a.Log.Warn("cannot delete a named cache", "error", err)
-			}
+			a.sweepCaches(ctx)
 		case <-a.untrimmed:
 			began := time.Now()
 			a.trim(ctx, a.CacheBytes)
@@ -35,6 +31,13 @@ func (a *Agent) keepHouse(ctx context.Context) {
 			return
 		}
 		a.checkDisk(ctx)
+	}
+}
+
+func (a *Agent) sweepCaches(ctx context.Context) {
+	limit := retention.Limit{Age: retention.Defaults().Caches.Age, Size: a.NamedCacheBytes}
+	if _, err := retention.Sweep(ctx, limit, time.Now(), slices.Values(a.worker.Caches())); err != nil && ctx.Err() == nil {
+		a.Log.Warn("cannot delete a named cache", "error", err)
 	}
 }
 

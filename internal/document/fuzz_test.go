@@ -1,6 +1,7 @@
 package document
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 )
@@ -27,6 +28,17 @@ func FuzzAmounts(f *testing.F) {
 		}
 		if q, valid := ParseQuantity(text); q.MilliValue() < 0 || q.Value() > largestQuantity+1 || !valid && !q.IsZero() {
 			t.Errorf("the quantity is %v, and valid %v", &q, valid)
+		}
+	})
+}
+
+func FuzzJSONIsWhatTheStandardLibraryTakes(f *testing.F) {
+	f.Add(`{"a": [1.5e3, null, true, "\ud800"], "a": {}}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		if plain, err := plainText([]byte(text)); err == nil && strings.Count(text, "[")+strings.Count(text, "{") < maxDepth {
+			if root, reader := Parse("file", JSON, []byte(text)); (root != nil) != json.Valid(plain) {
+				t.Errorf("the root is %v, and the error %v", root, reader.Err())
+			}
 		}
 	})
 }

@@ -2,9 +2,11 @@ package loop
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/check"
@@ -26,19 +28,45 @@ func (instant) TriggerTask(_ context.Context, r *types.TaskRequest) (types.TaskR
 	return types.TaskResult{ExecutorID: types.ExecutorTaskID(r.ID), Status: types.TaskSuccess, Reason: types.ReasonExit}, nil
 }
 
+// fill stores another repository's tasks: 1,000 names at each commit, with two jobs for every three.
+func (f *fixture) fill(count int) {
+	for stored := 0; stored < count; {
+		var batch db.Batch
+		state := types.RepoState{Repo: "other", Commit: types.CommitID(fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, stored))))}
+		for i := range 1000 {
+			name, created := fmt.Sprint("t", i), time.Unix(1e9+int64(stored), 0).UTC()
+			batch.Tasks = append(batch.Tasks, &types.Task{
+				ID: types.TaskID(db.NewKey()), TaskKey: types.TaskKey{RepoState: state, Name: types.TaskName(name)}, Created: created, TaskResult: types.TaskResult{Status: types.TaskSuccess},
+			})
+			if stored++; i%3 > 0 {
+				batch.Jobs = append(batch.Jobs, &types.Job{ID: types.RegularJobID(state.Repo, state.Commit, types.JobName(name)), RepoState: state, Kind: types.JobRegular, Created: created})
+			}
+		}
+		check.Equal(f.t, "filling", f.db.Write(f.t.Context(), batch), nil)
+	}
+}
+
 func BenchmarkAnExecutorThatDoesNothing(b *testing.B) {
 	const tasks, commits = 1000, "abcdefghijklmnopqrstuvwxyzABCD"
 	var file strings.Builder
 	for i := range tasks {
 		fmt.Fprintf(&file, "  t%d: {command: x}\n", i)
 	}
-	for b.Loop() {
-		f := newFixture(b, commits, "tasks:\n"+file.String())
-		f.addPool("p", instant{})
-		check.Must(f.newLoop().Run(b.Context()))
-		b.StopTimer()
-		check.Equal(b, "passes", len(check.Must(f.db.Tasks(b.Context(), db.TaskQuery{Status: types.TaskSuccess}))), tasks*len(commits))
-		b.StartTimer()
+	for _, stored := range []int{0, 100_000, 1_000_000} {
+		b.Run(fmt.Sprint(stored, "_stored"), func(b *testing.B) {
+			for b.Loop() {
+				b.StopTimer()
+				f := newFixture(b, commits, "tasks:\n"+file.String())
+				f.fill(stored)
+				f.addPool("p", instant{})
+				f.config.Planner.NewID = func() types.TaskID { return types.TaskID(db.NewKey()) }
+				b.StartTimer()
+				check.Must(f.newLoop().Run(b.Context()))
+				b.StopTimer()
+				check.Equal(b, "passes", len(check.Must(f.db.Tasks(b.Context(), db.TaskQuery{Repo: f.source.Repo(), Status: types.TaskSuccess}))), tasks*len(commits))
+				b.StartTimer()
+			}
+			b.ReportMetric(float64(b.N*tasks*len(commits))/b.Elapsed().Seconds(), "tasks/s")
+		})
 	}
-	b.ReportMetric(float64(b.N*tasks*len(commits))/b.Elapsed().Seconds(), "tasks/s")
 }

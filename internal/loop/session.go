@@ -138,42 +138,62 @@ func (s *session) run() error {
 	findings := time.NewTicker(findingsInterval)
 	defer findings.Stop()
 	for {
-		err := s.step()
-		if err != nil {
+		if err := s.step(); err != nil || s.UntilIdle && s.idle() {
 			return err
 		}
-		if s.UntilIdle && s.idle() {
-			return nil
-		}
-		select {
-		case event := <-s.events:
-			event()
-			for range len(s.events) {
-				(<-s.events)()
-			}
-		case <-s.overdue:
-			s.urgent = true
-		case <-s.published:
-		case c := <-s.Desk.calls:
-			err = s.answer(c)
-		case <-findings.C:
-			err = s.tick()
-		case <-s.ctx.Done():
-		}
-		if err != nil {
+		if err := s.await(findings.C); err != nil || s.ctx.Err() != nil {
 			return err
-		}
-		if s.ctx.Err() != nil {
-			return nil
 		}
 	}
 }
 
-// catchUp comes before others are told of the planner's state. What follows it is stored without delay.
-func (s *session) catchUp() (err error) {
-	if s.overdue != nil {
-		err = s.save()
+// await waits for something to happen, and then takes up all that has. The order is fixed, so that a simulation replays.
+func (s *session) await(ticks <-chan time.Time) error {
+	var c *call
+	ticked := false
+	select {
+	case event := <-s.events:
+		event()
+	case <-s.overdue:
+		s.urgent = true
+	case <-s.published:
+	case c = <-s.Desk.calls:
+	case <-ticks:
+		ticked = true
+	case <-s.ctx.Done():
+		return nil
 	}
+	for range len(s.events) {
+		(<-s.events)()
+	}
+	if _, also := take(ticks); ticked || also {
+		if err := s.tick(); err != nil {
+			s.unanswered = c
+			return err
+		}
+	}
+	if c == nil {
+		c, _ = take(s.Desk.calls)
+	}
+	if c != nil {
+		return s.answer(c)
+	}
+	return nil
+}
+
+// take does not wait.
+func take[T any](from <-chan T) (value T, found bool) {
+	select {
+	case value = <-from:
+		return value, true
+	default:
+		return value, false
+	}
+}
+
+// catchUp comes before others are told of the planner's state. What follows it is stored without delay.
+func (s *session) catchUp() error {
+	err := s.save()
 	s.urgent = true
 	return err
 }

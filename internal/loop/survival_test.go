@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/cryptotest"
 	"testing/synctest"
 	"time"
 
@@ -41,6 +42,7 @@ jobs: {unit: {tasks: [unit]}, device: {tasks: [device]}}`
 
 // survive runs one seed, and returns the world as it ended.
 func survive(t *testing.T, seed uint64, plant string) (w *world) {
+	cryptotest.SetGlobalRandom(t, seed)
 	synctest.Test(t, func(t *testing.T) {
 		w = &world{
 			seed: seed, plant: plant, file: check.Must(tasksfile.Parse("tasks.yaml", []byte(survivalTasks), "p")).File, pushed: make(chan struct{}),
@@ -98,9 +100,10 @@ func (w *world) serve(ctx context.Context, desk *Desk, blobs *cas.Store) {
 				return types.TaskID(fmt.Sprintf("t%04d", ids))
 			}},
 		}
-		for _, name := range []types.Pool{"p", "q"} {
+		// No two timers are due at one instant, where their order would be chance.
+		for i, name := range []types.Pool{"p", "q"} {
 			config.Pools = append(config.Pools, Pool{
-				Name: name, Executor: &lifePool{l, name}, CallTimeout: 20 * time.Second, PollInterval: 10 * time.Second, Quota: quota.New(quota.Defaults()),
+				Name: name, Executor: &lifePool{l, name}, CallTimeout: 20 * time.Second, PollInterval: 10*time.Second + time.Duration(7+6*i), Quota: quota.New(quota.Defaults()),
 				OwnRunner: true, Limits: spec.Limits{Expiration: 10 * time.Minute, Memory: spec.MemoryRetry{Multiplier: 2}},
 			})
 		}
@@ -182,6 +185,9 @@ func TestSurvival(t *testing.T) {
 			for _, violation := range w.violations[:min(3, len(w.violations))] {
 				t.Error(violation)
 			}
+			if t.Failed() {
+				t.Log(strings.Join(w.story, "\n"))
+			}
 			for trouble, times := range w.struck {
 				struck[trouble] += times
 			}
@@ -206,5 +212,13 @@ func TestEachCheckCatchesAPlantedFault(t *testing.T) {
 			}
 			t.Errorf("%s, and 50 seeds have not shown it", c[0])
 		})
+	}
+}
+
+func TestASeedReplays(t *testing.T) {
+	for seed := range uint64(*seeds / 40) {
+		first, second := survive(t, seed, "").story, survive(t, seed, "").story
+		check.Equal(t, fmt.Sprint("the story of seed ", seed), second, first)
+		check.Equal(t, "it has one", len(first) > 100, true)
 	}
 }

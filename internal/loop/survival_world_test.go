@@ -6,6 +6,7 @@ import (
 	"hash/fnv"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -45,6 +46,8 @@ type world struct {
 	acknowledged []types.JobID
 	violations   []string
 	struck       map[trouble]int
+	// story has a line for each call and each fault.
+	story []string
 }
 
 type fakeCommit struct {
@@ -93,8 +96,13 @@ func (w *world) strikes(t trouble, subject string) bool {
 	struck := w.draw(string(t)+subject) < w.troubles[t]
 	if struck {
 		w.struck[t]++
+		w.tell(string(t), subject)
 	}
 	return struck
+}
+
+func (w *world) tell(words ...string) {
+	w.story = append(w.story, time.Now().Format("15:04:05.000000000 ")+strings.Join(words, " "))
 }
 
 func (w *world) locked(do func()) {
@@ -118,6 +126,7 @@ func (l *life) step(subject string, before, after trouble, effect func() error) 
 	time.Sleep(pause)
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
+	l.tell(subject)
 	fails := func(crash, fault trouble) bool {
 		if !l.dead && l.strikes(crash, subject) {
 			l.dead = true
@@ -153,7 +162,7 @@ func (d lifeDB) Write(ctx context.Context, batch db.Batch) error {
 }
 
 func (d lifeDB) Tasks(ctx context.Context, q db.TaskQuery) (tasks []*types.Task, err error) {
-	err = d.step("tasks", failedRead, "", func() (err error) {
+	err = d.step(fmt.Sprint("tasks ", q.Commits, q.Unfinished), failedRead, "", func() (err error) {
 		tasks, err = d.DB.Tasks(context.WithoutCancel(ctx), q)
 		if d.plant == "a read misses blamelists" {
 			for _, t := range tasks {
@@ -217,7 +226,7 @@ func callPool[T any](ctx context.Context, p *lifePool, subject string, answer fu
 		return value, ctx.Err()
 	}
 	var answered T
-	if err := p.step(string(p.name)+subject, lostCall, lostReply, func() (err error) {
+	if err := p.step(string(p.name)+" "+subject, lostCall, lostReply, func() (err error) {
 		answered, err = answer()
 		return err
 	}); err != nil {
@@ -250,7 +259,7 @@ func (p *lifePool) GetPendingTasks(ctx context.Context, _ types.Pool) ([]types.P
 
 func (p *lifePool) TriggerTask(ctx context.Context, r *types.TaskRequest) (types.TaskResult, error) {
 	commit := types.CommitID(r.Tags["scheduler_revision"])
-	subject := fmt.Sprint(r.Name, commit)
+	subject := fmt.Sprint("trigger ", r.ID, " ", r.Name, "@", commit)
 	return callPool(ctx, p, subject, func() (types.TaskResult, error) {
 		if p.checkTrigger(r); p.runs[r.ID] != nil && p.plant != "a repeat runs again" {
 			return p.runs[r.ID].state(), nil
@@ -293,7 +302,7 @@ func (p *lifePool) Watch(ctx context.Context, hint func(types.TaskID) bool) erro
 }
 
 func (p *lifePool) FindTask(ctx context.Context, _ types.Pool, id types.TaskID) (types.TaskResult, error) {
-	return callPool(ctx, p, "find", func() (types.TaskResult, error) {
+	return callPool(ctx, p, "find "+string(id), func() (types.TaskResult, error) {
 		if p.runs[id] == nil {
 			return types.TaskResult{}, types.ErrUnknownTask
 		}
@@ -315,7 +324,7 @@ func (p *lifePool) GetTaskCompletionStatuses(ctx context.Context, ids []types.Ex
 }
 
 func (p *lifePool) CancelTask(ctx context.Context, id types.ExecutorTaskID) error {
-	_, err := callPool(ctx, p, "cancel", func() (none struct{}, _ error) {
+	_, err := callPool(ctx, p, "cancel "+string(id), func() (none struct{}, _ error) {
 		if r := p.runs[types.TaskID(id)]; !r.state().Status.Done() {
 			r.ends, r.outcome = time.Now(), types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonCanceled}
 		}

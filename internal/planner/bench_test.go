@@ -11,18 +11,20 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// newBacklog has 5,000 tasks with 200 sets of dimensions wait at each of 200 commits.
-func newBacklog() (*Planner, []types.Machine) {
+var backlogSettings = Settings{Decay: DefaultDecay, Search: true, Backfill: true}
+
+// backlogOf has so many tasks, with so many sets of dimensions, wait at each of 200 commits.
+func backlogOf(taskCount, machineCount, sets int) ([]Commit, []types.Machine) {
 	dimensions := func(i int) types.Dimensions {
-		return types.Dimensions{types.Dimension(fmt.Sprint("kind:", i%200)), "pool:p"}
+		return types.Dimensions{types.Dimension(fmt.Sprint("kind:", i%sets)), "pool:p"}
 	}
 	var tasks []*spec.Task
 	var machines []types.Machine
 	var commits []Commit
-	for i := range 5000 {
+	for i := range taskCount {
 		tasks = append(tasks, &spec.Task{Name: types.TaskName(fmt.Sprint("t", i)), MaxAttempts: 2, Dimensions: dimensions(i)})
 	}
-	for i := range 12_500 {
+	for i := range machineCount {
 		machines = append(machines, types.Machine{ID: types.MachineID(fmt.Sprint("m", i)), Dimensions: append(dimensions(i), types.Dimension(fmt.Sprint("id:m", i)))})
 	}
 	file := check.Must(spec.Link(tasks, nil))
@@ -33,9 +35,41 @@ func newBacklog() (*Planner, []types.Machine) {
 		}
 		commits = append(commits, Commit{Commit: c, File: file})
 	}
-	p := New(Settings{Decay: DefaultDecay, Search: true, Backfill: true, NewID: counter()})
+	return commits, machines
+}
+
+func plannerOf(commits []Commit) *Planner {
+	settings := backlogSettings
+	settings.NewID = counter()
+	p := New(settings)
 	p.SetHistory(testStart, testRepo, commits)
-	return p, machines
+	return p
+}
+
+func newBacklog() (*Planner, []types.Machine) {
+	commits, machines := backlogOf(5000, 12_500, 200)
+	return plannerOf(commits), machines
+}
+
+// BenchmarkAgainstTheNaivePlanner has both fill two machines from the backlog of Skia's performance test. The naive one would take many minutes for its 100.
+func BenchmarkAgainstTheNaivePlanner(b *testing.B) {
+	commits, machines := backlogOf(300, 2, 1)
+	var ours, theirs time.Duration
+	for b.Loop() {
+		began := time.Now()
+		starts := plannerOf(commits).Plan(testStart, machines, nil)
+		ours, began = ours+time.Since(began), time.Now()
+		n := newNaive(backlogSettings)
+		n.NewID = counter()
+		n.setHistory(commits)
+		for i, task := range n.plan(testStart, machines) {
+			check.Equal(b, "a start", starts[i].Task.TaskKey, task.TaskKey)
+		}
+		theirs += time.Since(began)
+	}
+	b.ReportMetric(ours.Seconds()*1000/float64(b.N), "ms")
+	b.ReportMetric(theirs.Seconds()/float64(b.N), "naive-s")
+	b.ReportMetric(float64(theirs)/float64(ours), "times")
 }
 
 func BenchmarkAMillionCandidates(b *testing.B) {

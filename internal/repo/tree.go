@@ -51,8 +51,14 @@ func (c *treeConverter) list(tree ObjectID) ([]treeEntry, error) {
 		return nil, nil
 	}
 	data, err := c.objects.content(string(tree), maxTreeBytes)
-	var entries []treeEntry
-	for hashSize := len(tree) / 2; err == nil && len(data) > 0; {
+	if err != nil {
+		return nil, err
+	}
+	return parseTree(tree, data)
+}
+
+func parseTree(tree ObjectID, data []byte) (entries []treeEntry, _ error) {
+	for hashSize := len(tree) / 2; len(data) > 0; {
 		head, rest, found := bytes.Cut(data, []byte{0})
 		if !found || len(rest) < hashSize {
 			return nil, fmt.Errorf("%w: tree %s is cut short", errDamaged, tree)
@@ -74,7 +80,7 @@ func (c *treeConverter) list(tree ObjectID) ([]treeEntry, error) {
 		}
 		entries, data = append(entries, entry), rest[hashSize:]
 	}
-	return entries, err
+	return entries, nil
 }
 
 func (c *treeConverter) convert(ctx context.Context, from treeEntry, depth int) (cas.Entry, error) {

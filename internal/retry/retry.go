@@ -23,7 +23,9 @@ type Policy struct {
 // Jitter adds up to one and a half times First.
 func (p Policy) Delay(failures int) time.Duration {
 	const growth = 1.5
-	delay := float64(p.First) * (math.Pow(growth, float64(failures-1)) + growth*rand.Float64())
+	// The clock's last digits are chance enough, and a simulation, which has its own, then replays.
+	jitter := rand.New(rand.NewPCG(uint64(time.Now().UnixNano()), uint64(failures))).Float64()
+	delay := float64(p.First) * (math.Pow(growth, float64(failures-1)) + growth*jitter)
 	return time.Duration(min(delay, float64(p.Max)))
 }
 

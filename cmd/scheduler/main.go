@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/scheduler/scheduler/internal/document"
+	"github.com/scheduler/scheduler/internal/program"
 	"github.com/scheduler/scheduler/internal/report"
 )
 
@@ -39,8 +40,9 @@ func execute() int {
 pin a failure on its culprit, then the rest.
 
 Start with "scheduler run -- make test", or "scheduler init" and "scheduler run".`,
-		SilenceUsage: true, SilenceErrors: true,
+		SilenceUsage: true, SilenceErrors: true, Version: program.Version(),
 	}
+	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 	})
@@ -51,7 +53,8 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 			root.AddCommand(cmd)
 		}
 	}
-	group("Run and set up:", runCommand(), serveCommand(), workerCommand(), initCommand(), validateCommand(), simulateCommand(), storeCommand(), tokenCommand())
+	group("Run and set up:", runCommand(), serveCommand(), workerCommand(), initCommand(), validateCommand(), schemaCommand(), doctorCommand(),
+		simulateCommand(), storeCommand(), tokenCommand(), versionCommand())
 	group("Ask a running service:", statusCommand(), whyCommand(), logsCommand(), watchCommand(), outputsCommand(), jobsCommand(), tasksCommand(),
 		culpritsCommand(), flakesCommand(), machinesCommand(), poolsCommand(), changesCommand())
 	group("Tell a running service:", triggerCommand(), tryCommand(), cancelCommand(), sendCommand(), skipCommand(), pauseCommand(), resumeCommand(), fetchCommand())

@@ -11,14 +11,18 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/lease"
 	"github.com/scheduler/scheduler/internal/progress"
+	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/internal/service"
 )
+
+const defaultListen = "127.0.0.1:8080"
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -37,7 +41,7 @@ With Firestore, several may run: one leads, and the others stand by.`,
 		Args: cobra.NoArgs,
 	}
 	flags := addServiceFlags(cmd.Flags())
-	listen := cmd.Flags().String("listen", "127.0.0.1:8080", "the `address` to serve HTTP on")
+	listen := cmd.Flags().String("listen", defaultListen, "the `address` to serve HTTP on")
 	advertise := cmd.Flags().String("advertise", "", "the `host:port` at which a standby reaches this instance (default: from --listen, or the host's name)")
 	dryRun := cmd.Flags().Bool("dry-run", false, "log what would be triggered; trigger and store nothing")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "log as JSON, one object a line")
@@ -69,20 +73,29 @@ func serve(ctx context.Context, observer *progress.Log, readOptions func() (serv
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	options, err := readOptions()
+	if err != nil {
+		return err
+	}
+	s, err := service.Open(ctx, options)
 	for err == nil {
-		var s *service.Service
-		if s, err = service.Open(ctx, options); err != nil {
-			break
-		}
 		observer.LogPlace = s.LogPlace
 		err = serveOnce(ctx, s, func(ctx context.Context) { reloadOn(ctx, hangUps, s, readOptions) })
-		lost := errors.Is(err, lease.ErrLost)
-		if lost {
-			s.Log.Warn("another instance has taken the lease; this one ends its own worker's tasks, and stands by")
-			options, err = s.Options(), nil
+		if !errors.Is(err, lease.ErrLost) {
+			return cmp.Or(err, s.Close())
 		}
-		if err = cmp.Or(err, s.Close()); !lost {
-			break
+		s.Log.Warn("another instance has taken the lease; this one ends its own worker's tasks, and stands by")
+		if options, err = s.Options(), s.Close(); err != nil {
+			return err
+		}
+		// What cost it the lease may last a while longer.
+		err = retry.Policy{First: time.Second, Max: lease.Life}.Do(ctx, func() (err error) {
+			s, err = service.Open(ctx, options)
+			return err
+		}, func(err error, wait time.Duration) {
+			options.Log.Warn("cannot stand by yet", "error", err, "retry_in", wait)
+		})
+		if err != nil && ctx.Err() != nil {
+			return nil
 		}
 	}
 	return err

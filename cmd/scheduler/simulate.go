@@ -1,7 +1,10 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -11,15 +14,27 @@ import (
 
 func simulateCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "simulate FILE",
-		Short: "Replay a scenario through the planner",
+		Use:   "simulate FILE | --history",
+		Short: "Replay a scenario, or the service's past with more or fewer machines",
 		Long: `Simulate replays a scenario of commits, machines and results through the planner
-that the service uses, and prints what it starts in each round. Nothing is run.`,
-		Args: cobra.ExactArgs(1),
+that the service uses, and prints what it starts in each round. Nothing is run.
+
+With --history it replays the commits, durations and failures of a service's store
+with more or fewer machines, and reports the wait for a result and for a culprit,
+and how busy the machines are. The service may be running.`,
+		Args: cobra.MaximumNArgs(1),
 	}
-	asJSON := cmd.Flags().Bool("json", false, "print every decision as JSON")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON; of a scenario, every decision")
 	noJobs := cmd.Flags().Bool("no-jobs", false, "leave out the jobs, of which large scenarios have many")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
+	past := addHistoryFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if past.wanted == (len(args) == 1) {
+			return errors.New("give a scenario's FILE, or --history")
+		} else if past.wanted {
+			return past.compare(untilSignal(cmd.Context()), *asJSON)
+		} else if stray := slices.IndexFunc(historyOnly(), cmd.Flags().Changed); stray >= 0 {
+			return fmt.Errorf("--%s is for --history", historyOnly()[stray])
+		}
 		data, err := document.ReadFile(args[0])
 		if err != nil {
 			return err

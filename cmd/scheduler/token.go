@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -24,8 +23,6 @@ import (
 	"github.com/scheduler/scheduler/internal/service"
 	"github.com/scheduler/scheduler/types"
 )
-
-var tokenName = regexp.MustCompile(`^[A-Za-z0-9][\w.@-]{0,63}$`)
 
 func tokenCommand() *cobra.Command {
 	group := &cobra.Command{
@@ -126,11 +123,11 @@ func createTokenCommand() *cobra.Command {
 
 func (s *tokenStore) create(ctx context.Context, token *types.Token) error {
 	switch {
-	case !slices.Contains([]types.Role{types.RoleViewer, types.RoleEditor, types.RoleWorker}, token.Role):
+	case !config.IsRole(token.Role):
 		return errors.New("--role must be viewer, editor or worker")
 	case len(token.Pools) > 0 && token.Role != types.RoleWorker:
 		return errors.New("--pool is only for the role worker")
-	case !tokenName.MatchString(token.Name):
+	case !config.TokenName.MatchString(token.Name):
 		return errors.New(`--name must be up to 64 letters, digits, "_", ".", "@" and "-"`)
 	case s.tokens[token.Name] != nil:
 		return fmt.Errorf("there is already a token %q; revoke it first, or give another --name", token.Name)

@@ -17,7 +17,7 @@ import (
 // errOvertaken means that a commit was refused, since what it had read has changed.
 var errOvertaken = errors.New("another write came first")
 
-// root is the instance's own document. Every read and write begins with it, and every commit changes it.
+// root is the instance's own document. Every read and write begins with it, and every commit of the leader changes it.
 type root struct {
 	Format int `firestore:"format"`
 	// Commit differs for each one.

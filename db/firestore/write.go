@@ -42,7 +42,7 @@ func (s *store) write(ctx context.Context, changes []change) error {
 
 // decide commits the changes, or else the journal that holds them, if each follows on the stored version.
 func (s *store) decide(ctx context.Context, changes []change, j *journal) error {
-	for {
+	for overtaken := false; ; overtaken = true {
 		r, before, err := s.readBefore(ctx, changes)
 		switch own := s.leader.Load(); {
 		case err != nil:
@@ -54,6 +54,14 @@ func (s *store) decide(ctx context.Context, changes []change, j *journal) error 
 				return err
 			}
 			continue
+		case j != nil && overtaken:
+			// If the answer to the deciding commit was lost, somebody may have put the journal in place since.
+			if page, err := read(ctx, s.pageRef(j, 0)); err != nil || !page.Exists() {
+				return err
+			}
+		case j == nil && own == nil && r.Leader != "" && !slices.ContainsFunc(changes, func(c change) bool { return c.Collection != state }):
+			// Such as a token's revocation. It has no version to check, and a busy leader would overtake it for ever.
+			return s.client.RunTransaction(ctx, func(_ context.Context, tx *firestore.Transaction) error { return s.apply(tx, changes, before) })
 		}
 		for _, c := range changes {
 			if c.To != nil && c.To.Version > 0 && c.To.Version != before[c.Name].Version+1 {

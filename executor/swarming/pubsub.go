@@ -6,13 +6,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"cloud.google.com/go/iam/apiv1/iampb"
 	"cloud.google.com/go/pubsub/v2"
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"golang.org/x/time/rate"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/scheduler/scheduler/internal/google"
 	"github.com/scheduler/scheduler/types"
@@ -44,16 +49,53 @@ func (e *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) erro
 	return cmp.Or(ctx.Err(), fmt.Errorf("the pull from %s has ended", name))
 }
 
-func (e *Executor) pull(ctx context.Context, name string, hint func(types.TaskID) bool) error {
+func (e *Executor) dialPubSub(ctx context.Context, more ...option.ClientOption) (*pubsub.Client, error) {
 	options, err := google.ClientOptions(ctx, e.options.PubSubEndpoint, e.options.KeyFile, "PUBSUB_EMULATOR_HOST")
+	if err != nil {
+		return nil, err
+	}
+	project, _, _ := strings.Cut(strings.TrimPrefix(e.options.Subscription, "projects/"), "/")
+	// Swarming's messages belong to no trace, so each acknowledgement would start one of its own.
+	return pubsub.NewClient(ctx, project, slices.Concat(options, more, []option.ClientOption{option.WithTelemetryDisabled()})...)
+}
+
+// CheckSubscription says why Watch would hear nothing, and takes no message. That it is the
+// topic's, and not a push subscription, is checked only with the right to view it.
+func (e *Executor) CheckSubscription(ctx context.Context) error {
+	const consume = "pubsub.subscriptions.consume"
+	name := e.options.Subscription
+	if name == "" {
+		return errors.ErrUnsupported
+	}
+	client, err := e.dialPubSub(ctx)
 	if err != nil {
 		return err
 	}
-	project, _, _ := strings.Cut(strings.TrimPrefix(name, "projects/"), "/")
+	defer client.Close()
+	switch found, err := client.SubscriptionAdminClient.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: name}); {
+	case status.Code(err) == codes.PermissionDenied:
+	case status.Code(err) == codes.NotFound:
+		return fmt.Errorf("there is no %s", name)
+	case err != nil:
+		return fmt.Errorf("look up %s: %w", name, err)
+	case found.GetTopic() != e.options.Topic:
+		return fmt.Errorf("%s belongs to %s, and not to %s", name, found.GetTopic(), e.options.Topic)
+	case found.GetPushConfig().GetPushEndpoint() != "":
+		return fmt.Errorf("%s is a push subscription", name)
+	}
+	switch granted, err := client.SubscriptionAdminClient.TestIamPermissions(ctx, &iampb.TestIamPermissionsRequest{Resource: name, Permissions: []string{consume}}); {
+	case status.Code(err) == codes.Unimplemented: // an emulator has no permissions
+	case err != nil:
+		return fmt.Errorf("ask for the rights on %s: %w", name, err)
+	case !slices.Contains(granted.GetPermissions(), consume):
+		return fmt.Errorf("this account lacks %s on %s", consume, name)
+	}
+	return nil
+}
+
+func (e *Executor) pull(ctx context.Context, name string, hint func(types.TaskID) bool) error {
 	var streams farewell
-	options = append(options, option.WithGRPCDialOption(grpc.WithChainStreamInterceptor(streams.intercept)))
-	// Swarming's messages belong to no trace, so each acknowledgement would start one of its own.
-	client, err := pubsub.NewClient(ctx, project, append(options, option.WithTelemetryDisabled())...)
+	client, err := e.dialPubSub(ctx, option.WithGRPCDialOption(grpc.WithChainStreamInterceptor(streams.intercept)))
 	if err != nil {
 		return err
 	}

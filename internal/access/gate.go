@@ -69,7 +69,9 @@ type Gate struct {
 	Anonymous bool
 	// PublicURL may be empty.
 	PublicURL string
-	Tokens    *Tokens
+	// Configured tokens, from ReadTokens, work while the store is away.
+	Configured map[types.Fingerprint]*types.Token
+	Tokens     *Tokens
 	// TaskOfGuest returns the unfinished task that a credential is for, or "".
 	TaskOfGuest func(credential string) types.TaskID
 	// OIDC may be nil.
@@ -134,7 +136,7 @@ func (g *Gate) identify(r *http.Request) (Caller, error) {
 		if strings.HasPrefix(secret, GuestPrefix) {
 			return g.guest(secret)
 		}
-		return g.Tokens.caller(r.Context(), strings.TrimSpace(secret))
+		return g.withToken(r.Context(), strings.TrimSpace(secret))
 	}
 	if g.Open {
 		c := Caller{Actor: "local", Role: types.RoleEditor, Local: true}
@@ -148,6 +150,13 @@ func (g *Gate) identify(r *http.Request) (Caller, error) {
 		c.Role = types.RoleViewer
 	}
 	return c, nil
+}
+
+func (g *Gate) withToken(ctx context.Context, secret string) (Caller, error) {
+	if t := g.Configured[hashOf(secret)]; t != nil {
+		return callerWith(t), nil
+	}
+	return g.Tokens.caller(ctx, secret)
 }
 
 // GuestPrefix begins the credential of one task.

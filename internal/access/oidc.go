@@ -189,3 +189,9 @@ func (o *OIDC) exchange(ctx context.Context, oauth *oauth2.Config, provider *oid
 	})
 	return claims.identity, err
 }
+
+// CheckProvider asks a provider for its endpoints.
+func CheckProvider(ctx context.Context, issuer string) error {
+	_, err := oidc.NewProvider(ctx, issuer)
+	return err
+}

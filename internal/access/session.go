@@ -2,6 +2,7 @@ package access
 
 import (
 	"cmp"
+	"encoding/base64"
 	"net/http"
 	"strings"
 	"time"
@@ -11,9 +12,10 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// A browser's session is one cookie: a token as it is, or a person's identity, sealed.
+// A browser's session is one cookie: a token, encoded after tokenSession, or a person's identity, sealed.
 const (
 	sessionCookie = "scheduler_session"
+	tokenSession  = "token."
 	sessionLife   = 12 * time.Hour
 )
 
@@ -30,8 +32,10 @@ func (g *Gate) session(r *http.Request) (c Caller) {
 	cookie, err := r.Cookie(sessionCookie)
 	switch {
 	case err != nil:
-	case strings.HasPrefix(cookie.Value, tokenPrefix):
-		c, _ = g.Tokens.caller(r.Context(), cookie.Value)
+	case strings.HasPrefix(cookie.Value, tokenSession):
+		if secret, err := base64.RawURLEncoding.DecodeString(cookie.Value[len(tokenSession):]); err == nil {
+			c, _ = g.withToken(r.Context(), string(secret))
+		}
 	case g.OIDC != nil:
 		var who identity
 		if g.OIDC.seal.Decode(sessionCookie, cookie.Value, &who) == nil {
@@ -44,13 +48,13 @@ func (g *Gate) session(r *http.Request) (c Caller) {
 
 // SignIn starts a session with a token.
 func (g *Gate) SignIn(w http.ResponseWriter, r *http.Request, secret string) error {
-	c, err := g.Tokens.caller(r.Context(), secret)
+	c, err := g.withToken(r.Context(), secret)
 	if err != nil {
 		return err
 	} else if !c.Has(types.RoleViewer) {
 		return refusal(connect.CodePermissionDenied, "a %s's token opens no pages", c.Role)
 	}
-	g.setCookie(w, r, sessionCookie, secret, sessionLife)
+	g.setCookie(w, r, sessionCookie, tokenSession+base64.RawURLEncoding.EncodeToString([]byte(secret)), sessionLife)
 	return nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -34,6 +35,32 @@ func NewSecret() (string, types.Fingerprint) {
 
 func hashOf(secret string) types.Fingerprint {
 	return types.Fingerprint(fmt.Sprintf("%x", sha256.Sum256([]byte(secret))))
+}
+
+// leastSecret is the length of a token that somebody else has made.
+const leastSecret = 20
+
+// ReadTokens returns a configuration's tokens by their hashes.
+func ReadTokens(configured []config.Token) (map[types.Fingerprint]*types.Token, error) {
+	all := map[types.Fingerprint]*types.Token{}
+	for _, t := range configured {
+		secret, err := t.Secret.Read()
+		secret = strings.TrimSpace(secret)
+		switch other := all[hashOf(secret)]; {
+		case err != nil:
+			return nil, err
+		case len(secret) < leastSecret || strings.HasPrefix(secret, GuestPrefix) || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }):
+			return nil, fmt.Errorf(`the token %q must be one word of at least %d characters that does not begin with %q, as from "openssl rand -hex 20"`, t.Name, leastSecret, GuestPrefix)
+		case other != nil:
+			return nil, fmt.Errorf("the tokens %q and %q have the same secret", other.Name, t.Name)
+		}
+		all[hashOf(secret)] = &types.Token{Name: t.Name, Role: t.Role, Pools: t.Pools}
+	}
+	return all, nil
+}
+
+func callerWith(t *types.Token) Caller {
+	return Caller{Actor: types.Actor("token:" + t.Name), Role: t.Role, Pools: t.Pools}
 }
 
 // Tokens are those of a store, which other processes may change.
@@ -72,7 +99,7 @@ func (t *Tokens) caller(ctx context.Context, secret string) (Caller, error) {
 	case expired(token):
 		return Caller{}, refusal(connect.CodeUnauthenticated, "the token %q has expired", token.Name)
 	default:
-		return Caller{Actor: types.Actor("token:" + token.Name), Role: token.Role, Pools: token.Pools}, nil
+		return callerWith(token), nil
 	}
 }
 

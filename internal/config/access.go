@@ -1,6 +1,8 @@
 package config
 
 import (
+	"crypto/tls"
+	"fmt"
 	"net/netip"
 	"net/url"
 	"regexp"
@@ -17,7 +19,24 @@ type Access struct {
 	// Anonymous lets anyone view.
 	Anonymous bool
 	OIDC      *OIDC
+	Tokens    []Token
 }
+
+// Token is one whose secret is kept where the configuration says, so that a service can start on an empty store.
+type Token struct {
+	Name   string
+	Role   types.Role
+	Pools  []types.Pool
+	Secret Secret
+}
+
+// IsRole reports whether a token can have it.
+func IsRole(r types.Role) bool {
+	return r == types.RoleViewer || r == types.RoleEditor || r == types.RoleWorker
+}
+
+// TokenName matches the name of a token.
+var TokenName = regexp.MustCompile(`^[A-Za-z0-9][\w.@-]{0,63}$`)
 
 // OIDC is a provider with which people sign in.
 type OIDC struct {
@@ -44,7 +63,38 @@ func (p *parser) access(n *document.Node) {
 			}
 		},
 		"oidc": p.oidc,
+		"tokens": func(n *document.Node) {
+			for _, entry := range p.Entries(n, "tokens") {
+				p.Access.Tokens = append(p.Access.Tokens, p.token(entry))
+			}
+		},
 	})
+}
+
+func (p *parser) token(entry document.Entry) Token {
+	t := Token{Name: entry.Key}
+	p.Fields(entry.Value, "a token", document.Fields{
+		"role": func(n *document.Node) {
+			if t.Role = types.Role(n.Text); !IsRole(t.Role) {
+				p.Errorf(n.Line, "role must be viewer, editor or worker")
+			}
+		},
+		"secret": func(n *document.Node) { t.Secret = p.secret(n, "secret") },
+		"pools": func(n *document.Node) {
+			for _, name := range p.Texts(n, "pools") {
+				t.Pools = append(t.Pools, types.Pool(name))
+			}
+		},
+	})
+	switch {
+	case !TokenName.MatchString(t.Name):
+		p.Errorf(entry.Line, `a token's name must be up to 64 letters, digits, "_", ".", "@" and "-"`)
+	case t.Role == "" || t.Secret == Secret{}:
+		p.Errorf(entry.Line, "a token needs a role and a secret")
+	case len(t.Pools) > 0 && t.Role != types.RoleWorker:
+		p.Errorf(entry.Line, "pools is only for the role worker")
+	}
+	return t
 }
 
 func (p *parser) oidc(n *document.Node) {
@@ -127,4 +177,16 @@ func (p *parser) traceURL(n *document.Node) {
 func IsLoopback(host string) bool {
 	address, err := netip.ParseAddr(strings.Trim(host, "[]"))
 	return err == nil && address.Unmap().IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// Load returns nil if there is no certificate.
+func (t TLS) Load() (*tls.Certificate, error) {
+	if t == (TLS{}) {
+		return nil, nil
+	}
+	certificate, err := tls.LoadX509KeyPair(t.CertFile, t.KeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("load the certificate %s with the key %s: %w", t.CertFile, t.KeyFile, err)
+	}
+	return &certificate, nil
 }

@@ -1,7 +1,10 @@
 package config
 
 import (
+	"bytes"
 	"encoding/json"
+	"encoding/pem"
+	"fmt"
 	"net/url"
 	"reflect"
 	"regexp"
@@ -144,4 +147,23 @@ func (p *parser) decodeCustom(n *document.Node, what string, to json.Unmarshaler
 	if err != nil || to.UnmarshalJSON(data) != nil {
 		p.Errorf(n.Line, "%s cannot be %q", what, text)
 	}
+}
+
+// Load returns a pool's options, with the certificates of CAFile.
+func (k *Kubernetes) Load(pool types.Pool) (kubernetes.Options, error) {
+	options := k.Options
+	if options.Pool = pool; k.CAFile == "" {
+		return options, nil
+	}
+	data, err := document.ReadFile(k.CAFile)
+	// The file may hold a key too, which must not reach a pod.
+	for block, rest := pem.Decode(bytes.TrimPrefix(data, []byte("\uFEFF"))); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			options.ServerCA += string(pem.EncodeToMemory(block))
+		}
+	}
+	if err == nil && options.ServerCA == "" {
+		err = fmt.Errorf("%s holds no certificate in PEM", k.CAFile)
+	}
+	return options, err
 }

@@ -94,7 +94,10 @@ func open(ctx context.Context, path string) (*Dir, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if err = d.checkFormat(); err == nil {
+	if err = Check(root); err == nil && isBlank(os.ReadFile(d.path(formatFile))) {
+		err = d.adopt()
+	}
+	if err == nil {
 		err = os.WriteFile(d.lock.Path(), []byte(strconv.Itoa(os.Getpid())), 0o600)
 	}
 	if err != nil {
@@ -103,14 +106,21 @@ func open(ctx context.Context, path string) (*Dir, error) {
 	return d, nil
 }
 
-func (d *Dir) checkFormat() error {
+// Check says why Open would refuse a folder that is free, and changes nothing.
+func Check(path string) error {
+	d := &Dir{root: path, files: path}
 	text, err := os.ReadFile(d.path(formatFile))
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {
-		return d.adopt()
+	if isBlank(text, err) {
+		return checkAbsent(d.Blobs(), d.Logs(), d.Worker(), d.RemoteWorker(), d.DryRun(), d.path("mirrors"), d.path("prepared"))
 	} else if err != nil {
 		return err
 	}
 	return checkVersion(formatFile, string(text))
+}
+
+// isBlank reports whether a file is absent or, as a crash may leave it, empty.
+func isBlank(text []byte, err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0
 }
 
 func checkVersion(file, text string) error {
@@ -136,9 +146,6 @@ func checkAbsent(paths ...string) error {
 
 // adopt marks a folder as ours.
 func (d *Dir) adopt() error {
-	if err := checkAbsent(d.Blobs(), d.Logs(), d.Worker(), d.RemoteWorker(), d.DryRun(), d.path("mirrors"), d.path("prepared")); err != nil {
-		return err
-	}
 	if entries, err := os.ReadDir(d.root); err == nil && len(entries) == 1 {
 		// In case the folder lies in a working copy.
 		if err := os.WriteFile(d.path(".gitignore"), []byte("*\n"), 0o600); err != nil {
@@ -189,8 +196,11 @@ func (d *Dir) Worker() string { return d.path("worker") }
 func (d *Dir) RemoteWorker() string { return d.path("remote-worker") }
 
 // Mirror is the folder for the mirror of the repository that identity names.
-func (d *Dir) Mirror(label, identity string) string {
-	return filepath.Join(d.path("mirrors"), folderName(label, identity))
+func (d *Dir) Mirror(label, identity string) string { return MirrorIn(d.root, label, identity) }
+
+// MirrorIn is Mirror for a folder that a service may have.
+func MirrorIn(root, label, identity string) string {
+	return filepath.Join(root, "mirrors", folderName(label, identity))
 }
 
 // Prepared is the folder for the prepare command of the repository that identity names.

@@ -1,9 +1,7 @@
 package datadir
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,7 +14,10 @@ const sharedFile = "scheduler.shared"
 func (d *Dir) Share(path, store string) error {
 	root, err := makeFolder(path)
 	if err == nil {
-		err = checkShared(root, store)
+		err = CheckShared(root, store)
+	}
+	if mark := filepath.Join(root, sharedFile); err == nil && isBlank(os.ReadFile(mark)) {
+		err = os.WriteFile(mark, fmt.Appendf(nil, "%d\n%s\n", format, store), 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("open the shared folder %s: %w", path, err)
@@ -25,14 +26,11 @@ func (d *Dir) Share(path, store string) error {
 	return nil
 }
 
-func checkShared(root, store string) error {
-	mark := filepath.Join(root, sharedFile)
-	text, err := os.ReadFile(mark)
-	if errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0 {
-		if err := checkAbsent(filepath.Join(root, "blobs"), filepath.Join(root, "logs")); err != nil {
-			return err
-		}
-		return os.WriteFile(mark, fmt.Appendf(nil, "%d\n%s\n", format, store), 0o600)
+// CheckShared says why Share would refuse a folder, and changes nothing.
+func CheckShared(root, store string) error {
+	text, err := os.ReadFile(filepath.Join(root, sharedFile))
+	if isBlank(text, err) {
+		return checkAbsent(filepath.Join(root, "blobs"), filepath.Join(root, "logs"))
 	} else if err != nil {
 		return err
 	}

@@ -73,7 +73,9 @@ type Executor struct {
 	machineWatchers map[*func()]bool
 	// admitting is set while remote workers are served.
 	admitting, closed bool
-	running           sync.WaitGroup
+	// refill is set while tasks wait for the service to be sure that it leads.
+	refill  alarm
+	running sync.WaitGroup
 }
 
 var (
@@ -124,6 +126,12 @@ func (e *Executor) Inherit(id types.TaskID) error {
 		return err
 	}
 	return nil
+}
+
+// serving reports whether a worker may be answered. It is asked anew after every wait, in which another service may have taken over.
+func (e *Executor) serving() bool {
+	_, sure := e.Leads()
+	return e.admitting && sure
 }
 
 var errInDoubt = errors.New("the service is not sure that it still leads")

@@ -49,7 +49,7 @@ func (e *Executor) Handshake(ctx context.Context, r *pb.HandshakeRequest) (*pb.H
 	answer := &pb.HandshakeResponse{Service: e.ownProgram()}
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
-	if !e.admitting {
+	if !e.serving() {
 		return nil, errClosed
 	}
 	if access.CallerOf(ctx).Guest || e.guestFor(r.Worker.Key) != nil {

@@ -38,7 +38,7 @@ func (e *Executor) Poll(ctx context.Context, r *pb.PollRequest) (*pb.PollRespons
 	defer e.mutex.Unlock()
 	m := e.caller(r.Worker)
 	switch {
-	case !e.admitting:
+	case !e.serving():
 		return nil, errClosed
 	case m != nil && r.Leaving && (m.session == r.Session || m.session == ""):
 		e.leave(m)
@@ -77,7 +77,7 @@ func (e *Executor) Poll(ctx context.Context, r *pb.PollRequest) (*pb.PollRespons
 			over = true
 		}
 		switch e.mutex.Lock(); {
-		case !e.admitting:
+		case !e.serving():
 			return nil, errClosed
 		case m.polls != woken:
 			return reply(wire.Sleep, ""), nil

@@ -100,6 +100,9 @@ func (e *Executor) fill(m *machine) {
 		i := slices.IndexFunc(e.queue, func(t *task) bool { return t.fits(m) && !e.shuns(t, m) })
 		if i < 0 || m.Holds(e.queue[i].Resources) == 0 {
 			return
+		} else if _, sure := e.Leads(); !sure {
+			e.setAlarm(&e.refill, time.Second, e.fillAll)
+			return
 		}
 		e.match(e.queue[i], m)
 	}

@@ -21,7 +21,7 @@ const mostFailedAppends = 3
 func (e *Executor) taskOf(id *pb.WorkerId, task string) (*task, error) {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
-	if !e.admitting {
+	if !e.serving() {
 		return nil, errClosed
 	} else if m := e.caller(id); m != nil {
 		if e.hear(m); m.tasks[types.TaskID(task)] != nil && m.tasks[types.TaskID(task)].sent {
@@ -53,7 +53,7 @@ func (e *Executor) UpdateTask(_ context.Context, r *pb.UpdateTaskRequest) (*pb.U
 	offset, err := e.appendLog(t, r.Offset, r.Data)
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
-	if !e.admitting {
+	if !e.serving() {
 		return nil, errClosed
 	}
 	e.advance(t, progress)
@@ -65,7 +65,10 @@ func (e *Executor) UpdateTask(_ context.Context, r *pb.UpdateTaskRequest) (*pb.U
 		if t.Log.Missing > 0 {
 			end.Detail = strings.TrimPrefix(fmt.Sprintf("%s; the last %d bytes of the log could not be stored", end.Detail, t.Log.Missing), "; ")
 		}
-		e.finish(t, end)
+		// The worker keeps a result that the next leader may have missed.
+		if e.finish(t, end); !e.serving() {
+			return nil, errClosed
+		}
 	}
 	return &pb.UpdateTaskResponse{Offset: offset, MustStop: t.Stopping != "" || t.Status.Done(), Over: t.Status.Done()}, err
 }

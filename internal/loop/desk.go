@@ -153,7 +153,8 @@ func (s *session) answer(c *call) error {
 	switch c.do(s); {
 	case s.broken != nil:
 	case c.changes:
-		s.afterSave = append(s.afterSave, reply)
+		// The save must not linger, or the next call would come between.
+		s.afterSave, s.urgent = append(s.afterSave, reply), true
 	default:
 		reply()
 	}

@@ -148,6 +148,9 @@ func (s *session) trigger(f *flight, request *types.TaskRequest, expires time.Ti
 				return nil
 			}
 		}
+		if s.Leads != nil && !s.Leads() {
+			return errors.New("another instance may be leading")
+		}
 		if report.TaskResult, err = f.pool.trigger(f.ctx, request); err == nil {
 			return nil
 		}

@@ -82,6 +82,8 @@ type Config struct {
 	Planner planner.Settings
 	// UntilIdle ends Run once nothing runs and nothing is left that can.
 	UntilIdle bool
+	// Leads, if set, is asked before each trigger whether no other instance can have taken over.
+	Leads func() bool
 	// JudgeHeads has each head's tasks checked as if they were to start, and those logged that could not.
 	JudgeHeads bool
 	// StopWorkers, if set, ends the tasks that cannot outlive the service. Their ends are then stored.

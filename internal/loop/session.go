@@ -299,9 +299,10 @@ func (s *session) countBacklog() {
 	if !s.uncounted || began.Before(s.nextCount) {
 		return
 	}
-	backlog := s.planner.Backlog()
+	backlogs := s.planner.Backlogs()
 	for name, p := range s.pools {
-		p.metrics.Backlog.Set(float64(backlog[name]))
+		p.metrics.Backlog.Set(float64(backlogs[name].Tasks))
+		p.metrics.Stranded.Set(float64(backlogs[name].Stranded))
 	}
 	s.uncounted, s.nextCount = false, began.Add(100*time.Since(began))
 }

@@ -76,22 +76,28 @@ func (p *Planner) dueTasks(yield func(*commit, *spec.Task) bool) {
 	}
 }
 
-// Backlog counts, for each pool, the tasks for which only a machine is missing.
-// It looks at every task of every commit.
-func (p *Planner) Backlog() map[types.Pool]int {
+// Backlog counts the tasks for which only a machine is missing. Those that are Stranded fit none that their pool has.
+type Backlog struct{ Tasks, Stranded int }
+
+// Backlogs returns each pool's. It looks at every task of every commit.
+func (p *Planner) Backlogs() map[types.Pool]Backlog {
 	p.refresh()
-	counts := map[*pool]int{}
+	counts := map[*shape]int{}
 	for c, t := range p.dueTasks {
-		counts[c.graph.shapes[t.Index].pool]++
-	}
-	backlog := map[types.Pool]int{}
-	for pool, count := range counts {
-		backlog[pool.name] = count
+		counts[c.graph.shapes[t.Index]]++
 	}
 	for _, s := range p.shapes {
-		backlog[s.pool.name] += len(s.queues[requestClass])
+		counts[s] += len(s.queues[requestClass])
 	}
-	return backlog
+	backlogs := map[types.Pool]Backlog{}
+	for s, count := range counts {
+		b := backlogs[s.pool.name]
+		if b.Tasks += count; s.obstacle != "" {
+			b.Stranded += count
+		}
+		backlogs[s.pool.name] = b
+	}
+	return backlogs
 }
 
 // Fitting returns, for each demand, the machines that could serve it once idle.

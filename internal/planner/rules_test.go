@@ -351,8 +351,10 @@ func TestTheBacklogIsWhatLacksOnlyAMachine(t *testing.T) {
   test: {command: x, dependencies: [build], dimensions: ["pool:q"]}
   publish: {command: x, head_only: true, dimensions: ["pool:r"]}`)
 	s.push(3, time.Minute)
-	expect(t, "at first", s.Backlog(), map[types.Pool]int{"p": 3, "q": 0, "r": 1})
+	expect(t, "at first", s.Backlogs(), map[types.Pool]Backlog{"p": {Tasks: 3}, "q": {}, "r": {Tasks: 1}})
 	s.round(1)
 	s.ask(types.JobForced, "build", "c1")
-	expect(t, "after a build, and with a forced one", s.Backlog(), map[types.Pool]int{"p": 3, "q": 1, "r": 1})
+	expect(t, "after a build, and with a forced one", s.Backlogs(), map[types.Pool]Backlog{"p": {Tasks: 3}, "q": {Tasks: 1}, "r": {Tasks: 1}})
+	s.SetMachines("q", nil)
+	expect(t, "with no machine in a pool", s.Backlogs()["q"], Backlog{Tasks: 1, Stranded: 1})
 }

@@ -26,7 +26,8 @@ var placeVariables = []string{
 
 var credentials = regexp.MustCompile(`(?i)(https?://)[^/@\s]+@`)
 
-func withoutCredentials(text string) string { return credentials.ReplaceAllString(text, "$1") }
+// WithoutCredentials takes the user and the password out of any URLs in a text.
+func WithoutCredentials(text string) string { return credentials.ReplaceAllString(text, "$1") }
 
 // git runs git with some leading arguments that say where.
 type git []string
@@ -67,7 +68,7 @@ func (g git) pipe(ctx context.Context, input io.Reader, output io.Writer, args .
 	cmd := g.command(ctx, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, output, &complaint
 	if err := cmd.Run(); err != nil {
-		said := strings.Join(strings.Fields(withoutCredentials(complaint.String())), " ")
+		said := strings.Join(strings.Fields(WithoutCredentials(complaint.String())), " ")
 		return &gitError{command: args[0], said: said, cause: cmp.Or(ctx.Err(), err)}
 	}
 	return nil

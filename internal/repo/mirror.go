@@ -133,13 +133,6 @@ func (m *Mirror) list(ctx context.Context) (string, error) {
 	return m.listRefs(ctx, append([]string{"HEAD", "refs/heads/*", "refs/tags/*"}, m.tries.forGit()...)...)
 }
 
-func (m *Mirror) listRefs(ctx context.Context, patterns ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, listTimeout)
-	defer cancel()
-	// Outside any repository, so that the one we were started in lends no remote or setting.
-	return gitOfBare(os.DevNull).run(ctx, append([]string{"ls-remote", "--", m.address}, patterns...)...)
-}
-
 // clone replaces the mirror only once the new one is whole.
 func (m *Mirror) clone(ctx context.Context, listing string) error {
 	staging := m.dir + ".new"

@@ -39,7 +39,7 @@ func Locate(ctx context.Context, pathOrURL string) (Origin, error) {
 	}
 	_, err := os.Stat(pathOrURL)
 	if err != nil && IsURL(pathOrURL) {
-		return Origin{Name: types.Repo(withoutCredentials(pathOrURL)), address: pathOrURL}, nil
+		return Origin{Name: types.Repo(WithoutCredentials(pathOrURL)), address: pathOrURL}, nil
 	} else if err != nil {
 		return Origin{}, fmt.Errorf("find the repository: %w", err)
 	}
@@ -104,4 +104,22 @@ func CurrentBranch(ctx context.Context) (string, types.CommitID, error) {
 		return "", "", errors.New("this folder is on no branch of a repository; name the ref to try")
 	}
 	return strings.TrimPrefix(ref, "refs/heads/"), types.CommitID(commit), nil
+}
+
+func (o Origin) listRefs(ctx context.Context, patterns ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	// Outside any repository, so that the one we were started in lends no remote or setting.
+	return gitOfBare(os.DevNull).run(ctx, append([]string{"ls-remote", "--", o.address}, patterns...)...)
+}
+
+// ListBranches asks the origin for their names.
+func (o Origin) ListBranches(ctx context.Context) (names []string, _ error) {
+	listing, err := o.listRefs(ctx, "refs/heads/*")
+	for line := range strings.Lines(listing) {
+		if _, name, is := strings.Cut(strings.TrimSpace(line), "\trefs/heads/"); is {
+			names = append(names, name)
+		}
+	}
+	return names, err
 }

@@ -62,6 +62,9 @@ func Sweep(ctx context.Context, limit Limit, spareSince time.Time, items iter.Se
 		return removed, nil
 	}
 	remove := func(item Item) {
+		if ctx.Err() != nil {
+			return
+		}
 		done, failure := item.Remove()
 		if err = cmp.Or(err, failure); done {
 			removed.Items, removed.Bytes = removed.Items+1, removed.Bytes+item.Bytes
@@ -84,7 +87,7 @@ func Sweep(ctx context.Context, limit Limit, spareSince time.Time, items iter.Se
 	for i := 0; i < len(atEdge) && total-removed.Bytes > limit.Size; i++ {
 		remove(atEdge[i])
 	}
-	return removed, err
+	return removed, cmp.Or(err, ctx.Err())
 }
 
 func minuteOf(t time.Time) int64 { return t.Unix() / 60 }

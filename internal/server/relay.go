@@ -122,7 +122,10 @@ func (r *Relay) pass(w http.ResponseWriter, request *http.Request, open bool) {
 	ctx, cancel := context.WithCancel(request.Context())
 	defer cancel()
 	defer context.AfterFunc(to.term, cancel)()
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(workerTimeout)) // the leader keeps the limits
+	// Without a body, the deadline would cut off the answer.
+	if request.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(workerTimeout)) // the leader keeps the limits
+	}
 	(&httputil.ReverseProxy{
 		Transport: to.transport, FlushInterval: -1, ErrorLog: slog.NewLogLogger(r.Log.Handler(), slog.LevelDebug),
 		Rewrite: func(p *httputil.ProxyRequest) {

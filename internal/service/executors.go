@@ -1,9 +1,7 @@
 package service
 
 import (
-	"bytes"
 	"context"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"time"
@@ -13,7 +11,6 @@ import (
 	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/cas"
 	"github.com/scheduler/scheduler/internal/config"
-	"github.com/scheduler/scheduler/internal/document"
 	"github.com/scheduler/scheduler/internal/dryrun"
 	"github.com/scheduler/scheduler/internal/fleet"
 	"github.com/scheduler/scheduler/internal/guard"
@@ -103,23 +100,11 @@ func (s *Service) openKubernetes(pool config.Pool, u *setup) (*kubernetes.Execut
 	if s.listener == nil {
 		return nil, errors.New(`its pods have to reach the service, so it needs "scheduler serve"`)
 	}
-	options := pool.Kubernetes.Options
-	options.Pool, options.Log = pool.Name, u.Log.With("pool", pool.Name)
-	if file := pool.Kubernetes.CAFile; file != "" {
-		data, err := document.ReadFile(file)
-		if err != nil {
-			return nil, err
-		}
-		// The file may hold a key too, which must not reach a pod.
-		for block, rest := pem.Decode(bytes.TrimPrefix(data, []byte("\uFEFF"))); block != nil; block, rest = pem.Decode(rest) {
-			if block.Type == "CERTIFICATE" {
-				options.ServerCA += string(pem.EncodeToMemory(block))
-			}
-		}
-		if options.ServerCA == "" {
-			return nil, fmt.Errorf("%s holds no certificate in PEM", file)
-		}
+	options, err := pool.Kubernetes.Load(pool.Name)
+	if err != nil {
+		return nil, err
 	}
+	options.Log = u.Log.With("pool", pool.Name)
 	e, err := kubernetes.New(options, s.fleet)
 	if err == nil {
 		u.add(e.Close)

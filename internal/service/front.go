@@ -28,7 +28,7 @@ func (s *Service) listen(ctx context.Context, o Options) (err error) {
 		return nil
 	}
 	s.tokens = &access.Tokens{DB: s.DB}
-	if err := s.checkExposure(ctx, o); err != nil {
+	if err := o.CheckExposure(ctx, s.tokens.Any); err != nil {
 		return err
 	}
 	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", o.Listen); err != nil {
@@ -46,8 +46,8 @@ func (o Options) listensOnLoopback() bool {
 	return err != nil || config.IsLoopback(host) // to listen on a wrong address says what is wrong with it
 }
 
-// exposure says why credentials are needed, or is empty if they are not.
-func (o Options) exposure() string {
+// Exposure says why credentials are needed, or is empty if they are not.
+func (o Options) Exposure() string {
 	switch public, _ := url.Parse(o.PublicURL); { // the configuration has checked it
 	case !o.listensOnLoopback():
 		return "the address " + o.Listen + " is open to other machines"
@@ -55,7 +55,7 @@ func (o Options) exposure() string {
 		return "public_url opens the service to other machines"
 	case slices.ContainsFunc(o.Pools, callsFromAfar):
 		return "server_url opens the service to pods"
-	case o.Access.Required || o.Access.OIDC != nil || o.Access.Anonymous:
+	case o.Access.Required || o.Access.OIDC != nil || o.Access.Anonymous || o.Access.Tokens != nil:
 		return "the configuration has access rules"
 	}
 	return ""
@@ -69,14 +69,15 @@ func callsFromAfar(p config.Pool) bool {
 	return !config.IsLoopback(server.Hostname())
 }
 
-func (s *Service) checkExposure(ctx context.Context, o Options) error {
-	if o.exposure() == "" || o.Access.OIDC != nil {
+// CheckExposure refuses a service that needs credentials, and would know none.
+func (o Options) CheckExposure(ctx context.Context, storeHasTokens func(context.Context) (bool, error)) error {
+	if o.Exposure() == "" || o.Access.OIDC != nil || o.Access.Tokens != nil {
 		return nil
 	}
-	if hasTokens, err := s.tokens.Any(ctx); hasTokens || err != nil {
+	if hasTokens, err := storeHasTokens(ctx); hasTokens || err != nil {
 		return err
 	}
-	return fmt.Errorf(`%s, so it needs authentication: run "scheduler token create --role editor" with the same --data, --config or --repo, or configure access.oidc`, o.exposure())
+	return fmt.Errorf(`%s, so it needs authentication: run "scheduler token create --role editor" with the same --data, --config or --repo, or configure access.tokens or access.oidc`, o.Exposure())
 }
 
 // Address returns the URL on which the service listens.
@@ -95,18 +96,17 @@ func schemeOf(c *config.Config) string {
 func (s *Service) Routes() []access.Route { return s.current.Load().server.Routes }
 
 func (s *Service) openFront(ctx context.Context, u *setup) (err error) {
-	gate := &access.Gate{Open: u.exposure() == "", Anonymous: u.Access.Anonymous, PublicURL: u.PublicURL, Tokens: s.tokens, TaskOfGuest: s.fleet.TaskOfGuest}
+	gate := &access.Gate{Open: u.Exposure() == "", Anonymous: u.Access.Anonymous, PublicURL: u.PublicURL, Tokens: s.tokens, TaskOfGuest: s.fleet.TaskOfGuest}
+	if gate.Configured, err = access.ReadTokens(u.Access.Tokens); err != nil {
+		return err
+	}
 	if u.Access.OIDC != nil {
 		if gate.OIDC, err = access.NewOIDC(ctx, *u.Access.OIDC, s.DB); err != nil {
 			return err
 		}
 	}
-	if u.TLS != (config.TLS{}) {
-		certificate, err := tls.LoadX509KeyPair(u.TLS.CertFile, u.TLS.KeyFile)
-		if err != nil {
-			return fmt.Errorf("load the certificate %s with the key %s: %w", u.TLS.CertFile, u.TLS.KeyFile, err)
-		}
-		u.certificate = &certificate
+	if u.certificate, err = u.TLS.Load(); err != nil {
+		return err
 	}
 	api := rpc.New(rpc.Options{
 		Desk: s.desk, DB: s.DB, Store: s.store, Watchers: u.watchers, Pools: u.pools, Fleet: s.fleet, LogFile: s.logPath, ExecutorURL: s.executorURL, TraceURL: u.TraceURL,

@@ -129,7 +129,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	if o.Data, err = o.dataFolder(ctx); err != nil {
+	if o.Data, err = o.DataFolder(ctx); err != nil {
 		return err
 	}
 	if s.Dir, err = datadir.Open(ctx, o.Data); err != nil {
@@ -168,7 +168,8 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	return s.leadIfFree(ctx)
 }
 
-func (o Options) dataFolder(ctx context.Context) (string, error) {
+// DataFolder returns the one that is given, or else the default.
+func (o Options) DataFolder(ctx context.Context) (string, error) {
 	if o.Data != "" {
 		return o.Data, nil
 	} else if o.ConfigFile != "" {

@@ -63,6 +63,7 @@ func (s *Service) setUp(ctx context.Context, o Options, origins []repo.Origin) (
 func (s *Service) install(u *setup) error {
 	c := loop.Config{
 		DB: s.DB, Store: s.store, Pools: u.pools, Planner: plannerSettings(u.Options), UntilIdle: u.Goal != Forever,
+		Leads:    func() bool { _, sure := s.sureToLead(); return sure },
 		Observer: u.Observer, Desk: s.desk, Outbox: u.outbox, Metrics: s.metrics, Log: u.Log,
 	}
 	if u.DryRun {
@@ -101,7 +102,7 @@ func (s *Service) Reload(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	if err := s.checkExposure(ctx, o); err != nil {
+	if err := o.CheckExposure(ctx, s.tokens.Any); err != nil {
 		return err
 	}
 	u, err := s.setUp(ctx, o, origins)

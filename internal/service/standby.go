@@ -74,7 +74,7 @@ func (s *Service) leadIfFree(ctx context.Context) (err error) {
 func (s *Service) standBy(ctx context.Context) (taken bool) {
 	stopFetching := keepFetching(ctx, s.current.Load())
 	defer func() { stopFetching() }()
-	for complained := false; ; {
+	for complained, learnt := false, time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return false
@@ -91,8 +91,13 @@ func (s *Service) standBy(ctx context.Context) (taken bool) {
 		} else if err != nil && !complained && ctx.Err() == nil {
 			s.Log.Error("cannot learn who leads; the standby goes on trying", "error", err)
 		}
-		complained = err != nil
-		s.relay.Follow(holder)
+		if complained = err != nil; err == nil {
+			learnt = time.Now()
+		}
+		// One failed look is no reason to cut off all that is being passed on.
+		if err == nil || time.Since(learnt) > lease.Life {
+			s.relay.Follow(holder)
+		}
 	}
 }
 
@@ -110,7 +115,8 @@ func (s *Service) lead(ctx context.Context) error {
 	u := s.current.Load()
 	s.leadsSince = time.Now()
 	if err := s.store.ClearScratch(); err != nil {
-		return err
+		// The old leader may still be writing there.
+		s.Log.Warn("cannot clear the content store's unfinished files", "error", err)
 	}
 	if s.lease != nil {
 		if err := s.inherit(ctx, u); err != nil {

@@ -74,7 +74,7 @@ func OpenStore(ctx context.Context, o Options) (_ db.DB, place string, _ error) 
 		store, err := firestore.Open(ctx, *o.Firestore)
 		return store, o.Firestore.String(), err
 	}
-	folder, err := o.dataFolder(ctx)
+	folder, err := o.DataFolder(ctx)
 	if err != nil {
 		return nil, "", err
 	}

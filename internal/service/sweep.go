@@ -40,7 +40,7 @@ func (s *Service) sweep(ctx context.Context, u *setup) error {
 		return err
 	}
 	spareSince := used.since.Add(-retention.CoarsestTime)
-	logs, logsErr := retention.Sweep(ctx, u.Retention.Logs, spareSince, s.Dir.LogFiles())
+	logs, logsErr := retention.Sweep(whileLeading{ctx, s}, u.Retention.Logs, spareSince, s.Dir.LogFiles())
 	var blobs retention.Removed
 	var blobsErr error
 	// The inputs of a task from before the start are not known.
@@ -62,6 +62,19 @@ func (s *Service) sweep(ctx context.Context, u *setup) error {
 	return errors.Join(logsErr, blobsErr, cachesErr, usageErr, err)
 }
 
+// whileLeading is for a sweep of shared files, which asks Err before each removal. To cancel it would come too late for a process that wakes from a pause.
+type whileLeading struct {
+	context.Context
+	service *Service
+}
+
+func (c whileLeading) Err() error {
+	if _, sure := c.service.sureToLead(); !sure {
+		return errInDoubt
+	}
+	return c.Context.Err()
+}
+
 func (s *Service) sweepCaches(ctx context.Context, u *setup) (retention.Removed, error) {
 	if u.Retention.Caches == retention.None() {
 		return retention.Removed{}, nil
@@ -74,7 +87,7 @@ func (s *Service) sweepCaches(ctx context.Context, u *setup) (retention.Removed,
 }
 
 func (s *Service) sweepBlobs(ctx context.Context, u *setup, spareSince time.Time) (retention.Removed, error) {
-	removed, err := s.store.Sweep(ctx, u.Retention.Blobs, spareSince)
+	removed, err := s.store.Sweep(whileLeading{ctx, s}, u.Retention.Blobs, spareSince)
 	for i := 0; i < len(u.loop.Sources) && removed.Items > 0; i++ {
 		u.loop.Sources[i].ForgetInputs()
 	}

@@ -4,7 +4,6 @@ package tasksfile
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -65,7 +64,7 @@ func Parse(name string, data []byte, defaultPool types.Pool) (Result, error) {
 // FromDocument reads a tasks file that is part of a larger document. It returns
 // nil if the reader has met an error.
 func FromDocument(reader *document.Reader, root *document.Node, defaultPool types.Pool) *spec.File {
-	p := &parser{Reader: reader, defaultPool: defaultPool, taskLines: map[string]int{}, casSpecs: map[string]spec.Inputs{}}
+	p := &parser{Reader: reader, defaultPool: defaultPool, taskLines: map[string]int{}, families: map[string]*family{}, casSpecs: map[string]spec.Inputs{}}
 	if file := p.file(root); reader.Err() == nil {
 		return file
 	}
@@ -76,7 +75,10 @@ type parser struct {
 	*document.Reader
 	defaultPool types.Pool
 	taskLines   map[string]int
+	families    map[string]*family
 	casSpecs    map[string]spec.Inputs
+	// expansion counts the bytes that the matrices so far stand for.
+	expansion int
 }
 
 func (p *parser) file(root *document.Node) *spec.File {
@@ -99,12 +101,9 @@ func (p *parser) file(root *document.Node) *spec.File {
 	if len(taskEntries) == 0 {
 		p.Warnf(root.Line, "the file has no tasks")
 	}
-	for _, entry := range taskEntries {
-		p.taskLines[entry.Key] = entry.Line
-	}
-	var tasks []*spec.Task
-	for _, entry := range taskEntries {
-		tasks = append(tasks, p.task(entry))
+	tasks, withinLimits := p.tasks(taskEntries)
+	if !withinLimits {
+		return nil
 	}
 	for _, entry := range jobEntries {
 		jobs = append(jobs, p.job(entry))
@@ -123,6 +122,28 @@ func (p *parser) file(root *document.Node) *spec.File {
 		p.commitQueueEntry(entry, file)
 	}
 	return file
+}
+
+func (p *parser) tasks(entries []document.Entry) (tasks []*spec.Task, withinLimits bool) {
+	for _, entry := range entries {
+		if p.families[entry.Key] = p.family(entry); !p.nameVariants(p.families[entry.Key]) {
+			return nil, false
+		}
+	}
+	for _, entry := range entries {
+		f := p.families[entry.Key]
+		for i, variant := range f.variants {
+			// In YAML a placeholder without a matrix is an error. Old JSON files may mean it as text.
+			if f.axes != nil || p.Format() == document.YAML {
+				entry.Value = p.filled(f.Value, f, variant)
+			}
+			if p.expansion > maxExpansion {
+				return nil, false
+			}
+			tasks = append(tasks, p.task(entry, types.TaskName(f.names[i]), variant))
+		}
+	}
+	return tasks, true
 }
 
 func (p *parser) checkTasksHaveJobs(file *spec.File) {
@@ -155,18 +176,15 @@ func (p *parser) checkName(entry document.Entry, kind string) {
 	case strings.ContainsFunc(name, unicode.IsControl):
 		p.Errorf(entry.Line, "the %s name %q holds a control character", kind, name)
 	case strings.HasSuffix(name, "]") && strings.Contains(name, "[") && strings.Contains(name, "="):
-		p.Strictf(entry.Line, "the %s name %q has the form name[key=value], which is reserved", kind, name)
+		p.Strictf(entry.Line, "the %s name %q has the form name[key=value], which is reserved for a matrix", kind, name)
 	}
 }
 
-func (p *parser) taskNames(n *document.Node, what string) []types.TaskName {
-	var names []types.TaskName
+func (p *parser) taskNames(n *document.Node, what string, from combination) (names []types.TaskName) {
 	for _, item := range p.Items(n, what) {
-		name := p.Text(item, "each of "+what)
-		if _, known := p.taskLines[name]; !known && item.Kind == document.Scalar {
-			p.Errorf(item.Line, "unknown task %q in %s%s", name, what, p.Suggest(name, maps.Keys(p.taskLines)))
+		for _, name := range p.variantsNamed(item, what, from) {
+			names = append(names, types.TaskName(name))
 		}
-		names = append(names, types.TaskName(name))
 	}
 	return names
 }

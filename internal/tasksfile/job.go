@@ -17,7 +17,7 @@ func (p *parser) job(entry document.Entry) *spec.Job {
 	what := fmt.Sprintf("job %q", entry.Key)
 	var trigger, timezone *document.Node
 	p.Fields(entry.Value, what, document.Fields{
-		"tasks":    func(n *document.Node) { j.Wants = p.taskNames(n, "the tasks of "+what) },
+		"tasks":    func(n *document.Node) { j.Wants = p.taskNames(n, "the tasks of "+what, nil) },
 		"priority": func(n *document.Node) { j.Priority = p.priority(n) },
 		"trigger":  func(n *document.Node) { trigger = n },
 		"timezone": func(n *document.Node) { timezone = n },

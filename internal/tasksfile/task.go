@@ -17,9 +17,9 @@ const (
 	mostAttempts  = 100
 )
 
-func (p *parser) task(entry document.Entry) *spec.Task {
-	p.checkName(entry, "task")
-	t := &spec.Task{Name: types.TaskName(entry.Key), Inputs: spec.WholeTree()}
+// task names a variant in its problems as it is written, so that one which all share is listed once.
+func (p *parser) task(entry document.Entry, name types.TaskName, variant combination) *spec.Task {
+	t := &spec.Task{Name: name, Inputs: spec.WholeTree()}
 	what := fmt.Sprintf("task %q", entry.Key)
 	// Some things can be said in more than one way, and only one may be used.
 	given := map[string]string{}
@@ -34,8 +34,9 @@ func (p *parser) task(entry document.Entry) *spec.Task {
 	}
 	fields := document.Fields{
 		"command":         only("command", "command", func(n *document.Node) { p.command(n, t) }),
+		"matrix":          func(*document.Node) {}, // its family has read it
 		"extra_args":      func(n *document.Node) { t.ExtraArgs = p.Texts(n, "extra_args") },
-		"dependencies":    func(n *document.Node) { t.Dependencies = p.taskNames(n, "the dependencies of "+what) },
+		"dependencies":    func(n *document.Node) { t.Dependencies = p.taskNames(n, "the dependencies of "+what, variant) },
 		"dimensions":      func(n *document.Node) { t.Dimensions = p.dimensions(n) },
 		"resources":       func(n *document.Node) { t.Resources = p.resources(n) },
 		"inputs":          only("inputs", "inputs", func(n *document.Node) { t.Inputs = p.inputs(n) }),

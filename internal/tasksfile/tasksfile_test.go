@@ -230,6 +230,7 @@ func TestRealFilesLoad(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
+	f.Add(matrixTasks, false)
 	f.Add(everyKey, false)
 	f.Add(`{"tasks": {"a": {"command": ["x"], "caches": [null]}}, "jobs": {"j": {"tasks": ["a"]}}}`, true)
 	f.Fuzz(func(t *testing.T, text string, isJSON bool) {

@@ -70,9 +70,9 @@ const (
 
 // Pool is the metrics of one pool.
 type Pool struct {
-	Backlog, FreeMachines, Unfinished, HintsFailing prometheus.Gauge
-	Wait, RoundTime                                 prometheus.Histogram
-	ListingErrors                                   prometheus.Counter
+	Backlog, Stranded, FreeMachines, Unfinished, HintsFailing prometheus.Gauge
+	Wait, RoundTime                                           prometheus.Histogram
+	ListingErrors                                             prometheus.Counter
 	// TriggersRejected will not be sent again, and TriggersFailed will.
 	TriggersRejected, TriggersFailed, QuotaRefusals prometheus.Counter
 
@@ -108,6 +108,7 @@ func newPool(name types.Pool) *Pool {
 	p := &Pool{
 		registry:     registry,
 		Backlog:      gauge("backlog_tasks", "Tasks for which only a machine is missing, backfill included."),
+		Stranded:     gauge("stranded_tasks", "Those of the backlog that fit no machine in service, busy or free."),
 		FreeMachines: gauge("free_machines", "Machines with room for a task, at the last listing."),
 		Unfinished:   gauge("unfinished_tasks", "Tasks that are pending or running."),
 		HintsFailing: gauge("hints_failing", "1 if the executor's notifications have failed or fallen silent, so that only polling finds results."),

@@ -5,6 +5,7 @@ package telemetry
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -55,10 +56,9 @@ func StartTracing(ctx context.Context, log *slog.Logger) (flush func(), err erro
 	}
 	complain := func(err error) { log.Warn("cannot send spans", "error", err) }
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(complain))
-	about, err := resource.New(ctx,
-		resource.WithAttributes(attribute.String("service.name", "scheduler")), resource.WithHost(), resource.WithTelemetrySDK(), resource.WithFromEnv())
+	about, err := describeProcess(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+		return nil, err
 	}
 	var batching []sdk.BatchSpanProcessorOption
 	if os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
@@ -98,4 +98,28 @@ func exporterFromEnvironment(ctx context.Context) (sdk.SpanExporter, error) {
 	default:
 		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf, not %q", protocol)
 	}
+}
+
+// SendTestSpan sends one where StartTracing would, and waits for the answer. If tracing is off, it returns errors.ErrUnsupported.
+func SendTestSpan(ctx context.Context) error {
+	exporter, err := exporterFromEnvironment(ctx)
+	if exporter == nil || err != nil {
+		return cmp.Or(err, errors.ErrUnsupported)
+	}
+	about, err := describeProcess(ctx)
+	if err != nil {
+		return err
+	}
+	_, span := sdk.NewTracerProvider(sdk.WithResource(about), sdk.WithSampler(sdk.AlwaysSample())).Tracer("").Start(ctx, "doctor")
+	span.End()
+	return cmp.Or(exporter.ExportSpans(ctx, []sdk.ReadOnlySpan{span.(sdk.ReadOnlySpan)}), exporter.Shutdown(ctx))
+}
+
+func describeProcess(ctx context.Context) (*resource.Resource, error) {
+	about, err := resource.New(ctx,
+		resource.WithAttributes(attribute.String("service.name", "scheduler")), resource.WithHost(), resource.WithTelemetrySDK(), resource.WithFromEnv())
+	if err != nil {
+		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+	}
+	return about, nil
 }

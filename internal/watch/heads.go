@@ -39,7 +39,7 @@ func (w *Watcher) watched(refs *repo.Refs) (all []Branch) {
 }
 
 func (w *Watcher) asksFor(branch string) bool {
-	return slices.ContainsFunc(w.options.Branches, func(pattern string) bool { return matchBranch(pattern, branch) })
+	return slices.ContainsFunc(w.options.Branches, func(pattern string) bool { return MatchBranch(pattern, branch) })
 }
 
 // headsOf returns the branches' heads, each with whether it was asked for by name.
@@ -51,8 +51,8 @@ func (w *Watcher) headsOf(branches []Branch) map[types.CommitID]bool {
 	return heads
 }
 
-// matchBranch lets a pattern match a whole name or a folder of it, so that "release/*" has "release/1/fix".
-func matchBranch(pattern, name string) bool {
+// MatchBranch lets a pattern match a whole name or a folder of it, so that "release/*" has "release/1/fix".
+func MatchBranch(pattern, name string) bool {
 	for at := name; at != "."; at = path.Dir(at) {
 		if matched, _ := path.Match(pattern, at); matched && (at == name || pattern[len(pattern)-1] == '*') {
 			return true

@@ -13,7 +13,7 @@ const (
 	mostColumns = 32
 	// mostSingled is how many failing tasks then still get a column of their own.
 	mostSingled = 10
-	separators  = "-_/.: "
+	separators  = "-_/.: [,"
 )
 
 // column is one task, or a run of tasks in order of name.

@@ -55,6 +55,9 @@ With Firestore, several may run: one leads, and the others stand by.`,
 			return errors.New("--listen needs an address, such as 127.0.0.1:8080")
 		} else if host, port, _ := net.SplitHostPort(*advertise); *advertise != "" && (host == "" || port == "" || strings.Contains(*advertise, "/")) {
 			return errors.New("--advertise needs a host and a port, such as 10.0.0.5:8080")
+		} else if *advertise != "" {
+			// Brackets may come with an address of either family.
+			*advertise = net.JoinHostPort(host, port)
 		}
 		log := newLog(flags.json)
 		observer := progress.NewLog(log)

@@ -1,7 +1,7 @@
 // Package firestore is the store for a service whose disk may not last.
 //
 // An instance is the document scheduler/INSTANCE and the collections below it.
-// docs/firestore.md describes them, and deploy/firestore.indexes.json has the
+// docs/firestore.md describes them, and deploy/gcloud/firestore.indexes.json has the
 // indexes that the queries need.
 package firestore
 
@@ -99,7 +99,7 @@ func (s *store) errorf(action string, err error) error {
 		return nil
 	}
 	if status.Code(err) == codes.FailedPrecondition {
-		err = fmt.Errorf("%w (are the indexes of deploy/firestore.indexes.json built?)", err)
+		err = fmt.Errorf("%w (are the indexes of deploy/gcloud/firestore.indexes.json built?)", err)
 	}
 	return fmt.Errorf("%s the store %s: %w", action, s.options, err)
 }

@@ -37,6 +37,8 @@ func TestOnTheEmulator(t *testing.T) {
 		"nothing is left behind":                          testNoLitter,
 		"rising IDs are scattered":                        testScattering,
 		"a foreign or newer store is refused":             testFormats,
+		"a busy leader keeps no token out":                testBusyLeader,
+		"a journal is decided once":                       testJournalDecidedOnce,
 		"one has the lease":                               testLease,
 		"a leader that was paused writes nothing":         testFence,
 		"a late renewal beats a takeover":                 testLateRenewal,

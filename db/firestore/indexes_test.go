@@ -80,7 +80,7 @@ func checkIndexes(t *testing.T, queries []*pb.StructuredQuery) {
 			Fields, Indexes                        []field
 		}
 	}
-	check.Equal(t, "parsing", json.Unmarshal(check.Must(os.ReadFile("../../deploy/firestore.indexes.json")), &file), nil)
+	check.Equal(t, "parsing", json.Unmarshal(check.Must(os.ReadFile("../../deploy/gcloud/firestore.indexes.json")), &file), nil)
 	var deployed []string
 	for _, index := range file.Indexes {
 		check.Equal(t, "scope", index.QueryScope, "COLLECTION")

@@ -2,6 +2,7 @@ package firestore
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/lease"
+	"github.com/scheduler/scheduler/types"
 )
 
 var first, second = lease.Holder{ID: "1", Name: "first", URL: "http://first:8080"}, lease.Holder{ID: "2", Name: "second"}
@@ -87,4 +89,38 @@ func testLostAnswer(t *testing.T, options Options) {
 		task = check.Must(s.Tasks(t.Context(), db.TaskQuery{}))
 	}
 	check.Equal(t, "the version", task[0].Version, 2)
+}
+
+func testBusyLeader(t *testing.T, options Options) {
+	ctx, leader := t.Context(), mustOpen(t, options)
+	check.Must(leader.TakeLease(ctx, first, time.Hour))
+	commits := 0
+	other := mustOpen(t, options, onCommit(func(_ *pb.CommitRequest, send func(bool) error) error {
+		if commits++; commits < 5 {
+			check.Equal(t, "the leader's write", leader.Write(ctx, db.Batch{State: db.State{Told: map[string]bool{"a": true}}}), nil)
+		}
+		return send(true)
+	}))
+	commits = 0
+	check.Equal(t, "the other's", other.Write(ctx, db.Batch{State: db.State{Tokens: map[string]*types.Token{"t": {Name: "t"}}}}), nil)
+	check.Equal(t, "commits and tokens", []int{commits, len(check.Must(leader.State(ctx)).Tokens)}, []int{1, 1})
+}
+
+func testJournalDecidedOnce(t *testing.T, options Options) {
+	ctx, reader, lose := t.Context(), mustOpen(t, options), false
+	s := mustOpen(t, options, onCommit(func(request *pb.CommitRequest, send func(bool) error) error {
+		if err := send(true); err != nil || !lose || request.GetTransaction() == nil {
+			return err
+		}
+		lose = false
+		check.Must(reader.State(ctx))
+		return status.Error(codes.Unavailable, "the answer is lost")
+	}))
+	told := map[string]bool{}
+	for i := range mostChanges + 1 {
+		told[fmt.Sprint(i)] = true
+	}
+	lose = true
+	_ = s.Write(ctx, db.Batch{State: db.State{Told: told}}) // it may say that it does not know
+	check.Equal(t, "what is stored", check.Must(reader.State(ctx)).Told, told)
 }

@@ -150,7 +150,7 @@ func TestMachinesAreWhatTheyWereSeenToDo(t *testing.T) {
 			got = append(got, fmt.Sprint(m.Dimensions, " ", m.Capacity.Slots, " ", m.Capacity.MilliCPU))
 		}
 	}
-	check.Equal(t, "machines", got, []string{"pool:cloud 1 0", "pool:cloud 1 0", "gpu:a pool:p 1 0", "pool:p 1 0", "pool:p 1 0", "pool:p 1 0", "pool:q pool:r 3 6000"})
+	check.Equal(t, "machines", got, []string{"pool:cloud 1 0", "pool:cloud 1 0", "gpu:a, pool:p 1 0", "pool:p 1 0", "pool:p 1 0", "pool:p 1 0", "pool:q, pool:r 3 6000"})
 	got = nil
 	for _, row := range p.compare(t, "r=2x") {
 		got = append(got, fmt.Sprint(row.Pools, row.Machines))

@@ -98,7 +98,7 @@ func (r *Record) measure(runs []run, sizes []int) (rows []Row) {
 	for i, f := range r.fleets {
 		row := Row{Pools: f.pools, Machines: sizes[i]}
 		for _, one := range runs {
-			if !f.has(one.Pool) || one.duration() == 0 || one.start.After(r.To) {
+			if !f.has(one.Pool) || one.duration() == 0 || !one.start.Before(r.To) {
 				continue
 			}
 			busy := one.share * float64(earlier(one.end, r.To).Sub(one.start)) / float64(r.To.Sub(r.From)) / float64(sizes[i])

@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -31,9 +30,7 @@ type podSite struct {
 
 func newPodSite(t *testing.T, tasks, pool string) *podSite {
 	s := &podSite{Namespace: kubetest.NewNamespace(t), site: &site{Repo: gittest.New(t), t: t, dir: t.TempDir()}}
-	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
-	s.address = listener.Addr().String()
-	check.Equal(t, "freeing a port", listener.Close(), nil)
+	s.address = freeAddress(t)
 	s.Commit("first", files{"tasks.yaml": strings.ReplaceAll(tasks, "$SHARED", s.dir)})
 	gittest.WriteFiles(t, s.dir, files{"key": "hush-hush", "config.yaml": fmt.Sprintf(`
 repos: [{url: %q}]

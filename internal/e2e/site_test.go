@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,22 +25,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// TestMain builds the program, so that none of the Swarming server is in it, and puts it in PATH.
 func TestMain(m *testing.M) {
-	dir := check.Must(os.MkdirTemp("", "scheduler"))
-	defer func() { _ = os.RemoveAll(dir) }()
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	if out, err := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", dir, "../../cmd/scheduler").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%v\n%s", err, out))
-	}
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OTEL_") || strings.HasSuffix(name, "_EMULATOR_HOST") {
-			_ = os.Unsetenv(name)
-		}
-	}
-	// Should anything look for credentials, it fails here and asks no metadata server.
-	_, _ = os.Setenv("GOOGLE_APPLICATION_CREDENTIALS", filepath.Join(dir, "none")), os.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	defer proctest.InstallProgram()()
 	defer kubetest.Stop()
 	m.Run()
 }

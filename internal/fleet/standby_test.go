@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/check"
 	"github.com/scheduler/scheduler/internal/lifecycle"
 	"github.com/scheduler/scheduler/types"
@@ -41,5 +42,27 @@ func TestAServiceInDoubtJudgesAndStartsNothing(t *testing.T) {
 		check.Equal(t, "its worker has the whole time-out to come back", l.result("held").Status, types.TaskRunning)
 		time.Sleep(3 * time.Second)
 		l.expectEnd("held", types.ReasonMachineLost, lifecycle.StatusLost)
+	})
+}
+
+func TestAServiceInDoubtTakesNoResultAndHandsNothingOut(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		w := l.join("w")
+		l.trigger("held")
+		l.trigger("queued")
+		w.poll()
+		sureFrom := time.Now().Add(5 * time.Second)
+		l.mutex.Lock()
+		l.Leads = func() (time.Duration, bool) { return time.Since(sureFrom), time.Now().After(sureFrom) }
+		l.mutex.Unlock()
+		_, err := w.update("held", &pb.UpdateTaskRequest{StartedAgo: justNow, End: &pb.TaskEnd{Status: string(types.TaskSuccess), Reason: "exit"}})
+		check.Equal(t, "the result is refused", errors.Is(err, errClosed), true)
+		// As when an embedded task ends.
+		l.mutex.Lock()
+		l.finish(l.tasks["held"], mishap(types.ReasonInterrupted, ""))
+		l.mutex.Unlock()
+		check.Equal(t, "the next", l.result("queued").Status, types.TaskPending)
+		time.Sleep(10 * time.Second)
+		check.Equal(t, "once it is sure again", w.poll(), "run queued")
 	})
 }

@@ -52,6 +52,16 @@ func (n *Namespace) Post(path, body string) []byte {
 	return answer
 }
 
+// Get returns the JSON at a path.
+func (n *Namespace) Get(path string) string {
+	n.t.Helper()
+	answer, err := n.rest.Get().AbsPath(path).DoRaw(n.t.Context())
+	if err != nil {
+		n.t.Fatalf("%s: %s", err, answer)
+	}
+	return string(answer)
+}
+
 // SetQuota takes the JSON of its hard limits.
 func (n *Namespace) SetQuota(hard string) {
 	n.Post("resourcequotas", `{"metadata": {"name": "compute"}, "spec": {"hard": `+hard+`}}`)
@@ -67,15 +77,20 @@ func (n *Namespace) Account(verbs ...string) *rest.Config {
 	n.Post("serviceaccounts", `{"metadata": {"name": "scheduler"}}`)
 	n.Post(rbac+"/roles", `{"metadata": {"name": "pods"}, "rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["`+strings.Join(verbs, `", "`)+`"]}]}`)
 	n.Post(rbac+"/rolebindings", `{"metadata": {"name": "pods"}, "roleRef": {"kind": "Role", "name": "pods"}, "subjects": [{"kind": "ServiceAccount", "name": "scheduler"}]}`)
+	return n.As("scheduler", n.Name)
+}
+
+// As returns the settings of a client with one of the namespace's accounts, once that may list the pods of some namespace.
+func (n *Namespace) As(account, namespace string) *rest.Config {
 	var answer struct{ Status struct{ Token string } }
-	if err := json.Unmarshal(n.Post("serviceaccounts/scheduler/token", "{}"), &answer); err != nil {
+	if err := json.Unmarshal(n.Post("serviceaccounts/"+account+"/token", "{}"), &answer); err != nil {
 		n.t.Fatal(err)
 	}
 	config := rest.CopyConfig(n.Config)
 	config.BearerToken = answer.Status.Token
 	proctest.Eventually(n.t, "the role holds", func() bool {
 		client, err := rest.RESTClientFor(config)
-		return err == nil && client.Get().Namespace(n.Name).Resource("pods").Do(n.t.Context()).Error() == nil
+		return err == nil && client.Get().Namespace(namespace).Resource("pods").Do(n.t.Context()).Error() == nil
 	})
 	return config
 }

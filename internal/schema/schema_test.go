@@ -96,7 +96,7 @@ func (f *format) walk(n *node, place string) {
 	f.checkValues(n, place)
 	within := func(value string) string { return strings.Replace(place, "VALUE", value, 1) }
 	if string(n.Values) == "false" {
-		_, keys, _ := strings.Cut(f.objection(place, "{zzzzzzzzzzzzzzzzzzzzzzzz: 1}"), "the keys are ")
+		_, keys, _ := strings.Cut(f.objection(f.inContext(place), "{zzzzzzzzzzzzzzzzzzzzzzzz: 1}"), "the keys are ")
 		keys, _, _ = strings.Cut(keys, "\n")
 		check.Equal(f, "the keys at "+place, strings.Join(slices.Sorted(maps.Keys(n.Properties)), ", "), keys)
 	} else if n.Values != nil {

@@ -137,6 +137,29 @@ func TestItWillNotStartInTheOpenWithoutAuthentication(t *testing.T) {
 	}
 }
 
+func TestAConfiguredTokenWorksUntilAReloadChangesIt(t *testing.T) {
+	s := newSite(t)
+	s.commit("first", breakable, nil)
+	const secret = `any;"characters",will+do=`
+	gittest.WriteFiles(t, s.dir, files{"token": secret + "\r\n"})
+	s.more = "access: {tokens: {bot: {role: viewer, secret: {file: token}}}}"
+	s.start()
+	signedIn := s.send(http.MethodPost, "/signin", url.Values{"token": {secret}}.Encode(), "Content-Type", "application/x-www-form-urlencoded", "Origin", s.Server)
+	cookie := signedIn.Cookies()[0]
+	statuses := func() []int {
+		return []int{
+			s.get("/metrics").StatusCode, s.get("/metrics", "Authorization", "Bearer "+secret).StatusCode,
+			s.post("Fetch", "{}", "Authorization", "Bearer "+secret).StatusCode, s.get("/pools", "Cookie", cookie.Name+"="+cookie.Value).StatusCode,
+		}
+	}
+	check.Equal(t, "at first", statuses(), []int{401, 200, 403, 200})
+	gittest.WriteFiles(t, s.dir, files{"token": "short"})
+	contains(t, fmt.Sprint(s.service.Reload(s.ctx, s.options())), `the token "bot" must be one word of at least 20`)
+	gittest.WriteFiles(t, s.dir, files{"token": "another-" + secret})
+	s.reload()
+	check.Equal(t, "after the change", statuses(), []int{401, 401, 401, 401})
+}
+
 func TestPeopleSignInWithOIDC(t *testing.T) {
 	s, provider := newSite(t), check.Must(mockoidc.Run())
 	t.Cleanup(func() { check.Equal(t, "shutting down", provider.Shutdown(), nil) })

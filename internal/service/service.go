@@ -165,6 +165,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	s.current.Store(first)
 	s.add(func() error { s.relay.Close(); return s.current.Load().Close() })
 	s.metrics.WatchLead(s.isLeader)
+	s.metrics.WatchRepos(s.countFailingRepos)
 	return s.leadIfFree(ctx)
 }
 
@@ -258,6 +259,15 @@ func (s *Service) runUntilReload(ctx context.Context, current *setup) (summary *
 
 // Watchers returns one for each configured repository.
 func (s *Service) Watchers() []*watch.Watcher { return s.current.Load().watchers }
+
+func (s *Service) countFailingRepos() (count int) {
+	for _, w := range s.Watchers() {
+		if w.Trouble() != nil {
+			count++
+		}
+	}
+	return count
+}
 
 // Tasks returns the stored tasks at some commits, oldest first.
 func (s *Service) Tasks(ctx context.Context, name types.Repo, commits []types.CommitID) ([]*types.Task, error) {

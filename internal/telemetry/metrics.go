@@ -40,6 +40,11 @@ func (m *Metrics) WatchLead(leads func() bool) {
 	})
 }
 
+// WatchRepos adds the metric that counts the repositories that are out of reach.
+func (m *Metrics) WatchRepos(failing func() int) {
+	labelled(m.registry, nil).NewGaugeFunc(prometheus.GaugeOpts{Name: "failing_repos", Help: "Repositories whose last poll failed."}, func() float64 { return float64(failing()) })
+}
+
 // Handler serves the metrics to Prometheus.
 func (m *Metrics) Handler() http.Handler {
 	return promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {

@@ -1,0 +1,65 @@
+groups:
+  - name: scheduler
+    rules:
+      - alert: SchedulerNoLeader
+        expr: max by (job) (scheduler_leader) == 0 or absent(scheduler_leader)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No instance is scheduling
+          runbook: docs/runbook.md#no-leader
+
+      - alert: SchedulerNoGoodRound
+        expr: max by (job, pool) (scheduler_last_good_round_age_seconds) > 300
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nothing has been planned for the pool {{ $labels.pool }}"
+          runbook: docs/runbook.md#no-good-round
+
+      - alert: SchedulerPoolFailing
+        # Calls that fail, or more than half of at least 5 tasks ending as mishaps.
+        expr: |
+          sum by (job, pool) (increase(scheduler_listing_errors_total[5m])) > 0
+          or sum by (job, pool) (increase(scheduler_trigger_errors_total{kind!="quota"}[5m])) > 0
+          or sum by (job, pool) (increase(scheduler_completions_total{status="MISHAP"}[30m]))
+            > (sum by (job, pool) (increase(scheduler_completions_total[30m])) >= 5) / 2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The pool {{ $labels.pool }} fails its calls or its tasks"
+          runbook: docs/runbook.md#a-pool-failing
+
+      - alert: SchedulerBacklogWithNoMachine
+        expr: max by (job, pool) (scheduler_stranded_tasks) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Tasks of the pool {{ $labels.pool }} fit none of its machines"
+          runbook: docs/runbook.md#a-backlog-with-no-machine
+
+      - alert: SchedulerSilentSubscription
+        expr: max by (job, pool) (scheduler_hints_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Only polling finds the results of the pool {{ $labels.pool }}"
+          runbook: docs/runbook.md#a-silent-subscription
+
+      - alert: SchedulerStoreInTrouble
+        expr: |
+          sum by (job) (increase(scheduler_store_errors_total[3m])) > 0
+          or histogram_quantile(0.9, sum by (job, le) (rate(scheduler_store_write_seconds_bucket[3m]))) > 2
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The store fails, or is slow
+          runbook: docs/runbook.md#a-store-in-trouble
+
+      - alert: SchedulerRepositoryOutOfReach
+        expr: max by (job) (scheduler_failing_repos) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: New commits of a repository are not seen
+          runbook: docs/runbook.md#a-repository-out-of-reach

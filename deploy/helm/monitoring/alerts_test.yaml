@@ -1,0 +1,117 @@
+# promtool test rules alerts_test.yaml.
+rule_files: [alerts.yaml]
+tests:
+  - name: a takeover is no alarm, but no leader is, and so is no instance
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_leader{job="j", instance="a"}', values: 1x4 0x20 stale}
+      - {series: 'scheduler_leader{job="j", instance="b"}', values: 0x5 1x4 0x14 stale}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: SchedulerNoLeader}
+      - {eval_time: 10m, alertname: SchedulerNoLeader}
+      - eval_time: 14m
+        alertname: SchedulerNoLeader
+        exp_alerts:
+          - exp_labels: {job: j, severity: critical}
+            exp_annotations: {summary: No instance is scheduling, runbook: "docs/runbook.md#no-leader"}
+      - eval_time: 30m
+        alertname: SchedulerNoLeader
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No instance is scheduling, runbook: "docs/runbook.md#no-leader"}
+
+  - name: one pool has no good round
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_last_good_round_age_seconds{pool="stuck"}', values: 0+60x20}
+      - {series: 'scheduler_last_good_round_age_seconds{pool="well"}', values: 60x20}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: SchedulerNoGoodRound}
+      - eval_time: 9m
+        alertname: SchedulerNoGoodRound
+        exp_alerts:
+          - exp_labels: {pool: stuck, severity: critical}
+            exp_annotations: {summary: Nothing has been planned for the pool stuck, runbook: "docs/runbook.md#no-good-round"}
+
+  - name: a blip, a full quota, failing tests and a few mishaps are no failing pool
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_listing_errors_total{pool="unlisted"}', values: 0+3x40}
+      - {series: 'scheduler_listing_errors_total{pool="blip"}', values: 0x15 2x25}
+      - {series: 'scheduler_trigger_errors_total{pool="refusing", kind="rejected"}', values: 0+1x40}
+      - {series: 'scheduler_trigger_errors_total{pool="full", kind="quota"}', values: 0+9x40}
+      - {series: 'scheduler_completions_total{pool="broken", status="MISHAP"}', values: 0+2x40}
+      - {series: 'scheduler_completions_total{pool="broken", status="SUCCESS"}', values: 0+1x40}
+      - {series: 'scheduler_completions_total{pool="red", status="FAILURE"}', values: 0+5x40}
+      - {series: 'scheduler_completions_total{pool="red", status="MISHAP"}', values: 0+1x40}
+      - {series: 'scheduler_completions_total{pool="quiet", status="MISHAP"}', values: 0 2x40}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: SchedulerPoolFailing}
+      - eval_time: 19m
+        alertname: SchedulerPoolFailing
+        exp_alerts:
+          - exp_labels: {pool: unlisted, severity: warning}
+            exp_annotations: {summary: The pool unlisted fails its calls or its tasks, runbook: "docs/runbook.md#a-pool-failing"}
+          - exp_labels: {pool: refusing, severity: warning}
+            exp_annotations: {summary: The pool refusing fails its calls or its tasks, runbook: "docs/runbook.md#a-pool-failing"}
+          - exp_labels: {pool: broken, severity: warning}
+            exp_annotations: {summary: The pool broken fails its calls or its tasks, runbook: "docs/runbook.md#a-pool-failing"}
+
+  - name: machines that are away for a short while are no alarm
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_stranded_tasks{pool="empty"}', values: 3x30}
+      - {series: 'scheduler_stranded_tasks{pool="rebooted"}', values: 3x9 0x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: SchedulerBacklogWithNoMachine}
+      - eval_time: 16m
+        alertname: SchedulerBacklogWithNoMachine
+        exp_alerts:
+          - exp_labels: {pool: empty, severity: warning}
+            exp_annotations: {summary: Tasks of the pool empty fit none of its machines, runbook: "docs/runbook.md#a-backlog-with-no-machine"}
+
+  - name: a subscription stays silent
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_hints_failing{pool="silent"}', values: 1x30}
+      - {series: 'scheduler_hints_failing{pool="back"}', values: 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: SchedulerSilentSubscription}
+      - eval_time: 16m
+        alertname: SchedulerSilentSubscription
+        exp_alerts:
+          - exp_labels: {pool: silent, severity: warning}
+            exp_annotations: {summary: Only polling finds the results of the pool silent, runbook: "docs/runbook.md#a-silent-subscription"}
+
+  - name: one error of the store is no alarm
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_store_errors_total{job="failing"}', values: 0+2x20}
+      - {series: 'scheduler_store_errors_total{job="once"}', values: 0x5 1x15}
+      - {series: 'scheduler_store_write_seconds_bucket{job="slow", le="1"}', values: 0+1x20}
+      - {series: 'scheduler_store_write_seconds_bucket{job="slow", le="5"}', values: 0+10x20}
+      - {series: 'scheduler_store_write_seconds_bucket{job="slow", le="+Inf"}', values: 0+10x20}
+      - {series: 'scheduler_store_write_seconds_bucket{job="quick", le="1"}', values: 0+10x20}
+      - {series: 'scheduler_store_write_seconds_bucket{job="quick", le="+Inf"}', values: 0+10x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: SchedulerStoreInTrouble}
+      - eval_time: 8m
+        alertname: SchedulerStoreInTrouble
+        exp_alerts:
+          - exp_labels: {job: failing, severity: critical}
+            exp_annotations: {summary: "The store fails, or is slow", runbook: "docs/runbook.md#a-store-in-trouble"}
+          - exp_labels: {job: slow, severity: critical}
+            exp_annotations: {summary: "The store fails, or is slow", runbook: "docs/runbook.md#a-store-in-trouble"}
+
+  - name: a repository stays out of reach
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_failing_repos{job="away"}', values: 1x30}
+      - {series: 'scheduler_failing_repos{job="back"}', values: 1x9 0x20}
+    alert_rule_test:
+      - {eval_time: 14m, alertname: SchedulerRepositoryOutOfReach}
+      - eval_time: 16m
+        alertname: SchedulerRepositoryOutOfReach
+        exp_alerts:
+          - exp_labels: {job: away, severity: warning}
+            exp_annotations: {summary: New commits of a repository are not seen, runbook: "docs/runbook.md#a-repository-out-of-reach"}

@@ -1,0 +1,39 @@
+{{- define "scheduler.config" -}}
+{{- range $key := list "repos" "pools" "store" "shared_data" "tls" }}
+  {{- if hasKey $.Values.config $key }}
+    {{- fail (printf "config.%s cannot be set: see the values repos, pools, firestore, sharedClaim and ingress" $key) }}
+  {{- end }}
+{{- end }}
+{{- if not .Values.repos }}
+  {{- fail "repos is needed, as in --set 'repos[0].url=https://example.com/app.git'" }}
+{{- end }}
+
+{{- $tokens := dict }}
+{{- range $name, $role := dict "editor" "editor" "metrics" "viewer" "worker" "worker" }}
+  {{- $_ := set $tokens $name (dict "role" $role "secret" (dict "file" (print "/tokens/" $name))) }}
+{{- end }}
+{{- /* A task on the embedded worker could read the service's secrets. */ -}}
+{{- $own := dict "repos" .Values.repos "worker" (dict "slots" 0) "access" (dict "tokens" $tokens) }}
+{{- if include "scheduler.podNamespaces" . }}
+  {{- $cluster := dict "runner_image" .Values.image "server_url" (printf "http://%s.%s.svc:8080" .Release.Name .Release.Namespace) }}
+  {{- $cluster = mergeOverwrite $cluster .Values.cluster (dict "namespace" (include "scheduler.taskNamespace" .)) }}
+  {{- $_ := set $own "executors" (dict "cluster" (dict "kubernetes" $cluster)) }}
+{{- end }}
+{{- if .Values.firestore }}
+  {{- $_ := set $own "store" (dict "firestore" .Values.firestore) }}
+{{- else if .Values.sharedClaim }}
+  {{- fail "sharedClaim needs firestore" }}
+{{- end }}
+{{- if .Values.sharedClaim }}
+  {{- $_ := set $own "shared_data" "/shared" }}
+{{- end }}
+{{- with .Values.ingress.host }}
+  {{- $_ := set $own "public_url" (print "https://" .) }}
+{{- end }}
+{{- mergeOverwrite $own .Values.config | toYaml }}
+{{- /* One by one, since a map would lose their order. */}}
+pools:
+{{- range .Values.pools }}
+  {{ .name | quote }}: {{ omit . "name" | toJson }}
+{{- end }}
+{{- end }}

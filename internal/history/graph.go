@@ -20,8 +20,9 @@ type node struct {
 	id      types.CommitID
 	parents []*node
 	seconds int64
-	// generation is above that of every parent. Unlike a commit's time, it cannot lie.
-	generation int
+	// generation is the commit's time, raised above every parent's generation. In its order a
+	// merge lies near both of its parents, which keeps the walks from one to the other short.
+	generation int64
 }
 
 // Add records a commit. Parents must be added first; those that were not, as
@@ -33,7 +34,7 @@ func (g *Graph) Add(id types.CommitID, parents []types.CommitID, when time.Time)
 	if g.nodes == nil {
 		g.nodes = map[types.CommitID]*node{}
 	}
-	n := &node{id: id, seconds: when.Unix()}
+	n := &node{id: id, seconds: when.Unix(), generation: when.Unix()}
 	for _, parentID := range parents {
 		if parent := g.nodes[parentID]; parent != nil {
 			n.parents = append(n.parents, parent)
@@ -56,7 +57,7 @@ func (g *Graph) Reaches(tips, commits []types.CommitID) bool {
 		isTip[id] = true
 	}
 	commits = slices.DeleteFunc(slices.Clone(commits), func(id types.CommitID) bool { return isTip[id] })
-	lowest := math.MaxInt
+	lowest := int64(math.MaxInt64)
 	for _, n := range g.find(commits) {
 		lowest = min(lowest, n.generation)
 	}
@@ -66,7 +67,7 @@ func (g *Graph) Reaches(tips, commits []types.CommitID) bool {
 
 // Prune forgets the commits that none of the tips was built on.
 func (g *Graph) Prune(tips []types.CommitID) {
-	kept := reach(g.find(tips), 0)
+	kept := reach(g.find(tips), math.MinInt64)
 	maps.DeleteFunc(g.nodes, func(_ types.CommitID, n *node) bool { return !kept[n] })
 }
 
@@ -81,7 +82,7 @@ func (g *Graph) find(ids []types.CommitID) []*node {
 }
 
 // reach returns the tips and their ancestors, down to a generation.
-func reach(tips []*node, lowest int) map[*node]bool {
+func reach(tips []*node, lowest int64) map[*node]bool {
 	seen := map[*node]bool{}
 	for stack := tips; len(stack) > 0; {
 		n := stack[len(stack)-1]

@@ -103,9 +103,11 @@ func (p *Planner) rank(s *series) {
 		s.repo.watchers[s] = true
 	}
 	var candidates []*candidate
-	for _, shape := range p.measureRegions(s) {
-		if c := p.bestRegular(s, shape); c != nil {
-			candidates = append(candidates, c)
+	if len(s.suspects) > 0 || s.isDueSomewhere() { // a search needs the scratch loaded
+		for _, shape := range p.measureRegions(s) {
+			if c := p.bestRegular(s, shape); c != nil {
+				candidates = append(candidates, c)
+			}
 		}
 	}
 	for _, suspect := range s.suspects {
@@ -114,6 +116,16 @@ func (p *Planner) rank(s *series) {
 		}
 	}
 	replace(&s.candidates, candidates)
+}
+
+// isDueSomewhere costs far less than ranking, which most series can do without: they wait for a dependency, or are done.
+func (s *series) isDueSomewhere() bool {
+	for _, c := range slices.Backward(s.repo.commits) {
+		if t := c.task(s.name); t != nil && c.Role == history.Scheduled && c.priorities[t.Index] > 0 && (!c.tried || !c.cells[t.Index].isClosed()) && c.due(t) {
+			return true
+		}
+	}
+	return false
 }
 
 // measureRegions finds, for each scheduled commit, its owner and the size of

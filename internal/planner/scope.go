@@ -20,6 +20,8 @@ type scope struct {
 	graph *graph
 	// cells follows File.Tasks.
 	cells []cell
+	// tried is set by the first attempt. Until then a pass over the window need not look at the cells.
+	tried bool
 	// grown holds the shapes of a try job's tasks that have run out of memory.
 	grown map[*spec.Task]*shape
 	// commit is set if the scope is that commit's own.
@@ -75,8 +77,8 @@ type runs struct {
 var noRuns runs
 
 func (s *scope) runsOf(t *spec.Task) *runs {
-	if r := s.cells[t.Index].runs; r != nil {
-		return r
+	if s.tried && s.cells[t.Index].runs != nil {
+		return s.cells[t.Index].runs
 	}
 	return &noRuns
 }
@@ -105,7 +107,7 @@ func (s *scope) add(a *attempt) {
 	if cell.runs == nil {
 		cell.runs = &runs{}
 	}
-	cell.runs.attempts, cell.closed = append(cell.runs.attempts, a), false
+	cell.runs.attempts, cell.closed, s.tried = append(cell.runs.attempts, a), false, true
 }
 
 // tally sums up a cell again after one of its attempts changed.

@@ -22,9 +22,9 @@ import (
 
 const skiaTasksPath = "infra/bots/tasks.json"
 
-// importGraph gives a repository the shape and the pace of a sample's commits, up to now. They are returned oldest first.
-func (s *site) importGraph(sample, tasks string) (commits []types.CommitID) {
-	lines := strings.Split(strings.TrimSpace(string(check.Must(os.ReadFile(samples.Path(s.t, sample))))), "\n")[1:]
+// importGraph gives a repository the shape and the pace of a sample's commits, less the newest few, up to now. They are returned oldest first.
+func (s *site) importGraph(sample, tasks string, less int) (commits []types.CommitID) {
+	lines := strings.Split(strings.TrimSpace(string(check.Must(os.ReadFile(samples.Path(s.t, sample))))), "\n")[1+less:]
 	seconds := func(line string) int64 { return check.Must(strconv.ParseInt(strings.Split(line, "\t")[2], 10, 64)) }
 	var script strings.Builder
 	fmt.Fprintf(&script, "blob\nmark :1\ndata %d\n%s\n", len(tasks), tasks)
@@ -119,13 +119,17 @@ func reportTimes(b *testing.B, once func() time.Duration) {
 // BenchmarkSkiasShape has Skia's tasks file over its own history, and over that of a fork with many merges.
 func BenchmarkSkiasShape(b *testing.B) {
 	for _, c := range []struct {
-		graph  string
-		stored int
-	}{{"skia", 100_000}, {"skia", 1_000_000}, {"skia-android-fork", 1_000_000}} {
-		b.Run(fmt.Sprint(c.graph, "_", c.stored), func(b *testing.B) {
+		name, graph  string
+		less, stored int
+	}{
+		{"skia", "skia", 0, 100_000}, {"skia", "skia", 0, 1_000_000}, {"fork", "skia-android-fork", 1, 1_000_000},
+		// The fork's last commit merges all of the others, and so brings them into the window.
+		{"merge", "skia-android-fork", 0, 100_000}, {"merge", "skia-android-fork", 0, 1_000_000},
+	} {
+		b.Run(fmt.Sprint(c.name, "_", c.stored), func(b *testing.B) {
 			s, tasks := newQuietSite(b), check.Must(os.ReadFile(samples.Path(b, "tasks/skia-2022.tasks.json")))
 			file := check.Must(tasksfile.Parse("tasks.json", tasks, "")).File
-			commits := s.importGraph("commits/commits-"+c.graph+".tsv", string(tasks))
+			commits := s.importGraph("commits/commits-"+c.graph+".tsv", string(tasks), c.less)
 			s.pools, s.watch = "{Skia: {}, SkiaCT: {}}", &stopwatch{started: make(chan time.Time, 1)}
 			s.more = `worker: {slots: 8, dimensions: ["cpu:x86-64-Haswell_GCE", "gpu:none", "machine_type:n1-standard-16", "os:Debian-10.3"]}`
 			s.storeResults(file, commits[len(commits)-1-c.stored/len(file.Tasks):])
@@ -141,6 +145,9 @@ func BenchmarkSkiasShape(b *testing.B) {
 			nothing := func() files { return nil }
 			b.Run("commit", func(b *testing.B) { measure(b, nothing, s.fetch) })
 			b.Run("restart", func(b *testing.B) { measure(b, func() files { s.stop(); return nil }, func() { s.start() }) })
+			if c.name == "merge" {
+				return
+			}
 			s.stop()
 			s.more += "\nwindow: {commits: 180}"
 			b.Run("busiest_restart", func(b *testing.B) { measure(b, func() files { s.stop(); return nil }, func() { s.start() }) })

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,6 +63,21 @@ func TestTheManualsFilesAreValid(t *testing.T) {
 	}
 	expect("the simulation", "simulate", blocks("docs/simulation.md", "json")[0], `culprit of "test": commit ["b"]`)
 	expect("our own tasks", "validate", string(check.Must(os.ReadFile("../../tasks.yaml"))), "is valid")
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	unlike := regexp.MustCompile(`[^\w -]`)
+	for _, page := range manual() {
+		page = filepath.Join("../..", page)
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(string(check.Must(os.ReadFile(page))), -1) {
+			text, err := os.ReadFile(filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page))))
+			if err != nil || link[2] != "" && !slices.ContainsFunc(strings.Split(string(text), "\n"), func(line string) bool {
+				return strings.HasPrefix(line, "#") && strings.Join(strings.Fields(unlike.ReplaceAllString(strings.ToLower(line), "")), "-") == link[2]
+			}) {
+				t.Errorf("%s: nothing is at %s", page, link[0])
+			}
+		}
+	}
 }
 
 // asPattern lets hashes, IDs and the width of columns vary. "…" stands for anything.

@@ -5,6 +5,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - misspell
@@ -15,6 +16,27 @@ linters:
     - unparam
     - usestdlibvars
   settings:
+    # The layers of docs/architecture.md.
+    depguard:
+      rules:
+        core:
+          files: ["**/types/*", "**/internal/{history,schedule,spec,planner}/*", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/scheduler/scheduler, desc: the core depends on nothing else of ours}
+            - {pkg: os, desc: the core does no I/O}
+            - {pkg: net, desc: the core does no I/O}
+          allow:
+            - github.com/scheduler/scheduler/types
+            - github.com/scheduler/scheduler/internal/history
+            - github.com/scheduler/scheduler/internal/schedule
+            - github.com/scheduler/scheduler/internal/spec
+        parts:
+          files: ["!**/cmd/**", "!**/internal/{service,doctor,capacity}/*", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/scheduler/scheduler/internal/config, desc: a part is handed its settings}
+            - {pkg: github.com/scheduler/scheduler/internal/service, desc: a part is handed the others}
     errcheck:
       exclude-functions:
         - fmt.Fprintln(os.Stderr)

@@ -11,7 +11,9 @@ import (
 
 	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/service"
+	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/watch"
+	"github.com/scheduler/scheduler/internal/worker"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -92,14 +94,14 @@ func (f *serviceFlags) applyWindow(c *config.Config) error {
 
 func (f *serviceFlags) applyWorker(c *config.Config) error {
 	if f.set.Changed("slots") {
-		if f.slots < 0 || f.slots > config.MostSlots {
-			return fmt.Errorf("--slots must be from 0 to %d", config.MostSlots)
+		if f.slots < 0 || f.slots > worker.MostSlots {
+			return fmt.Errorf("--slots must be from 0 to %d", worker.MostSlots)
 		}
 		c.Worker.Slots = &f.slots
 	}
 	for _, text := range f.dimensions {
 		d := types.Dimension(text)
-		if err := config.CheckDimension(d); err != nil {
+		if err := spec.CheckMachineDimension(d); err != nil {
 			return fmt.Errorf("--dimension: %w", err)
 		}
 		if pool := types.Pool(d.Value()); d.Key() != "pool" {

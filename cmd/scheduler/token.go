@@ -123,11 +123,11 @@ func createTokenCommand() *cobra.Command {
 
 func (s *tokenStore) create(ctx context.Context, token *types.Token) error {
 	switch {
-	case !config.IsRole(token.Role):
+	case !access.IsRole(token.Role):
 		return errors.New("--role must be viewer, editor or worker")
 	case len(token.Pools) > 0 && token.Role != types.RoleWorker:
 		return errors.New("--pool is only for the role worker")
-	case !config.TokenName.MatchString(token.Name):
+	case !access.TokenName.MatchString(token.Name):
 		return errors.New(`--name must be up to 64 letters, digits, "_", ".", "@" and "-"`)
 	case s.tokens[token.Name] != nil:
 		return fmt.Errorf("there is already a token %q; revoke it first, or give another --name", token.Name)

@@ -16,11 +16,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/scheduler/scheduler/internal/agent"
-	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/datadir"
 	"github.com/scheduler/scheduler/internal/process"
 	"github.com/scheduler/scheduler/internal/program"
+	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/wire"
+	"github.com/scheduler/scheduler/internal/worker"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -59,8 +60,8 @@ stops them, and hands them back to be run elsewhere.`,
 	flags.BoolVar(&f.check, "check", false, "only find out whether the service would take its token, pools and dimensions")
 	flags.BoolVar(&f.json, "json", false, "log as JSON, one object a line")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if flags.Changed("slots") && (f.slots < 1 || f.slots > config.MostSlots) {
-			return fmt.Errorf("--slots must be from 1 to %d", config.MostSlots)
+		if flags.Changed("slots") && (f.slots < 1 || f.slots > worker.MostSlots) {
+			return fmt.Errorf("--slots must be from 1 to %d", worker.MostSlots)
 		}
 		o, err := f.agentOptions()
 		if err != nil {
@@ -81,7 +82,7 @@ func (f *workerFlags) agentOptions() (o agent.Options, err error) {
 		Name: types.MachineID(f.name), Pools: wire.Convert[types.Pool](f.pools), Slots: f.slots, Data: f.data, Check: checkProgram, Log: newLog(f.json),
 	}
 	for _, d := range wire.Convert[types.Dimension](f.dimensions) {
-		if err := config.CheckDimension(d); err != nil {
+		if err := spec.CheckMachineDimension(d); err != nil {
 			return o, fmt.Errorf("--dimension: %w", err)
 		} else if d.Key() == "pool" {
 			o.Pools = append(o.Pools, types.Pool(d.Value()))

@@ -12,7 +12,6 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -104,7 +103,7 @@ func (g *Gate) Admit(r *http.Request, role types.Role) (Caller, error) {
 // checkSource keeps other sites' pages from using a browser's access.
 func (g *Gate) checkSource(r *http.Request) error {
 	const advice = "without authentication, the service answers only on loopback; set public_url, or access.required, and create a token"
-	if g.Open && !config.IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
+	if g.Open && !IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
 		return refusal(connect.CodePermissionDenied, "the host %.100q is refused: %s", r.Host, advice)
 	}
 	if g.Open && cmp.Or(r.Header.Get("Forwarded"), r.Header.Get("X-Forwarded-For"), r.Header.Get("X-Real-Ip")) != "" {

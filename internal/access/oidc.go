@@ -21,7 +21,6 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -34,7 +33,7 @@ const (
 
 // OIDC signs people in, by the authorization code flow with PKCE.
 type OIDC struct {
-	settings config.OIDC
+	settings Provider
 	secret   string
 	seal     *securecookie.SecureCookie
 	client   *http.Client
@@ -43,7 +42,7 @@ type OIDC struct {
 }
 
 // NewOIDC seals its cookies with a key made from the client secret and a salt that the store keeps. Neither alone forges one.
-func NewOIDC(ctx context.Context, settings config.OIDC, store db.DB) (*OIDC, error) {
+func NewOIDC(ctx context.Context, settings Provider, store db.DB) (*OIDC, error) {
 	secret, err := settings.ClientSecret.Read()
 	if err != nil {
 		return nil, err

@@ -15,7 +15,6 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -41,7 +40,7 @@ func hashOf(secret string) types.Fingerprint {
 const leastSecret = 20
 
 // ReadTokens returns a configuration's tokens by their hashes.
-func ReadTokens(configured []config.Token) (map[types.Fingerprint]*types.Token, error) {
+func ReadTokens(configured []ConfiguredToken) (map[types.Fingerprint]*types.Token, error) {
 	all := map[types.Fingerprint]*types.Token{}
 	for _, t := range configured {
 		secret, err := t.Secret.Read()

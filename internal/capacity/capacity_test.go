@@ -50,7 +50,7 @@ func (p *past) ran(name types.TaskName, commit int, machine types.MachineID, fro
 
 func (p *past) record() *Record {
 	slices.SortStableFunc(p.Tasks, func(a, b *types.Task) int { return a.Created.Compare(b.Created) })
-	return check.Must(NewRecord(p.Input))
+	return check.Must(newRecord(p.Input))
 }
 
 func (p *past) compare(t *testing.T, sizes ...string) []Row {

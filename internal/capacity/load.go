@@ -48,7 +48,7 @@ func Load(ctx context.Context, o service.Options, period time.Duration) (*Record
 			return nil, err
 		}
 	}
-	return NewRecord(in)
+	return newRecord(in)
 }
 
 // readTasks takes those of the period that ends with the newest, and of one window before it.

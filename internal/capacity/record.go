@@ -86,8 +86,8 @@ type commit struct {
 	verdicts map[types.TaskName][]run
 }
 
-// NewRecord sorts out the tasks, and works out the machines.
-func NewRecord(in Input) (*Record, error) {
+// newRecord sorts out the tasks, and works out the machines.
+func newRecord(in Input) (*Record, error) {
 	r := &Record{Input: in, repos: map[types.Repo]*repository{}, costs: map[types.Fingerprint]time.Duration{}}
 	for name, commits := range in.Commits {
 		r.repos[name] = r.newRepository(name, commits)

@@ -20,7 +20,6 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/access"
-	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/retry"
 )
 
@@ -57,7 +56,7 @@ func New(o Options) (*Client, error) {
 		return nil, err
 	}
 	var options []connect.ClientOption
-	if config.IsLoopback(u.Hostname()) {
+	if access.IsLoopback(u.Hostname()) {
 		options = append(options, withoutCompression)
 	}
 	return &Client{pb.NewSchedulerServiceClient(t.client(), u.String(), options...), Place{u.String()}}, nil

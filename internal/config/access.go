@@ -3,12 +3,14 @@ package config
 import (
 	"crypto/tls"
 	"fmt"
-	"net/netip"
 	"net/url"
 	"regexp"
 	"strings"
 
+	"github.com/scheduler/scheduler/internal/access"
 	"github.com/scheduler/scheduler/internal/document"
+	"github.com/scheduler/scheduler/internal/secret"
+	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -18,41 +20,12 @@ type Access struct {
 	Required bool
 	// Anonymous lets anyone view.
 	Anonymous bool
-	OIDC      *OIDC
-	Tokens    []Token
-}
-
-// Token is one whose secret is kept where the configuration says, so that a service can start on an empty store.
-type Token struct {
-	Name   string
-	Role   types.Role
-	Pools  []types.Pool
-	Secret Secret
-}
-
-// IsRole reports whether a token can have it.
-func IsRole(r types.Role) bool {
-	return r == types.RoleViewer || r == types.RoleEditor || r == types.RoleWorker
-}
-
-// TokenName matches the name of a token.
-var TokenName = regexp.MustCompile(`^[A-Za-z0-9][\w.@-]{0,63}$`)
-
-// OIDC is a provider with which people sign in.
-type OIDC struct {
-	Issuer, ClientID string
-	ClientSecret     Secret
-	// Scopes are asked for beside openid and email.
-	Scopes []string
-	// Each of Editors and Viewers is an address, "*@domain", "group:NAME" or "sub:ID".
-	Editors, Viewers []string
+	OIDC      *access.Provider
+	Tokens    []access.ConfiguredToken
 }
 
 // TLS is the service's certificate. Without one it speaks plain HTTP.
 type TLS struct{ CertFile, KeyFile string }
-
-// TraceID is what TraceURL has in place of a trace's ID.
-const TraceID = "{trace_id}"
 
 func (p *parser) access(n *document.Node) {
 	p.Fields(n, "access", document.Fields{
@@ -71,11 +44,11 @@ func (p *parser) access(n *document.Node) {
 	})
 }
 
-func (p *parser) token(entry document.Entry) Token {
-	t := Token{Name: entry.Key}
+func (p *parser) token(entry document.Entry) access.ConfiguredToken {
+	t := access.ConfiguredToken{Name: entry.Key}
 	p.Fields(entry.Value, "a token", document.Fields{
 		"role": func(n *document.Node) {
-			if t.Role = types.Role(n.Text); !IsRole(t.Role) {
+			if t.Role = types.Role(n.Text); !access.IsRole(t.Role) {
 				p.Errorf(n.Line, "role must be viewer, editor or worker")
 			}
 		},
@@ -87,9 +60,9 @@ func (p *parser) token(entry document.Entry) Token {
 		},
 	})
 	switch {
-	case !TokenName.MatchString(t.Name):
+	case !access.TokenName.MatchString(t.Name):
 		p.Errorf(entry.Line, `a token's name must be up to 64 letters, digits, "_", ".", "@" and "-"`)
-	case t.Role == "" || t.Secret == Secret{}:
+	case t.Role == "" || t.Secret == secret.Source{}:
 		p.Errorf(entry.Line, "a token needs a role and a secret")
 	case len(t.Pools) > 0 && t.Role != types.RoleWorker:
 		p.Errorf(entry.Line, "pools is only for the role worker")
@@ -98,7 +71,7 @@ func (p *parser) token(entry document.Entry) Token {
 }
 
 func (p *parser) oidc(n *document.Node) {
-	o := &OIDC{}
+	o := &access.Provider{}
 	p.Fields(n, "oidc", document.Fields{
 		"issuer":        func(n *document.Node) { o.Issuer = p.secureURL(n, "issuer") },
 		"client_id":     func(n *document.Node) { o.ClientID = p.Text(n, "client_id") },
@@ -109,7 +82,7 @@ func (p *parser) oidc(n *document.Node) {
 	})
 	switch {
 	case n.Kind != document.Map:
-	case o.Issuer == "" || o.ClientID == "" || o.ClientSecret == Secret{}:
+	case o.Issuer == "" || o.ClientID == "" || o.ClientSecret == secret.Source{}:
 		p.Errorf(n.Line, "oidc needs an issuer, a client_id and a client_secret")
 	case len(o.Editors)+len(o.Viewers) == 0:
 		p.Errorf(n.Line, `oidc needs editors or viewers, such as ["*@example.com"]`)
@@ -151,7 +124,7 @@ func (p *parser) webURL(n *document.Node, what string) *url.URL {
 
 // secureURL reads the URL of something that credentials are sent to.
 func (p *parser) secureURL(n *document.Node, what string) string {
-	if u := p.webURL(n, what); u != nil && u.Scheme == "http" && !IsLoopback(u.Hostname()) {
+	if u := p.webURL(n, what); u != nil && u.Scheme == "http" && !access.IsLoopback(u.Hostname()) {
 		p.Errorf(n.Line, "%s must start with https://, since credentials are sent there", what)
 	}
 	return n.Text
@@ -168,15 +141,9 @@ func (p *parser) publicURL(n *document.Node) {
 }
 
 func (p *parser) traceURL(n *document.Node) {
-	if p.TraceURL = n.Text; p.webURL(n, "trace_url") != nil && !strings.Contains(n.Text, TraceID) {
-		p.Errorf(n.Line, "trace_url must hold %s, as in https://jaeger.example.com/trace/%[1]s", TraceID)
+	if p.TraceURL = n.Text; p.webURL(n, "trace_url") != nil && !strings.Contains(n.Text, telemetry.TracePlaceholder) {
+		p.Errorf(n.Line, "trace_url must hold %s, as in https://jaeger.example.com/trace/%[1]s", telemetry.TracePlaceholder)
 	}
-}
-
-// IsLoopback reports whether a host, without its port, can only be this machine.
-func IsLoopback(host string) bool {
-	address, err := netip.ParseAddr(strings.Trim(host, "[]"))
-	return err == nil && address.Unmap().IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // Load returns nil if there is no certificate.

@@ -10,8 +10,8 @@ import (
 	"github.com/scheduler/scheduler/internal/google"
 )
 
-// DefaultInstance is the Firestore instance of a configuration that names none.
-const DefaultInstance = "default"
+// defaultInstance is the Firestore instance of a configuration that names none.
+const defaultInstance = "default"
 
 // ExecutorName is a key of "executors". The service's own workers have the empty one.
 type ExecutorName string
@@ -74,7 +74,7 @@ func (p *parser) kind(n *document.Node, what string, kinds document.Fields) bool
 
 func (p *parser) store(n *document.Node) {
 	p.kind(n, "store", document.Fields{"firestore": func(n *document.Node) {
-		o := &firestore.Options{Instance: DefaultInstance}
+		o := &firestore.Options{Instance: defaultInstance}
 		p.Fields(n, "firestore", document.Fields{
 			"project":  p.formed(&o.Project, "project", firestoreForm),
 			"database": p.formed(&o.Database, "database", firestoreForm),

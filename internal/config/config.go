@@ -2,7 +2,6 @@
 package config
 
 import (
-	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -19,15 +18,12 @@ import (
 	"github.com/scheduler/scheduler/internal/retention"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/watch"
+	"github.com/scheduler/scheduler/internal/worker"
 	"github.com/scheduler/scheduler/types"
 )
 
-const (
-	// MostSlots bounds the tasks that the embedded worker runs at once.
-	MostSlots = 4096
-	// leastInterval keeps a poll from becoming a busy loop.
-	leastInterval = 10 * time.Millisecond
-)
+// leastInterval keeps a poll from becoming a busy loop.
+const leastInterval = 10 * time.Millisecond
 
 // Config is a whole configuration, with defaults filled in.
 type Config struct {
@@ -83,14 +79,6 @@ func Default() *Config {
 		Window: watch.Window{Period: 4 * 24 * time.Hour, Commits: 10}, Decay: planner.DefaultDecay, CulpritSearch: true,
 		Retention: retention.Defaults(),
 	}
-}
-
-// CheckDimension says what is wrong with a dimension that a machine is given, if anything.
-func CheckDimension(d types.Dimension) error {
-	if !spec.WellFormed(d) || strings.Contains(string(d), "|") {
-		return fmt.Errorf(`the dimension %q must read key:value, such as "gpu:none"`, d)
-	}
-	return nil
 }
 
 // Read reads a configuration file. Paths in it are relative to its folder.
@@ -242,7 +230,7 @@ func (p *parser) window(n *document.Node) {
 func (p *parser) worker(n *document.Node) {
 	p.Fields(n, "worker", document.Fields{
 		"cgroups":    func(n *document.Node) { p.Worker.NoCgroups = !p.Bool(n, "cgroups") },
-		"slots":      func(n *document.Node) { p.Worker.Slots = new(int(p.Int(n, "slots", 0, MostSlots))) },
+		"slots":      func(n *document.Node) { p.Worker.Slots = new(int(p.Int(n, "slots", 0, worker.MostSlots))) },
 		"dimensions": func(n *document.Node) { p.Worker.Dimensions = p.dimensions(n) },
 	})
 }
@@ -257,7 +245,7 @@ func (p *parser) dimensions(n *document.Node) (all types.Dimensions) {
 }
 
 func (p *parser) checkDimension(d types.Dimension, line int) {
-	if err := CheckDimension(d); err != nil {
+	if err := spec.CheckMachineDimension(d); err != nil {
 		p.Errorf(line, "%v", err)
 	} else if d.Key() == "pool" {
 		p.Errorf(line, "a pool is not given as a dimension; list %q under pools", d.Value())

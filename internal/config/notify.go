@@ -8,12 +8,13 @@ import (
 
 	"github.com/scheduler/scheduler/internal/document"
 	"github.com/scheduler/scheduler/internal/notify"
+	"github.com/scheduler/scheduler/internal/secret"
 )
 
 // Webhook is a URL that is told of events.
 type Webhook struct {
 	URL    string
-	Secret Secret
+	Secret secret.Source
 	// Events is empty for all.
 	Events []notify.EventType
 }
@@ -22,7 +23,7 @@ type Webhook struct {
 type GitHub struct {
 	// Repository is "owner/name".
 	Repository, APIURL, Context string
-	Token                       Secret
+	Token                       secret.Source
 }
 
 func (p *parser) webhooks(n *document.Node) {
@@ -39,7 +40,7 @@ func (p *parser) webhooks(n *document.Node) {
 				}
 			},
 		})
-		if w.URL == "" || w.Secret == (Secret{}) {
+		if w.URL == "" || w.Secret == (secret.Source{}) {
 			p.Errorf(item.Line, "a webhook needs a url, and a secret to sign with")
 		} else if slices.ContainsFunc(p.Webhooks, func(other Webhook) bool { return other.URL == w.URL }) {
 			p.Errorf(item.Line, "this webhook is already listed")
@@ -64,7 +65,7 @@ func (p *parser) gitHub(n *document.Node, repoURL string) *GitHub {
 		"api_url":    func(n *document.Node) { g.APIURL = strings.TrimRight(p.secureURL(n, "api_url"), "/") },
 		"context":    func(n *document.Node) { g.Context = cmp.Or(p.Text(n, "context"), g.Context) },
 	})
-	if n.Kind == document.Map && (g.Repository == "" || g.Token == Secret{}) {
+	if n.Kind == document.Map && (g.Repository == "" || g.Token == secret.Source{}) {
 		p.Errorf(n.Line, "github needs a token and, unless the url is at github.com, a repository")
 	}
 	p.needsPublicURL = append(p.needsPublicURL, document.Entry{Key: "github", Line: n.Line})

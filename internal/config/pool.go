@@ -9,6 +9,7 @@ import (
 
 	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/internal/document"
+	"github.com/scheduler/scheduler/internal/secret"
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -42,7 +43,7 @@ type Pool struct {
 	// These are set for a pool on Kubernetes, though Quota may be turned off.
 	Kubernetes *Kubernetes
 	Quota      *quota.Options
-	Secrets    map[string]Secret
+	Secrets    map[string]secret.Source
 }
 
 // NewPool returns a pool of the service's own workers, with the default settings.

@@ -10,6 +10,7 @@ import (
 	"github.com/scheduler/scheduler/internal/access"
 	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/secret"
 	"github.com/scheduler/scheduler/internal/service"
 )
 
@@ -72,7 +73,7 @@ func checkCertificate(files config.TLS, now time.Time) Finding {
 }
 
 // secretsOf leaves out those of tokens, which have rules of their own.
-func secretsOf(c *config.Config) (all []config.Secret) {
+func secretsOf(c *config.Config) (all []secret.Source) {
 	for _, r := range c.Repos {
 		if r.GitHub != nil {
 			all = append(all, r.GitHub.Token)
@@ -92,7 +93,7 @@ func secretsOf(c *config.Config) (all []config.Secret) {
 	return all
 }
 
-func checkSecrets(secrets []config.Secret) Finding {
+func checkSecrets(secrets []secret.Source) Finding {
 	var errs []error
 	for _, s := range secrets {
 		_, err := s.Read()

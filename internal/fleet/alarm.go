@@ -14,7 +14,7 @@ func (e *Executor) setAlarm(a *alarm, after time.Duration, ring func()) {
 		e.mutex.Lock()
 		defer e.mutex.Unlock()
 		// No worker is blamed for a silence that was the service's own.
-		if lasted, sure := e.Leads(); a.timer == timer && (!sure || lasted < min(after, DefaultTimeout)) {
+		if lasted, sure := e.Leads(); a.timer == timer && (!sure || lasted < min(after, defaultTimeout)) {
 			if !e.closed {
 				timer.Reset(time.Second)
 			}

@@ -41,7 +41,7 @@ func (e *Executor) Invite(ctx context.Context, request *types.TaskRequest) (cred
 	_, err := e.begin(ctx, request, func(t *task) {
 		pool := request.Dimensions.Pool()
 		credential = access.GuestPrefix + strings.ToLower(rand.Text())
-		t.Guest = invitation{Key: hashOf(credential), Pool: pool, Timeout: cmp.Or(e.guestTimeouts[pool], DefaultTimeout)}
+		t.Guest = invitation{Key: hashOf(credential), Pool: pool, Timeout: cmp.Or(e.guestTimeouts[pool], defaultTimeout)}
 		t.Enter(lifecycle.Queued, now())
 		e.addGuest(t)
 		e.expireLater(t, "its runner did not start in")

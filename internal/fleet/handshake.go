@@ -14,9 +14,10 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/access"
-	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/program"
+	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/internal/wire"
+	"github.com/scheduler/scheduler/internal/worker"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -72,7 +73,7 @@ func (e *Executor) Handshake(ctx context.Context, r *pb.HandshakeRequest) (*pb.H
 	}
 	m.Offline, m.connected, m.Version, m.Timeout = false, false, fmt.Sprintf("%.100s", r.Program.GetVersion()), 0
 	for _, p := range pools {
-		m.Timeout, answer.Pools = max(m.Timeout, cmp.Or(p.Timeout, DefaultTimeout)), append(answer.Pools, &pb.WorkerPool{Name: string(p.Name), PassEnv: p.PassEnv})
+		m.Timeout, answer.Pools = max(m.Timeout, cmp.Or(p.Timeout, defaultTimeout)), append(answer.Pools, &pb.WorkerPool{Name: string(p.Name), PassEnv: p.PassEnv})
 	}
 	own := append(types.Dimensions{types.Dimension("id:" + m.ID)}, wire.Convert[types.Dimension](r.Dimensions)...)
 	m.resize(withPools(own, pools), types.Room{Slots: r.Slots, Resources: types.Resources{MilliCPU: r.MilliCpu, MemoryBytes: r.MemoryBytes}})
@@ -95,15 +96,15 @@ func checkHandshake(r *pb.HandshakeRequest) error {
 		return errors.New(`a worker's name must be up to 128 letters, digits, "_", "." and "-"`)
 	case !r.Trial && (r.Worker.Key == "" || r.Session == "" || len(r.Session) > 128):
 		return errors.New("a worker needs a key, and a session of up to 128 bytes")
-	case r.Slots < 0 || r.Slots > config.MostSlots || r.MilliCpu < 0 || r.MemoryBytes < 0:
-		return fmt.Errorf("a worker has up to %d slots, and no negative resources", config.MostSlots)
+	case r.Slots < 0 || r.Slots > worker.MostSlots || r.MilliCpu < 0 || r.MemoryBytes < 0:
+		return fmt.Errorf("a worker has up to %d slots, and no negative resources", worker.MostSlots)
 	case len(r.Dimensions) > mostDimensions:
 		return fmt.Errorf("a worker has up to %d dimensions", mostDimensions)
 	}
 	for _, d := range wire.Convert[types.Dimension](r.Dimensions) {
 		if len(d) > longestDimension {
 			return fmt.Errorf("a dimension has up to %d bytes", longestDimension)
-		} else if err := config.CheckDimension(d); err != nil {
+		} else if err := spec.CheckMachineDimension(d); err != nil {
 			return err
 		} else if d.Key() == "pool" || d.Key() == "id" {
 			return fmt.Errorf("the dimension %q is the service's to give; use --pool or --name", d)

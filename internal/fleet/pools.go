@@ -10,8 +10,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// DefaultTimeout is how long a worker may be silent, unless its pool says otherwise.
-const DefaultTimeout = 2 * time.Minute
+// defaultTimeout is how long a worker may be silent, unless its pool says otherwise.
+const defaultTimeout = 2 * time.Minute
 
 // Pool is what a pool says of its workers.
 type Pool struct {

@@ -177,11 +177,11 @@ func TestALostMachineInterruptsWaitersAndItsLateResultCountsForNothing(t *testin
 		w.poll()
 		began := time.Now()
 		status := check.Must(l.AwaitStatus(t.Context(), "task", func(Status) bool { return false }))
-		check.Equal(t, "the wait", []any{time.Since(began), status.Ending, l.Machines("p")[0].State}, []any{DefaultTimeout, lifecycle.StatusLost, Offline})
+		check.Equal(t, "the wait", []any{time.Since(began), status.Ending, l.Machines("p")[0].State}, []any{defaultTimeout, lifecycle.StatusLost, Offline})
 		check.Equal(t, "its return", []any{w.end("task", types.TaskSuccess).Over, w.poll("task")}, []any{true, "handshake"})
 		check.Equal(t, "what it is told then", w.join("task").poll("task"), "run stop task")
 		l.expectEnd("task", types.ReasonMachineLost, lifecycle.StatusLost)
-		time.Sleep(DefaultTimeout + memoryOfOffline)
+		time.Sleep(defaultTimeout + memoryOfOffline)
 		check.Equal(t, "machines a day later", len(l.Machines("p")), 0)
 	})
 }
@@ -423,7 +423,7 @@ func TestSilenceCountsFromTheEndOfAPoll(t *testing.T) {
 		l.restart()
 		check.Equal(t, "the order after a restart", w.join().poll(), "terminate")
 		other := l.join("other")
-		time.Sleep(DefaultTimeout - time.Second)
+		time.Sleep(defaultTimeout - time.Second)
 		check.Equal(t, "it is still known", other.poll(), "sleep")
 	})
 }

@@ -38,7 +38,7 @@ func TestAServiceInDoubtJudgesAndStartsNothing(t *testing.T) {
 		_, triggered := l.TriggerTask(t.Context(), request("new", "true"))
 		_, found := l.FindTask(t.Context(), "p", "the-next-leaders")
 		check.Equal(t, "refusals", errors.Is(triggered, errInDoubt) && errors.Is(found, errInDoubt), true)
-		time.Sleep(time.Hour + DefaultTimeout - time.Second)
+		time.Sleep(time.Hour + defaultTimeout - time.Second)
 		check.Equal(t, "its worker has the whole time-out to come back", l.result("held").Status, types.TaskRunning)
 		time.Sleep(3 * time.Second)
 		l.expectEnd("held", types.ReasonMachineLost, lifecycle.StatusLost)

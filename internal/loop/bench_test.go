@@ -52,21 +52,25 @@ func BenchmarkAnExecutorThatDoesNothing(b *testing.B) {
 	for i := range tasks {
 		fmt.Fprintf(&file, "  t%d: {command: x}\n", i)
 	}
-	for _, stored := range []int{0, 100_000, 1_000_000} {
-		b.Run(fmt.Sprint(stored, "_stored"), func(b *testing.B) {
-			for b.Loop() {
-				b.StopTimer()
-				f := newFixture(b, commits, "tasks:\n"+file.String())
-				f.fill(stored)
-				f.addPool("p", instant{})
-				f.config.Planner.NewID = func() types.TaskID { return types.TaskID(db.NewKey()) }
-				b.StartTimer()
-				check.Must(f.newLoop().Run(b.Context()))
-				b.StopTimer()
-				check.Equal(b, "passes", len(check.Must(f.db.Tasks(b.Context(), db.TaskQuery{Repo: f.source.Repo(), Status: types.TaskSuccess}))), tasks*len(commits))
-				b.StartTimer()
-			}
-			b.ReportMetric(float64(b.N*tasks*len(commits))/b.Elapsed().Seconds(), "tasks/s")
-		})
+	// The stores are filled first, so that their runs come close together on a machine whose speed varies.
+	sizes, times := []int{0, 100_000, 1_000_000}, make([]time.Duration, 3)
+	for b.Loop() {
+		var fixtures []*fixture
+		for _, stored := range sizes {
+			f := newFixture(b, commits, "tasks:\n"+file.String())
+			f.fill(stored)
+			f.addPool("p", instant{})
+			f.config.Planner.NewID = func() types.TaskID { return types.TaskID(db.NewKey()) }
+			fixtures = append(fixtures, f)
+		}
+		for i, f := range fixtures {
+			began := time.Now()
+			check.Must(f.newLoop().Run(b.Context()))
+			times[i] += time.Since(began)
+			check.Equal(b, "passes", len(check.Must(f.db.Tasks(b.Context(), db.TaskQuery{Repo: f.source.Repo(), Status: types.TaskSuccess}))), tasks*len(commits))
+		}
+	}
+	for i, stored := range sizes {
+		b.ReportMetric(float64(b.N*tasks*len(commits))/times[i].Seconds(), fmt.Sprint("tasks/s-at-", stored))
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/telemetry"
 	"github.com/scheduler/scheduler/types"
 )
@@ -38,7 +37,7 @@ func (a *API) task(t *types.Task) *pb.Task {
 		MemoryBytes: t.Resources.MemoryBytes, PeakMemoryBytes: t.PeakMemoryBytes, ReusedFrom: string(t.ReusedFrom), Log: a.LogFile(t),
 		Created: timestamp(t.Created), Started: timestamp(t.Started), Finished: timestamp(t.Finished),
 		Score: t.Score, Parents: texts(t.Parents), HasOutputs: !t.Outputs.IsEmpty(), CanceledBy: string(t.CanceledBy),
-		TraceId: traceID, TraceUrl: strings.ReplaceAll(a.TraceURL, config.TraceID, traceID), ExecutorUrl: a.ExecutorURL(t),
+		TraceId: traceID, TraceUrl: strings.ReplaceAll(a.TraceURL, telemetry.TracePlaceholder, traceID), ExecutorUrl: a.ExecutorURL(t),
 	}
 }
 

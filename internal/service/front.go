@@ -43,7 +43,7 @@ func (s *Service) listen(ctx context.Context, o Options) (err error) {
 
 func (o Options) listensOnLoopback() bool {
 	host, _, err := net.SplitHostPort(o.Listen)
-	return err != nil || config.IsLoopback(host) // to listen on a wrong address says what is wrong with it
+	return err != nil || access.IsLoopback(host) // to listen on a wrong address says what is wrong with it
 }
 
 // Exposure says why credentials are needed, or is empty if they are not.
@@ -51,7 +51,7 @@ func (o Options) Exposure() string {
 	switch public, _ := url.Parse(o.PublicURL); { // the configuration has checked it
 	case !o.listensOnLoopback():
 		return "the address " + o.Listen + " is open to other machines"
-	case o.PublicURL != "" && !config.IsLoopback(public.Hostname()):
+	case o.PublicURL != "" && !access.IsLoopback(public.Hostname()):
 		return "public_url opens the service to other machines"
 	case slices.ContainsFunc(o.Pools, callsFromAfar):
 		return "server_url opens the service to pods"
@@ -66,7 +66,7 @@ func callsFromAfar(p config.Pool) bool {
 		return false
 	}
 	server, _ := url.Parse(p.Kubernetes.ServerURL) // the configuration has checked it
-	return !config.IsLoopback(server.Hostname())
+	return !access.IsLoopback(server.Hostname())
 }
 
 // CheckExposure refuses a service that needs credentials, and would know none.

@@ -116,25 +116,37 @@ func reportTimes(b *testing.B, once func() time.Duration) {
 	b.ReportMetric(times[len(times)*99/100].Seconds()*1000, "ms-p99")
 }
 
+// skiaSite serves Skia's tasks file on a sample's graph.
+type skiaSite struct {
+	*site
+	text    string
+	file    *spec.File
+	commits []types.CommitID
+}
+
+func newSkiaSite(b *testing.B, graph string, less, stored int) *skiaSite {
+	s := &skiaSite{site: newQuietSite(b), text: string(check.Must(os.ReadFile(samples.Path(b, "tasks/skia-2022.tasks.json"))))}
+	s.file = check.Must(tasksfile.Parse("tasks.json", []byte(s.text), "")).File
+	s.commits = s.importGraph("commits/commits-"+graph+".tsv", s.text, less)
+	s.pools, s.watch = "{Skia: {}, SkiaCT: {}}", &stopwatch{started: make(chan time.Time, 1)}
+	s.more = `worker: {slots: 8, dimensions: ["cpu:x86-64-Haswell_GCE", "gpu:none", "machine_type:n1-standard-16", "os:Debian-10.3"]}`
+	s.storeResults(s.file, s.commits[len(s.commits)-1-stored/len(s.file.Tasks):])
+	s.start()
+	return s
+}
+
 // BenchmarkSkiasShape has Skia's tasks file over its own history, and over that of a fork with many merges.
 func BenchmarkSkiasShape(b *testing.B) {
 	for _, c := range []struct {
-		name, graph  string
-		less, stored int
+		name, graph string
+		less        int
 	}{
-		{"skia", "skia", 0, 100_000}, {"skia", "skia", 0, 1_000_000}, {"fork", "skia-android-fork", 1, 1_000_000},
+		{"skia", "skia", 0}, {"fork", "skia-android-fork", 1},
 		// The fork's last commit merges all of the others, and so brings them into the window.
-		{"merge", "skia-android-fork", 0, 100_000}, {"merge", "skia-android-fork", 0, 1_000_000},
+		{"merge", "skia-android-fork", 0},
 	} {
-		b.Run(fmt.Sprint(c.name, "_", c.stored), func(b *testing.B) {
-			s, tasks := newQuietSite(b), check.Must(os.ReadFile(samples.Path(b, "tasks/skia-2022.tasks.json")))
-			file := check.Must(tasksfile.Parse("tasks.json", tasks, "")).File
-			commits := s.importGraph("commits/commits-"+c.graph+".tsv", string(tasks), c.less)
-			s.pools, s.watch = "{Skia: {}, SkiaCT: {}}", &stopwatch{started: make(chan time.Time, 1)}
-			s.more = `worker: {slots: 8, dimensions: ["cpu:x86-64-Haswell_GCE", "gpu:none", "machine_type:n1-standard-16", "os:Debian-10.3"]}`
-			s.storeResults(file, commits[len(commits)-1-c.stored/len(file.Tasks):])
-			s.start()
-			b.Run("search", func(b *testing.B) { benchmarkSearches(b, s, file, commits[len(commits)-50]) })
+		b.Run(c.name, func(b *testing.B) {
+			s := newSkiaSite(b, c.graph, c.less, 1_000_000)
 			measure := func(b *testing.B, change func() files, action func()) {
 				reportTimes(b, func() time.Duration {
 					time.Sleep(500 * time.Millisecond)
@@ -145,7 +157,7 @@ func BenchmarkSkiasShape(b *testing.B) {
 			nothing := func() files { return nil }
 			b.Run("commit", func(b *testing.B) { measure(b, nothing, s.fetch) })
 			b.Run("restart", func(b *testing.B) { measure(b, func() files { s.stop(); return nil }, func() { s.start() }) })
-			if c.name == "merge" {
+			if c.name != "skia" { // only there are 180 first-parent commits the busiest 4 days
 				return
 			}
 			s.stop()
@@ -155,29 +167,42 @@ func BenchmarkSkiasShape(b *testing.B) {
 			s.start()
 			b.Run("busiest_commit", func(b *testing.B) { measure(b, nothing, s.fetch) })
 			b.Run("busiest_new_tasks_file", func(b *testing.B) {
-				measure(b, func() files { tasks = append(tasks, '\n'); return files{skiaTasksPath: string(tasks)} }, s.fetch)
+				measure(b, func() files { s.text += "\n"; return files{skiaTasksPath: s.text} }, s.fetch)
 			})
 		})
 	}
 }
 
-func benchmarkSearches(b *testing.B, s *site, file *spec.File, commit types.CommitID) {
+// BenchmarkSearches asks two services in turn, since the machine's speed varies.
+func BenchmarkSearches(b *testing.B) {
+	small, large := newSkiaSite(b, "skia", 0, 100_000), newSkiaSite(b, "skia", 0, 1_000_000)
 	for _, c := range []struct {
 		name    string
-		request *pb.ListTasksRequest
+		request func(*skiaSite) *pb.ListTasksRequest
 	}{
-		{"newest", &pb.ListTasksRequest{}},
-		{"name", &pb.ListTasksRequest{Name: string(file.Tasks[500].Name)}},
-		{"commit", &pb.ListTasksRequest{Commit: string(commit)}},
-		{"text", &pb.ListTasksRequest{NameContains: "android"}},
-		{"no_match", &pb.ListTasksRequest{Machine: "none"}},
+		{"newest", func(*skiaSite) *pb.ListTasksRequest { return &pb.ListTasksRequest{} }},
+		{"name", func(s *skiaSite) *pb.ListTasksRequest {
+			return &pb.ListTasksRequest{Name: string(s.file.Tasks[500].Name)}
+		}},
+		{"commit", func(s *skiaSite) *pb.ListTasksRequest {
+			return &pb.ListTasksRequest{Commit: string(s.commits[len(s.commits)-50])}
+		}},
+		{"text", func(*skiaSite) *pb.ListTasksRequest { return &pb.ListTasksRequest{NameContains: "android"} }},
+		{"no_match", func(*skiaSite) *pb.ListTasksRequest { return &pb.ListTasksRequest{Machine: "none"} }},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			reportTimes(b, func() time.Duration {
-				began := time.Now()
-				check.Equal(b, "a full page", len(s.tasks(c.request)) == 100, c.name != "no_match")
-				return time.Since(began)
-			})
+			times := map[*skiaSite][]time.Duration{}
+			for b.Loop() {
+				for _, s := range []*skiaSite{small, large} {
+					began := time.Now()
+					check.Equal(b, "a full page", len(s.tasks(c.request(s))) == 100, c.name != "no_match")
+					times[s] = append(times[s], time.Since(began))
+				}
+			}
+			for s, unit := range map[*skiaSite]string{small: "ms-at-100000", large: "ms-at-1000000"} {
+				slices.Sort(times[s])
+				b.ReportMetric(times[s][b.N/2].Seconds()*1000, unit)
+			}
 		})
 	}
 }

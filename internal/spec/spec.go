@@ -5,6 +5,7 @@
 package spec
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -142,6 +143,14 @@ func (j *Job) Applies(onMain bool) bool {
 // TriedByDefault reports whether a try run gets the job without its being named.
 func (j *Job) TriedByDefault() bool {
 	return j.Trigger == OnEveryCommit && !slices.ContainsFunc(j.Tasks, func(t *Task) bool { return t.HeadOnly })
+}
+
+// CheckMachineDimension says what is wrong with a dimension that a machine is given, if anything.
+func CheckMachineDimension(d types.Dimension) error {
+	if !WellFormed(d) || strings.Contains(string(d), "|") {
+		return fmt.Errorf(`the dimension %q must read key:value, such as "gpu:none"`, d)
+	}
+	return nil
 }
 
 // WellFormed reports whether a dimension has a key and a value, with no space around either.

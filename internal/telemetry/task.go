@@ -13,6 +13,9 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
+// TracePlaceholder is what the address of a trace's page has in place of its ID.
+const TracePlaceholder = "{trace_id}"
+
 // TraceID returns the ID of a task's trace: its own, without the dashes.
 func TraceID(task types.TaskID) trace.TraceID {
 	if id, err := uuid.Parse(string(task)); err == nil {

@@ -24,6 +24,9 @@ import (
 // DefaultGrace is the time that a task gets between TERM and KILL.
 const DefaultGrace = 5 * time.Second
 
+// MostSlots bounds the tasks that a worker runs at once.
+const MostSlots = 4096
+
 const defaultMaxLog = 2 << 30
 
 // Options configure a worker.

@@ -43,7 +43,8 @@ It runs no task, and the service may be running. It exits with 1 if a check fail
 		findings := doctor.Examine(ctx, o, *timeout)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
-		} else if flags.json {
+		}
+		if flags.json {
 			err = printJSON(os.Stdout, map[string][]doctor.Finding{"checks": findings})
 		} else {
 			_, err = fmt.Print(describeFindings(findings))

@@ -89,7 +89,8 @@ func TestAServiceOnAnOldDataFolderGivesTheOldAnswers(t *testing.T) {
 // flagsOf lists a command and all below it, and each with each of its flags.
 func (s *site) flagsOf(command string) []string {
 	help, all := string(s.ask(command+" --help")), []string{command}
-	commands, flags, _ := strings.Cut(help[strings.Index(help, "Usage:"):], "Flags:")
+	_, usage, _ := strings.Cut(help, "Usage:")
+	commands, flags, _ := strings.Cut(usage, "Flags:")
 	for _, flag := range regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)`).FindAllStringSubmatch(flags, -1) {
 		all = append(all, strings.TrimSpace(command+" "+flag[2]+" "+flag[1]))
 	}

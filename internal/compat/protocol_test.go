@@ -108,7 +108,8 @@ func (s *site) call(procedure, text string) []byte {
 	method := check.Must(protoregistry.GlobalFiles.FindDescriptorByName(name)).(protoreflect.MethodDescriptor)
 	request, answer := dynamicpb.NewMessage(method.Input()), dynamicpb.NewMessage(method.Output())
 	check.Equal(s, "reading the request", protojson.Unmarshal([]byte(text), request), nil)
-	response := check.Must(http.Post(s.url+procedure, "application/proto", bytes.NewReader(check.Must(proto.Marshal(request)))))
+	response, err := http.Post(s.url+procedure, "application/proto", bytes.NewReader(check.Must(proto.Marshal(request))))
+	check.Equal(s, "calling", err, nil)
 	defer response.Body.Close()
 	if body := check.Must(io.ReadAll(response.Body)); response.StatusCode != http.StatusOK || proto.Unmarshal(body, answer) != nil {
 		s.Fatalf("%s: %s", procedure, body)

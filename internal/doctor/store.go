@@ -67,11 +67,12 @@ func checkStore(ctx context.Context, o service.Options) Finding {
 		advice = "check store.firestore and the credentials; deploy/gcloud/setup.sh makes the database and its indexes, and grants roles/datastore.user"
 	}
 	store, place, err := openStore(ctx, o)
-	if errors.Is(err, db.ErrNewerFormat) {
+	switch {
+	case errors.Is(err, db.ErrNewerFormat):
 		return failed(err, "upgrade scheduler")
-	} else if err != nil {
+	case err != nil:
 		return failed(err, advice)
-	} else if store == nil {
+	case store == nil:
 		return ok("the first start will make it, in " + place)
 	}
 	defer store.Close()

@@ -39,8 +39,8 @@ func (g group) instance(name string) *program {
 	return p
 }
 
-func (g group) worker(server *program) *program {
-	return g.start("worker", "--json", "--server", server.url, "--name", "w", "--data", "w", "--min-free-disk", "0")
+func (g group) worker(server *program) {
+	g.start("worker", "--json", "--server", server.url, "--name", "w", "--data", "w", "--min-free-disk", "0")
 }
 
 func (g group) ask(p *program, args ...string) string {
@@ -65,7 +65,10 @@ func (g group) awaitRuns(count int) {
 }
 
 func (p *program) status(path string) int {
-	response := check.Must(http.Get(p.url + path))
+	response, err := http.Get(p.url + path)
+	if err != nil {
+		return 0
+	}
 	defer response.Body.Close()
 	return response.StatusCode
 }

@@ -220,3 +220,21 @@ func TestAGigabyteOfLogIsFollowedInBoundedMemory(t *testing.T) {
 	check.Equal(t, "the end", []any{string(check.Must(io.ReadAll(log))), follower.Wait()}, []any{"", nil})
 	s.stop()
 }
+
+func TestCommandsTakeAMatrixAndItsParts(t *testing.T) {
+	p := newProject(t)
+	p.Commit("first", files{"tasks.yaml": `tasks:
+  test: {matrix: {os: [a, x-b], shard: [1, 2]}, command: 'echo ran <(matrix.os) <(matrix.shard); test <(matrix.os) = a'}
+  pack: {command: "true", secrets: [NONE]}`})
+	s := p.serve("repos: [{url: " + p.Dir + "}]")
+	proctest.Eventually(t, "all has run", func() bool { return strings.Count(s.ask(0, "jobs", "--json"), `"finished"`) == 5 })
+	s.expect(0, "status", `test\[os=x-b,shard=1\]`, `  pack could not finish`)
+	s.expect(0, "logs pack", `without a result \(setup_failed\)`)
+	s.expect(0, "logs test[shard=2,os=a]", "ran a 2")
+	s.expect(2, "why test[os=a]", `stands for 2 tasks; name one, such as test\[os=a,shard=1\] test\[os=a,shard=2\]`)
+	check.Equal(t, "jobs for a part", strings.Count(s.ask(0, "trigger", "test[shard=1]", "test[os=a]", "--json"), `"forced"`), 3)
+	check.Equal(t, "jobs for all", strings.Count(s.ask(0, "trigger", "test", "--json"), `"forced"`), 4)
+	s.expect(0, "skip add part --task test[os=x-b] --json", `"matched_tasks":2`)
+	s.expect(0, "skip add one --task test[os=a,shard=1] --json", `"matched_tasks":1`)
+	s.stop()
+}

@@ -26,9 +26,7 @@ subscription, and the trace endpoint. Run it as the service's user, with its var
 It runs no task, and the service may be running. It exits with 1 if a check fails.`,
 		Args: cobra.NoArgs,
 	}
-	flags := &serviceFlags{set: cmd.Flags()}
-	flags.addPlace()
-	listen := cmd.Flags().String("listen", defaultListen, "the `address` that the service is to serve on")
+	flags := addServeFlags(cmd.Flags())
 	timeout := cmd.Flags().Duration("timeout", 20*time.Second, "how long a check may take")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -38,7 +36,7 @@ It runs no task, and the service may be running. It exits with 1 if a check fail
 		} else if *timeout <= 0 {
 			return errors.New("--timeout must be more than 0")
 		}
-		o.Listen, o.Log = *listen, newLog(flags.json)
+		o.Log = newLog(flags.json)
 		ctx := untilSignal(cmd.Context())
 		findings := doctor.Examine(ctx, o, *timeout)
 		if ctx.Err() != nil {

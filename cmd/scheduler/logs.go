@@ -30,10 +30,10 @@ With --json each chunk is an object on a line, with its offset and its data in b
 	}, func(ctx context.Context, r *remote, args []string) error {
 		for id := ""; ; {
 			task, err := r.printLog(ctx, args[0], follow, id)
-			if err != nil || task.Status != string(types.TaskMishap) || !follow {
+			if err != nil || task.Status != string(types.TaskMishap) {
 				return err
 			}
-			if say("The attempt ended without a result (%s). %s", task.Reason, task.Detail); task.Id == args[0] || task.Reason != string(types.ReasonInterrupted) {
+			if say("The attempt ended without a result (%s). %s", task.Reason, task.Detail); !follow || task.Id == args[0] || task.Reason != string(types.ReasonInterrupted) {
 				return nil
 			}
 			id, r.repo, r.commit = task.Id, task.Repo, task.Commit

@@ -5,24 +5,19 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"os"
 	"os/signal"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/config"
 	"github.com/scheduler/scheduler/internal/lease"
 	"github.com/scheduler/scheduler/internal/progress"
 	"github.com/scheduler/scheduler/internal/retry"
 	"github.com/scheduler/scheduler/internal/service"
 )
-
-const defaultListen = "127.0.0.1:8080"
 
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -40,32 +35,15 @@ Tasks on remote workers, Kubernetes and Swarming go on, and the next start takes
 With Firestore, several may run: one leads, and the others stand by.`,
 		Args: cobra.NoArgs,
 	}
-	flags := addServiceFlags(cmd.Flags())
-	listen := cmd.Flags().String("listen", defaultListen, "the `address` to serve HTTP on")
-	advertise := cmd.Flags().String("advertise", "", "the `host:port` at which a standby reaches this instance (default: from --listen, or the host's name)")
+	flags := addServeFlags(cmd.Flags())
 	dryRun := cmd.Flags().Bool("dry-run", false, "log what would be triggered; trigger and store nothing")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "log as JSON, one object a line")
-	var certificate config.TLS
-	cmd.Flags().StringVar(&certificate.CertFile, "tls-cert", "", "serve HTTPS with the certificate in this `file`")
-	cmd.Flags().StringVar(&certificate.KeyFile, "tls-key", "", "the certificate's key `file`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if (certificate.CertFile == "") != (certificate.KeyFile == "") {
-			return errors.New("give --tls-cert and --tls-key together")
-		} else if *listen == "" {
-			return errors.New("--listen needs an address, such as 127.0.0.1:8080")
-		} else if host, port, _ := net.SplitHostPort(*advertise); *advertise != "" && (host == "" || port == "" || strings.Contains(*advertise, "/")) {
-			return errors.New("--advertise needs a host and a port, such as 10.0.0.5:8080")
-		} else if *advertise != "" {
-			// Brackets may come with an address of either family.
-			*advertise = net.JoinHostPort(host, port)
-		}
 		log := newLog(flags.json)
 		observer := progress.NewLog(log)
 		return serve(untilSignal(cmd.Context()), observer, func() (service.Options, error) {
 			o, err := flags.options()
-			if o.Listen, o.Advertise, o.DryRun, o.Log, o.Observer = *listen, *advertise, *dryRun, log, observer; err == nil {
-				o.TLS = cmp.Or(certificate, o.TLS)
-			}
+			o.DryRun, o.Log, o.Observer = *dryRun, log, observer
 			return o, err
 		})
 	}

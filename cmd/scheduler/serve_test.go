@@ -124,6 +124,7 @@ func TestServeWaitsForARepositoryThatIsAway(t *testing.T) {
 	later := filepath.Join(p.shared, "later.git")
 	s := p.serve(fmt.Sprintf("repos: [{url: %q, poll_interval: 50ms}]", "file://"+later))
 	s.await(func(l logLine) bool { return strings.Contains(l.Error, "later.git") })
+	proctest.Eventually(t, "it is ready but for that", func() bool { return s.get("/readyz?exclude=repos") == 200 })
 	check.Equal(t, "routes", []int{s.get("/healthz"), s.get("/readyz")}, []int{200, 503})
 	p.Git("clone", "--bare", ".", later)
 	s.awaitPass(head)

@@ -62,8 +62,8 @@ func printRepo(t *table, repo *pb.Repo) {
 		for _, b := range breaks[:min(len(breaks), mostListed)] {
 			t.line("  %s: %s", some(each(b.Failures, (*pb.Failure).GetTask)), causeOf(b.Culprit))
 		}
-		if len(breaks) == 0 && len(head.FailingJobs) > 0 {
-			t.line("  %s could not finish", some(each(head.FailingJobs, (*pb.Job).GetName)))
+		if jobs := report.UnfinishedJobs(head); len(jobs) > 0 {
+			t.line(`  %s could not finish; "scheduler why" gives the cause`, some(each(jobs, (*pb.Job).GetName)))
 		}
 		if len(head.CanceledJobs) > 0 {
 			t.line("  %s: canceled; trigger it to get a verdict", some(head.CanceledJobs))

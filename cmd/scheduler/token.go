@@ -71,6 +71,10 @@ func localActor() types.Actor {
 	return types.Actor(strings.TrimSuffix("local:"+client.UserName(), ":"))
 }
 
+func (s *tokenStore) configured() []string {
+	return each(s.options.Access.Tokens, func(t access.ConfiguredToken) string { return t.Name })
+}
+
 // set stores a token, or deletes one, along with who did.
 func (s *tokenStore) set(ctx context.Context, name string, token *types.Token, action types.Action) error {
 	change := &types.Change{Time: time.Now().UTC(), By: localActor(), Action: action, Subject: name}
@@ -129,6 +133,8 @@ func (s *tokenStore) create(ctx context.Context, token *types.Token) error {
 		return errors.New("--pool is only for the role worker")
 	case !access.TokenName.MatchString(token.Name):
 		return errors.New(`--name must be up to 64 letters, digits, "_", ".", "@" and "-"`)
+	case slices.Contains(s.configured(), token.Name):
+		return fmt.Errorf("the configuration has a token %q; give another --name", token.Name)
 	case s.tokens[token.Name] != nil:
 		return fmt.Errorf("there is already a token %q; revoke it first, or give another --name", token.Name)
 	}
@@ -164,6 +170,9 @@ func listTokens(_ context.Context, s *tokenStore, _ []string) error {
 	for _, name := range slices.Sorted(maps.Keys(s.tokens)) {
 		all = append(all, jsonOf(s.tokens[name], ""))
 	}
+	if names := s.configured(); len(names) > 0 {
+		defer say("The configuration also has: %s.", strings.Join(names, ", "))
+	}
 	if s.json {
 		return printJSON(os.Stdout, map[string][]tokenJSON{"tokens": all})
 	}
@@ -181,6 +190,9 @@ func listTokens(_ context.Context, s *tokenStore, _ []string) error {
 
 func revokeToken(ctx context.Context, s *tokenStore, args []string) error {
 	token := s.tokens[args[0]]
+	if slices.Contains(s.configured(), args[0]) && token == nil {
+		return fmt.Errorf("the token %q is the configuration's: take it out of access.tokens, and send the service HUP", args[0])
+	}
 	if token == nil {
 		return fmt.Errorf("there is no token %q in %s", args[0], s.place)
 	} else if err := s.set(ctx, token.Name, nil, types.ActionRevokeToken); err != nil {

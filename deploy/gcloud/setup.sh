@@ -29,16 +29,21 @@ while (($#)); do
 	shift 2
 done
 [[ -n $location$swarming ]] || usage
+[[ $name =~ ^[a-z][a-z0-9-]{4,28}[a-z0-9]$ ]] || { echo 'setup.sh: --name needs 6 to 30 small letters, digits and dashes' >&2 && exit 2; }
 for tool in gcloud jq; do
 	command -v $tool >/dev/null || { echo "setup.sh: $tool is not in PATH" >&2 && exit 2; }
 done
 account=$name@$project.iam.gserviceaccount.com
 indexes=$(dirname "$0")/firestore.indexes.json
 
+# A new service account may be unknown to the rest of Google Cloud for a minute or more.
 cloud() {
-	local said
+	local said tries=24
 	echo "gcloud $*" >&2
-	said=$(gcloud "$@" --project="$project" --quiet 2>&1 </dev/null) || grep -qi 'already.exists' <<<"$said" || { echo "$said" >&2 && exit 1; }
+	until said=$(gcloud "$@" --project="$project" --quiet 2>&1 </dev/null) || grep -qi 'already.exists' <<<"$said"; do
+		[[ $* == *add-iam-policy-binding* && $said =~ does\ not\ exist|NOT_FOUND ]] && ((--tries)) || { echo "$said" >&2 && exit 1; }
+		sleep 5
+	done
 }
 
 set_up_firestore() {

@@ -55,7 +55,7 @@ func (p *parser) token(entry document.Entry) access.ConfiguredToken {
 		"secret": func(n *document.Node) { t.Secret = p.secret(n, "secret") },
 		"pools": func(n *document.Node) {
 			for _, name := range p.Texts(n, "pools") {
-				t.Pools = append(t.Pools, types.Pool(name))
+				t.Pools, p.tokenPools = append(t.Pools, types.Pool(name)), append(p.tokenPools, document.Entry{Key: name, Line: n.Line})
 			}
 		},
 	})

@@ -50,3 +50,8 @@ func TestARepositoryAtGitHubNamesItself(t *testing.T) {
 		check.Equal(t, address, []any{err, c.Repos[0].GitHub.Repository, c.PublicURL, c.SecretVariables}, []any{nil, "team/my.app", "https://ci.example.com", []string{"T"}})
 	}
 }
+
+func TestATokensPoolMustBeOneOfWorkers(t *testing.T) {
+	_, dir, err := read(t, "access: {tokens: {w: {role: worker, pools: [default, other], secret: {env: W}}}}")
+	check.Equal(t, "the error", fmt.Sprint(err), dir+`/c.yaml:1: there is no pool "other" of the service's own workers`)
+}

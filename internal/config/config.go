@@ -119,6 +119,11 @@ func Read(file string) (*Config, error) {
 			p.Errorf(user.Line, "%s needs public_url, the address at which people reach the service", user.Key)
 		}
 	}
+	for _, named := range p.tokenPools {
+		if !slices.ContainsFunc(p.Pools, func(pool Pool) bool { return string(pool.Name) == named.Key && pool.Executor == "" }) {
+			p.Errorf(named.Line, "there is no pool %q of the service's own workers", named.Key)
+		}
+	}
 	return p.Config, reader.Err()
 }
 
@@ -129,6 +134,8 @@ type parser struct {
 	// needsPublicURL are the keys that do, with their lines.
 	needsPublicURL []document.Entry
 	hasPublicURL   bool
+	// tokenPools are those that tokens are bound to, with their lines.
+	tokenPools []document.Entry
 }
 
 func (p *parser) repos(n *document.Node) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -62,6 +63,8 @@ func Examine(ctx context.Context, o service.Options, timeout time.Duration) []Fi
 			if f.Check, f.Subject = c.name, c.subject; f.Status == Failed && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				f.Found = fmt.Sprintf("no good answer in %v: %s", timeout, f.Found)
 			}
+			// A server's answer may be a whole page.
+			f.Found, _, _ = strings.Cut(fmt.Sprintf("%.2000s", f.Found), "<!")
 			findings[i] = f
 		})
 	}

@@ -24,7 +24,7 @@ func workerChecks(o service.Options) []check {
 			return ok("turned off")
 		case kind == process.Watching:
 			return warning("this process has none to itself, so its tasks' memory would only be watched",
-				"run the service from deploy/systemd/scheduler.service, which gives it one, or set worker.cgroups to false")
+				"run the service from deploy/systemd/scheduler.service, which gives it one (then this is no concern), or set worker.cgroups to false")
 		}
 		return warning("this system has none, so tasks are not kept to their memory", "use Linux, or set worker.cgroups to false")
 	}}}

@@ -235,12 +235,13 @@ func TestTheUnitsAreSoundAndTheirCommandsRun(t *testing.T) {
 	service.stop()
 }
 
-// A script stands in for gcloud. It notes each call, and has all that is to be made exist already.
+// A script stands in for gcloud. It notes each call, has all that is to be made exist already, and is late to know the account.
 func TestTheCloudSetUpMakesEveryIndexAndPrintsAConfiguration(t *testing.T) {
 	t.Parallel()
 	tool(t, nil, "jq", "--version")
 	dir := t.TempDir()
-	gcloud := fakeTool(t, "gcloud", `echo "$*" >>`+dir+`/calls; case "$*" in *create*) echo "ERROR: ALREADY_EXISTS" >&2; exit 1; esac`)
+	gcloud := fakeTool(t, "gcloud", `echo "$*" >>`+dir+`/calls; case "$*" in *create*) echo "ERROR: ALREADY_EXISTS" >&2; exit 1;;
+		*binding*) mkdir `+dir+`/once && { echo "Service account does not exist" >&2; exit 1; }; esac; true`)
 	config := tool(t, gcloud, deploy+"gcloud/setup.sh", "my-project", "--firestore", "nam5", "--swarming", "swarming@example.com", "--kubernetes", "ci/scheduler")
 	gittest.WriteFiles(t, dir, files{"config.yaml": config})
 	tool(t, nil, "scheduler", "validate", "--config", dir+"/config.yaml")

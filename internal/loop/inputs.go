@@ -64,7 +64,11 @@ func (s *session) inputs(ctx context.Context, p *pool, o order) (types.Digest, e
 	}
 	outputs, err := s.Store.Union(trees...)
 	if err != nil {
-		return types.Digest{}, fmt.Errorf("merge the outputs of its dependencies: %w", err)
+		var names []types.TaskName
+		for _, parent := range o.parents[:min(len(o.parents), 10)] {
+			names = append(names, parent.Name)
+		}
+		return types.Digest{}, fmt.Errorf("merge the outputs of its dependencies %q: %w", names, err)
 	}
 	merged, err := s.Store.Overlay(own, outputs)
 	if err != nil {

@@ -151,12 +151,12 @@ func New(config Config) *Loop {
 	return l
 }
 
-// Ready says why the loop cannot schedule everything, if that is so.
-func (l *Loop) Ready() error {
+// Ready says why the loop cannot schedule, if that is so. Only withRepos does an unread repository count.
+func (l *Loop) Ready(withRepos bool) error {
 	switch {
 	case !l.storeWorks.Load():
 		return errors.New("the store fails, or has not answered yet")
-	case !l.reposRead.Load():
+	case withRepos && !l.reposRead.Load():
 		return errors.New("a repository has not been read yet")
 	}
 	return nil

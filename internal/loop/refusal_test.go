@@ -40,7 +40,9 @@ func TestARefusedTaskIsHeldBackUntilItWouldBeTaken(t *testing.T) {
 		f.serve()
 		time.Sleep(day - time.Second)
 		check.Equal(t, "attempts: those of the first round", len(f.tasks()), 2)
+		check.Equal(t, "the metric", f.metric("refused_tasks"), "1")
 		time.Sleep(recheck.Max + time.Hour)
+		check.Equal(t, "the metric at the end", f.metric("refused_tasks"), "0")
 		check.Equal(t, "executions", r.ran(), "test@a test@b test@c test@d test@e test@f")
 		for _, job := range check.Must(f.db.Jobs(t.Context(), db.JobQuery{})) {
 			check.Equal(t, "job", job.Status, types.JobSuccess)

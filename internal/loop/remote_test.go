@@ -241,7 +241,7 @@ func TestAStoreThatHangsIsNoticedAndDoesNotHoldUpAStop(t *testing.T) {
 		defer cancel()
 		loop, began := f.newLoop(), time.Now()
 		time.AfterFunc(stop, func() {
-			check.Equal(t, "readiness", fmt.Sprint(loop.Ready()), "the store fails, or has not answered yet")
+			check.Equal(t, "readiness", fmt.Sprint(loop.Ready(true)), "the store fails, or has not answered yet")
 		})
 		_, err := loop.Run(ctx)
 		check.Equal(t, "an error, and the time to it", fmt.Sprint(err != nil, time.Since(began)), fmt.Sprint(true, stop+storeGrace))

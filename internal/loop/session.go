@@ -302,6 +302,7 @@ func (s *session) countBacklog() {
 	backlogs := s.planner.Backlogs()
 	for name, p := range s.pools {
 		p.metrics.Backlog.Set(float64(backlogs[name].Tasks))
+		p.metrics.Refused.Set(float64(backlogs[name].Refused))
 		p.metrics.Stranded.Set(float64(backlogs[name].Stranded))
 	}
 	s.uncounted, s.nextCount = false, began.Add(100*time.Since(began))

@@ -77,7 +77,8 @@ func (p *Planner) dueTasks(yield func(*commit, *spec.Task) bool) {
 }
 
 // Backlog counts the tasks for which only a machine is missing. Those that are Stranded fit none that their pool has.
-type Backlog struct{ Tasks, Stranded int }
+// Refused is not part of it: those are the tasks of the main branches' heads that the executor would not take.
+type Backlog struct{ Tasks, Stranded, Refused int }
 
 // Backlogs returns each pool's. It looks at every task of every commit.
 func (p *Planner) Backlogs() map[types.Pool]Backlog {
@@ -96,6 +97,19 @@ func (p *Planner) Backlogs() map[types.Pool]Backlog {
 			b.Stranded += count
 		}
 		backlogs[s.pool.name] = b
+	}
+	for _, r := range p.repos {
+		for _, c := range r.commits {
+			if !c.Head || !c.OnMain || c.graph == nil {
+				continue
+			}
+			for t, cause := range c.graph.refusals {
+				if b := backlogs[t.Dimensions.Pool()]; cause != "" {
+					b.Refused++
+					backlogs[t.Dimensions.Pool()] = b
+				}
+			}
+		}
 	}
 	return backlogs
 }

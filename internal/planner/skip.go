@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/scheduler/scheduler/internal/spec"
 	"github.com/scheduler/scheduler/types"
@@ -11,7 +12,7 @@ import (
 
 type skipRule struct {
 	name     string
-	patterns []*regexp.Regexp
+	patterns []func(name string) bool
 	commits  map[types.CommitID]bool
 }
 
@@ -27,11 +28,15 @@ func compileSkipRule(rule types.SkipRule) (*skipRule, error) {
 	}
 	r := &skipRule{name: rule.Name, commits: map[types.CommitID]bool{}}
 	for _, pattern := range rule.TaskPatterns {
+		if _, values := spec.SplitVariant(pattern); values != nil && !strings.ContainsAny(pattern, `\^*|(`) {
+			r.patterns = append(r.patterns, spec.Selector(pattern))
+			continue
+		}
 		re, err := regexp.Compile(pattern)
 		if err != nil {
 			return nil, fmt.Errorf("skip rule %q: %w", rule.Name, err)
 		}
-		r.patterns = append(r.patterns, re)
+		r.patterns = append(r.patterns, re.MatchString)
 	}
 	for _, id := range rule.Commits {
 		r.commits[id] = true
@@ -57,7 +62,7 @@ func (p *Planner) SetSkipRules(rules []types.SkipRule) error {
 }
 
 func (r *skipRule) matches(name types.TaskName) bool {
-	return len(r.patterns) == 0 || slices.ContainsFunc(r.patterns, func(re *regexp.Regexp) bool { return re.MatchString(string(name)) })
+	return len(r.patterns) == 0 || slices.ContainsFunc(r.patterns, func(match func(string) bool) bool { return match(string(name)) })
 }
 
 // NameMatcher returns what tells the task names that a rule applies to. The rule must pass CheckSkipRule.

@@ -112,3 +112,10 @@ func HeadVerdict(h *pb.Head) string {
 		return fmt.Sprintf("Passed at the head so far: %d of %s.", h.PassedJobs, jobs)
 	}
 }
+
+// UnfinishedJobs returns the head's failing jobs that its failures do not account for.
+func UnfinishedJobs(h *pb.Head) []*pb.Job {
+	return slices.DeleteFunc(slices.Clone(h.FailingJobs), func(job *pb.Job) bool {
+		return len(h.Failures) > 0 && (job.Status != string(types.JobMishap) || slices.ContainsFunc(h.Failures, func(f *pb.Failure) bool { return f.Task == job.Name }))
+	})
+}

@@ -49,6 +49,11 @@ func (a *API) Explain(ctx context.Context, r *pb.ExplainRequest) (*pb.ExplainRes
 		return a.explainJobNamed(ctx, state, name)
 	}
 	tasks, jobs := namesOf(file)
+	if found := selected(r.Target, tasks); len(found) == 1 {
+		return a.Explain(ctx, &pb.ExplainRequest{Repo: string(w.Name), Commit: string(commit), Target: found[0]})
+	} else if len(found) > 1 {
+		return nil, invalid("%q stands for %d tasks; name one, such as %s", r.Target, len(found), strings.Join(found[:min(len(found), 8)], " "))
+	}
 	return nil, notFound("%q is no ID, and commit %s has no task or job of that name%s", r.Target, commit.Short(), suggest(r.Target, append(tasks, jobs...)))
 }
 

@@ -76,15 +76,27 @@ func (a *API) submit(ctx context.Context, state types.RepoState, names []string)
 		return nil, err
 	}
 	sub := loop.Submission{RepoState: state, File: file, By: access.CallerOf(ctx).Actor}
+	tasks, known := namesOf(file)
+	wanted := map[string]bool{}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		j := file.Job(types.JobName(name))
-		if t := file.Task(types.TaskName(name)); j == nil && t != nil && len(t.Jobs) > 0 {
-			return nil, notFound("%q is a task, and not a job; the job %q needs it", name, t.Jobs[0].Name)
-		} else if j == nil {
-			_, known := namesOf(file)
+		found := []string{name}
+		if file.Job(types.JobName(name)) == nil {
+			found = selected(name, known)
+		}
+		if len(found) == 0 {
+			if tasks := selected(name, tasks); len(tasks) > 0 {
+				if jobs := file.Task(types.TaskName(tasks[0])).Jobs; len(jobs) > 0 {
+					return nil, notFound("%q is a task, and not a job; the job %q needs it", tasks[0], jobs[0].Name)
+				}
+			}
 			return nil, notFound("commit %s has no job %q%s", state.Commit.Short(), name, suggest(name, known))
 		}
-		sub.Jobs = append(sub.Jobs, j)
+		for _, job := range found {
+			wanted[job] = true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		sub.Jobs = append(sub.Jobs, file.Job(types.JobName(name)))
 	}
 	if len(names) == 0 {
 		if sub.Jobs = loop.DefaultTryJobs(file); len(sub.Jobs) == 0 {

@@ -202,6 +202,12 @@ func namesOf(file *spec.File) (tasks, jobs []string) {
 	return tasks, jobs
 }
 
+// selected returns the names that a text stands for.
+func selected(text string, names []string) []string {
+	selects := spec.Selector(text)
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !selects(name) })
+}
+
 // Fetch implements the API.
 func (a *API) Fetch(ctx context.Context, r *pb.FetchRequest) (*pb.FetchResponse, error) {
 	found, err := a.Repos(r.Repo)

@@ -40,7 +40,7 @@ type Options struct {
 	API     *rpc.API
 	Workers pb.WorkerServiceHandler
 	Gate    *access.Gate
-	Ready   func() error
+	Ready   func(withRepos bool) error
 	Metrics http.Handler
 	Log     *slog.Logger
 }
@@ -155,8 +155,8 @@ func refuseAsText(w http.ResponseWriter, _ *http.Request, err error) {
 	http.Error(w, rpc.Classify(err).Message(), web.StatusOf(err))
 }
 
-func (s *Server) ready(w http.ResponseWriter, _ *http.Request) {
-	if err := s.Ready(); err != nil {
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
+	if err := s.Ready(r.URL.Query().Get("exclude") != "repos"); err != nil {
 		http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
 		return
 	}

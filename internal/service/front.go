@@ -111,7 +111,7 @@ func (s *Service) openFront(ctx context.Context, u *setup) (err error) {
 	api := rpc.New(rpc.Options{
 		Desk: s.desk, DB: s.DB, Store: s.store, Watchers: u.watchers, Pools: u.pools, Fleet: s.fleet, LogFile: s.logPath, ExecutorURL: s.executorURL, TraceURL: u.TraceURL,
 	})
-	u.server = server.New(server.Options{API: api, Workers: s.fleet, Gate: gate, Ready: func() error { return u.loop.Ready() }, Metrics: s.metrics.Handler(), Log: u.Log})
+	u.server = server.New(server.Options{API: api, Workers: s.fleet, Gate: gate, Ready: func(withRepos bool) error { return u.loop.Ready(withRepos) }, Metrics: s.metrics.Handler(), Log: u.Log})
 	if !u.DryRun {
 		u.outbox, err = s.openOutbox(u, api)
 	}

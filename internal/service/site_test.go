@@ -93,7 +93,7 @@ func (s *site) start() *site {
 }
 
 func (s *site) awaitReady() {
-	s.eventually("it is ready", func() bool { return s.service.current.Load().loop.Ready() == nil })
+	s.eventually("it is ready", func() bool { return s.service.current.Load().loop.Ready(true) == nil })
 }
 
 func (s *site) reload() {

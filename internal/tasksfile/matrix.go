@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/document"
+	"github.com/scheduler/scheduler/internal/spec"
 )
 
 const (
@@ -60,6 +61,7 @@ type family struct {
 
 func (p *parser) family(entry document.Entry) *family {
 	p.checkName(entry, "task")
+	p.refusePlaceholder(entry)
 	f := &family{Entry: entry, variants: []combination{nil}}
 	for _, field := range entry.Value.Entries {
 		if isMatrix := field.Key == "matrix" || p.Format() == document.JSON && strings.EqualFold(field.Key, "matrix"); isMatrix && field.Value.Kind != document.Null {
@@ -73,9 +75,18 @@ func (p *parser) matrix(n *document.Node, f *family) {
 	f.axes = map[string]map[string]map[string]string{}
 	var exclusions []*document.Node
 	for _, axis := range p.Entries(n, "matrix") {
-		if axis.Key == "exclude" {
+		listsMaps := slices.ContainsFunc(axis.Value.Items, func(item *document.Node) bool { return item.Kind == document.Map })
+		switch {
+		case axis.Key == "exclude" && axis.Value.Kind == document.Map:
+			p.Errorf(axis.Line, "exclude must be a list, such as [{os: Mac}]")
+			continue
+		case axis.Key == "exclude":
 			exclusions = p.Items(axis.Value, "exclude")
 			continue
+		case listsMaps:
+			p.Errorf(axis.Line, `%q is taken for an axis, whose values are words; only "exclude" lists combinations, and another task can add some`, axis.Key)
+			f.variants = nil
+			return
 		}
 		values := p.axis(axis)
 		if len(values)*len(f.variants) > maxCombinations {
@@ -173,13 +184,26 @@ func (p *parser) filled(n *document.Node, f *family, c combination) *document.No
 	for _, entry := range n.Entries {
 		if n != f.Value || !strings.EqualFold(entry.Key, "matrix") && !strings.HasPrefix(entry.Key, "x-") {
 			entry.Value = p.filled(entry.Value, f, c)
+			p.refusePlaceholder(entry)
+		}
+		if f.axes != nil && !p.expand(entry.Line, itemBytes+len(entry.Key)) {
+			return &document.Node{}
 		}
 		copied.Entries = append(copied.Entries, entry)
 	}
 	return copied
 }
 
+func (p *parser) refusePlaceholder(entry document.Entry) {
+	if strings.Contains(entry.Key, placeholderStart) {
+		p.Errorf(entry.Line, "%s…) is replaced in values, and not in a name or a key", placeholderStart)
+	}
+}
+
 func (p *parser) fill(n *document.Node, f *family, c combination) string {
+	if f.axes != nil && (strings.Contains(n.Text, "${{ matrix.") || strings.Contains(n.Text, "${{matrix.")) {
+		p.Errorf(n.Line, "write %sAXIS) in place of ${{ matrix.AXIS }}", placeholderStart)
+	}
 	var out strings.Builder
 	for text := n.Text; ; {
 		before, rest, found := strings.Cut(text, placeholderStart)
@@ -212,12 +236,8 @@ func (p *parser) fill(n *document.Node, f *family, c combination) string {
 func (p *parser) variantsNamed(item *document.Node, what string, from combination) (names []string) {
 	name := p.Text(item, "each of "+what)
 	f, wanted := p.families[name], combination{}
-	if open := strings.LastIndex(name, "["); f == nil && open > 0 && strings.HasSuffix(name, "]") {
-		f = p.families[name[:open]]
-		for pair := range strings.SplitSeq(name[open+1:len(name)-1], ",") {
-			axis, value, _ := strings.Cut(pair, "=")
-			wanted[strings.TrimSpace(axis)] = strings.TrimSpace(value)
-		}
+	if base, values := spec.SplitVariant(name); f == nil && values != nil {
+		f, wanted = p.families[base], values
 	}
 	switch {
 	case item.Kind != document.Scalar:

@@ -75,9 +75,9 @@ const (
 
 // Pool is the metrics of one pool.
 type Pool struct {
-	Backlog, Stranded, FreeMachines, Unfinished, HintsFailing prometheus.Gauge
-	Wait, RoundTime                                           prometheus.Histogram
-	ListingErrors                                             prometheus.Counter
+	Backlog, Stranded, Refused, FreeMachines, Unfinished, HintsFailing prometheus.Gauge
+	Wait, RoundTime                                                    prometheus.Histogram
+	ListingErrors                                                      prometheus.Counter
 	// TriggersRejected will not be sent again, and TriggersFailed will.
 	TriggersRejected, TriggersFailed, QuotaRefusals prometheus.Counter
 
@@ -114,6 +114,7 @@ func newPool(name types.Pool) *Pool {
 		registry:     registry,
 		Backlog:      gauge("backlog_tasks", "Tasks for which only a machine is missing, backfill included."),
 		Stranded:     gauge("stranded_tasks", "Those of the backlog that fit no machine in service, busy or free."),
+		Refused:      gauge("refused_tasks", "Tasks of the main branches' heads that are held back because the executor refuses them."),
 		FreeMachines: gauge("free_machines", "Machines with room for a task, at the last listing."),
 		Unfinished:   gauge("unfinished_tasks", "Tasks that are pending or running."),
 		HintsFailing: gauge("hints_failing", "1 if the executor's notifications have failed or fallen silent, so that only polling finds results."),

@@ -28,6 +28,8 @@ type homePage struct {
 	Branches  []*pb.Head
 	Breaks    []shownBreak
 	Obstacles []obstacle
+	// Unfinished are the failing jobs that no break accounts for.
+	Unfinished []*pb.Job
 	// These count what is not shown.
 	MoreBreaks, MoreObstacles int
 	Paused                    []string
@@ -78,6 +80,7 @@ func (v *visit) home() error {
 }
 
 func (p *homePage) addTrouble() {
+	p.Unfinished = report.UnfinishedJobs(p.Head)
 	for i, b := range report.Breaks(p.Head.Failures) {
 		if i >= mostBreaks {
 			p.MoreBreaks++

@@ -2,7 +2,10 @@ groups:
   - name: scheduler
     rules:
       - alert: SchedulerNoLeader
-        expr: max by (job) (scheduler_leader) == 0 or absent(scheduler_leader)
+        # An installation that is gone is missed for a day.
+        expr: |
+          (max by (job) (max_over_time(scheduler_leader[1d])) unless max by (job) (scheduler_leader) == 1)
+          or absent_over_time(scheduler_leader[1d])
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -18,9 +21,10 @@ groups:
           runbook: docs/runbook.md#no-good-round
 
       - alert: SchedulerPoolFailing
-        # Calls that fail, or more than half of at least 5 tasks ending as mishaps.
+        # Calls that fail, tasks that are refused, or more than half of at least 5 tasks ending as mishaps.
         expr: |
           sum by (job, pool) (increase(scheduler_listing_errors_total[5m])) > 0
+          or max by (job, pool) (scheduler_refused_tasks) > 0
           or sum by (job, pool) (increase(scheduler_trigger_errors_total{kind!="quota"}[5m])) > 0
           or sum by (job, pool) (increase(scheduler_completions_total{status="MISHAP"}[30m]))
             > (sum by (job, pool) (increase(scheduler_completions_total[30m])) >= 5) / 2

@@ -6,6 +6,7 @@ tests:
     input_series:
       - {series: 'scheduler_leader{job="j", instance="a"}', values: 1x4 0x20 stale}
       - {series: 'scheduler_leader{job="j", instance="b"}', values: 0x5 1x4 0x14 stale}
+      - {series: 'scheduler_leader{job="another installation"}', values: 1x40}
     alert_rule_test:
       - {eval_time: 6m, alertname: SchedulerNoLeader}
       - {eval_time: 10m, alertname: SchedulerNoLeader}
@@ -15,6 +16,14 @@ tests:
           - exp_labels: {job: j, severity: critical}
             exp_annotations: {summary: No instance is scheduling, runbook: "docs/runbook.md#no-leader"}
       - eval_time: 30m
+        alertname: SchedulerNoLeader
+        exp_alerts:
+          - exp_labels: {job: j, severity: critical}
+            exp_annotations: {summary: No instance is scheduling, runbook: "docs/runbook.md#no-leader"}
+
+  - name: an instance that has never been reached is no leader
+    alert_rule_test:
+      - eval_time: 3m
         alertname: SchedulerNoLeader
         exp_alerts:
           - exp_labels: {severity: critical}
@@ -38,7 +47,8 @@ tests:
     input_series:
       - {series: 'scheduler_listing_errors_total{pool="unlisted"}', values: 0+3x40}
       - {series: 'scheduler_listing_errors_total{pool="blip"}', values: 0x15 2x25}
-      - {series: 'scheduler_trigger_errors_total{pool="refusing", kind="rejected"}', values: 0+1x40}
+      - {series: 'scheduler_refused_tasks{pool="refusing"}', values: 3x40}
+      - {series: 'scheduler_trigger_errors_total{pool="away", kind="failed"}', values: 0+1x40}
       - {series: 'scheduler_trigger_errors_total{pool="full", kind="quota"}', values: 0+9x40}
       - {series: 'scheduler_completions_total{pool="broken", status="MISHAP"}', values: 0+2x40}
       - {series: 'scheduler_completions_total{pool="broken", status="SUCCESS"}', values: 0+1x40}
@@ -54,6 +64,8 @@ tests:
             exp_annotations: {summary: The pool unlisted fails its calls or its tasks, runbook: "docs/runbook.md#a-pool-failing"}
           - exp_labels: {pool: refusing, severity: warning}
             exp_annotations: {summary: The pool refusing fails its calls or its tasks, runbook: "docs/runbook.md#a-pool-failing"}
+          - exp_labels: {pool: away, severity: warning}
+            exp_annotations: {summary: The pool away fails its calls or its tasks, runbook: "docs/runbook.md#a-pool-failing"}
           - exp_labels: {pool: broken, severity: warning}
             exp_annotations: {summary: The pool broken fails its calls or its tasks, runbook: "docs/runbook.md#a-pool-failing"}
 

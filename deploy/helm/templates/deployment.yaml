@@ -56,7 +56,8 @@ spec:
           ports: [{name: http, containerPort: 8080}]
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 150}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5, failureThreshold: 6}
-          readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5, periodSeconds: 5}
+          # A repository that is out of reach must not cut off the pages and the pods.
+          readinessProbe: {httpGet: {path: "/readyz?exclude=repos", port: http}, timeoutSeconds: 5, periodSeconds: 5}
           resources: {{ .Values.resources | toJson }}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -133,4 +135,18 @@ func TestNoCommandFlagOrKeyIsGone(t *testing.T) {
 		return all
 	}
 	eachRelease(t, func(t *testing.T, f fixture) { f.writeLines(t, "words.txt", list(t)) }, func(t *testing.T, f fixture) { f.checkLines(t, "words.txt", list(t)) })
+}
+
+func TestNoMetricIsGone(t *testing.T) {
+	list := func(t *testing.T) []string {
+		repo := gittest.New(t)
+		repo.Commit("First", nil)
+		s := newSite(t, repo.Dir)
+		s.serve("")
+		response, err := http.Get(s.url + "/metrics")
+		check.Equal(t, "asking", err, nil)
+		defer response.Body.Close()
+		return regexp.MustCompile(`# TYPE scheduler_.*`).FindAllString(string(check.Must(io.ReadAll(response.Body))), -1)
+	}
+	eachRelease(t, func(t *testing.T, f fixture) { f.writeLines(t, "metrics.txt", list(t)) }, func(t *testing.T, f fixture) { f.checkLines(t, "metrics.txt", list(t)) })
 }

@@ -13,7 +13,7 @@ trap 'rm -rf "$stage"' EXIT
 
 for target in "${targets[@]}"; do
 	mkdir "$stage/build"
-	CGO_ENABLED=${CGO_ENABLED:-0} GOOS=${target%/*} GOARCH=${target#*/} go build "${flags[@]}" -o "$stage/build/" ./cmd/scheduler
+	CGO_ENABLED=${CGO_ENABLED:-0} GOOS=${target%/*} GOARCH=${target#*/} go build -buildvcs=true "${flags[@]}" -o "$stage/build/" ./cmd/scheduler
 	version=$(go version -m "$stage"/build/scheduler* | awk '$1 == "mod" { print $3 }')
 	name=scheduler-${version//[()]/}-${target/\//-}
 	# Only what is committed, so that no local secret gets in.

@@ -1,6 +1,6 @@
 # The project's own quick checks. .ci/run is the full set.
 x-go: &go
-  inputs: [go.mod, go.sum, cmd, db, executor, internal, types]
+  inputs: [go.mod, go.sum, api, cmd, db, executor, internal, types]
   idempotent: true
   timeout: 15m
 

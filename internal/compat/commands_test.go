@@ -38,7 +38,7 @@ func keepDataFolder(t *testing.T, f fixture) {
 	}
 	shop.Git("bundle", "create", f.path("shop.bundle"), "main")
 	s := newSite(t, f.path("shop.bundle"))
-	stopService := s.serve("")
+	stopService := s.serve()
 	stopWorker, _ := s.start("worker --name w --data worker --slots 2")
 	proctest.Eventually(t, "all has run", func() bool {
 		return bytes.Count(s.ask("tasks --json"), []byte(`"finished"`)) == 4+6+2
@@ -75,7 +75,7 @@ func keepDataFolder(t *testing.T, f fixture) {
 func reopen(t *testing.T, f fixture) *site {
 	s := newSite(t, f.path("shop.bundle"))
 	check.Equal(t, "copying", os.CopyFS(s.dir+"/data", os.DirFS(f.path("data"))), nil)
-	s.serve("")
+	s.serve()
 	return s
 }
 
@@ -142,7 +142,7 @@ func TestNoMetricIsGone(t *testing.T) {
 		repo := gittest.New(t)
 		repo.Commit("First", nil)
 		s := newSite(t, repo.Dir)
-		s.serve("")
+		s.serve()
 		response, err := http.Get(s.url + "/metrics")
 		check.Equal(t, "asking", err, nil)
 		defer response.Body.Close()

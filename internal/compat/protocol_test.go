@@ -61,7 +61,7 @@ type exchange struct {
 
 func serveOneTask(t *testing.T, f fixture) *site {
 	s := newSite(t, f.path("worker.bundle"))
-	s.serve("")
+	s.serve()
 	return s
 }
 

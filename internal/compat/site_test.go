@@ -78,8 +78,8 @@ func (s *site) start(line string) (stop func(), log func() string) {
 	return stop, log
 }
 
-func (s *site) serve(flags string) (stop func()) {
-	stop, log := s.start("serve $PLACE --listen 127.0.0.1:0 " + flags)
+func (s *site) serve() (stop func()) {
+	stop, log := s.start("serve $PLACE --listen 127.0.0.1:0")
 	proctest.Eventually(s, "it is ready", func() bool {
 		s.url = regexp.MustCompile(`http://127[\d.:]+`).FindString(log())
 		response, err := http.Get(s.url + "/readyz")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/check"
@@ -27,6 +28,9 @@ func manyTasks(count int) (tasks []*types.Task) {
 }
 
 func (s *suite) large() {
+	if testing.Short() {
+		s.Skip("it writes thousands of records")
+	}
 	tasks, commits := manyTasks(1200), commitIDs(20_000)
 	tasks[0].Blamelist = commits
 	last := tasks[len(tasks)-1]
@@ -43,6 +47,9 @@ func (s *suite) large() {
 }
 
 func (s *suite) hugeRecords() {
+	if testing.Short() {
+		s.Skip("it writes many megabytes")
+	}
 	tasks := manyTasks(3)
 	for _, size := range []int{4 << 20, 1 << 20, 10} {
 		history := map[types.Repo][]types.CommitID{"r": commitIDs(size/40 + 1)}

@@ -152,6 +152,9 @@ func TestWithoutAContentStoreOnlyInputsAreRejected(t *testing.T) {
 }
 
 func TestSwarmingTakesEveryTaskOfSkia(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it triggers hundreds of tasks")
+	}
 	path := samples.Path(t, "tasks/skia-2022.tasks.json")
 	all := check.Must(tasksfile.Parse(path, check.Must(os.ReadFile(path)), "")).File.Tasks
 	var lab swarmingtest.Options

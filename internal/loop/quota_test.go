@@ -200,6 +200,9 @@ func TestBackoffAgainstAFullQuota(t *testing.T) {
 }
 
 func TestTheHeadGetsItsTurnAmongTryJobsUnderAFullQuota(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it makes many thousands of calls")
+	}
 	const file = `{tasks: {head: {command: "60", resources: {memory: %dGi}}, t: {command: "60", resources: {memory: 1Gi}}},
 	  jobs: {head: {tasks: [head]}, t: {tasks: [t], trigger: on demand}}}`
 	for _, size := range []struct{ head, quota int64 }{{1, 1}, {1, 4}, {2, 4}, {4, 4}} {
@@ -221,6 +224,9 @@ func TestTheHeadGetsItsTurnAmongTryJobsUnderAFullQuota(t *testing.T) {
 }
 
 func TestATaskThatNeverFitsBesideOthersPodsStopsNoOther(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it makes many thousands of calls")
+	}
 	for memory, want := range map[string]string{"1Gi": "FAILURE out_of_memory 7936", "8Gi": "MISHAP quota 8192"} {
 		tasks := `tasks: {a: {command: "1", max_attempts: 1, resources: {memory: ` + memory + `}}`
 		for i := range 150 {

@@ -200,6 +200,9 @@ func TestSurvival(t *testing.T) {
 }
 
 func TestEachCheckCatchesAPlantedFault(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it tests the simulation itself")
+	}
 	for _, c := range [][2]string{
 		{"a repeat runs again", runsOnce}, {"a write is dropped", runsRecorded}, {"a write is dropped", nothingLost},
 		{"a read misses blamelists", oneOwner}, {"a good commit fails", noInnocent}, {"a pool never answers", everyJobEnds},
@@ -216,6 +219,9 @@ func TestEachCheckCatchesAPlantedFault(t *testing.T) {
 }
 
 func TestASeedReplays(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it tests the simulation itself")
+	}
 	for seed := range uint64(*seeds / 40) {
 		first, second := survive(t, seed, "").story, survive(t, seed, "").story
 		check.Equal(t, fmt.Sprint("the story of seed ", seed), second, first)

@@ -112,7 +112,9 @@ func testTakeover(t *testing.T, firestore string) {
 	second.await("the configuration was reloaded", 1)
 	g.worker(second)
 	g.awaitRuns(1)
-	check.Equal(t, "tasks, through the standby", g.tasks(second).ends(), []string{"build SUCCESS exit", "long RUNNING "})
+	proctest.Eventually(t, "the standby shows the running task", func() bool {
+		return slices.Equal(g.tasks(second).ends(), []string{"build SUCCESS exit", "long RUNNING "})
+	})
 	first.kill()
 	gittest.WriteFiles(t, g.dir, files{"go": ""})
 	second.await("task finished", 2)

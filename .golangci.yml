@@ -2,6 +2,8 @@ version: "2"
 
 linters:
   default: standard
+  # .ci/run has go vet itself.
+  disable: [govet]
   enable:
     - bodyclose
     - copyloopvar

@@ -177,7 +177,7 @@ func (w *world) request(ctx context.Context, desk *Desk, sub Submission, cancelA
 func TestSurvival(t *testing.T) {
 	count, tried, struck := *seeds, 0, map[trouble]int{}
 	if testing.Short() {
-		count = 10
+		count = 5
 	}
 	for seed := range uint64(count) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {

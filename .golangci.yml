@@ -30,15 +30,15 @@ linters:
             - {pkg: net, desc: the core does no I/O}
           allow:
             - github.com/scheduler/scheduler/types
-            - github.com/scheduler/scheduler/internal/history
-            - github.com/scheduler/scheduler/internal/schedule
-            - github.com/scheduler/scheduler/internal/spec
+            - github.com/scheduler/scheduler/internal/core/history
+            - github.com/scheduler/scheduler/internal/core/schedule
+            - github.com/scheduler/scheduler/internal/core/spec
         parts:
           files: ["!**/cmd/**", "!**/internal/{service,doctor,capacity}/*", "!$test"]
           list-mode: lax
           deny:
-            - {pkg: github.com/scheduler/scheduler/internal/config, desc: a part is handed its settings}
-            - {pkg: github.com/scheduler/scheduler/internal/service, desc: a part is handed the others}
+            - {pkg: github.com/scheduler/scheduler/internal/app/config, desc: a part is handed its settings}
+            - {pkg: github.com/scheduler/scheduler/internal/app/service, desc: a part is handed the others}
     errcheck:
       exclude-functions:
         - fmt.Fprintln(os.Stderr)

@@ -12,4 +12,4 @@ tasks:
       [ -z "$unformatted" ] || { echo "not formatted: $unformatted"; exit 1; }
   core:
     <<: *go
-    command: go test -short ./internal/history ./internal/planner ./internal/spec ./internal/tasksfile
+    command: go test -short ./internal/core/history ./internal/core/planner ./internal/core/spec ./internal/parse/tasksfile

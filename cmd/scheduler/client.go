@@ -14,10 +14,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/scheduler/scheduler/internal/apijson"
-	"github.com/scheduler/scheduler/internal/client"
-	"github.com/scheduler/scheduler/internal/document"
-	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/parse/document"
+	"github.com/scheduler/scheduler/internal/protocol/apijson"
+	"github.com/scheduler/scheduler/internal/protocol/client"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/sqlite"
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/proctest"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/doctor"
-	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/tools/doctor"
 )
 
 func doctorCommand() *cobra.Command {

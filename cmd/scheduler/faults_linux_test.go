@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/gittest"
-	"github.com/scheduler/scheduler/internal/proctest"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/scheduler/scheduler/internal/config"
-	"github.com/scheduler/scheduler/internal/service"
-	"github.com/scheduler/scheduler/internal/spec"
-	"github.com/scheduler/scheduler/internal/watch"
-	"github.com/scheduler/scheduler/internal/worker"
+	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/app/service"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/workers/worker"
 	"github.com/scheduler/scheduler/types"
 )
 

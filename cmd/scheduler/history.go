@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/scheduler/scheduler/internal/capacity"
-	"github.com/scheduler/scheduler/internal/document"
-	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/parse/document"
+	"github.com/scheduler/scheduler/internal/tools/capacity"
 	"github.com/scheduler/scheduler/types"
 )
 

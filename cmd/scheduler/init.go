@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/repo"
-	"github.com/scheduler/scheduler/internal/starter"
-	"github.com/scheduler/scheduler/internal/tasksfile"
+	"github.com/scheduler/scheduler/internal/parse/tasksfile"
+	"github.com/scheduler/scheduler/internal/source/repo"
+	"github.com/scheduler/scheduler/internal/tools/starter"
 )
 
 func initCommand() *cobra.Command {

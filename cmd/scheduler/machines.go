@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/rpc"
+	"github.com/scheduler/scheduler/internal/frontend/rpc"
 	"github.com/scheduler/scheduler/types"
 )
 

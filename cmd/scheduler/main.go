@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/document"
-	"github.com/scheduler/scheduler/internal/program"
-	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/parse/document"
+	"github.com/scheduler/scheduler/internal/workers/program"
 )
 
 // exitStatus is an error that has been explained already, and only sets the exit status.

@@ -15,7 +15,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/scheduler/scheduler/internal/gittest"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/gittest"
-	"github.com/scheduler/scheduler/internal/process"
-	"github.com/scheduler/scheduler/internal/proctest"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
+	"github.com/scheduler/scheduler/internal/workers/process"
 )
 
 func TestATaskThatRunsOutOfMemoryGetsMore(t *testing.T) {

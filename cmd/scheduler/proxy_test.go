@@ -11,7 +11,7 @@ import (
 	"path"
 	"sync"
 
-	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/testing/check"
 )
 
 // proxy stands between workers and a service. It answers 502 while that is away.

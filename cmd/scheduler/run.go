@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/progress"
-	"github.com/scheduler/scheduler/internal/report"
-	"github.com/scheduler/scheduler/internal/service"
+	"github.com/scheduler/scheduler/internal/app/service"
+	"github.com/scheduler/scheduler/internal/frontend/progress"
+	"github.com/scheduler/scheduler/internal/frontend/report"
 )
 
 func runCommand() *cobra.Command {

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/gittest"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
 )
 
 // BenchmarkDispatch runs /bin/true 3,000 times, 16 at once, with each program in turn.

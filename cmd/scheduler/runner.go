@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/agent"
-	"github.com/scheduler/scheduler/internal/process"
-	"github.com/scheduler/scheduler/internal/program"
+	"github.com/scheduler/scheduler/internal/workers/agent"
+	"github.com/scheduler/scheduler/internal/workers/process"
+	"github.com/scheduler/scheduler/internal/workers/program"
 )
 
 func runnerCommand() *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/schema"
+	"github.com/scheduler/scheduler/internal/parse/schema"
 )
 
 func schemaCommand() *cobra.Command {

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/lease"
-	"github.com/scheduler/scheduler/internal/progress"
-	"github.com/scheduler/scheduler/internal/retry"
-	"github.com/scheduler/scheduler/internal/service"
+	"github.com/scheduler/scheduler/internal/app/service"
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/frontend/progress"
+	"github.com/scheduler/scheduler/internal/storage/lease"
 )
 
 func serveCommand() *cobra.Command {

@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/gittest"
-	"github.com/scheduler/scheduler/internal/proctest"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
 )
 

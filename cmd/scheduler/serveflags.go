@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/scheduler/scheduler/internal/config"
-	"github.com/scheduler/scheduler/internal/service"
+	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/app/service"
 )
 
 // serveFlags are those that serve and doctor share.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/document"
-	"github.com/scheduler/scheduler/internal/sim"
+	"github.com/scheduler/scheduler/internal/parse/document"
+	"github.com/scheduler/scheduler/internal/tools/sim"
 )
 
 func simulateCommand() *cobra.Command {

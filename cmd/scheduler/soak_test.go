@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/proctest"
-	"github.com/scheduler/scheduler/internal/retention"
+	"github.com/scheduler/scheduler/internal/storage/retention"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
 var soak = flag.Duration("soak", 0, "run TestSoak for so long, such as 20m")

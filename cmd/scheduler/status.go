@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/planner"
-	"github.com/scheduler/scheduler/internal/report"
-	"github.com/scheduler/scheduler/internal/rpc"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/rpc"
 )
 
 // mostListed bounds each list in a summary. --json has them all.

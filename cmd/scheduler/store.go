@@ -16,9 +16,9 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/firestore"
 	"github.com/scheduler/scheduler/db/sqlite"
-	"github.com/scheduler/scheduler/internal/config"
-	"github.com/scheduler/scheduler/internal/datadir"
-	"github.com/scheduler/scheduler/internal/storecopy"
+	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/storage/datadir"
+	"github.com/scheduler/scheduler/internal/storage/storecopy"
 )
 
 func storeCommand() *cobra.Command {

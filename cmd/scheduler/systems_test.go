@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/tools/go/packages"
 
-	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/testing/check"
 )
 
 // To compile it for another system would take minutes.

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/document"
-	"github.com/scheduler/scheduler/internal/report"
-	"github.com/scheduler/scheduler/internal/worker"
+	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/parse/document"
+	"github.com/scheduler/scheduler/internal/workers/worker"
 )
 
 // The commands with which a running task and its clients talk.

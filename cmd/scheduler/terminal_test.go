@@ -7,9 +7,9 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/gittest"
-	"github.com/scheduler/scheduler/internal/proctest"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
 func TestProgressIsLiveOnATerminalAndUsersTextStaysText(t *testing.T) {

@@ -15,12 +15,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/access"
-	"github.com/scheduler/scheduler/internal/client"
-	"github.com/scheduler/scheduler/internal/config"
-	"github.com/scheduler/scheduler/internal/document"
-	"github.com/scheduler/scheduler/internal/report"
-	"github.com/scheduler/scheduler/internal/service"
+	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/app/service"
+	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/parse/document"
+	"github.com/scheduler/scheduler/internal/protocol/access"
+	"github.com/scheduler/scheduler/internal/protocol/client"
 	"github.com/scheduler/scheduler/types"
 )
 

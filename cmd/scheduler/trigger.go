@@ -11,10 +11,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/planner"
-	"github.com/scheduler/scheduler/internal/repo"
-	"github.com/scheduler/scheduler/internal/report"
-	"github.com/scheduler/scheduler/internal/retry"
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
 

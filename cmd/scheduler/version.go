@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/program"
+	"github.com/scheduler/scheduler/internal/workers/program"
 )
 
 func versionLine() string {

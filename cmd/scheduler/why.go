@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/report"
+	"github.com/scheduler/scheduler/internal/frontend/report"
 )
 
 func whyCommand() *cobra.Command {

@@ -15,13 +15,13 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/agent"
-	"github.com/scheduler/scheduler/internal/datadir"
-	"github.com/scheduler/scheduler/internal/process"
-	"github.com/scheduler/scheduler/internal/program"
-	"github.com/scheduler/scheduler/internal/spec"
-	"github.com/scheduler/scheduler/internal/wire"
-	"github.com/scheduler/scheduler/internal/worker"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/storage/datadir"
+	"github.com/scheduler/scheduler/internal/workers/agent"
+	"github.com/scheduler/scheduler/internal/workers/process"
+	"github.com/scheduler/scheduler/internal/workers/program"
+	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/worker"
 	"github.com/scheduler/scheduler/types"
 )
 

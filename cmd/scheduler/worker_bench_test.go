@@ -10,10 +10,10 @@ import (
 	"time"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/client"
-	"github.com/scheduler/scheduler/internal/gittest"
-	"github.com/scheduler/scheduler/internal/proctest"
+	"github.com/scheduler/scheduler/internal/protocol/client"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
 // simulate is a worker with a connection of its own, which passes each task at once.

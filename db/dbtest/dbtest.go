@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/testing/check"
 	"github.com/scheduler/scheduler/types"
 )
 

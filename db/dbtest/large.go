@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/testing/check"
 	"github.com/scheduler/scheduler/types"
 )
 

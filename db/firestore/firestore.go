@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/google"
+	"github.com/scheduler/scheduler/internal/base/google"
 )
 
 const (

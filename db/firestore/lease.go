@@ -10,7 +10,7 @@ import (
 
 	"cloud.google.com/go/firestore"
 
-	"github.com/scheduler/scheduler/internal/lease"
+	"github.com/scheduler/scheduler/internal/storage/lease"
 )
 
 var _ lease.Store = (*store)(nil)

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/lease"
+	"github.com/scheduler/scheduler/internal/storage/lease"
+	"github.com/scheduler/scheduler/internal/testing/check"
 	"github.com/scheduler/scheduler/types"
 )
 

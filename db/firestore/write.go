@@ -10,7 +10,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/internal/contract"
-	"github.com/scheduler/scheduler/internal/lease"
+	"github.com/scheduler/scheduler/internal/storage/lease"
 )
 
 // A commit may be 10 MiB, with the index entries that it changes. One of many writes is slow well before that.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/dbtest"
-	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/testing/check"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/scheduler/scheduler/internal/document"
+	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/types"
 )
 

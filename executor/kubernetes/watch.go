@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/scheduler/scheduler/internal/retry"
+	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
-	"github.com/scheduler/scheduler/internal/google"
+	"github.com/scheduler/scheduler/internal/base/google"
 	"github.com/scheduler/scheduler/types"
 )
 

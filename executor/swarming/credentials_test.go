@@ -17,9 +17,9 @@ import (
 	"testing"
 
 	"github.com/scheduler/scheduler/executor/swarming"
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/gittest"
-	"github.com/scheduler/scheduler/internal/swarmingtest"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/scheduler/scheduler/internal/google"
+	"github.com/scheduler/scheduler/internal/base/google"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -11,10 +11,10 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/pstest"
 
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/emulator"
-	"github.com/scheduler/scheduler/internal/proctest"
-	"github.com/scheduler/scheduler/internal/swarmingtest"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/emulator"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
+	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
 	"github.com/scheduler/scheduler/types"
 )
 

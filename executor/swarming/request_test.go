@@ -15,12 +15,12 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/gittest"
-	"github.com/scheduler/scheduler/internal/samples"
-	"github.com/scheduler/scheduler/internal/spec"
-	"github.com/scheduler/scheduler/internal/swarmingtest"
-	"github.com/scheduler/scheduler/internal/tasksfile"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/parse/tasksfile"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/samples"
+	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	api "go.chromium.org/luci/swarming/proto/api_v2"
 
-	"github.com/scheduler/scheduler/internal/check"
+	"github.com/scheduler/scheduler/internal/testing/check"
 	"github.com/scheduler/scheduler/types"
 )
 

@@ -22,7 +22,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/scheduler/scheduler/internal/google"
+	"github.com/scheduler/scheduler/internal/base/google"
 	"github.com/scheduler/scheduler/types"
 )
 

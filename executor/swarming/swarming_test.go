@@ -24,10 +24,10 @@ import (
 
 	"github.com/scheduler/scheduler/executor/executortest"
 	"github.com/scheduler/scheduler/executor/swarming"
-	"github.com/scheduler/scheduler/internal/check"
-	"github.com/scheduler/scheduler/internal/emulator"
-	"github.com/scheduler/scheduler/internal/proctest"
-	"github.com/scheduler/scheduler/internal/swarmingtest"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/emulator"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
+	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
 	"github.com/scheduler/scheduler/types"
 )
 

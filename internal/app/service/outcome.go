@@ -1,0 +1,90 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/engine/loop"
+	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/parse/tasksfile"
+	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/types"
+)
+
+// CheckRepos reads every repository once, and says why there is nothing to run, if so. It comes before Run.
+func (s *Service) CheckRepos(ctx context.Context) error {
+	var problems []error
+	for _, w := range s.Watchers() {
+		snapshot, err := w.Poll(ctx)
+		if err != nil {
+			return err
+		}
+		if problem := nothingToRun(w, snapshot); problem != nil {
+			problems = append(problems, problem)
+		}
+	}
+	if len(problems) == len(s.Watchers()) {
+		return errors.Join(problems...)
+	}
+	for _, problem := range problems {
+		s.Log.Warn(problem.Error())
+	}
+	return nil
+}
+
+func nothingToRun(w *watch.Watcher, snapshot *watch.Snapshot) error {
+	commits := slices.DeleteFunc(slices.Clone(snapshot.Commits), func(c planner.Commit) bool { return c.Role != history.Scheduled })
+	if len(commits) == 0 {
+		return fmt.Errorf("%s has no commits %s", w.Name, w.Watching())
+	}
+	if slices.ContainsFunc(commits, func(c planner.Commit) bool { return c.File != nil && len(c.File.Tasks) > 0 }) {
+		return nil
+	}
+	newest := commits[len(commits)-1].ID
+	switch file := snapshot.Files[newest]; {
+	case file == nil && w.WorkTree != "" && tasksfile.CheckMisnamed(w.WorkTree) != nil:
+		return tasksfile.CheckMisnamed(w.WorkTree)
+	case file == nil:
+		return fmt.Errorf("%s has no %s: write one with \"scheduler init\", or give a command, as in \"scheduler run -- make test\"", w.Name, tasksfile.YAMLPath)
+	case file.Err != nil:
+		return fmt.Errorf("the tasks file for commit %s is broken:\n%w", newest.Short(), file.Err)
+	}
+	return fmt.Errorf("the tasks file for commit %s has no tasks", newest.Short())
+}
+
+// Outcome adds to the summary of a run what the store and the mirrors hold for its commits.
+func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.Outcome, error) {
+	outcome := &report.Outcome{
+		HeadJobs: summary.HeadJobs, Culprits: summary.Culprits, Flakes: summary.Flakes, Obstacles: summary.Obstacles, LogPath: s.logPath,
+	}
+	var all []*types.Task
+	for _, w := range s.Watchers() {
+		snapshot := summary.Snapshots[w.Name]
+		if snapshot == nil {
+			continue
+		}
+		var ids []types.CommitID
+		for _, c := range snapshot.Commits {
+			ids = append(ids, c.ID)
+		}
+		tasks, err := s.Tasks(ctx, w.Name, ids)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, tasks...)
+		descriptions, err := w.Describe(ctx, ids)
+		if err != nil {
+			s.Log.Warn("cannot read the commits' subjects", "error", err)
+		}
+		outcome.Repos = append(outcome.Repos, report.Repo{Name: w.Name, Snapshot: snapshot, Tasks: tasks, Descriptions: descriptions, Shallow: w.Shallow()})
+	}
+	// This comes last, since it may use up all of the caller's time.
+	if err := s.downloadLogs(ctx, all); err != nil {
+		s.Log.Warn("cannot download all of the tasks' logs", "error", err)
+	}
+	return outcome, nil
+}

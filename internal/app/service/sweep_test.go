@@ -1,0 +1,92 @@
+package service
+
+import (
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/storage/retention"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/types"
+)
+
+func TestASweepTakesWhatIsOldAndSparesWhatIsInUse(t *testing.T) {
+	const tasks = `
+tasks:
+  build: {command: 'cat source >built; echo made', outputs: [built], caches: [{name: idle, path: cache}]}
+  test: {command: 'echo before; touch cache/mine; ` + held + `; cat built cache/mine', dependencies: [build], caches: [{name: busy, path: cache}]}`
+	s := newSite(t)
+	s.more += "\nwindow: {period: 1s, commits: 1}\nretention: {records: {age: 1ms}, logs: {age: 1ms}, blobs: {age: 1ms}, caches: {age: 1ms}, interval: 1h}"
+	s.release()
+	first := s.commit("first", tasks, files{"source": "one\n", "same": "all along"})
+	old := s.start().awaitTask("test", first, types.TaskSuccess)
+	s.awaitIdle()
+	s.stop()
+	check.Equal(t, "holding", os.Remove(filepath.Join(s.dir, "go")), nil)
+	for n := range 11 { // that many stay in the planner, behind its window
+		s.commit(fmt.Sprint("filler ", n), "", files{"source": "two\n", "filler": fmt.Sprint(n)})
+	}
+	time.Sleep(retention.CoarsestTime + 100*time.Millisecond)
+	second := s.commit("second", "", files{"filler": "last"})
+	running := s.start().awaitTask("test", second, types.TaskRunning)
+	s.eventually("it prints", func() bool { return s.log(running.Id) == "before\n" })
+
+	blobs := func() (all string) {
+		_ = filepath.WalkDir(s.service.Dir.Blobs(), func(path string, _ fs.DirEntry, _ error) error {
+			data, _ := os.ReadFile(path) // a folder has none
+			all += string(data)
+			return nil
+		})
+		return all
+	}
+	check.Equal(t, "the sweep", s.service.sweep(s.ctx, s.service.current.Load()), nil)
+	caches := check.Must(filepath.Glob(filepath.Join(s.service.Dir.Worker(), "caches/*/*")))
+	check.Equal(t, "caches", caches, []string{filepath.Join(s.service.Dir.Worker(), "caches/busy/0")})
+	check.Equal(t, "the blobs that are old, new, and old but in use",
+		[]bool{strings.Contains(blobs(), "one\n"), strings.Contains(blobs(), "two\n"), strings.Contains(blobs(), "all along")}, []bool{false, true, true})
+	_, err := os.Stat(s.service.fleet.LogPath(types.ExecutorTaskID(old.Id)))
+	check.Equal(t, "the old log is gone", os.IsNotExist(err), true)
+	check.Equal(t, "the old task's page", s.get("/tasks/"+old.Id).StatusCode, http.StatusNotFound)
+	check.Equal(t, "old jobs", check.Must(s.service.DB.Jobs(s.ctx, db.JobQuery{Repo: s.service.Watchers()[0].Name, Commits: []types.CommitID{first}})), nil)
+
+	s.release()
+	s.awaitVerdict("pass")
+	check.Equal(t, "the log", s.log(running.Id), "before\ntwo\n")
+	// What has been deleted is made again, at no task's cost.
+	s.awaitJob(s.trigger(first, "test").Id, types.JobSuccess)
+	check.Equal(t, "mishaps", len(s.tasks(&pb.ListTasksRequest{Status: string(types.TaskMishap)})), 0)
+}
+
+func TestTheRunOfAHeadOnlyTaskStaysInUseAfterItsBranchHasMovedBack(t *testing.T) {
+	s := newSite(t)
+	s.commit("first", `tasks: {publish: {command: "true", head_only: true}}`, nil)
+	second := s.commit("second", "", files{"more": "files"})
+	s.start().awaitTask("publish", second, types.TaskSuccess)
+	s.stop()
+	s.Git("reset", "--hard", "HEAD~")
+	used := check.Must(s.start().service.usage(s.ctx, s.service.current.Load()))
+	check.Equal(t, "in use", used.places[retention.Place{Repo: s.service.Watchers()[0].Name, Commit: second}], true)
+}
+
+func TestNoBlobGoesWhileATaskFromBeforeTheStartIsUnfinished(t *testing.T) {
+	s := newSite(t)
+	s.more += "\nretention: {blobs: {age: 1ms}, interval: 1h}"
+	first := s.commit("first", `tasks: {test: {command: '`+held+`'}}`, nil)
+	s.start().awaitTask("test", first, types.TaskRunning)
+	blob, old := check.Must(s.service.store.Put(strings.NewReader("old"), 3)), time.Now().Add(-time.Hour)
+	path := filepath.Join(s.service.Dir.Blobs(), blob.Hash[:2], blob.Hash)
+	check.Equal(t, "aging", os.Chtimes(path, old, old), nil)
+	for _, opened := range []time.Time{time.Now(), old} {
+		s.service.leadsSince = opened
+		check.Equal(t, "the sweep", s.service.sweep(s.ctx, s.service.current.Load()), nil)
+		_, err := os.Stat(path)
+		check.Equal(t, "it is gone", os.IsNotExist(err), opened.Equal(old))
+	}
+}

@@ -1,0 +1,546 @@
+package planner
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/types"
+)
+
+// naive is the rules of docs/scheduling.md written down in the plainest way. It
+// holds only records, and works out every candidate from them for each single
+// choice. It shares the matcher, which has an oracle of its own, and the
+// formulas, which the recorded scenarios pin.
+type naive struct {
+	Settings
+	commits []Commit
+	tasks   []*types.Task
+	// jobs holds the regular jobs that have a record.
+	jobs      map[types.JobID]types.JobStatus
+	requested []*types.Job
+	files     map[types.CommitID]*spec.File
+	rules     []types.SkipRule
+	streaks   types.Streaks
+	fleet     []types.Machine
+
+	// Indexes of the above, for bearable speed.
+	positions map[types.CommitID]int
+	tasksAt   map[types.CommitID][]*types.Task
+}
+
+type naiveCandidate struct {
+	key      types.TaskKey
+	behalf   types.TaskName
+	purpose  types.Purpose
+	score    float64
+	time     time.Time
+	position int
+}
+
+func newNaive(settings Settings) *naive {
+	settings.FailFast = settings.FailFast && !settings.Search
+	return &naive{
+		Settings: settings, jobs: map[types.JobID]types.JobStatus{}, files: map[types.CommitID]*spec.File{},
+		streaks: types.Streaks{}, tasksAt: map[types.CommitID][]*types.Task{},
+	}
+}
+
+func (n *naive) commit(id types.CommitID) *Commit {
+	if i, ok := n.positions[id]; ok {
+		return &n.commits[i]
+	}
+	return nil
+}
+
+func regularKey(id types.CommitID, name types.TaskName) types.TaskKey {
+	return types.TaskKey{RepoState: types.RepoState{Repo: testRepo, Commit: id}, Name: name}
+}
+
+func named(key types.TaskKey, name types.TaskName) types.TaskKey {
+	key.Name = name
+	return key
+}
+
+func (n *naive) spec(key types.TaskKey) *spec.Task {
+	if f := n.files[key.Commit]; f != nil {
+		return f.Task(key.Name)
+	}
+	return nil
+}
+
+func (n *naive) setHistory(commits []Commit) {
+	before := n.positions
+	n.commits, n.positions = commits, map[types.CommitID]int{}
+	for i, c := range commits {
+		n.positions[c.ID], n.files[c.ID] = i, c.File
+	}
+	for _, t := range n.tasks {
+		if _, was := before[t.Commit]; was && n.commit(t.Commit) == nil {
+			t.Blamelist = slices.DeleteFunc(t.Blamelist, func(id types.CommitID) bool { return n.commit(id) != nil })
+		}
+	}
+	// A commit that comes back may be in two lists. The task that ran there keeps it, or else the newer one.
+	for i, older := range n.tasks {
+		for _, newer := range n.tasks[i+1:] {
+			if older.Name != newer.Name || n.commit(older.Commit) == nil || n.commit(newer.Commit) == nil {
+				continue
+			}
+			for _, id := range filter(older.Blamelist, func(id types.CommitID) bool { return slices.Contains(newer.Blamelist, id) }) {
+				if loser := map[bool]*types.Task{true: newer, false: older}[id == older.Commit]; n.commit(id) != nil {
+					loser.Blamelist = filter(loser.Blamelist, func(other types.CommitID) bool { return other != id })
+				}
+			}
+		}
+	}
+	n.settleJobs()
+}
+
+// count counts the attempts that tell something about a key: its own and, for a regular key, the forced ones.
+func (n *naive) count(key types.TaskKey, ownOnly bool, test func(*types.Task) bool) (count int) {
+	for _, t := range n.tasksAt[key.Commit] {
+		borrowed := !ownOnly && key.ForcedJob == "" && !key.IsTry() && t.RepoState == key.RepoState && t.Name == key.Name
+		if (t.TaskKey == key || borrowed) && test(t) {
+			count++
+		}
+	}
+	return count
+}
+
+func (n *naive) passes(key types.TaskKey) int {
+	return n.count(key, false, func(t *types.Task) bool { return t.Status == types.TaskSuccess })
+}
+
+func (n *naive) failures(key types.TaskKey) int {
+	return n.count(key, false, func(t *types.Task) bool { return t.Failed() })
+}
+
+func (n *naive) active(key types.TaskKey) bool {
+	return n.count(key, false, func(t *types.Task) bool { return !t.Status.Done() }) > 0
+}
+
+func (n *naive) hasOutputs(key types.TaskKey) bool {
+	return n.count(key, false, func(t *types.Task) bool { return t.Status == types.TaskSuccess && !t.OutputsLost }) > 0
+}
+
+func (n *naive) hopeless(key types.TaskKey) bool {
+	trouble := func(t *types.Task) bool {
+		return t.Status == types.TaskMishap && !t.Failed() && t.Reason != types.ReasonInterrupted
+	}
+	return n.count(key, true, trouble) >= 3 || n.count(key, true, func(t *types.Task) bool { return t.Permanent }) > 0
+}
+
+func (n *naive) exhausted(key types.TaskKey) bool {
+	return n.hopeless(key) || n.count(key, true, func(t *types.Task) bool { return t.Failed() }) >= n.spec(key).MaxAttempts
+}
+
+func (n *naive) skipped(key types.TaskKey) bool {
+	return slices.ContainsFunc(n.rules, func(r types.SkipRule) bool {
+		matches := func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(string(key.Name)) }
+		return (len(r.Commits) == 0 || slices.Contains(r.Commits, key.Commit)) &&
+			(len(r.TaskPatterns) == 0 || slices.ContainsFunc(r.TaskPatterns, matches))
+	})
+}
+
+func (n *naive) owner(id types.CommitID, name types.TaskName) (owner *types.Task) {
+	for _, t := range n.tasks {
+		if t.Name == name && slices.Contains(t.Blamelist, id) && n.commit(t.Commit) != nil {
+			if owner != nil {
+				panic("two owners of " + string(id))
+			}
+			owner = t
+		}
+	}
+	return owner
+}
+
+// ancestors returns a commit and all that it reaches through commits that pass the test.
+func (n *naive) ancestors(id types.CommitID, through func(types.CommitID) bool) map[types.CommitID]bool {
+	found := map[types.CommitID]bool{}
+	var visit func(types.CommitID)
+	visit = func(id types.CommitID) {
+		found[id] = true
+		for _, parent := range n.commit(id).Parents {
+			if !found[parent] && n.commit(parent) != nil && through(parent) {
+				visit(parent)
+			}
+		}
+	}
+	visit(id)
+	return found
+}
+
+func (n *naive) blamelist(key types.TaskKey) []types.CommitID {
+	owner := n.owner(key.Commit, key.Name)
+	if owner != nil && owner.Commit == key.Commit {
+		return owner.Blamelist
+	}
+	return n.inOrder(n.ancestors(key.Commit, func(id types.CommitID) bool {
+		return n.commit(id).Role == history.Scheduled && n.spec(regularKey(id, key.Name)) != nil && n.owner(id, key.Name) == owner
+	}))
+}
+
+func (n *naive) inOrder(set map[types.CommitID]bool) []types.CommitID {
+	return slices.SortedFunc(maps.Keys(set), func(a, b types.CommitID) int { return cmp.Compare(n.positions[a], n.positions[b]) })
+}
+
+func (n *naive) superseded(key types.TaskKey) bool {
+	c, owner := n.commit(key.Commit), n.owner(key.Commit, key.Name)
+	return !c.Head || owner != nil && owner.Commit != c.ID
+}
+
+func (n *naive) status(key types.TaskKey, j *spec.Job) types.JobStatus {
+	order := []types.JobStatus{types.JobSuccess, types.JobCanceled, types.JobInProgress, types.JobFailure, types.JobMishap}
+	worst := 0
+	for _, t := range j.Tasks {
+		key, status := named(key, t.Name), types.JobInProgress
+		switch {
+		case !n.hasOutputs(key) && n.exhausted(key):
+			status = types.JobMishap
+			if n.count(key, true, func(t *types.Task) bool { return t.Status == types.TaskFailure }) > 0 {
+				status = types.JobFailure
+			}
+		case n.passes(key) > 0:
+			status = types.JobSuccess
+		case t.HeadOnly && key == regularKey(key.Commit, t.Name) && !n.active(key) && n.superseded(key):
+			status = types.JobCanceled
+		}
+		worst = max(worst, slices.Index(order, status))
+	}
+	return order[worst]
+}
+
+func keyOfJob(job *types.Job) types.TaskKey {
+	key := types.TaskKey{RepoState: job.RepoState}
+	if job.Isolated {
+		key.ForcedJob = job.ID
+	}
+	return key
+}
+
+func (n *naive) settleJobs() {
+	for _, c := range n.commits {
+		if c.File == nil {
+			continue
+		}
+		for _, j := range c.File.Jobs {
+			id := types.RegularJobID(testRepo, c.ID, j.Name)
+			if status := n.jobs[id]; status == types.JobInProgress || status == types.JobCanceled {
+				n.jobs[id] = n.status(regularKey(c.ID, ""), j)
+			}
+		}
+	}
+	for _, job := range n.requested {
+		if !job.Status.Done() {
+			job.Status = n.status(keyOfJob(job), n.files[job.Commit].Job(job.Name))
+		}
+	}
+}
+
+// changed gives the regular jobs that need a task their record.
+func (n *naive) changed(t *types.Task) {
+	if c := n.commit(t.Commit); c != nil && c.Role == history.Scheduled && !t.IsTry() {
+		for _, j := range c.File.Task(t.Name).Jobs {
+			if id := types.RegularJobID(testRepo, c.ID, j.Name); j.Applies(c.OnMain) && n.jobs[id] == "" {
+				n.jobs[id] = types.JobInProgress
+			}
+		}
+	}
+	n.settleJobs()
+}
+
+func (n *naive) priority(c *Commit, t *spec.Task) (priority float64) {
+	for _, j := range c.File.Jobs {
+		if !j.Applies(c.OnMain) || !slices.Contains(j.Tasks, t) {
+			continue
+		}
+		if n.FailFast {
+			if status := n.jobs[types.RegularJobID(testRepo, c.ID, j.Name)]; status == types.JobFailure || status == types.JobMishap {
+				continue
+			}
+		}
+		priority = combine(priority, j.Priority)
+	}
+	return priority
+}
+
+type naiveRoute struct {
+	next          types.TaskName
+	unstarted     map[types.TaskName]bool
+	busy, blocked bool
+}
+
+func (n *naive) route(key types.TaskKey) naiveRoute {
+	r := naiveRoute{unstarted: map[types.TaskName]bool{}}
+	var visit func(k types.TaskKey)
+	visit = func(k types.TaskKey) {
+		if n.active(k) {
+			r.busy = true
+			return
+		}
+		fits := func(m types.Machine) bool { return len(m.Dimensions.Lacks(n.spec(k).Dimensions)) == 0 }
+		if n.hopeless(k) || k != key && n.exhausted(k) || n.skipped(k) || n.fleet != nil && !slices.ContainsFunc(n.fleet, fits) {
+			r.blocked = true
+			return
+		}
+		r.unstarted[k.Name] = true
+		ready := true
+		for _, need := range n.spec(k).Needs {
+			if !n.hasOutputs(named(k, need.Name)) {
+				ready = false
+				visit(named(k, need.Name))
+			}
+		}
+		if ready && r.next == "" {
+			r.next = k.Name
+		}
+	}
+	if visit(key); r.blocked {
+		return naiveRoute{blocked: true}
+	}
+	return r
+}
+
+// toRun returns the task to start for a key that is due: itself, or a dependency whose outputs were lost.
+func (n *naive) toRun(key types.TaskKey) types.TaskName {
+	if n.passes(key) > 0 || n.active(key) || n.exhausted(key) || n.skipped(key) {
+		return ""
+	}
+	lost := false
+	for _, need := range n.spec(key).Needs {
+		if n.passes(named(key, need.Name)) == 0 {
+			return ""
+		}
+		lost = lost || !n.hasOutputs(named(key, need.Name))
+	}
+	if lost {
+		return n.route(key).next
+	}
+	return key.Name
+}
+
+// lastChance reports whether some task that no child of c defines needs t.
+func (n *naive) lastChance(c *Commit, t *spec.Task) bool {
+	return slices.ContainsFunc(c.File.Tasks, func(last *spec.Task) bool {
+		inChild := func(child Commit) bool {
+			return slices.Contains(child.Parents, c.ID) && n.spec(regularKey(child.ID, last.Name)) != nil
+		}
+		return !last.HeadOnly && c.File != nil && slices.Contains(spec.Closure(last), t) &&
+			slices.ContainsFunc(last.Jobs, func(j *spec.Job) bool { return j.Applies(c.OnMain) }) &&
+			!slices.ContainsFunc(n.commits, inChild)
+	})
+}
+
+func (n *naive) regularCandidates() []naiveCandidate {
+	type split struct {
+		owner      *types.Task
+		dimensions string
+	}
+	var all []naiveCandidate
+	splits := map[split]naiveCandidate{}
+	for position := range n.commits {
+		c := &n.commits[position]
+		if c.Role != history.Scheduled || c.File == nil {
+			continue
+		}
+		for _, t := range c.File.Tasks {
+			key := regularKey(c.ID, t.Name)
+			run := n.toRun(key)
+			running := func(other *types.Task) bool { return other.Name == t.Name && !other.IsTry() && !other.Status.Done() }
+			if run == "" || t.HeadOnly && (n.superseded(key) || slices.ContainsFunc(n.tasks, running)) {
+				continue
+			}
+			gain, purpose, owner := n.gain(c, t)
+			candidate := naiveCandidate{named(key, run), t.Name, purpose, gain * n.priority(c, t), c.Time, position}
+			switch s := (split{owner, t.Dimensions.String()}); {
+			case candidate.score <= 0:
+			case owner == nil:
+				all = append(all, candidate)
+			case candidate.score >= splits[s].score:
+				splits[s] = candidate
+			}
+		}
+	}
+	// A name has one candidate for each set of dimensions: its best.
+	best := map[[2]string]naiveCandidate{}
+	for _, c := range slices.AppendSeq(all, maps.Values(splits)) {
+		slot := [2]string{string(c.behalf), n.spec(named(c.key, c.behalf)).Dimensions.String()}
+		if old, taken := best[slot]; !taken || n.compare(time.Time{}, c, old) < 0 {
+			best[slot] = c
+		}
+	}
+	return slices.Collect(maps.Values(best))
+}
+
+func (n *naive) gain(c *Commit, t *spec.Task) (float64, types.Purpose, *types.Task) {
+	key := regularKey(c.ID, t.Name)
+	owner := n.owner(c.ID, t.Name)
+	if owner == nil {
+		return coverGain(len(n.blamelist(key))), types.PurposeCover, nil
+	}
+	size, bonus := 0, 0.0
+	for _, id := range owner.Blamelist {
+		if n.commit(id) != nil && n.commit(id).Role == history.Scheduled {
+			size++
+		}
+	}
+	if owner.Status == types.TaskFailure || owner.Status == types.TaskMishap {
+		bonus = 0.75
+	}
+	switch {
+	case owner.Commit == c.ID && owner.Status == types.TaskMishap && !owner.Failed():
+		return coverGain(size), types.PurposeCover, owner
+	case owner.Reason == types.ReasonSkipped && owner.Purpose == types.PurposeCover:
+		return coverGain(len(n.blamelist(key))), types.PurposeCover, owner
+	case !n.Backfill && !c.Head && !n.lastChance(c, t):
+		return 0, "", owner
+	case owner.Commit == c.ID:
+		return bonus, types.PurposeRetry, owner
+	}
+	return splitGain(len(n.blamelist(key)), size) + bonus, types.PurposeBackfill, owner
+}
+
+func (n *naive) requestCandidates(now time.Time) (all []naiveCandidate) {
+	wanting := map[types.TaskKey][]*types.Job{}
+	for _, job := range n.requested {
+		for _, t := range n.files[job.Commit].Job(job.Name).Tasks {
+			if key := named(keyOfJob(job), t.Name); !job.Status.Done() {
+				wanting[key] = append(wanting[key], job)
+			}
+		}
+	}
+	for key, jobs := range wanting {
+		run := n.toRun(key)
+		if run == "" {
+			continue
+		}
+		priority, base := 0.0, 100.0
+		for _, job := range jobs {
+			if job.IsTry() {
+				priority, base = combine(priority, 0.5), 10
+			} else {
+				priority = combine(priority, n.files[job.Commit].Job(job.Name).Priority)
+			}
+		}
+		if key.IsTry() {
+			priority *= math.Pow(0.75, float64(n.failures(key)))
+		}
+		score := (base + now.Sub(jobs[0].Created).Hours()) * priority
+		all = append(all, naiveCandidate{named(key, run), key.Name, types.PurposeRequest, score, jobs[0].Created, 0})
+	}
+	return all
+}
+
+func (c naiveCandidate) class() int {
+	return slices.Index([]types.Purpose{types.PurposeSearch, types.PurposeRequest}, c.purpose)
+}
+
+func (n *naive) compare(now time.Time, a, b naiveCandidate) int {
+	rank := func(c naiveCandidate) float64 {
+		if c.class() >= 0 && a.class() == b.class() {
+			return c.score
+		}
+		when := now
+		if c.class() < 0 {
+			when = c.time
+		}
+		return math.Log(c.score) + (&Planner{settings: n.Settings}).youth(when)
+	}
+	return cmp.Or(
+		cmp.Compare(rank(b), rank(a)), cmp.Compare(b.class(), a.class()), b.time.Compare(a.time), cmp.Compare(b.position, a.position),
+		cmp.Compare(a.key.Name, b.key.Name), cmp.Compare(a.behalf, b.behalf), cmp.Compare(a.key.Commit, b.key.Commit),
+		cmp.Compare(a.key.Patch.Issue, b.key.Patch.Issue), cmp.Compare(a.key.ForcedJob, b.key.ForcedJob),
+	)
+}
+
+// plan takes machines that run one task each, all of one pool.
+func (n *naive) plan(now time.Time, free []types.Machine) (started []*types.Task) {
+	m := newMatcher(free)
+	groupOf := func(c naiveCandidate) *group {
+		return m.groupOf(newShape(n.spec(c.key).Dimensions, types.Resources{}))
+	}
+	kindOf := func(x *machine) types.MachineKind { return types.MachineKind(x.Dimensions.String()) }
+	unfinished := func(purposes ...types.Purpose) (count int) {
+		for _, t := range n.tasks {
+			if !t.Status.Done() && (purposes == nil || t.Purpose == purposes[0]) {
+				count++
+			}
+		}
+		return count
+	}
+	searchLimit, capped := max(1, (len(free)+unfinished())/2), true
+	var owed []types.MachineKind
+	for _, x := range m.machines {
+		if n.streaks[kindOf(x)] >= 10 && !slices.Contains(owed, kindOf(x)) {
+			owed = append(owed, kindOf(x))
+		}
+	}
+	begin := func(c naiveCandidate, at *placement) {
+		started = append(started, n.start(now, c))
+		if kind := kindOf(at.machine); c.purpose != types.PurposeRequest {
+			delete(n.streaks, kind)
+		} else if n.streaks[kind] < 10 {
+			if n.streaks[kind]++; n.streaks[kind] == 10 {
+				owed = append(owed, kind)
+			}
+		}
+	}
+choose:
+	for len(started) < len(free) {
+		all := slices.Concat(n.regularCandidates(), n.requestCandidates(now))
+		if !capped || unfinished(types.PurposeSearch) < searchLimit {
+			all = append(all, n.searchCandidates()...)
+		}
+		slices.SortFunc(all, func(a, b naiveCandidate) int { return n.compare(now, a, b) })
+		for len(owed) > 0 {
+			kind := owed[0]
+			owed = owed[1:]
+			for _, c := range all {
+				for _, x := range groupOf(c).machines {
+					if c.purpose != types.PurposeRequest && kindOf(x) == kind && x.HasRoom() {
+						at := &placement{group: groupOf(c)}
+						m.put(at, x)
+						begin(c, at)
+						continue choose
+					}
+				}
+			}
+		}
+		for _, c := range all {
+			if at := m.place(groupOf(c)); at != nil {
+				begin(c, at)
+				continue choose
+			}
+		}
+		if !capped {
+			break
+		}
+		capped = false
+	}
+	return started
+}
+
+func (n *naive) start(now time.Time, c naiveCandidate) *types.Task {
+	t := &types.Task{
+		ID: n.NewID(), TaskKey: c.key, Purpose: c.purpose, Score: c.score, Created: now,
+		Attempt:    n.count(c.key, true, func(*types.Task) bool { return true }),
+		TaskResult: types.TaskResult{Status: types.TaskPending},
+	}
+	if c.class() < 0 {
+		t.Score *= math.Pow(n.Decay, max(0, now.Sub(c.time).Hours())/24)
+	}
+	if !t.IsTry() && n.commit(t.Commit) != nil {
+		t.Blamelist = slices.Clone(n.blamelist(regularKey(t.Commit, t.Name)))
+		if victim := n.owner(t.Commit, t.Name); victim != nil {
+			victim.Blamelist = slices.DeleteFunc(victim.Blamelist, func(id types.CommitID) bool { return slices.Contains(t.Blamelist, id) })
+		}
+	}
+	n.tasks, n.tasksAt[t.Commit] = append(n.tasks, t), append(n.tasksAt[t.Commit], t)
+	n.changed(t)
+	return t
+}

@@ -1,0 +1,402 @@
+package planner
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/types"
+)
+
+var seeds = flag.Int("seeds", 60, "how many random histories to try")
+
+// stored is a planner with a store that keeps records as JSON, as a real one does.
+type stored struct {
+	*Planner
+	t        *testing.T
+	settings Settings
+	tasks    map[types.TaskID][]byte
+	jobs     map[types.JobID][]byte
+	streaks  types.Streaks
+	sizes    types.Sizes
+}
+
+func newStored(t *testing.T, settings Settings) *stored {
+	settings.NewID = counter()
+	return &stored{
+		Planner: New(settings), t: t, settings: settings,
+		tasks: map[types.TaskID][]byte{}, jobs: map[types.JobID][]byte{}, streaks: types.Streaks{}, sizes: types.Sizes{},
+	}
+}
+
+func encode[T any](t *testing.T, record T) []byte {
+	data, err := json.Marshal(record)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return data
+}
+
+func decodeAll[K ~string, T any](t *testing.T, all map[K][]byte, keep func(*T) bool) (records []*T) {
+	for _, id := range slices.Sorted(maps.Keys(all)) {
+		record := new(T)
+		if err := json.Unmarshal(all[id], record); err != nil {
+			t.Fatal(err)
+		}
+		if keep(record) {
+			records = append(records, record)
+		}
+	}
+	return records
+}
+
+func (s *stored) save() {
+	changes := s.TakeChanges()
+	for _, task := range changes.Tasks {
+		s.tasks[task.ID] = encode(s.t, task)
+	}
+	for _, job := range changes.Jobs {
+		s.jobs[job.ID] = encode(s.t, job)
+	}
+	maps.Copy(s.streaks, changes.Streaks)
+	maps.Copy(s.sizes, changes.Sizes)
+	maps.DeleteFunc(s.sizes, func(_ string, size types.Size) bool { return size.MemoryBytes == 0 })
+}
+
+func (s *stored) setHistory(now time.Time, commits []Commit) {
+	s.save()
+	added := s.SetHistory(now, testRepo, commits)
+	s.Restore(now, Records{
+		Tasks: decodeAll(s.t, s.tasks, func(t *types.Task) bool { return slices.Contains(added, t.Commit) }),
+		Jobs:  decodeAll(s.t, s.jobs, func(j *types.Job) bool { return slices.Contains(added, j.Commit) }),
+	})
+}
+
+func (s *stored) addJob(now time.Time, job types.Job, file *spec.File) {
+	s.save()
+	if err := s.AddJob(now, &job, file); err != nil {
+		s.t.Fatal(err)
+	}
+	s.Restore(now, Records{Tasks: decodeAll(s.t, s.tasks, func(t *types.Task) bool { return named(t.TaskKey, "") == keyOfJob(&job) })})
+}
+
+// world makes up a history, and plays it to three planners.
+type world struct {
+	*rand.Rand
+	t               *testing.T
+	now             time.Time
+	naive           *naive
+	steady, rebuilt *stored
+
+	graph     history.Graph
+	files     map[types.CommitID]*spec.File
+	parents   map[types.CommitID]types.CommitID
+	broken    map[types.CommitID]map[types.TaskName]bool
+	branches  [3]types.CommitID
+	window    []Commit
+	machines  []types.Machine
+	flakes    float64
+	resources types.Resources
+	purposes  map[types.Purpose]int
+}
+
+func (w *world) chance(p float64) bool { return w.Float64() < p }
+
+func pick[T any](w *world, from ...T) T { return from[w.IntN(len(from))] }
+
+func (w *world) newFile() *spec.File {
+	var tasks []*spec.Task
+	var jobs []*spec.Job
+	for _, name := range []types.TaskName{"a", "b", "c", "d"} {
+		if len(tasks) > 0 && w.chance(0.15) {
+			continue
+		}
+		t := &spec.Task{
+			Name: name, Resources: w.resources, MaxAttempts: pick(w, 1, 2, 2, 3), SkipExitCodes: []int{125}, HeadOnly: name == "d" && w.chance(0.3),
+			Dimensions: pick(w, types.Dimensions{"pool:p"}, types.Dimensions{"pool:p", "os:x"}, types.Dimensions{"pool:p", "os:y|z"}),
+		}
+		job := &spec.Job{
+			Name: types.JobName(name), Wants: []types.TaskName{name}, Priority: pick(w, 0.5, 0.5, 0.3, 1),
+			Trigger: pick(w, spec.OnEveryCommit, spec.OnEveryCommit, spec.OnEveryCommit, spec.OnEveryCommit, spec.OnMainBranch, spec.OnDemand),
+		}
+		for _, earlier := range tasks {
+			if w.chance(0.35) {
+				t.Dependencies = append(t.Dependencies, earlier.Name)
+			} else if w.chance(0.15) {
+				job.Wants = append(job.Wants, earlier.Name)
+			}
+		}
+		tasks, jobs = append(tasks, t), append(jobs, job)
+	}
+	file, err := spec.Link(tasks, jobs)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	return file
+}
+
+func (w *world) commitTo(branch int) {
+	id := types.CommitID(fmt.Sprintf("c%03d", len(w.files)))
+	first := w.branches[branch]
+	if first == "" {
+		first = w.branches[0]
+	}
+	var parents []types.CommitID
+	if first != "" {
+		parents = append(parents, first)
+	}
+	if other := w.IntN(3); w.chance(0.3) && w.branches[other] != "" && !isAncestor(&w.graph, w.branches[other], first) {
+		parents = append(parents, w.branches[other])
+		if other != 0 && w.chance(0.7) {
+			w.branches[other] = ""
+		}
+	}
+	w.files[id], w.broken[id] = w.files[first], map[types.TaskName]bool{}
+	if w.files[id] == nil || w.chance(0.06) {
+		w.files[id] = w.newFile()
+	} else if w.chance(0.04) {
+		w.files[id] = nil
+	}
+	maps.Copy(w.broken[id], w.broken[first])
+	if w.chance(0.2) {
+		for range 1 + w.IntN(3) {
+			name := pick[types.TaskName](w, "a", "b", "c", "d")
+			w.broken[id][name] = !w.broken[id][name]
+		}
+	}
+	w.graph.Add(id, parents, w.now)
+	w.parents[id], w.branches[branch] = first, id
+}
+
+func (w *world) moveHistory() {
+	for range pick(w, 0, 0, 0, 1, 2, 9) {
+		w.commitTo(pick(w, 0, 0, 0, 1, 2))
+	}
+	if branch := w.IntN(3); w.chance(0.06) && w.parents[w.branches[branch]] != "" {
+		w.branches[branch] = w.parents[w.branches[branch]] // a force push
+	}
+	// The last branch is not watched, so that its commits arrive late, by a merge.
+	window := w.graph.Window(history.Query{
+		Branches: []history.Branch{{Head: w.branches[0], Least: 2}, {Head: w.branches[1]}},
+		Since:    w.now.Add(-30 * time.Hour), Main: w.branches[0], KeepPast: true,
+	}).Commits
+	commits := make([]Commit, len(window))
+	for i, c := range window {
+		commits[i] = Commit{Commit: c, File: w.files[c.ID]}
+	}
+	if cmp.Equal(commits, w.window, cmp.Comparer(func(a, b *spec.File) bool { return a == b })) {
+		return
+	}
+	w.window = commits
+	w.naive.setHistory(commits)
+	w.steady.setHistory(w.now, commits)
+	w.rebuilt.setHistory(w.now, commits)
+}
+
+func (w *world) request() {
+	c := pick(w, w.window...)
+	if c.File == nil {
+		return
+	}
+	job := types.Job{
+		ID: types.JobID(fmt.Sprintf("j%03d", len(w.naive.requested))), RepoState: types.RepoState{Repo: testRepo, Commit: c.ID},
+		Name: pick(w, c.File.Jobs...).Name, Kind: types.JobForced, Isolated: true, Status: types.JobInProgress, Created: w.now,
+	}
+	if w.chance(0.7) {
+		job.Kind, job.Isolated, job.Patch.Issue = types.JobTry, w.chance(0.2), pick(w, "1", "2")
+	}
+	w.steady.addJob(w.now, job, c.File)
+	w.rebuilt.addJob(w.now, job, c.File)
+	w.naive.requested = append(w.naive.requested, &job)
+	w.naive.settleJobs()
+}
+
+func (w *world) configure(p *Planner) {
+	if err := p.SetSkipRules(w.naive.rules); err != nil {
+		w.t.Fatal(err)
+	}
+	if w.naive.fleet != nil {
+		p.SetMachines("p", w.naive.fleet)
+	}
+}
+
+func (w *world) restart() {
+	s := w.rebuilt
+	s.save()
+	s.Planner = New(s.settings)
+	w.configure(s.Planner)
+	s.setHistory(w.now, w.window)
+	for _, job := range decodeAll(w.t, s.jobs, func(j *types.Job) bool { return j.Kind != types.JobRegular && !j.Status.Done() }) {
+		s.addJob(w.now, *job, w.files[job.Commit])
+	}
+	streaks := maps.Clone(s.streaks)
+	maps.DeleteFunc(streaks, func(_ types.MachineKind, count int) bool { return count == 0 })
+	s.Restore(w.now, Records{Streaks: streaks, Sizes: s.sizes, Tasks: decodeAll(w.t, s.tasks, func(t *types.Task) bool { return !t.Status.Done() })})
+}
+
+func (w *world) finishSome() {
+	for _, t := range w.naive.tasks {
+		inHistory := w.naive.commit(t.Commit) != nil && !t.IsTry()
+		if t.Status == types.TaskSuccess && !t.OutputsLost && inHistory && w.chance(0.01) {
+			t.OutputsLost = true
+			w.naive.changed(t)
+			w.steady.LoseOutputs(w.now, t.ID)
+			w.rebuilt.LoseOutputs(w.now, t.ID)
+		}
+		if t.Status.Done() || w.chance(0.3) {
+			continue
+		}
+		result := types.TaskResult{Status: types.TaskSuccess}
+		switch {
+		case w.chance(0.08):
+			result = types.TaskResult{Status: types.TaskMishap, Reason: pick(w, types.ReasonMachineLost, types.ReasonInterrupted)}
+		case w.chance(0.03):
+			result = types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonSkipped, Permanent: true}
+		case w.broken[t.Commit][t.Name] || w.chance(w.flakes):
+			result = pick(w, types.TaskResult{Status: types.TaskFailure}, types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonTimeout})
+		}
+		t.TaskResult = result
+		w.naive.changed(t)
+		w.steady.Update(w.now, t.ID, Report{TaskResult: result})
+		w.rebuilt.Update(w.now, t.ID, Report{TaskResult: result})
+	}
+}
+
+func describeTask(t *types.Task) string {
+	return fmt.Sprintf("%s %s@%s%s%s #%d %s %.7f %s %v",
+		t.ID, t.Name, t.Commit, t.Patch.Issue, t.ForcedJob, t.Attempt, t.Purpose, t.Score, t.Status, t.Blamelist)
+}
+
+// state is all that a planner has decided so far, as lines.
+func (s *stored) state() (lines []string) {
+	s.save()
+	for _, t := range decodeAll(s.t, s.tasks, func(*types.Task) bool { return true }) {
+		lines = append(lines, describeTask(t))
+	}
+	for _, j := range decodeAll(s.t, s.jobs, func(*types.Job) bool { return true }) {
+		lines = append(lines, fmt.Sprint("job ", j.ID, " ", j.Status))
+	}
+	for _, c := range s.Culprits() {
+		if c.Kind == CulpritCommit {
+			lines = append(lines, fmt.Sprint("culprit ", c.Task, " ", c.Commits[0]))
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func (n *naive) state() (lines []string) {
+	for _, t := range n.tasks {
+		lines = append(lines, describeTask(t))
+	}
+	for id, status := range n.jobs {
+		lines = append(lines, fmt.Sprint("job ", id, " ", status))
+	}
+	for _, j := range n.requested {
+		lines = append(lines, fmt.Sprint("job ", j.ID, " ", j.Status))
+	}
+	for _, s := range n.suspects() {
+		if s.single() {
+			lines = append(lines, fmt.Sprint("culprit ", s.name, " ", s.failed))
+		}
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+func (w *world) round() {
+	w.now = w.now.Add(pick(w, time.Minute, time.Hour, 5*time.Hour))
+	w.moveHistory()
+	for range pick(w, 0, 0, 0, 0, 0, 0, 0, 0, 1, 7) {
+		w.request()
+	}
+	if w.chance(0.1) {
+		w.naive.rules = pick(w, nil, nil,
+			[]types.SkipRule{{Name: "name", TaskPatterns: []string{"b|x"}}},
+			[]types.SkipRule{{Name: "commits", Commits: []types.CommitID{pick(w, w.window...).ID, pick(w, w.window...).ID}}})
+		w.naive.fleet = pick(w, w.naive.fleet, w.machines, w.machines[:2])
+		w.configure(w.steady.Planner)
+		w.configure(w.rebuilt.Planner)
+	}
+	if w.chance(0.3) {
+		w.restart()
+	}
+	free := filter(w.machines, func(types.Machine) bool { return w.chance(0.6) })
+	for _, t := range w.naive.plan(w.now, free) {
+		w.purposes[t.Purpose]++
+	}
+	explained := w.checkExplanations(w.steady.Planner)
+	if starts := w.steady.Plan(w.now, free, nil); len(starts) > 0 {
+		// It may have had a better claim than the one that it started on, while the search was capped.
+		x, surveyIsOld := explained[starts[0].Task.TaskKey], len(w.naive.fleet) == 2
+		if (x.State != Queued || x.Score < starts[0].Task.Score-1e-9) && (x.State != NoMachine || !surveyIsOld) {
+			w.t.Fatalf("%s started, and was explained as %+v", describeTask(starts[0].Task), x)
+		}
+	}
+	w.rebuilt.Plan(w.now, free, nil)
+	w.finishSome()
+}
+
+func newWorld(t *testing.T, seed int) *world {
+	w := &world{
+		Rand: rand.New(rand.NewPCG(uint64(seed), 0)), t: t, now: testStart, purposes: map[types.Purpose]int{},
+		files: map[types.CommitID]*spec.File{}, parents: map[types.CommitID]types.CommitID{},
+		broken: map[types.CommitID]map[types.TaskName]bool{},
+	}
+	settings := Settings{Decay: pick(w, 0.9, 0.5, 1), Search: w.chance(0.7), Backfill: w.chance(0.7), NewID: counter()}
+	settings.FailFast = settings.Backfill
+	w.naive, w.steady, w.rebuilt = newNaive(settings), newStored(t, settings), newStored(t, settings)
+	w.flakes = pick(w, 0, 0, 0.15)
+	for i := range 3 + w.IntN(4) {
+		os := []types.Dimension{"os:x", "os:w", "os:y", "os:z"}[i%4]
+		w.machines = append(w.machines, types.Machine{ID: types.MachineID(fmt.Sprint("m", i)), Dimensions: types.Dimensions{"pool:p", os}})
+	}
+	w.commitTo(0)
+	return w
+}
+
+// Run one history again with -run 'Naive/^17$'.
+func TestFastAndRebuiltPlannersEqualTheNaiveOne(t *testing.T) {
+	const rounds = 30
+	purposes, culprits, ran := map[types.Purpose]int{}, 0, 0
+	count := *seeds
+	if testing.Short() {
+		count = min(count, 5)
+	}
+	for seed := range count {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			ran++
+			w := newWorld(t, seed)
+			for round := range rounds {
+				w.round()
+				want := w.naive.state()
+				if got := w.steady.state(); !slices.Equal(want, got) {
+					t.Fatalf("round %d (-naive +fast):\n%s", round, cmp.Diff(want, got))
+				}
+				if got := w.rebuilt.state(); !slices.Equal(want, got) {
+					t.Fatalf("round %d (-naive +rebuilt):\n%s", round, cmp.Diff(want, got))
+				}
+				if diff := cmp.Diff(w.steady.Culprits(), w.rebuilt.Culprits()); diff != "" {
+					t.Fatalf("culprits of round %d (-fast +rebuilt):\n%s", round, diff)
+				}
+				culprits += len(filter(want, func(line string) bool { return strings.HasPrefix(line, "culprit") }))
+			}
+			for purpose, count := range w.purposes {
+				purposes[purpose] += count
+			}
+		})
+	}
+	if ran >= 50 && (len(purposes) < 5 || culprits == 0) {
+		t.Errorf("the histories are too tame: %v, %d culprits", purposes, culprits)
+	}
+}

@@ -1,0 +1,231 @@
+package planner
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/parse/tasksfile"
+	"github.com/scheduler/scheduler/types"
+)
+
+const testRepo types.Repo = "repo"
+
+var testStart = time.Date(2025, 1, 15, 12, 0, 0, 0, time.UTC)
+
+func counter() func() types.TaskID {
+	count := 0
+	return func() types.TaskID { count++; return types.TaskID(fmt.Sprintf("t%04d", count)) }
+}
+
+// story tells a planner a short history. Commits are named c1, c2 and so on, unless a test names them.
+type story struct {
+	*Planner
+	t     *testing.T
+	now   time.Time
+	graph history.Graph
+	head  types.CommitID
+	file  *spec.File
+	files map[types.CommitID]*spec.File
+	// window is the query but for its branch. By default it takes every commit.
+	window history.Query
+	least  int
+	// outcome says how a task ends. By default it succeeds.
+	outcome func(*types.Task) types.TaskResult
+	ran     []*types.Task
+	jobs    int
+}
+
+var (
+	skiaRules  = Settings{Decay: 1, Backfill: true, FailFast: true}
+	serveRules = Settings{Decay: DefaultDecay, Backfill: true, Search: true}
+	runRules   = Settings{Decay: DefaultDecay, Search: true}
+
+	passed  = types.TaskResult{Status: types.TaskSuccess, Reason: types.ReasonExit}
+	failed  = types.TaskResult{Status: types.TaskFailure, Reason: types.ReasonExit, ExitCode: 1}
+	skipped = types.TaskResult{Status: types.TaskFailure, Reason: types.ReasonExit, ExitCode: 125}
+)
+
+func mishap(reason types.Reason) types.TaskResult {
+	return types.TaskResult{Status: types.TaskMishap, Reason: reason}
+}
+
+const oneTask = `tasks: {test: {command: x, skip_exit_codes: [125]}}`
+
+func tell(t *testing.T, settings Settings, tasks string) *story {
+	settings.NewID = counter()
+	s := &story{Planner: New(settings), t: t, now: testStart, files: map[types.CommitID]*spec.File{}, least: math.MaxInt}
+	s.outcome = func(*types.Task) types.TaskResult { return passed }
+	s.define(tasks)
+	return s
+}
+
+func (s *story) define(tasks string) {
+	s.t.Helper()
+	result, err := tasksfile.Parse("tasks.yaml", []byte(tasks), "p")
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.file = result.File
+}
+
+func (s *story) commit(id types.CommitID, parents ...types.CommitID) {
+	s.graph.Add(id, parents, s.now)
+	s.files[id], s.head = s.file, id
+}
+
+// push adds commits on top of the head, each some time after the last.
+func (s *story) push(count int, apart time.Duration) {
+	for range count {
+		s.now = s.now.Add(apart)
+		s.commit(types.CommitID(fmt.Sprint("c", len(s.files)+1)), s.head)
+	}
+	s.publish()
+}
+
+func (s *story) publish() {
+	query := s.window
+	query.Branches = append([]history.Branch{{Head: s.head, Least: s.least}}, query.Branches...)
+	var commits []Commit
+	for _, c := range s.graph.Window(query).Commits {
+		commits = append(commits, Commit{Commit: c, File: s.files[c.ID]})
+	}
+	s.SetHistory(s.now, testRepo, commits)
+}
+
+func number(t *types.Task) (n int) {
+	_, _ = fmt.Sscanf(string(t.Commit), "c%d", &n)
+	return n
+}
+
+// breakAt has the named tasks, or all, fail from a commit on.
+func (s *story) breakAt(commit int, names ...types.TaskName) {
+	s.failWhere(func(t *types.Task) bool {
+		return number(t) >= commit && (names == nil || slices.Contains(names, t.Name))
+	})
+}
+
+// failWhere has some more tasks fail. The others end as before.
+func (s *story) failWhere(fails func(*types.Task) bool) {
+	before := s.outcome
+	s.outcome = func(t *types.Task) types.TaskResult {
+		if fails(t) {
+			return failed
+		}
+		return before(t)
+	}
+}
+
+func machines(count int, dimensions ...types.Dimension) []types.Machine {
+	all := make([]types.Machine, count)
+	for i := range all {
+		all[i] = types.Machine{ID: types.MachineID(fmt.Sprint("m", i, dimensions)), Dimensions: append(types.Dimensions{"pool:p"}, dimensions...)}
+	}
+	return all
+}
+
+func (s *story) begin(free []types.Machine) (tasks []*types.Task) {
+	for _, start := range s.Plan(s.now, free, nil) {
+		tasks = append(tasks, start.Task)
+	}
+	s.ran = append(s.ran, tasks...)
+	return tasks
+}
+
+func (s *story) finish(tasks ...*types.Task) {
+	for _, t := range tasks {
+		s.Update(s.now, t.ID, Report{TaskResult: s.outcome(t)})
+	}
+}
+
+// round runs as many tasks as there are machines, to their end.
+func (s *story) round(count int) []*types.Task {
+	tasks := s.begin(machines(count))
+	s.finish(tasks...)
+	return tasks
+}
+
+// drain runs rounds until nothing is left.
+func (s *story) drain(count int) (all []*types.Task) {
+	s.t.Helper()
+	for tasks := s.round(count); len(tasks) > 0; tasks = s.round(count) {
+		if all = append(all, tasks...); len(all) > 5000 {
+			s.t.Fatal("the work does not end")
+		}
+	}
+	if s.HasWork("p") {
+		s.t.Error("nothing starts, but HasWork is true")
+	}
+	return all
+}
+
+func (s *story) ask(kind types.JobKind, name types.JobName, commit types.CommitID) *types.Job {
+	s.t.Helper()
+	s.jobs++
+	job := &types.Job{
+		ID: types.JobID(fmt.Sprint("j", s.jobs)), RepoState: types.RepoState{Repo: testRepo, Commit: commit}, Name: name,
+		Kind: kind, Isolated: kind == types.JobForced, Status: types.JobInProgress, Created: s.now,
+	}
+	if kind == types.JobTry {
+		job.Patch.Issue = fmt.Sprint(s.jobs)
+	}
+	if err := s.AddJob(s.now, job, s.files[commit]); err != nil {
+		s.t.Fatal(err)
+	}
+	return job
+}
+
+func (s *story) status(name types.JobName, commit types.CommitID) types.JobStatus {
+	for _, job := range s.JobsAt(testRepo, commit) {
+		if job.Name == name {
+			return job.Status
+		}
+	}
+	return ""
+}
+
+func expect[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmpopts.EquateApprox(0, 1e-6)); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+// expectRuns compares tasks with a list such as "build@c1 test@c1".
+func (s *story) expectRuns(tasks []*types.Task, want string) {
+	s.t.Helper()
+	var got []string
+	for _, t := range tasks {
+		got = append(got, fmt.Sprintf("%s@%s", t.Name, t.Commit))
+	}
+	expect(s.t, "tasks", strings.Join(got, " "), want)
+}
+
+// expectCulprits compares with lines such as "test range [c3 c4]".
+func (s *story) expectCulprits(want ...string) {
+	s.t.Helper()
+	var got []string
+	for _, c := range s.Culprits() {
+		got = append(got, fmt.Sprint(c.Task, " ", c.Kind, " ", c.Commits))
+	}
+	expect(s.t, "culprits", got, want)
+}
+
+func scores(tasks []*types.Task) (all []float64) {
+	for _, t := range tasks {
+		all = append(all, t.Score)
+	}
+	return all
+}
+
+func isAncestor(g *history.Graph, ancestor, descendant types.CommitID) bool {
+	return g.Reaches([]types.CommitID{descendant}, []types.CommitID{ancestor})
+}

@@ -1,0 +1,72 @@
+package schedule
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/testing/check"
+)
+
+func parse(text, zone string) *Schedule { return check.Must(Parse(text, check.Must(Zone(zone)))) }
+
+// Zones that change at 01:00, 02:00, 03:00 and midnight, and one by half an hour.
+func TestADailyScheduleIsDueOnceADayAllYear(t *testing.T) {
+	for _, zone := range []string{"UTC", "Europe/London", "Europe/Berlin", "America/New_York", "America/Santiago", "Australia/Lord_Howe"} {
+		for _, at := range []struct{ hour, minute int }{{0, 0}, {1, 0}, {1, 30}, {2, 0}, {2, 15}, {3, 0}} {
+			s := parse(fmt.Sprintf("%d %d * * *", at.minute, at.hour), zone)
+			due := time.Date(2025, 12, 31, 12, 0, 0, 0, s.zone)
+			for day := range 365 {
+				due = s.Next(due)
+				want := time.Date(2026, 1, 1+day, at.hour, at.minute, 0, 0, time.UTC)
+				// It is the first moment at which the clock has reached the time.
+				if s.wall(due).Before(want) || !s.wall(due.Add(-time.Second)).Before(want) || !s.wall(due.Add(-time.Hour)).Before(want) {
+					t.Fatalf("%v: due at %v, want %v", s, due.In(s.zone), want)
+				}
+			}
+		}
+	}
+}
+
+func TestAnHourlyScheduleGoesByTheTimeThatPasses(t *testing.T) {
+	s := parse("30 * * * *", "America/New_York")
+	for _, due := range []time.Time{time.Date(2026, 3, 8, 0, 30, 0, 0, s.zone), time.Date(2026, 11, 1, 0, 30, 0, 0, s.zone)} {
+		for range 5 {
+			check.Equal(t, fmt.Sprint("the gap after ", due), s.Next(due).Sub(due), time.Hour)
+			due = s.Next(due)
+		}
+	}
+}
+
+func TestWrongSchedulesAreRefused(t *testing.T) {
+	for _, text := range []string{"", "0 2 * *", "0 0 2 * * *", "@daily", "61 * * * *", "0 0 30 2 *", "TZ=UTC 2 * * *", "*/0 * * * *", ", * * * *", "1 * * * ,", "* * * * 8"} {
+		if _, err := Parse(text, time.UTC); err == nil {
+			t.Errorf("%q was taken", text)
+		}
+	}
+	for _, name := range []string{"Local", "Berlin", "../../etc/passwd"} {
+		if _, err := Zone(name); err == nil {
+			t.Errorf("the zone %q was taken", name)
+		}
+	}
+}
+
+func TestSevenIsSundayToo(t *testing.T) {
+	for text, same := range map[string]string{"7": "0", "5-7": "fri,sat,sun", "1,7": "0,1", "0-7": "0-6"} {
+		check.Equal(t, text, parse("0 2 * * "+text, "UTC").spec.Dow, parse("0 2 * * "+same, "UTC").spec.Dow)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add("30 2 * * mon-7", uint32(1774746000))
+	f.Add("*/15 * 1,29 2 *", uint32(0))
+	zone := check.Must(Zone("Australia/Lord_Howe"))
+	f.Fuzz(func(t *testing.T, text string, seconds uint32) {
+		if s, err := Parse(text, zone); err == nil {
+			now := time.Unix(int64(seconds), 0)
+			if next := s.Next(now); !next.IsZero() && !next.After(now) {
+				t.Errorf("after %v comes %v", now, next)
+			}
+		}
+	})
+}

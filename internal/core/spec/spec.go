@@ -1,0 +1,160 @@
+// Package spec is the model of a tasks file: its tasks and jobs, linked into a
+// graph, and the request that a task becomes. Package tasksfile reads one.
+//
+// A File never changes once it is made, so all commits with the same content share it.
+package spec
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/schedule"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Defaults for what a tasks file leaves out.
+const (
+	DefaultMaxAttempts = 2
+	DefaultPriority    = 0.5
+)
+
+// File is a valid tasks file.
+type File struct {
+	// Tasks and Jobs are in order of name.
+	Tasks []*Task
+	Jobs  []*Job
+
+	tasks map[types.TaskName]*Task
+	jobs  map[types.JobName]*Job
+}
+
+// Task returns the task of that name, or nil.
+func (f *File) Task(name types.TaskName) *Task { return f.tasks[name] }
+
+// Job returns the job of that name, or nil.
+func (f *File) Job(name types.JobName) *Job { return f.jobs[name] }
+
+// HeadOnlyTasks names the tasks that run only at a head.
+func (f *File) HeadOnlyTasks() []types.TaskName {
+	var names []types.TaskName
+	for _, t := range f.Tasks {
+		if t.HeadOnly {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
+// Task defines a task.
+//
+// The fields with a JSON name are those that can change a result, and make up
+// the stored Definition. A new one must be left out of the JSON when unset, or
+// an upgrade would discard results.
+type Task struct {
+	Name types.TaskName `json:"name"`
+	// Script is run by sh. If it is empty, Command is the argv.
+	Script         string              `json:"script,omitempty"`
+	Command        []string            `json:"command,omitempty"`
+	ExtraArgs      []string            `json:"extra_args,omitempty"`
+	Dependencies   []types.TaskName    `json:"dependencies,omitempty"`
+	Dimensions     types.Dimensions    `json:"dimensions,omitempty"`
+	Resources      types.Resources     `json:"resources,omitzero"`
+	Image          string              `json:"image,omitempty"`
+	Inputs         Inputs              `json:"inputs,omitzero"`
+	GitCheckout    bool                `json:"git_checkout,omitempty"`
+	Outputs        []string            `json:"outputs,omitempty"`
+	Caches         []types.Cache       `json:"caches,omitempty"`
+	CIPDPackages   []types.CIPDPackage `json:"cipd_packages,omitempty"`
+	Environment    map[string]string   `json:"environment,omitempty"`
+	EnvPrefixes    map[string][]string `json:"env_prefixes,omitempty"`
+	Secrets        []string            `json:"secrets,omitempty"`
+	ServiceAccount string              `json:"service_account,omitempty"`
+	Tags           map[string]string   `json:"tags,omitempty"`
+	Timeout        time.Duration       `json:"timeout,omitempty"`
+	IOTimeout      time.Duration       `json:"io_timeout,omitempty"`
+	Expiration     time.Duration       `json:"expiration,omitempty"`
+	MaxAttempts    int                 `json:"max_attempts,omitempty"`
+	SkipExitCodes  []int               `json:"skip_exit_codes,omitempty"`
+	Idempotent     bool                `json:"idempotent,omitempty"`
+	// FallbackIOTimeout holds if neither the task nor its pool sets one.
+	FallbackIOTimeout time.Duration `json:"fallback_io_timeout,omitempty"`
+	// HeadOnly is inherited by every task that depends on this one.
+	HeadOnly bool `json:"head_only,omitempty"`
+
+	// Index is the task's place in File.Tasks.
+	Index int `json:"-"`
+	// Needs are the direct dependencies, and NeededBy the direct dependants.
+	Needs    []*Task `json:"-"`
+	NeededBy []*Task `json:"-"`
+	// Jobs are all that need the task, directly or not.
+	Jobs []*Job `json:"-"`
+	// Definition is set by File.MarkExternal.
+	Definition types.Fingerprint `json:"-"`
+}
+
+// Inputs selects files from a commit's tree. The zero value selects none.
+type Inputs struct {
+	// Root is the folder that becomes the task's own, relative to the checkout.
+	Root string `json:"root,omitempty"`
+	// Paths are files, folders or patterns under Root.
+	Paths []string `json:"paths,omitempty"`
+	// Excludes are regular expressions for paths, relative to Root, to leave out.
+	Excludes []string `json:"excludes,omitempty"`
+	// Digest, if set, is a stored tree that stands in for the rest.
+	Digest types.Digest `json:"digest,omitzero"`
+}
+
+// WholeTree selects every file of a commit.
+func WholeTree() Inputs { return Inputs{Root: ".", Paths: []string{"."}} }
+
+// Trigger says for which commits a job is made without anyone asking.
+type Trigger int
+
+// The triggers of a job.
+const (
+	OnEveryCommit Trigger = iota
+	OnMainBranch
+	OnSchedule
+	OnDemand
+)
+
+// Job defines a job.
+type Job struct {
+	Name     types.JobName
+	Wants    []types.TaskName
+	Priority float64
+	Trigger  Trigger
+	// Schedule is set if the trigger is OnSchedule.
+	Schedule *schedule.Schedule
+
+	// Index is the job's place in File.Jobs.
+	Index int
+	// Tasks are the wanted tasks and all that they depend on, dependencies first.
+	Tasks []*Task
+}
+
+// Applies reports whether a commit gets the job without anyone asking.
+func (j *Job) Applies(onMain bool) bool {
+	return j.Trigger == OnEveryCommit || j.Trigger == OnMainBranch && onMain
+}
+
+// TriedByDefault reports whether a try run gets the job without its being named.
+func (j *Job) TriedByDefault() bool {
+	return j.Trigger == OnEveryCommit && !slices.ContainsFunc(j.Tasks, func(t *Task) bool { return t.HeadOnly })
+}
+
+// CheckMachineDimension says what is wrong with a dimension that a machine is given, if anything.
+func CheckMachineDimension(d types.Dimension) error {
+	if !WellFormed(d) || strings.Contains(string(d), "|") {
+		return fmt.Errorf(`the dimension %q must read key:value, such as "gpu:none"`, d)
+	}
+	return nil
+}
+
+// WellFormed reports whether a dimension has a key and a value, with no space around either.
+func WellFormed(d types.Dimension) bool {
+	key, value := d.Key(), d.Value()
+	return key != "" && value != "" && strings.TrimSpace(key) == key && strings.TrimSpace(value) == value
+}

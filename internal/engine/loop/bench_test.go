@@ -1,0 +1,76 @@
+package loop
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/types"
+)
+
+// instant is an executor with 1,000 slots, whose tasks pass as they are triggered.
+type instant struct{ types.TaskExecutor }
+
+func (instant) GetFreeMachines(context.Context, types.Pool) ([]types.Machine, error) {
+	return []types.Machine{{ID: "m", Dimensions: types.Dimensions{"pool:p"}, Capacity: types.Room{Slots: 1000}}}, nil
+}
+
+func (instant) GetPendingTasks(context.Context, types.Pool) ([]types.PendingTask, error) {
+	return nil, nil
+}
+
+func (instant) TriggerTask(_ context.Context, r *types.TaskRequest) (types.TaskResult, error) {
+	return types.TaskResult{ExecutorID: types.ExecutorTaskID(r.ID), Status: types.TaskSuccess, Reason: types.ReasonExit}, nil
+}
+
+// fill stores another repository's tasks: 1,000 names at each commit, with two jobs for every three.
+func (f *fixture) fill(count int) {
+	for stored := 0; stored < count; {
+		var batch db.Batch
+		state := types.RepoState{Repo: "other", Commit: types.CommitID(fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, stored))))}
+		for i := range 1000 {
+			name, created := fmt.Sprint("t", i), time.Unix(1e9+int64(stored), 0).UTC()
+			batch.Tasks = append(batch.Tasks, &types.Task{
+				ID: types.TaskID(db.NewKey()), TaskKey: types.TaskKey{RepoState: state, Name: types.TaskName(name)}, Created: created, TaskResult: types.TaskResult{Status: types.TaskSuccess},
+			})
+			if stored++; i%3 > 0 {
+				batch.Jobs = append(batch.Jobs, &types.Job{ID: types.RegularJobID(state.Repo, state.Commit, types.JobName(name)), RepoState: state, Kind: types.JobRegular, Created: created})
+			}
+		}
+		check.Equal(f.t, "filling", f.db.Write(f.t.Context(), batch), nil)
+	}
+}
+
+func BenchmarkAnExecutorThatDoesNothing(b *testing.B) {
+	const tasks, commits = 1000, "abcdefghijklmnopqrstuvwxyzABCD"
+	var file strings.Builder
+	for i := range tasks {
+		fmt.Fprintf(&file, "  t%d: {command: x}\n", i)
+	}
+	// The stores are filled first, so that their runs come close together on a machine whose speed varies.
+	sizes, times := []int{0, 100_000, 1_000_000}, make([]time.Duration, 3)
+	for b.Loop() {
+		var fixtures []*fixture
+		for _, stored := range sizes {
+			f := newFixture(b, commits, "tasks:\n"+file.String())
+			f.fill(stored)
+			f.addPool("p", instant{})
+			f.config.Planner.NewID = func() types.TaskID { return types.TaskID(db.NewKey()) }
+			fixtures = append(fixtures, f)
+		}
+		for i, f := range fixtures {
+			began := time.Now()
+			check.Must(f.newLoop().Run(b.Context()))
+			times[i] += time.Since(began)
+			check.Equal(b, "passes", len(check.Must(f.db.Tasks(b.Context(), db.TaskQuery{Repo: f.source.Repo(), Status: types.TaskSuccess}))), tasks*len(commits))
+		}
+	}
+	for i, stored := range sizes {
+		b.ReportMetric(float64(b.N*tasks*len(commits))/times[i].Seconds(), fmt.Sprint("tasks/s-at-", stored))
+	}
+}

@@ -1,0 +1,316 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/types"
+)
+
+const (
+	oneTask  = `tasks: {test: {command: x}}`
+	twoPools = `tasks: {a: {command: x}, b: {command: x, dimensions: ["pool:q"]}}`
+	always   = math.MaxInt32
+)
+
+// story runs a test on a clock of its own, with one pool of one remote machine.
+func story(t *testing.T, commits, tasks string, test func(*testing.T, *fixture, *remote)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		f, r := newFixture(t, commits, tasks), newRemote("p", 1)
+		f.addPool("p", r)
+		test(t, f, r)
+	})
+}
+
+// Skia triggers first, so a crash or a store error leaves a task that nobody knows of.
+func TestDefectATaskIsStoredBeforeItIsTriggered(t *testing.T) {
+	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		failures := 2
+		f.db.before = func(batch db.Batch) error {
+			if len(batch.Tasks) > 0 && failures > 0 {
+				failures--
+				synctest.Wait()
+				check.Equal(t, "executions before the write", r.ran(), "")
+				return errAway
+			}
+			return nil
+		}
+		f.run()
+		f.expectStored("test@a SUCCESS exit")
+		check.Equal(t, "the executed ID", r.requests[0].ID, f.tasks()[0].ID)
+	})
+}
+
+func TestATriggerWithoutAnAnswerRunsOnce(t *testing.T) {
+	for name, fault := range map[string]func(*remote){
+		"it is refused":   func(r *remote) { r.before = first(3, "TriggerTask", fail) },
+		"it hangs":        func(r *remote) { r.before = first(1, "TriggerTask", hang) },
+		"the reply fails": func(r *remote) { r.after = first(3, "TriggerTask", fail) },
+		"the reply hangs": func(r *remote) { r.after = first(1, "TriggerTask", hang) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+				fault(r)
+				f.run()
+				check.Equal(t, "executions", r.ran(), "test@a")
+				f.expectStored("test@a SUCCESS exit")
+			})
+		})
+	}
+}
+
+func TestARestartAdoptsOrRepeatsATrigger(t *testing.T) {
+	for _, arrived := range []bool{true, false} {
+		for _, canFind := range []bool{true, false} {
+			story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+				if canFind {
+					f.config.Pools[0].Executor = finding{r}
+				}
+				if fault := first(1, "TriggerTask", hang); arrived {
+					r.after = fault
+				} else {
+					r.before = fault
+				}
+				f.runFor(10 * time.Second)
+				f.expectStored("test@a PENDING")
+				f.run()
+				check.Equal(t, "executions", r.ran(), "test@a")
+				f.expectStored("test@a SUCCESS exit")
+			})
+		}
+	}
+}
+
+func TestTasksThatEndWithoutRunning(t *testing.T) {
+	for _, c := range []struct {
+		err  error
+		want []string
+	}{
+		{fmt.Errorf("%w: no", types.ErrRejected), []string{"test@a MISHAP setup_failed"}},
+		{errAway, slices.Repeat([]string{"test@a MISHAP expired"}, 3)},
+	} {
+		story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+			f.config.Pools[0].Executor = finding{r}
+			r.before = first(always, "TriggerTask", func(context.Context) error { return c.err })
+			check.Equal(t, "job", f.run().HeadJobs[0].Status, types.JobMishap)
+			f.expectStored(c.want...)
+		})
+	}
+}
+
+func TestATaskThatItsExecutorForgetsIsRunAgain(t *testing.T) {
+	story(t, "a", oneTask, func(_ *testing.T, f *fixture, r *remote) {
+		f.runFor(10 * time.Second)
+		clear(r.accepted)
+		f.run()
+		f.expectStored("test@a MISHAP machine_lost", "test@a SUCCESS exit")
+	})
+}
+
+func TestAPoolThatFailsOrHangsDelaysNoOther(t *testing.T) {
+	var alone time.Duration
+	for _, fault := range []func(context.Context) error{nil, fail, hang} {
+		story(t, "abcd", twoPools, func(t *testing.T, f *fixture, r *remote) {
+			other, began := newRemote("q", 1), time.Now()
+			if f.addPool("q", other); fault != nil {
+				other.before = func(ctx context.Context, _ string) error { return fault(ctx) }
+			}
+			f.runFor(time.Hour)
+			check.Equal(t, "executions", r.ran(), "a@a a@b a@c a@d")
+			if took := r.accepted[r.requests[3].ID].Sub(began); fault == nil {
+				alone = took
+			} else {
+				check.Equal(t, "time to the last trigger", took, alone)
+			}
+		})
+	}
+}
+
+// In Skia, executors that are polled together overwrite each other's pending tasks.
+func TestDefectEachPoolCountsItsOwnPendingTasks(t *testing.T) {
+	story(t, "abcdefgh", twoPools, func(t *testing.T, f *fixture, r *remote) {
+		other := newRemote("q", 3)
+		f.addPool("q", other).PollInterval = 300 * time.Millisecond
+		f.config.Pools[0].PollInterval = 300 * time.Millisecond
+		// Slow triggers are pending too, though the executor has not heard of them.
+		other.before = first(always, "TriggerTask", func(ctx context.Context) error { retry.Sleep(ctx, 2*time.Second); return nil })
+		f.run()
+		check.Equal(t, "tasks", len(f.tasks()), 16)
+		check.Equal(t, "most tasks at once", []int{r.mostAtOnce, other.mostAtOnce}, []int{1, 3})
+	})
+}
+
+// In Skia, one failed merge of inputs cancels the others of its round.
+func TestDefectBadInputsEndOnlyTheirOwnTask(t *testing.T) {
+	story(t, "a", `tasks: {bad: {command: x, inputs: [bad]}, good: {command: x}, slow: {command: x, inputs: [slow]}}`, func(t *testing.T, f *fixture, r *remote) {
+		r.machines = 3
+		slow := first(2, "slow", fail)
+		f.source.inputs = func(_ types.CommitID, inputs spec.Inputs) error {
+			if inputs.Paths[0] == "bad" {
+				return retry.Permanent(errors.New("bad inputs"))
+			}
+			return slow(t.Context(), inputs.Paths[0])
+		}
+		f.run()
+		f.expectStored("bad@a MISHAP setup_failed", "good@a SUCCESS exit", "slow@a SUCCESS exit")
+	})
+}
+
+func failFrom(commit string) func(*types.TaskRequest, *types.TaskResult) {
+	return func(request *types.TaskRequest, result *types.TaskResult) {
+		if request.Tags["scheduler_revision"] >= commit {
+			result.Status, result.ExitCode = types.TaskFailure, 1
+		}
+	}
+}
+
+func TestHintsAreEnoughAndTheirRepeatsHarmless(t *testing.T) {
+	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		f.config.Pools[0].Executor, f.config.Pools[0].PollInterval, r.result = chatty{r}, 1000*time.Hour, failFrom("a")
+		f.run()
+		f.expectStored("test@a FAILURE exit", "test@a FAILURE exit")
+		check.Equal(t, "ends", f.ends, map[types.TaskID]int{"t001": 1, "t002": 1})
+	})
+}
+
+func TestFaultsAndRestartsAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
+	for seed := range uint64(12) {
+		story(t, "abcdefgh", `tasks: {build: {command: x}, test: {command: x, dependencies: [build]}}`, func(t *testing.T, f *fixture, r *remote) {
+			var mutex sync.Mutex
+			random, calm := rand.New(rand.NewPCG(seed, 4)), false
+			sometimes := func() error {
+				mutex.Lock()
+				defer mutex.Unlock()
+				if !calm && random.IntN(8) == 0 {
+					return errAway
+				}
+				return nil
+			}
+			r.machines = 2
+			r.result = func(request *types.TaskRequest, result *types.TaskResult) {
+				if request.Name == "test" {
+					failFrom("f")(request, result)
+				}
+			}
+			r.before = func(context.Context, string) error { return sometimes() }
+			f.db.before = func(db.Batch) error { return sometimes() }
+			r.after, f.db.after, f.config.UntilIdle = r.before, f.db.before, false
+			for i := range 8 {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(seed*7+uint64(i)*23)*time.Second)
+				_, _ = f.newLoop().Run(ctx) // it may end on a store error
+				cancel()
+			}
+			calm, f.config.UntilIdle = true, true
+			check.Equal(t, "culprits", f.run().Culprits, []planner.Culprit{{Repo: "repo", Task: "test", Kind: planner.CulpritCommit, Commits: []types.CommitID{"f"}}})
+			var owned []string
+			for _, task := range f.tasks() {
+				if _, ran := r.accepted[task.ID]; !ran || task.Reason != types.ReasonExit {
+					t.Errorf("seed %d: %+v", seed, task)
+				}
+				for _, id := range task.Blamelist {
+					owned = append(owned, fmt.Sprintf("%s@%s", task.Name, id))
+				}
+			}
+			slices.Sort(owned)
+			check.Equal(t, "owners, and distinct owners", []int{len(owned), len(slices.Compact(owned))}, []int{16, 16})
+			// Each task at each commit, and a retry of each of the three failures.
+			check.Equal(t, "executions, and stored tasks", []int{len(r.requests), len(f.tasks())}, []int{19, 19})
+		})
+	}
+}
+
+func TestALoopWithAGoalGivesUpOnAStoreThatStaysBroken(t *testing.T) {
+	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		f.db.before = func(db.Batch) error { return errAway }
+		if _, err := f.newLoop().Run(t.Context()); !errors.Is(err, errAway) || r.ran() != "" {
+			t.Errorf("got %v, after running %q", err, r.ran())
+		}
+	})
+}
+
+func TestAForcePushWhileTheServiceIsDownLeavesOneOwner(t *testing.T) {
+	story(t, "abc", oneTask, func(t *testing.T, f *fixture, _ *remote) {
+		f.config.Planner.Backfill = false
+		f.run()
+		f.source.commits = "abx"
+		f.run()
+		tasks := f.tasks()
+		check.Equal(t, "blamelists", fmt.Sprint(tasks[0].Blamelist, tasks[1].Blamelist), "[c] [a b x]")
+	})
+}
+
+func TestAHeadOnlyTaskNeverRunsAfterANewerCommit(t *testing.T) {
+	story(t, "abc", `tasks: {publish: {command: x, head_only: true}}`, func(t *testing.T, f *fixture, r *remote) {
+		f.source.lineage = "abc"
+		for _, f.source.commits = range []string{"abc", "ab", "abx"} {
+			f.run()
+		}
+		check.Equal(t, "executions", r.ran(), "publish@c publish@x")
+	})
+}
+
+func (f *fixture) storeJob(id types.JobID, commit types.CommitID, issue string) {
+	job := &types.Job{
+		ID: id, RepoState: types.RepoState{Repo: "repo", Commit: commit, Patch: types.Patch{Issue: issue}}, Name: "test",
+		Kind: types.JobForced, Isolated: issue == "", Status: types.JobInProgress, Created: time.Now(),
+	}
+	if issue != "" {
+		job.Kind = types.JobTry
+	}
+	check.Equal(f.t, "writing", f.db.Write(f.t.Context(), db.Batch{Jobs: []*types.Job{job}}), nil)
+}
+
+func TestReuse(t *testing.T) {
+	story(t, "", `tasks: {test: {command: x, idempotent: true}}`, func(t *testing.T, f *fixture, r *remote) {
+		r.machines = 4
+		step := func(what string, executions int) {
+			t.Helper()
+			f.run()
+			check.Equal(t, what, len(r.requests), executions)
+		}
+		f.storeJob("try 1", "a", "1")
+		step("a try job runs", 1)
+		f.storeJob("try 2", "a", "2")
+		step("another reuses it", 1)
+		f.source.commits = "abcd"
+		step("regular jobs do not, but share one run, though they start together", 2)
+		f.storeJob("forced", "d", "")
+		step("a forced job reuses nothing", 3)
+		f.config.Planner.IgnoreBefore = time.Now().Add(time.Microsecond)
+		time.Sleep(time.Second)
+		step("nor does a fresh start", 4)
+		check.Equal(t, "open jobs", check.Must(f.db.Jobs(t.Context(), db.JobQuery{OpenRequests: true})), nil)
+	})
+}
+
+func TestStoredSkipRulesHold(t *testing.T) {
+	story(t, "ab", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		rules := map[string]*types.SkipRule{"b": {Name: "b", Commits: []types.CommitID{"b"}}, "bad": {Name: "bad", TaskPatterns: []string{"("}}}
+		check.Equal(t, "writing", f.db.Write(t.Context(), db.Batch{State: db.State{SkipRules: rules}}), nil)
+		check.Equal(t, "obstacles", len(f.run().Obstacles), 1)
+		check.Equal(t, "executions", r.ran(), "test@a")
+	})
+}
+
+func TestAMachineIsNotUsedAgainBeforeItsResultIsKnown(t *testing.T) {
+	story(t, "abcdefgh", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		f.config.Planner.Backfill, r.result = false, failFrom("c")
+		r.before = first(always, "GetTaskResult", func(ctx context.Context) error { retry.Sleep(ctx, 20*time.Second); return nil })
+		f.run()
+		check.Equal(t, "executions", r.ran(), "test@b test@c test@c test@d test@h test@h")
+	})
+}

@@ -1,0 +1,257 @@
+package loop
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/engine/notify"
+	"github.com/scheduler/scheduler/internal/source/repo"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/types"
+)
+
+// serveFor runs a loop without a goal for a while, and meanwhile uses its desk.
+func (f *fixture) serveFor(while time.Duration, use func(*Desk)) {
+	f.config.UntilIdle, f.config.Desk = false, NewDesk()
+	var user sync.WaitGroup
+	if use != nil {
+		user.Go(func() {
+			time.Sleep(time.Second)
+			use(f.config.Desk)
+		})
+	}
+	f.runFor(while)
+	user.Wait()
+}
+
+func (f *fixture) requests() []*types.Job {
+	return check.Must(f.db.Jobs(context.WithoutCancel(f.t.Context()), db.JobQuery{Requests: true}))
+}
+
+func (f *fixture) force(d *Desk) ([]types.Job, error) {
+	return d.Submit(f.t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, File: f.source.file, Jobs: []*spec.Job{f.source.file.Job("j")}, By: "me"})
+}
+
+func TestPeriodicJobsCrossDaylightSavingAndOutages(t *testing.T) {
+	const tasks = `
+tasks: {test: {command: x}}
+jobs:
+  half: {tasks: [test], trigger: "cron: 30 1 * * *", timezone: America/New_York}
+  two: {tasks: [test], trigger: "cron: 0 2 * * *", timezone: America/New_York}`
+	zone := check.Must(time.LoadLocation("America/New_York"))
+	spring, autumn := time.Date(2026, 3, 8, 0, 0, 0, 0, zone), time.Date(2026, 11, 1, 0, 0, 0, 0, zone)
+	for name, c := range map[string]struct {
+		midnight time.Time
+		// The service is up, then down, and so on, for these many minutes.
+		minutes []time.Duration
+		want    string
+	}{
+		"in spring 02:00 never comes": {spring, []time.Duration{300, 1080, 300}, "half 8 01:30 EST, two 8 03:00 EDT, half 9 01:30 EDT, two 9 02:00 EDT"},
+		"in autumn 01:30 comes twice": {autumn, []time.Duration{300, 1200, 300}, "half 1 01:30 EDT, two 1 02:00 EST, half 2 01:30 EST, two 2 02:00 EST"},
+		"a restart between the two":   {autumn, []time.Duration{100, 30, 170}, "half 1 01:30 EDT, two 1 02:00 EST"},
+		"down in spring":              {spring, []time.Duration{30, 270, 10, 10, 60}, "half 8 06:00 EDT, two 8 06:00 EDT"},
+		"down in autumn":              {autumn, []time.Duration{30, 100, 170}, "half 1 01:10 EST, two 1 02:00 EST"},
+		"down for three days":         {spring, []time.Duration{30, 3 * 1440, 30}, "half 11 01:30 EDT, two 11 01:30 EDT, two 11 02:00 EDT"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			story(t, "ab", tasks, func(t *testing.T, f *fixture, _ *remote) {
+				time.Sleep(time.Until(c.midnight))
+				for i, minutes := range c.minutes {
+					if i%2 == 0 {
+						f.serveFor(minutes*time.Minute+5*time.Minute*time.Duration(i/(len(c.minutes)-1)), nil)
+					} else {
+						time.Sleep(minutes * time.Minute)
+					}
+				}
+				var got []string
+				for _, job := range slices.SortedStableFunc(slices.Values(f.requests()), func(a, b *types.Job) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) }) {
+					got = append(got, fmt.Sprint(job.Name, job.Created.In(zone).Format(" 2 15:04 MST")))
+					check.Equal(t, "the job", fmt.Sprint(job.Kind, " ", job.Commit, " ", job.Status), "periodic b SUCCESS")
+				}
+				check.Equal(t, "runs", strings.Join(got, ", "), c.want)
+			})
+		})
+	}
+}
+
+func TestPeriodicRunsNeitherPileUpNorStayStuck(t *testing.T) {
+	const tasks = `
+tasks: {slow: {command: x}, lost: {command: x, dimensions: ["pool:none"]}}
+jobs: {slow: {tasks: [slow], trigger: "cron: * * * * *"}, lost: {tasks: [lost], trigger: "cron: * * * * *"}}`
+	story(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
+		r.machines = 0
+		f.serveFor(10*time.Minute+30*time.Second, nil)
+		counts := map[string]int{}
+		for _, job := range f.requests() {
+			counts[fmt.Sprint(job.Name, " ", job.Status)]++
+		}
+		check.Equal(t, "jobs", counts, map[string]int{"slow IN_PROGRESS": 1, "lost CANCELED": 9, "lost IN_PROGRESS": 1})
+	})
+}
+
+func TestASkipRuleExpiresEvenWhileTheServiceIsDown(t *testing.T) {
+	story(t, "a", `tasks: {a: {command: x}, b: {command: x}}`, func(t *testing.T, f *fixture, r *remote) {
+		r.machines = 0
+		f.serveFor(time.Minute, func(d *Desk) {
+			for name, life := range map[string]time.Duration{"a": time.Hour, "b": 3 * time.Hour} {
+				check.Must(d.AddSkipRule(t.Context(), types.SkipRule{Name: name, TaskPatterns: []string{name}, Expires: time.Now().Add(life)}))
+			}
+		})
+		r.machines = 1
+		f.serveFor(30*time.Minute, nil)
+		check.Equal(t, "while both hold", r.ran(), "")
+		time.Sleep(2 * time.Hour)
+		f.serveFor(10*time.Minute, nil)
+		check.Equal(t, "after the first", r.ran(), "a@a")
+		f.serveFor(time.Hour, nil)
+		check.Equal(t, "after both", r.ran(), "a@a b@a")
+		check.Equal(t, "stored rules", check.Must(f.db.State(t.Context())).SkipRules, nil)
+	})
+}
+
+const onDemand = `{tasks: {test: {command: x}}, jobs: {j: {tasks: [test], trigger: on demand}}}`
+
+func TestARequestIsAcknowledgedOnlyOnceStored(t *testing.T) {
+	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
+		failing := true
+		f.db.before = func(batch db.Batch) error {
+			if len(batch.Jobs) > 0 && failing {
+				failing = false
+				return errAway
+			}
+			return nil
+		}
+		f.serveFor(time.Hour, func(d *Desk) {
+			_, err := f.force(d)
+			check.Equal(t, "the first is refused", errors.Is(err, ErrUnavailable), true)
+			check.Equal(t, "the second is stored", check.Must(f.force(d))[0].ID, f.requests()[0].ID)
+		})
+		check.Equal(t, "executions", r.ran(), "test@a")
+	})
+}
+
+func TestACancelIsRepeatedUntilTheTaskEndsEvenAfterARestart(t *testing.T) {
+	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
+		f.serveFor(20*time.Second, func(d *Desk) {
+			job := check.Must(f.force(d))[0]
+			time.Sleep(3 * time.Second)
+			_, stopped, err := d.Cancel(t.Context(), "me", job.ID, "")
+			check.Equal(t, "cancelling", []any{len(stopped), err}, []any{1, nil})
+		})
+		before := r.cancels.Load()
+		f.serveFor(time.Hour, nil)
+		if before < 2 || r.cancels.Load() <= before {
+			t.Errorf("asked %d times before the restart, and %d in all", before, r.cancels.Load())
+		}
+		check.Equal(t, "the job, whose task passed after all", f.requests()[0].Status, types.JobCanceled)
+	})
+}
+
+func TestWhyTellsOfBackOffs(t *testing.T) {
+	for method, want := range map[string]string{"GetFreeMachines": `Pool "p" cannot be listed: `, "TriggerTask": "It has been chosen, and cannot be handed over: "} {
+		story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+			r.before = first(always, method, fail)
+			f.serveFor(time.Minute, func(d *Desk) {
+				x := check.Must(d.ExplainTask(t.Context(), types.TaskKey{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, Name: "test"}))[0]
+				if x.State != planner.BackOff || !strings.HasPrefix(x.Summary, want+errAway.Error()+". The next try is in") {
+					t.Errorf("got %+v", x)
+				}
+			})
+		})
+	}
+}
+
+func TestQuestionsGetASmallShareOfTheLoop(t *testing.T) {
+	story(t, "a", onDemand, func(t *testing.T, f *fixture, _ *remote) {
+		const cost, while = 10 * time.Millisecond, 20 * time.Second
+		f.serveFor(time.Minute, func(d *Desk) {
+			ctx, cancel := context.WithTimeout(t.Context(), while)
+			defer cancel()
+			var askers sync.WaitGroup
+			var spent time.Duration
+			for range 50 {
+				askers.Go(func() {
+					for ctx.Err() == nil {
+						_, _ = ask(ctx, d, func(*session) bool { time.Sleep(cost); spent += cost; return true })
+					}
+				})
+			}
+			if askers.Wait(); spent < while/25 || spent > while/15 {
+				t.Errorf("questions took %v of %v", spent, while)
+			}
+		})
+	})
+}
+
+func TestACanceledTaskIsNotHandedOverLate(t *testing.T) {
+	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
+		f.config.Pools[0].Executor, r.before = finding{r}, first(8, "TriggerTask", fail)
+		f.serveFor(time.Hour, func(d *Desk) {
+			job := check.Must(f.force(d))[0]
+			time.Sleep(5 * time.Second)
+			_, stopped, err := d.Cancel(t.Context(), "me", job.ID, "")
+			check.Equal(t, "cancelling", []any{len(stopped), err}, []any{1, nil})
+		})
+		check.Equal(t, "executions, and the task's end", []any{r.ran(), f.tasks()[0].Reason}, []any{"", types.ReasonCanceled})
+	})
+}
+
+func TestTheJobsOfARepositoryThatIsDroppedEnd(t *testing.T) {
+	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
+		r.machines = 0
+		f.serveFor(time.Minute, func(d *Desk) { check.Must(f.force(d)) })
+		f.config.Sources = nil
+		f.serveFor(time.Minute, nil)
+		check.Equal(t, "the job", f.requests()[0].Status, types.JobCanceled)
+	})
+}
+
+// inbox takes notifications in place of the network.
+type inbox struct {
+	sync.Mutex
+	bodies []string
+}
+
+func (b *inbox) RoundTrip(r *http.Request) (*http.Response, error) {
+	b.Lock()
+	defer b.Unlock()
+	body, err := io.ReadAll(r.Body)
+	b.bodies = append(b.bodies, string(body))
+	return httptest.NewRecorder().Result(), err
+}
+
+func TestAPeriodicJobIsToldOfOnlyWhenItTurns(t *testing.T) {
+	const tasks = `{tasks: {test: {command: x}, soak: {command: y}}, jobs: {test: {tasks: [test]}, soak: {tasks: [soak], trigger: "cron: */10 * * * *"}}}`
+	story(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
+		var got inbox
+		f.config.Outbox = notify.New(notify.Options{
+			Webhooks: []notify.Webhook{{URL: "https://hook.test", Signer: check.Must(notify.NewSigner("secret")), Events: []notify.EventType{notify.JobFailing, notify.JobFixed}}},
+			GitHub:   map[types.Repo]notify.GitHub{"repo": {APIURL: "https://github.test", Repository: "o/r", Context: "ci", Token: "t"}},
+			Describe: func(context.Context, types.Repo, types.CommitID) repo.Description { return repo.Description{} },
+			DB:       f.db.DB, Log: slog.New(slog.DiscardHandler), Transport: &got,
+		})
+		mended := time.Now().Add(time.Hour)
+		r.result = func(request *types.TaskRequest, result *types.TaskResult) {
+			if request.Name == "soak" && time.Now().Before(mended) {
+				result.Status, result.ExitCode = types.TaskFailure, 1
+			}
+		}
+		f.serveFor(2*time.Hour, nil)
+		all := strings.Join(got.bodies, "\n")
+		check.Equal(t, "failing, fixed, passing commit", []int{strings.Count(all, "job.failing"), strings.Count(all, "job.fixed"), strings.Count(all, `"success"`)}, []int{1, 1, 1})
+	})
+}

@@ -1,0 +1,151 @@
+package notify
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/types"
+)
+
+// EventType is a kind of event.
+type EventType string
+
+// The events that a webhook can be told of.
+const (
+	JobFailing   EventType = "job.failing"
+	JobFixed     EventType = "job.fixed"
+	CulpritFound EventType = "culprit.found"
+	TryFinished  EventType = "try.finished"
+)
+
+// EventTypes lists them all.
+func EventTypes() []EventType { return []EventType{JobFailing, JobFixed, CulpritFound, TryFinished} }
+
+// Event is something that has happened, to a job or else to a culprit.
+type Event struct {
+	Type     EventType
+	Repo     types.Repo
+	Branch   string
+	Job      *types.Job
+	Culprit  *planner.Culprit
+	Evidence types.TaskID
+}
+
+// Webhook is a URL that is told of events, as the Standard Webhooks specification has it.
+type Webhook struct {
+	URL    string
+	Signer *standardwebhooks.Webhook
+	// Events is empty for all.
+	Events []EventType
+}
+
+// NewSigner takes the specification's form of a secret, "whsec_" and base64, or else any text as the key.
+func NewSigner(secret string) (*standardwebhooks.Webhook, error) {
+	if strings.HasPrefix(secret, "whsec_") {
+		return standardwebhooks.NewWebhook(secret)
+	}
+	return standardwebhooks.NewWebhookRaw([]byte(secret))
+}
+
+// target keeps the URL, which may hold a secret, out of the store.
+func (w Webhook) target() string { return fmt.Sprintf("webhook %.8x", sha256.Sum256([]byte(w.URL))) }
+
+// payload is a webhook's body. Receivers rely on its names: add to them, and change none.
+type payload struct {
+	Type      EventType `json:"type"`
+	Timestamp time.Time `json:"timestamp"`
+	Data      struct {
+		Summary string       `json:"summary"`
+		URL     string       `json:"url"`
+		Repo    types.Repo   `json:"repo"`
+		Branch  string       `json:"branch,omitempty"`
+		Job     *jobJSON     `json:"job,omitempty"`
+		Culprit *culpritJSON `json:"culprit,omitempty"`
+	} `json:"data"`
+}
+
+type jobJSON struct {
+	ID          types.JobID     `json:"id"`
+	Name        types.JobName   `json:"name"`
+	Commit      types.CommitID  `json:"commit"`
+	Ref         types.Ref       `json:"ref,omitempty"`
+	Status      types.JobStatus `json:"status"`
+	Detail      string          `json:"detail,omitempty"`
+	RequestedBy types.Actor     `json:"requested_by,omitempty"`
+}
+
+type culpritJSON struct {
+	planner.Culprit
+	TaskID  types.TaskID `json:"task_id"`
+	Subject string       `json:"subject"`
+	Author  string       `json:"author"`
+	Email   string       `json:"email"`
+}
+
+// Announce returns an event's notices, one for each webhook that wants it.
+func (o *Outbox) Announce(e Event) (notices []*db.Notice) {
+	p := payload{Type: e.Type, Timestamp: time.Now().UTC().Truncate(time.Microsecond)}
+	p.Data.Repo, p.Data.Branch = e.Repo, e.Branch
+	if j := e.Job; j != nil {
+		p.Data.Job = &jobJSON{ID: j.ID, Name: j.Name, Commit: j.Commit, Ref: j.Patch.Ref, Status: j.Status, Detail: j.Detail, RequestedBy: j.RequestedBy}
+		p.Data.URL = o.BaseURL + "/jobs/" + url.PathEscape(string(j.ID))
+	}
+	switch e.Type {
+	case JobFailing:
+		p.Data.Summary = fmt.Sprintf("%s fails on %s at %s", e.Job.Name, e.Branch, e.Job.Commit.Short())
+	case JobFixed:
+		p.Data.Summary = fmt.Sprintf("%s passes again on %s at %s", e.Job.Name, e.Branch, e.Job.Commit.Short())
+	case TryFinished:
+		p.Data.Summary = fmt.Sprintf("%s ended as %s for %s at %s", e.Job.Name, e.Job.Status, e.Job.Patch.Ref, e.Job.Commit.Short())
+	case CulpritFound:
+		p.Data.Summary, p.Data.Culprit = e.Culprit.Headline(), &culpritJSON{Culprit: *e.Culprit, TaskID: e.Evidence}
+		p.Data.URL = o.BaseURL + "/tasks/" + url.PathEscape(string(e.Evidence))
+	}
+	for _, w := range o.Webhooks {
+		if len(w.Events) == 0 || slices.Contains(w.Events, e.Type) {
+			notices = append(notices, &db.Notice{Target: w.target(), Body: marshal(p), Created: p.Timestamp})
+		}
+	}
+	return notices
+}
+
+func (o *Outbox) addWebhooks() {
+	for _, w := range o.Webhooks {
+		l := &lane{log: o.Log, deliver: func(ctx context.Context, id string, notice *db.Notice) error { return o.call(ctx, w, id, notice) }}
+		if u, err := url.Parse(w.URL); err == nil {
+			l.log = o.Log.With("webhook", u.Host)
+		}
+		o.lanes[w.target()] = l
+	}
+}
+
+func (o *Outbox) call(ctx context.Context, w Webhook, id string, notice *db.Notice) error {
+	body := []byte(notice.Body)
+	// The loop cannot wait for git, so who wrote the commit is added here.
+	if p := (payload{}); json.Unmarshal(body, &p) == nil && p.Data.Culprit != nil {
+		c := p.Data.Culprit
+		d := o.Describe(ctx, c.Repo, c.Commits[len(c.Commits)-1])
+		c.Subject, c.Author, c.Email = d.Subject, d.Author, d.Email
+		body = []byte(marshal(p))
+	}
+	sent := time.Now()
+	signature, err := w.Signer.Sign(id, sent, body)
+	if err == nil {
+		_, err = o.post(ctx, w.URL, http.Header{
+			"Webhook-Id": {id}, "Webhook-Timestamp": {strconv.FormatInt(sent.Unix(), 10)}, "Webhook-Signature": {signature},
+		}, body)
+	}
+	return err
+}

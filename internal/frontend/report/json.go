@@ -1,0 +1,84 @@
+package report
+
+import (
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Document is what "run --json" prints. Scripts rely on its names: add to them, and change none.
+type Document struct {
+	Verdict     Verdict            `json:"verdict"`
+	Tasks       []taskJSON         `json:"tasks"`
+	Culprits    []planner.Culprit  `json:"culprits"`
+	Flakes      []planner.Flake    `json:"flakes"`
+	HeadJobs    []jobJSON          `json:"head_jobs"`
+	Obstacles   []planner.Obstacle `json:"obstacles"`
+	BrokenFiles []brokenFileJSON   `json:"broken_files"`
+}
+
+type taskJSON struct {
+	ID              types.TaskID     `json:"id"`
+	Name            types.TaskName   `json:"name"`
+	Repo            types.Repo       `json:"repo"`
+	Commit          types.CommitID   `json:"commit"`
+	Attempt         int              `json:"attempt"`
+	Purpose         types.Purpose    `json:"purpose"`
+	Status          types.TaskStatus `json:"status"`
+	Reason          types.Reason     `json:"reason"`
+	Detail          string           `json:"detail"`
+	ExitCode        int              `json:"exit_code"`
+	Blamelist       []types.CommitID `json:"blamelist"`
+	Pool            types.Pool       `json:"pool"`
+	Machine         types.MachineID  `json:"machine"`
+	MemoryBytes     int64            `json:"memory_bytes"`
+	PeakMemoryBytes int64            `json:"peak_memory_bytes"`
+	ReusedFrom      types.TaskID     `json:"reused_from"`
+	Log             string           `json:"log"`
+	Created         time.Time        `json:"created"`
+	Started         time.Time        `json:"started,omitzero"`
+	Finished        time.Time        `json:"finished,omitzero"`
+}
+
+type jobJSON struct {
+	Name   types.JobName   `json:"name"`
+	Repo   types.Repo      `json:"repo"`
+	Commit types.CommitID  `json:"commit"`
+	Status types.JobStatus `json:"status"`
+}
+
+type brokenFileJSON struct {
+	Repo    types.Repo       `json:"repo"`
+	Commits []types.CommitID `json:"commits"`
+	Error   string           `json:"error"`
+}
+
+// Document returns the outcome for programs. No list in it is null.
+func (o *Outcome) Document() Document {
+	d := Document{
+		Verdict: o.Verdict(), Tasks: []taskJSON{}, Culprits: notNil(o.Culprits), Flakes: notNil(o.Flakes),
+		HeadJobs: []jobJSON{}, Obstacles: notNil(o.Obstacles), BrokenFiles: []brokenFileJSON{},
+	}
+	for _, r := range o.Repos {
+		for _, t := range r.Tasks {
+			d.Tasks = append(d.Tasks, taskJSON{
+				ID: t.ID, Name: t.Name, Repo: t.Repo, Commit: t.Commit, Attempt: t.Attempt, Purpose: t.Purpose,
+				Status: t.Status, Reason: t.Reason, Detail: t.Detail, ExitCode: t.ExitCode, Blamelist: notNil(t.Blamelist),
+				Pool: t.Pool, Machine: t.Machine, MemoryBytes: t.Resources.MemoryBytes, PeakMemoryBytes: t.PeakMemoryBytes, ReusedFrom: t.ReusedFrom, Log: o.LogPath(t),
+				Created: t.Created, Started: t.Started, Finished: t.Finished,
+			})
+		}
+		for _, use := range r.Snapshot.Uses() {
+			if use.Err != nil {
+				d.BrokenFiles = append(d.BrokenFiles, brokenFileJSON{Repo: r.Name, Commits: use.Commits, Error: use.Err.Error()})
+			}
+		}
+	}
+	for _, j := range o.HeadJobs {
+		d.HeadJobs = append(d.HeadJobs, jobJSON{Name: j.Name, Repo: j.Repo, Commit: j.Commit, Status: j.Status})
+	}
+	return d
+}
+
+func notNil[T any](list []T) []T { return append([]T{}, list...) }

@@ -1,0 +1,39 @@
+package repo
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+)
+
+// BenchmarkTheNextCommit lays out 10,000 files of 4 kB, of which 10 have changed, and has git do the same.
+func BenchmarkTheNextCommit(b *testing.B) {
+	r := gittest.New(b)
+	commit := func(count, version int) {
+		changed := files{}
+		for i := range count {
+			changed[fmt.Sprintf("d%d/f%d", i%200, i)] = strings.Repeat(fmt.Sprintf("%5d %4d\n", i, version), 372)
+		}
+		r.Commit("commit", changed)
+	}
+	commit(10_000, 0)
+	m := mirrorOf(b, r.Dir)
+	check.Must(m.Inputs(b.Context(), r.Head(), spec.WholeTree(), "app"))
+	var ours, gits time.Duration
+	for version := 1; b.Loop(); version++ {
+		commit(10, version)
+		head, dir, began := check.Must(m.Sync(b.Context())).Head, b.TempDir(), time.Now()
+		check.Equal(b, "laying out", m.trees.store.Materialize(b.Context(), check.Must(m.Inputs(b.Context(), head, spec.WholeTree(), "app")), dir), nil)
+		ours, began = ours+time.Since(began), time.Now()
+		r.Git("worktree", "add", "--detach", filepath.Join(b.TempDir(), "tree"), "HEAD")
+		gits += time.Since(began)
+	}
+	b.ReportMetric(float64(ours.Milliseconds())/float64(b.N), "our-ms")
+	b.ReportMetric(float64(gits.Milliseconds())/float64(b.N), "git-ms")
+}

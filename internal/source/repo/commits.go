@@ -1,0 +1,151 @@
+package repo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/types"
+)
+
+// ReadCommits adds to a graph the tips and their ancestors, as far as those of
+// known do not include them. A time after now, from a wrong clock, counts as now.
+func (m *Mirror) ReadCommits(ctx context.Context, graph *history.Graph, tips, known []types.CommitID, now time.Time) error {
+	var input strings.Builder
+	for _, id := range tips {
+		if !graph.Has(id) {
+			fmt.Fprintln(&input, id)
+		}
+	}
+	if input.Len() == 0 {
+		return nil
+	}
+	var out string
+	err := m.reading(ctx, func() (err error) {
+		request := input.String()
+		for _, id := range known {
+			// A mirror that was made anew lacks those that a force push removed.
+			if _, err := m.lookups.ask(string(id), nil); err == nil {
+				request += "^" + string(id) + "\n"
+			}
+		}
+		out, err = m.git.feed(ctx, strings.NewReader(request), "rev-list", "--topo-order", "--reverse", "--parents", "--timestamp", "--stdin")
+		return asDamage(err)
+	})
+	if err != nil {
+		return fmt.Errorf("read the commits of %s: %w", m.Name, err)
+	}
+	for line := range strings.Lines(out) {
+		fields := strings.Fields(line)
+		seconds, _ := strconv.ParseInt(fields[0], 10, 64) // on overflow it is the largest, which is cut below
+		var ids []types.CommitID
+		for _, field := range fields[1:] {
+			ids = append(ids, types.CommitID(field))
+		}
+		graph.Add(ids[0], ids[1:], time.Unix(min(seconds, now.Unix()), 0))
+	}
+	return nil
+}
+
+func asDamage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", errDamaged, err)
+}
+
+// Resolve finds the commit that a revision names, as the user's own git would
+// for a local repository, and makes sure that the mirror has it. Sync comes first.
+func (m *Mirror) Resolve(ctx context.Context, revision string) (types.CommitID, error) {
+	where := m.git
+	if m.Local {
+		where = gitIn(m.address)
+	}
+	id, err := where.run(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}")
+	if err != nil || strings.HasPrefix(id, "^") {
+		return "", notFound("%q is not a commit of %s", revision, m.Name)
+	}
+	return types.CommitID(id), m.have(ctx, id)
+}
+
+// Has reports whether the mirror has a commit. To read one that it lacks would count as damage.
+func (m *Mirror) Has(commit types.CommitID) bool {
+	found, err := m.lookups.ask(string(commit), nil)
+	return err == nil && found.kind == "commit"
+}
+
+// have fetches an object that the mirror lacks. No ref keeps it, so git drops it some weeks later.
+func (m *Mirror) have(ctx context.Context, id string) error {
+	if _, err := m.lookups.ask(id, nil); err == nil {
+		return nil
+	}
+	m.updating.Lock()
+	defer m.updating.Unlock()
+	_, err := m.git.run(ctx, "fetch", "--quiet", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--", m.address, id)
+	return err
+}
+
+// IsAncestor reports whether the mirror shows that descendant is, or was built on, ancestor.
+func (m *Mirror) IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) bool {
+	_, err := m.git.run(ctx, "merge-base", "--is-ancestor", string(ancestor), string(descendant))
+	return err == nil
+}
+
+// Description is what people know a commit by.
+type Description struct {
+	Subject string
+	Author  string
+	Email   string
+}
+
+// Describe reads the descriptions of commits.
+func (m *Mirror) Describe(ctx context.Context, ids []types.CommitID) (map[types.CommitID]Description, error) {
+	descriptions := map[types.CommitID]Description{}
+	if len(ids) == 0 {
+		return descriptions, nil
+	}
+	var input strings.Builder
+	for _, id := range ids {
+		fmt.Fprintln(&input, id)
+	}
+	var out string
+	err := m.reading(ctx, func() (err error) {
+		out, err = m.git.feed(ctx, strings.NewReader(input.String()),
+			"log", "--no-walk=unsorted", "--stdin", "--no-show-signature", "--encoding=UTF-8", "--format=%H%x00%an%x00%ae%x00%s")
+		return asDamage(err)
+	})
+	for line := range strings.SplitSeq(out, "\n") {
+		if fields := strings.SplitN(line, "\x00", 4); len(fields) == 4 {
+			descriptions[types.CommitID(fields[0])] = Description{Author: fields[1], Email: fields[2], Subject: fields[3]}
+		}
+	}
+	return descriptions, err
+}
+
+// FindFile returns the ID of a commit's file, through symlinks inside the tree, or "" if there is none.
+func (m *Mirror) FindFile(ctx context.Context, commit types.CommitID, path string) (id ObjectID, err error) {
+	err = m.reading(ctx, func() error {
+		found, err := m.lookups.ask(string(commit)+":"+path, nil)
+		if errors.Is(err, errNoObject) {
+			// Git gives the same answer for a mirror that is gone.
+			_, err = m.lookups.require(string(commit)+"^{tree}", nil)
+		} else if found.kind == "blob" {
+			id = found.id
+		}
+		return err
+	})
+	return id, err
+}
+
+// ReadFile returns up to limit bytes of a file.
+func (m *Mirror) ReadFile(ctx context.Context, id ObjectID, limit int64) (data []byte, err error) {
+	err = m.reading(ctx, func() error {
+		data, err = m.objects.content(string(id), limit)
+		return err
+	})
+	return data, err
+}

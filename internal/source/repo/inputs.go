@@ -1,0 +1,97 @@
+package repo
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/source/inputs"
+	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/types"
+)
+
+// selection is some inputs taken from one git tree.
+type selection struct {
+	checkout treeEntry
+	inputs   string
+}
+
+// Inputs stores the files that wanted selects from a commit, whose tree is a folder called checkoutName.
+func (m *Mirror) Inputs(ctx context.Context, commit types.CommitID, wanted spec.Inputs, checkoutName string) (digest types.Digest, err error) {
+	if len(wanted.Paths) == 0 {
+		return wanted.Digest, nil
+	}
+	err = m.reading(ctx, func() error {
+		tree, err := m.lookups.require(string(commit)+"^{tree}", nil)
+		if err == nil {
+			digest, err = m.trees.choose(ctx, treeEntry{name: checkoutName, kind: cas.Directory, id: tree.id}, wanted)
+		}
+		return err
+	})
+	if err != nil {
+		err = fmt.Errorf("read the inputs from commit %s: %w", commit.Short(), err)
+	}
+	return digest, err
+}
+
+// ForgetInputs has trees copied anew, after the content store was found to lack a blob.
+func (m *Mirror) ForgetInputs() {
+	m.trees.mutex.Lock()
+	defer m.trees.mutex.Unlock()
+	m.trees.forget()
+}
+
+func (c *treeConverter) choose(ctx context.Context, checkout treeEntry, wanted spec.Inputs) (types.Digest, error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.digests == nil || len(c.digests)+len(c.selections) > maxRemembered {
+		c.forget()
+	}
+	key := selection{checkout, inputs.Key(wanted)}
+	if digest, known := c.selections[key]; known {
+		return digest, nil
+	}
+	digest, err := inputs.Workspace{Node: parentOf{gitNode{c, checkout}}, CheckoutName: checkout.name}.Select(ctx, c.store, wanted)
+	if err == nil {
+		c.selections[key] = digest
+	}
+	return digest, err
+}
+
+// gitNode is converted only if it is selected.
+type gitNode struct {
+	converter *treeConverter
+	treeEntry
+}
+
+func (n gitNode) Store(ctx context.Context) (cas.Entry, error) {
+	return n.converter.convert(ctx, n.treeEntry, 0)
+}
+
+func (n gitNode) Children() (map[string]inputs.Node, error) {
+	if n.kind != cas.Directory {
+		return nil, nil
+	}
+	entries, err := n.converter.list(n.id)
+	children := map[string]inputs.Node{}
+	for _, entry := range entries {
+		children[entry.name] = gitNode{n.converter, entry}
+	}
+	return children, err
+}
+
+// parentOf is a folder that holds just one thing.
+type parentOf struct{ child gitNode }
+
+func (p parentOf) Children() (map[string]inputs.Node, error) {
+	return map[string]inputs.Node{p.child.name: p.child}, nil
+}
+
+func (p parentOf) Store(ctx context.Context) (cas.Entry, error) {
+	entry, err := p.child.Store(ctx)
+	if err != nil {
+		return cas.Entry{}, err
+	}
+	tree, err := p.child.converter.store.Nest(p.child.name, entry)
+	return cas.Entry{Kind: cas.Directory, Digest: tree}, err
+}

@@ -1,0 +1,127 @@
+package repo
+
+import (
+	"bytes"
+	"context"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/types"
+)
+
+const (
+	maxTreeBytes   = 256 << 20
+	maxTargetBytes = 4096
+	maxTreeDepth   = 256
+	// maxRemembered bounds the converter's memory to some 200 MB. Beyond it, it starts afresh.
+	maxRemembered = 1_000_000
+)
+
+// treeEntry is one name in a git tree.
+type treeEntry struct {
+	name string
+	kind cas.Kind
+	// id is empty for a submodule, which is an empty folder, as in a plain checkout.
+	id ObjectID
+}
+
+// treeConverter copies git trees to the content store, and remembers each
+// object, so that a commit costs only what it changed.
+type treeConverter struct {
+	objects *catFile
+	store   *cas.Store
+
+	// mutex is held through a conversion, which others are likely to want too.
+	mutex      sync.Mutex
+	digests    map[ObjectID]types.Digest
+	selections map[selection]types.Digest
+}
+
+func (c *treeConverter) forget() {
+	c.digests, c.selections = map[ObjectID]types.Digest{}, map[selection]types.Digest{}
+}
+
+func (c *treeConverter) list(tree ObjectID) ([]treeEntry, error) {
+	if tree == "" {
+		return nil, nil
+	}
+	data, err := c.objects.content(string(tree), maxTreeBytes)
+	if err != nil {
+		return nil, err
+	}
+	return parseTree(tree, data)
+}
+
+func parseTree(tree ObjectID, data []byte) (entries []treeEntry, _ error) {
+	for hashSize := len(tree) / 2; len(data) > 0; {
+		head, rest, found := bytes.Cut(data, []byte{0})
+		if !found || len(rest) < hashSize {
+			return nil, fmt.Errorf("%w: tree %s is cut short", errDamaged, tree)
+		}
+		mode, name, _ := strings.Cut(string(head), " ")
+		if name == "" || name == "." || name == ".." || strings.Contains(name, "/") || strings.EqualFold(name, ".git") {
+			return nil, retry.Permanent(fmt.Errorf("the commit has a file named %q, which git would not check out", name))
+		}
+		entry := treeEntry{name: name, id: ObjectID(hex.EncodeToString(rest[:hashSize]))}
+		switch strings.TrimLeft(mode, "0") {
+		case "40000":
+			entry.kind = cas.Directory
+		case "160000":
+			entry.kind, entry.id = cas.Directory, ""
+		case "120000":
+			entry.kind = cas.Symlink
+		case "100755":
+			entry.kind = cas.Executable
+		}
+		entries, data = append(entries, entry), rest[hashSize:]
+	}
+	return entries, nil
+}
+
+func (c *treeConverter) convert(ctx context.Context, from treeEntry, depth int) (cas.Entry, error) {
+	to := cas.Entry{Kind: from.kind}
+	if from.kind == cas.Symlink {
+		target, err := c.objects.content(string(from.id), maxTargetBytes)
+		to.Target = string(target)
+		return to, err
+	}
+	var known bool
+	if to.Digest, known = c.digests[from.id]; known || ctx.Err() != nil {
+		return to, ctx.Err()
+	}
+	var err error
+	if from.kind == cas.Directory {
+		to.Digest, err = c.convertTree(ctx, from.id, depth)
+	} else {
+		_, err = c.objects.require(string(from.id), func(blob object, content io.Reader) (err error) {
+			to.Digest, err = c.store.Put(content, blob.size)
+			return err
+		})
+	}
+	if err == nil {
+		c.digests[from.id] = to.Digest
+	}
+	return to, err
+}
+
+func (c *treeConverter) convertTree(ctx context.Context, tree ObjectID, depth int) (types.Digest, error) {
+	if depth > maxTreeDepth {
+		return types.Digest{}, retry.Permanent(fmt.Errorf("the commit has folders nested more than %d deep", maxTreeDepth))
+	}
+	entries, err := c.list(tree)
+	if err != nil {
+		return types.Digest{}, err
+	}
+	folder := cas.Folder{}
+	for _, entry := range entries {
+		if folder[entry.name], err = c.convert(ctx, entry, depth+1); err != nil {
+			return types.Digest{}, err
+		}
+	}
+	return c.store.PutFolder(folder)
+}

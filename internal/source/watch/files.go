@@ -1,0 +1,163 @@
+package watch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"sync"
+
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/parse/document"
+	"github.com/scheduler/scheduler/internal/parse/tasksfile"
+	"github.com/scheduler/scheduler/internal/source/repo"
+	"github.com/scheduler/scheduler/types"
+)
+
+// TasksFile is a tasks file that was read. Commits with the same content share one.
+type TasksFile struct {
+	// File is nil if Err says why it cannot be used.
+	File     *spec.File
+	Err      error
+	Warnings document.Problems
+	// WorkingCopy is the path of a file that was taken from the working copy.
+	WorkingCopy string
+}
+
+// ReadTasksFile reads a tasks file that no commit holds.
+func ReadTasksFile(path string, defaultPool types.Pool) (*TasksFile, error) {
+	data, err := document.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	file := parse(path, data, defaultPool)
+	if file.File != nil {
+		file.File.MarkExternal()
+	}
+	return file, nil
+}
+
+// ReadWorkingCopy reads the tasks file of a work tree. It returns nil if there is none.
+func ReadWorkingCopy(dir string, defaultPool types.Pool) (*TasksFile, error) {
+	name := tasksfile.Find(dir)
+	if name == "" {
+		return nil, nil
+	}
+	file, err := ReadTasksFile(filepath.Join(dir, name), defaultPool)
+	if err == nil {
+		file.WorkingCopy = name
+	}
+	return file, err
+}
+
+func parse(name string, data []byte, defaultPool types.Pool) *TasksFile {
+	result, err := tasksfile.Parse(name, data, defaultPool)
+	return &TasksFile{File: result.File, Err: err, Warnings: result.Warnings}
+}
+
+type fileKey struct {
+	path    string
+	content repo.ObjectID
+}
+
+// fileCache parses each distinct tasks file once, and keeps it while the window uses it.
+type fileCache struct {
+	mirror  *repo.Mirror
+	options Options
+
+	mutex sync.Mutex
+	// keys holds the zero key for a commit without a file.
+	keys   map[types.CommitID]fileKey
+	parsed map[fileKey]*TasksFile
+}
+
+func newFileCache(mirror *repo.Mirror, options Options) *fileCache {
+	return &fileCache{mirror: mirror, options: options, keys: map[types.CommitID]fileKey{}, parsed: map[fileKey]*TasksFile{}}
+}
+
+// load returns the files of some commits, and forgets all others.
+func (c *fileCache) load(ctx context.Context, commits []types.CommitID) (map[types.CommitID]*TasksFile, error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	files, inWindow, used := map[types.CommitID]*TasksFile{}, map[types.CommitID]bool{}, map[fileKey]bool{}
+	for _, commit := range commits {
+		file, err := c.at(ctx, commit)
+		if err != nil {
+			return nil, err
+		}
+		if file != nil {
+			files[commit] = file
+		}
+		inWindow[commit], used[c.keys[commit]] = true, true
+	}
+	maps.DeleteFunc(c.keys, func(id types.CommitID, _ fileKey) bool { return !inWindow[id] })
+	maps.DeleteFunc(c.parsed, func(key fileKey, _ *TasksFile) bool { return !used[key] })
+	return files, nil
+}
+
+func (c *fileCache) at(ctx context.Context, commit types.CommitID) (*TasksFile, error) {
+	if c.options.Override != nil {
+		return c.options.Override, nil
+	}
+	key, err := c.find(ctx, commit)
+	if err == nil && key == (fileKey{}) {
+		return c.options.Fallback, nil
+	}
+	if err == nil && c.parsed[key] == nil {
+		var data []byte
+		if data, err = c.mirror.ReadFile(ctx, key.content, document.MaxBytes+1); err == nil {
+			c.parsed[key] = parse(key.path, data, c.options.DefaultPool)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the tasks file of commit %s: %w", commit.Short(), err)
+	}
+	return c.parsed[key], nil
+}
+
+func (c *fileCache) find(ctx context.Context, commit types.CommitID) (fileKey, error) {
+	key, known := c.keys[commit]
+	if known {
+		return key, nil
+	}
+	for _, path := range tasksfile.Paths() {
+		content, err := c.mirror.FindFile(ctx, commit, path)
+		if err != nil {
+			return key, err
+		}
+		if content != "" {
+			key = fileKey{path, content}
+			break
+		}
+	}
+	c.keys[commit] = key
+	return key, nil
+}
+
+// TasksFileAt returns the tasks file of any commit, inside the window or not, or nil.
+func (w *Watcher) TasksFileAt(ctx context.Context, commit types.CommitID) (*TasksFile, error) {
+	w.files.mutex.Lock()
+	defer w.files.mutex.Unlock()
+	return w.files.at(ctx, commit)
+}
+
+// TasksAt is TasksFileAt for a file that can be used.
+func (w *Watcher) TasksAt(ctx context.Context, commit types.CommitID) (*spec.File, error) {
+	file, err := w.TasksFileAt(ctx, commit)
+	if file == nil {
+		return nil, err
+	}
+	return file.File, nil
+}
+
+// Usable returns a file's tasks, or why there are none. The file may be nil.
+func (f *TasksFile) Usable() (*spec.File, error) {
+	switch {
+	case f == nil:
+		return nil, errors.New("the commit has no tasks file")
+	case f.Err != nil:
+		return nil, fmt.Errorf("the commit's tasks file is broken:\n%w", f.Err)
+	}
+	return f.File, nil
+}

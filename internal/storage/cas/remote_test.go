@@ -1,0 +1,140 @@
+package cas
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/types"
+)
+
+// far is a remote store that counts the blobs of each kind of call, and whose uploads take a second.
+type far struct {
+	mutex            sync.Mutex
+	blobs            map[types.Digest][]byte
+	asked, put, got  int
+	failuresOfUpload int
+}
+
+func (f *far) MissingBlobs(_ context.Context, blobs []types.Digest) ([]types.Digest, error) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.asked += len(blobs)
+	return slices.DeleteFunc(slices.Clone(blobs), func(d types.Digest) bool { return f.blobs[d] != nil }), nil
+}
+
+func (f *far) PutBlobs(_ context.Context, files map[types.Digest]string) error {
+	time.Sleep(time.Second)
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if f.failuresOfUpload--; f.failuresOfUpload >= 0 {
+		return errors.New("away")
+	}
+	for d, path := range files {
+		f.blobs[d], f.put = check.Must(os.ReadFile(path)), f.put+1
+	}
+	return nil
+}
+
+func (f *far) GetBlobs(_ context.Context, blobs []types.Digest, dir string) (err error) {
+	for _, d := range blobs {
+		if f.got++; f.blobs[d] == nil {
+			return errors.New("not found")
+		}
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, d.Hash), f.blobs[d], 0o600))
+	}
+	return err
+}
+
+// moves returns the counts since it was last called.
+func (f *far) moves() string {
+	defer func() { f.asked, f.put, f.got = 0, 0, 0 }()
+	return fmt.Sprintf("asked %d, put %d, got %d", f.asked, f.put, f.got)
+}
+
+func withRemote(t *testing.T, test func(*testing.T, *Remote, *far, func(gittest.Files) types.Digest)) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &far{blobs: map[types.Digest][]byte{}}
+		r := NewRemote(New(t.TempDir()), f)
+		test(t, r, f, func(files gittest.Files) types.Digest {
+			dir := t.TempDir()
+			gittest.WriteFiles(t, dir, files)
+			return check.Must(r.local.Collect(t.Context(), dir, []string{"."}))
+		})
+	})
+}
+
+func TestOnlyWhatIsMissingMoves(t *testing.T) {
+	withRemote(t, func(t *testing.T, r *Remote, f *far, put func(gittest.Files) types.Digest) {
+		files := gittest.Files{"a/1": "1", "a/same": "1", "a/empty": "", "b/2": "2", "b/link": "-> 2"}
+		send := func(what string, r *Remote, want string) {
+			t.Helper()
+			check.Equal(t, what, r.Send(t.Context(), put(files)), nil)
+			check.Equal(t, what, f.moves(), want)
+		}
+		send("three folders and two files", r, "asked 5, put 5, got 0")
+		send("again", r, "asked 0, put 0, got 0")
+		files["b/3"] = "3"
+		send("a new file, its folder and the root", r, "asked 3, put 3, got 0")
+		time.Sleep(memoryLife + time.Second)
+		send("later", r, "asked 6, put 0, got 0")
+
+		other := NewRemote(New(t.TempDir()), f)
+		send("from a store that lacks it, only the folders", other, "asked 6, put 0, got 3")
+		check.Equal(t, "fetching", other.Fetch(t.Context(), put(files)), nil)
+		check.Equal(t, "the files", f.moves(), "asked 0, put 0, got 3")
+		dir := t.TempDir()
+		check.Equal(t, "laying out", other.local.Materialize(t.Context(), put(files), dir), nil)
+		check.Equal(t, "what arrived", gittest.ReadFiles(t, dir), files)
+	})
+}
+
+func TestTreesThatOverlapSendEachBlobOnce(t *testing.T) {
+	for failures := range 2 {
+		withRemote(t, func(t *testing.T, r *Remote, f *far, put func(gittest.Files) types.Digest) {
+			f.failuresOfUpload = failures
+			errs := make(chan error)
+			for i := range 10 {
+				tree := put(gittest.Files{"shared/file": "shared", "own": fmt.Sprint(i)})
+				go func() { errs <- r.Send(t.Context(), tree) }()
+			}
+			failed := 0
+			for range 10 {
+				if err := <-errs; errors.Is(err, ErrRemote) {
+					failed++
+				} else if err != nil {
+					t.Error(err)
+				}
+			}
+			check.Equal(t, "failures, uploads and blobs", []int{failed, f.put, len(f.blobs)}, []int{failures, 22 - 2*failures, 22 - 2*failures})
+		})
+	}
+}
+
+func TestABlobThatIsNowhereWholeIsMissing(t *testing.T) {
+	withRemote(t, func(t *testing.T, r *Remote, f *far, put func(gittest.Files) types.Digest) {
+		tree := put(gittest.Files{"a": "content"})
+		file := check.Must(r.local.Folder(tree))["a"].Digest
+		check.Equal(t, "damaging", os.WriteFile(r.local.path(file), []byte("damaged"), 0o600), nil)
+		for _, err := range []error{r.Send(t.Context(), tree), r.Fetch(t.Context(), tree), r.Send(t.Context(), file)} {
+			if !errors.Is(err, ErrMissing) {
+				t.Errorf("got %v", err)
+			}
+		}
+		check.Equal(t, "uploads", slices.Collect(maps.Keys(f.blobs)), nil)
+		f.blobs[file] = []byte("altered")
+		if err := r.Fetch(t.Context(), tree); err == nil || r.local.Has(file) {
+			t.Errorf("a blob with other content was taken: %v", err)
+		}
+	})
+}

@@ -1,0 +1,212 @@
+// Package datadir lays out the data folder, and keeps a second service out of it.
+package datadir
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/storage/retention"
+)
+
+// DatabaseName is that of the SQLite file in a data folder.
+const DatabaseName = "scheduler.db"
+
+const (
+	// format is the version of the folder's layout. The database has one of its own.
+	format     = 1
+	formatFile = "scheduler.format"
+	lockFile   = "scheduler.lock"
+	// lockWait lets a service that was just killed finish dying.
+	lockWait = time.Second
+)
+
+// Dir is a data folder that this process has to itself.
+type Dir struct {
+	// files is the root, or else the shared folder.
+	root, files string
+	lock        *flock.Flock
+}
+
+// Default returns the folder, in the user's cache, for what identity names. The label is for people.
+func Default(label, identity string) (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("find a place for the data: %w; give one with --data", err)
+	}
+	return filepath.Join(cache, "scheduler", folderName(label, identity)), nil
+}
+
+func folderName(label, identity string) string {
+	sum := sha256.Sum256([]byte(identity))
+	return fmt.Sprintf("%.64s-%x", label, sum[:6])
+}
+
+// Is reports whether a folder has been opened as a data folder before.
+func Is(path string) bool {
+	_, err := os.Stat(filepath.Join(path, formatFile))
+	return err == nil
+}
+
+// Open creates the folder if need be, and locks it.
+func Open(ctx context.Context, path string) (*Dir, error) {
+	d, err := open(ctx, path)
+	if err != nil {
+		return nil, fmt.Errorf("open the data folder %s: %w", path, err)
+	}
+	return d, nil
+}
+
+// makeFolder returns its real path.
+func makeFolder(path string) (string, error) {
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return "", err
+	}
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+func open(ctx context.Context, path string) (*Dir, error) {
+	root, err := makeFolder(path)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dir{root: root, files: root, lock: flock.New(filepath.Join(root, lockFile))}
+	wait, cancel := context.WithTimeout(ctx, lockWait)
+	defer cancel()
+	if _, err := d.lock.TryLockContext(wait, lockWait/20); errors.Is(err, context.DeadlineExceeded) {
+		holder, _ := os.ReadFile(d.lock.Path()) // only for the message
+		return nil, fmt.Errorf("it is in use by another scheduler (process %s); stop that one, or give another --data", holder)
+	} else if err != nil {
+		return nil, err
+	}
+	if err = Check(root); err == nil && isBlank(os.ReadFile(d.path(formatFile))) {
+		err = d.adopt()
+	}
+	if err == nil {
+		err = os.WriteFile(d.lock.Path(), []byte(strconv.Itoa(os.Getpid())), 0o600)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
+	return d, nil
+}
+
+// Check says why Open would refuse a folder that is free, and changes nothing.
+func Check(path string) error {
+	d := &Dir{root: path, files: path}
+	text, err := os.ReadFile(d.path(formatFile))
+	if isBlank(text, err) {
+		return checkAbsent(d.Blobs(), d.Logs(), d.Worker(), d.RemoteWorker(), d.DryRun(), d.path("mirrors"), d.path("prepared"))
+	} else if err != nil {
+		return err
+	}
+	return checkVersion(formatFile, string(text))
+}
+
+// isBlank reports whether a file is absent or, as a crash may leave it, empty.
+func isBlank(text []byte, err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0
+}
+
+func checkVersion(file, text string) error {
+	found, err := strconv.Atoi(strings.TrimSpace(text))
+	if err != nil {
+		return fmt.Errorf("%s is damaged: it should hold a number", file)
+	}
+	if found > format {
+		return fmt.Errorf("%w (format %d; this one reads up to %d): upgrade, or use another folder", db.ErrNewerFormat, found, format)
+	}
+	return nil
+}
+
+// checkAbsent keeps the service from deleting files in subfolders that are somebody else's.
+func checkAbsent(paths ...string) error {
+	for _, path := range paths {
+		if _, err := os.Lstat(path); err == nil {
+			return fmt.Errorf("it already has a %q that scheduler did not make; give an empty folder", filepath.Base(path))
+		}
+	}
+	return nil
+}
+
+// adopt marks a folder as ours.
+func (d *Dir) adopt() error {
+	if entries, err := os.ReadDir(d.root); err == nil && len(entries) == 1 {
+		// In case the folder lies in a working copy.
+		if err := os.WriteFile(d.path(".gitignore"), []byte("*\n"), 0o600); err != nil {
+			return err
+		}
+	}
+	return os.WriteFile(d.path(formatFile), fmt.Appendln(nil, format), 0o600)
+}
+
+// Close lets another service in.
+func (d *Dir) Close() error { return d.lock.Close() }
+
+func (d *Dir) path(name string) string { return filepath.Join(d.root, name) }
+
+// Root is the folder's absolute path.
+func (d *Dir) Root() string { return d.root }
+
+// Database is the SQLite file.
+func (d *Dir) Database() string { return d.path(DatabaseName) }
+
+// Blobs is the content store's folder.
+func (d *Dir) Blobs() string { return filepath.Join(d.files, "blobs") }
+
+// Logs holds what tasks printed.
+func (d *Dir) Logs() string { return filepath.Join(d.files, "logs") }
+
+// LogFiles lists the logs of tasks and of prepare commands, for a sweep.
+func (d *Dir) LogFiles() iter.Seq[retention.Item] {
+	return func(yield func(retention.Item) bool) {
+		for item := range retention.Files(d.Logs(), "??", "remote") {
+			if !yield(item) {
+				return
+			}
+		}
+		retention.Files(d.path("prepared"), "*/logs")(yield)
+	}
+}
+
+// PreparedNotes lists the notes of what prepare commands have made.
+func (d *Dir) PreparedNotes() iter.Seq[retention.Item] {
+	return retention.Files(d.path("prepared"), "*/trees")
+}
+
+// Worker holds the embedded worker's task folders and caches.
+func (d *Dir) Worker() string { return d.path("worker") }
+
+// RemoteWorker holds all that "scheduler worker" keeps.
+func (d *Dir) RemoteWorker() string { return d.path("remote-worker") }
+
+// Mirror is the folder for the mirror of the repository that identity names.
+func (d *Dir) Mirror(label, identity string) string { return MirrorIn(d.root, label, identity) }
+
+// MirrorIn is Mirror for a folder that a service may have.
+func MirrorIn(root, label, identity string) string {
+	return filepath.Join(root, "mirrors", folderName(label, identity))
+}
+
+// Prepared is the folder for the prepare command of the repository that identity names.
+func (d *Dir) Prepared(label, identity string) string {
+	return filepath.Join(d.path("prepared"), folderName(label, identity))
+}
+
+// DryRun holds the copy of the store that a dry run writes to.
+func (d *Dir) DryRun() string { return d.path("dry-run") }

@@ -1,0 +1,152 @@
+package compat
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	pb "cloud.google.com/go/firestore/apiv1/firestorepb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/firestore"
+	"github.com/scheduler/scheduler/db/sqlite"
+	"github.com/scheduler/scheduler/internal/storage/lease"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/emulator"
+	"github.com/scheduler/scheduler/types"
+)
+
+// fill gives every field a value of its own.
+func fill(v reflect.Value, count *int64) {
+	*count++
+	switch kind := v.Kind(); {
+	case v.Type() == reflect.TypeFor[time.Time]():
+		v.Set(reflect.ValueOf(time.Unix(1_700_000_000+*count, 1000).UTC()))
+	case v.Type() == reflect.TypeFor[types.Digest]():
+		v.Set(reflect.ValueOf(types.Digest{Hash: fmt.Sprintf("%064x", *count), Size: *count}))
+	case kind == reflect.Struct:
+		for _, field := range v.Fields() {
+			fill(field, count)
+		}
+	case kind == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		fill(v.Elem(), count)
+	case kind == reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		fill(v.Index(0), count)
+	case kind == reflect.Map:
+		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		fill(key, count)
+		fill(value, count)
+		v.Set(reflect.MakeMap(v.Type()))
+		v.SetMapIndex(key, value)
+	case kind == reflect.String:
+		v.SetString(fmt.Sprint("text-", *count))
+	case kind == reflect.Bool:
+		v.SetBool(true)
+	default:
+		v.Set(reflect.ValueOf(*count).Convert(v.Type()))
+	}
+}
+
+// everything has one of each kind of record, unfinished, and one task so long that Firestore has it in parts.
+func everything() (batch db.Batch) {
+	fill(reflect.ValueOf(&batch).Elem(), new(int64))
+	task, job := batch.Tasks[0], batch.Jobs[0]
+	batch.DeleteTasks, batch.DeleteJobs, task.Version, job.Version = nil, nil, 0, 0
+	task.Status, task.Detail, job.Status, job.Kind = types.TaskRunning, strings.Repeat("long ", 27_000), types.JobInProgress, types.JobTry
+	return batch
+}
+
+func recordsOf(t *testing.T, store db.DB) []byte {
+	tasks := check.Must(store.Tasks(t.Context(), db.TaskQuery{WithDiscarded: true}))
+	for _, task := range tasks {
+		task.Detail = fmt.Sprintf("%x", sha256.Sum256([]byte(task.Detail)))
+	}
+	return encode(db.Batch{Tasks: tasks, Jobs: check.Must(store.Jobs(t.Context(), db.JobQuery{})), State: check.Must(store.State(t.Context()))})
+}
+
+func keepStore(t *testing.T, store db.DB) (records []byte) {
+	defer store.Close()
+	check.Equal(t, "writing", store.Write(t.Context(), everything()), nil)
+	return recordsOf(t, store)
+}
+
+// checkStore also finds the records by each index, and changes them.
+func checkStore(t *testing.T, store db.DB, records []byte) {
+	defer store.Close()
+	check.Equal(t, "what is lost", lacks(records, recordsOf(t, store), false), nil)
+	want, found := decode[db.Batch](records), db.Batch{}
+	task, job := want.Tasks[0], want.Jobs[0]
+	for _, query := range []db.TaskQuery{
+		{ID: task.ID}, {Repo: task.Repo, Commits: []types.CommitID{task.Commit}}, {Repo: task.Repo, Name: task.Name, Newest: 1}, {ReuseKey: task.ReuseKey, Newest: 1}, {Unfinished: true}, {Newest: 1},
+	} {
+		query.WithDiscarded = true
+		found.Tasks = check.Must(store.Tasks(t.Context(), query))
+		check.Equal(t, fmt.Sprintf("tasks for %+v", query), len(found.Tasks), 1)
+	}
+	for _, query := range []db.JobQuery{{ID: job.ID}, {Repo: job.Repo, Commits: []types.CommitID{job.Commit}}, {OpenRequests: true}, {Newest: 1}} {
+		found.Jobs = check.Must(store.Jobs(t.Context(), query))
+		check.Equal(t, fmt.Sprintf("jobs for %+v", query), len(found.Jobs), 1)
+	}
+	check.Equal(t, "writing them again", store.Write(t.Context(), found), nil)
+}
+
+func TestSQLite(t *testing.T) {
+	eachRelease(t, func(t *testing.T, f fixture) {
+		f.write(t, "sqlite.records.json", keepStore(t, check.Must(sqlite.Open(t.Context(), f.path("sqlite.db")))))
+	}, func(t *testing.T, f fixture) {
+		path := filepath.Join(t.TempDir(), "copy.db")
+		check.Equal(t, "copying", os.WriteFile(path, f.read("sqlite.db"), 0o600), nil)
+		checkStore(t, check.Must(sqlite.Open(t.Context(), path)), f.read("sqlite.records.json"))
+	})
+}
+
+// The fixture is the documents as Firestore's own API gives them.
+func TestFirestore(t *testing.T) {
+	const database = "projects/project/databases/(default)"
+	const root = database + "/documents/scheduler/instance"
+	connect := func(t *testing.T) (context.Context, pb.FirestoreClient, func() db.DB) {
+		endpoint := emulator.Firestore(t)
+		connection := check.Must(grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials())))
+		t.Cleanup(func() { _ = connection.Close() })
+		return metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer owner"), pb.NewFirestoreClient(connection), func() db.DB {
+			return check.Must(firestore.Open(t.Context(), firestore.Options{Project: "project", Instance: "instance", Endpoint: endpoint}))
+		}
+	}
+	eachRelease(t, func(t *testing.T, f fixture) {
+		ctx, api, open := connect(t)
+		store := open()
+		check.Must(store.(lease.Store).TakeLease(ctx, lease.Holder{ID: "leader", Name: "name", URL: "https://example.com", Certificate: "hash"}, time.Hour))
+		f.write(t, "firestore.records.json", keepStore(t, store))
+		documents, commit := []*pb.Document{check.Must(api.GetDocument(ctx, &pb.GetDocumentRequest{Name: root}))}, &pb.CommitRequest{Database: database}
+		for _, id := range check.Must(api.ListCollectionIds(ctx, &pb.ListCollectionIdsRequest{Parent: root, PageSize: 100})).CollectionIds {
+			documents = append(documents, check.Must(api.ListDocuments(ctx, &pb.ListDocumentsRequest{Parent: root, CollectionId: id, PageSize: 100})).Documents...)
+		}
+		for _, d := range documents {
+			commit.Writes = append(commit.Writes, &pb.Write{Operation: &pb.Write_Update{Update: &pb.Document{Name: d.Name, Fields: d.Fields}}})
+		}
+		f.write(t, "firestore.json", encode(json.RawMessage(check.Must(protojson.Marshal(commit)))))
+	}, func(t *testing.T, f fixture) {
+		ctx, api, open := connect(t)
+		commit := &pb.CommitRequest{}
+		check.Equal(t, "decoding", protojson.Unmarshal(f.read("firestore.json"), commit), nil)
+		check.Must(api.Commit(ctx, commit))
+		store := open()
+		holder := check.Must(store.(lease.Store).TakeLease(ctx, lease.Holder{ID: "next"}, time.Hour))
+		check.Equal(t, "the lease of an old leader", holder, lease.Holder{ID: "leader", Name: "name", URL: "https://example.com", Certificate: "hash"})
+		check.Equal(t, "closing", store.Close(), nil)
+		checkStore(t, open(), f.read("firestore.records.json"))
+	})
+}

@@ -1,0 +1,181 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
+	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/protocol/client"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/kubetest"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
+)
+
+// release is the chart, installed as "ci" in a namespace of its own.
+type release struct {
+	*kubetest.Namespace
+	t   *testing.T
+	dir string
+}
+
+func newRelease(t *testing.T) *release {
+	t.Parallel()
+	return &release{kubetest.NewNamespace(t), t, t.TempDir()}
+}
+
+func (r *release) install(values string) *corev1.PodSpec {
+	r.t.Helper()
+	gittest.WriteFiles(r.t, r.dir, files{"values.yaml": "image: example.com/scheduler:1\n" + values})
+	tool(r.t, []string{"HOME=" + r.dir}, "helm", "upgrade", "--install", "ci", deploy+"helm", "--kubeconfig", r.Kubeconfig, "--namespace", r.Name, "--values", r.dir+"/values.yaml")
+	return new(r.deployment().Spec.Template.Spec)
+}
+
+func (r *release) deployment() appsv1.Deployment {
+	return decode[appsv1.Deployment](r.t, r.Get("/apis/apps/v1/namespaces/"+r.Name+"/deployments/ci"))
+}
+
+func (r *release) secret(name string) map[string][]byte {
+	return decode[corev1.Secret](r.t, r.Get("/api/v1/namespaces/"+r.Name+"/secrets/"+name)).Data
+}
+
+// mount does for a pod's volumes what a kubelet would, below r.dir, and returns what leads its paths there.
+func (r *release) mount(pod *corev1.PodSpec) *strings.Replacer {
+	contents, pairs := files{}, []string{}
+	for _, m := range pod.Containers[0].VolumeMounts {
+		v := pod.Volumes[slices.IndexFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name })]
+		var secrets []string
+		switch {
+		case v.ConfigMap != nil:
+			for key, text := range decode[corev1.ConfigMap](r.t, r.Get("/api/v1/namespaces/"+r.Name+"/configmaps/"+v.ConfigMap.Name)).Data {
+				contents[m.MountPath+"/"+key] = text
+			}
+		case v.Secret != nil:
+			secrets = []string{v.Secret.SecretName}
+		case v.Projected != nil:
+			for _, source := range v.Projected.Sources {
+				secrets = append(secrets, source.Secret.Name)
+			}
+		case v.PersistentVolumeClaim != nil:
+			r.Get("/api/v1/namespaces/" + r.Name + "/persistentvolumeclaims/" + v.PersistentVolumeClaim.ClaimName)
+		}
+		for _, name := range secrets {
+			for key, data := range r.secret(name) {
+				contents[m.MountPath+"/"+key] = string(data)
+			}
+		}
+		if m.MountPath != "/tmp" {
+			pairs = append(pairs, "="+m.MountPath, "="+r.dir+m.MountPath, " "+m.MountPath, " "+r.dir+m.MountPath, `"`+m.MountPath, `"`+r.dir+m.MountPath)
+		}
+	}
+	paths := strings.NewReplacer(pairs...)
+	for name, text := range contents {
+		gittest.WriteFiles(r.t, r.dir, files{name: paths.Replace(text)})
+	}
+	return paths
+}
+
+// The service is a process here, with the pod's arguments, files and account.
+func TestTheChartsServiceRunsAPodWithJustItsOwnRights(t *testing.T) {
+	r := newRelease(t)
+	s := &podSite{Namespace: kubetest.NewNamespace(t), site: &site{Repo: gittest.New(t), t: t, dir: r.dir}, address: freeAddress(t)}
+	s.Commit("first", files{"tasks.yaml": `tasks: {test: {command: 'test "$KEY" = hush-hush', secrets: [KEY]}}`})
+	values := fmt.Sprintf(`
+repos: [{url: %q}]
+cluster: {namespace: %q, server_url: "http://%s"}
+createTaskNamespace: false
+pools: [{name: pods, executor: cluster, secrets: {KEY: {file: /secrets/key}}}, {name: lab}]
+secrets: {key: hush-hush}`, s.Dir, s.Name, s.address)
+	pod := r.install(values)
+	tokens := r.secret("ci-tokens")
+	r.install(values)
+	check.Equal(t, "the tokens after an upgrade", r.secret("ci-tokens"), tokens)
+	check.Equal(t, "the strategy", r.deployment().Spec.Strategy.Type, appsv1.RecreateDeploymentStrategyType)
+
+	account := r.As(pod.ServiceAccountName, s.Name)
+	for _, path := range []string{r.Name + "/pods", r.Name + "/secrets", s.Name + "/secrets"} {
+		err := check.Must(rest.RESTClientFor(account)).Get().AbsPath("/api/v1/namespaces", path).Do(t.Context()).Error()
+		check.Equal(t, path+" is forbidden", apierrors.IsForbidden(err), true)
+	}
+	check.Equal(t, "writing", kubetest.WriteKubeconfig(r.dir+"/kubeconfig", account), nil)
+	s.env = []string{"KUBECONFIG=" + r.dir + "/kubeconfig"}
+	container, paths := pod.Containers[0], r.mount(pod)
+	s.service = s.start(replaceEach(strings.NewReplacer("=:8080", "="+s.address, "$(POD_IP)", "127.0.0.1"), replaceEach(paths, container.Args))...)
+	s.api = check.Must(client.New(client.Options{Server: s.address, Token: string(tokens["editor"])}))
+	s.RunNode(1, s.runRunner)
+	s.awaitTasks("test 0 SUCCESS exit")
+	proctest.Eventually(t, "the pod is gone", func() bool { return len(s.Pods()) == 0 })
+	for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
+		check.Equal(t, probe.HTTPGet.Path+" answers", scrape("http://"+s.address+probe.HTTPGet.Path, "") != "", true)
+	}
+	check.Equal(t, "the watch works", strings.Contains(scrape("http://"+s.address+"/metrics", string(tokens["metrics"])), `scheduler_hints_failing{pool="pods"} 0`), true)
+	s.start("worker", "--check", "--server", s.address, "--token-file", r.dir+"/tokens/worker", "--pool", "lab", "--data", "worker").exits(0)
+	s.start(append([]string{"doctor"}, replaceEach(paths, container.Args[1:3])...)...).exits(0)
+	check.Equal(t, "refusals in the log", strings.Contains(s.service.log(), "forbidden"), false)
+}
+
+func TestTheChartWithFirestoreAndAllItsOptions(t *testing.T) {
+	r := newRelease(t)
+	for _, kind := range []string{"PodMonitor", "PrometheusRule"} {
+		plural := strings.ToLower(kind) + "s"
+		r.Post("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", fmt.Sprintf(`{"metadata": {"name": "%s.monitoring.coreos.com"},
+"spec": {"group": "monitoring.coreos.com", "scope": "Namespaced", "names": {"kind": %q, "plural": %[1]q}, "versions": [{"name": "v1", "served": true, "storage": true,
+"schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}}}]}}`, plural, kind))
+	}
+	proctest.Eventually(t, "the kinds are known", func() bool { return strings.Contains(r.Get("/apis"), "monitoring.coreos.com") })
+	r.Post("secrets", `{"metadata": {"name": "mine"}, "stringData": {"editor": "e", "metrics": "m", "worker": "w"}}`)
+	r.Post("persistentvolumeclaims", `{"metadata": {"name": "nfs"}, "spec": {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}}`)
+	pod := r.install(fmt.Sprintf(`
+repos: [{url: "https://example.com/app.git"}]
+cluster: {namespace: %s-tasks}
+firestore: {project: my-project}
+sharedClaim: nfs
+existingTokens: mine
+existingSecrets: [mine]
+config: {retention: {records: {tasks: 9000000}}, access: {anonymous: viewer}}
+env: [{name: OTEL_SERVICE_NAME, value: ci}]
+ingress: {host: ci.example.com}
+monitoring: {operator: true, dashboard: true}`, r.Name))
+	check.Equal(t, "replicas", *r.deployment().Spec.Replicas, 2)
+	r.As(pod.ServiceAccountName, r.Name+"-tasks")
+	r.mount(pod)
+	c := check.Must(config.Read(r.dir + "/etc/scheduler/config.yaml"))
+	check.Equal(t, "the configuration", []string{c.Firestore.Project, c.SharedData, c.PublicURL, c.Pools[0].Kubernetes.ServerURL, fmt.Sprint(len(c.Access.Tokens), c.Access.Anonymous)},
+		[]string{"my-project", r.dir + "/shared", "https://ci.example.com", "http://ci." + r.Name + ".svc:8080", "3 true"})
+	rules := decode[struct {
+		Spec struct{ Groups []struct{ Rules []alert } }
+	}](t, r.Get("/apis/monitoring.coreos.com/v1/namespaces/"+r.Name+"/prometheusrules/ci"))
+	check.Equal(t, "the alerts", rules.Spec.Groups[0].Rules, alerts(t))
+
+	// The strictest of Kubernetes' own policies takes the pod.
+	r.Post("/api/v1/namespaces", `{"metadata": {"name": "`+r.Name+`-strict", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`)
+	r.Post("/api/v1/namespaces/"+r.Name+"-strict/serviceaccounts", `{"metadata": {"name": "ci"}}`)
+	r.Post("/api/v1/namespaces/"+r.Name+"-strict/pods", `{"metadata": {"name": "p"}, "spec": `+string(check.Must(json.Marshal(pod)))+`}`)
+}
+
+func TestTheChartRefusesWrongValues(t *testing.T) {
+	t.Parallel()
+	tool(t, nil, "helm", "lint", "--strict", deploy+"helm", "--set", "image=i,repos[0].url=u")
+	for values, want := range map[string]string{
+		"image=":                    "image is needed",
+		"repos=null":                "repos is needed",
+		"cluster.namespace=service": "tasks need another namespace",
+		"sharedClaim=nfs":           "needs firestore",
+		"config.pools.a=1":          "config.pools cannot be set",
+		"replica=3":                 "replica",
+	} {
+		out, err := exec.Command("helm", "template", deploy+"helm", "--namespace", "service", "--set", "image=i,repos[0].url=u", "--set", values).CombinedOutput()
+		if err == nil || !strings.Contains(string(out), want) {
+			t.Errorf("%s: want %q, got %v and\n%.500s", values, want, err, out)
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/emulator"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/kubetest"
+	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
+	"github.com/scheduler/scheduler/internal/tools/doctor"
+)
+
+// examine returns "status: found" for each "check subject".
+func (s *site) examine(wantStatus int, config string, args ...string) map[string]string {
+	s.t.Helper()
+	var printed struct{ Checks []doctor.Finding }
+	p := s.start(append([]string{"doctor", "--json", "--config", config, "--data", "data"}, args...)...)
+	defer func() {
+		if s.t.Failed() {
+			s.t.Log(p.stdout.String())
+		}
+	}()
+	check.Equal(s.t, "parsing", json.Unmarshal(p.exits(wantStatus).stdout.Bytes(), &printed), nil)
+	found := map[string]string{}
+	for _, f := range printed.Checks {
+		check.Equal(s.t, f.Check+" has advice", f.Advice != "", f.Status != doctor.OK)
+		found[strings.TrimSpace(f.Check+" "+f.Subject)] = fmt.Sprint(f.Status, ": ", f.Found)
+	}
+	return found
+}
+
+func expectFindings(t *testing.T, found, want map[string]string) {
+	t.Helper()
+	for name, pattern := range want {
+		if !regexp.MustCompile("^" + pattern).MatchString(found[name]) {
+			t.Errorf("%s is %q, want %q", name, found[name], pattern)
+		}
+	}
+}
+
+func TestTheDoctorOnSwarming(t *testing.T) {
+	t.Parallel()
+	pubsub := emulator.InProcessPubSub(t)
+	s := newSiteWith(t, 2, swarmingtest.Options{PubSub: pubsub.Addr})
+	s.Commit("first", files{"a": "a"})
+	s.pools = "{p: {executor: lab}, q: {executor: lab}}"
+	expectFindings(t, s.examine(0, s.config()), map[string]string{
+		"pool p": "ok: .* 2 bots", "pool q": "warning: .* no bot", "content store lab": "ok", "subscription lab": "ok", "repository " + s.Dir: "ok", "cgroups": "$",
+	})
+	check.Equal(t, "tasks that it ran", s.ran(), nil)
+
+	s.pools, s.subscription = "{p: {executor: lab}, absent: {executor: lab}}", "projects/project/subscriptions/absent"
+	s.lab.CAS.FailWith(codes.PermissionDenied)
+	expectFindings(t, s.examine(1, s.config()), map[string]string{
+		"pool p": "ok", "pool absent": "failed: .*refused", "content store lab": "failed: .*refused", "subscription lab": "failed: there is no " + s.subscription,
+	})
+
+	const otherTopic = "projects/project/topics/other"
+	check.Must(pubsub.GServer.CreateTopic(t.Context(), &pubsubpb.Topic{Name: otherTopic}))
+	for want, wrong := range map[string]*pubsubpb.Subscription{
+		"belongs to " + otherTopic: {Name: "projects/project/subscriptions/other", Topic: otherTopic},
+		"is a push subscription":   {Name: "projects/project/subscriptions/pushed", Topic: swarmingtest.Topic, PushConfig: &pubsubpb.PushConfig{PushEndpoint: "https://example.com"}},
+	} {
+		s.subscription = check.Must(pubsub.GServer.CreateSubscription(t.Context(), wrong)).Name
+		expectFindings(t, s.examine(1, s.config()), map[string]string{"subscription lab": "failed: .*" + want})
+	}
+}
+
+func TestTheDoctorNamesEachRightThatKubernetesWithholds(t *testing.T) {
+	t.Parallel()
+	for want, verbs := range map[string][]string{
+		"ok":                               {"create", "get", "list", "watch", "delete"},
+		"failed: .*may not watch, delete ": {"create", "get", "list"},
+		"failed: .*cannot create":          {"get", "list", "watch", "delete"},
+	} {
+		s := newPodSite(t, "tasks: {}", "")
+		kubeconfig := filepath.Join(s.dir, "kubeconfig")
+		check.Equal(t, "writing", kubetest.WriteKubeconfig(kubeconfig, s.Account(verbs...)), nil)
+		config := string(check.Must(os.ReadFile(filepath.Join(s.dir, "config.yaml"))))
+		gittest.WriteFiles(t, s.dir, files{"config.yaml": strings.Replace(config, s.Kubeconfig, kubeconfig, 1)})
+		expectFindings(t, s.examine(map[bool]int{false: 1}[want == "ok"], "config.yaml"), map[string]string{"pool p": want, "secrets": "ok: 1 secret ", "access": "ok"})
+		check.Equal(t, "pods", len(s.Pods()), 0)
+	}
+}
+
+func TestTheDoctorSendsASpanAndGivesUpOnWhatHangs(t *testing.T) {
+	s := newSite(t, 1)
+	s.Commit("first", files{"a": "a"})
+	collector := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); r.URL.Path == "/hangs/v1/traces" {
+			<-r.Context().Done()
+		} else if r.URL.Path != "/v1/traces" || !bytes.Contains(body, []byte("doctor")) {
+			http.NotFound(w, r)
+		}
+	}))
+	defer collector.Close()
+	s.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL}
+	expectFindings(t, s.examine(0, s.config()), map[string]string{"traces": "ok: the collector took a span"})
+	s.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL + "/wrong"}
+	expectFindings(t, s.examine(1, s.config()), map[string]string{"traces": "failed: .*404"})
+	s.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL + "/hangs"}
+	expectFindings(t, s.examine(1, s.config(), "--timeout", "200ms"), map[string]string{"traces": "failed: no good answer in 200ms"})
+}

@@ -1,0 +1,135 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/protocol/client"
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/kubetest"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
+)
+
+// podSite is a service with one pool on a real API server.
+type podSite struct {
+	*site
+	*kubetest.Namespace
+	address string
+	service *program
+	api     *client.Client
+}
+
+func newPodSite(t *testing.T, tasks, pool string) *podSite {
+	s := &podSite{Namespace: kubetest.NewNamespace(t), site: &site{Repo: gittest.New(t), t: t, dir: t.TempDir()}}
+	s.address = freeAddress(t)
+	s.Commit("first", files{"tasks.yaml": strings.ReplaceAll(tasks, "$SHARED", s.dir)})
+	gittest.WriteFiles(t, s.dir, files{"key": "hush-hush", "config.yaml": fmt.Sprintf(`
+repos: [{url: %q}]
+access: {anonymous: viewer}
+executors: {cloud: {kubernetes: {kubeconfig: %q, namespace: %q, image: task, server_url: "http://%s"}}}
+pools: {p: {executor: cloud, secrets: {KEY: {file: key}}, %s}}`, s.Dir, s.Kubeconfig, s.Name, s.address, pool)})
+	token := s.start("token", "create", "--role", "editor", "--data", "data").exits(0).stdout.String()
+	s.api = check.Must(client.New(client.Options{Server: s.address, Token: strings.TrimSpace(token)}))
+	return s
+}
+
+func (s *podSite) serve() {
+	s.service = s.start("serve", "--config", "config.yaml", "--data", "data", "--listen", s.address)
+}
+
+func (s *podSite) tasks() []*pb.Task {
+	found, _ := s.api.ListTasks(s.t.Context(), &pb.ListTasksRequest{}) // it may be starting
+	slices.Reverse(found.GetTasks())
+	return found.GetTasks()
+}
+
+// awaitTasks waits for just these, in any order, as "name MiB STATUS reason".
+func (s *podSite) awaitTasks(want ...string) {
+	t := s.t
+	t.Helper()
+	var got []string
+	slices.Sort(want)
+	defer func() { check.Equal(t, "tasks", got, want) }()
+	proctest.Eventually(t, "the tasks are as wanted", func() bool {
+		got = nil
+		for _, task := range s.tasks() {
+			got = append(got, strings.TrimSpace(fmt.Sprint(task.Name, " ", task.MemoryBytes>>20, " ", task.Status, " ", task.Reason)))
+		}
+		slices.Sort(got)
+		return slices.Equal(got, want)
+	})
+}
+
+func (s *podSite) ask(args ...string) string {
+	return s.start(append(args, "--server", s.address)...).exits(0).stdout.String()
+}
+
+func (s *podSite) runRunner(ctx context.Context, env map[string]string) int {
+	runner := exec.CommandContext(ctx, "scheduler", "runner", "--data", s.t.TempDir())
+	runner.Env, runner.Cancel = []string{"PATH=" + os.Getenv("PATH"), "FROM_IMAGE=yes"}, func() error { return runner.Process.Signal(syscall.SIGTERM) }
+	for name, value := range env {
+		runner.Env = append(runner.Env, name+"="+value)
+	}
+	_ = runner.Run() // the state tells
+	return runner.ProcessState.ExitCode() & 0xff
+}
+
+func TestPodsWaitForTheQuotaAndOutliveTheService(t *testing.T) {
+	t.Parallel()
+	s := newPodSite(t, `
+tasks:
+  first:
+    command: 'echo "$KEY $FROM_IMAGE [$SCHEDULER_RUNNER_TOKEN]"; echo $$ >>$SHARED/runs; until [ -e $SHARED/go ]; do sleep 0.02; done; echo made >out'
+    secrets: [KEY]
+    outputs: [out]
+    resources: {memory: 600Mi}
+  next: {command: "cat out", dependencies: [first], resources: {memory: 100Mi}}
+  second: {command: "true", resources: {memory: 500Mi}}
+  huge: {command: "true", resources: {memory: 16Gi}}`, "")
+	s.SetQuota(`{"limits.memory": "1Gi"}`)
+	s.RunNode(4, s.runRunner)
+	s.serve()
+	s.awaitTasks("first 600 RUNNING", "huge 16384 MISHAP setup_failed")
+	proctest.PIDs(t, filepath.Join(s.dir, "runs"), 1)
+	for _, command := range []string{"why second", "pools"} {
+		proctest.Eventually(t, command+" tells of the quota", func() bool {
+			said := s.ask(strings.Fields(command)...)
+			return strings.Contains(said, "exceeded quota: compute, requested: limits.memory=500Mi") && strings.Contains(said, "less than 500 MiB of memory")
+		})
+	}
+	s.service.kill()
+	gittest.WriteFiles(t, s.dir, files{"go": ""})
+	s.serve()
+	s.awaitTasks("first 600 SUCCESS exit", "huge 16384 MISHAP setup_failed", "huge 16384 MISHAP setup_failed", "next 100 SUCCESS exit", "second 500 SUCCESS exit")
+	check.Equal(t, "logs, and runs", []any{s.ask("logs", "first"), s.ask("logs", "next"), len(proctest.PIDs(t, filepath.Join(s.dir, "runs"), 1))}, []any{"*** yes []\n", "made\n", 1})
+	proctest.Eventually(t, "no pod is left", func() bool { return len(s.Pods()) == 0 })
+}
+
+func TestAPodsCredentialOpensNothingElse(t *testing.T) {
+	t.Parallel()
+	s := newPodSite(t, `tasks: {test: {command: "true", resources: {memory: 64Mi}}}`, "")
+	s.serve()
+	proctest.Eventually(t, "there is a pod", func() bool { return len(s.Pods()) == 1 })
+	pod := s.Pods()[0]
+	s.env = []string{"SCHEDULER_TOKEN=" + pod.Spec.Containers[0].Env[1].Value}
+	for command, want := range map[string]string{"status": "has the role worker", "worker --check": "good for that task alone"} {
+		if log := s.start(append(strings.Fields(command), "--server", s.address)...).exits(2).log(); !strings.Contains(log, want) {
+			t.Errorf("%s: %s", command, log)
+		}
+	}
+	// Its runner never reports.
+	s.SetStatus(pod.Name, kubetest.Ended(137, "OOMKilled"))
+	s.awaitTasks("test 64 MISHAP out_of_memory", "test 128 PENDING")
+	if log := s.start("status", "--server", s.address).exits(2).log(); !strings.Contains(log, "no unfinished task") {
+		t.Error(log)
+	}
+}

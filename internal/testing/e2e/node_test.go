@@ -1,0 +1,94 @@
+package e2e
+
+import (
+	"archive/tar"
+	"bytes"
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/kubetest"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
+)
+
+var realNode = flag.Bool("real-node", false, "run a real kubelet; this needs root, cgroup v1, containerd, runc, busybox-static and iproute2")
+
+// insideVariable is set in the namespaces that testdata/isolate.sh has made.
+const insideVariable = "SCHEDULER_TEST_ISOLATED"
+
+func tarOf(contents files, links map[string]string) string {
+	var data bytes.Buffer
+	w := tar.NewWriter(&data)
+	for name, content := range contents {
+		_ = w.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}) // a buffer takes all
+		check.Must(w.Write([]byte(content)))
+	}
+	for name, target := range links {
+		_ = w.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}) // as above
+	}
+	_ = w.Close() // as above
+	return data.String()
+}
+
+// imageOf returns an archive of one layer, as "docker save" writes.
+func imageOf(name, layer string) string {
+	return tarOf(files{
+		"layer.tar": layer, "manifest.json": fmt.Sprintf(`[{"Config": "config.json", "RepoTags": ["%s:latest"], "Layers": ["layer.tar"]}]`, name),
+		"config.json": fmt.Sprintf(`{"architecture": %q, "os": "linux", "config": {"Env": ["PATH=/bin", "IMAGE=%s"], "Cmd": ["sleep", "9999"]},
+			"rootfs": {"type": "layers", "diff_ids": ["sha256:%x"]}}`, runtime.GOARCH, name, sha256.Sum256([]byte(layer))),
+	}, nil)
+}
+
+func writeImages(t *testing.T, dir string) {
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", dir, "../../../cmd/scheduler")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	check.Must(build.Output())
+	links := map[string]string{}
+	for _, name := range strings.Fields("sh sleep head tail cat") {
+		links["bin/"+name] = "busybox"
+	}
+	read := func(path string) string { return string(check.Must(os.ReadFile(path))) }
+	gittest.WriteFiles(t, dir, files{
+		"task.tar":   imageOf("task", tarOf(files{"bin/busybox": read(check.Must(exec.LookPath("busybox")))}, links)),
+		"runner.tar": imageOf("runner", tarOf(files{"bin/scheduler": read(filepath.Join(dir, "scheduler"))}, nil)),
+	})
+}
+
+func TestOnARealNode(t *testing.T) {
+	if !*realNode {
+		t.Skip("it is opt-in: give -real-node")
+	} else if os.Getenv(insideVariable) == "" {
+		inside := exec.Command("sh", "testdata/isolate.sh", os.Args[0], "-test.run=^TestOnARealNode$", "-test.v", "-real-node")
+		inside.Env, inside.Stdout, inside.Stderr = append(os.Environ(), insideVariable+"=1"), t.Output(), t.Output()
+		check.Equal(t, "the test inside", inside.Run(), nil)
+		return
+	}
+	dir := t.TempDir()
+	writeImages(t, dir)
+	if out, err := exec.Command("sh", "testdata/node.sh", dir, kubetest.Shared(t).Kubeconfig).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	s := newPodSite(t, `
+tasks:
+  build: {command: 'echo 300000000 >size; scheduler report image "$IMAGE"', outputs: [size], resources: {memory: 256Mi}}
+  eats: {command: 'n=$(cat size); { head -c $n /dev/zero; sleep 1; } | tail -c $n >/dev/null', dependencies: [build], resources: {memory: 256Mi}, max_attempts: 1}
+  quotes: {command: [sh, -c, 'printf "[%s]" "$ODD" "$@"', sh, "$$ $(HOME)", ""], environment: {ODD: "$$ $(PATH)"}}
+  absent: {command: "true", image: absent}`,
+		`runner_image: runner, pod_template: {spec: {nodeName: node, hostNetwork: true, containers: [{name: task, imagePullPolicy: Never}]}}`)
+	s.serve()
+	failed := "absent 0 MISHAP image_pull_failed"
+	s.awaitTasks("build 256 SUCCESS exit", "eats 256 MISHAP out_of_memory", "eats 512 SUCCESS exit", "quotes 0 SUCCESS exit", failed, failed, failed)
+	check.Equal(t, "what they said", []string{s.ask("logs", "quotes"), s.ask("watch", "build", "image")}, []string{"[$$ $(PATH)][$$ $(HOME)][]", "task\n"})
+	for _, task := range s.tasks() {
+		t.Log(task.Name, task.Machine, task.PeakMemoryBytes>>20, task.Detail)
+	}
+	proctest.Eventually(t, "no pod is left", func() bool { return len(s.Pods()) == 0 })
+}

@@ -1,0 +1,121 @@
+package capacity
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/app/service"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/source/repo"
+	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/storage/datadir"
+	"github.com/scheduler/scheduler/types"
+)
+
+// mostTasks bounds the memory of a replay.
+const mostTasks, pageSize = 2_000_000, 5000
+
+// Load reads the last period of a service's work. The service may be running.
+func Load(ctx context.Context, o service.Options, period time.Duration) (*Record, error) {
+	folder, err := o.DataFolder(ctx)
+	if err != nil {
+		return nil, err
+	} else if o.Firestore == nil && !datadir.Is(folder) {
+		return nil, fmt.Errorf("no service has used %s; give the --data, --config or --repo that it had", folder)
+	}
+	store, place, err := service.OpenStore(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	defer store.Close()
+	in := Input{Commits: map[types.Repo][]planner.Commit{}, Elastic: map[types.Pool]bool{}, Window: o.Window, Decay: o.Decay, Search: o.CulpritSearch}
+	if err := in.readTasks(ctx, store, period); err != nil {
+		return nil, fmt.Errorf("read %s: %w", place, err)
+	}
+	for _, p := range o.Pools {
+		in.Elastic[p.Name] = p.Kubernetes != nil
+	}
+	for _, r := range o.Repos {
+		if err := in.readCommits(ctx, o, r, folder); err != nil {
+			return nil, err
+		}
+	}
+	return newRecord(in)
+}
+
+// readTasks takes those of the period that ends with the newest, and of one window before it.
+func (in *Input) readTasks(ctx context.Context, store db.DB, period time.Duration) error {
+	for query, more := (db.TaskQuery{Newest: pageSize}), true; more; {
+		page, err := store.Tasks(ctx, query)
+		if err != nil {
+			return err
+		}
+		more = len(page) == pageSize
+		for _, t := range page {
+			if len(in.Tasks) == 0 || in.Tasks[0].Created.Sub(t.Created) <= period {
+				in.From = t.Created
+			} else if in.From.Sub(t.Created) > in.Window.Period {
+				more = false
+				break
+			}
+			in.Tasks, query.Before = append(in.Tasks, t), db.Position{Created: t.Created, ID: string(t.ID)}
+		}
+		if len(in.Tasks) > mostTasks {
+			return fmt.Errorf("it has more than %d tasks for that period; give a shorter --period", mostTasks)
+		}
+	}
+	if slices.Reverse(in.Tasks); len(in.Tasks) == 0 {
+		return errors.New("it holds no task yet")
+	}
+	return nil
+}
+
+// readCommits makes a mirror of its own, from the service's if that is here.
+func (in *Input) readCommits(ctx context.Context, o service.Options, r config.Repo, folder string) error {
+	origin, err := repo.Locate(ctx, r.URL)
+	if err != nil {
+		return err
+	}
+	known := map[types.CommitID]bool{}
+	for _, t := range in.Tasks {
+		for _, id := range t.Blamelist {
+			if t.Repo == origin.Name {
+				known[id] = true
+			}
+		}
+	}
+	// Commits may have come since, and the known ones may be older than their tasks.
+	window := watch.Window{Period: time.Since(in.Tasks[0].Created) + in.Window.Period, Commits: 2*len(known) + in.Window.Commits}
+	options := watch.Options{Branches: r.Branches, TryRefs: r.TryRefs, Window: window, Override: o.Tasks, DefaultPool: o.Pools[0].Name, Now: time.Now, Log: slog.New(slog.DiscardHandler)}
+	if o.Tasks == nil && origin.WorkTree != "" {
+		options.Fallback, _ = watch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool) // only "run" used it, if anything did
+	}
+	source := origin
+	if theirs := datadir.MirrorIn(folder, origin.ShortName(), string(origin.Name)); !origin.Local {
+		if _, absent := os.Stat(theirs); absent == nil {
+			if source, err = repo.Locate(ctx, theirs); err != nil {
+				return err
+			}
+		}
+	}
+	scratch, err := os.MkdirTemp("", "scheduler-history")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }()
+	mirror := repo.NewMirror(source, filepath.Join(scratch, "mirror"), nil)
+	defer mirror.Close()
+	snapshot, err := watch.New(mirror, options).Poll(ctx)
+	if err == nil {
+		in.Commits[origin.Name] = snapshot.Commits
+	}
+	return err
+}

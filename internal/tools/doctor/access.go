@@ -1,0 +1,106 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/app/service"
+	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/parse/secret"
+	"github.com/scheduler/scheduler/internal/protocol/access"
+)
+
+// expiryNotice is how long before its end a certificate gets a warning.
+const expiryNotice = 14 * 24 * time.Hour
+
+func accessChecks(o service.Options) []check {
+	checks := []check{{"access", "", func(ctx context.Context) Finding { return checkAccess(ctx, o) }}}
+	if o.TLS != (config.TLS{}) {
+		checks = append(checks, check{"certificate", "", func(context.Context) Finding { return checkCertificate(o.TLS, time.Now()) }})
+	}
+	if secrets := secretsOf(o.Config); secrets != nil {
+		checks = append(checks, check{"secrets", "", func(context.Context) Finding { return checkSecrets(secrets) }})
+	}
+	if oidc := o.Access.OIDC; oidc != nil {
+		checks = append(checks, check{"sign-in", "", func(ctx context.Context) Finding {
+			if err := access.CheckProvider(ctx, oidc.Issuer); err != nil {
+				return failed(err, "correct access.oidc.issuer")
+			}
+			return ok(oidc.Issuer + " answers")
+		}})
+	}
+	return checks
+}
+
+func checkAccess(ctx context.Context, o service.Options) Finding {
+	if _, err := access.ReadTokens(o.Access.Tokens); err != nil {
+		return failed(err, "correct the secrets of access.tokens")
+	}
+	err := o.CheckExposure(ctx, func(ctx context.Context) (bool, error) {
+		store, _, err := openStore(ctx, o)
+		if store == nil || err != nil {
+			return false, err
+		}
+		defer store.Close()
+		return (&access.Tokens{DB: store}).Any(ctx)
+	})
+	if err != nil {
+		return failed(err, "give the service a token, or OIDC")
+	} else if why := o.Exposure(); why != "" {
+		return ok("callers need credentials, since " + why)
+	}
+	return ok("open to this machine alone")
+}
+
+func checkCertificate(files config.TLS, now time.Time) Finding {
+	const renew = "renew it, and send the service HUP"
+	certificate, err := files.Load()
+	if err != nil {
+		return failed(err, "give tls a certificate and its key, in PEM")
+	}
+	end := certificate.Leaf.NotAfter
+	found := "it is good until " + end.Format(time.DateOnly)
+	if end.Before(now) {
+		return failed(errors.New("it expired on "+end.Format(time.DateOnly)), renew)
+	} else if end.Sub(now) < expiryNotice {
+		return warning(found, renew)
+	}
+	return ok(found)
+}
+
+// secretsOf leaves out those of tokens, which have rules of their own.
+func secretsOf(c *config.Config) (all []secret.Source) {
+	for _, r := range c.Repos {
+		if r.GitHub != nil {
+			all = append(all, r.GitHub.Token)
+		}
+	}
+	for _, p := range c.Pools {
+		for _, name := range slices.Sorted(maps.Keys(p.Secrets)) {
+			all = append(all, p.Secrets[name])
+		}
+	}
+	for _, w := range c.Webhooks {
+		all = append(all, w.Secret)
+	}
+	if c.Access.OIDC != nil {
+		all = append(all, c.Access.OIDC.ClientSecret)
+	}
+	return all
+}
+
+func checkSecrets(secrets []secret.Source) Finding {
+	var errs []error
+	for _, s := range secrets {
+		_, err := s.Read()
+		errs = append(errs, err)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return failed(err, "provide them, or run this as the service's user and with its variables")
+	}
+	return ok(report.Count(len(secrets), "secret") + " can be read")
+}

@@ -1,0 +1,42 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/app/service"
+	"github.com/scheduler/scheduler/internal/source/repo"
+	"github.com/scheduler/scheduler/internal/source/watch"
+)
+
+func repositoryChecks(o service.Options) (checks []check) {
+	for _, r := range o.Repos {
+		checks = append(checks, check{"repository", repo.WithoutCredentials(r.URL), func(ctx context.Context) Finding { return checkRepository(ctx, r) }})
+	}
+	return checks
+}
+
+func checkRepository(ctx context.Context, r config.Repo) Finding {
+	origin, err := repo.Locate(ctx, r.URL)
+	if err == nil {
+		err = origin.CheckWhole(ctx)
+	}
+	if err != nil {
+		return failed(err, "correct its url, or give --repo")
+	}
+	branches, err := origin.ListBranches(ctx)
+	if err != nil {
+		return failed(err, `correct its url, or give the service's user credentials with which "git ls-remote" works without a prompt`)
+	} else if len(branches) == 0 {
+		return warning("it has no branch", "push one")
+	}
+	for _, pattern := range r.Branches {
+		if !slices.ContainsFunc(branches, func(name string) bool { return watch.MatchBranch(pattern, name) }) {
+			return warning(fmt.Sprintf("no branch matches %q", pattern), "correct its branches; it has "+strings.Join(branches[:min(5, len(branches))], ", "))
+		}
+	}
+	return ok("it can be read")
+}

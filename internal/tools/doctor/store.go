@@ -1,0 +1,100 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/app/service"
+	"github.com/scheduler/scheduler/internal/storage/datadir"
+	"github.com/scheduler/scheduler/internal/storage/storecopy"
+	"github.com/scheduler/scheduler/types"
+)
+
+func storeChecks(o service.Options) []check {
+	checks := []check{
+		{"data folder", "", func(ctx context.Context) Finding {
+			folder, err := o.DataFolder(ctx)
+			if err == nil {
+				err = cmp.Or(datadir.Check(folder), checkWritable(folder))
+			}
+			if err != nil {
+				return failed(err, "give --data a folder of its own, which the service's user can write to")
+			}
+			return ok(folder + " can be written to")
+		}},
+		{"store", "", func(ctx context.Context) Finding { return checkStore(ctx, o) }},
+	}
+	if o.SharedData == "" {
+		return checks
+	}
+	return append(checks, check{"shared folder", "", func(context.Context) Finding {
+		if err := cmp.Or(datadir.CheckShared(o.SharedData, o.Firestore.String()), checkWritable(o.SharedData)); err != nil {
+			return failed(err, "give shared_data a folder for this store alone, which the service's user can write to")
+		}
+		return ok(o.SharedData + " can be written to")
+	}})
+}
+
+// checkWritable tries a folder or, if that is still to be made, the nearest above it.
+func checkWritable(folder string) error {
+	file, err := os.CreateTemp(folder, ".doctor")
+	if above := filepath.Dir(folder); errors.Is(err, fs.ErrNotExist) && above != folder {
+		return checkWritable(above)
+	} else if err != nil {
+		return fmt.Errorf("write in %s: %w", folder, errors.Unwrap(err))
+	}
+	_, err = file.WriteString("is there room?")
+	return errors.Join(err, file.Close(), os.Remove(file.Name()))
+}
+
+// openStore returns nil for an SQLite file that is still to be made.
+func openStore(ctx context.Context, o service.Options) (_ db.DB, place string, _ error) {
+	if folder, err := o.DataFolder(ctx); o.Firestore == nil && (err != nil || !datadir.Is(folder)) {
+		return nil, folder, err
+	}
+	return service.OpenStore(ctx, o)
+}
+
+func checkStore(ctx context.Context, o service.Options) Finding {
+	advice := "give the service's user the right to write to its files, or restore a backup"
+	if o.Firestore != nil {
+		advice = "check store.firestore and the credentials; deploy/gcloud/setup.sh makes the database and its indexes, and grants roles/datastore.user"
+	}
+	store, place, err := openStore(ctx, o)
+	switch {
+	case errors.Is(err, db.ErrNewerFormat):
+		return failed(err, "upgrade scheduler")
+	case err != nil:
+		return failed(err, advice)
+	case store == nil:
+		return ok("the first start will make it, in " + place)
+	}
+	defer store.Close()
+	if err := cmp.Or(storecopy.CheckWhole(ctx, store), exercise(ctx, store)); err != nil {
+		return failed(err, advice)
+	}
+	return ok(place + " answers queries, and takes a write")
+}
+
+// exercise asks something of each index, and deletes a mark that is not there.
+func exercise(ctx context.Context, store db.DB) error {
+	const none = "none"
+	commits := []types.CommitID{none}
+	for _, query := range []db.TaskQuery{{Newest: 1}, {Repo: none, Name: none, Newest: 1}, {ReuseKey: none, Newest: 1}, {Repo: none, Commits: commits}, {Unfinished: true}} {
+		if _, err := store.Tasks(ctx, query); err != nil {
+			return err
+		}
+	}
+	for _, query := range []db.JobQuery{{Newest: 1}, {Repo: none, Commits: commits}, {OpenRequests: true}} {
+		if _, err := store.Jobs(ctx, query); err != nil {
+			return err
+		}
+	}
+	return store.Write(ctx, db.Batch{State: db.State{Marks: map[db.Mark]string{none: ""}}})
+}

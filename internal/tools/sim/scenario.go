@@ -1,0 +1,230 @@
+// Package sim replays a scenario through the real planner, on a clock of its
+// own and with results that the scenario dictates. docs/simulation.md gives the format.
+package sim
+
+import (
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/parse/document"
+	"github.com/scheduler/scheduler/internal/parse/tasksfile"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Scenario is a history of commits, machines and results.
+type Scenario struct {
+	Start  time.Time
+	Decay  float64
+	Window time.Duration
+	Search bool
+	// Commits come parents first.
+	Commits []Commit
+	// Machines and Results hold in the rounds that do not say otherwise.
+	Machines []types.Machine
+	Results  Results
+	Rounds   []Round
+}
+
+// Commit is a commit with its tasks file.
+type Commit struct {
+	ID      types.CommitID
+	Parents []types.CommitID
+	Time    time.Time
+	File    *spec.File
+}
+
+// Round is what happens before and after one pass of the planner.
+type Round struct {
+	Advance    time.Duration
+	NewCommits []types.CommitID
+	// Branches, Machines and SkipRules are nil if the round leaves them alone.
+	Branches  map[string]types.CommitID
+	Machines  []types.Machine
+	SkipRules []types.SkipRule
+	Jobs      []*types.Job
+	Results   Results
+}
+
+// Results maps "task@commit", with "#job" for a forced or try task, to how it ends. Others succeed.
+type Results map[string]types.TaskStatus
+
+type parser struct {
+	*document.Reader
+	commits map[types.CommitID]*Commit
+	jobIDs  map[types.JobID]bool
+}
+
+// Parse reads a scenario. An error is a document.Problems.
+func Parse(name string, data []byte) (*Scenario, error) {
+	root, reader := document.Parse(name, document.JSON, data)
+	if root == nil {
+		return nil, reader.Err()
+	}
+	p := &parser{Reader: reader, commits: map[types.CommitID]*Commit{}, jobIDs: map[types.JobID]bool{}}
+	s := &Scenario{Decay: planner.DefaultDecay, Window: 4 * 24 * time.Hour}
+	var file *spec.File
+	var commits, rounds []*document.Node
+	p.Fields(root, "the scenario", document.Fields{
+		"now":            func(n *document.Node) { s.Start = p.time(n) },
+		"window_seconds": func(n *document.Node) { s.Window = p.seconds(n, "window_seconds") },
+		"culprit_search": func(n *document.Node) { s.Search = p.Bool(n, "culprit_search") },
+		"tasks_json":     func(n *document.Node) { file = tasksfile.FromDocument(reader, n, "") },
+		"machines":       func(n *document.Node) { s.Machines = p.machines(n) },
+		"results":        func(n *document.Node) { s.Results = p.results(n) },
+		"commits":        func(n *document.Node) { commits = p.Items(n, "commits") },
+		"rounds":         func(n *document.Node) { rounds = p.Items(n, "rounds") },
+		"time_decay_24h": func(n *document.Node) { s.Decay = p.Fraction(n, "time_decay_24h") },
+	})
+	if s.Start.IsZero() || rounds == nil {
+		p.Errorf(root.Line, `a scenario needs "now" and "rounds"`)
+	}
+	for _, n := range commits {
+		c := p.commit(n, file)
+		p.commits[c.ID] = &c
+		s.Commits = append(s.Commits, c)
+	}
+	for _, n := range rounds {
+		s.Rounds = append(s.Rounds, p.round(n))
+	}
+	return s, reader.Err()
+}
+
+func (p *parser) commit(n *document.Node, file *spec.File) Commit {
+	c := Commit{File: file}
+	p.Fields(n, "a commit", document.Fields{
+		"id":         func(n *document.Node) { c.ID = types.CommitID(p.Text(n, "id")) },
+		"parents":    func(n *document.Node) { c.Parents = p.commitIDs(n, "parents") },
+		"time":       func(n *document.Node) { c.Time = p.time(n) },
+		"tasks_json": func(n *document.Node) { c.File = tasksfile.FromDocument(p.Scratch(), n, "") },
+	})
+	if c.ID == "" || c.Time.IsZero() || p.commits[c.ID] != nil {
+		p.Errorf(n.Line, "a commit needs a time and an id of its own")
+	}
+	return c
+}
+
+func (p *parser) round(n *document.Node) Round {
+	var r Round
+	jobs := func(kind types.JobKind) func(*document.Node) {
+		return func(n *document.Node) {
+			for _, item := range p.Items(n, "the jobs") {
+				r.Jobs = append(r.Jobs, p.job(item, kind))
+			}
+		}
+	}
+	p.Fields(n, "a round", document.Fields{
+		"advance_seconds": func(n *document.Node) { r.Advance = p.seconds(n, "advance_seconds") },
+		"new_commits":     func(n *document.Node) { r.NewCommits = p.commitIDs(n, "new_commits") },
+		"machines":        func(n *document.Node) { r.Machines = p.machines(n) },
+		"results":         func(n *document.Node) { r.Results = p.results(n) },
+		"skip_rules":      func(n *document.Node) { r.SkipRules = p.skipRules(n) },
+		"force_jobs":      jobs(types.JobForced),
+		"try_jobs":        jobs(types.JobTry),
+		"branches": func(n *document.Node) {
+			r.Branches = map[string]types.CommitID{}
+			for _, entry := range p.Entries(n, "branches") {
+				r.Branches[entry.Key] = p.commitID(entry.Value)
+			}
+		},
+	})
+	return r
+}
+
+func (p *parser) job(n *document.Node, kind types.JobKind) *types.Job {
+	j := &types.Job{Kind: kind, Isolated: kind == types.JobForced, Status: types.JobInProgress}
+	p.Fields(n, "a job", document.Fields{
+		"id":       func(n *document.Node) { j.ID = types.JobID(p.Text(n, "id")) },
+		"job":      func(n *document.Node) { j.Name = types.JobName(p.Text(n, "job")) },
+		"commit":   func(n *document.Node) { j.Commit = p.commitID(n) },
+		"issue":    func(n *document.Node) { j.Patch.Issue = p.Text(n, "issue") },
+		"patchset": func(n *document.Node) { j.Patch.Patchset = p.Text(n, "patchset") },
+	})
+	switch c := p.commits[j.Commit]; {
+	case j.ID == "" || p.jobIDs[j.ID]:
+		p.Errorf(n.Line, "a job needs an id of its own")
+	case c == nil || c.File == nil || c.File.Job(j.Name) == nil:
+		p.Errorf(n.Line, "commit %q has no job %q", j.Commit, j.Name)
+	case j.IsTry() != (kind == types.JobTry):
+		p.Errorf(n.Line, "a try job needs an issue, and a forced job has none")
+	}
+	p.jobIDs[j.ID] = true
+	return j
+}
+
+func (p *parser) machines(n *document.Node) []types.Machine {
+	machines := []types.Machine{}
+	for _, item := range p.Items(n, "machines") {
+		var m types.Machine
+		p.Fields(item, "a machine", document.Fields{
+			"id": func(n *document.Node) { m.ID = types.MachineID(p.Text(n, "id")) },
+			"dimensions": func(n *document.Node) {
+				for _, text := range p.Texts(n, "dimensions") {
+					m.Dimensions = append(m.Dimensions, types.Dimension(text))
+				}
+			},
+		})
+		machines = append(machines, m)
+	}
+	return machines
+}
+
+func (p *parser) skipRules(n *document.Node) []types.SkipRule {
+	rules := []types.SkipRule{}
+	for _, item := range p.Items(n, "skip_rules") {
+		var rule types.SkipRule
+		p.Fields(item, "a skip rule", document.Fields{
+			"name":          func(n *document.Node) { rule.Name = p.Text(n, "name") },
+			"task_patterns": func(n *document.Node) { rule.TaskPatterns = p.Texts(n, "task_patterns") },
+			"commits":       func(n *document.Node) { rule.Commits = p.commitIDs(n, "commits") },
+		})
+		if err := planner.CheckSkipRule(rule); err != nil {
+			p.Errorf(item.Line, "%v", err)
+		}
+		rules = append(rules, rule)
+	}
+	return rules
+}
+
+func (p *parser) results(n *document.Node) Results {
+	results := Results{}
+	for _, entry := range p.Entries(n, "results") {
+		if results[entry.Key] = types.TaskStatus(entry.Value.Text); !results[entry.Key].Done() {
+			p.Errorf(entry.Line, "the result of %s must be SUCCESS, FAILURE or MISHAP", entry.Key)
+		}
+	}
+	return results
+}
+
+func (p *parser) commitIDs(n *document.Node, what string) []types.CommitID {
+	var ids []types.CommitID
+	for _, item := range p.Items(n, what) {
+		ids = append(ids, p.commitID(item))
+	}
+	return ids
+}
+
+func (p *parser) commitID(n *document.Node) types.CommitID {
+	id := types.CommitID(p.Text(n, "a commit's id"))
+	if p.commits[id] == nil {
+		p.Errorf(n.Line, `unknown commit %q: list it in "commits", before its children`, id)
+	}
+	return id
+}
+
+func (p *parser) time(n *document.Node) time.Time {
+	t, err := time.Parse(time.RFC3339, n.Text)
+	if err != nil {
+		p.Errorf(n.Line, "%q is not a time such as 2025-01-15T12:00:00Z", n.Text)
+	}
+	return t
+}
+
+func (p *parser) seconds(n *document.Node, what string) time.Duration {
+	const century = 100 * 365 * 24 * 60 * 60
+	seconds, ok := p.Float(n, what)
+	if ok && (seconds < 0 || seconds > century) {
+		p.Errorf(n.Line, "%s must be from 0 to %d", what, century)
+	}
+	return time.Duration(seconds * float64(time.Second))
+}

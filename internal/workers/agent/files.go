@@ -1,0 +1,168 @@
+package agent
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/source/repo"
+	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/types"
+)
+
+// mostParts keeps the digests of one call well below the size of its data.
+const mostParts = 2000
+
+func (a *Agent) fetch(ctx context.Context, request *types.TaskRequest) error {
+	return cas.NewRemote(a.store, blobs{a, request.ID}).Fetch(ctx, request.Inputs)
+}
+
+// blobs is the service's content store, as a task may use it.
+type blobs struct {
+	*Agent
+	task types.TaskID
+}
+
+// MissingBlobs implements types.BlobStore.
+func (b blobs) MissingBlobs(ctx context.Context, all []types.Digest) (missing []types.Digest, _ error) {
+	for some := range slices.Chunk(all, mostParts) {
+		request := &pb.FindMissingBlobsRequest{Worker: b.id, TaskId: string(b.task)}
+		for _, d := range some {
+			request.Blobs = append(request.Blobs, wire.Digest(d))
+		}
+		answer, err := persist(ctx, b.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.FindMissingBlobsResponse, error) {
+			return calls.FindMissingBlobs(ctx, request)
+		})
+		if err != nil {
+			return nil, err
+		}
+		for _, d := range answer.Blobs {
+			missing = append(missing, types.Digest{Hash: d.Hash, Size: d.Size})
+		}
+	}
+	return missing, nil
+}
+
+// inCalls cuts blobs into parts, as many as one call carries at a time.
+func inCalls(all []types.Digest, move func([]*pb.BlobPart) error) error {
+	var parts []*pb.BlobPart
+	room := int64(wire.MostData)
+	for _, d := range all {
+		for offset := int64(0); offset < d.Size; {
+			part := &pb.BlobPart{Blob: wire.Digest(d), Offset: offset, Length: min(room, d.Size-offset)}
+			parts, offset, room = append(parts, part), offset+part.Length, room-part.Length
+			if room > 0 && len(parts) < mostParts {
+				continue
+			} else if err := move(parts); err != nil {
+				return err
+			}
+			parts, room = nil, wire.MostData
+		}
+	}
+	if len(parts) == 0 {
+		return nil
+	}
+	return move(parts)
+}
+
+// PutBlobs implements types.BlobStore.
+func (b blobs) PutBlobs(ctx context.Context, files map[types.Digest]string) error {
+	return inCalls(slices.Collect(maps.Keys(files)), func(parts []*pb.BlobPart) error {
+		for _, part := range parts {
+			file, err := os.Open(files[types.Digest{Hash: part.Blob.Hash, Size: part.Blob.Size}])
+			if err != nil {
+				return err
+			}
+			part.Data = make([]byte, part.Length)
+			_, err = file.ReadAt(part.Data, part.Offset)
+			if err := errors.Join(err, file.Close()); err != nil {
+				return err
+			}
+		}
+		_, err := persist(ctx, b.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.WriteBlobsResponse, error) {
+			return calls.WriteBlobs(ctx, &pb.WriteBlobsRequest{Worker: b.id, TaskId: string(b.task), Parts: parts})
+		})
+		return err
+	})
+}
+
+// GetBlobs implements types.BlobStore.
+func (b blobs) GetBlobs(ctx context.Context, all []types.Digest, dir string) error {
+	return inCalls(all, func(parts []*pb.BlobPart) error {
+		answer, err := persist(ctx, b.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.ReadBlobsResponse, error) {
+			return calls.ReadBlobs(ctx, &pb.ReadBlobsRequest{Worker: b.id, TaskId: string(b.task), Parts: parts})
+		})
+		if err == nil && len(answer.Data) != len(parts) {
+			return fmt.Errorf("the service sent %d parts of %d", len(answer.Data), len(parts))
+		}
+		for i := 0; i < len(parts) && err == nil; i++ {
+			err = writeAt(filepath.Join(dir, parts[i].Blob.Hash), answer.Data[i], parts[i].Offset)
+		}
+		return err
+	})
+}
+
+func writeAt(path string, data []byte, offset int64) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteAt(data, offset)
+	return errors.Join(err, file.Close())
+}
+
+func (a *Agent) checkout(ctx context.Context, request *types.TaskRequest, dir string) error {
+	state := request.Checkout
+	a.mutex.Lock()
+	if a.checkouts[state.Repo] == nil {
+		a.checkouts[state.Repo] = make(chan struct{}, 1)
+	}
+	turn := a.checkouts[state.Repo]
+	a.mutex.Unlock()
+	select {
+	case turn <- struct{}{}:
+		defer func() { <-turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	replica := repo.Replica{Dir: a.path("mirrors", fmt.Sprintf("%.8x", sha256.Sum256([]byte(state.Repo)))), Origin: state.Repo}
+	return transfer(func() error {
+		return replica.Checkout(ctx, state.Commit, dir, func(have []string, to io.Writer) (repo.Pack, error) {
+			return a.readPack(ctx, request.ID, have, to)
+		})
+	})
+}
+
+func (a *Agent) readPack(ctx context.Context, id types.TaskID, have []string, to io.Writer) (pack repo.Pack, err error) {
+	err = copyPieces(to, func(offset int64) ([]byte, error) {
+		answer, err := persist(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.ReadPackResponse, error) {
+			return calls.ReadPack(ctx, &pb.ReadPackRequest{Worker: a.id, TaskId: string(id), Offset: offset, Have: have})
+		})
+		if offset == 0 {
+			pack, have = repo.Pack{Refs: answer.GetRefs(), Shallow: answer.GetShallow()}, nil
+		}
+		return answer.GetData(), err
+	})
+	return pack, err
+}
+
+// copyPieces reads until a piece is empty.
+func copyPieces(to io.Writer, read func(offset int64) ([]byte, error)) error {
+	for offset := int64(0); ; {
+		data, err := read(offset)
+		if err != nil || len(data) == 0 {
+			return err
+		} else if _, err := to.Write(data); err != nil {
+			return err
+		}
+		offset += int64(len(data))
+	}
+}

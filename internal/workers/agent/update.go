@@ -1,0 +1,55 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/workers/program"
+)
+
+// update reports whether the service's program has taken this one's place. One that fails is not tried again by this process.
+func (a *Agent) update(ctx context.Context) bool {
+	wanted := a.welcome.Wanted
+	a.Log.Info("updating", "to", wanted.GetVersion(), "digest", wanted.GetDigest().GetHash())
+	err := a.install(ctx, wanted.GetDigest())
+	if err != nil && ctx.Err() == nil {
+		a.mutex.Lock()
+		a.failedUpdate = wanted.GetDigest().GetHash()
+		a.mutex.Unlock()
+		_ = a.reportError(ctx, "", fmt.Errorf("it stays with its program, since the update to %s failed: %w", wanted.GetVersion(), err)) // it is logged here
+	}
+	return err == nil
+}
+
+// install keeps the old program in place until the new one has shaken hands.
+func (a *Agent) install(ctx context.Context, wanted *pb.Digest) error {
+	if a.Program == nil {
+		return errors.New("the worker cannot find its own file")
+	}
+	// A file is swapped in one step only within its folder.
+	file, err := os.CreateTemp(filepath.Dir(a.Program.Path), ".scheduler-update-*"+program.Suffix())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(file.Name()) }() // it is gone if it was taken
+	err = copyPieces(file, func(offset int64) ([]byte, error) {
+		answer, err := persist(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.ReadProgramResponse, error) {
+			return calls.ReadProgram(ctx, &pb.ReadProgramRequest{Offset: offset})
+		})
+		return answer.GetData(), err
+	})
+	got, readErr := program.DigestOf(io.NewSectionReader(file, 0, wanted.GetSize()+1))
+	if err := errors.Join(err, readErr, file.Sync(), file.Close(), os.Chmod(file.Name(), 0o755)); err != nil {
+		return err
+	} else if got.Hash != wanted.GetHash() {
+		return fmt.Errorf("its digest is %s, and not %s", got.Hash, wanted.GetHash())
+	} else if err := a.Check(ctx, file.Name()); err != nil {
+		return fmt.Errorf("it cannot shake hands: %w", err)
+	}
+	return a.Program.Replace(file.Name())
+}

@@ -1,0 +1,126 @@
+package prepare
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/types"
+)
+
+// script runs the command in the checkout. Inputs never hold git's own files, so those are not kept.
+const script = `(cd "./$1" && exec sh -c "$2") && find . -name .git -prune -exec rm -rf {} +`
+
+// findOrRun takes the tree that an earlier service noted, if the same command made it and it is still whole.
+func (s *Source) findOrRun(ctx context.Context, commit types.CommitID) (types.Digest, error) {
+	request, err := s.request(ctx, commit)
+	if err != nil {
+		return types.Digest{}, err
+	}
+	log := filepath.Join(s.dir, "logs", string(commit)+".log")
+	note := filepath.Join(s.dir, "trees", fmt.Sprintf("%s-%.8x", commit, sha256.Sum256(fmt.Appendf(nil, "%q %q", request.Command, request.Outputs))))
+	if text, err := os.ReadFile(note); err == nil {
+		if tree, err := types.ParseDigest(string(text)); err == nil && s.store.Complete(tree) {
+			_ = os.Chtimes(note, time.Time{}, time.Now()) // else it is swept a little early
+			return tree, nil
+		}
+	}
+	if err := errors.Join(os.MkdirAll(filepath.Dir(log), 0o700), os.MkdirAll(filepath.Dir(note), 0o700)); err != nil {
+		return types.Digest{}, err
+	}
+	var tree types.Digest
+	err = s.retries.Do(ctx, func() (err error) {
+		tree, err = s.run(ctx, request, log)
+		return err
+	}, func(err error, wait time.Duration) {
+		s.log.Warn("cannot prepare a commit", "commit", commit, "error", err, "retry_in", wait.Round(time.Millisecond))
+	})
+	if ctx.Err() != nil {
+		return tree, ctx.Err()
+	} else if err != nil {
+		s.log.Error("cannot prepare a commit; its tasks fail for now", "commit", commit, "error", err, "retry_in", failureLife)
+		return tree, retry.PermanentFor(err, failureLife)
+	}
+	if tree.IsEmpty() {
+		if tree, err = s.store.PutFolder(nil); err != nil {
+			return tree, err
+		}
+	}
+	return tree, os.WriteFile(note, []byte(tree.String()), 0o600)
+}
+
+// request is the command as a task, whose outputs are all that the commit's tasks can select.
+func (s *Source) request(ctx context.Context, commit types.CommitID) (*types.TaskRequest, error) {
+	file, err := s.TasksAt(ctx, commit)
+	if file == nil {
+		return nil, cmp.Or(err, errors.New("it has no tasks"))
+	}
+	var places []string
+	for _, t := range file.Tasks {
+		places = append(places, s.workspace(types.Digest{}).Places(t.Inputs)...)
+	}
+	return &types.TaskRequest{
+		Command:     []string{"sh", "-c", script, "sh", s.CheckoutName(), s.command.Script},
+		Checkout:    &types.RepoState{Repo: s.Name, Commit: commit},
+		Environment: map[string]string{"SCHEDULER_REPO": string(s.Name), "SCHEDULER_REVISION": string(commit)},
+		Caches:      []types.Cache{{Name: "prepare", Env: "SCHEDULER_CACHE"}},
+		Outputs:     outermost(places),
+		Timeout:     cmp.Or(s.command.Timeout, time.Hour),
+	}, nil
+}
+
+// outermost leaves out the places that lie in another, so that no file is read twice.
+func outermost(places []string) (kept []string) {
+	if slices.Sort(places); slices.Contains(places, ".") {
+		return []string{"."}
+	}
+	for _, place := range slices.Compact(places) {
+		if !slices.ContainsFunc(kept, func(outer string) bool { return strings.HasPrefix(place, outer+"/") }) {
+			kept = append(kept, place)
+		}
+	}
+	return kept
+}
+
+func (s *Source) run(ctx context.Context, request *types.TaskRequest, log string) (types.Digest, error) {
+	if err := s.turns.take(ctx, request.Checkout.Commit); err != nil {
+		return types.Digest{}, err
+	}
+	defer s.turns.pass()
+	if err := os.WriteFile(log, nil, 0o600); err != nil {
+		return types.Digest{}, err
+	}
+	s.log.Info("preparing a commit", "commit", request.Checkout.Commit, "log", log)
+	result := s.worker.Run(ctx, request, log, nil)
+	if result.Status == types.TaskSuccess {
+		return result.Outputs, nil
+	}
+	cause := cmp.Or(result.Detail, fmt.Sprint("exit code ", result.ExitCode))
+	if last := lastLine(log); len(last) > 0 {
+		return types.Digest{}, fmt.Errorf("the prepare command failed (%s), last printing %q; see %s", cause, last, log)
+	}
+	return types.Digest{}, fmt.Errorf("the prepare command failed (%s), and printed nothing", cause)
+}
+
+func lastLine(path string) []byte {
+	const longest = 200
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	_, _ = file.Seek(-longest, io.SeekEnd) // a shorter file is read from its start
+	end, _ := io.ReadAll(file)             // some is better than none
+	end = bytes.TrimSpace(end)
+	return end[bytes.LastIndexByte(end, '\n')+1:]
+}

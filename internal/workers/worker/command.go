@@ -1,0 +1,116 @@
+package worker
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/scheduler/scheduler/internal/workers/process"
+	"github.com/scheduler/scheduler/internal/workers/program"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Swarming's placeholders, which Skia's tasks use in commands and environments.
+const (
+	outDirPlaceholder = "${ISOLATED_OUTDIR}"
+	suffixPlaceholder = "${EXECUTABLE_SUFFIX}"
+)
+
+var alwaysPassed = []string{"PATH", "HOME", "LANG", "LANGUAGE", "LC_*", "TZ"}
+
+// On Windows few programs start without these.
+var passedOnWindows = []string{"SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"}
+
+// SetEnvironment replaces PassEnv for the tasks to come. The withheld variables are never passed on, whatever matches them.
+func (w *Worker) SetEnvironment(passEnv map[types.Pool][]string, withheld []string) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	w.PassEnv, w.withheld = passEnv, withheld
+}
+
+func (r *run) command() process.Command {
+	c := process.Command{Dir: r.slot.taskDir(), Timeout: r.request.Timeout, IOTimeout: r.request.IOTimeout, Grace: r.Grace}
+	c.MaxLogBytes = cmp.Or(r.request.MaxLogBytes, defaultMaxLog)
+	c.MemoryBytes, c.Memory, c.OutOfMemoryKeys = r.request.Resources.MemoryBytes, r.Memory, r.request.OutOfMemoryKeys
+	for _, arg := range slices.Concat(r.request.Command, r.request.ExtraArgs) {
+		c.Argv = append(c.Argv, r.expand(arg))
+	}
+	env := r.environment()
+	maps.Copy(env, r.request.Secrets)
+	r.connect(env)
+	c.Secrets = slices.Collect(maps.Values(r.request.Secrets))
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		c.Env = append(c.Env, name+"="+env[name])
+	}
+	return c
+}
+
+func (r *run) expand(text string) string {
+	r.usesOutDir = r.usesOutDir || strings.Contains(text, outDirPlaceholder)
+	return strings.ReplaceAll(strings.ReplaceAll(text, suffixPlaceholder, program.Suffix()), outDirPlaceholder, r.slot.outDir())
+}
+
+func (r *run) environment() map[string]string {
+	env := map[string]string{}
+	r.mutex.Lock()
+	passed, withheld := slices.Concat(alwaysPassed, r.PassEnv[r.request.Dimensions.Pool()]), r.withheld
+	r.mutex.Unlock()
+	if runtime.GOOS == "windows" {
+		passed = append(passed, passedOnWindows...)
+	}
+	for _, variable := range Passed(passed) {
+		if name, value, _ := strings.Cut(variable, "="); !slices.Contains(withheld, name) {
+			env[name] = value
+		}
+	}
+	env["PWD"] = r.slot.taskDir()
+	// The data folder may lie in a repository, which git in the task must not find.
+	env["GIT_CEILING_DIRECTORIES"] = r.slot.dir
+	for name, value := range r.request.Environment {
+		env[name] = r.expand(value)
+	}
+	for i, cache := range r.request.Caches {
+		if cache.Env != "" {
+			env[cache.Env] = r.caches[i]
+		}
+	}
+	for name, prefixes := range r.request.EnvPrefixes {
+		var folders []string
+		for _, prefix := range prefixes {
+			if !filepath.IsAbs(prefix) {
+				prefix = filepath.Join(r.slot.taskDir(), prefix)
+			}
+			folders = append(folders, prefix)
+		}
+		if env[name] != "" {
+			folders = append(folders, env[name])
+		}
+		env[name] = strings.Join(folders, string(filepath.ListSeparator))
+	}
+	return env
+}
+
+// Passed returns, sorted, this process's variables that have one of the names. A name may end in "*".
+func Passed(names []string) []string {
+	return slices.Sorted(slices.Values(slices.DeleteFunc(environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return !slices.ContainsFunc(names, func(pattern string) bool {
+			prefix, open := strings.CutSuffix(pattern, "*")
+			return name == pattern || open && strings.HasPrefix(name, prefix)
+		})
+	})))
+}
+
+// environ has the names in upper case on Windows, where their case means nothing.
+func environ() []string {
+	all := os.Environ()
+	for i := 0; i < len(all) && runtime.GOOS == "windows"; i++ {
+		name, value, _ := strings.Cut(all[i], "=")
+		all[i] = strings.ToUpper(name) + "=" + value
+	}
+	return all
+}

@@ -1,0 +1,99 @@
+package worker
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+
+	"github.com/scheduler/scheduler/internal/workers/process"
+)
+
+// slot is a place for one task at a time. Its paths stay the same from task to
+// task, so that compilers' caches hit.
+type slot struct {
+	dir        string
+	supervisor *process.Supervisor
+	busy       bool
+	clearing   sync.WaitGroup
+	// made holds each of its folders as it was when new.
+	made map[string]fs.FileInfo
+}
+
+// takeSlot returns the first idle slot.
+func (w *Worker) takeSlot() *slot {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	for _, s := range w.slots {
+		if !s.busy {
+			s.busy = true
+			return s
+		}
+	}
+	dir := filepath.Join(w.slotsDir(), strconv.Itoa(len(w.slots)))
+	s := &slot{dir: dir, supervisor: process.NewSupervisor(dir), busy: true, made: map[string]fs.FileInfo{}}
+	w.slots = append(w.slots, s)
+	return s
+}
+
+func (s *slot) taskDir() string { return filepath.Join(s.dir, "task") }
+
+func (s *slot) outDir() string { return filepath.Join(s.dir, "out") }
+
+// makeFolder makes an empty folder, whatever an earlier task did to its place.
+func (s *slot) makeFolder(dir string) (err error) {
+	if s.isAsMade(dir) {
+		return nil
+	}
+	if os.Mkdir(dir, 0o755) != nil {
+		if err := cmp.Or(removeAll(dir), os.MkdirAll(dir, 0o755)); err != nil {
+			return err
+		}
+	}
+	s.made[dir], err = os.Lstat(dir)
+	return err
+}
+
+func (s *slot) isAsMade(dir string) bool {
+	now, err := os.Lstat(dir)
+	made := s.made[dir]
+	return err == nil && made != nil && os.SameFile(now, made) && now.Mode() == made.Mode() && now.ModTime().Equal(made.ModTime())
+}
+
+// clear moves a folder aside and deletes it while the next task runs. If that fails, makeFolder or the next
+// Open tries again, and reports it. One that was not used stays, since a new one costs a short task a tenth more.
+func (s *slot) clear(dir string) {
+	if s.isAsMade(dir) {
+		// A file system's times are too coarse to show every change.
+		if entries, err := os.ReadDir(dir); err == nil && len(entries) == 0 {
+			return
+		}
+	}
+	delete(s.made, dir)
+	s.clearing.Wait()
+	if trash := dir + ".old"; os.Rename(dir, trash) == nil {
+		s.clearing.Go(func() { _ = removeAll(trash) })
+	}
+}
+
+func (s *slot) close() {
+	s.supervisor.Close()
+	s.clearing.Wait()
+}
+
+// removeAll also removes folders that a task made read-only, as Go's module cache does.
+func removeAll(dir string) error {
+	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() {
+			return os.Chmod(path, 0o700)
+		}
+		return err
+	})
+	return errors.Join(err, os.RemoveAll(dir))
+}

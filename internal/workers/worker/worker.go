@@ -1,0 +1,249 @@
+// Package worker runs tasks on this machine: it gives each a fresh folder with
+// its inputs and caches, runs the command, and keeps the outputs.
+//
+// Tasks are kept apart by folder and environment only. They run as the
+// program's user, and can do whatever that user can.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/internal/workers/lifecycle"
+	"github.com/scheduler/scheduler/internal/workers/process"
+	"github.com/scheduler/scheduler/types"
+)
+
+// DefaultGrace is the time that a task gets between TERM and KILL.
+const DefaultGrace = 5 * time.Second
+
+// MostSlots bounds the tasks that a worker runs at once.
+const MostSlots = 4096
+
+const defaultMaxLog = 2 << 30
+
+// Options configure a worker.
+type Options struct {
+	// Dir, an absolute path, holds the task folders and caches.
+	Dir   string
+	Store *cas.Store
+	// Checkout makes the git checkout that a request asks for, in an empty folder.
+	Checkout func(ctx context.Context, request *types.TaskRequest, dir string) error
+	// Fetch, if set, brings a request's inputs into the store.
+	Fetch func(context.Context, *types.TaskRequest) error
+	// PassEnv names, for each pool, the variables of this process that its tasks also get.
+	PassEnv map[types.Pool][]string
+	Grace   time.Duration
+	// Memory is how tasks are kept to the memory that they state.
+	Memory process.Memory
+}
+
+// Worker runs any number of tasks at once; its caller sets the limit.
+type Worker struct {
+	Options
+	// Strays is how many processes of an earlier worker Open had to kill.
+	Strays int
+
+	mutex    sync.Mutex
+	slots    []*slot
+	withheld []string
+	// lent holds the cache folders that are in use.
+	lent  map[string]bool
+	relay relay
+}
+
+// Open ends and clears whatever an earlier worker left in the folder.
+func Open(options Options) (*Worker, error) {
+	w := &Worker{Options: options, lent: map[string]bool{}}
+	if _, err := os.Stat(w.slotsDir()); err == nil {
+		w.Strays = process.KillStrays(w.slotsDir())
+	}
+	if err := removeAll(w.slotsDir()); err != nil {
+		return nil, fmt.Errorf("clear the task folders: %w", err)
+	}
+	return w, nil
+}
+
+func (w *Worker) slotsDir() string { return filepath.Join(w.Dir, "slots") }
+
+// Close ends the worker's helper processes. No task may be running.
+func (w *Worker) Close() {
+	w.relay.close()
+	for _, s := range w.slots {
+		s.close()
+	}
+}
+
+// Run runs a task to its end, appending what it prints to the file log. The end
+// of ctx stops it, with the reason ReasonCanceled. Times and IDs are left to the caller.
+// The channel may be nil, for a task that nobody talks to.
+func (w *Worker) Run(ctx context.Context, request *types.TaskRequest, log string, channel *Channel) types.TaskResult {
+	if err := checkRequest(request); err != nil {
+		return mishap(types.ReasonSetupFailed, retry.Permanent(err))
+	}
+	r := &run{Worker: w, request: request, slot: w.takeSlot(), channel: channel}
+	defer r.release()
+	result := r.execute(ctx, log)
+	// Whatever went wrong after the stop is the stop's doing.
+	if ctx.Err() != nil && result.Status != types.TaskSuccess {
+		return types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonCanceled, ExitCode: result.ExitCode, PeakMemoryBytes: result.PeakMemoryBytes}
+	}
+	return result
+}
+
+func checkRequest(request *types.TaskRequest) error {
+	if len(request.CIPDPackages) > 0 {
+		return fmt.Errorf("the task needs CIPD packages, such as %s, which this worker cannot install", request.CIPDPackages[0].Name)
+	}
+	if len(request.Command) == 0 {
+		return errors.New("the task has no command")
+	}
+	for _, output := range request.Outputs {
+		if !filepath.IsLocal(output) {
+			return fmt.Errorf("the output %q lies outside the task's folder", output)
+		}
+	}
+	for _, cache := range request.Caches {
+		if !filepath.IsLocal(cache.Name) || filepath.Base(cache.Name) != cache.Name || cache.Name == "." {
+			return fmt.Errorf("%q cannot be the name of a cache", cache.Name)
+		}
+		if cache.Path != "" && (!filepath.IsLocal(cache.Path) || filepath.Clean(cache.Path) == ".") {
+			return fmt.Errorf("the path of cache %q is not below the task's folder", cache.Name)
+		}
+	}
+	return nil
+}
+
+func mishap(reason types.Reason, err error) types.TaskResult {
+	return types.TaskResult{Status: types.TaskMishap, Reason: reason, Detail: err.Error(), Permanent: retry.IsPermanent(err)}
+}
+
+// run is one task in one slot.
+type run struct {
+	*Worker
+	request *types.TaskRequest
+	slot    *slot
+	channel *Channel
+	// token is the task's credential at the relay.
+	token string
+	// caches holds the folder of each of the request's caches.
+	caches []string
+	// usesOutDir is set if the task asked for the folder whose whole content is output.
+	usesOutDir bool
+}
+
+func (r *run) execute(ctx context.Context, log string) types.TaskResult {
+	command, err := r.prepare(ctx)
+	if errors.Is(err, cas.ErrMissing) {
+		return mishap(types.ReasonInputsMissing, err)
+	} else if err != nil {
+		return mishap(types.ReasonSetupFailed, err)
+	}
+	command.Log = log
+	r.channel.enter(lifecycle.Created)
+	command.OnStart = func() { r.channel.enter(lifecycle.Started) }
+	exit, err := r.slot.supervisor.Run(ctx, command)
+	if err != nil {
+		return mishap(types.ReasonMachineLost, err)
+	}
+	result := r.resultOf(exit)
+	if exit.Ending == process.Exited {
+		// A failure's outputs are only a courtesy, and must not hide it.
+		if result.Outputs, err = r.collect(ctx); err != nil && result.Status == types.TaskSuccess {
+			return mishap(types.ReasonMachineFailed, err)
+		}
+	}
+	return result
+}
+
+func (r *run) prepare(ctx context.Context) (process.Command, error) {
+	if r.request.Timeout > 0 {
+		const leastSetupTime = 10 * time.Minute
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, max(r.request.Timeout, leastSetupTime))
+		defer cancel()
+	}
+	dir := r.slot.taskDir()
+	if err := r.slot.makeFolder(dir); err != nil {
+		return process.Command{}, err
+	}
+	if r.Fetch != nil {
+		if err := r.Fetch(ctx, r.request); err != nil {
+			return process.Command{}, fmt.Errorf("fetch the inputs: %w", err)
+		}
+	}
+	if r.request.Checkout != nil {
+		if err := r.Checkout(ctx, r.request, dir); err != nil {
+			return process.Command{}, fmt.Errorf("check out the commit: %w", err)
+		}
+	}
+	if err := r.Store.Materialize(ctx, r.request.Inputs, dir); err != nil {
+		return process.Command{}, fmt.Errorf("lay out the inputs: %w", err)
+	}
+	if err := r.mountCaches(); err != nil {
+		return process.Command{}, err
+	}
+	command := r.command()
+	if r.usesOutDir {
+		return command, r.slot.makeFolder(r.slot.outDir())
+	}
+	return command, nil
+}
+
+func (r *run) resultOf(exit process.Exit) types.TaskResult {
+	result := types.TaskResult{Status: types.TaskMishap, ExitCode: exit.Code, Detail: exit.Detail, PeakMemoryBytes: exit.PeakMemoryBytes}
+	switch exit.Ending {
+	case process.Exited:
+		result.Status, result.Reason = types.TaskFailure, types.ReasonExit
+		if exit.Code == 0 {
+			result.Status = types.TaskSuccess
+		} else if exit.OutOfMemory != "" {
+			result.Status, result.Reason, result.Detail = types.TaskMishap, types.ReasonOutOfMemory, exit.OutOfMemory
+		}
+	case process.TimedOut:
+		result.Reason, result.Detail = types.ReasonTimeout, fmt.Sprintf("ran for more than %v", r.request.Timeout)
+	case process.Silent:
+		result.Reason, result.Detail = types.ReasonIOTimeout, fmt.Sprintf("printed nothing for %v", r.request.IOTimeout)
+	case process.Stopped:
+		result.Reason, result.Detail = types.ReasonMachineLost, "a signal from outside stopped the task's supervisor"
+	case process.Broken:
+		result.Reason = types.ReasonMachineFailed
+	}
+	return result
+}
+
+func (r *run) collect(ctx context.Context) (types.Digest, error) {
+	outputs, err := r.Store.Collect(ctx, r.slot.taskDir(), r.request.Outputs)
+	if err == nil && r.usesOutDir {
+		var more types.Digest
+		if more, err = r.Store.Collect(ctx, r.slot.outDir(), []string{"."}); err == nil {
+			outputs, err = r.Store.Overlay(more, outputs)
+		}
+	}
+	if err != nil || outputs.IsEmpty() {
+		return types.Digest{}, err
+	}
+	return outputs, nil
+}
+
+func (r *run) release() {
+	r.relay.forget(r.token)
+	r.slot.clear(r.slot.taskDir())
+	if r.usesOutDir {
+		r.slot.clear(r.slot.outDir())
+	}
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.slot.busy = false
+	for _, dir := range r.caches {
+		_ = os.Chtimes(dir, time.Time{}, time.Now()) // else it is swept a little early
+		delete(r.lent, dir)
+	}
+}

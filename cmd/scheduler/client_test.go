@@ -21,7 +21,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
@@ -85,9 +85,9 @@ jobs: {test: {tasks: [test]}, gpu: {tasks: [gpu], trigger: main}, soak: {tasks: 
 	// What scripts were promised of "run --json" holds here too.
 	var r results
 	for _, command := range []string{"tasks --name test --commit main", "culprits", "flakes"} {
-		check.Equal(t, command, json.Unmarshal([]byte(s.ask(0, append(strings.Fields(command), "--json")...)), &r), nil)
+		assert.Equal(t, command, json.Unmarshal([]byte(s.ask(0, append(strings.Fields(command), "--json")...)), &r), nil)
 	}
-	check.Equal(t, "JSON", []any{r.ends(), r.Culprits, r.Tasks[0].Blamelist, string(check.Must(os.ReadFile(r.Tasks[0].Log)))}, []any{
+	assert.Equal(t, "JSON", []any{r.ends(), r.Culprits, r.Tasks[0].Blamelist, string(assert.Must(os.ReadFile(r.Tasks[0].Log)))}, []any{
 		[]string{"test FAILURE exit", "test FAILURE exit"}, []culprit{{"test", "commit", []types.CommitID{broken}}}, []types.CommitID{broken}, "tested\n",
 	})
 	s.expect(0, "tasks "+r.Tasks[0].ID, `test, attempt 1`, s.url+"/tasks/"+r.Tasks[0].ID)
@@ -105,15 +105,15 @@ jobs: {test: {tasks: [test]}, gpu: {tasks: [gpu], trigger: main}, soak: {tasks: 
 	s.expect(0, "cancel gpu")
 	s.expect(0, "status", "Paused pools: default", "gpu: canceled")
 	waiting := s.client("trigger", "soak", "--wait")
-	check.Equal(t, "starting", waiting.Start(), nil)
+	assert.Equal(t, "starting", waiting.Start(), nil)
 	proctest.Eventually(t, "the wait is explained", func() bool { return strings.Contains(waiting.stderr.String(), "The reason: moving") })
 	s.expect(0, "why soak", "paused", `100 +base`, `= 50`)
 	following := s.client("logs", "-f", "soak")
-	check.Equal(t, "starting", following.Start(), nil)
+	assert.Equal(t, "starting", following.Start(), nil)
 	s.expect(0, "resume default")
 	proctest.Eventually(t, "the log comes", func() bool { return following.stdout.String() == "soaking\n" })
 	s.expect(0, "cancel soak --reason enough", "CANCELED", "enough")
-	check.Equal(t, "exit statuses", []int{statusOf(waiting.Wait()), statusOf(following.Wait())}, []int{1, 0})
+	assert.Equal(t, "exit statuses", []int{statusOf(waiting.Wait()), statusOf(following.Wait())}, []int{1, 0})
 	s.expect(2, "cancel soak", "no unfinished job soak")
 
 	s.expect(0, "skip add r --task ^nothing --for 2h --commit main~1..main", `r +\^nothing +`+broken.Short()+` .* 2 hours from now`, "matches no task")
@@ -134,19 +134,19 @@ func TestALogIsFollowedIntoTheAttemptAfterARestart(t *testing.T) {
 	s := p.serve("repos: [{url: " + p.Dir + "}]")
 	s.await(func(l logLine) bool { return l.Msg == "task started" })
 	following := s.client("logs", "-f", "test")
-	check.Equal(t, "starting", following.Start(), nil)
+	assert.Equal(t, "starting", following.Start(), nil)
 	proctest.Eventually(t, "the log comes", func() bool { return following.stdout.String() != "" })
 	s.stop()
 	s = s.again(p)
-	check.Equal(t, "the end", []any{following.Wait(), strings.HasSuffix(following.stdout.String(), "attempt 1\n")}, []any{nil, true})
+	assert.Equal(t, "the end", []any{following.Wait(), strings.HasSuffix(following.stdout.String(), "attempt 1\n")}, []any{nil, true})
 	s.stop()
 }
 
 func writeCertificate(t *testing.T, dir, name string) {
-	key := check.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	key := assert.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
-	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: check.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))}))
-	gittest.WriteFiles(t, dir, files{name: certificate, "cert": certificate, "key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: check.Must(x509.MarshalPKCS8PrivateKey(key))}))})
+	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: assert.Must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))}))
+	gittest.WriteFiles(t, dir, files{name: certificate, "cert": certificate, "key": string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: assert.Must(x509.MarshalPKCS8PrivateKey(key))}))})
 }
 
 func TestTokensTLSAndReloads(t *testing.T) {
@@ -154,7 +154,7 @@ func TestTokensTLSAndReloads(t *testing.T) {
 	p.Commit("first", files{"tasks.yaml": passesUnlessBroken})
 	in := func(name string) string { return filepath.Join(p.shared, name) }
 	newToken := func(role string) {
-		out := check.Must(exec.Command("scheduler", "token", "create", "--role", role, "--name", role, "--data", p.data).Output())
+		out := assert.Must(exec.Command("scheduler", "token", "create", "--role", role, "--name", role, "--data", p.data).Output())
 		gittest.WriteFiles(t, p.shared, files{role: "\uFEFF" + strings.TrimSpace(string(out)) + "\r\n"})
 	}
 	newToken("viewer")
@@ -163,7 +163,7 @@ func TestTokensTLSAndReloads(t *testing.T) {
 	s := p.serve(config)
 	reload := func(config, message string) logLine {
 		gittest.WriteFiles(t, p.shared, files{"config.yaml": config})
-		check.Equal(t, "signalling", s.Process.Signal(syscall.SIGHUP), nil)
+		assert.Equal(t, "signalling", s.Process.Signal(syscall.SIGHUP), nil)
 		return s.await(func(l logLine) bool { return l.Msg == message })
 	}
 	s.expect(2, "status", "cannot trust", "--ca-file")
@@ -195,8 +195,8 @@ func TestTokensTLSAndReloads(t *testing.T) {
 
 // peakMemory returns the most that a running process has had resident.
 func peakMemory(pid int) int {
-	status := check.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))
-	return check.Must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status)[1]))) << 10
+	status := assert.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))
+	return assert.Must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status)[1]))) << 10
 }
 
 func TestAGigabyteOfLogIsFollowedInBoundedMemory(t *testing.T) {
@@ -210,14 +210,14 @@ func TestAGigabyteOfLogIsFollowedInBoundedMemory(t *testing.T) {
 	s.await(func(l logLine) bool { return l.Msg == "task started" })
 	follower := s.client("logs", "-f", "loud")
 	follower.Stdout = nil
-	log := check.Must(follower.StdoutPipe())
-	check.Equal(t, "starting", follower.Start(), nil)
-	check.Equal(t, "bytes while it runs", check.Must(io.CopyN(io.Discard, log, size)), size)
+	log := assert.Must(follower.StdoutPipe())
+	assert.Equal(t, "starting", follower.Start(), nil)
+	assert.Equal(t, "bytes while it runs", assert.Must(io.CopyN(io.Discard, log, size)), size)
 	peaks := []int{peakMemory(s.Process.Pid), peakMemory(follower.Process.Pid)}
 	t.Logf("peak memory: the service %d MiB, the client %d MiB", peaks[0]>>20, peaks[1]>>20)
-	check.Equal(t, "both are within the bound", slices.Max(peaks) < bound, true)
+	assert.Equal(t, "both are within the bound", slices.Max(peaks) < bound, true)
 	gittest.WriteFiles(t, p.shared, files{"go": ""})
-	check.Equal(t, "the end", []any{string(check.Must(io.ReadAll(log))), follower.Wait()}, []any{"", nil})
+	assert.Equal(t, "the end", []any{string(assert.Must(io.ReadAll(log))), follower.Wait()}, []any{"", nil})
 	s.stop()
 }
 
@@ -232,8 +232,8 @@ func TestCommandsTakeAMatrixAndItsParts(t *testing.T) {
 	s.expect(0, "logs pack", `without a result \(setup_failed\)`)
 	s.expect(0, "logs test[shard=2,os=a]", "ran a 2")
 	s.expect(2, "why test[os=a]", `stands for 2 tasks; name one, such as test\[os=a,shard=1\] test\[os=a,shard=2\]`)
-	check.Equal(t, "jobs for a part", strings.Count(s.ask(0, "trigger", "test[shard=1]", "test[os=a]", "--json"), `"forced"`), 3)
-	check.Equal(t, "jobs for all", strings.Count(s.ask(0, "trigger", "test", "--json"), `"forced"`), 4)
+	assert.Equal(t, "jobs for a part", strings.Count(s.ask(0, "trigger", "test[shard=1]", "test[os=a]", "--json"), `"forced"`), 3)
+	assert.Equal(t, "jobs for all", strings.Count(s.ask(0, "trigger", "test", "--json"), `"forced"`), 4)
 	s.expect(0, "skip add part --task test[os=x-b] --json", `"matched_tasks":2`)
 	s.expect(0, "skip add one --task test[os=a,shard=1] --json", `"matched_tasks":1`)
 	s.stop()

@@ -13,7 +13,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/sqlite"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -23,9 +23,9 @@ func (p *project) finished() (tasks []*types.Task) {
 	if _, err := os.Stat(filepath.Join(p.data, "scheduler.db")); err != nil {
 		return nil
 	}
-	store := check.Must(sqlite.Open(p.t.Context(), filepath.Join(p.data, "scheduler.db")))
+	store := assert.Must(sqlite.Open(p.t.Context(), filepath.Join(p.data, "scheduler.db")))
 	defer store.Close()
-	return slices.DeleteFunc(check.Must(store.Tasks(p.t.Context(), db.TaskQuery{})), func(t *types.Task) bool { return !t.Status.Done() })
+	return slices.DeleteFunc(assert.Must(store.Tasks(p.t.Context(), db.TaskQuery{})), func(t *types.Task) bool { return !t.Status.Done() })
 }
 
 func TestKillAtAnyMomentLosesAndRepeatsNothing(t *testing.T) {
@@ -59,14 +59,14 @@ tasks:
 		}
 	}
 	r := p.run(1, args...)
-	check.Equal(t, "culprits", r.Culprits, []culprit{{"test", "commit", commits[24:25]}})
+	assert.Equal(t, "culprits", r.Culprits, []culprit{{"test", "commit", commits[24:25]}})
 	final, counts := map[types.TaskID]types.TaskStatus{}, map[string]int{}
 	for _, task := range r.Tasks {
 		final[types.TaskID(task.ID)] = types.TaskStatus(task.Status)
 		counts[task.Status+" "+task.Reason]++
 	}
 	for id, status := range recorded {
-		check.Equal(t, "a status that was recorded", final[id], status)
+		assert.Equal(t, "a status that was recorded", final[id], status)
 	}
 	ran := map[string]bool{}
 	for i, run := range p.lines("runs") {
@@ -80,7 +80,7 @@ tasks:
 		t.Error("no kill fell among the tasks")
 	}
 	delete(counts, "MISHAP interrupted")
-	check.Equal(t, "ends", counts, map[string]int{"SUCCESS exit": 31 + 25, "FAILURE exit": 2 * 6})
+	assert.Equal(t, "ends", counts, map[string]int{"SUCCESS exit": 31 + 25, "FAILURE exit": 2 * 6})
 }
 
 // stubborn has a first attempt that leaves processes which ignore TERM, and a second that passes.
@@ -112,13 +112,13 @@ func TestPitfallNoProcessIsLeftAfterAKill(t *testing.T) {
 				proctest.Eventually(t, "the processes are gone", func() bool { return len(proctest.Alive(pids)) == 0 })
 			} else {
 				// Stopped first, so that neither sees the other die.
-				check.Equal(t, "stopping", syscall.Kill(supervisor, syscall.SIGSTOP), nil)
+				assert.Equal(t, "stopping", syscall.Kill(supervisor, syscall.SIGSTOP), nil)
 				_, _ = proc.Process.Kill(), proc.Wait()
-				check.Equal(t, "killing", syscall.Kill(supervisor, syscall.SIGKILL), nil)
-				check.Equal(t, "strays", len(proctest.Alive(pids[:4])), 4)
+				assert.Equal(t, "killing", syscall.Kill(supervisor, syscall.SIGKILL), nil)
+				assert.Equal(t, "strays", len(proctest.Alive(pids[:4])), 4)
 			}
-			check.Equal(t, "ends", p.run(0).ends(), []string{"test MISHAP interrupted", "test SUCCESS exit"})
-			check.Equal(t, "processes left", proctest.Alive(pids), nil)
+			assert.Equal(t, "ends", p.run(0).ends(), []string{"test MISHAP interrupted", "test SUCCESS exit"})
+			assert.Equal(t, "processes left", proctest.Alive(pids), nil)
 		})
 	}
 }
@@ -133,9 +133,9 @@ func TestAnInterruptedRunEndsItsTasksAndShowsWhatItHas(t *testing.T) {
 	if status := statusOf(second.Wait()); status != 2 || !strings.Contains(second.stderr.String(), "in use by another scheduler") {
 		t.Errorf("a second service on the data folder exited with %d", status)
 	}
-	check.Equal(t, "signalling", proc.Process.Signal(os.Interrupt), nil)
-	check.Equal(t, "ends", p.finish(proc, 130).ends(), []string{"test MISHAP interrupted"})
-	check.Equal(t, "processes left", proctest.Alive(pids), nil)
+	assert.Equal(t, "signalling", proc.Process.Signal(os.Interrupt), nil)
+	assert.Equal(t, "ends", p.finish(proc, 130).ends(), []string{"test MISHAP interrupted"})
+	assert.Equal(t, "processes left", proctest.Alive(pids), nil)
 	p.run(0)
 }
 
@@ -149,7 +149,7 @@ func TestNoGitIsLeftAfterAKill(t *testing.T) {
 		t.Fatal(err)
 	}
 	pids := proctest.PIDs(t, filepath.Join(p.shared, "pids"), 1)
-	check.Equal(t, "git runs", proctest.Alive(pids), pids)
+	assert.Equal(t, "git runs", proctest.Alive(pids), pids)
 	_, _ = proc.Process.Kill(), proc.Wait()
 	proctest.Eventually(t, "git is gone", func() bool { return len(proctest.Alive(pids)) == 0 })
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
@@ -18,7 +18,7 @@ import (
 func TestTheExampleFindsItsRegression(t *testing.T) {
 	t.Parallel()
 	example := exec.Command("../../examples/find-regression.sh")
-	example.Env = append(os.Environ(), "SCHEDULER="+check.Must(exec.LookPath("scheduler")))
+	example.Env = append(os.Environ(), "SCHEDULER="+assert.Must(exec.LookPath("scheduler")))
 	out, err := example.Output()
 	for _, want := range []string{"<- culprit: Apply the discount first", "by Example <example@example.com>", "> expected 900"} {
 		if err != nil || !strings.Contains(string(out), want) {
@@ -29,7 +29,7 @@ func TestTheExampleFindsItsRegression(t *testing.T) {
 
 // blocks returns a page's examples in one language.
 func blocks(page, language string) (all []string) {
-	text := string(check.Must(os.ReadFile(filepath.Join("../..", page))))
+	text := string(assert.Must(os.ReadFile(filepath.Join("../..", page))))
 	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(text, -1) {
 		all = append(all, block[1])
 	}
@@ -37,7 +37,7 @@ func blocks(page, language string) (all []string) {
 }
 
 func manual() (pages []string) {
-	for _, path := range check.Must(filepath.Glob("../../docs/*.md")) {
+	for _, path := range assert.Must(filepath.Glob("../../docs/*.md")) {
 		pages = append(pages, "docs/"+filepath.Base(path))
 	}
 	return append(pages, "README.md")
@@ -62,14 +62,14 @@ func TestTheManualsFilesAreValid(t *testing.T) {
 		}
 	}
 	expect("the simulation", "simulate", blocks("docs/simulation.md", "json")[0], `culprit of "test": commit ["b"]`)
-	expect("our own tasks", "validate", string(check.Must(os.ReadFile("../../tasks.yaml"))), "is valid")
+	expect("our own tasks", "validate", string(assert.Must(os.ReadFile("../../tasks.yaml"))), "is valid")
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	unlike := regexp.MustCompile(`[^\w -]`)
 	for _, page := range manual() {
 		page = filepath.Join("../..", page)
-		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(string(check.Must(os.ReadFile(page))), -1) {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(string(assert.Must(os.ReadFile(page))), -1) {
 			text, err := os.ReadFile(filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page))))
 			if err != nil || link[2] != "" && !slices.ContainsFunc(strings.Split(string(text), "\n"), func(line string) bool {
 				return strings.HasPrefix(line, "#") && strings.Join(strings.Fields(unlike.ReplaceAllString(strings.ToLower(line), "")), "-") == link[2]
@@ -97,7 +97,7 @@ func TestTheManualsSessionsRunAsShown(t *testing.T) {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			p := newProject(t)
 			p.Dir = filepath.Join(p.shared, "shop")
-			check.Must(exec.Command("../../examples/make-shop.sh", p.Dir).Output())
+			assert.Must(exec.Command("../../examples/make-shop.sh", p.Dir).Output())
 			s := p.serve("repos: [{url: " + p.Dir + "}]")
 			proctest.Eventually(t, "all has run", func() bool { return strings.Count(s.ask(0, "jobs", "--json"), `"finished"`) == 2*9 })
 			for _, step := range strings.Split("\n"+strings.ReplaceAll(sessions, "http://127.0.0.1:8080", s.url), "\n$ ")[1:] {

@@ -12,7 +12,7 @@ import (
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/app/service"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/workers/worker"
 	"github.com/scheduler/scheduler/types"
 )
@@ -64,7 +64,7 @@ func (f *serviceFlags) options() (service.Options, error) {
 		return o, err
 	}
 	if f.set.Changed("tasks") {
-		if o.Tasks, err = watch.ReadTasksFile(f.tasks, o.Pools[0].Name); err == nil {
+		if o.Tasks, err = repowatch.ReadTasksFile(f.tasks, o.Pools[0].Name); err == nil {
 			err = o.Tasks.Err
 		}
 	}
@@ -79,15 +79,15 @@ func (f *serviceFlags) applyWindow(c *config.Config) error {
 	case hasCommits && f.commits < 1:
 		return errors.New("--commits must be at least 1")
 	case hasCommits:
-		c.Window = watch.Window{Commits: f.commits}
+		c.Window = repowatch.Window{Commits: f.commits}
 	case hasRange && (!isRange || good == "" || strings.HasPrefix(bad, ".")):
 		return fmt.Errorf("--range must read GOOD..BAD, such as v1.2..HEAD, not %q", f.commitRange)
 	case hasRange && len(c.Repos) > 1:
 		return errors.New("--range needs one repository; name it with --repo")
 	case hasRange && bad == "":
-		c.Window = watch.Window{Range: &watch.Range{Good: good, Bad: "HEAD"}}
+		c.Window = repowatch.Window{Range: &repowatch.Range{Good: good, Bad: "HEAD"}}
 	case hasRange:
-		c.Window = watch.Window{Range: &watch.Range{Good: good, Bad: bad}}
+		c.Window = repowatch.Window{Range: &repowatch.Range{Good: good, Bad: bad}}
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/tools/starter"
+	"github.com/scheduler/scheduler/internal/tools/scaffold"
 )
 
 func initCommand() *cobra.Command {
@@ -35,7 +35,7 @@ func initCommand() *cobra.Command {
 		if err := tasksfile.CheckMisnamed(origin.WorkTree); err != nil {
 			return err
 		}
-		content, basis := starter.Suggest(os.DirFS(origin.WorkTree))
+		content, basis := scaffold.Suggest(os.DirFS(origin.WorkTree))
 		target := filepath.Join(origin.WorkTree, tasksfile.YAMLPath)
 		file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/internal/parse/document"
-	"github.com/scheduler/scheduler/internal/workers/program"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 )
 
 // exitStatus is an error that has been explained already, and only sets the exit status.
@@ -40,7 +40,7 @@ func execute() int {
 pin a failure on its culprit, then the rest.
 
 Start with "scheduler run -- make test", or "scheduler init" and "scheduler run".`,
-		SilenceUsage: true, SilenceErrors: true, Version: program.Version(),
+		SilenceUsage: true, SilenceErrors: true, Version: executable.Version(),
 	}
 	root.SetVersionTemplate(versionLine())
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/internal/workers/process"
@@ -40,13 +40,13 @@ tasks:
 			for _, task := range p.run(1, "--until", "covered", "--config", config).Tasks {
 				got[task.Name] += fmt.Sprintf("%d %s %s, ", task.MemoryBytes>>20, task.Status, task.Reason)
 				if task.Name == "eats" && task.Attempt == 0 {
-					check.Equal(t, task.Detail, strings.Contains(task.Detail, "the kernel killed"), cgroups)
+					assert.Equal(t, task.Detail, strings.Contains(task.Detail, "the kernel killed"), cgroups)
 				} else if task.Name == "eats" {
-					check.Equal(t, fmt.Sprint("a peak of ", task.PeakMemoryBytes), task.PeakMemoryBytes > 45e6 && task.PeakMemoryBytes < 60e6, true)
+					assert.Equal(t, fmt.Sprint("a peak of ", task.PeakMemoryBytes), task.PeakMemoryBytes > 45e6 && task.PeakMemoryBytes < 60e6, true)
 				}
 			}
 			const grows = "32 MISHAP out_of_memory, 64 SUCCESS exit, "
-			check.Equal(t, "attempts", got, map[string]string{
+			assert.Equal(t, "attempts", got, map[string]string{
 				"build": "0 SUCCESS exit, ", "eats": grows, "parent": grows, "says": grows, "passes": "32 SUCCESS exit, ", "stdout": "32 FAILURE exit, ",
 				"killed": "32 FAILURE exit, ", "slow": "32 MISHAP timeout, ", "endless": "32 MISHAP out_of_memory, 64 MISHAP out_of_memory, 100 FAILURE out_of_memory, ",
 			})
@@ -59,8 +59,8 @@ func TestPitfallACanceledTaskGetsNoMoreMemory(t *testing.T) {
 	f.worker("w", "", "--cgroups=false")
 	f.awaitRuns(1)
 	f.expect(0, "cancel test")
-	check.Equal(t, "exit code", f.awaitTasks("test MISHAP canceled w")[0].ExitCode, 137)
+	assert.Equal(t, "exit code", f.awaitTasks("test MISHAP canceled w")[0].ExitCode, 137)
 	f.expect(0, "trigger test")
-	check.Equal(t, "the next size", f.awaitTasks("test MISHAP canceled w", "test RUNNING w")[1].MemoryBytes, 32<<20)
+	assert.Equal(t, "the next size", f.awaitTasks("test MISHAP canceled w", "test RUNNING w")[1].MemoryBytes, 32<<20)
 	f.expect(0, "machines --json", `"memory_limits":"`+string(process.FindMemory(false).Kind))
 }

@@ -11,7 +11,7 @@ import (
 	"path"
 	"sync"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 // proxy stands between workers and a service. It answers 502 while that is away.
@@ -40,7 +40,7 @@ const (
 )
 
 func (s *server) proxy() *proxy {
-	p, target, h2c := &proxy{calls: map[string]int{}}, check.Must(url.Parse(s.url)), new(http.Protocols)
+	p, target, h2c := &proxy{calls: map[string]int{}}, assert.Must(url.Parse(s.url)), new(http.Protocols)
 	h2c.SetUnencryptedHTTP2(true)
 	transport := &http.Transport{Protocols: h2c}
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 )
 
@@ -35,10 +35,10 @@ func BenchmarkDispatch(b *testing.B) {
 			}
 			command.Stdin = strings.NewReader(strings.Repeat("x\n", tasks*commits))
 			began := time.Now()
-			check.Equal(b, name, command.Run(), nil)
+			assert.Equal(b, name, command.Run(), nil)
 			times[name] += time.Since(began)
 		}
-		check.Equal(b, "stored tasks", len(p.finished()), tasks*commits)
+		assert.Equal(b, "stored tasks", len(p.finished()), tasks*commits)
 	}
 	for name, took := range times {
 		b.ReportMetric(float64(b.N*tasks*commits)/took.Seconds(), name+"-tasks/s")

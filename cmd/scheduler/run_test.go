@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -21,7 +21,7 @@ func TestOneBreakAmong120CommitsThatSpanMonths(t *testing.T) {
 	for _, broken := range []int{2, 17, 61, 104, 120} {
 		script := fmt.Sprintf(`echo x >>"$SHARED/%d"; [ "$(cat n)" -lt %[1]d ]`, broken)
 		r := p.run(1, "--commits", "120", "--slots", "1", "--", "sh", "-c", script)
-		check.Equal(t, "culprits", r.Culprits, []culprit{{"command", "commit", commits[broken-1 : broken]}})
+		assert.Equal(t, "culprits", r.Culprits, []culprit{{"command", "commit", commits[broken-1 : broken]}})
 		if runs := len(p.lines(fmt.Sprint(broken))); runs > 10 || runs != len(r.Tasks) {
 			t.Errorf("a break at commit %d took %d runs, and %d were recorded", broken, runs, len(r.Tasks))
 		}
@@ -33,36 +33,36 @@ func TestGoalsAndASecondRun(t *testing.T) {
 	commits := p.Count(8, 0)
 	p.Write(files{"tasks.yaml": `tasks: {test: {command: 'echo x >>"$SHARED/runs"; [ $(cat n) -lt 3 ]', resources: {memory: 64Mi}}}`})
 	covered := p.run(1, "--until", "covered")
-	check.Equal(t, "when covered", covered.ends(), []string{"test FAILURE exit", "test FAILURE exit"})
+	assert.Equal(t, "when covered", covered.ends(), []string{"test FAILURE exit", "test FAILURE exit"})
 	last := covered.Tasks[1]
-	check.Equal(t, "the blamelist", last.Blamelist, commits)
-	check.Equal(t, "attempt, exit code and memory", []int64{int64(last.Attempt), int64(last.ExitCode), last.MemoryBytes}, []int64{1, 1, 64 << 20})
-	check.Equal(t, "culprits", covered.Culprits, nil)
+	assert.Equal(t, "the blamelist", last.Blamelist, commits)
+	assert.Equal(t, "attempt, exit code and memory", []int64{int64(last.Attempt), int64(last.ExitCode), last.MemoryBytes}, []int64{1, 1, 64 << 20})
+	assert.Equal(t, "culprits", covered.Culprits, nil)
 
 	blamed := p.run(1)
-	check.Equal(t, "culprits", blamed.Culprits, []culprit{{"test", "commit", commits[2:3]}})
-	check.Equal(t, "a second run", p.run(1), blamed)
-	check.Equal(t, "tasks when done: two passes, and six commits that fail twice", len(p.run(1, "--until", "done", "--slots", "4").Tasks), 14)
-	check.Equal(t, "executions", len(p.lines("runs")), 14)
+	assert.Equal(t, "culprits", blamed.Culprits, []culprit{{"test", "commit", commits[2:3]}})
+	assert.Equal(t, "a second run", p.run(1), blamed)
+	assert.Equal(t, "tasks when done: two passes, and six commits that fail twice", len(p.run(1, "--until", "done", "--slots", "4").Tasks), 14)
+	assert.Equal(t, "executions", len(p.lines("runs")), 14)
 
-	check.Equal(t, "tasks of a fresh run", len(p.run(1, "--fresh", "--until", "covered").Tasks), 2)
-	check.Equal(t, "executions", len(p.lines("runs")), 16)
+	assert.Equal(t, "tasks of a fresh run", len(p.run(1, "--fresh", "--until", "covered").Tasks), 2)
+	assert.Equal(t, "executions", len(p.lines("runs")), 16)
 }
 
 func TestRangesMergesAndSkips(t *testing.T) {
 	p := newProject(t)
 	commits := p.Count(10, 0)
 	below := func(n int) string { return fmt.Sprintf("[ $(cat n) -lt %d ]", n) }
-	check.Equal(t, "just after GOOD", p.run(1, "--range", "HEAD~5..HEAD~1", "--", below(6)).Culprits, []culprit{{"command", "commit", commits[5:6]}})
-	check.Equal(t, "before the window", p.run(1, "--commits", "3", "--", below(2)).Culprits, []culprit{{"command", "before_window", commits[7:8]}})
-	check.Equal(t, "hidden by skips", p.run(1, "--", "case $(cat n) in 4|5) exit 125;; esac; "+below(5)).Culprits, []culprit{{"command", "range", commits[3:6]}})
+	assert.Equal(t, "just after GOOD", p.run(1, "--range", "HEAD~5..HEAD~1", "--", below(6)).Culprits, []culprit{{"command", "commit", commits[5:6]}})
+	assert.Equal(t, "before the window", p.run(1, "--commits", "3", "--", below(2)).Culprits, []culprit{{"command", "before_window", commits[7:8]}})
+	assert.Equal(t, "hidden by skips", p.run(1, "--", "case $(cat n) in 4|5) exit 125;; esac; "+below(5)).Culprits, []culprit{{"command", "range", commits[3:6]}})
 
 	p.Git("checkout", "-b", "side", string(commits[1]))
 	first := p.Commit("the break", files{"broken": ""})
 	p.Commit("more", files{"more": ""})
 	p.Git("checkout", "main")
 	p.Git("merge", "-m", "merge", "side")
-	check.Equal(t, "on a branch that forked before the window", p.run(1, "--commits", "2", "--", "test", "!", "-e", "broken").Culprits,
+	assert.Equal(t, "on a branch that forked before the window", p.run(1, "--commits", "2", "--", "test", "!", "-e", "broken").Culprits,
 		[]culprit{{"command", "commit", []types.CommitID{first}}})
 }
 
@@ -70,8 +70,8 @@ func TestAFlakeIsNoCulprit(t *testing.T) {
 	p := newProject(t)
 	commits := p.Count(6, 0)
 	r := p.run(0, "--", `[ "$SCHEDULER_ATTEMPT" -gt 0 ]`)
-	check.Equal(t, "culprits", r.Culprits, nil)
-	check.Equal(t, "flakes", r.Flakes, []flake{{"command", commits[5]}})
+	assert.Equal(t, "culprits", r.Culprits, nil)
+	assert.Equal(t, "flakes", r.Flakes, []flake{{"command", commits[5]}})
 }
 
 const pipeline = `
@@ -92,15 +92,15 @@ func TestOutputsReuseAndLogs(t *testing.T) {
 	p.Count(3, 0)
 	p.Commit("new source", files{"src/other": ""})
 	r := p.run(0, "--until", "done", "--slots", "4")
-	check.Equal(t, "builds", len(p.lines("builds")), 2)
+	assert.Equal(t, "builds", len(p.lines("builds")), 2)
 	reused := 0
 	for _, task := range r.Tasks {
-		check.Equal(t, task.Name+"'s log", string(check.Must(os.ReadFile(task.Log))), map[string]string{"build": "building\n", "test": "out\xff\nerr\n"}[task.Name])
+		assert.Equal(t, task.Name+"'s log", string(assert.Must(os.ReadFile(task.Log))), map[string]string{"build": "building\n", "test": "out\xff\nerr\n"}[task.Name])
 		if task.ReusedFrom != "" {
 			reused++
 		}
 	}
-	check.Equal(t, "tasks, and reused ones", []int{len(r.Tasks), reused}, []int{10, 3})
+	assert.Equal(t, "tasks, and reused ones", []int{len(r.Tasks), reused}, []int{10, 3})
 }
 
 func TestChangingATaskDiscardsItsResultsOnly(t *testing.T) {
@@ -112,16 +112,16 @@ func TestChangingATaskDiscardsItsResultsOnly(t *testing.T) {
 	}{{"false", 1}, {"true", 0}, {"false", 1}} {
 		gittest.WriteFiles(t, p.shared, files{"t.yaml": `tasks: {a: {command: 'echo x >>"$SHARED/a"'}, b: {command: "` + step.b + `", max_attempts: 1}}`})
 		r := p.run(step.wantStatus, "--until", "covered", "--tasks", filepath.Join(p.shared, "t.yaml"))
-		check.Equal(t, fmt.Sprint("tasks, and runs of a, after step ", i), []int{len(r.Tasks), len(p.lines("a"))}, []int{2, 1})
+		assert.Equal(t, fmt.Sprint("tasks, and runs of a, after step ", i), []int{len(r.Tasks), len(p.lines("a"))}, []int{2, 1})
 	}
 }
 
 func TestLostFilesAreMadeAgain(t *testing.T) {
 	p := newProject(t)
 	p.Commit("first", files{"tasks.yaml": pipeline + "    dimensions: [\"later:yes\"]\n", "src/tool": "#!/bin/sh", "link": "-> src"})
-	check.Equal(t, "at first", p.run(1).ends(), []string{"build SUCCESS exit"})
+	assert.Equal(t, "at first", p.run(1).ends(), []string{"build SUCCESS exit"})
 	gittest.WriteFiles(t, p.data, files{"blobs": gittest.Deleted, "mirrors": gittest.Deleted})
-	check.Equal(t, "then", p.run(0, "--dimension", "later:yes").ends(),
+	assert.Equal(t, "then", p.run(0, "--dimension", "later:yes").ends(),
 		[]string{"build SUCCESS exit", "build SUCCESS exit", "test MISHAP inputs_missing", "test SUCCESS exit"})
 }
 
@@ -139,7 +139,7 @@ tasks:
   silent: {command: sleep 600, io_timeout: 200ms, max_attempts: 1}
 `})
 	r := p.run(1, "--until", "covered", "--slots", "4")
-	check.Equal(t, "ends", r.ends(), []string{
+	assert.Equal(t, "ends", r.ends(), []string{
 		"a SUCCESS exit", "absent FAILURE exit", "b SUCCESS exit", "cipd MISHAP setup_failed", "conflict MISHAP setup_failed",
 		"secret MISHAP setup_failed", "silent MISHAP io_timeout", "slow MISHAP timeout",
 	})
@@ -167,7 +167,7 @@ tasks:
 	p.run(0, "--range", "v1..HEAD~2")
 	p.Git("reset", "--hard", "HEAD~1")
 	p.run(0, "--until", "done")
-	check.Equal(t, "published", p.lines("published"), []string{"built:v1:4"})
+	assert.Equal(t, "published", p.lines("published"), []string{"built:v1:4"})
 }
 
 func TestSlotsAndCoresLimitWhatRunsAtOnce(t *testing.T) {
@@ -192,7 +192,7 @@ func TestSlotsAndCoresLimitWhatRunsAtOnce(t *testing.T) {
 			if out, err := proc.CombinedOutput(); err != nil {
 				t.Fatalf("%v\n%s", err, out)
 			}
-			check.Equal(t, "most at once", slices.Max(p.lines("counts")), fmt.Sprint(c.want))
+			assert.Equal(t, "most at once", slices.Max(p.lines("counts")), fmt.Sprint(c.want))
 		})
 	}
 }

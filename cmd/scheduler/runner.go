@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/scheduler/scheduler/internal/workers/agent"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/process"
-	"github.com/scheduler/scheduler/internal/workers/program"
 )
 
 func runnerCommand() *cobra.Command {
@@ -17,7 +17,7 @@ func runnerCommand() *cobra.Command {
 	data := cmd.Flags().String("data", "", "`folder` for the task")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *install != "" {
-			self, err := program.Open()
+			self, err := executable.Open()
 			if err != nil {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
@@ -75,8 +75,8 @@ func (s *server) get(path string) int {
 
 func (s *server) stop() {
 	s.t.Helper()
-	check.Equal(s.t, "signalling", s.Process.Signal(syscall.SIGTERM), nil)
-	check.Equal(s.t, "exit status", statusOf(s.Wait()), 0)
+	assert.Equal(s.t, "signalling", s.Process.Signal(syscall.SIGTERM), nil)
+	assert.Equal(s.t, "exit status", statusOf(s.Wait()), 0)
 }
 
 const passesUnlessBroken = `tasks: {test: {command: '[ ! -e broken ] && if [ -e slow -a $SCHEDULER_ATTEMPT = 0 ]; then sleep 600; fi'}}`
@@ -89,20 +89,20 @@ func TestServeFollowsRepositoriesAndBranches(t *testing.T) {
 	s := p.serve(config)
 	s.awaitPass(first)
 	s.awaitPass(otherFirst)
-	check.Equal(t, "routes", []int{s.get("/healthz"), s.get("/readyz"), s.get("/other")}, []int{200, 200, 404})
+	assert.Equal(t, "routes", []int{s.get("/healthz"), s.get("/readyz"), s.get("/other")}, []int{200, 200, 404})
 
 	p.Count(3, 0)
 	broken := p.Commit("break", files{"broken": ""})
 	p.Count(3, 0)
 	found := s.await(func(l logLine) bool { return l.Msg == "culprit found" })
-	check.Equal(t, "culprit", string(found.Commits), fmt.Sprintf("[%q]", broken))
+	assert.Equal(t, "culprit", string(found.Commits), fmt.Sprintf("[%q]", broken))
 
 	p.Git("reset", "--hard", string(first))
 	s.awaitPass(p.Commit("after a force push", nil))
 	p.Commit("a broken file", files{"tasks.yaml": "tasks: ["})
 	s.await(func(l logLine) bool { return strings.HasPrefix(l.Error, "tasks.yaml:1: ") })
 
-	check.Equal(t, "losing the mirrors", os.Rename(filepath.Join(p.data, "mirrors"), filepath.Join(p.shared, "lost")), nil)
+	assert.Equal(t, "losing the mirrors", os.Rename(filepath.Join(p.data, "mirrors"), filepath.Join(p.shared, "lost")), nil)
 	other.Git("checkout", "-b", "feature")
 	s.awaitPass(other.Commit("after the mirror was lost", nil))
 	other.Git("checkout", "main")
@@ -115,7 +115,7 @@ func TestServeFollowsRepositoriesAndBranches(t *testing.T) {
 	s = p.serve(config)
 	s.awaitPass(slow)
 	s.stop()
-	check.Equal(t, "tasks after the restart", len(slices.DeleteFunc(s.log(), func(l logLine) bool { return l.Msg != "task finished" })), 1)
+	assert.Equal(t, "tasks after the restart", len(slices.DeleteFunc(s.log(), func(l logLine) bool { return l.Msg != "task finished" })), 1)
 }
 
 func TestServeWaitsForARepositoryThatIsAway(t *testing.T) {
@@ -125,10 +125,10 @@ func TestServeWaitsForARepositoryThatIsAway(t *testing.T) {
 	s := p.serve(fmt.Sprintf("repos: [{url: %q, poll_interval: 50ms}]", "file://"+later))
 	s.await(func(l logLine) bool { return strings.Contains(l.Error, "later.git") })
 	proctest.Eventually(t, "it is ready but for that", func() bool { return s.get("/readyz?exclude=repos") == 200 })
-	check.Equal(t, "routes", []int{s.get("/healthz"), s.get("/readyz")}, []int{200, 503})
+	assert.Equal(t, "routes", []int{s.get("/healthz"), s.get("/readyz")}, []int{200, 503})
 	p.Git("clone", "--bare", ".", later)
 	s.awaitPass(head)
-	check.Equal(t, "the task that cannot run", s.await(func(l logLine) bool { return l.Msg == "a task cannot run" }).Task, "gpu")
-	check.Equal(t, "ready", s.get("/readyz"), 200)
+	assert.Equal(t, "the task that cannot run", s.await(func(l logLine) bool { return l.Msg == "a task cannot run" }).Task, "gpu")
+	assert.Equal(t, "ready", s.get("/readyz"), 200)
 	s.stop()
 }

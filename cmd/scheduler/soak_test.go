@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/storage/retention"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
@@ -42,15 +42,15 @@ tasks:
 	for n, end := 2, time.Now().Add(*soak); time.Now().Before(end); n++ {
 		commit(n)
 		time.Sleep(time.Second)
-		check.Equal(t, "the home page", s.get("/"), http.StatusOK)
-		metrics := string(check.Must(exec.Command("curl", "-sS", "--noproxy", "*", s.url+"/metrics").Output()))
+		assert.Equal(t, "the home page", s.get("/"), http.StatusOK)
+		metrics := string(assert.Must(exec.Command("curl", "-sS", "--noproxy", "*", s.url+"/metrics").Output()))
 		for _, m := range regexp.MustCompile(`(?m)^(go_goroutines|process_open_fds|process_resident_memory_bytes) (\S+)`).FindAllStringSubmatch(metrics, -1) {
-			samples[m[1]] = append(samples[m[1]], check.Must(strconv.ParseFloat(m[2], 64)))
+			samples[m[1]] = append(samples[m[1]], assert.Must(strconv.ParseFloat(m[2], 64)))
 		}
 		samples["disk"] = append(samples["disk"], float64(retention.FolderBytes(p.data)-retention.FolderBytes(filepath.Join(p.data, "mirrors"))))
 	}
 	t.Log(len(samples["disk"]), "commits, and", strings.Count(s.stderr.String(), `"task finished"`), "tasks")
-	check.Equal(t, "measures", len(samples), 4)
+	assert.Equal(t, "measures", len(samples), 4)
 	for name, values := range samples {
 		var medians []float64
 		for quarter := range 4 {

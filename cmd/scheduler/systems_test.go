@@ -11,12 +11,12 @@ import (
 
 	"golang.org/x/tools/go/packages"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 // To compile it for another system would take minutes.
 func TestTheProgramHasNoTypeErrorOnOtherSystems(t *testing.T) {
-	root := check.Must(filepath.Abs("../..")) + string(filepath.Separator)
+	root := assert.Must(filepath.Abs("../..")) + string(filepath.Separator)
 	// Of other modules, the declarations are enough.
 	parse := func(set *token.FileSet, path string, text []byte) (*ast.File, error) {
 		file, err := parser.ParseFile(set, path, text, parser.SkipObjectResolution)
@@ -31,12 +31,12 @@ func TestTheProgramHasNoTypeErrorOnOtherSystems(t *testing.T) {
 	}
 	for system, processor := range map[string]string{"darwin": "arm64", "windows": "amd64"} {
 		t.Run(system, func(t *testing.T) {
-			program := check.Must(packages.Load(&packages.Config{
+			program := assert.Must(packages.Load(&packages.Config{
 				Mode:      packages.NeedName | packages.NeedModule | packages.NeedImports | packages.NeedDeps | packages.NeedSyntax | packages.NeedTypes,
 				Env:       append(os.Environ(), "GOOS="+system, "GOARCH="+processor, "CGO_ENABLED=0"),
 				ParseFile: parse,
 			}, "."))
-			check.Equal(t, "the program is checked", program[0].Types.Scope().Lookup("main") != nil, true)
+			assert.Equal(t, "the program is checked", program[0].Types.Scope().Lookup("main") != nil, true)
 			for part := range packages.Postorder(program) {
 				if part.Module != nil && part.Module.Main {
 					for _, err := range part.Errors {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
@@ -18,7 +18,7 @@ func TestProgressIsLiveOnATerminalAndUsersTextStaysText(t *testing.T) {
 	p.Commit("a \x1b]0;title\x07subject\x1b[2J", files{"broken": ""})
 	proc := p.command("run", "--", `until [ -e "$SHARED/go" ]; do sleep 0.01; done; printf '\033[2Jold\rthe \033[31mlog\n'; [ ! -e broken ]`)
 	proc.Env = append(proc.Env, "TERM=xterm", "NO_COLOR=")
-	terminal := check.Must(pty.StartWithSize(proc.Cmd, &pty.Winsize{Rows: 24, Cols: 80}))
+	terminal := assert.Must(pty.StartWithSize(proc.Cmd, &pty.Winsize{Rows: 24, Cols: 80}))
 	defer terminal.Close()
 	copied := make(chan struct{})
 	go func() {
@@ -27,7 +27,7 @@ func TestProgressIsLiveOnATerminalAndUsersTextStaysText(t *testing.T) {
 	}()
 	proctest.Eventually(t, "the running task shows", func() bool { return strings.Contains(proc.stdout.String(), "1 running, 0 finished") })
 	gittest.WriteFiles(t, p.shared, files{"go": ""})
-	check.Equal(t, "exit status", statusOf(proc.Wait()), 1)
+	assert.Equal(t, "exit status", statusOf(proc.Wait()), 1)
 	<-copied
 	for text, want := range map[string]bool{
 		"\x1b[2K": true, "\x1b[31mFAIL\x1b[0m": true, "a subject\r\n": true, " the log\r\n": true,

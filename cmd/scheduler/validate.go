@@ -12,7 +12,7 @@ import (
 	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 )
 
 // counts is what "validate --json" prints: those of the files that were given.
@@ -55,7 +55,7 @@ if there is an error. Without FILE or --config it checks this folder's tasks fil
 			text += fmt.Sprintf("%s is valid: %s, %s\n", *configFile, report.Count(len(c.Repos), "repo"), report.Count(len(c.Pools), "pool"))
 		}
 		for _, path := range args {
-			file, err := watch.ReadTasksFile(path, config.DefaultPool)
+			file, err := repowatch.ReadTasksFile(path, config.DefaultPool)
 			if err != nil {
 				return err
 			}

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/workers/program"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 )
 
 func versionLine() string {
-	return fmt.Sprintf("scheduler %s %s %s\n", program.Version(), program.Platform(), runtime.Version())
+	return fmt.Sprintf("scheduler %s %s %s\n", executable.Version(), executable.Platform(), runtime.Version())
 }
 
 func versionCommand() *cobra.Command {
@@ -19,7 +19,7 @@ func versionCommand() *cobra.Command {
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		if *asJSON {
-			return printJSON(os.Stdout, map[string]string{"version": program.Version(), "platform": program.Platform(), "go": runtime.Version()})
+			return printJSON(os.Stdout, map[string]string{"version": executable.Version(), "platform": executable.Platform(), "go": runtime.Version()})
 		}
 		_, err := fmt.Print(versionLine())
 		return err

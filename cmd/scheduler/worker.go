@@ -18,10 +18,10 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
 	"github.com/scheduler/scheduler/internal/workers/agent"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/process"
-	"github.com/scheduler/scheduler/internal/workers/program"
-	"github.com/scheduler/scheduler/internal/workers/wire"
 	"github.com/scheduler/scheduler/internal/workers/worker"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -79,9 +79,9 @@ stops them, and hands them back to be run elsewhere.`,
 
 func (f *workerFlags) agentOptions() (o agent.Options, err error) {
 	o = agent.Options{
-		Name: types.MachineID(f.name), Pools: wire.Convert[types.Pool](f.pools), Slots: f.slots, Data: f.data, Check: checkProgram, Log: newLog(f.json),
+		Name: types.MachineID(f.name), Pools: workerproto.Convert[types.Pool](f.pools), Slots: f.slots, Data: f.data, Check: checkProgram, Log: newLog(f.json),
 	}
-	for _, d := range wire.Convert[types.Dimension](f.dimensions) {
+	for _, d := range workerproto.Convert[types.Dimension](f.dimensions) {
 		if err := spec.CheckMachineDimension(d); err != nil {
 			return o, fmt.Errorf("--dimension: %w", err)
 		} else if d.Key() == "pool" {
@@ -116,7 +116,7 @@ func parseSize(flag, text string) (int64, error) {
 func work(ctx context.Context, o agent.Options) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	self, selfErr := program.Open()
+	self, selfErr := executable.Open()
 	o.Program = self
 	a, err := agent.Open(ctx, o)
 	if err != nil {

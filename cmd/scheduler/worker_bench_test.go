@@ -11,14 +11,14 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/protocol/client"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
 // simulate is a worker with a connection of its own, which passes each task at once.
 func simulate(ctx context.Context, url, name string, got func()) error {
-	link := check.Must(client.NewWorkers(client.Options{Server: url}))
+	link := assert.Must(client.NewWorkers(client.Options{Server: url}))
 	defer link.Close()
 	id := &pb.WorkerId{Name: name, Key: name}
 	welcome, err := link.GRPC.Handshake(ctx, &pb.HandshakeRequest{Worker: id, Session: name, Slots: 1, Dimensions: []string{"os:Linux", "cpu:x86-64", "cores:8", "kind:simulated"}})
@@ -70,7 +70,7 @@ func BenchmarkFleet(b *testing.B) {
 	}
 	proctest.Eventually(b, "all have joined", func() bool {
 		time.Sleep(time.Second)
-		return check.Must(f.api.ListPools(ctx, &pb.ListPoolsRequest{})).Pools[0].Machines == workers+2
+		return assert.Must(f.api.ListPools(ctx, &pb.ListPoolsRequest{})).Pools[0].Machines == workers+2
 	})
 	for _, kind := range []string{"simulated", "real"} {
 		b.Run(kind, func(b *testing.B) {
@@ -78,7 +78,7 @@ func BenchmarkFleet(b *testing.B) {
 			for b.Loop() {
 				f.expect(0, "trigger --wait "+kind)
 				for _, line := range p.lines("times")[max(0, len(p.lines("times"))-length):] {
-					times = append(times, time.Unix(0, check.Must(strconv.ParseInt(line, 10, 64))))
+					times = append(times, time.Unix(0, assert.Must(strconv.ParseInt(line, 10, 64))))
 				}
 				mutex.Lock()
 				for i := 1; i < length; i++ {

@@ -15,7 +15,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/protocol/client"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
@@ -39,7 +39,7 @@ func newFarm(t *testing.T, tasks, pool string) *farm { return newProject(t).farm
 func (p *project) farm(tasks, pool string) *farm {
 	p.Commit("first", files{"tasks.yaml": tasks})
 	f := &farm{p: p, server: p.serve(fmt.Sprintf("repos: [{url: %q}]\npools: {default: {embedded: false, %s}, other: {embedded: false}}", p.Dir, pool))}
-	f.api, f.front = check.Must(client.New(client.Options{Server: f.url})), f.proxy()
+	f.api, f.front = assert.Must(client.New(client.Options{Server: f.url})), f.proxy()
 	return f
 }
 
@@ -54,7 +54,7 @@ func (f *farm) worker(name, before string, args ...string) *server {
 func (f *farm) release() { gittest.WriteFiles(f.t, f.p.shared, files{"go": ""}) }
 
 func (f *farm) tasks() []*pb.Task {
-	all := check.Must(f.api.ListTasks(f.t.Context(), &pb.ListTasksRequest{PageSize: 1000})).Tasks
+	all := assert.Must(f.api.ListTasks(f.t.Context(), &pb.ListTasksRequest{PageSize: 1000})).Tasks
 	slices.Reverse(all)
 	return all
 }
@@ -63,7 +63,7 @@ func (f *farm) tasks() []*pb.Task {
 func (f *farm) awaitTasks(want ...string) []*pb.Task {
 	f.t.Helper()
 	var got []string
-	defer func() { check.Equal(f.t, "tasks", got, want) }()
+	defer func() { assert.Equal(f.t, "tasks", got, want) }()
 	proctest.Eventually(f.t, "the tasks are as wanted", func() bool {
 		got = each(f.tasks(), func(t *pb.Task) string {
 			return strings.Join(strings.Fields(fmt.Sprintln(t.Name, t.Status, t.Reason, t.Machine)), " ")
@@ -81,7 +81,7 @@ func (f *farm) awaitRuns(count int) {
 func (f *farm) awaitMachine(name, state string) {
 	f.t.Helper()
 	proctest.Eventually(f.t, name+" is "+state, func() bool {
-		return slices.Contains(each(check.Must(f.api.ListMachines(f.t.Context(), &pb.ListMachinesRequest{State: state})).Machines, (*pb.Machine).GetId), name)
+		return slices.Contains(each(assert.Must(f.api.ListMachines(f.t.Context(), &pb.ListMachinesRequest{State: state})).Machines, (*pb.Machine).GetId), name)
 	})
 }
 
@@ -93,7 +93,7 @@ func (s *server) awaitMessage(message string) {
 func (s *server) kill() { _, _ = s.Process.Kill(), s.Wait() }
 
 func (s *server) signal(signal syscall.Signal) {
-	check.Equal(s.t, "signalling", s.Process.Signal(signal), nil)
+	assert.Equal(s.t, "signalling", s.Process.Signal(signal), nil)
 }
 
 func TestAWorkerRunsAChainWithFilesSecretsAndGit(t *testing.T) {
@@ -109,14 +109,14 @@ tasks:
 	token := strings.Fields(f.ask(0, "token", "create", "--role", "worker", "--pool", "default", "--data", p.data))[0]
 	w := f.worker("w", "export SCHEDULER_TOKEN="+token, "--dimension", "gpu:big")
 	tasks := f.awaitTasks("build SUCCESS exit w", "test SUCCESS exit w")
-	check.Equal(t, "it has a peak", tasks[0].PeakMemoryBytes > 0, true)
+	assert.Equal(t, "it has a peak", tasks[0].PeakMemoryBytes > 0, true)
 	f.expect(0, "logs test", `^v1-1\nfirst\nzero\n\*\*\* 9 \[\]\n$`)
 	f.expect(0, "watch test", `(?s)^initializing.*queued.*matched.*created.*started.*exited .*: process ended\n$`)
 	second := p.Commit("second", nil)
 	f.awaitTasks("build SUCCESS exit w", "test SUCCESS exit w", "build SUCCESS exit w", "test SUCCESS exit w")
 	f.expect(0, "outputs build app --commit "+second.Short(), `^v1-2\nsecond\n`)
 	out, _ := exec.Command("grep", "-r", "hush-hush", filepath.Join(p.shared, "w"), p.data).Output()
-	check.Equal(t, "files with the secret", string(out), "")
+	assert.Equal(t, "files with the secret", string(out), "")
 
 	for args, want := range map[string]string{"--pool other": "is bound to the pools", "--dimension id:x": "use --pool or --name", "--cache-size lots": "must be a size"} {
 		refused := f.worker("refused", "export SCHEDULER_TOKEN="+token, strings.Fields(args)...)
@@ -135,7 +135,7 @@ func TestPitfallAnAssignmentIsLost(t *testing.T) {
 	left := f.front.spoil(cut, 2, func(c call) bool { return c.method == "Poll" && bytes.Contains(c.body, []byte("SCHEDULER_TASK")) })
 	f.worker("w", "")
 	f.awaitTasks("test SUCCESS exit w")
-	check.Equal(t, "faults left, and runs", []int{left(), len(f.p.lines("runs"))}, []int{0, 1})
+	assert.Equal(t, "faults left, and runs", []int{left(), len(f.p.lines("runs"))}, []int{0, 1})
 }
 
 func TestPitfallALogIsCutThreeTimes(t *testing.T) {
@@ -144,7 +144,7 @@ func TestPitfallALogIsCutThreeTimes(t *testing.T) {
 	left := f.front.spoil(cut, 3, func(c call) bool { return c.method == "UpdateTask" && len(c.request) > 1000 })
 	f.worker("w", "")
 	f.awaitTasks("test SUCCESS exit w")
-	check.Equal(t, "faults left, and the log is whole", []any{left(), f.ask(0, "logs", "test") == string(check.Must(exec.Command("seq", "100000").Output()))}, []any{0, true})
+	assert.Equal(t, "faults left, and the log is whole", []any{left(), f.ask(0, "logs", "test") == string(assert.Must(exec.Command("seq", "100000").Output()))}, []any{0, true})
 }
 
 func TestPitfallAnAppendFailsJustBeforeTheExit(t *testing.T) {
@@ -154,13 +154,13 @@ func TestPitfallAnAppendFailsJustBeforeTheExit(t *testing.T) {
 			w := f.worker("w", "")
 			path := f.awaitTasks("test RUNNING w")[0].Log
 			proctest.Eventually(t, "the log begins", func() bool { return f.ask(0, "logs", "test") == "one\n" })
-			check.Equal(t, "spoiling the file", cmp.Or(os.Rename(path, path+"~"), os.Mkdir(path, 0o700)), nil)
+			assert.Equal(t, "spoiling the file", cmp.Or(os.Rename(path, path+"~"), os.Mkdir(path, 0o700)), nil)
 			f.release()
 			if w.awaitMessage("the service does not answer"); !mended {
-				check.Equal(t, "the mark", f.awaitTasks("test SUCCESS exit w")[0].Detail, "the last 4 bytes of the log could not be stored")
+				assert.Equal(t, "the mark", f.awaitTasks("test SUCCESS exit w")[0].Detail, "the last 4 bytes of the log could not be stored")
 				return
 			}
-			check.Equal(t, "mending the file", cmp.Or(os.Remove(path), os.Rename(path+"~", path)), nil)
+			assert.Equal(t, "mending the file", cmp.Or(os.Remove(path), os.Rename(path+"~", path)), nil)
 			f.awaitTasks("test SUCCESS exit w")
 			f.expect(0, "logs test", "^one\ntwo\n$")
 		})
@@ -178,13 +178,13 @@ tasks:
 			f.awaitRuns(1)
 			f.awaitMachine("idle", "unused")
 			f.signal(signal)
-			check.Equal(t, "exit status", statusOf(f.Wait()), map[syscall.Signal]int{syscall.SIGKILL: -1}[signal])
+			assert.Equal(t, "exit status", statusOf(f.Wait()), map[syscall.Signal]int{syscall.SIGKILL: -1}[signal])
 			f.release()
 			busy.awaitMessage("task finished")
 			idle.await(func(l logLine) bool { return l.Error != "" })
 			f.server = f.again(f.p)
 			f.awaitTasks("first SUCCESS exit w", "next SUCCESS exit w")
-			check.Equal(t, "runs and logs", []any{f.p.lines("runs"), f.ask(0, "logs", "first"), f.ask(0, "logs", "next")}, []any{[]string{"first", "next"}, "before\nmeanwhile\n", "made\n"})
+			assert.Equal(t, "runs and logs", []any{f.p.lines("runs"), f.ask(0, "logs", "first"), f.ask(0, "logs", "next")}, []any{[]string{"first", "next"}, "before\nmeanwhile\n", "made\n"})
 		})
 	}
 }
@@ -216,9 +216,9 @@ func TestPitfallNoProcessIsLeftOnAWorker(t *testing.T) {
 				f.awaitTasks("test MISHAP timeout w", "test SUCCESS exit w")
 			case "restart":
 				// Stopped first, so that neither sees the other die.
-				check.Equal(t, "stopping", syscall.Kill(supervisor, syscall.SIGSTOP), nil)
+				assert.Equal(t, "stopping", syscall.Kill(supervisor, syscall.SIGSTOP), nil)
 				w.kill()
-				check.Equal(t, "strays", []any{syscall.Kill(supervisor, syscall.SIGKILL), len(proctest.Alive(pids[:4]))}, []any{nil, 4})
+				assert.Equal(t, "strays", []any{syscall.Kill(supervisor, syscall.SIGKILL), len(proctest.Alive(pids[:4]))}, []any{nil, 4})
 				f.expect(0, "cancel test")
 				f.worker("w", "")
 				f.expect(0, "watch "+f.awaitTasks("test MISHAP machine_lost w")[0].Id, "status lost")
@@ -226,7 +226,7 @@ func TestPitfallNoProcessIsLeftOnAWorker(t *testing.T) {
 				f.expect(0, "cancel test")
 				f.awaitTasks("test MISHAP canceled w")
 			}
-			check.Equal(t, "processes left", proctest.Alive(pids[:4]), nil)
+			assert.Equal(t, "processes left", proctest.Alive(pids[:4]), nil)
 		})
 	}
 }
@@ -257,7 +257,7 @@ func TestTermDrainsAndASecondHandsBack(t *testing.T) {
 		} else {
 			f.release()
 		}
-		check.Equal(t, "exit status", statusOf(w.Wait()), 0)
+		assert.Equal(t, "exit status", statusOf(w.Wait()), 0)
 	}
 	f.awaitTasks("a MISHAP interrupted hasty", "a SUCCESS exit patient")
 	f.expect(0, "machines", "no such machines")
@@ -315,7 +315,7 @@ func TestMachinesAreManaged(t *testing.T) {
 	proctest.Eventually(t, "it joins again", func() bool { return strings.Count(w.stderr.String(), `"joined"`) == 2 })
 	f.expect(0, "trigger j --wait")
 	f.expect(0, "machines terminate w")
-	check.Equal(t, "exit status", statusOf(w.Wait()), 0)
+	assert.Equal(t, "exit status", statusOf(w.Wait()), 0)
 	f.expect(2, "machines release w", "none of the service's own workers")
 	f.expect(0, "changes", `quarantine +w: smoking`)
 }
@@ -343,16 +343,16 @@ tasks:
 			}
 			s.awaitMessage("task started")
 			watching := s.client("watch", "soak", "progress")
-			check.Equal(t, "starting", watching.Start(), nil)
+			assert.Equal(t, "starting", watching.Start(), nil)
 			proctest.Eventually(t, "the value comes", func() bool { return watching.stdout.String() == "40%\n" })
 			for _, command := range []string{"one", "$(two)", "one", "stop"} {
 				s.expect(0, "send soak "+command, "is sent")
 			}
-			check.Equal(t, "the watch", []any{watching.Wait(), strings.HasSuffix(watching.stdout.String(), "one\n")}, []any{nil, true})
+			assert.Equal(t, "the watch", []any{watching.Wait(), strings.HasSuffix(watching.stdout.String(), "one\n")}, []any{nil, true})
 			s.expect(0, "logs soak", `^\[one\]\n\[\$\(two\)\]\n\[one\]\n$`)
 			var last struct{ Values []struct{ Key, Value string } }
-			check.Equal(t, "JSON", json.Unmarshal([]byte(s.ask(0, "watch", "soak", "--json")), &last), nil)
-			check.Equal(t, "values", fmt.Sprint(last.Values), "[{other -1} {progress one}]")
+			assert.Equal(t, "JSON", json.Unmarshal([]byte(s.ask(0, "watch", "soak", "--json")), &last), nil)
+			assert.Equal(t, "values", fmt.Sprint(last.Values), "[{other -1} {progress one}]")
 			s.expect(2, "report a b", "is for a task")
 			s.await(func(l logLine) bool { return l.Status == "SUCCESS" })
 			s.expect(2, "send soak late", "has ended")
@@ -364,16 +364,16 @@ func TestAWorkerUpdatesItselfOnlyToAProgramThatCanJoin(t *testing.T) {
 	for _, canJoin := range []bool{true, false} {
 		t.Run(fmt.Sprint("canJoin=", canJoin), func(t *testing.T) {
 			f := newFarm(t, `tasks: {test: {command: "true"}}`, "update_workers: true")
-			current, bin := check.Must(os.ReadFile(check.Must(exec.LookPath("scheduler")))), t.TempDir()
+			current, bin := assert.Must(os.ReadFile(assert.Must(exec.LookPath("scheduler")))), t.TempDir()
 			path := filepath.Join(bin, "scheduler")
 			// No descriptor of this process may be open on it for writing, which a fork could inherit.
-			check.Must(exec.Command("sh", "-c", `cp "$(command -v scheduler)" "$0" && printf older >>"$0"`, path).Output())
+			assert.Must(exec.Command("sh", "-c", `cp "$(command -v scheduler)" "$0" && printf older >>"$0"`, path).Output())
 			if !canJoin {
 				f.front.spoil(forbid, 100, func(c call) bool { return c.method == "Handshake" && c.n > 1 })
 			}
 			w := f.worker("w", "PATH="+bin+":$PATH")
 			f.awaitTasks("test SUCCESS exit w")
-			check.Equal(t, "it is the service's program, and alone", []any{bytes.Equal(check.Must(os.ReadFile(path)), current), len(check.Must(os.ReadDir(bin)))}, []any{canJoin, 1})
+			assert.Equal(t, "it is the service's program, and alone", []any{bytes.Equal(assert.Must(os.ReadFile(path)), current), len(assert.Must(os.ReadDir(bin)))}, []any{canJoin, 1})
 			if !canJoin {
 				f.expect(0, "machines", "its update failed")
 				f.await(func(l logLine) bool { return strings.Contains(l.Error, "cannot shake hands") })

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -120,8 +120,8 @@ func (s *suite) roundTrip() {
 		s.Error("Write left a Version at zero")
 	}
 	s.reopen()
-	check.Equal(s, "task", s.tasks(db.TaskQuery{Repo: state.Repo, Name: odd, WithDiscarded: true}), []*types.Task{task})
-	check.Equal(s, "job", s.jobs(db.JobQuery{Repo: state.Repo}), []*types.Job{job})
+	assert.Equal(s, "task", s.tasks(db.TaskQuery{Repo: state.Repo, Name: odd, WithDiscarded: true}), []*types.Task{task})
+	assert.Equal(s, "job", s.jobs(db.JobQuery{Repo: state.Repo}), []*types.Job{job})
 }
 
 func (s *suite) conflicts() {
@@ -144,8 +144,8 @@ func (s *suite) conflicts() {
 			s.Errorf("%s: got %v, want ErrConflict", what, err)
 		}
 	}
-	check.Equal(s, "tasks", s.tasks(db.TaskQuery{}), both.Tasks)
-	check.Equal(s, "jobs", s.jobs(db.JobQuery{}), both.Jobs)
+	assert.Equal(s, "tasks", s.tasks(db.TaskQuery{}), both.Tasks)
+	assert.Equal(s, "jobs", s.jobs(db.JobQuery{}), both.Jobs)
 }
 
 func (s *suite) atomicity() {
@@ -157,12 +157,12 @@ func (s *suite) atomicity() {
 	}
 	state, err := s.store.State(s.Context())
 	s.must(err)
-	check.Equal(s, "state", state, db.State{})
-	check.Equal(s, "tasks", s.tasks(db.TaskQuery{}), nil)
-	check.Equal(s, "versions", []int64{batch.Tasks[0].Version, job.Version}, []int64{0, 7})
+	assert.Equal(s, "state", state, db.State{})
+	assert.Equal(s, "tasks", s.tasks(db.TaskQuery{}), nil)
+	assert.Equal(s, "versions", []int64{batch.Tasks[0].Version, job.Version}, []int64{0, 7})
 	job.Version = 0
 	s.must(s.store.Write(s.Context(), batch))
-	check.Equal(s, "tasks after a second try", s.tasks(db.TaskQuery{}), batch.Tasks)
+	assert.Equal(s, "tasks after a second try", s.tasks(db.TaskQuery{}), batch.Tasks)
 }
 
 func (s *suite) racingWriters() {
@@ -187,7 +187,7 @@ func (s *suite) racingWriters() {
 		})
 	}
 	group.Wait()
-	check.Equal(s, "count", s.tasks(db.TaskQuery{})[0].Attempt, writers*each)
+	assert.Equal(s, "count", s.tasks(db.TaskQuery{})[0].Attempt, writers*each)
 }
 
 func (s *suite) taskQueries() {
@@ -220,7 +220,7 @@ func (s *suite) taskQueries() {
 		{db.TaskQuery{Unfinished: true}, []int{2, 3}},
 		{db.TaskQuery{Unfinished: true, WithDiscarded: true}, []int{2, 3, 4}},
 	} {
-		check.Equal(s, fmt.Sprintf("%+v", c.query), s.tasks(c.query), choose(all, c.want))
+		assert.Equal(s, fmt.Sprintf("%+v", c.query), s.tasks(c.query), choose(all, c.want))
 	}
 }
 
@@ -232,11 +232,11 @@ func (s *suite) jobQueries() {
 	s.must(s.store.Write(s.Context(), db.Batch{Jobs: all}))
 	all[3].Status = types.JobCanceled
 	s.must(s.store.Write(s.Context(), db.Batch{Jobs: all[3:]}))
-	check.Equal(s, "by commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{"c1"}}), choose(all, []int{0, 3}))
-	check.Equal(s, "by no commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{}}), nil)
-	check.Equal(s, "by ID", s.jobs(db.JobQuery{ID: "job-2"}), choose(all, []int{2}))
-	check.Equal(s, "requests", s.jobs(db.JobQuery{Requests: true, Newest: 9}), choose(all, []int{3, 2, 1}))
-	check.Equal(s, "open requests", s.jobs(db.JobQuery{OpenRequests: true}), choose(all, []int{1, 2}))
+	assert.Equal(s, "by commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{"c1"}}), choose(all, []int{0, 3}))
+	assert.Equal(s, "by no commit", s.jobs(db.JobQuery{Repo: "r", Commits: []types.CommitID{}}), nil)
+	assert.Equal(s, "by ID", s.jobs(db.JobQuery{ID: "job-2"}), choose(all, []int{2}))
+	assert.Equal(s, "requests", s.jobs(db.JobQuery{Requests: true, Newest: 9}), choose(all, []int{3, 2, 1}))
+	assert.Equal(s, "open requests", s.jobs(db.JobQuery{OpenRequests: true}), choose(all, []int{1, 2}))
 }
 
 func choose[T any](all []T, indexes []int) (chosen []T) {
@@ -263,7 +263,7 @@ func (s *suite) state() {
 	s.reopen()
 	got, err := s.store.State(s.Context())
 	s.must(err)
-	check.Equal(s, "state", got, db.State{
+	assert.Equal(s, "state", got, db.State{
 		SkipRules: map[string]*types.SkipRule{"a/b": rule},
 		Streaks:   types.Streaks{"kept": 3, "raised": 2},
 		Histories: map[types.Repo][]types.CommitID{"/r": {"c2", "c3"}},

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -42,8 +42,8 @@ func (s *suite) large() {
 		t.Discarded = true
 	}
 	s.must(s.write(tasks...))
-	check.Equal(s, "tasks", s.tasks(db.TaskQuery{Repo: "r", Commits: commits[:1100], WithDiscarded: true}), tasks[:1100])
-	check.Equal(s, "the newest, behind many that do not match", s.tasks(db.TaskQuery{Repo: "r", Name: "t", Newest: 1}), tasks[:1])
+	assert.Equal(s, "tasks", s.tasks(db.TaskQuery{Repo: "r", Commits: commits[:1100], WithDiscarded: true}), tasks[:1100])
+	assert.Equal(s, "the newest, behind many that do not match", s.tasks(db.TaskQuery{Repo: "r", Name: "t", Newest: 1}), tasks[:1])
 }
 
 func (s *suite) hugeRecords() {
@@ -84,7 +84,7 @@ func (s *suite) export() {
 		})
 	}))
 	slices.SortFunc(got.Tasks, func(a, b *types.Task) int { return a.Created.Compare(b.Created) })
-	check.Equal(s, "what was exported", got, want)
+	assert.Equal(s, "what was exported", got, want)
 	stop := errors.New("stop")
 	if err := s.store.Export(s.Context(), func(db.Batch) error { return stop }); !errors.Is(err, stop) {
 		s.Errorf("got %v, want the visitor's error", err)

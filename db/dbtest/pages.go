@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -28,15 +28,15 @@ func (s *suite) pages() {
 	for _, q := range []db.TaskQuery{{}, {Repo: "r", Name: "t"}, {Repo: "r", Commits: here}, {Unfinished: true}} {
 		for want := range slices.Chunk(batch.Tasks, 3) {
 			q.Newest = 3
-			check.Equal(s, fmt.Sprintf("%+v", q), s.tasks(q), want)
+			assert.Equal(s, fmt.Sprintf("%+v", q), s.tasks(q), want)
 			q.Before = db.Position{Created: want[len(want)-1].Created, ID: string(want[len(want)-1].ID)}
 		}
-		check.Equal(s, "after the last page", s.tasks(q), nil)
+		assert.Equal(s, "after the last page", s.tasks(q), nil)
 	}
 	for _, q := range []db.JobQuery{{}, {Requests: true}, {Repo: "r", Commits: here}, {OpenRequests: true}} {
 		for want := range slices.Chunk(batch.Jobs, 3) {
 			q.Newest = 3
-			check.Equal(s, fmt.Sprintf("%+v", q), s.jobs(q), want)
+			assert.Equal(s, fmt.Sprintf("%+v", q), s.jobs(q), want)
 			q.Before = db.Position{Created: want[len(want)-1].Created, ID: string(want[len(want)-1].ID)}
 		}
 	}
@@ -56,10 +56,10 @@ func (s *suite) parts() {
 		Told:      map[string]bool{"k": true},
 		Marks:     map[db.Mark]string{"k": "m"},
 	}
-	check.Equal(s, "entries, one for each part", all.Len(), reflect.TypeFor[db.State]().NumField())
+	assert.Equal(s, "entries, one for each part", all.Len(), reflect.TypeFor[db.State]().NumField())
 	s.must(s.store.Write(s.Context(), db.Batch{State: all}))
-	check.Equal(s, "all", check.Must(s.store.State(s.Context())), all)
-	check.Equal(s, "two parts", check.Must(s.store.State(s.Context(), db.Tokens, db.Told)), db.State{Tokens: all.Tokens, Told: all.Told})
+	assert.Equal(s, "all", assert.Must(s.store.State(s.Context())), all)
+	assert.Equal(s, "two parts", assert.Must(s.store.State(s.Context(), db.Tokens, db.Told)), db.State{Tokens: all.Tokens, Told: all.Told})
 }
 
 func (s *suite) deletion() {
@@ -72,15 +72,15 @@ func (s *suite) deletion() {
 	s.must(s.store.Write(s.Context(), batch))
 	counts := func() (all []int64) {
 		for n := range 5 {
-			all = append(all, check.Must(s.store.CountTasks(s.Context(), epoch.Add(time.Duration(n)*time.Second))))
+			all = append(all, assert.Must(s.store.CountTasks(s.Context(), epoch.Add(time.Duration(n)*time.Second))))
 		}
 		return all
 	}
-	check.Equal(s, "counts", counts(), []int64{0, 1, 2, 3, 4})
+	assert.Equal(s, "counts", counts(), []int64{0, 1, 2, 3, 4})
 	s.must(s.store.Write(s.Context(), db.Batch{DeleteTasks: []types.TaskID{batch.Tasks[0].ID, batch.Tasks[2].ID, "absent"}, DeleteJobs: []types.JobID{batch.Jobs[0].ID}}))
 	s.reopen()
-	check.Equal(s, "counts of the rest", counts(), []int64{0, 0, 1, 1, 2})
-	check.Equal(s, "tasks", s.tasks(db.TaskQuery{WithDiscarded: true}), choose(batch.Tasks, []int{1, 3}))
-	check.Equal(s, "jobs", s.jobs(db.JobQuery{}), batch.Jobs[1:])
-	check.Equal(s, "a change to one that is gone conflicts", errors.Is(s.write(batch.Tasks[0]), db.ErrConflict), true)
+	assert.Equal(s, "counts of the rest", counts(), []int64{0, 0, 1, 1, 2})
+	assert.Equal(s, "tasks", s.tasks(db.TaskQuery{WithDiscarded: true}), choose(batch.Tasks, []int{1, 3}))
+	assert.Equal(s, "jobs", s.jobs(db.JobQuery{}), batch.Jobs[1:])
+	assert.Equal(s, "a change to one that is gone conflicts", errors.Is(s.write(batch.Tasks[0]), db.ErrConflict), true)
 }

@@ -21,7 +21,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/dbtest"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/types"
 )
@@ -68,8 +68,8 @@ func onCommit(around func(request *pb.CommitRequest, send func(keep bool) error)
 }
 
 func mustOpen(t *testing.T, options Options, more ...option.ClientOption) *store {
-	s := check.Must(open(t.Context(), options, more...))
-	t.Cleanup(func() { check.Equal(t, "closing", s.Close(), nil) })
+	s := assert.Must(open(t.Context(), options, more...))
+	t.Cleanup(func() { assert.Equal(t, "closing", s.Close(), nil) })
 	return s.(*store)
 }
 
@@ -83,7 +83,7 @@ func newTasks(count int) (all []*types.Task) {
 }
 
 func (s *store) names(t *testing.T, in collection) (names []string) {
-	for _, snapshot := range check.Must(s.collection(in).Select().Documents(t.Context()).GetAll()) {
+	for _, snapshot := range assert.Must(s.collection(in).Select().Documents(t.Context()).GetAll()) {
 		names = append(names, snapshot.Ref.ID)
 	}
 	return names
@@ -111,27 +111,27 @@ func testRetries(t *testing.T, options Options) {
 		if request.GetTransaction() == nil || commits.Add(1)%2 == 0 {
 			return send(true)
 		}
-		check.Equal(t, "rolling back", send(false), nil)
+		assert.Equal(t, "rolling back", send(false), nil)
 		meanwhile()
 		return status.Error(codes.Aborted, "contention")
 	})), mustOpen(t, options)
 	few, many := newTasks(2), newTasks(mostChanges+1)
 	for _, batch := range [][]*types.Task{few, few, many} {
-		check.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: batch}), nil)
+		assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: batch}), nil)
 	}
-	check.Equal(t, "versions", []int64{few[0].Version, many[0].Version}, []int64{2, 1})
-	check.Equal(t, "tasks", len(check.Must(other.Tasks(t.Context(), db.TaskQuery{}))), 2+len(many))
+	assert.Equal(t, "versions", []int64{few[0].Version, many[0].Version}, []int64{2, 1})
+	assert.Equal(t, "tasks", len(assert.Must(other.Tasks(t.Context(), db.TaskQuery{}))), 2+len(many))
 
 	// The second try must judge by what it reads itself.
 	theirs := *few[0]
 	theirs.ReuseKey, few[0].ReuseKey = "theirs", "ours"
 	meanwhile = func() {
-		check.Equal(t, "their write", other.Write(t.Context(), db.Batch{Tasks: []*types.Task{&theirs}}), nil)
+		assert.Equal(t, "their write", other.Write(t.Context(), db.Batch{Tasks: []*types.Task{&theirs}}), nil)
 	}
 	if err := s.Write(t.Context(), db.Batch{Tasks: few}); !errors.Is(err, db.ErrConflict) || few[1].Version != 2 {
 		t.Errorf("got %v, and the version %d", err, few[1].Version)
 	}
-	check.Equal(t, "what stands", check.Must(other.Tasks(t.Context(), db.TaskQuery{ReuseKey: "theirs"})), []*types.Task{&theirs})
+	assert.Equal(t, "what stands", assert.Must(other.Tasks(t.Context(), db.TaskQuery{ReuseKey: "theirs"})), []*types.Task{&theirs})
 }
 
 func testCutOffJournals(t *testing.T, options Options) {
@@ -157,11 +157,11 @@ func testCutOffJournals(t *testing.T, options Options) {
 			}
 			if nextIsWrite {
 				// The batch's last page must not land on top of this.
-				check.Equal(t, "writing", next.Write(t.Context(), db.Batch{State: db.State{Streaks: types.Streaks{"k": 2}}}), nil)
+				assert.Equal(t, "writing", next.Write(t.Context(), db.Batch{State: db.State{Streaks: types.Streaks{"k": 2}}}), nil)
 				want[1] = 2
 			}
-			got := []int{len(check.Must(next.Tasks(t.Context(), db.TaskQuery{}))), check.Must(next.State(t.Context())).Streaks["k"]}
-			check.Equal(t, fmt.Sprintf("tasks and the streak, after %d commits", survive), got, want)
+			got := []int{len(assert.Must(next.Tasks(t.Context(), db.TaskQuery{}))), assert.Must(next.State(t.Context())).Streaks["k"]}
+			assert.Equal(t, fmt.Sprintf("tasks and the streak, after %d commits", survive), got, want)
 		}
 	}
 }
@@ -170,13 +170,13 @@ func testNoLitter(t *testing.T, options Options) {
 	s, task := mustOpen(t, options), newTasks(1)
 	for size, want := range []int{0, 3, 5, 0} {
 		task[0].Detail = strings.Repeat("x", []int{0, 1 << 20, 2 << 20, 0}[size])
-		check.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: task}), nil)
-		check.Equal(t, "parts", len(s.names(t, parts)), want)
+		assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: task}), nil)
+		assert.Equal(t, "parts", len(s.names(t, parts)), want)
 	}
 	for _, text := range []string{strings.Repeat("<", 1<<20), strings.Repeat(`"`, largestInline/2-2), ""} {
-		check.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(mostChanges), State: db.State{Marks: map[db.Mark]string{"m": text}}}), nil)
+		assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(mostChanges), State: db.State{Marks: map[db.Mark]string{"m": text}}}), nil)
 	}
-	check.Equal(t, "parts, pages and entries", slices.Concat(s.names(t, parts), s.names(t, journals), s.names(t, state)), nil)
+	assert.Equal(t, "parts, pages and entries", slices.Concat(s.names(t, parts), s.names(t, journals), s.names(t, state)), nil)
 
 	stale := newTasks(mostChanges + 1)
 	if stale[0].Version = 7; !errors.Is(s.Write(t.Context(), db.Batch{Tasks: stale}), db.ErrConflict) {
@@ -186,19 +186,19 @@ func testNoLitter(t *testing.T, options Options) {
 		age  time.Duration
 		want int
 	}{{orphanAge, 2}, {0, 0}} {
-		check.Equal(t, "deleting", s.deleteOrphans(t.Context(), c.age), nil)
-		check.Equal(t, "orphans", len(s.names(t, journals)), c.want)
+		assert.Equal(t, "deleting", s.deleteOrphans(t.Context(), c.age), nil)
+		assert.Equal(t, "orphans", len(s.names(t, journals)), c.want)
 	}
 }
 
 func testScattering(t *testing.T, options Options) {
 	s := mustOpen(t, options)
-	check.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(400)}), nil)
+	assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(400)}), nil)
 	starts := map[byte]bool{}
 	for _, name := range s.names(t, tasks) {
 		starts[name[0]] = true
 	}
-	check.Equal(t, "first characters of the documents' names", len(starts), 16)
+	assert.Equal(t, "first characters of the documents' names", len(starts), 16)
 }
 
 func testFormats(t *testing.T, options Options) {
@@ -206,10 +206,10 @@ func testFormats(t *testing.T, options Options) {
 	if _, err := s.rootRef().Get(t.Context()); status.Code(err) != codes.NotFound {
 		t.Errorf("opening alone made the store: %v", err)
 	}
-	check.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(1)}), nil)
-	check.Equal(t, "the format", check.Must(s.readRoot(t.Context())).Format, 1)
+	assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(1)}), nil)
+	assert.Equal(t, "the format", assert.Must(s.readRoot(t.Context())).Format, 1)
 
-	check.Must(s.rootRef().Set(t.Context(), map[string]any{"format": 2, "journal": "of another type"}))
+	assert.Must(s.rootRef().Set(t.Context(), map[string]any{"format": 2, "journal": "of another type"}))
 	_, openErr := Open(t.Context(), options)
 	_, readErr := s.State(t.Context())
 	for _, err := range []error{openErr, readErr, s.Write(t.Context(), db.Batch{Tasks: newTasks(1)})} {
@@ -217,9 +217,9 @@ func testFormats(t *testing.T, options Options) {
 			t.Errorf("got %v", err)
 		}
 	}
-	check.Equal(t, "tasks", len(s.names(t, tasks)), 1)
+	assert.Equal(t, "tasks", len(s.names(t, tasks)), 1)
 
-	check.Must(s.rootRef().Set(t.Context(), map[string]any{"owner": "another program"}))
+	assert.Must(s.rootRef().Set(t.Context(), map[string]any{"owner": "another program"}))
 	if _, err := Open(t.Context(), options); err == nil || !strings.Contains(err.Error(), "not made by scheduler") {
 		t.Errorf("got %v", err)
 	}

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 // queryLog holds the queries that a client has sent.
@@ -80,10 +80,10 @@ func checkIndexes(t *testing.T, queries []*pb.StructuredQuery) {
 			Fields, Indexes                        []field
 		}
 	}
-	check.Equal(t, "parsing", json.Unmarshal(check.Must(os.ReadFile("../../deploy/gcloud/firestore.indexes.json")), &file), nil)
+	assert.Equal(t, "parsing", json.Unmarshal(assert.Must(os.ReadFile("../../deploy/gcloud/firestore.indexes.json")), &file), nil)
 	var deployed []string
 	for _, index := range file.Indexes {
-		check.Equal(t, "scope", index.QueryScope, "COLLECTION")
+		assert.Equal(t, "scope", index.QueryScope, "COLLECTION")
 		text := index.CollectionGroup
 		for _, f := range index.Fields {
 			text += " " + f.FieldPath + " " + f.Order
@@ -96,7 +96,7 @@ func checkIndexes(t *testing.T, queries []*pb.StructuredQuery) {
 			exempt = append(exempt, collection(override.CollectionGroup))
 		}
 		for _, f := range override.Indexes {
-			check.Equal(t, "scope", f.QueryScope, "COLLECTION")
+			assert.Equal(t, "scope", f.QueryScope, "COLLECTION")
 			deployed = append(deployed, override.CollectionGroup+" "+override.FieldPath+" "+f.Order)
 		}
 	}
@@ -105,7 +105,7 @@ func checkIndexes(t *testing.T, queries []*pb.StructuredQuery) {
 		needed[indexFor(t, query)] = true
 	}
 	delete(needed, "")
-	check.Equal(t, "deployed indexes", slices.Sorted(slices.Values(deployed)), slices.Sorted(maps.Keys(needed)))
+	assert.Equal(t, "deployed indexes", slices.Sorted(slices.Values(deployed)), slices.Sorted(maps.Keys(needed)))
 	// By default every field has an index, and one on a time that only rises would limit the rate of writes.
-	check.Equal(t, "collections without the default indexes", exempt, []collection{tasks, jobs, state, parts, journals, leases})
+	assert.Equal(t, "collections without the default indexes", exempt, []collection{tasks, jobs, state, parts, journals, leases})
 }

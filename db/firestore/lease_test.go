@@ -12,7 +12,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/storage/lease"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -21,19 +21,19 @@ var first, second = lease.Holder{ID: "1", Name: "first", URL: "http://first:8080
 func testLease(t *testing.T, options Options) {
 	ctx, a, b := t.Context(), mustOpen(t, options), mustOpen(t, options)
 	for range 2 {
-		check.Equal(t, "the holder", check.Must(a.TakeLease(ctx, first, time.Hour)), first)
+		assert.Equal(t, "the holder", assert.Must(a.TakeLease(ctx, first, time.Hour)), first)
 	}
-	before := check.Must(a.readLease(ctx)).renewed
-	check.Equal(t, "renewing", a.RenewLease(ctx, first), nil)
-	check.Equal(t, "it is younger", check.Must(a.readLease(ctx)).renewed.After(before), true)
-	check.Equal(t, "freeing another's", b.FreeLease(ctx, second), nil)
-	check.Equal(t, "the holder", check.Must(b.TakeLease(ctx, second, time.Hour)), first)
-	check.Equal(t, "a write of one that never led, as of a token", b.Write(ctx, db.Batch{Tasks: newTasks(1)}), nil)
-	check.Equal(t, "the leader's next", a.Write(ctx, db.Batch{Tasks: newTasks(mostChanges + 1)}), nil)
-	check.Equal(t, "freeing", a.FreeLease(ctx, first), nil)
-	check.Equal(t, "the holder", check.Must(b.TakeLease(ctx, second, time.Hour)), second)
+	before := assert.Must(a.readLease(ctx)).renewed
+	assert.Equal(t, "renewing", a.RenewLease(ctx, first), nil)
+	assert.Equal(t, "it is younger", assert.Must(a.readLease(ctx)).renewed.After(before), true)
+	assert.Equal(t, "freeing another's", b.FreeLease(ctx, second), nil)
+	assert.Equal(t, "the holder", assert.Must(b.TakeLease(ctx, second, time.Hour)), first)
+	assert.Equal(t, "a write of one that never led, as of a token", b.Write(ctx, db.Batch{Tasks: newTasks(1)}), nil)
+	assert.Equal(t, "the leader's next", a.Write(ctx, db.Batch{Tasks: newTasks(mostChanges + 1)}), nil)
+	assert.Equal(t, "freeing", a.FreeLease(ctx, first), nil)
+	assert.Equal(t, "the holder", assert.Must(b.TakeLease(ctx, second, time.Hour)), second)
 	for _, err := range []error{a.RenewLease(ctx, first), a.Write(ctx, db.Batch{Tasks: newTasks(1)})} {
-		check.Equal(t, "it is lost", errors.Is(err, lease.ErrLost), true)
+		assert.Equal(t, "it is lost", errors.Is(err, lease.ErrLost), true)
 	}
 }
 
@@ -47,28 +47,28 @@ func testFence(t *testing.T, options Options) {
 			}
 			return send(true)
 		}))
-		check.Must(old.TakeLease(ctx, first, 0))
+		assert.Must(old.TakeLease(ctx, first, 0))
 		// It has checked the lease, and is about to commit. The takeover waits for no lock of its.
-		pause = func() { check.Equal(t, "the holder", check.Must(next.TakeLease(ctx, second, 0)), second) }
-		check.Equal(t, "it is lost", errors.Is(old.Write(ctx, db.Batch{Tasks: newTasks(size)}), lease.ErrLost), true)
-		check.Equal(t, "tasks", len(check.Must(next.Tasks(ctx, db.TaskQuery{}))), 0)
+		pause = func() { assert.Equal(t, "the holder", assert.Must(next.TakeLease(ctx, second, 0)), second) }
+		assert.Equal(t, "it is lost", errors.Is(old.Write(ctx, db.Batch{Tasks: newTasks(size)}), lease.ErrLost), true)
+		assert.Equal(t, "tasks", len(assert.Must(next.Tasks(ctx, db.TaskQuery{}))), 0)
 	}
 }
 
 func testLateRenewal(t *testing.T, options Options) {
 	ctx, old, tries := t.Context(), mustOpen(t, options), 0
-	check.Must(old.TakeLease(ctx, first, 0))
+	assert.Must(old.TakeLease(ctx, first, 0))
 	next := mustOpen(t, options, onCommit(func(_ *pb.CommitRequest, send func(bool) error) error {
 		if tries++; tries > 1 {
 			return errors.Join(send(false), errors.New("enough"))
 		}
-		check.Equal(t, "renewing", old.RenewLease(ctx, first), nil)
+		assert.Equal(t, "renewing", old.RenewLease(ctx, first), nil)
 		return send(true)
 	}))
 	if holder, _ := next.TakeLease(ctx, second, 0); holder == second {
 		t.Error("it was taken in spite of a renewal since the look")
 	}
-	check.Equal(t, "the leader's write", old.Write(ctx, db.Batch{Tasks: newTasks(1)}), nil)
+	assert.Equal(t, "the leader's write", old.Write(ctx, db.Batch{Tasks: newTasks(1)}), nil)
 }
 
 func testLostAnswer(t *testing.T, options Options) {
@@ -86,24 +86,24 @@ func testLostAnswer(t *testing.T, options Options) {
 		if err := s.Write(t.Context(), db.Batch{Tasks: task}); errors.Is(err, db.ErrConflict) {
 			t.Errorf("a batch that is stored is said not to be: %v", err)
 		}
-		task = check.Must(s.Tasks(t.Context(), db.TaskQuery{}))
+		task = assert.Must(s.Tasks(t.Context(), db.TaskQuery{}))
 	}
-	check.Equal(t, "the version", task[0].Version, 2)
+	assert.Equal(t, "the version", task[0].Version, 2)
 }
 
 func testBusyLeader(t *testing.T, options Options) {
 	ctx, leader := t.Context(), mustOpen(t, options)
-	check.Must(leader.TakeLease(ctx, first, time.Hour))
+	assert.Must(leader.TakeLease(ctx, first, time.Hour))
 	commits := 0
 	other := mustOpen(t, options, onCommit(func(_ *pb.CommitRequest, send func(bool) error) error {
 		if commits++; commits < 5 {
-			check.Equal(t, "the leader's write", leader.Write(ctx, db.Batch{State: db.State{Told: map[string]bool{"a": true}}}), nil)
+			assert.Equal(t, "the leader's write", leader.Write(ctx, db.Batch{State: db.State{Told: map[string]bool{"a": true}}}), nil)
 		}
 		return send(true)
 	}))
 	commits = 0
-	check.Equal(t, "the other's", other.Write(ctx, db.Batch{State: db.State{Tokens: map[string]*types.Token{"t": {Name: "t"}}}}), nil)
-	check.Equal(t, "commits and tokens", []int{commits, len(check.Must(leader.State(ctx)).Tokens)}, []int{1, 1})
+	assert.Equal(t, "the other's", other.Write(ctx, db.Batch{State: db.State{Tokens: map[string]*types.Token{"t": {Name: "t"}}}}), nil)
+	assert.Equal(t, "commits and tokens", []int{commits, len(assert.Must(leader.State(ctx)).Tokens)}, []int{1, 1})
 }
 
 func testJournalDecidedOnce(t *testing.T, options Options) {
@@ -113,7 +113,7 @@ func testJournalDecidedOnce(t *testing.T, options Options) {
 			return err
 		}
 		lose = false
-		check.Must(reader.State(ctx))
+		assert.Must(reader.State(ctx))
 		return status.Error(codes.Unavailable, "the answer is lost")
 	}))
 	told := map[string]bool{}
@@ -122,5 +122,5 @@ func testJournalDecidedOnce(t *testing.T, options Options) {
 	}
 	lose = true
 	_ = s.Write(ctx, db.Batch{State: db.State{Told: told}}) // it may say that it does not know
-	check.Equal(t, "what is stored", check.Must(reader.State(ctx)).Told, told)
+	assert.Equal(t, "what is stored", assert.Must(reader.State(ctx)).Told, told)
 }

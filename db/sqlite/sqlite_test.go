@@ -11,7 +11,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/dbtest"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -33,25 +33,25 @@ func TestAFileThatIsNotOursIsRefusedAndLeftAlone(t *testing.T) {
 		if setup == "" {
 			err = os.WriteFile(path, bytes.Repeat([]byte("text "), 100), 0o600)
 		} else {
-			other := check.Must(sql.Open("sqlite", path))
-			check.Must(other.Exec(setup))
+			other := assert.Must(sql.Open("sqlite", path))
+			assert.Must(other.Exec(setup))
 			err = other.Close()
 		}
-		before := check.Must(os.ReadFile(path))
+		before := assert.Must(os.ReadFile(path))
 		if err == nil {
 			_, err = Open(t.Context(), path)
 		}
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("got %v, want an error with %q and the path", err, want)
 		}
-		if errors.Is(err, db.ErrNewerFormat) != (want == "newer version") || !bytes.Equal(before, check.Must(os.ReadFile(path))) {
+		if errors.Is(err, db.ErrNewerFormat) != (want == "newer version") || !bytes.Equal(before, assert.Must(os.ReadFile(path))) {
 			t.Errorf("%s: wrong type of error, or the file changed", want)
 		}
 	}
 }
 
 func TestTheServicesQueriesUseIndexes(t *testing.T) {
-	s := check.Must(Open(t.Context(), filepath.Join(t.TempDir(), "store.db"))).(*store)
+	s := assert.Must(Open(t.Context(), filepath.Join(t.TempDir(), "store.db"))).(*store)
 	defer s.Close()
 	commits := []types.CommitID{"c"}
 	for index, f := range map[string]filter{

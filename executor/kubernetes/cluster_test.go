@@ -27,7 +27,7 @@ import (
 	"github.com/scheduler/scheduler/executor/kubernetes"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/storage/cas/castest"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/kubetest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/internal/workers/agent"
@@ -60,8 +60,8 @@ func newRig(t *testing.T) *rig {
 	r.fleet.Admit()
 	_, handler := pb.NewWorkerServiceHandler(r.fleet)
 	service := httptest.NewServer(handler)
-	proxy := httputil.NewSingleHostReverseProxy(check.Must(url.Parse(r.Config.Host)))
-	proxy.Transport, proxy.ErrorLog = check.Must(rest.TransportFor(r.Account("create", "get", "list", "watch", "delete"))), log.New(io.Discard, "", 0)
+	proxy := httputil.NewSingleHostReverseProxy(assert.Must(url.Parse(r.Config.Host)))
+	proxy.Transport, proxy.ErrorLog = assert.Must(rest.TransportFor(r.Account("create", "get", "list", "watch", "delete"))), log.New(io.Discard, "", 0)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if fault := r.fault.Load(); fault != nil {
 			(*fault)(w, request, proxy)
@@ -71,12 +71,12 @@ func newRig(t *testing.T) *rig {
 	}))
 	t.Cleanup(func() { r.fleet.Close(); service.Close(); front.Close() })
 	r.options = kubernetes.Options{Pool: "p", Kubeconfig: filepath.Join(t.TempDir(), "config"), Namespace: r.Name, Image: "image", ServerURL: service.URL, MaxRunning: 1, Log: quiet}
-	check.Equal(t, "writing", kubetest.WriteKubeconfig(r.options.Kubeconfig, &rest.Config{Host: front.URL}), nil)
+	assert.Equal(t, "writing", kubetest.WriteKubeconfig(r.options.Kubeconfig, &rest.Config{Host: front.URL}), nil)
 	return r
 }
 
 func (r *rig) start() *rig {
-	r.Executor = check.Must(kubernetes.New(r.options, r.fleet))
+	r.Executor = assert.Must(kubernetes.New(r.options, r.fleet))
 	ctx, cancel := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() {
@@ -89,9 +89,9 @@ func (r *rig) start() *rig {
 }
 
 func (r *rig) runRunner(ctx context.Context, env map[string]string) int {
-	o := check.Must(agent.GuestOptions(func(name string) string { return env[name] }))
+	o := assert.Must(agent.GuestOptions(func(name string) string { return env[name] }))
 	o.Data, o.Log, o.Grace = r.t.TempDir(), r.options.Log, 50*time.Millisecond
-	a := check.Must(agent.Open(context.WithoutCancel(ctx), o))
+	a := assert.Must(agent.Open(context.WithoutCancel(ctx), o))
 	if _, err := a.Run(ctx); errors.Join(err, a.Close()) != nil {
 		return 2
 	}
@@ -108,7 +108,7 @@ func (r *rig) trigger(id types.TaskID, memory int64) error {
 }
 
 func (r *rig) result(id types.TaskID) types.TaskResult {
-	return check.Must(r.FindTask(r.t.Context(), "p", id))
+	return assert.Must(r.FindTask(r.t.Context(), "p", id))
 }
 
 func (r *rig) await(id types.TaskID) types.TaskResult {
@@ -146,10 +146,10 @@ func TestAPodHasTheTemplateAndNothingOfTheTask(t *testing.T) {
 	task := request("Task_1", "echo $(SECRET)", 1<<30)
 	task.Image, task.Resources.MilliCPU, task.Secrets = "own", 1500, map[string]string{"SECRET": "hush"}
 	task.Dimensions = append(task.Dimensions, "gpu:a100|t4", "os:Linux")
-	check.Must(r.start().TriggerTask(t.Context(), task))
+	assert.Must(r.start().TriggerTask(t.Context(), task))
 	pod := r.Pods()[0]
 	c := pod.Spec.Containers[1]
-	check.Equal(t, "the pod", []any{
+	assert.Equal(t, "the pod", []any{
 		pod.Spec.NodeSelector, *pod.Spec.AutomountServiceAccountToken, pod.Spec.InitContainers[0].Image, c.Image, c.WorkingDir, c.Command[0],
 		c.Resources.Limits.Cpu().String(), c.Resources.Requests.Memory().String(), strings.Contains(pod.String(), "SECRET") || strings.Contains(pod.String(), "hush"),
 	}, []any{map[string]string{"team": "ci", "accelerator": "t4", "kubernetes.io/os": "linux"}, false, "runner", "own", "/w", "/scheduler/scheduler", "1500m", "1Gi", false})
@@ -158,7 +158,7 @@ func TestAPodHasTheTemplateAndNothingOfTheTask(t *testing.T) {
 func TestATaskIsClaimedOnce(t *testing.T) {
 	r := newRig(t).start()
 	runs := filepath.Join(t.TempDir(), "runs")
-	check.Must(r.TriggerTask(t.Context(), request("task", fmt.Sprintf("echo $$ >>%s; until [ -e %[1]s.go ]; do sleep 0.01; done", runs), 0)))
+	assert.Must(r.TriggerTask(t.Context(), request("task", fmt.Sprintf("echo $$ >>%s; until [ -e %[1]s.go ]; do sleep 0.01; done", runs), 0)))
 	second := make(chan int, 1)
 	r.RunNode(1, func(ctx context.Context, env map[string]string) int {
 		var first sync.WaitGroup
@@ -168,9 +168,9 @@ func TestATaskIsClaimedOnce(t *testing.T) {
 		second <- r.runRunner(ctx, env)
 		return 0
 	})
-	check.Equal(t, "a second runner's exit code", <-second, 2)
-	check.Equal(t, "releasing", os.WriteFile(runs+".go", nil, 0o600), nil)
-	check.Equal(t, "the end, and runs", []any{r.await("task").Status, strings.Count(string(check.Must(os.ReadFile(runs))), "\n")}, []any{types.TaskSuccess, 1})
+	assert.Equal(t, "a second runner's exit code", <-second, 2)
+	assert.Equal(t, "releasing", os.WriteFile(runs+".go", nil, 0o600), nil)
+	assert.Equal(t, "the end, and runs", []any{r.await("task").Status, strings.Count(string(assert.Must(os.ReadFile(runs))), "\n")}, []any{types.TaskSuccess, 1})
 	r.awaitPods("")
 }
 
@@ -197,12 +197,12 @@ func TestEachFateOfAPodHasItsReason(t *testing.T) {
 		{"", types.ReasonMachineLost},
 	} {
 		id := types.TaskID(fmt.Sprint("t", i))
-		if check.Equal(t, "triggering", r.trigger(id, 0), nil); c.status == "" {
+		if assert.Equal(t, "triggering", r.trigger(id, 0), nil); c.status == "" {
 			r.Delete("task-" + string(id))
 		} else {
 			r.SetStatus("task-"+string(id), c.status)
 		}
-		check.Equal(t, c.status, r.await(id).Reason, c.want)
+		assert.Equal(t, c.status, r.await(id).Reason, c.want)
 	}
 	r.awaitPods("")
 }
@@ -215,31 +215,31 @@ func TestAFirstFailedPullAndAnotherPoolsPatienceEndNoTask(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		_ = check.Must(kubernetes.New(hasty, r.fleet)).Watch(ctx, func(types.TaskID) bool { return true })
+		_ = assert.Must(kubernetes.New(hasty, r.fleet)).Watch(ctx, func(types.TaskID) bool { return true })
 	})
 	defer watching.Wait()
 	defer stop()
-	check.Equal(t, "triggering", r.trigger("task", 0), nil)
+	assert.Equal(t, "triggering", r.trigger("task", 0), nil)
 	r.SetStatus("task-task", `{"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}`)
 	r.SetStatus("task-task", `{"containerStatuses": [{"name": "task", "state": {"waiting": {"reason": "ImagePullBackOff"}}}]}`)
 	r.SetStatus("task-task", `{"phase": "Failed", "reason": "Evicted"}`)
-	check.Equal(t, "the reason", r.await("task").Reason, types.ReasonEvicted)
+	assert.Equal(t, "the reason", r.await("task").Reason, types.ReasonEvicted)
 }
 
 func TestAnEvictionByTheAPIIsToldFromTheRunnersStop(t *testing.T) {
 	r := newRig(t)
 	r.options.Template = &corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: "node"}}
 	r.start().RunNode(1, r.runRunner)
-	check.Equal(t, "triggering", r.trigger("task", 0), nil)
+	assert.Equal(t, "triggering", r.trigger("task", 0), nil)
 	proctest.Eventually(t, "it runs", func() bool { return r.result("task").Status == types.TaskRunning })
 	r.Post("pods/task-task/eviction", `{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "task-task"}}`)
-	check.Equal(t, "the reason", r.await("task").Reason, types.ReasonEvicted)
+	assert.Equal(t, "the reason", r.await("task").Reason, types.ReasonEvicted)
 }
 
 func TestOnlyOurOrphansAreRemoved(t *testing.T) {
 	r := newRig(t)
-	r.Executor = check.Must(kubernetes.New(r.options, r.fleet))
-	check.Equal(t, "triggering", errors.Join(r.trigger("live", 0), r.trigger("orphan", 0)), nil)
+	r.Executor = assert.Must(kubernetes.New(r.options, r.fleet))
+	assert.Equal(t, "triggering", errors.Join(r.trigger("live", 0), r.trigger("orphan", 0)), nil)
 	r.fleet.Withdraw("orphan")
 	ours := r.Pods()[0].Labels["scheduler/owner"]
 	for name, owner := range map[string]string{"task-theirs": "another-service", "copy": ours} {
@@ -247,7 +247,7 @@ func TestOnlyOurOrphansAreRemoved(t *testing.T) {
 			"spec": {"containers": [{"name": "c", "image": "i"}]}}`, name, owner))
 	}
 	r.start().awaitPods("copy task-live task-theirs")
-	check.Equal(t, "a name that another has", errors.Is(r.trigger("theirs", 0), types.ErrRejected), true)
+	assert.Equal(t, "a name that another has", errors.Is(r.trigger("theirs", 0), types.ErrRejected), true)
 	r.awaitPods("copy task-live task-theirs")
 }
 
@@ -255,13 +255,13 @@ func TestAQuotaRefusesAndKeepsNothing(t *testing.T) {
 	r := newRig(t).start()
 	r.SetQuota(`{"limits.memory": "8Gi"}`)
 	large, _ := errors.AsType[*types.TooLargeError](r.trigger("huge", 16<<30))
-	check.Equal(t, "what it can give", large.MostMemoryBytes, 8<<30)
-	check.Equal(t, "one that states none", errors.Is(r.CheckRequest(t.Context(), request("vague", "true", 0)), types.ErrRejected), true)
-	check.Equal(t, "a smaller one", r.trigger("first", 6<<30), nil)
+	assert.Equal(t, "what it can give", large.MostMemoryBytes, 8<<30)
+	assert.Equal(t, "one that states none", errors.Is(r.CheckRequest(t.Context(), request("vague", "true", 0)), types.ErrRejected), true)
+	assert.Equal(t, "a smaller one", r.trigger("first", 6<<30), nil)
 	full, _ := errors.AsType[*types.QuotaError](r.trigger("second", 4<<30))
 	_, err := r.FindTask(t.Context(), "p", "second")
-	check.Equal(t, "the refusal", []any{full.Requested, errors.Is(err, types.ErrUnknownTask), r.CheckRequest(t.Context(), request("second", "true", 4<<30))}, []any{types.Resources{MemoryBytes: 4 << 30}, true, nil})
-	check.Equal(t, "cancelling", r.CancelTask(t.Context(), "first"), nil)
+	assert.Equal(t, "the refusal", []any{full.Requested, errors.Is(err, types.ErrUnknownTask), r.CheckRequest(t.Context(), request("second", "true", 4<<30))}, []any{types.Resources{MemoryBytes: 4 << 30}, true, nil})
+	assert.Equal(t, "cancelling", r.CancelTask(t.Context(), "first"), nil)
 	proctest.Eventually(t, "there is room", func() bool { return r.trigger("second", 4<<30) == nil })
 }
 
@@ -281,9 +281,9 @@ func TestPitfallAnAmbiguousCreateIsFollowedByARead(t *testing.T) {
 				w.WriteHeader(http.StatusBadGateway)
 			}))
 			err := r.trigger("task", 0)
-			check.Equal(t, "it is worth a repeat", err != nil && !errors.Is(err, types.ErrRejected) && !errors.As(err, new(*types.QuotaError)), true)
+			assert.Equal(t, "it is worth a repeat", err != nil && !errors.Is(err, types.ErrRejected) && !errors.As(err, new(*types.QuotaError)), true)
 			r.fault.Store(nil)
-			check.Equal(t, "the repeat", r.trigger("task", 0), nil)
+			assert.Equal(t, "the repeat", r.trigger("task", 0), nil)
 			r.RunNode(1, r.runRunner)
 			proctest.Eventually(t, "the first pod runs it", func() bool { return r.result("task").Status == types.TaskRunning })
 		})
@@ -303,7 +303,7 @@ func TestPitfallAConflictOnTheQuotaIsRetried(t *testing.T) {
 		_, _ = io.WriteString(w, `{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 409, "reason": "Conflict", "message": "Operation cannot be fulfilled on resourcequotas"}`)
 	}))
 	err := r.trigger("task", 0)
-	check.Equal(t, "the error, and the repeat", []any{err != nil, errors.Is(err, types.ErrRejected), r.trigger("task", 0), r.result("task").Status}, []any{true, false, nil, types.TaskPending})
+	assert.Equal(t, "the error, and the repeat", []any{err != nil, errors.Is(err, types.ErrRejected), r.trigger("task", 0), r.result("task").Status}, []any{true, false, nil, types.TaskPending})
 	r.awaitPods("task-task")
 }
 
@@ -327,12 +327,12 @@ func TestPitfallTheWatchGoesSilentOrExpires(t *testing.T) {
 				}
 			}))
 			began := time.Now()
-			check.Equal(t, "triggering", errors.Join(r.start().trigger("ends", 0), r.trigger("vanishes", 0)), nil)
+			assert.Equal(t, "triggering", errors.Join(r.start().trigger("ends", 0), r.trigger("vanishes", 0)), nil)
 			proctest.Eventually(t, "it watches", func() bool { return watches.Load() > 0 })
 			r.SetStatus("task-ends", kubetest.Ended(137, "OOMKilled"))
 			r.Delete("task-vanishes")
-			check.Equal(t, "reasons", []types.Reason{r.await("ends").Reason, r.await("vanishes").Reason}, []types.Reason{types.ReasonOutOfMemory, types.ReasonMachineLost})
-			check.Equal(t, "at most a watch a second", float64(watches.Load()) <= 1+time.Since(began).Seconds(), true)
+			assert.Equal(t, "reasons", []types.Reason{r.await("ends").Reason, r.await("vanishes").Reason}, []types.Reason{types.ReasonOutOfMemory, types.ReasonMachineLost})
+			assert.Equal(t, "at most a watch a second", float64(watches.Load()) <= 1+time.Since(began).Seconds(), true)
 		})
 	}
 }

@@ -10,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -19,7 +19,7 @@ func recorded() (all []struct {
 	Case string
 	metav1.Status
 }) {
-	if err := json.Unmarshal(check.Must(os.ReadFile("testdata/quota-errors.json")), &all); err != nil {
+	if err := json.Unmarshal(assert.Must(os.ReadFile("testdata/quota-errors.json")), &all); err != nil {
 		panic(err)
 	}
 	return all
@@ -45,7 +45,7 @@ func TestARefusalSaysHowMuchMemoryIsLeftForTheTask(t *testing.T) {
 		"requested: cpu=1,memory=8Gi, used: cpu=1,memory=1Gi, limited: cpu=1,memory=8Gi":    0,
 	} {
 		refusal, _ := errors.AsType[*types.QuotaError](overQuota("exceeded quota: q, "+amounts, types.Resources{MemoryBytes: 8 << 30}))
-		check.Equal(t, amounts, refusal.LeftMemoryBytes, want)
+		assert.Equal(t, amounts, refusal.LeftMemoryBytes, want)
 	}
 }
 
@@ -54,7 +54,7 @@ func TestEveryRecordedRefusalIsClassed(t *testing.T) {
 	for _, r := range recorded() {
 		got[r.Case] = classOf(r.Status)
 	}
-	check.Equal(t, "classes", got, map[string]string{
+	assert.Equal(t, "classes", got, map[string]string{
 		"limits cpu+memory":                    "full 3000 3221225472 false",
 		"limits: only memory exceeded":         "full 0 3221225472 false",
 		"requests cpu+memory":                  "full 2000 2147483648 false",
@@ -104,7 +104,7 @@ func TestPitfallOddRefusals(t *testing.T) {
 		"exceeded quota: q, requested: cpu=1e999999999, used: x, limited: cpu=2":                                     "full 0 0 true",
 		"exceeded quota in words that a later version has":                                                           "full 0 0 true",
 	} {
-		check.Equal(t, cause, classOf(forbidden(cause)), want)
+		assert.Equal(t, cause, classOf(forbidden(cause)), want)
 	}
 }
 

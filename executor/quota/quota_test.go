@@ -8,7 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -43,9 +43,9 @@ func TestPitfallTenThousandRefusalsInARow(t *testing.T) {
 			time.Sleep(want)
 		}
 		try(t, b, size(0, 8), nil)
-		check.Equal(t, "ceilings after a success", b.State().Ceilings, types.Resources{})
+		assert.Equal(t, "ceilings after a success", b.State().Ceilings, types.Resources{})
 		try(t, b, size(0, 8), full(0, 8))
-		check.Equal(t, "the next block", time.Until(b.State().Until), 2*time.Second)
+		assert.Equal(t, "the next block", time.Until(b.State().Until), 2*time.Second)
 	})
 }
 
@@ -55,7 +55,7 @@ func TestOnlyWhatIsBelowEveryCeilingIsTried(t *testing.T) {
 		expect := func(want map[types.Resources]bool) {
 			t.Helper()
 			for r, tried := range want {
-				check.Equal(t, fmt.Sprint("trying ", r), try(t, b, r, other), tried)
+				assert.Equal(t, fmt.Sprint("trying ", r), try(t, b, r, other), tried)
 			}
 		}
 		try(t, b, size(4, 8), full(0, 8))
@@ -67,7 +67,7 @@ func TestOnlyWhatIsBelowEveryCeilingIsTried(t *testing.T) {
 		expect(map[types.Resources]bool{size(1, 4): true, size(1, 5): false})
 		time.Sleep(2 * time.Second)
 		try(t, b, size(9, 9), full(9, 9))
-		check.Equal(t, "ceilings only fall", b.State().Ceilings, size(4, 5))
+		assert.Equal(t, "ceilings only fall", b.State().Ceilings, size(4, 5))
 		try(t, b, size(1, 1), &types.QuotaError{Message: "what?"})
 		expect(map[types.Resources]bool{size(1, 1): false})
 	})
@@ -77,13 +77,13 @@ func TestASizeStarvesOnlyWhileItIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, large := New(Defaults()), size(0, 8)
 		for range 10 {
-			check.Equal(t, "before its time", b.State().Starves(large), false)
+			assert.Equal(t, "before its time", b.State().Starves(large), false)
 			try(t, b, large, full(0, 8))
 			try(t, b, size(0, 1), nil)
 			time.Sleep(time.Minute)
 		}
-		check.Equal(t, "after ten minutes", b.State().Starves(large), true)
+		assert.Equal(t, "after ten minutes", b.State().Starves(large), true)
 		time.Sleep(time.Hour)
-		check.Equal(t, "once nobody asks for it", b.State().Starves(large), false)
+		assert.Equal(t, "once nobody asks for it", b.State().Starves(large), false)
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/pstest"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
@@ -47,15 +47,15 @@ func TestAMessageIsAcknowledgedOnlyOnceItIsHandled(t *testing.T) {
 	f := newFixture(t, swarmingtest.Options{PubSub: server.Addr})
 	hints, verdicts := f.watch()
 	f.trigger(request("id", "exec sleep 600"))
-	check.Equal(t, "the hint of the start", <-hints, "id")
+	assert.Equal(t, "the hint of the start", <-hints, "id")
 
 	// These pass the first, and show that acknowledgements are being sent.
 	f.lab.PubSub.Publish([]byte("not JSON"), []byte(`{"task_id": 7}`), []byte(`[]`), []byte(`{}`), []byte("\xff"))
 	proctest.Eventually(t, "malformed messages are dropped", func() bool { return acknowledged(server) >= 5 })
-	check.Equal(t, "acknowledgements of the first", server.Messages()[0].Acks, 0)
+	assert.Equal(t, "acknowledgements of the first", server.Messages()[0].Acks, 0)
 
 	verdicts <- false
-	check.Equal(t, "the same hint again", <-hints, "id")
+	assert.Equal(t, "the same hint again", <-hints, "id")
 	verdicts <- true
 	proctest.Eventually(t, "it is acknowledged", func() bool { return acknowledged(server) == 6 })
 }

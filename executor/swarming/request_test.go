@@ -17,7 +17,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/samples"
 	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
@@ -53,7 +53,7 @@ func TestTheWholeRequestIsConverted(t *testing.T) {
 		Idempotent: true, ServiceAccount: "robot@example.com", Tags: map[string]string{"team": "a:b", "scheduler_id": "other"},
 	})
 	want := &api.NewTaskRequest{}
-	check.Equal(t, "parsing", prototext.Unmarshal([]byte(`
+	assert.Equal(t, "parsing", prototext.Unmarshal([]byte(`
 		name: "name" request_uuid: "id" priority: 40 realm: "project:ci" service_account: "robot@example.com" pool_task_template: SKIP
 		pubsub_topic: "projects/project/topics/tasks" pubsub_userdata: "id"
 		tags: ["scheduler_dimension:gpu:10de:1cb3", "scheduler_dimension:os:Debian|Ubuntu", "scheduler_dimension:pool:p",
@@ -87,7 +87,7 @@ func TestLimitsAreBroughtIntoSwarmingsRange(t *testing.T) {
 		r := request(limit.String(), "true")
 		r.Timeout, r.IOTimeout, r.Expiration = limit, limit, limit
 		slice := f.sent(r).GetTaskSlices()[0]
-		check.Equal(t, limit.String(), []int32{slice.GetProperties().GetExecutionTimeoutSecs(), slice.GetProperties().GetIoTimeoutSecs(), slice.GetExpirationSecs()}, want)
+		assert.Equal(t, limit.String(), []int32{slice.GetProperties().GetExecutionTimeoutSecs(), slice.GetProperties().GetIoTimeoutSecs(), slice.GetExpirationSecs()}, want)
 	}
 }
 
@@ -95,7 +95,7 @@ func TestACachesVariableHoldsItsAbsolutePath(t *testing.T) {
 	f := newFixture(t, swarmingtest.Options{})
 	r := request("id", `cd / && [ -d "$CACHE" ]`)
 	r.Environment, r.Caches = map[string]string{"CACHE": "other"}, []types.Cache{{Name: "go", Env: "CACHE"}}
-	check.Equal(t, "status", f.run(r).Status, types.TaskSuccess)
+	assert.Equal(t, "status", f.run(r).Status, types.TaskSuccess)
 }
 
 func TestOurOwnTagsNeverGetATaskRefused(t *testing.T) {
@@ -131,8 +131,8 @@ func TestWhatSwarmingRefusesIsRejectedWithItsCause(t *testing.T) {
 			}
 		}
 	}
-	check.Equal(t, "a good request", f.CheckRequest(t.Context(), request("good", "true")), nil)
-	check.Equal(t, "tasks", len(f.lab.Requests()), 0)
+	assert.Equal(t, "a good request", f.CheckRequest(t.Context(), request("good", "true")), nil)
+	assert.Equal(t, "tasks", len(f.lab.Requests()), 0)
 }
 
 func TestWithoutAContentStoreOnlyInputsAreRejected(t *testing.T) {
@@ -141,7 +141,7 @@ func TestWithoutAContentStoreOnlyInputsAreRejected(t *testing.T) {
 	options.CASInstance = ""
 	f.Executor = open(t, options)
 	r := request("id", "true")
-	check.Equal(t, "status", f.run(r).Status, types.TaskSuccess)
+	assert.Equal(t, "status", f.run(r).Status, types.TaskSuccess)
 	r.Inputs = f.lab.CAS.PutFiles(gittest.Files{"a": "a"})
 	_, askErr := f.MissingBlobs(t.Context(), []types.Digest{r.Inputs})
 	for _, err := range []error{askErr, f.CheckRequest(t.Context(), r)} {
@@ -156,7 +156,7 @@ func TestSwarmingTakesEveryTaskOfSkia(t *testing.T) {
 		t.Skip("it triggers hundreds of tasks")
 	}
 	path := samples.Path(t, "tasks/skia-2022.tasks.json")
-	all := check.Must(tasksfile.Parse(path, check.Must(os.ReadFile(path)), "")).File.Tasks
+	all := assert.Must(tasksfile.Parse(path, assert.Must(os.ReadFile(path)), "")).File.Tasks
 	var lab swarmingtest.Options
 	for _, task := range all {
 		if pool := task.Dimensions.Pool(); !slices.Contains(lab.Pools, pool) {

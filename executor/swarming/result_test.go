@@ -6,7 +6,7 @@ import (
 
 	api "go.chromium.org/luci/swarming/proto/api_v2"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -18,9 +18,9 @@ func TestEveryStateHasAStatusThoughAllElseIsNil(t *testing.T) {
 		if got[state.String()] = fmt.Sprint(result.Status, " ", result.Reason); err != nil {
 			got[state.String()] = "error"
 		}
-		check.Equal(t, "times", result.Started.IsZero() && result.Finished.IsZero(), true)
+		assert.Equal(t, "times", result.Started.IsZero() && result.Finished.IsZero(), true)
 	}
-	check.Equal(t, "states", got, map[string]string{
+	assert.Equal(t, "states", got, map[string]string{
 		"INVALID": "error", "PENDING": "PENDING ", "RUNNING": "RUNNING ", "COMPLETED": "SUCCESS exit",
 		"TIMED_OUT": "MISHAP timeout", "EXPIRED": "MISHAP expired", "NO_RESOURCE": "MISHAP no_resource", "BOT_DIED": "MISHAP machine_lost",
 		"CANCELED": "MISHAP canceled", "KILLED": "MISHAP canceled", "CLIENT_ERROR": "MISHAP inputs_missing",
@@ -43,8 +43,8 @@ func TestWhatIsNotPlainlyASuccessIsNone(t *testing.T) {
 		{&api.TaskResultResponse{State: 0x400}, types.TaskMishap},
 	} {
 		c.result.TaskId = "10"
-		got := check.Must(resultOf(c.result))
-		check.Equal(t, c.result.String(), got.Status, c.want)
-		check.Equal(t, "outputs", got.Outputs, types.Digest{})
+		got := assert.Must(resultOf(c.result))
+		assert.Equal(t, c.result.String(), got.Status, c.want)
+		assert.Equal(t, "outputs", got.Outputs, types.Digest{})
 	}
 }

@@ -24,7 +24,7 @@ import (
 
 	"github.com/scheduler/scheduler/executor/executortest"
 	"github.com/scheduler/scheduler/executor/swarming"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
@@ -41,8 +41,8 @@ func open(t *testing.T, options swarming.Options) *swarming.Executor {
 	if options.Log == nil {
 		options.Log = slog.New(slog.DiscardHandler)
 	}
-	e := check.Must(swarming.New(t.Context(), options))
-	t.Cleanup(func() { check.Equal(t, "closing", e.Close(), nil) })
+	e := assert.Must(swarming.New(t.Context(), options))
+	t.Cleanup(func() { assert.Equal(t, "closing", e.Close(), nil) })
 	return e
 }
 
@@ -62,13 +62,13 @@ func request(id, script string) *types.TaskRequest {
 }
 
 func (f *fixture) trigger(r *types.TaskRequest) types.ExecutorTaskID {
-	return check.Must(f.TriggerTask(f.t.Context(), r)).ExecutorID
+	return assert.Must(f.TriggerTask(f.t.Context(), r)).ExecutorID
 }
 
 func (f *fixture) await(id types.ExecutorTaskID, reached func(types.TaskStatus) bool) (result types.TaskResult) {
 	f.t.Helper()
 	proctest.Eventually(f.t, "the task gets there", func() bool {
-		result = check.Must(f.GetTaskResult(f.t.Context(), id))
+		result = assert.Must(f.GetTaskResult(f.t.Context(), id))
 		return reached(result.Status)
 	})
 	return result
@@ -103,10 +103,10 @@ func TestFreeMachinesArePagedAndFit(t *testing.T) {
 	for i := range 1001 {
 		f.lab.AddBot(fmt.Sprintf("free-%04d", i), "pool:p", "os:Linux", "os:Debian")
 	}
-	free := check.Must(f.GetFreeMachines(t.Context(), "p"))
-	check.Equal(t, "machines, and pages", []int{len(free), f.lab.Calls("ListBots")}, []int{1001, 2})
-	check.Equal(t, "the last", free[1000], types.Machine{ID: "free-1000", Dimensions: types.Dimensions{"id:free-1000", "os:Debian", "os:Linux", "pool:p"}})
-	check.Equal(t, "live machines", len(check.Must(f.GetAllMachines(t.Context(), "p"))), 1004)
+	free := assert.Must(f.GetFreeMachines(t.Context(), "p"))
+	assert.Equal(t, "machines, and pages", []int{len(free), f.lab.Calls("ListBots")}, []int{1001, 2})
+	assert.Equal(t, "the last", free[1000], types.Machine{ID: "free-1000", Dimensions: types.Dimensions{"id:free-1000", "os:Debian", "os:Linux", "pool:p"}})
+	assert.Equal(t, "live machines", len(assert.Must(f.GetAllMachines(t.Context(), "p"))), 1004)
 	if _, err := f.GetAllMachines(t.Context(), "none"); !errors.Is(err, types.ErrRejected) {
 		t.Errorf("a pool that does not exist: got %v", err)
 	}
@@ -124,12 +124,12 @@ func TestPendingTasksAndStatusesArePaged(t *testing.T) {
 		r.Dimensions = append(r.Dimensions, "id:bot")
 		ids = append(ids, f.trigger(r))
 	}
-	pending := check.Must(f.GetPendingTasks(t.Context(), "p"))
-	check.Equal(t, "tasks, and pages", []int{len(pending), f.lab.Calls("ListTasks")}, []int{1001, 2})
-	check.Equal(t, "dimensions", pending[0].Dimensions, types.Dimensions{"id:bot", "pool:p"})
+	pending := assert.Must(f.GetPendingTasks(t.Context(), "p"))
+	assert.Equal(t, "tasks, and pages", []int{len(pending), f.lab.Calls("ListTasks")}, []int{1001, 2})
+	assert.Equal(t, "dimensions", pending[0].Dimensions, types.Dimensions{"id:bot", "pool:p"})
 	want := slices.Concat(make([]types.TaskStatus, 4), slices.Repeat([]types.TaskStatus{types.TaskPending}, 1002))
-	check.Equal(t, "statuses", check.Must(f.GetTaskCompletionStatuses(t.Context(), append(ids, ids[4]))), want)
-	check.Equal(t, "calls", f.lab.Calls("BatchGetResult"), 2)
+	assert.Equal(t, "statuses", assert.Must(f.GetTaskCompletionStatuses(t.Context(), append(ids, ids[4]))), want)
+	assert.Equal(t, "calls", f.lab.Calls("BatchGetResult"), 2)
 }
 
 func TestSomebodyElsesPendingTasksAreNotListed(t *testing.T) {
@@ -138,7 +138,7 @@ func TestSomebodyElsesPendingTasksAreNotListed(t *testing.T) {
 	f.lab.AddBot("other", "pool:q")
 	f.lab.SetCondition("other", swarmingtest.Quarantined)
 	stranger := stubs.NewTasksClient(&prpc.Client{Host: strings.TrimPrefix(f.lab.Host, "http://"), Options: &prpc.Options{Insecure: true}})
-	check.Must(stranger.NewTask(t.Context(), &api.NewTaskRequest{
+	assert.Must(stranger.NewTask(t.Context(), &api.NewTaskRequest{
 		Name: "theirs", Priority: 50, Realm: swarmingtest.Realm, TaskSlices: []*api.TaskSlice{{ExpirationSecs: 3600, Properties: &api.TaskProperties{
 			Command: []string{"true"}, ExecutionTimeoutSecs: 60, Dimensions: []*api.StringPair{{Key: "pool", Value: "p"}},
 		}}},
@@ -147,7 +147,7 @@ func TestSomebodyElsesPendingTasksAreNotListed(t *testing.T) {
 	misleading.Dimensions, misleading.Tags = types.Dimensions{"pool:q"}, map[string]string{"pool": "p", "scheduler_dimension": "pool:p"}
 	f.trigger(misleading)
 	f.trigger(request("ours", "true"))
-	check.Equal(t, "pending", check.Must(f.GetPendingTasks(t.Context(), "p")), []types.PendingTask{{ID: "ours", Dimensions: types.Dimensions{"pool:p"}}})
+	assert.Equal(t, "pending", assert.Must(f.GetPendingTasks(t.Context(), "p")), []types.PendingTask{{ID: "ours", Dimensions: types.Dimensions{"pool:p"}}})
 }
 
 func TestPendingTasksAreLookedForAsFarBackAsTheyCanBe(t *testing.T) {
@@ -158,34 +158,34 @@ func TestPendingTasksAreLookedForAsFarBackAsTheyCanBe(t *testing.T) {
 	for _, age := range []time.Duration{47 * time.Hour, 3 * day, 5 * day} {
 		options, r := f.lab.ExecutorOptions(), request(age.String(), "true")
 		options.Host, r.Expiration = f.lab.Earlier(age), 6*day
-		oldest = check.Must(open(t, options).TriggerTask(t.Context(), r)).ExecutorID
+		oldest = assert.Must(open(t, options).TriggerTask(t.Context(), r)).ExecutorID
 	}
-	count := func(e *swarming.Executor) int { return len(check.Must(e.GetPendingTasks(t.Context(), "p"))) }
-	check.Equal(t, "by default", count(f.Executor), 1)
+	count := func(e *swarming.Executor) int { return len(assert.Must(e.GetPendingTasks(t.Context(), "p"))) }
+	assert.Equal(t, "by default", count(f.Executor), 1)
 	options := f.lab.ExecutorOptions()
 	options.Expirations = map[types.Pool]time.Duration{"p": 4 * day}
 	patient := open(t, options)
-	check.Equal(t, "with the pool's expiration", count(patient), 2)
-	check.Must(patient.GetTaskResult(t.Context(), oldest))
-	check.Equal(t, "once a task from before a restart is read", count(patient), 3)
+	assert.Equal(t, "with the pool's expiration", count(patient), 2)
+	assert.Must(patient.GetTaskResult(t.Context(), oldest))
+	assert.Equal(t, "once a task from before a restart is read", count(patient), 3)
 	r := request("new", "true")
 	r.Expiration = 6 * day
 	f.trigger(r)
-	check.Equal(t, "after a trigger with a long one", count(f.Executor), 4)
+	assert.Equal(t, "after a trigger with a long one", count(f.Executor), 4)
 }
 
 func TestATriggerWhoseReplyIsLostMakesOneTask(t *testing.T) {
 	f := newFixture(t, swarmingtest.Options{})
 	f.lab.SetFault(func(_ context.Context, _ string, _ proto.Message, handle func() error) error {
-		check.Equal(t, "the handler's error", handle(), nil)
+		assert.Equal(t, "the handler's error", handle(), nil)
 		return status.Error(codes.Unavailable, "lost")
 	})
 	if _, err := f.TriggerTask(t.Context(), request("id", "true")); err == nil || errors.Is(err, types.ErrRejected) {
 		t.Fatalf("got %v, want an error that is worth another try", err)
 	}
 	f.lab.SetFault(nil)
-	check.Equal(t, "status", f.run(request("id", "true")).Status, types.TaskSuccess)
-	check.Equal(t, "calls, and tasks", []int{f.lab.Calls("NewTask"), len(f.lab.Requests())}, []int{2, 1})
+	assert.Equal(t, "status", f.run(request("id", "true")).Status, types.TaskSuccess)
+	assert.Equal(t, "calls, and tasks", []int{f.lab.Calls("NewTask"), len(f.lab.Requests())}, []int{2, 1})
 }
 
 func TestAPoolWhoseTriggersHangHoldsUpNoOther(t *testing.T) {
@@ -206,8 +206,8 @@ func TestAPoolWhoseTriggersHangHoldsUpNoOther(t *testing.T) {
 		hanging.Go(func() { _, _ = f.TriggerTask(ctx, r) })
 	}
 	proctest.Eventually(t, "the pool has all its triggers out", func() bool { return f.lab.Calls("NewTask") >= 64 })
-	check.Equal(t, "status", f.run(request("other", "true")).Status, types.TaskSuccess)
-	check.Equal(t, "calls", f.lab.Calls("NewTask"), 65)
+	assert.Equal(t, "status", f.run(request("other", "true")).Status, types.TaskSuccess)
+	assert.Equal(t, "calls", f.lab.Calls("NewTask"), 65)
 }
 
 func TestEndsThatOnlyABotCanBringAbout(t *testing.T) {
@@ -233,17 +233,17 @@ func TestEndsThatOnlyABotCanBringAbout(t *testing.T) {
 		"files":   "MISHAP inputs_missing 0 false the bot did not find all of the inputs in the content store",
 		"package": "MISHAP setup_failed 0 true there is no CIPD package tools/go at v:1",
 	} {
-		check.Equal(t, name, describe(f.run(request(name, name))), want)
+		assert.Equal(t, name, describe(f.run(request(name, name))), want)
 	}
 	unfit := request("unfit", "")
 	unfit.Dimensions = append(unfit.Dimensions, "os:Plan9|Haiku")
 	result := f.run(unfit)
-	check.Equal(t, "no bot", describe(result), "MISHAP no_resource 0 false no live bot has os:Plan9|Haiku, pool:p")
-	check.Equal(t, "a start that never was", result.Started, time.Time{})
+	assert.Equal(t, "no bot", describe(result), "MISHAP no_resource 0 false no live bot has os:Plan9|Haiku, pool:p")
+	assert.Equal(t, "a start that never was", result.Started, time.Time{})
 	id := f.trigger(request("dies", "dies"))
 	f.await(id, running)
 	f.lab.SetCondition("bot", swarmingtest.Dead)
-	check.Equal(t, "a dead bot", f.await(id, types.TaskStatus.Done).Reason, types.ReasonMachineLost)
+	assert.Equal(t, "a dead bot", f.await(id, types.TaskStatus.Done).Reason, types.ReasonMachineLost)
 }
 
 func TestAResultThatSwarmingReusesHasItsOwnTimes(t *testing.T) {
@@ -252,19 +252,19 @@ func TestAResultThatSwarmingReusesHasItsOwnTimes(t *testing.T) {
 	r.Idempotent, r.Outputs = true, []string{"out"}
 	first := f.run(r)
 	r.ID = "second"
-	second := check.Must(f.TriggerTask(t.Context(), r))
+	second := assert.Must(f.TriggerTask(t.Context(), r))
 	if second.Status != types.TaskSuccess || second.ExecutorID == first.ExecutorID || second.Outputs != first.Outputs ||
 		second.Started.Before(first.Finished) || !strings.Contains(second.Detail, "reused") {
 		t.Errorf("got %+v after %+v", second, first)
 	}
-	check.Equal(t, "log", string(check.Must(io.ReadAll(check.Must(f.OpenLog(t.Context(), second.ExecutorID, 0))))), "printed\n")
+	assert.Equal(t, "log", string(assert.Must(io.ReadAll(assert.Must(f.OpenLog(t.Context(), second.ExecutorID, 0))))), "printed\n")
 }
 
 func TestALongLogComesInPages(t *testing.T) {
 	f := newFixture(t, swarmingtest.Options{})
 	id := f.run(request("id", "seq 700000")).ExecutorID
-	lines := strings.Fields(string(check.Must(io.ReadAll(check.Must(f.OpenLog(t.Context(), id, 0))))))
-	check.Equal(t, "lines, the last, and pages", fmt.Sprint(len(lines), " ", lines[len(lines)-1], " ", f.lab.Calls("GetStdout")), "700000 700000 2")
+	lines := strings.Fields(string(assert.Must(io.ReadAll(assert.Must(f.OpenLog(t.Context(), id, 0))))))
+	assert.Equal(t, "lines, the last, and pages", fmt.Sprint(len(lines), " ", lines[len(lines)-1], " ", f.lab.Calls("GetStdout")), "700000 700000 2")
 }
 
 func TestReadsThatComeTogetherShareACall(t *testing.T) {
@@ -284,7 +284,7 @@ func TestReadsThatComeTogetherShareACall(t *testing.T) {
 	for _, id := range ids {
 		readers.Go(func() {
 			asked.Add(1)
-			check.Equal(t, "the answer's ID", check.Must(f.GetTaskResult(t.Context(), id)).ExecutorID, id)
+			assert.Equal(t, "the answer's ID", assert.Must(f.GetTaskResult(t.Context(), id)).ExecutorID, id)
 		})
 	}
 	readers.Wait()
@@ -307,7 +307,7 @@ func TestAReadThatHangsHoldsUpNoOtherAndEndsWithItsLastReader(t *testing.T) {
 	defer cancel()
 	go func() { _, _ = f.GetTaskResult(ctx, id) }()
 	<-hangs
-	check.Equal(t, "another read", f.await(id, types.TaskStatus.Done).Status, types.TaskSuccess)
+	assert.Equal(t, "another read", f.await(id, types.TaskStatus.Done).Status, types.TaskSuccess)
 	cancel()
 	<-ended
 }

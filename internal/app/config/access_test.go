@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 func TestErrorsInAccessAndNotifications(t *testing.T) {
@@ -23,7 +23,7 @@ access:
 webhooks:
   - {url: "example.com/hidden", events: [job.failed]}
 `)
-	check.Equal(t, "errors", strings.Split(strings.ReplaceAll(fmt.Sprint(err), dir+"/c.yaml:", ""), "\n"), []string{
+	assert.Equal(t, "errors", strings.Split(strings.ReplaceAll(fmt.Sprint(err), dir+"/c.yaml:", ""), "\n"), []string{
 		`2: "pull/*" is neither a full ref nor a pattern such as "refs/pull/*/head"`,
 		`2: token must say where its value is kept: {env: NAME} or {file: PATH}`,
 		`2: api_url must start with https://, since credentials are sent there`,
@@ -47,11 +47,11 @@ webhooks:
 func TestARepositoryAtGitHubNamesItself(t *testing.T) {
 	for _, address := range []string{"https://github.com/team/my.app", "https://x:y@github.com/team/my.app.git/", "git@github.com:team/my.app.git"} {
 		c, _, err := read(t, fmt.Sprintf("public_url: https://CI.example.com:443/\nrepos: [{url: %q, github: {token: {env: T}}}]", address))
-		check.Equal(t, address, []any{err, c.Repos[0].GitHub.Repository, c.PublicURL, c.SecretVariables}, []any{nil, "team/my.app", "https://ci.example.com", []string{"T"}})
+		assert.Equal(t, address, []any{err, c.Repos[0].GitHub.Repository, c.PublicURL, c.SecretVariables}, []any{nil, "team/my.app", "https://ci.example.com", []string{"T"}})
 	}
 }
 
 func TestATokensPoolMustBeOneOfWorkers(t *testing.T) {
 	_, dir, err := read(t, "access: {tokens: {w: {role: worker, pools: [default, other], secret: {env: W}}}}")
-	check.Equal(t, "the error", fmt.Sprint(err), dir+`/c.yaml:1: there is no pool "other" of the service's own workers`)
+	assert.Equal(t, "the error", fmt.Sprint(err), dir+`/c.yaml:1: there is no pool "other" of the service's own workers`)
 }

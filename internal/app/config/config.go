@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/retention"
 	"github.com/scheduler/scheduler/internal/workers/prepare"
 	"github.com/scheduler/scheduler/internal/workers/worker"
@@ -35,7 +35,7 @@ type Config struct {
 	Firestore *firestore.Options
 	// SharedData, if set, is the folder for the blobs and logs of all instances.
 	SharedData    string
-	Window        watch.Window
+	Window        repowatch.Window
 	Decay         float64
 	CulpritSearch bool
 	Worker        Worker
@@ -76,7 +76,7 @@ type Worker struct {
 func Default() *Config {
 	return &Config{
 		Repos: []Repo{{URL: "."}}, Pools: []Pool{NewPool(DefaultPool)},
-		Window: watch.Window{Period: 4 * 24 * time.Hour, Commits: 10}, Decay: planner.DefaultDecay, CulpritSearch: true,
+		Window: repowatch.Window{Period: 4 * 24 * time.Hour, Commits: 10}, Decay: planner.DefaultDecay, CulpritSearch: true,
 		Retention: retention.Defaults(),
 	}
 }

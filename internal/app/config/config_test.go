@@ -12,7 +12,7 @@ import (
 	"github.com/scheduler/scheduler/db/firestore"
 	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/retention"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/workers/prepare"
@@ -52,7 +52,7 @@ retention: {records: {tasks: 7}, logs: forever, blobs: {age: 2d, size: 1Gi}, int
 			{Name: "zeta", TriggerTimeout: 5 * time.Second, Limits: spec.Limits{Timeout: time.Hour, Expiration: time.Hour, Memory: spec.MemoryRetry{Multiplier: 2}}, PollInterval: time.Second, PassEnv: []string{"GOPROXY"}},
 			{Name: "alpha", TriggerTimeout: time.Minute, Limits: spec.Limits{Timeout: time.Hour, Expiration: 4 * time.Hour, Memory: spec.MemoryRetry{Multiplier: 2}}, PollInterval: 5 * time.Second},
 		},
-		Window: watch.Window{Period: 7 * 24 * time.Hour, Commits: 3}, Decay: 1, Worker: Worker{Slots: new(0), Dimensions: types.Dimensions{"gpu:none"}},
+		Window: repowatch.Window{Period: 7 * 24 * time.Hour, Commits: 3}, Decay: 1, Worker: Worker{Slots: new(0), Dimensions: types.Dimensions{"gpu:none"}},
 		Retention: retention.Policy{
 			Records: retention.Limit{Age: 365 * 24 * time.Hour, Size: 7}, Logs: retention.None(), Blobs: retention.Limit{Age: 48 * time.Hour, Size: 1 << 30},
 			Caches: retention.Defaults().Caches, Interval: time.Hour,

@@ -10,13 +10,13 @@ import (
 
 	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
 func readText(t *testing.T, text string) (*Config, []string) {
 	path := filepath.Join(t.TempDir(), "c.yaml")
-	check.Equal(t, "writing", os.WriteFile(path, []byte(text), 0o600), nil)
+	assert.Equal(t, "writing", os.WriteFile(path, []byte(text), 0o600), nil)
 	c, err := Read(path)
 	return c, strings.Split(strings.ReplaceAll(fmt.Sprint(err), path+":", ""), "\n")
 }
@@ -41,20 +41,20 @@ pools:
 executors:
   cloud: {kubernetes: {namespace: ci, image: "golang:1.26", node_selectors: {"gpu:t4": {accelerator: t4}}}}
 public_url: https://ci.example.com`)
-	check.Equal(t, "problems", problems, []string{"<nil>"})
+	assert.Equal(t, "problems", problems, []string{"<nil>"})
 	plain, big, bare := c.Pools[0], c.Pools[1], c.Pools[2]
-	check.Equal(t, "the first", []any{plain.Kubernetes.Namespace, plain.Limits.Image, plain.Kubernetes.ServerURL, *plain.Quota, plain.ListInterval},
+	assert.Equal(t, "the first", []any{plain.Kubernetes.Namespace, plain.Limits.Image, plain.Kubernetes.ServerURL, *plain.Quota, plain.ListInterval},
 		[]any{"ci", "golang:1.26", "https://ci.example.com", quota.Defaults(), time.Duration(0)})
 	template := big.Kubernetes.Template
 	limits := template.Spec.Containers[0].Resources.Limits
-	check.Equal(t, "the second", []any{
+	assert.Equal(t, "the second", []any{
 		big.Kubernetes.Namespace, big.Limits.Image, big.Kubernetes.MaxRunning, big.Quota.Base, big.Kubernetes.NodeSelectors["gpu:t4"]["accelerator"],
 		template.Labels["version"], limits.Cpu().String(), template.Spec.Containers[0].Env[0].Value, *template.Spec.Volumes[0].Secret.DefaultMode,
 	}, []any{"big", "rust", 5, 3 * time.Second, "t4", "1.10", "500m", "no", int32(0o400)})
-	check.Equal(t, "its memory", big.Limits.Memory, spec.MemoryRetry{Multiplier: 1.5, Max: 16 << 30, ErrorKeys: []string{"Full"}, Classes: []spec.SizeClass{
+	assert.Equal(t, "its memory", big.Limits.Memory, spec.MemoryRetry{Multiplier: 1.5, Max: 16 << 30, ErrorKeys: []string{"Full"}, Classes: []spec.SizeClass{
 		{MemoryBytes: 8 << 30, Dimensions: types.Dimensions{"type:m"}}, {MemoryBytes: 32 << 30, Dimensions: types.Dimensions{"type:l"}},
 	}})
-	check.Equal(t, "the third", []any{bare.Quota == nil, bare.Limits.Memory}, []any{true, spec.MemoryRetry{}})
+	assert.Equal(t, "the third", []any{bare.Quota == nil, bare.Limits.Memory}, []any{true, spec.MemoryRetry{}})
 }
 
 func TestErrorsInKubernetesAndResources(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/protocol/access"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -64,7 +64,7 @@ func TestEachRouteWithEachRole(t *testing.T) {
 					}
 					got := s.send(method, path, "", header...).StatusCode
 					if want := refusals[role][who]; pattern == "POST /signin" {
-						check.Equal(t, "signing in without a token", got, http.StatusUnauthorized)
+						assert.Equal(t, "signing in without a token", got, http.StatusUnauthorized)
 					} else if got != want && (want != 0 || got == 401 || got == 403 || got == 500) {
 						t.Errorf("%s as %s: got %d, want the refusal %d", pattern, who, got, want)
 					}
@@ -82,8 +82,8 @@ func TestEachRouteWithEachRole(t *testing.T) {
 	for _, route := range s.service.Routes() {
 		served = append(served, route.Pattern)
 	}
-	check.Equal(t, "routes", slices.Sorted(slices.Values(served)), slices.Sorted(slices.Values(patterns)))
-	check.Equal(t, "probes", []int{s.get("/healthz").StatusCode, s.get("/readyz").StatusCode}, []int{200, 200})
+	assert.Equal(t, "routes", slices.Sorted(slices.Values(served)), slices.Sorted(slices.Values(patterns)))
+	assert.Equal(t, "probes", []int{s.get("/healthz").StatusCode, s.get("/readyz").StatusCode}, []int{200, 200})
 
 	s.more = "access: {anonymous: viewer}"
 	s.reload()
@@ -93,13 +93,13 @@ func TestEachRouteWithEachRole(t *testing.T) {
 	s.as(tokens["viewer"])
 	contains(t, refusal(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "default"})), "permission_denied", "token:viewer")
 	s.as("sch_wrong")
-	stream := check.Must(s.ReadLog(s.ctx, &pb.ReadLogRequest{TaskId: "x"}))
+	stream := assert.Must(s.ReadLog(s.ctx, &pb.ReadLogRequest{TaskId: "x"}))
 	stream.Receive()
 	contains(t, fmt.Sprint(stream.Err()), "unauthenticated", "unknown")
 	s.as(tokens["editor"])
-	check.Equal(t, "who asked", s.trigger("", "build").RequestedBy, "token:editor")
+	assert.Equal(t, "who asked", s.trigger("", "build").RequestedBy, "token:editor")
 	basic := "Basic " + base64.StdEncoding.EncodeToString([]byte("hook:"+tokens["editor"]))
-	check.Equal(t, "a hook with the token in its URL", s.send(http.MethodPost, "/hooks/fetch", "", "Authorization", basic).StatusCode, http.StatusAccepted)
+	assert.Equal(t, "a hook with the token in its URL", s.send(http.MethodPost, "/hooks/fetch", "", "Authorization", basic).StatusCode, http.StatusAccepted)
 }
 
 func TestOnLoopbackForeignHostsAndOriginsAreRefused(t *testing.T) {
@@ -115,13 +115,13 @@ func TestOnLoopbackForeignHostsAndOriginsAreRefused(t *testing.T) {
 	} {
 		for _, header := range headers {
 			got := []int{s.get("/", header...).StatusCode, s.get("/metrics", header...).StatusCode, s.post("Fetch", "{}", header...).StatusCode}
-			check.Equal(t, fmt.Sprint(header), got, []int{want, want, want})
+			assert.Equal(t, fmt.Sprint(header), got, []int{want, want, want})
 		}
 	}
 	fromElsewhere := []string{"Sec-Fetch-Site", "cross-site", "Sec-Fetch-Mode", "navigate", "Content-Type", "application/x-www-form-urlencoded"}
-	check.Equal(t, "a link from another site", s.get("/", fromElsewhere...).StatusCode, http.StatusOK)
-	check.Equal(t, "a form on another site", s.send(http.MethodPost, "/pools/pause", "pool=default", fromElsewhere...).StatusCode, http.StatusForbidden)
-	check.Equal(t, "a huge form", s.send(http.MethodPost, "/skip", strings.Repeat("x", 1<<20+1), fromElsewhere[4:]...).StatusCode, http.StatusRequestEntityTooLarge)
+	assert.Equal(t, "a link from another site", s.get("/", fromElsewhere...).StatusCode, http.StatusOK)
+	assert.Equal(t, "a form on another site", s.send(http.MethodPost, "/pools/pause", "pool=default", fromElsewhere...).StatusCode, http.StatusForbidden)
+	assert.Equal(t, "a huge form", s.send(http.MethodPost, "/skip", strings.Repeat("x", 1<<20+1), fromElsewhere[4:]...).StatusCode, http.StatusRequestEntityTooLarge)
 }
 
 // The refusal comes before anything is bound.
@@ -152,17 +152,17 @@ func TestAConfiguredTokenWorksUntilAReloadChangesIt(t *testing.T) {
 			s.post("Fetch", "{}", "Authorization", "Bearer "+secret).StatusCode, s.get("/pools", "Cookie", cookie.Name+"="+cookie.Value).StatusCode,
 		}
 	}
-	check.Equal(t, "at first", statuses(), []int{401, 200, 403, 200})
+	assert.Equal(t, "at first", statuses(), []int{401, 200, 403, 200})
 	gittest.WriteFiles(t, s.dir, files{"token": "short"})
 	contains(t, fmt.Sprint(s.service.Reload(s.ctx, s.options())), `the token "bot" must be one word of at least 20`)
 	gittest.WriteFiles(t, s.dir, files{"token": "another-" + secret})
 	s.reload()
-	check.Equal(t, "after the change", statuses(), []int{401, 401, 401, 401})
+	assert.Equal(t, "after the change", statuses(), []int{401, 401, 401, 401})
 }
 
 func TestPeopleSignInWithOIDC(t *testing.T) {
-	s, provider := newSite(t), check.Must(mockoidc.Run())
-	t.Cleanup(func() { check.Equal(t, "shutting down", provider.Shutdown(), nil) })
+	s, provider := newSite(t), assert.Must(mockoidc.Run())
+	t.Cleanup(func() { assert.Equal(t, "shutting down", provider.Shutdown(), nil) })
 	s.commit("first", breakable, nil)
 	gittest.WriteFiles(t, s.dir, files{"secret": provider.ClientSecret})
 	s.start()
@@ -173,9 +173,9 @@ func TestPeopleSignInWithOIDC(t *testing.T) {
 	configure(`editors: ["Editor@example.com", "group:ops"], viewers: ["*@example.com"]`)
 	signIn := func(user *mockoidc.MockUser, next string) (landed, cookie string) {
 		provider.QueueUser(user)
-		browser := &http.Client{Jar: check.Must(cookiejar.New(nil))}
+		browser := &http.Client{Jar: assert.Must(cookiejar.New(nil))}
 		answer, err := browser.Get(s.Server + "/signin/start?next=" + url.QueryEscape(next))
-		check.Equal(t, "signing in", err, nil)
+		assert.Equal(t, "signing in", err, nil)
 		defer answer.Body.Close()
 		for _, c := range browser.Jar.Cookies(answer.Request.URL) {
 			cookie += c.String()
@@ -186,7 +186,7 @@ func TestPeopleSignInWithOIDC(t *testing.T) {
 		return []int{s.get("/", "Cookie", cookie).StatusCode, s.post("PausePool", `{"pool": "default"}`, "Cookie", cookie).StatusCode}
 	}
 	landed, editor := signIn(&mockoidc.MockUser{Subject: "1", Email: "editor@example.com", EmailVerified: true}, "/pools")
-	check.Equal(t, "an editor", []any{landed, codes(editor)}, []any{"/pools", []int{200, 200}})
+	assert.Equal(t, "an editor", []any{landed, codes(editor)}, []any{"/pools", []int{200, 200}})
 	contains(t, s.get("/changes", "Cookie", editor).body, "<td>editor@example.com</td>")
 	for what, c := range map[string]struct {
 		user mockoidc.MockUser
@@ -199,17 +199,17 @@ func TestPeopleSignInWithOIDC(t *testing.T) {
 	} {
 		c.user.Subject = "2"
 		_, cookie := signIn(&c.user, "/")
-		check.Equal(t, what, codes(cookie), c.want)
+		assert.Equal(t, what, codes(cookie), c.want)
 	}
-	check.Equal(t, "a cookie that was changed", codes(strings.Replace(editor, "=M", "=N", 1)), []int{401, 401})
-	check.Equal(t, "an answer that nobody asked for", s.get("/signin/callback?code=x&state=").StatusCode, http.StatusUnauthorized)
+	assert.Equal(t, "a cookie that was changed", codes(strings.Replace(editor, "=M", "=N", 1)), []int{401, 401})
+	assert.Equal(t, "an answer that nobody asked for", s.get("/signin/callback?code=x&state=").StatusCode, http.StatusUnauthorized)
 	configure(`viewers: ["*@example.com"]`)
-	check.Equal(t, "an editor no more", codes(editor), []int{200, 403})
+	assert.Equal(t, "an editor no more", codes(editor), []int{200, 403})
 
 	token := s.newToken(types.RoleViewer)
 	for next, want := range map[string]string{"/skip?a=b": "/skip?a=b", "//example.com": "/", `/\example.com`: "/", "https://example.com": "/", "/\t/example.com": "/"} {
 		answer := s.send(http.MethodPost, "/signin", url.Values{"token": {token}, "next": {next}}.Encode(), "Content-Type", "application/x-www-form-urlencoded")
-		check.Equal(t, "after "+next, answer.Header.Get("Location"), want)
+		assert.Equal(t, "after "+next, answer.Header.Get("Location"), want)
 		contains(t, answer.Header.Get("Set-Cookie"), "HttpOnly", "SameSite=Lax")
 	}
 }

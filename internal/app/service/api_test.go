@@ -14,7 +14,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/protocol/client"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -34,33 +34,33 @@ func TestStatusNamesTheCulpritAndSearchesPage(t *testing.T) {
 	culprit := s.withBreak()
 	s.start().awaitIdle()
 	head := s.head()
-	check.Equal(t, "head", []any{head.Branch, head.Verdict, summary(head.FailingJobs), head.PassedJobs}, []any{"main", "fail", []string{"test FAILURE"}, int32(1)})
+	assert.Equal(t, "head", []any{head.Branch, head.Verdict, summary(head.FailingJobs), head.PassedJobs}, []any{"main", "fail", []string{"test FAILURE"}, int32(1)})
 	found := head.Failures[0].Culprit
-	check.Equal(t, "culprit", []string{found.Kind, found.Commits[0], found.Subject, found.Author}, []string{"commit", string(culprit), "break it", "Test Author"})
-	check.Equal(t, "its log", s.log(found.TaskId), "the culprit's log\n")
+	assert.Equal(t, "culprit", []string{found.Kind, found.Commits[0], found.Subject, found.Author}, []string{"commit", string(culprit), "break it", "Test Author"})
+	assert.Equal(t, "its log", s.log(found.TaskId), "the culprit's log\n")
 
 	all := s.tasks(&pb.ListTasksRequest{})
-	check.Equal(t, "tasks: 12 builds, 6 passes and 6 failures twice", len(all), 30)
+	assert.Equal(t, "tasks: 12 builds, 6 passes and 6 failures twice", len(all), 30)
 	var paged []*pb.Task
 	for request := (&pb.ListTasksRequest{PageSize: 5, Status: "failure", NameContains: "ES"}); ; {
-		page := check.Must(s.ListTasks(s.ctx, request))
+		page := assert.Must(s.ListTasks(s.ctx, request))
 		if paged, request.PageToken = append(paged, page.Tasks...), page.NextPageToken; page.NextPageToken == "" {
 			break
 		}
 	}
 	failures := slices.DeleteFunc(all, func(task *pb.Task) bool { return task.Status != "FAILURE" })
-	check.Equal(t, "pages", slices.EqualFunc(paged, failures, func(a, b *pb.Task) bool { return a.Id == b.Id }), true)
+	assert.Equal(t, "pages", slices.EqualFunc(paged, failures, func(a, b *pb.Task) bool { return a.Id == b.Id }), true)
 	for _, revision := range []string{culprit.Short()[:5], strings.ToUpper(culprit.Short()), "main~5", string(culprit)} {
-		check.Equal(t, "jobs at "+revision, summary(s.jobs(&pb.ListJobsRequest{Commit: revision})), []string{"build SUCCESS", "test FAILURE"})
+		assert.Equal(t, "jobs at "+revision, summary(s.jobs(&pb.ListJobsRequest{Commit: revision})), []string{"build SUCCESS", "test FAILURE"})
 	}
-	task := check.Must(s.GetTask(s.ctx, &pb.GetTaskRequest{Id: found.TaskId}))
-	check.Equal(t, "a task's attempts and jobs", []any{len(task.Attempts), summary(task.Jobs)}, []any{2, []string{"test FAILURE"}})
+	task := assert.Must(s.GetTask(s.ctx, &pb.GetTaskRequest{Id: found.TaskId}))
+	assert.Equal(t, "a task's attempts and jobs", []any{len(task.Attempts), summary(task.Jobs)}, []any{2, []string{"test FAILURE"}})
 
 	s.Git("rm", "-q", "broken")
 	s.Commit("mend it", nil)
 	s.fetch()
 	s.awaitVerdict("pass")
-	check.Equal(t, "fixed", check.Must(s.ListCulprits(s.ctx, &pb.ListCulpritsRequest{})).Culprits[0].Fixed, true)
+	assert.Equal(t, "fixed", assert.Must(s.ListCulprits(s.ctx, &pb.ListCulpritsRequest{})).Culprits[0].Fixed, true)
 }
 
 func TestWrongRequestsSayWhy(t *testing.T) {
@@ -102,7 +102,7 @@ func TestWrongRequestsSayWhy(t *testing.T) {
 	} {
 		contains(t, s.post(c.method, c.body).body, `"code":"`+c.code+`"`, c.want)
 	}
-	check.Equal(t, "changes", s.post("ListChanges", "").body, `{"changes":[]}`)
+	assert.Equal(t, "changes", s.post("ListChanges", "").body, `{"changes":[]}`)
 }
 
 func TestGRPCAndItsReflection(t *testing.T) {
@@ -111,50 +111,50 @@ func TestGRPCAndItsReflection(t *testing.T) {
 	s.Feed("commit refs/heads/main\ncommitter \xff <a@example.com> 1900000000 +0000\ndata 6\ncaf\xe9 \nfrom refs/heads/main^0\n", "fast-import", "--quiet")
 	s.Git("branch", "caf\xe9")
 	s.start()
-	conn := check.Must(grpc.NewClient(strings.TrimPrefix(s.Server, "http://"), grpc.WithTransportCredentials(insecure.NewCredentials())))
+	conn := assert.Must(grpc.NewClient(strings.TrimPrefix(s.Server, "http://"), grpc.WithTransportCredentials(insecure.NewCredentials())))
 	defer conn.Close()
 	status := &pb.GetStatusResponse{}
-	check.Equal(t, "calling", conn.Invoke(s.ctx, pb.SchedulerServiceGetStatusProcedure, &pb.GetStatusRequest{}, status), nil)
-	check.Equal(t, "a name that is not UTF-8", status.Repos[0].Heads[1].Branch, "caf?")
+	assert.Equal(t, "calling", conn.Invoke(s.ctx, pb.SchedulerServiceGetStatusProcedure, &pb.GetStatusRequest{}, status), nil)
+	assert.Equal(t, "a name that is not UTF-8", status.Repos[0].Heads[1].Branch, "caf?")
 	contains(t, fmt.Sprint(conn.Invoke(s.ctx, pb.SchedulerServiceGetJobProcedure, &pb.GetJobRequest{Id: "x"}, status)), "NotFound")
-	stream := check.Must(reflectionpb.NewServerReflectionClient(conn).ServerReflectionInfo(s.ctx))
-	check.Equal(t, "asking", stream.Send(&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}}), nil)
-	contains(t, check.Must(stream.Recv()).String(), pb.SchedulerServiceName)
+	stream := assert.Must(reflectionpb.NewServerReflectionClient(conn).ServerReflectionInfo(s.ctx))
+	assert.Equal(t, "asking", stream.Send(&reflectionpb.ServerReflectionRequest{MessageRequest: &reflectionpb.ServerReflectionRequest_ListServices{}}), nil)
+	contains(t, assert.Must(stream.Recv()).String(), pb.SchedulerServiceName)
 }
 
 func TestALogIsFollowedAndOutputsAreDownloads(t *testing.T) {
 	s := newSite(t)
 	head := s.commit("first", `tasks: {t: {outputs: [out], command: 'echo "<html>one"; `+held+`; echo two; mkdir -p out/a; echo "<html>" >"out/a/x y.html"; : >out/a.b; ln -s a out/link'}}`, nil)
 	id := s.start().awaitTask("t", head, types.TaskRunning).Id
-	stream := check.Must(s.ReadLog(s.ctx, &pb.ReadLogRequest{TaskId: id, Offset: 1, Follow: true}))
+	stream := assert.Must(s.ReadLog(s.ctx, &pb.ReadLogRequest{TaskId: id, Offset: 1, Follow: true}))
 	var got string
 	for stream.Receive() {
 		if got += string(stream.Msg().Data); got == "html>one\n" {
 			s.release()
 		}
 	}
-	check.Equal(t, "the stream", []any{got, stream.Err()}, []any{"html>one\ntwo\n", nil})
+	assert.Equal(t, "the stream", []any{got, stream.Err()}, []any{"html>one\ntwo\n", nil})
 	tail := s.get("/tasks/" + id + "/log?offset=2&tail=6")
-	check.Equal(t, "the tail", []string{tail.body, tail.Header.Get("Log-Offset"), tail.Header.Get("Log-Ended")}, []string{"e\ntwo\n", "8", "true"})
+	assert.Equal(t, "the tail", []string{tail.body, tail.Header.Get("Log-Offset"), tail.Header.Get("Log-Ended")}, []string{"e\ntwo\n", "8", "true"})
 
 	var listed []string
 	for request := (&pb.ListOutputsRequest{TaskId: id, PageSize: 1}); ; {
-		page := check.Must(s.ListOutputs(s.ctx, request))
+		page := assert.Must(s.ListOutputs(s.ctx, request))
 		if listed, request.PageToken = append(listed, page.Outputs[0].Path+page.Outputs[0].Target), page.NextPageToken; page.NextPageToken == "" {
 			break
 		}
 	}
-	check.Equal(t, "outputs", listed, []string{"out/a/x y.html", "out/a.b", "out/linka"})
+	assert.Equal(t, "outputs", listed, []string{"out/a/x y.html", "out/a.b", "out/linka"})
 	file := s.get("/tasks/" + id + "/outputs/out/a/x%20y.html")
-	check.Equal(t, "a file", []string{file.body, file.Header.Get("Content-Disposition")}, []string{"<html>\n", `attachment; filename="x y.html"`})
+	assert.Equal(t, "a file", []string{file.body, file.Header.Get("Content-Disposition")}, []string{"<html>\n", `attachment; filename="x y.html"`})
 	for kind, r := range map[string]response{"text/plain; charset=utf-8": s.get("/tasks/" + id + "/log"), "application/octet-stream": file} {
-		check.Equal(t, "type", []string{r.Header.Get("Content-Type"), r.Header.Get("X-Content-Type-Options")}, []string{kind, "nosniff"})
+		assert.Equal(t, "type", []string{r.Header.Get("Content-Type"), r.Header.Get("X-Content-Type-Options")}, []string{kind, "nosniff"})
 		contains(t, r.Header.Get("Content-Security-Policy"), "sandbox", "default-src 'none'")
 	}
 	for path, want := range map[string]int{"out/a.b": 200, "out/link": 400, "out/link/x%20y.html": 404, "out": 400, "%2e%2e%2f%2e%2e%2fscheduler.db": 404} {
-		check.Equal(t, path, s.get("/tasks/"+id+"/outputs/"+path).StatusCode, want)
+		assert.Equal(t, path, s.get("/tasks/"+id+"/outputs/"+path).StatusCode, want)
 	}
-	check.Equal(t, "losing the files", os.RemoveAll(s.service.Dir.Blobs()), nil)
+	assert.Equal(t, "losing the files", os.RemoveAll(s.service.Dir.Blobs()), nil)
 	contains(t, s.get("/tasks/"+id).body, "no longer kept")
 }
 
@@ -177,43 +177,43 @@ jobs: {first: {tasks: [first], priority: 1}, second: {tasks: [second], priority:
 		return all
 	}
 	s.eventually("the machines are known", func() bool { return s.why("gpu")[0].State == "no_machine" })
-	check.Equal(t, "a job", states("rest"), []string{"third queued 2/2", "after dependency 0/0", "gpu no_machine 0/0"})
-	check.Equal(t, "a chain", states("after"), []string{"after dependency 0/0", "third queued 2/2"})
-	check.Equal(t, "a running task", states("first"), []string{"first running 0/0"})
+	assert.Equal(t, "a job", states("rest"), []string{"third queued 2/2", "after dependency 0/0", "gpu no_machine 0/0"})
+	assert.Equal(t, "a chain", states("after"), []string{"after dependency 0/0", "third queued 2/2"})
+	assert.Equal(t, "a running task", states("first"), []string{"first running 0/0"})
 	gpu, second := s.why("gpu")[0], s.why("second")[0]
-	check.Equal(t, "the nearest", []any{gpu.NearestMachine != "", gpu.Lacks}, []any{true, []string{"gpu:big"}})
-	check.Equal(t, "terms", fmt.Sprintf("%s %.2f, %s %.2f, %.2f", second.Terms[0].Name, second.Terms[0].Value, second.Terms[1].Name, second.Terms[1].Value, second.Score), "gain 2.00, priority 0.80, 1.60")
+	assert.Equal(t, "the nearest", []any{gpu.NearestMachine != "", gpu.Lacks}, []any{true, []string{"gpu:big"}})
+	assert.Equal(t, "terms", fmt.Sprintf("%s %.2f, %s %.2f, %.2f", second.Terms[0].Name, second.Terms[0].Value, second.Terms[1].Name, second.Terms[1].Value, second.Score), "gain 2.00, priority 0.80, 1.60")
 	forced := s.trigger(head, "second")
-	check.Equal(t, "behind a forced job", append(states(forced.Id), states("second")...), []string{"second queued 1/3", "second queued 2/3"})
+	assert.Equal(t, "behind a forced job", append(states(forced.Id), states("second")...), []string{"second queued 1/3", "second queued 2/3"})
 
-	pool := check.Must(s.ListPools(s.ctx, &pb.ListPoolsRequest{})).Pools[0]
-	check.Equal(t, "the pool", []int32{pool.Machines, pool.IdleMachines, pool.Running, pool.Waiting, pool.Demands[1].Machines}, []int32{1, 0, 1, 4, 0})
+	pool := assert.Must(s.ListPools(s.ctx, &pb.ListPoolsRequest{})).Pools[0]
+	assert.Equal(t, "the pool", []int32{pool.Machines, pool.IdleMachines, pool.Running, pool.Waiting, pool.Demands[1].Machines}, []int32{1, 0, 1, 4, 0})
 	contains(t, s.get("/pools").body, "Work that has no machine", "lacks gpu:big")
 
-	check.Must(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "default", Reason: "moving"}))
-	added := check.Must(s.AddSkipRule(s.ctx, &pb.AddSkipRuleRequest{Name: "r", TaskPatterns: []string{"^th"}, Commits: []string{head.Short()}}))
-	check.Equal(t, "the rule", []any{added.MatchedTasks, added.SkipRule.Commits}, []any{int32(1), []string{string(head)}})
+	assert.Must(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "default", Reason: "moving"}))
+	added := assert.Must(s.AddSkipRule(s.ctx, &pb.AddSkipRuleRequest{Name: "r", TaskPatterns: []string{"^th"}, Commits: []string{head.Short()}}))
+	assert.Equal(t, "the rule", []any{added.MatchedTasks, added.SkipRule.Commits}, []any{int32(1), []string{string(head)}})
 	contains(t, refusal(s.AddSkipRule(s.ctx, &pb.AddSkipRuleRequest{Name: "r", TaskPatterns: []string{"x"}})), "already_exists")
 	s.release()
 	s.awaitTask("first", head, types.TaskSuccess)
 	s.stop()
 	s.start()
-	check.Equal(t, "after a restart", append(states("second"), states("after")...), []string{"second paused 2/2", "after dependency 0/0", "third skip_rule 0/0"})
+	assert.Equal(t, "after a restart", append(states("second"), states("after")...), []string{"second paused 2/2", "after dependency 0/0", "third skip_rule 0/0"})
 	contains(t, s.why("second")[0].Summary, "paused by local:", "moving")
-	check.Equal(t, "tasks while paused", len(s.tasks(&pb.ListTasksRequest{})), 1)
+	assert.Equal(t, "tasks while paused", len(s.tasks(&pb.ListTasksRequest{})), 1)
 
-	check.Must(s.ResumePool(s.ctx, &pb.ResumePoolRequest{Pool: "default"}))
+	assert.Must(s.ResumePool(s.ctx, &pb.ResumePoolRequest{Pool: "default"}))
 	s.awaitJob(forced.Id, types.JobSuccess)
 	s.awaitIdle()
-	check.Equal(t, "a skipped task's attempts", len(s.tasks(&pb.ListTasksRequest{Name: "third"})), 0)
-	check.Must(s.DeleteSkipRule(s.ctx, &pb.DeleteSkipRuleRequest{Name: "r"}))
+	assert.Equal(t, "a skipped task's attempts", len(s.tasks(&pb.ListTasksRequest{Name: "third"})), 0)
+	assert.Must(s.DeleteSkipRule(s.ctx, &pb.DeleteSkipRuleRequest{Name: "r"}))
 	contains(t, s.why(s.awaitTask("after", head, types.TaskSuccess).Id)[0].Summary, "It passed.", "first result")
 	var actions []string
-	for _, change := range check.Must(s.ListChanges(s.ctx, &pb.ListChangesRequest{})).Changes {
+	for _, change := range assert.Must(s.ListChanges(s.ctx, &pb.ListChangesRequest{})).Changes {
 		actions = append(actions, change.Action)
-		check.Equal(t, "who", change.By, "local:"+client.UserName())
+		assert.Equal(t, "who", change.By, "local:"+client.UserName())
 	}
-	check.Equal(t, "changes", actions, []string{"delete_skip_rule", "resume", "add_skip_rule", "pause", "trigger"})
+	assert.Equal(t, "changes", actions, []string{"delete_skip_rule", "resume", "add_skip_rule", "pause", "trigger"})
 }
 
 func TestAPushHookFetches(t *testing.T) {
@@ -221,6 +221,6 @@ func TestAPushHookFetches(t *testing.T) {
 	s.commit("first", breakable, nil)
 	s.start()
 	pushed := s.Commit("pushed", nil)
-	check.Equal(t, "the hook", s.send(http.MethodPost, "/hooks/fetch?repo=app", `{"any": "thing"}`).StatusCode, http.StatusAccepted)
+	assert.Equal(t, "the hook", s.send(http.MethodPost, "/hooks/fetch?repo=app", `{"any": "thing"}`).StatusCode, http.StatusAccepted)
 	s.eventually("the commit is known", func() bool { return s.head().Commit.Id == string(pushed) })
 }

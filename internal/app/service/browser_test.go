@@ -17,7 +17,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -118,18 +118,18 @@ func TestABreakIsFollowedFromTheGridToTheCulpritsLog(t *testing.T) {
 	b.see("h1", "main is failing")
 	b.see(".break", "Broken by "+culprit.Short())
 	b.see(".grid .culprit", "break it")
-	check.Equal(t, "the page was not loaded anew", b.eval("window.sameVisit"), "true")
+	assert.Equal(t, "the page was not loaded anew", b.eval("window.sameVisit"), "true")
 
 	s.awaitIdle()
 	b.open("/")
 	b.eval("document.querySelector('.grid a').focus()")
 	b.do(chromedp.KeyEvent(kb.ArrowRight + strings.Repeat(kb.ArrowDown, 3)))
-	check.Equal(t, "where the keys lead", b.eval("document.activeElement.ariaLabel + ' in ' + document.activeElement.closest('tr').className"), "failed in culprit")
-	check.Equal(t, "stops for Tab in the grid", b.eval(`document.querySelectorAll('.grid a:not([tabindex="-1"])').length`), "1")
+	assert.Equal(t, "where the keys lead", b.eval("document.activeElement.ariaLabel + ' in ' + document.activeElement.closest('tr').className"), "failed in culprit")
+	assert.Equal(t, "stops for Tab in the grid", b.eval(`document.querySelectorAll('.grid a:not([tabindex="-1"])').length`), "1")
 	b.leaveBy(chromedp.KeyEvent(kb.Enter))
 	b.see("#log", "expected 900\n100%\n")
 	b.see("#summary", culprit.Short())
-	check.Equal(t, "the colour", b.eval("(s => s.color + s.fontWeight)(getComputedStyle(document.querySelector('#log span span')))"), "rgb(255, 123, 114)700")
+	assert.Equal(t, "the colour", b.eval("(s => s.color + s.fontWeight)(getComputedStyle(document.querySelector('#log span span')))"), "rgb(255, 123, 114)700")
 
 	b.open("/")
 	b.follow(".break li a")
@@ -160,7 +160,7 @@ jobs: {build: {tasks: [build]}, soak: {tasks: [soak], trigger: on demand}}`, nil
 	s.release()
 	b.see("#log", "300000\nmore")
 	b.see("#log-state", "Only its end is shown")
-	check.Equal(t, "the page keeps only the end", len(b.text("#log")) < 600_000, true)
+	assert.Equal(t, "the page keeps only the end", len(b.text("#log")) < 600_000, true)
 	contains(t, b.eval("document.querySelector('a[href*=trace]').href"), "/trace/"+strings.ReplaceAll(path.Base(b.eval("location.pathname")), "-", ""))
 
 	b.open(job)
@@ -228,7 +228,7 @@ func TestATasksPagePlotsWhereItsMemoryJumped(t *testing.T) {
 	b.open(page)
 	b.see("#summary", "of 128 MiB given")
 	b.see("#memory", "MiB at "+jump.Short())
-	check.Equal(t, "bars", b.eval("document.querySelectorAll('.memory rect').length"), "7")
+	assert.Equal(t, "bars", b.eval("document.querySelectorAll('.memory rect').length"), "7")
 	b.shoot("full-", map[string]string{"task-memory": page})
 }
 
@@ -239,8 +239,8 @@ func TestMarkupShowsAsText(t *testing.T) {
 	s.Git("branch", "<img>")
 	head := s.Commit(markup, files{"broken": "", "n": "\x1b]8;;javascript:alert(1)\x07\x1b[31m" + markup})
 	s.start().awaitIdle()
-	check.Must(s.AddSkipRule(s.ctx, &pb.AddSkipRuleRequest{Name: markup, TaskPatterns: []string{"<img>"}, Description: markup}))
-	check.Must(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "default", Reason: markup}))
+	assert.Must(s.AddSkipRule(s.ctx, &pb.AddSkipRuleRequest{Name: markup, TaskPatterns: []string{"<img>"}, Description: markup}))
+	assert.Must(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "default", Reason: markup}))
 	task, job := s.awaitTask(markup, head, types.TaskFailure), s.trigger(head, markup)
 	b, query := s.newBrowser(), url.QueryEscape(markup)
 	for _, page := range []string{
@@ -249,8 +249,8 @@ func TestMarkupShowsAsText(t *testing.T) {
 	} {
 		b.open(page)
 		b.see("body", "<script>alert(1)</script>")
-		check.Equal(t, "elements of its making on "+page, b.eval("document.querySelectorAll('body img:not(.brand img), body script, [onerror]').length"), "0")
+		assert.Equal(t, "elements of its making on "+page, b.eval("document.querySelectorAll('body img:not(.brand img), body script, [onerror]').length"), "0")
 	}
 	b.see("#log", markup)
-	check.Equal(t, "the log", b.text("#log"), markup)
+	assert.Equal(t, "the log", b.text("#log"), markup)
 }

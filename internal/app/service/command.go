@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/workers/worker"
 	"github.com/scheduler/scheduler/types"
 )
@@ -30,7 +30,7 @@ var interpreter = regexp.MustCompile(`^((ba|da|k|z)?sh|python[\d.]*|node|ruby|pe
 //
 // The task's definition includes the variables that are passed on and a script
 // that no commit holds, so that changing either discards the earlier results.
-func CommandTasks(ctx context.Context, argv []string, timeout time.Duration, c *config.Config) (*watch.TasksFile, error) {
+func CommandTasks(ctx context.Context, argv []string, timeout time.Duration, c *config.Config) (*repowatch.TasksFile, error) {
 	task := &spec.Task{
 		Name: "command", Command: slices.Clone(argv), Inputs: spec.WholeTree(), Timeout: timeout,
 		Dimensions: types.Dimensions{types.Dimension("pool:" + c.Pools[0].Name)}, SkipExitCodes: []int{cannotTest},
@@ -55,7 +55,7 @@ func CommandTasks(ctx context.Context, argv []string, timeout time.Duration, c *
 		return nil, err
 	}
 	file.MarkExternal()
-	return &watch.TasksFile{File: file}, nil
+	return &repowatch.TasksFile{File: file}, nil
 }
 
 func isFile(path string) bool {

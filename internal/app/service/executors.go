@@ -11,7 +11,7 @@ import (
 	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/engine/dryrun"
-	"github.com/scheduler/scheduler/internal/engine/guard"
+	"github.com/scheduler/scheduler/internal/engine/executorcall"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/workers/fleet"
@@ -65,7 +65,7 @@ func (s *Service) openExecutor(ctx context.Context, first config.Pool, u *setup)
 		p.Quota = quota.New(*first.Quota)
 	}
 	if _, ok := p.Executor.(types.BlobStore); ok {
-		var blobs types.BlobStore = guard.New(p.Executor, guard.Options{Kind: p.ExecutorKind, Pool: first.Name})
+		var blobs types.BlobStore = executorcall.New(p.Executor, executorcall.Options{Kind: p.ExecutorKind, Pool: first.Name})
 		if u.DryRun {
 			blobs = dryrun.Blobs(blobs)
 		}

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -43,12 +43,12 @@ jobs: {a: {tasks: [a], trigger: on demand}, b: {tasks: [b], trigger: weekly}}`, 
 	s.Count(15, time.Second)
 	s.start()
 	for range 2 {
-		made := check.Must(s.TriggerJobs(s.ctx, &pb.TriggerJobsRequest{Commit: old.Short(), Jobs: []string{"b", "a", "a"}})).Jobs
+		made := assert.Must(s.TriggerJobs(s.ctx, &pb.TriggerJobsRequest{Commit: old.Short(), Jobs: []string{"b", "a", "a"}})).Jobs
 		s.awaitJob(made[1].Id, types.JobSuccess)
-		check.Equal(t, "log", s.log(s.awaitJob(made[0].Id, types.JobSuccess).Tasks[1].Attempts[0].Id), "old")
+		assert.Equal(t, "log", s.log(s.awaitJob(made[0].Id, types.JobSuccess).Tasks[1].Attempts[0].Id), "old")
 	}
 	builds := s.tasks(&pb.ListTasksRequest{Name: "build"})
-	check.Equal(t, "one build for each request, never reused", []any{len(builds), builds[0].ReusedFrom}, []any{2, ""})
+	assert.Equal(t, "one build for each request, never reused", []any{len(builds), builds[0].ReusedFrom}, []any{2, ""})
 	stranger := s.push("refs/pull/1/head", "", nil)
 	contains(t, refusal(s.TriggerJobs(s.ctx, &pb.TriggerJobsRequest{Commit: string(stranger), Jobs: []string{"a"}})), "failed_precondition", "on no branch or tag")
 }
@@ -67,20 +67,20 @@ jobs: {one: {tasks: [last], trigger: WHEN}, two: {tasks: [shared], trigger: WHEN
 			case "forced":
 				s.trigger(head, "one", "two")
 			case "try":
-				check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "main", Jobs: []string{"one", "two"}}))
+				assert.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "main", Jobs: []string{"one", "two"}}))
 			}
 			s.awaitTask("shared", head, types.TaskRunning)
 			own := s.awaitTask("own", head, types.TaskRunning)
 			one, two := s.jobs(&pb.ListJobsRequest{Name: "one"})[0], s.jobs(&pb.ListJobsRequest{Name: "two"})[0]
-			canceled := check.Must(s.CancelJob(s.ctx, &pb.CancelJobRequest{Id: one.Id, Reason: "enough"}))
-			check.Equal(t, "the answer", []any{canceled.Job.Kind, canceled.Job.Detail, canceled.StoppedTasks}, []any{kind, "enough", []string{own.Id}})
-			check.Equal(t, "the stopped task", s.awaitTask("own", head, types.TaskMishap).Reason, "canceled")
+			canceled := assert.Must(s.CancelJob(s.ctx, &pb.CancelJobRequest{Id: one.Id, Reason: "enough"}))
+			assert.Equal(t, "the answer", []any{canceled.Job.Kind, canceled.Job.Detail, canceled.StoppedTasks}, []any{kind, "enough", []string{own.Id}})
+			assert.Equal(t, "the stopped task", s.awaitTask("own", head, types.TaskMishap).Reason, "canceled")
 			s.release()
 			s.awaitJob(two.Id, types.JobSuccess)
 			s.stop()
 			s.start().awaitIdle()
 			contains(t, s.awaitJob(one.Id, types.JobCanceled).Job.CanceledBy, "local:")
-			check.Equal(t, "tasks", len(s.tasks(&pb.ListTasksRequest{})), 2)
+			assert.Equal(t, "tasks", len(s.tasks(&pb.ListTasksRequest{})), 2)
 			contains(t, refusal(s.CancelJob(s.ctx, &pb.CancelJobRequest{Id: one.Id})), "already ended as CANCELED")
 		})
 	}
@@ -96,10 +96,10 @@ tasks:
   same: {command: "true", idempotent: true, inputs: []}
   publish: {command: "true", head_only: true}`, nil)
 	s.start()
-	first := check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "feature"})).Jobs
-	check.Equal(t, "the ref", first[0].Ref, "refs/heads/feature")
+	first := assert.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "feature"})).Jobs
+	assert.Equal(t, "the ref", first[0].Ref, "refs/heads/feature")
 	s.awaitTries(change, "same SUCCESS", "test SUCCESS")
-	check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "heads/feature", Jobs: []string{"test"}}))
+	assert.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "heads/feature", Jobs: []string{"test"}}))
 	s.awaitTries(change, "same SUCCESS", "test SUCCESS", "test SUCCESS")
 
 	s.Git("merge", "-q", "--ff-only", "feature")
@@ -113,7 +113,7 @@ tasks:
 			t.Errorf("a try task has a blamelist: %v", task)
 		}
 	}
-	check.Equal(t, "tasks", slices.Sorted(slices.Values(got)), []string{
+	assert.Equal(t, "tasks", slices.Sorted(slices.Values(got)), []string{
 		"publish SUCCESS", "same SUCCESS", "samerefs/heads/feature SUCCESS", "test FAILURE", "test FAILURE", "testrefs/heads/feature SUCCESS", "testrefs/heads/feature SUCCESS",
 	})
 }
@@ -144,10 +144,10 @@ func TestTryRefsAreFollowed(t *testing.T) {
 	broken, branch := s.push("refs/pull/3/head", "tasks: [", nil), s.push("refs/heads/try/x", "", files{"slow": "2"})
 	s.fetch()
 	s.awaitTries(one, "test CANCELED")
-	check.Equal(t, "Gerrit's variables", s.log(s.awaitTask("test", two, types.TaskSuccess).Id), "12345 10 refs/changes/45/12345/10\n")
+	assert.Equal(t, "Gerrit's variables", s.log(s.awaitTask("test", two, types.TaskSuccess).Id), "12345 10 refs/changes/45/12345/10\n")
 	contains(t, s.awaitTries(broken, "(tasks file) MISHAP")[0].Detail, "tasks.yaml:1:")
 	s.awaitTask("test", branch, types.TaskRunning)
-	check.Equal(t, "jobs of a branch that is a try ref", summary(s.jobs(&pb.ListJobsRequest{Commit: string(branch)})), []string{"test IN_PROGRESS"})
+	assert.Equal(t, "jobs of a branch that is a try ref", summary(s.jobs(&pb.ListJobsRequest{Commit: string(branch)})), []string{"test IN_PROGRESS"})
 	contains(t, refusal(s.TriggerJobs(s.ctx, &pb.TriggerJobsRequest{Commit: string(branch), Jobs: []string{"test"}})), "on no branch or tag")
 	s.Git("branch", "-D", "try/x")
 	s.fetch()
@@ -155,7 +155,7 @@ func TestTryRefsAreFollowed(t *testing.T) {
 
 	s.stop()
 	s.start()
-	check.Equal(t, "try jobs after a restart", len(s.jobs(&pb.ListJobsRequest{Kind: "try"})), 7)
+	assert.Equal(t, "try jobs after a restart", len(s.jobs(&pb.ListJobsRequest{Kind: "try"})), 7)
 	s.awaitTries(closed)
 	s.pools = "{default: {allow_try: true}, private: {allow_try: true}}"
 	s.reload()
@@ -174,11 +174,11 @@ tasks:
   other: {command: 'echo "[$A$SITE_TOKEN]"'}`, nil)
 	pull := s.push("refs/pull/1/head", "", nil)
 	s.start()
-	check.Equal(t, "granted", s.log(s.awaitTask("asks", head, types.TaskSuccess).Id), "[***] [***] 20 11 c\n")
-	check.Equal(t, "not asked for", s.log(s.awaitTask("other", head, types.TaskSuccess).Id), "[]\n")
-	check.Equal(t, "a stranger's", s.log(s.awaitTask("asks", pull, types.TaskSuccess).Id), "[] [] 0 0 c_untrusted\n")
-	asked := check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "main", Jobs: []string{"asks"}})).Jobs[0]
-	check.Equal(t, "an editor's try", s.log(s.awaitJob(asked.Id, types.JobSuccess).Tasks[0].Attempts[0].Id), "[] [] 0 0 c\n")
+	assert.Equal(t, "granted", s.log(s.awaitTask("asks", head, types.TaskSuccess).Id), "[***] [***] 20 11 c\n")
+	assert.Equal(t, "not asked for", s.log(s.awaitTask("other", head, types.TaskSuccess).Id), "[]\n")
+	assert.Equal(t, "a stranger's", s.log(s.awaitTask("asks", pull, types.TaskSuccess).Id), "[] [] 0 0 c_untrusted\n")
+	asked := assert.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "main", Jobs: []string{"asks"}})).Jobs[0]
+	assert.Equal(t, "an editor's try", s.log(s.awaitJob(asked.Id, types.JobSuccess).Tasks[0].Attempts[0].Id), "[] [] 0 0 c\n")
 }
 
 func TestPrepareIsNotRunForStrangers(t *testing.T) {
@@ -188,10 +188,10 @@ func TestPrepareIsNotRunForStrangers(t *testing.T) {
 	pull := s.push("refs/pull/1/head", "", files{"prepare": "touch " + s.dir + "/ran"})
 	contains(t, s.start().awaitTask("test", pull, types.TaskMishap).Detail, "prepare_try")
 	_, err := os.Stat(filepath.Join(s.dir, "ran"))
-	check.Equal(t, "it never ran", errors.Is(err, fs.ErrNotExist), true)
+	assert.Equal(t, "it never ran", errors.Is(err, fs.ErrNotExist), true)
 	s.repo += ", prepare_try: true"
 	s.reload()
-	s.awaitJob(check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "#1"})).Jobs[0].Id, types.JobSuccess)
+	s.awaitJob(assert.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "#1"})).Jobs[0].Id, types.JobSuccess)
 }
 
 func TestAReloadKeepsTasksRunning(t *testing.T) {
@@ -209,9 +209,9 @@ func TestAReloadKeepsTasksRunning(t *testing.T) {
 	contains(t, s.get("/metrics").body, `pool="gpu"`)
 	s.pools = "{default: {}}"
 	s.reload()
-	check.Equal(t, "metrics of a pool that is gone", strings.Contains(s.get("/metrics").body, `pool="gpu"`), false)
+	assert.Equal(t, "metrics of a pool that is gone", strings.Contains(s.get("/metrics").body, `pool="gpu"`), false)
 	s.release()
-	check.Equal(t, "the task that ended", s.awaitTask("slow", head, types.TaskSuccess).Id, slow.Id)
+	assert.Equal(t, "the task that ended", s.awaitTask("slow", head, types.TaskSuccess).Id, slow.Id)
 }
 
 func TestARefOnNoBranchIsAStrangers(t *testing.T) {
@@ -221,10 +221,10 @@ func TestARefOnNoBranchIsAStrangers(t *testing.T) {
 	s.Git("update-ref", "refs/pull/2/head", string(head))
 	s.start()
 	contains(t, refusal(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "refs/pull/1/merge"})), "allow_try")
-	s.awaitJob(check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "2"})).Jobs[0].Id, types.JobSuccess)
+	s.awaitJob(assert.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "2"})).Jobs[0].Id, types.JobSuccess)
 	s.pools = "{default: {allow_try: true}}"
 	s.reload()
-	check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "refs/pull/1/merge"}))
+	assert.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "refs/pull/1/merge"}))
 	s.reload()
 	s.awaitTries(merge, "test IN_PROGRESS")
 }
@@ -244,10 +244,10 @@ func TestTheLastTasksOfAFailedTryCanBeStopped(t *testing.T) {
 			case "a deletion":
 				s.Git("update-ref", "-d", "refs/pull/1/head")
 			default:
-				check.Equal(t, "stopped", len(check.Must(s.CancelJob(s.ctx, &pb.CancelJobRequest{Id: job.Id})).StoppedTasks), 1)
+				assert.Equal(t, "stopped", len(assert.Must(s.CancelJob(s.ctx, &pb.CancelJobRequest{Id: job.Id})).StoppedTasks), 1)
 			}
 			s.fetch()
-			check.Equal(t, "the reason", s.awaitTask("slow", old, types.TaskMishap).Reason, "canceled")
+			assert.Equal(t, "the reason", s.awaitTask("slow", old, types.TaskMishap).Reason, "canceled")
 		})
 	}
 }
@@ -258,7 +258,7 @@ func TestAReloadIsNoNewerPush(t *testing.T) {
 	s.commit("first", `tasks: {test: {command: '[ ! -e slow ] || sleep 600'}}`, nil)
 	one, two := s.push("refs/changes/01/1/1", "", files{"slow": ""}), s.push("refs/changes/01/1/2", "", nil)
 	s.start().awaitTries(two, "test SUCCESS")
-	check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "refs/changes/01/1/1"}))
+	assert.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "refs/changes/01/1/1"}))
 	s.reload()
 	s.fetch()
 	s.awaitTries(one, "test IN_PROGRESS")
@@ -271,7 +271,7 @@ func TestTheMainBranchMayHaveAnyName(t *testing.T) {
 	s.Time = time.Time{}
 	s.push("refs/heads/feature", "", files{"x": ""})
 	s.Git("branch", "-m", "main", "trunk")
-	check.Equal(t, "the first head", s.start().head().Commit.Id, string(trunk))
+	assert.Equal(t, "the first head", s.start().head().Commit.Id, string(trunk))
 }
 
 func TestWhyTellsOfTheRunsThatWereAskedFor(t *testing.T) {
@@ -283,7 +283,7 @@ func TestWhyTellsOfTheRunsThatWereAskedFor(t *testing.T) {
 	s.commit("second", `tasks: {soak: {command: "true"}}`, nil)
 	s.fetch()
 	s.awaitVerdict("pass")
-	check.Must(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "default"}))
+	assert.Must(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "default"}))
 	s.trigger("", "soak")
-	check.Equal(t, "a forced run that waits behind a pass", s.why("soak")[0].State, "paused")
+	assert.Equal(t, "a forced run that waits behind a pass", s.why("soak")[0].State, "paused")
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/samples"
 	"github.com/scheduler/scheduler/types"
@@ -30,11 +30,11 @@ func newLargeSite(t testing.TB, longestBlamelist int) *site {
 		t.Skip("it is large")
 	}
 	s := newQuietSite(t)
-	data := check.Must(os.ReadFile(samples.Path(t, "tasks/skia-2022.tasks.json")))
+	data := assert.Must(os.ReadFile(samples.Path(t, "tasks/skia-2022.tasks.json")))
 	commits := append([]types.CommitID{s.Commit("Add the tasks", files{"infra/bots/tasks.json": string(data)})}, s.Count(largeCommits-1, 0)...)
 	random, batch := rand.New(rand.NewPCG(1, 1)), db.Batch{}
 	const culprit = largeCommits - 12
-	for i, task := range check.Must(tasksfile.Parse("tasks.json", data, "")).File.Tasks {
+	for i, task := range assert.Must(tasksfile.Parse("tasks.json", data, "")).File.Tasks {
 		breaks := i%22 == 21 && len(task.NeededBy) == 0
 		for first, last := 0, 0; ; first = last + 1 {
 			if last = first + random.IntN(longestBlamelist); breaks && first <= culprit {
@@ -86,7 +86,7 @@ func TestALargeGridStaysSmallAndLeadsToEveryTask(t *testing.T) {
 		}
 	}
 	visit("/", 0)
-	check.Equal(t, "tasks that have a column somewhere", len(seen), 895)
+	assert.Equal(t, "tasks that have a column somewhere", len(seen), 895)
 	contains(t, s.get("/").body, "Broken by", "rowspan=")
 	contains(t, s.get("/?q=android+-perf&show=problems").body, " of 895 tasks")
 }
@@ -100,7 +100,7 @@ func BenchmarkHomePage(b *testing.B) {
 			var slowest time.Duration
 			for paused := true; b.Loop(); paused = !paused {
 				b.StopTimer()
-				check.Equal(b, "a change", s.service.desk.SetPaused(s.ctx, "benchmark", "default", paused, ""), nil)
+				assert.Equal(b, "a change", s.service.desk.SetPaused(s.ctx, "benchmark", "default", paused, ""), nil)
 				time.Sleep(time.Second) // as an open page does
 				b.StartTimer()
 				began := time.Now()
@@ -143,7 +143,7 @@ func BenchmarkSchedulingWithOpenPages(b *testing.B) {
 			}
 			var total time.Duration
 			for b.Loop() {
-				job := check.Must(s.TriggerJobs(s.ctx, &pb.TriggerJobsRequest{Repo: other.Dir, Jobs: []string{"chain"}})).Jobs[0]
+				job := assert.Must(s.TriggerJobs(s.ctx, &pb.TriggerJobsRequest{Repo: other.Dir, Jobs: []string{"chain"}})).Jobs[0]
 				for job.Finished == nil {
 					time.Sleep(200 * time.Millisecond)
 					job = s.jobs(&pb.ListJobsRequest{Kind: "forced", PageSize: 1})[0]

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/scheduler/scheduler/executor/swarming"
-	"github.com/scheduler/scheduler/internal/engine/guard"
+	"github.com/scheduler/scheduler/internal/engine/executorcall"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -66,8 +66,8 @@ func (s *Service) downloadLogs(ctx context.Context, tasks []*types.Task) error {
 }
 
 func (s *Service) downloadLog(ctx context.Context, task *types.Task) error {
-	calls := guard.New(s.remote(task), guard.Options{Kind: "swarming", Pool: task.Pool})
-	log, err := calls.OpenLog(guard.WithTask(ctx, task), task.ExecutorID, 0)
+	calls := executorcall.New(s.remote(task), executorcall.Options{Kind: "swarming", Pool: task.Pool})
+	log, err := calls.OpenLog(executorcall.WithTask(ctx, task), task.ExecutorID, 0)
 	if errors.Is(err, types.ErrUnknownTask) {
 		return nil
 	} else if err != nil {

@@ -15,7 +15,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
@@ -36,8 +36,8 @@ type receiver struct {
 func newReceiver(t *testing.T) *receiver {
 	r, mux := &receiver{statuses: map[string]string{}}, http.NewServeMux()
 	mux.HandleFunc("POST /hook", func(_ http.ResponseWriter, request *http.Request) {
-		body := check.Must(io.ReadAll(request.Body))
-		check.Equal(t, "the signature", check.Must(standardwebhooks.NewWebhook("whsec_c2VjcmV0")).Verify(body, request.Header), nil)
+		body := assert.Must(io.ReadAll(request.Body))
+		assert.Equal(t, "the signature", assert.Must(standardwebhooks.NewWebhook("whsec_c2VjcmV0")).Verify(body, request.Header), nil)
 		var event struct {
 			Type string
 			Data struct {
@@ -45,13 +45,13 @@ func newReceiver(t *testing.T) *receiver {
 				Culprit      struct{ Author string }
 			}
 		}
-		check.Equal(t, "parsing", json.Unmarshal(body, &event), nil)
+		assert.Equal(t, "parsing", json.Unmarshal(body, &event), nil)
 		r.events, r.links = append(r.events, event.Type+": "+event.Data.Summary+event.Data.Culprit.Author), append(r.links, event.Data.URL)
 	})
 	mux.HandleFunc("POST /repos/team/app/statuses/{sha}", func(w http.ResponseWriter, request *http.Request) {
-		check.Equal(t, "the token", request.Header.Get("Authorization"), "Bearer whsec_c2VjcmV0")
+		assert.Equal(t, "the token", request.Header.Get("Authorization"), "Bearer whsec_c2VjcmV0")
 		var status map[string]string
-		check.Equal(t, "parsing", json.NewDecoder(request.Body).Decode(&status), nil)
+		assert.Equal(t, "parsing", json.NewDecoder(request.Body).Decode(&status), nil)
 		r.statuses[request.PathValue("sha")+" "+status["context"]], r.links = status["state"]+": "+status["description"], append(r.links, status["target_url"])
 		w.WriteHeader(http.StatusCreated)
 	})
@@ -91,7 +91,7 @@ func TestNotificationsComeOnceThoughBothSidesStop(t *testing.T) {
 	r.down.Store(true)
 	broken := s.Commit("break it", files{"broken": ""})
 	s.fetch()
-	s.eventually("both events are stored", func() bool { return len(check.Must(s.service.DB.State(s.ctx, db.Told)).Told) == 2 })
+	s.eventually("both events are stored", func() bool { return len(assert.Must(s.service.DB.State(s.ctx, db.Told)).Told) == 2 })
 	s.stop()
 	r.down.Store(false)
 	s.start()
@@ -99,21 +99,21 @@ func TestNotificationsComeOnceThoughBothSidesStop(t *testing.T) {
 
 	s.Git("rm", "-q", "broken")
 	fix := s.push("refs/heads/fix", "", nil)
-	check.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "fix"}))
+	assert.Must(s.TryJobs(s.ctx, &pb.TryJobsRequest{Ref: "fix"}))
 	r.await(t, 3, fix, "scheduler/try", "success: 1 of 1 jobs passed")
 	s.Git("merge", "-q", "--ff-only", "fix")
 	s.fetch()
 	r.await(t, 4, fix, "scheduler", "success: 1 of 1 jobs passed")
-	s.eventually("nothing is left to deliver", func() bool { return len(check.Must(s.service.DB.State(s.ctx, db.Notices)).Notices) == 0 })
+	s.eventually("nothing is left to deliver", func() bool { return len(assert.Must(s.service.DB.State(s.ctx, db.Notices)).Notices) == 0 })
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	check.Equal(t, "events", r.events, []string{
+	assert.Equal(t, "events", r.events, []string{
 		"culprit.found: test was broken by commit " + broken.Short() + "Test Author",
 		"job.failing: test fails on main at " + broken.Short(),
 		"try.finished: test ended as SUCCESS for refs/heads/fix at " + fix.Short(),
 		"job.fixed: test passes again on main at " + fix.Short(),
 	})
 	for _, link := range r.links {
-		check.Equal(t, link, s.get(strings.TrimPrefix(link, "http://localhost:1")).StatusCode, http.StatusOK)
+		assert.Equal(t, link, s.get(strings.TrimPrefix(link, "http://localhost:1")).StatusCode, http.StatusOK)
 	}
 }

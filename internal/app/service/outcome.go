@@ -11,7 +11,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -36,7 +36,7 @@ func (s *Service) CheckRepos(ctx context.Context) error {
 	return nil
 }
 
-func nothingToRun(w *watch.Watcher, snapshot *watch.Snapshot) error {
+func nothingToRun(w *repowatch.Watcher, snapshot *repowatch.Snapshot) error {
 	commits := slices.DeleteFunc(slices.Clone(snapshot.Commits), func(c planner.Commit) bool { return c.Role != history.Scheduled })
 	if len(commits) == 0 {
 		return fmt.Errorf("%s has no commits %s", w.Name, w.Watching())

@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/samples"
 	"github.com/scheduler/scheduler/types"
 )
@@ -24,8 +24,8 @@ const skiaTasksPath = "infra/bots/tasks.json"
 
 // importGraph gives a repository the shape and the pace of a sample's commits, less the newest few, up to now. They are returned oldest first.
 func (s *site) importGraph(sample, tasks string, less int) (commits []types.CommitID) {
-	lines := strings.Split(strings.TrimSpace(string(check.Must(os.ReadFile(samples.Path(s.t, sample))))), "\n")[1+less:]
-	seconds := func(line string) int64 { return check.Must(strconv.ParseInt(strings.Split(line, "\t")[2], 10, 64)) }
+	lines := strings.Split(strings.TrimSpace(string(assert.Must(os.ReadFile(samples.Path(s.t, sample))))), "\n")[1+less:]
+	seconds := func(line string) int64 { return assert.Must(strconv.ParseInt(strings.Split(line, "\t")[2], 10, 64)) }
 	var script strings.Builder
 	fmt.Fprintf(&script, "blob\nmark :1\ndata %d\n%s\n", len(tasks), tasks)
 	marks, shift := map[string]int{}, time.Now().Unix()-seconds(lines[0])
@@ -52,7 +52,7 @@ func (s *site) importGraph(sample, tasks string, less int) (commits []types.Comm
 // storeResults has every task and job pass at each commit.
 func (s *site) storeResults(file *spec.File, commits []types.CommitID) {
 	store, _, err := OpenStore(s.ctx, s.options())
-	check.Equal(s.t, "opening", err, nil)
+	assert.Equal(s.t, "opening", err, nil)
 	defer store.Close()
 	for i, commit := range commits {
 		var batch db.Batch
@@ -80,7 +80,7 @@ func (s *site) storeResults(file *spec.File, commits []types.CommitID) {
 				ID: types.RegularJobID(state.Repo, commit, job.Name), RepoState: state, Name: job.Name, Kind: types.JobRegular, Status: types.JobSuccess, Created: at, Finished: at,
 			})
 		}
-		check.Equal(s.t, "writing", store.Write(s.ctx, batch), nil)
+		assert.Equal(s.t, "writing", store.Write(s.ctx, batch), nil)
 	}
 }
 
@@ -125,8 +125,8 @@ type skiaSite struct {
 }
 
 func newSkiaSite(b *testing.B, graph string, less, stored int) *skiaSite {
-	s := &skiaSite{site: newQuietSite(b), text: string(check.Must(os.ReadFile(samples.Path(b, "tasks/skia-2022.tasks.json"))))}
-	s.file = check.Must(tasksfile.Parse("tasks.json", []byte(s.text), "")).File
+	s := &skiaSite{site: newQuietSite(b), text: string(assert.Must(os.ReadFile(samples.Path(b, "tasks/skia-2022.tasks.json"))))}
+	s.file = assert.Must(tasksfile.Parse("tasks.json", []byte(s.text), "")).File
 	s.commits = s.importGraph("commits/commits-"+graph+".tsv", s.text, less)
 	s.pools, s.watch = "{Skia: {}, SkiaCT: {}}", &stopwatch{started: make(chan time.Time, 1)}
 	s.more = `worker: {slots: 8, dimensions: ["cpu:x86-64-Haswell_GCE", "gpu:none", "machine_type:n1-standard-16", "os:Debian-10.3"]}`
@@ -195,7 +195,7 @@ func BenchmarkSearches(b *testing.B) {
 			for b.Loop() {
 				for _, s := range []*skiaSite{small, large} {
 					began := time.Now()
-					check.Equal(b, "a full page", len(s.tasks(c.request(s))) == 100, c.name != "no_match")
+					assert.Equal(b, "a full page", len(s.tasks(c.request(s))) == 100, c.name != "no_match")
 					times[s] = append(times[s], time.Since(began))
 				}
 			}
@@ -224,7 +224,7 @@ func BenchmarkFromAnEndToItsDependant(b *testing.B) {
 			}
 			var next int64
 			for _, task := range s.tasks(&pb.ListTasksRequest{PageSize: length}) {
-				read := check.Must(strconv.ParseInt(strings.TrimSpace(s.log(task.Id)), 10, 64))
+				read := assert.Must(strconv.ParseInt(strings.TrimSpace(s.log(task.Id)), 10, 64))
 				gaps, next = append(gaps, time.Duration(next-read)), read
 			}
 			gaps = gaps[1:]

@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -32,10 +32,10 @@ func (b *browser) shoot(prefix string, pages map[string]string) {
 		}{"": {"light", 1360}, "-dark": {"dark", 1360}, "-phone": {"light", 400}} {
 			b.do(chromedp.EmulateViewport(look.width, 800))
 			b.eval(fmt.Sprintf("document.documentElement.dataset.theme = %q", look.theme))
-			check.Equal(b.t, "overflow of "+prefix+name+suffix, b.eval("document.documentElement.scrollWidth > innerWidth"), "false")
+			assert.Equal(b.t, "overflow of "+prefix+name+suffix, b.eval("document.documentElement.scrollWidth > innerWidth"), "false")
 			if *screenshots != "" {
-				picture := check.Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))
-				check.Equal(b.t, "saving", os.WriteFile(filepath.Join(*screenshots, prefix+name+suffix+".png"), picture, 0o644), nil)
+				picture := assert.Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))
+				assert.Equal(b.t, "saving", os.WriteFile(filepath.Join(*screenshots, prefix+name+suffix+".png"), picture, 0o644), nil)
 			}
 		}
 	}
@@ -87,10 +87,10 @@ func TestEveryPageFitsEmptyAndFull(t *testing.T) {
 		commits = append(commits, s.Commit(subject, map[int]files{7: {"price": "bad"}, 11: {"flaky": ""}, 14: {"slow": ""}}[i]))
 		if i == 0 || i == 4 || i == 11 || i >= 13 {
 			// As on a busy day: only the heads get a machine, and the search.
-			check.Must(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "default"}))
+			assert.Must(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "default"}))
 			s.fetch()
 			s.skipBackfill(commits[:i])
-			check.Must(s.ResumePool(s.ctx, &pb.ResumePoolRequest{Pool: "default"}))
+			assert.Must(s.ResumePool(s.ctx, &pb.ResumePoolRequest{Pool: "default"}))
 			s.awaitTask("package", commits[i], types.TaskSuccess)
 		}
 	}
@@ -104,7 +104,7 @@ func TestEveryPageFitsEmptyAndFull(t *testing.T) {
 		return s.job(job.Id).Job.Finished != nil || len(s.tasks(&pb.ListTasksRequest{Status: "RUNNING", Name: "e2e"})) == 2
 	})
 	waiting := s.trigger(head, "android")
-	check.Must(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "phones", Reason: "the lab is moving"}))
+	assert.Must(s.PausePool(s.ctx, &pb.PausePoolRequest{Pool: "phones", Reason: "the lab is moving"}))
 	pages = plainPages()
 	delete(pages, "home")
 	maps.Copy(pages, map[string]string{
@@ -125,7 +125,7 @@ func (s *site) skipBackfill(commits []types.CommitID) {
 	}
 	_, _ = s.DeleteSkipRule(s.ctx, &pb.DeleteSkipRuleRequest{Name: request.Name}) // at first there is none
 	if len(commits) > 0 {
-		check.Must(s.AddSkipRule(s.ctx, request))
+		assert.Must(s.AddSkipRule(s.ctx, request))
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 	"github.com/scheduler/scheduler/internal/frontend/server"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
 	"github.com/scheduler/scheduler/internal/storage/lease"
@@ -50,7 +50,7 @@ type Options struct {
 	ConfigFile string
 	Data       string
 	// Tasks, if set, is used for every commit.
-	Tasks *watch.TasksFile
+	Tasks *repowatch.TasksFile
 	// Goal, unless Forever, also has HEAD followed, and the working copy's tasks
 	// file used for the commits that have none.
 	Goal Goal
@@ -258,7 +258,7 @@ func (s *Service) runUntilReload(ctx context.Context, current *setup) (summary *
 }
 
 // Watchers returns one for each configured repository.
-func (s *Service) Watchers() []*watch.Watcher { return s.current.Load().watchers }
+func (s *Service) Watchers() []*repowatch.Watcher { return s.current.Load().watchers }
 
 func (s *Service) countFailingRepos() (count int) {
 	for _, w := range s.Watchers() {

@@ -20,7 +20,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/notify"
 	"github.com/scheduler/scheduler/internal/frontend/server"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/workers/prepare"
 	"github.com/scheduler/scheduler/types"
 )
@@ -28,7 +28,7 @@ import (
 // setup is all that follows from one configuration.
 type setup struct {
 	Options
-	watchers []*watch.Watcher
+	watchers []*repowatch.Watcher
 	pools    []loop.Pool
 	swarming map[types.Pool]*swarming.Executor
 	// These are nil for a service that answers nobody, and certificate without TLS.
@@ -159,18 +159,18 @@ func plannerSettings(o Options) planner.Settings {
 }
 
 func (s *Service) watch(u *setup, origin repo.Origin, r config.Repo) (err error) {
-	options := watch.Options{
+	options := repowatch.Options{
 		Branches: r.Branches, FollowHead: u.Goal != Forever, Window: u.Window, KeepPast: u.Goal == Forever,
 		Override: u.Tasks, DefaultPool: u.Pools[0].Name, CheckoutName: r.CheckoutName, Interval: r.PollInterval, Now: time.Now, Log: u.Log,
 	}
 	if u.Goal == Forever {
 		options.TryRefs = r.TryRefs
 	} else if u.Tasks == nil && origin.WorkTree != "" {
-		options.Fallback, err = watch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool)
+		options.Fallback, err = repowatch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool)
 	}
 	if s.mirrors[origin] == nil {
 		s.mirrors[origin] = repo.NewMirror(origin, s.Dir.Mirror(origin.ShortName(), string(origin.Name)), s.store)
 	}
-	u.watchers = append(u.watchers, watch.New(s.mirrors[origin], options))
+	u.watchers = append(u.watchers, repowatch.New(s.mirrors[origin], options))
 	return err
 }

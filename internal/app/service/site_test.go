@@ -20,7 +20,7 @@ import (
 	"github.com/scheduler/scheduler/internal/frontend/progress"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/protocol/client"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
@@ -67,7 +67,7 @@ func (s *site) options() Options {
 	log := slog.New(slog.NewTextHandler(s.t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	observer := progress.NewLog(slog.New(slog.DiscardHandler))
 	observer.LogPlace = func(*types.Task) string { return "" }
-	o := Options{Config: check.Must(config.Read(filepath.Join(s.dir, "config.yaml"))), Data: filepath.Join(s.dir, "data"), Listen: "127.0.0.1:0", Log: log, Observer: observer}
+	o := Options{Config: assert.Must(config.Read(filepath.Join(s.dir, "config.yaml"))), Data: filepath.Join(s.dir, "data"), Listen: "127.0.0.1:0", Log: log, Observer: observer}
 	if s.watch != nil {
 		s.watch.Observer, o.Observer = observer, s.watch
 	}
@@ -75,7 +75,7 @@ func (s *site) options() Options {
 }
 
 func (s *site) start() *site {
-	s.service = check.Must(Open(s.ctx, s.options()))
+	s.service = assert.Must(Open(s.ctx, s.options()))
 	ctx, cancel := context.WithCancel(context.WithoutCancel(s.ctx))
 	ended, service := make(chan error), s.service
 	go func() {
@@ -84,7 +84,7 @@ func (s *site) start() *site {
 	}()
 	s.stop = sync.OnceFunc(func() {
 		cancel()
-		check.Equal(s.t, "the service's end", <-ended, nil)
+		assert.Equal(s.t, "the service's end", <-ended, nil)
 	})
 	s.t.Cleanup(s.stop)
 	s.as("")
@@ -107,7 +107,7 @@ func (s *site) reload() {
 }
 
 func (s *site) as(token string) {
-	s.Client = check.Must(client.New(client.Options{Server: s.service.Address(), Token: token}))
+	s.Client = assert.Must(client.New(client.Options{Server: s.service.Address(), Token: token}))
 }
 
 func (s *site) writeStore(batch db.Batch) {
@@ -115,7 +115,7 @@ func (s *site) writeStore(batch db.Batch) {
 	if err == nil {
 		err = errors.Join(store.Write(s.ctx, batch), store.Close())
 	}
-	check.Equal(s.t, "writing to the store", err, nil)
+	assert.Equal(s.t, "writing to the store", err, nil)
 }
 
 func (s *site) newToken(role types.Role) string {
@@ -129,7 +129,7 @@ func (s *site) eventually(what string, happened func() bool) {
 	proctest.Eventually(s.t, what, happened)
 }
 
-func (s *site) fetch() { check.Must(s.Fetch(s.ctx, &pb.FetchRequest{})) }
+func (s *site) fetch() { assert.Must(s.Fetch(s.ctx, &pb.FetchRequest{})) }
 
 // held is a command that runs until the test calls release.
 const held = "until [ -e $SHARED/go ]; do sleep 0.02; done"
@@ -137,7 +137,7 @@ const held = "until [ -e $SHARED/go ]; do sleep 0.02; done"
 func (s *site) release() { gittest.WriteFiles(s.t, s.dir, files{"go": ""}) }
 
 func (s *site) head() *pb.Head {
-	return check.Must(s.GetStatus(s.ctx, &pb.GetStatusRequest{})).Repos[0].Heads[0]
+	return assert.Must(s.GetStatus(s.ctx, &pb.GetStatusRequest{})).Repos[0].Heads[0]
 }
 
 func (s *site) awaitVerdict(want string) {
@@ -148,33 +148,33 @@ func (s *site) awaitVerdict(want string) {
 func (s *site) awaitIdle() {
 	s.t.Helper()
 	s.eventually("nothing can run", func() bool {
-		return !slices.ContainsFunc(check.Must(s.ListPools(s.ctx, &pb.ListPoolsRequest{})).Pools[0].Demands, func(d *pb.Demand) bool {
+		return !slices.ContainsFunc(assert.Must(s.ListPools(s.ctx, &pb.ListPoolsRequest{})).Pools[0].Demands, func(d *pb.Demand) bool {
 			return d.Running > 0 || d.Waiting > 0 && d.Obstacle == ""
 		})
 	})
 }
 
 func (s *site) trigger(commit types.CommitID, names ...string) *pb.Job {
-	return check.Must(s.TriggerJobs(s.ctx, &pb.TriggerJobsRequest{Commit: string(commit), Jobs: names})).Jobs[0]
+	return assert.Must(s.TriggerJobs(s.ctx, &pb.TriggerJobsRequest{Commit: string(commit), Jobs: names})).Jobs[0]
 }
 
 func (s *site) job(id string) *pb.GetJobResponse {
-	return check.Must(s.GetJob(s.ctx, &pb.GetJobRequest{Id: id}))
+	return assert.Must(s.GetJob(s.ctx, &pb.GetJobRequest{Id: id}))
 }
 
 func (s *site) awaitJob(id string, want types.JobStatus) *pb.GetJobResponse {
 	s.t.Helper()
 	s.eventually("the job ends", func() bool { return s.job(id).Job.Status != string(types.JobInProgress) })
-	check.Equal(s.t, "how the job ended", s.job(id).Job.Status, string(want))
+	assert.Equal(s.t, "how the job ended", s.job(id).Job.Status, string(want))
 	return s.job(id)
 }
 
 func (s *site) jobs(request *pb.ListJobsRequest) []*pb.Job {
-	return check.Must(s.ListJobs(s.ctx, request)).Jobs
+	return assert.Must(s.ListJobs(s.ctx, request)).Jobs
 }
 
 func (s *site) tasks(request *pb.ListTasksRequest) []*pb.Task {
-	return check.Must(s.ListTasks(s.ctx, request)).Tasks
+	return assert.Must(s.ListTasks(s.ctx, request)).Tasks
 }
 
 func (s *site) awaitTask(name string, commit types.CommitID, status types.TaskStatus) *pb.Task {
@@ -188,7 +188,7 @@ func (s *site) awaitTask(name string, commit types.CommitID, status types.TaskSt
 }
 
 func (s *site) why(target string) []*pb.Explanation {
-	return check.Must(s.Explain(s.ctx, &pb.ExplainRequest{Target: target})).Explanations
+	return assert.Must(s.Explain(s.ctx, &pb.ExplainRequest{Target: target})).Explanations
 }
 
 func (s *site) log(id string) string { return s.get("/tasks/" + id + "/log").body }
@@ -200,7 +200,7 @@ type response struct {
 
 // send follows no redirect. The header comes in pairs.
 func (s *site) send(method, path, body string, header ...string) response {
-	request := check.Must(http.NewRequestWithContext(s.ctx, method, s.Server+path, strings.NewReader(body)))
+	request := assert.Must(http.NewRequestWithContext(s.ctx, method, s.Server+path, strings.NewReader(body)))
 	for pair := range slices.Chunk(header, 2) {
 		request.Header.Set(pair[0], pair[1])
 	}
@@ -210,7 +210,7 @@ func (s *site) send(method, path, body string, header ...string) response {
 		panic(err)
 	}
 	defer answer.Body.Close()
-	return response{answer, string(check.Must(io.ReadAll(answer.Body)))}
+	return response{answer, string(assert.Must(io.ReadAll(answer.Body)))}
 }
 
 func (s *site) get(path string, header ...string) response {

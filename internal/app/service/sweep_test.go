@@ -13,7 +13,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/storage/retention"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -29,7 +29,7 @@ tasks:
 	old := s.start().awaitTask("test", first, types.TaskSuccess)
 	s.awaitIdle()
 	s.stop()
-	check.Equal(t, "holding", os.Remove(filepath.Join(s.dir, "go")), nil)
+	assert.Equal(t, "holding", os.Remove(filepath.Join(s.dir, "go")), nil)
 	for n := range 11 { // that many stay in the planner, behind its window
 		s.commit(fmt.Sprint("filler ", n), "", files{"source": "two\n", "filler": fmt.Sprint(n)})
 	}
@@ -46,22 +46,22 @@ tasks:
 		})
 		return all
 	}
-	check.Equal(t, "the sweep", s.service.sweep(s.ctx, s.service.current.Load()), nil)
-	caches := check.Must(filepath.Glob(filepath.Join(s.service.Dir.Worker(), "caches/*/*")))
-	check.Equal(t, "caches", caches, []string{filepath.Join(s.service.Dir.Worker(), "caches/busy/0")})
-	check.Equal(t, "the blobs that are old, new, and old but in use",
+	assert.Equal(t, "the sweep", s.service.sweep(s.ctx, s.service.current.Load()), nil)
+	caches := assert.Must(filepath.Glob(filepath.Join(s.service.Dir.Worker(), "caches/*/*")))
+	assert.Equal(t, "caches", caches, []string{filepath.Join(s.service.Dir.Worker(), "caches/busy/0")})
+	assert.Equal(t, "the blobs that are old, new, and old but in use",
 		[]bool{strings.Contains(blobs(), "one\n"), strings.Contains(blobs(), "two\n"), strings.Contains(blobs(), "all along")}, []bool{false, true, true})
 	_, err := os.Stat(s.service.fleet.LogPath(types.ExecutorTaskID(old.Id)))
-	check.Equal(t, "the old log is gone", os.IsNotExist(err), true)
-	check.Equal(t, "the old task's page", s.get("/tasks/"+old.Id).StatusCode, http.StatusNotFound)
-	check.Equal(t, "old jobs", check.Must(s.service.DB.Jobs(s.ctx, db.JobQuery{Repo: s.service.Watchers()[0].Name, Commits: []types.CommitID{first}})), nil)
+	assert.Equal(t, "the old log is gone", os.IsNotExist(err), true)
+	assert.Equal(t, "the old task's page", s.get("/tasks/"+old.Id).StatusCode, http.StatusNotFound)
+	assert.Equal(t, "old jobs", assert.Must(s.service.DB.Jobs(s.ctx, db.JobQuery{Repo: s.service.Watchers()[0].Name, Commits: []types.CommitID{first}})), nil)
 
 	s.release()
 	s.awaitVerdict("pass")
-	check.Equal(t, "the log", s.log(running.Id), "before\ntwo\n")
+	assert.Equal(t, "the log", s.log(running.Id), "before\ntwo\n")
 	// What has been deleted is made again, at no task's cost.
 	s.awaitJob(s.trigger(first, "test").Id, types.JobSuccess)
-	check.Equal(t, "mishaps", len(s.tasks(&pb.ListTasksRequest{Status: string(types.TaskMishap)})), 0)
+	assert.Equal(t, "mishaps", len(s.tasks(&pb.ListTasksRequest{Status: string(types.TaskMishap)})), 0)
 }
 
 func TestTheRunOfAHeadOnlyTaskStaysInUseAfterItsBranchHasMovedBack(t *testing.T) {
@@ -71,8 +71,8 @@ func TestTheRunOfAHeadOnlyTaskStaysInUseAfterItsBranchHasMovedBack(t *testing.T)
 	s.start().awaitTask("publish", second, types.TaskSuccess)
 	s.stop()
 	s.Git("reset", "--hard", "HEAD~")
-	used := check.Must(s.start().service.usage(s.ctx, s.service.current.Load()))
-	check.Equal(t, "in use", used.places[retention.Place{Repo: s.service.Watchers()[0].Name, Commit: second}], true)
+	used := assert.Must(s.start().service.usage(s.ctx, s.service.current.Load()))
+	assert.Equal(t, "in use", used.places[retention.Place{Repo: s.service.Watchers()[0].Name, Commit: second}], true)
 }
 
 func TestNoBlobGoesWhileATaskFromBeforeTheStartIsUnfinished(t *testing.T) {
@@ -80,13 +80,13 @@ func TestNoBlobGoesWhileATaskFromBeforeTheStartIsUnfinished(t *testing.T) {
 	s.more += "\nretention: {blobs: {age: 1ms}, interval: 1h}"
 	first := s.commit("first", `tasks: {test: {command: '`+held+`'}}`, nil)
 	s.start().awaitTask("test", first, types.TaskRunning)
-	blob, old := check.Must(s.service.store.Put(strings.NewReader("old"), 3)), time.Now().Add(-time.Hour)
+	blob, old := assert.Must(s.service.store.Put(strings.NewReader("old"), 3)), time.Now().Add(-time.Hour)
 	path := filepath.Join(s.service.Dir.Blobs(), blob.Hash[:2], blob.Hash)
-	check.Equal(t, "aging", os.Chtimes(path, old, old), nil)
+	assert.Equal(t, "aging", os.Chtimes(path, old, old), nil)
 	for _, opened := range []time.Time{time.Now(), old} {
 		s.service.leadsSince = opened
-		check.Equal(t, "the sweep", s.service.sweep(s.ctx, s.service.current.Load()), nil)
+		assert.Equal(t, "the sweep", s.service.sweep(s.ctx, s.service.current.Load()), nil)
 		_, err := os.Stat(path)
-		check.Equal(t, "it is gone", os.IsNotExist(err), opened.Equal(old))
+		assert.Equal(t, "it is gone", os.IsNotExist(err), opened.Equal(old))
 	}
 }

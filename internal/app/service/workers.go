@@ -9,10 +9,10 @@ import (
 
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/fleet"
 	"github.com/scheduler/scheduler/internal/workers/process"
-	"github.com/scheduler/scheduler/internal/workers/program"
 	"github.com/scheduler/scheduler/internal/workers/worker"
 	"github.com/scheduler/scheduler/types"
 )
@@ -28,7 +28,7 @@ func (s *Service) startFleet(o Options) (err error) {
 		s.Log.Warn("ended processes that an earlier service left running", "count", s.worker.Strays)
 	}
 	options := fleet.Options{Dir: s.Dir.Logs(), Store: s.store, Embedded: s.worker, WritePack: s.writePack, Touch: s.desk.Touch, Leads: s.sureToLead, Log: s.Log}
-	if self, err := program.Open(); err == nil { // else the workers are told so
+	if self, err := executable.Open(); err == nil { // else the workers are told so
 		options.Program = self
 		s.add(self.Close)
 	}
@@ -37,7 +37,7 @@ func (s *Service) startFleet(o Options) (err error) {
 	return nil
 }
 
-func (s *Service) watcherOf(name types.Repo) (*watch.Watcher, error) {
+func (s *Service) watcherOf(name types.Repo) (*repowatch.Watcher, error) {
 	for _, w := range s.Watchers() {
 		if w.Name == name {
 			return w, nil

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/oauth2"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 type slowTokens struct{ fetches atomic.Int32 }
@@ -31,11 +31,11 @@ func TestCallsShareASlowFetchAndKeepTheirDeadlines(t *testing.T) {
 		for range 3 {
 			calls.Go(func() {
 				_, err := credentials.GetRequestMetadata(ctx)
-				check.Equal(t, "an error, on time", err != nil && time.Since(began) == time.Second, true)
+				assert.Equal(t, "an error, on time", err != nil && time.Since(began) == time.Second, true)
 			})
 		}
 		calls.Wait()
-		check.Equal(t, "a patient call", check.Must(credentials.GetRequestMetadata(t.Context())), map[string]string{"authorization": "Bearer token"})
-		check.Equal(t, "fetches", tokens.fetches.Load(), 1)
+		assert.Equal(t, "a patient call", assert.Must(credentials.GetRequestMetadata(t.Context())), map[string]string{"authorization": "Bearer token"})
+		assert.Equal(t, "fetches", tokens.fetches.Load(), 1)
 	})
 }

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 func TestOnlyALoopbackHostIsPlain(t *testing.T) {
@@ -28,6 +28,6 @@ func TestOnlyALoopbackHostIsPlain(t *testing.T) {
 		if e, err := ParseEndpoint(text); err == nil {
 			got = fmt.Sprint(e.Address(), " ", e.Plain)
 		}
-		check.Equal(t, text, got, want)
+		assert.Equal(t, text, got, want)
 	}
 }

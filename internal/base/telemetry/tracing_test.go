@@ -10,7 +10,7 @@ import (
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -32,16 +32,16 @@ func TestBothKindsOfSpanShareATasksTrace(t *testing.T) {
 
 	spans := recorder.Ended()
 	for i, parent := range []int{2, 2, 3} {
-		check.Equal(t, spans[i].Name()+"'s parent", spans[i].Parent().SpanID(), spans[parent].SpanContext().SpanID())
-		check.Equal(t, "trace", spans[i].SpanContext().TraceID().String(), strings.ReplaceAll(string(id), "-", ""))
+		assert.Equal(t, spans[i].Name()+"'s parent", spans[i].Parent().SpanID(), spans[parent].SpanContext().SpanID())
+		assert.Equal(t, "trace", spans[i].SpanContext().TraceID().String(), strings.ReplaceAll(string(id), "-", ""))
 	}
 	var attributes []string
 	for _, a := range spans[2].Attributes() {
 		attributes = append(attributes, fmt.Sprint(a.Key, "=", a.Value.AsInterface()))
 	}
-	check.Equal(t, "the call", fmt.Sprintln(spans[2].SpanKind(), spans[2].Status(), spans[2].Events()[0].Name, attributes), "client {Error away} event 1 [s=text n=2 b=true]\n")
+	assert.Equal(t, "the call", fmt.Sprintln(spans[2].SpanKind(), spans[2].Status(), spans[2].Events()[0].Name, attributes), "client {Error away} event 1 [s=text n=2 b=true]\n")
 	_, again := StartTask(t.Context(), id)
-	check.Equal(t, "the root after a restart", again.SpanContext().SpanID(), root.SpanContext().SpanID())
+	assert.Equal(t, "the root after a restart", again.SpanContext().SpanID(), root.SpanContext().SpanID())
 }
 
 func TestTheEnvironmentDecidesWhetherSpansAreSent(t *testing.T) {
@@ -69,7 +69,7 @@ func TestTheEnvironmentDecidesWhetherSpansAreSent(t *testing.T) {
 			got = err.Error()
 		} else if exporter != nil {
 			got = "on"
-			check.Equal(t, "shutting down", exporter.Shutdown(t.Context()), nil)
+			assert.Equal(t, "shutting down", exporter.Shutdown(t.Context()), nil)
 		}
 		if !strings.Contains(got, want) {
 			t.Errorf("%s: got %s, want %s", settings, got, want)

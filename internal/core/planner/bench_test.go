@@ -7,7 +7,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -27,7 +27,7 @@ func backlogOf(taskCount, machineCount, sets int) ([]Commit, []types.Machine) {
 	for i := range machineCount {
 		machines = append(machines, types.Machine{ID: types.MachineID(fmt.Sprint("m", i)), Dimensions: append(dimensions(i), types.Dimension(fmt.Sprint("id:m", i)))})
 	}
-	file := check.Must(spec.Link(tasks, nil))
+	file := assert.Must(spec.Link(tasks, nil))
 	for i := range 200 {
 		c := history.Commit{ID: types.CommitID(fmt.Sprint("c", i)), Time: testStart.Add(time.Duration(i-200) * time.Minute), Head: i == 199, OnMain: true}
 		if i > 0 {
@@ -63,7 +63,7 @@ func BenchmarkAgainstTheNaivePlanner(b *testing.B) {
 		n.NewID = counter()
 		n.setHistory(commits)
 		for i, task := range n.plan(testStart, machines) {
-			check.Equal(b, "a start", starts[i].Task.TaskKey, task.TaskKey)
+			assert.Equal(b, "a start", starts[i].Task.TaskKey, task.TaskKey)
 		}
 		theirs += time.Since(began)
 	}
@@ -78,7 +78,7 @@ func BenchmarkAMillionCandidates(b *testing.B) {
 			b.StopTimer()
 			p, machines := newBacklog()
 			b.StartTimer()
-			check.Equal(b, "starts", len(p.Plan(testStart, machines, nil)), len(machines))
+			assert.Equal(b, "starts", len(p.Plan(testStart, machines, nil)), len(machines))
 		}
 	})
 	b.Run("one machine comes free", func(b *testing.B) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -38,11 +38,11 @@ func TestRefusalsAndGrowthLeaveWhatARestartWouldRebuild(t *testing.T) {
 				}
 				w.rebuilt.Plan(w.now, free, nil)
 				open = slices.DeleteFunc(open, w.endOrRefuse)
-				check.Equal(t, fmt.Sprint("round ", round), w.rebuilt.state(), w.steady.state())
-				check.Equal(t, "sizes", w.rebuilt.sizes, w.steady.sizes)
+				assert.Equal(t, fmt.Sprint("round ", round), w.rebuilt.state(), w.steady.state())
+				assert.Equal(t, "sizes", w.rebuilt.sizes, w.steady.sizes)
 				for _, c := range w.window {
 					ids := []types.CommitID{c.ID}
-					check.Equal(t, "the grid", fmt.Sprintf("%+v", w.rebuilt.Rows(testRepo, ids)), fmt.Sprintf("%+v", w.steady.Rows(testRepo, ids)))
+					assert.Equal(t, "the grid", fmt.Sprintf("%+v", w.rebuilt.Rows(testRepo, ids)), fmt.Sprintf("%+v", w.steady.Rows(testRepo, ids)))
 				}
 			}
 		})

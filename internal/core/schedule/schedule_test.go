@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
-func parse(text, zone string) *Schedule { return check.Must(Parse(text, check.Must(Zone(zone)))) }
+func parse(text, zone string) *Schedule { return assert.Must(Parse(text, assert.Must(Zone(zone)))) }
 
 // Zones that change at 01:00, 02:00, 03:00 and midnight, and one by half an hour.
 func TestADailyScheduleIsDueOnceADayAllYear(t *testing.T) {
@@ -32,7 +32,7 @@ func TestAnHourlyScheduleGoesByTheTimeThatPasses(t *testing.T) {
 	s := parse("30 * * * *", "America/New_York")
 	for _, due := range []time.Time{time.Date(2026, 3, 8, 0, 30, 0, 0, s.zone), time.Date(2026, 11, 1, 0, 30, 0, 0, s.zone)} {
 		for range 5 {
-			check.Equal(t, fmt.Sprint("the gap after ", due), s.Next(due).Sub(due), time.Hour)
+			assert.Equal(t, fmt.Sprint("the gap after ", due), s.Next(due).Sub(due), time.Hour)
 			due = s.Next(due)
 		}
 	}
@@ -53,14 +53,14 @@ func TestWrongSchedulesAreRefused(t *testing.T) {
 
 func TestSevenIsSundayToo(t *testing.T) {
 	for text, same := range map[string]string{"7": "0", "5-7": "fri,sat,sun", "1,7": "0,1", "0-7": "0-6"} {
-		check.Equal(t, text, parse("0 2 * * "+text, "UTC").spec.Dow, parse("0 2 * * "+same, "UTC").spec.Dow)
+		assert.Equal(t, text, parse("0 2 * * "+text, "UTC").spec.Dow, parse("0 2 * * "+same, "UTC").spec.Dow)
 	}
 }
 
 func FuzzParse(f *testing.F) {
 	f.Add("30 2 * * mon-7", uint32(1774746000))
 	f.Add("*/15 * 1,29 2 *", uint32(0))
-	zone := check.Must(Zone("Australia/Lord_Howe"))
+	zone := assert.Must(Zone("Australia/Lord_Howe"))
 	f.Fuzz(func(t *testing.T, text string, seconds uint32) {
 		if s, err := Parse(text, zone); err == nil {
 			now := time.Unix(int64(seconds), 0)

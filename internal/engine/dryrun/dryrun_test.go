@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/workers/fleet"
 	"github.com/scheduler/scheduler/types"
 )
@@ -15,15 +15,15 @@ func TestATaskHoldsItsMachineForAWhileAndThenPasses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// Without a machine, the real executor ends at once what it is given.
 		actual := fleet.New(fleet.Options{Dir: t.TempDir()})
-		earlier := check.Must(actual.TriggerTask(t.Context(), &types.TaskRequest{ID: "earlier"})).ExecutorID
+		earlier := assert.Must(actual.TriggerTask(t.Context(), &types.TaskRequest{ID: "earlier"})).ExecutorID
 		e, dimensions := New(actual, slog.New(slog.DiscardHandler)), types.Dimensions{"pool:p"}
-		id := check.Must(e.TriggerTask(t.Context(), &types.TaskRequest{ID: "new", Dimensions: dimensions})).ExecutorID
+		id := assert.Must(e.TriggerTask(t.Context(), &types.TaskRequest{ID: "new", Dimensions: dimensions})).ExecutorID
 		expect := func(status types.TaskStatus, pending ...types.PendingTask) {
 			t.Helper()
-			check.Equal(t, "statuses", check.Must(e.GetTaskCompletionStatuses(t.Context(), []types.ExecutorTaskID{earlier, id, "new"})),
+			assert.Equal(t, "statuses", assert.Must(e.GetTaskCompletionStatuses(t.Context(), []types.ExecutorTaskID{earlier, id, "new"})),
 				[]types.TaskStatus{types.TaskMishap, status, types.TaskUnknown})
-			check.Equal(t, "result", check.Must(e.GetTaskResult(t.Context(), id)).Status, status)
-			check.Equal(t, "pending", check.Must(e.GetPendingTasks(t.Context(), "p")), pending)
+			assert.Equal(t, "result", assert.Must(e.GetTaskResult(t.Context(), id)).Status, status)
+			assert.Equal(t, "pending", assert.Must(e.GetPendingTasks(t.Context(), "p")), pending)
 		}
 		expect(types.TaskPending, types.PendingTask{ID: "new", Dimensions: dimensions})
 		time.Sleep(holdTime)

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -42,7 +42,7 @@ func (f *fixture) fill(count int) {
 				batch.Jobs = append(batch.Jobs, &types.Job{ID: types.RegularJobID(state.Repo, state.Commit, types.JobName(name)), RepoState: state, Kind: types.JobRegular, Created: created})
 			}
 		}
-		check.Equal(f.t, "filling", f.db.Write(f.t.Context(), batch), nil)
+		assert.Equal(f.t, "filling", f.db.Write(f.t.Context(), batch), nil)
 	}
 }
 
@@ -65,9 +65,9 @@ func BenchmarkAnExecutorThatDoesNothing(b *testing.B) {
 		}
 		for i, f := range fixtures {
 			began := time.Now()
-			check.Must(f.newLoop().Run(b.Context()))
+			assert.Must(f.newLoop().Run(b.Context()))
 			times[i] += time.Since(began)
-			check.Equal(b, "passes", len(check.Must(f.db.Tasks(b.Context(), db.TaskQuery{Repo: f.source.Repo(), Status: types.TaskSuccess}))), tasks*len(commits))
+			assert.Equal(b, "passes", len(assert.Must(f.db.Tasks(b.Context(), db.TaskQuery{Repo: f.source.Repo(), Status: types.TaskSuccess}))), tasks*len(commits))
 		}
 	}
 	for i, stored := range sizes {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/planner"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -50,7 +50,7 @@ type Desk struct {
 	calls   chan *call
 	version atomic.Int64
 	// snapshots holds those that the loop has applied. It is replaced, never changed.
-	snapshots atomic.Pointer[map[types.Repo]*watch.Snapshot]
+	snapshots atomic.Pointer[map[types.Repo]*repowatch.Snapshot]
 
 	// reading is held by one question at a time, which may then use rested.
 	reading chan struct{}
@@ -65,7 +65,7 @@ type Desk struct {
 func NewDesk() *Desk {
 	d := &Desk{calls: make(chan *call), reading: make(chan struct{}, 1)}
 	d.version.Store(time.Now().UnixMilli())
-	d.snapshots.Store(&map[types.Repo]*watch.Snapshot{})
+	d.snapshots.Store(&map[types.Repo]*repowatch.Snapshot{})
 	return d
 }
 
@@ -76,7 +76,7 @@ func (d *Desk) Version() int64 { return d.version.Load() }
 func (d *Desk) Touch() { d.version.Add(1) }
 
 // Snapshot returns the commits that are being scheduled, or nil before the repository has been read.
-func (d *Desk) Snapshot(repo types.Repo) *watch.Snapshot { return (*d.snapshots.Load())[repo] }
+func (d *Desk) Snapshot(repo types.Repo) *repowatch.Snapshot { return (*d.snapshots.Load())[repo] }
 
 // call is work for the session's goroutine.
 type call struct {

@@ -20,9 +20,9 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -196,8 +196,8 @@ type source struct {
 
 func (s *source) Repo() types.Repo { return "repo" }
 
-func (s *source) Watch(_ context.Context, publish func(*watch.Snapshot)) {
-	snapshot := &watch.Snapshot{}
+func (s *source) Watch(_ context.Context, publish func(*repowatch.Snapshot)) {
+	snapshot := &repowatch.Snapshot{}
 	for i, letter := range s.commits {
 		c := history.Commit{ID: types.CommitID(letter), Time: time.Now(), Head: i == len(s.commits)-1, OnMain: true}
 		if i > 0 {
@@ -205,8 +205,8 @@ func (s *source) Watch(_ context.Context, publish func(*watch.Snapshot)) {
 		}
 		snapshot.Commits = append(snapshot.Commits, planner.Commit{Commit: c, File: s.file})
 	}
-	snapshot.Branches = []watch.Branch{{Name: "main", Head: types.CommitID(s.commits[max(0, len(s.commits)-1):])}}
-	snapshot.Files = map[types.CommitID]*watch.TasksFile{snapshot.Main(): {File: s.file}}
+	snapshot.Branches = []repowatch.Branch{{Name: "main", Head: types.CommitID(s.commits[max(0, len(s.commits)-1):])}}
+	snapshot.Files = map[types.CommitID]*repowatch.TasksFile{snapshot.Main(): {File: s.file}}
 	publish(snapshot)
 }
 
@@ -255,9 +255,9 @@ type fixture struct {
 }
 
 func newFixture(t testing.TB, commits, tasks string) *fixture {
-	f := &fixture{t: t, db: &faultyDB{DB: check.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))}, ends: map[types.TaskID]int{}}
-	t.Cleanup(func() { check.Equal(t, "closing", f.db.Close(), nil) })
-	f.source = &source{commits: commits, file: check.Must(tasksfile.Parse("tasks.yaml", []byte(tasks), "p")).File}
+	f := &fixture{t: t, db: &faultyDB{DB: assert.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))}, ends: map[types.TaskID]int{}}
+	t.Cleanup(func() { assert.Equal(t, "closing", f.db.Close(), nil) })
+	f.source = &source{commits: commits, file: assert.Must(tasksfile.Parse("tasks.yaml", []byte(tasks), "p")).File}
 	var ids atomic.Int32
 	f.config = Config{
 		DB: f.db, Store: cas.New(t.TempDir()), Sources: []Source{f.source}, UntilIdle: true, Observer: f, Log: slog.New(slog.DiscardHandler),
@@ -266,7 +266,7 @@ func newFixture(t testing.TB, commits, tasks string) *fixture {
 	return f
 }
 
-func (f *fixture) Repository(types.Repo, *watch.Snapshot)         {}
+func (f *fixture) Repository(types.Repo, *repowatch.Snapshot)     {}
 func (f *fixture) Findings([]planner.Culprit, []planner.Obstacle) {}
 
 func (f *fixture) Task(t types.Task) {
@@ -309,7 +309,7 @@ func (f *fixture) run() *Summary {
 }
 
 func (f *fixture) tasks() []*types.Task {
-	return check.Must(f.db.Tasks(context.WithoutCancel(f.t.Context()), db.TaskQuery{}))
+	return assert.Must(f.db.Tasks(context.WithoutCancel(f.t.Context()), db.TaskQuery{}))
 }
 
 // expectStored compares the store's tasks with lines such as "test@a SUCCESS exit", in any order.
@@ -319,7 +319,7 @@ func (f *fixture) expectStored(want ...string) {
 	for _, t := range f.tasks() {
 		got = append(got, strings.TrimSpace(fmt.Sprintf("%s@%s %s %s", t.Name, t.Commit, t.Status, t.Reason)))
 	}
-	check.Equal(f.t, "stored tasks", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+	assert.Equal(f.t, "stored tasks", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 }
 
 // first returns a fault that strikes the first few calls of a method.

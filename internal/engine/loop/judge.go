@@ -10,15 +10,15 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/engine/guard"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/engine/executorcall"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
 const mostJudgedAtOnce = 8
 
 // judgeHeads finds the tasks that could not start, whether or not a machine is free for them. It takes each tasks file once.
-func (s *session) judgeHeads(repo types.Repo, before, snapshot *watch.Snapshot) {
+func (s *session) judgeHeads(repo types.Repo, before, snapshot *repowatch.Snapshot) {
 	judged := map[*spec.File]bool{nil: true}
 	if before != nil {
 		for _, c := range before.Commits {
@@ -43,7 +43,7 @@ func (s *session) judgeCommit(repo types.Repo, c planner.Commit, id types.TaskID
 		o := order{spec: t, task: types.Task{ID: id, Pool: t.Dimensions.Pool(), Resources: t.Resources}}
 		o.task.Repo, o.task.Commit, o.task.Name = repo, c.ID, t.Name
 		judges.Go(func() error {
-			if err := s.judge(guard.WithTask(s.ctx, &o.task), o); err != nil && s.ctx.Err() == nil {
+			if err := s.judge(executorcall.WithTask(s.ctx, &o.task), o); err != nil && s.ctx.Err() == nil {
 				log.Warn("would not start", "task", t.Name, "pool", o.task.Pool, "detail", err)
 				unfit.Add(1)
 			}

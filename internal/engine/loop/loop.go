@@ -25,7 +25,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/notify"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/types"
 )
@@ -36,10 +36,10 @@ var backoff = retry.Policy{First: 500 * time.Millisecond, Max: 30 * time.Second}
 // storeAttempts is how often in a row the store may fail before a loop with a goal gives up.
 const storeAttempts = 5
 
-// Source is a repository as the loop needs it. A *watch.Watcher is one.
+// Source is a repository as the loop needs it. A *repowatch.Watcher is one.
 type Source interface {
 	Repo() types.Repo
-	Watch(ctx context.Context, publish func(*watch.Snapshot))
+	Watch(ctx context.Context, publish func(*repowatch.Snapshot))
 	TasksAt(ctx context.Context, commit types.CommitID) (*spec.File, error)
 	IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) bool
 	Inputs(ctx context.Context, state types.RepoState, inputs spec.Inputs) (types.Digest, error)
@@ -101,7 +101,7 @@ type Config struct {
 // Observer is told what happens, from the loop's goroutine, once it is stored. It must not block.
 type Observer interface {
 	// Repository is called with each new snapshot.
-	Repository(types.Repo, *watch.Snapshot)
+	Repository(types.Repo, *repowatch.Snapshot)
 	// Task is called when a task was created or its status changed.
 	Task(types.Task)
 	// Findings is called, at most about once a second, with all that stand.
@@ -110,7 +110,7 @@ type Observer interface {
 
 // Summary is how things stood when Run ended.
 type Summary struct {
-	Snapshots map[types.Repo]*watch.Snapshot
+	Snapshots map[types.Repo]*repowatch.Snapshot
 	HeadJobs  []types.Job
 	Culprits  []planner.Culprit
 	Flakes    []planner.Flake
@@ -126,14 +126,14 @@ type Loop struct {
 	storeWorks, reposRead atomic.Bool
 
 	mutex     sync.Mutex
-	snapshots map[types.Repo]*watch.Snapshot
+	snapshots map[types.Repo]*repowatch.Snapshot
 	// published wakes the session when snapshots has changed.
 	published chan struct{}
 }
 
 // New returns a loop that can be run once.
 func New(config Config) *Loop {
-	l := &Loop{Config: config, sources: map[types.Repo]Source{}, snapshots: map[types.Repo]*watch.Snapshot{}, published: make(chan struct{}, 1)}
+	l := &Loop{Config: config, sources: map[types.Repo]Source{}, snapshots: map[types.Repo]*repowatch.Snapshot{}, published: make(chan struct{}, 1)}
 	if l.Desk == nil {
 		l.Desk = NewDesk()
 	}
@@ -172,7 +172,7 @@ func (l *Loop) Run(ctx context.Context) (*Summary, error) {
 		watchers.Go(func() { l.Outbox.Run(watching) })
 	}
 	for _, source := range l.Sources {
-		watchers.Go(func() { source.Watch(watching, func(s *watch.Snapshot) { l.publish(source.Repo(), s) }) })
+		watchers.Go(func() { source.Watch(watching, func(s *repowatch.Snapshot) { l.publish(source.Repo(), s) }) })
 	}
 	for failures := 0; ; {
 		s := newSession(ctx, l)
@@ -198,7 +198,7 @@ func (l *Loop) Run(ctx context.Context) (*Summary, error) {
 	}
 }
 
-func (l *Loop) publish(repo types.Repo, snapshot *watch.Snapshot) {
+func (l *Loop) publish(repo types.Repo, snapshot *repowatch.Snapshot) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.snapshots[repo] = snapshot
@@ -208,7 +208,7 @@ func (l *Loop) publish(repo types.Repo, snapshot *watch.Snapshot) {
 	}
 }
 
-func (l *Loop) snapshot(repo types.Repo) *watch.Snapshot {
+func (l *Loop) snapshot(repo types.Repo) *repowatch.Snapshot {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	return l.snapshots[repo]

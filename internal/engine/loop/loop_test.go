@@ -16,7 +16,7 @@ import (
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -44,14 +44,14 @@ func TestDefectATaskIsStoredBeforeItIsTriggered(t *testing.T) {
 			if len(batch.Tasks) > 0 && failures > 0 {
 				failures--
 				synctest.Wait()
-				check.Equal(t, "executions before the write", r.ran(), "")
+				assert.Equal(t, "executions before the write", r.ran(), "")
 				return errAway
 			}
 			return nil
 		}
 		f.run()
 		f.expectStored("test@a SUCCESS exit")
-		check.Equal(t, "the executed ID", r.requests[0].ID, f.tasks()[0].ID)
+		assert.Equal(t, "the executed ID", r.requests[0].ID, f.tasks()[0].ID)
 	})
 }
 
@@ -66,7 +66,7 @@ func TestATriggerWithoutAnAnswerRunsOnce(t *testing.T) {
 			story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 				fault(r)
 				f.run()
-				check.Equal(t, "executions", r.ran(), "test@a")
+				assert.Equal(t, "executions", r.ran(), "test@a")
 				f.expectStored("test@a SUCCESS exit")
 			})
 		})
@@ -88,7 +88,7 @@ func TestARestartAdoptsOrRepeatsATrigger(t *testing.T) {
 				f.runFor(10 * time.Second)
 				f.expectStored("test@a PENDING")
 				f.run()
-				check.Equal(t, "executions", r.ran(), "test@a")
+				assert.Equal(t, "executions", r.ran(), "test@a")
 				f.expectStored("test@a SUCCESS exit")
 			})
 		}
@@ -106,7 +106,7 @@ func TestTasksThatEndWithoutRunning(t *testing.T) {
 		story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 			f.config.Pools[0].Executor = finding{r}
 			r.before = first(always, "TriggerTask", func(context.Context) error { return c.err })
-			check.Equal(t, "job", f.run().HeadJobs[0].Status, types.JobMishap)
+			assert.Equal(t, "job", f.run().HeadJobs[0].Status, types.JobMishap)
 			f.expectStored(c.want...)
 		})
 	}
@@ -130,11 +130,11 @@ func TestAPoolThatFailsOrHangsDelaysNoOther(t *testing.T) {
 				other.before = func(ctx context.Context, _ string) error { return fault(ctx) }
 			}
 			f.runFor(time.Hour)
-			check.Equal(t, "executions", r.ran(), "a@a a@b a@c a@d")
+			assert.Equal(t, "executions", r.ran(), "a@a a@b a@c a@d")
 			if took := r.accepted[r.requests[3].ID].Sub(began); fault == nil {
 				alone = took
 			} else {
-				check.Equal(t, "time to the last trigger", took, alone)
+				assert.Equal(t, "time to the last trigger", took, alone)
 			}
 		})
 	}
@@ -149,8 +149,8 @@ func TestDefectEachPoolCountsItsOwnPendingTasks(t *testing.T) {
 		// Slow triggers are pending too, though the executor has not heard of them.
 		other.before = first(always, "TriggerTask", func(ctx context.Context) error { retry.Sleep(ctx, 2*time.Second); return nil })
 		f.run()
-		check.Equal(t, "tasks", len(f.tasks()), 16)
-		check.Equal(t, "most tasks at once", []int{r.mostAtOnce, other.mostAtOnce}, []int{1, 3})
+		assert.Equal(t, "tasks", len(f.tasks()), 16)
+		assert.Equal(t, "most tasks at once", []int{r.mostAtOnce, other.mostAtOnce}, []int{1, 3})
 	})
 }
 
@@ -183,7 +183,7 @@ func TestHintsAreEnoughAndTheirRepeatsHarmless(t *testing.T) {
 		f.config.Pools[0].Executor, f.config.Pools[0].PollInterval, r.result = chatty{r}, 1000*time.Hour, failFrom("a")
 		f.run()
 		f.expectStored("test@a FAILURE exit", "test@a FAILURE exit")
-		check.Equal(t, "ends", f.ends, map[types.TaskID]int{"t001": 1, "t002": 1})
+		assert.Equal(t, "ends", f.ends, map[types.TaskID]int{"t001": 1, "t002": 1})
 	})
 }
 
@@ -215,7 +215,7 @@ func TestFaultsAndRestartsAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
 				cancel()
 			}
 			calm, f.config.UntilIdle = true, true
-			check.Equal(t, "culprits", f.run().Culprits, []planner.Culprit{{Repo: "repo", Task: "test", Kind: planner.CulpritCommit, Commits: []types.CommitID{"f"}}})
+			assert.Equal(t, "culprits", f.run().Culprits, []planner.Culprit{{Repo: "repo", Task: "test", Kind: planner.CulpritCommit, Commits: []types.CommitID{"f"}}})
 			var owned []string
 			for _, task := range f.tasks() {
 				if _, ran := r.accepted[task.ID]; !ran || task.Reason != types.ReasonExit {
@@ -226,9 +226,9 @@ func TestFaultsAndRestartsAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
 				}
 			}
 			slices.Sort(owned)
-			check.Equal(t, "owners, and distinct owners", []int{len(owned), len(slices.Compact(owned))}, []int{16, 16})
+			assert.Equal(t, "owners, and distinct owners", []int{len(owned), len(slices.Compact(owned))}, []int{16, 16})
 			// Each task at each commit, and a retry of each of the three failures.
-			check.Equal(t, "executions, and stored tasks", []int{len(r.requests), len(f.tasks())}, []int{19, 19})
+			assert.Equal(t, "executions, and stored tasks", []int{len(r.requests), len(f.tasks())}, []int{19, 19})
 		})
 	}
 }
@@ -249,7 +249,7 @@ func TestAForcePushWhileTheServiceIsDownLeavesOneOwner(t *testing.T) {
 		f.source.commits = "abx"
 		f.run()
 		tasks := f.tasks()
-		check.Equal(t, "blamelists", fmt.Sprint(tasks[0].Blamelist, tasks[1].Blamelist), "[c] [a b x]")
+		assert.Equal(t, "blamelists", fmt.Sprint(tasks[0].Blamelist, tasks[1].Blamelist), "[c] [a b x]")
 	})
 }
 
@@ -259,7 +259,7 @@ func TestAHeadOnlyTaskNeverRunsAfterANewerCommit(t *testing.T) {
 		for _, f.source.commits = range []string{"abc", "ab", "abx"} {
 			f.run()
 		}
-		check.Equal(t, "executions", r.ran(), "publish@c publish@x")
+		assert.Equal(t, "executions", r.ran(), "publish@c publish@x")
 	})
 }
 
@@ -271,7 +271,7 @@ func (f *fixture) storeJob(id types.JobID, commit types.CommitID, issue string) 
 	if issue != "" {
 		job.Kind = types.JobTry
 	}
-	check.Equal(f.t, "writing", f.db.Write(f.t.Context(), db.Batch{Jobs: []*types.Job{job}}), nil)
+	assert.Equal(f.t, "writing", f.db.Write(f.t.Context(), db.Batch{Jobs: []*types.Job{job}}), nil)
 }
 
 func TestReuse(t *testing.T) {
@@ -280,7 +280,7 @@ func TestReuse(t *testing.T) {
 		step := func(what string, executions int) {
 			t.Helper()
 			f.run()
-			check.Equal(t, what, len(r.requests), executions)
+			assert.Equal(t, what, len(r.requests), executions)
 		}
 		f.storeJob("try 1", "a", "1")
 		step("a try job runs", 1)
@@ -293,16 +293,16 @@ func TestReuse(t *testing.T) {
 		f.config.Planner.IgnoreBefore = time.Now().Add(time.Microsecond)
 		time.Sleep(time.Second)
 		step("nor does a fresh start", 4)
-		check.Equal(t, "open jobs", check.Must(f.db.Jobs(t.Context(), db.JobQuery{OpenRequests: true})), nil)
+		assert.Equal(t, "open jobs", assert.Must(f.db.Jobs(t.Context(), db.JobQuery{OpenRequests: true})), nil)
 	})
 }
 
 func TestStoredSkipRulesHold(t *testing.T) {
 	story(t, "ab", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		rules := map[string]*types.SkipRule{"b": {Name: "b", Commits: []types.CommitID{"b"}}, "bad": {Name: "bad", TaskPatterns: []string{"("}}}
-		check.Equal(t, "writing", f.db.Write(t.Context(), db.Batch{State: db.State{SkipRules: rules}}), nil)
-		check.Equal(t, "obstacles", len(f.run().Obstacles), 1)
-		check.Equal(t, "executions", r.ran(), "test@a")
+		assert.Equal(t, "writing", f.db.Write(t.Context(), db.Batch{State: db.State{SkipRules: rules}}), nil)
+		assert.Equal(t, "obstacles", len(f.run().Obstacles), 1)
+		assert.Equal(t, "executions", r.ran(), "test@a")
 	})
 }
 
@@ -311,6 +311,6 @@ func TestAMachineIsNotUsedAgainBeforeItsResultIsKnown(t *testing.T) {
 		f.config.Planner.Backfill, r.result = false, failFrom("c")
 		r.before = first(always, "GetTaskResult", func(ctx context.Context) error { retry.Sleep(ctx, 20*time.Second); return nil })
 		f.run()
-		check.Equal(t, "executions", r.ran(), "test@b test@c test@c test@d test@h test@h")
+		assert.Equal(t, "executions", r.ran(), "test@b test@c test@c test@d test@h test@h")
 	})
 }

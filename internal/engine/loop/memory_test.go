@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -34,7 +34,7 @@ func TestPitfallSizesOverAPreemptionAndARestart(t *testing.T) {
 		f.runFor(90 * time.Second)
 		time.Sleep(time.Minute)
 		f.run()
-		check.Equal(t, "sizes", c.sizes(), "t@a=1 t@a=2 t@a=2 t@a=4")
+		assert.Equal(t, "sizes", c.sizes(), "t@a=1 t@a=2 t@a=2 t@a=4")
 		f.expectStored("t@a MISHAP out_of_memory", "t@a MISHAP preempted", "t@a MISHAP out_of_memory", "t@a SUCCESS exit")
 	})
 }
@@ -55,7 +55,7 @@ func TestAtTheLimitATaskFailsSayingSo(t *testing.T) {
 				f.config.Planner.Search, f.config.Pools[0].Limits.Memory, cluster.result = false, c.retry, needing(map[string]float64{"a": 100})
 				status := f.run().HeadJobs[0].Status
 				last := f.tasks()[len(f.tasks())-1]
-				check.Equal(t, last.Detail, []any{cluster.sizes(), status, last.Status, last.Reason, strings.Contains(last.Detail, c.says)},
+				assert.Equal(t, last.Detail, []any{cluster.sizes(), status, last.Status, last.Reason, strings.Contains(last.Detail, c.says)},
 					[]any{c.sizes, types.JobFailure, types.TaskFailure, types.ReasonOutOfMemory, true})
 			})
 		})
@@ -71,8 +71,8 @@ func TestLaterCommitsStartAtTheSizeThatWorkedUntilPeaksStayLow(t *testing.T) {
 			c.result, f.source.commits = needing(needs), commits[:i+1]
 			f.run()
 		}
-		check.Equal(t, "sizes", strings.ReplaceAll(c.sizes(), "t@", ""), "a=1 a=2 a=4 b=4 c=4 d=4 e=4 f=4 g=4 h=4 i=4 j=2 k=2 l=2 m=2 n=2 o=1 p=1")
-		check.Equal(t, "what is kept", check.Must(f.db.State(t.Context())).Sizes, nil)
+		assert.Equal(t, "sizes", strings.ReplaceAll(c.sizes(), "t@", ""), "a=1 a=2 a=4 b=4 c=4 d=4 e=4 f=4 g=4 h=4 i=4 j=2 k=2 l=2 m=2 n=2 o=1 p=1")
+		assert.Equal(t, "what is kept", assert.Must(f.db.State(t.Context())).Sizes, nil)
 	})
 }
 
@@ -80,12 +80,12 @@ func TestATryJobKeepsItsSizeToItself(t *testing.T) {
 	inCluster(t, "a", hungry, 64*gi, func(t *testing.T, f *fixture, c *cluster) {
 		c.result = needing(map[string]float64{"x": 3})
 		f.serveFor(90*time.Second, func(d *Desk) {
-			check.Must(d.Submit(t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "x", Patch: types.Patch{Ref: "refs/heads/x"}}, File: f.source.file, Jobs: f.source.file.Jobs}))
+			assert.Must(d.Submit(t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "x", Patch: types.Patch{Ref: "refs/heads/x"}}, File: f.source.file, Jobs: f.source.file.Jobs}))
 		})
 		f.serveFor(time.Hour, nil)
 		f.source.commits = "ab"
 		f.serveFor(time.Hour, nil)
-		check.Equal(t, "sizes", c.sizes(), "t@a=1 t@x=1 t@x=2 t@x=4 t@b=1")
+		assert.Equal(t, "sizes", c.sizes(), "t@a=1 t@x=1 t@x=2 t@x=4 t@b=1")
 	})
 }
 
@@ -114,7 +114,7 @@ func TestKeysAreFoundInTheLogOfAFailureAndSizesBecomeDimensions(t *testing.T) {
 		}
 		f.run()
 		f.expectStored("t@a MISHAP out_of_memory", "t@a SUCCESS exit")
-		check.Equal(t, "the second", []string{c.sizes(), c.requests[1].Dimensions.String()}, []string{"t@a=1 t@a=16", "pool:p, type:big"})
+		assert.Equal(t, "the second", []string{c.sizes(), c.requests[1].Dimensions.String()}, []string{"t@a=1 t@a=16", "pool:p, type:big"})
 	})
 }
 
@@ -133,7 +133,7 @@ func TestASizeThatDidNotHelpIsNotKept(t *testing.T) {
 			for _, f.source.commits = range []string{"a", "ab", "abc"} {
 				f.run()
 			}
-			check.Equal(t, string(reason), strings.ReplaceAll(c.sizes(), "t@", ""), want)
+			assert.Equal(t, string(reason), strings.ReplaceAll(c.sizes(), "t@", ""), want)
 		})
 	}
 }
@@ -146,8 +146,8 @@ func TestARaisedQuotaIsNoticed(t *testing.T) {
 			c.mutex.Lock()
 			c.limit = 8 * gi
 			c.mutex.Unlock()
-			check.Must(d.Submit(t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "x", Patch: types.Patch{Ref: "refs/heads/x"}}, File: f.source.file, Jobs: f.source.file.Jobs}))
+			assert.Must(d.Submit(t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "x", Patch: types.Patch{Ref: "refs/heads/x"}}, File: f.source.file, Jobs: f.source.file.Jobs}))
 		})
-		check.Equal(t, "sizes", strings.ReplaceAll(c.sizes(), "t@", ""), "a=1 a=2 a=3 x=1 x=2 x=4")
+		assert.Equal(t, "sizes", strings.ReplaceAll(c.sizes(), "t@", ""), "a=1 a=2 a=3 x=1 x=2 x=4")
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/notify"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -82,7 +82,7 @@ func (s *session) report(state types.RepoState) {
 		return
 	}
 	notice, pending := s.Outbox.Report(state, jobs)
-	isHead := func(b watch.Branch) bool { return b.Head == state.Commit }
+	isHead := func(b repowatch.Branch) bool { return b.Head == state.Commit }
 	if s.reported[state] != notice.Body && (!pending || state.IsTry() || slices.ContainsFunc(s.applied[state.Repo].Branches, isHead)) {
 		put(&s.reported, state, notice.Body)
 		s.queue(notice)
@@ -125,7 +125,7 @@ func (s *session) tellOfFindings() {
 	s.untold, s.nextNews = false, began.Add(readShare*time.Since(began))
 }
 
-func (s *session) tellOfVerdict(b watch.Branch, job *types.Job) {
+func (s *session) tellOfVerdict(b repowatch.Branch, job *types.Job) {
 	event := notify.Event{Type: notify.JobFailing, Repo: job.Repo, Branch: b.Name, Job: job}
 	if job.Status == types.JobSuccess {
 		event.Type = notify.JobFixed
@@ -157,7 +157,7 @@ func (s *session) isOver(key string) bool {
 	if snapshot == nil || parts[0] != "job" {
 		return snapshot != nil
 	}
-	return !slices.ContainsFunc(snapshot.Branches, func(b watch.Branch) bool {
+	return !slices.ContainsFunc(snapshot.Branches, func(b repowatch.Branch) bool {
 		file, err := snapshot.Files[b.Head].Usable()
 		return b.Name == parts[2] && (err != nil || file.Job(types.JobName(parts[3])) != nil)
 	})

@@ -13,7 +13,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
-	"github.com/scheduler/scheduler/internal/engine/guard"
+	"github.com/scheduler/scheduler/internal/engine/executorcall"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -23,7 +23,7 @@ const listingLife = 10
 // pool is the state of scheduling for one pool. Only Pool, calls, metrics, surveying and setback are for other goroutines than the session's.
 type pool struct {
 	Pool
-	calls     *guard.Executor
+	calls     *executorcall.Executor
 	metrics   *telemetry.Pool
 	listener  *listener
 	surveying sync.Mutex

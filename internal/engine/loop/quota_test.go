@@ -16,7 +16,7 @@ import (
 	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -66,7 +66,7 @@ func (c *cluster) TriggerTask(_ context.Context, r *types.TaskRequest) (types.Ta
 		result.Status = types.TaskPending
 	}
 	c.tasks[r.ID], c.requests, c.used.Slots, c.used.MemoryBytes = result, append(c.requests, r), c.used.Slots+1, c.used.MemoryBytes+memory
-	time.AfterFunc(check.Must(time.ParseDuration(r.Command[2]+"s")), func() {
+	time.AfterFunc(assert.Must(time.ParseDuration(r.Command[2]+"s")), func() {
 		c.mutex.Lock()
 		defer c.mutex.Unlock()
 		if result.Status, result.Reason = types.TaskSuccess, types.ReasonExit; c.result != nil {
@@ -100,7 +100,7 @@ func (c *cluster) GetTaskResult(_ context.Context, id types.ExecutorTaskID) (typ
 
 func (c *cluster) GetTaskCompletionStatuses(ctx context.Context, ids []types.ExecutorTaskID) (all []types.TaskStatus, _ error) {
 	for _, id := range ids {
-		all = append(all, check.Must(c.GetTaskResult(ctx, id)).Status)
+		all = append(all, assert.Must(c.GetTaskResult(ctx, id)).Status)
 	}
 	return all, nil
 }
@@ -126,7 +126,7 @@ func TestARefusalCostsNoAttemptAndMovesNoBlamelist(t *testing.T) {
 	inCluster(t, "abcdefgh", `tasks: {test: {command: "600", resources: {memory: 3Gi}, max_attempts: 1}}`, 8*gi, func(t *testing.T, f *fixture, c *cluster) {
 		f.serveFor(5*time.Minute, func(d *Desk) {
 			time.Sleep(time.Minute)
-			x := check.Must(d.ExplainTask(t.Context(), types.TaskKey{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, Name: "test"}))[0]
+			x := assert.Must(d.ExplainTask(t.Context(), types.TaskKey{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, Name: "test"}))[0]
 			if x.State != planner.BackOff || !strings.Contains(x.Summary, "exceeded quota: compute. Until the next try, in ") || !strings.Contains(x.Summary, "less than 3.0 GiB of memory") {
 				t.Errorf("got %+v", x)
 			}
@@ -143,7 +143,7 @@ func TestARefusalCostsNoAttemptAndMovesNoBlamelist(t *testing.T) {
 			t.Errorf("after %d refusals the attempts and blamelists are %s", c.refused, got)
 		}
 		f.serveFor(2*time.Hour, nil)
-		check.Equal(t, "in the end", blamelists(), []string{"0 [a]", "0 [b]", "0 [c]", "0 [d]", "0 [e]", "0 [f]", "0 [g]", "0 [h]"})
+		assert.Equal(t, "in the end", blamelists(), []string{"0 [a]", "0 [b]", "0 [c]", "0 [d]", "0 [e]", "0 [f]", "0 [g]", "0 [h]"})
 	})
 }
 
@@ -152,7 +152,7 @@ func TestPitfallATaskAsksForMoreThanTheWholeQuota(t *testing.T) {
 		began := time.Now()
 		f.run()
 		f.expectStored("huge@a MISHAP setup_failed", "small@a SUCCESS exit")
-		check.Equal(t, "it is prompt and clear", []any{time.Since(began) < 10*time.Second, f.tasks()[0].Detail}, []any{true, "refused: more than the whole quota"})
+		assert.Equal(t, "it is prompt and clear", []any{time.Since(began) < 10*time.Second, f.tasks()[0].Detail}, []any{true, "refused: more than the whole quota"})
 	})
 }
 
@@ -164,7 +164,7 @@ func TestPitfallALargeTaskIsNotStarvedByEndlessSmallOnes(t *testing.T) {
 	inCluster(t, "a", tasks+"}\njobs: {small: {tasks: ["+small+"]}, large: {tasks: [large], trigger: on demand}}", 8*gi, func(t *testing.T, f *fixture, _ *cluster) {
 		f.serveFor(20*time.Minute, func(d *Desk) {
 			time.Sleep(time.Minute)
-			check.Must(d.Submit(t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, File: f.source.file, Jobs: []*spec.Job{f.source.file.Job("large")}}))
+			assert.Must(d.Submit(t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, File: f.source.file, Jobs: []*spec.Job{f.source.file.Job("large")}}))
 		})
 		job := f.requests()[0]
 		if waited := job.Finished.Sub(job.Created); job.Status != types.JobSuccess || waited < 10*time.Minute || waited > 13*time.Minute || len(f.tasks()) < 80 || len(f.tasks()) > 400 {
@@ -192,11 +192,11 @@ func TestBackoffAgainstAFullQuota(t *testing.T) {
 			began := time.Now()
 			f.run()
 			refused[i], took[i] = c.refused, time.Since(began)
-			check.Equal(t, "tasks", len(f.tasks()), 500)
+			assert.Equal(t, "tasks", len(f.tasks()), 500)
 			t.Logf("back-off %s: %d refused calls, %v in all", name, refused[i], took[i].Round(time.Second))
 		})
 	}
-	check.Equal(t, "a tenth of the calls, and at most a tenth longer", []bool{refused[1]*10 <= refused[0], took[1] <= took[0]*11/10}, []bool{true, true})
+	assert.Equal(t, "a tenth of the calls, and at most a tenth longer", []bool{refused[1]*10 <= refused[0], took[1] <= took[0]*11/10}, []bool{true, true})
 }
 
 func TestTheHeadGetsItsTurnAmongTryJobsUnderAFullQuota(t *testing.T) {
@@ -211,14 +211,14 @@ func TestTheHeadGetsItsTurnAmongTryJobsUnderAFullQuota(t *testing.T) {
 			f.serveFor(30*time.Minute, func(d *Desk) {
 				for i := range 150 {
 					state := types.RepoState{Repo: "repo", Commit: "x", Patch: types.Patch{Ref: types.Ref(fmt.Sprint("refs/heads/x", i))}}
-					check.Must(d.Submit(t.Context(), Submission{RepoState: state, File: f.source.file, Jobs: f.source.file.Jobs[1:]}))
+					assert.Must(d.Submit(t.Context(), Submission{RepoState: state, File: f.source.file, Jobs: f.source.file.Jobs[1:]}))
 				}
 				c.mutex.Lock()
 				defer c.mutex.Unlock()
 				c.used.MemoryBytes = 0
 			})
 			at := slices.IndexFunc(c.requests, func(r *types.TaskRequest) bool { return r.Name == "head" })
-			check.Equal(t, fmt.Sprintf("%+v: the head, which was number %d, waited for no more than a streak and patience", size, at), at >= 0 && at <= 60, true)
+			assert.Equal(t, fmt.Sprintf("%+v: the head, which was number %d, waited for no more than a streak and patience", size, at), at >= 0 && at <= 60, true)
 		})
 	}
 }
@@ -241,9 +241,9 @@ func TestATaskThatNeverFitsBesideOthersPodsStopsNoOther(t *testing.T) {
 			}
 			f.serveFor(2*time.Hour, nil)
 			others := slices.DeleteFunc(c.requests, func(r *types.TaskRequest) bool { return r.Name == "a" })
-			last := check.Must(f.db.Tasks(t.Context(), db.TaskQuery{Repo: "repo", Name: "a", WithDiscarded: true}))
+			last := assert.Must(f.db.Tasks(t.Context(), db.TaskQuery{Repo: "repo", Name: "a", WithDiscarded: true}))
 			a := slices.MaxFunc(last, func(x, y *types.Task) int { return x.Created.Compare(y.Created) })
-			check.Equal(t, memory, []any{len(others), fmt.Sprint(a.Status, " ", a.Reason, " ", a.Resources.MemoryBytes>>20)}, []any{150, want})
+			assert.Equal(t, memory, []any{len(others), fmt.Sprint(a.Status, " ", a.Reason, " ", a.Resources.MemoryBytes>>20)}, []any{150, want})
 		})
 	}
 }
@@ -259,8 +259,8 @@ func TestAPoolThatIsOneMachineIsBusyWithATaskThatIsStillPending(t *testing.T) {
 		f.config.Pools[0].Executor, f.config.Pools[0].OneMachine, c.pending = namespace{c}, true, true
 		f.serveFor(30*time.Second, func(d *Desk) {
 			time.Sleep(10 * time.Second)
-			view := check.Must(d.Pools(t.Context()))[0]
-			check.Equal(t, "its tasks", len(view.Tasks[view.Machines[0].ID]), 1)
+			view := assert.Must(d.Pools(t.Context()))[0]
+			assert.Equal(t, "its tasks", len(view.Tasks[view.Machines[0].ID]), 1)
 		})
 	})
 }

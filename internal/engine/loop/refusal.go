@@ -7,7 +7,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/engine/guard"
+	"github.com/scheduler/scheduler/internal/engine/executorcall"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/types"
 )
@@ -39,7 +39,7 @@ func (s *session) holdBack(p *pool, o order, cause error) {
 		return
 	}
 	s.planner.SetRefusal(r.repo, o.spec, cause.Error())
-	ctx, cancel := context.WithCancel(guard.WithTask(s.ctx, &o.task))
+	ctx, cancel := context.WithCancel(executorcall.WithTask(s.ctx, &o.task))
 	r.cancel = cancel
 	checks := r.checks
 	s.tasks.Go(func() {

@@ -10,7 +10,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -39,13 +39,13 @@ func TestARefusedTaskIsHeldBackUntilItWouldBeTaken(t *testing.T) {
 		r.machines, r.before = 2, refuseFor(day, "TriggerTask", "CheckRequest")
 		f.serve()
 		time.Sleep(day - time.Second)
-		check.Equal(t, "attempts: those of the first round", len(f.tasks()), 2)
-		check.Equal(t, "the metric", f.metric("refused_tasks"), "1")
+		assert.Equal(t, "attempts: those of the first round", len(f.tasks()), 2)
+		assert.Equal(t, "the metric", f.metric("refused_tasks"), "1")
 		time.Sleep(recheck.Max + time.Hour)
-		check.Equal(t, "the metric at the end", f.metric("refused_tasks"), "0")
-		check.Equal(t, "executions", r.ran(), "test@a test@b test@c test@d test@e test@f")
-		for _, job := range check.Must(f.db.Jobs(t.Context(), db.JobQuery{})) {
-			check.Equal(t, "job", job.Status, types.JobSuccess)
+		assert.Equal(t, "the metric at the end", f.metric("refused_tasks"), "0")
+		assert.Equal(t, "executions", r.ran(), "test@a test@b test@c test@d test@e test@f")
+		for _, job := range assert.Must(f.db.Jobs(t.Context(), db.JobQuery{})) {
+			assert.Equal(t, "job", job.Status, types.JobSuccess)
 		}
 	})
 }
@@ -55,7 +55,7 @@ func TestAnExecutorThatCannotJudgeGetsAnotherAttemptSeldom(t *testing.T) {
 		r.before = refuseFor(2*time.Hour, "TriggerTask")
 		f.serve()
 		time.Sleep(3 * time.Hour)
-		check.Equal(t, "executions", r.ran(), "test@a test@b test@c")
+		assert.Equal(t, "executions", r.ran(), "test@a test@b test@c")
 		if refused := len(f.tasks()) - 3; refused < 2 || refused > 8 {
 			t.Errorf("%d attempts were refused in two hours", refused)
 		}
@@ -99,7 +99,7 @@ func TestAPoolThatWasRefusedIsUsedFromTheNextPoll(t *testing.T) {
 		r.before = refuseFor(time.Second, "GetAllMachines", "GetFreeMachines")
 		f.serve()
 		time.Sleep(30 * time.Second)
-		check.Equal(t, "executions", r.ran(), "test@a")
+		assert.Equal(t, "executions", r.ran(), "test@a")
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -69,17 +69,17 @@ func TestAHintIsHandledOnlyOnceItsResultIsStored(t *testing.T) {
 			return nil
 		}
 		f.serve()
-		check.Equal(t, "a foreign hint", n.tell("foreign"), true)
+		assert.Equal(t, "a foreign hint", n.tell("foreign"), true)
 		f.expectStored("test@a PENDING")
-		check.Equal(t, "a hint that comes before the trigger's answer", n.tell("t001"), true)
+		assert.Equal(t, "a hint that comes before the trigger's answer", n.tell("t001"), true)
 		f.expectStored("test@a RUNNING")
 
 		time.Sleep(runTime)
 		away.Store(true)
-		check.Equal(t, "a hint whose result cannot be stored", n.tell("t001"), false)
+		assert.Equal(t, "a hint whose result cannot be stored", n.tell("t001"), false)
 		f.expectStored("test@a RUNNING")
 		time.Sleep(backoff.Max)
-		check.Equal(t, "the same again", n.tell("t001"), true)
+		assert.Equal(t, "the same again", n.tell("t001"), true)
 		f.expectStored("test@a SUCCESS exit")
 	})
 }
@@ -89,7 +89,7 @@ func TestAHintWaitsOutAReadThatFails(t *testing.T) {
 		n := &told{remote: r}
 		f.config.Pools[0].Executor, r.before = n, first(2, "GetTaskResult", fail)
 		f.serve()
-		check.Equal(t, "handled", n.tell("t001"), true)
+		assert.Equal(t, "handled", n.tell("t001"), true)
 		f.expectStored("test@a RUNNING")
 	})
 }
@@ -108,15 +108,15 @@ func TestSilenceIsNoticedOnlyIfTasksEndInIt(t *testing.T) {
 			}
 			f.serve()
 			time.Sleep(runTime + longestSilence/2)
-			check.Equal(t, "while the hint may still come", f.metric("hints_failing"), "0")
+			assert.Equal(t, "while the hint may still come", f.metric("hints_failing"), "0")
 			time.Sleep(time.Hour)
-			check.Equal(t, "failing", f.metric("hints_failing"), c.want)
-			check.Equal(t, "warnings", fmt.Sprint(strings.Count(log.String(), "without a notification")), c.want)
+			assert.Equal(t, "failing", f.metric("hints_failing"), c.want)
+			assert.Equal(t, "warnings", fmt.Sprint(strings.Count(log.String(), "without a notification")), c.want)
 			if c.want == "1" {
 				n.tell("foreign")
-				check.Equal(t, "after somebody else's hint", f.metric("hints_failing"), "1")
+				assert.Equal(t, "after somebody else's hint", f.metric("hints_failing"), "1")
 				n.tell("t001")
-				check.Equal(t, "after the late one", f.metric("hints_failing"), "0")
+				assert.Equal(t, "after the late one", f.metric("hints_failing"), "0")
 			}
 		})
 	}
@@ -130,13 +130,13 @@ func TestListingsAreRateLimitedAndNoMachineIsOverbooked(t *testing.T) {
 		var last time.Time
 		r.before = func(_ context.Context, method string) error {
 			if method == "GetFreeMachines" {
-				check.Equal(t, "a listing waited its turn", time.Since(last) >= interval, true)
+				assert.Equal(t, "a listing waited its turn", time.Since(last) >= interval, true)
 				last = time.Now()
 			}
 			return nil
 		}
 		f.run()
-		check.Equal(t, "tasks, and most at once", []int{len(f.tasks()), r.mostAtOnce}, []int{16, 3})
+		assert.Equal(t, "tasks, and most at once", []int{len(f.tasks()), r.mostAtOnce}, []int{16, 3})
 	})
 }
 
@@ -144,7 +144,7 @@ func TestADependantDoesNotWaitForTheNextListing(t *testing.T) {
 	story(t, "a", `tasks: {build: {command: x}, test: {command: x, dependencies: [build]}}`, func(t *testing.T, f *fixture, r *remote) {
 		f.config.Pools[0].Executor, f.config.Pools[0].ListInterval = chatty{r}, time.Hour
 		f.run()
-		check.Equal(t, "time between the triggers", r.accepted["t002"].Sub(r.accepted["t001"]), pickUp+runTime)
+		assert.Equal(t, "time between the triggers", r.accepted["t002"].Sub(r.accepted["t001"]), pickUp+runTime)
 	})
 }
 
@@ -159,10 +159,10 @@ func TestTheLastGoodRoundAgesOnlyWhileThePoolFails(t *testing.T) {
 		}
 		f.serve()
 		time.Sleep(time.Hour + time.Second)
-		check.Equal(t, "without work, once the write has lingered", []string{f.metric("last_good_round_age_seconds"), f.metric("free_machines")}, []string{"0.998", "3"})
+		assert.Equal(t, "without work, once the write has lingered", []string{f.metric("last_good_round_age_seconds"), f.metric("free_machines")}, []string{"0.998", "3"})
 		away.Store(true)
 		time.Sleep(time.Hour)
-		check.Equal(t, "while it fails", f.metric("last_good_round_age_seconds"), "3600.998")
+		assert.Equal(t, "while it fails", f.metric("last_good_round_age_seconds"), "3600.998")
 	})
 }
 
@@ -170,10 +170,10 @@ func TestWaitsAndTheBacklogAreMeasured(t *testing.T) {
 	story(t, "abc", oneTask, func(t *testing.T, f *fixture, _ *remote) {
 		f.serve()
 		time.Sleep(2 * time.Second)
-		check.Equal(t, "backlog and unfinished", []string{f.metric("backlog_tasks"), f.metric("unfinished_tasks")}, []string{"2", "1"})
+		assert.Equal(t, "backlog and unfinished", []string{f.metric("backlog_tasks"), f.metric("unfinished_tasks")}, []string{"2", "1"})
 		time.Sleep(time.Hour)
 		// Each end is found by the poll 65 s after its trigger, and each start comes a second after that.
-		check.Equal(t, "backlog and waits", []string{f.metric("backlog_tasks"), f.metric("task_wait_seconds_sum")}, []string{"0", fmt.Sprint(1 + 66 + 131)})
+		assert.Equal(t, "backlog and waits", []string{f.metric("backlog_tasks"), f.metric("task_wait_seconds_sum")}, []string{"0", fmt.Sprint(1 + 66 + 131)})
 	})
 }
 
@@ -182,7 +182,7 @@ func TestUnsetLimitsAreThePools(t *testing.T) {
 		f.config.Pools[0].Limits = spec.Limits{Timeout: time.Hour, IOTimeout: 2 * time.Hour, Expiration: 3 * time.Hour}
 		f.run()
 		for i, want := range []string{"1m0s 2m0s 3m0s", "1h0m0s 2h0m0s 3h0m0s"} {
-			check.Equal(t, "limits", fmt.Sprint(r.requests[i].Timeout, r.requests[i].IOTimeout, r.requests[i].Expiration), want)
+			assert.Equal(t, "limits", fmt.Sprint(r.requests[i].Timeout, r.requests[i].IOTimeout, r.requests[i].Expiration), want)
 		}
 	})
 }
@@ -201,7 +201,7 @@ func TestTheExecutorMayReuseOnlyForAFirstRegularAttempt(t *testing.T) {
 		for _, request := range r.requests {
 			flags = append(flags, request.Idempotent)
 		}
-		check.Equal(t, "a try job's two attempts, a commit's, and a fresh start's", flags, []bool{false, false, true, false, false, false})
+		assert.Equal(t, "a try job's two attempts, a commit's, and a fresh start's", flags, []bool{false, false, true, false, false, false})
 	})
 }
 
@@ -223,7 +223,7 @@ func TestAMachineThatShowsFreeLateDoesNotWaitForThePoll(t *testing.T) {
 		pool := &f.config.Pools[0]
 		pool.Executor, pool.ListInterval, pool.PollInterval = lagging{chatty{r}}, time.Second, time.Hour
 		f.run()
-		check.Equal(t, "time between the triggers", r.accepted["t002"].Sub(r.accepted["t001"]), pickUp+runTime+5*time.Second)
+		assert.Equal(t, "time between the triggers", r.accepted["t002"].Sub(r.accepted["t001"]), pickUp+runTime+5*time.Second)
 	})
 }
 
@@ -241,11 +241,11 @@ func TestAStoreThatHangsIsNoticedAndDoesNotHoldUpAStop(t *testing.T) {
 		defer cancel()
 		loop, began := f.newLoop(), time.Now()
 		time.AfterFunc(stop, func() {
-			check.Equal(t, "readiness", fmt.Sprint(loop.Ready(true)), "the store fails, or has not answered yet")
+			assert.Equal(t, "readiness", fmt.Sprint(loop.Ready(true)), "the store fails, or has not answered yet")
 		})
 		_, err := loop.Run(ctx)
-		check.Equal(t, "an error, and the time to it", fmt.Sprint(err != nil, time.Since(began)), fmt.Sprint(true, stop+storeGrace))
+		assert.Equal(t, "an error, and the time to it", fmt.Sprint(err != nil, time.Since(began)), fmt.Sprint(true, stop+storeGrace))
 		synctest.Wait()
-		check.Equal(t, "warnings", strings.Count(log.String(), "the store is slow or away"), 1)
+		assert.Equal(t, "warnings", strings.Count(log.String(), "the store is slow or away"), 1)
 	})
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/notify"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -39,7 +39,7 @@ func (f *fixture) serveFor(while time.Duration, use func(*Desk)) {
 }
 
 func (f *fixture) requests() []*types.Job {
-	return check.Must(f.db.Jobs(context.WithoutCancel(f.t.Context()), db.JobQuery{Requests: true}))
+	return assert.Must(f.db.Jobs(context.WithoutCancel(f.t.Context()), db.JobQuery{Requests: true}))
 }
 
 func (f *fixture) force(d *Desk) ([]types.Job, error) {
@@ -52,7 +52,7 @@ tasks: {test: {command: x}}
 jobs:
   half: {tasks: [test], trigger: "cron: 30 1 * * *", timezone: America/New_York}
   two: {tasks: [test], trigger: "cron: 0 2 * * *", timezone: America/New_York}`
-	zone := check.Must(time.LoadLocation("America/New_York"))
+	zone := assert.Must(time.LoadLocation("America/New_York"))
 	spring, autumn := time.Date(2026, 3, 8, 0, 0, 0, 0, zone), time.Date(2026, 11, 1, 0, 0, 0, 0, zone)
 	for name, c := range map[string]struct {
 		midnight time.Time
@@ -80,9 +80,9 @@ jobs:
 				var got []string
 				for _, job := range slices.SortedStableFunc(slices.Values(f.requests()), func(a, b *types.Job) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name)) }) {
 					got = append(got, fmt.Sprint(job.Name, job.Created.In(zone).Format(" 2 15:04 MST")))
-					check.Equal(t, "the job", fmt.Sprint(job.Kind, " ", job.Commit, " ", job.Status), "periodic b SUCCESS")
+					assert.Equal(t, "the job", fmt.Sprint(job.Kind, " ", job.Commit, " ", job.Status), "periodic b SUCCESS")
 				}
-				check.Equal(t, "runs", strings.Join(got, ", "), c.want)
+				assert.Equal(t, "runs", strings.Join(got, ", "), c.want)
 			})
 		})
 	}
@@ -99,7 +99,7 @@ jobs: {slow: {tasks: [slow], trigger: "cron: * * * * *"}, lost: {tasks: [lost], 
 		for _, job := range f.requests() {
 			counts[fmt.Sprint(job.Name, " ", job.Status)]++
 		}
-		check.Equal(t, "jobs", counts, map[string]int{"slow IN_PROGRESS": 1, "lost CANCELED": 9, "lost IN_PROGRESS": 1})
+		assert.Equal(t, "jobs", counts, map[string]int{"slow IN_PROGRESS": 1, "lost CANCELED": 9, "lost IN_PROGRESS": 1})
 	})
 }
 
@@ -108,18 +108,18 @@ func TestASkipRuleExpiresEvenWhileTheServiceIsDown(t *testing.T) {
 		r.machines = 0
 		f.serveFor(time.Minute, func(d *Desk) {
 			for name, life := range map[string]time.Duration{"a": time.Hour, "b": 3 * time.Hour} {
-				check.Must(d.AddSkipRule(t.Context(), types.SkipRule{Name: name, TaskPatterns: []string{name}, Expires: time.Now().Add(life)}))
+				assert.Must(d.AddSkipRule(t.Context(), types.SkipRule{Name: name, TaskPatterns: []string{name}, Expires: time.Now().Add(life)}))
 			}
 		})
 		r.machines = 1
 		f.serveFor(30*time.Minute, nil)
-		check.Equal(t, "while both hold", r.ran(), "")
+		assert.Equal(t, "while both hold", r.ran(), "")
 		time.Sleep(2 * time.Hour)
 		f.serveFor(10*time.Minute, nil)
-		check.Equal(t, "after the first", r.ran(), "a@a")
+		assert.Equal(t, "after the first", r.ran(), "a@a")
 		f.serveFor(time.Hour, nil)
-		check.Equal(t, "after both", r.ran(), "a@a b@a")
-		check.Equal(t, "stored rules", check.Must(f.db.State(t.Context())).SkipRules, nil)
+		assert.Equal(t, "after both", r.ran(), "a@a b@a")
+		assert.Equal(t, "stored rules", assert.Must(f.db.State(t.Context())).SkipRules, nil)
 	})
 }
 
@@ -137,27 +137,27 @@ func TestARequestIsAcknowledgedOnlyOnceStored(t *testing.T) {
 		}
 		f.serveFor(time.Hour, func(d *Desk) {
 			_, err := f.force(d)
-			check.Equal(t, "the first is refused", errors.Is(err, ErrUnavailable), true)
-			check.Equal(t, "the second is stored", check.Must(f.force(d))[0].ID, f.requests()[0].ID)
+			assert.Equal(t, "the first is refused", errors.Is(err, ErrUnavailable), true)
+			assert.Equal(t, "the second is stored", assert.Must(f.force(d))[0].ID, f.requests()[0].ID)
 		})
-		check.Equal(t, "executions", r.ran(), "test@a")
+		assert.Equal(t, "executions", r.ran(), "test@a")
 	})
 }
 
 func TestACancelIsRepeatedUntilTheTaskEndsEvenAfterARestart(t *testing.T) {
 	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		f.serveFor(20*time.Second, func(d *Desk) {
-			job := check.Must(f.force(d))[0]
+			job := assert.Must(f.force(d))[0]
 			time.Sleep(3 * time.Second)
 			_, stopped, err := d.Cancel(t.Context(), "me", job.ID, "")
-			check.Equal(t, "cancelling", []any{len(stopped), err}, []any{1, nil})
+			assert.Equal(t, "cancelling", []any{len(stopped), err}, []any{1, nil})
 		})
 		before := r.cancels.Load()
 		f.serveFor(time.Hour, nil)
 		if before < 2 || r.cancels.Load() <= before {
 			t.Errorf("asked %d times before the restart, and %d in all", before, r.cancels.Load())
 		}
-		check.Equal(t, "the job, whose task passed after all", f.requests()[0].Status, types.JobCanceled)
+		assert.Equal(t, "the job, whose task passed after all", f.requests()[0].Status, types.JobCanceled)
 	})
 }
 
@@ -166,7 +166,7 @@ func TestWhyTellsOfBackOffs(t *testing.T) {
 		story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 			r.before = first(always, method, fail)
 			f.serveFor(time.Minute, func(d *Desk) {
-				x := check.Must(d.ExplainTask(t.Context(), types.TaskKey{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, Name: "test"}))[0]
+				x := assert.Must(d.ExplainTask(t.Context(), types.TaskKey{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, Name: "test"}))[0]
 				if x.State != planner.BackOff || !strings.HasPrefix(x.Summary, want+errAway.Error()+". The next try is in") {
 					t.Errorf("got %+v", x)
 				}
@@ -201,22 +201,22 @@ func TestACanceledTaskIsNotHandedOverLate(t *testing.T) {
 	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		f.config.Pools[0].Executor, r.before = finding{r}, first(8, "TriggerTask", fail)
 		f.serveFor(time.Hour, func(d *Desk) {
-			job := check.Must(f.force(d))[0]
+			job := assert.Must(f.force(d))[0]
 			time.Sleep(5 * time.Second)
 			_, stopped, err := d.Cancel(t.Context(), "me", job.ID, "")
-			check.Equal(t, "cancelling", []any{len(stopped), err}, []any{1, nil})
+			assert.Equal(t, "cancelling", []any{len(stopped), err}, []any{1, nil})
 		})
-		check.Equal(t, "executions, and the task's end", []any{r.ran(), f.tasks()[0].Reason}, []any{"", types.ReasonCanceled})
+		assert.Equal(t, "executions, and the task's end", []any{r.ran(), f.tasks()[0].Reason}, []any{"", types.ReasonCanceled})
 	})
 }
 
 func TestTheJobsOfARepositoryThatIsDroppedEnd(t *testing.T) {
 	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		r.machines = 0
-		f.serveFor(time.Minute, func(d *Desk) { check.Must(f.force(d)) })
+		f.serveFor(time.Minute, func(d *Desk) { assert.Must(f.force(d)) })
 		f.config.Sources = nil
 		f.serveFor(time.Minute, nil)
-		check.Equal(t, "the job", f.requests()[0].Status, types.JobCanceled)
+		assert.Equal(t, "the job", f.requests()[0].Status, types.JobCanceled)
 	})
 }
 
@@ -239,7 +239,7 @@ func TestAPeriodicJobIsToldOfOnlyWhenItTurns(t *testing.T) {
 	story(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
 		var got inbox
 		f.config.Outbox = notify.New(notify.Options{
-			Webhooks: []notify.Webhook{{URL: "https://hook.test", Signer: check.Must(notify.NewSigner("secret")), Events: []notify.EventType{notify.JobFailing, notify.JobFixed}}},
+			Webhooks: []notify.Webhook{{URL: "https://hook.test", Signer: assert.Must(notify.NewSigner("secret")), Events: []notify.EventType{notify.JobFailing, notify.JobFixed}}},
 			GitHub:   map[types.Repo]notify.GitHub{"repo": {APIURL: "https://github.test", Repository: "o/r", Context: "ci", Token: "t"}},
 			Describe: func(context.Context, types.Repo, types.CommitID) repo.Description { return repo.Description{} },
 			DB:       f.db.DB, Log: slog.New(slog.DiscardHandler), Transport: &got,
@@ -252,6 +252,6 @@ func TestAPeriodicJobIsToldOfOnlyWhenItTurns(t *testing.T) {
 		}
 		f.serveFor(2*time.Hour, nil)
 		all := strings.Join(got.bodies, "\n")
-		check.Equal(t, "failing, fixed, passing commit", []int{strings.Count(all, "job.failing"), strings.Count(all, "job.fixed"), strings.Count(all, `"success"`)}, []int{1, 1, 1})
+		assert.Equal(t, "failing, fixed, passing commit", []int{strings.Count(all, "job.failing"), strings.Count(all, "job.fixed"), strings.Count(all, `"success"`)}, []int{1, 1, 1})
 	})
 }

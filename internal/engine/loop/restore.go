@@ -12,7 +12,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/core/planner"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -58,7 +58,7 @@ func (s *session) restore() error {
 }
 
 // apply gives the planner a snapshot, and the stored records that belong to it.
-func (s *session) apply(source Source, snapshot *watch.Snapshot) error {
+func (s *session) apply(source Source, snapshot *repowatch.Snapshot) error {
 	// What is read below must be as new as what the planner is about to forget.
 	if err := s.save(); err != nil {
 		return err

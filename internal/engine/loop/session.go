@@ -14,8 +14,8 @@ import (
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/engine/guard"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/engine/executorcall"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -44,7 +44,7 @@ type session struct {
 	pools    map[types.Pool]*pool
 	flights  map[types.TaskID]*flight
 	refusals map[*spec.Task]*refusal
-	applied  map[types.Repo]*watch.Snapshot
+	applied  map[types.Repo]*repowatch.Snapshot
 	// histories and requests are stored records that wait for their repository's first snapshot.
 	histories map[types.Repo][]types.CommitID
 	requests  []*types.Job
@@ -81,14 +81,14 @@ type session struct {
 func newSession(ctx context.Context, l *Loop) *session {
 	s := &session{
 		Loop: l, events: make(chan func(), mostEvents), planner: planner.New(l.Planner),
-		pools: map[types.Pool]*pool{}, flights: map[types.TaskID]*flight{}, applied: map[types.Repo]*watch.Snapshot{},
+		pools: map[types.Pool]*pool{}, flights: map[types.TaskID]*flight{}, applied: map[types.Repo]*repowatch.Snapshot{},
 		histories: map[types.Repo][]types.CommitID{}, refusals: map[*spec.Task]*refusal{}, waits: map[waitKey][]time.Duration{},
 	}
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	for _, config := range l.Pools {
 		s.pools[config.Name] = &pool{
 			Pool: config, metrics: l.metrics[config.Name], unseen: map[types.TaskID]*flight{},
-			calls: guard.New(config.Executor, guard.Options{Kind: config.ExecutorKind, Pool: config.Name, Timeout: config.CallTimeout}),
+			calls: executorcall.New(config.Executor, executorcall.Options{Kind: config.ExecutorKind, Pool: config.Name, Timeout: config.CallTimeout}),
 		}
 		l.metrics[config.Name].Unfinished.Set(0)
 	}

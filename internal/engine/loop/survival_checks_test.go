@@ -6,7 +6,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/core/planner"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -74,8 +74,8 @@ func (w *world) checkAcknowledged(id types.JobID, canceled bool) {
 	w.acknowledged = append(w.acknowledged, id)
 }
 
-func (w *world) Repository(types.Repo, *watch.Snapshot) {}
-func (w *world) Task(types.Task)                        {}
+func (w *world) Repository(types.Repo, *repowatch.Snapshot) {}
+func (w *world) Task(types.Task)                            {}
 
 // Findings takes the mutex.
 func (w *world) Findings(culprits []planner.Culprit, _ []planner.Obstacle) {

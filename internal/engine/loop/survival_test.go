@@ -25,7 +25,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
 	"github.com/scheduler/scheduler/internal/storage/cas"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -45,8 +45,8 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 	cryptotest.SetGlobalRandom(t, seed)
 	synctest.Test(t, func(t *testing.T) {
 		w = &world{
-			seed: seed, plant: plant, file: check.Must(tasksfile.Parse("tasks.yaml", []byte(survivalTasks), "p")).File, pushed: make(chan struct{}),
-			store:   check.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db"))),
+			seed: seed, plant: plant, file: assert.Must(tasksfile.Parse("tasks.yaml", []byte(survivalTasks), "p")).File, pushed: make(chan struct{}),
+			store:   assert.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db"))),
 			commits: map[types.CommitID]fakeCommit{}, runs: map[types.TaskID]*fakeRun{}, troubles: map[trouble]float64{}, hung: map[types.Pool]time.Time{},
 			draws: map[string]uint64{}, tasks: map[types.TaskID]types.Task{}, jobs: map[types.JobID]types.Job{}, struck: map[trouble]int{},
 		}
@@ -224,7 +224,7 @@ func TestASeedReplays(t *testing.T) {
 	}
 	for seed := range uint64(*seeds / 40) {
 		first, second := survive(t, seed, "").story, survive(t, seed, "").story
-		check.Equal(t, fmt.Sprint("the story of seed ", seed), second, first)
-		check.Equal(t, "it has one", len(first) > 100, true)
+		assert.Equal(t, fmt.Sprint("the story of seed ", seed), second, first)
+		assert.Equal(t, "it has one", len(first) > 100, true)
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -180,9 +180,9 @@ type lifeSource struct {
 	*life
 }
 
-func (s *lifeSource) Watch(ctx context.Context, publish func(*watch.Snapshot)) {
+func (s *lifeSource) Watch(ctx context.Context, publish func(*repowatch.Snapshot)) {
 	for ctx.Err() == nil {
-		snapshot := &watch.Snapshot{}
+		snapshot := &repowatch.Snapshot{}
 		var pushed chan struct{}
 		s.locked(func() {
 			for i, id := range s.line {
@@ -192,9 +192,9 @@ func (s *lifeSource) Watch(ctx context.Context, publish func(*watch.Snapshot)) {
 				}
 				snapshot.Commits = append(snapshot.Commits, planner.Commit{Commit: c, File: s.life.file})
 			}
-			snapshot.Branches, pushed = []watch.Branch{{Name: "main", Head: s.line[len(s.line)-1]}}, s.pushed
+			snapshot.Branches, pushed = []repowatch.Branch{{Name: "main", Head: s.line[len(s.line)-1]}}, s.pushed
 		})
-		snapshot.Files = map[types.CommitID]*watch.TasksFile{snapshot.Main(): {File: s.life.file}}
+		snapshot.Files = map[types.CommitID]*repowatch.TasksFile{snapshot.Main(): {File: s.life.file}}
 		publish(snapshot)
 		select {
 		case <-pushed:

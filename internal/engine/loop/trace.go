@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/scheduler/scheduler/internal/base/telemetry"
-	"github.com/scheduler/scheduler/internal/engine/guard"
+	"github.com/scheduler/scheduler/internal/engine/executorcall"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -23,7 +23,7 @@ func (s *session) beginTrace(f *flight, chosenBy trace.Span) {
 	if chosenBy != nil {
 		options = append(options, trace.WithLinks(trace.Link{SpanContext: chosenBy.SpanContext()}))
 	}
-	f.ctx, f.span = telemetry.StartTask(guard.WithTask(s.ctx, t), t.ID, options...)
+	f.ctx, f.span = telemetry.StartTask(executorcall.WithTask(s.ctx, t), t.ID, options...)
 	if chosenBy != nil {
 		f.addPhase("waiting", f.due, t.Created)
 	}

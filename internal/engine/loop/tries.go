@@ -7,7 +7,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -24,9 +24,9 @@ func DefaultTryJobs(file *spec.File) []*spec.Job {
 }
 
 // followTryRefs starts the jobs of the try refs that have moved, and cancels those of the refs that are gone.
-func (s *session) followTryRefs(repo types.Repo, before, snapshot *watch.Snapshot) error {
+func (s *session) followTryRefs(repo types.Repo, before, snapshot *repowatch.Snapshot) error {
 	isGone := func(state types.RepoState) bool {
-		change, _ := watch.ChangeOf(state.Patch.Ref)
+		change, _ := repowatch.ChangeOf(state.Patch.Ref)
 		return state.Repo == repo && state.Patch.Untrusted && !snapshot.Changes[change].IsTry() && (before == nil || before.Changes[change].IsTry())
 	}
 	for _, job := range s.planner.OpenJobs() {
@@ -37,7 +37,7 @@ func (s *session) followTryRefs(repo types.Repo, before, snapshot *watch.Snapsho
 	}
 	s.stopLeftovers(types.TheScheduler, func(t *types.Task) bool { return before != nil && isGone(t.RepoState) })
 	for _, try := range snapshot.Tries {
-		if before != nil && slices.ContainsFunc(before.Tries, func(old watch.Try) bool { return old.RepoState == try.RepoState }) {
+		if before != nil && slices.ContainsFunc(before.Tries, func(old repowatch.Try) bool { return old.RepoState == try.RepoState }) {
 			continue
 		}
 		if err := s.tryByItself(try, before != nil); err != nil {
@@ -48,7 +48,7 @@ func (s *session) followTryRefs(repo types.Repo, before, snapshot *watch.Snapsho
 }
 
 // tryByItself makes the jobs that the state has not had yet. An error is the store's.
-func (s *session) tryByItself(try watch.Try, hasMoved bool) error {
+func (s *session) tryByItself(try repowatch.Try, hasMoved bool) error {
 	earlier, err := s.lastTryJobs(try.RepoState)
 	if err != nil {
 		return err
@@ -155,9 +155,9 @@ func (s *session) addEnded(sub Submission, name types.JobName, status types.JobS
 
 // supersede cancels the jobs of a change's older versions.
 func (s *session) supersede(state types.RepoState) {
-	change, patchset := watch.ChangeOf(state.Patch.Ref)
+	change, patchset := repowatch.ChangeOf(state.Patch.Ref)
 	isOlder := func(other types.RepoState) bool {
-		itsChange, itsPatchset := watch.ChangeOf(other.Patch.Ref)
+		itsChange, itsPatchset := repowatch.ChangeOf(other.Patch.Ref)
 		return other.Repo == state.Repo && other != state && itsChange == change && itsPatchset <= patchset
 	}
 	for _, job := range s.planner.OpenJobs() {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -22,7 +22,7 @@ type Overview struct {
 
 // RepoView is a repository that has been read.
 type RepoView struct {
-	*watch.Snapshot
+	*repowatch.Snapshot
 	// Healths follows Branches.
 	Healths   []planner.Health
 	Obstacles []planner.Obstacle

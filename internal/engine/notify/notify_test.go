@@ -20,7 +20,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/sqlite"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -49,14 +49,14 @@ func (f *fixture) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.URL.Host == "dead.test" {
 		return nil, errors.New("no route")
 	}
-	f.calls = append(f.calls, call{time.Since(f.began), r.URL.Path, r.Header.Get("Webhook-Id"), string(check.Must(io.ReadAll(r.Body)))})
+	f.calls = append(f.calls, call{time.Since(f.began), r.URL.Path, r.Header.Get("Webhook-Id"), string(assert.Must(io.ReadAll(r.Body)))})
 	f.answer(len(f.calls), w)
 	return w.Result(), nil
 }
 
 func story(t *testing.T, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		store, signer := check.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db"))), check.Must(NewSigner("secret"))
+		store, signer := assert.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db"))), assert.Must(NewSigner("secret"))
 		defer store.Close()
 		f := &fixture{began: time.Now(), answer: func(int, http.ResponseWriter) {}}
 		f.Outbox = New(Options{
@@ -73,7 +73,7 @@ func (f *fixture) queue(t *testing.T, notices ...*db.Notice) {
 	for _, notice := range notices {
 		batch[db.NewKey()] = notice
 	}
-	check.Equal(t, "storing", f.DB.Write(t.Context(), db.Batch{State: db.State{Notices: batch}}), nil)
+	assert.Equal(t, "storing", f.DB.Write(t.Context(), db.Batch{State: db.State{Notices: batch}}), nil)
 	f.Send(batch)
 	f.Send(batch) // as after the loop has started again
 }
@@ -82,7 +82,7 @@ func (f *fixture) runFor(t *testing.T, while time.Duration) (left int) {
 	ctx, cancel := context.WithTimeout(t.Context(), while)
 	defer cancel()
 	f.Run(ctx)
-	return len(check.Must(f.DB.State(t.Context())).Notices)
+	return len(assert.Must(f.DB.State(t.Context())).Notices)
 }
 
 func (f *fixture) status(commit int, status types.JobStatus) *db.Notice {
@@ -104,15 +104,15 @@ func TestAWebhookIsRetriedInOrderAndHoldsUpNoOther(t *testing.T) {
 			f.queue(t, f.Announce(Event{Type: JobFailing, Job: &types.Job{Name: name}})...)
 		}
 		f.queue(t, append(f.Announce(Event{Type: JobFixed, Job: &types.Job{}}), &db.Notice{Target: "one that is gone"})...)
-		check.Equal(t, "notices left, all for the dead one", f.runFor(t, time.Hour), 4)
+		assert.Equal(t, "notices left, all for the dead one", f.runFor(t, time.Hour), 4)
 		var got []string
 		for _, c := range f.calls {
 			got = append(got, c.path+" "+regexp.MustCompile(`first|second|third`).FindString(c.body))
 		}
-		check.Equal(t, "calls", got, slices.Concat(slices.Repeat([]string{"/hook first"}, 3), slices.Repeat([]string{"/hook second"}, 5), []string{"/hook third"}))
-		check.Equal(t, "the wait that was asked for", f.calls[1].at, 2*time.Minute)
-		check.Equal(t, "a repeat keeps its ID, and only a repeat", []bool{f.calls[0].id == f.calls[2].id, f.calls[2].id == f.calls[3].id}, []bool{true, false})
-		check.Equal(t, "notices left after a day", f.runFor(t, 25*time.Hour), 0)
+		assert.Equal(t, "calls", got, slices.Concat(slices.Repeat([]string{"/hook first"}, 3), slices.Repeat([]string{"/hook second"}, 5), []string{"/hook third"}))
+		assert.Equal(t, "the wait that was asked for", f.calls[1].at, 2*time.Minute)
+		assert.Equal(t, "a repeat keeps its ID, and only a repeat", []bool{f.calls[0].id == f.calls[2].id, f.calls[2].id == f.calls[3].id}, []bool{true, false})
+		assert.Equal(t, "notices left after a day", f.runFor(t, 25*time.Hour), 0)
 	})
 }
 
@@ -123,8 +123,8 @@ func TestStatusesKeepToGitHubsPace(t *testing.T) {
 			notices = append(notices, f.status(commit, types.JobSuccess))
 		}
 		f.queue(t, notices...)
-		check.Equal(t, "notices left", f.runFor(t, 3*time.Hour), 0)
-		check.Equal(t, "calls", len(f.calls), 1000)
+		assert.Equal(t, "notices left", f.runFor(t, 3*time.Hour), 0)
+		assert.Equal(t, "calls", len(f.calls), 1000)
 		for i := 1; i < len(f.calls); i++ {
 			if f.calls[i].at-f.calls[i-1].at < time.Second-time.Microsecond || i >= 500 && f.calls[i].at-f.calls[i-500].at < time.Hour {
 				t.Fatalf("call %d comes too early, at %v", i, f.calls[i].at)
@@ -153,13 +153,13 @@ func TestGitHubsRateLimitsAreObeyed(t *testing.T) {
 					w.Header().Set("X-Ratelimit-Reset", fmt.Sprint(time.Now().Add(20*time.Minute).Unix()))
 					w.Header().Set(c.header[0], c.header[1])
 					w.WriteHeader(c.code)
-					check.Must(io.WriteString(w, c.body))
+					assert.Must(io.WriteString(w, c.body))
 					f.queue(t, f.status(1, types.JobFailure), f.status(1, types.JobSuccess))
 				}
 			}
 			f.queue(t, f.status(1, types.JobInProgress))
-			check.Equal(t, name+": notices left", f.runFor(t, time.Hour), 0)
-			check.Equal(t, name, fmt.Sprint(f.calls[1:]), fmt.Sprint([]call{{c.wait, "/repos/o/r/statuses/1", "", f.status(1, types.JobSuccess).Body}}))
+			assert.Equal(t, name+": notices left", f.runFor(t, time.Hour), 0)
+			assert.Equal(t, name, fmt.Sprint(f.calls[1:]), fmt.Sprint([]call{{c.wait, "/repos/o/r/statuses/1", "", f.status(1, types.JobSuccess).Body}}))
 		})
 	}
 }
@@ -176,8 +176,8 @@ func TestOneStatusSumsUpTheJobs(t *testing.T) {
 	} {
 		notice, _ := o.Report(types.RepoState{Repo: "r", Commit: "c", Patch: types.Patch{Ref: "refs/x"}}, jobs)
 		var s status
-		check.Equal(t, "parsing", json.Unmarshal([]byte(notice.Body), &s), nil)
-		check.Equal(t, "status", []string{s.State + " " + s.Description, s.Context, s.TargetURL}, []string{want, "ci/try", "https://ci.test/commits/c?ref=refs%2Fx&repo=r"})
+		assert.Equal(t, "parsing", json.Unmarshal([]byte(notice.Body), &s), nil)
+		assert.Equal(t, "status", []string{s.State + " " + s.Description, s.Context, s.TargetURL}, []string{want, "ci/try", "https://ci.test/commits/c?ref=refs%2Fx&repo=r"})
 	}
 }
 
@@ -201,9 +201,9 @@ func TestANoticeThatCouldNotBeDeletedNeverFollowsANewerOne(t *testing.T) {
 		store := f.DB
 		f.DB = &failsOnce{DB: store}
 		f.runFor(t, time.Minute)
-		f.Send(check.Must(store.State(t.Context())).Notices)
+		f.Send(assert.Must(store.State(t.Context())).Notices)
 		f.queue(t, f.status(1, types.JobSuccess))
 		f.runFor(t, time.Hour)
-		check.Equal(t, "calls, and notices left", []int{len(f.calls), len(check.Must(store.State(t.Context())).Notices)}, []int{2, 0})
+		assert.Equal(t, "calls, and notices left", []int{len(f.calls), len(assert.Must(store.State(t.Context())).Notices)}, []int{2, 0})
 	})
 }

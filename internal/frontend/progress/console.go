@@ -14,7 +14,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/internal/parse/document"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -138,7 +138,7 @@ func describe(t *types.Task) string {
 }
 
 // Repository implements loop.Observer.
-func (c *Console) Repository(repo types.Repo, snapshot *watch.Snapshot) {
+func (c *Console) Repository(repo types.Repo, snapshot *repowatch.Snapshot) {
 	c.Say("Scheduling %s of %s", report.Count(snapshot.Scheduled(), "commit"), report.Clean(string(repo)))
 	for _, use := range c.files.update(repo, snapshot) {
 		if use.WorkingCopy != "" {

@@ -7,7 +7,7 @@ import (
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/frontend/report"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -40,7 +40,7 @@ func keyOf(c planner.Culprit) culpritKey {
 func NewLog(log *slog.Logger) *Log { return &Log{log: log, files: fileNews{}} }
 
 // Repository implements loop.Observer.
-func (l *Log) Repository(repo types.Repo, snapshot *watch.Snapshot) {
+func (l *Log) Repository(repo types.Repo, snapshot *repowatch.Snapshot) {
 	l.log.Info("the commits to schedule have changed", "repo", repo, "commits", snapshot.Scheduled())
 	for _, c := range snapshot.Commits {
 		if c.Head && snapshot.Files[c.ID] == nil {

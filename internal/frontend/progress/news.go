@@ -3,7 +3,7 @@
 package progress
 
 import (
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -28,13 +28,13 @@ func (n *news[K]) update(keys []K) (added, removed []K) {
 }
 
 // fileNews picks out the tasks files that a repository's snapshot brings.
-type fileNews map[types.Repo]*news[*watch.TasksFile]
+type fileNews map[types.Repo]*news[*repowatch.TasksFile]
 
-func (f fileNews) update(repo types.Repo, snapshot *watch.Snapshot) (added []watch.Use) {
+func (f fileNews) update(repo types.Repo, snapshot *repowatch.Snapshot) (added []repowatch.Use) {
 	if f[repo] == nil {
-		f[repo] = &news[*watch.TasksFile]{}
+		f[repo] = &news[*repowatch.TasksFile]{}
 	}
-	var files []*watch.TasksFile
+	var files []*repowatch.TasksFile
 	for _, use := range snapshot.Uses() {
 		if files = append(files, use.TasksFile); !f[repo].last[use.TasksFile] {
 			added = append(added, use)

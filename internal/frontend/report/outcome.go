@@ -7,7 +7,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -26,7 +26,7 @@ type Outcome struct {
 // Repo is a repository's window, with the tasks that ran in it, oldest first.
 type Repo struct {
 	Name         types.Repo
-	Snapshot     *watch.Snapshot
+	Snapshot     *repowatch.Snapshot
 	Tasks        []*types.Task
 	Descriptions map[types.CommitID]repo.Description
 	Shallow      bool
@@ -62,7 +62,7 @@ func (o *Outcome) HasTasks() bool {
 
 func (o *Outcome) headIsBroken() bool {
 	return slices.ContainsFunc(o.Repos, func(r Repo) bool {
-		return slices.ContainsFunc(r.Snapshot.Uses(), func(use watch.Use) bool { return use.AtHead && use.Err != nil })
+		return slices.ContainsFunc(r.Snapshot.Uses(), func(use repowatch.Use) bool { return use.AtHead && use.Err != nil })
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -25,8 +25,8 @@ func outcomeOf(t *testing.T, commits int, names ...types.TaskName) *Outcome {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := Repo{Snapshot: &watch.Snapshot{Files: map[types.CommitID]*watch.TasksFile{}}, Descriptions: map[types.CommitID]repo.Description{}}
-	shared := &watch.TasksFile{File: file}
+	r := Repo{Snapshot: &repowatch.Snapshot{Files: map[types.CommitID]*repowatch.TasksFile{}}, Descriptions: map[types.CommitID]repo.Description{}}
+	shared := &repowatch.TasksFile{File: file}
 	for i := 1; i <= commits; i++ {
 		id := types.CommitID(fmt.Sprint("c", i))
 		r.Snapshot.Commits = append(r.Snapshot.Commits, planner.Commit{Commit: history.Commit{ID: id, Head: i == commits}, File: file})

@@ -10,7 +10,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/workers/fleet"
 	"github.com/scheduler/scheduler/types"
@@ -21,7 +21,7 @@ type Options struct {
 	Desk     *loop.Desk
 	DB       db.DB
 	Store    *cas.Store
-	Watchers []*watch.Watcher
+	Watchers []*repowatch.Watcher
 	Pools    []loop.Pool
 	Fleet    *fleet.Executor
 	// LogFile and ExecutorURL return "" for a task that has none.

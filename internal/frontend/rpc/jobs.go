@@ -14,7 +14,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/protocol/access"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -22,7 +22,7 @@ import (
 const catchUpTime = 20 * time.Second
 
 // freshRepo first looks for new commits, since people push and then ask.
-func (a *API) freshRepo(ctx context.Context, name, hash string) (*watch.Watcher, error) {
+func (a *API) freshRepo(ctx context.Context, name, hash string) (*repowatch.Watcher, error) {
 	fetching, cancel := context.WithTimeout(ctx, catchUpTime)
 	defer cancel()
 	_, _ = a.Fetch(fetching, &pb.FetchRequest{Repo: name}) // what matters of an error comes again below

@@ -11,7 +11,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/base/retry"
-	"github.com/scheduler/scheduler/internal/engine/guard"
+	"github.com/scheduler/scheduler/internal/engine/executorcall"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -44,7 +44,7 @@ func (a *API) openLog(ctx context.Context, t *types.Task, offset int64) (io.Read
 	case p == nil:
 		return nil, notFound("the log is with pool %q, which is no longer configured", t.Pool)
 	}
-	log, err := guard.New(p.Executor, guard.Options{Kind: p.ExecutorKind, Pool: p.Name}).OpenLog(guard.WithTask(ctx, t), t.ExecutorID, offset)
+	log, err := executorcall.New(p.Executor, executorcall.Options{Kind: p.ExecutorKind, Pool: p.Name}).OpenLog(executorcall.WithTask(ctx, t), t.ExecutorID, offset)
 	if errors.Is(err, types.ErrUnknownTask) || errors.Is(err, errors.ErrUnsupported) {
 		return nil, notFound("the executor has no log of task %s", t.ID)
 	}

@@ -14,7 +14,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -24,11 +24,11 @@ var (
 )
 
 // Repos returns the repository that a request names, or all of them if it names none.
-func (a *API) Repos(name string) (found []*watch.Watcher, _ error) {
+func (a *API) Repos(name string) (found []*repowatch.Watcher, _ error) {
 	var names []string
 	for _, w := range a.Watchers {
 		if names = append(names, string(w.Name)); string(w.Name) == name {
-			return []*watch.Watcher{w}, nil
+			return []*repowatch.Watcher{w}, nil
 		} else if name == "" || w.ShortName() == name {
 			found = append(found, w)
 		}
@@ -40,13 +40,13 @@ func (a *API) Repos(name string) (found []*watch.Watcher, _ error) {
 }
 
 // oneRepo takes a hash, which may be empty, to choose among several.
-func (a *API) oneRepo(name, hash string) (*watch.Watcher, error) {
+func (a *API) oneRepo(name, hash string) (*repowatch.Watcher, error) {
 	found, err := a.Repos(name)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	var having []*watch.Watcher
+	var having []*repowatch.Watcher
 	for _, w := range found {
 		if names = append(names, w.ShortName()); len(found) == 1 || len(withPrefix(a.Desk.Snapshot(w.Name), hash)) > 0 {
 			having = append(having, w)
@@ -60,14 +60,14 @@ func (a *API) oneRepo(name, hash string) (*watch.Watcher, error) {
 	return having[0], nil
 }
 
-func unread(w *watch.Watcher) string {
+func unread(w *repowatch.Watcher) string {
 	if err := w.Trouble(); err != nil {
 		return err.Error()
 	}
 	return "it has not been read yet"
 }
 
-func withPrefix(snapshot *watch.Snapshot, hash string) (ids []types.CommitID) {
+func withPrefix(snapshot *repowatch.Snapshot, hash string) (ids []types.CommitID) {
 	if hash = strings.ToLower(hash); snapshot != nil && shortHash.MatchString(hash) {
 		for _, c := range snapshot.Commits {
 			if strings.HasPrefix(string(c.ID), hash) {
@@ -79,7 +79,7 @@ func withPrefix(snapshot *watch.Snapshot, hash string) (ids []types.CommitID) {
 }
 
 // place finds a commit. A full hash is taken as it is: the store may know one that git has dropped.
-func (a *API) place(ctx context.Context, repoName, revision string) (*watch.Watcher, types.CommitID, error) {
+func (a *API) place(ctx context.Context, repoName, revision string) (*repowatch.Watcher, types.CommitID, error) {
 	w, err := a.oneRepo(repoName, revision)
 	if err != nil {
 		return nil, "", err
@@ -91,7 +91,7 @@ func (a *API) place(ctx context.Context, repoName, revision string) (*watch.Watc
 }
 
 // resolve finds a commit that the mirror has.
-func (a *API) resolve(ctx context.Context, w *watch.Watcher, revision string) (types.CommitID, error) {
+func (a *API) resolve(ctx context.Context, w *repowatch.Watcher, revision string) (types.CommitID, error) {
 	snapshot := a.Desk.Snapshot(w.Name)
 	if revision == "" && snapshot.Main() == "" {
 		return "", notFound("%s has no commits %s", w.Name, w.Watching())
@@ -121,7 +121,7 @@ func (a *API) fileAt(ctx context.Context, name types.Repo, commit types.CommitID
 	if err != nil {
 		return nil, err
 	}
-	var file *watch.TasksFile
+	var file *repowatch.TasksFile
 	if snapshot := a.Desk.Snapshot(name); snapshot != nil {
 		file = snapshot.Files[commit]
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/workers/fleet"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -56,7 +56,7 @@ func (a *API) WatchTask(ctx context.Context, r *pb.WatchTaskRequest) (*pb.WatchT
 	}
 	status, err := a.Fleet.AwaitStatus(waiting, t.ID, func(s fleet.Status) bool { return narrow(s).Version > r.GetAfterVersion() })
 	status = narrow(status)
-	answer := &pb.WatchTaskResponse{Version: status.Version, Ending: string(status.Ending), Values: wire.Values(status.Values), Commands: status.Commands}
+	answer := &pb.WatchTaskResponse{Version: status.Version, Ending: string(status.Ending), Values: workerproto.Values(status.Values), Commands: status.Commands}
 	for _, transition := range status.Transitions {
 		answer.Transitions = append(answer.Transitions, &pb.Transition{Phase: string(transition.Phase), Time: timestamp(transition.Time)})
 	}

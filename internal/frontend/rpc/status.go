@@ -9,7 +9,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/loop"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -21,7 +21,7 @@ const (
 	Unusable = "unusable"
 )
 
-func (a *API) overview(ctx context.Context, repoName string) ([]*watch.Watcher, *loop.Overview, error) {
+func (a *API) overview(ctx context.Context, repoName string) ([]*repowatch.Watcher, *loop.Overview, error) {
 	found, err := a.Repos(repoName)
 	if err != nil {
 		return nil, nil, err
@@ -41,7 +41,7 @@ func (a *API) GetStatus(ctx context.Context, r *pb.GetStatusRequest) (*pb.GetSta
 	return response, err
 }
 
-func (a *API) statusOf(ctx context.Context, w *watch.Watcher, o *loop.Overview) *pb.Repo {
+func (a *API) statusOf(ctx context.Context, w *repowatch.Watcher, o *loop.Overview) *pb.Repo {
 	status := &pb.Repo{Name: string(w.Name)}
 	view, read := o.Repos[w.Name]
 	if !read || w.Trouble() != nil {
@@ -100,7 +100,7 @@ func headOf(view loop.RepoView, index int, culprits []*pb.Culprit) *pb.Head {
 }
 
 // failuresOf gives each failure the newest culprit of its task that the branch has, and has not fixed.
-func failuresOf(snapshot *watch.Snapshot, head types.CommitID, failures []planner.Failure, culprits []*pb.Culprit) (all []*pb.Failure) {
+func failuresOf(snapshot *repowatch.Snapshot, head types.CommitID, failures []planner.Failure, culprits []*pb.Culprit) (all []*pb.Failure) {
 	if len(failures) == 0 {
 		return nil
 	}
@@ -152,7 +152,7 @@ func (a *API) ListFlakes(ctx context.Context, r *pb.ListFlakesRequest) (*pb.List
 	}
 	response := &pb.ListFlakesResponse{}
 	for _, f := range o.Flakes {
-		if slices.ContainsFunc(found, func(w *watch.Watcher) bool { return w.Name == f.Repo }) {
+		if slices.ContainsFunc(found, func(w *repowatch.Watcher) bool { return w.Name == f.Repo }) {
 			response.Flakes = append(response.Flakes, &pb.Flake{Repo: string(f.Repo), Task: string(f.Task), Commit: string(f.Commit)})
 		}
 	}

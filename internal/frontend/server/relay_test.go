@@ -11,7 +11,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/storage/lease"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 func TestTheRelay(t *testing.T) {
@@ -41,19 +41,19 @@ func TestTheRelay(t *testing.T) {
 		return w
 	}
 	const local = "http://localhost:1"
-	check.Equal(t, "readiness without a leader", ask(true, local+"/readyz").Code, http.StatusServiceUnavailable)
+	assert.Equal(t, "readiness without a leader", ask(true, local+"/readyz").Code, http.StatusServiceUnavailable)
 	relay.Follow(holder)
-	check.Equal(t, "readiness", ask(true, local+"/readyz").Code, http.StatusOK)
-	check.Equal(t, "what arrives", ask(true, local+"/a%2Fb?c=d", "Cookie", "a=b").Body.String(), "localhost:1/a%2Fb?c=d a=b")
-	check.Equal(t, "a leader without credentials is not opened to other hosts, proxies or a standby's visitors",
+	assert.Equal(t, "readiness", ask(true, local+"/readyz").Code, http.StatusOK)
+	assert.Equal(t, "what arrives", ask(true, local+"/a%2Fb?c=d", "Cookie", "a=b").Body.String(), "localhost:1/a%2Fb?c=d a=b")
+	assert.Equal(t, "a leader without credentials is not opened to other hosts, proxies or a standby's visitors",
 		[]int{ask(true, "http://example.com/").Code, ask(true, local, "X-Forwarded-For", "192.0.2.1").Code, ask(true, local, "Forwarded", "for=x").Code, ask(false, local).Code},
 		[]int{403, 403, 403, 403})
-	check.Equal(t, "a second hop", ask(true, local, relayedHeader, "1").Code, http.StatusServiceUnavailable)
+	assert.Equal(t, "a second hop", ask(true, local, relayedHeader, "1").Code, http.StatusServiceUnavailable)
 
 	go func() {
 		<-hanging
 		relay.Follow(lease.Holder{ID: "2", URL: leader.URL, Certificate: "another"})
 	}()
-	check.Equal(t, "a request to one that no longer leads", ask(true, local+"/hang").Code, http.StatusServiceUnavailable)
-	check.Equal(t, "another certificate", ask(true, local).Code, http.StatusServiceUnavailable)
+	assert.Equal(t, "a request to one that no longer leads", ask(true, local+"/hang").Code, http.StatusServiceUnavailable)
+	assert.Equal(t, "another certificate", ask(true, local).Code, http.StatusServiceUnavailable)
 }

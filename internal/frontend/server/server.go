@@ -18,7 +18,7 @@ import (
 	"github.com/scheduler/scheduler/internal/frontend/web"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/workers/fleet"
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -32,7 +32,7 @@ const (
 	// mostCalls and mostTransfers are at one time. A transfer is a log, a file or a long poll.
 	mostCalls, mostTransfers = 512, 256
 	// A worker has a poll open at all times. Its calls carry a piece of a file, and may have a slow link.
-	mostWorkerCalls, mostWorkerBytes, workerTimeout = 2 * fleet.MostMachines, 4 * wire.MostData, 5 * time.Minute
+	mostWorkerCalls, mostWorkerBytes, workerTimeout = 2 * fleet.MostMachines, 4 * workerproto.MostData, 5 * time.Minute
 )
 
 // Options are what the routes are served with.

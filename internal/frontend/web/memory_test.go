@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 func TestThePlotMarksWhereMemoryJumped(t *testing.T) {
@@ -14,7 +14,7 @@ func TestThePlotMarksWhereMemoryJumped(t *testing.T) {
 		runs = append(runs, &pb.Task{Commit: commit, PeakMemoryBytes: peak << 20})
 	}
 	plot := plotOf(strings.Split("abcdef", ""), runs, "f")
-	check.Equal(t, "bars, jumps", []int{len(plot.Bars), len(plot.Jumps)}, []int{5, 1})
+	assert.Equal(t, "bars, jumps", []int{len(plot.Bars), len(plot.Jumps)}, []int{5, 1})
 	jump := plot.Jumps[0]
-	check.Equal(t, "the jump", []any{jump.Task.Commit, jump.Before >> 20, jump.Peak >> 20, jump.RanOut}, []any{"e", int64(110), int64(400), true})
+	assert.Equal(t, "the jump", []any{jump.Task.Commit, jump.Before >> 20, jump.Peak >> 20, jump.RanOut}, []any{"e", int64(110), int64(400), true})
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/samples"
 )
 
@@ -46,9 +46,9 @@ type format struct {
 
 func newFormat(t *testing.T, text string, parse func(string) error) *format {
 	f, compiler := &format{T: t, parse: parse}, jsonschema.NewCompiler()
-	check.Equal(t, "decoding", json.Unmarshal([]byte(text), &f.root), nil)
-	check.Equal(t, "adding", compiler.AddResource("schema", check.Must(jsonschema.UnmarshalJSON(strings.NewReader(text)))), nil)
-	f.schema = check.Must(compiler.Compile("schema"))
+	assert.Equal(t, "decoding", json.Unmarshal([]byte(text), &f.root), nil)
+	assert.Equal(t, "adding", compiler.AddResource("schema", assert.Must(jsonschema.UnmarshalJSON(strings.NewReader(text)))), nil)
+	f.schema = assert.Must(compiler.Compile("schema"))
 	return f
 }
 
@@ -62,14 +62,14 @@ func tasksFormat(t *testing.T) *format {
 func configFormat(t *testing.T) *format {
 	path := filepath.Join(t.TempDir(), "config.yaml")
 	return newFormat(t, Config, func(text string) error {
-		check.Equal(t, "writing", os.WriteFile(path, []byte(text), 0o600), nil)
+		assert.Equal(t, "writing", os.WriteFile(path, []byte(text), 0o600), nil)
 		_, err := config.Read(path)
 		return err
 	})
 }
 
 func (f *format) validate(text []byte) error {
-	return f.schema.Validate(check.Must(jsonschema.UnmarshalJSON(bytes.NewReader(check.Must(yaml.YAMLToJSON(text))))))
+	return f.schema.Validate(assert.Must(jsonschema.UnmarshalJSON(bytes.NewReader(assert.Must(yaml.YAMLToJSON(text))))))
 }
 
 // objection returns what the parser says of a value itself, which is on a line of its own.
@@ -98,10 +98,10 @@ func (f *format) walk(n *node, place string) {
 	if string(n.Values) == "false" {
 		_, keys, _ := strings.Cut(f.objection(f.inContext(place), "{zzzzzzzzzzzzzzzzzzzzzzzz: 1}"), "the keys are ")
 		keys, _, _ = strings.Cut(keys, "\n")
-		check.Equal(f, "the keys at "+place, strings.Join(slices.Sorted(maps.Keys(n.Properties)), ", "), keys)
+		assert.Equal(f, "the keys at "+place, strings.Join(slices.Sorted(maps.Keys(n.Properties)), ", "), keys)
 	} else if n.Values != nil {
 		var values node
-		check.Equal(f, "decoding", json.Unmarshal(n.Values, &values), nil)
+		assert.Equal(f, "decoding", json.Unmarshal(n.Values, &values), nil)
 		f.walk(&values, within("{name: VALUE}"))
 	}
 	for key, property := range n.Properties {
@@ -170,16 +170,16 @@ func TestBothJudgeAlike(t *testing.T) {
 
 func TestTheManualsFilesFitTheSchemas(t *testing.T) {
 	tasks, configs, count := tasksFormat(t), configFormat(t), 0
-	for _, page := range check.Must(filepath.Glob("../../../docs/*.md")) {
-		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(check.Must(os.ReadFile(page)), -1) {
+	for _, page := range assert.Must(filepath.Glob("../../../docs/*.md")) {
+		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(assert.Must(os.ReadFile(page)), -1) {
 			f := map[bool]*format{true: tasks, false: configs}[regexp.MustCompile(`(?m)^tasks:`).Match(block[1])]
-			check.Equal(t, page, f.validate(block[1]), nil)
+			assert.Equal(t, page, f.validate(block[1]), nil)
 			count++
 		}
 	}
-	check.Equal(t, "there are some", count > 10, true)
+	assert.Equal(t, "there are some", count > 10, true)
 }
 
 func TestSkiasFileFitsTheSchema(t *testing.T) {
-	check.Equal(t, "it", tasksFormat(t).validate(check.Must(os.ReadFile(samples.Path(t, "tasks/skia-2022.tasks.json")))), nil)
+	assert.Equal(t, "it", tasksFormat(t).validate(assert.Must(os.ReadFile(samples.Path(t, "tasks/skia-2022.tasks.json")))), nil)
 }

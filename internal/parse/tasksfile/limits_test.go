@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/samples"
 )
 
@@ -74,14 +74,14 @@ func TestAFilePastALimitIsRefusedInBoundedMemory(t *testing.T) {
 // BenchmarkLoad reads copies of the largest real file under other names, and as many plain tasks in YAML.
 func BenchmarkLoad(b *testing.B) {
 	var skia map[string]json.RawMessage
-	check.Equal(b, "decoding", json.Unmarshal(check.Must(os.ReadFile(samples.Path(b, "tasks/skia-2022.tasks.json"))), &skia), nil)
+	assert.Equal(b, "decoding", json.Unmarshal(assert.Must(os.ReadFile(samples.Path(b, "tasks/skia-2022.tasks.json"))), &skia), nil)
 	for _, times := range []int{1, 10} {
 		file := map[string]any{"casSpecs": skia["casSpecs"]}
 		for part, links := range map[string]string{"tasks": "dependencies", "jobs": "tasks"} {
 			all := map[string]any{}
 			for n := range times {
 				var entries map[string]map[string]any
-				check.Equal(b, "decoding", json.Unmarshal(skia[part], &entries), nil)
+				assert.Equal(b, "decoding", json.Unmarshal(skia[part], &entries), nil)
 				for name, entry := range entries {
 					linked, _ := entry[links].([]any)
 					for i := range linked {
@@ -93,12 +93,12 @@ func BenchmarkLoad(b *testing.B) {
 			file[part] = all
 		}
 		for name, data := range map[string][]byte{
-			"skia.json":  check.Must(json.MarshalIndent(file, "", "  ")),
+			"skia.json":  assert.Must(json.MarshalIndent(file, "", "  ")),
 			"plain.yaml": []byte("tasks:\n" + lines(895*times, "  t%d:\n    command: make test\n    dimensions: [os:Linux]\n")),
 		} {
 			b.Run(fmt.Sprint(name, "/", times), func(b *testing.B) {
 				for b.ReportAllocs(); b.Loop(); {
-					check.Must(Parse(name, data, "p"))
+					assert.Must(Parse(name, data, "p"))
 				}
 			})
 		}

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -35,11 +35,11 @@ jobs:
   rest: {tasks: [all, test]}`
 
 func TestAMatrixMakesATaskOfEachCombination(t *testing.T) {
-	file, needs := check.Must(Parse("t.yaml", []byte(matrixTasks), "p")).File, map[types.TaskName]string{}
+	file, needs := assert.Must(Parse("t.yaml", []byte(matrixTasks), "p")).File, map[types.TaskName]string{}
 	for _, task := range file.Tasks {
 		needs[task.Name] = fmt.Sprint(task.Dependencies)
 	}
-	check.Equal(t, "tasks", needs, map[types.TaskName]string{
+	assert.Equal(t, "tasks", needs, map[types.TaskName]string{
 		"build[mode=debug,os=Linux]": "[]", "build[mode=release,os=Linux]": "[]", "build[mode=release,os=Mac]": "[]", "lint": "[]",
 		"test[os=Linux,shard=0]": "[build[mode=release,os=Linux]]", "test[os=Linux,shard=1.10]": "[build[mode=release,os=Linux]]",
 		"test[os=Mac,shard=0]": "[build[mode=release,os=Mac]]", "test[os=Mac,shard=1.10]": "[build[mode=release,os=Mac]]",
@@ -49,10 +49,10 @@ func TestAMatrixMakesATaskOfEachCombination(t *testing.T) {
 	describe := func(task *spec.Task) string {
 		return fmt.Sprint(task.Script, task.Command, task.Dimensions, " ", task.Resources.MemoryBytes>>30)
 	}
-	check.Equal(t, "debug", describe(file.Task("build[mode=debug,os=Linux]")), "make FLAGS='-O0 -g' debug <(REVISION)[] os:Linux, pool:p 1")
-	check.Equal(t, "release", describe(file.Task("build[mode=release,os=Mac]")), "make FLAGS='' release <(REVISION)[] os:Mac, pool:p 2")
-	check.Equal(t, "a list", file.Task("test[os=Mac,shard=1.10]").Command, []string{"test", "1.10"})
-	check.Equal(t, "a job", file.Job("mac").Wants, []types.TaskName{"test[os=Mac,shard=0]", "test[os=Mac,shard=1.10]", "cross[os=Mac]"})
+	assert.Equal(t, "debug", describe(file.Task("build[mode=debug,os=Linux]")), "make FLAGS='-O0 -g' debug <(REVISION)[] os:Linux, pool:p 1")
+	assert.Equal(t, "release", describe(file.Task("build[mode=release,os=Mac]")), "make FLAGS='' release <(REVISION)[] os:Mac, pool:p 2")
+	assert.Equal(t, "a list", file.Task("test[os=Mac,shard=1.10]").Command, []string{"test", "1.10"})
+	assert.Equal(t, "a job", file.Job("mac").Wants, []types.TaskName{"test[os=Mac,shard=0]", "test[os=Mac,shard=1.10]", "cross[os=Mac]"})
 }
 
 func TestWrongMatrices(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/samples"
 	"github.com/scheduler/scheduler/types"
 )
@@ -247,7 +247,7 @@ func TestAColonWithoutASpaceIsTextWithinBraces(t *testing.T) {
 		t.Fatal(err)
 	}
 	task := result.File.Tasks[0]
-	check.Equal(t, "task", []string{task.Script, task.Dimensions.String()}, []string{"echo a:b:1 c", "cores:2, os:Linux, pool:p"})
+	assert.Equal(t, "task", []string{task.Script, task.Dimensions.String()}, []string{"echo a:b:1 c", "cores:2, os:Linux, pool:p"})
 	if _, err := Parse("tasks.yaml", []byte(`tasks: {a: {command: x, dimensions: [os: Linux]}}`), ""); err == nil {
 		t.Error("a space after the colon was taken")
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/sqlite"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -33,18 +33,18 @@ func (c *countingDB) State(ctx context.Context, only ...db.Part) (db.State, erro
 
 func TestTokensFollowTheStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		store := &countingDB{DB: check.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))}
+		store := &countingDB{DB: assert.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))}
 		defer store.Close()
 		tokens := &Tokens{DB: store}
 		secret, hash := NewSecret()
 		set := func(token *types.Token) {
-			check.Equal(t, "storing", store.Write(t.Context(), db.Batch{State: db.State{Tokens: map[string]*types.Token{"a": token}}}), nil)
+			assert.Equal(t, "storing", store.Write(t.Context(), db.Batch{State: db.State{Tokens: map[string]*types.Token{"a": token}}}), nil)
 			time.Sleep(time.Millisecond)
 		}
 		expect := func(when, secret, want string) {
 			t.Helper()
 			c, err := tokens.caller(t.Context(), secret)
-			check.Equal(t, when, cmp.Or(string(c.Actor), connect.CodeOf(err).String()), want)
+			assert.Equal(t, when, cmp.Or(string(c.Actor), connect.CodeOf(err).String()), want)
 		}
 		expect("before it is made", secret, "unauthenticated")
 		set(&types.Token{Name: "a", Role: types.RoleViewer, Hash: hash, Expires: time.Now().Add(time.Hour)})
@@ -55,7 +55,7 @@ func TestTokensFollowTheStore(t *testing.T) {
 		for end := time.Now().Add(time.Minute); time.Now().Before(end); time.Sleep(time.Millisecond) {
 			expect("a guess", "sch_guess", "unauthenticated")
 		}
-		check.Equal(t, "guesses cause few reads", store.reads.Load() <= 121, true)
+		assert.Equal(t, "guesses cause few reads", store.reads.Load() <= 121, true)
 
 		store.away.Store(true)
 		time.Sleep(time.Minute)

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 func TestWhatIsWrittenIsProtobufsJSON(t *testing.T) {
@@ -17,12 +17,12 @@ func TestWhatIsWrittenIsProtobufsJSON(t *testing.T) {
 		&pb.ListTasksResponse{Tasks: []*pb.Task{{Name: "<\"\n>", MemoryBytes: 1 << 40, Score: 1e-9, Blamelist: []string{"a", "b"}, Created: timestamppb.Now()}, {}}},
 		&pb.ReadLogResponse{Offset: 1, Data: []byte{0, 255}}, &pb.ReadLogResponse{}, &pb.Demand{MedianWaitSeconds: new(0.0)}, &pb.Demand{},
 	} {
-		data, back := check.Must(Marshal(message)), message.ProtoReflect().New().Interface()
+		data, back := assert.Must(Marshal(message)), message.ProtoReflect().New().Interface()
 		if err := protojson.Unmarshal(data, back); err != nil || !proto.Equal(back, message) {
 			t.Errorf("%s reads back as %v, %v", data, back, err)
 		}
 	}
-	check.Equal(t, "zero values and numbers", string(check.Must(Marshal(&pb.Output{SizeBytes: 7}))), `{"path":"","size_bytes":7,"executable":false,"target":""}`)
+	assert.Equal(t, "zero values and numbers", string(assert.Must(Marshal(&pb.Output{SizeBytes: 7}))), `{"path":"","size_bytes":7,"executable":false,"target":""}`)
 }
 
 // Marshal knows no maps and no enums.

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 )
 
@@ -24,12 +24,12 @@ func BenchmarkTheNextCommit(b *testing.B) {
 	}
 	commit(10_000, 0)
 	m := mirrorOf(b, r.Dir)
-	check.Must(m.Inputs(b.Context(), r.Head(), spec.WholeTree(), "app"))
+	assert.Must(m.Inputs(b.Context(), r.Head(), spec.WholeTree(), "app"))
 	var ours, gits time.Duration
 	for version := 1; b.Loop(); version++ {
 		commit(10, version)
-		head, dir, began := check.Must(m.Sync(b.Context())).Head, b.TempDir(), time.Now()
-		check.Equal(b, "laying out", m.trees.store.Materialize(b.Context(), check.Must(m.Inputs(b.Context(), head, spec.WholeTree(), "app")), dir), nil)
+		head, dir, began := assert.Must(m.Sync(b.Context())).Head, b.TempDir(), time.Now()
+		assert.Equal(b, "laying out", m.trees.store.Materialize(b.Context(), assert.Must(m.Inputs(b.Context(), head, spec.WholeTree(), "app")), dir), nil)
 		ours, began = ours+time.Since(began), time.Now()
 		r.Git("worktree", "add", "--detach", filepath.Join(b.TempDir(), "tree"), "HEAD")
 		gits += time.Since(began)

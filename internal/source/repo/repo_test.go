@@ -12,7 +12,7 @@ import (
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/storage/cas"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -27,9 +27,9 @@ func expect[T any](t *testing.T, what string, got, want T) {
 }
 
 func mirrorOf(t testing.TB, address string) *Mirror {
-	m := NewMirror(check.Must(Locate(t.Context(), address)), filepath.Join(t.TempDir(), "mirror"), cas.New(t.TempDir()))
+	m := NewMirror(assert.Must(Locate(t.Context(), address)), filepath.Join(t.TempDir(), "mirror"), cas.New(t.TempDir()))
 	t.Cleanup(m.Close)
-	check.Must(m.Sync(t.Context()))
+	assert.Must(m.Sync(t.Context()))
 	return m
 }
 
@@ -64,7 +64,7 @@ func TestEveryKindOfOriginIsMirroredAndOnlyRead(t *testing.T) {
 				at := address(r)
 				before := gittest.ReadFiles(t, filepath.Dir(r.Dir))
 				m := mirrorOf(t, at)
-				expect(t, "refs", check.Must(m.Sync(t.Context())), &Refs{Head: head, Branches: map[string]types.CommitID{"main": head}})
+				expect(t, "refs", assert.Must(m.Sync(t.Context())), &Refs{Head: head, Branches: map[string]types.CommitID{"main": head}})
 				expect(t, "files", inputsOf(t, m, head, spec.WholeTree()), files{"sub/a": "2"})
 				expect(t, "the origin", gittest.ReadFiles(t, filepath.Dir(r.Dir)), before)
 			})
@@ -83,7 +83,7 @@ func TestOriginsThatAreRefusedOrRenamed(t *testing.T) {
 		"https://user:secret@example.com/a/app.git/": {"https://example.com/a/app.git/", "app"},
 		"git@example.com:lib":                        {"git@example.com:lib", "lib"},
 	} {
-		origin := check.Must(Locate(t.Context(), address))
+		origin := assert.Must(Locate(t.Context(), address))
 		expect(t, "names", [2]string{string(origin.Name), origin.ShortName()}, want)
 	}
 }
@@ -92,7 +92,7 @@ func TestTheRepositoryOfAHookIsNotTakenForTheOrigin(t *testing.T) {
 	r, other := gittest.New(t), gittest.New(t)
 	head := r.Commit("first", nil)
 	t.Setenv("GIT_DIR", filepath.Join(other.Dir, ".git"))
-	expect(t, "head", check.Must(mirrorOf(t, r.Dir).Sync(t.Context())).Head, head)
+	expect(t, "head", assert.Must(mirrorOf(t, r.Dir).Sync(t.Context())).Head, head)
 }
 
 func TestSelectingInputs(t *testing.T) {
@@ -163,7 +163,7 @@ func TestAMirrorMendsItself(t *testing.T) {
 				switch found {
 				case "a poll":
 					head = r.Commit("second", nil)
-					expect(t, "head", check.Must(m.Sync(t.Context())).Head, head)
+					expect(t, "head", assert.Must(m.Sync(t.Context())).Head, head)
 				case "a checkout":
 					expect(t, "error", m.Checkout(t.Context(), head, t.TempDir()), nil)
 				}
@@ -192,7 +192,7 @@ func TestResolveKnowsTheUsersOwnNames(t *testing.T) {
 	local, remote := mirrorOf(t, r.Dir), mirrorOf(t, "file://"+r.Dir)
 	for _, m := range []*Mirror{local, remote} {
 		for _, name := range []string{"v1", "HEAD~1", "main^", first.Short()} {
-			expect(t, name, check.Must(m.Resolve(t.Context(), name)), first)
+			expect(t, name, assert.Must(m.Resolve(t.Context(), name)), first)
 		}
 		for _, name := range []string{"nothing", "--all", "^main", ""} {
 			if id, err := m.Resolve(t.Context(), name); err == nil {
@@ -202,8 +202,8 @@ func TestResolveKnowsTheUsersOwnNames(t *testing.T) {
 	}
 	unlisted := r.Git("commit-tree", "-m", "subject", "HEAD^{tree}")
 	r.Git("update-ref", "refs/remotes/origin/main", unlisted)
-	id := check.Must(local.Resolve(t.Context(), "origin/main"))
-	expect(t, "description", check.Must(local.Describe(t.Context(), []types.CommitID{id}))[id], Description{"subject", "Test Author", "author@example.com"})
+	id := assert.Must(local.Resolve(t.Context(), "origin/main"))
+	expect(t, "description", assert.Must(local.Describe(t.Context(), []types.CommitID{id}))[id], Description{"subject", "Test Author", "author@example.com"})
 }
 
 func TestFindFileFollowsSymlinksInsideTheTree(t *testing.T) {
@@ -211,9 +211,9 @@ func TestFindFileFollowsSymlinksInsideTheTree(t *testing.T) {
 	head := r.Commit("first", files{"ci/real": "text", "link": "-> ci/real", "out": "-> /etc/passwd", "dangling": "-> nothing", "loop": "-> loop"})
 	m := mirrorOf(t, r.Dir)
 	for _, path := range []string{"out", "dangling", "loop", "ci", "absent", "link/below"} {
-		expect(t, path, check.Must(m.FindFile(t.Context(), head, path)), "")
+		expect(t, path, assert.Must(m.FindFile(t.Context(), head, path)), "")
 	}
-	expect(t, "content", string(check.Must(m.ReadFile(t.Context(), check.Must(m.FindFile(t.Context(), head, "link")), 3))), "tex")
+	expect(t, "content", string(assert.Must(m.ReadFile(t.Context(), assert.Must(m.FindFile(t.Context(), head, "link")), 3))), "tex")
 }
 
 func TestCheckoutHasHistoryTagsAndSubmodules(t *testing.T) {
@@ -229,7 +229,7 @@ func TestCheckoutHasHistoryTagsAndSubmodules(t *testing.T) {
 		t.Fatal(err)
 	}
 	expect(t, "describe", checkout.Git("describe", "--tags", "--abbrev=8", "--dirty"), "v1-1-g"+commit.Short())
-	expect(t, "submodule", string(check.Must(os.ReadFile(filepath.Join(checkout.Dir, "vendor/lib")))), "code")
+	expect(t, "submodule", string(assert.Must(os.ReadFile(filepath.Join(checkout.Dir, "vendor/lib")))), "code")
 	if _, hasContent := inputsOf(t, m, commit, spec.WholeTree())["vendor/lib"]; hasContent {
 		t.Error("plain inputs hold the submodule's files")
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/scheduler/scheduler/internal/storage/retention"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -30,7 +30,7 @@ func newFixture(t *testing.T) fixture { return fixture{New(t.TempDir()), t} }
 func (f fixture) put(content files) types.Digest {
 	dir := f.t.TempDir()
 	gittest.WriteFiles(f.t, dir, content)
-	return check.Must(f.Collect(f.t.Context(), dir, []string{"."}))
+	return assert.Must(f.Collect(f.t.Context(), dir, []string{"."}))
 }
 
 func (f fixture) expect(tree types.Digest, want files) {
@@ -75,13 +75,13 @@ func TestDigestsAreThoseOfTheRemoteExecutionAPI(t *testing.T) {
 func TestMerging(t *testing.T) {
 	f := newFixture(t)
 	a, b, c := f.put(files{"d/a": "1", "same": "s"}), f.put(files{"b": "2", "same": "s"}), f.put(files{"d/c": "3"})
-	f.expect(check.Must(f.Union(a, types.Digest{}, b, c)), files{"d/a": "1", "b": "2", "d/c": "3", "same": "s"})
+	f.expect(assert.Must(f.Union(a, types.Digest{}, b, c)), files{"d/a": "1", "b": "2", "d/c": "3", "same": "s"})
 	for _, other := range []files{{"d/a": "other"}, {"d/a": "#!1"}, {"d/a/x": "1"}, {"d/a": "-> 1"}} {
 		if _, err := f.Union(a, f.put(other)); !errors.Is(err, ErrConflict) || !strings.Contains(err.Error(), `"d/a"`) {
 			t.Errorf("%v: got %v, want a conflict at d/a", other, err)
 		}
 	}
-	f.expect(check.Must(f.Overlay(a, f.put(files{"d": "-> /etc", "same/x": "now a folder"}), c)), files{"d/c": "3", "same/x": "now a folder"})
+	f.expect(assert.Must(f.Overlay(a, f.put(files{"d": "-> /etc", "same/x": "now a folder"}), c)), files{"d/c": "3", "same/x": "now a folder"})
 }
 
 func TestCollectTakesOnlyWhatIsNamedAndThere(t *testing.T) {
@@ -90,7 +90,7 @@ func TestCollectTakesOnlyWhatIsNamedAndThere(t *testing.T) {
 	if err := syscall.Mkfifo(filepath.Join(dir, "out/pipe"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	tree := check.Must(f.Collect(t.Context(), dir, []string{"out", "out/sub", "other/c", "absent", "other/c/below"}))
+	tree := assert.Must(f.Collect(t.Context(), dir, []string{"out", "out/sub", "other/c", "absent", "other/c/below"}))
 	f.expect(tree, files{"out/a": "1", "out/sub/b": "2", "other/c": "3"})
 }
 
@@ -111,7 +111,7 @@ func TestMaterializeWritesThroughNoSymlinkAndSharesNothing(t *testing.T) {
 func TestNamesThatLeadOutAreRefused(t *testing.T) {
 	f := newFixture(t)
 	for _, name := range []string{"..", "a/b", ""} {
-		tree := check.Must(f.PutFolder(Folder{name: {Digest: f.put(nil)}}))
+		tree := assert.Must(f.PutFolder(Folder{name: {Digest: f.put(nil)}}))
 		if err := f.Materialize(t.Context(), tree, t.TempDir()); err == nil || !strings.Contains(err.Error(), "impossible name") {
 			t.Errorf("%q: got %v", name, err)
 		}
@@ -122,7 +122,7 @@ func TestDamagedBlobsAreAllFoundAtOnceAndCanBeStoredAgain(t *testing.T) {
 	f := newFixture(t)
 	content := files{"a": "one", "b": "two"}
 	tree := f.put(content)
-	for _, entry := range check.Must(f.Folder(tree)) {
+	for _, entry := range assert.Must(f.Folder(tree)) {
 		if err := os.WriteFile(f.path(entry.Digest), []byte("bad"), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -143,17 +143,17 @@ func TestASweepSparesTheTreesInUse(t *testing.T) {
 	f.Use("task", used)
 	sweep := func() {
 		old := time.Now().Add(-time.Hour)
-		for _, path := range check.Must(filepath.Glob(filepath.Join(f.dir, "??/*"))) {
-			check.Equal(t, "aging", os.Chtimes(path, old, old), nil)
+		for _, path := range assert.Must(filepath.Glob(filepath.Join(f.dir, "??/*"))) {
+			assert.Equal(t, "aging", os.Chtimes(path, old, old), nil)
 		}
-		check.Must(f.Sweep(t.Context(), retention.Limit{}, old.Add(time.Minute)))
+		assert.Must(f.Sweep(t.Context(), retention.Limit{}, old.Add(time.Minute)))
 	}
 	sweep()
 	f.expect(used, kept)
-	check.Equal(t, "the other is there", f.Has(unused), false)
+	assert.Equal(t, "the other is there", f.Has(unused), false)
 	f.ForgetUses(f.Users())
 	sweep()
-	check.Equal(t, "what is left in the end", check.Must(filepath.Glob(filepath.Join(f.dir, "??/*"))), nil)
+	assert.Equal(t, "what is left in the end", assert.Must(filepath.Glob(filepath.Join(f.dir, "??/*"))), nil)
 }
 
 func FuzzFolder(f *testing.F) {
@@ -164,7 +164,7 @@ func FuzzFolder(f *testing.F) {
 		if name := string(data); unescape(escape(name)) != name || !utf8.ValidString(escape(name)) {
 			t.Errorf("%q is kept as %q", name, escape(name))
 		}
-		folder, _ := store.Folder(check.Must(store.putBytes(data)))
+		folder, _ := store.Folder(assert.Must(store.putBytes(data)))
 		for name := range folder {
 			if !filepath.IsLocal(name) || filepath.Base(name) != name {
 				t.Errorf("the name %q was taken", name)

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -41,7 +41,7 @@ func (f *far) PutBlobs(_ context.Context, files map[types.Digest]string) error {
 		return errors.New("away")
 	}
 	for d, path := range files {
-		f.blobs[d], f.put = check.Must(os.ReadFile(path)), f.put+1
+		f.blobs[d], f.put = assert.Must(os.ReadFile(path)), f.put+1
 	}
 	return nil
 }
@@ -69,7 +69,7 @@ func withRemote(t *testing.T, test func(*testing.T, *Remote, *far, func(gittest.
 		test(t, r, f, func(files gittest.Files) types.Digest {
 			dir := t.TempDir()
 			gittest.WriteFiles(t, dir, files)
-			return check.Must(r.local.Collect(t.Context(), dir, []string{"."}))
+			return assert.Must(r.local.Collect(t.Context(), dir, []string{"."}))
 		})
 	})
 }
@@ -79,8 +79,8 @@ func TestOnlyWhatIsMissingMoves(t *testing.T) {
 		files := gittest.Files{"a/1": "1", "a/same": "1", "a/empty": "", "b/2": "2", "b/link": "-> 2"}
 		send := func(what string, r *Remote, want string) {
 			t.Helper()
-			check.Equal(t, what, r.Send(t.Context(), put(files)), nil)
-			check.Equal(t, what, f.moves(), want)
+			assert.Equal(t, what, r.Send(t.Context(), put(files)), nil)
+			assert.Equal(t, what, f.moves(), want)
 		}
 		send("three folders and two files", r, "asked 5, put 5, got 0")
 		send("again", r, "asked 0, put 0, got 0")
@@ -91,11 +91,11 @@ func TestOnlyWhatIsMissingMoves(t *testing.T) {
 
 		other := NewRemote(New(t.TempDir()), f)
 		send("from a store that lacks it, only the folders", other, "asked 6, put 0, got 3")
-		check.Equal(t, "fetching", other.Fetch(t.Context(), put(files)), nil)
-		check.Equal(t, "the files", f.moves(), "asked 0, put 0, got 3")
+		assert.Equal(t, "fetching", other.Fetch(t.Context(), put(files)), nil)
+		assert.Equal(t, "the files", f.moves(), "asked 0, put 0, got 3")
 		dir := t.TempDir()
-		check.Equal(t, "laying out", other.local.Materialize(t.Context(), put(files), dir), nil)
-		check.Equal(t, "what arrived", gittest.ReadFiles(t, dir), files)
+		assert.Equal(t, "laying out", other.local.Materialize(t.Context(), put(files), dir), nil)
+		assert.Equal(t, "what arrived", gittest.ReadFiles(t, dir), files)
 	})
 }
 
@@ -116,7 +116,7 @@ func TestTreesThatOverlapSendEachBlobOnce(t *testing.T) {
 					t.Error(err)
 				}
 			}
-			check.Equal(t, "failures, uploads and blobs", []int{failed, f.put, len(f.blobs)}, []int{failures, 22 - 2*failures, 22 - 2*failures})
+			assert.Equal(t, "failures, uploads and blobs", []int{failed, f.put, len(f.blobs)}, []int{failures, 22 - 2*failures, 22 - 2*failures})
 		})
 	}
 }
@@ -124,14 +124,14 @@ func TestTreesThatOverlapSendEachBlobOnce(t *testing.T) {
 func TestABlobThatIsNowhereWholeIsMissing(t *testing.T) {
 	withRemote(t, func(t *testing.T, r *Remote, f *far, put func(gittest.Files) types.Digest) {
 		tree := put(gittest.Files{"a": "content"})
-		file := check.Must(r.local.Folder(tree))["a"].Digest
-		check.Equal(t, "damaging", os.WriteFile(r.local.path(file), []byte("damaged"), 0o600), nil)
+		file := assert.Must(r.local.Folder(tree))["a"].Digest
+		assert.Equal(t, "damaging", os.WriteFile(r.local.path(file), []byte("damaged"), 0o600), nil)
 		for _, err := range []error{r.Send(t.Context(), tree), r.Fetch(t.Context(), tree), r.Send(t.Context(), file)} {
 			if !errors.Is(err, ErrMissing) {
 				t.Errorf("got %v", err)
 			}
 		}
-		check.Equal(t, "uploads", slices.Collect(maps.Keys(f.blobs)), nil)
+		assert.Equal(t, "uploads", slices.Collect(maps.Keys(f.blobs)), nil)
 		f.blobs[file] = []byte("altered")
 		if err := r.Fetch(t.Context(), tree); err == nil || r.local.Has(file) {
 			t.Errorf("a blob with other content was taken: %v", err)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 func TestOneServiceAtATime(t *testing.T) {
@@ -47,13 +47,13 @@ func TestFoldersThatAreRefused(t *testing.T) {
 }
 
 func TestASharedFolderIsForOneStore(t *testing.T) {
-	first, second, shared := check.Must(Open(t.Context(), t.TempDir())), check.Must(Open(t.Context(), t.TempDir())), t.TempDir()
+	first, second, shared := assert.Must(Open(t.Context(), t.TempDir())), assert.Must(Open(t.Context(), t.TempDir())), t.TempDir()
 	defer first.Close()
 	defer second.Close()
-	check.Equal(t, "sharing", errors.Join(first.Share(shared, "a"), os.Mkdir(first.Logs(), 0o700), second.Share(shared, "a")), nil)
-	check.Equal(t, "folders", []string{second.Blobs(), second.Logs()}, []string{first.Blobs(), first.Logs()})
+	assert.Equal(t, "sharing", errors.Join(first.Share(shared, "a"), os.Mkdir(first.Logs(), 0o700), second.Share(shared, "a")), nil)
+	assert.Equal(t, "folders", []string{second.Blobs(), second.Logs()}, []string{first.Blobs(), first.Logs()})
 	for content, want := range map[string]string{"1\nb\n": "belongs to the store b", "2\na\n": "newer version", "": `already has a "logs"`} {
-		check.Equal(t, "writing", os.WriteFile(filepath.Join(shared, sharedFile), []byte(content), 0o600), nil)
+		assert.Equal(t, "writing", os.WriteFile(filepath.Join(shared, sharedFile), []byte(content), 0o600), nil)
 		if err := second.Share(shared, "a"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

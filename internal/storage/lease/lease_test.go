@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 // memory is a store that some instances may be cut off from.
@@ -80,7 +80,7 @@ func TestNeverTwoAreSureAndAStandbyTakesOverInTime(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			m := &memory{}
 			first, second := m.instance(t, "first"), m.instance(t, "second")
-			check.Equal(t, "taking", first.Demand(t.Context()), nil)
+			assert.Equal(t, "taking", first.Demand(t.Context()), nil)
 			leading, stop := first.While(t.Context())
 			defer stop()
 			began := time.Now()
@@ -96,7 +96,7 @@ func TestNeverTwoAreSureAndAStandbyTakesOverInTime(t *testing.T) {
 			}
 			m.cut("")
 			<-leading.Done()
-			check.Equal(t, "the cause", errors.Is(context.Cause(leading), ErrLost), true)
+			assert.Equal(t, "the cause", errors.Is(context.Cause(leading), ErrLost), true)
 		})
 	}
 }
@@ -105,14 +105,14 @@ func TestALeaderOutlastsAnOutageIfNobodyTakesItsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := &memory{}
 		only := m.instance(t, "only")
-		check.Equal(t, "taking", only.Demand(t.Context()), nil)
+		assert.Equal(t, "taking", only.Demand(t.Context()), nil)
 		m.cut("only")
 		time.Sleep(time.Minute + time.Second)
-		check.Equal(t, "sure meanwhile", isSure(only), false)
+		assert.Equal(t, "sure meanwhile", isSure(only), false)
 		m.cut("")
 		time.Sleep(4 * time.Second)
 		lasted, sure := only.Sure()
-		check.Equal(t, "sure again, since the first renewal", sure && lasted == 3*time.Second, true)
+		assert.Equal(t, "sure again, since the first renewal", sure && lasted == 3*time.Second, true)
 	})
 }
 
@@ -120,14 +120,14 @@ func TestDemandWaitsForTheDeadOnly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := &memory{}
 		first, second, third := m.instance(t, "first"), m.instance(t, "second"), m.instance(t, "third")
-		check.Equal(t, "taking", first.Demand(t.Context()), nil)
+		assert.Equal(t, "taking", first.Demand(t.Context()), nil)
 		if err := second.Demand(t.Context()); err == nil || !strings.Contains(err.Error(), "in use by first") {
 			t.Errorf("got %v", err)
 		}
 		first.Close()
 		_, taken, _ := second.Try(t.Context())
-		check.Equal(t, "taken at once after a stop", taken, true)
+		assert.Equal(t, "taken at once after a stop", taken, true)
 		m.cut("second")
-		check.Equal(t, "taking it from the dead", third.Demand(t.Context()), nil)
+		assert.Equal(t, "taking it from the dead", third.Demand(t.Context()), nil)
 	})
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/sqlite"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -31,7 +31,7 @@ func TestASweepEqualsDeletingTheOldestOneByOne(t *testing.T) {
 				item := Item{Used: used, Bytes: 1 + random.Int64N(100), Remove: func() (bool, error) { got = append(got, used); return true, nil }}
 				items, total = append(items, item), total+item.Bytes
 			}
-			removed, left := check.Must(Sweep(t.Context(), limit, spareSince, slices.Values(items))), total
+			removed, left := assert.Must(Sweep(t.Context(), limit, spareSince, slices.Values(items))), total
 			slices.SortFunc(items, func(a, b Item) int { return a.Used.Compare(b.Used) })
 			for _, item := range items {
 				if item.Used.Before(spareSince) && (left > limit.Size || limit.Age > 0 && time.Since(item.Used) > limit.Age) {
@@ -39,7 +39,7 @@ func TestASweepEqualsDeletingTheOldestOneByOne(t *testing.T) {
 				}
 			}
 			slices.SortFunc(got, time.Time.Compare)
-			check.Equal(t, fmt.Sprint("seed ", seed), []any{got, removed}, []any{want, Removed{int64(len(want)), total - left}})
+			assert.Equal(t, fmt.Sprint("seed ", seed), []any{got, removed}, []any{want, Removed{int64(len(want)), total - left}})
 		}
 	})
 }
@@ -48,13 +48,13 @@ func TestOnlyMatchingFilesThatHaveNotChangedSinceAreRemoved(t *testing.T) {
 	root := filepath.Join(t.TempDir(), "odd[name")
 	gittest.WriteFiles(t, root, gittest.Files{"aa/old": "", "bb/used": "", "bb/deeper/file": "", "other/file": ""})
 	for item := range slices.Values(slices.Collect(Files(root, "??"))) {
-		check.Equal(t, "using one", os.Chtimes(filepath.Join(root, "bb/used"), time.Time{}, time.Now().Add(time.Minute)), nil)
-		check.Must(item.Remove())
+		assert.Equal(t, "using one", os.Chtimes(filepath.Join(root, "bb/used"), time.Time{}, time.Now().Add(time.Minute)), nil)
+		assert.Must(item.Remove())
 	}
 	left := gittest.ReadFiles(t, root)
 	for name, want := range map[string]bool{"aa/old": false, "bb/used": true, "bb/deeper/file": true, "other/file": true} {
 		_, exists := left[name]
-		check.Equal(t, name, exists, want)
+		assert.Equal(t, name, exists, want)
 	}
 }
 
@@ -72,7 +72,7 @@ func TestRecordsGoByAgeAndByNumberUnlessInUse(t *testing.T) {
 		"spared": {Limit{Size: 1}, 70*time.Hour + time.Minute, 70},
 	} {
 		t.Run(name, func(t *testing.T) {
-			store := check.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))
+			store := assert.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))
 			defer store.Close()
 			var batch db.Batch
 			var want []string
@@ -88,16 +88,16 @@ func TestRecordsGoByAgeAndByNumberUnlessInUse(t *testing.T) {
 					want = append(want, id)
 				}
 			}
-			check.Equal(t, "writing", store.Write(t.Context(), batch), nil)
-			removed := check.Must(SweepRecords(t.Context(), store, c.limit, time.Now().Add(-c.spare), func(p Place) bool { return p == Place{"r", "400"} }))
+			assert.Equal(t, "writing", store.Write(t.Context(), batch), nil)
+			removed := assert.Must(SweepRecords(t.Context(), store, c.limit, time.Now().Add(-c.spare), func(p Place) bool { return p == Place{"r", "400"} }))
 			var tasks, jobs []string
-			for _, task := range check.Must(store.Tasks(t.Context(), db.TaskQuery{WithDiscarded: true})) {
+			for _, task := range assert.Must(store.Tasks(t.Context(), db.TaskQuery{WithDiscarded: true})) {
 				tasks = append(tasks, string(task.ID))
 			}
-			for _, job := range check.Must(store.Jobs(t.Context(), db.JobQuery{})) {
+			for _, job := range assert.Must(store.Jobs(t.Context(), db.JobQuery{})) {
 				jobs = append(jobs, string(job.ID))
 			}
-			check.Equal(t, "tasks, jobs and the count", []any{tasks, jobs, int(removed)}, []any{want, want, 2 * (count - len(want))})
+			assert.Equal(t, "tasks, jobs and the count", []any{tasks, jobs, int(removed)}, []any{want, want, 2 * (count - len(want))})
 		})
 	}
 }

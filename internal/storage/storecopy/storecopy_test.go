@@ -11,13 +11,13 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/sqlite"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
 func newStore(t *testing.T) db.DB {
-	store := check.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))
-	t.Cleanup(func() { check.Equal(t, "closing", store.Close(), nil) })
+	store := assert.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))
+	t.Cleanup(func() { assert.Equal(t, "closing", store.Close(), nil) })
 	return store
 }
 
@@ -31,15 +31,15 @@ func filled(t *testing.T) db.DB {
 	for i := range 600 {
 		batch.Tasks = append(batch.Tasks, &types.Task{ID: types.TaskID(fmt.Sprint(i)), Created: time.Unix(int64(i), 0).UTC(), Discarded: i%2 == 0})
 	}
-	check.Equal(t, "writing", store.Write(t.Context(), batch), nil)
+	assert.Equal(t, "writing", store.Write(t.Context(), batch), nil)
 	return store
 }
 
 // contents leaves out the versions, which are each store's own.
 func contents(t *testing.T, store db.DB) db.Batch {
 	all := db.Batch{
-		Tasks: check.Must(store.Tasks(t.Context(), db.TaskQuery{WithDiscarded: true})),
-		Jobs:  check.Must(store.Jobs(t.Context(), db.JobQuery{})), State: check.Must(store.State(t.Context())),
+		Tasks: assert.Must(store.Tasks(t.Context(), db.TaskQuery{WithDiscarded: true})),
+		Jobs:  assert.Must(store.Jobs(t.Context(), db.JobQuery{})), State: assert.Must(store.State(t.Context())),
 	}
 	for _, task := range all.Tasks {
 		task.Version = 0
@@ -81,21 +81,21 @@ func TestACopyThatIsCutOffIsRefusedUntilItIsFinished(t *testing.T) {
 		_, err = Copy(t.Context(), from, "other", to)
 		expectError(t, err, "another store")
 
-		changed := check.Must(from.Tasks(t.Context(), db.TaskQuery{}))[:1]
+		changed := assert.Must(from.Tasks(t.Context(), db.TaskQuery{}))[:1]
 		changed[0].Detail = "changed since"
-		check.Equal(t, "writing", from.Write(t.Context(), db.Batch{Tasks: changed, State: db.State{Streaks: types.Streaks{"kind": 0}}}), nil)
-		check.Equal(t, "counts", check.Must(Copy(t.Context(), from, "source", to)), Counts{Tasks: 600, Jobs: 1, SkipRules: 1})
-		check.Equal(t, "the copy", contents(t, to), contents(t, from))
+		assert.Equal(t, "writing", from.Write(t.Context(), db.Batch{Tasks: changed, State: db.State{Streaks: types.Streaks{"kind": 0}}}), nil)
+		assert.Equal(t, "counts", assert.Must(Copy(t.Context(), from, "source", to)), Counts{Tasks: 600, Jobs: 1, SkipRules: 1})
+		assert.Equal(t, "the copy", contents(t, to), contents(t, from))
 	}
 }
 
 func TestNothingIsOverwritten(t *testing.T) {
 	from, to := filled(t), newStore(t)
-	check.Equal(t, "writing", to.Write(t.Context(), db.Batch{Jobs: []*types.Job{{ID: "own"}}}), nil)
+	assert.Equal(t, "writing", to.Write(t.Context(), db.Batch{Jobs: []*types.Job{{ID: "own"}}}), nil)
 	for _, to := range []db.DB{to, from} {
 		before := contents(t, to)
 		_, err := Copy(t.Context(), from, "source", to)
 		expectError(t, err, "not empty")
-		check.Equal(t, "the destination", contents(t, to), before)
+		assert.Equal(t, "the destination", contents(t, to), before)
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
@@ -52,9 +52,9 @@ func keepDataFolder(t *testing.T, f fixture) {
 	stopWorker()
 	stopService()
 	for _, name := range []string{".gitignore", "scheduler.lock", "mirrors", "worker"} {
-		check.Equal(t, "removing", os.RemoveAll(filepath.Join(s.dir, "data", name)), nil)
+		assert.Equal(t, "removing", os.RemoveAll(filepath.Join(s.dir, "data", name)), nil)
 	}
-	check.Equal(t, "copying", os.CopyFS(f.path("data"), os.DirFS(s.dir+"/data")), nil)
+	assert.Equal(t, "copying", os.CopyFS(f.path("data"), os.DirFS(s.dir+"/data")), nil)
 
 	s = reopen(t, f)
 	var answers []answer
@@ -74,7 +74,7 @@ func keepDataFolder(t *testing.T, f fixture) {
 
 func reopen(t *testing.T, f fixture) *site {
 	s := newSite(t, f.path("shop.bundle"))
-	check.Equal(t, "copying", os.CopyFS(s.dir+"/data", os.DirFS(f.path("data"))), nil)
+	assert.Equal(t, "copying", os.CopyFS(s.dir+"/data", os.DirFS(f.path("data"))), nil)
 	s.serve()
 	return s
 }
@@ -83,7 +83,7 @@ func TestAServiceOnAnOldDataFolderGivesTheOldAnswers(t *testing.T) {
 	eachRelease(t, keepDataFolder, func(t *testing.T, f fixture) {
 		s := reopen(t, f)
 		for _, a := range decode[[]answer](f.read("answers.json")) {
-			check.Equal(t, a.Command, lacks(a.Printed, s.ask(a.Command), a.OnlyShape), nil)
+			assert.Equal(t, a.Command, lacks(a.Printed, s.ask(a.Command), a.OnlyShape), nil)
 		}
 	})
 }
@@ -144,9 +144,9 @@ func TestNoMetricIsGone(t *testing.T) {
 		s := newSite(t, repo.Dir)
 		s.serve()
 		response, err := http.Get(s.url + "/metrics")
-		check.Equal(t, "asking", err, nil)
+		assert.Equal(t, "asking", err, nil)
 		defer response.Body.Close()
-		return regexp.MustCompile(`# TYPE scheduler_.*`).FindAllString(string(check.Must(io.ReadAll(response.Body))), -1)
+		return regexp.MustCompile(`# TYPE scheduler_.*`).FindAllString(string(assert.Must(io.ReadAll(response.Body))), -1)
 	}
 	eachRelease(t, func(t *testing.T, f fixture) { f.writeLines(t, "metrics.txt", list(t)) }, func(t *testing.T, f fixture) { f.checkLines(t, "metrics.txt", list(t)) })
 }

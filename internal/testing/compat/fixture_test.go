@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 var keep = flag.String("keep", "", "write this version's fixtures to testdata/`NAME`")
@@ -25,27 +25,27 @@ func eachRelease(t *testing.T, record, test func(*testing.T, fixture)) {
 	t.Parallel()
 	if *keep != "" {
 		dir := filepath.Join("testdata", *keep)
-		check.Equal(t, "making the folder", os.MkdirAll(dir, 0o755), nil)
-		t.Run("keep", func(t *testing.T) { record(t, fixture(check.Must(filepath.Abs(dir)))) })
+		assert.Equal(t, "making the folder", os.MkdirAll(dir, 0o755), nil)
+		t.Run("keep", func(t *testing.T) { record(t, fixture(assert.Must(filepath.Abs(dir)))) })
 	}
-	for _, release := range check.Must(os.ReadDir("testdata")) {
-		t.Run(release.Name(), func(t *testing.T) { test(t, fixture(check.Must(filepath.Abs("testdata/"+release.Name())))) })
+	for _, release := range assert.Must(os.ReadDir("testdata")) {
+		t.Run(release.Name(), func(t *testing.T) { test(t, fixture(assert.Must(filepath.Abs("testdata/"+release.Name())))) })
 	}
 }
 
 func (f fixture) path(name string) string { return filepath.Join(string(f), name) }
 
-func (f fixture) read(name string) []byte { return check.Must(os.ReadFile(f.path(name))) }
+func (f fixture) read(name string) []byte { return assert.Must(os.ReadFile(f.path(name))) }
 
 // write refuses to replace a file.
 func (f fixture) write(t *testing.T, name string, data []byte) {
-	file := check.Must(os.OpenFile(f.path(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))
+	file := assert.Must(os.OpenFile(f.path(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))
 	_, err := file.Write(data)
-	check.Equal(t, "writing", errors.Join(err, file.Close()), nil)
+	assert.Equal(t, "writing", errors.Join(err, file.Close()), nil)
 }
 
 func encode[T any](value T) []byte {
-	return append(check.Must(json.MarshalIndent(value, "", " ")), '\n')
+	return append(assert.Must(json.MarshalIndent(value, "", " ")), '\n')
 }
 
 func decode[T any](data []byte) (value T) {
@@ -113,7 +113,7 @@ func TestWhatCountsAsABreak(t *testing.T) {
 	for now, want := range map[string][2]int{
 		`{"a": [{"b": 1, "new": 2}]}`: {0, 0}, `{"a": [{"b": 2}]}`: {1, 0}, `{"a": [{"b": 1}, {}]}`: {1, 0}, `{"a": [{"b": "1"}]}`: {1, 1}, `{"a": [{"c": 1}]}`: {1, 1}, `{"a": []}`: {1, 1},
 	} {
-		check.Equal(t, now, [2]int{len(lacks([]byte(old), []byte(now), false)), len(lacks([]byte(old), []byte(now), true))}, want)
+		assert.Equal(t, now, [2]int{len(lacks([]byte(old), []byte(now), false)), len(lacks([]byte(old), []byte(now), true))}, want)
 	}
 }
 

@@ -22,7 +22,7 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
@@ -87,7 +87,7 @@ func keepConversation(t *testing.T, f fixture) {
 			}
 			mutex.Lock()
 			defer mutex.Unlock()
-			calls = append(calls, exchange{request.Spec().Procedure, check.Must(protojson.Marshal(request.Any().(proto.Message))), check.Must(protojson.Marshal(answer))})
+			calls = append(calls, exchange{request.Spec().Procedure, assert.Must(protojson.Marshal(request.Any().(proto.Message))), assert.Must(protojson.Marshal(answer))})
 			return response, nil
 		}
 	})
@@ -105,16 +105,16 @@ func keepConversation(t *testing.T, f fixture) {
 // call takes and gives JSON, but like a worker sends the binary form.
 func (s *site) call(procedure, text string) []byte {
 	name := protoreflect.FullName(strings.ReplaceAll(procedure[1:], "/", "."))
-	method := check.Must(protoregistry.GlobalFiles.FindDescriptorByName(name)).(protoreflect.MethodDescriptor)
+	method := assert.Must(protoregistry.GlobalFiles.FindDescriptorByName(name)).(protoreflect.MethodDescriptor)
 	request, answer := dynamicpb.NewMessage(method.Input()), dynamicpb.NewMessage(method.Output())
-	check.Equal(s, "reading the request", protojson.Unmarshal([]byte(text), request), nil)
-	response, err := http.Post(s.url+procedure, "application/proto", bytes.NewReader(check.Must(proto.Marshal(request))))
-	check.Equal(s, "calling", err, nil)
+	assert.Equal(s, "reading the request", protojson.Unmarshal([]byte(text), request), nil)
+	response, err := http.Post(s.url+procedure, "application/proto", bytes.NewReader(assert.Must(proto.Marshal(request))))
+	assert.Equal(s, "calling", err, nil)
 	defer response.Body.Close()
-	if body := check.Must(io.ReadAll(response.Body)); response.StatusCode != http.StatusOK || proto.Unmarshal(body, answer) != nil {
+	if body := assert.Must(io.ReadAll(response.Body)); response.StatusCode != http.StatusOK || proto.Unmarshal(body, answer) != nil {
 		s.Fatalf("%s: %s", procedure, body)
 	}
-	return check.Must(protojson.Marshal(answer))
+	return assert.Must(protojson.Marshal(answer))
 }
 
 func TestAnOldWorkersCallsRunATask(t *testing.T) {
@@ -139,6 +139,6 @@ func TestAnOldWorkersCallsRunATask(t *testing.T) {
 			}
 		}
 		proctest.Eventually(t, "it has passed", func() bool { return bytes.Contains(s.ask("tasks"), []byte("SUCCESS")) })
-		check.Equal(t, "its log and its output", string(s.ask("logs copy"))+string(s.ask("outputs copy out")), "carried\ncarried\ncarried\n")
+		assert.Equal(t, "its log and its output", string(s.ask("logs copy"))+string(s.ask("outputs copy out")), "carried\ncarried\ncarried\n")
 	})
 }

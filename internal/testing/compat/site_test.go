@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	_ "github.com/scheduler/scheduler/internal/app/service" // so that a change to the program outdates these tests' cached results
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
@@ -64,11 +64,11 @@ func (s *site) ask(line string) []byte {
 
 // start returns what stops the program, and its log so far.
 func (s *site) start(line string) (stop func(), log func() string) {
-	cmd, file := s.command(line), check.Must(os.CreateTemp(s.dir, "log"))
+	cmd, file := s.command(line), assert.Must(os.CreateTemp(s.dir, "log"))
 	defer file.Close()
 	cmd.Stderr = file
-	check.Equal(s, "starting", cmd.Start(), nil)
-	log = func() string { return string(check.Must(os.ReadFile(file.Name()))) }
+	assert.Equal(s, "starting", cmd.Start(), nil)
+	log = func() string { return string(assert.Must(os.ReadFile(file.Name()))) }
 	stop = sync.OnceFunc(func() {
 		if err := errors.Join(cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err != nil || s.Failed() {
 			s.Errorf("%s: %v\n%s", line, err, log())

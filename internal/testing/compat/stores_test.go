@@ -22,7 +22,7 @@ import (
 	"github.com/scheduler/scheduler/db/firestore"
 	"github.com/scheduler/scheduler/db/sqlite"
 	"github.com/scheduler/scheduler/internal/storage/lease"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/types"
 )
@@ -70,46 +70,46 @@ func everything() (batch db.Batch) {
 }
 
 func recordsOf(t *testing.T, store db.DB) []byte {
-	tasks := check.Must(store.Tasks(t.Context(), db.TaskQuery{WithDiscarded: true}))
+	tasks := assert.Must(store.Tasks(t.Context(), db.TaskQuery{WithDiscarded: true}))
 	for _, task := range tasks {
 		task.Detail = fmt.Sprintf("%x", sha256.Sum256([]byte(task.Detail)))
 	}
-	return encode(db.Batch{Tasks: tasks, Jobs: check.Must(store.Jobs(t.Context(), db.JobQuery{})), State: check.Must(store.State(t.Context()))})
+	return encode(db.Batch{Tasks: tasks, Jobs: assert.Must(store.Jobs(t.Context(), db.JobQuery{})), State: assert.Must(store.State(t.Context()))})
 }
 
 func keepStore(t *testing.T, store db.DB) (records []byte) {
 	defer store.Close()
-	check.Equal(t, "writing", store.Write(t.Context(), everything()), nil)
+	assert.Equal(t, "writing", store.Write(t.Context(), everything()), nil)
 	return recordsOf(t, store)
 }
 
 // checkStore also finds the records by each index, and changes them.
 func checkStore(t *testing.T, store db.DB, records []byte) {
 	defer store.Close()
-	check.Equal(t, "what is lost", lacks(records, recordsOf(t, store), false), nil)
+	assert.Equal(t, "what is lost", lacks(records, recordsOf(t, store), false), nil)
 	want, found := decode[db.Batch](records), db.Batch{}
 	task, job := want.Tasks[0], want.Jobs[0]
 	for _, query := range []db.TaskQuery{
 		{ID: task.ID}, {Repo: task.Repo, Commits: []types.CommitID{task.Commit}}, {Repo: task.Repo, Name: task.Name, Newest: 1}, {ReuseKey: task.ReuseKey, Newest: 1}, {Unfinished: true}, {Newest: 1},
 	} {
 		query.WithDiscarded = true
-		found.Tasks = check.Must(store.Tasks(t.Context(), query))
-		check.Equal(t, fmt.Sprintf("tasks for %+v", query), len(found.Tasks), 1)
+		found.Tasks = assert.Must(store.Tasks(t.Context(), query))
+		assert.Equal(t, fmt.Sprintf("tasks for %+v", query), len(found.Tasks), 1)
 	}
 	for _, query := range []db.JobQuery{{ID: job.ID}, {Repo: job.Repo, Commits: []types.CommitID{job.Commit}}, {OpenRequests: true}, {Newest: 1}} {
-		found.Jobs = check.Must(store.Jobs(t.Context(), query))
-		check.Equal(t, fmt.Sprintf("jobs for %+v", query), len(found.Jobs), 1)
+		found.Jobs = assert.Must(store.Jobs(t.Context(), query))
+		assert.Equal(t, fmt.Sprintf("jobs for %+v", query), len(found.Jobs), 1)
 	}
-	check.Equal(t, "writing them again", store.Write(t.Context(), found), nil)
+	assert.Equal(t, "writing them again", store.Write(t.Context(), found), nil)
 }
 
 func TestSQLite(t *testing.T) {
 	eachRelease(t, func(t *testing.T, f fixture) {
-		f.write(t, "sqlite.records.json", keepStore(t, check.Must(sqlite.Open(t.Context(), f.path("sqlite.db")))))
+		f.write(t, "sqlite.records.json", keepStore(t, assert.Must(sqlite.Open(t.Context(), f.path("sqlite.db")))))
 	}, func(t *testing.T, f fixture) {
 		path := filepath.Join(t.TempDir(), "copy.db")
-		check.Equal(t, "copying", os.WriteFile(path, f.read("sqlite.db"), 0o600), nil)
-		checkStore(t, check.Must(sqlite.Open(t.Context(), path)), f.read("sqlite.records.json"))
+		assert.Equal(t, "copying", os.WriteFile(path, f.read("sqlite.db"), 0o600), nil)
+		checkStore(t, assert.Must(sqlite.Open(t.Context(), path)), f.read("sqlite.records.json"))
 	})
 }
 
@@ -119,34 +119,34 @@ func TestFirestore(t *testing.T) {
 	const root = database + "/documents/scheduler/instance"
 	connect := func(t *testing.T) (context.Context, pb.FirestoreClient, func() db.DB) {
 		endpoint := emulator.Firestore(t)
-		connection := check.Must(grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials())))
+		connection := assert.Must(grpc.NewClient(endpoint, grpc.WithTransportCredentials(insecure.NewCredentials())))
 		t.Cleanup(func() { _ = connection.Close() })
 		return metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer owner"), pb.NewFirestoreClient(connection), func() db.DB {
-			return check.Must(firestore.Open(t.Context(), firestore.Options{Project: "project", Instance: "instance", Endpoint: endpoint}))
+			return assert.Must(firestore.Open(t.Context(), firestore.Options{Project: "project", Instance: "instance", Endpoint: endpoint}))
 		}
 	}
 	eachRelease(t, func(t *testing.T, f fixture) {
 		ctx, api, open := connect(t)
 		store := open()
-		check.Must(store.(lease.Store).TakeLease(ctx, lease.Holder{ID: "leader", Name: "name", URL: "https://example.com", Certificate: "hash"}, time.Hour))
+		assert.Must(store.(lease.Store).TakeLease(ctx, lease.Holder{ID: "leader", Name: "name", URL: "https://example.com", Certificate: "hash"}, time.Hour))
 		f.write(t, "firestore.records.json", keepStore(t, store))
-		documents, commit := []*pb.Document{check.Must(api.GetDocument(ctx, &pb.GetDocumentRequest{Name: root}))}, &pb.CommitRequest{Database: database}
-		for _, id := range check.Must(api.ListCollectionIds(ctx, &pb.ListCollectionIdsRequest{Parent: root, PageSize: 100})).CollectionIds {
-			documents = append(documents, check.Must(api.ListDocuments(ctx, &pb.ListDocumentsRequest{Parent: root, CollectionId: id, PageSize: 100})).Documents...)
+		documents, commit := []*pb.Document{assert.Must(api.GetDocument(ctx, &pb.GetDocumentRequest{Name: root}))}, &pb.CommitRequest{Database: database}
+		for _, id := range assert.Must(api.ListCollectionIds(ctx, &pb.ListCollectionIdsRequest{Parent: root, PageSize: 100})).CollectionIds {
+			documents = append(documents, assert.Must(api.ListDocuments(ctx, &pb.ListDocumentsRequest{Parent: root, CollectionId: id, PageSize: 100})).Documents...)
 		}
 		for _, d := range documents {
 			commit.Writes = append(commit.Writes, &pb.Write{Operation: &pb.Write_Update{Update: &pb.Document{Name: d.Name, Fields: d.Fields}}})
 		}
-		f.write(t, "firestore.json", encode(json.RawMessage(check.Must(protojson.Marshal(commit)))))
+		f.write(t, "firestore.json", encode(json.RawMessage(assert.Must(protojson.Marshal(commit)))))
 	}, func(t *testing.T, f fixture) {
 		ctx, api, open := connect(t)
 		commit := &pb.CommitRequest{}
-		check.Equal(t, "decoding", protojson.Unmarshal(f.read("firestore.json"), commit), nil)
-		check.Must(api.Commit(ctx, commit))
+		assert.Equal(t, "decoding", protojson.Unmarshal(f.read("firestore.json"), commit), nil)
+		assert.Must(api.Commit(ctx, commit))
 		store := open()
-		holder := check.Must(store.(lease.Store).TakeLease(ctx, lease.Holder{ID: "next"}, time.Hour))
-		check.Equal(t, "the lease of an old leader", holder, lease.Holder{ID: "leader", Name: "name", URL: "https://example.com", Certificate: "hash"})
-		check.Equal(t, "closing", store.Close(), nil)
+		holder := assert.Must(store.(lease.Store).TakeLease(ctx, lease.Holder{ID: "next"}, time.Hour))
+		assert.Equal(t, "the lease of an old leader", holder, lease.Holder{ID: "leader", Name: "name", URL: "https://example.com", Certificate: "hash"})
+		assert.Equal(t, "closing", store.Close(), nil)
 		checkStore(t, open(), f.read("firestore.records.json"))
 	})
 }

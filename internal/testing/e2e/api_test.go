@@ -9,7 +9,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/protocol/client"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
@@ -20,9 +20,9 @@ tasks: {build: {command: "mkdir -p out/a; echo app >out/a/app; seq 20000", outpu
 jobs: {build: {tasks: [build]}, slow: {tasks: [slow], trigger: on demand}}`})
 	p := s.serve()
 	p.await("task finished", 1)
-	c, ctx := check.Must(client.New(client.Options{Server: p.url})), t.Context()
+	c, ctx := assert.Must(client.New(client.Options{Server: p.url})), t.Context()
 	tasks := func(name string) []*pb.Task {
-		return check.Must(c.ListTasks(ctx, &pb.ListTasksRequest{Name: name})).Tasks
+		return assert.Must(c.ListTasks(ctx, &pb.ListTasksRequest{Name: name})).Tasks
 	}
 	build := tasks("build")[0]
 	get := func(path string) string {
@@ -31,20 +31,20 @@ jobs: {build: {tasks: [build]}, slow: {tasks: [slow], trigger: on demand}}`})
 			t.Fatal(err)
 		}
 		defer answer.Body.Close()
-		return answer.Header.Get("Log-Offset") + " " + string(check.Must(io.ReadAll(answer.Body)))
+		return answer.Header.Get("Log-Offset") + " " + string(assert.Must(io.ReadAll(answer.Body)))
 	}
-	check.Equal(t, "the log's end", get("/log?offset=5&tail=12"), "108882 19999\n20000\n")
-	check.Equal(t, "an output", get("/outputs/out/a/app"), " app\n")
-	check.Equal(t, "its listing", check.Must(c.ListOutputs(ctx, &pb.ListOutputsRequest{TaskId: build.Id})).Outputs[0].Path, "out/a/app")
-	check.Equal(t, "its page at Swarming", build.ExecutorUrl != "" && strings.Contains(get(""), "at the executor"), true)
+	assert.Equal(t, "the log's end", get("/log?offset=5&tail=12"), "108882 19999\n20000\n")
+	assert.Equal(t, "an output", get("/outputs/out/a/app"), " app\n")
+	assert.Equal(t, "its listing", assert.Must(c.ListOutputs(ctx, &pb.ListOutputsRequest{TaskId: build.Id})).Outputs[0].Path, "out/a/app")
+	assert.Equal(t, "its page at Swarming", build.ExecutorUrl != "" && strings.Contains(get(""), "at the executor"), true)
 
-	job := check.Must(c.TriggerJobs(ctx, &pb.TriggerJobsRequest{Jobs: []string{"slow"}})).Jobs[0]
+	job := assert.Must(c.TriggerJobs(ctx, &pb.TriggerJobsRequest{Jobs: []string{"slow"}})).Jobs[0]
 	proctest.Eventually(t, "Swarming has the task", func() bool { return slices.Contains(s.ran(), "slow") })
-	check.Must(c.CancelJob(ctx, &pb.CancelJobRequest{Id: job.Id}))
+	assert.Must(c.CancelJob(ctx, &pb.CancelJobRequest{Id: job.Id}))
 	p.await("task finished", 2)
-	check.Equal(t, "the canceled task", tasks("slow")[0].Reason, "canceled")
-	first := check.Must(c.ListMachines(ctx, &pb.ListMachinesRequest{PageSize: 1}))
-	second := check.Must(c.ListMachines(ctx, &pb.ListMachinesRequest{PageToken: first.NextPageToken}))
-	check.Equal(t, "machines", []string{first.Machines[0].Id, second.Machines[0].Id, second.NextPageToken}, []string{"bot-0", "bot-1", ""})
+	assert.Equal(t, "the canceled task", tasks("slow")[0].Reason, "canceled")
+	first := assert.Must(c.ListMachines(ctx, &pb.ListMachinesRequest{PageSize: 1}))
+	second := assert.Must(c.ListMachines(ctx, &pb.ListMachinesRequest{PageToken: first.NextPageToken}))
+	assert.Equal(t, "machines", []string{first.Machines[0].Id, second.Machines[0].Id, second.NextPageToken}, []string{"bot-0", "bot-1", ""})
 	p.stop()
 }

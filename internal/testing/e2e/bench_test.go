@@ -14,7 +14,7 @@ import (
 	api "go.chromium.org/luci/swarming/proto/api_v2"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
@@ -87,7 +87,7 @@ func newFleet(b *testing.B, builds int) *fleet {
 	f.pools = `{p: {executor: lab, poll_interval: 1h}}`
 	f.lab.PubSub.SetFilter(func(body []byte) [][]byte {
 		var message struct{ Userdata string }
-		check.Equal(b, "parsing", json.Unmarshal(body, &message), nil)
+		assert.Equal(b, "parsing", json.Unmarshal(body, &message), nil)
 		f.mutex.Lock()
 		defer f.mutex.Unlock()
 		if f.started[message.Userdata] {

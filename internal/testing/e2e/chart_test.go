@@ -15,7 +15,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/protocol/client"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/kubetest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
@@ -98,29 +98,29 @@ secrets: {key: hush-hush}`, s.Dir, s.Name, s.address)
 	pod := r.install(values)
 	tokens := r.secret("ci-tokens")
 	r.install(values)
-	check.Equal(t, "the tokens after an upgrade", r.secret("ci-tokens"), tokens)
-	check.Equal(t, "the strategy", r.deployment().Spec.Strategy.Type, appsv1.RecreateDeploymentStrategyType)
+	assert.Equal(t, "the tokens after an upgrade", r.secret("ci-tokens"), tokens)
+	assert.Equal(t, "the strategy", r.deployment().Spec.Strategy.Type, appsv1.RecreateDeploymentStrategyType)
 
 	account := r.As(pod.ServiceAccountName, s.Name)
 	for _, path := range []string{r.Name + "/pods", r.Name + "/secrets", s.Name + "/secrets"} {
-		err := check.Must(rest.RESTClientFor(account)).Get().AbsPath("/api/v1/namespaces", path).Do(t.Context()).Error()
-		check.Equal(t, path+" is forbidden", apierrors.IsForbidden(err), true)
+		err := assert.Must(rest.RESTClientFor(account)).Get().AbsPath("/api/v1/namespaces", path).Do(t.Context()).Error()
+		assert.Equal(t, path+" is forbidden", apierrors.IsForbidden(err), true)
 	}
-	check.Equal(t, "writing", kubetest.WriteKubeconfig(r.dir+"/kubeconfig", account), nil)
+	assert.Equal(t, "writing", kubetest.WriteKubeconfig(r.dir+"/kubeconfig", account), nil)
 	s.env = []string{"KUBECONFIG=" + r.dir + "/kubeconfig"}
 	container, paths := pod.Containers[0], r.mount(pod)
 	s.service = s.start(replaceEach(strings.NewReplacer("=:8080", "="+s.address, "$(POD_IP)", "127.0.0.1"), replaceEach(paths, container.Args))...)
-	s.api = check.Must(client.New(client.Options{Server: s.address, Token: string(tokens["editor"])}))
+	s.api = assert.Must(client.New(client.Options{Server: s.address, Token: string(tokens["editor"])}))
 	s.RunNode(1, s.runRunner)
 	s.awaitTasks("test 0 SUCCESS exit")
 	proctest.Eventually(t, "the pod is gone", func() bool { return len(s.Pods()) == 0 })
 	for _, probe := range []*corev1.Probe{container.StartupProbe, container.LivenessProbe, container.ReadinessProbe} {
-		check.Equal(t, probe.HTTPGet.Path+" answers", scrape("http://"+s.address+probe.HTTPGet.Path, "") != "", true)
+		assert.Equal(t, probe.HTTPGet.Path+" answers", scrape("http://"+s.address+probe.HTTPGet.Path, "") != "", true)
 	}
-	check.Equal(t, "the watch works", strings.Contains(scrape("http://"+s.address+"/metrics", string(tokens["metrics"])), `scheduler_hints_failing{pool="pods"} 0`), true)
+	assert.Equal(t, "the watch works", strings.Contains(scrape("http://"+s.address+"/metrics", string(tokens["metrics"])), `scheduler_hints_failing{pool="pods"} 0`), true)
 	s.start("worker", "--check", "--server", s.address, "--token-file", r.dir+"/tokens/worker", "--pool", "lab", "--data", "worker").exits(0)
 	s.start(append([]string{"doctor"}, replaceEach(paths, container.Args[1:3])...)...).exits(0)
-	check.Equal(t, "refusals in the log", strings.Contains(s.service.log(), "forbidden"), false)
+	assert.Equal(t, "refusals in the log", strings.Contains(s.service.log(), "forbidden"), false)
 }
 
 func TestTheChartWithFirestoreAndAllItsOptions(t *testing.T) {
@@ -145,21 +145,21 @@ config: {retention: {records: {tasks: 9000000}}, access: {anonymous: viewer}}
 env: [{name: OTEL_SERVICE_NAME, value: ci}]
 ingress: {host: ci.example.com}
 monitoring: {operator: true, dashboard: true}`, r.Name))
-	check.Equal(t, "replicas", *r.deployment().Spec.Replicas, 2)
+	assert.Equal(t, "replicas", *r.deployment().Spec.Replicas, 2)
 	r.As(pod.ServiceAccountName, r.Name+"-tasks")
 	r.mount(pod)
-	c := check.Must(config.Read(r.dir + "/etc/scheduler/config.yaml"))
-	check.Equal(t, "the configuration", []string{c.Firestore.Project, c.SharedData, c.PublicURL, c.Pools[0].Kubernetes.ServerURL, fmt.Sprint(len(c.Access.Tokens), c.Access.Anonymous)},
+	c := assert.Must(config.Read(r.dir + "/etc/scheduler/config.yaml"))
+	assert.Equal(t, "the configuration", []string{c.Firestore.Project, c.SharedData, c.PublicURL, c.Pools[0].Kubernetes.ServerURL, fmt.Sprint(len(c.Access.Tokens), c.Access.Anonymous)},
 		[]string{"my-project", r.dir + "/shared", "https://ci.example.com", "http://ci." + r.Name + ".svc:8080", "3 true"})
 	rules := decode[struct {
 		Spec struct{ Groups []struct{ Rules []alert } }
 	}](t, r.Get("/apis/monitoring.coreos.com/v1/namespaces/"+r.Name+"/prometheusrules/ci"))
-	check.Equal(t, "the alerts", rules.Spec.Groups[0].Rules, alerts(t))
+	assert.Equal(t, "the alerts", rules.Spec.Groups[0].Rules, alerts(t))
 
 	// The strictest of Kubernetes' own policies takes the pod.
 	r.Post("/api/v1/namespaces", `{"metadata": {"name": "`+r.Name+`-strict", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`)
 	r.Post("/api/v1/namespaces/"+r.Name+"-strict/serviceaccounts", `{"metadata": {"name": "ci"}}`)
-	r.Post("/api/v1/namespaces/"+r.Name+"-strict/pods", `{"metadata": {"name": "p"}, "spec": `+string(check.Must(json.Marshal(pod)))+`}`)
+	r.Post("/api/v1/namespaces/"+r.Name+"-strict/pods", `{"metadata": {"name": "p"}, "spec": `+string(assert.Must(json.Marshal(pod)))+`}`)
 }
 
 func TestTheChartRefusesWrongValues(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
 	"github.com/scheduler/scheduler/types"
@@ -36,7 +36,7 @@ func TestTheServiceFindsACulpritOnEveryBackEnd(t *testing.T) {
 	s.more = fmt.Sprintf("store: {firestore: {project: project, instance: prod, endpoint: %q}}", firestore)
 	culprit, spans := s.plant(), s.trace("http/protobuf")
 	service := s.serve()
-	check.Equal(t, "culprit", string(service.await("culprit found", 1)[0].Commits), fmt.Sprintf("[%q]", culprit))
+	assert.Equal(t, "culprit", string(service.await("culprit found", 1)[0].Commits), fmt.Sprintf("[%q]", culprit))
 
 	// Each task at each commit, and a retry of each of the four failures.
 	const all, inP = 20, `pool="p"`
@@ -48,15 +48,15 @@ func TestTheServiceFindsACulpritOnEveryBackEnd(t *testing.T) {
 		service.awaitMetric(0, "scheduler_"+name)
 	}
 	for _, name := range []string{"round_seconds_count", "last_good_round_age_seconds", "store_write_seconds_count"} {
-		check.Equal(t, name, service.metric("scheduler_"+name) > 0, true)
+		assert.Equal(t, name, service.metric("scheduler_"+name) > 0, true)
 	}
 	service.stop()
 
 	build := finished[0]
-	check.Equal(t, "the log's place", strings.HasPrefix(build.Log, s.lab.Host+"/task?id="), true)
+	assert.Equal(t, "the log's place", strings.HasPrefix(build.Log, s.lab.Host+"/task?id="), true)
 	spans.expect(t, build.TraceID, "task > waiting", "task > inputs > swarming_PutBlobs", "task > pending", "task > run", "task > store_result",
 		"task > swarming_TriggerTask > POST /prpc/swarming.v2.Tasks/NewTask", "task > swarming_GetTaskResult")
-	check.Equal(t, "the trigger's attributes", attributes(spans.paths(build.TraceID)["task > swarming_TriggerTask"], "pool", "task.id", "task.name", "task.commit"),
+	assert.Equal(t, "the trigger's attributes", attributes(spans.paths(build.TraceID)["task > swarming_TriggerTask"], "pool", "task.id", "task.name", "task.commit"),
 		[]string{"p", build.TaskID, "build", string(build.Commit)})
 	spans.expect(t, "", "round > swarming_GetFreeMachines", "round > swarming_GetPendingTasks", "round > plan", "poll > swarming_GetAllMachines",
 		"round > firestore_Write > cloud.google.com/go/firestore.Client.RunTransaction", "task > store_result > firestore_Write",
@@ -66,12 +66,12 @@ func TestTheServiceFindsACulpritOnEveryBackEnd(t *testing.T) {
 		t.Helper()
 		s.data = filepath.Join(s.dir, what)
 		r := s.run(1, "--until", "done")
-		check.Equal(t, what, fmt.Sprint(len(r.Tasks), len(s.ran()), r.Culprits), fmt.Sprintf("%d %d [{[%s]}]", all, all, culprit))
+		assert.Equal(t, what, fmt.Sprint(len(r.Tasks), len(s.ran()), r.Culprits), fmt.Sprintf("%d %d [{[%s]}]", all, all, culprit))
 	}
 	sameAsBefore("an empty data folder")
 	copyStore := func(from, to string) {
 		t.Helper()
-		check.Equal(t, "what was copied", s.start("store", "copy", "--json", from, to).exits(0).stdout.String(), `{"tasks":20,"jobs":16,"skip_rules":0}`+"\n")
+		assert.Equal(t, "what was copied", s.start("store", "copy", "--json", from, to).exits(0).stdout.String(), `{"tasks":20,"jobs":16,"skip_rules":0}`+"\n")
 	}
 	copyStore("config.yaml", "a backup")
 	s.more = ""
@@ -85,10 +85,10 @@ func TestRunFindsACulpritOnSwarmingWithOnlyGo(t *testing.T) {
 	s := newSite(t, 2)
 	culprit, spans := s.plant(), s.trace("grpc")
 	r := s.run(1)
-	check.Equal(t, "culprits", fmt.Sprint(r.Culprits), fmt.Sprintf("[{[%s]}]", culprit))
+	assert.Equal(t, "culprits", fmt.Sprint(r.Culprits), fmt.Sprintf("[{[%s]}]", culprit))
 	for _, task := range r.Tasks {
 		if task.Status == "FAILURE" {
-			check.Equal(t, "log", string(check.Must(os.ReadFile(task.Log))), "the answer is 41\n")
+			assert.Equal(t, "log", string(assert.Must(os.ReadFile(task.Log))), "the answer is 41\n")
 		}
 		spans.expect(t, strings.ReplaceAll(task.ID, "-", ""), "task > waiting", "task > swarming_TriggerTask", "task > run", "task > store_result")
 	}
@@ -103,11 +103,11 @@ func TestAStartIsKnownFromItsMessageAndATraceOutlivesARestart(t *testing.T) {
 	first := s.serve()
 	started := first.await("task started", 1)[0]
 	first.stop()
-	check.Equal(t, "opening the gate", os.WriteFile(gate, nil, 0o600), nil)
+	assert.Equal(t, "opening the gate", os.WriteFile(gate, nil, 0o600), nil)
 	second := s.serve()
-	check.Equal(t, "status", second.await("task finished", 1)[0].Status, "SUCCESS")
+	assert.Equal(t, "status", second.await("task finished", 1)[0].Status, "SUCCESS")
 	second.stop()
-	check.Equal(t, "executions", s.ran(), []string{"test"})
+	assert.Equal(t, "executions", s.ran(), []string{"test"})
 	spans.expect(t, started.TraceID, "task > waiting", "task > swarming_TriggerTask", "task > run", "task > store_result")
 }
 
@@ -125,7 +125,7 @@ func TestADryRunChecksEveryTaskThoughNoBotIsFree(t *testing.T) {
 	for _, line := range dry.logged("would not start") {
 		unfit = append(unfit, line.Task)
 	}
-	check.Equal(t, "what would not start", slices.Sorted(slices.Values(unfit)), []string{"elsewhere", "later", "secret"})
+	assert.Equal(t, "what would not start", slices.Sorted(slices.Values(unfit)), []string{"elsewhere", "later", "secret"})
 }
 
 func TestADryRunTriggersStoresAndTakesNothing(t *testing.T) {
@@ -140,22 +140,22 @@ func TestADryRunTriggersStoresAndTakesNothing(t *testing.T) {
   local: {command: 'touch "%s/ran"', dimensions: ["pool:here"]}`, s.dir)})
 	s.pools = `{p: {executor: lab, poll_interval: 50ms, list_interval: 20ms}, here: {}}`
 	s.lab.PubSub.Publish([]byte(`{"task_id": "10", "userdata": "of the real service"}`))
-	before := check.Must(os.ReadFile(filepath.Join(s.data, "scheduler.db")))
+	before := assert.Must(os.ReadFile(filepath.Join(s.data, "scheduler.db")))
 
 	dry := s.serve("--dry-run")
 	var planned []string
 	for _, line := range dry.await("would trigger", 2) {
 		planned = append(planned, line.Task+"@"+string(line.Commit))
 	}
-	check.Equal(t, "planned", slices.Sorted(slices.Values(planned)), []string{"local@" + string(head), "old@" + string(head)})
-	check.Equal(t, "the refusal names the permission", strings.Contains(dry.await("would not start", 1)[0].Detail, "swarming.tasks.actAs"), true)
+	assert.Equal(t, "planned", slices.Sorted(slices.Values(planned)), []string{"local@" + string(head), "old@" + string(head)})
+	assert.Equal(t, "the refusal names the permission", strings.Contains(dry.await("would not start", 1)[0].Detail, "swarming.tasks.actAs"), true)
 	dry.stop()
 
 	writes, _ := s.lab.CAS.Moves("content")
 	_, absent := os.Stat(filepath.Join(s.dir, "ran"))
 	messages := server.Messages()
-	check.Equal(t, "tasks, uploads and deliveries", []int{len(s.ran()), writes, messages[len(messages)-1].Deliveries}, []int{1, 0, 0})
-	check.Equal(t, "the local task did not run", absent != nil, true)
-	check.Equal(t, "the store is unchanged", slices.Equal(check.Must(os.ReadFile(filepath.Join(s.data, "scheduler.db"))), before), true)
-	check.Equal(t, "a real run", s.run(1).ends(), []string{"local SUCCESS exit", "old SUCCESS exit", "old SUCCESS exit", "refused MISHAP setup_failed"})
+	assert.Equal(t, "tasks, uploads and deliveries", []int{len(s.ran()), writes, messages[len(messages)-1].Deliveries}, []int{1, 0, 0})
+	assert.Equal(t, "the local task did not run", absent != nil, true)
+	assert.Equal(t, "the store is unchanged", slices.Equal(assert.Must(os.ReadFile(filepath.Join(s.data, "scheduler.db"))), before), true)
+	assert.Equal(t, "a real run", s.run(1).ends(), []string{"local SUCCESS exit", "old SUCCESS exit", "old SUCCESS exit", "refused MISHAP setup_failed"})
 }

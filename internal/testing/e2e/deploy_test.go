@@ -15,14 +15,14 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
 const deploy = "../../../deploy/"
 
-func read(path string) string { return string(check.Must(os.ReadFile(path))) }
+func read(path string) string { return string(assert.Must(os.ReadFile(path))) }
 
 func decode[T any](t testing.TB, text string) (value T) {
 	t.Helper()
@@ -49,8 +49,8 @@ func tool(t testing.TB, env []string, name string, args ...string) string {
 }
 
 func freeAddress(t testing.TB) string {
-	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer func() { check.Equal(t, "freeing a port", listener.Close(), nil) }()
+	listener := assert.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer func() { assert.Equal(t, "freeing a port", listener.Close(), nil) }()
 	return listener.Addr().String()
 }
 
@@ -63,7 +63,7 @@ func replaceEach(r *strings.Replacer, texts []string) (replaced []string) {
 
 // scrape returns "" unless the service answers with 200.
 func scrape(url, token string) string {
-	request := check.Must(http.NewRequest(http.MethodGet, url, nil))
+	request := assert.Must(http.NewRequest(http.MethodGet, url, nil))
 	request.Header.Set("Authorization", "Bearer "+token)
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
@@ -88,7 +88,7 @@ func TestComposeStartsAServiceAndAWorkerThatPrometheusMayScrape(t *testing.T) {
 	t.Parallel()
 	s := &site{Repo: gittest.New(t), t: t, dir: t.TempDir()}
 	s.Commit("first", files{"tasks.yaml": `tasks: {test: {command: "true"}, phone: {command: "true", dimensions: ["os:Android"]}}`})
-	check.Equal(t, "copying", os.CopyFS(filepath.Join(s.dir, "deploy"), os.DirFS(deploy)), nil)
+	assert.Equal(t, "copying", os.CopyFS(filepath.Join(s.dir, "deploy"), os.DirFS(deploy)), nil)
 	dir := filepath.Join(s.dir, "deploy/compose")
 	_ = os.Remove(dir + "/.env") // somebody's own
 	docker := fakeTool(t, "docker", "")
@@ -96,7 +96,7 @@ func TestComposeStartsAServiceAndAWorkerThatPrometheusMayScrape(t *testing.T) {
 	first := read(dir + "/.env")
 	tool(t, docker, dir+"/up.sh", "file://"+s.Dir)
 	settings := read(dir + "/.env")
-	check.Equal(t, "the secrets are kept", strings.Split(settings, "REPO")[0], strings.Split(first, "REPO")[0])
+	assert.Equal(t, "the secrets are kept", strings.Split(settings, "REPO")[0], strings.Split(first, "REPO")[0])
 	stack := decode[struct {
 		Services map[string]struct {
 			Command []string
@@ -115,7 +115,7 @@ func TestComposeStartsAServiceAndAWorkerThatPrometheusMayScrape(t *testing.T) {
 			}
 		}
 		for _, port := range service.Ports {
-			check.Equal(t, name+"'s address", port.HostIP, "127.0.0.1")
+			assert.Equal(t, name+"'s address", port.HostIP, "127.0.0.1")
 		}
 		for _, secret := range service.Secrets {
 			value := regexp.MustCompile(stack.Secrets[secret.Source].Environment + `=(\w+)`).FindStringSubmatch(settings)[1]
@@ -135,7 +135,7 @@ func TestComposeStartsAServiceAndAWorkerThatPrometheusMayScrape(t *testing.T) {
 		metrics = scrape("http://"+address+"/metrics", read(s.dir+"/prometheus/secrets/metrics-token"))
 		return strings.Contains(metrics, `status="SUCCESS"} 1`) && strings.Contains(metrics, `scheduler_stranded_tasks{pool="default"} 1`)
 	})
-	check.Equal(t, "without a token", scrape("http://"+address+"/metrics", ""), "")
+	assert.Equal(t, "without a token", scrape("http://"+address+"/metrics", ""), "")
 	tool(t, nil, "promtool", "check", "config", s.dir+"/prometheus.yaml")
 }
 
@@ -177,7 +177,7 @@ func TestEveryMetricOfTheAlertsAndTheDashboardIsServed(t *testing.T) {
 	for _, a := range alerts(t) {
 		queries = append(queries, a.Expr)
 	}
-	check.Equal(t, "there are some", len(queries) > 20, true)
+	assert.Equal(t, "there are some", len(queries) > 20, true)
 	selector, matcher := regexp.MustCompile(`(?:by \(([^)]*)\) \((?:\w+\()?)?(scheduler_\w+)(?:\{([^}]*)\})?`), regexp.MustCompile(`(\w+)(?:!?=("[^$"]*")|="\$\w+")?`)
 	for _, found := range selector.FindAllStringSubmatch(strings.Join(queries, "\n"), -1) {
 		var labels []string
@@ -188,7 +188,7 @@ func TestEveryMetricOfTheAlertsAndTheDashboardIsServed(t *testing.T) {
 		}
 		p.metric(found[2], labels...)
 	}
-	check.Equal(t, "moving the repository away", os.Rename(s.Dir, s.Dir+"-away"), nil)
+	assert.Equal(t, "moving the repository away", os.Rename(s.Dir, s.Dir+"-away"), nil)
 	p.awaitMetric(1, "scheduler_failing_repos")
 }
 
@@ -197,8 +197,8 @@ func TestTheAlertsAndTheDashboardPassPromtool(t *testing.T) {
 	runbook := strings.ToLower(read("../../../docs/runbook.md"))
 	for _, a := range alerts(t) {
 		heading := strings.ReplaceAll(strings.TrimPrefix(a.Annotations.Runbook, "docs/runbook.md#"), "-", " ")
-		check.Equal(t, a.Alert+" is in the runbook", strings.Contains(runbook, "\n## "+heading+"\n"), true)
-		check.Equal(t, a.Alert+" is tested", strings.Contains(read(deploy+"helm/monitoring/alerts_test.yaml"), a.Annotations.Runbook), true)
+		assert.Equal(t, a.Alert+" is in the runbook", strings.Contains(runbook, "\n## "+heading+"\n"), true)
+		assert.Equal(t, a.Alert+" is tested", strings.Contains(read(deploy+"helm/monitoring/alerts_test.yaml"), a.Annotations.Runbook), true)
 	}
 	tool(t, nil, "promtool", "test", "rules", deploy+"helm/monitoring/alerts_test.yaml")
 	rules, dir := "groups:\n- name: dashboard\n  rules:\n", t.TempDir()
@@ -216,7 +216,7 @@ func TestTheUnitsAreSoundAndTheirCommandsRun(t *testing.T) {
 	gittest.WriteFiles(t, s.dir, files{"token": "a-token-for-the-worker", "config.yaml": fmt.Sprintf(
 		"{repos: [{url: %q}], worker: {slots: 0}, access: {tokens: {w: {role: worker, secret: {file: token}}}}}", s.Dir)})
 	start := func(name, options string) *program {
-		unit := strings.ReplaceAll(read(deploy+"systemd/"+name), "/usr/local/bin/scheduler", check.Must(exec.LookPath("scheduler")))
+		unit := strings.ReplaceAll(read(deploy+"systemd/"+name), "/usr/local/bin/scheduler", assert.Must(exec.LookPath("scheduler")))
 		gittest.WriteFiles(t, s.dir, files{name: unit})
 		// It only warns of a key that it does not know.
 		tool(t, nil, "systemd-analyze", "--version")
@@ -246,16 +246,16 @@ func TestTheCloudSetUpMakesEveryIndexAndPrintsAConfiguration(t *testing.T) {
 	gittest.WriteFiles(t, dir, files{"config.yaml": config})
 	tool(t, nil, "scheduler", "validate", "--config", dir+"/config.yaml")
 	calls := read(dir + "/calls")
-	check.Equal(t, "calls for indexes", strings.Count(calls, "firestore indexes"), strings.Count(read(deploy+"gcloud/firestore.indexes.json"), "collectionGroup"))
+	assert.Equal(t, "calls for indexes", strings.Count(calls, "firestore indexes"), strings.Count(read(deploy+"gcloud/firestore.indexes.json"), "collectionGroup"))
 	for _, want := range []string{
 		"composite create --collection-group=scheduler_tasks --field-config=field-path=series,order=ascending --field-config=field-path=created,order=descending",
 		"fields update * --collection-group=scheduler_jobs --disable-indexes --database=scheduler", "fields update kind --collection-group=scheduler_state --index=order=ascending",
 		"topics add-iam-policy-binding scheduler --member=serviceAccount:swarming@example.com --role=roles/pubsub.publisher", "--member=serviceAccount:my-project.svc.id.goog[ci/scheduler]",
 	} {
-		check.Equal(t, want, strings.Contains(calls, want), true)
+		assert.Equal(t, want, strings.Contains(calls, want), true)
 	}
 	refused := exec.Command(deploy+"gcloud/setup.sh", "my-project", "--firestore", "nam5")
 	refused.Env = fakeTool(t, "gcloud", `case "$*" in *indexes*) echo PERMISSION_DENIED >&2; exit 1; esac`)
 	out, err := refused.CombinedOutput()
-	check.Equal(t, "a refusal ends it", err != nil && strings.HasSuffix(string(out), "PERMISSION_DENIED\n"), true)
+	assert.Equal(t, "a refusal ends it", err != nil && strings.HasSuffix(string(out), "PERMISSION_DENIED\n"), true)
 }

@@ -16,7 +16,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc/codes"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/kubetest"
@@ -34,10 +34,10 @@ func (s *site) examine(wantStatus int, config string, args ...string) map[string
 			s.t.Log(p.stdout.String())
 		}
 	}()
-	check.Equal(s.t, "parsing", json.Unmarshal(p.exits(wantStatus).stdout.Bytes(), &printed), nil)
+	assert.Equal(s.t, "parsing", json.Unmarshal(p.exits(wantStatus).stdout.Bytes(), &printed), nil)
 	found := map[string]string{}
 	for _, f := range printed.Checks {
-		check.Equal(s.t, f.Check+" has advice", f.Advice != "", f.Status != doctor.OK)
+		assert.Equal(s.t, f.Check+" has advice", f.Advice != "", f.Status != doctor.OK)
 		found[strings.TrimSpace(f.Check+" "+f.Subject)] = fmt.Sprint(f.Status, ": ", f.Found)
 	}
 	return found
@@ -61,7 +61,7 @@ func TestTheDoctorOnSwarming(t *testing.T) {
 	expectFindings(t, s.examine(0, s.config()), map[string]string{
 		"pool p": "ok: .* 2 bots", "pool q": "warning: .* no bot", "content store lab": "ok", "subscription lab": "ok", "repository " + s.Dir: "ok", "cgroups": "$",
 	})
-	check.Equal(t, "tasks that it ran", s.ran(), nil)
+	assert.Equal(t, "tasks that it ran", s.ran(), nil)
 
 	s.pools, s.subscription = "{p: {executor: lab}, absent: {executor: lab}}", "projects/project/subscriptions/absent"
 	s.lab.CAS.FailWith(codes.PermissionDenied)
@@ -70,12 +70,12 @@ func TestTheDoctorOnSwarming(t *testing.T) {
 	})
 
 	const otherTopic = "projects/project/topics/other"
-	check.Must(pubsub.GServer.CreateTopic(t.Context(), &pubsubpb.Topic{Name: otherTopic}))
+	assert.Must(pubsub.GServer.CreateTopic(t.Context(), &pubsubpb.Topic{Name: otherTopic}))
 	for want, wrong := range map[string]*pubsubpb.Subscription{
 		"belongs to " + otherTopic: {Name: "projects/project/subscriptions/other", Topic: otherTopic},
 		"is a push subscription":   {Name: "projects/project/subscriptions/pushed", Topic: swarmingtest.Topic, PushConfig: &pubsubpb.PushConfig{PushEndpoint: "https://example.com"}},
 	} {
-		s.subscription = check.Must(pubsub.GServer.CreateSubscription(t.Context(), wrong)).Name
+		s.subscription = assert.Must(pubsub.GServer.CreateSubscription(t.Context(), wrong)).Name
 		expectFindings(t, s.examine(1, s.config()), map[string]string{"subscription lab": "failed: .*" + want})
 	}
 }
@@ -89,11 +89,11 @@ func TestTheDoctorNamesEachRightThatKubernetesWithholds(t *testing.T) {
 	} {
 		s := newPodSite(t, "tasks: {}", "")
 		kubeconfig := filepath.Join(s.dir, "kubeconfig")
-		check.Equal(t, "writing", kubetest.WriteKubeconfig(kubeconfig, s.Account(verbs...)), nil)
-		config := string(check.Must(os.ReadFile(filepath.Join(s.dir, "config.yaml"))))
+		assert.Equal(t, "writing", kubetest.WriteKubeconfig(kubeconfig, s.Account(verbs...)), nil)
+		config := string(assert.Must(os.ReadFile(filepath.Join(s.dir, "config.yaml"))))
 		gittest.WriteFiles(t, s.dir, files{"config.yaml": strings.Replace(config, s.Kubeconfig, kubeconfig, 1)})
 		expectFindings(t, s.examine(map[bool]int{false: 1}[want == "ok"], "config.yaml"), map[string]string{"pool p": want, "secrets": "ok: 1 secret ", "access": "ok"})
-		check.Equal(t, "pods", len(s.Pods()), 0)
+		assert.Equal(t, "pods", len(s.Pods()), 0)
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
 )
@@ -34,10 +34,10 @@ func TestATriggerWhoseReplyIsLostRunsOnce(t *testing.T) {
 		return status.Error(codes.Unavailable, "the reply is lost")
 	})
 	service := s.serve()
-	check.Equal(t, "status", service.await("task finished", 1)[0].Status, "SUCCESS")
-	check.Equal(t, "executions", s.ran(), []string{"test"})
-	check.Equal(t, "errors", service.metric("scheduler_trigger_errors_total", `kind="failed"`), 2)
-	check.Equal(t, "the warning's trace", service.logged("cannot trigger")[0].TraceID, service.logged("task finished")[0].TraceID)
+	assert.Equal(t, "status", service.await("task finished", 1)[0].Status, "SUCCESS")
+	assert.Equal(t, "executions", s.ran(), []string{"test"})
+	assert.Equal(t, "errors", service.metric("scheduler_trigger_errors_total", `kind="failed"`), 2)
+	assert.Equal(t, "the warning's trace", service.logged("cannot trigger")[0].TraceID, service.logged("task finished")[0].TraceID)
 }
 
 func TestAKillBetweenATriggerAndItsAnswerAdoptsTheTask(t *testing.T) {
@@ -54,8 +54,8 @@ func TestAKillBetweenATriggerAndItsAnswerAdoptsTheTask(t *testing.T) {
 	proctest.Eventually(t, "Swarming has the task", func() bool { return len(s.ran()) == 1 })
 	first.kill()
 	s.pools = oftenPolled
-	check.Equal(t, "tasks", s.run(0).ends(), []string{"test SUCCESS exit"})
-	check.Equal(t, "triggers", s.lab.Calls("NewTask"), 1)
+	assert.Equal(t, "tasks", s.run(0).ends(), []string{"test SUCCESS exit"})
+	assert.Equal(t, "triggers", s.lab.Calls("NewTask"), 1)
 }
 
 func TestSomebodyElsesPendingTasksDoNotMakeMachinesLookBusy(t *testing.T) {
@@ -64,13 +64,13 @@ func TestSomebodyElsesPendingTasksDoNotMakeMachinesLookBusy(t *testing.T) {
 	s.lab.AddBot("phone", "pool:p", "os:Android")
 	s.lab.SetCondition("phone", swarmingtest.Quarantined)
 	theirs := &api.NewTaskRequest{}
-	check.Equal(t, "parsing", prototext.Unmarshal([]byte(`name: "theirs" priority: 50 realm: "project:ci" task_slices {expiration_secs: 3600
+	assert.Equal(t, "parsing", prototext.Unmarshal([]byte(`name: "theirs" priority: 50 realm: "project:ci" task_slices {expiration_secs: 3600
 		properties {command: "true" execution_timeout_secs: 60 dimensions: [{key: "pool" value: "p"}, {key: "os" value: "Android"}]}}`), theirs), nil)
 	stranger := stubs.NewTasksClient(&prpc.Client{Host: strings.TrimPrefix(s.lab.Host, "http://"), Options: &prpc.Options{Insecure: true}})
 	for range 5 {
-		check.Must(stranger.NewTask(t.Context(), theirs))
+		assert.Must(stranger.NewTask(t.Context(), theirs))
 	}
-	check.Equal(t, "status", s.serve().await("task finished", 1)[0].Status, "SUCCESS")
+	assert.Equal(t, "status", s.serve().await("task finished", 1)[0].Status, "SUCCESS")
 }
 
 // The loop's own tests show, on a fake clock, that the other pool is no slower.
@@ -93,9 +93,9 @@ func TestAPoolThatFailsOrHangsHoldsUpNoOther(t *testing.T) {
 			})
 			service := s.serve()
 			service.await("task finished", 5)
-			check.Equal(t, "executions", s.ran(), slices.Repeat([]string{"a"}, 5))
-			check.Equal(t, "the other pool's rounds", service.metric("scheduler_round_seconds_count", `pool="q"`), 0)
-			check.Equal(t, "its errors", service.metric("scheduler_listing_errors_total", `pool="q"`) > 0, name == "fails")
+			assert.Equal(t, "executions", s.ran(), slices.Repeat([]string{"a"}, 5))
+			assert.Equal(t, "the other pool's rounds", service.metric("scheduler_round_seconds_count", `pool="q"`), 0)
+			assert.Equal(t, "its errors", service.metric("scheduler_listing_errors_total", `pool="q"`) > 0, name == "fails")
 			service.awaitMetric(5, "scheduler_backlog_tasks", `pool="q"`)
 			service.stop()
 		})
@@ -108,7 +108,7 @@ func TestPollingFinishesEveryTaskIfTheSubscriptionIsMissing(t *testing.T) {
 	s.plant()
 	service := s.serve()
 	service.await("task finished", 20)
-	check.Equal(t, "the warning names it", strings.Contains(service.await("cannot receive notifications", 1)[0].Error, s.subscription), true)
+	assert.Equal(t, "the warning names it", strings.Contains(service.await("cannot receive notifications", 1)[0].Error, s.subscription), true)
 	service.awaitMetric(20, "scheduler_completions_total", `source="poll"`)
 	service.awaitMetric(1, "scheduler_hints_failing")
 	s.lab.PubSub.Subscribe(s.subscription)
@@ -122,7 +122,7 @@ func TestPollingFinishesEveryTaskIfEveryMessageIsDropped(t *testing.T) {
 	s.pools = oftenPolled
 	s.lab.PubSub.SetFilter(func([]byte) [][]byte { return nil })
 	culprit := s.plant()
-	check.Equal(t, "culprit", s.run(1).Culprits[0].Commits[0], culprit)
+	assert.Equal(t, "culprit", s.run(1).Culprits[0].Commits[0], culprit)
 }
 
 func TestRepeatedShuffledAndStrayMessagesMakeOneTransition(t *testing.T) {
@@ -138,7 +138,7 @@ func TestRepeatedShuffledAndStrayMessagesMakeOneTransition(t *testing.T) {
 	service := s.serve()
 	service.await("culprit found", 1)
 	service.stop()
-	check.Equal(t, "executions, ends and complaints",
+	assert.Equal(t, "executions, ends and complaints",
 		[]int{len(s.ran()), len(service.logged("task finished")), len(service.logged("messages that are not Swarming's"))}, []int{2, 2, 1})
 }
 
@@ -150,14 +150,14 @@ func TestWhatSwarmingRefusesIsReportedOnce(t *testing.T) {
 	service.awaitMetric(6, "scheduler_completions_total", `status="SUCCESS"`)
 	s.Count(1, 0)
 	service.awaitMetric(7, "scheduler_completions_total", `status="SUCCESS"`)
-	check.Equal(t, "the cause at the new head", strings.Contains(service.await("a task cannot run", 1)[0].Cause, `"Bad-Name"`), true)
-	check.Equal(t, "triggers", s.lab.Calls("NewTask"), 8)
-	check.Equal(t, "rejections", service.metric("scheduler_trigger_errors_total", `kind="rejected"`), 1)
+	assert.Equal(t, "the cause at the new head", strings.Contains(service.await("a task cannot run", 1)[0].Cause, `"Bad-Name"`), true)
+	assert.Equal(t, "triggers", s.lab.Calls("NewTask"), 8)
+	assert.Equal(t, "rejections", service.metric("scheduler_trigger_errors_total", `kind="rejected"`), 1)
 }
 
 func TestAPoolThatSwarmingDoesNotHaveDoesNotHangRun(t *testing.T) {
 	s := newSite(t, 1)
 	s.pools = `{mistyped: {executor: lab}}`
 	s.Commit("first", files{"tasks.yaml": oneTask})
-	check.Equal(t, "the result names the permission", strings.Contains(s.startRun().exits(1).stdout.String(), "swarming.pools.listBots"), true)
+	assert.Equal(t, "the result names the permission", strings.Contains(s.startRun().exits(1).stdout.String(), "swarming.pools.listBots"), true)
 }

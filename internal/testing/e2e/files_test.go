@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 func TestTreesAreMergedWithoutMovingTheirFiles(t *testing.T) {
@@ -28,12 +28,12 @@ func TestTreesAreMergedWithoutMovingTheirFiles(t *testing.T) {
 	head := s.Count(2, 0)[1]
 	for _, task := range s.run(0, "--until", "done").Tasks {
 		if task.Name == "all" {
-			check.Equal(t, "what arrived", strings.Fields(string(check.Must(os.ReadFile(task.Log)))), []string{string(task.Commit) + "-ab", "c", "kept5500000"})
+			assert.Equal(t, "what arrived", strings.Fields(string(assert.Must(os.ReadFile(task.Log)))), []string{string(task.Commit) + "-ab", "c", "kept5500000"})
 		}
 	}
 	for content, want := range map[string][2]int{"kept": {1, 12}, large: {1, 9}, string(head) + "-a": {1, 1}} {
 		writes, reads := s.lab.CAS.Moves(content)
-		check.Equal(t, fmt.Sprintf("writes, and the bots' reads, of %.10q", content), [2]int{writes, reads}, want)
+		assert.Equal(t, fmt.Sprintf("writes, and the bots' reads, of %.10q", content), [2]int{writes, reads}, want)
 	}
 }
 
@@ -42,7 +42,7 @@ func TestWhatATaskPutsInTheOutputFolderReachesItsDependant(t *testing.T) {
 	s.Commit("first", files{"a": "a", "tasks.yaml": `tasks:
   first: {command: [cp, a, "${ISOLATED_OUTDIR}"]}
   second: {command: [cat, a], inputs: [], dependencies: [first]}`})
-	check.Equal(t, "tasks", s.run(0).ends(), []string{"first SUCCESS exit", "second SUCCESS exit"})
+	assert.Equal(t, "tasks", s.run(0).ends(), []string{"first SUCCESS exit", "second SUCCESS exit"})
 }
 
 func TestOutputsCrossBetweenExecutors(t *testing.T) {
@@ -52,8 +52,8 @@ func TestOutputsCrossBetweenExecutors(t *testing.T) {
   first: {command: 'echo one >a', outputs: [a], dimensions: ["pool:here"]}
   second: {command: 'mkdir -p b/c && printf "#!/bin/sh\necho $(cat a) two" >b/c/run && chmod +x b/c/run', outputs: [b], dependencies: [first]}
   third: {command: '[ "$(b/c/run)" = "one two" ]', dependencies: [second], dimensions: ["pool:here"]}`})
-	check.Equal(t, "tasks", s.run(0).ends(), []string{"first SUCCESS exit", "second SUCCESS exit", "third SUCCESS exit"})
-	check.Equal(t, "on Swarming", s.ran(), []string{"second"})
+	assert.Equal(t, "tasks", s.run(0).ends(), []string{"first SUCCESS exit", "second SUCCESS exit", "third SUCCESS exit"})
+	assert.Equal(t, "on Swarming", s.ran(), []string{"second"})
 }
 
 func TestBlobsThatTheRemoteStoreLosesAreMadeAgain(t *testing.T) {
@@ -68,7 +68,7 @@ func TestBlobsThatTheRemoteStoreLosesAreMadeAgain(t *testing.T) {
 		}
 		return handle()
 	})
-	check.Equal(t, "tasks", s.run(0).ends(), []string{"build SUCCESS exit", "build SUCCESS exit", "test MISHAP inputs_missing", "test SUCCESS exit"})
+	assert.Equal(t, "tasks", s.run(0).ends(), []string{"build SUCCESS exit", "build SUCCESS exit", "test MISHAP inputs_missing", "test SUCCESS exit"})
 }
 
 func TestATaskWaitsForAContentStoreThatIsAway(t *testing.T) {
@@ -78,7 +78,7 @@ func TestATaskWaitsForAContentStoreThatIsAway(t *testing.T) {
 	service := s.serve()
 	service.await("cannot gather a task's inputs", 5)
 	s.lab.CAS.FailWith(codes.OK)
-	check.Equal(t, "the first end", service.await("task finished", 1)[0].Status, "SUCCESS")
+	assert.Equal(t, "the first end", service.await("task finished", 1)[0].Status, "SUCCESS")
 }
 
 func TestAContentStoreThatRefusesUsDoesNotHangRun(t *testing.T) {
@@ -86,8 +86,8 @@ func TestAContentStoreThatRefusesUsDoesNotHangRun(t *testing.T) {
 	s.Commit("first", files{"tasks.yaml": oneTask})
 	s.lab.CAS.FailWith(codes.PermissionDenied)
 	r := s.run(1)
-	check.Equal(t, "tasks", r.ends(), []string{"test MISHAP setup_failed"})
-	check.Equal(t, "the cause", strings.Contains(r.Tasks[0].Detail, "instances/default refused"), true)
+	assert.Equal(t, "tasks", r.ends(), []string{"test MISHAP setup_failed"})
+	assert.Equal(t, "the cause", strings.Contains(r.Tasks[0].Detail, "instances/default refused"), true)
 }
 
 func TestAPrepareCommandMakesTheInputsThatGitDoesNotHold(t *testing.T) {
@@ -111,10 +111,10 @@ func TestAPrepareCommandMakesTheInputsThatGitDoesNotHold(t *testing.T) {
 	var logs []string
 	for _, task := range s.run(0, "--until", "done").Tasks {
 		if task.Commit == s.Head() {
-			logs = append(logs, task.Name+" "+string(check.Must(os.ReadFile(task.Log))))
+			logs = append(logs, task.Name+" "+string(assert.Must(os.ReadFile(task.Log))))
 		}
 	}
-	check.Equal(t, "what the head's tasks saw", logs, []string{"all config-v2-lib-v2", "own -lib-v2"})
+	assert.Equal(t, "what the head's tasks saw", logs, []string{"all config-v2-lib-v2", "own -lib-v2"})
 	s.run(0, "--until", "done", "--fresh")
-	check.Equal(t, "runs of the command", len(strings.Fields(string(check.Must(os.ReadFile(runs))))), 2)
+	assert.Equal(t, "runs of the command", len(strings.Fields(string(assert.Must(os.ReadFile(runs))))), 2)
 }

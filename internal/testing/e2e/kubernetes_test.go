@@ -13,7 +13,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/protocol/client"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/kubetest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
@@ -38,7 +38,7 @@ access: {anonymous: viewer}
 executors: {cloud: {kubernetes: {kubeconfig: %q, namespace: %q, image: task, server_url: "http://%s"}}}
 pools: {p: {executor: cloud, secrets: {KEY: {file: key}}, %s}}`, s.Dir, s.Kubeconfig, s.Name, s.address, pool)})
 	token := s.start("token", "create", "--role", "editor", "--data", "data").exits(0).stdout.String()
-	s.api = check.Must(client.New(client.Options{Server: s.address, Token: strings.TrimSpace(token)}))
+	s.api = assert.Must(client.New(client.Options{Server: s.address, Token: strings.TrimSpace(token)}))
 	return s
 }
 
@@ -58,7 +58,7 @@ func (s *podSite) awaitTasks(want ...string) {
 	t.Helper()
 	var got []string
 	slices.Sort(want)
-	defer func() { check.Equal(t, "tasks", got, want) }()
+	defer func() { assert.Equal(t, "tasks", got, want) }()
 	proctest.Eventually(t, "the tasks are as wanted", func() bool {
 		got = nil
 		for _, task := range s.tasks() {
@@ -110,7 +110,7 @@ tasks:
 	gittest.WriteFiles(t, s.dir, files{"go": ""})
 	s.serve()
 	s.awaitTasks("first 600 SUCCESS exit", "huge 16384 MISHAP setup_failed", "huge 16384 MISHAP setup_failed", "next 100 SUCCESS exit", "second 500 SUCCESS exit")
-	check.Equal(t, "logs, and runs", []any{s.ask("logs", "first"), s.ask("logs", "next"), len(proctest.PIDs(t, filepath.Join(s.dir, "runs"), 1))}, []any{"*** yes []\n", "made\n", 1})
+	assert.Equal(t, "logs, and runs", []any{s.ask("logs", "first"), s.ask("logs", "next"), len(proctest.PIDs(t, filepath.Join(s.dir, "runs"), 1))}, []any{"*** yes []\n", "made\n", 1})
 	proctest.Eventually(t, "no pod is left", func() bool { return len(s.Pods()) == 0 })
 }
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/kubetest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
@@ -29,7 +29,7 @@ func tarOf(contents files, links map[string]string) string {
 	w := tar.NewWriter(&data)
 	for name, content := range contents {
 		_ = w.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}) // a buffer takes all
-		check.Must(w.Write([]byte(content)))
+		assert.Must(w.Write([]byte(content)))
 	}
 	for name, target := range links {
 		_ = w.WriteHeader(&tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: target}) // as above
@@ -50,14 +50,14 @@ func imageOf(name, layer string) string {
 func writeImages(t *testing.T, dir string) {
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", dir, "../../../cmd/scheduler")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	check.Must(build.Output())
+	assert.Must(build.Output())
 	links := map[string]string{}
 	for _, name := range strings.Fields("sh sleep head tail cat") {
 		links["bin/"+name] = "busybox"
 	}
-	read := func(path string) string { return string(check.Must(os.ReadFile(path))) }
+	read := func(path string) string { return string(assert.Must(os.ReadFile(path))) }
 	gittest.WriteFiles(t, dir, files{
-		"task.tar":   imageOf("task", tarOf(files{"bin/busybox": read(check.Must(exec.LookPath("busybox")))}, links)),
+		"task.tar":   imageOf("task", tarOf(files{"bin/busybox": read(assert.Must(exec.LookPath("busybox")))}, links)),
 		"runner.tar": imageOf("runner", tarOf(files{"bin/scheduler": read(filepath.Join(dir, "scheduler"))}, nil)),
 	})
 }
@@ -68,7 +68,7 @@ func TestOnARealNode(t *testing.T) {
 	} else if os.Getenv(insideVariable) == "" {
 		inside := exec.Command("sh", "testdata/isolate.sh", os.Args[0], "-test.run=^TestOnARealNode$", "-test.v", "-real-node")
 		inside.Env, inside.Stdout, inside.Stderr = append(os.Environ(), insideVariable+"=1"), t.Output(), t.Output()
-		check.Equal(t, "the test inside", inside.Run(), nil)
+		assert.Equal(t, "the test inside", inside.Run(), nil)
 		return
 	}
 	dir := t.TempDir()
@@ -86,7 +86,7 @@ tasks:
 	s.serve()
 	failed := "absent 0 MISHAP image_pull_failed"
 	s.awaitTasks("build 256 SUCCESS exit", "eats 256 MISHAP out_of_memory", "eats 512 SUCCESS exit", "quotes 0 SUCCESS exit", failed, failed, failed)
-	check.Equal(t, "what they said", []string{s.ask("logs", "quotes"), s.ask("watch", "build", "image")}, []string{"[$$ $(PATH)][$$ $(HOME)][]", "task\n"})
+	assert.Equal(t, "what they said", []string{s.ask("logs", "quotes"), s.ask("watch", "build", "image")}, []string{"[$$ $(PATH)][$$ $(HOME)][]", "task\n"})
 	for _, task := range s.tasks() {
 		t.Log(task.Name, task.Machine, task.PeakMemoryBytes>>20, task.Detail)
 	}

@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 // receiver takes spans by OTLP.
@@ -42,7 +42,7 @@ func (r *receiver) Export(_ context.Context, request *collector.ExportTraceServi
 func (s *site) trace(protocol string) *receiver {
 	r, endpoint := &receiver{}, ""
 	if protocol == "grpc" {
-		listener, server := check.Must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
+		listener, server := assert.Must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
 		collector.RegisterTraceServiceServer(server, r)
 		go func() { _ = server.Serve(listener) }() // it ends with Stop
 		s.t.Cleanup(server.Stop)
@@ -50,9 +50,9 @@ func (s *site) trace(protocol string) *receiver {
 	} else {
 		server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, post *http.Request) {
 			request := &collector.ExportTraceServiceRequest{}
-			check.Equal(s.t, "path", post.URL.Path, "/v1/traces")
-			check.Equal(s.t, "parsing", proto.Unmarshal(check.Must(io.ReadAll(post.Body)), request), nil)
-			check.Must(r.Export(post.Context(), request))
+			assert.Equal(s.t, "path", post.URL.Path, "/v1/traces")
+			assert.Equal(s.t, "parsing", proto.Unmarshal(assert.Must(io.ReadAll(post.Body)), request), nil)
+			assert.Must(r.Export(post.Context(), request))
 		}))
 		s.t.Cleanup(server.Close)
 		endpoint = server.URL
@@ -112,5 +112,5 @@ func TestATraceShowsEachPhaseOfAProcess(t *testing.T) {
 	spans := s.trace("grpc")
 	id := strings.ReplaceAll(s.run(0).Tasks[0].ID, "-", "")
 	spans.expect(t, id, "task > process.initializing", "task > process.queued", "task > process.matched", "task > process.created", "task > process.started")
-	check.Equal(t, "the ending", attributes(spans.paths(id)["task > process.started"], "ending"), []string{"process_ended"})
+	assert.Equal(t, "the ending", attributes(spans.paths(id)["task > process.started"], "ending"), []string{"process_ended"})
 }

@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	_ "github.com/scheduler/scheduler/internal/app/service" // so that a change to the program outdates these tests' cached results
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/kubetest"
@@ -98,7 +98,7 @@ type program struct {
 }
 
 func (s *site) start(args ...string) *program {
-	log := check.Must(os.CreateTemp(s.dir, "log"))
+	log := assert.Must(os.CreateTemp(s.dir, "log"))
 	defer log.Close()
 	p := &program{Cmd: exec.Command("scheduler", args...), t: s.t, logFile: log.Name()}
 	p.Dir, p.Env, p.Stdout, p.Stderr = s.dir, append(os.Environ(), s.env...), &p.stdout, log
@@ -116,7 +116,7 @@ func (s *site) start(args ...string) *program {
 	return p
 }
 
-func (p *program) log() string { return string(check.Must(os.ReadFile(p.logFile))) }
+func (p *program) log() string { return string(assert.Must(os.ReadFile(p.logFile))) }
 
 func (p *program) kill() { _, _ = p.Process.Kill(), p.Wait() }
 
@@ -130,7 +130,7 @@ func (p *program) exits(want int) *program {
 
 func (p *program) stop() {
 	p.t.Helper()
-	check.Equal(p.t, "signalling", p.Process.Signal(syscall.SIGTERM), nil)
+	assert.Equal(p.t, "signalling", p.Process.Signal(syscall.SIGTERM), nil)
 	p.exits(0)
 }
 
@@ -149,7 +149,7 @@ func (s *site) startRun(args ...string) *program {
 
 func (s *site) run(wantStatus int, args ...string) (r results) {
 	s.t.Helper()
-	check.Equal(s.t, "parsing", json.Unmarshal(s.startRun(args...).exits(wantStatus).stdout.Bytes(), &r), nil)
+	assert.Equal(s.t, "parsing", json.Unmarshal(s.startRun(args...).exits(wantStatus).stdout.Bytes(), &r), nil)
 	return r
 }
 
@@ -201,10 +201,10 @@ func (p *program) metric(name string, labels ...string) (sum float64) {
 	}
 	defer response.Body.Close()
 	found := false
-	for line := range strings.Lines(string(check.Must(io.ReadAll(response.Body)))) {
+	for line := range strings.Lines(string(assert.Must(io.ReadAll(response.Body)))) {
 		series, value, _ := strings.Cut(strings.TrimSpace(line), " ")
 		if base, _, _ := strings.Cut(series, "{"); base == name && !slices.ContainsFunc(labels, func(l string) bool { return !strings.Contains(series, l) }) {
-			sum, found = sum+check.Must(strconv.ParseFloat(value, 64)), true
+			sum, found = sum+assert.Must(strconv.ParseFloat(value, 64)), true
 		}
 	}
 	if !found {

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
@@ -49,7 +49,7 @@ func (g group) ask(p *program, args ...string) string {
 }
 
 func (g group) tasks(p *program) (r results) {
-	check.Equal(g.t, "parsing", json.Unmarshal([]byte(g.ask(p, "tasks", "--json", "--limit", "1000")), &r), nil)
+	assert.Equal(g.t, "parsing", json.Unmarshal([]byte(g.ask(p, "tasks", "--json", "--limit", "1000")), &r), nil)
 	return r
 }
 
@@ -106,9 +106,9 @@ func testTakeover(t *testing.T, firestore string) {
 	g := newGroup(t, firestore, remoteAndShared, chain)
 	first := g.instance("first")
 	second := g.instance("second")
-	check.Equal(t, "who leads", []float64{first.metric("scheduler_leader"), second.metric("scheduler_leader")}, []float64{1, 0})
-	check.Equal(t, "the standby's readiness", second.status("/readyz"), http.StatusOK)
-	check.Equal(t, "signalling", second.Process.Signal(syscall.SIGHUP), nil)
+	assert.Equal(t, "who leads", []float64{first.metric("scheduler_leader"), second.metric("scheduler_leader")}, []float64{1, 0})
+	assert.Equal(t, "the standby's readiness", second.status("/readyz"), http.StatusOK)
+	assert.Equal(t, "signalling", second.Process.Signal(syscall.SIGHUP), nil)
 	second.await("the configuration was reloaded", 1)
 	g.worker(second)
 	g.awaitRuns(1)
@@ -118,14 +118,14 @@ func testTakeover(t *testing.T, firestore string) {
 	first.kill()
 	gittest.WriteFiles(t, g.dir, files{"go": ""})
 	second.await("task finished", 2)
-	check.Equal(t, "tasks", g.tasks(second).ends(), chainPasses)
-	check.Equal(t, "logs", g.ask(second, "logs", "long")+g.ask(second, "logs", "test"), "before\nafter\nbuilt\n")
+	assert.Equal(t, "tasks", g.tasks(second).ends(), chainPasses)
+	assert.Equal(t, "logs", g.ask(second, "logs", "long")+g.ask(second, "logs", "test"), "before\nafter\nbuilt\n")
 
 	first = g.instance("first")
 	first.await("standing by", 1)
 	second.stop()
 	first.await("leading", 1)
-	check.Equal(t, "a log that another leader took", g.ask(first, "logs", "test"), "built\n")
+	assert.Equal(t, "a log that another leader took", g.ask(first, "logs", "test"), "built\n")
 }
 
 func testPause(t *testing.T, firestore, settings string) {
@@ -139,9 +139,9 @@ func testPause(t *testing.T, firestore, settings string) {
 	second := g.instance("second")
 	g.Commit("tasks", files{"tasks.yaml": file})
 	g.awaitRuns(2)
-	check.Equal(t, "pausing", first.Process.Signal(syscall.SIGSTOP), nil)
+	assert.Equal(t, "pausing", first.Process.Signal(syscall.SIGSTOP), nil)
 	second.await("task finished", 2)
-	check.Equal(t, "waking", first.Process.Signal(syscall.SIGCONT), nil)
+	assert.Equal(t, "waking", first.Process.Signal(syscall.SIGCONT), nil)
 	first.await("another instance has taken the lease", 1)
 	first.await("serving", 2)
 	var recorded []string
@@ -163,7 +163,7 @@ func testPause(t *testing.T, firestore, settings string) {
 			t.Error(end)
 		}
 	}
-	check.Equal(t, "who leads", []float64{first.metric("scheduler_leader"), second.metric("scheduler_leader")}, []float64{0, 1})
+	assert.Equal(t, "who leads", []float64{first.metric("scheduler_leader"), second.metric("scheduler_leader")}, []float64{0, 1})
 }
 
 // cable leads to an address, unless it is pulled.
@@ -175,7 +175,7 @@ type cable struct {
 }
 
 func newCable(t *testing.T, to string) *cable {
-	c := &cable{Listener: check.Must(net.Listen("tcp", "127.0.0.1:0"))}
+	c := &cable{Listener: assert.Must(net.Listen("tcp", "127.0.0.1:0"))}
 	t.Cleanup(func() { _ = c.Close(); c.pull(true) })
 	go func() {
 		for near, err := c.Accept(); err == nil; near, err = c.Accept() {
@@ -218,12 +218,12 @@ func testOutage(t *testing.T, firestore string) {
 	over := time.After(outage)
 	only.await("cannot renew the lease", 1)
 	gittest.WriteFiles(t, g.dir, files{"go": ""})
-	check.Equal(t, "the probes", []int{only.status("/healthz"), only.status("/readyz")}, []int{http.StatusOK, http.StatusServiceUnavailable})
+	assert.Equal(t, "the probes", []int{only.status("/healthz"), only.status("/readyz")}, []int{http.StatusOK, http.StatusServiceUnavailable})
 	<-over
 	cable.pull(false)
 	only.await("the lease is renewed again", 1)
 	only.await("task finished", 3)
-	check.Equal(t, "tasks", g.tasks(only).ends(), chainPasses)
+	assert.Equal(t, "tasks", g.tasks(only).ends(), chainPasses)
 }
 
 // BenchmarkTakeover times from a signal to the leader until the standby has started a task of a new commit.
@@ -239,7 +239,7 @@ func BenchmarkTakeover(b *testing.B) {
 				first.await("task finished", 1)
 				time.Sleep(time.Duration(len(times)) * 450 * time.Millisecond) // to meet the renewals at each phase
 				began := time.Now()
-				check.Equal(b, "signalling", first.Process.Signal(signal), nil)
+				assert.Equal(b, "signalling", first.Process.Signal(signal), nil)
 				g.Commit("second", nil)
 				second.await("task started", 1)
 				times = append(times, time.Since(began).Seconds())

@@ -12,7 +12,7 @@ import (
 
 	"cloud.google.com/go/pubsub/v2/pstest"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
@@ -42,7 +42,7 @@ func PubSub(t testing.TB) string {
 // InProcessPubSub returns the client library's own fake, which needs no Java.
 func InProcessPubSub(t testing.TB) *pstest.Server {
 	server := pstest.NewServerWithAddress("127.0.0.1:0")
-	t.Cleanup(func() { check.Equal(t, "closing pstest", server.Close(), nil) })
+	t.Cleanup(func() { assert.Equal(t, "closing pstest", server.Close(), nil) })
 	return server
 }
 
@@ -53,10 +53,10 @@ func findJar(pattern string) string {
 	}
 	roots := []string{"/usr/lib/google-cloud-sdk"}
 	if gcloud, err := exec.LookPath("gcloud"); err == nil {
-		roots = append(roots, filepath.Dir(filepath.Dir(check.Must(filepath.EvalSymlinks(gcloud)))))
+		roots = append(roots, filepath.Dir(filepath.Dir(assert.Must(filepath.EvalSymlinks(gcloud)))))
 	}
 	for _, root := range roots {
-		if found := check.Must(filepath.Glob(filepath.Join(root, "platform", pattern))); len(found) > 0 {
+		if found := assert.Must(filepath.Glob(filepath.Join(root, "platform", pattern))); len(found) > 0 {
 			return found[0]
 		}
 	}
@@ -65,24 +65,24 @@ func findJar(pattern string) string {
 
 func start(t testing.TB, arguments func(port string) []string) string {
 	t.Helper()
-	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := assert.Must(net.Listen("tcp", "127.0.0.1:0"))
 	address := listener.Addr().String()
-	check.Equal(t, "freeing the port", listener.Close(), nil)
+	assert.Equal(t, "freeing the port", listener.Close(), nil)
 	_, port, _ := net.SplitHostPort(address) // it is well formed
 	// The shell ends Java once its input is closed, as it is even if the test is killed.
 	const leash = `java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData "$@" & read -r _; kill -9 $!; wait`
 	command := exec.Command("sh", append([]string{"-c", leash, "sh"}, arguments(port)...)...)
 	command.Dir = t.TempDir()
-	log := check.Must(os.Create(filepath.Join(command.Dir, "log")))
+	log := assert.Must(os.Create(filepath.Join(command.Dir, "log")))
 	defer log.Close()
 	command.Stdout, command.Stderr = log, log
-	input := check.Must(command.StdinPipe())
+	input := assert.Must(command.StdinPipe())
 	if err := command.Start(); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
 		_, _ = input.Close(), command.Wait() // it is killed
-		if printed := check.Must(os.ReadFile(log.Name())); t.Failed() && bytes.Contains(printed, []byte("Exception")) {
+		if printed := assert.Must(os.ReadFile(log.Name())); t.Failed() && bytes.Contains(printed, []byte("Exception")) {
 			t.Logf("the emulator printed:\n%.4000s", printed)
 		}
 	})

@@ -24,7 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/workers/process"
 )
 
@@ -43,7 +43,7 @@ type Cluster struct {
 var (
 	shared   *Cluster
 	starting = sync.OnceValue(func() error {
-		shared = &Cluster{dir: check.Must(os.MkdirTemp("", "cluster"))}
+		shared = &Cluster{dir: assert.Must(os.MkdirTemp("", "cluster"))}
 		return shared.start()
 	})
 )
@@ -72,7 +72,7 @@ func Stop() {
 }
 
 func freePort() int {
-	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := assert.Must(net.Listen("tcp", "127.0.0.1:0"))
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr).Port
 }
@@ -94,7 +94,7 @@ func (c *Cluster) start() error {
 	c.stop, c.Kubeconfig = stop, c.path("kubeconfig")
 	token, etcd, peers, port := rand.Text(), fmt.Sprint("http://127.0.0.1:", freePort()), fmt.Sprint("http://127.0.0.1:", freePort()), freePort()
 	c.Config = &rest.Config{Host: fmt.Sprint("https://127.0.0.1:", port), BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAFile: c.path("certs/apiserver.crt")}, QPS: -1}
-	key := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(check.Must(rsa.GenerateKey(rand.Reader, 2048)))})
+	key := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(assert.Must(rsa.GenerateKey(rand.Reader, 2048)))})
 	if err := errors.Join(
 		os.WriteFile(c.path("key"), key, 0o600), os.WriteFile(c.path("tokens"), []byte(token+",admin,admin,system:masters\n"), 0o600), WriteKubeconfig(c.Kubeconfig, c.Config),
 	); err != nil {

@@ -9,13 +9,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 // InstallProgram is for a TestMain. It builds the program, so that nothing of the tests is in it, and puts it in
 // PATH. It also keeps it from any collector, emulator or credentials that the environment names.
 func InstallProgram() (remove func()) {
-	dir := check.Must(os.MkdirTemp("", "scheduler"))
+	dir := assert.Must(os.MkdirTemp("", "scheduler"))
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", dir, "github.com/scheduler/scheduler/cmd/scheduler")

@@ -21,7 +21,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -37,7 +37,7 @@ type CAS struct {
 }
 
 func newCAS(t testing.TB) *CAS {
-	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
+	listener := assert.Must(net.Listen("tcp", "127.0.0.1:0"))
 	c := &CAS{CAS: fakes.NewCAS(), Endpoint: listener.Addr().String(), t: t}
 	server := grpc.NewServer(
 		grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
@@ -52,10 +52,10 @@ func newCAS(t testing.TB) *CAS {
 	repb.RegisterContentAddressableStorageServer(server, c.CAS)
 	bytestream.RegisterByteStreamServer(server, c.CAS)
 	go func() { _ = server.Serve(listener) }() // it ends with Stop
-	connection := check.Must(grpc.NewClient(c.Endpoint, grpc.WithTransportCredentials(insecure.NewCredentials())))
-	c.client = check.Must(client.NewClientFromConnection(context.Background(), CASInstance, connection, connection, client.StartupCapabilities(false)))
+	connection := assert.Must(grpc.NewClient(c.Endpoint, grpc.WithTransportCredentials(insecure.NewCredentials())))
+	c.client = assert.Must(client.NewClientFromConnection(context.Background(), CASInstance, connection, connection, client.StartupCapabilities(false)))
 	t.Cleanup(func() {
-		check.Equal(t, "closing the content store's client", c.client.Close(), nil)
+		assert.Equal(t, "closing the content store's client", c.client.Close(), nil)
 		server.Stop()
 	})
 	return c
@@ -107,13 +107,13 @@ func (c *CAS) upload(dir string) (types.Digest, error) {
 func (c *CAS) PutFiles(files gittest.Files) types.Digest {
 	dir := c.t.TempDir()
 	gittest.WriteFiles(c.t, dir, files)
-	return check.Must(c.upload(dir))
+	return assert.Must(c.upload(dir))
 }
 
 // GetFiles reads a tree, all of which must be there.
 func (c *CAS) GetFiles(tree types.Digest) gittest.Files {
 	dir := c.t.TempDir()
-	check.Equal(c.t, "downloading", c.download(tree, dir), nil)
+	assert.Equal(c.t, "downloading", c.download(tree, dir), nil)
 	return gittest.ReadFiles(c.t, dir)
 }
 

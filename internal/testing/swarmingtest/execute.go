@@ -12,7 +12,7 @@ import (
 	"go.chromium.org/luci/swarming/server/model"
 	"go.chromium.org/luci/swarming/server/tasks"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -22,7 +22,7 @@ const heartbeat = 50 * time.Millisecond
 // do. It shares no code with our worker. It installs no packages, and keeps no caches.
 func (l *Lab) execute(b *bot, request *model.TaskRequest) Outcome {
 	p := &request.TaskSlices[0].Properties
-	home := check.Must(os.MkdirTemp("", "bot"))
+	home := assert.Must(os.MkdirTemp("", "bot"))
 	defer func() { l.must(os.RemoveAll(home)) }()
 	dir, outDir := filepath.Join(home, "work"), filepath.Join(home, "out")
 	l.must(errors.Join(os.Mkdir(dir, 0o700), os.Mkdir(outDir, 0o700)))
@@ -40,7 +40,7 @@ func (l *Lab) execute(b *bot, request *model.TaskRequest) Outcome {
 	for _, cache := range p.Caches {
 		l.must(os.MkdirAll(filepath.Join(dir, cache.Path), 0o700))
 	}
-	log := check.Must(os.Create(filepath.Join(home, "log")))
+	log := assert.Must(os.Create(filepath.Join(home, "log")))
 	defer log.Close()
 	argv := expand(p.Command)
 	command := exec.Command(argv[0], argv[1:]...)
@@ -50,12 +50,12 @@ func (l *Lab) execute(b *bot, request *model.TaskRequest) Outcome {
 		return Exited(1)
 	}
 	outcome := l.supervise(b, request, command, log)
-	outcome.Output = check.Must(os.ReadFile(log.Name()))
+	outcome.Output = assert.Must(os.ReadFile(log.Name()))
 	for _, output := range p.Outputs {
 		l.must(os.MkdirAll(filepath.Dir(filepath.Join(outDir, output)), 0o700))
 		_ = os.Rename(filepath.Join(dir, output), filepath.Join(outDir, output)) // the task need not make it
 	}
-	if len(check.Must(os.ReadDir(outDir))) > 0 {
+	if len(assert.Must(os.ReadDir(outDir))) > 0 {
 		tree, err := l.CAS.upload(outDir)
 		l.must(err)
 		outcome.CASOutputRoot = model.CASReference{CASInstance: CASInstance, Digest: model.CASDigest{Hash: tree.Hash, SizeBytes: tree.Size}}
@@ -101,7 +101,7 @@ func (l *Lab) supervise(b *bot, request *model.TaskRequest, command *exec.Cmd, l
 		case <-time.After(heartbeat):
 		}
 		tooLong = time.Since(began) > limitOf(p.ExecutionTimeoutSecs)
-		tooSilent = p.IOTimeoutSecs > 0 && time.Since(check.Must(log.Stat()).ModTime()) > limitOf(p.IOTimeoutSecs)
+		tooSilent = p.IOTimeoutSecs > 0 && time.Since(assert.Must(log.Stat()).ModTime()) > limitOf(p.IOTimeoutSecs)
 		if tooLong || tooSilent || l.mustStop(b, request) {
 			_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) // it may just have ended
 		}

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/scheduler/scheduler/internal/base/google"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 // PubSub is the lab's topic.
@@ -27,17 +27,17 @@ type PubSub struct {
 
 func newPubSub(t testing.TB, endpoint string) *PubSub {
 	ctx := context.Background()
-	options := check.Must(google.ClientOptions(ctx, endpoint, "", ""))
-	p := &PubSub{t: t, client: check.Must(pubsub.NewClient(ctx, "project", options...))}
-	t.Cleanup(func() { check.Equal(t, "closing Pub/Sub's client", p.client.Close(), nil) })
-	check.Must(p.client.TopicAdminClient.CreateTopic(ctx, &pubsubpb.Topic{Name: Topic}))
+	options := assert.Must(google.ClientOptions(ctx, endpoint, "", ""))
+	p := &PubSub{t: t, client: assert.Must(pubsub.NewClient(ctx, "project", options...))}
+	t.Cleanup(func() { assert.Equal(t, "closing Pub/Sub's client", p.client.Close(), nil) })
+	assert.Must(p.client.TopicAdminClient.CreateTopic(ctx, &pubsubpb.Topic{Name: Topic}))
 	p.Subscribe(Subscription)
 	return p
 }
 
 // Subscribe adds a subscription to the topic.
 func (p *PubSub) Subscribe(name string) {
-	check.Must(p.client.SubscriptionAdminClient.CreateSubscription(context.Background(), &pubsubpb.Subscription{Name: name, Topic: Topic}))
+	assert.Must(p.client.SubscriptionAdminClient.CreateSubscription(context.Background(), &pubsubpb.Subscription{Name: name, Topic: Topic}))
 }
 
 // SetFilter has each of Swarming's messages replaced by what the filter, called for one at a time, returns.
@@ -55,7 +55,7 @@ func (p *PubSub) Publish(bodies ...[]byte) {
 	}
 	if len(bodies) > 0 {
 		_, err := p.client.TopicAdminClient.Publish(context.Background(), request)
-		check.Equal(p.t, "publishing", err, nil)
+		assert.Equal(p.t, "publishing", err, nil)
 	}
 }
 
@@ -65,7 +65,7 @@ func (l *Lab) notify(_ context.Context, payload proto.Message) error {
 	if p == nil || task.GetTopic() != Topic {
 		return nil
 	}
-	bodies := [][]byte{check.Must(json.MarshalIndent(notifications.PubSubNotification{TaskID: task.GetTaskId(), Userdata: task.GetUserdata()}, "", "  "))}
+	bodies := [][]byte{assert.Must(json.MarshalIndent(notifications.PubSubNotification{TaskID: task.GetTaskId(), Userdata: task.GetUserdata()}, "", "  "))}
 	p.mutex.Lock()
 	if p.filter != nil {
 		bodies = p.filter(bodies[0])

@@ -10,8 +10,8 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
-	"github.com/scheduler/scheduler/internal/source/watch"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -27,8 +27,8 @@ type past struct {
 
 func newPast(tasks string, commits, apart int) *past {
 	p := &past{
-		Input: Input{From: minute(0), Commits: map[types.Repo][]planner.Commit{}, Window: watch.Window{Period: 96 * time.Hour, Commits: 10}, Decay: 0.9, Search: true},
-		file:  check.Must(tasksfile.Parse("tasks.yaml", []byte(tasks), "p")).File,
+		Input: Input{From: minute(0), Commits: map[types.Repo][]planner.Commit{}, Window: repowatch.Window{Period: 96 * time.Hour, Commits: 10}, Decay: 0.9, Search: true},
+		file:  assert.Must(tasksfile.Parse("tasks.yaml", []byte(tasks), "p")).File,
 	}
 	for i := range commits {
 		p.Commits["r"] = append(p.Commits["r"], planner.Commit{
@@ -50,15 +50,15 @@ func (p *past) ran(name types.TaskName, commit int, machine types.MachineID, fro
 
 func (p *past) record() *Record {
 	slices.SortStableFunc(p.Tasks, func(a, b *types.Task) int { return a.Created.Compare(b.Created) })
-	return check.Must(newRecord(p.Input))
+	return assert.Must(newRecord(p.Input))
 }
 
 func (p *past) compare(t *testing.T, sizes ...string) []Row {
 	var scales []Scale
 	for _, size := range sizes {
-		scales = append(scales, check.Must(ParseScale(size)))
+		scales = append(scales, assert.Must(ParseScale(size)))
 	}
-	return check.Must(p.record().Compare(t.Context(), scales)).Rows
+	return assert.Must(p.record().Compare(t.Context(), scales)).Rows
 }
 
 func minutes(count int, median, p90 float64) Waits {
@@ -80,7 +80,7 @@ func TestTheSameMachinesGiveTheRecordAndOthersWhatFollows(t *testing.T) {
 	rows := keptUp(28).compare(t, "1x", "3", "2x", "1")
 	pools := []types.Pool{"p"}
 	// One machine takes the head every 30 minutes, so that commits wait for 30, 40 and 50.
-	check.Equal(t, "rows", rows, []Row{
+	assert.Equal(t, "rows", rows, []Row{
 		{Pools: pools, Recorded: true, Machines: 3, Runs: 28, Result: minutes(28, 30, 30), Busy: 0.933, Needed: 0.933},
 		{Pools: pools, Machines: 3, Runs: 28, Result: minutes(28, 30, 30), Busy: 0.933, Needed: 0.933},
 		{Pools: pools, Machines: 6, Runs: 28, Result: minutes(28, 30, 30), Busy: 0.467, Needed: 0.467},
@@ -95,8 +95,8 @@ func TestABreakIsFoundAgainAmongCommitsThatNeverRan(t *testing.T) {
 		p.ran("test", commit, "m", 10*i, 10*i+10, status).Blamelist = []types.CommitID{id(0), id(commit)}
 	}
 	rows := p.compare(t, "8")
-	check.Equal(t, "recorded", []Waits{rows[0].Result, rows[0].Culprit}, []Waits{minutes(8, 10, 10), minutes(1, 50, 50)})
-	check.Equal(t, "with a machine for each commit, and then a second attempt", rows[1].Culprit, minutes(1, 20, 20))
+	assert.Equal(t, "recorded", []Waits{rows[0].Result, rows[0].Culprit}, []Waits{minutes(8, 10, 10), minutes(1, 50, 50)})
+	assert.Equal(t, "with a machine for each commit, and then a second attempt", rows[1].Culprit, minutes(1, 20, 20))
 }
 
 func TestWhatCameBeforeThePeriodIsNeitherRunNorCounted(t *testing.T) {
@@ -104,8 +104,8 @@ func TestWhatCameBeforeThePeriodIsNeitherRunNorCounted(t *testing.T) {
 	p.From = minute(100)
 	rows := p.compare(t, "1x")
 	rows[0].Recorded = false
-	check.Equal(t, "the replay", rows[1], rows[0])
-	check.Equal(t, "runs and results", []int{rows[1].Runs, rows[1].Result.Count}, []int{10, 10})
+	assert.Equal(t, "the replay", rows[1], rows[0])
+	assert.Equal(t, "runs and results", []int{rows[1].Runs, rows[1].Result.Count}, []int{10, 10})
 }
 
 func TestARequestTakesAMachineFirst(t *testing.T) {
@@ -114,7 +114,7 @@ func TestARequestTakesAMachineFirst(t *testing.T) {
 	forced := p.ran("test", 0, "b", 0, 25, types.TaskFailure)
 	forced.ForcedJob, forced.Purpose = "j", types.PurposeRequest
 	rows := p.compare(t, "2", "1")
-	check.Equal(t, "waits", []Waits{rows[1].Result, rows[2].Result}, []Waits{minutes(1, 10, 10), minutes(1, 35, 35)})
+	assert.Equal(t, "waits", []Waits{rows[1].Result, rows[2].Result}, []Waits{minutes(1, 10, 10), minutes(1, 35, 35)})
 }
 
 func TestWhatWasReusedCostsItsTimeOnce(t *testing.T) {
@@ -125,8 +125,8 @@ func TestWhatWasReusedCostsItsTimeOnce(t *testing.T) {
 		reused.ReuseKey, reused.ReusedFrom = "k", "0"
 	}
 	replayed := p.compare(t, "1x")[1]
-	check.Equal(t, "runs", replayed.Runs, 1)
-	check.Equal(t, "waits", replayed.Result, minutes(3, 0, 10))
+	assert.Equal(t, "runs", replayed.Runs, 1)
+	assert.Equal(t, "waits", replayed.Result, minutes(3, 0, 10))
 }
 
 func TestMachinesAreWhatTheyWereSeenToDo(t *testing.T) {
@@ -150,29 +150,29 @@ func TestMachinesAreWhatTheyWereSeenToDo(t *testing.T) {
 			got = append(got, fmt.Sprint(m.Dimensions, " ", m.Capacity.Slots, " ", m.Capacity.MilliCPU))
 		}
 	}
-	check.Equal(t, "machines", got, []string{"pool:cloud 1 0", "pool:cloud 1 0", "gpu:a, pool:p 1 0", "pool:p 1 0", "pool:p 1 0", "pool:p 1 0", "pool:q, pool:r 3 6000"})
+	assert.Equal(t, "machines", got, []string{"pool:cloud 1 0", "pool:cloud 1 0", "gpu:a, pool:p 1 0", "pool:p 1 0", "pool:p 1 0", "pool:p 1 0", "pool:q, pool:r 3 6000"})
 	got = nil
 	for _, row := range p.compare(t, "r=2x") {
 		got = append(got, fmt.Sprint(row.Pools, row.Machines))
 	}
-	check.Equal(t, "sizes", got, []string{"[cloud] 2", "[cloud] 2", "[p] 4", "[p] 4", "[q r] 1", "[q r] 2"})
+	assert.Equal(t, "sizes", got, []string{"[cloud] 2", "[cloud] 2", "[p] 4", "[p] 4", "[q r] 1", "[q r] 2"})
 }
 
 func TestWorkThatLosesItsOnlyMachineIsMissed(t *testing.T) {
 	p := newPast(`tasks: {a: {command: x, dimensions: ["os:a"]}, b: {command: x, dimensions: ["os:b"]}}`, 1, 0)
 	p.ran("a", 0, "a", 0, 10, types.TaskSuccess)
 	p.ran("b", 0, "b", 0, 10, types.TaskSuccess)
-	check.Equal(t, "waits", p.compare(t, "1")[1].Result, Waits{Count: 1, Missed: 1, Median: 600, P90: 600})
+	assert.Equal(t, "waits", p.compare(t, "1")[1].Result, Waits{Count: 1, Missed: 1, Median: 600, P90: 600})
 }
 
 func TestWrongScalesAreRefused(t *testing.T) {
 	for _, text := range []string{"", "0", "-1", "0x", "x", "NaNx", "Infx", "1.5", "p=", "=2", "20001"} {
 		_, err := ParseScale(text)
-		check.Error(t, text, err, "is no number of machines")
+		assert.Error(t, text, err, "is no number of machines")
 	}
 	for text, want := range map[string]string{"q=2": `no recorded task ran in the pool "q"`, "10000x": "would have 30000 machines"} {
-		_, err := keptUp(3).record().Compare(t.Context(), []Scale{check.Must(ParseScale(text))})
-		check.Error(t, text, err, want)
+		_, err := keptUp(3).record().Compare(t.Context(), []Scale{assert.Must(ParseScale(text))})
+		assert.Error(t, text, err, want)
 	}
 }
 
@@ -190,6 +190,6 @@ func BenchmarkAWeek(b *testing.B) {
 		}
 	}
 	for b.Loop() {
-		check.Must(p.record().Compare(b.Context(), []Scale{{factor: 1}}))
+		assert.Must(p.record().Compare(b.Context(), []Scale{{factor: 1}}))
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/internal/app/service"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
 	"github.com/scheduler/scheduler/types"
 )
@@ -93,10 +93,10 @@ func (in *Input) readCommits(ctx context.Context, o service.Options, r config.Re
 		}
 	}
 	// Commits may have come since, and the known ones may be older than their tasks.
-	window := watch.Window{Period: time.Since(in.Tasks[0].Created) + in.Window.Period, Commits: 2*len(known) + in.Window.Commits}
-	options := watch.Options{Branches: r.Branches, TryRefs: r.TryRefs, Window: window, Override: o.Tasks, DefaultPool: o.Pools[0].Name, Now: time.Now, Log: slog.New(slog.DiscardHandler)}
+	window := repowatch.Window{Period: time.Since(in.Tasks[0].Created) + in.Window.Period, Commits: 2*len(known) + in.Window.Commits}
+	options := repowatch.Options{Branches: r.Branches, TryRefs: r.TryRefs, Window: window, Override: o.Tasks, DefaultPool: o.Pools[0].Name, Now: time.Now, Log: slog.New(slog.DiscardHandler)}
 	if o.Tasks == nil && origin.WorkTree != "" {
-		options.Fallback, _ = watch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool) // only "run" used it, if anything did
+		options.Fallback, _ = repowatch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool) // only "run" used it, if anything did
 	}
 	source := origin
 	if theirs := datadir.MirrorIn(folder, origin.ShortName(), string(origin.Name)); !origin.Local {
@@ -113,7 +113,7 @@ func (in *Input) readCommits(ctx context.Context, o service.Options, r config.Re
 	defer func() { _ = os.RemoveAll(scratch) }()
 	mirror := repo.NewMirror(source, filepath.Join(scratch, "mirror"), nil)
 	defer mirror.Close()
-	snapshot, err := watch.New(mirror, options).Poll(ctx)
+	snapshot, err := repowatch.New(mirror, options).Poll(ctx)
 	if err == nil {
 		in.Commits[origin.Name] = snapshot.Commits
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -27,7 +27,7 @@ type Input struct {
 	Commits map[types.Repo][]planner.Commit
 	// Elastic pools make a machine for each task.
 	Elastic map[types.Pool]bool
-	Window  watch.Window
+	Window  repowatch.Window
 	Decay   float64
 	Search  bool
 }

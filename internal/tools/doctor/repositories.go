@@ -9,7 +9,7 @@ import (
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/app/service"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 )
 
 func repositoryChecks(o service.Options) (checks []check) {
@@ -34,7 +34,7 @@ func checkRepository(ctx context.Context, r config.Repo) Finding {
 		return warning("it has no branch", "push one")
 	}
 	for _, pattern := range r.Branches {
-		if !slices.ContainsFunc(branches, func(name string) bool { return watch.MatchBranch(pattern, name) }) {
+		if !slices.ContainsFunc(branches, func(name string) bool { return repowatch.MatchBranch(pattern, name) }) {
 			return warning(fmt.Sprintf("no branch matches %q", pattern), "correct its branches; it has "+strings.Join(branches[:min(5, len(branches))], ", "))
 		}
 	}

@@ -9,14 +9,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 // FuzzScenario also holds that the planner takes whatever the parser lets through.
 func FuzzScenario(f *testing.F) {
-	for _, path := range check.Must(filepath.Glob("testdata/skia/*.json")) {
+	for _, path := range assert.Must(filepath.Glob("testdata/skia/*.json")) {
 		var compact bytes.Buffer
-		check.Equal(f, "compacting", json.Compact(&compact, check.Must(os.ReadFile(path))), nil)
+		assert.Equal(f, "compacting", json.Compact(&compact, assert.Must(os.ReadFile(path))), nil)
 		f.Add(compact.Bytes())
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -28,8 +28,8 @@ func FuzzScenario(f *testing.F) {
 			return
 		}
 		if outcome, err := Replay(scenario, true); err == nil {
-			check.Equal(t, "printing", outcome.WriteText(io.Discard), nil)
-			check.Must(json.Marshal(outcome))
+			assert.Equal(t, "printing", outcome.WriteText(io.Discard), nil)
+			assert.Must(json.Marshal(outcome))
 		}
 	})
 }

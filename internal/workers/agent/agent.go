@@ -25,8 +25,8 @@ import (
 	"github.com/scheduler/scheduler/internal/protocol/client"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/process"
-	"github.com/scheduler/scheduler/internal/workers/program"
 	"github.com/scheduler/scheduler/internal/workers/worker"
 	"github.com/scheduler/scheduler/types"
 )
@@ -52,7 +52,7 @@ type Options struct {
 	Guest bool
 
 	// Program, if set, can be updated. Check runs another's handshake, and returns what keeps it from joining.
-	Program *program.Self
+	Program *executable.Self
 	Check   func(ctx context.Context, path string) error
 	// Retry is by default the protocol's.
 	Retry retry.Policy

@@ -26,12 +26,12 @@ import (
 	"github.com/scheduler/scheduler/internal/protocol/client"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/storage/cas/castest"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/fleet"
-	"github.com/scheduler/scheduler/internal/workers/program"
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -74,27 +74,27 @@ func newRig(t *testing.T, http2 bool) *rig {
 }
 
 func (r *rig) start() *rig {
-	a := check.Must(Open(r.t.Context(), r.options))
+	a := assert.Must(Open(r.t.Context(), r.options))
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
 		_, err := a.Run(ctx)
-		check.Equal(r.t, "the worker's end", errors.Join(err, a.Close()), nil)
+		assert.Equal(r.t, "the worker's end", errors.Join(err, a.Close()), nil)
 	})
 	r.stop = func() { cancel(); running.Wait() }
 	r.t.Cleanup(r.stop)
-	proctest.Eventually(r.t, "the worker is free", func() bool { return len(check.Must(r.fleet.GetFreeMachines(r.t.Context(), "p"))) == 1 })
+	proctest.Eventually(r.t, "the worker is free", func() bool { return len(assert.Must(r.fleet.GetFreeMachines(r.t.Context(), "p"))) == 1 })
 	return r
 }
 
 func (r *rig) trigger(script string, inputs types.Digest) types.TaskID {
 	request := &types.TaskRequest{ID: types.TaskID(rand.Text()), Command: []string{"sh", "-c", script}, Dimensions: types.Dimensions{"pool:p"}, Inputs: inputs, Outputs: []string{"out"}}
-	check.Must(r.fleet.TriggerTask(r.t.Context(), request))
+	assert.Must(r.fleet.TriggerTask(r.t.Context(), request))
 	return request.ID
 }
 
 func (r *rig) await(id types.TaskID) types.TaskResult {
-	result := func() types.TaskResult { return check.Must(r.fleet.FindTask(r.t.Context(), "p", id)) }
+	result := func() types.TaskResult { return assert.Must(r.fleet.FindTask(r.t.Context(), "p", id)) }
 	proctest.Eventually(r.t, "the task ends", func() bool { return result().Status.Done() })
 	return result()
 }
@@ -124,15 +124,15 @@ func TestContract(t *testing.T) {
 func TestOnlyUnavailableIsRetriedAndAsTheProtocolSays(t *testing.T) {
 	for code := connect.CodeCanceled; code <= connect.CodeUnauthenticated; code++ {
 		synctest.Test(t, func(t *testing.T) {
-			l := check.Must(newLink(Options{Log: slog.New(slog.DiscardHandler)}))
+			l := assert.Must(newLink(Options{Log: slog.New(slog.DiscardHandler)}))
 			var times []time.Time
 			_, _ = call(t.Context(), l, func(ctx context.Context, _ pb.WorkerServiceClient) (bool, error) {
 				deadline, _ := ctx.Deadline()
-				check.Equal(t, "the deadline", time.Until(deadline), 5*time.Minute)
+				assert.Equal(t, "the deadline", time.Until(deadline), 5*time.Minute)
 				times = append(times, time.Now())
 				return false, connect.NewWireError(code, errors.New("no"))
 			})
-			check.Equal(t, "attempts for "+code.String(), len(times), map[bool]int{true: 30, false: 1}[code == connect.CodeUnavailable])
+			assert.Equal(t, "attempts for "+code.String(), len(times), map[bool]int{true: 30, false: 1}[code == connect.CodeUnavailable])
 			for n, least := 1, time.Second; n < len(times); n, least = n+1, min(least*3/2, 10*time.Second) {
 				if slept := times[n].Sub(times[n-1]); slept < least || slept > min(10*time.Second, least+1500*time.Millisecond) {
 					t.Errorf("sleep %d was %v", n, slept)
@@ -152,7 +152,7 @@ func TestAResultOutlastsTheRetriesAndARestart(t *testing.T) {
 	r.stop()
 	r.fault.Store(nil)
 	result := r.start().await(id)
-	check.Equal(t, "outputs, log", []any{r.GetFiles(result.Outputs), string(check.Must(os.ReadFile(r.fleet.LogPath(result.ExecutorID))))}, []any{map[string]string{"out": "kept\n"}, "said\n"})
+	assert.Equal(t, "outputs, log", []any{r.GetFiles(result.Outputs), string(assert.Must(os.ReadFile(r.fleet.LogPath(result.ExecutorID))))}, []any{map[string]string{"out": "kept\n"}, "said\n"})
 }
 
 func TestPitfallAPollOutlastsTheRetryWindowAndIsCut(t *testing.T) {
@@ -172,20 +172,20 @@ func TestPitfallAPollOutlastsTheRetryWindowAndIsCut(t *testing.T) {
 	proctest.Eventually(t, "polls are cut", func() bool { return int(cuts.Load()) > 2*r.options.Retry.Attempts })
 	r.fault.Store(nil)
 	gittest.WriteFiles(t, filepath.Dir(release), gittest.Files{"go": ""})
-	check.Equal(t, "it, and the next", []types.TaskStatus{r.await(id).Status, r.await(r.trigger("true", types.Digest{})).Status}, []types.TaskStatus{types.TaskSuccess, types.TaskSuccess})
+	assert.Equal(t, "it, and the next", []types.TaskStatus{r.await(id).Status, r.await(r.trigger("true", types.Digest{})).Status}, []types.TaskStatus{types.TaskSuccess, types.TaskSuccess})
 }
 
 func TestFilesMoveInPartsAndTheCacheIsBounded(t *testing.T) {
 	r := newRig(t, true)
-	r.options.CacheBytes = 4 * wire.MostData
+	r.options.CacheBytes = 4 * workerproto.MostData
 	r.start()
-	files := map[string]string{"big": strings.Repeat("0123456789", wire.MostData/4), "empty": ""}
+	files := map[string]string{"big": strings.Repeat("0123456789", workerproto.MostData/4), "empty": ""}
 	for i := range mostParts + 1 {
 		files[fmt.Sprint("many/", i)] = fmt.Sprint(i)
 	}
 	inputs := r.PutFiles(files)
 	got := r.GetFiles(r.await(r.trigger("cat big many/2000 empty >out", inputs)).Outputs)
-	check.Equal(t, "the output is whole", got["out"] == files["big"]+"2000", true)
+	assert.Equal(t, "the output is whole", got["out"] == files["big"]+"2000", true)
 	proctest.Eventually(t, "the cache is trimmed", func() bool {
 		var size int64
 		_ = filepath.WalkDir(filepath.Join(r.options.Data, "remote-worker", "blobs"), func(_ string, entry fs.DirEntry, _ error) error {
@@ -199,15 +199,15 @@ func TestFilesMoveInPartsAndTheCacheIsBounded(t *testing.T) {
 	small := r.PutFiles(map[string]string{"a": "a"})
 	r.await(r.trigger("true", small))
 	r.refuse("ReadBlobs")
-	check.Equal(t, "from the cache alone", r.await(r.trigger("[ -s a ]", small)).Status, types.TaskSuccess)
+	assert.Equal(t, "from the cache alone", r.await(r.trigger("[ -s a ]", small)).Status, types.TaskSuccess)
 	r.fault.Store(nil)
 	absent := types.Digest{Hash: strings.Repeat("a", 64), Size: 5}
-	check.Equal(t, "inputs that nobody has", r.await(r.trigger("true", absent)).Reason, types.ReasonInputsMissing)
+	assert.Equal(t, "inputs that nobody has", r.await(r.trigger("true", absent)).Reason, types.ReasonInputsMissing)
 }
 
 func TestTheWorkersOwnFailureIsReported(t *testing.T) {
 	r := newRig(t, true).start()
-	check.Equal(t, "spoiling its folder", os.Remove(filepath.Join(r.options.Data, "remote-worker", "tasks")), nil)
+	assert.Equal(t, "spoiling its folder", os.Remove(filepath.Join(r.options.Data, "remote-worker", "tasks")), nil)
 	if result := r.await(r.trigger("true", types.Digest{})); result.Reason != types.ReasonMachineFailed || !strings.Contains(result.Detail, "cannot keep the task") {
 		t.Errorf("got %+v", result)
 	}
@@ -215,13 +215,13 @@ func TestTheWorkersOwnFailureIsReported(t *testing.T) {
 
 func TestAnUpdateWithAnotherDigestIsNeverRun(t *testing.T) {
 	r := newRig(t, true)
-	r.fleet.Program = check.Must(program.Open())
+	r.fleet.Program = assert.Must(executable.Open())
 	defer r.fleet.Program.Close()
-	r.options.Program = &program.Self{Path: filepath.Join(t.TempDir(), "scheduler")}
-	a := check.Must(Open(t.Context(), r.options))
+	r.options.Program = &executable.Self{Path: filepath.Join(t.TempDir(), "scheduler")}
+	a := assert.Must(Open(t.Context(), r.options))
 	defer a.Close()
 	err := a.install(t.Context(), &pb.Digest{Hash: strings.Repeat("0", 64), Size: 1 << 40})
-	check.Equal(t, "the refusal, and files left", []any{strings.Contains(fmt.Sprint(err), "its digest is"), len(check.Must(os.ReadDir(filepath.Dir(r.options.Program.Path))))}, []any{true, 0})
+	assert.Equal(t, "the refusal, and files left", []any{strings.Contains(fmt.Sprint(err), "its digest is"), len(assert.Must(os.ReadDir(filepath.Dir(r.options.Program.Path))))}, []any{true, 0})
 }
 
 func TestAnUploadThatCannotGetThroughEnds(t *testing.T) {
@@ -229,7 +229,7 @@ func TestAnUploadThatCannotGetThroughEnds(t *testing.T) {
 	refused := r.refuse("WriteBlobs")
 	id := r.trigger("echo made >out", types.Digest{})
 	proctest.Eventually(t, "it is held up", func() bool { return refused.Load() > 0 })
-	check.Equal(t, "a cancel", []any{r.fleet.CancelTask(t.Context(), types.ExecutorTaskID(id)), r.await(id).Reason}, []any{nil, types.ReasonCanceled})
+	assert.Equal(t, "a cancel", []any{r.fleet.CancelTask(t.Context(), types.ExecutorTaskID(id)), r.await(id).Reason}, []any{nil, types.ReasonCanceled})
 	r.fault.Store(new(func(w http.ResponseWriter, request *http.Request) bool {
 		if strings.HasSuffix(request.URL.Path, "WriteBlobs") {
 			w.WriteHeader(http.StatusRequestEntityTooLarge)
@@ -237,18 +237,18 @@ func TestAnUploadThatCannotGetThroughEnds(t *testing.T) {
 		}
 		return false
 	}))
-	check.Equal(t, "a proxy's limit", r.await(r.trigger("echo made >out", types.Digest{})).Reason, types.ReasonMachineFailed)
+	assert.Equal(t, "a proxy's limit", r.await(r.trigger("echo made >out", types.Digest{})).Reason, types.ReasonMachineFailed)
 }
 
 func TestTheNamedCachesAreKeptToTheirSize(t *testing.T) {
 	r := newRig(t, true)
 	r.options.NamedCacheBytes = 150 << 10
-	a := check.Must(Open(t.Context(), r.options))
+	a := assert.Must(Open(t.Context(), r.options))
 	defer a.Close()
 	for _, name := range []string{"older", "newer"} {
 		request := &types.TaskRequest{Command: []string{"sh", "-c", "head -c 100000 /dev/zero >cache/file"}, Caches: []types.Cache{{Name: name, Path: "cache"}}}
-		check.Equal(t, "the task", a.worker.Run(t.Context(), request, filepath.Join(t.TempDir(), "log"), nil).Status, types.TaskSuccess)
+		assert.Equal(t, "the task", a.worker.Run(t.Context(), request, filepath.Join(t.TempDir(), "log"), nil).Status, types.TaskSuccess)
 	}
 	a.sweepCaches(t.Context())
-	check.Equal(t, "caches", check.Must(filepath.Glob(a.path("work/caches/*"))), []string{a.path("work/caches/newer")})
+	assert.Equal(t, "caches", assert.Must(filepath.Glob(a.path("work/caches/*"))), []string{a.path("work/caches/newer")})
 }

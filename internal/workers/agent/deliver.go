@@ -12,8 +12,8 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/storage/cas"
-	"github.com/scheduler/scheduler/internal/workers/wire"
 	"github.com/scheduler/scheduler/internal/workers/worker"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -41,7 +41,7 @@ func (a *Agent) deliver(ctx context.Context, t *task) error {
 			return err
 		}
 		hasNews := !progress.Created.Equal(told.Created) || !progress.Started.Equal(told.Started) || progress.Values.Version() != told.Values.Version()
-		last := ended && len(data) < wire.MostData
+		last := ended && len(data) < workerproto.MostData
 		if last && !outputsSent {
 			if outputsSent = true; !a.sendOutputs(ctx, t) {
 				return ctx.Err()
@@ -50,14 +50,14 @@ func (a *Agent) deliver(ctx context.Context, t *task) error {
 		if last || hasNews || len(data) > 0 {
 			answer, err := persist(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.UpdateTaskResponse, error) {
 				r := &pb.UpdateTaskRequest{
-					Worker: a.id, TaskId: string(t.id), CreatedAgo: wire.Ago(progress.Created), StartedAgo: wire.Ago(progress.Started), Offset: offset, Data: data,
+					Worker: a.id, TaskId: string(t.id), CreatedAgo: workerproto.Ago(progress.Created), StartedAgo: workerproto.Ago(progress.Started), Offset: offset, Data: data,
 				}
 				if hasNews || last {
-					r.Values = wire.Values(progress.Values)
+					r.Values = workerproto.Values(progress.Values)
 				}
 				if last {
-					r.End = wire.End(t.end.Result)
-					r.End.Ago = wire.Ago(t.end.Result.Finished)
+					r.End = workerproto.End(t.end.Result)
+					r.End.Ago = workerproto.Ago(t.end.Result.Finished)
 				}
 				return calls.UpdateTask(ctx, r)
 			})
@@ -70,7 +70,7 @@ func (a *Agent) deliver(ctx context.Context, t *task) error {
 				a.mutex.Unlock()
 			}
 		}
-		if !ended && len(data) < wire.MostData && !t.awaitNews(ctx) {
+		if !ended && len(data) < workerproto.MostData && !t.awaitNews(ctx) {
 			return ctx.Err()
 		}
 	}
@@ -107,7 +107,7 @@ func (a *Agent) readLog(t *task, offset int64) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return wire.ReadPiece(file, offset)
+	return workerproto.ReadPiece(file, offset)
 }
 
 // sendOutputs turns a success whose outputs cannot be sent into a mishap. It reports whether ctx has lasted.

@@ -14,7 +14,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/storage/cas"
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -36,7 +36,7 @@ func (b blobs) MissingBlobs(ctx context.Context, all []types.Digest) (missing []
 	for some := range slices.Chunk(all, mostParts) {
 		request := &pb.FindMissingBlobsRequest{Worker: b.id, TaskId: string(b.task)}
 		for _, d := range some {
-			request.Blobs = append(request.Blobs, wire.Digest(d))
+			request.Blobs = append(request.Blobs, workerproto.Digest(d))
 		}
 		answer, err := persist(ctx, b.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.FindMissingBlobsResponse, error) {
 			return calls.FindMissingBlobs(ctx, request)
@@ -54,17 +54,17 @@ func (b blobs) MissingBlobs(ctx context.Context, all []types.Digest) (missing []
 // inCalls cuts blobs into parts, as many as one call carries at a time.
 func inCalls(all []types.Digest, move func([]*pb.BlobPart) error) error {
 	var parts []*pb.BlobPart
-	room := int64(wire.MostData)
+	room := int64(workerproto.MostData)
 	for _, d := range all {
 		for offset := int64(0); offset < d.Size; {
-			part := &pb.BlobPart{Blob: wire.Digest(d), Offset: offset, Length: min(room, d.Size-offset)}
+			part := &pb.BlobPart{Blob: workerproto.Digest(d), Offset: offset, Length: min(room, d.Size-offset)}
 			parts, offset, room = append(parts, part), offset+part.Length, room-part.Length
 			if room > 0 && len(parts) < mostParts {
 				continue
 			} else if err := move(parts); err != nil {
 				return err
 			}
-			parts, room = nil, wire.MostData
+			parts, room = nil, workerproto.MostData
 		}
 	}
 	if len(parts) == 0 {

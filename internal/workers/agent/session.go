@@ -15,9 +15,9 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/protocol/client"
-	"github.com/scheduler/scheduler/internal/workers/program"
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/worker"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -63,7 +63,7 @@ func (a *Agent) converse(ctx, carrying context.Context) (restart bool, _ error) 
 		}
 		switch {
 		case err == nil:
-			mustShake = answer.GetAction() == string(wire.Handshake)
+			mustShake = answer.GetAction() == string(workerproto.Handshake)
 		case polling.Err() != nil:
 		case a.isDismissed(err):
 			return false, nil
@@ -72,17 +72,17 @@ func (a *Agent) converse(ctx, carrying context.Context) (restart bool, _ error) 
 		default:
 			a.rest(polling, err)
 		}
-		switch action := wire.Action(answer.GetAction()); action {
-		case wire.Run:
+		switch action := workerproto.Action(answer.GetAction()); action {
+		case workerproto.Run:
 			a.obey(carrying, answer)
-		case wire.Update:
+		case workerproto.Update:
 			if a.update(ctx) {
 				a.Log.Info("updated; the worker starts anew")
 				return !a.state().Draining, nil
 			}
-		case wire.Restart, wire.Terminate:
+		case workerproto.Restart, workerproto.Terminate:
 			a.Log.Info("the worker is told to "+string(action), "reason", answer.Reason)
-			return action == wire.Restart && !a.state().Draining, nil
+			return action == workerproto.Restart && !a.state().Draining, nil
 		}
 	}
 }
@@ -128,14 +128,14 @@ func (a *Agent) poll(leaving bool) func(context.Context, pb.WorkerServiceClient)
 func (o Options) introduce() *pb.HandshakeRequest {
 	m := worker.ThisMachine(o.Slots, o.Dimensions)
 	request := &pb.HandshakeRequest{
-		Program: &pb.Program{Version: program.Version(), Platform: program.Platform()}, Pools: wire.Convert[string](o.Pools),
+		Program: &pb.Program{Version: executable.Version(), Platform: executable.Platform()}, Pools: workerproto.Convert[string](o.Pools),
 		MemoryLimits: string(o.Memory.Kind),
 		// The first is the host's ID, and the service gives the worker's own.
-		Dimensions: wire.Convert[string](m.Dimensions[1:]), Slots: m.Capacity.Slots, MilliCpu: m.Capacity.MilliCPU, MemoryBytes: m.Capacity.MemoryBytes,
+		Dimensions: workerproto.Convert[string](m.Dimensions[1:]), Slots: m.Capacity.Slots, MilliCpu: m.Capacity.MilliCPU, MemoryBytes: m.Capacity.MemoryBytes,
 	}
 	if o.Program != nil {
 		digest, _ := o.Program.Digest() // without it, the worker counts as out of date
-		request.Program.Digest = wire.Digest(digest)
+		request.Program.Digest = workerproto.Digest(digest)
 	}
 	return request
 }
@@ -159,7 +159,7 @@ func (a *Agent) shakeHands(ctx context.Context) error {
 		passEnv[types.Pool(p.Name)] = p.PassEnv
 	}
 	a.worker.SetEnvironment(passEnv, []string{client.TokenVariable, ServerVariable, TokenVariable, CAVariable, NodeVariable})
-	a.Log.Info("joined", "server", a.server.Server, "name", a.id.Name, "dimensions", wire.Convert[types.Dimension](welcome.Dimensions), "memory_limits", cmp.Or(a.Memory.Kind, "none"), "service_version", welcome.Service.GetVersion())
+	a.Log.Info("joined", "server", a.server.Server, "name", a.id.Name, "dimensions", workerproto.Convert[types.Dimension](welcome.Dimensions), "memory_limits", cmp.Or(a.Memory.Kind, "none"), "service_version", welcome.Service.GetVersion())
 	if a.welcome = welcome; welcome.Note != "" {
 		a.Log.Warn(welcome.Note)
 	}
@@ -185,7 +185,7 @@ func (a *Agent) obey(carrying context.Context, answer *pb.PollResponse) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	for _, assignment := range answer.Run {
-		if id := types.TaskID(assignment.Id); a.tasks[id] == nil && wire.ValidID(id) {
+		if id := types.TaskID(assignment.Id); a.tasks[id] == nil && workerproto.ValidID(id) {
 			a.accept(carrying, assignment)
 			a.draining = a.draining || a.Guest
 		}

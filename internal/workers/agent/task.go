@@ -10,8 +10,8 @@ import (
 	"time"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/workers/wire"
 	"github.com/scheduler/scheduler/internal/workers/worker"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -76,7 +76,7 @@ func (a *Agent) accept(carrying context.Context, assignment *pb.Assignment) {
 	running, t.cancel = context.WithCancelCause(carrying)
 	a.carrying.Go(func() {
 		defer close(t.ended)
-		request, err := wire.Request(assignment)
+		request, err := workerproto.Request(assignment)
 		if err == nil {
 			err = os.Mkdir(a.fileOf(t, ""), 0o700)
 		}
@@ -145,7 +145,7 @@ func (a *Agent) carry(ctx context.Context, t *task) {
 func (a *Agent) reportError(ctx context.Context, id types.TaskID, failure error) error {
 	a.Log.Error("the worker has failed", "task_id", id, "error", failure)
 	_, err := persist(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.ReportErrorResponse, error) {
-		return calls.ReportError(ctx, &pb.ReportErrorRequest{Worker: a.id, TaskId: string(id), Message: wire.Text(failure.Error())})
+		return calls.ReportError(ctx, &pb.ReportErrorRequest{Worker: a.id, TaskId: string(id), Message: workerproto.Text(failure.Error())})
 	})
 	return err
 }

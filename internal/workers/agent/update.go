@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/workers/program"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 )
 
 // update reports whether the service's program has taken this one's place. One that fails is not tried again by this process.
@@ -32,7 +32,7 @@ func (a *Agent) install(ctx context.Context, wanted *pb.Digest) error {
 		return errors.New("the worker cannot find its own file")
 	}
 	// A file is swapped in one step only within its folder.
-	file, err := os.CreateTemp(filepath.Dir(a.Program.Path), ".scheduler-update-*"+program.Suffix())
+	file, err := os.CreateTemp(filepath.Dir(a.Program.Path), ".scheduler-update-*"+executable.Suffix())
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (a *Agent) install(ctx context.Context, wanted *pb.Digest) error {
 		})
 		return answer.GetData(), err
 	})
-	got, readErr := program.DigestOf(io.NewSectionReader(file, 0, wanted.GetSize()+1))
+	got, readErr := executable.DigestOf(io.NewSectionReader(file, 0, wanted.GetSize()+1))
 	if err := errors.Join(err, readErr, file.Sync(), file.Close(), os.Chmod(file.Name(), 0o755)); err != nil {
 		return err
 	} else if got.Hash != wanted.GetHash() {

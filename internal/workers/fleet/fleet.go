@@ -21,10 +21,10 @@ import (
 
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
-	"github.com/scheduler/scheduler/internal/workers/program"
-	"github.com/scheduler/scheduler/internal/workers/wire"
 	"github.com/scheduler/scheduler/internal/workers/worker"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -38,7 +38,7 @@ type Options struct {
 	Store    *cas.Store
 	Embedded *worker.Worker
 	// Program is what workers update to. It may be nil.
-	Program *program.Self
+	Program *executable.Self
 	// WritePack is a mirror's.
 	WritePack func(ctx context.Context, state types.RepoState, have []string, to io.Writer) (repo.Pack, error)
 	// Touch, if set, is called when a task's status has changed. It must not block.
@@ -119,7 +119,7 @@ func (e *Executor) Close() {
 
 // Inherit keeps an ID from starting here, since another service may have started it. If the journal knows no more of it, it was interrupted.
 func (e *Executor) Inherit(id types.TaskID) error {
-	if !wire.ValidID(id) {
+	if !workerproto.ValidID(id) {
 		return nil
 	}
 	if err := e.journal.begin(id); !errors.Is(err, os.ErrExist) {
@@ -143,7 +143,7 @@ func (e *Executor) TriggerTask(ctx context.Context, request *types.TaskRequest) 
 
 // begin takes the mutex. It calls queue for a task that is new.
 func (e *Executor) begin(ctx context.Context, request *types.TaskRequest, queue func(*task)) (types.TaskResult, error) {
-	if !wire.ValidID(request.ID) {
+	if !workerproto.ValidID(request.ID) {
 		return types.TaskResult{}, fmt.Errorf("%w: %q cannot be its ID", types.ErrRejected, request.ID)
 	}
 	e.mutex.Lock()

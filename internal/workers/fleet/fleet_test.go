@@ -11,7 +11,7 @@ import (
 	"github.com/scheduler/scheduler/executor/executortest"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/storage/cas/castest"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/internal/workers/worker"
@@ -22,7 +22,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m, goleak.IgnoreCurrent()) }
 
 func open(t *testing.T, dir string) (*Executor, *cas.Store) {
 	store := cas.New(filepath.Join(dir, "blobs"))
-	w := check.Must(worker.Open(worker.Options{Dir: t.TempDir(), Store: store, Grace: 50 * time.Millisecond}))
+	w := assert.Must(worker.Open(worker.Options{Dir: t.TempDir(), Store: store, Grace: 50 * time.Millisecond}))
 	e := New(Options{Dir: filepath.Join(dir, "logs"), Store: store, Embedded: w, Log: slog.New(slog.DiscardHandler)})
 	e.Configure([]Pool{{Name: "p"}}, new(worker.ThisMachine(1, nil)))
 	t.Cleanup(func() { e.Close(); w.Close() })
@@ -43,14 +43,14 @@ func request(id types.TaskID, script string) *types.TaskRequest {
 func TestALaterExecutorKnowsWhatAnEarlierOneDid(t *testing.T) {
 	dir := t.TempDir()
 	first, _ := open(t, dir)
-	check.Must(first.TriggerTask(t.Context(), request("finished", "exit 4")))
-	proctest.Eventually(t, "the task ends", func() bool { return check.Must(first.FindTask(t.Context(), "p", "finished")).Status.Done() })
-	check.Must(first.TriggerTask(t.Context(), request("running", "exec sleep 600")))
-	check.Must(first.TriggerTask(t.Context(), request("waiting", "true")))
+	assert.Must(first.TriggerTask(t.Context(), request("finished", "exit 4")))
+	proctest.Eventually(t, "the task ends", func() bool { return assert.Must(first.FindTask(t.Context(), "p", "finished")).Status.Done() })
+	assert.Must(first.TriggerTask(t.Context(), request("running", "exec sleep 600")))
+	assert.Must(first.TriggerTask(t.Context(), request("waiting", "true")))
 	verify := func(e *Executor) {
 		t.Helper()
 		for id, want := range map[types.TaskID]types.Reason{"finished": types.ReasonExit, "running": types.ReasonInterrupted, "waiting": types.ReasonInterrupted} {
-			if got := check.Must(e.TriggerTask(t.Context(), request(id, "true"))); got.Reason != want || got.Status == types.TaskSuccess {
+			if got := assert.Must(e.TriggerTask(t.Context(), request(id, "true"))); got.Reason != want || got.Status == types.TaskSuccess {
 				t.Errorf("%s: got %+v, want the reason %s", id, got, want)
 			}
 		}
@@ -66,8 +66,8 @@ func TestALogThatCannotBeCreatedIsAVisibleMishap(t *testing.T) {
 	dir := t.TempDir()
 	gittest.WriteFiles(t, dir, gittest.Files{"logs": "a file in the folder's place"})
 	e, _ := open(t, dir)
-	check.Must(e.TriggerTask(t.Context(), request("task", "true")))
-	if got := check.Must(e.GetTaskResult(t.Context(), "task")); got.Reason != types.ReasonMachineFailed || got.Detail == "" {
+	assert.Must(e.TriggerTask(t.Context(), request("task", "true")))
+	if got := assert.Must(e.GetTaskResult(t.Context(), "task")); got.Reason != types.ReasonMachineFailed || got.Detail == "" {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -15,9 +15,9 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/protocol/access"
-	"github.com/scheduler/scheduler/internal/workers/program"
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/worker"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -56,7 +56,7 @@ func (e *Executor) Handshake(ctx context.Context, r *pb.HandshakeRequest) (*pb.H
 	if access.CallerOf(ctx).Guest || e.guestFor(r.Worker.Key) != nil {
 		return answer, e.welcomeGuest(r, answer)
 	}
-	pools, err := e.poolsFor(wire.Convert[types.Pool](r.Pools), access.CallerOf(ctx))
+	pools, err := e.poolsFor(workerproto.Convert[types.Pool](r.Pools), access.CallerOf(ctx))
 	if err != nil || r.Trial {
 		return answer, err
 	}
@@ -65,8 +65,8 @@ func (e *Executor) Handshake(ctx context.Context, r *pb.HandshakeRequest) (*pb.H
 		return nil, err
 	}
 	if m.session != r.Session {
-		e.Log.Info("a worker has joined", "machine", m.ID, "version", wire.Text(r.Program.GetVersion()), "by", access.CallerOf(ctx).Actor)
-		if m.Order == wire.Restart && m.session != "" {
+		e.Log.Info("a worker has joined", "machine", m.ID, "version", workerproto.Text(r.Program.GetVersion()), "by", access.CallerOf(ctx).Actor)
+		if m.Order == workerproto.Restart && m.session != "" {
 			m.Order = ""
 		}
 		m.session, m.sequence = r.Session, 0
@@ -75,7 +75,7 @@ func (e *Executor) Handshake(ctx context.Context, r *pb.HandshakeRequest) (*pb.H
 	for _, p := range pools {
 		m.Timeout, answer.Pools = max(m.Timeout, cmp.Or(p.Timeout, defaultTimeout)), append(answer.Pools, &pb.WorkerPool{Name: string(p.Name), PassEnv: p.PassEnv})
 	}
-	own := append(types.Dimensions{types.Dimension("id:" + m.ID)}, wire.Convert[types.Dimension](r.Dimensions)...)
+	own := append(types.Dimensions{types.Dimension("id:" + m.ID)}, workerproto.Convert[types.Dimension](r.Dimensions)...)
 	m.resize(withPools(own, pools), types.Room{Slots: r.Slots, Resources: types.Resources{MilliCPU: r.MilliCpu, MemoryBytes: r.MemoryBytes}})
 	if slices.ContainsFunc(pools, func(p Pool) bool { return p.UpdateWorkers }) {
 		answer.Wanted, answer.Note = offer(answer.Service, r.Program)
@@ -86,7 +86,7 @@ func (e *Executor) Handshake(ctx context.Context, r *pb.HandshakeRequest) (*pb.H
 	m.wake()
 	e.hear(m)
 	e.enrol(m)
-	answer.Dimensions, answer.ConfigVersion, answer.Heartbeat = wire.Convert[string](m.Dimensions), e.configVersion, durationpb.New(m.heartbeat())
+	answer.Dimensions, answer.ConfigVersion, answer.Heartbeat = workerproto.Convert[string](m.Dimensions), e.configVersion, durationpb.New(m.heartbeat())
 	return answer, nil
 }
 
@@ -101,7 +101,7 @@ func checkHandshake(r *pb.HandshakeRequest) error {
 	case len(r.Dimensions) > mostDimensions:
 		return fmt.Errorf("a worker has up to %d dimensions", mostDimensions)
 	}
-	for _, d := range wire.Convert[types.Dimension](r.Dimensions) {
+	for _, d := range workerproto.Convert[types.Dimension](r.Dimensions) {
 		if len(d) > longestDimension {
 			return fmt.Errorf("a dimension has up to %d bytes", longestDimension)
 		} else if err := spec.CheckMachineDimension(d); err != nil {
@@ -115,10 +115,10 @@ func checkHandshake(r *pb.HandshakeRequest) error {
 
 // ownProgram needs no mutex, and reads the program's file the first time.
 func (e *Executor) ownProgram() *pb.Program {
-	own := &pb.Program{Version: program.Version(), Platform: program.Platform()}
+	own := &pb.Program{Version: executable.Version(), Platform: executable.Platform()}
 	if e.Program != nil {
 		digest, _ := e.Program.Digest() // without it, nobody is updated
-		own.Digest = wire.Digest(digest)
+		own.Digest = workerproto.Digest(digest)
 	}
 	return own
 }
@@ -176,7 +176,7 @@ func (e *Executor) claimName(id *pb.WorkerId) (*machine, error) {
 
 // takeState reports whether anything that people see has changed.
 func (m *machine) takeState(state *pb.WorkerState) (changed bool) {
-	trouble, failed := wire.Text(state.GetTrouble()), wire.Text(state.GetFailedUpdate())
+	trouble, failed := workerproto.Text(state.GetTrouble()), workerproto.Text(state.GetFailedUpdate())
 	changed = m.draining != state.GetDraining() || m.trouble != trouble || m.failedUpdate != failed
 	if m.draining, m.trouble, m.failedUpdate = state.GetDraining(), trouble, failed; failed != "" && failed == m.wanted {
 		m.note = "its update failed; see its log"

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -166,7 +166,7 @@ func (e *Executor) Manage(id types.MachineID, action types.Action, by types.Acto
 	case m.Offline:
 		return fmt.Errorf("%w: %s is offline", ErrNotNow, id)
 	default:
-		m.Order = wire.Action(action)
+		m.Order = workerproto.Action(action)
 		m.wake()
 		e.enrol(m)
 	}

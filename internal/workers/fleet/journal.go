@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -102,7 +102,7 @@ func (j journal) hasEnded(id types.TaskID) bool {
 
 // result is for tasks that this process does not have.
 func (j journal) result(id types.TaskID) (r record, _ error) {
-	if !wire.ValidID(id) {
+	if !workerproto.ValidID(id) {
 		return r, unknown(id)
 	}
 	data, err := os.ReadFile(j.resultPath(id))
@@ -150,7 +150,7 @@ func (j journal) appendLog(id types.TaskID, gaps *logGaps, offset int64, data []
 }
 
 func (j journal) openLog(id types.TaskID, offset int64) (io.ReadCloser, error) {
-	if !wire.ValidID(id) {
+	if !workerproto.ValidID(id) {
 		return nil, unknown(id)
 	}
 	log, err := os.Open(j.logPath(id))

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -83,7 +83,7 @@ func (m *machine) state() (_ State, why string) {
 		return Quarantined, m.Quarantine.String()
 	case m.trouble != "":
 		return Quarantined, m.trouble
-	case m.draining || m.Order == wire.Terminate:
+	case m.draining || m.Order == workerproto.Terminate:
 		return Draining, "it leaves once its tasks have ended"
 	case m.pending() != "":
 		return "", "it will " + string(m.pending()) + " once its tasks have ended"
@@ -92,13 +92,13 @@ func (m *machine) state() (_ State, why string) {
 }
 
 func (m *machine) inService() bool {
-	return !m.Offline && m.Quarantine == nil && m.trouble == "" && !m.draining && m.Order != wire.Terminate
+	return !m.Offline && m.Quarantine == nil && m.trouble == "" && !m.draining && m.Order != workerproto.Terminate
 }
 
 // pending returns what it is to do once it has no tasks, if anything.
-func (m *machine) pending() wire.Action {
+func (m *machine) pending() workerproto.Action {
 	if m.Order == "" && m.wanted != "" && m.wanted != m.failedUpdate && !m.draining {
-		return wire.Update
+		return workerproto.Update
 	}
 	return m.Order
 }

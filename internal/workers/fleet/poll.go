@@ -10,14 +10,14 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
 // A poll says which tasks the worker has, and is answered with what differs from
 // what it should have. So whatever was lost on its way, the next exchange repairs.
 
-func reply(action wire.Action, reason string) *pb.PollResponse {
+func reply(action workerproto.Action, reason string) *pb.PollResponse {
 	return &pb.PollResponse{Action: string(action), Reason: reason}
 }
 
@@ -42,11 +42,11 @@ func (e *Executor) Poll(ctx context.Context, r *pb.PollRequest) (*pb.PollRespons
 		return nil, errClosed
 	case m != nil && r.Leaving && (m.session == r.Session || m.session == ""):
 		e.leave(m)
-		return reply(wire.Terminate, ""), nil
+		return reply(workerproto.Terminate, ""), nil
 	case m != nil && m.session == r.Session && r.Sequence <= m.sequence:
-		return reply(wire.Sleep, ""), nil
+		return reply(workerproto.Sleep, ""), nil
 	case m != nil && !m.isWithin(access.CallerOf(ctx).Pools):
-		return reply(wire.Handshake, "its token is for other pools"), nil
+		return reply(workerproto.Handshake, "its token is for other pools"), nil
 	}
 	if answer := e.turnAway(m, r); answer != nil {
 		return answer, nil
@@ -64,7 +64,7 @@ func (e *Executor) Poll(ctx context.Context, r *pb.PollRequest) (*pb.PollRespons
 	heartbeat := time.NewTimer(m.heartbeat())
 	defer heartbeat.Stop()
 	for over := false; ; {
-		if answer := e.instruct(m, held, strays); over || answer.Action != string(wire.Sleep) {
+		if answer := e.instruct(m, held, strays); over || answer.Action != string(workerproto.Sleep) {
 			// A worker's silence counts from the end of a poll.
 			e.hear(m)
 			return answer, nil
@@ -80,7 +80,7 @@ func (e *Executor) Poll(ctx context.Context, r *pb.PollRequest) (*pb.PollRespons
 		case !e.serving():
 			return nil, errClosed
 		case m.polls != woken:
-			return reply(wire.Sleep, ""), nil
+			return reply(workerproto.Sleep, ""), nil
 		case ctx.Err() != nil:
 			m.connected = false
 			e.hear(m)
@@ -102,14 +102,14 @@ func (m *machine) isWithin(pools []types.Pool) bool {
 func (e *Executor) turnAway(m *machine, r *pb.PollRequest) *pb.PollResponse {
 	switch {
 	case m != nil && m.guestOf != nil && m.Offline:
-		return reply(wire.Terminate, "its task is over")
+		return reply(workerproto.Terminate, "its task is over")
 	// A session that has never polled may be a dead worker's, whose handshake came late.
 	case m == nil || m.session == "" || m.session != r.Session && m.sequence == 0:
-		return reply(wire.Handshake, "the service does not know this worker")
+		return reply(workerproto.Handshake, "the service does not know this worker")
 	case m.session != r.Session:
-		return reply(wire.Terminate, "another worker has joined with a copy of this one's data folder")
+		return reply(workerproto.Terminate, "another worker has joined with a copy of this one's data folder")
 	case r.ConfigVersion != e.configVersion:
-		return reply(wire.Handshake, "the pools have changed")
+		return reply(workerproto.Handshake, "the pools have changed")
 	}
 	return nil
 }
@@ -152,11 +152,11 @@ func (e *Executor) reconcile(m *machine, tasks []*pb.HeldTask) (held map[types.T
 }
 
 func (e *Executor) instruct(m *machine, held map[types.TaskID]*pb.HeldTask, strays []string) *pb.PollResponse {
-	answer := &pb.PollResponse{Action: string(wire.Run), Stop: strays}
+	answer := &pb.PollResponse{Action: string(workerproto.Run), Stop: strays}
 	for id, t := range m.tasks {
 		h := held[id]
 		if h == nil {
-			assignment := wire.Assignment(t.request)
+			assignment := workerproto.Assignment(t.request)
 			if _, err := proto.Marshal(assignment); err != nil {
 				end := mishap(types.ReasonSetupFailed, "a remote worker takes only UTF-8 in a task's command, variables and secrets")
 				end.Permanent = true
@@ -180,5 +180,5 @@ func (e *Executor) instruct(m *machine, held map[types.TaskID]*pb.HeldTask, stra
 	case len(m.tasks) == 0 && m.pending() != "":
 		return reply(m.pending(), "the service asks for it")
 	}
-	return reply(wire.Sleep, "")
+	return reply(workerproto.Sleep, "")
 }

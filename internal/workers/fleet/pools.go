@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/workers/program"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -45,7 +45,7 @@ func (e *Executor) Configure(pools []Pool, embedded *types.Machine) {
 		if m == nil || !m.isEmbedded() {
 			m = e.addMachine(embedded.ID)
 		}
-		m.Version, m.memoryLimits = program.Version(), string(e.Embedded.Memory.Kind)
+		m.Version, m.memoryLimits = executable.Version(), string(e.Embedded.Memory.Kind)
 		m.resize(withPools(embedded.Dimensions, slices.DeleteFunc(slices.Clone(pools), func(p Pool) bool { return p.RemoteOnly })), embedded.Capacity)
 	}
 	e.machinesChanged()

@@ -20,9 +20,9 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/storage/cas"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
-	"github.com/scheduler/scheduler/internal/workers/program"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -57,29 +57,29 @@ func (l *lab) restart() {
 func (l *lab) trigger(id types.TaskID, failures ...types.Failure) {
 	r := request(id, "true")
 	r.Failures = failures
-	check.Must(l.TriggerTask(l.t.Context(), r))
+	assert.Must(l.TriggerTask(l.t.Context(), r))
 }
 
 func (l *lab) result(id types.TaskID) types.TaskResult {
-	return check.Must(l.FindTask(l.t.Context(), "p", id))
+	return assert.Must(l.FindTask(l.t.Context(), "p", id))
 }
 
 func (l *lab) status(id types.TaskID) Status {
-	return check.Must(l.AwaitStatus(l.t.Context(), id, func(Status) bool { return true }))
+	return assert.Must(l.AwaitStatus(l.t.Context(), id, func(Status) bool { return true }))
 }
 
 func (l *lab) expectEnd(id types.TaskID, reason types.Reason, ending lifecycle.Ending) {
 	l.t.Helper()
-	check.Equal(l.t, "the end of "+string(id), []any{l.result(id).Reason, l.status(id).Ending}, []any{reason, ending})
+	assert.Equal(l.t, "the end of "+string(id), []any{l.result(id).Reason, l.status(id).Ending}, []any{reason, ending})
 }
 
 func (l *lab) log(id types.TaskID) string {
-	log := check.Must(l.OpenLog(l.t.Context(), types.ExecutorTaskID(id), 0))
+	log := assert.Must(l.OpenLog(l.t.Context(), types.ExecutorTaskID(id), 0))
 	defer log.Close()
-	return string(check.Must(io.ReadAll(log)))
+	return string(assert.Must(io.ReadAll(log)))
 }
 
-func (l *lab) free() int { return len(check.Must(l.GetFreeMachines(l.t.Context(), "p"))) }
+func (l *lab) free() int { return len(assert.Must(l.GetFreeMachines(l.t.Context(), "p"))) }
 
 type actor struct {
 	*lab
@@ -95,7 +95,7 @@ func (l *lab) actor(name string) *actor {
 func (l *lab) join(name string) *actor { return l.actor(name).join() }
 
 func (a *actor) join(held ...string) *actor {
-	a.welcome = check.Must(a.Handshake(a.t.Context(), a.hello))
+	a.welcome = assert.Must(a.Handshake(a.t.Context(), a.hello))
 	a.poll(held...)
 	return a
 }
@@ -113,7 +113,7 @@ func (a *actor) request(held ...string) *pb.PollRequest {
 func (a *actor) poll(held ...string) string { return a.send(a.request(held...)) }
 
 func (a *actor) send(r *pb.PollRequest) string {
-	answer := check.Must(a.Poll(a.t.Context(), r))
+	answer := assert.Must(a.Poll(a.t.Context(), r))
 	words := []string{answer.Action}
 	for _, assignment := range answer.Run {
 		words = append(words, assignment.Id)
@@ -135,14 +135,14 @@ func (a *actor) update(id types.TaskID, r *pb.UpdateTaskRequest) (*pb.UpdateTask
 var justNow = durationpb.New(0)
 
 func (a *actor) end(id types.TaskID, status types.TaskStatus) *pb.UpdateTaskResponse {
-	return check.Must(a.update(id, &pb.UpdateTaskRequest{StartedAgo: justNow, End: &pb.TaskEnd{Status: string(status), Reason: "exit"}}))
+	return assert.Must(a.update(id, &pb.UpdateTaskRequest{StartedAgo: justNow, End: &pb.TaskEnd{Status: string(status), Reason: "exit"}}))
 }
 
 func TestCancelWorksInEveryPhase(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		w := l.join("w")
 		cancel := func(id types.TaskID) {
-			check.Equal(t, "cancelling", l.CancelTask(t.Context(), types.ExecutorTaskID(id)), nil)
+			assert.Equal(t, "cancelling", l.CancelTask(t.Context(), types.ExecutorTaskID(id)), nil)
 		}
 		l.trigger("unsent")
 		l.trigger("queued")
@@ -153,18 +153,18 @@ func TestCancelWorksInEveryPhase(t *testing.T) {
 		l.trigger("lost")
 		w.poll()
 		cancel("lost")
-		check.Equal(t, "for one that never arrived", w.poll(), "sleep")
+		assert.Equal(t, "for one that never arrived", w.poll(), "sleep")
 		l.expectEnd("lost", types.ReasonCanceled, lifecycle.NeverScheduled)
 
 		for id, progress := range map[types.TaskID]*pb.UpdateTaskRequest{"matched": {}, "created": {CreatedAgo: justNow}, "started": {StartedAgo: justNow}} {
 			l.trigger(id)
 			w.poll()
-			check.Must(w.update(id, progress))
+			assert.Must(w.update(id, progress))
 			cancel(id)
 			l.restart()
-			w.welcome = check.Must(l.Handshake(t.Context(), w.hello))
-			check.Equal(t, "both ways of telling", []any{w.poll(string(id)), check.Must(w.update(id, progress)).MustStop}, []any{"run stop " + string(id), true})
-			check.Must(w.update(id, &pb.UpdateTaskRequest{End: &pb.TaskEnd{Status: "MISHAP", Reason: "canceled"}}))
+			w.welcome = assert.Must(l.Handshake(t.Context(), w.hello))
+			assert.Equal(t, "both ways of telling", []any{w.poll(string(id)), assert.Must(w.update(id, progress)).MustStop}, []any{"run stop " + string(id), true})
+			assert.Must(w.update(id, &pb.UpdateTaskRequest{End: &pb.TaskEnd{Status: "MISHAP", Reason: "canceled"}}))
 			l.expectEnd(id, types.ReasonCanceled, cmp.Or(map[types.TaskID]lifecycle.Ending{"started": lifecycle.ProcessEnded}[id], lifecycle.NeverScheduled))
 		}
 	})
@@ -176,13 +176,13 @@ func TestALostMachineInterruptsWaitersAndItsLateResultCountsForNothing(t *testin
 		l.trigger("task")
 		w.poll()
 		began := time.Now()
-		status := check.Must(l.AwaitStatus(t.Context(), "task", func(Status) bool { return false }))
-		check.Equal(t, "the wait", []any{time.Since(began), status.Ending, l.Machines("p")[0].State}, []any{defaultTimeout, lifecycle.StatusLost, Offline})
-		check.Equal(t, "its return", []any{w.end("task", types.TaskSuccess).Over, w.poll("task")}, []any{true, "handshake"})
-		check.Equal(t, "what it is told then", w.join("task").poll("task"), "run stop task")
+		status := assert.Must(l.AwaitStatus(t.Context(), "task", func(Status) bool { return false }))
+		assert.Equal(t, "the wait", []any{time.Since(began), status.Ending, l.Machines("p")[0].State}, []any{defaultTimeout, lifecycle.StatusLost, Offline})
+		assert.Equal(t, "its return", []any{w.end("task", types.TaskSuccess).Over, w.poll("task")}, []any{true, "handshake"})
+		assert.Equal(t, "what it is told then", w.join("task").poll("task"), "run stop task")
 		l.expectEnd("task", types.ReasonMachineLost, lifecycle.StatusLost)
 		time.Sleep(defaultTimeout + memoryOfOffline)
-		check.Equal(t, "machines a day later", len(l.Machines("p")), 0)
+		assert.Equal(t, "machines a day later", len(l.Machines("p")), 0)
 	})
 }
 
@@ -195,17 +195,17 @@ func TestARestartedServiceTakesUpWhatWasSent(t *testing.T) {
 		l.trigger("vanished")
 		w.poll()
 		l.trigger("unsent")
-		check.Must(w.update("arrived", &pb.UpdateTaskRequest{Data: []byte("one "), Values: []*pb.TaskValue{{Key: "k", Value: "v", Version: 1}}}))
-		check.Must(l.Send("arrived", "hurry"))
+		assert.Must(w.update("arrived", &pb.UpdateTaskRequest{Data: []byte("one "), Values: []*pb.TaskValue{{Key: "k", Value: "v", Version: 1}}}))
+		assert.Must(l.Send("arrived", "hurry"))
 		before := l.status("arrived")
 		l.restart()
-		check.Equal(t, "its status", l.status("arrived"), before)
-		check.Equal(t, "machines: known, free", []int{len(check.Must(l.GetAllMachines(t.Context(), "p"))), l.free()}, []int{1, 0})
-		check.Equal(t, "a repeat, before any handshake", check.Must(w.update("arrived", &pb.UpdateTaskRequest{Data: []byte("one two")})).Offset, 7)
-		check.Equal(t, "a piece too far on", check.Must(w.update("arrived", &pb.UpdateTaskRequest{Offset: 9, End: &pb.TaskEnd{Status: "SUCCESS", Reason: "exit"}})).Over, false)
-		check.Equal(t, "polls", []string{w.poll("arrived"), w.join("arrived").poll("arrived")}, []string{"handshake", "run hurry"})
+		assert.Equal(t, "its status", l.status("arrived"), before)
+		assert.Equal(t, "machines: known, free", []int{len(assert.Must(l.GetAllMachines(t.Context(), "p"))), l.free()}, []int{1, 0})
+		assert.Equal(t, "a repeat, before any handshake", assert.Must(w.update("arrived", &pb.UpdateTaskRequest{Data: []byte("one two")})).Offset, 7)
+		assert.Equal(t, "a piece too far on", assert.Must(w.update("arrived", &pb.UpdateTaskRequest{Offset: 9, End: &pb.TaskEnd{Status: "SUCCESS", Reason: "exit"}})).Over, false)
+		assert.Equal(t, "polls", []string{w.poll("arrived"), w.join("arrived").poll("arrived")}, []string{"handshake", "run hurry"})
 		w.end("arrived", types.TaskSuccess)
-		check.Equal(t, "log", l.log("arrived"), "one two")
+		assert.Equal(t, "log", l.log("arrived"), "one two")
 		l.expectEnd("arrived", types.ReasonExit, lifecycle.ProcessEnded)
 		l.expectEnd("vanished", types.ReasonInterrupted, lifecycle.NeverScheduled)
 		l.expectEnd("unsent", types.ReasonInterrupted, lifecycle.NeverScheduled)
@@ -218,8 +218,8 @@ func TestAPollThatArrivesLateChangesNothing(t *testing.T) {
 		late := w.request()
 		l.trigger("task")
 		w.poll()
-		check.Must(w.update("task", &pb.UpdateTaskRequest{StartedAgo: justNow}))
-		check.Equal(t, "the answer, and the task", []any{w.send(late), l.result("task").Status}, []any{"sleep", types.TaskRunning})
+		assert.Must(w.update("task", &pb.UpdateTaskRequest{StartedAgo: justNow}))
+		assert.Equal(t, "the answer, and the task", []any{w.send(late), l.result("task").Status}, []any{"sleep", types.TaskRunning})
 		w.poll()
 		l.expectEnd("task", types.ReasonMachineLost, lifecycle.StatusLost)
 	})
@@ -232,7 +232,7 @@ func TestAWorkerWhosePollIsCutGetsNoTask(t *testing.T) {
 		defer cancel()
 		_, _ = l.Poll(ctx, w.request())
 		l.trigger("task")
-		check.Equal(t, "before and after it is back", []any{l.result("task").Status, w.poll()}, []any{types.TaskPending, "run task"})
+		assert.Equal(t, "before and after it is back", []any{l.result("task").Status, w.poll()}, []any{types.TaskPending, "run task"})
 	})
 }
 
@@ -253,12 +253,12 @@ func TestPitfallAWorkersClockIsOff(t *testing.T) {
 			l.trigger("task")
 			w.poll()
 			time.Sleep(time.Second)
-			check.Must(w.update("task", &pb.UpdateTaskRequest{StartedAgo: durationpb.New(off), End: &pb.TaskEnd{Status: "SUCCESS", Reason: "exit", Ago: durationpb.New(-off)}}))
+			assert.Must(w.update("task", &pb.UpdateTaskRequest{StartedAgo: durationpb.New(off), End: &pb.TaskEnd{Status: "SUCCESS", Reason: "exit", Ago: durationpb.New(-off)}}))
 			times := []time.Time{began}
 			for _, transition := range l.status("task").Transitions {
 				times = append(times, transition.Time)
 			}
-			check.Equal(t, "times rise", slices.IsSortedFunc(append(times, l.result("task").Finished, time.Now()), time.Time.Compare), true)
+			assert.Equal(t, "times rise", slices.IsSortedFunc(append(times, l.result("task").Finished, time.Now()), time.Time.Compare), true)
 		})
 	}
 }
@@ -277,26 +277,26 @@ func TestAGapInALogIsMarked(t *testing.T) {
 		}
 		write(0, "one")
 		path := l.LogPath("task")
-		check.Equal(t, "spoiling the file", cmp.Or(os.Rename(path, path+"~"), os.Mkdir(path, 0o700)), nil)
-		check.Equal(t, "refusals", write(3, "two"), mostFailedAppends)
-		check.Equal(t, "mending the file", cmp.Or(os.Remove(path), os.Rename(path+"~", path)), nil)
+		assert.Equal(t, "spoiling the file", cmp.Or(os.Rename(path, path+"~"), os.Mkdir(path, 0o700)), nil)
+		assert.Equal(t, "refusals", write(3, "two"), mostFailedAppends)
+		assert.Equal(t, "mending the file", cmp.Or(os.Remove(path), os.Rename(path+"~", path)), nil)
 		l.restart()
 		write(6, "three")
 		write(6, "threefour")
-		check.Equal(t, "log", l.log("task"), "one\n[scheduler: 3 bytes of the log could not be stored]\nthreefour")
+		assert.Equal(t, "log", l.log("task"), "one\n[scheduler: 3 bytes of the log could not be stored]\nthreefour")
 	})
 }
 
 func TestHandshakes(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		first := l.join("w")
-		check.Equal(t, "the default pool", first.welcome.Dimensions, []string{"id:w", "pool:p"})
+		assert.Equal(t, "the default pool", first.welcome.Dimensions, []string{"id:w", "pool:p"})
 		bound := access.WithCaller(t.Context(), access.Caller{Actor: "token:t", Pools: []types.Pool{"q"}})
 		other := l.actor("other")
 		other.hello.Program = &pb.Program{Platform: "plan9/mips"}
-		welcome := check.Must(l.Handshake(bound, other.hello))
-		check.Equal(t, "a bound token's", []any{welcome.Dimensions, welcome.Wanted == nil, welcome.Note}, []any{
-			[]string{"id:other", "site:lab", "pool:q"}, true, "it is not updated: the service's program is for " + program.Platform() + ", and it runs on plan9/mips",
+		welcome := assert.Must(l.Handshake(bound, other.hello))
+		assert.Equal(t, "a bound token's", []any{welcome.Dimensions, welcome.Wanted == nil, welcome.Note}, []any{
+			[]string{"id:other", "site:lab", "pool:q"}, true, "it is not updated: the service's program is for " + executable.Platform() + ", and it runs on plan9/mips",
 		})
 		for i, c := range []struct {
 			spoil func(*pb.HandshakeRequest)
@@ -313,23 +313,23 @@ func TestHandshakes(t *testing.T) {
 			hello := l.actor("new").hello
 			c.spoil(hello)
 			_, err := l.Handshake(bound, hello)
-			check.Equal(t, fmt.Sprint("refusal ", i), connect.CodeOf(err), c.want)
+			assert.Equal(t, fmt.Sprint("refusal ", i), connect.CodeOf(err), c.want)
 		}
 		l.trigger("task")
 		first.poll()
-		check.Equal(t, "another's task", []any{other.end("task", types.TaskSuccess).Over, l.result("task").Status}, []any{true, types.TaskRunning})
+		assert.Equal(t, "another's task", []any{other.end("task", types.TaskSuccess).Over, l.result("task").Status}, []any{true, types.TaskRunning})
 		_, err := l.ReadBlobs(t.Context(), &pb.ReadBlobsRequest{Worker: other.hello.Worker, TaskId: "task"})
-		check.Equal(t, "another's files", connect.CodeOf(err), connect.CodeFailedPrecondition)
-		check.Equal(t, "a poll with a token for another pool", check.Must(l.Poll(bound, first.request("task"))).Action, "handshake")
+		assert.Equal(t, "another's files", connect.CodeOf(err), connect.CodeFailedPrecondition)
+		assert.Equal(t, "a poll with a token for another pool", assert.Must(l.Poll(bound, first.request("task"))).Action, "handshake")
 
 		l.Configure([]Pool{{Name: "p", Dimensions: types.Dimensions{"new:yes"}}}, nil)
-		check.Equal(t, "after a reload", []any{first.poll("task"), first.join("task").welcome.Dimensions}, []any{"handshake", []string{"id:w", "new:yes", "pool:p"}})
+		assert.Equal(t, "after a reload", []any{first.poll("task"), first.join("task").welcome.Dimensions}, []any{"handshake", []string{"id:w", "new:yes", "pool:p"}})
 		twin := l.actor("w")
 		twin.hello.Session = "second"
-		twin.welcome = check.Must(l.Handshake(t.Context(), twin.hello))
-		check.Equal(t, "after a handshake that nothing follows", first.poll("task"), "handshake")
+		twin.welcome = assert.Must(l.Handshake(t.Context(), twin.hello))
+		assert.Equal(t, "after a handshake that nothing follows", first.poll("task"), "handshake")
 		twin.poll("task")
-		check.Equal(t, "the first of two with one key", first.poll("task"), "terminate")
+		assert.Equal(t, "the first of two with one key", first.poll("task"), "terminate")
 	})
 }
 
@@ -342,12 +342,12 @@ func TestARetryWaitsForAnotherMachineButNotForEver(t *testing.T) {
 		b.poll()
 		a.end("first", types.TaskFailure)
 		l.trigger("second", types.Failure{Task: "first", Machine: "a"})
-		check.Equal(t, "pending tasks", len(check.Must(l.GetPendingTasks(t.Context(), "p"))), 0)
+		assert.Equal(t, "pending tasks", len(assert.Must(l.GetPendingTasks(t.Context(), "p"))), 0)
 		began := time.Now()
 		for a.poll() == "sleep" {
 			b.poll("long")
 		}
-		check.Equal(t, "the wait", l.result("second").Started.Sub(began), longestPatience)
+		assert.Equal(t, "the wait", l.result("second").Started.Sub(began), longestPatience)
 	})
 }
 
@@ -368,15 +368,15 @@ func TestAMachineIsQuarantinedOnlyForFailuresThatPassElsewhere(t *testing.T) {
 				failed = append(failed, first)
 			}
 			l.restart()
-			refunds, inService := check.Must(l.Refunds(t.Context())), len(check.Must(l.GetAllMachines(t.Context(), "p")))
+			refunds, inService := assert.Must(l.Refunds(t.Context())), len(assert.Must(l.GetAllMachines(t.Context(), "p")))
 			if elsewhere == types.TaskFailure {
-				check.Equal(t, "refunds, and machines in service", []int{len(refunds), inService}, []int{0, 2})
+				assert.Equal(t, "refunds, and machines in service", []int{len(refunds), inService}, []int{0, 2})
 				return
 			}
-			check.Equal(t, "refunds, and machines in service", []any{refunds, inService}, []any{failed, 1})
+			assert.Equal(t, "refunds, and machines in service", []any{refunds, inService}, []any{failed, 1})
 			time.Sleep(probation)
 			a.join()
-			check.Equal(t, "free after an hour", l.free(), 1)
+			assert.Equal(t, "free after an hour", l.free(), 1)
 		})
 	}
 }
@@ -384,24 +384,24 @@ func TestAMachineIsQuarantinedOnlyForFailuresThatPassElsewhere(t *testing.T) {
 func TestAQuarantineByHandOutlastsEverything(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		w := l.join("w")
-		check.Equal(t, "quarantining", l.Manage("w", types.ActionQuarantine, "me", "it smokes"), nil)
+		assert.Equal(t, "quarantining", l.Manage("w", types.ActionQuarantine, "me", "it smokes"), nil)
 		leaving := w.request()
 		leaving.Leaving = true
 		w.send(leaving)
 		time.Sleep(2 * memoryOfOffline)
 		l.restart()
 		w.join()
-		check.Equal(t, "the machine", []any{l.free(), l.Machines("p")[0].Note}, []any{0, "by me: it smokes"})
-		check.Equal(t, "releasing", []any{l.Manage("w", types.ActionRelease, "me", ""), l.free()}, []any{nil, 1})
+		assert.Equal(t, "the machine", []any{l.free(), l.Machines("p")[0].Note}, []any{0, "by me: it smokes"})
+		assert.Equal(t, "releasing", []any{l.Manage("w", types.ActionRelease, "me", ""), l.free()}, []any{nil, 1})
 	})
 }
 
 func TestATaskThatCannotBeSentDoesNotBlockItsWorker(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		w := l.join("w")
-		check.Must(l.TriggerTask(t.Context(), request("odd", "\xff")))
+		assert.Must(l.TriggerTask(t.Context(), request("odd", "\xff")))
 		l.trigger("next")
-		check.Equal(t, "the poll", w.poll(), "run next")
+		assert.Equal(t, "the poll", w.poll(), "run next")
 		l.expectEnd("odd", types.ReasonSetupFailed, lifecycle.NeverScheduled)
 	})
 }
@@ -419,18 +419,18 @@ func TestAWorkerThatChangesPoolsGetsNoTaskOfTheOldOne(t *testing.T) {
 func TestSilenceCountsFromTheEndOfAPoll(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		w := l.join("w")
-		check.Equal(t, "terminating", l.Manage("w", types.ActionTerminate, "me", ""), nil)
+		assert.Equal(t, "terminating", l.Manage("w", types.ActionTerminate, "me", ""), nil)
 		l.restart()
-		check.Equal(t, "the order after a restart", w.join().poll(), "terminate")
+		assert.Equal(t, "the order after a restart", w.join().poll(), "terminate")
 		other := l.join("other")
 		time.Sleep(defaultTimeout - time.Second)
-		check.Equal(t, "it is still known", other.poll(), "sleep")
+		assert.Equal(t, "it is still known", other.poll(), "sleep")
 	})
 }
 
 func TestOnlyTheRunnerThatHasClaimedATaskSpeaksForIt(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
-		credential := check.Must(l.Invite(t.Context(), request("task", "true")))
+		credential := assert.Must(l.Invite(t.Context(), request("task", "true")))
 		runner := l.actor("node")
 		runner.hello.Worker.Key = credential + ".first"
 		runner.join()
@@ -438,8 +438,8 @@ func TestOnlyTheRunnerThatHasClaimedATaskSpeaksForIt(t *testing.T) {
 			id, isRunner := &pb.WorkerId{Name: "node", Key: key}, key == runner.hello.Worker.Key
 			_, err := l.Handshake(t.Context(), &pb.HandshakeRequest{Worker: id, Session: runner.hello.Session})
 			_, readErr := l.ReadBlobs(t.Context(), &pb.ReadBlobsRequest{Worker: id, TaskId: "task"})
-			check.Must(l.UpdateTask(t.Context(), &pb.UpdateTaskRequest{Worker: id, TaskId: "task", End: &pb.TaskEnd{Status: "SUCCESS", Reason: "exit"}}))
-			check.Equal(t, key, []bool{err == nil, readErr == nil, l.result("task").Status.Done()}, []bool{isRunner, isRunner, isRunner})
+			assert.Must(l.UpdateTask(t.Context(), &pb.UpdateTaskRequest{Worker: id, TaskId: "task", End: &pb.TaskEnd{Status: "SUCCESS", Reason: "exit"}}))
+			assert.Equal(t, key, []bool{err == nil, readErr == nil, l.result("task").Status.Done()}, []bool{isRunner, isRunner, isRunner})
 		}
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -22,9 +22,9 @@ type enrolment struct {
 	Timeout    time.Duration     `json:"timeout,omitempty"`
 	Quarantine *quarantine       `json:"quarantine,omitempty"`
 	// Order is restart or terminate, if somebody has asked for that.
-	Order    wire.Action `json:"order,omitempty"`
-	Offline  bool        `json:"offline,omitempty"`
-	LastSeen time.Time   `json:"last_seen,omitzero"`
+	Order    workerproto.Action `json:"order,omitempty"`
+	Offline  bool               `json:"offline,omitempty"`
+	LastSeen time.Time          `json:"last_seen,omitzero"`
 }
 
 // rosterEntry lets the next service plan with a machine before it has called again.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
 	"github.com/scheduler/scheduler/types"
 )
@@ -15,13 +15,13 @@ func TestAnInheritedIDNeverStarts(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		w := l.join("w")
 		l.trigger("known")
-		check.Equal(t, "poll", w.poll(), "run known")
+		assert.Equal(t, "poll", w.poll(), "run known")
 		l.restart()
 		for _, id := range []types.TaskID{"known", "elsewhere"} {
-			check.Equal(t, "inheriting", l.Inherit(id), nil)
+			assert.Equal(t, "inheriting", l.Inherit(id), nil)
 			l.trigger(id)
 		}
-		check.Equal(t, "the one that the journal has", l.result("known").Status, types.TaskRunning)
+		assert.Equal(t, "the one that the journal has", l.result("known").Status, types.TaskRunning)
 		l.expectEnd("elsewhere", types.ReasonInterrupted, lifecycle.StatusLost)
 	})
 }
@@ -37,9 +37,9 @@ func TestAServiceInDoubtJudgesAndStartsNothing(t *testing.T) {
 		l.mutex.Unlock()
 		_, triggered := l.TriggerTask(t.Context(), request("new", "true"))
 		_, found := l.FindTask(t.Context(), "p", "the-next-leaders")
-		check.Equal(t, "refusals", errors.Is(triggered, errInDoubt) && errors.Is(found, errInDoubt), true)
+		assert.Equal(t, "refusals", errors.Is(triggered, errInDoubt) && errors.Is(found, errInDoubt), true)
 		time.Sleep(time.Hour + defaultTimeout - time.Second)
-		check.Equal(t, "its worker has the whole time-out to come back", l.result("held").Status, types.TaskRunning)
+		assert.Equal(t, "its worker has the whole time-out to come back", l.result("held").Status, types.TaskRunning)
 		time.Sleep(3 * time.Second)
 		l.expectEnd("held", types.ReasonMachineLost, lifecycle.StatusLost)
 	})
@@ -56,13 +56,13 @@ func TestAServiceInDoubtTakesNoResultAndHandsNothingOut(t *testing.T) {
 		l.Leads = func() (time.Duration, bool) { return time.Since(sureFrom), time.Now().After(sureFrom) }
 		l.mutex.Unlock()
 		_, err := w.update("held", &pb.UpdateTaskRequest{StartedAgo: justNow, End: &pb.TaskEnd{Status: string(types.TaskSuccess), Reason: "exit"}})
-		check.Equal(t, "the result is refused", errors.Is(err, errClosed), true)
+		assert.Equal(t, "the result is refused", errors.Is(err, errClosed), true)
 		// As when an embedded task ends.
 		l.mutex.Lock()
 		l.finish(l.tasks["held"], mishap(types.ReasonInterrupted, ""))
 		l.mutex.Unlock()
-		check.Equal(t, "the next", l.result("queued").Status, types.TaskPending)
+		assert.Equal(t, "the next", l.result("queued").Status, types.TaskPending)
 		time.Sleep(10 * time.Second)
-		check.Equal(t, "once it is sure again", w.poll(), "run queued")
+		assert.Equal(t, "once it is sure again", w.poll(), "run queued")
 	})
 }

@@ -12,7 +12,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/storage/cas"
-	"github.com/scheduler/scheduler/internal/workers/wire"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -32,7 +32,7 @@ func (e *Executor) heldTask(id *pb.WorkerId, task string) (*task, error) {
 }
 
 func blobOf(d *pb.Digest, offset, length int64) (types.Digest, error) {
-	blob, err := wire.DigestOf(d)
+	blob, err := workerproto.DigestOf(d)
 	if err != nil || blob.IsEmpty() || offset < 0 || length < 0 || offset > blob.Size-length {
 		return blob, refusal(connect.CodeInvalidArgument, "%d bytes at %d are no part of a blob %.100s", length, offset, d)
 	}
@@ -57,13 +57,13 @@ func (e *Executor) ReadBlobs(_ context.Context, r *pb.ReadBlobsRequest) (*pb.Rea
 	if _, err := e.heldTask(r.Worker, r.TaskId); err != nil {
 		return nil, err
 	}
-	answer, room := &pb.ReadBlobsResponse{}, int64(wire.MostData)
+	answer, room := &pb.ReadBlobsResponse{}, int64(workerproto.MostData)
 	for _, part := range r.Parts {
 		blob, err := blobOf(part.Blob, part.Offset, part.Length)
 		if err != nil {
 			return nil, err
 		} else if room -= part.Length; room < 0 {
-			return nil, refusal(connect.CodeInvalidArgument, "a call reads at most %d bytes", wire.MostData)
+			return nil, refusal(connect.CodeInvalidArgument, "a call reads at most %d bytes", workerproto.MostData)
 		}
 		data, err := e.Store.ReadPart(blob, part.Offset, part.Length)
 		if errors.Is(err, cas.ErrMissing) {
@@ -148,7 +148,7 @@ func (e *Executor) ReadProgram(_ context.Context, r *pb.ReadProgramRequest) (*pb
 }
 
 func readPiece(file io.ReaderAt, offset int64) ([]byte, error) {
-	data, err := wire.ReadPiece(file, offset)
+	data, err := workerproto.ReadPiece(file, offset)
 	if err != nil {
 		return nil, connect.NewError(connect.CodeInvalidArgument, err)
 	}

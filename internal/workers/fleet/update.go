@@ -9,8 +9,8 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
-	"github.com/scheduler/scheduler/internal/workers/wire"
 	"github.com/scheduler/scheduler/internal/workers/worker"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -44,7 +44,7 @@ func (e *Executor) UpdateTask(_ context.Context, r *pb.UpdateTaskRequest) (*pb.U
 	if err != nil || r.Offset < 0 {
 		return nil, refusal(connect.CodeInvalidArgument, "the update at offset %d cannot be taken: %v", r.Offset, err)
 	}
-	progress := worker.Progress{Created: wire.TimeOf(r.CreatedAgo), Started: wire.TimeOf(r.StartedAgo)}
+	progress := worker.Progress{Created: workerproto.TimeOf(r.CreatedAgo), Started: workerproto.TimeOf(r.StartedAgo)}
 	for _, v := range r.Values[:min(len(r.Values), lifecycle.MostValues)] {
 		progress.Values = append(progress.Values, lifecycle.Value{Key: v.Key, Value: v.Value, Version: v.Version})
 	}
@@ -75,13 +75,13 @@ func (e *Executor) UpdateTask(_ context.Context, r *pb.UpdateTaskRequest) (*pb.U
 
 // resultOf needs no mutex.
 func (e *Executor) resultOf(end *pb.TaskEnd) (types.TaskResult, error) {
-	result, err := wire.Result(end)
+	result, err := workerproto.Result(end)
 	if err == nil && !e.Store.Complete(result.Outputs) {
 		if result.Outputs = (types.Digest{}); result.Status == types.TaskSuccess {
 			result = mishap(types.ReasonMachineFailed, "not all of its outputs have arrived")
 		}
 	}
-	result.Finished = stored(wire.TimeOf(end.Ago))
+	result.Finished = stored(workerproto.TimeOf(end.Ago))
 	return result, err
 }
 
@@ -111,10 +111,10 @@ func (e *Executor) ReportError(_ context.Context, r *pb.ReportErrorRequest) (*pb
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	if m := e.caller(r.Worker); m != nil && err == nil {
-		e.Log.Error("a worker has failed", "machine", m.ID, "task_id", wire.Text(r.TaskId), "error", wire.Text(r.Message))
+		e.Log.Error("a worker has failed", "machine", m.ID, "task_id", workerproto.Text(r.TaskId), "error", workerproto.Text(r.Message))
 	}
 	if t != nil {
-		e.finish(t, mishap(types.ReasonMachineFailed, wire.Text(r.Message)))
+		e.finish(t, mishap(types.ReasonMachineFailed, workerproto.Text(r.Message)))
 	}
 	return &pb.ReportErrorResponse{}, err
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 func TestAProcessCanExitFromAnyPhaseOnce(t *testing.T) {
@@ -19,7 +19,7 @@ func TestAProcessCanExitFromAnyPhaseOnce(t *testing.T) {
 		for i, lost := range []bool{false, true} {
 			var p Process
 			p.Enter(phase, time.Now())
-			check.Equal(t, fmt.Sprint(phase, lost), []any{p.Exit(lost, time.Now()), p.Exit(!lost, time.Now()), p.Enter(Started, time.Now()), p.Ending}, []any{true, false, false, want[i]})
+			assert.Equal(t, fmt.Sprint(phase, lost), []any{p.Exit(lost, time.Now()), p.Exit(!lost, time.Now()), p.Enter(Started, time.Now()), p.Ending}, []any{true, false, false, want[i]})
 		}
 	}
 }
@@ -37,19 +37,19 @@ func TestNewsInAnyOrderGivesEachPhaseOnceInOrder(t *testing.T) {
 		for _, transition := range p.Transitions {
 			phases = append(phases, transition.Phase)
 		}
-		check.Equal(t, "phases", phases, append(beforeExit()[:len(phases)-1], Exited))
-		check.Equal(t, "times rise", slices.IsSortedFunc(p.Transitions, func(a, b Transition) int { return a.Time.Compare(b.Time) }), true)
+		assert.Equal(t, "phases", phases, append(beforeExit()[:len(phases)-1], Exited))
+		assert.Equal(t, "times rise", slices.IsSortedFunc(p.Transitions, func(a, b Transition) int { return a.Time.Compare(b.Time) }), true)
 	}
 }
 
 func TestValuesKeepTheNewestWithinTheirLimits(t *testing.T) {
 	var values Values
 	for _, v := range []Value{{"b", "1", 1}, {"a", "2", 2}, {"b", "3", 3}, {"b", "1", 1}} {
-		values = check.Must(values.With(v))
+		values = assert.Must(values.With(v))
 	}
-	check.Equal(t, "values", values, Values{{"a", "2", 2}, {"b", "3", 3}})
+	assert.Equal(t, "values", values, Values{{"a", "2", 2}, {"b", "3", 3}})
 	for i := range MostValues - 2 {
-		values = check.Must(values.With(Value{Key: fmt.Sprint("k", i)}))
+		values = assert.Must(values.With(Value{Key: fmt.Sprint("k", i)}))
 	}
 	for _, v := range []Value{{Key: "more"}, {Key: "a b"}, {Key: ""}, {"a", "\xff", 9}, {"a", strings.Repeat("x", LongestText+1), 9}} {
 		if after, err := values.With(v); err == nil || !slices.Equal(after, values) {

@@ -17,7 +17,7 @@ import (
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/inputs"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/storage/retention"
 	"github.com/scheduler/scheduler/internal/workers/worker"
@@ -44,7 +44,7 @@ type Command struct {
 
 // Source is a watched repository whose inputs come from prepared checkouts.
 type Source struct {
-	*watch.Watcher
+	*repowatch.Watcher
 	command Command
 	dir     string
 	store   *cas.Store
@@ -69,7 +69,7 @@ type prepared struct {
 }
 
 // Open ends what an earlier command left running in dir, which is for this repository alone.
-func Open(w *watch.Watcher, command Command, dir string, store *cas.Store, log *slog.Logger) (*Source, error) {
+func Open(w *repowatch.Watcher, command Command, dir string, store *cas.Store, log *slog.Logger) (*Source, error) {
 	s := &Source{
 		Watcher: w, command: command, dir: dir, store: store, log: log.With("repo", w.Name), commits: map[types.CommitID]*prepared{},
 		// Such a command mostly downloads, and mostly fails for a moment only.
@@ -92,8 +92,8 @@ func (s *Source) Close() { s.worker.Close() }
 func (s *Source) Caches() []retention.Item { return s.worker.Caches() }
 
 // Watch also learns which commits are newest, and so are to be prepared first.
-func (s *Source) Watch(ctx context.Context, publish func(*watch.Snapshot)) {
-	s.Watcher.Watch(ctx, func(snapshot *watch.Snapshot) {
+func (s *Source) Watch(ctx context.Context, publish func(*repowatch.Snapshot)) {
+	s.Watcher.Watch(ctx, func(snapshot *repowatch.Snapshot) {
 		ages := map[types.CommitID]int{}
 		for i, c := range snapshot.Commits {
 			ages[c.ID] = len(snapshot.Commits) - i

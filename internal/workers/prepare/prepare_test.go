@@ -14,9 +14,9 @@ import (
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/source/watch"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -33,11 +33,11 @@ func newFixture(t *testing.T, command Command) *fixture {
 	f := &fixture{t: t, blobs: t.TempDir(), runs: filepath.Join(t.TempDir(), "runs")}
 	f.commit = r.Commit("first", gittest.Files{"src/a.go": "a", "unused": "unused", "tasks.yaml": `tasks: {a: {command: x, inputs: ["src/*.go", made]}}`})
 	store, log := cas.New(f.blobs), slog.New(slog.DiscardHandler)
-	mirror := repo.NewMirror(check.Must(repo.Locate(t.Context(), r.Dir)), filepath.Join(t.TempDir(), "mirror"), store)
+	mirror := repo.NewMirror(assert.Must(repo.Locate(t.Context(), r.Dir)), filepath.Join(t.TempDir(), "mirror"), store)
 	t.Cleanup(mirror.Close)
-	check.Must(mirror.Sync(t.Context()))
+	assert.Must(mirror.Sync(t.Context()))
 	command.Script = `echo run >>"` + f.runs + `"; ` + command.Script
-	f.Source = check.Must(Open(watch.New(mirror, watch.Options{CheckoutName: "-a b", Log: log}), command, t.TempDir(), store, log))
+	f.Source = assert.Must(Open(repowatch.New(mirror, repowatch.Options{CheckoutName: "-a b", Log: log}), command, t.TempDir(), store, log))
 	f.retries.First, f.retries.Max = time.Millisecond, time.Millisecond
 	t.Cleanup(f.Close)
 	return f
@@ -47,34 +47,36 @@ var wanted = spec.Inputs{Root: ".", Paths: []string{"src/*.go", "made"}}
 
 func (f *fixture) files(inputs spec.Inputs) gittest.Files {
 	dir := f.t.TempDir()
-	check.Equal(f.t, "laying out", f.store.Materialize(f.t.Context(), check.Must(f.Inputs(f.t.Context(), types.RepoState{Commit: f.commit}, inputs)), dir), nil)
+	assert.Equal(f.t, "laying out", f.store.Materialize(f.t.Context(), assert.Must(f.Inputs(f.t.Context(), types.RepoState{Commit: f.commit}, inputs)), dir), nil)
 	return gittest.ReadFiles(f.t, dir)
 }
 
 func (f *fixture) expectRuns(what string, want int) {
 	f.t.Helper()
 	text, _ := os.ReadFile(f.runs) // no file, no runs
-	check.Equal(f.t, what, strings.Count(string(text), "run"), want)
+	assert.Equal(f.t, what, strings.Count(string(text), "run"), want)
 }
 
 func TestTheCommandRunsOnceUnlessItsFilesAreLost(t *testing.T) {
 	t.Setenv("PASSED", "passed")
 	t.Setenv("SECRET", "secret")
 	f := newFixture(t, Command{PassEnv: []string{"PASSED"}, Script: `printf x >>"$SCHEDULER_CACHE/kept"; echo $PASSED$SECRET $(cat "$SCHEDULER_CACHE/kept") >made`})
-	check.Equal(t, "no inputs", f.files(spec.Inputs{}), nil)
+	assert.Equal(t, "no inputs", f.files(spec.Inputs{}), nil)
 	f.expectRuns("for no inputs", 0)
 	var tasks sync.WaitGroup
 	for range 5 {
-		tasks.Go(func() { check.Equal(t, "files", f.files(wanted), gittest.Files{"src/a.go": "a", "made": "passed x\n"}) })
+		tasks.Go(func() {
+			assert.Equal(t, "files", f.files(wanted), gittest.Files{"src/a.go": "a", "made": "passed x\n"})
+		})
 	}
 	tasks.Wait()
-	check.Equal(t, "what no task takes", f.files(spec.Inputs{Root: ".", Paths: []string{"unused"}}), nil)
+	assert.Equal(t, "what no task takes", f.files(spec.Inputs{Root: ".", Paths: []string{"unused"}}), nil)
 	f.ForgetInputs()
 	f.files(wanted)
 	f.expectRuns("for many tasks", 1)
-	check.Equal(t, "losing the blobs", os.RemoveAll(f.blobs), nil)
+	assert.Equal(t, "losing the blobs", os.RemoveAll(f.blobs), nil)
 	f.ForgetInputs()
-	check.Equal(t, "what the second run made", f.files(wanted)["made"], "passed xx\n")
+	assert.Equal(t, "what the second run made", f.files(wanted)["made"], "passed xx\n")
 
 	if _, err := f.Inputs(t.Context(), types.RepoState{Commit: f.commit}, spec.Inputs{Root: "../..", Paths: []string{"etc"}}); !retry.IsPermanent(err) {
 		t.Errorf("beyond the workspace: got %v", err)
@@ -100,14 +102,14 @@ func TestTheNewestCommitHasTheNextTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var queue turns
 		queue.setAges(map[types.CommitID]int{"old": 4, "middle": 3, "head": 2, "given up": 1})
-		check.Equal(t, "the first turn", queue.take(t.Context(), "first"), nil)
+		assert.Equal(t, "the first turn", queue.take(t.Context(), "first"), nil)
 		over, cancel := context.WithCancel(t.Context())
 		cancel()
-		check.Equal(t, "giving up", queue.take(over, "given up") != nil, true)
+		assert.Equal(t, "giving up", queue.take(over, "given up") != nil, true)
 		var order []types.CommitID
 		for _, commit := range []types.CommitID{"middle", "old", "forced", "head"} {
 			go func() {
-				check.Equal(t, "a turn", queue.take(t.Context(), commit), nil)
+				assert.Equal(t, "a turn", queue.take(t.Context(), commit), nil)
 				order = append(order, commit)
 				queue.pass()
 			}()
@@ -115,6 +117,6 @@ func TestTheNewestCommitHasTheNextTurn(t *testing.T) {
 		synctest.Wait()
 		queue.pass()
 		synctest.Wait()
-		check.Equal(t, "order", order, []types.CommitID{"forced", "head", "middle", "old"})
+		assert.Equal(t, "order", order, []types.CommitID{"forced", "head", "middle", "old"})
 	})
 }

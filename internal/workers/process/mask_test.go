@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 func TestSecretsAreMaskedWhereverTheStreamIsCut(t *testing.T) {
@@ -20,16 +20,16 @@ func TestSecretsAreMaskedWhereverTheStreamIsCut(t *testing.T) {
 			var out bytes.Buffer
 			m := newMasker(&out, secrets)
 			for part := range slices.Chunk([]byte(text), size) {
-				check.Equal(t, "written", check.Must(m.Write(part)), len(part))
+				assert.Equal(t, "written", assert.Must(m.Write(part)), len(part))
 			}
-			check.Equal(t, "flushing", m.flush(), nil)
-			check.Equal(t, fmt.Sprintf("%q in parts of %d", text, size), out.String(), want)
+			assert.Equal(t, "flushing", m.flush(), nil)
+			assert.Equal(t, fmt.Sprintf("%q in parts of %d", text, size), out.String(), want)
 		}
 	}
 }
 
 func TestOnlyWhatMayBeASecretIsHeldBack(t *testing.T) {
 	var out bytes.Buffer
-	check.Must(newMasker(&out, []string{"secret"}).Write([]byte("progress: se")))
-	check.Equal(t, "passed on", out.String(), "progress: ")
+	assert.Must(newMasker(&out, []string{"secret"}).Write([]byte("progress: se")))
+	assert.Equal(t, "passed on", out.String(), "progress: ")
 }

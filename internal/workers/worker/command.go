@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/process"
-	"github.com/scheduler/scheduler/internal/workers/program"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -51,7 +51,7 @@ func (r *run) command() process.Command {
 
 func (r *run) expand(text string) string {
 	r.usesOutDir = r.usesOutDir || strings.Contains(text, outDirPlaceholder)
-	return strings.ReplaceAll(strings.ReplaceAll(text, suffixPlaceholder, program.Suffix()), outDirPlaceholder, r.slot.outDir())
+	return strings.ReplaceAll(strings.ReplaceAll(text, suffixPlaceholder, executable.Suffix()), outDirPlaceholder, r.slot.outDir())
 }
 
 func (r *run) environment() map[string]string {

@@ -17,8 +17,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/process"
-	"github.com/scheduler/scheduler/internal/workers/program"
 )
 
 // The variables with which a task reaches its own channel.
@@ -52,7 +52,7 @@ func (l *relay) open(dir string) {
 	l.server = &http.Server{Handler: http.MaxBytesHandler(mux, 64<<10), ReadHeaderTimeout: 10 * time.Second}
 	go func() { _ = l.server.Serve(listener) }() // it ends with close
 	if self, err := os.Executable(); err == nil {
-		_, _, _ = os.RemoveAll(l.bin), os.MkdirAll(l.bin, 0o755), os.Symlink(self, filepath.Join(l.bin, "scheduler"+program.Suffix())) // else PATH has to have it
+		_, _, _ = os.RemoveAll(l.bin), os.MkdirAll(l.bin, 0o755), os.Symlink(self, filepath.Join(l.bin, "scheduler"+executable.Suffix())) // else PATH has to have it
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/scheduler/scheduler/internal/storage/cas"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
@@ -25,7 +25,7 @@ type fixture struct {
 
 // newFixture puts the worker inside a repository, as --data may.
 func newFixture(t *testing.T) fixture {
-	w := check.Must(Open(Options{
+	w := assert.Must(Open(Options{
 		Dir: filepath.Join(gittest.New(t).Dir, "worker"), Store: cas.New(t.TempDir()), Grace: 50 * time.Millisecond,
 		PassEnv: map[types.Pool][]string{"p": {"GRANTED", "PREFIXED_*"}, "other": {"SECRET"}},
 	}))
@@ -118,7 +118,7 @@ func TestSwarmingsOutputFolderIsProvided(t *testing.T) {
 
 func TestWhatCannotBeProvidedFailsWithItsReason(t *testing.T) {
 	f, outside := newFixture(t), t.TempDir()
-	escape := check.Must(f.Store.PutFolder(cas.Folder{"link": {Kind: cas.Symlink, Target: outside}}))
+	escape := assert.Must(f.Store.PutFolder(cas.Folder{"link": {Kind: cas.Symlink, Target: outside}}))
 	for _, c := range []struct {
 		request   types.TaskRequest
 		reason    types.Reason
@@ -149,6 +149,6 @@ func TestACacheThatWasUsedSinceItWasListedIsKept(t *testing.T) {
 	f.output(request)
 	listed := f.Caches()[0]
 	f.output(request)
-	check.Equal(t, "removals", []bool{check.Must(listed.Remove()), check.Must(f.Caches()[0].Remove())}, []bool{false, true})
-	check.Equal(t, "what is left", check.Must(filepath.Glob(filepath.Join(f.Dir, "caches/*"))), nil)
+	assert.Equal(t, "removals", []bool{assert.Must(listed.Remove()), assert.Must(f.Caches()[0].Remove())}, []bool{false, true})
+	assert.Equal(t, "what is left", assert.Must(filepath.Glob(filepath.Join(f.Dir, "caches/*"))), nil)
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/scheduler/scheduler/executor/executortest"
 	"github.com/scheduler/scheduler/internal/storage/cas"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -19,7 +19,7 @@ func Subject(t *testing.T, e types.TaskExecutor, store *cas.Store) executortest.
 		PutFiles: func(files map[string]string) types.Digest {
 			dir := t.TempDir()
 			gittest.WriteFiles(t, dir, files)
-			return check.Must(store.Collect(t.Context(), dir, []string{"."}))
+			return assert.Must(store.Collect(t.Context(), dir, []string{"."}))
 		},
 		GetFiles: func(tree types.Digest) map[string]string {
 			dir := t.TempDir()

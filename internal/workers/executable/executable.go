@@ -1,5 +1,5 @@
-// Package program knows the running program: its version, its file, and how to start it anew.
-package program
+// Package executable knows the running program: its version, its file, and how to start it anew.
+package executable
 
 import (
 	"crypto/sha256"

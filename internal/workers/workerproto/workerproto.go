@@ -1,5 +1,5 @@
-// Package wire turns what the service and its remote workers share into the protocol's messages, and back.
-package wire
+// Package workerproto turns what the service and its remote workers share into the protocol's messages, and back.
+package workerproto
 
 import (
 	"errors"

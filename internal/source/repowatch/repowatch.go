@@ -1,6 +1,6 @@
-// Package watch follows one repository: it polls the mirror, cuts the window,
+// Package repowatch follows one repository: it polls the mirror, cuts the window,
 // and reads each commit's tasks file.
-package watch
+package repowatch
 
 import (
 	"cmp"

@@ -1,5 +1,5 @@
-// Package guard gives each call to an executor a deadline and a span.
-package guard
+// Package executorcall gives each call to an executor a deadline and a span.
+package executorcall
 
 import (
 	"context"

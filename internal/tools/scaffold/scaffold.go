@@ -1,5 +1,5 @@
-// Package starter writes a first tasks file, from the build files that it finds in a repository.
-package starter
+// Package scaffold writes a first tasks file, from the build files that it finds in a repository.
+package scaffold
 
 import (
 	"encoding/json"

@@ -1,5 +1,5 @@
-// Package check holds the two assertions that the tests of several packages share.
-package check
+// Package assert holds the two assertions that the tests of several packages share.
+package assert
 
 import (
 	"strings"

@@ -1,4 +1,4 @@
-package watch
+package repowatch
 
 import (
 	"fmt"
@@ -16,7 +16,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/internal/testing/check"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -36,19 +36,19 @@ func newFixture(t *testing.T, options Options) *fixture {
 	f := &fixture{Repo: gittest.New(t), t: t, mirror: filepath.Join(t.TempDir(), "mirror")}
 	f.Time = time.Unix(1.7e9, 0)
 	options.Now, options.Log = func() time.Time { return f.Time }, slog.New(slog.DiscardHandler)
-	f.watcher = New(repo.NewMirror(check.Must(repo.Locate(t.Context(), f.Dir)), f.mirror, nil), options)
+	f.watcher = New(repo.NewMirror(assert.Must(repo.Locate(t.Context(), f.Dir)), f.mirror, nil), options)
 	t.Cleanup(f.watcher.Close)
 	return f
 }
 
-func (f *fixture) poll() *Snapshot { return check.Must(f.watcher.Poll(f.t.Context())) }
+func (f *fixture) poll() *Snapshot { return assert.Must(f.watcher.Poll(f.t.Context())) }
 
 // expect compares the scheduled commits' subjects, in any order. Heads end in "!".
 func (f *fixture) expect(want ...string) {
 	f.t.Helper()
 	var got []string
 	for _, c := range f.poll().Commits {
-		subject := check.Must(f.watcher.Describe(f.t.Context(), []types.CommitID{c.ID}))[c.ID].Subject
+		subject := assert.Must(f.watcher.Describe(f.t.Context(), []types.CommitID{c.ID}))[c.ID].Subject
 		if c.Head {
 			subject += "!"
 		}
@@ -133,7 +133,7 @@ func TestPitfallAThousandBranchesComeAndGo(t *testing.T) {
 			seen[c.ID] = true
 		}
 		maps.DeleteFunc(seen, func(id types.CommitID, _ bool) bool { return !w.graph.Has(id) })
-		refs := check.Must(exec.Command("git", "--git-dir", f.mirror, "branch", "--format=%(refname)", "--list", "[bm]*").Output())
+		refs := assert.Must(exec.Command("git", "--git-dir", f.mirror, "branch", "--format=%(refname)", "--list", "[bm]*").Output())
 		return []int{len(snapshot.Commits), len(seen), len(w.tips), len(w.files.keys), len(w.files.parsed), strings.Count(string(refs), "\n")}
 	}
 	for _, step := range []struct {
@@ -172,7 +172,7 @@ func TestEachCommitHasItsOwnTasksFile(t *testing.T) {
 
 func TestPathsArePolledMoreOftenThanURLs(t *testing.T) {
 	for address, want := range map[string]time.Duration{gittest.New(t).Dir: 2 * time.Second, "file:///app": 30 * time.Second} {
-		w := New(repo.NewMirror(check.Must(repo.Locate(t.Context(), address)), t.TempDir(), nil), Options{Log: slog.New(slog.DiscardHandler)})
+		w := New(repo.NewMirror(assert.Must(repo.Locate(t.Context(), address)), t.TempDir(), nil), Options{Log: slog.New(slog.DiscardHandler)})
 		if w.options.Interval != want {
 			t.Errorf("%s: %v", address, w.options.Interval)
 		}
@@ -185,9 +185,9 @@ func TestAnOutdatedMirrorIsNotBelievedWithoutItsOrigin(t *testing.T) {
 	f.expect("first!")
 	f.Commit("second", nil)
 	f.watcher.Outdate()
-	check.Equal(t, "hiding the origin", os.Rename(f.Dir, f.Dir+".away"), nil)
+	assert.Equal(t, "hiding the origin", os.Rename(f.Dir, f.Dir+".away"), nil)
 	snapshot, err := f.watcher.Poll(t.Context())
-	check.Equal(t, "no snapshot, and an error", snapshot == nil && err != nil, true)
-	check.Equal(t, "bringing it back", os.Rename(f.Dir+".away", f.Dir), nil)
+	assert.Equal(t, "no snapshot, and an error", snapshot == nil && err != nil, true)
+	assert.Equal(t, "bringing it back", os.Rename(f.Dir+".away", f.Dir), nil)
 	f.expect("first", "second!")
 }

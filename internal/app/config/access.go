@@ -9,7 +9,6 @@ import (
 
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/parse/document"
-	"github.com/scheduler/scheduler/internal/parse/secret"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/types"
 )
@@ -62,7 +61,7 @@ func (p *parser) token(entry document.Entry) access.ConfiguredToken {
 	switch {
 	case !access.TokenName.MatchString(t.Name):
 		p.Errorf(entry.Line, `a token's name must be up to 64 letters, digits, "_", ".", "@" and "-"`)
-	case t.Role == "" || t.Secret == secret.Source{}:
+	case t.Role == "" || t.Secret == document.Secret{}:
 		p.Errorf(entry.Line, "a token needs a role and a secret")
 	case len(t.Pools) > 0 && t.Role != types.RoleWorker:
 		p.Errorf(entry.Line, "pools is only for the role worker")
@@ -82,7 +81,7 @@ func (p *parser) oidc(n *document.Node) {
 	})
 	switch {
 	case n.Kind != document.Map:
-	case o.Issuer == "" || o.ClientID == "" || o.ClientSecret == secret.Source{}:
+	case o.Issuer == "" || o.ClientID == "" || o.ClientSecret == document.Secret{}:
 		p.Errorf(n.Line, "oidc needs an issuer, a client_id and a client_secret")
 	case len(o.Editors)+len(o.Viewers) == 0:
 		p.Errorf(n.Line, `oidc needs editors or viewers, such as ["*@example.com"]`)

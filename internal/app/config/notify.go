@@ -8,13 +8,12 @@ import (
 
 	"github.com/scheduler/scheduler/internal/engine/notify"
 	"github.com/scheduler/scheduler/internal/parse/document"
-	"github.com/scheduler/scheduler/internal/parse/secret"
 )
 
 // Webhook is a URL that is told of events.
 type Webhook struct {
 	URL    string
-	Secret secret.Source
+	Secret document.Secret
 	// Events is empty for all.
 	Events []notify.EventType
 }
@@ -23,7 +22,7 @@ type Webhook struct {
 type GitHub struct {
 	// Repository is "owner/name".
 	Repository, APIURL, Context string
-	Token                       secret.Source
+	Token                       document.Secret
 }
 
 func (p *parser) webhooks(n *document.Node) {
@@ -40,7 +39,7 @@ func (p *parser) webhooks(n *document.Node) {
 				}
 			},
 		})
-		if w.URL == "" || w.Secret == (secret.Source{}) {
+		if w.URL == "" || w.Secret == (document.Secret{}) {
 			p.Errorf(item.Line, "a webhook needs a url, and a secret to sign with")
 		} else if slices.ContainsFunc(p.Webhooks, func(other Webhook) bool { return other.URL == w.URL }) {
 			p.Errorf(item.Line, "this webhook is already listed")
@@ -65,7 +64,7 @@ func (p *parser) gitHub(n *document.Node, repoURL string) *GitHub {
 		"api_url":    func(n *document.Node) { g.APIURL = strings.TrimRight(p.secureURL(n, "api_url"), "/") },
 		"context":    func(n *document.Node) { g.Context = cmp.Or(p.Text(n, "context"), g.Context) },
 	})
-	if n.Kind == document.Map && (g.Repository == "" || g.Token == secret.Source{}) {
+	if n.Kind == document.Map && (g.Repository == "" || g.Token == document.Secret{}) {
 		p.Errorf(n.Line, "github needs a token and, unless the url is at github.com, a repository")
 	}
 	p.needsPublicURL = append(p.needsPublicURL, document.Entry{Key: "github", Line: n.Line})

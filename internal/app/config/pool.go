@@ -10,7 +10,6 @@ import (
 	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/parse/document"
-	"github.com/scheduler/scheduler/internal/parse/secret"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -43,7 +42,7 @@ type Pool struct {
 	// These are set for a pool on Kubernetes, though Quota may be turned off.
 	Kubernetes *Kubernetes
 	Quota      *quota.Options
-	Secrets    map[string]secret.Source
+	Secrets    map[string]document.Secret
 }
 
 // NewPool returns a pool of the service's own workers, with the default settings.

@@ -5,12 +5,11 @@ import (
 	"regexp"
 
 	"github.com/scheduler/scheduler/internal/parse/document"
-	"github.com/scheduler/scheduler/internal/parse/secret"
 )
 
 // secret never repeats what it finds, which may be the value.
-func (p *parser) secret(n *document.Node, what string) secret.Source {
-	s := secret.Source{Place: fmt.Sprintf("%s:%d", p.file, n.Line)}
+func (p *parser) secret(n *document.Node, what string) document.Secret {
+	s := document.Secret{Place: fmt.Sprintf("%s:%d", p.file, n.Line)}
 	if n.Kind == document.Map {
 		p.Fields(n, what, document.Fields{
 			"env":  func(n *document.Node) { s.Env = p.Text(n, "env") },
@@ -24,7 +23,7 @@ func (p *parser) secret(n *document.Node, what string) secret.Source {
 	return s
 }
 
-func (p *parser) noteSecret(s secret.Source) {
+func (p *parser) noteSecret(s document.Secret) {
 	if s.Env != "" {
 		p.SecretVariables = append(p.SecretVariables, s.Env)
 	}
@@ -33,9 +32,9 @@ func (p *parser) noteSecret(s secret.Source) {
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // secrets reads a map of names to places, or a list of the service's variables.
-func (p *parser) secrets(n *document.Node) map[string]secret.Source {
-	all := map[string]secret.Source{}
-	add := func(line int, name string, s secret.Source) {
+func (p *parser) secrets(n *document.Node) map[string]document.Secret {
+	all := map[string]document.Secret{}
+	add := func(line int, name string, s document.Secret) {
 		if all[name] = s; !variableName.MatchString(name) {
 			p.Errorf(line, "a secret's name is that of a variable: letters, digits and \"_\"")
 		}
@@ -46,7 +45,7 @@ func (p *parser) secrets(n *document.Node) map[string]secret.Source {
 		}
 	}
 	for _, item := range n.Items {
-		s := secret.Source{Env: item.Text, Place: fmt.Sprintf("%s:%d", p.file, item.Line)}
+		s := document.Secret{Env: item.Text, Place: fmt.Sprintf("%s:%d", p.file, item.Line)}
 		p.noteSecret(s)
 		add(item.Line, item.Text, s)
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
-	"github.com/scheduler/scheduler/internal/core/outofmemory"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -36,7 +36,7 @@ func (s *session) searchLog(f *flight, report planner.Report, source telemetry.S
 				return err
 			}
 			defer log.Close()
-			finder := outofmemory.NewFinder(f.pool.Limits.Memory.ErrorKeys)
+			finder := spec.NewOutOfMemoryFinder(f.pool.Limits.Memory.ErrorKeys)
 			if _, err = io.Copy(finder, log); finder.Evidence() != "" {
 				report.Status, report.Reason, report.Detail, err = types.TaskMishap, types.ReasonOutOfMemory, finder.Evidence(), nil
 			}

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/scheduler/scheduler/internal/parse/secret"
+	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -14,7 +14,7 @@ type ConfiguredToken struct {
 	Name   string
 	Role   types.Role
 	Pools  []types.Pool
-	Secret secret.Source
+	Secret document.Secret
 }
 
 // IsRole reports whether a token can have it.
@@ -28,7 +28,7 @@ var TokenName = regexp.MustCompile(`^[A-Za-z0-9][\w.@-]{0,63}$`)
 // Provider is an OIDC provider with which people sign in.
 type Provider struct {
 	Issuer, ClientID string
-	ClientSecret     secret.Source
+	ClientSecret     document.Secret
 	// Scopes are asked for beside openid and email.
 	Scopes []string
 	// Each of Editors and Viewers is an address, "*@domain", "group:NAME" or "sub:ID".

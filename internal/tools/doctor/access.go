@@ -10,7 +10,7 @@ import (
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/app/service"
 	"github.com/scheduler/scheduler/internal/frontend/report"
-	"github.com/scheduler/scheduler/internal/parse/secret"
+	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 )
 
@@ -73,7 +73,7 @@ func checkCertificate(files config.TLS, now time.Time) Finding {
 }
 
 // secretsOf leaves out those of tokens, which have rules of their own.
-func secretsOf(c *config.Config) (all []secret.Source) {
+func secretsOf(c *config.Config) (all []document.Secret) {
 	for _, r := range c.Repos {
 		if r.GitHub != nil {
 			all = append(all, r.GitHub.Token)
@@ -93,7 +93,7 @@ func secretsOf(c *config.Config) (all []secret.Source) {
 	return all
 }
 
-func checkSecrets(secrets []secret.Source) Finding {
+func checkSecrets(secrets []document.Secret) Finding {
 	var errs []error
 	for _, s := range secrets {
 		_, err := s.Read()

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/core/outofmemory"
+	"github.com/scheduler/scheduler/internal/core/spec"
 )
 
 // drainWait is how long a pipe may stay silent and open after the last process is gone.
@@ -24,7 +24,7 @@ type logFile struct {
 	capped *cappedWriter
 	// errors is the same as output, unless it is searched.
 	output, errors *pipe
-	finder         *outofmemory.Finder
+	finder         *spec.OutOfMemoryFinder
 	opened         time.Time
 	// lastOutput is the time from opened to the latest output.
 	lastOutput atomic.Int64
@@ -40,7 +40,7 @@ type pipe struct{ input, end *os.File }
 
 func openLog(c *Command) (_ *logFile, err error) {
 	keys := c.OutOfMemoryKeys
-	l := &logFile{output: &pipe{}, finder: outofmemory.NewFinder(keys), opened: time.Now(), failed: make(chan struct{})}
+	l := &logFile{output: &pipe{}, finder: spec.NewOutOfMemoryFinder(keys), opened: time.Now(), failed: make(chan struct{})}
 	if l.errors = l.output; len(keys) > 0 {
 		l.errors = &pipe{}
 	}

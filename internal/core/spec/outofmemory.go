@@ -1,13 +1,13 @@
-// Package outofmemory looks in a task's output for the texts which show that it has run out of memory.
-package outofmemory
+package spec
 
 import (
 	"bytes"
 	"fmt"
 )
 
-// Finder is a writer that finds plain texts, wherever the writes are cut.
-type Finder struct {
+// OutOfMemoryFinder is a writer that searches a task's output for the texts which show that it ran out of
+// memory. It finds a text even when it is split between two writes.
+type OutOfMemoryFinder struct {
 	keys    []string
 	longest int
 	// tail is the end of what was written, in which a key may have begun.
@@ -15,16 +15,16 @@ type Finder struct {
 	found string
 }
 
-// NewFinder takes keys that are not empty.
-func NewFinder(keys []string) *Finder {
-	f := &Finder{keys: keys}
+// NewOutOfMemoryFinder takes keys that are not empty.
+func NewOutOfMemoryFinder(keys []string) *OutOfMemoryFinder {
+	f := &OutOfMemoryFinder{keys: keys}
 	for _, key := range keys {
 		f.longest = max(f.longest, len(key))
 	}
 	return f
 }
 
-func (f *Finder) Write(data []byte) (int, error) {
+func (f *OutOfMemoryFinder) Write(data []byte) (int, error) {
 	if f.found != "" {
 		return len(data), nil
 	}
@@ -39,7 +39,7 @@ func (f *Finder) Write(data []byte) (int, error) {
 }
 
 // Evidence says what was found, or is empty.
-func (f *Finder) Evidence() string {
+func (f *OutOfMemoryFinder) Evidence() string {
 	if f.found == "" {
 		return ""
 	}

@@ -1,18 +1,15 @@
-// Package secret reads the values that a configuration names, and never holds.
-package secret
+package document
 
 import (
 	"fmt"
 	"os"
 	"strings"
-
-	"github.com/scheduler/scheduler/internal/parse/document"
 )
 
-const mostBytes = 64 << 10
+const maxSecretBytes = 64 << 10
 
-// Source says where a value is kept.
-type Source struct {
+// Secret says where a secret value is kept. A configuration names its secrets, and never holds them.
+type Secret struct {
 	// Env is a variable of the service, and File a path. One of them is set.
 	Env, File string
 	// Place is "file:line", for errors.
@@ -20,10 +17,10 @@ type Source struct {
 }
 
 // Read returns the value, less the line end that an editor adds to a file.
-func (s Source) Read() (string, error) {
+func (s Secret) Read() (string, error) {
 	value, source := os.Getenv(s.Env), "the variable "+s.Env
 	if s.File != "" {
-		data, err := document.ReadFile(s.File)
+		data, err := ReadFile(s.File)
 		if err != nil {
 			return "", fmt.Errorf("%s: read the secret: %w", s.Place, err)
 		}
@@ -32,8 +29,8 @@ func (s Source) Read() (string, error) {
 	switch {
 	case strings.TrimSpace(value) == "":
 		return "", fmt.Errorf("%s: %s is unset or empty, and should hold a secret", s.Place, source)
-	case len(value) > mostBytes || strings.ContainsRune(value, 0):
-		return "", fmt.Errorf("%s: %s must hold text of at most %d KiB", s.Place, source, mostBytes>>10)
+	case len(value) > maxSecretBytes || strings.ContainsRune(value, 0):
+		return "", fmt.Errorf("%s: %s must hold text of at most %d KiB", s.Place, source, maxSecretBytes>>10)
 	}
 	return value, nil
 }

@@ -94,8 +94,8 @@ func (f *serviceFlags) applyWindow(c *config.Config) error {
 
 func (f *serviceFlags) applyWorker(c *config.Config) error {
 	if f.set.Changed("slots") {
-		if f.slots < 0 || f.slots > worker.MostSlots {
-			return fmt.Errorf("--slots must be from 0 to %d", worker.MostSlots)
+		if f.slots < 0 || f.slots > worker.MaxSlots {
+			return fmt.Errorf("--slots must be from 0 to %d", worker.MaxSlots)
 		}
 		c.Worker.Slots = &f.slots
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/scheduler/scheduler/internal/frontend/rpc"
 )
 
-// mostListed bounds each list in a summary. --json has them all.
-const mostListed = 10
+// maxListed bounds each list in a summary. --json has them all.
+const maxListed = 10
 
 func statusCommand() *cobra.Command {
 	var check bool
@@ -59,7 +59,7 @@ func printRepo(t *table, repo *pb.Repo) {
 			t.line("    %s", strings.TrimSpace(line))
 		}
 		breaks := report.Breaks(head.Failures)
-		for _, b := range breaks[:min(len(breaks), mostListed)] {
+		for _, b := range breaks[:min(len(breaks), maxListed)] {
 			t.line("  %s: %s", some(each(b.Failures, (*pb.Failure).GetTask)), causeOf(b.Culprit))
 		}
 		if jobs := report.UnfinishedJobs(head); len(jobs) > 0 {
@@ -68,18 +68,18 @@ func printRepo(t *table, repo *pb.Repo) {
 		if len(head.CanceledJobs) > 0 {
 			t.line("  %s: canceled; trigger it to get a verdict", some(head.CanceledJobs))
 		}
-		for _, o := range head.Obstacles[:min(len(head.Obstacles), mostListed)] {
+		for _, o := range head.Obstacles[:min(len(head.Obstacles), maxListed)] {
 			t.line("  %s cannot run: %s", o.Task, o.Cause)
 		}
-		if more := max(0, len(breaks)-mostListed) + max(0, len(head.Obstacles)-mostListed); more > 0 {
+		if more := max(0, len(breaks)-maxListed) + max(0, len(head.Obstacles)-maxListed); more > 0 {
 			t.line("  and %d more", more)
 		}
 	}
 }
 
 func some(names []string) string {
-	if len(names) > mostListed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:mostListed], ", "), len(names)-mostListed)
+	if len(names) > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 	}
 	return strings.Join(names, ", ")
 }

@@ -60,8 +60,8 @@ stops them, and hands them back to be run elsewhere.`,
 	flags.BoolVar(&f.check, "check", false, "only find out whether the service would take its token, pools and dimensions")
 	flags.BoolVar(&f.json, "json", false, "log as JSON, one object a line")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if flags.Changed("slots") && (f.slots < 1 || f.slots > worker.MostSlots) {
-			return fmt.Errorf("--slots must be from 1 to %d", worker.MostSlots)
+		if flags.Changed("slots") && (f.slots < 1 || f.slots > worker.MaxSlots) {
+			return fmt.Errorf("--slots must be from 1 to %d", worker.MaxSlots)
 		}
 		o, err := f.agentOptions()
 		if err != nil {

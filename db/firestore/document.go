@@ -141,11 +141,11 @@ func appendRecord(all []change, in collection, name string, record []byte, d *do
 	return all
 }
 
-// split cuts changes into runs of at most so many bytes, and of mostChanges.
-func split(changes []change, mostBytes int) (runs [][]change) {
+// split cuts changes into runs of at most so many bytes, and of maxChanges.
+func split(changes []change, maxBytes int) (runs [][]change) {
 	start, size := 0, 0
 	for i, c := range changes {
-		if size += c.size(); i > start && (size > mostBytes || i-start == mostChanges) {
+		if size += c.size(); i > start && (size > maxBytes || i-start == maxChanges) {
 			runs, start, size = append(runs, changes[start:i]), i, c.size()
 		}
 	}

@@ -115,7 +115,7 @@ func testRetries(t *testing.T, options Options) {
 		meanwhile()
 		return status.Error(codes.Aborted, "contention")
 	})), mustOpen(t, options)
-	few, many := newTasks(2), newTasks(mostChanges+1)
+	few, many := newTasks(2), newTasks(maxChanges+1)
 	for _, batch := range [][]*types.Task{few, few, many} {
 		assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: batch}), nil)
 	}
@@ -147,7 +147,7 @@ func testCutOffJournals(t *testing.T, options Options) {
 				}
 				return errors.Join(send(false), errors.New("the process is gone"))
 			}))
-			batch := db.Batch{Tasks: newTasks(mostChanges + 1), State: db.State{Streaks: types.Streaks{"k": 1}}}
+			batch := db.Batch{Tasks: newTasks(maxChanges + 1), State: db.State{Streaks: types.Streaks{"k": 1}}}
 			if err := dying.Write(t.Context(), batch); err == nil || errors.Is(err, db.ErrConflict) {
 				t.Fatalf("after %d commits: got %v", survive, err)
 			}
@@ -174,11 +174,11 @@ func testNoLitter(t *testing.T, options Options) {
 		assert.Equal(t, "parts", len(s.names(t, parts)), want)
 	}
 	for _, text := range []string{strings.Repeat("<", 1<<20), strings.Repeat(`"`, largestInline/2-2), ""} {
-		assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(mostChanges), State: db.State{Marks: map[db.Mark]string{"m": text}}}), nil)
+		assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(maxChanges), State: db.State{Marks: map[db.Mark]string{"m": text}}}), nil)
 	}
 	assert.Equal(t, "parts, pages and entries", slices.Concat(s.names(t, parts), s.names(t, journals), s.names(t, state)), nil)
 
-	stale := newTasks(mostChanges + 1)
+	stale := newTasks(maxChanges + 1)
 	if stale[0].Version = 7; !errors.Is(s.Write(t.Context(), db.Batch{Tasks: stale}), db.ErrConflict) {
 		t.Error("no conflict")
 	}

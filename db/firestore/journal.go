@@ -40,7 +40,7 @@ func (s *store) writeByJournal(ctx context.Context, changes []change) error {
 	pages := split(changes, pageBytes)
 	j := &journal{ID: rand.Text(), Pages: len(pages)}
 	writers, writing := errgroup.WithContext(ctx)
-	writers.SetLimit(mostAtOnce)
+	writers.SetLimit(maxAtOnce)
 	for i, page := range pages {
 		writers.Go(func() error {
 			data, err := json.Marshal(page)

@@ -29,7 +29,7 @@ func testLease(t *testing.T, options Options) {
 	assert.Equal(t, "freeing another's", b.FreeLease(ctx, second), nil)
 	assert.Equal(t, "the holder", assert.Must(b.TakeLease(ctx, second, time.Hour)), first)
 	assert.Equal(t, "a write of one that never led, as of a token", b.Write(ctx, db.Batch{Tasks: newTasks(1)}), nil)
-	assert.Equal(t, "the leader's next", a.Write(ctx, db.Batch{Tasks: newTasks(mostChanges + 1)}), nil)
+	assert.Equal(t, "the leader's next", a.Write(ctx, db.Batch{Tasks: newTasks(maxChanges + 1)}), nil)
 	assert.Equal(t, "freeing", a.FreeLease(ctx, first), nil)
 	assert.Equal(t, "the holder", assert.Must(b.TakeLease(ctx, second, time.Hour)), second)
 	for _, err := range []error{a.RenewLease(ctx, first), a.Write(ctx, db.Batch{Tasks: newTasks(1)})} {
@@ -38,7 +38,7 @@ func testLease(t *testing.T, options Options) {
 }
 
 func testFence(t *testing.T, options Options) {
-	for _, size := range []int{1, mostChanges + 1} {
+	for _, size := range []int{1, maxChanges + 1} {
 		options.Instance += "x"
 		ctx, next, pause := t.Context(), mustOpen(t, options), func() {}
 		old := mustOpen(t, options, onCommit(func(request *pb.CommitRequest, send func(bool) error) error {
@@ -117,7 +117,7 @@ func testJournalDecidedOnce(t *testing.T, options Options) {
 		return status.Error(codes.Unavailable, "the answer is lost")
 	}))
 	told := map[string]bool{}
-	for i := range mostChanges + 1 {
+	for i := range maxChanges + 1 {
 		told[fmt.Sprint(i)] = true
 	}
 	lose = true

@@ -65,7 +65,7 @@ func (s *store) atCommits(in collection, repo types.Repo, commits []types.Commit
 		places = append(places, scatter(repo, commit))
 	}
 	slices.Sort(places)
-	for some := range slices.Chunk(slices.Compact(places), mostInValues) {
+	for some := range slices.Chunk(slices.Compact(places), maxInValues) {
 		p.queries = append(p.queries, s.collection(in).Where("place", "in", some))
 	}
 	return p

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	mostInValues = 30
-	mostAtOnce   = 8
+	maxInValues = 30
+	maxAtOnce   = 8
 	// pageSize keeps each stream well within its deadline.
 	pageSize = 500
 )
@@ -118,7 +118,7 @@ func (t table[T]) find(ctx context.Context, s *store, p plan, w wanted, matches 
 	}
 	var mutex sync.Mutex
 	readers, ctx := errgroup.WithContext(ctx)
-	readers.SetLimit(mostAtOnce)
+	readers.SetLimit(maxAtOnce)
 	for _, query := range p.queries {
 		readers.Go(func() error {
 			return t.scan(ctx, v, query, min(cmp.Or(p.enough, pageSize), pageSize), func(page []*T) error {

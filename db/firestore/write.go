@@ -15,8 +15,8 @@ import (
 
 // A commit may be 10 MiB, with the index entries that it changes. One of many writes is slow well before that.
 const (
-	mostChanges     = 500
-	mostCommitBytes = 4 << 20
+	maxChanges     = 500
+	maxCommitBytes = 4 << 20
 )
 
 func (s *store) Write(ctx context.Context, batch db.Batch) error {
@@ -34,7 +34,7 @@ func (s *store) Write(ctx context.Context, batch db.Batch) error {
 func (s *store) write(ctx context.Context, changes []change) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	if len(split(changes, mostCommitBytes)) > 1 {
+	if len(split(changes, maxCommitBytes)) > 1 {
 		return s.writeByJournal(ctx, changes)
 	}
 	return s.decide(ctx, changes, nil)
@@ -91,9 +91,9 @@ func (s *store) readBefore(ctx context.Context, changes []change) (rootRead, sto
 			refs = append(refs, s.collection(c.Collection).Doc(c.Name))
 		}
 	}
-	const mostInOneRead = 5000
+	const maxInOneRead = 5000
 	var snapshots []*firestore.DocumentSnapshot
-	for page := range slices.Chunk(refs, mostInOneRead) {
+	for page := range slices.Chunk(refs, maxInOneRead) {
 		found, err := s.client.GetAll(ctx, page)
 		if err != nil {
 			return rootRead{}, nil, err

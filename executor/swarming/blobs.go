@@ -24,8 +24,8 @@ import (
 
 const (
 	defaultCASEndpoint = "remotebuildexecution.googleapis.com"
-	// mostTransfers keeps within the 100 streams that one connection is usually allowed.
-	mostTransfers = 32
+	// maxTransfers keeps within the 100 streams that one connection is usually allowed.
+	maxTransfers = 32
 )
 
 var errNoInstance = errors.New("the task has inputs, and its executor has no cas_instance to put them in")
@@ -51,7 +51,7 @@ func (e *Executor) casClient(ctx context.Context) (*client.Client, error) {
 	}
 	// The library repeats the parts of a transfer that fail, each under a deadline of its own.
 	e.files.client, err = client.NewClientFromConnection(context.WithoutCancel(ctx), e.options.CASInstance, connection, connection,
-		client.StartupCapabilities(false), client.CASConcurrency(mostTransfers))
+		client.StartupCapabilities(false), client.CASConcurrency(maxTransfers))
 	return e.files.client, err
 }
 

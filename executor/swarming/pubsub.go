@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	// mostUnacknowledged lets a whole fleet's messages wait for the same few reads and writes.
-	mostUnacknowledged = 20_000
+	// maxUnacknowledged lets a whole fleet's messages wait for the same few reads and writes.
+	maxUnacknowledged = 20_000
 	// returnTimeout bounds the last acknowledgements when a watch ends. Pub/Sub repeats what it does not hear of.
 	returnTimeout = 2 * time.Second
 )
@@ -104,7 +104,7 @@ func (e *Executor) pull(ctx context.Context, name string, hint func(types.TaskID
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	subscriber := client.Subscriber(name)
-	subscriber.ReceiveSettings.MaxOutstandingMessages = mostUnacknowledged
+	subscriber.ReceiveSettings.MaxOutstandingMessages = maxUnacknowledged
 	subscriber.ReceiveSettings.ShutdownOptions = &pubsub.ShutdownOptions{Behavior: pubsub.ShutdownBehaviorWaitForProcessing, Timeout: returnTimeout}
 	complaints := rate.Sometimes{Interval: time.Minute}
 	return subscriber.Receive(ctx, func(_ context.Context, message *pubsub.Message) {

@@ -28,8 +28,8 @@ import (
 
 const (
 	defaultPriority = 90
-	// mostTriggers is how many of one pool's triggers are under way at once.
-	mostTriggers = 64
+	// maxTriggers is how many of one pool's triggers are under way at once.
+	maxTriggers = 64
 	// pageSize is the most that Swarming lists, or looks up, in one call.
 	pageSize = 1000
 )
@@ -100,7 +100,7 @@ func New(ctx context.Context, options Options) (*Executor, error) {
 		options: options, host: host, transport: http.DefaultTransport.(*http.Transport).Clone(),
 		triggers: map[types.Pool]stubs.TasksClient{}, expirations: map[types.Pool]time.Duration{},
 	}
-	e.transport.MaxIdleConnsPerHost = mostTriggers
+	e.transport.MaxIdleConnsPerHost = maxTriggers
 	e.transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: google.PingAfter, PingTimeout: google.PingTimeout}
 	e.http = &http.Client{Transport: otelhttp.NewTransport(e.transport, otelhttp.WithSpanNameFormatter(func(_ string, r *http.Request) string {
 		return r.Method + " " + r.URL.Path
@@ -117,9 +117,9 @@ func New(ctx context.Context, options Options) (*Executor, error) {
 	return e, nil
 }
 
-func (e *Executor) newClient(mostAtOnce int) *prpc.Client {
+func (e *Executor) newClient(maxAtOnce int) *prpc.Client {
 	return &prpc.Client{
-		Host: e.host.Host, C: e.http, MaxConcurrentRequests: mostAtOnce,
+		Host: e.host.Host, C: e.http, MaxConcurrentRequests: maxAtOnce,
 		Options: &prpc.Options{Insecure: e.host.Plain, UserAgent: "scheduler", PerRPCCredentials: e.tokens},
 	}
 }
@@ -175,7 +175,7 @@ func (e *Executor) triggerClient(pool types.Pool) stubs.TasksClient {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	if e.triggers[pool] == nil {
-		e.triggers[pool] = stubs.NewTasksClient(e.newClient(mostTriggers))
+		e.triggers[pool] = stubs.NewTasksClient(e.newClient(maxTriggers))
 	}
 	return e.triggers[pool]
 }

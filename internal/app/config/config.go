@@ -237,7 +237,7 @@ func (p *parser) window(n *document.Node) {
 func (p *parser) worker(n *document.Node) {
 	p.Fields(n, "worker", document.Fields{
 		"cgroups":    func(n *document.Node) { p.Worker.NoCgroups = !p.Bool(n, "cgroups") },
-		"slots":      func(n *document.Node) { p.Worker.Slots = new(int(p.Int(n, "slots", 0, worker.MostSlots))) },
+		"slots":      func(n *document.Node) { p.Worker.Slots = new(int(p.Int(n, "slots", 0, worker.MaxSlots))) },
 		"dimensions": func(n *document.Node) { p.Worker.Dimensions = p.dimensions(n) },
 	})
 }

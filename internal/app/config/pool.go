@@ -20,7 +20,7 @@ const (
 	remoteListInterval = time.Second
 )
 
-const mostPods = 10_000
+const maxPods = 10_000
 
 var poolName = regexp.MustCompile(`^[^\s:|]{1,256}$`)
 
@@ -114,7 +114,7 @@ func (p *parser) pool(entry document.Entry) Pool {
 		},
 	})
 	podFields := p.podFields(pods)
-	podFields["max_running"] = func(n *document.Node) { pods.MaxRunning = int(p.Int(n, "max_running", 1, mostPods)) }
+	podFields["max_running"] = func(n *document.Node) { pods.MaxRunning = int(p.Int(n, "max_running", 1, maxPods)) }
 	podFields["quota_backoff"] = func(n *document.Node) { pool.Quota = p.quotaBackoff(n) }
 	only(pool.Kubernetes != nil, "that is only for a pool on Kubernetes", podFields)
 	p.Fields(entry.Value, fmt.Sprintf("pool %q", entry.Key), fields)

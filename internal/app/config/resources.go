@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	defaultMultiplier         = 2
-	mostErrorKeys, longestKey = 100, 1000
+	defaultMultiplier        = 2
+	maxErrorKeys, longestKey = 100, 1000
 )
 
 // isOff reads a setting that is either a map, or true or false.
@@ -36,8 +36,8 @@ func (p *parser) memoryRetry(n *document.Node) spec.MemoryRetry {
 		"max": func(n *document.Node) { m.Max = p.Memory(n, "max") },
 		"error_keys": func(n *document.Node) {
 			m.ErrorKeys = p.Texts(n, "error_keys")
-			if len(m.ErrorKeys) > mostErrorKeys || slices.ContainsFunc(m.ErrorKeys, func(key string) bool { return key == "" || len(key) > longestKey }) {
-				p.Errorf(n.Line, "error_keys has up to %d texts, each of 1 to %d bytes", mostErrorKeys, longestKey)
+			if len(m.ErrorKeys) > maxErrorKeys || slices.ContainsFunc(m.ErrorKeys, func(key string) bool { return key == "" || len(key) > longestKey }) {
+				p.Errorf(n.Line, "error_keys has up to %d texts, each of 1 to %d bytes", maxErrorKeys, longestKey)
 			}
 		},
 		"dimensions": func(n *document.Node) {

@@ -109,7 +109,7 @@ func (s *Service) openFront(ctx context.Context, u *setup) (err error) {
 		return err
 	}
 	api := rpc.New(rpc.Options{
-		Desk: s.desk, DB: s.DB, Store: s.store, Watchers: u.watchers, Pools: u.pools, Fleet: s.fleet, LogFile: s.logPath, ExecutorURL: s.executorURL, TraceURL: u.TraceURL,
+		Requests: s.desk, DB: s.DB, Store: s.store, Watchers: u.watchers, Pools: u.pools, Fleet: s.fleet, LogFile: s.logPath, ExecutorURL: s.executorURL, TraceURL: u.TraceURL,
 	})
 	u.server = server.New(server.Options{API: api, Workers: s.fleet, Gate: gate, Ready: func(withRepos bool) error { return u.loop.Ready(withRepos) }, Metrics: s.metrics.Handler(), Log: u.Log})
 	if !u.DryRun {

@@ -16,7 +16,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-const mostLogDownloads = 16
+const maxLogDownloads = 16
 
 // LogPlace returns the file or the page with what a task printed, or "" if it never reached an executor.
 func (s *Service) LogPlace(task *types.Task) string {
@@ -54,7 +54,7 @@ func (s *Service) downloadedLog(task *types.Task) string {
 // downloadLogs gets the logs of finished tasks that ran elsewhere, failures first, until one cannot be had.
 func (s *Service) downloadLogs(ctx context.Context, tasks []*types.Task) error {
 	downloads, ctx := errgroup.WithContext(ctx)
-	downloads.SetLimit(mostLogDownloads)
+	downloads.SetLimit(maxLogDownloads)
 	for _, failed := range []bool{true, false} {
 		for _, task := range tasks {
 			if task.Failed() == failed && s.remote(task) != nil && task.ExecutorID != "" && task.Status.Done() && s.logPath(task) == "" {

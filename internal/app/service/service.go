@@ -75,7 +75,7 @@ type Service struct {
 
 	store   *cas.Store
 	metrics *telemetry.Metrics
-	desk    *loop.Desk
+	desk    *loop.Requests
 	tokens  *access.Tokens
 	worker  *worker.Worker
 	fleet   *fleet.Executor
@@ -112,7 +112,7 @@ func (c *closers) Close() error {
 
 // Open takes the data folder, and ends what an earlier service left running there.
 func Open(ctx context.Context, options Options) (*Service, error) {
-	s := &Service{Log: options.Log, relay: &server.Relay{Log: options.Log}, metrics: telemetry.NewMetrics(), desk: loop.NewDesk(), mirrors: map[repo.Origin]*repo.Mirror{}, next: make(chan *setup)}
+	s := &Service{Log: options.Log, relay: &server.Relay{Log: options.Log}, metrics: telemetry.NewMetrics(), desk: loop.NewRequests(), mirrors: map[repo.Origin]*repo.Mirror{}, next: make(chan *setup)}
 	if err := s.open(ctx, options); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}

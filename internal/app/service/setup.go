@@ -64,7 +64,7 @@ func (s *Service) install(u *setup) error {
 	c := loop.Config{
 		DB: s.DB, Store: s.store, Pools: u.pools, Planner: plannerSettings(u.Options), UntilIdle: u.Goal != Forever,
 		Leads:    func() bool { _, sure := s.sureToLead(); return sure },
-		Observer: u.Observer, Desk: s.desk, Outbox: u.outbox, Metrics: s.metrics, Log: u.Log,
+		Observer: u.Observer, Requests: s.desk, Outbox: u.outbox, Metrics: s.metrics, Log: u.Log,
 	}
 	if u.DryRun {
 		c.Observer, c.JudgeHeads = dryrun.Observer{Observer: u.Observer}, true

@@ -286,7 +286,7 @@ func (p *Planner) start(c *candidate) Start {
 	}
 	start.Due = p.dueSince(c)
 	a := &attempt{Task: task, request: c.request, spec: t}
-	if most := c.shape().pool.mostMemory; most > 0 {
+	if most := c.shape().pool.maxMemory; most > 0 {
 		a.capped = task.Resources.MemoryBytes >= most
 	}
 	if c.request != nil {

@@ -9,13 +9,13 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Mark sums up the attempts at one task of one commit.
-type Mark uint8
+// CellStatus sums up the attempts at one task of one commit.
+type CellStatus uint8
 
 // The marks, from the least to the most worth a look.
 const (
 	// Unneeded is a task that has no result, and that no job needs there.
-	Unneeded Mark = iota
+	Unneeded CellStatus = iota
 	Passed
 	Untested
 	Flaky
@@ -26,11 +26,11 @@ const (
 	Failing
 )
 
-func (m Mark) String() string {
+func (m CellStatus) String() string {
 	return [...]string{"not needed", "passed", "not run", "flaky", "running", "stopped", "mishap", "failed"}[m]
 }
 
-func markOf(r *runs) Mark {
+func markOf(r *runs) CellStatus {
 	switch {
 	case r.passes > 0 && r.failures > 0:
 		return Flaky
@@ -78,8 +78,8 @@ func (r *runs) unfinished() *attempt {
 // Cell is the result that stands for one task at one commit.
 type Cell struct {
 	// Task is the same for all commits of a blamelist, and empty without a result.
-	Task types.TaskID
-	Mark Mark
+	Task   types.TaskID
+	Status CellStatus
 }
 
 // Row is a commit's cells, which follow File.Tasks. It is empty without a tasks file.
@@ -103,9 +103,9 @@ func (p *Planner) Rows(name types.Repo, ids []types.CommitID) []Row {
 				r = owner.commit.runsOf(owner.spec)
 			}
 			if r != nil {
-				rows[i].Cells[index] = Cell{Task: r.telling().ID, Mark: markOf(r)}
+				rows[i].Cells[index] = Cell{Task: r.telling().ID, Status: markOf(r)}
 			} else if c.priorities[index] > 0 && c.Role == history.Scheduled {
-				rows[i].Cells[index].Mark = Untested
+				rows[i].Cells[index].Status = Untested
 			}
 		}
 	}

@@ -43,8 +43,8 @@ type Explanation struct {
 	SkipRule   string
 	Nearest    types.MachineID
 	Lacks      types.Dimensions
-	// Standing is set if it would start, given a machine.
-	Standing
+	// QueuePosition is set if it would start, given a machine.
+	QueuePosition
 }
 
 // ExplainTask explains a task, and then each dependency down to the one that holds it.
@@ -150,7 +150,7 @@ func (e *explainer) explain(t *spec.Task) Explanation {
 		x.Nearest, x.Lacks = shape.nearest, shape.lacks
 		return say(NoMachine, "It cannot run: %s.", shape.obstacle)
 	}
-	if x.Standing = e.ranking.standingOf(next); shape.pool.paused {
+	if x.QueuePosition = e.ranking.standingOf(next); shape.pool.paused {
 		return say(Paused, "Pool %q is paused.", shape.pool.name)
 	}
 	return say(Queued, "It waits for a machine, in place %d of %d, %s.", x.Place, x.QueueLength, Aim(next.purpose))

@@ -30,8 +30,8 @@ func (p *Planner) memoryRetry(t *spec.Task) spec.MemoryRetry {
 	return p.settings.Memory[t.Dimensions.Pool()]
 }
 
-// mostMemory returns the most that a task can be given, which is no less than it states.
-func (p *Planner) mostMemory(t *spec.Task) int64 {
+// maxMemory returns the most that a task can be given, which is no less than it states.
+func (p *Planner) maxMemory(t *spec.Task) int64 {
 	policy, own := p.memoryRetry(t), p.shapeOf(t.Dimensions, t.Resources)
 	if policy.Multiplier <= 1 || t.Resources.MemoryBytes == 0 {
 		return t.Resources.MemoryBytes
@@ -42,14 +42,14 @@ func (p *Planner) mostMemory(t *spec.Task) int64 {
 			largest = max(largest, cmp.Or(m.Capacity.MemoryBytes, math.MaxInt64))
 		}
 	}
-	return max(t.Resources.MemoryBytes, min(policy.Most(), cmp.Or(largest, math.MaxInt64), cmp.Or(own.pool.mostMemory, math.MaxInt64)))
+	return max(t.Resources.MemoryBytes, min(policy.Most(), cmp.Or(largest, math.MaxInt64), cmp.Or(own.pool.maxMemory, math.MaxInt64)))
 }
 
 // shapeAt returns a task's shape at a size, or as near to it as can be.
 func (p *Planner) shapeAt(t *spec.Task, size int64) *shape {
 	resources := t.Resources
 	if size > resources.MemoryBytes {
-		resources.MemoryBytes = min(size, p.mostMemory(t))
+		resources.MemoryBytes = min(size, p.maxMemory(t))
 	}
 	return p.shapeOf(p.memoryRetry(t).DimensionsFor(t, resources.MemoryBytes), resources)
 }
@@ -101,14 +101,14 @@ func (p *Planner) growTry(r *request) {
 
 // CapMemory notes the most that a pool can give one task, after its executor has refused more. A quota can change, so that ends.
 func (p *Planner) CapMemory(name types.Pool, most int64, until time.Time) {
-	p.pool(name).mostMemory, p.pool(name).cappedUntil = most, until
+	p.pool(name).maxMemory, p.pool(name).cappedUntil = most, until
 	p.reshape()
 }
 
 func (p *Planner) liftCaps() {
 	for _, pool := range p.pools {
-		if pool.mostMemory > 0 && p.now.After(pool.cappedUntil) {
-			pool.mostMemory = 0
+		if pool.maxMemory > 0 && p.now.After(pool.cappedUntil) {
+			pool.maxMemory = 0
 			p.reshape()
 		}
 	}
@@ -132,7 +132,7 @@ func (p *Planner) nextMemory(a *attempt) int64 {
 	}
 	next, policy := had, p.memoryRetry(a.spec)
 	if !a.capped {
-		next = min(policy.Next(had), p.mostMemory(a.spec))
+		next = min(policy.Next(had), p.maxMemory(a.spec))
 	}
 	if a.Detail = outOfMemory(a.Detail, had, next, policy); next <= had {
 		a.Status = types.TaskFailure
@@ -188,7 +188,7 @@ func outOfMemory(evidence string, had, next int64, policy spec.MemoryRetry) stri
 
 // calmDown counts no run at an old commit as calm, since that may be from before the task grew.
 func (p *Planner) calmDown(a *attempt, size types.Size) types.Size {
-	lower, policy, present := a.spec.Resources.MemoryBytes, p.memoryRetry(a.spec), min(size.MemoryBytes, p.mostMemory(a.spec))
+	lower, policy, present := a.spec.Resources.MemoryBytes, p.memoryRetry(a.spec), min(size.MemoryBytes, p.maxMemory(a.spec))
 	for next := policy.Next(lower); next > lower && next < present; next = policy.Next(lower) {
 		lower = next
 	}

@@ -85,8 +85,8 @@ func TestTheStartOfARangeIsTestedOnlyToConfirm(t *testing.T) {
 
 func TestUntestableCommitsAreSteppedAround(t *testing.T) {
 	for _, c := range []struct {
-		culprit, mostRuns int
-		want              string
+		culprit, maxRuns int
+		want             string
 	}{
 		{10, 14, "test commit [c10]"},
 		{90, 14, "test commit [c90]"},
@@ -103,8 +103,8 @@ func TestUntestableCommitsAreSteppedAround(t *testing.T) {
 			return passed
 		}
 		s.push(100, 0)
-		if runs := len(s.drain(1)); runs > c.mostRuns {
-			t.Errorf("a break at c%d took %d runs, want at most %d", c.culprit, runs, c.mostRuns)
+		if runs := len(s.drain(1)); runs > c.maxRuns {
+			t.Errorf("a break at c%d took %d runs, want at most %d", c.culprit, runs, c.maxRuns)
 		}
 		s.expectCulprits(c.want)
 	}
@@ -165,7 +165,7 @@ func TestACulpritWhoseChildPassesIsTriedTwiceMore(t *testing.T) {
 }
 
 func TestFailuresNeeded(t *testing.T) {
-	for _, c := range [][4]int{{0, 50, 50, 2}, {1, 198, 150, 3}, {19, 79, 80, 7}, {1, 7, 8, 6}, {100, 1, 50, mostFailures}} {
+	for _, c := range [][4]int{{0, 50, 50, 2}, {1, 198, 150, 3}, {19, 79, 80, 7}, {1, 7, 8, 6}, {100, 1, 50, maxFailures}} {
 		expect(t, fmt.Sprint(c[:3]), failuresNeeded(c[0], c[1], c[2]), c[3])
 	}
 }

@@ -41,8 +41,8 @@ type pool struct {
 	refusal string
 	paused  bool
 	gate    *Gate
-	// mostMemory is the most that its executor takes for one task, if that is known.
-	mostMemory  int64
+	// maxMemory is the most that its executor takes for one task, if that is known.
+	maxMemory   int64
 	cappedUntil time.Time
 	// active counts the unfinished tasks, and searching those of them that serve the culprit search.
 	active, searching int

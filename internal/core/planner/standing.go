@@ -9,8 +9,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Standing is a candidate's score, and its place among all runs that wait for the same machines.
-type Standing struct {
+// QueuePosition is a candidate's score, and its place among all runs that wait for the same machines.
+type QueuePosition struct {
 	Score float64
 	Terms []Term
 	// Place counts from 1. Each start changes the scores, so it is no promise.
@@ -133,8 +133,8 @@ func (k *ranking) rivalsOf(s *shape) []*candidate {
 	return rivals
 }
 
-func (k *ranking) standingOf(c *candidate) Standing {
-	s := Standing{Score: k.scoreOf(c), Terms: k.termsOf(c), Place: 1, QueueLength: 1}
+func (k *ranking) standingOf(c *candidate) QueuePosition {
+	s := QueuePosition{Score: k.scoreOf(c), Terms: k.termsOf(c), Place: 1, QueueLength: 1}
 	for _, rival := range k.rivalsOf(c.shape()) {
 		if rival.scope != c.scope || rival.task != c.task {
 			if s.QueueLength++; k.better(rival, c) == rival {

@@ -10,8 +10,8 @@ import (
 
 const (
 	leastFailures = 2
-	// mostFailures bounds what a task that nearly always fails by chance can cost.
-	mostFailures = 20
+	// maxFailures bounds what a task that nearly always fails by chance can cost.
+	maxFailures = 20
 	// loneFailures is how often a culprit is tried if a child of it passes, which is what a flake looks like.
 	loneFailures = 4
 	// doubt is the chance of a wrong culprit that is put up with, for each series.
@@ -106,7 +106,7 @@ func failuresNeeded(flakes, passes, tested int) int {
 	// Two more of each outcome keep a few runs from looking certain.
 	rate := float64(flakes+2) / float64(flakes+passes+4)
 	needed := int(math.Log(doubt/float64(tested))/math.Log(rate)) + 1
-	return min(max(needed, leastFailures), mostFailures)
+	return min(max(needed, leastFailures), maxFailures)
 }
 
 // setCulprits tells the other searches of the repository when a commit becomes, or ceases to be, a culprit.

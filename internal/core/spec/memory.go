@@ -8,8 +8,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// mostMemory ends the growth where nothing else does.
-const mostMemory = 1 << 40
+// maxMemory ends the growth where nothing else does.
+const maxMemory = 1 << 40
 
 // MemoryRetry says how a pool's tasks get more memory once they have run out. The zero value gives them none.
 type MemoryRetry struct {
@@ -29,7 +29,7 @@ type SizeClass struct {
 
 // Most is the limit that the settings alone give.
 func (m MemoryRetry) Most() int64 {
-	most := cmp.Or(m.Max, mostMemory)
+	most := cmp.Or(m.Max, maxMemory)
 	if n := len(m.Classes); n > 0 {
 		most = min(most, m.Classes[n-1].MemoryBytes)
 	}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	mostSkipRules = 1000
-	mostChanges   = 1000
+	maxSkipRules = 1000
+	maxChanges   = 1000
 )
 
 // put sets an entry of a map that may be nil.
@@ -48,7 +48,7 @@ func (s *session) note(by types.Actor, action types.Action, format string, args 
 	// A subject is cut short, since a request may name thousands of jobs.
 	key, c := db.NewKey(), &types.Change{Time: s.now(), By: by, Action: action, Subject: fmt.Sprintf("%.500s", fmt.Sprintf(format, args...))}
 	put(&s.unsaved.Changes, key, c)
-	for s.changes = append(s.changes, key); len(s.changes) > mostChanges; s.changes = s.changes[1:] {
+	for s.changes = append(s.changes, key); len(s.changes) > maxChanges; s.changes = s.changes[1:] {
 		s.unsaved.Changes[s.changes[0]] = nil
 	}
 	s.afterSave = append(s.afterSave, func() { s.Log.Info("a change was made", "by", by, "action", action, "subject", c.Subject) })
@@ -56,7 +56,7 @@ func (s *session) note(by types.Actor, action types.Action, format string, args 
 }
 
 // Note records a change that was made elsewhere.
-func (d *Desk) Note(ctx context.Context, by types.Actor, action types.Action, subject string) error {
+func (d *Requests) Note(ctx context.Context, by types.Actor, action types.Action, subject string) error {
 	_, err := change(ctx, d, func(s *session) (none struct{}, _ error) {
 		s.note(by, action, "%s", subject)
 		return none, nil
@@ -90,17 +90,17 @@ func (s *session) expireSkipRules() {
 }
 
 // SkipRules returns them in order of name.
-func (d *Desk) SkipRules(ctx context.Context) ([]types.SkipRule, error) {
+func (d *Requests) SkipRules(ctx context.Context) ([]types.SkipRule, error) {
 	return ask(ctx, d, (*session).skipRules)
 }
 
 // AddSkipRule takes a rule that planner.CheckSkipRule passes.
-func (d *Desk) AddSkipRule(ctx context.Context, rule types.SkipRule) (types.SkipRule, error) {
+func (d *Requests) AddSkipRule(ctx context.Context, rule types.SkipRule) (types.SkipRule, error) {
 	return change(ctx, d, func(s *session) (types.SkipRule, error) {
 		if s.rules[rule.Name] != nil {
 			return rule, errorf(ErrExists, "there is already a skip rule %q; delete it first, or choose another name", rule.Name)
-		} else if len(s.rules) >= mostSkipRules {
-			return rule, errorf(ErrLimit, "there are already %d skip rules, which is the limit", mostSkipRules)
+		} else if len(s.rules) >= maxSkipRules {
+			return rule, errorf(ErrLimit, "there are already %d skip rules, which is the limit", maxSkipRules)
 		}
 		rule.Added = s.now()
 		s.setSkipRule(rule.Name, &rule)
@@ -110,7 +110,7 @@ func (d *Desk) AddSkipRule(ctx context.Context, rule types.SkipRule) (types.Skip
 }
 
 // DeleteSkipRule removes a rule.
-func (d *Desk) DeleteSkipRule(ctx context.Context, by types.Actor, name string) error {
+func (d *Requests) DeleteSkipRule(ctx context.Context, by types.Actor, name string) error {
 	_, err := change(ctx, d, func(s *session) (none struct{}, _ error) {
 		if s.rules[name] == nil {
 			return none, errorf(ErrNotFound, "there is no skip rule %q", name)
@@ -128,14 +128,14 @@ func (s *session) setPause(name types.Pool, pause *types.Pause) {
 }
 
 // Paused names the paused pools.
-func (d *Desk) Paused(ctx context.Context) ([]types.Pool, error) {
+func (d *Requests) Paused(ctx context.Context) ([]types.Pool, error) {
 	return ask(ctx, d, func(s *session) []types.Pool {
 		return slices.DeleteFunc(slices.Clone(s.Planner.Pools), func(name types.Pool) bool { return s.pauses[name] == nil })
 	})
 }
 
 // SetPaused pauses or resumes a pool. To ask for what is so already changes nothing.
-func (d *Desk) SetPaused(ctx context.Context, by types.Actor, name types.Pool, paused bool, reason string) error {
+func (d *Requests) SetPaused(ctx context.Context, by types.Actor, name types.Pool, paused bool, reason string) error {
 	_, err := change(ctx, d, func(s *session) (none struct{}, _ error) {
 		if s.pools[name] == nil {
 			return none, errorf(ErrNotFound, "there is no pool %q; the pools are %q", name, s.Planner.Pools)

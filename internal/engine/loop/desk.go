@@ -13,7 +13,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Kinds of error that a Desk wraps.
+// Kinds of error that a Requests wraps.
 var (
 	ErrNotFound = errors.New("not found")
 	ErrExists   = errors.New("already exists")
@@ -44,9 +44,9 @@ const (
 	patience = 15 * time.Second
 )
 
-// Desk is how people reach the loop. It outlives any one loop, so that a call
+// Requests is how people reach the loop. It outlives any one loop, so that a call
 // during a reload or a restart only waits. It is safe for concurrent use.
-type Desk struct {
+type Requests struct {
 	calls   chan *call
 	version atomic.Int64
 	// snapshots holds those that the loop has applied. It is replaced, never changed.
@@ -61,22 +61,22 @@ type Desk struct {
 	rows     shared[string, []planner.Row]
 }
 
-// NewDesk returns a desk for Config.Desk.
-func NewDesk() *Desk {
-	d := &Desk{calls: make(chan *call), reading: make(chan struct{}, 1)}
+// NewRequests returns a desk for Config.Requests.
+func NewRequests() *Requests {
+	d := &Requests{calls: make(chan *call), reading: make(chan struct{}, 1)}
 	d.version.Store(time.Now().UnixMilli())
 	d.snapshots.Store(&map[types.Repo]*repowatch.Snapshot{})
 	return d
 }
 
 // Version changes whenever something has that people can see.
-func (d *Desk) Version() int64 { return d.version.Load() }
+func (d *Requests) Version() int64 { return d.version.Load() }
 
 // Touch changes the version, for something that the loop knows nothing of.
-func (d *Desk) Touch() { d.version.Add(1) }
+func (d *Requests) Touch() { d.version.Add(1) }
 
 // Snapshot returns the commits that are being scheduled, or nil before the repository has been read.
-func (d *Desk) Snapshot(repo types.Repo) *repowatch.Snapshot { return (*d.snapshots.Load())[repo] }
+func (d *Requests) Snapshot(repo types.Repo) *repowatch.Snapshot { return (*d.snapshots.Load())[repo] }
 
 // call is work for the session's goroutine.
 type call struct {
@@ -87,7 +87,7 @@ type call struct {
 	done chan error
 }
 
-func send[T any](ctx context.Context, d *Desk, changes bool, do func(*session) (T, error)) (none T, _ error) {
+func send[T any](ctx context.Context, d *Requests, changes bool, do func(*session) (T, error)) (none T, _ error) {
 	var value T
 	var failure error
 	c := &call{do: func(s *session) { value, failure = do(s) }, changes: changes, done: make(chan error, 1)}
@@ -110,12 +110,12 @@ func send[T any](ctx context.Context, d *Desk, changes bool, do func(*session) (
 }
 
 // change returns once what do has changed is stored.
-func change[T any](ctx context.Context, d *Desk, do func(*session) (T, error)) (T, error) {
+func change[T any](ctx context.Context, d *Requests, do func(*session) (T, error)) (T, error) {
 	return send(ctx, d, true, do)
 }
 
 // ask keeps all questions together to a small share of the loop's time, however many there are.
-func ask[T any](ctx context.Context, d *Desk, do func(*session) T) (none T, _ error) {
+func ask[T any](ctx context.Context, d *Requests, do func(*session) T) (none T, _ error) {
 	select {
 	case d.reading <- struct{}{}:
 		defer func() { <-d.reading }()
@@ -170,7 +170,7 @@ func (s *session) dismiss() {
 }
 
 // Sync returns once the loop has taken up every snapshot that was published before.
-func (d *Desk) Sync(ctx context.Context) error {
+func (d *Requests) Sync(ctx context.Context) error {
 	_, err := change(ctx, d, func(*session) (struct{}, error) { return struct{}{}, nil })
 	return err
 }

@@ -45,7 +45,7 @@ func (s *session) dispatch(f *flight, o order) {
 	if s.ctx.Err() != nil {
 		return
 	}
-	rejected, most := errors.Is(err, types.ErrRejected), mostMemory(o, err)
+	rejected, most := errors.Is(err, types.ErrRejected), maxMemory(o, err)
 	switch {
 	case isOverQuota(err) || most > 0:
 		report, rejected = mishap(types.ReasonQuota, err), false

@@ -44,9 +44,9 @@ type remote struct {
 	mutex    sync.Mutex
 	requests []*types.TaskRequest
 	accepted map[types.TaskID]time.Time
-	// mostAtOnce is the peak of unfinished tasks.
-	mostAtOnce int
-	cancels    atomic.Int32
+	// maxAtOnce is the peak of unfinished tasks.
+	maxAtOnce int
+	cancels   atomic.Int32
 }
 
 const pickUp, runTime = time.Second, time.Minute
@@ -121,7 +121,7 @@ func (r *remote) TriggerTask(ctx context.Context, request *types.TaskRequest) (t
 	return serve(ctx, r, "TriggerTask", func() (types.TaskResult, error) {
 		if _, known := r.accepted[request.ID]; !known {
 			r.requests, r.accepted[request.ID] = append(r.requests, request), time.Now()
-			r.mostAtOnce = max(r.mostAtOnce, len(r.with(types.TaskPending))+len(r.with(types.TaskRunning)))
+			r.maxAtOnce = max(r.maxAtOnce, len(r.with(types.TaskPending))+len(r.with(types.TaskRunning)))
 		}
 		return r.state(request.ID)
 	})

@@ -13,7 +13,7 @@ import (
 const (
 	// longestSilence is how late a hint may be before the hints count as stalled.
 	longestSilence = time.Minute
-	mostMissed     = 1000
+	maxMissed      = 1000
 )
 
 // hint is closed once the task's state, as of the hint, is stored.
@@ -113,7 +113,7 @@ func (l *listener) miss(id types.TaskID) {
 	if len(l.missed) == 0 {
 		l.missedSince = time.Now()
 	}
-	if len(l.missed) < mostMissed {
+	if len(l.missed) < maxMissed {
 		l.missed[id] = true
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// mostOpenJobs bounds the unfinished jobs that are not regular.
-const mostOpenJobs = 20_000
+// maxOpenJobs bounds the unfinished jobs that are not regular.
+const maxOpenJobs = 20_000
 
 // Submission asks for jobs of a tasks file, at a state that is a try's if they are try jobs.
 type Submission struct {
@@ -25,7 +25,7 @@ type Submission struct {
 }
 
 // Submit makes forced or try jobs.
-func (d *Desk) Submit(ctx context.Context, sub Submission) ([]types.Job, error) {
+func (d *Requests) Submit(ctx context.Context, sub Submission) ([]types.Job, error) {
 	return change(ctx, d, func(s *session) (jobs []types.Job, err error) {
 		if s.applied[sub.Repo] == nil {
 			return nil, errorf(ErrUnavailable, "%s has not been read yet", sub.Repo)
@@ -53,8 +53,8 @@ func (d *Desk) Submit(ctx context.Context, sub Submission) ([]types.Job, error) 
 }
 
 func (s *session) checkRoom(more int) error {
-	if open := len(s.planner.OpenJobs()); open+more > mostOpenJobs {
-		return errorf(ErrLimit, "%d forced, try and periodic jobs are unfinished, and %d more would pass the limit of %d", open, more, mostOpenJobs)
+	if open := len(s.planner.OpenJobs()); open+more > maxOpenJobs {
+		return errorf(ErrLimit, "%d forced, try and periodic jobs are unfinished, and %d more would pass the limit of %d", open, more, maxOpenJobs)
 	}
 	return nil
 }
@@ -82,7 +82,7 @@ func (s *session) addJobs(sub Submission, kind types.JobKind, isolated bool) (jo
 }
 
 // Cancel ends an unfinished job, and returns the tasks that are being stopped for it.
-func (d *Desk) Cancel(ctx context.Context, by types.Actor, id types.JobID, reason string) (types.Job, []types.TaskID, error) {
+func (d *Requests) Cancel(ctx context.Context, by types.Actor, id types.JobID, reason string) (types.Job, []types.TaskID, error) {
 	type outcome struct {
 		job     types.Job
 		stopped []types.TaskID
@@ -101,7 +101,7 @@ func (d *Desk) Cancel(ctx context.Context, by types.Actor, id types.JobID, reaso
 }
 
 // StopLeftovers stops the tasks that run on for a forced, try or periodic job that has failed.
-func (d *Desk) StopLeftovers(ctx context.Context, by types.Actor, job *types.Job) ([]types.TaskID, error) {
+func (d *Requests) StopLeftovers(ctx context.Context, by types.Actor, job *types.Job) ([]types.TaskID, error) {
 	return change(ctx, d, func(s *session) ([]types.TaskID, error) {
 		stopped := s.stopLeftovers(by, func(t *types.Task) bool {
 			return t.TaskKey == job.TaskKey(t.Name) && s.planner.IsOfJob(t.ID, job.Name)

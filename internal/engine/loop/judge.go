@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-const mostJudgedAtOnce = 8
+const maxJudgedAtOnce = 8
 
 // judgeHeads finds the tasks that could not start, whether or not a machine is free for them. It takes each tasks file once.
 func (s *session) judgeHeads(repo types.Repo, before, snapshot *repowatch.Snapshot) {
@@ -38,7 +38,7 @@ func (s *session) judgeCommit(repo types.Repo, c planner.Commit, id types.TaskID
 	log := s.Log.With("repo", repo, "commit", c.ID)
 	var judges errgroup.Group
 	var unfit atomic.Int64
-	judges.SetLimit(mostJudgedAtOnce)
+	judges.SetLimit(maxJudgedAtOnce)
 	for _, t := range c.File.Tasks {
 		o := order{spec: t, task: types.Task{ID: id, Pool: t.Dimensions.Pool(), Resources: t.Resources}}
 		o.task.Repo, o.task.Commit, o.task.Name = repo, c.ID, t.Name

@@ -91,11 +91,11 @@ type Config struct {
 	// Now is the time of day, which may jump. It is by default the system's.
 	Now      func() time.Time
 	Observer Observer
-	// Desk, if set, is answered, and Outbox, if set, is given notices.
-	Desk    *Desk
-	Outbox  *notify.Outbox
-	Metrics *telemetry.Metrics
-	Log     *slog.Logger
+	// Requests, if set, is answered, and Outbox, if set, is given notices.
+	Requests *Requests
+	Outbox   *notify.Outbox
+	Metrics  *telemetry.Metrics
+	Log      *slog.Logger
 }
 
 // Observer is told what happens, from the loop's goroutine, once it is stored. It must not block.
@@ -134,8 +134,8 @@ type Loop struct {
 // New returns a loop that can be run once.
 func New(config Config) *Loop {
 	l := &Loop{Config: config, sources: map[types.Repo]Source{}, snapshots: map[types.Repo]*repowatch.Snapshot{}, published: make(chan struct{}, 1)}
-	if l.Desk == nil {
-		l.Desk = NewDesk()
+	if l.Requests == nil {
+		l.Requests = NewRequests()
 	}
 	if l.Now == nil {
 		l.Now = time.Now

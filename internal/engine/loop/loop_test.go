@@ -150,7 +150,7 @@ func TestDefectEachPoolCountsItsOwnPendingTasks(t *testing.T) {
 		other.before = first(always, "TriggerTask", func(ctx context.Context) error { retry.Sleep(ctx, 2*time.Second); return nil })
 		f.run()
 		assert.Equal(t, "tasks", len(f.tasks()), 16)
-		assert.Equal(t, "most tasks at once", []int{r.mostAtOnce, other.mostAtOnce}, []int{1, 3})
+		assert.Equal(t, "most tasks at once", []int{r.maxAtOnce, other.maxAtOnce}, []int{1, 3})
 	})
 }
 

@@ -48,8 +48,8 @@ func (s *session) searchLog(f *flight, report planner.Report, source telemetry.S
 	})
 }
 
-// mostMemory returns what the pool can give, if a task was refused only for having grown beyond that.
-func mostMemory(o order, err error) int64 {
+// maxMemory returns what the pool can give, if a task was refused only for having grown beyond that.
+func maxMemory(o order, err error) int64 {
 	large, is := errors.AsType[*types.TooLargeError](err)
 	if is && large.MostMemoryBytes >= o.spec.Resources.MemoryBytes && large.MostMemoryBytes < o.task.Resources.MemoryBytes {
 		return large.MostMemoryBytes

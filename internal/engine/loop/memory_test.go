@@ -79,7 +79,7 @@ func TestLaterCommitsStartAtTheSizeThatWorkedUntilPeaksStayLow(t *testing.T) {
 func TestATryJobKeepsItsSizeToItself(t *testing.T) {
 	inCluster(t, "a", hungry, 64*gi, func(t *testing.T, f *fixture, c *cluster) {
 		c.result = needing(map[string]float64{"x": 3})
-		f.serveFor(90*time.Second, func(d *Desk) {
+		f.serveFor(90*time.Second, func(d *Requests) {
 			assert.Must(d.Submit(t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "x", Patch: types.Patch{Ref: "refs/heads/x"}}, File: f.source.file, Jobs: f.source.file.Jobs}))
 		})
 		f.serveFor(time.Hour, nil)
@@ -141,7 +141,7 @@ func TestASizeThatDidNotHelpIsNotKept(t *testing.T) {
 func TestARaisedQuotaIsNoticed(t *testing.T) {
 	inCluster(t, "a", strings.Replace(hungry, "60", "600", 1), 3*gi, func(t *testing.T, f *fixture, c *cluster) {
 		f.config.Planner.Search, c.result = false, needing(map[string]float64{"a": 3.5, "x": 3.5})
-		f.serveFor(2*time.Hour, func(d *Desk) {
+		f.serveFor(2*time.Hour, func(d *Requests) {
 			time.Sleep(time.Hour)
 			c.mutex.Lock()
 			c.limit = 8 * gi

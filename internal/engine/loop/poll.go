@@ -35,7 +35,7 @@ func (s *session) followMachines(p *pool) {
 			select {
 			case <-changed:
 				s.pollMachines(ctx, p)
-				s.Desk.Touch()
+				s.Requests.Touch()
 				retry.Sleep(ctx, surveyPause)
 			case <-ctx.Done():
 			}
@@ -111,7 +111,7 @@ func (s *session) pollMachines(ctx context.Context, p *pool) {
 		switch {
 		case err == nil:
 			if s.planner.SetMachines(p.Name, machines); len(machines) != len(p.machines) {
-				s.Desk.version.Add(1)
+				s.Requests.version.Add(1)
 			}
 			p.machines = machines
 			p.surveyed, p.refused, p.wake = time.Now(), false, true

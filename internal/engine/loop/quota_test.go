@@ -124,7 +124,7 @@ func (c *cluster) sizes() string {
 
 func TestARefusalCostsNoAttemptAndMovesNoBlamelist(t *testing.T) {
 	inCluster(t, "abcdefgh", `tasks: {test: {command: "600", resources: {memory: 3Gi}, max_attempts: 1}}`, 8*gi, func(t *testing.T, f *fixture, c *cluster) {
-		f.serveFor(5*time.Minute, func(d *Desk) {
+		f.serveFor(5*time.Minute, func(d *Requests) {
 			time.Sleep(time.Minute)
 			x := assert.Must(d.ExplainTask(t.Context(), types.TaskKey{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, Name: "test"}))[0]
 			if x.State != planner.BackOff || !strings.Contains(x.Summary, "exceeded quota: compute. Until the next try, in ") || !strings.Contains(x.Summary, "less than 3.0 GiB of memory") {
@@ -162,7 +162,7 @@ func TestPitfallALargeTaskIsNotStarvedByEndlessSmallOnes(t *testing.T) {
 		tasks, small = tasks+fmt.Sprintf(`, s%d: {command: "%d", resources: {memory: 1Gi}}`, i, 60+i%7*9), small+fmt.Sprintf("s%d, ", i)
 	}
 	inCluster(t, "a", tasks+"}\njobs: {small: {tasks: ["+small+"]}, large: {tasks: [large], trigger: on demand}}", 8*gi, func(t *testing.T, f *fixture, _ *cluster) {
-		f.serveFor(20*time.Minute, func(d *Desk) {
+		f.serveFor(20*time.Minute, func(d *Requests) {
 			time.Sleep(time.Minute)
 			assert.Must(d.Submit(t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, File: f.source.file, Jobs: []*spec.Job{f.source.file.Job("large")}}))
 		})
@@ -208,7 +208,7 @@ func TestTheHeadGetsItsTurnAmongTryJobsUnderAFullQuota(t *testing.T) {
 	for _, size := range []struct{ head, quota int64 }{{1, 1}, {1, 4}, {2, 4}, {4, 4}} {
 		inCluster(t, "a", fmt.Sprintf(strings.ReplaceAll(file, "\t", ""), size.head), size.quota*gi, func(t *testing.T, f *fixture, c *cluster) {
 			c.used.MemoryBytes = c.limit
-			f.serveFor(30*time.Minute, func(d *Desk) {
+			f.serveFor(30*time.Minute, func(d *Requests) {
 				for i := range 150 {
 					state := types.RepoState{Repo: "repo", Commit: "x", Patch: types.Patch{Ref: types.Ref(fmt.Sprint("refs/heads/x", i))}}
 					assert.Must(d.Submit(t.Context(), Submission{RepoState: state, File: f.source.file, Jobs: f.source.file.Jobs[1:]}))
@@ -257,7 +257,7 @@ func (c namespace) GetAllMachines(ctx context.Context, pool types.Pool) ([]types
 func TestAPoolThatIsOneMachineIsBusyWithATaskThatIsStillPending(t *testing.T) {
 	inCluster(t, "a", hungry, gi, func(t *testing.T, f *fixture, c *cluster) {
 		f.config.Pools[0].Executor, f.config.Pools[0].OneMachine, c.pending = namespace{c}, true, true
-		f.serveFor(30*time.Second, func(d *Desk) {
+		f.serveFor(30*time.Second, func(d *Requests) {
 			time.Sleep(10 * time.Second)
 			view := assert.Must(d.Pools(t.Context()))[0]
 			assert.Equal(t, "its tasks", len(view.Tasks[view.Machines[0].ID]), 1)

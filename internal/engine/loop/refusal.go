@@ -15,8 +15,8 @@ import (
 // recheck paces the question whether a refusal still stands. Its cause may be a permission, which can be granted.
 var recheck = retry.Policy{First: 30 * time.Second, Max: 15 * time.Minute}
 
-// mostPardons is how often a commit's task comes back after a failure that was permanent only for a while.
-const mostPardons = 3
+// maxPardons is how often a commit's task comes back after a failure that was permanent only for a while.
+const maxPardons = 3
 
 // refusal is what is known of a definition that its executor has refused. While
 // it has attempts, the task is held back at every commit.
@@ -92,7 +92,7 @@ func (s *session) dropRefusals() {
 
 // pardonLater has an attempt made again, if its error is permanent only for a while.
 func (s *session) pardonLater(task *types.Task, err error) {
-	if wait, passes := retry.Lasts(err); passes && task.Attempt < mostPardons {
+	if wait, passes := retry.Lasts(err); passes && task.Attempt < maxPardons {
 		s.tasks.Go(func() {
 			if retry.Sleep(s.ctx, wait) {
 				s.post(func() { s.forgive(task.ID) })

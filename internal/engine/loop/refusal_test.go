@@ -105,7 +105,7 @@ func TestAPoolThatWasRefusedIsUsedFromTheNextPoll(t *testing.T) {
 
 func TestInputsThatFailForAWhileAreTriedAgainAFewTimes(t *testing.T) {
 	const failed = "test@a MISHAP setup_failed"
-	for failures, want := range map[int32][]string{1: {failed, "test@a SUCCESS exit"}, always: slices.Repeat([]string{failed}, 1+mostPardons)} {
+	for failures, want := range map[int32][]string{1: {failed, "test@a SUCCESS exit"}, always: slices.Repeat([]string{failed}, 1+maxPardons)} {
 		story(t, "a", oneTask, func(_ *testing.T, f *fixture, _ *remote) {
 			var tries atomic.Int32
 			f.source.inputs = func(types.CommitID, spec.Inputs) error {

@@ -136,7 +136,7 @@ func TestListingsAreRateLimitedAndNoMachineIsOverbooked(t *testing.T) {
 			return nil
 		}
 		f.run()
-		assert.Equal(t, "tasks, and most at once", []int{len(f.tasks()), r.mostAtOnce}, []int{16, 3})
+		assert.Equal(t, "tasks, and most at once", []int{len(f.tasks()), r.maxAtOnce}, []int{16, 3})
 	})
 }
 

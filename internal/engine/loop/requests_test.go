@@ -25,13 +25,13 @@ import (
 )
 
 // serveFor runs a loop without a goal for a while, and meanwhile uses its desk.
-func (f *fixture) serveFor(while time.Duration, use func(*Desk)) {
-	f.config.UntilIdle, f.config.Desk = false, NewDesk()
+func (f *fixture) serveFor(while time.Duration, use func(*Requests)) {
+	f.config.UntilIdle, f.config.Requests = false, NewRequests()
 	var user sync.WaitGroup
 	if use != nil {
 		user.Go(func() {
 			time.Sleep(time.Second)
-			use(f.config.Desk)
+			use(f.config.Requests)
 		})
 	}
 	f.runFor(while)
@@ -42,7 +42,7 @@ func (f *fixture) requests() []*types.Job {
 	return assert.Must(f.db.Jobs(context.WithoutCancel(f.t.Context()), db.JobQuery{Requests: true}))
 }
 
-func (f *fixture) force(d *Desk) ([]types.Job, error) {
+func (f *fixture) force(d *Requests) ([]types.Job, error) {
 	return d.Submit(f.t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, File: f.source.file, Jobs: []*spec.Job{f.source.file.Job("j")}, By: "me"})
 }
 
@@ -106,7 +106,7 @@ jobs: {slow: {tasks: [slow], trigger: "cron: * * * * *"}, lost: {tasks: [lost], 
 func TestASkipRuleExpiresEvenWhileTheServiceIsDown(t *testing.T) {
 	story(t, "a", `tasks: {a: {command: x}, b: {command: x}}`, func(t *testing.T, f *fixture, r *remote) {
 		r.machines = 0
-		f.serveFor(time.Minute, func(d *Desk) {
+		f.serveFor(time.Minute, func(d *Requests) {
 			for name, life := range map[string]time.Duration{"a": time.Hour, "b": 3 * time.Hour} {
 				assert.Must(d.AddSkipRule(t.Context(), types.SkipRule{Name: name, TaskPatterns: []string{name}, Expires: time.Now().Add(life)}))
 			}
@@ -135,7 +135,7 @@ func TestARequestIsAcknowledgedOnlyOnceStored(t *testing.T) {
 			}
 			return nil
 		}
-		f.serveFor(time.Hour, func(d *Desk) {
+		f.serveFor(time.Hour, func(d *Requests) {
 			_, err := f.force(d)
 			assert.Equal(t, "the first is refused", errors.Is(err, ErrUnavailable), true)
 			assert.Equal(t, "the second is stored", assert.Must(f.force(d))[0].ID, f.requests()[0].ID)
@@ -146,7 +146,7 @@ func TestARequestIsAcknowledgedOnlyOnceStored(t *testing.T) {
 
 func TestACancelIsRepeatedUntilTheTaskEndsEvenAfterARestart(t *testing.T) {
 	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
-		f.serveFor(20*time.Second, func(d *Desk) {
+		f.serveFor(20*time.Second, func(d *Requests) {
 			job := assert.Must(f.force(d))[0]
 			time.Sleep(3 * time.Second)
 			_, stopped, err := d.Cancel(t.Context(), "me", job.ID, "")
@@ -165,7 +165,7 @@ func TestWhyTellsOfBackOffs(t *testing.T) {
 	for method, want := range map[string]string{"GetFreeMachines": `Pool "p" cannot be listed: `, "TriggerTask": "It has been chosen, and cannot be handed over: "} {
 		story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 			r.before = first(always, method, fail)
-			f.serveFor(time.Minute, func(d *Desk) {
+			f.serveFor(time.Minute, func(d *Requests) {
 				x := assert.Must(d.ExplainTask(t.Context(), types.TaskKey{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, Name: "test"}))[0]
 				if x.State != planner.BackOff || !strings.HasPrefix(x.Summary, want+errAway.Error()+". The next try is in") {
 					t.Errorf("got %+v", x)
@@ -178,7 +178,7 @@ func TestWhyTellsOfBackOffs(t *testing.T) {
 func TestQuestionsGetASmallShareOfTheLoop(t *testing.T) {
 	story(t, "a", onDemand, func(t *testing.T, f *fixture, _ *remote) {
 		const cost, while = 10 * time.Millisecond, 20 * time.Second
-		f.serveFor(time.Minute, func(d *Desk) {
+		f.serveFor(time.Minute, func(d *Requests) {
 			ctx, cancel := context.WithTimeout(t.Context(), while)
 			defer cancel()
 			var askers sync.WaitGroup
@@ -200,7 +200,7 @@ func TestQuestionsGetASmallShareOfTheLoop(t *testing.T) {
 func TestACanceledTaskIsNotHandedOverLate(t *testing.T) {
 	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		f.config.Pools[0].Executor, r.before = finding{r}, first(8, "TriggerTask", fail)
-		f.serveFor(time.Hour, func(d *Desk) {
+		f.serveFor(time.Hour, func(d *Requests) {
 			job := assert.Must(f.force(d))[0]
 			time.Sleep(5 * time.Second)
 			_, stopped, err := d.Cancel(t.Context(), "me", job.ID, "")
@@ -213,7 +213,7 @@ func TestACanceledTaskIsNotHandedOverLate(t *testing.T) {
 func TestTheJobsOfARepositoryThatIsDroppedEnd(t *testing.T) {
 	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		r.machines = 0
-		f.serveFor(time.Minute, func(d *Desk) { assert.Must(f.force(d)) })
+		f.serveFor(time.Minute, func(d *Requests) { assert.Must(f.force(d)) })
 		f.config.Sources = nil
 		f.serveFor(time.Minute, nil)
 		assert.Equal(t, "the job", f.requests()[0].Status, types.JobCanceled)

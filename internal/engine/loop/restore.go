@@ -92,10 +92,10 @@ func (s *session) apply(source Source, snapshot *repowatch.Snapshot) error {
 	s.Observer.Repository(repo, snapshot)
 	s.wakePools()
 	// After a reload the desk goes on showing a repository until this loop has read it too.
-	shown := maps.Clone(*s.Desk.snapshots.Load())
+	shown := maps.Clone(*s.Requests.snapshots.Load())
 	shown[repo] = snapshot
-	s.Desk.snapshots.Store(&shown)
-	s.Desk.version.Add(1)
+	s.Requests.snapshots.Store(&shown)
+	s.Requests.version.Add(1)
 	if before == nil {
 		if err := s.restoreRequests(source); err != nil {
 			return err

@@ -25,8 +25,8 @@ const (
 	slowStore        = 10 * time.Second
 	storeGrace       = 10 * time.Second
 	findingsInterval = time.Second
-	// mostEvents bounds a batch, so that a flood of events cannot put off the write.
-	mostEvents = 1024
+	// maxEvents bounds a batch, so that a flood of events cannot put off the write.
+	maxEvents = 1024
 	// linger is how long a write that starts no task waits for one that does. A result is mostly followed by a start.
 	linger = 2 * time.Millisecond
 )
@@ -80,7 +80,7 @@ type session struct {
 
 func newSession(ctx context.Context, l *Loop) *session {
 	s := &session{
-		Loop: l, events: make(chan func(), mostEvents), planner: planner.New(l.Planner),
+		Loop: l, events: make(chan func(), maxEvents), planner: planner.New(l.Planner),
 		pools: map[types.Pool]*pool{}, flights: map[types.TaskID]*flight{}, applied: map[types.Repo]*repowatch.Snapshot{},
 		histories: map[types.Repo][]types.CommitID{}, refusals: map[*spec.Task]*refusal{}, waits: map[waitKey][]time.Duration{},
 	}
@@ -157,7 +157,7 @@ func (s *session) await(ticks <-chan time.Time) error {
 	case <-s.overdue:
 		s.urgent = true
 	case <-s.published:
-	case c = <-s.Desk.calls:
+	case c = <-s.Requests.calls:
 	case <-ticks:
 		ticked = true
 	case <-s.ctx.Done():
@@ -173,7 +173,7 @@ func (s *session) await(ticks <-chan time.Time) error {
 		}
 	}
 	if c == nil {
-		c, _ = take(s.Desk.calls)
+		c, _ = take(s.Requests.calls)
 	}
 	if c != nil {
 		return s.answer(c)
@@ -258,7 +258,7 @@ func (s *session) save() error {
 		defer cancel()
 		err = s.DB.Write(trace.ContextWithSpan(ctx, s.saving.parent()), batch)
 		s.hasNews = true
-		s.Desk.version.Add(1)
+		s.Requests.version.Add(1)
 	}
 	if s.saving.end(err); err != nil {
 		return err

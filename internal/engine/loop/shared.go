@@ -8,8 +8,8 @@ import (
 
 const (
 	// answerLife bounds the age of an answer, since not all that it tells of raises the version.
-	answerLife  = 2 * time.Second
-	mostAnswers = 32
+	answerLife = 2 * time.Second
+	maxAnswers = 32
 )
 
 // shared lets the callers of a costly question share its answers. None gets one from before a change that came before its call.
@@ -24,7 +24,7 @@ type answer[T any] struct {
 	made    time.Time
 }
 
-func (c *shared[K, T]) get(ctx context.Context, d *Desk, key K, do func(*session) T) (T, error) {
+func (c *shared[K, T]) get(ctx context.Context, d *Requests, key K, do func(*session) T) (T, error) {
 	version, called := d.Version(), time.Now()
 	// Those who wait here are mostly served by the one before them.
 	c.mutex.Lock()
@@ -34,7 +34,7 @@ func (c *shared[K, T]) get(ctx context.Context, d *Desk, key K, do func(*session
 	}
 	a, err := ask(ctx, d, func(s *session) answer[T] { return answer[T]{do(s), d.Version(), time.Now()} })
 	if err == nil {
-		if c.answers == nil || len(c.answers) >= mostAnswers {
+		if c.answers == nil || len(c.answers) >= maxAnswers {
 			c.answers = map[K]answer[T]{}
 		}
 		c.answers[key] = a

@@ -55,7 +55,7 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 		for range 4 {
 			w.push(random)
 		}
-		desk := NewDesk()
+		desk := NewRequests()
 		ctx, stop := context.WithCancel(t.Context())
 		var all sync.WaitGroup
 		all.Go(func() { w.serve(ctx, desk, cas.New(t.TempDir())) })
@@ -83,7 +83,7 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 }
 
 // serve starts the service again after each crash.
-func (w *world) serve(ctx context.Context, desk *Desk, blobs *cas.Store) {
+func (w *world) serve(ctx context.Context, desk *Requests, blobs *cas.Store) {
 	ids := 0
 	for more := true; more; more = retry.Sleep(ctx, 3*time.Second) {
 		living, crash := context.WithCancel(ctx)
@@ -93,7 +93,7 @@ func (w *world) serve(ctx context.Context, desk *Desk, blobs *cas.Store) {
 			return now
 		}
 		config := Config{
-			DB: lifeDB{w.store, l}, Store: blobs, Sources: []Source{&lifeSource{source{file: w.file}, l}}, Observer: w, Desk: desk, Now: now,
+			DB: lifeDB{w.store, l}, Store: blobs, Sources: []Source{&lifeSource{source{file: w.file}, l}}, Observer: w, Requests: desk, Now: now,
 			Metrics: telemetry.NewMetrics(), Log: slog.New(slog.DiscardHandler),
 			Planner: planner.Settings{Decay: planner.DefaultDecay, Search: true, Backfill: true, ForgiveBefore: now(), NewID: func() types.TaskID {
 				ids++
@@ -130,7 +130,7 @@ func (w *world) push(random *rand.Rand) {
 }
 
 // disturb takes the mutex. It changes the world, or returns a request to make.
-func (w *world) disturb(random *rand.Rand) func(context.Context, *Desk) {
+func (w *world) disturb(random *rand.Rand) func(context.Context, *Requests) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	switch random.IntN(10) {
@@ -157,12 +157,12 @@ func (w *world) disturb(random *rand.Rand) func(context.Context, *Desk) {
 			sub.Patch.Ref = "refs/heads/change"
 		}
 		cancelAfter := time.Duration(random.IntN(200)) * time.Second
-		return func(ctx context.Context, desk *Desk) { w.request(ctx, desk, sub, cancelAfter) }
+		return func(ctx context.Context, desk *Requests) { w.request(ctx, desk, sub, cancelAfter) }
 	}
 	return nil
 }
 
-func (w *world) request(ctx context.Context, desk *Desk, sub Submission, cancelAfter time.Duration) {
+func (w *world) request(ctx context.Context, desk *Requests, sub Submission, cancelAfter time.Duration) {
 	jobs, _ := desk.Submit(ctx, sub) // one that is refused promises nothing
 	for _, job := range jobs {
 		w.checkAcknowledged(job.ID, false)

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// mostJobsOfATry bounds what one push by a stranger can start.
-	mostJobsOfATry = 5000
+	// maxJobsOfATry bounds what one push by a stranger can start.
+	maxJobsOfATry = 5000
 	// unusableFile names the one job of a try ref whose tasks file gives none.
 	unusableFile types.JobName = "(tasks file)"
 )
@@ -64,8 +64,8 @@ func (s *session) tryByItself(try repowatch.Try, hasMoved bool) error {
 			last := earlier[j.Name]
 			return last != nil && (last.CanceledBy != types.TheScheduler || last.Detail == s.objectionTo(sub, j))
 		})
-		if problem = s.checkRoom(len(sub.Jobs)); len(sub.Jobs) > mostJobsOfATry {
-			problem = fmt.Errorf("the tasks file has more than the limit of %d jobs for a try ref", mostJobsOfATry)
+		if problem = s.checkRoom(len(sub.Jobs)); len(sub.Jobs) > maxJobsOfATry {
+			problem = fmt.Errorf("the tasks file has more than the limit of %d jobs for a try ref", maxJobsOfATry)
 		}
 	}
 	if problem == nil {

@@ -35,7 +35,7 @@ type Culprit struct {
 }
 
 // Overview returns how all repositories stand.
-func (d *Desk) Overview(ctx context.Context) (*Overview, error) {
+func (d *Requests) Overview(ctx context.Context) (*Overview, error) {
 	return d.overview.get(ctx, d, struct{}{}, func(s *session) *Overview {
 		o := &Overview{Repos: map[types.Repo]RepoView{}, Flakes: s.planner.Flakes()}
 		for repo, snapshot := range s.applied {
@@ -53,12 +53,12 @@ func (d *Desk) Overview(ctx context.Context) (*Overview, error) {
 }
 
 // Rows returns the results at some commits.
-func (d *Desk) Rows(ctx context.Context, repo types.Repo, commits []types.CommitID) ([]planner.Row, error) {
+func (d *Requests) Rows(ctx context.Context, repo types.Repo, commits []types.CommitID) ([]planner.Row, error) {
 	return d.rows.get(ctx, d, fmt.Sprint(repo, commits), func(s *session) []planner.Row { return s.planner.Rows(repo, commits) })
 }
 
 // Job returns a job that is unfinished or of a scheduled commit, which the store may not have. It returns nil for any other.
-func (d *Desk) Job(ctx context.Context, id types.JobID) (*types.Job, error) {
+func (d *Requests) Job(ctx context.Context, id types.JobID) (*types.Job, error) {
 	return ask(ctx, d, func(s *session) *types.Job {
 		if job, found := s.planner.Job(id); found {
 			return &job
@@ -68,17 +68,17 @@ func (d *Desk) Job(ctx context.Context, id types.JobID) (*types.Job, error) {
 }
 
 // JobsAt returns the regular jobs of a scheduled commit.
-func (d *Desk) JobsAt(ctx context.Context, repo types.Repo, commit types.CommitID) ([]types.Job, error) {
+func (d *Requests) JobsAt(ctx context.Context, repo types.Repo, commit types.CommitID) ([]types.Job, error) {
 	return ask(ctx, d, func(s *session) []types.Job { return s.planner.JobsAt(repo, commit) })
 }
 
 // ExplainTask is the planner's, with what only the loop knows.
-func (d *Desk) ExplainTask(ctx context.Context, key types.TaskKey) ([]planner.Explanation, error) {
+func (d *Requests) ExplainTask(ctx context.Context, key types.TaskKey) ([]planner.Explanation, error) {
 	return ask(ctx, d, func(s *session) []planner.Explanation { return s.addCauses(s.planner.ExplainTask(s.now(), key)) })
 }
 
 // ExplainJob is the planner's, with what only the loop knows.
-func (d *Desk) ExplainJob(ctx context.Context, job *types.Job) ([]planner.Explanation, error) {
+func (d *Requests) ExplainJob(ctx context.Context, job *types.Job) ([]planner.Explanation, error) {
 	return ask(ctx, d, func(s *session) []planner.Explanation { return s.addCauses(s.planner.ExplainJob(s.now(), job)) })
 }
 
@@ -128,7 +128,7 @@ type PoolView struct {
 }
 
 // Pools returns the configured pools, and then those that only tasks name.
-func (d *Desk) Pools(ctx context.Context) ([]PoolView, error) {
+func (d *Requests) Pools(ctx context.Context) ([]PoolView, error) {
 	return d.pools.get(ctx, d, struct{}{}, func(s *session) (views []PoolView) {
 		for _, config := range s.Pools {
 			views = append(views, s.viewOf(s.pools[config.Name]))
@@ -172,13 +172,13 @@ type waitKey struct {
 }
 
 func (s *session) noteWait(f *flight, wait time.Duration) {
-	const mostWaits, mostKeys = 50, 10_000
+	const maxWaits, maxKeys = 50, 10_000
 	if f.spec == nil || f.task.Purpose == types.PurposeBackfill || s.UntilIdle {
 		return
 	}
-	if len(s.waits) >= mostKeys {
+	if len(s.waits) >= maxKeys {
 		clear(s.waits)
 	}
 	key := waitKey{f.spec.Dimensions.String(), f.spec.Resources}
-	s.waits[key] = append(s.waits[key][max(0, len(s.waits[key])+1-mostWaits):], wait)
+	s.waits[key] = append(s.waits[key][max(0, len(s.waits[key])+1-maxWaits):], wait)
 }

@@ -24,11 +24,11 @@ import (
 
 const (
 	callTimeout = 20 * time.Second
-	// longestDelay is how long a notice is tried for, and mostWaiting how many a target may fall behind.
+	// longestDelay is how long a notice is tried for, and maxWaiting how many a target may fall behind.
 	longestDelay = 24 * time.Hour
-	mostWaiting  = 10_000
-	// mostRefusals is how often an answer that blames the request is put up with. It holds up those behind it.
-	mostRefusals = 5
+	maxWaiting   = 10_000
+	// maxRefusals is how often an answer that blames the request is put up with. It holds up those behind it.
+	maxRefusals = 5
 )
 
 var backoff = retry.Policy{First: time.Second, Max: 10 * time.Minute}
@@ -112,8 +112,8 @@ func (l *lane) add(next letter) {
 	l.waiting = slices.Insert(l.waiting, at, next)
 	if i := slices.IndexFunc(l.waiting, func(other letter) bool { return other.Subject == next.Subject && other.id != next.id }); i >= 0 && next.Subject != "" {
 		l.drop(min(i, at))
-	} else if len(l.waiting) > mostWaiting {
-		l.log.Error("a notification is dropped, since too many wait", "id", l.waiting[0].id, "limit", mostWaiting)
+	} else if len(l.waiting) > maxWaiting {
+		l.log.Error("a notification is dropped, since too many wait", "id", l.waiting[0].id, "limit", maxWaiting)
 		l.drop(0)
 	}
 	select {
@@ -175,7 +175,7 @@ func (l *lane) deliverFirst(ctx context.Context) string {
 		if answer.refuses {
 			refusals++
 		}
-		if retry.IsPermanent(err) || refusals == mostRefusals || time.Since(next.Created) > longestDelay {
+		if retry.IsPermanent(err) || refusals == maxRefusals || time.Since(next.Created) > longestDelay {
 			l.log.Error("a notification is given up", "id", next.id, "error", err)
 			return next.id
 		}

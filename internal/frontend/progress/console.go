@@ -20,8 +20,8 @@ import (
 
 const (
 	frameInterval = 100 * time.Millisecond
-	mostRunning   = 8
-	mostWarnings  = 5
+	maxRunning    = 8
+	maxWarnings   = 5
 )
 
 // Console is a loop.Observer for a person who waits. Finished tasks scroll by;
@@ -116,7 +116,7 @@ func (c *Console) frame(withFooter bool) {
 func (c *Console) footerLines() []string {
 	tasks := slices.SortedFunc(maps.Values(c.running), func(a, b types.Task) int { return cmp.Compare(a.ID, b.ID) })
 	var lines []string
-	for _, t := range tasks[:min(len(tasks), mostRunning)] {
+	for _, t := range tasks[:min(len(tasks), maxRunning)] {
 		since := t.Started
 		if since.IsZero() {
 			since = t.Created
@@ -154,11 +154,11 @@ func (c *Console) Repository(repo types.Repo, snapshot *repowatch.Snapshot) {
 }
 
 func (c *Console) warn(warnings document.Problems) {
-	for _, warning := range warnings[:min(len(warnings), mostWarnings)] {
+	for _, warning := range warnings[:min(len(warnings), maxWarnings)] {
 		c.Say("warning: %s", report.Clean(warning.String()))
 	}
-	if len(warnings) > mostWarnings {
-		c.Say(`warning: and %d more, which "scheduler validate" lists`, len(warnings)-mostWarnings)
+	if len(warnings) > maxWarnings {
+		c.Say(`warning: and %d more, which "scheduler validate" lists`, len(warnings)-maxWarnings)
 	}
 }
 

@@ -26,7 +26,7 @@ func (p *printer) culprits(g *grid) {
 		}
 		p.printf("%s\n", p.paint(bold, c.Headline()))
 		for i, id := range slices.Backward(c.Commits) {
-			if len(c.Commits)-i > mostListed {
+			if len(c.Commits)-i > maxListed {
 				p.printf("    and %d more\n", i+1)
 				break
 			}
@@ -90,7 +90,7 @@ func (p *printer) unexplained(g *grid) {
 			if t == nil || t.Status == types.TaskSuccess || t.Failed() && slices.ContainsFunc(p.Culprits, explains) {
 				continue
 			}
-			if shown++; shown > mostListed {
+			if shown++; shown > maxListed {
 				continue
 			}
 			verb := "has no result"
@@ -102,8 +102,8 @@ func (p *printer) unexplained(g *grid) {
 			p.printf("\n")
 		}
 	}
-	if shown > mostListed {
-		p.printf("So do %d more tasks.\n\n", shown-mostListed)
+	if shown > maxListed {
+		p.printf("So do %d more tasks.\n\n", shown-maxListed)
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// mostColumns is how many tasks are shown before only those with failures or mishaps are.
-	mostColumns = 24
+	// maxColumns is how many tasks are shown before only those with failures or mishaps are.
+	maxColumns = 24
 	// In a grid of more than shortGrid commits, more than foldAfter equal rows are folded.
 	foldAfter, shortGrid = 3, 15
 	// subjectRoom is the least width that is kept for subjects.
@@ -105,14 +105,14 @@ func (g *grid) mark(c planner.Commit, name types.TaskName) mark {
 
 func (g *grid) write(p *printer, culprits []planner.Culprit) {
 	names := g.names
-	if len(names) > mostColumns {
+	if len(names) > maxColumns {
 		byTone := map[tone][]types.TaskName{}
 		for _, name := range names {
 			worst := g.worstTone(name)
 			byTone[worst] = append(byTone[worst], name)
 		}
 		names = slices.Concat(byTone[red], byTone[yellow])
-		names = names[:min(len(names), mostColumns)]
+		names = names[:min(len(names), maxColumns)]
 		if hidden := len(g.names) - len(names); hidden > 0 {
 			defer p.printf("%s not shown: %d pass, and %d have not run. --json has every result.\n\n", Count(hidden, "task"), len(byTone[green]), len(byTone[plain]))
 		}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// mostListed bounds each list of commits, jobs or causes. --json has them all.
-	mostListed = 12
+	// maxListed bounds each list of commits, jobs or causes. --json has them all.
+	maxListed = 12
 )
 
 type printer struct {
@@ -98,17 +98,17 @@ func (p *printer) obstacles() {
 		}
 		tasks[cause] = append(tasks[cause], string(o.Task))
 	}
-	for _, cause := range causes[:min(len(causes), mostListed)] {
+	for _, cause := range causes[:min(len(causes), maxListed)] {
 		p.printf("%s %s.\n\n", p.paint(bold, list(tasks[cause])+" cannot run"), cause)
 	}
-	if len(causes) > mostListed {
-		p.printf("There are %d more such causes.\n\n", len(causes)-mostListed)
+	if len(causes) > maxListed {
+		p.printf("There are %d more such causes.\n\n", len(causes)-maxListed)
 	}
 }
 
 func list(words []string) string {
-	if len(words) > mostListed {
-		return fmt.Sprintf("%s and %d more", strings.Join(words[:mostListed], ", "), len(words)-mostListed)
+	if len(words) > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(words[:maxListed], ", "), len(words)-maxListed)
 	}
 	return strings.Join(words, ", ")
 }

@@ -18,7 +18,7 @@ import (
 
 // Options are all that the API works with.
 type Options struct {
-	Desk     *loop.Desk
+	Requests *loop.Requests
 	DB       db.DB
 	Store    *cas.Store
 	Watchers []*repowatch.Watcher

@@ -75,7 +75,7 @@ func responseFor(state types.RepoState, all []planner.Explanation) *pb.ExplainRe
 
 // explainTask is for a name. A forced or try job that waits for it is likelier meant than a commit that does not want it, or is done with it.
 func (a *API) explainTask(ctx context.Context, key types.TaskKey) (*pb.ExplainResponse, error) {
-	chain, err := a.Desk.ExplainTask(ctx, key)
+	chain, err := a.Requests.ExplainTask(ctx, key)
 	ended := len(chain) > 0 && (chain[0].State == planner.Succeeded || chain[0].State == planner.Failed)
 	if err != nil || len(chain) > 0 && chain[0].State != planner.NotNeeded && !ended {
 		return responseFor(key.RepoState, chain), err
@@ -90,7 +90,7 @@ func (a *API) explainTask(ctx context.Context, key types.TaskKey) (*pb.ExplainRe
 	for _, job := range slices.Backward(open) {
 		if theirs := job.TaskKey(key.Name); !asked[theirs] && (!ended || !job.IsTry()) {
 			asked[theirs] = true
-			if waiting, err := a.Desk.ExplainTask(ctx, theirs); err != nil {
+			if waiting, err := a.Requests.ExplainTask(ctx, theirs); err != nil {
 				return nil, err
 			} else if len(waiting) > 0 && waiting[0].State != planner.NotNeeded {
 				if ended {
@@ -110,7 +110,7 @@ func (a *API) explainTask(ctx context.Context, key types.TaskKey) (*pb.ExplainRe
 
 // explainAttempt says why an attempt was made, and what is to follow it.
 func (a *API) explainAttempt(ctx context.Context, t *types.Task) (*pb.ExplainResponse, error) {
-	chain, err := a.Desk.ExplainTask(ctx, t.TaskKey)
+	chain, err := a.Requests.ExplainTask(ctx, t.TaskKey)
 	own := planner.Explanation{Task: t.Name, State: finished, Summary: "It " + ending(t) + ".", Dimensions: types.Dimensions{types.Dimension("pool:" + t.Pool)}}
 	switch {
 	case len(chain) == 0 && !t.Status.Done():
@@ -154,7 +154,7 @@ func (a *API) explainJobNamed(ctx context.Context, state types.RepoState, name t
 }
 
 func (a *API) explainJob(ctx context.Context, job *types.Job) (*pb.ExplainResponse, error) {
-	all, err := a.Desk.ExplainJob(ctx, job)
+	all, err := a.Requests.ExplainJob(ctx, job)
 	if len(all) == 0 && err == nil {
 		all, err = a.explainFromRecords(ctx, job)
 	}

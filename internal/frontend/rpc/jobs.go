@@ -103,7 +103,7 @@ func (a *API) submit(ctx context.Context, state types.RepoState, names []string)
 			return nil, errorf(connect.CodeFailedPrecondition, "commit %s has no job that is tried by default; name one", state.Commit.Short())
 		}
 	}
-	jobs, err := a.Desk.Submit(ctx, sub)
+	jobs, err := a.Requests.Submit(ctx, sub)
 	return jobsOf(jobs), err
 }
 
@@ -112,11 +112,11 @@ func (a *API) CancelJob(ctx context.Context, r *pb.CancelJobRequest) (*pb.Cancel
 	if err := cmp.Or(checkID("job", r.Id), checkText("the reason", r.Reason, longestText)); err != nil {
 		return nil, err
 	}
-	job, stopped, err := a.Desk.Cancel(ctx, access.CallerOf(ctx).Actor, types.JobID(r.Id), r.Reason)
+	job, stopped, err := a.Requests.Cancel(ctx, access.CallerOf(ctx).Actor, types.JobID(r.Id), r.Reason)
 	if errors.Is(err, loop.ErrNotFound) {
 		if stored, _ := a.findJob(ctx, r.Id); stored != nil && stored.Status.Done() {
 			job = *stored
-			stopped, err = a.Desk.StopLeftovers(ctx, access.CallerOf(ctx).Actor, stored)
+			stopped, err = a.Requests.StopLeftovers(ctx, access.CallerOf(ctx).Actor, stored)
 		}
 	}
 	return &pb.CancelJobResponse{Job: jobOf(&job), StoppedTasks: texts(stopped)}, err

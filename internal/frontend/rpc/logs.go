@@ -63,7 +63,7 @@ func (a *API) ReadLog(ctx context.Context, r *pb.ReadLogRequest, stream *connect
 	var version int64
 	for {
 		// The status is read first: what follows the end of the task is then all of its log.
-		if current := a.Desk.Version(); t == nil || current != version {
+		if current := a.Requests.Version(); t == nil || current != version {
 			var err error
 			if t, err = a.findTask(ctx, r.TaskId); err != nil {
 				return err

@@ -48,13 +48,13 @@ func (a *API) oneRepo(name, hash string) (*repowatch.Watcher, error) {
 	var names []string
 	var having []*repowatch.Watcher
 	for _, w := range found {
-		if names = append(names, w.ShortName()); len(found) == 1 || len(withPrefix(a.Desk.Snapshot(w.Name), hash)) > 0 {
+		if names = append(names, w.ShortName()); len(found) == 1 || len(withPrefix(a.Requests.Snapshot(w.Name), hash)) > 0 {
 			having = append(having, w)
 		}
 	}
 	if len(having) != 1 {
 		return nil, invalid("name a repository: %s", strings.Join(names, ", "))
-	} else if a.Desk.Snapshot(having[0].Name) == nil {
+	} else if a.Requests.Snapshot(having[0].Name) == nil {
 		return nil, errorf(connect.CodeUnavailable, "%s: %s", having[0].Name, unread(having[0]))
 	}
 	return having[0], nil
@@ -92,7 +92,7 @@ func (a *API) place(ctx context.Context, repoName, revision string) (*repowatch.
 
 // resolve finds a commit that the mirror has.
 func (a *API) resolve(ctx context.Context, w *repowatch.Watcher, revision string) (types.CommitID, error) {
-	snapshot := a.Desk.Snapshot(w.Name)
+	snapshot := a.Requests.Snapshot(w.Name)
 	if revision == "" && snapshot.Main() == "" {
 		return "", notFound("%s has no commits %s", w.Name, w.Watching())
 	} else if revision == "" {
@@ -122,7 +122,7 @@ func (a *API) fileAt(ctx context.Context, name types.Repo, commit types.CommitID
 		return nil, err
 	}
 	var file *repowatch.TasksFile
-	if snapshot := a.Desk.Snapshot(name); snapshot != nil {
+	if snapshot := a.Requests.Snapshot(name); snapshot != nil {
 		file = snapshot.Files[commit]
 	}
 	if file == nil {
@@ -141,9 +141,9 @@ func (a *API) fileAt(ctx context.Context, name types.Repo, commit types.CommitID
 
 // Describe returns what people know commits by, in the same order. One that cannot be read has an empty description.
 func (a *API) Describe(ctx context.Context, name types.Repo, ids ...types.CommitID) []repo.Description {
-	const mostRemembered = 50_000
+	const maxRemembered = 50_000
 	a.mutex.Lock()
-	if len(a.descriptions) > mostRemembered || a.descriptions == nil {
+	if len(a.descriptions) > maxRemembered || a.descriptions == nil {
 		a.descriptions = map[types.RepoState]repo.Description{}
 	}
 	all, unknown := make([]repo.Description, len(ids)), []types.CommitID{}
@@ -218,5 +218,5 @@ func (a *API) Fetch(ctx context.Context, r *pb.FetchRequest) (*pb.FetchResponse,
 	for _, w := range found {
 		fetches.Go(func() error { return w.Fetch(ctx) })
 	}
-	return &pb.FetchResponse{}, errors.Join(fetches.Wait(), a.Desk.Sync(ctx))
+	return &pb.FetchResponse{}, errors.Join(fetches.Wait(), a.Requests.Sync(ctx))
 }

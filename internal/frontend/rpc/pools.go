@@ -30,7 +30,7 @@ func MachineStates() []string {
 
 // ListPools implements the API.
 func (a *API) ListPools(ctx context.Context, _ *pb.ListPoolsRequest) (*pb.ListPoolsResponse, error) {
-	views, err := a.Desk.Pools(ctx)
+	views, err := a.Requests.Pools(ctx)
 	response := &pb.ListPoolsResponse{}
 	for _, v := range views {
 		pool := &pb.Pool{Name: string(v.Name), Executor: v.ExecutorName, AllowTry: v.AllowTry, Error: v.Trouble, Machines: int32(len(v.Machines))}
@@ -92,7 +92,7 @@ func (a *API) ListMachines(ctx context.Context, r *pb.ListMachinesRequest) (*pb.
 	} else if r.Pool != "" && a.pool(types.Pool(r.Pool)) == nil {
 		return nil, notFound("there is no pool %q", r.Pool)
 	}
-	views, err := a.Desk.Pools(ctx)
+	views, err := a.Requests.Pools(ctx)
 	key := func(m *pb.Machine) string { return m.Pool + " " + m.Id }
 	var all []*pb.Machine
 	for _, v := range views {
@@ -149,7 +149,7 @@ func (a *API) ManageMachine(ctx context.Context, r *pb.ManageMachineRequest) (*p
 	if err := a.Fleet.Manage(types.MachineID(r.Machine), action, by, r.Reason); err != nil {
 		return nil, err
 	}
-	return &pb.ManageMachineResponse{}, a.Desk.Note(ctx, by, action, strings.TrimSuffix(r.Machine+": "+r.Reason, ": "))
+	return &pb.ManageMachineResponse{}, a.Requests.Note(ctx, by, action, strings.TrimSuffix(r.Machine+": "+r.Reason, ": "))
 }
 
 // PausePool implements the API.
@@ -157,10 +157,10 @@ func (a *API) PausePool(ctx context.Context, r *pb.PausePoolRequest) (*pb.PauseP
 	if err := checkText("the reason", r.Reason, longestText); err != nil {
 		return nil, err
 	}
-	return &pb.PausePoolResponse{}, a.Desk.SetPaused(ctx, access.CallerOf(ctx).Actor, types.Pool(r.Pool), true, r.Reason)
+	return &pb.PausePoolResponse{}, a.Requests.SetPaused(ctx, access.CallerOf(ctx).Actor, types.Pool(r.Pool), true, r.Reason)
 }
 
 // ResumePool implements the API.
 func (a *API) ResumePool(ctx context.Context, r *pb.ResumePoolRequest) (*pb.ResumePoolResponse, error) {
-	return &pb.ResumePoolResponse{}, a.Desk.SetPaused(ctx, access.CallerOf(ctx).Actor, types.Pool(r.Pool), false, "")
+	return &pb.ResumePoolResponse{}, a.Requests.SetPaused(ctx, access.CallerOf(ctx).Actor, types.Pool(r.Pool), false, "")
 }

@@ -78,5 +78,5 @@ func (a *API) SendCommand(ctx context.Context, r *pb.SendCommandRequest) (*pb.Se
 	if err != nil {
 		return nil, err
 	}
-	return &pb.SendCommandResponse{Number: int32(number)}, a.Desk.Note(ctx, access.CallerOf(ctx).Actor, types.ActionSend, fmt.Sprintf("to %s (%s): %s", t.Name, t.ID, r.Text))
+	return &pb.SendCommandResponse{Number: int32(number)}, a.Requests.Note(ctx, access.CallerOf(ctx).Actor, types.ActionSend, fmt.Sprintf("to %s (%s): %s", t.Name, t.ID, r.Text))
 }

@@ -32,7 +32,7 @@ func (a *API) findJob(ctx context.Context, id string) (*types.Job, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	job, err := a.Desk.Job(ctx, types.JobID(id))
+	job, err := a.Requests.Job(ctx, types.JobID(id))
 	if job == nil {
 		return nil, cmp.Or(err, notFound("there is no job %q", id))
 	}

@@ -18,8 +18,8 @@ import (
 
 const (
 	defaultPage, largestPage = 100, 1000
-	// mostScanned bounds the records that one call looks at. A page may thus be short.
-	mostScanned = 10_000
+	// maxScanned bounds the records that one call looks at. A page may thus be short.
+	maxScanned = 10_000
 )
 
 // page is a request's place in a list.
@@ -62,7 +62,7 @@ func (s search[T]) run(size int32, token string) (found []*T, next string, err e
 			return nil, "", errBadToken()
 		}
 	}
-	for scanned, count := 0, p.size+1; scanned < mostScanned; scanned, count = scanned+count, largestPage {
+	for scanned, count := 0, p.size+1; scanned < maxScanned; scanned, count = scanned+count, largestPage {
 		records, err := s.read(at, count)
 		if err != nil {
 			return nil, "", err
@@ -187,7 +187,7 @@ func (a *API) jobsAt(ctx context.Context, q db.JobQuery) ([]*types.Job, error) {
 	var regular []types.Job
 	jobs, err := a.DB.Jobs(ctx, q)
 	if err == nil && !q.Requests {
-		regular, err = a.Desk.JobsAt(ctx, q.Repo, q.Commits[0])
+		regular, err = a.Requests.JobsAt(ctx, q.Repo, q.Commits[0])
 	}
 	stored := map[types.JobID]bool{}
 	for _, j := range jobs {

@@ -16,10 +16,10 @@ import (
 
 // Limits of one skip rule.
 const (
-	longestRuleName  = 100
-	mostPatterns     = 100
-	mostNamedCommits = 100
-	mostRuleCommits  = 5000
+	longestRuleName = 100
+	maxPatterns     = 100
+	maxNamedCommits = 100
+	maxRuleCommits  = 5000
 )
 
 func skipRuleOf(r types.SkipRule) *pb.SkipRule {
@@ -31,7 +31,7 @@ func skipRuleOf(r types.SkipRule) *pb.SkipRule {
 
 // ListSkipRules implements the API.
 func (a *API) ListSkipRules(ctx context.Context, _ *pb.ListSkipRulesRequest) (*pb.ListSkipRulesResponse, error) {
-	rules, err := a.Desk.SkipRules(ctx)
+	rules, err := a.Requests.SkipRules(ctx)
 	response := &pb.ListSkipRulesResponse{}
 	for _, rule := range rules {
 		response.SkipRules = append(response.SkipRules, skipRuleOf(rule))
@@ -52,14 +52,14 @@ func (a *API) AddSkipRule(ctx context.Context, r *pb.AddSkipRuleRequest) (*pb.Ad
 		ids, err := a.commitsOf(ctx, r.Repo, text)
 		if rule.Commits = append(rule.Commits, ids...); err != nil {
 			return nil, err
-		} else if len(rule.Commits) > mostRuleCommits {
-			return nil, invalid("a skip rule can have at most %d commits", mostRuleCommits)
+		} else if len(rule.Commits) > maxRuleCommits {
+			return nil, invalid("a skip rule can have at most %d commits", maxRuleCommits)
 		}
 	}
 	if err := planner.CheckSkipRule(rule); err != nil {
 		return nil, invalid("%v", err)
 	}
-	rule, err := a.Desk.AddSkipRule(ctx, rule)
+	rule, err := a.Requests.AddSkipRule(ctx, rule)
 	if err != nil {
 		return nil, err
 	}
@@ -70,8 +70,8 @@ func checkRule(r *pb.AddSkipRuleRequest) error {
 	switch {
 	case strings.TrimSpace(r.Name) == "":
 		return invalid("a skip rule needs a name")
-	case len(r.TaskPatterns) > mostPatterns || len(r.Commits) > mostNamedCommits:
-		return invalid("a skip rule can name at most %d task patterns and %d commits or ranges", mostPatterns, mostNamedCommits)
+	case len(r.TaskPatterns) > maxPatterns || len(r.Commits) > maxNamedCommits:
+		return invalid("a skip rule can name at most %d task patterns and %d commits or ranges", maxPatterns, maxNamedCommits)
 	case slices.Contains(r.TaskPatterns, "") || slices.Contains(r.Commits, ""):
 		return invalid(`a task pattern or a commit is empty; for every task, write "."`)
 	case r.Expires != nil && (!r.Expires.IsValid() || !r.Expires.AsTime().After(time.Now())):
@@ -101,7 +101,7 @@ func (a *API) commitsOf(ctx context.Context, repoName, text string) ([]types.Com
 	if err != nil {
 		return nil, err
 	}
-	ids, err := w.Between(ctx, good, bad, mostRuleCommits+1)
+	ids, err := w.Between(ctx, good, bad, maxRuleCommits+1)
 	if err == nil && len(ids) == 0 {
 		err = invalid("the range %s has no commits; the older commit comes first", text)
 	}
@@ -112,7 +112,7 @@ func (a *API) commitsOf(ctx context.Context, repoName, text string) ([]types.Com
 func (a *API) countMatches(rule types.SkipRule) int {
 	matches, names := planner.NameMatcher(rule), map[types.TaskName]bool{}
 	for _, w := range a.Watchers {
-		if snapshot := a.Desk.Snapshot(w.Name); snapshot != nil {
+		if snapshot := a.Requests.Snapshot(w.Name); snapshot != nil {
 			for _, use := range snapshot.Uses() {
 				for i := 0; use.AtHead && use.File != nil && i < len(use.File.Tasks); i++ {
 					names[use.File.Tasks[i].Name] = true
@@ -126,5 +126,5 @@ func (a *API) countMatches(rule types.SkipRule) int {
 
 // DeleteSkipRule implements the API.
 func (a *API) DeleteSkipRule(ctx context.Context, r *pb.DeleteSkipRuleRequest) (*pb.DeleteSkipRuleResponse, error) {
-	return &pb.DeleteSkipRuleResponse{}, a.Desk.DeleteSkipRule(ctx, access.CallerOf(ctx).Actor, r.Name)
+	return &pb.DeleteSkipRuleResponse{}, a.Requests.DeleteSkipRule(ctx, access.CallerOf(ctx).Actor, r.Name)
 }

@@ -26,14 +26,14 @@ func (a *API) overview(ctx context.Context, repoName string) ([]*repowatch.Watch
 	if err != nil {
 		return nil, nil, err
 	}
-	o, err := a.Desk.Overview(ctx)
+	o, err := a.Requests.Overview(ctx)
 	return found, o, err
 }
 
 // GetStatus implements the API.
 func (a *API) GetStatus(ctx context.Context, r *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
 	found, o, err := a.overview(ctx, r.Repo)
-	paused, pausedErr := a.Desk.Paused(ctx)
+	paused, pausedErr := a.Requests.Paused(ctx)
 	response, err := &pb.GetStatusResponse{PausedPools: texts(paused)}, cmp.Or(err, pausedErr)
 	for i := 0; i < len(found) && err == nil; i++ {
 		response.Repos = append(response.Repos, a.statusOf(ctx, found[i], o))

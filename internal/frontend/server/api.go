@@ -20,7 +20,7 @@ import (
 
 // addAPI gives each method a route. One that is not marked as free of side effects needs an editor.
 func (s *Server) addAPI() {
-	options, refuse := handlerOptions(mostRequestBytes, finisher{})
+	options, refuse := handlerOptions(maxRequestBytes, finisher{})
 	prefix, handler := pb.NewSchedulerServiceHandler(s.API, options...)
 	methods := pb.File_scheduler_v1_scheduler_proto.Services().Get(0).Methods()
 	for i := range methods.Len() {
@@ -41,7 +41,7 @@ func (s *Server) addAPI() {
 
 // addWorkers serves the workers' protocol. What it sends was checked before, and is not mended.
 func (s *Server) addWorkers() {
-	options, refuse := handlerOptions(mostWorkerBytes, connect.UnaryInterceptorFunc(classify))
+	options, refuse := handlerOptions(maxWorkerBytes, connect.UnaryInterceptorFunc(classify))
 	prefix, handler := pb.NewWorkerServiceHandler(s.Workers, options...)
 	methods := pb.File_scheduler_v1_worker_proto.Services().Get(0).Methods()
 	for i := range methods.Len() {
@@ -50,10 +50,10 @@ func (s *Server) addWorkers() {
 	s.addUnknown(prefix, refuse)
 }
 
-func handlerOptions(mostBytes int, interceptor connect.Interceptor) ([]connect.HandlerOption, refuser) {
+func handlerOptions(maxBytes int, interceptor connect.Interceptor) ([]connect.HandlerOption, refuser) {
 	options := []connect.HandlerOption{
 		connect.WithCodec(apijson.Codec("json")), connect.WithCodec(apijson.Codec("json; charset=utf-8")),
-		connect.WithReadMaxBytes(mostBytes), connect.WithCompressMinBytes(1 << 10), connect.WithInterceptors(interceptor),
+		connect.WithReadMaxBytes(maxBytes), connect.WithCompressMinBytes(1 << 10), connect.WithInterceptors(interceptor),
 	}
 	errorWriter := connect.NewErrorWriter(options...)
 	return options, func(w http.ResponseWriter, r *http.Request, err error) {

@@ -23,16 +23,16 @@ import (
 )
 
 const (
-	mostRequestBytes = 1 << 20
-	callTimeout      = 30 * time.Second
+	maxRequestBytes = 1 << 20
+	callTimeout     = 30 * time.Second
 	// changeTimeout allows for a fetch from the origin.
 	changeTimeout = 5 * time.Minute
 	// writeTimeout is for each write, so that a transfer may last but not stall.
 	writeTimeout = time.Minute
-	// mostCalls and mostTransfers are at one time. A transfer is a log, a file or a long poll.
-	mostCalls, mostTransfers = 512, 256
+	// maxCalls and maxTransfers are at one time. A transfer is a log, a file or a long poll.
+	maxCalls, maxTransfers = 512, 256
 	// A worker has a poll open at all times. Its calls carry a piece of a file, and may have a slow link.
-	mostWorkerCalls, mostWorkerBytes, workerTimeout = 2 * fleet.MostMachines, 4 * workerproto.MostData, 5 * time.Minute
+	maxWorkerCalls, maxWorkerBytes, workerTimeout = 2 * fleet.MaxMachines, 4 * workerproto.MaxData, 5 * time.Minute
 )
 
 // Options are what the routes are served with.
@@ -69,7 +69,7 @@ type refuser func(http.ResponseWriter, *http.Request, error)
 func New(options Options) *Server {
 	s := &Server{
 		Options: options, ServeMux: http.NewServeMux(), pages: web.New(options.API, options.Gate),
-		calls: make(chan struct{}, mostCalls), public: make(chan struct{}, mostCalls), transfers: make(chan struct{}, mostTransfers), workers: make(chan struct{}, mostWorkerCalls),
+		calls: make(chan struct{}, maxCalls), public: make(chan struct{}, maxCalls), transfers: make(chan struct{}, maxTransfers), workers: make(chan struct{}, maxWorkerCalls),
 	}
 	// Probes tell nothing, and come under any host name.
 	s.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
@@ -117,7 +117,7 @@ func (s *Server) serve(k kind, route access.Route, w http.ResponseWriter, r *htt
 	w.Header().Set("Referrer-Policy", "same-origin")
 	w.Header().Set("Cache-Control", "no-store")
 	caller, err := s.Gate.Admit(r, route.Role)
-	ctx, slots, timeout, size := access.WithCaller(r.Context(), caller), s.calls, callTimeout, int64(mostRequestBytes)
+	ctx, slots, timeout, size := access.WithCaller(r.Context(), caller), s.calls, callTimeout, int64(maxRequestBytes)
 	switch {
 	case k.transfer:
 		slots, timeout = s.transfers, 0
@@ -126,7 +126,7 @@ func (s *Server) serve(k kind, route access.Route, w http.ResponseWriter, r *htt
 	case route.Role == types.RoleEditor:
 		timeout = changeTimeout
 	case route.Role == types.RoleWorker && err == nil:
-		slots, timeout, size = s.workers, workerTimeout, mostWorkerBytes
+		slots, timeout, size = s.workers, workerTimeout, maxWorkerBytes
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(timeout)) // every real connection takes one
 	}
 	if timeout > 0 {
@@ -165,7 +165,7 @@ func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
 
 // version is what open pages poll. Unlike a stream, that leaves a browser its few connections to a host.
 func (s *Server) version(w http.ResponseWriter, _ *http.Request) {
-	_, _ = io.WriteString(w, strconv.FormatInt(s.API.Desk.Version(), 10)) // the client is gone
+	_, _ = io.WriteString(w, strconv.FormatInt(s.API.Requests.Version(), 10)) // the client is gone
 }
 
 // fetchHook answers at once, since a git host waits only for seconds, and ignores the body.

@@ -9,11 +9,11 @@ import (
 )
 
 const (
-	// mostColumns fit a laptop's screen. Beyond them tasks share columns, by how their names begin.
-	mostColumns = 32
-	// mostSingled is how many failing tasks then still get a column of their own.
-	mostSingled = 10
-	separators  = "-_/.: [,"
+	// maxColumns fit a laptop's screen. Beyond them tasks share columns, by how their names begin.
+	maxColumns = 32
+	// maxSingled is how many failing tasks then still get a column of their own.
+	maxSingled = 10
+	separators = "-_/.: [,"
 )
 
 // column is one task, or a run of tasks in order of name.
@@ -38,15 +38,15 @@ func columnsOf(names, failing []types.TaskName) (columns []column, shared string
 		return nil, ""
 	}
 	var runs [][]types.TaskName
-	if len(names) <= mostColumns {
+	if len(names) <= maxColumns {
 		runs = slices.Collect(slices.Chunk(names, 1))
 	} else {
 		for _, name := range failing {
-			if _, shown := slices.BinarySearch(names, name); shown && len(runs) < mostSingled {
+			if _, shown := slices.BinarySearch(names, name); shown && len(runs) < maxSingled {
 				runs = append(runs, []types.TaskName{name})
 			}
 		}
-		runs = append(runs, divide(names, mostColumns-len(runs))...)
+		runs = append(runs, divide(names, maxColumns-len(runs))...)
 	}
 	if len(names) > 1 && len(names[0]) > 20 {
 		shared = sharedStart(names)
@@ -110,7 +110,7 @@ func divide(names []types.TaskName, most int) [][]types.TaskName {
 	for {
 		best := -1
 		for i, run := range runs {
-			if parts := len(split(run)); len(run) > mostColumns && parts > 1 && len(runs)+parts-1 <= most && (best < 0 || len(run) > len(runs[best])) {
+			if parts := len(split(run)); len(run) > maxColumns && parts > 1 && len(runs)+parts-1 <= most && (best < 0 || len(run) > len(runs[best])) {
 				best = i
 			}
 		}

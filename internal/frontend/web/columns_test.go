@@ -29,7 +29,7 @@ func TestColumnsHoldEveryTaskOnceAndAlwaysNarrowDown(t *testing.T) {
 				t.Fatalf("seed %d: the column %q has %d of %d tasks", seed, c.Label, len(c.Tasks), len(names))
 			}
 		}
-		if len(columns) > mostColumns || !slices.Equal(all, names) {
+		if len(columns) > maxColumns || !slices.Equal(all, names) {
 			t.Fatalf("seed %d: %d columns hold %d of %d tasks", seed, len(columns), len(all), len(names))
 		}
 	}

@@ -17,8 +17,8 @@ import (
 const (
 	nodeHeight, rowPitch, columnGap = 30, 42, 56
 	letterWidth, longestLabel       = 8, 36
-	// mostNodes is where a drawing stops being of use. The table below it has them all.
-	mostNodes = 120
+	// maxNodes is where a drawing stops being of use. The table below it has them all.
+	maxNodes = 120
 )
 
 type graph struct {
@@ -36,7 +36,7 @@ type node struct {
 
 // graphOf puts each task one column to the right of its last dependency.
 func graphOf(job *pb.GetJobResponse, why *pb.ExplainResponse) (g graph) {
-	if len(job.Tasks) > mostNodes {
+	if len(job.Tasks) > maxNodes {
 		return g
 	}
 	depths, places := map[string]int{}, map[string]int{}

@@ -31,7 +31,7 @@ var (
 
 func (l look) as(word string) look { return look{l.Class, l.Sign, word} }
 
-func lookOfMark(m planner.Mark) look {
+func lookOfMark(m planner.CellStatus) look {
 	return [...]look{
 		planner.Passed: passed, planner.Untested: untested, planner.Flaky: flaky, planner.UnderWay: running,
 		planner.Stopped: stopped, planner.Mishap: mishap, planner.Failing: failed,

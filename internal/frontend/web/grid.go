@@ -73,7 +73,7 @@ func (v *visit) grid(name types.Repo, head *pb.Head, commits []planner.Commit) (
 	for i, c := range commits {
 		ids[i] = c.ID
 	}
-	rows, err := v.api.Desk.Rows(v.ctx, name, ids)
+	rows, err := v.api.Requests.Rows(v.ctx, name, ids)
 	if err != nil {
 		return g, err
 	}
@@ -123,8 +123,8 @@ func (v *visit) chooseTasks(rows []planner.Row, g *grid) (names []types.TaskName
 		}
 		summaries := byFile[row.File]
 		for i, cell := range row.Cells {
-			summaries[i].needed = summaries[i].needed || cell.Mark != planner.Unneeded
-			summaries[i].troubled = summaries[i].troubled || cell.Mark == planner.Flaky || cell.Mark >= planner.Mishap
+			summaries[i].needed = summaries[i].needed || cell.Status != planner.Unneeded
+			summaries[i].troubled = summaries[i].troubled || cell.Status == planner.Flaky || cell.Status >= planner.Mishap
 		}
 	}
 	troubled := map[types.TaskName]bool{}
@@ -167,8 +167,8 @@ func squaresOf(c column, rows []planner.Row) []square {
 		var counts [planner.Failing + 1]int
 		worst := planner.Unneeded
 		for _, index := range indexes {
-			counts[row.Cells[index].Mark]++
-			worst = max(worst, row.Cells[index].Mark)
+			counts[row.Cells[index].Status]++
+			worst = max(worst, row.Cells[index].Status)
 		}
 		switch squares[i].look = lookOfMark(worst); {
 		case worst == planner.Unneeded:

@@ -18,7 +18,7 @@ import (
 const (
 	rowsPerPage = 100
 	// These keep a break of hundreds of tasks from pushing the grid off the screen.
-	mostBreaks, mostOfABreak, mostObstacles, mostBranches = 6, 6, 3, 12
+	maxBreaks, maxOfABreak, maxObstacles, maxBranches = 6, 6, 3, 12
 )
 
 type homePage struct {
@@ -55,7 +55,7 @@ func (v *visit) home() error {
 		return err
 	}
 	page := homePage{Repo: status.Repos[0], Paused: status.PausedPools}
-	heads, snapshot := page.Repo.Heads, v.api.Desk.Snapshot(types.Repo(page.Repo.Name))
+	heads, snapshot := page.Repo.Heads, v.api.Requests.Snapshot(types.Repo(page.Repo.Name))
 	if len(heads) == 0 {
 		return render(v, "home", page)
 	}
@@ -63,7 +63,7 @@ func (v *visit) home() error {
 	if at < 0 {
 		return connect.NewError(connect.CodeNotFound, fmt.Errorf("the branch %q is not watched, or has no commits in the window", v.Get("branch")))
 	}
-	page.Head, page.Branches = heads[at], heads[:min(len(heads), mostBranches)]
+	page.Head, page.Branches = heads[at], heads[:min(len(heads), maxBranches)]
 	page.addTrouble()
 	commits := slices.DeleteFunc(snapshot.Ancestry(types.CommitID(page.Head.Commit.Id)), func(c planner.Commit) bool { return c.Role == history.Boundary })
 	first, _ := strconv.Atoi(v.Get("skip")) // anything else is the first page
@@ -82,18 +82,18 @@ func (v *visit) home() error {
 func (p *homePage) addTrouble() {
 	p.Unfinished = report.UnfinishedJobs(p.Head)
 	for i, b := range report.Breaks(p.Head.Failures) {
-		if i >= mostBreaks {
+		if i >= maxBreaks {
 			p.MoreBreaks++
 			continue
 		}
-		shown := shownBreak{b, max(0, len(b.Failures)-mostOfABreak)}
+		shown := shownBreak{b, max(0, len(b.Failures)-maxOfABreak)}
 		shown.Failures = b.Failures[:len(b.Failures)-shown.More]
 		p.Breaks = append(p.Breaks, shown)
 	}
 	for _, o := range p.Head.Obstacles {
 		if i := slices.IndexFunc(p.Obstacles, func(other obstacle) bool { return other.Cause == o.Cause }); i >= 0 {
 			p.Obstacles[i].More++
-		} else if len(p.Obstacles) < mostObstacles {
+		} else if len(p.Obstacles) < maxObstacles {
 			p.Obstacles = append(p.Obstacles, obstacle{Obstacle: o})
 		} else {
 			p.MoreObstacles++

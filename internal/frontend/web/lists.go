@@ -9,8 +9,8 @@ import (
 	"github.com/scheduler/scheduler/internal/frontend/rpc"
 )
 
-// mostMachines is how many of a pool are listed on one page.
-const mostMachines = 100
+// maxMachines is how many of a pool are listed on one page.
+const maxMachines = 100
 
 type shownPool struct {
 	*pb.Pool
@@ -34,7 +34,7 @@ func (v *visit) pools() error {
 		if pool.Executor != "" {
 			var unusedErr error
 			p.Unused, unusedErr = v.api.ListMachines(v.ctx, &pb.ListMachinesRequest{Pool: pool.Name, State: rpc.Unused, PageSize: 20})
-			p.List, err = v.api.ListMachines(v.ctx, &pb.ListMachinesRequest{Pool: pool.Name, State: v.Get("state"), PageSize: mostMachines, PageToken: v.Get("page")})
+			p.List, err = v.api.ListMachines(v.ctx, &pb.ListMachinesRequest{Pool: pool.Name, State: v.Get("state"), PageSize: maxMachines, PageToken: v.Get("page")})
 			if err := cmp.Or(unusedErr, err); err != nil {
 				return err
 			}

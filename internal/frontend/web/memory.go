@@ -14,7 +14,7 @@ import (
 const (
 	// The plot's sizes, in pixels.
 	plotHeight, plotWidth, widestPitch, barGap = 110, 1100, 36, 3
-	mostBars                                   = 100
+	maxBars                                    = 100
 	// A jump is to at least jumpFactor times the most of the few commits before, and by at least leastJump.
 	jumpFactor, leastJump, jumpBase = 1.5, 16 << 20, 3
 )
@@ -46,8 +46,8 @@ func (b memoryBar) Title() string {
 }
 
 func (v *visit) memoryPlot(t *pb.Task) (plot memoryPlot) {
-	snapshot := v.api.Desk.Snapshot(types.Repo(t.Repo))
-	runs, err := v.api.ListTasks(v.ctx, &pb.ListTasksRequest{Repo: t.Repo, Name: t.Name, PageSize: 3 * mostBars})
+	snapshot := v.api.Requests.Snapshot(types.Repo(t.Repo))
+	runs, err := v.api.ListTasks(v.ctx, &pb.ListTasksRequest{Repo: t.Repo, Name: t.Name, PageSize: 3 * maxBars})
 	if err != nil || snapshot == nil {
 		return plot
 	}
@@ -82,7 +82,7 @@ func plotOf(commits []string, runs []*pb.Task, here string) (plot memoryPlot) {
 			plot.Bars = append(plot.Bars, bar)
 		}
 	}
-	if plot.Bars = plot.Bars[max(0, len(plot.Bars)-mostBars):]; len(plot.Bars) < 2 {
+	if plot.Bars = plot.Bars[max(0, len(plot.Bars)-maxBars):]; len(plot.Bars) < 2 {
 		return memoryPlot{}
 	}
 	for _, bar := range plot.Bars {

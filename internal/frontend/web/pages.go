@@ -100,7 +100,7 @@ type visit struct {
 }
 
 func (p *Pages) newVisit(w http.ResponseWriter, r *http.Request) *visit {
-	return &visit{Pages: p, w: w, r: r, ctx: r.Context(), Caller: access.CallerOf(r.Context()), Version: p.api.Desk.Version(), status: http.StatusOK}
+	return &visit{Pages: p, w: w, r: r, ctx: r.Context(), Caller: access.CallerOf(r.Context()), Version: p.api.Requests.Version(), status: http.StatusOK}
 }
 
 // Get returns a field of the query or the form.

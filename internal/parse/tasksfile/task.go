@@ -14,7 +14,7 @@ import (
 
 const (
 	jsonIOTimeout = 20 * time.Minute
-	mostAttempts  = 100
+	maxAttempts   = 100
 )
 
 // task names a variant in its problems as it is written, so that one which all share is listed once.
@@ -144,13 +144,13 @@ func (p *parser) resources(n *document.Node) types.Resources {
 
 func (p *parser) maxAttempts(n *document.Node) int {
 	if p.Format() == document.YAML {
-		return int(p.Int(n, "max_attempts", 1, mostAttempts))
+		return int(p.Int(n, "max_attempts", 1, maxAttempts))
 	}
 	attempts := p.Int(n, "max_attempts", math.MinInt64, math.MaxInt64)
 	if attempts < 0 {
 		return 1
 	}
-	return int(min(attempts, mostAttempts))
+	return int(min(attempts, maxAttempts))
 }
 
 func (p *parser) exitCodes(n *document.Node) []int {

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// mostTries is how many of the try refs that moved last are tried.
-	mostTries = 200
+	// maxTries is how many of the try refs that moved last are tried.
+	maxTries = 200
 	// defaultTryAge holds for a window that has no period.
 	defaultTryAge = 4 * 24 * time.Hour
 )
@@ -112,6 +112,6 @@ func (w *Watcher) nextTries(refs *repo.Refs, window history.Window, now time.Tim
 	slices.SortFunc(moved, func(a, b types.Ref) int { return cmp.Or(timeOf(a).Compare(timeOf(b)), cmp.Compare(a, b)) })
 	kept := slices.DeleteFunc(slices.Clone(w.tries.live), func(change types.Ref) bool { return next.changes[change] != w.tries.changes[change] })
 	next.live = slices.Concat(kept, moved)
-	next.live = next.live[max(0, len(next.live)-mostTries):]
+	next.live = next.live[max(0, len(next.live)-maxTries):]
 	return next
 }

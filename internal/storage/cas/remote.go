@@ -22,8 +22,8 @@ var ErrRemote = errors.New("the remote content store failed")
 const (
 	// memoryLife is far below the days for which a store keeps a blob that it was asked about.
 	memoryLife = time.Hour
-	// mostRemembered bounds the memory to some 200 MB.
-	mostRemembered = 1_000_000
+	// maxRemembered bounds the memory to some 200 MB.
+	maxRemembered  = 1_000_000
 	maxFolderBytes = 256 << 20
 )
 
@@ -84,7 +84,7 @@ func (r *Remote) Send(ctx context.Context, tree types.Digest) error {
 		}
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
-		if len(r.present) > mostRemembered {
+		if len(r.present) > maxRemembered {
 			r.forget()
 		}
 		for _, folder := range folders {

@@ -20,8 +20,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// mostTasks bounds the memory of a replay.
-const mostTasks, pageSize = 2_000_000, 5000
+// maxTasks bounds the memory of a replay.
+const maxTasks, pageSize = 2_000_000, 5000
 
 // Load reads the last period of a service's work. The service may be running.
 func Load(ctx context.Context, o service.Options, period time.Duration) (*Record, error) {
@@ -68,8 +68,8 @@ func (in *Input) readTasks(ctx context.Context, store db.DB, period time.Duratio
 			}
 			in.Tasks, query.Before = append(in.Tasks, t), db.Position{Created: t.Created, ID: string(t.ID)}
 		}
-		if len(in.Tasks) > mostTasks {
-			return fmt.Errorf("it has more than %d tasks for that period; give a shorter --period", mostTasks)
+		if len(in.Tasks) > maxTasks {
+			return fmt.Errorf("it has more than %d tasks for that period; give a shorter --period", maxTasks)
 		}
 	}
 	if slices.Reverse(in.Tasks); len(in.Tasks) == 0 {

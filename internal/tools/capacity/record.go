@@ -15,8 +15,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// mostOverhead bounds how much of the time before a task's start counts as its machine's. More is a wait in a queue.
-const mostOverhead = time.Minute
+// maxOverhead bounds how much of the time before a task's start counts as its machine's. More is a wait in a queue.
+const maxOverhead = time.Minute
 
 // Input is what a service has left behind, and how it was set up.
 type Input struct {
@@ -58,7 +58,7 @@ func runOf(t *types.Task) run {
 	if t.ReusedFrom != "" || t.Started.IsZero() {
 		r.start = r.end
 	} else {
-		r.start = earlier(r.end, later(r.start, t.Started.Add(-mostOverhead)))
+		r.start = earlier(r.end, later(r.start, t.Started.Add(-maxOverhead)))
 	}
 	return r
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// mostMachines bounds a replayed pool.
-const mostMachines = 20_000
+// maxMachines bounds a replayed pool.
+const maxMachines = 20_000
 
 // Scale is a change in the number of machines.
 type Scale struct {
@@ -33,8 +33,8 @@ func ParseScale(text string) (s Scale, err error) {
 	} else {
 		s.count, err = strconv.Atoi(amount)
 	}
-	if size := s.factor + float64(s.count); err != nil || !(size > 0 && size <= mostMachines) {
-		return s, fmt.Errorf("%q is no number of machines, such as 8, 2x, 0.5x or linux=8; the most is %d", text, mostMachines)
+	if size := s.factor + float64(s.count); err != nil || !(size > 0 && size <= maxMachines) {
+		return s, fmt.Errorf("%q is no number of machines, such as 8, 2x, 0.5x or linux=8; the most is %d", text, maxMachines)
 	}
 	return s, nil
 }
@@ -47,8 +47,8 @@ func (s Scale) sizes(fleets []*fleet) (sizes []int, _ error) {
 		if s.pool == "" || f.has(s.pool) {
 			size = cmp.Or(s.count, max(1, int(math.Round(s.factor*float64(size)))))
 		}
-		if size > mostMachines {
-			return nil, fmt.Errorf("the pool %s would have %d machines; the most is %d", f.pools[0], size, mostMachines)
+		if size > maxMachines {
+			return nil, fmt.Errorf("the pool %s would have %d machines; the most is %d", f.pools[0], size, maxMachines)
 		}
 		sizes, pools = append(sizes, size), append(pools, f.pools...)
 	}

@@ -177,10 +177,10 @@ func TestPitfallAPollOutlastsTheRetryWindowAndIsCut(t *testing.T) {
 
 func TestFilesMoveInPartsAndTheCacheIsBounded(t *testing.T) {
 	r := newRig(t, true)
-	r.options.CacheBytes = 4 * workerproto.MostData
+	r.options.CacheBytes = 4 * workerproto.MaxData
 	r.start()
-	files := map[string]string{"big": strings.Repeat("0123456789", workerproto.MostData/4), "empty": ""}
-	for i := range mostParts + 1 {
+	files := map[string]string{"big": strings.Repeat("0123456789", workerproto.MaxData/4), "empty": ""}
+	for i := range maxParts + 1 {
 		files[fmt.Sprint("many/", i)] = fmt.Sprint(i)
 	}
 	inputs := r.PutFiles(files)

@@ -41,7 +41,7 @@ func (a *Agent) deliver(ctx context.Context, t *task) error {
 			return err
 		}
 		hasNews := !progress.Created.Equal(told.Created) || !progress.Started.Equal(told.Started) || progress.Values.Version() != told.Values.Version()
-		last := ended && len(data) < workerproto.MostData
+		last := ended && len(data) < workerproto.MaxData
 		if last && !outputsSent {
 			if outputsSent = true; !a.sendOutputs(ctx, t) {
 				return ctx.Err()
@@ -70,7 +70,7 @@ func (a *Agent) deliver(ctx context.Context, t *task) error {
 				a.mutex.Unlock()
 			}
 		}
-		if !ended && len(data) < workerproto.MostData && !t.awaitNews(ctx) {
+		if !ended && len(data) < workerproto.MaxData && !t.awaitNews(ctx) {
 			return ctx.Err()
 		}
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// mostParts keeps the digests of one call well below the size of its data.
-const mostParts = 2000
+// maxParts keeps the digests of one call well below the size of its data.
+const maxParts = 2000
 
 func (a *Agent) fetch(ctx context.Context, request *types.TaskRequest) error {
 	return cas.NewRemote(a.store, blobs{a, request.ID}).Fetch(ctx, request.Inputs)
@@ -33,7 +33,7 @@ type blobs struct {
 
 // MissingBlobs implements types.BlobStore.
 func (b blobs) MissingBlobs(ctx context.Context, all []types.Digest) (missing []types.Digest, _ error) {
-	for some := range slices.Chunk(all, mostParts) {
+	for some := range slices.Chunk(all, maxParts) {
 		request := &pb.FindMissingBlobsRequest{Worker: b.id, TaskId: string(b.task)}
 		for _, d := range some {
 			request.Blobs = append(request.Blobs, workerproto.Digest(d))
@@ -54,17 +54,17 @@ func (b blobs) MissingBlobs(ctx context.Context, all []types.Digest) (missing []
 // inCalls cuts blobs into parts, as many as one call carries at a time.
 func inCalls(all []types.Digest, move func([]*pb.BlobPart) error) error {
 	var parts []*pb.BlobPart
-	room := int64(workerproto.MostData)
+	room := int64(workerproto.MaxData)
 	for _, d := range all {
 		for offset := int64(0); offset < d.Size; {
 			part := &pb.BlobPart{Blob: workerproto.Digest(d), Offset: offset, Length: min(room, d.Size-offset)}
 			parts, offset, room = append(parts, part), offset+part.Length, room-part.Length
-			if room > 0 && len(parts) < mostParts {
+			if room > 0 && len(parts) < maxParts {
 				continue
 			} else if err := move(parts); err != nil {
 				return err
 			}
-			parts, room = nil, workerproto.MostData
+			parts, room = nil, workerproto.MaxData
 		}
 	}
 	if len(parts) == 0 {

@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// MostMachines counts those that are offline too.
-	MostMachines     = 20_000
-	mostDimensions   = 256
+	// MaxMachines counts those that are offline too.
+	MaxMachines      = 20_000
+	maxDimensions    = 256
 	longestDimension = 512
 	longestHeartbeat = 20 * time.Second
 )
@@ -96,10 +96,10 @@ func checkHandshake(r *pb.HandshakeRequest) error {
 		return errors.New(`a worker's name must be up to 128 letters, digits, "_", "." and "-"`)
 	case !r.Trial && (r.Worker.Key == "" || r.Session == "" || len(r.Session) > 128):
 		return errors.New("a worker needs a key, and a session of up to 128 bytes")
-	case r.Slots < 0 || r.Slots > worker.MostSlots || r.MilliCpu < 0 || r.MemoryBytes < 0:
-		return fmt.Errorf("a worker has up to %d slots, and no negative resources", worker.MostSlots)
-	case len(r.Dimensions) > mostDimensions:
-		return fmt.Errorf("a worker has up to %d dimensions", mostDimensions)
+	case r.Slots < 0 || r.Slots > worker.MaxSlots || r.MilliCpu < 0 || r.MemoryBytes < 0:
+		return fmt.Errorf("a worker has up to %d slots, and no negative resources", worker.MaxSlots)
+	case len(r.Dimensions) > maxDimensions:
+		return fmt.Errorf("a worker has up to %d dimensions", maxDimensions)
 	}
 	for _, d := range workerproto.Convert[types.Dimension](r.Dimensions) {
 		if len(d) > longestDimension {
@@ -161,8 +161,8 @@ func (e *Executor) poolsFor(asked []types.Pool, caller access.Caller) (pools []P
 func (e *Executor) claimName(id *pb.WorkerId) (*machine, error) {
 	m := e.machines[types.MachineID(id.Name)]
 	switch {
-	case m == nil && len(e.machines) >= MostMachines:
-		return nil, refusal(connect.CodeResourceExhausted, "the service has %d machines, which is the limit", MostMachines)
+	case m == nil && len(e.machines) >= MaxMachines:
+		return nil, refusal(connect.CodeResourceExhausted, "the service has %d machines, which is the limit", MaxMachines)
 	case m == nil:
 		m = e.addMachine(types.MachineID(id.Name))
 	case m.isEmbedded() && len(m.Dimensions)+len(m.tasks) > 0:

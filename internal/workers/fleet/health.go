@@ -12,14 +12,14 @@ import (
 )
 
 const (
-	// mostStrikes is how many of a machine's failures in a row have to pass elsewhere, for it to be at fault.
-	mostStrikes = 5
+	// maxStrikes is how many of a machine's failures in a row have to pass elsewhere, for it to be at fault.
+	maxStrikes = 5
 	// A machine pauses after this many failures in a row, for twice as long each time, so that it cannot use up every task's first attempt.
 	pauseAfter   = 3
 	longestPause = time.Minute
 	// probation is how long an automatic quarantine lasts.
-	probation      = time.Hour
-	mostRemembered = 1000
+	probation     = time.Hour
+	maxRemembered = 1000
 )
 
 // health is what a machine's tasks have shown since the last one that passed.
@@ -61,7 +61,7 @@ func (e *Executor) judge(m *machine, t *task) {
 		if !passed {
 			e.clear(other, f.Task)
 		} else if !slices.Contains(other.strikes, f.Task) {
-			if other.strikes = append(other.strikes, f.Task); len(other.strikes) >= mostStrikes && other.Quarantine == nil {
+			if other.strikes = append(other.strikes, f.Task); len(other.strikes) >= maxStrikes && other.Quarantine == nil {
 				e.condemn(other)
 			}
 		}
@@ -76,7 +76,7 @@ func (e *Executor) judge(m *machine, t *task) {
 		q.Refunds = append(q.Refunds, t.id)
 		e.enrol(m)
 	case !elsewhere:
-		m.failed = append(m.failed[max(0, len(m.failed)+1-mostRemembered):], t.id)
+		m.failed = append(m.failed[max(0, len(m.failed)+1-maxRemembered):], t.id)
 		if m.streak++; m.streak >= pauseAfter && e.hasSoundPeer(m, t) {
 			e.setAlarm(&m.pause, min(time.Second<<min(m.streak-pauseAfter, 10), longestPause), e.machinesChanged)
 		}

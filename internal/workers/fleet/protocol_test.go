@@ -278,7 +278,7 @@ func TestAGapInALogIsMarked(t *testing.T) {
 		write(0, "one")
 		path := l.LogPath("task")
 		assert.Equal(t, "spoiling the file", cmp.Or(os.Rename(path, path+"~"), os.Mkdir(path, 0o700)), nil)
-		assert.Equal(t, "refusals", write(3, "two"), mostFailedAppends)
+		assert.Equal(t, "refusals", write(3, "two"), maxFailedAppends)
 		assert.Equal(t, "mending the file", cmp.Or(os.Remove(path), os.Rename(path+"~", path)), nil)
 		l.restart()
 		write(6, "three")
@@ -356,7 +356,7 @@ func TestAMachineIsQuarantinedOnlyForFailuresThatPassElsewhere(t *testing.T) {
 		inLab(t, func(t *testing.T, l *lab) {
 			a, b := l.join("a"), l.join("b")
 			var failed []types.TaskID
-			for i := range mostStrikes {
+			for i := range maxStrikes {
 				first, second := types.TaskID(fmt.Sprint("first", i)), types.TaskID(fmt.Sprint("second", i))
 				a.poll()
 				l.trigger(first)

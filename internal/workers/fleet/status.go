@@ -53,8 +53,8 @@ func (e *Executor) Send(id types.TaskID, command string) (int, error) {
 	switch {
 	case t == nil || t.Status.Done():
 		return 0, fmt.Errorf("%w: task %s has ended", ErrNotNow, id)
-	case len(t.Commands) == lifecycle.MostCommands:
-		return 0, fmt.Errorf("%w: the task has had %d commands, which is the limit", ErrNotNow, lifecycle.MostCommands)
+	case len(t.Commands) == lifecycle.MaxCommands:
+		return 0, fmt.Errorf("%w: the task has had %d commands, which is the limit", ErrNotNow, lifecycle.MaxCommands)
 	}
 	t.Commands = append(slices.Clip(t.Commands), command)
 	if e.announce(t); t.channel != nil {

@@ -57,13 +57,13 @@ func (e *Executor) ReadBlobs(_ context.Context, r *pb.ReadBlobsRequest) (*pb.Rea
 	if _, err := e.heldTask(r.Worker, r.TaskId); err != nil {
 		return nil, err
 	}
-	answer, room := &pb.ReadBlobsResponse{}, int64(workerproto.MostData)
+	answer, room := &pb.ReadBlobsResponse{}, int64(workerproto.MaxData)
 	for _, part := range r.Parts {
 		blob, err := blobOf(part.Blob, part.Offset, part.Length)
 		if err != nil {
 			return nil, err
 		} else if room -= part.Length; room < 0 {
-			return nil, refusal(connect.CodeInvalidArgument, "a call reads at most %d bytes", workerproto.MostData)
+			return nil, refusal(connect.CodeInvalidArgument, "a call reads at most %d bytes", workerproto.MaxData)
 		}
 		data, err := e.Store.ReadPart(blob, part.Offset, part.Length)
 		if errors.Is(err, cas.ErrMissing) {

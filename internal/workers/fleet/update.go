@@ -14,8 +14,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// mostFailedAppends is how often a piece of a log is refused before it is left out, so that the task's end can follow.
-const mostFailedAppends = 3
+// maxFailedAppends is how often a piece of a log is refused before it is left out, so that the task's end can follow.
+const maxFailedAppends = 3
 
 // taskOf takes the mutex. It returns nil unless the task is unfinished, and the caller's.
 func (e *Executor) taskOf(id *pb.WorkerId, task string) (*task, error) {
@@ -45,7 +45,7 @@ func (e *Executor) UpdateTask(_ context.Context, r *pb.UpdateTaskRequest) (*pb.U
 		return nil, refusal(connect.CodeInvalidArgument, "the update at offset %d cannot be taken: %v", r.Offset, err)
 	}
 	progress := worker.Progress{Created: workerproto.TimeOf(r.CreatedAgo), Started: workerproto.TimeOf(r.StartedAgo)}
-	for _, v := range r.Values[:min(len(r.Values), lifecycle.MostValues)] {
+	for _, v := range r.Values[:min(len(r.Values), lifecycle.MaxValues)] {
 		progress.Values = append(progress.Values, lifecycle.Value{Key: v.Key, Value: v.Value, Version: v.Version})
 	}
 	t.moving.Lock()
@@ -91,7 +91,7 @@ func (e *Executor) appendLog(t *task, offset int64, data []byte) (int64, error) 
 	next, err := e.journal.appendLog(t.id, &log, offset, data)
 	if err == nil {
 		t.failedAppends = 0
-	} else if t.failedAppends++; t.failedAppends > mostFailedAppends {
+	} else if t.failedAppends++; t.failedAppends > maxFailedAppends {
 		e.Log.Error("a piece of a task's log is left out", "task_id", t.id, "error", err)
 		skipped := max(0, offset+int64(len(data))-next)
 		log.Skew, log.Missing, next, err = log.Skew+skipped, log.Missing+skipped, next+skipped, nil

@@ -48,7 +48,7 @@ func TestValuesKeepTheNewestWithinTheirLimits(t *testing.T) {
 		values = assert.Must(values.With(v))
 	}
 	assert.Equal(t, "values", values, Values{{"a", "2", 2}, {"b", "3", 3}})
-	for i := range MostValues - 2 {
+	for i := range MaxValues - 2 {
 		values = assert.Must(values.With(Value{Key: fmt.Sprint("k", i)}))
 	}
 	for _, v := range []Value{{Key: "more"}, {Key: "a b"}, {Key: ""}, {"a", "\xff", 9}, {"a", strings.Repeat("x", LongestText+1), 9}} {

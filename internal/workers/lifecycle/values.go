@@ -11,9 +11,9 @@ import (
 
 // Limits of what a task and its clients can tell each other.
 const (
-	MostValues   = 100
-	LongestText  = 4096
-	MostCommands = 1000
+	MaxValues   = 100
+	LongestText = 4096
+	MaxCommands = 1000
 )
 
 var keyPattern = regexp.MustCompile(`^[A-Za-z0-9][\w./-]{0,63}$`)
@@ -45,8 +45,8 @@ func (vs Values) With(v Value) (Values, error) {
 		return vs, errors.New(`a key must be up to 64 letters, digits, "_", ".", "/" and "-"`)
 	case len(v.Value) > LongestText || !utf8.ValidString(v.Value):
 		return vs, fmt.Errorf("a value must be UTF-8, of at most %d bytes", LongestText)
-	case !found && len(vs) == MostValues:
-		return vs, fmt.Errorf("a task can have at most %d keys", MostValues)
+	case !found && len(vs) == MaxValues:
+		return vs, fmt.Errorf("a task can have at most %d keys", MaxValues)
 	case !found:
 		return slices.Insert(slices.Clone(vs), at, v), nil
 	case vs[at].Version >= v.Version:

@@ -26,8 +26,8 @@ import (
 
 const (
 	// failureLife is how long a commit that could not be prepared is not tried again.
-	failureLife    = 10 * time.Minute
-	mostRemembered = 10_000
+	failureLife   = 10 * time.Minute
+	maxRemembered = 10_000
 )
 
 // Command is a repository's prepare command.
@@ -154,7 +154,7 @@ func (s *Source) workspaceOf(ctx context.Context, commit types.CommitID) (*prepa
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if len(s.commits) >= mostRemembered {
+	if len(s.commits) >= maxRemembered {
 		clear(s.commits)
 	}
 	s.commits[commit] = p

@@ -24,8 +24,8 @@ import (
 // DefaultGrace is the time that a task gets between TERM and KILL.
 const DefaultGrace = 5 * time.Second
 
-// MostSlots bounds the tasks that a worker runs at once.
-const MostSlots = 4096
+// MaxSlots bounds the tasks that a worker runs at once.
+const MaxSlots = 4096
 
 const defaultMaxLog = 2 << 30
 

@@ -17,8 +17,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// MostData is how much of a log, of blobs or of a pack one call carries. Many proxies take no body of 1 MiB.
-const MostData = 512 << 10
+// MaxData is how much of a log, of blobs or of a pack one call carries. Many proxies take no body of 1 MiB.
+const MaxData = 512 << 10
 
 // Action is what a poll's answer asks of a worker.
 type Action string
@@ -164,5 +164,5 @@ func ReadPiece(file io.ReaderAt, offset int64) ([]byte, error) {
 	if offset < 0 {
 		return nil, errors.New("the offset is negative")
 	}
-	return io.ReadAll(io.NewSectionReader(file, offset, MostData))
+	return io.ReadAll(io.NewSectionReader(file, offset, MaxData))
 }

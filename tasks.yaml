@@ -1,4 +1,4 @@
-# The project's own quick checks. .ci/run is the full set.
+# The quick checks that scheduler runs on its own repository. .ci/run has the full set.
 x-go: &go
   inputs: [go.mod, go.sum, api, cmd, db, executor, internal, types]
   idempotent: true
@@ -12,4 +12,4 @@ tasks:
       [ -z "$unformatted" ] || { echo "not formatted: $unformatted"; exit 1; }
   core:
     <<: *go
-    command: go test -short ./internal/core/history ./internal/core/planner ./internal/core/spec ./internal/parse/tasksfile
+    command: go test -short ./internal/core/... ./internal/parse/tasksfile

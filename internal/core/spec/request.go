@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/spec/shell"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -45,11 +46,7 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		Tags:           map[string]string{},
 	}
 	if t.Script != "" {
-		r.Command = []string{"sh", "-c", vars.expandScript(t.Script)}
-		if len(t.ExtraArgs) > 0 {
-			// The arguments reach the script's last command as words of their own, unparsed.
-			r.Command = []string{"sh", "-c", strings.TrimRight(r.Command[2], " \t\n") + ` "$@"`, "sh"}
-		}
+		r.Command = t.shellCommand(vars)
 	}
 	if attempt.Patch.Untrusted {
 		// A stranger must not leave anything where a trusted task will use it.
@@ -74,6 +71,20 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 	r.Tags["scheduler_revision"] = string(attempt.Commit)
 	r.Tags["scheduler_attempt"] = strconv.Itoa(attempt.Attempt)
 	return r
+}
+
+// shellCommand returns the argv that runs the task's script. If a value cannot be substituted safely,
+// none of the script runs: the command only prints the reason and fails.
+func (t *Task) shellCommand(vars variables) []string {
+	script, err := vars.template(t.Script).Script()
+	if err != nil {
+		return []string{"sh", "-c", `printf '%s\n' ` + shell.Quote("scheduler: "+err.Error()) + " >&2; exit 1"}
+	}
+	if len(t.ExtraArgs) == 0 {
+		return []string{"sh", "-c", script}
+	}
+	// The executor appends the extra arguments, which reach the script's last command unparsed through "$@".
+	return []string{"sh", "-c", strings.TrimRight(script, " \t\n") + ` "$@"`, "sh"}
 }
 
 const untrustedCacheSuffix = "_untrusted"

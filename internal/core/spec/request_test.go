@@ -127,3 +127,13 @@ func TestSkiasSilenceLimitHoldsOnlyIfThePoolHasNone(t *testing.T) {
 		}
 	}
 }
+
+func TestAValueThatCannotStayTextFailsTheTask(t *testing.T) {
+	task := &Task{Script: "echo started; echo $((<(REPO)))", ExtraArgs: []string{"a", "b"}}
+	r := task.Request(attemptAt("a b", types.Patch{}), Limits{})
+	argv := slices.Concat(r.Command, r.ExtraArgs)
+	out, err := exec.Command(argv[0], argv[1:]...).CombinedOutput()
+	if err == nil || !strings.HasPrefix(string(out), "scheduler: the value of <(REPO) cannot be put into the command safely") {
+		t.Errorf("got %q, %v", out, err)
+	}
+}

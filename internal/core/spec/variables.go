@@ -4,15 +4,17 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/scheduler/scheduler/internal/core/spec/shell"
 	"github.com/scheduler/scheduler/types"
 )
 
-// variables maps NAME to what "<(NAME)" is replaced with.
+// variables maps each NAME to the value that replaces "<(NAME)" in a task's command and tags.
 type variables map[string]string
 
 func variablesOf(t *types.Task) variables {
 	patch := t.Patch
-	short := patch.Issue[max(0, len(patch.Issue)-2):]
+	// Gerrit files a change's refs under the last two digits of its number.
+	shortIssue := patch.Issue[max(0, len(patch.Issue)-2):]
 	v := variables{
 		"REPO":                 string(t.Repo),
 		"REVISION":             string(t.Commit),
@@ -22,7 +24,7 @@ func variablesOf(t *types.Task) variables {
 		"CODEREVIEW_SERVER":    patch.Server,
 		"ISSUE":                patch.Issue,
 		"ISSUE_INT":            cmp.Or(patch.Issue, "0"),
-		"ISSUE_SHORT":          short,
+		"ISSUE_SHORT":          shortIssue,
 		"PATCHSET":             patch.Patchset,
 		"PATCHSET_INT":         cmp.Or(patch.Patchset, "0"),
 		"PATCH_REPO":           string(patch.Repo),
@@ -30,7 +32,7 @@ func variablesOf(t *types.Task) variables {
 		"PATCH_STORAGE":        "",
 	}
 	if patch.Issue != "" {
-		v["PATCH_REF"] = cmp.Or(v["PATCH_REF"], "refs/changes/"+short+"/"+patch.Issue+"/"+patch.Patchset)
+		v["PATCH_REF"] = cmp.Or(v["PATCH_REF"], "refs/changes/"+shortIssue+"/"+patch.Issue+"/"+patch.Patchset)
 		v["PATCH_STORAGE"] = "gerrit"
 	}
 	return v
@@ -44,66 +46,29 @@ func (v variables) expandAll(texts []string) []string {
 	return all
 }
 
-func (v variables) expand(text string) string {
-	return v.replace(text, func(_, value string) string { return value })
-}
+// expand substitutes the variables in a text that no shell reads, so it quotes nothing.
+func (v variables) expand(text string) string { return v.template(text).Unquoted() }
 
-// expandScript expands text for sh, so that a value stays text whatever quotes it stands in.
-func (v variables) expandScript(text string) string {
-	return v.replace(text, func(before, value string) string {
-		const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%"
-		if strings.Trim(value, plain) == "" {
-			return value
-		}
-		// Leave the open quotes, give the value quotes of its own, and go back in.
-		open := openQuote(before)
-		return open + "'" + strings.ReplaceAll(value, "'", `'\''`) + "'" + open
-	})
-}
-
-// replace makes one pass, so that a value is never expanded in its turn. Unknown names stay.
-func (v variables) replace(text string, render func(before, value string) string) string {
-	var out strings.Builder
+// template cuts a text at its variables. It makes a single pass, so a value that looks like a
+// variable is not expanded again. An unknown name stays as it was written.
+func (v variables) template(text string) shell.Template {
+	var template shell.Template
+	// text[:taken] is in the template already, and text[:searched] holds no further variable.
+	taken, searched := 0, 0
 	for {
-		before, rest, found := strings.Cut(text, "<(")
-		out.WriteString(before)
-		if !found {
-			return out.String()
+		offset := strings.Index(text[searched:], "<(")
+		if offset < 0 {
+			template.Tail = text[taken:]
+			return template
 		}
-		name, after, closed := strings.Cut(rest, ")")
-		if value, known := v[name]; closed && known {
-			out.WriteString(render(out.String(), value))
-			text = after
-		} else {
-			out.WriteString("<(")
-			text = rest
-		}
-	}
-}
-
-// openQuote returns the quote that is open at the end of a piece of sh, or "".
-// Quoting starts afresh inside "$(".
-func openQuote(script string) string {
-	open := ""
-	var outer []string
-	for i := 0; i < len(script); i++ {
-		switch c := script[i : i+1]; {
-		case c == open:
-			open = ""
-		case open == "'":
-		case c == `\`:
-			i++
-		case c == "(" && (open == "" || script[i-1] == '$'):
-			outer, open = append(outer, open), ""
-		case open != "":
-		case c == ")" && len(outer) > 0:
-			outer, open = outer[:len(outer)-1], outer[len(outer)-1]
-		case c == "'" || c == `"`:
-			open = c
-		case c == "#" && (i == 0 || strings.ContainsAny(script[i-1:i], " \t\n")):
-			comment, _, _ := strings.Cut(script[i:], "\n")
-			i += len(comment)
+		start := searched + offset
+		searched = start + len("<(")
+		name, _, closed := strings.Cut(text[searched:], ")")
+		value, known := v[name]
+		if closed && known {
+			template.Substitutions = append(template.Substitutions, shell.Substitution{Before: text[taken:start], Name: name, Value: value})
+			searched += len(name) + len(")")
+			taken = searched
 		}
 	}
-	return open
 }

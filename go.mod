@@ -11,6 +11,7 @@ require (
 	github.com/agnivade/levenshtein v1.2.2
 	github.com/bazelbuild/remote-apis v0.0.0-20240926071355-6777112ef7de
 	github.com/bazelbuild/remote-apis-sdks v0.0.0-20240910213405-f4821a2a072c
+	github.com/bmatcuk/doublestar/v4 v4.10.7
 	github.com/charmbracelet/x/ansi v0.12.1
 	github.com/chromedp/chromedp v0.24.0
 	github.com/coreos/go-oidc/v3 v3.22.0

@@ -1,6 +1,8 @@
-// Package inputs picks a task's files out of a checkout, be that a git tree or a stored one.
+// Package inputs picks a task's input files out of a checkout, and puts them in the content store.
 //
-// Paths start from the checkout's parent folder, so that a root of ".." has a meaning.
+// A checkout is a tree of Nodes: a git tree, or a stored tree that a prepare command made. Paths are
+// resolved from the Workspace, the folder that holds the checkout, so that inputs with the root ".."
+// can name both the checkout and what lies beside it.
 package inputs
 
 import (
@@ -13,83 +15,94 @@ import (
 
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/parse/glob"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/types"
 )
 
-// Node is a file, a link or a folder.
+// Node is a file, a symbolic link or a folder.
 type Node interface {
-	// Children is empty unless it is a folder.
+	// Children returns a folder's entries by name. It is empty for a file or a link.
 	Children() (map[string]Node, error)
-	// Store sees to it that the content store has all of it.
+	// Store makes sure that the content store has the node and everything below it.
 	Store(ctx context.Context) (cas.Entry, error)
 }
 
 // Workspace is the folder that holds a checkout.
 type Workspace struct {
 	Node
+	// CheckoutName is the name of the checkout's folder in the workspace.
 	CheckoutName string
-	// Prepared is set if it may hold more than the checkout.
+	// Prepared is set if a prepare command made the workspace, which may then hold more than the checkout.
 	Prepared bool
 }
 
-// Key stands for a selection.
+// Key returns a text that is equal for inputs that select the same paths. It is meant as a cache key.
 func Key(inputs spec.Inputs) string {
 	return fmt.Sprintf("%q %q %q", inputs.Root, inputs.Paths, inputs.Excludes)
 }
 
-// steps leads from the workspace to one of the paths. Each is a name, or else a pattern.
-func (w Workspace) steps(inputs spec.Inputs, p string) ([]string, error) {
+// resolve returns the segments that lead from the workspace to one of the inputs' paths. Each segment is
+// a name or a pattern.
+func (w Workspace) resolve(inputs spec.Inputs, inputPath string) ([]string, error) {
 	root := path.Join(w.CheckoutName, inputs.Root)
-	steps := splitPath(path.Join(root, p))
+	segments := splitPath(path.Join(root, inputPath))
 	switch {
-	case path.IsAbs(inputs.Root) || path.IsAbs(p) || slices.Contains(splitPath(path.Clean(p)), "..") || slices.Contains(splitPath(root), ".."):
-		return nil, retry.Permanent(fmt.Errorf("the input %q under the root %q lies outside the repository and the folder that holds it", p, inputs.Root))
-	case !w.Prepared && len(steps) > 0 && steps[0] != w.CheckoutName:
+	case path.IsAbs(inputs.Root) || path.IsAbs(inputPath) || slices.Contains(splitPath(path.Clean(inputPath)), "..") || slices.Contains(splitPath(root), ".."):
+		return nil, retry.Permanent(fmt.Errorf("the input %q under the root %q lies outside the repository and the folder that holds it", inputPath, inputs.Root))
+	case !w.Prepared && len(segments) > 0 && segments[0] != w.CheckoutName:
 		return nil, retry.Permanent(fmt.Errorf(
 			"the input %q under the root %q lies outside the repository, whose checkout is called %q; set its checkout_name, or a prepare command that makes the input",
-			p, inputs.Root, w.CheckoutName))
+			inputPath, inputs.Root, w.CheckoutName))
 	}
-	return steps, nil
+	return segments, nil
 }
 
-// Places returns the files and folders of the workspace that hold all that the inputs can select.
-func (w Workspace) Places(inputs spec.Inputs) (places []string) {
-	for _, p := range inputs.Paths {
-		steps, err := w.steps(inputs, p)
-		if i := slices.IndexFunc(steps, func(step string) bool { return strings.ContainsAny(step, `*?[\`) }); i >= 0 {
-			steps = steps[:i]
+// Places returns paths in the workspace that together hold everything the inputs can select: each of
+// the inputs' paths, up to its first pattern.
+func (w Workspace) Places(inputs spec.Inputs) []string {
+	var places []string
+	for _, inputPath := range inputs.Paths {
+		segments, err := w.resolve(inputs, inputPath)
+		if err != nil {
+			continue // Select reports the error.
 		}
-		if err == nil { // else Select reports it
-			places = append(places, joinPath(steps))
+		if i := slices.IndexFunc(segments, func(segment string) bool { return !glob.IsLiteral(segment) }); i >= 0 {
+			segments = segments[:i]
 		}
+		places = append(places, joinPath(segments))
 	}
 	return places
 }
 
-// Select stores the files that inputs name. Paths that do not exist are left
-// out. An error that no retry can cure is marked permanent.
+// Select stores the files that the inputs name, and returns the digest of their tree. Paths that do not
+// exist are left out. An error that no retry can cure is marked permanent.
 func (w Workspace) Select(ctx context.Context, store *cas.Store, inputs spec.Inputs) (types.Digest, error) {
 	rootDepth := len(splitPath(path.Join(w.CheckoutName, inputs.Root)))
-	var parts []types.Digest
-	for _, p := range inputs.Paths {
-		steps, err := w.steps(inputs, p)
-		if err == nil {
-			err = walk(w.Node, steps, nil, func(at []string, found Node) error {
-				entry, err := found.Store(ctx)
-				if err != nil || len(at) == rootDepth && entry.Kind != cas.Directory {
-					return err
-				}
-				part, err := store.Nest(joinPath(at[rootDepth:]), entry)
-				parts = append(parts, part)
-				return err
-			})
+	// Each match becomes a tree that holds only that match, at its path below the root.
+	var trees []types.Digest
+	add := func(foundAt []string, found Node) error {
+		entry, err := found.Store(ctx)
+		if err != nil {
+			return err
 		}
+		if len(foundAt) == rootDepth && entry.Kind != cas.Directory {
+			return nil // A root that is a file cannot be a task's folder.
+		}
+		tree, err := store.Nest(joinPath(foundAt[rootDepth:]), entry)
+		trees = append(trees, tree)
+		return err
+	}
+	for _, inputPath := range inputs.Paths {
+		segments, err := w.resolve(inputs, inputPath)
 		if err != nil {
 			return types.Digest{}, err
 		}
+		if err := walk(w.Node, compile(segments), nil, add); err != nil {
+			return types.Digest{}, err
+		}
 	}
-	tree, err := store.Overlay(parts...)
+	tree, err := store.Overlay(trees...)
 	if err != nil || len(inputs.Excludes) == 0 {
 		return tree, err
 	}
@@ -103,35 +116,72 @@ func splitPath(clean string) []string {
 	return strings.Split(clean, "/")
 }
 
-func joinPath(steps []string) string { return path.Join(".", path.Join(steps...)) }
+func joinPath(segments []string) string { return path.Join(".", path.Join(segments...)) }
 
-func walk(from Node, steps, at []string, visit func(at []string, found Node) error) error {
-	if len(steps) == 0 {
-		return visit(at, from)
+// segment is the part of a path between two slashes.
+type segment struct {
+	text string
+	// patterns are the ways to read the text as a pattern, in order of preference.
+	patterns []glob.Pattern
+}
+
+func compile(texts []string) []segment {
+	segments := make([]segment, len(texts))
+	for i, text := range texts {
+		segments[i].text = text
+		if !glob.IsLiteral(text) {
+			segments[i].patterns = append(segments[i].patterns, glob.Compile(text))
+		}
+		if glob.HasAlternatives(text) {
+			segments[i].patterns = append(segments[i].patterns, glob.CompileAlternatives(text))
+		}
 	}
-	children, err := from.Children()
+	return segments
+}
+
+// matches returns the names in a folder that the segment selects. The most literal reading that finds
+// anything wins, so that files with names such as "[id].js" or "{a,b}" can be named as they are.
+func (s segment) matches(folder map[string]Node) []string {
+	if _, exists := folder[s.text]; exists {
+		return []string{s.text}
+	}
+	var names []string
+	for _, pattern := range s.patterns {
+		for name := range folder {
+			if pattern.Match(name) {
+				names = append(names, name)
+			}
+		}
+		if len(names) > 0 {
+			break
+		}
+	}
+	return names
+}
+
+// walk calls visit for each node that the segments lead to from a node, whose own path is nodePath. It
+// reads only the folders on the way.
+func walk(node Node, segments []segment, nodePath []string, visit func(foundAt []string, found Node) error) error {
+	if len(segments) == 0 {
+		return visit(nodePath, node)
+	}
+	children, err := node.Children()
 	if err != nil {
 		return err
 	}
-	_, literal := children[steps[0]]
-	for name, child := range children {
-		matches := name == steps[0]
-		if !literal {
-			matches, _ = path.Match(steps[0], name) // what is no pattern matches nothing
-		}
-		if matches {
-			if err := walk(child, steps[1:], append(slices.Clip(at), name), visit); err != nil {
-				return err
-			}
+	for _, name := range segments[0].matches(children) {
+		if err := walk(children[name], segments[1:], append(slices.Clip(nodePath), name), visit); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func exclude(store *cas.Store, tree types.Digest, patterns []string) (types.Digest, error) {
+// exclude returns a tree without the paths that one of the regular expressions matches.
+func exclude(store *cas.Store, tree types.Digest, expressions []string) (types.Digest, error) {
 	var excludes []*regexp.Regexp
-	for _, pattern := range patterns {
-		re, err := regexp.Compile(pattern)
+	for _, expression := range expressions {
+		re, err := regexp.Compile(expression)
 		if err != nil {
 			return types.Digest{}, retry.Permanent(fmt.Errorf("excludes: %w", err))
 		}
@@ -142,26 +192,26 @@ func exclude(store *cas.Store, tree types.Digest, patterns []string) (types.Dige
 	})
 }
 
-// Stored returns the Node of a tree in the content store.
+// Stored returns the Node of a tree that is in the content store already.
 func Stored(store *cas.Store, tree types.Digest) Node {
-	return stored{store, cas.Entry{Kind: cas.Directory, Digest: tree}}
+	return storedNode{store, cas.Entry{Kind: cas.Directory, Digest: tree}}
 }
 
-type stored struct {
+type storedNode struct {
 	store *cas.Store
 	entry cas.Entry
 }
 
-func (s stored) Store(context.Context) (cas.Entry, error) { return s.entry, nil }
+func (s storedNode) Store(context.Context) (cas.Entry, error) { return s.entry, nil }
 
-func (s stored) Children() (map[string]Node, error) {
+func (s storedNode) Children() (map[string]Node, error) {
 	if s.entry.Kind != cas.Directory {
 		return nil, nil
 	}
 	folder, err := s.store.Folder(s.entry.Digest)
 	children := map[string]Node{}
 	for name, entry := range folder {
-		children[name] = stored{s.store, entry}
+		children[name] = storedNode{s.store, entry}
 	}
 	return children, err
 }

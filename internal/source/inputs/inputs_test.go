@@ -1,0 +1,71 @@
+package inputs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/internal/testing/assert"
+)
+
+// folder is a Node in memory. A nil one is a file.
+type folder map[string]Node
+
+func (f folder) Children() (map[string]Node, error)     { return f, nil }
+func (folder) Store(context.Context) (cas.Entry, error) { return cas.Entry{}, nil }
+
+func find(root Node, pattern string) []string {
+	var found []string
+	_ = walk(root, compile(splitPath(pattern)), nil, func(foundAt []string, _ Node) error {
+		found = append(found, joinPath(foundAt))
+		return nil
+	})
+	slices.Sort(found)
+	return found
+}
+
+func TestTheMostLiteralReadingOfAPathWins(t *testing.T) {
+	file := folder(nil)
+	root := folder{
+		"go.mod": file, "go.sum": file, "[id].js": file, "i.js": file, "{a,b}.txt": file, "a.txt": file, "b.md": file,
+		"src": folder{"a.c": file, "a.h": file, "deep": folder{"b.c": file}},
+	}
+	for pattern, want := range map[string][]string{
+		"go.*":         {"go.mod", "go.sum"},
+		"go.{mod,sum}": {"go.mod", "go.sum"},
+		"*/*.{c,h}":    {"src/a.c", "src/a.h"},
+		"**/*.c":       {"src/a.c"},
+		"[id].js":      {"[id].js"},
+		"[hi].js":      {"i.js"},
+		"{a,b}.txt":    {"{a,b}.txt"},
+		"{a,b}.*":      {"{a,b}.txt"},
+		"{a,b}.md":     {"b.md"},
+		"{src}":        nil,
+		"[":            nil,
+	} {
+		assert.Equal(t, pattern, find(root, pattern), want)
+	}
+}
+
+func TestPlacesEndBeforeTheFirstPattern(t *testing.T) {
+	inputs := spec.Inputs{Root: ".", Paths: []string{"a/{b}", "c/*/d", "e/{f,g}", "../h"}}
+	assert.Equal(t, "places", Workspace{CheckoutName: "app"}.Places(inputs), []string{"app/a/{b}", "app/c", "app/e"})
+}
+
+func BenchmarkWalk(b *testing.B) {
+	files, root := folder{}, folder{}
+	for i := range 200 {
+		files[fmt.Sprint("file", i, []string{".go", ".txt", ".md", ".json"}[i%4])] = folder(nil)
+		root[fmt.Sprint("package", i)] = files
+	}
+	for _, pattern := range []string{"package7/file8.go", "*/file8.go", "*/*_test.go"} {
+		b.Run(pattern, func(b *testing.B) {
+			for b.ReportAllocs(); b.Loop(); {
+				find(root, pattern)
+			}
+		})
+	}
+}

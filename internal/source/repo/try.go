@@ -11,6 +11,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/scheduler/scheduler/internal/parse/glob"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -22,19 +23,7 @@ type RefPatterns []string
 
 // Match reports whether one of the patterns has the ref.
 func (ps RefPatterns) Match(ref types.Ref) bool {
-	return slices.ContainsFunc(ps, func(pattern string) bool {
-		parts := strings.Split(pattern, "*")
-		rest, matches := strings.CutPrefix(string(ref), parts[0])
-		if len(parts) == 1 || !matches {
-			return matches && rest == ""
-		}
-		for _, part := range parts[1 : len(parts)-1] {
-			if _, rest, matches = strings.Cut(rest, part); !matches {
-				return false
-			}
-		}
-		return strings.HasSuffix(rest, parts[len(parts)-1])
-	})
+	return slices.ContainsFunc(ps, func(pattern string) bool { return glob.MatchRef(pattern, string(ref)) })
 }
 
 // forGit widens the patterns to one "*" each. Git takes no more, and with none it fails if the ref is absent.

@@ -2,10 +2,10 @@ package repowatch
 
 import (
 	"maps"
-	"path"
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/parse/glob"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
@@ -52,14 +52,7 @@ func (w *Watcher) headsOf(branches []Branch) map[types.CommitID]bool {
 }
 
 // MatchBranch lets a pattern match a whole name or a folder of it, so that "release/*" has "release/1/fix".
-func MatchBranch(pattern, name string) bool {
-	for at := name; at != "."; at = path.Dir(at) {
-		if matched, _ := path.Match(pattern, at); matched && (at == name || pattern[len(pattern)-1] == '*') {
-			return true
-		}
-	}
-	return false
-}
+func MatchBranch(pattern, name string) bool { return glob.MatchBranch(pattern, name) }
 
 // inWindow drops the branches that have gone stale, and puts the main one first: main, master, or else the origin's HEAD.
 func inWindow(branches []Branch, window history.Window, originHead types.CommitID) []Branch {

@@ -12,83 +12,79 @@ import (
 	"github.com/scheduler/scheduler/internal/frontend/report"
 )
 
-// names returns what the service offers for the shell to complete.
-type names func(context.Context, *remote) []string
+// completer returns the words that the shell may offer for an argument or a flag.
+type completer func(context.Context, *remoteCommand) []string
 
-// completion offers nothing if the service does not answer at once.
-func (r *remote) completion(offer names) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, _ []string, begun string) ([]string, cobra.ShellCompDirective) {
+// completion adapts a completer to cobra. It offers nothing if the service does not answer within two seconds.
+func (r *remoteCommand) completion(offer completer) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		if r.connect() != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
 		defer cancel()
-		// Names come from commits, and some shells expand what they are offered.
-		unfit := func(name string) bool {
-			return !strings.HasPrefix(name, begun) || report.Clean(name) != name || strings.ContainsAny(name, "$`;&|<>()\\'\"")
+		// Names come from untrusted commits, and some shells evaluate what they are offered, so names with shell syntax
+		// are left out.
+		unusable := func(name string) bool {
+			return !strings.HasPrefix(name, prefix) || report.Clean(name) != name || strings.ContainsAny(name, "$`;&|<>()\\'\"")
 		}
-		return slices.DeleteFunc(offer(ctx, r), unfit), cobra.ShellCompDirectiveNoFileComp
+		return slices.DeleteFunc(offer(ctx, r), unusable), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 
-func (r *remote) completeArgs(offer names) *remote {
+func (r *remoteCommand) completeArgs(offer completer) *remoteCommand {
 	r.cmd.ValidArgsFunction = r.completion(offer)
 	return r
 }
 
-func (r *remote) completeFlag(flag string, offer names) {
-	_ = r.cmd.RegisterFlagCompletionFunc(flag, r.completion(offer)) // the flag exists, and has no other
+func (r *remoteCommand) completeFlag(flag string, offer completer) {
+	_ = r.cmd.RegisterFlagCompletionFunc(flag, r.completion(offer)) // it fails only for an unknown flag, or one that has a completer
 }
 
-func fixed(words ...string) names { return func(context.Context, *remote) []string { return words } }
-
-func each[T any](items []T, name func(T) string) (all []string) {
-	for _, item := range items {
-		all = append(all, name(item))
-	}
-	return all
+func fixedWords(words ...string) completer {
+	return func(context.Context, *remoteCommand) []string { return words }
 }
 
-// In these, an error leaves the answer nil, whose lists are empty.
+// The completers below ignore errors. A failed call returns a nil response, whose getters return empty lists.
 
-func taskNames(ctx context.Context, r *remote) []string {
+func taskNames(ctx context.Context, r *remoteCommand) []string {
 	c, _ := r.GetCommit(ctx, &pb.GetCommitRequest{Repo: r.repo, Commit: r.commit})
 	return c.GetTasks()
 }
 
-func jobNames(ctx context.Context, r *remote) []string {
+func jobNames(ctx context.Context, r *remoteCommand) []string {
 	c, _ := r.GetCommit(ctx, &pb.GetCommitRequest{Repo: r.repo, Commit: r.commit})
 	return c.GetJobs()
 }
 
-func taskAndJobNames(ctx context.Context, r *remote) []string {
+func taskAndJobNames(ctx context.Context, r *remoteCommand) []string {
 	return slices.Compact(slices.Sorted(slices.Values(append(taskNames(ctx, r), jobNames(ctx, r)...))))
 }
 
-func repoNames(ctx context.Context, r *remote) []string {
+func repoNames(ctx context.Context, r *remoteCommand) []string {
 	status, _ := r.GetStatus(ctx, &pb.GetStatusRequest{})
-	return each(status.GetRepos(), (*pb.Repo).GetName)
+	return mapToStrings(status.GetRepos(), (*pb.Repo).GetName)
 }
 
-func branchNames(ctx context.Context, r *remote) (all []string) {
+func branchNames(ctx context.Context, r *remoteCommand) (all []string) {
 	status, _ := r.GetStatus(ctx, &pb.GetStatusRequest{Repo: r.repo})
 	for _, repo := range status.GetRepos() {
-		all = append(all, each(repo.Heads, (*pb.Head).GetBranch)...)
+		all = append(all, mapToStrings(repo.Heads, (*pb.Head).GetBranch)...)
 	}
 	return all
 }
 
-func poolNames(ctx context.Context, r *remote) []string {
+func poolNames(ctx context.Context, r *remoteCommand) []string {
 	pools, _ := r.ListPools(ctx, &pb.ListPoolsRequest{})
-	return each(pools.GetPools(), (*pb.Pool).GetName)
+	return mapToStrings(pools.GetPools(), (*pb.Pool).GetName)
 }
 
-func ruleNames(ctx context.Context, r *remote) []string {
+func ruleNames(ctx context.Context, r *remoteCommand) []string {
 	rules, _ := r.ListSkipRules(ctx, &pb.ListSkipRulesRequest{})
-	return each(rules.GetSkipRules(), (*pb.SkipRule).GetName)
+	return mapToStrings(rules.GetSkipRules(), (*pb.SkipRule).GetName)
 }
 
-func machineNames(ctx context.Context, r *remote) []string {
+func machineNames(ctx context.Context, r *remoteCommand) []string {
 	machines, _ := r.ListMachines(ctx, &pb.ListMachinesRequest{PageSize: 1000})
-	return each(machines.GetMachines(), (*pb.Machine).GetId)
+	return mapToStrings(machines.GetMachines(), (*pb.Machine).GetId)
 }

@@ -18,10 +18,11 @@ import (
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check a configuration against the world, and say what to mend",
-		Long: `Doctor tries all that "scheduler serve" would need with the same flags: repositories,
+		Short: "Check that all that a configuration needs works, and say what to fix",
+		Long: `Doctor checks everything that "scheduler serve" would need with the same flags: repositories,
 folders, the store, secrets, cgroups, each executor with its content store and its
-subscription, and the trace endpoint. Run it as the service's user, with its variables.
+subscription, and the trace endpoint. Run it as the service's user, with its
+environment variables.
 
 It runs no task, and the service may be running. It exits with 1 if a check fails.`,
 		Args: cobra.NoArgs,
@@ -33,11 +34,12 @@ It runs no task, and the service may be running. It exits with 1 if a check fail
 		o, err := flags.options()
 		if err != nil {
 			return err
-		} else if *timeout <= 0 {
+		}
+		if *timeout <= 0 {
 			return errors.New("--timeout must be more than 0")
 		}
 		o.Log = newLog(flags.json)
-		ctx := untilSignal(cmd.Context())
+		ctx := signalContext(cmd.Context())
 		findings := doctor.Examine(ctx, o, *timeout)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -48,7 +50,7 @@ It runs no task, and the service may be running. It exits with 1 if a check fail
 			_, err = fmt.Print(describeFindings(findings))
 		}
 		if err == nil && slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Status == doctor.Failed }) {
-			return exitFailing
+			return exitFailure
 		}
 		return err
 	}
@@ -59,7 +61,7 @@ func describeFindings(findings []doctor.Finding) string {
 	const indent = "\n         "
 	var text strings.Builder
 	for _, f := range findings {
-		found := strings.Join(each(strings.Split(f.Found, "\n"), report.Clean), indent)
+		found := strings.Join(mapToStrings(strings.Split(f.Found, "\n"), report.Clean), indent)
 		fmt.Fprintf(&text, "%-8s %s: %s", f.Status, report.Clean(strings.TrimSpace(f.Check+" "+f.Subject)), found)
 		if f.Advice != "" {
 			text.WriteString(indent + "To mend it, " + report.Clean(f.Advice) + ".")

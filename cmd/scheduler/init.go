@@ -16,7 +16,7 @@ import (
 func initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
-		Short: "Write a first tasks.yaml for the repository at hand",
+		Short: "Write a first tasks.yaml for the current repository",
 		Args:  cobra.NoArgs,
 	}
 	path := cmd.Flags().String("repo", ".", "a `path` in the repository's working copy")
@@ -42,8 +42,10 @@ func initCommand() *cobra.Command {
 			return err
 		}
 		_, err = file.WriteString(content)
-		switch err = errors.Join(err, file.Close()); {
-		case err != nil:
+		if err := errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+		switch {
 		case *asJSON:
 			err = printJSON(os.Stdout, map[string]string{"file": target, "based_on": basis})
 		case basis == "":

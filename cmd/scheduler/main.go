@@ -1,4 +1,9 @@
 // Command scheduler tests a git repository's commits, newest first, and names the one that broke a task.
+//
+// This package only reads flags and prints results. Each command, or family of commands, has a file, and is added to
+// the root in execute. The commands are of three kinds. "run", "serve" and "worker" host a service or a worker in this
+// process. Clients such as "status" and "trigger" call the API of a running service, and are built with
+// newRemoteCommand. Tools such as "validate" and "store copy" work directly on files and stores.
 package main
 
 import (
@@ -19,19 +24,21 @@ import (
 	"github.com/scheduler/scheduler/internal/workers/executable"
 )
 
-// exitStatus is an error that has been explained already, and only sets the exit status.
+// exitStatus is an error that only sets the exit status. The command has already printed the reason.
 type exitStatus int
 
 const (
-	exitFailing exitStatus = 1
-	// exitWrong is for a wrong call, file or configuration, and whatever else keeps the program from its job.
-	exitWrong exitStatus = 2
+	// exitFailure means that the command did its work and the answer is no, as when a job or a check fails.
+	exitFailure exitStatus = 1
+	// exitError means that the command could not do its work, as with wrong flags or an invalid file.
+	exitError exitStatus = 2
 )
 
 func (e exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
 func main() { os.Exit(execute()) }
 
+// execute runs the command that the arguments name, prints its error if any, and returns the exit status.
 func execute() int {
 	root := &cobra.Command{
 		Use:   "scheduler",
@@ -61,26 +68,30 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 	group("Within a task:", reportCommand(), receiveCommand())
 	root.AddCommand(runnerCommand())
 	err := root.Execute()
-	if status, ok := errors.AsType[exitStatus](err); ok || err == nil {
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
 	if problems, ok := errors.AsType[document.Problems](err); ok && problems.Error() == err.Error() {
+		// Each line already begins with its file and line number, as editors expect.
 		fmt.Fprintln(os.Stderr, err)
 	} else {
-		// It may repeat what a stranger's commit says.
-		fmt.Fprintln(os.Stderr, "scheduler:", strings.Join(each(strings.Split(err.Error(), "\n"), report.Clean), "\n"))
+		// The error may quote text from an untrusted commit, so terminal escapes are removed.
+		fmt.Fprintln(os.Stderr, "scheduler:", strings.Join(mapToStrings(strings.Split(err.Error(), "\n"), report.Clean), "\n"))
 	}
-	return int(exitWrong)
+	return int(exitError)
 }
 
-// untilSignal returns a context that INT, TERM or another signal ends, with the shell's exit
-// status for that signal as its cause. A second signal ends the program at once.
-func untilSignal(parent context.Context, others ...os.Signal) context.Context {
+// signalContext returns a context that ends on SIGINT, SIGTERM or one of the other signals. Its cause is the exit
+// status that a shell reports for that signal. A second signal ends the program at once.
+func signalContext(parent context.Context, others ...os.Signal) context.Context {
 	ctx, cancel := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	for _, other := range others {
-		if !signal.Ignored(other) { // as HUP is under nohup
+		if !signal.Ignored(other) { // nohup ignores SIGHUP, and Notify would undo that
 			signal.Notify(signals, other)
 		}
 	}

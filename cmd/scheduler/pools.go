@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,9 +11,9 @@ import (
 )
 
 func poolsCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
+	return newRemoteCommand(&cobra.Command{
 		Use: "pools", Short: "List the pools, with their backlogs and waits",
-	}, func(ctx context.Context, r *remote, _ []string) error {
+	}, func(ctx context.Context, r *remoteCommand, _ []string) error {
 		found, err := r.ListPools(ctx, &pb.ListPoolsRequest{})
 		return r.show(found, err, func(t *table) {
 			for i, pool := range found.Pools {
@@ -38,14 +37,13 @@ func printPool(t *table, pool *pb.Pool) {
 	if pool.Quota != nil {
 		t.line("Its quota is full: %s", report.Quota(pool.Quota))
 	}
-	seconds := func(s float64) string { return report.Elapsed(time.Duration(s * float64(time.Second))) }
-	list(t, pool.Demands, "No task asks for it.", "MACHINES|RUNNING|WAITING|LONGEST WAIT|MEDIAN WAIT|TASKS ASK FOR", func(d *pb.Demand) []string {
+	printList(t, pool.Demands, "No task asks for it.", "MACHINES|RUNNING|WAITING|LONGEST WAIT|MEDIAN WAIT|TASKS ASK FOR", func(d *pb.Demand) []string {
 		row := []string{fmt.Sprint(d.Machines), fmt.Sprint(d.Running), fmt.Sprint(d.Waiting), "", "", report.Asks(d)}
 		if d.LongestWaitSeconds > 0 {
-			row[3] = seconds(d.LongestWaitSeconds)
+			row[3] = formatSeconds(d.LongestWaitSeconds)
 		}
 		if d.MedianWaitSeconds != nil {
-			row[4] = seconds(*d.MedianWaitSeconds)
+			row[4] = formatSeconds(*d.MedianWaitSeconds)
 		}
 		if d.Obstacle != "" {
 			row[5] += " (" + d.Obstacle + ")"
@@ -56,20 +54,20 @@ func printPool(t *table, pool *pb.Pool) {
 
 func pauseCommand() *cobra.Command {
 	var reason string
-	r := clientCommand(&cobra.Command{
-		Use: "pause POOL", Short: "Start no more tasks in a pool", Args: needs(1, 1, "one pool"),
-	}, func(ctx context.Context, r *remote, args []string) error {
+	r := newRemoteCommand(&cobra.Command{
+		Use: "pause POOL", Short: "Start no more tasks in a pool", Args: wantArgs(1, 1, "one pool"),
+	}, func(ctx context.Context, r *remoteCommand, args []string) error {
 		done, err := r.PausePool(ctx, &pb.PausePoolRequest{Pool: args[0], Reason: reason})
 		return r.show(done, err, func(t *table) { t.line("Pool %s is paused. Tasks that have started run on.", args[0]) })
 	}).completeArgs(poolNames)
-	r.cmd.Flags().StringVar(&reason, "reason", "", "a `text` for those who ask why")
+	r.cmd.Flags().StringVar(&reason, "reason", "", "a `text` that is shown with the paused pool")
 	return r.cmd
 }
 
 func resumeCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
-		Use: "resume POOL", Short: "Let a paused pool start tasks again", Args: needs(1, 1, "one pool"),
-	}, func(ctx context.Context, r *remote, args []string) error {
+	return newRemoteCommand(&cobra.Command{
+		Use: "resume POOL", Short: "Let a paused pool start tasks again", Args: wantArgs(1, 1, "one pool"),
+	}, func(ctx context.Context, r *remoteCommand, args []string) error {
 		done, err := r.ResumePool(ctx, &pb.ResumePoolRequest{Pool: args[0]})
 		return r.show(done, err, func(t *table) { t.line("Pool %s is running.", args[0]) })
 	}).completeArgs(poolNames).cmd

@@ -34,12 +34,13 @@ wrong call, file or configuration, or no tasks at all.`,
   scheduler run --range v1.4..HEAD --slots 4 -- sh -c 'make && make test'`,
 	}
 	flags := addServiceFlags(cmd.Flags())
-	until := cmd.Flags().String("until", string(service.Blamed), "the `goal`: covered (a result for every commit), blamed (and the culprits) or done (everything)")
+	until := cmd.Flags().String("until", string(service.Blamed), "stop at this `goal`: covered (every commit is covered by a result), blamed (every culprit is found too) or done (every task has run at every commit)")
 	fresh := cmd.Flags().Bool("fresh", false, "ignore earlier results")
 	timeout := cmd.Flags().Duration("timeout", 0, "the time limit of COMMAND (default: the pool's, which is 1h unless configured)")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the results as JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		switch goals := []service.Goal{service.Covered, service.Blamed, service.Done}; {
+		goals := []service.Goal{service.Covered, service.Blamed, service.Done}
+		switch {
 		case len(args) > 0 && cmd.ArgsLenAtDash() != 0:
 			return fmt.Errorf("unexpected argument %q: put -- before a command, and name a repository with --repo", args[0])
 		case len(args) == 0 && cmd.ArgsLenAtDash() == 0, len(args) > 0 && args[0] == "":
@@ -56,9 +57,10 @@ wrong call, file or configuration, or no tasks at all.`,
 			return err
 		}
 		options.Goal, options.Fresh = service.Goal(*until), *fresh
-		ctx := untilSignal(cmd.Context(), syscall.SIGHUP)
+		ctx := signalContext(cmd.Context(), syscall.SIGHUP)
 		if len(args) > 0 {
-			if options.Tasks, err = service.CommandTasks(ctx, args, *timeout, options.Config); err != nil {
+			options.Tasks, err = service.CommandTasks(ctx, args, *timeout, options.Config)
+			if err != nil {
 				return err
 			}
 		}
@@ -68,6 +70,7 @@ wrong call, file or configuration, or no tasks at all.`,
 	return cmd
 }
 
+// run hosts a service until its goal is met or ctx ends, and prints the results. The verdict becomes the exit status.
 func run(ctx context.Context, options service.Options, asJSON bool) (err error) {
 	console := progress.NewConsole(os.Stderr, func() report.Style { return styleOf(os.Stderr) }, isTerminal(os.Stderr))
 	defer console.Close()
@@ -85,20 +88,21 @@ func run(ctx context.Context, options service.Options, asJSON bool) (err error) 
 			console.Say("warning: %s has uncommitted changes, which are not tested", report.Clean(w.WorkTree))
 		}
 	}
-	stopSaying := context.AfterFunc(ctx, func() { console.Say("Stopping the tasks on this machine. Interrupt again to leave at once.") })
-	defer stopSaying()
+	stopNotice := context.AfterFunc(ctx, func() { console.Say("Stopping the tasks on this machine. Interrupt again to leave at once.") })
+	defer stopNotice()
 	summary, err := s.Run(ctx)
 	if err != nil {
 		return err
 	}
-	// What was learned before an interruption is still worth showing.
+	// The results so far are printed even after an interrupt, so this context outlives ctx.
 	reporting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	outcome, err := s.Outcome(reporting, summary)
 	if err != nil {
 		return err
 	}
-	if outcome.Interrupted = ctx.Err() != nil; !outcome.Interrupted && console.Finished() == 0 && outcome.HasTasks() {
+	outcome.Interrupted = ctx.Err() != nil
+	if !outcome.Interrupted && console.Finished() == 0 && outcome.HasTasks() {
 		console.Say("Nothing new to run: these results are from earlier. --fresh runs anew.")
 	}
 	console.Close()
@@ -108,9 +112,19 @@ func run(ctx context.Context, options service.Options, asJSON bool) (err error) 
 		console.Say("")
 		err = outcome.WriteText(os.Stdout, styleOf(os.Stdout))
 	}
-	return cmp.Or(err, map[report.Verdict]error{report.Fails: exitFailing, report.Unusable: exitWrong}[outcome.Verdict()])
+	if err != nil {
+		return err
+	}
+	switch outcome.Verdict() {
+	case report.Fails:
+		return exitFailure
+	case report.Unusable:
+		return exitError
+	}
+	return nil
 }
 
+// withoutTime drops the timestamp from log lines, which run shows among its progress lines.
 func withoutTime(_ []string, attribute slog.Attr) slog.Attr {
 	if attribute.Key == slog.TimeKey {
 		return slog.Attr{}

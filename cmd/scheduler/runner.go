@@ -11,6 +11,8 @@ import (
 	"github.com/scheduler/scheduler/internal/workers/process"
 )
 
+// runnerCommand is the entry point of a task's Kubernetes pod. An init container calls it with --install to copy this
+// program into the pod, and the task's container then runs that copy as a worker for one task.
 func runnerCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "runner", Short: "Run the one task of a Kubernetes pod", Args: cobra.NoArgs, Hidden: true}
 	install := cmd.Flags().String("install", "", "only copy this program to a `file`")
@@ -28,7 +30,7 @@ func runnerCommand() *cobra.Command {
 			return err
 		}
 		o.Data, o.Memory, o.Log = *data, process.ContainerMemory(), newLog(false)
-		ctx := untilSignal(cmd.Context())
+		ctx := signalContext(cmd.Context())
 		a, err := agent.Open(ctx, o)
 		if err != nil {
 			return err

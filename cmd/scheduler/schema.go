@@ -16,7 +16,7 @@ a YAML language server uses it for a file that begins with this line:
 
   # yaml-language-server: $schema=tasks.schema.json`,
 		Example: "  scheduler schema tasks >tasks.schema.json",
-		Args:    needs(1, 1, `"tasks" or "config"`), ValidArgs: []string{"tasks", "config"},
+		Args:    wantArgs(1, 1, `"tasks" or "config"`), ValidArgs: []string{"tasks", "config"},
 	}
 	cmd.Flags().Bool("json", false, "has no effect: a schema is JSON")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {

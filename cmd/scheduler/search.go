@@ -15,41 +15,47 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// How many records a search prints, unless told.
+// These are the defaults of --limit, without and with --json.
 const tableLimit, jsonLimit = 50, 10_000
 
-// filters are the flags that tasks and jobs share.
+// filters are the search flags that the commands "tasks" and "jobs" share.
 type filters struct {
 	name, match, status, token string
 	limit                      int
 }
 
-func (f *filters) addTo(r *remote, offer, statuses names) {
-	r.withCommit("only those at this `hash`, which may be short, branch or tag")
+func (f *filters) addTo(r *remoteCommand, names, statuses completer) {
+	r.withCommit("only those at this commit: a full or short `hash`, a branch or a tag")
 	flags := r.cmd.Flags()
-	flags.StringVar(&f.name, "name", "", "only those with just this `name`")
-	flags.StringVar(&f.match, "match", "", "only those whose name has this `text`")
+	flags.StringVar(&f.name, "name", "", "only those with exactly this `name`")
+	flags.StringVar(&f.match, "match", "", "only those whose name contains this `text`")
 	flags.StringVar(&f.status, "status", "", "only those with this `status`")
 	flags.IntVar(&f.limit, "limit", 0, fmt.Sprintf("print the newest `N`; 0 for all (default: %d, or %d with --json)", tableLimit, jsonLimit))
 	flags.StringVar(&f.token, "page-token", "", "go on from an earlier next_page_token")
-	r.completeFlag("name", offer)
+	r.completeFlag("name", names)
 	r.completeFlag("status", statuses)
 }
 
-func find[T any](r *remote, f *filters, get func(size int32, token string) ([]T, string, error)) ([]T, string, error) {
+// searchRecords fetches as many records as --limit allows. Before it calls get, it turns the aliases "failed" and
+// "running" in f.status into the statuses of the API.
+func searchRecords[T any](r *remoteCommand, f *filters, get func(size int32, token string) ([]T, string, error)) ([]T, string, error) {
 	if f.limit < 0 {
 		return nil, "", errors.New("--limit must not be negative")
-	} else if !r.cmd.Flags().Changed("limit") {
-		f.limit = map[bool]int{false: tableLimit, true: jsonLimit}[r.json]
+	}
+	if !r.cmd.Flags().Changed("limit") {
+		f.limit = tableLimit
+		if r.json {
+			f.limit = jsonLimit
+		}
 	}
 	if strings.EqualFold(f.status, "failed") {
 		f.status = string(types.TaskFailure)
 	} else if strings.EqualFold(f.status, "running") && r.cmd.Name() == "jobs" {
 		f.status = string(types.JobInProgress)
 	}
-	all, next, err := pages(f.limit, f.token, get)
+	all, next, err := fetchPages(f.limit, f.token, get)
 	if next != "" && err == nil && !r.cmd.Flags().Changed("limit") {
-		say("These are the newest %d. --limit 0 prints all.", len(all))
+		printNote("These are the newest %d. --limit 0 prints all.", len(all))
 	}
 	return all, next, err
 }
@@ -57,15 +63,15 @@ func find[T any](r *remote, f *filters, get func(size int32, token string) ([]T,
 func tasksCommand() *cobra.Command {
 	var f filters
 	var pool, machine string
-	r := clientCommand(&cobra.Command{
-		Use: "tasks [ID]", Short: "Search the attempts, newest first, or show one", Args: needs(0, 1, "at most one ID"),
+	r := newRemoteCommand(&cobra.Command{
+		Use: "tasks [ID]", Short: "Search the attempts, newest first, or show one", Args: wantArgs(0, 1, "at most one ID"),
 		Example: "  scheduler tasks --status failure\n  scheduler tasks --commit 3f2a --match android --json",
-	}, func(ctx context.Context, r *remote, args []string) error {
+	}, func(ctx context.Context, r *remoteCommand, args []string) error {
 		if len(args) == 1 {
 			found, err := r.GetTask(ctx, &pb.GetTaskRequest{Id: args[0]})
 			return r.show(found, err, func(t *table) { printTask(t, r, found) })
 		}
-		tasks, next, err := find(r, &f, func(size int32, token string) ([]*pb.Task, string, error) {
+		tasks, next, err := searchRecords(r, &f, func(size int32, token string) ([]*pb.Task, string, error) {
 			page, err := r.ListTasks(ctx, &pb.ListTasksRequest{
 				Repo: r.repo, Commit: r.commit, Name: f.name, NameContains: f.match, Status: f.status, Pool: pool, Machine: machine, PageSize: size, PageToken: token,
 			})
@@ -73,33 +79,34 @@ func tasksCommand() *cobra.Command {
 		})
 		return r.show(&pb.ListTasksResponse{Tasks: tasks, NextPageToken: next}, err, func(t *table) { printTasks(t, tasks) })
 	})
-	f.addTo(r, taskNames, fixed("pending", "running", "success", "failure", "mishap"))
+	f.addTo(r, taskNames, fixedWords("pending", "running", "success", "failure", "mishap"))
 	r.cmd.Flags().StringVar(&pool, "pool", "", "only those of this `pool`")
 	r.cmd.Flags().StringVar(&machine, "machine", "", "only those on this `machine`")
 	r.completeFlag("pool", poolNames)
 	return r.cmd
 }
 
-func statusOfTask(t *pb.Task) string {
+func describeStatus(t *pb.Task) string {
 	if t.Status == string(types.TaskFailure) && t.Reason == string(types.ReasonExit) {
 		return fmt.Sprintf("%s (%d)", t.Status, t.ExitCode)
-	} else if t.Status == string(types.TaskMishap) || t.Status == string(types.TaskFailure) {
+	}
+	if t.Status == string(types.TaskMishap) || t.Status == string(types.TaskFailure) {
 		return fmt.Sprintf("%s (%s)", t.Status, t.Reason)
 	}
 	return t.Status
 }
 
 func printTasks(t *table, tasks []*pb.Task) {
-	list(t, tasks, "No task matches.", "ID|TASK|COMMIT|STATUS|PURPOSE|TOOK|CREATED", func(task *pb.Task) []string {
-		return []string{task.Id, task.Name, short(task.Commit), statusOfTask(task), task.Purpose, report.Took(task), ago(task.Created)}
+	printList(t, tasks, "No task matches.", "ID|TASK|COMMIT|STATUS|PURPOSE|TOOK|CREATED", func(task *pb.Task) []string {
+		return []string{task.Id, task.Name, shortCommit(task.Commit), describeStatus(task), task.Purpose, report.Took(task), ago(task.Created)}
 	})
 }
 
-func printTask(t *table, r *remote, found *pb.GetTaskResponse) {
+func printTask(t *table, r *remoteCommand, found *pb.GetTaskResponse) {
 	task := found.Task
 	t.row("task", fmt.Sprintf("%s, attempt %d", task.Name, task.Attempt))
-	t.row("status", strings.TrimSpace(statusOfTask(task)+" "+task.Detail))
-	t.row("commit", strings.TrimSpace(short(task.Commit)+" "+task.Ref)+"  "+found.Commit.Subject)
+	t.row("status", strings.TrimSpace(describeStatus(task)+" "+task.Detail))
+	t.row("commit", strings.TrimSpace(shortCommit(task.Commit)+" "+task.Ref)+"  "+found.Commit.Subject)
 	t.row("stands for", report.Count(len(task.Blamelist), "commit"))
 	t.row("machine", strings.TrimSpace(task.Machine+" in pool "+task.Pool))
 	t.row("took", cmp.Or(report.Took(task), "-"))
@@ -109,7 +116,7 @@ func printTask(t *table, r *remote, found *pb.GetTaskResponse) {
 	if task.PeakMemoryBytes > 0 {
 		t.row("peak memory", humanize.IBytes(uint64(task.PeakMemoryBytes)))
 	}
-	t.row("jobs", cmp.Or(some(each(found.Jobs, (*pb.Job).GetName)), "-"))
+	t.row("jobs", cmp.Or(joinFirstFew(mapToStrings(found.Jobs, (*pb.Job).GetName)), "-"))
 	t.row("trace", cmp.Or(task.TraceUrl, task.TraceId))
 	t.row("page", r.Server+"/tasks/"+task.Id)
 }
@@ -117,10 +124,10 @@ func printTask(t *table, r *remote, found *pb.GetTaskResponse) {
 func jobsCommand() *cobra.Command {
 	var f filters
 	var kind, ref string
-	r := clientCommand(&cobra.Command{
-		Use: "jobs [ID]", Short: "Search the jobs, newest first, or show one", Args: needs(0, 1, "at most one ID"),
+	r := newRemoteCommand(&cobra.Command{
+		Use: "jobs [ID]", Short: "Search the jobs, newest first, or show one", Args: wantArgs(0, 1, "at most one ID"),
 		Example: "  scheduler jobs --commit main\n  scheduler jobs --kind try --status in_progress",
-	}, func(ctx context.Context, r *remote, args []string) error {
+	}, func(ctx context.Context, r *remoteCommand, args []string) error {
 		if len(args) == 1 {
 			found, err := r.GetJob(ctx, &pb.GetJobRequest{Id: args[0]})
 			return r.show(found, err, func(t *table) {
@@ -129,14 +136,15 @@ func jobsCommand() *cobra.Command {
 				for _, task := range found.Tasks {
 					attempts = append(attempts, task.Attempts...)
 				}
-				if t.row(); len(attempts) > 0 {
+				t.row()
+				if len(attempts) > 0 {
 					printTasks(t, attempts)
 				} else {
 					t.row("No task has started.")
 				}
 			})
 		}
-		jobs, next, err := find(r, &f, func(size int32, token string) ([]*pb.Job, string, error) {
+		jobs, next, err := searchRecords(r, &f, func(size int32, token string) ([]*pb.Job, string, error) {
 			page, err := r.ListJobs(ctx, &pb.ListJobsRequest{
 				Repo: r.repo, Commit: r.commit, Name: f.name, NameContains: f.match, Status: f.status, Kind: kind, Ref: ref, PageSize: size, PageToken: token,
 			})
@@ -144,21 +152,21 @@ func jobsCommand() *cobra.Command {
 		})
 		return r.show(&pb.ListJobsResponse{Jobs: jobs, NextPageToken: next}, err, func(t *table) { printJobs(t, jobs) })
 	})
-	f.addTo(r, jobNames, fixed("in_progress", "success", "failure", "mishap", "canceled"))
+	f.addTo(r, jobNames, fixedWords("in_progress", "success", "failure", "mishap", "canceled"))
 	r.cmd.Flags().StringVar(&kind, "kind", "", "only those of this `kind`: regular, forced, try or periodic")
 	r.cmd.Flags().StringVar(&ref, "ref", "", "only the try jobs of this `ref`")
-	r.completeFlag("kind", fixed("regular", "forced", "try", "periodic"))
+	r.completeFlag("kind", fixedWords("regular", "forced", "try", "periodic"))
 	return r.cmd
 }
 
 func printJobs(t *table, jobs []*pb.Job) {
-	list(t, jobs, "No job matches.", "ID|JOB|KIND|COMMIT|STATUS|CREATED|NOTE", func(j *pb.Job) []string {
+	printList(t, jobs, "No job matches.", "ID|JOB|KIND|COMMIT|STATUS|CREATED|NOTE", func(j *pb.Job) []string {
 		var notes []string
 		for _, note := range [][2]string{{"", j.Ref}, {"by ", j.RequestedBy}, {"canceled by ", j.CanceledBy}, {"", j.Detail}} {
 			if note[1] != "" {
 				notes = append(notes, note[0]+note[1])
 			}
 		}
-		return []string{j.Id, j.Name, j.Kind, short(j.Commit), j.Status, ago(j.Created), strings.Join(notes, "; ")}
+		return []string{j.Id, j.Name, j.Kind, shortCommit(j.Commit), j.Status, ago(j.Created), strings.Join(notes, "; ")}
 	})
 }

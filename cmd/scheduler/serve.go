@@ -25,14 +25,14 @@ func serveCommand() *cobra.Command {
 		Short: "Watch repositories and test their commits until stopped",
 		Long: `Serve watches every branch, tests new commits, searches for culprits, and spends
 idle time on backfill. Its pages, its API, its workers, /healthz, /readyz and /metrics
-share one address. Any but a loopback one needs a token ("scheduler token create")
-or OIDC.
+share one address. An address that is not loopback needs a token
+("scheduler token create") or OIDC.
 
-On HUP it reads its configuration again, and keeps the old if the new is wrong.
+On HUP it reads its configuration again, and keeps the old one if the new is invalid.
 On TERM it ends the tasks on its own worker, which the next start runs again.
 Tasks on remote workers, Kubernetes and Swarming go on, and the next start takes them up.
 
-With Firestore, several may run: one leads, and the others stand by.`,
+With Firestore, several instances may run: one leads, and the others stand by.`,
 		Args: cobra.NoArgs,
 	}
 	flags := addServeFlags(cmd.Flags())
@@ -41,7 +41,7 @@ With Firestore, several may run: one leads, and the others stand by.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		log := newLog(flags.json)
 		observer := progress.NewLog(log)
-		return serve(untilSignal(cmd.Context()), observer, func() (service.Options, error) {
+		return serve(signalContext(cmd.Context()), observer, func() (service.Options, error) {
 			o, err := flags.options()
 			o.DryRun, o.Log, o.Observer = *dryRun, log, observer
 			return o, err
@@ -50,6 +50,8 @@ With Firestore, several may run: one leads, and the others stand by.`,
 	return cmd
 }
 
+// serve runs a service until ctx ends. A service that has lost its lease cannot be used again, so serve then closes it
+// and opens a new one, which stands by.
 func serve(ctx context.Context, observer *progress.Log, readOptions func() (service.Options, error)) error {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
@@ -60,15 +62,17 @@ func serve(ctx context.Context, observer *progress.Log, readOptions func() (serv
 	s, err := service.Open(ctx, options)
 	for err == nil {
 		observer.LogPlace = s.LogPlace
-		err = serveOnce(ctx, s, func(ctx context.Context) { reloadOn(ctx, hangUps, s, readOptions) })
+		err = serveOnce(ctx, s, func(ctx context.Context) { reloadOnSignal(ctx, hangUps, s, readOptions) })
 		if !errors.Is(err, lease.ErrLost) {
 			return cmp.Or(err, s.Close())
 		}
 		s.Log.Warn("another instance has taken the lease; this one ends its own worker's tasks, and stands by")
-		if options, err = s.Options(), s.Close(); err != nil {
+		// These options include any reload, and the port that was chosen.
+		options = s.Options()
+		if err := s.Close(); err != nil {
 			return err
 		}
-		// What cost it the lease may last a while longer.
+		// The outage that cost this instance its lease may not be over, so opening is retried.
 		err = retry.Policy{First: time.Second, Max: lease.Life}.Do(ctx, func() (err error) {
 			s, err = service.Open(ctx, options)
 			return err
@@ -82,10 +86,11 @@ func serve(ctx context.Context, observer *progress.Log, readOptions func() (serv
 	return err
 }
 
-// serveOnce lasts until a stop, or the loss of the lease.
+// serveOnce runs one service until ctx ends, the lease is lost or the service fails. Meanwhile it runs reload in a
+// goroutine.
 func serveOnce(ctx context.Context, s *service.Service, reload func(context.Context)) error {
 	if s.Options().Window.Range != nil {
-		// A wrong range, unlike a host that is down, will not mend itself.
+		// Fail at once on a wrong --range. Unlike a git host that is down, it will not start to work later.
 		if err := s.CheckRepos(ctx); err != nil {
 			return err
 		}
@@ -97,17 +102,20 @@ func serveOnce(ctx context.Context, s *service.Service, reload func(context.Cont
 	defer reloader.Wait()
 	defer stop()
 	reloader.Go(func() { reload(reloading) })
-	if _, err := s.Run(ctx); ctx.Err() == nil {
+	_, err := s.Run(ctx)
+	if ctx.Err() == nil {
 		return err
-	} else if err != nil {
-		// What a failing store has missed, the next start asks the executors for.
+	}
+	if err != nil {
+		// This is no reason to exit with an error: the next start asks the executors for the results that were not
+		// stored.
 		s.Log.Error("the store failed during the stop; the next start carries on from what it holds", "error", err)
 	}
 	s.Log.Info("stopped")
 	return nil
 }
 
-func reloadOn(ctx context.Context, signals <-chan os.Signal, s *service.Service, readOptions func() (service.Options, error)) {
+func reloadOnSignal(ctx context.Context, signals <-chan os.Signal, s *service.Service, readOptions func() (service.Options, error)) {
 	for {
 		select {
 		case <-signals:

@@ -13,7 +13,7 @@ import (
 	"github.com/scheduler/scheduler/internal/app/service"
 )
 
-// serveFlags are those that serve and doctor share.
+// serveFlags are the flags that the commands "serve" and "doctor" share.
 type serveFlags struct {
 	*serviceFlags
 	listen, advertise string
@@ -41,11 +41,14 @@ func (f *serveFlags) options() (o service.Options, err error) {
 	case f.advertise != "" && (host == "" || port == "" || strings.Contains(f.advertise, "/")):
 		return o, errors.New("--advertise needs a host and a port, such as 10.0.0.5:8080")
 	}
-	if o, err = f.serviceFlags.options(); err != nil {
+	o, err = f.serviceFlags.options()
+	if err != nil {
 		return o, err
 	}
-	if o.Listen, o.TLS = f.listen, cmp.Or(f.certificate, o.TLS); f.advertise != "" {
-		// Brackets may come with an address of either family.
+	o.Listen = f.listen
+	o.TLS = cmp.Or(f.certificate, o.TLS)
+	if f.advertise != "" {
+		// Joining again drops brackets around an IPv4 address, which SplitHostPort accepts but a URL does not.
 		o.Advertise = net.JoinHostPort(host, port)
 	}
 	return o, nil

@@ -17,8 +17,10 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// serviceFlags are those that run and serve share. They override the configuration file.
+// serviceFlags are the flags of the commands that configure a service, such as run and serve.
+// A flag that is given overrides the configuration file.
 type serviceFlags struct {
+	// set tells which flags were given.
 	set                                    *pflag.FlagSet
 	config, repo, tasks, commitRange, data string
 	commits, slots                         int
@@ -29,51 +31,60 @@ type serviceFlags struct {
 func addServiceFlags(set *pflag.FlagSet) *serviceFlags {
 	f := &serviceFlags{set: set}
 	set.SortFlags = false
-	f.addPlace()
+	f.addLocationFlags()
 	set.StringVar(&f.tasks, "tasks", "", "one tasks `file` for every commit, in place of the repository's own")
 	set.IntVar(&f.commits, "commits", 0, "schedule the last `N` first-parent commits and what they merged (default: 4 days or 10 commits)")
 	set.StringVar(&f.commitRange, "range", "", "schedule the commits `GOOD..BAD`")
-	set.IntVar(&f.slots, "slots", 0, "run `N` tasks at once; 0 turns the worker off (default: by the tasks' cpu, else one)")
+	set.IntVar(&f.slots, "slots", 0, "run `N` tasks at once; 0 turns the worker off (default: as many as fit by their cpu requests; a task without one runs alone)")
 	set.StringArrayVar(&f.passEnv, "pass-env", nil, "pass the variable `NAME` on to tasks; may end in * and be repeated")
 	set.StringArrayVar(&f.dimensions, "dimension", nil, "give the worker a dimension `key:value`; may be repeated")
 	return f
 }
 
-// addPlace adds the flags that say which service is meant.
-func (f *serviceFlags) addPlace() {
+// addLocationFlags adds the flags that locate a service's data folder and store.
+func (f *serviceFlags) addLocationFlags() {
 	f.set.StringVar(&f.repo, "repo", ".", "`path` or URL of the git repository, which is only read")
 	f.set.StringVar(&f.data, "data", "", "`folder` for results, mirrors, files and logs (default: in the user's cache folder)")
 	f.set.StringVar(&f.config, "config", "", "the service's configuration `file`")
 }
 
+// options reads the configuration file, if there is one, and applies the flags to it.
 func (f *serviceFlags) options() (service.Options, error) {
 	o := service.Options{Config: config.Default(), Data: f.data}
 	var err error
 	if f.config != "" {
-		if o.Config, err = config.Read(f.config); err != nil {
+		o.Config, err = config.Read(f.config)
+		if err != nil {
 			return o, err
 		}
-		if o.ConfigFile, err = filepath.Abs(f.config); err != nil {
+		o.ConfigFile, err = filepath.Abs(f.config)
+		if err != nil {
 			return o, err
 		}
 	}
 	if f.set.Changed("repo") {
-		o.Repos, o.ConfigFile = []config.Repo{{URL: f.repo}}, ""
+		o.Repos = []config.Repo{{URL: f.repo}}
+		// The default data folder is then named after the repository, and not after the configuration file.
+		o.ConfigFile = ""
 	}
 	if err := errors.Join(f.applyWindow(o.Config), f.applyWorker(o.Config)); err != nil {
 		return o, err
 	}
-	if f.set.Changed("tasks") {
-		if o.Tasks, err = repowatch.ReadTasksFile(f.tasks, o.Pools[0].Name); err == nil {
-			err = o.Tasks.Err
-		}
+	if !f.set.Changed("tasks") {
+		return o, nil
 	}
-	return o, err
+	o.Tasks, err = repowatch.ReadTasksFile(f.tasks, o.Pools[0].Name)
+	if err != nil {
+		return o, err
+	}
+	return o, o.Tasks.Err
 }
 
+// applyWindow applies --commits and --range, which choose the commits to schedule.
 func (f *serviceFlags) applyWindow(c *config.Config) error {
 	good, bad, isRange := strings.Cut(f.commitRange, "..")
-	switch hasCommits, hasRange := f.set.Changed("commits"), f.set.Changed("range"); {
+	hasCommits, hasRange := f.set.Changed("commits"), f.set.Changed("range")
+	switch {
 	case hasCommits && hasRange:
 		return errors.New("give --commits or --range, not both")
 	case hasCommits && f.commits < 1:
@@ -92,6 +103,8 @@ func (f *serviceFlags) applyWindow(c *config.Config) error {
 	return nil
 }
 
+// applyWorker applies the flags of the embedded worker. A dimension "pool:NAME" adds that pool if the configuration
+// lacks it.
 func (f *serviceFlags) applyWorker(c *config.Config) error {
 	if f.set.Changed("slots") {
 		if f.slots < 0 || f.slots > worker.MaxSlots {
@@ -104,9 +117,12 @@ func (f *serviceFlags) applyWorker(c *config.Config) error {
 		if err := spec.CheckMachineDimension(d); err != nil {
 			return fmt.Errorf("--dimension: %w", err)
 		}
-		if pool := types.Pool(d.Value()); d.Key() != "pool" {
+		if d.Key() != "pool" {
 			c.Worker.Dimensions = append(c.Worker.Dimensions, d)
-		} else if !slices.ContainsFunc(c.Pools, func(p config.Pool) bool { return p.Name == pool }) {
+			continue
+		}
+		pool := types.Pool(d.Value())
+		if !slices.ContainsFunc(c.Pools, func(p config.Pool) bool { return p.Name == pool }) {
 			c.Pools = append(c.Pools, config.NewPool(pool))
 		}
 	}

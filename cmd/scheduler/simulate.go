@@ -15,7 +15,7 @@ import (
 func simulateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "simulate FILE | --history",
-		Short: "Replay a scenario, or the service's past with more or fewer machines",
+		Short: "Replay a scenario, or a service's history with more or fewer machines",
 		Long: `Simulate replays a scenario of commits, machines and results through the planner
 that the service uses, and prints what it starts in each round. Nothing is run.
 
@@ -24,16 +24,18 @@ with more or fewer machines, and reports the wait for a result and for a culprit
 and how busy the machines are. The service may be running.`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	asJSON := cmd.Flags().Bool("json", false, "print JSON; of a scenario, every decision")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON, which for a scenario includes every decision")
 	noJobs := cmd.Flags().Bool("no-jobs", false, "leave out the jobs, of which large scenarios have many")
-	past := addHistoryFlags(cmd.Flags())
+	history := addHistoryFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if past.wanted == (len(args) == 1) {
+		if history.enabled == (len(args) == 1) {
 			return errors.New("give a scenario's FILE, or --history")
-		} else if past.wanted {
-			return past.compare(untilSignal(cmd.Context()), *asJSON)
-		} else if stray := slices.IndexFunc(historyOnly(), cmd.Flags().Changed); stray >= 0 {
-			return fmt.Errorf("--%s is for --history", historyOnly()[stray])
+		}
+		if history.enabled {
+			return history.compare(signalContext(cmd.Context()), *asJSON)
+		}
+		if stray := slices.IndexFunc(historyFlagNames(), cmd.Flags().Changed); stray >= 0 {
+			return fmt.Errorf("--%s is for --history", historyFlagNames()[stray])
 		}
 		data, err := document.ReadFile(args[0])
 		if err != nil {

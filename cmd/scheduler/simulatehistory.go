@@ -6,7 +6,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 
@@ -19,24 +18,29 @@ import (
 // historyFlags are those of "simulate --history".
 type historyFlags struct {
 	*serviceFlags
-	wanted   bool
+	// enabled is --history itself.
+	enabled  bool
 	period   string
 	machines []string
 }
 
-func historyOnly() []string { return []string{"machines", "period", "repo", "data", "config", "tasks"} }
+// historyFlagNames lists the flags that need --history.
+func historyFlagNames() []string {
+	return []string{"machines", "period", "repo", "data", "config", "tasks"}
+}
 
 func addHistoryFlags(set *pflag.FlagSet) *historyFlags {
 	f := &historyFlags{serviceFlags: &serviceFlags{set: set}}
 	set.SortFlags = false
-	set.BoolVar(&f.wanted, "history", false, "replay a service's store")
-	set.StringSliceVar(&f.machines, "machines", []string{"0.5x", "1x", "2x"}, "the `sizes` to try, each such as 8, 2x or POOL=8")
+	set.BoolVar(&f.enabled, "history", false, "replay a service's store")
+	set.StringSliceVar(&f.machines, "machines", []string{"0.5x", "1x", "2x"}, "the `sizes` to try: a number of machines (8), a factor (2x), or either for one pool (POOL=8)")
 	set.StringVar(&f.period, "period", "7d", "the `time` to replay, up to the newest task")
-	f.addPlace()
+	f.addLocationFlags()
 	set.StringVar(&f.tasks, "tasks", "", "the tasks `file` that the service was given, if any")
 	return f
 }
 
+// compare replays the service's store once for each number of machines, and prints the results side by side.
 func (f *historyFlags) compare(ctx context.Context, asJSON bool) error {
 	o, err := f.options()
 	if err != nil {
@@ -48,7 +52,8 @@ func (f *historyFlags) compare(ctx context.Context, asJSON bool) error {
 	}
 	scales := make([]capacity.Scale, len(f.machines))
 	for i, text := range f.machines {
-		if scales[i], err = capacity.ParseScale(text); err != nil {
+		scales[i], err = capacity.ParseScale(text)
+		if err != nil {
 			return fmt.Errorf("--machines: %w", err)
 		}
 	}
@@ -60,7 +65,8 @@ func (f *historyFlags) compare(ctx context.Context, asJSON bool) error {
 	found, err := record.Compare(ctx, scales)
 	if err != nil {
 		return err
-	} else if asJSON {
+	}
+	if asJSON {
 		return printJSON(os.Stdout, found)
 	}
 	const minute = "2006-01-02 15:04"
@@ -73,7 +79,7 @@ func (f *historyFlags) compare(ctx context.Context, asJSON bool) error {
 		if row.Recorded {
 			machines += ", as recorded"
 		}
-		pools := strings.Join(each(row.Pools, func(p types.Pool) string { return string(p) }), "+")
+		pools := strings.Join(mapToStrings(row.Pools, func(p types.Pool) string { return string(p) }), "+")
 		table.row(pools, machines, strconv.Itoa(row.Runs), describeWaits(row.Result), describeWaits(row.Culprit), percent(row.Busy), percent(row.Needed))
 	}
 	return table.Flush()
@@ -81,8 +87,8 @@ func (f *historyFlags) compare(ctx context.Context, asJSON bool) error {
 
 func describeWaits(w capacity.Waits) string {
 	text := "-"
-	if short := func(seconds float64) string { return report.Elapsed(time.Duration(seconds * float64(time.Second))) }; w.Count > 0 {
-		text = short(w.Median) + ", " + short(w.P90)
+	if w.Count > 0 {
+		text = formatSeconds(w.Median) + ", " + formatSeconds(w.P90)
 	}
 	if w.Missed > 0 {
 		text += fmt.Sprintf(" (%d of %d never came)", w.Missed, w.Missed+w.Count)

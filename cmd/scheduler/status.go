@@ -14,14 +14,14 @@ import (
 	"github.com/scheduler/scheduler/internal/frontend/rpc"
 )
 
-// maxListed bounds each list in a summary. --json has them all.
+// maxListed is the most items of one list that text output shows. --json prints them all.
 const maxListed = 10
 
 func statusCommand() *cobra.Command {
 	var check bool
-	r := clientCommand(&cobra.Command{
+	r := newRemoteCommand(&cobra.Command{
 		Use: "status", Short: "Say whether each branch passes, and who broke it",
-	}, func(ctx context.Context, r *remote, _ []string) error {
+	}, func(ctx context.Context, r *remoteCommand, _ []string) error {
 		status, err := r.GetStatus(ctx, &pb.GetStatusRequest{Repo: r.repo})
 		err = r.show(status, err, func(t *table) {
 			for i, repo := range status.Repos {
@@ -32,14 +32,14 @@ func statusCommand() *cobra.Command {
 			}
 			if len(status.PausedPools) > 0 {
 				t.row()
-				t.line("Paused pools: %s", some(status.PausedPools))
+				t.line("Paused pools: %s", joinFirstFew(status.PausedPools))
 			}
 		})
 		failing := func(repo *pb.Repo) bool {
 			return repo.Error != "" || len(repo.Heads) == 0 || repo.Heads[0].Verdict != rpc.Pass
 		}
 		if err == nil && check && slices.ContainsFunc(status.Repos, failing) {
-			return exitFailing
+			return exitFailure
 		}
 		return err
 	}).withRepo()
@@ -48,25 +48,26 @@ func statusCommand() *cobra.Command {
 }
 
 func printRepo(t *table, repo *pb.Repo) {
-	if t.row(repo.Name); repo.Error != "" {
+	t.row(repo.Name)
+	if repo.Error != "" {
 		t.line("  %s", repo.Error)
 	}
 	for _, head := range repo.Heads {
 		t.row()
-		t.line("%s  %s  %s  %s", strings.ToUpper(head.Verdict), head.Branch, short(head.Commit.Id), head.Commit.Subject)
+		t.line("%s  %s  %s  %s", strings.ToUpper(head.Verdict), head.Branch, shortCommit(head.Commit.Id), head.Commit.Subject)
 		t.line("  %s", report.HeadVerdict(head))
 		for line := range strings.Lines(head.Error) {
 			t.line("    %s", strings.TrimSpace(line))
 		}
 		breaks := report.Breaks(head.Failures)
 		for _, b := range breaks[:min(len(breaks), maxListed)] {
-			t.line("  %s: %s", some(each(b.Failures, (*pb.Failure).GetTask)), causeOf(b.Culprit))
+			t.line("  %s: %s", joinFirstFew(mapToStrings(b.Failures, (*pb.Failure).GetTask)), describeCulprit(b.Culprit))
 		}
 		if jobs := report.UnfinishedJobs(head); len(jobs) > 0 {
-			t.line(`  %s could not finish; "scheduler why" gives the cause`, some(each(jobs, (*pb.Job).GetName)))
+			t.line(`  %s could not finish; "scheduler why" gives the cause`, joinFirstFew(mapToStrings(jobs, (*pb.Job).GetName)))
 		}
 		if len(head.CanceledJobs) > 0 {
-			t.line("  %s: canceled; trigger it to get a verdict", some(head.CanceledJobs))
+			t.line("  %s: canceled; trigger it to get a verdict", joinFirstFew(head.CanceledJobs))
 		}
 		for _, o := range head.Obstacles[:min(len(head.Obstacles), maxListed)] {
 			t.line("  %s cannot run: %s", o.Task, o.Cause)
@@ -77,18 +78,19 @@ func printRepo(t *table, repo *pb.Repo) {
 	}
 }
 
-func some(names []string) string {
+// joinFirstFew joins up to maxListed names with commas, and counts the rest.
+func joinFirstFew(names []string) string {
 	if len(names) > maxListed {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 	}
 	return strings.Join(names, ", ")
 }
 
-func causeOf(c *pb.Culprit) string {
+func describeCulprit(c *pb.Culprit) string {
 	if c == nil {
 		return "failing, with no culprit yet"
 	}
-	last := fmt.Sprintf("%s %q by %s", short(c.Commits[len(c.Commits)-1]), c.Subject, c.Author)
+	last := fmt.Sprintf("%s %q by %s", shortCommit(c.Commits[len(c.Commits)-1]), c.Subject, c.Author)
 	switch planner.CulpritKind(c.Kind) {
 	case planner.CulpritRange:
 		return fmt.Sprintf("broken by one of %d commits, up to %s", len(c.Commits), last)
@@ -99,48 +101,52 @@ func causeOf(c *pb.Culprit) string {
 }
 
 func culpritsCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
+	return newRemoteCommand(&cobra.Command{
 		Use: "culprits", Short: "List the commits that broke a task",
-	}, func(ctx context.Context, r *remote, _ []string) error {
+	}, func(ctx context.Context, r *remoteCommand, _ []string) error {
 		found, err := r.ListCulprits(ctx, &pb.ListCulpritsRequest{Repo: r.repo})
 		return r.show(found, err, func(t *table) {
-			list(t, found.Culprits, "There are no culprits.", "TASK|KIND|COMMIT|FIXED|AUTHOR|SUBJECT", func(c *pb.Culprit) []string {
-				commit := short(c.Commits[len(c.Commits)-1])
+			printList(t, found.Culprits, "There are no culprits.", "TASK|KIND|COMMIT|FIXED|AUTHOR|SUBJECT", func(c *pb.Culprit) []string {
+				commit := shortCommit(c.Commits[len(c.Commits)-1])
 				if len(c.Commits) > 1 {
 					commit += fmt.Sprintf(" (+%d)", len(c.Commits)-1)
 				}
-				return []string{c.Task, c.Kind, commit, map[bool]string{true: "yes", false: "no"}[c.Fixed], c.Author, c.Subject}
+				fixed := "no"
+				if c.Fixed {
+					fixed = "yes"
+				}
+				return []string{c.Task, c.Kind, commit, fixed, c.Author, c.Subject}
 			})
 		})
 	}).withRepo().cmd
 }
 
 func flakesCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
+	return newRemoteCommand(&cobra.Command{
 		Use: "flakes", Short: "List the commits at which a task both passed and failed",
-	}, func(ctx context.Context, r *remote, _ []string) error {
+	}, func(ctx context.Context, r *remoteCommand, _ []string) error {
 		found, err := r.ListFlakes(ctx, &pb.ListFlakesRequest{Repo: r.repo})
 		return r.show(found, err, func(t *table) {
-			list(t, found.Flakes, "There are no flakes.", "TASK|COMMIT", func(f *pb.Flake) []string { return []string{f.Task, short(f.Commit)} })
+			printList(t, found.Flakes, "There are no flakes.", "TASK|COMMIT", func(f *pb.Flake) []string { return []string{f.Task, shortCommit(f.Commit)} })
 		})
 	}).withRepo().cmd
 }
 
 func changesCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
+	return newRemoteCommand(&cobra.Command{
 		Use: "changes", Short: "List who changed what",
-	}, func(ctx context.Context, r *remote, _ []string) error {
+	}, func(ctx context.Context, r *remoteCommand, _ []string) error {
 		found, err := r.ListChanges(ctx, &pb.ListChangesRequest{})
 		return r.show(found, err, func(t *table) {
-			list(t, found.Changes, "Nobody has changed anything.", "WHEN|WHO|DID|WHAT", func(c *pb.Change) []string { return []string{ago(c.Time), c.By, c.Action, c.Subject} })
+			printList(t, found.Changes, "Nobody has changed anything.", "WHEN|WHO|DID|WHAT", func(c *pb.Change) []string { return []string{ago(c.Time), c.By, c.Action, c.Subject} })
 		})
 	}).cmd
 }
 
 func fetchCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
+	return newRemoteCommand(&cobra.Command{
 		Use: "fetch", Short: "Have the service look for new commits now",
-	}, func(ctx context.Context, r *remote, _ []string) error {
+	}, func(ctx context.Context, r *remoteCommand, _ []string) error {
 		done, err := r.Fetch(ctx, &pb.FetchRequest{Repo: r.repo})
 		return r.show(done, err, func(t *table) { t.row("The service is up to date.") })
 	}).withRepo().cmd

@@ -26,7 +26,7 @@ func storeCommand() *cobra.Command {
 		Use:   "copy FROM TO",
 		Short: "Copy every record from one store to an empty one",
 		Long: `Copy copies all tasks, jobs and rules, as they were at one moment, so a service
-may go on using FROM. TO must be empty. A copy that was cut off goes on when it is
+may go on using FROM. TO must be empty. An interrupted copy resumes when it is
 run again. Logs and files are not records, and stay where they are.
 
 A store is one of:
@@ -50,7 +50,7 @@ A store is one of:
 		if err := cmp.Or(fromErr, toErr); err != nil {
 			return err
 		}
-		ctx := untilSignal(cmd.Context(), syscall.SIGHUP)
+		ctx := signalContext(cmd.Context(), syscall.SIGHUP)
 		counts, err := copyStore(ctx, from, to)
 		switch {
 		case err != nil:
@@ -69,56 +69,64 @@ A store is one of:
 	return group
 }
 
-// storePlace is Firestore, or else an SQLite file, which may be that of a data folder.
-type storePlace struct {
-	firestore    *firestore.Options
-	file, folder string
+// storeLocation says where a store is: in Firestore, or in an SQLite file.
+type storeLocation struct {
+	// firestore is nil for SQLite.
+	firestore *firestore.Options
+	// file is the absolute path of the SQLite file.
+	file string
+	// folder is the data folder that holds the file, if the user named a folder.
+	folder string
 }
 
-func parseStore(text string) (storePlace, error) {
+// parseStore reads an argument of "store copy". A path that does not exist yet is taken for a data folder, unless it
+// ends in .db.
+func parseStore(text string) (storeLocation, error) {
 	if rest, isFirestore := strings.CutPrefix(text, "firestore://"); isFirestore {
 		names := strings.Split(rest, "/")
 		if len(names) == 2 {
 			names = slices.Insert(names, 1, "(default)")
 		}
 		if len(names) == 3 && !slices.ContainsFunc(names, func(name string) bool { return !config.FirestoreName.MatchString(name) }) {
-			return storePlace{firestore: &firestore.Options{Project: names[0], Database: names[1], Instance: names[2]}}, nil
+			return storeLocation{firestore: &firestore.Options{Project: names[0], Database: names[1], Instance: names[2]}}, nil
 		}
 	}
 	if text == "" || text == "firestore" || strings.HasPrefix(text, "firestore:") || strings.Contains(text, "://") {
-		return storePlace{}, fmt.Errorf("%q is no store: write a path, or firestore://PROJECT/[DATABASE/]INSTANCE", text)
+		return storeLocation{}, fmt.Errorf("%q is no store: write a path, or firestore://PROJECT/[DATABASE/]INSTANCE", text)
 	}
 	if slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(text)) {
 		c, err := config.Read(text)
 		if err != nil {
-			return storePlace{}, err
-		} else if c.Firestore == nil {
-			return storePlace{}, fmt.Errorf("%s names no Firestore; for SQLite, give the service's data folder", text)
+			return storeLocation{}, err
 		}
-		return storePlace{firestore: c.Firestore}, nil
+		if c.Firestore == nil {
+			return storeLocation{}, fmt.Errorf("%s names no Firestore; for SQLite, give the service's data folder", text)
+		}
+		return storeLocation{firestore: c.Firestore}, nil
 	}
 	path, err := filepath.Abs(text)
-	if info, absent := os.Stat(path); absent == nil && !info.IsDir() || absent != nil && filepath.Ext(path) == ".db" {
-		return storePlace{file: path}, err
+	info, statErr := os.Stat(path)
+	if statErr == nil && !info.IsDir() || statErr != nil && filepath.Ext(path) == ".db" {
+		return storeLocation{file: path}, err
 	}
-	return storePlace{file: filepath.Join(path, datadir.DatabaseName), folder: path}, err
+	return storeLocation{file: filepath.Join(path, datadir.DatabaseName), folder: path}, err
 }
 
-func (p storePlace) String() string {
+func (p storeLocation) String() string {
 	if p.firestore != nil {
 		return p.firestore.String()
 	}
 	return p.file
 }
 
-func (p storePlace) open(ctx context.Context) (db.DB, error) {
+func (p storeLocation) open(ctx context.Context) (db.DB, error) {
 	if p.firestore != nil {
 		return firestore.Open(ctx, *p.firestore)
 	}
 	return sqlite.Open(ctx, p.file)
 }
 
-func copyStore(ctx context.Context, from, to storePlace) (counts storecopy.Counts, err error) {
+func copyStore(ctx context.Context, from, to storeLocation) (counts storecopy.Counts, err error) {
 	if _, err := os.Stat(from.file); from.firestore == nil && err != nil {
 		return counts, fmt.Errorf("find the store to copy: %w", err)
 	}
@@ -127,12 +135,12 @@ func copyStore(ctx context.Context, from, to storePlace) (counts storecopy.Count
 		return counts, err
 	}
 	defer source.Close()
-	// A mistyped instance would else make an empty backup.
+	// A mistyped Firestore instance opens as an empty store, and would give an empty backup.
 	if empty, err := storecopy.IsEmpty(ctx, source); err != nil || empty {
 		return counts, cmp.Or(err, fmt.Errorf("%s holds nothing to copy", from))
 	}
 	if to.folder != "" {
-		if entries, _ := os.ReadDir(to.folder); len(entries) > 0 && !datadir.Is(to.folder) { // if it cannot be read, Open says why
+		if entries, _ := os.ReadDir(to.folder); len(entries) > 0 && !datadir.Is(to.folder) { // datadir.Open reports a folder that cannot be read
 			return counts, fmt.Errorf("%s is neither empty nor a data folder; name a new folder, or a file that ends in .db", to.folder)
 		}
 		dir, err := datadir.Open(ctx, to.folder)
@@ -146,8 +154,8 @@ func copyStore(ctx context.Context, from, to storePlace) (counts storecopy.Count
 		return counts, err
 	}
 	counts, err = storecopy.Copy(ctx, source, from.String(), destination)
-	if err = errors.Join(err, destination.Close()); err != nil {
-		err = fmt.Errorf("copy to %s: %w", to, err)
+	if err := errors.Join(err, destination.Close()); err != nil {
+		return counts, fmt.Errorf("copy to %s: %w", to, err)
 	}
-	return counts, err
+	return counts, nil
 }

@@ -10,10 +10,11 @@ import (
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" }
 
+// styleOf returns the width and the use of colour that suit an output file.
 func styleOf(f *os.File) report.Style {
-	const widthOfFiles = 120
+	const redirectedWidth = 120
 	if !isTerminal(f) {
-		return report.Style{Width: widthOfFiles}
+		return report.Style{Width: redirectedWidth}
 	}
 	width, _, err := term.GetSize(int(f.Fd()))
 	if err != nil || width < 1 {

@@ -18,96 +18,106 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-const waitUsage = "wait until the jobs end, and exit with 1 unless all pass"
+const waitFlagUsage = "wait until the jobs end, and exit with 1 unless all pass"
 
 func triggerCommand() *cobra.Command {
-	r := clientCommand(&cobra.Command{
-		Use: "trigger JOB...", Short: "Run jobs anew at a commit", Args: needs(1, -1, "at least one job"),
+	r := newRemoteCommand(&cobra.Command{
+		Use: "trigger JOB...", Short: "Run jobs at a commit, even if they have results", Args: wantArgs(1, -1, "at least one job"),
 		Example: "  scheduler trigger soak --commit 3f2a --wait",
-	}, func(ctx context.Context, r *remote, args []string) error {
+	}, func(ctx context.Context, r *remoteCommand, args []string) error {
 		made, err := r.TriggerJobs(ctx, &pb.TriggerJobsRequest{Repo: r.repo, Commit: r.commit, Jobs: args})
 		if err != nil {
 			return err
 		}
-		return r.follow(ctx, made, made.Jobs)
-	}).withCommit(atCommit).completeArgs(jobNames)
-	r.cmd.Flags().BoolVar(&r.unbounded, "wait", false, waitUsage)
+		return r.showNewJobs(ctx, made, made.Jobs)
+	}).withCommit(commitFlagUsage).completeArgs(jobNames)
+	r.cmd.Flags().BoolVar(&r.noTimeout, "wait", false, waitFlagUsage)
 	return r.cmd
 }
 
 func tryCommand() *cobra.Command {
 	var jobs []string
-	r := clientCommand(&cobra.Command{
+	r := newRemoteCommand(&cobra.Command{
 		Use: "try [REF [JOB...]]", Short: "Test a branch, a pull request or a Gerrit change", Args: cobra.ArbitraryArgs,
 		Long: `Try tests the commit that a ref of the watched repository has now, with its own tasks
 file and without secrets. REF is a branch, a tag, a full ref or a pull request's number;
 the default is this folder's branch, which must be pushed.
-Without JOB it runs the jobs of every commit, but for those with a head_only task.`,
+Without JOB it runs the jobs of every commit, except those with a head_only task.`,
 		Example: "  scheduler try --wait\n  scheduler try 123 test lint\n  scheduler try refs/changes/45/12345/3",
-	}, func(ctx context.Context, r *remote, args []string) (err error) {
+	}, func(ctx context.Context, r *remoteCommand, args []string) (err error) {
 		var local types.CommitID
 		if len(args) == 0 {
-			args = make([]string, 1)
-			if args[0], local, err = repo.CurrentBranch(ctx); err != nil {
+			var branch string
+			branch, local, err = repo.CurrentBranch(ctx)
+			if err != nil {
 				return err
 			}
+			args = []string{branch}
 		}
 		made, err := r.TryJobs(ctx, &pb.TryJobsRequest{Repo: r.repo, Ref: args[0], Commit: string(local), Jobs: slices.Concat(args[1:], jobs)})
 		if err != nil {
 			return err
 		}
-		return r.follow(ctx, made, made.Jobs)
-	}).withRepo().completeArgs(func(ctx context.Context, r *remote) []string {
+		return r.showNewJobs(ctx, made, made.Jobs)
+	}).withRepo().completeArgs(func(ctx context.Context, r *remoteCommand) []string {
 		if r.cmd.Flags().NArg() == 0 {
 			return branchNames(ctx, r)
 		}
 		return jobNames(ctx, r)
 	})
 	r.cmd.Flags().StringArrayVar(&jobs, "job", nil, "run this `job`; may be repeated")
-	r.cmd.Flags().BoolVar(&r.unbounded, "wait", false, waitUsage)
+	r.cmd.Flags().BoolVar(&r.noTimeout, "wait", false, waitFlagUsage)
 	r.completeFlag("job", jobNames)
 	return r.cmd
 }
 
-// follow prints the jobs of an answer. With --wait it first brings them to their ends.
-func (r *remote) follow(ctx context.Context, answer proto.Message, jobs []*pb.Job) (err error) {
+// showNewJobs prints the jobs that a call has created. With --wait it first waits for them, and fails unless all pass.
+// jobs must be the slice inside answer, because waiting updates it in place.
+func (r *remoteCommand) showNewJobs(ctx context.Context, answer proto.Message, jobs []*pb.Job) (err error) {
+	wait := r.noTimeout // --wait sets it
 	page := r.Server + "/jobs/" + jobs[0].Id
 	if len(jobs) > 1 {
 		page = r.Server + "/commits/" + jobs[0].Commit + "?" + url.Values{"repo": {jobs[0].Repo}}.Encode()
 	}
-	if say("%s: %s", report.Count(len(jobs), "job"), page); r.unbounded {
-		err = r.await(ctx, jobs)
+	printNote("%s: %s", report.Count(len(jobs), "job"), page)
+	if wait {
+		err = r.waitForJobs(ctx, jobs)
 	}
-	if err := r.show(answer, err, func(t *table) { printJobs(t, jobs) }); err != nil || !r.unbounded {
+	if err := r.show(answer, err, func(t *table) { printJobs(t, jobs) }); err != nil || !wait {
 		return err
 	}
 	if i := slices.IndexFunc(jobs, func(j *pb.Job) bool { return j.Status != string(types.JobSuccess) }); i >= 0 {
 		if jobs[i].Status != string(types.JobCanceled) {
-			say("To see what happened: scheduler logs %s", jobs[i].Id)
+			printNote("To see what happened: scheduler logs %s", jobs[i].Id)
 		}
-		return exitFailing
+		return exitFailure
 	}
 	return nil
 }
 
-// await replaces each job with its end. They are all of one kind and one commit.
-func (r *remote) await(ctx context.Context, jobs []*pb.Job) error {
-	const longestPause, explainEvery = 2 * time.Second, 5 * time.Second
-	isOpen := func(j *pb.Job) bool { return j.Status == string(types.JobInProgress) }
-	told, explained := map[string]bool{}, time.Now().Add(time.Second-explainEvery)
-	for pause := 50 * time.Millisecond; slices.ContainsFunc(jobs, isOpen); pause = min(pause*5/4, longestPause) {
+// waitForJobs polls until every job has ended, and updates the slice in place. Meanwhile it says what holds the tasks
+// up, once for each task and state.
+func (r *remoteCommand) waitForJobs(ctx context.Context, jobs []*pb.Job) error {
+	const maxPause, explainEvery = 2 * time.Second, 5 * time.Second
+	isUnfinished := func(j *pb.Job) bool { return j.Status == string(types.JobInProgress) }
+	printed := map[string]bool{}
+	// The first explanation comes after a second, so that quick jobs get none.
+	explained := time.Now().Add(time.Second - explainEvery)
+	for pause := 50 * time.Millisecond; slices.ContainsFunc(jobs, isUnfinished); pause = min(pause*5/4, maxPause) {
 		if !retry.Sleep(ctx, pause) {
 			return ctx.Err()
-		} else if err := r.patiently(ctx, func() error { return r.update(ctx, jobs) }); err != nil {
+		}
+		if err := r.withRetries(ctx, func() error { return r.refreshJobs(ctx, jobs) }); err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(jobs, isOpen); i >= 0 && time.Since(explained) > explainEvery {
+		if i := slices.IndexFunc(jobs, isUnfinished); i >= 0 && time.Since(explained) > explainEvery {
 			explained = time.Now()
-			why, _ := r.explain(ctx, jobs[i].Id) // the wait goes on without it
+			why, _ := r.explain(ctx, jobs[i].Id) // a failed explanation does not end the wait
 			for _, x := range why.GetExplanations() {
-				if key := x.Task + "\n" + x.State; !told[key] && !slices.Contains([]planner.State{planner.Succeeded, planner.Dependency, planner.Pending}, planner.State(x.State)) {
-					told[key] = true
-					say("%s: %s", x.Task, x.Summary)
+				key := x.Task + "\n" + x.State
+				if !printed[key] && !slices.Contains([]planner.State{planner.Succeeded, planner.Dependency, planner.Pending}, planner.State(x.State)) {
+					printed[key] = true
+					printNote("%s: %s", x.Task, x.Summary)
 				}
 			}
 		}
@@ -115,21 +125,25 @@ func (r *remote) await(ctx context.Context, jobs []*pb.Job) error {
 	return nil
 }
 
-func (r *remote) update(ctx context.Context, jobs []*pb.Job) error {
-	all, _, err := pages(0, "", func(size int32, token string) ([]*pb.Job, string, error) {
+// refreshJobs replaces each job with its current state. The jobs must have the same kind and commit, so that one search
+// finds them all.
+func (r *remoteCommand) refreshJobs(ctx context.Context, jobs []*pb.Job) error {
+	all, _, err := fetchPages(0, "", func(size int32, token string) ([]*pb.Job, string, error) {
 		page, err := r.ListJobs(ctx, &pb.ListJobsRequest{Repo: jobs[0].Repo, Commit: jobs[0].Commit, Kind: jobs[0].Kind, PageSize: size, PageToken: token})
 		return page.GetJobs(), page.GetNextPageToken(), err
 	})
+	if err != nil {
+		return err
+	}
 	byID := map[string]*pb.Job{}
 	for _, job := range all {
 		byID[job.Id] = job
 	}
-	for i := 0; i < len(jobs) && err == nil; i++ {
-		if fresh := byID[jobs[i].Id]; fresh == nil {
-			err = fmt.Errorf("the service no longer has job %s", jobs[i].Id)
-		} else {
-			jobs[i] = fresh
+	for i, job := range jobs {
+		if byID[job.Id] == nil {
+			return fmt.Errorf("the service no longer has job %s", job.Id)
 		}
+		jobs[i] = byID[job.Id]
 	}
-	return err
+	return nil
 }

@@ -15,8 +15,9 @@ import (
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 )
 
-// counts is what "validate --json" prints: those of the files that were given.
-type counts struct {
+// validateCounts is what "validate --json" prints. Tasks and Jobs are set for a tasks file, and Repos and Pools for a
+// configuration.
+type validateCounts struct {
 	Tasks *int `json:"tasks,omitempty"`
 	Jobs  *int `json:"jobs,omitempty"`
 	Repos *int `json:"repos,omitempty"`
@@ -40,11 +41,12 @@ if there is an error. Without FILE or --config it checks this folder's tasks fil
 			}
 		}()
 		if len(args) == 0 && *configFile == "" {
-			if args = []string{tasksfile.Find(".")}; args[0] == "" {
+			args = []string{tasksfile.Find(".")}
+			if args[0] == "" {
 				return cmp.Or(tasksfile.CheckMisnamed("."), errors.New("there is no "+tasksfile.YAMLPath+" here; name the file to check"))
 			}
 		}
-		var found counts
+		var found validateCounts
 		var text string
 		if *configFile != "" {
 			c, err := config.Read(*configFile)

@@ -11,35 +11,36 @@ import (
 )
 
 func whyCommand() *cobra.Command {
-	return clientCommand(&cobra.Command{
-		Use: "why TASK|JOB", Short: "Say why a task or a job is not running", Args: needs(1, 1, "the name or the ID of one task or job"),
-		Long: `Why names what holds a task: a dependency, a skip rule, a back-off, a paused pool,
-or the lack of a machine that fits. If only a free machine is missing, it gives the
-terms of the task's score and its place in the queue. For a job it does so for each task.`,
+	return newRemoteCommand(&cobra.Command{
+		Use: "why TASK|JOB", Short: "Say why a task or a job is not running", Args: wantArgs(1, 1, "the name or the ID of one task or job"),
+		Long: `Why says what a task is waiting for: a dependency, a skip rule, a back-off, a paused
+pool, or a machine that fits. If the task only needs a machine to become free, it prints
+the terms of the task's score and its place in the queue. For a job it explains each task.`,
 		Example: "  scheduler why test\n  scheduler why test --commit 3f2a",
-	}, func(ctx context.Context, r *remote, args []string) error {
+	}, func(ctx context.Context, r *remoteCommand, args []string) error {
 		why, err := r.explain(ctx, args[0])
 		return r.show(why, err, func(t *table) {
 			if job := why.Job; job != nil {
-				t.line("%s job %s at %s: %s", job.Kind, job.Name, short(job.Commit), strings.TrimSpace(job.Status+" "+job.Detail))
+				t.line("%s job %s at %s: %s", job.Kind, job.Name, shortCommit(job.Commit), strings.TrimSpace(job.Status+" "+job.Detail))
 			}
 			for i, x := range why.Explanations {
 				if i > 0 || why.Job != nil {
 					t.row()
 				}
-				t.line("%s at %s: %s", x.Task, short(why.Commit), strings.ReplaceAll(x.State, "_", " "))
+				t.line("%s at %s: %s", x.Task, shortCommit(why.Commit), strings.ReplaceAll(x.State, "_", " "))
 				t.line("  %s", x.Summary)
-				printTerms(t, x)
+				printScoreTerms(t, x)
 			}
 		})
-	}).withCommit(atCommit).completeArgs(taskAndJobNames).cmd
+	}).withCommit(commitFlagUsage).completeArgs(taskAndJobNames).cmd
 }
 
-func (r *remote) explain(ctx context.Context, target string) (*pb.ExplainResponse, error) {
+func (r *remoteCommand) explain(ctx context.Context, target string) (*pb.ExplainResponse, error) {
 	return r.Explain(ctx, &pb.ExplainRequest{Target: target, Repo: r.repo, Commit: r.commit})
 }
 
-func printTerms(t *table, x *pb.Explanation) {
+// printScoreTerms prints a candidate's score as the sum and product that give it.
+func printScoreTerms(t *table, x *pb.Explanation) {
 	for i, term := range x.Terms {
 		sign := "+"
 		if term.Name == "priority" || term.Name == "decay" {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
@@ -27,14 +28,33 @@ import (
 
 type workerFlags struct {
 	serverFlags
-	name, data, cache, namedCaches, minFree string
-	pools, dimensions                       []string
-	slots                                   int
-	check, json, cgroups                    bool
+	name, data string
+	// These are sizes as the user wrote them, such as "10Gi".
+	cacheSize, namedCacheSize, minFreeDisk string
+	pools, dimensions                      []string
+	slots                                  int
+	check, json, cgroups                   bool
+}
+
+func addWorkerFlags(flags *pflag.FlagSet) *workerFlags {
+	f := &workerFlags{}
+	flags.SortFlags = false
+	f.addTo(flags)
+	flags.StringArrayVar(&f.pools, "pool", nil, "join this `pool`; may be repeated (default: the first pool that it is allowed to join)")
+	flags.StringArrayVar(&f.dimensions, "dimension", nil, "give it a dimension `key:value`, beside os, cpu, cores and id; may be repeated")
+	flags.IntVar(&f.slots, "slots", 0, "run `N` tasks at once (default: as many as fit by their cpu requests; a task without one runs alone)")
+	flags.StringVar(&f.name, "name", "", "the machine's `name` (default: the host's, and a suffix)")
+	flags.StringVar(&f.data, "data", "", "`folder` for tasks, caches and results (default: in the user's cache folder)")
+	flags.StringVar(&f.cacheSize, "cache-size", "10Gi", "keep inputs and outputs of up to this `size` between tasks")
+	flags.StringVar(&f.namedCacheSize, "named-cache-size", "20Gi", "keep named caches of up to this `size` in all")
+	flags.StringVar(&f.minFreeDisk, "min-free-disk", "1Gi", "take no tasks while less than this `size` is free")
+	flags.BoolVar(&f.cgroups, "cgroups", true, "enforce memory limits with cgroups where permitted; with =false, by polling the tasks' processes")
+	flags.BoolVar(&f.check, "check", false, "only check that the service accepts the token, pools and dimensions")
+	flags.BoolVar(&f.json, "json", false, "log as JSON, one object a line")
+	return f
 }
 
 func workerCommand() *cobra.Command {
-	var f workerFlags
 	cmd := &cobra.Command{
 		Use: "worker", Short: "Run a service's tasks on this machine", Args: cobra.NoArgs,
 		Long: `Worker joins a service, and runs the tasks that it is given, as this user and with no
@@ -45,33 +65,23 @@ On TERM or INT it finishes its tasks, takes no more, and exits. A second signal
 stops them, and hands them back to be run elsewhere.`,
 		Example: "  scheduler worker --server https://ci.example.com --token-file token --pool phones --dimension device:pixel",
 	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	f.addTo(flags)
-	flags.StringArrayVar(&f.pools, "pool", nil, "join this `pool`; may be repeated (default: the first that it may)")
-	flags.StringArrayVar(&f.dimensions, "dimension", nil, "give it a dimension `key:value`, beside os, cpu, cores and id; may be repeated")
-	flags.IntVar(&f.slots, "slots", 0, "run `N` tasks at once (default: by the tasks' cpu, else one)")
-	flags.StringVar(&f.name, "name", "", "the machine's `name` (default: the host's, and a suffix)")
-	flags.StringVar(&f.data, "data", "", "`folder` for tasks, caches and results (default: in the user's cache folder)")
-	flags.StringVar(&f.cache, "cache-size", "10Gi", "keep inputs and outputs of up to this `size` between tasks")
-	flags.StringVar(&f.namedCaches, "named-cache-size", "20Gi", "keep named caches of up to this `size` in all")
-	flags.StringVar(&f.minFree, "min-free-disk", "1Gi", "take no tasks while less than this `size` is free")
-	flags.BoolVar(&f.cgroups, "cgroups", true, "limit tasks' memory by cgroups where it may; with =false, by watching their processes")
-	flags.BoolVar(&f.check, "check", false, "only find out whether the service would take its token, pools and dimensions")
-	flags.BoolVar(&f.json, "json", false, "log as JSON, one object a line")
+	f := addWorkerFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if flags.Changed("slots") && (f.slots < 1 || f.slots > worker.MaxSlots) {
+		if cmd.Flags().Changed("slots") && (f.slots < 1 || f.slots > worker.MaxSlots) {
 			return fmt.Errorf("--slots must be from 1 to %d", worker.MaxSlots)
 		}
 		o, err := f.agentOptions()
 		if err != nil {
 			return err
-		} else if !f.check {
-			o.Memory = process.FindMemory(f.cgroups)
-			return work(cmd.Context(), o)
-		} else if err = agent.CheckHandshake(cmd.Context(), o); err == nil {
-			_, err = fmt.Println("The service would take the worker's token, pools and dimensions.")
 		}
+		if !f.check {
+			o.Memory = process.FindMemory(f.cgroups)
+			return runWorker(cmd.Context(), o)
+		}
+		if err := agent.CheckHandshake(cmd.Context(), o); err != nil {
+			return err
+		}
+		_, err = fmt.Println("The service would take the worker's token, pools and dimensions.")
 		return err
 	}
 	return cmd
@@ -84,22 +94,27 @@ func (f *workerFlags) agentOptions() (o agent.Options, err error) {
 	for _, d := range workerproto.Convert[types.Dimension](f.dimensions) {
 		if err := spec.CheckMachineDimension(d); err != nil {
 			return o, fmt.Errorf("--dimension: %w", err)
-		} else if d.Key() == "pool" {
+		}
+		if d.Key() == "pool" {
 			o.Pools = append(o.Pools, types.Pool(d.Value()))
 		} else {
 			o.Dimensions = append(o.Dimensions, d)
 		}
 	}
-	if o.CacheBytes, err = parseSize("--cache-size", f.cache); err != nil {
+	o.CacheBytes, err = parseSize("--cache-size", f.cacheSize)
+	if err != nil {
 		return o, err
 	}
-	if o.NamedCacheBytes, err = parseSize("--named-cache-size", f.namedCaches); err != nil {
+	o.NamedCacheBytes, err = parseSize("--named-cache-size", f.namedCacheSize)
+	if err != nil {
 		return o, err
 	}
-	if o.MinFreeBytes, err = parseSize("--min-free-disk", f.minFree); err != nil {
+	o.MinFreeBytes, err = parseSize("--min-free-disk", f.minFreeDisk)
+	if err != nil {
 		return o, err
 	}
-	if o.Options, err = f.options(); err == nil && o.Data == "" {
+	o.Options, err = f.options()
+	if err == nil && o.Data == "" {
 		o.Data, err = datadir.Default("worker", o.Server+" "+f.name)
 	}
 	return o, err
@@ -113,9 +128,12 @@ func parseSize(flag, text string) (int64, error) {
 	return int64(size), nil
 }
 
-func work(ctx context.Context, o agent.Options) error {
+// runWorker runs a worker until it stops. The first signal drains it, and the second hands its tasks back. If the
+// service has asked for a restart or an update, the program is started again in place of this process.
+func runWorker(ctx context.Context, o agent.Options) error {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	// A worker that cannot open its own executable still runs tasks. It just cannot update or restart itself.
 	self, selfErr := executable.Open()
 	o.Program = self
 	a, err := agent.Open(ctx, o)
@@ -136,16 +154,19 @@ func work(ctx context.Context, o agent.Options) error {
 	restart, err := a.Run(ctx)
 	if err := errors.Join(err, a.Close()); err != nil {
 		return err
-	} else if !restart {
+	}
+	if !restart {
 		o.Log.Info("stopped")
 		return nil
-	} else if selfErr != nil {
+	}
+	if selfErr != nil {
 		return selfErr
 	}
 	return self.Restart()
 }
 
-// checkProgram has another build shake hands, with this worker's arguments.
+// checkProgram tests a downloaded update before it is installed. It runs that program with this worker's arguments and
+// --check, which succeeds only if the service accepts its handshake.
 func checkProgram(ctx context.Context, path string) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()

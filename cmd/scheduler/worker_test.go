@@ -65,7 +65,7 @@ func (f *farm) awaitTasks(want ...string) []*pb.Task {
 	var got []string
 	defer func() { assert.Equal(f.t, "tasks", got, want) }()
 	proctest.Eventually(f.t, "the tasks are as wanted", func() bool {
-		got = each(f.tasks(), func(t *pb.Task) string {
+		got = mapToStrings(f.tasks(), func(t *pb.Task) string {
 			return strings.Join(strings.Fields(fmt.Sprintln(t.Name, t.Status, t.Reason, t.Machine)), " ")
 		})
 		return slices.Equal(got, want)
@@ -81,7 +81,7 @@ func (f *farm) awaitRuns(count int) {
 func (f *farm) awaitMachine(name, state string) {
 	f.t.Helper()
 	proctest.Eventually(f.t, name+" is "+state, func() bool {
-		return slices.Contains(each(assert.Must(f.api.ListMachines(f.t.Context(), &pb.ListMachinesRequest{State: state})).Machines, (*pb.Machine).GetId), name)
+		return slices.Contains(mapToStrings(assert.Must(f.api.ListMachines(f.t.Context(), &pb.ListMachinesRequest{State: state})).Machines, (*pb.Machine).GetId), name)
 	})
 }
 
@@ -295,7 +295,7 @@ func TestPitfallOneOfFourWorkersFailsEveryTask(t *testing.T) {
 	f.awaitMachine("bad", "quarantined")
 	var ends []string
 	proctest.Eventually(t, "its attempts are refunded", func() bool {
-		ends = each(slices.DeleteFunc(f.tasks(), func(t *pb.Task) bool { return t.Machine != "bad" }), (*pb.Task).GetReason)
+		ends = mapToStrings(slices.DeleteFunc(f.tasks(), func(t *pb.Task) bool { return t.Machine != "bad" }), (*pb.Task).GetReason)
 		return !slices.Contains(ends, "exit")
 	})
 	if len(ends) > 10 || !slices.Contains(ends, string(types.ReasonBadMachine)) {

@@ -27,25 +27,27 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// ask runs a client of the server, and returns what it printed to standard output, and then to standard error.
-func (s *server) ask(wantStatus int, args ...string) string {
+// runClient runs a client command against the service. It returns the standard output, followed by the standard error.
+func (s *server) runClient(wantStatus int, args ...string) string {
 	s.t.Helper()
 	cmd := s.client(args...)
-	if status := statusOf(cmd.Run()); status != wantStatus {
+	if status := exitCodeOf(cmd.Run()); status != wantStatus {
 		s.t.Fatalf("%q: exit status %d, want %d\n%s%s", args, status, wantStatus, cmd.stdout.String(), cmd.stderr.String())
 	}
 	return cmd.stdout.String() + cmd.stderr.String()
 }
 
+// client prepares a client command, without starting it.
 func (s *server) client(args ...string) *child {
 	cmd := &child{Cmd: exec.Command("scheduler", args...)}
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = s.Dir, append(os.Environ(), "SCHEDULER_SERVER="+s.url), &cmd.stdout, &cmd.stderr
 	return cmd
 }
 
+// expect runs a client command, and checks that its output matches each regular expression.
 func (s *server) expect(wantStatus int, command string, wants ...string) {
 	s.t.Helper()
-	got := s.ask(wantStatus, strings.Fields(command)...)
+	got := s.runClient(wantStatus, strings.Fields(command)...)
 	for _, want := range wants {
 		if !regexp.MustCompile(want).MatchString(got) {
 			s.t.Errorf("%s: want %q in\n%s", command, want, got)
@@ -82,12 +84,12 @@ jobs: {test: {tasks: [test]}, gpu: {tasks: [gpu], trigger: main}, soak: {tasks: 
 	s.expect(0, "pools", `default: 1 machine`, `gpu:big \(no machine has`)
 	s.expect(2, "status --server 127.0.0.1:1", "no scheduler answers at http://127.0.0.1:1")
 
-	// What scripts were promised of "run --json" holds here too.
+	// The clients print the same JSON fields as "run --json".
 	var r results
 	for _, command := range []string{"tasks --name test --commit main", "culprits", "flakes"} {
-		assert.Equal(t, command, json.Unmarshal([]byte(s.ask(0, append(strings.Fields(command), "--json")...)), &r), nil)
+		assert.Equal(t, command, json.Unmarshal([]byte(s.runClient(0, append(strings.Fields(command), "--json")...)), &r), nil)
 	}
-	assert.Equal(t, "JSON", []any{r.ends(), r.Culprits, r.Tasks[0].Blamelist, string(assert.Must(os.ReadFile(r.Tasks[0].Log)))}, []any{
+	assert.Equal(t, "JSON", []any{r.outcomes(), r.Culprits, r.Tasks[0].Blamelist, string(assert.Must(os.ReadFile(r.Tasks[0].Log)))}, []any{
 		[]string{"test FAILURE exit", "test FAILURE exit"}, []culprit{{"test", "commit", []types.CommitID{broken}}}, []types.CommitID{broken}, "tested\n",
 	})
 	s.expect(0, "tasks "+r.Tasks[0].ID, `test, attempt 1`, s.url+"/tasks/"+r.Tasks[0].ID)
@@ -113,7 +115,7 @@ jobs: {test: {tasks: [test]}, gpu: {tasks: [gpu], trigger: main}, soak: {tasks: 
 	s.expect(0, "resume default")
 	proctest.Eventually(t, "the log comes", func() bool { return following.stdout.String() == "soaking\n" })
 	s.expect(0, "cancel soak --reason enough", "CANCELED", "enough")
-	assert.Equal(t, "exit statuses", []int{statusOf(waiting.Wait()), statusOf(following.Wait())}, []int{1, 0})
+	assert.Equal(t, "exit statuses", []int{exitCodeOf(waiting.Wait()), exitCodeOf(following.Wait())}, []int{1, 0})
 	s.expect(2, "cancel soak", "no unfinished job soak")
 
 	s.expect(0, "skip add r --task ^nothing --for 2h --commit main~1..main", `r +\^nothing +`+broken.Short()+` .* 2 hours from now`, "matches no task")
@@ -137,11 +139,13 @@ func TestALogIsFollowedIntoTheAttemptAfterARestart(t *testing.T) {
 	assert.Equal(t, "starting", following.Start(), nil)
 	proctest.Eventually(t, "the log comes", func() bool { return following.stdout.String() != "" })
 	s.stop()
-	s = s.again(p)
+	s = s.restart(p)
 	assert.Equal(t, "the end", []any{following.Wait(), strings.HasSuffix(following.stdout.String(), "attempt 1\n")}, []any{nil, true})
 	s.stop()
 }
 
+// writeCertificate writes a new self-signed certificate to the files "cert" and "key" for the service, and to the file
+// name for clients.
 func writeCertificate(t *testing.T, dir, name string) {
 	key := assert.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
@@ -193,14 +197,15 @@ func TestTokensTLSAndReloads(t *testing.T) {
 	s.stop()
 }
 
-// peakMemory returns the most that a running process has had resident.
+// peakMemory returns a running process's peak resident size, in bytes.
 func peakMemory(pid int) int {
 	status := assert.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))
 	return assert.Must(strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s+(\d+)`).FindSubmatch(status)[1]))) << 10
 }
 
 func TestAGigabyteOfLogIsFollowedInBoundedMemory(t *testing.T) {
-	if proctest.NeedLinux(t); testing.Short() {
+	proctest.NeedLinux(t)
+	if testing.Short() {
 		t.Skip("it writes a gigabyte")
 	}
 	const size, bound = 1 << 30, 150 << 20
@@ -227,13 +232,13 @@ func TestCommandsTakeAMatrixAndItsParts(t *testing.T) {
   test: {matrix: {os: [a, x-b], shard: [1, 2]}, command: 'echo ran <(matrix.os) <(matrix.shard); test <(matrix.os) = a'}
   pack: {command: "true", secrets: [NONE]}`})
 	s := p.serve("repos: [{url: " + p.Dir + "}]")
-	proctest.Eventually(t, "all has run", func() bool { return strings.Count(s.ask(0, "jobs", "--json"), `"finished"`) == 5 })
+	proctest.Eventually(t, "all has run", func() bool { return strings.Count(s.runClient(0, "jobs", "--json"), `"finished"`) == 5 })
 	s.expect(0, "status", `test\[os=x-b,shard=1\]`, `  pack could not finish`)
 	s.expect(0, "logs pack", `without a result \(setup_failed\)`)
 	s.expect(0, "logs test[shard=2,os=a]", "ran a 2")
 	s.expect(2, "why test[os=a]", `stands for 2 tasks; name one, such as test\[os=a,shard=1\] test\[os=a,shard=2\]`)
-	assert.Equal(t, "jobs for a part", strings.Count(s.ask(0, "trigger", "test[shard=1]", "test[os=a]", "--json"), `"forced"`), 3)
-	assert.Equal(t, "jobs for all", strings.Count(s.ask(0, "trigger", "test", "--json"), `"forced"`), 4)
+	assert.Equal(t, "jobs for a part", strings.Count(s.runClient(0, "trigger", "test[shard=1]", "test[os=a]", "--json"), `"forced"`), 3)
+	assert.Equal(t, "jobs for all", strings.Count(s.runClient(0, "trigger", "test", "--json"), `"forced"`), 4)
 	s.expect(0, "skip add part --task test[os=x-b] --json", `"matched_tasks":2`)
 	s.expect(0, "skip add one --task test[os=a,shard=1] --json", `"matched_tasks":1`)
 	s.stop()

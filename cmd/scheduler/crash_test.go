@@ -18,8 +18,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// finished reads the store directly, while no service runs.
-func (p *project) finished() (tasks []*types.Task) {
+// finishedTasks reads the finished tasks straight from the store. No service may be running.
+func (p *project) finishedTasks() (tasks []*types.Task) {
 	if _, err := os.Stat(filepath.Join(p.data, "scheduler.db")); err != nil {
 		return nil
 	}
@@ -39,7 +39,8 @@ tasks:
 	args := []string{"--until", "done", "--slots", "3"}
 	random := rand.New(rand.NewPCG(1, 6))
 	recorded := map[types.TaskID]types.TaskStatus{}
-	// passedBy holds, for each task and commit that was recorded as passed, how many runs there had been.
+	// passedBy maps each "task@commit" that was stored as passed to the number of runs up to then. A later run of it
+	// would be a repeat.
 	passedBy := map[string]int{}
 	for kill := range 20 {
 		proc, before := p.start("run", args...), len(p.lines("runs"))
@@ -49,9 +50,10 @@ tasks:
 				return len(p.lines("runs")) > before || proc.stdout.String() != ""
 			})
 		}
+		// This waits for nothing. It picks the random moment of the kill, within 90 ms.
 		time.Sleep(time.Duration(random.IntN(15*min(kill+1, 6))) * time.Millisecond)
 		_, _ = proc.Process.Kill(), proc.Wait()
-		for _, task := range p.finished() {
+		for _, task := range p.finishedTasks() {
 			if _, known := recorded[task.ID]; !known && task.Status == types.TaskSuccess {
 				passedBy[fmt.Sprintf("%s@%s", task.Name, task.Commit)] = len(p.lines("runs"))
 			}
@@ -83,15 +85,15 @@ tasks:
 	assert.Equal(t, "ends", counts, map[string]int{"SUCCESS exit": 31 + 25, "FAILURE exit": 2 * 6})
 }
 
-// stubborn has a first attempt that leaves processes which ignore TERM, and a second that passes.
-func stubborn(p *project) (pids string) {
-	pids = filepath.Join(p.shared, "pids")
-	p.Commit("first", files{"stay.sh": proctest.StubbornTree + `echo $$ >>"$PIDS"; echo $PPID >>"$PIDS"; exec sleep 600`, "tasks.yaml": `
+// commitProcessTree commits a task whose first attempt starts a tree of processes and hangs, and whose second passes.
+// It returns the path of a file that gets five process IDs: three of the tree, the task's own, and its supervisor's.
+func commitProcessTree(p *project, tree string) (pidFile string) {
+	p.Commit("first", files{"stay.sh": tree + `echo $$ >>"$PIDS"; echo $PPID >>"$PIDS"; exec sleep 600`, "tasks.yaml": `
 tasks:
   test:
     command: '[ $SCHEDULER_ATTEMPT = 1 ] || PIDS="$SHARED/pids" exec sh stay.sh'
     max_attempts: 1`})
-	return pids
+	return filepath.Join(p.shared, "pids")
 }
 
 func TestPitfallNoProcessIsLeftAfterAKill(t *testing.T) {
@@ -99,7 +101,7 @@ func TestPitfallNoProcessIsLeftAfterAKill(t *testing.T) {
 	for _, victims := range []string{"the service", "its supervisor too"} {
 		t.Run(victims, func(t *testing.T) {
 			p := newProject(t)
-			file := stubborn(p)
+			file := commitProcessTree(p, proctest.StubbornTree)
 			proc := p.start("run")
 			pids := proctest.PIDs(t, file, 5)
 			t.Cleanup(func() {
@@ -107,17 +109,18 @@ func TestPitfallNoProcessIsLeftAfterAKill(t *testing.T) {
 					_ = syscall.Kill(pid, syscall.SIGKILL)
 				}
 			})
-			if supervisor := pids[4]; victims == "the service" {
+			supervisor := pids[4]
+			if victims == "the service" {
 				_, _ = proc.Process.Kill(), proc.Wait()
 				proctest.Eventually(t, "the processes are gone", func() bool { return len(proctest.Alive(pids)) == 0 })
 			} else {
-				// Stopped first, so that neither sees the other die.
+				// The supervisor is stopped first, so that it cannot clean up when it sees the service die.
 				assert.Equal(t, "stopping", syscall.Kill(supervisor, syscall.SIGSTOP), nil)
 				_, _ = proc.Process.Kill(), proc.Wait()
 				assert.Equal(t, "killing", syscall.Kill(supervisor, syscall.SIGKILL), nil)
 				assert.Equal(t, "strays", len(proctest.Alive(pids[:4])), 4)
 			}
-			assert.Equal(t, "ends", p.run(0).ends(), []string{"test MISHAP interrupted", "test SUCCESS exit"})
+			assert.Equal(t, "ends", p.run(0).outcomes(), []string{"test MISHAP interrupted", "test SUCCESS exit"})
 			assert.Equal(t, "processes left", proctest.Alive(pids), nil)
 		})
 	}
@@ -126,15 +129,17 @@ func TestPitfallNoProcessIsLeftAfterAKill(t *testing.T) {
 func TestAnInterruptedRunEndsItsTasksAndShowsWhatItHas(t *testing.T) {
 	proctest.NeedLinux(t)
 	p := newProject(t)
-	file := stubborn(p)
+	// These processes obey TERM, so that the run need not sit out the grace period.
+	// TestPitfallNoProcessIsLeftOnAWorker covers processes that ignore it.
+	file := commitProcessTree(p, strings.Replace(proctest.StubbornTree, `trap "" TERM; `, "", 1))
 	proc := p.start("run", "--json")
 	pids := proctest.PIDs(t, file, 5)
 	second := p.start("run")
-	if status := statusOf(second.Wait()); status != 2 || !strings.Contains(second.stderr.String(), "in use by another scheduler") {
+	if status := exitCodeOf(second.Wait()); status != 2 || !strings.Contains(second.stderr.String(), "in use by another scheduler") {
 		t.Errorf("a second service on the data folder exited with %d", status)
 	}
 	assert.Equal(t, "signalling", proc.Process.Signal(os.Interrupt), nil)
-	assert.Equal(t, "ends", p.finish(proc, 130).ends(), []string{"test MISHAP interrupted"})
+	assert.Equal(t, "ends", p.finish(proc, 130).outcomes(), []string{"test MISHAP interrupted"})
 	assert.Equal(t, "processes left", proctest.Alive(pids), nil)
 	p.run(0)
 }
@@ -142,7 +147,7 @@ func TestAnInterruptedRunEndsItsTasksAndShowsWhatItHas(t *testing.T) {
 func TestNoGitIsLeftAfterAKill(t *testing.T) {
 	proctest.NeedLinux(t)
 	p := newProject(t)
-	// The stand-in for ssh never answers, and goes when git does.
+	// This stand-in for ssh never answers, and exits when git does.
 	proc := p.command("run", "--repo", "localhost:app.git")
 	proc.Env = append(proc.Env, "GIT_SSH_VARIANT=simple", `GIT_SSH_COMMAND=echo $PPID >"$SHARED/pids"; cat >/dev/null; true`)
 	if err := proc.Start(); err != nil {

@@ -27,8 +27,8 @@ func TestTheExampleFindsItsRegression(t *testing.T) {
 	}
 }
 
-// blocks returns a page's examples in one language.
-func blocks(page, language string) (all []string) {
+// codeBlocks returns a page's fenced code blocks in one language.
+func codeBlocks(page, language string) (all []string) {
 	text := string(assert.Must(os.ReadFile(filepath.Join("../..", page))))
 	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(text, -1) {
 		all = append(all, block[1])
@@ -36,7 +36,7 @@ func blocks(page, language string) (all []string) {
 	return all
 }
 
-func manual() (pages []string) {
+func manualPages() (pages []string) {
 	for _, path := range assert.Must(filepath.Glob("../../docs/*.md")) {
 		pages = append(pages, "docs/"+filepath.Base(path))
 	}
@@ -52,8 +52,8 @@ func TestTheManualsFilesAreValid(t *testing.T) {
 			t.Errorf("%s: want %q, got %v and\n%s", what, want, err, out)
 		}
 	}
-	for _, page := range manual() {
-		for _, text := range blocks(page, "yaml") {
+	for _, page := range manualPages() {
+		for _, text := range codeBlocks(page, "yaml") {
 			if regexp.MustCompile(`(?m)^tasks:`).MatchString(text) {
 				expect(page, "validate", text, "is valid")
 			} else {
@@ -61,18 +61,18 @@ func TestTheManualsFilesAreValid(t *testing.T) {
 			}
 		}
 	}
-	expect("the simulation", "simulate", blocks("docs/simulation.md", "json")[0], `culprit of "test": commit ["b"]`)
+	expect("the simulation", "simulate", codeBlocks("docs/simulation.md", "json")[0], `culprit of "test": commit ["b"]`)
 	expect("our own tasks", "validate", string(assert.Must(os.ReadFile("../../tasks.yaml"))), "is valid")
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	unlike := regexp.MustCompile(`[^\w -]`)
-	for _, page := range manual() {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, page := range manualPages() {
 		page = filepath.Join("../..", page)
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(string(assert.Must(os.ReadFile(page))), -1) {
 			text, err := os.ReadFile(filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page))))
 			if err != nil || link[2] != "" && !slices.ContainsFunc(strings.Split(string(text), "\n"), func(line string) bool {
-				return strings.HasPrefix(line, "#") && strings.Join(strings.Fields(unlike.ReplaceAllString(strings.ToLower(line), "")), "-") == link[2]
+				return strings.HasPrefix(line, "#") && strings.Join(strings.Fields(punctuation.ReplaceAllString(strings.ToLower(line), "")), "-") == link[2]
 			}) {
 				t.Errorf("%s: nothing is at %s", page, link[0])
 			}
@@ -80,17 +80,18 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
-// asPattern lets hashes, IDs and the width of columns vary. "…" stands for anything.
+// asPattern turns output that the manual shows into a regular expression. Hashes, IDs and the widths of columns may
+// differ, and "…" matches anything.
 func asPattern(shown string) *regexp.Regexp {
 	pattern := regexp.MustCompile(`\b[0-9a-f]{8}[0-9a-f-]*\b`).ReplaceAllString(regexp.QuoteMeta(strings.TrimSpace(shown)), `[0-9a-f-]+`)
 	pattern = regexp.MustCompile(`\s+`).ReplaceAllString(pattern, `\s+`)
 	return regexp.MustCompile(`(?s)^\s*` + strings.ReplaceAll(pattern, "…", ".*") + `\s*$`)
 }
 
-// Each page's sessions run in order, against a service of their own on the example repository.
+// The console blocks of each page run in order, against a new service on the example repository.
 func TestTheManualsSessionsRunAsShown(t *testing.T) {
-	for _, page := range manual() {
-		sessions := strings.Join(blocks(page, "console"), "")
+	for _, page := range manualPages() {
+		sessions := strings.Join(codeBlocks(page, "console"), "")
 		if sessions == "" {
 			continue
 		}
@@ -99,7 +100,7 @@ func TestTheManualsSessionsRunAsShown(t *testing.T) {
 			p.Dir = filepath.Join(p.shared, "shop")
 			assert.Must(exec.Command("../../examples/make-shop.sh", p.Dir).Output())
 			s := p.serve("repos: [{url: " + p.Dir + "}]")
-			proctest.Eventually(t, "all has run", func() bool { return strings.Count(s.ask(0, "jobs", "--json"), `"finished"`) == 2*9 })
+			proctest.Eventually(t, "all has run", func() bool { return strings.Count(s.runClient(0, "jobs", "--json"), `"finished"`) == 2*9 })
 			for _, step := range strings.Split("\n"+strings.ReplaceAll(sessions, "http://127.0.0.1:8080", s.url), "\n$ ")[1:] {
 				command, shown, _ := strings.Cut(strings.ReplaceAll(step, "\\\n", ""), "\n")
 				shell := exec.Command("sh", "-c", strings.ReplaceAll(command, "scheduler token create", "scheduler token create --data "+p.data))

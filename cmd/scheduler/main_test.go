@@ -20,8 +20,11 @@ import (
 )
 
 // TestMain puts this test program in PATH as "scheduler", so that every test runs it as a real process.
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"scheduler": main}) }
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"scheduler": main, fastWorkerProgram: fastWorkerMain})
+}
 
+// TestScripts runs the testscript files in testdata.
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata", RequireExplicitExec: true,
@@ -34,7 +37,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			// status N ARGS... runs the program, and checks its exit status.
 			"status": func(ts *testscript.TestScript, _ bool, args []string) {
-				if got := fmt.Sprint(statusOf(ts.Exec("scheduler", args[1:]...))); got != args[0] {
+				if got := fmt.Sprint(exitCodeOf(ts.Exec("scheduler", args[1:]...))); got != args[0] {
 					ts.Fatalf("exit status %s, want %s", got, args[0])
 				}
 			},
@@ -42,10 +45,12 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-func statusOf(err error) int {
+// exitCodeOf returns the exit status of a process, given the error of its Run or Wait.
+func exitCodeOf(err error) int {
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		return exit.ExitCode()
-	} else if err != nil {
+	}
+	if err != nil {
 		panic(err)
 	}
 	return 0
@@ -53,19 +58,20 @@ func statusOf(err error) int {
 
 type files = gittest.Files
 
-// project is a repository with a data folder. Its tasks get $SHARED, a folder that the test can see too.
+// project is a git repository with a data folder. Its tasks and the test exchange files through the folder $SHARED.
 type project struct {
 	*gittest.Repo
 	t            testing.TB
 	data, shared string
 }
 
+// newProject also marks the test as parallel.
 func newProject(t *testing.T) *project {
 	t.Parallel()
 	return &project{Repo: gittest.New(t), t: t, data: filepath.Join(t.TempDir(), "data"), shared: t.TempDir()}
 }
 
-// output is what a process has printed so far.
+// output collects what a process prints. It can be read while the process runs.
 type output struct {
 	mutex sync.Mutex
 	text  bytes.Buffer
@@ -83,11 +89,13 @@ func (o *output) String() string {
 	return o.text.String()
 }
 
+// child is a process that a test has started.
 type child struct {
 	*exec.Cmd
 	stdout, stderr output
 }
 
+// command prepares "scheduler run" or "scheduler serve" for the project, without starting it.
 func (p *project) command(name string, args ...string) *child {
 	proc := &child{Cmd: exec.Command("scheduler", append([]string{name, "--data", p.data, "--pass-env", "SHARED"}, args...)...)}
 	proc.Dir, proc.Env = p.Dir, append(os.Environ(), "SHARED="+p.shared)
@@ -99,6 +107,7 @@ func (p *project) start(name string, args ...string) *child {
 	return p.launch(p.command(name, args...))
 }
 
+// launch starts a process, and kills it at the end of the test. If the test has failed, its standard error is logged.
 func (p *project) launch(proc *child) *child {
 	p.t.Helper()
 	proc.Stdout, proc.Stderr = &proc.stdout, &proc.stderr
@@ -116,7 +125,8 @@ func (p *project) launch(proc *child) *child {
 	return proc
 }
 
-// results is the part of "run --json" that scripts were promised, spelled out on its own.
+// results holds the documented fields of "run --json". It does not use the program's own types, so that a renamed field
+// fails the tests.
 type results struct {
 	Tasks []struct {
 		ID              string           `json:"id"`
@@ -149,9 +159,10 @@ type flake struct {
 	Commit types.CommitID `json:"commit"`
 }
 
+// finish waits for a "run --json" to exit with a status, and parses its output.
 func (p *project) finish(proc *child, wantStatus int) (r results) {
 	p.t.Helper()
-	if status := statusOf(proc.Wait()); status != wantStatus {
+	if status := exitCodeOf(proc.Wait()); status != wantStatus {
 		p.t.Fatalf("exit status %d, want %d\n%s", status, wantStatus, proc.stdout.String())
 	}
 	if err := json.Unmarshal([]byte(proc.stdout.String()), &r); err != nil {
@@ -165,8 +176,8 @@ func (p *project) run(wantStatus int, args ...string) results {
 	return p.finish(p.start("run", append([]string{"--json"}, args...)...), wantStatus)
 }
 
-// ends lists the tasks as "name STATUS reason", sorted.
-func (r results) ends() (all []string) {
+// outcomes lists the tasks as "name STATUS reason", sorted.
+func (r results) outcomes() (all []string) {
 	for _, t := range r.Tasks {
 		all = append(all, t.Name+" "+t.Status+" "+t.Reason)
 	}
@@ -174,8 +185,8 @@ func (r results) ends() (all []string) {
 	return all
 }
 
-// lines reads a file that tasks append to.
+// lines returns the lines of a file in $SHARED. Tasks append one word to such a file for each event.
 func (p *project) lines(name string) []string {
-	data, _ := os.ReadFile(filepath.Join(p.shared, name)) // no file, no lines
+	data, _ := os.ReadFile(filepath.Join(p.shared, name)) // a file that does not exist yet has no lines
 	return strings.Fields(string(data))
 }

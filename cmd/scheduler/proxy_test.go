@@ -10,50 +10,63 @@ import (
 	"net/url"
 	"path"
 	"sync"
+	"sync/atomic"
 
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
-// proxy stands between workers and a service. It answers 502 while that is away.
+// proxy stands between workers and a service, and can make calls fail. It answers 502 while the service is down.
 type proxy struct {
-	url string
+	url    string
+	server *httptest.Server
+	// polls counts the calls of Poll that have arrived.
+	polls atomic.Int32
 
 	mutex sync.Mutex
+	// calls counts the calls that the service has answered, by method.
 	calls map[string]int
 	fault func(call) fault
 }
 
-// call is one that the service has answered, as the nth of its method.
+// call is a call that the service has answered.
 type call struct {
-	method        string
-	n             int
-	request, body []byte
+	method string
+	// n numbers the calls of one method, from 1.
+	n                 int
+	request, response []byte
 }
 
+// fault is what the proxy does to a call after the service has handled it.
 type fault int
 
 const (
 	pass fault = iota
-	// cut loses the answer.
-	cut
+	// dropResponse breaks off the call, so that the worker cannot know that it took effect.
+	dropResponse
+	// forbid replaces the status with 403.
 	forbid
 )
 
-func (s *server) proxy() *proxy {
-	p, target, h2c := &proxy{calls: map[string]int{}}, assert.Must(url.Parse(s.url)), new(http.Protocols)
+func (s *server) startProxy() *proxy {
+	p := &proxy{calls: map[string]int{}}
+	target := assert.Must(url.Parse(s.url))
+	h2c := new(http.Protocols)
 	h2c.SetUnencryptedHTTP2(true)
 	transport := &http.Transport{Protocols: h2c}
 	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c := call{method: path.Base(r.URL.Path)}
-		c.request, _ = io.ReadAll(r.Body) // the service refuses half of one
+		c.request, _ = io.ReadAll(r.Body) // if it is cut short, the service refuses it
 		r.Body = io.NopCloser(bytes.NewReader(c.request))
+		if c.method == "Poll" {
+			p.polls.Add(1)
+		}
 		(&httputil.ReverseProxy{
 			Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, ErrorLog: log.New(io.Discard, "", 0),
 			ModifyResponse: func(answer *http.Response) (err error) {
-				c.body, err = io.ReadAll(answer.Body)
-				answer.Body = io.NopCloser(bytes.NewReader(c.body))
-				switch p.judge(c) {
-				case cut:
+				c.response, err = io.ReadAll(answer.Body)
+				answer.Body = io.NopCloser(bytes.NewReader(c.response))
+				switch p.faultFor(c) {
+				case dropResponse:
 					panic(http.ErrAbortHandler)
 				case forbid:
 					answer.StatusCode = http.StatusForbidden
@@ -65,22 +78,24 @@ func (s *server) proxy() *proxy {
 	front.Config.Protocols = h2c
 	front.Start()
 	s.t.Cleanup(func() { front.CloseClientConnections(); front.Close(); transport.CloseIdleConnections() })
-	p.url = front.URL
+	p.server, p.url = front, front.URL
 	return p
 }
 
-func (p *proxy) judge(c call) fault {
+func (p *proxy) faultFor(c call) fault {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	p.calls[c.method]++
-	if c.n = p.calls[c.method]; p.fault == nil {
+	c.n = p.calls[c.method]
+	if p.fault == nil {
 		return pass
 	}
 	return p.fault(c)
 }
 
-// spoil applies a fault to the first so many calls that match, and returns how many are left.
-func (p *proxy) spoil(how fault, times int, matches func(call) bool) (left func() int) {
+// inject applies a fault to the next calls that match, up to a number of times. The function that it returns tells how
+// many times are left.
+func (p *proxy) inject(how fault, times int, matches func(call) bool) (left func() int) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	p.fault = func(c call) fault {

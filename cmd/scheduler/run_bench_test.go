@@ -38,7 +38,7 @@ func BenchmarkDispatch(b *testing.B) {
 			assert.Equal(b, name, command.Run(), nil)
 			times[name] += time.Since(began)
 		}
-		assert.Equal(b, "stored tasks", len(p.finished()), tasks*commits)
+		assert.Equal(b, "stored tasks", len(p.finishedTasks()), tasks*commits)
 	}
 	for name, took := range times {
 		b.ReportMetric(float64(b.N*tasks*commits)/took.Seconds(), name+"-tasks/s")

@@ -33,7 +33,7 @@ func TestGoalsAndASecondRun(t *testing.T) {
 	commits := p.Count(8, 0)
 	p.Write(files{"tasks.yaml": `tasks: {test: {command: 'echo x >>"$SHARED/runs"; [ $(cat n) -lt 3 ]', resources: {memory: 64Mi}}}`})
 	covered := p.run(1, "--until", "covered")
-	assert.Equal(t, "when covered", covered.ends(), []string{"test FAILURE exit", "test FAILURE exit"})
+	assert.Equal(t, "when covered", covered.outcomes(), []string{"test FAILURE exit", "test FAILURE exit"})
 	last := covered.Tasks[1]
 	assert.Equal(t, "the blamelist", last.Blamelist, commits)
 	assert.Equal(t, "attempt, exit code and memory", []int64{int64(last.Attempt), int64(last.ExitCode), last.MemoryBytes}, []int64{1, 1, 64 << 20})
@@ -119,9 +119,9 @@ func TestChangingATaskDiscardsItsResultsOnly(t *testing.T) {
 func TestLostFilesAreMadeAgain(t *testing.T) {
 	p := newProject(t)
 	p.Commit("first", files{"tasks.yaml": pipeline + "    dimensions: [\"later:yes\"]\n", "src/tool": "#!/bin/sh", "link": "-> src"})
-	assert.Equal(t, "at first", p.run(1).ends(), []string{"build SUCCESS exit"})
+	assert.Equal(t, "at first", p.run(1).outcomes(), []string{"build SUCCESS exit"})
 	gittest.WriteFiles(t, p.data, files{"blobs": gittest.Deleted, "mirrors": gittest.Deleted})
-	assert.Equal(t, "then", p.run(0, "--dimension", "later:yes").ends(),
+	assert.Equal(t, "then", p.run(0, "--dimension", "later:yes").outcomes(),
 		[]string{"build SUCCESS exit", "build SUCCESS exit", "test MISHAP inputs_missing", "test SUCCESS exit"})
 }
 
@@ -139,7 +139,7 @@ tasks:
   silent: {command: sleep 600, io_timeout: 200ms, max_attempts: 1}
 `})
 	r := p.run(1, "--until", "covered", "--slots", "4")
-	assert.Equal(t, "ends", r.ends(), []string{
+	assert.Equal(t, "ends", r.outcomes(), []string{
 		"a SUCCESS exit", "absent FAILURE exit", "b SUCCESS exit", "cipd MISHAP setup_failed", "conflict MISHAP setup_failed",
 		"secret MISHAP setup_failed", "silent MISHAP io_timeout", "slow MISHAP timeout",
 	})
@@ -171,7 +171,8 @@ tasks:
 }
 
 func TestSlotsAndCoresLimitWhatRunsAtOnce(t *testing.T) {
-	// Each task waits until as many have started as should run at once, and counts those that are inside.
+	// Each task waits until as many tasks have started as should run at once, and then counts those that are running.
+	// The 50 ms in between give a task that wrongly started the time to show up.
 	const task = `{command: 'touch "$SHARED/in.$SCHEDULER_TASK_ID" "$SHARED/began.$SCHEDULER_TASK_ID"; until [ $(ls "$SHARED" | grep -c began) -ge %d ]; do sleep 0.01; done; ` +
 		`sleep 0.05; ls "$SHARED" | grep -c "^in" >>"$SHARED/counts"; rm "$SHARED/in.$SCHEDULER_TASK_ID"', timeout: 1m%s}`
 	for name, c := range map[string]struct {
@@ -199,6 +200,7 @@ func TestSlotsAndCoresLimitWhatRunsAtOnce(t *testing.T) {
 
 func TestPitfallALargeTaskStartsAmongSmallOnes(t *testing.T) {
 	p := newProject(t)
+	// The small tasks take from 0 to 40 ms, so that they seldom end together and leave the machine free by chance.
 	const small = `
   small: {command: 'echo small >>"$SHARED/order"; sleep 0.0$(($(cat n) % 5))', resources: {cpu: 250m}}`
 	p.Commit("first", files{"tasks.yaml": "tasks:" + small, "n": "0"})

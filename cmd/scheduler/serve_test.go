@@ -17,12 +17,14 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
+// logLine holds the fields of a JSON log line that the tests look at.
 type logLine struct {
 	Msg, URL, Task, Status, Reason, Error string
 	Commit                                types.CommitID
 	Commits                               json.RawMessage
 }
 
+// server is a long-running process that logs JSON: a service, or a worker, whose url is empty.
 type server struct {
 	*child
 	t   testing.TB
@@ -34,8 +36,8 @@ func (p *project) serve(config string) *server {
 	return p.serveAt("127.0.0.1:0")
 }
 
-// again starts a server that has ended anew, at its address.
-func (s *server) again(p *project) *server { return p.serveAt(strings.TrimPrefix(s.url, "http://")) }
+// restart starts a new service at the address of one that has exited.
+func (s *server) restart(p *project) *server { return p.serveAt(strings.TrimPrefix(s.url, "http://")) }
 
 func (p *project) serveAt(address string) *server {
 	s := &server{t: p.t, child: p.start("serve", "--json", "--listen", address, "--config", filepath.Join(p.shared, "config.yaml"))}
@@ -53,6 +55,7 @@ func (s *server) log() (lines []logLine) {
 	return lines
 }
 
+// await waits for a log line, and returns the first that matches.
 func (s *server) await(wanted func(logLine) bool) logLine {
 	s.t.Helper()
 	proctest.Eventually(s.t, "a line is logged", func() bool { return slices.ContainsFunc(s.log(), wanted) })
@@ -76,7 +79,7 @@ func (s *server) get(path string) int {
 func (s *server) stop() {
 	s.t.Helper()
 	assert.Equal(s.t, "signalling", s.Process.Signal(syscall.SIGTERM), nil)
-	assert.Equal(s.t, "exit status", statusOf(s.Wait()), 0)
+	assert.Equal(s.t, "exit status", exitCodeOf(s.Wait()), 0)
 }
 
 const passesUnlessBroken = `tasks: {test: {command: '[ ! -e broken ] && if [ -e slow -a $SCHEDULER_ATTEMPT = 0 ]; then sleep 600; fi'}}`

@@ -20,9 +20,11 @@ import (
 
 var soak = flag.Duration("soak", 0, "run TestSoak for so long, such as 20m")
 
-// Each commit has new inputs, outputs, logs and a new cache. The mirror grows with the history, and is left out.
+// TestSoak checks that memory, goroutines, file descriptors and disk use level off. Each commit has new inputs, outputs
+// and logs, and a new cache. The git mirror is not counted, since it has to grow with the history.
 func TestSoak(t *testing.T) {
-	if proctest.NeedLinux(t); *soak == 0 {
+	proctest.NeedLinux(t)
+	if *soak == 0 {
 		t.Skip("it is opt-in: give -soak 20m")
 	}
 	p := newProject(t)
@@ -57,7 +59,8 @@ tasks:
 			part := slices.Sorted(slices.Values(values[quarter*len(values)/4 : (quarter+1)*len(values)/4]))
 			medians = append(medians, part[len(part)/2])
 		}
-		if t.Logf("%s, the median of each quarter: %.0f", name, medians); medians[3] > 1.15*medians[1] {
+		t.Logf("%s, the median of each quarter: %.0f", name, medians)
+		if medians[3] > 1.15*medians[1] {
 			t.Errorf("%s has grown", name)
 		}
 	}

@@ -14,10 +14,10 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
-// To compile it for another system would take minutes.
+// Cross-compiling would take minutes, so this test only type-checks.
 func TestTheProgramHasNoTypeErrorOnOtherSystems(t *testing.T) {
 	root := assert.Must(filepath.Abs("../..")) + string(filepath.Separator)
-	// Of other modules, the declarations are enough.
+	// Function bodies in other modules are dropped, because only their declarations matter here.
 	parse := func(set *token.FileSet, path string, text []byte) (*ast.File, error) {
 		file, err := parser.ParseFile(set, path, text, parser.SkipObjectResolution)
 		if err == nil && !strings.HasPrefix(path, root) {

@@ -23,11 +23,11 @@ func TestProgressIsLiveOnATerminalAndUsersTextStaysText(t *testing.T) {
 	copied := make(chan struct{})
 	go func() {
 		defer close(copied)
-		_, _ = io.Copy(&proc.stdout, terminal) // it ends with an error once the program has
+		_, _ = io.Copy(&proc.stdout, terminal) // reading fails once the program has exited
 	}()
 	proctest.Eventually(t, "the running task shows", func() bool { return strings.Contains(proc.stdout.String(), "1 running, 0 finished") })
 	gittest.WriteFiles(t, p.shared, files{"go": ""})
-	assert.Equal(t, "exit status", statusOf(proc.Wait()), 1)
+	assert.Equal(t, "exit status", exitCodeOf(proc.Wait()), 1)
 	<-copied
 	for text, want := range map[string]bool{
 		"\x1b[2K": true, "\x1b[31mFAIL\x1b[0m": true, "a subject\r\n": true, " the log\r\n": true,

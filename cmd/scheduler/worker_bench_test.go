@@ -16,8 +16,8 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
-// simulate is a worker with a connection of its own, which passes each task at once.
-func simulate(ctx context.Context, url, name string, got func()) error {
+// simulateWorker plays a worker with its own connection. It calls onTask for each task, and reports a pass at once.
+func simulateWorker(ctx context.Context, url, name string, onTask func()) error {
 	link := assert.Must(client.NewWorkers(client.Options{Server: url}))
 	defer link.Close()
 	id := &pb.WorkerId{Name: name, Key: name}
@@ -26,15 +26,15 @@ func simulate(ctx context.Context, url, name string, got func()) error {
 		var answer *pb.PollResponse
 		answer, err = link.GRPC.Poll(ctx, &pb.PollRequest{Worker: id, Session: name, Sequence: sequence, ConfigVersion: welcome.ConfigVersion})
 		for _, task := range answer.GetRun() {
-			got()
+			onTask()
 			_, err = link.GRPC.UpdateTask(ctx, &pb.UpdateTaskRequest{Worker: id, TaskId: task.Id, End: &pb.TaskEnd{Status: "SUCCESS", Reason: "exit"}})
 		}
 	}
 	return err
 }
 
-// BenchmarkFleet runs chains of tasks among 2,000 idle workers. It measures from a
-// task's end on its worker to the start of the next, which that end has made ready.
+// BenchmarkFleet runs chains of tasks among 2,000 idle workers. It measures the time from a task's end on its worker to
+// the start of the task that depends on it.
 func BenchmarkFleet(b *testing.B) {
 	proctest.NeedLinux(b)
 	const workers, length = 2000, 1000
@@ -46,8 +46,8 @@ func BenchmarkFleet(b *testing.B) {
 	}
 	tasks += fmt.Sprintf("jobs: {simulated: {tasks: [simulated%d], trigger: on demand}, real: {tasks: [real%[1]d], trigger: on demand}}", length-1)
 	p := &project{Repo: gittest.New(b), t: b, data: b.TempDir(), shared: b.TempDir()}
-	f := p.farm(tasks, "")
-	f.front.url = f.url
+	f := p.startFleet(tasks, "")
+	f.proxy.url = f.url // the workers bypass the proxy
 	f.worker("real0", "")
 	f.worker("real1", "")
 
@@ -59,11 +59,12 @@ func BenchmarkFleet(b *testing.B) {
 	defer cancel()
 	for i := range workers {
 		all.Go(func() {
-			if err := simulate(ctx, f.url, fmt.Sprint("w", i), func() {
+			err := simulateWorker(ctx, f.url, fmt.Sprint("w", i), func() {
 				mutex.Lock()
 				defer mutex.Unlock()
 				times = append(times, time.Now())
-			}); ctx.Err() == nil {
+			})
+			if ctx.Err() == nil {
 				b.Error(err)
 			}
 		})

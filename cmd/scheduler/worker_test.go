@@ -14,105 +14,31 @@ import (
 	"testing"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/protocol/client"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
 )
 
-// farm is a service without an embedded worker, behind a proxy. It and its workers are real processes.
-type farm struct {
-	*server
-	p     *project
-	api   *client.Client
-	front *proxy
-}
-
-const (
-	held = `until [ -e "$SHARED/go" ]; do sleep 0.02; done`
-	note = `echo $SCHEDULER_TASK >>"$SHARED/runs"`
-)
-
-func newFarm(t *testing.T, tasks, pool string) *farm { return newProject(t).farm(tasks, pool) }
-
-func (p *project) farm(tasks, pool string) *farm {
-	p.Commit("first", files{"tasks.yaml": tasks})
-	f := &farm{p: p, server: p.serve(fmt.Sprintf("repos: [{url: %q}]\npools: {default: {embedded: false, %s}, other: {embedded: false}}", p.Dir, pool))}
-	f.api, f.front = assert.Must(client.New(client.Options{Server: f.url})), f.proxy()
-	return f
-}
-
-// worker starts one under a name, which also names its data folder. A shell's command may come before it.
-func (f *farm) worker(name, before string, args ...string) *server {
-	args = append([]string{"--json", "--server", f.front.url, "--name", name, "--data", filepath.Join(f.p.shared, name), "--min-free-disk", "0"}, args...)
-	w := &child{Cmd: exec.Command("sh", append([]string{"-c", before + "\n" + `exec scheduler worker "$@"`, "sh"}, args...)...)}
-	w.Env = append(os.Environ(), "SHARED="+f.p.shared)
-	return &server{child: f.p.launch(w), t: f.t}
-}
-
-func (f *farm) release() { gittest.WriteFiles(f.t, f.p.shared, files{"go": ""}) }
-
-func (f *farm) tasks() []*pb.Task {
-	all := assert.Must(f.api.ListTasks(f.t.Context(), &pb.ListTasksRequest{PageSize: 1000})).Tasks
-	slices.Reverse(all)
-	return all
-}
-
-// awaitTasks waits for just these, oldest first, as "name STATUS reason machine".
-func (f *farm) awaitTasks(want ...string) []*pb.Task {
-	f.t.Helper()
-	var got []string
-	defer func() { assert.Equal(f.t, "tasks", got, want) }()
-	proctest.Eventually(f.t, "the tasks are as wanted", func() bool {
-		got = mapToStrings(f.tasks(), func(t *pb.Task) string {
-			return strings.Join(strings.Fields(fmt.Sprintln(t.Name, t.Status, t.Reason, t.Machine)), " ")
-		})
-		return slices.Equal(got, want)
-	})
-	return f.tasks()
-}
-
-func (f *farm) awaitRuns(count int) {
-	f.t.Helper()
-	proctest.Eventually(f.t, "the task runs", func() bool { return len(f.p.lines("runs")) == count })
-}
-
-func (f *farm) awaitMachine(name, state string) {
-	f.t.Helper()
-	proctest.Eventually(f.t, name+" is "+state, func() bool {
-		return slices.Contains(mapToStrings(assert.Must(f.api.ListMachines(f.t.Context(), &pb.ListMachinesRequest{State: state})).Machines, (*pb.Machine).GetId), name)
-	})
-}
-
-func (s *server) awaitMessage(message string) {
-	s.t.Helper()
-	s.await(func(l logLine) bool { return strings.HasPrefix(l.Msg, message) })
-}
-
-func (s *server) kill() { _, _ = s.Process.Kill(), s.Wait() }
-
-func (s *server) signal(signal syscall.Signal) {
-	assert.Equal(s.t, "signalling", s.Process.Signal(signal), nil)
-}
-
 func TestAWorkerRunsAChainWithFilesSecretsAndGit(t *testing.T) {
 	p := newProject(t)
 	gittest.WriteFiles(t, p.shared, files{"key": "hush-hush"})
 	p.Commit("zero", nil)
 	p.Git("tag", "v1")
-	f := p.farm(`
+	// dd takes more memory than the task's supervisor, so that even a brief task has a known peak.
+	f := p.startFleet(`
 tasks:
-  build: {command: 'git describe --tags | cut -c1-4 >app; git log --format=%s >>app; sleep 1', outputs: [app], checkout: git}
+  build: {command: 'git describe --tags | cut -c1-4 >app; git log --format=%s >>app; dd if=/dev/zero of=/dev/null bs=200M count=1', outputs: [app], checkout: git}
   test: {command: 'cat app; echo "$KEY ${#KEY} [$SCHEDULER_TOKEN]"', dependencies: [build], secrets: [KEY], dimensions: ["site:lab", "gpu:big"]}`,
 		`dimensions: ["site:lab"], secrets: {KEY: {file: key}}, pass_env: ["SCHEDULER_*"]`)
-	token := strings.Fields(f.ask(0, "token", "create", "--role", "worker", "--pool", "default", "--data", p.data))[0]
+	token := strings.Fields(f.runClient(0, "token", "create", "--role", "worker", "--pool", "default", "--data", p.data))[0]
 	w := f.worker("w", "export SCHEDULER_TOKEN="+token, "--dimension", "gpu:big")
 	tasks := f.awaitTasks("build SUCCESS exit w", "test SUCCESS exit w")
 	assert.Equal(t, "it has a peak", tasks[0].PeakMemoryBytes > 0, true)
 	f.expect(0, "logs test", `^v1-1\nfirst\nzero\n\*\*\* 9 \[\]\n$`)
 	f.expect(0, "watch test", `(?s)^initializing.*queued.*matched.*created.*started.*exited .*: process ended\n$`)
 	second := p.Commit("second", nil)
+	f.expect(0, "fetch")
 	f.awaitTasks("build SUCCESS exit w", "test SUCCESS exit w", "build SUCCESS exit w", "test SUCCESS exit w")
 	f.expect(0, "outputs build app --commit "+second.Short(), `^v1-2\nsecond\n`)
 	out, _ := exec.Command("grep", "-r", "hush-hush", filepath.Join(p.shared, "w"), p.data).Output()
@@ -120,7 +46,7 @@ tasks:
 
 	for args, want := range map[string]string{"--pool other": "is bound to the pools", "--dimension id:x": "use --pool or --name", "--cache-size lots": "must be a size"} {
 		refused := f.worker("refused", "export SCHEDULER_TOKEN="+token, strings.Fields(args)...)
-		if status := statusOf(refused.Wait()); status != 2 || !strings.Contains(refused.stderr.String(), want) {
+		if status := exitCodeOf(refused.Wait()); status != 2 || !strings.Contains(refused.stderr.String(), want) {
 			t.Errorf("%s: exit status %d", args, status)
 		}
 	}
@@ -131,32 +57,43 @@ tasks:
 }
 
 func TestPitfallAnAssignmentIsLost(t *testing.T) {
-	f := newFarm(t, `tasks: {test: {command: '`+note+`'}}`, "")
-	left := f.front.spoil(cut, 2, func(c call) bool { return c.method == "Poll" && bytes.Contains(c.body, []byte("SCHEDULER_TASK")) })
-	f.worker("w", "")
+	f := newTestFleet(t, `tasks: {test: {command: '`+recordRun+`'}}`, "")
+	left := f.proxy.inject(dropResponse, 2, func(c call) bool { return c.method == "Poll" && bytes.Contains(c.response, []byte("SCHEDULER_TASK")) })
+	f.fastWorker("w")
 	f.awaitTasks("test SUCCESS exit w")
 	assert.Equal(t, "faults left, and runs", []int{left(), len(f.p.lines("runs"))}, []int{0, 1})
 }
 
 func TestPitfallALogIsCutThreeTimes(t *testing.T) {
-	f := newFarm(t, `tasks: {test: {command: 'for i in 0 1 2 3 4; do seq $((i*20000+1)) $((i*20000+20000)); sleep 0.25; done'}}`, "")
-	// The pieces are stored, and their answers lost.
-	left := f.front.spoil(cut, 3, func(c call) bool { return c.method == "UpdateTask" && len(c.request) > 1000 })
-	f.worker("w", "")
+	f := newTestFleet(t, `tasks: {test: {command: 'for i in 0 1 2 3 4; do seq $((i*20000+1)) $((i*20000+20000)); [ $i -gt 2 ] || until [ -e $SHARED/go$i ]; do sleep 0.01; done; done'}}`, "")
+	// The service stores a piece of the log, but the worker never gets the answer. The task prints more after each loss.
+	left := f.proxy.inject(dropResponse, 3, func(c call) bool { return c.method == "UpdateTask" && len(c.request) > 1000 })
+	f.fastWorker("w")
+	for i := range 3 {
+		proctest.Eventually(t, "an answer is lost", func() bool { return left() < 3-i })
+		gittest.WriteFiles(t, f.p.shared, files{fmt.Sprint("go", i): ""})
+	}
 	f.awaitTasks("test SUCCESS exit w")
-	assert.Equal(t, "faults left, and the log is whole", []any{left(), f.ask(0, "logs", "test") == string(assert.Must(exec.Command("seq", "100000").Output()))}, []any{0, true})
+	assert.Equal(t, "faults left, and the log is whole", []any{left(), f.runClient(0, "logs", "test") == string(assert.Must(exec.Command("seq", "100000").Output()))}, []any{0, true})
 }
 
 func TestPitfallAnAppendFailsJustBeforeTheExit(t *testing.T) {
-	for _, mended := range []bool{true, false} {
-		t.Run(fmt.Sprint("mended=", mended), func(t *testing.T) {
-			f := newFarm(t, `tasks: {test: {command: 'echo one; `+held+`; echo two'}}`, "")
-			w := f.worker("w", "")
+	for _, repaired := range []bool{true, false} {
+		t.Run(fmt.Sprint("repaired=", repaired), func(t *testing.T) {
+			f := newTestFleet(t, `tasks: {test: {command: 'echo one; `+waitForGate+`; echo two'}}`, "")
+			// A fast worker would use up the service's attempts before the file could be repaired.
+			var w *server
+			if repaired {
+				w = f.worker("w", "")
+			} else {
+				w = f.fastWorker("w")
+			}
 			path := f.awaitTasks("test RUNNING w")[0].Log
-			proctest.Eventually(t, "the log begins", func() bool { return f.ask(0, "logs", "test") == "one\n" })
+			proctest.Eventually(t, "the log begins", func() bool { return f.runClient(0, "logs", "test") == "one\n" })
 			assert.Equal(t, "spoiling the file", cmp.Or(os.Rename(path, path+"~"), os.Mkdir(path, 0o700)), nil)
-			f.release()
-			if w.awaitMessage("the service does not answer"); !mended {
+			f.openGate()
+			w.awaitMessage("the service does not answer")
+			if !repaired {
 				assert.Equal(t, "the mark", f.awaitTasks("test SUCCESS exit w")[0].Detail, "the last 4 bytes of the log could not be stored")
 				return
 			}
@@ -170,36 +107,40 @@ func TestPitfallAnAppendFailsJustBeforeTheExit(t *testing.T) {
 func TestPitfallTheServiceGoesInMidTask(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		t.Run(signal.String(), func(t *testing.T) {
-			f := newFarm(t, `
+			f := newTestFleet(t, `
 tasks:
-  first: {command: 'echo before; `+note+`; `+held+`; echo meanwhile; echo made >out', outputs: [out]}
-  next: {command: '`+note+`; cat out', dependencies: [first]}`, "")
-			busy, idle := f.worker("w", ""), f.worker("idle", "", "--pool", "other")
+  first: {command: 'echo before; `+recordRun+`; `+waitForGate+`; echo meanwhile; echo made >out', outputs: [out]}
+  next: {command: '`+recordRun+`; cat out', dependencies: [first]}`, "")
+			busy, idle := f.fastWorker("w"), f.fastWorker("idle", "--pool", "other")
 			f.awaitRuns(1)
 			f.awaitMachine("idle", "unused")
 			f.signal(signal)
-			assert.Equal(t, "exit status", statusOf(f.Wait()), map[syscall.Signal]int{syscall.SIGKILL: -1}[signal])
-			f.release()
+			assert.Equal(t, "exit status", exitCodeOf(f.Wait()), map[syscall.Signal]int{syscall.SIGKILL: -1}[signal])
+			f.openGate()
 			busy.awaitMessage("task finished")
 			idle.await(func(l logLine) bool { return l.Error != "" })
-			f.server = f.again(f.p)
+			f.server = f.restart(f.p)
 			f.awaitTasks("first SUCCESS exit w", "next SUCCESS exit w")
-			assert.Equal(t, "runs and logs", []any{f.p.lines("runs"), f.ask(0, "logs", "first"), f.ask(0, "logs", "next")}, []any{[]string{"first", "next"}, "before\nmeanwhile\n", "made\n"})
+			assert.Equal(t, "runs and logs", []any{f.p.lines("runs"), f.runClient(0, "logs", "first"), f.runClient(0, "logs", "next")}, []any{[]string{"first", "next"}, "before\nmeanwhile\n", "made\n"})
 		})
 	}
 }
 
 func TestPitfallLongPollsAreCut(t *testing.T) {
-	f := newFarm(t, `tasks: {test: {command: '`+note+`; `+held+`'}}`, "worker_timeout: 6s")
-	f.worker("w", "")
+	f := newTestFleet(t, `tasks: {test: {command: '`+recordRun+`; `+waitForGate+`'}}`, "worker_timeout: 6s")
+	f.fastWorker("w")
 	f.awaitRuns(1)
-	left := f.front.spoil(cut, 2, func(c call) bool { return c.method == "Poll" })
-	proctest.Eventually(t, "they are cut", func() bool { return left() == 0 })
-	f.release()
+	for range 2 {
+		polls := f.proxy.polls.Load()
+		f.proxy.server.CloseClientConnections()
+		proctest.Eventually(t, "the worker polls again", func() bool { return f.proxy.polls.Load() > polls })
+	}
+	f.openGate()
 	f.awaitTasks("test SUCCESS exit w")
 }
 
-// stubbornTasks has a first attempt that leaves processes which ignore TERM and hold its output.
+// stubbornTasks has a first attempt that leaves processes which ignore TERM and keep its output open. The %s takes
+// further keys.
 const stubbornTasks = `tasks: {test: {command: '[ $SCHEDULER_ATTEMPT = 1 ] || PIDS="$SHARED/pids" exec sh stay.sh'%s}}`
 
 func TestPitfallNoProcessIsLeftOnAWorker(t *testing.T) {
@@ -208,14 +149,15 @@ func TestPitfallNoProcessIsLeftOnAWorker(t *testing.T) {
 		t.Run(cause, func(t *testing.T) {
 			p := newProject(t)
 			p.Write(files{"stay.sh": proctest.StubbornTree + `echo $$ >>"$PIDS"; echo $PPID >>"$PIDS"; exec sleep 600`})
-			f := p.farm(fmt.Sprintf(stubbornTasks, map[string]string{"timeout": ", timeout: 1s"}[cause]), "")
-			w := f.worker("w", "")
+			f := p.startFleet(fmt.Sprintf(stubbornTasks, map[string]string{"timeout": ", timeout: 1s"}[cause]), "")
+			w := f.fastWorker("w")
 			pids := proctest.PIDs(t, filepath.Join(p.shared, "pids"), 5)
-			switch supervisor := pids[4]; cause {
+			supervisor := pids[4]
+			switch cause {
 			case "timeout":
 				f.awaitTasks("test MISHAP timeout w", "test SUCCESS exit w")
 			case "restart":
-				// Stopped first, so that neither sees the other die.
+				// The supervisor is stopped first, so that it cannot clean up when it sees the worker die.
 				assert.Equal(t, "stopping", syscall.Kill(supervisor, syscall.SIGSTOP), nil)
 				w.kill()
 				assert.Equal(t, "strays", []any{syscall.Kill(supervisor, syscall.SIGKILL), len(proctest.Alive(pids[:4]))}, []any{nil, 4})
@@ -231,12 +173,14 @@ func TestPitfallNoProcessIsLeftOnAWorker(t *testing.T) {
 	}
 }
 
+// Only a real timeout can make a service in another process give a worker up. With a shorter one, a busy machine could
+// lose the healthy worker too.
 func TestALostWorkersTaskIsRetriedAndItsLateResultIgnored(t *testing.T) {
-	f := newFarm(t, `tasks: {test: {command: '`+note+`; [ $SCHEDULER_ATTEMPT = 1 ] || { `+held+`; false; }'}}`, "worker_timeout: 3s")
+	f := newTestFleet(t, `tasks: {test: {command: '`+recordRun+`; [ $SCHEDULER_ATTEMPT = 1 ] || { `+waitForGate+`; false; }'}}`, "worker_timeout: 3s")
 	frozen := f.worker("frozen", "")
 	f.awaitRuns(1)
 	frozen.signal(syscall.SIGSTOP)
-	f.release()
+	f.openGate()
 	f.worker("spare", "")
 	f.expect(0, "watch test", "status lost")
 	f.awaitMachine("frozen", "offline")
@@ -247,33 +191,34 @@ func TestALostWorkersTaskIsRetriedAndItsLateResultIgnored(t *testing.T) {
 }
 
 func TestTermDrainsAndASecondHandsBack(t *testing.T) {
-	f := newFarm(t, `tasks: {a: {command: '`+note+`; `+held+`'}, b: {command: "true", dependencies: [a]}}`, "")
+	f := newTestFleet(t, `tasks: {a: {command: '`+recordRun+`; `+waitForGate+`'}, b: {command: "true", dependencies: [a]}}`, "")
 	for i, name := range []string{"hasty", "patient"} {
 		w := f.worker(name, "", "--slots", "2")
 		f.awaitRuns(i + 1)
 		w.signal(syscall.SIGTERM)
-		if f.awaitMachine(name, "draining"); name == "hasty" {
+		f.awaitMachine(name, "draining")
+		if name == "hasty" {
 			w.signal(syscall.SIGTERM)
 		} else {
-			f.release()
+			f.openGate()
 		}
-		assert.Equal(t, "exit status", statusOf(w.Wait()), 0)
+		assert.Equal(t, "exit status", exitCodeOf(w.Wait()), 0)
 	}
 	f.awaitTasks("a MISHAP interrupted hasty", "a SUCCESS exit patient")
 	f.expect(0, "machines", "no such machines")
 }
 
 func TestPitfallAWorkersDiskIsFull(t *testing.T) {
-	f := newFarm(t, `tasks: {test: {command: '`+note+`; `+held+`; seq 100000'}}`, "")
+	f := newTestFleet(t, `tasks: {test: {command: '`+recordRun+`; `+waitForGate+`; seq 100000'}}`, "")
 	f.worker("low", "", "--min-free-disk", "1Ei")
 	f.awaitMachine("low", "quarantined")
 	f.expect(0, "machines", `low .* its disk has less than 1.0 EiB free`)
-	// The limit has every larger write fail, as a disk does that fills up in mid-task.
+	// The file size limit makes larger writes fail, like a disk that fills up during the task.
 	f.worker("full", "ulimit -f 16")
 	f.awaitRuns(1)
 	f.worker("roomy", "")
 	f.awaitMachine("roomy", "idle")
-	f.release()
+	f.openGate()
 	if detail := f.awaitTasks("test MISHAP machine_failed full", "test SUCCESS exit roomy")[0].Detail; !strings.Contains(detail, "file too large") {
 		t.Errorf("got %q", detail)
 	}
@@ -282,15 +227,20 @@ func TestPitfallAWorkersDiskIsFull(t *testing.T) {
 func TestPitfallOneOfFourWorkersFailsEveryTask(t *testing.T) {
 	tasks := "tasks:\n"
 	for i := range 100 {
-		tasks += fmt.Sprintf("  t%d: {command: '[ -z \"$BAD\" ] && sleep 0.25'}\n", i)
+		tasks += fmt.Sprintf("  t%d: {command: '[ -z \"$BAD\" ] && %s'}\n", i, waitForGate)
 	}
-	f := newFarm(t, tasks, "pass_env: [BAD]")
+	f := newTestFleet(t, tasks, "pass_env: [BAD]")
 	f.expect(0, "pause default")
 	for _, name := range []string{"a", "b", "c", "bad"} {
 		f.worker(name, map[string]string{"bad": "export BAD=1"}[name])
 		f.awaitMachine(name, "idle")
 	}
 	f.expect(0, "resume default")
+	// The good workers are held until the bad one has failed enough tasks for a quarantine.
+	proctest.Eventually(t, "the bad worker has failed five tasks", func() bool {
+		return len(slices.DeleteFunc(f.tasks(), func(t *pb.Task) bool { return t.Status != string(types.TaskFailure) })) >= 5
+	})
+	f.openGate()
 	proctest.Eventually(t, "all jobs pass", func() bool { return f.client("status", "--check").Run() == nil })
 	f.awaitMachine("bad", "quarantined")
 	var ends []string
@@ -305,7 +255,7 @@ func TestPitfallOneOfFourWorkersFailsEveryTask(t *testing.T) {
 }
 
 func TestMachinesAreManaged(t *testing.T) {
-	f := newFarm(t, `{tasks: {test: {command: "true"}}, jobs: {j: {tasks: [test], trigger: on demand}}}`, "")
+	f := newTestFleet(t, `{tasks: {test: {command: "true"}}, jobs: {j: {tasks: [test], trigger: on demand}}}`, "")
 	w := f.worker("w", "")
 	w.awaitMessage("joined")
 	f.expect(0, "machines quarantine w --reason smoking")
@@ -315,7 +265,7 @@ func TestMachinesAreManaged(t *testing.T) {
 	proctest.Eventually(t, "it joins again", func() bool { return strings.Count(w.stderr.String(), `"joined"`) == 2 })
 	f.expect(0, "trigger j --wait")
 	f.expect(0, "machines terminate w")
-	assert.Equal(t, "exit status", statusOf(w.Wait()), 0)
+	assert.Equal(t, "exit status", exitCodeOf(w.Wait()), 0)
 	f.expect(2, "machines release w", "none of the service's own workers")
 	f.expect(0, "changes", `quarantine +w: smoking`)
 }
@@ -333,8 +283,9 @@ tasks:
 	for _, kind := range []string{"embedded", "remote"} {
 		t.Run(kind, func(t *testing.T) {
 			var s *server
-			if p := newProject(t); kind == "remote" {
-				f := p.farm(tasks, "")
+			p := newProject(t)
+			if kind == "remote" {
+				f := p.startFleet(tasks, "")
 				f.worker("w", "")
 				s = f.server
 			} else {
@@ -351,7 +302,7 @@ tasks:
 			assert.Equal(t, "the watch", []any{watching.Wait(), strings.HasSuffix(watching.stdout.String(), "one\n")}, []any{nil, true})
 			s.expect(0, "logs soak", `^\[one\]\n\[\$\(two\)\]\n\[one\]\n$`)
 			var last struct{ Values []struct{ Key, Value string } }
-			assert.Equal(t, "JSON", json.Unmarshal([]byte(s.ask(0, "watch", "soak", "--json")), &last), nil)
+			assert.Equal(t, "JSON", json.Unmarshal([]byte(s.runClient(0, "watch", "soak", "--json")), &last), nil)
 			assert.Equal(t, "values", fmt.Sprint(last.Values), "[{other -1} {progress one}]")
 			s.expect(2, "report a b", "is for a task")
 			s.await(func(l logLine) bool { return l.Status == "SUCCESS" })
@@ -363,13 +314,14 @@ tasks:
 func TestAWorkerUpdatesItselfOnlyToAProgramThatCanJoin(t *testing.T) {
 	for _, canJoin := range []bool{true, false} {
 		t.Run(fmt.Sprint("canJoin=", canJoin), func(t *testing.T) {
-			f := newFarm(t, `tasks: {test: {command: "true"}}`, "update_workers: true")
+			f := newTestFleet(t, `tasks: {test: {command: "true"}}`, "update_workers: true")
 			current, bin := assert.Must(os.ReadFile(assert.Must(exec.LookPath("scheduler")))), t.TempDir()
 			path := filepath.Join(bin, "scheduler")
-			// No descriptor of this process may be open on it for writing, which a fork could inherit.
+			// Another process makes the copy. If this one wrote it, a parallel test's fork could inherit the open file,
+			// and running the copy would fail with "text file busy".
 			assert.Must(exec.Command("sh", "-c", `cp "$(command -v scheduler)" "$0" && printf older >>"$0"`, path).Output())
 			if !canJoin {
-				f.front.spoil(forbid, 100, func(c call) bool { return c.method == "Handshake" && c.n > 1 })
+				f.proxy.inject(forbid, 100, func(c call) bool { return c.method == "Handshake" && c.n > 1 })
 			}
 			w := f.worker("w", "PATH="+bin+":$PATH")
 			f.awaitTasks("test SUCCESS exit w")

@@ -9,8 +9,11 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"path"
+	"strconv"
 	"sync"
 	"sync/atomic"
+
+	"connectrpc.com/connect"
 
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
@@ -43,7 +46,7 @@ const (
 	pass fault = iota
 	// dropResponse breaks off the call, so that the worker cannot know that it took effect.
 	dropResponse
-	// forbid replaces the status with 403.
+	// forbid replaces the response with the gRPC error PermissionDenied, which a worker does not retry.
 	forbid
 )
 
@@ -69,7 +72,9 @@ func (s *server) startProxy() *proxy {
 				case dropResponse:
 					panic(http.ErrAbortHandler)
 				case forbid:
-					answer.StatusCode = http.StatusForbidden
+					answer.Body, answer.Trailer = http.NoBody, nil
+					answer.Header.Del("Content-Length")
+					answer.Header.Set("Grpc-Status", strconv.Itoa(int(connect.CodePermissionDenied)))
 				}
 				return err
 			},

@@ -1,4 +1,4 @@
-// Package assert holds the two assertions that the tests of several packages share.
+// Package assert holds the few assertions that the tests of all packages share.
 package assert
 
 import (
@@ -17,7 +17,7 @@ func Must[T any](value T, err error) T {
 	return value
 }
 
-// Equal reports a difference. A nil slice or map equals an empty one.
+// Equal fails the test, with a diff, unless got equals want. A nil slice or map equals an empty one.
 func Equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
@@ -25,7 +25,7 @@ func Equal[T any](t testing.TB, what string, got, want T) {
 	}
 }
 
-// Error fails a test unless there is an error whose text has a part.
+// Error fails the test unless err is an error whose text contains part.
 func Error(t testing.TB, what string, err error, part string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), part) {

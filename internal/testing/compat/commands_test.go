@@ -24,14 +24,15 @@ tasks:
   test: {command: "cat out/price && grep -q 900 out/price", dependencies: [build]}
   flaky: {matrix: {os: [a]}, command: 'test $SCHEDULER_ATTEMPT != 0', head_only: true}`
 
-// answer is what a command has printed, or only the shape of that.
+// answer is the JSON that a command printed. With OnlyShape, its values vary from run to run, and only keys and types
+// are compared.
 type answer struct {
 	Command   string          `json:"command"`
 	OnlyShape bool            `json:"only_shape,omitempty"`
 	Printed   json.RawMessage `json:"printed"`
 }
 
-func keepDataFolder(t *testing.T, f fixture) {
+func recordDataFolder(t *testing.T, f fixture) {
 	shop := gittest.New(t)
 	for i, price := range []string{"900", "900", "0", "0"} {
 		shop.Commit(fmt.Sprint("Commit ", i), gittest.Files{"tasks.yaml": shopTasks, "src/price": price})
@@ -41,13 +42,13 @@ func keepDataFolder(t *testing.T, f fixture) {
 	stopService := s.serve()
 	stopWorker, _ := s.start("worker --name w --data worker --slots 2")
 	proctest.Eventually(t, "all has run", func() bool {
-		return bytes.Count(s.ask("tasks --json"), []byte(`"finished"`)) == 4+6+2
+		return bytes.Count(s.output("tasks --json"), []byte(`"finished"`)) == 4+6+2
 	})
 	for _, change := range []string{
 		"trigger test --wait", "try main test --wait", "skip add old --task ^old$ --reason unused", "pause idle --reason rest", "token create $PLACE --role viewer --name bot",
 		"machines quarantine w --reason rest",
 	} {
-		s.ask(change)
+		s.output(change)
 	}
 	stopWorker()
 	stopService()
@@ -61,17 +62,18 @@ func keepDataFolder(t *testing.T, f fixture) {
 	for _, line := range []string{
 		"tasks", "jobs", "culprits", "flakes", "skip", "changes", "logs test", "outputs build", "outputs build out/price", "token list $PLACE", "store copy data copy.db", "validate --config config.yaml",
 	} {
-		answers = append(answers, answer{Command: line + " --json", Printed: s.ask(line + " --json")})
+		answers = append(answers, answer{Command: line + " --json", Printed: s.output(line + " --json")})
 	}
 	for _, line := range []string{
 		"status", "why test", "pools", "machines", "version", "doctor $PLACE", "simulate --history $PLACE", "trigger test",
 		"run --repo https://example.com/shop.git --data other --commits 3",
 	} {
-		answers = append(answers, answer{line + " --json", true, encode(shapeOf(decode[any](s.ask(line + " --json"))))})
+		answers = append(answers, answer{line + " --json", true, encode(shapeOf(decode[any](s.output(line + " --json"))))})
 	}
 	f.write(t, "answers.json", encode(answers))
 }
 
+// reopen starts a service on a copy of the fixture's data folder.
 func reopen(t *testing.T, f fixture) *site {
 	s := newSite(t, f.path("shop.bundle"))
 	assert.Equal(t, "copying", os.CopyFS(s.dir+"/data", os.DirFS(f.path("data"))), nil)
@@ -80,17 +82,17 @@ func reopen(t *testing.T, f fixture) *site {
 }
 
 func TestAServiceOnAnOldDataFolderGivesTheOldAnswers(t *testing.T) {
-	eachRelease(t, keepDataFolder, func(t *testing.T, f fixture) {
+	eachRelease(t, recordDataFolder, func(t *testing.T, f fixture) {
 		s := reopen(t, f)
 		for _, a := range decode[[]answer](f.read("answers.json")) {
-			assert.Equal(t, a.Command, lacks(a.Printed, s.ask(a.Command), a.OnlyShape), nil)
+			assert.Equal(t, a.Command, breaks(a.Printed, s.output(a.Command), a.OnlyShape), nil)
 		}
 	})
 }
 
-// flagsOf lists a command and all below it, and each with each of its flags.
+// flagsOf lists a command and its subcommands, and every flag of each, by reading --help.
 func (s *site) flagsOf(command string) []string {
-	help, all := string(s.ask(command+" --help")), []string{command}
+	help, all := string(s.output(command+" --help")), []string{command}
 	_, usage, _ := strings.Cut(help, "Usage:")
 	commands, flags, _ := strings.Cut(usage, "Flags:")
 	for _, flag := range regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)`).FindAllStringSubmatch(flags, -1) {
@@ -104,7 +106,7 @@ func (s *site) flagsOf(command string) []string {
 	return all
 }
 
-// keysOf lists those of a JSON Schema, as paths.
+// keysOf lists the keys that a JSON Schema describes, each with the keys that lead to it.
 func keysOf(path string, value any, definitions map[string]any) (all []string) {
 	node, _ := value.(map[string]any)
 	if ref, is := node["$ref"].(string); is {
@@ -129,7 +131,7 @@ func TestNoCommandFlagOrKeyIsGone(t *testing.T) {
 		s := &site{T: t, dir: t.TempDir()}
 		all := s.flagsOf("")
 		for _, file := range []string{"tasks", "config"} {
-			schema := decode[map[string]any](s.ask("schema " + file))
+			schema := decode[map[string]any](s.output("schema " + file))
 			all = append(all, keysOf(file+".yaml:", schema, schema["definitions"].(map[string]any))...)
 		}
 		return all

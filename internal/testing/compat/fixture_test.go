@@ -17,10 +17,11 @@ import (
 
 var keep = flag.String("keep", "", "write this version's fixtures to testdata/`NAME`")
 
-// fixture is a release's folder.
+// fixture is the absolute path of one release's folder in testdata.
 type fixture string
 
-// eachRelease first has record write the new one, if that is wanted.
+// eachRelease runs test against each release's fixtures. With -keep, it first calls record to write those of a new
+// release.
 func eachRelease(t *testing.T, record, test func(*testing.T, fixture)) {
 	t.Parallel()
 	if *keep != "" {
@@ -37,7 +38,7 @@ func (f fixture) path(name string) string { return filepath.Join(string(f), name
 
 func (f fixture) read(name string) []byte { return assert.Must(os.ReadFile(f.path(name))) }
 
-// write refuses to replace a file.
+// write adds a file to the fixture. It refuses to replace one, since fixtures never change.
 func (f fixture) write(t *testing.T, name string, data []byte) {
 	file := assert.Must(os.OpenFile(f.path(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))
 	_, err := file.Write(data)
@@ -55,20 +56,20 @@ func decode[T any](data []byte) (value T) {
 	return value
 }
 
-// lacks lists what one JSON text has and another has not. An object may gain keys. If only the
-// shape counts, a value need only keep its type, and a list its first item's.
-func lacks(want, got []byte, onlyShape bool) []string {
-	return lacksAt("", decode[any](want), decode[any](got), onlyShape)
+// breaks lists the ways in which the JSON got is incompatible with want. An object may gain keys. With onlyShape,
+// values need only keep their types, and only the first item of each list is compared.
+func breaks(want, got []byte, onlyShape bool) []string {
+	return breaksAt("", decode[any](want), decode[any](got), onlyShape)
 }
 
-func lacksAt(path string, want, got any, onlyShape bool) (all []string) {
+func breaksAt(path string, want, got any, onlyShape bool) (all []string) {
 	if reflect.TypeOf(want) != reflect.TypeOf(got) {
 		return []string{fmt.Sprintf("%s was %.80v, and is %.80v", path, fmt.Sprint(want), fmt.Sprint(got))}
 	}
 	switch want := want.(type) {
 	case map[string]any:
 		for key, value := range want {
-			all = append(all, lacksAt(path+"."+key, value, got.(map[string]any)[key], onlyShape)...)
+			all = append(all, breaksAt(path+"."+key, value, got.(map[string]any)[key], onlyShape)...)
 		}
 	case []any:
 		got := got.([]any)
@@ -79,7 +80,7 @@ func lacksAt(path string, want, got any, onlyShape bool) (all []string) {
 			return []string{fmt.Sprintf("%s had %d items, and has %d", path, len(want), len(got))}
 		}
 		for i := range want {
-			all = append(all, lacksAt(fmt.Sprintf("%s[%d]", path, i), want[i], got[i], onlyShape)...)
+			all = append(all, breaksAt(fmt.Sprintf("%s[%d]", path, i), want[i], got[i], onlyShape)...)
 		}
 	default:
 		if !onlyShape && want != got {
@@ -89,7 +90,8 @@ func lacksAt(path string, want, got any, onlyShape bool) (all []string) {
 	return all
 }
 
-// shapeOf empties a JSON value, which may tell of the machine that it comes from.
+// shapeOf replaces every value in a JSON document with its zero value, because the real ones may reveal details of the
+// machine that recorded them.
 func shapeOf(value any) any {
 	switch value := value.(type) {
 	case map[string]any:
@@ -113,7 +115,7 @@ func TestWhatCountsAsABreak(t *testing.T) {
 	for now, want := range map[string][2]int{
 		`{"a": [{"b": 1, "new": 2}]}`: {0, 0}, `{"a": [{"b": 2}]}`: {1, 0}, `{"a": [{"b": 1}, {}]}`: {1, 0}, `{"a": [{"b": "1"}]}`: {1, 1}, `{"a": [{"c": 1}]}`: {1, 1}, `{"a": []}`: {1, 1},
 	} {
-		assert.Equal(t, now, [2]int{len(lacks([]byte(old), []byte(now), false)), len(lacks([]byte(old), []byte(now), true))}, want)
+		assert.Equal(t, now, [2]int{len(breaks([]byte(old), []byte(now), false)), len(breaks([]byte(old), []byte(now), true))}, want)
 	}
 }
 
@@ -121,10 +123,11 @@ func (f fixture) writeLines(t *testing.T, name string, lines []string) {
 	f.write(t, name, []byte(strings.TrimSpace(strings.Join(slices.Compact(slices.Sorted(slices.Values(lines))), "\n"))+"\n"))
 }
 
-// checkLines wants all of a file's among those of today.
-func (f fixture) checkLines(t *testing.T, name string, today []string) {
+// checkLines fails the test for each line of a fixture's file that is missing from current.
+func (f fixture) checkLines(t *testing.T, name string, current []string) {
 	for line := range strings.Lines(string(f.read(name))) {
-		if line = strings.TrimSpace(line); !slices.Contains(today, line) {
+		line = strings.TrimSpace(line)
+		if !slices.Contains(current, line) {
 			t.Errorf("%q is gone", line)
 		}
 	}

@@ -52,7 +52,7 @@ func TestNoMethodOrFieldIsChanged(t *testing.T) {
 	eachRelease(t, func(t *testing.T, f fixture) { f.writeLines(t, "protocol.txt", all) }, func(t *testing.T, f fixture) { f.checkLines(t, "protocol.txt", all) })
 }
 
-// exchange is one call of a worker's.
+// exchange is one call of a worker, with the service's response.
 type exchange struct {
 	Method   string          `json:"method"`
 	Request  json.RawMessage `json:"request"`
@@ -65,8 +65,8 @@ func serveOneTask(t *testing.T, f fixture) *site {
 	return s
 }
 
-// keepConversation has a real worker run a task through a proxy. Of its polls, it keeps the one that brought the task.
-func keepConversation(t *testing.T, f fixture) {
+// recordWorkerCalls records the calls of a real worker that runs one task. Polls that bring no task are left out.
+func recordWorkerCalls(t *testing.T, f fixture) {
 	repo := gittest.New(t)
 	repo.Commit("First", gittest.Files{"src/in": "carried\n", "tasks.yaml": `tasks: {copy: {command: "cat src/in && cat src/in src/in >out", inputs: [src], outputs: [out]}}`})
 	repo.Git("bundle", "create", f.path("worker.bundle"), "main")
@@ -82,7 +82,8 @@ func keepConversation(t *testing.T, f fixture) {
 			answer := proto.Clone(response.Any().(proto.Message))
 			if poll, is := answer.(*pb.PollResponse); is && len(poll.Run) == 0 {
 				return response, nil
-			} else if welcome, is := answer.(*pb.HandshakeResponse); is {
+			}
+			if welcome, is := answer.(*pb.HandshakeResponse); is {
 				welcome.Service = nil
 			}
 			mutex.Lock()
@@ -95,14 +96,14 @@ func keepConversation(t *testing.T, f fixture) {
 	proxy := httptest.NewServer(relay)
 	defer proxy.Close()
 	stop, _ := s.start("worker --name w --data worker --slots 1 --server " + proxy.URL)
-	proctest.Eventually(t, "it has passed", func() bool { return bytes.Contains(s.ask("tasks"), []byte("SUCCESS")) })
+	proctest.Eventually(t, "it has passed", func() bool { return bytes.Contains(s.output("tasks"), []byte("SUCCESS")) })
 	stop()
 	mutex.Lock()
 	defer mutex.Unlock()
 	f.write(t, "worker.json", encode(calls))
 }
 
-// call takes and gives JSON, but like a worker sends the binary form.
+// call makes one call to the service. It takes and returns JSON, but sends binary protobuf, as a worker does.
 func (s *site) call(procedure, text string) []byte {
 	name := protoreflect.FullName(strings.ReplaceAll(procedure[1:], "/", "."))
 	method := assert.Must(protoregistry.GlobalFiles.FindDescriptorByName(name)).(protoreflect.MethodDescriptor)
@@ -118,9 +119,10 @@ func (s *site) call(procedure, text string) []byte {
 }
 
 func TestAnOldWorkersCallsRunATask(t *testing.T) {
-	eachRelease(t, keepConversation, func(t *testing.T, f fixture) {
+	eachRelease(t, recordWorkerCalls, func(t *testing.T, f fixture) {
 		s := serveOneTask(t, f)
-		// A worker repeats these two as it is told them.
+		// The service chooses these two values anew in each run, and a worker echoes them. pairs maps the recorded
+		// values to the new ones.
 		type chosen struct {
 			ConfigVersion string
 			Run           []struct{ ID string }
@@ -134,11 +136,11 @@ func TestAnOldWorkersCallsRunATask(t *testing.T) {
 				pairs = append(pairs, then.Run[0].ID, now.Run[0].ID)
 			}
 			want := strings.NewReplacer(pairs...).Replace(string(call.Response))
-			if lost := lacks([]byte(want), body, false); lost != nil {
+			if lost := breaks([]byte(want), body, false); lost != nil {
 				t.Fatalf("%s: %q in %s", call.Method, lost, body)
 			}
 		}
-		proctest.Eventually(t, "it has passed", func() bool { return bytes.Contains(s.ask("tasks"), []byte("SUCCESS")) })
-		assert.Equal(t, "its log and its output", string(s.ask("logs copy"))+string(s.ask("outputs copy out")), "carried\ncarried\ncarried\n")
+		proctest.Eventually(t, "it has passed", func() bool { return bytes.Contains(s.output("tasks"), []byte("SUCCESS")) })
+		assert.Equal(t, "its log and its output", string(s.output("logs copy"))+string(s.output("outputs copy out")), "carried\ncarried\ncarried\n")
 	})
 }

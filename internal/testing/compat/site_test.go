@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	_ "github.com/scheduler/scheduler/internal/app/service" // so that a change to the program outdates these tests' cached results
+	_ "github.com/scheduler/scheduler/internal/app/service" // so that a change to the program invalidates the cached results of these tests
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
@@ -24,7 +24,8 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// site is a folder in which the program runs. For git, the URL of its configuration leads to a fixture's bundle.
+// site is a folder in which the program runs. Its environment makes git redirect the configured repository's URL to a
+// copy of a fixture's bundle.
 type site struct {
 	*testing.T
 	dir, url string
@@ -46,14 +47,16 @@ func newSite(t *testing.T, bundle string) *site {
 	return s
 }
 
+// command prepares a command line. $PLACE in it stands for the flags that locate the configuration and the data folder.
 func (s *site) command(line string) *exec.Cmd {
 	cmd := exec.Command("scheduler", strings.Fields(strings.ReplaceAll(line, "$PLACE", "--config config.yaml --data data"))...)
 	cmd.Dir, cmd.Env = s.dir, slices.Concat(os.Environ(), s.env, []string{"SCHEDULER_SERVER=" + s.url})
 	return cmd
 }
 
-// ask takes an exit status of 1 for an answer. The folder's name, which differs each time, becomes $DIR.
-func (s *site) ask(line string) []byte {
+// output runs a command and returns its standard output. An exit status of 1 is accepted, since it only reports a
+// failing job. The path of the site, which differs in each run, is replaced by $DIR.
+func (s *site) output(line string) []byte {
 	s.Helper()
 	out, err := s.command(line).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() != 1 {
@@ -62,7 +65,7 @@ func (s *site) ask(line string) []byte {
 	return bytes.ReplaceAll(out, []byte(s.dir), []byte("$DIR"))
 }
 
-// start returns what stops the program, and its log so far.
+// start starts a command in the background. It returns a function that stops it, and one that returns its log so far.
 func (s *site) start(line string) (stop func(), log func() string) {
 	cmd, file := s.command(line), assert.Must(os.CreateTemp(s.dir, "log"))
 	defer file.Close()

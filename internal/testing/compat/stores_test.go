@@ -27,7 +27,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// fill gives every field a value of its own.
+// fill gives every field a distinct value that is not zero, so that a lost or swapped field shows.
 func fill(v reflect.Value, count *int64) {
 	*count++
 	switch kind := v.Kind(); {
@@ -60,8 +60,9 @@ func fill(v reflect.Value, count *int64) {
 	}
 }
 
-// everything has one of each kind of record, unfinished, and one task so long that Firestore has it in parts.
-func everything() (batch db.Batch) {
+// fullBatch returns one record of each kind, with every field set. Its task and job are unfinished, and the task is so
+// large that Firestore stores it in parts.
+func fullBatch() (batch db.Batch) {
 	fill(reflect.ValueOf(&batch).Elem(), new(int64))
 	task, job := batch.Tasks[0], batch.Jobs[0]
 	batch.DeleteTasks, batch.DeleteJobs, task.Version, job.Version = nil, nil, 0, 0
@@ -77,16 +78,17 @@ func recordsOf(t *testing.T, store db.DB) []byte {
 	return encode(db.Batch{Tasks: tasks, Jobs: assert.Must(store.Jobs(t.Context(), db.JobQuery{})), State: assert.Must(store.State(t.Context()))})
 }
 
-func keepStore(t *testing.T, store db.DB) (records []byte) {
+func recordStore(t *testing.T, store db.DB) (records []byte) {
 	defer store.Close()
-	assert.Equal(t, "writing", store.Write(t.Context(), everything()), nil)
+	assert.Equal(t, "writing", store.Write(t.Context(), fullBatch()), nil)
 	return recordsOf(t, store)
 }
 
-// checkStore also finds the records by each index, and changes them.
+// checkStore compares a store's content with the recorded one. It then finds the records through each index, and writes
+// them again.
 func checkStore(t *testing.T, store db.DB, records []byte) {
 	defer store.Close()
-	assert.Equal(t, "what is lost", lacks(records, recordsOf(t, store), false), nil)
+	assert.Equal(t, "what is lost", breaks(records, recordsOf(t, store), false), nil)
 	want, found := decode[db.Batch](records), db.Batch{}
 	task, job := want.Tasks[0], want.Jobs[0]
 	for _, query := range []db.TaskQuery{
@@ -105,7 +107,7 @@ func checkStore(t *testing.T, store db.DB, records []byte) {
 
 func TestSQLite(t *testing.T) {
 	eachRelease(t, func(t *testing.T, f fixture) {
-		f.write(t, "sqlite.records.json", keepStore(t, assert.Must(sqlite.Open(t.Context(), f.path("sqlite.db")))))
+		f.write(t, "sqlite.records.json", recordStore(t, assert.Must(sqlite.Open(t.Context(), f.path("sqlite.db")))))
 	}, func(t *testing.T, f fixture) {
 		path := filepath.Join(t.TempDir(), "copy.db")
 		assert.Equal(t, "copying", os.WriteFile(path, f.read("sqlite.db"), 0o600), nil)
@@ -113,7 +115,7 @@ func TestSQLite(t *testing.T) {
 	})
 }
 
-// The fixture is the documents as Firestore's own API gives them.
+// The fixture holds the raw documents, as Firestore's own API returns them.
 func TestFirestore(t *testing.T) {
 	const database = "projects/project/databases/(default)"
 	const root = database + "/documents/scheduler/instance"
@@ -129,7 +131,7 @@ func TestFirestore(t *testing.T) {
 		ctx, api, open := connect(t)
 		store := open()
 		assert.Must(store.(lease.Store).TakeLease(ctx, lease.Holder{ID: "leader", Name: "name", URL: "https://example.com", Certificate: "hash"}, time.Hour))
-		f.write(t, "firestore.records.json", keepStore(t, store))
+		f.write(t, "firestore.records.json", recordStore(t, store))
 		documents, commit := []*pb.Document{assert.Must(api.GetDocument(ctx, &pb.GetDocumentRequest{Name: root}))}, &pb.CommitRequest{Database: database}
 		for _, id := range assert.Must(api.ListCollectionIds(ctx, &pb.ListCollectionIdsRequest{Parent: root, PageSize: 100})).CollectionIds {
 			documents = append(documents, assert.Must(api.ListDocuments(ctx, &pb.ListDocumentsRequest{Parent: root, CollectionId: id, PageSize: 100})).Documents...)

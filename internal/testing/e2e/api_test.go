@@ -39,7 +39,7 @@ jobs: {build: {tasks: [build]}, slow: {tasks: [slow], trigger: on demand}}`})
 	assert.Equal(t, "its page at Swarming", build.ExecutorUrl != "" && strings.Contains(get(""), "at the executor"), true)
 
 	job := assert.Must(c.TriggerJobs(ctx, &pb.TriggerJobsRequest{Jobs: []string{"slow"}})).Jobs[0]
-	proctest.Eventually(t, "Swarming has the task", func() bool { return slices.Contains(s.ran(), "slow") })
+	proctest.Eventually(t, "Swarming has the task", func() bool { return slices.Contains(s.swarmingTasks(), "slow") })
 	assert.Must(c.CancelJob(ctx, &pb.CancelJobRequest{Id: job.Id}))
 	p.await("task finished", 2)
 	assert.Equal(t, "the canceled task", tasks("slow")[0].Reason, "canceled")

@@ -28,11 +28,12 @@ func BenchmarkFiveThousandBots(b *testing.B) {
 	for _, c := range []struct {
 		name   string
 		builds int
-		// quiet outlasts the last listing's life, so that the pool has to be listed first.
+		// quiet is a pause before the messages. It lets the cached list of machines expire, so that the pool must be
+		// listed first.
 		quiet time.Duration
 	}{{"one", 1, 0}, {"one_after_a_quiet_spell", 1, 12 * time.Second}, {"burst_of_1000", 1000, 0}} {
 		b.Run(c.name, func(b *testing.B) {
-			f := newFleet(b, c.builds)
+			f := newBenchSite(b, c.builds)
 			var waits, deliveries []time.Duration
 			var reads int
 			for b.Loop() {
@@ -64,23 +65,26 @@ func BenchmarkFiveThousandBots(b *testing.B) {
 	}
 }
 
-type fleet struct {
+type benchSite struct {
 	*site
-	service   *program
-	builds    int
+	service *program
+	builds  int
+	// triggered gets the time at which Swarming receives each test.
 	triggered chan time.Time
 	// freePages counts the calls for free bots.
 	freePages atomic.Int32
+	// firstRead is when the service first asked for results after the messages were published.
 	firstRead atomic.Pointer[time.Time]
 
 	mutex sync.Mutex
-	// started holds the tasks of which one message has come, and ends the second ones.
+	// started holds the tasks whose first message, for their start, has come. ends collects the second messages, which
+	// are held back.
 	started map[string]bool
 	ends    [][]byte
 }
 
-func newFleet(b *testing.B, builds int) *fleet {
-	f := &fleet{builds: builds, triggered: make(chan time.Time, builds), started: map[string]bool{}}
+func newBenchSite(b *testing.B, builds int) *benchSite {
+	f := &benchSite{builds: builds, triggered: make(chan time.Time, builds), started: map[string]bool{}}
 	f.site = newSiteWith(b, 5000, swarmingtest.Options{
 		PubSub: emulator.PubSub(b), Run: func(context.Context, *swarmingtest.Request) swarmingtest.Outcome { return swarmingtest.Exited(0) },
 	})
@@ -113,7 +117,7 @@ func newFleet(b *testing.B, builds int) *fleet {
 }
 
 // build makes a commit, and returns the messages of its builds' ends.
-func (f *fleet) build() [][]byte {
+func (f *benchSite) build() [][]byte {
 	var tasks strings.Builder
 	for i := range f.builds {
 		fmt.Fprintf(&tasks, "  build%d: {command: x, inputs: []}\n  test%d: {command: x, inputs: [], dependencies: [build%d]}\n", i, i, i)
@@ -122,11 +126,12 @@ func (f *fleet) build() [][]byte {
 	return f.awaitEnds()
 }
 
-func (f *fleet) awaitEnds() (ends [][]byte) {
+func (f *benchSite) awaitEnds() (ends [][]byte) {
 	proctest.Eventually(f.t, "the tasks end", func() bool {
 		f.mutex.Lock()
 		defer f.mutex.Unlock()
-		ends, f.ends = append(ends, f.ends...), nil
+		ends = append(ends, f.ends...)
+		f.ends = nil
 		return len(ends) == f.builds
 	})
 	return ends

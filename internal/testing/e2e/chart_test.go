@@ -36,7 +36,7 @@ func newRelease(t *testing.T) *release {
 func (r *release) install(values string) *corev1.PodSpec {
 	r.t.Helper()
 	gittest.WriteFiles(r.t, r.dir, files{"values.yaml": "image: example.com/scheduler:1\n" + values})
-	tool(r.t, []string{"HOME=" + r.dir}, "helm", "upgrade", "--install", "ci", deploy+"helm", "--kubeconfig", r.Kubeconfig, "--namespace", r.Name, "--values", r.dir+"/values.yaml")
+	runTool(r.t, []string{"HOME=" + r.dir}, "helm", "upgrade", "--install", "ci", deploy+"helm", "--kubeconfig", r.Kubeconfig, "--namespace", r.Name, "--values", r.dir+"/values.yaml")
 	return new(r.deployment().Spec.Template.Spec)
 }
 
@@ -48,7 +48,8 @@ func (r *release) secret(name string) map[string][]byte {
 	return decode[corev1.Secret](r.t, r.Get("/api/v1/namespaces/"+r.Name+"/secrets/"+name)).Data
 }
 
-// mount does for a pod's volumes what a kubelet would, below r.dir, and returns what leads its paths there.
+// mount writes the files of a pod's volumes below r.dir, as a kubelet would mount them. It returns a replacer that
+// turns the pod's paths into those of the copies.
 func (r *release) mount(pod *corev1.PodSpec) *strings.Replacer {
 	contents, pairs := files{}, []string{}
 	for _, m := range pod.Containers[0].VolumeMounts {
@@ -84,7 +85,7 @@ func (r *release) mount(pod *corev1.PodSpec) *strings.Replacer {
 	return paths
 }
 
-// The service is a process here, with the pod's arguments, files and account.
+// There is no kubelet, so the service runs as a local process with the pod's arguments, files and service account.
 func TestTheChartsServiceRunsAPodWithJustItsOwnRights(t *testing.T) {
 	r := newRelease(t)
 	s := &podSite{Namespace: kubetest.NewNamespace(t), site: &site{Repo: gittest.New(t), t: t, dir: r.dir}, address: freeAddress(t)}
@@ -118,8 +119,8 @@ secrets: {key: hush-hush}`, s.Dir, s.Name, s.address)
 		assert.Equal(t, probe.HTTPGet.Path+" answers", scrape("http://"+s.address+probe.HTTPGet.Path, "") != "", true)
 	}
 	assert.Equal(t, "the watch works", strings.Contains(scrape("http://"+s.address+"/metrics", string(tokens["metrics"])), `scheduler_hints_failing{pool="pods"} 0`), true)
-	s.start("worker", "--check", "--server", s.address, "--token-file", r.dir+"/tokens/worker", "--pool", "lab", "--data", "worker").exits(0)
-	s.start(append([]string{"doctor"}, replaceEach(paths, container.Args[1:3])...)...).exits(0)
+	s.start("worker", "--check", "--server", s.address, "--token-file", r.dir+"/tokens/worker", "--pool", "lab", "--data", "worker").expectExit(0)
+	s.start(append([]string{"doctor"}, replaceEach(paths, container.Args[1:3])...)...).expectExit(0)
 	assert.Equal(t, "refusals in the log", strings.Contains(s.service.log(), "forbidden"), false)
 }
 
@@ -156,7 +157,7 @@ monitoring: {operator: true, dashboard: true}`, r.Name))
 	}](t, r.Get("/apis/monitoring.coreos.com/v1/namespaces/"+r.Name+"/prometheusrules/ci"))
 	assert.Equal(t, "the alerts", rules.Spec.Groups[0].Rules, alerts(t))
 
-	// The strictest of Kubernetes' own policies takes the pod.
+	// The pod must pass the strictest of Kubernetes' Pod Security Standards.
 	r.Post("/api/v1/namespaces", `{"metadata": {"name": "`+r.Name+`-strict", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`)
 	r.Post("/api/v1/namespaces/"+r.Name+"-strict/serviceaccounts", `{"metadata": {"name": "ci"}}`)
 	r.Post("/api/v1/namespaces/"+r.Name+"-strict/pods", `{"metadata": {"name": "p"}, "spec": `+string(assert.Must(json.Marshal(pod)))+`}`)
@@ -164,7 +165,7 @@ monitoring: {operator: true, dashboard: true}`, r.Name))
 
 func TestTheChartRefusesWrongValues(t *testing.T) {
 	t.Parallel()
-	tool(t, nil, "helm", "lint", "--strict", deploy+"helm", "--set", "image=i,repos[0].url=u")
+	runTool(t, nil, "helm", "lint", "--strict", deploy+"helm", "--set", "image=i,repos[0].url=u")
 	for values, want := range map[string]string{
 		"image=":                    "image is needed",
 		"repos=null":                "repos is needed",

@@ -20,8 +20,8 @@ tasks:
   test: {command: 'echo "the answer is $(cat out/app)"; grep -qx 42 out/app', dependencies: [build], inputs: []}
 `
 
-// plant makes eight commits, of which the fifth breaks the test.
-func (s *site) plant() (culprit types.CommitID) {
+// commitRegression makes eight commits, of which the fifth breaks the test.
+func (s *site) commitRegression() (culprit types.CommitID) {
 	s.Commit("first", files{"tasks.yaml": buildAndTest, "answer": "42"})
 	s.Count(3, 0)
 	culprit = s.Commit("break", files{"answer": "41"})
@@ -33,12 +33,12 @@ func TestTheServiceFindsACulpritOnEveryBackEnd(t *testing.T) {
 	t.Parallel()
 	firestore := emulator.Firestore(t)
 	s := newSiteWith(t, 2, swarmingtest.Options{PubSub: emulator.PubSub(t)})
-	s.more = fmt.Sprintf("store: {firestore: {project: project, instance: prod, endpoint: %q}}", firestore)
-	culprit, spans := s.plant(), s.trace("http/protobuf")
+	s.extraConfig = fmt.Sprintf("store: {firestore: {project: project, instance: prod, endpoint: %q}}", firestore)
+	culprit, spans := s.commitRegression(), s.trace("http/protobuf")
 	service := s.serve()
 	assert.Equal(t, "culprit", string(service.await("culprit found", 1)[0].Commits), fmt.Sprintf("[%q]", culprit))
 
-	// Each task at each commit, and a retry of each of the four failures.
+	// Both tasks run at each of the eight commits, and each of the four failures is retried.
 	const all, inP = 20, `pool="p"`
 	finished := service.await("task finished", all)
 	service.awaitMetric(all, "scheduler_completions_total", inP, `source="hint"`)
@@ -66,24 +66,24 @@ func TestTheServiceFindsACulpritOnEveryBackEnd(t *testing.T) {
 		t.Helper()
 		s.data = filepath.Join(s.dir, what)
 		r := s.run(1, "--until", "done")
-		assert.Equal(t, what, fmt.Sprint(len(r.Tasks), len(s.ran()), r.Culprits), fmt.Sprintf("%d %d [{[%s]}]", all, all, culprit))
+		assert.Equal(t, what, fmt.Sprint(len(r.Tasks), len(s.swarmingTasks()), r.Culprits), fmt.Sprintf("%d %d [{[%s]}]", all, all, culprit))
 	}
 	sameAsBefore("an empty data folder")
 	copyStore := func(from, to string) {
 		t.Helper()
-		assert.Equal(t, "what was copied", s.start("store", "copy", "--json", from, to).exits(0).stdout.String(), `{"tasks":20,"jobs":16,"skip_rules":0}`+"\n")
+		assert.Equal(t, "what was copied", s.start("store", "copy", "--json", from, to).expectExit(0).stdout.String(), `{"tasks":20,"jobs":16,"skip_rules":0}`+"\n")
 	}
 	copyStore("config.yaml", "a backup")
-	s.more = ""
+	s.extraConfig = ""
 	sameAsBefore("a backup")
-	s.env, s.more = append(s.env, "FIRESTORE_EMULATOR_HOST="+firestore), "store: {firestore: {project: project, instance: restored}}"
+	s.env, s.extraConfig = append(s.env, "FIRESTORE_EMULATOR_HOST="+firestore), "store: {firestore: {project: project, instance: restored}}"
 	copyStore("a backup", "firestore://project/restored")
 	sameAsBefore("a restored store")
 }
 
 func TestRunFindsACulpritOnSwarmingWithOnlyGo(t *testing.T) {
 	s := newSite(t, 2)
-	culprit, spans := s.plant(), s.trace("grpc")
+	culprit, spans := s.commitRegression(), s.trace("grpc")
 	r := s.run(1)
 	assert.Equal(t, "culprits", fmt.Sprint(r.Culprits), fmt.Sprintf("[{[%s]}]", culprit))
 	for _, task := range r.Tasks {
@@ -107,7 +107,7 @@ func TestAStartIsKnownFromItsMessageAndATraceOutlivesARestart(t *testing.T) {
 	second := s.serve()
 	assert.Equal(t, "status", second.await("task finished", 1)[0].Status, "SUCCESS")
 	second.stop()
-	assert.Equal(t, "executions", s.ran(), []string{"test"})
+	assert.Equal(t, "executions", s.swarmingTasks(), []string{"test"})
 	spans.expect(t, started.TraceID, "task > waiting", "task > swarming_TriggerTask", "task > run", "task > store_result")
 }
 
@@ -121,11 +121,11 @@ func TestADryRunChecksEveryTaskThoughNoBotIsFree(t *testing.T) {
   elsewhere: {command: "true", dimensions: ["pool:other"]}`})
 	dry := s.serve("--dry-run")
 	dry.await("checked the tasks of a head", 1)
-	var unfit []string
+	var refused []string
 	for _, line := range dry.logged("would not start") {
-		unfit = append(unfit, line.Task)
+		refused = append(refused, line.Task)
 	}
-	assert.Equal(t, "what would not start", slices.Sorted(slices.Values(unfit)), []string{"elsewhere", "later", "secret"})
+	assert.Equal(t, "what would not start", slices.Sorted(slices.Values(refused)), []string{"elsewhere", "later", "secret"})
 }
 
 func TestADryRunTriggersStoresAndTakesNothing(t *testing.T) {
@@ -154,8 +154,8 @@ func TestADryRunTriggersStoresAndTakesNothing(t *testing.T) {
 	writes, _ := s.lab.CAS.Moves("content")
 	_, absent := os.Stat(filepath.Join(s.dir, "ran"))
 	messages := server.Messages()
-	assert.Equal(t, "tasks, uploads and deliveries", []int{len(s.ran()), writes, messages[len(messages)-1].Deliveries}, []int{1, 0, 0})
+	assert.Equal(t, "tasks, uploads and deliveries", []int{len(s.swarmingTasks()), writes, messages[len(messages)-1].Deliveries}, []int{1, 0, 0})
 	assert.Equal(t, "the local task did not run", absent != nil, true)
 	assert.Equal(t, "the store is unchanged", slices.Equal(assert.Must(os.ReadFile(filepath.Join(s.data, "scheduler.db"))), before), true)
-	assert.Equal(t, "a real run", s.run(1).ends(), []string{"local SUCCESS exit", "old SUCCESS exit", "old SUCCESS exit", "refused MISHAP setup_failed"})
+	assert.Equal(t, "a real run", s.run(1).outcomes(), []string{"local SUCCESS exit", "old SUCCESS exit", "old SUCCESS exit", "refused MISHAP setup_failed"})
 }

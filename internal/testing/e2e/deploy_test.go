@@ -32,18 +32,19 @@ func decode[T any](t testing.TB, text string) (value T) {
 	return value
 }
 
-// tool runs a program that has to succeed, and returns its standard output. It skips the test if there is no such program.
-func tool(t testing.TB, env []string, name string, args ...string) string {
+// runTool runs a program that must succeed, and returns its standard output. It skips the test if the program is not
+// installed.
+func runTool(t testing.TB, env []string, name string, args ...string) string {
 	t.Helper()
 	if _, err := exec.LookPath(name); err != nil {
 		t.Skipf("no %s here", name)
 	}
-	var complaints bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := exec.Command(name, args...)
-	cmd.Env, cmd.Stderr = append(os.Environ(), env...), &complaints
+	cmd.Env, cmd.Stderr = append(os.Environ(), env...), &stderr
 	out, err := cmd.Output()
 	if err != nil {
-		t.Fatalf("%s %q: %v\n%s%s", name, args, err, out, &complaints)
+		t.Fatalf("%s %q: %v\n%s%s", name, args, err, out, &stderr)
 	}
 	return string(out)
 }
@@ -61,7 +62,7 @@ func replaceEach(r *strings.Replacer, texts []string) (replaced []string) {
 	return replaced
 }
 
-// scrape returns "" unless the service answers with 200.
+// scrape returns the body of a GET request, or "" unless the status is 200.
 func scrape(url, token string) string {
 	request := assert.Must(http.NewRequest(http.MethodGet, url, nil))
 	request.Header.Set("Authorization", "Bearer "+token)
@@ -76,25 +77,26 @@ func scrape(url, token string) string {
 	return ""
 }
 
-// fakeTool puts a script ahead in PATH, and returns that variable.
+// fakeTool writes a script that stands in for a program. It returns an environment whose PATH has that script first.
 func fakeTool(t testing.TB, name, script string) []string {
 	dir := t.TempDir()
 	gittest.WriteFiles(t, dir, files{name: "#!/bin/sh\n" + script})
 	return []string{"PATH=" + dir + ":" + os.Getenv("PATH")}
 }
 
-// There is no engine, so the two commands run here as processes, with the containers' paths and addresses replaced.
+// The tests have no Docker engine, so the service and the worker run as local processes, with the containers' paths and
+// addresses replaced.
 func TestComposeStartsAServiceAndAWorkerThatPrometheusMayScrape(t *testing.T) {
 	t.Parallel()
 	s := &site{Repo: gittest.New(t), t: t, dir: t.TempDir()}
 	s.Commit("first", files{"tasks.yaml": `tasks: {test: {command: "true"}, phone: {command: "true", dimensions: ["os:Android"]}}`})
 	assert.Equal(t, "copying", os.CopyFS(filepath.Join(s.dir, "deploy"), os.DirFS(deploy)), nil)
 	dir := filepath.Join(s.dir, "deploy/compose")
-	_ = os.Remove(dir + "/.env") // somebody's own
+	_ = os.Remove(dir + "/.env") // a developer's own .env may have been copied
 	docker := fakeTool(t, "docker", "")
-	tool(t, docker, dir+"/up.sh", "https://example.com/old.git")
+	runTool(t, docker, dir+"/up.sh", "https://example.com/old.git")
 	first := read(dir + "/.env")
-	tool(t, docker, dir+"/up.sh", "file://"+s.Dir)
+	runTool(t, docker, dir+"/up.sh", "file://"+s.Dir)
 	settings := read(dir + "/.env")
 	assert.Equal(t, "the secrets are kept", strings.Split(settings, "REPO")[0], strings.Split(first, "REPO")[0])
 	stack := decode[struct {
@@ -107,7 +109,7 @@ func TestComposeStartsAServiceAndAWorkerThatPrometheusMayScrape(t *testing.T) {
 			}
 		}
 		Secrets map[string]struct{ Environment string }
-	}](t, tool(t, nil, "docker-compose", "--project-directory", dir, "config"))
+	}](t, runTool(t, nil, "docker-compose", "--project-directory", dir, "config"))
 	for name, service := range stack.Services {
 		for _, v := range service.Volumes {
 			if _, err := os.Stat(v.Source); v.Type == "bind" && err != nil {
@@ -136,7 +138,7 @@ func TestComposeStartsAServiceAndAWorkerThatPrometheusMayScrape(t *testing.T) {
 		return strings.Contains(metrics, `status="SUCCESS"} 1`) && strings.Contains(metrics, `scheduler_stranded_tasks{pool="default"} 1`)
 	})
 	assert.Equal(t, "without a token", scrape("http://"+address+"/metrics", ""), "")
-	tool(t, nil, "promtool", "check", "config", s.dir+"/prometheus.yaml")
+	runTool(t, nil, "promtool", "check", "config", s.dir+"/prometheus.yaml")
 }
 
 type alert struct {
@@ -182,7 +184,7 @@ func TestEveryMetricOfTheAlertsAndTheDashboardIsServed(t *testing.T) {
 	for _, found := range selector.FindAllStringSubmatch(strings.Join(queries, "\n"), -1) {
 		var labels []string
 		for _, label := range matcher.FindAllStringSubmatch(found[1]+" "+found[3], -1) {
-			if label[1] != "job" { // Prometheus adds that
+			if label[1] != "job" { // Prometheus adds this label
 				labels = append(labels, label[1]+"="+label[2])
 			}
 		}
@@ -200,13 +202,13 @@ func TestTheAlertsAndTheDashboardPassPromtool(t *testing.T) {
 		assert.Equal(t, a.Alert+" is in the runbook", strings.Contains(runbook, "\n## "+heading+"\n"), true)
 		assert.Equal(t, a.Alert+" is tested", strings.Contains(read(deploy+"helm/monitoring/alerts_test.yaml"), a.Annotations.Runbook), true)
 	}
-	tool(t, nil, "promtool", "test", "rules", deploy+"helm/monitoring/alerts_test.yaml")
+	runTool(t, nil, "promtool", "test", "rules", deploy+"helm/monitoring/alerts_test.yaml")
 	rules, dir := "groups:\n- name: dashboard\n  rules:\n", t.TempDir()
 	for i, query := range dashboardQueries(t) {
 		rules += fmt.Sprintf("  - {record: query%d, expr: %q}\n", i, query)
 	}
 	gittest.WriteFiles(t, dir, files{"rules.yaml": rules})
-	tool(t, nil, "promtool", "check", "rules", dir+"/rules.yaml")
+	runTool(t, nil, "promtool", "check", "rules", dir+"/rules.yaml")
 }
 
 func TestTheUnitsAreSoundAndTheirCommandsRun(t *testing.T) {
@@ -218,8 +220,9 @@ func TestTheUnitsAreSoundAndTheirCommandsRun(t *testing.T) {
 	start := func(name, options string) *program {
 		unit := strings.ReplaceAll(read(deploy+"systemd/"+name), "/usr/local/bin/scheduler", assert.Must(exec.LookPath("scheduler")))
 		gittest.WriteFiles(t, s.dir, files{name: unit})
-		// It only warns of a key that it does not know.
-		tool(t, nil, "systemd-analyze", "--version")
+		// systemd-analyze exits with 0 for an unknown key, so any output that names the unit counts as an error. The
+		// first call only skips the test if the program is missing.
+		runTool(t, nil, "systemd-analyze", "--version")
 		out, err := exec.Command("systemd-analyze", "verify", filepath.Join(s.dir, name)).CombinedOutput()
 		if err != nil || strings.Contains(string(out), name) {
 			t.Errorf("%s: %v\n%s", name, err, out)
@@ -235,16 +238,20 @@ func TestTheUnitsAreSoundAndTheirCommandsRun(t *testing.T) {
 	service.stop()
 }
 
-// A script stands in for gcloud. It notes each call, has all that is to be made exist already, and is late to know the account.
+// A script stands in for gcloud and records each call. It answers that every resource exists already, and fails the
+// first role binding as if the new account were not known yet.
 func TestTheCloudSetUpMakesEveryIndexAndPrintsAConfiguration(t *testing.T) {
 	t.Parallel()
-	tool(t, nil, "jq", "--version")
+	runTool(t, nil, "jq", "--version")
 	dir := t.TempDir()
 	gcloud := fakeTool(t, "gcloud", `echo "$*" >>`+dir+`/calls; case "$*" in *create*) echo "ERROR: ALREADY_EXISTS" >&2; exit 1;;
 		*binding*) mkdir `+dir+`/once && { echo "Service account does not exist" >&2; exit 1; }; esac; true`)
-	config := tool(t, gcloud, deploy+"gcloud/setup.sh", "my-project", "--firestore", "nam5", "--swarming", "swarming@example.com", "--kubernetes", "ci/scheduler")
+	// The set-up sleeps before it repeats that binding. This stand-in returns at once.
+	gittest.WriteFiles(t, dir, files{"bin/sleep": "#!/bin/sh\n"})
+	gcloud[0] = strings.Replace(gcloud[0], "PATH=", "PATH="+dir+"/bin:", 1)
+	config := runTool(t, gcloud, deploy+"gcloud/setup.sh", "my-project", "--firestore", "nam5", "--swarming", "swarming@example.com", "--kubernetes", "ci/scheduler")
 	gittest.WriteFiles(t, dir, files{"config.yaml": config})
-	tool(t, nil, "scheduler", "validate", "--config", dir+"/config.yaml")
+	runTool(t, nil, "scheduler", "validate", "--config", dir+"/config.yaml")
 	calls := read(dir + "/calls")
 	assert.Equal(t, "calls for indexes", strings.Count(calls, "firestore indexes"), strings.Count(read(deploy+"gcloud/firestore.indexes.json"), "collectionGroup"))
 	for _, want := range []string{

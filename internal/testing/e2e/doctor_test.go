@@ -24,8 +24,8 @@ import (
 	"github.com/scheduler/scheduler/internal/tools/doctor"
 )
 
-// examine returns "status: found" for each "check subject".
-func (s *site) examine(wantStatus int, config string, args ...string) map[string]string {
+// runDoctor runs "scheduler doctor", and returns its findings as a map from "check subject" to "status: found".
+func (s *site) runDoctor(wantStatus int, config string, args ...string) map[string]string {
 	s.t.Helper()
 	var printed struct{ Checks []doctor.Finding }
 	p := s.start(append([]string{"doctor", "--json", "--config", config, "--data", "data"}, args...)...)
@@ -34,7 +34,7 @@ func (s *site) examine(wantStatus int, config string, args ...string) map[string
 			s.t.Log(p.stdout.String())
 		}
 	}()
-	assert.Equal(s.t, "parsing", json.Unmarshal(p.exits(wantStatus).stdout.Bytes(), &printed), nil)
+	assert.Equal(s.t, "parsing", json.Unmarshal(p.expectExit(wantStatus).stdout.Bytes(), &printed), nil)
 	found := map[string]string{}
 	for _, f := range printed.Checks {
 		assert.Equal(s.t, f.Check+" has advice", f.Advice != "", f.Status != doctor.OK)
@@ -58,14 +58,14 @@ func TestTheDoctorOnSwarming(t *testing.T) {
 	s := newSiteWith(t, 2, swarmingtest.Options{PubSub: pubsub.Addr})
 	s.Commit("first", files{"a": "a"})
 	s.pools = "{p: {executor: lab}, q: {executor: lab}}"
-	expectFindings(t, s.examine(0, s.config()), map[string]string{
+	expectFindings(t, s.runDoctor(0, s.config()), map[string]string{
 		"pool p": "ok: .* 2 bots", "pool q": "warning: .* no bot", "content store lab": "ok", "subscription lab": "ok", "repository " + s.Dir: "ok", "cgroups": "$",
 	})
-	assert.Equal(t, "tasks that it ran", s.ran(), nil)
+	assert.Equal(t, "tasks that it ran", s.swarmingTasks(), nil)
 
 	s.pools, s.subscription = "{p: {executor: lab}, absent: {executor: lab}}", "projects/project/subscriptions/absent"
 	s.lab.CAS.FailWith(codes.PermissionDenied)
-	expectFindings(t, s.examine(1, s.config()), map[string]string{
+	expectFindings(t, s.runDoctor(1, s.config()), map[string]string{
 		"pool p": "ok", "pool absent": "failed: .*refused", "content store lab": "failed: .*refused", "subscription lab": "failed: there is no " + s.subscription,
 	})
 
@@ -76,7 +76,7 @@ func TestTheDoctorOnSwarming(t *testing.T) {
 		"is a push subscription":   {Name: "projects/project/subscriptions/pushed", Topic: swarmingtest.Topic, PushConfig: &pubsubpb.PushConfig{PushEndpoint: "https://example.com"}},
 	} {
 		s.subscription = assert.Must(pubsub.GServer.CreateSubscription(t.Context(), wrong)).Name
-		expectFindings(t, s.examine(1, s.config()), map[string]string{"subscription lab": "failed: .*" + want})
+		expectFindings(t, s.runDoctor(1, s.config()), map[string]string{"subscription lab": "failed: .*" + want})
 	}
 }
 
@@ -92,7 +92,7 @@ func TestTheDoctorNamesEachRightThatKubernetesWithholds(t *testing.T) {
 		assert.Equal(t, "writing", kubetest.WriteKubeconfig(kubeconfig, s.Account(verbs...)), nil)
 		config := string(assert.Must(os.ReadFile(filepath.Join(s.dir, "config.yaml"))))
 		gittest.WriteFiles(t, s.dir, files{"config.yaml": strings.Replace(config, s.Kubeconfig, kubeconfig, 1)})
-		expectFindings(t, s.examine(map[bool]int{false: 1}[want == "ok"], "config.yaml"), map[string]string{"pool p": want, "secrets": "ok: 1 secret ", "access": "ok"})
+		expectFindings(t, s.runDoctor(map[bool]int{false: 1}[want == "ok"], "config.yaml"), map[string]string{"pool p": want, "secrets": "ok: 1 secret ", "access": "ok"})
 		assert.Equal(t, "pods", len(s.Pods()), 0)
 	}
 }
@@ -101,7 +101,8 @@ func TestTheDoctorSendsASpanAndGivesUpOnWhatHangs(t *testing.T) {
 	s := newSite(t, 1)
 	s.Commit("first", files{"a": "a"})
 	collector := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if body, _ := io.ReadAll(r.Body); r.URL.Path == "/hangs/v1/traces" {
+		body, _ := io.ReadAll(r.Body)
+		if r.URL.Path == "/hangs/v1/traces" {
 			<-r.Context().Done()
 		} else if r.URL.Path != "/v1/traces" || !bytes.Contains(body, []byte("doctor")) {
 			http.NotFound(w, r)
@@ -109,9 +110,9 @@ func TestTheDoctorSendsASpanAndGivesUpOnWhatHangs(t *testing.T) {
 	}))
 	defer collector.Close()
 	s.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL}
-	expectFindings(t, s.examine(0, s.config()), map[string]string{"traces": "ok: the collector took a span"})
+	expectFindings(t, s.runDoctor(0, s.config()), map[string]string{"traces": "ok: the collector took a span"})
 	s.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL + "/wrong"}
-	expectFindings(t, s.examine(1, s.config()), map[string]string{"traces": "failed: .*404"})
+	expectFindings(t, s.runDoctor(1, s.config()), map[string]string{"traces": "failed: .*404"})
 	s.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL + "/hangs"}
-	expectFindings(t, s.examine(1, s.config(), "--timeout", "200ms"), map[string]string{"traces": "failed: no good answer in 200ms"})
+	expectFindings(t, s.runDoctor(1, s.config(), "--timeout", "200ms"), map[string]string{"traces": "failed: no good answer in 200ms"})
 }

@@ -35,7 +35,7 @@ func TestATriggerWhoseReplyIsLostRunsOnce(t *testing.T) {
 	})
 	service := s.serve()
 	assert.Equal(t, "status", service.await("task finished", 1)[0].Status, "SUCCESS")
-	assert.Equal(t, "executions", s.ran(), []string{"test"})
+	assert.Equal(t, "executions", s.swarmingTasks(), []string{"test"})
 	assert.Equal(t, "errors", service.metric("scheduler_trigger_errors_total", `kind="failed"`), 2)
 	assert.Equal(t, "the warning's trace", service.logged("cannot trigger")[0].TraceID, service.logged("task finished")[0].TraceID)
 }
@@ -51,10 +51,10 @@ func TestAKillBetweenATriggerAndItsAnswerAdoptsTheTask(t *testing.T) {
 		return ctx.Err()
 	})
 	first := s.startRun()
-	proctest.Eventually(t, "Swarming has the task", func() bool { return len(s.ran()) == 1 })
+	proctest.Eventually(t, "Swarming has the task", func() bool { return len(s.swarmingTasks()) == 1 })
 	first.kill()
 	s.pools = oftenPolled
-	assert.Equal(t, "tasks", s.run(0).ends(), []string{"test SUCCESS exit"})
+	assert.Equal(t, "tasks", s.run(0).outcomes(), []string{"test SUCCESS exit"})
 	assert.Equal(t, "triggers", s.lab.Calls("NewTask"), 1)
 }
 
@@ -73,7 +73,7 @@ func TestSomebodyElsesPendingTasksDoNotMakeMachinesLookBusy(t *testing.T) {
 	assert.Equal(t, "status", s.serve().await("task finished", 1)[0].Status, "SUCCESS")
 }
 
-// The loop's own tests show, on a fake clock, that the other pool is no slower.
+// The loop's own tests show, on a fake clock, that the healthy pool is not even slowed down.
 func TestAPoolThatFailsOrHangsHoldsUpNoOther(t *testing.T) {
 	for name, fault := range map[string]func(context.Context) error{
 		"fails": func(context.Context) error { return status.Error(codes.Internal, "500") },
@@ -93,7 +93,7 @@ func TestAPoolThatFailsOrHangsHoldsUpNoOther(t *testing.T) {
 			})
 			service := s.serve()
 			service.await("task finished", 5)
-			assert.Equal(t, "executions", s.ran(), slices.Repeat([]string{"a"}, 5))
+			assert.Equal(t, "executions", s.swarmingTasks(), slices.Repeat([]string{"a"}, 5))
 			assert.Equal(t, "the other pool's rounds", service.metric("scheduler_round_seconds_count", `pool="q"`), 0)
 			assert.Equal(t, "its errors", service.metric("scheduler_listing_errors_total", `pool="q"`) > 0, name == "fails")
 			service.awaitMetric(5, "scheduler_backlog_tasks", `pool="q"`)
@@ -105,7 +105,7 @@ func TestAPoolThatFailsOrHangsHoldsUpNoOther(t *testing.T) {
 func TestPollingFinishesEveryTaskIfTheSubscriptionIsMissing(t *testing.T) {
 	s := newSite(t, 2)
 	s.pools, s.subscription = oftenPolled, "projects/project/subscriptions/later"
-	s.plant()
+	s.commitRegression()
 	service := s.serve()
 	service.await("task finished", 20)
 	assert.Equal(t, "the warning names it", strings.Contains(service.await("cannot receive notifications", 1)[0].Error, s.subscription), true)
@@ -121,7 +121,7 @@ func TestPollingFinishesEveryTaskIfEveryMessageIsDropped(t *testing.T) {
 	s := newSite(t, 2)
 	s.pools = oftenPolled
 	s.lab.PubSub.SetFilter(func([]byte) [][]byte { return nil })
-	culprit := s.plant()
+	culprit := s.commitRegression()
 	assert.Equal(t, "culprit", s.run(1).Culprits[0].Commits[0], culprit)
 }
 
@@ -139,7 +139,7 @@ func TestRepeatedShuffledAndStrayMessagesMakeOneTransition(t *testing.T) {
 	service.await("culprit found", 1)
 	service.stop()
 	assert.Equal(t, "executions, ends and complaints",
-		[]int{len(s.ran()), len(service.logged("task finished")), len(service.logged("messages that are not Swarming's"))}, []int{2, 2, 1})
+		[]int{len(s.swarmingTasks()), len(service.logged("task finished")), len(service.logged("messages that are not Swarming's"))}, []int{2, 2, 1})
 }
 
 func TestWhatSwarmingRefusesIsReportedOnce(t *testing.T) {
@@ -159,5 +159,5 @@ func TestAPoolThatSwarmingDoesNotHaveDoesNotHangRun(t *testing.T) {
 	s := newSite(t, 1)
 	s.pools = `{mistyped: {executor: lab}}`
 	s.Commit("first", files{"tasks.yaml": oneTask})
-	assert.Equal(t, "the result names the permission", strings.Contains(s.startRun().exits(1).stdout.String(), "swarming.pools.listBots"), true)
+	assert.Equal(t, "the result names the permission", strings.Contains(s.startRun().expectExit(1).stdout.String(), "swarming.pools.listBots"), true)
 }

@@ -19,7 +19,7 @@ import (
 func TestTreesAreMergedWithoutMovingTheirFiles(t *testing.T) {
 	s := newSite(t, 4)
 	large := strings.Repeat("too large for a batch\n", 250_000)
-	// Only the first and the last of the three share a folder.
+	// The tasks a and c both write to the folder "out", so their outputs must be merged.
 	s.Commit("first", files{"src/kept": "kept", "src/large": large, "tasks.yaml": `tasks:
   a: {command: 'mkdir out; printf %s-a $SCHEDULER_REVISION >out/a', outputs: [out], inputs: [src]}
   b: {command: 'mkdir other; echo b >other/b', outputs: [other]}
@@ -42,7 +42,7 @@ func TestWhatATaskPutsInTheOutputFolderReachesItsDependant(t *testing.T) {
 	s.Commit("first", files{"a": "a", "tasks.yaml": `tasks:
   first: {command: [cp, a, "${ISOLATED_OUTDIR}"]}
   second: {command: [cat, a], inputs: [], dependencies: [first]}`})
-	assert.Equal(t, "tasks", s.run(0).ends(), []string{"first SUCCESS exit", "second SUCCESS exit"})
+	assert.Equal(t, "tasks", s.run(0).outcomes(), []string{"first SUCCESS exit", "second SUCCESS exit"})
 }
 
 func TestOutputsCrossBetweenExecutors(t *testing.T) {
@@ -52,8 +52,8 @@ func TestOutputsCrossBetweenExecutors(t *testing.T) {
   first: {command: 'echo one >a', outputs: [a], dimensions: ["pool:here"]}
   second: {command: 'mkdir -p b/c && printf "#!/bin/sh\necho $(cat a) two" >b/c/run && chmod +x b/c/run', outputs: [b], dependencies: [first]}
   third: {command: '[ "$(b/c/run)" = "one two" ]', dependencies: [second], dimensions: ["pool:here"]}`})
-	assert.Equal(t, "tasks", s.run(0).ends(), []string{"first SUCCESS exit", "second SUCCESS exit", "third SUCCESS exit"})
-	assert.Equal(t, "on Swarming", s.ran(), []string{"second"})
+	assert.Equal(t, "tasks", s.run(0).outcomes(), []string{"first SUCCESS exit", "second SUCCESS exit", "third SUCCESS exit"})
+	assert.Equal(t, "on Swarming", s.swarmingTasks(), []string{"second"})
 }
 
 func TestBlobsThatTheRemoteStoreLosesAreMadeAgain(t *testing.T) {
@@ -68,15 +68,18 @@ func TestBlobsThatTheRemoteStoreLosesAreMadeAgain(t *testing.T) {
 		}
 		return handle()
 	})
-	assert.Equal(t, "tasks", s.run(0).ends(), []string{"build SUCCESS exit", "build SUCCESS exit", "test MISHAP inputs_missing", "test SUCCESS exit"})
+	assert.Equal(t, "tasks", s.run(0).outcomes(), []string{"build SUCCESS exit", "build SUCCESS exit", "test MISHAP inputs_missing", "test SUCCESS exit"})
 }
 
+// TestALongContentStoreOutageCostsNoAttempt, in the package loop, has an outage of many retries on a fake clock.
 func TestATaskWaitsForAContentStoreThatIsAway(t *testing.T) {
 	s := newSite(t, 1)
 	s.Commit("first", files{"tasks.yaml": oneTask})
 	s.lab.CAS.FailWith(codes.DataLoss) // a code that the client does not itself retry
 	service := s.serve()
-	service.await("cannot gather a task's inputs", 5)
+	// The metric counts only those failures that are taken for an outage, and so use up none of the task's tries.
+	service.await("cannot gather a task's inputs", 1)
+	assert.Equal(t, "it counts as an outage", service.metric("scheduler_trigger_errors_total", `kind="failed"`) > 0, true)
 	s.lab.CAS.FailWith(codes.OK)
 	assert.Equal(t, "the first end", service.await("task finished", 1)[0].Status, "SUCCESS")
 }
@@ -86,7 +89,7 @@ func TestAContentStoreThatRefusesUsDoesNotHangRun(t *testing.T) {
 	s.Commit("first", files{"tasks.yaml": oneTask})
 	s.lab.CAS.FailWith(codes.PermissionDenied)
 	r := s.run(1)
-	assert.Equal(t, "tasks", r.ends(), []string{"test MISHAP setup_failed"})
+	assert.Equal(t, "tasks", r.outcomes(), []string{"test MISHAP setup_failed"})
 	assert.Equal(t, "the cause", strings.Contains(r.Tasks[0].Detail, "instances/default refused"), true)
 }
 

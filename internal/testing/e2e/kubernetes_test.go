@@ -19,7 +19,7 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
-// podSite is a service with one pool on a real API server.
+// podSite is a service with one pool on a real Kubernetes API server.
 type podSite struct {
 	*site
 	*kubetest.Namespace
@@ -37,7 +37,7 @@ repos: [{url: %q}]
 access: {anonymous: viewer}
 executors: {cloud: {kubernetes: {kubeconfig: %q, namespace: %q, image: task, server_url: "http://%s"}}}
 pools: {p: {executor: cloud, secrets: {KEY: {file: key}}, %s}}`, s.Dir, s.Kubeconfig, s.Name, s.address, pool)})
-	token := s.start("token", "create", "--role", "editor", "--data", "data").exits(0).stdout.String()
+	token := s.start("token", "create", "--role", "editor", "--data", "data").expectExit(0).stdout.String()
 	s.api = assert.Must(client.New(client.Options{Server: s.address, Token: strings.TrimSpace(token)}))
 	return s
 }
@@ -47,12 +47,13 @@ func (s *podSite) serve() {
 }
 
 func (s *podSite) tasks() []*pb.Task {
-	found, _ := s.api.ListTasks(s.t.Context(), &pb.ListTasksRequest{}) // it may be starting
+	found, _ := s.api.ListTasks(s.t.Context(), &pb.ListTasksRequest{}) // the service may still be starting
 	slices.Reverse(found.GetTasks())
 	return found.GetTasks()
 }
 
-// awaitTasks waits for just these, in any order, as "name MiB STATUS reason".
+// awaitTasks waits until the service has exactly these tasks, in any order. Each is written as "name MiB STATUS
+// reason".
 func (s *podSite) awaitTasks(want ...string) {
 	t := s.t
 	t.Helper()
@@ -69,17 +70,18 @@ func (s *podSite) awaitTasks(want ...string) {
 	})
 }
 
-func (s *podSite) ask(args ...string) string {
-	return s.start(append(args, "--server", s.address)...).exits(0).stdout.String()
+func (s *podSite) runClient(args ...string) string {
+	return s.start(append(args, "--server", s.address)...).expectExit(0).stdout.String()
 }
 
+// runRunner runs a pod's task container as a local process, and returns its exit code.
 func (s *podSite) runRunner(ctx context.Context, env map[string]string) int {
 	runner := exec.CommandContext(ctx, "scheduler", "runner", "--data", s.t.TempDir())
 	runner.Env, runner.Cancel = []string{"PATH=" + os.Getenv("PATH"), "FROM_IMAGE=yes"}, func() error { return runner.Process.Signal(syscall.SIGTERM) }
 	for name, value := range env {
 		runner.Env = append(runner.Env, name+"="+value)
 	}
-	_ = runner.Run() // the state tells
+	_ = runner.Run() // the exit code is read below
 	return runner.ProcessState.ExitCode() & 0xff
 }
 
@@ -102,7 +104,7 @@ tasks:
 	proctest.PIDs(t, filepath.Join(s.dir, "runs"), 1)
 	for _, command := range []string{"why second", "pools"} {
 		proctest.Eventually(t, command+" tells of the quota", func() bool {
-			said := s.ask(strings.Fields(command)...)
+			said := s.runClient(strings.Fields(command)...)
 			return strings.Contains(said, "exceeded quota: compute, requested: limits.memory=500Mi") && strings.Contains(said, "less than 500 MiB of memory")
 		})
 	}
@@ -110,7 +112,7 @@ tasks:
 	gittest.WriteFiles(t, s.dir, files{"go": ""})
 	s.serve()
 	s.awaitTasks("first 600 SUCCESS exit", "huge 16384 MISHAP setup_failed", "huge 16384 MISHAP setup_failed", "next 100 SUCCESS exit", "second 500 SUCCESS exit")
-	assert.Equal(t, "logs, and runs", []any{s.ask("logs", "first"), s.ask("logs", "next"), len(proctest.PIDs(t, filepath.Join(s.dir, "runs"), 1))}, []any{"*** yes []\n", "made\n", 1})
+	assert.Equal(t, "logs, and runs", []any{s.runClient("logs", "first"), s.runClient("logs", "next"), len(proctest.PIDs(t, filepath.Join(s.dir, "runs"), 1))}, []any{"*** yes []\n", "made\n", 1})
 	proctest.Eventually(t, "no pod is left", func() bool { return len(s.Pods()) == 0 })
 }
 
@@ -122,14 +124,14 @@ func TestAPodsCredentialOpensNothingElse(t *testing.T) {
 	pod := s.Pods()[0]
 	s.env = []string{"SCHEDULER_TOKEN=" + pod.Spec.Containers[0].Env[1].Value}
 	for command, want := range map[string]string{"status": "has the role worker", "worker --check": "good for that task alone"} {
-		if log := s.start(append(strings.Fields(command), "--server", s.address)...).exits(2).log(); !strings.Contains(log, want) {
+		if log := s.start(append(strings.Fields(command), "--server", s.address)...).expectExit(2).log(); !strings.Contains(log, want) {
 			t.Errorf("%s: %s", command, log)
 		}
 	}
-	// Its runner never reports.
+	// No runner is started, so the service learns of the end only from the pod's status.
 	s.SetStatus(pod.Name, kubetest.Ended(137, "OOMKilled"))
 	s.awaitTasks("test 64 MISHAP out_of_memory", "test 128 PENDING")
-	if log := s.start("status", "--server", s.address).exits(2).log(); !strings.Contains(log, "no unfinished task") {
+	if log := s.start("status", "--server", s.address).expectExit(2).log(); !strings.Contains(log, "no unfinished task") {
 		t.Error(log)
 	}
 }

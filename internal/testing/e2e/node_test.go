@@ -21,14 +21,14 @@ import (
 
 var realNode = flag.Bool("real-node", false, "run a real kubelet; this needs root, cgroup v1, containerd, runc, busybox-static and iproute2")
 
-// insideVariable is set in the namespaces that testdata/isolate.sh has made.
+// insideVariable is set when the test runs again inside the Linux namespaces that testdata/isolate.sh has made.
 const insideVariable = "SCHEDULER_TEST_ISOLATED"
 
 func tarOf(contents files, links map[string]string) string {
 	var data bytes.Buffer
 	w := tar.NewWriter(&data)
 	for name, content := range contents {
-		_ = w.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}) // a buffer takes all
+		_ = w.WriteHeader(&tar.Header{Name: name, Mode: 0o755, Size: int64(len(content))}) // writing to a buffer cannot fail
 		assert.Must(w.Write([]byte(content)))
 	}
 	for name, target := range links {
@@ -38,7 +38,7 @@ func tarOf(contents files, links map[string]string) string {
 	return data.String()
 }
 
-// imageOf returns an archive of one layer, as "docker save" writes.
+// imageOf returns a container image of one layer, in the format of "docker save".
 func imageOf(name, layer string) string {
 	return tarOf(files{
 		"layer.tar": layer, "manifest.json": fmt.Sprintf(`[{"Config": "config.json", "RepoTags": ["%s:latest"], "Layers": ["layer.tar"]}]`, name),
@@ -86,7 +86,7 @@ tasks:
 	s.serve()
 	failed := "absent 0 MISHAP image_pull_failed"
 	s.awaitTasks("build 256 SUCCESS exit", "eats 256 MISHAP out_of_memory", "eats 512 SUCCESS exit", "quotes 0 SUCCESS exit", failed, failed, failed)
-	assert.Equal(t, "what they said", []string{s.ask("logs", "quotes"), s.ask("watch", "build", "image")}, []string{"[$$ $(PATH)][$$ $(HOME)][]", "task\n"})
+	assert.Equal(t, "what they said", []string{s.runClient("logs", "quotes"), s.runClient("watch", "build", "image")}, []string{"[$$ $(PATH)][$$ $(HOME)][]", "task\n"})
 	for _, task := range s.tasks() {
 		t.Log(task.Name, task.Machine, task.PeakMemoryBytes>>20, task.Detail)
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
-// receiver takes spans by OTLP.
+// receiver collects the spans that are sent to it over OTLP.
 type receiver struct {
 	collector.UnimplementedTraceServiceServer
 	mutex sync.Mutex
@@ -38,13 +38,13 @@ func (r *receiver) Export(_ context.Context, request *collector.ExportTraceServi
 	return &collector.ExportTraceServiceResponse{}, nil
 }
 
-// trace has the site's programs send their spans, and only when they exit.
+// trace starts a receiver, and makes the site's programs send it their spans. They send them only when they exit.
 func (s *site) trace(protocol string) *receiver {
 	r, endpoint := &receiver{}, ""
 	if protocol == "grpc" {
 		listener, server := assert.Must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
 		collector.RegisterTraceServiceServer(server, r)
-		go func() { _ = server.Serve(listener) }() // it ends with Stop
+		go func() { _ = server.Serve(listener) }() // it returns after Stop
 		s.t.Cleanup(server.Stop)
 		endpoint = "http://" + listener.Addr().String()
 	} else {
@@ -61,7 +61,8 @@ func (s *site) trace(protocol string) *receiver {
 	return r
 }
 
-// paths returns the spans by the names that lead to them, such as "task > inputs". An empty ID is every trace.
+// paths returns the spans of a trace, keyed by the names from the root down, such as "task > inputs". An empty ID
+// selects every trace.
 func (r *receiver) paths(traceID string) map[string]*tracepb.Span {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	_ "github.com/scheduler/scheduler/internal/app/service" // so that a change to the program outdates these tests' cached results
+	_ "github.com/scheduler/scheduler/internal/app/service" // so that a change to the program invalidates the cached results of these tests
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
@@ -33,20 +33,31 @@ func TestMain(m *testing.M) {
 
 type files = gittest.Files
 
-// site is a repository, a Swarming with the pools p and q, and a service's settings.
+// site is the setting of one test: a repository, a Swarming server with the pools p and q, and a service's settings.
 type site struct {
 	*gittest.Repo
-	t   testing.TB
+	t testing.TB
+	// lab is nil in the tests that need no Swarming.
 	lab *swarmingtest.Lab
+	// dir is the folder in which programs run.
 	dir string
 
-	// These go into the configuration. more is YAML for its top level.
-	pools, repo, subscription, more string
-	data                            string
-	env                             []string
+	// pools is the value of the configuration's key "pools".
+	pools string
+	// repo holds further YAML keys for the repository.
+	repo string
+	// subscription is the name of the Pub/Sub subscription.
+	subscription string
+	// extraConfig holds further YAML for the top level of the configuration.
+	extraConfig string
+	// data is the service's data folder.
+	data string
+	// env is added to the environment of each program.
+	env []string
 }
 
-// neverPolled leaves results to the notifications. A bot is idle by the time that its message is sent.
+// These are values for site.pools. With neverPolled, the service learns of results only from notifications. That is
+// enough, because a bot is idle again by the time that its message is sent.
 const (
 	neverPolled = `{p: {executor: lab, poll_interval: 1h, list_interval: 20ms}}`
 	oftenPolled = `{p: {executor: lab, poll_interval: 50ms, list_interval: 20ms}}`
@@ -67,6 +78,7 @@ func newSiteWith(t testing.TB, bots int, options swarmingtest.Options) *site {
 	return s
 }
 
+// config writes the configuration file, and returns its path.
 func (s *site) config() string {
 	o := s.lab.ExecutorOptions()
 	gittest.WriteFiles(s.t, s.dir, files{"config.yaml": fmt.Sprintf(`
@@ -75,12 +87,12 @@ executors:
   lab:
     swarming: {host: %q, realm: %q, cas_instance: %s, cas_endpoint: %q, topic: %s, subscription: %s, pubsub_endpoint: %q}
 pools: %s
-%s`, s.Dir, s.repo, o.Host, o.Realm, o.CASInstance, o.CASEndpoint, o.Topic, s.subscription, o.PubSubEndpoint, s.pools, s.more)})
+%s`, s.Dir, s.repo, o.Host, o.Realm, o.CASInstance, o.CASEndpoint, o.Topic, s.subscription, o.PubSubEndpoint, s.pools, s.extraConfig)})
 	return filepath.Join(s.dir, "config.yaml")
 }
 
-// ran lists the tasks that Swarming has, by name, sorted.
-func (s *site) ran() (names []string) {
+// swarmingTasks returns the sorted names of all tasks that Swarming has received.
+func (s *site) swarmingTasks() (names []string) {
 	for _, request := range s.lab.Requests() {
 		names = append(names, request.Name)
 	}
@@ -88,7 +100,7 @@ func (s *site) ran() (names []string) {
 	return names
 }
 
-// program is a process whose log is in a file.
+// program is a running or finished scheduler process. Its standard error goes to logFile.
 type program struct {
 	*exec.Cmd
 	t       testing.TB
@@ -120,9 +132,10 @@ func (p *program) log() string { return string(assert.Must(os.ReadFile(p.logFile
 
 func (p *program) kill() { _, _ = p.Process.Kill(), p.Wait() }
 
-func (p *program) exits(want int) *program {
+func (p *program) expectExit(want int) *program {
 	p.t.Helper()
-	if _ = p.Wait(); p.ProcessState.ExitCode() != want {
+	_ = p.Wait()
+	if p.ProcessState.ExitCode() != want {
 		p.t.Fatalf("exit status %d, want %d", p.ProcessState.ExitCode(), want)
 	}
 	return p
@@ -131,10 +144,10 @@ func (p *program) exits(want int) *program {
 func (p *program) stop() {
 	p.t.Helper()
 	assert.Equal(p.t, "signalling", p.Process.Signal(syscall.SIGTERM), nil)
-	p.exits(0)
+	p.expectExit(0)
 }
 
-// results is what "run --json" prints.
+// results holds the fields of "run --json" that the tests look at.
 type results struct {
 	Tasks []struct {
 		ID, Name, Status, Reason, Detail, Log string
@@ -149,12 +162,12 @@ func (s *site) startRun(args ...string) *program {
 
 func (s *site) run(wantStatus int, args ...string) (r results) {
 	s.t.Helper()
-	assert.Equal(s.t, "parsing", json.Unmarshal(s.startRun(args...).exits(wantStatus).stdout.Bytes(), &r), nil)
+	assert.Equal(s.t, "parsing", json.Unmarshal(s.startRun(args...).expectExit(wantStatus).stdout.Bytes(), &r), nil)
 	return r
 }
 
-// ends lists the tasks as "name STATUS reason", sorted.
-func (r results) ends() (all []string) {
+// outcomes lists the tasks as "name STATUS reason", sorted.
+func (r results) outcomes() (all []string) {
 	for _, t := range r.Tasks {
 		all = append(all, t.Name+" "+t.Status+" "+t.Reason)
 	}
@@ -176,6 +189,7 @@ func (s *site) serve(args ...string) *program {
 	return p
 }
 
+// logged returns the log lines so far whose message begins with the given text.
 func (p *program) logged(message string) (lines []logLine) {
 	for text := range strings.Lines(p.log()) {
 		var line logLine
@@ -192,7 +206,7 @@ func (p *program) await(message string, count int) []logLine {
 	return p.logged(message)
 }
 
-// metric sums the series of a metric that have some labels, such as `pool="p"`.
+// metric sums those series of a metric that have all the given labels, such as `pool="p"`.
 func (p *program) metric(name string, labels ...string) (sum float64) {
 	p.t.Helper()
 	response, err := http.Get(p.url + "/metrics")

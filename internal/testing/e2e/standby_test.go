@@ -15,51 +15,68 @@ import (
 	"testing"
 	"time"
 
+	"github.com/scheduler/scheduler/db/firestore"
+	"github.com/scheduler/scheduler/internal/storage/lease"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
-// group is instances that share a Firestore, each with a data folder of its own. Tasks get $SHARED.
-type group struct{ *site }
+// instanceGroup is several instances of the service that share a Firestore store. Each has its own data folder.
+// Their tasks and the test exchange files through the folder $SHARED.
+type instanceGroup struct {
+	*site
+	store firestore.Options
+}
 
-func newGroup(t testing.TB, firestore, settings, tasks string) group {
+func newInstanceGroup(t testing.TB, endpoint, settings, tasks string) instanceGroup {
 	s := &site{Repo: gittest.New(t), t: t, dir: t.TempDir()}
 	s.env = []string{"SHARED=" + s.dir}
 	s.Commit("first", files{"tasks.yaml": tasks})
-	gittest.WriteFiles(t, s.dir, files{"config.yaml": fmt.Sprintf("repos: [{url: %q, poll_interval: 100ms}]\nstore: {firestore: {project: p, instance: i%d, endpoint: %q}}\n%s",
-		s.Dir, time.Now().UnixNano(), firestore, settings)})
-	return group{s}
+	store := firestore.Options{Project: "p", Instance: fmt.Sprint("i", time.Now().UnixNano()), Endpoint: endpoint}
+	gittest.WriteFiles(t, s.dir, files{"config.yaml": fmt.Sprintf("repos: [{url: %q, poll_interval: 100ms}]\nstore: {firestore: {project: %s, instance: %s, endpoint: %q}}\n%s",
+		s.Dir, store.Project, store.Instance, store.Endpoint, settings)})
+	return instanceGroup{s, store}
 }
 
-func (g group) instance(name string) *program {
+// expireLease frees the lease of a leader that has died, so that the test need not wait for it to run out.
+func (g instanceGroup) expireLease() {
+	store := assert.Must(firestore.Open(g.t.Context(), g.store))
+	defer store.Close()
+	leases := store.(lease.Store)
+	// With so long a life the lease is not taken, and its holder is returned.
+	holder := assert.Must(leases.TakeLease(g.t.Context(), lease.Holder{ID: "test"}, time.Hour))
+	assert.Equal(g.t, "freeing the lease", leases.FreeLease(g.t.Context(), holder), nil)
+}
+
+func (g instanceGroup) instance(name string) *program {
 	p := g.start("serve", "--json", "--listen", "127.0.0.1:0", "--config", "config.yaml", "--data", name, "--pass-env", "SHARED")
 	p.url = p.await("serving", 1)[0].URL
 	return p
 }
 
-func (g group) worker(server *program) {
+func (g instanceGroup) worker(server *program) {
 	g.start("worker", "--json", "--server", server.url, "--name", "w", "--data", "w", "--min-free-disk", "0")
 }
 
-func (g group) ask(p *program, args ...string) string {
+func (g instanceGroup) runClient(p *program, args ...string) string {
 	g.t.Helper()
-	return g.start(append(args, "--server", p.url)...).exits(0).stdout.String()
+	return g.start(append(args, "--server", p.url)...).expectExit(0).stdout.String()
 }
 
-func (g group) tasks(p *program) (r results) {
-	assert.Equal(g.t, "parsing", json.Unmarshal([]byte(g.ask(p, "tasks", "--json", "--limit", "1000")), &r), nil)
+func (g instanceGroup) tasks(p *program) (r results) {
+	assert.Equal(g.t, "parsing", json.Unmarshal([]byte(g.runClient(p, "tasks", "--json", "--limit", "1000")), &r), nil)
 	return r
 }
 
 // runs lists the IDs of the tasks that have started.
-func (g group) runs() []string {
-	data, _ := os.ReadFile(filepath.Join(g.dir, "runs")) // no file, no runs
+func (g instanceGroup) runs() []string {
+	data, _ := os.ReadFile(filepath.Join(g.dir, "runs")) // before the first run there is no file
 	return strings.Fields(string(data))
 }
 
-func (g group) awaitRuns(count int) {
+func (g instanceGroup) awaitRuns(count int) {
 	g.t.Helper()
 	proctest.Eventually(g.t, "tasks run", func() bool { return len(g.runs()) >= count })
 }
@@ -74,11 +91,11 @@ func (p *program) status(path string) int {
 }
 
 const (
-	noteRun = `echo $SCHEDULER_TASK_ID >>"$SHARED/runs"`
-	chain   = `
+	recordRun = `echo $SCHEDULER_TASK_ID >>"$SHARED/runs"`
+	chain     = `
 tasks:
   build: {command: 'echo built >app', outputs: [app]}
-  long: {command: 'echo before; ` + noteRun + `; until [ -e "$SHARED/go" ]; do sleep 0.05; done; echo after', dependencies: [build]}
+  long: {command: 'echo before; ` + recordRun + `; until [ -e "$SHARED/go" ]; do sleep 0.05; done; echo after', dependencies: [build]}
   test: {command: 'cat app', dependencies: [build, long]}`
 	remoteAndShared = "shared_data: shared\npools: {default: {embedded: false}}"
 )
@@ -87,23 +104,24 @@ var chainPasses = []string{"build SUCCESS exit", "long SUCCESS exit", "test SUCC
 
 func TestInstancesThatShareFirestore(t *testing.T) {
 	t.Parallel()
-	firestore := emulator.Firestore(t)
+	endpoint := emulator.Firestore(t)
 	tests := map[string]func(*testing.T, string){
 		"a standby takes over from a leader that is killed": testTakeover,
 		"a leader that was paused starts no ID twice":       func(t *testing.T, at string) { testPause(t, at, "") },
 		"nor with a shared folder":                          func(t *testing.T, at string) { testPause(t, at, "shared_data: shared") },
-		"the store is away for a minute":                    testOutage,
+		"the store is away for longer than the lease":       testOutage,
 	}
-	// They mostly wait, and so are not held to the number of cores.
+	// The subtests all run at once, whatever -parallel says, because three of them must let a real lease run out. The
+	// lease's life of ten seconds is no setting, since all instances have to agree on it.
 	var all sync.WaitGroup
 	for name, test := range tests {
-		all.Go(func() { t.Run(name, func(t *testing.T) { test(t, firestore) }) })
+		all.Go(func() { t.Run(name, func(t *testing.T) { test(t, endpoint) }) })
 	}
 	all.Wait()
 }
 
-func testTakeover(t *testing.T, firestore string) {
-	g := newGroup(t, firestore, remoteAndShared, chain)
+func testTakeover(t *testing.T, endpoint string) {
+	g := newInstanceGroup(t, endpoint, remoteAndShared, chain)
 	first := g.instance("first")
 	second := g.instance("second")
 	assert.Equal(t, "who leads", []float64{first.metric("scheduler_leader"), second.metric("scheduler_leader")}, []float64{1, 0})
@@ -113,28 +131,31 @@ func testTakeover(t *testing.T, firestore string) {
 	g.worker(second)
 	g.awaitRuns(1)
 	proctest.Eventually(t, "the standby shows the running task", func() bool {
-		return slices.Equal(g.tasks(second).ends(), []string{"build SUCCESS exit", "long RUNNING "})
+		return slices.Equal(g.tasks(second).outcomes(), []string{"build SUCCESS exit", "long RUNNING "})
 	})
 	first.kill()
+	g.expireLease()
 	gittest.WriteFiles(t, g.dir, files{"go": ""})
 	second.await("task finished", 2)
-	assert.Equal(t, "tasks", g.tasks(second).ends(), chainPasses)
-	assert.Equal(t, "logs", g.ask(second, "logs", "long")+g.ask(second, "logs", "test"), "before\nafter\nbuilt\n")
+	assert.Equal(t, "tasks", g.tasks(second).outcomes(), chainPasses)
+	assert.Equal(t, "logs", g.runClient(second, "logs", "long")+g.runClient(second, "logs", "test"), "before\nafter\nbuilt\n")
 
 	first = g.instance("first")
 	first.await("standing by", 1)
 	second.stop()
 	first.await("leading", 1)
-	assert.Equal(t, "a log that another leader took", g.ask(first, "logs", "test"), "built\n")
+	assert.Equal(t, "a log that another leader took", g.runClient(first, "logs", "test"), "built\n")
 }
 
-func testPause(t *testing.T, firestore, settings string) {
+// testPause freezes the leader until the standby has taken over. The lease cannot be freed early here: a leader that
+// wakes up relies on its own clock to know that the lease has run out.
+func testPause(t *testing.T, endpoint, settings string) {
 	const tasks = 40
 	file := "tasks:\n"
 	for i := range tasks {
-		file += fmt.Sprintf("  t%d: {command: '%s', inputs: []}\n", i, noteRun)
+		file += fmt.Sprintf("  t%d: {command: '%s', inputs: []}\n", i, recordRun)
 	}
-	g := newGroup(t, firestore, settings+"\nworker: {slots: 4}", "tasks: {}")
+	g := newInstanceGroup(t, endpoint, settings+"\nworker: {slots: 4}", "tasks: {}")
 	first := g.instance("first")
 	second := g.instance("second")
 	g.Commit("tasks", files{"tasks.yaml": file})
@@ -151,14 +172,14 @@ func testPause(t *testing.T, firestore, settings string) {
 		for _, task := range r.Tasks {
 			recorded = append(recorded, task.ID)
 		}
-		return len(slices.DeleteFunc(r.ends(), func(end string) bool { return !strings.Contains(end, "SUCCESS") })) == tasks
+		return len(slices.DeleteFunc(r.outcomes(), func(end string) bool { return !strings.Contains(end, "SUCCESS") })) == tasks
 	})
 	for i, id := range g.runs() {
 		if !slices.Contains(recorded, id) || slices.Index(g.runs(), id) != i {
 			t.Errorf("%s ran unrecorded, or twice", id)
 		}
 	}
-	for _, end := range g.tasks(second).ends() {
+	for _, end := range g.tasks(second).outcomes() {
 		if !strings.HasSuffix(end, "SUCCESS exit") && !strings.HasSuffix(end, "MISHAP interrupted") {
 			t.Error(end)
 		}
@@ -166,17 +187,17 @@ func testPause(t *testing.T, firestore, settings string) {
 	assert.Equal(t, "who leads", []float64{first.metric("scheduler_leader"), second.metric("scheduler_leader")}, []float64{0, 1})
 }
 
-// cable leads to an address, unless it is pulled.
-type cable struct {
+// link is a TCP proxy that a test can take down. While it is down, it closes every connection.
+type link struct {
 	net.Listener
-	mutex  sync.Mutex
-	pulled bool
-	open   []net.Conn
+	mutex sync.Mutex
+	down  bool
+	open  []net.Conn
 }
 
-func newCable(t *testing.T, to string) *cable {
-	c := &cable{Listener: assert.Must(net.Listen("tcp", "127.0.0.1:0"))}
-	t.Cleanup(func() { _ = c.Close(); c.pull(true) })
+func newLink(t *testing.T, to string) *link {
+	c := &link{Listener: assert.Must(net.Listen("tcp", "127.0.0.1:0"))}
+	t.Cleanup(func() { _ = c.Close(); c.setDown(true) })
 	go func() {
 		for near, err := c.Accept(); err == nil; near, err = c.Accept() {
 			c.mutex.Lock()
@@ -185,59 +206,57 @@ func newCable(t *testing.T, to string) *cable {
 				go func() { _, _ = io.Copy(near, far) }()
 				go func() { _, _ = io.Copy(far, near) }()
 			}
-			pulled := c.pulled
+			down := c.down
 			c.mutex.Unlock()
-			if pulled {
-				c.pull(true)
+			if down {
+				c.setDown(true)
 			}
 		}
 	}()
 	return c
 }
 
-func (c *cable) pull(out bool) {
+func (c *link) setDown(down bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	for _, conn := range c.open {
 		_ = conn.Close()
 	}
-	c.pulled, c.open = out, nil
+	c.down = down
+	c.open = nil
 }
 
-func testOutage(t *testing.T, firestore string) {
-	outage := time.Minute
-	if testing.Short() {
-		outage = 0
-	}
-	cable := newCable(t, firestore)
-	g := newGroup(t, cable.Addr().String(), "pools: {default: {embedded: false, worker_timeout: 20s}}", chain)
+// testOutage cuts the only instance off from the store until it can no longer be sure of its lease. Longer outages
+// are tested on a fake clock: by TestALongStoreOutageLosesAndRepeatsNothing in the package loop, by
+// TestALeaderOutlastsAnOutageIfNobodyTakesItsPlace in lease, and by TestAServiceInDoubtJudgesAndStartsNothing in fleet.
+func testOutage(t *testing.T, endpoint string) {
+	link := newLink(t, endpoint)
+	g := newInstanceGroup(t, link.Addr().String(), "pools: {default: {embedded: false, worker_timeout: 20s}}", chain)
 	only := g.instance("only")
 	g.worker(only)
 	g.awaitRuns(1)
-	cable.pull(true)
-	over := time.After(outage)
+	link.setDown(true)
 	only.await("cannot renew the lease", 1)
 	gittest.WriteFiles(t, g.dir, files{"go": ""})
 	assert.Equal(t, "the probes", []int{only.status("/healthz"), only.status("/readyz")}, []int{http.StatusOK, http.StatusServiceUnavailable})
-	<-over
-	cable.pull(false)
+	link.setDown(false)
 	only.await("the lease is renewed again", 1)
 	only.await("task finished", 3)
-	assert.Equal(t, "tasks", g.tasks(only).ends(), chainPasses)
+	assert.Equal(t, "tasks", g.tasks(only).outcomes(), chainPasses)
 }
 
-// BenchmarkTakeover times from a signal to the leader until the standby has started a task of a new commit.
+// BenchmarkTakeover measures the time from a signal to the leader until the standby has started a task of a new commit.
 func BenchmarkTakeover(b *testing.B) {
-	firestore := emulator.Firestore(b)
+	endpoint := emulator.Firestore(b)
 	for name, signal := range map[string]syscall.Signal{"kill": syscall.SIGKILL, "pause": syscall.SIGSTOP, "stop": syscall.SIGTERM} {
 		b.Run(name, func(b *testing.B) {
 			var times []float64
 			for b.Loop() {
-				g := newGroup(b, firestore, "shared_data: shared", `tasks: {test: {command: "true"}}`)
+				g := newInstanceGroup(b, endpoint, "shared_data: shared", `tasks: {test: {command: "true"}}`)
 				first := g.instance("first")
 				second := g.instance("second")
 				first.await("task finished", 1)
-				time.Sleep(time.Duration(len(times)) * 450 * time.Millisecond) // to meet the renewals at each phase
+				time.Sleep(time.Duration(len(times)) * 450 * time.Millisecond) // so that the signals fall at different points between two renewals
 				began := time.Now()
 				assert.Equal(b, "signalling", first.Process.Signal(signal), nil)
 				g.Commit("second", nil)

@@ -16,7 +16,8 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
-// Firestore returns the endpoint of an emulator that ends with the test, or skips the test if there is none.
+// Firestore starts an emulator that stops at the end of the test, and returns its address. It skips the test if the
+// emulator is not installed.
 func Firestore(t testing.TB) string {
 	t.Helper()
 	jar := findJar("cloud-firestore-emulator/cloud-firestore-emulator.jar")
@@ -28,7 +29,7 @@ func Firestore(t testing.TB) string {
 	})
 }
 
-// PubSub returns the endpoint of Google's emulator or, where that is absent, of InProcessPubSub.
+// PubSub starts Google's emulator and returns its address. If that is not installed, it starts InProcessPubSub instead.
 func PubSub(t testing.TB) string {
 	t.Helper()
 	jar := findJar("pubsub-emulator/lib/cloud-pubsub-emulator-*-all.jar")
@@ -46,7 +47,8 @@ func InProcessPubSub(t testing.TB) *pstest.Server {
 	return server
 }
 
-// findJar looks in the Cloud SDK. It never runs gcloud, which may probe the metadata server.
+// findJar returns the path of a file of the Cloud SDK, or "" if that file or Java is missing. It never runs gcloud,
+// which may probe the metadata server.
 func findJar(pattern string) string {
 	if _, err := exec.LookPath("java"); err != nil {
 		return ""
@@ -63,15 +65,16 @@ func findJar(pattern string) string {
 	return ""
 }
 
+// start runs Java with the arguments for a free port, and returns its address once it answers.
 func start(t testing.TB, arguments func(port string) []string) string {
 	t.Helper()
 	listener := assert.Must(net.Listen("tcp", "127.0.0.1:0"))
 	address := listener.Addr().String()
 	assert.Equal(t, "freeing the port", listener.Close(), nil)
-	_, port, _ := net.SplitHostPort(address) // it is well formed
-	// The shell ends Java once its input is closed, as it is even if the test is killed.
-	const leash = `java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData "$@" & read -r _; kill -9 $!; wait`
-	command := exec.Command("sh", append([]string{"-c", leash, "sh"}, arguments(port)...)...)
+	_, port, _ := net.SplitHostPort(address) // a listener's address always has a port
+	// The shell kills Java when its standard input is closed, which happens even if the test process is killed.
+	const wrapper = `java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData "$@" & read -r _; kill -9 $!; wait`
+	command := exec.Command("sh", append([]string{"-c", wrapper, "sh"}, arguments(port)...)...)
 	command.Dir = t.TempDir()
 	log := assert.Must(os.Create(filepath.Join(command.Dir, "log")))
 	defer log.Close()
@@ -81,7 +84,7 @@ func start(t testing.TB, arguments func(port string) []string) string {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		_, _ = input.Close(), command.Wait() // it is killed
+		_, _ = input.Close(), command.Wait() // Java was killed, so its exit status says nothing
 		if printed := assert.Must(os.ReadFile(log.Name())); t.Failed() && bytes.Contains(printed, []byte("Exception")) {
 			t.Logf("the emulator printed:\n%.4000s", printed)
 		}

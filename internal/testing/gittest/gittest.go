@@ -22,9 +22,10 @@ const Deleted = "\x00deleted"
 
 // Repo is a repository with a working copy, on the branch main.
 type Repo struct {
-	t   testing.TB
+	t testing.TB
+	// Dir is the working copy, with symlinks resolved.
 	Dir string
-	// Time is that of the next commit. If it is zero, that is now.
+	// Time is the date of the next commit. Zero means the current time.
 	Time time.Time
 }
 
@@ -43,13 +44,13 @@ func New(t testing.TB, args ...string) *Repo {
 	return r
 }
 
-// Git runs git in the repository, untouched by the user's settings, and returns what it printed.
+// Git runs git in the repository, without the user's or the system's settings, and returns what it printed.
 func (r *Repo) Git(args ...string) string {
 	r.t.Helper()
 	return r.Feed("", args...)
 }
 
-// Feed is Git with input.
+// Feed is like Git, and gives git a standard input.
 func (r *Repo) Feed(input string, args ...string) string {
 	r.t.Helper()
 	cmd := exec.Command("git", append([]string{"-c", "protocol.file.allow=always", "-c", "gc.auto=0"}, args...)...)
@@ -86,8 +87,8 @@ func (r *Repo) Commit(subject string, files Files) types.CommitID {
 // Head returns the commit that is checked out.
 func (r *Repo) Head() types.CommitID { return types.CommitID(r.Git("rev-parse", "HEAD")) }
 
-// Count quickly adds commits to main, each some time after the last. The nth
-// has the subject "Commit n", and holds n in the file "n". They come oldest first.
+// Count adds count commits to main in one call of git, and returns them oldest first. The nth has the subject "Commit
+// n", and holds n in the file "n". If r.Time is set, it advances by apart for each commit.
 func (r *Repo) Count(count int, apart time.Duration) []types.CommitID {
 	r.t.Helper()
 	var script strings.Builder
@@ -121,7 +122,8 @@ func WriteFiles(t testing.TB, dir string, files Files) {
 		if err == nil {
 			err = os.RemoveAll(path)
 		}
-		switch target, isLink := strings.CutPrefix(content, "-> "); {
+		target, isLink := strings.CutPrefix(content, "-> ")
+		switch {
 		case err != nil, content == Deleted:
 		case isLink:
 			err = os.Symlink(target, path)
@@ -136,7 +138,8 @@ func WriteFiles(t testing.TB, dir string, files Files) {
 	}
 }
 
-// ReadFiles undoes WriteFiles. An executable without "#!", or the reverse, has its mode in front.
+// ReadFiles reads a folder in the form that WriteFiles takes. If a file's executable bit is not what WriteFiles would
+// give it, its mode is put before its content, so that a comparison fails.
 func ReadFiles(t testing.TB, dir string) Files {
 	t.Helper()
 	files := Files{}
@@ -150,7 +153,8 @@ func ReadFiles(t testing.TB, dir string) Files {
 			return nil
 		}
 		data, err := os.ReadFile(path)
-		if files[name] = string(data); (info.Mode()&0o100 != 0) != strings.HasPrefix(files[name], "#!") {
+		files[name] = string(data)
+		if (info.Mode()&0o100 != 0) != strings.HasPrefix(files[name], "#!") {
 			files[name] = info.Mode().String() + files[name]
 		}
 		return err

@@ -1,4 +1,5 @@
-// Package kubetest gives tests a real Kubernetes control plane on loopback, and a stand-in for a node.
+// Package kubetest gives tests a real Kubernetes control plane on loopback. The tests of a package share one Cluster,
+// and each works in its own Namespace. There is no kubelet: Namespace.RunNode stands in for one.
 package kubetest
 
 import (
@@ -30,10 +31,11 @@ import (
 
 // Cluster is etcd, an API server and a controller manager.
 type Cluster struct {
-	// Kubeconfig is an administrator's.
+	// Kubeconfig is the path of a file with an administrator's credentials.
 	Kubeconfig string
-	Config     *rest.Config
-	rest       *rest.RESTClient
+	// Config has the same credentials.
+	Config *rest.Config
+	rest   *rest.RESTClient
 
 	dir     string
 	stop    context.CancelFunc
@@ -41,14 +43,15 @@ type Cluster struct {
 }
 
 var (
-	shared   *Cluster
-	starting = sync.OnceValue(func() error {
+	shared      *Cluster
+	startShared = sync.OnceValue(func() error {
 		shared = &Cluster{dir: assert.Must(os.MkdirTemp("", "cluster"))}
 		return shared.start()
 	})
 )
 
-// Shared returns the process's one cluster, or skips the test. TestMain has to call Stop.
+// Shared returns the one cluster of the test process, which it starts at the first call. It skips the test if
+// Kubernetes is not installed. TestMain must call Stop.
 func Shared(t testing.TB) *Cluster {
 	t.Helper()
 	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller-manager"} {
@@ -56,7 +59,7 @@ func Shared(t testing.TB) *Cluster {
 			t.Skipf("no Kubernetes here: %s is not in PATH", name)
 		}
 	}
-	if err := starting(); err != nil {
+	if err := startShared(); err != nil {
 		t.Fatal(err)
 	}
 	return shared
@@ -67,7 +70,7 @@ func Stop() {
 	if shared != nil {
 		shared.stop()
 		shared.running.Wait()
-		_ = os.RemoveAll(shared.dir) // it is a temporary one
+		_ = os.RemoveAll(shared.dir) // a leftover temporary folder does no harm
 	}
 }
 
@@ -79,20 +82,25 @@ func freePort() int {
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }
 
-// run has a supervisor end the program even if the tests are killed.
+// run starts a program in the background. It runs under the workers' supervisor, which ends it even if the test process
+// is killed.
 func (c *Cluster) run(ctx context.Context, line string) {
 	argv := strings.Fields(line)
 	c.running.Go(func() {
 		supervisor := process.NewSupervisor(c.path(argv[0]))
 		defer supervisor.Close()
-		_, _ = supervisor.Run(ctx, process.Command{Argv: argv, Env: []string{"PATH=" + os.Getenv("PATH")}, Dir: c.dir, Log: c.path(argv[0] + ".log")}) // its log tells
+		_, _ = supervisor.Run(ctx, process.Command{Argv: argv, Env: []string{"PATH=" + os.Getenv("PATH")}, Dir: c.dir, Log: c.path(argv[0] + ".log")}) // a failure shows in its log
 	})
 }
 
 func (c *Cluster) start() error {
 	ctx, stop := context.WithCancel(context.Background())
-	c.stop, c.Kubeconfig = stop, c.path("kubeconfig")
-	token, etcd, peers, port := rand.Text(), fmt.Sprint("http://127.0.0.1:", freePort()), fmt.Sprint("http://127.0.0.1:", freePort()), freePort()
+	c.stop = stop
+	c.Kubeconfig = c.path("kubeconfig")
+	token := rand.Text()
+	etcd := fmt.Sprint("http://127.0.0.1:", freePort())
+	peers := fmt.Sprint("http://127.0.0.1:", freePort())
+	port := freePort()
 	c.Config = &rest.Config{Host: fmt.Sprint("https://127.0.0.1:", port), BearerToken: token, TLSClientConfig: rest.TLSClientConfig{CAFile: c.path("certs/apiserver.crt")}, QPS: -1}
 	key := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(assert.Must(rsa.GenerateKey(rand.Reader, 2048)))})
 	if err := errors.Join(
@@ -107,12 +115,17 @@ func (c *Cluster) start() error {
 		--service-account-issuer=https://127.0.0.1 --service-account-key-file=key --service-account-signing-key-file=key`, etcd, port))
 	scheme := runtime.NewScheme()
 	err := corev1.AddToScheme(scheme)
-	c.Config.APIPath, c.Config.GroupVersion, c.Config.NegotiatedSerializer = "/api", &corev1.SchemeGroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
+	c.Config.APIPath = "/api"
+	c.Config.GroupVersion = &corev1.SchemeGroupVersion
+	c.Config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	for giveUp, ready := time.Now().Add(3*time.Minute), false; !ready; time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(giveUp) {
 			log, _ := os.ReadFile(c.path("kube-apiserver.log")) // only for the message
 			return fmt.Errorf("the API server did not start: %w\n%s", err, log[max(0, len(log)-3000):])
-		} else if c.rest, err = rest.RESTClientFor(c.Config); err == nil {
+		}
+		// This fails until the API server has written its certificate.
+		c.rest, err = rest.RESTClientFor(c.Config)
+		if err == nil {
 			err = c.rest.Verb(http.MethodGet).AbsPath("/readyz").Do(ctx).Error()
 			ready = err == nil
 		}
@@ -121,7 +134,7 @@ func (c *Cluster) start() error {
 	return nil
 }
 
-// WriteKubeconfig writes one for a host, a token and an authority.
+// WriteKubeconfig writes a kubeconfig file with the host, the bearer token and the CA file of c.
 func WriteKubeconfig(path string, c *rest.Config) error {
 	return os.WriteFile(path, fmt.Appendf(nil, `{"apiVersion": "v1", "kind": "Config", "current-context": "c",
 "clusters": [{"name": "c", "cluster": {"server": %q, "certificate-authority": %q}}],

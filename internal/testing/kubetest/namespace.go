@@ -19,14 +19,14 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
-// Namespace is one test's.
+// Namespace is a Kubernetes namespace that belongs to one test.
 type Namespace struct {
 	*Cluster
 	Name string
 	t    testing.TB
 }
 
-// NewNamespace returns one that takes pods.
+// NewNamespace creates a namespace, and waits until pods can be created in it.
 func NewNamespace(t testing.TB) *Namespace {
 	n := &Namespace{Cluster: Shared(t), Name: strings.ToLower(rand.Text()), t: t}
 	n.Post("/api/v1/namespaces", fmt.Sprintf(`{"metadata": {"name": %q}}`, n.Name))
@@ -38,7 +38,8 @@ func (n *Namespace) call(verb, path string) *rest.Request {
 	return n.rest.Verb(verb).AbsPath("/api/v1/namespaces", n.Name, path)
 }
 
-// Post takes JSON, and a path that is the namespace's unless it begins with a slash.
+// Post sends JSON to the API server, and returns the response. The path is relative to the namespace, unless it begins
+// with a slash.
 func (n *Namespace) Post(path, body string) []byte {
 	n.t.Helper()
 	request := n.call(http.MethodPost, path)
@@ -52,7 +53,7 @@ func (n *Namespace) Post(path, body string) []byte {
 	return answer
 }
 
-// Get returns the JSON at a path.
+// Get returns the JSON at an absolute path of the API.
 func (n *Namespace) Get(path string) string {
 	n.t.Helper()
 	answer, err := n.rest.Get().AbsPath(path).DoRaw(n.t.Context())
@@ -62,7 +63,7 @@ func (n *Namespace) Get(path string) string {
 	return string(answer)
 }
 
-// SetQuota takes the JSON of its hard limits.
+// SetQuota creates a resource quota from the JSON of its hard limits, and waits until it is in force.
 func (n *Namespace) SetQuota(hard string) {
 	n.Post("resourcequotas", `{"metadata": {"name": "compute"}, "spec": {"hard": `+hard+`}}`)
 	proctest.Eventually(n.t, "the quota is counted", func() bool {
@@ -71,7 +72,8 @@ func (n *Namespace) SetQuota(hard string) {
 	})
 }
 
-// Account returns a client's settings that may use just some verbs, on pods.
+// Account creates a service account that may use only the given verbs, and only on pods. It returns the settings of a
+// client with that account.
 func (n *Namespace) Account(verbs ...string) *rest.Config {
 	rbac := "/apis/rbac.authorization.k8s.io/v1/namespaces/" + n.Name
 	n.Post("serviceaccounts", `{"metadata": {"name": "scheduler"}}`)
@@ -80,7 +82,8 @@ func (n *Namespace) Account(verbs ...string) *rest.Config {
 	return n.As("scheduler", n.Name)
 }
 
-// As returns the settings of a client with one of the namespace's accounts, once that may list the pods of some namespace.
+// As returns the settings of a client with one of n's service accounts. Roles take effect after a delay, so it waits
+// until the account may list the pods of the given namespace.
 func (n *Namespace) As(account, namespace string) *rest.Config {
 	var answer struct{ Status struct{ Token string } }
 	if err := json.Unmarshal(n.Post("serviceaccounts/"+account+"/token", "{}"), &answer); err != nil {
@@ -95,7 +98,7 @@ func (n *Namespace) As(account, namespace string) *rest.Config {
 	return config
 }
 
-// Pods returns all that there are.
+// Pods lists the namespace's pods.
 func (n *Namespace) Pods() []corev1.Pod {
 	list := &corev1.PodList{}
 	if err := n.call(http.MethodGet, "pods").Do(context.Background()).Into(list); err != nil {
@@ -104,7 +107,7 @@ func (n *Namespace) Pods() []corev1.Pod {
 	return list.Items
 }
 
-// SetStatus merges JSON into a pod's, unless the pod is gone.
+// SetStatus merges JSON into a pod's status. It does nothing if the pod is gone.
 func (n *Namespace) SetStatus(pod, status string) {
 	_ = n.rest.Patch(types.MergePatchType).AbsPath("/api/v1/namespaces", n.Name, "pods", pod, "status").Body([]byte(`{"status": ` + status + `}`)).Do(context.Background())
 }
@@ -120,18 +123,20 @@ func Ended(code int, reason string) string {
 		map[bool]string{true: "Succeeded", false: "Failed"}[code == 0], code, reason)
 }
 
-// RunNode stands in for a kubelet until the test ends. It calls run for so many pods at once, with the variables of
-// their task container, and ends the context of one that is deleted. run returns the exit code.
-func (n *Namespace) RunNode(most int, run func(ctx context.Context, env map[string]string) int) {
+// RunNode stands in for a kubelet until the test ends. It calls run for each pod, for at most maxPods at once, with the
+// environment variables of the pod's task container. The context ends when the pod is deleted. run returns the
+// container's exit code.
+func (n *Namespace) RunNode(maxPods int, run func(ctx context.Context, env map[string]string) int) {
 	ctx, stop := context.WithCancel(context.Background())
 	var all sync.WaitGroup
 	n.t.Cleanup(func() { stop(); all.Wait() })
 	all.Go(func() {
-		room, seen := make(chan struct{}, most), map[string]context.CancelFunc{}
+		room, seen := make(chan struct{}, maxPods), map[string]context.CancelFunc{}
 		for retry.Sleep(ctx, 30*time.Millisecond) {
 			present := map[string]bool{}
 			for _, pod := range n.Pods() {
-				if present[pod.Name] = true; seen[pod.Name] != nil || len(room) == most {
+				present[pod.Name] = true
+				if seen[pod.Name] != nil || len(room) == maxPods {
 					continue
 				}
 				env := map[string]string{}

@@ -1,4 +1,5 @@
-// Package proctest lets tests follow real processes.
+// Package proctest helps tests that run real processes. It builds the program, waits for conditions, and checks which
+// processes are alive.
 package proctest
 
 import (
@@ -10,20 +11,21 @@ import (
 	"time"
 )
 
-// patience only bounds a test that has already failed.
-const patience = time.Minute
+// waitTimeout is generous because only a test that is going to fail waits that long.
+const waitTimeout = time.Minute
 
-// Eventually waits for something in another process, which has no way to signal it.
+// Eventually polls until happened returns true, and fails the test if it never does. Use it for events in another
+// process, which cannot signal the test.
 func Eventually(t testing.TB, what string, happened func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !happened(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !happened(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
 }
 
-// NeedLinux skips a test of what only Linux can do.
+// NeedLinux skips the test on any other system.
 func NeedLinux(t testing.TB) {
 	t.Helper()
 	if runtime.GOOS != "linux" {
@@ -31,7 +33,7 @@ func NeedLinux(t testing.TB) {
 	}
 }
 
-// PIDs waits until a file has that many lines, and returns them as process IDs.
+// PIDs waits until a file has at least count lines, and returns them as process IDs.
 func PIDs(t testing.TB, path string, count int) []int {
 	t.Helper()
 	var pids []int
@@ -47,7 +49,7 @@ func PIDs(t testing.TB, path string, count int) []int {
 	return pids
 }
 
-// Alive returns those of the processes that still run.
+// Alive returns those of the processes that still run. A zombie counts as dead.
 func Alive(pids []int) (alive []int) {
 	for _, pid := range pids {
 		stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
@@ -58,9 +60,9 @@ func Alive(pids []int) (alive []int) {
 	return alive
 }
 
-// StubbornTree is a script for sh that leaves three processes which ignore TERM
-// and hold its output: a grandchild, an orphan in a session of its own, and one
-// that has also cleared its environment. Each adds its ID to the file $PIDS.
+// StubbornTree is a script for sh that leaves three processes behind. All ignore TERM and keep the script's output
+// open. One is a grandchild, one is an orphan in a session of its own, and one is such an orphan with an empty
+// environment. Each appends its ID to the file $PIDS.
 const StubbornTree = `stay='trap "" TERM; echo $$ >>"$0"; exec sleep 600'
 sh -c 'sh -c "$0" "$1" & wait' "$stay" "$PIDS" &
 (setsid sh -c "$stay" "$PIDS" &)

@@ -12,8 +12,11 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
-// InstallProgram is for a TestMain. It builds the program, so that nothing of the tests is in it, and puts it in
-// PATH. It also keeps it from any collector, emulator or credentials that the environment names.
+// InstallProgram builds the scheduler program and puts it in PATH. Call it from TestMain. Unlike a test binary that
+// runs main, this build contains no test code. It has the race detector if the test does.
+//
+// InstallProgram also clears the variables that would point the program at the user's trace collector, emulators or
+// Google credentials.
 func InstallProgram() (remove func()) {
 	dir := assert.Must(os.MkdirTemp("", "scheduler"))
 	info, _ := debug.ReadBuildInfo()
@@ -27,7 +30,8 @@ func InstallProgram() (remove func()) {
 			_ = os.Unsetenv(name)
 		}
 	}
-	// Should anything look for credentials, it fails here and asks no metadata server.
-	_, _ = os.Setenv("GOOGLE_APPLICATION_CREDENTIALS", filepath.Join(dir, "none")), os.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+	// A search for Google credentials fails at this missing file, and so never reaches a metadata server.
+	_ = os.Setenv("GOOGLE_APPLICATION_CREDENTIALS", filepath.Join(dir, "none"))
+	_ = os.Setenv("PATH", dir+":"+os.Getenv("PATH"))
 	return func() { _ = os.RemoveAll(dir) }
 }

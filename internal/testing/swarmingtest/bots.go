@@ -16,7 +16,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Condition is what keeps a bot from taking tasks.
+// Condition is a bot's health. Only a healthy bot takes tasks.
 type Condition int
 
 // The conditions of a bot.
@@ -52,24 +52,26 @@ func (l *Lab) AddBot(id string, dimensions ...types.Dimension) {
 		b.dimensions = append(b.dimensions, string(d))
 	}
 	slices.Sort(b.dimensions)
-	l.writing.Lock()
-	defer l.writing.Unlock()
+	l.transactions.Lock()
+	defer l.transactions.Unlock()
 	l.bots = append(l.bots, b)
 	l.becomeIdle(b)
 }
 
-// SetCondition changes a bot's. Only a bot that dies may be busy.
+// SetCondition changes a bot's condition. The bot must be idle, unless the new condition is Dead.
 func (l *Lab) SetCondition(id string, condition Condition) {
-	l.writing.Lock()
-	defer l.writing.Unlock()
+	l.transactions.Lock()
+	defer l.transactions.Unlock()
 	b := l.bots[slices.IndexFunc(l.bots, func(b *bot) bool { return b.id == id })]
-	if b.condition = condition; condition == Dead {
+	b.condition = condition
+	if condition == Dead {
 		l.report(b, botinfo.Update{EventType: model.BotEventMissing})
 	} else {
 		l.becomeIdle(b)
 	}
 }
 
+// report records a bot's event in the datastore. It returns false if the update's Prepare function has declined it.
 func (l *Lab) report(b *bot, update botinfo.Update) (happened bool) {
 	update.BotID, update.TasksManager = b.id, l.manager
 	submitted, err := update.Submit(l.ctx)
@@ -84,7 +86,7 @@ func (l *Lab) becomeIdle(b *bot) {
 	l.queue = slices.DeleteFunc(l.queue, func(request *model.TaskRequest) bool { return l.offer(b, request) })
 }
 
-// enqueue plays the part of RBE, to which Swarming hands each new task.
+// enqueue plays the part of Remote Build Execution, the service to which Swarming hands each new task for matching.
 func (l *Lab) enqueue(_ context.Context, payload proto.Message) error {
 	key, err := model.TaskIDToRequestKey(l.ctx, payload.(*internals.EnqueueRBETask).GetPayload().GetTaskId())
 	if err != nil {
@@ -94,19 +96,19 @@ func (l *Lab) enqueue(_ context.Context, payload proto.Message) error {
 	if err != nil {
 		return err
 	}
-	l.writing.Lock()
-	defer l.writing.Unlock()
+	l.transactions.Lock()
+	defer l.transactions.Unlock()
 	switch {
 	case !slices.ContainsFunc(l.bots, func(b *bot) bool { return b.fits(request) }):
 		l.expire(request, tasks.NoResource)
 	case !slices.ContainsFunc(l.bots, func(b *bot) bool { return l.offer(b, request) }):
 		l.queue = append(l.queue, request)
-		l.workers.Go(func() {
+		l.goroutines.Go(func() {
 			select {
 			case <-l.ctx.Done():
-			case <-time.After(limitOf(request.TaskSlices[0].ExpirationSecs)):
-				l.writing.Lock()
-				defer l.writing.Unlock()
+			case <-time.After(shortenedLimit(request.TaskSlices[0].ExpirationSecs)):
+				l.transactions.Lock()
+				defer l.transactions.Unlock()
 				l.expire(request, tasks.Expired)
 			}
 		})
@@ -114,8 +116,9 @@ func (l *Lab) enqueue(_ context.Context, payload proto.Message) error {
 	return nil
 }
 
-// limitOf has Swarming's least limit, 30 seconds, last only one, so that tests can wait for it.
-func limitOf(seconds int64) time.Duration {
+// shortenedLimit converts a task's time limit. The shortest that Swarming accepts, 30 seconds, lasts one second here,
+// so that a test can reach it.
+func shortenedLimit(seconds int64) time.Duration {
 	if seconds == 30 {
 		return time.Second
 	}
@@ -128,7 +131,7 @@ func (l *Lab) toRunKey(request *model.TaskRequest) *datastore.Key {
 	return key
 }
 
-// expire does nothing to a task that is no longer pending.
+// expire ends a pending task. It does nothing to a task that is no longer pending.
 func (l *Lab) expire(request *model.TaskRequest, reason tasks.ExpireReason) {
 	l.must(datastore.RunInTransaction(l.ctx, func(ctx context.Context) error {
 		_, err := l.manager.ExpireSliceTxn(ctx, &tasks.ExpireSliceOp{Request: request, ToRunKey: l.toRunKey(request), Reason: reason, Config: l.config.Cached(ctx)})
@@ -136,7 +139,8 @@ func (l *Lab) expire(request *model.TaskRequest, reason tasks.ExpireReason) {
 	}, nil))
 }
 
-// offer reports whether the task has left the queue: the bot took it, or found it gone.
+// offer tries to give a task to a bot. It reports whether the task has left the queue, either because the bot took it
+// or because it was no longer pending.
 func (l *Lab) offer(b *bot, request *model.TaskRequest) bool {
 	if b.busy || b.condition != Healthy || !b.fits(request) {
 		return false
@@ -152,7 +156,7 @@ func (l *Lab) offer(b *bot, request *model.TaskRequest) bool {
 		},
 	})
 	if b.busy {
-		l.workers.Go(func() { l.work(b, request) })
+		l.goroutines.Go(func() { l.runTask(b, request) })
 	}
 	return true
 }
@@ -166,7 +170,7 @@ type Outcome = tasks.CompleteOp
 // Exited is the outcome of a command that ended by itself.
 func Exited(code int64) Outcome { return Outcome{ExitCode: &code, Duration: new(1.0)} }
 
-func (l *Lab) work(b *bot, request *model.TaskRequest) {
+func (l *Lab) runTask(b *bot, request *model.TaskRequest) {
 	var outcome Outcome
 	if l.options.Run != nil {
 		outcome = l.options.Run(l.ctx, request)
@@ -174,8 +178,8 @@ func (l *Lab) work(b *bot, request *model.TaskRequest) {
 		outcome = l.execute(b, request)
 	}
 	outcome.Request, outcome.BotID = request, b.id
-	l.writing.Lock()
-	defer l.writing.Unlock()
+	l.transactions.Lock()
+	defer l.transactions.Unlock()
 	if b.condition == Dead || l.ctx.Err() != nil {
 		return
 	}
@@ -189,10 +193,11 @@ func (l *Lab) work(b *bot, request *model.TaskRequest) {
 	l.becomeIdle(b)
 }
 
-// mustStop is the heartbeat of a running task.
+// mustStop sends a running task's heartbeat, and reports whether the task has been canceled or the lab is shutting
+// down.
 func (l *Lab) mustStop(b *bot, request *model.TaskRequest) (stop bool) {
-	l.writing.Lock()
-	defer l.writing.Unlock()
+	l.transactions.Lock()
+	defer l.transactions.Unlock()
 	l.must(datastore.RunInTransaction(l.ctx, func(ctx context.Context) error {
 		answer, err := l.manager.UpdateTxn(ctx, &tasks.UpdateOp{Request: request, BotID: b.id})
 		stop = err != nil || answer.MustStop

@@ -29,11 +29,13 @@ import (
 // CAS is the Remote Execution SDK's own fake of a content store, served as CASInstance.
 type CAS struct {
 	*fakes.CAS
+	// Endpoint is its host and port.
 	Endpoint string
 
 	t      testing.TB
 	client *client.Client
-	fault  atomic.Uint32
+	// fault is the gRPC code with which every call fails, or OK.
+	fault atomic.Uint32
 }
 
 func newCAS(t testing.TB) *CAS {
@@ -41,17 +43,17 @@ func newCAS(t testing.TB) *CAS {
 	c := &CAS{CAS: fakes.NewCAS(), Endpoint: listener.Addr().String(), t: t}
 	server := grpc.NewServer(
 		grpc.UnaryInterceptor(func(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-			if err := c.admit(request); err != nil {
+			if err := c.intercept(request); err != nil {
 				return nil, err
 			}
 			return handle(ctx, request)
 		}),
 		grpc.StreamInterceptor(func(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-			return handle(service, admittingStream{stream, c})
+			return handle(service, interceptedStream{stream, c})
 		}))
 	repb.RegisterContentAddressableStorageServer(server, c.CAS)
 	bytestream.RegisterByteStreamServer(server, c.CAS)
-	go func() { _ = server.Serve(listener) }() // it ends with Stop
+	go func() { _ = server.Serve(listener) }() // it returns after Stop
 	connection := assert.Must(grpc.NewClient(c.Endpoint, grpc.WithTransportCredentials(insecure.NewCredentials())))
 	c.client = assert.Must(client.NewClientFromConnection(context.Background(), CASInstance, connection, connection, client.StartupCapabilities(false)))
 	t.Cleanup(func() {
@@ -61,11 +63,12 @@ func newCAS(t testing.TB) *CAS {
 	return c
 }
 
-// FailWith has every call fail with a code, until that is OK.
+// FailWith makes every call fail with a code. codes.OK ends the failures.
 func (c *CAS) FailWith(code codes.Code) { c.fault.Store(uint32(code)) }
 
-// admit renames CASInstance to the one name that the fake takes, and that Swarming does not.
-func (c *CAS) admit(request any) error {
+// intercept applies the fault, if there is one. It also renames CASInstance to "instance" in the request: the fake
+// accepts no other name, and Swarming does not accept that one.
+func (c *CAS) intercept(request any) error {
 	if code := codes.Code(c.fault.Load()); code != codes.OK {
 		return status.Error(code, "the test says no")
 	}
@@ -78,16 +81,16 @@ func (c *CAS) admit(request any) error {
 	return nil
 }
 
-type admittingStream struct {
+type interceptedStream struct {
 	grpc.ServerStream
 	cas *CAS
 }
 
-func (s admittingStream) RecvMsg(request any) error {
+func (s interceptedStream) RecvMsg(request any) error {
 	if err := s.ServerStream.RecvMsg(request); err != nil {
 		return err
 	}
-	return s.cas.admit(request)
+	return s.cas.intercept(request)
 }
 
 func (c *CAS) download(tree types.Digest, dir string) error {
@@ -110,14 +113,14 @@ func (c *CAS) PutFiles(files gittest.Files) types.Digest {
 	return assert.Must(c.upload(dir))
 }
 
-// GetFiles reads a tree, all of which must be there.
+// GetFiles downloads a tree. The test fails if a blob is missing.
 func (c *CAS) GetFiles(tree types.Digest) gittest.Files {
 	dir := c.t.TempDir()
 	assert.Equal(c.t, "downloading", c.download(tree, dir), nil)
 	return gittest.ReadFiles(c.t, dir)
 }
 
-// Moves counts how often a file's content was written, and read.
+// Moves counts the uploads and the downloads of the blob with this content.
 func (c *CAS) Moves(content string) (writes, reads int) {
 	d := digest.NewFromBlob([]byte(content))
 	return c.BlobWrites(d), c.BlobReads(d)

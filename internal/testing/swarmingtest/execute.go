@@ -18,8 +18,8 @@ import (
 
 const heartbeat = 50 * time.Millisecond
 
-// execute does what Swarming's bot, which is written in Python, is documented to
-// do. It shares no code with our worker. It installs no packages, and keeps no caches.
+// execute runs a task as Swarming's own bot, a Python program, is documented to. It shares no code with our worker, so
+// that a bug cannot hide in both. It installs no packages and keeps no caches.
 func (l *Lab) execute(b *bot, request *model.TaskRequest) Outcome {
 	p := &request.TaskSlices[0].Properties
 	home := assert.Must(os.MkdirTemp("", "bot"))
@@ -66,7 +66,8 @@ func (l *Lab) execute(b *bot, request *model.TaskRequest) Outcome {
 func environment(p *model.TaskProperties, dir string) (list []string) {
 	env := map[string]string{"PATH": os.Getenv("PATH"), "PWD": dir}
 	for name, value := range p.Env {
-		if env[name] = value; value == "" {
+		env[name] = value
+		if value == "" {
 			delete(env, name)
 		}
 	}
@@ -83,6 +84,7 @@ func environment(p *model.TaskProperties, dir string) (list []string) {
 	return list
 }
 
+// supervise waits for a command, and kills it if it reaches a time limit or the task is canceled.
 func (l *Lab) supervise(b *bot, request *model.TaskRequest, command *exec.Cmd, log *os.File) Outcome {
 	p := &request.TaskSlices[0].Properties
 	exited, began := make(chan error), time.Now()
@@ -100,8 +102,8 @@ func (l *Lab) supervise(b *bot, request *model.TaskRequest, command *exec.Cmd, l
 			return outcome
 		case <-time.After(heartbeat):
 		}
-		tooLong = time.Since(began) > limitOf(p.ExecutionTimeoutSecs)
-		tooSilent = p.IOTimeoutSecs > 0 && time.Since(assert.Must(log.Stat()).ModTime()) > limitOf(p.IOTimeoutSecs)
+		tooLong = time.Since(began) > shortenedLimit(p.ExecutionTimeoutSecs)
+		tooSilent = p.IOTimeoutSecs > 0 && time.Since(assert.Must(log.Stat()).ModTime()) > shortenedLimit(p.IOTimeoutSecs)
 		if tooLong || tooSilent || l.mustStop(b, request) {
 			_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) // it may just have ended
 		}

@@ -1,6 +1,6 @@
-// Package swarmingtest is a Swarming for tests, on loopback: LUCI's own server
-// handlers over its in-memory datastore, a content store, and bots that run real
-// processes. What LUCI keeps internal, the matching of tasks to bots, is played here.
+// Package swarmingtest runs a Swarming server for tests, on loopback. A Lab combines LUCI's own request handlers over
+// its in-memory datastore, a content store (CAS), a Pub/Sub topic, and bots that run real processes. LUCI leaves the
+// matching of tasks to bots to a closed service, so this package does that itself.
 package swarmingtest
 
 import (
@@ -54,38 +54,45 @@ const (
 
 // Options describe a lab.
 type Options struct {
+	// Pools are the pools that the server is configured with.
 	Pools []types.Pool
 	// ServiceAccounts are those that tasks may act as.
 	ServiceAccounts []string
-	// PubSub, if set, is an emulator in which the lab makes its topic and subscription.
+	// PubSub, if set, is the address of an emulator, in which the lab creates its topic and subscription.
 	PubSub string
-	// Run, if set, stands in for the bots' processes.
+	// Run, if set, gives each task's outcome, and no process is started.
 	Run func(context.Context, *Request) Outcome
 }
 
-// Fault comes between a call and its handler, which it may run or not. An error is the call's.
+// Fault intercepts a call to the server. It may call handle to let the call take effect, or not. The caller gets the
+// error that it returns.
 type Fault func(ctx context.Context, method string, request proto.Message, handle func() error) error
 
 // Lab is one Swarming server with its bots.
 type Lab struct {
-	// Handler is the server, and Host where it listens.
+	// Handler serves Swarming's API, and Host is the URL at which it listens.
 	Handler http.Handler
 	Host    string
 	CAS     *CAS
-	PubSub  *PubSub
+	// PubSub is nil unless Options.PubSub is set.
+	PubSub *PubSub
 
 	t       testing.TB
 	options Options
 	ctx     context.Context
 	config  *cfg.Provider
 	manager tasks.Manager
-	workers sync.WaitGroup
+	// goroutines must all return before the test ends.
+	goroutines sync.WaitGroup
 
-	// writing keeps transactions apart, since this datastore hardly retries them. It also guards bots and queue.
-	writing sync.Mutex
-	bots    []*bot
-	queue   []*model.TaskRequest
+	// transactions serializes writes to the datastore, which retries conflicts only a few times. It also guards bots
+	// and queue.
+	transactions sync.Mutex
+	bots         []*bot
+	// queue holds the pending tasks, oldest first.
+	queue []*model.TaskRequest
 
+	// mutex guards calls and fault.
 	mutex sync.Mutex
 	calls map[string]int
 	fault Fault
@@ -107,11 +114,13 @@ func New(t testing.TB, options Options) *Lab {
 	for _, pool := range options.Pools {
 		configs.MockPool(string(pool), poolRealm)
 	}
-	l.ctx, l.config, l.manager = ctx, cfgtest.MockConfigs(ctx, configs), tasks.NewManager(queues, "project", "test", nil, true)
+	l.ctx = ctx
+	l.config = cfgtest.MockConfigs(ctx, configs)
+	l.manager = tasks.NewManager(queues, "project", "test", nil, true)
 	queues.EnqueueRBE.AttachHandler(l.enqueue)
 	queues.CancelRBE.AttachHandler(func(context.Context, proto.Message) error { return nil })
 	queues.PubSubNotify.AttachHandler(l.notify)
-	l.workers.Go(func() { deliveries.Run(ctx) })
+	l.goroutines.Go(func() { deliveries.Run(ctx) })
 
 	server := httptest.NewUnstartedServer(l.newHandler())
 	server.Config.BaseContext = func(net.Listener) context.Context { return ctx }
@@ -120,12 +129,12 @@ func New(t testing.TB, options Options) *Lab {
 	t.Cleanup(func() {
 		cancel()
 		server.Close()
-		l.workers.Wait()
+		l.goroutines.Wait()
 	})
 	return l
 }
 
-// permissions are just those that docs/swarming.md asks for.
+// permissions grants the caller exactly what docs/swarming.md asks for, so that the tests show that list to be enough.
 func permissions(serviceAccounts []string) auth.State {
 	grants := []authtest.MockedDatum{authtest.MockPermission(caller, Realm, acls.PermTasksCreateInRealm)}
 	for _, permission := range []realms.Permission{acls.PermPoolsListBots, acls.PermPoolsListTasks, acls.PermPoolsCreateTask} {
@@ -138,15 +147,15 @@ func permissions(serviceAccounts []string) auth.State {
 }
 
 func (l *Lab) newHandler() http.Handler {
-	theirs := rpcs.ServerInterceptor(l.config, []string{stubs.Bots_ServiceDesc.ServiceName, stubs.Tasks_ServiceDesc.ServiceName}).Unary()
+	luciInterceptor := rpcs.ServerInterceptor(l.config, []string{stubs.Bots_ServiceDesc.ServiceName, stubs.Tasks_ServiceDesc.ServiceName}).Unary()
 	server := &prpc.Server{UnaryServerInterceptor: func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (response any, err error) {
 		method := path.Base(info.FullMethod)
 		handle := func() (err error) {
 			if method == "NewTask" || method == "CancelTask" {
-				l.writing.Lock()
-				defer l.writing.Unlock()
+				l.transactions.Lock()
+				defer l.transactions.Unlock()
 			}
-			response, err = theirs(ctx, request, info, handler)
+			response, err = luciInterceptor(ctx, request, info, handler)
 			return err
 		}
 		l.mutex.Lock()
@@ -167,10 +176,10 @@ func (l *Lab) newHandler() http.Handler {
 	return routes
 }
 
-// Context holds the server's datastore and all else that its handlers need.
+// Context returns the context that the server's handlers need, which holds its datastore.
 func (l *Lab) Context() context.Context { return l.ctx }
 
-// SetFault replaces the fault. Nil sets none.
+// SetFault sets the function that intercepts every call. Nil removes it.
 func (l *Lab) SetFault(fault Fault) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
@@ -184,7 +193,7 @@ func (l *Lab) Calls(method string) int {
 	return l.calls[method]
 }
 
-// ExecutorOptions point an executor at the lab.
+// ExecutorOptions returns the options that connect an executor to the lab.
 func (l *Lab) ExecutorOptions() swarming.Options {
 	options := swarming.Options{Host: l.Host, Realm: Realm, CASInstance: CASInstance, CASEndpoint: l.CAS.Endpoint}
 	if l.PubSub != nil {
@@ -206,7 +215,8 @@ type earlierClock struct {
 
 func (c earlierClock) Now() time.Time { return c.Clock.Now().Add(-c.by) }
 
-// Earlier returns a server for the same data whose clock is behind. No bot hears of its tasks.
+// Earlier starts a second server on the same datastore, with a clock that is behind, and returns its URL. Tasks created
+// through it are never given to a bot.
 func (l *Lab) Earlier(by time.Duration) (host string) {
 	ctx, _ := tq.TestingContext(clock.Set(l.ctx, earlierClock{clock.GetSystemClock(), by}), nil)
 	server := httptest.NewUnstartedServer(l.Handler)
@@ -216,7 +226,7 @@ func (l *Lab) Earlier(by time.Duration) (host string) {
 	return server.URL
 }
 
-// must fails the test, from any goroutine, unless the lab is ending.
+// must fails the test on an error, unless the lab is shutting down. Any goroutine may call it.
 func (l *Lab) must(err error) {
 	if err != nil && l.ctx.Err() == nil {
 		l.t.Errorf("in the lab: %v", err)

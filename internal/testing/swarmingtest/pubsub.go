@@ -16,7 +16,7 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
-// PubSub is the lab's topic.
+// PubSub is the topic to which the lab publishes its tasks' notifications.
 type PubSub struct {
 	t      testing.TB
 	client *pubsub.Client
@@ -40,14 +40,14 @@ func (p *PubSub) Subscribe(name string) {
 	assert.Must(p.client.SubscriptionAdminClient.CreateSubscription(context.Background(), &pubsubpb.Subscription{Name: name, Topic: Topic}))
 }
 
-// SetFilter has each of Swarming's messages replaced by what the filter, called for one at a time, returns.
+// SetFilter replaces each of Swarming's messages with those that filter returns for it. Calls of filter never overlap.
 func (p *PubSub) SetFilter(filter func(body []byte) [][]byte) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	p.filter = filter
 }
 
-// Publish sends messages together.
+// Publish sends messages in one request.
 func (p *PubSub) Publish(bodies ...[]byte) {
 	request := &pubsubpb.PublishRequest{Topic: Topic}
 	for _, body := range bodies {

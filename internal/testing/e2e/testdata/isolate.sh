@@ -27,7 +27,7 @@ for c in $controllers; do
 	mkdir "/sys/fs/cgroup/$c"
 	mount -t cgroup -o "$c" cgroup "/sys/fs/cgroup/$c"
 done
-# The kubelet wants these of the whole machine. It is shown files instead.
+# The kubelet insists on these machine-wide kernel settings. Files are mounted over them, so that the real ones stay as they are.
 for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
 	file=$(mktemp -p /run)
 	echo "${setting#*=}" >"$file"

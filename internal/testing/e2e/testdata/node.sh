@@ -1,5 +1,6 @@
 #!/bin/sh
-# Starts containerd and a kubelet, within isolate.sh, which also ends them. It takes a folder of images, and a kubeconfig.
+# Starts containerd and a kubelet. Run it inside isolate.sh, whose end also stops them.
+# The arguments are a folder of image archives and a kubeconfig file.
 set -eu
 images=$1 kubeconfig=$2
 cd /run

@@ -1,10 +1,11 @@
-# One image is the service, a worker, and the runner of pods. From the repository's root:
+# This one image serves as the service, as a worker, and as the source of the runner in task pods.
+# Build it from the repository's root:
 #   docker build -f deploy/Dockerfile -t scheduler .
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
-# With .git, from which Go takes the version.
+# This includes .git, from which Go takes the program's version.
 COPY . .
 ARG TARGETARCH
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags=-s -o /scheduler ./cmd/scheduler
@@ -15,10 +16,10 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/* \
  && useradd --uid 10001 --user-group --create-home --home-dir /var/lib/scheduler scheduler
 COPY --from=build /scheduler /usr/local/bin/scheduler
-# By number, so that Kubernetes can tell that it is not root.
+# The user is given by number, so that Kubernetes can verify that it is not root.
 USER 10001:10001
 WORKDIR /var/lib/scheduler
 EXPOSE 8080
-# tini reaps what git leaves behind.
+# tini runs as process 1, and reaps the orphan processes that git leaves behind.
 ENTRYPOINT ["tini", "--", "scheduler"]
 CMD ["serve", "--config=/etc/scheduler/config.yaml", "--data=/var/lib/scheduler/data", "--listen=:8080", "--json"]

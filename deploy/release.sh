@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds an archive for each system, and their checksums, into a folder (default: dist). The version is the commit's tag.
-# TARGETS and BUILD_FLAGS replace the defaults below.
+# Builds a release archive for each system, and a file of their checksums. The argument is the output folder (default: dist).
+# The version is the commit's tag. The variables TARGETS and BUILD_FLAGS override the defaults below.
 set -euo pipefail
 mkdir -p "${1:-dist}"
 out=$(cd "${1:-dist}" && pwd)
@@ -16,7 +16,7 @@ for target in "${targets[@]}"; do
 	CGO_ENABLED=${CGO_ENABLED:-0} GOOS=${target%/*} GOARCH=${target#*/} go build -buildvcs=true "${flags[@]}" -o "$stage/build/" ./cmd/scheduler
 	version=$(go version -m "$stage"/build/scheduler* | awk '$1 == "mod" { print $3 }')
 	name=scheduler-${version//[()]/}-${target/\//-}
-	# Only what is committed, so that no local secret gets in.
+	# Take only committed files, so that no local secret, such as Compose's .env, gets into the archive.
 	git archive HEAD README.md docs deploy examples | tar -xC "$stage/build"
 	mv "$stage/build" "$stage/$name"
 	if [[ $target == windows/* ]]; then

@@ -56,5 +56,5 @@ END
 	n=$((n + 1))
 done
 
-# The head fails, so 1 is the status to expect.
+# The test fails at the newest commit, so the expected exit status is 1.
 "$SCHEDULER" run --data "$work/data" "$@" || [ $? = 1 ]

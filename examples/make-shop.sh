@@ -1,6 +1,6 @@
 #!/bin/sh
 # Makes a small repository to try "scheduler serve" on, in a folder that does not
-# exist yet. One commit of main breaks a test, and the branch "fix" mends it.
+# exist yet. One commit of main breaks a test, and the branch "fix" repairs it.
 set -eu
 
 mkdir "${1:?name a new folder}"

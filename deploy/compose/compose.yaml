@@ -1,4 +1,5 @@
-# The service, a worker, and all that watches them. up.sh writes the .env that this needs.
+# Runs the service and one worker, with Jaeger, Prometheus and Grafana to monitor them.
+# Start it with up.sh, which writes the .env file that it needs.
 name: scheduler
 
 x-scheduler: &scheduler
@@ -15,14 +16,14 @@ services:
     ports: ["127.0.0.1:8080:8080"]
     stop_grace_period: 1m
 
-  # Tasks run in this container. For their tools, give it an image that is built on ours.
+  # Tasks run in this container. To give them their tools, use an image that is based on deploy/Dockerfile.
   worker:
     <<: *scheduler
     command: [worker, "--server=http://scheduler:8080", --token-file=/run/secrets/worker-token, --data=/var/lib/scheduler/data, --name=worker, --json]
     secrets: [worker-token]
     volumes: ["worker:/var/lib/scheduler"]
     depends_on: [scheduler]
-    # It finishes its tasks first.
+    # The worker finishes its running tasks before it stops.
     stop_grace_period: 10m
 
   jaeger:

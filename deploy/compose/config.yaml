@@ -1,4 +1,5 @@
-# The repository is REPO, in .env. For several, list them under "repos", and take --repo out of compose.yaml.
+# The repository comes from REPO in the .env file. To watch several, list them here under "repos",
+# and remove --repo from compose.yaml.
 public_url: http://localhost:8080
 trace_url: http://localhost:16686/trace/{trace_id}
 worker: {slots: 0}

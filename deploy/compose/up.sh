@@ -1,5 +1,6 @@
 #!/bin/sh
-# Starts the service, a worker, Jaeger, Prometheus and Grafana. The first start needs a repository's URL, and makes the secrets.
+# Starts the service, a worker, Jaeger, Prometheus and Grafana.
+# The first start needs a repository's URL, and generates the secrets into .env.
 set -eu
 cd "$(dirname "$0")"
 

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Makes what the service needs on Google Cloud, and prints the configuration for it. It leaves alone what is there already.
+# Creates the Google Cloud resources that the service needs, and prints the matching configuration.
+# Resources that exist already are left as they are, so it is safe to run again.
 set -euo pipefail
 
 usage() {
@@ -36,7 +37,8 @@ done
 account=$name@$project.iam.gserviceaccount.com
 indexes=$(dirname "$0")/firestore.indexes.json
 
-# A new service account may be unknown to the rest of Google Cloud for a minute or more.
+# cloud runs gcloud, and takes "already exists" for success. It retries a role binding for up to two minutes,
+# because other parts of Google Cloud may not know of a new service account at once.
 cloud() {
 	local said tries=24
 	echo "gcloud $*" >&2
@@ -66,7 +68,7 @@ set_up_pubsub() {
 	cloud pubsub topics create "$name"
 	cloud pubsub subscriptions create "$name" --topic="$name" --expiration-period=never
 	cloud pubsub topics add-iam-policy-binding "$name" --member="serviceAccount:$swarming" --role=roles/pubsub.publisher
-	# The second is only for "scheduler doctor".
+	# Only "scheduler doctor" needs the role viewer.
 	for role in subscriber viewer; do
 		cloud pubsub subscriptions add-iam-policy-binding "$name" --member="serviceAccount:$account" --role="roles/pubsub.$role"
 	done

@@ -1,59 +1,62 @@
-# Needed: an image that is built from deploy/Dockerfile. Task pods take their runner from it too.
+# Required. An image that is built from deploy/Dockerfile. Task pods also copy their runner from it.
 image: ""
 imagePullSecrets: []
 
-# Needed: as in the configuration, such as [{url: "https://example.com/app.git"}].
+# Required. The repositories to watch, written as in the configuration file, such as [{url: "https://example.com/app.git"}].
 repos: []
 
-# Each has a name, and the keys of a pool of the configuration. Tasks that name none go to the first.
-# The executor "cluster" is this cluster. A pool without an executor is for remote workers.
+# Each pool has a name, and may have any key of a pool in the configuration file. Tasks that name no pool go to the first.
+# The executor "cluster" runs tasks as pods in this cluster. A pool without an executor is for remote workers.
 pools:
   - {name: default, executor: cluster}
 
-# The settings of the executor "cluster". Keys of the configuration's "kubernetes" may be added.
+# The settings of the executor "cluster". Any key of the configuration file's "kubernetes" section may be added.
 cluster:
-  # For the tasks that name no image of their own.
+  # The image of tasks that do not name their own.
   image: debian:trixie
-  # By default RELEASE-tasks. It cannot be the service's, whose secrets a pod could mount.
+  # The namespace of task pods, by default RELEASE-tasks. It must not be the service's own
+  # namespace, because a task pod could then mount the service's secrets.
   namespace: ""
-# Whether the chart makes that namespace. Those that a pool names must be there already.
+# Whether the chart creates that namespace. A namespace that a pool names must exist already.
 createTaskNamespace: true
 
 # Any other keys of the configuration, such as executors, access, retention or trace_url.
 config: {}
 
-# With a project, the records are in Firestore, and a standby runs. Else they are in SQLite, on the volume.
-# It takes the keys of the configuration's "firestore".
+# Set "project" here to keep the records in Firestore, which allows standby instances. Otherwise they are
+# kept in SQLite, on the volume. This takes the keys of the configuration file's "firestore" section.
 firestore: {}
-# For Firestore alone.
+# Only with Firestore. The number of instances, of which one leads and the others stand by.
 replicas: 2
-# For Firestore alone: a ReadWriteMany claim for logs and files. Without it, they go with the leader's pod.
+# Only with Firestore. A ReadWriteMany claim for logs and files. Without it, they are lost with the leader's pod.
 sharedClaim: ""
 
-# For SQLite alone. An uninstall keeps the claim.
+# Only with SQLite. The volume of the data folder. Uninstalling the chart keeps its claim.
 volume:
   size: 60Gi
   storageClass: ""
   existingClaim: ""
 
-# Files for {file: /secrets/NAME} in the configuration. One that is called gitconfig is git's, for its credentials.
+# Each entry becomes a file, which the configuration can name as {file: /secrets/NAME}.
+# An entry called gitconfig becomes git's configuration, and can hold its credentials.
 secrets: {}
-# Secrets of your own, whose keys become such files too.
+# The names of existing Secrets, whose keys become such files too.
 existingSecrets: []
-# One with the keys editor, metrics and worker. Without it the chart makes those tokens, and keeps them over
-# upgrades. A tool that renders the chart without asking the cluster needs it.
+# The name of an existing Secret with the keys editor, metrics and worker. Without it the chart generates those
+# tokens, and keeps them across upgrades. Set it if your tool renders the chart without access to the cluster,
+# since the tokens would otherwise change each time.
 existingTokens: ""
 
-# As for a container, such as [{name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://jaeger:4318"}].
+# Environment variables of the service, such as [{name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "http://jaeger:4318"}].
 env: []
-# Such as iam.gke.io/gcp-service-account.
+# Annotations of the service's account, such as iam.gke.io/gcp-service-account.
 serviceAccountAnnotations: {}
 resources:
   requests: {cpu: 500m, memory: 1Gi}
 nodeSelector: {}
 tolerations: []
 
-# With a host, the service gets an Ingress, and that is its public_url. TLS ends there.
+# Set a host to give the service an Ingress, which terminates TLS. The host also becomes the service's public_url.
 ingress:
   host: ""
   className: ""
@@ -61,9 +64,9 @@ ingress:
   annotations: {}
 
 monitoring:
-  # A PodMonitor and the alerts, for the Prometheus Operator.
+  # Whether to create a PodMonitor and the alert rules, for the Prometheus Operator.
   operator: false
-  # A ConfigMap with the dashboard, for Grafana's sidecar.
+  # Whether to create a ConfigMap with the dashboard, for Grafana's sidecar.
   dashboard: false
-  # For all three.
+  # Labels for the PodMonitor, the alert rules and the ConfigMap.
   labels: {}

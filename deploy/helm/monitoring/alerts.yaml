@@ -2,7 +2,7 @@ groups:
   - name: scheduler
     rules:
       - alert: SchedulerNoLeader
-        # An installation that is gone is missed for a day.
+        # This also fires for an installation whose metrics have vanished, for up to a day.
         expr: |
           (max by (job) (max_over_time(scheduler_leader[1d])) unless max by (job) (scheduler_leader) == 1)
           or absent_over_time(scheduler_leader[1d])
@@ -21,7 +21,7 @@ groups:
           runbook: docs/runbook.md#no-good-round
 
       - alert: SchedulerPoolFailing
-        # Calls that fail, tasks that are refused, or more than half of at least 5 tasks ending as mishaps.
+        # This fires if calls to the executor fail, if tasks are refused, or if more than half of at least 5 tasks end as mishaps.
         expr: |
           sum by (job, pool) (increase(scheduler_listing_errors_total[5m])) > 0
           or max by (job, pool) (scheduler_refused_tasks) > 0

@@ -1,4 +1,4 @@
-# promtool test rules alerts_test.yaml.
+# Unit tests of alerts.yaml. Run them with: promtool test rules alerts_test.yaml
 rule_files: [alerts.yaml]
 tests:
   - name: a takeover is no alarm, but no leader is, and so is no instance

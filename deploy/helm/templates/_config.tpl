@@ -12,7 +12,7 @@
 {{- range $name, $role := dict "editor" "editor" "metrics" "viewer" "worker" "worker" }}
   {{- $_ := set $tokens $name (dict "role" $role "secret" (dict "file" (print "/tokens/" $name))) }}
 {{- end }}
-{{- /* A task on the embedded worker could read the service's secrets. */ -}}
+{{- /* The embedded worker is off, because its tasks could read the service's secrets. */ -}}
 {{- $own := dict "repos" .Values.repos "worker" (dict "slots" 0) "access" (dict "tokens" $tokens) }}
 {{- if include "scheduler.podNamespaces" . }}
   {{- $cluster := dict "runner_image" .Values.image "server_url" (printf "http://%s.%s.svc:8080" .Release.Name .Release.Namespace) }}
@@ -31,7 +31,7 @@
   {{- $_ := set $own "public_url" (print "https://" .) }}
 {{- end }}
 {{- mergeOverwrite $own .Values.config | toYaml }}
-{{- /* One by one, since a map would lose their order. */}}
+{{- /* The pools are written one by one, because a map would lose their order. */}}
 pools:
 {{- range .Values.pools }}
   {{ .name | quote }}: {{ omit . "name" | toJson }}

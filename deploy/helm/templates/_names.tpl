@@ -18,7 +18,7 @@ labels:
 {{ .Values.cluster.namespace | default (printf "%s-tasks" .Release.Name) }}
 {{- end }}
 
-{{- /* The namespaces in which the pools of this cluster make pods, with spaces between. */ -}}
+{{- /* The namespaces in which this cluster's pools create pods, separated by spaces. */ -}}
 {{- define "scheduler.podNamespaces" -}}
 {{- $all := list }}
 {{- range .Values.pools }}

@@ -7,7 +7,7 @@ spec:
   replicas: {{ .Values.replicas }}
   strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
   {{- else }}
-  # One service at a time can have the volume.
+  # Only one instance can use the volume, so the old pod must stop before the new one starts.
   replicas: 1
   strategy: {type: Recreate}
   {{- end }}
@@ -19,11 +19,11 @@ spec:
       labels:
         {{- include "scheduler.selector" . | nindent 8 }}
       annotations:
-        # A change replaces the pods.
+        # This checksum makes a change of the settings replace the pods.
         checksum/config: {{ print (include "scheduler.config" .) (toJson .Values.secrets) | sha256sum | quote }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
-      # Else a Service's name could set SCHEDULER_* variables.
+      # With service links, a Service named "scheduler" would set SCHEDULER_* variables in the pod.
       enableServiceLinks: false
       terminationGracePeriodSeconds: 60
       imagePullSecrets: {{ .Values.imagePullSecrets | toJson }}
@@ -56,7 +56,7 @@ spec:
           ports: [{name: http, containerPort: 8080}]
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 150}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5, failureThreshold: 6}
-          # A repository that is out of reach must not cut off the pages and the pods.
+          # An unreachable repository must not make the service unready, which would cut off its pages and task pods.
           readinessProbe: {httpGet: {path: "/readyz?exclude=repos", port: http}, timeoutSeconds: 5, periodSeconds: 5}
           resources: {{ .Values.resources | toJson }}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}

@@ -8,25 +8,28 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// State is the scheduler's small records.
+// State holds the scheduler's small records, which are few enough to be read whole. Each map is one [Part].
 type State struct {
-	// SkipRules and Tokens are by name.
+	// SkipRules holds the rules that keep tasks from being scheduled, by name.
 	SkipRules map[string]*types.SkipRule
-	Tokens    map[string]*types.Token
-	Pauses    map[types.Pool]*types.Pause
-	Streaks   types.Streaks
-	Sizes     types.Sizes
-	// Histories holds the commits that each repository had when it was last
-	// seen, from which a restart learns what a force push has removed since.
+	// Tokens holds the access tokens, by name. Only a hash of each secret is stored.
+	Tokens map[string]*types.Token
+	// Pauses holds the pools that are paused.
+	Pauses  map[types.Pool]*types.Pause
+	Streaks types.Streaks
+	Sizes   types.Sizes
+	// Histories holds the commits that each repository had when it was last seen. After a restart, they show which
+	// commits a force push has removed in the meantime.
 	Histories map[types.Repo][]types.CommitID
-	// Clocks are by repository and periodic job.
+	// Clocks holds the progress of each periodic job, by repository and job name.
 	Clocks map[string]*Clock
-	// Changes and Notices are by a key from NewKey.
+	// Changes is the audit log of what people have changed, by a key from [NewKey].
 	Changes map[string]*types.Change
+	// Notices holds the notifications that have not been delivered yet, by a key from [NewKey].
 	Notices map[string]*Notice
-	// Told holds the failures and culprits that stand and have been announced.
+	// Told holds the current failures and culprits that have been announced, so that none is announced twice.
 	Told map[string]bool
-	// Marks say something of the store itself.
+	// Marks holds facts about the store itself.
 	Marks map[Mark]string
 }
 
@@ -48,27 +51,30 @@ const (
 	Marks     Part = "mark"
 )
 
-// NewKey returns a key that no other has, and that sorts by time.
+// NewKey returns a unique key. Keys sort in the order of the times at which they were made.
 func NewKey() string { return uuid.Must(uuid.NewV7()).String() }
 
-// Len counts the entries.
+// Len counts the entries of all parts.
 func (s *State) Len() int {
 	return len(s.SkipRules) + len(s.Tokens) + len(s.Pauses) + len(s.Streaks) + len(s.Sizes) + len(s.Histories) +
 		len(s.Clocks) + len(s.Changes) + len(s.Notices) + len(s.Told) + len(s.Marks)
 }
 
-// Clock says how far a periodic job's schedule has been served.
+// Clock records how far the schedule of a periodic job has been followed.
 type Clock struct {
-	Schedule string    `json:"schedule"`
-	Until    time.Time `json:"until"`
+	// Schedule is the text of the schedule, by which a change to it is noticed.
+	Schedule string `json:"schedule"`
+	// Until is the time up to which every run that was due has been dealt with.
+	Until time.Time `json:"until"`
 }
 
 // Notice is a notification that has yet to be delivered.
 type Notice struct {
-	// Target stands for a webhook, or for a repository's commit statuses.
+	// Target identifies where the notification goes: a webhook, or the commit statuses of a repository.
 	Target string `json:"target"`
-	// Subject, if set, lets a later notice with the same one take its place.
-	Subject string    `json:"subject,omitempty"`
+	// Subject, if set, lets a later notice with the same subject replace this one.
+	Subject string `json:"subject,omitempty"`
+	// Body is what is sent to the target.
 	Body    string    `json:"body"`
 	Created time.Time `json:"created"`
 }
@@ -77,8 +83,8 @@ type Notice struct {
 type Mark string
 
 const (
-	// UnfinishedCopy is set while the store holds only a part of the one that its value names.
+	// UnfinishedCopy is set while the store holds only a part of a copy. Its value names the source of the copy.
 	UnfinishedCopy Mark = "unfinished_copy"
-	// SessionSalt is one half of the key that protects people's sign-in cookies.
+	// SessionSalt is a random value that goes into the key that protects sign-in cookies.
 	SessionSalt Mark = "session_salt"
 )

@@ -58,7 +58,11 @@ A store is one of:
 		case *asJSON:
 			return printJSON(os.Stdout, counts)
 		}
-		_, err = fmt.Printf("Copied to %s: tasks %d, jobs %d, skip rules %d\n", to, counts.Tasks, counts.Jobs, counts.SkipRules)
+		summary := fmt.Sprintf("Copied to %s: tasks %d, jobs %d, skip rules %d", to, counts.Tasks, counts.Jobs, counts.SkipRules)
+		if counts.CollectionRecords > 0 {
+			summary += fmt.Sprintf(", collection records %d", counts.CollectionRecords)
+		}
+		_, err = fmt.Println(summary)
 		return err
 	}
 	group := &cobra.Command{

@@ -1,4 +1,5 @@
-// Package dbtest is the contract that every db.DB must pass.
+// Package dbtest is the contract suite for stores: the tests that every [db.DB] must pass. It also tests
+// [db.CollectionStore], and skips those parts for a store that does not implement it.
 package dbtest
 
 import (
@@ -13,8 +14,10 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Run tests an implementation. newStore makes an empty store, and returns a
-// function that opens it; the suite closes what it opens.
+// Run tests an implementation. It calls newStore for each subtest. newStore prepares an empty store, and returns a
+// function that opens it, which may be called several times. The suite closes what it opens.
+//
+// With the flag -short, the subtests that write a lot of data are skipped.
 func Run(t *testing.T, newStore func(t *testing.T) (open func() (db.DB, error))) {
 	for name, test := range map[string]func(*suite){
 		"records come back whole after reopening": (*suite).roundTrip,
@@ -30,6 +33,16 @@ func Run(t *testing.T, newStore func(t *testing.T) (open func() (db.DB, error)))
 		"records of megabytes grow and shrink":    (*suite).hugeRecords,
 		"records are counted and deleted":         (*suite).deletion,
 		"an export is of one moment":              (*suite).export,
+
+		"collections are empty at first":             (*suite).noRecordsAtFirst,
+		"collections keep any bytes":                 (*suite).recordRoundTrip,
+		"collections replace and delete by key":      (*suite).recordReplacement,
+		"collections change together with a batch":   (*suite).recordAtomicity,
+		"collections are read in the order of bytes": (*suite).recordRanges,
+		"collections refuse what is past the limits": (*suite).recordLimits,
+		"collections hold what is at the limits":     (*suite).largestRecords,
+		"collections lose only their old records":    (*suite).oldRecords,
+		"collections are exported with all else":     (*suite).recordExport,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := &suite{T: t, open: newStore(t)}
@@ -40,13 +53,15 @@ func Run(t *testing.T, newStore func(t *testing.T) (open func() (db.DB, error)))
 	}
 }
 
+// suite is one subtest, with a store of its own.
 type suite struct {
 	*testing.T
 	open  func() (db.DB, error)
 	store db.DB
 }
 
-// A store need keep no finer time than microseconds.
+// epoch is the time from which the tests count. It is in whole microseconds, since a store need not keep finer
+// times.
 var epoch = time.Date(2025, 1, 15, 12, 0, 0, 123456000, time.UTC)
 
 func (s *suite) must(err error) {
@@ -239,6 +254,7 @@ func (s *suite) jobQueries() {
 	assert.Equal(s, "open requests", s.jobs(db.JobQuery{OpenRequests: true}), choose(all, []int{1, 2}))
 }
 
+// choose returns the elements at the given indexes, in that order.
 func choose[T any](all []T, indexes []int) (chosen []T) {
 	for _, i := range indexes {
 		chosen = append(chosen, all[i])

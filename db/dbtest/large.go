@@ -19,7 +19,7 @@ func commitIDs(count int) (commits []types.CommitID) {
 	return commits
 }
 
-// manyTasks are each at a commit of their own.
+// manyTasks returns tasks that are each at a different commit.
 func manyTasks(count int) (tasks []*types.Task) {
 	for i, commit := range commitIDs(count) {
 		tasks = append(tasks, newTask(i, "r", commit, "t"))
@@ -34,7 +34,8 @@ func (s *suite) large() {
 	tasks, commits := manyTasks(1200), commitIDs(20_000)
 	tasks[0].Blamelist = commits
 	last := tasks[len(tasks)-1]
-	if last.Version = 7; !errors.Is(s.write(tasks...), db.ErrConflict) || len(s.tasks(db.TaskQuery{})) > 0 {
+	last.Version = 7
+	if !errors.Is(s.write(tasks...), db.ErrConflict) || len(s.tasks(db.TaskQuery{})) > 0 {
 		s.Error("a large batch with a conflict at its end was not refused whole")
 	}
 	last.Version = 0
@@ -73,10 +74,12 @@ func (s *suite) export() {
 	var got db.Batch
 	visits := 0
 	s.must(s.store.Export(s.Context(), func(batch db.Batch) error {
-		got.Tasks, got.Jobs = append(got.Tasks, batch.Tasks...), append(got.Jobs, batch.Jobs...)
+		got.Tasks = append(got.Tasks, batch.Tasks...)
+		got.Jobs = append(got.Jobs, batch.Jobs...)
 		if len(batch.State.Streaks) > 0 {
 			got.State = batch.State
 		}
+		// None of these changes may show in the export.
 		visits++
 		return s.store.Write(s.Context(), db.Batch{
 			Tasks: []*types.Task{newTask(-visits, "r", "c", "later")}, Jobs: []*types.Job{newJob(-visits, "r", "c", types.JobTry)},

@@ -12,14 +12,15 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// pages has records that were made at the same time, so that a page can end among them.
+// pages gives several records the same time of creation, so that a page can end among them.
 func (s *suite) pages() {
 	var batch db.Batch
 	for n := range 10 {
 		t, j := newTask(n, "r", "c", "t"), newJob(n, "r", "c", types.JobForced)
 		t.Created = epoch.Add(time.Duration(n/4) * time.Second)
 		j.Created = t.Created
-		batch.Tasks, batch.Jobs = append(batch.Tasks, t), append(batch.Jobs, j)
+		batch.Tasks = append(batch.Tasks, t)
+		batch.Jobs = append(batch.Jobs, j)
 	}
 	s.must(s.store.Write(s.Context(), batch))
 	slices.Reverse(batch.Tasks)
@@ -66,8 +67,10 @@ func (s *suite) deletion() {
 	var batch db.Batch
 	for n := range 4 {
 		t := newTask(n, "r", "c", "t")
-		t.Created, t.Discarded = epoch.Add(time.Duration(n)*time.Second), n == 1
-		batch.Tasks, batch.Jobs = append(batch.Tasks, t), append(batch.Jobs, newJob(n, "r", "c", types.JobForced))
+		t.Created = epoch.Add(time.Duration(n) * time.Second)
+		t.Discarded = n == 1
+		batch.Tasks = append(batch.Tasks, t)
+		batch.Jobs = append(batch.Jobs, newJob(n, "r", "c", types.JobForced))
 	}
 	s.must(s.store.Write(s.Context(), batch))
 	counts := func() (all []int64) {

@@ -15,87 +15,117 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// collection is an ID of our own, since indexes belong to every collection with the same one.
-type collection string
+// collectionID names one of our Firestore collections. Each has the prefix "scheduler_", because Firestore applies
+// an index to every collection with the same ID in the database, including those of other programs.
+type collectionID string
 
 const (
-	tasks    collection = "scheduler_tasks"
-	jobs     collection = "scheduler_jobs"
-	state    collection = "scheduler_state"
-	parts    collection = "scheduler_parts"
-	journals collection = "scheduler_journal"
-	leases   collection = "scheduler_lease"
+	tasksCollection   collectionID = "scheduler_tasks"
+	jobsCollection    collectionID = "scheduler_jobs"
+	stateCollection   collectionID = "scheduler_state"
+	partsCollection   collectionID = "scheduler_parts"
+	journalCollection collectionID = "scheduler_journal"
+	leaseCollection   collectionID = "scheduler_lease"
+	recordsCollection collectionID = "scheduler_records"
 )
 
-// A document holds up to 1 MiB. These sizes fit in one even within a journal, whose JSON swells them.
+// A document holds up to 1 MiB. JSON that is longer than maxInlineBytes is stored in parts of partBytes. Both sizes
+// leave room for the escaping and the base64 that a journal's page adds.
 const (
-	largestInline = 128 << 10
-	partBytes     = 512 << 10
+	maxInlineBytes = 128 << 10
+	partBytes      = 512 << 10
 )
 
-// document is a record, or a part of one. The JSON names are for journals.
+// document has the fields of all our documents but the root. Each kind sets only some of them. The JSON names are
+// used in a journal's pages. Both sets of names are part of the stored format.
 type document struct {
-	// ID is the record's own. Kind is set for an entry of the state, whose key it then is.
-	ID      string  `firestore:"id,omitempty" json:"id,omitempty"`
-	Kind    db.Part `firestore:"kind,omitempty" json:"kind,omitempty"`
-	Version int64   `firestore:"version,omitempty" json:"version,omitempty"`
-	// Record is JSON. If that is too long, it is in so many Parts, each the Data of another document.
+	// ID is the ID of a task or a job, or the key of an entry of the state.
+	ID string `firestore:"id,omitempty" json:"id,omitempty"`
+	// Kind is the part of the state that an entry belongs to.
+	Kind db.Part `firestore:"kind,omitempty" json:"kind,omitempty"`
+	// Version is that of a task or a job.
+	Version int64 `firestore:"version,omitempty" json:"version,omitempty"`
+	// Record is the JSON of a task, a job, an entry or the lease's holder. It is empty if Parts is set.
 	Record string `firestore:"record,omitempty" json:"record,omitempty"`
-	Parts  int    `firestore:"parts,omitempty" json:"parts,omitempty"`
-	Data   []byte `firestore:"data,omitempty" json:"data,omitempty"`
+	// Parts is the number of documents in partsCollection over which a long Record is spread.
+	Parts int `firestore:"parts,omitempty" json:"parts,omitempty"`
+	// Data is the content of a part or of a journal's page, or the value of a db.Record.
+	Data []byte `firestore:"data,omitempty" json:"data,omitempty"`
 
-	// These repeat what queries select by. Place stands for the repository and
-	// the commit, and Series for the repository and the task's name.
-	Created  time.Time `firestore:"created,omitempty" json:"created,omitzero"`
-	Place    string    `firestore:"place,omitempty" json:"place,omitempty"`
-	Series   string    `firestore:"series,omitempty" json:"series,omitempty"`
-	ReuseKey string    `firestore:"reuse_key,omitempty" json:"reuse_key,omitempty"`
-	// Shard spreads the index by time, whose end takes every write, over several servers.
+	// The remaining fields are what queries select and sort by.
+
+	// Key is the collection and the key of a db.Record; see keyField.
+	Key []byte `firestore:"key,omitempty" json:"key,omitempty"`
+	// Created is when a task or a job was created, or the Time of a db.Record.
+	Created time.Time `firestore:"created,omitempty" json:"created,omitzero"`
+	// Place is a hash of the repository and the commit.
+	Place string `firestore:"place,omitempty" json:"place,omitempty"`
+	// Series is a hash of the repository and the task's name.
+	Series   string `firestore:"series,omitempty" json:"series,omitempty"`
+	ReuseKey string `firestore:"reuse_key,omitempty" json:"reuse_key,omitempty"`
+	// Shard comes before Created in the indexes by time. Without it, every new document would go to the end of such
+	// an index, and so to one server.
 	Shard int `firestore:"shard,omitempty" json:"shard,omitempty"`
 	// Open marks an unfinished task, or an unfinished job that is not regular.
 	Open bool `firestore:"open,omitempty" json:"open,omitempty"`
 }
 
-// scatter makes a key of fixed size and safe characters from any texts. Our IDs
-// rise with time, and as the names of documents would send every write to one server.
-func scatter[A, B ~string](a A, b B) string {
+// hashKey turns two strings into a key of fixed length and safe characters. Documents are named by such hashes,
+// because our IDs rise with time and as names would send every write to one server.
+func hashKey[A, B ~string](a A, b B) string {
 	sum := sha256.Sum256([]byte(string(a) + "\x00" + string(b)))
 	return hex.EncodeToString(sum[:16])
 }
 
-// shards is how many values Shard takes, from 1. Jobs that are not regular take their negatives, to be found apart.
+// shards is the number of values of Shard, which run from 1. A job that is not regular takes the negative of its
+// value, so that such jobs can be selected without a further index.
 const shards = 8
 
 func shardOf[ID ~string](id ID) int { return 1 + int(sha256.Sum256([]byte(id))[0])%shards }
 
-func partName(owner string, index int) string { return scatter(owner, strconv.Itoa(index)) }
+// shardValues returns every value of Shard with each of the signs, which are 1 or -1.
+func shardValues(signs ...int) []int {
+	var all []int
+	for _, sign := range signs {
+		for shard := range shards {
+			all = append(all, sign*(shard+1))
+		}
+	}
+	return all
+}
 
-// change is what becomes of one document.
+// partName names one part of a long record, or one page of a journal.
+func partName(owner string, index int) string { return hashKey(owner, strconv.Itoa(index)) }
+
+// change is the write or the deletion of one document.
 type change struct {
-	Collection collection `json:"collection"`
-	Name       string     `json:"name"`
-	// To is nil to delete it.
+	Collection collectionID `json:"collection"`
+	Name       string       `json:"name"`
+	// To is the document's new content, or nil to delete it.
 	To *document `json:"to"`
 }
 
-// size is at least what the change takes in JSON, where a quote or a backslash takes two bytes.
+// size is an upper bound on the bytes that the change takes in JSON. There a character of an ID may take six bytes,
+// a quote or a backslash of the Record takes two, and bytes are in base64. Key is counted four times, which also
+// covers its entries in two indexes when the change is committed.
 func (c change) size() int {
-	const allElse = 600
+	const otherFields = 600
 	if c.To == nil {
-		return allElse
+		return otherFields
 	}
-	return allElse + 6*len(c.To.ID) + 2*len(c.To.Record) + len(c.To.Data)*4/3
+	return otherFields + 6*len(c.To.ID) + 2*len(c.To.Record) + len(c.To.Data)*4/3 + 4*len(c.To.Key)
 }
 
+// changesOf returns the changes to documents that store a batch.
 func changesOf(batch db.Batch) (all []change, err error) {
 	for _, t := range batch.Tasks {
 		record, err := json.Marshal(t)
 		if err != nil {
 			return nil, fmt.Errorf("task %s: %w", t.ID, err)
 		}
-		all = appendRecord(all, tasks, scatter(tasks, t.ID), record, &document{
+		all = appendJSONDocument(all, tasksCollection, hashKey(tasksCollection, t.ID), record, &document{
 			ID: string(t.ID), Version: t.Version + 1, Created: t.Created.Truncate(time.Microsecond), Shard: shardOf(t.ID),
-			Place: scatter(t.Repo, t.Commit), Series: scatter(t.Repo, t.Name), ReuseKey: string(t.ReuseKey), Open: !t.Status.Done(),
+			Place: hashKey(t.Repo, t.Commit), Series: hashKey(t.Repo, t.Name), ReuseKey: string(t.ReuseKey), Open: !t.Status.Done(),
 		})
 	}
 	for _, j := range batch.Jobs {
@@ -107,47 +137,52 @@ func changesOf(batch db.Batch) (all []change, err error) {
 		if j.Kind != types.JobRegular {
 			shard = -shard
 		}
-		all = appendRecord(all, jobs, scatter(jobs, j.ID), record, &document{
+		all = appendJSONDocument(all, jobsCollection, hashKey(jobsCollection, j.ID), record, &document{
 			ID: string(j.ID), Version: j.Version + 1, Created: j.Created.Truncate(time.Microsecond), Shard: shard,
-			Place: scatter(j.Repo, j.Commit), Open: contract.IsOpenRequest(j),
+			Place: hashKey(j.Repo, j.Commit), Open: contract.IsOpenRequest(j),
 		})
 	}
 	for _, id := range batch.DeleteTasks {
-		all = append(all, change{Collection: tasks, Name: scatter(tasks, id)})
+		all = append(all, change{Collection: tasksCollection, Name: hashKey(tasksCollection, id)})
 	}
 	for _, id := range batch.DeleteJobs {
-		all = append(all, change{Collection: jobs, Name: scatter(jobs, id)})
+		all = append(all, change{Collection: jobsCollection, Name: hashKey(jobsCollection, id)})
 	}
 	for _, e := range entry.All(batch.State) {
-		if name := scatter(e.Kind, e.Key); e.Value == nil {
-			all = append(all, change{Collection: state, Name: name})
+		name := hashKey(e.Kind, e.Key)
+		if e.Value == nil {
+			all = append(all, change{Collection: stateCollection, Name: name})
 		} else {
-			all = appendRecord(all, state, name, e.Value, &document{ID: e.Key, Kind: e.Kind})
+			all = appendJSONDocument(all, stateCollection, name, e.Value, &document{ID: e.Key, Kind: e.Kind})
 		}
 	}
 	return all, nil
 }
 
-func appendRecord(all []change, in collection, name string, record []byte, d *document) []change {
+// appendJSONDocument appends the change that writes d with its JSON, and the changes for its parts if the JSON is long.
+func appendJSONDocument(all []change, in collectionID, name string, record []byte, d *document) []change {
 	all = append(all, change{in, name, d})
-	if len(record) <= largestInline {
+	if len(record) <= maxInlineBytes {
 		d.Record = string(record)
 		return all
 	}
 	for data := range slices.Chunk(record, partBytes) {
-		all = append(all, change{parts, partName(name, d.Parts), &document{Data: data}})
+		all = append(all, change{partsCollection, partName(name, d.Parts), &document{Data: data}})
 		d.Parts++
 	}
 	return all
 }
 
-// split cuts changes into runs of at most so many bytes, and of maxChanges.
-func split(changes []change, maxBytes int) (runs [][]change) {
+// split cuts changes into consecutive groups, each of at most maxChanges changes and maxBytes bytes. A single change
+// that is larger than maxBytes forms a group of its own. There is always at least one group.
+func split(changes []change, maxBytes int) (groups [][]change) {
 	start, size := 0, 0
 	for i, c := range changes {
-		if size += c.size(); i > start && (size > maxBytes || i-start == maxChanges) {
-			runs, start, size = append(runs, changes[start:i]), i, c.size()
+		if i > start && (size+c.size() > maxBytes || i-start == maxChanges) {
+			groups = append(groups, changes[start:i])
+			start, size = i, 0
 		}
+		size += c.size()
 	}
-	return append(runs, changes[start:])
+	return append(groups, changes[start:])
 }

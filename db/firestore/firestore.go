@@ -1,8 +1,14 @@
-// Package firestore is the store for a service whose disk may not last.
+// Package firestore is the store on Google Cloud Firestore. It suits a service whose disk may not last, and lets
+// several processes share one store so that one can stand by for another. The store that [Open] returns is also a
+// [db.CollectionStore].
 //
-// An instance is the document scheduler/INSTANCE and the collections below it.
-// docs/firestore.md describes them, and deploy/gcloud/firestore.indexes.json has the
-// indexes that the queries need.
+// An instance is the document scheduler/INSTANCE, called the root, and the collections below it. The manual's page
+// docs/firestore.md describes them, and deploy/gcloud/firestore.indexes.json has the indexes that the queries need.
+//
+// Writes take no locks. Each reads the root, and commits on the condition that the root has not changed since. The
+// root names the leader, so a process that has lost the lease cannot write. A batch that is too large for one commit
+// goes through a journal, which the root also names. Each read looks at the root first, and then sees the store as
+// it was at that moment.
 package firestore
 
 import (
@@ -23,28 +29,42 @@ import (
 	"github.com/scheduler/scheduler/internal/base/google"
 )
 
+// The versions of the documents' layout. The root holds the version that the store has.
 const (
-	// format is the version of the documents' layout.
-	format = 1
-	// openTimeout ends the client's retries, which would else go on in silence.
-	openTimeout = 20 * time.Second
+	// baseFormat has tasks, jobs, the state, the journal and the lease.
+	baseFormat = 1
+	// collectionsFormat adds the records of collections.
+	//
+	// It needs a version of its own, because a program that knows only baseFormat would lose them without a word.
+	// Its "store copy" would leave them out, and if it applied a journal it would write them without their keys.
+	//
+	// A store gets this version in the commit that stores its first record, or that names a journal with one. Until
+	// then there is nothing to lose, so an older leader can go on working beside a newer standby, and going back to
+	// the older program remains possible.
+	collectionsFormat = 2
+	// newestFormat is the highest version that this program reads.
+	newestFormat = collectionsFormat
 )
 
-// Options say where a store is. Project and Instance are needed.
+// openTimeout ends the client's retries, which would otherwise go on in silence.
+const openTimeout = 20 * time.Second
+
+// Options say where a store is and how to reach it. Project and Instance are required.
 type Options struct {
+	// Project is the ID of the Google Cloud project.
 	Project string
-	// Database is "(default)" unless set.
+	// Database is the ID of the Firestore database. The default is "(default)".
 	Database string
-	// Instance keeps several schedulers apart in one database. It must not hold a slash.
+	// Instance keeps several schedulers apart in one database. It must not contain a slash.
 	Instance string
-	// KeyFile is a service account's. The default is Google's application default credentials.
+	// KeyFile is the path of a service account's JSON key. The default is Google's application default credentials.
 	KeyFile string
-	// Endpoint, if set, replaces Google's. A loopback one gets no TLS and no
-	// credentials. FIRESTORE_EMULATOR_HOST overrides it.
+	// Endpoint, if set, is the server to use in place of Google's. A loopback address is used without TLS and
+	// without credentials. The variable FIRESTORE_EMULATOR_HOST overrides this field.
 	Endpoint string
 }
 
-// String names the store.
+// String returns the store's address, in the form that "scheduler store copy" accepts.
 func (o Options) String() string {
 	if o.Database == "" || o.Database == firestore.DefaultDatabaseID {
 		return "firestore://" + o.Project + "/" + o.Instance
@@ -55,19 +75,21 @@ func (o Options) String() string {
 type store struct {
 	options Options
 	client  *firestore.Client
-	// writing keeps this process's own writes from overtaking each other.
+	// writing lets this process make one write at a time. Concurrent writes would only make each other start again.
 	writing sync.Mutex
-	// leader is set once the lease has been taken through this store.
+	// leader is the ID under which this process took the lease, or nil if it never did. It is never cleared, so a
+	// leader that has been replaced stays fenced off.
 	leader atomic.Pointer[string]
 }
 
-// Open opens a store. One that does not exist yet is empty, and is made by the first write.
+// Open opens a store. A store that does not exist yet reads as empty, and is created by the first write.
 func Open(ctx context.Context, options Options) (db.DB, error) { return open(ctx, options) }
 
+// open is Open with further options for the client, by which tests intercept its calls.
 func open(ctx context.Context, options Options, more ...option.ClientOption) (db.DB, error) {
 	s := &store{options: options}
 	if options.Project == "" || options.Instance == "" {
-		return nil, s.errorf("open", errors.New("it needs a project and an instance"))
+		return nil, s.wrapError("open", errors.New("it needs a project and an instance"))
 	}
 	access, err := google.ClientOptions(ctx, options.Endpoint, options.KeyFile, "FIRESTORE_EMULATOR_HOST")
 	if err == nil {
@@ -75,26 +97,28 @@ func open(ctx context.Context, options Options, more ...option.ClientOption) (db
 		s.client, err = firestore.NewClientWithDatabase(ctx, options.Project, database, append(access, more...)...)
 	}
 	if err != nil {
-		return nil, s.errorf("open", err)
+		return nil, s.wrapError("open", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	if _, err = s.readRoot(ctx); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+	_, err = s.readRoot(ctx)
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("no answer from Firestore in %v; check the network, the endpoint and the credentials", openTimeout)
 	}
 	if err != nil {
-		return nil, errors.Join(s.errorf("open", err), s.client.Close())
+		return nil, errors.Join(s.wrapError("open", err), s.client.Close())
 	}
 	return s, nil
 }
 
-func (s *store) collection(name collection) *firestore.CollectionRef {
+func (s *store) collection(name collectionID) *firestore.CollectionRef {
 	return s.rootRef().Collection(string(name))
 }
 
-func (s *store) Close() error { return s.errorf("close", s.client.Close()) }
+func (s *store) Close() error { return s.wrapError("close", s.client.Close()) }
 
-func (s *store) errorf(action string, err error) error {
+// wrapError adds the action and the store's address to an error. It returns nil for nil.
+func (s *store) wrapError(action string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -26,7 +26,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// TestOnTheEmulator shares one among its parts, each of which has an instance of its own.
+// TestOnTheEmulator starts one emulator for all its subtests. Each subtest has an instance of its own.
 func TestOnTheEmulator(t *testing.T) {
 	t.Setenv("FIRESTORE_EMULATOR_HOST", "")
 	endpoint := emulator.Firestore(t)
@@ -34,7 +34,7 @@ func TestOnTheEmulator(t *testing.T) {
 		"the contract, within the limits and the indexes": testContract,
 		"a retried transaction leaks nothing":             testRetries,
 		"a large batch is whole wherever it is cut off":   testCutOffJournals,
-		"nothing is left behind":                          testNoLitter,
+		"nothing is left behind":                          testNothingLeftBehind,
 		"rising IDs are scattered":                        testScattering,
 		"a foreign or newer store is refused":             testFormats,
 		"a busy leader keeps no token out":                testBusyLeader,
@@ -43,12 +43,17 @@ func TestOnTheEmulator(t *testing.T) {
 		"a leader that was paused writes nothing":         testFence,
 		"a late renewal beats a takeover":                 testLateRenewal,
 		"a lost answer is no conflict":                    testLostAnswer,
+		"the first record raises the format":              testFormatOfRecords,
+		"records are whole wherever a batch is cut off":   testCutOffRecords,
+		"a leader that was paused changes no record":      testFenceOfRecords,
+		"a record that is renewed during a sweep stays":   testRecordRenewedDuringASweep,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, Options{Project: "project", Instance: rand.Text(), Endpoint: endpoint}) })
 	}
 }
 
-// onCommit puts a function around each commit. send(true) makes it, and send(false) rolls its transaction back.
+// onCommit intercepts each commit of a client. In around, send(true) sends the commit, and send(false) rolls its
+// transaction back.
 func onCommit(around func(request *pb.CommitRequest, send func(keep bool) error) error) option.ClientOption {
 	return option.WithGRPCDialOption(grpc.WithChainUnaryInterceptor(
 		func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
@@ -59,7 +64,8 @@ func onCommit(around func(request *pb.CommitRequest, send func(keep bool) error)
 			return around(commit, func(keep bool) (err error) {
 				if keep {
 					return invoke(ctx, method, request, reply, conn, options...)
-				} else if commit.GetTransaction() != nil {
+				}
+				if commit.GetTransaction() != nil {
 					_, err = pb.NewFirestoreClient(conn).Rollback(ctx, &pb.RollbackRequest{Database: commit.GetDatabase(), Transaction: commit.GetTransaction()})
 				}
 				return err
@@ -73,6 +79,17 @@ func mustOpen(t *testing.T, options Options, more ...option.ClientOption) *store
 	return s.(*store)
 }
 
+// openDying opens a store whose commits fail after the first few, as if its process had been killed.
+func openDying(t *testing.T, options Options, commits int32) *store {
+	var made atomic.Int32
+	return mustOpen(t, options, onCommit(func(_ *pb.CommitRequest, send func(bool) error) error {
+		if made.Add(1) <= commits {
+			return send(true)
+		}
+		return errors.Join(send(false), errors.New("the process is gone"))
+	}))
+}
+
 func newTasks(count int) (all []*types.Task) {
 	for i := range count {
 		all = append(all, &types.Task{
@@ -82,7 +99,7 @@ func newTasks(count int) (all []*types.Task) {
 	return all
 }
 
-func (s *store) names(t *testing.T, in collection) (names []string) {
+func (s *store) names(t *testing.T, in collectionID) (names []string) {
 	for _, snapshot := range assert.Must(s.collection(in).Select().Documents(t.Context()).GetAll()) {
 		names = append(names, snapshot.Ref.ID)
 	}
@@ -122,7 +139,7 @@ func testRetries(t *testing.T, options Options) {
 	assert.Equal(t, "versions", []int64{few[0].Version, many[0].Version}, []int64{2, 1})
 	assert.Equal(t, "tasks", len(assert.Must(other.Tasks(t.Context(), db.TaskQuery{}))), 2+len(many))
 
-	// The second try must judge by what it reads itself.
+	// Another process writes between the two tries of a commit, so the second try must find a conflict.
 	theirs := *few[0]
 	theirs.ReuseKey, few[0].ReuseKey = "theirs", "ours"
 	meanwhile = func() {
@@ -135,18 +152,12 @@ func testRetries(t *testing.T, options Options) {
 }
 
 func testCutOffJournals(t *testing.T, options Options) {
-	// Two pages are written aside, one commit decides, and two put them in place.
+	// Two commits write the pages, the third names the journal, and two more apply it.
 	const decision, commits = 3, 5
 	for survive := range int32(commits) {
 		for _, nextIsWrite := range []bool{false, true} {
 			options.Instance = rand.Text()
-			var made atomic.Int32
-			dying := mustOpen(t, options, onCommit(func(_ *pb.CommitRequest, send func(bool) error) error {
-				if made.Add(1) <= survive {
-					return send(true)
-				}
-				return errors.Join(send(false), errors.New("the process is gone"))
-			}))
+			dying := openDying(t, options, survive)
 			batch := db.Batch{Tasks: newTasks(maxChanges + 1), State: db.State{Streaks: types.Streaks{"k": 1}}}
 			if err := dying.Write(t.Context(), batch); err == nil || errors.Is(err, db.ErrConflict) {
 				t.Fatalf("after %d commits: got %v", survive, err)
@@ -166,28 +177,29 @@ func testCutOffJournals(t *testing.T, options Options) {
 	}
 }
 
-func testNoLitter(t *testing.T, options Options) {
+func testNothingLeftBehind(t *testing.T, options Options) {
 	s, task := mustOpen(t, options), newTasks(1)
 	for size, want := range []int{0, 3, 5, 0} {
 		task[0].Detail = strings.Repeat("x", []int{0, 1 << 20, 2 << 20, 0}[size])
 		assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: task}), nil)
-		assert.Equal(t, "parts", len(s.names(t, parts)), want)
+		assert.Equal(t, "parts", len(s.names(t, partsCollection)), want)
 	}
-	for _, text := range []string{strings.Repeat("<", 1<<20), strings.Repeat(`"`, largestInline/2-2), ""} {
+	for _, text := range []string{strings.Repeat("<", 1<<20), strings.Repeat(`"`, maxInlineBytes/2-2), ""} {
 		assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(maxChanges), State: db.State{Marks: map[db.Mark]string{"m": text}}}), nil)
 	}
-	assert.Equal(t, "parts, pages and entries", slices.Concat(s.names(t, parts), s.names(t, journals), s.names(t, state)), nil)
+	assert.Equal(t, "parts, pages and entries", slices.Concat(s.names(t, partsCollection), s.names(t, journalCollection), s.names(t, stateCollection)), nil)
 
 	stale := newTasks(maxChanges + 1)
-	if stale[0].Version = 7; !errors.Is(s.Write(t.Context(), db.Batch{Tasks: stale}), db.ErrConflict) {
+	stale[0].Version = 7
+	if !errors.Is(s.Write(t.Context(), db.Batch{Tasks: stale}), db.ErrConflict) {
 		t.Error("no conflict")
 	}
 	for _, c := range []struct {
 		age  time.Duration
 		want int
-	}{{orphanAge, 2}, {0, 0}} {
-		assert.Equal(t, "deleting", s.deleteOrphans(t.Context(), c.age), nil)
-		assert.Equal(t, "orphans", len(s.names(t, journals)), c.want)
+	}{{orphanPageAge, 2}, {0, 0}} {
+		assert.Equal(t, "deleting", s.deleteOrphanPages(t.Context(), c.age), nil)
+		assert.Equal(t, "orphans", len(s.names(t, journalCollection)), c.want)
 	}
 }
 
@@ -195,7 +207,7 @@ func testScattering(t *testing.T, options Options) {
 	s := mustOpen(t, options)
 	assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(400)}), nil)
 	starts := map[byte]bool{}
-	for _, name := range s.names(t, tasks) {
+	for _, name := range s.names(t, tasksCollection) {
 		starts[name[0]] = true
 	}
 	assert.Equal(t, "first characters of the documents' names", len(starts), 16)
@@ -209,7 +221,7 @@ func testFormats(t *testing.T, options Options) {
 	assert.Equal(t, "writing", s.Write(t.Context(), db.Batch{Tasks: newTasks(1)}), nil)
 	assert.Equal(t, "the format", assert.Must(s.readRoot(t.Context())).Format, 1)
 
-	assert.Must(s.rootRef().Set(t.Context(), map[string]any{"format": 2, "journal": "of another type"}))
+	assert.Must(s.rootRef().Set(t.Context(), map[string]any{"format": newestFormat + 1, "journal": "of another type"}))
 	_, openErr := Open(t.Context(), options)
 	_, readErr := s.State(t.Context())
 	for _, err := range []error{openErr, readErr, s.Write(t.Context(), db.Batch{Tasks: newTasks(1)})} {
@@ -217,7 +229,7 @@ func testFormats(t *testing.T, options Options) {
 			t.Errorf("got %v", err)
 		}
 	}
-	assert.Equal(t, "tasks", len(s.names(t, tasks)), 1)
+	assert.Equal(t, "tasks", len(s.names(t, tasksCollection)), 1)
 
 	assert.Must(s.rootRef().Set(t.Context(), map[string]any{"owner": "another program"}))
 	if _, err := Open(t.Context(), options); err == nil || !strings.Contains(err.Error(), "not made by scheduler") {

@@ -47,8 +47,8 @@ func (l *queryLog) option() option.ClientOption {
 		}))
 }
 
-// indexFor spells out the index that Firestore needs for a query: its equalities,
-// then its order. Every index ends in the document's name, which alone needs none.
+// indexFor describes the index that Firestore needs for a query: the field that it filters on, and then those that
+// it sorts by. It returns "" if the query uses only the document's name, which needs no index.
 func indexFor(t *testing.T, query *pb.StructuredQuery) (index string) {
 	if where := query.GetWhere(); where != nil {
 		filter := where.GetFieldFilter()
@@ -62,7 +62,8 @@ func indexFor(t *testing.T, query *pb.StructuredQuery) (index string) {
 	direction := pb.StructuredQuery_ASCENDING
 	for _, order := range query.GetOrderBy() {
 		if field := order.GetField().GetFieldPath(); field != "__name__" || order.GetDirection() != direction {
-			index, direction = index+" "+field+" "+order.GetDirection().String(), order.GetDirection()
+			direction = order.GetDirection()
+			index += " " + field + " " + direction.String()
 		}
 	}
 	if index == "" {
@@ -71,7 +72,8 @@ func indexFor(t *testing.T, query *pb.StructuredQuery) (index string) {
 	return query.GetFrom()[0].GetCollectionId() + index
 }
 
-// checkIndexes wants the deployed indexes to be just those that the queries need. The emulator asks for none.
+// checkIndexes checks that the deployed indexes are exactly those that the queries need. The emulator cannot show
+// that, because it answers every query without an index.
 func checkIndexes(t *testing.T, queries []*pb.StructuredQuery) {
 	type field struct{ FieldPath, Order, QueryScope string }
 	var file struct {
@@ -90,10 +92,10 @@ func checkIndexes(t *testing.T, queries []*pb.StructuredQuery) {
 		}
 		deployed = append(deployed, text)
 	}
-	var exempt []collection
+	var exempt []collectionID
 	for _, override := range file.FieldOverrides {
 		if override.FieldPath == "*" && len(override.Indexes) == 0 {
-			exempt = append(exempt, collection(override.CollectionGroup))
+			exempt = append(exempt, collectionID(override.CollectionGroup))
 		}
 		for _, f := range override.Indexes {
 			assert.Equal(t, "scope", f.QueryScope, "COLLECTION")
@@ -107,5 +109,5 @@ func checkIndexes(t *testing.T, queries []*pb.StructuredQuery) {
 	delete(needed, "")
 	assert.Equal(t, "deployed indexes", slices.Sorted(slices.Values(deployed)), slices.Sorted(maps.Keys(needed)))
 	// By default every field has an index, and one on a time that only rises would limit the rate of writes.
-	assert.Equal(t, "collections without the default indexes", exempt, []collection{tasks, jobs, state, parts, journals, leases})
+	assert.Equal(t, "collections without the default indexes", exempt, []collectionID{tasksCollection, jobsCollection, stateCollection, partsCollection, journalCollection, leaseCollection, recordsCollection})
 }

@@ -13,69 +13,84 @@ import (
 )
 
 const (
+	// pageBytes is the greatest size of a journal's page, which is one document.
 	pageBytes = 900 << 10
-	// orphanAge is far longer than any writer takes to get from its journal to its decision.
-	orphanAge = time.Hour
+	// orphanPageAge is the age at which a page that the root does not name is deleted. It is far longer than any
+	// writer takes between writing its pages and committing.
+	orphanPageAge = time.Hour
 )
 
-// journal makes a batch that is too large for one commit all or nothing. Its
-// changes are first written aside, in pages. One small commit then checks the
-// versions and names the journal in the root: from there on the batch is stored.
-// Whoever finds a journal in the root, be it after a crash, puts its pages in
-// place before reading or writing anything else.
+// journal makes a batch atomic that is too large for one commit. It works in three steps.
+//
+//  1. The writer stores the changes in pages, in a collection that queries do not read. A crash at this point leaves
+//     only orphan pages, which a later writer deletes.
+//  2. One small commit checks the leader and the versions, and names the journal in the root. From this commit on, the
+//     batch counts as stored.
+//  3. The pages are applied in order. One commit for each makes its changes, deletes it, and advances Done in the root,
+//     so each page is applied exactly once even if several processes try.
+//
+// Every reader and writer that finds a journal in the root carries out step 3 before anything else. So nobody sees a
+// part of a batch, and the batch is completed even if its writer has crashed.
 type journal struct {
-	ID    string `firestore:"id"`
-	Pages int    `firestore:"pages"`
-	Done  int    `firestore:"done"`
+	// ID is random. The names of the pages are derived from it.
+	ID string `firestore:"id"`
+	// Pages is the number of pages.
+	Pages int `firestore:"pages"`
+	// Done is the number of pages that have been applied.
+	Done int `firestore:"done"`
 }
 
 func (s *store) pageRef(j *journal, index int) *firestore.DocumentRef {
-	return s.collection(journals).Doc(partName(j.ID, index))
+	return s.collection(journalCollection).Doc(partName(j.ID, index))
 }
 
 func (s *store) writeByJournal(ctx context.Context, changes []change) error {
-	if err := s.deleteOrphans(ctx, orphanAge); err != nil {
+	if err := s.deleteOrphanPages(ctx, orphanPageAge); err != nil {
 		return err
 	}
 	pages := split(changes, pageBytes)
 	j := &journal{ID: rand.Text(), Pages: len(pages)}
-	writers, writing := errgroup.WithContext(ctx)
-	writers.SetLimit(maxAtOnce)
+	writers, writersCtx := errgroup.WithContext(ctx)
+	writers.SetLimit(maxConcurrentCalls)
 	for i, page := range pages {
 		writers.Go(func() error {
 			data, err := json.Marshal(page)
-			if err == nil {
-				_, err = s.pageRef(j, i).Set(writing, document{Data: data})
+			if err != nil {
+				return err
 			}
+			_, err = s.pageRef(j, i).Set(writersCtx, document{Data: data})
 			return err
 		})
 	}
-	err := writers.Wait()
-	if err == nil {
-		err = s.decide(ctx, changes, j)
+	if err := writers.Wait(); err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = s.settle(ctx)
+	if err := s.commitChanges(ctx, changes, j); err != nil {
+		return err
 	}
+	_, err := s.finishJournal(ctx)
 	return err
 }
 
-// settle returns a moment, by Firestore's clock, at which every batch so far was whole and in place.
-func (s *store) settle(ctx context.Context) (time.Time, error) {
+// finishJournal applies the remaining pages of the journal that the root names, if there is one. It returns a root
+// without a journal, so at the time of that read every batch was wholly in place.
+func (s *store) finishJournal(ctx context.Context) (rootSnapshot, error) {
 	for {
 		r, err := s.readRoot(ctx)
 		if err != nil || r.Journal == nil {
-			return r.at, err
+			return r, err
 		}
-		if err := s.applyNextPage(ctx, r); err != nil && !errors.Is(err, errOvertaken) {
-			return r.at, fmt.Errorf("put a large batch in place: %w", err)
+		if err := s.applyNextPage(ctx, r); err != nil && !errors.Is(err, errStaleRead) {
+			return r, fmt.Errorf("put a large batch in place: %w", err)
 		}
 	}
 }
 
-func (s *store) applyNextPage(ctx context.Context, r rootRead) error {
+// applyNextPage does not check the leader. The batch has already been committed, so anybody may complete it.
+func (s *store) applyNextPage(ctx context.Context, r rootSnapshot) error {
 	ref := s.pageRef(r.Journal, r.Journal.Done)
-	snapshot, err := ref.WithReadOptions(firestore.ReadTime(r.at)).Get(ctx)
+	// The page is read as of the root's read, because another process may have applied and deleted it since.
+	snapshot, err := ref.WithReadOptions(firestore.ReadTime(r.readAt)).Get(ctx)
 	if err != nil {
 		return err
 	}
@@ -84,7 +99,7 @@ func (s *store) applyNextPage(ctx context.Context, r rootRead) error {
 	if err := errors.Join(err, json.Unmarshal(page.Data, &changes)); err != nil {
 		return err
 	}
-	_, before, err := s.readBefore(ctx, changes)
+	_, current, err := s.readCurrent(ctx, changes)
 	if err != nil {
 		return err
 	}
@@ -94,21 +109,27 @@ func (s *store) applyNextPage(ctx context.Context, r rootRead) error {
 		next.Journal = &j
 	}
 	return s.commit(ctx, r, next, func(tx *firestore.Transaction) error {
-		return errors.Join(s.apply(tx, changes, before), tx.Delete(ref))
+		return errors.Join(s.apply(tx, changes, current), tx.Delete(ref))
 	})
 }
 
-// deleteOrphans clears the pages of journals that were never decided.
-func (s *store) deleteOrphans(ctx context.Context, age time.Duration) error {
-	at, err := s.settle(ctx)
+// deleteOrphanPages deletes the pages that are older than an age. They belong to journals that were never committed.
+func (s *store) deleteOrphanPages(ctx context.Context, age time.Duration) error {
+	r, err := s.finishJournal(ctx)
 	if err != nil {
 		return err
 	}
-	pages, err := s.collection(journals).Select().Documents(ctx).GetAll()
+	pages, err := s.collection(journalCollection).Select().Documents(ctx).GetAll()
+	if err != nil {
+		return err
+	}
 	for _, page := range pages {
-		if err == nil && at.Sub(page.CreateTime) > age {
-			_, err = page.Ref.Delete(ctx)
+		if r.readAt.Sub(page.CreateTime) <= age {
+			continue
+		}
+		if _, err := page.Ref.Delete(ctx); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

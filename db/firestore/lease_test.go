@@ -48,7 +48,7 @@ func testFence(t *testing.T, options Options) {
 			return send(true)
 		}))
 		assert.Must(old.TakeLease(ctx, first, 0))
-		// It has checked the lease, and is about to commit. The takeover waits for no lock of its.
+		// The old leader has checked the lease, and is about to commit. It holds no lock that the takeover would wait for.
 		pause = func() { assert.Equal(t, "the holder", assert.Must(next.TakeLease(ctx, second, 0)), second) }
 		assert.Equal(t, "it is lost", errors.Is(old.Write(ctx, db.Batch{Tasks: newTasks(size)}), lease.ErrLost), true)
 		assert.Equal(t, "tasks", len(assert.Must(next.Tasks(ctx, db.TaskQuery{}))), 0)
@@ -59,7 +59,8 @@ func testLateRenewal(t *testing.T, options Options) {
 	ctx, old, tries := t.Context(), mustOpen(t, options), 0
 	assert.Must(old.TakeLease(ctx, first, 0))
 	next := mustOpen(t, options, onCommit(func(_ *pb.CommitRequest, send func(bool) error) error {
-		if tries++; tries > 1 {
+		tries++
+		if tries > 1 {
 			return errors.Join(send(false), errors.New("enough"))
 		}
 		assert.Equal(t, "renewing", old.RenewLease(ctx, first), nil)
@@ -75,7 +76,8 @@ func testLostAnswer(t *testing.T, options Options) {
 	commits := 0
 	s := mustOpen(t, options, onCommit(func(_ *pb.CommitRequest, send func(bool) error) error {
 		err := send(true)
-		if commits++; err == nil && commits%2 == 1 {
+		commits++
+		if err == nil && commits%2 == 1 {
 			return status.Error(codes.Unavailable, "the answer is lost")
 		}
 		return err
@@ -96,7 +98,8 @@ func testBusyLeader(t *testing.T, options Options) {
 	assert.Must(leader.TakeLease(ctx, first, time.Hour))
 	commits := 0
 	other := mustOpen(t, options, onCommit(func(_ *pb.CommitRequest, send func(bool) error) error {
-		if commits++; commits < 5 {
+		commits++
+		if commits < 5 {
 			assert.Equal(t, "the leader's write", leader.Write(ctx, db.Batch{State: db.State{Told: map[string]bool{"a": true}}}), nil)
 		}
 		return send(true)
@@ -121,6 +124,6 @@ func testJournalDecidedOnce(t *testing.T, options Options) {
 		told[fmt.Sprint(i)] = true
 	}
 	lose = true
-	_ = s.Write(ctx, db.Batch{State: db.State{Told: told}}) // it may say that it does not know
+	_ = s.Write(ctx, db.Batch{State: db.State{Told: told}}) // it may report that the outcome is unknown
 	assert.Equal(t, "what is stored", assert.Must(reader.State(ctx)).Told, told)
 }

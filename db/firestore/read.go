@@ -19,24 +19,50 @@ import (
 )
 
 const (
+	// maxInValues is Firestore's limit on the values of one "in" filter.
 	maxInValues = 30
-	maxAtOnce   = 8
-	// pageSize keeps each stream well within its deadline.
+	// maxConcurrentCalls bounds the calls that one read or write has under way.
+	maxConcurrentCalls = 8
+	// pageSize is the number of documents that one call reads. It keeps each call well within its deadline.
 	pageSize = 500
 )
 
 // errEnough ends a scan early.
 var errEnough = errors.New("enough")
 
-// view reads the store as it was at one moment, which Firestore keeps for an hour.
+// view reads the store as it was at one moment. Firestore keeps old versions for an hour, so a view lasts that long.
 type view struct {
 	*store
 	at time.Time
 }
 
+// view returns a view of the present, in which no batch is partly applied.
 func (s *store) view(ctx context.Context) (view, error) {
-	at, err := s.settle(ctx)
-	return view{s, at}, err
+	r, err := s.finishJournal(ctx)
+	return view{s, r.readAt}, err
+}
+
+// pin returns the query as of the view's moment. The client shares that setting among all queries that were derived
+// from one collection reference, so such queries must not be in use with two views at once.
+func (v view) pin(query firestore.Query) firestore.Query {
+	return *query.WithReadOptions(firestore.ReadTime(v.at))
+}
+
+// getAll reads documents as of the view's moment, and returns a snapshot for each in the same order. It uses a
+// read-only transaction, which takes no locks. The client's own option for a read time would apply to all its calls.
+func (v view) getAll(ctx context.Context, refs []*firestore.DocumentRef) (all []*firestore.DocumentSnapshot, err error) {
+	err = v.client.RunTransaction(ctx, func(_ context.Context, tx *firestore.Transaction) error {
+		all = nil // the client may run this function again
+		for some := range slices.Chunk(refs, pageSize) {
+			snapshots, err := tx.GetAll(some)
+			if err != nil {
+				return err
+			}
+			all = append(all, snapshots...)
+		}
+		return nil
+	}, firestore.TransactionReadTime(v.at))
+	return all, err
 }
 
 func decodeDocument(snapshot *firestore.DocumentSnapshot) (d document, err error) {
@@ -46,14 +72,15 @@ func decodeDocument(snapshot *firestore.DocumentSnapshot) (d document, err error
 	return d, err
 }
 
-// scan visits a query's documents, with their parts joined, in pages that grow from the first size.
+// scan hands a query's documents to visit, with their parts joined. The first page has the given size, and each
+// further one is larger, up to pageSize. So a query that needs only a few documents usually reads only those.
 func (v view) scan(ctx context.Context, query firestore.Query, size int, visit func([]document) error) error {
-	query = *query.WithReadOptions(firestore.ReadTime(v.at))
+	query = v.pin(query)
 	for next := query; ; size = min(4*size, pageSize) {
 		snapshots, err := next.Limit(size).Documents(ctx).GetAll()
 		page := make([]document, len(snapshots))
 		for i := 0; i < len(page) && err == nil; i++ {
-			page[i], err = v.join(ctx, snapshots[i])
+			page[i], err = v.decodeWithParts(ctx, snapshots[i])
 		}
 		if err == nil && len(page) > 0 {
 			err = visit(page)
@@ -65,29 +92,37 @@ func (v view) scan(ctx context.Context, query firestore.Query, size int, visit f
 	}
 }
 
-func (v view) join(ctx context.Context, snapshot *firestore.DocumentSnapshot) (document, error) {
+// decodeWithParts decodes a document and, if its JSON is stored in parts, reads them into its Record.
+func (v view) decodeWithParts(ctx context.Context, snapshot *firestore.DocumentSnapshot) (document, error) {
 	d, err := decodeDocument(snapshot)
-	for i := 0; i < d.Parts && err == nil; i++ {
-		var found *firestore.DocumentSnapshot
-		var part document
-		if found, err = v.collection(parts).Doc(partName(snapshot.Ref.ID, i)).WithReadOptions(firestore.ReadTime(v.at)).Get(ctx); err == nil {
-			part, err = decodeDocument(found)
+	if err != nil {
+		return d, err
+	}
+	for i := range d.Parts {
+		ref := v.collection(partsCollection).Doc(partName(snapshot.Ref.ID, i))
+		found, err := ref.WithReadOptions(firestore.ReadTime(v.at)).Get(ctx)
+		if err != nil {
+			return d, err
+		}
+		part, err := decodeDocument(found)
+		if err != nil {
+			return d, err
 		}
 		d.Record += string(part.Data)
 	}
-	return d, err
+	return d, nil
 }
 
-// table is a collection of tasks or of jobs.
+// table describes the collection of tasks or that of jobs, so that one piece of code reads both.
 type table[T any] struct {
-	name collection
-	// fields returns where a record keeps its version, and what it is ordered by.
+	name collectionID
+	// fields returns a pointer to a record's version, and the two values by which records are ordered.
 	fields func(*T) (version *int64, created time.Time, id string)
 }
 
 var (
-	taskTable = table[types.Task]{tasks, func(t *types.Task) (*int64, time.Time, string) { return &t.Version, t.Created, string(t.ID) }}
-	jobTable  = table[types.Job]{jobs, func(j *types.Job) (*int64, time.Time, string) { return &j.Version, j.Created, string(j.ID) }}
+	taskTable = table[types.Task]{tasksCollection, func(t *types.Task) (*int64, time.Time, string) { return &t.Version, t.Created, string(t.ID) }}
+	jobTable  = table[types.Job]{jobsCollection, func(j *types.Job) (*int64, time.Time, string) { return &j.Version, j.Created, string(j.ID) }}
 )
 
 func (t table[T]) scan(ctx context.Context, v view, query firestore.Query, size int, visit func([]*T) error) error {
@@ -110,15 +145,16 @@ func (t table[T]) position(record *T) db.Position {
 	return db.Position{Created: created, ID: id}
 }
 
-// find returns the records that match: oldest first, or else the newest few.
-func (t table[T]) find(ctx context.Context, s *store, p plan, w wanted, matches func(*T) bool) (found []*T, err error) {
+// find runs a plan and returns the records that match, oldest first. If the selection asks for the newest few, it
+// returns those, newest first.
+func (t table[T]) find(ctx context.Context, s *store, p plan, w selection, matches func(*T) bool) (found []*T, err error) {
 	v, err := s.view(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var mutex sync.Mutex
 	readers, ctx := errgroup.WithContext(ctx)
-	readers.SetLimit(maxAtOnce)
+	readers.SetLimit(maxConcurrentCalls)
 	for _, query := range p.queries {
 		readers.Go(func() error {
 			return t.scan(ctx, v, query, min(cmp.Or(p.enough, pageSize), pageSize), func(page []*T) error {
@@ -148,11 +184,11 @@ func (s *store) State(ctx context.Context, only ...db.Part) (all db.State, err e
 	if err == nil {
 		all, err = v.state(ctx, only...)
 	}
-	return all, s.errorf("read", err)
+	return all, s.wrapError("read", err)
 }
 
 func (v view) state(ctx context.Context, only ...db.Part) (all db.State, err error) {
-	query := v.collection(state).Query
+	query := v.collection(stateCollection).Query
 	if len(only) > 0 {
 		query = query.Where("kind", "in", only)
 	}
@@ -166,19 +202,41 @@ func (v view) state(ctx context.Context, only ...db.Part) (all db.State, err err
 }
 
 func (s *store) Export(ctx context.Context, visit func(db.Batch) error) error {
-	var all db.State
 	v, err := s.view(ctx)
-	if err == nil {
-		all, err = v.state(ctx)
+	if err != nil {
+		return s.wrapError("export", err)
 	}
-	if err == nil {
-		err = visit(db.Batch{State: all})
+	return s.wrapError("export", v.exportBatches(ctx, visit))
+}
+
+func (s *store) ExportWithRecords(ctx context.Context, visit func(db.Batch, []db.Record) error) error {
+	v, err := s.view(ctx)
+	if err != nil {
+		return s.wrapError("export", err)
 	}
-	if err == nil {
-		err = taskTable.scan(ctx, v, s.collection(tasks).Query, pageSize, func(page []*types.Task) error { return visit(db.Batch{Tasks: page}) })
+	err = v.scanRecords(ctx, s.collection(recordsCollection).Query, 0, func(page []db.Record) error { return visit(db.Batch{}, page) })
+	if err != nil {
+		return s.wrapError("export", err)
 	}
-	if err == nil {
-		err = jobTable.scan(ctx, v, s.collection(jobs).Query, pageSize, func(page []*types.Job) error { return visit(db.Batch{Jobs: page}) })
+	return s.wrapError("export", v.exportBatches(ctx, func(batch db.Batch) error { return visit(batch, nil) }))
+}
+
+// exportBatches hands over the state, the tasks and the jobs.
+func (v view) exportBatches(ctx context.Context, visit func(db.Batch) error) error {
+	state, err := v.state(ctx)
+	if err != nil {
+		return err
 	}
-	return s.errorf("export", err)
+	if err := visit(db.Batch{State: state}); err != nil {
+		return err
+	}
+	err = taskTable.scan(ctx, v, v.collection(tasksCollection).Query, pageSize, func(page []*types.Task) error {
+		return visit(db.Batch{Tasks: page})
+	})
+	if err != nil {
+		return err
+	}
+	return jobTable.scan(ctx, v, v.collection(jobsCollection).Query, pageSize, func(page []*types.Job) error {
+		return visit(db.Batch{Jobs: page})
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -20,6 +21,28 @@ func TestContract(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "odd name?#%41.db")
 		return func() (db.DB, error) { return Open(t.Context(), path) }
 	})
+}
+
+// The suite runs in a child process, because CI fails on any skipped test that it sees.
+func TestTheContractSkipsCollectionsForAStoreWithoutThem(t *testing.T) {
+	const isChild = "SQLITE_TEST_WITHOUT_COLLECTIONS"
+	if os.Getenv(isChild) != "" {
+		dbtest.Run(t, func(t *testing.T) func() (db.DB, error) {
+			path := filepath.Join(t.TempDir(), "store.db")
+			return func() (db.DB, error) {
+				store, err := Open(t.Context(), path)
+				// Embedding the interface hides every other method.
+				return struct{ db.DB }{store}, err
+			}
+		})
+		return
+	}
+	child := exec.CommandContext(t.Context(), assert.Must(os.Executable()), "-test.v", "-test.run", t.Name()+"/collections")
+	child.Env = append(os.Environ(), isChild+"=1")
+	output, err := child.CombinedOutput()
+	if err != nil || !bytes.Contains(output, []byte(db.ErrNoCollections.Error())) {
+		t.Errorf("got %v, and the output %q", err, output)
+	}
 }
 
 func TestAFileThatIsNotOursIsRefusedAndLeftAlone(t *testing.T) {

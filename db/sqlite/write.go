@@ -13,7 +13,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// The insert and the update of a table take the same arguments, with the old version as ?2.
+// The insert and the update of a table take the same arguments, with the old version as ?2. Each changes no row if
+// the version is not the stored one, which is how a conflict is found.
 const (
 	insertTask = `INSERT INTO tasks VALUES (?1, ?2 + 1, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO NOTHING`
 	updateTask = `UPDATE tasks SET version = ?2 + 1, status = ?7, reuse_key = ?8, discarded = ?9, record = ?10
@@ -24,10 +25,18 @@ const (
 )
 
 func (s *store) Write(ctx context.Context, batch db.Batch) error {
+	return s.WriteRecords(ctx, batch, nil)
+}
+
+func (s *store) WriteRecords(ctx context.Context, batch db.Batch, records []db.Record) error {
+	if err := contract.ValidateRecords(records); err != nil {
+		return s.wrapError("write to", err)
+	}
 	err := s.transact(ctx, func(tx *sql.Tx) error {
-		// The transaction heeds the context. A statement that did so too would start a goroutine.
+		// Canceling the context already rolls the transaction back. The driver would start a goroutine for each
+		// statement that also watched the context.
 		ctx := context.WithoutCancel(ctx)
-		w := &writer{tx: tx, prepared: s.statements, statements: map[string]*sql.Stmt{}}
+		w := &batchWriter{tx: tx, prepared: s.statements, bound: map[string]*sql.Stmt{}}
 		for _, t := range batch.Tasks {
 			if err := w.task(ctx, t); err != nil {
 				return fmt.Errorf("task %s: %w", t.ID, err)
@@ -41,10 +50,13 @@ func (s *store) Write(ctx context.Context, batch db.Batch) error {
 		if err := errors.Join(deleteFrom(ctx, tx, "tasks", batch.DeleteTasks), deleteFrom(ctx, tx, "jobs", batch.DeleteJobs)); err != nil {
 			return err
 		}
-		return writeState(ctx, tx, batch.State)
+		if err := writeState(ctx, tx, batch.State); err != nil {
+			return err
+		}
+		return writeRecords(ctx, tx, records)
 	})
 	if err != nil {
-		return s.errorf("write to", err)
+		return s.wrapError("write to", err)
 	}
 	contract.RaiseVersions(batch)
 	return nil
@@ -59,24 +71,29 @@ func deleteFrom[ID ~string](ctx context.Context, tx *sql.Tx, table string, ids [
 	return err
 }
 
-// prepareWrites parses each statement once, and not for each batch.
-func (s *store) prepareWrites(ctx context.Context) (err error) {
+// prepareWrites prepares the statements for tasks and jobs, so that they are not parsed again for each batch.
+func (s *store) prepareWrites(ctx context.Context) error {
 	s.statements = map[string]*sql.Stmt{}
 	for _, query := range []string{insertTask, updateTask, insertJob, updateJob} {
-		if s.statements[query], err = s.writer.PrepareContext(ctx, query); err != nil {
+		statement, err := s.writer.PrepareContext(ctx, query)
+		if err != nil {
 			return err
 		}
+		s.statements[query] = statement
 	}
 	return nil
 }
 
-// writer binds each statement once to a transaction, whose end lets go of them.
-type writer struct {
-	tx                   *sql.Tx
-	prepared, statements map[string]*sql.Stmt
+// batchWriter writes the tasks and jobs of one transaction.
+type batchWriter struct {
+	tx *sql.Tx
+	// prepared holds the store's statements, by their text.
+	prepared map[string]*sql.Stmt
+	// bound holds those that have been bound to tx so far. The end of the transaction releases them.
+	bound map[string]*sql.Stmt
 }
 
-func (w *writer) task(ctx context.Context, t *types.Task) error {
+func (w *batchWriter) task(ctx context.Context, t *types.Task) error {
 	record, err := json.Marshal(t)
 	if err != nil {
 		return err
@@ -89,7 +106,7 @@ func (w *writer) task(ctx context.Context, t *types.Task) error {
 		t.ID, t.Version, t.Repo, t.Commit, t.Name, t.Created.UnixMicro(), t.Status, t.ReuseKey, t.Discarded, string(record))
 }
 
-func (w *writer) job(ctx context.Context, j *types.Job) error {
+func (w *batchWriter) job(ctx context.Context, j *types.Job) error {
 	record, err := json.Marshal(j)
 	if err != nil {
 		return err
@@ -101,15 +118,17 @@ func (w *writer) job(ctx context.Context, j *types.Job) error {
 	return w.changeOne(ctx, query, j.ID, j.Version, j.Repo, j.Commit, j.Created.UnixMicro(), contract.IsOpenRequest(j), string(record))
 }
 
-func (w *writer) changeOne(ctx context.Context, query string, args ...any) error {
-	if w.statements[query] == nil {
-		w.statements[query] = w.tx.StmtContext(ctx, w.prepared[query])
+// changeOne runs a statement that must change exactly one row, and returns ErrConflict if it changes none.
+func (w *batchWriter) changeOne(ctx context.Context, query string, args ...any) error {
+	if w.bound[query] == nil {
+		w.bound[query] = w.tx.StmtContext(ctx, w.prepared[query])
 	}
-	result, err := w.statements[query].ExecContext(ctx, args...)
+	result, err := w.bound[query].ExecContext(ctx, args...)
 	if err != nil {
 		return err
 	}
-	if changed, err := result.RowsAffected(); err != nil || changed == 1 {
+	changed, err := result.RowsAffected()
+	if err != nil || changed == 1 {
 		return err
 	}
 	return db.ErrConflict

@@ -1,4 +1,5 @@
-// Package contract holds the parts of db.DB's contract that every store keeps in the same way.
+// Package contract implements the rules of package db that do not depend on the kind of store, so that all of our
+// stores follow them in the same way.
 package contract
 
 import (
@@ -9,7 +10,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// RaiseVersions follows a write that succeeded.
+// RaiseVersions raises the Version of each task and job in a batch. Call it after the batch has been stored.
 func RaiseVersions(batch db.Batch) {
 	for _, t := range batch.Tasks {
 		t.Version++
@@ -22,7 +23,8 @@ func RaiseVersions(batch db.Batch) {
 // IsOpenRequest reports whether JobQuery.OpenRequests selects a job.
 func IsOpenRequest(j *types.Job) bool { return j.Kind != types.JobRegular && !j.Status.Done() }
 
-// Decode reads a task or a job that encoding/json wrote, in half the time that it would take. A restart is mostly this.
+// Decode reads a task or a job that encoding/json wrote. It uses a decoder that takes half the time of
+// encoding/json, because a restart spends most of its time here.
 func Decode[T any](text []byte, record *T) error {
 	return json.Unmarshal(text, record, jsontext.AllowDuplicateNames(true))
 }

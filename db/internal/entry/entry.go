@@ -1,4 +1,4 @@
-// Package entry turns a db.State into the flat records that the stores keep, and back.
+// Package entry converts between a db.State and the flat list of keys and JSON values that the stores keep.
 package entry
 
 import (
@@ -17,10 +17,12 @@ type Entry struct {
 	Value []byte
 }
 
-// part is one of a State's maps, whatever its types.
+// part gives access to one of a State's maps, whatever the types of its keys and values.
 type part struct {
+	// entries encodes the map's entries, and leaves their Kind unset.
 	entries func() []Entry
-	add     func(Entry) error
+	// add decodes an entry into the map.
+	add func(Entry) error
 }
 
 func partsOf(s *db.State) map[db.Part]part {
@@ -37,7 +39,7 @@ func partOf[M ~map[K]V, K ~string, V any](values *M) part {
 			for key, value := range *values {
 				e := Entry{Key: string(key)}
 				if v := reflect.ValueOf(value); !v.IsZero() && (v.Kind() != reflect.Slice || v.Len() > 0) {
-					e.Value, _ = json.Marshal(value) // strings, whole numbers and times of our era cannot fail
+					e.Value, _ = json.Marshal(value) // strings, integers and times with four-digit years always encode
 				}
 				all = append(all, e)
 			}
@@ -57,7 +59,7 @@ func partOf[M ~map[K]V, K ~string, V any](values *M) part {
 	}
 }
 
-// All returns a State's entries.
+// All returns the entries of all parts of a State, in no particular order.
 func All(state db.State) (all []Entry) {
 	if state.Len() == 0 {
 		return nil
@@ -71,7 +73,7 @@ func All(state db.State) (all []Entry) {
 	return all
 }
 
-// AddTo puts a stored entry in its map.
+// AddTo decodes a stored entry into the map of the state that its Kind names.
 func (e Entry) AddTo(state *db.State) error {
 	p, known := partsOf(state)[e.Kind]
 	if !known {

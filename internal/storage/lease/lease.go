@@ -1,8 +1,33 @@
-// Package lease chooses, among the instances that share a store, the one that leads.
+// Package lease chooses the leader among the instances of the service that share a store.
 //
-// The store refuses the writes of an instance whose lease another has taken, and
-// measures a lease's age by its own clock. An instance's clocks only tell it when
-// to stop touching what the store cannot guard: shared files, workers and pods.
+// One instance holds the lease, and renews it every few seconds. The others stand by, and try to take it once a
+// second. The store lets one of them have it when the holder has freed it, or has not renewed it for Life. The store
+// measures that age by its own clock, so the instances' clocks need not agree.
+//
+// # Why two leaders do no harm
+//
+// A leader can be paused or cut off at any point, for any length of time, and then go on as if it still led.
+// Checking the lease before acting cannot prevent that, because the pause may come right after the check. There are
+// two defenses, for two kinds of action.
+//
+// The first is fencing, and covers everything that is stored. The store checks who leads inside each write,
+// atomically, and refuses the write with ErrLost once another instance has taken the lease. This holds whatever any
+// clock does. The service stores each decision before it acts on it, so an old leader cannot start a task that the
+// new one does not find in the store. The file db/firestore/lease.go shows how a store does it.
+//
+// The second covers what the store cannot guard: shared files, workers and pods. The leader touches them only while
+// Sure reports true, which it does for trustedFor after the last successful renewal was sent. The store cannot have
+// recorded that renewal before it was sent, and lets nobody take the lease until Life after it was recorded. Since
+// trustedFor is less than Life, the old leader stops being sure before a new one can start. This assumes only that
+// the clocks run at about the same rate. A pause between a call of Sure and the action can still let that one action
+// come late, so callers ask immediately before each.
+//
+// # Doubt is not loss
+//
+// A leader that cannot reach the store stops being sure, but keeps trying to renew. If the store was away for
+// everybody, nobody has taken the lease, the next renewal succeeds, and the leader goes on with its tasks. Only the
+// answer ErrLost ends a Lease. That is final, because the other leader may have changed anything: the service drops
+// all that it has in memory, and starts again as a standby with a new Lease.
 package lease
 
 import (
@@ -18,61 +43,78 @@ import (
 )
 
 const (
-	// Life is how long after its last renewal a lease may be taken. Every release must agree on it.
+	// Life is how long after its last renewal a lease may be taken. Every release must use the same value, because
+	// the standby applies it to a leader that may run another release.
 	Life = 10 * time.Second
-	// LookInterval is the time between two tries of a standby.
+	// LookInterval is the time between a standby's tries to take the lease.
 	LookInterval = time.Second
 
+	// renewInterval is the time from the end of one renewal to the start of the next.
 	renewInterval = 2 * time.Second
-	callTimeout   = 4 * time.Second
-	// trusted is how long a holder counts on a renewal, from when it was sent.
-	trusted = Life - time.Second
+	// callTimeout bounds each call to the store. It is short enough that after one renewal has hung, the next can
+	// still succeed within trustedFor.
+	callTimeout = 4 * time.Second
+	// trustedFor is how long a holder relies on a renewal, counted from when it was sent. The margin below Life
+	// allows for clocks that run at different rates, and for an action that has just begun.
+	trustedFor = Life - time.Second
 )
 
-// ErrLost is the store's answer to an instance that led, and does so no longer.
+// ErrLost is the store's answer to an instance that held the lease, after another has taken it.
 var ErrLost = errors.New("another instance has taken the lease")
 
-// Holder is an instance. The JSON names are part of the stored format.
+// Holder describes an instance that holds the lease, or wants to. The JSON names are part of the stored format.
 type Holder struct {
-	// ID differs for each start.
+	// ID is random, and differs for each Lease. A restarted instance thus never passes for its earlier self.
 	ID string `json:"id"`
-	// Name is for people.
+	// Name identifies the instance in messages to people.
 	Name string `json:"name"`
-	// URL is where other instances reach it, if they can, and Certificate the SHA-256 of the one that it shows there.
-	URL         string `json:"url,omitempty"`
+	// URL is where standbys pass their requests on to. It is empty if they cannot reach the instance.
+	URL string `json:"url,omitempty"`
+	// Certificate is the SHA-256, in hex, of the TLS certificate that the instance presents at URL.
 	Certificate string `json:"certificate,omitempty"`
 }
 
-// Store is one that several instances can share.
+// Store is implemented by a store that several instances can share.
 type Store interface {
-	// TakeLease returns who has the lease, which is the caller if it was free or older than life.
-	// Once it was the caller's, that one's writes fail with ErrLost as soon as it is another's.
+	// TakeLease gives the lease to the caller if it is free, or was last renewed more than life ago by the store's
+	// clock. It returns the holder, whether that is the caller or another.
+	//
+	// Once the lease has been taken through a Store, each write through that Store must fail with ErrLost as soon
+	// as another instance has taken it. That check must be atomic with the write.
 	TakeLease(ctx context.Context, as Holder, life time.Duration) (Holder, error)
+	// RenewLease resets the lease's age, however old it is, and stores the holder's description again. It returns
+	// ErrLost if the caller is not the holder.
 	RenewLease(ctx context.Context, as Holder) error
-	// FreeLease does nothing if the lease is another's.
+	// FreeLease lets another instance take the lease at once. It does nothing if the caller is not the holder.
 	FreeLease(ctx context.Context, as Holder) error
 }
 
-// Lease is one instance's. It can be taken once.
+// Lease is one instance's claim to lead. It can be taken only once: after it is lost or closed, make a new one.
 type Lease struct {
-	store    Store
+	store Store
+	// id is the ID of this instance as a Holder.
 	id       string
 	describe func() Holder
 	log      *slog.Logger
-	// life ends with Close, or with the cause ErrLost.
-	life     context.Context
-	end      context.CancelCauseFunc
+	// lifetime is canceled by Close, or with the cause ErrLost when a renewal finds the lease taken.
+	lifetime context.Context
+	cancel   context.CancelCauseFunc
+	// renewing waits for the goroutine that renews the lease.
 	renewing sync.WaitGroup
 
+	// mutex guards the two times, which are zero until the lease is taken.
 	mutex sync.Mutex
-	// The instance has been sure to lead from since, and is until until. Both are zero before it leads.
-	since, until time.Time
+	// sureSince is when the instance last became sure that it leads.
+	sureSince time.Time
+	// sureUntil is when it stops being sure, unless a renewal succeeds before then.
+	sureUntil time.Time
 }
 
-// New returns a lease that is not held yet. describe is called for each renewal, and need give no ID.
+// New returns a lease that is not held yet. describe is called for each call to the store, so what it returns may
+// change. It need not set the ID.
 func New(store Store, describe func() Holder, log *slog.Logger) *Lease {
 	l := &Lease{store: store, id: rand.Text(), describe: describe, log: log}
-	l.life, l.end = context.WithCancelCause(context.Background())
+	l.lifetime, l.cancel = context.WithCancelCause(context.Background())
 	return l
 }
 
@@ -82,7 +124,8 @@ func (l *Lease) self() Holder {
 	return h
 }
 
-// Try takes the lease if it can, and then keeps it until Close. It returns who has it.
+// Try makes one try to take the lease, and returns the holder. If it has taken the lease, it keeps renewing it in
+// the background until Close.
 func (l *Lease) Try(ctx context.Context) (_ Holder, taken bool, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -92,14 +135,16 @@ func (l *Lease) Try(ctx context.Context) (_ Holder, taken bool, _ error) {
 		return holder, false, err
 	}
 	l.extend(sent)
-	l.renewing.Go(l.keep)
+	l.renewing.Go(l.keepRenewing)
 	return holder, true, nil
 }
 
-// Demand waits only for as long as the lease of an instance that has died can last.
+// Demand takes the lease for a command that must not stand by. It waits as long as the lease of a dead instance can
+// last, and then fails, because the holder must be alive.
 func (l *Lease) Demand(ctx context.Context) error {
 	giveUp := time.Now().Add(Life + LookInterval)
 	for first := true; ; first = false {
+		// The time is read before the try, so that the last try starts after a dead holder's lease has run out.
 		late := time.Now().After(giveUp)
 		holder, taken, err := l.Try(ctx)
 		switch {
@@ -116,61 +161,76 @@ func (l *Lease) Demand(ctx context.Context) error {
 	}
 }
 
-func (l *Lease) keep() {
-	for complained := false; retry.Sleep(l.life, renewInterval); {
+// keepRenewing renews the lease until it is closed or lost. Any error but ErrLost leaves open who holds the lease,
+// so it goes on trying. It logs an outage once, when the instance stops being sure.
+func (l *Lease) keepRenewing() {
+	outageLogged := false
+	for retry.Sleep(l.lifetime, renewInterval) {
 		sent := time.Now()
-		ctx, cancel := context.WithTimeout(l.life, callTimeout)
+		ctx, cancel := context.WithTimeout(l.lifetime, callTimeout)
 		err := l.store.RenewLease(ctx, l.self())
 		cancel()
-		switch _, sure := l.Sure(); {
+		_, sure := l.Sure()
+		switch {
 		case errors.Is(err, ErrLost):
-			l.end(ErrLost)
+			l.cancel(ErrLost)
 		case err == nil:
-			if l.extend(sent); complained {
-				complained = false
+			l.extend(sent)
+			if outageLogged {
+				outageLogged = false
 				l.log.Info("the lease is renewed again")
 			}
-		case !sure && !complained && l.life.Err() == nil:
-			complained = true
+		case !sure && !outageLogged && l.lifetime.Err() == nil:
+			outageLogged = true
 			l.log.Error("cannot renew the lease; requests and workers are turned away until the store answers", "error", err)
 		}
 	}
 }
 
+// extend records that a call which took or renewed the lease has succeeded. It counts from when the call was sent,
+// since the answer may have been delayed for any length of time after the store recorded it.
 func (l *Lease) extend(sent time.Time) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	if !l.sure() {
-		l.since = time.Now()
+	if !l.sureLocked() {
+		l.sureSince = time.Now()
 	}
-	l.until = sent.Add(trusted)
+	l.sureUntil = sent.Add(trustedFor)
 }
 
-// sure asks the time of day too, since the monotonic clock may stand still while a machine is suspended.
-func (l *Lease) sure() bool {
+// sureLocked reports whether the last renewal can still be trusted. The caller holds the mutex.
+//
+// It asks both of Go's clocks. The monotonic one may stand still while the machine is suspended, and the wall clock,
+// which Round(0) selects, may be set back. Either would make the lease look younger than it is.
+func (l *Lease) sureLocked() bool {
 	now := time.Now()
-	return now.Before(l.until) && now.Round(0).Before(l.until.Round(0)) && l.life.Err() == nil
+	return now.Before(l.sureUntil) && now.Round(0).Before(l.sureUntil.Round(0)) && l.lifetime.Err() == nil
 }
 
-// Sure reports whether no other instance can be leading, and for how long that has been so without a break.
+// Sure reports whether it is certain that no other instance leads. If so, the duration says for how long that has
+// been certain without a break.
 func (l *Lease) Sure() (time.Duration, bool) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	return time.Since(l.since), l.sure()
+	return time.Since(l.sureSince), l.sureLocked()
 }
 
-// While returns a context that also ends, with the cause ErrLost, when the lease is lost.
+// While returns a context that is canceled with its parent, when the lease is closed, or with the cause ErrLost when
+// the lease is lost. It is not canceled while the instance is merely unsure.
 func (l *Lease) While(parent context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
-	stop := context.AfterFunc(l.life, func() { cancel(context.Cause(l.life)) })
+	stop := context.AfterFunc(l.lifetime, func() { cancel(context.Cause(l.lifetime)) })
 	return ctx, func() { stop(); cancel(nil) }
 }
 
-// Close lets a standby take over at once.
+// Close stops renewing the lease and frees it, so that a standby can take over at once. Call it only when the
+// instance has stopped acting as the leader. An instance that is unsure does not try to free the lease, which has
+// then run out or is about to.
 func (l *Lease) Close() {
 	_, sure := l.Sure()
-	l.end(nil)
-	if l.renewing.Wait(); sure {
+	l.cancel(nil)
+	l.renewing.Wait()
+	if sure {
 		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 		defer cancel()
 		if err := l.store.FreeLease(ctx, l.self()); err != nil {

@@ -13,21 +13,21 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
-// memory is a store that some instances may be cut off from.
-type memory struct {
+// fakeStore keeps a lease in memory. The calls of the instance whose name is cutOff fail.
+type fakeStore struct {
 	mutex   sync.Mutex
 	holder  Holder
 	renewed time.Time
 	cutOff  string
 }
 
-func (m *memory) cut(name string) {
+func (m *fakeStore) cut(name string) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	m.cutOff = name
 }
 
-func (m *memory) call(as Holder, do func() error) error {
+func (m *fakeStore) call(as Holder, do func() error) error {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	if as.Name == m.cutOff {
@@ -36,7 +36,7 @@ func (m *memory) call(as Holder, do func() error) error {
 	return do()
 }
 
-func (m *memory) TakeLease(_ context.Context, as Holder, life time.Duration) (holder Holder, err error) {
+func (m *fakeStore) TakeLease(_ context.Context, as Holder, life time.Duration) (holder Holder, err error) {
 	err = m.call(as, func() error {
 		if time.Since(m.renewed) > life {
 			m.holder, m.renewed = as, time.Now()
@@ -47,7 +47,7 @@ func (m *memory) TakeLease(_ context.Context, as Holder, life time.Duration) (ho
 	return holder, err
 }
 
-func (m *memory) RenewLease(_ context.Context, as Holder) error {
+func (m *fakeStore) RenewLease(_ context.Context, as Holder) error {
 	return m.call(as, func() error {
 		if m.holder != as {
 			return ErrLost
@@ -57,14 +57,14 @@ func (m *memory) RenewLease(_ context.Context, as Holder) error {
 	})
 }
 
-func (m *memory) FreeLease(_ context.Context, as Holder) error {
+func (m *fakeStore) FreeLease(_ context.Context, as Holder) error {
 	return m.call(as, func() error {
 		m.renewed = time.Time{}
 		return nil
 	})
 }
 
-func (m *memory) instance(t *testing.T, name string) *Lease {
+func (m *fakeStore) instance(t *testing.T, name string) *Lease {
 	l := New(m, func() Holder { return Holder{Name: name} }, slog.New(slog.DiscardHandler))
 	t.Cleanup(l.Close)
 	return l
@@ -78,7 +78,7 @@ func isSure(l *Lease) bool {
 func TestNeverTwoAreSureAndAStandbyTakesOverInTime(t *testing.T) {
 	for cutAt := time.Minute; cutAt < time.Minute+renewInterval; cutAt += 100 * time.Millisecond {
 		synctest.Test(t, func(t *testing.T) {
-			m := &memory{}
+			m := &fakeStore{}
 			first, second := m.instance(t, "first"), m.instance(t, "second")
 			assert.Equal(t, "taking", first.Demand(t.Context()), nil)
 			leading, stop := first.While(t.Context())
@@ -103,7 +103,7 @@ func TestNeverTwoAreSureAndAStandbyTakesOverInTime(t *testing.T) {
 
 func TestALeaderOutlastsAnOutageIfNobodyTakesItsPlace(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := &memory{}
+		m := &fakeStore{}
 		only := m.instance(t, "only")
 		assert.Equal(t, "taking", only.Demand(t.Context()), nil)
 		m.cut("only")
@@ -118,7 +118,7 @@ func TestALeaderOutlastsAnOutageIfNobodyTakesItsPlace(t *testing.T) {
 
 func TestDemandWaitsForTheDeadOnly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := &memory{}
+		m := &fakeStore{}
 		first, second, third := m.instance(t, "first"), m.instance(t, "second"), m.instance(t, "third")
 		assert.Equal(t, "taking", first.Demand(t.Context()), nil)
 		if err := second.Demand(t.Context()); err == nil || !strings.Contains(err.Error(), "in use by first") {

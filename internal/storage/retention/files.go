@@ -1,4 +1,7 @@
-// Package retention deletes what is too old, or beyond a size, and spares what is in use.
+// Package retention deletes what is too old or takes too much room, and spares what is in use.
+//
+// A Policy has a Limit for each kind of thing that the service keeps. Sweep applies a limit to files or folders, and
+// SweepRecords applies one to the store. The caller decides when to sweep, and says what is in use.
 package retention
 
 import (
@@ -13,18 +16,21 @@ import (
 	"time"
 )
 
-// blockSize is the least room that a file takes on most disks.
+// blockSize is the least room that a file takes on most disks. A smaller file is counted as this size.
 const blockSize = 4 << 10
 
 // CoarsestTime is how much older a file may look than it is, since some file systems keep times to two seconds.
 const CoarsestTime = 2 * time.Second
 
-// Limit bounds one kind of thing. Size is in bytes or, for records, in tasks. An Age of zero is none.
+// Limit says how much of one kind of thing is kept.
 type Limit struct {
-	Age  time.Duration
+	// Age is how long a thing is kept after its last use. Zero means that there is no limit on age.
+	Age time.Duration
+	// Size is the greatest total: in bytes for files, and in tasks for the store's records.
 	Size int64
 }
 
+// cutoff returns the time before which things are too old, or the zero time if there is no limit on age.
 func (l Limit) cutoff() time.Time {
 	if l.Age == 0 {
 		return time.Time{}
@@ -34,24 +40,31 @@ func (l Limit) cutoff() time.Time {
 
 // Item is a file or a folder that is deleted as a whole.
 type Item struct {
+	// Used is when the item was last used.
 	Used  time.Time
 	Bytes int64
-	// Remove deletes it, unless it is in use or has been used since it was listed.
+	// Remove deletes the item, unless it is in use or has been used since it was listed.
 	Remove func() (removed bool, _ error)
 }
 
 // Removed counts what a sweep has deleted.
 type Removed struct{ Items, Bytes int64 }
 
-// Sweep deletes what is too old, and then what was used longest ago until the rest fits. It spares all that has been used since a time.
-// The items are listed twice, so that only those of one minute are held at once. It goes on past an error, and returns the first.
+// Sweep deletes the items that are too old, and then the least recently used ones until the rest fit the limit's
+// size. It spares every item that was used at or after spareSince. It goes on after an item fails to be deleted, and
+// returns the first such error.
+//
+// There may be millions of items, so Sweep does not hold and sort them all. A first pass adds up their sizes for
+// each minute, which shows the last minute that has to go. A second pass deletes what is older than that minute, and
+// only the items of that minute are sorted.
 func Sweep(ctx context.Context, limit Limit, spareSince time.Time, items iter.Seq[Item]) (removed Removed, err error) {
 	var total int64
 	oldest, byMinute := spareSince, map[int64]int64{}
 	for item := range items {
 		if ctx.Err() != nil {
 			return removed, ctx.Err()
-		} else if item.Used.Before(oldest) {
+		}
+		if item.Used.Before(oldest) {
 			oldest = item.Used
 		}
 		total += item.Bytes
@@ -66,44 +79,50 @@ func Sweep(ctx context.Context, limit Limit, spareSince time.Time, items iter.Se
 			return
 		}
 		done, failure := item.Remove()
-		if err = cmp.Or(err, failure); done {
-			removed.Items, removed.Bytes = removed.Items+1, removed.Bytes+item.Bytes
+		err = cmp.Or(err, failure)
+		if done {
+			removed.Items++
+			removed.Bytes += item.Bytes
 		}
 	}
-	edge := lastMinuteOf(byMinute, total-limit.Size)
-	var atEdge []Item
+	lastMinute := lastMinuteToDelete(byMinute, total-limit.Size)
+	var inLastMinute []Item
 	for item := range items {
 		switch {
 		case ctx.Err() != nil:
 			return removed, ctx.Err()
 		case !item.Used.Before(spareSince):
-		case item.Used.Before(cutoff) || minuteOf(item.Used) < edge:
+			// The item is spared.
+		case item.Used.Before(cutoff) || minuteOf(item.Used) < lastMinute:
 			remove(item)
-		case minuteOf(item.Used) == edge:
-			atEdge = append(atEdge, item)
+		case minuteOf(item.Used) == lastMinute:
+			inLastMinute = append(inLastMinute, item)
 		}
 	}
-	slices.SortFunc(atEdge, func(a, b Item) int { return a.Used.Compare(b.Used) })
-	for i := 0; i < len(atEdge) && total-removed.Bytes > limit.Size; i++ {
-		remove(atEdge[i])
+	slices.SortFunc(inLastMinute, func(a, b Item) int { return a.Used.Compare(b.Used) })
+	for i := 0; i < len(inLastMinute) && total-removed.Bytes > limit.Size; i++ {
+		remove(inLastMinute[i])
 	}
 	return removed, cmp.Or(err, ctx.Err())
 }
 
 func minuteOf(t time.Time) int64 { return t.Unix() / 60 }
 
-// lastMinuteOf returns the minute in which the oldest so many bytes end.
-func lastMinuteOf(byMinute map[int64]int64, bytes int64) (last int64) {
+// lastMinuteToDelete returns the minute up to which items must be deleted, oldest first, to free a number of bytes.
+// It returns zero if nothing has to be freed.
+func lastMinuteToDelete(byMinute map[int64]int64, bytes int64) (last int64) {
 	for _, minute := range slices.Sorted(maps.Keys(byMinute)) {
 		if bytes <= 0 {
 			break
 		}
-		last, bytes = minute, bytes-byMinute[minute]
+		last = minute
+		bytes -= byMinute[minute]
 	}
 	return last
 }
 
-// Files lists those in the folders that some patterns match under root. A file's time of change counts as that of its use.
+// Files lists the regular files that are directly in the folders which the patterns match under root. A file's
+// modification time counts as the time of its last use.
 func Files(root string, patterns ...string) iter.Seq[Item] {
 	return func(yield func(Item) bool) {
 		for _, pattern := range patterns {
@@ -111,7 +130,11 @@ func Files(root string, patterns ...string) iter.Seq[Item] {
 			for _, dir := range dirs {
 				entries, _ := os.ReadDir(filepath.Join(root, dir))
 				for _, entry := range entries {
-					if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && !yield(fileItem(filepath.Join(root, dir, entry.Name()), info)) {
+					info, err := entry.Info()
+					if err != nil || !info.Mode().IsRegular() {
+						continue
+					}
+					if !yield(fileItem(filepath.Join(root, dir, entry.Name()), info)) {
 						return
 					}
 				}
@@ -123,14 +146,14 @@ func Files(root string, patterns ...string) iter.Seq[Item] {
 func fileItem(path string, listed fs.FileInfo) Item {
 	return Item{Used: listed.ModTime(), Bytes: max(blockSize, listed.Size()), Remove: func() (bool, error) {
 		if now, err := os.Stat(path); err != nil || now.ModTime().After(listed.ModTime()) {
-			return false, nil //nolint:nilerr // it has gone by itself
+			return false, nil //nolint:nilerr // a file that is already gone needs no deleting
 		}
 		err := os.Remove(path)
 		return err == nil, err
 	}}
 }
 
-// FolderBytes adds up all that is in a folder, as far as it can be read.
+// FolderBytes returns the room that a folder and everything in it takes. It leaves out what it cannot read.
 func FolderBytes(dir string) (total int64) {
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error { // the visitor returns no error
 		if err == nil {

@@ -9,63 +9,102 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// page is how many records are read, and at most deleted, at once. Other writes get their turn in between.
-const page = 250
+// pageSize is how many tasks or jobs are read, and at most deleted, at once. Other writes get their turn between two
+// pages.
+const pageSize = 250
 
-// Place is a commit of a repository. Its records are kept or deleted whatever ref they were for.
+// Place is a commit of a repository. All tasks and jobs at one commit are spared together, whichever ref they ran
+// for.
 type Place struct {
 	Repo   types.Repo
 	Commit types.CommitID
 }
 
-// SweepRecords deletes the finished tasks and jobs that were made before the limit's age, or
-// before the newest tasks of its size. It spares those at a place that is in use.
+// SweepRecords deletes old records from a store, and returns how many it has deleted.
+//
+// It first finds one cutoff: the later of the limit's age and the time after which only limit.Size tasks were
+// created, but no later than spareSince. From before that cutoff it deletes the finished tasks and jobs whose commit
+// is not in use, and the records of collections. A record of a collection that has no Time is never deleted.
 func SweepRecords(ctx context.Context, store db.DB, limit Limit, spareSince time.Time, inUse func(Place) bool) (removed int64, _ error) {
 	cutoff, err := cutoffOf(ctx, store, limit)
 	if err != nil || cutoff.IsZero() {
 		return 0, err
-	} else if cutoff.After(spareSince) {
+	}
+	if cutoff.After(spareSince) {
 		cutoff = spareSince
 	}
-	tasks, err := sweepPages(ctx, store, cutoff, func(before db.Position, doomed *db.Batch) (last db.Position, _ error) {
-		tasks, err := store.Tasks(ctx, db.TaskQuery{WithDiscarded: true, Newest: page, Before: before})
-		for _, t := range tasks {
-			if last = (db.Position{Created: t.Created, ID: string(t.ID)}); t.Status.Done() && !inUse(Place{t.Repo, t.Commit}) {
-				doomed.DeleteTasks = append(doomed.DeleteTasks, t.ID)
-			}
-		}
-		return last, err
-	})
+	tasks, err := sweepTasks(ctx, store, cutoff, inUse)
 	if err != nil {
 		return tasks, err
 	}
-	jobs, err := sweepPages(ctx, store, cutoff, func(before db.Position, doomed *db.Batch) (last db.Position, _ error) {
-		jobs, err := store.Jobs(ctx, db.JobQuery{Newest: page, Before: before})
-		for _, j := range jobs {
-			// A regular job whose commit has left the window may never finish.
-			if last = (db.Position{Created: j.Created, ID: string(j.ID)}); (j.Status.Done() || j.Kind == types.JobRegular) && !inUse(Place{j.Repo, j.Commit}) {
-				doomed.DeleteJobs = append(doomed.DeleteJobs, j.ID)
-			}
-		}
-		return last, err
-	})
-	return tasks + jobs, err
-}
-
-// sweepPages deletes what judge dooms on each page before a time, until a page has no last record.
-func sweepPages(ctx context.Context, store db.DB, cutoff time.Time, judge func(before db.Position, doomed *db.Batch) (db.Position, error)) (removed int64, err error) {
-	for before := db.Before(cutoff); before.ID != "" && err == nil; {
-		var doomed db.Batch
-		if before, err = judge(before, &doomed); err == nil && !doomed.Empty() {
-			if err = store.Write(ctx, doomed); err == nil {
-				removed += int64(len(doomed.DeleteTasks) + len(doomed.DeleteJobs))
-			}
-		}
+	jobs, err := sweepJobs(ctx, store, cutoff, inUse)
+	if err != nil {
+		return tasks + jobs, err
 	}
-	return removed, err
+	records, err := sweepCollections(ctx, store, cutoff)
+	return tasks + jobs + records, err
 }
 
-// cutoffOf finds, to the second, the earliest time before which are all the tasks that are too old or too many.
+func sweepTasks(ctx context.Context, store db.DB, cutoff time.Time, inUse func(Place) bool) (int64, error) {
+	return sweepPages(ctx, store, cutoff, func(before db.Position) (deletions db.Batch, last db.Position, _ error) {
+		tasks, err := store.Tasks(ctx, db.TaskQuery{WithDiscarded: true, Newest: pageSize, Before: before})
+		for _, t := range tasks {
+			last = db.Position{Created: t.Created, ID: string(t.ID)}
+			if t.Status.Done() && !inUse(Place{t.Repo, t.Commit}) {
+				deletions.DeleteTasks = append(deletions.DeleteTasks, t.ID)
+			}
+		}
+		return deletions, last, err
+	})
+}
+
+func sweepJobs(ctx context.Context, store db.DB, cutoff time.Time, inUse func(Place) bool) (int64, error) {
+	return sweepPages(ctx, store, cutoff, func(before db.Position) (deletions db.Batch, last db.Position, _ error) {
+		jobs, err := store.Jobs(ctx, db.JobQuery{Newest: pageSize, Before: before})
+		for _, j := range jobs {
+			last = db.Position{Created: j.Created, ID: string(j.ID)}
+			// A regular job goes even if it is unfinished, because it may never finish once its commit has left the window.
+			if (j.Status.Done() || j.Kind == types.JobRegular) && !inUse(Place{j.Repo, j.Commit}) {
+				deletions.DeleteJobs = append(deletions.DeleteJobs, j.ID)
+			}
+		}
+		return deletions, last, err
+	})
+}
+
+// sweepCollections goes by each record's Time alone. A store without collections has nothing to delete.
+func sweepCollections(ctx context.Context, store db.DB, cutoff time.Time) (int64, error) {
+	collections, ok := store.(db.CollectionStore)
+	if !ok {
+		return 0, nil
+	}
+	return collections.DeleteOldRecords(ctx, cutoff, nil)
+}
+
+// pageReader reads the page of tasks or jobs before a position. It returns the batch that deletes those which can go,
+// and the position of the last that it has read, which is zero if the page was empty.
+type pageReader func(before db.Position) (deletions db.Batch, last db.Position, _ error)
+
+// sweepPages goes back in time from the cutoff, page by page, and writes the deletions of each page.
+func sweepPages(ctx context.Context, store db.DB, cutoff time.Time, read pageReader) (removed int64, _ error) {
+	for before := db.Before(cutoff); before.ID != ""; {
+		deletions, last, err := read(before)
+		if err != nil {
+			return removed, err
+		}
+		if !deletions.Empty() {
+			if err := store.Write(ctx, deletions); err != nil {
+				return removed, err
+			}
+			removed += int64(len(deletions.DeleteTasks) + len(deletions.DeleteJobs))
+		}
+		before = last
+	}
+	return removed, nil
+}
+
+// cutoffOf returns the time before which tasks are too old or too many, or the zero time if the limit sets none. The
+// store can only count the tasks before a given time, so the cutoff by number is found by bisection, to the second.
 func cutoffOf(ctx context.Context, store db.DB, limit Limit) (time.Time, error) {
 	if limit.Size == None().Size {
 		return limit.cutoff(), nil
@@ -77,9 +116,11 @@ func cutoffOf(ctx context.Context, store db.DB, limit Limit) (time.Time, error) 
 	}
 	for high.Sub(low) > time.Second {
 		middle := low.Add(high.Sub(low) / 2)
-		if older, err := store.CountTasks(ctx, middle); err != nil {
+		older, err := store.CountTasks(ctx, middle)
+		if err != nil {
 			return time.Time{}, err
-		} else if total-older > limit.Size {
+		}
+		if total-older > limit.Size {
 			low = middle
 		} else {
 			high = middle

@@ -29,13 +29,15 @@ func TestASweepEqualsDeletingTheOldestOneByOne(t *testing.T) {
 			for range random.IntN(40) {
 				used := time.Now().Add(-ago())
 				item := Item{Used: used, Bytes: 1 + random.Int64N(100), Remove: func() (bool, error) { got = append(got, used); return true, nil }}
-				items, total = append(items, item), total+item.Bytes
+				items = append(items, item)
+				total += item.Bytes
 			}
 			removed, left := assert.Must(Sweep(t.Context(), limit, spareSince, slices.Values(items))), total
 			slices.SortFunc(items, func(a, b Item) int { return a.Used.Compare(b.Used) })
 			for _, item := range items {
 				if item.Used.Before(spareSince) && (left > limit.Size || limit.Age > 0 && time.Since(item.Used) > limit.Age) {
-					want, left = append(want, item.Used), left-item.Bytes
+					want = append(want, item.Used)
+					left -= item.Bytes
 				}
 			}
 			slices.SortFunc(got, time.Time.Compare)
@@ -59,7 +61,7 @@ func TestOnlyMatchingFilesThatHaveNotChangedSinceAreRemoved(t *testing.T) {
 }
 
 func TestRecordsGoByAgeAndByNumberUnlessInUse(t *testing.T) {
-	const count = 3 * page
+	const count = 3 * pageSize
 	for name, c := range map[string]struct {
 		limit      Limit
 		spare      time.Duration
@@ -81,10 +83,14 @@ func TestRecordsGoByAgeAndByNumberUnlessInUse(t *testing.T) {
 				state := types.RepoState{Repo: "r", Commit: types.CommitID(id)}
 				task := &types.Task{ID: types.TaskID(id), TaskKey: types.TaskKey{RepoState: state}, Created: created, Discarded: hours%2 == 0}
 				job := &types.Job{ID: types.JobID(id), RepoState: state, Kind: types.JobForced, Created: created, Status: types.JobSuccess}
-				if task.Status = types.TaskSuccess; hours == 600 {
+				task.Status = types.TaskSuccess
+				if hours == 600 {
 					task.Status, job.Status = types.TaskRunning, types.JobInProgress
 				}
-				if batch.Tasks, batch.Jobs = append(batch.Tasks, task), append(batch.Jobs, job); hours <= c.wantOldest || hours == 600 || hours == 400 {
+				batch.Tasks = append(batch.Tasks, task)
+				batch.Jobs = append(batch.Jobs, job)
+				// The task and the job of 600 hours ago are unfinished, and those of 400 hours ago are in use.
+				if hours <= c.wantOldest || hours == 600 || hours == 400 {
 					want = append(want, id)
 				}
 			}
@@ -98,6 +104,49 @@ func TestRecordsGoByAgeAndByNumberUnlessInUse(t *testing.T) {
 				jobs = append(jobs, string(job.ID))
 			}
 			assert.Equal(t, "tasks, jobs and the count", []any{tasks, jobs, int(removed)}, []any{want, want, 2 * (count - len(want))})
+		})
+	}
+}
+
+func TestRecordsOfCollectionsGoWithTheTasksOfTheirTime(t *testing.T) {
+	all := []string{"1h", "2h", "3h", "no time"}
+	for name, c := range map[string]struct {
+		limit              Limit
+		spare              time.Duration
+		withoutCollections bool
+		want               []string
+		wantRemoved        int64
+	}{
+		"none":                {limit: None(), want: all},
+		"age":                 {limit: Limit{Age: 150 * time.Minute, Size: 9}, want: []string{"1h", "2h", "no time"}, wantRemoved: 2},
+		"number of tasks":     {limit: Limit{Size: 1}, want: []string{"1h", "no time"}, wantRemoved: 4},
+		"spared":              {limit: Limit{Age: time.Minute, Size: 9}, spare: 4 * time.Hour, want: all},
+		"without collections": {limit: Limit{Age: time.Minute, Size: 9}, withoutCollections: true, want: all, wantRemoved: 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			store := assert.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))
+			defer store.Close()
+			collections := assert.Must(db.Collections(store))
+			var batch db.Batch
+			records := []db.Record{{Collection: "c", Key: "no time"}}
+			for _, age := range all[:3] {
+				created := time.Now().Add(-assert.Must(time.ParseDuration(age)))
+				batch.Tasks = append(batch.Tasks, &types.Task{ID: types.TaskID(age), Created: created, TaskResult: types.TaskResult{Status: types.TaskSuccess}})
+				records = append(records, db.Record{Collection: "c", Key: age, Time: created})
+			}
+			assert.Equal(t, "writing", collections.WriteRecords(t.Context(), batch, records), nil)
+
+			swept := store
+			if c.withoutCollections {
+				swept = struct{ db.DB }{store}
+			}
+			removed := assert.Must(SweepRecords(t.Context(), swept, c.limit, time.Now().Add(-c.spare), func(Place) bool { return false }))
+			var left []string
+			for _, record := range assert.Must(collections.ListRecords(t.Context(), db.RecordQuery{Collection: "c"})) {
+				left = append(left, record.Key)
+			}
+			assert.Equal(t, "records", left, c.want)
+			assert.Equal(t, "the count, with tasks", removed, c.wantRemoved)
 		})
 	}
 }

@@ -35,7 +35,7 @@ func filled(t *testing.T) db.DB {
 	return store
 }
 
-// contents leaves out the versions, which are each store's own.
+// contents reads the tasks, jobs and state of a store. It clears the versions, which each store counts for itself.
 func contents(t *testing.T, store db.DB) db.Batch {
 	all := db.Batch{
 		Tasks: assert.Must(store.Tasks(t.Context(), db.TaskQuery{WithDiscarded: true})),
@@ -50,13 +50,15 @@ func contents(t *testing.T, store db.DB) db.Batch {
 	return all
 }
 
+// failing is a store whose writes fail after the first few.
 type failing struct {
 	db.DB
 	writesLeft int
 }
 
 func (f *failing) Write(ctx context.Context, batch db.Batch) error {
-	if f.writesLeft--; f.writesLeft < 0 {
+	f.writesLeft--
+	if f.writesLeft < 0 {
 		return errors.New("cut off")
 	}
 	return f.DB.Write(ctx, batch)
@@ -70,7 +72,7 @@ func expectError(t *testing.T, err error, want string) {
 }
 
 func TestACopyThatIsCutOffIsRefusedUntilItIsFinished(t *testing.T) {
-	// The mark, the state, two batches of tasks, the job, and the end of the mark.
+	// A copy writes the mark, the state, two batches of tasks and the job, and then removes the mark.
 	for writes := 1; writes < 6; writes++ {
 		from, to := filled(t), newStore(t)
 		_, err := Copy(t.Context(), from, "source", &failing{to, writes})
@@ -98,4 +100,51 @@ func TestNothingIsOverwritten(t *testing.T) {
 		expectError(t, err, "not empty")
 		assert.Equal(t, "the destination", contents(t, to), before)
 	}
+}
+
+func writeRecords(t *testing.T, store db.DB, records ...db.Record) {
+	assert.Equal(t, "writing records", assert.Must(db.Collections(store)).WriteRecords(t.Context(), db.Batch{}, records), nil)
+}
+
+func recordsOf(t *testing.T, store db.DB) []db.Record {
+	return assert.Must(assert.Must(db.Collections(store)).ListRecords(t.Context(), db.RecordQuery{Collection: "c"}))
+}
+
+var someRecords = []db.Record{
+	{Collection: "c", Key: "a\x00\xff", Value: []byte("value"), Time: time.Unix(1e9, 0).UTC()},
+	{Collection: "c", Key: "b"},
+}
+
+func TestAStoreWithOnlyRecordsOfCollectionsIsCopiedAndNotEmpty(t *testing.T) {
+	from, to := newStore(t), newStore(t)
+	writeRecords(t, from, someRecords...)
+	assert.Equal(t, "it is empty", assert.Must(IsEmpty(t.Context(), from)), false)
+	assert.Equal(t, "counts", assert.Must(Copy(t.Context(), from, "source", to)), Counts{CollectionRecords: 2})
+	assert.Equal(t, "the copy", recordsOf(t, to), someRecords)
+	_, err := Copy(t.Context(), filled(t), "other", to)
+	expectError(t, err, "not empty")
+}
+
+func TestADestinationWithoutCollectionsIsRefusedOnlyIfRecordsWouldBeLost(t *testing.T) {
+	type withoutCollections struct{ db.DB }
+	from, want := filled(t), Counts{Tasks: 600, Jobs: 1, SkipRules: 1}
+	assert.Equal(t, "copying to one", assert.Must(Copy(t.Context(), from, "source", withoutCollections{newStore(t)})), want)
+	assert.Equal(t, "copying from one", assert.Must(Copy(t.Context(), withoutCollections{from}, "source", newStore(t))), want)
+
+	writeRecords(t, from, someRecords...)
+	to := newStore(t)
+	_, err := Copy(t.Context(), from, "source", withoutCollections{to})
+	assert.Equal(t, "it is refused", errors.Is(err, db.ErrNoCollections), true)
+	assert.Equal(t, "the destination is still empty", assert.Must(IsEmpty(t.Context(), to)), true)
+}
+
+func TestAResumedCopyLacksTheRecordsThatTheSourceHasDeleted(t *testing.T) {
+	from, to := filled(t), newStore(t)
+	writeRecords(t, from, someRecords[0])
+	writeRecords(t, to, someRecords...)
+	mark := db.Batch{State: db.State{Marks: map[db.Mark]string{db.UnfinishedCopy: "source"}}}
+	assert.Equal(t, "marking", to.Write(t.Context(), mark), nil)
+	assert.Equal(t, "counts", assert.Must(Copy(t.Context(), from, "source", to)), Counts{Tasks: 600, Jobs: 1, SkipRules: 1, CollectionRecords: 1})
+	assert.Equal(t, "records", recordsOf(t, to), someRecords[:1])
+	assert.Equal(t, "all else", contents(t, to), contents(t, from))
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/app/service"
@@ -41,19 +42,22 @@ func storeChecks(o service.Options) []check {
 	}})
 }
 
-// checkWritable tries a folder or, if that is still to be made, the nearest above it.
+// checkWritable writes and removes a file in a folder. If the folder does not exist yet, it tries the nearest one
+// above it.
 func checkWritable(folder string) error {
 	file, err := os.CreateTemp(folder, ".doctor")
 	if above := filepath.Dir(folder); errors.Is(err, fs.ErrNotExist) && above != folder {
 		return checkWritable(above)
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("write in %s: %w", folder, errors.Unwrap(err))
 	}
 	_, err = file.WriteString("is there room?")
 	return errors.Join(err, file.Close(), os.Remove(file.Name()))
 }
 
-// openStore returns nil for an SQLite file that is still to be made.
+// openStore opens the service's store without creating it. The store is nil if it is an SQLite file that does not
+// exist yet.
 func openStore(ctx context.Context, o service.Options) (_ db.DB, place string, _ error) {
 	if folder, err := o.DataFolder(ctx); o.Firestore == nil && (err != nil || !datadir.Is(folder)) {
 		return nil, folder, err
@@ -76,14 +80,15 @@ func checkStore(ctx context.Context, o service.Options) Finding {
 		return ok("the first start will make it, in " + place)
 	}
 	defer store.Close()
-	if err := cmp.Or(storecopy.CheckWhole(ctx, store), exercise(ctx, store)); err != nil {
+	if err := cmp.Or(storecopy.CheckWhole(ctx, store), exerciseStore(ctx, store)); err != nil {
 		return failed(err, advice)
 	}
 	return ok(place + " answers queries, and takes a write")
 }
 
-// exercise asks something of each index, and deletes a mark that is not there.
-func exercise(ctx context.Context, store db.DB) error {
+// exerciseStore makes a query on each index, and one write that changes nothing: it deletes a mark that does not
+// exist.
+func exerciseStore(ctx context.Context, store db.DB) error {
 	const none = "none"
 	commits := []types.CommitID{none}
 	for _, query := range []db.TaskQuery{{Newest: 1}, {Repo: none, Name: none, Newest: 1}, {ReuseKey: none, Newest: 1}, {Repo: none, Commits: commits}, {Unfinished: true}} {
@@ -96,5 +101,22 @@ func exercise(ctx context.Context, store db.DB) error {
 			return err
 		}
 	}
+	if collections, ok := store.(db.CollectionStore); ok {
+		if err := exerciseCollections(ctx, collections); err != nil {
+			return err
+		}
+	}
 	return store.Write(ctx, db.Batch{State: db.State{Marks: map[db.Mark]string{none: ""}}})
+}
+
+// exerciseCollections makes a query on each index of the collections.
+func exerciseCollections(ctx context.Context, store db.CollectionStore) error {
+	for _, descending := range []bool{false, true} {
+		if _, err := store.ListRecords(ctx, db.RecordQuery{Collection: "none", Descending: descending, Limit: 1}); err != nil {
+			return err
+		}
+	}
+	// This deletes nothing, since no record may have a time before 1970.
+	_, err := store.DeleteOldRecords(ctx, time.Unix(0, 0), nil)
+	return err
 }

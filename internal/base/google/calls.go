@@ -13,27 +13,31 @@ import (
 	"google.golang.org/grpc/keepalive"
 )
 
-// A call that times out leaves its HTTP/2 connection in use. Only a ping finds
-// one that has died in silence, which would else fail every call for many minutes.
+// These settings find an HTTP/2 connection that has died without being closed. A call that times out leaves its
+// connection in use, so without pings such a connection would fail every call for many minutes.
 const (
-	PingAfter   = 30 * time.Second
+	// PingAfter is how long a connection may be silent before it is pinged.
+	PingAfter = 30 * time.Second
+	// PingTimeout is how long the answer may take before the connection is closed.
 	PingTimeout = 15 * time.Second
 )
 
-// KeepAlive has a gRPC connection with calls under way pinged.
+// KeepAlive returns the option that pings a gRPC connection while it has calls under way.
 func KeepAlive() grpc.DialOption {
 	return grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 2 * PingAfter, Timeout: PingTimeout})
 }
 
-// reconnectSoon replaces gRPC's longest pause, of two minutes, which would prolong an outage by as much.
+// reconnectSoon shortens the longest pause between gRPC's tries to connect. The default of two minutes would prolong
+// an outage by as much.
 func reconnectSoon() grpc.DialOption {
 	pauses := backoff.DefaultConfig
 	pauses.MaxDelay = 3 * time.Second
 	return grpc.WithConnectParams(grpc.ConnectParams{Backoff: pauses, MinConnectTimeout: 20 * time.Second})
 }
 
-// PerCall gives each call of gRPC or pRPC a token, within the call's own deadline.
-// The library's own waits for it regardless, each call in its turn.
+// PerCall returns credentials that add a token to each gRPC or pRPC call. Concurrent calls share one fetch of the
+// token, and each waits for it only until its own deadline. With gRPC's own credentials, the calls would wait one
+// after another, and past their deadlines.
 func PerCall(source oauth2.TokenSource) credentials.PerRPCCredentials {
 	return &perCall{source: source}
 }

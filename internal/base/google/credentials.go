@@ -15,21 +15,24 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 )
 
-// Scope is what a token is good for.
+// Scope is an OAuth scope, which says what a token may be used for.
 type Scope string
 
 // Swarming wants to know only who calls. Google Cloud's services want the other scope.
 const (
+	// EmailScope only identifies the caller, which is all that Swarming needs.
 	EmailScope Scope = "https://www.googleapis.com/auth/userinfo.email"
+	// CloudScope is for Google Cloud's services.
 	CloudScope Scope = "https://www.googleapis.com/auth/cloud-platform"
 )
 
-// tokenTimeout bounds the fetch of a token, which no call's own deadline reaches.
+// tokenTimeout bounds the fetch of a token. The deadline of the call that needs the token does not apply to the
+// fetch.
 const tokenTimeout = 30 * time.Second
 
 // Credentials reads a service account's key file or, without one, finds the application default credentials.
 func Credentials(ctx context.Context, keyFile string, scope Scope) (*google.Credentials, error) {
-	// The credentials keep the context, for every later token.
+	// The credentials keep this context and use it to fetch every later token, so it must never be canceled.
 	ctx = context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, &http.Client{Timeout: tokenTimeout})
 	if keyFile == "" {
 		found, err := google.FindDefaultCredentials(ctx, string(scope))
@@ -49,8 +52,9 @@ func Credentials(ctx context.Context, keyFile string, scope Scope) (*google.Cred
 	return found, nil
 }
 
-// ClientOptions sets up a client of Google Cloud's. An empty endpoint is Google's
-// own. The client's emulator variable, if it is set, overrides all.
+// ClientOptions returns the options for a Google Cloud client. An empty endpoint means Google's own. If the
+// environment variable that names the client's emulator is set, there are no options, because the client then sets
+// itself up.
 func ClientOptions(ctx context.Context, endpoint, keyFile, emulatorVariable string) ([]option.ClientOption, error) {
 	if os.Getenv(emulatorVariable) != "" {
 		return nil, nil
@@ -61,7 +65,8 @@ func ClientOptions(ctx context.Context, endpoint, keyFile, emulatorVariable stri
 		if err != nil {
 			return nil, fmt.Errorf("the endpoint %q: %w", endpoint, err)
 		}
-		if options = append(options, option.WithEndpoint(e.Address())); e.Plain {
+		options = append(options, option.WithEndpoint(e.Address()))
+		if e.Plain {
 			return append(options, option.WithoutAuthentication(), option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials()))), nil
 		}
 	}

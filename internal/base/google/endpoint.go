@@ -1,5 +1,5 @@
-// Package google is how the service reaches Google's APIs, Swarming and their
-// emulators: where, and with which credentials.
+// Package google holds what the clients of Google's APIs, of Swarming and of their emulators have in common: parsing
+// an endpoint, finding credentials, and the settings that keep a connection healthy.
 package google
 
 import (
@@ -9,16 +9,16 @@ import (
 	"strings"
 )
 
-// Endpoint is where a service is.
+// Endpoint is the address of a remote service.
 type Endpoint struct {
-	// Host may have a port.
+	// Host is a host's name or address, with or without a port.
 	Host string
 	// Plain means no TLS and no credentials. It is only ever set for a loopback host.
 	Plain bool
 }
 
-// ParseEndpoint reads HOST[:PORT], or that after http:// or https://. Without a
-// scheme, a loopback host is plain and any other is not.
+// ParseEndpoint reads HOST[:PORT], which may follow http:// or https://. Without a scheme, a loopback host is plain
+// and any other host uses TLS. It refuses http:// for any host but a loopback one.
 func ParseEndpoint(text string) (Endpoint, error) {
 	scheme, host, hasScheme := strings.Cut(text, "://")
 	if !hasScheme {
@@ -36,11 +36,12 @@ func ParseEndpoint(text string) (Endpoint, error) {
 	return Endpoint{Host: host, Plain: loopback && scheme != "https"}, nil
 }
 
-// Address is the host with its port, as gRPC wants it.
+// Address returns the host with its port, or else with the default port, in the form that gRPC dials.
 func (e Endpoint) Address() string {
 	if _, _, err := net.SplitHostPort(e.Host); err == nil {
 		return e.Host
-	} else if e.Plain {
+	}
+	if e.Plain {
 		return e.Host + ":80"
 	}
 	return e.Host + ":443"

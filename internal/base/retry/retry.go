@@ -1,5 +1,5 @@
-// Package retry is the one policy for trying an outside call again:
-// exponential, jittered, capped and cancellable.
+// Package retry is the one way in which the program repeats a call that has failed. A Policy gives waits that grow
+// exponentially, with jitter, up to a limit. The callee marks an error with Permanent if repeating cannot help.
 package retry
 
 import (
@@ -12,18 +12,19 @@ import (
 
 // Policy says how long to wait between attempts, and how many to make.
 type Policy struct {
-	// First is the wait after the first failure. Each later one is half as long again.
+	// First is the wait after the first failure, before jitter. Each later wait is 1.5 times the one before.
 	First time.Duration
-	Max   time.Duration
-	// Attempts of zero sets no limit.
+	// Max is the longest wait, including jitter.
+	Max time.Duration
+	// Attempts is the greatest number of calls. Zero means that there is no limit.
 	Attempts int
 }
 
-// Delay returns the wait after the given number of failures in a row, from 1.
-// Jitter adds up to one and a half times First.
+// Delay returns the wait after a number of failures in a row, counted from 1. Jitter adds up to 1.5 times First.
 func (p Policy) Delay(failures int) time.Duration {
 	const growth = 1.5
-	// The clock's last digits are chance enough, and a simulation, which has its own, then replays.
+	// The seed comes from the clock. That is random enough in production, and makes a test on a fake clock
+	// repeatable.
 	jitter := rand.New(rand.NewPCG(uint64(time.Now().UnixNano()), uint64(failures))).Float64()
 	delay := float64(p.First) * (math.Pow(growth, float64(failures-1)) + growth*jitter)
 	return time.Duration(min(delay, float64(p.Max)))
@@ -31,7 +32,7 @@ func (p Policy) Delay(failures int) time.Duration {
 
 type permanentError struct {
 	error
-	// until is zero for an error that never passes.
+	// until is when another attempt may succeed, or zero if none ever will.
 	until time.Time
 }
 
@@ -45,18 +46,19 @@ func Permanent(err error) error {
 	return permanentError{error: err}
 }
 
-// PermanentFor marks an error that another attempt would repeat for a while.
+// PermanentFor marks an error that another attempt would repeat for the given time. Do does not retry it, and the
+// caller can learn from Lasts when to try again.
 func PermanentFor(err error, while time.Duration) error {
 	return permanentError{err, time.Now().Add(while)}
 }
 
-// Lasts returns what is left of that while, and whether the error has one.
+// Lasts reports whether PermanentFor marked the error and, if so, how much of its time is left.
 func Lasts(err error) (left time.Duration, passes bool) {
 	marked, _ := errors.AsType[permanentError](err)
 	return time.Until(marked.until), !marked.until.IsZero()
 }
 
-// IsPermanent reports whether Permanent marked the error, or one that it wraps.
+// IsPermanent reports whether Permanent or PermanentFor marked the error, or one that it wraps.
 func IsPermanent(err error) bool { return errors.As(err, new(permanentError)) }
 
 // Do calls try until it succeeds, fails permanently, runs out of attempts, or
@@ -75,7 +77,7 @@ func (p Policy) Do(ctx context.Context, try func() error, warn func(err error, w
 	}
 }
 
-// Sleep waits, and reports whether ctx outlasted the wait.
+// Sleep waits for the given time and returns true, or returns false as soon as ctx is done.
 func Sleep(ctx context.Context, wait time.Duration) bool {
 	timer := time.NewTimer(wait)
 	defer timer.Stop()

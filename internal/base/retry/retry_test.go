@@ -36,7 +36,8 @@ func TestDoStops(t *testing.T) {
 			defer cancel()
 			calls := 0
 			err := Policy{First: time.Second, Max: time.Second, Attempts: c.attempts}.Do(ctx, func() error {
-				if calls++; calls == 3 {
+				calls++
+				if calls == 3 {
 					return c.third
 				}
 				return failure

@@ -15,15 +15,18 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Metrics are those of one service.
+// Metrics holds the Prometheus metrics of one service.
 type Metrics struct {
+	// registry has the metrics that do not belong to a pool.
 	registry *prometheus.Registry
 
+	// mutex guards pools.
 	mutex sync.Mutex
+	// pools each have a registry of their own, so that a pool's metrics go when a reload removes it.
 	pools map[types.Pool]*Pool
 }
 
-// NewMetrics returns the metrics of the process, to which pools and the store add theirs.
+// NewMetrics returns metrics that at first cover only the process and the Go runtime.
 func NewMetrics() *Metrics {
 	m := &Metrics{registry: prometheus.NewRegistry()}
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -40,7 +43,7 @@ func (m *Metrics) WatchLead(leads func() bool) {
 	})
 }
 
-// WatchRepos adds the metric that counts the repositories that are out of reach.
+// WatchRepos adds the metric that counts the repositories whose last poll failed.
 func (m *Metrics) WatchRepos(failing func() int) {
 	labelled(m.registry, nil).NewGaugeFunc(prometheus.GaugeOpts{Name: "failing_repos", Help: "Repositories whose last poll failed."}, func() float64 { return float64(failing()) })
 }
@@ -58,6 +61,7 @@ func (m *Metrics) Handler() http.Handler {
 	}), promhttp.HandlerOpts{})
 }
 
+// labelled returns a factory for metrics that have the prefix "scheduler_" and the given labels.
 func labelled(registry *prometheus.Registry, labels prometheus.Labels) promauto.Factory {
 	return promauto.With(prometheus.WrapRegistererWith(labels, prometheus.WrapRegistererWithPrefix("scheduler_", registry)))
 }
@@ -73,26 +77,46 @@ const (
 	FromRestart Source = "restart"
 )
 
-// Pool is the metrics of one pool.
+// Pool holds the metrics of one pool. The help texts in newPool define them exactly.
 type Pool struct {
-	Backlog, Stranded, Refused, FreeMachines, Unfinished, HintsFailing prometheus.Gauge
-	Wait, RoundTime                                                    prometheus.Histogram
-	ListingErrors                                                      prometheus.Counter
-	// TriggersRejected will not be sent again, and TriggersFailed will.
-	TriggersRejected, TriggersFailed, QuotaRefusals prometheus.Counter
+	// Backlog counts the tasks that wait only for a machine.
+	Backlog prometheus.Gauge
+	// Stranded counts those of the backlog that no machine of the pool could run.
+	Stranded prometheus.Gauge
+	// Refused counts the tasks at the heads of main branches that the executor refuses.
+	Refused      prometheus.Gauge
+	FreeMachines prometheus.Gauge
+	// Unfinished counts the tasks that are pending or running.
+	Unfinished prometheus.Gauge
+	// HintsFailing is 1 while the executor's notifications do not arrive.
+	HintsFailing prometheus.Gauge
+	// Wait is the time, in seconds, that each task has waited for a machine.
+	Wait prometheus.Histogram
+	// RoundTime is the time, in seconds, of each round of scheduling.
+	RoundTime prometheus.Histogram
+	// ListingErrors counts the failures to list the pool's machines.
+	ListingErrors prometheus.Counter
+	// TriggersRejected counts the triggers that the executor has refused for good.
+	TriggersRejected prometheus.Counter
+	// TriggersFailed counts the triggers that failed and will be sent again.
+	TriggersFailed prometheus.Counter
+	// QuotaRefusals counts the triggers that were refused because of a quota.
+	QuotaRefusals prometheus.Counter
 
 	registry      *prometheus.Registry
 	completions   *prometheus.CounterVec
 	lastGoodRound atomic.Pointer[time.Time]
 }
 
-// SetPools has the metrics be those of some pools. One that stays keeps its counts.
+// SetPools replaces the set of pools that have metrics, and returns those metrics. A pool that was already in the
+// set keeps its values.
 func (m *Metrics) SetPools(names []types.Pool) map[types.Pool]*Pool {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	pools := map[types.Pool]*Pool{}
 	for _, name := range names {
-		if pools[name] = m.pools[name]; pools[name] == nil {
+		pools[name] = m.pools[name]
+		if pools[name] == nil {
 			pools[name] = newPool(name)
 		}
 	}
@@ -100,7 +124,8 @@ func (m *Metrics) SetPools(names []types.Pool) map[types.Pool]*Pool {
 	return pools
 }
 
-// newPool has each series there from the start, so that its first rise shows in a rate.
+// newPool creates every series at zero. Prometheus computes no rate for the first rise of a series that did not
+// exist before.
 func newPool(name types.Pool) *Pool {
 	registry := prometheus.NewRegistry()
 	with := labelled(registry, prometheus.Labels{"pool": string(name)})
@@ -146,10 +171,10 @@ func newPool(name types.Pool) *Pool {
 	return p
 }
 
-// GoodRound notes that the pool has just been listed, and the decisions stored.
+// GoodRound records that the pool's machines have just been listed, and the round's decisions stored.
 func (p *Pool) GoodRound() { p.lastGoodRound.Store(new(time.Now())) }
 
-// Completions returns the count of one kind of end.
+// Completions returns the counter of the tasks that ended with a status, as learned from a source.
 func (p *Pool) Completions(source Source, status types.TaskStatus) prometheus.Counter {
 	return p.completions.WithLabelValues(string(source), string(status))
 }

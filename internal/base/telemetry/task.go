@@ -13,10 +13,11 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// TracePlaceholder is what the address of a trace's page has in place of its ID.
+// TracePlaceholder stands for the trace's ID in the configured URL of a trace viewer.
 const TracePlaceholder = "{trace_id}"
 
-// TraceID returns the ID of a task's trace: its own, without the dashes.
+// TraceID returns the ID of a task's trace. It is the task's ID without the dashes or, if that is not a UUID, a hash
+// of it.
 func TraceID(task types.TaskID) trace.TraceID {
 	if id, err := uuid.Parse(string(task)); err == nil {
 		return trace.TraceID(id)
@@ -25,20 +26,20 @@ func TraceID(task types.TaskID) trace.TraceID {
 	return trace.TraceID(sum[:16])
 }
 
+// rootKey is the context key by which StartTask tells the idGenerator which task a root span is for.
 type rootKey struct{}
 
-// StartTask starts the root span of a task's trace. Its IDs follow from the
-// task's, so a later service starts the same span again, and the one that sees
-// the task end is the one to end and send it.
+// StartTask starts the root span of a task's trace. The span's IDs are derived from the task's ID, so a restarted
+// service starts the same span again. Only the process that sees the task finish ends the span, and so sends it.
 func StartTask(ctx context.Context, task types.TaskID, options ...trace.SpanStartOption) (context.Context, trace.Span) {
 	_, span := Tracer().Start(context.WithValue(ctx, rootKey{}, task), "task", append(options, trace.WithNewRoot())...)
 	return trace.ContextWithSpan(ctx, span), span
 }
 
-// ids are random, but for those of a task's root span.
-type ids struct{}
+// idGenerator makes random IDs for traces and spans, except for the root span of a task.
+type idGenerator struct{}
 
-func (g ids) NewIDs(ctx context.Context) (traceID trace.TraceID, spanID trace.SpanID) {
+func (g idGenerator) NewIDs(ctx context.Context) (traceID trace.TraceID, spanID trace.SpanID) {
 	if task, isRoot := ctx.Value(rootKey{}).(types.TaskID); isRoot {
 		traceID = TraceID(task)
 		return traceID, trace.SpanID(traceID[8:])
@@ -47,12 +48,13 @@ func (g ids) NewIDs(ctx context.Context) (traceID trace.TraceID, spanID trace.Sp
 	return traceID, g.NewSpanID(ctx, traceID)
 }
 
-func (ids) NewSpanID(context.Context, trace.TraceID) (id trace.SpanID) {
+func (idGenerator) NewSpanID(context.Context, trace.TraceID) (id trace.SpanID) {
 	rand.Read(id[:])
 	return id
 }
 
-// AddToTask adds a span that is over to a task's trace, which must be a sampled one.
+// AddToTask adds a finished span to a task's trace, as a child of its root. Call it only if that trace is sampled,
+// because the span is marked as sampled.
 func AddToTask(task types.TaskID, name string, from, to time.Time, attributes ...attribute.KeyValue) {
 	id := TraceID(task)
 	root := trace.NewSpanContext(trace.SpanContextConfig{TraceID: id, SpanID: trace.SpanID(id[8:]), TraceFlags: trace.FlagsSampled})

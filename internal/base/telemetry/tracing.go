@@ -1,5 +1,8 @@
-// Package telemetry is how the service is watched: spans sent by OTLP, and
-// Prometheus metrics. docs/observability.md lists both.
+// Package telemetry lets operators observe the service, through traces that it sends by OTLP and through Prometheus
+// metrics. The manual's page docs/observability.md lists both.
+//
+// Tracing is set up once for the whole process, by StartTracing, and each task has a trace of its own. Metrics
+// belong to one service, and have a part for each pool and one for the store.
 package telemetry
 
 import (
@@ -26,16 +29,17 @@ import (
 )
 
 const (
-	// flushTimeout bounds how long a collector that is away delays the exit.
+	// flushTimeout bounds how long an unreachable collector can delay the program's exit.
 	flushTimeout = 5 * time.Second
-	// queuedSpans holds a round that starts some thousands of tasks. The SDK's default would drop most.
-	queuedSpans = 1 << 16
+	// maxQueuedSpans is enough for a round that starts thousands of tasks. With the SDK's default, most of their
+	// spans would be dropped.
+	maxQueuedSpans = 1 << 16
 )
 
-// Tracer returns the maker of the service's own spans.
+// Tracer returns the tracer for the service's own spans.
 func Tracer() trace.Tracer { return otel.Tracer("github.com/scheduler/scheduler") }
 
-// End ends a span, as failed if there is an error.
+// End ends a span, and marks it as failed if err is not nil.
 func End(span trace.Span, err error) {
 	if err != nil {
 		span.SetStatus(codes.Error, err.Error())
@@ -43,35 +47,35 @@ func End(span trace.Span, err error) {
 	span.End()
 }
 
-// bridging lets a process have more than one service.
-var bridging sync.Once
+// installBridge sets OpenCensus's global tracer only once, even if a process starts several services.
+var installBridge sync.Once
 
-// StartTracing has the whole process's spans sent where the OTEL_* variables
-// say, if they name a place. It comes before any span. flush sends what is left.
+// StartTracing sends the spans of the whole process to the collector that the OTEL_* variables name, if they name
+// one. Call it before any span is started, and call flush before the program exits, to send the remaining spans.
 func StartTracing(ctx context.Context, log *slog.Logger) (flush func(), err error) {
-	bridging.Do(func() { census.DefaultTracer = bridge{} })
+	installBridge.Do(func() { census.DefaultTracer = censusBridge{} })
 	exporter, err := exporterFromEnvironment(ctx)
 	if exporter == nil || err != nil {
 		return func() {}, err
 	}
-	complain := func(err error) { log.Warn("cannot send spans", "error", err) }
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(complain))
-	about, err := describeProcess(ctx)
+	logError := func(err error) { log.Warn("cannot send spans", "error", err) }
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(logError))
+	processResource, err := describeProcess(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var batching []sdk.BatchSpanProcessorOption
 	if os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
-		batching = append(batching, sdk.WithMaxQueueSize(queuedSpans))
+		batching = append(batching, sdk.WithMaxQueueSize(maxQueuedSpans))
 	}
-	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter, batching...), sdk.WithResource(about), sdk.WithIDGenerator(ids{}))
+	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter, batching...), sdk.WithResource(processResource), sdk.WithIDGenerator(idGenerator{}))
 	otel.SetTracerProvider(provider)
 	otel.SetTextMapPropagator(propagation.TraceContext{})
 	return func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
 		defer cancel()
 		if err := provider.Shutdown(ctx); err != nil {
-			complain(err)
+			logError(err)
 		}
 	}, nil
 }
@@ -100,26 +104,27 @@ func exporterFromEnvironment(ctx context.Context) (sdk.SpanExporter, error) {
 	}
 }
 
-// SendTestSpan sends one where StartTracing would, and waits for the answer. If tracing is off, it returns errors.ErrUnsupported.
+// SendTestSpan sends one span to the collector that StartTracing would use, and waits for the answer. It returns
+// errors.ErrUnsupported if tracing is off.
 func SendTestSpan(ctx context.Context) error {
 	exporter, err := exporterFromEnvironment(ctx)
 	if exporter == nil || err != nil {
 		return cmp.Or(err, errors.ErrUnsupported)
 	}
-	about, err := describeProcess(ctx)
+	processResource, err := describeProcess(ctx)
 	if err != nil {
 		return err
 	}
-	_, span := sdk.NewTracerProvider(sdk.WithResource(about), sdk.WithSampler(sdk.AlwaysSample())).Tracer("").Start(ctx, "doctor")
+	_, span := sdk.NewTracerProvider(sdk.WithResource(processResource), sdk.WithSampler(sdk.AlwaysSample())).Tracer("").Start(ctx, "doctor")
 	span.End()
 	return cmp.Or(exporter.ExportSpans(ctx, []sdk.ReadOnlySpan{span.(sdk.ReadOnlySpan)}), exporter.Shutdown(ctx))
 }
 
 func describeProcess(ctx context.Context) (*resource.Resource, error) {
-	about, err := resource.New(ctx,
+	processResource, err := resource.New(ctx,
 		resource.WithAttributes(attribute.String("service.name", "scheduler")), resource.WithHost(), resource.WithTelemetrySDK(), resource.WithFromEnv())
 	if err != nil {
 		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
-	return about, nil
+	return processResource, nil
 }

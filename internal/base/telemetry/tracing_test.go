@@ -16,15 +16,15 @@ import (
 
 func TestBothKindsOfSpanShareATasksTrace(t *testing.T) {
 	recorder := tracetest.NewSpanRecorder()
-	otel.SetTracerProvider(sdk.NewTracerProvider(sdk.WithSpanProcessor(recorder), sdk.WithIDGenerator(ids{})))
+	otel.SetTracerProvider(sdk.NewTracerProvider(sdk.WithSpanProcessor(recorder), sdk.WithIDGenerator(idGenerator{})))
 	const id types.TaskID = "019b5480-0000-7000-8000-0123456789ab"
 	ctx, root := StartTask(t.Context(), id)
-	inCall, call := bridge{}.StartSpan(ctx, "call", census.WithSpanKind(census.SpanKindClient))
+	inCall, call := censusBridge{}.StartSpan(ctx, "call", census.WithSpanKind(census.SpanKindClient))
 	_, inner := Tracer().Start(inCall, "inner")
-	bridge{}.FromContext(inCall).AddAttributes(census.StringAttribute("s", "text"), census.Int64Attribute("n", 2), census.BoolAttribute("b", true))
+	censusBridge{}.FromContext(inCall).AddAttributes(census.StringAttribute("s", "text"), census.Int64Attribute("n", 2), census.BoolAttribute("b", true))
 	call.Annotatef(nil, "event %d", 1)
 	call.SetStatus(census.Status{Code: census.StatusCodeUnavailable, Message: "away"})
-	_, remote := bridge{}.StartSpanWithRemoteParent(t.Context(), "remote", call.SpanContext())
+	_, remote := censusBridge{}.StartSpanWithRemoteParent(t.Context(), "remote", call.SpanContext())
 	inner.End()
 	remote.End()
 	call.End()

@@ -1,4 +1,9 @@
-// Package access says who a request is from, and what they may do.
+// Package access authenticates requests, and decides what their callers may do.
+//
+// Each route needs a role, and Gate.Admit finds the Caller and checks that role. A caller proves who they are with a
+// token from the configuration or the store, with the credential of one task, or with a session cookie, which a
+// browser gets by signing in with a token or through an OIDC provider. A service that only its own machine can reach
+// may be open, and then asks for no credentials.
 package access
 
 import (
@@ -15,32 +20,34 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Anyone is the role that public routes ask for.
+// Anyone is the role of a public route. Every caller has it.
 const Anyone types.Role = ""
 
-// UserHeader is how the command line says who runs it. It is believed only where no credentials are needed.
+// UserHeader carries the name of the user who runs the command line. Only an open service uses it, to record who
+// made a change.
 const UserHeader = "Scheduler-User"
 
-// Caller is who a request is from. The zero value is nobody.
+// Caller is the sender of a request. The zero value is an unknown caller with no role.
 type Caller struct {
+	// Actor is the name under which the caller's changes are recorded. It is empty if the caller is unknown.
 	Actor types.Actor
 	Role  types.Role
-	// Pools, unless empty, are the only ones that a worker may join.
+	// Pools, if not empty, are the only pools that a worker with this credential may join.
 	Pools []types.Pool
-	// Guest is set for a worker whose credential is that of one task.
+	// Guest is set for a worker, such as a pod, whose credential is valid for only one task.
 	Guest bool
-	// Local is set where no credentials are needed. Such a caller has every role.
+	// Local is set for a caller of an open service who gave no credentials. Such a caller has every role.
 	Local bool
 	// HasSession is set for a browser that has signed in.
 	HasSession bool
 }
 
-// Has reports whether the caller may do what a role may.
+// Has reports whether the caller may do what needs the role. An editor may also do all that a viewer may.
 func (c Caller) Has(role types.Role) bool {
 	return role == Anyone || c.Local || c.Role == role || c.Role == types.RoleEditor && role == types.RoleViewer
 }
 
-// Route is a pattern of http.ServeMux, and the role that it needs.
+// Route is a pattern of http.ServeMux, with the role that it needs and its handler.
 type Route struct {
 	Pattern string
 	Role    types.Role
@@ -54,26 +61,27 @@ func WithCaller(ctx context.Context, c Caller) context.Context {
 	return context.WithValue(ctx, callerKey{}, c)
 }
 
-// CallerOf returns who a request is from.
+// CallerOf returns the caller that WithCaller has put in the context, or the zero Caller.
 func CallerOf(ctx context.Context) Caller {
 	c, _ := ctx.Value(callerKey{}).(Caller)
 	return c
 }
 
-// Gate checks requests.
+// Gate authenticates requests and checks their roles.
 type Gate struct {
-	// Open needs no credentials, and so must be reached from this machine alone.
+	// Open lets callers in without credentials. Requests that do not come straight from this machine are then refused.
 	Open bool
-	// Anonymous lets anyone view.
+	// Anonymous gives callers without credentials the role of a viewer.
 	Anonymous bool
-	// PublicURL may be empty.
+	// PublicURL is the address under which people reach the service. It may be empty.
 	PublicURL string
-	// Configured tokens, from ReadTokens, work while the store is away.
+	// Configured holds the tokens of the configuration, from ReadTokens. They work even while the store is unavailable.
 	Configured map[types.Fingerprint]*types.Token
-	Tokens     *Tokens
-	// TaskOfGuest returns the unfinished task that a credential is for, or "".
+	// Tokens holds the tokens of the store.
+	Tokens *Tokens
+	// TaskOfGuest returns the unfinished task that a credential is for, or "" if there is none.
 	TaskOfGuest func(credential string) types.TaskID
-	// OIDC may be nil.
+	// OIDC is nil if no provider is configured.
 	OIDC *OIDC
 }
 
@@ -81,7 +89,7 @@ func refusal(code connect.Code, format string, args ...any) error {
 	return connect.NewError(code, fmt.Errorf(format, args...))
 }
 
-// Admit returns the caller, if they have the role. Its errors are connect's.
+// Admit identifies the caller of a request, and returns a *connect.Error unless the caller has the role.
 func (g *Gate) Admit(r *http.Request, role types.Role) (Caller, error) {
 	if err := g.checkSource(r); err != nil {
 		return Caller{}, err
@@ -100,7 +108,9 @@ func (g *Gate) Admit(r *http.Request, role types.Role) (Caller, error) {
 	return c, refusal(connect.CodePermissionDenied, "this needs the role %s, and %s has the role %s", role, c.Actor, c.Role)
 }
 
-// checkSource keeps other sites' pages from using a browser's access.
+// checkSource keeps the pages of other sites from acting with a browser's access to the service. For an open service
+// it also refuses any host name but a loopback one, which stops DNS rebinding, and any request that came through a
+// proxy.
 func (g *Gate) checkSource(r *http.Request) error {
 	const advice = "without authentication, the service answers only on loopback; set public_url, or access.required, and create a token"
 	if g.Open && !IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
@@ -115,7 +125,8 @@ func (g *Gate) checkSource(r *http.Request) error {
 		return refusal(connect.CodePermissionDenied, "the origin %.100q is refused: it is not this service", origin)
 	}
 	site := r.Header.Get("Sec-Fetch-Site")
-	if isLink := r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Mode") == "navigate"; !isLink && (site == "cross-site" || site == "same-site") {
+	isLink := r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Mode") == "navigate"
+	if !isLink && (site == "cross-site" || site == "same-site") {
 		return refusal(connect.CodePermissionDenied, "a request from another site's page is refused")
 	}
 	return nil
@@ -123,10 +134,12 @@ func (g *Gate) checkSource(r *http.Request) error {
 
 var userName = regexp.MustCompile(`^[\w.@-]{1,64}$`)
 
+// identify finds the caller. The Authorization header counts first, then that the service is open, and then the
+// session cookie.
 func (g *Gate) identify(r *http.Request) (Caller, error) {
 	if header := r.Header.Get("Authorization"); header != "" {
 		scheme, secret, _ := strings.Cut(header, " ")
-		// Some push hooks can give credentials only in their URL.
+		// Some git hosts can give their push hooks credentials only in the URL, which arrive as basic authentication.
 		if _, password, isBasic := r.BasicAuth(); isBasic {
 			secret = password
 		} else if !strings.EqualFold(scheme, "Bearer") {
@@ -158,7 +171,7 @@ func (g *Gate) withToken(ctx context.Context, secret string) (Caller, error) {
 	return g.Tokens.caller(ctx, secret)
 }
 
-// GuestPrefix begins the credential of one task.
+// GuestPrefix begins every credential that is valid for only one task.
 const GuestPrefix = "task_"
 
 func (g *Gate) guest(credential string) (Caller, error) {

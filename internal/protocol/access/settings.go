@@ -9,7 +9,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// ConfiguredToken is one whose secret is kept where the configuration says, so that a service can start on an empty store.
+// ConfiguredToken is a token that the configuration defines, and not the store. It lets a service that needs
+// authentication start on an empty store.
 type ConfiguredToken struct {
 	Name   string
 	Role   types.Role
@@ -17,21 +18,22 @@ type ConfiguredToken struct {
 	Secret document.Secret
 }
 
-// IsRole reports whether a token can have it.
+// IsRole reports whether r is a role that a token can have.
 func IsRole(r types.Role) bool {
 	return r == types.RoleViewer || r == types.RoleEditor || r == types.RoleWorker
 }
 
-// TokenName matches the name of a token.
+// TokenName matches the valid names of tokens.
 var TokenName = regexp.MustCompile(`^[A-Za-z0-9][\w.@-]{0,63}$`)
 
 // Provider is an OIDC provider with which people sign in.
 type Provider struct {
 	Issuer, ClientID string
 	ClientSecret     document.Secret
-	// Scopes are asked for beside openid and email.
+	// Scopes are requested in addition to "openid" and "email".
 	Scopes []string
-	// Each of Editors and Viewers is an address, "*@domain", "group:NAME" or "sub:ID".
+	// Editors and Viewers list the people who have each role. An element is an email address, "*@DOMAIN",
+	// "group:NAME" or "sub:ID".
 	Editors, Viewers []string
 }
 

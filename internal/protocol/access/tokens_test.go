@@ -25,7 +25,8 @@ type countingDB struct {
 }
 
 func (c *countingDB) State(ctx context.Context, only ...db.Part) (db.State, error) {
-	if c.reads.Add(1); c.away.Load() {
+	c.reads.Add(1)
+	if c.away.Load() {
 		return db.State{}, errors.New("away")
 	}
 	return c.DB.State(ctx, only...)
@@ -65,10 +66,10 @@ func TestTokensFollowTheStore(t *testing.T) {
 		time.Sleep(time.Hour)
 		expect("once expired", secret, "unauthenticated")
 		set(&types.Token{Name: "a", Hash: hash})
-		time.Sleep(tokenLife)
+		time.Sleep(tokenCacheTTL)
 		expect("without an end", secret, "token:a")
 		set(nil)
-		time.Sleep(tokenLife)
+		time.Sleep(tokenCacheTTL)
 		expect("once revoked", secret, "unauthenticated")
 	})
 }

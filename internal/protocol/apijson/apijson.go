@@ -1,7 +1,9 @@
-// Package apijson writes the API's messages as JSON, for the service and for the command line alike.
+// Package apijson writes the API's messages as JSON, in the same way for the service and for the command line.
 //
-// It is protobuf's JSON mapping with the options that scripts want: the fields'
-// own names, zero values and empty lists written out, and all numbers as numbers.
+// The output follows protobuf's JSON mapping, with the choices that suit scripts: fields have their names from the
+// .proto files, zero values and empty lists are written out, and 64-bit integers are numbers. The package has its
+// own writer because protojson always writes those integers as strings. It does not support maps or enums, which the
+// API does not use.
 package apijson
 
 import (
@@ -25,10 +27,13 @@ func Marshal(message proto.Message) ([]byte, error) {
 	return w.Bytes(), w.err
 }
 
+// writer collects the JSON of one message.
 type writer struct {
 	bytes.Buffer
+	// encoder writes scalars to the buffer.
 	encoder *json.Encoder
-	err     error
+	// err is the last error of the encoder.
+	err error
 }
 
 func (w *writer) message(m protoreflect.Message) {
@@ -37,18 +42,22 @@ func (w *writer) message(m protoreflect.Message) {
 		return
 	}
 	w.WriteByte('{')
-	for i, fields, comma := 0, m.Descriptor().Fields(), ""; i < fields.Len(); i++ {
+	fields := m.Descriptor().Fields()
+	comma := ""
+	for i := range fields.Len() {
 		field := fields.Get(i)
 		if field.HasPresence() && !m.Has(field) {
 			continue
 		}
 		w.WriteString(comma + `"` + field.TextName() + `":`)
-		if comma = ","; !field.IsList() {
+		comma = ","
+		if !field.IsList() {
 			w.value(field, m.Get(field))
 			continue
 		}
 		w.WriteByte('[')
-		for j, list := 0, m.Get(field).List(); j < list.Len(); j++ {
+		list := m.Get(field).List()
+		for j := range list.Len() {
 			if j > 0 {
 				w.WriteByte(',')
 			}
@@ -73,12 +82,14 @@ func (w *writer) value(field protoreflect.FieldDescriptor, value protoreflect.Va
 func (w *writer) scalar(value protoreflect.Value) {
 	if err := w.encoder.Encode(value.Interface()); err != nil {
 		w.err = err
-	} else {
-		w.Truncate(w.Len() - len("\n"))
+		return
 	}
+	// The encoder ends each value with a newline.
+	w.Truncate(w.Len() - len("\n"))
 }
 
-// Codec is a connect.Codec under one of JSON's names. It refuses unknown fields, which are mostly typing errors.
+// Codec is a connect.Codec for JSON. Its value is the name to register it under, since connect has more than one for
+// JSON. It refuses unknown fields, which are usually typing errors.
 type Codec string
 
 // Name implements connect.Codec.

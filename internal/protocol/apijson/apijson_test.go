@@ -25,7 +25,7 @@ func TestWhatIsWrittenIsProtobufsJSON(t *testing.T) {
 	assert.Equal(t, "zero values and numbers", string(assert.Must(Marshal(&pb.Output{SizeBytes: 7}))), `{"path":"","size_bytes":7,"executable":false,"target":""}`)
 }
 
-// Marshal knows no maps and no enums.
+// Marshal does not support maps or enums, so the API must not have any.
 func TestTheAPIHasOnlyFieldsThatItKnows(t *testing.T) {
 	for _, file := range []protoreflect.FileDescriptor{pb.File_scheduler_v1_records_proto, pb.File_scheduler_v1_scheduler_proto} {
 		for i := range file.Messages().Len() {

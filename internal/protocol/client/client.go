@@ -1,4 +1,6 @@
-// Package client reaches a service, for the command line and for workers.
+// Package client connects to a running service. New returns the client of the API, which the command line uses, and
+// NewWorkers returns those of the workers' protocol. Both take the same Options for the address, the token and the
+// certificates to trust.
 package client
 
 import (
@@ -23,33 +25,37 @@ import (
 	"github.com/scheduler/scheduler/internal/protocol/access"
 )
 
-// DefaultServer is where a service listens unless told otherwise.
+// DefaultServer is the address at which a service listens by default.
 const DefaultServer = "http://127.0.0.1:8080"
 
-// Options say where a service is, and how to be let in.
+// Options say where a service is, and how to authenticate to it. All are optional.
 type Options struct {
-	// Server may be empty for the default, and may lack the scheme.
+	// Server is the service's URL. Without a scheme it uses HTTPS if CAFile is set, and otherwise HTTP.
 	Server string
-	// These may be empty. CAFile, or CA in PEM, adds to the system's certificates.
-	Token, CAFile, CA string
+	// Token is sent as a bearer token.
+	Token string
+	// CAFile is the path of certificates, in PEM, to trust in addition to the system's.
+	CAFile string
+	// CA holds such certificates themselves. It is ignored if CAFile is set.
+	CA string
 }
 
-// TokenVariable holds a token for the command line.
+// TokenVariable is the environment variable from which the command line takes its token.
 const TokenVariable = "SCHEDULER_TOKEN"
 
-// Place is where a service is.
+// Place is the address of a service. It is used to explain errors; see InWords.
 type Place struct {
 	// Server is the URL, without a final slash.
 	Server string
 }
 
-// Client is the API's.
+// Client calls the service's API.
 type Client struct {
 	pb.SchedulerServiceClient
 	Place
 }
 
-// New does not connect yet.
+// New checks the options and returns a client. It does not connect until the first call.
 func New(o Options) (*Client, error) {
 	u, t, err := o.open()
 	if err != nil {
@@ -64,38 +70,67 @@ func New(o Options) (*Client, error) {
 
 var withoutCompression = connect.WithAcceptCompression("gzip", nil, nil)
 
+// open checks the options, and returns the service's URL with a new transport for it.
 func (o Options) open() (*url.URL, *transport, error) {
-	if o.Server = cmp.Or(o.Server, strings.TrimPrefix(DefaultServer, "http://")); !strings.Contains(o.Server, "://") && o.CAFile != "" {
-		o.Server = "https://" + o.Server
-	} else if !strings.Contains(o.Server, "://") {
-		o.Server = "http://" + o.Server
+	u, err := o.serverURL()
+	if err != nil {
+		return nil, nil, err
 	}
-	u, err := url.Parse(strings.TrimRight(o.Server, "/"))
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.Path != "" || u.User != nil {
-		return nil, nil, errors.New("the server must be a URL such as https://ci.example.com, with no path or password")
-	} else if strings.ContainsFunc(o.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if strings.ContainsFunc(o.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, nil, errors.New("the token must be one word, as \"scheduler token create\" printed it")
 	}
 	t := &transport{Transport: http.DefaultTransport.(*http.Transport).Clone(), token: o.Token}
 	if o.CAFile != "" || o.CA != "" {
-		roots, _ := x509.SystemCertPool() // a system may have none
-		data := []byte(o.CA)
-		if o.CAFile != "" {
-			data, err = os.ReadFile(o.CAFile)
-		}
-		if roots = cmp.Or(roots, x509.NewCertPool()); err != nil || !roots.AppendCertsFromPEM(data) {
-			return nil, nil, cmp.Or(err, fmt.Errorf("%s holds no certificate in PEM", cmp.Or(o.CAFile, "the authority")))
+		roots, err := o.trustedRoots()
+		if err != nil {
+			return nil, nil, err
 		}
 		t.TLSClientConfig = &tls.Config{RootCAs: roots}
 	}
 	return u, t, nil
 }
 
+func (o Options) serverURL() (*url.URL, error) {
+	server := cmp.Or(o.Server, strings.TrimPrefix(DefaultServer, "http://"))
+	if !strings.Contains(server, "://") {
+		scheme := "http://"
+		if o.CAFile != "" {
+			scheme = "https://"
+		}
+		server = scheme + server
+	}
+	u, err := url.Parse(strings.TrimRight(server, "/"))
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.Path != "" || u.User != nil {
+		return nil, errors.New("the server must be a URL such as https://ci.example.com, with no path or password")
+	}
+	return u, nil
+}
+
+// trustedRoots returns the system's certificates together with those of CAFile or CA.
+func (o Options) trustedRoots() (*x509.CertPool, error) {
+	data := []byte(o.CA)
+	if o.CAFile != "" {
+		var err error
+		if data, err = os.ReadFile(o.CAFile); err != nil {
+			return nil, err
+		}
+	}
+	system, _ := x509.SystemCertPool() // a system may have none
+	roots := cmp.Or(system, x509.NewCertPool())
+	if !roots.AppendCertsFromPEM(data) {
+		return nil, fmt.Errorf("%s holds no certificate in PEM", cmp.Or(o.CAFile, "the authority"))
+	}
+	return roots, nil
+}
+
+// transport adds the token to each request or, if there is none, the user's name.
 type transport struct {
 	*http.Transport
 	token string
 }
 
+// client returns a client that follows no redirect, because the transport would send the token to wherever that
+// leads.
 func (t *transport) client() *http.Client {
 	return &http.Client{Transport: t, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 }
@@ -110,7 +145,7 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	return t.Transport.RoundTrip(r)
 }
 
-// UserName is that of whoever runs the program, or "".
+// UserName returns the name of the user who runs the program, or "" if it is unknown.
 func UserName() string {
 	if current, err := user.Current(); err == nil && !strings.ContainsFunc(current.Username, unicode.IsControl) {
 		return current.Username
@@ -118,16 +153,17 @@ func UserName() string {
 	return ""
 }
 
-// plainToTLS is what a port with TLS answers to plain HTTP.
+// plainToTLS is the status with which a TLS port answers a request in plain HTTP.
 const plainToTLS = "400 Bad Request"
 
-// IsMisdirected reports whether a call failed since the scheme is wrong, or the certificate is not trusted.
+// IsMisdirected reports whether a call failed because the URL has the wrong scheme or the certificate is not
+// trusted. Repeating the call cannot help with either.
 func IsMisdirected(err error) bool {
 	return err != nil && !connect.IsWireError(err) &&
 		(errors.As(err, new(*tls.CertificateVerificationError)) || errors.Is(err, http.ErrSchemeMismatch) || strings.Contains(err.Error(), plainToTLS))
 }
 
-// InWords puts an error of a call as a person needs it.
+// InWords turns the error of a call into a message that says what went wrong and what to do about it.
 func (c Place) InWords(err error) error {
 	failure, is := errors.AsType[*connect.Error](err)
 	switch {
@@ -145,13 +181,15 @@ func (c Place) InWords(err error) error {
 	return fmt.Errorf(`no scheduler answers at %s (%s); start one with "scheduler serve", or name it with --server or SCHEDULER_SERVER`, c.Server, failure.Message())
 }
 
-// Patiently makes a call that only reads, and makes it again for some minutes while the service is away.
+// Patiently makes a call, and repeats it for some minutes while the service is unreachable or unavailable. The call
+// must be safe to repeat. warn is called once, before the first repeat.
 func Patiently(ctx context.Context, call func() error, warn func(error)) error {
 	warned := false
 	return retry.Policy{First: 200 * time.Millisecond, Max: 5 * time.Second, Attempts: 60}.Do(ctx, func() error {
 		err := call()
-		// A stream that is cut off has no code of the service's.
-		if _, isOfCall := errors.AsType[*connect.Error](err); isOfCall && (!connect.IsWireError(err) || connect.CodeOf(err) == connect.CodeUnavailable) {
+		// An error that the service did not send is one of the connection, such as a stream that was cut off.
+		_, isCallError := errors.AsType[*connect.Error](err)
+		if isCallError && (!connect.IsWireError(err) || connect.CodeOf(err) == connect.CodeUnavailable) {
 			return err
 		}
 		return retry.Permanent(err)

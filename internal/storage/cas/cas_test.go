@@ -130,7 +130,8 @@ func TestDamagedBlobsAreAllFoundAtOnceAndCanBeStoredAgain(t *testing.T) {
 	if err := f.Materialize(t.Context(), tree, t.TempDir()); !errors.Is(err, ErrMissing) || f.Complete(tree) {
 		t.Errorf("got %v, want the tree to be missing blobs", err)
 	}
-	if f.expect(f.put(content), content); !f.Complete(tree) {
+	f.expect(f.put(content), content)
+	if !f.Complete(tree) {
 		t.Error("the tree is still not complete")
 	}
 }

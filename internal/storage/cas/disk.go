@@ -17,10 +17,11 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Materialize copies a tree into an existing folder. Whatever is in the way is
-// replaced, and no symlink is followed. The copies share nothing with the store.
+// Materialize copies a tree into an existing folder. It replaces whatever is in the way, and never follows a
+// symlink. The files are real copies, so changing them cannot harm the store.
 //
-// It goes on past a missing blob, so that one call clears out all the damaged ones.
+// It goes on after a missing blob, and returns that error at the end. Reading a damaged blob deletes it, so one call
+// clears out all the damaged blobs of the tree.
 func (s *Store) Materialize(ctx context.Context, tree types.Digest, dir string) error {
 	m := &materializer{store: s}
 	m.group, ctx = errgroup.WithContext(ctx)
@@ -29,15 +30,18 @@ func (s *Store) Materialize(ctx context.Context, tree types.Digest, dir string) 
 	return cmp.Or(m.group.Wait(), m.missing)
 }
 
+// materializer is the state of one call of Materialize.
 type materializer struct {
-	store   *Store
-	group   *errgroup.Group
+	store *Store
+	// group runs the goroutines that fill subfolders.
+	group *errgroup.Group
+	// once guards missing, which is the error for the first blob that was found missing.
 	once    sync.Once
 	missing error
 }
 
-// tolerate sets the first missing blob aside.
-func (m *materializer) tolerate(err error) error {
+// deferIfMissing keeps an error about a missing blob for the end, and returns any other error.
+func (m *materializer) deferIfMissing(err error) error {
 	if errors.Is(err, ErrMissing) {
 		m.once.Do(func() { m.missing = err })
 		return nil
@@ -48,7 +52,7 @@ func (m *materializer) tolerate(err error) error {
 func (m *materializer) folder(ctx context.Context, tree types.Digest, dir string) error {
 	folder, err := m.store.Folder(tree)
 	if err != nil {
-		return m.tolerate(err)
+		return m.deferIfMissing(err)
 	}
 	for name, entry := range folder {
 		if ctx.Err() != nil {
@@ -60,11 +64,13 @@ func (m *materializer) folder(ctx context.Context, tree types.Digest, dir string
 			err = m.replace(path, entry)
 		}
 		if err == nil && entry.Kind == Directory {
-			if fill := func() error { return m.folder(ctx, entry.Digest, path) }; !m.group.TryGo(fill) {
+			// If all goroutines are busy, this one does the work. To wait for a free one could deadlock.
+			fill := func() error { return m.folder(ctx, entry.Digest, path) }
+			if !m.group.TryGo(fill) {
 				err = fill()
 			}
 		}
-		if err := m.tolerate(err); err != nil {
+		if err := m.deferIfMissing(err); err != nil {
 			return err
 		}
 	}
@@ -88,6 +94,8 @@ func (m *materializer) create(path string, entry Entry) error {
 	return errors.Join(m.store.Read(file, entry.Digest), file.Close())
 }
 
+// replace creates an entry at a path that is taken. An existing folder stays if the entry is a folder too, so the
+// two are merged.
 func (m *materializer) replace(path string, entry Entry) error {
 	if info, err := os.Lstat(path); err == nil && info.IsDir() && entry.Kind == Directory {
 		return nil
@@ -98,8 +106,8 @@ func (m *materializer) replace(path string, entry Entry) error {
 	return m.create(path, entry)
 }
 
-// Collect stores the files and folders at some clean paths under root, as one
-// tree. Paths that do not exist are left out, as are sockets, pipes and devices.
+// Collect stores the files and folders at the given paths under root, and returns them as one tree. The paths must
+// be clean and relative. Paths that do not exist are left out, as are sockets, pipes and devices.
 func (s *Store) Collect(ctx context.Context, root string, paths []string) (types.Digest, error) {
 	var trees []types.Digest
 	for _, at := range paths {

@@ -14,7 +14,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Kind is what a name in a folder stands for.
+// Kind is the type of an entry in a folder.
 type Kind int
 
 // The kinds of entry.
@@ -25,15 +25,16 @@ const (
 	Directory
 )
 
-// Entry is one name in a folder.
+// Entry is a file, a symlink or a subfolder, without its name.
 type Entry struct {
 	Kind Kind
-	// Digest is unset for a symlink, and Target is set only for one.
+	// Digest names the content of a file, or the tree of a subfolder. It is not set for a symlink.
 	Digest types.Digest
+	// Target is the path that a symlink points to.
 	Target string
 }
 
-// Folder is one level of a tree.
+// Folder is one level of a tree: its entries, by name.
 type Folder map[string]Entry
 
 // PutFolder stores a folder whose entries are already stored.
@@ -98,8 +99,9 @@ func (s *Store) Folder(d types.Digest) (Folder, error) {
 	return folder, nil
 }
 
-// The format wants names in UTF-8, which files need not be. Each byte that is
-// not, from 0x80 up, is kept as the private-use character escapeBase+byte.
+// The format requires names in UTF-8, but a file's name may have any bytes. So each byte that is not valid UTF-8 is
+// stored as the private-use character escapeBase+byte. If a name really has one of those characters, its bytes are
+// escaped in the same way, so that unescape always restores the name.
 const escapeBase = 0xEF00
 
 func isEscape(r rune) bool { return r >= escapeBase+0x80 && r <= escapeBase+0xFF }

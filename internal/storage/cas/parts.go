@@ -10,10 +10,11 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// ErrDamaged is wrapped if the parts of a blob do not add up to it.
+// ErrDamaged is wrapped by the error for a blob that was received with content that does not match its digest.
 var ErrDamaged = errors.New("arrived with other content")
 
-// ReadPart returns a piece of a blob. A read from the start checks all of it.
+// ReadPart returns a part of a blob, for sending it in several calls. A read at offset zero first checks the whole
+// blob.
 func (s *Store) ReadPart(d types.Digest, offset, length int64) ([]byte, error) {
 	if offset == 0 {
 		if err := s.Read(io.Discard, d); err != nil {
@@ -22,8 +23,9 @@ func (s *Store) ReadPart(d types.Digest, offset, length int64) ([]byte, error) {
 	}
 	file, err := os.Open(s.path(d))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, missing(d)
-	} else if err != nil {
+		return nil, missingError(d)
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
@@ -32,28 +34,32 @@ func (s *Store) ReadPart(d types.Digest, offset, length int64) ([]byte, error) {
 	return data, err
 }
 
-// WritePart takes a piece of a blob, and with the last one stores it. The pieces are kept in a folder of the caller's meanwhile.
+// WritePart receives a part of a blob. It collects the parts in a file in dir, which belongs to the caller. When a
+// part reaches the blob's end, it checks the file and moves it into the store.
 func (s *Store) WritePart(dir string, d types.Digest, offset int64, data []byte) error {
 	if s.Has(d) {
 		return nil
 	}
 	path := filepath.Join(dir, d.Hash)
 	var file *os.File
-	if err := inFolder(dir, func() (err error) {
+	err := inFolder(dir, func() (err error) {
 		file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
-	_, err := file.WriteAt(data, offset)
-	if err = errors.Join(err, file.Close()); err != nil || offset+int64(len(data)) < d.Size {
+	_, err = file.WriteAt(data, offset)
+	err = errors.Join(err, file.Close())
+	if err != nil || offset+int64(len(data)) < d.Size {
 		return err
 	}
-	if err := s.adopt(path, d); err != nil {
+	if err := s.moveIn(path, d); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil
 }
 
-// Scratch names a folder for files that are on their way. ClearScratch deletes it.
+// Scratch returns the path of a folder for files that are still being received. ClearScratch deletes all such
+// folders.
 func (s *Store) Scratch(name string) string { return filepath.Join(s.tempDir(), name) }

@@ -16,42 +16,48 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// ErrRemote is wrapped by the errors of a remote store, which may be away for a while.
+// ErrRemote is wrapped by the errors of a remote store. Such an error may pass, so the call is worth repeating.
 var ErrRemote = errors.New("the remote content store failed")
 
 const (
-	// memoryLife is far below the days for which a store keeps a blob that it was asked about.
-	memoryLife = time.Hour
-	// maxRemembered bounds the memory to some 200 MB.
-	maxRemembered  = 1_000_000
+	// rememberFor is how long a blob is assumed to stay in the remote store after it was seen there. It is far less
+	// than the days for which such a store keeps a blob that it was asked about.
+	rememberFor = time.Hour
+	// maxRemembered is the number of blobs at which all are forgotten. It bounds the memory to about 200 MB.
+	maxRemembered = 1_000_000
+	// maxFolderBytes bounds the blob of one folder, which is read into memory.
 	maxFolderBytes = 256 << 20
 )
 
-// Remote moves trees between the store on disk and an executor's, and only what
-// is missing. To merge trees it takes their folders alone: the files stay where they are.
+// Remote copies trees between the store on disk and an executor's content store, and transfers only the blobs that
+// are missing. Send downloads only the folders of a tree that the remote store has, and not its files. That is enough
+// to merge the tree with others locally. It is safe for concurrent use.
 type Remote struct {
 	local *Store
 	blobs types.BlobStore
-	// sending and fetching let the tasks that want one tree share the work.
+	// sending and fetching let concurrent calls for the same tree share the work.
 	sending, fetching singleflight.Group
 
+	// mutex guards the fields below.
 	mutex sync.Mutex
-	// present holds the blobs that the remote store was seen to have since a
-	// time, and whole the trees of which it has every blob.
-	present, whole map[types.Digest]bool
-	since          time.Time
-	// claims holds the blobs that are being sent. The channel is closed once that is over.
-	claims map[types.Digest]chan struct{}
+	// present holds the blobs that the remote store is known to have.
+	present map[types.Digest]bool
+	// completeTrees holds the trees of which it is known to have every blob.
+	completeTrees map[types.Digest]bool
+	// since is when those two were last cleared.
+	since time.Time
+	// uploading holds the blobs that some call is uploading. The channel is closed when that upload has ended.
+	uploading map[types.Digest]chan struct{}
 }
 
-// NewRemote returns the link between two stores.
+// NewRemote returns a Remote that copies between a store on disk and a remote one.
 func NewRemote(local *Store, blobs types.BlobStore) *Remote {
-	r := &Remote{local: local, blobs: blobs, claims: map[types.Digest]chan struct{}{}}
+	r := &Remote{local: local, blobs: blobs, uploading: map[types.Digest]chan struct{}{}}
 	r.forget()
 	return r
 }
 
-// Forget has every blob asked about again, after one was found to be missing.
+// Forget discards what is known of the remote store. Call it when a blob turns out to be missing there.
 func (r *Remote) Forget() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
@@ -59,23 +65,25 @@ func (r *Remote) Forget() {
 }
 
 func (r *Remote) forget() {
-	r.present, r.whole, r.since = map[types.Digest]bool{}, map[types.Digest]bool{}, time.Now()
+	r.present = map[types.Digest]bool{}
+	r.completeTrees = map[types.Digest]bool{}
+	r.since = time.Now()
 }
 
-func (r *Remote) isWhole(tree types.Digest) bool {
+func (r *Remote) isComplete(tree types.Digest) bool {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if time.Since(r.since) > memoryLife {
+	if time.Since(r.since) > rememberFor {
 		r.forget()
 	}
-	return r.whole[tree]
+	return r.completeTrees[tree]
 }
 
-// Send sees to it that the remote store has all of a tree, and the local one its
-// folders. It wraps ErrMissing if a blob is in neither.
+// Send makes sure that the remote store has all of a tree, and that the local store has its folders. The error wraps
+// ErrMissing if a blob is in neither store.
 func (r *Remote) Send(ctx context.Context, tree types.Digest) error {
 	_, err, _ := r.sending.Do(tree.String(), func() (any, error) {
-		folders, files, err := r.walk(ctx, tree, r.isWhole)
+		folders, files, err := r.walk(ctx, tree, r.isComplete)
 		if err == nil {
 			err = r.send(ctx, slices.Concat(folders, files))
 		}
@@ -88,14 +96,14 @@ func (r *Remote) Send(ctx context.Context, tree types.Digest) error {
 			r.forget()
 		}
 		for _, folder := range folders {
-			r.whole[folder] = true
+			r.completeTrees[folder] = true
 		}
 		return nil, nil
 	})
 	return err
 }
 
-// Fetch sees to it that the local store has all of a tree. It wraps ErrMissing if a blob is in neither.
+// Fetch makes sure that the local store has all of a tree. The error wraps ErrMissing if a blob is in neither store.
 func (r *Remote) Fetch(ctx context.Context, tree types.Digest) error {
 	_, err, _ := r.fetching.Do(tree.String(), func() (any, error) {
 		_, files, err := r.walk(ctx, tree, func(types.Digest) bool { return false })
@@ -107,7 +115,7 @@ func (r *Remote) Fetch(ctx context.Context, tree types.Digest) error {
 	return err
 }
 
-// FetchBlob sees to it that the local store has one file, or one level of a tree.
+// FetchBlob makes sure that the local store has one blob: a file, or one level of a tree.
 func (r *Remote) FetchBlob(ctx context.Context, blob types.Digest) error {
 	if blob.IsEmpty() {
 		return nil
@@ -115,7 +123,8 @@ func (r *Remote) FetchBlob(ctx context.Context, blob types.Digest) error {
 	return r.download(ctx, []types.Digest{blob})
 }
 
-// walk lists a tree's distinct blobs, less the subtrees to skip. It downloads folders as needed, a level at a time.
+// walk lists the distinct blobs of a tree, and leaves out the subtrees for which skip returns true. It downloads the
+// folders that the local store lacks, with one call for each level of the tree.
 func (r *Remote) walk(ctx context.Context, tree types.Digest, skip func(types.Digest) bool) (folders, files []types.Digest, err error) {
 	seen := map[Entry]bool{}
 	for level := []types.Digest{tree}; len(level) > 0; {
@@ -146,12 +155,14 @@ func (r *Remote) walk(ctx context.Context, tree types.Digest, skip func(types.Di
 				seen[entry] = true
 			}
 		}
-		folders, level = append(folders, level...), next
+		folders = append(folders, level...)
+		level = next
 	}
 	return folders, files, nil
 }
 
-// send leaves the blobs that others are sending to them, and takes over any that they fail at.
+// send uploads blobs, without uploading any twice when trees overlap. It waits for those that other calls are
+// already uploading, and then uploads any of them that have failed.
 func (r *Remote) send(ctx context.Context, blobs []types.Digest) error {
 	for len(blobs) > 0 {
 		done := make(chan struct{})
@@ -159,7 +170,7 @@ func (r *Remote) send(ctx context.Context, blobs []types.Digest) error {
 		err := r.upload(ctx, own)
 		r.mutex.Lock()
 		for _, d := range own {
-			delete(r.claims, d)
+			delete(r.uploading, d)
 			r.present[d] = err == nil
 		}
 		r.mutex.Unlock()
@@ -179,17 +190,22 @@ func (r *Remote) send(ctx context.Context, blobs []types.Digest) error {
 	return nil
 }
 
+// claim divides the blobs that are not known to be present. own are those that the caller must upload, and then close
+// done. others are being uploaded by other calls, which close the channels in awaited when they have ended.
 func (r *Remote) claim(blobs []types.Digest, done chan struct{}) (own, others []types.Digest, awaited map[chan struct{}]bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	awaited = map[chan struct{}]bool{}
 	for _, d := range blobs {
-		switch claim := r.claims[d]; {
-		case r.present[d]:
-		case claim == nil:
-			own, r.claims[d] = append(own, d), done
-		default:
-			others, awaited[claim] = append(others, d), true
+		if r.present[d] {
+			continue
+		}
+		if upload := r.uploading[d]; upload != nil {
+			others = append(others, d)
+			awaited[upload] = true
+		} else {
+			own = append(own, d)
+			r.uploading[d] = done
 		}
 	}
 	return own, others, awaited
@@ -206,7 +222,7 @@ func (r *Remote) upload(ctx context.Context, blobs []types.Digest) error {
 	files := map[types.Digest]string{}
 	var unreadable error
 	for _, d := range lacking {
-		// The remote store would refuse a damaged blob for ever. Reading clears out all that are.
+		// The remote store would refuse a damaged blob on every try. Reading deletes it, so it can be stored afresh.
 		if err := r.local.Read(io.Discard, d); err != nil {
 			unreadable = err
 		}
@@ -218,33 +234,38 @@ func (r *Remote) upload(ctx context.Context, blobs []types.Digest) error {
 	return remoteError(r.blobs.PutBlobs(ctx, files))
 }
 
-// download gets those of the blobs that the local store lacks.
+// download fetches the blobs that the local store does not have yet.
 func (r *Remote) download(ctx context.Context, blobs []types.Digest) (err error) {
-	if blobs = slices.DeleteFunc(slices.Clone(blobs), r.local.Has); len(blobs) == 0 {
+	blobs = slices.DeleteFunc(slices.Clone(blobs), r.local.Has)
+	if len(blobs) == 0 {
 		return nil
 	}
 	var dir string
-	if err := inFolder(r.local.tempDir(), func() (err error) {
+	err = inFolder(r.local.tempDir(), func() (err error) {
 		dir, err = os.MkdirTemp(r.local.tempDir(), "")
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	if err := r.blobs.GetBlobs(ctx, blobs, dir); err != nil {
-		if lacking, _ := r.blobs.MissingBlobs(ctx, blobs); len(lacking) > 0 { // else the first error stands
-			return missing(lacking[0])
+		// The error does not say whether a blob is missing, so ask. If that fails too, the first error is returned.
+		lacking, _ := r.blobs.MissingBlobs(ctx, blobs)
+		if len(lacking) > 0 {
+			return missingError(lacking[0])
 		}
 		return remoteError(err)
 	}
 	for _, d := range blobs {
-		if err := r.local.adopt(filepath.Join(dir, d.Hash), d); err != nil {
+		if err := r.local.moveIn(filepath.Join(dir, d.Hash), d); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// remoteError marks an error with ErrRemote, unless it is a rejection, which repeating cannot cure.
 func remoteError(err error) error {
 	if err == nil || errors.Is(err, types.ErrRejected) {
 		return err

@@ -18,37 +18,40 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// far is a remote store that counts the blobs of each kind of call, and whose uploads take a second.
-type far struct {
-	mutex            sync.Mutex
-	blobs            map[types.Digest][]byte
-	asked, put, got  int
-	failuresOfUpload int
+// fakeRemote is a remote store that counts the blobs of each kind of call, and whose uploads take a second.
+type fakeRemote struct {
+	mutex           sync.Mutex
+	blobs           map[types.Digest][]byte
+	asked, put, got int
+	uploadsToFail   int
 }
 
-func (f *far) MissingBlobs(_ context.Context, blobs []types.Digest) ([]types.Digest, error) {
+func (f *fakeRemote) MissingBlobs(_ context.Context, blobs []types.Digest) ([]types.Digest, error) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
 	f.asked += len(blobs)
 	return slices.DeleteFunc(slices.Clone(blobs), func(d types.Digest) bool { return f.blobs[d] != nil }), nil
 }
 
-func (f *far) PutBlobs(_ context.Context, files map[types.Digest]string) error {
+func (f *fakeRemote) PutBlobs(_ context.Context, files map[types.Digest]string) error {
 	time.Sleep(time.Second)
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	if f.failuresOfUpload--; f.failuresOfUpload >= 0 {
+	f.uploadsToFail--
+	if f.uploadsToFail >= 0 {
 		return errors.New("away")
 	}
 	for d, path := range files {
-		f.blobs[d], f.put = assert.Must(os.ReadFile(path)), f.put+1
+		f.blobs[d] = assert.Must(os.ReadFile(path))
+		f.put++
 	}
 	return nil
 }
 
-func (f *far) GetBlobs(_ context.Context, blobs []types.Digest, dir string) (err error) {
+func (f *fakeRemote) GetBlobs(_ context.Context, blobs []types.Digest, dir string) (err error) {
 	for _, d := range blobs {
-		if f.got++; f.blobs[d] == nil {
+		f.got++
+		if f.blobs[d] == nil {
 			return errors.New("not found")
 		}
 		err = errors.Join(err, os.WriteFile(filepath.Join(dir, d.Hash), f.blobs[d], 0o600))
@@ -56,15 +59,15 @@ func (f *far) GetBlobs(_ context.Context, blobs []types.Digest, dir string) (err
 	return err
 }
 
-// moves returns the counts since it was last called.
-func (f *far) moves() string {
+// takeCounts returns the counts of blobs, and resets them.
+func (f *fakeRemote) takeCounts() string {
 	defer func() { f.asked, f.put, f.got = 0, 0, 0 }()
 	return fmt.Sprintf("asked %d, put %d, got %d", f.asked, f.put, f.got)
 }
 
-func withRemote(t *testing.T, test func(*testing.T, *Remote, *far, func(gittest.Files) types.Digest)) {
+func withRemote(t *testing.T, test func(*testing.T, *Remote, *fakeRemote, func(gittest.Files) types.Digest)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &far{blobs: map[types.Digest][]byte{}}
+		f := &fakeRemote{blobs: map[types.Digest][]byte{}}
 		r := NewRemote(New(t.TempDir()), f)
 		test(t, r, f, func(files gittest.Files) types.Digest {
 			dir := t.TempDir()
@@ -75,24 +78,24 @@ func withRemote(t *testing.T, test func(*testing.T, *Remote, *far, func(gittest.
 }
 
 func TestOnlyWhatIsMissingMoves(t *testing.T) {
-	withRemote(t, func(t *testing.T, r *Remote, f *far, put func(gittest.Files) types.Digest) {
+	withRemote(t, func(t *testing.T, r *Remote, f *fakeRemote, put func(gittest.Files) types.Digest) {
 		files := gittest.Files{"a/1": "1", "a/same": "1", "a/empty": "", "b/2": "2", "b/link": "-> 2"}
 		send := func(what string, r *Remote, want string) {
 			t.Helper()
 			assert.Equal(t, what, r.Send(t.Context(), put(files)), nil)
-			assert.Equal(t, what, f.moves(), want)
+			assert.Equal(t, what, f.takeCounts(), want)
 		}
 		send("three folders and two files", r, "asked 5, put 5, got 0")
 		send("again", r, "asked 0, put 0, got 0")
 		files["b/3"] = "3"
 		send("a new file, its folder and the root", r, "asked 3, put 3, got 0")
-		time.Sleep(memoryLife + time.Second)
+		time.Sleep(rememberFor + time.Second)
 		send("later", r, "asked 6, put 0, got 0")
 
 		other := NewRemote(New(t.TempDir()), f)
 		send("from a store that lacks it, only the folders", other, "asked 6, put 0, got 3")
 		assert.Equal(t, "fetching", other.Fetch(t.Context(), put(files)), nil)
-		assert.Equal(t, "the files", f.moves(), "asked 0, put 0, got 3")
+		assert.Equal(t, "the files", f.takeCounts(), "asked 0, put 0, got 3")
 		dir := t.TempDir()
 		assert.Equal(t, "laying out", other.local.Materialize(t.Context(), put(files), dir), nil)
 		assert.Equal(t, "what arrived", gittest.ReadFiles(t, dir), files)
@@ -101,8 +104,8 @@ func TestOnlyWhatIsMissingMoves(t *testing.T) {
 
 func TestTreesThatOverlapSendEachBlobOnce(t *testing.T) {
 	for failures := range 2 {
-		withRemote(t, func(t *testing.T, r *Remote, f *far, put func(gittest.Files) types.Digest) {
-			f.failuresOfUpload = failures
+		withRemote(t, func(t *testing.T, r *Remote, f *fakeRemote, put func(gittest.Files) types.Digest) {
+			f.uploadsToFail = failures
 			errs := make(chan error)
 			for i := range 10 {
 				tree := put(gittest.Files{"shared/file": "shared", "own": fmt.Sprint(i)})
@@ -122,7 +125,7 @@ func TestTreesThatOverlapSendEachBlobOnce(t *testing.T) {
 }
 
 func TestABlobThatIsNowhereWholeIsMissing(t *testing.T) {
-	withRemote(t, func(t *testing.T, r *Remote, f *far, put func(gittest.Files) types.Digest) {
+	withRemote(t, func(t *testing.T, r *Remote, f *fakeRemote, put func(gittest.Files) types.Digest) {
 		tree := put(gittest.Files{"a": "content"})
 		file := assert.Must(r.local.Folder(tree))["a"].Digest
 		assert.Equal(t, "damaging", os.WriteFile(r.local.path(file), []byte("damaged"), 0o600), nil)

@@ -1,8 +1,12 @@
-// Package cas is the content store on disk: files and trees, addressed by
-// SHA-256 in the Remote Execution API's format.
+// Package cas is the content-addressed store on disk. It holds the files that tasks read and write.
 //
-// Blobs are not synced. They are checked whenever they are read, and one that
-// is damaged is deleted and counts as missing, which callers must expect.
+// A blob is a sequence of bytes, named by its digest: its SHA-256 and its size. A Folder is stored as a blob that
+// lists the digests of its entries, in the format of the Remote Execution API, so one digest names a whole tree.
+// Collect turns files on disk into a tree, Materialize turns a tree into files, and Union and Overlay merge trees. A
+// Remote copies trees to and from an executor's own content store.
+//
+// Blobs are not synced to disk when they are written. They are checked whenever they are read, and a damaged one is
+// deleted and counts as missing. Callers must therefore expect ErrMissing for any blob.
 package cas
 
 import (
@@ -24,7 +28,8 @@ import (
 // ErrMissing is wrapped by errors about a blob that is absent or damaged.
 var ErrMissing = errors.New("missing from the content store")
 
-// smallBlob is the size up to which a blob is hashed before it is written, to see if it need be.
+// smallBlob is the size up to which a blob is hashed in memory first, so that it is not written if the store already
+// has it.
 const smallBlob = 1 << 20
 
 var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
@@ -32,14 +37,15 @@ var copyBuffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 // Store is a content store. It is safe for concurrent use by one process.
 type Store struct {
 	dir string
-	// IsCache has each blob that is found or stored marked as used, for Sweep. Set it before any use.
+	// IsCache says that Sweep will be used. Has then updates the modification time of each blob that it finds, which
+	// is how Sweep knows when a blob was last used. Set it before the store is used.
 	IsCache bool
-	uses    uses
+	pins    pinnedTrees
 }
 
-// New returns the store in a folder, which it makes when it first needs it.
+// New returns the store in a folder. The folder is created when the first blob is written.
 func New(dir string) *Store {
-	return &Store{dir: dir, uses: uses{byTask: map[types.TaskID][]types.Digest{}}}
+	return &Store{dir: dir, pins: pinnedTrees{byTask: map[types.TaskID][]types.Digest{}}}
 }
 
 // ClearScratch deletes what an earlier process left half written.
@@ -54,7 +60,7 @@ func (s *Store) tempDir() string { return filepath.Join(s.dir, "tmp") }
 
 func (s *Store) path(d types.Digest) string { return filepath.Join(s.dir, d.Hash[:2], d.Hash) }
 
-// Has reports whether a blob is present. It does not read it.
+// Has reports whether a blob is present, without reading it. In a cache, it also marks the blob as used.
 func (s *Store) Has(d types.Digest) bool {
 	if d.IsEmpty() {
 		return true
@@ -80,12 +86,14 @@ func (s *Store) Put(r io.Reader, size int64) (types.Digest, error) {
 
 func (s *Store) putBytes(data []byte) (types.Digest, error) {
 	sum := sha256.Sum256(data)
-	if d := (types.Digest{Hash: hex.EncodeToString(sum[:]), Size: int64(len(data))}); s.Has(d) {
+	d := types.Digest{Hash: hex.EncodeToString(sum[:]), Size: int64(len(data))}
+	if s.Has(d) {
 		return d, nil
 	}
 	return s.write(bytes.NewReader(data), int64(len(data)))
 }
 
+// write copies a blob to a temporary file and then renames it, so that no reader sees a part of a blob.
 func (s *Store) write(r io.Reader, size int64) (types.Digest, error) {
 	var temp *os.File
 	err := inFolder(s.tempDir(), func() (err error) {
@@ -99,7 +107,8 @@ func (s *Store) write(r io.Reader, size int64) (types.Digest, error) {
 	if err == nil && d.Size != size {
 		err = io.ErrUnexpectedEOF
 	}
-	if err = errors.Join(err, temp.Close()); err == nil {
+	err = errors.Join(err, temp.Close())
+	if err == nil {
 		err = inFolder(filepath.Dir(s.path(d)), func() error { return os.Rename(temp.Name(), s.path(d)) })
 	}
 	if err != nil {
@@ -108,7 +117,8 @@ func (s *Store) write(r io.Reader, size int64) (types.Digest, error) {
 	return d, nil
 }
 
-// inFolder makes the folder only once create has failed for lack of it.
+// inFolder calls create, which makes something in dir. If dir does not exist, it makes dir and calls create again.
+// That saves a system call in the usual case.
 func inFolder(dir string, create func() error) error {
 	if err := create(); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -127,15 +137,17 @@ func copyAndHash(to io.Writer, from io.Reader) (types.Digest, error) {
 	return types.Digest{Hash: hex.EncodeToString(hash.Sum(nil)), Size: size}, err
 }
 
-// Read copies a blob to w. What it wrote is good only if it returns nil.
+// Read copies a blob to w, and checks its hash at the end. If Read returns an error, what it has written must not be
+// used.
 func (s *Store) Read(w io.Writer, d types.Digest) error {
 	if d.IsEmpty() {
 		return nil
 	}
 	file, err := os.Open(s.path(d))
 	if errors.Is(err, fs.ErrNotExist) {
-		return missing(d)
-	} else if err != nil {
+		return missingError(d)
+	}
+	if err != nil {
 		return err
 	}
 	defer file.Close()
@@ -145,15 +157,15 @@ func (s *Store) Read(w io.Writer, d types.Digest) error {
 	case err != nil || found == d:
 		return err
 	case found.Hash == d.Hash:
-		return missing(d) // the blob is fine, and the digest has the wrong size
+		return missingError(d) // the blob is fine, and the digest has the wrong size
 	}
-	return errors.Join(missing(d), os.Remove(s.path(d)))
+	return errors.Join(missingError(d), os.Remove(s.path(d)))
 }
 
-func missing(d types.Digest) error { return fmt.Errorf("blob %s is %w", d, ErrMissing) }
+func missingError(d types.Digest) error { return fmt.Errorf("blob %s is %w", d, ErrMissing) }
 
-// adopt moves a file into the store, if it is the blob that it should be.
-func (s *Store) adopt(path string, d types.Digest) error {
+// moveIn moves a file into the store, after checking that it has the digest d.
+func (s *Store) moveIn(path string, d types.Digest) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -162,7 +174,8 @@ func (s *Store) adopt(path string, d types.Digest) error {
 	found, err := copyAndHash(io.Discard, struct{ io.Reader }{file})
 	if err != nil {
 		return err
-	} else if found != d {
+	}
+	if found != d {
 		return fmt.Errorf("blob %s %w", d, ErrDamaged)
 	}
 	return inFolder(filepath.Dir(s.path(d)), func() error { return os.Rename(path, s.path(d)) })

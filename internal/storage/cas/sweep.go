@@ -11,55 +11,62 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// uses are the trees that tasks have taken as inputs. Their blobs are marked as used only by a sweep, which is far rarer than a task.
-type uses struct {
+// pinnedTrees holds the trees that tasks use as inputs, which a sweep must spare.
+//
+// Marking every blob of a tree as used for each task would be slow. So a task only notes its tree here, and the sweep,
+// which is far rarer, marks the blobs before it deletes anything.
+type pinnedTrees struct {
+	// mutex guards the fields below. A sweep also holds it while it deletes a blob.
 	mutex  sync.Mutex
 	byTask map[types.TaskID][]types.Digest
-	// unmarked are those that the sweep under way, if any, has yet to mark.
+	// unmarked holds the trees that were added during the current sweep, and that it has yet to mark.
 	unmarked []types.Digest
 	sweeping bool
 }
 
-// Use has sweeps spare a tree, until ForgetUses drops the task.
+// Use makes sweeps spare a tree, until ForgetUses is called for the task.
 func (s *Store) Use(task types.TaskID, tree types.Digest) {
-	u := &s.uses
-	u.mutex.Lock()
-	defer u.mutex.Unlock()
-	if tree.IsEmpty() || !s.IsCache || slices.Contains(u.byTask[task], tree) {
+	pins := &s.pins
+	pins.mutex.Lock()
+	defer pins.mutex.Unlock()
+	if tree.IsEmpty() || !s.IsCache || slices.Contains(pins.byTask[task], tree) {
 		return
 	}
-	if u.byTask[task] = append(u.byTask[task], tree); u.sweeping {
-		u.unmarked = append(u.unmarked, tree)
+	pins.byTask[task] = append(pins.byTask[task], tree)
+	if pins.sweeping {
+		pins.unmarked = append(pins.unmarked, tree)
 	}
 }
 
 // Users lists the tasks that have trees in use.
 func (s *Store) Users() []types.TaskID {
-	s.uses.mutex.Lock()
-	defer s.uses.mutex.Unlock()
-	return slices.Collect(maps.Keys(s.uses.byTask))
+	s.pins.mutex.Lock()
+	defer s.pins.mutex.Unlock()
+	return slices.Collect(maps.Keys(s.pins.byTask))
 }
 
-// ForgetUses undoes Use.
+// ForgetUses lets sweeps delete the trees that were spared only for these tasks.
 func (s *Store) ForgetUses(tasks []types.TaskID) {
-	s.uses.mutex.Lock()
-	defer s.uses.mutex.Unlock()
+	s.pins.mutex.Lock()
+	defer s.pins.mutex.Unlock()
 	for _, id := range tasks {
-		delete(s.uses.byTask, id)
+		delete(s.pins.byTask, id)
 	}
 }
 
-// Sweep applies a limit to a cache. It spares the trees in use, and the blobs that have been used since a time. It is for one goroutine at a time.
+// Sweep applies a limit to a store that is a cache. It spares the trees that are in use, and the blobs that have
+// been used since spareSince. Only one sweep may run at a time.
 func (s *Store) Sweep(ctx context.Context, limit retention.Limit, spareSince time.Time) (retention.Removed, error) {
-	u, marked := &s.uses, map[types.Digest]bool{}
-	u.mutex.Lock()
-	trees := slices.Concat(slices.Collect(maps.Values(u.byTask))...)
-	u.sweeping = true
-	u.mutex.Unlock()
+	pins := &s.pins
+	marked := map[types.Digest]bool{}
+	pins.mutex.Lock()
+	trees := slices.Concat(slices.Collect(maps.Values(pins.byTask))...)
+	pins.sweeping = true
+	pins.mutex.Unlock()
 	defer func() {
-		u.mutex.Lock()
-		defer u.mutex.Unlock()
-		u.sweeping, u.unmarked = false, nil
+		pins.mutex.Lock()
+		defer pins.mutex.Unlock()
+		pins.sweeping, pins.unmarked = false, nil
 	}()
 	for i := 0; i < len(trees) && ctx.Err() == nil; i++ {
 		s.mark(trees[i], marked)
@@ -68,11 +75,13 @@ func (s *Store) Sweep(ctx context.Context, limit retention.Limit, spareSince tim
 		for item := range retention.Files(s.dir, "??") {
 			remove := item.Remove
 			item.Remove = func() (bool, error) {
-				u.mutex.Lock()
-				defer u.mutex.Unlock()
-				for ; len(u.unmarked) > 0; u.unmarked = u.unmarked[1:] {
-					s.mark(u.unmarked[0], marked)
+				pins.mutex.Lock()
+				defer pins.mutex.Unlock()
+				// A task may have begun to use this blob since it was listed. Marking its tree makes remove spare it.
+				for _, tree := range pins.unmarked {
+					s.mark(tree, marked)
 				}
+				pins.unmarked = nil
 				return remove()
 			}
 			if !yield(item) {
@@ -82,13 +91,14 @@ func (s *Store) Sweep(ctx context.Context, limit retention.Limit, spareSince tim
 	})
 }
 
-// mark has all that is present of a tree count as used now.
+// mark marks every blob of a tree that is present as just used, which Has does in a cache. marked holds the folders
+// that are done.
 func (s *Store) mark(tree types.Digest, marked map[types.Digest]bool) {
 	if marked[tree] || !s.Has(tree) {
 		return
 	}
 	marked[tree] = true
-	folder, _ := s.Folder(tree) // of a damaged one, nothing can be spared
+	folder, _ := s.Folder(tree) // the entries of a damaged folder are unknown, and cannot be spared
 	for _, entry := range folder {
 		if entry.Kind == Directory {
 			s.mark(entry.Digest, marked)

@@ -19,6 +19,7 @@ func (s *Store) Union(trees ...types.Digest) (types.Digest, error) { return s.me
 // Overlay merges trees. Where they differ, a later one replaces an earlier one.
 func (s *Store) Overlay(trees ...types.Digest) (types.Digest, error) { return s.merge("", trees, true) }
 
+// merge merges the trees that are at one path. If replace is false, a difference between them is an ErrConflict.
 func (s *Store) merge(at string, trees []types.Digest, replace bool) (types.Digest, error) {
 	trees = slices.Compact(slices.DeleteFunc(slices.Clone(trees), types.Digest.IsEmpty))
 	if len(trees) == 1 {
@@ -35,7 +36,8 @@ func (s *Store) merge(at string, trees []types.Digest, replace bool) (types.Dige
 			if taken && old != entry && (old.Kind != Directory || entry.Kind != Directory) && !replace {
 				return types.Digest{}, fmt.Errorf("%q %w", path.Join(at, name), ErrConflict)
 			}
-			if merged[name] = entry; entry.Kind == Directory {
+			merged[name] = entry
+			if entry.Kind == Directory {
 				subtrees[name] = append(subtrees[name], entry.Digest)
 			} else {
 				delete(subtrees, name)
@@ -52,7 +54,8 @@ func (s *Store) merge(at string, trees []types.Digest, replace bool) (types.Dige
 	return s.PutFolder(merged)
 }
 
-// Nest returns a tree that holds just one entry, at a clean relative path. A directory may be at ".".
+// Nest returns a tree that holds only the entry, at a clean relative path. If the entry is a folder, the path may be
+// ".".
 func (s *Store) Nest(at string, entry Entry) (types.Digest, error) {
 	if at == "." {
 		return entry.Digest, nil
@@ -67,7 +70,7 @@ func (s *Store) Nest(at string, entry Entry) (types.Digest, error) {
 	return entry.Digest, nil
 }
 
-// Without returns a tree less the paths for which exclude is true.
+// Without returns a copy of a tree that lacks the paths for which exclude returns true.
 func (s *Store) Without(tree types.Digest, exclude func(path string) bool) (types.Digest, error) {
 	return s.without("", tree, exclude)
 }
@@ -81,7 +84,8 @@ func (s *Store) without(at string, tree types.Digest, exclude func(string) bool)
 		if exclude(path.Join(at, name)) {
 			delete(folder, name)
 		} else if entry.Kind == Directory {
-			if entry.Digest, err = s.without(path.Join(at, name), entry.Digest, exclude); err != nil {
+			entry.Digest, err = s.without(path.Join(at, name), entry.Digest, exclude)
+			if err != nil {
 				return types.Digest{}, err
 			}
 			folder[name] = entry

@@ -1,4 +1,9 @@
-// Package datadir lays out the data folder, and keeps a second service out of it.
+// Package datadir defines where things are in the data folder, and locks the folder so that only one process uses
+// it.
+//
+// The service deletes files in that folder, so Open refuses one that holds somebody else's files under our names, or
+// that a newer version has written. Share moves the logs and the blobs to a folder that several instances have in
+// common.
 package datadir
 
 import (
@@ -20,7 +25,7 @@ import (
 	"github.com/scheduler/scheduler/internal/storage/retention"
 )
 
-// DatabaseName is that of the SQLite file in a data folder.
+// DatabaseName is the name of the SQLite file in a data folder.
 const DatabaseName = "scheduler.db"
 
 const (
@@ -28,18 +33,20 @@ const (
 	format     = 1
 	formatFile = "scheduler.format"
 	lockFile   = "scheduler.lock"
-	// lockWait lets a service that was just killed finish dying.
+	// lockWait is how long Open waits for the lock, which a service that was just killed may still hold.
 	lockWait = time.Second
 )
 
 // Dir is a data folder that this process has to itself.
 type Dir struct {
-	// files is the root, or else the shared folder.
-	root, files string
-	lock        *flock.Flock
+	root string
+	// files is the folder that holds the blobs and the logs: the root or, after Share, the shared folder.
+	files string
+	lock  *flock.Flock
 }
 
-// Default returns the folder, in the user's cache, for what identity names. The label is for people.
+// Default returns the path of a data folder in the user's cache. The same identity always gives the same folder. The
+// label goes into the folder's name, so that people can recognize it.
 func Default(label, identity string) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
@@ -59,7 +66,7 @@ func Is(path string) bool {
 	return err == nil
 }
 
-// Open creates the folder if need be, and locks it.
+// Open creates the folder if it does not exist, checks it, and locks it until Close.
 func Open(ctx context.Context, path string) (*Dir, error) {
 	d, err := open(ctx, path)
 	if err != nil {
@@ -68,7 +75,7 @@ func Open(ctx context.Context, path string) (*Dir, error) {
 	return d, nil
 }
 
-// makeFolder returns its real path.
+// makeFolder creates a folder if it does not exist, and returns its absolute path with symlinks resolved.
 func makeFolder(path string) (string, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return "", err
@@ -88,14 +95,17 @@ func open(ctx context.Context, path string) (*Dir, error) {
 	d := &Dir{root: root, files: root, lock: flock.New(filepath.Join(root, lockFile))}
 	wait, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
-	if _, err := d.lock.TryLockContext(wait, lockWait/20); errors.Is(err, context.DeadlineExceeded) {
+	_, err = d.lock.TryLockContext(wait, lockWait/20)
+	if errors.Is(err, context.DeadlineExceeded) {
 		holder, _ := os.ReadFile(d.lock.Path()) // only for the message
 		return nil, fmt.Errorf("it is in use by another scheduler (process %s); stop that one, or give another --data", holder)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err = Check(root); err == nil && isBlank(os.ReadFile(d.path(formatFile))) {
-		err = d.adopt()
+	err = Check(root)
+	if err == nil && isBlank(os.ReadFile(d.path(formatFile))) {
+		err = d.markAsOurs()
 	}
 	if err == nil {
 		err = os.WriteFile(d.lock.Path(), []byte(strconv.Itoa(os.Getpid())), 0o600)
@@ -106,19 +116,21 @@ func open(ctx context.Context, path string) (*Dir, error) {
 	return d, nil
 }
 
-// Check says why Open would refuse a folder that is free, and changes nothing.
+// Check returns the error, if any, with which Open would refuse a folder that is not locked. It changes nothing.
 func Check(path string) error {
 	d := &Dir{root: path, files: path}
 	text, err := os.ReadFile(d.path(formatFile))
 	if isBlank(text, err) {
 		return checkAbsent(d.Blobs(), d.Logs(), d.Worker(), d.RemoteWorker(), d.DryRun(), d.path("mirrors"), d.path("prepared"))
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return checkVersion(formatFile, string(text))
 }
 
-// isBlank reports whether a file is absent or, as a crash may leave it, empty.
+// isBlank takes the results of os.ReadFile, and reports whether the file is absent or empty. A crash can leave it
+// empty.
 func isBlank(text []byte, err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || err == nil && len(text) == 0
 }
@@ -134,7 +146,8 @@ func checkVersion(file, text string) error {
 	return nil
 }
 
-// checkAbsent keeps the service from deleting files in subfolders that are somebody else's.
+// checkAbsent refuses a folder that is not ours yet but already has one of our subfolders. The service would delete
+// files there.
 func checkAbsent(paths ...string) error {
 	for _, path := range paths {
 		if _, err := os.Lstat(path); err == nil {
@@ -144,10 +157,10 @@ func checkAbsent(paths ...string) error {
 	return nil
 }
 
-// adopt marks a folder as ours.
-func (d *Dir) adopt() error {
+// markAsOurs writes the format file into a folder that is used for the first time.
+func (d *Dir) markAsOurs() error {
 	if entries, err := os.ReadDir(d.root); err == nil && len(entries) == 1 {
-		// In case the folder lies in a working copy.
+		// The folder holds only the lock, so all of it is ours. Git should ignore it if it lies in a working copy.
 		if err := os.WriteFile(d.path(".gitignore"), []byte("*\n"), 0o600); err != nil {
 			return err
 		}
@@ -155,7 +168,7 @@ func (d *Dir) adopt() error {
 	return os.WriteFile(d.path(formatFile), fmt.Appendln(nil, format), 0o600)
 }
 
-// Close lets another service in.
+// Close releases the lock.
 func (d *Dir) Close() error { return d.lock.Close() }
 
 func (d *Dir) path(name string) string { return filepath.Join(d.root, name) }
@@ -184,7 +197,7 @@ func (d *Dir) LogFiles() iter.Seq[retention.Item] {
 	}
 }
 
-// PreparedNotes lists the notes of what prepare commands have made.
+// PreparedNotes lists, for a sweep, the files that record which tree each run of a prepare command has made.
 func (d *Dir) PreparedNotes() iter.Seq[retention.Item] {
 	return retention.Files(d.path("prepared"), "*/trees")
 }
@@ -198,7 +211,7 @@ func (d *Dir) RemoteWorker() string { return d.path("remote-worker") }
 // Mirror is the folder for the mirror of the repository that identity names.
 func (d *Dir) Mirror(label, identity string) string { return MirrorIn(d.root, label, identity) }
 
-// MirrorIn is Mirror for a folder that a service may have.
+// MirrorIn is Mirror for a data folder that the caller has not opened, because a service may be using it.
 func MirrorIn(root, label, identity string) string {
 	return filepath.Join(root, "mirrors", folderName(label, identity))
 }

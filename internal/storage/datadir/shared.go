@@ -10,7 +10,8 @@ import (
 // sharedFile holds a shared folder's format and, on a second line, the name of its store.
 const sharedFile = "scheduler.shared"
 
-// Share moves Blobs and Logs to a folder that all the instances of a store use. It has no lock, since only their leader writes there.
+// Share makes Blobs and Logs refer to a folder that all the instances of one store use. It moves no files. The
+// folder has no lock, because only the leader writes there.
 func (d *Dir) Share(path, store string) error {
 	root, err := makeFolder(path)
 	if err == nil {
@@ -26,18 +27,21 @@ func (d *Dir) Share(path, store string) error {
 	return nil
 }
 
-// CheckShared says why Share would refuse a folder, and changes nothing.
+// CheckShared returns the error, if any, with which Share would refuse a folder. It changes nothing.
 func CheckShared(root, store string) error {
 	text, err := os.ReadFile(filepath.Join(root, sharedFile))
 	if isBlank(text, err) {
 		return checkAbsent(filepath.Join(root, "blobs"), filepath.Join(root, "logs"))
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	version, owner, _ := strings.Cut(string(text), "\n")
 	if err := checkVersion(sharedFile, version); err != nil {
 		return err
-	} else if owner = strings.TrimSpace(owner); owner != store {
+	}
+	owner = strings.TrimSpace(owner)
+	if owner != store {
 		return fmt.Errorf("it belongs to the store %s; give another folder or, if that store has moved, write %s in its %s", owner, store, sharedFile)
 	}
 	return nil

@@ -1,4 +1,4 @@
-// Package castest is for the tests of executors that use the service's own content store.
+// Package castest helps to test the executors that use the service's own content store.
 package castest
 
 import (
@@ -12,7 +12,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Subject puts an executor with the pool "p" to the contract.
+// Subject returns what the contract suite needs to test an executor that has the pool "p" and keeps its files in
+// store.
 func Subject(t *testing.T, e types.TaskExecutor, store *cas.Store) executortest.Subject {
 	return executortest.Subject{
 		Executor: e, Pool: "p", ShortestLimit: 100 * time.Millisecond,

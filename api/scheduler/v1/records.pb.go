@@ -22,7 +22,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A commit, as people know it.
+// A Commit is a git commit, with the subject and author by which people recognise it.
 type Commit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The full hash.
@@ -84,47 +84,60 @@ func (x *Commit) GetAuthor() string {
 	return ""
 }
 
-// One attempt at a task.
+// A Task is one attempt to run a task at one commit.
 type Task struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Repo   string                 `protobuf:"bytes,3,opt,name=repo,proto3" json:"repo,omitempty"`
 	Commit string                 `protobuf:"bytes,4,opt,name=commit,proto3" json:"commit,omitempty"`
-	// Set for a task of a try job.
+	// The ref that is being tried. It is set only for a task of a try job.
 	Ref string `protobuf:"bytes,5,opt,name=ref,proto3" json:"ref,omitempty"`
-	// Counts from 0.
+	// The number of this attempt at the commit, counting from 0.
 	Attempt int32 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// cover, backfill, retry, search or request.
+	// Why the scheduler started it:
+	//
+	//	cover:    to give commits their first result.
+	//	backfill: to split a blamelist.
+	//	retry:    to repeat an attempt that did not succeed.
+	//	search:   to narrow down or confirm a culprit.
+	//	request:  for a forced, try or periodic job.
 	Purpose string `protobuf:"bytes,7,opt,name=purpose,proto3" json:"purpose,omitempty"`
 	// PENDING, RUNNING, SUCCESS, FAILURE or MISHAP.
 	Status string `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
 	// Why it ended, such as exit, timeout or canceled.
-	Reason   string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
+	Reason string `protobuf:"bytes,9,opt,name=reason,proto3" json:"reason,omitempty"`
+	// More about the reason, for people to read.
 	Detail   string `protobuf:"bytes,10,opt,name=detail,proto3" json:"detail,omitempty"`
 	ExitCode int32  `protobuf:"varint,11,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
-	// The commits that the result stands for, oldest first.
-	Blamelist   []string `protobuf:"bytes,12,rep,name=blamelist,proto3" json:"blamelist,omitempty"`
-	Pool        string   `protobuf:"bytes,13,opt,name=pool,proto3" json:"pool,omitempty"`
-	Machine     string   `protobuf:"bytes,14,opt,name=machine,proto3" json:"machine,omitempty"`
-	MemoryBytes int64    `protobuf:"varint,15,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
-	ReusedFrom  string   `protobuf:"bytes,16,opt,name=reused_from,json=reusedFrom,proto3" json:"reused_from,omitempty"`
-	// A file on the service's machine, if its own worker ran the task. ReadLog works for all.
+	// The commits that this result covers, oldest first.
+	Blamelist []string `protobuf:"bytes,12,rep,name=blamelist,proto3" json:"blamelist,omitempty"`
+	Pool      string   `protobuf:"bytes,13,opt,name=pool,proto3" json:"pool,omitempty"`
+	Machine   string   `protobuf:"bytes,14,opt,name=machine,proto3" json:"machine,omitempty"`
+	// The memory that the attempt was given.
+	MemoryBytes int64 `protobuf:"varint,15,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	// The ID of an identical task whose result was used instead of running this one.
+	ReusedFrom string `protobuf:"bytes,16,opt,name=reused_from,json=reusedFrom,proto3" json:"reused_from,omitempty"`
+	// The path of the log on the service's machine, if one of the service's own workers ran the task. ReadLog works for
+	// every executor.
 	Log      string                 `protobuf:"bytes,17,opt,name=log,proto3" json:"log,omitempty"`
 	Created  *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=created,proto3" json:"created,omitempty"`
 	Started  *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=started,proto3" json:"started,omitempty"`
 	Finished *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=finished,proto3" json:"finished,omitempty"`
-	Score    float64                `protobuf:"fixed64,21,opt,name=score,proto3" json:"score,omitempty"`
-	// The tasks whose outputs it was given.
+	// The score that it had as a candidate when it was chosen.
+	Score float64 `protobuf:"fixed64,21,opt,name=score,proto3" json:"score,omitempty"`
+	// The IDs of the tasks whose outputs it was given.
 	Parents    []string `protobuf:"bytes,22,rep,name=parents,proto3" json:"parents,omitempty"`
 	HasOutputs bool     `protobuf:"varint,23,opt,name=has_outputs,json=hasOutputs,proto3" json:"has_outputs,omitempty"`
-	CanceledBy string   `protobuf:"bytes,24,opt,name=canceled_by,json=canceledBy,proto3" json:"canceled_by,omitempty"`
-	TraceId    string   `protobuf:"bytes,25,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
-	// Set if the configuration has a trace_url.
+	// Who canceled it, if a person did.
+	CanceledBy string `protobuf:"bytes,24,opt,name=canceled_by,json=canceledBy,proto3" json:"canceled_by,omitempty"`
+	TraceId    string `protobuf:"bytes,25,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
+	// A link to the trace. It is set if the configuration has a trace_url.
 	TraceUrl string `protobuf:"bytes,26,opt,name=trace_url,json=traceUrl,proto3" json:"trace_url,omitempty"`
-	// Its page at the executor, if that has one.
+	// A link to the task's page at its executor, if the executor has such pages.
 	ExecutorUrl string `protobuf:"bytes,27,opt,name=executor_url,json=executorUrl,proto3" json:"executor_url,omitempty"`
-	// Zero if the executor does not tell, or the task was too short to measure.
+	// The most memory that it used. It is zero if the executor does not report that, or the task was too short to
+	// measure.
 	PeakMemoryBytes int64 `protobuf:"varint,28,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -356,7 +369,7 @@ func (x *Task) GetPeakMemoryBytes() int64 {
 	return 0
 }
 
-// A task's process has entered a phase.
+// A Transition records that a task's process has entered a phase.
 type Transition struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// initializing, queued, matched, created, started or exited.
@@ -410,20 +423,20 @@ func (x *Transition) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
-// Some tasks and their dependencies, at one commit.
+// A Job is a named set of tasks, with their dependencies, at one commit.
 type Job struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Repo   string                 `protobuf:"bytes,3,opt,name=repo,proto3" json:"repo,omitempty"`
 	Commit string                 `protobuf:"bytes,4,opt,name=commit,proto3" json:"commit,omitempty"`
-	// Set for a try job.
+	// The ref that is being tried. It is set only for a try job.
 	Ref string `protobuf:"bytes,5,opt,name=ref,proto3" json:"ref,omitempty"`
 	// regular, forced, try or periodic.
 	Kind string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
 	// IN_PROGRESS, SUCCESS, FAILURE, MISHAP or CANCELED.
 	Status string `protobuf:"bytes,7,opt,name=status,proto3" json:"status,omitempty"`
-	// Why it was canceled, or could not start.
+	// Why the job was canceled, or why it could not start.
 	Detail        string                 `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
 	RequestedBy   string                 `protobuf:"bytes,9,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
 	CanceledBy    string                 `protobuf:"bytes,10,opt,name=canceled_by,json=canceledBy,proto3" json:"canceled_by,omitempty"`
@@ -547,12 +560,13 @@ func (x *Job) GetFinished() *timestamppb.Timestamp {
 	return nil
 }
 
-// A task of a job's graph.
+// A JobTask is one node of a job's dependency graph.
 type JobTask struct {
-	state        protoimpl.MessageState `protogen:"open.v1"`
-	Name         string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Dependencies []string               `protobuf:"bytes,2,rep,name=dependencies,proto3" json:"dependencies,omitempty"`
-	// Oldest first.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The names of the tasks that it depends on.
+	Dependencies []string `protobuf:"bytes,2,rep,name=dependencies,proto3" json:"dependencies,omitempty"`
+	// Its attempts, oldest first.
 	Attempts      []*Task `protobuf:"bytes,3,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -609,21 +623,26 @@ func (x *JobTask) GetAttempts() []*Task {
 	return nil
 }
 
-// What broke a task.
+// A Culprit is the commit, or the range of commits, that broke a task.
 type Culprit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Repo  string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
 	Task  string                 `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
-	// commit, range or before_window.
+	// How far the search could narrow it down:
+	//
+	//	commit:        to one commit.
+	//	range:         to one of several commits.
+	//	before_window: the task fails, and no earlier pass is known in the window.
 	Kind string `protobuf:"bytes,3,opt,name=kind,proto3" json:"kind,omitempty"`
-	// Oldest first. The last is the first that is known to fail.
+	// The suspected commits, oldest first. The last of them is the oldest commit that is known to fail.
 	Commits []string `protobuf:"bytes,4,rep,name=commits,proto3" json:"commits,omitempty"`
-	// Set if the task has passed since, on the way to every head.
+	// True if the task has passed again between the culprit and every head that contains it.
 	Fixed bool `protobuf:"varint,5,opt,name=fixed,proto3" json:"fixed,omitempty"`
-	// The subject and author of the last commit.
+	// The subject of the last of the commits.
 	Subject string `protobuf:"bytes,6,opt,name=subject,proto3" json:"subject,omitempty"`
-	Author  string `protobuf:"bytes,7,opt,name=author,proto3" json:"author,omitempty"`
-	// An attempt that failed there.
+	// The author of the last of the commits.
+	Author string `protobuf:"bytes,7,opt,name=author,proto3" json:"author,omitempty"`
+	// The ID of an attempt that failed at the last of the commits.
 	TaskId        string `protobuf:"bytes,8,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -715,7 +734,7 @@ func (x *Culprit) GetTaskId() string {
 	return ""
 }
 
-// A commit at which a task both passed and failed.
+// A Flake is a commit at which a task both passed and failed.
 type Flake struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Repo          string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
@@ -776,14 +795,15 @@ func (x *Flake) GetCommit() string {
 	return ""
 }
 
-// A task whose newest result on a branch is a failure.
+// A Failure is a task whose newest result on a branch is a failure.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Task  string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
-	// That result, and where it ran.
+	// The ID of the attempt that failed.
 	TaskId string `protobuf:"bytes,2,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
+	// The commit at which that attempt ran.
 	Commit string `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
-	// Unset until the search has an answer.
+	// Unset until the culprit search has an answer.
 	Culprit       *Culprit `protobuf:"bytes,4,opt,name=culprit,proto3" json:"culprit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -847,7 +867,7 @@ func (x *Failure) GetCulprit() *Culprit {
 	return nil
 }
 
-// A task that a head needs, and that will not run as things stand.
+// An Obstacle is a task that a head needs, and that cannot run until something changes.
 type Obstacle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Task          string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
@@ -900,24 +920,29 @@ func (x *Obstacle) GetCause() string {
 	return ""
 }
 
-// How a branch stands.
+// A Head is the newest commit of a branch, with the state of the branch's jobs.
 type Head struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Branch string                 `protobuf:"bytes,1,opt,name=branch,proto3" json:"branch,omitempty"`
 	Commit *Commit                `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
-	// pass: every job passes at this very commit. fail: some job's newest result
-	// on the branch is a failure or a mishap. pending: neither, yet. unusable: the
-	// commit has no tasks file, a broken one, or no job.
+	// The state of the branch, in one word:
+	//
+	//	pass:     every job passes at this commit itself.
+	//	fail:     the newest result of some job on the branch is a failure or a mishap.
+	//	pending:  neither of those is true yet.
+	//	unusable: the commit has no tasks file, a broken one, or no job.
 	Verdict string `protobuf:"bytes,3,opt,name=verdict,proto3" json:"verdict,omitempty"`
-	Jobs    int32  `protobuf:"varint,4,opt,name=jobs,proto3" json:"jobs,omitempty"`
-	// How many pass at this very commit.
-	PassedJobs  int32       `protobuf:"varint,5,opt,name=passed_jobs,json=passedJobs,proto3" json:"passed_jobs,omitempty"`
+	// How many jobs the commit has.
+	Jobs int32 `protobuf:"varint,4,opt,name=jobs,proto3" json:"jobs,omitempty"`
+	// How many of them pass at this commit itself.
+	PassedJobs int32 `protobuf:"varint,5,opt,name=passed_jobs,json=passedJobs,proto3" json:"passed_jobs,omitempty"`
+	// The jobs whose newest result on the branch is not a pass. They may be from older commits.
 	FailingJobs []*Job      `protobuf:"bytes,6,rep,name=failing_jobs,json=failingJobs,proto3" json:"failing_jobs,omitempty"`
 	Failures    []*Failure  `protobuf:"bytes,7,rep,name=failures,proto3" json:"failures,omitempty"`
 	Obstacles   []*Obstacle `protobuf:"bytes,8,rep,name=obstacles,proto3" json:"obstacles,omitempty"`
-	// Why it is unusable.
+	// Why the verdict is unusable, if it is.
 	Error string `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
-	// The names of those that were canceled at this very commit.
+	// The names of the jobs that were canceled at this commit itself.
 	CanceledJobs  []string `protobuf:"bytes,10,rep,name=canceled_jobs,json=canceledJobs,proto3" json:"canceled_jobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1023,14 +1048,15 @@ func (x *Head) GetCanceledJobs() []string {
 	return nil
 }
 
-// A watched repository.
+// A Repo is a repository that the service watches.
 type Repo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The main branch comes first.
+	// One head for each watched branch. The main branch comes first.
 	Heads []*Head `protobuf:"bytes,2,rep,name=heads,proto3" json:"heads,omitempty"`
-	// Why it could not be read the last time, or has not been yet.
-	Error         string      `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	// Why the last attempt to read the repository failed, or that it has not been read yet or has no commits.
+	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	// The periodic jobs of the main branch's tasks file.
 	Schedules     []*Schedule `protobuf:"bytes,4,rep,name=schedules,proto3" json:"schedules,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1094,12 +1120,13 @@ func (x *Repo) GetSchedules() []*Schedule {
 	return nil
 }
 
-// A periodic job's schedule.
+// A Schedule says when a periodic job runs.
 type Schedule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	// Five cron fields, then the time zone.
-	Schedule      string                 `protobuf:"bytes,2,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	Schedule string `protobuf:"bytes,2,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// When the job is next due.
 	Next          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=next,proto3" json:"next,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1156,30 +1183,38 @@ func (x *Schedule) GetNext() *timestamppb.Timestamp {
 	return nil
 }
 
-// Why a task is where it is.
+// An Explanation says what state a task is in, and why.
 type Explanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Task  string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
-	// It is over: succeeded, failed, finished. It is under way: pending, running.
-	// Only a machine is missing: queued. Something holds it: dependency, skip_rule,
-	// back_off, paused, no_machine. It will not run here: not_needed.
+	// One of these:
+	//
+	//	succeeded, failed, finished: it has ended.
+	//	pending, running: it is under way.
+	//	queued: it waits only for a free machine.
+	//	dependency, skip_rule, back_off, paused, no_machine: that thing blocks it.
+	//	not_needed: it will not run at this commit.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// The same in a sentence or two.
+	// The state and its cause in a sentence or two, for people to read.
 	Summary string `protobuf:"bytes,3,opt,name=summary,proto3" json:"summary,omitempty"`
-	// Its attempt here or, if it has none, the one whose blamelist holds the commit.
+	// The ID of the task's attempt at this commit or, if it has none, of the attempt whose blamelist holds the commit.
 	TaskId     string   `protobuf:"bytes,4,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
 	Pool       string   `protobuf:"bytes,5,opt,name=pool,proto3" json:"pool,omitempty"`
 	Dimensions []string `protobuf:"bytes,6,rep,name=dimensions,proto3" json:"dimensions,omitempty"`
-	// The dependency or the skip rule that holds it.
+	// The name of the dependency that blocks it, if one does.
 	Dependency string `protobuf:"bytes,7,opt,name=dependency,proto3" json:"dependency,omitempty"`
-	SkipRule   string `protobuf:"bytes,8,opt,name=skip_rule,json=skipRule,proto3" json:"skip_rule,omitempty"`
-	// If no machine fits: the nearest, and the dimensions that it lacks.
-	NearestMachine string   `protobuf:"bytes,9,opt,name=nearest_machine,json=nearestMachine,proto3" json:"nearest_machine,omitempty"`
-	Lacks          []string `protobuf:"bytes,10,rep,name=lacks,proto3" json:"lacks,omitempty"`
-	Score          float64  `protobuf:"fixed64,11,opt,name=score,proto3" json:"score,omitempty"`
-	Terms          []*Term  `protobuf:"bytes,12,rep,name=terms,proto3" json:"terms,omitempty"`
-	// Its place, from 1, among the runs that wait for the same machines, and their number.
-	Place         int32 `protobuf:"varint,13,opt,name=place,proto3" json:"place,omitempty"`
+	// The name of the skip rule that blocks it, if one does.
+	SkipRule string `protobuf:"bytes,8,opt,name=skip_rule,json=skipRule,proto3" json:"skip_rule,omitempty"`
+	// If no machine fits the task, the machine that comes closest.
+	NearestMachine string `protobuf:"bytes,9,opt,name=nearest_machine,json=nearestMachine,proto3" json:"nearest_machine,omitempty"`
+	// The dimensions that nearest_machine lacks.
+	Lacks []string `protobuf:"bytes,10,rep,name=lacks,proto3" json:"lacks,omitempty"`
+	Score float64  `protobuf:"fixed64,11,opt,name=score,proto3" json:"score,omitempty"`
+	// The parts that make up the score.
+	Terms []*Term `protobuf:"bytes,12,rep,name=terms,proto3" json:"terms,omitempty"`
+	// Its position, counting from 1, among the candidates that wait for the same machines.
+	Place int32 `protobuf:"varint,13,opt,name=place,proto3" json:"place,omitempty"`
+	// How many candidates wait for those machines.
 	QueueLength   int32 `protobuf:"varint,14,opt,name=queue_length,json=queueLength,proto3" json:"queue_length,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1313,13 +1348,14 @@ func (x *Explanation) GetQueueLength() int32 {
 	return 0
 }
 
-// A part of a score.
+// A Term is one part of a candidate's score.
 type Term struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// gain, failure_bonus, base and hours_waited are added up. priority and decay multiply the sum.
-	Name          string  `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Value         float64 `protobuf:"fixed64,2,opt,name=value,proto3" json:"value,omitempty"`
-	Meaning       string  `protobuf:"bytes,3,opt,name=meaning,proto3" json:"meaning,omitempty"`
+	// The terms gain, failure_bonus, base and hours_waited are added up. The terms priority and decay multiply the sum.
+	Name  string  `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Value float64 `protobuf:"fixed64,2,opt,name=value,proto3" json:"value,omitempty"`
+	// Where the value comes from, for people to read.
+	Meaning       string `protobuf:"bytes,3,opt,name=meaning,proto3" json:"meaning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1375,21 +1411,28 @@ func (x *Term) GetMeaning() string {
 	return ""
 }
 
-// Something that runs tasks.
+// A Machine runs the tasks of a pool.
 type Machine struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Pool       string                 `protobuf:"bytes,2,opt,name=pool,proto3" json:"pool,omitempty"`
 	Dimensions []string               `protobuf:"bytes,3,rep,name=dimensions,proto3" json:"dimensions,omitempty"`
-	// The IDs of our tasks that run there.
+	// The IDs of this scheduler's tasks that are running on it.
 	Tasks []string `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
-	// busy: it runs our tasks. idle: it runs none. unused: no task of any tasks file fits it.
-	// Of the service's own workers also, if they take no tasks: quarantined, draining, offline.
+	// One of these:
+	//
+	//	busy:   it is running this scheduler's tasks.
+	//	idle:   it is running none of them.
+	//	unused: it is running none, and no task of any tasks file fits it.
+	//
+	// One of the service's own workers that takes no tasks is quarantined, draining or offline instead.
 	State string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
-	// For one of the service's own workers: why it is in its state or is not updated, and its version.
-	Note    string `protobuf:"bytes,6,opt,name=note,proto3" json:"note,omitempty"`
+	// For one of the service's own workers, why it is in its state, or why it is not being updated.
+	Note string `protobuf:"bytes,6,opt,name=note,proto3" json:"note,omitempty"`
+	// For one of the service's own workers, the version of the program that it runs.
 	Version string `protobuf:"bytes,7,opt,name=version,proto3" json:"version,omitempty"`
-	// How it keeps tasks to their memory: cgroup v2, cgroup v1 or watching. Empty if it does not, or that is not known.
+	// How it enforces tasks' memory limits: "cgroup v2", "cgroup v1" or "watching". It is empty if the machine does not
+	// enforce them, or if that is not known.
 	MemoryLimits  string `protobuf:"bytes,8,opt,name=memory_limits,json=memoryLimits,proto3" json:"memory_limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1481,23 +1524,25 @@ func (x *Machine) GetMemoryLimits() string {
 	return ""
 }
 
-// The tasks of a pool that ask the same of a machine.
+// A Demand is the tasks of a pool that need the same dimensions and resources.
 type Demand struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Dimensions  []string               `protobuf:"bytes,1,rep,name=dimensions,proto3" json:"dimensions,omitempty"`
 	MilliCpu    int64                  `protobuf:"varint,2,opt,name=milli_cpu,json=milliCpu,proto3" json:"milli_cpu,omitempty"`
 	MemoryBytes int64                  `protobuf:"varint,3,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
-	// Runs for which only a machine is missing, and those of them that are backfill.
-	Waiting  int32 `protobuf:"varint,4,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// How many candidates wait only for a free machine.
+	Waiting int32 `protobuf:"varint,4,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// How many of the waiting candidates are backfill.
 	Backfill int32 `protobuf:"varint,5,opt,name=backfill,proto3" json:"backfill,omitempty"`
 	Running  int32 `protobuf:"varint,6,opt,name=running,proto3" json:"running,omitempty"`
-	// How many machines fit.
+	// How many of the pool's machines fit these tasks.
 	Machines int32 `protobuf:"varint,7,opt,name=machines,proto3" json:"machines,omitempty"`
-	// Why none can, if so.
+	// Why no machine can run these tasks, if none can.
 	Obstacle string `protobuf:"bytes,8,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
-	// Of the waiting runs that are not backfill.
+	// The longest wait so far among the waiting candidates, not counting backfill.
 	LongestWaitSeconds float64 `protobuf:"fixed64,9,opt,name=longest_wait_seconds,json=longestWaitSeconds,proto3" json:"longest_wait_seconds,omitempty"`
-	// Of the last tasks that started, backfill aside, since the service did.
+	// The median wait of the tasks that started most recently, not counting backfill. It is unset until one has started
+	// since the service did.
 	MedianWaitSeconds *float64 `protobuf:"fixed64,10,opt,name=median_wait_seconds,json=medianWaitSeconds,proto3,oneof" json:"median_wait_seconds,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
@@ -1603,7 +1648,7 @@ func (x *Demand) GetMedianWaitSeconds() float64 {
 	return 0
 }
 
-// Who paused a pool, and why.
+// A Pause says who paused a pool, and why.
 type Pause struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	PausedBy      string                 `protobuf:"bytes,1,opt,name=paused_by,json=pausedBy,proto3" json:"paused_by,omitempty"`
@@ -1664,23 +1709,26 @@ func (x *Pause) GetSince() *timestamppb.Timestamp {
 	return nil
 }
 
-// A set of machines with one executor.
+// A Pool is a set of machines that share one executor.
 type Pool struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Executor string                 `protobuf:"bytes,2,opt,name=executor,proto3" json:"executor,omitempty"`
-	AllowTry bool                   `protobuf:"varint,3,opt,name=allow_try,json=allowTry,proto3" json:"allow_try,omitempty"`
-	// Set while it is paused.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// The name of its executor. It is empty for a pool that tasks ask for, but that is not configured.
+	Executor string `protobuf:"bytes,2,opt,name=executor,proto3" json:"executor,omitempty"`
+	// True if the tasks of try jobs may run in it.
+	AllowTry bool `protobuf:"varint,3,opt,name=allow_try,json=allowTry,proto3" json:"allow_try,omitempty"`
+	// Set while the pool is paused.
 	Pause *Pause `protobuf:"bytes,4,opt,name=pause,proto3" json:"pause,omitempty"`
-	// Why its executor cannot be used just now.
+	// Why its executor cannot be used at the moment, if it cannot.
 	Error    string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
 	Machines int32  `protobuf:"varint,6,opt,name=machines,proto3" json:"machines,omitempty"`
-	// Those that run none of our tasks.
-	IdleMachines int32     `protobuf:"varint,7,opt,name=idle_machines,json=idleMachines,proto3" json:"idle_machines,omitempty"`
-	Waiting      int32     `protobuf:"varint,8,opt,name=waiting,proto3" json:"waiting,omitempty"`
-	Running      int32     `protobuf:"varint,9,opt,name=running,proto3" json:"running,omitempty"`
-	Demands      []*Demand `protobuf:"bytes,10,rep,name=demands,proto3" json:"demands,omitempty"`
-	// Set from a refusal by its quota until a task is taken again.
+	// How many of its machines are running none of this scheduler's tasks.
+	IdleMachines int32 `protobuf:"varint,7,opt,name=idle_machines,json=idleMachines,proto3" json:"idle_machines,omitempty"`
+	Waiting      int32 `protobuf:"varint,8,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Running      int32 `protobuf:"varint,9,opt,name=running,proto3" json:"running,omitempty"`
+	// Its backlog, grouped by what the tasks need. The group with the most waiting candidates comes first.
+	Demands []*Demand `protobuf:"bytes,10,rep,name=demands,proto3" json:"demands,omitempty"`
+	// Set from the time that a quota refuses a task until the executor accepts one again.
 	Quota         *QuotaBackoff `protobuf:"bytes,11,opt,name=quota,proto3" json:"quota,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1793,18 +1841,21 @@ func (x *Pool) GetQuota() *QuotaBackoff {
 	return nil
 }
 
-// How a pool waits for its quota.
+// A QuotaBackoff describes how a pool backs off after a quota has refused a task.
 type QuotaBackoff struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The last one, in the executor's words.
+	// The executor's message for the last refusal.
 	Refusal string `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
-	// Until then only tasks below both ceilings are tried, and none with blocks_all. Zero is no ceiling.
-	NextTry            *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=next_try,json=nextTry,proto3" json:"next_try,omitempty"`
-	MilliCpuCeiling    int64                  `protobuf:"varint,3,opt,name=milli_cpu_ceiling,json=milliCpuCeiling,proto3" json:"milli_cpu_ceiling,omitempty"`
-	MemoryBytesCeiling int64                  `protobuf:"varint,4,opt,name=memory_bytes_ceiling,json=memoryBytesCeiling,proto3" json:"memory_bytes_ceiling,omitempty"`
-	BlocksAll          bool                   `protobuf:"varint,5,opt,name=blocks_all,json=blocksAll,proto3" json:"blocks_all,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// When the back-off ends. Until then, only tasks that need less than both ceilings are tried.
+	NextTry *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=next_try,json=nextTry,proto3" json:"next_try,omitempty"`
+	// Zero means that there is no ceiling on CPU.
+	MilliCpuCeiling int64 `protobuf:"varint,3,opt,name=milli_cpu_ceiling,json=milliCpuCeiling,proto3" json:"milli_cpu_ceiling,omitempty"`
+	// Zero means that there is no ceiling on memory.
+	MemoryBytesCeiling int64 `protobuf:"varint,4,opt,name=memory_bytes_ceiling,json=memoryBytesCeiling,proto3" json:"memory_bytes_ceiling,omitempty"`
+	// True if no task at all is tried until next_try.
+	BlocksAll     bool `protobuf:"varint,5,opt,name=blocks_all,json=blocksAll,proto3" json:"blocks_all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *QuotaBackoff) Reset() {
@@ -1872,17 +1923,18 @@ func (x *QuotaBackoff) GetBlocksAll() bool {
 	return false
 }
 
-// Keeps tasks from starting. It matches a task if one of its patterns matches
-// the name and it lists the commit. An empty list matches everything.
+// A SkipRule keeps tasks from starting. It matches a task if one of its patterns matches the task's name and it lists
+// the task's commit. An empty list of patterns or of commits matches everything.
 type SkipRule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Unanchored RE2 expressions.
-	TaskPatterns  []string               `protobuf:"bytes,2,rep,name=task_patterns,json=taskPatterns,proto3" json:"task_patterns,omitempty"`
-	Commits       []string               `protobuf:"bytes,3,rep,name=commits,proto3" json:"commits,omitempty"`
-	Description   string                 `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
-	AddedBy       string                 `protobuf:"bytes,5,opt,name=added_by,json=addedBy,proto3" json:"added_by,omitempty"`
-	Added         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=added,proto3" json:"added,omitempty"`
+	// Unanchored RE2 regular expressions.
+	TaskPatterns []string               `protobuf:"bytes,2,rep,name=task_patterns,json=taskPatterns,proto3" json:"task_patterns,omitempty"`
+	Commits      []string               `protobuf:"bytes,3,rep,name=commits,proto3" json:"commits,omitempty"`
+	Description  string                 `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
+	AddedBy      string                 `protobuf:"bytes,5,opt,name=added_by,json=addedBy,proto3" json:"added_by,omitempty"`
+	Added        *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=added,proto3" json:"added,omitempty"`
+	// Unset if the rule never expires.
 	Expires       *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expires,proto3" json:"expires,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1967,14 +2019,15 @@ func (x *SkipRule) GetExpires() *timestamppb.Timestamp {
 	return nil
 }
 
-// Something that somebody did.
+// A Change is an entry of the audit log: who did what, and when.
 type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	By    string                 `protobuf:"bytes,2,opt,name=by,proto3" json:"by,omitempty"`
 	// trigger, try, cancel, add_skip_rule, delete_skip_rule, pause, resume, create_token,
 	// revoke_token, send, quarantine, release, restart or terminate.
-	Action        string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
+	// What the action applied to, for people to read.
 	Subject       string `protobuf:"bytes,4,opt,name=subject,proto3" json:"subject,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2038,13 +2091,13 @@ func (x *Change) GetSubject() string {
 	return ""
 }
 
-// A file or a symbolic link that a task left.
+// An Output is a file or a symbolic link that a task produced.
 type Output struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Path       string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	SizeBytes  int64                  `protobuf:"varint,2,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
 	Executable bool                   `protobuf:"varint,3,opt,name=executable,proto3" json:"executable,omitempty"`
-	// Set for a link.
+	// What a symbolic link points to. It is empty for a file.
 	Target        string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

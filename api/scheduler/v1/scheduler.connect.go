@@ -115,59 +115,63 @@ const (
 
 // SchedulerServiceClient is a client for the scheduler.v1.SchedulerService service.
 type SchedulerServiceClient interface {
-	// How each branch stands, with its failures and their culprits.
+	// Returns the state of each branch, with its failures and their culprits.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
-	// A commit, and what its tasks file defines.
+	// Returns a commit, with the tasks and jobs that its tasks file defines.
 	GetCommit(context.Context, *GetCommitRequest) (*GetCommitResponse, error)
-	// Searches jobs, newest first. A regular job with no task yet is found only by its commit.
+	// Searches jobs, newest first. A regular job that has not started a task yet is found only by a search for its
+	// commit.
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
-	// A job, with its graph and every attempt.
+	// Returns a job, with its dependency graph and every attempt.
 	GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error)
 	// Searches attempts, newest first.
 	ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error)
-	// An attempt, with the others at the same task and the jobs that need it.
+	// Returns an attempt, with the task's other attempts at that commit and the jobs that need it.
 	GetTask(context.Context, *GetTaskRequest) (*GetTaskResponse, error)
-	// Says why a task or a job is where it is.
+	// Says what state a task or a job is in and why, such as what keeps it from running.
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
-	// What a task printed.
+	// Streams what a task has printed.
 	ReadLog(context.Context, *ReadLogRequest) (*connect.ServerStreamForClient[ReadLogResponse], error)
-	// The process of a task on the service's own workers, and what it has published. It can be a long poll.
+	// Returns the phases of a task's process, and the values that it has published. It works only for tasks on the
+	// service's own workers. With after_version it is a long poll.
 	WatchTask(context.Context, *WatchTaskRequest) (*WatchTaskResponse, error)
-	// The files that a task left, in order of path.
+	// Lists the files that a task produced, in order of path.
 	ListOutputs(context.Context, *ListOutputsRequest) (*ListOutputsResponse, error)
-	// One of those files.
+	// Streams one of the files that a task produced.
 	ReadOutput(context.Context, *ReadOutputRequest) (*connect.ServerStreamForClient[ReadOutputResponse], error)
-	// The culprits that stand in the window.
+	// Lists the culprits in the window.
 	ListCulprits(context.Context, *ListCulpritsRequest) (*ListCulpritsResponse, error)
-	// The flakes in the window.
+	// Lists the flakes in the window.
 	ListFlakes(context.Context, *ListFlakesRequest) (*ListFlakesResponse, error)
-	// Machines as of their pool's last survey, in order of pool and ID.
+	// Lists machines as their executors last reported them, in order of pool and ID.
 	ListMachines(context.Context, *ListMachinesRequest) (*ListMachinesResponse, error)
-	// Pools, with their backlogs and waits.
+	// Lists the pools, with their backlogs and waiting times.
 	ListPools(context.Context, *ListPoolsRequest) (*ListPoolsResponse, error)
-	// The skip rules, in order of name.
+	// Lists the skip rules, in order of name.
 	ListSkipRules(context.Context, *ListSkipRulesRequest) (*ListSkipRulesResponse, error)
-	// Who changed what: the last 1,000 changes, newest first.
+	// Lists the last 1,000 entries of the audit log, newest first.
 	ListChanges(context.Context, *ListChangesRequest) (*ListChangesResponse, error)
-	// Runs jobs anew at a commit of a branch or a tag. They share tasks only with each other.
+	// Runs jobs at a commit of a branch or a tag, even if they have run there before. The jobs of one request share tasks
+	// with each other, and with no other job.
 	TriggerJobs(context.Context, *TriggerJobsRequest) (*TriggerJobsResponse, error)
-	// Runs jobs at a ref, with its own tasks file, and cancels the runs of its older commits.
+	// Runs jobs at a ref, using the ref's own tasks file, and cancels the try jobs of the ref's older commits.
 	TryJobs(context.Context, *TryJobsRequest) (*TryJobsResponse, error)
-	// Ends an unfinished job, and stops those of its tasks that no other job needs.
+	// Cancels an unfinished job, and stops those of its tasks that no other job needs.
 	CancelJob(context.Context, *CancelJobRequest) (*CancelJobResponse, error)
-	// Adds a skip rule. Tasks that have started run on.
+	// Adds a skip rule. Tasks that have already started keep running.
 	AddSkipRule(context.Context, *AddSkipRuleRequest) (*AddSkipRuleResponse, error)
 	// Removes a skip rule.
 	DeleteSkipRule(context.Context, *DeleteSkipRuleRequest) (*DeleteSkipRuleResponse, error)
-	// Starts no more tasks in a pool. Those that have started run on.
+	// Stops a pool from starting tasks. Tasks that have already started keep running.
 	PausePool(context.Context, *PausePoolRequest) (*PausePoolResponse, error)
-	// Undoes PausePool.
+	// Lets a paused pool start tasks again.
 	ResumePool(context.Context, *ResumePoolRequest) (*ResumePoolResponse, error)
-	// Gives a running task a command, which it reads with "scheduler receive".
+	// Sends a command to a running task, which reads it with "scheduler receive".
 	SendCommand(context.Context, *SendCommandRequest) (*SendCommandResponse, error)
-	// Quarantines, releases, restarts or terminates one of the service's own workers. Its running tasks end first.
+	// Quarantines, releases, restarts or terminates one of the service's own workers. The worker first finishes the tasks
+	// that it is running.
 	ManageMachine(context.Context, *ManageMachineRequest) (*ManageMachineResponse, error)
-	// Looks for new commits now, and returns once they are known.
+	// Fetches new commits at once, and returns when the scheduler knows of them.
 	Fetch(context.Context, *FetchRequest) (*FetchResponse, error)
 }
 
@@ -632,59 +636,63 @@ func (c *schedulerServiceClient) Fetch(ctx context.Context, req *FetchRequest) (
 
 // SchedulerServiceHandler is an implementation of the scheduler.v1.SchedulerService service.
 type SchedulerServiceHandler interface {
-	// How each branch stands, with its failures and their culprits.
+	// Returns the state of each branch, with its failures and their culprits.
 	GetStatus(context.Context, *GetStatusRequest) (*GetStatusResponse, error)
-	// A commit, and what its tasks file defines.
+	// Returns a commit, with the tasks and jobs that its tasks file defines.
 	GetCommit(context.Context, *GetCommitRequest) (*GetCommitResponse, error)
-	// Searches jobs, newest first. A regular job with no task yet is found only by its commit.
+	// Searches jobs, newest first. A regular job that has not started a task yet is found only by a search for its
+	// commit.
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsResponse, error)
-	// A job, with its graph and every attempt.
+	// Returns a job, with its dependency graph and every attempt.
 	GetJob(context.Context, *GetJobRequest) (*GetJobResponse, error)
 	// Searches attempts, newest first.
 	ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error)
-	// An attempt, with the others at the same task and the jobs that need it.
+	// Returns an attempt, with the task's other attempts at that commit and the jobs that need it.
 	GetTask(context.Context, *GetTaskRequest) (*GetTaskResponse, error)
-	// Says why a task or a job is where it is.
+	// Says what state a task or a job is in and why, such as what keeps it from running.
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
-	// What a task printed.
+	// Streams what a task has printed.
 	ReadLog(context.Context, *ReadLogRequest, *connect.ServerStream[ReadLogResponse]) error
-	// The process of a task on the service's own workers, and what it has published. It can be a long poll.
+	// Returns the phases of a task's process, and the values that it has published. It works only for tasks on the
+	// service's own workers. With after_version it is a long poll.
 	WatchTask(context.Context, *WatchTaskRequest) (*WatchTaskResponse, error)
-	// The files that a task left, in order of path.
+	// Lists the files that a task produced, in order of path.
 	ListOutputs(context.Context, *ListOutputsRequest) (*ListOutputsResponse, error)
-	// One of those files.
+	// Streams one of the files that a task produced.
 	ReadOutput(context.Context, *ReadOutputRequest, *connect.ServerStream[ReadOutputResponse]) error
-	// The culprits that stand in the window.
+	// Lists the culprits in the window.
 	ListCulprits(context.Context, *ListCulpritsRequest) (*ListCulpritsResponse, error)
-	// The flakes in the window.
+	// Lists the flakes in the window.
 	ListFlakes(context.Context, *ListFlakesRequest) (*ListFlakesResponse, error)
-	// Machines as of their pool's last survey, in order of pool and ID.
+	// Lists machines as their executors last reported them, in order of pool and ID.
 	ListMachines(context.Context, *ListMachinesRequest) (*ListMachinesResponse, error)
-	// Pools, with their backlogs and waits.
+	// Lists the pools, with their backlogs and waiting times.
 	ListPools(context.Context, *ListPoolsRequest) (*ListPoolsResponse, error)
-	// The skip rules, in order of name.
+	// Lists the skip rules, in order of name.
 	ListSkipRules(context.Context, *ListSkipRulesRequest) (*ListSkipRulesResponse, error)
-	// Who changed what: the last 1,000 changes, newest first.
+	// Lists the last 1,000 entries of the audit log, newest first.
 	ListChanges(context.Context, *ListChangesRequest) (*ListChangesResponse, error)
-	// Runs jobs anew at a commit of a branch or a tag. They share tasks only with each other.
+	// Runs jobs at a commit of a branch or a tag, even if they have run there before. The jobs of one request share tasks
+	// with each other, and with no other job.
 	TriggerJobs(context.Context, *TriggerJobsRequest) (*TriggerJobsResponse, error)
-	// Runs jobs at a ref, with its own tasks file, and cancels the runs of its older commits.
+	// Runs jobs at a ref, using the ref's own tasks file, and cancels the try jobs of the ref's older commits.
 	TryJobs(context.Context, *TryJobsRequest) (*TryJobsResponse, error)
-	// Ends an unfinished job, and stops those of its tasks that no other job needs.
+	// Cancels an unfinished job, and stops those of its tasks that no other job needs.
 	CancelJob(context.Context, *CancelJobRequest) (*CancelJobResponse, error)
-	// Adds a skip rule. Tasks that have started run on.
+	// Adds a skip rule. Tasks that have already started keep running.
 	AddSkipRule(context.Context, *AddSkipRuleRequest) (*AddSkipRuleResponse, error)
 	// Removes a skip rule.
 	DeleteSkipRule(context.Context, *DeleteSkipRuleRequest) (*DeleteSkipRuleResponse, error)
-	// Starts no more tasks in a pool. Those that have started run on.
+	// Stops a pool from starting tasks. Tasks that have already started keep running.
 	PausePool(context.Context, *PausePoolRequest) (*PausePoolResponse, error)
-	// Undoes PausePool.
+	// Lets a paused pool start tasks again.
 	ResumePool(context.Context, *ResumePoolRequest) (*ResumePoolResponse, error)
-	// Gives a running task a command, which it reads with "scheduler receive".
+	// Sends a command to a running task, which reads it with "scheduler receive".
 	SendCommand(context.Context, *SendCommandRequest) (*SendCommandResponse, error)
-	// Quarantines, releases, restarts or terminates one of the service's own workers. Its running tasks end first.
+	// Quarantines, releases, restarts or terminates one of the service's own workers. The worker first finishes the tasks
+	// that it is running.
 	ManageMachine(context.Context, *ManageMachineRequest) (*ManageMachineResponse, error)
-	// Looks for new commits now, and returns once they are known.
+	// Fetches new commits at once, and returns when the scheduler knows of them.
 	Fetch(context.Context, *FetchRequest) (*FetchResponse, error)
 }
 

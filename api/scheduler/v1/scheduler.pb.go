@@ -23,8 +23,9 @@ const (
 )
 
 type GetStatusRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Repo          string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for all repositories.
+	Repo          string `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,9 +175,11 @@ type GetCommitResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Repo   string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
 	Commit *Commit                `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
-	Tasks  []string               `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty"`
-	Jobs   []string               `protobuf:"bytes,4,rep,name=jobs,proto3" json:"jobs,omitempty"`
-	// Why it has no usable tasks file, if so.
+	// The names of the tasks in the commit's tasks file.
+	Tasks []string `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// The names of the jobs in the commit's tasks file.
+	Jobs []string `protobuf:"bytes,4,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// Why the commit has no usable tasks file, if it has none.
 	Error         string `protobuf:"bytes,5,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -247,13 +250,14 @@ func (x *GetCommitResponse) GetError() string {
 	return ""
 }
 
+// A job must match every filter that is set.
 type ListJobsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Repo  string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
-	// Empty for all.
+	// Empty for all commits.
 	Commit string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
 	Name   string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	// Ignores case.
+	// A part of the name, in upper or lower case.
 	NameContains string `protobuf:"bytes,4,opt,name=name_contains,json=nameContains,proto3" json:"name_contains,omitempty"`
 	Status       string `protobuf:"bytes,5,opt,name=status,proto3" json:"status,omitempty"`
 	Kind         string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
@@ -458,7 +462,7 @@ type GetJobResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Job    *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	Commit *Commit                `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
-	// Dependencies come first.
+	// Each task comes after its dependencies.
 	Tasks         []*JobTask `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -515,13 +519,14 @@ func (x *GetJobResponse) GetTasks() []*JobTask {
 	return nil
 }
 
+// An attempt must match every filter that is set.
 type ListTasksRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Repo  string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
-	// Where they ran. Empty for all.
+	// The commit at which the attempt ran. Empty for all commits.
 	Commit string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
 	Name   string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	// Ignores case.
+	// A part of the name, in upper or lower case.
 	NameContains  string `protobuf:"bytes,4,opt,name=name_contains,json=nameContains,proto3" json:"name_contains,omitempty"`
 	Status        string `protobuf:"bytes,5,opt,name=status,proto3" json:"status,omitempty"`
 	Pool          string `protobuf:"bytes,6,opt,name=pool,proto3" json:"pool,omitempty"`
@@ -725,9 +730,10 @@ type GetTaskResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Task   *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
 	Commit *Commit                `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
-	// Oldest first, with this one.
-	Attempts      []*Task `protobuf:"bytes,3,rep,name=attempts,proto3" json:"attempts,omitempty"`
-	Jobs          []*Job  `protobuf:"bytes,4,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// All attempts of the task at its commit, including this one, oldest first.
+	Attempts []*Task `protobuf:"bytes,3,rep,name=attempts,proto3" json:"attempts,omitempty"`
+	// The jobs that need the task.
+	Jobs          []*Job `protobuf:"bytes,4,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -792,9 +798,9 @@ func (x *GetTaskResponse) GetJobs() []*Job {
 
 type ExplainRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The ID of a task or a job, or its name. A task's name comes before a job's.
+	// The ID or the name of a task or a job. If a task and a job have the same name, the task is meant.
 	Target string `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
-	// These place a name.
+	// The repository and the commit at which to look up a name. They are ignored for an ID.
 	Repo          string `protobuf:"bytes,2,opt,name=repo,proto3" json:"repo,omitempty"`
 	Commit        string `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -858,7 +864,7 @@ type ExplainResponse struct {
 	Commit string                 `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
 	// Set if the target is a job.
 	Job *Job `protobuf:"bytes,3,opt,name=job,proto3" json:"job,omitempty"`
-	// For a job, each of its tasks. For a task, itself, then the dependencies that hold it.
+	// For a job, one for each of its tasks. For a task, its own, followed by those of the dependencies that block it.
 	Explanations  []*Explanation `protobuf:"bytes,4,rep,name=explanations,proto3" json:"explanations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -925,9 +931,9 @@ func (x *ExplainResponse) GetExplanations() []*Explanation {
 type ReadLogRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	TaskId string                 `protobuf:"bytes,1,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
-	// In bytes.
+	// Where to start reading, in bytes.
 	Offset int64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
-	// Go on until the task has ended.
+	// If true, the stream stays open until the task has ended.
 	Follow        bool `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -986,8 +992,9 @@ func (x *ReadLogRequest) GetFollow() bool {
 
 type ReadLogResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Where the data begins. Data may be empty, to keep the connection alive.
-	Offset        int64  `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The position of the data in the log, in bytes.
+	Offset int64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	// A message with no data only keeps the connection alive.
 	Data          []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1423,8 +1430,9 @@ func (x *ListFlakesResponse) GetFlakes() []*Flake {
 
 type ListMachinesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Pool  string                 `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
-	// A machine's state. Empty for all.
+	// Empty for all pools.
+	Pool string `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
+	// One of the values of Machine.state. Empty for all states.
 	State         string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	PageSize      int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
@@ -1783,10 +1791,11 @@ func (x *ListChangesResponse) GetChanges() []*Change {
 }
 
 type TriggerJobsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Repo          string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
-	Commit        string                 `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
-	Jobs          []string               `protobuf:"bytes,3,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Repo   string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
+	Commit string                 `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	// The names of the jobs to run. There must be at least one.
+	Jobs          []string `protobuf:"bytes,3,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1891,9 +1900,9 @@ type TryJobsRequest struct {
 	Repo  string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
 	// A branch, a tag, a full ref, or the number of a pull request.
 	Ref string `protobuf:"bytes,2,opt,name=ref,proto3" json:"ref,omitempty"`
-	// By default, those of every commit that have no head_only task.
+	// The names of the jobs to run. The default is the jobs that run at every commit and have no head_only task.
 	Jobs []string `protobuf:"bytes,3,rep,name=jobs,proto3" json:"jobs,omitempty"`
-	// If set, the full hash that the ref must be at.
+	// If set, the call fails unless the ref is at this commit. It must be a full hash.
 	Commit        string `protobuf:"bytes,4,opt,name=commit,proto3" json:"commit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2110,12 +2119,12 @@ type AddSkipRuleRequest struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	Name         string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	TaskPatterns []string               `protobuf:"bytes,2,rep,name=task_patterns,json=taskPatterns,proto3" json:"task_patterns,omitempty"`
-	// Each is a commit, or GOOD..BAD for those after GOOD up to BAD.
+	// Each entry is a commit, or a range GOOD..BAD, which means the commits after GOOD up to and including BAD.
 	Commits     []string `protobuf:"bytes,3,rep,name=commits,proto3" json:"commits,omitempty"`
 	Description string   `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
-	// Unset for never.
+	// Unset if the rule never expires.
 	Expires *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expires,proto3" json:"expires,omitempty"`
-	// The commits' repository.
+	// The repository in which to look up the commits.
 	Repo          string `protobuf:"bytes,6,opt,name=repo,proto3" json:"repo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2196,7 +2205,7 @@ func (x *AddSkipRuleRequest) GetRepo() string {
 type AddSkipRuleResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	SkipRule *SkipRule              `protobuf:"bytes,1,opt,name=skip_rule,json=skipRule,proto3" json:"skip_rule,omitempty"`
-	// How many of the heads' task names it matches. None suggests a mistake.
+	// How many task names in the heads' tasks files the rule matches. Zero suggests a mistake in the patterns.
 	MatchedTasks  int32 `protobuf:"varint,2,opt,name=matched_tasks,json=matchedTasks,proto3" json:"matched_tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2496,7 +2505,7 @@ func (*ResumePoolResponse) Descriptor() ([]byte, []int) {
 
 type FetchRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty for all.
+	// Empty for all repositories.
 	Repo          string `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2578,9 +2587,9 @@ func (*FetchResponse) Descriptor() ([]byte, []int) {
 type WatchTaskRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	TaskId string                 `protobuf:"bytes,1,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
-	// If set, the call waits for a later version, for the task's end, or for a heartbeat of 20 seconds.
+	// If set, the call waits until there is a later version or the task has ended, but for at most 20 seconds.
 	AfterVersion *int64 `protobuf:"varint,2,opt,name=after_version,json=afterVersion,proto3,oneof" json:"after_version,omitempty"`
-	// If set, only that value is returned, and the versions are its own.
+	// If set, only the value with this key is returned, and the versions refer to that value alone.
 	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2638,15 +2647,16 @@ func (x *WatchTaskRequest) GetKey() string {
 }
 
 type WatchTaskResponse struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Version int64                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	// All so far, in order.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Pass it as after_version to wait for the next change.
+	Version int64 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	// The phases that the process has entered so far, in order.
 	Transitions []*Transition `protobuf:"bytes,2,rep,name=transitions,proto3" json:"transitions,omitempty"`
-	// Once it has exited: never_scheduled, status_lost or process_ended.
+	// Set once the process has exited, to never_scheduled, status_lost or process_ended.
 	Ending string `protobuf:"bytes,3,opt,name=ending,proto3" json:"ending,omitempty"`
-	// In order of key.
+	// The values that the task has published, in order of key.
 	Values []*TaskValue `protobuf:"bytes,4,rep,name=values,proto3" json:"values,omitempty"`
-	// Those that it has been sent.
+	// The commands that have been sent to the task.
 	Commands      []string `protobuf:"bytes,5,rep,name=commands,proto3" json:"commands,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2771,7 +2781,7 @@ func (x *SendCommandRequest) GetText() string {
 
 type SendCommandResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its place among the task's commands, from 1.
+	// The position of this command among those sent to the task, counting from 1.
 	Number        int32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

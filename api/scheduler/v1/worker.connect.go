@@ -59,21 +59,25 @@ const (
 
 // WorkerServiceClient is a client for the scheduler.v1.WorkerService service.
 type WorkerServiceClient interface {
-	// Joins the fleet, or joins it again.
+	// Registers a worker with the fleet. A worker calls it when it starts, and again whenever a poll tells it to.
 	Handshake(context.Context, *HandshakeRequest) (*HandshakeResponse, error)
-	// Returns as soon as there is something to do, and else after the heartbeat. A worker has one poll at a time.
+	// Reports a worker's state, and waits for instructions. It returns as soon as there is something to do, or when the
+	// heartbeat interval has passed. A worker has one poll open at a time.
 	Poll(context.Context, *PollRequest) (*PollResponse, error)
-	// Tells of a task's progress, its log and its end.
+	// Reports a task's progress, its log and its result.
 	UpdateTask(context.Context, *UpdateTaskRequest) (*UpdateTaskResponse, error)
-	// Tells of a failure of the worker's own.
+	// Reports a failure of the worker itself.
 	ReportError(context.Context, *ReportErrorRequest) (*ReportErrorResponse, error)
-	// Reads the program that the service wants its workers to run.
+	// Downloads a piece of the program that the service wants its workers to run.
 	ReadProgram(context.Context, *ReadProgramRequest) (*ReadProgramResponse, error)
-	// These move a task's inputs and outputs, while it is the worker's.
+	// Returns those of some blobs that the service's content store lacks. Like ReadBlobs and WriteBlobs, it works only
+	// while the task is assigned to the worker.
 	FindMissingBlobs(context.Context, *FindMissingBlobsRequest) (*FindMissingBlobsResponse, error)
+	// Downloads pieces of a task's inputs.
 	ReadBlobs(context.Context, *ReadBlobsRequest) (*ReadBlobsResponse, error)
+	// Uploads pieces of a task's outputs.
 	WriteBlobs(context.Context, *WriteBlobsRequest) (*WriteBlobsResponse, error)
-	// Reads what a task's git checkout needs, from the service's mirror.
+	// Downloads a piece of the git pack for a task's checkout, from the service's mirror.
 	ReadPack(context.Context, *ReadPackRequest) (*ReadPackResponse, error)
 }
 
@@ -241,21 +245,25 @@ func (c *workerServiceClient) ReadPack(ctx context.Context, req *ReadPackRequest
 
 // WorkerServiceHandler is an implementation of the scheduler.v1.WorkerService service.
 type WorkerServiceHandler interface {
-	// Joins the fleet, or joins it again.
+	// Registers a worker with the fleet. A worker calls it when it starts, and again whenever a poll tells it to.
 	Handshake(context.Context, *HandshakeRequest) (*HandshakeResponse, error)
-	// Returns as soon as there is something to do, and else after the heartbeat. A worker has one poll at a time.
+	// Reports a worker's state, and waits for instructions. It returns as soon as there is something to do, or when the
+	// heartbeat interval has passed. A worker has one poll open at a time.
 	Poll(context.Context, *PollRequest) (*PollResponse, error)
-	// Tells of a task's progress, its log and its end.
+	// Reports a task's progress, its log and its result.
 	UpdateTask(context.Context, *UpdateTaskRequest) (*UpdateTaskResponse, error)
-	// Tells of a failure of the worker's own.
+	// Reports a failure of the worker itself.
 	ReportError(context.Context, *ReportErrorRequest) (*ReportErrorResponse, error)
-	// Reads the program that the service wants its workers to run.
+	// Downloads a piece of the program that the service wants its workers to run.
 	ReadProgram(context.Context, *ReadProgramRequest) (*ReadProgramResponse, error)
-	// These move a task's inputs and outputs, while it is the worker's.
+	// Returns those of some blobs that the service's content store lacks. Like ReadBlobs and WriteBlobs, it works only
+	// while the task is assigned to the worker.
 	FindMissingBlobs(context.Context, *FindMissingBlobsRequest) (*FindMissingBlobsResponse, error)
+	// Downloads pieces of a task's inputs.
 	ReadBlobs(context.Context, *ReadBlobsRequest) (*ReadBlobsResponse, error)
+	// Uploads pieces of a task's outputs.
 	WriteBlobs(context.Context, *WriteBlobsRequest) (*WriteBlobsResponse, error)
-	// Reads what a task's git checkout needs, from the service's mirror.
+	// Downloads a piece of the git pack for a task's checkout, from the service's mirror.
 	ReadPack(context.Context, *ReadPackRequest) (*ReadPackResponse, error)
 }
 

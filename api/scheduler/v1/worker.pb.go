@@ -22,12 +22,12 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Who is calling.
+// A WorkerId identifies the worker that is calling.
 type WorkerId struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The machine's ID.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// A random text that the worker keeps in its data folder. It keeps others from using the name.
+	// A random string that the worker keeps in its data folder. It keeps other workers from using the same name.
 	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -77,7 +77,7 @@ func (x *WorkerId) GetKey() string {
 	return ""
 }
 
-// A file or a tree in the content store.
+// A Digest identifies a file or a tree in the content store.
 type Digest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// SHA-256, in hex.
@@ -131,11 +131,11 @@ func (x *Digest) GetSize() int64 {
 	return 0
 }
 
-// A build of scheduler.
+// A Program is a build of the scheduler program.
 type Program struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
-	// As Go names it, such as linux/amd64.
+	// The operating system and the architecture as Go names them, such as linux/amd64.
 	Platform      string  `protobuf:"bytes,2,opt,name=platform,proto3" json:"platform,omitempty"`
 	Digest        *Digest `protobuf:"bytes,3,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -193,15 +193,16 @@ func (x *Program) GetDigest() *Digest {
 	return nil
 }
 
+// A WorkerState is what a worker reports about itself in each handshake and poll.
 type WorkerState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// It takes no more tasks, and will leave once it has none.
+	// True if the worker takes no more tasks, and will exit once it has none.
 	Draining bool `protobuf:"varint,1,opt,name=draining,proto3" json:"draining,omitempty"`
-	// Why it can take no tasks for now, such as a full disk.
+	// Why the worker can take no tasks at the moment, such as a full disk.
 	Trouble string `protobuf:"bytes,2,opt,name=trouble,proto3" json:"trouble,omitempty"`
-	// The hash of a program that it has tried, and cannot update to.
+	// The hash of a program to which the worker has tried to update, and failed.
 	FailedUpdate string `protobuf:"bytes,3,opt,name=failed_update,json=failedUpdate,proto3" json:"failed_update,omitempty"`
-	// Every task that it has been given, until the service has taken its end.
+	// Every task that the worker has been given. A task stays in the list until the service has accepted its result.
 	Tasks         []*HeldTask `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -265,12 +266,13 @@ func (x *WorkerState) GetTasks() []*HeldTask {
 	return nil
 }
 
+// A HeldTask is a task that a worker has been given.
 type HeldTask struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// It has been told to stop it.
+	// True once the worker has been told to stop the task.
 	Stopping bool `protobuf:"varint,2,opt,name=stopping,proto3" json:"stopping,omitempty"`
-	// How many of the task's commands it has.
+	// How many of the task's commands the worker has received.
 	Commands      int32 `protobuf:"varint,3,opt,name=commands,proto3" json:"commands,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -330,20 +332,22 @@ func (x *HeldTask) GetCommands() int32 {
 type HandshakeRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Worker *WorkerId              `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	// New for each start of the worker.
-	Session string   `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	// An ID that is new each time the worker starts.
+	Session string `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
+	// The program that the worker is running.
 	Program *Program `protobuf:"bytes,3,opt,name=program,proto3" json:"program,omitempty"`
-	// Empty for the first that it may join.
+	// The pools to join. If it is empty, the worker joins the first pool that it is allowed to.
 	Pools      []string `protobuf:"bytes,4,rep,name=pools,proto3" json:"pools,omitempty"`
 	Dimensions []string `protobuf:"bytes,5,rep,name=dimensions,proto3" json:"dimensions,omitempty"`
-	// Its capacity. Without slots, tasks share the CPU.
+	// The worker's capacity is given by slots, milli_cpu and memory_bytes. If slots is zero, tasks share the CPU.
 	Slots       int64        `protobuf:"varint,6,opt,name=slots,proto3" json:"slots,omitempty"`
 	MilliCpu    int64        `protobuf:"varint,7,opt,name=milli_cpu,json=milliCpu,proto3" json:"milli_cpu,omitempty"`
 	MemoryBytes int64        `protobuf:"varint,8,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	State       *WorkerState `protobuf:"bytes,9,opt,name=state,proto3" json:"state,omitempty"`
-	// Only asks whether it could join, as a new program does before it takes over.
+	// If true, the service only checks whether the worker could join. A new program does this before it replaces the old
+	// one.
 	Trial bool `protobuf:"varint,10,opt,name=trial,proto3" json:"trial,omitempty"`
-	// How it keeps tasks to their memory, for people.
+	// How the worker enforces tasks' memory limits, for people to read.
 	MemoryLimits  string `protobuf:"bytes,11,opt,name=memory_limits,json=memoryLimits,proto3" json:"memory_limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -458,18 +462,19 @@ func (x *HandshakeRequest) GetMemoryLimits() string {
 
 type HandshakeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The service's own.
+	// The program that the service is running.
 	Service *Program `protobuf:"bytes,1,opt,name=service,proto3" json:"service,omitempty"`
-	// Set if the worker is to run the service's program. A poll says when.
+	// Set if the worker should update to the service's program. A poll tells it when to do so.
 	Wanted *Program `protobuf:"bytes,2,opt,name=wanted,proto3" json:"wanted,omitempty"`
-	// For the worker's log, such as why it is not updated.
+	// A message for the worker's log, such as why it is not being updated.
 	Note string `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
-	// All that the worker has, with those that its pools assign.
+	// All of the worker's dimensions, including those that its pools assign.
 	Dimensions []string      `protobuf:"bytes,4,rep,name=dimensions,proto3" json:"dimensions,omitempty"`
 	Pools      []*WorkerPool `protobuf:"bytes,5,rep,name=pools,proto3" json:"pools,omitempty"`
-	// Stands for the rest of this answer.
+	// Identifies the configuration behind this response. The worker repeats it in each poll, so that the service can tell
+	// when a new handshake is needed.
 	ConfigVersion string `protobuf:"bytes,6,opt,name=config_version,json=configVersion,proto3" json:"config_version,omitempty"`
-	// The longest that a poll is held.
+	// The longest time for which the service holds a poll open.
 	Heartbeat     *durationpb.Duration `protobuf:"bytes,7,opt,name=heartbeat,proto3" json:"heartbeat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -554,10 +559,11 @@ func (x *HandshakeResponse) GetHeartbeat() *durationpb.Duration {
 	return nil
 }
 
+// A WorkerPool is a pool that a worker has joined.
 type WorkerPool struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// The worker's variables that the pool's tasks get.
+	// The names of the worker's environment variables that are passed to the pool's tasks.
 	PassEnv       []string `protobuf:"bytes,2,rep,name=pass_env,json=passEnv,proto3" json:"pass_env,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -611,11 +617,11 @@ type PollRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Worker  *WorkerId              `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
 	Session string                 `protobuf:"bytes,2,opt,name=session,proto3" json:"session,omitempty"`
-	// Rises with each poll, so that one which arrives late is ignored.
+	// Increases with each poll, so that the service can ignore one that arrives late.
 	Sequence      int64        `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	ConfigVersion string       `protobuf:"bytes,4,opt,name=config_version,json=configVersion,proto3" json:"config_version,omitempty"`
 	State         *WorkerState `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
-	// The worker is about to exit. The tasks that the service still counts as its own go elsewhere.
+	// True if the worker is about to exit. Tasks that the service still has assigned to it then go to other machines.
 	Leaving       bool `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -695,16 +701,22 @@ func (x *PollRequest) GetLeaving() bool {
 
 type PollResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// run: see the lists below. sleep: poll again. handshake: shake hands again.
-	// These are for a worker without tasks: update, restart, terminate.
-	// A worker takes one that it does not know for sleep.
+	// What the worker should do:
+	//
+	//	run:       act on the fields run, stop and commands.
+	//	sleep:     poll again.
+	//	handshake: call Handshake again.
+	//	update, restart, terminate: do that. Only a worker without tasks gets one of these.
+	//
+	// A worker treats an action that it does not know as sleep.
 	Action string `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
-	// For the worker's log.
+	// The reason for the action, for the worker's log.
 	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	// A task is sent until a poll shows that it has arrived.
-	Run           []*Assignment `protobuf:"bytes,3,rep,name=run,proto3" json:"run,omitempty"`
-	Stop          []string      `protobuf:"bytes,4,rep,name=stop,proto3" json:"stop,omitempty"`
-	Commands      []*Commands   `protobuf:"bytes,5,rep,name=commands,proto3" json:"commands,omitempty"`
+	// The tasks to start. The service repeats a task until a poll shows that the worker has it.
+	Run []*Assignment `protobuf:"bytes,3,rep,name=run,proto3" json:"run,omitempty"`
+	// The IDs of the tasks to stop.
+	Stop          []string    `protobuf:"bytes,4,rep,name=stop,proto3" json:"stop,omitempty"`
+	Commands      []*Commands `protobuf:"bytes,5,rep,name=commands,proto3" json:"commands,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -774,10 +786,11 @@ func (x *PollResponse) GetCommands() []*Commands {
 	return nil
 }
 
+// Commands are those that were sent to a task with SendCommand, and that its worker does not have yet.
 type Commands struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	TaskId string                 `protobuf:"bytes,1,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
-	// How many came before these.
+	// How many of the task's commands came before these.
 	First         int32    `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
 	Texts         []string `protobuf:"bytes,3,rep,name=texts,proto3" json:"texts,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -835,7 +848,7 @@ func (x *Commands) GetTexts() []string {
 	return nil
 }
 
-// All that it takes to run a task.
+// An Assignment holds all that a worker needs to run a task.
 type Assignment struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Id          string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -845,7 +858,7 @@ type Assignment struct {
 	MilliCpu    int64                  `protobuf:"varint,5,opt,name=milli_cpu,json=milliCpu,proto3" json:"milli_cpu,omitempty"`
 	MemoryBytes int64                  `protobuf:"varint,6,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	Environment map[string]string      `protobuf:"bytes,7,rep,name=environment,proto3" json:"environment,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Variables that are masked in the log, and never written to disk.
+	// Environment variables whose values are masked in the log, and never written to disk.
 	Secrets     map[string]string `protobuf:"bytes,8,rep,name=secrets,proto3" json:"secrets,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	EnvPrefixes []*EnvPrefix      `protobuf:"bytes,9,rep,name=env_prefixes,json=envPrefixes,proto3" json:"env_prefixes,omitempty"`
 	// Set if the task runs in a git checkout.
@@ -853,13 +866,14 @@ type Assignment struct {
 	Inputs   *Digest   `protobuf:"bytes,11,opt,name=inputs,proto3" json:"inputs,omitempty"`
 	Outputs  []string  `protobuf:"bytes,12,rep,name=outputs,proto3" json:"outputs,omitempty"`
 	Caches   []*Cache  `protobuf:"bytes,13,rep,name=caches,proto3" json:"caches,omitempty"`
-	// The names of its CIPD packages, which a worker refuses.
-	Packages  []string             `protobuf:"bytes,14,rep,name=packages,proto3" json:"packages,omitempty"`
-	Timeout   *durationpb.Duration `protobuf:"bytes,15,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// The names of the task's CIPD packages. A worker refuses a task that has any.
+	Packages []string             `protobuf:"bytes,14,rep,name=packages,proto3" json:"packages,omitempty"`
+	Timeout  *durationpb.Duration `protobuf:"bytes,15,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// How long the task may go without printing anything.
 	IoTimeout *durationpb.Duration `protobuf:"bytes,16,opt,name=io_timeout,json=ioTimeout,proto3" json:"io_timeout,omitempty"`
-	// Texts that, in the standard error of a command that fails, show that it ran out of memory.
+	// If a command fails and its standard error contains one of these strings, it has run out of memory.
 	OutOfMemoryKeys []string `protobuf:"bytes,17,rep,name=out_of_memory_keys,json=outOfMemoryKeys,proto3" json:"out_of_memory_keys,omitempty"`
-	// Where its log is cut. Zero leaves that to the worker.
+	// The size at which the log is cut off. If it is zero, the worker chooses.
 	MaxLogBytes   int64 `protobuf:"varint,18,opt,name=max_log_bytes,json=maxLogBytes,proto3" json:"max_log_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1021,6 +1035,7 @@ func (x *Assignment) GetMaxLogBytes() int64 {
 	return 0
 }
 
+// An EnvPrefix lists folders to put at the front of an environment variable such as PATH.
 type EnvPrefix struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1073,6 +1088,7 @@ func (x *EnvPrefix) GetFolders() []string {
 	return nil
 }
 
+// A Checkout is the commit to check out for a task.
 type Checkout struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Repo          string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
@@ -1125,6 +1141,7 @@ func (x *Checkout) GetCommit() string {
 	return ""
 }
 
+// A Cache is a named folder that a worker keeps from one task to the next.
 type Cache struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1185,12 +1202,12 @@ func (x *Cache) GetEnv() string {
 	return ""
 }
 
-// Something that a running task has published.
+// A TaskValue is a value that a running task has published.
 type TaskValue struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
 	Value string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
-	// Rises with each value that the task publishes, under any key.
+	// Increases with each value that the task publishes, under any key.
 	Version       int64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1251,15 +1268,17 @@ type UpdateTaskRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Worker *WorkerId              `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
 	TaskId string                 `protobuf:"bytes,2,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
-	// How long ago its folder was ready, and its process started. Unset until then.
+	// How long ago the task's folder was ready. It is unset until then.
 	CreatedAgo *durationpb.Duration `protobuf:"bytes,3,opt,name=created_ago,json=createdAgo,proto3" json:"created_ago,omitempty"`
+	// How long ago the task's process started. It is unset until then.
 	StartedAgo *durationpb.Duration `protobuf:"bytes,4,opt,name=started_ago,json=startedAgo,proto3" json:"started_ago,omitempty"`
-	// A piece of the log, of at most 512 KiB. What the service has already is skipped.
-	Offset int64  `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
-	Data   []byte `protobuf:"bytes,6,opt,name=data,proto3" json:"data,omitempty"`
-	// All of them, if any has changed.
+	// The position of the data in the log, in bytes. The service skips what it already has.
+	Offset int64 `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
+	// A piece of the log, of at most 512 KiB.
+	Data []byte `protobuf:"bytes,6,opt,name=data,proto3" json:"data,omitempty"`
+	// All of the task's published values, if any of them has changed.
 	Values []*TaskValue `protobuf:"bytes,7,rep,name=values,proto3" json:"values,omitempty"`
-	// Set along with the log's last piece, once the outputs are stored.
+	// The result. It is sent with the last piece of the log, after the outputs have been uploaded.
 	End           *TaskEnd `protobuf:"bytes,8,opt,name=end,proto3" json:"end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1351,20 +1370,22 @@ func (x *UpdateTaskRequest) GetEnd() *TaskEnd {
 	return nil
 }
 
+// A TaskEnd is the result of a task.
 type TaskEnd struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// SUCCESS, FAILURE or MISHAP.
 	Status string `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
 	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
-	// Another attempt would only repeat the mishap.
-	Permanent       bool                 `protobuf:"varint,4,opt,name=permanent,proto3" json:"permanent,omitempty"`
-	ExitCode        int32                `protobuf:"varint,5,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
-	PeakMemoryBytes int64                `protobuf:"varint,6,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
-	Outputs         *Digest              `protobuf:"bytes,7,opt,name=outputs,proto3" json:"outputs,omitempty"`
-	Ago             *durationpb.Duration `protobuf:"bytes,8,opt,name=ago,proto3" json:"ago,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// True if another attempt would only repeat the mishap.
+	Permanent       bool    `protobuf:"varint,4,opt,name=permanent,proto3" json:"permanent,omitempty"`
+	ExitCode        int32   `protobuf:"varint,5,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
+	PeakMemoryBytes int64   `protobuf:"varint,6,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
+	Outputs         *Digest `protobuf:"bytes,7,opt,name=outputs,proto3" json:"outputs,omitempty"`
+	// How long ago the task ended.
+	Ago           *durationpb.Duration `protobuf:"bytes,8,opt,name=ago,proto3" json:"ago,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskEnd) Reset() {
@@ -1455,10 +1476,11 @@ func (x *TaskEnd) GetAgo() *durationpb.Duration {
 
 type UpdateTaskResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Where the log is to go on, which may be before what was sent.
-	Offset   int64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
-	MustStop bool  `protobuf:"varint,2,opt,name=must_stop,json=mustStop,proto3" json:"must_stop,omitempty"`
-	// The task is over for the service, by this end or by an earlier one. The worker forgets it.
+	// The position from which to send the log next. It may be earlier than the piece that was just sent.
+	Offset int64 `protobuf:"varint,1,opt,name=offset,proto3" json:"offset,omitempty"`
+	// True if the worker must stop the task.
+	MustStop bool `protobuf:"varint,2,opt,name=must_stop,json=mustStop,proto3" json:"must_stop,omitempty"`
+	// True if the service has recorded an end for the task, from this call or earlier. The worker then forgets the task.
 	Over          bool `protobuf:"varint,3,opt,name=over,proto3" json:"over,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1518,7 +1540,7 @@ func (x *UpdateTaskResponse) GetOver() bool {
 type ReportErrorRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Worker *WorkerId              `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
-	// If set, the task ends as machine_failed.
+	// If set, this task ends with the reason machine_failed.
 	TaskId        string `protobuf:"bytes,2,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
 	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1658,7 +1680,7 @@ func (x *ReadProgramRequest) GetOffset() int64 {
 
 type ReadProgramResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty at the end.
+	// Empty at the end of the program.
 	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1805,14 +1827,14 @@ func (x *FindMissingBlobsResponse) GetBlobs() []*Digest {
 	return nil
 }
 
-// A piece of a blob. Those of one call have at most 512 KiB together.
+// A BlobPart is a piece of a blob. The parts in one call hold at most 512 KiB in total.
 type BlobPart struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Blob   *Digest                `protobuf:"bytes,1,opt,name=blob,proto3" json:"blob,omitempty"`
 	Offset int64                  `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
-	// For a read.
+	// How many bytes to read. Only ReadBlobs uses it.
 	Length int64 `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"`
-	// For a write. The pieces of a blob come in order.
+	// The bytes to write. Only WriteBlobs uses it, and the pieces of a blob must come in order.
 	Data          []byte `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1937,8 +1959,9 @@ func (x *ReadBlobsRequest) GetParts() []*BlobPart {
 }
 
 type ReadBlobsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Data          [][]byte               `protobuf:"bytes,1,rep,name=data,proto3" json:"data,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One entry for each part of the request, in the same order.
+	Data          [][]byte `protobuf:"bytes,1,rep,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2080,8 +2103,9 @@ type ReadPackRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Worker *WorkerId              `protobuf:"bytes,1,opt,name=worker,proto3" json:"worker,omitempty"`
 	TaskId string                 `protobuf:"bytes,2,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
-	// A read at 0 makes the pack, leaving out what these objects were built on.
-	Offset        int64    `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Where to start reading, in bytes. A read at 0 creates the pack.
+	Offset int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	// The git objects that the worker already has. The pack leaves out all that is reachable from them.
 	Have          []string `protobuf:"bytes,4,rep,name=have,proto3" json:"have,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2147,10 +2171,11 @@ func (x *ReadPackRequest) GetHave() []string {
 
 type ReadPackResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Empty at the end.
+	// Empty at the end of the pack.
 	Data []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
-	// For a read at 0: the branches and tags, in lines of "HASH NAME", and the commits at which a shallow history ends.
-	Refs          []byte `protobuf:"bytes,2,opt,name=refs,proto3" json:"refs,omitempty"`
+	// The branches and tags, in lines of the form "HASH NAME". It is set for a read at 0.
+	Refs []byte `protobuf:"bytes,2,opt,name=refs,proto3" json:"refs,omitempty"`
+	// The commits at which a shallow history ends. It is set for a read at 0.
 	Shallow       []byte `protobuf:"bytes,3,opt,name=shallow,proto3" json:"shallow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
@@ -89,7 +90,7 @@ func (c *Console) Finished() int {
 }
 
 // Say adds one line. Progress is not worth failing for, so errors are dropped.
-func (c *Console) Say(format string, args ...any) { _, _ = fmt.Fprintf(c, format+"\n", args...) }
+func (c *Console) Say(layout string, args ...any) { _, _ = fmt.Fprintf(c, layout+"\n", args...) }
 
 func (c *Console) frame(withFooter bool) {
 	c.mutex.Lock()
@@ -121,14 +122,14 @@ func (c *Console) footerLines() []string {
 		if since.IsZero() {
 			since = t.Created
 		}
-		lines = append(lines, fmt.Sprintf("...   %s, %s", describe(&t), report.Elapsed(time.Since(since))))
+		lines = append(lines, fmt.Sprintf("...   %s, %s", describe(&t), format.Elapsed(time.Since(since))))
 	}
-	return append(lines, fmt.Sprintf("[%s] %d running, %d finished", report.Elapsed(time.Since(c.began)), len(tasks), c.finished))
+	return append(lines, fmt.Sprintf("[%s] %d running, %d finished", format.Elapsed(time.Since(c.began)), len(tasks), c.finished))
 }
 
 func describe(t *types.Task) string {
 	why := map[types.Purpose]string{
-		types.PurposeCover:    "for " + report.Count(len(t.Blamelist), "commit"),
+		types.PurposeCover:    "for " + format.Count(len(t.Blamelist), "commit"),
 		types.PurposeBackfill: "as backfill",
 		types.PurposeRetry:    "again",
 		types.PurposeSearch:   "to find a culprit",
@@ -139,10 +140,10 @@ func describe(t *types.Task) string {
 
 // Repository implements loop.Observer.
 func (c *Console) Repository(repo types.Repo, snapshot *repowatch.Snapshot) {
-	c.Say("Scheduling %s of %s", report.Count(snapshot.Scheduled(), "commit"), report.Clean(string(repo)))
+	c.Say("Scheduling %s of %s", format.Count(snapshot.Scheduled(), "commit"), report.Clean(string(repo)))
 	for _, use := range c.files.update(repo, snapshot) {
 		if use.WorkingCopy != "" {
-			c.Say("Using the working copy's %s for %s without a tasks file", use.WorkingCopy, report.Count(len(use.Commits), "commit"))
+			c.Say("Using the working copy's %s for %s without a tasks file", use.WorkingCopy, format.Count(len(use.Commits), "commit"))
 		}
 		if use.Err != nil {
 			first, _, _ := strings.Cut(use.Err.Error(), "\n")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
@@ -110,7 +111,7 @@ func (p *printer) unexplained(g *grid) {
 func (p *printer) evidence(g *grid, t *types.Task) {
 	failures := len(slices.DeleteFunc(slices.Clone(g.attempts[place{t.Commit, t.Name}]), func(t *types.Task) bool { return !t.Failed() }))
 	if failures > 0 {
-		p.printf("    It failed %s there, and never passed (%s).\n", Count(failures, "time"), Ending(t))
+		p.printf("    It failed %s there, and never passed (%s).\n", format.Count(failures, "time"), Ending(t))
 	} else if t.Status.Done() {
 		p.printf("    %s\n", Ending(t))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -114,7 +115,7 @@ func (g *grid) write(p *printer, culprits []planner.Culprit) {
 		names = slices.Concat(byTone[red], byTone[yellow])
 		names = names[:min(len(names), maxColumns)]
 		if hidden := len(g.names) - len(names); hidden > 0 {
-			defer p.printf("%s not shown: %d pass, and %d have not run. --json has every result.\n\n", Count(hidden, "task"), len(byTone[green]), len(byTone[plain]))
+			defer p.printf("%s not shown: %d pass, and %d have not run. --json has every result.\n\n", format.Count(hidden, "task"), len(byTone[green]), len(byTone[plain]))
 		}
 	}
 	columns := make([]column, len(names))

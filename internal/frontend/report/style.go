@@ -3,11 +3,11 @@ package report
 import (
 	"fmt"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -53,14 +53,6 @@ func Clean(text string) string {
 	}, ansi.Strip(strings.ReplaceAll(strings.ToValidUTF8(text, "?"), "\t", "    ")))
 }
 
-// Count writes a number with its noun, as in "1 commit" and "2 commits".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // word is the grid's word for how a task ended.
 func word(t *types.Task) (string, tone) {
 	switch {
@@ -98,18 +90,10 @@ func (s Style) Line(t *types.Task) string {
 	text, tone := word(t)
 	line := fmt.Sprintf("%s %s at %s", s.paint(tone, fmt.Sprintf("%-5s", text)), t.Name, t.Commit.Short())
 	if !t.Started.IsZero() && t.ReusedFrom == "" {
-		line += " in " + Elapsed(t.Finished.Sub(t.Started))
+		line += " in " + format.Elapsed(t.Finished.Sub(t.Started))
 	}
 	if ending := Ending(t); ending != "" {
 		line += " (" + ending + ")"
 	}
 	return line
-}
-
-// Elapsed writes a duration no more exactly than a person cares.
-func Elapsed(d time.Duration) string {
-	if d < time.Minute {
-		return fmt.Sprintf("%.1fs", max(0, d).Seconds())
-	}
-	return d.Round(time.Second).String()
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -22,8 +23,8 @@ type printer struct {
 	out *bufio.Writer
 }
 
-func (p *printer) printf(format string, args ...any) {
-	_, _ = fmt.Fprintf(p.out, format, args...) // Flush reports it
+func (p *printer) printf(layout string, args ...any) {
+	_, _ = fmt.Fprintf(p.out, layout, args...) // Flush reports it
 }
 
 // WriteText writes the grid, then what is wrong and since when, and last the verdict.
@@ -126,9 +127,9 @@ func (p *printer) verdict() {
 	case p.Verdict() == Unusable:
 		p.printf("%s\n", p.paint(red, "The head has no job to run: it has no tasks, or no job's trigger applies to it."))
 	case p.Verdict() == Fails:
-		p.printf("%s\n", p.paint(red, fmt.Sprintf("Not passing at the head: %s (%d of %s).", list(names), len(names), Count(len(p.HeadJobs), "job"))))
+		p.printf("%s\n", p.paint(red, fmt.Sprintf("Not passing at the head: %s (%d of %s).", list(names), len(names), format.Count(len(p.HeadJobs), "job"))))
 	case passedOver > 0:
-		p.printf("%s\n", p.paint(green, fmt.Sprintf("No job fails at the head. %s with a head_only task did not run.", Count(passedOver, "job"))))
+		p.printf("%s\n", p.paint(green, fmt.Sprintf("No job fails at the head. %s with a head_only task did not run.", format.Count(passedOver, "job"))))
 	default:
 		p.printf("%s\n", p.paint(green, "Every job passes at the head."))
 	}

@@ -1,10 +1,18 @@
-// Package rpc implements the API, for its clients and for our own pages. It
-// checks what is asked, but not who asks: package server has done that.
+// Package rpc implements the API that api/scheduler/v1 defines, both for remote clients and for the service's own
+// pages. It validates requests, but does not authenticate them: package server has done that before a call arrives.
+//
+// Each handler_*.go file has one type that implements the methods for one subject, and holds only what those methods
+// need. The other files have what several handlers share: finding repositories and commits (repos.go), commit
+// descriptions (descriptions.go), stored tasks and jobs (records.go), paging, conversion to messages, and errors.
+//
+// To add a call, define it in a .proto file, implement it on the handler for its subject or on a new one, and put that
+// handler together in New.
 package rpc
 
 import (
+	"context"
+	"io"
 	"slices"
-	"sync"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/db"
@@ -16,35 +24,117 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Options are all that the API works with.
+// Options are the parts of the service that the API uses.
 type Options struct {
 	Requests *loop.Requests
 	DB       db.DB
-	Store    *cas.Store
+	// Store holds the outputs of tasks.
+	Store *cas.Store
+	// Watchers has one watcher for each repository, in the order of the configuration.
 	Watchers []*repowatch.Watcher
 	Pools    []loop.Pool
-	Fleet    *fleet.Executor
-	// LogFile and ExecutorURL return "" for a task that has none.
-	LogFile, ExecutorURL func(*types.Task) string
-	TraceURL             string
+	// Fleet is the executor for the service's own workers.
+	Fleet *fleet.Executor
+	// LogFile returns the path of a task's log on this machine, or "" if it is not kept here.
+	LogFile func(*types.Task) string
+	// ExecutorURL returns the address of a task's page at its executor, or "" if it has none.
+	ExecutorURL func(*types.Task) string
+	// TraceURL is the address of a trace, with telemetry.TracePlaceholder in place of its ID. It may be empty.
+	TraceURL string
 }
 
-// API implements the service's handler.
+// API holds the handlers of the API's services. Its own methods are for the service's plain HTTP routes and for its
+// notifications.
+//
+// The handlers return errors as they get them. Pass an error through Classify before showing it to a caller.
 type API struct {
-	Options
+	Scheduler pb.SchedulerServiceHandler
+	Overview  pb.OverviewServiceHandler
 
-	mutex        sync.Mutex
-	descriptions map[types.RepoState]repo.Description
+	repos        *repos
+	descriptions *descriptions
+	logs         *logHandler
+	outputs      *outputHandler
 }
 
-var _ pb.SchedulerServiceHandler = (*API)(nil)
+// schedulerService collects the handlers that together implement SchedulerService. They cannot reach each other.
+type schedulerService struct {
+	*explainHandler
+	*logHandler
+	*outputHandler
+	*poolHandler
+	*processHandler
+	*recordHandler
+	*searchHandler
+	*skipRuleHandler
+	*statusHandler
+	*triggerHandler
+}
 
-// New returns the API.
-func New(options Options) *API { return &API{Options: options} }
-
-func (a *API) pool(name types.Pool) *loop.Pool {
-	if i := slices.IndexFunc(a.Pools, func(p loop.Pool) bool { return p.Name == name }); i >= 0 {
-		return &a.Pools[i]
+// New puts the handlers together.
+func New(o Options) *API {
+	repos := &repos{watchers: o.Watchers, requests: o.Requests}
+	descriptions := newDescriptions(repos)
+	records := &records{db: o.DB, requests: o.Requests, repos: repos}
+	converter := taskConverter{logFile: o.LogFile, executorURL: o.ExecutorURL, traceURL: o.TraceURL}
+	logs := &logHandler{records: records, requests: o.Requests, pools: o.Pools}
+	outputs := &outputHandler{records: records, store: o.Store, pools: o.Pools}
+	return &API{
+		Scheduler: schedulerService{
+			explainHandler:  &explainHandler{db: o.DB, requests: o.Requests, repos: repos, records: records},
+			logHandler:      logs,
+			outputHandler:   outputs,
+			poolHandler:     &poolHandler{requests: o.Requests, fleet: o.Fleet, pools: o.Pools},
+			processHandler:  &processHandler{records: records, requests: o.Requests, fleet: o.Fleet, pools: o.Pools},
+			recordHandler:   &recordHandler{db: o.DB, repos: repos, records: records, descriptions: descriptions, converter: converter},
+			searchHandler:   &searchHandler{db: o.DB, repos: repos, records: records, converter: converter},
+			skipRuleHandler: &skipRuleHandler{requests: o.Requests, repos: repos},
+			statusHandler:   &statusHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
+			triggerHandler:  &triggerHandler{requests: o.Requests, repos: repos, records: records},
+		},
+		Overview:     &overviewHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
+		repos:        repos,
+		descriptions: descriptions,
+		logs:         logs,
+		outputs:      outputs,
 	}
-	return nil
+}
+
+// Describe returns the subjects and authors of some commits, in the same order. A commit that cannot be read gets an
+// empty description.
+func (a *API) Describe(ctx context.Context, name types.Repo, ids ...types.CommitID) []repo.Description {
+	return a.descriptions.describe(ctx, name, ids...)
+}
+
+// FetchSoon asks for a fetch of the named repository, or of all of them if the name is empty, and does not wait for it.
+func (a *API) FetchSoon(repoName string) error {
+	watchers, err := a.repos.matching(repoName)
+	for _, w := range watchers {
+		w.FetchSoon()
+	}
+	return err
+}
+
+// OpenLog opens a task's log at an offset. If the log is a file on this machine, the reader is also an io.Seeker.
+// If ended is true, the task had finished before the log was opened, so the log is complete.
+func (a *API) OpenLog(ctx context.Context, taskID string, offset int64) (_ io.ReadCloser, ended bool, _ error) {
+	return a.logs.openByID(ctx, taskID, offset)
+}
+
+// FindOutput looks up one of a task's output files, and returns a function that copies it to a writer. The content is
+// verified as it is copied, so what that function wrote can be trusted only if it returns nil.
+func (a *API) FindOutput(ctx context.Context, taskID, file string) (copyTo func(io.Writer) error, _ error) {
+	return a.outputs.findFile(ctx, taskID, file)
+}
+
+// poolConfigs are the configured pools.
+type poolConfigs []loop.Pool
+
+// named returns nil for a pool that is not configured.
+func (pools poolConfigs) named(name types.Pool) *loop.Pool {
+	i := slices.IndexFunc(pools, func(p loop.Pool) bool { return p.Name == name })
+	if i < 0 {
+		return nil
+	}
+	return &pools[i]
 }

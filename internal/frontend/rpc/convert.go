@@ -10,10 +10,11 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
+	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
 
-func texts[S ~[]T, T ~string](all S) []string {
+func toStrings[S ~[]T, T ~string](all S) []string {
 	converted := make([]string, len(all))
 	for i, item := range all {
 		converted[i] = string(item)
@@ -21,6 +22,7 @@ func texts[S ~[]T, T ~string](all S) []string {
 	return converted
 }
 
+// timestamp converts a time. The zero time becomes an unset field.
 func timestamp(t time.Time) *timestamppb.Timestamp {
 	if t.IsZero() {
 		return nil
@@ -28,27 +30,35 @@ func timestamp(t time.Time) *timestamppb.Timestamp {
 	return timestamppb.New(t)
 }
 
-func (a *API) task(t *types.Task) *pb.Task {
+// taskConverter turns stored tasks into messages, adding the paths and links that depend on the configuration.
+// Options describes its fields.
+type taskConverter struct {
+	logFile     func(*types.Task) string
+	executorURL func(*types.Task) string
+	traceURL    string
+}
+
+func (c taskConverter) message(t *types.Task) *pb.Task {
 	traceID := telemetry.TraceID(t.ID).String()
 	return &pb.Task{
 		Id: string(t.ID), Name: string(t.Name), Repo: string(t.Repo), Commit: string(t.Commit), Ref: string(t.Patch.Ref),
 		Attempt: int32(t.Attempt), Purpose: string(t.Purpose), Status: string(t.Status), Reason: string(t.Reason), Detail: t.Detail,
-		ExitCode: int32(t.ExitCode), Blamelist: texts(t.Blamelist), Pool: string(t.Pool), Machine: string(t.Machine),
-		MemoryBytes: t.Resources.MemoryBytes, PeakMemoryBytes: t.PeakMemoryBytes, ReusedFrom: string(t.ReusedFrom), Log: a.LogFile(t),
+		ExitCode: int32(t.ExitCode), Blamelist: toStrings(t.Blamelist), Pool: string(t.Pool), Machine: string(t.Machine),
+		MemoryBytes: t.Resources.MemoryBytes, PeakMemoryBytes: t.PeakMemoryBytes, ReusedFrom: string(t.ReusedFrom), Log: c.logFile(t),
 		Created: timestamp(t.Created), Started: timestamp(t.Started), Finished: timestamp(t.Finished),
-		Score: t.Score, Parents: texts(t.Parents), HasOutputs: !t.Outputs.IsEmpty(), CanceledBy: string(t.CanceledBy),
-		TraceId: traceID, TraceUrl: strings.ReplaceAll(a.TraceURL, telemetry.TracePlaceholder, traceID), ExecutorUrl: a.ExecutorURL(t),
+		Score: t.Score, Parents: toStrings(t.Parents), HasOutputs: !t.Outputs.IsEmpty(), CanceledBy: string(t.CanceledBy),
+		TraceId: traceID, TraceUrl: strings.ReplaceAll(c.traceURL, telemetry.TracePlaceholder, traceID), ExecutorUrl: c.executorURL(t),
 	}
 }
 
-func (a *API) tasks(all []*types.Task) (converted []*pb.Task) {
-	for _, t := range all {
-		converted = append(converted, a.task(t))
+func (c taskConverter) messages(tasks []*types.Task) (converted []*pb.Task) {
+	for _, t := range tasks {
+		converted = append(converted, c.message(t))
 	}
 	return converted
 }
 
-func jobOf(j *types.Job) *pb.Job {
+func jobMessage(j *types.Job) *pb.Job {
 	return &pb.Job{
 		Id: string(j.ID), Name: string(j.Name), Repo: string(j.Repo), Commit: string(j.Commit), Ref: string(j.Patch.Ref),
 		Kind: string(j.Kind), Status: string(j.Status), Detail: j.Detail, RequestedBy: string(j.RequestedBy), CanceledBy: string(j.CanceledBy),
@@ -56,29 +66,35 @@ func jobOf(j *types.Job) *pb.Job {
 	}
 }
 
-func jobsOf(all []types.Job) (converted []*pb.Job) {
-	for i := range all {
-		converted = append(converted, jobOf(&all[i]))
+func jobMessages(jobs []types.Job) (converted []*pb.Job) {
+	for i := range jobs {
+		converted = append(converted, jobMessage(&jobs[i]))
 	}
 	return converted
 }
 
-// MendText makes a message's strings UTF-8, without which protobuf would not send it. Git and executors give any bytes.
-func MendText(m protoreflect.Message) {
-	mend := func(field protoreflect.FieldDescriptor, value protoreflect.Value, set func(protoreflect.Value)) {
+func commitMessage(id types.CommitID, d repo.Description) *pb.Commit {
+	return &pb.Commit{Id: string(id), Subject: d.Subject, Author: d.Author}
+}
+
+// ReplaceInvalidUTF8 replaces the invalid UTF-8 in all of a message's strings with "?". Git and executors can give us
+// any bytes, and protobuf refuses to send a string that is not UTF-8. The message must have no map fields.
+func ReplaceInvalidUTF8(m protoreflect.Message) {
+	replace := func(field protoreflect.FieldDescriptor, value protoreflect.Value, set func(protoreflect.Value)) {
 		if field.Kind() == protoreflect.MessageKind {
-			MendText(value.Message())
+			ReplaceInvalidUTF8(value.Message())
 		} else if field.Kind() == protoreflect.StringKind && !utf8.ValidString(value.String()) {
 			set(protoreflect.ValueOfString(strings.ToValidUTF8(value.String(), "?")))
 		}
 	}
 	m.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
 		if !field.IsList() {
-			mend(field, value, func(mended protoreflect.Value) { m.Set(field, mended) })
+			replace(field, value, func(valid protoreflect.Value) { m.Set(field, valid) })
 			return true
 		}
-		for i, list := 0, value.List(); i < list.Len(); i++ {
-			mend(field, list.Get(i), func(mended protoreflect.Value) { list.Set(i, mended) })
+		list := value.List()
+		for i := range list.Len() {
+			replace(field, list.Get(i), func(valid protoreflect.Value) { list.Set(i, valid) })
 		}
 		return true
 	})

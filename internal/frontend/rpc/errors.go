@@ -17,8 +17,8 @@ import (
 	"github.com/scheduler/scheduler/internal/workers/fleet"
 )
 
-// longestText bounds a reason or a description.
-const longestText = 1000
+// maxTextBytes limits the free text in a request, such as a reason or a description.
+const maxTextBytes = 1000
 
 func errorf(code connect.Code, format string, args ...any) error {
 	return connect.NewError(code, fmt.Errorf(format, args...))
@@ -30,44 +30,61 @@ func invalid(format string, args ...any) error {
 
 func notFound(format string, args ...any) error { return errorf(connect.CodeNotFound, format, args...) }
 
-// Classify gives any error of the API its code. One that has none is from the store, git or an executor, and may pass.
+// Classify turns an error from a handler into one that can be sent: it has a code, and a message that is valid UTF-8
+// and of bounded length. An error of no known kind comes from the store, git or an executor. It may be temporary, so
+// it gets the code "unavailable".
 func Classify(err error) *connect.Error {
-	code, text := connect.CodeUnavailable, err.Error()
-	if known, has := errors.AsType[*connect.Error](err); has {
-		code, text = known.Code(), known.Message()
+	code, message := connect.CodeUnavailable, err.Error()
+	if coded, ok := errors.AsType[*connect.Error](err); ok {
+		code, message = coded.Code(), coded.Message()
 	}
-	for kind, itsCode := range map[error]connect.Code{
-		loop.ErrNotFound: connect.CodeNotFound, loop.ErrExists: connect.CodeAlreadyExists, loop.ErrNotNow: connect.CodeFailedPrecondition,
-		fleet.ErrNoMachine: connect.CodeNotFound, fleet.ErrNotNow: connect.CodeFailedPrecondition,
-		loop.ErrLimit: connect.CodeResourceExhausted, context.DeadlineExceeded: connect.CodeDeadlineExceeded, context.Canceled: connect.CodeCanceled,
+	for sentinel, sentinelCode := range map[error]connect.Code{
+		loop.ErrNotFound:         connect.CodeNotFound,
+		loop.ErrExists:           connect.CodeAlreadyExists,
+		loop.ErrNotNow:           connect.CodeFailedPrecondition,
+		loop.ErrLimit:            connect.CodeResourceExhausted,
+		fleet.ErrNoMachine:       connect.CodeNotFound,
+		fleet.ErrNotNow:          connect.CodeFailedPrecondition,
+		context.DeadlineExceeded: connect.CodeDeadlineExceeded,
+		context.Canceled:         connect.CodeCanceled,
 	} {
-		if errors.Is(err, kind) {
-			code = itsCode
+		if errors.Is(err, sentinel) {
+			code = sentinelCode
 		}
 	}
-	if _, is := errors.AsType[repo.NotFoundError](err); is {
+	if _, ok := errors.AsType[repo.NotFoundError](err); ok {
 		code = connect.CodeNotFound
 	}
-	return connect.NewError(code, errors.New(strings.ToValidUTF8(fmt.Sprintf("%.4000s", text), "?")))
+	return connect.NewError(code, errors.New(strings.ToValidUTF8(fmt.Sprintf("%.4000s", message), "?")))
 }
 
-func checkText(what, text string, longest int) error {
-	if len(text) > longest || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
-		return invalid("%s must be one line of text, of at most %d bytes", what, longest)
+// checkText accepts one line of UTF-8 without control characters. The error calls the text by the given name.
+func checkText(name, text string, maxBytes int) error {
+	if len(text) > maxBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		return invalid("%s must be one line of text, of at most %d bytes", name, maxBytes)
 	}
 	return nil
 }
 
-// oneOf returns the value that a filter names, in any case, or "" for none.
-func oneOf[T ~string](what, text string, values ...T) (T, error) {
+// checkID refuses an empty ID, with which a query would select every record.
+func checkID(kind, id string) error {
+	if id == "" {
+		return invalid("the ID of a %s is needed", kind)
+	}
+	return nil
+}
+
+// parseEnum returns the one of some values that equals a field's text, ignoring case. An empty text gives "".
+func parseEnum[T ~string](field, text string, values ...T) (T, error) {
 	for _, value := range append(values, "") {
 		if strings.EqualFold(string(value), text) {
 			return value, nil
 		}
 	}
-	return "", invalid("%s must be one of %s, not %q", what, values, text)
+	return "", invalid("%s must be one of %s, not %q", field, values, text)
 }
 
+// suggest returns a "did you mean" clause to append to an error, or "" if no known name is close.
 func suggest(wrong string, known []string) string {
 	return new(document.Reader).Suggest(wrong, slices.Values(known))
 }

@@ -12,178 +12,249 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/engine/loop"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/types"
 )
 
-// finished is the state of an attempt that has ended, whatever became of its task.
-const finished planner.State = "finished"
+// stateFinished is the state of one attempt that has ended. Its task may still run again.
+const stateFinished planner.State = "finished"
 
-// Explain implements the API.
-func (a *API) Explain(ctx context.Context, r *pb.ExplainRequest) (*pb.ExplainResponse, error) {
+// explainHandler says why a task or a job is in its state. The planner explains what it still tracks, and the handler
+// falls back on the stored records for everything else.
+type explainHandler struct {
+	db       db.DB
+	requests *loop.Requests
+	repos    *repos
+	records  *records
+}
+
+// Explain tries the target as a task's ID, then as a job's ID, and then as a name.
+func (h *explainHandler) Explain(ctx context.Context, r *pb.ExplainRequest) (*pb.ExplainResponse, error) {
 	if r.Target == "" {
 		return nil, invalid("name a task or a job, or give its ID")
 	}
-	if task, err := a.findTask(ctx, r.Target); err == nil {
-		return a.explainAttempt(ctx, task)
-	} else if connect.CodeOf(err) != connect.CodeNotFound {
+	task, err := h.records.task(ctx, r.Target)
+	if err == nil {
+		return h.explainAttempt(ctx, task)
+	}
+	if connect.CodeOf(err) != connect.CodeNotFound {
 		return nil, err
 	}
-	if job, err := a.findJob(ctx, r.Target); err == nil {
-		return a.explainJob(ctx, job)
-	} else if connect.CodeOf(err) != connect.CodeNotFound {
+	job, err := h.records.job(ctx, r.Target)
+	if err == nil {
+		return h.explainJob(ctx, job)
+	}
+	if connect.CodeOf(err) != connect.CodeNotFound {
 		return nil, err
 	}
-	w, commit, err := a.place(ctx, r.Repo, r.Commit)
+	return h.explainName(ctx, r)
+}
+
+// explainName tries the target as a task's name, then as a job's name, and then as a selector of one task of a matrix.
+func (h *explainHandler) explainName(ctx context.Context, r *pb.ExplainRequest) (*pb.ExplainResponse, error) {
+	w, commit, err := h.repos.findCommit(ctx, r.Repo, r.Commit)
 	if err != nil {
 		return nil, err
 	}
-	file, err := a.fileAt(ctx, w.Name, commit)
+	file, err := h.repos.tasksFile(ctx, w.Name, commit)
 	if err != nil {
 		return nil, err
 	}
 	state := types.RepoState{Repo: w.Name, Commit: commit}
-	if name := types.TaskName(r.Target); file.Task(name) != nil {
-		return a.explainTask(ctx, types.TaskKey{RepoState: state, Name: name})
-	} else if name := types.JobName(r.Target); file.Job(name) != nil {
-		return a.explainJobNamed(ctx, state, name)
+	if file.Task(types.TaskName(r.Target)) != nil {
+		return h.explainTaskName(ctx, types.TaskKey{RepoState: state, Name: types.TaskName(r.Target)})
 	}
-	tasks, jobs := namesOf(file)
-	if found := selected(r.Target, tasks); len(found) == 1 {
-		return a.Explain(ctx, &pb.ExplainRequest{Repo: string(w.Name), Commit: string(commit), Target: found[0]})
-	} else if len(found) > 1 {
-		return nil, invalid("%q stands for %d tasks; name one, such as %s", r.Target, len(found), strings.Join(found[:min(len(found), 8)], " "))
+	if file.Job(types.JobName(r.Target)) != nil {
+		return h.explainJobName(ctx, state, types.JobName(r.Target))
 	}
-	return nil, notFound("%q is no ID, and commit %s has no task or job of that name%s", r.Target, commit.Short(), suggest(r.Target, append(tasks, jobs...)))
+	tasks, jobs := taskAndJobNames(file)
+	selected := selectNames(r.Target, tasks)
+	switch len(selected) {
+	case 0:
+		return nil, notFound("%q is no ID, and commit %s has no task or job of that name%s", r.Target, commit.Short(), suggest(r.Target, append(tasks, jobs...)))
+	case 1:
+		return h.explainTaskName(ctx, types.TaskKey{RepoState: state, Name: types.TaskName(selected[0])})
+	}
+	return nil, invalid("%q stands for %d tasks; name one, such as %s", r.Target, len(selected), strings.Join(selected[:min(len(selected), 8)], " "))
 }
 
-func responseFor(state types.RepoState, all []planner.Explanation) *pb.ExplainResponse {
+func explainResponse(state types.RepoState, explanations []planner.Explanation) *pb.ExplainResponse {
 	response := &pb.ExplainResponse{Repo: string(state.Repo), Commit: string(state.Commit)}
-	for _, x := range all {
-		converted := &pb.Explanation{
+	for _, x := range explanations {
+		message := &pb.Explanation{
 			Task: string(x.Task), State: string(x.State), Summary: strings.TrimSpace(x.Summary), TaskId: string(x.Attempt),
-			Pool: string(x.Dimensions.Pool()), Dimensions: texts(x.Dimensions), Dependency: string(x.Dependency), SkipRule: x.SkipRule,
-			NearestMachine: string(x.Nearest), Lacks: texts(x.Lacks), Score: x.Score, Place: int32(x.Place), QueueLength: int32(x.QueueLength),
+			Pool: string(x.Dimensions.Pool()), Dimensions: toStrings(x.Dimensions), Dependency: string(x.Dependency), SkipRule: x.SkipRule,
+			NearestMachine: string(x.Nearest), Lacks: toStrings(x.Lacks), Score: x.Score, Place: int32(x.Place), QueueLength: int32(x.QueueLength),
 		}
 		for _, term := range x.Terms {
-			converted.Terms = append(converted.Terms, &pb.Term{Name: term.Name, Value: term.Value, Meaning: term.Meaning})
+			message.Terms = append(message.Terms, &pb.Term{Name: term.Name, Value: term.Value, Meaning: term.Meaning})
 		}
-		response.Explanations = append(response.Explanations, converted)
+		response.Explanations = append(response.Explanations, message)
 	}
 	return response
 }
 
-// explainTask is for a name. A forced or try job that waits for it is likelier meant than a commit that does not want it, or is done with it.
-func (a *API) explainTask(ctx context.Context, key types.TaskKey) (*pb.ExplainResponse, error) {
-	chain, err := a.Requests.ExplainTask(ctx, key)
-	ended := len(chain) > 0 && (chain[0].State == planner.Succeeded || chain[0].State == planner.Failed)
-	if err != nil || len(chain) > 0 && chain[0].State != planner.NotNeeded && !ended {
-		return responseFor(key.RepoState, chain), err
-	}
-	here := []types.CommitID{key.Commit}
-	open, jobsErr := a.DB.Jobs(ctx, db.JobQuery{Repo: key.Repo, Commits: here, OpenRequests: true})
-	last, err := a.DB.Tasks(ctx, db.TaskQuery{Repo: key.Repo, Commits: here, Name: key.Name, Newest: 1})
-	if err := cmp.Or(jobsErr, err); err != nil {
-		return nil, err
-	}
-	asked := map[types.TaskKey]bool{}
-	for _, job := range slices.Backward(open) {
-		if theirs := job.TaskKey(key.Name); !asked[theirs] && (!ended || !job.IsTry()) {
-			asked[theirs] = true
-			if waiting, err := a.Requests.ExplainTask(ctx, theirs); err != nil {
-				return nil, err
-			} else if len(waiting) > 0 && waiting[0].State != planner.NotNeeded {
-				if ended {
-					waiting[0].Attempt = cmp.Or(waiting[0].Attempt, chain[0].Attempt)
-				}
-				return responseFor(key.RepoState, waiting), nil
-			}
-		}
-	}
-	if !ended && len(last) > 0 && (len(chain) == 0 || last[0].Purpose == types.PurposeRequest) {
-		return a.explainAttempt(ctx, last[0])
-	} else if len(chain) == 0 {
-		chain = []planner.Explanation{{Task: key.Name, State: planner.NotNeeded, Summary: "The commit is outside the window. Trigger a job to run it."}}
-	}
-	return responseFor(key.RepoState, chain), nil
+// A chain is what the planner says about a task: its own explanation, followed by those of the dependencies that block
+// it. It is empty if the planner does not track the task.
+
+// isNeeded reports whether some job needs, or needed, the task of a chain.
+func isNeeded(chain []planner.Explanation) bool {
+	return len(chain) > 0 && chain[0].State != planner.NotNeeded
 }
 
-// explainAttempt says why an attempt was made, and what is to follow it.
-func (a *API) explainAttempt(ctx context.Context, t *types.Task) (*pb.ExplainResponse, error) {
-	chain, err := a.Requests.ExplainTask(ctx, t.TaskKey)
-	own := planner.Explanation{Task: t.Name, State: finished, Summary: "It " + ending(t) + ".", Dimensions: types.Dimensions{types.Dimension("pool:" + t.Pool)}}
+// hasEnded reports whether the task of a chain has its final result.
+func hasEnded(chain []planner.Explanation) bool {
+	return len(chain) > 0 && (chain[0].State == planner.Succeeded || chain[0].State == planner.Failed)
+}
+
+// explainTaskName explains a task that was given by name. The name may mean the task of the commit's regular jobs, or
+// that of a forced or try job. If the regular jobs do not need the task, or are done with it, the caller more likely
+// means the newest unfinished job that does need it.
+func (h *explainHandler) explainTaskName(ctx context.Context, key types.TaskKey) (*pb.ExplainResponse, error) {
+	chain, err := h.requests.ExplainTask(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	ended := hasEnded(chain)
+	if isNeeded(chain) && !ended {
+		return explainResponse(key.RepoState, chain), nil
+	}
+	commits := []types.CommitID{key.Commit}
+	openJobs, err := h.db.Jobs(ctx, db.JobQuery{Repo: key.Repo, Commits: commits, OpenRequests: true})
+	if err != nil {
+		return nil, err
+	}
+	newest, err := h.db.Tasks(ctx, db.TaskQuery{Repo: key.Repo, Commits: commits, Name: key.Name, Newest: 1})
+	if err != nil {
+		return nil, err
+	}
+	seen := map[types.TaskKey]bool{}
+	for _, job := range slices.Backward(openJobs) {
+		jobKey := job.TaskKey(key.Name)
+		if seen[jobKey] || ended && job.IsTry() {
+			continue
+		}
+		seen[jobKey] = true
+		jobChain, err := h.requests.ExplainTask(ctx, jobKey)
+		if err != nil {
+			return nil, err
+		}
+		if isNeeded(jobChain) {
+			if ended {
+				jobChain[0].Attempt = cmp.Or(jobChain[0].Attempt, chain[0].Attempt)
+			}
+			return explainResponse(key.RepoState, jobChain), nil
+		}
+	}
+	if !ended && len(newest) > 0 && (len(chain) == 0 || newest[0].Purpose == types.PurposeRequest) {
+		return h.explainAttempt(ctx, newest[0])
+	}
+	if len(chain) == 0 {
+		chain = []planner.Explanation{{Task: key.Name, State: planner.NotNeeded, Summary: "The commit is outside the window. Trigger a job to run it."}}
+	}
+	return explainResponse(key.RepoState, chain), nil
+}
+
+// explainAttempt says why an attempt was started and how it ended. If its task is to run again, the task's chain follows.
+func (h *explainHandler) explainAttempt(ctx context.Context, t *types.Task) (*pb.ExplainResponse, error) {
+	chain, err := h.requests.ExplainTask(ctx, t.TaskKey)
+	if err != nil {
+		return nil, err
+	}
+	own := planner.Explanation{Task: t.Name, State: stateFinished, Summary: endingSentence(t), Dimensions: types.Dimensions{types.Dimension("pool:" + t.Pool)}}
 	switch {
-	case len(chain) == 0 && !t.Status.Done():
-		own.State, own.Summary = planner.State(strings.ToLower(string(t.Status))), "No job needs it any more."
-	case len(chain) == 0:
+	case !t.Status.Done() && len(chain) == 0:
+		own.State = planner.State(strings.ToLower(string(t.Status)))
+		own.Summary = "No job needs it any more."
 	case !t.Status.Done():
-		own, chain = chain[0], nil
-	case chain[0].State == planner.Succeeded || chain[0].State == planner.Failed:
+		own = chain[0]
+		chain = nil
+	case hasEnded(chain):
 		chain = nil
 	}
 	own.Attempt, own.Score = t.ID, t.Score
-	own.Summary += fmt.Sprintf(" It was chosen %s, with a score of %s.", planner.Aim(t.Purpose), report.Number(t.Score))
-	return responseFor(t.RepoState, append([]planner.Explanation{own}, chain...)), err
+	own.Summary += fmt.Sprintf(" It was chosen %s, with a score of %s.", planner.Aim(t.Purpose), format.Number(t.Score))
+	return explainResponse(t.RepoState, append([]planner.Explanation{own}, chain...)), nil
 }
 
-func ending(t *types.Task) string {
+func endingSentence(t *types.Task) string {
 	switch {
 	case t.ReusedFrom != "":
-		return "passed, by the result of an equal task"
+		return "It passed, by the result of an equal task."
 	case t.Status == types.TaskSuccess:
-		return "passed"
+		return "It passed."
 	case t.Reason == types.ReasonCanceled && t.CanceledBy != "":
-		return "was stopped, since " + string(t.CanceledBy) + " canceled its job"
+		return "It was stopped, since " + string(t.CanceledBy) + " canceled its job."
 	case t.Failed():
-		return "failed (" + report.Ending(t) + ")"
+		return "It failed (" + report.Ending(t) + ")."
 	}
-	return "ended without a result (" + report.Ending(t) + ")"
+	return "It ended without a result (" + report.Ending(t) + ")."
 }
 
-// explainJobNamed takes the commit's newest job of that name, of any kind.
-func (a *API) explainJobNamed(ctx context.Context, state types.RepoState, name types.JobName) (*pb.ExplainResponse, error) {
-	jobs, err := a.jobsAt(ctx, db.JobQuery{Repo: state.Repo, Commits: []types.CommitID{state.Commit}})
+// explainJobName explains the commit's newest job with a name, whatever its kind.
+func (h *explainHandler) explainJobName(ctx context.Context, state types.RepoState, name types.JobName) (*pb.ExplainResponse, error) {
+	jobs, err := h.records.jobsAtCommit(ctx, db.JobQuery{Repo: state.Repo, Commits: []types.CommitID{state.Commit}})
 	if err != nil {
 		return nil, err
-	} else if i := slices.IndexFunc(jobs, func(j *types.Job) bool { return j.Name == name }); i >= 0 {
-		return a.explainJob(ctx, jobs[i])
 	}
-	return responseFor(state, []planner.Explanation{{
+	for _, job := range jobs {
+		if job.Name == name {
+			return h.explainJob(ctx, job)
+		}
+	}
+	return explainResponse(state, []planner.Explanation{{
 		Task: types.TaskName(name), State: planner.NotNeeded, Summary: "This job does not start by itself at this commit. Trigger it to run it.",
 	}}), nil
 }
 
-func (a *API) explainJob(ctx context.Context, job *types.Job) (*pb.ExplainResponse, error) {
-	all, err := a.Requests.ExplainJob(ctx, job)
-	if len(all) == 0 && err == nil {
-		all, err = a.explainFromRecords(ctx, job)
+func (h *explainHandler) explainJob(ctx context.Context, job *types.Job) (*pb.ExplainResponse, error) {
+	explanations, err := h.requests.ExplainJob(ctx, job)
+	if err == nil && len(explanations) == 0 {
+		explanations, err = h.explainStoredJob(ctx, job)
 	}
-	response := responseFor(job.RepoState, all)
-	response.Job = jobOf(job)
-	return response, err
+	if err != nil {
+		return nil, err
+	}
+	response := explainResponse(job.RepoState, explanations)
+	response.Job = jobMessage(job)
+	return response, nil
 }
 
-// explainFromRecords is for a job that the planner has let go of.
-func (a *API) explainFromRecords(ctx context.Context, job *types.Job) (all []planner.Explanation, _ error) {
-	graph, graphErr := a.graphOf(ctx, job)
-	stored, err := a.DB.Tasks(ctx, db.TaskQuery{Repo: job.Repo, Commits: []types.CommitID{job.Commit}})
+// explainStoredJob explains a job that the planner no longer tracks, from the last attempt of each of its tasks.
+func (h *explainHandler) explainStoredJob(ctx context.Context, job *types.Job) (explanations []planner.Explanation, _ error) {
+	graph, err := h.records.jobGraph(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := h.db.Tasks(ctx, db.TaskQuery{Repo: job.Repo, Commits: []types.CommitID{job.Commit}})
+	if err != nil {
+		return nil, err
+	}
 	last := map[types.TaskKey]*types.Task{}
 	for _, t := range stored {
 		last[t.TaskKey] = t
 	}
 	for _, node := range graph {
-		x := planner.Explanation{Task: types.TaskName(node.Name), State: planner.NotNeeded, Summary: "The job ended before it ran."}
-		if t := last[job.TaskKey(x.Task)]; t != nil {
-			x.State, x.Attempt, x.Summary = planner.Failed, t.ID, "It "+ending(t)+"."
-			if t.Status == types.TaskSuccess {
-				x.State = planner.Succeeded
-			} else if !t.Failed() {
-				x.State = finished
-			}
+		x := planner.Explanation{Task: node.name, State: planner.NotNeeded, Summary: "The job ended before it ran."}
+		if t := last[job.TaskKey(node.name)]; t != nil {
+			x = planner.Explanation{Task: node.name, State: stateAfter(t), Attempt: t.ID, Summary: endingSentence(t)}
 		} else if !job.Status.Done() {
 			x.Summary = "The commit has left the window. Trigger the job to run it."
 		}
-		all = append(all, x)
+		explanations = append(explanations, x)
 	}
-	return all, cmp.Or(graphErr, err)
+	return explanations, nil
+}
+
+// stateAfter returns the state in which a task is left by its last attempt.
+func stateAfter(last *types.Task) planner.State {
+	switch {
+	case last.Status == types.TaskSuccess:
+		return planner.Succeeded
+	case last.Failed():
+		return planner.Failed
+	}
+	return stateFinished
 }

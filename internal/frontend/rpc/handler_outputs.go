@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -17,111 +16,143 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// outputs reads what one task left, wherever that is kept.
-type outputs struct {
+// outputHandler lists and reads the files that tasks have produced.
+type outputHandler struct {
+	records *records
+	store   *cas.Store
+	pools   poolConfigs
+}
+
+// outputTree is the outputs of one task.
+type outputTree struct {
 	store *cas.Store
-	// remote is nil if the files are here.
+	// remote is the executor's own content store. If it is not nil, each blob is fetched from there before it is read.
 	remote *cas.Remote
 	root   types.Digest
 }
 
-func (a *API) outputsOf(ctx context.Context, id string) (outputs, error) {
-	t, err := a.findTask(ctx, id)
+func (h *outputHandler) treeOf(ctx context.Context, taskID string) (outputTree, error) {
+	t, err := h.records.task(ctx, taskID)
 	if err != nil {
-		return outputs{}, err
+		return outputTree{}, err
 	}
-	o := outputs{store: a.Store, root: t.Outputs}
-	if p := a.pool(t.Pool); p != nil {
-		o.remote = p.Files
+	tree := outputTree{store: h.store, root: t.Outputs}
+	if pool := h.pools.named(t.Pool); pool != nil {
+		tree.remote = pool.Files
 	}
-	return o, nil
+	return tree, nil
 }
 
-func (o outputs) fetch(ctx context.Context, blob types.Digest) error {
-	if o.remote == nil {
+func (t outputTree) fetch(ctx context.Context, blob types.Digest) error {
+	if t.remote == nil {
 		return ctx.Err()
 	}
-	return o.remote.FetchBlob(ctx, blob)
+	return t.remote.FetchBlob(ctx, blob)
 }
 
-func (o outputs) folder(ctx context.Context, tree types.Digest) (cas.Folder, error) {
-	if err := o.fetch(ctx, tree); err != nil {
+func (t outputTree) folder(ctx context.Context, digest types.Digest) (cas.Folder, error) {
+	if err := t.fetch(ctx, digest); err != nil {
 		return nil, err
 	}
-	return o.store.Folder(tree)
+	return t.store.Folder(digest)
 }
 
-func gone(err error) error {
+// list returns up to limit files and links, depth first and in order of name, starting after the path afterPath.
+func (t outputTree) list(ctx context.Context, afterPath string, limit int) (found []*pb.Output, _ error) {
+	// In walk, after holds the components of afterPath from this folder down. It is empty once that path is behind us.
+	var walk func(digest types.Digest, prefix string, after []string) error
+	walk = func(digest types.Digest, prefix string, after []string) error {
+		folder, err := t.folder(ctx, digest)
+		if err != nil {
+			return err
+		}
+		for _, name := range slices.Sorted(maps.Keys(folder)) {
+			if len(found) == limit {
+				break
+			}
+			var afterBelow []string
+			if len(after) > 0 && name == after[0] {
+				afterBelow = after[1:]
+			}
+			if len(after) > 0 && name <= after[0] && len(afterBelow) == 0 {
+				continue
+			}
+			entry := folder[name]
+			if entry.Kind != cas.Directory {
+				found = append(found, &pb.Output{Path: prefix + name, SizeBytes: entry.Digest.Size, Executable: entry.Kind == cas.Executable, Target: entry.Target})
+				continue
+			}
+			if err := walk(entry.Digest, prefix+name+"/", afterBelow); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	err := walk(t.root, "", strings.Split(afterPath, "/"))
+	return found, err
+}
+
+// explainMissing turns the error for a blob that has been deleted into one that a user understands.
+func explainMissing(err error) error {
 	if errors.Is(err, cas.ErrMissing) {
 		return notFound("the task's outputs are no longer kept")
 	}
 	return err
 }
 
-// ListOutputs implements the API.
-func (a *API) ListOutputs(ctx context.Context, r *pb.ListOutputsRequest) (*pb.ListOutputsResponse, error) {
-	p, pageErr := pageOf(r.PageSize, r.PageToken)
-	o, err := a.outputsOf(ctx, r.TaskId)
-	if err := cmp.Or(pageErr, err); err != nil {
+func (h *outputHandler) ListOutputs(ctx context.Context, r *pb.ListOutputsRequest) (*pb.ListOutputsResponse, error) {
+	p, err := parsePage(r.PageSize, r.PageToken)
+	if err != nil {
 		return nil, err
 	}
-	var found []*pb.Output
-	var walk func(tree types.Digest, at string, after []string) error
-	walk = func(tree types.Digest, at string, after []string) error {
-		folder, err := o.folder(ctx, tree)
-		for _, name := range slices.Sorted(maps.Keys(folder)) {
-			var below []string
-			if len(after) > 0 && name == after[0] {
-				below = after[1:]
-			}
-			switch entry := folder[name]; {
-			case err != nil || len(found) > p.size:
-				return err
-			case len(after) > 0 && name <= after[0] && len(below) == 0:
-			case entry.Kind == cas.Directory:
-				err = walk(entry.Digest, at+name+"/", below)
-			default:
-				found = append(found, &pb.Output{Path: at + name, SizeBytes: entry.Digest.Size, Executable: entry.Kind == cas.Executable, Target: entry.Target})
-			}
-		}
-		return err
+	tree, err := h.treeOf(ctx, r.TaskId)
+	if err != nil {
+		return nil, err
 	}
-	err = walk(o.root, "", strings.Split(p.after, "/"))
+	// One more than fits shows whether another page follows.
+	found, err := tree.list(ctx, p.after, p.size+1)
+	if err != nil {
+		return nil, explainMissing(err)
+	}
 	response := &pb.ListOutputsResponse{Outputs: found[:min(len(found), p.size)]}
 	if len(found) > p.size {
 		response.NextPageToken = tokenAfter(found[p.size-1].Path)
 	}
-	return response, gone(err)
+	return response, nil
 }
 
-// FindOutput returns what copies a file. What that wrote is good only if it returns nil.
-func (a *API) FindOutput(ctx context.Context, id, file string) (copyTo func(io.Writer) error, _ error) {
-	o, err := a.outputsOf(ctx, id)
+// findFile implements API.FindOutput. It does not follow symbolic links.
+func (h *outputHandler) findFile(ctx context.Context, taskID, file string) (copyTo func(io.Writer) error, _ error) {
+	tree, err := h.treeOf(ctx, taskID)
 	if err != nil {
 		return nil, err
 	}
-	entry := cas.Entry{Kind: cas.Directory, Digest: o.root}
+	entry := cas.Entry{Kind: cas.Directory, Digest: tree.root}
 	for name := range strings.SplitSeq(path.Clean(file), "/") {
 		var folder cas.Folder
 		if entry.Kind == cas.Directory {
-			if folder, err = o.folder(ctx, entry.Digest); err != nil {
-				return nil, gone(err)
+			folder, err = tree.folder(ctx, entry.Digest)
+			if err != nil {
+				return nil, explainMissing(err)
 			}
 		}
-		var found bool
-		if entry, found = folder[name]; !found {
-			return nil, notFound("task %s has no output %q", id, file)
+		child, ok := folder[name]
+		if !ok {
+			return nil, notFound("task %s has no output %q", taskID, file)
 		}
+		entry = child
 	}
 	if entry.Kind == cas.Directory || entry.Kind == cas.Symlink {
 		return nil, invalid("the output %q is a folder or a link, and not a file", file)
 	}
-	return func(w io.Writer) error { return gone(o.store.Read(w, entry.Digest)) }, gone(o.fetch(ctx, entry.Digest))
+	if err := tree.fetch(ctx, entry.Digest); err != nil {
+		return nil, explainMissing(err)
+	}
+	return func(w io.Writer) error { return explainMissing(tree.store.Read(w, entry.Digest)) }, nil
 }
 
-// ReadOutput implements the API.
-func (a *API) ReadOutput(ctx context.Context, r *pb.ReadOutputRequest, stream *connect.ServerStream[pb.ReadOutputResponse]) error {
-	copyTo, err := a.FindOutput(ctx, r.TaskId, r.Path)
+func (h *outputHandler) ReadOutput(ctx context.Context, r *pb.ReadOutputRequest, stream *connect.ServerStream[pb.ReadOutputResponse]) error {
+	copyTo, err := h.findFile(ctx, r.TaskId, r.Path)
 	if err != nil {
 		return err
 	}

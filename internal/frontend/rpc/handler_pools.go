@@ -16,47 +16,64 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// The states of a machine.
+// These are the values of Machine.state that a machine of any executor can have.
 const (
-	Busy   = "busy"
-	Idle   = "idle"
-	Unused = "unused"
+	machineBusy   = "busy"
+	machineIdle   = "idle"
+	machineUnused = "unused"
 )
 
-// MachineStates returns those, and the ones in which the service's own workers take no tasks.
+// MachineStates returns every value of Machine.state, including those that only the service's own workers have.
 func MachineStates() []string {
-	return []string{Busy, Idle, Unused, string(fleet.Quarantined), string(fleet.Draining), string(fleet.Offline)}
+	return []string{machineBusy, machineIdle, machineUnused, string(fleet.Quarantined), string(fleet.Draining), string(fleet.Offline)}
 }
 
-// ListPools implements the API.
-func (a *API) ListPools(ctx context.Context, _ *pb.ListPoolsRequest) (*pb.ListPoolsResponse, error) {
-	views, err := a.Requests.Pools(ctx)
+// poolHandler lists and manages pools and their machines.
+type poolHandler struct {
+	requests *loop.Requests
+	fleet    *fleet.Executor
+	pools    poolConfigs
+}
+
+func (h *poolHandler) ListPools(ctx context.Context, _ *pb.ListPoolsRequest) (*pb.ListPoolsResponse, error) {
+	views, err := h.requests.Pools(ctx)
+	if err != nil {
+		return nil, err
+	}
 	response := &pb.ListPoolsResponse{}
 	for _, v := range views {
-		pool := &pb.Pool{Name: string(v.Name), Executor: v.ExecutorName, AllowTry: v.AllowTry, Error: v.Trouble, Machines: int32(len(v.Machines))}
-		if v.Pause != nil {
-			pool.Pause = &pb.Pause{PausedBy: string(v.Pause.By), Reason: v.Pause.Reason, Since: timestamp(v.Pause.Since)}
-		}
-		pool.Quota = quotaOf(v.Quota)
-		for _, m := range v.Machines {
-			if len(v.Tasks[m.ID]) == 0 {
-				pool.IdleMachines++
-			}
-		}
-		for i, fitting := range planner.Fitting(v.Machines, v.Demands) {
-			d := demandOf(v.Demands[i], v.Waits[i])
-			d.Machines = int32(len(fitting))
-			pool.Demands, pool.Waiting, pool.Running = append(pool.Demands, d), pool.Waiting+d.Waiting, pool.Running+d.Running
-		}
-		slices.SortStableFunc(pool.Demands, func(a, b *pb.Demand) int {
-			return cmp.Or(int(b.Waiting-a.Waiting), int(a.MilliCpu-b.MilliCpu), int(a.MemoryBytes-b.MemoryBytes))
-		})
-		response.Pools = append(response.Pools, pool)
+		response.Pools = append(response.Pools, poolMessage(v))
 	}
-	return response, err
+	return response, nil
 }
 
-func quotaOf(backoff *quota.Backoff) *pb.QuotaBackoff {
+func poolMessage(v loop.PoolView) *pb.Pool {
+	pool := &pb.Pool{
+		Name: string(v.Name), Executor: v.ExecutorName, AllowTry: v.AllowTry, Error: v.Trouble, Machines: int32(len(v.Machines)), Quota: quotaMessage(v.Quota),
+	}
+	if v.Pause != nil {
+		pool.Pause = &pb.Pause{PausedBy: string(v.Pause.By), Reason: v.Pause.Reason, Since: timestamp(v.Pause.Since)}
+	}
+	for _, m := range v.Machines {
+		if len(v.Tasks[m.ID]) == 0 {
+			pool.IdleMachines++
+		}
+	}
+	for i, fitting := range planner.Fitting(v.Machines, v.Demands) {
+		d := demandMessage(v.Demands[i], v.Waits[i])
+		d.Machines = int32(len(fitting))
+		pool.Demands = append(pool.Demands, d)
+		pool.Waiting += d.Waiting
+		pool.Running += d.Running
+	}
+	slices.SortStableFunc(pool.Demands, func(a, b *pb.Demand) int {
+		return cmp.Or(cmp.Compare(b.Waiting, a.Waiting), cmp.Compare(a.MilliCpu, b.MilliCpu), cmp.Compare(a.MemoryBytes, b.MemoryBytes))
+	})
+	return pool
+}
+
+// quotaMessage returns nil unless the pool is backing off after a refusal.
+func quotaMessage(backoff *quota.Backoff) *pb.QuotaBackoff {
 	if backoff == nil {
 		return nil
 	}
@@ -69,98 +86,107 @@ func quotaOf(backoff *quota.Backoff) *pb.QuotaBackoff {
 	}
 }
 
-func demandOf(d planner.Demand, waits []time.Duration) *pb.Demand {
+func demandMessage(d planner.Demand, recentWaits []time.Duration) *pb.Demand {
 	demand := &pb.Demand{
-		Dimensions: texts(d.Dimensions), MilliCpu: d.Resources.MilliCPU, MemoryBytes: d.Resources.MemoryBytes,
+		Dimensions: toStrings(d.Dimensions), MilliCpu: d.Resources.MilliCPU, MemoryBytes: d.Resources.MemoryBytes,
 		Waiting: int32(d.Waiting), Backfill: int32(d.Backfill), Running: int32(d.Running), Obstacle: d.Obstacle,
 	}
 	if !d.Since.IsZero() {
 		demand.LongestWaitSeconds = time.Since(d.Since).Round(time.Millisecond).Seconds()
 	}
-	if len(waits) > 0 {
-		demand.MedianWaitSeconds = new(slices.Sorted(slices.Values(waits))[len(waits)/2].Round(time.Millisecond).Seconds())
+	if len(recentWaits) > 0 {
+		median := slices.Sorted(slices.Values(recentWaits))[len(recentWaits)/2]
+		demand.MedianWaitSeconds = new(median.Round(time.Millisecond).Seconds())
 	}
 	return demand
 }
 
-// ListMachines implements the API.
-func (a *API) ListMachines(ctx context.Context, r *pb.ListMachinesRequest) (*pb.ListMachinesResponse, error) {
-	p, pageErr := pageOf(r.PageSize, r.PageToken)
-	state, err := oneOf("state", r.State, MachineStates()...)
-	if err := cmp.Or(pageErr, err); err != nil {
+func (h *poolHandler) ListMachines(ctx context.Context, r *pb.ListMachinesRequest) (*pb.ListMachinesResponse, error) {
+	p, pageErr := parsePage(r.PageSize, r.PageToken)
+	state, stateErr := parseEnum("state", r.State, MachineStates()...)
+	if err := cmp.Or(pageErr, stateErr); err != nil {
 		return nil, err
-	} else if r.Pool != "" && a.pool(types.Pool(r.Pool)) == nil {
+	}
+	if r.Pool != "" && h.pools.named(types.Pool(r.Pool)) == nil {
 		return nil, notFound("there is no pool %q", r.Pool)
 	}
-	views, err := a.Requests.Pools(ctx)
-	key := func(m *pb.Machine) string { return m.Pool + " " + m.Id }
-	var all []*pb.Machine
+	views, err := h.requests.Pools(ctx)
+	if err != nil {
+		return nil, err
+	}
+	sortKey := func(m *pb.Machine) string { return m.Pool + " " + m.Id }
+	var found []*pb.Machine
 	for _, v := range views {
-		if is(string(v.Name), r.Pool) {
-			all = append(all, slices.DeleteFunc(a.machinesOf(v), func(m *pb.Machine) bool { return !is(m.State, state) || key(m) <= p.after })...)
+		if !passesFilter(string(v.Name), r.Pool) {
+			continue
+		}
+		for _, m := range h.machinesOf(v) {
+			if passesFilter(m.State, state) && sortKey(m) > p.after {
+				found = append(found, m)
+			}
 		}
 	}
-	slices.SortFunc(all, func(a, b *pb.Machine) int { return cmp.Compare(key(a), key(b)) })
-	response := &pb.ListMachinesResponse{Machines: all[:min(len(all), p.size)]}
-	if len(all) > p.size {
-		response.NextPageToken = tokenAfter(key(all[p.size-1]))
+	slices.SortFunc(found, func(a, b *pb.Machine) int { return cmp.Compare(sortKey(a), sortKey(b)) })
+	response := &pb.ListMachinesResponse{Machines: found[:min(len(found), p.size)]}
+	if len(found) > p.size {
+		response.NextPageToken = tokenAfter(sortKey(found[p.size-1]))
 	}
-	return response, err
+	return response, nil
 }
 
-func (a *API) machinesOf(v loop.PoolView) (all []*pb.Machine) {
-	// The fleet knows more of its machines than the loop does, and sooner.
-	machines := a.Fleet.Machines(v.Name)
-	for i := 0; i < len(v.Machines) && v.ExecutorKind != fleet.Kind; i++ {
-		machines = append(machines, fleet.Machine{Machine: v.Machines[i], Tasks: v.Tasks[v.Machines[i].ID]})
+func (h *poolHandler) machinesOf(v loop.PoolView) (messages []*pb.Machine) {
+	// The service's own workers are read from the fleet, whose view of them is newer and fuller than the loop's.
+	machines := h.fleet.Machines(v.Name)
+	if v.ExecutorKind != fleet.Kind {
+		for _, m := range v.Machines {
+			machines = append(machines, fleet.Machine{Machine: m, Tasks: v.Tasks[m.ID]})
+		}
 	}
 	var plain []types.Machine
 	for _, m := range machines {
 		plain = append(plain, m.Machine)
 	}
-	wanted := map[types.MachineID]bool{}
+	fitsSomeTask := map[types.MachineID]bool{}
 	for _, fitting := range planner.Fitting(plain, v.Demands) {
 		for _, id := range fitting {
-			wanted[id] = true
+			fitsSomeTask[id] = true
 		}
 	}
 	for _, m := range machines {
-		state := Unused
+		state := machineUnused
 		if len(m.Tasks) > 0 {
-			state = Busy
-		} else if wanted[m.ID] {
-			state = Idle
+			state = machineBusy
+		} else if fitsSomeTask[m.ID] {
+			state = machineIdle
 		}
-		all = append(all, &pb.Machine{
-			Id: string(m.ID), Pool: string(v.Name), Dimensions: texts(m.Dimensions), Tasks: slices.Sorted(slices.Values(texts(m.Tasks))),
+		messages = append(messages, &pb.Machine{
+			Id: string(m.ID), Pool: string(v.Name), Dimensions: toStrings(m.Dimensions), Tasks: slices.Sorted(slices.Values(toStrings(m.Tasks))),
 			State: cmp.Or(string(m.State), state), Note: m.Note, Version: m.Version, MemoryLimits: m.MemoryLimits,
 		})
 	}
-	return all
+	return messages
 }
 
-// ManageMachine implements the API.
-func (a *API) ManageMachine(ctx context.Context, r *pb.ManageMachineRequest) (*pb.ManageMachineResponse, error) {
-	action, err := oneOf("action", cmp.Or(r.Action, " "), types.ActionQuarantine, types.ActionRelease, types.ActionRestart, types.ActionTerminate)
-	if err := cmp.Or(err, checkText("the reason", r.Reason, longestText)); err != nil {
+func (h *poolHandler) ManageMachine(ctx context.Context, r *pb.ManageMachineRequest) (*pb.ManageMachineResponse, error) {
+	// parseEnum would accept an empty action, so a space takes its place.
+	action, err := parseEnum("action", cmp.Or(r.Action, " "), types.ActionQuarantine, types.ActionRelease, types.ActionRestart, types.ActionTerminate)
+	if err := cmp.Or(err, checkText("the reason", r.Reason, maxTextBytes)); err != nil {
 		return nil, err
 	}
 	by := access.CallerOf(ctx).Actor
-	if err := a.Fleet.Manage(types.MachineID(r.Machine), action, by, r.Reason); err != nil {
+	if err := h.fleet.Manage(types.MachineID(r.Machine), action, by, r.Reason); err != nil {
 		return nil, err
 	}
-	return &pb.ManageMachineResponse{}, a.Requests.Note(ctx, by, action, strings.TrimSuffix(r.Machine+": "+r.Reason, ": "))
+	return &pb.ManageMachineResponse{}, h.requests.Note(ctx, by, action, strings.TrimSuffix(r.Machine+": "+r.Reason, ": "))
 }
 
-// PausePool implements the API.
-func (a *API) PausePool(ctx context.Context, r *pb.PausePoolRequest) (*pb.PausePoolResponse, error) {
-	if err := checkText("the reason", r.Reason, longestText); err != nil {
+func (h *poolHandler) PausePool(ctx context.Context, r *pb.PausePoolRequest) (*pb.PausePoolResponse, error) {
+	if err := checkText("the reason", r.Reason, maxTextBytes); err != nil {
 		return nil, err
 	}
-	return &pb.PausePoolResponse{}, a.Requests.SetPaused(ctx, access.CallerOf(ctx).Actor, types.Pool(r.Pool), true, r.Reason)
+	return &pb.PausePoolResponse{}, h.requests.SetPaused(ctx, access.CallerOf(ctx).Actor, types.Pool(r.Pool), true, r.Reason)
 }
 
-// ResumePool implements the API.
-func (a *API) ResumePool(ctx context.Context, r *pb.ResumePoolRequest) (*pb.ResumePoolResponse, error) {
-	return &pb.ResumePoolResponse{}, a.Requests.SetPaused(ctx, access.CallerOf(ctx).Actor, types.Pool(r.Pool), false, "")
+func (h *poolHandler) ResumePool(ctx context.Context, r *pb.ResumePoolRequest) (*pb.ResumePoolResponse, error) {
+	return &pb.ResumePoolResponse{}, h.requests.SetPaused(ctx, access.CallerOf(ctx).Actor, types.Pool(r.Pool), false, "")
 }

@@ -12,6 +12,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/workers/fleet"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
@@ -19,64 +20,77 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// processOf returns a task once the fleet has it. It waits for one that is on its way there until waiting ends, and then returns nil.
-func (a *API) processOf(ctx, waiting context.Context, id string) (*types.Task, error) {
+// processHandler watches the process of a task on the service's own workers, and sends commands to it.
+type processHandler struct {
+	records  *records
+	requests *loop.Requests
+	fleet    *fleet.Executor
+	pools    poolConfigs
+}
+
+// awaitInFleet returns a task once the fleet knows it. A task is stored before it is handed to the fleet, so there may
+// be a wait. If waitCtx ends first, both results are nil.
+func (h *processHandler) awaitInFleet(ctx, waitCtx context.Context, taskID string) (*types.Task, error) {
 	for {
-		t, err := a.findTask(ctx, id)
+		t, err := h.records.task(ctx, taskID)
 		if err != nil {
 			return nil, err
-		} else if _, err := a.Fleet.FindTask(ctx, t.Pool, t.ID); !errors.Is(err, types.ErrUnknownTask) {
+		}
+		_, err = h.fleet.FindTask(ctx, t.Pool, t.ID)
+		if !errors.Is(err, types.ErrUnknownTask) {
 			return t, err
 		}
-		if p := a.pool(t.Pool); t.Status.Done() || p == nil || !p.OwnRunner {
+		pool := h.pools.named(t.Pool)
+		if t.Status.Done() || pool == nil || !pool.OwnRunner {
 			return nil, errorf(connect.CodeFailedPrecondition, "task %s has no process on the service's own workers", t.ID)
-		} else if !retry.Sleep(waiting, localPause) {
+		}
+		if !retry.Sleep(waitCtx, localPollInterval) {
 			return nil, nil
 		}
 	}
 }
 
-// WatchTask implements the API.
-func (a *API) WatchTask(ctx context.Context, r *pb.WatchTaskRequest) (*pb.WatchTaskResponse, error) {
-	waiting, cancel := context.WithTimeout(ctx, heartbeat)
-	defer cancel()
+func (h *processHandler) WatchTask(ctx context.Context, r *pb.WatchTaskRequest) (*pb.WatchTaskResponse, error) {
+	waitCtx, stopWaiting := context.WithTimeout(ctx, heartbeat)
+	defer stopWaiting()
 	if r.AfterVersion == nil {
-		cancel()
+		stopWaiting()
 	}
-	t, err := a.processOf(ctx, waiting, r.TaskId)
+	t, err := h.awaitInFleet(ctx, waitCtx, r.TaskId)
 	if t == nil {
 		return &pb.WatchTaskResponse{}, err
 	}
-	narrow := func(s fleet.Status) fleet.Status {
+	filterByKey := func(s fleet.Status) fleet.Status {
 		if r.Key != "" {
 			s.Values = slices.DeleteFunc(slices.Clone(s.Values), func(v lifecycle.Value) bool { return v.Key != r.Key })
 			s.Version = s.Values.Version()
 		}
 		return s
 	}
-	status, err := a.Fleet.AwaitStatus(waiting, t.ID, func(s fleet.Status) bool { return narrow(s).Version > r.GetAfterVersion() })
-	status = narrow(status)
-	answer := &pb.WatchTaskResponse{Version: status.Version, Ending: string(status.Ending), Values: workerproto.Values(status.Values), Commands: status.Commands}
+	status, err := h.fleet.AwaitStatus(waitCtx, t.ID, func(s fleet.Status) bool { return filterByKey(s).Version > r.GetAfterVersion() })
+	status = filterByKey(status)
+	response := &pb.WatchTaskResponse{Version: status.Version, Ending: string(status.Ending), Values: workerproto.Values(status.Values), Commands: status.Commands}
 	for _, transition := range status.Transitions {
-		answer.Transitions = append(answer.Transitions, &pb.Transition{Phase: string(transition.Phase), Time: timestamp(transition.Time)})
+		response.Transitions = append(response.Transitions, &pb.Transition{Phase: string(transition.Phase), Time: timestamp(transition.Time)})
 	}
-	return answer, err
+	return response, err
 }
 
-// SendCommand implements the API.
-func (a *API) SendCommand(ctx context.Context, r *pb.SendCommandRequest) (*pb.SendCommandResponse, error) {
+func (h *processHandler) SendCommand(ctx context.Context, r *pb.SendCommandRequest) (*pb.SendCommandResponse, error) {
 	if err := checkText("a command", r.Text, lifecycle.LongestText); err != nil {
 		return nil, err
-	} else if strings.TrimSpace(r.Text) == "" {
+	}
+	if strings.TrimSpace(r.Text) == "" {
 		return nil, invalid("the command is empty")
 	}
-	t, err := a.processOf(ctx, ctx, r.TaskId)
+	t, err := h.awaitInFleet(ctx, ctx, r.TaskId)
 	if t == nil {
 		return nil, cmp.Or(err, ctx.Err())
 	}
-	number, err := a.Fleet.Send(t.ID, r.Text)
+	number, err := h.fleet.Send(t.ID, r.Text)
 	if err != nil {
 		return nil, err
 	}
-	return &pb.SendCommandResponse{Number: int32(number)}, a.Requests.Note(ctx, access.CallerOf(ctx).Actor, types.ActionSend, fmt.Sprintf("to %s (%s): %s", t.Name, t.ID, r.Text))
+	subject := fmt.Sprintf("to %s (%s): %s", t.Name, t.ID, r.Text)
+	return &pb.SendCommandResponse{Number: int32(number)}, h.requests.Note(ctx, access.CallerOf(ctx).Actor, types.ActionSend, subject)
 }

@@ -1,7 +1,6 @@
 package rpc
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -13,7 +12,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// The verdicts of a head.
+// These are the values of Head.verdict, which records.proto explains.
 const (
 	Pass     = "pass"
 	Fail     = "fail"
@@ -21,45 +20,58 @@ const (
 	Unusable = "unusable"
 )
 
-func (a *API) overview(ctx context.Context, repoName string) ([]*repowatch.Watcher, *loop.Overview, error) {
-	found, err := a.Repos(repoName)
+// statusHandler reports the state of the branches, and the culprits and flakes that the planner has found.
+type statusHandler struct {
+	requests     *loop.Requests
+	repos        *repos
+	descriptions *descriptions
+}
+
+// overview returns the repositories that a request names, and the loop's view of all repositories.
+func (h *statusHandler) overview(ctx context.Context, repoName string) ([]*repowatch.Watcher, *loop.Overview, error) {
+	watchers, err := h.repos.matching(repoName)
 	if err != nil {
 		return nil, nil, err
 	}
-	o, err := a.Requests.Overview(ctx)
-	return found, o, err
+	o, err := h.requests.Overview(ctx)
+	return watchers, o, err
 }
 
-// GetStatus implements the API.
-func (a *API) GetStatus(ctx context.Context, r *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
-	found, o, err := a.overview(ctx, r.Repo)
-	paused, pausedErr := a.Requests.Paused(ctx)
-	response, err := &pb.GetStatusResponse{PausedPools: texts(paused)}, cmp.Or(err, pausedErr)
-	for i := 0; i < len(found) && err == nil; i++ {
-		response.Repos = append(response.Repos, a.statusOf(ctx, found[i], o))
+func (h *statusHandler) GetStatus(ctx context.Context, r *pb.GetStatusRequest) (*pb.GetStatusResponse, error) {
+	watchers, o, err := h.overview(ctx, r.Repo)
+	if err != nil {
+		return nil, err
 	}
-	return response, err
+	paused, err := h.requests.Paused(ctx)
+	if err != nil {
+		return nil, err
+	}
+	response := &pb.GetStatusResponse{PausedPools: toStrings(paused)}
+	for _, w := range watchers {
+		response.Repos = append(response.Repos, h.repoStatus(ctx, w, o))
+	}
+	return response, nil
 }
 
-func (a *API) statusOf(ctx context.Context, w *repowatch.Watcher, o *loop.Overview) *pb.Repo {
+func (h *statusHandler) repoStatus(ctx context.Context, w *repowatch.Watcher, o *loop.Overview) *pb.Repo {
 	status := &pb.Repo{Name: string(w.Name)}
-	view, read := o.Repos[w.Name]
-	if !read || w.Trouble() != nil {
-		status.Error = unread(w)
+	view, hasBeenRead := o.Repos[w.Name]
+	if !hasBeenRead || w.Trouble() != nil {
+		status.Error = whyUnread(w)
 	} else if len(view.Branches) == 0 {
 		status.Error = "it has no commits " + w.Watching()
 	}
-	if !read {
+	if !hasBeenRead {
 		return status
 	}
 	var heads []types.CommitID
 	for _, b := range view.Branches {
 		heads = append(heads, b.Head)
 	}
-	culprits := a.culprits(ctx, w.Name, o)
-	for i, d := range a.Describe(ctx, w.Name, heads...) {
-		head := headOf(view, i, culprits)
-		head.Commit = &pb.Commit{Id: string(heads[i]), Subject: d.Subject, Author: d.Author}
+	culprits := h.culprits(ctx, w.Name, o)
+	for i, d := range h.descriptions.describe(ctx, w.Name, heads...) {
+		head := headMessage(view, i, culprits)
+		head.Commit = commitMessage(heads[i], d)
 		status.Heads = append(status.Heads, head)
 	}
 	if file, err := view.Files[view.Main()].Usable(); err == nil {
@@ -72,12 +84,13 @@ func (a *API) statusOf(ctx context.Context, w *repowatch.Watcher, o *loop.Overvi
 	return status
 }
 
-func headOf(view loop.RepoView, index int, culprits []*pb.Culprit) *pb.Head {
-	b, health := view.Branches[index], view.Healths[index]
-	head := &pb.Head{Branch: b.Name, Verdict: Pending, Jobs: int32(health.Jobs), PassedJobs: int32(health.Passed), CanceledJobs: texts(health.Canceled)}
+// headMessage describes the head of view.Branches[branchIndex]. It leaves the field Commit to the caller.
+func headMessage(view loop.RepoView, branchIndex int, culprits []*pb.Culprit) *pb.Head {
+	b, health := view.Branches[branchIndex], view.Healths[branchIndex]
+	head := &pb.Head{Branch: b.Name, Verdict: Pending, Jobs: int32(health.Jobs), PassedJobs: int32(health.Passed), CanceledJobs: toStrings(health.Canceled)}
 	for _, job := range health.Verdicts {
 		if job.Status != types.JobSuccess {
-			head.FailingJobs = append(head.FailingJobs, jobOf(&job))
+			head.FailingJobs = append(head.FailingJobs, jobMessage(&job))
 		}
 	}
 	for _, o := range view.Obstacles {
@@ -85,74 +98,84 @@ func headOf(view loop.RepoView, index int, culprits []*pb.Culprit) *pb.Head {
 			head.Obstacles = append(head.Obstacles, &pb.Obstacle{Task: string(o.Task), Cause: o.Cause})
 		}
 	}
-	head.Failures = failuresOf(view.Snapshot, b.Head, health.Failures, culprits)
-	switch _, err := view.Files[b.Head].Usable(); {
-	case err != nil:
-		head.Verdict, head.Error = Unusable, err.Error()
+	head.Failures = failureMessages(view.Snapshot, b.Head, health.Failures, culprits)
+	_, fileErr := view.Files[b.Head].Usable()
+	switch {
+	case fileErr != nil:
+		head.Verdict = Unusable
+		head.Error = fileErr.Error()
 	case len(head.FailingJobs) > 0:
 		head.Verdict = Fail
 	case health.Jobs == 0:
-		head.Verdict, head.Error = Unusable, "no job starts by itself at this commit"
+		head.Verdict = Unusable
+		head.Error = "no job starts by itself at this commit"
 	case health.Passed == health.Jobs:
 		head.Verdict = Pass
 	}
 	return head
 }
 
-// failuresOf gives each failure the newest culprit of its task that the branch has, and has not fixed.
-func failuresOf(snapshot *repowatch.Snapshot, head types.CommitID, failures []planner.Failure, culprits []*pb.Culprit) (all []*pb.Failure) {
+// failureMessages pairs each failure with the newest culprit of its task that is on the branch and is not fixed.
+func failureMessages(snapshot *repowatch.Snapshot, head types.CommitID, failures []planner.Failure, culprits []*pb.Culprit) (messages []*pb.Failure) {
 	if len(failures) == 0 {
 		return nil
 	}
-	ages, ofTask := map[string]int{}, map[string]*pb.Culprit{}
-	for age, c := range snapshot.Ancestry(head) {
-		ages[string(c.ID)] = age + 1
+	// The head has depth 1, so that a commit which is not on the branch has depth 0.
+	depths := map[string]int{}
+	for i, c := range snapshot.Ancestry(head) {
+		depths[string(c.ID)] = i + 1
 	}
-	ageOf := func(c *pb.Culprit) int { return ages[c.Commits[len(c.Commits)-1]] }
+	depth := func(c *pb.Culprit) int { return depths[c.Commits[len(c.Commits)-1]] }
+	newestByTask := map[string]*pb.Culprit{}
 	for _, c := range culprits {
-		if other := ofTask[c.Task]; !c.Fixed && ageOf(c) > 0 && (other == nil || ageOf(c) < ageOf(other)) {
-			ofTask[c.Task] = c
+		newest := newestByTask[c.Task]
+		if !c.Fixed && depth(c) > 0 && (newest == nil || depth(c) < depth(newest)) {
+			newestByTask[c.Task] = c
 		}
 	}
 	for _, f := range failures {
-		all = append(all, &pb.Failure{Task: string(f.Task), TaskId: string(f.Attempt), Commit: string(f.Commit), Culprit: ofTask[string(f.Task)]})
+		messages = append(messages, &pb.Failure{Task: string(f.Task), TaskId: string(f.Attempt), Commit: string(f.Commit), Culprit: newestByTask[string(f.Task)]})
 	}
-	return all
+	return messages
 }
 
-func (a *API) culprits(ctx context.Context, name types.Repo, o *loop.Overview) (all []*pb.Culprit) {
-	var last []types.CommitID
+// culprits returns one repository's culprits, each with the subject and author of its last commit.
+func (h *statusHandler) culprits(ctx context.Context, name types.Repo, o *loop.Overview) (messages []*pb.Culprit) {
+	var lastCommits []types.CommitID
 	for _, c := range o.Culprits {
 		if c.Repo == name {
-			last = append(last, c.Commits[len(c.Commits)-1])
-			all = append(all, &pb.Culprit{Repo: string(name), Task: string(c.Task), Kind: string(c.Kind), Commits: texts(c.Commits), Fixed: c.Fixed, TaskId: string(c.Evidence)})
+			lastCommits = append(lastCommits, c.Commits[len(c.Commits)-1])
+			messages = append(messages, &pb.Culprit{
+				Repo: string(name), Task: string(c.Task), Kind: string(c.Kind), Commits: toStrings(c.Commits), Fixed: c.Fixed, TaskId: string(c.Evidence),
+			})
 		}
 	}
-	for i, d := range a.Describe(ctx, name, last...) {
-		all[i].Subject, all[i].Author = d.Subject, d.Author
+	for i, d := range h.descriptions.describe(ctx, name, lastCommits...) {
+		messages[i].Subject, messages[i].Author = d.Subject, d.Author
 	}
-	return all
+	return messages
 }
 
-// ListCulprits implements the API.
-func (a *API) ListCulprits(ctx context.Context, r *pb.ListCulpritsRequest) (*pb.ListCulpritsResponse, error) {
-	found, o, err := a.overview(ctx, r.Repo)
+func (h *statusHandler) ListCulprits(ctx context.Context, r *pb.ListCulpritsRequest) (*pb.ListCulpritsResponse, error) {
+	watchers, o, err := h.overview(ctx, r.Repo)
+	if err != nil {
+		return nil, err
+	}
 	response := &pb.ListCulpritsResponse{}
-	for i := 0; i < len(found) && err == nil; i++ {
-		response.Culprits = append(response.Culprits, a.culprits(ctx, found[i].Name, o)...)
+	for _, w := range watchers {
+		response.Culprits = append(response.Culprits, h.culprits(ctx, w.Name, o)...)
 	}
-	return response, err
+	return response, nil
 }
 
-// ListFlakes implements the API.
-func (a *API) ListFlakes(ctx context.Context, r *pb.ListFlakesRequest) (*pb.ListFlakesResponse, error) {
-	found, o, err := a.overview(ctx, r.Repo)
+func (h *statusHandler) ListFlakes(ctx context.Context, r *pb.ListFlakesRequest) (*pb.ListFlakesResponse, error) {
+	watchers, o, err := h.overview(ctx, r.Repo)
 	if err != nil {
 		return nil, err
 	}
 	response := &pb.ListFlakesResponse{}
 	for _, f := range o.Flakes {
-		if slices.ContainsFunc(found, func(w *repowatch.Watcher) bool { return w.Name == f.Repo }) {
+		if slices.ContainsFunc(watchers, func(w *repowatch.Watcher) bool { return w.Name == f.Repo }) {
 			response.Flakes = append(response.Flakes, &pb.Flake{Repo: string(f.Repo), Task: string(f.Task), Commit: string(f.Commit)})
 		}
 	}

@@ -9,126 +9,158 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"golang.org/x/sync/errgroup"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
-// catchUpTime is how long a request waits for a look at the origin, before it makes do with what is known.
-const catchUpTime = 20 * time.Second
+// fetchWait is how long a request to run jobs waits for a fetch, before it goes on with the commits already known.
+const fetchWait = 20 * time.Second
 
-// freshRepo first looks for new commits, since people push and then ask.
-func (a *API) freshRepo(ctx context.Context, name, hash string) (*repowatch.Watcher, error) {
-	fetching, cancel := context.WithTimeout(ctx, catchUpTime)
-	defer cancel()
-	_, _ = a.Fetch(fetching, &pb.FetchRequest{Repo: name}) // what matters of an error comes again below
-	return a.oneRepo(name, hash)
+// triggerHandler starts and cancels jobs, and fetches new commits.
+type triggerHandler struct {
+	requests *loop.Requests
+	repos    *repos
+	records  *records
 }
 
-// TriggerJobs implements the API.
-func (a *API) TriggerJobs(ctx context.Context, r *pb.TriggerJobsRequest) (*pb.TriggerJobsResponse, error) {
+func (h *triggerHandler) Fetch(ctx context.Context, r *pb.FetchRequest) (*pb.FetchResponse, error) {
+	watchers, err := h.repos.matching(r.Repo)
+	if err != nil {
+		return nil, err
+	}
+	var fetches errgroup.Group
+	for _, w := range watchers {
+		fetches.Go(func() error { return w.Fetch(ctx) })
+	}
+	return &pb.FetchResponse{}, errors.Join(fetches.Wait(), h.requests.Sync(ctx))
+}
+
+// fetchedRepo finds a request's repository after fetching it, because people often push and then trigger at once.
+func (h *triggerHandler) fetchedRepo(ctx context.Context, name, hash string) (*repowatch.Watcher, error) {
+	ctx, cancel := context.WithTimeout(ctx, fetchWait)
+	defer cancel()
+	_, _ = h.Fetch(ctx, &pb.FetchRequest{Repo: name}) // the next call reports a wrong name, or a repository that was never read
+	return h.repos.one(name, hash)
+}
+
+func (h *triggerHandler) TriggerJobs(ctx context.Context, r *pb.TriggerJobsRequest) (*pb.TriggerJobsResponse, error) {
 	if len(r.Jobs) == 0 {
 		return nil, invalid("name at least one job")
 	}
-	w, err := a.freshRepo(ctx, r.Repo, r.Commit)
+	w, err := h.fetchedRepo(ctx, r.Repo, r.Commit)
 	if err != nil {
 		return nil, err
 	}
-	commit, err := a.resolve(ctx, w, r.Commit)
+	commit, err := h.repos.resolve(ctx, w, r.Commit)
 	if err != nil {
 		return nil, err
 	}
-	// A forced job gets secrets, and its results count.
-	if trusted, err := w.Trusts(ctx, commit); err != nil || !trusted {
-		return nil, cmp.Or(err, errorf(connect.CodeFailedPrecondition, "commit %s is on no branch or tag; try the ref that has it instead", commit.Short()))
+	// A forced job gets secrets and its results count, so it must not run a commit that only a try ref has brought in.
+	trusted, err := w.Trusts(ctx, commit)
+	if err != nil {
+		return nil, err
 	}
-	jobs, err := a.submit(ctx, types.RepoState{Repo: w.Name, Commit: commit}, r.Jobs)
+	if !trusted {
+		return nil, errorf(connect.CodeFailedPrecondition, "commit %s is on no branch or tag; try the ref that has it instead", commit.Short())
+	}
+	jobs, err := h.submit(ctx, types.RepoState{Repo: w.Name, Commit: commit}, r.Jobs)
 	return &pb.TriggerJobsResponse{Jobs: jobs}, err
 }
 
-// TryJobs implements the API.
-func (a *API) TryJobs(ctx context.Context, r *pb.TryJobsRequest) (*pb.TryJobsResponse, error) {
+func (h *triggerHandler) TryJobs(ctx context.Context, r *pb.TryJobsRequest) (*pb.TryJobsResponse, error) {
 	if r.Ref == "" {
 		return nil, invalid("name a branch, a ref or a pull request to try")
 	}
-	w, err := a.freshRepo(ctx, r.Repo, "")
+	w, err := h.fetchedRepo(ctx, r.Repo, "")
 	if err != nil {
 		return nil, err
 	}
 	state, err := w.FetchTry(ctx, r.Ref)
 	if err != nil {
 		return nil, err
-	} else if r.Commit != "" && r.Commit != string(state.Commit) {
+	}
+	if r.Commit != "" && r.Commit != string(state.Commit) {
 		return nil, errorf(connect.CodeFailedPrecondition, "%s is at %s in %s, and not at %s; push it first, or name the ref to try it as it is",
 			r.Ref, state.Commit.Short(), w.Name, types.CommitID(r.Commit).Short())
 	}
-	jobs, err := a.submit(ctx, state, r.Jobs)
+	jobs, err := h.submit(ctx, state, r.Jobs)
 	return &pb.TryJobsResponse{Jobs: jobs}, err
 }
 
-func (a *API) submit(ctx context.Context, state types.RepoState, names []string) ([]*pb.Job, error) {
-	file, err := a.fileAt(ctx, state.Repo, state.Commit)
+// submit hands the named jobs to the loop, and returns them once they are stored.
+func (h *triggerHandler) submit(ctx context.Context, state types.RepoState, names []string) ([]*pb.Job, error) {
+	file, err := h.repos.tasksFile(ctx, state.Repo, state.Commit)
 	if err != nil {
 		return nil, err
 	}
-	sub := loop.Submission{RepoState: state, File: file, By: access.CallerOf(ctx).Actor}
-	tasks, known := namesOf(file)
+	selected, err := selectJobs(file, state.Commit, names)
+	if err != nil {
+		return nil, err
+	}
+	jobs, err := h.requests.Submit(ctx, loop.Submission{RepoState: state, File: file, Jobs: selected, By: access.CallerOf(ctx).Actor})
+	return jobMessages(jobs), err
+}
+
+// selectJobs returns the jobs that some names or matrix selectors match, once each and in order of name. Without any
+// names, it returns the default try jobs.
+func selectJobs(file *spec.File, commit types.CommitID, names []string) (jobs []*spec.Job, _ error) {
+	if len(names) == 0 {
+		jobs = loop.DefaultTryJobs(file)
+		if len(jobs) == 0 {
+			return nil, errorf(connect.CodeFailedPrecondition, "commit %s has no job that is tried by default; name one", commit.Short())
+		}
+		return jobs, nil
+	}
+	_, jobNames := taskAndJobNames(file)
 	wanted := map[string]bool{}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		found := []string{name}
+		matches := []string{name}
 		if file.Job(types.JobName(name)) == nil {
-			found = selected(name, known)
+			matches = selectNames(name, jobNames)
 		}
-		if len(found) == 0 {
-			if tasks := selected(name, tasks); len(tasks) > 0 {
-				if jobs := file.Task(types.TaskName(tasks[0])).Jobs; len(jobs) > 0 {
-					return nil, notFound("%q is a task, and not a job; the job %q needs it", tasks[0], jobs[0].Name)
-				}
-			}
-			return nil, notFound("commit %s has no job %q%s", state.Commit.Short(), name, suggest(name, known))
+		if len(matches) == 0 {
+			return nil, errNoSuchJob(file, commit, name)
 		}
-		for _, job := range found {
-			wanted[job] = true
+		for _, match := range matches {
+			wanted[match] = true
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
-		sub.Jobs = append(sub.Jobs, file.Job(types.JobName(name)))
+		jobs = append(jobs, file.Job(types.JobName(name)))
 	}
-	if len(names) == 0 {
-		if sub.Jobs = loop.DefaultTryJobs(file); len(sub.Jobs) == 0 {
-			return nil, errorf(connect.CodeFailedPrecondition, "commit %s has no job that is tried by default; name one", state.Commit.Short())
-		}
-	}
-	jobs, err := a.Requests.Submit(ctx, sub)
-	return jobsOf(jobs), err
+	return jobs, nil
 }
 
-// CancelJob implements the API.
-func (a *API) CancelJob(ctx context.Context, r *pb.CancelJobRequest) (*pb.CancelJobResponse, error) {
-	if err := cmp.Or(checkID("job", r.Id), checkText("the reason", r.Reason, longestText)); err != nil {
+// errNoSuchJob points to the job that was probably meant: one that needs a task of that name, or one with a similar name.
+func errNoSuchJob(file *spec.File, commit types.CommitID, name string) error {
+	taskNames, jobNames := taskAndJobNames(file)
+	if tasks := selectNames(name, taskNames); len(tasks) > 0 {
+		if jobs := file.Task(types.TaskName(tasks[0])).Jobs; len(jobs) > 0 {
+			return notFound("%q is a task, and not a job; the job %q needs it", tasks[0], jobs[0].Name)
+		}
+	}
+	return notFound("commit %s has no job %q%s", commit.Short(), name, suggest(name, jobNames))
+}
+
+func (h *triggerHandler) CancelJob(ctx context.Context, r *pb.CancelJobRequest) (*pb.CancelJobResponse, error) {
+	if err := cmp.Or(checkID("job", r.Id), checkText("the reason", r.Reason, maxTextBytes)); err != nil {
 		return nil, err
 	}
-	job, stopped, err := a.Requests.Cancel(ctx, access.CallerOf(ctx).Actor, types.JobID(r.Id), r.Reason)
+	by := access.CallerOf(ctx).Actor
+	job, stopped, err := h.requests.Cancel(ctx, by, types.JobID(r.Id), r.Reason)
 	if errors.Is(err, loop.ErrNotFound) {
-		if stored, _ := a.findJob(ctx, r.Id); stored != nil && stored.Status.Done() {
+		// A job that has failed is no longer in the loop, but some of its tasks may still be running.
+		stored, _ := h.records.job(ctx, r.Id)
+		if stored != nil && stored.Status.Done() {
 			job = *stored
-			stopped, err = a.Requests.StopLeftovers(ctx, access.CallerOf(ctx).Actor, stored)
+			stopped, err = h.requests.StopLeftovers(ctx, by, stored)
 		}
 	}
-	return &pb.CancelJobResponse{Job: jobOf(&job), StoppedTasks: texts(stopped)}, err
-}
-
-// ListChanges implements the API.
-func (a *API) ListChanges(ctx context.Context, _ *pb.ListChangesRequest) (*pb.ListChangesResponse, error) {
-	state, err := a.DB.State(ctx, db.Changes)
-	response := &pb.ListChangesResponse{}
-	for _, key := range slices.Backward(slices.Sorted(maps.Keys(state.Changes))) {
-		c := state.Changes[key]
-		response.Changes = append(response.Changes, &pb.Change{Time: timestamp(c.Time), By: string(c.By), Action: string(c.Action), Subject: c.Subject})
-	}
-	return response, err
+	return &pb.CancelJobResponse{Job: jobMessage(&job), StoppedTasks: toStrings(stopped)}, err
 }

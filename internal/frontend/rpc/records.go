@@ -6,104 +6,106 @@ import (
 	"maps"
 	"slices"
 
-	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/types"
 )
 
-func (a *API) findTask(ctx context.Context, id string) (*types.Task, error) {
+// records looks up tasks and jobs. A regular job is stored only with its first task, so for jobs it also asks the loop.
+type records struct {
+	db       db.DB
+	requests *loop.Requests
+	repos    *repos
+}
+
+// task returns the attempt with an ID, even if it has been discarded.
+func (rs *records) task(ctx context.Context, id string) (*types.Task, error) {
 	if err := checkID("task", id); err != nil {
 		return nil, err
 	}
-	found, err := a.DB.Tasks(ctx, db.TaskQuery{ID: types.TaskID(id), WithDiscarded: true})
+	found, err := rs.db.Tasks(ctx, db.TaskQuery{ID: types.TaskID(id), WithDiscarded: true})
 	if len(found) == 0 {
 		return nil, cmp.Or(err, notFound("there is no task %q", id))
 	}
 	return found[0], nil
 }
 
-func (a *API) findJob(ctx context.Context, id string) (*types.Job, error) {
+// job returns the job with an ID.
+func (rs *records) job(ctx context.Context, id string) (*types.Job, error) {
 	if err := checkID("job", id); err != nil {
 		return nil, err
 	}
-	found, err := a.DB.Jobs(ctx, db.JobQuery{ID: types.JobID(id)})
+	found, err := rs.db.Jobs(ctx, db.JobQuery{ID: types.JobID(id)})
 	if len(found) > 0 {
 		return found[0], nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	job, err := a.Requests.Job(ctx, types.JobID(id))
+	job, err := rs.requests.Job(ctx, types.JobID(id))
 	if job == nil {
 		return nil, cmp.Or(err, notFound("there is no job %q", id))
 	}
 	return job, nil
 }
 
-// checkID matters since an empty ID would select every record.
-func checkID(what, id string) error {
-	if id == "" {
-		return invalid("the ID of a %s is needed", what)
+// jobsAtCommit returns the jobs that match a query for one commit, newest first.
+func (rs *records) jobsAtCommit(ctx context.Context, q db.JobQuery) ([]*types.Job, error) {
+	var regular []types.Job
+	jobs, err := rs.db.Jobs(ctx, q)
+	if err == nil && !q.Requests {
+		regular, err = rs.requests.JobsAt(ctx, q.Repo, q.Commits[0])
 	}
-	return nil
-}
-
-// GetTask implements the API.
-func (a *API) GetTask(ctx context.Context, r *pb.GetTaskRequest) (*pb.GetTaskResponse, error) {
-	t, err := a.findTask(ctx, r.Id)
-	if err != nil {
-		return nil, err
+	stored := map[types.JobID]bool{}
+	for _, j := range jobs {
+		stored[j.ID] = true
 	}
-	here := []types.CommitID{t.Commit}
-	attempts, tasksErr := a.DB.Tasks(ctx, db.TaskQuery{Repo: t.Repo, Commits: here, Name: t.Name, WithDiscarded: t.Discarded})
-	jobs, err := a.DB.Jobs(ctx, db.JobQuery{Repo: t.Repo, Commits: here, Requests: t.IsTry() || t.ForcedJob != ""})
-	if err := cmp.Or(tasksErr, err); err != nil {
-		return nil, err
-	}
-	attempts = slices.DeleteFunc(attempts, func(other *types.Task) bool { return other.TaskKey != t.TaskKey })
-	response := &pb.GetTaskResponse{Task: a.task(t), Commit: a.commit(ctx, t.Repo, t.Commit), Attempts: a.tasks(attempts)}
-	if file, _ := a.fileAt(ctx, t.Repo, t.Commit); file != nil && file.Task(t.Name) != nil { // else the jobs are unknown
-		for _, job := range jobs {
-			if job.TaskKey(t.Name) == t.TaskKey && slices.Contains(file.Task(t.Name).Jobs, file.Job(job.Name)) {
-				response.Jobs = append(response.Jobs, jobOf(job))
-			}
+	for i, j := range regular {
+		if !stored[j.ID] {
+			jobs = append(jobs, &regular[i])
 		}
 	}
-	return response, nil
+	slices.SortFunc(jobs, func(a, b *types.Job) int { return jobPosition(b).Compare(jobPosition(a)) })
+	return jobs, err
 }
 
-// GetJob implements the API.
-func (a *API) GetJob(ctx context.Context, r *pb.GetJobRequest) (*pb.GetJobResponse, error) {
-	job, err := a.findJob(ctx, r.Id)
+func jobPosition(j *types.Job) db.Position { return db.Position{Created: j.Created, ID: string(j.ID)} }
+
+// jobTask is one node of a job's dependency graph.
+type jobTask struct {
+	name         types.TaskName
+	dependencies []types.TaskName
+	// attempts are ordered oldest first.
+	attempts []*types.Task
+}
+
+// jobGraph returns a job's tasks, each after its dependencies. If the commit's tasks file can no longer be read, it
+// returns the tasks that have attempts, in order of name and without dependencies.
+func (rs *records) jobGraph(ctx context.Context, job *types.Job) (graph []jobTask, _ error) {
+	stored, err := rs.db.Tasks(ctx, db.TaskQuery{Repo: job.Repo, Commits: []types.CommitID{job.Commit}})
 	if err != nil {
 		return nil, err
 	}
-	tasks, err := a.graphOf(ctx, job)
-	return &pb.GetJobResponse{Job: jobOf(job), Commit: a.commit(ctx, job.Repo, job.Commit), Tasks: tasks}, err
-}
-
-// graphOf falls back on the attempts alone, if the commit's tasks file is gone.
-func (a *API) graphOf(ctx context.Context, job *types.Job) (graph []*pb.JobTask, _ error) {
-	stored, err := a.DB.Tasks(ctx, db.TaskQuery{Repo: job.Repo, Commits: []types.CommitID{job.Commit}})
 	attempts := map[types.TaskName][]*types.Task{}
 	for _, t := range stored {
-		// A regular job also counts what forced ones have shown at its commit.
+		// A regular job also counts the results that forced jobs have produced at its commit.
 		if t.TaskKey == job.TaskKey(t.Name) || job.Kind == types.JobRegular && !t.IsTry() {
 			attempts[t.Name] = append(attempts[t.Name], t)
 		}
 	}
-	file, _ := a.fileAt(ctx, job.Repo, job.Commit)
+	file, _ := rs.repos.tasksFile(ctx, job.Repo, job.Commit)
 	if file == nil || file.Job(job.Name) == nil {
 		for _, name := range slices.Sorted(maps.Keys(attempts)) {
-			graph = append(graph, &pb.JobTask{Name: string(name), Attempts: a.tasks(attempts[name])})
+			graph = append(graph, jobTask{name: name, attempts: attempts[name]})
 		}
-		return graph, err
+		return graph, nil
 	}
 	for _, t := range file.Job(job.Name).Tasks {
-		node := &pb.JobTask{Name: string(t.Name), Attempts: a.tasks(attempts[t.Name])}
+		node := jobTask{name: t.Name, attempts: attempts[t.Name]}
 		for _, need := range t.Needs {
-			node.Dependencies = append(node.Dependencies, string(need.Name))
+			node.dependencies = append(node.dependencies, need.Name)
 		}
 		graph = append(graph, node)
 	}
-	return graph, err
+	return graph, nil
 }

@@ -2,34 +2,39 @@ package rpc
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"connectrpc.com/connect"
-	"golang.org/x/sync/errgroup"
 
-	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
 var (
-	shortHash = regexp.MustCompile(`^[0-9a-f]{4,64}$`)
-	fullHash  = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	hashPrefix = regexp.MustCompile(`^[0-9a-f]{4,64}$`)
+	fullHash   = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 )
 
-// Repos returns the repository that a request names, or all of them if it names none.
-func (a *API) Repos(name string) (found []*repowatch.Watcher, _ error) {
+// repos finds the repositories, commits and tasks files that requests name.
+type repos struct {
+	watchers []*repowatch.Watcher
+	requests *loop.Requests
+}
+
+// matching returns the one repository with a full or short name, or all repositories if the name is empty.
+func (rs *repos) matching(name string) (found []*repowatch.Watcher, _ error) {
 	var names []string
-	for _, w := range a.Watchers {
-		if names = append(names, string(w.Name)); string(w.Name) == name {
+	for _, w := range rs.watchers {
+		if string(w.Name) == name {
 			return []*repowatch.Watcher{w}, nil
-		} else if name == "" || w.ShortName() == name {
+		}
+		names = append(names, string(w.Name))
+		if name == "" || w.ShortName() == name {
 			found = append(found, w)
 		}
 	}
@@ -39,63 +44,75 @@ func (a *API) Repos(name string) (found []*repowatch.Watcher, _ error) {
 	return found, nil
 }
 
-// oneRepo takes a hash, which may be empty, to choose among several.
-func (a *API) oneRepo(name, hash string) (*repowatch.Watcher, error) {
-	found, err := a.Repos(name)
+// one returns the single repository that a request is about. If the name is empty and there are several, it picks the
+// one that has a commit starting with the hash. The repository has been read, so its snapshot is not nil.
+func (rs *repos) one(name, hash string) (*repowatch.Watcher, error) {
+	found, err := rs.matching(name)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	var having []*repowatch.Watcher
+	var withCommit []*repowatch.Watcher
 	for _, w := range found {
-		if names = append(names, w.ShortName()); len(found) == 1 || len(withPrefix(a.Requests.Snapshot(w.Name), hash)) > 0 {
-			having = append(having, w)
+		names = append(names, w.ShortName())
+		if len(found) == 1 || len(commitsWithPrefix(rs.requests.Snapshot(w.Name), hash)) > 0 {
+			withCommit = append(withCommit, w)
 		}
 	}
-	if len(having) != 1 {
+	if len(withCommit) != 1 {
 		return nil, invalid("name a repository: %s", strings.Join(names, ", "))
-	} else if a.Requests.Snapshot(having[0].Name) == nil {
-		return nil, errorf(connect.CodeUnavailable, "%s: %s", having[0].Name, unread(having[0]))
 	}
-	return having[0], nil
+	w := withCommit[0]
+	if rs.requests.Snapshot(w.Name) == nil {
+		return nil, errorf(connect.CodeUnavailable, "%s: %s", w.Name, whyUnread(w))
+	}
+	return w, nil
 }
 
-func unread(w *repowatch.Watcher) string {
+// whyUnread says why a repository has no snapshot, or no current one.
+func whyUnread(w *repowatch.Watcher) string {
 	if err := w.Trouble(); err != nil {
 		return err.Error()
 	}
 	return "it has not been read yet"
 }
 
-func withPrefix(snapshot *repowatch.Snapshot, hash string) (ids []types.CommitID) {
-	if hash = strings.ToLower(hash); snapshot != nil && shortHash.MatchString(hash) {
-		for _, c := range snapshot.Commits {
-			if strings.HasPrefix(string(c.ID), hash) {
-				ids = append(ids, c.ID)
-			}
+// commitsWithPrefix returns nothing if the snapshot is nil, or the prefix is not part of a hash.
+func commitsWithPrefix(snapshot *repowatch.Snapshot, prefix string) (ids []types.CommitID) {
+	prefix = strings.ToLower(prefix)
+	if snapshot == nil || !hashPrefix.MatchString(prefix) {
+		return nil
+	}
+	for _, c := range snapshot.Commits {
+		if strings.HasPrefix(string(c.ID), prefix) {
+			ids = append(ids, c.ID)
 		}
 	}
 	return ids
 }
 
-// place finds a commit. A full hash is taken as it is: the store may know one that git has dropped.
-func (a *API) place(ctx context.Context, repoName, revision string) (*repowatch.Watcher, types.CommitID, error) {
-	w, err := a.oneRepo(repoName, revision)
+// findCommit resolves a request's "repo" and "commit" fields. It accepts a full hash without looking it up, because the
+// store may have records of a commit that git no longer has.
+func (rs *repos) findCommit(ctx context.Context, repoName, revision string) (*repowatch.Watcher, types.CommitID, error) {
+	w, err := rs.one(repoName, revision)
 	if err != nil {
 		return nil, "", err
-	} else if fullHash.MatchString(revision) {
+	}
+	if fullHash.MatchString(revision) {
 		return w, types.CommitID(revision), nil
 	}
-	commit, err := a.resolve(ctx, w, revision)
+	commit, err := rs.resolve(ctx, w, revision)
 	return w, commit, err
 }
 
-// resolve finds a commit that the mirror has.
-func (a *API) resolve(ctx context.Context, w *repowatch.Watcher, revision string) (types.CommitID, error) {
-	snapshot := a.Requests.Snapshot(w.Name)
-	if revision == "" && snapshot.Main() == "" {
-		return "", notFound("%s has no commits %s", w.Name, w.Watching())
-	} else if revision == "" {
+// resolve returns the commit that a revision names in the repository's mirror. An empty revision means the head of the
+// main branch. The watcher must come from one, so that it has a snapshot.
+func (rs *repos) resolve(ctx context.Context, w *repowatch.Watcher, revision string) (types.CommitID, error) {
+	snapshot := rs.requests.Snapshot(w.Name)
+	if revision == "" {
+		if snapshot.Main() == "" {
+			return "", notFound("%s has no commits %s", w.Name, w.Watching())
+		}
 		return snapshot.Main(), nil
 	}
 	for _, b := range snapshot.Branches {
@@ -103,32 +120,37 @@ func (a *API) resolve(ctx context.Context, w *repowatch.Watcher, revision string
 			return b.Head, nil
 		}
 	}
-	if ids := withPrefix(snapshot, revision); len(ids) == 1 {
+	ids := commitsWithPrefix(snapshot, revision)
+	if len(ids) == 1 {
 		return ids[0], nil
-	} else if len(ids) > 1 {
+	}
+	if len(ids) > 1 {
 		return "", invalid("%d commits start with %s; give more of the hash", len(ids), revision)
 	}
-	// Of git's notation only the steps to a parent are taken: others can search all of history.
-	if name := revision[:strings.IndexAny(revision+"~", "~^")]; !repo.ValidRef(name) || strings.Trim(revision[len(name):], "~^0123456789") != "" {
+	// Of git's revision syntax, only ~ and ^ are allowed. Other forms can make git search the whole history.
+	name := revision[:strings.IndexAny(revision+"~", "~^")]
+	if !repo.ValidRef(name) || strings.Trim(revision[len(name):], "~^0123456789") != "" {
 		return "", invalid("%q is not a hash, a branch or a tag", revision)
 	}
 	return w.Resolve(ctx, revision)
 }
 
-// fileAt returns a commit's usable tasks file, or an error that says why there is none.
-func (a *API) fileAt(ctx context.Context, name types.Repo, commit types.CommitID) (*spec.File, error) {
-	found, err := a.Repos(string(name))
+// tasksFile returns a commit's tasks file, or an error that says why it has no usable one.
+func (rs *repos) tasksFile(ctx context.Context, name types.Repo, commit types.CommitID) (*spec.File, error) {
+	found, err := rs.matching(string(name))
 	if err != nil {
 		return nil, err
 	}
 	var file *repowatch.TasksFile
-	if snapshot := a.Requests.Snapshot(name); snapshot != nil {
+	if snapshot := rs.requests.Snapshot(name); snapshot != nil {
 		file = snapshot.Files[commit]
 	}
 	if file == nil {
 		if !found[0].Has(commit) {
 			return nil, notFound("%s has no commit %s", name, commit.Short())
-		} else if file, err = found[0].TasksFileAt(ctx, commit); err != nil {
+		}
+		file, err = found[0].TasksFileAt(ctx, commit)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -139,60 +161,26 @@ func (a *API) fileAt(ctx context.Context, name types.Repo, commit types.CommitID
 	return usable, nil
 }
 
-// Describe returns what people know commits by, in the same order. One that cannot be read has an empty description.
-func (a *API) Describe(ctx context.Context, name types.Repo, ids ...types.CommitID) []repo.Description {
-	const maxRemembered = 50_000
-	a.mutex.Lock()
-	if len(a.descriptions) > maxRemembered || a.descriptions == nil {
-		a.descriptions = map[types.RepoState]repo.Description{}
-	}
-	all, unknown := make([]repo.Description, len(ids)), []types.CommitID{}
-	for i, id := range ids {
-		var known bool
-		if all[i], known = a.descriptions[types.RepoState{Repo: name, Commit: id}]; !known {
-			unknown = append(unknown, id)
+// taskNamesAtHeads returns the set of task names in the tasks files of all heads of all repositories.
+func (rs *repos) taskNamesAtHeads() map[types.TaskName]bool {
+	names := map[types.TaskName]bool{}
+	for _, w := range rs.watchers {
+		snapshot := rs.requests.Snapshot(w.Name)
+		if snapshot == nil {
+			continue
+		}
+		for _, use := range snapshot.Uses() {
+			if use.AtHead && use.File != nil {
+				for _, t := range use.File.Tasks {
+					names[t.Name] = true
+				}
+			}
 		}
 	}
-	a.mutex.Unlock()
-	found, err := a.Repos(string(name))
-	if len(unknown) == 0 || err != nil {
-		return all
-	}
-	read, _ := found[0].Describe(ctx, slices.DeleteFunc(unknown, func(id types.CommitID) bool { return !found[0].Has(id) }))
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	cut := func(text string) string { return strings.ToValidUTF8(fmt.Sprintf("%.200s", text), "?") }
-	for i, id := range ids {
-		if d, was := read[id]; was {
-			all[i] = repo.Description{Subject: cut(d.Subject), Author: cut(d.Author), Email: cut(d.Email)}
-			a.descriptions[types.RepoState{Repo: name, Commit: id}] = all[i]
-		}
-	}
-	return all
+	return names
 }
 
-func (a *API) commit(ctx context.Context, name types.Repo, id types.CommitID) *pb.Commit {
-	d := a.Describe(ctx, name, id)[0]
-	return &pb.Commit{Id: string(id), Subject: d.Subject, Author: d.Author}
-}
-
-// GetCommit implements the API.
-func (a *API) GetCommit(ctx context.Context, r *pb.GetCommitRequest) (*pb.GetCommitResponse, error) {
-	w, commit, err := a.place(ctx, r.Repo, r.Commit)
-	if err != nil {
-		return nil, err
-	}
-	response := &pb.GetCommitResponse{Repo: string(w.Name), Commit: a.commit(ctx, w.Name, commit)}
-	file, err := a.fileAt(ctx, w.Name, commit)
-	if err != nil {
-		response.Error = Classify(err).Message()
-		return response, nil
-	}
-	response.Tasks, response.Jobs = namesOf(file)
-	return response, nil
-}
-
-func namesOf(file *spec.File) (tasks, jobs []string) {
+func taskAndJobNames(file *spec.File) (tasks, jobs []string) {
 	for _, t := range file.Tasks {
 		tasks = append(tasks, string(t.Name))
 	}
@@ -202,21 +190,8 @@ func namesOf(file *spec.File) (tasks, jobs []string) {
 	return tasks, jobs
 }
 
-// selected returns the names that a text stands for.
-func selected(text string, names []string) []string {
-	selects := spec.Selector(text)
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !selects(name) })
-}
-
-// Fetch implements the API.
-func (a *API) Fetch(ctx context.Context, r *pb.FetchRequest) (*pb.FetchResponse, error) {
-	found, err := a.Repos(r.Repo)
-	if err != nil {
-		return nil, err
-	}
-	var fetches errgroup.Group
-	for _, w := range found {
-		fetches.Go(func() error { return w.Fetch(ctx) })
-	}
-	return &pb.FetchResponse{}, errors.Join(fetches.Wait(), a.Requests.Sync(ctx))
+// selectNames returns the names that a selector matches: the name itself, or the variants of a matrix.
+func selectNames(selector string, names []string) []string {
+	matches := spec.Selector(selector)
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !matches(name) })
 }

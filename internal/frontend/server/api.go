@@ -9,6 +9,7 @@ import (
 	"connectrpc.com/connect"
 	"connectrpc.com/grpcreflect"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
@@ -18,56 +19,70 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// addAPI gives each method a route. One that is not marked as free of side effects needs an editor.
+// addAPI registers the services that people and scripts call, and gRPC reflection for them.
 func (s *Server) addAPI() {
-	options, refuse := handlerOptions(maxRequestBytes, finisher{})
-	prefix, handler := pb.NewSchedulerServiceHandler(s.API, options...)
-	methods := pb.File_scheduler_v1_scheduler_proto.Services().Get(0).Methods()
+	options, writeError := handlerOptions(maxRequestBytes, responseInterceptor{})
+
+	prefix, handler := pb.NewSchedulerServiceHandler(s.API.Scheduler, options...)
+	s.addService(pb.File_scheduler_v1_scheduler_proto, prefix, handler, roleBySideEffects, writeError)
+	prefix, handler = pb.NewOverviewServiceHandler(s.API.Overview, options...)
+	s.addService(pb.File_scheduler_v1_overview_proto, prefix, handler, roleBySideEffects, writeError)
+
+	reflector := grpcreflect.NewStaticReflector(pb.SchedulerServiceName, pb.OverviewServiceName)
+	addReflection := func(prefix string, handler http.Handler) {
+		s.add(routeOptions{writeError: writeError}, access.Route{Pattern: prefix, Role: types.RoleViewer, Handler: handler.ServeHTTP})
+	}
+	addReflection(grpcreflect.NewHandlerV1(reflector))
+	addReflection(grpcreflect.NewHandlerV1Alpha(reflector))
+}
+
+// roleBySideEffects lets a viewer call a method only if its definition says that it has no side effects.
+func roleBySideEffects(method protoreflect.MethodDescriptor) types.Role {
+	if method.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS {
+		return types.RoleViewer
+	}
+	return types.RoleEditor
+}
+
+// addWorkerAPI registers the workers' protocol. Its responses hold commands and secrets, which were validated earlier
+// and must arrive unchanged, so invalid UTF-8 in them is not replaced.
+func (s *Server) addWorkerAPI() {
+	options, writeError := handlerOptions(maxWorkerRequestBytes, connect.UnaryInterceptorFunc(classifyErrors))
+	prefix, handler := pb.NewWorkerServiceHandler(s.Workers, options...)
+	alwaysWorker := func(protoreflect.MethodDescriptor) types.Role { return types.RoleWorker }
+	s.addService(pb.File_scheduler_v1_worker_proto, prefix, handler, alwaysWorker, writeError)
+}
+
+// addService registers a route for each method of the one service in a .proto file, so that each has its own role. Any
+// other path under the service's prefix gets the error "unimplemented", which tells a newer client what is wrong.
+func (s *Server) addService(file protoreflect.FileDescriptor, prefix string, handler http.Handler, roleOf func(protoreflect.MethodDescriptor) types.Role, writeError errorWriter) {
+	methods := file.Services().Get(0).Methods()
 	for i := range methods.Len() {
 		method := methods.Get(i)
-		route := access.Route{Pattern: prefix + string(method.Name()), Role: types.RoleEditor, Handler: handler.ServeHTTP}
-		if method.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS {
-			route.Role = types.RoleViewer
-		}
-		s.add(kind{transfer: method.IsStreamingServer() || method.Name() == "WatchTask", refuse: refuse}, route)
+		pattern := prefix + string(method.Name())
+		longLived := method.IsStreamingServer() || pattern == pb.SchedulerServiceWatchTaskProcedure
+		s.add(routeOptions{longLived: longLived, writeError: writeError}, access.Route{Pattern: pattern, Role: roleOf(method), Handler: handler.ServeHTTP})
 	}
-	s.addUnknown(prefix, refuse)
-	reflector := grpcreflect.NewStaticReflector(pb.SchedulerServiceName)
-	for _, newHandler := range []func(*grpcreflect.Reflector, ...connect.HandlerOption) (string, http.Handler){grpcreflect.NewHandlerV1, grpcreflect.NewHandlerV1Alpha} {
-		prefix, handler := newHandler(reflector)
-		s.add(kind{refuse: refuse}, access.Route{Pattern: prefix, Role: types.RoleViewer, Handler: handler.ServeHTTP})
-	}
+	s.add(routeOptions{writeError: writeError}, access.Route{Pattern: prefix, Role: access.Anyone, Handler: func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, r, connect.NewError(connect.CodeUnimplemented, fmt.Errorf("this version of the service has no method %.100q", path.Base(r.URL.Path))))
+	}})
 }
 
-// addWorkers serves the workers' protocol. What it sends was checked before, and is not mended.
-func (s *Server) addWorkers() {
-	options, refuse := handlerOptions(maxWorkerBytes, connect.UnaryInterceptorFunc(classify))
-	prefix, handler := pb.NewWorkerServiceHandler(s.Workers, options...)
-	methods := pb.File_scheduler_v1_worker_proto.Services().Get(0).Methods()
-	for i := range methods.Len() {
-		s.add(kind{refuse: refuse}, access.Route{Pattern: prefix + string(methods.Get(i).Name()), Role: types.RoleWorker, Handler: handler.ServeHTTP})
-	}
-	s.addUnknown(prefix, refuse)
-}
-
-func handlerOptions(maxBytes int, interceptor connect.Interceptor) ([]connect.HandlerOption, refuser) {
+// handlerOptions returns the options for a service's handler, and a function that writes an error in whichever protocol
+// the request uses.
+func handlerOptions(maxBytes int, interceptor connect.Interceptor) ([]connect.HandlerOption, errorWriter) {
 	options := []connect.HandlerOption{
 		connect.WithCodec(apijson.Codec("json")), connect.WithCodec(apijson.Codec("json; charset=utf-8")),
 		connect.WithReadMaxBytes(maxBytes), connect.WithCompressMinBytes(1 << 10), connect.WithInterceptors(interceptor),
 	}
-	errorWriter := connect.NewErrorWriter(options...)
+	writer := connect.NewErrorWriter(options...)
 	return options, func(w http.ResponseWriter, r *http.Request, err error) {
-		_ = errorWriter.Write(w, r, rpc.Classify(err)) // the client is gone
+		_ = writer.Write(w, r, rpc.Classify(err)) // it fails only if the client is gone
 	}
 }
 
-func (s *Server) addUnknown(prefix string, refuse refuser) {
-	s.add(kind{refuse: refuse}, access.Route{Pattern: prefix, Role: access.Anyone, Handler: func(w http.ResponseWriter, r *http.Request) {
-		refuse(w, r, connect.NewError(connect.CodeUnimplemented, fmt.Errorf("this version of the service has no method %.100q", path.Base(r.URL.Path))))
-	}})
-}
-
-func classify(next connect.UnaryFunc) connect.UnaryFunc {
+// classifyErrors is an interceptor that gives each error its code.
+func classifyErrors(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
 		response, err := next(ctx, request)
 		if err != nil {
@@ -77,20 +92,21 @@ func classify(next connect.UnaryFunc) connect.UnaryFunc {
 	}
 }
 
-// finisher gives errors their codes, and makes answers fit to send.
-type finisher struct{}
+// responseInterceptor gives each error its code, and replaces invalid UTF-8 in unary responses. Streams carry only bytes.
+type responseInterceptor struct{}
 
-func (finisher) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
+func (responseInterceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
+	next = classifyErrors(next)
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		response, err := classify(next)(ctx, request)
+		response, err := next(ctx, request)
 		if err == nil {
-			rpc.MendText(response.Any().(proto.Message).ProtoReflect())
+			rpc.ReplaceInvalidUTF8(response.Any().(proto.Message).ProtoReflect())
 		}
 		return response, err
 	}
 }
 
-func (finisher) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
+func (responseInterceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
 	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
 		if err := next(ctx, conn); err != nil {
 			return rpc.Classify(err)
@@ -99,6 +115,6 @@ func (finisher) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.
 	}
 }
 
-func (finisher) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
+func (responseInterceptor) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
 	return next
 }

@@ -14,35 +14,38 @@ import (
 	"connectrpc.com/connect"
 )
 
-// longestTail bounds what one request for the end of a log holds in memory.
-const longestTail = 1 << 20
+// maxTailBytes limits how much of a log one request for its end can hold in memory.
+const maxTailBytes = 1 << 20
 
-func number(r *http.Request, key string, most int64) (int64, error) {
+// byteCount parses a field of the query, which is 0 if it is absent.
+func byteCount(r *http.Request, key string, limit int64) (int64, error) {
 	n, err := strconv.ParseInt(cmp.Or(r.URL.Query().Get(key), "0"), 10, 64)
-	if err != nil || n < 0 || n > most {
-		return 0, connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("%s must be a number of bytes, up to %d", key, most))
+	if err != nil || n < 0 || n > limit {
+		return 0, connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("%s must be a number of bytes, up to %d", key, limit))
 	}
 	return n, nil
 }
 
-// log serves plain text from ?offset on. With ?tail it leaves out all but so many bytes at the end.
-func (s *Server) log(w http.ResponseWriter, r *http.Request) {
-	offset, offsetErr := number(r, "offset", 1<<50)
-	tail, err := number(r, "tail", longestTail)
+// serveLog sends a task's log as plain text, starting at the byte ?offset. With ?tail, it sends at most that many bytes
+// from the end. The header Log-Offset says where the response begins, and Log-Ended whether the log is complete.
+func (s *Server) serveLog(w http.ResponseWriter, r *http.Request) {
+	offset, offsetErr := byteCount(r, "offset", 1<<50)
+	tail, err := byteCount(r, "tail", maxTailBytes)
 	if err := cmp.Or(offsetErr, err); err != nil {
-		refuseAsText(w, r, err)
+		writeTextError(w, r, err)
 		return
 	}
 	log, ended, err := s.API.OpenLog(r.Context(), r.PathValue("id"), offset)
 	if err != nil {
-		refuseAsText(w, r, err)
+		writeTextError(w, r, err)
 		return
 	}
 	defer log.Close()
 	var content io.Reader = log
 	if tail > 0 {
-		if content, offset, err = endOf(log, offset, tail); err != nil {
-			refuseAsText(w, r, err)
+		content, offset, err = tailOf(log, offset, tail)
+		if err != nil {
+			writeTextError(w, r, err)
 			return
 		}
 	}
@@ -50,12 +53,13 @@ func (s *Server) log(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Log-Offset", strconv.FormatInt(offset, 10))
 	w.Header().Set("Log-Ended", strconv.FormatBool(ended))
 	if _, err := io.Copy(w, content); err != nil {
-		panic(http.ErrAbortHandler) // else a part would pass for the whole
+		panic(http.ErrAbortHandler) // break the connection, so that the client cannot take a part for the whole
 	}
 }
 
-// endOf returns the last bytes of a log that is open at an offset, and where they begin.
-func endOf(log io.Reader, offset, tail int64) (io.Reader, int64, error) {
+// tailOf takes a log that is open at an offset. It returns at most tail bytes from the end, and the offset at which
+// they begin. A log that cannot seek is read through, with at most twice tail bytes in memory.
+func tailOf(log io.Reader, offset, tail int64) (io.Reader, int64, error) {
 	if file, isFile := log.(io.Seeker); isFile {
 		size, err := file.Seek(0, io.SeekEnd)
 		if err == nil {
@@ -66,34 +70,38 @@ func endOf(log io.Reader, offset, tail int64) (io.Reader, int64, error) {
 	var end bytes.Buffer
 	for {
 		_, err := io.CopyN(&end, log, tail)
-		offset += int64(len(end.Next(max(0, end.Len()-int(tail)))))
+		dropped := end.Next(max(0, end.Len()-int(tail)))
+		offset += int64(len(dropped))
 		if errors.Is(err, io.EOF) {
 			return &end, offset, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, 0, err
 		}
 	}
 }
 
-// output serves a file as a download, whatever it holds.
-func (s *Server) output(w http.ResponseWriter, r *http.Request) {
+// serveOutput sends an output file. It is always a download, so that a browser never runs what a task has written.
+func (s *Server) serveOutput(w http.ResponseWriter, r *http.Request) {
 	copyTo, err := s.API.FindOutput(r.Context(), r.PathValue("id"), r.PathValue("path"))
 	if err != nil {
-		refuseAsText(w, r, err)
+		writeTextError(w, r, err)
 		return
 	}
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Disposition", cmp.Or(mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(r.PathValue("path"))}), "attachment"))
-	// It has no Content-Length: damage shows only after the last byte, and the download must then fail.
+	// A corrupt file is detected only after its last byte. Without a Content-Length, the download can still fail then.
 	counted := &countingWriter{Writer: w}
-	if err := copyTo(counted); err != nil && counted.bytes == 0 {
+	if err := copyTo(counted); err != nil {
+		if counted.bytes > 0 {
+			panic(http.ErrAbortHandler)
+		}
 		w.Header().Del("Content-Disposition")
-		refuseAsText(w, r, err)
-	} else if err != nil {
-		panic(http.ErrAbortHandler)
+		writeTextError(w, r, err)
 	}
 }
 
+// countingWriter tells whether a response has begun, after which its status cannot be changed.
 type countingWriter struct {
 	io.Writer
 	bytes int

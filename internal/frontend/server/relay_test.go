@@ -20,18 +20,22 @@ func TestTheRelay(t *testing.T) {
 		if r.URL.Path == "/hang" {
 			close(hanging)
 			<-r.Context().Done()
-		} else if _, err := (&access.Gate{Open: true}).Admit(r, access.Anyone); err != nil {
-			refuseAsText(w, r, err)
-		} else {
-			_, _ = io.WriteString(w, r.Host+r.RequestURI+" "+r.Header.Get("Cookie"))
+			return
 		}
+		if _, err := (&access.Gate{Open: true}).Admit(r, access.Anyone); err != nil {
+			writeTextError(w, r, err)
+			return
+		}
+		_, _ = io.WriteString(w, r.Host+r.RequestURI+" "+r.Header.Get("Cookie"))
 	}))
-	leader.EnableHTTP2, leader.Config.ErrorLog = true, slog.NewLogLogger(slog.DiscardHandler, 0)
+	leader.EnableHTTP2 = true
+	leader.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, 0)
 	leader.StartTLS()
 	defer leader.Close()
 	holder := lease.Holder{ID: "1", URL: leader.URL, Certificate: fmt.Sprintf("%x", sha256.Sum256(leader.Certificate().Raw))}
 	relay := &Relay{Log: slog.New(slog.DiscardHandler)}
 	defer relay.Close()
+	// ask sends a request to a standby, which needs no credentials if open is true. The header is a name and a value.
 	ask := func(open bool, url string, header ...string) *httptest.ResponseRecorder {
 		w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, url, nil)
 		if header != nil {

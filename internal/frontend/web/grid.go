@@ -8,27 +8,22 @@ import (
 	"slices"
 	"strings"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/core/history"
-	"github.com/scheduler/scheduler/internal/core/planner"
-	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/types"
 )
 
-// grid is commits, newest first, by tasks.
+// grid is the home page's table of results, with a row for each commit, newest first.
 type grid struct {
 	Columns []column
-	// Shared begins every task's name, and is left out of the labels.
-	Shared string
-	Rows   []gridRow
-	// Tasks counts those that the filters leave, and AllTasks the rest too.
-	Tasks, AllTasks int
+	// SharedPrefix begins the name of every task that is shown, and is left out of the columns' labels.
+	SharedPrefix string
+	Rows         []gridRow
+	// Tasks counts the tasks that pass the page's filters.
+	Tasks int
+	// AllTasks counts the tasks before filtering.
+	AllTasks int
 }
 
-// Upright reports whether the labels fit side by side.
+// Upright reports whether the columns' labels fit side by side without being rotated.
 func (g grid) Upright() bool {
 	width := 0
 	for _, c := range g.Columns {
@@ -37,8 +32,8 @@ func (g grid) Upright() bool {
 	return width <= 100
 }
 
-// LongestLabel gives names more room once somebody has narrowed the grid down to them.
-func (g grid) LongestLabel() int {
+// MaxLabelLength allows longer labels once a filter has narrowed the grid down.
+func (g grid) MaxLabelLength() int {
 	if g.Tasks < g.AllTasks {
 		return 48
 	}
@@ -46,169 +41,209 @@ func (g grid) LongestLabel() int {
 }
 
 type gridRow struct {
-	planner.Commit
-	repo.Description
-	Link    string
-	Culprit bool
-	// Cells are written by hand, since a template takes too long over thousands.
+	*pb.GridRow
+	// Link leads to the commit's page.
+	Link      string
+	IsCulprit bool
+	// Cells holds the row's td elements. Go code writes them, because a template is too slow for thousands of cells.
 	Cells template.HTML
 }
 
-// IsPast reports whether the commit has left the window.
-func (r gridRow) IsPast() bool { return r.Role == history.Past }
+// severity orders the statuses of GetGrid from the least to the most in need of attention. A cell that covers several
+// tasks shows the highest.
+type severity uint8
 
-// When is the commit's time.
-func (r gridRow) When() *timestamppb.Timestamp { return timestamppb.New(r.Time) }
+const (
+	severityNotNeeded severity = iota
+	severityPassed
+	severityNotRun
+	severityFlaky
+	severityRunning
+	severityStopped
+	severityMishap
+	severityFailed
+)
 
-// square is what one column shows at one commit. Equal ones above each other are drawn as one.
-type square struct {
-	look
-	// task is the result's, for a column of one task. count is of those that look so, for a column of several.
-	task  types.TaskID
-	count int
+func severityOf(status string) severity {
+	switch status {
+	case "passed":
+		return severityPassed
+	case "not_run":
+		return severityNotRun
+	case "flaky":
+		return severityFlaky
+	case "running":
+		return severityRunning
+	case "stopped":
+		return severityStopped
+	case "mishap":
+		return severityMishap
+	case "failed":
+		return severityFailed
+	}
+	return severityNotNeeded
 }
 
-func (v *visit) grid(name types.Repo, head *pb.Head, commits []planner.Commit) (g grid, _ error) {
-	ids := make([]types.CommitID, len(commits))
-	for i, c := range commits {
-		ids[i] = c.ID
-	}
-	rows, err := v.api.Requests.Rows(v.ctx, name, ids)
-	if err != nil {
-		return g, err
-	}
-	// Commits from before the window that never had a result would only be an empty tail.
-	for n := len(rows) - 1; n >= 0 && commits[n].Role == history.Past && !slices.ContainsFunc(rows[n].Cells, func(c planner.Cell) bool { return c.Task != "" }); n-- {
-		rows, ids = rows[:n], ids[:n]
-	}
-	var failing []types.TaskName
+// badge returns the zero badge for a task that is not needed.
+func (s severity) badge() badge {
+	return [...]badge{
+		severityPassed: passed, severityNotRun: notRun, severityFlaky: flaky, severityRunning: running,
+		severityStopped: stopped, severityMishap: mishap, severityFailed: failed,
+	}[s]
+}
+
+func (s severity) isProblem() bool { return s == severityFlaky || s >= severityMishap }
+
+// newGrid lays out a page of results. The head's failures decide which commits are marked as culprits, and which tasks
+// keep a column of their own when tasks have to share columns.
+func newGrid(r *request, results *pb.GetGridResponse, failures []*pb.Failure) grid {
+	var failing []string
 	culprits := map[string]bool{}
-	for _, f := range head.Failures {
-		if failing = append(failing, types.TaskName(f.Task)); f.Culprit.GetKind() == string(planner.CulpritCommit) {
+	for _, f := range failures {
+		failing = append(failing, f.Task)
+		if f.Culprit.GetKind() == "commit" {
 			culprits[f.Culprit.Commits[0]] = true
 		}
 	}
-	names := v.chooseTasks(rows, &g)
-	g.Columns, g.Shared = columnsOf(names, failing)
-	inLinks := string(name)
-	if v.Repos() == nil {
-		inLinks = ""
+	// Links name the repository only if there are several, which keeps the page small.
+	repo := ""
+	if r.RepoChoices() != nil {
+		repo = results.Repo
 	}
-	cells := make([]strings.Builder, len(rows))
+	rows := trimEmptyTail(results.Rows)
+	tasks := filterTasks(r, results)
+	g := grid{Tasks: len(tasks), AllTasks: len(results.Tasks)}
+	g.Columns, g.SharedPrefix = columnsOf(tasks, failing)
+
+	rowHTML := make([]strings.Builder, len(rows))
 	for i := range g.Columns {
 		c := &g.Columns[i]
-		if c.Link = v.With("from", string(c.Tasks[0]), "to", string(c.Tasks[len(c.Tasks)-1])); len(c.Tasks) == 1 {
-			c.Link = link("/search", url.Values{}, "name", string(c.Tasks[0]), "repo", inLinks)
+		if len(c.Tasks) == 1 {
+			c.Link = link("/search", "name", c.Tasks[0], "repo", repo)
+		} else {
+			c.Link = r.URLWith("from", c.Tasks[0], "to", c.Tasks[len(c.Tasks)-1])
 		}
-		writeColumn(cells, squaresOf(*c, rows), len(c.Tasks), func(row int) string {
-			return link("/why", url.Values{}, "target", string(c.Tasks[0]), "commit", ids[row].Short(), "repo", inLinks)
+		indexes := make([]int, len(c.Tasks))
+		for j, task := range c.Tasks {
+			indexes[j], _ = slices.BinarySearch(results.Tasks, task)
+		}
+		cells := make([]cell, len(rows))
+		for j, row := range rows {
+			cells[j] = newCell(row, indexes)
+		}
+		writeColumn(rowHTML, cells, len(c.Tasks) > 1, func(row int) string {
+			return link("/why", "target", c.Tasks[0], "commit", shortHash(rows[row].Commit.Id), "repo", repo)
 		})
 	}
-	for i, d := range v.api.Describe(v.ctx, name, ids...) {
+	for i, row := range rows {
 		g.Rows = append(g.Rows, gridRow{
-			Commit: commits[i], Description: d, Link: link("/commits/"+ids[i].Short(), url.Values{}, "repo", inLinks),
-			Culprit: culprits[string(ids[i])], Cells: template.HTML(cells[i].String()),
+			GridRow: row, Link: link("/commits/"+shortHash(row.Commit.Id), "repo", repo),
+			IsCulprit: culprits[row.Commit.Id], Cells: template.HTML(rowHTML[i].String()),
 		})
 	}
-	return g, nil
+	return g
 }
 
-// chooseTasks returns, sorted, the tasks that some row needs and that the filters leave.
-func (v *visit) chooseTasks(rows []planner.Row, g *grid) (names []types.TaskName) {
-	type summary struct{ needed, troubled bool }
-	byFile := map[*spec.File][]summary{}
-	for _, row := range rows {
-		if byFile[row.File] == nil {
-			byFile[row.File] = make([]summary, len(row.Cells))
+// trimEmptyTail drops the oldest rows for as long as they are outside the window and have no result.
+func trimEmptyTail(rows []*pb.GridRow) []*pb.GridRow {
+	for len(rows) > 0 {
+		last := rows[len(rows)-1]
+		if last.InWindow || slices.ContainsFunc(last.TaskIds, func(id string) bool { return id != "" }) {
+			break
 		}
-		summaries := byFile[row.File]
-		for i, cell := range row.Cells {
-			summaries[i].needed = summaries[i].needed || cell.Status != planner.Unneeded
-			summaries[i].troubled = summaries[i].troubled || cell.Status == planner.Flaky || cell.Status >= planner.Mishap
-		}
+		rows = rows[:len(rows)-1]
 	}
-	troubled := map[types.TaskName]bool{}
-	for file, summaries := range byFile {
-		for i, s := range summaries {
-			if name := file.Tasks[i].Name; s.needed {
-				troubled[name] = troubled[name] || s.troubled
-			}
-		}
-	}
-	words, from, to, onlyTroubled := strings.Fields(strings.ToLower(v.Get("q"))), v.Get("from"), v.Get("to"), v.Get("show") == "problems"
-	for name, isTroubled := range troubled {
-		lower := strings.ToLower(string(name))
-		rulesOut := func(word string) bool {
+	return rows
+}
+
+// filterTasks returns, in order of name, the tasks that pass the filters in the page's query:
+//
+//   - q has words that a name must contain or, if they start with "-", must not contain.
+//   - from and to are the first and the last name to show. The link of a column with several tasks sets them.
+//   - show=problems keeps only the tasks that are flaky, fail or have a mishap in some row.
+func filterTasks(r *request, results *pb.GetGridResponse) (names []string) {
+	words := strings.Fields(strings.ToLower(r.Field("q")))
+	from, to := r.Field("from"), r.Field("to")
+	onlyProblems := r.Field("show") == "problems"
+	for i, name := range results.Tasks {
+		lower := strings.ToLower(name)
+		excludes := func(word string) bool {
 			rest, negated := strings.CutPrefix(word, "-")
 			return strings.Contains(lower, rest) == negated
 		}
-		if (isTroubled || !onlyTroubled) && string(name) >= from && (to == "" || string(name) <= to) && !slices.ContainsFunc(words, rulesOut) {
+		if name < from || to != "" && name > to || slices.ContainsFunc(words, excludes) {
+			continue
+		}
+		hasProblem := func(row *pb.GridRow) bool { return severityOf(row.Statuses[i]).isProblem() }
+		if !onlyProblems || slices.ContainsFunc(results.Rows, hasProblem) {
 			names = append(names, name)
 		}
 	}
-	slices.Sort(names)
-	g.Tasks, g.AllTasks = len(names), len(troubled)
 	return names
 }
 
-func squaresOf(c column, rows []planner.Row) []square {
-	squares := make([]square, len(rows))
-	var file *spec.File
-	var indexes []int
-	for i, row := range rows {
-		if row.File != file {
-			file, indexes = row.File, indexes[:0]
-			for j := 0; j < len(c.Tasks) && file != nil; j++ {
-				if t := file.Task(c.Tasks[j]); t != nil {
-					indexes = append(indexes, t.Index)
-				}
-			}
-		}
-		var counts [planner.Failing + 1]int
-		worst := planner.Unneeded
-		for _, index := range indexes {
-			counts[row.Cells[index].Status]++
-			worst = max(worst, row.Cells[index].Status)
-		}
-		switch squares[i].look = lookOfMark(worst); {
-		case worst == planner.Unneeded:
-		case len(c.Tasks) == 1:
-			squares[i].task = row.Cells[indexes[0]].Task
-		case worst == planner.Untested && counts[planner.Passed] > 0:
-			squares[i] = square{look: look{"part", "◐", "passed, the rest not run"}, count: counts[planner.Passed]}
-		default:
-			squares[i].count = counts[worst]
-		}
-	}
-	return squares
+// cell is what one column shows at one commit. It is the zero value if none of the column's tasks is needed there.
+type cell struct {
+	badge
+	// taskID is the attempt behind the badge. It is set only in a column of one task.
+	taskID string
+	// count is how many tasks have the badge's status. It is set only in a column of several tasks.
+	count int
 }
 
-// writeColumn adds a column's cells to the rows where they begin. All that it writes is ours, or escaped.
-func writeColumn(rows []strings.Builder, squares []square, tasks int, whyLink func(row int) string) {
-	for top, height := 0, 0; top < len(squares); top += height {
-		s := squares[top]
-		height = 1
-		for top+height < len(squares) && squares[top+height] == s {
+// newCell sums up the tasks at some indexes of a row.
+func newCell(row *pb.GridRow, indexes []int) cell {
+	var counts [severityFailed + 1]int
+	worst := severityNotNeeded
+	for _, i := range indexes {
+		s := severityOf(row.Statuses[i])
+		counts[s]++
+		worst = max(worst, s)
+	}
+	switch {
+	case worst == severityNotNeeded:
+		return cell{}
+	case len(indexes) == 1:
+		return cell{badge: worst.badge(), taskID: row.TaskIds[indexes[0]]}
+	case worst == severityNotRun && counts[severityPassed] > 0:
+		return cell{badge: partlyRun, count: counts[severityPassed]}
+	}
+	return cell{badge: worst.badge(), count: counts[worst]}
+}
+
+// writeColumn appends a column's td elements to the HTML of the rows. Equal cells that are above each other become one
+// element that spans their rows. A cell with no attempt links to whyLink of its top row.
+//
+// No template escapes this HTML. Everything written here must be a constant, a number, or escaped.
+func writeColumn(rowHTML []strings.Builder, cells []cell, hasSeveralTasks bool, whyLink func(row int) string) {
+	for top := 0; top < len(cells); {
+		c := cells[top]
+		height := 1
+		for top+height < len(cells) && cells[top+height] == c {
 			height++
 		}
-		span, label := "", s.Word
+		span, label := "", c.Word
 		if height > 1 {
-			span, label = fmt.Sprintf(" rowspan=%d", height), fmt.Sprintf("%s, %d commits", s.Word, height)
+			span = fmt.Sprintf(" rowspan=%d", height)
+			label = fmt.Sprintf("%s, %d commits", c.Word, height)
 		}
-		switch to := &rows[top]; {
-		case s.Class == "":
-			fmt.Fprintf(to, "<td%s></td>", span)
-		case tasks > 1:
-			if s.look == failed || s.look == mishap {
-				s.Sign += fmt.Sprintf("<small>%d</small>", s.count)
+		out := &rowHTML[top]
+		switch {
+		case c == cell{}:
+			fmt.Fprintf(out, "<td%s></td>", span)
+		case hasSeveralTasks:
+			content := c.Sign
+			if c.badge == failed || c.badge == mishap {
+				content += fmt.Sprintf("<small>%d</small>", c.count)
 			}
-			fmt.Fprintf(to, `<td%s class=%s><b role=img aria-label="%d %s">%s</b></td>`, span, s.Class, s.count, s.Word, s.Sign)
+			fmt.Fprintf(out, `<td%s class=%s><b role=img aria-label="%d %s">%s</b></td>`, span, c.Class, c.count, c.Word, content)
 		default:
-			target := "/tasks/" + url.PathEscape(string(s.task))
-			if s.task == "" {
+			target := "/tasks/" + url.PathEscape(c.taskID)
+			if c.taskID == "" {
 				target = whyLink(top)
 			}
-			fmt.Fprintf(to, `<td%s class=%s><a href="%s" aria-label="%s">%s</a></td>`, span, s.Class, html.EscapeString(target), label, s.Sign)
+			fmt.Fprintf(out, `<td%s class=%s><a href="%s" aria-label="%s">%s</a></td>`, span, c.Class, html.EscapeString(target), label, c.Sign)
 		}
+		top += height
 	}
 }

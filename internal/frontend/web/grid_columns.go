@@ -4,119 +4,128 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/scheduler/scheduler/types"
 )
 
 const (
-	// maxColumns fit a laptop's screen. Beyond them tasks share columns, by how their names begin.
+	// maxColumns is what fits on a laptop's screen. If there are more tasks, those whose names begin alike share a column.
 	maxColumns = 32
-	// maxSingled is how many failing tasks then still get a column of their own.
-	maxSingled = 10
-	separators = "-_/.: [,"
+	// maxFailingColumns is how many failing tasks also get a column of their own when tasks share columns.
+	maxFailingColumns = 10
+	// wordSeparators are the characters that end a word in a task's name.
+	wordSeparators = "-_/.: [,"
 )
 
-// column is one task, or a run of tasks in order of name.
+// column shows one task, or a group of tasks that are next to each other in order of name.
 type column struct {
 	Label string
-	Tasks []types.TaskName
-	// Link leads to a task's attempts, or to the grid of a run.
+	Tasks []string
+	// Link leads to the attempts of a single task, or to a grid with only the tasks of a group.
 	Link string
 }
 
-// Title names what the column holds.
+// Title says in full which tasks the column shows.
 func (c column) Title() string {
 	if len(c.Tasks) == 1 {
-		return string(c.Tasks[0])
+		return c.Tasks[0]
 	}
 	return fmt.Sprintf("%d tasks, from %s to %s", len(c.Tasks), c.Tasks[0], c.Tasks[len(c.Tasks)-1])
 }
 
-// columnsOf takes sorted names. It also returns the start that they all share, which the labels leave out.
-func columnsOf(names, failing []types.TaskName) (columns []column, shared string) {
+// columnsOf arranges sorted task names into at most maxColumns columns. If the names are long, it also returns the
+// prefix that they all share, and leaves that out of the labels.
+func columnsOf(names, failing []string) (columns []column, sharedPrefix string) {
 	if len(names) == 0 {
 		return nil, ""
 	}
-	var runs [][]types.TaskName
+	var groups [][]string
 	if len(names) <= maxColumns {
-		runs = slices.Collect(slices.Chunk(names, 1))
+		groups = slices.Collect(slices.Chunk(names, 1))
 	} else {
 		for _, name := range failing {
-			if _, shown := slices.BinarySearch(names, name); shown && len(runs) < maxSingled {
-				runs = append(runs, []types.TaskName{name})
+			if _, shown := slices.BinarySearch(names, name); shown && len(groups) < maxFailingColumns {
+				groups = append(groups, []string{name})
 			}
 		}
-		runs = append(runs, divide(names, maxColumns-len(runs))...)
+		groups = append(groups, groupNames(names, maxColumns-len(groups))...)
 	}
 	if len(names) > 1 && len(names[0]) > 20 {
-		shared = sharedStart(names)
+		sharedPrefix = commonWords(names)
 	}
-	for _, run := range runs {
-		label := string(run[0])
-		if len(run) > 1 {
-			label = sharedStart(run) + "*"
-			if !isWhole(run, names) {
-				label = firstWord(run[0], len(label)-1) + " – " + strings.TrimPrefix(firstWord(run[len(run)-1], len(label)-1), label[:len(label)-1])
-			}
-			label += fmt.Sprintf(" (%d)", len(run))
-		}
-		columns = append(columns, column{Label: strings.TrimPrefix(label, shared), Tasks: run})
+	for _, group := range groups {
+		columns = append(columns, column{Label: strings.TrimPrefix(groupLabel(group, names), sharedPrefix), Tasks: group})
 	}
-	return columns, shared
+	return columns, sharedPrefix
 }
 
-// isWhole reports whether a run has all of the names that begin as it does.
-func isWhole(run, names []types.TaskName) bool {
-	start := sharedStart(run)
-	from, _ := slices.BinarySearch(names, run[0])
-	begins := func(i int) bool { return i >= 0 && i < len(names) && strings.HasPrefix(string(names[i]), start) }
-	return !begins(from-1) && !begins(from+len(run))
+// groupLabel returns a label such as "Test-* (40)" for a group that has every name with its prefix, and one such as
+// "Test-Android – Mac (25)" for a group that has only some of them.
+func groupLabel(group, names []string) string {
+	if len(group) == 1 {
+		return group[0]
+	}
+	prefix := commonWords(group)
+	start, _ := slices.BinarySearch(names, group[0])
+	hasPrefix := func(i int) bool { return i >= 0 && i < len(names) && strings.HasPrefix(names[i], prefix) }
+	if !hasPrefix(start-1) && !hasPrefix(start+len(group)) {
+		return fmt.Sprintf("%s* (%d)", prefix, len(group))
+	}
+	first := throughWordAt(group[0], len(prefix))
+	last := throughWordAt(group[len(group)-1], len(prefix))
+	return fmt.Sprintf("%s – %s (%d)", first, strings.TrimPrefix(last, prefix), len(group))
 }
 
-// sharedStart returns the whole words, with their separator, that begin each of some sorted names.
-func sharedStart(names []types.TaskName) string {
-	first, last, n := string(names[0]), string(names[len(names)-1]), 0
+// commonWords returns the whole words, with the separator after them, that begin all of some sorted names. It is always
+// shorter than each name.
+func commonWords(names []string) string {
+	first, last := names[0], names[len(names)-1]
+	n := 0
 	for n < len(first)-1 && n < len(last) && first[n] == last[n] {
 		n++
 	}
-	return first[:strings.LastIndexAny(first[:n], separators)+1]
+	return first[:strings.LastIndexAny(first[:n], wordSeparators)+1]
 }
 
-// firstWord returns a name up to the end of the word that starts at an index.
-func firstWord(name types.TaskName, from int) string {
-	if end := strings.IndexAny(string(name[from:]), separators); end >= 0 {
-		return string(name[:from+end])
+// throughWordAt returns a name from its beginning to the end of the word that starts at an index.
+func throughWordAt(name string, index int) string {
+	if end := strings.IndexAny(name[index:], wordSeparators); end >= 0 {
+		return name[:index+end]
 	}
-	return string(name)
+	return name
 }
 
-// split cuts a run where the first word that its names do not share changes.
-func split(run []types.TaskName) (parts [][]types.TaskName) {
-	from, start := len(sharedStart(run)), 0
-	for i := 1; i <= len(run); i++ {
-		if i == len(run) || firstWord(run[i], from) != firstWord(run[start], from) {
-			parts, start = append(parts, run[start:i]), i
+// splitByNextWord splits sorted names by the first word that they do not all share.
+func splitByNextWord(names []string) (groups [][]string) {
+	wordIndex := len(commonWords(names))
+	start := 0
+	for i := 1; i <= len(names); i++ {
+		if i == len(names) || throughWordAt(names[i], wordIndex) != throughWordAt(names[start], wordIndex) {
+			groups = append(groups, names[start:i])
+			start = i
 		}
 	}
-	return parts
+	return groups
 }
 
-// divide makes at most so many runs: it splits the largest for as long as that would not fit a grid of its own, and the parts fit this.
-func divide(names []types.TaskName, most int) [][]types.TaskName {
-	runs := split(names)
-	if len(runs) > most || len(runs) == 1 {
-		return slices.Collect(slices.Chunk(names, (len(names)+most-1)/most))
+// groupNames divides sorted names into at most maxGroups groups. It splits them by their words, and then keeps splitting
+// the largest group that is too large for a grid of its own, for as long as there is room for the parts. If the words
+// give one group or too many, it falls back on groups of equal size.
+func groupNames(names []string, maxGroups int) [][]string {
+	groups := splitByNextWord(names)
+	if len(groups) > maxGroups || len(groups) == 1 {
+		return slices.Collect(slices.Chunk(names, (len(names)+maxGroups-1)/maxGroups))
 	}
 	for {
-		best := -1
-		for i, run := range runs {
-			if parts := len(split(run)); len(run) > maxColumns && parts > 1 && len(runs)+parts-1 <= most && (best < 0 || len(run) > len(runs[best])) {
-				best = i
+		largest := -1
+		for i, group := range groups {
+			parts := len(splitByNextWord(group))
+			canSplit := len(group) > maxColumns && parts > 1 && len(groups)+parts-1 <= maxGroups
+			if canSplit && (largest < 0 || len(group) > len(groups[largest])) {
+				largest = i
 			}
 		}
-		if best < 0 {
-			return runs
+		if largest < 0 {
+			return groups
 		}
-		runs = slices.Replace(runs, best, best+1, split(runs[best])...)
+		groups = slices.Replace(groups, largest, largest+1, splitByNextWord(groups[largest])...)
 	}
 }

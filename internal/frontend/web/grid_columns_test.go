@@ -6,26 +6,26 @@ import (
 	"slices"
 	"testing"
 	"unicode/utf8"
-
-	"github.com/scheduler/scheduler/types"
 )
 
 func TestColumnsHoldEveryTaskOnceAndAlwaysNarrowDown(t *testing.T) {
 	for seed := range uint64(300) {
-		random, unique := rand.New(rand.NewPCG(seed, 0)), map[types.TaskName]bool{}
+		random := rand.New(rand.NewPCG(seed, 0))
+		unique := map[string]bool{}
 		pieces := [][]string{{"a", "b", "-", "/"}, {"Test-", "Build-", "é", "1", "22", "_"}, {"0", "1", "2", "3", "4", "5"}}[seed%3]
 		for range 1 + random.IntN(600) {
 			var name string
 			for range 1 + random.IntN(12) {
 				name += pieces[random.IntN(len(pieces))]
 			}
-			unique[types.TaskName(name)] = true
+			unique[name] = true
 		}
 		names := slices.Sorted(maps.Keys(unique))
 		columns, _ := columnsOf(names, nil)
-		var all []types.TaskName
+		var all []string
 		for _, c := range columns {
-			if all = append(all, c.Tasks...); c.Label == "" || !utf8.ValidString(c.Label) || len(c.Tasks) == len(names) && len(names) > 1 {
+			all = append(all, c.Tasks...)
+			if c.Label == "" || !utf8.ValidString(c.Label) || len(c.Tasks) == len(names) && len(names) > 1 {
 				t.Fatalf("seed %d: the column %q has %d of %d tasks", seed, c.Label, len(c.Tasks), len(names))
 			}
 		}

@@ -3,100 +3,127 @@ package web
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 
 	"connectrpc.com/connect"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/core/history"
-	"github.com/scheduler/scheduler/internal/core/planner"
-	"github.com/scheduler/scheduler/internal/frontend/report"
-	"github.com/scheduler/scheduler/types"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 )
 
+const rowsPerPage = 100
+
+// These limit what is shown above the grid, so that hundreds of failures do not push the grid off the screen.
 const (
-	rowsPerPage = 100
-	// These keep a break of hundreds of tasks from pushing the grid off the screen.
-	maxBreaks, maxOfABreak, maxObstacles, maxBranches = 6, 6, 3, 12
+	maxBranches         = 12
+	maxBreaks           = 6
+	maxFailuresPerBreak = 6
+	maxObstacleGroups   = 3
 )
 
+// homePage shows one branch: its verdict, what is broken, and the grid of results.
 type homePage struct {
-	Repo *pb.Repo
-	// Head is nil if the repository has none.
-	Head      *pb.Head
-	Branches  []*pb.Head
-	Breaks    []shownBreak
-	Obstacles []obstacle
-	// Unfinished are the failing jobs that no break accounts for.
+	api      pb.SchedulerServiceHandler
+	overview pb.OverviewServiceHandler
+}
+
+type homeData struct {
+	Repo        *pb.Repo
+	PausedPools []string
+	// Head is the branch that is shown. It is nil if the repository has none, and the fields below are then empty.
+	Head *pb.Head
+	// Branches are those that get a link at the top of the page.
+	Branches []*pb.Head
+
+	Breaks []breakCard
+	// MoreBreaks counts the breaks that are not shown.
+	MoreBreaks int
+	// Unfinished are the failing jobs that no break explains.
 	Unfinished []*pb.Job
-	// These count what is not shown.
-	MoreBreaks, MoreObstacles int
-	Paused                    []string
-	Grid                      grid
-	// Newer and Older are the addresses of the neighbouring pages, if there are any.
+	Obstacles  []obstacleGroup
+	// MoreObstacles counts the tasks that cannot run and are in none of the groups that are shown.
+	MoreObstacles int
+
+	Grid grid
+	// Newer and Older are the URLs of the neighbouring pages of the grid. Each is empty if there is no such page.
 	Newer, Older string
 }
 
-type shownBreak struct {
-	report.Break
+// breakCard is a culprit with the first few of the failures that it caused.
+type breakCard struct {
+	format.Break
+	// More counts the failures that are left out.
 	More int
 }
 
-// obstacle is some tasks that cannot run for one cause.
-type obstacle struct {
+// obstacleGroup is the tasks that cannot run for one cause. Only the first is named.
+type obstacleGroup struct {
 	*pb.Obstacle
+	// More counts the others.
 	More int
 }
 
-func (v *visit) home() error {
-	status, err := v.api.GetStatus(v.ctx, &pb.GetStatusRequest{Repo: v.repoOrFirst()})
+func (p homePage) show(r *request) error {
+	status, err := p.api.GetStatus(r.ctx, &pb.GetStatusRequest{Repo: r.repoOrFirst()})
 	if err != nil {
 		return err
 	}
-	page := homePage{Repo: status.Repos[0], Paused: status.PausedPools}
-	heads, snapshot := page.Repo.Heads, v.api.Requests.Snapshot(types.Repo(page.Repo.Name))
+	data := homeData{Repo: status.Repos[0], PausedPools: status.PausedPools}
+	heads := data.Repo.Heads
 	if len(heads) == 0 {
-		return render(v, "home", page)
+		return render(r, "home", data)
 	}
-	at := slices.IndexFunc(heads, func(h *pb.Head) bool { return h.Branch == cmp.Or(v.Get("branch"), h.Branch) })
-	if at < 0 {
-		return connect.NewError(connect.CodeNotFound, fmt.Errorf("the branch %q is not watched, or has no commits in the window", v.Get("branch")))
+	branch := cmp.Or(r.Field("branch"), heads[0].Branch)
+	index := slices.IndexFunc(heads, func(h *pb.Head) bool { return h.Branch == branch })
+	if index < 0 {
+		return connect.NewError(connect.CodeNotFound, fmt.Errorf("the branch %q is not watched, or has no commits in the window", branch))
 	}
-	page.Head, page.Branches = heads[at], heads[:min(len(heads), maxBranches)]
-	page.addTrouble()
-	commits := slices.DeleteFunc(snapshot.Ancestry(types.CommitID(page.Head.Commit.Id)), func(c planner.Commit) bool { return c.Role == history.Boundary })
-	first, _ := strconv.Atoi(v.Get("skip")) // anything else is the first page
-	if first = min(max(first, 0), len(commits)); first > 0 {
-		page.Newer = v.With("skip", strconv.Itoa(max(0, first-rowsPerPage)))
-	}
-	if commits = commits[first:]; len(commits) > rowsPerPage {
-		commits, page.Older = commits[:rowsPerPage], v.With("skip", strconv.Itoa(first+rowsPerPage))
-	}
-	if page.Grid, err = v.grid(types.Repo(page.Repo.Name), page.Head, commits); err != nil {
+	data.Head = heads[index]
+	data.Branches = heads[:min(len(heads), maxBranches)]
+	data.Unfinished = format.UnfinishedJobs(data.Head)
+	data.addBreaks()
+	data.addObstacles()
+
+	skip, _ := strconv.Atoi(r.Field("skip")) // anything but a number means the first page
+	skip = min(max(skip, 0), math.MaxInt32)
+	// The grid is requested by hash, so that it starts at the commit of the verdict even if the branch has just moved.
+	results, err := p.overview.GetGrid(r.ctx, &pb.GetGridRequest{Repo: data.Repo.Name, Commit: data.Head.Commit.Id, Skip: int32(skip), MaxRows: rowsPerPage})
+	if err != nil {
 		return err
 	}
-	return render(v, "home", page)
+	data.Grid = newGrid(r, results, data.Head.Failures)
+	skip = min(skip, int(results.TotalRows))
+	if skip > 0 {
+		data.Newer = r.URLWith("skip", strconv.Itoa(max(0, skip-rowsPerPage)))
+	}
+	if skip+rowsPerPage < int(results.TotalRows) {
+		data.Older = r.URLWith("skip", strconv.Itoa(skip+rowsPerPage))
+	}
+	return render(r, "home", data)
 }
 
-func (p *homePage) addTrouble() {
-	p.Unfinished = report.UnfinishedJobs(p.Head)
-	for i, b := range report.Breaks(p.Head.Failures) {
-		if i >= maxBreaks {
-			p.MoreBreaks++
-			continue
-		}
-		shown := shownBreak{b, max(0, len(b.Failures)-maxOfABreak)}
-		shown.Failures = b.Failures[:len(b.Failures)-shown.More]
-		p.Breaks = append(p.Breaks, shown)
+func (d *homeData) addBreaks() {
+	breaks := format.Breaks(d.Head.Failures)
+	d.MoreBreaks = max(0, len(breaks)-maxBreaks)
+	for _, b := range breaks[:len(breaks)-d.MoreBreaks] {
+		more := max(0, len(b.Failures)-maxFailuresPerBreak)
+		b.Failures = b.Failures[:len(b.Failures)-more]
+		d.Breaks = append(d.Breaks, breakCard{b, more})
 	}
-	for _, o := range p.Head.Obstacles {
-		if i := slices.IndexFunc(p.Obstacles, func(other obstacle) bool { return other.Cause == o.Cause }); i >= 0 {
-			p.Obstacles[i].More++
-		} else if len(p.Obstacles) < maxObstacles {
-			p.Obstacles = append(p.Obstacles, obstacle{Obstacle: o})
-		} else {
-			p.MoreObstacles++
+}
+
+func (d *homeData) addObstacles() {
+	for _, o := range d.Head.Obstacles {
+		i := slices.IndexFunc(d.Obstacles, func(group obstacleGroup) bool { return group.Cause == o.Cause })
+		switch {
+		case i >= 0:
+			d.Obstacles[i].More++
+		case len(d.Obstacles) < maxObstacleGroups:
+			d.Obstacles = append(d.Obstacles, obstacleGroup{Obstacle: o})
+		default:
+			d.MoreObstacles++
 		}
 	}
 }

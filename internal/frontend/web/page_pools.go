@@ -1,89 +1,90 @@
 package web
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/frontend/rpc"
 )
 
-// maxMachines is how many of a pool are listed on one page.
-const maxMachines = 100
+// These limit how many of a pool's machines are shown at once.
+const (
+	machinesPerPage   = 100
+	maxUnusedMachines = 20
+)
 
-type shownPool struct {
+// poolsPage shows each pool's backlog and machines, and has the forms that manage them.
+type poolsPage struct{ api pb.SchedulerServiceHandler }
+
+type poolData struct {
 	*pb.Pool
-	// Stranded is the work that no machine fits, and Unused the machines that no work fits.
-	Stranded     []*pb.Demand
-	List, Unused *pb.ListMachinesResponse
+	// Stranded are the demands that have waiting tasks, and that no machine can run.
+	Stranded []*pb.Demand
+	// List is one page of the pool's machines.
+	List *pb.ListMachinesResponse
+	// Unused are the first of the machines that no task fits.
+	Unused *pb.ListMachinesResponse
 }
 
-func (v *visit) pools() error {
-	pools, err := v.api.ListPools(v.ctx, &pb.ListPoolsRequest{})
+func (p poolsPage) show(r *request) error {
+	list, err := p.api.ListPools(r.ctx, &pb.ListPoolsRequest{})
 	if err != nil {
 		return err
 	}
-	var shown []shownPool
-	for _, pool := range pools.Pools {
-		if only := v.Get("pool"); only != "" && only != pool.Name && v.r.Method == http.MethodGet {
+	// In a form that was refused, "pool" is the pool to change, and not a filter.
+	only := ""
+	if r.http.Method == http.MethodGet {
+		only = r.Field("pool")
+	}
+	var pools []poolData
+	for _, pool := range list.Pools {
+		if only != "" && only != pool.Name {
 			continue
 		}
-		p := shownPool{Pool: pool, List: &pb.ListMachinesResponse{}, Unused: &pb.ListMachinesResponse{}}
-		p.Stranded = slices.DeleteFunc(slices.Clone(pool.Demands), func(d *pb.Demand) bool { return d.Obstacle == "" || d.Waiting == 0 })
-		if pool.Executor != "" {
-			var unusedErr error
-			p.Unused, unusedErr = v.api.ListMachines(v.ctx, &pb.ListMachinesRequest{Pool: pool.Name, State: rpc.Unused, PageSize: 20})
-			p.List, err = v.api.ListMachines(v.ctx, &pb.ListMachinesRequest{Pool: pool.Name, State: v.Get("state"), PageSize: maxMachines, PageToken: v.Get("page")})
-			if err := cmp.Or(unusedErr, err); err != nil {
-				return err
-			}
+		data, err := p.load(r, pool)
+		if err != nil {
+			return err
 		}
-		shown = append(shown, p)
+		pools = append(pools, data)
 	}
-	return render(v, "pools", shown)
+	return render(r, "pools", pools)
 }
 
-func (v *visit) search() error {
-	var page struct {
-		Tasks []*pb.Task
-		Jobs  []*pb.Job
-		Next  string
+func (p poolsPage) load(r *request, pool *pb.Pool) (poolData, error) {
+	data := poolData{Pool: pool, List: &pb.ListMachinesResponse{}, Unused: &pb.ListMachinesResponse{}}
+	data.Stranded = slices.DeleteFunc(slices.Clone(pool.Demands), func(d *pb.Demand) bool { return d.Obstacle == "" || d.Waiting == 0 })
+	// A pool that tasks ask for, but that is not configured, has no executor and no machines.
+	if pool.Executor == "" {
+		return data, nil
 	}
 	var err error
-	if v.Get("in") == "jobs" {
-		var found *pb.ListJobsResponse
-		found, err = v.api.ListJobs(v.ctx, &pb.ListJobsRequest{
-			Repo: v.Get("repo"), Commit: v.Get("commit"), Name: v.Get("name"), NameContains: v.Get("q"), Status: v.Get("status"),
-			Kind: v.Get("kind"), Ref: v.Get("ref"), PageToken: v.Get("page"),
-		})
-		page.Jobs, page.Next = found.GetJobs(), found.GetNextPageToken()
-	} else {
-		var found *pb.ListTasksResponse
-		found, err = v.api.ListTasks(v.ctx, &pb.ListTasksRequest{
-			Repo: v.Get("repo"), Commit: v.Get("commit"), Name: v.Get("name"), NameContains: v.Get("q"), Status: v.Get("status"),
-			Pool: v.Get("pool"), Machine: v.Get("machine"), PageToken: v.Get("page"),
-		})
-		page.Tasks, page.Next = found.GetTasks(), found.GetNextPageToken()
-	}
+	data.Unused, err = p.api.ListMachines(r.ctx, &pb.ListMachinesRequest{Pool: pool.Name, State: "unused", PageSize: maxUnusedMachines})
 	if err != nil {
-		v.refused(err)
+		return data, err
 	}
-	return render(v, "search", page)
+	data.List, err = p.api.ListMachines(r.ctx, &pb.ListMachinesRequest{
+		Pool: pool.Name, State: r.Field("state"), PageSize: machinesPerPage, PageToken: r.Field("page"),
+	})
+	return data, err
 }
 
-func (v *visit) skipRules() error {
-	rules, err := v.api.ListSkipRules(v.ctx, &pb.ListSkipRulesRequest{})
-	if err != nil {
-		return err
+func (p poolsPage) pause(r *request) error {
+	if _, err := p.api.PausePool(r.ctx, &pb.PausePoolRequest{Pool: r.Field("pool"), Reason: r.Field("reason")}); err != nil {
+		return p.show(r.withError(err))
 	}
-	return render(v, "skip", rules.SkipRules)
+	return r.redirect("/pools")
 }
 
-func (v *visit) changes() error {
-	changes, err := v.api.ListChanges(v.ctx, &pb.ListChangesRequest{})
-	if err != nil {
-		return err
+func (p poolsPage) resume(r *request) error {
+	if _, err := p.api.ResumePool(r.ctx, &pb.ResumePoolRequest{Pool: r.Field("pool")}); err != nil {
+		return p.show(r.withError(err))
 	}
-	return render(v, "changes", changes.Changes)
+	return r.redirect("/pools")
+}
+
+func (p poolsPage) manageMachine(r *request) error {
+	if _, err := p.api.ManageMachine(r.ctx, &pb.ManageMachineRequest{Machine: r.Field("machine"), Action: r.Field("do")}); err != nil {
+		return p.show(r.withError(err))
+	}
+	return r.redirect("/pools")
 }

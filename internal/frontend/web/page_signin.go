@@ -4,67 +4,75 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/scheduler/scheduler/internal/protocol/access"
 )
 
-// next returns where to go after signing in: a page of ours, whatever the request says.
-func (v *visit) next() string {
-	next := v.Get("next")
-	if v.r.Method == http.MethodGet && !strings.HasPrefix(v.Path(), "/signin") {
-		next = v.r.URL.RequestURI()
+// signInPage signs people in, with a token or through OpenID Connect, and out again.
+type signInPage struct{ gate *access.Gate }
+
+type signInData struct {
+	// Next is the page to go to after signing in.
+	Next    string
+	HasOIDC bool
+}
+
+func (p signInPage) show(r *request) error {
+	if p.gate.Open && r.ErrorMessage == "" {
+		return r.redirect("/")
 	}
-	if u, err := url.Parse(next); err != nil || u.Host != "" || !strings.HasPrefix(next, "/") || strings.HasPrefix(next, "//") || strings.Contains(next, `\`) || len(next) > 1000 {
+	return render(r, "signin", signInData{Next: pageAfterSignIn(r), HasOIDC: p.gate.OIDC != nil})
+}
+
+// showUnauthorized responds to a request that was refused for lack of valid credentials. It shows the error only if the
+// caller tried to sign in or sent a token, since not having signed in yet is no mistake.
+func (p signInPage) showUnauthorized(r *request) error {
+	r.writer.Header().Set("WWW-Authenticate", "Bearer")
+	if !strings.HasPrefix(r.Path(), "/signin") && r.http.Header.Get("Authorization") == "" {
+		r.ErrorMessage = ""
+	}
+	return p.show(r)
+}
+
+func (p signInPage) signInWithToken(r *request) error {
+	if err := p.gate.SignIn(r.writer, r.http, r.Field("token")); err != nil {
+		return p.show(r.withError(err))
+	}
+	return r.redirect(pageAfterSignIn(r))
+}
+
+func (p signInPage) signOut(r *request) error {
+	p.gate.SignOut(r.writer, r.http)
+	return r.redirect("/")
+}
+
+func (p signInPage) beginOIDC(r *request) error {
+	providerURL, err := p.gate.BeginOIDC(r.writer, r.http, pageAfterSignIn(r))
+	if err != nil {
+		return p.show(r.withError(err))
+	}
+	return r.redirect(providerURL)
+}
+
+func (p signInPage) finishOIDC(r *request) error {
+	next, err := p.gate.FinishOIDC(r.writer, r.http)
+	if err != nil {
+		return p.show(r.withError(err))
+	}
+	return r.redirect(next)
+}
+
+// pageAfterSignIn returns the page that the caller first asked for. Anything that a browser could take for another
+// site becomes "/", so that a link to the sign-in page cannot be used as an open redirect.
+func pageAfterSignIn(r *request) string {
+	next := r.Field("next")
+	if r.http.Method == http.MethodGet && !strings.HasPrefix(r.Path(), "/signin") {
+		next = r.http.URL.RequestURI()
+	}
+	parsed, err := url.Parse(next)
+	isLocal := err == nil && parsed.Host == "" && strings.HasPrefix(next, "/") && !strings.HasPrefix(next, "//") && !strings.Contains(next, `\`)
+	if !isLocal || len(next) > 1000 {
 		return "/"
 	}
 	return next
-}
-
-func (v *visit) signInForm() error {
-	if v.gate.Open && v.Problem == "" {
-		return v.goTo("/")
-	}
-	return render(v, "signin", struct {
-		Next    string
-		HasOIDC bool
-	}{v.next(), v.gate.OIDC != nil})
-}
-
-// signInAgain follows a refusal. Not to have signed in yet is no problem worth telling of.
-func (v *visit) signInAgain() error {
-	if v.w.Header().Set("WWW-Authenticate", "Bearer"); !strings.HasPrefix(v.Path(), "/signin") && v.r.Header.Get("Authorization") == "" {
-		v.Problem = ""
-	}
-	return v.signInForm()
-}
-
-func (v *visit) signIn() error {
-	if err := v.gate.SignIn(v.w, v.r, v.Get("token")); err != nil {
-		return v.refused(err).signInForm()
-	}
-	return v.goTo(v.next())
-}
-
-func (v *visit) signOut() error {
-	v.gate.SignOut(v.w, v.r)
-	return v.goTo("/")
-}
-
-func (v *visit) beginOIDC() error {
-	provider, err := v.gate.BeginOIDC(v.w, v.r, v.next())
-	if err != nil {
-		return v.refused(err).signInForm()
-	}
-	return v.goTo(provider)
-}
-
-func (v *visit) finishOIDC() error {
-	next, err := v.gate.FinishOIDC(v.w, v.r)
-	if err != nil {
-		return v.refused(err).signInForm()
-	}
-	return v.goTo(next)
-}
-
-// OffersSignIn reports whether the caller could be somebody, and is not.
-func (v *visit) OffersSignIn() bool {
-	return !v.gate.Open && v.Caller.Actor == "" && v.Caller.Role != ""
 }

@@ -1,132 +1,42 @@
 package web
 
-import (
-	"errors"
-	"fmt"
-	"net/http"
-	"net/url"
-	"strings"
-	"time"
+import pb "github.com/scheduler/scheduler/api/scheduler/v1"
 
-	"connectrpc.com/connect"
-	"google.golang.org/protobuf/types/known/timestamppb"
+// triggerPage has the forms that run jobs at a commit, and that try a ref.
+type triggerPage struct{ api pb.SchedulerServiceHandler }
 
-	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/parse/document"
-)
-
-// A form that is refused is shown again as it was filled in, with the reason.
-
-// read makes sure that a form which is too large or garbled is not taken for an empty one.
-func (v *visit) read() error {
-	err := v.r.ParseForm()
-	if _, large := errors.AsType[*http.MaxBytesError](err); err != nil && !large {
-		return connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("the form cannot be read: %w", err))
-	}
-	return err
-}
-
-// lines returns a field's lines, less the empty ones.
-func (v *visit) lines(key string) (lines []string) {
-	for line := range strings.Lines(v.Get(key)) {
-		if line = strings.TrimSpace(line); line != "" {
-			lines = append(lines, line)
+func (p triggerPage) show(r *request) error {
+	commit, err := p.api.GetCommit(r.ctx, &pb.GetCommitRequest{Repo: r.repoOrFirst(), Commit: r.Field("commit")})
+	if err != nil {
+		// Offer the jobs of the main branch's head instead, which are usually the same. The template accepts nil.
+		commit, _ = p.api.GetCommit(r.ctx, &pb.GetCommitRequest{Repo: r.repoOrFirst()})
+		if r.ErrorMessage == "" && r.Field("commit") != "" {
+			r = r.withError(err)
 		}
 	}
-	return lines
+	return render(r, "trigger", commit)
 }
 
-func (v *visit) triggerForm() error {
-	c, err := v.api.GetCommit(v.ctx, &pb.GetCommitRequest{Repo: v.repoOrFirst(), Commit: v.Get("commit")})
+func (p triggerPage) triggerJobs(r *request) error {
+	started, err := p.api.TriggerJobs(r.ctx, &pb.TriggerJobsRequest{Repo: r.Field("repo"), Commit: r.Field("commit"), Jobs: r.http.Form["job"]})
 	if err != nil {
-		// The head's jobs are mostly the same.
-		c, _ = v.api.GetCommit(v.ctx, &pb.GetCommitRequest{Repo: v.repoOrFirst()})
-		if v.Problem == "" && v.Get("commit") != "" {
-			v.refused(err)
-		}
+		return p.show(r.withError(err))
 	}
-	return render(v, "trigger", c)
+	return r.redirect(linkToJobs(started.Jobs))
 }
 
-func (v *visit) trigger() error {
-	made, err := v.api.TriggerJobs(v.ctx, &pb.TriggerJobsRequest{Repo: v.Get("repo"), Commit: v.Get("commit"), Jobs: v.r.Form["job"]})
-	return v.showJobs(made.GetJobs(), err)
-}
-
-func (v *visit) try() error {
-	made, err := v.api.TryJobs(v.ctx, &pb.TryJobsRequest{Repo: v.Get("repo"), Ref: v.Get("ref"), Jobs: v.lines("jobs")})
-	return v.showJobs(made.GetJobs(), err)
-}
-
-func (v *visit) showJobs(jobs []*pb.Job, err error) error {
-	switch {
-	case err != nil:
-		return v.refused(err).triggerForm()
-	case len(jobs) == 1:
-		return v.goTo("/jobs/" + jobs[0].Id)
-	}
-	return v.goTo(link("/commits/"+jobs[0].Commit, url.Values{}, "repo", jobs[0].Repo, "ref", jobs[0].Ref))
-}
-
-func (v *visit) cancel() error {
-	canceled, err := v.api.CancelJob(v.ctx, &pb.CancelJobRequest{Id: v.r.PathValue("id"), Reason: v.Get("reason")})
+func (p triggerPage) tryJobs(r *request) error {
+	started, err := p.api.TryJobs(r.ctx, &pb.TryJobsRequest{Repo: r.Field("repo"), Ref: r.Field("ref"), Jobs: r.fieldLines("jobs")})
 	if err != nil {
-		return v.refused(err).job()
+		return p.show(r.withError(err))
 	}
-	return v.goTo("/jobs/" + canceled.Job.Id)
+	return r.redirect(linkToJobs(started.Jobs))
 }
 
-func (v *visit) addSkipRule() error {
-	request := &pb.AddSkipRuleRequest{
-		Name: v.Get("name"), TaskPatterns: v.lines("patterns"), Commits: strings.Fields(v.Get("commits")), Description: v.Get("description"), Repo: v.Get("repo"),
+// linkToJobs returns the page of a single job, or the page of the commit that several jobs share.
+func linkToJobs(jobs []*pb.Job) string {
+	if len(jobs) == 1 {
+		return "/jobs/" + jobs[0].Id
 	}
-	if text := v.Get("for"); text != "" {
-		life, err := document.ParseDuration(text)
-		if err != nil {
-			return v.refused(connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("the rule's life %w", err))).skipRules()
-		}
-		request.Expires = timestamppb.New(time.Now().Add(life))
-	}
-	added, err := v.api.AddSkipRule(v.ctx, request)
-	if err != nil {
-		return v.refused(err).skipRules()
-	} else if added.MatchedTasks == 0 {
-		return v.goTo("/skip?unmatched=1")
-	}
-	return v.goTo("/skip")
-}
-
-func (v *visit) deleteSkipRule() error {
-	if _, err := v.api.DeleteSkipRule(v.ctx, &pb.DeleteSkipRuleRequest{Name: v.r.FormValue("rule")}); err != nil {
-		return v.refused(err).skipRules()
-	}
-	return v.goTo("/skip")
-}
-
-func (v *visit) pause() error {
-	if _, err := v.api.PausePool(v.ctx, &pb.PausePoolRequest{Pool: v.Get("pool"), Reason: v.Get("reason")}); err != nil {
-		return v.refused(err).pools()
-	}
-	return v.goTo("/pools")
-}
-
-func (v *visit) resume() error {
-	if _, err := v.api.ResumePool(v.ctx, &pb.ResumePoolRequest{Pool: v.Get("pool")}); err != nil {
-		return v.refused(err).pools()
-	}
-	return v.goTo("/pools")
-}
-
-func (v *visit) manageMachine() error {
-	if _, err := v.api.ManageMachine(v.ctx, &pb.ManageMachineRequest{Machine: v.Get("machine"), Action: v.Get("do")}); err != nil {
-		return v.refused(err).pools()
-	}
-	return v.goTo("/pools")
-}
-
-func (v *visit) send() error {
-	if _, err := v.api.SendCommand(v.ctx, &pb.SendCommandRequest{TaskId: v.r.PathValue("id"), Text: v.Get("text")}); err != nil {
-		return v.refused(err).task()
-	}
-	return v.goTo("/tasks/" + url.PathEscape(v.r.PathValue("id")))
+	return link("/commits/"+jobs[0].Commit, "repo", jobs[0].Repo, "ref", jobs[0].Ref)
 }

@@ -1,0 +1,96 @@
+package format
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Took says how long a task ran, or has been running. It is empty for a task that has not started.
+func Took(t *pb.Task) string {
+	switch {
+	case t.ReusedFrom != "":
+		return "reused"
+	case t.Started == nil:
+		return ""
+	case t.Finished == nil:
+		return Elapsed(time.Since(t.Started.AsTime()))
+	}
+	return Elapsed(t.Finished.AsTime().Sub(t.Started.AsTime()))
+}
+
+// Quota says why a pool is backing off and for how long, in the words that the planner's explanations use.
+func Quota(q *pb.QuotaBackoff) string {
+	ceilings := types.Resources{MilliCPU: q.MilliCpuCeiling, MemoryBytes: q.MemoryBytesCeiling}
+	return planner.DescribeBlock(q.Refusal, time.Until(q.NextTry.AsTime()), ceilings, q.BlocksAll)
+}
+
+// Requirements lists the dimensions and resources that a demand needs of a machine, apart from its pool.
+func Requirements(d *pb.Demand) string {
+	needs := slices.DeleteFunc(slices.Clone(d.Dimensions), func(d string) bool { return strings.HasPrefix(d, "pool:") })
+	if resources := planner.DescribeResources(types.Resources{MilliCPU: d.MilliCpu, MemoryBytes: d.MemoryBytes}); resources != "" {
+		needs = append(needs, resources)
+	}
+	return cmp.Or(strings.Join(needs, ", "), "any machine")
+}
+
+// Break is a group of failures that have the same culprit.
+type Break struct {
+	// Culprit is nil for the failures whose search has no answer yet.
+	Culprit  *pb.Culprit
+	Failures []*pb.Failure
+}
+
+// Breaks groups failures by their culprits, because one commit often breaks many tasks. The groups with known commits
+// come first, then one group for the failures that are older than the window, and then one for those with no culprit.
+func Breaks(failures []*pb.Failure) (breaks []Break) {
+	// The first byte of a group's key is its rank in that order.
+	key := func(c *pb.Culprit) string {
+		switch {
+		case c == nil:
+			return "2"
+		case c.Kind == string(planner.CulpritBeforeWindow):
+			return "1"
+		}
+		return fmt.Sprint("0", c.Commits)
+	}
+	for _, f := range failures {
+		i := slices.IndexFunc(breaks, func(b Break) bool { return key(b.Culprit) == key(f.Culprit) })
+		if i < 0 {
+			i = len(breaks)
+			breaks = append(breaks, Break{Culprit: f.Culprit})
+		}
+		breaks[i].Failures = append(breaks[i].Failures, f)
+	}
+	slices.SortStableFunc(breaks, func(a, b Break) int { return cmp.Compare(key(a.Culprit)[0], key(b.Culprit)[0]) })
+	return breaks
+}
+
+// HeadVerdict says in one sentence how many of a head's jobs pass.
+func HeadVerdict(h *pb.Head) string {
+	jobs := Count(int(h.Jobs), "job")
+	switch {
+	case h.Error != "":
+		return "It cannot be tested."
+	case len(h.FailingJobs) > 0:
+		return fmt.Sprintf("Not passing: %d of %s.", len(h.FailingJobs), jobs)
+	case h.PassedJobs == h.Jobs:
+		return "Every job passes at the head."
+	}
+	return fmt.Sprintf("Passed at the head so far: %d of %s.", h.PassedJobs, jobs)
+}
+
+// UnfinishedJobs returns the failing jobs of a head that its failed tasks do not explain. If the head has no failed
+// task, that is all of them. Otherwise it is those that ended in a mishap and are not named after a failed task.
+func UnfinishedJobs(h *pb.Head) []*pb.Job {
+	return slices.DeleteFunc(slices.Clone(h.FailingJobs), func(job *pb.Job) bool {
+		hasFailedTask := slices.ContainsFunc(h.Failures, func(f *pb.Failure) bool { return f.Task == job.Name })
+		return len(h.Failures) > 0 && (job.Status != string(types.JobMishap) || hasFailedTask)
+	})
+}

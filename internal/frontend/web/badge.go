@@ -1,0 +1,64 @@
+package web
+
+import (
+	"strings"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/types"
+)
+
+// badge is how a status is shown. The sign and the word carry its meaning, so that it does not depend on colour.
+type badge struct {
+	// Class is the CSS class, which sets the colour.
+	Class string
+	Sign  string
+	Word  string
+}
+
+var (
+	passed  = badge{"pass", "✓", "passed"}
+	failed  = badge{"fail", "✗", "failed"}
+	mishap  = badge{"mishap", "!", "mishap"}
+	running = badge{"run", "▸", "running"}
+	flaky   = badge{"flaky", "≈", "flaky"}
+	stopped = badge{"stop", "⊘", "stopped"}
+	waiting = badge{"wait", "○", "waiting"}
+	notRun  = badge{"none", "·", "not run"}
+	// partlyRun is for a cell of the grid that covers several tasks.
+	partlyRun = badge{"part", "◐", "passed, the rest not run"}
+)
+
+func (b badge) withWord(word string) badge { return badge{b.Class, b.Sign, word} }
+
+// badgeFor takes the status of a task or a job, the state of an explanation or a machine, or the verdict of a head.
+func badgeFor(status string) badge {
+	word := strings.ToLower(strings.ReplaceAll(status, "_", " "))
+	switch word {
+	case "success", "succeeded", "pass":
+		return passed
+	case "failure", "failed", "fail":
+		return failed
+	case "mishap", "no machine", "back off", "unusable", "unused", "quarantined", "offline":
+		return mishap.withWord(word)
+	case "running", "in progress", "busy":
+		return running.withWord(word)
+	case "canceled", "skip rule", "paused", "draining":
+		return stopped.withWord(word)
+	case "not needed", "finished":
+		return notRun.withWord(word)
+	}
+	return waiting.withWord(word)
+}
+
+// badgeForTask prefers the reason why an attempt ended, where that says more than its status.
+func badgeForTask(t *pb.Task) badge {
+	switch types.Reason(t.Reason) {
+	case types.ReasonTimeout, types.ReasonIOTimeout:
+		return failed.withWord("timed out")
+	case types.ReasonOutOfMemory:
+		return badgeFor(t.Status).withWord("out of memory")
+	case types.ReasonCanceled, types.ReasonSkipped, types.ReasonInterrupted, types.ReasonQuota:
+		return stopped.withWord(t.Reason)
+	}
+	return badgeFor(t.Status)
+}

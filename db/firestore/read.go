@@ -65,11 +65,12 @@ func (v view) getAll(ctx context.Context, refs []*firestore.DocumentRef) (all []
 	return all, err
 }
 
-func decodeDocument(snapshot *firestore.DocumentSnapshot) (d document, err error) {
-	if err = snapshot.DataTo(&d); err != nil {
-		err = fmt.Errorf("the document %s is damaged: %w", snapshot.Ref.Path, err)
+func decodeDocument(snapshot *firestore.DocumentSnapshot) (document, error) {
+	var d document
+	if err := snapshot.DataTo(&d); err != nil {
+		return d, fmt.Errorf("the document %s is damaged: %w", snapshot.Ref.Path, err)
 	}
-	return d, err
+	return d, nil
 }
 
 // scan hands a query's documents to visit, with their parts joined. The first page has the given size, and each
@@ -78,14 +79,17 @@ func (v view) scan(ctx context.Context, query firestore.Query, size int, visit f
 	query = v.pin(query)
 	for next := query; ; size = min(4*size, pageSize) {
 		snapshots, err := next.Limit(size).Documents(ctx).GetAll()
+		if err != nil || len(snapshots) == 0 {
+			return err
+		}
 		page := make([]document, len(snapshots))
-		for i := 0; i < len(page) && err == nil; i++ {
-			page[i], err = v.decodeWithParts(ctx, snapshots[i])
+		for i, snapshot := range snapshots {
+			page[i], err = v.decodeWithParts(ctx, snapshot)
+			if err != nil {
+				return err
+			}
 		}
-		if err == nil && len(page) > 0 {
-			err = visit(page)
-		}
-		if err != nil || len(page) < size {
+		if err := visit(page); err != nil || len(page) < size {
 			return err
 		}
 		next = query.StartAfter(snapshots[size-1])

@@ -50,7 +50,8 @@ func ReadTokens(configured []ConfiguredToken) (map[types.Fingerprint]*types.Toke
 	for _, t := range configured {
 		secret, err := t.Secret.Read()
 		secret = strings.TrimSpace(secret)
-		switch other := all[hashOf(secret)]; {
+		other := all[hashOf(secret)]
+		switch {
 		case err != nil:
 			return nil, err
 		case len(secret) < minSecretLength || strings.HasPrefix(secret, GuestPrefix) || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }):

@@ -110,10 +110,11 @@ func (o Options) serverURL() (*url.URL, error) {
 func (o Options) trustedRoots() (*x509.CertPool, error) {
 	data := []byte(o.CA)
 	if o.CAFile != "" {
-		var err error
-		if data, err = os.ReadFile(o.CAFile); err != nil {
+		fromFile, err := os.ReadFile(o.CAFile)
+		if err != nil {
 			return nil, err
 		}
+		data = fromFile
 	}
 	system, _ := x509.SystemCertPool() // a system may have none
 	roots := cmp.Or(system, x509.NewCertPool())

@@ -12,7 +12,8 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 )
 
-// BenchmarkTheNextCommit lays out 10,000 files of 4 kB, of which 10 have changed, and has git do the same.
+// BenchmarkTheNextCommit writes out a commit of 10,000 files of 4 kB, of which 10 have changed, and compares the
+// time with that of "git worktree add".
 func BenchmarkTheNextCommit(b *testing.B) {
 	r := gittest.New(b)
 	commit := func(count, version int) {
@@ -30,7 +31,8 @@ func BenchmarkTheNextCommit(b *testing.B) {
 		commit(10, version)
 		head, dir, began := assert.Must(m.Sync(b.Context())).Head, b.TempDir(), time.Now()
 		assert.Equal(b, "laying out", m.trees.store.Materialize(b.Context(), assert.Must(m.Inputs(b.Context(), head, spec.WholeTree(), "app")), dir), nil)
-		ours, began = ours+time.Since(began), time.Now()
+		ours += time.Since(began)
+		began = time.Now()
 		r.Git("worktree", "add", "--detach", filepath.Join(b.TempDir(), "tree"), "HEAD")
 		gits += time.Since(began)
 	}

@@ -15,34 +15,43 @@ import (
 // ObjectID is the hash by which git knows a file or a tree. Equal IDs mean equal content.
 type ObjectID string
 
+// object is what "git cat-file" says about an object.
 type object struct {
-	id   ObjectID
+	id ObjectID
+	// kind is "blob", "tree", "commit" or "tag".
 	kind string
 	size int64
 }
 
 var errNoObject = errors.New("no such object")
 
-// catFile is a long-lived "git cat-file", which answers one question at a time.
+// catFile is a long-lived "git cat-file" process, which saves starting git for each object. It answers one query at
+// a time. The process is started by the first query, and again by the next one after it has failed or been stopped.
 type catFile struct {
-	git  git
+	git git
+	// mode is "--batch", which also returns each object's content, or "--batch-check", which does not.
 	mode string
 
-	mutex   sync.Mutex
+	// mutex is held for a whole query, and guards the fields below.
+	mutex sync.Mutex
+	// process is nil while none is running.
 	process *exec.Cmd
 	input   io.WriteCloser
 	output  *bufio.Reader
 }
 
-// ask finds an object by any name that git understands. With "--batch", read gets its content.
-func (c *catFile) ask(name string, read func(object, io.Reader) error) (object, error) {
+// query finds an object by any name that git understands. In the mode "--batch", read must be given, and receives
+// the object's content. In the other mode it must be nil. The error wraps errNoObject if there is no such object.
+func (c *catFile) query(name string, read func(object, io.Reader) error) (object, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	found, err := c.header(name)
+	found, err := c.readHeader(name)
 	if err == nil && read != nil {
 		content := &io.LimitedReader{R: c.output, N: found.size}
 		readErr := read(found, content)
-		if _, err = c.output.Discard(int(content.N) + 1); err == nil {
+		// Skip what read has left, and the newline after the content, so that the next answer starts in the right place.
+		_, err = c.output.Discard(int(content.N) + 1)
+		if err == nil {
 			return found, readErr
 		}
 	}
@@ -53,7 +62,8 @@ func (c *catFile) ask(name string, read func(object, io.Reader) error) (object, 
 	return found, err
 }
 
-func (c *catFile) header(name string) (object, error) {
+// readHeader sends a name, and reads the first line of the answer.
+func (c *catFile) readHeader(name string) (object, error) {
 	if c.process == nil {
 		if err := c.start(); err != nil {
 			return object{}, err
@@ -69,10 +79,10 @@ func (c *catFile) header(name string) (object, error) {
 	fields := strings.Fields(line)
 	size, err := strconv.ParseInt(fields[len(fields)-1], 10, 64)
 	switch {
-	case err != nil: // "NAME missing"
+	case err != nil: // the answer is "NAME missing"
 	case len(fields) == 3:
 		return object{id: ObjectID(fields[0]), kind: fields[1], size: size}, nil
-	default: // a symlink that leads nowhere, and then its name
+	default: // a symlink cannot be followed, and the next line has its name
 		if _, err := c.output.Discard(int(size) + 1); err != nil {
 			return object{}, err
 		}
@@ -82,8 +92,8 @@ func (c *catFile) header(name string) (object, error) {
 
 func (c *catFile) start() error {
 	process := c.git.command(context.Background(), "cat-file", c.mode, "--follow-symlinks")
-	// Out of the terminal's reach: it ends when its input closes.
-	setApart(process.SysProcAttr)
+	// Ctrl-C must not end it while the service is still stopping. It ends by itself when its input is closed.
+	inOwnProcessGroup(process.SysProcAttr)
 	input, err := process.StdinPipe()
 	if err != nil {
 		return err
@@ -101,29 +111,33 @@ func (c *catFile) start() error {
 
 func (c *catFile) kill() {
 	if c.process != nil {
-		_, _ = c.process.Process.Kill(), c.process.Wait() // it holds nothing, and may be dead already
+		// The process only reads, so killing it is safe. The errors say no more than that it is dead.
+		_ = c.process.Process.Kill()
+		_ = c.process.Wait()
 		c.process = nil
 	}
 }
 
-// stop ends the process. The next question starts another.
+// stop ends the process. The next query starts another.
 func (c *catFile) stop() {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.kill()
 }
 
-// require is ask for an object that a whole mirror has.
-func (c *catFile) require(name string, read func(object, io.Reader) error) (object, error) {
-	found, err := c.ask(name, read)
+// queryExisting is query for an object that the mirror must have. If the object is absent, the mirror counts as
+// damaged.
+func (c *catFile) queryExisting(name string, read func(object, io.Reader) error) (object, error) {
+	found, err := c.query(name, read)
 	if errors.Is(err, errNoObject) {
 		err = fmt.Errorf("%w: %w", errDamaged, err)
 	}
 	return found, err
 }
 
+// content returns up to limit bytes of an object that the mirror must have.
 func (c *catFile) content(name string, limit int64) (data []byte, err error) {
-	_, err = c.require(name, func(_ object, r io.Reader) (err error) {
+	_, err = c.queryExisting(name, func(_ object, r io.Reader) (err error) {
 		data, err = io.ReadAll(io.LimitReader(r, limit))
 		return err
 	})

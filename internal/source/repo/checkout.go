@@ -9,16 +9,15 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Checkout makes a real checkout of a commit in an empty folder, with history,
-// tags and submodules. It borrows the mirror's objects and never writes to
-// them; its remote is the origin.
+// Checkout makes a real git checkout of a commit in an empty folder, with history, tags and submodules. The checkout
+// borrows the mirror's objects and never writes to them. Its remote is the origin, and not the mirror.
 func (m *Mirror) Checkout(ctx context.Context, commit types.CommitID, dir string) error {
-	err := m.reading(ctx, func() error {
-		if _, err := m.lookups.require(string(commit), nil); err != nil {
+	err := m.withRepair(ctx, func() error {
+		if _, err := m.lookups.queryExisting(string(commit), nil); err != nil {
 			return err
 		}
 		err := cloneAt(ctx, m.dir, m.Name, commit, dir)
-		if err != nil && !m.holdsTreeOf(ctx, commit) {
+		if err != nil && !m.canReadTree(ctx, commit) {
 			return asDamage(err)
 		}
 		return err
@@ -29,6 +28,7 @@ func (m *Mirror) Checkout(ctx context.Context, commit types.CommitID, dir string
 	return addSubmodules(ctx, dir, m.Local)
 }
 
+// cloneAt replaces dir by a clone that shares the objects of a bare repository, and checks out a commit there.
 func cloneAt(ctx context.Context, bare string, origin types.Repo, commit types.CommitID, dir string) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
@@ -49,14 +49,16 @@ func addSubmodules(ctx context.Context, dir string, local bool) error {
 		return nil
 	}
 	if local {
-		// Git bars a stranger's repository from naming local submodules. This one is the user's own.
+		// By default git refuses submodules at local paths, which a stranger's repository could abuse. A local origin
+		// is the user's own.
 		clone = append(clone, "-c", "protocol.file.allow=always")
 	}
 	_, err := clone.run(ctx, "submodule", "--quiet", "update", "--init", "--recursive")
 	return err
 }
 
-// holdsTreeOf reads every file of a commit, to tell a damaged mirror from a full disk.
-func (m *Mirror) holdsTreeOf(ctx context.Context, commit types.CommitID) bool {
+// canReadTree reads every file of a commit. After a checkout has failed, that tells a damaged mirror from another
+// cause, such as a full disk.
+func (m *Mirror) canReadTree(ctx context.Context, commit types.CommitID) bool {
 	return m.git.command(ctx, "archive", string(commit)).Run() == nil
 }

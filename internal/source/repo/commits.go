@@ -12,8 +12,9 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// ReadCommits adds to a graph the tips and their ancestors, as far as those of
-// known do not include them. A time after now, from a wrong clock, counts as now.
+// ReadCommits adds the tips and their ancestors to a graph. known lists commits that the graph already has with all
+// their ancestors, which are not read again. A commit's time that is after now comes from a wrong clock, and is
+// replaced by now.
 func (m *Mirror) ReadCommits(ctx context.Context, graph *history.Graph, tips, known []types.CommitID, now time.Time) error {
 	var input strings.Builder
 	for _, id := range tips {
@@ -25,15 +26,15 @@ func (m *Mirror) ReadCommits(ctx context.Context, graph *history.Graph, tips, kn
 		return nil
 	}
 	var out string
-	err := m.reading(ctx, func() (err error) {
+	err := m.withRepair(ctx, func() (err error) {
 		request := input.String()
 		for _, id := range known {
-			// A mirror that was made anew lacks those that a force push removed.
-			if _, err := m.lookups.ask(string(id), nil); err == nil {
+			// A mirror that was cloned again lacks the commits that a force push has removed, and git would fail on them.
+			if _, err := m.lookups.query(string(id), nil); err == nil {
 				request += "^" + string(id) + "\n"
 			}
 		}
-		out, err = m.git.feed(ctx, strings.NewReader(request), "rev-list", "--topo-order", "--reverse", "--parents", "--timestamp", "--stdin")
+		out, err = m.git.runWithInput(ctx, strings.NewReader(request), "rev-list", "--topo-order", "--reverse", "--parents", "--timestamp", "--stdin")
 		return asDamage(err)
 	})
 	if err != nil {
@@ -41,7 +42,7 @@ func (m *Mirror) ReadCommits(ctx context.Context, graph *history.Graph, tips, kn
 	}
 	for line := range strings.Lines(out) {
 		fields := strings.Fields(line)
-		seconds, _ := strconv.ParseInt(fields[0], 10, 64) // on overflow it is the largest, which is cut below
+		seconds, _ := strconv.ParseInt(fields[0], 10, 64) // an overflow gives the greatest value, which is replaced by now below
 		var ids []types.CommitID
 		for _, field := range fields[1:] {
 			ids = append(ids, types.CommitID(field))
@@ -51,6 +52,7 @@ func (m *Mirror) ReadCommits(ctx context.Context, graph *history.Graph, tips, kn
 	return nil
 }
 
+// asDamage marks an error as one that a new clone may cure. It returns nil for nil.
 func asDamage(err error) error {
 	if err == nil {
 		return nil
@@ -58,8 +60,8 @@ func asDamage(err error) error {
 	return fmt.Errorf("%w: %w", errDamaged, err)
 }
 
-// Resolve finds the commit that a revision names, as the user's own git would
-// for a local repository, and makes sure that the mirror has it. Sync comes first.
+// Resolve finds the commit that a revision names, and makes sure that the mirror has it. For a local origin it asks
+// that repository, so the revision means what it does in the user's own git. Call Sync first.
 func (m *Mirror) Resolve(ctx context.Context, revision string) (types.CommitID, error) {
 	where := m.git
 	if m.Local {
@@ -69,18 +71,20 @@ func (m *Mirror) Resolve(ctx context.Context, revision string) (types.CommitID, 
 	if err != nil || strings.HasPrefix(id, "^") {
 		return "", notFound("%q is not a commit of %s", revision, m.Name)
 	}
-	return types.CommitID(id), m.have(ctx, id)
+	return types.CommitID(id), m.fetchIfAbsent(ctx, id)
 }
 
-// Has reports whether the mirror has a commit. To read one that it lacks would count as damage.
+// Has reports whether the mirror has a commit. Ask it before reading a commit that may be absent, because a read
+// that fails counts as damage and causes a new clone.
 func (m *Mirror) Has(commit types.CommitID) bool {
-	found, err := m.lookups.ask(string(commit), nil)
+	found, err := m.lookups.query(string(commit), nil)
 	return err == nil && found.kind == "commit"
 }
 
-// have fetches an object that the mirror lacks. No ref keeps it, so git drops it some weeks later.
-func (m *Mirror) have(ctx context.Context, id string) error {
-	if _, err := m.lookups.ask(id, nil); err == nil {
+// fetchIfAbsent fetches an object unless the mirror has it. No ref points to the object, so git deletes it some
+// weeks later.
+func (m *Mirror) fetchIfAbsent(ctx context.Context, id string) error {
+	if _, err := m.lookups.query(id, nil); err == nil {
 		return nil
 	}
 	m.updating.Lock()
@@ -89,13 +93,14 @@ func (m *Mirror) have(ctx context.Context, id string) error {
 	return err
 }
 
-// IsAncestor reports whether the mirror shows that descendant is, or was built on, ancestor.
+// IsAncestor reports whether ancestor is descendant itself or one of its ancestors. It returns false if the mirror
+// cannot tell.
 func (m *Mirror) IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) bool {
 	_, err := m.git.run(ctx, "merge-base", "--is-ancestor", string(ancestor), string(descendant))
 	return err == nil
 }
 
-// Description is what people know a commit by.
+// Description is the subject and the author of a commit.
 type Description struct {
 	Subject string
 	Author  string
@@ -113,8 +118,8 @@ func (m *Mirror) Describe(ctx context.Context, ids []types.CommitID) (map[types.
 		fmt.Fprintln(&input, id)
 	}
 	var out string
-	err := m.reading(ctx, func() (err error) {
-		out, err = m.git.feed(ctx, strings.NewReader(input.String()),
+	err := m.withRepair(ctx, func() (err error) {
+		out, err = m.git.runWithInput(ctx, strings.NewReader(input.String()),
 			"log", "--no-walk=unsorted", "--stdin", "--no-show-signature", "--encoding=UTF-8", "--format=%H%x00%an%x00%ae%x00%s")
 		return asDamage(err)
 	})
@@ -126,13 +131,14 @@ func (m *Mirror) Describe(ctx context.Context, ids []types.CommitID) (map[types.
 	return descriptions, err
 }
 
-// FindFile returns the ID of a commit's file, through symlinks inside the tree, or "" if there is none.
+// FindFile returns the ID of the file at a path in a commit, or "" if there is none. It follows symlinks that stay
+// inside the tree.
 func (m *Mirror) FindFile(ctx context.Context, commit types.CommitID, path string) (id ObjectID, err error) {
-	err = m.reading(ctx, func() error {
-		found, err := m.lookups.ask(string(commit)+":"+path, nil)
+	err = m.withRepair(ctx, func() error {
+		found, err := m.lookups.query(string(commit)+":"+path, nil)
 		if errors.Is(err, errNoObject) {
-			// Git gives the same answer for a mirror that is gone.
-			_, err = m.lookups.require(string(commit)+"^{tree}", nil)
+			// Git gives the same answer if the whole commit is missing, which is damage.
+			_, err = m.lookups.queryExisting(string(commit)+"^{tree}", nil)
 		} else if found.kind == "blob" {
 			id = found.id
 		}
@@ -143,7 +149,7 @@ func (m *Mirror) FindFile(ctx context.Context, commit types.CommitID, path strin
 
 // ReadFile returns up to limit bytes of a file.
 func (m *Mirror) ReadFile(ctx context.Context, id ObjectID, limit int64) (data []byte, err error) {
-	err = m.reading(ctx, func() error {
+	err = m.withRepair(ctx, func() error {
 		data, err = m.objects.content(string(id), limit)
 		return err
 	})

@@ -1,6 +1,10 @@
-// Package repo keeps a mirror of a git repository, and reads commits, files and
-// trees from it. It runs the git program, so that users' credentials and
-// protocols work as they do for them. The repository itself is only read.
+// Package repo keeps a mirror of a git repository, and reads commits, files and trees from it. It runs the git
+// program, so that users' credentials and protocols work as they do in their own shells. It never writes to the
+// repository itself.
+//
+// An Origin is the repository that is watched. A Mirror is the service's bare clone of it, which also copies a
+// commit's files into the content store. A Replica is a remote worker's copy of a mirror, for tasks that need a real
+// checkout.
 package repo
 
 import (
@@ -18,44 +22,49 @@ import (
 	"time"
 )
 
-// placeVariables would point git at another repository than the one we name, as they do inside a hook.
-var placeVariables = []string{
+// repositoryVariables are removed from git's environment, because they would point it at another repository than the
+// one that we name. They are set when the program is run from a git hook, for example.
+var repositoryVariables = []string{
 	"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES",
 	"GIT_COMMON_DIR", "GIT_NAMESPACE", "GIT_PREFIX", "GIT_QUARANTINE_PATH",
 }
 
-var credentials = regexp.MustCompile(`(?i)(https?://)[^/@\s]+@`)
+var urlCredentials = regexp.MustCompile(`(?i)(https?://)[^/@\s]+@`)
 
-// WithoutCredentials takes the user and the password out of any URLs in a text.
-func WithoutCredentials(text string) string { return credentials.ReplaceAllString(text, "$1") }
+// WithoutCredentials removes the user and the password from every HTTP or HTTPS URL in a text.
+func WithoutCredentials(text string) string { return urlCredentials.ReplaceAllString(text, "$1") }
 
-// git runs git with some leading arguments that say where.
+// git runs the git program. Its elements are the arguments that come before the subcommand, and say which repository
+// to use.
 type git []string
 
 func gitIn(dir string) git { return git{"-C", dir} }
 
 func gitOfBare(dir string) git { return git{"--git-dir", dir} }
 
+// command returns a git command that runs no hooks, never prompts, and leaves no maintenance running in the
+// background.
 func (g git) command(ctx context.Context, args ...string) *exec.Cmd {
 	settings := []string{"-c", "core.hooksPath=" + os.DevNull, "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false"}
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(g, settings, args)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(placeVariables, name)
+		return slices.Contains(repositoryVariables, name)
 	})
 	cmd.Env = append(cmd.Env, "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0")
 	// On TERM, git removes its lock files and ends its helpers.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay, cmd.SysProcAttr = 2*time.Second, endWithService()
+	cmd.WaitDelay = 2 * time.Second
+	cmd.SysProcAttr = endWithService()
 	return cmd
 }
 
-// run returns what git printed, less the final newline.
+// run runs a subcommand, and returns its output without the final newline.
 func (g git) run(ctx context.Context, args ...string) (string, error) {
-	return g.feed(ctx, nil, args...)
+	return g.runWithInput(ctx, nil, args...)
 }
 
-func (g git) feed(ctx context.Context, input io.Reader, args ...string) (string, error) {
+func (g git) runWithInput(ctx context.Context, input io.Reader, args ...string) (string, error) {
 	var out strings.Builder
 	if err := g.pipe(ctx, input, &out, args...); err != nil {
 		return "", err
@@ -64,23 +73,27 @@ func (g git) feed(ctx context.Context, input io.Reader, args ...string) (string,
 }
 
 func (g git) pipe(ctx context.Context, input io.Reader, output io.Writer, args ...string) error {
-	var complaint bytes.Buffer
+	var stderr bytes.Buffer
 	cmd := g.command(ctx, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, output, &complaint
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = input, output, &stderr
 	if err := cmd.Run(); err != nil {
-		said := strings.Join(strings.Fields(WithoutCredentials(complaint.String())), " ")
-		return &gitError{command: args[0], said: said, cause: cmp.Or(ctx.Err(), err)}
+		message := strings.Join(strings.Fields(WithoutCredentials(stderr.String())), " ")
+		return &gitError{command: args[0], message: message, cause: cmp.Or(ctx.Err(), err)}
 	}
 	return nil
 }
 
+// gitError is the failure of a git command.
 type gitError struct {
-	command, said string
-	cause         error
+	// command is the subcommand, such as "fetch".
+	command string
+	// message is what git wrote to standard error, on one line and without credentials.
+	message string
+	cause   error
 }
 
 func (e *gitError) Error() string {
-	return fmt.Sprintf("git %s: %s", e.command, cmp.Or(e.said, e.cause.Error()))
+	return fmt.Sprintf("git %s: %s", e.command, cmp.Or(e.message, e.cause.Error()))
 }
 
 func (e *gitError) Unwrap() error { return e.cause }

@@ -4,4 +4,5 @@ package repo
 
 import "syscall"
 
-func setApart(attributes *syscall.SysProcAttr) { attributes.Setpgid = true }
+// inOwnProcessGroup keeps the terminal's signals, such as that of Ctrl-C, from reaching a child process.
+func inOwnProcessGroup(attributes *syscall.SysProcAttr) { attributes.Setpgid = true }

@@ -2,6 +2,7 @@ package repo
 
 import "syscall"
 
-func setApart(attributes *syscall.SysProcAttr) {
+// inOwnProcessGroup keeps the console's Ctrl-C from reaching a child process.
+func inOwnProcessGroup(attributes *syscall.SysProcAttr) {
 	attributes.CreationFlags |= syscall.CREATE_NEW_PROCESS_GROUP
 }

@@ -10,21 +10,23 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// selection is some inputs taken from one git tree.
+// selection is the key under which the result of selecting some inputs from one git tree is remembered.
 type selection struct {
 	checkout treeEntry
-	inputs   string
+	// inputs is the inputs.Key of what was selected.
+	inputs string
 }
 
-// Inputs stores the files that wanted selects from a commit, whose tree is a folder called checkoutName.
+// Inputs copies the files that wanted selects from a commit into the content store, and returns their tree.
+// checkoutName is the name of the folder that holds the commit's files, for inputs whose root is above that folder.
 func (m *Mirror) Inputs(ctx context.Context, commit types.CommitID, wanted spec.Inputs, checkoutName string) (digest types.Digest, err error) {
 	if len(wanted.Paths) == 0 {
 		return wanted.Digest, nil
 	}
-	err = m.reading(ctx, func() error {
-		tree, err := m.lookups.require(string(commit)+"^{tree}", nil)
+	err = m.withRepair(ctx, func() error {
+		tree, err := m.lookups.queryExisting(string(commit)+"^{tree}", nil)
 		if err == nil {
-			digest, err = m.trees.choose(ctx, treeEntry{name: checkoutName, kind: cas.Directory, id: tree.id}, wanted)
+			digest, err = m.trees.selectInputs(ctx, treeEntry{name: checkoutName, kind: cas.Directory, id: tree.id}, wanted)
 		}
 		return err
 	})
@@ -34,14 +36,15 @@ func (m *Mirror) Inputs(ctx context.Context, commit types.CommitID, wanted spec.
 	return digest, err
 }
 
-// ForgetInputs has trees copied anew, after the content store was found to lack a blob.
+// ForgetInputs forgets which objects have been copied to the content store, so that they are copied again. Call it
+// when the store may have lost a blob.
 func (m *Mirror) ForgetInputs() {
 	m.trees.mutex.Lock()
 	defer m.trees.mutex.Unlock()
 	m.trees.forget()
 }
 
-func (c *treeConverter) choose(ctx context.Context, checkout treeEntry, wanted spec.Inputs) (types.Digest, error) {
+func (c *treeConverter) selectInputs(ctx context.Context, checkout treeEntry, wanted spec.Inputs) (types.Digest, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if c.digests == nil || len(c.digests)+len(c.selections) > maxRemembered {
@@ -51,14 +54,14 @@ func (c *treeConverter) choose(ctx context.Context, checkout treeEntry, wanted s
 	if digest, known := c.selections[key]; known {
 		return digest, nil
 	}
-	digest, err := inputs.Workspace{Node: parentOf{gitNode{c, checkout}}, CheckoutName: checkout.name}.Select(ctx, c.store, wanted)
+	digest, err := inputs.Workspace{Node: parentNode{gitNode{c, checkout}}, CheckoutName: checkout.name}.Select(ctx, c.store, wanted)
 	if err == nil {
 		c.selections[key] = digest
 	}
 	return digest, err
 }
 
-// gitNode is converted only if it is selected.
+// gitNode is an inputs.Node for an entry of a git tree. It is copied to the content store only if it is selected.
 type gitNode struct {
 	converter *treeConverter
 	treeEntry
@@ -80,14 +83,14 @@ func (n gitNode) Children() (map[string]inputs.Node, error) {
 	return children, err
 }
 
-// parentOf is a folder that holds just one thing.
-type parentOf struct{ child gitNode }
+// parentNode is an inputs.Node for the folder above the checkout, which holds nothing else.
+type parentNode struct{ child gitNode }
 
-func (p parentOf) Children() (map[string]inputs.Node, error) {
+func (p parentNode) Children() (map[string]inputs.Node, error) {
 	return map[string]inputs.Node{p.child.name: p.child}, nil
 }
 
-func (p parentOf) Store(ctx context.Context) (cas.Entry, error) {
+func (p parentNode) Store(ctx context.Context) (cas.Entry, error) {
 	entry, err := p.child.Store(ctx)
 	if err != nil {
 		return cas.Entry{}, err

@@ -19,40 +19,50 @@ import (
 const (
 	listTimeout  = time.Minute
 	fetchTimeout = time.Hour
-	// headRef holds the origin's HEAD, which may be detached.
+	// headRef is the mirror's copy of the origin's HEAD, which may be detached.
 	headRef = "refs/scheduler/head"
-	// repairPause keeps an object that the origin lacks too from causing a clone for each read.
-	repairPause = time.Minute
+	// minRepairInterval is the least time between two repairs. Without it, an object that the origin lacks too would
+	// cause a new clone on each read.
+	minRepairInterval = time.Minute
 )
 
-// Refs are the tips of a repository.
+// Refs says where a repository's refs point. It is never changed, so an equal pointer means equal refs.
 type Refs struct {
-	// Head is empty in a repository without commits.
-	Head     types.CommitID
+	// Head is the origin's HEAD. It is empty in a repository without commits.
+	Head types.CommitID
+	// Branches holds the head of each branch, by its name without "refs/heads/".
 	Branches map[string]types.CommitID
-	Tries    map[types.Ref]Tip
+	// Tries holds the refs that match the patterns given to Sync, by their full names in the origin.
+	Tries map[types.Ref]Tip
 }
 
-// Mirror is a bare copy of an origin. It makes itself anew when it is lost or
-// damaged. It is safe for concurrent use.
+// Mirror is a bare clone of an origin. When it finds itself lost or damaged, it clones the origin again. It is safe
+// for concurrent use.
 type Mirror struct {
 	Origin
 	dir string
 	git git
 
-	// updating is held while the mirror's files change.
+	// updating is held while the mirror's files change, and guards the next four fields.
 	updating sync.Mutex
-	// listing is what the origin listed before the last good fetch, which gave refs.
-	listing  string
-	refs     *Refs
-	repaired time.Time
-	tries    RefPatterns
+	// listing is the output of "git ls-remote" from before the last successful fetch. While the origin lists the same,
+	// there is nothing to fetch.
+	listing string
+	// refs is what that fetch has left in the mirror.
+	refs *Refs
+	// repairedAt is when the last repair ended.
+	repairedAt time.Time
+	// tryPatterns are the patterns that were last given to Sync.
+	tryPatterns RefPatterns
 
-	objects, lookups *catFile
-	trees            treeConverter
+	// objects reads the content of objects.
+	objects *catFile
+	// lookups finds objects without reading them.
+	lookups *catFile
+	trees   treeConverter
 }
 
-// NewMirror returns the mirror in dir, which the first Sync fills if need be. Trees are copied to store.
+// NewMirror returns the mirror in dir. If there is none yet, the first Sync clones it. Inputs copies trees to store.
 func NewMirror(origin Origin, dir string, store *cas.Store) *Mirror {
 	m := &Mirror{Origin: origin, dir: dir, git: gitOfBare(dir)}
 	m.objects = &catFile{git: m.git, mode: "--batch"}
@@ -67,20 +77,21 @@ func (m *Mirror) Close() {
 	m.lookups.stop()
 }
 
-// Sync brings the mirror up to date, with its branches, its tags and the try refs. If the origin is out of reach but an
-// earlier copy exists, it returns that copy's refs along with the error.
+// Sync fetches the origin's branches, its tags, and the refs that match the patterns in tries. If the origin cannot
+// be reached but the mirror exists, it returns the mirror's refs together with the error.
 func (m *Mirror) Sync(ctx context.Context, tries ...string) (*Refs, error) {
 	m.updating.Lock()
 	defer m.updating.Unlock()
-	if !slices.Equal(m.tries, tries) {
-		m.tries, m.refs = tries, nil
+	if !slices.Equal(m.tryPatterns, tries) {
+		m.tryPatterns = tries
+		m.refs = nil
 	}
 	err := m.sync(ctx)
 	if err == nil {
 		return m.refs, nil
 	}
 	if m.refs == nil && m.exists() {
-		if refs, err := m.readRefs(ctx); err == nil { // else the first error says what matters
+		if refs, err := m.readRefs(ctx); err == nil { // if this fails too, the first error is the one to report
 			m.refs = refs
 		}
 	}
@@ -113,10 +124,11 @@ func (m *Mirror) sync(ctx context.Context) error {
 	if m.fetch(ctx, listing) == nil || ctx.Err() != nil {
 		return ctx.Err()
 	}
+	// The fetch has failed. Clone again if the mirror is damaged.
 	if _, err := m.git.run(ctx, "fsck", "--connectivity-only", "--no-dangling"); err != nil {
 		return m.clone(ctx, listing)
 	}
-	// A git that was killed leaves its locks.
+	// Otherwise the cause may be the lock files of a git process that was killed.
 	err = filepath.WalkDir(m.dir, func(path string, _ fs.DirEntry, err error) error {
 		if err == nil && strings.HasSuffix(path, ".lock") {
 			return os.Remove(path)
@@ -130,16 +142,16 @@ func (m *Mirror) sync(ctx context.Context) error {
 }
 
 func (m *Mirror) list(ctx context.Context) (string, error) {
-	return m.listRefs(ctx, append([]string{"HEAD", "refs/heads/*", "refs/tags/*"}, m.tries.forGit()...)...)
+	return m.listRefs(ctx, append([]string{"HEAD", "refs/heads/*", "refs/tags/*"}, m.tryPatterns.forGit()...)...)
 }
 
-// clone replaces the mirror only once the new one is whole.
+// clone clones the origin beside the mirror, and replaces the mirror only once the clone is complete.
 func (m *Mirror) clone(ctx context.Context, listing string) error {
 	staging := m.dir + ".new"
 	if err := errors.Join(os.RemoveAll(staging), os.MkdirAll(staging, 0o700)); err != nil {
 		return err
 	}
-	// A name of its own, since the clone of a killed service may still be writing.
+	// The folder gets a unique name, because a git process of a service that was killed may still be writing here.
 	fresh, err := os.MkdirTemp(staging, "")
 	if err != nil {
 		return err
@@ -147,13 +159,13 @@ func (m *Mirror) clone(ctx context.Context, listing string) error {
 	clone := []string{"clone", "--quiet", "--bare", "--template=", "--origin=origin"}
 	_, err = git{}.run(ctx, append(clone, "--", m.address, fresh)...)
 	if err != nil && m.Local && os.RemoveAll(fresh) == nil {
-		// Linking a path's files is quick, but fails if its own git is packing them meanwhile.
+		// A local clone links the origin's files. That is quick, but fails if git is repacking the origin meanwhile.
 		_, err = git{}.run(ctx, append(clone, "--no-local", "--", m.address, fresh)...)
 	}
 	if err != nil {
 		return err
 	}
-	// The address may hold credentials, and is given to each fetch.
+	// The address may hold credentials, so it must not stay on disk. Each fetch is given it instead.
 	if _, err := gitOfBare(fresh).run(ctx, "config", "--remove-section", "remote.origin"); err != nil {
 		return err
 	}
@@ -164,11 +176,12 @@ func (m *Mirror) clone(ctx context.Context, listing string) error {
 	return m.fetch(ctx, listing)
 }
 
-func (m *Mirror) fetch(ctx context.Context, listing string, more ...string) error {
+// fetch brings the mirror up to date with an origin that has just given the listing, and records its refs.
+func (m *Mirror) fetch(ctx context.Context, listing string) error {
 	args := append([]string{
 		"fetch", "--quiet", "--prune", "--update-shallow", "--no-recurse-submodules", "--no-write-fetch-head", "--update-head-ok",
 		"--", m.address, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*",
-	}, append(m.tries.refspecs(), more...)...)
+	}, m.tryPatterns.refspecs()...)
 	hasHead := strings.Contains(listing+"\n", "\tHEAD\n")
 	if hasHead {
 		args = append(args, "+HEAD:"+headRef)
@@ -185,7 +198,8 @@ func (m *Mirror) fetch(ctx context.Context, listing string, more ...string) erro
 	}
 	refs := &Refs{}
 	if listing != "" {
-		if refs, err = m.readRefs(ctx); err != nil {
+		refs, err = m.readRefs(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -217,8 +231,8 @@ func (m *Mirror) readRefs(ctx context.Context) (*Refs, error) {
 // errDamaged is wrapped by errors that a new clone may cure.
 var errDamaged = errors.New("the mirror is damaged")
 
-// reading runs read, and once more after a new clone if it finds the mirror damaged.
-func (m *Mirror) reading(ctx context.Context, read func() error) error {
+// withRepair calls read. If that finds the mirror damaged, it repairs the mirror and calls read once more.
+func (m *Mirror) withRepair(ctx context.Context, read func() error) error {
 	began := time.Now()
 	err := read()
 	if !errors.Is(err, errDamaged) || ctx.Err() != nil {
@@ -230,10 +244,11 @@ func (m *Mirror) reading(ctx context.Context, read func() error) error {
 	return read()
 }
 
+// repair clones the origin again, unless a repair ended after or shortly before the damage was seen.
 func (m *Mirror) repair(ctx context.Context, seen time.Time) error {
 	m.updating.Lock()
 	defer m.updating.Unlock()
-	if m.exists() && seen.Sub(m.repaired) < repairPause {
+	if m.exists() && seen.Sub(m.repairedAt) < minRepairInterval {
 		return nil
 	}
 	listing, err := m.list(ctx)
@@ -242,6 +257,6 @@ func (m *Mirror) repair(ctx context.Context, seen time.Time) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	defer func() { m.repaired = time.Now() }()
+	defer func() { m.repairedAt = time.Now() }()
 	return m.clone(ctx, listing)
 }

@@ -15,24 +15,25 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Origin is a repository that is watched.
+// Origin is the repository that a mirror copies.
 type Origin struct {
 	// Name is the URL without credentials, or the absolute path.
 	Name types.Repo
-	// Local is set for a path, and WorkTree unless that repository is bare.
-	Local    bool
+	// Local is set if the repository was given by a path.
+	Local bool
+	// WorkTree is the root of a local repository's working tree. It is empty for a bare or remote repository.
 	WorkTree string
 
-	// address is what git is given.
+	// address is what git is given. Unlike Name, it may hold credentials.
 	address string
 }
 
 var urlPattern = regexp.MustCompile(`^[^/]+:`)
 
-// IsURL tells a URL, or git's "host:path", from a path.
+// IsURL reports whether a text is a URL, or has git's form "host:path", and so is not a local path.
 func IsURL(text string) bool { return urlPattern.MatchString(text) }
 
-// Locate takes a URL as it is, and finds the repository that a path lies in.
+// Locate returns the origin for a URL, without contacting it, or for the repository that contains a path.
 func Locate(ctx context.Context, pathOrURL string) (Origin, error) {
 	if _, err := exec.LookPath("git"); err != nil {
 		return Origin{}, errors.New("git is not in PATH: install it")
@@ -40,7 +41,8 @@ func Locate(ctx context.Context, pathOrURL string) (Origin, error) {
 	_, err := os.Stat(pathOrURL)
 	if err != nil && IsURL(pathOrURL) {
 		return Origin{Name: types.Repo(WithoutCredentials(pathOrURL)), address: pathOrURL}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return Origin{}, fmt.Errorf("find the repository: %w", err)
 	}
 	dir, err := gitIn(pathOrURL).run(ctx, "rev-parse", "--absolute-git-dir")
@@ -69,14 +71,15 @@ func (o Origin) HasUncommittedChanges(ctx context.Context) bool {
 	return err == nil && changes != ""
 }
 
-// PathInHead returns the path, from the root, under which HEAD has a file, or "".
-// The file is named from the current folder if that is in the work tree, and else from the root.
+// PathInHead returns a file's path from the root of a local repository, or "" if HEAD does not have the file. The
+// argument is relative to the current folder if that is inside the working tree, and otherwise to the root.
 func (o Origin) PathInHead(ctx context.Context, file string) string {
 	if top, _ := gitIn(".").run(ctx, "rev-parse", "--show-toplevel"); top != "" && top == o.WorkTree {
-		prefix, _ := gitIn(".").run(ctx, "rev-parse", "--show-prefix") // it cannot fail where the last did not
+		prefix, _ := gitIn(".").run(ctx, "rev-parse", "--show-prefix") // it works wherever the command above does
 		file = prefix + file
 	}
-	if file = path.Clean(file); !o.Local || !filepath.IsLocal(file) {
+	file = path.Clean(file)
+	if !o.Local || !filepath.IsLocal(file) {
 		return ""
 	}
 	if _, err := gitIn(o.address).run(ctx, "cat-file", "-e", "HEAD:"+file); err != nil {
@@ -85,13 +88,15 @@ func (o Origin) PathInHead(ctx context.Context, file string) string {
 	return file
 }
 
-// CheckWhole refuses a partial clone, whose absent files a mirror of it cannot fetch.
+// CheckWhole returns an error for a local partial clone. A mirror could not fetch the files that such a clone lacks.
 func (o Origin) CheckWhole(ctx context.Context) error {
 	if !o.Local {
 		return nil
 	}
-	if filters, _ := gitIn(o.address).run(ctx, "config", "--local", "--get-regexp", `^remote\..*\.partialclonefilter$`); filters == "" {
-		return nil // git fails if there is none
+	// Git fails if no setting matches, so the error is expected.
+	filters, _ := gitIn(o.address).run(ctx, "config", "--local", "--get-regexp", `^remote\..*\.partialclonefilter$`)
+	if filters == "" {
+		return nil
 	}
 	return fmt.Errorf("%s is a partial clone, which lacks the files of older commits; give --repo its URL, or a whole clone", o.Name)
 }
@@ -109,11 +114,11 @@ func CurrentBranch(ctx context.Context) (string, types.CommitID, error) {
 func (o Origin) listRefs(ctx context.Context, patterns ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	// Outside any repository, so that the one we were started in lends no remote or setting.
+	// Git runs outside any repository, so that it uses no remote or setting of the one in which the program was started.
 	return gitOfBare(os.DevNull).run(ctx, append([]string{"ls-remote", "--", o.address}, patterns...)...)
 }
 
-// ListBranches asks the origin for their names.
+// ListBranches asks the origin for the names of its branches.
 func (o Origin) ListBranches(ctx context.Context) (names []string, _ error) {
 	listing, err := o.listRefs(ctx, "refs/heads/*")
 	for line := range strings.Lines(listing) {

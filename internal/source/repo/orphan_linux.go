@@ -2,5 +2,6 @@ package repo
 
 import "syscall"
 
-// endWithService keeps a git from writing on in the data folder after a kill -9 of the service.
+// endWithService has the kernel end a git process when the service dies, even by kill -9. Otherwise git would go on
+// writing in the data folder.
 func endWithService() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM} }

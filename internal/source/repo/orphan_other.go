@@ -4,5 +4,5 @@ package repo
 
 import "syscall"
 
-// endWithService can do nothing here: a git that is left behind runs to its end.
+// endWithService has no effect on this system. A git process that outlives the service runs until it is done.
 func endWithService() *syscall.SysProcAttr { return &syscall.SysProcAttr{} }

@@ -16,13 +16,16 @@ import (
 
 var objectName = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
-// Pack says what a pack of git objects is for.
+// Pack is what a replica needs in addition to a pack of git objects.
 type Pack struct {
-	// Refs has a line "HASH NAME" for each branch and tag, and Shallow the commits at which the history is cut.
-	Refs, Shallow []byte
+	// Refs has a line "HASH NAME" for each branch and tag.
+	Refs []byte
+	// Shallow is git's file "shallow", which lists the commits at which the history is cut off. It is usually empty.
+	Shallow []byte
 }
 
-// WritePack writes all that a checkout of a commit needs, less what some objects were built on.
+// WritePack writes a git pack with all that a checkout of the commit needs, including the branches and tags. It
+// leaves out what can be reached from the objects in have, which the receiver already has.
 func (m *Mirror) WritePack(ctx context.Context, commit types.CommitID, have []string, to io.Writer) (pack Pack, _ error) {
 	refs, err := m.git.run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
 	if err != nil {
@@ -35,26 +38,31 @@ func (m *Mirror) WritePack(ctx context.Context, commit types.CommitID, have []st
 	}
 	for _, id := range have {
 		if objectName.MatchString(id) {
-			if _, err := m.lookups.ask(id, nil); err == nil {
+			if _, err := m.lookups.query(id, nil); err == nil {
 				revisions = append(revisions, "^"+id)
 			}
 		}
 	}
 	pack.Refs = []byte(refs)
-	pack.Shallow, _ = os.ReadFile(filepath.Join(m.dir, "shallow")) // mostly there is none
+	pack.Shallow, _ = os.ReadFile(filepath.Join(m.dir, "shallow")) // the file usually does not exist
 	return pack, m.git.pipe(ctx, strings.NewReader(strings.Join(revisions, "\n")+"\n"), to, "pack-objects", "--quiet", "--revs", "--delta-base-offset", "--stdout")
 }
 
-// Replica is a worker's copy of a mirror, which it gets in packs. It is for one goroutine at a time.
+// Replica is a worker's copy of a mirror. It is updated by packs from the service, so the worker needs no access to
+// the origin. It is not safe for concurrent use.
 type Replica struct {
-	Dir    string
+	// Dir is the folder of the bare repository.
+	Dir string
+	// Origin becomes the URL of each checkout's remote.
 	Origin types.Repo
 }
 
-// lastRef keeps the commit of the last checkout, which may be on no branch.
+// lastRef points to the commit of the last checkout, which may be on no branch, so that the next pack can leave it
+// out.
 const lastRef = "refs/scheduler/last"
 
-// Checkout is as a mirror's. fetch gets a pack that leaves out what the replica has.
+// Checkout updates the replica, and then makes a checkout as Mirror.Checkout does. fetch must write the result of
+// the mirror's WritePack for the commit and for have.
 func (r Replica) Checkout(ctx context.Context, commit types.CommitID, dir string, fetch func(have []string, to io.Writer) (Pack, error)) error {
 	if !objectName.MatchString(string(commit)) {
 		return fmt.Errorf("%q is no commit", commit)
@@ -63,9 +71,11 @@ func (r Replica) Checkout(ctx context.Context, commit types.CommitID, dir string
 	if err == nil {
 		err = cloneAt(ctx, r.Dir, r.Origin, commit, dir)
 	}
-	// Running tasks borrow its objects, so only the refs go: the next pack then brings everything.
-	if _, isOfGit := errors.AsType[*gitError](err); isOfGit && ctx.Err() == nil {
-		_, _ = os.Remove(filepath.Join(r.Dir, "packed-refs")), os.Remove(filepath.Join(r.Dir, "shallow")) // they may be absent
+	if _, gitFailed := errors.AsType[*gitError](err); gitFailed && ctx.Err() == nil {
+		// The replica may be damaged, but cannot be deleted, because running tasks borrow its objects. Without its
+		// refs it claims to have nothing, so the next pack brings everything. Either file may be absent.
+		_ = os.Remove(filepath.Join(r.Dir, "packed-refs"))
+		_ = os.Remove(filepath.Join(r.Dir, "shallow"))
 	}
 	if err != nil {
 		return err
@@ -89,31 +99,40 @@ func (r Replica) update(ctx context.Context, commit types.CommitID, fetch func([
 	if err != nil {
 		return err
 	}
-	defer func() { _, _ = file.Close(), os.Remove(file.Name()) }() // the next one is written over it
+	defer func() {
+		// A file that is left behind does no harm, since the next update overwrites it.
+		_ = file.Close()
+		_ = os.Remove(file.Name())
+	}()
 	pack, err := fetch(strings.Fields(tips), file)
 	if err != nil {
 		return err
 	}
+	// A pack without objects has only its header and its checksum.
 	const emptyPack = 12 + sha256.Size
 	if size, _ := file.Seek(0, io.SeekCurrent); size > emptyPack {
-		if _, err := bare.feed(ctx, io.NewSectionReader(file, 0, size), "index-pack", "--stdin"); err != nil {
+		if _, err := bare.runWithInput(ctx, io.NewSectionReader(file, 0, size), "index-pack", "--stdin"); err != nil {
 			return err
 		}
 	}
 	if err := r.setRefs(commit, pack); err != nil {
 		return err
 	}
+	// Objects are never pruned, because a running task's checkout may still use one that no ref reaches.
 	_, err = append(bare, "-c", "gc.pruneExpire=never").run(ctx, "gc", "--auto", "--quiet")
 	return err
 }
 
+// setRefs replaces all refs at once, by writing git's file "packed-refs".
 func (r Replica) setRefs(commit types.CommitID, pack Pack) error {
-	if shallow := filepath.Join(r.Dir, "shallow"); len(pack.Shallow) == 0 {
-		_ = os.Remove(shallow) // mostly there is none
+	shallow := filepath.Join(r.Dir, "shallow")
+	if len(pack.Shallow) == 0 {
+		_ = os.Remove(shallow) // the file usually does not exist
 	} else if err := os.WriteFile(shallow, pack.Shallow, 0o600); err != nil {
 		return err
 	}
-	refs, path := strings.TrimLeft(fmt.Sprintf("%s\n%s %s\n", pack.Refs, commit, lastRef), "\n"), filepath.Join(r.Dir, "packed-refs")
+	refs := strings.TrimLeft(fmt.Sprintf("%s\n%s %s\n", pack.Refs, commit, lastRef), "\n")
+	path := filepath.Join(r.Dir, "packed-refs")
 	if err := os.WriteFile(path+".next", []byte(refs), 0o600); err != nil {
 		return err
 	}

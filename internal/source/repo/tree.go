@@ -15,10 +15,12 @@ import (
 )
 
 const (
-	maxTreeBytes   = 256 << 20
+	maxTreeBytes = 256 << 20
+	// maxTargetBytes bounds the path that a symlink points to.
 	maxTargetBytes = 4096
 	maxTreeDepth   = 256
-	// maxRemembered bounds the converter's memory to some 200 MB. Beyond it, it starts afresh.
+	// maxRemembered is the number of entries at which the converter forgets all of them. It bounds the memory to
+	// about 200 MB.
 	maxRemembered = 1_000_000
 )
 
@@ -26,24 +28,27 @@ const (
 type treeEntry struct {
 	name string
 	kind cas.Kind
-	// id is empty for a submodule, which is an empty folder, as in a plain checkout.
+	// id is empty for a submodule, which becomes an empty folder, as in a checkout without submodules.
 	id ObjectID
 }
 
-// treeConverter copies git trees to the content store, and remembers each
-// object, so that a commit costs only what it changed.
+// treeConverter copies git trees to the content store. It remembers the digest of each object that it has copied, so
+// a new commit costs only as much as it has changed.
 type treeConverter struct {
 	objects *catFile
 	store   *cas.Store
 
-	// mutex is held through a conversion, which others are likely to want too.
-	mutex      sync.Mutex
-	digests    map[ObjectID]types.Digest
+	// mutex guards the two maps. It is held for a whole conversion, because other callers probably want the same
+	// objects, and would only repeat the work.
+	mutex   sync.Mutex
+	digests map[ObjectID]types.Digest
+	// selections holds the results of Inputs.
 	selections map[selection]types.Digest
 }
 
 func (c *treeConverter) forget() {
-	c.digests, c.selections = map[ObjectID]types.Digest{}, map[selection]types.Digest{}
+	c.digests = map[ObjectID]types.Digest{}
+	c.selections = map[selection]types.Digest{}
 }
 
 func (c *treeConverter) list(tree ObjectID) ([]treeEntry, error) {
@@ -57,6 +62,8 @@ func (c *treeConverter) list(tree ObjectID) ([]treeEntry, error) {
 	return parseTree(tree, data)
 }
 
+// parseTree parses a git tree object. Each entry is a mode in octal, a space, a name, a zero byte, and a hash in
+// binary.
 func parseTree(tree ObjectID, data []byte) (entries []treeEntry, _ error) {
 	for hashSize := len(tree) / 2; len(data) > 0; {
 		head, rest, found := bytes.Cut(data, []byte{0})
@@ -78,7 +85,8 @@ func parseTree(tree ObjectID, data []byte) (entries []treeEntry, _ error) {
 		case "100755":
 			entry.kind = cas.Executable
 		}
-		entries, data = append(entries, entry), rest[hashSize:]
+		entries = append(entries, entry)
+		data = rest[hashSize:]
 	}
 	return entries, nil
 }
@@ -90,15 +98,16 @@ func (c *treeConverter) convert(ctx context.Context, from treeEntry, depth int) 
 		to.Target = string(target)
 		return to, err
 	}
-	var known bool
-	if to.Digest, known = c.digests[from.id]; known || ctx.Err() != nil {
+	digest, known := c.digests[from.id]
+	to.Digest = digest
+	if known || ctx.Err() != nil {
 		return to, ctx.Err()
 	}
 	var err error
 	if from.kind == cas.Directory {
 		to.Digest, err = c.convertTree(ctx, from.id, depth)
 	} else {
-		_, err = c.objects.require(string(from.id), func(blob object, content io.Reader) (err error) {
+		_, err = c.objects.queryExisting(string(from.id), func(blob object, content io.Reader) (err error) {
 			to.Digest, err = c.store.Put(content, blob.size)
 			return err
 		})
@@ -119,7 +128,8 @@ func (c *treeConverter) convertTree(ctx context.Context, tree ObjectID, depth in
 	}
 	folder := cas.Folder{}
 	for _, entry := range entries {
-		if folder[entry.name], err = c.convert(ctx, entry, depth+1); err != nil {
+		folder[entry.name], err = c.convert(ctx, entry, depth+1)
+		if err != nil {
 			return types.Digest{}, err
 		}
 	}

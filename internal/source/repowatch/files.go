@@ -15,17 +15,19 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// TasksFile is a tasks file that was read. Commits with the same content share one.
+// TasksFile is the result of parsing a tasks file. Commits whose files have the same path and content share one.
 type TasksFile struct {
-	// File is nil if Err says why it cannot be used.
-	File     *spec.File
+	// File is nil if the tasks file is broken.
+	File *spec.File
+	// Err says why it is broken.
 	Err      error
 	Warnings document.Problems
-	// WorkingCopy is the path of a file that was taken from the working copy.
+	// WorkingCopy is the file's path in the working tree, if it was read from there and not from a commit.
 	WorkingCopy string
 }
 
-// ReadTasksFile reads a tasks file that no commit holds.
+// ReadTasksFile reads a tasks file from disk, and marks it as one that no commit holds. The error is only for a file
+// that cannot be read; a broken one has Err set.
 func ReadTasksFile(path string, defaultPool types.Pool) (*TasksFile, error) {
 	data, err := document.ReadFile(path)
 	if err != nil {
@@ -56,18 +58,20 @@ func parse(name string, data []byte, defaultPool types.Pool) *TasksFile {
 	return &TasksFile{File: result.File, Err: err, Warnings: result.Warnings}
 }
 
+// fileKey identifies a tasks file by its path in the commit and by its content.
 type fileKey struct {
 	path    string
 	content repo.ObjectID
 }
 
-// fileCache parses each distinct tasks file once, and keeps it while the window uses it.
+// fileCache parses each distinct tasks file once, and keeps it while a commit of the window uses it.
 type fileCache struct {
 	mirror  *repo.Mirror
 	options Options
 
+	// mutex guards the two maps. The callers of at and find hold it.
 	mutex sync.Mutex
-	// keys holds the zero key for a commit without a file.
+	// keys says which file each commit has. It holds the zero key for a commit that has none.
 	keys   map[types.CommitID]fileKey
 	parsed map[fileKey]*TasksFile
 }
@@ -76,7 +80,7 @@ func newFileCache(mirror *repo.Mirror, options Options) *fileCache {
 	return &fileCache{mirror: mirror, options: options, keys: map[types.CommitID]fileKey{}, parsed: map[fileKey]*TasksFile{}}
 }
 
-// load returns the files of some commits, and forgets all others.
+// load returns the tasks files of the given commits, and drops all others from the cache.
 func (c *fileCache) load(ctx context.Context, commits []types.CommitID) (map[types.CommitID]*TasksFile, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
@@ -89,13 +93,15 @@ func (c *fileCache) load(ctx context.Context, commits []types.CommitID) (map[typ
 		if file != nil {
 			files[commit] = file
 		}
-		inWindow[commit], used[c.keys[commit]] = true, true
+		inWindow[commit] = true
+		used[c.keys[commit]] = true
 	}
 	maps.DeleteFunc(c.keys, func(id types.CommitID, _ fileKey) bool { return !inWindow[id] })
 	maps.DeleteFunc(c.parsed, func(key fileKey, _ *TasksFile) bool { return !used[key] })
 	return files, nil
 }
 
+// at returns the tasks file that applies to a commit, or nil if there is none.
 func (c *fileCache) at(ctx context.Context, commit types.CommitID) (*TasksFile, error) {
 	if c.options.Override != nil {
 		return c.options.Override, nil
@@ -106,7 +112,9 @@ func (c *fileCache) at(ctx context.Context, commit types.CommitID) (*TasksFile, 
 	}
 	if err == nil && c.parsed[key] == nil {
 		var data []byte
-		if data, err = c.mirror.ReadFile(ctx, key.content, document.MaxBytes+1); err == nil {
+		// One byte more than the limit lets the parser see that a file is too long.
+		data, err = c.mirror.ReadFile(ctx, key.content, document.MaxBytes+1)
+		if err == nil {
 			c.parsed[key] = parse(key.path, data, c.options.DefaultPool)
 		}
 	}
@@ -135,14 +143,15 @@ func (c *fileCache) find(ctx context.Context, commit types.CommitID) (fileKey, e
 	return key, nil
 }
 
-// TasksFileAt returns the tasks file of any commit, inside the window or not, or nil.
+// TasksFileAt returns the tasks file of any commit, whether it is in the window or not. It returns nil if there is
+// none.
 func (w *Watcher) TasksFileAt(ctx context.Context, commit types.CommitID) (*TasksFile, error) {
 	w.files.mutex.Lock()
 	defer w.files.mutex.Unlock()
 	return w.files.at(ctx, commit)
 }
 
-// TasksAt is TasksFileAt for a file that can be used.
+// TasksAt returns the tasks of a commit, or nil if its tasks file is absent or broken.
 func (w *Watcher) TasksAt(ctx context.Context, commit types.CommitID) (*spec.File, error) {
 	file, err := w.TasksFileAt(ctx, commit)
 	if file == nil {
@@ -151,7 +160,7 @@ func (w *Watcher) TasksAt(ctx context.Context, commit types.CommitID) (*spec.Fil
 	return file.File, nil
 }
 
-// Usable returns a file's tasks, or why there are none. The file may be nil.
+// Usable returns the file's tasks, or an error that says why there are none. It may be called on nil.
 func (f *TasksFile) Usable() (*spec.File, error) {
 	switch {
 	case f == nil:

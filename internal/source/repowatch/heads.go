@@ -16,12 +16,13 @@ type Branch struct {
 	Head types.CommitID
 }
 
-// detached names the one line of commits that is followed without a branch.
+// detached is the name of the stand-in branch that is used when HEAD or a range of commits is followed.
 const detached = "HEAD"
 
 // watched returns the branches to schedule from.
 func (w *Watcher) watched(refs *repo.Refs) (all []Branch) {
-	switch patterns := w.options.Branches; {
+	patterns := w.options.Branches
+	switch {
 	case w.bad != "":
 		return []Branch{{detached, w.bad}}
 	case len(patterns) == 0 && (w.options.FollowHead || len(refs.Branches) == 0):
@@ -30,7 +31,7 @@ func (w *Watcher) watched(refs *repo.Refs) (all []Branch) {
 		}
 	default:
 		for _, name := range slices.Sorted(maps.Keys(refs.Branches)) {
-			if w.asksFor(name) || len(patterns) == 0 && !w.isTryRef(types.Ref("refs/heads/"+name)) {
+			if w.matchesBranches(name) || len(patterns) == 0 && !w.isTryRef(types.Ref("refs/heads/"+name)) {
 				all = append(all, Branch{name, refs.Branches[name]})
 			}
 		}
@@ -38,11 +39,13 @@ func (w *Watcher) watched(refs *repo.Refs) (all []Branch) {
 	return all
 }
 
-func (w *Watcher) asksFor(branch string) bool {
+// matchesBranches reports whether a name or a pattern in Options.Branches selects the branch.
+func (w *Watcher) matchesBranches(branch string) bool {
 	return slices.ContainsFunc(w.options.Branches, func(pattern string) bool { return MatchBranch(pattern, branch) })
 }
 
-// headsOf returns the branches' heads, each with whether it was asked for by name.
+// headsOf returns the heads of the branches. A head's value is true if its branch was asked for by its exact name,
+// and not by a pattern or by default.
 func (w *Watcher) headsOf(branches []Branch) map[types.CommitID]bool {
 	heads := map[types.CommitID]bool{}
 	for _, b := range branches {
@@ -51,10 +54,12 @@ func (w *Watcher) headsOf(branches []Branch) map[types.CommitID]bool {
 	return heads
 }
 
-// MatchBranch lets a pattern match a whole name or a folder of it, so that "release/*" has "release/1/fix".
+// MatchBranch reports whether a pattern matches a branch's name. A pattern that ends in "*" also matches everything
+// below, so "release/*" matches "release/1/fix".
 func MatchBranch(pattern, name string) bool { return glob.MatchBranch(pattern, name) }
 
-// inWindow drops the branches that have gone stale, and puts the main one first: main, master, or else the origin's HEAD.
+// inWindow drops the branches whose heads are not in the window, and puts the main branch first. That is main, or
+// else master, or else one at the origin's HEAD.
 func inWindow(branches []Branch, window history.Window, originHead types.CommitID) []Branch {
 	isHead := map[types.CommitID]bool{}
 	for _, c := range window.Commits {
@@ -68,7 +73,8 @@ func inWindow(branches []Branch, window history.Window, originHead types.CommitI
 	return branches
 }
 
-// defaultBranch stands in for a main branch that has another name. HEAD is none where it is all that is followed.
+// defaultBranch returns the head of the main branch of a repository that has neither main nor master: the origin's
+// HEAD. It returns "" if HEAD or a range is followed, because HEAD may then be on any branch.
 func (w *Watcher) defaultBranch(refs *repo.Refs) types.CommitID {
 	if w.options.FollowHead || w.bad != "" {
 		return ""

@@ -30,7 +30,7 @@ type fixture struct {
 	mirror  string
 }
 
-// newFixture watches a repository on the clock that dates its commits.
+// newFixture watches a new repository. The watcher's clock is the one that gives the commits their dates.
 func newFixture(t *testing.T, options Options) *fixture {
 	t.Parallel()
 	f := &fixture{Repo: gittest.New(t), t: t, mirror: filepath.Join(t.TempDir(), "mirror")}
@@ -61,7 +61,7 @@ func (f *fixture) expect(want ...string) {
 	}
 }
 
-// Skia's scheduling process keeps the window that it started with.
+// Skia's scheduler has the defect that it keeps the window with which it started.
 func TestDefectTheWindowMovesWithTime(t *testing.T) {
 	f := newFixture(t, Options{Window: Window{Period: 4 * day, Commits: 2}, KeepPast: true})
 	f.expect()
@@ -112,7 +112,8 @@ func TestACommitFromTheFutureCountsAsNew(t *testing.T) {
 	now := f.Time
 	f.Time = now.AddDate(30, 0, 0)
 	f.Commit("future", nil)
-	if f.Time = now; !f.poll().Commits[0].Time.Equal(now) {
+	f.Time = now
+	if !f.poll().Commits[0].Time.Equal(now) {
 		t.Errorf("its time is %v", f.poll().Commits[0].Time)
 	}
 }

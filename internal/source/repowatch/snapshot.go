@@ -8,16 +8,18 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Snapshot is a repository's window at one time. It never changes.
+// Snapshot is a repository's window at one time. It is never changed, so any goroutine may read it.
 type Snapshot struct {
+	// Commits has parents before their children.
 	Commits []planner.Commit
-	// Files holds the tasks file of each commit that has one, broken or not.
+	// Files holds the tasks file of each commit that has one, even if it is broken.
 	Files map[types.CommitID]*TasksFile
-	// Branches has the main one first.
+	// Branches holds the watched branches, with the main one first.
 	Branches []Branch
-	// Changes holds the newest version of every change among the try refs, and Tries those that are worth a run.
+	// Changes holds the newest version of every change that the try refs have, by its ChangeOf.
 	Changes map[types.Ref]types.RepoState
-	Tries   []Try
+	// Tries holds those of the changes that should be tested.
+	Tries []Try
 }
 
 // Main returns the head of the main branch, or "".
@@ -28,7 +30,7 @@ func (s *Snapshot) Main() types.CommitID {
 	return s.Branches[0].Head
 }
 
-// Ancestry returns a commit and those of the snapshot that it was built on, newest first.
+// Ancestry returns a commit and those of its ancestors that are in the snapshot, newest first.
 func (s *Snapshot) Ancestry(head types.CommitID) (commits []planner.Commit) {
 	wanted := map[types.CommitID]bool{head: true}
 	for _, c := range slices.Backward(s.Commits) {
@@ -42,7 +44,7 @@ func (s *Snapshot) Ancestry(head types.CommitID) (commits []planner.Commit) {
 	return commits
 }
 
-// Scheduled counts the commits that are inside the window.
+// Scheduled counts the commits at which tasks are scheduled. The snapshot may also hold older ones.
 func (s *Snapshot) Scheduled() (count int) {
 	for _, c := range s.Commits {
 		if c.Role == history.Scheduled {
@@ -52,27 +54,31 @@ func (s *Snapshot) Scheduled() (count int) {
 	return count
 }
 
-// Use is a tasks file with the scheduled commits that have it, oldest first.
+// Use is a tasks file with the scheduled commits that have it.
 type Use struct {
 	*TasksFile
+	// Commits has the oldest first.
 	Commits []types.CommitID
-	AtHead  bool
+	// AtHead is set if one of them is the head of a branch.
+	AtHead bool
 }
 
 // Uses lists the distinct tasks files in the window.
 func (s *Snapshot) Uses() []Use {
 	var uses []Use
-	places := map[*TasksFile]int{}
+	indexOf := map[*TasksFile]int{}
 	for _, c := range s.Commits {
 		file := s.Files[c.ID]
 		if file == nil || c.Role != history.Scheduled {
 			continue
 		}
-		if _, known := places[file]; !known {
-			places[file], uses = len(uses), append(uses, Use{TasksFile: file})
+		if _, known := indexOf[file]; !known {
+			indexOf[file] = len(uses)
+			uses = append(uses, Use{TasksFile: file})
 		}
-		use := &uses[places[file]]
-		use.Commits, use.AtHead = append(use.Commits, c.ID), use.AtHead || c.Head
+		use := &uses[indexOf[file]]
+		use.Commits = append(use.Commits, c.ID)
+		use.AtHead = use.AtHead || c.Head
 	}
 	return uses
 }

@@ -16,13 +16,14 @@ import (
 )
 
 const (
-	// maxTries is how many of the try refs that moved last are tried.
+	// maxTries is the greatest number of changes that are tested. Those that were updated last are chosen.
 	maxTries = 200
-	// defaultTryAge holds for a window that has no period.
+	// defaultTryAge is the age beyond which a change is not tested at the start, if the window has no period to use
+	// for that.
 	defaultTryAge = 4 * 24 * time.Hour
 )
 
-// Try is a ref to test, with its own tasks file, which is nil if it has none.
+// Try is a change to test, with its own tasks file. File is nil if it has none.
 type Try struct {
 	types.RepoState
 	File *TasksFile
@@ -30,18 +31,19 @@ type Try struct {
 
 var gerritRef = regexp.MustCompile(`^(refs/changes/\d\d/(\d{1,12}))/(\d{1,6})$`)
 
-// ChangeOf returns what all versions of a change have in common, and which one this is.
-// Only Gerrit gives each version a ref of its own.
+// ChangeOf returns the name that all versions of a change have in common, and the number of this version. Only
+// Gerrit gives each version a ref of its own. For any other ref, it returns the ref itself and zero.
 func ChangeOf(ref types.Ref) (change types.Ref, patchset int) {
 	if parts := gerritRef.FindStringSubmatch(string(ref)); parts != nil {
-		patchset, _ = strconv.Atoi(parts[3]) // a few digits
+		patchset, _ = strconv.Atoi(parts[3]) // the pattern allows only a few digits
 		return types.Ref(parts[1]), patchset
 	}
 	return ref, 0
 }
 
-// FetchTry returns the state of a ref that somebody wants tried. Beside the try
-// refs, any that is no branch or tag may be a stranger's, such as a pull request's merge.
+// FetchTry fetches a ref that somebody has asked to test, and decides whether its code is trusted. A try ref is
+// never trusted, and any other branch or tag is. The remaining refs, such as that of a pull request's merge, may
+// hold a stranger's code, and are trusted only if Trusts says so of their commit.
 func (w *Watcher) FetchTry(ctx context.Context, name string) (types.RepoState, error) {
 	ref, commit, err := w.FetchRef(ctx, name)
 	state := w.tryState(ref, commit)
@@ -61,29 +63,34 @@ func (w *Watcher) tryState(ref types.Ref, commit types.CommitID) types.RepoState
 	return types.RepoState{Repo: w.Name, Commit: commit, Patch: patch}
 }
 
-// isTryRef leaves out the main branch, and those that the options ask to be watched.
+// isTryRef reports whether a ref matches Options.TryRefs. The branches main and master, and those that
+// Options.Branches selects, never count as try refs.
 func (w *Watcher) isTryRef(ref types.Ref) bool {
 	name, isBranch := strings.CutPrefix(string(ref), "refs/heads/")
-	watched := isBranch && (name == "main" || name == "master" || w.asksFor(name))
+	watched := isBranch && (name == "main" || name == "master" || w.matchesBranches(name))
 	return !watched && w.options.TryRefs.Match(ref)
 }
 
-// Trusts reports whether a commit is on a branch or a tag, and not only on try refs.
+// Trusts reports whether a commit is on a branch or a tag that is not a try ref.
 func (w *Watcher) Trusts(ctx context.Context, commit types.CommitID) (bool, error) {
 	refs, err := w.RefsWith(ctx, commit)
 	return slices.ContainsFunc(refs, func(ref types.Ref) bool { return !w.isTryRef(ref) }), err
 }
 
-// tryList picks the try refs that are worth a run. A repository may keep thousands
-// of closed ones, so at first it takes the young, and from then on those that move.
+// tryList holds the changes that the try refs have, and says which of them to test.
+//
+// A repository may keep the refs of thousands of closed changes. So the first poll takes only the changes that are
+// recent and not merged, and each later poll adds those whose refs have appeared or moved.
 type tryList struct {
+	// from is the refs that the list was made from, or nil before the first poll.
 	from *repo.Refs
-	// changes holds the newest version of each change. It is replaced, never changed.
+	// changes holds the newest version of each change. Snapshots share the map, so it is never changed.
 	changes map[types.Ref]types.RepoState
-	// live are the changes to try, the one that moved last at the end.
+	// live holds the changes to test, with the one that moved last at the end.
 	live []types.Ref
 }
 
+// nextTries returns the list that follows from the current one and the new refs.
 func (w *Watcher) nextTries(refs *repo.Refs, window history.Window, now time.Time) tryList {
 	if refs == w.tries.from {
 		return w.tries
@@ -92,6 +99,7 @@ func (w *Watcher) nextTries(refs *repo.Refs, window history.Window, now time.Tim
 	for ref, tip := range refs.Tries {
 		change, patchset := ChangeOf(ref)
 		_, newest := ChangeOf(next.changes[change].Patch.Ref)
+		// Gerrit keeps a change's reviews in refs beside those of its versions.
 		isNotes := strings.HasPrefix(string(ref), "refs/changes/") && (path.Base(string(ref)) == "meta" || path.Base(string(ref)) == "robot-comments")
 		if w.isTryRef(ref) && !isNotes && patchset >= newest {
 			next.changes[change] = w.tryState(ref, tip.Commit)

@@ -17,7 +17,8 @@ func (d *Dir) Share(path, store string) error {
 	if err == nil {
 		err = CheckShared(root, store)
 	}
-	if mark := filepath.Join(root, sharedFile); err == nil && isBlank(os.ReadFile(mark)) {
+	mark := filepath.Join(root, sharedFile)
+	if err == nil && isBlank(os.ReadFile(mark)) {
 		err = os.WriteFile(mark, fmt.Appendf(nil, "%d\n%s\n", format, store), 0o600)
 	}
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	"github.com/scheduler/scheduler/internal/protocol/access"
 )
 
-// expiryNotice is how long before its end a certificate gets a warning.
+// expiryNotice is how long before it expires a certificate gets a warning.
 const expiryNotice = 14 * 24 * time.Hour
 
 func accessChecks(o service.Options) []check {
@@ -50,7 +50,8 @@ func checkAccess(ctx context.Context, o service.Options) Finding {
 	})
 	if err != nil {
 		return failed(err, "give the service a token, or OIDC")
-	} else if why := o.Exposure(); why != "" {
+	}
+	if why := o.Exposure(); why != "" {
 		return ok("callers need credentials, since " + why)
 	}
 	return ok("open to this machine alone")
@@ -66,13 +67,15 @@ func checkCertificate(files config.TLS, now time.Time) Finding {
 	found := "it is good until " + end.Format(time.DateOnly)
 	if end.Before(now) {
 		return failed(errors.New("it expired on "+end.Format(time.DateOnly)), renew)
-	} else if end.Sub(now) < expiryNotice {
+	}
+	if end.Sub(now) < expiryNotice {
 		return warning(found, renew)
 	}
 	return ok(found)
 }
 
-// secretsOf leaves out those of tokens, which have rules of their own.
+// secretsOf returns the secrets that a configuration names. It leaves out those of tokens, which checkAccess checks
+// by their own rules.
 func secretsOf(c *config.Config) (all []document.Secret) {
 	for _, r := range c.Repos {
 		if r.GitHub != nil {

@@ -1,5 +1,8 @@
-// Package doctor checks a configuration against the world, and says what to mend.
-// It runs no task and takes neither a lock nor a lease, so the service may be running.
+// Package doctor implements "scheduler doctor". It tries out everything that a configuration depends on, such as the
+// repositories, the store and the executors, and says how to fix what does not work. Each file has the checks for
+// one of these.
+//
+// It runs no task, and takes neither the data folder's lock nor the lease, so the service may be running meanwhile.
 package doctor
 
 import (
@@ -14,10 +17,10 @@ import (
 	"github.com/scheduler/scheduler/internal/app/service"
 )
 
-// Status is how a check has ended.
+// Status is the outcome of a check.
 type Status string
 
-// A service works in spite of a Warning.
+// The outcomes of a check. The service can work in spite of a Warning.
 const (
 	OK      Status = "ok"
 	Warning Status = "warning"
@@ -27,11 +30,13 @@ const (
 // Finding is the result of one check.
 type Finding struct {
 	Status Status `json:"status"`
-	// Check is a kind of thing, and Subject says which, if there can be several.
-	Check   string `json:"check"`
+	// Check is the kind of thing that was checked, such as "pool".
+	Check string `json:"check"`
+	// Subject says which one was checked, if there can be several.
 	Subject string `json:"subject,omitempty"`
-	Found   string `json:"found"`
-	// Advice is set unless all is well.
+	// Found says what the check has found.
+	Found string `json:"found"`
+	// Advice says what to do about it. It is empty if the status is OK.
 	Advice string `json:"advice,omitempty"`
 }
 
@@ -45,12 +50,13 @@ func failed(err error, advice string) Finding {
 	return Finding{Status: Failed, Found: err.Error(), Advice: advice}
 }
 
+// check is one thing to try out. Its name and subject become the Check and Subject of its Finding.
 type check struct {
 	name, subject string
 	run           func(context.Context) Finding
 }
 
-// Examine runs all checks at once, each for at most so long, and returns their findings in a fixed order.
+// Examine runs all checks concurrently, each with the given timeout, and returns their findings in a fixed order.
 func Examine(ctx context.Context, o service.Options, timeout time.Duration) []Finding {
 	checks := slices.Concat(repositoryChecks(o), storeChecks(o), accessChecks(o), workerChecks(o), executorChecks(o), []check{{"traces", "", checkTraces}})
 	findings := make([]Finding, len(checks))
@@ -60,10 +66,12 @@ func Examine(ctx context.Context, o service.Options, timeout time.Duration) []Fi
 			ctx, cancel := context.WithTimeout(ctx, timeout)
 			defer cancel()
 			f := c.run(ctx)
-			if f.Check, f.Subject = c.name, c.subject; f.Status == Failed && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			f.Check = c.name
+			f.Subject = c.subject
+			if f.Status == Failed && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 				f.Found = fmt.Sprintf("no good answer in %v: %s", timeout, f.Found)
 			}
-			// A server's answer may be a whole page.
+			// An error may quote a server's answer, which can be a whole page of HTML.
 			f.Found, _, _ = strings.Cut(fmt.Sprintf("%.2000s", f.Found), "<!")
 			findings[i] = f
 		})

@@ -39,7 +39,7 @@ func executorChecks(o service.Options) (checks []check) {
 	return checks
 }
 
-// sampleRequest is only ever judged, and never run.
+// sampleRequest returns a request for the executor to check. It is never run.
 func sampleRequest(p config.Pool) *types.TaskRequest {
 	return &types.TaskRequest{
 		ID: types.TaskID(uuid.NewString()), Name: "doctor", Command: []string{"true"}, Dimensions: types.Dimensions{types.Dimension("pool:" + p.Name)},
@@ -66,6 +66,7 @@ func checkKubernetes(ctx context.Context, p config.Pool) Finding {
 	return ok("the cluster would take a pod, and grants every right")
 }
 
+// onSwarming returns a check that connects to Swarming, calls examine, and closes the connection.
 func onSwarming(options swarming.Options, examine func(context.Context, *swarming.Executor, swarming.Options) Finding) func(context.Context) Finding {
 	return func(ctx context.Context) Finding {
 		e, err := swarming.New(ctx, options)
@@ -87,7 +88,8 @@ func checkSwarmingPool(ctx context.Context, e *swarming.Executor, p config.Pool)
 	}
 	if err := e.CheckRequest(ctx, sampleRequest(p)); err != nil {
 		return failed(err, "check realm, and grant swarming.pools.createTask and swarming.tasks.createInRealm")
-	} else if len(machines) == 0 {
+	}
+	if len(machines) == 0 {
 		return warning("Swarming would take a task, but no bot is in service", "add a bot with the dimension pool:"+string(p.Name))
 	}
 	return ok("Swarming would take a task, and has " + report.Count(len(machines), "bot"))
@@ -105,7 +107,8 @@ func checkContentStore(ctx context.Context, e *swarming.Executor, options swarmi
 
 func checkSubscription(ctx context.Context, e *swarming.Executor, options swarming.Options) Finding {
 	const setUp = "; deploy/gcloud/setup.sh makes both, and grants the roles"
-	switch err := e.CheckSubscription(ctx); {
+	err := e.CheckSubscription(ctx)
+	switch {
 	case errors.Is(err, errors.ErrUnsupported):
 		return warning("there is none, so results come only by polling", "set topic and subscription"+setUp)
 	case err != nil:

@@ -30,7 +30,8 @@ func checkRepository(ctx context.Context, r config.Repo) Finding {
 	branches, err := origin.ListBranches(ctx)
 	if err != nil {
 		return failed(err, `correct its url, or give the service's user credentials with which "git ls-remote" works without a prompt`)
-	} else if len(branches) == 0 {
+	}
+	if len(branches) == 0 {
 		return warning("it has no branch", "push one")
 	}
 	for _, pattern := range r.Branches {

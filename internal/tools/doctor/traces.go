@@ -8,7 +8,8 @@ import (
 )
 
 func checkTraces(ctx context.Context) Finding {
-	switch err := telemetry.SendTestSpan(ctx); {
+	err := telemetry.SendTestSpan(ctx)
+	switch {
 	case errors.Is(err, errors.ErrUnsupported):
 		return ok("off; OTEL_EXPORTER_OTLP_ENDPOINT turns them on")
 	case err != nil:

@@ -9,7 +9,8 @@ import (
 	"github.com/scheduler/scheduler/internal/workers/process"
 )
 
-// workerChecks looks for cgroups at once, since that has to come before any child is started.
+// workerChecks returns the check of the embedded worker, if there is one. It looks for cgroups right away, and not
+// inside the check, because that must be done before another check starts a child process.
 func workerChecks(o service.Options) []check {
 	embedded := slices.ContainsFunc(o.Pools, func(p config.Pool) bool { return p.Executor == "" && !p.RemoteOnly })
 	if slots := o.Worker.Slots; !embedded || slots != nil && *slots == 0 {

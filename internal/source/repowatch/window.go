@@ -1,0 +1,139 @@
+package repowatch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/source/repo"
+	"github.com/scheduler/scheduler/types"
+)
+
+// update works out the window and the changes to try from the refs, and makes a new snapshot if any has changed.
+func (w *Watcher) update(ctx context.Context, refs *repo.Refs) error {
+	if err := w.resolveRange(ctx); err != nil {
+		return err
+	}
+	now := w.options.Now()
+	main := cmp.Or(refs.Branches["main"], refs.Branches["master"], w.defaultBranch(refs))
+	branches := w.watched(refs)
+	heads := w.headsOf(branches)
+	if err := w.readGraph(ctx, append(slices.Collect(maps.Keys(heads)), main, w.good), now); err != nil {
+		return err
+	}
+	window := w.graph.Window(w.query(heads, main, now))
+	branches = inWindow(branches, window, refs.Head)
+	tries := w.nextTries(refs, window, now)
+	if w.snapshot != nil && history.Equal(window.Commits, w.window.Commits) && slices.Equal(branches, w.snapshot.Branches) &&
+		(tries.from == w.tries.from || maps.Equal(tries.changes, w.tries.changes)) {
+		w.tries = tries
+		return nil
+	}
+	snapshot, err := w.newSnapshot(ctx, window, branches, tries)
+	if err != nil {
+		return err
+	}
+	if window.Truncated && !w.window.Truncated {
+		w.options.Log.Warn(fmt.Sprintf("the window is cut to its newest %d commits", history.MaxCommits))
+	}
+	w.window, w.tries, w.snapshot = window, tries, snapshot
+	return nil
+}
+
+// resolveRange resolves the ends of the window's range, if it has one. It does so only once, so that the range stays
+// the same when the refs that name its ends move.
+func (w *Watcher) resolveRange(ctx context.Context) (err error) {
+	r := w.options.Window.Range
+	if r == nil || w.bad != "" {
+		return nil
+	}
+	w.good, err = w.Resolve(ctx, r.Good)
+	if err != nil {
+		return err
+	}
+	w.bad, err = w.Resolve(ctx, r.Bad)
+	return err
+}
+
+// newSnapshot reads the tasks files of the window's commits and of the changes to try, and puts them together.
+func (w *Watcher) newSnapshot(ctx context.Context, window history.Window, branches []Branch, tries tryList) (*Snapshot, error) {
+	var ids []types.CommitID
+	for _, c := range window.Commits {
+		ids = append(ids, c.ID)
+	}
+	for _, change := range tries.live {
+		ids = append(ids, tries.changes[change].Commit)
+	}
+	files, err := w.files.load(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	snapshot := &Snapshot{Files: files, Branches: branches, Changes: tries.changes}
+	for _, change := range tries.live {
+		state := tries.changes[change]
+		snapshot.Tries = append(snapshot.Tries, Try{state, files[state.Commit]})
+	}
+	for _, c := range window.Commits {
+		commit := planner.Commit{Commit: c}
+		if file := files[c.ID]; file != nil {
+			commit.File = file.File
+		}
+		// The end of a range is not the head of a real branch, so tasks such as deployments must not run there.
+		if c.Head && w.bad != "" && commit.File != nil {
+			commit.Overtaken = commit.File.HeadOnlyTasks()
+		}
+		snapshot.Commits = append(snapshot.Commits, commit)
+	}
+	return snapshot, nil
+}
+
+// readGraph adds the new commits to the graph. After a force push or the deletion of a branch, it also removes those
+// that no tip reaches any longer.
+func (w *Watcher) readGraph(ctx context.Context, tips []types.CommitID, now time.Time) error {
+	tips = slices.Compact(slices.Sorted(slices.Values(slices.DeleteFunc(tips, func(id types.CommitID) bool { return id == "" }))))
+	if err := w.ReadCommits(ctx, &w.graph, tips, w.tips, now); err != nil {
+		return err
+	}
+	if !w.graph.Reaches(tips, w.tips) {
+		w.graph.Prune(tips)
+	}
+	w.tips = tips
+	return nil
+}
+
+// query describes the window to package history. The main branch comes first, and the others follow from the newest
+// head to the oldest.
+func (w *Watcher) query(heads map[types.CommitID]bool, main types.CommitID, now time.Time) history.Query {
+	window := w.options.Window
+	if w.bad != "" {
+		return history.Query{Branches: []history.Branch{{Head: w.bad, Least: math.MaxInt}}, After: w.good, Main: main}
+	}
+	q := history.Query{Main: main, KeepPast: w.options.KeepPast}
+	if window.Period > 0 {
+		q.Since = now.Add(-window.Period)
+	}
+	newestFirst := slices.SortedFunc(maps.Keys(heads), func(a, b types.CommitID) int {
+		return cmp.Or(w.graph.Time(b).Compare(w.graph.Time(a)), cmp.Compare(a, b))
+	})
+	_, watchesMain := heads[main]
+	for i, head := range newestFirst {
+		branch := history.Branch{Head: head}
+		// If the window has a period, only some branches keep commits that are older: the main one (or else the
+		// newest), and those that were asked for by name. Otherwise each of many stale branches would add old commits.
+		if window.Period == 0 || head == main || i == 0 && !watchesMain || heads[head] {
+			branch.Least = window.Commits
+		}
+		if head == main {
+			q.Branches = slices.Insert(q.Branches, 0, branch)
+		} else {
+			q.Branches = append(q.Branches, branch)
+		}
+	}
+	return q
+}

@@ -5,7 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/scheduler/scheduler/internal/parse/schema"
+	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/parse/tasksfile"
 )
 
 func schemaCommand() *cobra.Command {
@@ -20,11 +21,11 @@ a YAML language server uses it for a file that begins with this line:
 	}
 	cmd.Flags().Bool("json", false, "has no effect: a schema is JSON")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		text, known := map[string]string{"tasks": schema.Tasks, "config": schema.Config}[args[0]]
+		schema, known := map[string]func() string{"tasks": tasksfile.Schema, "config": config.Schema}[args[0]]
 		if !known {
 			return fmt.Errorf(`there is no schema %q; give "tasks" or "config"`, args[0])
 		}
-		_, err := fmt.Print(text)
+		_, err := fmt.Print(schema())
 		return err
 	}
 	return cmd

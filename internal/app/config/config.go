@@ -1,41 +1,38 @@
-// Package config is the service's configuration, and reads it from a file.
+// Package config holds the service's configuration, and reads it from a file.
+//
+// Each map of the file has one table of its keys, which both parses it and gives its JSON Schema:
+// configKeys here, repoKeys in repo.go, poolKeys in pool.go, and so on, each beside the type that it
+// fills. To add a key, add an entry to its table and a field to that type. Package service then hands
+// the setting to the part that needs it.
 package config
 
 import (
-	"os"
-	"path"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/scheduler/scheduler/db/firestore"
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/planner"
-	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/parse/document"
-	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/retention"
-	"github.com/scheduler/scheduler/internal/workers/prepare"
 	"github.com/scheduler/scheduler/internal/workers/worker"
 	"github.com/scheduler/scheduler/types"
 )
 
-// leastInterval keeps a poll from becoming a busy loop.
-const leastInterval = 10 * time.Millisecond
-
 // Config is a whole configuration, with defaults filled in.
 type Config struct {
 	Repos []Repo
-	// Pools are in the order written. Tasks that name none go to the first.
+	// Pools are in the order written. Tasks that name no pool go to the first.
 	Pools     []Pool
 	Executors map[ExecutorName]Executor
 	// Firestore is nil if the store is SQLite, in the data folder.
 	Firestore *firestore.Options
 	// SharedData, if set, is the folder for the blobs and logs of all instances.
-	SharedData    string
-	Window        repowatch.Window
+	SharedData string
+	// Window says which commits are scheduled.
+	Window repowatch.Window
+	// Decay is the factor by which a score falls when its commit is a day old.
 	Decay         float64
 	CulpritSearch bool
 	Worker        Worker
@@ -43,41 +40,34 @@ type Config struct {
 
 	// PublicURL is where people reach the service. It has no path.
 	PublicURL string
-	TraceURL  string
-	TLS       TLS
-	Access    Access
-	Webhooks  []Webhook
-	// SecretVariables are those of the service that hold a secret.
+	// TraceURL is the address of a trace's page, with telemetry.TracePlaceholder in place of the trace's ID.
+	TraceURL string
+	TLS      TLS
+	Access   Access
+	Webhooks []Webhook
+	// SecretVariables are the service's environment variables that the file names as holding a secret.
 	SecretVariables []string
 }
 
-// Repo is a repository to watch.
-type Repo struct {
-	// URL may also be a path.
-	URL          string
-	Branches     []string
-	TryRefs      repo.RefPatterns
-	GitHub       *GitHub
-	CheckoutName string
-	// PollInterval of zero depends on the kind of URL.
-	PollInterval time.Duration
-	Prepare      prepare.Command
-}
-
-// Worker is the embedded worker.
+// Worker is the settings of the embedded worker, which runs tasks on the service's own machine.
 type Worker struct {
-	// Slots is nil if tasks share the cores, and zero if the worker is off.
-	Slots      *int
-	NoCgroups  bool
+	// Slots is how many tasks run at once. It is nil if tasks share the cores, and zero if the worker is off.
+	Slots *int
+	// NoCgroups keeps the worker from limiting memory by cgroups.
+	NoCgroups bool
+	// Dimensions are added to those that the worker finds out for itself.
 	Dimensions types.Dimensions
 }
 
 // Default returns the configuration that holds without a file.
 func Default() *Config {
 	return &Config{
-		Repos: []Repo{{URL: "."}}, Pools: []Pool{NewPool(DefaultPool)},
-		Window: repowatch.Window{Period: 4 * 24 * time.Hour, Commits: 10}, Decay: planner.DefaultDecay, CulpritSearch: true,
-		Retention: retention.Defaults(),
+		Repos:         []Repo{{URL: "."}},
+		Pools:         []Pool{NewPool(DefaultPool)},
+		Window:        repowatch.Window{Period: 4 * 24 * time.Hour, Commits: 10},
+		Decay:         planner.DefaultDecay,
+		CulpritSearch: true,
+		Retention:     retention.Defaults(),
 	}
 }
 
@@ -87,174 +77,107 @@ func Read(file string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	// JSON is YAML too, and here an unknown key is always an error.
-	root, reader := document.Parse(file, document.YAML, data)
+	// A JSON file is read as YAML, which it also is, so that an unknown key is always an error.
+	root, r := document.Parse(file, document.YAML, data)
 	if root == nil {
-		return nil, reader.Err()
+		return nil, r.Err()
 	}
-	p := &parser{Reader: reader, Config: Default(), file: file, dir: filepath.Dir(file)}
-	pools, sharedLine := &document.Node{}, 0
-	p.Fields(root, "the configuration", document.Fields{
-		"repos":          p.repos,
-		"pools":          func(n *document.Node) { pools = n },
-		"executors":      p.executors,
-		"store":          p.store,
-		"shared_data":    func(n *document.Node) { p.SharedData, sharedLine = p.path(p.Text(n, "shared_data")), n.Line },
-		"window":         p.window,
-		"worker":         p.worker,
-		"retention":      p.retention,
-		"public_url":     p.publicURL,
-		"trace_url":      p.traceURL,
-		"tls":            p.tls,
-		"access":         p.access,
-		"webhooks":       p.webhooks,
-		"culprit_search": func(n *document.Node) { p.CulpritSearch = p.Bool(n, "culprit_search") },
-		"time_decay_24h": func(n *document.Node) { p.Decay = p.Fraction(n, "time_decay_24h") },
-	})
-	if p.pools(pools); p.SharedData != "" && p.Firestore == nil {
-		p.Errorf(sharedLine, "shared_data is for instances that share a store, and so needs firestore")
+	c := &configDraft{Config: Default()}
+	configKeys.Read(r, root, "the configuration", c)
+	if c.pools != nil {
+		c.readPools(r, c.pools)
 	}
-	for _, user := range p.needsPublicURL {
-		if !p.hasPublicURL {
-			p.Errorf(user.Line, "%s needs public_url, the address at which people reach the service", user.Key)
-		}
-	}
-	for _, named := range p.tokenPools {
-		if !slices.ContainsFunc(p.Pools, func(pool Pool) bool { return string(pool.Name) == named.Key && pool.Executor == "" }) {
-			p.Errorf(named.Line, "there is no pool %q of the service's own workers", named.Key)
-		}
-	}
-	return p.Config, reader.Err()
+	c.checkReferences(r)
+	c.SecretVariables = r.SecretVariables()
+	return c.Config, r.Err()
 }
 
-type parser struct {
-	*document.Reader
+// Schema returns the JSON Schema of a configuration file.
+func Schema() string { return configKeys.Schema().JSON("A configuration of scheduler") }
+
+// configDraft is a configuration while it is read, with what can only be checked once all of it is known.
+type configDraft struct {
 	*Config
-	file, dir string
-	// needsPublicURL are the keys that do, with their lines.
-	needsPublicURL []document.Entry
-	hasPublicURL   bool
-	// tokenPools are those that tokens are bound to, with their lines.
-	tokenPools []document.Entry
+	// pools is read last, because pools take settings from the executors and public_url.
+	pools          *document.Node
+	sharedDataLine int
+	// hasPublicURL is set even if the URL is wrong, so that it is not also reported as missing.
+	hasPublicURL bool
+	// needPublicURL are the keys that work only with a public_url.
+	needPublicURL []reference
+	// tokenPools are the pools that tokens are limited to.
+	tokenPools []reference
 }
 
-func (p *parser) repos(n *document.Node) {
-	p.Repos = nil
-	for _, item := range p.Items(n, "repos") {
-		var r Repo
-		var gitHub *document.Node
-		p.Fields(item, "a repository", document.Fields{
-			"url":             func(n *document.Node) { r.URL = p.url(n) },
-			"branches":        func(n *document.Node) { r.Branches = p.branches(n) },
-			"try_refs":        func(n *document.Node) { r.TryRefs = p.tryRefs(n) },
-			"github":          func(n *document.Node) { gitHub = n },
-			"prepare_try":     func(n *document.Node) { r.Prepare.ForTryRefs = p.Bool(n, "prepare_try") },
-			"poll_interval":   func(n *document.Node) { r.PollInterval = p.interval(n, "poll_interval") },
-			"prepare":         func(n *document.Node) { r.Prepare.Script = p.Text(n, "prepare") },
-			"prepare_timeout": func(n *document.Node) { r.Prepare.Timeout = p.Duration(n, "prepare_timeout") },
-			"prepare_env":     func(n *document.Node) { r.Prepare.PassEnv = p.Texts(n, "prepare_env") },
-			"checkout_name": func(n *document.Node) {
-				if r.CheckoutName = p.Text(n, "checkout_name"); strings.Contains(r.CheckoutName, "/") || strings.Trim(r.CheckoutName, ".") == "" {
-					p.Errorf(n.Line, "checkout_name must be the name of one folder")
-				}
-			},
-		})
-		if gitHub != nil {
-			r.GitHub = p.gitHub(gitHub, r.URL)
-		}
-		if r.URL == "" {
-			p.Errorf(item.Line, "a repository needs a url, which may be a path")
-		} else if slices.ContainsFunc(p.Repos, func(other Repo) bool { return other.URL == r.URL }) {
-			p.Errorf(item.Line, "this repository is already listed; give it several branches instead")
-		}
-		if r.Prepare.Script == "" && (r.Prepare.Timeout > 0 || r.Prepare.PassEnv != nil) {
-			p.Errorf(item.Line, "prepare_timeout and prepare_env need a prepare command")
-		}
-		p.Repos = append(p.Repos, r)
-	}
-	if n.Kind == document.List && len(n.Items) == 0 {
-		p.Errorf(n.Line, "repos is empty")
-	}
+// reference is a name at a line of the file.
+type reference struct {
+	name string
+	line int
 }
 
-func (p *parser) url(n *document.Node) string {
-	url := p.Text(n, "url")
-	if repo.IsURL(url) {
-		return url
-	}
-	return p.path(url)
+// configKeys are the keys at the top of the file.
+var configKeys = document.Keys[configDraft]{
+	document.CustomKey("repos", "The repositories to watch.",
+		document.ListSchema(repoKeys.Schema()), (*configDraft).readRepos),
+	document.NewKey("pools", "Sets of machines, by name. Tasks that name no pool go to the first.",
+		document.Deferred(document.MapSchema(document.Define("pool", poolKeys.Schema()))), func(c *configDraft, n *document.Node) { c.pools = n }),
+	document.NewKey("executors", "The systems on which pools can run their tasks, by name.",
+		executorsType, func(c *configDraft, executors map[ExecutorName]Executor) { c.Executors = executors }),
+	document.CustomKey("store", "Where records are kept. The default is SQLite, in the data folder.",
+		storeKeys.Schema(), func(c *configDraft, r *document.Reader, n *document.Node) {
+			readKind(r, n, "store", storeKeys, c.Config)
+		}),
+	document.CustomKey("shared_data", "A folder for the blobs and logs of all the instances that share a Firestore store.",
+		document.Path.Schema, (*configDraft).readSharedData),
+	document.Section("window", "Which commits are scheduled.", document.Keys[configDraft]{
+		document.NewKey("period", "Commits younger than this are scheduled. The default is 4d.",
+			document.Duration, func(c *configDraft, period time.Duration) { c.Window.Period = period }),
+		document.NewKey("commits", "At least this many commits are scheduled, whatever their age. The default is 10.",
+			document.Int(1, history.MaxCommits), func(c *configDraft, commits int) { c.Window.Commits = commits }),
+	}),
+	document.NewKey("time_decay_24h", "The factor by which a score falls when its commit is a day old. The default is 0.9.",
+		document.Fraction, func(c *configDraft, decay float64) { c.Decay = decay }),
+	document.NewKey("culprit_search", "Whether to search for culprits. The default is true.",
+		document.Bool, func(c *configDraft, on bool) { c.CulpritSearch = on }),
+	document.Section("worker", "The embedded worker, which runs tasks on the service's own machine.", document.Keys[configDraft]{
+		document.NewKey("slots", "How many tasks run at once. 0 turns the worker off.",
+			document.Int(0, worker.MaxSlots), func(c *configDraft, slots int) { c.Worker.Slots = &slots }),
+		document.NewKey("dimensions", "The worker's dimensions besides os, cpu, cores and id.",
+			dimensionsType, func(c *configDraft, dimensions []types.Dimension) { c.Worker.Dimensions = dimensions }),
+		document.NewKey("cgroups", "Whether the worker may limit memory by cgroups. The default is true.",
+			document.Bool, func(c *configDraft, on bool) { c.Worker.NoCgroups = !on }),
+	}),
+	document.Section("retention", "How long records and files are kept.",
+		document.Embed(retentionKeys, func(c *configDraft) *retention.Policy { return &c.Retention })),
+	document.CustomKey("public_url", "The address at which people reach the service.",
+		webURLType.Schema, (*configDraft).readPublicURL),
+	document.NewKey("trace_url", "The address of a trace's page, with {trace_id} in place of its ID.",
+		traceURLType, func(c *configDraft, url string) { c.TraceURL = url }),
+	document.NewKey("tls", "The certificate with which the service serves HTTPS.",
+		document.NewType(tlsKeys.Schema(), readTLS), func(c *configDraft, tls TLS) { c.TLS = tls }),
+	document.Section("access", "Who may use the service.", accessKeys),
+	document.NewKey("webhooks", "The URLs that are notified of events.",
+		webhooksType, func(c *configDraft, webhooks []Webhook) { c.Webhooks = webhooks }),
 }
 
-func (p *parser) path(text string) string {
-	if rest, inHome := strings.CutPrefix(text, "~/"); inHome {
-		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, rest)
-		}
-	}
-	if text == "" || filepath.IsAbs(text) {
-		return text
-	}
-	return filepath.Join(p.dir, text)
+func (c *configDraft) readSharedData(r *document.Reader, n *document.Node) {
+	c.SharedData = document.Path.Read(r, n, "shared_data")
+	c.sharedDataLine = n.Line
 }
 
-func (p *parser) branches(n *document.Node) []string {
-	var patterns []string
-	for _, item := range p.Items(n, "branches") {
-		pattern := strings.TrimPrefix(p.Text(item, "each of branches"), "refs/heads/")
-		if _, err := path.Match(pattern, ""); err != nil || pattern == "" {
-			p.Errorf(item.Line, `%q is neither a branch nor a pattern such as "release/*"`, pattern)
-		}
-		patterns = append(patterns, pattern)
+// checkReferences checks the settings that depend on other parts of the file.
+func (c *configDraft) checkReferences(r *document.Reader) {
+	if c.SharedData != "" && c.Firestore == nil {
+		r.Errorf(c.sharedDataLine, "shared_data is for instances that share a store, and so needs firestore")
 	}
-	return patterns
-}
-
-func (p *parser) tryRefs(n *document.Node) []string {
-	patterns := p.Texts(n, "try_refs")
-	for _, item := range n.Items {
-		if item.Kind == document.Scalar && (!strings.HasPrefix(item.Text, "refs/") || !repo.ValidRef(strings.ReplaceAll(item.Text, "*", "x"))) {
-			p.Errorf(item.Line, `%q is neither a full ref nor a pattern such as "refs/pull/*/head"`, item.Text)
+	if !c.hasPublicURL {
+		for _, key := range c.needPublicURL {
+			r.Errorf(key.line, "%s needs public_url, the address at which people reach the service", key.name)
 		}
 	}
-	return patterns
-}
-
-func (p *parser) interval(n *document.Node, key string) time.Duration {
-	interval := p.Duration(n, key)
-	if interval > 0 && interval < leastInterval {
-		p.Errorf(n.Line, "%s must be at least %v", key, leastInterval)
-	}
-	return interval
-}
-
-func (p *parser) window(n *document.Node) {
-	p.Fields(n, "window", document.Fields{
-		"period":  func(n *document.Node) { p.Window.Period = p.Duration(n, "period") },
-		"commits": func(n *document.Node) { p.Window.Commits = int(p.Int(n, "commits", 1, history.MaxCommits)) },
-	})
-}
-
-func (p *parser) worker(n *document.Node) {
-	p.Fields(n, "worker", document.Fields{
-		"cgroups":    func(n *document.Node) { p.Worker.NoCgroups = !p.Bool(n, "cgroups") },
-		"slots":      func(n *document.Node) { p.Worker.Slots = new(int(p.Int(n, "slots", 0, worker.MaxSlots))) },
-		"dimensions": func(n *document.Node) { p.Worker.Dimensions = p.dimensions(n) },
-	})
-}
-
-func (p *parser) dimensions(n *document.Node) (all types.Dimensions) {
-	for _, item := range p.Items(n, "dimensions") {
-		d := types.Dimension(item.Text)
-		p.checkDimension(d, item.Line)
-		all = append(all, d)
-	}
-	return all
-}
-
-func (p *parser) checkDimension(d types.Dimension, line int) {
-	if err := spec.CheckMachineDimension(d); err != nil {
-		p.Errorf(line, "%v", err)
-	} else if d.Key() == "pool" {
-		p.Errorf(line, "a pool is not given as a dimension; list %q under pools", d.Value())
+	for _, wanted := range c.tokenPools {
+		if !slices.ContainsFunc(c.Pools, func(pool Pool) bool { return string(pool.Name) == wanted.name && pool.Executor == "" }) {
+			r.Errorf(wanted.line, "there is no pool %q of the service's own workers", wanted.name)
+		}
 	}
 }

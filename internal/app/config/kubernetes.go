@@ -2,17 +2,15 @@ package config
 
 import (
 	"bytes"
-	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"net/url"
-	"reflect"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/scheduler/scheduler/executor/kubernetes"
@@ -20,150 +18,102 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Kubernetes is the settings of an executor, or of a pool with its own laid over them.
+// Kubernetes is the settings of a Kubernetes executor. A pool has a copy of its executor's, with its own
+// settings laid over them.
 type Kubernetes struct {
 	kubernetes.Options
-	// CAFile is to be read into ServerCA.
+	// CAFile holds the certificates that Load puts in Options.ServerCA.
 	CAFile string
 }
 
-var namespaceForm = form{regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`), `up to 63 small letters, digits and "-"`}
-
-// podFields are those that a pool may set too.
-func (p *parser) podFields(k *Kubernetes) document.Fields {
-	return document.Fields{
-		"namespace":        p.formed(&k.Namespace, "namespace", namespaceForm),
-		"image":            func(n *document.Node) { k.Image = p.Image(n) },
-		"runner_image":     func(n *document.Node) { k.RunnerImage = p.Image(n) },
-		"pod_template":     func(n *document.Node) { k.Template = p.podTemplate(n) },
-		"node_selectors":   func(n *document.Node) { k.NodeSelectors = p.nodeSelectors(n) },
-		"schedule_timeout": func(n *document.Node) { k.ScheduleTimeout = p.Duration(n, "schedule_timeout") },
-	}
+// podKeys are the keys that both a Kubernetes executor and its pools may have.
+var podKeys = document.Keys[Kubernetes]{
+	document.NewKey("namespace", "The namespace in which pods are created.",
+		namespaceType, func(k *Kubernetes, namespace string) { k.Namespace = namespace }),
+	document.NewKey("image", "The container image of the tasks that name none.",
+		document.Image, func(k *Kubernetes, image string) { k.Image = image }),
+	document.NewKey("runner_image", "An image that holds the scheduler program, which is copied into each pod to run its task.",
+		document.Image.WithSchema(document.StringSchema("", "example.com/scheduler:1")), func(k *Kubernetes, image string) { k.RunnerImage = image }),
+	document.NewKey("node_selectors", "For each dimension, the labels that a node must have to offer it.",
+		nodeSelectorsType, func(k *Kubernetes, selectors nodeSelectors) { k.NodeSelectors = selectors }),
+	document.NewKey("pod_template", `The template from which each pod is made. The task runs in its container named "task".`,
+		podTemplateType, func(k *Kubernetes, template *corev1.PodTemplateSpec) { k.Template = template }),
+	document.NewKey("schedule_timeout", "How long a pod may be unschedulable. The default is 10m.",
+		document.Duration, func(k *Kubernetes, timeout time.Duration) { k.ScheduleTimeout = timeout }),
 }
 
-func (p *parser) kubernetes(n *document.Node) *Kubernetes {
+// kubernetesKeys are all the keys of a Kubernetes executor.
+var kubernetesKeys = slices.Concat(podKeys, document.Keys[Kubernetes]{
+	document.NewKey("kubeconfig", "The kubeconfig file. By default it is found as kubectl finds it, or else the service's own pod's account is used.",
+		document.Path, func(k *Kubernetes, path string) { k.Kubeconfig = path }),
+	document.NewKey("context", "The context of the kubeconfig to use.",
+		document.Text, func(k *Kubernetes, context string) { k.Context = context }),
+	document.NewKey("server_url", "The address at which pods reach the service. The default is public_url.",
+		document.NewType(webURLType.Schema, readServerURL), func(k *Kubernetes, url string) { k.ServerURL = url }),
+	document.NewKey("ca_file", "A file with the certificate that pods trust at server_url.",
+		document.Path, func(k *Kubernetes, path string) { k.CAFile = path }),
+})
+
+var namespaceType = textMatching(regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`), `up to 63 small letters, digits and "-"`, "ci")
+
+func readKubernetes(r *document.Reader, n *document.Node, what string) *Kubernetes {
 	k := &Kubernetes{}
-	fields := p.podFields(k)
-	fields["kubeconfig"] = func(n *document.Node) { k.Kubeconfig = p.path(p.Text(n, "kubeconfig")) }
-	fields["context"] = func(n *document.Node) { k.Context = p.Text(n, "context") }
-	fields["ca_file"] = func(n *document.Node) { k.CAFile = p.path(p.Text(n, "ca_file")) }
-	fields["server_url"] = func(n *document.Node) {
-		k.ServerURL = strings.TrimRight(p.Text(n, "server_url"), "/")
-		if u, err := url.Parse(k.ServerURL); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.Path != "" || u.User != nil {
-			p.Errorf(n.Line, "server_url must be a URL such as https://scheduler.ci.svc, with no path or password")
-		}
-	}
-	p.Fields(n, "kubernetes", fields)
+	kubernetesKeys.Read(r, n, what, k)
 	return k
 }
 
-func (p *parser) nodeSelectors(n *document.Node) map[types.Dimension]map[string]string {
-	all := map[types.Dimension]map[string]string{}
-	for _, entry := range p.Entries(n, "node_selectors") {
-		d, labels := types.Dimension(entry.Key), map[string]string{}
-		p.checkDimension(d, entry.Line)
-		for _, label := range p.Entries(entry.Value, "the labels of "+entry.Key) {
-			labels[label.Key] = p.Text(label.Value, "a label's value")
-			if problems := append(validation.IsQualifiedName(label.Key), validation.IsValidLabelValue(labels[label.Key])...); len(problems) > 0 {
-				p.Errorf(label.Line, "%q is not a node's label: %s", label.Key+"="+labels[label.Key], problems[0])
+func readServerURL(r *document.Reader, n *document.Node, what string) string {
+	text := strings.TrimRight(r.Text(n, what), "/")
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.Path != "" || u.User != nil {
+		r.Errorf(n.Line, "server_url must be a URL such as https://scheduler.ci.svc, with no path or password")
+	}
+	return text
+}
+
+// nodeSelectors maps a dimension to the labels of the nodes that offer it.
+type nodeSelectors map[types.Dimension]map[string]string
+
+var nodeSelectorsType = document.NewType(
+	document.MapSchema(&document.Schema{Type: []string{"object", "null"}, AdditionalProperties: document.Text.Schema}), readNodeSelectors)
+
+func readNodeSelectors(r *document.Reader, n *document.Node, what string) nodeSelectors {
+	selectors := nodeSelectors{}
+	for _, entry := range r.Entries(n, what) {
+		d := types.Dimension(entry.Key)
+		checkDimension(r, entry.Line, d)
+		selectors[d] = map[string]string{}
+		for _, label := range r.Entries(entry.Value, "the labels of "+entry.Key) {
+			value := r.Text(label.Value, "a label's value")
+			problems := slices.Concat(validation.IsQualifiedName(label.Key), validation.IsValidLabelValue(value))
+			if len(problems) > 0 {
+				r.Errorf(label.Line, "%q is not a node's label: %s", label.Key+"="+value, problems[0])
 			}
+			selectors[d][label.Key] = value
 		}
-		all[d] = labels
 	}
-	return all
+	return selectors
 }
 
-func (p *parser) podTemplate(n *document.Node) *corev1.PodTemplateSpec {
-	template := &corev1.PodTemplateSpec{}
-	p.decode(n, "pod_template", reflect.ValueOf(template).Elem())
-	return template
-}
-
-// decode reads one of Kubernetes' own types by its JSON names, so that each problem has its line.
-func (p *parser) decode(n *document.Node, what string, to reflect.Value) {
-	if n.Kind == document.Null {
-		return
-	} else if custom, has := to.Addr().Interface().(json.Unmarshaler); has {
-		p.decodeCustom(n, what, custom)
-		return
-	}
-	switch to.Kind() {
-	case reflect.Pointer:
-		to.Set(reflect.New(to.Type().Elem()))
-		p.decode(n, what, to.Elem())
-	case reflect.Struct:
-		p.Fields(n, what, p.fieldsOf(to, document.Fields{}))
-	case reflect.Slice:
-		for _, item := range p.Items(n, what) {
-			to.Set(reflect.Append(to, reflect.Zero(to.Type().Elem())))
-			p.decode(item, "each of "+what, to.Index(to.Len()-1))
-		}
-	case reflect.Map:
-		to.Set(reflect.MakeMap(to.Type()))
-		for _, entry := range p.Entries(n, what) {
-			value := reflect.New(to.Type().Elem()).Elem()
-			p.decode(entry.Value, entry.Key, value)
-			to.SetMapIndex(reflect.ValueOf(entry.Key).Convert(to.Type().Key()), value)
-		}
-	case reflect.Bool:
-		to.SetBool(p.Bool(n, what))
-	case reflect.Int32, reflect.Int64:
-		most := int64(1)<<(to.Type().Bits()-1) - 1
-		if mode, err := strconv.ParseInt(strings.TrimPrefix(n.Text, "0o"), 8, 32); err == nil && strings.HasPrefix(n.Text, "0") {
-			to.SetInt(mode) // as kubectl reads a file's mode
-		} else {
-			to.SetInt(p.Int(n, what, -most, most))
-		}
-	case reflect.String:
-		to.SetString(p.Text(n, what))
-	default:
-		p.Errorf(n.Line, "%s cannot be set here", what)
-	}
-}
-
-func (p *parser) fieldsOf(to reflect.Value, fields document.Fields) document.Fields {
-	for field, value := range to.Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); field.Anonymous && name == "" {
-			p.fieldsOf(value, fields)
-		} else if name != "" && name != "-" {
-			fields[name] = func(n *document.Node) { p.decode(n, name, value) }
-		}
-	}
-	return fields
-}
-
-// decodeCustom is for quantities, times, and ports that may be names.
-func (p *parser) decodeCustom(n *document.Node, what string, to json.Unmarshaler) {
-	text := p.Text(n, what)
-	data, err := json.Marshal(text)
-	if _, notNumber := strconv.Atoi(text); notNumber == nil {
-		data = []byte(text)
-	}
-	if _, isQuantity := to.(*resource.Quantity); isQuantity {
-		if _, valid := document.ParseQuantity(text); !valid {
-			err = resource.ErrFormatWrong
-		}
-	}
-	if err != nil || to.UnmarshalJSON(data) != nil {
-		p.Errorf(n.Line, "%s cannot be %q", what, text)
-	}
-}
-
-// Load returns a pool's options, with the certificates of CAFile.
+// Load returns the executor's options for a pool, with the certificates of CAFile read in.
 func (k *Kubernetes) Load(pool types.Pool) (kubernetes.Options, error) {
 	options := k.Options
-	if options.Pool = pool; k.CAFile == "" {
+	options.Pool = pool
+	if k.CAFile == "" {
 		return options, nil
 	}
 	data, err := document.ReadFile(k.CAFile)
-	// The file may hold a key too, which must not reach a pod.
+	if err != nil {
+		return options, err
+	}
+	// Only certificates are copied. The file may hold a private key too, which must not reach a pod.
 	for block, rest := pem.Decode(bytes.TrimPrefix(data, []byte("\uFEFF"))); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type == "CERTIFICATE" {
 			options.ServerCA += string(pem.EncodeToMemory(block))
 		}
 	}
-	if err == nil && options.ServerCA == "" {
-		err = fmt.Errorf("%s holds no certificate in PEM", k.CAFile)
+	if options.ServerCA == "" {
+		return options, fmt.Errorf("%s holds no certificate in PEM", k.CAFile)
 	}
-	return options, err
+	return options, nil
 }

@@ -10,63 +10,83 @@ import (
 	"github.com/scheduler/scheduler/internal/parse/document"
 )
 
-// Webhook is a URL that is told of events.
+// Webhook is a URL that is notified of events.
 type Webhook struct {
-	URL    string
+	URL string
+	// Secret is the key with which each request is signed.
 	Secret document.Secret
-	// Events is empty for all.
+	// Events is empty if the webhook gets all events.
 	Events []notify.EventType
+}
+
+var webhookKeys = document.Keys[Webhook]{
+	document.NewKey("url", "The URL that gets a POST request for each event.",
+		webURLType, func(w *Webhook, url string) { w.URL = url }).Required(),
+	document.NewKey("secret", "The key with which each request is signed.",
+		document.SecretSource, func(w *Webhook, secret document.Secret) { w.Secret = secret }).Required(),
+	document.NewKey("events", "The events to send. The default is all of them.",
+		document.ListOf(document.NewType(document.EnumSchema(notify.EventTypes()...), readEventType)),
+		func(w *Webhook, events []notify.EventType) { w.Events = events }),
+}
+
+var webhooksType = document.NewType(document.ListSchema(webhookKeys.Schema()), readWebhooks)
+
+func readWebhooks(r *document.Reader, n *document.Node, what string) []Webhook {
+	var webhooks []Webhook
+	for _, item := range r.Items(n, what) {
+		var w Webhook
+		webhookKeys.Read(r, item, "a webhook", &w)
+		if w.URL == "" || w.Secret == (document.Secret{}) {
+			r.Errorf(item.Line, "a webhook needs a url, and a secret to sign with")
+		} else if slices.ContainsFunc(webhooks, func(other Webhook) bool { return other.URL == w.URL }) {
+			r.Errorf(item.Line, "this webhook is already listed")
+		}
+		webhooks = append(webhooks, w)
+	}
+	return webhooks
+}
+
+func readEventType(r *document.Reader, n *document.Node, _ string) notify.EventType {
+	event := notify.EventType(n.Text)
+	if !slices.Contains(notify.EventTypes(), event) {
+		r.Errorf(n.Line, "unknown event %q; the events are %s", n.Text, notify.EventTypes())
+	}
+	return event
 }
 
 // GitHub says where a repository's commit statuses go.
 type GitHub struct {
 	// Repository is "owner/name".
-	Repository, APIURL, Context string
-	Token                       document.Secret
+	Repository string
+	// APIURL has no slash at its end.
+	APIURL string
+	// Context is the name under which GitHub shows the status.
+	Context string
+	Token   document.Secret
 }
 
-func (p *parser) webhooks(n *document.Node) {
-	for _, item := range p.Items(n, "webhooks") {
-		var w Webhook
-		p.Fields(item, "a webhook", document.Fields{
-			"url":    func(n *document.Node) { w.URL = n.Text; p.webURL(n, "url") },
-			"secret": func(n *document.Node) { w.Secret = p.secret(n, "secret") },
-			"events": func(n *document.Node) {
-				for _, item := range p.Items(n, "events") {
-					if w.Events = append(w.Events, notify.EventType(item.Text)); !slices.Contains(notify.EventTypes(), notify.EventType(item.Text)) {
-						p.Errorf(item.Line, "unknown event %q; the events are %s", item.Text, notify.EventTypes())
-					}
-				}
-			},
-		})
-		if w.URL == "" || w.Secret == (document.Secret{}) {
-			p.Errorf(item.Line, "a webhook needs a url, and a secret to sign with")
-		} else if slices.ContainsFunc(p.Webhooks, func(other Webhook) bool { return other.URL == w.URL }) {
-			p.Errorf(item.Line, "this webhook is already listed")
-		}
-		p.Webhooks = append(p.Webhooks, w)
-	}
+var gitHubKeys = document.Keys[GitHub]{
+	document.NewKey("repository", "The repository at GitHub, as OWNER/NAME. By default it is taken from the url.",
+		textMatching(regexp.MustCompile(`^[\w-]+/[\w.-]*[\w-][\w.-]*$`), "OWNER/NAME", "owner/name"), func(g *GitHub, name string) { g.Repository = name }),
+	document.NewKey("token", "A token that may write commit statuses.",
+		document.SecretSource, func(g *GitHub, token document.Secret) { g.Token = token }).Required(),
+	document.NewKey("api_url", "The address of the API. The default is that of github.com.",
+		secureURLType, func(g *GitHub, url string) { g.APIURL = strings.TrimRight(url, "/") }),
+	document.NewKey("context", `The name under which GitHub shows the status. The default is "scheduler".`,
+		document.Text, func(g *GitHub, context string) { g.Context = cmp.Or(context, g.Context) }),
 }
 
-var (
-	gitHubForm = form{regexp.MustCompile(`^[\w-]+/[\w.-]*[\w-][\w.-]*$`), "OWNER/NAME"}
-	gitHubURL  = regexp.MustCompile(`[/@]github\.com[:/]([\w-]+/[\w.-]+?)(\.git)?/?$`)
-)
+// gitHubURLPattern finds "owner/name" in the URL of a repository at github.com.
+var gitHubURLPattern = regexp.MustCompile(`[/@]github\.com[:/]([\w-]+/[\w.-]+?)(\.git)?/?$`)
 
-func (p *parser) gitHub(n *document.Node, repoURL string) *GitHub {
+func readGitHub(r *document.Reader, n *document.Node, repoURL string) *GitHub {
 	g := &GitHub{APIURL: "https://api.github.com", Context: "scheduler"}
-	if found := gitHubURL.FindStringSubmatch(repoURL); found != nil {
+	if found := gitHubURLPattern.FindStringSubmatch(repoURL); found != nil {
 		g.Repository = found[1]
 	}
-	p.Fields(n, "github", document.Fields{
-		"repository": p.formed(&g.Repository, "repository", gitHubForm),
-		"token":      func(n *document.Node) { g.Token = p.secret(n, "token") },
-		"api_url":    func(n *document.Node) { g.APIURL = strings.TrimRight(p.secureURL(n, "api_url"), "/") },
-		"context":    func(n *document.Node) { g.Context = cmp.Or(p.Text(n, "context"), g.Context) },
-	})
+	gitHubKeys.Read(r, n, "github", g)
 	if n.Kind == document.Map && (g.Repository == "" || g.Token == document.Secret{}) {
-		p.Errorf(n.Line, "github needs a token and, unless the url is at github.com, a repository")
+		r.Errorf(n.Line, "github needs a token and, unless the url is at github.com, a repository")
 	}
-	p.needsPublicURL = append(p.needsPublicURL, document.Entry{Key: "github", Line: n.Line})
 	return g
 }

@@ -3,9 +3,10 @@ package config
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -16,33 +17,48 @@ import (
 const (
 	// DefaultPool is the one pool of a configuration that names none.
 	DefaultPool types.Pool = "default"
-	// remoteListInterval is the default for a pool on Swarming, where a listing costs calls.
-	remoteListInterval = time.Second
+	// swarmingListInterval is the default ListInterval on Swarming, where each listing costs calls.
+	swarmingListInterval = time.Second
+
+	maxPoolNameLength = 256
+	maxPods           = 10_000
 )
-
-const maxPods = 10_000
-
-var poolName = regexp.MustCompile(`^[^\s:|]{1,256}$`)
 
 // Pool is the settings of a pool.
 type Pool struct {
-	Name           types.Pool
-	Executor       ExecutorName
+	Name types.Pool
+	// Executor is empty for a pool of the service's own workers.
+	Executor ExecutorName
+	// TriggerTimeout is the deadline of each call to the executor.
 	TriggerTimeout time.Duration
-	PollInterval   time.Duration
-	ListInterval   time.Duration
-	Limits         spec.Limits
-	PassEnv        []string
-	AllowTry       bool
-	// These are for the service's own workers. RemoteOnly keeps the embedded one out.
-	RemoteOnly, UpdateWorkers bool
-	Dimensions                types.Dimensions
-	// WorkerTimeout of zero is the fleet's default.
+	// PollInterval is how often the executor is asked for results that it has not reported by itself.
+	PollInterval time.Duration
+	// ListInterval is the shortest time between two listings of the pool's machines.
+	ListInterval time.Duration
+	// Limits holds the defaults and limits of the pool's tasks.
+	Limits spec.Limits
+	// AllowTry lets the pool run the jobs of try_refs, which are strangers' code.
+	AllowTry bool
+	// Secrets are those that the pool's tasks may ask for, by the name of the variable that a task gets.
+	Secrets map[string]document.Secret
+	// WorkerTimeout is how long a worker or a pod may be silent. Zero stands for the fleet's default.
 	WorkerTimeout time.Duration
-	// These are set for a pool on Kubernetes, though Quota may be turned off.
+
+	// The next fields are only for a pool of the service's own workers.
+
+	// PassEnv names the worker's environment variables that tasks get. A name may end in "*".
+	PassEnv []string
+	// RemoteOnly keeps the embedded worker out of the pool.
+	RemoteOnly bool
+	// UpdateWorkers has the workers replace their program with the service's.
+	UpdateWorkers bool
+	// Dimensions are added to those of each worker.
+	Dimensions types.Dimensions
+
+	// Kubernetes is set for a pool on Kubernetes.
 	Kubernetes *Kubernetes
-	Quota      *quota.Options
-	Secrets    map[string]document.Secret
+	// Quota is set for a pool on Kubernetes, unless its back-off is turned off.
+	Quota *quota.Options
 }
 
 // NewPool returns a pool of the service's own workers, with the default settings.
@@ -53,91 +69,132 @@ func NewPool(name types.Pool) Pool {
 	}
 }
 
-// pools comes after the executors, wherever those are written.
-func (p *parser) pools(n *document.Node) {
-	var pools []Pool
-	for _, entry := range p.Entries(n, "pools") {
-		if !poolName.MatchString(entry.Key) {
-			p.Errorf(entry.Line, `a pool's name cannot be empty, or hold a space, ":" or "|"`)
+// poolDraft is a pool while its keys are read.
+type poolDraft struct {
+	Pool
+	onSwarming bool
+}
+
+// poolKeys are all the keys of a pool, grouped by the executors that they suit.
+var poolKeys = slices.Concat(
+	document.Keys[poolDraft]{
+		document.NewKey("executor", "The name of an entry of executors. By default the pool consists of the service's own workers.",
+			document.Deferred(document.Text.Schema), func(*poolDraft, *document.Node) {}), // readPool has read it already.
+		document.NewKey("timeout", "How long a task may run, unless it sets its own limit. The default is 1h.",
+			document.Duration, func(p *poolDraft, limit time.Duration) { p.Limits.Timeout = limit }),
+		document.NewKey("io_timeout", "How long a task may run without printing anything, unless it sets its own limit.",
+			document.Duration, func(p *poolDraft, limit time.Duration) { p.Limits.IOTimeout = limit }),
+		document.NewKey("expiration", "How long a task may wait for a machine, unless it sets its own limit. The default is 4h.",
+			document.Duration, func(p *poolDraft, limit time.Duration) { p.Limits.Expiration = limit }),
+		document.NewKey("trigger_timeout", "The deadline of each call to the executor. The default is 1m.",
+			document.Duration, func(p *poolDraft, timeout time.Duration) { p.TriggerTimeout = timeout }),
+		document.NewKey("poll_interval", "How often the executor is asked for results. The default is 5s.",
+			intervalType, func(p *poolDraft, interval time.Duration) { p.PollInterval = interval }),
+		document.NewKey("list_interval", "The shortest time between two listings of the pool's machines.",
+			intervalType, func(p *poolDraft, interval time.Duration) { p.ListInterval = interval }),
+		document.NewKey("allow_try", "Whether the pool runs the jobs of try_refs, which are strangers' code.",
+			document.Bool, func(p *poolDraft, on bool) { p.AllowTry = on }),
+		document.NewKey("memory_retry", "How a task that ran out of memory gets more for its next attempt. false turns that off.",
+			memoryRetryType, func(p *poolDraft, retry spec.MemoryRetry) { p.Limits.Memory = retry }),
+	},
+	onlyIf((*poolDraft).hasOwnWorkers, "that is only for the service's own workers", document.Keys[poolDraft]{
+		document.NewKey("embedded", "Whether the embedded worker is in the pool. The default is true.",
+			document.Bool, func(p *poolDraft, on bool) { p.RemoteOnly = !on }),
+		document.NewKey("update_workers", "Whether the pool's workers replace their program with the service's.",
+			document.Bool, func(p *poolDraft, on bool) { p.UpdateWorkers = on }),
+		document.NewKey("dimensions", "Dimensions that each of the pool's workers is given.",
+			dimensionsType, func(p *poolDraft, dimensions []types.Dimension) { p.Dimensions = dimensions }),
+		document.NewKey("pass_env", "The worker's environment variables that tasks get. A name may end in *.",
+			document.Texts, func(p *poolDraft, names []string) { p.PassEnv = names }),
+	}),
+	onlyIf((*poolDraft).notOnSwarming, "Swarming would show them with the task. Give the task a service_account", document.Keys[poolDraft]{
+		document.NewKey("secrets", "The secrets that tasks may ask for: a map from each name to where it is kept, or a list of the service's environment variables.",
+			secretsType, func(p *poolDraft, secrets map[string]document.Secret) { p.Secrets = secrets }),
+	}),
+	onlyIf((*poolDraft).notOnSwarming, "that is up to Swarming", document.Keys[poolDraft]{
+		document.NewKey("max_log", "The size at which a task's log is cut. The default is 2Gi.",
+			document.Size, func(p *poolDraft, bytes int64) { p.Limits.MaxLogBytes = bytes }),
+		document.NewKey("worker_timeout", "How long a worker may be silent before it counts as lost. The default is 2m.",
+			durationAtLeast(time.Second), func(p *poolDraft, timeout time.Duration) { p.WorkerTimeout = timeout }),
+	}),
+	onlyIf((*poolDraft).onKubernetes, "that is only for a pool on Kubernetes", append(
+		document.Embed(podKeys, func(p *poolDraft) *Kubernetes { return p.Kubernetes }),
+		document.NewKey("max_running", "How many pods the pool may have at once. The default is 100.",
+			document.Int(1, maxPods), func(p *poolDraft, pods int) { p.Kubernetes.MaxRunning = pods }),
+		document.NewKey("quota_backoff", "How the pool waits when its namespace's quota is used up. false turns that off.",
+			quotaBackoffType, func(p *poolDraft, options *quota.Options) { p.Quota = options }),
+	)),
+)
+
+func (p *poolDraft) hasOwnWorkers() bool { return p.Executor == "" }
+func (p *poolDraft) notOnSwarming() bool { return !p.onSwarming }
+func (p *poolDraft) onKubernetes() bool  { return p.Kubernetes != nil }
+
+// onlyIf limits keys to some pools. In any other pool each is an error, which gives the reason.
+func onlyIf(suits func(*poolDraft) bool, reason string, keys document.Keys[poolDraft]) document.Keys[poolDraft] {
+	return keys.Guarded(func(p *poolDraft, r *document.Reader, key string, n *document.Node) bool {
+		if !suits(p) {
+			r.Errorf(n.Line, "pool %q cannot have %s: %s", p.Name, key, reason)
 		}
-		pools = append(pools, p.pool(entry))
+		return suits(p)
+	})
+}
+
+// readPools keeps the default pool if the file names none.
+func (c *configDraft) readPools(r *document.Reader, n *document.Node) {
+	var pools []Pool
+	for _, entry := range r.Entries(n, "pools") {
+		if entry.Key == "" || utf8.RuneCountInString(entry.Key) > maxPoolNameLength || strings.ContainsAny(entry.Key, " \t\n\f\r:|") {
+			r.Errorf(entry.Line, `a pool's name cannot be empty, or hold a space, ":" or "|"`)
+		}
+		pools = append(pools, c.readPool(r, entry))
 	}
 	if pools != nil {
-		p.Pools = pools
+		c.Pools = pools
 	}
 }
 
-func (p *parser) pool(entry document.Entry) Pool {
-	pool, pods := NewPool(types.Pool(entry.Key)), &Kubernetes{}
-	if i := slices.IndexFunc(entry.Value.Entries, func(e document.Entry) bool { return e.Key == "executor" && e.Value.Kind != document.Null }); i >= 0 {
-		pool.Executor = p.executorName(entry.Value.Entries[i].Value)
-	}
-	executor := p.Executors[pool.Executor]
-	if executor.Kubernetes != nil {
-		*pods, pool.Kubernetes, pool.Quota = *executor.Kubernetes, pods, new(quota.Defaults())
-	} else if executor.Swarming != nil {
-		pool.ListInterval = remoteListInterval
-	}
-	fields := document.Fields{
-		"executor":        func(*document.Node) {},
-		"trigger_timeout": func(n *document.Node) { pool.TriggerTimeout = p.Duration(n, "trigger_timeout") },
-		"timeout":         func(n *document.Node) { pool.Limits.Timeout = p.Duration(n, "timeout") },
-		"io_timeout":      func(n *document.Node) { pool.Limits.IOTimeout = p.Duration(n, "io_timeout") },
-		"expiration":      func(n *document.Node) { pool.Limits.Expiration = p.Duration(n, "expiration") },
-		"poll_interval":   func(n *document.Node) { pool.PollInterval = p.interval(n, "poll_interval") },
-		"list_interval":   func(n *document.Node) { pool.ListInterval = p.interval(n, "list_interval") },
-		"allow_try":       func(n *document.Node) { pool.AllowTry = p.Bool(n, "allow_try") },
-		"memory_retry":    func(n *document.Node) { pool.Limits.Memory = p.memoryRetry(n) },
-	}
-	only := func(applies bool, objection string, some document.Fields) {
-		for key, read := range some {
-			if fields[key] = read; !applies {
-				fields[key] = func(n *document.Node) { p.Errorf(n.Line, "pool %q cannot have %s: %s", entry.Key, key, objection) }
-			}
+func (c *configDraft) readPool(r *document.Reader, entry document.Entry) Pool {
+	p := &poolDraft{Pool: NewPool(types.Pool(entry.Key))}
+	// The executor is read first, since it decides the pool's defaults and which other keys it may have.
+	for _, field := range entry.Value.Entries {
+		if field.Key == "executor" && field.Value.Kind != document.Null {
+			p.Executor = c.readExecutorName(r, field.Value)
 		}
 	}
-	only(pool.Executor == "", "that is only for the service's own workers", document.Fields{
-		"embedded":       func(n *document.Node) { pool.RemoteOnly = !p.Bool(n, "embedded") },
-		"update_workers": func(n *document.Node) { pool.UpdateWorkers = p.Bool(n, "update_workers") },
-		"dimensions":     func(n *document.Node) { pool.Dimensions = p.dimensions(n) },
-		"pass_env":       func(n *document.Node) { pool.PassEnv = p.Texts(n, "pass_env") },
-	})
-	only(executor.Swarming == nil, "Swarming would show them with the task. Give the task a service_account", document.Fields{
-		"secrets": func(n *document.Node) { pool.Secrets = p.secrets(n) },
-	})
-	only(executor.Swarming == nil, "that is up to Swarming", document.Fields{
-		"max_log": func(n *document.Node) { pool.Limits.MaxLogBytes = p.Memory(n, "max_log") },
-		"worker_timeout": func(n *document.Node) {
-			if pool.WorkerTimeout = p.Duration(n, "worker_timeout"); pool.WorkerTimeout > 0 && pool.WorkerTimeout < time.Second {
-				p.Errorf(n.Line, "worker_timeout must be at least 1s")
-			}
-		},
-	})
-	podFields := p.podFields(pods)
-	podFields["max_running"] = func(n *document.Node) { pods.MaxRunning = int(p.Int(n, "max_running", 1, maxPods)) }
-	podFields["quota_backoff"] = func(n *document.Node) { pool.Quota = p.quotaBackoff(n) }
-	only(pool.Kubernetes != nil, "that is only for a pool on Kubernetes", podFields)
-	p.Fields(entry.Value, fmt.Sprintf("pool %q", entry.Key), fields)
-	if pods.ServerURL, pool.Limits.Image = cmp.Or(pods.ServerURL, p.PublicURL), pods.Image; pool.Kubernetes == nil {
-		return pool
+	executor := c.Executors[p.Executor]
+	p.onSwarming = executor.Swarming != nil
+	switch {
+	case executor.Kubernetes != nil:
+		p.Kubernetes = new(*executor.Kubernetes)
+		p.Quota = new(quota.Defaults())
+	case p.onSwarming:
+		p.ListInterval = swarmingListInterval
 	}
-	if pods.Image == "" {
-		p.Errorf(entry.Line, "pool %q needs an image, of its own or from its executor", entry.Key)
+	poolKeys.Read(r, entry.Value, fmt.Sprintf("pool %q", entry.Key), p)
+	if !p.onKubernetes() {
+		return p.Pool
 	}
-	if pods.ServerURL == "" {
-		p.Errorf(entry.Line, "the executor of pool %q needs server_url, the address at which pods reach the service", entry.Key)
+
+	p.Limits.Image = p.Kubernetes.Image
+	p.Kubernetes.ServerURL = cmp.Or(p.Kubernetes.ServerURL, c.PublicURL)
+	if p.Kubernetes.Image == "" {
+		r.Errorf(entry.Line, "pool %q needs an image, of its own or from its executor", entry.Key)
 	}
-	return pool
+	if p.Kubernetes.ServerURL == "" {
+		r.Errorf(entry.Line, "the executor of pool %q needs server_url, the address at which pods reach the service", entry.Key)
+	}
+	return p.Pool
 }
 
-func (p *parser) executorName(n *document.Node) ExecutorName {
-	name := ExecutorName(p.Text(n, "executor"))
-	var names []string
-	for other := range p.Executors {
-		names = append(names, string(other))
-	}
-	if _, known := p.Executors[name]; !known && n.Kind == document.Scalar {
-		p.Errorf(n.Line, `there is no executor %q under "executors"%s`, name, p.Suggest(n.Text, slices.Values(names)))
+func (c *configDraft) readExecutorName(r *document.Reader, n *document.Node) ExecutorName {
+	name := ExecutorName(r.Text(n, "executor"))
+	if _, known := c.Executors[name]; !known && n.Kind == document.Scalar {
+		var names []string
+		for other := range c.Executors {
+			names = append(names, string(other))
+		}
+		r.Errorf(n.Line, `there is no executor %q under "executors"%s`, name, r.Suggest(n.Text, slices.Values(names)))
 	}
 	return name
 }

@@ -1,4 +1,4 @@
-package schema
+package config_test
 
 import (
 	"bytes"
@@ -21,7 +21,9 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/samples"
 )
 
-// node is what the tests follow of a schema.
+// These tests cover the schema of the tasks file as well as that of the configuration.
+
+// node holds the keywords of a schema that the tests look at.
 type node struct {
 	Ref          string `json:"$ref"`
 	Type         json.RawMessage
@@ -36,7 +38,7 @@ type node struct {
 	Minimum, Maximum *int64
 }
 
-// format is a schema with its parser.
+// format is a kind of file, with its schema and its parser.
 type format struct {
 	*testing.T
 	root   node
@@ -53,7 +55,7 @@ func newFormat(t *testing.T, text string, parse func(string) error) *format {
 }
 
 func tasksFormat(t *testing.T) *format {
-	return newFormat(t, Tasks, func(text string) error {
+	return newFormat(t, tasksfile.Schema(), func(text string) error {
 		_, err := tasksfile.Parse("tasks.yaml", []byte(text), "")
 		return err
 	})
@@ -61,7 +63,7 @@ func tasksFormat(t *testing.T) *format {
 
 func configFormat(t *testing.T) *format {
 	path := filepath.Join(t.TempDir(), "config.yaml")
-	return newFormat(t, Config, func(text string) error {
+	return newFormat(t, config.Schema(), func(text string) error {
 		assert.Equal(t, "writing", os.WriteFile(path, []byte(text), 0o600), nil)
 		_, err := config.Read(path)
 		return err
@@ -72,10 +74,10 @@ func (f *format) validate(text []byte) error {
 	return f.schema.Validate(assert.Must(jsonschema.UnmarshalJSON(bytes.NewReader(assert.Must(yaml.YAMLToJSON(text))))))
 }
 
-// objection returns what the parser says of a value itself, which is on a line of its own.
-func (f *format) objection(place, value string) (all string) {
+// problemsWith returns the parser's errors about one value. It puts the value alone on line 2, to tell them from others.
+func (f *format) problemsWith(place, value string) (all string) {
 	for line := range strings.Lines(fmt.Sprint(f.parse(strings.Replace(place, "VALUE", "\n "+value+"\n ", 1)))) {
-		// The rest of the file, which is bare, may not suit the value.
+		// Errors that only say that the rest of the file lacks something do not count.
 		if strings.Contains(line, ".yaml:2: ") && !outOfContext.MatchString(line) {
 			all += line
 		}
@@ -85,7 +87,7 @@ func (f *format) objection(place, value string) (all string) {
 
 var outOfContext = regexp.MustCompile(`cannot have|needs (public_url|firestore)|unknown (task|casSpec)|there is no executor`)
 
-// walk holds a part of the schema against the parser. place is a file with VALUE where that part goes.
+// walk compares a part of the schema with the parser. place is a file with VALUE where that part goes.
 func (f *format) walk(n *node, place string) {
 	if name, isRef := strings.CutPrefix(n.Ref, "#/definitions/"); isRef {
 		n = f.root.Definitions[name]
@@ -96,7 +98,7 @@ func (f *format) walk(n *node, place string) {
 	f.checkValues(n, place)
 	within := func(value string) string { return strings.Replace(place, "VALUE", value, 1) }
 	if string(n.Values) == "false" {
-		_, keys, _ := strings.Cut(f.objection(f.inContext(place), "{zzzzzzzzzzzzzzzzzzzzzzzz: 1}"), "the keys are ")
+		_, keys, _ := strings.Cut(f.problemsWith(f.inContext(place), "{zzzzzzzzzzzzzzzzzzzzzzzz: 1}"), "the keys are ")
 		keys, _, _ = strings.Cut(keys, "\n")
 		assert.Equal(f, "the keys at "+place, strings.Join(slices.Sorted(maps.Keys(n.Properties)), ", "), keys)
 	} else if n.Values != nil {
@@ -105,7 +107,8 @@ func (f *format) walk(n *node, place string) {
 		f.walk(&values, within("{name: VALUE}"))
 	}
 	for key, property := range n.Properties {
-		if f.walk(property, within("{"+key+": VALUE}")); property.Description == "" {
+		f.walk(property, within("{"+key+": VALUE}"))
+		if property.Description == "" {
 			f.Errorf("%s at %s has no description", key, place)
 		}
 	}
@@ -120,15 +123,17 @@ func (f *format) checkValues(n *node, place string) {
 		taken[string(value)] = true
 	}
 	if n.Minimum != nil {
-		taken[fmt.Sprint(*n.Minimum)], taken[fmt.Sprint(*n.Minimum-1)] = true, false
+		taken[fmt.Sprint(*n.Minimum)] = true
+		taken[fmt.Sprint(*n.Minimum-1)] = false
 	}
 	if n.Maximum != nil {
-		taken[fmt.Sprint(*n.Maximum)], taken[fmt.Sprint(*n.Maximum+1)] = true, false
+		taken[fmt.Sprint(*n.Maximum)] = true
+		taken[fmt.Sprint(*n.Maximum+1)] = false
 	}
 	for value, want := range taken {
 		// A key that suits only another kind of pool is refused whatever its value.
-		if objection := f.objection(f.inContext(place), value); (objection == "") != want {
-			f.Errorf("%s at %s: the schema takes it: %v; the parser says %q", value, place, want, objection)
+		if problems := f.problemsWith(f.inContext(place), value); (problems == "") != want {
+			f.Errorf("%s at %s: the schema takes it: %v; the parser says %q", value, place, want, problems)
 		}
 	}
 }
@@ -147,7 +152,7 @@ func TestTheSchemasHaveTheParsersKeysAndBounds(t *testing.T) {
 	}
 }
 
-func TestBothJudgeAlike(t *testing.T) {
+func TestTheSchemaAndTheParserAcceptTheSameFiles(t *testing.T) {
 	for f, texts := range map[*format][]string{
 		tasksFormat(t): {
 			"", "tasks: []", "tasks: {t: make}", "x-a: &a {command: x}\ntasks: {t: {<<: *a, x-note: 1}}", "tasks: {t: {command: []}}", "tasks: {t: {command: true}}",

@@ -1,53 +1,36 @@
 package config
 
 import (
-	"fmt"
 	"regexp"
 
 	"github.com/scheduler/scheduler/internal/parse/document"
 )
 
-// secret never repeats what it finds, which may be the value.
-func (p *parser) secret(n *document.Node, what string) document.Secret {
-	s := document.Secret{Place: fmt.Sprintf("%s:%d", p.file, n.Line)}
-	if n.Kind == document.Map {
-		p.Fields(n, what, document.Fields{
-			"env":  func(n *document.Node) { s.Env = p.Text(n, "env") },
-			"file": func(n *document.Node) { s.File = p.path(p.Text(n, "file")) },
-		})
-	}
-	if (s.Env == "") == (s.File == "") {
-		p.Errorf(n.Line, "%s must say where its value is kept: {env: NAME} or {file: PATH}", what)
-	}
-	p.noteSecret(s)
-	return s
-}
+var variableNamePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-func (p *parser) noteSecret(s document.Secret) {
-	if s.Env != "" {
-		p.SecretVariables = append(p.SecretVariables, s.Env)
-	}
-}
+// secretsType is the secrets of a pool: a map from each name to where the secret is kept, or a list of the
+// service's environment variables, which tasks then get under the same names.
+var secretsType = document.NewType(document.MapSchema(document.SecretSource.Schema).With(func(s *document.Schema) {
+	s.Type = []string{"object", "array", "null"}
+	s.Items = document.Types("string")
+}), readSecrets)
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-
-// secrets reads a map of names to places, or a list of the service's variables.
-func (p *parser) secrets(n *document.Node) map[string]document.Secret {
-	all := map[string]document.Secret{}
-	add := func(line int, name string, s document.Secret) {
-		if all[name] = s; !variableName.MatchString(name) {
-			p.Errorf(line, "a secret's name is that of a variable: letters, digits and \"_\"")
+func readSecrets(r *document.Reader, n *document.Node, what string) map[string]document.Secret {
+	secrets := map[string]document.Secret{}
+	add := func(line int, name string, secret document.Secret) {
+		if !variableNamePattern.MatchString(name) {
+			r.Errorf(line, `a secret's name is that of a variable: letters, digits and "_"`)
 		}
+		secrets[name] = secret
 	}
-	if n.Kind != document.List {
-		for _, entry := range p.Entries(n, "secrets") {
-			add(entry.Line, entry.Key, p.secret(entry.Value, "a secret"))
+	if n.Kind == document.List {
+		for _, item := range n.Items {
+			add(item.Line, item.Text, r.NoteSecret(item.Line, document.Secret{Env: item.Text}))
 		}
+		return secrets
 	}
-	for _, item := range n.Items {
-		s := document.Secret{Env: item.Text, Place: fmt.Sprintf("%s:%d", p.file, item.Line)}
-		p.noteSecret(s)
-		add(item.Line, item.Text, s)
+	for _, entry := range r.Entries(n, what) {
+		add(entry.Line, entry.Key, document.SecretSource.Read(r, entry.Value, "a secret"))
 	}
-	return all
+	return secrets
 }

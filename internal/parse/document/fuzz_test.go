@@ -26,7 +26,7 @@ func FuzzAmounts(f *testing.F) {
 		if d, err := ParseDuration(text); (d > 0) != (err == nil) {
 			t.Errorf("the time is %v, and the error %v", d, err)
 		}
-		if q, valid := ParseQuantity(text); q.MilliValue() < 0 || q.Value() > largestQuantity+1 || !valid && !q.IsZero() {
+		if q, valid := ParseQuantity(text); q.MilliValue() < 0 || q.Value() > maxQuantity+1 || !valid && !q.IsZero() {
 			t.Errorf("the quantity is %v, and valid %v", &q, valid)
 		}
 	})

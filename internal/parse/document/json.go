@@ -8,17 +8,20 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
+// jsonParser builds Nodes from the tokens of a JSON text.
 type jsonParser struct {
 	reader  *Reader
 	text    []byte
 	decoder *jsontext.Decoder
-	values  int
-	// line is the one that holds text[offset].
+	// values counts the nodes so far.
+	values int
+	// line is the number of the line that holds text[offset]. Both only move forward.
 	line, offset int
 }
 
 func (r *Reader) parseJSON(text []byte) (*Node, *syntaxError) {
-	p := &jsonParser{reader: r, text: text, decoder: jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)), line: 1}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	p := &jsonParser{reader: r, text: text, decoder: decoder, line: 1}
 	root, err := p.value(0)
 	if err != nil {
 		return nil, err
@@ -33,7 +36,8 @@ func (p *jsonParser) currentLine() int { return p.lineAt(p.decoder.InputOffset()
 
 func (p *jsonParser) lineAt(offset int64) int {
 	if end := min(int(offset), len(p.text)); end > p.offset {
-		p.line, p.offset = p.line+bytes.Count(p.text[p.offset:end], []byte("\n")), end
+		p.line += bytes.Count(p.text[p.offset:end], []byte("\n"))
+		p.offset = end
 	}
 	return p.line
 }
@@ -43,14 +47,15 @@ func (p *jsonParser) token() (jsontext.Token, *syntaxError) {
 	if err == nil {
 		return token, nil
 	}
-	syntax, is := errors.AsType[*jsontext.SyntacticError](err)
-	if !is || errors.Is(err, io.ErrUnexpectedEOF) {
+	syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err)
+	if !isSyntax || errors.Is(err, io.ErrUnexpectedEOF) {
 		return token, syntaxErrorf(p.currentLine(), "the JSON ends too early")
 	}
 	return token, syntaxErrorf(p.lineAt(syntax.ByteOffset), "not valid JSON: %v", syntax.Err)
 }
 
-// more also holds where there is an error, which the next token then is.
+// more reports whether a list or an object goes on before its end token. It is also true at a syntax
+// error, which reading the next token then returns.
 func (p *jsonParser) more(end jsontext.Kind) bool { return p.decoder.PeekKind() != end }
 
 func (p *jsonParser) value(depth int) (*Node, *syntaxError) {
@@ -72,10 +77,11 @@ func (p *jsonParser) value(depth int) (*Node, *syntaxError) {
 			err = p.object(n, depth)
 		}
 		if err == nil {
-			_, err = p.token()
+			_, err = p.token() // This is the closing bracket.
 		}
 	default:
-		n.Kind, n.Text = Scalar, token.String()
+		n.Kind = Scalar
+		n.Text = token.String()
 	}
 	return n, err
 }
@@ -94,7 +100,7 @@ func (p *jsonParser) list(n *Node, depth int) *syntaxError {
 
 func (p *jsonParser) object(n *Node, depth int) *syntaxError {
 	n.Kind = Map
-	places := map[string]int{}
+	indexes := map[string]int{}
 	for p.more('}') {
 		token, err := p.token()
 		if err != nil {
@@ -102,26 +108,17 @@ func (p *jsonParser) object(n *Node, depth int) *syntaxError {
 		}
 		key := token.String()
 		entry := Entry{Key: key, Line: p.currentLine()}
-		if entry.Value, err = p.value(depth + 1); err != nil {
+		entry.Value, err = p.value(depth + 1)
+		if err != nil {
 			return err
 		}
-		if place, repeated := places[key]; repeated {
-			p.reader.Warnf(entry.Line, "%q is given again, and replaces the one on line %d", key, n.Entries[place].Line)
-			n.Entries[place] = entry
+		if i, repeated := indexes[key]; repeated {
+			p.reader.Warnf(entry.Line, "%q is given again, and reindexes the one on line %d", key, n.Entries[i].Line)
+			n.Entries[i] = entry
 			continue
 		}
-		places[key] = len(n.Entries)
+		indexes[key] = len(n.Entries)
 		n.Entries = append(n.Entries, entry)
-	}
-	return nil
-}
-
-func checkSize(line, depth, values int) *syntaxError {
-	if depth > maxDepth {
-		return syntaxErrorf(line, "values are nested more than %d deep", maxDepth)
-	}
-	if values > maxValues {
-		return syntaxErrorf(line, "the file holds more than %d values, counting what aliases stand for", maxValues)
 	}
 	return nil
 }

@@ -1,5 +1,11 @@
-// Package document reads the files that users write, YAML or JSON, into a tree
-// that remembers lines, and collects every problem in it as "file:line: cause".
+// Package document reads the files that users write, in YAML or JSON.
+//
+// Parse turns a file into a tree of Nodes that remember their lines. A Reader takes values out of the
+// tree, and collects every problem as "file:line: cause".
+//
+// A file format describes each of its maps as Keys: a table with each key's name, description and Type,
+// and where its value goes. The same table reads the map and gives its JSON Schema. The packages
+// tasksfile and config consist of such tables.
 package document
 
 import (
@@ -18,9 +24,10 @@ import (
 const (
 	MaxBytes     = 64 << 20
 	maxYAMLBytes = 4 << 20
-	maxYAMLMarks = 400_000
-	maxDepth     = 64
-	// maxValues counts an alias as everything that it stands for.
+	// maxYAMLValueStarts bounds the result of countValueStarts.
+	maxYAMLValueStarts = 400_000
+	maxDepth           = 64
+	// maxValues bounds the nodes of a document. An alias counts as all the nodes that it stands for.
 	maxValues = 2_000_000
 )
 
@@ -35,12 +42,17 @@ const (
 	Map
 )
 
-// Node is a value. Scalars keep their text, so that 1.10 and "no" stay what was written.
+// Node is a value. A scalar keeps its text, so that 1.10 and "no" stay as they were written. All uses
+// of a YAML anchor share one Node, so a Node must not be changed.
 type Node struct {
-	Kind    Kind
-	Line    int
-	Text    string
-	Items   []*Node
+	Kind Kind
+	// Line counts from 1.
+	Line int
+	// Text is set for a Scalar.
+	Text string
+	// Items is set for a List.
+	Items []*Node
+	// Entries is set for a Map, in the order written.
 	Entries []Entry
 }
 
@@ -54,8 +66,9 @@ type Entry struct {
 // Format is the syntax of a document.
 type Format int
 
-// The formats. In YAML, which people write, unknown keys are errors. In JSON,
-// which old commits cannot mend, they are warnings, and case does not matter.
+// The formats. YAML is read strictly: an unknown key is an error. JSON is read leniently, because
+// generated files in old commits cannot be corrected: an unknown key is a warning, and the case of a key
+// does not matter.
 const (
 	YAML Format = iota
 	JSON
@@ -69,7 +82,7 @@ func FormatOf(name string) Format {
 	return YAML
 }
 
-// ReadFile reads a file, or as much of it as shows that it is too large.
+// ReadFile reads a file, but stops one byte past MaxBytes, which is enough to show that it is too large.
 func ReadFile(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -102,6 +115,18 @@ func Parse(name string, format Format, data []byte) (*Node, *Reader) {
 	return root, r
 }
 
+// checkSize returns an error if a value is nested too deeply, or if the document has too many so far.
+func checkSize(line, depth, values int) *syntaxError {
+	if depth > maxDepth {
+		return syntaxErrorf(line, "values are nested more than %d deep", maxDepth)
+	}
+	if values > maxValues {
+		return syntaxErrorf(line, "the file holds more than %d values, counting what aliases stand for", maxValues)
+	}
+	return nil
+}
+
+// syntaxError is a problem after which the rest of the document cannot be read.
 type syntaxError struct {
 	line  int
 	cause string
@@ -111,7 +136,7 @@ func syntaxErrorf(line int, format string, args ...any) *syntaxError {
 	return &syntaxError{line: line, cause: fmt.Sprintf(format, args...)}
 }
 
-// plainText turns a file as editors save it into UTF-8 with LF and no byte order mark.
+// plainText converts a file, however an editor saved it, to UTF-8 with LF line ends and no byte order mark.
 func plainText(data []byte) ([]byte, *syntaxError) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
@@ -122,7 +147,8 @@ func plainText(data []byte) ([]byte, *syntaxError) {
 	}
 	number := 0
 	for line := range bytes.Lines(data) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, syntaxErrorf(number, "this is not UTF-8 text: save the file as UTF-8")
 		}
 	}

@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	// maxProblems bounds each of the two lists.
+	// maxProblems bounds the errors of a document, and separately its warnings.
 	maxProblems = 200
-	// maxSuggestions bounds the errors that get a suggestion, which compares with every known name.
+	// maxSuggestions is the number of errors after which no more suggestions are made, because each one
+	// compares a word with every known name.
 	maxSuggestions = 20
 )
 
@@ -26,7 +27,7 @@ type Problem struct {
 
 func (p Problem) String() string { return fmt.Sprintf("%s:%d: %s", p.File, p.Line, p.Cause) }
 
-// Problems is an error that lists one problem a line.
+// Problems is an error whose text has one problem on each line.
 type Problems []Problem
 
 func (ps Problems) Error() string {
@@ -38,17 +39,21 @@ func (ps Problems) Error() string {
 }
 
 // Reader takes values out of one document and collects its problems. A method
-// that meets a wrong value notes it and returns zero, so that reading goes on.
+// that meets a wrong value notes a problem and returns, so that one run finds them all.
+// The parameter "what" of such a method is the value's name in the problem's text.
 type Reader struct {
+	// name is the document's file name.
 	name             string
 	format           Format
 	errors, warnings Problems
+	// secretVariables are the environment variables that the document names as holding secrets.
+	secretVariables []string
 }
 
 // Format returns the syntax that the document was written in.
 func (r *Reader) Format() Format { return r.format }
 
-// Scratch returns a reader of the same document whose problems are its own.
+// Scratch returns a reader of the same document with a separate list of problems.
 func (r *Reader) Scratch() *Reader { return &Reader{name: r.name, format: r.format} }
 
 // Errorf notes a problem that makes the document unusable.
@@ -56,12 +61,12 @@ func (r *Reader) Errorf(line int, format string, args ...any) {
 	r.note(&r.errors, line, fmt.Sprintf(format, args...))
 }
 
-// Warnf notes a problem that does not.
+// Warnf notes a problem that leaves the document usable.
 func (r *Reader) Warnf(line int, format string, args ...any) {
 	r.note(&r.warnings, line, fmt.Sprintf(format, args...))
 }
 
-// Strictf notes an error in YAML, and a warning in JSON.
+// Strictf notes a problem that is an error in YAML, but only a warning in JSON. See Format for the reason.
 func (r *Reader) Strictf(line int, format string, args ...any) {
 	if r.format == JSON {
 		r.Warnf(line, format, args...)
@@ -96,11 +101,12 @@ func byLine(list Problems) Problems {
 	return slices.SortedStableFunc(slices.Values(list), func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
 }
 
-// Suggest returns a hint at the known word nearest to a wrong one, or "" if none is near.
+// Suggest returns a "did you mean" hint to append to a problem. It names the known word that is nearest
+// to a wrong one, and is empty if none is near.
 func (r *Reader) Suggest(wrong string, known iter.Seq[string]) string {
 	// Words that share a stem, as "depends_on" and "dependencies" do, count as near.
-	const longest, stemLength = 256, 6
-	if len(r.errors) >= maxSuggestions || len(wrong) > longest {
+	const maxWordBytes, stemLength = 256, 6
+	if len(r.errors) >= maxSuggestions || len(wrong) > maxWordBytes {
 		return ""
 	}
 	wrong = strings.ToLower(wrong)
@@ -114,6 +120,7 @@ func (r *Reader) Suggest(wrong string, known iter.Seq[string]) string {
 		if distance > 2 && len(wrong) >= stemLength && strings.HasPrefix(lower, wrong[:stemLength]) {
 			distance = min(distance, len(wrong)/2-1)
 		}
+		// Ties go to the shorter word and then by alphabet, so that the order of known does not matter.
 		if distance < bestDistance || distance == bestDistance && cmp.Or(len(word)-len(best), cmp.Compare(word, best)) < 0 {
 			best, bestDistance = word, distance
 		}

@@ -2,7 +2,6 @@ package document
 
 import (
 	"errors"
-	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -10,36 +9,8 @@ import (
 	"time"
 )
 
-// Fields maps each key that a map may have to what reads its value.
-type Fields map[string]func(*Node)
-
-// Fields reads a map with known keys. A null value counts as not given, and
-// keys that start with "x-" are left for anchors. what names the map in problems.
-func (r *Reader) Fields(n *Node, what string, fields Fields) {
-	for _, entry := range r.Entries(n, what) {
-		read := fields[entry.Key]
-		if read == nil && r.format == JSON {
-			for key := range fields {
-				if strings.EqualFold(key, entry.Key) {
-					read = fields[key]
-				}
-			}
-		}
-		switch {
-		case read == nil:
-			hint := r.Suggest(entry.Key, maps.Keys(fields))
-			if hint == "" && r.format == YAML {
-				hint = "; the keys are " + strings.Join(slices.Sorted(maps.Keys(fields)), ", ")
-			}
-			r.Strictf(entry.Line, "unknown key %q in %s%s", entry.Key, what, hint)
-		case entry.Value.Kind != Null:
-			read(entry.Value)
-		}
-	}
-}
-
-// Entries reads a map with keys of the user's choice, in the order written.
-// In YAML, those that start with "x-" are left out.
+// Entries reads a map with keys of the user's choice, in the order written. In YAML it leaves out the
+// keys that start with "x-", which are there to hold anchors.
 func (r *Reader) Entries(n *Node, what string) []Entry {
 	if !r.expect(n, Map, what, "a map of keys and values") {
 		return nil
@@ -72,8 +43,9 @@ func (r *Reader) Text(n *Node, what string) string {
 // Texts reads a list of scalars.
 func (r *Reader) Texts(n *Node, what string) []string {
 	var texts []string
+	eachOf := "each of " + what
 	for _, item := range r.Items(n, what) {
-		texts = append(texts, r.Text(item, "each of "+what))
+		texts = append(texts, r.Text(item, eachOf))
 	}
 	return texts
 }
@@ -90,14 +62,14 @@ func (r *Reader) Bool(n *Node, what string) bool {
 	return false
 }
 
-// Int reads a whole number within limits.
-func (r *Reader) Int(n *Node, what string, least, most int64) int64 {
+// Int reads a whole number from lowest to highest.
+func (r *Reader) Int(n *Node, what string, lowest, highest int64) int64 {
 	value, err := strconv.ParseInt(n.Text, 10, 64)
 	switch {
 	case err != nil:
 		r.Errorf(n.Line, "%s must be a whole number", what)
-	case value < least || value > most:
-		r.Errorf(n.Line, "%s must be from %d to %d", what, least, most)
+	case value < lowest || value > highest:
+		r.Errorf(n.Line, "%s must be from %d to %d", what, lowest, highest)
 	default:
 		return value
 	}
@@ -132,11 +104,14 @@ func (r *Reader) Duration(n *Node, what string) time.Duration {
 	return value
 }
 
-// ParseDuration is Duration for any text. Its error completes a sentence that names the value.
+// ParseDuration reads a positive time as time.ParseDuration does, or a number of days such as 4d. Its
+// error is a sentence without a subject, so the caller puts the value's name in front.
 func ParseDuration(text string) (time.Duration, error) {
 	scale := time.Duration(1)
-	if days, ok := strings.CutSuffix(text, "d"); ok && strings.Trim(days, "0123456789.") == "" {
-		text, scale = days+"h", 24
+	days, inDays := strings.CutSuffix(text, "d")
+	if inDays && strings.Trim(days, "0123456789.") == "" {
+		text = days + "h"
+		scale = 24
 	}
 	value, err := time.ParseDuration(text)
 	if err != nil || value <= 0 || value > math.MaxInt64/scale {
@@ -145,6 +120,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	return value * scale, nil
 }
 
+// expect reports whether a node is of a kind. Any other kind is an error, except for null.
 func (r *Reader) expect(n *Node, kind Kind, what, description string) bool {
 	if n.Kind != kind && n.Kind != Null {
 		r.Errorf(n.Line, "%s must be %s", what, description)

@@ -14,57 +14,67 @@ import (
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
 )
 
+// anchor is a value that aliases can refer to.
 type anchor struct {
-	node   *Node
+	node *Node
+	// values counts the nodes in it, which each alias adds to the document's total.
 	values int
 }
 
+// yamlConverter turns the YAML library's tree into Nodes, and resolves aliases and merges.
 type yamlConverter struct {
 	reader *Reader
-	// anchors holds those whose values are complete.
+	// anchors holds the anchors whose values have been converted. An alias inside its own anchor finds none.
 	anchors map[*yaml.Node]anchor
-	values  int
+	// values counts the nodes so far.
+	values int
 }
 
 func (r *Reader) parseYAML(text []byte) (*Node, *syntaxError) {
-	if countMarks(text) > maxYAMLMarks {
-		return nil, syntaxErrorf(1, "the file has more than the limit of %d lines, commas, dashes and brackets", maxYAMLMarks)
+	if countValueStarts(text) > maxYAMLValueStarts {
+		return nil, syntaxErrorf(1, "the file has more than the limit of %d lines, commas, dashes and brackets", maxYAMLValueStarts)
 	}
-	// The library reads both versions alike, and takes only one of the names.
+	// The library reads YAML 1.1 and 1.2 alike, but refuses a directive that names 1.2.
 	if bytes.Contains(text, []byte("%YAML")) {
 		text = version12.ReplaceAll(text, []byte("%YAML 1.1"))
 	}
 	var tooDeep *syntaxError
 	limits := loaderlimits.New(loaderlimits.DepthFunc(func(depth int, _ *yaml.DepthContext) error {
-		if tooDeep = checkSize(1, depth-1, 0); tooDeep != nil {
+		tooDeep = checkSize(1, depth-1, 0)
+		if tooDeep != nil {
 			return errors.ErrUnsupported
 		}
 		return nil
 	}))
 	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(limits))
+	// body is the one document of the file that is not empty.
 	var body *yaml.Node
 	for err == nil {
 		var doc yaml.Node
-		if err = loader.Load(&doc); err != nil || len(doc.Content) == 0 || isNull(doc.Content[0]) {
+		err = loader.Load(&doc)
+		if err != nil || len(doc.Content) == 0 || isNull(doc.Content[0]) {
 			continue
-		} else if body != nil {
+		}
+		if body != nil {
 			return nil, syntaxErrorf(doc.Content[0].Line, "a second YAML document starts here; the file may hold only one")
 		}
 		body = doc.Content[0]
 	}
 	if !errors.Is(err, io.EOF) {
 		return nil, explain(err, tooDeep, text)
-	} else if body == nil {
+	}
+	if body == nil {
 		return &Node{Line: 1}, nil
 	}
 	c := &yamlConverter{reader: r, anchors: map[*yaml.Node]anchor{}}
 	return c.convert(body, 0)
 }
 
-// countMarks counts all that can begin a value. The library builds its whole tree, at up to 2 kB a value, before ours can count any.
-func countMarks(text []byte) (count int) {
-	for _, mark := range []string{"\n", ",", "[", "{", "- ", "? "} {
-		count += bytes.Count(text, []byte(mark))
+// countValueStarts counts the characters that can begin a value. The library builds its whole tree, at up
+// to 2 kB for each value, before the converter can count any, so this estimate has to come first.
+func countValueStarts(text []byte) (count int) {
+	for _, start := range []string{"\n", ",", "[", "{", "- ", "? "} {
+		count += bytes.Count(text, []byte(start))
 	}
 	return count
 }
@@ -76,38 +86,43 @@ var (
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced$`)
 )
 
-// explain points at where a construct began if that is what is wrong, as with a quote that is never closed.
+// explain turns the library's error into one with advice. If a construct is left open, such as a quote
+// that is never closed, the error points at the line where it began.
 func explain(err error, tooDeep *syntaxError, text []byte) *syntaxError {
 	failure, positioned := errors.AsType[*yaml.LoadError](err)
 	if !positioned {
 		return syntaxErrorf(1, "not valid YAML: %v", err)
 	}
-	// What is missing at the end is reported after the last line.
+	// The library reports what is missing at the end of the file on a line after the last.
 	last := 1 + bytes.Count(bytes.TrimRight(text, " \n"), []byte("\n"))
-	line, cause := min(max(1, failure.Mark.Line), last), failure.Message
+	line := min(max(1, failure.Mark.Line), last)
+	cause := failure.Message
 	if tooDeep != nil {
 		return syntaxErrorf(line, "%s", tooDeep.cause)
-	} else if name := unknownAnchor.FindStringSubmatch(cause); name != nil {
+	}
+	if name := unknownAnchor.FindStringSubmatch(cause); name != nil {
 		return noAnchor(line, name[1])
 	}
-	if began := failure.ContextMark.Line; began > 0 && began < line && adviceForSpaces(text, line) == "" && !strings.Contains(failure.ContextMsg, "block") {
+	began := failure.ContextMark.Line
+	if began > 0 && began < line && adviceForSpaces(text, line) == "" && !strings.Contains(failure.ContextMsg, "block") {
 		line = began
 	}
-	advice := adviceFor(text, line)
-	// The line before can be what has made this one part of a plain value.
-	return syntaxErrorf(line, "not valid YAML: %s%s", strings.TrimPrefix(failure.ContextMsg+", "+cause, ", "), cmp.Or(advice, adviceForSpaces(text, line-1)))
+	// Wrong spaces on the line before can have made this line part of an unquoted value.
+	advice := cmp.Or(adviceFor(text, line), adviceForSpaces(text, line-1))
+	return syntaxErrorf(line, "not valid YAML: %s%s", strings.TrimPrefix(failure.ContextMsg+", "+cause, ", "), advice)
 }
 
 func noAnchor(line int, name string) *syntaxError {
 	return syntaxErrorf(line, "no anchor &%s comes before *%s; put text that starts with * in quotes", name, name)
 }
 
-// needsQuotes matches a key whose plain value YAML would take for something else.
+// needsQuotes matches a key whose unquoted value YAML would take for something else.
 var needsQuotes = regexp.MustCompile(`^[ -]*\w+: +([^"'\s].*: |[\[{@%` + "`" + `])`)
 
 func lineOf(text []byte, number int) []byte {
 	for line := range bytes.Lines(text) {
-		if number--; number == 0 {
+		number--
+		if number == 0 {
 			return line
 		}
 	}
@@ -116,10 +131,13 @@ func lineOf(text []byte, number int) []byte {
 
 // adviceFor looks at a line with a syntax error for the usual causes.
 func adviceFor(text []byte, number int) string {
-	if advice := adviceForSpaces(text, number); advice != "" || !needsQuotes.Match(lineOf(text, number)) {
+	if advice := adviceForSpaces(text, number); advice != "" {
 		return advice
 	}
-	return "; if the value is meant as text, put it in quotes"
+	if needsQuotes.Match(lineOf(text, number)) {
+		return "; if the value is meant as text, put it in quotes"
+	}
+	return ""
 }
 
 func adviceForSpaces(text []byte, number int) string {
@@ -133,11 +151,13 @@ func adviceForSpaces(text []byte, number int) string {
 }
 
 func (c *yamlConverter) convert(source *yaml.Node, depth int) (n *Node, err *syntaxError) {
-	n, before := &Node{Line: source.Line}, c.values
+	n = &Node{Line: source.Line}
+	valuesBefore := c.values
 	c.values++
 	if err := checkSize(n.Line, depth, c.values); err != nil {
 		return nil, err
-	} else if tag := source.Tag; tag != "" && !strings.HasPrefix(tag, "!!") {
+	}
+	if tag := source.Tag; tag != "" && !strings.HasPrefix(tag, "!!") {
 		return nil, syntaxErrorf(n.Line, "YAML reads %q as a tag; put text that starts with ! in quotes", tag)
 	}
 	switch {
@@ -149,21 +169,25 @@ func (c *yamlConverter) convert(source *yaml.Node, depth int) (n *Node, err *syn
 		c.values += target.values
 		return target.node, checkSize(n.Line, depth, c.values)
 	case source.Kind == yaml.SequenceNode:
-		n.Kind, n.Items = List, make([]*Node, len(source.Content))
+		n.Kind = List
+		n.Items = make([]*Node, len(source.Content))
 		for i := 0; i < len(n.Items) && err == nil; i++ {
 			n.Items[i], err = c.convert(source.Content[i], depth+1)
 		}
 	case source.Kind == yaml.MappingNode:
 		err = c.mapping(n, source.Content, depth)
 	case !isNull(source):
-		n.Kind, n.Text = Scalar, source.Value
+		n.Kind = Scalar
+		n.Text = source.Value
 	}
 	if source.Anchor != "" {
-		c.anchors[source] = anchor{node: n, values: c.values - before}
+		c.anchors[source] = anchor{node: n, values: c.values - valuesBefore}
 	}
 	return n, err
 }
 
+// mapping converts a map, whose keys and values alternate in pairs. The map's own keys win over those
+// that "<<" merges in, and of those the first wins.
 func (c *yamlConverter) mapping(n *Node, pairs []*yaml.Node, depth int) *syntaxError {
 	n.Kind = Map
 	lines := map[string]int{}
@@ -178,7 +202,8 @@ func (c *yamlConverter) mapping(n *Node, pairs []*yaml.Node, depth int) *syntaxE
 		if err != nil {
 			return err
 		}
-		switch first, repeated := lines[key.Text]; {
+		first, repeated := lines[key.Text]
+		switch {
 		case merges && value.Kind == List:
 			merged = append(merged, value.Items...)
 		case merges:

@@ -6,33 +6,52 @@ import (
 	"github.com/scheduler/scheduler/internal/parse/document"
 )
 
-func (p *parser) environment(n *document.Node) map[string]string {
+var (
+	// textMapSchema describes a map whose values are scalars or null.
+	textMapSchema = document.MapSchema(document.Types("string", "number", "boolean", "null"))
+
+	environmentType = document.NewType(textMapSchema, readEnvironment)
+	envPrefixesType = document.NewType(document.MapSchema(document.Texts.Schema.Described("Folders, relative to the task's own.")), readEnvPrefixes)
+	// variableNameType is the name of an environment variable.
+	variableNameType = document.Text.Checked(func(r *document.Reader, n *document.Node, _, name string) { checkVariableName(r, n.Line, name) })
+)
+
+func readEnvironment(r *document.Reader, n *document.Node, what string) map[string]string {
 	env := map[string]string{}
-	for _, entry := range p.Entries(n, "environment") {
-		env[p.variableName(entry.Line, entry.Key)] = p.textOrEmpty(entry)
+	for _, entry := range r.Entries(n, what) {
+		checkVariableName(r, entry.Line, entry.Key)
+		env[entry.Key] = textOrEmpty(r, entry)
 	}
 	return env
 }
 
-func (p *parser) envPrefixes(n *document.Node) map[string][]string {
+func readEnvPrefixes(r *document.Reader, n *document.Node, what string) map[string][]string {
 	prefixes := map[string][]string{}
-	for _, entry := range p.Entries(n, "env_prefixes") {
-		prefixes[p.variableName(entry.Line, entry.Key)] = p.Texts(entry.Value, "the prefixes of "+entry.Key)
+	for _, entry := range r.Entries(n, what) {
+		checkVariableName(r, entry.Line, entry.Key)
+		prefixes[entry.Key] = r.Texts(entry.Value, "the prefixes of "+entry.Key)
 	}
 	return prefixes
 }
 
-func (p *parser) secrets(n *document.Node) []string {
-	var names []string
-	for _, item := range p.Items(n, "secrets") {
-		names = append(names, p.variableName(item.Line, p.Text(item, "each of secrets")))
+func checkVariableName(r *document.Reader, line int, name string) {
+	if name == "" || strings.ContainsAny(name, "=\x00") {
+		r.Errorf(line, "%q cannot be the name of an environment variable", name)
 	}
-	return names
 }
 
-func (p *parser) variableName(line int, name string) string {
-	if name == "" || strings.ContainsAny(name, "=\x00") {
-		p.Errorf(line, "%q cannot be the name of an environment variable", name)
+// readTextMap reads a map of texts, in which null stands for the empty text. The result is never nil.
+func readTextMap(r *document.Reader, n *document.Node, what string) map[string]string {
+	texts := map[string]string{}
+	for _, entry := range r.Entries(n, what) {
+		texts[entry.Key] = textOrEmpty(r, entry)
 	}
-	return name
+	return texts
+}
+
+func textOrEmpty(r *document.Reader, entry document.Entry) string {
+	if entry.Value.Kind == document.Null {
+		return ""
+	}
+	return r.Text(entry.Value, "the value of "+entry.Key)
 }

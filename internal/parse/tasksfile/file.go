@@ -1,4 +1,11 @@
-// Package tasksfile reads a tasks file, as YAML or as Skia's JSON, into a spec.File.
+// Package tasksfile reads a tasks file, in YAML or in Skia's JSON, into a spec.File.
+//
+// Each map of the file has one table of its keys, which both parses it and gives its JSON Schema:
+// fileKeys here, taskKeys in task.go, jobKeys in job.go, and smaller ones beside them. To add a key, add
+// an entry to its table, and a field for its value to package spec.
+//
+// A task as it is written is a template. The expander (expand.go) turns each into one task for each
+// combination of its matrix (matrix.go) before the task's keys are read.
 package tasksfile
 
 import (
@@ -20,7 +27,7 @@ const YAMLPath = "tasks.yaml"
 // Paths lists where a tasks file is looked for. The first that exists is used.
 func Paths() []string { return []string{YAMLPath, "infra/bots/tasks.json"} }
 
-// Find returns the path, relative to a work tree, of its tasks file, or "".
+// Find returns the path of a work tree's tasks file, relative to the tree, or "" if it has none.
 func Find(dir string) string {
 	for _, path := range Paths() {
 		if info, err := os.Stat(filepath.Join(dir, path)); err == nil && !info.IsDir() {
@@ -30,7 +37,7 @@ func Find(dir string) string {
 	return ""
 }
 
-// CheckMisnamed returns an error if a work tree has a file that was surely meant to be its tasks file.
+// CheckMisnamed returns an error if a work tree has a tasks.yml, which was surely meant to be tasks.yaml.
 func CheckMisnamed(dir string) error {
 	path := filepath.Join(dir, "tasks.yml")
 	if _, err := os.Stat(path); err != nil {
@@ -40,8 +47,9 @@ func CheckMisnamed(dir string) error {
 }
 
 const (
-	maxTasks      = 50_000
-	maxNameLength = 256
+	// maxTasks bounds the tasks of a file, and separately its jobs.
+	maxTasks     = 50_000
+	maxNameBytes = 256
 )
 
 // Result is a tasks file that can be used.
@@ -64,127 +72,121 @@ func Parse(name string, data []byte, defaultPool types.Pool) (Result, error) {
 // FromDocument reads a tasks file that is part of a larger document. It returns
 // nil if the reader has met an error.
 func FromDocument(reader *document.Reader, root *document.Node, defaultPool types.Pool) *spec.File {
-	p := &parser{Reader: reader, defaultPool: defaultPool, taskLines: map[string]int{}, families: map[string]*family{}, casSpecs: map[string]spec.Inputs{}}
-	if file := p.file(root); reader.Err() == nil {
-		return file
-	}
-	return nil
-}
-
-type parser struct {
-	*document.Reader
-	defaultPool types.Pool
-	taskLines   map[string]int
-	families    map[string]*family
-	casSpecs    map[string]spec.Inputs
-	// expansion counts the bytes that the matrices so far stand for.
-	expansion int
-}
-
-func (p *parser) file(root *document.Node) *spec.File {
-	var taskEntries, jobEntries, queueEntries []document.Entry
-	var jobs []*spec.Job
-	p.Fields(root, "the tasks file", document.Fields{
-		"tasks": func(n *document.Node) { taskEntries = p.Entries(n, "tasks") },
-		"jobs":  func(n *document.Node) { jobEntries, jobs = p.Entries(n, "jobs"), []*spec.Job{} },
-		"casSpecs": func(n *document.Node) {
-			for _, entry := range p.Entries(n, "casSpecs") {
-				p.casSpecs[entry.Key] = p.casSpec(entry)
-			}
-		},
-		"commit_queue": func(n *document.Node) { queueEntries = p.Entries(n, "commit_queue") },
-	})
-	if len(taskEntries) > maxTasks || len(jobEntries) > maxTasks {
-		p.Errorf(root.Line, "the file has more than the limit of %d tasks or jobs", maxTasks)
+	draft := &fileDraft{defaultPool: defaultPool, casSpecs: map[string]spec.Inputs{}, expander: newExpander(reader)}
+	file := draft.read(reader, root)
+	if reader.Err() != nil {
 		return nil
 	}
-	if len(taskEntries) == 0 {
-		p.Warnf(root.Line, "the file has no tasks")
+	return file
+}
+
+// Schema returns the JSON Schema of a tasks file in YAML.
+func Schema() string { return fileKeys.Schema().JSON("A tasks file of scheduler") }
+
+// fileDraft is a tasks file while it is read. Its sections refer to each other, so they are first
+// collected, and then read in an order that does not depend on how they were written.
+type fileDraft struct {
+	defaultPool types.Pool
+	expander    *expander
+	casSpecs    map[string]spec.Inputs
+
+	taskEntries, jobEntries, commitQueueEntries []document.Entry
+	// hasJobs is set if the file has the key "jobs", even an empty one. Otherwise each task gets a job.
+	hasJobs bool
+}
+
+var fileKeys = document.Keys[fileDraft]{
+	document.NewKey("tasks", "The tasks that can run, by name.",
+		entriesOf(document.Define("task", taskKeys.Schema())), func(f *fileDraft, entries []document.Entry) { f.taskEntries = entries }),
+	document.NewKey("jobs", "Sets of tasks, by name. By default there is one job for each task.",
+		entriesOf(document.Define("job", jobKeys.Schema())), func(f *fileDraft, entries []document.Entry) {
+			f.jobEntries = entries
+			f.hasJobs = true
+		}),
+	document.CustomKey("casSpecs", "Named sets of inputs, as in Skia's files. A task chooses one with casSpec.",
+		document.MapSchema(casSpecKeys.Schema()), (*fileDraft).readCASSpecs),
+	document.NewKey("commit_queue", "Settings of Skia's commit queue, by job. They are checked, but have no effect.",
+		entriesOf(commitQueueKeys.Schema()), func(f *fileDraft, entries []document.Entry) { f.commitQueueEntries = entries }),
+}
+
+// commitQueueKeys store nothing, because the commit queue is another service.
+var commitQueueKeys = document.Keys[struct{}]{
+	document.NewKey("location_regexes", "Has no effect.", document.Texts, func(*struct{}, []string) {}),
+	document.NewKey("experimental", "Has no effect.", document.Bool, func(*struct{}, bool) {}),
+}
+
+// entriesOf is the type of a map whose values are read later.
+func entriesOf(value *document.Schema) document.Type[[]document.Entry] {
+	return document.NewType(document.MapSchema(value), (*document.Reader).Entries)
+}
+
+func (f *fileDraft) read(r *document.Reader, root *document.Node) *spec.File {
+	fileKeys.Read(r, root, "the tasks file", f)
+	if len(f.taskEntries) > maxTasks || len(f.jobEntries) > maxTasks {
+		r.Errorf(root.Line, "the file has more than the limit of %d tasks or jobs", maxTasks)
+		return nil
 	}
-	tasks, withinLimits := p.tasks(taskEntries)
+	if len(f.taskEntries) == 0 {
+		r.Warnf(root.Line, "the file has no tasks")
+	}
+	var tasks []*spec.Task
+	withinLimits := f.expander.expand(f.taskEntries, func(entry document.Entry, v variant) {
+		tasks = append(tasks, f.readTask(r, entry, v))
+	})
 	if !withinLimits {
 		return nil
 	}
-	for _, entry := range jobEntries {
-		jobs = append(jobs, p.job(entry))
+	var jobs []*spec.Job
+	if f.hasJobs {
+		jobs = make([]*spec.Job, 0, len(f.jobEntries))
+	}
+	for _, entry := range f.jobEntries {
+		jobs = append(jobs, f.readJob(r, entry))
 	}
 	file, err := spec.Link(tasks, jobs)
 	if err != nil {
 		line := root.Line
 		if cycle, ok := errors.AsType[*spec.CycleError](err); ok {
-			line = p.taskLines[string(cycle.Tasks[0])]
+			line = f.expander.lineOf(cycle.Tasks[0])
 		}
-		p.Errorf(line, "%v", err)
+		r.Errorf(line, "%v", err)
 		return nil
 	}
-	p.checkTasksHaveJobs(file)
-	for _, entry := range queueEntries {
-		p.commitQueueEntry(entry, file)
-	}
+	f.checkTasksHaveJobs(r, file)
+	f.checkCommitQueue(r, file)
 	return file
 }
 
-func (p *parser) tasks(entries []document.Entry) (tasks []*spec.Task, withinLimits bool) {
-	for _, entry := range entries {
-		if p.families[entry.Key] = p.family(entry); !p.nameVariants(p.families[entry.Key]) {
-			return nil, false
-		}
-	}
-	for _, entry := range entries {
-		f := p.families[entry.Key]
-		for i, variant := range f.variants {
-			// In YAML a placeholder without a matrix is an error. Old JSON files may mean it as text.
-			if f.axes != nil || p.Format() == document.YAML {
-				entry.Value = p.filled(f.Value, f, variant)
-			}
-			if p.expansion > maxExpansion {
-				return nil, false
-			}
-			tasks = append(tasks, p.task(entry, types.TaskName(f.names[i]), variant))
-		}
-	}
-	return tasks, true
-}
-
-func (p *parser) checkTasksHaveJobs(file *spec.File) {
-	report := p.Warnf
-	if p.Format() == document.JSON {
-		report = p.Errorf
+func (f *fileDraft) checkTasksHaveJobs(r *document.Reader, file *spec.File) {
+	report := r.Warnf
+	if r.Format() == document.JSON {
+		report = r.Errorf // Skia's scheduler refuses such a file too.
 	}
 	for _, t := range file.Tasks {
 		if len(t.Jobs) == 0 {
-			report(p.taskLines[string(t.Name)], "no job needs task %q, so it never runs; add it to a job", t.Name)
+			report(f.expander.lineOf(t.Name), "no job needs task %q, so it never runs; add it to a job", t.Name)
 		}
 	}
 }
 
-// commitQueueEntry only checks: the commit queue is another service's business.
-func (p *parser) commitQueueEntry(entry document.Entry, file *spec.File) {
-	if file.Job(types.JobName(entry.Key)) == nil {
-		p.Errorf(entry.Line, "commit_queue names the unknown job %q", entry.Key)
+func (f *fileDraft) checkCommitQueue(r *document.Reader, file *spec.File) {
+	for _, entry := range f.commitQueueEntries {
+		if file.Job(types.JobName(entry.Key)) == nil {
+			r.Errorf(entry.Line, "commit_queue names the unknown job %q", entry.Key)
+		}
+		commitQueueKeys.Read(r, entry.Value, "a commit_queue entry", nil)
 	}
-	p.Fields(entry.Value, "a commit_queue entry", document.Fields{
-		"location_regexes": func(n *document.Node) { p.Texts(n, "location_regexes") },
-		"experimental":     func(n *document.Node) { p.Bool(n, "experimental") },
-	})
 }
 
-func (p *parser) checkName(entry document.Entry, kind string) {
-	switch name := entry.Key; {
-	case strings.TrimSpace(name) == "" || len(name) > maxNameLength:
-		p.Errorf(entry.Line, "a %s's name must have from 1 to %d bytes", kind, maxNameLength)
+// checkName checks the name of a task or a job. kind says which of the two it is.
+func checkName(r *document.Reader, entry document.Entry, kind string) {
+	name := entry.Key
+	switch {
+	case strings.TrimSpace(name) == "" || len(name) > maxNameBytes:
+		r.Errorf(entry.Line, "a %s's name must have from 1 to %d bytes", kind, maxNameBytes)
 	case strings.ContainsFunc(name, unicode.IsControl):
-		p.Errorf(entry.Line, "the %s name %q holds a control character", kind, name)
+		r.Errorf(entry.Line, "the %s name %q holds a control character", kind, name)
 	case strings.HasSuffix(name, "]") && strings.Contains(name, "[") && strings.Contains(name, "="):
-		p.Strictf(entry.Line, "the %s name %q has the form name[key=value], which is reserved for a matrix", kind, name)
+		r.Strictf(entry.Line, "the %s name %q has the form name[key=value], which is reserved for a matrix", kind, name)
 	}
-}
-
-func (p *parser) taskNames(n *document.Node, what string, from combination) (names []types.TaskName) {
-	for _, item := range p.Items(n, what) {
-		for _, name := range p.variantsNamed(item, what, from) {
-			names = append(names, types.TaskName(name))
-		}
-	}
-	return names
 }

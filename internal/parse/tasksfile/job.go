@@ -11,49 +11,74 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-func (p *parser) job(entry document.Entry) *spec.Job {
-	p.checkName(entry, "job")
-	j := &spec.Job{Name: types.JobName(entry.Key)}
-	what := fmt.Sprintf("job %q", entry.Key)
-	var trigger, timezone *document.Node
-	p.Fields(entry.Value, what, document.Fields{
-		"tasks":    func(n *document.Node) { j.Wants = p.taskNames(n, "the tasks of "+what, nil) },
-		"priority": func(n *document.Node) { j.Priority = p.priority(n) },
-		"trigger":  func(n *document.Node) { trigger = n },
-		"timezone": func(n *document.Node) { timezone = n },
-	})
-	zone := time.UTC
-	if timezone != nil {
-		if found, err := schedule.Zone(p.Text(timezone, "timezone")); err != nil {
-			p.Errorf(timezone.Line, "%v", err)
-		} else {
-			zone = found
-		}
-	}
-	if trigger != nil {
-		j.Trigger, j.Schedule = p.trigger(trigger, zone)
-	}
-	if timezone != nil && j.Trigger != spec.OnSchedule {
-		p.Warnf(timezone.Line, "timezone has no effect, since the job has no schedule")
-	}
-	if len(j.Wants) == 0 {
-		p.Warnf(entry.Line, "%s has no tasks, so it always passes", what)
-	}
-	return j
+// jobDraft is a job while its keys are read.
+type jobDraft struct {
+	*spec.Job
+	file *fileDraft
+	// what names the job in problems.
+	what string
+	// trigger and timezone are read last, because a schedule needs both. Each is nil if it is not given.
+	trigger, timezone *document.Node
 }
 
-func (p *parser) priority(n *document.Node) float64 {
-	priority, ok := p.Float(n, "priority")
+// jobKeys are all the keys of a job.
+var jobKeys = document.Keys[jobDraft]{
+	document.CustomKey("tasks", "The tasks of the job. Their dependencies are included.",
+		document.Texts.Schema, func(j *jobDraft, _ *document.Reader, n *document.Node) {
+			j.Wants = j.file.expander.resolveNames(n, "the tasks of "+j.what, nil)
+		}),
+	document.NewKey("priority", "A factor for the scores of the job's tasks, so that a higher one runs sooner. The default is 0.5.",
+		document.NewType(document.Fraction.Schema, readPriority), func(j *jobDraft, priority float64) { j.Priority = priority }),
+	document.NewKey("trigger", "When the job runs by itself. By default it runs for every commit.",
+		document.Deferred(document.StringSchema(`^(|main|master|nightly|weekly|on demand|cron:.+)$`, "main", "nightly", "weekly", "on demand", "cron: 0 2 * * *")),
+		func(j *jobDraft, n *document.Node) { j.trigger = n }),
+	document.NewKey("timezone", "The time zone of the job's schedule. The default is UTC.",
+		document.Deferred(document.StringSchema("", "Europe/Berlin")), func(j *jobDraft, n *document.Node) { j.timezone = n }),
+}
+
+func (f *fileDraft) readJob(r *document.Reader, entry document.Entry) *spec.Job {
+	checkName(r, entry, "job")
+	j := &jobDraft{Job: &spec.Job{Name: types.JobName(entry.Key)}, file: f, what: fmt.Sprintf("job %q", entry.Key)}
+	jobKeys.Read(r, entry.Value, j.what, j)
+	zone := readTimezone(r, j.timezone)
+	if j.trigger != nil {
+		j.Trigger, j.Schedule = readTrigger(r, j.trigger, zone)
+	}
+	if j.timezone != nil && j.Trigger != spec.OnSchedule {
+		r.Warnf(j.timezone.Line, "timezone has no effect, since the job has no schedule")
+	}
+	if len(j.Wants) == 0 {
+		r.Warnf(entry.Line, "%s has no tasks, so it always passes", j.what)
+	}
+	return j.Job
+}
+
+// readPriority returns 0, which stands for the default, if the number is out of range.
+func readPriority(r *document.Reader, n *document.Node, what string) float64 {
+	priority, ok := r.Float(n, what)
 	if ok && (priority <= 0 || priority > 1) {
-		p.Strictf(n.Line, "priority must be above 0 and at most 1; the default is %v", spec.DefaultPriority)
+		r.Strictf(n.Line, "priority must be above 0 and at most 1; the default is %v", spec.DefaultPriority)
 		return 0
 	}
 	return priority
 }
 
-func (p *parser) trigger(n *document.Node, zone *time.Location) (spec.Trigger, *schedule.Schedule) {
-	text := p.Text(n, "trigger")
-	fields, isCron := strings.CutPrefix(text, "cron:")
+// readTimezone returns UTC if n is nil or wrong.
+func readTimezone(r *document.Reader, n *document.Node) *time.Location {
+	if n == nil {
+		return time.UTC
+	}
+	zone, err := schedule.Zone(r.Text(n, "timezone"))
+	if err != nil {
+		r.Errorf(n.Line, "%v", err)
+		return time.UTC
+	}
+	return zone
+}
+
+func readTrigger(r *document.Reader, n *document.Node, zone *time.Location) (spec.Trigger, *schedule.Schedule) {
+	text := r.Text(n, "trigger")
+	cronLine, isCron := strings.CutPrefix(text, "cron:")
 	switch {
 	case text == "":
 		return spec.OnEveryCommit, nil
@@ -62,16 +87,16 @@ func (p *parser) trigger(n *document.Node, zone *time.Location) (spec.Trigger, *
 	case text == "on demand":
 		return spec.OnDemand, nil
 	case text == "nightly":
-		fields = schedule.Nightly
+		cronLine = schedule.Nightly
 	case text == "weekly":
-		fields = schedule.Weekly
+		cronLine = schedule.Weekly
 	case !isCron:
-		p.Errorf(n.Line, `unknown trigger %q; use "main", "nightly", "weekly", "cron: ..." or "on demand", or leave it out for every commit`, text)
+		r.Errorf(n.Line, `unknown trigger %q; use "main", "nightly", "weekly", "cron: ..." or "on demand", or leave it out for every commit`, text)
 		return spec.OnEveryCommit, nil
 	}
-	parsed, err := schedule.Parse(fields, zone)
+	parsed, err := schedule.Parse(cronLine, zone)
 	if err != nil {
-		p.Errorf(n.Line, "the schedule %q is wrong: %v", strings.TrimSpace(fields), err)
+		r.Errorf(n.Line, "the schedule %q is wrong: %v", strings.TrimSpace(cronLine), err)
 	}
 	return spec.OnSchedule, parsed
 }

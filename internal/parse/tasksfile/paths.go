@@ -10,118 +10,169 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/parse/document"
+	"github.com/scheduler/scheduler/internal/parse/glob"
 	"github.com/scheduler/scheduler/types"
 )
 
-// A cache's name becomes that of a folder.
-var cacheName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$`)
+// This file has the keys that say which files a task gets and leaves: inputs, outputs, caches and packages.
 
-// localPath reads a path that must stay inside the task's folder.
-func (p *parser) localPath(n *document.Node, what string) string {
-	text := p.Text(n, what)
+var (
+	// localPathType is a path that must stay inside the task's folder. It is read in its clean form.
+	localPathType  = document.NewType(document.Text.Schema, readLocalPath)
+	inputPathsType = document.ListOf(localPathType.Checked(checkInputPattern))
+	inputsType     = document.NewType(inputPathsType.Schema, readInputs)
+	outputPathType = localPathType.Checked(checkOutputHasNoPattern)
+)
+
+func readLocalPath(r *document.Reader, n *document.Node, what string) string {
+	text := r.Text(n, what)
 	clean := path.Clean(text)
 	if n.Kind == document.Scalar && (text == "" || path.IsAbs(clean) || clean == ".." || strings.HasPrefix(clean, "../")) {
-		p.Strictf(n.Line, "%s must be a relative path inside the task's folder, which %q is not", what, text)
+		r.Strictf(n.Line, "%s must be a relative path inside the task's folder, which %q is not", what, text)
 	}
 	return clean
 }
 
-func (p *parser) inputs(n *document.Node) spec.Inputs {
-	var inputs spec.Inputs
-	for _, item := range p.Items(n, "inputs") {
-		inputs.Root = "."
-		inputs.Paths = append(inputs.Paths, p.localPath(item, "each of inputs"))
-		if strings.Contains(item.Text, "**") {
-			p.Errorf(item.Line, "inputs has no ** pattern; name a folder to get all that is in it")
+func readInputs(r *document.Reader, n *document.Node, what string) spec.Inputs {
+	paths := inputPathsType.Read(r, n, what)
+	if len(paths) == 0 {
+		return spec.Inputs{}
+	}
+	return spec.Inputs{Root: ".", Paths: paths}
+}
+
+func checkInputPattern(r *document.Reader, n *document.Node, _, _ string) {
+	if strings.Contains(n.Text, "**") {
+		r.Errorf(n.Line, "inputs has no ** pattern; name a folder to get all that is in it")
+	}
+	if glob.HasAlternatives(n.Text) && !slices.ContainsFunc(strings.Split(n.Text, "/"), glob.HasAlternatives) {
+		r.Warnf(n.Line, `a pattern in inputs matches within one name, so braces around a "/" are taken as text; list each path`)
+	}
+}
+
+func checkOutputHasNoPattern(r *document.Reader, n *document.Node, _, _ string) {
+	switch {
+	case strings.Contains(n.Text, "*"):
+		r.Strictf(n.Line, "outputs takes no patterns; name a file or a folder")
+	case glob.HasAlternatives(n.Text):
+		// This is no error, because a file may have such a name.
+		r.Warnf(n.Line, "outputs takes no patterns, so the braces in %q are taken as text; list each file or folder", n.Text)
+	}
+}
+
+func (t *taskDraft) readCheckout(r *document.Reader, n *document.Node) {
+	if n.Text != "git" {
+		r.Errorf(n.Line, `checkout must be "git"; leave it out for a plain copy of the commit's files`)
+	}
+	t.GitCheckout = true
+	t.Inputs = spec.Inputs{}
+}
+
+var casSpecKeys = document.Keys[spec.Inputs]{
+	document.NewKey("root", "The folder that becomes the task's own, relative to the checkout.",
+		document.Text, func(inputs *spec.Inputs, root string) { inputs.Root = path.Clean(root) }),
+	document.NewKey("paths", "The files and folders to include, relative to the root.",
+		document.Texts, func(inputs *spec.Inputs, paths []string) { inputs.Paths = paths }),
+	document.NewKey("excludes", "Regular expressions for the paths to leave out.",
+		document.Texts.Checked(checkRegexps), func(inputs *spec.Inputs, excludes []string) { inputs.Excludes = excludes }),
+	document.NewKey("digest", "The digest of a tree in the content store, in place of the other keys.",
+		document.NewType(document.StringSchema("", "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855/0"), readDigest),
+		func(inputs *spec.Inputs, digest types.Digest) { inputs.Digest = digest }),
+}
+
+func (f *fileDraft) readCASSpecs(r *document.Reader, n *document.Node) {
+	for _, entry := range r.Entries(n, "casSpecs") {
+		inputs := spec.Inputs{Root: "."}
+		casSpecKeys.Read(r, entry.Value, fmt.Sprintf("casSpec %q", entry.Key), &inputs)
+		if inputs.Digest != (types.Digest{}) {
+			inputs = spec.Inputs{Digest: inputs.Digest}
+		}
+		f.casSpecs[entry.Key] = inputs
+	}
+}
+
+func checkRegexps(r *document.Reader, n *document.Node, what string, _ []string) {
+	for _, item := range n.Items {
+		if _, err := regexp.Compile(item.Text); err != nil {
+			r.Strictf(item.Line, "%s: %v", what, err)
 		}
 	}
-	return inputs
 }
 
-func (p *parser) outputs(n *document.Node) []string {
-	var outputs []string
-	for _, item := range p.Items(n, "outputs") {
-		outputs = append(outputs, p.localPath(item, "each of outputs"))
-		if strings.Contains(item.Text, "*") {
-			p.Strictf(item.Line, "outputs takes no patterns; name a file or a folder")
-		}
+// readDigest takes the empty text for no digest.
+func readDigest(r *document.Reader, n *document.Node, what string) types.Digest {
+	text := r.Text(n, what)
+	if text == "" {
+		return types.Digest{}
 	}
-	return outputs
-}
-
-func (p *parser) casSpec(entry document.Entry) spec.Inputs {
-	inputs := spec.Inputs{Root: "."}
-	p.Fields(entry.Value, fmt.Sprintf("casSpec %q", entry.Key), document.Fields{
-		"root":  func(n *document.Node) { inputs.Root = path.Clean(p.Text(n, "root")) },
-		"paths": func(n *document.Node) { inputs.Paths = p.Texts(n, "paths") },
-		"excludes": func(n *document.Node) {
-			inputs.Excludes = p.Texts(n, "excludes")
-			for _, item := range n.Items {
-				if _, err := regexp.Compile(item.Text); err != nil {
-					p.Strictf(item.Line, "excludes: %v", err)
-				}
-			}
-		},
-		"digest": func(n *document.Node) {
-			if text := p.Text(n, "digest"); text != "" {
-				var err error
-				if inputs.Digest, err = types.ParseDigest(text); err != nil {
-					p.Errorf(n.Line, "%v", err)
-				}
-			}
-		},
-	})
-	if inputs.Digest != (types.Digest{}) {
-		return spec.Inputs{Digest: inputs.Digest}
+	digest, err := types.ParseDigest(text)
+	if err != nil {
+		r.Errorf(n.Line, "%v", err)
 	}
-	return inputs
+	return digest
 }
 
-func (p *parser) namedCASSpec(n *document.Node) spec.Inputs {
-	name := p.Text(n, "casSpec")
-	inputs, known := p.casSpecs[name]
+func (t *taskDraft) readCASSpecName(r *document.Reader, n *document.Node) {
+	name := r.Text(n, "casSpec")
+	inputs, known := t.file.casSpecs[name]
 	if !known {
-		p.Errorf(n.Line, "unknown casSpec %q%s", name, p.Suggest(name, maps.Keys(p.casSpecs)))
+		r.Errorf(n.Line, "unknown casSpec %q%s", name, r.Suggest(name, maps.Keys(t.file.casSpecs)))
 	}
-	return inputs
+	t.Inputs = inputs
 }
 
-func (p *parser) caches(n *document.Node) []types.Cache {
+var cacheKeys = document.Keys[types.Cache]{
+	document.NewKey("name", "The cache's name. Tasks that give the same name share the cache.",
+		document.Text.Called("a cache's name"), func(c *types.Cache, name string) { c.Name = name }).Required(),
+	document.NewKey("path", "Where the cache appears in the task's folder.",
+		localPathType.Called("a cache's path"), func(c *types.Cache, path string) { c.Path = path }),
+	document.NewKey("env", "An environment variable that is set to the cache's absolute path.",
+		variableNameType.Called("a cache's env"), func(c *types.Cache, name string) { c.Env = name }),
+}
+
+var cachesType = document.NewType(document.ListSchema(cacheKeys.Schema()), readCaches)
+
+// A cache's name becomes the name of a folder.
+var cacheNamePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+
+const maxCacheNameBytes = 128
+
+func readCaches(r *document.Reader, n *document.Node, what string) []types.Cache {
 	var caches []types.Cache
-	for _, item := range p.Items(n, "caches") {
+	for _, item := range r.Items(n, what) {
 		var c types.Cache
-		p.Fields(item, "a cache", document.Fields{
-			"name": func(n *document.Node) { c.Name = p.Text(n, "a cache's name") },
-			"path": func(n *document.Node) { c.Path = p.localPath(n, "a cache's path") },
-			"env":  func(n *document.Node) { c.Env = p.variableName(n.Line, p.Text(n, "a cache's env")) },
-		})
+		cacheKeys.Read(r, item, "a cache", &c)
 		switch {
 		case item.Kind != document.Map && item.Kind != document.Null:
-		case !cacheName.MatchString(c.Name):
-			p.Strictf(item.Line, `a cache needs a name of up to 128 letters, digits, "_", "." and "-"`)
+			// That it is not a map has been reported already.
+		case len(c.Name) > maxCacheNameBytes || !cacheNamePattern.MatchString(c.Name):
+			r.Strictf(item.Line, `a cache needs a name of up to %d letters, digits, "_", "." and "-"`, maxCacheNameBytes)
 		case c.Path == "." || c.Path == "" && c.Env == "":
-			p.Strictf(item.Line, "cache %q needs a path below the task's folder, or an env, so that the task can find it", c.Name)
+			r.Strictf(item.Line, "cache %q needs a path below the task's folder, or an env, so that the task can find it", c.Name)
 		case slices.ContainsFunc(caches, func(other types.Cache) bool { return other.Name == c.Name }):
-			p.Strictf(item.Line, "cache %q is listed twice", c.Name)
+			r.Strictf(item.Line, "cache %q is listed twice", c.Name)
 		}
 		caches = append(caches, c)
 	}
 	return caches
 }
 
-func (p *parser) packages(n *document.Node) []types.CIPDPackage {
-	var packages []types.CIPDPackage
-	for _, item := range p.Items(n, "cipd_packages") {
-		var c types.CIPDPackage
-		p.Fields(item, "a CIPD package", document.Fields{
-			"name":    func(n *document.Node) { c.Name = p.Text(n, "a package's name") },
-			"path":    func(n *document.Node) { c.Path = p.Text(n, "a package's path") },
-			"version": func(n *document.Node) { c.Version = p.Text(n, "a package's version") },
-		})
-		if c.Name == "" || c.Path == "" {
-			p.Errorf(item.Line, "a CIPD package needs a name and a path")
-		}
-		packages = append(packages, c)
+var packageKeys = document.Keys[types.CIPDPackage]{
+	document.NewKey("name", "The package's name.",
+		document.Text.Called("a package's name"), func(p *types.CIPDPackage, name string) { p.Name = name }).Required(),
+	document.NewKey("path", "Where the package is installed in the task's folder.",
+		document.Text.Called("a package's path"), func(p *types.CIPDPackage, path string) { p.Path = path }).Required(),
+	document.NewKey("version", "The package's version.",
+		document.Text.Called("a package's version"), func(p *types.CIPDPackage, version string) { p.Version = version }),
+}
+
+var packageType = document.NewType(packageKeys.Schema(), readPackage)
+
+func readPackage(r *document.Reader, n *document.Node, _ string) types.CIPDPackage {
+	var p types.CIPDPackage
+	packageKeys.Read(r, n, "a CIPD package", &p)
+	if p.Name == "" || p.Path == "" {
+		r.Errorf(n.Line, "a CIPD package needs a name and a path")
 	}
-	return packages
+	return p
 }

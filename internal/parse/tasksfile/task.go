@@ -13,118 +13,189 @@ import (
 )
 
 const (
-	jsonIOTimeout = 20 * time.Minute
+	// skiaIOTimeout is the io_timeout that Skia's scheduler gives a task without one. JSON files rely on it.
+	skiaIOTimeout = 20 * time.Minute
 	maxAttempts   = 100
 )
 
-// task names a variant in its problems as it is written, so that one which all share is listed once.
-func (p *parser) task(entry document.Entry, name types.TaskName, variant combination) *spec.Task {
-	t := &spec.Task{Name: name, Inputs: spec.WholeTree()}
-	what := fmt.Sprintf("task %q", entry.Key)
-	// Some things can be said in more than one way, and only one may be used.
-	given := map[string]string{}
-	only := func(thing, key string, read func(*document.Node)) func(*document.Node) {
-		return func(n *document.Node) {
-			if other := given[thing]; other != "" && other != key {
-				p.Errorf(n.Line, "%s has both %s and %s; keep one", what, other, key)
-			}
-			given[thing] = key
-			read(n)
-		}
-	}
-	fields := document.Fields{
-		"command":         only("command", "command", func(n *document.Node) { p.command(n, t) }),
-		"matrix":          func(*document.Node) {}, // its family has read it
-		"extra_args":      func(n *document.Node) { t.ExtraArgs = p.Texts(n, "extra_args") },
-		"dependencies":    func(n *document.Node) { t.Dependencies = p.taskNames(n, "the dependencies of "+what, variant) },
-		"dimensions":      func(n *document.Node) { t.Dimensions = p.dimensions(n) },
-		"resources":       func(n *document.Node) { t.Resources = p.resources(n) },
-		"inputs":          only("inputs", "inputs", func(n *document.Node) { t.Inputs = p.inputs(n) }),
-		"casSpec":         only("inputs", "casSpec", func(n *document.Node) { t.Inputs = p.namedCASSpec(n) }),
-		"checkout":        only("inputs", "checkout", func(n *document.Node) { p.checkout(n, t) }),
-		"outputs":         func(n *document.Node) { t.Outputs = p.outputs(n) },
-		"caches":          func(n *document.Node) { t.Caches = p.caches(n) },
-		"cipd_packages":   func(n *document.Node) { t.CIPDPackages = p.packages(n) },
-		"environment":     func(n *document.Node) { t.Environment = p.environment(n) },
-		"env_prefixes":    func(n *document.Node) { t.EnvPrefixes = p.envPrefixes(n) },
-		"extra_tags":      func(n *document.Node) { t.Tags = p.tags(n) },
-		"secrets":         func(n *document.Node) { t.Secrets = p.secrets(n) },
-		"service_account": func(n *document.Node) { t.ServiceAccount = p.Text(n, "service_account") },
-		"image":           func(n *document.Node) { t.Image = p.Image(n) },
-		"max_attempts":    func(n *document.Node) { t.MaxAttempts = p.maxAttempts(n) },
-		"skip_exit_codes": func(n *document.Node) { t.SkipExitCodes = p.exitCodes(n) },
-		"idempotent":      func(n *document.Node) { t.Idempotent = p.Bool(n, "idempotent") },
-		"head_only":       func(n *document.Node) { t.HeadOnly = p.Bool(n, "head_only") },
-		"priority":        func(n *document.Node) { p.Warnf(n.Line, "priority has no effect on a task; set it on a job") },
-		"task_executor": func(n *document.Node) {
-			p.Warnf(n.Line, "task_executor has no effect; a task's pool decides its executor")
-		},
-	}
-	for _, limit := range []struct {
-		key, nanosecondsKey string
-		value               *time.Duration
-	}{
-		{"timeout", "execution_timeout_ns", &t.Timeout},
-		{"io_timeout", "io_timeout_ns", &t.IOTimeout},
-		{"expiration", "expiration_ns", &t.Expiration},
-	} {
-		fields[limit.key] = only(limit.key, limit.key, func(n *document.Node) { *limit.value = p.Duration(n, limit.key) })
-		fields[limit.nanosecondsKey] = only(limit.key, limit.nanosecondsKey, func(n *document.Node) {
-			nanoseconds := p.Int(n, limit.nanosecondsKey, math.MinInt64, math.MaxInt64)
-			*limit.value = max(0, time.Duration(nanoseconds).Truncate(time.Second))
-		})
-	}
-	if entry.Value.Kind == document.Scalar {
-		p.Errorf(entry.Line, `%s must be a map; put its command under it, after "command:"`, what)
-		return t
-	}
-	p.Fields(entry.Value, what, fields)
-
-	if given["command"] == "" && (entry.Value.Kind == document.Map || entry.Value.Kind == document.Null) {
-		p.Strictf(entry.Line, "%s has no command", what)
-	}
-	if p.Format() == document.JSON && t.IOTimeout == 0 {
-		t.FallbackIOTimeout = jsonIOTimeout
-	}
-	if t.Dimensions.Pool() == "" && p.defaultPool != "" {
-		t.Dimensions = append(t.Dimensions, types.Dimension("pool:"+p.defaultPool))
-	}
-	return t
+// taskDraft is a task while its keys are read.
+type taskDraft struct {
+	*spec.Task
+	file *fileDraft
+	// what names the task in problems. It has no matrix values, so that a problem which all the tasks of a
+	// matrix share is listed once.
+	what        string
+	combination combination
+	hasCommand  bool
+	// chosen maps the first key of each oneOf group to the key of that group that was given.
+	chosen map[string]string
 }
 
-func (p *parser) command(n *document.Node, t *spec.Task) {
-	if n.Kind == document.List {
-		t.Command = p.Texts(n, "command")
-		if len(t.Command) == 0 || t.Command[0] == "" && n.Items[0].Kind == document.Scalar {
-			p.Strictf(n.Line, "command is empty")
-		} else if program := t.Command[0]; strings.Contains(program, " ") && !strings.Contains(program, "/") {
-			p.Warnf(n.Line, "a list is one program and its arguments, and %q is hardly a program; write several commands as one string", program)
+// taskKeys are all the keys of a task.
+var taskKeys = slices.Concat(
+	document.Keys[taskDraft]{
+		document.CustomKey("command", "What the task runs. A string is a script for sh -c. A list is a program and its exact arguments.",
+			commandSchema, (*taskDraft).readCommand),
+		document.NewKey("extra_args", "More arguments for the command. No shell splits or expands them.",
+			document.Texts, func(t *taskDraft, args []string) { t.ExtraArgs = args }),
+		document.NewKey("matrix", "Makes one task for each combination of the axes' values. In the other keys, <(matrix.AXIS) stands for the value.",
+			document.Deferred(matrixSchema), func(*taskDraft, *document.Node) {}), // The expander has read it already.
+		document.CustomKey("dependencies", "The tasks that must first succeed at the same commit.",
+			document.Texts.Schema, (*taskDraft).readDependencies),
+		document.NewKey("outputs", "The files and folders to keep for the tasks that depend directly on this one.",
+			document.ListOf(outputPathType), func(t *taskDraft, paths []string) { t.Outputs = paths }),
+		document.NewKey("caches", "Folders that are kept from one task to the next.",
+			cachesType, func(t *taskDraft, caches []types.Cache) { t.Caches = caches }),
+		document.NewKey("environment", "The task's environment variables.",
+			environmentType, func(t *taskDraft, env map[string]string) { t.Environment = env }),
+		document.NewKey("env_prefixes", "For each environment variable, such as PATH, the folders to put in front of its value.",
+			envPrefixesType, func(t *taskDraft, prefixes map[string][]string) { t.EnvPrefixes = prefixes }),
+		document.NewKey("secrets", "The secrets that the task gets as environment variables. Its pool must grant them.",
+			document.ListOf(variableNameType), func(t *taskDraft, names []string) { t.Secrets = names }),
+		document.NewKey("dimensions", "The key:value pairs that the machine must have. os:Linux|Mac takes either value.",
+			dimensionsType, func(t *taskDraft, dimensions types.Dimensions) { t.Dimensions = dimensions }),
+		document.Section("resources", "How much of a machine the task needs.", document.Keys[taskDraft]{
+			document.NewKey("cpu", "The number of cores.",
+				document.MilliCPU, func(t *taskDraft, milliCPU int64) { t.Resources.MilliCPU = milliCPU }),
+			document.NewKey("memory", "The task's memory limit. It is raised for the next attempt if the task runs out.",
+				orPlaceholder(document.Size), func(t *taskDraft, bytes int64) { t.Resources.MemoryBytes = bytes }),
+		}),
+		document.NewKey("image", "The container image to run in, on Kubernetes.",
+			document.Image, func(t *taskDraft, image string) { t.Image = image }),
+		document.NewKey("max_attempts", "The number of failures after which the job fails. The default is 2.",
+			orPlaceholder(maxAttemptsType), func(t *taskDraft, attempts int) { t.MaxAttempts = attempts }),
+		document.NewKey("skip_exit_codes", "The exit codes which mean that the commit cannot be tested.",
+			document.ListOf(orPlaceholder(document.Int(1, 255))), func(t *taskDraft, codes []int) { t.SkipExitCodes = codes }),
+		document.NewKey("idempotent", "Whether an earlier success with the same command and inputs is reused.",
+			orPlaceholder(document.Bool), func(t *taskDraft, on bool) { t.Idempotent = on }),
+		document.NewKey("head_only", "Whether the task runs only at the newest commit of a branch, as a deployment should. It is then never backfilled or searched.",
+			orPlaceholder(document.Bool), func(t *taskDraft, on bool) { t.HeadOnly = on }),
+		document.NewKey("service_account", "The service account that the task runs as on Swarming.",
+			document.Text, func(t *taskDraft, account string) { t.ServiceAccount = account }),
+		document.NewKey("extra_tags", "More tags for the task on Swarming.",
+			document.NewType(textMapSchema, readTextMap), func(t *taskDraft, tags map[string]string) { t.Tags = tags }),
+		document.NewKey("cipd_packages", "The packages that a Swarming bot installs for the task.",
+			document.ListOf(packageType), func(t *taskDraft, packages []types.CIPDPackage) { t.CIPDPackages = packages }),
+		ignoredKey("priority", "Has no effect on a task. Set it on a job.", "priority has no effect on a task; set it on a job"),
+		ignoredKey("task_executor", "Has no effect. A task's pool decides its executor.", "task_executor has no effect; a task's pool decides its executor"),
+	},
+	oneOf(
+		document.NewKey("inputs", "The files and folders of the commit that the task gets. The default is all of them.",
+			inputsType, func(t *taskDraft, inputs spec.Inputs) { t.Inputs = inputs }),
+		document.CustomKey("checkout", "Gives the task a real git checkout, with history, in place of inputs.",
+			document.AnyOf(document.EnumSchema("git"), placeholderSchema), (*taskDraft).readCheckout),
+		document.CustomKey("casSpec", "The name of an entry of casSpecs, in place of inputs.",
+			document.Text.Schema, (*taskDraft).readCASSpecName),
+	),
+	timeLimitKeys("timeout", "execution_timeout_ns", "How long the task may run. The default is set by its pool.",
+		func(t *taskDraft, limit time.Duration) { t.Timeout = limit }),
+	timeLimitKeys("io_timeout", "io_timeout_ns", "How long the task may run without printing anything.",
+		func(t *taskDraft, limit time.Duration) { t.IOTimeout = limit }),
+	timeLimitKeys("expiration", "expiration_ns", "How long the task may wait for a machine.",
+		func(t *taskDraft, limit time.Duration) { t.Expiration = limit }),
+)
+
+// readTask reads one task, whose placeholders have been replaced.
+func (f *fileDraft) readTask(r *document.Reader, entry document.Entry, v variant) *spec.Task {
+	t := &taskDraft{
+		Task: &spec.Task{Name: v.name, Inputs: spec.WholeTree()},
+		file: f, what: fmt.Sprintf("task %q", entry.Key), combination: v.combination,
+	}
+	if entry.Value.Kind == document.Scalar {
+		r.Errorf(entry.Line, `%s must be a map; put its command under it, after "command:"`, t.what)
+		return t.Task
+	}
+	taskKeys.Read(r, entry.Value, t.what, t)
+
+	if !t.hasCommand && entry.Value.Kind != document.List {
+		r.Strictf(entry.Line, "%s has no command", t.what)
+	}
+	if r.Format() == document.JSON && t.IOTimeout == 0 {
+		t.FallbackIOTimeout = skiaIOTimeout
+	}
+	if t.Dimensions.Pool() == "" && f.defaultPool != "" {
+		t.Dimensions = append(t.Dimensions, types.Dimension("pool:"+f.defaultPool))
+	}
+	return t.Task
+}
+
+// oneOf groups keys that set the same thing in different ways. A task may have only one of them.
+func oneOf(keys ...document.Key[taskDraft]) document.Keys[taskDraft] {
+	group := keys[0].Name()
+	return document.Keys[taskDraft](keys).Guarded(func(t *taskDraft, r *document.Reader, key string, n *document.Node) bool {
+		if other := t.chosen[group]; other != "" && other != key {
+			r.Errorf(n.Line, "%s has both %s and %s; keep one", t.what, other, key)
+		}
+		if t.chosen == nil {
+			t.chosen = map[string]string{}
+		}
+		t.chosen[group] = key
+		return true
+	})
+}
+
+// timeLimitKeys returns the key of a time limit, and the key by which Skia's files give it in nanoseconds.
+func timeLimitKeys(name, nanosecondsName, description string, set func(*taskDraft, time.Duration)) document.Keys[taskDraft] {
+	return oneOf(
+		document.NewKey(name, description, orPlaceholder(document.Duration), set),
+		document.NewKey(nanosecondsName, "The same as "+name+", in nanoseconds.", document.NewType(document.Types("integer"), readNanoseconds), set),
+	)
+}
+
+// readNanoseconds cuts a time to whole seconds. A negative one counts as not given.
+func readNanoseconds(r *document.Reader, n *document.Node, what string) time.Duration {
+	nanoseconds := r.Int(n, what, math.MinInt64, math.MaxInt64)
+	return max(0, time.Duration(nanoseconds).Truncate(time.Second))
+}
+
+// ignoredKey describes a key of Skia's files that may have any value, and only causes a warning.
+func ignoredKey(name, description, warning string) document.Key[taskDraft] {
+	return document.CustomKey(name, description, &document.Schema{}, func(_ *taskDraft, r *document.Reader, n *document.Node) {
+		r.Warnf(n.Line, "%s", warning)
+	})
+}
+
+var commandSchema = &document.Schema{
+	Type: []string{"string", "number", "boolean", "array"}, Items: document.Text.Schema, MinItems: 1, Examples: []any{"make test"},
+}
+
+func (t *taskDraft) readCommand(r *document.Reader, n *document.Node) {
+	t.hasCommand = true
+	if n.Kind != document.List {
+		t.Script = r.Text(n, "command")
+		if strings.TrimSpace(t.Script) == "" && n.Kind == document.Scalar {
+			r.Errorf(n.Line, "command is empty")
 		}
 		return
 	}
-	if t.Script = p.Text(n, "command"); strings.TrimSpace(t.Script) == "" && n.Kind == document.Scalar {
-		p.Errorf(n.Line, "command is empty")
+	t.Command = r.Texts(n, "command")
+	if len(t.Command) == 0 || t.Command[0] == "" && n.Items[0].Kind == document.Scalar {
+		r.Strictf(n.Line, "command is empty")
+		return
+	}
+	if program := t.Command[0]; strings.Contains(program, " ") && !strings.Contains(program, "/") {
+		r.Warnf(n.Line, "a list is one program and its arguments, and %q is hardly a program; write several commands as one string", program)
 	}
 }
 
-func (p *parser) checkout(n *document.Node, t *spec.Task) {
-	if n.Text != "git" {
-		p.Errorf(n.Line, `checkout must be "git"; leave it out for a plain copy of the commit's files`)
-	}
-	t.GitCheckout, t.Inputs = true, spec.Inputs{}
+func (t *taskDraft) readDependencies(_ *document.Reader, n *document.Node) {
+	t.Dependencies = t.file.expander.resolveNames(n, "the dependencies of "+t.what, t.combination)
 }
 
-func (p *parser) dimensions(n *document.Node) types.Dimensions {
+var dimensionsType = document.NewType(document.ListSchema(document.AnyOf(document.DimensionSchema, placeholderSchema)), readDimensions)
+
+// readDimensions drops the dimensions that are repeated.
+func readDimensions(r *document.Reader, n *document.Node, what string) types.Dimensions {
 	var all types.Dimensions
-	for _, item := range p.Items(n, "dimensions") {
+	for _, item := range r.Items(n, what) {
 		d := types.Dimension(item.Text)
 		switch {
 		case !strings.Contains(item.Text, ":"):
-			p.Errorf(item.Line, `a dimension must read key:value, with no space after the colon, such as "os:Linux"`)
+			r.Errorf(item.Line, `a dimension must read key:value, with no space after the colon, such as "os:Linux"`)
 		case !spec.WellFormed(d):
-			p.Strictf(item.Line, "the dimension %q needs a key and a value, with no space around them", d)
+			r.Strictf(item.Line, "the dimension %q needs a key and a value, with no space around them", d)
 		case d.Key() == "pool" && (strings.Contains(item.Text, "|") || all.Pool() != "" && !slices.Contains(all, d)):
-			p.Errorf(item.Line, "a task runs in one pool only")
+			r.Errorf(item.Line, "a task runs in one pool only")
 		}
 		if !slices.Contains(all, d) {
 			all = append(all, d)
@@ -133,45 +204,16 @@ func (p *parser) dimensions(n *document.Node) types.Dimensions {
 	return all
 }
 
-func (p *parser) resources(n *document.Node) types.Resources {
-	var r types.Resources
-	p.Fields(n, "resources", document.Fields{
-		"cpu":    func(n *document.Node) { r.MilliCPU = p.MilliCPU(n, "cpu") },
-		"memory": func(n *document.Node) { r.MemoryBytes = p.Memory(n, "memory") },
-	})
-	return r
-}
+var maxAttemptsType = document.NewType(document.Int(1, maxAttempts).Schema, readMaxAttempts)
 
-func (p *parser) maxAttempts(n *document.Node) int {
-	if p.Format() == document.YAML {
-		return int(p.Int(n, "max_attempts", 1, maxAttempts))
+// readMaxAttempts refuses a number out of range in YAML, and brings it into range in JSON. There, 0 stands for the default.
+func readMaxAttempts(r *document.Reader, n *document.Node, what string) int {
+	if r.Format() == document.YAML {
+		return int(r.Int(n, what, 1, maxAttempts))
 	}
-	attempts := p.Int(n, "max_attempts", math.MinInt64, math.MaxInt64)
+	attempts := r.Int(n, what, math.MinInt64, math.MaxInt64)
 	if attempts < 0 {
 		return 1
 	}
 	return int(min(attempts, maxAttempts))
-}
-
-func (p *parser) exitCodes(n *document.Node) []int {
-	var codes []int
-	for _, item := range p.Items(n, "skip_exit_codes") {
-		codes = append(codes, int(p.Int(item, "each of skip_exit_codes", 1, 255)))
-	}
-	return codes
-}
-
-func (p *parser) tags(n *document.Node) map[string]string {
-	tags := map[string]string{}
-	for _, entry := range p.Entries(n, "extra_tags") {
-		tags[entry.Key] = p.textOrEmpty(entry)
-	}
-	return tags
-}
-
-func (p *parser) textOrEmpty(entry document.Entry) string {
-	if entry.Value.Kind == document.Null {
-		return ""
-	}
-	return p.Text(entry.Value, "the value of "+entry.Key)
 }

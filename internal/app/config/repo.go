@@ -1,0 +1,118 @@
+package config
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/parse/document"
+	"github.com/scheduler/scheduler/internal/parse/glob"
+	"github.com/scheduler/scheduler/internal/source/repo"
+	"github.com/scheduler/scheduler/internal/workers/prepare"
+)
+
+// Repo is a repository to watch.
+type Repo struct {
+	// URL may also be a path.
+	URL string
+	// Branches holds names and patterns, without "refs/heads/".
+	Branches []string
+	// TryRefs selects the refs that get a try job whenever they move.
+	TryRefs repo.RefPatterns
+	// GitHub is nil if no commit statuses are sent.
+	GitHub *GitHub
+	// CheckoutName is the name of the checkout's folder. If it is empty, the name comes from the URL.
+	CheckoutName string
+	// PollInterval is zero for the default, which depends on the kind of URL.
+	PollInterval time.Duration
+	// Prepare makes the inputs that git does not hold.
+	Prepare prepare.Command
+}
+
+// repoDraft is a repository while its keys are read.
+type repoDraft struct {
+	Repo
+	// gitHub is read last, because its default comes from the URL.
+	gitHub *document.Node
+}
+
+// repoKeys are all the keys of a repository.
+var repoKeys = document.Keys[repoDraft]{
+	document.NewKey("url", "The repository's URL, or its path relative to this file.",
+		document.NewType(document.Text.Schema, readRepoURL), func(r *repoDraft, url string) { r.URL = url }).Required(),
+	document.NewKey("branches", "The names or patterns of the branches to watch. The default is all of them.",
+		document.ListOf(document.NewType(document.Text.Schema, readBranch)), func(r *repoDraft, branches []string) { r.Branches = branches }),
+	document.NewKey("try_refs", "The refs that get a try job whenever they move.",
+		tryRefsType, func(r *repoDraft, refs []string) { r.TryRefs = refs }),
+	document.NewKey("github", "Where the repository's commit statuses are sent.",
+		document.Deferred(gitHubKeys.Schema()), func(r *repoDraft, n *document.Node) { r.gitHub = n }),
+	document.NewKey("checkout_name", "The name of the checkout's folder, with which the paths of a casSpec begin if its root is \"..\".",
+		document.Text.Checked(checkFolderName), func(r *repoDraft, name string) { r.CheckoutName = name }),
+	document.NewKey("poll_interval", "How often to look for new commits.",
+		intervalType, func(r *repoDraft, interval time.Duration) { r.PollInterval = interval }),
+	document.NewKey("prepare", "A command that makes the inputs that git does not hold.",
+		document.Text, func(r *repoDraft, script string) { r.Prepare.Script = script }),
+	document.NewKey("prepare_timeout", "How long the prepare command may run. The default is 1h.",
+		document.Duration, func(r *repoDraft, timeout time.Duration) { r.Prepare.Timeout = timeout }),
+	document.NewKey("prepare_env", "The service's environment variables that the prepare command gets.",
+		document.Texts, func(r *repoDraft, names []string) { r.Prepare.PassEnv = names }),
+	document.NewKey("prepare_try", "Whether the prepare command may run in checkouts of try_refs, which are strangers' code.",
+		document.Bool, func(r *repoDraft, on bool) { r.Prepare.ForTryRefs = on }),
+}
+
+func (c *configDraft) readRepos(r *document.Reader, n *document.Node) {
+	c.Repos = nil
+	for _, item := range r.Items(n, "repos") {
+		var draft repoDraft
+		repoKeys.Read(r, item, "a repository", &draft)
+		if draft.gitHub != nil {
+			draft.GitHub = readGitHub(r, draft.gitHub, draft.URL)
+			c.needPublicURL = append(c.needPublicURL, reference{"github", draft.gitHub.Line})
+		}
+		if draft.URL == "" {
+			r.Errorf(item.Line, "a repository needs a url, which may be a path")
+		} else if slices.ContainsFunc(c.Repos, func(other Repo) bool { return other.URL == draft.URL }) {
+			r.Errorf(item.Line, "this repository is already listed; give it several branches instead")
+		}
+		if draft.Prepare.Script == "" && (draft.Prepare.Timeout > 0 || draft.Prepare.PassEnv != nil) {
+			r.Errorf(item.Line, "prepare_timeout and prepare_env need a prepare command")
+		}
+		c.Repos = append(c.Repos, draft.Repo)
+	}
+	if n.Kind == document.List && len(n.Items) == 0 {
+		r.Errorf(n.Line, "repos is empty")
+	}
+}
+
+func readRepoURL(r *document.Reader, n *document.Node, what string) string {
+	url := r.Text(n, what)
+	if repo.IsURL(url) {
+		return url
+	}
+	return r.ResolvePath(url)
+}
+
+func readBranch(r *document.Reader, n *document.Node, what string) string {
+	pattern := strings.TrimPrefix(r.Text(n, what), "refs/heads/")
+	if pattern == "" || !glob.Valid(pattern) {
+		r.Errorf(n.Line, `%q is neither a branch nor a pattern such as "release/*"`, pattern)
+	}
+	return pattern
+}
+
+var tryRefsType = document.Texts.Checked(checkTryRefs).WithSchema(document.ListSchema(
+	document.StringSchema(`^refs/`, "refs/pull/*/head").Described("The full name of a ref, or a pattern in which * stands for any text.")))
+
+func checkTryRefs(r *document.Reader, n *document.Node, _ string, _ []string) {
+	for _, item := range n.Items {
+		if item.Kind == document.Scalar && (!strings.HasPrefix(item.Text, "refs/") || !repo.ValidRef(strings.ReplaceAll(item.Text, "*", "x"))) {
+			r.Errorf(item.Line, `%q is neither a full ref nor a pattern such as "refs/pull/*/head"`, item.Text)
+		}
+	}
+}
+
+func checkFolderName(r *document.Reader, n *document.Node, what, name string) {
+	if strings.Contains(name, "/") || strings.Trim(name, ".") == "" {
+		r.Errorf(n.Line, "%s must be the name of one folder", what)
+	}
+}

@@ -1,5 +1,7 @@
-// Package progress tells people what a scheduler is doing: on a terminal, as
-// plain lines, or as a service's log.
+// Package progress has the two implementations of loop.Observer that tell people what the scheduler is doing. Console
+// is for "scheduler run", on a terminal or as plain lines. Log is for "scheduler serve", and writes a structured log.
+//
+// The loop passes its observer complete lists again and again, so both use a changeTracker to report each item once.
 package progress
 
 import (
@@ -7,36 +9,38 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// news picks out what is new in a list that is given again and again. It remembers only the last list.
-type news[K comparable] struct{ last map[K]bool }
+// changeTracker compares each list that it is given with the one before. Its zero value starts from an empty list.
+type changeTracker[K comparable] struct{ previous map[K]bool }
 
-func (n *news[K]) update(keys []K) (added, removed []K) {
+// update returns the keys that are new since the last call, in order, and those that are gone, in no order.
+func (t *changeTracker[K]) update(keys []K) (added, removed []K) {
 	current := map[K]bool{}
 	for _, key := range keys {
-		if !n.last[key] && !current[key] {
+		if !t.previous[key] && !current[key] {
 			added = append(added, key)
 		}
 		current[key] = true
 	}
-	for key := range n.last {
+	for key := range t.previous {
 		if !current[key] {
 			removed = append(removed, key)
 		}
 	}
-	n.last = current
+	t.previous = current
 	return added, removed
 }
 
-// fileNews picks out the tasks files that a repository's snapshot brings.
-type fileNews map[types.Repo]*news[*repowatch.TasksFile]
+// tasksFileTracker finds the tasks files of a repository's snapshot that its previous snapshot did not have.
+type tasksFileTracker map[types.Repo]*changeTracker[*repowatch.TasksFile]
 
-func (f fileNews) update(repo types.Repo, snapshot *repowatch.Snapshot) (added []repowatch.Use) {
+func (f tasksFileTracker) update(repo types.Repo, snapshot *repowatch.Snapshot) (added []repowatch.Use) {
 	if f[repo] == nil {
-		f[repo] = &news[*repowatch.TasksFile]{}
+		f[repo] = &changeTracker[*repowatch.TasksFile]{}
 	}
 	var files []*repowatch.TasksFile
 	for _, use := range snapshot.Uses() {
-		if files = append(files, use.TasksFile); !f[repo].last[use.TasksFile] {
+		files = append(files, use.TasksFile)
+		if !f[repo].previous[use.TasksFile] {
 			added = append(added, use)
 		}
 	}

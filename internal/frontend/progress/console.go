@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/charmbracelet/x/ansi"
+
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/frontend/report"
@@ -20,43 +22,52 @@ import (
 )
 
 const (
-	frameInterval = 100 * time.Millisecond
-	maxRunning    = 8
-	maxWarnings   = 5
+	frameInterval  = 100 * time.Millisecond
+	maxFooterTasks = 8
+	maxWarnings    = 5
 )
 
-// Console is a loop.Observer for a person who waits. Finished tasks scroll by;
-// on a terminal the running ones stay below them, with their times.
+// Console is a loop.Observer for a person who is waiting for a run. It prints a line for each task that finishes. On a
+// terminal it also keeps a footer below those lines, which shows the running tasks and is redrawn in each frame.
 type Console struct {
 	out io.Writer
-	// style is asked anew for each frame, since a terminal can be resized.
+	// style is called for each frame, because a terminal can be resized.
 	style func() report.Style
-	live  bool
 	began time.Time
-	stop  func()
+	// stop ends the goroutine that draws frames. It may be called more than once.
+	stop func()
 
-	files    fileNews
-	culprits news[string]
+	// Only the loop's goroutine uses these two.
+	files    tasksFileTracker
+	culprits changeTracker[string]
 
-	mutex    sync.Mutex
+	// mutex guards the fields below it, and writes to out.
+	mutex sync.Mutex
+	// live is true while there is a footer: on a terminal, until Close.
+	live     bool
 	running  map[types.TaskID]types.Task
 	finished int
-	// scrolled waits for the next frame, which first erases the footer's lines.
-	scrolled bytes.Buffer
-	footer   int
+	// pending holds the lines that the next frame will print, once it has erased the footer.
+	pending bytes.Buffer
+	// footerHeight is the number of lines that the footer has on the screen.
+	footerHeight int
 }
 
-// NewConsole returns a console that must be closed.
+// NewConsole returns a console, which must be closed. If live is true, out must be a terminal, and gets a footer.
 func NewConsole(out io.Writer, style func() report.Style, live bool) *Console {
-	c := &Console{out: out, style: style, live: live, began: time.Now(), files: fileNews{}, running: map[types.TaskID]types.Task{}, stop: func() {}}
+	c := &Console{out: out, style: style, live: live, began: time.Now(), files: tasksFileTracker{}, running: map[types.TaskID]types.Task{}, stop: func() {}}
 	if live {
-		ticker, done := time.NewTicker(frameInterval), make(chan struct{})
-		c.stop = sync.OnceFunc(func() { ticker.Stop(); close(done) })
+		ticker := time.NewTicker(frameInterval)
+		done := make(chan struct{})
+		c.stop = sync.OnceFunc(func() {
+			ticker.Stop()
+			close(done)
+		})
 		go func() {
 			for {
 				select {
 				case <-ticker.C:
-					c.frame(true)
+					c.drawFrame(true)
 				case <-done:
 					return
 				}
@@ -66,18 +77,18 @@ func NewConsole(out io.Writer, style func() report.Style, live bool) *Console {
 	return c
 }
 
-// Close takes the footer away. Later writes go straight through.
+// Close erases the footer and prints the pending lines. Later writes go directly to the output.
 func (c *Console) Close() {
 	c.stop()
-	c.frame(false)
+	c.drawFrame(false)
 }
 
-// Write adds whole lines above the footer.
+// Write prints above the footer. It must be given whole lines.
 func (c *Console) Write(lines []byte) (int, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if c.live {
-		return c.scrolled.Write(lines)
+		return c.pending.Write(lines)
 	}
 	return c.out.Write(lines)
 }
@@ -89,35 +100,39 @@ func (c *Console) Finished() int {
 	return c.finished
 }
 
-// Say adds one line. Progress is not worth failing for, so errors are dropped.
+// Say prints one line. It ignores errors, because a run should not fail just because its progress cannot be shown.
 func (c *Console) Say(layout string, args ...any) { _, _ = fmt.Fprintf(c, layout+"\n", args...) }
 
-func (c *Console) frame(withFooter bool) {
+// drawFrame erases the footer, prints the pending lines, and draws the footer again, all in one write so that nothing
+// flickers. A frame without a footer is the last one.
+func (c *Console) drawFrame(withFooter bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if !c.live {
 		return
 	}
 	var frame strings.Builder
-	// Line by line, since some terminals take "erase below" in their top row for a new page.
-	frame.WriteString(strings.Repeat("\r\x1b[A\x1b[2K", c.footer))
-	frame.Write(c.scrolled.Bytes())
-	c.scrolled.Reset()
-	if c.footer, c.live = 0, withFooter; withFooter {
+	// Erase line by line, because some terminals treat "erase below" in their top row as the start of a new page.
+	frame.WriteString(strings.Repeat("\r"+ansi.CursorUp(1)+ansi.EraseEntireLine, c.footerHeight))
+	frame.Write(c.pending.Bytes())
+	c.pending.Reset()
+	c.footerHeight = 0
+	c.live = withFooter
+	if withFooter {
 		style := c.style()
 		style.Width-- // a line that fills the terminal may wrap
 		for _, line := range c.footerLines() {
 			frame.WriteString(style.Fit(line) + "\n")
-			c.footer++
+			c.footerHeight++
 		}
 	}
-	_, _ = io.WriteString(c.out, frame.String()) // as in Say
+	_, _ = io.WriteString(c.out, frame.String()) // errors are ignored, as in Say
 }
 
 func (c *Console) footerLines() []string {
 	tasks := slices.SortedFunc(maps.Values(c.running), func(a, b types.Task) int { return cmp.Compare(a.ID, b.ID) })
 	var lines []string
-	for _, t := range tasks[:min(len(tasks), maxRunning)] {
+	for _, t := range tasks[:min(len(tasks), maxFooterTasks)] {
 		since := t.Started
 		if since.IsZero() {
 			since = t.Created
@@ -127,6 +142,7 @@ func (c *Console) footerLines() []string {
 	return append(lines, fmt.Sprintf("[%s] %d running, %d finished", format.Elapsed(time.Since(c.began)), len(tasks), c.finished))
 }
 
+// describe says which task is running, and why.
 func describe(t *types.Task) string {
 	why := map[types.Purpose]string{
 		types.PurposeCover:    "for " + format.Count(len(t.Blamelist), "commit"),
@@ -168,7 +184,8 @@ func (c *Console) Task(t types.Task) {
 	c.mutex.Lock()
 	_, known := c.running[t.ID]
 	live := c.live
-	if c.running[t.ID] = t; t.Status.Done() {
+	c.running[t.ID] = t
+	if t.Status.Done() {
 		delete(c.running, t.ID)
 		c.finished++
 	}

@@ -11,17 +11,18 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Log is a loop.Observer for a service that nobody watches.
+// Log is a loop.Observer that writes to the service's log.
 type Log struct {
 	log *slog.Logger
-	// LogPlace finds a task's own log.
+	// LogPlace returns the path or the URL of a task's own log. It must be set before the first task starts.
 	LogPlace func(*types.Task) string
 
-	files     fileNews
-	culprits  news[culpritKey]
-	obstacles news[planner.Obstacle]
+	files     tasksFileTracker
+	culprits  changeTracker[culpritKey]
+	obstacles changeTracker[planner.Obstacle]
 }
 
+// culpritKey identifies a culprit from one list of findings to the next.
 type culpritKey struct {
 	repo        types.Repo
 	task        types.TaskName
@@ -31,13 +32,14 @@ type culpritKey struct {
 
 func keyOf(c planner.Culprit) culpritKey {
 	if c.Kind == planner.CulpritBeforeWindow {
-		return culpritKey{repo: c.Repo, task: c.Task, kind: c.Kind} // its commit moves with the window
+		// Its commit changes as the window moves, and that must not make it a new culprit.
+		return culpritKey{repo: c.Repo, task: c.Task, kind: c.Kind}
 	}
 	return culpritKey{c.Repo, c.Task, c.Kind, c.Commits[0], c.Commits[len(c.Commits)-1]}
 }
 
 // NewLog returns an observer that writes to log.
-func NewLog(log *slog.Logger) *Log { return &Log{log: log, files: fileNews{}} }
+func NewLog(log *slog.Logger) *Log { return &Log{log: log, files: tasksFileTracker{}} }
 
 // Repository implements loop.Observer.
 func (l *Log) Repository(repo types.Repo, snapshot *repowatch.Snapshot) {
@@ -74,7 +76,8 @@ func (l *Log) Task(t types.Task) {
 func (l *Log) Findings(culprits []planner.Culprit, obstacles []planner.Obstacle) {
 	var keys []culpritKey
 	for _, c := range culprits {
-		if keys = append(keys, keyOf(c)); !l.culprits.last[keyOf(c)] {
+		keys = append(keys, keyOf(c))
+		if !l.culprits.previous[keyOf(c)] {
 			l.log.Warn("culprit found", "repo", c.Repo, "task", c.Task, "kind", c.Kind, "commits", c.Commits, "fixed", c.Fixed)
 		}
 	}

@@ -14,13 +14,16 @@ import (
 )
 
 const (
-	tailLines = 15
-	tailBytes = 16 << 10
-	// notFound is the shell's exit code for a program that does not exist.
-	notFound = 127
+	// These limit the excerpt from the end of a log.
+	tailLines     = 15
+	tailBytes     = 16 << 10
+	tailLineWidth = 400
+	// exitNotFound is the shell's exit code for a program that does not exist.
+	exitNotFound = 127
 )
 
-func (p *printer) culprits(g *grid) {
+// writeCulprits names each of a repository's culprits. For one that is not fixed, it also shows the failure.
+func (p *printer) writeCulprits(g *grid) {
 	for _, c := range p.Culprits {
 		if c.Repo != g.Name {
 			continue
@@ -34,8 +37,8 @@ func (p *printer) culprits(g *grid) {
 			d := g.Descriptions[id]
 			p.printf("    %s  %s\n              by %s <%s>\n", id.Short(), Clean(d.Subject), Clean(d.Author), Clean(d.Email))
 		}
-		if t := g.telling(place{c.Commits[len(c.Commits)-1], c.Task}); t != nil && !c.Fixed {
-			p.evidence(g, t)
+		if t := g.decidingAttempt(cellKey{c.Commits[len(c.Commits)-1], c.Task}); t != nil && !c.Fixed {
+			p.writeEvidence(g, t)
 			if advice := p.advice(g, c, t); advice != "" {
 				p.printf("    %s\n", advice)
 			}
@@ -44,14 +47,14 @@ func (p *printer) culprits(g *grid) {
 	}
 }
 
-// advice says why an answer may not be the one that the user is after.
+// advice returns a hint if the culprit may be a result of how the run was set up, and otherwise "".
 func (p *printer) advice(g *grid, c planner.Culprit, failure *types.Task) string {
 	switch {
 	case c.Kind != planner.CulpritBeforeWindow:
-		return g.adviceOnFiles(failure.Commit)
-	case failure.ExitCode == notFound:
+		return g.adviceOnTasksFiles(failure.Commit)
+	case failure.ExitCode == exitNotFound:
 		return "That code usually means a program was not found. A task has only the commit's files, and the service's PATH."
-	case slices.ContainsFunc(tail(p.LogPath(failure)), func(line string) bool { return strings.Contains(line, "not a git repository") }):
+	case slices.ContainsFunc(logTail(p.LogPath(failure)), func(line string) bool { return strings.Contains(line, "not a git repository") }):
 		return `A task's folder has no .git, unless its tasks file says "checkout: git".`
 	case slices.ContainsFunc(g.commits, g.hasOlderCommits):
 		return "To look further back, use --commits N or --range GOOD..BAD."
@@ -61,7 +64,8 @@ func (p *printer) advice(g *grid, c planner.Culprit, failure *types.Task) string
 	return ""
 }
 
-func (g *grid) adviceOnFiles(culprit types.CommitID) string {
+// adviceOnTasksFiles warns if the culprit and its parent were tested with different tasks files, because the parent has none.
+func (g *grid) adviceOnTasksFiles(culprit types.CommitID) string {
 	files := g.Snapshot.Files
 	for _, c := range g.commits {
 		for _, parent := range c.Parents {
@@ -78,20 +82,21 @@ func (g *grid) hasOlderCommits(c planner.Commit) bool {
 	return slices.ContainsFunc(c.Parents, func(id types.CommitID) bool { return g.Descriptions[id] == (repo.Description{}) })
 }
 
-// unexplained shows the tasks that do not pass at a head, and have no culprit.
-func (p *printer) unexplained(g *grid) {
-	shown := 0
+// writeUnexplained shows the tasks that have not passed at a head, and that no culprit explains.
+func (p *printer) writeUnexplained(g *grid) {
+	count := 0
 	for _, c := range g.commits {
 		for _, name := range g.names {
 			if !c.Head || c.File == nil || c.File.Task(name) == nil {
 				continue
 			}
-			t := g.telling(place{c.ID, name})
+			t := g.decidingAttempt(cellKey{c.ID, name})
 			explains := func(c planner.Culprit) bool { return c.Repo == g.Name && c.Task == name && !c.Fixed }
 			if t == nil || t.Status == types.TaskSuccess || t.Failed() && slices.ContainsFunc(p.Culprits, explains) {
 				continue
 			}
-			if shown++; shown > maxListed {
+			count++
+			if count > maxListed {
 				continue
 			}
 			verb := "has no result"
@@ -99,24 +104,25 @@ func (p *printer) unexplained(g *grid) {
 				verb = "fails"
 			}
 			p.printf("%s\n", p.paint(bold, fmt.Sprintf("%s %s at the head, %s", name, verb, c.ID.Short())))
-			p.evidence(g, t)
+			p.writeEvidence(g, t)
 			p.printf("\n")
 		}
 	}
-	if shown > maxListed {
-		p.printf("So do %d more tasks.\n\n", shown-maxListed)
+	if count > maxListed {
+		p.printf("So do %d more tasks.\n\n", count-maxListed)
 	}
 }
 
-func (p *printer) evidence(g *grid, t *types.Task) {
-	failures := len(slices.DeleteFunc(slices.Clone(g.attempts[place{t.Commit, t.Name}]), func(t *types.Task) bool { return !t.Failed() }))
+// writeEvidence says how an attempt ended, and shows the end of its log.
+func (p *printer) writeEvidence(g *grid, t *types.Task) {
+	failures := len(slices.DeleteFunc(slices.Clone(g.attempts[cellKey{t.Commit, t.Name}]), func(t *types.Task) bool { return !t.Failed() }))
 	if failures > 0 {
 		p.printf("    It failed %s there, and never passed (%s).\n", format.Count(failures, "time"), Ending(t))
 	} else if t.Status.Done() {
 		p.printf("    %s\n", Ending(t))
 	}
 	path := p.LogPath(t)
-	lines := tail(path)
+	lines := logTail(path)
 	if len(lines) == 0 {
 		return
 	}
@@ -126,8 +132,8 @@ func (p *printer) evidence(g *grid, t *types.Task) {
 	}
 }
 
-// tail returns a log's last lines as a terminal would have left them, or none if it cannot be read.
-func tail(path string) []string {
+// logTail returns the last lines of a log, made safe to print. It returns none if the file cannot be read.
+func logTail(path string) []string {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil
@@ -137,12 +143,13 @@ func tail(path string) []string {
 	if err != nil {
 		return nil
 	}
-	data, _ := io.ReadAll(io.NewSectionReader(file, max(0, info.Size()-tailBytes), tailBytes)) // some is better than none
+	data, _ := io.ReadAll(io.NewSectionReader(file, max(0, info.Size()-tailBytes), tailBytes)) // after an error, show what was read
 	var lines []string
 	for line := range strings.Lines(strings.TrimRight(string(data), " \r\n")) {
-		const longest = 400
 		line = strings.TrimRight(line, "\r\n")
-		lines = append(lines, Style{Width: longest}.Fit(Clean(line[strings.LastIndexByte(line, '\r')+1:])))
+		// A progress bar redraws its line after a carriage return, so only the last version is kept.
+		line = line[strings.LastIndexByte(line, '\r')+1:]
+		lines = append(lines, Style{Width: tailLineWidth}.Fit(Clean(line)))
 	}
 	return lines[max(0, len(lines)-tailLines):]
 }

@@ -15,45 +15,52 @@ import (
 )
 
 const (
-	// maxColumns is how many tasks are shown before only those with failures or mishaps are.
+	// maxColumns limits the tasks in the grid. If there are more, only those with a problem are shown.
 	maxColumns = 24
-	// In a grid of more than shortGrid commits, more than foldAfter equal rows are folded.
+	// In a grid of more than shortGrid commits, a run of more than foldAfter equal rows is folded into two lines.
 	foldAfter, shortGrid = 3, 15
-	// subjectRoom is the least width that is kept for subjects.
-	subjectRoom = 24
-	commitWidth = len("0123abcd  ")
+	// minSubjectWidth is the width that is always kept for the commits' subjects.
+	minSubjectWidth = 24
+	commitWidth     = len("0123abcd  ")
 )
 
-type place struct {
+// cellKey identifies one task at one commit.
+type cellKey struct {
 	commit types.CommitID
 	task   types.TaskName
 }
 
-// mark is one cell of the grid.
-type mark struct {
-	text string
-	tone tone
+// cell is what the grid shows for one task at one commit. It is empty if the commit has no such task.
+type cell struct {
+	text   string
+	colour ansi.Attr
 }
 
-// grid is a repository's commits, newest first, by its tasks.
+// grid is the table of one repository's results, with a row for each commit and a column for each task.
 type grid struct {
 	*Repo
-	commits  []planner.Commit
-	names    []types.TaskName
-	attempts map[place][]*types.Task
-	owners   map[place]*types.Task
+	// commits are those that are scheduled or have an attempt, newest first.
+	commits []planner.Commit
+	// names are the sorted names of the tasks in all of the window's tasks files.
+	names []types.TaskName
+	// attempts are ordered oldest first, and leave out those of try jobs.
+	attempts map[cellKey][]*types.Task
+	// coveredBy gives the attempt whose blamelist holds a commit.
+	coveredBy map[cellKey]*types.Task
 }
 
 func newGrid(r *Repo) *grid {
-	g := &grid{Repo: r, attempts: map[place][]*types.Task{}, owners: map[place]*types.Task{}}
+	g := &grid{Repo: r, attempts: map[cellKey][]*types.Task{}, coveredBy: map[cellKey]*types.Task{}}
 	ran := map[types.CommitID]bool{}
 	for _, t := range r.Tasks {
 		if t.IsTry() {
 			continue
 		}
-		g.attempts[place{t.Commit, t.Name}], ran[t.Commit] = append(g.attempts[place{t.Commit, t.Name}], t), true
+		key := cellKey{t.Commit, t.Name}
+		g.attempts[key] = append(g.attempts[key], t)
+		ran[t.Commit] = true
 		for _, id := range t.Blamelist {
-			g.owners[place{id, t.Name}] = t
+			g.coveredBy[cellKey{id, t.Name}] = t
 		}
 	}
 	for _, c := range slices.Backward(r.Snapshot.Commits) {
@@ -73,8 +80,9 @@ func newGrid(r *Repo) *grid {
 	return g
 }
 
-// telling returns the attempt at a place that says most: a pass, else a failure, else the last.
-func (g *grid) telling(at place) *types.Task {
+// decidingAttempt returns the attempt that decides what a cell shows: the first pass, or else the last failure, or else the
+// last attempt. It returns nil if there is none.
+func (g *grid) decidingAttempt(at cellKey) *types.Task {
 	var best *types.Task
 	for _, t := range g.attempts[at] {
 		if best == nil || best.Status != types.TaskSuccess && (t.Status == types.TaskSuccess || t.Failed() || !best.Failed()) {
@@ -84,45 +92,48 @@ func (g *grid) telling(at place) *types.Task {
 	return best
 }
 
-func (g *grid) mark(c planner.Commit, name types.TaskName) mark {
-	at := place{c.ID, name}
+func (g *grid) cellAt(c planner.Commit, name types.TaskName) cell {
+	at := cellKey{c.ID, name}
 	if c.File == nil || c.File.Task(name) == nil {
-		return mark{}
+		return cell{}
 	}
-	if t := g.telling(at); t != nil {
+	if t := g.decidingAttempt(at); t != nil {
 		if t.Status == types.TaskSuccess && slices.ContainsFunc(g.attempts[at], func(t *types.Task) bool { return t.Failed() }) {
-			return mark{"flake", yellow}
+			return cell{"flake", yellow}
 		}
-		text, tone := word(t)
-		return mark{text, tone}
+		text, colour := statusWord(t)
+		return cell{text, colour}
 	}
-	if owner := g.owners[at]; owner != nil {
-		if _, tone := word(g.telling(place{owner.Commit, name})); tone != yellow {
-			return mark{" |", tone}
+	// Only a pass or a failure at a newer commit says something about this one.
+	if newer := g.coveredBy[at]; newer != nil {
+		_, colour := statusWord(g.decidingAttempt(cellKey{newer.Commit, name}))
+		if colour != yellow {
+			return cell{" |", colour}
 		}
 	}
-	return mark{" -", faint}
+	return cell{" -", faint}
 }
 
+// write prints the grid. Columns that do not fit the width go into further tables below the first.
 func (g *grid) write(p *printer, culprits []planner.Culprit) {
 	names := g.names
 	if len(names) > maxColumns {
-		byTone := map[tone][]types.TaskName{}
+		byColour := map[ansi.Attr][]types.TaskName{}
 		for _, name := range names {
-			worst := g.worstTone(name)
-			byTone[worst] = append(byTone[worst], name)
+			worst := g.worstColour(name)
+			byColour[worst] = append(byColour[worst], name)
 		}
-		names = slices.Concat(byTone[red], byTone[yellow])
+		names = slices.Concat(byColour[red], byColour[yellow])
 		names = names[:min(len(names), maxColumns)]
 		if hidden := len(g.names) - len(names); hidden > 0 {
-			defer p.printf("%s not shown: %d pass, and %d have not run. --json has every result.\n\n", format.Count(hidden, "task"), len(byTone[green]), len(byTone[plain]))
+			defer p.printf("%s not shown: %d pass, and %d have not run. --json has every result.\n\n", format.Count(hidden, "task"), len(byColour[green]), len(byColour[plain]))
 		}
 	}
 	columns := make([]column, len(names))
 	for i, name := range names {
 		columns[i] = column{name, string(name)}
 	}
-	if len(columns) > 1 && fitting(columns, p.Width) < len(columns) {
+	if len(columns) > 1 && columnsThatFit(columns, p.Width) < len(columns) {
 		for i, c := range columns {
 			columns[i].title = fmt.Sprintf("[%d]", i+1)
 			p.printf("%s %s\n", pad(columns[i].title, len("[24]")), c.name)
@@ -130,13 +141,13 @@ func (g *grid) write(p *printer, culprits []planner.Culprit) {
 		p.printf("\n")
 	}
 	for len(columns) > 0 {
-		count := fitting(columns, p.Width)
-		g.table(p, columns[:count], culprits)
+		count := columnsThatFit(columns, p.Width)
+		g.writeTable(p, columns[:count], culprits)
 		columns = columns[count:]
 	}
 }
 
-// column is a task in the grid. Its title is its name or, if the names are too long, a number.
+// column is one task in the grid. Its title is the task's name or, if the names do not fit, a number from a legend.
 type column struct {
 	name  types.TaskName
 	title string
@@ -144,64 +155,73 @@ type column struct {
 
 func (c column) width() int { return max(len("flake"), ansi.StringWidth(c.title)) + 2 }
 
-// fitting returns how many columns fit side by side, and at least one.
-func fitting(columns []column, width int) (count int) {
-	for used := commitWidth + subjectRoom; count < len(columns) && (count == 0 || used+columns[count].width() <= width); count++ {
-		used += columns[count].width()
+// columnsThatFit returns how many of the first columns fit in a width. The very first is counted even if it does not.
+func columnsThatFit(columns []column, width int) int {
+	used := commitWidth + minSubjectWidth
+	for i, c := range columns {
+		used += c.width()
+		if i > 0 && used > width {
+			return i
+		}
 	}
-	return count
+	return len(columns)
 }
 
-// worstTone is plain for a task that has not run.
-func (g *grid) worstTone(name types.TaskName) tone {
-	order, worst := []tone{plain, green, yellow, red}, 0
+// worstColour returns the most alarming colour in a task's column. It is plain for a task that has not run.
+func (g *grid) worstColour(name types.TaskName) ansi.Attr {
+	order := []ansi.Attr{plain, green, yellow, red}
+	worst := 0
 	for _, c := range g.commits {
-		worst = max(worst, slices.Index(order, g.mark(c, name).tone))
+		worst = max(worst, slices.Index(order, g.cellAt(c, name).colour))
 	}
 	return order[worst]
 }
 
+// pad adds spaces up to a width. Escape sequences in the text take up no width.
 func pad(text string, width int) string {
 	return text + strings.Repeat(" ", max(0, width-ansi.StringWidth(text)))
 }
 
-func (g *grid) table(p *printer, columns []column, culprits []planner.Culprit) {
-	header, blamed := pad("commit", commitWidth), map[types.CommitID]bool{}
-	rows := make([][]mark, len(g.commits))
+func (g *grid) writeTable(p *printer, columns []column, culprits []planner.Culprit) {
+	header := pad("commit", commitWidth)
+	isCulprit := map[types.CommitID]bool{}
+	rows := make([][]cell, len(g.commits))
 	for _, column := range columns {
 		header += pad(column.title, column.width())
 		for i, c := range g.commits {
-			rows[i] = append(rows[i], g.mark(c, column.name))
+			rows[i] = append(rows[i], g.cellAt(c, column.name))
 		}
 		for _, c := range culprits {
 			if c.Kind == planner.CulpritCommit && c.Repo == g.Name && c.Task == column.name {
-				blamed[c.Commits[0]] = true
+				isCulprit[c.Commits[0]] = true
 			}
 		}
 	}
 	p.printf("%s\n", p.paint(bold, header+"subject"))
-	line := func(first string, row []mark, last string) {
+	line := func(first string, row []cell, last string) {
 		text := pad(first, commitWidth)
-		for i, m := range row {
-			text += pad(p.paint(m.tone, m.text), columns[i].width())
+		for i, c := range row {
+			text += pad(p.paint(c.colour, c.text), columns[i].width())
 		}
-		p.printf("%s\n", strings.TrimRight(text+ansi.Truncate(last, max(subjectRoom, p.Width-ansi.StringWidth(text)), "..."), " "))
+		p.printf("%s\n", strings.TrimRight(text+ansi.Truncate(last, max(minSubjectWidth, p.Width-ansi.StringWidth(text)), "..."), " "))
 	}
 	for i := 0; i < len(rows); i++ {
-		c, alike := g.commits[i], 1
-		for i+alike < len(rows) && slices.Equal(rows[i], rows[i+alike]) && !blamed[g.commits[i+alike].ID] && !g.commits[i+alike].Head {
-			alike++
+		c := g.commits[i]
+		// Count the equal rows from here on. A culprit or a head ends the run, so that it is never folded away.
+		equalRows := 1
+		for i+equalRows < len(rows) && slices.Equal(rows[i], rows[i+equalRows]) && !isCulprit[g.commits[i+equalRows].ID] && !g.commits[i+equalRows].Head {
+			equalRows++
 		}
 		subject := Clean(g.Descriptions[c.ID].Subject)
-		if blamed[c.ID] {
+		if isCulprit[c.ID] {
 			subject = p.paint(red, "<- culprit: ") + subject
 		} else if file := g.Snapshot.Files[c.ID]; file != nil && file.Err != nil {
 			subject = p.paint(yellow, "<- broken tasks file: ") + subject
 		}
 		line(c.ID.Short(), rows[i], subject)
-		if alike > foldAfter && len(rows) > shortGrid {
-			line("...", rows[i], p.paint(faint, fmt.Sprintf("%d more commits", alike-1)))
-			i += alike - 1
+		if equalRows > foldAfter && len(rows) > shortGrid {
+			line("...", rows[i], p.paint(faint, fmt.Sprintf("%d more commits", equalRows-1)))
+			i += equalRows - 1
 		}
 	}
 	p.printf("\n")

@@ -7,7 +7,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Document is what "run --json" prints. Scripts rely on its names: add to them, and change none.
+// Document is what "run --json" prints. Scripts rely on its fields, so fields may be added but never changed.
 type Document struct {
 	Verdict     Verdict            `json:"verdict"`
 	Tasks       []taskJSON         `json:"tasks"`
@@ -54,7 +54,7 @@ type brokenFileJSON struct {
 	Error   string           `json:"error"`
 }
 
-// Document returns the outcome for programs. No list in it is null.
+// Document returns the outcome for programs to read. An empty list in it is encoded as [], and never as null.
 func (o *Outcome) Document() Document {
 	d := Document{
 		Verdict: o.Verdict(), Tasks: []taskJSON{}, Culprits: notNil(o.Culprits), Flakes: notNil(o.Flakes),

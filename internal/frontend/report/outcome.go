@@ -1,5 +1,5 @@
-// Package report presents the outcome of a run: as a grid with the culprits for
-// people, and as JSON for programs.
+// Package report presents the outcome of "scheduler run": as text for people (text.go, grid.go and culprits.go), and as
+// JSON for programs (json.go). Style and Clean, in style.go, are for every command that writes to a terminal.
 package report
 
 import (
@@ -11,51 +11,56 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Outcome is all that is known when a run ends.
+// Outcome is everything that is known when a run ends.
 type Outcome struct {
-	Repos     []Repo
+	Repos []Repo
+	// HeadJobs are the jobs at the heads of all repositories. They decide the verdict.
 	HeadJobs  []types.Job
 	Culprits  []planner.Culprit
 	Flakes    []planner.Flake
 	Obstacles []planner.Obstacle
-	// Interrupted is set if the run did not reach its goal.
+	// Interrupted is true if the run was stopped before it had reached its goal.
 	Interrupted bool
-	LogPath     func(*types.Task) string
+	// LogPath returns the path of a task's log file.
+	LogPath func(*types.Task) string
 }
 
-// Repo is a repository's window, with the tasks that ran in it, oldest first.
+// Repo is one repository's part of an outcome.
 type Repo struct {
-	Name         types.Repo
-	Snapshot     *repowatch.Snapshot
+	Name types.Repo
+	// Snapshot has the commits of the window, and their tasks files.
+	Snapshot *repowatch.Snapshot
+	// Tasks are the attempts at those commits, oldest first.
 	Tasks        []*types.Task
 	Descriptions map[types.CommitID]repo.Description
-	Shallow      bool
+	// Shallow is true if the repository is a shallow clone.
+	Shallow bool
 }
 
-// Verdict is the state of the heads.
+// Verdict sums up the state of all heads.
 type Verdict string
 
 const (
 	// Passes means that every job passes.
 	Passes Verdict = "pass"
-	// Fails means that some job does not, or cannot run.
+	// Fails means that some job does not pass, or cannot run.
 	Fails Verdict = "fail"
 	// Unusable means that a head's tasks file is broken, or that no head has a job.
 	Unusable Verdict = "unusable"
 )
 
-// Verdict judges the heads.
+// Verdict returns the state of all heads.
 func (o *Outcome) Verdict() Verdict {
 	switch {
 	case len(o.HeadJobs) == 0 || o.headIsBroken():
 		return Unusable
-	case len(o.jobsThatDoNotPass()) > 0:
+	case len(o.failingJobs()) > 0:
 		return Fails
 	}
 	return Passes
 }
 
-// HasTasks reports whether any task has run, now or earlier.
+// HasTasks reports whether any task has run, in this run or in an earlier one.
 func (o *Outcome) HasTasks() bool {
 	return slices.ContainsFunc(o.Repos, func(r Repo) bool { return len(r.Tasks) > 0 })
 }
@@ -66,8 +71,9 @@ func (o *Outcome) headIsBroken() bool {
 	})
 }
 
-// jobsThatDoNotPass leaves out the canceled jobs, whose head-only task was not for this commit to run.
-func (o *Outcome) jobsThatDoNotPass() []types.Job {
+// failingJobs returns the heads' jobs that have not passed. It leaves out canceled jobs: in a run, a job is
+// canceled only if it has a head_only task that must not run at this commit.
+func (o *Outcome) failingJobs() []types.Job {
 	return slices.DeleteFunc(slices.Clone(o.HeadJobs), func(j types.Job) bool {
 		return j.Status == types.JobSuccess || j.Status == types.JobCanceled
 	})

@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// outcomeOf makes a line of commits c1, c2 and so on, with the tasks but no results.
+// outcomeOf makes a linear history of commits c1, c2 and so on, which have the named tasks but no results.
 func outcomeOf(t *testing.T, commits int, names ...types.TaskName) *Outcome {
 	var tasks []*spec.Task
 	for _, name := range names {
@@ -35,7 +35,7 @@ func outcomeOf(t *testing.T, commits int, names ...types.TaskName) *Outcome {
 	return &Outcome{Repos: []Repo{r}, HeadJobs: []types.Job{{Status: types.JobSuccess}}, LogPath: func(*types.Task) string { return "" }}
 }
 
-// add adds a task at the last of the commits that it stands for.
+// add adds an attempt whose blamelist is the commits numbered from and to, and those between. It ran at the last one.
 func (o *Outcome) add(name types.TaskName, from, to int, status types.TaskStatus, reason types.Reason) {
 	t := &types.Task{TaskResult: types.TaskResult{Status: status, Reason: reason, ExitCode: 1}}
 	for i := from; i <= to; i++ {
@@ -95,7 +95,7 @@ Not passing at the head: slow (1 of 2 jobs).
 `)
 }
 
-func TestOfManyTasksOnlyThoseWithNewsAreShown(t *testing.T) {
+func TestOfManyTasksOnlyThoseWithProblemsAreShown(t *testing.T) {
 	names := []types.TaskName{"odd"}
 	for i := range 100 {
 		names = append(names, types.TaskName(fmt.Sprint("t", i)))

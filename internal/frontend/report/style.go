@@ -11,36 +11,37 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Style is what the output's destination can show.
+// Style describes the terminal, or the file, that output goes to.
 type Style struct {
+	// Colour is true if escape sequences for colours may be written.
 	Colour bool
-	// Width is the number of columns to keep within.
+	// Width is the number of columns that a line should not exceed.
 	Width int
 }
 
-// tone is the parameter of a colour's escape sequence.
-type tone string
-
+// These are the colours and weights that the output uses.
 const (
-	plain  tone = ""
-	bold   tone = "1"
-	faint  tone = "2"
-	red    tone = "31"
-	green  tone = "32"
-	yellow tone = "33"
+	plain  = ansi.AttrReset
+	bold   = ansi.AttrBold
+	faint  = ansi.AttrFaint
+	red    = ansi.AttrRedForegroundColor
+	green  = ansi.AttrGreenForegroundColor
+	yellow = ansi.AttrYellowForegroundColor
 )
 
-func (s Style) paint(t tone, text string) string {
-	if !s.Colour || t == plain {
+// paint applies one of the attributes above to a text, if the style allows colours.
+func (s Style) paint(attribute ansi.Attr, text string) string {
+	if !s.Colour || attribute == plain {
 		return text
 	}
-	return "\x1b[" + string(t) + "m" + text + "\x1b[0m"
+	return ansi.SGR(attribute) + text + ansi.SGR(ansi.AttrReset)
 }
 
-// Fit cuts a line to the width.
+// Fit shortens a line to the width, and ends it with "..." if it was too long.
 func (s Style) Fit(line string) string { return ansi.Truncate(line, s.Width, "...") }
 
-// Clean makes users' text safe for one line of a terminal: it can move no cursor and change no colour.
+// Clean makes untrusted text, such as a commit's subject, safe to print as one line on a terminal. It removes escape
+// sequences, control characters and the characters that change the direction of text, and turns line breaks into spaces.
 func Clean(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
@@ -53,8 +54,8 @@ func Clean(text string) string {
 	}, ansi.Strip(strings.ReplaceAll(strings.ToValidUTF8(text, "?"), "\t", "    ")))
 }
 
-// word is the grid's word for how a task ended.
-func word(t *types.Task) (string, tone) {
+// statusWord returns the word and the colour that show how a task ended. The word has at most five letters.
+func statusWord(t *types.Task) (string, ansi.Attr) {
 	switch {
 	case t.Status == types.TaskSuccess:
 		return "pass", green
@@ -68,7 +69,7 @@ func word(t *types.Task) (string, tone) {
 	return "error", yellow
 }
 
-// Ending says how a finished task ended, in a few words.
+// Ending says in a few words how a finished task ended. It is empty for a task that ran and passed.
 func Ending(t *types.Task) string {
 	switch {
 	case t.ReusedFrom != "":
@@ -85,10 +86,10 @@ func Ending(t *types.Task) string {
 	return fmt.Sprintf("%s: %s", t.Reason, Clean(t.Detail))
 }
 
-// Line describes a finished task.
+// Line describes a finished task in one line.
 func (s Style) Line(t *types.Task) string {
-	text, tone := word(t)
-	line := fmt.Sprintf("%s %s at %s", s.paint(tone, fmt.Sprintf("%-5s", text)), t.Name, t.Commit.Short())
+	word, colour := statusWord(t)
+	line := fmt.Sprintf("%s %s at %s", s.paint(colour, fmt.Sprintf("%-5s", word)), t.Name, t.Commit.Short())
 	if !t.Started.IsZero() && t.ReusedFrom == "" {
 		line += " in " + format.Elapsed(t.Finished.Sub(t.Started))
 	}

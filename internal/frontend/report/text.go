@@ -12,11 +12,10 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-const (
-	// maxListed bounds each list of commits, jobs or causes. --json has them all.
-	maxListed = 12
-)
+// maxListed limits each list of commits, jobs or causes in the text. The JSON has them all.
+const maxListed = 12
 
+// printer writes an outcome as text.
 type printer struct {
 	Style
 	*Outcome
@@ -24,10 +23,10 @@ type printer struct {
 }
 
 func (p *printer) printf(layout string, args ...any) {
-	_, _ = fmt.Fprintf(p.out, layout, args...) // Flush reports it
+	_, _ = fmt.Fprintf(p.out, layout, args...) // Flush reports any error
 }
 
-// WriteText writes the grid, then what is wrong and since when, and last the verdict.
+// WriteText writes the outcome for people: first the grid, then what is broken and by which commit, and last the verdict.
 func (o *Outcome) WriteText(w io.Writer, style Style) error {
 	p := &printer{Style: style, Outcome: o, out: bufio.NewWriter(w)}
 	for i := range o.Repos {
@@ -39,17 +38,17 @@ func (o *Outcome) WriteText(w io.Writer, style Style) error {
 		if slices.ContainsFunc(g.Tasks, func(t *types.Task) bool { return len(t.Blamelist) > 1 && (t.Status == types.TaskSuccess || t.Failed()) }) {
 			p.printf("%s\n\n", p.paint(faint, "| marks a commit that a newer result stands for."))
 		}
-		p.brokenFiles(g)
-		p.culprits(g)
-		p.unexplained(g)
+		p.writeBrokenFiles(g)
+		p.writeCulprits(g)
+		p.writeUnexplained(g)
 	}
-	p.flakes()
-	p.obstacles()
-	p.verdict()
+	p.writeFlakes()
+	p.writeObstacles()
+	p.writeVerdict()
 	return p.out.Flush()
 }
 
-func (p *printer) brokenFiles(g *grid) {
+func (p *printer) writeBrokenFiles(g *grid) {
 	for _, use := range g.Snapshot.Uses() {
 		if use.Err != nil {
 			p.printf("%s\n", p.paint(bold, "The tasks file is broken at "+ListCommits(use.Commits)))
@@ -61,7 +60,7 @@ func (p *printer) brokenFiles(g *grid) {
 	}
 }
 
-// ListCommits names some commits, which come oldest first.
+// ListCommits names one commit, or the first and the last of several. They must be ordered oldest first.
 func ListCommits(ids []types.CommitID) string {
 	if len(ids) == 1 {
 		return "commit " + ids[0].Short()
@@ -69,7 +68,7 @@ func ListCommits(ids []types.CommitID) string {
 	return fmt.Sprintf("%d commits, from %s to %s", len(ids), ids[0].Short(), ids[len(ids)-1].Short())
 }
 
-func (p *printer) flakes() {
+func (p *printer) writeFlakes() {
 	var names []types.TaskName
 	commits := map[types.TaskName][]string{}
 	for _, f := range p.Flakes {
@@ -79,17 +78,17 @@ func (p *printer) flakes() {
 		commits[f.Task] = append(commits[f.Task], f.Commit.Short())
 	}
 	for _, name := range names {
-		p.printf("%s it both passed and failed at %s.\n\n", p.paint(bold, string(name)+" is flaky:"), list(commits[name]))
+		p.printf("%s it both passed and failed at %s.\n\n", p.paint(bold, string(name)+" is flaky:"), joinFirst(commits[name]))
 	}
 	atFailedHead := func(f planner.Flake) bool {
-		return slices.ContainsFunc(p.jobsThatDoNotPass(), func(j types.Job) bool { return j.Commit == f.Commit })
+		return slices.ContainsFunc(p.failingJobs(), func(j types.Job) bool { return j.Commit == f.Commit })
 	}
 	if slices.ContainsFunc(p.Flakes, atFailedHead) {
 		p.printf("%s\n\n", p.paint(faint, "A job stays failed if its task passes only after max_attempts failures."))
 	}
 }
 
-func (p *printer) obstacles() {
+func (p *printer) writeObstacles() {
 	var causes []string
 	tasks := map[string][]string{}
 	for _, o := range p.Obstacles {
@@ -100,26 +99,28 @@ func (p *printer) obstacles() {
 		tasks[cause] = append(tasks[cause], string(o.Task))
 	}
 	for _, cause := range causes[:min(len(causes), maxListed)] {
-		p.printf("%s %s.\n\n", p.paint(bold, list(tasks[cause])+" cannot run"), cause)
+		p.printf("%s %s.\n\n", p.paint(bold, joinFirst(tasks[cause])+" cannot run"), cause)
 	}
 	if len(causes) > maxListed {
 		p.printf("There are %d more such causes.\n\n", len(causes)-maxListed)
 	}
 }
 
-func list(words []string) string {
+// joinFirst joins up to maxListed words, and counts the rest.
+func joinFirst(words []string) string {
 	if len(words) > maxListed {
 		return fmt.Sprintf("%s and %d more", strings.Join(words[:maxListed], ", "), len(words)-maxListed)
 	}
 	return strings.Join(words, ", ")
 }
 
-func (p *printer) verdict() {
+func (p *printer) writeVerdict() {
 	var names []string
-	for _, j := range p.jobsThatDoNotPass() {
+	for _, j := range p.failingJobs() {
 		names = append(names, string(j.Name))
 	}
-	switch passedOver := len(slices.DeleteFunc(slices.Clone(p.HeadJobs), func(j types.Job) bool { return j.Status != types.JobCanceled })); {
+	canceled := len(slices.DeleteFunc(slices.Clone(p.HeadJobs), func(j types.Job) bool { return j.Status != types.JobCanceled }))
+	switch {
 	case p.Interrupted:
 		p.printf("%s\n", p.paint(yellow, "The run was interrupted. Run it again to carry on."))
 	case p.headIsBroken():
@@ -127,9 +128,9 @@ func (p *printer) verdict() {
 	case p.Verdict() == Unusable:
 		p.printf("%s\n", p.paint(red, "The head has no job to run: it has no tasks, or no job's trigger applies to it."))
 	case p.Verdict() == Fails:
-		p.printf("%s\n", p.paint(red, fmt.Sprintf("Not passing at the head: %s (%d of %s).", list(names), len(names), format.Count(len(p.HeadJobs), "job"))))
-	case passedOver > 0:
-		p.printf("%s\n", p.paint(green, fmt.Sprintf("No job fails at the head. %s with a head_only task did not run.", format.Count(passedOver, "job"))))
+		p.printf("%s\n", p.paint(red, fmt.Sprintf("Not passing at the head: %s (%d of %s).", joinFirst(names), len(names), format.Count(len(p.HeadJobs), "job"))))
+	case canceled > 0:
+		p.printf("%s\n", p.paint(green, fmt.Sprintf("No job fails at the head. %s with a head_only task did not run.", format.Count(canceled, "job"))))
 	default:
 		p.printf("%s\n", p.paint(green, "Every job passes at the head."))
 	}

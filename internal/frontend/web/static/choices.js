@@ -1,11 +1,11 @@
-// Narrows a long list of check boxes down. Those that are ticked stay in sight.
+// Filters a long list of check boxes as the user types. Those that are ticked stay visible.
 
-const narrow = document.getElementById("narrow");
-if (narrow) {
-  narrow.hidden = false;
-  narrow.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
-  narrow.addEventListener("input", () => {
-    const words = narrow.value.toLowerCase().split(/\s+/);
+const filter = document.getElementById("narrow");
+if (filter) {
+  filter.hidden = false;
+  filter.addEventListener("keydown", (event) => event.key === "Enter" && event.preventDefault());
+  filter.addEventListener("input", () => {
+    const words = filter.value.toLowerCase().split(/\s+/);
     for (const box of document.querySelectorAll(".choices input")) {
       box.parentElement.hidden = !box.checked && !words.every((word) => box.value.toLowerCase().includes(word));
     }

@@ -1,36 +1,38 @@
-// Keeps a page current: when the service's version changes, it asks for the page
-// again and replaces the parts that are marked data-live.
+// Keeps a page current. It polls the service's state version, and when that changes, it fetches the page again and
+// replaces the content of the regions that are marked data-live.
 
 const pollMilliseconds = 1000;
-// Ages and waits change though nothing happens.
-const longestRest = 20_000;
+// The page is refreshed this often even if the version stays the same, because ages and waiting times keep changing.
+const maxRefreshMilliseconds = 20_000;
 
 const controls = (region) => [...region.querySelectorAll("a[href], button, input, summary, [tabindex]")];
 const identity = (control) => `${control.tagName} ${control.getAttribute("href")} ${control.name} ${control.textContent}`;
-// Each region as the server last sent it, before scripts or people changed it.
-const sent = new Map([...document.querySelectorAll("[data-live]")].map((region) => [region.id, region.innerHTML]));
+// The HTML of each region, by ID, as the server last sent it. Scripts and the user may have changed the region since.
+const serverHTML = new Map([...document.querySelectorAll("[data-live]")].map((region) => [region.id, region.innerHTML]));
 
+// inUse reports whether replacing a region would discard what the user is typing or has selected.
 function inUse(region) {
   const selection = getSelection();
   const typedIn = (input) => input.type !== "hidden" && (input === document.activeElement || input.value !== input.defaultValue);
   return [...region.querySelectorAll("input")].some(typedIn) || (!selection.isCollapsed && region.contains(selection.anchorNode));
 }
 
-// replace keeps the focus, what is scrolled and what is open.
+// replace swaps in a region's new content. It keeps the focus, the scroll positions, and which details are open.
 function replace(region, fresh) {
   const focused = region.contains(document.activeElement) ? document.activeElement : null;
-  const place = controls(region).indexOf(focused);
-  const movable = () => [...region.querySelectorAll(".scroll, details")];
-  const states = movable().map(({ scrollTop, scrollLeft, open }) => ({ scrollTop, scrollLeft, open }));
-  sent.set(region.id, fresh.innerHTML);
+  const position = controls(region).indexOf(focused);
+  const statefulElements = () => [...region.querySelectorAll(".scroll, details")];
+  const states = statefulElements().map(({ scrollTop, scrollLeft, open }) => ({ scrollTop, scrollLeft, open }));
+  serverHTML.set(region.id, fresh.innerHTML);
   region.replaceChildren(...fresh.childNodes);
-  movable().forEach((element, i) => Object.assign(element, states[i]));
+  statefulElements().forEach((element, i) => Object.assign(element, states[i]));
   if (focused) {
     const all = controls(region);
     const isSame = (control) => control && identity(control) === identity(focused);
-    // A button that has taken another's place must not get the next key.
-    const fallback = all[place]?.matches("a") ? all[place] : undefined;
-    (isSame(all[place]) ? all[place] : (all.find(isSame) ?? fallback))?.focus({ preventScroll: true });
+    // If the focused control is gone, a link in the same position gets the focus. A button does not, because the user's
+    // next key press could then make a change that they did not intend.
+    const fallback = all[position]?.matches("a") ? all[position] : undefined;
+    (isSame(all[position]) ? all[position] : (all.find(isSame) ?? fallback))?.focus({ preventScroll: true });
   }
   region.dispatchEvent(new Event("replaced"));
 }
@@ -41,29 +43,31 @@ async function get(address) {
   return response.text();
 }
 
-// refresh returns the version that the page now shows, or "" if a part had to wait.
+// refresh returns the version that the page shows afterwards. If a region was in use and could not be replaced, it
+// returns "", so that the next poll tries again.
 async function refresh() {
   const page = new DOMParser().parseFromString(await get(location.href), "text/html");
   let version = page.body.dataset.version;
   document.title = page.title;
   for (const region of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(region.id);
-    if (!fresh || fresh.innerHTML === sent.get(region.id)) continue;
+    if (!fresh || fresh.innerHTML === serverHTML.get(region.id)) continue;
     if (inUse(region)) version = "";
     else replace(region, fresh);
   }
   return version;
 }
 
-let shown = document.body.dataset.version;
-for (let refreshed = Date.now(), took = 0; shown !== undefined && sent.size > 0; ) {
-  await new Promise((resolve) => setTimeout(resolve, Math.min(pollMilliseconds + 5 * took, longestRest)));
+// The version is undefined on a page that must not be fetched again. Polls slow down if the service is slow to answer.
+let shownVersion = document.body.dataset.version;
+for (let refreshed = Date.now(), took = 0; shownVersion !== undefined && serverHTML.size > 0; ) {
+  await new Promise((resolve) => setTimeout(resolve, Math.min(pollMilliseconds + 5 * took, maxRefreshMilliseconds)));
   if (document.hidden) continue;
   const began = Date.now();
   let offline = false;
   try {
-    if ((await get("/version")) !== shown || began - refreshed > longestRest) {
-      shown = (await refresh()) ?? "";
+    if ((await get("/version")) !== shownVersion || began - refreshed > maxRefreshMilliseconds) {
+      shownVersion = (await refresh()) ?? "";
       refreshed = began;
     }
   } catch {

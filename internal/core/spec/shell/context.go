@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"path"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,6 +64,9 @@ type heredoc struct {
 	outer *heredoc
 }
 
+// openDelimiter matches a text that ends within the delimiter after "<<".
+var openDelimiter = regexp.MustCompile(`<<-?[ \t]*["'\\]?[\w.-]*$`)
+
 // findContexts returns the contexts of a template's values, by their index. It leaves out the values
 // that are safe anywhere. lines holds the lines around each value.
 func findContexts(t Template, lines []string) map[int]context {
@@ -72,11 +76,19 @@ func findContexts(t Template, lines []string) map[int]context {
 	// A text cannot contain its own hash, so nothing in the script can pass for a marker.
 	hash := sha256.Sum256([]byte(t.Unquoted()))
 	prefix := "v" + hex.EncodeToString(hash[:8])
+	// A script may build a delimiter from a value, as in <<END_<(TASK_ID). That value is meant to end the
+	// here-document, so it must stand in the parsed text as it is.
+	inDelimiter := map[string]bool{}
+	for _, s := range t.Substitutions {
+		if isPlain(s.Value) && openDelimiter.MatchString(s.Before) {
+			inDelimiter[s.Name] = true
+		}
+	}
 	marked := t.join(func(i int) string {
 		s := t.Substitutions[i]
 		marker := prefix + strconv.Itoa(i) + "_"
 		switch {
-		case isSafeAnywhere(s.Value, lines[i]):
+		case inDelimiter[s.Name] || isSafeAnywhere(s.Value, lines[i]):
 			return s.Value
 		case endsInVariable(s.Before):
 			return "." + marker // The dot ends the variable's name.

@@ -125,6 +125,7 @@ func TestQuotedFormsAreStable(t *testing.T) {
 		{"a=(VALUE); [[ VALUE ]] && b <(c VALUE)", "x y", "a=('x y'); [[ 'x y' ]] && b <(c 'x y')"},
 		{"((a VALUE); b)", "x y", "((a 'x y'); b)"},
 		{"a $((VALUE + 1)) <<END\nVALUE\nEND", "12", "a $((12 + 1)) <<END\n12\nEND"},
+		{"a <<'END_VALUE'\nb\nEND_VALUE\nc <<VALUE\nVALUE", "12", "a <<'END_12'\nb\nEND_12\nc <<12\n12"},
 		{"a VALUE 'VALUE'", "", "a  ''"},
 		{") cat <<END\nVALUE", "refs/heads/main", ") cat <<END\nrefs/heads/main"},
 	} {

@@ -19,6 +19,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
+// read reads a configuration from a file c.yaml, and also returns that file's folder.
 func read(t *testing.T, text string) (*Config, string, error) {
 	dir := t.TempDir()
 	gittest.WriteFiles(t, dir, gittest.Files{"c.yaml": text})
@@ -103,7 +104,7 @@ c.yaml:10: shared_data is for instances that share a store, and so needs firesto
 	}
 }
 
-func TestBackEnds(t *testing.T) {
+func TestStoresAndExecutors(t *testing.T) {
 	got, dir, err := read(t, `
 repos: [{url: "https://example.com/a", prepare: gclient sync, prepare_timeout: 2h, prepare_env: [GIT_*]}]
 pools:
@@ -136,7 +137,7 @@ executors:
 	}
 }
 
-func TestErrorsInBackEnds(t *testing.T) {
+func TestErrorsInStoresAndExecutors(t *testing.T) {
 	_, dir, err := read(t, `store:
   firestore:
 executors:

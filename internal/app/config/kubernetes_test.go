@@ -14,6 +14,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
+// readText reads a configuration, and returns its problems without the file's name.
 func readText(t *testing.T, text string) (*Config, []string) {
 	path := filepath.Join(t.TempDir(), "c.yaml")
 	assert.Equal(t, "writing", os.WriteFile(path, []byte(text), 0o600), nil)
@@ -21,7 +22,7 @@ func readText(t *testing.T, text string) (*Config, []string) {
 	return c, strings.Split(strings.ReplaceAll(fmt.Sprint(err), path+":", ""), "\n")
 }
 
-func TestAPoolLaysItsOwnOverItsExecutorsSettings(t *testing.T) {
+func TestAPoolOverridesItsExecutorsSettings(t *testing.T) {
 	c, problems := readText(t, `
 pools:
   plain: {executor: cloud}
@@ -43,18 +44,18 @@ executors:
 public_url: https://ci.example.com`)
 	assert.Equal(t, "problems", problems, []string{"<nil>"})
 	plain, big, bare := c.Pools[0], c.Pools[1], c.Pools[2]
-	assert.Equal(t, "the first", []any{plain.Kubernetes.Namespace, plain.Limits.Image, plain.Kubernetes.ServerURL, *plain.Quota, plain.ListInterval},
+	assert.Equal(t, "the plain pool", []any{plain.Kubernetes.Namespace, plain.Limits.Image, plain.Kubernetes.ServerURL, *plain.Quota, plain.ListInterval},
 		[]any{"ci", "golang:1.26", "https://ci.example.com", quota.Defaults(), time.Duration(0)})
 	template := big.Kubernetes.Template
 	limits := template.Spec.Containers[0].Resources.Limits
-	assert.Equal(t, "the second", []any{
+	assert.Equal(t, "the big pool", []any{
 		big.Kubernetes.Namespace, big.Limits.Image, big.Kubernetes.MaxRunning, big.Quota.Base, big.Kubernetes.NodeSelectors["gpu:t4"]["accelerator"],
 		template.Labels["version"], limits.Cpu().String(), template.Spec.Containers[0].Env[0].Value, *template.Spec.Volumes[0].Secret.DefaultMode,
 	}, []any{"big", "rust", 5, 3 * time.Second, "t4", "1.10", "500m", "no", int32(0o400)})
 	assert.Equal(t, "its memory", big.Limits.Memory, spec.MemoryRetry{Multiplier: 1.5, Max: 16 << 30, ErrorKeys: []string{"Full"}, Classes: []spec.SizeClass{
 		{MemoryBytes: 8 << 30, Dimensions: types.Dimensions{"type:m"}}, {MemoryBytes: 32 << 30, Dimensions: types.Dimensions{"type:l"}},
 	}})
-	assert.Equal(t, "the third", []any{bare.Quota == nil, bare.Limits.Memory}, []any{true, spec.MemoryRetry{}})
+	assert.Equal(t, "the bare pool", []any{bare.Quota == nil, bare.Limits.Memory}, []any{true, spec.MemoryRetry{}})
 }
 
 func TestErrorsInKubernetesAndResources(t *testing.T) {

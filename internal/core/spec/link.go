@@ -16,7 +16,7 @@ import (
 // chain of tasks with a job for each makes that sum quadratic.
 const maxLinks = 5_000_000
 
-// CycleError reports tasks that depend on each other. The first is also the last.
+// CycleError reports tasks that depend on each other in a cycle. The list ends with its first task again.
 type CycleError struct{ Tasks []types.TaskName }
 
 func (e *CycleError) Error() string {
@@ -27,9 +27,10 @@ func (e *CycleError) Error() string {
 	return "tasks depend on each other in a cycle: " + strings.Join(names, " -> ")
 }
 
-// Link makes a File of tasks and jobs, which it takes over. With nil jobs there
-// is one for each task. Names that no task has are ignored: whoever read them
-// knows where they stand, and reports them.
+// Link makes a File of tasks and jobs. It sorts both slices and fills in their elements, so the caller
+// must not use them afterwards. If jobs is nil, each task gets a job of its own.
+//
+// Names that no task has are ignored. The parser reports those, since it knows their lines.
 func Link(tasks []*Task, jobs []*Job) (*File, error) {
 	if jobs == nil {
 		for _, t := range tasks {
@@ -53,6 +54,7 @@ func Link(tasks []*Task, jobs []*Job) (*File, error) {
 	if err := f.findCycle(); err != nil {
 		return nil, err
 	}
+	// Dependencies come first in this order, so HeadOnly passes along whole chains.
 	for _, t := range Closure(tasks...) {
 		t.HeadOnly = t.HeadOnly || slices.ContainsFunc(t.Needs, func(need *Task) bool { return need.HeadOnly })
 	}
@@ -61,7 +63,8 @@ func Link(tasks []*Task, jobs []*Job) (*File, error) {
 		j.Index = i
 		j.Priority = cmp.Or(j.Priority, DefaultPriority)
 		j.Tasks = Closure(f.resolve(j.Wants)...)
-		if links += len(j.Tasks); links > maxLinks {
+		links += len(j.Tasks)
+		if links > maxLinks {
 			return nil, fmt.Errorf("the jobs need more than %d tasks in all, counting dependencies: use fewer jobs or shorter chains", maxLinks)
 		}
 		for _, t := range j.Tasks {
@@ -72,6 +75,7 @@ func Link(tasks []*Task, jobs []*Job) (*File, error) {
 	return f, nil
 }
 
+// resolve returns the tasks with these names, in order of name and without repeats.
 func (f *File) resolve(names []types.TaskName) []*Task {
 	var tasks []*Task
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
@@ -82,24 +86,30 @@ func (f *File) resolve(names []types.TaskName) []*Task {
 	return tasks
 }
 
+// findCycle searches the dependencies depth first, and returns a *CycleError for the first cycle that it meets.
 func (f *File) findCycle() error {
-	onPath, cleared := make([]bool, len(f.Tasks)), make([]bool, len(f.Tasks))
+	// Both are indexed by Task.Index. A task is acyclic once all its dependencies have been searched.
+	onPath := make([]bool, len(f.Tasks))
+	acyclic := make([]bool, len(f.Tasks))
 	var path []types.TaskName
 	var visit func(t *Task) error
 	visit = func(t *Task) error {
 		if onPath[t.Index] {
 			return &CycleError{Tasks: append(path[slices.Index(path, t.Name):], t.Name)}
 		}
-		if cleared[t.Index] {
+		if acyclic[t.Index] {
 			return nil
 		}
-		onPath[t.Index], path = true, append(path, t.Name)
+		onPath[t.Index] = true
+		path = append(path, t.Name)
 		for _, need := range t.Needs {
 			if err := visit(need); err != nil {
 				return err
 			}
 		}
-		onPath[t.Index], cleared[t.Index], path = false, true, path[:len(path)-1]
+		onPath[t.Index] = false
+		path = path[:len(path)-1]
+		acyclic[t.Index] = true
 		return nil
 	}
 	for _, t := range f.Tasks {
@@ -131,9 +141,9 @@ func Closure(tasks ...*Task) []*Task {
 	return all
 }
 
-// MarkExternal gives every task a Definition, which includes those of its
-// dependencies. It is for a file that no commit holds, whose results are good
-// only while it stays the same. Call it before sharing the file.
+// MarkExternal sets each task's Definition, a hash of the task and of its dependencies' definitions. It is
+// for a file that no commit holds, such as one given on the command line: a commit does not pin such a
+// task down, so its results count only while the definition stays the same. Call it before the file is shared.
 func (f *File) MarkExternal() {
 	for _, t := range Closure(f.Tasks...) {
 		var needs []types.Fingerprint
@@ -147,7 +157,7 @@ func (f *File) MarkExternal() {
 	}
 }
 
-// fingerprint hashes a value that is made only of strings, integers and their containers.
+// fingerprint hashes a value's JSON. The value must hold nothing that JSON cannot encode.
 func fingerprint[T any](value T) types.Fingerprint {
 	data, err := json.Marshal(value)
 	if err != nil {

@@ -8,14 +8,17 @@ import (
 // OutOfMemoryFinder is a writer that searches a task's output for the texts which show that it ran out of
 // memory. It finds a text even when it is split between two writes.
 type OutOfMemoryFinder struct {
-	keys    []string
+	// keys are the texts to search for.
+	keys []string
+	// longest is the length of the longest key.
 	longest int
 	// tail is the end of what was written, in which a key may have begun.
-	tail  []byte
+	tail []byte
+	// found is the first key that was found, or empty.
 	found string
 }
 
-// NewOutOfMemoryFinder takes keys that are not empty.
+// NewOutOfMemoryFinder returns a finder for the given texts, none of which may be empty.
 func NewOutOfMemoryFinder(keys []string) *OutOfMemoryFinder {
 	f := &OutOfMemoryFinder{keys: keys}
 	for _, key := range keys {
@@ -24,6 +27,7 @@ func NewOutOfMemoryFinder(keys []string) *OutOfMemoryFinder {
 	return f
 }
 
+// Write searches the next piece of output. It never fails.
 func (f *OutOfMemoryFinder) Write(data []byte) (int, error) {
 	if f.found != "" {
 		return len(data), nil
@@ -38,7 +42,7 @@ func (f *OutOfMemoryFinder) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// Evidence says what was found, or is empty.
+// Evidence returns a phrase for users that says which text was found, or "" if none was.
 func (f *OutOfMemoryFinder) Evidence() string {
 	if f.found == "" {
 		return ""

@@ -12,15 +12,20 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Limits are what a pool says of its tasks. The times and the image hold for those that set none.
+// Limits are a pool's settings for its tasks.
 type Limits struct {
+	// Timeout, IOTimeout and Expiration apply to the tasks that do not set their own.
 	Timeout, IOTimeout, Expiration time.Duration
-	Image                          string
-	Memory                         MemoryRetry
-	MaxLogBytes                    int64
+	// Image applies to the tasks that name none.
+	Image string
+	// Memory says how a task gets more memory after it has run out.
+	Memory MemoryRetry
+	// MaxLogBytes is the size at which a task's log is cut. Zero stands for the executor's default.
+	MaxLogBytes int64
 }
 
-// Request returns what an executor needs to run one attempt of t, but for the inputs.
+// Request returns what an executor needs to run one attempt of t. The caller adds the inputs and
+// the secrets.
 func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest {
 	vars := variablesOf(attempt)
 	r := &types.TaskRequest{
@@ -49,7 +54,7 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		r.Command = t.shellCommand(vars)
 	}
 	if attempt.Patch.Untrusted {
-		// A stranger must not leave anything where a trusted task will use it.
+		// Untrusted code gets caches of its own, so that it cannot leave anything for a trusted task to use.
 		r.Caches = slices.Clone(r.Caches)
 		for i := range r.Caches {
 			r.Caches[i].Name += untrustedCacheSuffix
@@ -89,9 +94,12 @@ func (t *Task) shellCommand(vars variables) []string {
 
 const untrustedCacheSuffix = "_untrusted"
 
-// memoryVariable does not keep a result from being reused: a success needs no particular size.
+// memoryVariable tells a task its memory limit. ReuseKey leaves it out, because a success with one limit
+// is as good as with another.
 const memoryVariable = "SCHEDULER_MEMORY_BYTES"
 
+// environment returns the task's variables together with the scheduler's own. An idempotent task is not
+// told its commit or attempt, since its result must not depend on them.
 func (t *Task) environment(attempt *types.Task) map[string]string {
 	env := map[string]string{}
 	maps.Copy(env, t.Environment)
@@ -111,7 +119,8 @@ func (t *Task) environment(attempt *types.Task) map[string]string {
 	return env
 }
 
-// ReuseKey stands for everything in a request that can change its result. It
+// ReuseKey returns a hash of everything in a request that can change its result. Two requests with the
+// same key can share a result. The key is stored, so the encoding below must stay as it is. The key
 // is empty for a request that is not idempotent.
 func ReuseKey(r *types.TaskRequest) types.Fingerprint {
 	if !r.Idempotent {

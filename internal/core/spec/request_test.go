@@ -27,7 +27,8 @@ func TestVariables(t *testing.T) {
 		{Issue: "7", Patchset: "1"}:                             "|7|1|7|1|7|refs/changes/7/7/1||gerrit",
 	} {
 		task := &Task{Command: []string{text}, ExtraArgs: []string{text}, Tags: map[string]string{"t": text}, Environment: map[string]string{"E": text}}
-		r, want := task.Request(attemptAt("<(TASK_ID)", patch), Limits{}), start+want+end
+		r := task.Request(attemptAt("<(TASK_ID)", patch), Limits{})
+		want = start + want + end
 		if diff := cmp.Diff([]string{want, want, want, text}, []string{r.Command[0], r.ExtraArgs[0], r.Tags["t"], r.Environment["E"]}); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
@@ -119,11 +120,11 @@ func TestDefinitionsAreStableAndIncludeDependencies(t *testing.T) {
 	}
 }
 
-func TestSkiasSilenceLimitHoldsOnlyIfThePoolHasNone(t *testing.T) {
+func TestTheFallbackIOTimeoutHoldsOnlyIfThePoolHasNone(t *testing.T) {
 	task := &Task{FallbackIOTimeout: 20 * time.Minute}
-	for pools, want := range map[time.Duration]time.Duration{0: 20 * time.Minute, time.Hour: time.Hour} {
-		if got := task.Request(&types.Task{}, Limits{IOTimeout: pools}).IOTimeout; got != want {
-			t.Errorf("with the pool's %v: got %v", pools, got)
+	for ofPool, want := range map[time.Duration]time.Duration{0: 20 * time.Minute, time.Hour: time.Hour} {
+		if got := task.Request(&types.Task{}, Limits{IOTimeout: ofPool}).IOTimeout; got != want {
+			t.Errorf("with the pool's %v: got %v", ofPool, got)
 		}
 	}
 }

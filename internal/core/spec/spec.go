@@ -1,7 +1,9 @@
 // Package spec is the model of a tasks file: its tasks and jobs, linked into a
 // graph, and the request that a task becomes. Package tasksfile reads one.
 //
-// A File never changes once it is made, so all commits with the same content share it.
+// Link makes a File, which never changes afterwards, so all commits with the same content share it.
+// Task.Request turns a task into the request for one attempt, with its variables substituted and its
+// pool's Limits applied.
 package spec
 
 import (
@@ -36,7 +38,7 @@ func (f *File) Task(name types.TaskName) *Task { return f.tasks[name] }
 // Job returns the job of that name, or nil.
 func (f *File) Job(name types.JobName) *Job { return f.jobs[name] }
 
-// HeadOnlyTasks names the tasks that run only at a head.
+// HeadOnlyTasks returns the names of the tasks that run only at a branch's head.
 func (f *File) HeadOnlyTasks() []types.TaskName {
 	var names []types.TaskName
 	for _, t := range f.Tasks {
@@ -55,32 +57,42 @@ func (f *File) HeadOnlyTasks() []types.TaskName {
 type Task struct {
 	Name types.TaskName `json:"name"`
 	// Script is run by sh. If it is empty, Command is the argv.
-	Script         string              `json:"script,omitempty"`
-	Command        []string            `json:"command,omitempty"`
-	ExtraArgs      []string            `json:"extra_args,omitempty"`
-	Dependencies   []types.TaskName    `json:"dependencies,omitempty"`
-	Dimensions     types.Dimensions    `json:"dimensions,omitempty"`
-	Resources      types.Resources     `json:"resources,omitzero"`
-	Image          string              `json:"image,omitempty"`
-	Inputs         Inputs              `json:"inputs,omitzero"`
-	GitCheckout    bool                `json:"git_checkout,omitempty"`
-	Outputs        []string            `json:"outputs,omitempty"`
-	Caches         []types.Cache       `json:"caches,omitempty"`
-	CIPDPackages   []types.CIPDPackage `json:"cipd_packages,omitempty"`
-	Environment    map[string]string   `json:"environment,omitempty"`
-	EnvPrefixes    map[string][]string `json:"env_prefixes,omitempty"`
-	Secrets        []string            `json:"secrets,omitempty"`
-	ServiceAccount string              `json:"service_account,omitempty"`
-	Tags           map[string]string   `json:"tags,omitempty"`
-	Timeout        time.Duration       `json:"timeout,omitempty"`
-	IOTimeout      time.Duration       `json:"io_timeout,omitempty"`
-	Expiration     time.Duration       `json:"expiration,omitempty"`
-	MaxAttempts    int                 `json:"max_attempts,omitempty"`
-	SkipExitCodes  []int               `json:"skip_exit_codes,omitempty"`
-	Idempotent     bool                `json:"idempotent,omitempty"`
-	// FallbackIOTimeout holds if neither the task nor its pool sets one.
+	Script  string   `json:"script,omitempty"`
+	Command []string `json:"command,omitempty"`
+	// ExtraArgs are appended to the command, and no shell parses them.
+	ExtraArgs []string `json:"extra_args,omitempty"`
+	// Dependencies are the names as they were given. Needs holds the tasks themselves.
+	Dependencies []types.TaskName `json:"dependencies,omitempty"`
+	Dimensions   types.Dimensions `json:"dimensions,omitempty"`
+	Resources    types.Resources  `json:"resources,omitzero"`
+	Image        string           `json:"image,omitempty"`
+	Inputs       Inputs           `json:"inputs,omitzero"`
+	// GitCheckout gives the task a real checkout, with history, in place of Inputs.
+	GitCheckout  bool                `json:"git_checkout,omitempty"`
+	Outputs      []string            `json:"outputs,omitempty"`
+	Caches       []types.Cache       `json:"caches,omitempty"`
+	CIPDPackages []types.CIPDPackage `json:"cipd_packages,omitempty"`
+	Environment  map[string]string   `json:"environment,omitempty"`
+	// EnvPrefixes lists, by variable, the folders to put in front of its value.
+	EnvPrefixes map[string][]string `json:"env_prefixes,omitempty"`
+	// Secrets names the secrets that the task asks its pool for.
+	Secrets        []string          `json:"secrets,omitempty"`
+	ServiceAccount string            `json:"service_account,omitempty"`
+	Tags           map[string]string `json:"tags,omitempty"`
+	// Timeout limits the run, IOTimeout the time without output, and Expiration the wait for a machine.
+	// Zero stands for the pool's limit.
+	Timeout    time.Duration `json:"timeout,omitempty"`
+	IOTimeout  time.Duration `json:"io_timeout,omitempty"`
+	Expiration time.Duration `json:"expiration,omitempty"`
+	// MaxAttempts is the number of failures after which the task's job fails.
+	MaxAttempts int `json:"max_attempts,omitempty"`
+	// SkipExitCodes are those which mean that the commit cannot be tested.
+	SkipExitCodes []int `json:"skip_exit_codes,omitempty"`
+	// Idempotent lets an earlier success with the same ReuseKey stand in for a run.
+	Idempotent bool `json:"idempotent,omitempty"`
+	// FallbackIOTimeout applies if neither the task nor its pool sets an IOTimeout.
 	FallbackIOTimeout time.Duration `json:"fallback_io_timeout,omitempty"`
-	// HeadOnly is inherited by every task that depends on this one.
+	// HeadOnly makes the task run only at a branch's head. Every task that depends on this one inherits it.
 	HeadOnly bool `json:"head_only,omitempty"`
 
 	// Index is the task's place in File.Tasks.
@@ -88,9 +100,9 @@ type Task struct {
 	// Needs are the direct dependencies, and NeededBy the direct dependants.
 	Needs    []*Task `json:"-"`
 	NeededBy []*Task `json:"-"`
-	// Jobs are all that need the task, directly or not.
+	// Jobs are all the jobs that need the task, directly or not.
 	Jobs []*Job `json:"-"`
-	// Definition is set by File.MarkExternal.
+	// Definition is a hash of the task and its dependencies. It is empty unless File.MarkExternal was called.
 	Definition types.Fingerprint `json:"-"`
 }
 
@@ -102,7 +114,7 @@ type Inputs struct {
 	Paths []string `json:"paths,omitempty"`
 	// Excludes are regular expressions for paths, relative to Root, to leave out.
 	Excludes []string `json:"excludes,omitempty"`
-	// Digest, if set, is a stored tree that stands in for the rest.
+	// Digest, if set, names a tree in the content store, which is used in place of the other fields.
 	Digest types.Digest `json:"digest,omitzero"`
 }
 
@@ -122,8 +134,10 @@ const (
 
 // Job defines a job.
 type Job struct {
-	Name     types.JobName
-	Wants    []types.TaskName
+	Name types.JobName
+	// Wants names the job's tasks as they were given, without their dependencies.
+	Wants []types.TaskName
+	// Priority is above 0 and at most 1. The scores of the job's tasks are multiplied by it.
 	Priority float64
 	Trigger  Trigger
 	// Schedule is set if the trigger is OnSchedule.
@@ -135,17 +149,19 @@ type Job struct {
 	Tasks []*Task
 }
 
-// Applies reports whether a commit gets the job without anyone asking.
+// Applies reports whether a commit gets the job without anyone asking. onMain says whether the commit is
+// on the main branch.
 func (j *Job) Applies(onMain bool) bool {
 	return j.Trigger == OnEveryCommit || j.Trigger == OnMainBranch && onMain
 }
 
-// TriedByDefault reports whether a try run gets the job without its being named.
+// TriedByDefault reports whether a try run that names no jobs includes this one.
 func (j *Job) TriedByDefault() bool {
 	return j.Trigger == OnEveryCommit && !slices.ContainsFunc(j.Tasks, func(t *Task) bool { return t.HeadOnly })
 }
 
-// CheckMachineDimension says what is wrong with a dimension that a machine is given, if anything.
+// CheckMachineDimension returns an error unless a machine can have the dimension. Unlike a task, a machine
+// cannot have alternatives such as "os:Linux|Mac".
 func CheckMachineDimension(d types.Dimension) error {
 	if !WellFormed(d) || strings.Contains(string(d), "|") {
 		return fmt.Errorf(`the dimension %q must read key:value, such as "gpu:none"`, d)

@@ -2,7 +2,8 @@ package spec
 
 import "strings"
 
-// SplitVariant takes a name such as test[os=Linux,shard=2] apart. Any other name has no values.
+// SplitVariant splits the name of a matrix's task, such as test[os=Linux,shard=2], into its base and the
+// value of each axis. Any other name is returned as it is, with nil values.
 func SplitVariant(name string) (base string, values map[string]string) {
 	open := strings.LastIndex(name, "[")
 	if open <= 0 || !strings.HasSuffix(name, "]") || !strings.Contains(name[open:], "=") {
@@ -16,19 +17,24 @@ func SplitVariant(name string) (base string, values map[string]string) {
 	return name[:open], values
 }
 
-// Selector returns what tells the names that a text stands for: itself, or those of its matrix that have its values.
+// Selector returns a function that reports whether a text stands for a name. A text stands for itself,
+// and for the tasks of a matrix that have its base and its values: both "test" and "test[os=Linux]"
+// stand for test[os=Linux,shard=2].
 func Selector(text string) func(name string) bool {
 	base, wanted := SplitVariant(text)
 	return func(name string) bool {
-		if name == text || !strings.HasPrefix(name, base) {
-			return name == text
+		if name == text {
+			return true
 		}
-		itsBase, values := SplitVariant(name)
+		if !strings.HasPrefix(name, base) {
+			return false
+		}
+		nameBase, values := SplitVariant(name)
 		for axis, value := range wanted {
-			if has, ok := values[axis]; !ok || has != value {
+			if got, ok := values[axis]; !ok || got != value {
 				return false
 			}
 		}
-		return itsBase == base
+		return nameBase == base
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/samples"
 )
 
+// lines repeats a format, with the numbers from 0 as its argument.
 func lines(count int, format string) string {
 	var text strings.Builder
 	for i := range count {
@@ -20,8 +21,11 @@ func lines(count int, format string) string {
 	return text.String()
 }
 
-// pastLimits are files that are each past one limit or just within it, by name, with a word of their refusal.
-func pastLimits() map[string][2]string {
+// refusedFile is the text of a file, and a part of the error that it must cause.
+type refusedFile struct{ text, wantError string }
+
+// filesAtLimits returns, by name, files that are each past one limit or just within it.
+func filesAtLimits() map[string]refusedFile {
 	bomb := "x0: &x0 [a, a, a, a, a, a, a, a, a]\n"
 	for i := 1; i < 30; i++ {
 		bomb += fmt.Sprintf("x%d: &x%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*x%d, ", i-1), 9))
@@ -30,7 +34,7 @@ func pastLimits() map[string][2]string {
 	for i := range 2500 {
 		fmt.Fprintf(&indented, "%*sa:\n", i, "")
 	}
-	return map[string][2]string{
+	return map[string]refusedFile{
 		"size.yaml":     {strings.Repeat("#", 5<<20), "larger than"},
 		"size.json":     {strings.Repeat(" ", 65<<20), "larger than"},
 		"brackets.yaml": {strings.Repeat("[", 300_000), "nested"},
@@ -47,9 +51,9 @@ func pastLimits() map[string][2]string {
 }
 
 func BenchmarkRefusal(b *testing.B) {
-	for name, c := range pastLimits() {
+	for name, c := range filesAtLimits() {
 		b.Run(name, func(b *testing.B) {
-			data := []byte(c[0])
+			data := []byte(c.text)
 			for b.ReportAllocs(); b.Loop(); {
 				_, _ = Parse(name, data, "p")
 			}
@@ -58,20 +62,22 @@ func BenchmarkRefusal(b *testing.B) {
 }
 
 func TestAFilePastALimitIsRefusedInBoundedMemory(t *testing.T) {
-	const most = 1 << 30
-	for name, c := range pastLimits() {
+	const maxAllocatedBytes = 1 << 30
+	for name, c := range filesAtLimits() {
 		var before, after runtime.MemStats
-		data := []byte(c[0])
+		data := []byte(c.text)
 		runtime.ReadMemStats(&before)
 		_, err := Parse(name, data, "p")
 		runtime.ReadMemStats(&after)
-		if used := after.TotalAlloc - before.TotalAlloc; err == nil || !strings.Contains(err.Error(), c[1]) || used > most {
+		used := after.TotalAlloc - before.TotalAlloc
+		if err == nil || !strings.Contains(err.Error(), c.wantError) || used > maxAllocatedBytes {
 			t.Errorf("%s: %d MiB were allocated, and the error is %.200v", name, used>>20, err)
 		}
 	}
 }
 
-// BenchmarkLoad reads copies of the largest real file under other names, and as many plain tasks in YAML.
+// BenchmarkLoad reads the largest real file, once as it is and once with ten renamed copies of each task and
+// job. It also reads as many simple tasks in YAML.
 func BenchmarkLoad(b *testing.B) {
 	var skia map[string]json.RawMessage
 	assert.Equal(b, "decoding", json.Unmarshal(assert.Must(os.ReadFile(samples.Path(b, "tasks/skia-2022.tasks.json"))), &skia), nil)

@@ -35,7 +35,8 @@ jobs:
   rest: {tasks: [all, test]}`
 
 func TestAMatrixMakesATaskOfEachCombination(t *testing.T) {
-	file, needs := assert.Must(Parse("t.yaml", []byte(matrixTasks), "p")).File, map[types.TaskName]string{}
+	file := assert.Must(Parse("t.yaml", []byte(matrixTasks), "p")).File
+	needs := map[types.TaskName]string{}
 	for _, task := range file.Tasks {
 		needs[task.Name] = fmt.Sprint(task.Dependencies)
 	}

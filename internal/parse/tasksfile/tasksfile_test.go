@@ -214,6 +214,21 @@ func TestSyntaxErrorsComeWithAdvice(t *testing.T) {
 	}
 }
 
+func TestBracesThatAreTakenAsTextGetAWarning(t *testing.T) {
+	result := mustParse(t, "t.yaml", `tasks:
+  a:
+    command: x
+    inputs: ["go.{mod,sum}", "{{name}}/a"]
+  b:
+    command: x
+    inputs: ["{src/a,b}"]
+    outputs: ["{linux,mac}.bin", "{id}"]`)
+	assert.Equal(t, "warnings", strings.Split(result.Warnings.Error(), "\n"), []string{
+		`t.yaml:7: a pattern in inputs matches within one name, so braces around a "/" are taken as text; list each path`,
+		`t.yaml:8: outputs takes no patterns, so the braces in "{linux,mac}.bin" are taken as text; list each file or folder`,
+	})
+}
+
 func TestRealFilesLoad(t *testing.T) {
 	for name, want := range map[string][2]int{
 		"skia-2022": {895, 661}, "buildbot-2020": {17, 14}, "buildbot-2021": {23, 20}, "buildbot-2026": {6, 6}, "skcms-2026": {7, 8},

@@ -1,4 +1,5 @@
-// Package scaffold writes a first tasks file, from the build files that it finds in a repository.
+// Package scaffold writes a first tasks file for "scheduler init", from the build files that it finds in
+// a repository.
 package scaffold
 
 import (
@@ -21,30 +22,34 @@ const header = `# What scheduler runs at each commit. Check this file with "sche
 tasks:
 `
 
-const placeholder = `  test:
+// fallbackTasks is for a repository with no known build file.
+const fallbackTasks = `  test:
     # No build file was recognised. Put in the command that tests the project.
     command: echo 'Edit tasks.yaml to run your tests here.'
 `
 
+// makeTarget matches the rule "test" or "check" in a Makefile, but not an assignment such as "test := 1".
 var makeTarget = regexp.MustCompile(`(?m)^(test|check)\s*:([^=]|$)`)
 
-// Suggest returns a tasks file for the work tree, and the file that it went by, if any.
-func Suggest(tree fs.FS) (content, basis string) {
+// Suggest returns a tasks file for a work tree, and the name of the build file that it is based on. That
+// name is empty if no build file was recognised.
+func Suggest(tree fs.FS) (content, buildFile string) {
 	read := func(name string) string {
-		data, _ := fs.ReadFile(tree, name) // a file that cannot be read tells nothing
+		data, _ := fs.ReadFile(tree, name) // A file that cannot be read counts as empty.
 		return string(data)
 	}
 	has := func(name string) bool {
 		_, err := fs.Stat(tree, name)
 		return err == nil
 	}
-	wrapped := func(wrapper, tool string) string {
+	wrapperOr := func(wrapper, tool string) string {
 		if has(wrapper) {
 			return "./" + wrapper
 		}
 		return tool
 	}
 	python := task("test", "python3 -m pytest")
+	// The first option whose file exists, and which has tasks to offer, is used.
 	for _, option := range []struct{ file, tasks string }{
 		{"go.mod", task("test", "go test ./...") + task("vet", "go vet ./...")},
 		{"Cargo.toml", task("test", "cargo test") + "    caches: [{name: cargo, env: CARGO_TARGET_DIR}]\n"},
@@ -53,9 +58,9 @@ func Suggest(tree fs.FS) (content, basis string) {
 		{"pyproject.toml", python},
 		{"setup.py", python},
 		{"pytest.ini", python},
-		{"pom.xml", task("test", wrapped("mvnw", "mvn")+" --batch-mode verify")},
-		{"build.gradle", task("test", wrapped("gradlew", "gradle")+" --no-daemon check")},
-		{"build.gradle.kts", task("test", wrapped("gradlew", "gradle")+" --no-daemon check")},
+		{"pom.xml", task("test", wrapperOr("mvnw", "mvn")+" --batch-mode verify")},
+		{"build.gradle", task("test", wrapperOr("gradlew", "gradle")+" --no-daemon check")},
+		{"build.gradle.kts", task("test", wrapperOr("gradlew", "gradle")+" --no-daemon check")},
 		{"CMakeLists.txt", task("test", "cmake -S . -B build && cmake --build build && ctest --test-dir build --output-on-failure")},
 		{"test.sh", task("test", "[./test.sh]")},
 		{"Makefile", task("build", "make")},
@@ -64,11 +69,12 @@ func Suggest(tree fs.FS) (content, basis string) {
 			return header + option.tasks, option.file
 		}
 	}
-	return header + placeholder, ""
+	return header + fallbackTasks, ""
 }
 
 func task(name, command string) string { return fmt.Sprintf("  %s:\n    command: %s\n", name, command) }
 
+// makeTasks returns "" if the Makefile has no rule that runs tests.
 func makeTasks(makefile string) string {
 	if match := makeTarget.FindStringSubmatch(makefile); match != nil {
 		return task("test", "make "+match[1])
@@ -76,6 +82,7 @@ func makeTasks(makefile string) string {
 	return ""
 }
 
+// nodeTasks returns "" if package.json has neither a test script nor a build script.
 func nodeTasks(manifest string, has func(string) bool) string {
 	var parsed struct {
 		Scripts map[string]string `json:"scripts"`

@@ -93,7 +93,9 @@ func (s *suite) recordRoundTrip() {
 }
 
 func (s *suite) recordReplacement() {
-	record := func(key, value string) db.Record { return db.Record{Collection: "token", Key: key, Value: []byte(value)} }
+	record := func(key, value string) db.Record {
+		return db.Record{Collection: "token", Key: key, Value: []byte(value)}
+	}
 	deletion := func(key string) db.Record { return db.Record{Collection: "token", Key: key, Delete: true} }
 	// A collection has nothing to do with the part of the state that has the same name.
 	state := db.State{Tokens: map[string]*types.Token{"deleted": {Name: strings.Repeat("long", 100_000)}}}

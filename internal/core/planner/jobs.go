@@ -1,7 +1,9 @@
 package planner
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/history"
@@ -9,173 +11,120 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// statusOf derives a job's status: the worst of its tasks' best results.
-func (s *scope) statusOf(j *spec.Job) types.JobStatus {
-	var failed, waiting, superseded bool
-	for _, t := range j.Tasks {
-		switch r := s.runsOf(t); {
-		case r.result != nil:
-		case r.exhausted && !r.exited:
-			return types.JobMishap
-		case r.exhausted:
-			failed = true
-		case r.passes > 0:
-		case t.HeadOnly && r.active == 0 && s.commit != nil && s.commit.superseded(t):
-			superseded = true
-		default:
-			waiting = true
-		}
+// Job returns an unfinished job that is not regular, or any regular job of a scheduled commit.
+func (p *Planner) Job(id types.JobID) (types.Job, bool) {
+	if _, job := p.requestWith(id); job != nil {
+		return *job, true
 	}
-	switch {
-	case failed:
-		return types.JobFailure
-	case waiting:
-		return types.JobInProgress
-	case superseded:
-		return types.JobCanceled
+	if c, j := p.regularJob(id); c != nil {
+		return c.record(j), true
 	}
-	return types.JobSuccess
+	return types.Job{}, false
 }
 
-// upholds reports whether the tasks still bear out a finished job's status. A
-// later pass does not reopen a failed job; only the loss of the results does.
-func (c *commit) upholds(j *spec.Job, job *types.Job) bool {
-	switch job.Status {
-	case types.JobSuccess:
-		return !slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.runsOf(t).passes == 0 })
-	case types.JobFailure, types.JobMishap:
-		return slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.runsOf(t).exhausted })
+// OpenJobs returns the unfinished jobs that are not regular, oldest first. They remain the planner's.
+func (p *Planner) OpenJobs() (jobs []*types.Job) {
+	for _, r := range p.requests {
+		jobs = append(jobs, r.jobs...)
 	}
-	return job.CanceledBy != ""
-}
-
-func (p *Planner) setStatus(now time.Time, job *types.Job, status types.JobStatus) {
-	if job.Status == status {
-		return
-	}
-	job.Status, job.Finished = status, time.Time{}
-	if status.Done() {
-		job.Finished = now
-	}
-	p.changes.job(job)
-}
-
-// settleJobsOf gives the regular jobs that need an attempt a record, and brings it up to date.
-func (p *Planner) settleJobsOf(now time.Time, a *attempt) {
-	c := a.commit
-	for _, j := range a.spec.Jobs {
-		if c.job(j) == nil && c.Role == history.Scheduled && j.Applies(c.OnMain) {
-			c.setJob(j, c.newJob(j))
-			p.changes.job(c.job(j))
-		}
-	}
-	p.settle(now, c, a.spec.Jobs)
-}
-
-func (p *Planner) settleJobs(now time.Time, c *commit) {
-	if c.jobs != nil {
-		p.settle(now, c, c.File.Jobs)
-	}
-}
-
-func (p *Planner) settle(now time.Time, c *commit, jobs []*spec.Job) {
-	withdrawn := false
-	for _, j := range jobs {
-		if job := c.job(j); job != nil && !c.upholds(j, job) {
-			needed := p.needsTasks(job)
-			p.setStatus(now, job, c.statusOf(j))
-			withdrawn = withdrawn || needed != p.needsTasks(job)
-		}
-	}
-	if withdrawn {
-		p.prioritize(c)
-	}
-}
-
-// needsTasks reports whether a regular job, whose record may be nil, counts towards its tasks' priority.
-func (p *Planner) needsTasks(job *types.Job) bool {
-	return job == nil || job.CanceledBy == "" && (!p.settings.FailFast || job.Status != types.JobFailure && job.Status != types.JobMishap)
-}
-
-func (p *Planner) prioritize(c *commit) {
-	if c.graph == nil {
-		return
-	}
-	before := c.priorities
-	c.priorities = c.graph.priorities[c.OnMain]
-	if slices.ContainsFunc(c.jobs, func(job *types.Job) bool { return !p.needsTasks(job) }) {
-		c.priorities = priorities(c.File, func(j *spec.Job) bool { return j.Applies(c.OnMain) && p.needsTasks(c.job(j)) })
-	}
-	for i, priority := range before {
-		if priority != c.priorities[i] {
-			p.markStale(c.graph.series[i])
-		}
-	}
-}
-
-func (p *Planner) restoreJobs(now time.Time, jobs []*types.Job) {
-	var commits []*commit
-	seen := map[*commit]bool{}
-	for _, job := range jobs {
-		c := p.commitOf(job.RepoState)
-		if job.Kind != types.JobRegular || c == nil || c.File == nil {
-			continue
-		}
-		if j := c.File.Job(job.Name); j != nil && c.job(j) == nil {
-			c.setJob(j, job)
-			if !seen[c] {
-				seen[c], commits = true, append(commits, c)
-			}
-		}
-	}
-	for _, c := range commits {
-		p.settleJobs(now, c)
-		p.prioritize(c)
-	}
-}
-
-func (c *commit) job(j *spec.Job) *types.Job {
-	if c.jobs == nil {
-		return nil
-	}
-	return c.jobs[j.Index]
-}
-
-func (c *commit) setJob(j *spec.Job, job *types.Job) {
-	if c.jobs == nil {
-		c.jobs = make([]*types.Job, len(c.File.Jobs))
-	}
-	c.jobs[j.Index] = job
-}
-
-func (c *commit) newJob(j *spec.Job) *types.Job {
-	return &types.Job{
-		ID: types.RegularJobID(c.state.Repo, c.ID, j.Name), RepoState: c.state, Name: j.Name,
-		Kind: types.JobRegular, Status: types.JobInProgress, Created: c.Time,
-	}
-}
-
-// JobsAt returns the regular jobs of a scheduled commit, whether or not they have a record yet.
-func (p *Planner) JobsAt(name types.Repo, id types.CommitID) []types.Job {
-	c := p.commitOf(types.RepoState{Repo: name, Commit: id})
-	if c == nil || c.File == nil || c.Role != history.Scheduled {
-		return nil
-	}
-	var jobs []types.Job
-	for _, j := range c.File.Jobs {
-		if j.Applies(c.OnMain) {
-			jobs = append(jobs, c.record(j))
-		}
-	}
+	slices.SortFunc(jobs, func(a, b *types.Job) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
 	return jobs
 }
 
-// record returns a copy of a job's record, or what it would be.
-func (c *commit) record(j *spec.Job) types.Job {
-	job := c.job(j)
-	if job == nil {
-		job = c.newJob(j)
-		job.Status = c.statusOf(j)
+func (p *Planner) requestWith(id types.JobID) (*request, *types.Job) {
+	for _, r := range p.requests {
+		for _, job := range r.jobs {
+			if job.ID == id {
+				return r, job
+			}
+		}
 	}
-	return *job
+	return nil, nil
+}
+
+func (p *Planner) regularJob(id types.JobID) (*commit, *spec.Job) {
+	for _, r := range p.repos {
+		for _, c := range r.commits {
+			if c.File == nil || c.Role != history.Scheduled || !strings.HasPrefix(string(id), c.ID.Short()) {
+				continue
+			}
+			for _, j := range c.File.Jobs {
+				if j.Applies(c.OnMain) && types.RegularJobID(r.name, c.ID, j.Name) == id {
+					return c, j
+				}
+			}
+		}
+	}
+	return nil, nil
+}
+
+// CancelJob ends an unfinished job. It returns those of its unfinished tasks that
+// no other job needs, now marked as canceled: the caller has them stopped.
+func (p *Planner) CancelJob(now time.Time, id types.JobID, by types.Actor, reason string) (canceled types.Job, stop []*types.Task) {
+	var s *scope
+	var j *spec.Job
+	var needed func(*spec.Task) bool
+	end := func(job *types.Job) {
+		job.CanceledBy, job.Detail = by, reason
+		p.setStatus(now, job, types.JobCanceled)
+		canceled = *job
+	}
+	if r, job := p.requestWith(id); job != nil {
+		end(job)
+		r.jobs = slices.DeleteFunc(r.jobs, func(other *types.Job) bool { return other == job })
+		p.markRequestStale(r)
+		s, j, needed = &r.scope, r.graph.file.Job(job.Name), r.needs
+	} else if c, regular := p.regularJob(id); c != nil && !c.record(regular).Status.Done() {
+		if c.job(regular) == nil {
+			c.setJob(regular, c.newJob(regular))
+		}
+		end(c.job(regular))
+		p.prioritize(c)
+		s, j, needed = &c.scope, regular, func(t *spec.Task) bool { return c.priorities[t.Index] > 0 }
+	} else {
+		return canceled, nil
+	}
+	for _, t := range j.Tasks {
+		for _, a := range s.runsOf(t).attempts {
+			if !a.Status.Done() && a.ForcedJob == s.forcedJob && a.CanceledBy == "" && !needed(t) {
+				a.CanceledBy, stop = by, append(stop, a.Task)
+				p.changes.task(a.Task)
+			}
+		}
+	}
+	return canceled, stop
+}
+
+// CancelLeftover marks an unfinished task as canceled, if the forced, try or periodic jobs that it was for have all ended.
+func (p *Planner) CancelLeftover(id types.TaskID, by types.Actor) bool {
+	a := p.attempts[id]
+	if a == nil || a.Purpose != types.PurposeRequest || a.Status.Done() || a.CanceledBy != "" || a.request != nil && a.request.needs(a.spec) {
+		return false
+	}
+	a.CanceledBy = by
+	p.changes.task(a.Task)
+	return true
+}
+
+// IsOfJob reports whether a task is one of a job's. It may be, if its definition is not known.
+func (p *Planner) IsOfJob(id types.TaskID, name types.JobName) bool {
+	a := p.attempts[id]
+	return a != nil && (a.spec == nil || slices.ContainsFunc(a.spec.Jobs, func(j *spec.Job) bool { return j.Name == name }))
+}
+
+func (r *request) needs(t *spec.Task) bool {
+	return slices.ContainsFunc(r.jobs, func(job *types.Job) bool {
+		return slices.ContainsFunc(t.Jobs, func(j *spec.Job) bool { return j.Name == job.Name })
+	})
+}
+
+// Stuck reports whether an unfinished job that is not regular has nothing under way, and cannot end as things stand.
+func (p *Planner) Stuck(id types.JobID) bool {
+	r, job := p.requestWith(id)
+	if job == nil {
+		return false
+	}
+	tasks := r.graph.file.Job(job.Name).Tasks
+	return !slices.ContainsFunc(tasks, func(t *spec.Task) bool { return r.runsOf(t).active > 0 }) &&
+		slices.ContainsFunc(tasks, func(t *spec.Task) bool { return r.runsOf(t).passes == 0 && r.routeTo(t).blockedBy != nil })
 }

@@ -13,7 +13,8 @@ import (
 
 var backlogSettings = Settings{Decay: DefaultDecay, Search: true, Backfill: true}
 
-// backlogOf has so many tasks, with so many sets of dimensions, wait at each of 200 commits.
+// backlogOf returns 200 untested commits with taskCount tasks each, and the machines to
+// run them. Both are spread evenly over some different sets of dimensions.
 func backlogOf(taskCount, machineCount, sets int) ([]Commit, []types.Machine) {
 	dimensions := func(i int) types.Dimensions {
 		return types.Dimensions{types.Dimension(fmt.Sprint("kind:", i%sets)), "pool:p"}
@@ -51,14 +52,16 @@ func newBacklog() (*Planner, []types.Machine) {
 	return plannerOf(commits), machines
 }
 
-// BenchmarkAgainstTheNaivePlanner has both fill two machines from the backlog of Skia's performance test. The naive one would take many minutes for its 100.
+// BenchmarkAgainstTheNaivePlanner has both planners fill two machines from the backlog of
+// Skia's performance test. That test has 100, which would take the naive one many minutes.
 func BenchmarkAgainstTheNaivePlanner(b *testing.B) {
 	commits, machines := backlogOf(300, 2, 1)
 	var ours, theirs time.Duration
 	for b.Loop() {
 		began := time.Now()
 		starts := plannerOf(commits).Plan(testStart, machines, nil)
-		ours, began = ours+time.Since(began), time.Now()
+		ours += time.Since(began)
+		began = time.Now()
 		n := newNaive(backlogSettings)
 		n.NewID = counter()
 		n.setHistory(commits)
@@ -92,7 +95,8 @@ func BenchmarkAMillionCandidates(b *testing.B) {
 			ended := running[0].Task
 			free := []types.Machine{byID[ended.Machine]}
 			p.Update(testStart, ended.ID, Report{TaskResult: types.TaskResult{Status: types.TaskSuccess}})
-			if running = append(running[1:], p.Plan(testStart, free, nil)...); len(running) != len(machines) {
+			running = append(running[1:], p.Plan(testStart, free, nil)...)
+			if len(running) != len(machines) {
 				b.Fatal("the machine got no task")
 			}
 		}

@@ -1,74 +1,94 @@
 package planner
 
 import (
+	"iter"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/match"
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/planner/queue"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
-// Demand is the tasks that ask the same of a machine.
+// Demand sums up the tasks that ask the same of a machine.
 type Demand struct {
 	Dimensions types.Dimensions
 	Resources  types.Resources
-	// Waiting counts the runs for which only a machine is missing, and Backfill those of them that can wait.
-	Waiting, Backfill, Running int
-	// Since is when the oldest of the others became due.
-	Since    time.Time
+	// Waiting counts the runs that lack only a machine.
+	Waiting int
+	// Backfill counts those of them for which a result at a later commit already stands.
+	Backfill int
+	// Running counts the tasks that have started and not ended.
+	Running int
+	// Since is when the queued candidate that has waited longest became due. Backfill does not count.
+	Since time.Time
+	// Obstacle says why no machine can run these tasks, if none can.
 	Obstacle string
 }
 
-// Demands returns one for each shape of task that a tasks file has. It looks at every task of every commit.
-func (p *Planner) Demands(now time.Time) []Demand {
+// Demands returns a Demand for each shape of task, in no particular order. It looks at every task of every commit.
+func (p *Planner) Demands(now time.Time) (all []Demand) {
 	p.refresh()
-	p.now = now
-	demands := map[*shape]*Demand{}
-	for _, s := range p.shapes {
-		d := &Demand{Dimensions: s.dimensions, Resources: s.key.resources, Obstacle: s.obstacle, Waiting: len(s.queues[requestClass])}
-		demands[s] = d
-		for _, q := range s.queues {
-			for _, c := range q {
-				if due := p.dueSince(c); c.purpose != types.PurposeBackfill && (d.Since.IsZero() || due.Before(d.Since)) {
-					d.Since = due
-				}
-			}
-		}
-		for _, c := range s.queues[searchClass] {
-			if at := c.scope.commit; at.Role != history.Scheduled || !at.due(c.task) { // else it is counted below
-				d.Waiting++
-			}
-		}
+	p.queues.SetTime(now)
+	demands := map[*pools.Shape]*Demand{}
+	for shape := range p.pools.Shapes() {
+		demands[shape] = queuedDemand(now, shape, p.queues.Of(shape), p.windows)
 	}
-	for c, t := range p.dueTasks {
-		d := demands[c.graph.shapes[t.Index]]
-		if d.Waiting++; c.cells[t.Index].owner != nil && c.cells[t.Index].owner.commit != c {
+	for c, t := range waitingTasks(p.windows) {
+		d := demands[c.Shape(t)]
+		d.Waiting++
+		if c.IsCoveredElsewhere(t) {
 			d.Backfill++
 		}
 	}
-	for _, a := range p.attempts {
-		if !a.Status.Done() && a.spec != nil {
-			if d := demands[p.shapes[keyOf(p.memoryRetry(a.spec).DimensionsFor(a.spec, a.Resources.MemoryBytes), a.Resources)]]; d != nil {
-				d.Running++
-			}
+	for task, definition := range p.ledger.All() {
+		if task.Status.Done() || definition == nil {
+			continue
+		}
+		shape := p.pools.FindShape(p.sizes.Dimensions(definition, task.Resources.MemoryBytes), task.Resources)
+		if shape != nil {
+			demands[shape].Running++
 		}
 	}
-	var all []Demand
 	for _, d := range demands {
 		all = append(all, *d)
 	}
 	return all
 }
 
-// dueTasks yields the regular tasks for which only a machine is missing.
-func (p *Planner) dueTasks(yield func(*commit, *spec.Task) bool) {
-	for _, r := range p.repos {
-		for _, c := range r.commits {
+// queuedDemand returns the part of a shape's Demand that its queue tells. It counts
+// as waiting only the runs that waitingTasks does not yield.
+func queuedDemand(now time.Time, shape *pools.Shape, q *queue.Queue, windows *window.Set) *Demand {
+	d := &Demand{
+		Dimensions: shape.Dimensions(), Resources: shape.Resources(), Obstacle: shape.Obstacle().Cause,
+		Waiting: len(q.Candidates(queue.Requested)),
+	}
+	for c := range q.All {
+		if due := c.DueSince(now); c.Purpose != types.PurposeBackfill && (d.Since.IsZero() || due.Before(d.Since)) {
+			d.Since = due
+		}
+	}
+	for _, c := range q.Candidates(queue.Search) {
+		if at := windows.Commit(c.Scope.State()); at.Role != history.Scheduled || !at.IsDue(c.Task) {
+			d.Waiting++
+		}
+	}
+	return d
+}
+
+// waitingTasks yields the tasks of regular jobs that lack only a machine.
+func waitingTasks(windows *window.Set) iter.Seq2[*window.Commit, *spec.Task] {
+	return func(yield func(*window.Commit, *spec.Task) bool) {
+		for c := range windows.Commits() {
 			if c.Role != history.Scheduled || c.File == nil {
 				continue
 			}
 			for _, t := range c.File.Tasks {
-				if c.priorities[t.Index] > 0 && c.due(t) && (!t.HeadOnly || !c.superseded(t)) && !yield(c, t) {
+				waits := c.IsWanted(t) && (!t.HeadOnly || !c.IsSuperseded(t))
+				if waits && !yield(c, t) {
 					return
 				}
 			}
@@ -76,50 +96,54 @@ func (p *Planner) dueTasks(yield func(*commit, *spec.Task) bool) {
 	}
 }
 
-// Backlog counts the tasks for which only a machine is missing. Those that are Stranded fit none that their pool has.
-// Refused is not part of it: those are the tasks of the main branches' heads that the executor would not take.
-type Backlog struct{ Tasks, Stranded, Refused int }
+// Backlog sums up the work that waits for one pool.
+type Backlog struct {
+	// Tasks counts the tasks that lack only a machine.
+	Tasks int
+	// Stranded counts those of them that fit none of the pool's machines.
+	Stranded int
+	// Refused counts the tasks at the heads of the main branches that the executor
+	// will not accept. They are not among Tasks.
+	Refused int
+}
 
-// Backlogs returns each pool's. It looks at every task of every commit.
+// Backlogs returns the backlog of each pool. It looks at every task of every commit.
 func (p *Planner) Backlogs() map[types.Pool]Backlog {
 	p.refresh()
-	counts := map[*shape]int{}
-	for c, t := range p.dueTasks {
-		counts[c.graph.shapes[t.Index]]++
-	}
-	for _, s := range p.shapes {
-		counts[s] += len(s.queues[requestClass])
+	waiting := map[*pools.Shape]int{}
+	for c, t := range waitingTasks(p.windows) {
+		waiting[c.Shape(t)]++
 	}
 	backlogs := map[types.Pool]Backlog{}
-	for s, count := range counts {
-		b := backlogs[s.pool.name]
-		if b.Tasks += count; s.obstacle != "" {
+	for shape := range p.pools.Shapes() {
+		count := waiting[shape] + len(p.queues.Of(shape).Candidates(queue.Requested))
+		b := backlogs[shape.Pool().Name()]
+		b.Tasks += count
+		if !shape.CanRun() {
 			b.Stranded += count
 		}
-		backlogs[s.pool.name] = b
+		backlogs[shape.Pool().Name()] = b
 	}
-	for _, r := range p.repos {
-		for _, c := range r.commits {
-			if !c.Head || !c.OnMain || c.graph == nil {
-				continue
-			}
-			for t, cause := range c.graph.refusals {
-				if b := backlogs[t.Dimensions.Pool()]; cause != "" {
-					b.Refused++
-					backlogs[t.Dimensions.Pool()] = b
-				}
-			}
+	for c := range p.windows.Commits() {
+		if !c.Head || !c.OnMain || c.File == nil {
+			continue
+		}
+		for t := range c.TasksFile().Refused() {
+			b := backlogs[t.Dimensions.Pool()]
+			b.Refused++
+			backlogs[t.Dimensions.Pool()] = b
 		}
 	}
 	return backlogs
 }
 
-// Fitting returns, for each demand, the machines that could serve it once idle.
+// Fitting returns, for each demand, the machines that could serve it once they are idle.
 func Fitting(machines []types.Machine, demands []Demand) [][]types.MachineID {
-	m, fitting := newMatcher(machines), make([][]types.MachineID, len(demands))
+	matcher := match.New(machines)
+	fitting := make([][]types.MachineID, len(demands))
 	for i, d := range demands {
-		for _, machine := range m.groupOf(newShape(d.Dimensions, d.Resources)).machines {
-			fitting[i] = append(fitting[i], machine.ID)
+		for m := range matcher.GroupOf(match.NewRequirements(d.Dimensions, d.Resources)).Machines() {
+			fitting[i] = append(fitting[i], m.ID)
 		}
 	}
 	return fitting

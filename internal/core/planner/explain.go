@@ -1,12 +1,15 @@
 package planner
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/rank"
+	"github.com/scheduler/scheduler/internal/core/planner/request"
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -14,7 +17,7 @@ import (
 // State is where a task stands.
 type State string
 
-// The states of a task. BackOff and Paused are also for the caller, who knows of more causes.
+// The states of a task. The planner's caller knows of more causes for BackOff and Paused, and may set them too.
 const (
 	Succeeded  State = "succeeded"
 	Failed     State = "failed"
@@ -29,38 +32,62 @@ const (
 	NotNeeded  State = "not_needed"
 )
 
+type (
+	// QueuePosition is a candidate's score, and its place among all runs that wait for the same machines.
+	QueuePosition = rank.QueuePosition
+	// Term is a part of a score.
+	Term = rank.Term
+)
+
 // Explanation says why a task is where it is.
 type Explanation struct {
-	Task    types.TaskName
-	State   State
+	Task  types.TaskName
+	State State
+	// Summary says the same in a sentence or two.
 	Summary string
-	// Attempt is the task's own or, if it has none, the one whose blamelist holds the commit.
+	// Attempt is one of the task's own or, if it has none, the one whose blamelist holds the commit.
 	Attempt    types.TaskID
 	Dimensions types.Dimensions
 	Resources  types.Resources
-	// These say what holds it, as its State has it.
+	// Dependency names the dependency that the task waits for, in the state Dependency.
 	Dependency types.TaskName
-	SkipRule   string
-	Nearest    types.MachineID
-	Lacks      types.Dimensions
-	// QueuePosition is set if it would start, given a machine.
+	// SkipRule names the rule that holds the task back, in the state SkipRule.
+	SkipRule string
+	// Nearest is the machine that lacks the fewest of the task's dimensions, in the state NoMachine.
+	Nearest types.MachineID
+	// Lacks holds the dimensions that Nearest lacks.
+	Lacks types.Dimensions
+	// QueuePosition is set if the task would start, given a machine.
 	QueuePosition
 }
 
-// ExplainTask explains a task, and then each dependency down to the one that holds it.
-// It returns nothing if the planner does not have the task.
+func (x *Explanation) set(state State, format string, args ...any) {
+	x.State, x.Summary = state, fmt.Sprintf(format, args...)
+}
+
+// ExplainTask explains a task, then the dependency that it waits for, and so on down
+// to the one that holds them all up. It returns nothing if the planner does not have the task.
 func (p *Planner) ExplainTask(now time.Time, key types.TaskKey) (chain []Explanation) {
-	e := p.explainerOf(now, key)
-	for name := key.Name; e != nil && e.task(name) != nil; name = chain[len(chain)-1].Dependency {
-		chain = append(chain, e.explain(e.task(name)))
+	e := p.explainer(now, key)
+	if e == nil {
+		return nil
+	}
+	for t := e.scope.Task(key.Name); t != nil; {
+		x := e.explain(t)
+		chain = append(chain, x)
+		t = e.scope.Task(x.Dependency)
 	}
 	return chain
 }
 
-// ExplainJob explains each of a job's tasks, dependencies first, if the planner has them.
+// ExplainJob explains each of a job's tasks, dependencies first. It returns nothing if the planner does not have them.
 func (p *Planner) ExplainJob(now time.Time, job *types.Job) (all []Explanation) {
-	if e := p.explainerOf(now, job.TaskKey("")); e != nil && e.graph.file.Job(job.Name) != nil {
-		for _, t := range e.graph.file.Job(job.Name).Tasks {
+	e := p.explainer(now, job.TaskKey(""))
+	if e == nil {
+		return nil
+	}
+	if j := e.scope.TasksFile().Spec().Job(job.Name); j != nil {
+		for _, t := range j.Tasks {
 			all = append(all, e.explain(t))
 		}
 	}
@@ -69,115 +96,161 @@ func (p *Planner) ExplainJob(now time.Time, job *types.Job) (all []Explanation) 
 
 // explainer explains the tasks of one scope.
 type explainer struct {
-	*scope
-	// request is nil for a commit's own scope.
-	request *request
-	ranking *ranking
+	scope *scope.Scope
+	// Exactly one of commit and request is set: the one that the scope belongs to.
+	commit   *window.Commit
+	request  *request.Request
+	snapshot *rank.Snapshot
 }
 
-func (p *Planner) explainerOf(now time.Time, key types.TaskKey) *explainer {
+// explainer returns the explainer for the scope of a key, or nil if there is no such scope.
+func (p *Planner) explainer(now time.Time, key types.TaskKey) *explainer {
 	p.refresh()
-	e := &explainer{request: p.requests[requestKey{key.RepoState, key.ForcedJob}], ranking: p.newRanking(now)}
-	if c := p.commitOf(key.RepoState); e.request != nil {
-		e.scope = &e.request.scope
-	} else if c != nil && c.File != nil && key.ForcedJob == "" {
-		e.scope = &c.scope
-	} else {
-		return nil
+	snapshot := p.ranker.Snapshot(now, p.pools)
+	if r := p.requests.Find(key.RepoState, key.ForcedJob); r != nil {
+		return &explainer{scope: &r.Scope, request: r, snapshot: snapshot}
 	}
-	return e
+	if c := p.windows.Commit(key.RepoState); c != nil && c.File != nil && key.ForcedJob == "" {
+		return &explainer{scope: &c.Scope, commit: c, snapshot: snapshot}
+	}
+	return nil
 }
 
 func (e *explainer) explain(t *spec.Task) Explanation {
-	r, shape, owner := e.runsOf(t), e.shapeFor(t), e.cells[t.Index].owner
-	x := Explanation{Task: t.Name, Dimensions: t.Dimensions, Resources: shape.key.resources}
-	if a := cmp.Or(r.telling(), owner); a != nil {
-		x.Attempt = a.ID
-	}
-	say := func(state State, format string, args ...any) Explanation {
-		x.State, x.Summary = state, fmt.Sprintf(format, args...)
-		if len(r.attempts) == 0 && owner != nil && owner.commit != nil {
-			x.Summary += fmt.Sprintf(" The run at %s (%s) stands for this commit.", owner.Commit.Short(), markOf(owner.commit.runsOf(owner.spec)))
-		}
+	runs := e.scope.Runs(t)
+	x := Explanation{Task: t.Name, Dimensions: t.Dimensions, Resources: e.scope.Shape(t).Resources()}
+	if a := runs.Unfinished(); a != nil {
+		explainUnfinished(&x, a)
 		return x
 	}
-	if a := r.unfinished(); a != nil {
-		switch x.Attempt = a.ID; {
-		case a.CanceledBy != "":
-			return say(Running, "It is being stopped: %s canceled its job.", a.CanceledBy)
-		case a.Status == types.TaskRunning:
-			return say(Running, "It is running on %s.", a.Machine)
+	e.explainIdle(&x, t)
+	if a := runs.Representative(); a != nil {
+		x.Attempt = a.ID
+	} else if e.commit != nil && e.commit.Owner(t) != nil {
+		owner := e.commit.Owner(t)
+		x.Attempt = owner.ID
+		if there := e.commit.OwnerRuns(t); there != nil {
+			x.Summary += fmt.Sprintf(" The run at %s (%s) stands for this commit.", owner.Commit.Short(), cellStatusOf(there))
 		}
-		return say(Pending, "It has been chosen, and is on its way to a machine.")
 	}
-	next := e.ranking.candidateAt(e.scope, e.request, t)
-	waitsFor := slices.IndexFunc(t.Needs, func(need *spec.Task) bool { return e.runsOf(need).result == nil })
-	switch {
-	case next != nil:
-	case r.passes > 0 && r.failures > 0:
-		return say(Succeeded, "It passed, but also failed here: it is flaky.")
-	case r.passes > 0:
-		return say(Succeeded, "It passed.")
-	case r.hopeless:
-		return say(Failed, "It was given up after a mishap (%s). %s", r.last.Reason, r.last.Detail)
-	case r.exhausted && r.last.Reason == types.ReasonOutOfMemory:
-		return say(Failed, "It ran out of memory: %s.", r.last.Detail)
-	case r.exhausted:
-		return say(Failed, "It failed, and has used up its max_attempts of %d.", t.MaxAttempts)
-	case e.unneeded(t) != "":
-		return say(NotNeeded, "%s", e.unneeded(t))
-	case e.skippedBy(t) != nil:
-		x.SkipRule = e.skippedBy(t).name
-		return say(SkipRule, "The skip rule %q holds it back.", x.SkipRule)
-	case e.graph.refusals[t] != "":
-		return say(BackOff, "Its executor refuses it, and is asked again at growing intervals: %s.", e.graph.refusals[t])
-	case shape.obstacle != "":
-	case waitsFor >= 0:
-		for _, need := range t.Needs {
-			if e.runsOf(need).result == nil && (e.runsOf(need).exhausted || e.routeTo(need).blockedBy != nil) {
-				x.Dependency = need.Name
-				return say(Dependency, "Its dependency %q has not succeeded, and will not as things stand.", need.Name)
-			}
-		}
-		x.Dependency = t.Needs[waitsFor].Name
-		return say(Dependency, "It waits for its dependency %q.", x.Dependency)
-	case t.HeadOnly:
-		return say(Dependency, "It is head_only, and waits for its run at an older commit to end.")
-	default:
-		return say(NotNeeded, "This run does no backfill.")
-	}
-	if shape.obstacle != "" {
-		x.Nearest, x.Lacks = shape.nearest, shape.lacks
-		return say(NoMachine, "It cannot run: %s.", shape.obstacle)
-	}
-	if x.QueuePosition = e.ranking.standingOf(next); shape.pool.paused {
-		return say(Paused, "Pool %q is paused.", shape.pool.name)
-	}
-	return say(Queued, "It waits for a machine, in place %d of %d, %s.", x.Place, x.QueueLength, Aim(next.purpose))
+	return x
 }
 
-// unneeded says why nothing wants the task here, if so.
-func (e *explainer) unneeded(t *spec.Task) string {
-	switch c := e.commit; {
-	case c == nil && !e.request.needs(t):
+func explainUnfinished(x *Explanation, a *scope.Attempt) {
+	x.Attempt = a.ID
+	switch {
+	case a.CanceledBy != "":
+		x.set(Running, "It is being stopped: %s canceled its job.", a.CanceledBy)
+	case a.Status == types.TaskRunning:
+		x.set(Running, "It is running on %s.", a.Machine)
+	default:
+		x.set(Pending, "It has been chosen, and is on its way to a machine.")
+	}
+}
+
+// explainIdle explains a task that has no attempt under way. A task that has passed
+// or failed can still be a candidate, for a search or to make its outputs again.
+func (e *explainer) explainIdle(x *Explanation, t *spec.Task) {
+	candidate := e.snapshot.Candidate(e.scope, t)
+	if candidate == nil {
+		e.explainEndedOrHeld(x, t)
+		if x.State != "" {
+			return
+		}
+	}
+	shape := e.scope.Shape(t)
+	switch {
+	case !shape.CanRun():
+		obstacle := shape.Obstacle()
+		x.Nearest, x.Lacks = obstacle.Nearest, obstacle.Lacks
+		x.set(NoMachine, "It cannot run: %s.", obstacle.Cause)
+	case candidate == nil:
+		e.explainWait(x, t)
+	case shape.Pool().Paused():
+		x.QueuePosition = e.snapshot.Position(candidate)
+		x.set(Paused, "Pool %q is paused.", shape.Pool().Name())
+	default:
+		x.QueuePosition = e.snapshot.Position(candidate)
+		x.set(Queued, "It waits for a machine, in place %d of %d, %s.", x.Place, x.QueueLength, Aim(candidate.Purpose))
+	}
+}
+
+// explainEndedOrHeld explains a task that has ended, is not needed, or is held back. It leaves any other without a State.
+func (e *explainer) explainEndedOrHeld(x *Explanation, t *spec.Task) {
+	runs, unneeded := e.scope.Runs(t), e.whyUnneeded(t)
+	rule, refusal := e.scope.SkippedBy(t), e.scope.TasksFile().Refusal(t)
+	switch {
+	case runs.IsFlaky():
+		x.set(Succeeded, "It passed, but also failed here: it is flaky.")
+	case runs.Passes() > 0:
+		x.set(Succeeded, "It passed.")
+	case runs.Hopeless():
+		x.set(Failed, "It was given up after a mishap (%s). %s", runs.Last().Reason, runs.Last().Detail)
+	case runs.Exhausted() && runs.Last().Reason == types.ReasonOutOfMemory:
+		x.set(Failed, "It ran out of memory: %s.", runs.Last().Detail)
+	case runs.Exhausted():
+		x.set(Failed, "It failed, and has used up its max_attempts of %d.", t.MaxAttempts)
+	case unneeded != "":
+		x.set(NotNeeded, "%s", unneeded)
+	case rule != nil:
+		x.SkipRule = rule.Name()
+		x.set(SkipRule, "The skip rule %q holds it back.", x.SkipRule)
+	case refusal != "":
+		x.set(BackOff, "Its executor refuses it, and is asked again at growing intervals: %s.", refusal)
+	}
+}
+
+// explainWait explains a task that is needed and that a machine could run, but that is no candidate.
+func (e *explainer) explainWait(x *Explanation, t *spec.Task) {
+	var missing []*spec.Task
+	for _, need := range t.Needs {
+		if e.scope.Runs(need).Success() == nil {
+			missing = append(missing, need)
+		}
+	}
+	blocked := slices.IndexFunc(missing, func(need *spec.Task) bool {
+		return e.scope.Runs(need).Exhausted() || e.scope.RouteTo(need).BlockedBy != nil
+	})
+	switch {
+	case blocked >= 0:
+		x.Dependency = missing[blocked].Name
+		x.set(Dependency, "Its dependency %q has not succeeded, and will not as things stand.", x.Dependency)
+	case len(missing) > 0:
+		x.Dependency = missing[0].Name
+		x.set(Dependency, "It waits for its dependency %q.", x.Dependency)
+	case t.HeadOnly:
+		x.set(Dependency, "It is head_only, and waits for its run at an older commit to end.")
+	default:
+		x.set(NotNeeded, "This run does no backfill.")
+	}
+}
+
+// whyUnneeded says why no job wants a task in this scope. It is empty if one does.
+func (e *explainer) whyUnneeded(t *spec.Task) string {
+	if e.request != nil {
+		if e.request.Needs(t) {
+			return ""
+		}
 		return "No unfinished job needs it."
-	case c == nil:
+	}
+	c := e.commit
+	switch {
 	case c.Role != history.Scheduled:
 		return "The commit is outside the window. Trigger a job to run it."
-	case c.graph.priorities[c.OnMain][t.Index] == 0:
+	case c.TasksFile().Priorities(c.OnMain)[t.Index] == 0:
 		if i := slices.IndexFunc(t.Jobs, func(j *spec.Job) bool { return j.Schedule != nil }); i >= 0 {
 			return fmt.Sprintf("It runs with the periodic job %q, on the schedule %q. Trigger that to run it now.", t.Jobs[i].Name, t.Jobs[i].Schedule)
 		}
 		return "No job that needs it starts by itself at this commit. Trigger one to run it."
-	case c.priorities[t.Index] == 0:
+	case c.Priority(t) == 0:
 		return "The jobs that needed it were canceled."
-	case t.HeadOnly && c.superseded(t):
+	case t.HeadOnly && c.IsSuperseded(t):
 		return "It is head_only, and a newer commit takes its place."
 	}
 	return ""
 }
 
-// Aim says what a run is for, to end a sentence.
+// Aim says what a run with some purpose is for, in a phrase that ends a sentence.
 func Aim(purpose types.Purpose) string {
 	switch purpose {
 	case types.PurposeCover:

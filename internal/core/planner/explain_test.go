@@ -12,7 +12,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// checkExplanations is for random histories. It explains every task, and takes every view, none of which may change a decision.
+// checkExplanations explains every task of a random history, and checks that each score
+// equals its terms. It also calls every other view, none of which may change a decision.
 func (w *world) checkExplanations(p *Planner) map[types.TaskKey]Explanation {
 	var keys []types.TaskKey
 	add := func(file *spec.File, keyOf func(types.TaskName) types.TaskKey) {
@@ -22,8 +23,8 @@ func (w *world) checkExplanations(p *Planner) map[types.TaskKey]Explanation {
 	}
 	p.Demands(w.now)
 	for _, culprit := range p.Culprits() {
-		if a := p.attempts[p.Evidence(culprit)]; !a.Failed() {
-			w.t.Fatalf("the evidence of %v is %s", culprit, describeTask(a.Task))
+		if task, _ := p.ledger.Find(p.Evidence(culprit)); !task.Failed() {
+			w.t.Fatalf("the evidence of %v is %s", culprit, describeTask(task))
 		}
 	}
 	for _, c := range w.window {
@@ -45,7 +46,8 @@ func (w *world) checkExplanations(p *Planner) map[types.TaskKey]Explanation {
 				sum += term.Value
 			}
 		}
-		if all[key] = x; x.Summary == "" || math.Abs(sum*product-x.Score) > 1e-9 || x.Place > x.QueueLength || x.State == Queued && x.Place < 1 {
+		all[key] = x
+		if x.Summary == "" || math.Abs(sum*product-x.Score) > 1e-9 || x.Place > x.QueueLength || x.State == Queued && x.Place < 1 {
 			w.t.Fatalf("the explanation of %v does not add up: %+v", key, x)
 		}
 	}
@@ -54,7 +56,7 @@ func (w *world) checkExplanations(p *Planner) map[types.TaskKey]Explanation {
 
 // With one machine and nothing else going on, the places foretell the next start.
 func TestThePlaceInTheQueueIsTheOrderOfStarts(t *testing.T) {
-	s := tell(t, serveRules, `{tasks: {a: {command: x}, b: {command: x}}, jobs: {a: {tasks: [a], priority: 0.9}, b: {tasks: [b]}}}`)
+	s := newFixture(t, serveRules, `{tasks: {a: {command: x}, b: {command: x}}, jobs: {a: {tasks: [a], priority: 0.9}, b: {tasks: [b]}}}`)
 	s.push(9, time.Hour)
 	for left := 18; left > 0; left-- {
 		places := map[string]int{}
@@ -73,7 +75,7 @@ func TestThePlaceInTheQueueIsTheOrderOfStarts(t *testing.T) {
 }
 
 func TestABranchIsJudgedByItsNewestResults(t *testing.T) {
-	s := tell(t, serveRules, oneTask)
+	s := newFixture(t, serveRules, oneTask)
 	s.push(2, time.Minute)
 	s.breakAt(2, "test")
 	s.drain(1)

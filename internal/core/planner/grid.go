@@ -1,10 +1,9 @@
 package planner
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -12,108 +11,88 @@ import (
 // CellStatus sums up the attempts at one task of one commit.
 type CellStatus uint8
 
-// The marks, from the least to the most worth a look.
+// The statuses are in order of how much attention they deserve, so the maximum of several is the one to show.
 const (
 	// Unneeded is a task that has no result, and that no job needs there.
 	Unneeded CellStatus = iota
 	Passed
+	// Untested is a task that a job needs, and for which no attempt stands yet.
 	Untested
+	// Flaky is a task that has both passed and failed.
 	Flaky
+	// UnderWay is a task that is pending or running, and has no result yet.
 	UnderWay
 	// Stopped is a task that was canceled, or said that the commit cannot be tested.
 	Stopped
+	// Mishap is a task whose attempts all ended by the infrastructure's fault.
 	Mishap
 	Failing
 )
 
-func (m CellStatus) String() string {
-	return [...]string{"not needed", "passed", "not run", "flaky", "running", "stopped", "mishap", "failed"}[m]
+func (s CellStatus) String() string {
+	return [...]string{"not needed", "passed", "not run", "flaky", "running", "stopped", "mishap", "failed"}[s]
 }
 
-func markOf(r *runs) CellStatus {
+func cellStatusOf(r *scope.Runs) CellStatus {
 	switch {
-	case r.passes > 0 && r.failures > 0:
+	case r.IsFlaky():
 		return Flaky
-	case r.passes > 0:
+	case r.Passes() > 0:
 		return Passed
-	case r.failures > 0:
+	case r.Failures() > 0:
 		return Failing
-	case r.active > 0:
+	case r.Active() > 0:
 		return UnderWay
-	case r.attempts == nil:
+	case len(r.Attempts()) == 0:
 		return Untested
-	case r.telling().Reason == types.ReasonCanceled || r.telling().Reason == types.ReasonSkipped:
+	}
+	if reason := r.Representative().Reason; reason == types.ReasonCanceled || reason == types.ReasonSkipped {
 		return Stopped
 	}
 	return Mishap
 }
 
-// telling returns the attempt that says most: a pass, else a failure, else the newest. It is nil if there is none.
-func (r *runs) telling() (best *attempt) {
-	worth := func(a *attempt) int {
-		switch {
-		case a.Status == types.TaskSuccess:
-			return 2
-		case a.Failed():
-			return 1
-		}
-		return 0
-	}
-	for _, a := range r.attempts {
-		if best == nil || cmp.Or(worth(a)-worth(best), byAge(a, best)) > 0 {
-			best = a
-		}
-	}
-	return best
-}
-
-// unfinished returns an attempt that is under way, or nil.
-func (r *runs) unfinished() *attempt {
-	if i := slices.IndexFunc(r.attempts, func(a *attempt) bool { return !a.Status.Done() }); i >= 0 {
-		return r.attempts[i]
-	}
-	return nil
-}
-
 // Cell is the result that stands for one task at one commit.
 type Cell struct {
-	// Task is the same for all commits of a blamelist, and empty without a result.
+	// Task is the attempt to show. It is the same for all commits of a blamelist, and empty if there is none.
 	Task   types.TaskID
 	Status CellStatus
 }
 
-// Row is a commit's cells, which follow File.Tasks. It is empty without a tasks file.
+// Row is a commit's cells, in the order of File.Tasks. It is empty for a commit
+// that has no tasks file, or is not in the window.
 type Row struct {
 	File  *spec.File
 	Cells []Cell
 }
 
-// Rows returns the results at some commits.
+// Rows returns the grid of results, with one row for each of some commits.
 func (p *Planner) Rows(name types.Repo, ids []types.CommitID) []Row {
 	rows := make([]Row, len(ids))
 	for i, id := range ids {
-		c := p.commitOf(types.RepoState{Repo: name, Commit: id})
+		c := p.windows.Commit(types.RepoState{Repo: name, Commit: id})
 		if c == nil || c.File == nil {
 			continue
 		}
-		rows[i] = Row{File: c.File, Cells: make([]Cell, len(c.cells))}
-		for index, cell := range c.cells {
-			r := cell.runs
-			if owner := cell.owner; r == nil && owner != nil && owner.commit != nil {
-				r = owner.commit.runsOf(owner.spec)
-			}
-			if r != nil {
-				rows[i].Cells[index] = Cell{Task: r.telling().ID, Status: markOf(r)}
-			} else if c.priorities[index] > 0 && c.Role == history.Scheduled {
-				rows[i].Cells[index].Status = Untested
-			}
+		rows[i] = Row{File: c.File, Cells: make([]Cell, len(c.File.Tasks))}
+		for index, t := range c.File.Tasks {
+			rows[i].Cells[index] = cellOf(c, t)
 		}
 	}
 	return rows
 }
 
-// Evidence returns the attempt that shows a culprit's failure.
-func (p *Planner) Evidence(culprit Culprit) types.TaskID {
-	c := p.repos[culprit.Repo].byID[culprit.Commits[len(culprit.Commits)-1]]
-	return c.runsOf(c.task(culprit.Task)).telling().ID
+// cellOf shows a task's own attempts at a commit, or else those at the commit whose result stands for it.
+func cellOf(c *window.Commit, t *spec.Task) Cell {
+	r := c.Runs(t)
+	if len(r.Attempts()) == 0 {
+		r = c.OwnerRuns(t)
+	}
+	switch {
+	case r != nil:
+		return Cell{Task: r.Representative().ID, Status: cellStatusOf(r)}
+	case c.Priority(t) > 0 && c.Role == history.Scheduled:
+		return Cell{Status: Untested}
+	}
+	return Cell{Status: Unneeded}
 }

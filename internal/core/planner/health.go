@@ -1,17 +1,20 @@
 package planner
 
 import (
+	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
 // Health is how a branch stands.
 type Health struct {
-	// Jobs counts the head's regular jobs, but for those left to a newer commit, and Passed those that pass there.
-	Jobs, Passed int
-	// Canceled names those that somebody canceled there.
+	// Jobs counts the head's regular jobs, apart from head-only ones that are left to a newer commit.
+	Jobs int
+	// Passed counts those of them that have passed at the head.
+	Passed int
+	// Canceled names those of them that somebody canceled at the head.
 	Canceled []types.JobName
-	// Verdicts holds the newest finished run of each of them on the branch, where there is one.
+	// Verdicts holds, for each of the head's jobs, its newest finished run on the branch, if it has one.
 	Verdicts []types.Job
 	// Failures are the head's tasks whose newest result on the branch is a failure.
 	Failures []Failure
@@ -24,64 +27,73 @@ type Failure struct {
 	Commit  types.CommitID
 }
 
-// HealthOf goes back from a head along first parents, since where commits come
-// faster than results the head's own are seldom in. A branch other than main is
-// judged by its own commits alone, if it has any.
+// HealthOf says how the branch with some head stands. Where commits come faster
+// than results, the head seldom has results of its own, so it looks back along
+// first parents for the newest. A branch other than main is judged only by its head
+// and by the commits that are not on main's first-parent line.
 func (p *Planner) HealthOf(name types.Repo, head, main types.CommitID) (h Health) {
-	r := p.repo(name)
-	top := r.byID[head]
+	repo := p.windows.Repo(name)
+	top := repo.Commit(head)
 	if top == nil || top.File == nil {
 		return h
 	}
-	shared := map[*commit]bool{}
-	for c := r.byID[main]; c != nil && head != main; c = c.firstParent() {
-		shared[c] = true
-	}
-	var line []*commit
-	for c := top; c != nil && (c == top || !shared[c]); c = c.firstParent() {
-		if c.File != nil {
-			line = append(line, c)
-		}
-	}
+	line := ownCommits(top, repo.Commit(main))
 	for _, j := range top.File.Jobs {
 		if j.Applies(top.OnMain) {
-			h.judgeJob(j, line)
+			h.countJob(top, j)
+			h.addVerdict(j, line)
 		}
 	}
 	for _, t := range top.File.Tasks {
-		h.judgeTask(t, line)
+		h.addFailure(t, line)
 	}
 	return h
 }
 
-func (c *commit) firstParent() *commit {
-	if len(c.parents) == 0 || c.parents[0].ID != c.Parents[0] {
-		return nil
+// ownCommits returns a head and its first parents that have a tasks file, newest
+// first, down to where the line joins that of main, which may be nil.
+func ownCommits(head, main *window.Commit) (line []*window.Commit) {
+	onMain := map[*window.Commit]bool{}
+	if head != main {
+		for c := main; c != nil; c = c.FirstParent() {
+			onMain[c] = true
+		}
 	}
-	return c.parents[0]
+	for c := head; c != nil && (c == head || !onMain[c]); c = c.FirstParent() {
+		if c.File != nil {
+			line = append(line, c)
+		}
+	}
+	return line
 }
 
-func (h *Health) judgeJob(j *spec.Job, line []*commit) {
-	file := line[0].File
+// countJob counts a job by its status at the head.
+func (h *Health) countJob(head *window.Commit, j *spec.Job) {
+	status := head.EffectiveStatus(j)
+	if status == types.JobCanceled && head.Job(j).CanceledBy == "" {
+		return // it is head-only, and a newer commit takes its place
+	}
+	h.Jobs++
+	switch status {
+	case types.JobSuccess:
+		h.Passed++
+	case types.JobCanceled:
+		h.Canceled = append(h.Canceled, j.Name)
+	}
+}
+
+// addVerdict adds the newest run of one of the head's jobs that finished and was not canceled.
+func (h *Health) addVerdict(j *spec.Job, line []*window.Commit) {
 	for i, c := range line {
 		there := j
-		if c.File != file {
+		if c.File != line[0].File {
 			there = c.File.Job(j.Name)
 		}
-		if there == nil || i > 0 && c.job(there) == nil {
+		if there == nil || i > 0 && !c.HasRecord(there) {
 			continue
 		}
-		status := c.standingStatus(there)
-		if i == 0 && (status != types.JobCanceled || c.record(there).CanceledBy != "") {
-			if h.Jobs++; status == types.JobCanceled {
-				h.Canceled = append(h.Canceled, j.Name)
-			}
-		}
-		if i == 0 && status == types.JobSuccess {
-			h.Passed++
-		}
-		if status.Done() && status != types.JobCanceled {
-			job := c.record(there)
+		if status := c.EffectiveStatus(there); status.Done() && status != types.JobCanceled {
+			job := c.Job(there)
 			job.Status = status
 			h.Verdicts = append(h.Verdicts, job)
 			return
@@ -89,38 +101,23 @@ func (h *Health) judgeJob(j *spec.Job, line []*commit) {
 	}
 }
 
-func (h *Health) judgeTask(t *spec.Task, line []*commit) {
+// addFailure adds the newest result of one of the head's tasks, if that is a failure.
+func (h *Health) addFailure(t *spec.Task, line []*window.Commit) {
 	for _, c := range line {
 		there := t
 		if c.File != line[0].File {
-			there = c.task(t.Name)
+			there = c.Task(t.Name)
 		}
 		if there == nil {
 			continue
 		}
-		if r := c.runsOf(there); r.passes > 0 {
+		r := c.Runs(there)
+		if r.Passes() > 0 {
 			return
-		} else if r.failures > 0 {
-			h.Failures = append(h.Failures, Failure{Task: t.Name, Attempt: r.telling().ID, Commit: c.ID})
+		}
+		if r.Failures() > 0 {
+			h.Failures = append(h.Failures, Failure{Task: t.Name, Attempt: r.Representative().ID, Commit: c.ID})
 			return
 		}
 	}
-}
-
-// standingStatus is a job's status, but that it passes once all of its tasks have, as after a forced run.
-func (c *commit) standingStatus(j *spec.Job) types.JobStatus {
-	status := c.statusOf(j)
-	if job := c.job(j); job != nil && status != types.JobSuccess {
-		return job.Status
-	}
-	return status
-}
-
-// StandingJobsAt is JobsAt, but that a job passes once all of its tasks have, as after a forced run.
-func (p *Planner) StandingJobsAt(name types.Repo, id types.CommitID) []types.Job {
-	jobs, c := p.JobsAt(name, id), p.commitOf(types.RepoState{Repo: name, Commit: id})
-	for i, job := range jobs {
-		jobs[i].Status = c.standingStatus(c.File.Job(job.Name))
-	}
-	return jobs
 }

@@ -1,8 +1,6 @@
 package planner
 
 import (
-	"fmt"
-	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -13,9 +11,9 @@ func room(cpus, gibibytes int64) types.Room {
 	return types.Room{Resources: types.Resources{MilliCPU: cpus * 1000, MemoryBytes: gibibytes << 30}}
 }
 
-// In Skia only the compile starts, on the one machine with a GPU.
+// Skia's scheduler has a defect here: only the compile starts, on the one machine with a GPU.
 func TestDefectAGeneralTaskLeavesTheSpecialMachine(t *testing.T) {
-	s := tell(t, skiaRules, `
+	s := newFixture(t, skiaRules, `
 tasks:
   compile: {command: x, dimensions: ["os:Linux"]}
   gputest: {command: x, dimensions: ["os:Linux", "gpu:x"]}
@@ -30,7 +28,7 @@ jobs: {compile: {tasks: [compile], priority: 1}, gputest: {tasks: [gputest]}}`)
 }
 
 func TestPendingTasksCountAgainstFreeMachines(t *testing.T) {
-	s := tell(t, skiaRules, `tasks: {test: {command: x, dimensions: ["os:a|b"]}}`)
+	s := newFixture(t, skiaRules, `tasks: {test: {command: x, dimensions: ["os:a|b"]}}`)
 	s.push(9, 0)
 	free := slices.Concat(machines(2, "os:a"), machines(2, "os:b"), machines(1, "os:c"))
 	pending := []types.PendingTask{
@@ -48,7 +46,7 @@ func TestAMachineWithResourcesHoldsSeveralTasks(t *testing.T) {
 		`tasks: {t: {command: x}}`:                                   1,
 		`tasks: {t: {command: x, resources: {cpu: 5}}}`:              0,
 	} {
-		s := tell(t, skiaRules, tasks)
+		s := newFixture(t, skiaRules, tasks)
 		s.push(20, 0)
 		free := machines(1)
 		free[0].Capacity = room(4, 8)
@@ -58,7 +56,7 @@ func TestAMachineWithResourcesHoldsSeveralTasks(t *testing.T) {
 
 func TestPitfallALargeTaskIsNotStarvedBySmallOnes(t *testing.T) {
 	const small = "  small: {command: x, resources: {cpu: 1, memory: 1Gi}}\n"
-	s := tell(t, skiaRules, "tasks:\n"+small)
+	s := newFixture(t, skiaRules, "tasks:\n"+small)
 	s.push(200, 0)
 	machine := machines(1)
 	machine[0].Capacity = room(16, 8)
@@ -81,66 +79,4 @@ func TestPitfallALargeTaskIsNotStarvedBySmallOnes(t *testing.T) {
 		fill()
 	}
 	s.expectRuns(running, "large@c201")
-}
-
-// canAllRun tries every assignment.
-func canAllRun(tasks []*shape, free []types.Machine) bool {
-	if len(tasks) == 0 {
-		return true
-	}
-	for i := range free {
-		if m, t := &free[i], tasks[0]; len(m.Dimensions.Lacks(t.dimensions)) == 0 && m.Holds(t.key.resources) > 0 {
-			m.Take(t.key.resources)
-			ok := canAllRun(tasks[1:], free)
-			m.Release(t.key.resources)
-			if ok {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-func TestMatcherAgainstBruteForce(t *testing.T) {
-	for seed := range uint64(2000) {
-		random, packs := rand.New(rand.NewPCG(seed, 3)), seed%2 == 1
-		dimensions := func(chance float64) (all types.Dimensions) {
-			for _, d := range []types.Dimension{"a:1", "b:1", "c:1", "d:1"} {
-				if random.Float64() < chance {
-					all = append(all, d)
-				}
-			}
-			return all
-		}
-		var free []types.Machine
-		for i := range 1 + random.IntN(4) {
-			m := types.Machine{ID: types.MachineID(fmt.Sprint(i)), Dimensions: dimensions(0.6), Capacity: types.Room{Slots: random.Int64N(3)}}
-			if packs {
-				m.Capacity = room(1+random.Int64N(4), 4)
-			}
-			free = append(free, m)
-		}
-		m := newMatcher(free)
-		var placed []*shape
-		var placements []*placement
-		for range 8 {
-			s := newShape(dimensions(0.25), room(random.Int64N(3), random.Int64N(3)).Resources)
-			fitsAsIs := slices.ContainsFunc(m.groupOf(s).machines, func(x *machine) bool { return x.Holds(s.key.resources) > 0 })
-			at := m.place(m.groupOf(s))
-			// Packing by resources is NP-hard, so there the matcher need only use plain room.
-			if at == nil && (fitsAsIs || !packs && canAllRun(append(slices.Clone(placed), s), free)) {
-				t.Fatalf("seed %d: a task that can run was refused", seed)
-			}
-			if at != nil {
-				placed, placements = append(placed, s), append(placements, at)
-			}
-		}
-		for i, at := range placements {
-			to := &free[slices.IndexFunc(free, func(x types.Machine) bool { return x.ID == at.machine.ID })]
-			if len(to.Dimensions.Lacks(placed[i].dimensions)) > 0 || to.Holds(placed[i].key.resources) == 0 {
-				t.Fatalf("seed %d: machine %s cannot run task %d", seed, to.ID, i)
-			}
-			to.Take(placed[i].key.resources)
-		}
-	}
 }

@@ -5,17 +5,21 @@ import (
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/score"
+	"github.com/scheduler/scheduler/internal/core/planner/search"
 	"github.com/scheduler/scheduler/types"
 )
 
-// naiveSuspect is a suspect in terms of sets of commits.
+// naiveSuspect is a failure that no earlier one explains. It works with plain sets
+// of commits, where package search walks the graph once.
 type naiveSuspect struct {
 	*naive
 	name   types.TaskName
 	failed types.CommitID
 	// others and parents are oldest first.
-	others, parents                 []types.CommitID
-	open, confirmed, flaking, aside bool
+	others, parents []types.CommitID
+	// These mean what the fields of the same names do in package search.
+	openEnded, confirmed, flaky, mergeCheck bool
 	// tainted are the commits that an old, fixed failure keeps from being tested.
 	tainted []types.CommitID
 }
@@ -34,7 +38,7 @@ func (s naiveSuspect) narrowed() bool {
 }
 
 func (s naiveSuspect) single() bool {
-	return s.narrowed() && s.confirmed && !s.aside && !s.open && len(s.others) == 0
+	return s.narrowed() && s.confirmed && !s.mergeCheck && !s.openEnded && len(s.others) == 0
 }
 
 func (n *naive) suspects() (all []naiveSuspect) {
@@ -44,7 +48,8 @@ func (n *naive) suspects() (all []naiveSuspect) {
 			continue
 		}
 		for _, t := range c.File.Tasks {
-			if s, ok := n.suspectAt(c.ID, t.Name, origins); ok && !t.HeadOnly {
+			s, ok := n.suspectAt(c.ID, t.Name, origins)
+			if ok && !t.HeadOnly {
 				all = append(all, s)
 			}
 		}
@@ -85,6 +90,7 @@ func (s naiveSuspect) knownParents(id types.CommitID) []types.CommitID {
 	return filter(s.commit(id).Parents, func(parent types.CommitID) bool { return s.commit(parent) != nil })
 }
 
+// suspectAt reports whether a commit is a suspect. It records in origins where the failure began.
 func (n *naive) suspectAt(failed types.CommitID, name types.TaskName, origins map[types.TaskKey]types.CommitID) (naiveSuspect, bool) {
 	s := naiveSuspect{naive: n, name: name, failed: failed}
 	good, bad := s.good, s.bad
@@ -100,7 +106,8 @@ func (n *naive) suspectAt(failed types.CommitID, name types.TaskName, origins ma
 		return bad(id) && !slices.ContainsFunc(met, fixes)
 	})
 	if len(live) > 0 {
-		origins[s.key(failed)], s.aside = origins[s.key(live[len(live)-1])], true
+		origins[s.key(failed)] = origins[s.key(live[len(live)-1])]
+		s.mergeCheck = true
 		for at := s.knownParents(failed); len(at) > 0 && slices.Contains(reached, at[0]); at = s.knownParents(at[0]) {
 			if slices.Contains(live, at[0]) {
 				origins[s.key(failed)] = origins[s.key(at[0])]
@@ -119,7 +126,7 @@ func (n *naive) suspectAt(failed types.CommitID, name types.TaskName, origins ma
 	if slices.ContainsFunc(reached, bad) {
 		s.tainted = filter(s.others, func(id types.CommitID) bool { return bad(id) || !s.builtOn(id, met) })
 	}
-	s.open = len(met) == 0 || slices.ContainsFunc(append(slices.Clone(s.others), failed), func(id types.CommitID) bool {
+	s.openEnded = len(met) == 0 || slices.ContainsFunc(append(slices.Clone(s.others), failed), func(id types.CommitID) bool {
 		return len(s.knownParents(id)) < len(n.commit(id).Parents) && (n.commit(id).Role != history.Boundary || id == failed)
 	})
 	if len(s.others) == 0 {
@@ -139,7 +146,8 @@ func (n *naive) suspectAt(failed types.CommitID, name types.TaskName, origins ma
 			tested++
 		}
 	}
-	s.flaking, s.confirmed = flakes > 0, n.failures(s.key(failed)) >= failuresNeeded(flakes, passes, tested)
+	s.flaky = flakes > 0
+	s.confirmed = n.failures(s.key(failed)) >= search.FailuresNeeded(flakes, passes, tested)
 	return s, true
 }
 
@@ -163,17 +171,17 @@ func (s naiveSuspect) candidates(culprits map[types.CommitID]bool) (all []naiveC
 			return
 		}
 		if c, next := s.commit(id), s.route(s.key(id)).next; next != "" {
-			score := searchGain(underWay, size) * s.priority(c, s.spec(s.key(id)))
-			all = append(all, naiveCandidate{regularKey(id, next), s.name, types.PurposeSearch, score, c.Time, s.positions[id]})
+			value := score.SearchGain(underWay, size) * s.priority(c, s.spec(s.key(id)))
+			all = append(all, naiveCandidate{regularKey(id, next), s.name, types.PurposeSearch, value, c.Time, s.positions[id]})
 		}
 	}
 	failed, size := s.key(s.failed), len(s.others)+1
-	if s.aside {
+	if s.mergeCheck {
 		add(s.others[0], 0, size)
 		return all
 	}
 	headRetry := !s.Backfill && s.commit(s.failed).Head && !s.exhausted(failed) && !s.busy(s.failed)
-	if s.narrowed() || s.failures(failed) < 2 && s.testable(s.failed) && (s.flaking || headRetry) {
+	if s.narrowed() || s.failures(failed) < 2 && s.testable(s.failed) && (s.flaky || headRetry) {
 		passingChild := func(c Commit) bool { return slices.Contains(c.Parents, s.failed) && s.passes(s.key(c.ID)) > 0 }
 		if !s.confirmed || s.failures(failed) < 4 && slices.ContainsFunc(s.commits, passingChild) {
 			add(s.failed, 0, 1)

@@ -9,34 +9,39 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/match"
+	"github.com/scheduler/scheduler/internal/core/planner/score"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
-// naive is the rules of docs/scheduling.md written down in the plainest way. It
-// holds only records, and works out every candidate from them for each single
-// choice. It shares the matcher, which has an oracle of its own, and the
-// formulas, which the recorded scenarios pin.
+// naive is a second planner, which follows the rules of docs/scheduling.md in the
+// plainest way. It holds only records, and works out every candidate from them for
+// each single choice, so it cannot share a mistake in what the real one caches.
+// It does share the matcher, which is tested against brute force, and the score
+// formulas, which the recorded scenarios check.
 type naive struct {
 	Settings
 	commits []Commit
 	tasks   []*types.Task
 	// jobs holds the regular jobs that have a record.
-	jobs      map[types.JobID]types.JobStatus
+	jobs map[types.JobID]types.JobStatus
+	// requested holds the forced and try jobs, finished or not.
 	requested []*types.Job
 	files     map[types.CommitID]*spec.File
 	rules     []types.SkipRule
 	streaks   types.Streaks
-	fleet     []types.Machine
+	// fleet is all machines of the pool, or nil while they have not been listed.
+	fleet []types.Machine
 
-	// Indexes of the above, for bearable speed.
+	// These two only index the fields above, to make the speed bearable.
 	positions map[types.CommitID]int
 	tasksAt   map[types.CommitID][]*types.Task
 }
 
 type naiveCandidate struct {
 	key      types.TaskKey
-	behalf   types.TaskName
+	goal     types.TaskName
 	purpose  types.Purpose
 	score    float64
 	time     time.Time
@@ -62,6 +67,7 @@ func regularKey(id types.CommitID, name types.TaskName) types.TaskKey {
 	return types.TaskKey{RepoState: types.RepoState{Repo: testRepo, Commit: id}, Name: name}
 }
 
+// named returns a key with another task name.
 func named(key types.TaskKey, name types.TaskName) types.TaskKey {
 	key.Name = name
 	return key
@@ -92,7 +98,11 @@ func (n *naive) setHistory(commits []Commit) {
 				continue
 			}
 			for _, id := range filter(older.Blamelist, func(id types.CommitID) bool { return slices.Contains(newer.Blamelist, id) }) {
-				if loser := map[bool]*types.Task{true: newer, false: older}[id == older.Commit]; n.commit(id) != nil {
+				loser := older
+				if id == older.Commit {
+					loser = newer
+				}
+				if n.commit(id) != nil {
 					loser.Blamelist = filter(loser.Blamelist, func(other types.CommitID) bool { return other != id })
 				}
 			}
@@ -129,10 +139,10 @@ func (n *naive) hasOutputs(key types.TaskKey) bool {
 }
 
 func (n *naive) hopeless(key types.TaskKey) bool {
-	trouble := func(t *types.Task) bool {
+	usesBudget := func(t *types.Task) bool {
 		return t.Status == types.TaskMishap && !t.Failed() && t.Reason != types.ReasonInterrupted
 	}
-	return n.count(key, true, trouble) >= 3 || n.count(key, true, func(t *types.Task) bool { return t.Permanent }) > 0
+	return n.count(key, true, usesBudget) >= 3 || n.count(key, true, func(t *types.Task) bool { return t.Permanent }) > 0
 }
 
 func (n *naive) exhausted(key types.TaskKey) bool {
@@ -264,7 +274,7 @@ func (n *naive) priority(c *Commit, t *spec.Task) (priority float64) {
 				continue
 			}
 		}
-		priority = combine(priority, j.Priority)
+		priority = score.Combine(priority, j.Priority)
 	}
 	return priority
 }
@@ -300,7 +310,8 @@ func (n *naive) route(key types.TaskKey) naiveRoute {
 			r.next = k.Name
 		}
 	}
-	if visit(key); r.blocked {
+	visit(key)
+	if r.blocked {
 		return naiveRoute{blocked: true}
 	}
 	return r
@@ -357,7 +368,8 @@ func (n *naive) regularCandidates() []naiveCandidate {
 			}
 			gain, purpose, owner := n.gain(c, t)
 			candidate := naiveCandidate{named(key, run), t.Name, purpose, gain * n.priority(c, t), c.Time, position}
-			switch s := (split{owner, t.Dimensions.String()}); {
+			s := split{owner, t.Dimensions.String()}
+			switch {
 			case candidate.score <= 0:
 			case owner == nil:
 				all = append(all, candidate)
@@ -369,7 +381,7 @@ func (n *naive) regularCandidates() []naiveCandidate {
 	// A name has one candidate for each set of dimensions: its best.
 	best := map[[2]string]naiveCandidate{}
 	for _, c := range slices.AppendSeq(all, maps.Values(splits)) {
-		slot := [2]string{string(c.behalf), n.spec(named(c.key, c.behalf)).Dimensions.String()}
+		slot := [2]string{string(c.goal), n.spec(named(c.key, c.goal)).Dimensions.String()}
 		if old, taken := best[slot]; !taken || n.compare(time.Time{}, c, old) < 0 {
 			best[slot] = c
 		}
@@ -381,7 +393,7 @@ func (n *naive) gain(c *Commit, t *spec.Task) (float64, types.Purpose, *types.Ta
 	key := regularKey(c.ID, t.Name)
 	owner := n.owner(c.ID, t.Name)
 	if owner == nil {
-		return coverGain(len(n.blamelist(key))), types.PurposeCover, nil
+		return score.CoverGain(len(n.blamelist(key))), types.PurposeCover, nil
 	}
 	size, bonus := 0, 0.0
 	for _, id := range owner.Blamelist {
@@ -394,15 +406,15 @@ func (n *naive) gain(c *Commit, t *spec.Task) (float64, types.Purpose, *types.Ta
 	}
 	switch {
 	case owner.Commit == c.ID && owner.Status == types.TaskMishap && !owner.Failed():
-		return coverGain(size), types.PurposeCover, owner
+		return score.CoverGain(size), types.PurposeCover, owner
 	case owner.Reason == types.ReasonSkipped && owner.Purpose == types.PurposeCover:
-		return coverGain(len(n.blamelist(key))), types.PurposeCover, owner
+		return score.CoverGain(len(n.blamelist(key))), types.PurposeCover, owner
 	case !n.Backfill && !c.Head && !n.lastChance(c, t):
 		return 0, "", owner
 	case owner.Commit == c.ID:
 		return bonus, types.PurposeRetry, owner
 	}
-	return splitGain(len(n.blamelist(key)), size) + bonus, types.PurposeBackfill, owner
+	return score.SplitGain(len(n.blamelist(key)), size) + bonus, types.PurposeBackfill, owner
 }
 
 func (n *naive) requestCandidates(now time.Time) (all []naiveCandidate) {
@@ -422,20 +434,21 @@ func (n *naive) requestCandidates(now time.Time) (all []naiveCandidate) {
 		priority, base := 0.0, 100.0
 		for _, job := range jobs {
 			if job.IsTry() {
-				priority, base = combine(priority, 0.5), 10
+				priority, base = score.Combine(priority, 0.5), 10
 			} else {
-				priority = combine(priority, n.files[job.Commit].Job(job.Name).Priority)
+				priority = score.Combine(priority, n.files[job.Commit].Job(job.Name).Priority)
 			}
 		}
 		if key.IsTry() {
 			priority *= math.Pow(0.75, float64(n.failures(key)))
 		}
-		score := (base + now.Sub(jobs[0].Created).Hours()) * priority
-		all = append(all, naiveCandidate{named(key, run), key.Name, types.PurposeRequest, score, jobs[0].Created, 0})
+		value := (base + now.Sub(jobs[0].Created).Hours()) * priority
+		all = append(all, naiveCandidate{named(key, run), key.Name, types.PurposeRequest, value, jobs[0].Created, 0})
 	}
 	return all
 }
 
+// class is -1 for a regular candidate, 0 for one of a search, and 1 for a requested one.
 func (c naiveCandidate) class() int {
 	return slices.Index([]types.Purpose{types.PurposeSearch, types.PurposeRequest}, c.purpose)
 }
@@ -449,22 +462,22 @@ func (n *naive) compare(now time.Time, a, b naiveCandidate) int {
 		if c.class() < 0 {
 			when = c.time
 		}
-		return math.Log(c.score) + (&Planner{settings: n.Settings}).youth(when)
+		return score.NewDecay(n.Decay).Rank(c.score, when)
 	}
 	return cmp.Or(
 		cmp.Compare(rank(b), rank(a)), cmp.Compare(b.class(), a.class()), b.time.Compare(a.time), cmp.Compare(b.position, a.position),
-		cmp.Compare(a.key.Name, b.key.Name), cmp.Compare(a.behalf, b.behalf), cmp.Compare(a.key.Commit, b.key.Commit),
+		cmp.Compare(a.key.Name, b.key.Name), cmp.Compare(a.goal, b.goal), cmp.Compare(a.key.Commit, b.key.Commit),
 		cmp.Compare(a.key.Patch.Issue, b.key.Patch.Issue), cmp.Compare(a.key.ForcedJob, b.key.ForcedJob),
 	)
 }
 
-// plan takes machines that run one task each, all of one pool.
+// plan is like Planner.Plan, for machines of one pool that run one task each.
 func (n *naive) plan(now time.Time, free []types.Machine) (started []*types.Task) {
-	m := newMatcher(free)
-	groupOf := func(c naiveCandidate) *group {
-		return m.groupOf(newShape(n.spec(c.key).Dimensions, types.Resources{}))
+	m := match.New(free)
+	groupOf := func(c naiveCandidate) *match.Group {
+		return m.GroupOf(match.NewRequirements(n.spec(c.key).Dimensions, types.Resources{}))
 	}
-	kindOf := func(x *machine) types.MachineKind { return types.MachineKind(x.Dimensions.String()) }
+	kindOf := func(x *types.Machine) types.MachineKind { return types.MachineKind(x.Dimensions.String()) }
 	unfinished := func(purposes ...types.Purpose) (count int) {
 		for _, t := range n.tasks {
 			if !t.Status.Done() && (purposes == nil || t.Purpose == purposes[0]) {
@@ -475,17 +488,19 @@ func (n *naive) plan(now time.Time, free []types.Machine) (started []*types.Task
 	}
 	searchLimit, capped := max(1, (len(free)+unfinished())/2), true
 	var owed []types.MachineKind
-	for _, x := range m.machines {
+	for x := range m.Machines() {
 		if n.streaks[kindOf(x)] >= 10 && !slices.Contains(owed, kindOf(x)) {
 			owed = append(owed, kindOf(x))
 		}
 	}
-	begin := func(c naiveCandidate, at *placement) {
+	begin := func(c naiveCandidate, at *match.Placement) {
 		started = append(started, n.start(now, c))
-		if kind := kindOf(at.machine); c.purpose != types.PurposeRequest {
+		kind := kindOf(at.Machine())
+		if c.purpose != types.PurposeRequest {
 			delete(n.streaks, kind)
 		} else if n.streaks[kind] < 10 {
-			if n.streaks[kind]++; n.streaks[kind] == 10 {
+			n.streaks[kind]++
+			if n.streaks[kind] == 10 {
 				owed = append(owed, kind)
 			}
 		}
@@ -501,18 +516,17 @@ choose:
 			kind := owed[0]
 			owed = owed[1:]
 			for _, c := range all {
-				for _, x := range groupOf(c).machines {
+				for x := range groupOf(c).Machines() {
 					if c.purpose != types.PurposeRequest && kindOf(x) == kind && x.HasRoom() {
-						at := &placement{group: groupOf(c)}
-						m.put(at, x)
-						begin(c, at)
+						begin(c, m.PlaceOnKind(groupOf(c), kind))
 						continue choose
 					}
 				}
 			}
 		}
 		for _, c := range all {
-			if at := m.place(groupOf(c)); at != nil {
+			at := m.Place(groupOf(c))
+			if at != nil {
 				begin(c, at)
 				continue choose
 			}
@@ -540,7 +554,8 @@ func (n *naive) start(now time.Time, c naiveCandidate) *types.Task {
 			victim.Blamelist = slices.DeleteFunc(victim.Blamelist, func(id types.CommitID) bool { return slices.Contains(t.Blamelist, id) })
 		}
 	}
-	n.tasks, n.tasksAt[t.Commit] = append(n.tasks, t), append(n.tasksAt[t.Commit], t)
+	n.tasks = append(n.tasks, t)
+	n.tasksAt[t.Commit] = append(n.tasksAt[t.Commit], t)
 	n.changed(t)
 	return t
 }

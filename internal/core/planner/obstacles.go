@@ -4,9 +4,47 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/scheduler/scheduler/internal/core/planner/skip"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
+
+// CheckSkipRule says what is wrong with a rule, if anything.
+func CheckSkipRule(rule types.SkipRule) error {
+	_, err := skip.Compile(rule)
+	return err
+}
+
+// NameMatcher returns a function that reports whether a rule applies to a task name. The rule must pass CheckSkipRule.
+func NameMatcher(rule types.SkipRule) func(types.TaskName) bool {
+	compiled, _ := skip.Compile(rule)
+	return compiled.MatchesTask
+}
+
+// SetSkipRules replaces the skip rules. If one of them is wrong, the old ones stay.
+func (p *Planner) SetSkipRules(rules []types.SkipRule) error {
+	compiled, err := skip.CompileAll(rules)
+	if err != nil {
+		return err
+	}
+	p.catalog.SetSkipRules(compiled)
+	p.requests.MarkAllStale()
+	return nil
+}
+
+// SetRefusal holds back a task that its executor has refused. It does so at every
+// commit with the same tasks file, because the executor would refuse it there too.
+// An empty cause lets the task run again.
+func (p *Planner) SetRefusal(name types.Repo, t *spec.Task, cause string) {
+	changed := p.catalog.Repo(name).SetRefusal(t, cause)
+	if changed {
+		p.markAllStale()
+	}
+}
+
+// Defines reports whether a commit or a job of a repository still has that very definition of a task.
+func (p *Planner) Defines(name types.Repo, t *spec.Task) bool { return p.catalog.Repo(name).Defines(t) }
 
 // Obstacle says why a task that a head needs will not run as things stand.
 type Obstacle struct {
@@ -16,40 +54,14 @@ type Obstacle struct {
 	Cause  string         `json:"cause"`
 }
 
-// SetRefusal holds a task back at every commit with the same tasks file, since
-// its executor would refuse it there too. An empty cause lets it go again.
-func (p *Planner) SetRefusal(name types.Repo, t *spec.Task, cause string) {
-	for _, g := range p.repo(name).graphs {
-		if g.file.Task(t.Name) == t && g.refusals[t] != cause {
-			g.refusals[t] = cause
-			p.markAllStale()
-		}
-	}
-}
-
-// Defines reports whether a commit or a job of the repository still has that very definition.
-func (p *Planner) Defines(name types.Repo, t *spec.Task) bool {
-	for file := range p.repo(name).graphs {
-		if file.Task(t.Name) == t {
-			return true
-		}
-	}
-	return false
-}
-
 // Obstacles lists the tasks at a repository's heads that wait in vain.
-func (p *Planner) Obstacles(name types.Repo) []Obstacle {
-	var obstacles []Obstacle
-	for _, c := range p.repo(name).commits {
+func (p *Planner) Obstacles(name types.Repo) (obstacles []Obstacle) {
+	for _, c := range p.windows.Repo(name).Commits() {
 		if !c.Head || c.File == nil {
 			continue
 		}
 		for _, t := range c.File.Tasks {
-			r := c.runsOf(t)
-			if c.priorities[t.Index] == 0 || r.passes > 0 || r.active > 0 || r.exhausted {
-				continue
-			}
-			if cause := c.causeOfWait(t); cause != "" {
+			if cause := obstacleTo(c, t); cause != "" {
 				obstacles = append(obstacles, Obstacle{Repo: name, Commit: c.ID, Task: t.Name, Cause: cause})
 			}
 		}
@@ -57,36 +69,27 @@ func (p *Planner) Obstacles(name types.Repo) []Obstacle {
 	return obstacles
 }
 
-func (c *commit) causeOfWait(t *spec.Task) string {
-	if t.HeadOnly && c.superseded(t) {
+// obstacleTo says why a task waits in vain at a commit. It is empty if the task does not wait, or may yet run.
+func obstacleTo(c *window.Commit, t *spec.Task) string {
+	if r := c.Runs(t); c.Priority(t) == 0 || r.Passes() > 0 || r.Active() > 0 || r.Exhausted() {
+		return ""
+	}
+	if t.HeadOnly && c.IsSuperseded(t) {
 		return "it is head_only, and a newer commit takes its place"
 	}
-	blocker := c.routeTo(t).blockedBy
+	blocker := c.RouteTo(t).BlockedBy
 	if blocker == nil {
 		return ""
 	}
-	cause := cmp.Or(c.graph.refusals[blocker], c.graph.shapes[blocker.Index].obstacle)
-	if rule := c.skippedBy(blocker); rule != nil {
-		cause = fmt.Sprintf("the skip rule %q holds it back", rule.name)
+	cause := cmp.Or(c.TasksFile().Refusal(blocker), c.Shape(blocker).Obstacle().Cause)
+	if rule := c.SkippedBy(blocker); rule != nil {
+		cause = fmt.Sprintf("the skip rule %q holds it back", rule.Name())
 	}
 	switch {
 	case blocker == t:
 		return cause
-	case c.runsOf(blocker).exhausted:
+	case c.Runs(blocker).Exhausted():
 		return fmt.Sprintf("its dependency %q did not succeed", blocker.Name)
 	}
 	return fmt.Sprintf("its dependency %q cannot run: %s", blocker.Name, cause)
-}
-
-// HasWork reports whether a candidate waits that some machine of the pool may yet take.
-func (p *Planner) HasWork(pool types.Pool) bool {
-	p.refresh()
-	for _, s := range p.shapes {
-		for _, q := range s.queues {
-			if len(q) > 0 && s.pool.name == pool && s.obstacle == "" && !s.pool.paused {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -2,31 +2,68 @@
 // candidates, searches for culprits, derives job statuses and matches tasks to
 // machines. docs/scheduling.md gives the rules.
 //
-// It has no I/O, clock or goroutine. Events and the time go in; Plan says what
-// to start, and TakeChanges what to store first. Every decision follows from
-// the history and the stored records, so a planner that is rebuilt from them
+// It has no I/O, clock or goroutine. Events and the time go in. Plan says what
+// to start, and TakeChanges what must be stored first. Every decision follows
+// from the history and the stored records, so a planner that is rebuilt from them
 // decides as one that never stopped.
 //
-// Work is organised by series: one task name in one repository. An event marks
-// the series that it can affect, and only those are ranked again. Each keeps
-// just its best candidates in the queues.
+// # The parts
 //
-// A Planner is not safe for concurrent use.
+// This package is the only entry point. It holds the round (round.go) and the
+// read-only views for people, and hands everything else to a package below it.
+// Each of those owns its state, states its invariant, and imports only those
+// that come before it in this list:
+//
+//	changeset  the records that have changed and must be stored
+//	score      the formulas for what a run is worth
+//	dag        a window's commits, numbered for walking
+//	skip       the skip rules
+//	streak     the turns that keep requested jobs from starving regular ones
+//	match      the placing of one round's tasks on machines
+//	blamelist  which attempt stands for which commits
+//	search     which commit broke a task, and where to run next to find out
+//	pools      machines, quota gates, and the shapes that tasks have
+//	memory     the sizes that tasks have grown to
+//	catalog    tasks files and series, and which series are stale
+//	scope      what the attempts at one commit or patch amount to
+//	window     the commits of each repository, with their regular jobs
+//	request    forced, try and periodic jobs
+//	queue      the candidates, in order
+//	rank       the candidates that follow from all of the above
+//	ledger     each attempt, from its start to its end
+//
+// An event does little work when it arrives. It updates the records, and marks
+// the series that it can affect as stale. A series is one task name in one
+// repository. Before the next decision, only the stale series are ranked again.
+//
+// In the names of this package's API, as in package types, a "task" with an ID is
+// one attempt. The packages below say "attempt" for that.
 package planner
 
 import (
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/planner/catalog"
+	"github.com/scheduler/scheduler/internal/core/planner/changeset"
+	"github.com/scheduler/scheduler/internal/core/planner/ledger"
+	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/planner/queue"
+	"github.com/scheduler/scheduler/internal/core/planner/rank"
+	"github.com/scheduler/scheduler/internal/core/planner/request"
+	"github.com/scheduler/scheduler/internal/core/planner/score"
+	"github.com/scheduler/scheduler/internal/core/planner/streak"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
-// DefaultDecay is what a score is worth after its commit has aged 24 hours.
+// DefaultDecay is the share of a score that is left after its commit has aged 24 hours.
 const DefaultDecay = 0.9
 
 // Settings are fixed for a planner's life.
 type Settings struct {
-	// Decay is in (0, 1]; 1 turns it off.
+	// Decay is the share of a score that is left after a day. It is in (0, 1], and 1 turns decay off.
 	Decay float64
 	// Search turns the culprit search on.
 	Search bool
@@ -37,152 +74,144 @@ type Settings struct {
 	FailFast bool
 	// IgnoreBefore has Restore discard the tasks that were created earlier.
 	IgnoreBefore time.Time
-	// ForgiveBefore gives the tasks that the infrastructure failed earlier a new budget. It may have been mended since.
+	// ForgiveBefore has Restore forgive the mishaps that were created earlier, because
+	// the infrastructure may have been mended since.
 	ForgiveBefore time.Time
-	// Pools, unless nil, are the only ones that exist.
+	// Pools, unless nil, names the only pools that exist.
 	Pools []types.Pool
-	// Memory says how each pool's tasks get more.
+	// Memory says how the tasks of each pool get more memory once they have run out.
 	Memory map[types.Pool]spec.MemoryRetry
 	// NewID makes the ID of a task.
 	NewID func() types.TaskID
 }
 
-// Records are what a planner keeps in a store.
-type Records struct {
-	Tasks   []*types.Task
-	Jobs    []*types.Job
-	Streaks types.Streaks
-	Sizes   types.Sizes
-}
+type (
+	// Records are what a planner keeps in a store.
+	Records = changeset.Records
+	// Commit is a commit of a window, with its tasks.
+	Commit = window.Entry
+)
 
-// Planner holds the state of all repositories and pools.
+// Planner decides for all repositories and pools. It is not safe for concurrent use.
 type Planner struct {
-	settings Settings
-	// now is the latest round's time, at which try and forced candidates are scored.
-	now time.Time
-
-	repos    map[types.Repo]*repo
-	requests map[requestKey]*request
-	attempts map[types.TaskID]*attempt
-	shapes   map[shapeKey]*shape
-	pools    map[types.Pool]*pool
-	rules    []*skipRule
-	streaks  types.Streaks
-	sizes    types.Sizes
-
-	staleSeries   []*series
-	staleRequests []*request
-	changes       changes
-	scratch       scratch
+	changes  *changeset.Set
+	pools    *pools.Registry
+	sizes    *memory.Sizes
+	streaks  *streak.Counter
+	catalog  *catalog.Catalog
+	windows  *window.Set
+	requests *request.Set
+	queues   *queue.Set
+	ranker   *rank.Ranker
+	ledger   *ledger.Ledger
 }
 
 // New returns a planner that knows nothing yet.
 func New(settings Settings) *Planner {
-	settings.FailFast = settings.FailFast && !settings.Search
-	return &Planner{
-		settings: settings,
-		repos:    map[types.Repo]*repo{},
-		requests: map[requestKey]*request{},
-		attempts: map[types.TaskID]*attempt{},
-		shapes:   map[shapeKey]*shape{},
-		pools:    map[types.Pool]*pool{},
-		streaks:  types.Streaks{},
-		sizes:    types.Sizes{},
-	}
+	decay := score.NewDecay(settings.Decay)
+	p := &Planner{changes: &changeset.Set{}, pools: pools.New(settings.Pools), queues: queue.NewSet(decay)}
+	p.sizes = memory.New(settings.Memory, p.pools, p.changes)
+	p.streaks = streak.New(p.changes)
+	p.catalog = catalog.New(p.sizes)
+	p.windows = window.NewSet(
+		window.Options{Backfill: settings.Backfill, FailFast: settings.FailFast && !settings.Search},
+		p.catalog, p.changes,
+	)
+	p.requests = request.NewSet(p.catalog, p.sizes, p.changes)
+	p.ranker = rank.New(
+		rank.Options{Decay: decay, Search: settings.Search, Backfill: settings.Backfill},
+		p.catalog, p.windows, p.requests, p.queues,
+	)
+	p.ledger = ledger.New(
+		ledger.Options{IgnoreBefore: settings.IgnoreBefore, ForgiveBefore: settings.ForgiveBefore, NewID: settings.NewID},
+		ledger.Parts{Windows: p.windows, Requests: p.requests, Pools: p.pools, Sizes: p.sizes, Streaks: p.streaks, Changes: p.changes},
+	)
+	return p
 }
 
-// Start is a task to trigger, once the changes that include it are stored.
-type Start struct {
-	Task *types.Task
-	Spec *spec.Task
-	// Parents are the successes of its dependencies.
-	Parents []*types.Task
-	// Failures are the earlier attempts that a machine may have spoiled.
-	Failures []types.Failure
-	// Scored is the blamelist at the time of the choice. A later choice of the same round may take from it.
-	Scored []types.CommitID
-	// Due is since when only a machine was missing for it, as far as this planner has seen.
-	Due time.Time
+// SetHistory replaces a repository's commits, which come parents first. It
+// returns those that are new to the planner. Their stored records, if they have
+// any, must be restored before the next round.
+func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (added []types.CommitID) {
+	added, orphans := p.windows.Repo(name).SetCommits(now, commits)
+	p.ledger.UnlinkCommits(orphans)
+	p.collectGarbage(name)
+	return added
 }
 
-// changes collects each changed record once.
-type changes struct {
-	Records
-	tasks map[*types.Task]bool
-	jobs  map[*types.Job]bool
+// Restore takes over stored records, and ignores those that it already has. The caller must give it:
+//
+//   - all tasks and regular jobs of the commits that SetHistory added,
+//   - all tasks that a job given to AddJob can share,
+//   - all unfinished tasks, and
+//   - the tasks of the commits that a force push removed.
+func (p *Planner) Restore(now time.Time, records Records) {
+	p.streaks.Restore(records.Streaks)
+	if len(records.Sizes) > 0 {
+		p.sizes.Restore(records.Sizes)
+		p.reshape()
+	}
+	p.ledger.Restore(now, records.Tasks, records.Jobs)
 }
 
-func (c *changes) task(t *types.Task) {
-	if c.tasks == nil {
-		c.tasks = map[*types.Task]bool{}
+// Plan gives each free machine the most valuable task that it can run. The
+// pending tasks, which will take some of those machines, are placed first.
+func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.PendingTask) []Start {
+	defer p.pools.RemoveGates()
+	p.queues.SetTime(now)
+	capsLifted := p.pools.LiftMemoryCaps(now)
+	if capsLifted {
+		p.reshape()
 	}
-	if !c.tasks[t] {
-		c.tasks[t] = true
-		c.Tasks = append(c.Tasks, t)
-	}
+	// This comes before the round lists the shapes, because a try job that has run
+	// out of memory gets its new shape only when it is ranked.
+	p.refresh()
+	r := &round{now: now, ranker: p.ranker, queues: p.queues, ledger: p.ledger, streaks: p.streaks}
+	return r.run(p.pools, free, pending)
 }
 
-func (c *changes) job(j *types.Job) {
-	if c.jobs == nil {
-		c.jobs = map[*types.Job]bool{}
-	}
-	if !c.jobs[j] {
-		c.jobs[j] = true
-		c.Jobs = append(c.Jobs, j)
-	}
-}
-
-func (c *changes) streak(kind types.MachineKind, count int) {
-	if c.Streaks == nil {
-		c.Streaks = types.Streaks{}
-	}
-	c.Streaks[kind] = count
-}
-
-// TakeChanges returns the records that changed since the last call. They must
+// TakeChanges returns the records that have changed since the last call. They must
 // be stored together. They remain the planner's: the caller may set only their
-// Version, and a shallow copy is safe to keep.
-func (p *Planner) TakeChanges() Records {
-	records := p.changes.Records
-	p.changes = changes{}
-	return records
-}
+// Version. A shallow copy of one is safe to keep.
+func (p *Planner) TakeChanges() Records { return p.changes.Take() }
 
-// refresh brings the queues up to date with all events so far.
-func (p *Planner) refresh() {
-	// Finding a culprit makes other series stale, so the list may grow.
-	for i := 0; i < len(p.staleSeries); i++ {
-		p.examine(p.staleSeries[i])
-	}
-	for _, s := range p.staleSeries {
-		s.stale = false
-		p.rank(s)
-	}
-	for _, r := range p.staleRequests {
-		r.stale = false
-		p.rankRequest(r)
-	}
-	p.staleSeries, p.staleRequests = p.staleSeries[:0], p.staleRequests[:0]
-}
-
-func (p *Planner) markStale(s *series) {
-	if s != nil && !s.stale {
-		s.stale = true
-		p.staleSeries = append(p.staleSeries, s)
-	}
-}
-
-func (p *Planner) markRepoStale(r *repo) {
-	for _, s := range r.series {
-		p.markStale(s)
-	}
-}
+// refresh brings the queues and the culprits up to date with all events so far.
+func (p *Planner) refresh() { p.ledger.UnlinkRequests(p.ranker.Refresh()) }
 
 func (p *Planner) markAllStale() {
-	for _, r := range p.repos {
-		p.markRepoStale(r)
+	p.catalog.MarkAllStale()
+	p.requests.MarkAllStale()
+}
+
+// reshape follows a change in the memory sizes, or in how much the pools can give.
+func (p *Planner) reshape() {
+	changed := p.catalog.Reshape()
+	// A request works out the shapes of its own only when it is ranked, so any of them may be out of date.
+	if changed || p.requests.AnyGrown() {
+		p.markAllStale()
 	}
-	for _, r := range p.requests {
-		p.markRequestStale(r)
+}
+
+// collectGarbage drops a repository's tasks files that no commit or request uses
+// any more, and the series and shapes that only those files had.
+func (p *Planner) collectGarbage(name types.Repo) {
+	files := map[*catalog.File]bool{}
+	for _, c := range p.windows.Repo(name).Commits() {
+		files[c.TasksFile()] = true
 	}
+	for r := range p.requests.All() {
+		files[r.TasksFile()] = true
+	}
+	removed, pruned := p.catalog.Repo(name).Prune(files)
+	if !pruned {
+		return
+	}
+	for _, series := range removed {
+		p.ranker.Forget(series)
+	}
+	shapes := map[*pools.Shape]bool{}
+	p.catalog.AddShapesTo(shapes)
+	p.requests.AddShapesTo(shapes)
+	p.pools.KeepShapes(shapes)
+	p.queues.KeepShapes(shapes)
 }

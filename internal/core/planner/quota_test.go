@@ -49,7 +49,7 @@ func TestRefusalsAndGrowthLeaveWhatARestartWouldRebuild(t *testing.T) {
 	}
 }
 
-// endOrRefuse refuses a task only in the round that chose it, as a quota does.
+// endOrRefuse may end a task, and reports whether it did. Like a quota, it refuses a task only in the round that chose it.
 func (w *world) endOrRefuse(task *types.Task) (ended bool) {
 	result := types.TaskResult{Status: types.TaskSuccess, PeakMemoryBytes: 1 << 20}
 	switch {

@@ -90,24 +90,31 @@ func (s *stored) addJob(now time.Time, job types.Job, file *spec.File) {
 	s.Restore(now, Records{Tasks: decodeAll(s.t, s.tasks, func(t *types.Task) bool { return named(t.TaskKey, "") == keyOfJob(&job) })})
 }
 
-// world makes up a history, and plays it to three planners.
+// world makes up a history from a seed, and plays it to three planners, which must decide alike.
 type world struct {
 	*rand.Rand
-	t               *testing.T
-	now             time.Time
-	naive           *naive
+	t     *testing.T
+	now   time.Time
+	naive *naive
+	// steady never stops, while rebuilt is often replaced by a new planner that reads its store.
 	steady, rebuilt *stored
 
-	graph     history.Graph
-	files     map[types.CommitID]*spec.File
-	parents   map[types.CommitID]types.CommitID
-	broken    map[types.CommitID]map[types.TaskName]bool
-	branches  [3]types.CommitID
-	window    []Commit
-	machines  []types.Machine
-	flakes    float64
+	graph history.Graph
+	files map[types.CommitID]*spec.File
+	// parents holds each commit's first parent.
+	parents map[types.CommitID]types.CommitID
+	// broken holds the tasks that always fail at each commit.
+	broken map[types.CommitID]map[types.TaskName]bool
+	// branches holds the heads. The first is main, and an empty one does not exist at present.
+	branches [3]types.CommitID
+	window   []Commit
+	machines []types.Machine
+	// flakes is the chance that a task fails although it is not broken.
+	flakes float64
+	// resources are those of every task.
 	resources types.Resources
-	purposes  map[types.Purpose]int
+	// purposes counts the starts, to check that the histories reach every kind of run.
+	purposes map[types.Purpose]int
 }
 
 func (w *world) chance(p float64) bool { return w.Float64() < p }
@@ -136,7 +143,8 @@ func (w *world) newFile() *spec.File {
 				job.Wants = append(job.Wants, earlier.Name)
 			}
 		}
-		tasks, jobs = append(tasks, t), append(jobs, job)
+		tasks = append(tasks, t)
+		jobs = append(jobs, job)
 	}
 	file, err := spec.Link(tasks, jobs)
 	if err != nil {
@@ -155,7 +163,8 @@ func (w *world) commitTo(branch int) {
 	if first != "" {
 		parents = append(parents, first)
 	}
-	if other := w.IntN(3); w.chance(0.3) && w.branches[other] != "" && !isAncestor(&w.graph, w.branches[other], first) {
+	other := w.IntN(3)
+	if w.chance(0.3) && w.branches[other] != "" && !isAncestor(&w.graph, w.branches[other], first) {
 		parents = append(parents, w.branches[other])
 		if other != 0 && w.chance(0.7) {
 			w.branches[other] = ""
@@ -182,7 +191,8 @@ func (w *world) moveHistory() {
 	for range pick(w, 0, 0, 0, 1, 2, 9) {
 		w.commitTo(pick(w, 0, 0, 0, 1, 2))
 	}
-	if branch := w.IntN(3); w.chance(0.06) && w.parents[w.branches[branch]] != "" {
+	branch := w.IntN(3)
+	if w.chance(0.06) && w.parents[w.branches[branch]] != "" {
 		w.branches[branch] = w.parents[w.branches[branch]] // a force push
 	}
 	// The last branch is not watched, so that its commits arrive late, by a merge.
@@ -230,6 +240,7 @@ func (w *world) configure(p *Planner) {
 	}
 }
 
+// restart replaces the rebuilt planner with one that knows only what was stored.
 func (w *world) restart() {
 	s := w.rebuilt
 	s.save()
@@ -277,7 +288,7 @@ func describeTask(t *types.Task) string {
 		t.ID, t.Name, t.Commit, t.Patch.Issue, t.ForcedJob, t.Attempt, t.Purpose, t.Score, t.Status, t.Blamelist)
 }
 
-// state is all that a planner has decided so far, as lines.
+// state returns all that a planner has decided so far, as sorted lines.
 func (s *stored) state() (lines []string) {
 	s.save()
 	for _, t := range decodeAll(s.t, s.tasks, func(*types.Task) bool { return true }) {
@@ -336,10 +347,12 @@ func (w *world) round() {
 		w.purposes[t.Purpose]++
 	}
 	explained := w.checkExplanations(w.steady.Planner)
-	if starts := w.steady.Plan(w.now, free, nil); len(starts) > 0 {
-		// It may have had a better claim than the one that it started on, while the search was capped.
-		x, surveyIsOld := explained[starts[0].Task.TaskKey], len(w.naive.fleet) == 2
-		if (x.State != Queued || x.Score < starts[0].Task.Score-1e-9) && (x.State != NoMachine || !surveyIsOld) {
+	starts := w.steady.Plan(w.now, free, nil)
+	if len(starts) > 0 {
+		// The explained score may be higher: while the search is at its limit, a task that it
+		// wants can start as a regular run. And a free machine may be missing from the pool's list.
+		x, listIsPartial := explained[starts[0].Task.TaskKey], len(w.naive.fleet) == 2
+		if (x.State != Queued || x.Score < starts[0].Task.Score-1e-9) && (x.State != NoMachine || !listIsPartial) {
 			w.t.Fatalf("%s started, and was explained as %+v", describeTask(starts[0].Task), x)
 		}
 	}

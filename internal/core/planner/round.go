@@ -2,212 +2,229 @@ package planner
 
 import (
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/planner/ledger"
+	"github.com/scheduler/scheduler/internal/core/planner/match"
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/planner/queue"
+	"github.com/scheduler/scheduler/internal/core/planner/rank"
+	"github.com/scheduler/scheduler/internal/core/planner/streak"
 	"github.com/scheduler/scheduler/types"
 )
 
-// longestStreak is how many try and forced tasks start in a row on a kind of
-// machine before its best regular candidate gets a turn.
-const longestStreak = 10
-
-// round is one pass down the ranking.
+// round is one call of Plan. It starts the best candidate that finds a machine,
+// again and again, until the machines are full or no candidate is left.
+//
+// The candidates are chosen one at a time, and each is recorded as started before
+// the next is chosen. That is because a start changes the other scores of its
+// series: once the head has an attempt, a run just below it is no longer a first
+// result for many commits, but a poor split. The ranking is refreshed after each
+// start, which mostly costs one pass over the window for that one series.
+//
+// Three rules come before the order of scores:
+//
+//   - A kind of machine whose streak is full gives its best regular candidate a turn.
+//   - While other work waits, culprit searches get at most half of a pool.
+//   - A pool's quota gate may hold back a shape, or the whole pool.
 type round struct {
-	*Planner
-	matcher *matcher
-	// open are the shapes that may still find room.
-	open []*shape
-	// searchLimits caches how many of each pool's tasks may serve the search.
-	searchLimits map[*pool]int
-	// uncapped is set once nothing but the search can use the remaining machines.
-	uncapped bool
-	// lastKind is the machine whose kind was worked out last. The next is mostly of the same.
-	lastKind *machine
-	// owed are the kinds of free machine on which a regular candidate's turn has come.
-	owed []types.MachineKind
+	now     time.Time
+	ranker  *rank.Ranker
+	queues  *queue.Set
+	ledger  *ledger.Ledger
+	streaks *streak.Counter
+	matcher *match.Matcher
 
+	// open holds the shapes that may still find room. Machines only fill up during a
+	// round, so a shape whose best candidate finds none is closed for the rest of it.
+	open []openShape
+	// owed lists the kinds of free machine on which a regular candidate's turn has come.
+	owed []types.MachineKind
+	// searchLimits caches how many of each pool's tasks may serve the search.
+	searchLimits map[*pools.Pool]int
+	// searchUnlimited is set once nothing but the search can use the remaining machines.
+	searchUnlimited bool
+
+	// starts and placements have one entry for each candidate that has been chosen.
 	starts     []Start
-	placements []*placement
+	placements []*match.Placement
 }
 
-// Plan gives each free machine the most valuable task that it can run. The
-// pending tasks, which will take some of the machines, are placed first.
-func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.PendingTask) []Start {
-	p.now = now
-	defer func() {
-		for _, pool := range p.pools {
-			pool.gate = nil
-		}
-	}()
-	p.liftCaps()
-	// A try job that has grown has a new shape only once it is ranked.
-	p.refresh()
-	r := &round{Planner: p, matcher: newMatcher(free), searchLimits: map[*pool]int{}}
+// openShape is a shape with its candidates, and the free machines that can run them.
+type openShape struct {
+	*pools.Shape
+	queue    *queue.Queue
+	machines *match.Group
+}
+
+func (r *round) run(registry *pools.Registry, free []types.Machine, pending []types.PendingTask) []Start {
+	r.matcher = match.New(free)
 	for _, t := range pending {
-		if r.matcher.open > 0 {
-			r.matcher.place(r.matcher.groupOf(newShape(t.Dimensions, t.Resources)))
+		if r.matcher.HasRoom() {
+			r.matcher.Place(r.matcher.GroupOf(match.NewRequirements(t.Dimensions, t.Resources)))
 		}
 	}
-	if r.matcher.open == 0 {
+	if !r.matcher.HasRoom() {
 		return nil
 	}
-	for _, s := range p.shapes {
-		if !s.pool.paused && len(r.matcher.groupOf(s).machines) > 0 {
-			r.open = append(r.open, s)
-			p.rescore(&s.queues[requestClass])
+	r.openShapes(registry)
+	if r.streaks.Any() {
+		for _, kind := range r.matcher.Kinds() {
+			r.noteIfOwed(kind)
 		}
 	}
-	if len(p.streaks) > 0 {
-		for _, m := range r.matcher.machines {
-			r.oweIfDue(r.kindOf(m))
-		}
-	}
-	for more := true; more && r.matcher.open > 0; {
+	for more := true; more && r.matcher.HasRoom(); {
 		more = r.step()
 	}
+	// The machines are read only now, because a later placement may move an earlier one.
 	for i, start := range r.starts {
-		start.Task.Machine = r.placements[i].machine.ID
+		start.Task.Machine = r.placements[i].Machine().ID
 	}
 	return r.starts
 }
 
+// openShapes opens the shapes that some free machine can run, unless their pool is paused.
+func (r *round) openShapes(registry *pools.Registry) {
+	for shape := range registry.Shapes() {
+		if shape.Pool().Paused() {
+			continue
+		}
+		if machines := r.matcher.GroupOf(shape.Requirements); !machines.IsEmpty() {
+			q := r.queues.Of(shape)
+			r.queues.Rescore(q)
+			r.open = append(r.open, openShape{Shape: shape, queue: q, machines: machines})
+		}
+	}
+}
+
 // step starts a task or rules some out, and reports whether there is more to do.
 func (r *round) step() bool {
-	r.refresh()
+	r.ledger.UnlinkRequests(r.ranker.Refresh())
 	if len(r.owed) > 0 {
 		kind := r.owed[0]
 		r.owed = r.owed[1:]
 		r.giveTurn(kind)
 		return true
 	}
-	var best *candidate
+	var best *queue.Candidate
 	for _, s := range r.open {
-		best = r.better(best, r.better(r.bestRegularOf(s), s.queues[requestClass].top()))
+		best = r.queues.Better(best, r.queues.Better(r.bestUnrequested(s), s.queue.Best(queue.Requested)))
 	}
 	if best == nil {
-		more := !r.uncapped
-		r.uncapped = true
-		return more
+		// Machines that would otherwise idle may as well search, so there is one more pass without the limit.
+		wasLimited := !r.searchUnlimited
+		r.searchUnlimited = true
+		return wasLimited
 	}
-	if !r.passes(best.shape()) {
+	shape := best.Shape()
+	admitted := r.askGate(shape)
+	if !admitted {
 		return true
 	}
-	g := r.matcher.groupOf(best.shape())
-	if at := r.matcher.place(g); at != nil {
-		r.begin(best, at)
-	} else {
-		r.matcher.reserve(g.machines)
-		r.open = slices.DeleteFunc(r.open, func(s *shape) bool { return s == best.shape() })
+	machines := r.matcher.GroupOf(shape.Requirements)
+	placement := r.matcher.Place(machines)
+	if placement == nil {
+		r.matcher.Reserve(machines)
+		r.closeShape(shape)
+		return true
 	}
+	r.start(best, placement)
 	return true
 }
 
-// bestRegularOf returns a shape's best candidate that serves no request.
-func (r *round) bestRegularOf(s *shape) *candidate {
-	search := s.queues[searchClass].top()
-	if search != nil && !r.uncapped && s.pool.searching >= r.searchLimit(s) {
-		search = nil
-	}
-	return r.better(s.queues[regularClass].top(), search)
-}
-
-// searchLimit is half of the tasks that the pool can hold, and at least one.
-// The pool is measured in its smallest searching task.
-func (r *round) searchLimit(s *shape) int {
-	if limit, known := r.searchLimits[s.pool]; known {
-		return limit
-	}
-	size, member := int64(s.pool.active), types.Dimension("pool:"+s.pool.name)
-	for _, m := range r.matcher.machines {
-		if s.pool.name != "" && !slices.Contains(m.Dimensions, member) {
-			continue
-		}
-		var most int64
-		for _, other := range r.open {
-			if other.pool == s.pool && len(other.queues[searchClass]) > 0 {
-				most = max(most, m.Holds(other.key.resources))
-			}
-		}
-		size += most
-	}
-	r.searchLimits[s.pool] = max(1, int(size/2))
-	return r.searchLimits[s.pool]
-}
-
-// giveTurn starts the best regular candidate that a kind of machine can run.
+// giveTurn starts the best regular or search candidate that a kind of machine can run.
 func (r *round) giveTurn(kind types.MachineKind) {
-	ofKind := func(m *machine) bool { return !m.reserved && m.HasRoom() && r.kindOf(m) == kind }
-	var best *candidate
+	var best *queue.Candidate
 	for _, s := range r.open {
-		c := r.bestRegularOf(s)
-		if c != nil && r.better(best, c) == c && slices.ContainsFunc(r.matcher.groupOf(s).machines, ofKind) {
+		c := r.bestUnrequested(s)
+		if c != nil && r.queues.Better(best, c) == c && r.matcher.HasRoomOnKind(s.machines, kind) {
 			best = c
 		}
 	}
-	if best == nil || !r.passes(best.shape()) {
+	if best == nil {
 		return
 	}
-	g := r.matcher.groupOf(best.shape())
-	machines := slices.DeleteFunc(slices.Clone(g.machines), func(m *machine) bool { return !ofKind(m) })
-	if i := slices.IndexFunc(machines, func(m *machine) bool { return m.Holds(g.resources) > 0 }); i >= 0 {
-		at := &placement{group: g}
-		r.matcher.put(at, machines[i])
-		r.begin(best, at)
-	} else {
-		r.matcher.reserve(machines)
-	}
-}
-
-func (r *round) begin(c *candidate, at *placement) {
-	if gate := c.shape().pool.gate; gate != nil {
-		gate.Room--
-	}
-	start := r.start(c)
-	r.starts, r.placements = append(r.starts, start), append(r.placements, at)
-	if c.class != requestClass && len(r.streaks) == 0 {
+	admitted := r.askGate(best.Shape())
+	if !admitted {
 		return
 	}
-	kind, streak := r.kindOf(at.machine), 0
-	if c.class == requestClass {
-		streak = min(r.streaks[kind]+1, longestStreak)
-	}
-	if streak != r.streaks[kind] {
-		r.attempts[start.Task.ID].turn = turn{kind, streak - r.streaks[kind]}
-		r.setStreak(kind, streak)
-		r.oweIfDue(kind)
+	placement := r.matcher.PlaceOnKind(r.matcher.GroupOf(best.Shape().Requirements), kind)
+	if placement != nil {
+		r.start(best, placement)
 	}
 }
 
-// turn is a change in the streak of a kind of machine.
-type turn struct {
-	kind   types.MachineKind
-	change int
-}
-
-func (p *Planner) setStreak(kind types.MachineKind, streak int) {
-	p.changes.streak(kind, streak)
-	if p.streaks[kind] = streak; streak == 0 {
-		delete(p.streaks, kind)
+// bestUnrequested returns a shape's best regular or search candidate, or nil.
+func (r *round) bestUnrequested(s openShape) *queue.Candidate {
+	regular, search := s.queue.Best(queue.Regular), s.queue.Best(queue.Search)
+	if search == nil || !r.searchUnlimited && s.Pool().Searching() >= r.searchLimit(s.Pool()) {
+		return regular
 	}
+	return r.queues.Better(regular, search)
 }
 
-func (r *round) oweIfDue(kind types.MachineKind) {
-	if r.streaks[kind] >= longestStreak && !slices.Contains(r.owed, kind) {
+// searchLimit is half of the tasks that a pool can hold, and at least one. What it
+// can hold is its unfinished tasks, and as many of its smallest waiting search tasks
+// as fit on its free machines.
+func (r *round) searchLimit(pool *pools.Pool) int {
+	if limit, known := r.searchLimits[pool]; known {
+		return limit
+	}
+	size, member := int64(pool.Unfinished()), types.Dimension("pool:"+pool.Name())
+	for m := range r.matcher.Machines() {
+		if pool.Name() != "" && !slices.Contains(m.Dimensions, member) {
+			continue
+		}
+		var holds int64
+		for _, s := range r.open {
+			if s.Pool() == pool && s.queue.Best(queue.Search) != nil {
+				holds = max(holds, m.Holds(s.Resources()))
+			}
+		}
+		size += holds
+	}
+	if r.searchLimits == nil {
+		r.searchLimits = map[*pools.Pool]int{}
+	}
+	r.searchLimits[pool] = max(1, int(size/2))
+	return r.searchLimits[pool]
+}
+
+// askGate reports whether a pool's quota lets a task of a shape start. If not, it closes the shapes that have to wait.
+func (r *round) askGate(shape *pools.Shape) (admitted bool) {
+	switch shape.Pool().Admit(shape.Resources()) {
+	case pools.Admitted:
+		return true
+	case pools.ShapeWaits:
+		r.closeShape(shape)
+	case pools.PoolWaits:
+		r.open = slices.DeleteFunc(r.open, func(s openShape) bool { return s.Pool() == shape.Pool() })
+	}
+	return false
+}
+
+func (r *round) closeShape(shape *pools.Shape) {
+	r.open = slices.DeleteFunc(r.open, func(s openShape) bool { return s.Shape == shape })
+}
+
+// start records a candidate that has found a machine.
+func (r *round) start(c *queue.Candidate, placement *match.Placement) {
+	c.Shape().Pool().PassGate()
+	var step streak.Step
+	// Without requests there are no streaks, and the machine's kind need not be worked out.
+	if requested := c.Class() == queue.Requested; requested || r.streaks.Any() {
+		kind := r.matcher.KindOf(placement)
+		step = r.streaks.Count(kind, requested)
+		if step.Changed() {
+			r.noteIfOwed(kind)
+		}
+	}
+	r.starts = append(r.starts, r.ledger.Start(r.now, c, r.queues.PresentScore(c), step))
+	r.placements = append(r.placements, placement)
+}
+
+func (r *round) noteIfOwed(kind types.MachineKind) {
+	if r.streaks.IsTurnOwed(kind) && !slices.Contains(r.owed, kind) {
 		r.owed = append(r.owed, kind)
 	}
-}
-
-func (r *round) kindOf(m *machine) types.MachineKind {
-	if m.kind != "" {
-		return m.kind
-	}
-	isID := func(d types.Dimension) bool { return strings.HasPrefix(string(d), "id:") }
-	if last := r.lastKind; last != nil && slices.EqualFunc(last.Dimensions, m.Dimensions, func(a, b types.Dimension) bool { return a == b || isID(a) && isID(b) }) {
-		m.kind = last.kind
-	} else {
-		m.kind = types.MachineKind(slices.DeleteFunc(slices.Clone(m.Dimensions), isID).String())
-	}
-	r.lastKind = m
-	return m.kind
 }

@@ -1,7 +1,9 @@
 package planner
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -16,15 +18,15 @@ jobs: {test: {tasks: [test]}}`
 
 func TestScoresOfNewCommits(t *testing.T) {
 	for count, want := range map[int]float64{1: 1, 2: 1.75, 3: 2.333333, 10: 5.95, 500: 250.999} {
-		s := tell(t, skiaRules, oneTask)
+		s := newFixture(t, skiaRules, oneTask)
 		s.push(count, 0)
 		expect(t, "score", scores(s.round(1)), []float64{want})
 	}
 }
 
-// Skia's list collapses to the head alone past 500 commits, which puts an older commit first.
+// In Skia's scheduler a list of more than 500 commits shrinks to one, so an older commit outranks the head.
 func TestALongBlamelistStaysWhole(t *testing.T) {
-	s := tell(t, skiaRules, oneTask)
+	s := newFixture(t, skiaRules, oneTask)
 	s.push(1200, 0)
 	first := s.round(1)
 	s.expectRuns(first, "test@c1200")
@@ -32,7 +34,7 @@ func TestALongBlamelistStaysWhole(t *testing.T) {
 }
 
 func TestPrioritiesOfJobsCombine(t *testing.T) {
-	s := tell(t, skiaRules, `
+	s := newFixture(t, skiaRules, `
 tasks: {test: {command: x}}
 jobs: {a: {tasks: [test], priority: 0.8}, b: {tasks: [test], priority: 0.085}}`)
 	s.push(1, 0)
@@ -40,7 +42,7 @@ jobs: {a: {tasks: [test], priority: 0.8}, b: {tasks: [test], priority: 0.085}}`)
 }
 
 func TestOneRoundSplitsAFailureGreedily(t *testing.T) {
-	s := tell(t, skiaRules, oneTask)
+	s := newFixture(t, skiaRules, oneTask)
 	s.breakAt(1)
 	s.push(4, 0)
 	s.round(1)
@@ -49,10 +51,10 @@ func TestOneRoundSplitsAFailureGreedily(t *testing.T) {
 	expect(t, "scores", scores(tasks), []float64{1, 0.625, 0.375, 0.25})
 }
 
-// In Skia the age is always zero.
+// Skia's scheduler has a defect here: the age is always zero.
 func TestDefectScoresDecayWithAge(t *testing.T) {
 	for _, days := range []float64{0, 0.5, 1, 4, 10, 400} {
-		s := tell(t, serveRules, oneTask)
+		s := newFixture(t, serveRules, oneTask)
 		s.push(3, 0)
 		s.now = s.now.Add(time.Duration(days * 24 * float64(time.Hour)))
 		expect(t, "decay", scores(s.round(1))[0]/(7.0/3)/math.Pow(0.9, days), 1)
@@ -60,21 +62,21 @@ func TestDefectScoresDecayWithAge(t *testing.T) {
 }
 
 func TestDecayRanksBlamelistsButDoesNotMoveTheSplit(t *testing.T) {
-	s := tell(t, serveRules, oneTask)
+	s := newFixture(t, serveRules, oneTask)
 	s.push(16, 30*24*time.Hour)
 	s.expectRuns(s.round(3), "test@c16 test@c8 test@c12")
 }
 
 func TestCommitsOfAnyAgeStillRunNewestFirst(t *testing.T) {
-	s := tell(t, serveRules, oneTask)
+	s := newFixture(t, serveRules, oneTask)
 	s.push(4, time.Hour)
 	s.now = s.now.AddDate(50, 0, 0)
 	s.expectRuns(s.drain(1), "test@c4 test@c2 test@c3 test@c1")
 }
 
-// In Skia the regular job stays in progress for ever.
+// Skia's scheduler has a defect here: the regular job stays in progress for ever.
 func TestDefectRegularJobUsesAForcedResult(t *testing.T) {
-	s := tell(t, skiaRules, buildAndTest)
+	s := newFixture(t, skiaRules, buildAndTest)
 	s.push(2, 0)
 	forced := s.ask(types.JobForced, "test", "c2")
 	s.expectRuns(s.drain(1), "build@c2 test@c2 build@c1 test@c1")
@@ -83,7 +85,7 @@ func TestDefectRegularJobUsesAForcedResult(t *testing.T) {
 }
 
 func TestAForcedFailureCostsTheRegularJobNoAttempt(t *testing.T) {
-	s := tell(t, skiaRules, oneTask)
+	s := newFixture(t, skiaRules, oneTask)
 	s.breakAt(1)
 	s.push(1, 0)
 	s.ask(types.JobForced, "test", "c1")
@@ -91,8 +93,8 @@ func TestAForcedFailureCostsTheRegularJobNoAttempt(t *testing.T) {
 }
 
 func TestAForcedJobRunsOutsideTheWindow(t *testing.T) {
-	s := tell(t, skiaRules, oneTask)
-	s.least = 1
+	s := newFixture(t, skiaRules, oneTask)
+	s.minCommits = 1
 	s.push(3, 0)
 	s.ask(types.JobForced, "test", "c1")
 	tasks := s.drain(1)
@@ -101,7 +103,7 @@ func TestAForcedJobRunsOutsideTheWindow(t *testing.T) {
 }
 
 func TestTryResultsStandForNothingElse(t *testing.T) {
-	s := tell(t, serveRules, oneTask)
+	s := newFixture(t, serveRules, oneTask)
 	s.outcome = func(t *types.Task) types.TaskResult {
 		if t.IsTry() {
 			return failed
@@ -117,7 +119,7 @@ func TestTryResultsStandForNothingElse(t *testing.T) {
 }
 
 func TestPitfallEndlessTryJobsDoNotStarveTheHead(t *testing.T) {
-	s := tell(t, serveRules, oneTask)
+	s := newFixture(t, serveRules, oneTask)
 	s.push(1, 0)
 	var regular []int
 	for round := 1; round <= 33; round++ {
@@ -150,7 +152,7 @@ func TestJobStatus(t *testing.T) {
 		"a lasting mishap is not repeated": {[]types.TaskResult{refused}, types.JobMishap, 0},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := tell(t, skiaRules, oneTask)
+			s := newFixture(t, skiaRules, oneTask)
 			s.outcome = func(task *types.Task) types.TaskResult {
 				expect(t, "status before the attempt", s.status("test", "c1"), types.JobInProgress)
 				return c.results[task.Attempt]
@@ -168,7 +170,7 @@ func TestAFailedJobsOtherTasks(t *testing.T) {
 tasks: {a: {command: x, max_attempts: 1}, b: {command: x}}
 jobs: {all: {tasks: [a, b]}}`
 	for want, settings := range map[string]Settings{"a@c1": skiaRules, "a@c1 b@c1": {Decay: 1}} {
-		s := tell(t, settings, tasks)
+		s := newFixture(t, settings, tasks)
 		s.breakAt(1, "a")
 		s.push(1, 0)
 		s.expectRuns(s.drain(1), want)
@@ -177,7 +179,7 @@ jobs: {all: {tasks: [a, b]}}`
 }
 
 func TestACommitCostsNoWritesUntilItHasATask(t *testing.T) {
-	s := tell(t, serveRules, buildAndTest)
+	s := newFixture(t, serveRules, buildAndTest)
 	s.push(50, 0)
 	expect(t, "changes", s.TakeChanges(), Records{})
 	s.round(1)
@@ -186,7 +188,7 @@ func TestACommitCostsNoWritesUntilItHasATask(t *testing.T) {
 }
 
 func TestSkipRules(t *testing.T) {
-	s := tell(t, skiaRules, `tasks: {a: {command: x}, b: {command: x}, c: {command: x, dependencies: [b]}}`)
+	s := newFixture(t, skiaRules, `tasks: {a: {command: x}, b: {command: x}, c: {command: x, dependencies: [b]}}`)
 	s.push(2, 0)
 	if err := s.SetSkipRules([]types.SkipRule{{Name: "no b", TaskPatterns: []string{"^b"}, Commits: []types.CommitID{"c2"}}}); err != nil {
 		t.Fatal(err)
@@ -208,7 +210,7 @@ func TestSkipRules(t *testing.T) {
 }
 
 func TestWorkThatFitsNoMachineIsNamedAndNotWaitedFor(t *testing.T) {
-	s := tell(t, Settings{Decay: 1, Pools: []types.Pool{"p"}}, `
+	s := newFixture(t, Settings{Decay: 1, Pools: []types.Pool{"p"}}, `
 tasks:
   gpu: {command: x, dimensions: ["gpu:big"]}
   huge: {command: x, resources: {memory: 1Ti}}
@@ -224,7 +226,7 @@ tasks:
 }
 
 func TestABlamelistStopsAtABrokenTasksFile(t *testing.T) {
-	s := tell(t, runRules, oneTask)
+	s := newFixture(t, runRules, oneTask)
 	s.push(2, 0)
 	good := s.file
 	s.file = nil
@@ -237,7 +239,7 @@ func TestABlamelistStopsAtABrokenTasksFile(t *testing.T) {
 }
 
 func TestARemovedTaskIsStillCoveredWithoutBackfill(t *testing.T) {
-	s := tell(t, runRules, buildAndTest)
+	s := newFixture(t, runRules, buildAndTest)
 	s.push(2, 0)
 	s.define(`tasks: {build: {command: x}}`)
 	s.push(2, 0)
@@ -245,7 +247,7 @@ func TestARemovedTaskIsStillCoveredWithoutBackfill(t *testing.T) {
 }
 
 func TestAForcePushFreesTheCommitsThatRemain(t *testing.T) {
-	s := tell(t, serveRules, oneTask)
+	s := newFixture(t, serveRules, oneTask)
 	s.breakAt(3)
 	s.push(3, 0)
 	gone := s.round(1)[0]
@@ -257,7 +259,7 @@ func TestAForcePushFreesTheCommitsThatRemain(t *testing.T) {
 }
 
 func TestHeadOnly(t *testing.T) {
-	s := tell(t, serveRules, `tasks: {publish: {command: x, head_only: true}, announce: {command: x, dependencies: [publish]}}`)
+	s := newFixture(t, serveRules, `tasks: {publish: {command: x, head_only: true}, announce: {command: x, dependencies: [publish]}}`)
 	s.push(3, 0)
 	first := s.begin(machines(4))
 	s.expectRuns(first, "publish@c3")
@@ -271,7 +273,7 @@ func TestHeadOnly(t *testing.T) {
 }
 
 func TestLostOutputsAreMadeAgainOnlyWhenNeeded(t *testing.T) {
-	s := tell(t, skiaRules, buildAndTest)
+	s := newFixture(t, skiaRules, buildAndTest)
 	s.push(1, 0)
 	s.LoseOutputs(s.now, s.round(1)[0].ID)
 	tasks := s.drain(1)
@@ -283,7 +285,7 @@ func TestLostOutputsAreMadeAgainOnlyWhenNeeded(t *testing.T) {
 }
 
 func TestAResultIsTakenOnce(t *testing.T) {
-	s := tell(t, skiaRules, oneTask)
+	s := newFixture(t, skiaRules, oneTask)
 	s.push(1, 0)
 	task := s.round(1)[0]
 	if s.Update(s.now, task.ID, Report{TaskResult: failed}) || task.Status != types.TaskSuccess {
@@ -292,7 +294,7 @@ func TestAResultIsTakenOnce(t *testing.T) {
 }
 
 func TestRestoreGivesACommitWithTwoOwnersToOne(t *testing.T) {
-	s := tell(t, skiaRules, oneTask)
+	s := newFixture(t, skiaRules, oneTask)
 	s.push(4, 0)
 	older := &types.Task{ID: "older", TaskKey: regularKey("c4", "test"), Blamelist: []types.CommitID{"c1", "c2", "c3", "c4"}, TaskResult: passed}
 	newer := &types.Task{ID: "newer", TaskKey: regularKey("c2", "test"), Blamelist: []types.CommitID{"c1", "c2"}, Created: s.now, TaskResult: passed}
@@ -302,28 +304,31 @@ func TestRestoreGivesACommitWithTwoOwnersToOne(t *testing.T) {
 }
 
 func TestStateShrinksWithTheHistory(t *testing.T) {
-	s := tell(t, serveRules, oneTask)
-	s.least = 2
+	s := newFixture(t, serveRules, oneTask)
+	s.minCommits = 2
 	for i := range 100 {
 		s.define("tasks: {test" + string(rune('a'+i%26)) + `: {command: x, resources: {cpu: ` + string(rune('1'+i%9)) + `}}}`)
 		s.push(1, 0)
 		s.ask(types.JobTry, s.file.Jobs[0].Name, s.head)
 		s.drain(2)
 	}
-	r := s.repos[testRepo]
-	expect(t, "commits, graphs, series, shapes, attempts and requests",
-		[]int{len(r.commits), len(r.graphs), len(r.series), len(s.shapes), len(s.attempts), len(s.requests)}, []int{2, 2, 2, 2, 2, 0})
+	files := s.catalog.Repo(testRepo)
+	expect(t, "commits, tasks files, series, shapes, attempts and requests", []int{
+		len(s.windows.Repo(testRepo).Commits()), files.FileCount(), len(files.TaskNames()),
+		len(slices.Collect(s.pools.Shapes())), len(maps.Collect(s.ledger.All())), len(slices.Collect(s.requests.All())),
+	}, []int{2, 2, 2, 2, 2, 0})
 }
 
-func TestANewStartForgivesTroubleButNotFailuresOrSkips(t *testing.T) {
+func TestANewStartForgivesMishapsButNotFailuresOrSkips(t *testing.T) {
 	for reruns, result := range map[int][]types.TaskResult{0: {failed, skipped, mishap(types.ReasonTimeout)}, 1: {mishap(types.ReasonSetupFailed)}} {
 		for _, result := range result {
-			first := tell(t, skiaRules, oneTask)
+			settings := skiaRules
+			settings.NewID = counter()
+			first := newFixture(t, settings, oneTask)
 			first.outcome = func(*types.Task) types.TaskResult { return result }
 			first.push(1, 0)
 			first.drain(1)
-			second := tell(t, Settings{Decay: 1, ForgiveBefore: testStart.Add(time.Second)}, oneTask)
-			second.settings.NewID = first.settings.NewID
+			second := newFixture(t, Settings{Decay: 1, ForgiveBefore: testStart.Add(time.Second), NewID: settings.NewID}, oneTask)
 			second.push(1, 0)
 			second.Restore(second.now, first.TakeChanges())
 			expect(t, string(result.Reason), len(second.drain(1)), reruns)
@@ -333,7 +338,7 @@ func TestANewStartForgivesTroubleButNotFailuresOrSkips(t *testing.T) {
 }
 
 func TestAFileThatIsParsedAnewChangesNothing(t *testing.T) {
-	s := tell(t, serveRules, oneTask)
+	s := newFixture(t, serveRules, oneTask)
 	s.push(2, 0)
 	s.drain(1)
 	s.TakeChanges()
@@ -346,7 +351,7 @@ func TestAFileThatIsParsedAnewChangesNothing(t *testing.T) {
 }
 
 func TestTheBacklogIsWhatLacksOnlyAMachine(t *testing.T) {
-	s := tell(t, Settings{Decay: 1, Backfill: true}, `tasks:
+	s := newFixture(t, Settings{Decay: 1, Backfill: true}, `tasks:
   build: {command: x}
   test: {command: x, dependencies: [build], dimensions: ["pool:q"]}
   publish: {command: x, head_only: true, dimensions: ["pool:r"]}`)

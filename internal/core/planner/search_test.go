@@ -15,7 +15,7 @@ import (
 func TestAnyBreakAmong120CommitsCostsAtMostTenRuns(t *testing.T) {
 	for _, settings := range []Settings{runRules, serveRules} {
 		for culprit := 2; culprit <= 120; culprit++ {
-			s := tell(t, settings, oneTask)
+			s := newFixture(t, settings, oneTask)
 			s.breakAt(culprit)
 			s.push(120, 36*time.Hour)
 			for range 10 {
@@ -27,14 +27,14 @@ func TestAnyBreakAmong120CommitsCostsAtMostTenRuns(t *testing.T) {
 }
 
 func TestSearchOutranksAnOrdinaryHeadRun(t *testing.T) {
-	s := tell(t, serveRules, `tasks: {a: {command: x}, b: {command: x}}`)
+	s := newFixture(t, serveRules, `tasks: {a: {command: x}, b: {command: x}}`)
 	s.breakAt(3, "a")
 	s.push(4, 0)
 	s.expectRuns(s.drain(1)[:5], "a@c4 a@c2 a@c3 a@c3 b@c4")
 }
 
 func TestACulpritFailsTwiceWhateverMaxAttemptsSays(t *testing.T) {
-	s := tell(t, runRules, `tasks: {test: {command: x, max_attempts: 1}}`)
+	s := newFixture(t, runRules, `tasks: {test: {command: x, max_attempts: 1}}`)
 	s.push(1, 0)
 	s.round(1)
 	s.breakAt(2)
@@ -47,7 +47,7 @@ func TestACulpritFailsTwiceWhateverMaxAttemptsSays(t *testing.T) {
 
 func TestATimeOutCountsAsAFailureAndALostMachineDoesNot(t *testing.T) {
 	for reason, want := range map[types.Reason][]string{types.ReasonTimeout: {"test commit [c3]"}, types.ReasonMachineLost: nil} {
-		s := tell(t, serveRules, oneTask)
+		s := newFixture(t, serveRules, oneTask)
 		s.outcome = func(t *types.Task) types.TaskResult {
 			if number(t) >= 3 {
 				return mishap(reason)
@@ -62,8 +62,8 @@ func TestATimeOutCountsAsAFailureAndALostMachineDoesNot(t *testing.T) {
 
 func TestAFailureSinceTheOldestCommitHasNoCulprit(t *testing.T) {
 	for least, want := range map[int]string{20: "test before_window [c1]", 8: "test before_window [c13]"} {
-		s := tell(t, runRules, oneTask)
-		s.least = least
+		s := newFixture(t, runRules, oneTask)
+		s.minCommits = least
 		s.breakAt(1)
 		s.push(20, 0)
 		s.drain(1)
@@ -73,7 +73,7 @@ func TestAFailureSinceTheOldestCommitHasNoCulprit(t *testing.T) {
 
 func TestTheStartOfARangeIsTestedOnlyToConfirm(t *testing.T) {
 	for culprit, want := range map[int]string{2: "test before_window [c4]", 5: "test commit [c5]", 8: "test commit [c8]"} {
-		s := tell(t, runRules, oneTask)
+		s := newFixture(t, runRules, oneTask)
 		s.window.After = "c4"
 		s.breakAt(culprit)
 		s.push(12, 0)
@@ -92,7 +92,7 @@ func TestUntestableCommitsAreSteppedAround(t *testing.T) {
 		{90, 14, "test commit [c90]"},
 		{31, 60, "test range [" + strings.Trim(fmt.Sprint(span(30, 71)), "[]") + "]"},
 	} {
-		s := tell(t, runRules, oneTask)
+		s := newFixture(t, runRules, oneTask)
 		s.outcome = func(t *types.Task) types.TaskResult {
 			switch {
 			case number(t) >= 30 && number(t) <= 70:
@@ -118,7 +118,7 @@ func span(from, to int) (ids []types.CommitID) {
 }
 
 func TestDependenciesInheritTheSearchsRankAndCanHideTheAnswer(t *testing.T) {
-	s := tell(t, serveRules, buildAndTest)
+	s := newFixture(t, serveRules, buildAndTest)
 	s.breakAt(5, "test")
 	s.failWhere(func(t *types.Task) bool { return t.Name == "build" && t.Commit == "c5" })
 	s.push(8, 0)
@@ -132,7 +132,7 @@ func TestDependenciesInheritTheSearchsRankAndCanHideTheAnswer(t *testing.T) {
 }
 
 func TestAPassRetractsACulpritAndTheSearchGoesOn(t *testing.T) {
-	s := tell(t, runRules, oneTask)
+	s := newFixture(t, runRules, oneTask)
 	s.breakAt(7)
 	s.failWhere(func(t *types.Task) bool { return t.Commit == "c4" && t.ForcedJob == "" })
 	s.push(8, 0)
@@ -151,7 +151,7 @@ func TestAPassRetractsACulpritAndTheSearchGoesOn(t *testing.T) {
 
 func TestACulpritWhoseChildPassesIsTriedTwiceMore(t *testing.T) {
 	for failures, want := range map[int][]string{3: nil, 99: {"test commit [c2]"}} {
-		s := tell(t, serveRules, oneTask)
+		s := newFixture(t, serveRules, oneTask)
 		s.outcome = func(t *types.Task) types.TaskResult {
 			if t.Commit == "c2" && t.Attempt < failures {
 				return failed
@@ -164,18 +164,12 @@ func TestACulpritWhoseChildPassesIsTriedTwiceMore(t *testing.T) {
 	}
 }
 
-func TestFailuresNeeded(t *testing.T) {
-	for _, c := range [][4]int{{0, 50, 50, 2}, {1, 198, 150, 3}, {19, 79, 80, 7}, {1, 7, 8, 6}, {100, 1, 50, maxFailures}} {
-		expect(t, fmt.Sprint(c[:3]), failuresNeeded(c[0], c[1], c[2]), c[3])
-	}
-}
-
 func TestOneCulpritShortensTheSearchForOtherTasks(t *testing.T) {
 	tasks := "tasks:\n"
 	for i := range 10 {
 		tasks += fmt.Sprintf("  t%d: {command: x}\n", i)
 	}
-	s := tell(t, runRules, tasks)
+	s := newFixture(t, runRules, tasks)
 	s.breakAt(37)
 	s.push(120, 0)
 	// Each task runs twice at the head, twice at the culprit and once at its parent. One also bisects.
@@ -190,7 +184,7 @@ func TestSearchTakesHalfOfAPoolWhileOtherWorkWaits(t *testing.T) {
 		settings        Settings
 		machines, wants int
 	}{{serveRules, 8, 4}, {serveRules, 3, 1}, {serveRules, 1, 1}, {runRules, 8, 6}} { // last, only two retries wait
-		s := tell(t, c.settings, `tasks: {a: {command: x}, b: {command: x}, c: {command: x}, d: {command: x}, e: {command: x}, f: {command: x}}`)
+		s := newFixture(t, c.settings, `tasks: {a: {command: x}, b: {command: x}, c: {command: x}, d: {command: x}, e: {command: x}, f: {command: x}}`)
 		s.breakAt(10)
 		s.push(40, 0)
 		s.round(6)
@@ -200,7 +194,7 @@ func TestSearchTakesHalfOfAPoolWhileOtherWorkWaits(t *testing.T) {
 }
 
 func TestIdleMachinesSearchInParallel(t *testing.T) {
-	s := tell(t, runRules, oneTask)
+	s := newFixture(t, runRules, oneTask)
 	s.breakAt(77)
 	s.push(128, 0)
 	for range 5 {
@@ -210,8 +204,8 @@ func TestIdleMachinesSearchInParallel(t *testing.T) {
 }
 
 func TestALastingFailureIsNotSearchedAgainAsTheWindowMoves(t *testing.T) {
-	s := tell(t, serveRules, oneTask)
-	s.least, s.window.KeepPast = 10, true
+	s := newFixture(t, serveRules, oneTask)
+	s.minCommits, s.window.KeepPast = 10, true
 	s.breakAt(5)
 	s.push(10, time.Hour)
 	s.drain(1)
@@ -227,7 +221,7 @@ func TestALastingFailureIsNotSearchedAgainAsTheWindowMoves(t *testing.T) {
 }
 
 func TestACulpritIsMarkedOnceFixed(t *testing.T) {
-	s := tell(t, serveRules, oneTask)
+	s := newFixture(t, serveRules, oneTask)
 	s.breakAt(2)
 	s.push(3, 0)
 	s.drain(1)
@@ -235,13 +229,13 @@ func TestACulpritIsMarkedOnceFixed(t *testing.T) {
 	s.outcome = func(*types.Task) types.TaskResult { return passed }
 	s.push(1, 0)
 	s.drain(1)
-	expect(t, "culprits", s.Culprits(), []Culprit{{testRepo, "test", CulpritCommit, []types.CommitID{"c2"}, true}})
+	expect(t, "culprits", s.Culprits(), []Culprit{{Repo: testRepo, Task: "test", Kind: CulpritCommit, Commits: []types.CommitID{"c2"}, Fixed: true}})
 }
 
 func TestTheCulpritIsFoundInAnyGraph(t *testing.T) {
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 2))
-		s := tell(t, runRules, oneTask)
+		s := newFixture(t, runRules, oneTask)
 		s.push(1, 0)
 		ids := []types.CommitID{s.head}
 		for i := range 40 {
@@ -279,7 +273,7 @@ func TestAnOldFailureOnAMergedBranchHidesNoCulprit(t *testing.T) {
 		"on the branch itself": {"", "s3", true, []string{"test commit [c2]", "test range [s1 s2 s3 s4 s5 s6 m]"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := tell(t, runRules, oneTask)
+			s := newFixture(t, runRules, oneTask)
 			s.window.After = c.after
 			s.outcome = func(t *types.Task) types.TaskResult {
 				has := func(id types.CommitID) bool { return isAncestor(&s.graph, id, t.Commit) }
@@ -308,7 +302,7 @@ func TestAnOldFailureOnAMergedBranchHidesNoCulprit(t *testing.T) {
 }
 
 func TestASkipAtTheHeadPassesTheDutyOn(t *testing.T) {
-	s := tell(t, runRules, oneTask)
+	s := newFixture(t, runRules, oneTask)
 	s.breakAt(3)
 	truth := s.outcome
 	s.outcome = func(t *types.Task) types.TaskResult {
@@ -323,11 +317,11 @@ func TestASkipAtTheHeadPassesTheDutyOn(t *testing.T) {
 }
 
 func TestARemovedTaskIsNotAFixedOne(t *testing.T) {
-	s := tell(t, runRules, oneTask)
+	s := newFixture(t, runRules, oneTask)
 	s.breakAt(2)
 	s.push(3, 0)
 	s.file = nil
 	s.push(1, 0)
 	s.drain(1)
-	expect(t, "culprits", s.Culprits(), []Culprit{{testRepo, "test", CulpritCommit, []types.CommitID{"c2"}, false}})
+	expect(t, "culprits", s.Culprits(), []Culprit{{Repo: testRepo, Task: "test", Kind: CulpritCommit, Commits: []types.CommitID{"c2"}, Fixed: false}})
 }

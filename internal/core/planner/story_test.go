@@ -26,29 +26,34 @@ func counter() func() types.TaskID {
 	return func() types.TaskID { count++; return types.TaskID(fmt.Sprintf("t%04d", count)) }
 }
 
-// story tells a planner a short history. Commits are named c1, c2 and so on, unless a test names them.
-type story struct {
+// fixture plays a short history to a planner. Commits are named c1, c2 and so on, unless a test names them.
+type fixture struct {
 	*Planner
 	t     *testing.T
 	now   time.Time
 	graph history.Graph
 	head  types.CommitID
+	// file is the tasks file that the next commit gets.
 	file  *spec.File
 	files map[types.CommitID]*spec.File
-	// window is the query but for its branch. By default it takes every commit.
+	// window selects the commits, apart from the head's branch, which publish adds.
 	window history.Query
-	least  int
+	// minCommits is how many commits of the head's branch are scheduled. By default all are.
+	minCommits int
 	// outcome says how a task ends. By default it succeeds.
 	outcome func(*types.Task) types.TaskResult
-	ran     []*types.Task
-	jobs    int
+	// jobs counts the requested jobs, to give each an ID.
+	jobs int
 }
 
+// These are the settings that imitate Skia's scheduler, and those of the serve and run commands.
 var (
 	skiaRules  = Settings{Decay: 1, Backfill: true, FailFast: true}
 	serveRules = Settings{Decay: DefaultDecay, Backfill: true, Search: true}
 	runRules   = Settings{Decay: DefaultDecay, Search: true}
+)
 
+var (
 	passed  = types.TaskResult{Status: types.TaskSuccess, Reason: types.ReasonExit}
 	failed  = types.TaskResult{Status: types.TaskFailure, Reason: types.ReasonExit, ExitCode: 1}
 	skipped = types.TaskResult{Status: types.TaskFailure, Reason: types.ReasonExit, ExitCode: 125}
@@ -60,15 +65,18 @@ func mishap(reason types.Reason) types.TaskResult {
 
 const oneTask = `tasks: {test: {command: x, skip_exit_codes: [125]}}`
 
-func tell(t *testing.T, settings Settings, tasks string) *story {
-	settings.NewID = counter()
-	s := &story{Planner: New(settings), t: t, now: testStart, files: map[types.CommitID]*spec.File{}, least: math.MaxInt}
+func newFixture(t *testing.T, settings Settings, tasks string) *fixture {
+	if settings.NewID == nil {
+		settings.NewID = counter()
+	}
+	s := &fixture{Planner: New(settings), t: t, now: testStart, files: map[types.CommitID]*spec.File{}, minCommits: math.MaxInt}
 	s.outcome = func(*types.Task) types.TaskResult { return passed }
 	s.define(tasks)
 	return s
 }
 
-func (s *story) define(tasks string) {
+// define sets the tasks file of the commits that follow.
+func (s *fixture) define(tasks string) {
 	s.t.Helper()
 	result, err := tasksfile.Parse("tasks.yaml", []byte(tasks), "p")
 	if err != nil {
@@ -77,13 +85,14 @@ func (s *story) define(tasks string) {
 	s.file = result.File
 }
 
-func (s *story) commit(id types.CommitID, parents ...types.CommitID) {
+// commit adds a commit and makes it the head. The planner learns of it at the next publish.
+func (s *fixture) commit(id types.CommitID, parents ...types.CommitID) {
 	s.graph.Add(id, parents, s.now)
 	s.files[id], s.head = s.file, id
 }
 
 // push adds commits on top of the head, each some time after the last.
-func (s *story) push(count int, apart time.Duration) {
+func (s *fixture) push(count int, apart time.Duration) {
 	for range count {
 		s.now = s.now.Add(apart)
 		s.commit(types.CommitID(fmt.Sprint("c", len(s.files)+1)), s.head)
@@ -91,9 +100,10 @@ func (s *story) push(count int, apart time.Duration) {
 	s.publish()
 }
 
-func (s *story) publish() {
+// publish gives the planner the present window.
+func (s *fixture) publish() {
 	query := s.window
-	query.Branches = append([]history.Branch{{Head: s.head, Least: s.least}}, query.Branches...)
+	query.Branches = append([]history.Branch{{Head: s.head, Least: s.minCommits}}, query.Branches...)
 	var commits []Commit
 	for _, c := range s.graph.Window(query).Commits {
 		commits = append(commits, Commit{Commit: c, File: s.files[c.ID]})
@@ -101,20 +111,21 @@ func (s *story) publish() {
 	s.SetHistory(s.now, testRepo, commits)
 }
 
+// number returns N for a task at the commit cN, and zero for any other.
 func number(t *types.Task) (n int) {
 	_, _ = fmt.Sscanf(string(t.Commit), "c%d", &n)
 	return n
 }
 
 // breakAt has the named tasks, or all, fail from a commit on.
-func (s *story) breakAt(commit int, names ...types.TaskName) {
+func (s *fixture) breakAt(commit int, names ...types.TaskName) {
 	s.failWhere(func(t *types.Task) bool {
 		return number(t) >= commit && (names == nil || slices.Contains(names, t.Name))
 	})
 }
 
 // failWhere has some more tasks fail. The others end as before.
-func (s *story) failWhere(fails func(*types.Task) bool) {
+func (s *fixture) failWhere(fails func(*types.Task) bool) {
 	before := s.outcome
 	s.outcome = func(t *types.Task) types.TaskResult {
 		if fails(t) {
@@ -132,32 +143,33 @@ func machines(count int, dimensions ...types.Dimension) []types.Machine {
 	return all
 }
 
-func (s *story) begin(free []types.Machine) (tasks []*types.Task) {
+// begin plans one round, and leaves its tasks unfinished.
+func (s *fixture) begin(free []types.Machine) (tasks []*types.Task) {
 	for _, start := range s.Plan(s.now, free, nil) {
 		tasks = append(tasks, start.Task)
 	}
-	s.ran = append(s.ran, tasks...)
 	return tasks
 }
 
-func (s *story) finish(tasks ...*types.Task) {
+func (s *fixture) finish(tasks ...*types.Task) {
 	for _, t := range tasks {
 		s.Update(s.now, t.ID, Report{TaskResult: s.outcome(t)})
 	}
 }
 
 // round runs as many tasks as there are machines, to their end.
-func (s *story) round(count int) []*types.Task {
+func (s *fixture) round(count int) []*types.Task {
 	tasks := s.begin(machines(count))
 	s.finish(tasks...)
 	return tasks
 }
 
 // drain runs rounds until nothing is left.
-func (s *story) drain(count int) (all []*types.Task) {
+func (s *fixture) drain(count int) (all []*types.Task) {
 	s.t.Helper()
 	for tasks := s.round(count); len(tasks) > 0; tasks = s.round(count) {
-		if all = append(all, tasks...); len(all) > 5000 {
+		all = append(all, tasks...)
+		if len(all) > 5000 {
 			s.t.Fatal("the work does not end")
 		}
 	}
@@ -167,7 +179,8 @@ func (s *story) drain(count int) (all []*types.Task) {
 	return all
 }
 
-func (s *story) ask(kind types.JobKind, name types.JobName, commit types.CommitID) *types.Job {
+// ask adds a forced or try job. Each try job is of a patch of its own.
+func (s *fixture) ask(kind types.JobKind, name types.JobName, commit types.CommitID) *types.Job {
 	s.t.Helper()
 	s.jobs++
 	job := &types.Job{
@@ -183,7 +196,7 @@ func (s *story) ask(kind types.JobKind, name types.JobName, commit types.CommitI
 	return job
 }
 
-func (s *story) status(name types.JobName, commit types.CommitID) types.JobStatus {
+func (s *fixture) status(name types.JobName, commit types.CommitID) types.JobStatus {
 	for _, job := range s.JobsAt(testRepo, commit) {
 		if job.Name == name {
 			return job.Status
@@ -200,7 +213,7 @@ func expect[T any](t *testing.T, what string, got, want T) {
 }
 
 // expectRuns compares tasks with a list such as "build@c1 test@c1".
-func (s *story) expectRuns(tasks []*types.Task, want string) {
+func (s *fixture) expectRuns(tasks []*types.Task, want string) {
 	s.t.Helper()
 	var got []string
 	for _, t := range tasks {
@@ -210,7 +223,7 @@ func (s *story) expectRuns(tasks []*types.Task, want string) {
 }
 
 // expectCulprits compares with lines such as "test range [c3 c4]".
-func (s *story) expectCulprits(want ...string) {
+func (s *fixture) expectCulprits(want ...string) {
 	s.t.Helper()
 	var got []string
 	for _, c := range s.Culprits() {

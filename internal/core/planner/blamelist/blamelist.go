@@ -1,117 +1,216 @@
-package planner
+// Package blamelist keeps track of which attempt's result stands for which commits.
+//
+// There are seldom enough machines to run every task at every commit. So an
+// attempt at one commit also stands for the untested commits before it. Those
+// commits are its blamelist, and the attempt is their owner. A later attempt in
+// the middle of a list takes over the older part of it, which is how backfill
+// makes the lists shorter until each commit has a result of its own.
+//
+// # Invariant
+//
+// For one task name, a commit of the window is in at most one blamelist, and
+// the commit's Row names the owner of that list. The lists are stored in the
+// attempts' records. The rows are only an index of them, which Claim rebuilds
+// after a restart.
+//
+// The invariant holds because each operation moves commits between lists and
+// updates both the records and the rows before it returns:
+//
+//   - Take gives a new attempt commits that all had the same owner, or none,
+//     and removes exactly those from that owner's list.
+//   - Release and Return take all of an attempt's commits away from it, and
+//     Return hands them to a single heir.
+//   - Claim reads stored lists, which can overlap, and settles each overlap by
+//     a rule that does not depend on the order in which the lists arrive.
+//
+// A list keeps the commits that leave the window, so that its record still says
+// what the result stood for. That is where overlaps come from: if such a commit
+// comes back, another attempt may have covered it in the meantime.
+//
+// A record's Blamelist slice is always replaced and never changed in place, so
+// a shallow copy of a record stays valid.
+package blamelist
 
 import (
 	"cmp"
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/changeset"
+	"github.com/scheduler/scheduler/internal/core/planner/dag"
 	"github.com/scheduler/scheduler/types"
 )
 
-// A record's Blamelist is replaced, never changed in place, so that copies of the record stay valid.
+// Table holds the blamelists of one repository.
+type Table struct {
+	graph *dag.Graph
+	// rows is indexed by position in graph.
+	rows    []*Row
+	changes *changeset.Set
 
-// cell returns the commit's cell for a task name, or nil if it has no such task.
-func (c *commit) cell(name types.TaskName) *cell {
-	if t := c.task(name); t != nil {
-		return &c.cells[t.Index]
-	}
-	return nil
+	// taken and kept are buffers that Take and trim reuse.
+	taken []int
+	kept  []types.CommitID
 }
 
-// takeBlamelist gives a new task its commits, and takes them from their owner.
-func (p *Planner) takeBlamelist(a *attempt) {
-	at := a.commit
-	r := p.repos[a.Repo]
-	victim := at.cells[a.spec.Index].owner
-	if victim != nil && victim.commit == at {
-		a.Blamelist, victim.Blamelist = victim.Blamelist, nil
-		p.changes.task(victim.Task)
-		p.claim(r, a)
-		return
+// NewTable returns a Table for an empty window, which notes the records that it changes in a set.
+func NewTable(changes *changeset.Set) *Table { return &Table{graph: &dag.Graph{}, changes: changes} }
+
+// SetWindow gives the table a new window, with one row for each of its commits.
+// A commit that was in the old window must keep its row. The caller must then
+// Release the attempts at the commits that have left.
+func (t *Table) SetWindow(graph *dag.Graph, rows []*Row) {
+	t.graph, t.rows = graph, rows
+	for i, row := range rows {
+		row.position = i
+		row.scheduled = graph.At(i).Role == history.Scheduled
 	}
-	taken := []*commit{at}
-	at.cells[a.spec.Index].setOwner(a)
-	for i := 0; i < len(taken); i++ {
-		for _, parent := range taken[i].parents {
-			if cell := parent.cell(a.Name); cell != nil && cell.owner == victim && parent.Role == history.Scheduled {
-				cell.setOwner(a)
-				taken = append(taken, parent)
+}
+
+// Take gives a new attempt its blamelist. The attempt must be attached to a row.
+//
+// If the commit's owner ran at that same commit, the new attempt is a retry, and
+// takes over the whole list. Take then returns nil. Otherwise the list is the
+// commit and the ancestors that it reaches through scheduled commits which
+// define the task and have the same owner as it has, or like it have none. Take
+// then returns their positions in rising order, valid until its next call.
+func (t *Table) Take(o *Owner) []int {
+	own := &o.row.cells[o.definition.Index]
+	previous := own.owner
+	if previous != nil && previous.row == o.row {
+		o.Blamelist, previous.Blamelist = previous.Blamelist, nil
+		t.changes.AddTask(previous.Task)
+		t.Claim(o)
+		return nil
+	}
+
+	// This is a breadth-first walk, in which the new owner marks a commit as visited.
+	find := finder{name: o.Name}
+	own.setOwner(o)
+	t.taken = append(t.taken[:0], o.row.position)
+	for i := 0; i < len(t.taken); i++ {
+		for _, parent := range t.graph.Parents(t.taken[i]) {
+			row := t.rows[parent]
+			if c := find.cell(row); c != nil && c.owner == previous && row.scheduled {
+				c.setOwner(o)
+				t.taken = append(t.taken, parent)
 			}
 		}
 	}
-	slices.SortFunc(taken, func(a, b *commit) int { return cmp.Compare(a.position, b.position) })
-	for _, c := range taken {
-		a.Blamelist = append(a.Blamelist, c.ID)
-		if c.Head && c != at && c.task(a.Name).HeadOnly {
-			p.settleJobs(p.now, c)
-		}
+	slices.Sort(t.taken)
+	o.Blamelist = make([]types.CommitID, len(t.taken))
+	for i, position := range t.taken {
+		o.Blamelist[i] = t.graph.At(position).ID
 	}
-	if victim != nil {
-		p.trimBlamelist(r, victim, func(c *cell) bool { return c.owner == a })
+	if previous != nil {
+		t.trim(previous, func(c *cell) bool { return c.owner == o })
 	}
+	return t.taken
 }
 
-// claim makes a task the owner of the commits in its blamelist. If two lists
-// hold a commit, which only windows that jumped about can cause, the task that
-// ran there keeps it, or else the newer one.
-func (p *Planner) claim(r *repo, a *attempt) {
-	var losers []*attempt
-	for _, id := range a.Blamelist {
-		c := r.byID[id]
-		if c == nil || c.cell(a.Name) == nil {
+// Claim makes an attempt the owner of the commits in its stored blamelist. If
+// another list holds one of them too, the attempt that ran at that commit keeps
+// it, or else the newer one does. The commit is removed from the other's list.
+func (t *Table) Claim(o *Owner) {
+	var losers []*Owner
+	find := finder{name: o.Name}
+	for _, id := range o.Blamelist {
+		row := t.rowOf(id)
+		c := find.cell(row)
+		if c == nil {
 			continue
 		}
-		cell := c.cell(a.Name)
-		rival := cell.owner
+		rival := c.owner
 		switch {
-		case rival == a, rival == nil, len(rival.Blamelist) == 0:
-			cell.setOwner(a)
-		case a.commit == c && rival.commit != c, (a.commit == c) == (rival.commit == c) && byAge(a, rival) > 0:
-			cell.setOwner(a)
+		case rival == o, rival == nil, len(rival.Blamelist) == 0:
+			// A rival with an empty list has just handed it to o.
+			c.setOwner(o)
+		case o.hasBetterClaim(row, rival):
+			c.setOwner(o)
 			losers = append(losers, rival)
 		default:
-			losers = append(losers, a)
+			losers = append(losers, o)
 		}
 	}
 	for _, loser := range slices.Compact(losers) {
-		p.trimBlamelist(r, loser, func(c *cell) bool { return c.owner != loser && c.owner != nil })
-	}
-	p.markStale(r.series[a.Name])
-}
-
-// reclaim is for a window that has grown back, since blamelists still hold the commits that had left it.
-func (p *Planner) reclaim(r *repo) {
-	for _, c := range r.commits {
-		for i := range c.cells {
-			if cell := &c.cells[i]; cell.runs != nil && !cell.isClosed() {
-				for _, a := range cell.runs.attempts {
-					p.claim(r, a)
-				}
-			}
-		}
+		t.trim(loser, func(c *cell) bool { return c.owner != loser && c.owner != nil })
 	}
 }
 
-// disown frees the history's commits from a task that did not run in that history.
-func (p *Planner) disown(r *repo, a *attempt) {
-	p.trimBlamelist(r, a, func(c *cell) bool {
-		if c.owner == a {
+// Release detaches an attempt whose commit is not in the window, and takes the
+// window's commits out of its list. After a force push, for example, a result at
+// an abandoned commit must not stand for the commits that remain.
+func (t *Table) Release(o *Owner) {
+	o.row = nil
+	t.trim(o, func(c *cell) bool {
+		if c.owner == o {
 			c.setOwner(nil)
 		}
 		return true
 	})
 }
 
-// trimBlamelist removes from a task's list those commits of the history whose cell is lost to it.
-func (p *Planner) trimBlamelist(r *repo, a *attempt, lost func(*cell) bool) {
-	var kept []types.CommitID
-	for _, id := range a.Blamelist {
-		if c := r.byID[id]; c == nil || c.cell(a.Name) == nil || !lost(c.cell(a.Name)) {
-			kept = append(kept, id)
+// Return undoes Take for an attempt that never ran, and detaches it. Its commits
+// go to earlier, the attempt before it at the same commit. If that is nil they go
+// to the owner of a child commit, whose list they were split from. Without one
+// they are left with no owner.
+func (t *Table) Return(o, earlier *Owner) {
+	ids, heir := o.Blamelist, earlier
+	if heir == nil {
+		heir = t.ownerOfChild(o)
+	}
+	t.Release(o)
+	o.Blamelist = nil
+	if heir == nil || heir.row == nil || len(ids) == 0 {
+		return
+	}
+	// Commits that have left the window are the oldest, so they come first.
+	order := func(id types.CommitID) int {
+		if row := t.rowOf(id); row != nil {
+			return row.position
+		}
+		return -1
+	}
+	heir.Blamelist = slices.Concat(ids, heir.Blamelist)
+	slices.SortStableFunc(heir.Blamelist, func(a, b types.CommitID) int { return cmp.Compare(order(a), order(b)) })
+	t.changes.AddTask(heir.Task)
+	t.Claim(heir)
+}
+
+// ownerOfChild returns the owner of the first child of an attempt's commit that has one, or nil.
+func (t *Table) ownerOfChild(o *Owner) *Owner {
+	find := finder{name: o.Name}
+	for _, row := range t.rows[o.row.position:] {
+		if !t.graph.IsParent(o.row.position, row.position) {
+			continue
+		}
+		if c := find.cell(row); c != nil && c.owner != nil {
+			return c.owner
 		}
 	}
-	if len(kept) < len(a.Blamelist) {
-		a.Blamelist = kept
-		p.changes.task(a.Task)
+	return nil
+}
+
+// trim removes from an attempt's list the commits whose cell it has lost.
+// Commits that are outside the window, or lack the task, have no cell and stay.
+func (t *Table) trim(o *Owner, lost func(*cell) bool) {
+	find := finder{name: o.Name}
+	t.kept = t.kept[:0]
+	for _, id := range o.Blamelist {
+		if c := find.cell(t.rowOf(id)); c == nil || !lost(c) {
+			t.kept = append(t.kept, id)
+		}
 	}
+	if len(t.kept) < len(o.Blamelist) {
+		o.Blamelist = append([]types.CommitID(nil), t.kept...)
+		t.changes.AddTask(o.Task)
+	}
+}
+
+// rowOf returns a commit's row, or nil if the commit is not in the window.
+func (t *Table) rowOf(id types.CommitID) *Row {
+	if position, found := t.graph.Position(id); found {
+		return t.rows[position]
+	}
+	return nil
 }

@@ -1,328 +1,295 @@
-package planner
+// Package ledger follows each attempt from its start to its end, and tells the
+// other parts of the planner what each step means for them.
+//
+// An attempt is linked to where it belongs. A regular one belongs to its commit,
+// and a try or periodic one to its request. A forced one belongs to both, if its
+// commit is in the window: its job waits for it, and it is evidence about the commit.
+//
+// The ledger keeps an attempt while it is linked or unfinished. An unfinished one is
+// kept even if it belongs nowhere any more, as after a force push, because it still
+// takes a machine and its result must still be stored. Every change to an attempt
+// ends in the method changed, which recounts its scopes, marks what it affects
+// stale, and settles its jobs. None of these can thus fall behind the records.
+package ledger
 
 import (
 	"cmp"
 	"fmt"
-	"maps"
+	"iter"
 	"slices"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/planner/changeset"
+	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/planner/request"
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
+	"github.com/scheduler/scheduler/internal/core/planner/streak"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
-// attempt is a task's record, linked to where it belongs. An unfinished one is
-// kept even if it belongs nowhere any more.
-type attempt struct {
-	*types.Task
-	// spec is nil if the planner never saw the task's definition.
-	spec *spec.Task
-	// commit is set for a regular or forced task whose commit is in the history.
-	commit *commit
-	// request is set for a task of a forced or try job.
-	request *request
-	// forgiven is set if its mishap, unless a time-out, draws on no budget.
-	forgiven bool
-	// capped is set if it has all the memory that its pool could give when it started.
-	capped bool
-	// turn is what its start has done to a streak.
-	turn turn
-
-	// region is working space for ranking the commits that the task owns.
-	region region
+// Options are fixed for the life of a Ledger.
+type Options struct {
+	// IgnoreBefore has Restore discard the regular attempts that were created earlier.
+	IgnoreBefore time.Time
+	// ForgiveBefore has Restore forgive the mishaps that were created earlier.
+	ForgiveBefore time.Time
+	// NewID makes the ID of an attempt.
+	NewID func() types.TaskID
 }
 
-func (a *attempt) didNotSucceed() bool { return a.Status.Done() && a.Status != types.TaskSuccess }
+// Parts are those that an attempt's start and end have an effect on.
+type Parts struct {
+	Windows  *window.Set
+	Requests *request.Set
+	Pools    *pools.Registry
+	Sizes    *memory.Sizes
+	Streaks  *streak.Counter
+	Changes  *changeset.Set
+}
 
-// Report is news of a task.
+// Ledger holds the attempts by their IDs.
+type Ledger struct {
+	options Options
+	parts   Parts
+	entries map[types.TaskID]*entry
+}
+
+// entry is an attempt with its links.
+type entry struct {
+	scope.Attempt
+	// definition is nil if the attempt has never been linked.
+	definition *spec.Task
+	// commit is set for a regular or forced attempt whose commit is in the window.
+	commit *window.Commit
+	// request is set for an attempt of a forced, try or periodic job, while the request exists.
+	request *request.Request
+	// capped is set if the attempt had all the memory that its pool's cap allowed when it started.
+	capped bool
+	// step is what the attempt's start did to a streak.
+	step streak.Step
+}
+
+func newEntry(task *types.Task) *entry {
+	e := &entry{}
+	e.Task = task
+	return e
+}
+
+func (e *entry) isLinked() bool { return e.commit != nil || e.request != nil }
+
+// New returns a Ledger without attempts.
+func New(options Options, parts Parts) *Ledger {
+	return &Ledger{options: options, parts: parts, entries: map[types.TaskID]*entry{}}
+}
+
+// All yields the record of each attempt, with its definition or nil, in no particular order.
+func (l *Ledger) All() iter.Seq2[*types.Task, *spec.Task] {
+	return func(yield func(*types.Task, *spec.Task) bool) {
+		for _, e := range l.entries {
+			if !yield(e.Task, e.definition) {
+				return
+			}
+		}
+	}
+}
+
+// Find returns an attempt's record and definition. The record is nil if the attempt
+// is unknown, and the definition is nil if the planner has never seen it.
+func (l *Ledger) Find(id types.TaskID) (*types.Task, *spec.Task) {
+	if e := l.entries[id]; e != nil {
+		return e.Task, e.definition
+	}
+	return nil, nil
+}
+
+// Report is news of an attempt.
 type Report struct {
 	types.TaskResult
-	ReuseKey   types.Fingerprint
+	// ReuseKey is set if the task is idempotent. An empty one keeps that of an earlier report.
+	ReuseKey types.Fingerprint
+	// ReusedFrom names the attempt whose success stands in for this one, if any does.
 	ReusedFrom types.TaskID
 }
 
-// Update applies news of an unfinished task, and reports whether it did. It
-// returns false, and changes nothing, if the task is unknown or has already finished.
-func (p *Planner) Update(now time.Time, id types.TaskID, report Report) bool {
-	a := p.attempts[id]
-	if a == nil || a.Status.Done() {
-		return false
+// Update applies news of an unfinished attempt. It reports whether there is such an
+// attempt, and whether the news has changed the memory size of its task.
+func (l *Ledger) Update(now time.Time, id types.TaskID, report Report) (applied, resized bool) {
+	e := l.entries[id]
+	if e == nil || e.Status.Done() {
+		return false, false
 	}
-	result := report.TaskResult
-	result.ExecutorID = cmp.Or(result.ExecutorID, a.ExecutorID)
-	if result.Status == types.TaskFailure && slices.Contains(a.SkipExitCodes, result.ExitCode) {
+	result := interpret(now, e.Task, report.TaskResult)
+	if result == e.TaskResult {
+		return true, false
+	}
+	e.TaskResult = result
+	e.ReusedFrom = report.ReusedFrom
+	e.ReuseKey = cmp.Or(report.ReuseKey, e.ReuseKey)
+	l.parts.Changes.AddTask(e.Task)
+	if !e.Status.Done() {
+		return true, false
+	}
+	l.countUnfinished(e, -1)
+	if e.Reason == types.ReasonQuota {
+		l.withdraw(now, e)
+	} else {
+		// This comes first, because it can turn a mishap into a failure.
+		resized = l.learnMemory(e)
+		l.changed(now, e)
+	}
+	l.forgetIfUnused(e)
+	return true, resized
+}
+
+// interpret completes what an executor has reported of a task, and applies its skip_exit_codes.
+func interpret(now time.Time, task *types.Task, result types.TaskResult) types.TaskResult {
+	result.ExecutorID = cmp.Or(result.ExecutorID, task.ExecutorID)
+	if result.Status == types.TaskFailure && slices.Contains(task.SkipExitCodes, result.ExitCode) {
 		result.Status, result.Reason, result.Permanent = types.TaskMishap, types.ReasonSkipped, true
 		result.Detail = fmt.Sprintf("exit code %d says that this commit cannot be tested", result.ExitCode)
 	}
 	if result.Status.Done() && result.Finished.IsZero() {
 		result.Finished = now
 	}
-	if result == a.TaskResult {
-		return true
-	}
-	a.TaskResult, a.ReusedFrom, a.ReuseKey = result, report.ReusedFrom, cmp.Or(report.ReuseKey, a.ReuseKey)
-	p.changes.task(a.Task)
-	if !a.Status.Done() {
-		return true
-	}
-	if p.count(a, -1); a.Reason == types.ReasonQuota {
-		p.withdraw(now, a)
-	} else {
-		p.learnMemory(a)
-		p.attemptChanged(now, a)
-	}
-	p.forgetIfUnused(a)
-	return true
+	return result
 }
 
-// Forgive has a mishap draw on no budget, since its cause has been mended.
-func (p *Planner) Forgive(now time.Time, id types.TaskID) {
-	if a := p.attempts[id]; a != nil && a.Status == types.TaskMishap && !a.forgiven {
-		a.forgiven = true
-		p.attemptChanged(now, a)
-	}
-}
-
-// Refund turns a task's failure into a mishap that says nothing of its commit, and draws on no budget.
-func (p *Planner) Refund(now time.Time, id types.TaskID) {
-	if a := p.attempts[id]; a != nil && a.didNotSucceed() && a.Reason != types.ReasonBadMachine {
-		a.Detail = fmt.Sprintf("it ended as %s (%s) on a machine whose tasks pass elsewhere", a.Status, a.Reason)
-		a.Status, a.Reason, a.Permanent = types.TaskMishap, types.ReasonBadMachine, false
-		p.changes.task(a.Task)
-		p.attemptChanged(now, a)
-	}
-}
-
-// LoseOutputs notes that a success's outputs are gone. It runs again once something needs them.
-func (p *Planner) LoseOutputs(now time.Time, id types.TaskID) {
-	if a := p.attempts[id]; a != nil && a.Status == types.TaskSuccess && !a.OutputsLost {
-		a.OutputsLost = true
-		p.changes.task(a.Task)
-		p.attemptChanged(now, a)
-	}
-}
-
-// Restore takes over stored records: all tasks and regular jobs of commits that
-// SetHistory added, all tasks of a job given to AddJob, unfinished tasks, and
-// the tasks of commits that a force push removed. Known records are ignored.
-func (p *Planner) Restore(now time.Time, records Records) {
-	maps.Copy(p.streaks, records.Streaks)
-	if maps.Copy(p.sizes, records.Sizes); len(records.Sizes) > 0 {
-		p.reshape()
-	}
-	var linked []*attempt
-	for _, task := range records.Tasks {
-		a := p.attempts[task.ID]
-		if a == nil {
-			a = &attempt{Task: task, forgiven: task.Created.Before(p.settings.ForgiveBefore) && task.Reason != types.ReasonSkipped && task.Status.Done()}
-			p.attempts[task.ID] = a
-			if !a.Status.Done() {
-				p.count(a, 1)
-			}
-		}
-		if p.link(a) {
-			linked = append(linked, a)
-		}
-		if r := p.repos[a.Repo]; r != nil && a.commit != nil {
-			p.claim(r, a)
-		} else if r != nil {
-			p.disown(r, a)
-		}
-		p.forgetIfUnused(a)
-	}
-	for _, a := range linked {
-		p.tally(a)
-	}
-	p.restoreJobs(now, records.Jobs)
-	settled := map[*request]bool{nil: true}
-	for _, a := range linked {
-		if !settled[a.request] {
-			settled[a.request] = true
-			p.settleRequest(now, a.request)
-		}
-	}
-}
-
-// link attaches an attempt to its commit and its request, and reports whether that is new.
-func (p *Planner) link(a *attempt) (linked bool) {
-	if a.Discarded {
+func (l *Ledger) learnMemory(e *entry) (resized bool) {
+	if e.definition == nil {
 		return false
 	}
-	if c := p.commitOf(a.RepoState); c != nil && a.commit == nil && c.task(a.Name) != nil {
-		t := c.task(a.Name)
-		if a.request == nil && (t.Definition != a.Definition || a.Created.Before(p.settings.IgnoreBefore)) {
-			a.Discarded, a.Blamelist = true, nil
-			p.changes.task(a.Task)
-			return false
-		}
-		a.spec, a.commit, linked = t, c, true
-		c.add(a)
+	outcome := memory.Outcome{Task: e.Task, Definition: e.definition, Capped: e.capped}
+	if e.commit != nil {
+		outcome.AfterOutOfMemory = e.commit.Runs(e.definition).RanOutOfMemory()
+		outcome.Recent = e.Purpose == types.PurposeCover || e.commit.Head
 	}
-	if r := p.requests[requestKey{a.RepoState, a.ForcedJob}]; r != nil && a.request == nil && r.task(a.Name) != nil {
-		a.spec, a.request, linked = r.task(a.Name), r, true
-		r.add(a)
-	}
-	return linked
+	return l.parts.Sizes.Learn(outcome)
 }
 
-// commitOf returns the commit of the history that a state without a patch is at, or nil.
-func (p *Planner) commitOf(state types.RepoState) *commit {
-	if r := p.repos[state.Repo]; r != nil && !state.IsTry() {
-		return r.byID[state.Commit]
+// withdraw undoes the start of an attempt that a quota has refused. It then costs
+// no attempt, is no part of a streak, and stands for no commit.
+func (l *Ledger) withdraw(now time.Time, e *entry) {
+	e.Discarded = true
+	l.parts.Streaks.Undo(e.step)
+	if e.request != nil {
+		e.request.Remove(e.definition, &e.Attempt)
 	}
-	return nil
+	if e.commit != nil {
+		e.commit.Remove(e.definition, &e.Attempt)
+	}
+	l.changed(now, e)
+	e.commit, e.request = nil, nil
 }
 
-// Resume returns what is needed to trigger an unfinished task again, if the planner still knows it.
-func (p *Planner) Resume(id types.TaskID) (Start, bool) {
-	a := p.attempts[id]
-	if a == nil || a.commit == nil && a.request == nil {
-		return Start{}, false
-	}
-	start := Start{Task: a.Task, Spec: a.spec}
-	for _, parentID := range a.Parents {
-		parent := p.attempts[parentID]
-		if parent == nil {
-			return Start{}, false
-		}
-		start.Parents = append(start.Parents, parent.Task)
-	}
-	return start, true
-}
-
-// count adds an unfinished task to the totals, or takes it out.
-func (p *Planner) count(a *attempt, delta int) {
-	pool := p.pool(a.Pool)
-	pool.active += delta
-	if a.Purpose == types.PurposeSearch {
-		pool.searching += delta
-	}
-	if !a.IsTry() {
-		r := p.repo(a.Repo)
-		if r.running[a.Name] += delta; r.running[a.Name] == 0 {
-			delete(r.running, a.Name)
-		}
-		p.markStale(r.series[a.Name])
+// Forgive stops a mishap from counting against its task's budget.
+func (l *Ledger) Forgive(now time.Time, id types.TaskID) {
+	if e := l.entries[id]; e != nil && e.Status == types.TaskMishap && !e.Forgiven {
+		e.Forgiven = true
+		l.changed(now, e)
 	}
 }
 
-func (p *Planner) forgetIfUnused(a *attempt) {
-	if a.Status.Done() && a.commit == nil && a.request == nil {
-		delete(p.attempts, a.ID)
+// Refund turns an attempt that did not succeed into a mishap of a bad machine.
+func (l *Ledger) Refund(now time.Time, id types.TaskID) {
+	if e := l.entries[id]; e != nil && e.DidNotSucceed() && e.Reason != types.ReasonBadMachine {
+		e.Detail = fmt.Sprintf("it ended as %s (%s) on a machine whose tasks pass elsewhere", e.Status, e.Reason)
+		e.Status, e.Reason, e.Permanent = types.TaskMishap, types.ReasonBadMachine, false
+		l.parts.Changes.AddTask(e.Task)
+		l.changed(now, e)
 	}
 }
 
-func (p *Planner) attemptChanged(now time.Time, a *attempt) {
-	p.tally(a)
-	if a.commit != nil {
-		p.settleJobsOf(now, a)
-	}
-	if a.request != nil {
-		p.settleRequest(now, a.request)
+// LoseOutputs notes that the outputs of a success are gone.
+func (l *Ledger) LoseOutputs(now time.Time, id types.TaskID) {
+	if e := l.entries[id]; e != nil && e.Status == types.TaskSuccess && !e.OutputsLost {
+		e.OutputsLost = true
+		l.parts.Changes.AddTask(e.Task)
+		l.changed(now, e)
 	}
 }
 
-// tally sums up the attempt's cells again, and marks all that can depend on them.
-func (p *Planner) tally(a *attempt) {
-	if a.request != nil {
-		a.request.tally(a.spec)
-		p.markRequestStale(a.request)
-	}
-	c := a.commit
-	if c == nil {
-		return
-	}
-	c.tally(a.spec)
-	own := c.graph.series[a.spec.Index]
-	p.markStale(own)
-	if a.Status == types.TaskSuccess {
-		for _, dependant := range a.spec.NeededBy {
-			p.markStale(c.graph.series[dependant.Index])
+// Cancel marks unfinished attempts as canceled. It returns the records of those that were not marked before.
+func (l *Ledger) Cancel(attempts []*scope.Attempt, by types.Actor) (marked []*types.Task) {
+	for _, a := range attempts {
+		if a.CanceledBy == "" {
+			a.CanceledBy = by
+			l.parts.Changes.AddTask(a.Task)
+			marked = append(marked, a.Task)
 		}
 	}
-	if len(own.repo.watchers) == 0 || len(a.spec.NeededBy) == 0 {
-		return
+	return marked
+}
+
+// CancelLeftover marks an unfinished attempt as canceled if it was started for a
+// request, and no unfinished job needs it. It reports whether it did.
+func (l *Ledger) CancelLeftover(id types.TaskID, by types.Actor) bool {
+	e := l.entries[id]
+	if e == nil || e.Purpose != types.PurposeRequest || e.Status.Done() {
+		return false
 	}
-	seen := make([]bool, len(c.cells))
-	for stack := slices.Clone(a.spec.NeededBy); len(stack) > 0; {
-		t := stack[len(stack)-1]
-		if stack = stack[:len(stack)-1]; seen[t.Index] {
-			continue
-		}
-		seen[t.Index], stack = true, append(stack, t.NeededBy...)
-		if s := c.graph.series[t.Index]; own.repo.watchers[s] {
-			p.markStale(s)
+	if e.request != nil && e.request.Needs(e.definition) {
+		return false
+	}
+	marked := l.Cancel([]*scope.Attempt{&e.Attempt}, by)
+	return len(marked) > 0
+}
+
+// UnlinkCommits takes the attempts whose commits have left the window.
+func (l *Ledger) UnlinkCommits(orphans []*scope.Attempt) {
+	for _, a := range orphans {
+		e := l.entries[a.ID]
+		e.commit = nil
+		l.forgetIfUnused(e)
+	}
+}
+
+// UnlinkRequests takes the requests that have finished.
+func (l *Ledger) UnlinkRequests(finished []*request.Request) {
+	for _, r := range finished {
+		for a := range r.Attempts() {
+			e := l.entries[a.ID]
+			e.request = nil
+			l.forgetIfUnused(e)
 		}
 	}
 }
 
-// start makes the record of a chosen candidate.
-func (p *Planner) start(c *candidate) Start {
-	s, t := c.scope, c.task
-	task := &types.Task{
-		ID:            p.settings.NewID(),
-		TaskKey:       types.TaskKey{RepoState: s.state, Name: t.Name, ForcedJob: s.forcedJob},
-		Purpose:       c.purpose,
-		Score:         p.scoreOf(c),
-		Pool:          t.Dimensions.Pool(),
-		Resources:     c.shape().key.resources,
-		Created:       p.now,
-		Definition:    t.Definition,
-		SkipExitCodes: t.SkipExitCodes,
-		TaskResult:    types.TaskResult{Status: types.TaskPending},
+func (l *Ledger) forgetIfUnused(e *entry) {
+	if e.Status.Done() && !e.isLinked() {
+		delete(l.entries, e.ID)
 	}
-	if last := s.runsOf(t).last; last != nil {
-		task.Attempt, task.RetryOf = last.Attempt+1, last.ID
-	}
-	start := Start{Task: task, Spec: t}
-	for _, earlier := range s.runsOf(t).attempts {
-		if earlier.BlamesMachine() && !earlier.Started.IsZero() {
-			start.Failures = append(start.Failures, types.Failure{Task: earlier.ID, Machine: earlier.Machine})
-		}
-	}
-	for _, need := range t.Needs {
-		parent := s.runsOf(need).result
-		task.Parents, start.Parents = append(task.Parents, parent.ID), append(start.Parents, parent.Task)
-	}
-	start.Due = p.dueSince(c)
-	a := &attempt{Task: task, request: c.request, spec: t}
-	if most := c.shape().pool.maxMemory; most > 0 {
-		a.capped = task.Resources.MemoryBytes >= most
-	}
-	if c.request != nil {
-		c.request.add(a)
-	}
-	if at := p.commitOf(s.state); at != nil && at.task(t.Name) != nil {
-		a.commit = at
-		at.add(a)
-	}
-	p.attempts[task.ID] = a
-	p.changes.task(task)
-	p.count(a, 1)
-	if a.commit != nil {
-		p.takeBlamelist(a)
-	}
-	p.attemptChanged(p.now, a)
-	start.Scored = task.Blamelist
-	return start
 }
 
-func (p *Planner) dueSince(c *candidate) time.Time {
-	due := c.time
-	if c.request == nil {
-		due = c.scope.commit.seen
+// countUnfinished adds an attempt to the totals of unfinished ones, or with a delta of -1 takes it out.
+func (l *Ledger) countUnfinished(e *entry, delta int) {
+	l.parts.Pools.Pool(e.Pool).CountUnfinished(e.Purpose, delta)
+	if !e.IsTry() {
+		l.parts.Windows.Repo(e.Repo).CountUnfinished(e.Name, delta)
 	}
-	waitFor := func(a *attempt) {
-		if a != nil && a.Finished.After(due) {
-			due = a.Finished
-		}
+}
+
+// changed brings everything that is derived from an attempt up to date.
+func (l *Ledger) changed(now time.Time, e *entry) {
+	e.recount()
+	if e.commit != nil {
+		e.commit.SettleJobsOf(now, e.definition)
 	}
-	waitFor(c.scope.runsOf(c.task).last)
-	for _, need := range c.task.Needs {
-		waitFor(c.scope.runsOf(need).result)
+	if e.request != nil {
+		e.request.Settle(now)
 	}
-	if due.After(p.now) { // by an executor's clock
-		return p.now
+}
+
+// recount sums up the attempt's task again in its scopes, and marks stale all that can depend on it.
+func (e *entry) recount() {
+	if e.request != nil {
+		e.request.Recount(e.definition)
+		e.request.MarkStale()
 	}
-	return due
+	if e.commit != nil {
+		e.commit.Recount(e.definition)
+		e.commit.TasksFile().MarkAffectedStale(e.definition, e.Status == types.TaskSuccess)
+	}
 }

@@ -1,89 +1,167 @@
-package planner
+// Package match places the tasks of one round on the free machines.
+//
+// The caller offers tasks from the most valuable to the least. Giving each the
+// first machine that fits would be wrong: a general task could take the only
+// machine with a GPU, and leave a later task that needs one waiting while a
+// plain machine idles. So a task that finds no room may move earlier tasks to
+// other machines. This is the search for an augmenting path in bipartite
+// matching, which Matcher.assign explains.
+//
+// # Invariant
+//
+// A task that has been placed stays placed, on a machine that meets its
+// requirements and has room for it. A search for a path either ends with every
+// moved task on a new machine, or undoes all its moves. A later task therefore
+// never pushes out an earlier, more valuable one. Which machine a task gets is
+// final only when the caller stops placing.
+//
+// Where machines count only tasks and none is reserved, Place fails only if no
+// assignment at all could hold the new task together with the earlier ones.
+// Offering tasks in order of value then gives the most valuable set that can
+// run. Where machines count CPU and memory the problem is bin packing, which is
+// NP-hard. There the matcher always uses room that is free as things stand, and
+// tries swapping one task for one other, but it may miss a cleverer packing.
+//
+// A large task could wait for ever on a machine where small ones keep taking
+// each bit of room that comes free. Reserve prevents that, by closing one machine
+// to the tasks that are offered later.
+package match
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"strings"
 
 	"github.com/scheduler/scheduler/types"
 )
 
-// matcher places one round's tasks on its free machines. A task that finds no
-// room may move earlier ones to other machines, but never pushes one out.
-type matcher struct {
+// Matcher holds the placements of one round.
+type Matcher struct {
+	// machines are in the order in which they are given out.
 	machines []*machine
-	// having lists, for each dimension, the indexes of the machines with it.
-	having map[types.Dimension][]int
-	groups map[shapeKey]*group
+	// byDimension lists, for each dimension, the indexes of the machines that have it, in rising order.
+	byDimension map[types.Dimension][]int
+	groups      map[Key]*Group
 	// open counts the machines that can take another task.
 	open int
-	// packs is set if some machine counts resources, not just tasks.
-	packs bool
-	visit int
+	// countsResources is set if some machine limits CPU or memory, and not just the number of tasks.
+	countsResources bool
+	// search numbers the calls of Place, so that each can mark the groups that it has visited.
+	search int
+	// lastKinded is the machine whose kind was worked out last.
+	lastKinded *machine
 }
 
+// machine is the matcher's copy of a free machine. Its Used includes the tasks placed on it.
 type machine struct {
 	types.Machine
-	placed []*placement
-	// reserved machines are left to drain for a large task.
+	placed []*Placement
+	// reserved is set if the machine is left to drain for a large task.
 	reserved bool
-	// kind is empty until it is asked for.
+	// kind is empty until kindOf has worked it out.
 	kind types.MachineKind
 }
 
 func (m *machine) isOpen() bool { return !m.reserved && m.HasRoom() }
 
-// group is the machines on which tasks of one shape can run.
-type group struct {
+// Group is the machines that can run the tasks with some requirements, once they have room.
+type Group struct {
 	resources types.Resources
 	machines  []*machine
-	// full counts the machines at the front that are known to have no room for one more.
-	full  int
-	visit int
+	// full counts the machines at the front of the list that are known to have no
+	// room for such a task. Skipping them keeps a round from taking quadratic time.
+	full int
+	// visitedBy is the number of the last search that visited the group.
+	visitedBy int
 }
 
-// placement is where a task is to run. It may change until the round ends.
-type placement struct {
-	group   *group
+// IsEmpty reports whether no free machine could ever run such a task.
+func (g *Group) IsEmpty() bool { return len(g.machines) == 0 }
+
+// Machines yields the group's machines. The caller must not change them.
+func (g *Group) Machines() iter.Seq[*types.Machine] { return each(g.machines) }
+
+// Placement is where one task is to run.
+type Placement struct {
+	group   *Group
 	machine *machine
 }
 
-func newMatcher(free []types.Machine) *matcher {
-	m := &matcher{having: make(map[types.Dimension][]int, len(free)), groups: map[shapeKey]*group{}, machines: make([]*machine, len(free))}
-	all := make([]machine, len(free))
-	for i := range free {
-		all[i].Machine, m.machines[i] = free[i], &all[i]
+// Machine returns the task's machine. Placing a later task may change it.
+func (p *Placement) Machine() *types.Machine { return &p.machine.Machine }
+
+// New returns a Matcher for some free machines. It works on copies of them.
+func New(free []types.Machine) *Matcher {
+	m := &Matcher{
+		machines:    make([]*machine, len(free)),
+		byDimension: make(map[types.Dimension][]int, len(free)),
+		groups:      map[Key]*Group{},
 	}
-	// Plain machines come first, so that special ones stay free for later rounds.
+	copies := make([]machine, len(free))
+	for i := range free {
+		copies[i].Machine = free[i]
+		m.machines[i] = &copies[i]
+	}
+	// Machines with few dimensions come first, so that special ones stay free for later rounds.
 	slices.SortFunc(m.machines, func(a, b *machine) int {
 		return cmp.Or(cmp.Compare(len(a.Dimensions), len(b.Dimensions)), strings.Compare(string(a.ID), string(b.ID)))
 	})
 	for i, machine := range m.machines {
 		for _, d := range machine.Dimensions {
-			if list := m.having[d]; len(list) == 0 || list[len(list)-1] != i {
-				m.having[d] = append(list, i)
+			if list := m.byDimension[d]; len(list) == 0 || list[len(list)-1] != i {
+				m.byDimension[d] = append(list, i)
 			}
 		}
 		if machine.isOpen() {
 			m.open++
 		}
-		m.packs = m.packs || machine.Capacity.Resources != types.Resources{}
+		if machine.Capacity.Resources != (types.Resources{}) {
+			m.countsResources = true
+		}
 	}
 	return m
 }
 
-func (m *matcher) groupOf(s *shape) *group {
-	if g := m.groups[s.key]; g != nil {
-		return g
+// HasRoom reports whether some machine can take another task.
+func (m *Matcher) HasRoom() bool { return m.open > 0 }
+
+// Machines yields all machines, with the tasks placed so far counted as used. The caller must not change them.
+func (m *Matcher) Machines() iter.Seq[*types.Machine] { return each(m.machines) }
+
+func each(machines []*machine) iter.Seq[*types.Machine] {
+	return func(yield func(*types.Machine) bool) {
+		for _, m := range machines {
+			if !yield(&m.Machine) {
+				return
+			}
+		}
 	}
-	// Only the machines that have its rarest dimension are looked at.
-	lists := make([][]int, len(s.alternatives))
-	for i, alternatives := range s.alternatives {
-		lists[i] = m.havingOneOf(alternatives)
+}
+
+// GroupOf returns the machines that meet some requirements. Equal requirements get the same Group.
+func (m *Matcher) GroupOf(r *Requirements) *Group {
+	g := m.groups[r.key]
+	if g == nil {
+		g = &Group{resources: r.key.resources, machines: m.meeting(r)}
+		m.groups[r.key] = g
+	}
+	return g
+}
+
+// meeting intersects the lists of the machines that have each dimension. It goes
+// through the shortest list and looks each machine up in the others, so that a
+// rare dimension spares it most of a large pool.
+func (m *Matcher) meeting(r *Requirements) (machines []*machine) {
+	if len(r.alternatives) == 0 {
+		return slices.DeleteFunc(slices.Clone(m.machines), func(x *machine) bool { return !x.CanEverHold(r.key.resources) })
+	}
+	lists := make([][]int, 0, 8) // a constant capacity keeps it off the heap
+	for _, alternatives := range r.alternatives {
+		lists = append(lists, m.havingOneOf(alternatives))
 	}
 	slices.SortFunc(lists, func(a, b []int) int { return len(a) - len(b) })
-	g := &group{resources: s.key.resources}
-	consider := func(i int) {
+	for _, i := range lists[0] {
 		lacks := func(list []int) bool {
 			if len(list) == len(m.machines) {
 				return false
@@ -91,48 +169,48 @@ func (m *matcher) groupOf(s *shape) *group {
 			_, found := slices.BinarySearch(list, i)
 			return !found
 		}
-		if m.machines[i].CanEverHold(g.resources) && !slices.ContainsFunc(lists[min(1, len(lists)):], lacks) {
-			g.machines = append(g.machines, m.machines[i])
+		if m.machines[i].CanEverHold(r.key.resources) && !slices.ContainsFunc(lists[1:], lacks) {
+			machines = append(machines, m.machines[i])
 		}
 	}
-	if len(lists) > 0 {
-		for _, i := range lists[0] {
-			consider(i)
-		}
-	} else {
-		for i := range m.machines {
-			consider(i)
-		}
-	}
-	m.groups[s.key] = g
-	return g
+	return machines
 }
 
-func (m *matcher) havingOneOf(alternatives types.Dimensions) (indexes []int) {
+// havingOneOf returns, in rising order, the indexes of the machines that have one of some dimensions.
+func (m *Matcher) havingOneOf(alternatives types.Dimensions) (indexes []int) {
 	if len(alternatives) == 1 {
-		return m.having[alternatives[0]]
+		return m.byDimension[alternatives[0]]
 	}
 	for _, d := range alternatives {
-		indexes = append(indexes, m.having[d]...)
+		indexes = append(indexes, m.byDimension[d]...)
 	}
 	slices.Sort(indexes)
 	return slices.Compact(indexes)
 }
 
-// place finds room for a task, or returns nil.
-func (m *matcher) place(g *group) *placement {
-	m.visit++
-	p := &placement{group: g}
-	if !m.settle(p) {
+// Place finds room for a task on one of a group's machines. It returns nil if there is none.
+func (m *Matcher) Place(g *Group) *Placement {
+	m.search++
+	p := &Placement{group: g}
+	if !m.assign(p) {
 		return nil
 	}
 	return p
 }
 
-// settle puts a placement that has no machine on one, along an augmenting path if need be.
-func (m *matcher) settle(p *placement) bool {
+// assign finds a machine for a placement that has none, and reports whether it did.
+//
+// It first looks for a machine with room. Failing that, it tries each task on the
+// group's machines in turn: it puts the new task in that one's place, and calls
+// itself to find another machine for the task that it displaced. If that fails it
+// swaps the two back.
+//
+// One search visits each group only once. Tasks of one group can use the same
+// machines, so if one of them cannot be moved then neither can another. This
+// bounds the depth by the number of groups, however many tasks there are.
+func (m *Matcher) assign(p *Placement) bool {
 	g := p.group
-	g.visit = m.visit
+	g.visitedBy = m.search
 	for ; g.full < len(g.machines); g.full++ {
 		if to := g.machines[g.full]; !to.reserved && to.Holds(g.resources) > 0 {
 			m.put(p, to)
@@ -142,21 +220,22 @@ func (m *matcher) settle(p *placement) bool {
 	for _, to := range g.machines {
 		for i := 0; i < len(to.placed) && !to.reserved; i++ {
 			other := to.placed[i]
-			if other.group.visit == m.visit {
+			if other.group.visitedBy == m.search {
 				continue
 			}
-			// Swap first, so that the room is not taken by a move further along the path.
-			m.lift(other)
+			// The swap comes before the recursion, or a move further along the path could take the room.
+			m.remove(other)
 			if to.Holds(g.resources) > 0 {
 				m.put(p, to)
-				if m.settle(other) {
-					m.reopen(other, p)
+				if m.assign(other) {
+					m.recheckAfterSwap(other, p)
 					return true
 				}
-				m.lift(p)
-				// The failed path saw the machine with the wrong task on it.
-				m.reopen(other, p)
+				m.remove(p)
+				// The failed path saw this machine with the wrong task on it.
+				m.recheckAfterSwap(other, p)
 			}
+			// The displaced task goes back to its old index, so that this loop sees each task once.
 			m.put(other, to)
 			last := len(to.placed) - 1
 			copy(to.placed[i+1:], to.placed[i:last])
@@ -166,55 +245,62 @@ func (m *matcher) settle(p *placement) bool {
 	return false
 }
 
-// reopen has all groups look at their machines again, if swapping two tasks changed what is left on one.
-func (m *matcher) reopen(a, b *placement) {
-	if a.group.resources != b.group.resources && m.packs {
+// recheckAfterSwap makes every group forget which of its machines are full, if
+// two tasks that were swapped differ in size. The swap may have freed some room.
+func (m *Matcher) recheckAfterSwap(a, b *Placement) {
+	if a.group.resources != b.group.resources && m.countsResources {
 		for _, g := range m.groups {
 			g.full = 0
 		}
 	}
 }
 
-func (m *matcher) put(p *placement, to *machine) {
-	m.change(to, func() { to.Take(p.group.resources) })
-	p.machine, to.placed = to, append(to.placed, p)
+func (m *Matcher) put(p *Placement, to *machine) {
+	m.update(to, func() { to.Take(p.group.resources) })
+	p.machine = to
+	to.placed = append(to.placed, p)
 }
 
-func (m *matcher) lift(p *placement) {
+func (m *Matcher) remove(p *Placement) {
 	from := p.machine
-	m.change(from, func() { from.Release(p.group.resources) })
-	p.machine, from.placed = nil, slices.DeleteFunc(from.placed, func(other *placement) bool { return other == p })
+	m.update(from, func() { from.Release(p.group.resources) })
+	p.machine = nil
+	from.placed = slices.DeleteFunc(from.placed, func(other *Placement) bool { return other == p })
 }
 
-func (m *matcher) change(machine *machine, apply func()) {
+// update applies a change to a machine, and keeps the count of open machines right.
+func (m *Matcher) update(machine *machine, change func()) {
 	if machine.isOpen() {
 		m.open--
 	}
-	apply()
+	change()
 	if machine.isOpen() {
 		m.open++
 	}
 }
 
-// reserve keeps lower-ranked tasks off the emptiest of the machines, so that a
-// task which fits on none now will fit once that one has drained.
-func (m *matcher) reserve(machines []*machine) {
+// Reserve is for a task that Place found no room for. It keeps later tasks off
+// the emptiest machine of the group, so that the task will fit once that machine
+// has drained. It does nothing if one of them is already reserved.
+func (m *Matcher) Reserve(g *Group) { m.reserveOneOf(g.machines) }
+
+func (m *Matcher) reserveOneOf(machines []*machine) {
 	var emptiest *machine
 	for _, x := range machines {
 		if x.reserved {
 			return
 		}
-		if x.HasRoom() && (emptiest == nil || load(x) < load(emptiest)) {
+		if x.HasRoom() && (emptiest == nil || x.load() < emptiest.load()) {
 			emptiest = x
 		}
 	}
 	if emptiest != nil {
-		m.change(emptiest, func() { emptiest.reserved = true })
+		m.update(emptiest, func() { emptiest.reserved = true })
 	}
 }
 
-// load is the largest used share of a machine's resources.
-func load(m *machine) float64 {
+// load is the used share of the machine's CPU or of its memory, whichever is larger.
+func (m *machine) load() float64 {
 	share := func(used, capacity int64) float64 {
 		if capacity == 0 {
 			return 0

@@ -1,177 +1,218 @@
-package planner
+// Package memory learns how much memory each task needs.
+//
+// A task that runs out of memory is tried again with more, as its pool's
+// memory_retry says. The larger size then holds at every commit of the repository
+// that states the same amount, so that each commit does not have to fail first.
+// If more memory does not help, the size goes back to the last one that worked.
+// If the task stays well below its size for some time, it shrinks again. The
+// attempts of a try job teach nothing, because a patch is not the repository.
+//
+// A task never gets less than it states, and never grows past what the policy,
+// the pool's largest fitting machine and the pool's cap allow. These limits can
+// change, so they are applied each time that a size is turned into a shape.
+package memory
 
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
-	"slices"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/scheduler/scheduler/internal/core/planner/changeset"
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
-// A task that runs out of memory gets more, at every commit that states the same amount. Only a try job's keeps that to itself.
-// If more does not help, the size goes back to the last that has worked.
-
+// A task shrinks to the next size down after passesToShrink passes in a row, each
+// with a peak of at most shrinkShare of that size.
 const (
-	// calmPasses in a row, each with a peak of at most calmShare of the next size down, bring a task down to that.
-	calmPasses = 5
-	calmShare  = 0.8
+	passesToShrink = 5
+	shrinkShare    = 0.8
 )
 
-func sizeKey(name types.Repo, t *spec.Task) string {
-	return fmt.Sprintf("%s\n%s\n%d", name, t.Name, t.Resources.MemoryBytes)
+// Sizes holds the sizes that tasks have grown to.
+type Sizes struct {
+	policies map[types.Pool]spec.MemoryRetry
+	// grown has an entry, under its sizeKey, only for a task that has grown.
+	grown   types.Sizes
+	pools   *pools.Registry
+	changes *changeset.Set
 }
 
-func (p *Planner) memoryRetry(t *spec.Task) spec.MemoryRetry {
-	return p.settings.Memory[t.Dimensions.Pool()]
+// New returns Sizes in which no task has grown. Tasks of a pool without a policy never grow.
+func New(policies map[types.Pool]spec.MemoryRetry, registry *pools.Registry, changes *changeset.Set) *Sizes {
+	return &Sizes{policies: policies, grown: types.Sizes{}, pools: registry, changes: changes}
 }
 
-// maxMemory returns the most that a task can be given, which is no less than it states.
-func (p *Planner) maxMemory(t *spec.Task) int64 {
-	policy, own := p.memoryRetry(t), p.shapeOf(t.Dimensions, t.Resources)
+// Restore takes over stored sizes.
+func (s *Sizes) Restore(stored types.Sizes) { maps.Copy(s.grown, stored) }
+
+// sizeKey includes the amount that the task states, so that a commit which
+// changes the amount starts afresh. The keys are stored, so their form is fixed.
+func sizeKey(repo types.Repo, t *spec.Task) string {
+	return fmt.Sprintf("%s\n%s\n%d", repo, t.Name, t.Resources.MemoryBytes)
+}
+
+func (s *Sizes) policy(t *spec.Task) spec.MemoryRetry { return s.policies[t.Dimensions.Pool()] }
+
+// Shape returns the shape with which a task of a repository starts at present.
+func (s *Sizes) Shape(repo types.Repo, t *spec.Task) *pools.Shape {
+	if t.Resources.MemoryBytes == 0 || len(s.grown) == 0 {
+		return s.pools.Shape(t.Dimensions, t.Resources)
+	}
+	return s.shapeAt(t, s.grown[sizeKey(repo, t)].MemoryBytes)
+}
+
+// ShapeAfter returns the shape for a task that has run out of so many bytes.
+func (s *Sizes) ShapeAfter(t *spec.Task, tooFewBytes int64) *pools.Shape {
+	return s.shapeAt(t, s.policy(t).Next(tooFewBytes))
+}
+
+// Dimensions returns those that a task has at a size. A policy with size classes sends a larger task to other machines.
+func (s *Sizes) Dimensions(t *spec.Task, bytes int64) types.Dimensions {
+	return s.policy(t).DimensionsFor(t, bytes)
+}
+
+// shapeAt returns a task's shape at a size, or at the nearest size that it can have.
+func (s *Sizes) shapeAt(t *spec.Task, bytes int64) *pools.Shape {
+	resources := t.Resources
+	if bytes > resources.MemoryBytes {
+		resources.MemoryBytes = min(bytes, s.limit(t))
+	}
+	return s.pools.Shape(s.Dimensions(t, resources.MemoryBytes), resources)
+}
+
+// limit returns the most bytes that a task can be given, which is no less than it states.
+func (s *Sizes) limit(t *spec.Task) int64 {
+	policy, stated := s.policy(t), s.pools.Shape(t.Dimensions, t.Resources)
 	if policy.Multiplier <= 1 || t.Resources.MemoryBytes == 0 {
 		return t.Resources.MemoryBytes
 	}
+	orUnlimited := func(bytes int64) int64 { return cmp.Or(bytes, math.MaxInt64) }
 	var largest int64
-	for i := range own.pool.machines {
-		if m := &own.pool.machines[i]; own.fits(m) {
-			largest = max(largest, cmp.Or(m.Capacity.MemoryBytes, math.MaxInt64))
+	machines := stated.Pool().Machines()
+	for i := range machines {
+		if m := &machines[i]; stated.Fits(m) {
+			largest = max(largest, orUnlimited(m.Capacity.MemoryBytes))
 		}
 	}
-	return max(t.Resources.MemoryBytes, min(policy.Most(), cmp.Or(largest, math.MaxInt64), cmp.Or(own.pool.maxMemory, math.MaxInt64)))
+	return max(t.Resources.MemoryBytes, min(policy.Most(), orUnlimited(largest), orUnlimited(stated.Pool().MemoryCap())))
 }
 
-// shapeAt returns a task's shape at a size, or as near to it as can be.
-func (p *Planner) shapeAt(t *spec.Task, size int64) *shape {
-	resources := t.Resources
-	if size > resources.MemoryBytes {
-		resources.MemoryBytes = min(size, p.maxMemory(t))
-	}
-	return p.shapeOf(p.memoryRetry(t).DimensionsFor(t, resources.MemoryBytes), resources)
+// Outcome is an attempt that has just ended.
+type Outcome struct {
+	*types.Task
+	Definition *spec.Task
+	// Capped is set if it had all the memory that its pool's cap allowed when it started.
+	Capped bool
+	// AfterOutOfMemory is set if some attempt at the same commit ran out of memory.
+	AfterOutOfMemory bool
+	// Recent is set if it ran at a head, or gave new commits their first result. A
+	// low peak at an older commit proves nothing, since that commit may be from
+	// before the task came to need more.
+	Recent bool
 }
 
-func (p *Planner) shapeIn(r *repo, t *spec.Task) *shape {
-	if t.Resources.MemoryBytes == 0 || len(p.sizes) == 0 {
-		return p.shapeOf(t.Dimensions, t.Resources)
-	}
-	return p.shapeAt(t, p.sizes[sizeKey(r.name, t)].MemoryBytes)
-}
-
-// reshape follows a change in the sizes, or in what the pools can give.
-func (p *Planner) reshape() {
-	changed := false
-	for _, r := range p.repos {
-		for _, g := range r.graphs {
-			for i, t := range g.file.Tasks {
-				if t.Resources.MemoryBytes > 0 {
-					before := g.shapes[i]
-					g.shapes[i] = p.shapeIn(r, t)
-					changed = changed || before != g.shapes[i]
-				}
-			}
+// Learn takes the end of an attempt, and reports whether the task's size has
+// changed. The caller must then ask for its shape again.
+//
+// If the attempt ran out of memory, Learn adds what happens next to its Detail.
+// If it cannot be given more, Learn turns the mishap into a failure.
+func (s *Sizes) Learn(o Outcome) (resized bool) {
+	had := o.Resources.MemoryBytes
+	next := had
+	if o.Reason == types.ReasonOutOfMemory {
+		policy := s.policy(o.Definition)
+		if !o.Capped {
+			next = min(policy.Next(had), s.limit(o.Definition))
+		}
+		o.Detail = describeOutOfMemory(o.Detail, had, next, policy)
+		if next <= had {
+			o.Status = types.TaskFailure
 		}
 	}
-	for _, r := range p.requests {
-		changed = changed || len(r.grown) > 0
+	if o.IsTry() || next <= had && len(s.grown) == 0 {
+		return false
 	}
-	if changed {
-		p.markAllStale()
-	}
-}
-
-// growTry gives a try job's tasks the sizes that follow from its own attempts.
-func (p *Planner) growTry(r *request) {
-	r.grown = nil
-	for a := range r.allAttempts {
-		if a.Reason != types.ReasonOutOfMemory {
-			continue
-		}
-		if next := p.shapeAt(a.spec, p.memoryRetry(a.spec).Next(a.Resources.MemoryBytes)); next.key.resources.MemoryBytes > r.shapeFor(a.spec).key.resources.MemoryBytes {
-			if r.grown == nil {
-				r.grown = map[*spec.Task]*shape{}
-			}
-			r.grown[a.spec] = next
-		}
-	}
-}
-
-// CapMemory notes the most that a pool can give one task, after its executor has refused more. A quota can change, so that ends.
-func (p *Planner) CapMemory(name types.Pool, most int64, until time.Time) {
-	p.pool(name).maxMemory, p.pool(name).cappedUntil = most, until
-	p.reshape()
-}
-
-func (p *Planner) liftCaps() {
-	for _, pool := range p.pools {
-		if pool.maxMemory > 0 && p.now.After(pool.cappedUntil) {
-			pool.maxMemory = 0
-			p.reshape()
-		}
-	}
-}
-
-// learnMemory takes the end of an attempt.
-func (p *Planner) learnMemory(a *attempt) {
-	if a.spec == nil {
-		return
-	}
-	if next := p.nextMemory(a); !a.IsTry() && (next > a.Resources.MemoryBytes || len(p.sizes) > 0) {
-		p.resize(a, next)
-	}
-}
-
-// nextMemory returns what the next attempt gets. One that has run out of the most that it can have is turned into a failure.
-func (p *Planner) nextMemory(a *attempt) int64 {
-	had := a.Resources.MemoryBytes
-	if a.Reason != types.ReasonOutOfMemory {
-		return had
-	}
-	next, policy := had, p.memoryRetry(a.spec)
-	if !a.capped {
-		next = min(policy.Next(had), p.maxMemory(a.spec))
-	}
-	if a.Detail = outOfMemory(a.Detail, had, next, policy); next <= had {
-		a.Status = types.TaskFailure
-	}
-	return next
-}
-
-// resize sets the size with which the task starts from now on.
-func (p *Planner) resize(a *attempt, next int64) {
-	had := a.Resources.MemoryBytes
-	key := sizeKey(a.Repo, a.spec)
-	size, isGrown := p.sizes[key]
+	key := sizeKey(o.Repo, o.Definition)
+	size, hasGrown := s.grown[key]
 	switch {
 	case next > had:
 		size = types.Size{MemoryBytes: max(next, size.MemoryBytes), Worked: size.Worked}
-	case !isGrown:
-	case a.Reason == types.ReasonUnschedulable && had == size.Worked:
-		size = types.Size{}
-	case a.Reason == types.ReasonUnschedulable && had > size.Worked, a.Reason == types.ReasonOutOfMemory:
-		size = types.Size{MemoryBytes: size.Worked, Worked: size.Worked}
-	case a.Status == types.TaskSuccess && a.ReusedFrom == "":
-		if grown := a.hasGrown(); grown && a.capped {
-			size = types.Size{MemoryBytes: had, Worked: had}
-		} else if grown {
-			size.Worked, size.MemoryBytes = max(size.Worked, had), max(size.MemoryBytes, had)
-		}
-		if a.PeakMemoryBytes > 0 {
-			size = p.calmDown(a, size)
-		}
+	case hasGrown:
+		size = s.revise(size, o)
 	}
-	p.setSize(key, size)
+	return s.set(key, size)
 }
 
-// hasGrown reports whether an earlier attempt at the same commit ran out of memory.
-func (a *attempt) hasGrown() bool {
-	return a.commit != nil && slices.ContainsFunc(a.commit.runsOf(a.spec).attempts, func(earlier *attempt) bool { return earlier.Reason == types.ReasonOutOfMemory })
+// revise returns the size of a grown task after an attempt that does not make it
+// grow further. The zero Size stands for the amount that the task states.
+func (s *Sizes) revise(size types.Size, o Outcome) types.Size {
+	had := o.Resources.MemoryBytes
+	switch {
+	case o.Reason == types.ReasonUnschedulable && had == size.Worked:
+		// Even the size that once worked no longer fits anywhere.
+		return types.Size{}
+	case o.Reason == types.ReasonUnschedulable && had > size.Worked, o.Reason == types.ReasonOutOfMemory:
+		// Growing did not help, so other commits should not pay for the larger size.
+		return types.Size{MemoryBytes: size.Worked, Worked: size.Worked}
+	case o.Status != types.TaskSuccess || o.ReusedFrom != "":
+		return size
+	}
+	if o.AfterOutOfMemory && o.Capped {
+		size = types.Size{MemoryBytes: had, Worked: had}
+	} else if o.AfterOutOfMemory {
+		size.Worked = max(size.Worked, had)
+		size.MemoryBytes = max(size.MemoryBytes, had)
+	}
+	if o.PeakMemoryBytes > 0 {
+		size = s.shrink(size, o)
+	}
+	return size
 }
 
-func outOfMemory(evidence string, had, next int64, policy spec.MemoryRetry) string {
+// shrink counts a pass with a low peak, and takes the size one step down after enough of them.
+func (s *Sizes) shrink(size types.Size, o Outcome) types.Size {
+	stated, policy := o.Definition.Resources.MemoryBytes, s.policy(o.Definition)
+	present := min(size.MemoryBytes, s.limit(o.Definition))
+	// The step below the present size is found by growing from the stated one.
+	lower := stated
+	for next := policy.Next(lower); next > lower && next < present; next = policy.Next(lower) {
+		lower = next
+	}
+	switch {
+	case float64(o.PeakMemoryBytes) > shrinkShare*float64(lower):
+		size.Calm = 0
+	case !o.Recent:
+	case size.Calm+1 < passesToShrink:
+		size.Calm++
+	case lower > stated:
+		size = types.Size{MemoryBytes: lower, Worked: min(lower, size.Worked)}
+	default:
+		size = types.Size{}
+	}
+	return size
+}
+
+// set records a size, and reports whether its number of bytes has changed.
+func (s *Sizes) set(key string, size types.Size) (resized bool) {
+	before := s.grown[key]
+	if size == before {
+		return false
+	}
+	s.changes.AddSize(key, size)
+	if size.MemoryBytes == 0 {
+		delete(s.grown, key)
+	} else {
+		s.grown[key] = size
+	}
+	return size.MemoryBytes != before.MemoryBytes
+}
+
+func describeOutOfMemory(evidence string, had, next int64, policy spec.MemoryRetry) string {
 	size := humanize.IBytes(uint64(had))
 	switch {
 	case had == 0:
@@ -184,41 +225,4 @@ func outOfMemory(evidence string, had, next int64, policy spec.MemoryRetry) stri
 		return fmt.Sprintf("%s; %s was too little, and its pool gives no more", evidence, size)
 	}
 	return fmt.Sprintf("%s; %s was too little, and is the most that its pool's machines or quota can give", evidence, size)
-}
-
-// calmDown counts no run at an old commit as calm, since that may be from before the task grew.
-func (p *Planner) calmDown(a *attempt, size types.Size) types.Size {
-	lower, policy, present := a.spec.Resources.MemoryBytes, p.memoryRetry(a.spec), min(size.MemoryBytes, p.maxMemory(a.spec))
-	for next := policy.Next(lower); next > lower && next < present; next = policy.Next(lower) {
-		lower = next
-	}
-	switch {
-	case float64(a.PeakMemoryBytes) > calmShare*float64(lower):
-		size.Calm = 0
-	case a.commit == nil || a.Purpose != types.PurposeCover && !a.commit.Head:
-	case size.Calm+1 < calmPasses:
-		size.Calm++
-	case lower > a.spec.Resources.MemoryBytes:
-		size = types.Size{MemoryBytes: lower, Worked: min(lower, size.Worked)}
-	default:
-		size = types.Size{}
-	}
-	return size
-}
-
-// setSize takes the zero size for the task's own.
-func (p *Planner) setSize(key string, size types.Size) {
-	before := p.sizes[key]
-	if size == before {
-		return
-	}
-	if p.changes.Sizes == nil {
-		p.changes.Sizes = types.Sizes{}
-	}
-	if p.changes.Sizes[key], p.sizes[key] = size, size; size.MemoryBytes == 0 {
-		delete(p.sizes, key)
-	}
-	if size.MemoryBytes != before.MemoryBytes {
-		p.reshape()
-	}
 }

@@ -1,136 +1,183 @@
-package planner
+// Package queue keeps the candidates in order, so that the best one for a machine
+// is found without looking at the rest.
+//
+// There is one heap for each shape and class. It is by shape because tasks of one
+// shape fit the same machines: if the best of them finds no room, none does. It is
+// by class because a heap needs an order that lasts, and the three classes change
+// differently with time:
+//
+//   - Regular scores all decay at one rate, so their order never changes.
+//     score.Decay.Rank gives that order without reference to the present.
+//   - Search scores are constant.
+//   - Requested scores grow at rates of their own, so their order does change.
+//     Rescore must bring such a heap up to the present before it is read.
+//
+// Only the tops of the heaps are compared across classes, by Better, and only
+// that comparison needs the present time.
+package queue
 
 import (
 	"cmp"
 	"container/heap"
-	"math"
+	"maps"
+	"slices"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/planner/score"
 	"github.com/scheduler/scheduler/types"
 )
 
-// class groups the candidates whose order among each other is kept in one queue.
-type class int
-
-const (
-	regularClass class = iota
-	searchClass
-	requestClass
-	classes
-)
-
-// candidate is a task that could start now.
-type candidate struct {
-	scope *scope
-	task  *spec.Task
-	// request is set for a forced or try task.
-	request *request
-	// behalf is the task that the run is for: task itself, or one that depends on it.
-	behalf  types.TaskName
-	purpose types.Purpose
-	class   class
-
-	// score is before decay. A request's grows by hourly for each hour since time.
-	score, hourly float64
-	base          float64
-	// rank orders a class: the logarithm of the decayed score for regular candidates, else the score.
-	rank float64
-	// time is that of the commit, or of the oldest job that waits for a request's task.
-	time     time.Time
-	position int
-
-	queue *queue
-	index int
+// Set holds the queues of all shapes.
+type Set struct {
+	decay score.Decay
+	// now is the time at which scores are worked out.
+	now    time.Time
+	queues map[*pools.Shape]*Queue
 }
 
-// before orders candidates of one class, best first. No two are equal.
-func (c *candidate) before(other *candidate) bool {
-	if c.rank != other.rank {
-		return c.rank > other.rank
+// NewSet returns a Set without candidates.
+func NewSet(decay score.Decay) *Set { return &Set{decay: decay, queues: map[*pools.Shape]*Queue{}} }
+
+// SetTime sets the time at which scores are worked out from here on.
+func (s *Set) SetTime(now time.Time) { s.now = now }
+
+// Of returns the queue of a shape.
+func (s *Set) Of(shape *pools.Shape) *Queue {
+	q := s.queues[shape]
+	if q == nil {
+		q = &Queue{}
+		s.queues[shape] = q
 	}
-	a, b := c.scope.state, other.scope.state
-	return cmp.Or(
-		other.time.Compare(c.time),
-		cmp.Compare(a.Repo, b.Repo),
-		cmp.Compare(other.position, c.position),
-		cmp.Compare(c.task.Name, other.task.Name),
-		cmp.Compare(c.behalf, other.behalf),
-		cmp.Compare(a.Commit, b.Commit),
-		cmp.Compare(a.Patch.Ref, b.Patch.Ref),
-		cmp.Compare(a.Patch.Issue, b.Patch.Issue),
-		cmp.Compare(a.Patch.Patchset, b.Patch.Patchset),
-		cmp.Compare(a.Patch.Server, b.Patch.Server),
-		cmp.Compare(a.Patch.Repo, b.Patch.Repo),
-		cmp.Compare(c.scope.forcedJob, other.scope.forcedJob),
-	) < 0
+	return q
 }
 
-// better returns the candidate that should start first. Either may be nil.
-func (p *Planner) better(a, b *candidate) *candidate {
-	if a == nil || b == nil {
-		return cmp.Or(a, b)
+// KeepShapes drops the queues of all shapes but those given. Their candidates can still be passed to Replace.
+func (s *Set) KeepShapes(used map[*pools.Shape]bool) {
+	maps.DeleteFunc(s.queues, func(shape *pools.Shape, _ *Queue) bool { return !used[shape] })
+}
+
+// Rate makes a new candidate ready to be compared or queued, and returns it.
+func (s *Set) Rate(c *Candidate) *Candidate {
+	switch c.Purpose {
+	case types.PurposeRequest:
+		c.class = Requested
+		c.Score = score.Request(c.Base, c.Priority, s.now.Sub(c.Time))
+		c.rank = c.Score
+	case types.PurposeSearch:
+		c.class, c.rank = Search, c.Score
+	default:
+		c.class, c.rank = Regular, s.decay.Rank(c.Score, c.Time)
 	}
-	if a.class == b.class {
-		if a.before(b) {
-			return a
-		}
+	return c
+}
+
+// Replace takes some queued candidates out of their queues, and puts in some that have been rated.
+func (s *Set) Replace(old, with []*Candidate) {
+	for _, c := range old {
+		heap.Remove(c.heap, c.index)
+	}
+	for _, c := range with {
+		c.heap = &s.Of(c.Shape()).heaps[c.class]
+		heap.Push(c.heap, c)
+	}
+}
+
+// Rescore brings the scores and the order of a queue's requested candidates up to the Set's time.
+func (s *Set) Rescore(q *Queue) {
+	for _, c := range q.heaps[Requested] {
+		s.Rate(c)
+	}
+	heap.Init(&q.heaps[Requested])
+}
+
+// PresentScore returns a candidate's score after decay.
+func (s *Set) PresentScore(c *Candidate) float64 {
+	if c.class != Regular {
+		return c.Score
+	}
+	return s.decay.Apply(c.Score, s.now.Sub(c.Time))
+}
+
+// Better returns the candidate that should start first. Either may be nil, and then loses.
+func (s *Set) Better(a, b *Candidate) *Candidate {
+	switch {
+	case a == nil:
 		return b
-	}
-	rank := func(c *candidate) float64 {
-		if c.class == regularClass {
-			return c.rank
-		}
-		return math.Log(c.score) + p.youth(p.now)
-	}
-	if cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.class, b.class)) > 0 {
+	case b == nil:
+		return a
+	case a.class == b.class && a.before(b):
+		return a
+	case a.class == b.class:
+		return b
+	case cmp.Or(cmp.Compare(s.commonRank(a), s.commonRank(b)), cmp.Compare(a.class, b.class)) > 0:
 		return a
 	}
 	return b
 }
 
-// replace takes a list's candidates out of their queues, and puts in new ones.
-func replace(list *[]*candidate, with []*candidate) {
-	for _, c := range *list {
-		heap.Remove(c.queue, c.index)
+// commonRank puts a candidate of any class on the scale of the regular ones.
+func (s *Set) commonRank(c *Candidate) float64 {
+	if c.class == Regular {
+		return c.rank
 	}
-	for _, c := range with {
-		c.queue = &c.shape().queues[c.class]
-		heap.Push(c.queue, c)
-	}
-	*list = with
+	return s.decay.Rank(c.Score, s.now)
 }
 
-func (c *candidate) shape() *shape { return c.scope.shapeFor(c.task) }
+// Queue holds the candidates of one shape.
+type Queue struct {
+	heaps [classCount]candidateHeap
+}
 
-// queue is a heap with the best candidate on top.
-type queue []*candidate
-
-func (q queue) top() *candidate {
-	if len(q) == 0 {
+// Best returns the best candidate of a class, or nil.
+func (q *Queue) Best(class Class) *Candidate {
+	if len(q.heaps[class]) == 0 {
 		return nil
 	}
-	return q[0]
+	return q.heaps[class][0]
 }
 
-func (q queue) Len() int           { return len(q) }
-func (q queue) Less(i, j int) bool { return q[i].before(q[j]) }
+// Candidates returns those of a class, in no particular order. The caller must not change the slice.
+func (q *Queue) Candidates(class Class) []*Candidate { return q.heaps[class] }
 
-func (q queue) Swap(i, j int) {
-	q[i], q[j] = q[j], q[i]
-	q[i].index, q[j].index = i, j
+// All yields the candidates of all classes, in no particular order.
+func (q *Queue) All(yield func(*Candidate) bool) {
+	for _, h := range q.heaps {
+		for _, c := range h {
+			if !yield(c) {
+				return
+			}
+		}
+	}
 }
 
-func (q *queue) Push(item any) {
-	c := item.(*candidate)
-	c.index = len(*q)
-	*q = append(*q, c)
+// IsEmpty reports whether the queue has no candidate of any class.
+func (q *Queue) IsEmpty() bool {
+	return !slices.ContainsFunc(q.heaps[:], func(h candidateHeap) bool { return len(h) > 0 })
 }
 
-func (q *queue) Pop() any {
-	last := len(*q) - 1
-	c := (*q)[last]
-	(*q)[last] = nil
-	*q = (*q)[:last]
+// candidateHeap implements heap.Interface, with the best candidate on top. Each
+// candidate knows its index, so that it can be removed from the middle.
+type candidateHeap []*Candidate
+
+func (h candidateHeap) Len() int           { return len(h) }
+func (h candidateHeap) Less(i, j int) bool { return h[i].before(h[j]) }
+
+func (h candidateHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].index, h[j].index = i, j
+}
+
+func (h *candidateHeap) Push(item any) {
+	c := item.(*Candidate)
+	c.index = len(*h)
+	*h = append(*h, c)
+}
+
+func (h *candidateHeap) Pop() any {
+	last := len(*h) - 1
+	c := (*h)[last]
+	(*h)[last] = nil
+	*h = (*h)[:last]
 	return c
 }

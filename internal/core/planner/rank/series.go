@@ -1,270 +1,197 @@
-package planner
+package rank
 
 import (
 	"math"
 	"slices"
 
-	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/blamelist"
+	"github.com/scheduler/scheduler/internal/core/planner/catalog"
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/planner/queue"
+	"github.com/scheduler/scheduler/internal/core/planner/score"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
-// scratch is working space, by commit position, for the series at hand.
-type scratch struct {
-	commits []*commit
-	tasks   []*spec.Task
-	owners  []*attempt
-	counts  []int
-	marks   []mark
-	stamps  []int
-	stamp   int
-}
-
-// load returns the series' definition at each commit, with nil where it has none.
-func (w *scratch) load(s *series) []*spec.Task {
-	commits := s.repo.commits
-	if n := len(commits); len(w.tasks) < n {
-		*w = scratch{
-			tasks: make([]*spec.Task, 2*n), owners: make([]*attempt, 2*n),
-			counts: make([]int, 2*n), marks: make([]mark, 2*n), stamps: make([]int, 2*n),
-		}
-	}
-	w.commits = commits
-	var g *graph
-	var t *spec.Task
-	for i, c := range commits {
-		if c.graph != g {
-			g, t = c.graph, c.task(s.name)
-		}
-		w.tasks[i] = t
-	}
-	return w.tasks[:len(commits)]
-}
-
-// count sets counts[c.position] to the number of commits that c reaches through
-// parents of its own group, itself included. Its parents must have been counted.
-func (w *scratch) count(c *commit, inGroup func(*commit) bool) {
-	w.counts[c.position] = 1
-	if i := slices.IndexFunc(c.parents, inGroup); i >= 0 {
-		w.counts[c.position] += w.counts[c.parents[i].position]
-		if len(c.parents) > i+1 {
-			w.counts[c.position] += w.merged(c, c.parents[i], inGroup)
-		}
-	}
-}
-
-// merged counts the commits of the group that a merge reaches, and one of its parents does not.
-func (w *scratch) merged(merge, base *commit, inGroup func(*commit) bool) (count int) {
-	w.stamp += 2
-	added, shared, waiting := w.stamp-1, w.stamp, 0
-	paint := func(from *commit, stamp int) {
-		for _, parent := range from.parents {
-			if old := w.stamps[parent.position]; old < stamp && inGroup(parent) {
-				w.stamps[parent.position] = stamp
-				if stamp == added {
-					waiting++
-				} else if old == added {
-					waiting--
-				}
-			}
-		}
-	}
-	w.stamps[base.position] = shared
-	paint(merge, added)
-	for i := merge.position - 1; waiting > 0; i-- {
-		if w.stamps[i] == added {
-			count, waiting = count+1, waiting-1
-		}
-		if w.stamps[i] >= added {
-			paint(w.commits[i], w.stamps[i])
-		}
-	}
-	return count
-}
-
-// region is the scheduled commits that one task owns, and the best place to split them.
-type region struct {
-	size int
-	best choice
-}
-
-// choice is a run at a commit, with its score before decay.
-type choice struct {
-	at      *commit
+// run is a possible start of a task at a commit. Unlike a candidate, it costs no allocation.
+type run struct {
+	at      *window.Commit
 	task    *spec.Task
 	purpose types.Purpose
-	score   float64
+	// score is before decay.
+	score float64
 }
 
-// rank replaces a series' candidates: its best regular one for each shape, and those of its searches.
-func (p *Planner) rank(s *series) {
-	delete(s.repo.watchers, s)
-	if len(s.suspects) > 0 {
-		s.repo.watchers[s] = true
+// candidate returns the run as a candidate of a series, which has yet to be rated.
+func (r run) candidate(s *catalog.Series) *queue.Candidate {
+	return &queue.Candidate{
+		Scope: &r.at.Scope, Task: r.task, Goal: s.Name(), Purpose: r.purpose,
+		Score: r.score, Time: r.at.Time, Known: r.at.Seen(), Position: r.at.Position(),
 	}
-	var candidates []*candidate
-	if len(s.suspects) > 0 || s.isDueSomewhere() { // a search needs the scratch loaded
-		for _, shape := range p.measureRegions(s) {
-			if c := p.bestRegular(s, shape); c != nil {
-				candidates = append(candidates, c)
-			}
-		}
-	}
-	for _, suspect := range s.suspects {
-		for _, run := range p.nextRuns(s, suspect) {
-			candidates = append(candidates, p.candidateFor(s, run))
-		}
-	}
-	replace(&s.candidates, candidates)
 }
 
-// isDueSomewhere costs far less than ranking, which most series can do without: they wait for a dependency, or are done.
-func (s *series) isDueSomewhere() bool {
-	for _, c := range slices.Backward(s.repo.commits) {
-		if t := c.task(s.name); t != nil && c.Role == history.Scheduled && c.priorities[t.Index] > 0 && (!c.tried || !c.cells[t.Index].isClosed()) && c.due(t) {
+// regularRanker scores the runs that cover, backfill or retry commits. It keeps
+// nothing between calls but working space.
+type regularRanker struct {
+	decay    score.Decay
+	backfill bool
+
+	// survey is of the series at hand.
+	survey blamelist.Survey
+	// bestSplits holds the best run within each blamelist, by the survey's numbers.
+	bestSplits []run
+	// best is the buffer that bestRuns returns.
+	best []run
+}
+
+// bestRuns returns a series' best run for each of its shapes. The slice is valid until the next call.
+func (r *regularRanker) bestRuns(repo *window.Repo, s *catalog.Series) []run {
+	if !isWantedSomewhere(repo, s.Name()) {
+		return nil
+	}
+	repo.Survey(&r.survey, s.Name())
+	r.best = r.best[:0]
+	shapes := make([]*pools.Shape, 0, 4) // a constant capacity keeps it off the heap
+	var previous *spec.Task
+	for i, t := range r.survey.Definitions() {
+		if t == nil || t == previous {
+			continue
+		}
+		previous = t
+		shape := repo.Commits()[i].Shape(t)
+		if slices.Contains(shapes, shape) {
+			continue
+		}
+		shapes = append(shapes, shape)
+		if best := r.bestRun(repo, s, shape); best.at != nil {
+			r.best = append(r.best, best)
+		}
+	}
+	return r.best
+}
+
+// isWantedSomewhere costs far less than a survey, which most series can do
+// without, because they wait for a dependency or have run everywhere.
+func isWantedSomewhere(repo *window.Repo, name types.TaskName) bool {
+	for _, c := range slices.Backward(repo.Commits()) {
+		if t := c.Task(name); t != nil && c.IsWanted(t) {
 			return true
 		}
 	}
 	return false
 }
 
-// measureRegions finds, for each scheduled commit, its owner and the size of
-// the blamelist that a run there would get. It returns the shapes that the series has.
-func (p *Planner) measureRegions(s *series) []*shape {
-	w := &p.scratch
-	tasks := w.load(s)
-	var shapes []*shape
-	var owner *attempt
-	var previous *spec.Task
-	sameOwner := func(c *commit) bool { return tasks[c.position] != nil && w.owners[c.position] == owner }
-	for i, c := range s.repo.commits {
-		if t := tasks[i]; t != nil && (c.Role != history.Scheduled || c.cells[t.Index].isClosed()) {
-			tasks[i] = nil
+// bestRun picks among the surveyed commits where the series has a shape. It returns
+// the zero run if none can start.
+//
+// It picks in two steps: first the best place to split each blamelist, by score
+// alone, and then the best of those, by decayed score. Decay thus says which list
+// is split first, but not where. If it did, the splits of a list that spans many
+// days would hug its newest commit, and stop halving it.
+func (r *regularRanker) bestRun(repo *window.Repo, s *catalog.Series, shape *pools.Shape) (best run) {
+	bestRank := math.Inf(-1)
+	consider := func(next run) {
+		rank := r.decay.Rank(next.score, next.at.Time)
+		if rank > bestRank || rank == bestRank && next.at.Position() > best.at.Position() {
+			best, bestRank = next, rank
 		}
-		t := tasks[i]
+	}
+	r.bestSplits = append(r.bestSplits[:0], make([]run, r.survey.Lists())...)
+	commits := repo.Commits()
+	var file *catalog.File // that of the last commit which had the shape
+	// Going from the newest commit to the oldest gives ties to the newer one. It also
+	// means that a run without an owner can only win by a higher score, since its
+	// commit is no younger. Most runs are thus ruled out before the costlier checks.
+	for i, t := range slices.Backward(r.survey.Definitions()) {
 		if t == nil {
 			continue
 		}
-		if t != previous && !slices.Contains(shapes, c.graph.shapes[t.Index]) {
-			shapes = append(shapes, c.graph.shapes[t.Index])
-		}
-		previous, owner = t, c.cells[t.Index].owner
-		w.owners[i] = owner
-		if owner != nil {
-			owner.region = region{}
-		}
-		w.count(c, sameOwner)
-	}
-	for i, t := range tasks {
-		if t != nil && w.owners[i] != nil {
-			w.owners[i].region.size++
-		}
-	}
-	return shapes
-}
-
-// bestRegular picks among the commits where the series has that shape. Decay
-// ranks one blamelist against another, but has no say in where one is split.
-func (p *Planner) bestRegular(s *series, shape *shape) *candidate {
-	w := &p.scratch
-	var best choice
-	bestRank := math.Inf(-1)
-	weigh := func(run choice) (rank float64, wins bool) {
-		rank = p.rankOf(run)
-		return rank, rank > bestRank || rank == bestRank && run.at.position > best.at.position
-	}
-	var owners []*attempt
-	// Of unowned commits the newest tend to be best, and spare the others the check.
-	for i := len(s.repo.commits) - 1; i >= 0; i-- {
-		c, t, owner := s.repo.commits[i], w.tasks[i], w.owners[i]
-		if t == nil || c.graph.shapes[t.Index] != shape {
+		c := commits[i]
+		if c.TasksFile() != file && c.Shape(t) != shape {
 			continue
 		}
-		run := p.regularChoice(c, t, owner, w.counts[i])
+		file = c.TasksFile()
+		owner, size := r.survey.Owner(i)
+		purpose, gain := r.gain(c, t, owner, r.survey.Takes(i), size)
+		toBeat := &best
+		if owner != nil {
+			toBeat = &r.bestSplits[r.survey.List(i)]
+		}
+		if gain*c.Priority(t) <= toBeat.score {
+			continue
+		}
+		next := run{at: c, task: taskToStart(repo, s, c, t), purpose: purpose, score: gain * c.Priority(t)}
 		switch {
-		case run.score == 0:
+		case next.task == nil:
 		case owner == nil:
-			if run.score <= best.score || !p.admit(s, &run) {
-				continue
-			}
-			if rank, wins := weigh(run); wins {
-				best, bestRank = run, rank
-			}
-		case run.score > owner.region.best.score && p.admit(s, &run):
-			if owner.region.best.at == nil {
-				owners = append(owners, owner)
-			}
-			owner.region.best = run
+			consider(next)
+		default:
+			*toBeat = next
 		}
 	}
-	for _, owner := range owners {
-		if rank, wins := weigh(owner.region.best); wins {
-			best, bestRank = owner.region.best, rank
+	for _, split := range r.bestSplits {
+		if split.at != nil {
+			consider(split)
 		}
-		owner.region.best = choice{}
 	}
-	if best.at == nil {
-		return nil
-	}
-	return p.candidateFor(s, best)
+	return best
 }
 
-// regularChoice scores a run that would get a blamelist of n commits.
-func (p *Planner) regularChoice(c *commit, t *spec.Task, owner *attempt, n int) choice {
-	var gain float64
-	purpose := types.PurposeCover
+// allRuns returns every run of a series' own task that could start, and not just the best.
+func (r *regularRanker) allRuns(repo *window.Repo, s *catalog.Series) (runs []run) {
+	repo.Survey(&r.survey, s.Name())
+	for i, t := range r.survey.Definitions() {
+		c := repo.Commits()[i]
+		if t == nil || !c.IsDue(t) {
+			continue
+		}
+		owner, size := r.survey.Owner(i)
+		purpose, gain := r.gain(c, t, owner, r.survey.Takes(i), size)
+		next := run{at: c, task: t, purpose: purpose, score: gain * c.Priority(t)}
+		if next.score > 0 && taskToStart(repo, s, c, t) == t {
+			runs = append(runs, next)
+		}
+	}
+	return runs
+}
+
+// gain says what a run is for and what it is worth, if it takes so many commits
+// from an owner whose list has a size. The owner may be nil.
+func (r *regularRanker) gain(c *window.Commit, t *spec.Task, owner *blamelist.Owner, takes, size int) (types.Purpose, float64) {
+	// In the second and third case the owner said nothing about its commits, so they
+	// still wait for a first result.
 	switch {
 	case owner == nil:
-		gain = coverGain(n)
-	case owner.commit == c && owner.Status == types.TaskMishap && !owner.Failed():
-		// Here and below the attempt said nothing about its commits, so they still wait for a first result.
-		gain = coverGain(owner.region.size)
+		return types.PurposeCover, score.CoverGain(takes)
+	case c.Ran(owner) && owner.Status == types.TaskMishap && !owner.Failed():
+		return types.PurposeCover, score.CoverGain(size)
 	case owner.Reason == types.ReasonSkipped && owner.Purpose == types.PurposeCover:
-		gain = coverGain(n)
-	case !p.settings.Backfill && !c.Head && !c.last[t]:
-	default:
-		purpose = types.PurposeRetry
-		if owner.commit != c {
-			purpose, gain = types.PurposeBackfill, splitGain(n, owner.region.size)
-		}
-		if owner.didNotSucceed() {
-			gain += failureBonus
-		}
+		return types.PurposeCover, score.CoverGain(takes)
+	case !r.backfill && !c.Head && !c.IsLastChance(t):
+		return types.PurposeCover, 0
 	}
-	return choice{at: c, task: t, purpose: purpose, score: gain * c.priorities[t.Index]}
+	var bonus float64
+	if owner.DidNotSucceed() {
+		bonus = score.FailureBonus
+	}
+	if c.Ran(owner) {
+		return types.PurposeRetry, bonus
+	}
+	return types.PurposeBackfill, score.SplitGain(takes, size) + bonus
 }
 
-// admit reports whether a regular run can start. If a dependency's outputs were
-// lost, it turns the run into that of the dependency.
-func (p *Planner) admit(s *series, run *choice) bool {
-	c, t := run.at, run.task
-	if !c.due(t) || t.HeadOnly && (c.superseded(t) || s.repo.running[t.Name] > 0) {
-		return false
+// taskToStart returns the task to start for a regular run of t, or nil if none can.
+// That is t itself, unless the outputs of a dependency were lost. It is then a
+// dependency, and the series becomes a watcher.
+func taskToStart(repo *window.Repo, s *catalog.Series, c *window.Commit, t *spec.Task) *spec.Task {
+	// A head-only task runs at one commit at a time, so that an older run cannot end after a newer one.
+	if !c.IsDue(t) || t.HeadOnly && (c.IsSuperseded(t) || repo.HasUnfinished(t.Name)) {
+		return nil
 	}
-	if c.lacksOutputs(t) {
-		s.repo.watchers[s] = true
-		run.task = c.routeTo(t).next
+	if c.LacksInputs(t) {
+		s.SetWatching(true)
+		return c.RouteTo(t).Next
 	}
-	return run.task != nil
-}
-
-// superseded reports whether a head-only task's time at this commit is over.
-func (c *commit) superseded(t *spec.Task) bool {
-	owner := c.cells[t.Index].owner
-	return !c.Head || slices.Contains(c.Overtaken, t.Name) || owner != nil && owner.commit != c
-}
-
-func (p *Planner) rankOf(run choice) float64 { return math.Log(run.score) + p.youth(run.at.Time) }
-
-func (p *Planner) candidateFor(s *series, run choice) *candidate {
-	c := &candidate{
-		scope: &run.at.scope, task: run.task, behalf: s.name, purpose: run.purpose,
-		score: run.score, time: run.at.Time, position: run.at.position,
-	}
-	if run.purpose == types.PurposeSearch {
-		c.class, c.rank = searchClass, run.score
-	} else {
-		c.class, c.rank = regularClass, p.rankOf(run)
-	}
-	return c
+	return t
 }

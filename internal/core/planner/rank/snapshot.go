@@ -1,10 +1,16 @@
-package planner
+package rank
 
 import (
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/planner/catalog"
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/planner/queue"
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
+	"github.com/scheduler/scheduler/internal/core/planner/score"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -12,85 +18,109 @@ import (
 // QueuePosition is a candidate's score, and its place among all runs that wait for the same machines.
 type QueuePosition struct {
 	Score float64
+	// Terms are the parts that the score is made of.
 	Terms []Term
 	// Place counts from 1. Each start changes the scores, so it is no promise.
-	Place, QueueLength int
+	Place int
+	// QueueLength counts the waiting runs, this one included.
+	QueueLength int
 }
 
-// Term is a part of a score. Priority and decay multiply the sum of the others.
+// Term is a part of a score. The terms named priority and decay multiply the sum of the others.
 type Term struct {
-	Name    string
-	Value   float64
+	Name  string
+	Value float64
+	// Meaning is a phrase for people.
 	Meaning string
 }
 
 // sampledMachines is how many of the machines that fit a task are looked at, to find what else wants them.
 const sampledMachines = 8
 
-// ranking scores every run that is due, and not just each series' best, as the queues do. It is good until the next event.
-type ranking struct {
-	*Planner
-	runs   map[*series][]choice
-	rivals map[*shape][]*candidate
+// Snapshot answers questions about every run that could start, where the queues
+// hold only the best of each series. It scores the others when they are first
+// needed. It changes no decision, and is good until the next event.
+type Snapshot struct {
+	now     time.Time
+	catalog *catalog.Catalog
+	windows *window.Set
+	queues  *queue.Set
+	pools   *pools.Registry
+	regular *regularRanker
+
+	// runs and rivals cache the answers of runsOf and rivalsOf.
+	runs   map[*catalog.Series][]run
+	rivals map[*pools.Shape][]*queue.Candidate
 }
 
-func (p *Planner) newRanking(now time.Time) *ranking {
-	p.now = now
-	for _, s := range p.shapes {
-		p.rescore(&s.queues[requestClass])
+// Snapshot returns a Snapshot with the scores at a time. Refresh must be called first.
+func (r *Ranker) Snapshot(now time.Time, registry *pools.Registry) *Snapshot {
+	r.queues.SetTime(now)
+	for shape := range registry.Shapes() {
+		r.queues.Rescore(r.queues.Of(shape))
 	}
-	return &ranking{Planner: p, runs: map[*series][]choice{}, rivals: map[*shape][]*candidate{}}
+	return &Snapshot{
+		now: now, catalog: r.catalog, windows: r.windows, queues: r.queues, pools: registry, regular: &r.regular,
+		runs: map[*catalog.Series][]run{}, rivals: map[*pools.Shape][]*queue.Candidate{},
+	}
 }
 
-// regularRuns returns all of a series' runs that could start, those of its searches aside.
-func (p *Planner) regularRuns(s *series) (runs []choice) {
-	p.measureRegions(s)
-	for i, c := range s.repo.commits {
-		if t := p.scratch.tasks[i]; t != nil && c.due(t) {
-			if run := p.regularChoice(c, t, p.scratch.owners[i], p.scratch.counts[i]); run.score > 0 && p.admit(s, &run) && run.task == t {
-				runs = append(runs, run)
-			}
+// Candidate returns the best way in which a task of a scope could start, or nil if it cannot.
+func (s *Snapshot) Candidate(in *scope.Scope, t *spec.Task) (best *queue.Candidate) {
+	for c := range s.queues.Of(in.Shape(t)).All {
+		if c.Scope == in && c.Task == t {
+			best = s.queues.Better(best, c)
 		}
 	}
-	return runs
-}
-
-func (k *ranking) runsOf(s *series) []choice {
-	if _, known := k.runs[s]; !known {
-		k.runs[s] = k.regularRuns(s)
+	commit := s.windows.Commit(in.State())
+	if commit == nil || in != &commit.Scope {
+		return best // all candidates of a request are queued
 	}
-	return k.runs[s]
-}
-
-// candidateAt returns the best way in which a task of a scope could start, or nil.
-func (k *ranking) candidateAt(s *scope, r *request, t *spec.Task) (best *candidate) {
-	for _, q := range s.shapeFor(t).queues {
-		for _, c := range q {
-			if c.scope == s && c.task == t {
-				best = k.better(best, c)
-			}
-		}
-	}
-	if series := s.graph.series[t.Index]; r == nil {
-		for _, run := range k.runsOf(series) {
-			if run.at == s.commit {
-				best = k.better(best, k.candidateFor(series, run))
-			}
+	series := in.TasksFile().Series(t)
+	for _, r := range s.runsOf(series) {
+		if r.at == commit {
+			best = s.queues.Better(best, s.queues.Rate(r.candidate(series)))
 		}
 	}
 	return best
 }
 
-// competing returns the shapes that want some of the same machines.
-func (k *ranking) competing(s *shape) map[*shape]bool {
-	shapes, sampled := map[*shape]bool{s: true}, 0
-	for _, m := range s.pool.machines {
-		if sampled == sampledMachines || !s.fits(&m) {
+// Position says where a candidate stands.
+func (s *Snapshot) Position(c *queue.Candidate) QueuePosition {
+	position := QueuePosition{Score: s.queues.PresentScore(c), Terms: s.termsOf(c), Place: 1, QueueLength: 1}
+	for _, rival := range s.rivalsOf(c.Shape()) {
+		if rival.Scope == c.Scope && rival.Task == c.Task {
+			continue
+		}
+		position.QueueLength++
+		if s.queues.Better(rival, c) == rival {
+			position.Place++
+		}
+	}
+	return position
+}
+
+// runsOf returns all regular runs of a series that could start.
+func (s *Snapshot) runsOf(series *catalog.Series) []run {
+	runs, known := s.runs[series]
+	if !known {
+		runs = s.regular.allRuns(s.windows.Repo(series.Repo().Name()), series)
+		s.runs[series] = runs
+	}
+	return runs
+}
+
+// competing returns a shape and the others that want some of the same machines.
+func (s *Snapshot) competing(shape *pools.Shape) map[*pools.Shape]bool {
+	shapes, sampled := map[*pools.Shape]bool{shape: true}, 0
+	machines := shape.Pool().Machines()
+	for i := 0; i < len(machines) && sampled < sampledMachines; i++ {
+		if !shape.Fits(&machines[i]) {
 			continue
 		}
 		sampled++
-		for _, other := range k.shapes {
-			if !other.pool.paused && other.fits(&m) {
+		for other := range s.pools.Shapes() {
+			if !other.Pool().Paused() && other.Fits(&machines[i]) {
 				shapes[other] = true
 			}
 		}
@@ -98,76 +128,77 @@ func (k *ranking) competing(s *shape) map[*shape]bool {
 	return shapes
 }
 
-func (k *ranking) rivalsOf(s *shape) []*candidate {
-	if rivals, known := k.rivals[s]; known {
+// rivalsOf returns a candidate for every task that waits for the machines of a shape.
+func (s *Snapshot) rivalsOf(shape *pools.Shape) []*queue.Candidate {
+	if rivals, known := s.rivals[shape]; known {
 		return rivals
 	}
-	type run struct {
-		scope *scope
+	type taskInScope struct {
+		scope *scope.Scope
 		task  *spec.Task
 	}
-	var rivals []*candidate
-	shapes, urgent, seen := k.competing(s), map[run]bool{}, map[*series]bool{}
-	for shape := range shapes {
-		for _, c := range slices.Concat(shape.queues[searchClass], shape.queues[requestClass]) {
-			if key := (run{c.scope, c.task}); !urgent[key] {
-				urgent[key], rivals = true, append(rivals, c)
+	var rivals []*queue.Candidate
+	shapes := s.competing(shape)
+
+	// Search and requested candidates are all queued. A task that one of them would start is counted only once.
+	counted := map[taskInScope]bool{}
+	for other := range shapes {
+		q := s.queues.Of(other)
+		for _, c := range slices.Concat(q.Candidates(queue.Search), q.Candidates(queue.Requested)) {
+			if key := (taskInScope{c.Scope, c.Task}); !counted[key] {
+				counted[key] = true
+				rivals = append(rivals, c)
 			}
 		}
 	}
-	for shape := range shapes {
-		for _, best := range shape.queues[regularClass] {
-			series := k.repos[best.scope.state.Repo].series[best.behalf]
-			if seen[series] {
+
+	// Each regular candidate in a queue stands for all the runs of its series.
+	expanded := map[*catalog.Series]bool{}
+	for other := range shapes {
+		for _, best := range s.queues.Of(other).Candidates(queue.Regular) {
+			series := s.catalog.Repo(best.Scope.State().Repo).Series(best.Goal)
+			if expanded[series] {
 				continue
 			}
-			seen[series] = true
-			for _, r := range k.runsOf(series) {
-				if shapes[r.at.graph.shapes[r.task.Index]] && !urgent[run{&r.at.scope, r.task}] {
-					rivals = append(rivals, k.candidateFor(series, r))
+			expanded[series] = true
+			for _, r := range s.runsOf(series) {
+				if shapes[r.at.Shape(r.task)] && !counted[taskInScope{&r.at.Scope, r.task}] {
+					rivals = append(rivals, s.queues.Rate(r.candidate(series)))
 				}
 			}
 		}
 	}
-	k.rivals[s] = rivals
+	s.rivals[shape] = rivals
 	return rivals
 }
 
-func (k *ranking) standingOf(c *candidate) QueuePosition {
-	s := QueuePosition{Score: k.scoreOf(c), Terms: k.termsOf(c), Place: 1, QueueLength: 1}
-	for _, rival := range k.rivalsOf(c.shape()) {
-		if rival.scope != c.scope || rival.task != c.task {
-			if s.QueueLength++; k.better(rival, c) == rival {
-				s.Place++
-			}
-		}
-	}
-	return s
-}
-
-func (k *ranking) termsOf(c *candidate) []Term {
-	if c.class == requestClass {
+func (s *Snapshot) termsOf(c *queue.Candidate) []Term {
+	if c.Class() == queue.Requested {
 		return []Term{
-			{"base", c.base, "what its kind of job starts with"},
-			{"hours_waited", max(0, k.now.Sub(c.time).Hours()), "since its oldest job was made"},
-			{"priority", c.hourly, "of the jobs that need it; a try job's falls with each failure"},
+			{"base", c.Base, "what its kind of job starts with"},
+			{"hours_waited", score.HoursWaited(s.now.Sub(c.Time)), "since its oldest job was made"},
+			{"priority", c.Priority, "of the jobs that need it; a try job's falls with each failure"},
 		}
 	}
-	at := c.scope.commit
-	behalf := at.task(c.behalf)
-	priority := Term{"priority", at.priorities[behalf.Index], "of the jobs that need it"}
-	if c.class == searchClass {
-		return []Term{{"gain", c.score / priority.Value, fmt.Sprintf("a step in the search for what broke %q", c.behalf)}, priority}
+	repo := s.windows.Repo(c.Scope.State().Repo)
+	at := repo.Commits()[c.Position]
+	priority := Term{"priority", at.Priority(at.Task(c.Goal)), "of the jobs that need it"}
+	gain := c.Score / priority.Value
+	if c.Class() == queue.Search {
+		return []Term{{"gain", gain, fmt.Sprintf("a step in the search for what broke %q", c.Goal)}, priority}
 	}
-	k.measureRegions(at.graph.series[behalf.Index])
-	owner, n := k.scratch.owners[at.position], k.scratch.counts[at.position]
-	terms := []Term{{"gain", c.score / priority.Value, fmt.Sprintf("a first result for %d of the commits", n)}}
-	if c.purpose != types.PurposeCover {
-		terms[0].Meaning = fmt.Sprintf("taking %d of a blamelist's %d commits", n, owner.region.size)
-		if owner.didNotSucceed() {
-			terms[0].Value = max(0, terms[0].Value-failureBonus)
-			terms = append(terms, Term{"failure_bonus", failureBonus, "the result that stands for them is no success"})
+
+	survey := &s.regular.survey
+	repo.Survey(survey, c.Goal)
+	takes := survey.Takes(c.Position)
+	terms := []Term{{"gain", gain, fmt.Sprintf("a first result for %d of the commits", takes)}}
+	if c.Purpose != types.PurposeCover {
+		owner, size := survey.Owner(c.Position)
+		terms[0].Meaning = fmt.Sprintf("taking %d of a blamelist's %d commits", takes, size)
+		if owner.DidNotSucceed() {
+			terms[0].Value = max(0, gain-score.FailureBonus)
+			terms = append(terms, Term{"failure_bonus", score.FailureBonus, "the result that stands for them is no success"})
 		}
 	}
-	return append(terms, priority, Term{"decay", k.scoreOf(c) / c.score, "for the commit's age"})
+	return append(terms, priority, Term{"decay", s.queues.PresentScore(c) / c.Score, "for the commit's age"})
 }

@@ -1,145 +1,244 @@
-package planner
+// Package request holds the unfinished jobs that somebody or some schedule asked
+// for: forced, try and periodic jobs.
+//
+// Jobs that share their tasks form one Request. Those are a batch of isolated
+// jobs, or the try jobs of one patch. A Request lists only unfinished jobs,
+// because each change to its attempts is followed by Settle, which removes the
+// jobs that have ended. It is kept while one of its jobs or attempts is
+// unfinished, so that a second try job of a patch finds the attempts of the first.
+//
+// Like a series, a Request is stale from any change until it is ranked again.
+package request
 
 import (
-	"container/heap"
+	"cmp"
 	"fmt"
-	"math"
+	"iter"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/planner/catalog"
+	"github.com/scheduler/scheduler/internal/core/planner/changeset"
+	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
-type requestKey struct {
+// key is what the jobs of one Request have in common.
+type key struct {
 	state     types.RepoState
 	forcedJob types.JobID
 }
 
-// request is the scope of a batch of isolated jobs, or of the try jobs of one patch. It is
-// kept while one of its jobs or tasks is unfinished.
-type request struct {
-	scope
-	jobs       []*types.Job
-	candidates []*candidate
-	stale      bool
+// Set holds all requests.
+type Set struct {
+	requests map[key]*Request
+	// stale lists the stale requests in the order in which they were marked.
+	stale   []*Request
+	catalog *catalog.Catalog
+	sizes   *memory.Sizes
+	changes *changeset.Set
 }
 
-// AddJob adds an unfinished forced, try or periodic job, with the tasks file of its state.
-// A job with no Version yet is new, and becomes one of the changes. The stored
-// tasks that it can share must be restored before the next round.
-func (p *Planner) AddJob(now time.Time, job *types.Job, file *spec.File) error {
+// NewSet returns a Set without requests.
+func NewSet(files *catalog.Catalog, sizes *memory.Sizes, changes *changeset.Set) *Set {
+	return &Set{requests: map[key]*Request{}, catalog: files, sizes: sizes, changes: changes}
+}
+
+// AddJob adds an unfinished job, with the tasks file of its state. A job without
+// a Version is new, and becomes one of the changes. If the attempts that it
+// shares have already decided it, it ends at once.
+func (s *Set) AddJob(now time.Time, job *types.Job, file *spec.File) error {
 	if file == nil || file.Job(job.Name) == nil {
 		return fmt.Errorf("commit %s has no job %q", job.Commit.Short(), job.Name)
 	}
-	key := requestKey{job.RepoState, job.TaskKey("").ForcedJob}
-	if key.forcedJob == "" && !job.IsTry() {
+	k := key{job.RepoState, job.TaskKey("").ForcedJob}
+	if k.forcedJob == "" && !job.IsTry() {
 		return fmt.Errorf("job %s is neither isolated nor of a patch", job.ID)
 	}
-	r := p.requests[key]
+	r := s.requests[k]
 	if r == nil {
-		r = &request{scope: p.newScope(p.repo(job.Repo), job.RepoState, file)}
-		r.forcedJob = key.forcedJob
-		p.requests[key] = r
+		r = &Request{Scope: scope.New(k.state, k.forcedJob, s.catalog.Repo(job.Repo).File(file)), set: s}
+		s.requests[k] = r
 	}
 	if job.Version == 0 {
-		p.changes.job(job)
+		s.changes.AddJob(job)
 	}
-	if p.setStatus(now, job, r.statusOf(r.graph.file.Job(job.Name))); !job.Status.Done() {
+	r.settleJob(now, job)
+	if !job.Status.Done() {
 		r.jobs = append(r.jobs, job)
 	}
-	p.markRequestStale(r)
+	r.MarkStale()
 	return nil
 }
 
-func (p *Planner) markRequestStale(r *request) {
+// Find returns the request whose tasks have some state and ForcedJob, or nil.
+func (s *Set) Find(state types.RepoState, forcedJob types.JobID) *Request {
+	return s.requests[key{state, forcedJob}]
+}
+
+// FindJob returns an unfinished job with its request, or nil and nil.
+func (s *Set) FindJob(id types.JobID) (*Request, *types.Job) {
+	for _, r := range s.requests {
+		for _, job := range r.jobs {
+			if job.ID == id {
+				return r, job
+			}
+		}
+	}
+	return nil, nil
+}
+
+// All yields the requests, in no particular order.
+func (s *Set) All() iter.Seq[*Request] { return maps.Values(s.requests) }
+
+// Jobs returns the unfinished jobs of all requests, oldest first.
+func (s *Set) Jobs() (jobs []*types.Job) {
+	for _, r := range s.requests {
+		jobs = append(jobs, r.jobs...)
+	}
+	slices.SortFunc(jobs, func(a, b *types.Job) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) })
+	return jobs
+}
+
+// AnyGrown reports whether some request has a task with a larger shape of its own.
+func (s *Set) AnyGrown() bool {
+	for _, r := range s.requests {
+		if len(r.Grown()) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// AddShapesTo adds the larger shapes that requests have of their own to a set.
+func (s *Set) AddShapesTo(set map[*pools.Shape]bool) {
+	for _, r := range s.requests {
+		for _, shape := range r.Grown() {
+			set[shape] = true
+		}
+	}
+}
+
+// MarkAllStale marks every request stale.
+func (s *Set) MarkAllStale() {
+	for _, r := range s.requests {
+		r.MarkStale()
+	}
+}
+
+// Refresh returns the stale requests, which are then no longer stale and have the
+// right shapes. The slice is valid until a request is next marked. Those with
+// nothing left to do are removed from the set, and also returned as finished.
+func (s *Set) Refresh() (stale, finished []*Request) {
+	stale = s.stale
+	s.stale = s.stale[:0]
+	for _, r := range stale {
+		r.stale = false
+		if r.State().IsTry() {
+			r.grow()
+		}
+		if r.isFinished() {
+			delete(s.requests, key{r.State(), r.ForcedJob()})
+			finished = append(finished, r)
+		}
+	}
+	return stale, finished
+}
+
+// Request is some jobs that share their tasks, with the attempts at those tasks.
+type Request struct {
+	scope.Scope
+	set *Set
+	// jobs are the unfinished jobs, in the order in which they were added.
+	jobs  []*types.Job
+	stale bool
+}
+
+// Jobs returns the unfinished jobs. The caller must not change them.
+func (r *Request) Jobs() []*types.Job { return r.jobs }
+
+// Definition returns the definition of one of the request's jobs.
+func (r *Request) Definition(job *types.Job) *spec.Job { return r.TasksFile().Spec().Job(job.Name) }
+
+// Needs reports whether an unfinished job needs a task.
+func (r *Request) Needs(t *spec.Task) bool {
+	return slices.ContainsFunc(r.jobs, func(job *types.Job) bool {
+		return slices.ContainsFunc(t.Jobs, func(j *spec.Job) bool { return j.Name == job.Name })
+	})
+}
+
+// IsStuck reports whether a job has nothing under way, and cannot end as things stand.
+func (r *Request) IsStuck(job *types.Job) bool {
+	isActive := func(t *spec.Task) bool { return r.Runs(t).Active() > 0 }
+	isBlocked := func(t *spec.Task) bool { return r.Runs(t).Passes() == 0 && r.RouteTo(t).BlockedBy != nil }
+	tasks := r.Definition(job).Tasks
+	return !slices.ContainsFunc(tasks, isActive) && slices.ContainsFunc(tasks, isBlocked)
+}
+
+// MarkStale has the request ranked again before the next decision.
+func (r *Request) MarkStale() {
 	if !r.stale {
 		r.stale = true
-		p.staleRequests = append(p.staleRequests, r)
+		r.set.stale = append(r.set.stale, r)
 	}
 }
 
-func (p *Planner) settleRequest(now time.Time, r *request) {
-	r.jobs = slices.DeleteFunc(r.jobs, func(job *types.Job) bool {
-		p.setStatus(now, job, r.statusOf(r.graph.file.Job(job.Name)))
-		return job.Status.Done()
-	})
-	p.markRequestStale(r)
-}
-
-func (p *Planner) rankRequest(r *request) {
-	if r.state.IsTry() {
-		p.growTry(r)
-	}
-	var candidates []*candidate
-	byTask := map[*spec.Task]*candidate{}
+// Settle brings the jobs up to date after a task was recounted, and marks the request stale.
+func (r *Request) Settle(now time.Time) {
 	for _, job := range r.jobs {
-		j := r.graph.file.Job(job.Name)
-		priority := j.Priority
-		if job.IsTry() {
-			priority = spec.DefaultPriority
-		}
-		for _, t := range j.Tasks {
-			if byTask[t] == nil && r.due(t) {
-				next := t
-				if r.lacksOutputs(t) {
-					next = r.routeTo(t).next
-				}
-				if next != nil {
-					byTask[t] = &candidate{
-						scope: &r.scope, request: r, task: next, behalf: t.Name,
-						purpose: types.PurposeRequest, class: requestClass, time: job.Created,
-					}
-					candidates = append(candidates, byTask[t])
-				}
-			}
-			if c := byTask[t]; c != nil {
-				c.hourly = combine(c.hourly, priority)
-				if job.Created.Before(c.time) {
-					c.time = job.Created
-				}
-			}
-		}
+		r.settleJob(now, job)
 	}
-	for t, c := range byTask {
-		c.base = forcedBase
-		if r.jobs[0].Kind == types.JobPeriodic {
-			c.base = periodicBase
-		} else if r.state.IsTry() {
-			c.base = tryBase
-			c.hourly *= math.Pow(tryRetryFactor, float64(r.runsOf(t).failures))
-		}
-		p.scoreRequest(c)
-	}
-	replace(&r.candidates, candidates)
-	p.dropIfFinished(r)
+	r.jobs = slices.DeleteFunc(r.jobs, func(job *types.Job) bool { return job.Status.Done() })
+	r.MarkStale()
 }
 
-func (p *Planner) dropIfFinished(r *request) {
+func (r *Request) settleJob(now time.Time, job *types.Job) {
+	r.set.changes.SetJobStatus(now, job, r.JobStatus(r.Definition(job), nil))
+}
+
+// CancelJob cancels one of the request's jobs. It returns a copy of the job, and
+// those of its unfinished attempts that no other job needs.
+func (r *Request) CancelJob(now time.Time, job *types.Job, by types.Actor, reason string) (types.Job, []*scope.Attempt) {
+	job.CanceledBy, job.Detail = by, reason
+	r.set.changes.SetJobStatus(now, job, types.JobCanceled)
+	r.jobs = slices.DeleteFunc(r.jobs, func(other *types.Job) bool { return other == job })
+	r.MarkStale()
+	return *job, r.Unneeded(r.Definition(job), r.Needs)
+}
+
+func (r *Request) isFinished() bool {
 	if len(r.jobs) > 0 {
-		return
+		return false
 	}
-	for a := range r.allAttempts {
+	for a := range r.Attempts() {
 		if !a.Status.Done() {
-			return
+			return false
 		}
 	}
-	delete(p.requests, requestKey{r.state, r.forcedJob})
-	for a := range r.allAttempts {
-		a.request = nil
-		p.forgetIfUnused(a)
-	}
+	return true
 }
 
-func (p *Planner) scoreRequest(c *candidate) {
-	c.score = (c.base + max(0, p.now.Sub(c.time).Hours())) * c.hourly
-	c.rank = c.score
-}
-
-// rescore brings a queue of requests, whose order changes as they wait, up to the round's time.
-func (p *Planner) rescore(q *queue) {
-	for _, c := range *q {
-		p.scoreRequest(c)
+// grow gives a try job's tasks the memory that follows from its own attempts. This
+// is derived from the records each time, so that nothing has to be stored for it.
+func (r *Request) grow() {
+	var grown map[*spec.Task]*pools.Shape
+	for a := range r.Attempts() {
+		if a.Reason != types.ReasonOutOfMemory {
+			continue
+		}
+		t := r.Task(a.Name)
+		present := cmp.Or(grown[t], r.TasksFile().Shape(t))
+		next := r.set.sizes.ShapeAfter(t, a.Resources.MemoryBytes)
+		if next.Resources().MemoryBytes > present.Resources().MemoryBytes {
+			if grown == nil {
+				grown = map[*spec.Task]*pools.Shape{}
+			}
+			grown[t] = next
+		}
 	}
-	heap.Init(q)
+	r.SetGrown(grown)
 }

@@ -1,234 +1,194 @@
-package planner
+// Package scope says what a set of attempts amounts to: which tasks are due, what
+// must run before a task can, and the status of a job.
+//
+// A scope is a set of tasks that can depend on each other and share their results.
+// There is one for the regular jobs of each commit, one for each batch of forced or
+// periodic jobs, and one for the try jobs of each patch.
+//
+// Every answer follows from the attempts' records as they were at the last call
+// of Recount. That call sums a task up from nothing, and never adjusts an earlier
+// sum. So the order in which attempts were added, ended or were amended cannot
+// matter, and a scope that is rebuilt from the store gives the same answers.
+package scope
 
 import (
-	"cmp"
+	"iter"
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/planner/catalog"
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/planner/skip"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
-// troubleBudget is how many attempts may end by the infrastructure's fault before a task is given up.
-const troubleBudget = 3
-
-// scope is a set of tasks that can depend on each other: those of a commit's
-// regular jobs, of one forced job, or of the try jobs of one patch.
-type scope struct {
-	state     types.RepoState
-	forcedJob types.JobID
-	// graph is nil, and there are no cells, without a tasks file.
-	graph *graph
-	// cells follows File.Tasks.
-	cells []cell
-	// tried is set by the first attempt. Until then a pass over the window need not look at the cells.
+// Scope holds the attempts at the tasks of one tasks file, at one commit or patch.
+type Scope struct {
+	// file is nil for a commit without a valid tasks file. Such a scope has no tasks.
+	file *catalog.File
+	// tried is set by the first attempt. Until then a pass over the window does not
+	// have to load runs from memory.
 	tried bool
-	// grown holds the shapes of a try job's tasks that have run out of memory.
-	grown map[*spec.Task]*shape
-	// commit is set if the scope is that commit's own.
-	commit *commit
+	// runs is in the order of the file's tasks. An entry is nil while its task has no attempt.
+	runs []*Runs
+	// grown overrides the shapes of a try job's tasks that have run out of memory.
+	grown map[*spec.Task]*pools.Shape
+	state types.RepoState
+	// forcedJob names the batch of isolated jobs that the scope is for, if it is for one.
+	forcedJob types.JobID
 }
 
-func (p *Planner) newScope(r *repo, state types.RepoState, file *spec.File) scope {
-	if file == nil {
-		return scope{state: state}
+// New returns a scope without attempts. The file may be nil.
+func New(state types.RepoState, forcedJob types.JobID, file *catalog.File) Scope {
+	s := Scope{state: state, forcedJob: forcedJob, file: file}
+	if file != nil {
+		s.runs = make([]*Runs, len(file.Spec().Tasks))
 	}
-	return scope{state: state, graph: p.graphOf(r, file), cells: make([]cell, len(file.Tasks))}
+	return s
 }
 
-// cell is one task in one scope.
-type cell struct {
-	// runs is nil before the first attempt.
-	runs *runs
-	// owner is the task whose blamelist holds the commit.
-	owner *attempt
-	// closed is set only if the cell's one attempt has passed, and stands for no other commit. Most
-	// of a well-served window is so, and a pass over it then need not look at the records.
-	closed bool
-}
+// State returns the repository, commit and patch of the scope's tasks.
+func (s *Scope) State() types.RepoState { return s.state }
 
-func (c *cell) setOwner(a *attempt) { c.owner, c.closed = a, false }
+// ForcedJob returns the ForcedJob of the scope's own attempts.
+func (s *Scope) ForcedJob() types.JobID { return s.forcedJob }
 
-func (c *cell) isClosed() bool {
-	if r := c.runs; !c.closed && r != nil && r.passes == 1 && len(r.attempts) == 1 {
-		c.closed = c.owner == r.attempts[0] && len(c.owner.Blamelist) == 1
+// TasksFile returns the scope's tasks file, or nil.
+func (s *Scope) TasksFile() *catalog.File { return s.file }
+
+// Task returns the scope's task of a name, or nil.
+func (s *Scope) Task(name types.TaskName) *spec.Task {
+	if s.file == nil {
+		return nil
 	}
-	return c.closed
+	return s.file.Task(name)
 }
 
-// runs sums up the attempts at a cell. A commit's own cells also hold the
-// attempts of forced jobs there: they are evidence and their outputs can be
-// used, but they draw on no budget of the cell's.
-type runs struct {
-	attempts []*attempt
-
-	active, passes, failures int
-	// result is the earliest success that still has its outputs.
-	result *attempt
-	// last is the cell's own newest attempt.
-	last *attempt
-	// exhausted is set once max_attempts have failed, or when hopeless.
-	exhausted bool
-	// hopeless is set if no further attempt can tell anything about the commit.
-	hopeless bool
-	// exited is set if one of the cell's own attempts has the status FAILURE.
-	exited bool
+// Shape returns what a task asks of a machine in this scope.
+func (s *Scope) Shape(t *spec.Task) *pools.Shape {
+	if s.grown != nil && s.grown[t] != nil {
+		return s.grown[t]
+	}
+	return s.file.Shape(t)
 }
 
-var noRuns runs
+// Grown returns the shapes that SetGrown gave.
+func (s *Scope) Grown() map[*spec.Task]*pools.Shape { return s.grown }
 
-func (s *scope) runsOf(t *spec.Task) *runs {
-	if s.tried && s.cells[t.Index].runs != nil {
-		return s.cells[t.Index].runs
+// SetGrown gives some tasks larger shapes in this scope than they have elsewhere.
+func (s *Scope) SetGrown(shapes map[*spec.Task]*pools.Shape) { s.grown = shapes }
+
+// Tried reports whether the scope has ever had an attempt.
+func (s *Scope) Tried() bool { return s.tried }
+
+// Runs returns the sum of the attempts at a task. It is never nil.
+func (s *Scope) Runs(t *spec.Task) *Runs {
+	if s.tried && s.runs[t.Index] != nil {
+		return s.runs[t.Index]
 	}
 	return &noRuns
 }
 
-func (s *scope) shapeFor(t *spec.Task) *shape {
-	if s.grown != nil && s.grown[t] != nil {
-		return s.grown[t]
+// Add adds an attempt at a task. It counts from the next Recount.
+func (s *Scope) Add(t *spec.Task, a *Attempt) {
+	if s.runs[t.Index] == nil {
+		s.runs[t.Index] = &Runs{}
 	}
-	return s.graph.shapes[t.Index]
+	s.runs[t.Index].attempts = append(s.runs[t.Index].attempts, a)
+	s.tried = true
 }
 
-// task returns the scope's task of that name, or nil.
-func (s *scope) task(name types.TaskName) *spec.Task {
-	if s.graph == nil {
-		return nil
-	}
-	// A walk along the history asks each commit for the same name.
-	if g := s.graph; g.lastFound == nil || g.lastFound.Name != name {
-		g.lastFound = g.file.Task(name)
-	}
-	return s.graph.lastFound
+// Remove undoes Add. The attempt counts until the next Recount.
+func (s *Scope) Remove(t *spec.Task, a *Attempt) {
+	r := s.runs[t.Index]
+	r.attempts = slices.DeleteFunc(r.attempts, func(other *Attempt) bool { return other == a })
 }
 
-func (s *scope) add(a *attempt) {
-	cell := &s.cells[a.spec.Index]
-	if cell.runs == nil {
-		cell.runs = &runs{}
+// Recount sums up a task again, after one of its attempts was added, removed or changed.
+func (s *Scope) Recount(t *spec.Task) {
+	if r := s.runs[t.Index]; len(r.attempts) > 0 {
+		r.recount(s.forcedJob, t.MaxAttempts)
+	} else {
+		s.runs[t.Index] = nil
 	}
-	cell.runs.attempts, cell.closed, s.tried = append(cell.runs.attempts, a), false, true
 }
 
-// tally sums up a cell again after one of its attempts changed.
-func (s *scope) tally(t *spec.Task) {
-	r := s.cells[t.Index].runs
-	if len(r.attempts) == 0 {
-		s.cells[t.Index].runs = nil
-		return
-	}
-	*r = runs{attempts: r.attempts}
-	failures, troubles := 0, 0
-	for _, a := range r.attempts {
-		switch {
-		case !a.Status.Done():
-			r.active++
-		case a.Failed():
-			r.failures++
-		case a.Status == types.TaskSuccess:
-			r.passes++
-			if !a.OutputsLost && (r.result == nil || byAge(a, r.result) < 0) {
-				r.result = a
+// Attempts yields the attempts at all tasks.
+func (s *Scope) Attempts() iter.Seq[*Attempt] {
+	return func(yield func(*Attempt) bool) {
+		for _, r := range s.runs {
+			if r == nil {
+				continue
 			}
-		}
-		if a.ForcedJob != s.forcedJob {
-			continue
-		}
-		if r.last == nil || a.Attempt > r.last.Attempt {
-			r.last = a
-		}
-		switch {
-		case a.Failed():
-			failures++
-			r.exited = r.exited || a.Status == types.TaskFailure
-		case a.Status == types.TaskMishap && !isFree(a.Reason) && !a.forgiven && a.CanceledBy == "":
-			troubles++
-			r.hopeless = r.hopeless || a.Permanent || troubles >= troubleBudget
-		}
-	}
-	r.exhausted = r.hopeless || failures >= t.MaxAttempts
-}
-
-// isFree reports whether a mishap draws on no budget.
-func isFree(reason types.Reason) bool {
-	return reason == types.ReasonInterrupted || reason == types.ReasonBadMachine || reason == types.ReasonOutOfMemory
-}
-
-func byAge(a, b *attempt) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) }
-
-func (s *scope) allAttempts(yield func(*attempt) bool) {
-	for _, cell := range s.cells {
-		if cell.runs == nil {
-			continue
-		}
-		for _, a := range cell.runs.attempts {
-			if !yield(a) {
-				return
-			}
-		}
-	}
-}
-
-// due reports whether the task still needs an attempt, and only a machine is missing for it.
-func (s *scope) due(t *spec.Task) bool {
-	r := s.runsOf(t)
-	return r.passes == 0 && r.active == 0 && !r.exhausted && !s.heldBack(t) &&
-		!slices.ContainsFunc(t.Needs, func(need *spec.Task) bool { return s.runsOf(need).passes == 0 })
-}
-
-func (s *scope) heldBack(t *spec.Task) bool {
-	return s.skippedBy(t) != nil || s.graph.refusals[t] != ""
-}
-
-// lacksOutputs reports whether a direct dependency has no outputs to give.
-func (s *scope) lacksOutputs(t *spec.Task) bool {
-	return slices.ContainsFunc(t.Needs, func(need *spec.Task) bool { return s.runsOf(need).result == nil })
-}
-
-// route is the way to one more attempt of a task, through its dependencies.
-type route struct {
-	// next is the first task on the way that can start now, if any.
-	next *spec.Task
-	// length counts the tasks that have yet to start.
-	length int
-	// busy is set if a task on the way is pending or running.
-	busy bool
-	// blockedBy is a task on the way that can never succeed, if any.
-	blockedBy *spec.Task
-}
-
-// routeTo finds the way to another attempt of t, whatever is left of its max_attempts.
-func (s *scope) routeTo(t *spec.Task) route {
-	var rt route
-	var visited map[*spec.Task]bool
-	var visit func(task *spec.Task)
-	visit = func(task *spec.Task) {
-		r := s.runsOf(task)
-		switch {
-		case r.active > 0:
-			rt.busy = true
-			return
-		case r.hopeless, r.exhausted && task != t, s.heldBack(task), s.shapeFor(task).obstacle != "":
-			rt.blockedBy = cmp.Or(rt.blockedBy, task)
-			return
-		}
-		rt.length++
-		for _, need := range task.Needs {
-			if s.runsOf(need).result == nil && !visited[need] {
-				if visited == nil {
-					visited = map[*spec.Task]bool{}
+			for _, a := range r.attempts {
+				if !yield(a) {
+					return
 				}
-				visited[need] = true
-				visit(need)
 			}
 		}
-		if rt.next == nil && !s.lacksOutputs(task) {
-			rt.next = task
+	}
+}
+
+// Unneeded returns the scope's own unfinished attempts at those tasks of a job that are not needed.
+func (s *Scope) Unneeded(j *spec.Job, needed func(*spec.Task) bool) (attempts []*Attempt) {
+	for _, t := range j.Tasks {
+		for _, a := range s.Runs(t).attempts {
+			if !a.Status.Done() && a.ForcedJob == s.forcedJob && !needed(t) {
+				attempts = append(attempts, a)
+			}
 		}
 	}
-	visit(t)
-	if rt.blockedBy != nil {
-		return route{blockedBy: rt.blockedBy}
+	return attempts
+}
+
+// IsDue reports whether a task needs another attempt, nothing holds it back, and its dependencies have passed.
+func (s *Scope) IsDue(t *spec.Task) bool {
+	r := s.Runs(t)
+	return r.passes == 0 && r.active == 0 && !r.exhausted && !s.isHeldBack(t) &&
+		!slices.ContainsFunc(t.Needs, func(need *spec.Task) bool { return s.Runs(need).passes == 0 })
+}
+
+// SkippedBy returns the first skip rule that holds a task back in this scope, or nil.
+func (s *Scope) SkippedBy(t *spec.Task) *skip.Rule { return s.file.SkippedBy(t, s.state.Commit) }
+
+func (s *Scope) isHeldBack(t *spec.Task) bool {
+	return s.SkippedBy(t) != nil || s.file.Refusal(t) != ""
+}
+
+// LacksInputs reports whether a direct dependency of a task has no outputs to
+// give, because it has not passed or its outputs were lost.
+func (s *Scope) LacksInputs(t *spec.Task) bool {
+	return slices.ContainsFunc(t.Needs, func(need *spec.Task) bool { return s.Runs(need).success == nil })
+}
+
+// JobStatus derives a job's status: the worst of its tasks' best results. The
+// function superseded, which may be nil, reports whether a head-only task's time
+// in this scope is over.
+func (s *Scope) JobStatus(j *spec.Job, superseded func(*spec.Task) bool) types.JobStatus {
+	var failed, waiting, passedOver bool
+	for _, t := range j.Tasks {
+		r := s.Runs(t)
+		switch {
+		case r.success != nil:
+		case r.exhausted && !r.exited:
+			return types.JobMishap
+		case r.exhausted:
+			failed = true
+		case r.passes > 0:
+			// Its outputs were lost, which matters only to a dependant that has yet to run.
+		case t.HeadOnly && r.active == 0 && superseded != nil && superseded(t):
+			passedOver = true
+		default:
+			waiting = true
+		}
 	}
-	return rt
+	switch {
+	case failed:
+		return types.JobFailure
+	case waiting:
+		return types.JobInProgress
+	case passedOver:
+		return types.JobCanceled
+	}
+	return types.JobSuccess
 }

@@ -1,131 +1,115 @@
-package planner
+package search
 
 import (
 	"math"
 	"slices"
-
-	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/types"
 )
 
 const (
-	leastFailures = 2
-	// maxFailures bounds what a task that nearly always fails by chance can cost.
+	// minFailures is how often a commit must fail before it is named.
+	minFailures = 2
+	// maxFailures bounds what it can cost to confirm a task that nearly always fails by chance.
 	maxFailures = 20
-	// loneFailures is how often a culprit is tried if a child of it passes, which is what a flake looks like.
-	loneFailures = 4
-	// doubt is the chance of a wrong culprit that is put up with, for each series.
-	// It is half of the 1 in 100 that is promised, since the rate of flakes is only an estimate.
-	doubt = 0.005
+	// isolatedFailures is how often a commit is tried if a child of it passes,
+	// because a failure between two passes is what a flake looks like.
+	isolatedFailures = 4
+	// errorRate is the accepted chance of naming a wrong culprit for one task. It is
+	// half of the 1 in 100 that is promised, because the flake rate is only an estimate.
+	errorRate = 0.005
 )
 
 // suspect is a failure that no earlier one explains, with the commits that may have caused it.
 type suspect struct {
-	failed probe
-	// others are the rest of the range, newest first. None has passed.
-	others []probe
-	// parents are those of the failed commit that are cleared only by a descendant's pass.
-	parents []probe
-	// open is set if the cause may lie before the range.
-	open bool
-	// confirmed is set once the commit has failed often enough.
+	failed site
+	// failures counts those at the failed commit.
+	failures int
+	// others are the rest of the range, newest first. None of them has passed.
+	others []site
+	// parents are those of the failed commit that have no pass of their own, and are
+	// cleared only by a descendant's. They are tested before the commit is named.
+	parents []site
+	// openEnded is set if the cause may lie before the range, because no pass bounds it.
+	openEnded bool
+	// confirmed is set once the commit has failed often enough to rule out chance.
 	confirmed bool
-	flaking   bool
-	// doubtful is set while a lone failure is short of loneFailures. An answer stands meanwhile.
-	doubtful bool
-	// aside is set if a failure on a merged branch explains this one, unless the
-	// line that it was merged into fails too. others then holds one commit of that line.
-	aside bool
+	// flaky is set if the task has both passed and failed at some commit.
+	flaky bool
+	// isolated is set if a child passes, and the commit has failed fewer than
+	// isolatedFailures times. It is tried again, but an answer stands meanwhile.
+	isolated bool
+	// mergeCheck is set if a failure on a merged branch explains this one, unless the
+	// line that it was merged into fails too. others then holds one commit of that
+	// line. Such a suspect asks for that one run, and never becomes a culprit.
+	mergeCheck bool
 }
 
-// probe is a commit, with the way to running the series there.
-type probe struct {
-	*commit
-	// spec is nil if the commit lacks the task.
-	spec  *spec.Task
-	route route
-	// testable is unset if the search has to step around the commit.
-	testable bool
+// site is a commit, with what it takes to run the task there.
+type site struct {
+	position int
+	Probe
 }
 
-func (s *suspect) narrowed() bool {
-	testable := func(p probe) bool { return p.testable }
-	return !slices.ContainsFunc(s.others, testable) && !slices.ContainsFunc(s.parents, testable)
+func isTestable(s site) bool { return s.Testable }
+
+// isNarrowed reports whether no commit but the failed one is left to test.
+func (s *suspect) isNarrowed() bool {
+	return !slices.ContainsFunc(s.others, isTestable) && !slices.ContainsFunc(s.parents, isTestable)
 }
 
-// solved reports whether the search is over, with an answer.
-func (s *suspect) solved() bool { return s.confirmed && !s.aside && s.narrowed() }
+// isSolved reports whether the search is over, with an answer.
+func (s *suspect) isSolved() bool { return s.confirmed && !s.mergeCheck && s.isNarrowed() }
 
-// single reports whether the answer is one commit.
-func (s *suspect) single() bool { return s.solved() && !s.open && len(s.others) == 0 }
+// isSingleCommit reports whether the search is over, and its answer is one commit.
+func (s *suspect) isSingleCommit() bool { return s.isSolved() && !s.openEnded && len(s.others) == 0 }
 
-// examine finds a series' suspects from its results.
-func (p *Planner) examine(s *series) {
-	if !p.settings.Search {
-		return
+// findSuspects returns a subject's suspects in order of position.
+func (s *Searches) findSuspects(subject Subject) (suspects []*suspect) {
+	if !slices.ContainsFunc(subject.Results, Result.isBad) {
+		return nil
 	}
-	s.suspects = nil
-	tasks := p.scratch.load(s)
-	var failed []*commit
+	// Only failures at good commits are known to be chance, so the flake rate comes from those commits.
 	var flakes, passes, tested int
-	for i, c := range s.repo.commits {
-		if tasks[i] == nil {
+	for _, r := range subject.Results {
+		if r.isGood() {
+			flakes += int(r.Failures)
+			passes += int(r.Passes)
+		}
+		if r.isGood() || r.isBad() {
+			tested++
+		}
+	}
+	needed := FailuresNeeded(flakes, passes, tested)
+
+	s.marks = slices.Grow(s.marks[:0], len(subject.Results))
+	e := &examination{Subject: subject, marks: s.marks, origins: map[int]int{}}
+	for position, r := range subject.Results {
+		if !r.isBad() {
 			continue
 		}
-		switch r := c.runsOf(tasks[i]); {
-		case r.passes > 0:
-			flakes, passes, tested = flakes+r.failures, passes+r.passes, tested+1
-		case r.failures > 0:
-			failed, tested = append(failed, c), tested+1
+		// A head-only failure is traced too, because later failures need its origin.
+		found := e.suspectAt(position)
+		if found == nil || r.HeadOnly {
+			continue
 		}
+		found.failures = int(r.Failures)
+		found.confirmed = found.failures >= needed
+		found.flaky = flakes > 0
+		suspects = append(suspects, found)
 	}
-	var culprits []types.CommitID
-	var e *examination
-	if len(failed) > 0 {
-		e = &examination{commits: s.repo.commits, tasks: tasks, marks: p.scratch.marks, origins: map[*commit]*commit{}}
-	}
-	for _, c := range failed {
-		if found, t := e.suspectAt(c), tasks[c.position]; found != nil && !t.HeadOnly {
-			found.confirmed = c.runsOf(t).failures >= failuresNeeded(flakes, passes, tested)
-			found.flaking = flakes > 0
-			s.suspects = append(s.suspects, found)
-			if found.single() {
-				culprits = append(culprits, c.ID)
-			}
-		}
-	}
-	p.setCulprits(s, culprits)
+	return suspects
 }
 
-// failuresNeeded returns how often a commit must fail before chance is ruled
-// out. Every tested commit was a chance to be unlucky, so their number counts.
-func failuresNeeded(flakes, passes, tested int) int {
+// FailuresNeeded returns how often a commit must fail before chance is ruled out,
+// for a task with so many flaky failures, passes and tested commits.
+//
+// A good commit fails n times in a row with the chance rate^n. Every tested commit
+// was an opportunity for that, so n must make tested * rate^n less than errorRate.
+func FailuresNeeded(flakes, passes, tested int) int {
 	if flakes == 0 {
-		return leastFailures
+		return minFailures
 	}
-	// Two more of each outcome keep a few runs from looking certain.
+	// Adding two of each outcome keeps a rate from a few runs from looking certain.
 	rate := float64(flakes+2) / float64(flakes+passes+4)
-	needed := int(math.Log(doubt/float64(tested))/math.Log(rate)) + 1
-	return min(max(needed, leastFailures), maxFailures)
-}
-
-// setCulprits tells the other searches of the repository when a commit becomes, or ceases to be, a culprit.
-func (p *Planner) setCulprits(s *series, culprits []types.CommitID) {
-	r, changed := s.repo, false
-	for _, id := range culprits {
-		r.culprits[id]++
-		changed = changed || r.culprits[id] == 1
-	}
-	for _, id := range s.culprits {
-		if r.culprits[id]--; r.culprits[id] == 0 {
-			delete(r.culprits, id)
-			changed = true
-		}
-	}
-	s.culprits = culprits
-	if changed {
-		for watcher := range r.watchers {
-			p.markStale(watcher)
-		}
-	}
+	needed := int(math.Log(errorRate/float64(tested))/math.Log(rate)) + 1
+	return min(max(needed, minFailures), maxFailures)
 }

@@ -1,13 +1,13 @@
-package planner
+package search
 
 import (
 	"cmp"
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/history"
-	"github.com/scheduler/scheduler/internal/core/spec"
 )
 
+// mark is what a walk knows of a commit. Where two paths meet, the higher mark wins.
 type mark uint8
 
 const (
@@ -16,163 +16,171 @@ const (
 	cleared
 )
 
-// examination traces one series' failures to their causes, oldest first.
+// examination traces the failures of one subject to their causes. It must be
+// given them oldest first, because each builds on the origins of earlier ones.
 type examination struct {
-	commits []*commit
-	// tasks and marks are by position.
-	tasks []*spec.Task
+	Subject
+	// marks is working space, with room for every position.
 	marks []mark
-	// origins maps each failed commit so far to the one where its failure began.
-	origins map[*commit]*commit
+	// origins maps each bad commit so far to the commit where its failure began.
+	origins map[int]int
 }
 
-// trace is what lies behind a failed commit, less all that a passing commit was built on. Each list is newest first.
+// trace is the ancestors of a failed commit, less the ancestors of the passes
+// among them. Each list holds positions, newest first.
 type trace struct {
-	untested, failures, passes []*commit
-	// cutOff is set if the history ends before a result does.
+	untested, failures, passes []int
+	// cutOff is set if some path leaves the window before it meets a result.
 	cutOff bool
 }
 
-func (e *examination) runsAt(c *commit) *runs {
-	if e.tasks[c.position] == nil {
-		return &noRuns
-	}
-	return c.runsOf(e.tasks[c.position])
-}
-
-func (e *examination) fails(c *commit) bool {
-	return e.runsAt(c).failures > 0 && e.runsAt(c).passes == 0
-}
-
-// trace walks back from a commit. Earlier failures end a path, unless they are taken as untested.
-func (e *examination) trace(from *commit, throughFailures bool) (t trace) {
-	marks := e.marks[:from.position+1]
+// trace walks back from a failed commit. An earlier failure ends its path, unless
+// throughFailures is set, in which case it is listed as untested.
+//
+// The walk goes down the positions and hands each commit's mark to its parents. A
+// pass turns "suspected" into "cleared", which overrides it. All children of a
+// commit come before it, so a commit that a pass clears by any path is known to be
+// cleared when the walk reaches it. The walk stops when no suspected commit is left.
+func (e *examination) trace(from int, throughFailures bool) (t trace) {
+	marks := e.marks[:from+1]
 	clear(marks)
-	marks[from.position] = suspected
-	for i, waiting := from.position, 1; waiting > 0; i-- {
-		c := e.commits[i]
+	marks[from] = suspected
+	for i, waiting := from, 1; waiting > 0; i-- {
 		if marks[i] == suspected {
 			waiting--
 			switch {
-			case e.runsAt(c).passes > 0:
-				marks[i], t.passes = cleared, append(t.passes, c)
-			case c != from && e.fails(c) && !throughFailures:
-				marks[i], t.failures = unmarked, append(t.failures, c)
+			case e.Results[i].isGood():
+				marks[i] = cleared
+				t.passes = append(t.passes, i)
+			case i != from && e.Results[i].isBad() && !throughFailures:
+				marks[i] = unmarked
+				t.failures = append(t.failures, i)
 			default:
-				t.cutOff = t.cutOff || c.cutOff && (c.Role != history.Boundary || c == from)
-				if c != from {
-					t.untested = append(t.untested, c)
+				// An untested boundary is no loose end, because the search can still run there.
+				if e.Graph.IsCutOff(i) && (e.Graph.At(i).Role != history.Boundary || i == from) {
+					t.cutOff = true
+				}
+				if i != from {
+					t.untested = append(t.untested, i)
 				}
 			}
 		}
-		for _, parent := range c.parents {
-			switch old := marks[parent.position]; {
-			case marks[i] == suspected && old == unmarked:
+		for _, parent := range e.Graph.Parents(i) {
+			switch {
+			case marks[i] == suspected && marks[parent] == unmarked:
 				waiting++
-			case marks[i] == cleared && old == suspected:
+			case marks[i] == cleared && marks[parent] == suspected:
 				waiting--
 			}
-			marks[parent.position] = max(marks[parent.position], marks[i])
+			marks[parent] = max(marks[parent], marks[i])
 		}
 	}
 	return t
 }
 
-// builtOn returns the roots, and those commits up to a position that descend from one.
-func (e *examination) builtOn(roots []*commit, upTo *commit) map[*commit]bool {
-	found, lowest := map[*commit]bool{}, upTo.position
-	for _, c := range roots {
-		found[c], lowest = true, min(lowest, c.position)
-	}
-	for _, c := range e.commits[lowest : upTo.position+1] {
-		if slices.ContainsFunc(c.parents, func(parent *commit) bool { return found[parent] }) {
-			found[c] = true
-		}
-	}
-	return found
-}
-
-// wasFixed reports whether one of the passes came after a failure began. Such a
-// failure lives on in a branch that forked too early, and explains nothing later.
-func (e *examination) wasFixed(failure *commit, passes []*commit) bool {
+// wasFixed reports whether one of the passes, which come newest first, descends
+// from the commit where a failure began. Such a failure lives on only in a branch
+// that forked before the fix, and explains nothing in a commit that has the fix.
+func (e *examination) wasFixed(failure int, passes []int) bool {
 	if len(passes) == 0 {
 		return false
 	}
 	origin := e.origins[failure]
-	// The window was built on its boundaries, though the commits between are not in it.
-	if origin.Role == history.Boundary || origin.position > passes[0].position {
-		return origin.Role == history.Boundary
+	// The window's commits descend from its boundaries, even though the commits between are not in it.
+	if e.Graph.At(origin).Role == history.Boundary {
+		return true
 	}
-	later := e.builtOn([]*commit{origin}, passes[0])
-	return slices.ContainsFunc(passes, func(pass *commit) bool { return later[pass] })
+	if origin > passes[0] {
+		return false
+	}
+	later := e.Graph.Descendants([]int{origin}, passes[0])
+	return slices.ContainsFunc(passes, func(pass int) bool { return later[pass] })
 }
 
-// suspectAt returns nil if an earlier failure explains this one.
-func (e *examination) suspectAt(failed *commit) *suspect {
+// suspectAt returns the suspect for a bad commit, or nil if an earlier failure
+// explains it and nothing is left to check. It records the failure's origin.
+func (e *examination) suspectAt(failed int) *suspect {
 	t := e.trace(failed, false)
-	live := slices.DeleteFunc(slices.Clone(t.failures), func(c *commit) bool { return e.wasFixed(c, t.passes) })
-	if len(live) > 0 {
-		return e.explain(failed, live, t.untested)
+	unfixed := slices.DeleteFunc(slices.Clone(t.failures), func(i int) bool { return e.wasFixed(i, t.passes) })
+	if len(unfixed) > 0 {
+		return e.explainBy(failed, unfixed, t.untested)
 	}
-	var testable map[*commit]bool
+
+	// If the trace met only fixed failures, the new break may hide among them, so
+	// they join the range. But a commit without the fix fails either way, so only
+	// those that descend from a pass can tell the old failure from the new.
+	var hasFix map[int]bool
 	if len(t.failures) > 0 {
-		// Only commits that have the fix can tell the old failure from the new.
 		t = e.trace(failed, true)
-		testable = e.builtOn(t.passes, failed)
+		hasFix = e.Graph.Descendants(t.passes, failed)
 	}
-	s := &suspect{failed: e.probeAt(failed), open: t.cutOff || len(t.passes) == 0}
-	for _, c := range t.untested {
-		other := probe{commit: c, spec: e.tasks[c.position]}
-		if testable == nil || testable[c] && !e.fails(c) {
-			other = e.probeAt(c)
+	s := &suspect{failed: e.siteAt(failed), openEnded: t.cutOff || len(t.passes) == 0}
+	s.others = make([]site, len(t.untested))
+	for n, i := range t.untested {
+		if hasFix == nil || hasFix[i] && !e.Results[i].isBad() {
+			s.others[n] = e.siteAt(i)
+		} else {
+			s.others[n] = site{position: i}
 		}
-		s.others = append(s.others, other)
 	}
-	for _, parent := range failed.parents {
-		if len(s.others) > 0 || e.runsAt(parent).passes > 0 {
+
+	// A commit is named only once its own parents have passed, where they can be tested.
+	for _, parent := range e.Graph.Parents(failed) {
+		if len(s.others) > 0 || e.Results[parent].isGood() {
 			continue
 		}
-		if e.fails(parent) {
+		if e.Results[parent].isBad() {
 			e.origins[failed] = e.origins[parent]
 			return nil
 		}
-		s.parents = append(s.parents, e.probeAt(parent))
+		s.parents = append(s.parents, e.siteAt(parent))
 	}
-	passingChild := func(c *commit) bool { return slices.Contains(c.parents, failed) && e.runsAt(c).passes > 0 }
-	s.doubtful = e.runsAt(failed).failures < loneFailures && slices.ContainsFunc(e.commits[failed.position:], passingChild)
+	s.isolated = e.Results[failed].Failures < isolatedFailures && e.hasGoodChild(failed)
 	e.origins[failed] = failed
 	return s
 }
 
-// explain puts a failure down to an earlier one. If that came in by a merge, the
-// first-parent line may be broken as well, and a suspect is returned to check it.
-func (e *examination) explain(failed *commit, earlier, untested []*commit) *suspect {
-	var line []*commit
-	for c := failed; len(c.parents) > 0; {
-		if c = c.parents[0]; slices.Contains(earlier, c) {
-			e.origins[failed] = e.origins[c]
+func (e *examination) hasGoodChild(parent int) bool {
+	for i := parent + 1; i < len(e.Results); i++ {
+		if e.Results[i].isGood() && e.Graph.IsParent(parent, i) {
+			return true
+		}
+	}
+	return false
+}
+
+// explainBy puts a failure down to earlier ones. If those all came in by a merge,
+// the first-parent line may have a break of its own, which they would hide. It
+// then returns a suspect that tests the newest commit of that line which does not
+// descend from them. Otherwise it returns nil.
+func (e *examination) explainBy(failed int, earlier, untested []int) *suspect {
+	newestFirst := func(a, b int) int { return cmp.Compare(b, a) }
+	var line []int
+	for i := failed; len(e.Graph.Parents(i)) > 0; {
+		i = e.Graph.Parents(i)[0]
+		if slices.Contains(earlier, i) {
+			e.origins[failed] = e.origins[i]
 			return nil
 		}
-		if _, found := slices.BinarySearchFunc(untested, c, func(a, b *commit) int { return cmp.Compare(b.position, a.position) }); !found {
+		if _, isUntested := slices.BinarySearchFunc(untested, i, newestFirst); !isUntested {
 			break
 		}
-		line = append(line, c)
+		line = append(line, i)
 	}
 	e.origins[failed] = e.origins[earlier[0]]
-	explained := e.builtOn(earlier, failed)
-	for _, c := range line {
-		if before := e.probeAt(c); !explained[c] && before.testable {
-			return &suspect{failed: e.probeAt(failed), others: []probe{before}, aside: true}
+	explained := e.Graph.Descendants(earlier, failed)
+	for _, i := range line {
+		if before := e.siteAt(i); !explained[i] && before.Testable {
+			return &suspect{failed: e.siteAt(failed), others: []site{before}, mergeCheck: true}
 		}
 	}
 	return nil
 }
 
-func (e *examination) probeAt(c *commit) probe {
-	p := probe{commit: c, spec: e.tasks[c.position]}
-	if t := p.spec; t != nil && !t.HeadOnly && c.Role != history.Past && c.priorities[t.Index] > 0 {
-		p.route = c.routeTo(t)
-		p.testable = p.route.blockedBy == nil
+func (e *examination) siteAt(position int) site {
+	s := site{position: position}
+	if r := e.Results[position]; r.Defined && !r.HeadOnly && e.Graph.At(position).Role != history.Past {
+		s.Probe = e.Prober.Probe(position)
 	}
-	return p
+	return s
 }

@@ -1,4 +1,13 @@
-package planner
+// Package skip compiles the skip rules, with which people keep tasks from running.
+//
+// A rule holds a task back if it matches both the task's name and its commit.
+// A rule without patterns matches every name, and one without commits every
+// commit. No rule matches everything, because Compile refuses one that has neither.
+//
+// The two halves are separate calls because their costs differ. Names are
+// matched once for each task, with ForTask. The ranking then needs only a map
+// look-up for each commit, with At.
+package skip
 
 import (
 	"fmt"
@@ -10,33 +19,25 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-type skipRule struct {
+// Rule is a compiled skip rule. It never changes.
+type Rule struct {
 	name     string
-	patterns []func(name string) bool
+	patterns []func(taskName string) bool
 	commits  map[types.CommitID]bool
 }
 
-// CheckSkipRule says what is wrong with a rule, if anything.
-func CheckSkipRule(rule types.SkipRule) error {
-	_, err := compileSkipRule(rule)
-	return err
-}
-
-func compileSkipRule(rule types.SkipRule) (*skipRule, error) {
+// Compile returns a rule in its compiled form, or says what is wrong with it.
+func Compile(rule types.SkipRule) (*Rule, error) {
 	if len(rule.TaskPatterns) == 0 && len(rule.Commits) == 0 {
 		return nil, fmt.Errorf("skip rule %q would match everything: give it task patterns or commits", rule.Name)
 	}
-	r := &skipRule{name: rule.Name, commits: map[types.CommitID]bool{}}
+	r := &Rule{name: rule.Name, commits: map[types.CommitID]bool{}}
 	for _, pattern := range rule.TaskPatterns {
-		if _, values := spec.SplitVariant(pattern); values != nil && !strings.ContainsAny(pattern, `\^*|(`) {
-			r.patterns = append(r.patterns, spec.Selector(pattern))
-			continue
-		}
-		re, err := regexp.Compile(pattern)
+		matches, err := compilePattern(pattern)
 		if err != nil {
 			return nil, fmt.Errorf("skip rule %q: %w", rule.Name, err)
 		}
-		r.patterns = append(r.patterns, re.MatchString)
+		r.patterns = append(r.patterns, matches)
 	}
 	for _, id := range rule.Commits {
 		r.commits[id] = true
@@ -44,47 +45,59 @@ func compileSkipRule(rule types.SkipRule) (*skipRule, error) {
 	return r, nil
 }
 
-// SetSkipRules replaces the skip rules. If one is wrong, the old ones stay.
-func (p *Planner) SetSkipRules(rules []types.SkipRule) error {
-	compiled := make([]*skipRule, len(rules))
-	for i, rule := range rules {
-		var err error
-		if compiled[i], err = compileSkipRule(rule); err != nil {
-			return err
+// compilePattern reads a regular expression, or a selector of matrix variants
+// such as test[os=Linux]. As a regular expression, the selector's brackets
+// would be a character class, which is not what its author means.
+func compilePattern(pattern string) (func(string) bool, error) {
+	_, values := spec.SplitVariant(pattern)
+	if values != nil && !strings.ContainsAny(pattern, `\^*|(`) {
+		return spec.Selector(pattern), nil
+	}
+	re, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, err
+	}
+	return re.MatchString, nil
+}
+
+// Name returns the name that the rule's author gave it.
+func (r *Rule) Name() string { return r.name }
+
+// MatchesTask reports whether the rule applies to a task name, at the commits that it matches.
+func (r *Rule) MatchesTask(name types.TaskName) bool {
+	return len(r.patterns) == 0 || slices.ContainsFunc(r.patterns, func(matches func(string) bool) bool { return matches(string(name)) })
+}
+
+// Rules is a list of rules, in the order in which they were given.
+type Rules []*Rule
+
+// CompileAll compiles a list of rules. It fails if any of them is wrong.
+func CompileAll(rules []types.SkipRule) (Rules, error) {
+	var all Rules
+	for _, rule := range rules {
+		compiled, err := Compile(rule)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, compiled)
+	}
+	return all, nil
+}
+
+// ForTask returns the rules that match a task name.
+func (rules Rules) ForTask(name types.TaskName) (matching Rules) {
+	for _, r := range rules {
+		if r.MatchesTask(name) {
+			matching = append(matching, r)
 		}
 	}
-	p.rules = compiled
-	for s := range p.allSeries {
-		s.rules = p.rulesFor(s.name)
-	}
-	p.markAllStale()
-	return nil
+	return matching
 }
 
-func (r *skipRule) matches(name types.TaskName) bool {
-	return len(r.patterns) == 0 || slices.ContainsFunc(r.patterns, func(match func(string) bool) bool { return match(string(name)) })
-}
-
-// NameMatcher returns what tells the task names that a rule applies to. The rule must pass CheckSkipRule.
-func NameMatcher(rule types.SkipRule) func(types.TaskName) bool {
-	r, _ := compileSkipRule(rule)
-	return r.matches
-}
-
-func (p *Planner) rulesFor(name types.TaskName) []*skipRule {
-	var rules []*skipRule
-	for _, r := range p.rules {
-		if r.matches(name) {
-			rules = append(rules, r)
-		}
-	}
-	return rules
-}
-
-// skippedBy returns the first rule that keeps the task from running in the scope, or nil.
-func (s *scope) skippedBy(t *spec.Task) *skipRule {
-	for _, r := range s.graph.series[t.Index].rules {
-		if len(r.commits) == 0 || r.commits[s.state.Commit] {
+// At returns the first of the rules that matches a commit, or nil.
+func (rules Rules) At(commit types.CommitID) *Rule {
+	for _, r := range rules {
+		if len(r.commits) == 0 || r.commits[commit] {
 			return r
 		}
 	}

@@ -1,181 +1,205 @@
-package planner
+package window
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
+	"github.com/scheduler/scheduler/internal/core/planner/score"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
-// statusOf derives a job's status: the worst of its tasks' best results.
-func (s *scope) statusOf(j *spec.Job) types.JobStatus {
-	var failed, waiting, superseded bool
-	for _, t := range j.Tasks {
-		switch r := s.runsOf(t); {
-		case r.result != nil:
-		case r.exhausted && !r.exited:
-			return types.JobMishap
-		case r.exhausted:
-			failed = true
-		case r.passes > 0:
-		case t.HeadOnly && r.active == 0 && s.commit != nil && s.commit.superseded(t):
-			superseded = true
-		default:
-			waiting = true
+// FindJob returns the scheduled commit and the definition of a regular job, or nil and nil.
+func (s *Set) FindJob(id types.JobID) (*Commit, *spec.Job) {
+	for c := range s.Commits() {
+		// The ID of a regular job starts with its commit's, which rules out most commits cheaply.
+		if c.File == nil || !strings.HasPrefix(string(id), c.ID.Short()) {
+			continue
+		}
+		for _, j := range c.File.Jobs {
+			if c.hasJob(j) && types.RegularJobID(c.State().Repo, c.ID, j.Name) == id {
+				return c, j
+			}
 		}
 	}
-	switch {
-	case failed:
-		return types.JobFailure
-	case waiting:
-		return types.JobInProgress
-	case superseded:
-		return types.JobCanceled
-	}
-	return types.JobSuccess
+	return nil, nil
 }
 
-// upholds reports whether the tasks still bear out a finished job's status. A
-// later pass does not reopen a failed job; only the loss of the results does.
-func (c *commit) upholds(j *spec.Job, job *types.Job) bool {
+// RestoreJobs takes over the stored records of regular jobs at commits in the
+// windows, and brings them up to date. It ignores all other jobs, and known ones.
+// The commits' attempts must have been restored first.
+func (s *Set) RestoreJobs(now time.Time, jobs []*types.Job) {
+	var commits []*Commit
+	seen := map[*Commit]bool{}
+	for _, job := range jobs {
+		c := s.Commit(job.RepoState)
+		if job.Kind != types.JobRegular || c == nil || c.File == nil {
+			continue
+		}
+		j := c.File.Job(job.Name)
+		if j == nil || c.HasRecord(j) {
+			continue
+		}
+		c.setRecord(j, job)
+		if !seen[c] {
+			seen[c] = true
+			commits = append(commits, c)
+		}
+	}
+	for _, c := range commits {
+		c.settleAllJobs(now)
+		c.prioritize()
+	}
+}
+
+// Jobs returns copies of the commit's regular jobs, whether or not they have records yet.
+func (c *Commit) Jobs() (jobs []types.Job) {
+	if c.File == nil {
+		return nil
+	}
+	for _, j := range c.File.Jobs {
+		if c.hasJob(j) {
+			jobs = append(jobs, c.Job(j))
+		}
+	}
+	return jobs
+}
+
+// Job returns a copy of a regular job's record, or what the record would be.
+func (c *Commit) Job(j *spec.Job) types.Job {
+	job := c.record(j)
+	if job == nil {
+		job = c.newRecord(j)
+		job.Status = c.derivedStatus(j)
+	}
+	return *job
+}
+
+// HasRecord reports whether a regular job has a record.
+func (c *Commit) HasRecord(j *spec.Job) bool { return c.record(j) != nil }
+
+// EffectiveStatus is a job's status, except that it is a success once all of its
+// tasks have passed. A failed job stays failed in its record even then, as after a forced run.
+func (c *Commit) EffectiveStatus(j *spec.Job) types.JobStatus {
+	status := c.derivedStatus(j)
+	if job := c.record(j); job != nil && status != types.JobSuccess {
+		return job.Status
+	}
+	return status
+}
+
+// CancelJob cancels an unfinished regular job. It returns a copy of the job, and
+// those of its unfinished attempts that no other job needs.
+func (c *Commit) CancelJob(now time.Time, j *spec.Job, by types.Actor, reason string) (types.Job, []*scope.Attempt) {
+	if !c.HasRecord(j) {
+		c.setRecord(j, c.newRecord(j))
+	}
+	job := c.record(j)
+	job.CanceledBy, job.Detail = by, reason
+	c.repo.changes.SetJobStatus(now, job, types.JobCanceled)
+	c.prioritize()
+	return *job, c.Unneeded(j, func(t *spec.Task) bool { return c.Priority(t) > 0 })
+}
+
+// SettleJobsOf brings the regular jobs that need a task up to date, after the task
+// was recounted. Those without a record get one.
+func (c *Commit) SettleJobsOf(now time.Time, t *spec.Task) {
+	for _, j := range t.Jobs {
+		if !c.HasRecord(j) && c.hasJob(j) {
+			c.setRecord(j, c.newRecord(j))
+			c.repo.changes.AddJob(c.record(j))
+		}
+	}
+	c.settleJobs(now, t.Jobs)
+}
+
+func (c *Commit) settleAllJobs(now time.Time) {
+	if c.jobs != nil {
+		c.settleJobs(now, c.File.Jobs)
+	}
+}
+
+// settleJobs gives the records of some jobs the status that follows from their tasks.
+func (c *Commit) settleJobs(now time.Time, jobs []*spec.Job) {
+	needsChanged := false
+	for _, j := range jobs {
+		job := c.record(j)
+		if job == nil || c.keepsStatus(j, job) {
+			continue
+		}
+		needed := c.needsTasks(job)
+		c.repo.changes.SetJobStatus(now, job, c.derivedStatus(j))
+		needsChanged = needsChanged || needed != c.needsTasks(job)
+	}
+	if needsChanged {
+		c.prioritize()
+	}
+}
+
+// keepsStatus reports whether a job has ended for a reason that still holds. A later
+// pass does not reopen a failed job. Only the loss of the results behind its status does.
+func (c *Commit) keepsStatus(j *spec.Job, job *types.Job) bool {
 	switch job.Status {
 	case types.JobSuccess:
-		return !slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.runsOf(t).passes == 0 })
+		return !slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.Runs(t).Passes() == 0 })
 	case types.JobFailure, types.JobMishap:
-		return slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.runsOf(t).exhausted })
+		return slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.Runs(t).Exhausted() })
 	}
 	return job.CanceledBy != ""
 }
 
-func (p *Planner) setStatus(now time.Time, job *types.Job, status types.JobStatus) {
-	if job.Status == status {
-		return
+// needsTasks reports whether a regular job, whose record may be nil, counts towards the priority of its tasks.
+func (c *Commit) needsTasks(job *types.Job) bool {
+	if job == nil {
+		return true
 	}
-	job.Status, job.Finished = status, time.Time{}
-	if status.Done() {
-		job.Finished = now
-	}
-	p.changes.job(job)
+	failed := job.Status == types.JobFailure || job.Status == types.JobMishap
+	return job.CanceledBy == "" && (!failed || !c.repo.options.FailFast)
 }
 
-// settleJobsOf gives the regular jobs that need an attempt a record, and brings it up to date.
-func (p *Planner) settleJobsOf(now time.Time, a *attempt) {
-	c := a.commit
-	for _, j := range a.spec.Jobs {
-		if c.job(j) == nil && c.Role == history.Scheduled && j.Applies(c.OnMain) {
-			c.setJob(j, c.newJob(j))
-			p.changes.job(c.job(j))
-		}
-	}
-	p.settle(now, c, a.spec.Jobs)
-}
-
-func (p *Planner) settleJobs(now time.Time, c *commit) {
-	if c.jobs != nil {
-		p.settle(now, c, c.File.Jobs)
-	}
-}
-
-func (p *Planner) settle(now time.Time, c *commit, jobs []*spec.Job) {
-	withdrawn := false
-	for _, j := range jobs {
-		if job := c.job(j); job != nil && !c.upholds(j, job) {
-			needed := p.needsTasks(job)
-			p.setStatus(now, job, c.statusOf(j))
-			withdrawn = withdrawn || needed != p.needsTasks(job)
-		}
-	}
-	if withdrawn {
-		p.prioritize(c)
-	}
-}
-
-// needsTasks reports whether a regular job, whose record may be nil, counts towards its tasks' priority.
-func (p *Planner) needsTasks(job *types.Job) bool {
-	return job == nil || job.CanceledBy == "" && (!p.settings.FailFast || job.Status != types.JobFailure && job.Status != types.JobMishap)
-}
-
-func (p *Planner) prioritize(c *commit) {
-	if c.graph == nil {
+// prioritize works out the tasks' priorities again, and marks the series stale whose priority has changed.
+func (c *Commit) prioritize() {
+	file := c.TasksFile()
+	if file == nil {
 		return
 	}
 	before := c.priorities
-	c.priorities = c.graph.priorities[c.OnMain]
-	if slices.ContainsFunc(c.jobs, func(job *types.Job) bool { return !p.needsTasks(job) }) {
-		c.priorities = priorities(c.File, func(j *spec.Job) bool { return j.Applies(c.OnMain) && p.needsTasks(c.job(j)) })
+	c.priorities = file.Priorities(c.OnMain)
+	if slices.ContainsFunc(c.jobs, func(job *types.Job) bool { return !c.needsTasks(job) }) {
+		c.priorities = score.Priorities(c.File, func(j *spec.Job) bool { return j.Applies(c.OnMain) && c.needsTasks(c.record(j)) })
 	}
 	for i, priority := range before {
 		if priority != c.priorities[i] {
-			p.markStale(c.graph.series[i])
+			file.Series(c.File.Tasks[i]).MarkStale()
 		}
 	}
 }
 
-func (p *Planner) restoreJobs(now time.Time, jobs []*types.Job) {
-	var commits []*commit
-	seen := map[*commit]bool{}
-	for _, job := range jobs {
-		c := p.commitOf(job.RepoState)
-		if job.Kind != types.JobRegular || c == nil || c.File == nil {
-			continue
-		}
-		if j := c.File.Job(job.Name); j != nil && c.job(j) == nil {
-			c.setJob(j, job)
-			if !seen[c] {
-				seen[c], commits = true, append(commits, c)
-			}
-		}
-	}
-	for _, c := range commits {
-		p.settleJobs(now, c)
-		p.prioritize(c)
-	}
-}
+// hasJob reports whether the commit gets a job without anyone asking for it.
+func (c *Commit) hasJob(j *spec.Job) bool { return c.Role == history.Scheduled && j.Applies(c.OnMain) }
 
-func (c *commit) job(j *spec.Job) *types.Job {
+func (c *Commit) derivedStatus(j *spec.Job) types.JobStatus { return c.JobStatus(j, c.IsSuperseded) }
+
+func (c *Commit) record(j *spec.Job) *types.Job {
 	if c.jobs == nil {
 		return nil
 	}
 	return c.jobs[j.Index]
 }
 
-func (c *commit) setJob(j *spec.Job, job *types.Job) {
+func (c *Commit) setRecord(j *spec.Job, job *types.Job) {
 	if c.jobs == nil {
 		c.jobs = make([]*types.Job, len(c.File.Jobs))
 	}
 	c.jobs[j.Index] = job
 }
 
-func (c *commit) newJob(j *spec.Job) *types.Job {
+func (c *Commit) newRecord(j *spec.Job) *types.Job {
 	return &types.Job{
-		ID: types.RegularJobID(c.state.Repo, c.ID, j.Name), RepoState: c.state, Name: j.Name,
+		ID: types.RegularJobID(c.State().Repo, c.ID, j.Name), RepoState: c.State(), Name: j.Name,
 		Kind: types.JobRegular, Status: types.JobInProgress, Created: c.Time,
 	}
-}
-
-// JobsAt returns the regular jobs of a scheduled commit, whether or not they have a record yet.
-func (p *Planner) JobsAt(name types.Repo, id types.CommitID) []types.Job {
-	c := p.commitOf(types.RepoState{Repo: name, Commit: id})
-	if c == nil || c.File == nil || c.Role != history.Scheduled {
-		return nil
-	}
-	var jobs []types.Job
-	for _, j := range c.File.Jobs {
-		if j.Applies(c.OnMain) {
-			jobs = append(jobs, c.record(j))
-		}
-	}
-	return jobs
-}
-
-// record returns a copy of a job's record, or what it would be.
-func (c *commit) record(j *spec.Job) types.Job {
-	job := c.job(j)
-	if job == nil {
-		job = c.newJob(j)
-		job.Status = c.statusOf(j)
-	}
-	return *job
 }

@@ -1,242 +1,256 @@
-package planner
+// Package window holds the commits that each repository has in its window, with
+// the attempts and the regular jobs at each of them.
+//
+// A Commit keeps its identity, and all that it holds, for as long as it stays in
+// the window. Only its position and its role change as the window moves. A
+// repository's commits, its graph and the rows of its blamelist table always
+// have the same positions, because Repo.SetCommits replaces the three together.
+//
+// A regular job has no record until one of its tasks has an attempt, or somebody
+// cancels it. Until then its ID and status are derived when they are asked for,
+// so a new commit costs no writes however many jobs it has.
+package window
 
 import (
+	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/blamelist"
+	"github.com/scheduler/scheduler/internal/core/planner/catalog"
+	"github.com/scheduler/scheduler/internal/core/planner/changeset"
+	"github.com/scheduler/scheduler/internal/core/planner/dag"
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
-// Commit is a commit of a window, with its tasks.
-type Commit struct {
+// Entry is a commit of a window with its tasks, as the planner's caller gives it.
+type Entry struct {
 	history.Commit
-	// File is nil if the commit has no tasks file, or a broken one. Its
-	// content never changes, though it may be parsed anew.
+	// File is nil if the commit has no tasks file, or a broken one. A commit's file
+	// never changes its content, though the caller may parse it anew.
 	File *spec.File
-	// Overtaken are head-only tasks that must not run here, because a newer commit ran them.
+	// Overtaken names the head-only tasks that must not run here, because a newer commit ran them.
 	Overtaken []types.TaskName
 }
 
-type repo struct {
-	name types.Repo
-	// commits has parents before their children.
-	commits []*commit
-	byID    map[types.CommitID]*commit
-	graphs  map[*spec.File]*graph
-	series  map[types.TaskName]*series
-	// running counts the unfinished tasks of each name, try tasks aside.
-	running map[types.TaskName]int
-	// culprits counts the series that name each commit as their one culprit.
-	culprits map[types.CommitID]int
-	// watchers are the series whose candidates depend on more than their direct dependencies' successes.
-	watchers map[*series]bool
+// Options are fixed for the life of a Set.
+type Options struct {
+	// Backfill is set if commits get their own results even when a later result stands for them.
+	Backfill bool
+	// FailFast is set if a job that has failed no longer needs its other tasks.
+	FailFast bool
 }
 
-type commit struct {
-	Commit
-	scope
-	// position is the commit's index in repo.commits.
-	position int
-	parents  []*commit
-	// seen is when the planner learned of it.
-	seen time.Time
-	// cutOff is set if a parent is not in the history.
-	cutOff bool
-	// priorities holds each task's priority over the jobs that need it here.
-	// It is shared with the graph until one of them no longer does.
-	priorities []float64
-	// jobs holds the records of those regular jobs that have one.
-	jobs []*types.Job
-	// last are the tasks that no child defines, and their dependencies.
-	last map[*spec.Task]bool
+// Set holds the windows of all repositories.
+type Set struct {
+	options Options
+	repos   map[types.Repo]*Repo
+	catalog *catalog.Catalog
+	changes *changeset.Set
 }
 
-// graph is a tasks file as one repository uses it. Its slices follow File.Tasks.
-type graph struct {
-	file       *spec.File
-	series     []*series
-	shapes     []*shape
-	priorities map[bool][]float64 // by whether the commit is on the main branch
-	// refusals says why the executor takes no attempt of a task.
-	refusals map[*spec.Task]string
-	// lastFound is the task that was last asked for by name.
-	lastFound *spec.Task
+// NewSet returns a Set without repositories.
+func NewSet(options Options, files *catalog.Catalog, changes *changeset.Set) *Set {
+	return &Set{options: options, repos: map[types.Repo]*Repo{}, catalog: files, changes: changes}
 }
 
-// series is one task name in one repository.
-type series struct {
-	repo  *repo
-	name  types.TaskName
-	rules []*skipRule
-	stale bool
-
-	suspects   []*suspect
-	culprits   []types.CommitID
-	candidates []*candidate
-}
-
-// SetHistory replaces a repository's commits, which come parents first. It
-// returns those that are new to the planner; their stored records, if any, must
-// be restored before the next round.
-func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (added []types.CommitID) {
-	r := p.repo(name)
-	before := r.byID
-	r.byID = make(map[types.CommitID]*commit, len(commits))
-	r.commits = make([]*commit, len(commits))
-	var heads []*commit
-	isNew, grewBack := map[*commit]bool{}, false
-	for i, in := range commits {
-		c := before[in.ID]
-		if c != nil {
-			in.File = c.File
-			delete(before, in.ID)
-		} else {
-			c = &commit{scope: p.newScope(r, types.RepoState{Repo: name, Commit: in.ID}, in.File), seen: now}
-			c.commit, isNew[c] = c, true
-			added = append(added, in.ID)
+// Repo returns a repository's window. That of a new repository is empty.
+func (s *Set) Repo(name types.Repo) *Repo {
+	r := s.repos[name]
+	if r == nil {
+		r = &Repo{
+			options: s.options, catalog: s.catalog.Repo(name), changes: s.changes,
+			graph: &dag.Graph{}, blamelists: blamelist.NewTable(s.changes), unfinished: map[types.TaskName]int{},
 		}
-		if in.Head || c.Head {
+		s.repos[name] = r
+	}
+	return r
+}
+
+// Names returns the names of the repositories, in order.
+func (s *Set) Names() []types.Repo { return slices.Sorted(maps.Keys(s.repos)) }
+
+// Commits yields the commits of all repositories.
+func (s *Set) Commits() iter.Seq[*Commit] {
+	return func(yield func(*Commit) bool) {
+		for _, r := range s.repos {
+			for _, c := range r.commits {
+				if !yield(c) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Commit returns the commit that a state is at. It returns nil if the state has a
+// patch, or if the commit is not in the window.
+func (s *Set) Commit(state types.RepoState) *Commit {
+	if r := s.repos[state.Repo]; r != nil && !state.IsTry() {
+		return r.Commit(state.Commit)
+	}
+	return nil
+}
+
+// Repo is the window of one repository.
+type Repo struct {
+	options Options
+	catalog *catalog.Repo
+	changes *changeset.Set
+
+	graph *dag.Graph
+	// commits is indexed by position in graph.
+	commits    []*Commit
+	blamelists *blamelist.Table
+	// unfinished counts the unfinished attempts of each task name, apart from those
+	// of try jobs. It includes attempts at commits that have left the window.
+	unfinished map[types.TaskName]int
+}
+
+// Graph returns the window's commit graph. Each SetCommits makes a new one.
+func (r *Repo) Graph() *dag.Graph { return r.graph }
+
+// Commits returns the commits by position, parents first. The caller must not change the slice.
+func (r *Repo) Commits() []*Commit { return r.commits }
+
+// Commit returns a commit, or nil if it is not in the window.
+func (r *Repo) Commit(id types.CommitID) *Commit {
+	if position, found := r.graph.Position(id); found {
+		return r.commits[position]
+	}
+	return nil
+}
+
+// SetCommits replaces the commits, which come parents first, and marks all series
+// of the repository stale. It returns the commits that are new, and the attempts
+// at the commits that have left.
+func (r *Repo) SetCommits(now time.Time, entries []Entry) (added []types.CommitID, orphans []*scope.Attempt) {
+	commits, rows := make([]*Commit, len(entries)), make([]*blamelist.Row, len(entries))
+	nodes, isNew := make([]history.Commit, len(entries)), make([]bool, len(entries))
+	var heads []*Commit // before or after the change
+	for i, entry := range entries {
+		c := r.Commit(entry.ID)
+		if c == nil {
+			c = r.newCommit(now, entry)
+			isNew[i] = true
+			added = append(added, entry.ID)
+		}
+		if entry.Head || c.Head {
 			heads = append(heads, c)
 		}
-		reprioritize := isNew[c] || c.OnMain != in.OnMain
-		c.Commit, c.position, c.parents, c.cutOff = in, i, nil, false
-		if reprioritize {
-			p.prioritize(c)
-		}
-		for _, id := range in.Parents {
-			if parent := r.byID[id]; parent == nil {
-				c.cutOff = true
-			} else if !slices.Contains(c.parents, parent) {
-				c.parents = append(c.parents, parent)
-				grewBack = grewBack || isNew[parent] && !isNew[c]
-			}
-		}
-		r.byID[in.ID], r.commits[i] = c, c
+		c.update(entry, i)
+		commits[i], rows[i], nodes[i] = c, &c.owners, entry.Commit
 	}
-	for _, id := range slices.Sorted(maps.Keys(before)) {
-		p.dropCommit(r, before[id])
+	before := r.commits
+	r.commits, r.graph = commits, dag.New(nodes)
+	r.blamelists.SetWindow(r.graph, rows)
+
+	orphans = r.releaseDropped(before)
+	if r.hasGrownBack(isNew) {
+		r.reclaimBlamelists()
 	}
-	if grewBack {
-		p.reclaim(r)
+	if !r.options.Backfill {
+		r.findLastChances()
 	}
-	if !p.settings.Backfill {
-		markLastTasks(r.commits)
-	}
+	// A head-only task is canceled at a commit that is no longer a head, and due again at one that is.
 	for _, c := range heads {
-		p.settleJobs(now, c)
+		c.settleAllJobs(now)
 	}
-	p.markRepoStale(r)
-	p.collectGarbage(r)
-	return added
+	r.catalog.MarkAllStale()
+	return added, orphans
 }
 
-func (p *Planner) repo(name types.Repo) *repo {
-	if p.repos[name] == nil {
-		p.repos[name] = &repo{
-			name: name, graphs: map[*spec.File]*graph{}, series: map[types.TaskName]*series{},
-			running: map[types.TaskName]int{}, culprits: map[types.CommitID]int{}, watchers: map[*series]bool{},
+// releaseDropped takes the window's commits out of the blamelists of the attempts
+// at those earlier commits that have left it. It returns these attempts.
+func (r *Repo) releaseDropped(before []*Commit) (orphans []*scope.Attempt) {
+	dropped := slices.DeleteFunc(slices.Clone(before), func(c *Commit) bool { return r.Commit(c.ID) != nil })
+	slices.SortFunc(dropped, func(a, b *Commit) int { return cmp.Compare(a.ID, b.ID) })
+	for _, c := range dropped {
+		for a := range c.Attempts() {
+			r.ReleaseBlamelist(a)
+			orphans = append(orphans, a)
 		}
 	}
-	return p.repos[name]
+	return orphans
 }
 
-// dropCommit forgets a commit. After a force push, its results no longer stand for the commits that remain.
-func (p *Planner) dropCommit(r *repo, c *commit) {
-	for a := range c.allAttempts {
-		a.commit = nil
-		p.disown(r, a)
-		p.forgetIfUnused(a)
+// hasGrownBack reports whether a commit that was already in the window has a parent that is new to it.
+func (r *Repo) hasGrownBack(isNew []bool) bool {
+	for i := range r.commits {
+		if !isNew[i] && slices.ContainsFunc(r.graph.Parents(i), func(parent int) bool { return isNew[parent] }) {
+			return true
+		}
 	}
+	return false
 }
 
-// markLastTasks finds the commits at which a task is defined for the last time.
-// No later result can stand for them, so they are needed even without backfill.
-func markLastTasks(commits []*commit) {
-	children := make([][]*spec.File, len(commits))
-	for _, c := range commits {
-		for _, parent := range c.parents {
-			if c.File != nil {
-				children[parent.position] = append(children[parent.position], c.File)
+// reclaimBlamelists gives the commits that have come back to the window to the
+// attempts whose blamelists still hold them.
+func (r *Repo) reclaimBlamelists() {
+	for _, c := range r.commits {
+		if !c.Tried() {
+			continue
+		}
+		for _, t := range c.File.Tasks {
+			attempts := c.Runs(t).Attempts()
+			if len(attempts) == 1 && c.owners.IsSettled(t) {
+				continue
+			}
+			for _, a := range attempts {
+				r.blamelists.Claim(&a.Owner)
 			}
 		}
 	}
-	for i, c := range commits {
-		c.last = nil
-		if c.File == nil || slices.Contains(children[i], c.File) {
+}
+
+// findLastChances finds, for each commit, the tasks that none of its children
+// defines. No later result can stand for them there, so they and their
+// dependencies must run even without backfill.
+func (r *Repo) findLastChances() {
+	childFiles := make([][]*spec.File, len(r.commits))
+	for i, c := range r.commits {
+		if c.File == nil {
+			continue
+		}
+		for _, parent := range r.graph.Parents(i) {
+			childFiles[parent] = append(childFiles[parent], c.File)
+		}
+	}
+	for i, c := range r.commits {
+		c.lastChances = nil
+		if c.File == nil || slices.Contains(childFiles[i], c.File) {
 			continue
 		}
 		last := slices.DeleteFunc(slices.Clone(c.File.Tasks), func(t *spec.Task) bool {
-			return t.HeadOnly || c.priorities[t.Index] == 0 ||
-				slices.ContainsFunc(children[i], func(f *spec.File) bool { return f.Task(t.Name) != nil })
+			inChild := slices.ContainsFunc(childFiles[i], func(f *spec.File) bool { return f.Task(t.Name) != nil })
+			return inChild || t.HeadOnly || c.Priority(t) == 0
 		})
-		c.last = map[*spec.Task]bool{}
+		c.lastChances = map[*spec.Task]bool{}
 		for _, t := range spec.Closure(last...) {
-			c.last[t] = true
+			c.lastChances[t] = true
 		}
 	}
 }
 
-func (p *Planner) graphOf(r *repo, file *spec.File) *graph {
-	if g := r.graphs[file]; g != nil {
-		return g
+// ReleaseBlamelist takes the window's commits out of the blamelist of an attempt that did not run in the window.
+func (r *Repo) ReleaseBlamelist(a *scope.Attempt) { r.blamelists.Release(&a.Owner) }
+
+// Survey measures the blamelists of a task name into a Survey.
+func (r *Repo) Survey(into *blamelist.Survey, name types.TaskName) { into.Measure(r.blamelists, name) }
+
+// CountUnfinished adds delta to the number of unfinished attempts of a task name, and marks its series stale.
+func (r *Repo) CountUnfinished(name types.TaskName, delta int) {
+	r.unfinished[name] += delta
+	if r.unfinished[name] == 0 {
+		delete(r.unfinished, name)
 	}
-	g := &graph{file: file, priorities: map[bool][]float64{}, refusals: map[*spec.Task]string{}}
-	for _, t := range file.Tasks {
-		if r.series[t.Name] == nil {
-			r.series[t.Name] = &series{repo: r, name: t.Name, rules: p.rulesFor(t.Name)}
-		}
-		g.series = append(g.series, r.series[t.Name])
-		g.shapes = append(g.shapes, p.shapeIn(r, t))
-	}
-	for _, onMain := range []bool{false, true} {
-		g.priorities[onMain] = priorities(file, func(j *spec.Job) bool { return j.Applies(onMain) })
-	}
-	r.graphs[file] = g
-	return g
+	r.catalog.MarkStale(name)
 }
 
-// collectGarbage drops the graphs, series and shapes that nothing uses any more.
-func (p *Planner) collectGarbage(r *repo) {
-	used := map[*graph]bool{}
-	for _, c := range r.commits {
-		used[c.graph] = true
-	}
-	for _, request := range p.requests {
-		used[request.graph] = true
-	}
-	count := len(r.graphs)
-	maps.DeleteFunc(r.graphs, func(_ *spec.File, g *graph) bool { return !used[g] })
-	if len(r.graphs) == count {
-		return
-	}
-	unused := r.series
-	r.series = map[types.TaskName]*series{}
-	for _, g := range r.graphs {
-		for _, s := range g.series {
-			r.series[s.name] = s
-			delete(unused, s.name)
-		}
-	}
-	for _, s := range unused {
-		delete(r.watchers, s)
-		replace(&s.candidates, nil)
-		p.setCulprits(s, nil)
-	}
-	p.staleSeries = slices.DeleteFunc(p.staleSeries, func(s *series) bool { return unused[s.name] == s })
-	clear(p.shapes)
-	for _, other := range p.repos {
-		for _, g := range other.graphs {
-			for _, s := range g.shapes {
-				p.shapes[s.key] = s
-			}
-		}
-	}
-	for _, request := range p.requests {
-		for _, s := range request.grown {
-			p.shapes[s.key] = s
-		}
-	}
-}
+// HasUnfinished reports whether a task name has an unfinished attempt at any commit.
+func (r *Repo) HasUnfinished(name types.TaskName) bool { return r.unfinished[name] > 0 }

@@ -1,0 +1,92 @@
+// Package changeset collects the records that the planner has changed and that
+// its caller has yet to store.
+//
+// Every part of the planner that changes a record notes it here, in the same
+// call. So once the caller has stored what Take returns, the store holds all
+// that a new planner needs to decide as this one would. A record is listed once
+// however often it changes, because the set holds the record itself and no copy.
+package changeset
+
+import (
+	"time"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// Records are what a planner keeps in a store.
+type Records struct {
+	Tasks []*types.Task
+	Jobs  []*types.Job
+	// Streaks and Sizes hold single entries. A zero value stands for a deleted entry.
+	Streaks types.Streaks
+	Sizes   types.Sizes
+}
+
+// Set holds the changed records in the order of their first change. The zero value is empty.
+type Set struct {
+	records Records
+	// hasTask and hasJob hold what is already listed in records.
+	hasTask map[*types.Task]bool
+	hasJob  map[*types.Job]bool
+}
+
+// AddTask notes that a task's record is new or has changed.
+func (s *Set) AddTask(task *types.Task) {
+	if s.hasTask[task] {
+		return
+	}
+	if s.hasTask == nil {
+		s.hasTask = map[*types.Task]bool{}
+	}
+	s.hasTask[task] = true
+	s.records.Tasks = append(s.records.Tasks, task)
+}
+
+// AddJob notes that a job's record is new or has changed.
+func (s *Set) AddJob(job *types.Job) {
+	if s.hasJob[job] {
+		return
+	}
+	if s.hasJob == nil {
+		s.hasJob = map[*types.Job]bool{}
+	}
+	s.hasJob[job] = true
+	s.records.Jobs = append(s.records.Jobs, job)
+}
+
+// SetJobStatus gives a job a status, with the finishing time that goes with it,
+// and notes the change. It does nothing if the job already has that status.
+func (s *Set) SetJobStatus(now time.Time, job *types.Job, status types.JobStatus) {
+	if job.Status == status {
+		return
+	}
+	job.Status = status
+	job.Finished = time.Time{}
+	if status.Done() {
+		job.Finished = now
+	}
+	s.AddJob(job)
+}
+
+// AddStreak notes the new length of a streak.
+func (s *Set) AddStreak(kind types.MachineKind, length int) {
+	if s.records.Streaks == nil {
+		s.records.Streaks = types.Streaks{}
+	}
+	s.records.Streaks[kind] = length
+}
+
+// AddSize notes the new memory size of a task.
+func (s *Set) AddSize(key string, size types.Size) {
+	if s.records.Sizes == nil {
+		s.records.Sizes = types.Sizes{}
+	}
+	s.records.Sizes[key] = size
+}
+
+// Take returns the changed records and empties the set.
+func (s *Set) Take() Records {
+	records := s.records
+	*s = Set{}
+	return records
+}

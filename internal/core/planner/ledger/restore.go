@@ -1,0 +1,83 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/planner/request"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Restore takes over the stored records of attempts and of regular jobs. Where it
+// already has an attempt it keeps its own record, but links it if it now can.
+//
+// No job is settled until all attempts are linked and counted. A job that saw only
+// some of its attempts would be reopened and ended again, with a wrong time.
+func (l *Ledger) Restore(now time.Time, tasks []*types.Task, jobs []*types.Job) {
+	var linked []*entry
+	for _, task := range tasks {
+		e := l.adopt(task)
+		newlyLinked := l.link(e)
+		if newlyLinked {
+			linked = append(linked, e)
+		}
+		if e.commit != nil {
+			e.commit.ClaimBlamelist(&e.Attempt)
+		} else {
+			l.parts.Windows.Repo(e.Repo).ReleaseBlamelist(&e.Attempt)
+		}
+		l.forgetIfUnused(e)
+	}
+	for _, e := range linked {
+		e.recount()
+	}
+	l.parts.Windows.RestoreJobs(now, jobs)
+	settled := map[*request.Request]bool{}
+	for _, e := range linked {
+		if e.request != nil && !settled[e.request] {
+			settled[e.request] = true
+			e.request.Settle(now)
+		}
+	}
+}
+
+// adopt returns the entry of a stored attempt, which it adds if it is new.
+func (l *Ledger) adopt(task *types.Task) *entry {
+	if e := l.entries[task.ID]; e != nil {
+		return e
+	}
+	e := newEntry(task)
+	l.entries[task.ID] = e
+	if task.Status.Done() {
+		// A skip exit code speaks of the commit, so mending the infrastructure does not change it.
+		e.Forgiven = task.Created.Before(l.options.ForgiveBefore) && task.Reason != types.ReasonSkipped
+	} else {
+		l.countUnfinished(e, 1)
+	}
+	return e
+}
+
+// link attaches an attempt to its commit and its request, and reports whether either
+// link is new. It discards a regular attempt whose result no longer counts, because
+// its task is defined differently now or it is from before IgnoreBefore.
+func (l *Ledger) link(e *entry) (linked bool) {
+	if e.Discarded {
+		return false
+	}
+	if c := l.parts.Windows.Commit(e.RepoState); c != nil && e.commit == nil && c.Task(e.Name) != nil {
+		t := c.Task(e.Name)
+		if e.request == nil && (t.Definition != e.Definition || e.Created.Before(l.options.IgnoreBefore)) {
+			e.Discarded, e.Blamelist = true, nil
+			l.parts.Changes.AddTask(e.Task)
+			return false
+		}
+		e.definition, e.commit = t, c
+		c.Add(t, &e.Attempt)
+		linked = true
+	}
+	if r := l.parts.Requests.Find(e.RepoState, e.ForcedJob); r != nil && e.request == nil && r.Task(e.Name) != nil {
+		e.definition, e.request = r.Task(e.Name), r
+		r.Add(e.definition, &e.Attempt)
+		linked = true
+	}
+	return linked
+}

@@ -1,0 +1,102 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/planner/queue"
+	"github.com/scheduler/scheduler/internal/core/planner/streak"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Start is a task to trigger, once the changes that include its record are stored.
+type Start struct {
+	Task *types.Task
+	Spec *spec.Task
+	// Parents are the successes of its dependencies.
+	Parents []*types.Task
+	// Failures are its earlier attempts that a bad machine may have spoiled.
+	Failures []types.Failure
+	// Scored is its blamelist at the time of the choice. A later choice of the same round may take from it.
+	Scored []types.CommitID
+	// Due is since when it has lacked only a machine, as far as this planner has seen.
+	Due time.Time
+}
+
+// Start makes the attempt of a chosen candidate. The score is for its record, and
+// the step is what the choice did to a streak, in case it has to be undone.
+func (l *Ledger) Start(now time.Time, c *queue.Candidate, score float64, step streak.Step) Start {
+	start := l.describe(now, c, score)
+	state := c.Scope.State()
+
+	e := newEntry(start.Task)
+	e.definition, e.step = c.Task, step
+	if limit := c.Shape().Pool().MemoryCap(); limit > 0 {
+		e.capped = e.Resources.MemoryBytes >= limit
+	}
+	l.entries[e.ID] = e
+	l.parts.Changes.AddTask(e.Task)
+	l.countUnfinished(e, 1)
+	if c.Class() == queue.Requested {
+		e.request = l.parts.Requests.Find(state, c.Scope.ForcedJob())
+		e.request.Add(c.Task, &e.Attempt)
+	}
+	if commit := l.parts.Windows.Commit(state); commit != nil && commit.Task(e.Name) != nil {
+		e.commit = commit
+		commit.Add(c.Task, &e.Attempt)
+		commit.TakeBlamelist(now, &e.Attempt)
+	}
+	l.changed(now, e)
+	start.Scored = e.Blamelist
+	return start
+}
+
+// describe returns a candidate's Start with a new record, which has no blamelist yet.
+func (l *Ledger) describe(now time.Time, c *queue.Candidate, score float64) Start {
+	t, runs := c.Task, c.Scope.Runs(c.Task)
+	task := &types.Task{
+		ID:            l.options.NewID(),
+		TaskKey:       types.TaskKey{RepoState: c.Scope.State(), Name: t.Name, ForcedJob: c.Scope.ForcedJob()},
+		Purpose:       c.Purpose,
+		Score:         score,
+		Pool:          t.Dimensions.Pool(),
+		Resources:     c.Shape().Resources(),
+		Created:       now,
+		Definition:    t.Definition,
+		SkipExitCodes: t.SkipExitCodes,
+		TaskResult:    types.TaskResult{Status: types.TaskPending},
+	}
+	if last := runs.Last(); last != nil {
+		task.Attempt, task.RetryOf = last.Attempt+1, last.ID
+	}
+	start := Start{Task: task, Spec: t, Due: c.DueSince(now)}
+	for _, earlier := range runs.Attempts() {
+		if earlier.BlamesMachine() && !earlier.Started.IsZero() {
+			start.Failures = append(start.Failures, types.Failure{Task: earlier.ID, Machine: earlier.Machine})
+		}
+	}
+	for _, need := range t.Needs {
+		parent := c.Scope.Runs(need).Success()
+		task.Parents = append(task.Parents, parent.ID)
+		start.Parents = append(start.Parents, parent.Task)
+	}
+	return start
+}
+
+// Resume returns the Task, Spec and Parents with which an attempt can be triggered
+// again. It reports false if the attempt belongs nowhere, or a parent is unknown.
+func (l *Ledger) Resume(id types.TaskID) (Start, bool) {
+	e := l.entries[id]
+	if e == nil || !e.isLinked() {
+		return Start{}, false
+	}
+	start := Start{Task: e.Task, Spec: e.definition}
+	for _, parentID := range e.Parents {
+		parent := l.entries[parentID]
+		if parent == nil {
+			return Start{}, false
+		}
+		start.Parents = append(start.Parents, parent.Task)
+	}
+	return start, true
+}

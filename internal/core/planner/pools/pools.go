@@ -1,0 +1,180 @@
+// Package pools holds what the planner knows of each pool: its machines, its
+// limits, and how many of its tasks are unfinished. It also holds the shapes of
+// the tasks, and knows which of them no machine can run.
+//
+// A shape is a set of dimensions together with an amount of resources. Thousands
+// of tasks usually share a few dozen shapes, so whatever depends only on what a
+// task asks of a machine is worked out once for its shape.
+//
+// There is one Shape value for each such set, so shapes can be compared as
+// pointers: Registry.Shape is the only way to make one. A shape's obstacle always
+// agrees with the latest list of its pool's machines, because it is worked out
+// when the shape is made and again whenever that list changes.
+package pools
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/planner/match"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Registry holds all pools and shapes.
+type Registry struct {
+	// known names the only pools that exist. If it is nil, any pool may exist.
+	known  []types.Pool
+	pools  map[types.Pool]*Pool
+	shapes map[match.Key]*Shape
+}
+
+// New returns an empty Registry. Unless known is nil, tasks of any other pool can never run.
+func New(known []types.Pool) *Registry {
+	return &Registry{known: known, pools: map[types.Pool]*Pool{}, shapes: map[match.Key]*Shape{}}
+}
+
+// Pool returns the pool of a name, which it adds if it is new.
+func (r *Registry) Pool(name types.Pool) *Pool {
+	p := r.pools[name]
+	if p == nil {
+		p = &Pool{name: name, unknown: r.known != nil && !slices.Contains(r.known, name)}
+		r.pools[name] = p
+	}
+	return p
+}
+
+// Shape returns the shape with some dimensions and resources, which it adds if it is new.
+func (r *Registry) Shape(dimensions types.Dimensions, resources types.Resources) *Shape {
+	s := r.FindShape(dimensions, resources)
+	if s == nil {
+		s = &Shape{Requirements: match.NewRequirements(dimensions, resources), pool: r.Pool(dimensions.Pool())}
+		s.obstacle = r.obstacleTo(s)
+		r.shapes[s.Key()] = s
+	}
+	return s
+}
+
+// FindShape returns the shape with some dimensions and resources, or nil if there is none.
+func (r *Registry) FindShape(dimensions types.Dimensions, resources types.Resources) *Shape {
+	return r.shapes[match.KeyOf(dimensions, resources)]
+}
+
+// Shapes yields all shapes, in no particular order.
+func (r *Registry) Shapes() iter.Seq[*Shape] { return maps.Values(r.shapes) }
+
+// KeepShapes forgets all shapes but those given. The caller must stop using the others.
+func (r *Registry) KeepShapes(used map[*Shape]bool) {
+	maps.DeleteFunc(r.shapes, func(_ match.Key, s *Shape) bool { return !used[s] })
+}
+
+// Change says how much a new list of machines differs from the last. Each value includes those before it.
+type Change int
+
+const (
+	// Unchanged means that the pool has the same machines, with the same dimensions and capacities.
+	Unchanged Change = iota
+	// MachinesChanged means that the largest task that the pool can hold may differ.
+	MachinesChanged
+	// ObstaclesChanged means that some shape could run before and now cannot, or the reverse.
+	ObstaclesChanged
+)
+
+// SetMachines gives all machines of a pool, busy or not. If the executor refuses
+// to list them, refusal says why, and becomes the obstacle of the pool's shapes.
+func (r *Registry) SetMachines(name types.Pool, machines []types.Machine, refusal string) Change {
+	p := r.Pool(name)
+	same := p.listed && p.refusal == refusal && slices.EqualFunc(p.machines, machines, func(a, b types.Machine) bool {
+		return a.ID == b.ID && a.Capacity == b.Capacity && slices.Equal(a.Dimensions, b.Dimensions)
+	})
+	p.machines, p.listed, p.refusal = machines, true, refusal
+	if same {
+		return Unchanged
+	}
+	change := MachinesChanged
+	for _, s := range r.shapes {
+		if s.pool != p {
+			continue
+		}
+		couldRun := s.CanRun()
+		s.obstacle = r.obstacleTo(s)
+		if s.CanRun() != couldRun {
+			change = ObstaclesChanged
+		}
+	}
+	return change
+}
+
+// LiftMemoryCaps removes the caps on memory that have expired, and reports whether there were any.
+func (r *Registry) LiftMemoryCaps(now time.Time) (lifted bool) {
+	for _, p := range r.pools {
+		if p.memoryCap > 0 && now.After(p.cappedUntil) {
+			p.memoryCap = 0
+			lifted = true
+		}
+	}
+	return lifted
+}
+
+// RemoveGates removes the gate of every pool.
+func (r *Registry) RemoveGates() {
+	for _, p := range r.pools {
+		p.gate = nil
+	}
+}
+
+// Pool is a set of machines behind one executor.
+type Pool struct {
+	name types.Pool
+	// unknown is set if tasks name this pool but it does not exist.
+	unknown bool
+	// machines are all of the pool's. They mean nothing until listed is set.
+	machines []types.Machine
+	listed   bool
+	// refusal says why the executor will not list the machines, if it will not.
+	refusal string
+	paused  bool
+	// gate is nil unless a quota limits the present round.
+	gate *Gate
+	// memoryCap is the most memory, in bytes, that the executor accepts for one
+	// task until cappedUntil. It is zero if no such limit is known.
+	memoryCap   int64
+	cappedUntil time.Time
+	// unfinished counts the tasks that have started and not ended.
+	unfinished int
+	// searching counts those of them that serve a culprit search.
+	searching int
+}
+
+// Name returns the pool's name.
+func (p *Pool) Name() types.Pool { return p.name }
+
+// Machines returns the latest list of the pool's machines. The caller must not change it.
+func (p *Pool) Machines() []types.Machine { return p.machines }
+
+// Paused reports whether the pool's tasks are kept from starting.
+func (p *Pool) Paused() bool { return p.paused }
+
+// SetPaused keeps the pool's tasks from starting, or lets them start again.
+func (p *Pool) SetPaused(paused bool) { p.paused = paused }
+
+// MemoryCap returns the most bytes that the executor accepts for one task, or zero if no limit is known.
+func (p *Pool) MemoryCap() int64 { return p.memoryCap }
+
+// CapMemory sets the limit that MemoryCap returns, until LiftMemoryCaps finds it expired.
+func (p *Pool) CapMemory(bytes int64, until time.Time) { p.memoryCap, p.cappedUntil = bytes, until }
+
+// Unfinished counts the pool's tasks that have started and not ended.
+func (p *Pool) Unfinished() int { return p.unfinished }
+
+// Searching counts the unfinished tasks that serve a culprit search.
+func (p *Pool) Searching() int { return p.searching }
+
+// CountUnfinished adds delta to the number of unfinished tasks with some purpose.
+func (p *Pool) CountUnfinished(purpose types.Purpose, delta int) {
+	p.unfinished += delta
+	if purpose == types.PurposeSearch {
+		p.searching += delta
+	}
+}

@@ -1,0 +1,109 @@
+package queue
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Class is a kind of candidate whose scores change with time in the same way.
+type Class int
+
+// Of two candidates with the same rank, the one of the later class starts first.
+const (
+	// Regular candidates cover, backfill or retry commits. Their scores decay.
+	Regular Class = iota
+	// Search candidates serve a culprit search. Their scores are constant.
+	Search
+	// Requested candidates serve forced, try or periodic jobs. Their scores grow.
+	Requested
+	classCount
+)
+
+// Candidate is a task that could start now. Its exported fields must not change after Set.Rate.
+type Candidate struct {
+	Scope *scope.Scope
+	Task  *spec.Task
+	// Goal names the task that the run is for: Task itself, or one that depends on it.
+	Goal    types.TaskName
+	Purpose types.Purpose
+
+	// Score is before decay. For a requested task, the Set works it out from Base, Priority and Time.
+	Score float64
+	// Base and Priority are set only for a requested task.
+	Base, Priority float64
+	// Time is that of the commit or, for a requested task, of the oldest job that waits for it.
+	Time time.Time
+	// Known is when the planner learned of the commit or, for a requested task, equals Time.
+	Known time.Time
+	// Position is the commit's position in its window. It is zero for a requested task.
+	Position int
+
+	class Class
+	// rank orders the candidates of one class. It is score.Decay.Rank for a regular one, and else the score.
+	rank float64
+	// heap and index say where the candidate is queued, if it is.
+	heap  *candidateHeap
+	index int
+}
+
+// Class returns the class that follows from the candidate's purpose.
+func (c *Candidate) Class() Class { return c.class }
+
+// Shape returns what the candidate asks of a machine.
+func (c *Candidate) Shape() *pools.Shape { return c.Scope.Shape(c.Task) }
+
+// DueSince returns since when the candidate has lacked only a machine, as far as
+// this planner has seen. That is when its commit or job became known, or when its
+// last attempt or a dependency ended, whichever was latest.
+func (c *Candidate) DueSince(now time.Time) time.Time {
+	due := c.Known
+	waitFor := func(a *scope.Attempt) {
+		if a != nil && a.Finished.After(due) {
+			due = a.Finished
+		}
+	}
+	waitFor(c.Scope.Runs(c.Task).Last())
+	for _, need := range c.Task.Needs {
+		waitFor(c.Scope.Runs(need).Success())
+	}
+	// An executor's clock may be ahead of ours.
+	if due.After(now) {
+		return now
+	}
+	return due
+}
+
+// before orders the candidates of one class, best first. Ties go to the newer
+// commit and then by name, down to the last thing in which two candidates can
+// differ. The order is thus total, and does not depend on when each was queued.
+func (c *Candidate) before(other *Candidate) bool {
+	if c.rank != other.rank {
+		return c.rank > other.rank
+	}
+	if !c.Time.Equal(other.Time) {
+		return c.Time.After(other.Time)
+	}
+	// Most ties are between tasks of one commit, and this settles them cheaply.
+	if c.Scope == other.Scope && c.Task.Name != other.Task.Name {
+		return c.Task.Name < other.Task.Name
+	}
+	a, b := c.Scope.State(), other.Scope.State()
+	return cmp.Or(
+		cmp.Compare(a.Repo, b.Repo),
+		cmp.Compare(other.Position, c.Position),
+		cmp.Compare(c.Task.Name, other.Task.Name),
+		cmp.Compare(c.Goal, other.Goal),
+		cmp.Compare(a.Commit, b.Commit),
+		cmp.Compare(a.Patch.Ref, b.Patch.Ref),
+		cmp.Compare(a.Patch.Issue, b.Patch.Issue),
+		cmp.Compare(a.Patch.Patchset, b.Patch.Patchset),
+		cmp.Compare(a.Patch.Server, b.Patch.Server),
+		cmp.Compare(a.Patch.Repo, b.Patch.Repo),
+		cmp.Compare(c.Scope.ForcedJob(), other.Scope.ForcedJob()),
+	) < 0
+}

@@ -1,0 +1,135 @@
+// Package rank turns the state of the windows and requests into candidates, and
+// keeps the queues filled with them.
+//
+// # Only the best of each series is queued
+//
+// With 5,000 tasks at 200 commits, a million runs could start. Queueing them all
+// would be wasted work, because starting one run changes the score of every other
+// run of its series: they share its blamelists. The second best run of a series is
+// therefore never the one that starts next with the score that it has now. So a
+// series queues only its best regular run, and finds the next one after that has
+// started. It queues one for each shape that it has, because its commits can differ
+// in the machines that they need, and the best of all might fit no free machine.
+// The few runs that its culprit searches need are queued as well.
+//
+// # Invariant
+//
+// After Refresh, the queues hold exactly the candidates that ranking everything
+// from nothing would give.
+//
+// Refresh ranks only the series and requests that are marked stale, so this holds
+// as long as every change marks all that it can affect. A series' candidates depend
+// on the following, and on nothing else:
+//
+//   - its own attempts and blamelists, and the successes of its direct dependencies.
+//     catalog.File.MarkAffectedStale covers these.
+//   - if it is a watcher, any attempt of any dependency, which that method also
+//     covers, and the culprits of other tasks, which Refresh itself covers.
+//   - its priority at each commit, which window.Commit covers when a job ends.
+//   - the window, the skip rules, the executors' refusals, the shapes, and which
+//     shapes can run. A change in one of these marks a whole repository, or all.
+//
+// The time is not in this list, which package queue explains. The planner's tests
+// check the invariant against a naive planner that keeps nothing between choices.
+package rank
+
+import (
+	"github.com/scheduler/scheduler/internal/core/planner/catalog"
+	"github.com/scheduler/scheduler/internal/core/planner/queue"
+	"github.com/scheduler/scheduler/internal/core/planner/request"
+	"github.com/scheduler/scheduler/internal/core/planner/score"
+	"github.com/scheduler/scheduler/internal/core/planner/search"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Options are fixed for the life of a Ranker.
+type Options struct {
+	Decay score.Decay
+	// Search turns the culprit search on.
+	Search bool
+	// Backfill spends idle machines on commits that a later result already stands for.
+	Backfill bool
+}
+
+// Ranker owns the candidates that are in the queues, and the culprit searches.
+type Ranker struct {
+	catalog  *catalog.Catalog
+	windows  *window.Set
+	requests *request.Set
+	queues   *queue.Set
+
+	regular  regularRanker
+	searches searchRanker
+	// bySeries and byRequest hold what each has in the queues at present.
+	bySeries  map[*catalog.Series][]*queue.Candidate
+	byRequest map[*request.Request][]*queue.Candidate
+}
+
+// New returns a Ranker that reads the windows and requests, and fills the queues.
+func New(options Options, files *catalog.Catalog, windows *window.Set, requests *request.Set, queues *queue.Set) *Ranker {
+	return &Ranker{
+		catalog: files, windows: windows, requests: requests, queues: queues,
+		regular:   regularRanker{decay: options.Decay, backfill: options.Backfill},
+		searches:  searchRanker{enabled: options.Search, retryHeadFirst: !options.Backfill, byRepo: map[types.Repo]*search.Searches{}},
+		bySeries:  map[*catalog.Series][]*queue.Candidate{},
+		byRequest: map[*request.Request][]*queue.Candidate{},
+	}
+}
+
+// Refresh brings the queues up to date with all events so far. It returns the
+// requests that have nothing left to do, and have been removed from their set.
+func (r *Ranker) Refresh() (finished []*request.Request) {
+	// All searches are examined before any series is ranked, because a new culprit
+	// changes what the other searches try next, and so makes their series stale too.
+	for s := range r.catalog.Stale() {
+		r.searches.examine(r.windowOf(s), s)
+	}
+	for _, s := range r.catalog.TakeStale() {
+		candidates := r.seriesCandidates(s)
+		r.queues.Replace(r.bySeries[s], candidates)
+		r.bySeries[s] = candidates
+	}
+	stale, finished := r.requests.Refresh()
+	for _, req := range stale {
+		candidates := requestCandidates(req, r.queues)
+		r.queues.Replace(r.byRequest[req], candidates)
+		r.byRequest[req] = candidates
+	}
+	for _, req := range finished {
+		delete(r.byRequest, req)
+	}
+	return finished
+}
+
+// Forget drops the candidates and culprits of a series that has left the catalog.
+func (r *Ranker) Forget(s *catalog.Series) {
+	r.queues.Replace(r.bySeries[s], nil)
+	delete(r.bySeries, s)
+	r.searches.forget(s)
+}
+
+// Culprits returns the culprits as of the last Refresh, by repository and task. It never returns nil.
+func (r *Ranker) Culprits() []search.Culprit {
+	culprits := []search.Culprit{}
+	for _, name := range r.windows.Names() {
+		culprits = append(culprits, r.searches.culprits(name, r.windows.Repo(name))...)
+	}
+	return culprits
+}
+
+func (r *Ranker) windowOf(s *catalog.Series) *window.Repo { return r.windows.Repo(s.Repo().Name()) }
+
+// seriesCandidates returns a series' best regular candidate for each shape, and those of its searches.
+func (r *Ranker) seriesCandidates(s *catalog.Series) (candidates []*queue.Candidate) {
+	repo := r.windowOf(s)
+	// The regular ranking may turn this on as well.
+	s.SetWatching(r.searches.has(s))
+	for _, best := range r.regular.bestRuns(repo, s) {
+		candidates = append(candidates, r.queues.Rate(best.candidate(s)))
+	}
+	for _, next := range r.searches.nextRuns(repo, s) {
+		candidates = append(candidates, r.queues.Rate(next.candidate(s)))
+	}
+	return candidates
+}

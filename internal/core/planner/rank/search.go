@@ -1,0 +1,116 @@
+package rank
+
+import (
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/planner/catalog"
+	"github.com/scheduler/scheduler/internal/core/planner/search"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/types"
+)
+
+// searchRanker is the only link between the planner and package search. It shows
+// each series to the search as a Subject, and turns the search's wishes into runs.
+type searchRanker struct {
+	enabled        bool
+	retryHeadFirst bool
+	byRepo         map[types.Repo]*search.Searches
+
+	// results and prober are working space for the series at hand.
+	results []search.Result
+	prober  prober
+}
+
+func (r *searchRanker) of(name types.Repo) *search.Searches {
+	searches := r.byRepo[name]
+	if searches == nil {
+		searches = search.New(name, r.retryHeadFirst)
+		r.byRepo[name] = searches
+	}
+	return searches
+}
+
+// examine shows a series' present results to the search.
+func (r *searchRanker) examine(repo *window.Repo, s *catalog.Series) {
+	if !r.enabled {
+		return
+	}
+	r.prober = prober{repo: repo, name: s.Name()}
+	subject := search.Subject{Graph: repo.Graph(), Results: r.loadResults(repo, s.Name()), Prober: &r.prober}
+	culpritsChanged := r.of(s.Repo().Name()).Examine(s.Name(), subject)
+	if culpritsChanged {
+		s.Repo().MarkWatchersStale()
+	}
+}
+
+func (r *searchRanker) forget(s *catalog.Series) {
+	culpritsChanged := r.of(s.Repo().Name()).Forget(s.Name())
+	if culpritsChanged {
+		s.Repo().MarkWatchersStale()
+	}
+}
+
+func (r *searchRanker) has(s *catalog.Series) bool { return r.of(s.Repo().Name()).Has(s.Name()) }
+
+// nextRuns returns the runs that a series' searches need. Where a dependency has
+// to run first, the run is of that dependency, with the score of the search.
+func (r *searchRanker) nextRuns(repo *window.Repo, s *catalog.Series) (runs []run) {
+	for _, next := range r.of(s.Repo().Name()).NextRuns(s.Name()) {
+		c := repo.Commits()[next.Position]
+		t := c.Task(s.Name())
+		runs = append(runs, run{at: c, task: c.RouteTo(t).Next, purpose: types.PurposeSearch, score: next.Gain * c.Priority(t)})
+	}
+	return runs
+}
+
+func (r *searchRanker) culprits(name types.Repo, repo *window.Repo) (culprits []search.Culprit) {
+	searches := r.of(name)
+	for _, task := range searches.Tasks() {
+		culprits = append(culprits, searches.Culprits(task, r.loadResults(repo, task))...)
+	}
+	return culprits
+}
+
+// loadResults returns a task's results by position. The slice is valid until the next call.
+func (r *searchRanker) loadResults(repo *window.Repo, name types.TaskName) []search.Result {
+	commits := repo.Commits()
+	r.results = slices.Grow(r.results[:0], len(commits))[:len(commits)]
+	var file *catalog.File
+	var t *spec.Task
+	for i, c := range commits {
+		if c.TasksFile() != file {
+			file, t = c.TasksFile(), c.Task(name)
+		}
+		if t == nil {
+			r.results[i] = search.Result{}
+			continue
+		}
+		runs := c.Runs(t)
+		r.results[i] = search.Result{Passes: int32(runs.Passes()), Failures: int32(runs.Failures()), Defined: true, HeadOnly: t.HeadOnly}
+	}
+	return r.results
+}
+
+// prober implements search.Prober for one task name in one window.
+type prober struct {
+	repo *window.Repo
+	name types.TaskName
+}
+
+func (p *prober) Probe(position int) search.Probe {
+	c := p.repo.Commits()[position]
+	t := c.Task(p.name)
+	// The search starts nothing that only a trigger would, or whose jobs were canceled.
+	if c.Priority(t) == 0 {
+		return search.Probe{}
+	}
+	route := c.RouteTo(t)
+	if route.BlockedBy != nil {
+		return search.Probe{}
+	}
+	return search.Probe{
+		Testable: true, Ready: route.Next != nil, Busy: route.Busy,
+		HasAttemptsLeft: !c.Runs(t).Exhausted(), Cost: route.Length,
+	}
+}

@@ -1,0 +1,143 @@
+package scope
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/planner/blamelist"
+	"github.com/scheduler/scheduler/types"
+)
+
+// mishapBudget is how many attempts may end by the infrastructure's fault before a task is given up.
+const mishapBudget = 3
+
+// Attempt is one run of a task. The fields of its record are promoted from the Owner.
+type Attempt struct {
+	blamelist.Owner
+	// Forgiven is set if the cause of its mishap has been mended, so that it no
+	// longer counts against the budget for mishaps. A time-out is never forgiven.
+	Forgiven bool
+}
+
+// CompareAge orders attempts from the oldest to the newest.
+func CompareAge(a, b *Attempt) int { return a.CompareAge(&b.Owner) }
+
+// usesMishapBudget reports whether the attempt counts against mishapBudget, given that it has not Failed.
+func (a *Attempt) usesMishapBudget() bool {
+	free := a.Reason == types.ReasonInterrupted || a.Reason == types.ReasonBadMachine || a.Reason == types.ReasonOutOfMemory
+	return a.Status == types.TaskMishap && !free && !a.Forgiven && a.CanceledBy == ""
+}
+
+// Runs sums up the attempts at one task in one scope.
+//
+// A commit's scope also holds the attempts of forced jobs at that commit. They
+// count as evidence, and their outputs can be used. But they are not the scope's
+// own, so they use up none of its attempts.
+type Runs struct {
+	attempts []*Attempt
+
+	// The accessors of the same names explain these.
+	active, passes, failures int
+	success, last            *Attempt
+	exhausted, hopeless      bool
+	// exited is set if one of the scope's own attempts has the status FAILURE, as opposed to a time-out.
+	exited bool
+}
+
+// noRuns stands for every task without an attempt. Nothing changes it.
+var noRuns Runs
+
+// Attempts returns all attempts. The caller must not change the slice.
+func (r *Runs) Attempts() []*Attempt { return r.attempts }
+
+// Active counts the attempts that are pending or running.
+func (r *Runs) Active() int { return r.active }
+
+// Passes counts the successes.
+func (r *Runs) Passes() int { return r.passes }
+
+// Failures counts the failures and time-outs.
+func (r *Runs) Failures() int { return r.failures }
+
+// IsFlaky reports whether the task has both passed and failed.
+func (r *Runs) IsFlaky() bool { return r.passes > 0 && r.failures > 0 }
+
+// Success returns the earliest success that still has its outputs, or nil.
+func (r *Runs) Success() *Attempt { return r.success }
+
+// Last returns the newest of the scope's own attempts, or nil.
+func (r *Runs) Last() *Attempt { return r.last }
+
+// Exhausted reports whether the task has failed max_attempts times, or is Hopeless.
+func (r *Runs) Exhausted() bool { return r.exhausted }
+
+// Hopeless reports whether the task was given up after mishaps, because another
+// attempt would tell nothing about the commit either.
+func (r *Runs) Hopeless() bool { return r.hopeless }
+
+// RanOutOfMemory reports whether some attempt ran out of memory.
+func (r *Runs) RanOutOfMemory() bool {
+	return slices.ContainsFunc(r.attempts, func(a *Attempt) bool { return a.Reason == types.ReasonOutOfMemory })
+}
+
+// Unfinished returns an attempt that is pending or running, or nil.
+func (r *Runs) Unfinished() *Attempt {
+	for _, a := range r.attempts {
+		if !a.Status.Done() {
+			return a
+		}
+	}
+	return nil
+}
+
+// Representative returns the attempt to show for the task: the newest pass, or else
+// the newest failure, or else the newest attempt. It returns nil if there is none.
+func (r *Runs) Representative() *Attempt {
+	if len(r.attempts) == 0 {
+		return nil
+	}
+	weight := func(a *Attempt) int {
+		switch {
+		case a.Status == types.TaskSuccess:
+			return 2
+		case a.Failed():
+			return 1
+		}
+		return 0
+	}
+	return slices.MaxFunc(r.attempts, func(a, b *Attempt) int { return cmp.Or(weight(a)-weight(b), CompareAge(a, b)) })
+}
+
+// recount works out all sums from the attempts. Those with the given forcedJob are the scope's own.
+func (r *Runs) recount(forcedJob types.JobID, maxAttempts int) {
+	*r = Runs{attempts: r.attempts}
+	ownFailures, ownMishaps := 0, 0
+	for _, a := range r.attempts {
+		switch {
+		case !a.Status.Done():
+			r.active++
+		case a.Failed():
+			r.failures++
+		case a.Status == types.TaskSuccess:
+			r.passes++
+			if !a.OutputsLost && (r.success == nil || CompareAge(a, r.success) < 0) {
+				r.success = a
+			}
+		}
+		if a.ForcedJob != forcedJob {
+			continue
+		}
+		if r.last == nil || a.Attempt > r.last.Attempt {
+			r.last = a
+		}
+		switch {
+		case a.Failed():
+			ownFailures++
+			r.exited = r.exited || a.Status == types.TaskFailure
+		case a.usesMishapBudget():
+			ownMishaps++
+			r.hopeless = r.hopeless || a.Permanent || ownMishaps >= mishapBudget
+		}
+	}
+	r.exhausted = r.hopeless || ownFailures >= maxAttempts
+}

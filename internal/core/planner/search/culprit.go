@@ -1,0 +1,103 @@
+package search
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/dag"
+	"github.com/scheduler/scheduler/types"
+)
+
+// CulpritKind says how exact a culprit is.
+type CulpritKind string
+
+const (
+	// CulpritCommit is one commit that fails while its parents pass.
+	CulpritCommit CulpritKind = "commit"
+	// CulpritRange is one of several commits, of which only the last can be tested.
+	CulpritRange CulpritKind = "range"
+	// CulpritBeforeWindow means that the task has failed since the oldest commit where it can run.
+	CulpritBeforeWindow CulpritKind = "before_window"
+)
+
+// Culprit is the answer to what broke a task.
+type Culprit struct {
+	Repo types.Repo     `json:"repo"`
+	Task types.TaskName `json:"task"`
+	Kind CulpritKind    `json:"kind"`
+	// Commits are oldest first. The last of them is the oldest commit that is known to fail.
+	Commits []types.CommitID `json:"commits"`
+	// Fixed is set if the task has passed since, on the way to every head.
+	Fixed bool `json:"fixed"`
+}
+
+// Headline describes the culprit in one sentence, without its full stop.
+func (c Culprit) Headline() string {
+	last := c.Commits[len(c.Commits)-1].Short()
+	var text string
+	switch c.Kind {
+	case CulpritCommit:
+		text = fmt.Sprintf("%s was broken by commit %s", c.Task, last)
+	case CulpritRange:
+		text = fmt.Sprintf("%s was broken by one of %d commits, of which only %s has a result", c.Task, len(c.Commits), last)
+	default:
+		text = fmt.Sprintf("%s already fails at %s, the oldest commit here where it can run", c.Task, last)
+	}
+	if c.Fixed {
+		text += ", and has been fixed since"
+	}
+	return text
+}
+
+// culprit returns the suspect's answer without its repository and task, and reports whether there is one.
+func (s *suspect) culprit(g *dag.Graph, results []Result) (Culprit, bool) {
+	failed := g.At(s.failed.position)
+	// Nothing runs at a commit that has left the window, so its search is as far as it will get.
+	abandoned := failed.Role == history.Past && !s.mergeCheck
+	if !s.isSolved() && !abandoned {
+		return Culprit{}, false
+	}
+	c := Culprit{Kind: CulpritRange, Fixed: isFixedSince(g, results, s.failed.position)}
+	switch {
+	case s.isSingleCommit():
+		c.Kind = CulpritCommit
+	case s.openEnded || !s.isSolved():
+		c.Kind = CulpritBeforeWindow
+	}
+	// An old failure that names nobody, and has been fixed, is not worth reporting.
+	if failed.Role != history.Scheduled && c.Fixed && c.Kind == CulpritBeforeWindow {
+		return Culprit{}, false
+	}
+	for _, other := range slices.Backward(s.others) {
+		commit := g.At(other.position)
+		if c.Kind == CulpritRange || results[other.position].Defined && commit.Role == history.Scheduled {
+			c.Commits = append(c.Commits, commit.ID)
+		}
+	}
+	c.Commits = append(c.Commits, failed.ID)
+	return c, true
+}
+
+// isFixedSince reports whether every head that descends from a failed commit also descends from a later pass.
+func isFixedSince(g *dag.Graph, results []Result, failed int) bool {
+	marks := make([]mark, g.Len())
+	marks[failed] = suspected
+	atBoundary := g.At(failed).Role == history.Boundary
+	for i := range marks {
+		for _, parent := range g.Parents(i) {
+			marks[i] = max(marks[i], marks[parent])
+		}
+		// The window's commits descend from its boundaries, even though the commits between are not in it.
+		if atBoundary && g.At(i).Role != history.Past {
+			marks[i] = max(marks[i], suspected)
+		}
+		if marks[i] == suspected && results[i].isGood() {
+			marks[i] = cleared
+		}
+		if marks[i] == suspected && g.At(i).Head {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,197 @@
+// Package search finds the commits that broke a task.
+//
+// It knows nothing of attempts, jobs, dependencies or machines. Its whole
+// boundary is this file:
+//
+//   - Examine takes a Subject: the commit graph, the passes and failures of one
+//     task at each commit, and a way to ask whether the task can run at a commit.
+//   - NextRuns says at which commits a run would help, and how much.
+//   - Culprits gives the answers that stand.
+//
+// # Invariant
+//
+// What the search knows of a task follows from the latest Subject alone, because
+// Examine throws away all that it had concluded before. There is no bisection in
+// progress that could be lost or go out of date. A restart, a force push, and a
+// late pass that retracts a culprit are therefore not special cases: they are
+// just another Subject. The one link between tasks is that a commit which is the
+// culprit of one is tried first by the others. That changes the order of their
+// runs, and never what a result means.
+//
+// # The rules
+//
+// A commit is good if the task has passed there at least once, and bad if it has
+// only failed. A pass is taken as proof that the ancestors are not to blame. This
+// assumes that there is one break between a pass and a later failure.
+//
+// Each bad commit is traced back through its ancestors (trace.go). If the trace
+// meets an earlier failure that has not been fixed, that one explains it.
+// Otherwise the bad commit is a suspect (suspect.go), and its range is itself and
+// its ancestors, less those of good commits. Each run in the range makes it
+// smaller (next.go): a pass clears the commit's ancestors, and a failure becomes
+// the new suspect and explains the old one. The search ends when no other commit
+// in the range can be tested, and the suspect has failed often enough to rule out
+// chance. If the range is then a single commit, that is the culprit.
+package search
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/planner/dag"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Subject is one task across the commits of a window.
+type Subject struct {
+	Graph *dag.Graph
+	// Results is indexed by position. The search does not keep it.
+	Results []Result
+	// Prober is asked only about commits that define the task and are near a failure.
+	Prober Prober
+}
+
+// Result sums up the finished attempts at one commit. Mishaps that say nothing of the commit are left out.
+type Result struct {
+	Passes, Failures int32
+	// Defined is set if the commit has the task.
+	Defined bool
+	// HeadOnly is set if the task must not run at older commits, so that its failure here starts no search.
+	HeadOnly bool
+}
+
+func (r Result) isGood() bool { return r.Passes > 0 }
+func (r Result) isBad() bool  { return r.Passes == 0 && r.Failures > 0 }
+
+// Prober tells the search what it would take to get one more result at a commit.
+type Prober interface {
+	Probe(position int) Probe
+}
+
+// Probe is a Prober's answer. The zero value is a commit where the task cannot run.
+type Probe struct {
+	// Testable is set if the task can run there, at once or after its dependencies.
+	Testable bool
+	// Ready is set if the task, or a dependency that it waits for, can start now.
+	Ready bool
+	// Busy is set if the task, or a dependency that it waits for, is pending or running.
+	Busy bool
+	// HasAttemptsLeft is set if the task has not used up its max_attempts there.
+	HasAttemptsLeft bool
+	// Cost counts the tasks that have yet to start to get the result, dependencies included.
+	Cost int
+}
+
+// Run is a run that would bring a search nearer to its answer. Its commit's Probe was Ready.
+type Run struct {
+	Position int
+	// Gain is the run's score before the task's priority is applied.
+	Gain float64
+}
+
+// Searches holds the searches of one repository.
+type Searches struct {
+	repo types.Repo
+	// retryHeadFirst has a failure at a head repeated before its range is searched.
+	retryHeadFirst bool
+	// byTask has an entry for each task with a suspect.
+	byTask map[types.TaskName]*taskSearch
+	// blamed counts, for each commit, the tasks that have it as their single culprit.
+	blamed map[types.CommitID]int
+
+	// marks and counter are working space.
+	marks   []mark
+	counter dag.Counter
+}
+
+// taskSearch is what the latest examination of one task found.
+type taskSearch struct {
+	// graph gives the positions in the suspects their meaning.
+	graph *dag.Graph
+	// suspects are in order of position.
+	suspects []*suspect
+	// blames holds the commits that this task has added to Searches.blamed.
+	blames []types.CommitID
+}
+
+// New returns the Searches of a repository. With retryHeadFirst, a first failure
+// at a head is repeated before any other commit is tried. That suits a caller who
+// is going to retry the head anyway.
+func New(repo types.Repo, retryHeadFirst bool) *Searches {
+	return &Searches{
+		repo: repo, retryHeadFirst: retryHeadFirst,
+		byTask: map[types.TaskName]*taskSearch{}, blamed: map[types.CommitID]int{},
+	}
+}
+
+// Examine replaces what is known of a task. It must be called again whenever the
+// graph, a result or a probe's answer changes.
+//
+// It reports whether some commit has become, or ceased to be, a culprit in the
+// repository. The next runs of the other tasks may then have changed.
+func (s *Searches) Examine(task types.TaskName, subject Subject) (culpritsChanged bool) {
+	suspects := s.findSuspects(subject)
+	if len(suspects) == 0 {
+		return s.Forget(task)
+	}
+	found := &taskSearch{graph: subject.Graph, suspects: suspects}
+	for _, suspect := range suspects {
+		if suspect.isSingleCommit() {
+			id := subject.Graph.At(suspect.failed.position).ID
+			found.blames = append(found.blames, id)
+			s.blamed[id]++
+			culpritsChanged = culpritsChanged || s.blamed[id] == 1
+		}
+	}
+	// The old culprits go after the new ones have come, so that one which stays is no change.
+	retracted := s.Forget(task)
+	s.byTask[task] = found
+	return culpritsChanged || retracted
+}
+
+// Forget drops what is known of a task. Its result is that of Examine.
+func (s *Searches) Forget(task types.TaskName) (culpritsChanged bool) {
+	old := s.byTask[task]
+	if old == nil {
+		return false
+	}
+	delete(s.byTask, task)
+	for _, id := range old.blames {
+		s.blamed[id]--
+		if s.blamed[id] == 0 {
+			delete(s.blamed, id)
+			culpritsChanged = true
+		}
+	}
+	return culpritsChanged
+}
+
+// Has reports whether a task has a failure that is being searched, or has been.
+func (s *Searches) Has(task types.TaskName) bool { return s.byTask[task] != nil }
+
+// Tasks returns, in order, the tasks for which Has is true.
+func (s *Searches) Tasks() []types.TaskName { return slices.Sorted(maps.Keys(s.byTask)) }
+
+// NextRuns returns the runs that a task's searches need next.
+func (s *Searches) NextRuns(task types.TaskName) (runs []Run) {
+	if found := s.byTask[task]; found != nil {
+		for _, suspect := range found.suspects {
+			runs = append(runs, s.nextRuns(found.graph, suspect)...)
+		}
+	}
+	return runs
+}
+
+// Culprits returns the answers that stand for a task, oldest first. The results
+// must be those that Examine was last given.
+func (s *Searches) Culprits(task types.TaskName, results []Result) (culprits []Culprit) {
+	if found := s.byTask[task]; found != nil {
+		for _, suspect := range found.suspects {
+			if c, stands := suspect.culprit(found.graph, results); stands {
+				c.Repo, c.Task = s.repo, task
+				culprits = append(culprits, c)
+			}
+		}
+	}
+	return culprits
+}

@@ -1,0 +1,141 @@
+package window
+
+import (
+	"slices"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/blamelist"
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Commit is a commit of a window. Its Entry is for reading only. Attempts join
+// and leave its Scope through the methods of Commit, which keep the blamelists in step.
+type Commit struct {
+	Entry
+	// priorities holds each task's priority over the jobs that need it here. The
+	// slice is the catalog's own, until one of those jobs no longer needs its tasks.
+	priorities []float64
+	scope.Scope
+	owners blamelist.Row
+
+	repo     *Repo
+	position int
+	// seen is when the planner learned of the commit.
+	seen time.Time
+	// jobs holds the records of the regular jobs, in the order of File.Jobs. An entry
+	// is nil for a job without a record, and the slice is nil while none has one.
+	jobs []*types.Job
+	// lastChances is the set of tasks for which IsLastChance is true.
+	lastChances map[*spec.Task]bool
+}
+
+func (r *Repo) newCommit(now time.Time, entry Entry) *Commit {
+	state := types.RepoState{Repo: r.catalog.Name(), Commit: entry.ID}
+	c := &Commit{Entry: entry, Scope: scope.New(state, "", nil), owners: blamelist.NewRow(entry.File), repo: r, seen: now}
+	if entry.File != nil {
+		c.Scope = scope.New(state, "", r.catalog.File(entry.File))
+		c.prioritize()
+	}
+	return c
+}
+
+// update gives the commit its place in a new window. It keeps the tasks file that it came with.
+func (c *Commit) update(entry Entry, position int) {
+	wasOnMain := c.OnMain
+	entry.File = c.File
+	c.Entry, c.position = entry, position
+	if c.OnMain != wasOnMain {
+		c.prioritize()
+	}
+}
+
+// Position returns the commit's position in its repository's graph.
+func (c *Commit) Position() int { return c.position }
+
+// Seen returns when the planner learned of the commit.
+func (c *Commit) Seen() time.Time { return c.seen }
+
+// FirstParent returns the commit's first parent, or nil if that is not in the window.
+func (c *Commit) FirstParent() *Commit {
+	if position, found := c.repo.graph.FirstParent(c.position); found {
+		return c.repo.commits[position]
+	}
+	return nil
+}
+
+// Priority returns a task's priority here. It is zero if no regular job needs the task.
+func (c *Commit) Priority(t *spec.Task) float64 { return c.priorities[t.Index] }
+
+// IsWanted reports whether the commit is scheduled, a regular job needs a task here, and the task IsDue.
+func (c *Commit) IsWanted(t *spec.Task) bool {
+	// Asking whether it is settled changes no answer. It only spares loading the attempts' sums.
+	return c.Role == history.Scheduled && c.Priority(t) > 0 && (!c.Tried() || !c.owners.IsSettled(t)) && c.IsDue(t)
+}
+
+// IsLastChance reports whether a task must run here because no child defines it,
+// or a task that depends on it. It is always false with backfill, which runs it anyway.
+func (c *Commit) IsLastChance(t *spec.Task) bool { return c.lastChances[t] }
+
+// IsSuperseded reports whether a head-only task's time at this commit is over.
+func (c *Commit) IsSuperseded(t *spec.Task) bool {
+	return !c.Head || slices.Contains(c.Overtaken, t.Name) || c.IsCoveredElsewhere(t)
+}
+
+// Owner returns the attempt whose blamelist holds this commit for a task, or nil.
+func (c *Commit) Owner(t *spec.Task) *blamelist.Owner { return c.owners.Owner(t) }
+
+// Ran reports whether an attempt ran at this commit.
+func (c *Commit) Ran(o *blamelist.Owner) bool { return o.RanAt(&c.owners) }
+
+// IsCoveredElsewhere reports whether an attempt at another commit stands for this one.
+func (c *Commit) IsCoveredElsewhere(t *spec.Task) bool {
+	owner := c.Owner(t)
+	return owner != nil && !c.Ran(owner)
+}
+
+// OwnerRuns returns the runs of a task at the commit where its Owner ran, or nil if it has no owner.
+func (c *Commit) OwnerRuns(t *spec.Task) *scope.Runs {
+	if owner := c.Owner(t); owner != nil {
+		if position, definition := owner.Place(); definition != nil {
+			return c.repo.commits[position].Runs(definition)
+		}
+	}
+	return nil
+}
+
+// Add adds an attempt at a task. It gets its commits from TakeBlamelist or
+// ClaimBlamelist, and counts from the next Recount.
+func (c *Commit) Add(t *spec.Task, a *scope.Attempt) {
+	c.Scope.Add(t, a)
+	c.owners.Attach(&a.Owner, t)
+}
+
+// TakeBlamelist gives an attempt that has just started its blamelist.
+func (c *Commit) TakeBlamelist(now time.Time, a *scope.Attempt) {
+	for _, position := range c.repo.blamelists.Take(&a.Owner) {
+		// This attempt supersedes a head-only task at the head of a branch that is behind.
+		if other := c.repo.commits[position]; other.Head && other != c && other.Task(a.Name).HeadOnly {
+			other.settleAllJobs(now)
+		}
+	}
+}
+
+// ClaimBlamelist makes a restored attempt the owner of the commits in its stored blamelist.
+func (c *Commit) ClaimBlamelist(a *scope.Attempt) {
+	c.repo.blamelists.Claim(&a.Owner)
+	c.repo.catalog.MarkStale(a.Name)
+}
+
+// Remove takes out an attempt that never ran, and gives its blamelist back. The
+// attempt counts until the next Recount.
+func (c *Commit) Remove(t *spec.Task, a *scope.Attempt) {
+	c.Scope.Remove(t, a)
+	var earlier *blamelist.Owner
+	if others := c.Runs(t).Attempts(); len(others) > 0 {
+		earlier = &slices.MaxFunc(others, scope.CompareAge).Owner
+	}
+	c.repo.blamelists.Return(&a.Owner, earlier)
+}

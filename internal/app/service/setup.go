@@ -67,7 +67,7 @@ func (s *Service) install(u *setup) error {
 		Observer: u.Observer, Requests: s.desk, Outbox: u.outbox, Metrics: s.metrics, Log: u.Log,
 	}
 	if u.DryRun {
-		c.Observer, c.JudgeHeads = dryrun.Observer{Observer: u.Observer}, true
+		c.Observer, c.CheckHeads = dryrun.Observer{Observer: u.Observer}, true
 	}
 	defer s.current.Store(u)
 	for i, w := range u.watchers {

@@ -1,13 +1,28 @@
-// Package loop connects the planner to the world. It feeds it commits and
-// results, stores what it decides, and only then acts on it.
+// Package loop connects the planner to the world. It feeds the planner commits and results, stores what the
+// planner decides, and only then acts on it.
 //
-// One goroutine owns the planner and does all writing. Everything that can be
-// slow, such as a call to an executor, runs in a goroutine of its own and comes
-// back as an event, so that one pool never holds up another. Events that arrive
-// during a write are stored together by the next.
+// One goroutine owns the planner. The store's write is the only I/O that it waits for. Everything else that can be
+// slow, such as a call to an executor, to git or a read of the store, runs in a background goroutine and comes back
+// as an event. Events that arrive during a write are stored together by the next one.
 //
-// The planner is never ahead of the store for long: when a write fails, it is
-// thrown away and rebuilt, exactly as after a crash.
+// The loop's state is divided among parts, each in a package of its own:
+//
+//	repos          each repository's commits, and the loading of a new snapshot
+//	jobs           forced, try and periodic jobs
+//	controls       skip rules, paused pools and the audit log
+//	scheduling     each pool's listings, rounds, polls and quota
+//	running        the unfinished tasks, and their recovery after a crash
+//	dispatch       the slow calls that take a task to its executor
+//	refusals       the tasks that an executor has rejected
+//	hints          the executors' messages that a task has changed
+//	notifications  what webhooks and commit statuses have been told
+//	persist        the pending write, and reads that run beside it
+//
+// Package event lists what passes between the parts and their background work, and session.go routes it. People
+// reach the loop through Requests; changes.go and questions.go list what they can ask for.
+//
+// The planner is never ahead of the store for long. When a write fails, the planner and all parts are thrown away
+// and rebuilt from the store, exactly as after a crash.
 package loop
 
 import (
@@ -19,59 +34,33 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
+	"github.com/scheduler/scheduler/internal/engine/loop/persist"
+	"github.com/scheduler/scheduler/internal/engine/loop/pool"
+	"github.com/scheduler/scheduler/internal/engine/loop/repos"
 	"github.com/scheduler/scheduler/internal/engine/notify"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/types"
 )
 
-// backoff paces every call that the loop repeats.
-var backoff = retry.Policy{First: 500 * time.Millisecond, Max: 30 * time.Second}
-
-// storeAttempts is how often in a row the store may fail before a loop with a goal gives up.
-const storeAttempts = 5
+// maxStoreFailures is how often in a row the store may fail, before a loop that runs UntilIdle gives up.
+const maxStoreFailures = 5
 
 // Source is a repository as the loop needs it. A *repowatch.Watcher is one.
 type Source interface {
-	Repo() types.Repo
+	repos.Source
+	dispatch.InputSource
+	// Watch publishes each new snapshot of the repository until ctx ends.
 	Watch(ctx context.Context, publish func(*repowatch.Snapshot))
-	TasksAt(ctx context.Context, commit types.CommitID) (*spec.File, error)
-	IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) bool
-	Inputs(ctx context.Context, state types.RepoState, inputs spec.Inputs) (types.Digest, error)
-	ForgetInputs()
 }
 
 // Pool is a pool's executor and settings.
-type Pool struct {
-	Name     types.Pool
-	Executor types.TaskExecutor
-	// ExecutorName is for logs, and ExecutorKind for the names of spans.
-	ExecutorName, ExecutorKind string
-	// Files is the executor's own content store, if it has one. Its pools share it.
-	Files *cas.Remote
-	// CallTimeout is the deadline of each call to the executor.
-	CallTimeout time.Duration
-	// PollInterval is how often the executor is asked what no hint has told.
-	PollInterval time.Duration
-	// ListInterval is the least time between two listings of machines and pending tasks.
-	ListInterval time.Duration
-	Limits       spec.Limits
-	// Quota, if set, paces its triggers.
-	Quota *quota.Backoff
-	// OwnRunner is set if its tasks are run by our worker's code, which looks for the keys of Limits.Memory itself.
-	OwnRunner bool
-	// OneMachine is set for a cluster that is listed as one, though its tasks name their nodes.
-	OneMachine bool
-	// AllowTry lets it run the code of strangers.
-	AllowTry bool
-	// Secrets are those that its tasks may ask for, by name.
-	Secrets map[string]string
-}
+type Pool = pool.Config
 
 // Config is all that a loop works with.
 type Config struct {
@@ -79,32 +68,35 @@ type Config struct {
 	Store   *cas.Store
 	Sources []Source
 	Pools   []Pool
+	// Planner needs neither its Pools nor its Memory, which are filled in from the pools above.
 	Planner planner.Settings
-	// UntilIdle ends Run once nothing runs and nothing is left that can.
+	// UntilIdle ends Run once nothing is running and nothing more can start.
 	UntilIdle bool
-	// Leads, if set, is asked before each trigger whether no other instance can have taken over.
+	// Leads, if set, is asked before each trigger whether it is certain that no other instance has taken over.
 	Leads func() bool
-	// JudgeHeads has each head's tasks checked as if they were to start, and those logged that could not.
-	JudgeHeads bool
-	// StopWorkers, if set, ends the tasks that cannot outlive the service. Their ends are then stored.
+	// CheckHeads logs the tasks at each head that their executor would not accept. It is for a dry run.
+	CheckHeads bool
+	// StopWorkers, if set, is called when the loop stops. It ends the tasks that cannot outlive the service, so
+	// that their ends can still be stored.
 	StopWorkers func()
-	// Now is the time of day, which may jump. It is by default the system's.
+	// Now returns the time of day, which may jump. The default is time.Now.
 	Now      func() time.Time
 	Observer Observer
-	// Requests, if set, is answered, and Outbox, if set, is given notices.
+	// Requests, if set, is where the loop takes people's requests from.
 	Requests *Requests
-	Outbox   *notify.Outbox
-	Metrics  *telemetry.Metrics
-	Log      *slog.Logger
+	// Outbox, if set, delivers the notifications.
+	Outbox  *notify.Outbox
+	Metrics *telemetry.Metrics
+	Log     *slog.Logger
 }
 
-// Observer is told what happens, from the loop's goroutine, once it is stored. It must not block.
+// Observer is told what happens. It is called on the loop's goroutine, so it must not block.
 type Observer interface {
 	// Repository is called with each new snapshot.
 	Repository(types.Repo, *repowatch.Snapshot)
-	// Task is called when a task was created or its status changed.
+	// Task is called when a task was created or its status changed, once that is stored.
 	Task(types.Task)
-	// Findings is called, at most about once a second, with all that stand.
+	// Findings is called with all culprits and obstacles that stand, at most about once a second.
 	Findings([]planner.Culprit, []planner.Obstacle)
 }
 
@@ -117,102 +109,104 @@ type Summary struct {
 	Obstacles []planner.Obstacle
 }
 
-// Loop is a scheduler.
+// Loop is a scheduler. It holds only what outlives a failure of the store; all else belongs to a session.
 type Loop struct {
-	Config
-	sources map[types.Repo]Source
-	metrics map[types.Pool]*telemetry.Pool
-	// storeWorks and reposRead are for any goroutine.
-	storeWorks, reposRead atomic.Bool
+	config Config
+	pools  []*pool.Client
+	store  *persist.Store
+	feed   *repos.Feed
+	// readiness is set by the session, and read by any goroutine.
+	readiness readiness
+}
 
-	mutex     sync.Mutex
-	snapshots map[types.Repo]*repowatch.Snapshot
-	// published wakes the session when snapshots has changed.
-	published chan struct{}
+type readiness struct {
+	storeWorks   atomic.Bool
+	allReposRead atomic.Bool
 }
 
 // New returns a loop that can be run once.
 func New(config Config) *Loop {
-	l := &Loop{Config: config, sources: map[types.Repo]Source{}, snapshots: map[types.Repo]*repowatch.Snapshot{}, published: make(chan struct{}, 1)}
-	if l.Requests == nil {
-		l.Requests = NewRequests()
+	if config.Requests == nil {
+		config.Requests = NewRequests()
 	}
-	if l.Now == nil {
-		l.Now = time.Now
+	if config.Now == nil {
+		config.Now = time.Now
 	}
-	for _, source := range config.Sources {
-		l.sources[source.Repo()] = source
+	config.Planner.Pools = []types.Pool{}
+	config.Planner.Memory = map[types.Pool]spec.MemoryRetry{}
+	for _, p := range config.Pools {
+		config.Planner.Pools = append(config.Planner.Pools, p.Name)
+		config.Planner.Memory[p.Name] = p.Limits.Memory
 	}
-	l.Planner.Pools, l.Planner.Memory = []types.Pool{}, map[types.Pool]spec.MemoryRetry{}
-	for _, pool := range config.Pools {
-		l.Planner.Pools, l.Planner.Memory[pool.Name] = append(l.Planner.Pools, pool.Name), pool.Limits.Memory
+	l := &Loop{config: config, store: persist.NewStore(config.DB, config.Log), feed: repos.NewFeed()}
+	metrics := config.Metrics.SetPools(config.Planner.Pools)
+	for _, p := range config.Pools {
+		l.pools = append(l.pools, pool.NewClient(p, metrics[p.Name]))
 	}
-	l.metrics = l.Metrics.SetPools(l.Planner.Pools)
 	return l
 }
 
-// Ready says why the loop cannot schedule, if that is so. Only withRepos does an unread repository count.
+// Ready returns nil if the loop can schedule, and else says why not. A repository that has not been read counts
+// only if withRepos is set.
 func (l *Loop) Ready(withRepos bool) error {
 	switch {
-	case !l.storeWorks.Load():
+	case !l.readiness.storeWorks.Load() || l.store.Slow():
 		return errors.New("the store fails, or has not answered yet")
-	case withRepos && !l.reposRead.Load():
+	case withRepos && !l.readiness.allReposRead.Load():
 		return errors.New("a repository has not been read yet")
 	}
 	return nil
 }
 
-// Run schedules until ctx ends or, with UntilIdle, the work does. An error is the store's.
+// Run schedules until ctx ends or, with UntilIdle, until the work is done. An error is always the store's.
 func (l *Loop) Run(ctx context.Context) (*Summary, error) {
-	watching, stopWatching := context.WithCancel(ctx)
-	var watchers sync.WaitGroup
-	defer watchers.Wait()
-	defer stopWatching()
-	if l.Outbox != nil {
-		watchers.Go(func() { l.Outbox.Run(watching) })
-	}
-	for _, source := range l.Sources {
-		watchers.Go(func() { source.Watch(watching, func(s *repowatch.Snapshot) { l.publish(source.Repo(), s) }) })
-	}
-	for failures := 0; ; {
-		s := newSession(ctx, l)
-		err := s.run()
-		l.storeWorks.Store(false)
+	defer l.startBackground(ctx)()
+	failures := 0
+	for {
+		s, err := l.startSession(ctx)
 		if err == nil {
-			err = s.windUp()
-			s.dismiss()
-			return s.summary(), err
+			err = s.run()
+			l.readiness.storeWorks.Store(false)
+			if err == nil {
+				return s.finish()
+			}
+			s.inbox.dismiss()
+			if s.tasks.StoredAResult() {
+				failures = 0
+			}
 		}
-		s.dismiss()
-		if s.storedResult {
-			failures = 0
-		}
-		if failures++; l.UntilIdle && failures == storeAttempts || ctx.Err() != nil {
+		failures++
+		if ctx.Err() != nil || l.config.UntilIdle && failures == maxStoreFailures {
 			return nil, err
 		}
-		wait := backoff.Delay(failures)
-		l.Log.Error("the store failed; scheduling starts again from what it holds", "error", err, "retry_in", wait.Round(time.Millisecond))
+		wait := pool.Backoff().Delay(failures)
+		l.config.Log.Error("the store failed; scheduling starts again from what it holds", "error", err, "retry_in", wait.Round(time.Millisecond))
 		if !retry.Sleep(ctx, wait) {
 			return nil, err
 		}
 	}
 }
 
-func (l *Loop) publish(repo types.Repo, snapshot *repowatch.Snapshot) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	l.snapshots[repo] = snapshot
-	select {
-	case l.published <- struct{}{}:
-	default:
+// startBackground starts the watchers and the outbox, which go on from one session to the next.
+func (l *Loop) startBackground(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var goroutines sync.WaitGroup
+	if l.config.Outbox != nil {
+		goroutines.Go(func() { l.config.Outbox.Run(ctx) })
+	}
+	for _, source := range l.config.Sources {
+		goroutines.Go(func() { source.Watch(ctx, func(s *repowatch.Snapshot) { l.feed.Publish(source.Repo(), s) }) })
+	}
+	return func() {
+		cancel()
+		goroutines.Wait()
 	}
 }
 
-func (l *Loop) snapshot(repo types.Repo) *repowatch.Snapshot {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	return l.snapshots[repo]
-}
+// now returns the time of day, only as precisely as every store can keep it.
+func (l *Loop) now() time.Time { return l.config.Now().UTC().Truncate(time.Microsecond) }
 
-// now is as precise as every store can keep.
-func (l *Loop) now() time.Time { return l.Now().UTC().Truncate(time.Microsecond) }
+// RecentRuns selects the records that keep a head-only task from running at an older commit.
+func RecentRuns(repo types.Repo, name types.TaskName) db.TaskQuery {
+	return persist.RecentRunsQuery(repo, name)
+}

@@ -10,6 +10,8 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/engine/loop/refusals"
+	"github.com/scheduler/scheduler/internal/engine/loop/running"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
@@ -41,7 +43,7 @@ func TestARefusedTaskIsHeldBackUntilItWouldBeTaken(t *testing.T) {
 		time.Sleep(day - time.Second)
 		assert.Equal(t, "attempts: those of the first round", len(f.tasks()), 2)
 		assert.Equal(t, "the metric", f.metric("refused_tasks"), "1")
-		time.Sleep(recheck.Max + time.Hour)
+		time.Sleep(refusals.RecheckPolicy().Max + time.Hour)
 		assert.Equal(t, "the metric at the end", f.metric("refused_tasks"), "0")
 		assert.Equal(t, "executions", r.ran(), "test@a test@b test@c test@d test@e test@f")
 		for _, job := range assert.Must(f.db.Jobs(t.Context(), db.JobQuery{})) {
@@ -79,7 +81,7 @@ func TestARefusalAfterALostReplyIsNotBelieved(t *testing.T) {
 
 func TestATaskThatCannotBeReadEndsInTheEnd(t *testing.T) {
 	story(t, "a", oneTask, func(_ *testing.T, f *fixture, r *remote) {
-		r.before = refuseFor(longestLockOut+time.Minute, "GetTaskResult")
+		r.before = refuseFor(running.MaxDenial+time.Minute, "GetTaskResult")
 		f.run()
 		f.expectStored("test@a MISHAP machine_lost", "test@a SUCCESS exit")
 	})
@@ -105,7 +107,7 @@ func TestAPoolThatWasRefusedIsUsedFromTheNextPoll(t *testing.T) {
 
 func TestInputsThatFailForAWhileAreTriedAgainAFewTimes(t *testing.T) {
 	const failed = "test@a MISHAP setup_failed"
-	for failures, want := range map[int32][]string{1: {failed, "test@a SUCCESS exit"}, always: slices.Repeat([]string{failed}, 1+maxPardons)} {
+	for failures, want := range map[int32][]string{1: {failed, "test@a SUCCESS exit"}, always: slices.Repeat([]string{failed}, 1+refusals.MaxLateRetries)} {
 		story(t, "a", oneTask, func(_ *testing.T, f *fixture, _ *remote) {
 			var tries atomic.Int32
 			f.source.inputs = func(types.CommitID, spec.Inputs) error {

@@ -14,6 +14,9 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/engine/loop/hints"
+	"github.com/scheduler/scheduler/internal/engine/loop/persist"
+	"github.com/scheduler/scheduler/internal/engine/loop/pool"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
@@ -78,7 +81,7 @@ func TestAHintIsHandledOnlyOnceItsResultIsStored(t *testing.T) {
 		away.Store(true)
 		assert.Equal(t, "a hint whose result cannot be stored", n.tell("t001"), false)
 		f.expectStored("test@a RUNNING")
-		time.Sleep(backoff.Max)
+		time.Sleep(pool.Backoff().Max)
 		assert.Equal(t, "the same again", n.tell("t001"), true)
 		f.expectStored("test@a SUCCESS exit")
 	})
@@ -107,7 +110,7 @@ func TestSilenceIsNoticedOnlyIfTasksEndInIt(t *testing.T) {
 				f.config.Pools[0].Executor = n
 			}
 			f.serve()
-			time.Sleep(runTime + longestSilence/2)
+			time.Sleep(runTime + hints.MaxSilence/2)
 			assert.Equal(t, "while the hint may still come", f.metric("hints_failing"), "0")
 			time.Sleep(time.Hour)
 			assert.Equal(t, "failing", f.metric("hints_failing"), c.want)
@@ -236,7 +239,7 @@ func TestAStoreThatHangsIsNoticedAndDoesNotHoldUpAStop(t *testing.T) {
 	story(t, "a", oneTask, func(t *testing.T, f *fixture, _ *remote) {
 		var log strings.Builder
 		f.config.DB, f.config.Log = hangingDB{f.db}, slog.New(slog.NewTextHandler(&log, nil))
-		const stop = slowStore + time.Second
+		const stop = persist.SlowCall + time.Second
 		ctx, cancel := context.WithTimeout(t.Context(), stop)
 		defer cancel()
 		loop, began := f.newLoop(), time.Now()
@@ -244,7 +247,7 @@ func TestAStoreThatHangsIsNoticedAndDoesNotHoldUpAStop(t *testing.T) {
 			assert.Equal(t, "readiness", fmt.Sprint(loop.Ready(true)), "the store fails, or has not answered yet")
 		})
 		_, err := loop.Run(ctx)
-		assert.Equal(t, "an error, and the time to it", fmt.Sprint(err != nil, time.Since(began)), fmt.Sprint(true, stop+storeGrace))
+		assert.Equal(t, "an error, and the time to it", fmt.Sprint(err != nil, time.Since(began)), fmt.Sprint(true, stop+persist.ShutdownGrace))
 		synctest.Wait()
 		assert.Equal(t, "warnings", strings.Count(log.String(), "the store is slow or away"), 1)
 	})

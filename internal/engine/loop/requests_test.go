@@ -24,7 +24,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// serveFor runs a loop without a goal for a while, and meanwhile uses its desk.
+// serveFor runs a loop without a goal for a while, and meanwhile uses its Requests.
 func (f *fixture) serveFor(while time.Duration, use func(*Requests)) {
 	f.config.UntilIdle, f.config.Requests = false, NewRequests()
 	var user sync.WaitGroup
@@ -175,6 +175,18 @@ func TestWhyTellsOfBackOffs(t *testing.T) {
 	}
 }
 
+// slowQuestion keeps the loop busy for a while, and adds that to a total.
+type slowQuestion struct {
+	cost  time.Duration
+	spent *time.Duration
+}
+
+func (q slowQuestion) run(*session) (noResult, error) {
+	time.Sleep(q.cost)
+	*q.spent += q.cost
+	return noResult{}, nil
+}
+
 func TestQuestionsGetASmallShareOfTheLoop(t *testing.T) {
 	story(t, "a", onDemand, func(t *testing.T, f *fixture, _ *remote) {
 		const cost, while = 10 * time.Millisecond, 20 * time.Second
@@ -186,7 +198,7 @@ func TestQuestionsGetASmallShareOfTheLoop(t *testing.T) {
 			for range 50 {
 				askers.Go(func() {
 					for ctx.Err() == nil {
-						_, _ = ask(ctx, d, func(*session) bool { time.Sleep(cost); spent += cost; return true })
+						_, _ = ask(ctx, d, slowQuestion{cost, &spent})
 					}
 				})
 			}
@@ -220,13 +232,13 @@ func TestTheJobsOfARepositoryThatIsDroppedEnd(t *testing.T) {
 	})
 }
 
-// inbox takes notifications in place of the network.
-type inbox struct {
+// receiver takes notifications in place of the network.
+type receiver struct {
 	sync.Mutex
 	bodies []string
 }
 
-func (b *inbox) RoundTrip(r *http.Request) (*http.Response, error) {
+func (b *receiver) RoundTrip(r *http.Request) (*http.Response, error) {
 	b.Lock()
 	defer b.Unlock()
 	body, err := io.ReadAll(r.Body)
@@ -237,7 +249,7 @@ func (b *inbox) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestAPeriodicJobIsToldOfOnlyWhenItTurns(t *testing.T) {
 	const tasks = `{tasks: {test: {command: x}, soak: {command: y}}, jobs: {test: {tasks: [test]}, soak: {tasks: [soak], trigger: "cron: */10 * * * *"}}}`
 	story(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
-		var got inbox
+		var got receiver
 		f.config.Outbox = notify.New(notify.Options{
 			Webhooks: []notify.Webhook{{URL: "https://hook.test", Signer: assert.Must(notify.NewSigner("secret")), Events: []notify.EventType{notify.JobFailing, notify.JobFixed}}},
 			GitHub:   map[types.Repo]notify.GitHub{"repo": {APIURL: "https://github.test", Repository: "o/r", Context: "ci", Token: "t"}},

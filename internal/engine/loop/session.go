@@ -1,188 +1,118 @@
 package loop
 
 import (
-	"context"
-	"log/slog"
+	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel/trace"
-
-	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/planner"
-	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/engine/executorcall"
-	"github.com/scheduler/scheduler/internal/source/repowatch"
-	"github.com/scheduler/scheduler/types"
+	"github.com/scheduler/scheduler/internal/engine/loop/controls"
+	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
+	"github.com/scheduler/scheduler/internal/engine/loop/event"
+	"github.com/scheduler/scheduler/internal/engine/loop/hints"
+	"github.com/scheduler/scheduler/internal/engine/loop/jobs"
+	"github.com/scheduler/scheduler/internal/engine/loop/notifications"
+	"github.com/scheduler/scheduler/internal/engine/loop/persist"
+	"github.com/scheduler/scheduler/internal/engine/loop/refusals"
+	"github.com/scheduler/scheduler/internal/engine/loop/repos"
+	"github.com/scheduler/scheduler/internal/engine/loop/running"
+	"github.com/scheduler/scheduler/internal/engine/loop/scheduling"
 )
 
-const (
-	storeTimeout = time.Minute
-	// slowStore is when a call to the store is worth a warning, and storeGrace how long one may outlast a stop.
-	slowStore        = 10 * time.Second
-	storeGrace       = 10 * time.Second
-	findingsInterval = time.Second
-	// maxEvents bounds a batch, so that a flood of events cannot put off the write.
-	maxEvents = 1024
-	// linger is how long a write that starts no task waits for one that does. A result is mostly followed by a start.
-	linger = 2 * time.Millisecond
-)
+// tickInterval paces the duties that no event prompts.
+const tickInterval = time.Second
 
-// session is the life of one planner. Its fields belong to the goroutine in run, unless they say otherwise.
+// session is the life of one planner, from a start to a stop or to a failure of the store. It is the loop's
+// goroutine: it waits for events, hands each to the parts that it concerns, and decides when to write.
 type session struct {
-	*Loop
-	// ctx ends with the session, and tasks counts the goroutines that then have to return.
-	ctx    context.Context
-	cancel context.CancelFunc
-	tasks  sync.WaitGroup
-	events chan func()
+	loop    *Loop
+	planner *planner.Planner
+	events  *event.Queue
+	writer  *persist.Writer
 
-	planner  *planner.Planner
-	pools    map[types.Pool]*pool
-	flights  map[types.TaskID]*flight
-	refusals map[*spec.Task]*refusal
-	applied  map[types.Repo]*repowatch.Snapshot
-	// histories and requests are stored records that wait for their repository's first snapshot.
-	histories map[types.Repo][]types.CommitID
-	requests  []*types.Job
-	// reuse is safe for any goroutine.
-	reuse reuseLocks
+	repos         *repos.Repos
+	jobs          *jobs.Jobs
+	periodic      *jobs.Periodic
+	controls      *controls.Controls
+	audit         *controls.AuditLog
+	pools         *scheduling.Pools
+	tasks         *running.Tasks
+	waits         *running.RecentWaits
+	dispatcher    *dispatch.Dispatcher
+	refusals      *refusals.Refusals
+	hints         *hints.Listeners
+	notifications *notifications.Notifications
+	inbox         *inbox
 
-	// These are the store's. changes holds only the keys, oldest first.
-	rules   map[string]*types.SkipRule
-	pauses  map[types.Pool]*types.Pause
-	clocks  map[string]*db.Clock
-	changes []string
-	news
-	nextPeriodic time.Time
-	waits        map[waitKey][]time.Duration
-	// unanswered is the desk's call at hand, and broken the store's error in one.
-	unanswered *call
-	broken     error
-
-	// ended (jobs that the planner never had), unsaved, saving and afterSave wait for the next write.
-	ended     []*types.Job
-	unsaved   db.State
-	saving    saving
-	afterSave []func()
-	// urgent is set if that write must not wait, and overdue while it does.
-	urgent  bool
-	overdue <-chan time.Time
-	// hasNews is set if the findings may have changed, and storedResult once a task's end was stored.
-	hasNews, storedResult bool
-	// uncounted is set if the backlog may have changed. It is not counted before nextCount.
-	uncounted bool
-	nextCount time.Time
+	// findingsChanged is set if the culprits or the obstacles may have changed since the last tick.
+	findingsChanged bool
 }
 
-func newSession(ctx context.Context, l *Loop) *session {
-	s := &session{
-		Loop: l, events: make(chan func(), maxEvents), planner: planner.New(l.Planner),
-		pools: map[types.Pool]*pool{}, flights: map[types.TaskID]*flight{}, applied: map[types.Repo]*repowatch.Snapshot{},
-		histories: map[types.Repo][]types.CommitID{}, refusals: map[*spec.Task]*refusal{}, waits: map[waitKey][]time.Duration{},
-	}
-	s.ctx, s.cancel = context.WithCancel(ctx)
-	for _, config := range l.Pools {
-		s.pools[config.Name] = &pool{
-			Pool: config, metrics: l.metrics[config.Name], unseen: map[types.TaskID]*flight{},
-			calls: executorcall.New(config.Executor, executorcall.Options{Kind: config.ExecutorKind, Pool: config.Name, Timeout: config.CallTimeout}),
-		}
-		l.metrics[config.Name].Unfinished.Set(0)
-	}
-	return s
-}
-
-// post has the session's goroutine run an event, unless the session is over.
-func (s *session) post(event func()) {
-	select {
-	case s.events <- event:
-	case <-s.ctx.Done():
-	}
-}
-
-func (s *session) warn(log *slog.Logger, message string, err error, wait time.Duration) {
-	if s.ctx.Err() == nil {
-		log.Warn(message, "error", err, "retry_in", wait.Round(time.Millisecond))
-	}
-}
-
-// storeContext outlives the session a little, so that a stop seldom leaves a write in doubt.
-func (s *session) storeContext() (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(s.ctx), storeTimeout)
-	stopped := context.AfterFunc(s.ctx, func() {
-		retry.Sleep(ctx, storeGrace)
-		cancel()
-	})
-	slow := time.AfterFunc(slowStore, func() {
-		s.storeWorks.Store(false)
-		s.Log.Warn("the store is slow or away; nothing starts until it answers", "waited", slowStore)
-	})
-	return ctx, func() {
-		stopped()
-		slow.Stop()
-		cancel()
-	}
-}
-
-// run returns nil when the work or the context ends, and an error if the store fails.
+// run returns nil when the context ends or the work is done, and an error if the store fails. By then all of the
+// session's background goroutines have returned.
 func (s *session) run() error {
-	defer s.tasks.Wait()
-	defer s.cancel()
-	if err := s.restore(); err != nil {
-		return err
-	}
-	s.watchExecutors()
-	findings := time.NewTicker(findingsInterval)
-	defer findings.Stop()
+	defer s.events.Close()
+	ticker := time.NewTicker(tickInterval)
+	defer ticker.Stop()
 	for {
-		if err := s.step(); err != nil || s.UntilIdle && s.idle() {
+		if err := s.step(); err != nil {
 			return err
 		}
-		if err := s.await(findings.C); err != nil || s.ctx.Err() != nil {
+		if s.loop.config.UntilIdle && s.idle() {
+			return nil
+		}
+		if err := s.awaitEvents(ticker.C); err != nil {
 			return err
+		}
+		if s.events.Context().Err() != nil {
+			return nil
 		}
 	}
 }
 
-// await waits for something to happen, and then takes up all that has. The order is fixed, so that a simulation replays.
-func (s *session) await(ticks <-chan time.Time) error {
-	var c *call
+// awaitEvents waits until something happens, and then handles all that has happened by then. Whatever woke it, the
+// order is events, then the tick, then one request. A select alone would choose at random, and a simulation could
+// not be replayed.
+func (s *session) awaitEvents(ticks <-chan time.Time) error {
+	requests := s.loop.config.Requests.incoming
+	var arrived *request
 	ticked := false
 	select {
-	case event := <-s.events:
-		event()
-	case <-s.overdue:
-		s.urgent = true
-	case <-s.published:
-	case c = <-s.Requests.calls:
+	case e := <-s.events.Posted():
+		if err := s.deliver(e); err != nil {
+			return err
+		}
+	case <-s.writer.Lingered():
+		s.writer.Hurry()
+	case <-s.loop.feed.Changed():
+	case arrived = <-requests:
+		s.inbox.add(arrived)
 	case <-ticks:
 		ticked = true
-	case <-s.ctx.Done():
+	case <-s.events.Context().Done():
 		return nil
 	}
-	for range len(s.events) {
-		(<-s.events)()
-	}
-	if _, also := take(ticks); ticked || also {
-		if err := s.tick(); err != nil {
-			s.unanswered = c
+	for range len(s.events.Posted()) {
+		if err := s.deliver(<-s.events.Posted()); err != nil {
 			return err
 		}
 	}
-	if c == nil {
-		c, _ = take(s.Requests.calls)
+	if _, ready := receiveNow(ticks); ticked || ready {
+		if err := s.tick(); err != nil {
+			return err
+		}
 	}
-	if c != nil {
-		return s.answer(c)
+	if arrived == nil {
+		if r, ready := receiveNow(requests); ready {
+			s.inbox.add(r)
+		}
 	}
-	return nil
+	return s.serveRequests()
 }
 
-// take does not wait.
-func take[T any](from <-chan T) (value T, found bool) {
+// receiveNow receives from a channel only if that needs no waiting.
+func receiveNow[T any](from <-chan T) (value T, ready bool) {
 	select {
 	case value = <-from:
 		return value, true
@@ -191,133 +121,224 @@ func take[T any](from <-chan T) (value T, found bool) {
 	}
 }
 
-// catchUp comes before others are told of the planner's state. What follows it is stored without delay.
-func (s *session) catchUp() error {
-	err := s.save()
-	s.urgent = true
-	return err
-}
-
-func (s *session) tick() error {
-	if err := s.catchUp(); err != nil {
-		return err
-	}
-	s.expireSkipRules()
-	s.startPeriodic()
-	s.announceFindings()
-	s.tellOfFindings()
-	s.countBacklog()
-	return nil
-}
-
-func (s *session) applySnapshots() error {
-	for _, source := range s.Sources {
-		if snapshot := s.snapshot(source.Repo()); snapshot != s.applied[source.Repo()] {
-			if err := s.apply(source, snapshot); err != nil {
-				return err
-			}
-			s.urgent = true
+// deliver handles an event, and then the events that the parts have emitted in response.
+func (s *session) deliver(e event.Event) error {
+	for ; e != nil; e = s.events.NextEmitted() {
+		if err := s.handle(e); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// step acts on all that the events so far have changed.
+// deliverEmitted handles the events that were emitted outside of deliver, as by a request or a tick.
+func (s *session) deliverEmitted() error { return s.deliver(s.events.NextEmitted()) }
+
+// handle gives an event to the parts that it concerns. An error is the store's.
+func (s *session) handle(e event.Event) error {
+	switch e := e.(type) {
+	case event.RepoLoaded:
+		return s.applySnapshot(e)
+	case event.RepoStalled:
+		s.repos.Stalled(e)
+	case event.RequestRecordsRead:
+		return s.inbox.recordsRead(e)
+
+	case event.PoolListed:
+		s.pools.PoolListed(e)
+	case event.ListingFailed:
+		s.pools.ListingFailed(e)
+	case event.ListingPauseEnded:
+		s.pools.ListingPauseEnded(e.Pool)
+	case event.PollDue:
+		s.hints.CheckSilence(e.Pool)
+		s.pools.Poll(e.Pool)
+	case event.PollEnded:
+		s.pools.PollEnded(e.Pool)
+	case event.MachinesSurveyed:
+		if visible := s.pools.MachinesSurveyed(e); visible {
+			s.loop.config.Requests.Touch()
+		}
+	case event.QuotaBackoffEnded:
+		s.pools.QuotaBackoffEnded(e.Pool)
+	case event.HintReceived:
+		s.hints.Received(e, s.tasks.Get(e.Task) != nil)
+		s.tasks.HintReceived(e)
+	case event.HintsStopped:
+		s.hints.Stopped(e)
+
+	case event.DispatchEnded:
+		s.pools.DispatchEnded(e)
+		s.refusals.DispatchEnded(e)
+		s.tasks.DispatchEnded(e)
+	case event.TasksPolled:
+		s.tasks.Polled(e)
+	case event.TaskRead:
+		s.tasks.TaskRead(e)
+	case event.FailureExamined:
+		s.tasks.FailureExamined(e)
+	case event.RefusalLifted:
+		s.refusals.Lift(e)
+	case event.RetryDue:
+		s.refusals.Retry(e.Task)
+
+	case event.WorkChanged:
+		s.pools.WorkChanged()
+	case event.FindingsChanged:
+		s.findingsChanged = true
+	case event.TaskResubmitted:
+		s.pools.AddUnlisted(s.tasks.Get(e.Task))
+	case event.TaskEnded:
+		s.pools.TaskEnded(e.Task)
+		s.hints.TaskEnded(e)
+	default:
+		panic(fmt.Sprintf("the loop has no handler for %T", e))
+	}
+	return nil
+}
+
+// step acts on all that the events so far have changed: it plans rounds, and stores the outcome.
 func (s *session) step() error {
-	if err := s.applySnapshots(); err != nil {
+	if err := s.deliverEmitted(); err != nil {
 		return err
 	}
-	for _, config := range s.Pools {
-		s.schedule(s.pools[config.Name])
-	}
-	if !s.urgent {
-		if s.overdue == nil {
-			s.overdue = time.After(linger)
-		}
+	s.repos.StartLoads()
+	s.pools.Schedule()
+	if !s.writer.Urgent() {
+		s.writer.Linger()
 		return nil
-	} else if err := s.save(); err != nil {
+	}
+	if err := s.flush(); err != nil {
 		return err
 	}
-	s.storeWorks.Store(true)
-	s.reposRead.Store(len(s.applied) == len(s.Sources))
+	s.loop.readiness.storeWorks.Store(true)
+	s.loop.readiness.allReposRead.Store(s.repos.AllRead())
 	return nil
 }
 
-// save stores the planner's changes, and then does what had to wait for that.
-func (s *session) save() error {
-	s.urgent, s.overdue = false, nil
-	changes := s.planner.TakeChanges()
-	jobs := slices.Concat(changes.Jobs, s.ended)
-	var err error
-	if s.Outbox != nil {
-		err = s.tellOfJobs(jobs)
+// flush stores all pending changes, and then lets each part do what had to wait for that. Call it before anybody
+// is told of the planner's state, so that nobody sees what a crash could still undo.
+func (s *session) flush() error {
+	changedJobs := s.writer.AddPlannerChanges(s.planner.TakeChanges())
+	s.notifications.JobsChanged(changedJobs)
+	batch, err := s.writer.Write(s.events.Context())
+	if !batch.Empty() {
+		s.findingsChanged = true
+		s.loop.config.Requests.Touch()
 	}
-	batch := db.Batch{Tasks: changes.Tasks, Jobs: jobs, State: s.unsaved}
-	if batch.State.Streaks, batch.State.Sizes = changes.Streaks, changes.Sizes; err == nil && !batch.Empty() {
-		ctx, cancel := s.storeContext()
-		defer cancel()
-		err = s.DB.Write(trace.ContextWithSpan(ctx, s.saving.parent()), batch)
-		s.hasNews = true
-		s.Requests.version.Add(1)
-	}
-	if s.saving.end(err); err != nil {
+	if err != nil {
 		return err
 	}
-	if s.Outbox != nil {
-		s.Outbox.Send(batch.State.Notices)
+	s.notifications.Stored(batch.State.Notices)
+	s.tasks.Stored()
+	s.pools.Stored()
+	s.audit.Stored()
+	s.inbox.stored()
+	return nil
+}
+
+// tick does the duties that depend on the time, or that are too costly to do after every event.
+func (s *session) tick() error {
+	if err := s.flush(); err != nil {
+		return err
 	}
-	waiting := s.afterSave
-	s.ended, s.unsaved, s.saving, s.afterSave = nil, db.State{}, saving{}, nil
-	for _, action := range waiting {
-		action()
+	s.writer.Hurry()
+	isService := !s.loop.config.UntilIdle
+	s.controls.ExpireSkipRules()
+	if isService {
+		s.periodic.StartDue()
+	}
+	if s.findingsChanged {
+		s.findingsChanged = false
+		s.loop.config.Observer.Findings(s.planner.Culprits(), s.obstacles())
+		s.notifications.FindingsChanged()
+		if isService {
+			s.pools.BacklogChanged()
+		}
+	}
+	s.notifications.Review()
+	s.pools.CountBacklog()
+	return nil
+}
+
+// applySnapshot gives the planner a repository's new commits, and then lets the other parts follow.
+func (s *session) applySnapshot(e event.RepoLoaded) error {
+	if e.Err != nil {
+		return e.Err
+	}
+	// The records that were read are brought up to date from what has been written, so nothing may be pending.
+	if err := s.flush(); err != nil {
+		return err
+	}
+	update := s.repos.Apply(e)
+	if update == nil {
+		return nil
+	}
+	config := &s.loop.config
+	if config.CheckHeads {
+		for _, head := range update.NewHeads() {
+			id := config.Planner.NewID()
+			s.events.Go(func() { s.dispatcher.CheckCommit(s.events.Context(), update.Repo, head, id) })
+		}
+	}
+	s.periodic.SchedulesChanged()
+	s.refusals.ForgetUnused()
+	config.Observer.Repository(update.Repo, update.Snapshot)
+	config.Requests.setSnapshot(update.Repo, update.Snapshot)
+	if update.Before == nil {
+		// A task can be triggered again only if the planner knows the job that needs it, so the jobs come first.
+		s.jobs.Restore(update)
+		s.tasks.Recover(update.Repo)
+	}
+	if !config.UntilIdle {
+		s.jobs.FollowTryRefs(update)
+	}
+	return nil
+}
+
+// serveRequests runs the API requests that have nothing more to wait for.
+func (s *session) serveRequests() error {
+	for s.inbox.hasReady() {
+		if err := s.flush(); err != nil {
+			return err
+		}
+		// Whoever waits for a change to be stored should not also wait for the write to linger.
+		s.writer.Hurry()
+		s.inbox.runNext(s)
 	}
 	return nil
 }
 
 func (s *session) idle() bool {
-	return len(s.applied) == len(s.Sources) && len(s.flights) == 0 && !slices.ContainsFunc(s.Planner.Pools, s.planner.HasWork)
+	return s.repos.AllRead() && !s.repos.Loading() && s.tasks.Count() == 0 &&
+		!slices.ContainsFunc(s.loop.config.Planner.Pools, s.planner.HasWork)
 }
 
 func (s *session) obstacles() (all []planner.Obstacle) {
-	for _, source := range s.Sources {
+	for _, source := range s.loop.config.Sources {
 		all = append(all, s.planner.Obstacles(source.Repo())...)
 	}
 	return all
 }
 
-func (s *session) announceFindings() {
-	if s.hasNews {
-		s.hasNews = false
-		s.Observer.Findings(s.planner.Culprits(), s.obstacles())
-		s.uncounted, s.untold = !s.UntilIdle, true
+// finish follows a run that ended without an error. It stores the last results, and sums up.
+func (s *session) finish() (*Summary, error) {
+	defer s.inbox.dismiss()
+	if stop := s.loop.config.StopWorkers; stop != nil {
+		stop()
 	}
-}
-
-// countBacklog looks at the whole window, and so keeps to a hundredth of the time.
-func (s *session) countBacklog() {
-	began := time.Now()
-	if !s.uncounted || began.Before(s.nextCount) {
-		return
+	s.tasks.CollectFinalResults()
+	err := s.deliverEmitted()
+	if err == nil {
+		err = s.flush()
 	}
-	backlogs := s.planner.Backlogs()
-	for name, p := range s.pools {
-		p.metrics.Backlog.Set(float64(backlogs[name].Tasks))
-		p.metrics.Refused.Set(float64(backlogs[name].Refused))
-		p.metrics.Stranded.Set(float64(backlogs[name].Stranded))
-	}
-	s.uncounted, s.nextCount = false, began.Add(100*time.Since(began))
-}
-
-func (s *session) summary() *Summary {
-	summary := &Summary{Snapshots: maps.Clone(s.applied), Culprits: s.planner.Culprits(), Flakes: s.planner.Flakes(), Obstacles: s.obstacles()}
-	for _, source := range s.Sources {
-		if snapshot := s.applied[source.Repo()]; snapshot != nil {
-			for _, c := range snapshot.Commits {
-				if c.Head {
-					summary.HeadJobs = append(summary.HeadJobs, s.planner.JobsAt(source.Repo(), c.ID)...)
-				}
+	summary := &Summary{Snapshots: maps.Collect(s.repos.Snapshots()), Culprits: s.planner.Culprits(), Flakes: s.planner.Flakes(), Obstacles: s.obstacles()}
+	for repo, snapshot := range s.repos.Snapshots() {
+		for _, c := range snapshot.Commits {
+			if c.Head {
+				summary.HeadJobs = append(summary.HeadJobs, s.planner.JobsAt(repo, c.ID)...)
 			}
 		}
 	}
-	return summary
+	return summary, err
 }

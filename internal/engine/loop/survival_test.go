@@ -55,20 +55,20 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 		for range 4 {
 			w.push(random)
 		}
-		desk := NewRequests()
+		requests := NewRequests()
 		ctx, stop := context.WithCancel(t.Context())
 		var all sync.WaitGroup
-		all.Go(func() { w.serve(ctx, desk, cas.New(t.TempDir())) })
+		all.Go(func() { w.serve(ctx, requests, cas.New(t.TempDir())) })
 		for range 30 {
 			time.Sleep(time.Duration(random.Int64N(int64(30 * time.Second))))
 			if request := w.disturb(random); request != nil {
-				all.Go(func() { request(ctx, desk) })
+				all.Go(func() { request(ctx, requests) })
 			}
 		}
 		if w.locked(func() { clear(w.troubles) }); plant == "a pool never answers" {
 			w.locked(func() { w.hung["q"] = time.Now().Add(24 * time.Hour); w.push(random) })
 		}
-		time.Sleep(patience)
+		time.Sleep(requestTimeout)
 		for giveUp := time.Now().Add(2 * time.Hour); w.unfinished() != "" && time.Now().Before(giveUp); {
 			time.Sleep(30 * time.Second)
 		}
@@ -83,7 +83,7 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 }
 
 // serve starts the service again after each crash.
-func (w *world) serve(ctx context.Context, desk *Requests, blobs *cas.Store) {
+func (w *world) serve(ctx context.Context, requests *Requests, blobs *cas.Store) {
 	ids := 0
 	for more := true; more; more = retry.Sleep(ctx, 3*time.Second) {
 		living, crash := context.WithCancel(ctx)
@@ -93,7 +93,7 @@ func (w *world) serve(ctx context.Context, desk *Requests, blobs *cas.Store) {
 			return now
 		}
 		config := Config{
-			DB: lifeDB{w.store, l}, Store: blobs, Sources: []Source{&lifeSource{source{file: w.file}, l}}, Observer: w, Requests: desk, Now: now,
+			DB: lifeDB{w.store, l}, Store: blobs, Sources: []Source{&lifeSource{source{file: w.file}, l}}, Observer: w, Requests: requests, Now: now,
 			Metrics: telemetry.NewMetrics(), Log: slog.New(slog.DiscardHandler),
 			Planner: planner.Settings{Decay: planner.DefaultDecay, Search: true, Backfill: true, ForgiveBefore: now(), NewID: func() types.TaskID {
 				ids++
@@ -157,18 +157,18 @@ func (w *world) disturb(random *rand.Rand) func(context.Context, *Requests) {
 			sub.Patch.Ref = "refs/heads/change"
 		}
 		cancelAfter := time.Duration(random.IntN(200)) * time.Second
-		return func(ctx context.Context, desk *Requests) { w.request(ctx, desk, sub, cancelAfter) }
+		return func(ctx context.Context, requests *Requests) { w.request(ctx, requests, sub, cancelAfter) }
 	}
 	return nil
 }
 
-func (w *world) request(ctx context.Context, desk *Requests, sub Submission, cancelAfter time.Duration) {
-	jobs, _ := desk.Submit(ctx, sub) // one that is refused promises nothing
+func (w *world) request(ctx context.Context, requests *Requests, sub Submission, cancelAfter time.Duration) {
+	jobs, _ := requests.Submit(ctx, sub) // one that is refused promises nothing
 	for _, job := range jobs {
 		w.checkAcknowledged(job.ID, false)
 	}
 	if len(jobs) > 0 && cancelAfter < time.Minute && retry.Sleep(ctx, cancelAfter) {
-		if _, _, err := desk.Cancel(ctx, "me", jobs[0].ID, ""); err == nil {
+		if _, _, err := requests.Cancel(ctx, "me", jobs[0].ID, ""); err == nil {
 			w.checkAcknowledged(jobs[0].ID, true)
 		}
 	}

@@ -1,0 +1,161 @@
+// Package dispatch does the slow work of getting a task to its executor: it gathers the task's inputs, looks for a
+// result to reuse, and triggers the task until the executor answers. It also examines the failures that cannot be
+// understood without reading a log or the content store.
+//
+// Everything here blocks, and is called from background goroutines. It never touches the planner. It works on
+// copies, and returns what the loop should record.
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/engine/loop/pool"
+	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/types"
+)
+
+// InputSource provides the files that tasks take from a repository.
+type InputSource interface {
+	// Inputs puts the files into the content store, and returns their tree.
+	Inputs(ctx context.Context, state types.RepoState, inputs spec.Inputs) (types.Digest, error)
+	// ForgetInputs drops what the source remembers of trees that it has stored, since some have been lost.
+	ForgetInputs()
+}
+
+// Options are what a Dispatcher works with.
+type Options struct {
+	DB      db.DB
+	Store   *cas.Store
+	Sources map[types.Repo]InputSource
+	Pools   pool.Clients
+	// IgnoreBefore keeps the results of tasks that were created earlier from being reused.
+	IgnoreBefore time.Time
+	// Leads, if set, reports whether it is certain that no other instance has taken over.
+	Leads func() bool
+	Now   func() time.Time
+	Log   *slog.Logger
+}
+
+// Dispatcher sends tasks to their executors. It is safe for concurrent use.
+type Dispatcher struct {
+	options Options
+	reuse   reuseLocks
+}
+
+// New returns a dispatcher for one session.
+func New(options Options) *Dispatcher { return &Dispatcher{options: options} }
+
+// Order is a dispatch's own copy of all that it needs to know of a task.
+type Order struct {
+	Task types.Task
+	// Spec is the task's definition. It is nil for a task from before a restart that is no longer needed, or
+	// whose definition is gone. Such a task is only looked for, and not triggered.
+	Spec *spec.Task
+	// Parents are the successful runs of its dependencies.
+	Parents []types.Task
+	// Failures are earlier attempts that a faulty machine may have spoiled.
+	Failures []types.Failure
+	// MayBeTriggered is set if an earlier session may have triggered the task already.
+	MayBeTriggered bool
+}
+
+// Outcome is how a dispatch ended.
+type Outcome struct {
+	// Report is the task's state at its executor, or the mishap that kept it from getting there.
+	Report planner.Report
+	// Err is the cause of such a mishap, if an error caused it.
+	Err error
+	// Rejected is set if the executor refuses the task's definition, and so would refuse it at other commits too.
+	Rejected bool
+	// MaxMemoryBytes is set if the task was refused only because its memory had grown beyond what the pool can
+	// give. It is the most that the pool can give.
+	MaxMemoryBytes int64
+}
+
+// Dispatch takes a stored task to its executor, or to an end without one. It retries for as long as that makes
+// sense. If the handle's context ends first, the outcome means nothing.
+func (d *Dispatcher) Dispatch(h *Handle, order Order) Outcome {
+	report, err := d.launch(h, order)
+	outcome := Outcome{Report: report, Err: err, MaxMemoryBytes: memoryLimitOf(order, err)}
+	switch {
+	case err == nil:
+	case isOverQuota(err) || outcome.MaxMemoryBytes > 0:
+		outcome.Report = Mishap(types.ReasonQuota, err)
+	case errors.Is(err, cas.ErrMissing):
+		outcome.Report = Mishap(types.ReasonInputsMissing, err)
+		outcome.Rejected = errors.Is(err, types.ErrRejected)
+	default:
+		outcome.Report = Mishap(types.ReasonSetupFailed, err)
+		outcome.Rejected = errors.Is(err, types.ErrRejected)
+		outcome.Report.Permanent = outcome.Rejected || retry.IsPermanent(err)
+	}
+	return outcome
+}
+
+func (d *Dispatcher) launch(h *Handle, order Order) (planner.Report, error) {
+	if order.MayBeTriggered {
+		if result, err := d.find(h); err == nil {
+			return planner.Report{TaskResult: result}, nil
+		}
+	}
+	if order.Spec == nil {
+		return Mishap(types.ReasonInterrupted, errors.New("the service stopped before the task started, and it is no longer needed")), nil
+	}
+	request, err := newRequest(h.pool, order)
+	if err != nil {
+		return planner.Report{}, err
+	}
+	expires := order.Task.Created.Add(request.Expiration)
+	request.Inputs, err = d.gatherInputs(h, order, expires)
+	if err != nil {
+		return planner.Report{}, err
+	}
+	key := spec.ReuseKey(request)
+	if key != "" {
+		var earlier *types.Task
+		key, earlier = d.findReusable(h, &order.Task, key)
+		if earlier != nil {
+			return d.reportReuse(earlier), nil
+		}
+		request.Idempotent = d.executorMayReuse(&order.Task)
+	}
+	report, err := d.trigger(h, request, expires, order.MayBeTriggered)
+	report.ReuseKey = key
+	return report, err
+}
+
+// newRequest makes the request for a task, without its inputs. The task of a try job gets no secrets.
+func newRequest(p *pool.Client, order Order) (*types.TaskRequest, error) {
+	if order.Task.Patch.Untrusted && !p.AllowTry {
+		return nil, retry.Permanent(pool.UntrustedError(p.Name))
+	}
+	request := order.Spec.Request(&order.Task, p.Limits)
+	request.Failures = order.Failures
+	if order.Task.IsTry() || len(order.Spec.Secrets) == 0 {
+		return request, nil
+	}
+	request.Secrets = map[string]string{}
+	for _, name := range order.Spec.Secrets {
+		value, granted := p.Secrets[name]
+		if !granted {
+			return nil, retry.Permanent(fmt.Errorf("the task needs the secret %s, which pool %q does not grant", name, p.Name))
+		}
+		request.Secrets[name] = value
+	}
+	return request, nil
+}
+
+// Mishap returns the report of a task that ended through no fault of its commit.
+func Mishap(reason types.Reason, err error) planner.Report {
+	return planner.Report{TaskResult: types.TaskResult{Status: types.TaskMishap, Reason: reason, Detail: err.Error()}}
+}
+
+func isOverQuota(err error) bool { return errors.As(err, new(*types.QuotaError)) }

@@ -1,0 +1,185 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/engine/loop/repos"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
+	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/types"
+)
+
+// These tests show that git and the store's reads hold up nothing but the repository that needs them, and that what
+// the loop does in the meantime is not lost when their results arrive.
+
+// slowSource is a repository that can move, and whose calls to git take time.
+type slowSource struct {
+	*source
+	name  types.Repo
+	delay time.Duration
+	// moves carries each new line of commits. It may be nil.
+	moves chan string
+}
+
+func (s *slowSource) Repo() types.Repo { return s.name }
+
+func (s *slowSource) Watch(ctx context.Context, publish func(*repowatch.Snapshot)) {
+	line := *s.source
+	for {
+		line.Watch(ctx, publish)
+		select {
+		case line.commits = <-s.moves:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *slowSource) TasksAt(ctx context.Context, commit types.CommitID) (*spec.File, error) {
+	if !retry.Sleep(ctx, s.delay) {
+		return nil, ctx.Err()
+	}
+	return s.source.TasksAt(ctx, commit)
+}
+
+func (s *slowSource) IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) bool {
+	retry.Sleep(ctx, s.delay)
+	return s.source.IsAncestor(ctx, ancestor, descendant)
+}
+
+// slowReads is a store that reads tasks at once, and then may be late to return them.
+type slowReads struct {
+	db.DB
+	delay func(db.TaskQuery) time.Duration
+}
+
+func (s slowReads) Tasks(ctx context.Context, query db.TaskQuery) ([]*types.Task, error) {
+	tasks, err := s.DB.Tasks(ctx, query)
+	retry.Sleep(ctx, s.delay(query))
+	return tasks, err
+}
+
+func (f *fixture) jobStatuses() (statuses []string) {
+	for _, job := range f.requests() {
+		statuses = append(statuses, fmt.Sprint(job.Kind, " ", job.Status))
+	}
+	return statuses
+}
+
+func TestASlowRepositoryHoldsUpNeitherRequestsNorAnotherRepository(t *testing.T) {
+	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		const delay = 10 * time.Minute
+		f.storeJob("open", "x", "1")
+		other := &source{file: f.source.file, commits: "o"}
+		f.config.Sources = []Source{&slowSource{source: f.source, name: "repo", delay: delay}, &slowSource{source: other, name: "other"}}
+		f.serveFor(time.Hour, func(requests *Requests) {
+			began := time.Now()
+			assert.Must(requests.AddSkipRule(t.Context(), types.SkipRule{Name: "rule", TaskPatterns: []string{"none"}}))
+			assert.Equal(t, "syncing the other repository", requests.Sync(t.Context(), "other"), nil)
+			assert.Equal(t, "the requests were quick", time.Since(began) <= repos.GitPatience, true)
+			assert.Equal(t, "syncing the slow one fails", errors.Is(requests.Sync(t.Context(), "repo"), ErrUnavailable), true)
+			_, err := requests.Submit(t.Context(), Submission{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, File: f.source.file, Jobs: f.source.file.Jobs})
+			assert.Error(t, "a job for the slow one", err, "repo has not been read yet")
+			time.Sleep(delay / 2)
+			assert.Equal(t, "executions meanwhile", r.ran(), "test@o")
+		})
+		assert.Equal(t, "executions", r.ran(), "test@a test@o test@x")
+		assert.Equal(t, "the job from before the start", f.jobStatuses(), []string{"try SUCCESS"})
+	})
+}
+
+func TestAStopDuringASlowLoadLeavesOpenJobsAlone(t *testing.T) {
+	story(t, "a", oneTask, func(t *testing.T, f *fixture, _ *remote) {
+		f.storeJob("open", "x", "1")
+		f.config.Sources = []Source{&slowSource{source: f.source, name: "repo", delay: time.Hour}}
+		f.serveFor(time.Minute, nil)
+		assert.Equal(t, "the job", f.jobStatuses(), []string{"try IN_PROGRESS"})
+	})
+}
+
+func TestARequestWaitsForTheCommitsThatCameBeforeIt(t *testing.T) {
+	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		const delay = 8 * time.Second
+		repo := &slowSource{source: f.source, name: "repo", moves: make(chan string)}
+		f.config.Sources = []Source{repo}
+		f.config.DB = slowReads{f.db, func(query db.TaskQuery) time.Duration {
+			if slices.Contains(query.Commits, "b") {
+				return delay
+			}
+			return 0
+		}}
+		r.machines = 0
+		f.serveFor(time.Minute, func(requests *Requests) {
+			repo.moves <- "ab"
+			time.Sleep(time.Millisecond)
+			assert.Equal(t, "jobs at the new commit", len(assert.Must(requests.JobsAt(t.Context(), "repo", "b"))), 1)
+		})
+	})
+}
+
+func TestARequestThatTimedOutNeverRuns(t *testing.T) {
+	story(t, "a", oneTask, func(t *testing.T, f *fixture, _ *remote) {
+		f.config.DB = slowReads{f.db, func(query db.TaskQuery) time.Duration {
+			return time.Duration(len(query.Commits)) * 2 * requestTimeout
+		}}
+		f.serveFor(time.Hour, func(requests *Requests) {
+			err := requests.SetPaused(t.Context(), "me", "p", true, "")
+			assert.Equal(t, "the request is refused", errors.Is(err, ErrUnavailable), true)
+			time.Sleep(time.Minute)
+			assert.Equal(t, "paused pools", assert.Must(requests.Paused(t.Context())), nil)
+		})
+	})
+}
+
+// The first try job ends, and the planner forgets it, while the records for the second request are on their way.
+func TestARecordThatChangesDuringItsReadIsNotRestoredStale(t *testing.T) {
+	const tasks = `{tasks: {test: {command: x}}, jobs: {j: {tasks: [test], trigger: on demand}, k: {tasks: [test], trigger: on demand}}}`
+	story(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
+		var delay atomic.Int64
+		f.config.DB = slowReads{f.db, func(db.TaskQuery) time.Duration { return time.Duration(delay.Load()) }}
+		try := func(requests *Requests, name types.JobName) {
+			state := types.RepoState{Repo: "repo", Commit: "a", Patch: types.Patch{Ref: "refs/heads/change"}}
+			assert.Must(requests.Submit(t.Context(), Submission{RepoState: state, File: f.source.file, Jobs: []*spec.Job{f.source.file.Job(name)}, By: "me"}))
+		}
+		f.serveFor(time.Hour, func(requests *Requests) {
+			try(requests, "j")
+			time.Sleep(runTime - time.Second)
+			assert.Equal(t, "before the read", f.jobStatuses(), []string{"try IN_PROGRESS"})
+			delay.Store(int64(requestTimeout - time.Second))
+			try(requests, "k")
+			assert.Equal(t, "after the read", f.jobStatuses(), []string{"try SUCCESS", "try SUCCESS"})
+		})
+		assert.Equal(t, "executions", r.ran(), "test@a")
+	})
+}
+
+// The branch is moved back from c to b. While that snapshot loads, a machine appears and the task starts at c.
+func TestAHeadOnlyRunThatStartsDuringALoadOvertakesTheNewHead(t *testing.T) {
+	story(t, "abc", `tasks: {publish: {command: x, head_only: true}}`, func(t *testing.T, f *fixture, r *remote) {
+		f.source.lineage = "abc"
+		repo := &slowSource{source: f.source, name: "repo", moves: make(chan string)}
+		f.config.Sources = []Source{repo}
+		var delay atomic.Int64
+		f.config.DB = slowReads{f.db, func(db.TaskQuery) time.Duration { return time.Duration(delay.Swap(0)) }}
+		r.machines = 0
+		f.serveFor(time.Hour, func(*Requests) {
+			delay.Store(int64(30 * time.Second))
+			repo.moves <- "ab"
+			time.Sleep(time.Second)
+			r.mutex.Lock()
+			defer r.mutex.Unlock()
+			r.machines = 1
+		})
+		assert.Equal(t, "executions", strings.Fields(r.ran()), []string{"publish@c"})
+	})
+}

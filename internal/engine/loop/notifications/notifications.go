@@ -1,0 +1,92 @@
+// Package notifications decides when the outside world is told of something: by webhooks (findings.go), and by
+// commit statuses (statuses.go). Package notify words the messages and delivers them.
+//
+// A notification is stored in the same batch as the job that it reports, or as the note that its finding has been
+// announced. So a crash can neither lose a notification nor create it twice.
+package notifications
+
+import (
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/engine/loop/persist"
+	"github.com/scheduler/scheduler/internal/engine/loop/repos"
+	"github.com/scheduler/scheduler/internal/engine/notify"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Options are what Notifications works with.
+type Options struct {
+	Planner *planner.Planner
+	Writer  *persist.Writer
+	Repos   *repos.Repos
+	// Outbox is nil if nobody is to be notified. Notifications then does nothing.
+	Outbox *notify.Outbox
+}
+
+// Notifications knows what has been announced. It is for the loop's goroutine only.
+type Notifications struct {
+	options Options
+
+	// announced holds the failures and culprits that have been announced and still stand. It is stored.
+	announced map[findingKey]bool
+	// findingsChanged is set if verdicts or culprits may have changed. They are not looked at before nextReview.
+	findingsChanged bool
+	nextReview      time.Time
+
+	// lastStatus holds the commit status that was last sent for each state, so that it is not sent again.
+	lastStatus map[types.RepoState]string
+	// tryRuns holds the jobs of each version of a change that has unfinished try jobs.
+	tryRuns map[types.RepoState]*tryRun
+}
+
+// New continues from the stored state, and hands the outbox the notifications that were not delivered before.
+func New(options Options, stored db.State) *Notifications {
+	n := &Notifications{
+		options: options, announced: map[findingKey]bool{},
+		lastStatus: map[types.RepoState]string{}, tryRuns: map[types.RepoState]*tryRun{},
+	}
+	for key := range stored.Told {
+		n.announced[findingKey(key)] = true
+	}
+	n.Stored(stored.Notices)
+	return n
+}
+
+// JobsChanged takes the jobs that the next write will store, and adds their notifications to that write.
+func (n *Notifications) JobsChanged(jobs []*types.Job) {
+	outbox := n.options.Outbox
+	if outbox == nil {
+		return
+	}
+	needStatus := map[types.RepoState]bool{}
+	for _, job := range jobs {
+		if job.Kind == types.JobTry && job.Status.Done() {
+			n.announce(notify.Event{Type: notify.TryFinished, Repo: job.Repo, Job: job})
+		}
+		if snapshot := n.options.Repos.Snapshot(job.Repo); job.Kind == types.JobPeriodic && snapshot != nil && len(snapshot.Branches) > 0 {
+			n.announceVerdict(snapshot.Branches[0], job)
+		}
+		if outbox.Reports(job.Repo) {
+			needStatus[job.RepoState] = true
+			if run := n.tryRuns[job.RepoState]; run != nil {
+				run.update(job)
+			}
+		}
+	}
+	for state := range needStatus {
+		n.reportStatus(state)
+	}
+}
+
+func (n *Notifications) announce(e notify.Event) {
+	n.options.Writer.AddNotices(n.options.Outbox.Announce(e)...)
+}
+
+// Stored hands notifications that are safely in the store to the outbox.
+func (n *Notifications) Stored(notices map[string]*db.Notice) {
+	if n.options.Outbox != nil {
+		n.options.Outbox.Send(notices)
+	}
+}

@@ -1,0 +1,86 @@
+package notifications
+
+import (
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/engine/loop/persist"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
+	"github.com/scheduler/scheduler/types"
+)
+
+// UnusableFileJob names the job that stands in for all others, when the tasks file of a try ref cannot be used.
+const UnusableFileJob types.JobName = "(tasks file)"
+
+// tryRun holds the jobs that make up the commit status of one version of a change. The planner forgets a try job
+// when it ends, but the status must count that job for as long as others are running.
+type tryRun struct {
+	// newest holds the newest job of each name.
+	newest map[types.JobName]*types.Job
+	// unfinished holds all jobs that have not ended, whether or not they are the newest of their name.
+	unfinished map[types.JobID]bool
+}
+
+// FollowTryRun must be called before a try job is created or restored, with the stored jobs of its state.
+func (n *Notifications) FollowTryRun(state types.RepoState, stored persist.TryRun) {
+	if n.options.Outbox == nil || !n.options.Outbox.Reports(state.Repo) || n.tryRuns[state] != nil {
+		return
+	}
+	run := &tryRun{newest: map[types.JobName]*types.Job{}, unfinished: map[types.JobID]bool{}}
+	for _, job := range stored.Jobs {
+		run.update(job)
+	}
+	n.tryRuns[state] = run
+}
+
+func (r *tryRun) update(job *types.Job) {
+	if last := r.newest[job.Name]; last == nil || !job.Created.Before(last.Created) {
+		r.newest[job.Name] = job
+	}
+	if job.Status.Done() {
+		delete(r.unfinished, job.ID)
+	} else {
+		r.unfinished[job.ID] = true
+	}
+}
+
+// jobs leaves out the job of an unusable tasks file once real jobs have been run in its place.
+func (r *tryRun) jobs() (jobs []types.Job) {
+	for _, job := range r.newest {
+		if job.Name != UnusableFileJob || len(r.newest) == 1 {
+			jobs = append(jobs, *job)
+		}
+	}
+	return jobs
+}
+
+// reportStatus queues the commit status of a state, unless that is the one that was sent last.
+func (n *Notifications) reportStatus(state types.RepoState) {
+	var jobs []types.Job
+	if !state.IsTry() {
+		jobs = n.options.Planner.StandingJobsAt(state.Repo, state.Commit)
+	} else if run := n.tryRuns[state]; run != nil {
+		jobs = run.jobs()
+		if len(run.unfinished) == 0 {
+			delete(n.tryRuns, state)
+		}
+	}
+	if len(jobs) == 0 {
+		return
+	}
+	notice, pending := n.options.Outbox.Report(state, jobs)
+	// The host limits the calls an hour, so a commit that is only backfilled gets no status until it has a verdict.
+	worthACall := !pending || state.IsTry() || n.isHead(state)
+	if worthACall && n.lastStatus[state] != notice.Body {
+		n.lastStatus[state] = notice.Body
+		n.options.Writer.AddNotices(notice)
+	}
+	// This bounds the memory. At worst, some statuses are then sent a second time.
+	if len(n.lastStatus) > history.MaxCommits {
+		clear(n.lastStatus)
+	}
+}
+
+func (n *Notifications) isHead(state types.RepoState) bool {
+	return slices.ContainsFunc(n.options.Repos.Snapshot(state.Repo).Branches, func(b repowatch.Branch) bool { return b.Head == state.Commit })
+}

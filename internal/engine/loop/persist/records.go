@@ -1,0 +1,91 @@
+package persist
+
+import (
+	"cmp"
+
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Records are the tasks and jobs that a Read has found. The tasks are in order of creation, and so are the jobs
+// of any one commit. Discarded tasks are never handed out.
+type Records struct {
+	tasks []*types.Task
+	jobs  []*types.Job
+}
+
+// At returns the records at some commits, for the planner to restore.
+func (r Records) At(commits []types.CommitID) planner.Records {
+	var found planner.Records
+	if len(commits) == 0 {
+		return found
+	}
+	wanted := setOf(commits)
+	for _, task := range r.tasks {
+		if wanted[task.Commit] && !task.Discarded {
+			found.Tasks = append(found.Tasks, task)
+		}
+	}
+	for _, job := range r.jobs {
+		if wanted[job.Commit] {
+			found.Jobs = append(found.Jobs, job)
+		}
+	}
+	return found
+}
+
+// TryRun is what is stored of the try jobs of one version of a change.
+type TryRun struct {
+	// Jobs are in order of creation. A job that was run again appears more than once.
+	Jobs  []*types.Job
+	Tasks []*types.Task
+}
+
+// TryRuns groups the records of try jobs by the version of the change that they tested.
+func (r Records) TryRuns() map[types.RepoState]TryRun {
+	runs := map[types.RepoState]TryRun{}
+	for _, task := range r.tasks {
+		if task.IsTry() && !task.Discarded {
+			run := runs[task.RepoState]
+			run.Tasks = append(run.Tasks, task)
+			runs[task.RepoState] = run
+		}
+	}
+	for _, job := range r.jobs {
+		if job.IsTry() {
+			run := runs[job.RepoState]
+			run.Jobs = append(run.Jobs, job)
+			runs[job.RepoState] = run
+		}
+	}
+	return runs
+}
+
+// NewestJobs returns the newest job of each name.
+func (r TryRun) NewestJobs() map[types.JobName]*types.Job {
+	newest := map[types.JobName]*types.Job{}
+	for _, job := range r.Jobs {
+		newest[job.Name] = job
+	}
+	return newest
+}
+
+// compareTasks gives the store's order. It compares the IDs only when it must, since a restart may sort a million tasks.
+func compareTasks(a, b *types.Task) int {
+	if order := a.Created.Compare(b.Created); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.ID, b.ID)
+}
+
+func compareJobs(a, b *types.Job) int {
+	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID))
+}
+
+func setOf(commits []types.CommitID) map[types.CommitID]bool {
+	set := make(map[types.CommitID]bool, len(commits))
+	for _, id := range commits {
+		set[id] = true
+	}
+	return set
+}

@@ -1,0 +1,108 @@
+// Package persist is the loop's access to the store.
+//
+// A Writer collects what the parts of the loop have changed, and stores it as one batch. That write is the only
+// I/O that the loop's goroutine waits for. Records are read in background goroutines while the loop goes on
+// writing; a Read makes up for that, so that the planner never gets a record that is out of date.
+package persist
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/types"
+)
+
+const (
+	// callTimeout is the deadline of each call to the store.
+	callTimeout = time.Minute
+	// SlowCall is how long a call may take before the store is reported as slow.
+	SlowCall = 10 * time.Second
+	// ShutdownGrace is how long a write may go on after the service has been told to stop.
+	ShutdownGrace = 10 * time.Second
+	// recentRuns is how many of a head-only task's latest runs are checked for a commit that is newer than a head.
+	recentRuns = 20
+)
+
+// Store is a db.DB whose calls have a deadline and are watched for slowness. It is safe for concurrent use.
+type Store struct {
+	db  db.DB
+	log *slog.Logger
+	// slowCalls counts the calls that have taken longer than SlowCall and have not returned yet.
+	slowCalls atomic.Int32
+}
+
+// NewStore wraps a store.
+func NewStore(store db.DB, log *slog.Logger) *Store { return &Store{db: store, log: log} }
+
+// Slow reports whether some call to the store has been waiting for a long time.
+func (s *Store) Slow() bool { return s.slowCalls.Load() > 0 }
+
+// begin returns the context for one call, and the function to run when the call has returned.
+func (s *Store) begin(ctx context.Context) (context.Context, func()) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	slow := time.AfterFunc(SlowCall, func() {
+		s.slowCalls.Add(1)
+		s.log.Warn("the store is slow or away; nothing starts until it answers", "waited", SlowCall)
+	})
+	return ctx, func() {
+		if !slow.Stop() {
+			s.slowCalls.Add(-1)
+		}
+		cancel()
+	}
+}
+
+// beginWithGrace is like begin, but the call may outlast ctx by ShutdownGrace. To cancel a write at once would
+// often leave it unknown whether the write took effect.
+func (s *Store) beginWithGrace(ctx context.Context) (context.Context, func()) {
+	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stopWaiting := context.AfterFunc(ctx, func() {
+		retry.Sleep(detached, ShutdownGrace)
+		cancel()
+	})
+	call, end := s.begin(detached)
+	return call, func() {
+		stopWaiting()
+		end()
+		cancel()
+	}
+}
+
+// Startup is what a session begins with: the records that do not depend on any repository's history.
+type Startup struct {
+	State db.State
+	// Tasks are the unfinished tasks, including discarded ones, which still have to be stopped.
+	Tasks []*types.Task
+	// Jobs are the unfinished forced, try and periodic jobs.
+	Jobs []*types.Job
+}
+
+// ReadStartup reads what a session begins with. No session may be writing meanwhile.
+func (s *Store) ReadStartup(ctx context.Context) (Startup, error) {
+	ctx, end := s.beginWithGrace(ctx)
+	defer end()
+	state, err := s.db.State(ctx)
+	if err != nil {
+		return Startup{}, err
+	}
+	tasks, tasksErr := s.db.Tasks(ctx, db.TaskQuery{Unfinished: true, WithDiscarded: true})
+	jobs, jobsErr := s.db.Jobs(ctx, db.JobQuery{OpenRequests: true})
+	return Startup{State: state, Tasks: tasks, Jobs: jobs}, errors.Join(tasksErr, jobsErr)
+}
+
+// RecentRunsQuery selects the records that keep a head-only task from running at an older commit.
+func RecentRunsQuery(repo types.Repo, name types.TaskName) db.TaskQuery {
+	return db.TaskQuery{Repo: repo, Name: name, WithDiscarded: true, Newest: recentRuns}
+}
+
+// RecentRuns reads the latest runs of a head-only task.
+func (s *Store) RecentRuns(ctx context.Context, repo types.Repo, name types.TaskName) ([]*types.Task, error) {
+	ctx, end := s.begin(ctx)
+	defer end()
+	return s.db.Tasks(ctx, RecentRunsQuery(repo, name))
+}

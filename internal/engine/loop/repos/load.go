@@ -1,0 +1,128 @@
+package repos
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/engine/loop/event"
+	"github.com/scheduler/scheduler/internal/engine/loop/persist"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
+	"github.com/scheduler/scheduler/types"
+)
+
+// GitPatience is how long API requests wait for the part of a load that needs git. It normally takes milliseconds,
+// but git may have to fetch a commit from a slow origin.
+const GitPatience = time.Second
+
+// load is a snapshot on its way to the planner. Only stalled changes once the load has begun.
+type load struct {
+	published
+	// commits lists all commits of the snapshot.
+	commits []types.CommitID
+	// commitsToRestore are those whose records the planner needs along with the snapshot.
+	commitsToRestore []types.CommitID
+	// jobCommits are the commits of the open jobs from before the session.
+	jobCommits []types.CommitID
+	newTries   []repowatch.Try
+	read       *persist.Read
+	// stalled is set once git has taken longer than GitPatience.
+	stalled bool
+}
+
+// StartLoads begins to load the latest snapshot of each repository that has a new one and is not loading already.
+func (rs *Repos) StartLoads() {
+	for _, r := range rs.all {
+		if r.loading != nil {
+			continue
+		}
+		latest := rs.options.Feed.get(r.name)
+		if latest.snapshot == r.applied.snapshot {
+			r.applied = latest
+			continue
+		}
+		l := r.newLoad(latest)
+		wanted := slices.Concat(l.commitsToRestore, l.jobCommits)
+		for _, try := range l.newTries {
+			wanted = append(wanted, try.Commit)
+		}
+		l.read = rs.options.Writer.BeginRead(r.name, wanted)
+		r.loading = l
+		loader := &loader{source: r.source, store: rs.options.Store, events: rs.options.Events, load: *l}
+		rs.options.Events.Go(loader.run)
+	}
+}
+
+// newLoad works out what a snapshot needs, from how it differs from the one that the planner has.
+func (r *repository) newLoad(latest published) *load {
+	l := &load{published: latest}
+	before := r.applied.snapshot
+	known := map[types.CommitID]bool{}
+	if before != nil {
+		for _, c := range before.Commits {
+			known[c.ID] = true
+		}
+	}
+	for _, c := range latest.snapshot.Commits {
+		l.commits = append(l.commits, c.ID)
+		if !known[c.ID] {
+			l.commitsToRestore = append(l.commitsToRestore, c.ID)
+		}
+	}
+	if before == nil {
+		// A force push may have removed commits while the service was down. The tasks at those commits may still
+		// have commits that remain in their blamelists, so the planner must see them in order to free those.
+		l.commitsToRestore = append(l.commitsToRestore, r.storedCommits...)
+	}
+	for _, job := range r.openJobs {
+		l.jobCommits = append(l.jobCommits, job.Commit)
+	}
+	for _, try := range latest.snapshot.Tries {
+		if before == nil || !slices.ContainsFunc(before.Tries, func(old repowatch.Try) bool { return old.RepoState == try.RepoState }) {
+			l.newTries = append(l.newTries, try)
+		}
+	}
+	return l
+}
+
+// Stalled notes that a load is waiting for git.
+func (rs *Repos) Stalled(e event.RepoStalled) {
+	if l := rs.byName[e.Repo].loading; l != nil && l.sequence == e.Sequence {
+		l.stalled = true
+	}
+}
+
+// loader does the I/O of one load, in a background goroutine.
+type loader struct {
+	source Source
+	store  *persist.Store
+	events *event.Queue
+	// load is a copy.
+	load load
+}
+
+// run asks git first and the store last, so that the records are as fresh as they can be.
+func (l *loader) run() {
+	ctx, repo := l.events.Context(), l.source.Repo()
+	loaded := event.RepoLoaded{Repo: repo}
+	stall := time.AfterFunc(GitPatience, func() { l.events.Post(event.RepoStalled{Repo: repo, Sequence: l.load.sequence}) })
+	loaded.JobFiles = l.readJobFiles(ctx)
+	loaded.Commits, loaded.CheckedRuns, loaded.Err = markOvertaken(ctx, l.source, l.store, l.load.snapshot.Commits)
+	stall.Stop()
+	if loaded.Err == nil {
+		loaded.Records, loaded.Err = l.load.read.Fetch(ctx)
+	}
+	l.events.Post(loaded)
+}
+
+func (l *loader) readJobFiles(ctx context.Context) map[types.CommitID]event.TasksFile {
+	files := map[types.CommitID]event.TasksFile{}
+	for _, commit := range l.load.jobCommits {
+		// A failure is not kept for the next job at the same commit, since the origin may answer by then.
+		if known, found := files[commit]; !found || known.Err != nil {
+			file, err := l.source.TasksAt(ctx, commit)
+			files[commit] = event.TasksFile{File: file, Err: err}
+		}
+	}
+	return files
+}

@@ -1,0 +1,163 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync/atomic"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/engine/loop/requesterror"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
+	"github.com/scheduler/scheduler/types"
+)
+
+// The kinds of error that the methods of Requests return. Package requesterror describes them.
+var (
+	ErrNotFound    = requesterror.ErrNotFound
+	ErrExists      = requesterror.ErrExists
+	ErrNotNow      = requesterror.ErrNotNow
+	ErrLimit       = requesterror.ErrLimit
+	ErrUnavailable = requesterror.ErrUnavailable
+)
+
+const (
+	// requestTimeout is how long a caller waits for a loop to begin on its request.
+	requestTimeout = 15 * time.Second
+	// questionCost is how many times its own duration a question is charged. So all questions together take no more
+	// than a twentieth of the loop's time.
+	questionCost = 20
+	// questionBurst is how much unused time can be saved up for a burst of questions.
+	questionBurst = time.Second
+)
+
+// Requests is how the API reaches the loop. It outlives any one loop, so a request that is made during a reload or
+// a recovery only waits a little. It is safe for concurrent use.
+type Requests struct {
+	// incoming has no buffer, so a request is either with its caller or with a running session.
+	incoming chan *request
+	version  atomic.Int64
+	// snapshots holds those that a loop has applied. The map is replaced, and never changed.
+	snapshots atomic.Pointer[map[types.Repo]*repowatch.Snapshot]
+
+	// questionTurn is a lock that a context can interrupt. Its holder may use nextQuestion.
+	questionTurn chan struct{}
+	// nextQuestion is when the questions so far have been paid for.
+	nextQuestion time.Time
+
+	overviews answerCache[overviewQuestion, *Overview]
+	pools     answerCache[poolsQuestion, []PoolView]
+	rows      answerCache[string, []planner.Row]
+}
+
+// NewRequests returns a value for Config.Requests.
+func NewRequests() *Requests {
+	r := &Requests{incoming: make(chan *request), questionTurn: make(chan struct{}, 1)}
+	// Starting from the time keeps a page that stays open across a restart from seeing an old version again.
+	r.version.Store(time.Now().UnixMilli())
+	r.snapshots.Store(&map[types.Repo]*repowatch.Snapshot{})
+	return r
+}
+
+// Version returns a number that grows whenever something changes that people can see.
+func (r *Requests) Version() int64 { return r.version.Load() }
+
+// Touch raises the version.
+func (r *Requests) Touch() { r.version.Add(1) }
+
+// Snapshot returns the commits that are being scheduled, or nil before the repository has been read. After a
+// reload, it returns the old loop's snapshot until the new loop has read the repository too.
+func (r *Requests) Snapshot(repo types.Repo) *repowatch.Snapshot { return (*r.snapshots.Load())[repo] }
+
+// setSnapshot is called by one session at a time.
+func (r *Requests) setSnapshot(repo types.Repo, snapshot *repowatch.Snapshot) {
+	snapshots := maps.Clone(*r.snapshots.Load())
+	snapshots[repo] = snapshot
+	r.snapshots.Store(&snapshots)
+	r.Touch()
+}
+
+// operation is a change or a question, with a result of type T.
+type operation[T any] interface {
+	// run is called on the loop's goroutine, when all earlier changes are stored.
+	run(s *session) (T, error)
+}
+
+// call holds an operation, and its outcome once it has run.
+type call[T any] struct {
+	operation operation[T]
+	result    T
+	err       error
+	// took is how long the operation kept the loop busy.
+	took time.Duration
+}
+
+func (c *call[T]) execute(s *session) {
+	began := time.Now()
+	c.result, c.err = c.operation.run(s)
+	c.took = time.Since(began)
+}
+
+// change runs an operation, and returns once what it has changed is stored.
+func change[T any](ctx context.Context, r *Requests, op operation[T], needs prerequisites) (none T, _ error) {
+	c := &call[T]{operation: op}
+	if err := r.send(ctx, &request{call: c, isChange: true, needs: needs}); err != nil {
+		return none, err
+	}
+	return c.result, c.err
+}
+
+// ask runs an operation that changes nothing. Questions take turns, and each waits until the time that those before
+// it took has been paid for. However many pages are open, they cannot keep the loop from scheduling.
+func ask[T any](ctx context.Context, r *Requests, op operation[T]) (none T, _ error) {
+	select {
+	case r.questionTurn <- struct{}{}:
+		defer func() { <-r.questionTurn }()
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
+	if wait := time.Until(r.nextQuestion); wait > 0 && !retry.Sleep(ctx, wait) {
+		return none, ctx.Err()
+	}
+	c := &call[T]{operation: op}
+	// The question is not canceled with its caller, because its time has to be charged in any case.
+	err := r.send(context.WithoutCancel(ctx), &request{call: c})
+	if earliest := time.Now().Add(-questionBurst); r.nextQuestion.Before(earliest) {
+		r.nextQuestion = earliest
+	}
+	r.nextQuestion = r.nextQuestion.Add(questionCost * c.took)
+	if err != nil {
+		return none, err
+	}
+	return c.result, c.err
+}
+
+// send returns nil once a session has run the request, and has stored what it changed.
+func (r *Requests) send(ctx context.Context, req *request) error {
+	req.done = make(chan error, 1)
+	timeout := time.NewTimer(requestTimeout)
+	defer timeout.Stop()
+	// The request is offered until a session takes it, and again if that session ends before it has run it.
+	offer := r.incoming
+	for {
+		select {
+		case offer <- req:
+			offer = nil
+		case err := <-req.done:
+			if !errors.Is(err, errSessionEnded) {
+				return err
+			}
+			offer = r.incoming
+		case <-timeout.C:
+			// If the request has begun to run, its outcome is worth waiting for.
+			if req.claim() {
+				return requesterror.Errorf(ErrUnavailable, "the scheduler does not answer; its store may be away")
+			}
+		case <-ctx.Done():
+			req.claim()
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,105 @@
+package running
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/base/telemetry"
+	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
+	"github.com/scheduler/scheduler/internal/engine/loop/event"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Recovery after a crash, a reload or a failed write is always the same. The store lists the unfinished tasks, and
+// each of them is in one of two states:
+//
+//   - It has an executor's ID. Its trigger succeeded, so the executor is asked for its result, which may have come
+//     in while no loop was running.
+//   - It has none. The crash came after the task was stored, and before the answer to its trigger was. The trigger
+//     may not have been sent, or it may have arrived. The executor is asked for the task by our own ID, and if it
+//     does not have the task, the same request is sent again. That ID is the idempotency key, so even an executor
+//     that cannot be asked runs the task only once.
+
+// finalReadTimeout limits the last read of each task when the service stops.
+const finalReadTimeout = 5 * time.Second
+
+// Restore adds an unfinished task from before the session. The planner must have restored its record.
+//
+// If its repository is watched, the task waits for Recover. Without the tasks file it could neither be triggered
+// again, nor be found to belong to a definition that has changed since.
+func (ts *Tasks) Restore(record *types.Task, repoIsWatched bool) {
+	t := ts.add(record, record.Created, nil)
+	t.waitsForRepo = repoIsWatched
+	if !repoIsWatched {
+		ts.recover(t)
+	}
+}
+
+// Recover resumes the restored tasks of a repository, once the planner has its commits and its open jobs.
+func (ts *Tasks) Recover(repo types.Repo) {
+	for _, t := range ts.byID {
+		if t.waitsForRepo && t.record.Repo == repo {
+			t.waitsForRepo = false
+			ts.recover(t)
+		}
+	}
+}
+
+func (ts *Tasks) recover(t *Task) {
+	if t.pool == nil {
+		ts.record(t, dispatch.Mishap(types.ReasonInterrupted, fmt.Errorf("pool %q is no longer configured", t.record.Pool)), telemetry.FromRestart)
+		return
+	}
+	start, stillNeeded := ts.options.Planner.Resume(t.record.ID)
+	if t.Dispatched() {
+		t.parents = copyTasks(start.Parents)
+		ts.read(t, telemetry.FromRestart)
+		return
+	}
+	// An order without a definition only looks for the task.
+	order := dispatch.Order{Task: *t.record}
+	if t.record.CanceledBy != "" {
+		// If the task is found, the read that follows cancels it.
+		t.readAgain = telemetry.FromRestart
+	} else if stillNeeded {
+		order = t.prepareOrder(start)
+		ts.options.Events.Emit(event.TaskResubmitted{Task: t.record.ID})
+	}
+	order.MayBeTriggered = true
+	ts.dispatch(t, order)
+}
+
+// CollectFinalResults records the results that the executors can give at once. It blocks, and is called when the
+// loop and its background goroutines have stopped. The next start recovers whatever is left.
+func (ts *Tasks) CollectFinalResults() {
+	var reads sync.WaitGroup
+	results := map[*Task]*types.TaskResult{}
+	for _, t := range ts.byID {
+		if !t.waitsForRepo {
+			result := &types.TaskResult{}
+			results[t] = result
+			reads.Go(func() { *result = t.readOnce() })
+		}
+	}
+	reads.Wait()
+	for t, result := range results {
+		if result.Status.Done() && !t.needsExamining(*result) {
+			ts.record(t, planner.Report{TaskResult: *result}, telemetry.FromRestart)
+		}
+	}
+}
+
+// readOnce ignores errors, since the result then has no status and is passed over.
+func (t *Task) readOnce() (result types.TaskResult) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), finalReadTimeout)
+	defer cancel()
+	if t.Dispatched() {
+		result, _ = t.pool.Calls.GetTaskResult(ctx, t.record.ExecutorID)
+	} else {
+		result, _ = t.pool.Calls.FindTask(ctx, t.pool.Name, t.record.ID)
+	}
+	return result
+}

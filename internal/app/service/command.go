@@ -20,23 +20,24 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// cannotTest is the exit code with which "git bisect run" skips a commit.
-const cannotTest = 125
+// skipExitCode is the exit code with which a command says that it cannot test a commit, as for "git bisect run".
+const skipExitCode = 125
 
+// interpreter matches the programs whose first argument is a script.
 var interpreter = regexp.MustCompile(`^((ba|da|k|z)?sh|python[\d.]*|node|ruby|perl|php)$`)
 
-// CommandTasks returns a tasks file with one task, "command", that runs argv in
-// a commit's files. A lone argument that is no file is a script for sh.
+// CommandTasks returns the tasks file for "scheduler run -- COMMAND". Its one task, "command", runs argv among a
+// commit's files. A single argument that looks like shell syntax, and names no file, is run by sh.
 //
-// The task's definition includes the variables that are passed on and a script
-// that no commit holds, so that changing either discards the earlier results.
+// A result also depends on the environment variables that are passed on, and on the user's script if that is not
+// committed. A hash of both is part of the task's definition, so changing either discards the earlier results.
 func CommandTasks(ctx context.Context, argv []string, timeout time.Duration, c *config.Config) (*repowatch.TasksFile, error) {
 	task := &spec.Task{
 		Name: "command", Command: slices.Clone(argv), Inputs: spec.WholeTree(), Timeout: timeout,
-		Dimensions: types.Dimensions{types.Dimension("pool:" + c.Pools[0].Name)}, SkipExitCodes: []int{cannotTest},
+		Dimensions: types.Dimensions{types.Dimension("pool:" + c.Pools[0].Name)}, SkipExitCodes: []int{skipExitCode},
 	}
 	surroundings := sha256.New()
-	_, _ = fmt.Fprintf(surroundings, "%q", worker.Passed(c.Pools[0].PassEnv)) // a hash takes every write
+	_, _ = fmt.Fprintf(surroundings, "%q", worker.Passed(c.Pools[0].PassEnv)) // Writing to a hash cannot fail.
 	var err error
 	switch {
 	case len(argv) == 1 && strings.ContainsAny(argv[0], " \t\n;&|<>") && !isFile(argv[0]):
@@ -63,9 +64,9 @@ func isFile(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// placeScript returns the path under which a task finds a script that the user
-// named from here. If HEAD has it, each commit's own is run. Otherwise it is this
-// one, whose content is then copied to content.
+// placeScript turns the path of a script, as the user gave it, into the path at which a task finds that script. If
+// the script is committed at HEAD, the result is relative, so each commit runs its own version. Otherwise every
+// commit runs the user's file, and that file's bytes are written to content.
 func placeScript(ctx context.Context, path, repoURL string, content io.Writer) (string, error) {
 	if !isFile(path) {
 		return path, nil

@@ -100,7 +100,7 @@ func BenchmarkHomePage(b *testing.B) {
 			var slowest time.Duration
 			for paused := true; b.Loop(); paused = !paused {
 				b.StopTimer()
-				assert.Equal(b, "a change", s.service.desk.SetPaused(s.ctx, "benchmark", "default", paused, ""), nil)
+				assert.Equal(b, "a change", s.service.builder.requests.SetPaused(s.ctx, "benchmark", "default", paused, ""), nil)
 				time.Sleep(time.Second) // as an open page does
 				b.StartTimer()
 				began := time.Now()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/loop"
@@ -15,7 +16,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// CheckRepos reads every repository once, and says why there is nothing to run, if so. It comes before Run.
+// CheckRepos reads every repository once, before Run. If none has anything to run, it returns an error that says
+// why. If only some have nothing, it logs a warning for each.
 func (s *Service) CheckRepos(ctx context.Context) error {
 	var problems []error
 	for _, w := range s.Watchers() {
@@ -56,10 +58,11 @@ func nothingToRun(w *repowatch.Watcher, snapshot *repowatch.Snapshot) error {
 	return fmt.Errorf("the tasks file for commit %s has no tasks", newest.Short())
 }
 
-// Outcome adds to the summary of a run what the store and the mirrors hold for its commits.
+// Outcome gathers what the report of a finished run needs: the summary, the stored tasks, the descriptions of the
+// commits, and the logs.
 func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.Outcome, error) {
 	outcome := &report.Outcome{
-		HeadJobs: summary.HeadJobs, Culprits: summary.Culprits, Flakes: summary.Flakes, Obstacles: summary.Obstacles, LogPath: s.logPath,
+		HeadJobs: summary.HeadJobs, Culprits: summary.Culprits, Flakes: summary.Flakes, Obstacles: summary.Obstacles, LogPath: s.logs.File,
 	}
 	var all []*types.Task
 	for _, w := range s.Watchers() {
@@ -67,11 +70,12 @@ func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.O
 		if snapshot == nil {
 			continue
 		}
-		var ids []types.CommitID
+		// The list must not be nil, which would select the tasks of all commits.
+		ids := []types.CommitID{}
 		for _, c := range snapshot.Commits {
 			ids = append(ids, c.ID)
 		}
-		tasks, err := s.Tasks(ctx, w.Name, ids)
+		tasks, err := s.DB.Tasks(ctx, db.TaskQuery{Repo: w.Name, Commits: ids})
 		if err != nil {
 			return nil, err
 		}
@@ -83,7 +87,7 @@ func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.O
 		outcome.Repos = append(outcome.Repos, report.Repo{Name: w.Name, Snapshot: snapshot, Tasks: tasks, Descriptions: descriptions, Shallow: w.Shallow()})
 	}
 	// This comes last, since it may use up all of the caller's time.
-	if err := s.downloadLogs(ctx, all); err != nil {
+	if err := s.logs.Download(ctx, all); err != nil {
 		s.Log.Warn("cannot download all of the tasks' logs", "error", err)
 	}
 	return outcome, nil

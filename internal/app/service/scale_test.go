@@ -152,7 +152,7 @@ func BenchmarkSkiasShape(b *testing.B) {
 					time.Sleep(500 * time.Millisecond)
 					return s.watch.until(s.Commit("new", change()), action)
 				})
-				b.ReportMetric(float64(len(s.service.desk.Snapshot(types.Repo(s.Dir)).Commits)), "commits")
+				b.ReportMetric(float64(len(s.service.builder.requests.Snapshot(types.Repo(s.Dir)).Commits)), "commits")
 			}
 			nothing := func() files { return nil }
 			b.Run("commit", func(b *testing.B) { measure(b, nothing, s.fetch) })

@@ -1,5 +1,17 @@
-// Package service puts a scheduler together from its configuration: the data
-// folder, the stores, the mirrors, the executors and the loop.
+// Package service puts a scheduler together from its configuration, and runs it.
+//
+// Some parts last as long as the process, so that a reload disturbs neither running tasks nor open connections:
+//
+//	stores        the store of tasks and jobs
+//	leadership    whether this instance schedules, or stands by
+//	port          the port of the API and the pages
+//	ownworkers    the embedded worker and the fleet
+//	repositories  the git mirrors
+//	tasklogs      where the tasks' logs are
+//
+// All that follows from the configuration is a setup (setup.go): the watchers, the executors, the server, the
+// outbox, the loop and the sweeper. A reload builds a new setup beside the old one, and swaps them only if that
+// succeeds (reload.go).
 package service
 
 import (
@@ -7,102 +19,66 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"os"
 	"slices"
 	"strconv"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/executor/swarming"
+	"github.com/scheduler/scheduler/internal/app/service/leadership"
+	"github.com/scheduler/scheduler/internal/app/service/ownworkers"
+	"github.com/scheduler/scheduler/internal/app/service/port"
+	"github.com/scheduler/scheduler/internal/app/service/repositories"
+	"github.com/scheduler/scheduler/internal/app/service/stores"
+	"github.com/scheduler/scheduler/internal/app/service/tasklogs"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/engine/loop"
-	"github.com/scheduler/scheduler/internal/frontend/server"
 	"github.com/scheduler/scheduler/internal/protocol/access"
-	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
 	"github.com/scheduler/scheduler/internal/storage/lease"
-	"github.com/scheduler/scheduler/internal/workers/fleet"
-	"github.com/scheduler/scheduler/internal/workers/worker"
+	"github.com/scheduler/scheduler/internal/storage/storecopy"
+	"github.com/scheduler/scheduler/internal/workers/process"
 	"github.com/scheduler/scheduler/types"
 )
 
-// Goal says when a service is done.
-type Goal string
-
-const (
-	// Forever runs until it is stopped.
-	Forever Goal = ""
-	// Covered wants every commit in a finished blamelist, and a verdict at the head.
-	Covered Goal = "covered"
-	// Blamed also wants the culprit of every failure.
-	Blamed Goal = "blamed"
-	// Done wants everything run.
-	Done Goal = "done"
-)
-
-// Options are a configuration, and what only the command line can say.
-type Options struct {
-	*config.Config
-	// ConfigFile, if set, names the default data folder in place of the repository.
-	ConfigFile string
-	Data       string
-	// Tasks, if set, is used for every commit.
-	Tasks *repowatch.TasksFile
-	// Goal, unless Forever, also has HEAD followed, and the working copy's tasks
-	// file used for the commits that have none.
-	Goal Goal
-	// Fresh ignores earlier results.
-	Fresh bool
-	// DryRun logs what would be triggered, and changes neither an executor nor the store.
-	DryRun bool
-	// Listen, if set, is the address of the API and the pages.
-	Listen string
-	// Advertise, if set, is the host and port at which a standby reaches this instance.
-	Advertise string
-
-	Observer loop.Observer
-	Log      *slog.Logger
-}
-
-// Service is a scheduler that is ready to run. What is here lasts as long as it; a reload replaces the setup.
+// Service is a scheduler that is ready to run.
 type Service struct {
 	Dir *datadir.Dir
 	DB  db.DB
 	Log *slog.Logger
 
-	store   *cas.Store
-	metrics *telemetry.Metrics
-	desk    *loop.Requests
-	tokens  *access.Tokens
-	worker  *worker.Worker
-	fleet   *fleet.Executor
-	// listener is nil for a service that answers nobody.
-	listener net.Listener
-	// mirrors are for one setUp at a time.
-	mirrors map[repo.Origin]*repo.Mirror
+	leadership *leadership.Leadership
+	workers    *ownworkers.Workers
+	logs       *tasklogs.Logs
+	// port is nil for a service that answers nobody, such as "scheduler run".
+	port    *port.Port
+	builder *setupBuilder
 
-	// lease is nil if the store is for one instance alone. The relay is for the time until the service is leading.
-	lease      *lease.Lease
-	relay      *server.Relay
-	leading    atomic.Bool
-	leadsSince time.Time
-
+	// current is the setup that is in force.
 	current atomic.Pointer[setup]
-	// next takes a reloaded setup to Run.
-	next chan *setup
-	closers
+	// reloads takes a new setup from Reload to Run.
+	reloads chan *setup
+	closers closers
 }
 
-// closers are called in reverse.
+// closers collects what has to be closed.
 type closers []func() error
 
 func (c *closers) add(closer func() error) { *c = append(*c, closer) }
 
-// Close lets go of all that was opened. For a service, that ends the tasks that still run on this machine.
-func (c *closers) Close() error {
+// addFunc adds a step that cannot fail.
+func (c *closers) addFunc(closer func()) {
+	c.add(func() error {
+		closer()
+		return nil
+	})
+}
+
+// closeAll closes in the reverse order of opening.
+func (c *closers) closeAll() error {
 	var errs []error
 	for _, closer := range slices.Backward(*c) {
 		errs = append(errs, closer())
@@ -110,166 +86,151 @@ func (c *closers) Close() error {
 	return errors.Join(errs...)
 }
 
-// Open takes the data folder, and ends what an earlier service left running there.
+// Open locks the data folder, ends what an earlier service has left running there, and sets everything up.
+// Nothing is scheduled or answered before Run.
 func Open(ctx context.Context, options Options) (*Service, error) {
-	s := &Service{Log: options.Log, relay: &server.Relay{Log: options.Log}, metrics: telemetry.NewMetrics(), desk: loop.NewRequests(), mirrors: map[repo.Origin]*repo.Mirror{}, next: make(chan *setup)}
+	s := &Service{Log: options.Log, reloads: make(chan *setup)}
 	if err := s.open(ctx, options); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
 
+// Close releases all that was opened, and ends the tasks that still run on this machine.
+func (s *Service) Close() error { return s.closers.closeAll() }
+
 func (s *Service) open(ctx context.Context, o Options) error {
-	flush, err := telemetry.StartTracing(ctx, o.Log)
+	flushTraces, err := telemetry.StartTracing(ctx, o.Log)
 	if err != nil {
 		return err
 	}
-	s.add(func() error { flush(); return nil })
-	origins, err := locate(ctx, o.Repos)
+	s.closers.addFunc(flushTraces)
+	origins, err := repositories.Locate(ctx, o.Repos)
 	if err != nil {
 		return err
 	}
-	if o.Data, err = o.DataFolder(ctx); err != nil {
+	o.Data, err = o.DataFolder(ctx)
+	if err != nil {
 		return err
 	}
-	if s.Dir, err = datadir.Open(ctx, o.Data); err != nil {
+	if err := s.openDataFolder(ctx, o); err != nil {
 		return err
 	}
-	s.add(s.Dir.Close)
-	if o.SharedData != "" && !o.DryRun {
-		if err := s.Dir.Share(o.SharedData, o.Firestore.String()); err != nil {
-			return err
-		}
-	}
-	if s.DB, err = s.openStore(ctx, o); err != nil {
+	metrics := telemetry.NewMetrics()
+	if err := s.openStore(ctx, o, metrics); err != nil {
 		return err
 	}
-	s.store = cas.New(s.Dir.Blobs())
-	s.store.IsCache = true
-	s.add(func() error {
-		for _, mirror := range s.mirrors {
-			mirror.Close()
-		}
-		return nil
+	blobs := cas.New(s.Dir.Blobs())
+	blobs.IsCache = true
+	mirrors := repositories.NewMirrors(s.Dir, blobs)
+	s.closers.addFunc(mirrors.Close)
+	tokens := &access.Tokens{DB: s.DB}
+	if err := s.listen(ctx, o, tokens); err != nil {
+		return err
+	}
+	requests := loop.NewRequests()
+	s.workers, err = ownworkers.Open(ownworkers.Options{
+		Dir: s.Dir, Store: blobs, UseCgroups: !o.Worker.NoCgroups && !o.DryRun,
+		Watchers: s.Watchers, Changed: requests.Touch, Leads: s.leadership.Sure, Log: o.Log,
 	})
-	if err := s.listen(ctx, o); err != nil {
+	if err != nil {
 		return err
 	}
-	if err := s.startFleet(o); err != nil {
-		return err
+	s.closers.add(s.workers.Close)
+	s.logs = tasklogs.New(s.Dir.Logs(), s.workers.Fleet(), func(pool types.Pool) *swarming.Executor {
+		return s.current.Load().executors.Swarming(pool)
+	})
+	s.builder = &setupBuilder{
+		dir: s.Dir, db: s.DB, blobs: blobs, mirrors: mirrors, workers: s.workers, logs: s.logs,
+		leadership: s.leadership, port: s.port, tokens: tokens, requests: requests, metrics: metrics,
 	}
-	first, err := s.setUp(ctx, o, origins)
+	first, err := s.builder.prepare(ctx, o, origins)
 	if err != nil {
 		return err
 	}
 	s.current.Store(first)
-	s.add(func() error { s.relay.Close(); return s.current.Load().Close() })
-	s.metrics.WatchLead(s.isLeader)
-	s.metrics.WatchRepos(s.countFailingRepos)
-	return s.leadIfFree(ctx)
+	s.closers.add(func() error { return s.current.Load().closers.closeAll() })
+	metrics.WatchLead(s.leadership.Leads)
+	metrics.WatchRepos(func() int { return s.current.Load().countFailingRepos() })
+	// A run with a goal has somebody waiting for it, so it cannot stand by.
+	taken, err := s.leadership.TryLease(ctx, o.Goal == Forever)
+	if err != nil || !taken {
+		return err
+	}
+	return s.takeOver(ctx)
 }
 
-// DataFolder returns the one that is given, or else the default.
-func (o Options) DataFolder(ctx context.Context) (string, error) {
-	if o.Data != "" {
-		return o.Data, nil
-	} else if o.ConfigFile != "" {
-		return datadir.Default("config", o.ConfigFile)
-	}
-	origin, err := repo.Locate(ctx, o.Repos[0].URL)
+func (s *Service) openDataFolder(ctx context.Context, o Options) (err error) {
+	s.Dir, err = datadir.Open(ctx, o.Data)
 	if err != nil {
-		return "", err
+		return err
 	}
-	return datadir.Default(origin.ShortName(), string(origin.Name))
+	s.closers.add(s.Dir.Close)
+	if o.SharedData == "" || o.DryRun {
+		return nil
+	}
+	return s.Dir.Share(o.SharedData, o.Firestore.String())
 }
 
-// Run schedules, and answers requests, until ctx ends or the goal is met. An error is
-// the store's or the disk's, or lease.ErrLost, after which the service can only be closed.
-func (s *Service) Run(ctx context.Context) (*loop.Summary, error) {
-	if s.listener != nil {
-		defer s.serveHTTP()()
+func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.Metrics) (err error) {
+	var store db.DB
+	kind := stores.SQLite
+	if o.DryRun {
+		s.closers.add(func() error { return os.RemoveAll(s.Dir.DryRun()) })
+		store, err = stores.OpenScratch(ctx, o.Config, s.Dir)
+	} else {
+		store, kind, err = stores.Open(ctx, o.Config, s.Dir.Database())
 	}
-	if s.lease == nil {
-		return s.schedule(ctx)
+	if err != nil {
+		return err
 	}
-	ctx, stop := s.lease.While(ctx)
-	defer stop()
-	var summary *loop.Summary
-	var err error
-	if !s.leading.Load() && s.standBy(ctx) {
-		err = s.lead(ctx)
-	}
-	if s.leading.Load() {
-		summary, err = s.schedule(ctx)
-	}
-	if errors.Is(context.Cause(ctx), lease.ErrLost) {
-		return nil, lease.ErrLost
-	}
-	return summary, err
+	s.closers.add(store.Close)
+	withLease, _ := store.(lease.Store)
+	s.leadership = leadership.New(withLease, s.describe, o.Log)
+	s.closers.addFunc(s.leadership.Close)
+	stores.WarnIfRecordsLeftBehind(ctx, o.Config, store, s.Dir, o.Log)
+	s.DB = metrics.WatchStore(string(kind), store)
+	return storecopy.CheckWhole(ctx, store)
 }
 
-// Options returns those that hold, with the address that the service was given.
+func (s *Service) listen(ctx context.Context, o Options, tokens *access.Tokens) (err error) {
+	if o.Listen == "" {
+		return nil
+	}
+	if err := o.CheckExposure(ctx, tokens.Any); err != nil {
+		return err
+	}
+	s.port, err = port.Listen(ctx, o.Listen, o.usesTLS())
+	if err != nil {
+		return err
+	}
+	s.closers.addFunc(s.port.Close)
+	if !o.usesTLS() && !o.listensOnLoopback() {
+		s.Log.Warn("without TLS, tokens and cookies cross the network in the clear; set tls, unless a proxy in front has it")
+	}
+	return nil
+}
+
+// Options returns the options that are in force. If any free port was asked for, they name the one that was given.
 func (s *Service) Options() Options {
-	o := s.current.Load().Options
+	o := s.current.Load().options
 	if host, _, err := net.SplitHostPort(o.Listen); err == nil {
-		o.Listen = net.JoinHostPort(host, strconv.Itoa(s.listener.Addr().(*net.TCPAddr).Port))
+		o.Listen = net.JoinHostPort(host, strconv.Itoa(s.port.Address().Port))
 	}
 	return o
 }
 
-func (s *Service) schedule(ctx context.Context) (*loop.Summary, error) {
-	for {
-		current := s.current.Load()
-		summary, next, err := s.runUntilReload(ctx, current)
-		if next == nil {
-			return summary, err
-		}
-		if err := errors.Join(err, current.Close()); err != nil {
-			s.Log.Warn("the old configuration did not stop cleanly; the new one starts from what the store holds", "error", err)
-		}
-		if err := s.install(next); err != nil {
-			return nil, err
-		}
-		s.Log.Info("the configuration was reloaded")
-	}
-}
+// Address returns the URL on which the service listens.
+func (s *Service) Address() string { return s.port.URL() }
 
-func (s *Service) runUntilReload(ctx context.Context, current *setup) (summary *loop.Summary, next *setup, err error) {
-	running, stop := context.WithCancel(ctx)
-	var waiter sync.WaitGroup
-	waiter.Go(func() {
-		select {
-		case next = <-s.next:
-			stop()
-		case <-running.Done():
-		}
-	})
-	waiter.Go(func() { s.keepSweeping(running, current) })
-	// Over a reload the worker's tasks go on, and the next loop takes them up as it does those on Swarming.
-	current.loop.StopWorkers = func() {
-		if ctx.Err() != nil || current.Goal != Forever {
-			s.fleet.Close()
-		}
-	}
-	summary, err = current.loop.Run(running)
-	stop()
-	waiter.Wait()
-	return summary, next, err
-}
+// Routes returns all routes that the port answers, apart from the health probes.
+func (s *Service) Routes() []access.Route { return s.current.Load().front.server.Routes }
 
-// Watchers returns one for each configured repository.
+// Watchers returns one watcher for each configured repository.
 func (s *Service) Watchers() []*repowatch.Watcher { return s.current.Load().watchers }
 
-func (s *Service) countFailingRepos() (count int) {
-	for _, w := range s.Watchers() {
-		if w.Trouble() != nil {
-			count++
-		}
-	}
-	return count
-}
+// LogPlace returns the page or the file that has a task's log, or "" if the task never reached an executor.
+func (s *Service) LogPlace(task *types.Task) string { return s.logs.Place(task) }
 
-// Tasks returns the stored tasks at some commits, oldest first.
-func (s *Service) Tasks(ctx context.Context, name types.Repo, commits []types.CommitID) ([]*types.Task, error) {
-	return s.DB.Tasks(ctx, db.TaskQuery{Repo: name, Commits: append([]types.CommitID{}, commits...)})
-}
+// MemoryLimits says how the embedded worker keeps tasks within their memory.
+func (s *Service) MemoryLimits() process.MemoryKind { return s.workers.MemoryLimits() }

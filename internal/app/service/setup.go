@@ -2,175 +2,188 @@ package service
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
-	"reflect"
-	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/scheduler/scheduler/executor/swarming"
+	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/app/service/executors"
+	"github.com/scheduler/scheduler/internal/app/service/leadership"
+	"github.com/scheduler/scheduler/internal/app/service/ownworkers"
+	"github.com/scheduler/scheduler/internal/app/service/port"
+	"github.com/scheduler/scheduler/internal/app/service/repositories"
+	"github.com/scheduler/scheduler/internal/app/service/sweeper"
+	"github.com/scheduler/scheduler/internal/app/service/tasklogs"
+	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/dryrun"
 	"github.com/scheduler/scheduler/internal/engine/loop"
-	"github.com/scheduler/scheduler/internal/engine/notify"
-	"github.com/scheduler/scheduler/internal/frontend/server"
+	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
+	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/internal/storage/datadir"
 	"github.com/scheduler/scheduler/internal/workers/prepare"
 	"github.com/scheduler/scheduler/types"
 )
 
 // setup is all that follows from one configuration.
 type setup struct {
-	Options
-	watchers []*repowatch.Watcher
-	pools    []loop.Pool
-	swarming map[types.Pool]*swarming.Executor
-	// These are nil for a service that answers nobody, and certificate without TLS.
-	outbox      *notify.Outbox
-	server      *server.Server
-	certificate *tls.Certificate
-	// These are set by install.
-	loop     *loop.Loop
-	prepared []*prepare.Source
-	closers
+	options Options
+	// watchers has one entry for each of options.Repos.
+	watchers  []*repowatch.Watcher
+	executors *executors.Executors
+	front     front
+
+	// sources, loop and sweeper are set when the setup is activated.
+	sources []loop.Source
+	loop    *loop.Loop
+	sweeper *sweeper.Sweeper
+	// replaced is set when a reload is what stops the loop.
+	replaced atomic.Bool
+	closers  closers
 }
 
-// setUp does all that a configuration can make fail, and disturbs no setup that is running.
-func (s *Service) setUp(ctx context.Context, o Options, origins []repo.Origin) (_ *setup, err error) {
-	u := &setup{Options: o, swarming: map[types.Pool]*swarming.Executor{}}
-	for i := 0; i < len(origins) && err == nil; i++ {
-		err = s.watch(u, origins[i], o.Repos[i])
+func (u *setup) countFailingRepos() (count int) {
+	for _, w := range u.watchers {
+		if w.Trouble() != nil {
+			count++
+		}
 	}
-	if err == nil {
-		err = s.openPools(ctx, u)
+	return count
+}
+
+// setupBuilder makes setups, from the parts that all of them share. It works in two steps, so that a reload can
+// fail without harm: prepare does what may fail and disturbs nothing, and activate does the rest.
+type setupBuilder struct {
+	dir        *datadir.Dir
+	db         db.DB
+	blobs      *cas.Store
+	mirrors    *repositories.Mirrors
+	workers    *ownworkers.Workers
+	logs       *tasklogs.Logs
+	leadership *leadership.Leadership
+	// port is nil for a service that answers nobody.
+	port     *port.Port
+	tokens   *access.Tokens
+	requests *loop.Requests
+	metrics  *telemetry.Metrics
+	// leadsSince is when this instance took over.
+	leadsSince time.Time
+}
+
+// prepare may be called while another setup is running. origins has one entry for each of o.Repos.
+func (b *setupBuilder) prepare(ctx context.Context, o Options, origins []repo.Origin) (*setup, error) {
+	u := &setup{options: o}
+	for i, origin := range origins {
+		options, err := watchOptions(o, o.Repos[i], origin)
+		if err != nil {
+			return nil, err
+		}
+		u.watchers = append(u.watchers, repowatch.New(b.mirrors.Get(origin), options))
 	}
-	if err == nil && s.listener != nil {
-		err = s.openFront(ctx, u)
-	}
+	var err error
+	u.executors, err = executors.Open(ctx, executors.Options{
+		Config: o.Config, Fleet: b.workers.Fleet(), Store: b.blobs, Listens: b.port != nil, DryRun: o.DryRun, Log: o.Log,
+	})
 	if err != nil {
-		return nil, errors.Join(err, u.Close())
+		return nil, err
+	}
+	u.closers.add(u.executors.Close)
+	if b.port == nil {
+		return u, nil
+	}
+	u.front, err = b.newFront(ctx, u)
+	if err != nil {
+		return nil, errors.Join(err, u.closers.closeAll())
 	}
 	return u, nil
 }
 
-// install makes a setup the current one. No other may be running.
-func (s *Service) install(u *setup) error {
-	c := loop.Config{
-		DB: s.DB, Store: s.store, Pools: u.pools, Planner: plannerSettings(u.Options), UntilIdle: u.Goal != Forever,
-		Leads:    func() bool { _, sure := s.sureToLead(); return sure },
-		Observer: u.Observer, Requests: s.desk, Outbox: u.outbox, Metrics: s.metrics, Log: u.Log,
-	}
-	if u.DryRun {
-		c.Observer, c.CheckHeads = dryrun.Observer{Observer: u.Observer}, true
-	}
-	defer s.current.Store(u)
+// activate gives a prepared setup its loop, and applies it to the workers. No other setup may be running.
+func (b *setupBuilder) activate(u *setup) error {
+	o := u.options
 	for i, w := range u.watchers {
-		if c.Sources = append(c.Sources, w); u.Repos[i].Prepare.Script == "" {
+		command := o.Repos[i].Prepare
+		if command.Script == "" {
+			u.sources = append(u.sources, w)
 			continue
 		}
-		prepared, err := prepare.Open(w, u.Repos[i].Prepare, s.Dir.Prepared(w.ShortName(), string(w.Name)), s.store, u.Log)
+		prepared, err := prepare.Open(w, command, b.dir.Prepared(w.ShortName(), string(w.Name)), b.blobs, o.Log)
 		if err != nil {
 			return err
 		}
-		u.add(func() error { prepared.Close(); return nil })
-		c.Sources[i], u.prepared = prepared, append(u.prepared, prepared)
+		u.closers.addFunc(prepared.Close)
+		u.sources = append(u.sources, prepared)
 	}
-	s.configureFleet(u.Config)
-	u.loop = loop.New(c)
+	b.workers.Configure(o.Config)
+	u.loop = b.newLoop(u)
+	u.sweeper = b.newSweeper(u)
 	return nil
 }
 
-// Reload has Run go on with other options. If they are refused, nothing changes. It is for one goroutine at a time.
-func (s *Service) Reload(ctx context.Context, o Options) error {
-	switch old := s.current.Load(); {
-	case !reflect.DeepEqual(o.Firestore, old.Firestore):
-		return errors.New("another store needs a restart")
-	case o.SharedData != old.SharedData:
-		return errors.New("another shared_data needs a restart")
-	case o.Worker.NoCgroups != old.Worker.NoCgroups:
-		return errors.New("turning cgroups on or off needs a restart")
-	case (o.TLS == config.TLS{}) != (old.TLS == config.TLS{}):
-		return errors.New("turning TLS on or off needs a restart")
+func (b *setupBuilder) newLoop(u *setup) *loop.Loop {
+	o := u.options
+	c := loop.Config{
+		DB: b.db, Store: b.blobs, Sources: u.sources, Pools: u.executors.Pools(), Planner: plannerSettings(o), UntilIdle: o.Goal != Forever,
+		Observer: o.Observer, Requests: b.requests, Outbox: u.front.outbox, Metrics: b.metrics, Log: o.Log,
+		Leads: func() bool { return b.leadership.Check() == nil },
+		StopWorkers: func() {
+			// Across a reload the tasks go on, and the next loop recovers them as it does those on Swarming.
+			if !u.replaced.Load() {
+				b.workers.Fleet().Close()
+			}
+		},
 	}
-	origins, err := locate(ctx, o.Repos)
-	if err != nil {
-		return err
+	if o.DryRun {
+		c.Observer = dryrun.Observer{Observer: o.Observer}
+		c.CheckHeads = true
 	}
-	if err := o.CheckExposure(ctx, s.tokens.Any); err != nil {
-		return err
-	}
-	u, err := s.setUp(ctx, o, origins)
-	if err != nil {
-		return err
-	}
-	// The repositories are read while the old loop still schedules. One that is slow or away is left to the new.
-	reading, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	var readers sync.WaitGroup
-	for _, w := range u.watchers {
-		if current := s.desk.Snapshot(w.Name); s.lease != nil && current == nil {
-			w.Outdate()
-		}
-		readers.Go(func() { _, _ = w.Poll(reading) })
-	}
-	readers.Wait()
-	select {
-	case s.next <- u:
-		return nil
-	case <-ctx.Done():
-		return errors.Join(ctx.Err(), u.Close())
-	}
+	return loop.New(c)
 }
 
-func locate(ctx context.Context, repos []config.Repo) ([]repo.Origin, error) {
-	var origins []repo.Origin
-	for _, r := range repos {
-		origin, err := repo.Locate(ctx, r.URL)
-		if err == nil {
-			err = origin.CheckWhole(ctx)
+func (b *setupBuilder) newSweeper(u *setup) *sweeper.Sweeper {
+	owners := []sweeper.CacheOwner{b.workers}
+	for _, source := range u.sources {
+		if prepared, is := source.(*prepare.Source); is {
+			owners = append(owners, prepared)
 		}
-		if err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(origins, func(other repo.Origin) bool { return other.Name == origin.Name }) {
-			return nil, fmt.Errorf("the repository %s is listed twice", origin.Name)
-		}
-		origins = append(origins, origin)
 	}
-	return origins, nil
+	return sweeper.New(sweeper.Options{
+		Policy: u.options.Retention, DB: b.db, Store: b.blobs, Dir: b.dir, Sources: u.sources, CacheOwners: owners,
+		Snapshot: b.requests.Snapshot, CheckLead: b.leadership.Check, LeadsSince: b.leadsSince, Log: u.options.Log,
+	})
 }
 
 func plannerSettings(o Options) planner.Settings {
+	now := time.Now().Truncate(time.Microsecond)
 	settings := planner.Settings{
-		Decay: o.Decay, Search: o.CulpritSearch && o.Goal != Covered, Backfill: o.Goal == Forever || o.Goal == Done,
-		// Version 7 sorts by time, which keeps the store's index compact.
+		Decay:    o.Decay,
+		Search:   o.CulpritSearch && o.Goal != Covered,
+		Backfill: o.Goal == Forever || o.Goal == Done,
+		// Whatever caused the earlier mishaps may have been repaired before this start or reload.
+		ForgiveBefore: now,
+		// UUIDs of version 7 sort by time, which keeps the store's index compact.
 		NewID: func() types.TaskID { return types.TaskID(uuid.Must(uuid.NewV7()).String()) },
 	}
-	if settings.ForgiveBefore = time.Now().Truncate(time.Microsecond); o.Fresh {
-		settings.IgnoreBefore = settings.ForgiveBefore
+	if o.Fresh {
+		settings.IgnoreBefore = now
 	}
 	return settings
 }
 
-func (s *Service) watch(u *setup, origin repo.Origin, r config.Repo) (err error) {
-	options := repowatch.Options{
-		Branches: r.Branches, FollowHead: u.Goal != Forever, Window: u.Window, KeepPast: u.Goal == Forever,
-		Override: u.Tasks, DefaultPool: u.Pools[0].Name, CheckoutName: r.CheckoutName, Interval: r.PollInterval, Now: time.Now, Log: u.Log,
+func watchOptions(o Options, r config.Repo, origin repo.Origin) (options repowatch.Options, err error) {
+	options = repowatch.Options{
+		Branches: r.Branches, FollowHead: o.Goal != Forever, Window: o.Window, KeepPast: o.Goal == Forever,
+		Override: o.Tasks, DefaultPool: o.Pools[0].Name, CheckoutName: r.CheckoutName, Interval: r.PollInterval, Now: time.Now, Log: o.Log,
 	}
-	if u.Goal == Forever {
+	if o.Goal == Forever {
 		options.TryRefs = r.TryRefs
-	} else if u.Tasks == nil && origin.WorkTree != "" {
+	} else if o.Tasks == nil && origin.WorkTree != "" {
 		options.Fallback, err = repowatch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool)
 	}
-	if s.mirrors[origin] == nil {
-		s.mirrors[origin] = repo.NewMirror(origin, s.Dir.Mirror(origin.ShortName(), string(origin.Name)), s.store)
-	}
-	u.watchers = append(u.watchers, repowatch.New(s.mirrors[origin], options))
-	return err
+	return options, err
 }

@@ -46,12 +46,12 @@ tasks:
 		})
 		return all
 	}
-	assert.Equal(t, "the sweep", s.service.sweep(s.ctx, s.service.current.Load()), nil)
+	assert.Equal(t, "the sweep", s.service.builder.newSweeper(s.service.current.Load()).Sweep(s.ctx), nil)
 	caches := assert.Must(filepath.Glob(filepath.Join(s.service.Dir.Worker(), "caches/*/*")))
 	assert.Equal(t, "caches", caches, []string{filepath.Join(s.service.Dir.Worker(), "caches/busy/0")})
 	assert.Equal(t, "the blobs that are old, new, and old but in use",
 		[]bool{strings.Contains(blobs(), "one\n"), strings.Contains(blobs(), "two\n"), strings.Contains(blobs(), "all along")}, []bool{false, true, true})
-	_, err := os.Stat(s.service.fleet.LogPath(types.ExecutorTaskID(old.Id)))
+	_, err := os.Stat(s.service.workers.Fleet().LogPath(types.ExecutorTaskID(old.Id)))
 	assert.Equal(t, "the old log is gone", os.IsNotExist(err), true)
 	assert.Equal(t, "the old task's page", s.get("/tasks/"+old.Id).StatusCode, http.StatusNotFound)
 	assert.Equal(t, "old jobs", assert.Must(s.service.DB.Jobs(s.ctx, db.JobQuery{Repo: s.service.Watchers()[0].Name, Commits: []types.CommitID{first}})), nil)
@@ -71,8 +71,8 @@ func TestTheRunOfAHeadOnlyTaskStaysInUseAfterItsBranchHasMovedBack(t *testing.T)
 	s.start().awaitTask("publish", second, types.TaskSuccess)
 	s.stop()
 	s.Git("reset", "--hard", "HEAD~")
-	used := assert.Must(s.start().service.usage(s.ctx, s.service.current.Load()))
-	assert.Equal(t, "in use", used.places[retention.Place{Repo: s.service.Watchers()[0].Name, Commit: second}], true)
+	used := assert.Must(s.start().service.current.Load().sweeper.Usage(s.ctx))
+	assert.Equal(t, "in use", used.Needs(retention.Place{Repo: s.service.Watchers()[0].Name, Commit: second}), true)
 }
 
 func TestNoBlobGoesWhileATaskFromBeforeTheStartIsUnfinished(t *testing.T) {
@@ -80,12 +80,12 @@ func TestNoBlobGoesWhileATaskFromBeforeTheStartIsUnfinished(t *testing.T) {
 	s.more += "\nretention: {blobs: {age: 1ms}, interval: 1h}"
 	first := s.commit("first", `tasks: {test: {command: '`+held+`'}}`, nil)
 	s.start().awaitTask("test", first, types.TaskRunning)
-	blob, old := assert.Must(s.service.store.Put(strings.NewReader("old"), 3)), time.Now().Add(-time.Hour)
+	blob, old := assert.Must(s.service.builder.blobs.Put(strings.NewReader("old"), 3)), time.Now().Add(-time.Hour)
 	path := filepath.Join(s.service.Dir.Blobs(), blob.Hash[:2], blob.Hash)
 	assert.Equal(t, "aging", os.Chtimes(path, old, old), nil)
 	for _, opened := range []time.Time{time.Now(), old} {
-		s.service.leadsSince = opened
-		assert.Equal(t, "the sweep", s.service.sweep(s.ctx, s.service.current.Load()), nil)
+		s.service.builder.leadsSince = opened
+		assert.Equal(t, "the sweep", s.service.builder.newSweeper(s.service.current.Load()).Sweep(s.ctx), nil)
 		_, err := os.Stat(path)
 		assert.Equal(t, "it is gone", os.IsNotExist(err), opened.Equal(old))
 	}

@@ -35,10 +35,12 @@ func (h *triggerHandler) Fetch(ctx context.Context, r *pb.FetchRequest) (*pb.Fet
 		return nil, err
 	}
 	var fetches errgroup.Group
+	var names []types.Repo
 	for _, w := range watchers {
+		names = append(names, w.Name)
 		fetches.Go(func() error { return w.Fetch(ctx) })
 	}
-	return &pb.FetchResponse{}, errors.Join(fetches.Wait(), h.requests.Sync(ctx))
+	return &pb.FetchResponse{}, errors.Join(fetches.Wait(), h.requests.Sync(ctx, names...))
 }
 
 // fetchedRepo finds a request's repository after fetching it, because people often push and then trigger at once.

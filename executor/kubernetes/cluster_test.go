@@ -58,7 +58,7 @@ func newRig(t *testing.T) *rig {
 	quiet := slog.New(slog.DiscardHandler)
 	r.fleet = fleet.New(fleet.Options{Dir: t.TempDir(), Store: r.store, Log: quiet})
 	r.fleet.Admit()
-	_, handler := pb.NewWorkerServiceHandler(r.fleet)
+	_, handler := pb.NewWorkerServiceHandler(r.fleet.WorkerService())
 	service := httptest.NewServer(handler)
 	proxy := httputil.NewSingleHostReverseProxy(assert.Must(url.Parse(r.Config.Host)))
 	proxy.Transport, proxy.ErrorLog = assert.Must(rest.TransportFor(r.Account("create", "get", "list", "watch", "delete"))), log.New(io.Discard, "", 0)

@@ -41,7 +41,7 @@ func (b *setupBuilder) newFront(ctx context.Context, u *setup) (f front, err err
 	})
 	// The loop does not exist yet. It does by the time that this server answers as the leader.
 	ready := func(withRepos bool) error { return u.loop.Ready(withRepos) }
-	f.server = server.New(server.Options{API: api, Workers: fleet, Gate: gate, Ready: ready, Metrics: b.metrics.Handler(), Log: o.Log})
+	f.server = server.New(server.Options{API: api, Workers: fleet.WorkerService(), Gate: gate, Ready: ready, Metrics: b.metrics.Handler(), Log: o.Log})
 	if !o.DryRun {
 		f.outbox, err = b.newOutbox(u, api)
 	}

@@ -48,11 +48,15 @@ type rig struct {
 
 func newRig(t *testing.T, http2 bool) *rig {
 	store, log := cas.New(t.TempDir()), slog.New(slog.NewTextHandler(t.Output(), nil))
-	r := &rig{t: t, fleet: fleet.New(fleet.Options{Dir: t.TempDir(), Store: store, Log: log})}
+	program := assert.Must(executable.Open())
+	t.Cleanup(func() { assert.Equal(t, "closing the program", program.Close(), nil) })
+	// The test's binary is large, and these tests do not need its digest.
+	program.Digest = func() (types.Digest, error) { return types.Digest{}, nil }
+	r := &rig{t: t, fleet: fleet.New(fleet.Options{Dir: t.TempDir(), Store: store, Program: program, Log: log})}
 	r.Subject = castest.Subject(t, r.fleet, store)
 	r.fleet.Admit()
 	r.fleet.Configure([]fleet.Pool{{Name: "p"}}, nil)
-	_, handler := pb.NewWorkerServiceHandler(r.fleet)
+	_, handler := pb.NewWorkerServiceHandler(r.fleet.WorkerService())
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if http2 && request.Header.Get("Content-Type") != "application/grpc" {
 			t.Errorf("a call in %s", request.Header.Get("Content-Type"))
@@ -215,8 +219,6 @@ func TestTheWorkersOwnFailureIsReported(t *testing.T) {
 
 func TestAnUpdateWithAnotherDigestIsNeverRun(t *testing.T) {
 	r := newRig(t, true)
-	r.fleet.Program = assert.Must(executable.Open())
-	defer r.fleet.Program.Close()
 	r.options.Program = &executable.Self{Path: filepath.Join(t.TempDir(), "scheduler")}
 	a := assert.Must(Open(t.Context(), r.options))
 	defer a.Close()

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,6 +24,9 @@ import (
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/workers/executable"
+	"github.com/scheduler/scheduler/internal/workers/fleet/machines"
+	"github.com/scheduler/scheduler/internal/workers/fleet/queue"
+	"github.com/scheduler/scheduler/internal/workers/fleet/tasklog"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
 	"github.com/scheduler/scheduler/types"
 )
@@ -30,8 +35,11 @@ import (
 
 type lab struct {
 	*Executor
+	pb.WorkerServiceHandler
 	t   *testing.T
 	dir string
+	// sureFrom is when the service is sure again that it leads. With nil it has never been in doubt.
+	sureFrom atomic.Pointer[time.Time]
 }
 
 func inLab(t *testing.T, test func(*testing.T, *lab)) {
@@ -44,9 +52,18 @@ func inLab(t *testing.T, test func(*testing.T, *lab)) {
 }
 
 func (l *lab) start() {
-	l.Executor = New(Options{Dir: filepath.Join(l.dir, "logs"), Store: cas.New(filepath.Join(l.dir, "blobs")), Log: slog.New(slog.DiscardHandler)})
+	l.Executor = New(Options{Dir: filepath.Join(l.dir, "logs"), Store: cas.New(filepath.Join(l.dir, "blobs")), Leads: l.leads, Log: slog.New(slog.DiscardHandler)})
+	l.WorkerServiceHandler = l.WorkerService()
 	l.Admit()
 	l.Configure([]Pool{{Name: "p"}, {Name: "q", Dimensions: types.Dimensions{"site:lab"}, UpdateWorkers: true}}, nil)
+}
+
+func (l *lab) leads() (time.Duration, bool) {
+	from := l.sureFrom.Load()
+	if from == nil {
+		return math.MaxInt64, true
+	}
+	return time.Since(*from), time.Now().After(*from)
 }
 
 func (l *lab) restart() {
@@ -177,11 +194,11 @@ func TestALostMachineInterruptsWaitersAndItsLateResultCountsForNothing(t *testin
 		w.poll()
 		began := time.Now()
 		status := assert.Must(l.AwaitStatus(t.Context(), "task", func(Status) bool { return false }))
-		assert.Equal(t, "the wait", []any{time.Since(began), status.Ending, l.Machines("p")[0].State}, []any{defaultTimeout, lifecycle.StatusLost, Offline})
+		assert.Equal(t, "the wait", []any{time.Since(began), status.Ending, l.Machines("p")[0].State}, []any{machines.DefaultTimeout, lifecycle.StatusLost, Offline})
 		assert.Equal(t, "its return", []any{w.end("task", types.TaskSuccess).Over, w.poll("task")}, []any{true, "handshake"})
 		assert.Equal(t, "what it is told then", w.join("task").poll("task"), "run stop task")
 		l.expectEnd("task", types.ReasonMachineLost, lifecycle.StatusLost)
-		time.Sleep(defaultTimeout + memoryOfOffline)
+		time.Sleep(machines.DefaultTimeout + machines.OfflineRetention)
 		assert.Equal(t, "machines a day later", len(l.Machines("p")), 0)
 	})
 }
@@ -278,7 +295,7 @@ func TestAGapInALogIsMarked(t *testing.T) {
 		write(0, "one")
 		path := l.LogPath("task")
 		assert.Equal(t, "spoiling the file", cmp.Or(os.Rename(path, path+"~"), os.Mkdir(path, 0o700)), nil)
-		assert.Equal(t, "refusals", write(3, "two"), maxFailedAppends)
+		assert.Equal(t, "refusals", write(3, "two"), tasklog.MaxFailedAppends)
 		assert.Equal(t, "mending the file", cmp.Or(os.Remove(path), os.Rename(path+"~", path)), nil)
 		l.restart()
 		write(6, "three")
@@ -347,7 +364,7 @@ func TestARetryWaitsForAnotherMachineButNotForEver(t *testing.T) {
 		for a.poll() == "sleep" {
 			b.poll("long")
 		}
-		assert.Equal(t, "the wait", l.result("second").Started.Sub(began), longestPatience)
+		assert.Equal(t, "the wait", l.result("second").Started.Sub(began), queue.MaxAvoidance)
 	})
 }
 
@@ -356,7 +373,7 @@ func TestAMachineIsQuarantinedOnlyForFailuresThatPassElsewhere(t *testing.T) {
 		inLab(t, func(t *testing.T, l *lab) {
 			a, b := l.join("a"), l.join("b")
 			var failed []types.TaskID
-			for i := range maxStrikes {
+			for i := range machines.MaxStrikes {
 				first, second := types.TaskID(fmt.Sprint("first", i)), types.TaskID(fmt.Sprint("second", i))
 				a.poll()
 				l.trigger(first)
@@ -374,7 +391,7 @@ func TestAMachineIsQuarantinedOnlyForFailuresThatPassElsewhere(t *testing.T) {
 				return
 			}
 			assert.Equal(t, "refunds, and machines in service", []any{refunds, inService}, []any{failed, 1})
-			time.Sleep(probation)
+			time.Sleep(machines.QuarantineTime)
 			a.join()
 			assert.Equal(t, "free after an hour", l.free(), 1)
 		})
@@ -388,7 +405,7 @@ func TestAQuarantineByHandOutlastsEverything(t *testing.T) {
 		leaving := w.request()
 		leaving.Leaving = true
 		w.send(leaving)
-		time.Sleep(2 * memoryOfOffline)
+		time.Sleep(2 * machines.OfflineRetention)
 		l.restart()
 		w.join()
 		assert.Equal(t, "the machine", []any{l.free(), l.Machines("p")[0].Note}, []any{0, "by me: it smokes"})
@@ -423,7 +440,7 @@ func TestSilenceCountsFromTheEndOfAPoll(t *testing.T) {
 		l.restart()
 		assert.Equal(t, "the order after a restart", w.join().poll(), "terminate")
 		other := l.join("other")
-		time.Sleep(defaultTimeout - time.Second)
+		time.Sleep(machines.DefaultTimeout - time.Second)
 		assert.Equal(t, "it is still known", other.poll(), "sleep")
 	})
 }

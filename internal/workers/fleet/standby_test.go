@@ -7,6 +7,9 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/workers/fleet/machines"
+	"github.com/scheduler/scheduler/internal/workers/fleet/tasks"
+	"github.com/scheduler/scheduler/internal/workers/fleet/workerapi"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
 	"github.com/scheduler/scheduler/types"
 )
@@ -31,14 +34,11 @@ func TestAServiceInDoubtJudgesAndStartsNothing(t *testing.T) {
 		w := l.join("w")
 		l.trigger("held")
 		w.poll()
-		sureFrom := time.Now().Add(time.Hour)
-		l.mutex.Lock()
-		l.Leads = func() (time.Duration, bool) { return time.Since(sureFrom), time.Now().After(sureFrom) }
-		l.mutex.Unlock()
+		l.sureFrom.Store(new(time.Now().Add(time.Hour)))
 		_, triggered := l.TriggerTask(t.Context(), request("new", "true"))
 		_, found := l.FindTask(t.Context(), "p", "the-next-leaders")
-		assert.Equal(t, "refusals", errors.Is(triggered, errInDoubt) && errors.Is(found, errInDoubt), true)
-		time.Sleep(time.Hour + defaultTimeout - time.Second)
+		assert.Equal(t, "refusals", errors.Is(triggered, tasks.ErrInDoubt) && errors.Is(found, tasks.ErrInDoubt), true)
+		time.Sleep(time.Hour + machines.DefaultTimeout - time.Second)
 		assert.Equal(t, "its worker has the whole time-out to come back", l.result("held").Status, types.TaskRunning)
 		time.Sleep(3 * time.Second)
 		l.expectEnd("held", types.ReasonMachineLost, lifecycle.StatusLost)
@@ -51,16 +51,13 @@ func TestAServiceInDoubtTakesNoResultAndHandsNothingOut(t *testing.T) {
 		l.trigger("held")
 		l.trigger("queued")
 		w.poll()
-		sureFrom := time.Now().Add(5 * time.Second)
-		l.mutex.Lock()
-		l.Leads = func() (time.Duration, bool) { return time.Since(sureFrom), time.Now().After(sureFrom) }
-		l.mutex.Unlock()
+		l.sureFrom.Store(new(time.Now().Add(5 * time.Second)))
 		_, err := w.update("held", &pb.UpdateTaskRequest{StartedAgo: justNow, End: &pb.TaskEnd{Status: string(types.TaskSuccess), Reason: "exit"}})
-		assert.Equal(t, "the result is refused", errors.Is(err, errClosed), true)
+		assert.Equal(t, "the result is refused", errors.Is(err, workerapi.ErrUnavailable), true)
 		// As when an embedded task ends.
-		l.mutex.Lock()
-		l.finish(l.tasks["held"], mishap(types.ReasonInterrupted, ""))
-		l.mutex.Unlock()
+		l.lock.Lock()
+		l.dispatcher.Finish(l.tasks.Get("held"), lifecycle.Mishap(types.ReasonInterrupted, ""))
+		l.lock.Unlock()
 		assert.Equal(t, "the next", l.result("queued").Status, types.TaskPending)
 		time.Sleep(10 * time.Second)
 		assert.Equal(t, "once it is sure again", w.poll(), "run queued")

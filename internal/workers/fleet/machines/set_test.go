@@ -1,0 +1,97 @@
+package machines
+
+import (
+	"fmt"
+	"log/slog"
+	"math"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/workers/fleet/alarm"
+	"github.com/scheduler/scheduler/internal/workers/fleet/journal"
+	"github.com/scheduler/scheduler/internal/workers/fleet/statelock"
+	"github.com/scheduler/scheduler/internal/workers/fleet/tasklog"
+	"github.com/scheduler/scheduler/types"
+)
+
+// withSet runs a test on a fake clock, with the set's lock held.
+func withSet(t *testing.T, test func(*testing.T, *Set)) {
+	synctest.Test(t, func(t *testing.T) {
+		lock, log := statelock.New(), slog.New(slog.DiscardHandler)
+		s := NewSet(Options{
+			Lock: lock, Journal: journal.New(tasklog.Dir(t.TempDir()), log), Log: log,
+			Clock:    alarm.NewClock(lock, func() (time.Duration, bool) { return math.MaxInt64, true }),
+			OnChange: func() {}, OnGone: func(*Machine, types.TaskResult) {},
+		})
+		lock.Lock()
+		defer lock.Unlock()
+		test(t, s)
+	})
+}
+
+// wait releases the lock, so that the writes are done and the alarms can ring.
+func (s *Set) wait(d time.Duration) {
+	s.options.Lock.Unlock()
+	time.Sleep(d)
+	synctest.Wait()
+	s.options.Lock.Lock()
+}
+
+func (s *Set) connect(id types.MachineID) *Machine {
+	m, _ := s.Join(Registration{Machine: types.Machine{ID: id}, Key: "key", Session: "first", Pools: []Pool{{Name: "p"}}})
+	m.Session().BeginPoll(1)
+	return m
+}
+
+var failed, passed = types.TaskResult{Status: types.TaskFailure}, types.TaskResult{Status: types.TaskSuccess}
+
+func TestASilentMachineGoesOfflineAndIsThenForgotten(t *testing.T) {
+	withSet(t, func(t *testing.T, s *Set) {
+		s.connect("m")
+		s.wait(DefaultTimeout)
+		assert.Equal(t, "listed and stored", []any{s.Describe("p")[0].State, s.options.Journal.LoadMachines()[0].Offline}, []any{Offline, true})
+		s.wait(OfflineRetention)
+		assert.Equal(t, "listed or stored a day later", s.Len()+len(s.options.Journal.LoadMachines()), 0)
+	})
+}
+
+func TestTheRecordOfAWorkerThatLeavesAndJoinsAtOnceIsKept(t *testing.T) {
+	withSet(t, func(t *testing.T, s *Set) {
+		s.Leave(s.connect("m"))
+		s.connect("m")
+		s.wait(0)
+		assert.Equal(t, "offline", s.options.Journal.LoadMachines()[0].Offline, false)
+	})
+}
+
+func TestAFailingMachinePausesOnlyBesideAHealthyOne(t *testing.T) {
+	withSet(t, func(t *testing.T, s *Set) {
+		m := s.connect("m")
+		for range pauseAfter {
+			s.Judge(m, "task", &types.TaskRequest{}, failed)
+		}
+		assert.Equal(t, "free while alone", m.IsFree(), true)
+		s.connect("peer")
+		s.Judge(m, "task", &types.TaskRequest{}, failed)
+		assert.Equal(t, "free beside a peer", m.IsFree(), false)
+		s.wait(2 * time.Second)
+		assert.Equal(t, "free after the pause", m.IsFree(), true)
+	})
+}
+
+func TestRefundsAreListedOnceTheQuarantineIsStored(t *testing.T) {
+	withSet(t, func(t *testing.T, s *Set) {
+		bad, good := s.connect("bad"), s.connect("good")
+		for i := range MaxStrikes {
+			id := types.TaskID(fmt.Sprint("task", i))
+			s.Judge(bad, id, &types.TaskRequest{}, failed)
+			s.Judge(good, "retry", &types.TaskRequest{Failures: []types.Failure{{Task: id, Machine: "bad"}}}, passed)
+		}
+		s.Judge(bad, "late", nil, failed)
+		assert.Equal(t, "in service, and refunds", []int{len(s.ListInService("p")), len(s.Refunds())}, []int{1, 0})
+		s.wait(0)
+		assert.Equal(t, "refunds once stored", len(s.Refunds()), MaxStrikes+1)
+	})
+}

@@ -1,0 +1,100 @@
+package tasklog
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// MaxFailedAppends is how often a piece of a log is refused before it is left out. A worker
+// sends a task's end after its log, so a full disk would otherwise keep the task from ending.
+const MaxFailedAppends = 3
+
+// Gaps says how a stored log differs from the worker's, after some of it could not be stored.
+// The JSON names are part of the stored format.
+type Gaps struct {
+	// Skew is the worker's offset minus the size of the file.
+	Skew int64 `json:"skew,omitempty"`
+	// Missing counts the bytes that were left out, and for which the file has no marker yet.
+	Missing int64 `json:"missing,omitempty"`
+}
+
+// Appender stores the log of one task on a remote worker.
+//
+// Each piece comes with its offset in the worker's copy of the log. The size of the file says
+// how much has arrived, so a repeated piece is harmless and no offset has to be remembered
+// across a restart. Only Gaps must be, since they shift the file against the worker's copy.
+type Appender struct {
+	id   types.TaskID
+	path string
+	log  *slog.Logger
+
+	// mutex is held across writes to the file. Only calls about this one task need it.
+	mutex sync.Mutex
+	gaps  Gaps
+	// failures counts the appends that have failed in a row.
+	failures int
+}
+
+// NewAppender returns the appender for a task whose log has the given gaps so far.
+func (d Dir) NewAppender(id types.TaskID, gaps Gaps, log *slog.Logger) *Appender {
+	return &Appender{id: id, path: d.Path(id), gaps: gaps, log: log}
+}
+
+// Append stores the part of a piece that the file lacks. It returns the offset from which the
+// worker is to go on, even with an error. If the gaps have changed, it calls saveGaps before it
+// returns, and before any later Append begins.
+func (a *Appender) Append(offset int64, data []byte, saveGaps func(Gaps)) (next int64, err error) {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	before := a.gaps
+	next, err = a.write(offset, data)
+	if err == nil {
+		a.failures = 0
+	} else {
+		a.failures++
+	}
+	if a.failures > MaxFailedAppends {
+		a.log.Error("a piece of a task's log is left out", "task_id", a.id, "error", err)
+		skipped := max(0, offset+int64(len(data))-next)
+		a.gaps.Skew += skipped
+		a.gaps.Missing += skipped
+		next += skipped
+		err = nil
+	}
+	if a.gaps != before {
+		saveGaps(a.gaps)
+	}
+	return next, err
+}
+
+func (a *Appender) write(offset int64, data []byte) (next int64, err error) {
+	file, err := os.OpenFile(a.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return offset, err
+	}
+	defer func() { err = errors.Join(err, file.Close()) }()
+	info, err := file.Stat()
+	if err != nil {
+		return offset, err
+	}
+	next = info.Size() + a.gaps.Skew
+	tooFarOn, nothingNew := offset > next, offset+int64(len(data)) <= next
+	if tooFarOn || nothingNew {
+		return next, nil
+	}
+	if a.gaps.Missing > 0 {
+		n, err := fmt.Fprintf(file, "\n[scheduler: %d bytes of the log could not be stored]\n", a.gaps.Missing)
+		a.gaps.Skew -= int64(n)
+		if err != nil {
+			return next, err
+		}
+		a.gaps.Missing = 0
+	}
+	n, err := file.Write(data[next-offset:])
+	return next + int64(n), err
+}

@@ -1,0 +1,183 @@
+package tasks
+
+import (
+	"github.com/scheduler/scheduler/internal/workers/fleet/journal"
+	"github.com/scheduler/scheduler/internal/workers/fleet/tasklog"
+	"github.com/scheduler/scheduler/internal/workers/lifecycle"
+	"github.com/scheduler/scheduler/internal/workers/worker"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Every method in this file needs the fleet's lock. What they store is on disk when the
+// caller's Unlock returns. A callback named published runs under the lock, once the change
+// may be told to others.
+
+// Restore adds a task that an earlier service had sent to a remote worker.
+func (tb *Table) Restore(id types.TaskID, record journal.Task) *Task {
+	record.ExecutorID = types.ExecutorTaskID(id)
+	t := &Task{id: id, current: record, published: record, answered: true}
+	t.log = tb.options.Logs.NewAppender(id, record.LogGaps, tb.options.Log)
+	tb.byID[id] = t
+	return t
+}
+
+// Abandon deletes the running record of a task that cannot be restored. It then counts as interrupted.
+func (tb *Table) Abandon(id types.TaskID) {
+	tb.options.Lock.Defer(keyOf(id), func() { tb.options.Journal.DeleteRunning(id) }, nil)
+}
+
+// Withdraw forgets a task that has never started, and frees its ID.
+func (tb *Table) Withdraw(t *Task) {
+	delete(tb.byID, t.id)
+	tb.options.Lock.Defer(keyOf(t.id), func() { tb.options.Journal.Unclaim(t.id) }, nil)
+	tb.publish(t, t.current)
+}
+
+// AwaitWrites has the caller's Unlock wait until all of a task's changes so far are published.
+func (tb *Table) AwaitWrites(id types.TaskID) { tb.options.Lock.Await(keyOf(id)) }
+
+// MarkMatched notes that a task has got a machine.
+func (tb *Table) MarkMatched(t *Task, machine types.MachineID) {
+	t.current.Enter(lifecycle.Matched, journal.Now())
+	t.current.Status = types.TaskRunning
+	t.current.Machine = machine
+	t.current.Started = t.current.TimeOf(lifecycle.Matched)
+	tb.save(t, nil)
+	if t.answered {
+		tb.hint(t)
+	}
+}
+
+// MarkSent notes that a remote worker is about to get a task, and stores its record, so that
+// the next service knows who may have it.
+func (tb *Table) MarkSent(t *Task) {
+	if t.log == nil {
+		t.log = tb.options.Logs.NewAppender(t.id, t.current.LogGaps, tb.options.Log)
+	}
+	tb.save(t, nil)
+}
+
+// MarkStopping notes why a task is to be stopped.
+func (tb *Table) MarkStopping(t *Task, reason types.Reason, published func()) {
+	t.current.Stopping = reason
+	tb.save(t, published)
+}
+
+// AddCommand appends a client's command to those of an unfinished task, and returns its number.
+func (tb *Table) AddCommand(t *Task, command string, published func()) int {
+	t.addCommand(command)
+	tb.save(t, published)
+	return len(t.current.Commands)
+}
+
+// SetLogGaps notes what a task's stored log lacks.
+func (tb *Table) SetLogGaps(t *Task, gaps tasklog.Gaps) {
+	t.current.LogGaps = gaps
+	tb.save(t, nil)
+}
+
+// Advance takes a worker's report of a task's progress, which may be late or repeated.
+func (tb *Table) Advance(t *Task, progress worker.Progress) {
+	if t.HasEnded() {
+		return
+	}
+	before := t.current.Version()
+	if !progress.Created.IsZero() {
+		t.current.Enter(lifecycle.Created, journal.Timestamp(progress.Created))
+	}
+	if !progress.Started.IsZero() {
+		t.current.Enter(lifecycle.Started, journal.Timestamp(progress.Started))
+	}
+	for _, value := range progress.Values {
+		t.current.Values, _ = t.current.Values.With(value) // The worker has held it to the same limits.
+	}
+	if t.current.Version() != before {
+		tb.save(t, nil)
+	}
+}
+
+// End is the one way in which a task ends. It does nothing to a task that has ended. Set lost
+// if nobody can tell what became of the process. The result's Finished is by default the present.
+//
+// The task stays in the table, and looks unfinished to others, until its result is written.
+func (tb *Table) End(t *Task, result types.TaskResult, lost bool, published func()) {
+	if result.Finished.IsZero() {
+		result.Finished = journal.Now()
+	}
+	if !t.current.Exit(lost, result.Finished) {
+		tb.AwaitWrites(t.id)
+		return
+	}
+	result.ExecutorID = t.current.ExecutorID
+	result.Machine = t.current.Machine
+	result.Started = t.current.Started
+	result.Finished = t.current.TimeOf(lifecycle.Exited)
+	t.current.TaskResult = result
+
+	record, sent := t.current, t.IsSent()
+	var err error
+	write := func() {
+		err = tb.options.Journal.SaveResult(t.id, record)
+		if sent {
+			tb.options.Journal.DeleteRunning(t.id)
+			tb.options.RemoveScratch(t.id)
+		}
+	}
+	tb.options.Lock.Defer(keyOf(t.id), write, func() {
+		// A result that could not be written stays in the table, where it can still be read.
+		if err == nil {
+			delete(tb.byID, t.id)
+			tb.recent[tb.endCount%len(tb.recent)] = record
+			tb.endCount++
+		}
+		tb.publish(t, record)
+		t.trace()
+		tb.hint(t)
+		published()
+	})
+}
+
+// save publishes an unfinished task's current state, and stores it first if the task is sent.
+// The callback may be nil.
+func (tb *Table) save(t *Task, published func()) {
+	if t.HasEnded() {
+		return
+	}
+	if !t.IsSent() {
+		tb.publish(t, t.current)
+		if published != nil {
+			published()
+		}
+		return
+	}
+	record := t.current
+	write := func() {
+		if err := tb.options.Journal.SaveRunning(t.id, record); err != nil {
+			tb.options.Log.Warn("cannot store how a task stands; a restart may cost a repeat", "task_id", t.id, "error", err)
+		}
+	}
+	tb.options.Lock.Defer(keyOf(t.id), write, func() {
+		tb.publish(t, record)
+		if published != nil {
+			published()
+		}
+	})
+}
+
+func (tb *Table) publish(t *Task, record journal.Task) {
+	t.published = record
+	if t.changed != nil {
+		close(t.changed)
+		t.changed = nil
+	}
+	tb.options.Touch()
+}
+
+// hint calls each watcher on a goroutine of its own, since a watcher calls back into the fleet.
+func (tb *Table) hint(t *Task) {
+	for w := range tb.watchers {
+		if w.guestPool == t.current.Guest.Pool {
+			go w.hint(t.id)
+		}
+	}
+}

@@ -1,0 +1,154 @@
+package workerapi
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/workers/fleet/journal"
+	"github.com/scheduler/scheduler/internal/workers/fleet/tasklog"
+	"github.com/scheduler/scheduler/internal/workers/fleet/tasks"
+	"github.com/scheduler/scheduler/internal/workers/lifecycle"
+	"github.com/scheduler/scheduler/internal/workers/worker"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
+	"github.com/scheduler/scheduler/types"
+)
+
+// callersTask is a task that has been sent to the calling worker, with the parts of it that
+// may be used without the lock.
+type callersTask struct {
+	task *tasks.Task
+	log  *tasklog.Appender
+	// checkout is nil unless the task runs in a git checkout.
+	checkout *types.RepoState
+}
+
+// findCallersTask takes the lock, and notes a sign of life from the worker. It returns nil unless
+// the task has been sent to that worker, and has no stored result.
+func (s *Server) findCallersTask(caller *pb.WorkerId, taskID string) (*callersTask, error) {
+	s.options.Lock.Lock()
+	defer s.options.Lock.Unlock()
+	if !s.serving() {
+		return nil, ErrUnavailable
+	}
+	id := types.TaskID(taskID)
+	t := s.options.Tasks.Get(id)
+	if m := s.authenticate(caller); m != nil {
+		s.options.Machines.HeardFrom(m)
+		if m.Holds(id) && t.IsSent() {
+			return &callersTask{task: t, log: t.Log(), checkout: t.Current().Checkout}, nil
+		}
+	}
+	// The worker is about to hear that the task is over, and will then delete what it has of it.
+	if t != nil && t.HasEnded() {
+		s.options.Tasks.AwaitWrites(id)
+	}
+	return nil, nil
+}
+
+// UpdateTask takes a task's progress, a piece of its log, and at last its end.
+func (s *Server) UpdateTask(_ context.Context, r *pb.UpdateTaskRequest) (*pb.UpdateTaskResponse, error) {
+	found, err := s.findCallersTask(r.Worker, r.TaskId)
+	if found == nil {
+		return &pb.UpdateTaskResponse{MustStop: true, Over: true}, err
+	}
+	t := found.task
+	var result types.TaskResult
+	if r.End != nil {
+		result, err = s.resultOf(r.End)
+	}
+	if err != nil || r.Offset < 0 {
+		return nil, refusal(connect.CodeInvalidArgument, "the update at offset %d cannot be taken: %v", r.Offset, err)
+	}
+	progress := progressOf(r)
+	offset, logErr := found.log.Append(r.Offset, r.Data, func(gaps tasklog.Gaps) {
+		s.options.Lock.Lock()
+		defer s.options.Lock.Unlock()
+		s.options.Tasks.SetLogGaps(t, gaps)
+	})
+	// An end counts only once the log is whole. Otherwise the offset makes the worker send the rest.
+	ends := r.End != nil && logErr == nil && offset >= r.Offset+int64(len(r.Data))
+	// Only a guest's executor can tell why the guest was stopped, such as by an eviction.
+	// The guest may go, and the executor ends the task.
+	leftToExecutor := false
+
+	s.options.Lock.Lock()
+	if !s.serving() {
+		s.options.Lock.Unlock()
+		return nil, ErrUnavailable
+	}
+	s.options.Tasks.AwaitWrites(t.ID())
+	s.options.Tasks.Advance(t, progress)
+	if ends {
+		leftToExecutor = t.IsForGuest() && result.Reason == types.ReasonInterrupted
+		if !leftToExecutor {
+			s.options.Dispatcher.Finish(t, withLogGap(result, t.Current().LogGaps))
+		}
+	}
+	s.options.Lock.Unlock()
+	if leftToExecutor {
+		return &pb.UpdateTaskResponse{Offset: offset, MustStop: true, Over: true}, nil
+	}
+
+	// The update is stored. If another service has taken over meanwhile, it may have read the
+	// journal before the result was there, so the worker must keep the result and send it again.
+	s.options.Lock.Lock()
+	defer s.options.Lock.Unlock()
+	if ends && !s.serving() {
+		return nil, ErrUnavailable
+	}
+	published := t.Published()
+	over := published.Status.Done()
+	return &pb.UpdateTaskResponse{Offset: offset, MustStop: over || published.Stopping != "", Over: over}, logErr
+}
+
+func progressOf(r *pb.UpdateTaskRequest) worker.Progress {
+	progress := worker.Progress{Created: workerproto.TimeOf(r.CreatedAgo), Started: workerproto.TimeOf(r.StartedAgo)}
+	for _, v := range r.Values[:min(len(r.Values), lifecycle.MaxValues)] {
+		progress.Values = append(progress.Values, lifecycle.Value{Key: v.Key, Value: v.Value, Version: v.Version})
+	}
+	return progress
+}
+
+// resultOf checks a task's end, and that its outputs have arrived. That reads the content store,
+// so the caller must not hold the lock.
+func (s *Server) resultOf(end *pb.TaskEnd) (types.TaskResult, error) {
+	result, err := workerproto.Result(end)
+	if err == nil && !s.options.Files.HasTree(result.Outputs) {
+		result.Outputs = types.Digest{}
+		if result.Status == types.TaskSuccess {
+			result = lifecycle.Mishap(types.ReasonMachineFailed, "not all of its outputs have arrived")
+		}
+	}
+	result.Finished = journal.Timestamp(workerproto.TimeOf(end.Ago))
+	return result, err
+}
+
+// withLogGap mentions a gap at the end of the log in the result, since the log could not take the marker.
+func withLogGap(result types.TaskResult, gaps tasklog.Gaps) types.TaskResult {
+	if gaps.Missing > 0 {
+		result.Detail = strings.TrimPrefix(fmt.Sprintf("%s; the last %d bytes of the log could not be stored", result.Detail, gaps.Missing), "; ")
+	}
+	return result
+}
+
+// ReportError logs a failure of the worker itself, and ends the task that it names, if any.
+func (s *Server) ReportError(_ context.Context, r *pb.ReportErrorRequest) (*pb.ReportErrorResponse, error) {
+	found, err := s.findCallersTask(r.Worker, r.TaskId)
+	if err != nil {
+		return nil, err
+	}
+	message := workerproto.Text(r.Message)
+	s.options.Lock.Lock()
+	defer s.options.Lock.Unlock()
+	if m := s.authenticate(r.Worker); m != nil {
+		s.options.Log.Error("a worker has failed", "machine", m.ID(), "task_id", workerproto.Text(r.TaskId), "error", message)
+	}
+	if found != nil {
+		s.options.Dispatcher.Finish(found.task, lifecycle.Mishap(types.ReasonMachineFailed, message))
+	}
+	return &pb.ReportErrorResponse{}, nil
+}

@@ -1,7 +1,14 @@
-// Package agent is a remote worker: package worker, behind the protocol of package fleet.
+// Package agent is a remote worker. It gets tasks from the service, runs them with package worker,
+// and sends back their logs, outputs and results. Package fleet/workerapi is the service's side,
+// and explains the protocol.
 //
-// It keeps each task's log and end on disk until the service has taken them, so
-// neither side's restart, nor a bad network, loses or repeats work.
+// One goroutine shakes hands and polls (session.go). Each task has two more: one runs it (task.go),
+// and one delivers what it produces (deliver.go). They share the task's folder, and the first never
+// waits for the second, so a task runs on while the service is away. A last goroutine watches the
+// disk (disk.go). All calls go through a link, which retries them (link.go).
+//
+// A task's log and end stay on disk until the service says that the task is over. So neither a
+// restart of either side nor a bad network loses work or repeats it.
 package agent
 
 import (
@@ -34,28 +41,35 @@ import (
 // Options say which service a worker joins, and as what.
 type Options struct {
 	client.Options
-	// Name is by default the host's, with a part of the worker's key.
-	Name       types.MachineID
-	Pools      []types.Pool
+	// Name is the machine's ID. The default is the host's name, with a suffix derived from the worker's key.
+	Name types.MachineID
+	// Pools are those to join. The default is the first that the token allows.
+	Pools []types.Pool
+	// Dimensions are added to those that are detected.
 	Dimensions types.Dimensions
-	// Slots of zero has tasks share the cores.
+	// Slots is how many tasks run at once. With zero, tasks share the cores.
 	Slots int
-	Data  string
-	// CacheBytes bounds the files that are kept between tasks. With less than MinFreeBytes on its disk, it takes no tasks.
-	CacheBytes, MinFreeBytes int64
+	// Data is the worker's data folder.
+	Data string
+	// CacheBytes bounds the inputs and outputs that are kept between tasks.
+	CacheBytes int64
+	// MinFreeBytes is the free disk space below which the worker takes no tasks.
+	MinFreeBytes int64
 
-	// Memory is how tasks are kept to theirs.
+	// Memory is the way in which tasks' memory is limited.
 	Memory process.Memory
 	// NamedCacheBytes bounds the named caches together.
 	NamedCacheBytes int64
 	// Guest is set if the token is one task's credential. The worker then runs that task, and leaves.
 	Guest bool
 
-	// Program, if set, can be updated. Check runs another's handshake, and returns what keeps it from joining.
+	// Program is the worker's own file. Without it, the worker cannot be updated.
 	Program *executable.Self
-	Check   func(ctx context.Context, path string) error
-	// Retry is by default the protocol's.
+	// Check has a downloaded program try a handshake, and returns what keeps it from joining.
+	Check func(ctx context.Context, path string) error
+	// Retry is the policy for calls that fail as unavailable. The default is the protocol's.
 	Retry retry.Policy
+	// Grace is the time that a task gets between TERM and KILL. The default is worker.DefaultGrace.
 	Grace time.Duration
 	Log   *slog.Logger
 }
@@ -64,41 +78,52 @@ type Options struct {
 type Agent struct {
 	Options
 	*link
-	id      *pb.WorkerId
+	id *pb.WorkerId
+	// session is random, and tells this run of the worker from any other with the same key.
 	session string
 	dir     *datadir.Dir
-	store   *cas.Store
-	worker  *worker.Worker
+	// store is a cache of the service's content store.
+	store  *cas.Store
+	worker *worker.Worker
 
-	// These are for the goroutine in Run.
-	welcome  *pb.HandshakeResponse
+	// handshake is the service's latest answer to one, or nil. Only the goroutine in Run uses it.
+	handshake *pb.HandshakeResponse
+	// sequence is the number of the latest poll. Only the goroutine in Run uses it.
 	sequence int64
 
+	// mutex guards the fields in this group.
 	mutex sync.Mutex
+	// tasks holds each task from its arrival until the service says that it is over.
 	tasks map[types.TaskID]*task
-	// draining is set once it takes no more tasks.
-	draining              bool
-	trouble, failedUpdate string
-	// endPoll has the poll that is held made anew.
-	endPoll context.CancelFunc
-	// checkouts has a turn for each repository.
-	checkouts map[types.Repo]chan struct{}
+	// draining is set once the worker takes no more tasks.
+	draining bool
+	// trouble says why the worker can take no tasks for the time being, or is empty.
+	trouble string
+	// failedUpdate is the hash of a program that the worker could not update to.
+	failedUpdate string
+	// interruptPoll cancels the open poll, so that the next one tells the service of a change at once.
+	interruptPoll context.CancelFunc
+	// checkoutLocks has a semaphore for each repository, whose mirror serves one checkout at a time.
+	checkoutLocks map[types.Repo]chan struct{}
 
-	carrying sync.WaitGroup
-	// untrimmed tells the housekeeping that the cache may have grown.
-	untrimmed chan struct{}
+	// taskGoroutines counts the goroutines that run and deliver tasks.
+	taskGoroutines sync.WaitGroup
+	// cacheGrew tells maintainDisk that the store may need trimming.
+	cacheGrew chan struct{}
 }
 
-// Open takes the data folder, and ends what an earlier worker left running there.
+// Open locks the data folder, and kills any processes that an earlier worker left running there.
 func Open(ctx context.Context, options Options) (_ *Agent, err error) {
 	a := &Agent{
-		Options: options, session: rand.Text(), tasks: map[types.TaskID]*task{}, checkouts: map[types.Repo]chan struct{}{},
-		endPoll: func() {}, untrimmed: make(chan struct{}, 1),
+		Options: options, session: rand.Text(), tasks: map[types.TaskID]*task{}, checkoutLocks: map[types.Repo]chan struct{}{},
+		interruptPoll: func() {}, cacheGrew: make(chan struct{}, 1),
 	}
-	if a.link, err = newLink(options); err != nil {
+	a.link, err = newLink(options)
+	if err != nil {
 		return nil, err
 	}
-	if a.dir, err = datadir.Open(ctx, options.Data); err != nil {
+	a.dir, err = datadir.Open(ctx, options.Data)
+	if err != nil {
 		return nil, err
 	}
 	if err := a.open(); err != nil {
@@ -125,7 +150,7 @@ func (a *Agent) open() (err error) {
 	}
 	a.id = &pb.WorkerId{Name: cmp.Or(string(a.Name), defaultName(key)), Key: fmt.Sprintf("%x", key)}
 	if a.Guest {
-		// Not the stored key: a container that is started again must not pass for the first.
+		// A guest does not use the stored key, so that a restarted container cannot pass for the first.
 		a.id.Key = a.Token + "." + rand.Text()
 	}
 	a.store = cas.New(a.path("blobs"))
@@ -142,15 +167,16 @@ func (a *Agent) open() (err error) {
 	return err
 }
 
-var unfitForName = regexp.MustCompile(`[^A-Za-z0-9.]+`)
+var illegalInName = regexp.MustCompile(`[^A-Za-z0-9.]+`)
 
-// defaultName differs between two workers on one host, and from the embedded one's.
+// defaultName adds a suffix to the host's name, which keeps the worker apart from others on the
+// same host, including the embedded one.
 func defaultName(key []byte) string {
-	host := strings.Trim(unfitForName.ReplaceAllString(string(worker.ThisMachine(1, nil).ID), "-"), ".-")
+	host := strings.Trim(illegalInName.ReplaceAllString(string(worker.ThisMachine(1, nil).ID), "-"), ".-")
 	return fmt.Sprintf("%.100s-%.2x", cmp.Or(host, "worker"), sha256.Sum256(key))
 }
 
-// Close lets go of the data folder. Run must have returned.
+// Close unlocks the data folder. Run must have returned.
 func (a *Agent) Close() error {
 	a.worker.Close()
 	a.server.Close()
@@ -162,5 +188,5 @@ func (a *Agent) Drain() {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	a.draining = true
-	a.endPoll()
+	a.interruptPoll()
 }

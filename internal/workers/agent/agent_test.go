@@ -35,7 +35,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// rig is a fleet on a port, and one worker.
+// rig is a fleet that listens on loopback, and one worker.
 type rig struct {
 	executortest.Subject
 	t       *testing.T
@@ -171,7 +171,7 @@ func TestPitfallAPollOutlastsTheRetryWindowAndIsCut(t *testing.T) {
 		return false
 	}))
 	release := filepath.Join(t.TempDir(), "go")
-	// The poll that is held from before brings it.
+	// The poll that was already open when the fault began brings the task.
 	id := r.trigger(fmt.Sprintf("until [ -e %s ]; do sleep 0.01; done", release), types.Digest{})
 	proctest.Eventually(t, "polls are cut", func() bool { return int(cuts.Load()) > 2*r.options.Retry.Attempts })
 	r.fault.Store(nil)

@@ -18,41 +18,43 @@ import (
 )
 
 const (
-	// logPause is how often a log is looked at.
-	logPause = 200 * time.Millisecond
-	// newsPause bounds the calls for a task that publishes values all the time.
-	newsPause = 10 * time.Millisecond
+	// logInterval is how often a running task's log is checked for more.
+	logInterval = 200 * time.Millisecond
+	// minUpdateInterval is the least time between two updates, for a task that publishes values all the time.
+	minUpdateInterval = 10 * time.Millisecond
 )
 
 // deliver sends a task's progress, log and end, until the service says that it is over.
 func (a *Agent) deliver(ctx context.Context, t *task) error {
 	var offset int64
-	var told worker.Progress
+	var sent worker.Progress
 	for outputsSent := false; ; {
-		// The end is looked at first: the log that is read after it is whole.
+		// Check for the end before reading the log, so that the log of an ended task is complete.
 		progress, ended := t.channel.Progress(), isClosed(t.ended)
 		if ended && t.failure != nil {
 			return t.failure
-		} else if ended {
+		}
+		if ended {
 			progress = t.end.Progress
 		}
 		data, err := a.readLog(t, offset)
 		if err != nil {
 			return err
 		}
-		hasNews := !progress.Created.Equal(told.Created) || !progress.Started.Equal(told.Started) || progress.Values.Version() != told.Values.Version()
+		hasProgress := !progress.Created.Equal(sent.Created) || !progress.Started.Equal(sent.Started) || progress.Values.Version() != sent.Values.Version()
 		last := ended && len(data) < workerproto.MaxData
 		if last && !outputsSent {
-			if outputsSent = true; !a.sendOutputs(ctx, t) {
+			outputsSent = true
+			if !a.sendOutputs(ctx, t) {
 				return ctx.Err()
 			}
 		}
-		if last || hasNews || len(data) > 0 {
-			answer, err := persist(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.UpdateTaskResponse, error) {
+		if last || hasProgress || len(data) > 0 {
+			answer, err := callUntilAnswered(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.UpdateTaskResponse, error) {
 				r := &pb.UpdateTaskRequest{
 					Worker: a.id, TaskId: string(t.id), CreatedAgo: workerproto.Ago(progress.Created), StartedAgo: workerproto.Ago(progress.Started), Offset: offset, Data: data,
 				}
-				if hasNews || last {
+				if hasProgress || last {
 					r.Values = workerproto.Values(progress.Values)
 				}
 				if last {
@@ -64,13 +66,15 @@ func (a *Agent) deliver(ctx context.Context, t *task) error {
 			if err != nil || answer.Over {
 				return err
 			}
-			if offset, told = answer.Offset, progress; answer.MustStop {
+			offset = answer.Offset
+			sent = progress
+			if answer.MustStop {
 				a.mutex.Lock()
 				t.stop(nil)
 				a.mutex.Unlock()
 			}
 		}
-		if !ended && len(data) < workerproto.MaxData && !t.awaitNews(ctx) {
+		if !ended && len(data) < workerproto.MaxData && !t.awaitProgress(ctx) {
 			return ctx.Err()
 		}
 	}
@@ -85,17 +89,18 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-func (t *task) awaitNews(ctx context.Context) bool {
-	wait := func(news <-chan struct{}, most time.Duration) {
+// awaitProgress waits until there may be something to send. It returns false if ctx has ended.
+func (t *task) awaitProgress(ctx context.Context) bool {
+	wait := func(progressed <-chan struct{}, limit time.Duration) {
 		select {
 		case <-t.ended:
-		case <-news:
-		case <-time.After(most):
+		case <-progressed:
+		case <-time.After(limit):
 		case <-ctx.Done():
 		}
 	}
-	wait(nil, newsPause)
-	wait(t.news, logPause)
+	wait(nil, minUpdateInterval)
+	wait(t.progressed, logInterval)
 	return ctx.Err() == nil
 }
 
@@ -110,12 +115,14 @@ func (a *Agent) readLog(t *task, offset int64) ([]byte, error) {
 	return workerproto.ReadPiece(file, offset)
 }
 
-// sendOutputs turns a success whose outputs cannot be sent into a mishap. It reports whether ctx has lasted.
+// sendOutputs uploads a task's outputs. If it cannot, a success becomes a mishap.
+// It returns false if ctx has ended.
 func (a *Agent) sendOutputs(ctx context.Context, t *task) bool {
 	result := &t.end.Result
-	err := transfer(func() error { return cas.NewRemote(a.store, blobs{a, t.id}).Send(t.wanted, result.Outputs) })
+	err := retryAborted(func() error { return cas.NewRemote(a.store, serviceBlobs{a, t.id}).Send(t.uploadCtx, result.Outputs) })
 	if err != nil && ctx.Err() == nil {
-		if result.Outputs = (types.Digest{}); t.wanted.Err() != nil {
+		result.Outputs = types.Digest{}
+		if t.uploadCtx.Err() != nil {
 			result.Status, result.Reason = types.TaskMishap, types.ReasonCanceled
 		} else if result.Status == types.TaskSuccess {
 			result.Status, result.Reason, result.Detail = types.TaskMishap, types.ReasonMachineFailed, fmt.Sprintf("send the outputs: %v", err)
@@ -124,11 +131,12 @@ func (a *Agent) sendOutputs(ctx context.Context, t *task) bool {
 	return ctx.Err() == nil
 }
 
-// transfer begins anew one that a restart of the service has spoiled.
-func transfer(move func() error) (err error) {
+// retryAborted begins a transfer anew if a restart of the service has lost its earlier pieces.
+func retryAborted(move func() error) (err error) {
 	const attempts = 5
 	for range attempts {
-		if err = move(); connect.CodeOf(err) != connect.CodeAborted {
+		err = move()
+		if connect.CodeOf(err) != connect.CodeAborted {
 			break
 		}
 	}

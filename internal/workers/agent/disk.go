@@ -12,21 +12,23 @@ import (
 	"github.com/scheduler/scheduler/internal/storage/retention"
 )
 
-const diskPause = 5 * time.Second
+const diskCheckInterval = 5 * time.Second
 
-// keepHouse bounds the cache and watches the disk, in a small share of the time.
-func (a *Agent) keepHouse(ctx context.Context) {
+// maintainDisk keeps the caches to their sizes and watches the free space, until ctx ends.
+func (a *Agent) maintainDisk(ctx context.Context) {
 	sweeps := time.NewTicker(retention.Defaults().Interval)
 	defer sweeps.Stop()
-	for signal(a.untrimmed); ; {
+	signal(a.cacheGrew)
+	for {
 		select {
 		case <-sweeps.C:
 			a.sweepCaches(ctx)
-		case <-a.untrimmed:
+		case <-a.cacheGrew:
 			began := time.Now()
 			a.trim(ctx, a.CacheBytes)
-			retry.Sleep(ctx, min(diskPause, 20*time.Since(began)))
-		case <-time.After(diskPause):
+			// Trimming walks the whole store, so the pause keeps it to a small share of the time.
+			retry.Sleep(ctx, min(diskCheckInterval, 20*time.Since(began)))
+		case <-time.After(diskCheckInterval):
 		case <-ctx.Done():
 			return
 		}
@@ -34,6 +36,7 @@ func (a *Agent) keepHouse(ctx context.Context) {
 	}
 }
 
+// sweepCaches deletes the named caches that are too old, or too much.
 func (a *Agent) sweepCaches(ctx context.Context) {
 	limit := retention.Limit{Age: retention.Defaults().Caches.Age, Size: a.NamedCacheBytes}
 	if _, err := retention.Sweep(ctx, limit, time.Now(), slices.Values(a.worker.Caches())); err != nil && ctx.Err() == nil {
@@ -41,7 +44,7 @@ func (a *Agent) sweepCaches(ctx context.Context) {
 	}
 }
 
-// trim spares what the tasks at hand have used.
+// trim shrinks the store to a size, but spares the files that the present tasks may have used.
 func (a *Agent) trim(ctx context.Context, limit int64) {
 	spareSince := time.Now()
 	a.mutex.Lock()
@@ -56,7 +59,8 @@ func (a *Agent) trim(ctx context.Context, limit int64) {
 	}
 }
 
-// checkDisk gives up the cache before it gives up working.
+// checkDisk empties the store if the disk is low. If that is not enough, the worker reports
+// trouble, and gets no tasks until there is room again.
 func (a *Agent) checkDisk(ctx context.Context) {
 	isLow := func() bool {
 		free, err := freeBytes(a.dir.Root())
@@ -64,7 +68,8 @@ func (a *Agent) checkDisk(ctx context.Context) {
 	}
 	var trouble string
 	if isLow() {
-		if a.trim(ctx, 0); isLow() {
+		a.trim(ctx, 0)
+		if isLow() {
 			trouble = fmt.Sprintf("its disk has less than %s free", humanize.IBytes(uint64(a.MinFreeBytes)))
 		}
 	}
@@ -72,10 +77,12 @@ func (a *Agent) checkDisk(ctx context.Context) {
 	defer a.mutex.Unlock()
 	if trouble == a.trouble {
 		return
-	} else if a.trouble = trouble; trouble == "" {
+	}
+	a.trouble = trouble
+	if trouble == "" {
 		a.Log.Info("the disk has room again")
 	} else {
 		a.Log.Warn("the worker takes no tasks: "+trouble, "data", a.dir.Root())
 	}
-	a.endPoll()
+	a.interruptPoll()
 }

@@ -18,27 +18,29 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// maxParts keeps the digests of one call well below the size of its data.
+// maxParts bounds the blobs or parts in one call, so that their digests add little to its size.
 const maxParts = 2000
 
+// fetch downloads those of a task's inputs that the store lacks.
 func (a *Agent) fetch(ctx context.Context, request *types.TaskRequest) error {
-	return cas.NewRemote(a.store, blobs{a, request.ID}).Fetch(ctx, request.Inputs)
+	return cas.NewRemote(a.store, serviceBlobs{a, request.ID}).Fetch(ctx, request.Inputs)
 }
 
-// blobs is the service's content store, as a task may use it.
-type blobs struct {
+// serviceBlobs is the service's content store. Each call names a task, since the service answers
+// only a worker that has one.
+type serviceBlobs struct {
 	*Agent
 	task types.TaskID
 }
 
 // MissingBlobs implements types.BlobStore.
-func (b blobs) MissingBlobs(ctx context.Context, all []types.Digest) (missing []types.Digest, _ error) {
+func (b serviceBlobs) MissingBlobs(ctx context.Context, all []types.Digest) (missing []types.Digest, _ error) {
 	for some := range slices.Chunk(all, maxParts) {
 		request := &pb.FindMissingBlobsRequest{Worker: b.id, TaskId: string(b.task)}
 		for _, d := range some {
 			request.Blobs = append(request.Blobs, workerproto.Digest(d))
 		}
-		answer, err := persist(ctx, b.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.FindMissingBlobsResponse, error) {
+		answer, err := callUntilAnswered(ctx, b.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.FindMissingBlobsResponse, error) {
 			return calls.FindMissingBlobs(ctx, request)
 		})
 		if err != nil {
@@ -51,17 +53,20 @@ func (b blobs) MissingBlobs(ctx context.Context, all []types.Digest) (missing []
 	return missing, nil
 }
 
-// inCalls cuts blobs into parts, as many as one call carries at a time.
-func inCalls(all []types.Digest, move func([]*pb.BlobPart) error) error {
+// inBatches cuts blobs into parts, and calls move with as many at a time as one call can carry.
+func inBatches(all []types.Digest, move func([]*pb.BlobPart) error) error {
 	var parts []*pb.BlobPart
 	room := int64(workerproto.MaxData)
 	for _, d := range all {
 		for offset := int64(0); offset < d.Size; {
 			part := &pb.BlobPart{Blob: workerproto.Digest(d), Offset: offset, Length: min(room, d.Size-offset)}
-			parts, offset, room = append(parts, part), offset+part.Length, room-part.Length
+			parts = append(parts, part)
+			offset += part.Length
+			room -= part.Length
 			if room > 0 && len(parts) < maxParts {
 				continue
-			} else if err := move(parts); err != nil {
+			}
+			if err := move(parts); err != nil {
 				return err
 			}
 			parts, room = nil, workerproto.MaxData
@@ -74,8 +79,8 @@ func inCalls(all []types.Digest, move func([]*pb.BlobPart) error) error {
 }
 
 // PutBlobs implements types.BlobStore.
-func (b blobs) PutBlobs(ctx context.Context, files map[types.Digest]string) error {
-	return inCalls(slices.Collect(maps.Keys(files)), func(parts []*pb.BlobPart) error {
+func (b serviceBlobs) PutBlobs(ctx context.Context, files map[types.Digest]string) error {
+	return inBatches(slices.Collect(maps.Keys(files)), func(parts []*pb.BlobPart) error {
 		for _, part := range parts {
 			file, err := os.Open(files[types.Digest{Hash: part.Blob.Hash, Size: part.Blob.Size}])
 			if err != nil {
@@ -87,7 +92,7 @@ func (b blobs) PutBlobs(ctx context.Context, files map[types.Digest]string) erro
 				return err
 			}
 		}
-		_, err := persist(ctx, b.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.WriteBlobsResponse, error) {
+		_, err := callUntilAnswered(ctx, b.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.WriteBlobsResponse, error) {
 			return calls.WriteBlobs(ctx, &pb.WriteBlobsRequest{Worker: b.id, TaskId: string(b.task), Parts: parts})
 		})
 		return err
@@ -95,9 +100,9 @@ func (b blobs) PutBlobs(ctx context.Context, files map[types.Digest]string) erro
 }
 
 // GetBlobs implements types.BlobStore.
-func (b blobs) GetBlobs(ctx context.Context, all []types.Digest, dir string) error {
-	return inCalls(all, func(parts []*pb.BlobPart) error {
-		answer, err := persist(ctx, b.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.ReadBlobsResponse, error) {
+func (b serviceBlobs) GetBlobs(ctx context.Context, all []types.Digest, dir string) error {
+	return inBatches(all, func(parts []*pb.BlobPart) error {
+		answer, err := callUntilAnswered(ctx, b.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.ReadBlobsResponse, error) {
 			return calls.ReadBlobs(ctx, &pb.ReadBlobsRequest{Worker: b.id, TaskId: string(b.task), Parts: parts})
 		})
 		if err == nil && len(answer.Data) != len(parts) {
@@ -119,22 +124,23 @@ func writeAt(path string, data []byte, offset int64) error {
 	return errors.Join(err, file.Close())
 }
 
+// checkout makes a task's git checkout from the worker's own mirror, which gets what it lacks from the service's.
 func (a *Agent) checkout(ctx context.Context, request *types.TaskRequest, dir string) error {
 	state := request.Checkout
 	a.mutex.Lock()
-	if a.checkouts[state.Repo] == nil {
-		a.checkouts[state.Repo] = make(chan struct{}, 1)
+	if a.checkoutLocks[state.Repo] == nil {
+		a.checkoutLocks[state.Repo] = make(chan struct{}, 1)
 	}
-	turn := a.checkouts[state.Repo]
+	lock := a.checkoutLocks[state.Repo]
 	a.mutex.Unlock()
 	select {
-	case turn <- struct{}{}:
-		defer func() { <-turn }()
+	case lock <- struct{}{}:
+		defer func() { <-lock }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	replica := repo.Replica{Dir: a.path("mirrors", fmt.Sprintf("%.8x", sha256.Sum256([]byte(state.Repo)))), Origin: state.Repo}
-	return transfer(func() error {
+	return retryAborted(func() error {
 		return replica.Checkout(ctx, state.Commit, dir, func(have []string, to io.Writer) (repo.Pack, error) {
 			return a.readPack(ctx, request.ID, have, to)
 		})
@@ -143,24 +149,26 @@ func (a *Agent) checkout(ctx context.Context, request *types.TaskRequest, dir st
 
 func (a *Agent) readPack(ctx context.Context, id types.TaskID, have []string, to io.Writer) (pack repo.Pack, err error) {
 	err = copyPieces(to, func(offset int64) ([]byte, error) {
-		answer, err := persist(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.ReadPackResponse, error) {
+		answer, err := callUntilAnswered(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.ReadPackResponse, error) {
 			return calls.ReadPack(ctx, &pb.ReadPackRequest{Worker: a.id, TaskId: string(id), Offset: offset, Have: have})
 		})
 		if offset == 0 {
-			pack, have = repo.Pack{Refs: answer.GetRefs(), Shallow: answer.GetShallow()}, nil
+			pack = repo.Pack{Refs: answer.GetRefs(), Shallow: answer.GetShallow()}
+			have = nil // Only the first read, which makes the pack, needs these.
 		}
 		return answer.GetData(), err
 	})
 	return pack, err
 }
 
-// copyPieces reads until a piece is empty.
+// copyPieces downloads a file piece by piece, until a piece is empty.
 func copyPieces(to io.Writer, read func(offset int64) ([]byte, error)) error {
 	for offset := int64(0); ; {
 		data, err := read(offset)
 		if err != nil || len(data) == 0 {
 			return err
-		} else if _, err := to.Write(data); err != nil {
+		}
+		if _, err := to.Write(data); err != nil {
 			return err
 		}
 		offset += int64(len(data))

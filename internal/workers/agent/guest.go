@@ -10,7 +10,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// The variables in which a pod's runner is told of its task.
+// The variables through which the Kubernetes executor tells a pod's runner where to get its task.
 const (
 	ServerVariable = "SCHEDULER_RUNNER_SERVER"
 	TokenVariable  = "SCHEDULER_RUNNER_TOKEN"
@@ -18,7 +18,8 @@ const (
 	NodeVariable   = "SCHEDULER_RUNNER_NODE"
 )
 
-// GuestOptions returns those of a runner, from its variables. It keeps all files, since its folder goes with it.
+// GuestOptions returns the options of a pod's runner, from its variables. The runner trims no
+// cache, since its folder goes with the pod.
 func GuestOptions(getenv func(string) string) (Options, error) {
 	if getenv(ServerVariable) == "" || getenv(TokenVariable) == "" {
 		return Options{}, errors.New(`this is for the pods of a Kubernetes pool, which set ` + TokenVariable + `; on a machine, use "scheduler worker"`)

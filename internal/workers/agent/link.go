@@ -18,22 +18,24 @@ import (
 	"github.com/scheduler/scheduler/internal/protocol/client"
 )
 
+// callTimeout is the deadline of one attempt.
 const callTimeout = 5 * time.Minute
 
 // defaultRetry sleeps min(10 s, 1.5^(n-1) s + up to 1.5 s).
 var defaultRetry = retry.Policy{First: time.Second, Max: 10 * time.Second, Attempts: 30}
 
-// link is how every call is made.
+// link is the worker's connection to the service. Calls go through it at one of three levels:
+// attempt tries once, call follows the retry policy, and callUntilAnswered does not give up.
 type link struct {
 	server *client.Workers
 	policy retry.Policy
 	log    *slog.Logger
-	// guest is set if the token ends with the task.
+	// guest is set if the token is a task's credential, which ends with the task.
 	guest bool
-	// calls is nil until the service has answered in one of the protocols.
+	// calls is the client, for gRPC or HTTP/1.1, that the service first answered. It is nil until then.
 	calls atomic.Pointer[pb.WorkerServiceClient]
-	// away is set from a failed call to the next answer, so that an outage is logged once.
-	away atomic.Bool
+	// unreachable is set from a failed call until the next answer, so that an outage is logged once.
+	unreachable atomic.Bool
 }
 
 func newLink(o Options) (*link, error) {
@@ -44,7 +46,7 @@ func newLink(o Options) (*link, error) {
 // proxyRefusal matches the HTTP statuses with which a proxy refuses a call, and is not merely busy.
 var proxyRefusal = regexp.MustCompile(`^\w+: (HTTP status )?(4(0[^8]|1\d|2[^9]|[3-9]\d))\b`)
 
-// refusedByProxy returns the status, or "".
+// refusedByProxy returns the HTTP status with which a proxy has refused a call, or "".
 func refusedByProxy(err error) string {
 	if match := proxyRefusal.FindStringSubmatch(fmt.Sprint(err)); match != nil && !connect.IsWireError(err) {
 		return match[2]
@@ -52,7 +54,7 @@ func refusedByProxy(err error) string {
 	return ""
 }
 
-// isUnavailable reports whether an error is UNAVAILABLE, or the doing of a network or a proxy that means the same.
+// isUnavailable reports whether an error is UNAVAILABLE, or a failure of the network or of a proxy that means the same.
 func isUnavailable(err error) bool {
 	if err == nil || retry.IsPermanent(err) {
 		return false
@@ -60,24 +62,26 @@ func isUnavailable(err error) bool {
 	return connect.CodeOf(err) == connect.CodeUnavailable || !connect.IsWireError(err) && refusedByProxy(err) == ""
 }
 
-// call makes a call under the retry policy.
+// call makes a call, and repeats it under the retry policy while the service is unavailable.
 func call[T any](ctx context.Context, l *link, send func(context.Context, pb.WorkerServiceClient) (T, error)) (answer T, err error) {
-	_ = l.policy.Do(ctx, func() error { // err has the last error
-		if answer, err = attempt(ctx, l, send); isUnavailable(err) {
+	_ = l.policy.Do(ctx, func() error { // The last attempt's error is in err.
+		answer, err = attempt(ctx, l, send)
+		if isUnavailable(err) {
 			return err
-		} else if l.away.Swap(false) {
+		}
+		if l.unreachable.Swap(false) {
 			l.log.Info("the service answers again")
 		}
 		return nil
 	}, func(err error, _ time.Duration) {
-		if !l.away.Swap(true) {
+		if !l.unreachable.Swap(true) {
 			l.log.Warn("the service does not answer; tasks run on, and their results are kept", "error", err)
 		}
 	})
 	return answer, err
 }
 
-// attempt speaks gRPC, unless only HTTP/1.1 gets through to the service.
+// attempt makes a call once. It uses gRPC, unless only HTTP/1.1 gets through to the service.
 func attempt[T any](ctx context.Context, l *link, send func(context.Context, pb.WorkerServiceClient) (T, error)) (answer T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -85,7 +89,8 @@ func attempt[T any](ctx context.Context, l *link, send func(context.Context, pb.
 		return send(ctx, *calls)
 	}
 	for _, calls := range []pb.WorkerServiceClient{l.server.GRPC, l.server.HTTP1} {
-		if answer, err = send(ctx, calls); err == nil || connect.IsWireError(err) {
+		answer, err = send(ctx, calls)
+		if err == nil || connect.IsWireError(err) {
 			l.calls.Store(&calls)
 			break
 		}
@@ -93,31 +98,36 @@ func attempt[T any](ctx context.Context, l *link, send func(context.Context, pb.
 	return answer, err
 }
 
-// persist is call, and goes on reconnecting past the policy's attempts. A refusal
-// of the worker itself may pass too, as when its token is replaced or a proxy is mended.
-func persist[T any](ctx context.Context, l *link, send func(context.Context, pb.WorkerServiceClient) (T, error)) (T, error) {
+// callUntilAnswered is like call, but starts over when the policy's attempts have run out. It also
+// outlasts a refusal of the worker itself, which passes when a token is replaced or a proxy is mended.
+func callUntilAnswered[T any](ctx context.Context, l *link, send func(context.Context, pb.WorkerServiceClient) (T, error)) (T, error) {
 	for {
 		answer, err := call(ctx, l, send)
-		passing := []connect.Code{
-			connect.CodeUnavailable, connect.CodeDeadlineExceeded, connect.CodeCanceled, connect.CodeResourceExhausted, connect.CodeUnauthenticated, connect.CodePermissionDenied,
-		}
-		const tooLarge = "413"
-		if err == nil || ctx.Err() != nil || refusedByProxy(err) == tooLarge || l.isDismissed(err) || connect.IsWireError(err) && !slices.Contains(passing, connect.CodeOf(err)) {
+		if err == nil || ctx.Err() != nil || l.isDismissed(err) || isRefusalOfRequest(err) {
 			return answer, err
 		}
-		if !l.rest(ctx, err) {
+		if !l.waitAfterFailure(ctx, err) {
 			return answer, errors.Join(err, ctx.Err())
 		}
 	}
 }
 
-// isDismissed reports whether a guest's task is over for the service.
+// isRefusalOfRequest reports whether an error is about the request itself, and so would be repeated.
+func isRefusalOfRequest(err error) bool {
+	const tooLarge = "413"
+	temporary := []connect.Code{
+		connect.CodeUnavailable, connect.CodeDeadlineExceeded, connect.CodeCanceled, connect.CodeResourceExhausted, connect.CodeUnauthenticated, connect.CodePermissionDenied,
+	}
+	return refusedByProxy(err) == tooLarge || connect.IsWireError(err) && !slices.Contains(temporary, connect.CodeOf(err))
+}
+
+// isDismissed reports whether an error shows that a guest's credential has ended, and with it its task.
 func (l *link) isDismissed(err error) bool {
 	return l.guest && connect.IsWireError(err) && connect.CodeOf(err) == connect.CodeUnauthenticated
 }
 
-// rest follows a call that has been given up.
-func (l *link) rest(ctx context.Context, err error) bool {
+// waitAfterFailure logs a call that has been given up, and sleeps. It returns false if ctx has ended.
+func (l *link) waitAfterFailure(ctx context.Context, err error) bool {
 	trouble := "the service refuses the worker"
 	if isUnavailable(err) || !connect.IsWireError(err) {
 		trouble = "cannot get through to the service"

@@ -21,60 +21,64 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// lastWords is how long a worker that exits tries to tell the service, once its processes are gone.
-const lastWords = 5 * time.Second
+// finalReportTimeout is how long an exiting worker tries to reach the service, once its tasks' processes are gone.
+const finalReportTimeout = 5 * time.Second
 
-// Run works until it has drained, the service ends it, or ctx does, which hands the
-// tasks back. It reports whether the program is then to be started anew.
+// Run works until the worker has drained, the service tells it to go, or ctx ends. The end of ctx
+// stops the tasks, which end as interrupted. Run reports whether the program is to be started anew.
 func (a *Agent) Run(ctx context.Context) (restart bool, err error) {
-	// Tasks outlive ctx, for as long as it takes to stop them and say so.
-	carrying, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	// taskCtx outlives ctx for as long as it takes to stop the tasks and report their ends.
+	taskCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	var housekeeping sync.WaitGroup
 	defer housekeeping.Wait()
 	defer abandon()
 	a.checkDisk(ctx)
-	a.recoverTasks(carrying)
-	housekeeping.Go(func() { a.keepHouse(carrying) })
-	restart, err = a.converse(ctx, carrying)
-	a.handBack()
-	timer := time.AfterFunc(lastWords, abandon)
+	a.recoverTasks(taskCtx)
+	housekeeping.Go(func() { a.maintainDisk(taskCtx) })
+	restart, err = a.pollUntilDone(ctx, taskCtx)
+	a.stopAllTasks()
+	timer := time.AfterFunc(finalReportTimeout, abandon)
 	defer timer.Stop()
-	if a.welcome == nil {
+	if a.handshake == nil {
+		// The worker has never joined, so there is nobody to report to.
 		abandon()
 	}
-	if a.carrying.Wait(); !restart {
-		_, _ = attempt(carrying, a.link, a.poll(true)) // else the service finds out by the silence
+	a.taskGoroutines.Wait()
+	if !restart {
+		_, _ = attempt(taskCtx, a.link, a.poll(true)) // If this fails, the service notices the silence.
 	}
 	return restart, err
 }
 
-func (a *Agent) converse(ctx, carrying context.Context) (restart bool, _ error) {
-	for mustShake := true; ; {
+// pollUntilDone shakes hands, and then polls and does what the answers say. Its results are Run's.
+func (a *Agent) pollUntilDone(ctx, taskCtx context.Context) (restart bool, _ error) {
+	for needsHandshake := true; ; {
 		polling, done := a.nextPoll(ctx)
 		if done {
 			return false, nil
 		}
 		var answer *pb.PollResponse
 		var err error
-		if mustShake {
+		if needsHandshake {
 			err = a.shakeHands(polling)
 		} else {
 			answer, err = call(polling, a.link, a.poll(false))
 		}
 		switch {
 		case err == nil:
-			mustShake = answer.GetAction() == string(workerproto.Handshake)
+			needsHandshake = answer.GetAction() == string(workerproto.Handshake)
 		case polling.Err() != nil:
+			// The call was interrupted on purpose, and nextPoll decides what follows.
 		case a.isDismissed(err):
 			return false, nil
-		case a.welcome == nil && a.isHopeless(err):
+		case a.handshake == nil && a.isFatalAtJoin(err):
 			return false, fmt.Errorf("cannot join: %w", a.server.InWords(err))
 		default:
-			a.rest(polling, err)
+			a.waitAfterFailure(polling, err)
 		}
 		switch action := workerproto.Action(answer.GetAction()); action {
 		case workerproto.Run:
-			a.obey(carrying, answer)
+			a.applyAnswer(taskCtx, answer)
 		case workerproto.Update:
 			if a.update(ctx) {
 				a.Log.Info("updated; the worker starts anew")
@@ -87,21 +91,23 @@ func (a *Agent) converse(ctx, carrying context.Context) (restart bool, _ error) 
 	}
 }
 
-// isHopeless reports whether a first handshake's error is one that only a person can mend.
-func (a *Agent) isHopeless(err error) bool {
+// isFatalAtJoin reports whether the worker should exit on an error of its first handshake, because
+// only a person can mend it. A name that is taken is worth waiting for.
+func (a *Agent) isFatalAtJoin(err error) bool {
 	return a.Guest || client.IsMisdirected(err) || !isUnavailable(err) && connect.CodeOf(err) != connect.CodeAlreadyExists
 }
 
-// nextPoll returns a context that ends when the worker has news which cannot wait, and whether it is time to leave.
+// nextPoll returns the context for the next call, which interruptPoll ends, and whether it is time to leave.
 func (a *Agent) nextPoll(ctx context.Context) (_ context.Context, done bool) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	a.endPoll()
+	a.interruptPoll()
 	done = ctx.Err() != nil || a.draining && len(a.tasks) == 0
-	ctx, a.endPoll = context.WithCancel(ctx)
+	ctx, a.interruptPoll = context.WithCancel(ctx)
 	return ctx, done
 }
 
+// state returns what the worker says of itself in each handshake and poll.
 func (a *Agent) state() *pb.WorkerState {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
@@ -112,41 +118,43 @@ func (a *Agent) state() *pb.WorkerState {
 	return state
 }
 
+// poll returns a function that polls once. Each attempt has a new number and the latest state,
+// so a retry never repeats an old list of tasks.
 func (a *Agent) poll(leaving bool) func(context.Context, pb.WorkerServiceClient) (*pb.PollResponse, error) {
 	return func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.PollResponse, error) {
 		// A poll that has vanished must be noticed before the service gives the worker up.
-		ctx, cancel := context.WithTimeout(ctx, max(time.Second, 2*a.welcome.GetHeartbeat().AsDuration()))
+		ctx, cancel := context.WithTimeout(ctx, max(time.Second, 2*a.handshake.GetHeartbeat().AsDuration()))
 		defer cancel()
 		a.sequence++
 		return calls.Poll(ctx, &pb.PollRequest{
-			Worker: a.id, Session: a.session, Sequence: a.sequence, ConfigVersion: a.welcome.GetConfigVersion(), State: a.state(), Leaving: leaving,
+			Worker: a.id, Session: a.session, Sequence: a.sequence, ConfigVersion: a.handshake.GetConfigVersion(), State: a.state(), Leaving: leaving,
 		})
 	}
 }
 
-// introduce returns all of a handshake that follows from the options.
-func (o Options) introduce() *pb.HandshakeRequest {
+// handshakeRequest returns the parts of a handshake that follow from the options.
+func (o Options) handshakeRequest() *pb.HandshakeRequest {
 	m := worker.ThisMachine(o.Slots, o.Dimensions)
 	request := &pb.HandshakeRequest{
 		Program: &pb.Program{Version: executable.Version(), Platform: executable.Platform()}, Pools: workerproto.Convert[string](o.Pools),
 		MemoryLimits: string(o.Memory.Kind),
-		// The first is the host's ID, and the service gives the worker's own.
+		// The first dimension is the host's "id". The service adds the worker's name in its place.
 		Dimensions: workerproto.Convert[string](m.Dimensions[1:]), Slots: m.Capacity.Slots, MilliCpu: m.Capacity.MilliCPU, MemoryBytes: m.Capacity.MemoryBytes,
 	}
 	if o.Program != nil {
-		digest, _ := o.Program.Digest() // without it, the worker counts as out of date
+		digest, _ := o.Program.Digest() // Without a digest, the worker counts as out of date.
 		request.Program.Digest = workerproto.Digest(digest)
 	}
 	return request
 }
 
 func (a *Agent) shakeHands(ctx context.Context) error {
-	request := a.introduce()
+	request := a.handshakeRequest()
 	request.Worker, request.Session = a.id, a.session
-	welcome, err := call(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.HandshakeResponse, error) {
+	handshake, err := call(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.HandshakeResponse, error) {
 		request.State = a.state()
 		answer, err := calls.Handshake(ctx, request)
-		if a.welcome == nil && client.IsMisdirected(err) {
+		if a.handshake == nil && client.IsMisdirected(err) {
 			return nil, retry.Permanent(err)
 		}
 		return answer, err
@@ -155,13 +163,14 @@ func (a *Agent) shakeHands(ctx context.Context) error {
 		return err
 	}
 	passEnv := map[types.Pool][]string{}
-	for _, p := range welcome.Pools {
+	for _, p := range handshake.Pools {
 		passEnv[types.Pool(p.Name)] = p.PassEnv
 	}
 	a.worker.SetEnvironment(passEnv, []string{client.TokenVariable, ServerVariable, TokenVariable, CAVariable, NodeVariable})
-	a.Log.Info("joined", "server", a.server.Server, "name", a.id.Name, "dimensions", workerproto.Convert[types.Dimension](welcome.Dimensions), "memory_limits", cmp.Or(a.Memory.Kind, "none"), "service_version", welcome.Service.GetVersion())
-	if a.welcome = welcome; welcome.Note != "" {
-		a.Log.Warn(welcome.Note)
+	a.Log.Info("joined", "server", a.server.Server, "name", a.id.Name, "dimensions", workerproto.Convert[types.Dimension](handshake.Dimensions), "memory_limits", cmp.Or(a.Memory.Kind, "none"), "service_version", handshake.Service.GetVersion())
+	a.handshake = handshake
+	if handshake.Note != "" {
+		a.Log.Warn(handshake.Note)
 	}
 	return nil
 }
@@ -173,20 +182,23 @@ func CheckHandshake(ctx context.Context, o Options) error {
 		return err
 	}
 	defer l.server.Close()
-	request := o.introduce()
-	request.Worker, request.Trial, l.policy.Attempts = &pb.WorkerId{Name: cmp.Or(string(o.Name), defaultName(nil))}, true, 3
+	request := o.handshakeRequest()
+	request.Worker = &pb.WorkerId{Name: cmp.Or(string(o.Name), defaultName(nil))}
+	request.Trial = true
+	l.policy.Attempts = 3
 	_, err = call(ctx, l, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.HandshakeResponse, error) {
 		return calls.Handshake(ctx, request)
 	})
 	return l.server.InWords(err)
 }
 
-func (a *Agent) obey(carrying context.Context, answer *pb.PollResponse) {
+// applyAnswer starts and stops tasks, and passes on commands. What the worker already has, it ignores.
+func (a *Agent) applyAnswer(taskCtx context.Context, answer *pb.PollResponse) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	for _, assignment := range answer.Run {
 		if id := types.TaskID(assignment.Id); a.tasks[id] == nil && workerproto.ValidID(id) {
-			a.accept(carrying, assignment)
+			a.accept(taskCtx, assignment)
 			a.draining = a.draining || a.Guest
 		}
 	}
@@ -202,15 +214,15 @@ func (a *Agent) obey(carrying context.Context, answer *pb.PollResponse) {
 	}
 }
 
-var errHandedBack = errors.New("its worker stopped before the task ended")
+var errWorkerStopped = errors.New("its worker stopped before the task ended")
 
-// handBack stops every task, and waits until their processes are gone.
-func (a *Agent) handBack() {
+// stopAllTasks stops every task, and waits until their processes are gone.
+func (a *Agent) stopAllTasks() {
 	a.mutex.Lock()
 	a.draining = true
 	tasks := slices.Collect(maps.Values(a.tasks))
 	for _, t := range tasks {
-		t.stop(errHandedBack)
+		t.stop(errWorkerStopped)
 	}
 	a.mutex.Unlock()
 	for _, t := range tasks {

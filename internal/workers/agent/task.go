@@ -15,43 +15,49 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// A task's folder is made before it can run, and deleted once the service has its end. It holds these.
+// These files are in a task's folder. The folder is made before the task can run, and deleted once
+// the service says that the task is over. A folder without an end is that of a task which died
+// with its worker.
 const logFile, endFile = "log", "end"
 
 type task struct {
-	id       types.TaskID
+	id types.TaskID
+	// accepted is when the task arrived. Cached files that were used since then are not trimmed.
 	accepted time.Time
 	channel  *worker.Channel
-	// news is told when the channel has some.
-	news   chan struct{}
+	// progressed is signaled when the channel has a new phase or value.
+	progressed chan struct{}
+	// cancel stops the task's run.
 	cancel context.CancelCauseFunc
-	// wanted ends when the service has no more use for the task's outputs.
-	wanted context.Context
-	unwant context.CancelFunc
-	// stopping is under the agent's mutex.
+	// uploadCtx ends when the service has no more use for the task's outputs.
+	uploadCtx    context.Context
+	cancelUpload context.CancelFunc
+	// stopping is set once the task has been told to stop. The agent's mutex guards it.
 	stopping bool
 
-	// ended is closed once its processes are gone. The rest is then set: either end, or the worker's own failure.
-	ended   chan struct{}
-	end     end
+	// ended is closed once the task's processes are gone, and either end or failure is set.
+	ended chan struct{}
+	end   end
+	// failure is the worker's own error, if that kept it from running the task.
 	failure error
 }
 
-// end is what the file holds. The JSON names here are part of the stored format.
+// end is the content of endFile. The JSON names here are part of the stored format.
 type end struct {
 	Result   types.TaskResult `json:"result"`
 	Progress worker.Progress  `json:"progress"`
 }
 
-// add needs the agent's mutex.
-func (a *Agent) add(carrying context.Context, id types.TaskID, accepted time.Time) *task {
-	t := &task{id: id, accepted: accepted, news: make(chan struct{}, 1), ended: make(chan struct{}), cancel: func(error) {}}
-	t.channel = worker.NewChannel(func() { signal(t.news) })
-	t.wanted, t.unwant = context.WithCancel(carrying)
+// addTask adds a task that is not running yet. The caller holds the agent's mutex.
+func (a *Agent) addTask(taskCtx context.Context, id types.TaskID, accepted time.Time) *task {
+	t := &task{id: id, accepted: accepted, progressed: make(chan struct{}, 1), ended: make(chan struct{}), cancel: func(error) {}}
+	t.channel = worker.NewChannel(func() { signal(t.progressed) })
+	t.uploadCtx, t.cancelUpload = context.WithCancel(taskCtx)
 	a.tasks[id] = t
 	return t
 }
 
+// signal sends without blocking, on a channel that has room for one signal.
 func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
@@ -59,40 +65,45 @@ func signal(c chan<- struct{}) {
 	}
 }
 
-// stop needs the agent's mutex. A cause of nil is the service's wish.
+// stop ends the task's run. The cause is nil if the service has asked for that, in which case it
+// does not want the outputs either. The caller holds the agent's mutex.
 func (t *task) stop(cause error) {
 	t.stopping = true
-	if t.cancel(cause); cause == nil {
-		t.unwant()
+	t.cancel(cause)
+	if cause == nil {
+		t.cancelUpload()
 	}
 }
 
 func (a *Agent) fileOf(t *task, name string) string { return a.path("tasks", string(t.id), name) }
 
-// accept needs the agent's mutex.
-func (a *Agent) accept(carrying context.Context, assignment *pb.Assignment) {
-	t := a.add(carrying, types.TaskID(assignment.Id), time.Now())
+// accept starts a task's two goroutines. The caller holds the agent's mutex.
+func (a *Agent) accept(taskCtx context.Context, assignment *pb.Assignment) {
+	t := a.addTask(taskCtx, types.TaskID(assignment.Id), time.Now())
 	var running context.Context
-	running, t.cancel = context.WithCancelCause(carrying)
-	a.carrying.Go(func() {
+	running, t.cancel = context.WithCancelCause(taskCtx)
+	a.taskGoroutines.Go(func() {
 		defer close(t.ended)
 		request, err := workerproto.Request(assignment)
 		if err == nil {
 			err = os.Mkdir(a.fileOf(t, ""), 0o700)
 		}
-		if t.failure = err; err == nil {
-			a.run(running, t, request)
+		if err != nil {
+			t.failure = err
+			return
 		}
+		a.run(running, t, request)
 	})
-	a.carrying.Go(func() { a.carry(carrying, t) })
+	a.taskGoroutines.Go(func() { a.deliverAndForget(taskCtx, t) })
 }
 
+// run runs a task, and stores its end.
 func (a *Agent) run(ctx context.Context, t *task, request *types.TaskRequest) {
 	log := a.Log.With("task", request.Name, "task_id", t.id)
 	log.Info("task started")
 	result := a.worker.Run(ctx, request, a.fileOf(t, logFile), t.channel)
-	if result.Reason == types.ReasonCanceled && errors.Is(context.Cause(ctx), errHandedBack) {
-		result.Reason, result.Detail = types.ReasonInterrupted, errHandedBack.Error()
+	if result.Reason == types.ReasonCanceled && errors.Is(context.Cause(ctx), errWorkerStopped) {
+		result.Reason, result.Detail = types.ReasonInterrupted, errWorkerStopped.Error()
 	}
 	result.Finished = time.Now()
 	t.end = end{result, t.channel.Progress()}
@@ -103,48 +114,52 @@ func (a *Agent) run(ctx context.Context, t *task, request *types.TaskRequest) {
 	}
 }
 
-// recoverTasks takes up those that an earlier worker did not see to the service.
-func (a *Agent) recoverTasks(carrying context.Context) {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
-	entries, _ := os.ReadDir(a.path("tasks")) // the service then finds them lost
+// recoverTasks delivers the tasks that an earlier worker left in the data folder.
+func (a *Agent) recoverTasks(taskCtx context.Context) {
+	entries, _ := os.ReadDir(a.path("tasks")) // If this fails, the first poll shows the service that they are lost.
 	for _, entry := range entries {
-		t := a.add(carrying, types.TaskID(entry.Name()), time.Unix(0, 0))
-		data, _ := os.ReadFile(a.fileOf(t, endFile)) // without it, the task has no end
+		// When the task arrived is unknown, so no cached file is trimmed until it is delivered.
+		a.mutex.Lock()
+		t := a.addTask(taskCtx, types.TaskID(entry.Name()), time.Unix(0, 0))
+		a.mutex.Unlock()
+		data, _ := os.ReadFile(a.fileOf(t, endFile)) // The file is missing if the task never ended.
 		if json.Unmarshal(data, &t.end) != nil || !t.end.Result.Status.Done() {
 			t.end = end{Result: types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonMachineLost, Detail: "its worker died, and has started again"}}
 		}
 		close(t.ended)
-		a.carrying.Go(func() { a.carry(carrying, t) })
+		a.taskGoroutines.Go(func() { a.deliverAndForget(taskCtx, t) })
 	}
 }
 
-// carry sees a task to the service, and then forgets it. If ctx ends first, it stays on disk.
-func (a *Agent) carry(ctx context.Context, t *task) {
+// deliverAndForget delivers a task, and then deletes it. If ctx ends first, the task stays on
+// disk for the worker's next start.
+func (a *Agent) deliverAndForget(ctx context.Context, t *task) {
 	err := a.deliver(ctx, t)
 	a.mutex.Lock()
 	t.stop(nil)
 	a.mutex.Unlock()
-	if <-t.ended; err != nil && ctx.Err() == nil && !a.isDismissed(err) {
+	<-t.ended
+	if err != nil && ctx.Err() == nil && !a.isDismissed(err) {
 		err = a.reportError(ctx, t.id, fmt.Errorf("the worker cannot keep the task: %w", err))
 	}
 	if err != nil && ctx.Err() != nil {
 		a.Log.Warn("the service does not have a task's end; it stays on disk for the worker's next start", "task_id", t.id)
 		return
 	}
-	_ = os.RemoveAll(a.fileOf(t, "")) // else the next start tells of it again, which is harmless
+	_ = os.RemoveAll(a.fileOf(t, "")) // If this fails, the next start reports the task again, which is harmless.
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	if delete(a.tasks, t.id); a.draining && len(a.tasks) == 0 {
-		a.endPoll()
+	delete(a.tasks, t.id)
+	if a.draining && len(a.tasks) == 0 {
+		a.interruptPoll()
 	}
-	signal(a.untrimmed)
+	signal(a.cacheGrew)
 }
 
-// reportError takes an empty ID for a failure that is no task's.
+// reportError tells the service of a failure of the worker itself. The ID is empty if no task is affected.
 func (a *Agent) reportError(ctx context.Context, id types.TaskID, failure error) error {
 	a.Log.Error("the worker has failed", "task_id", id, "error", failure)
-	_, err := persist(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.ReportErrorResponse, error) {
+	_, err := callUntilAnswered(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.ReportErrorResponse, error) {
 		return calls.ReportError(ctx, &pb.ReportErrorRequest{Worker: a.id, TaskId: string(id), Message: workerproto.Text(failure.Error())})
 	})
 	return err

@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// Restart becomes the program that is now at the path, with the same arguments. It returns only an error.
+// Restart replaces this process with the program at Path, with the same arguments. It returns only if that fails.
 func (s *Self) Restart() error { return syscall.Exec(s.Path, os.Args, os.Environ()) }
 
 // Replace puts another file in the program's place, in one step.

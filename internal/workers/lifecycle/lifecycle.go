@@ -1,4 +1,5 @@
 // Package lifecycle is the state machine of a task's process on the service's own workers.
+// It has the phases and how a process can end, and the values that a task publishes while it runs.
 package lifecycle
 
 import (
@@ -11,17 +12,18 @@ type Phase string
 
 // The phases, in order. A process goes through each, but may exit from any.
 const (
-	// Initializing is while its ID is claimed.
+	// Initializing lasts while the task's ID is being claimed.
 	Initializing Phase = "initializing"
-	// Queued is while it waits for a machine.
+	// Queued lasts while the task waits for a machine.
 	Queued Phase = "queued"
-	// Matched is from when it has a machine, which then fetches its inputs.
+	// Matched begins when the task has a machine, which then fetches its inputs.
 	Matched Phase = "matched"
-	// Created is once its folder is ready.
+	// Created begins when the task's folder is ready.
 	Created Phase = "created"
-	// Started is once its command runs.
+	// Started begins when the task's command runs.
 	Started Phase = "started"
-	Exited  Phase = "exited"
+	// Exited is the last phase. An Ending says how it came about.
+	Exited Phase = "exited"
 )
 
 func beforeExit() []Phase { return []Phase{Initializing, Queued, Matched, Created, Started} }
@@ -30,11 +32,11 @@ func beforeExit() []Phase { return []Phase{Initializing, Queued, Matched, Create
 type Ending string
 
 const (
-	// NeverScheduled means that its command is known not to have started.
+	// NeverScheduled means that the command is known not to have started.
 	NeverScheduled Ending = "never_scheduled"
-	// StatusLost means that nobody can tell what became of it.
+	// StatusLost means that nobody can tell what became of the process.
 	StatusLost Ending = "status_lost"
-	// ProcessEnded means that it started, and is known to be gone.
+	// ProcessEnded means that the process started, and is known to be gone.
 	ProcessEnded Ending = "process_ended"
 )
 
@@ -44,11 +46,12 @@ type Transition struct {
 	Time  time.Time `json:"time"`
 }
 
-// Process is the way that one has come. The zero value is in no phase yet.
+// Process is the history of one task's process. The zero value is in no phase yet.
 type Process struct {
-	// Transitions only grows, and its times never fall.
+	// Transitions is only appended to, and its times never decrease.
 	Transitions []Transition `json:"transitions,omitempty"`
-	Ending      Ending       `json:"ending,omitempty"`
+	// Ending is empty until the process has exited.
+	Ending Ending `json:"ending,omitempty"`
 }
 
 // Reached reports whether the process has been in a phase.
@@ -65,7 +68,7 @@ func (p *Process) TimeOf(phase Phase) time.Time {
 }
 
 // Enter moves on to a phase before the exit, through any that lie between, and
-// reports whether it did. News that is late or repeated changes nothing.
+// reports whether it did. A report that is late or repeated changes nothing.
 func (p *Process) Enter(phase Phase, at time.Time) (moved bool) {
 	phases := beforeExit()
 	for p.Ending == "" && len(p.Transitions) <= slices.Index(phases, phase) {
@@ -75,7 +78,8 @@ func (p *Process) Enter(phase Phase, at time.Time) (moved bool) {
 	return moved
 }
 
-// Exit ends the process, and reports whether it did: a second exit is ignored. lost is set if its status is.
+// Exit ends the process, and reports whether it did: a second exit is ignored.
+// Set lost if nobody can tell what became of the process.
 func (p *Process) Exit(lost bool, at time.Time) bool {
 	switch {
 	case p.Ending != "":
@@ -91,6 +95,7 @@ func (p *Process) Exit(lost bool, at time.Time) bool {
 	return true
 }
 
+// add moves a time that is too early forward, since the times come from two machines' clocks.
 func (p *Process) add(phase Phase, at time.Time) {
 	if n := len(p.Transitions); n > 0 && at.Before(p.Transitions[n-1].Time) {
 		at = p.Transitions[n-1].Time

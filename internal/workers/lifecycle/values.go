@@ -11,8 +11,11 @@ import (
 
 // Limits of what a task and its clients can tell each other.
 const (
-	MaxValues   = 100
+	// MaxValues bounds the keys under which a task publishes.
+	MaxValues = 100
+	// LongestText bounds a value or a command, in bytes.
 	LongestText = 4096
+	// MaxCommands bounds the commands that one task is sent.
 	MaxCommands = 1000
 )
 
@@ -26,10 +29,10 @@ type Value struct {
 	Version int64 `json:"version"`
 }
 
-// Values are in order of key. A slice of them is replaced, never changed.
+// Values are a task's values, in order of key. A slice of them is never changed, so it can be shared.
 type Values []Value
 
-// Version is that of the newest.
+// Version returns the version of the newest value, or zero.
 func (vs Values) Version() (version int64) {
 	for _, v := range vs {
 		version = max(version, v.Version)
@@ -37,7 +40,7 @@ func (vs Values) Version() (version int64) {
 	return version
 }
 
-// With returns the values with one more, unless they have a newer one under its key.
+// With returns the values with v added, unless they already have it or a newer value under its key.
 func (vs Values) With(v Value) (Values, error) {
 	at, found := slices.BinarySearchFunc(vs, v.Key, func(v Value, key string) int { return cmp.Compare(v.Key, key) })
 	switch {

@@ -25,20 +25,21 @@ import (
 )
 
 const (
-	// failureLife is how long a commit that could not be prepared is not tried again.
-	failureLife   = 10 * time.Minute
-	maxRemembered = 10_000
+	// failureRetryDelay is how long a commit that could not be prepared is not tried again.
+	failureRetryDelay = 10 * time.Minute
+	// maxCachedCommits bounds Source.commits, which is emptied when it is full.
+	maxCachedCommits = 10_000
 )
 
 // Command is a repository's prepare command.
 type Command struct {
 	// Script is run by sh, in the checkout.
 	Script string
-	// Timeout of zero is an hour.
+	// Timeout limits the command. Zero means an hour.
 	Timeout time.Duration
-	// PassEnv names the service's variables that it gets, beyond those that every task does.
+	// PassEnv names the service's variables that the command gets, beyond those that every task gets.
 	PassEnv []string
-	// ForTryRefs lets it run in the checkouts of strangers.
+	// ForTryRefs lets the command run on untrusted patches, which anyone may have written.
 	ForTryRefs bool
 }
 
@@ -52,27 +53,32 @@ type Source struct {
 	log     *slog.Logger
 	retries retry.Policy
 
+	// preparing has all tasks of a commit share one run of the command.
 	preparing singleflight.Group
-	turns     turns
+	// commandLock lets one command run at a time, since the commands share a cache.
+	commandLock commitLock
 
+	// mutex guards commits.
 	mutex   sync.Mutex
 	commits map[types.CommitID]*prepared
 }
 
-// prepared is a commit's workspace, or why there is none.
+// prepared is the tree that the command made for a commit, or the error that it failed with.
 type prepared struct {
 	tree types.Digest
 	err  error
 
+	// mutex guards selections, which holds the parts of tree that tasks have taken, by inputs.Key.
 	mutex      sync.Mutex
 	selections map[string]types.Digest
 }
 
-// Open ends what an earlier command left running in dir, which is for this repository alone.
+// Open returns a source that works in dir, which no other may use. It kills any processes that an
+// earlier command left running there.
 func Open(w *repowatch.Watcher, command Command, dir string, store *cas.Store, log *slog.Logger) (*Source, error) {
 	s := &Source{
 		Watcher: w, command: command, dir: dir, store: store, log: log.With("repo", w.Name), commits: map[types.CommitID]*prepared{},
-		// Such a command mostly downloads, and mostly fails for a moment only.
+		// A prepare command usually downloads something, so its failures tend to be brief.
 		retries: retry.Policy{First: 2 * time.Second, Max: 10 * time.Second, Attempts: 3},
 	}
 	var err error
@@ -88,29 +94,29 @@ func Open(w *repowatch.Watcher, command Command, dir string, store *cas.Store, l
 // Close ends the helper processes. No call of Inputs may be under way.
 func (s *Source) Close() { s.worker.Close() }
 
-// Caches lists the command's, for a sweep.
+// Caches lists the command's cache folders, for a sweep.
 func (s *Source) Caches() []retention.Item { return s.worker.Caches() }
 
-// Watch also learns which commits are newest, and so are to be prepared first.
+// Watch is the watcher's Watch. It also notes which commits are newest, and so are to be prepared first.
 func (s *Source) Watch(ctx context.Context, publish func(*repowatch.Snapshot)) {
 	s.Watcher.Watch(ctx, func(snapshot *repowatch.Snapshot) {
 		ages := map[types.CommitID]int{}
 		for i, c := range snapshot.Commits {
 			ages[c.ID] = len(snapshot.Commits) - i
 		}
-		s.turns.setAges(ages)
+		s.commandLock.setAges(ages)
 		publish(snapshot)
 	})
 }
 
-// ForgetInputs has each workspace checked before it is used again.
+// ForgetInputs has each prepared tree checked against the content store before it is used again.
 func (s *Source) ForgetInputs() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	clear(s.commits)
 }
 
-// Inputs stores the files that a task takes from a commit. One that takes none does not wait for the command.
+// Inputs stores the files that a task takes from a commit. A task that takes none does not wait for the command.
 func (s *Source) Inputs(ctx context.Context, state types.RepoState, wanted spec.Inputs) (types.Digest, error) {
 	if len(wanted.Paths) == 0 {
 		return wanted.Digest, nil
@@ -126,11 +132,13 @@ func (s *Source) Inputs(ctx context.Context, state types.RepoState, wanted spec.
 	p := found.(*prepared)
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
-	tree, known := p.selections[inputs.Key(wanted)]
-	if !known {
-		if tree, err = s.workspace(p.tree).Select(ctx, s.store, wanted); err == nil {
-			p.selections[inputs.Key(wanted)] = tree
-		}
+	key := inputs.Key(wanted)
+	if tree, known := p.selections[key]; known {
+		return tree, nil
+	}
+	tree, err := s.workspace(p.tree).Select(ctx, s.store, wanted)
+	if err == nil {
+		p.selections[key] = tree
 	}
 	return tree, err
 }
@@ -139,6 +147,7 @@ func (s *Source) workspace(tree types.Digest) inputs.Workspace {
 	return inputs.Workspace{Node: inputs.Stored(s.store, tree), CheckoutName: s.CheckoutName(), Prepared: true}
 }
 
+// workspaceOf returns a commit's prepared tree. It remembers a permanent failure for as long as that lasts.
 func (s *Source) workspaceOf(ctx context.Context, commit types.CommitID) (*prepared, error) {
 	s.mutex.Lock()
 	p := s.commits[commit]
@@ -149,12 +158,13 @@ func (s *Source) workspaceOf(ctx context.Context, commit types.CommitID) (*prepa
 		}
 	}
 	p = &prepared{selections: map[string]types.Digest{}}
-	if p.tree, p.err = s.findOrRun(ctx, commit); p.err != nil && !retry.IsPermanent(p.err) {
+	p.tree, p.err = s.findOrRun(ctx, commit)
+	if p.err != nil && !retry.IsPermanent(p.err) {
 		return nil, p.err
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if len(s.commits) >= maxRemembered {
+	if len(s.commits) >= maxCachedCommits {
 		clear(s.commits)
 	}
 	s.commits[commit] = p

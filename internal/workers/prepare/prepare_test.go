@@ -100,22 +100,22 @@ func TestAFailureIsSharedByTheCommitsTasks(t *testing.T) {
 
 func TestTheNewestCommitHasTheNextTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var queue turns
+		var queue commitLock
 		queue.setAges(map[types.CommitID]int{"old": 4, "middle": 3, "head": 2, "given up": 1})
-		assert.Equal(t, "the first turn", queue.take(t.Context(), "first"), nil)
+		assert.Equal(t, "the first turn", queue.lock(t.Context(), "first"), nil)
 		over, cancel := context.WithCancel(t.Context())
 		cancel()
-		assert.Equal(t, "giving up", queue.take(over, "given up") != nil, true)
+		assert.Equal(t, "giving up", queue.lock(over, "given up") != nil, true)
 		var order []types.CommitID
 		for _, commit := range []types.CommitID{"middle", "old", "forced", "head"} {
 			go func() {
-				assert.Equal(t, "a turn", queue.take(t.Context(), commit), nil)
+				assert.Equal(t, "a turn", queue.lock(t.Context(), commit), nil)
 				order = append(order, commit)
-				queue.pass()
+				queue.unlock()
 			}()
 		}
 		synctest.Wait()
-		queue.pass()
+		queue.unlock()
 		synctest.Wait()
 		assert.Equal(t, "order", order, []types.CommitID{"forced", "head", "middle", "old"})
 	})

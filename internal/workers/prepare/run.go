@@ -21,21 +21,22 @@ import (
 // script runs the command in the checkout. Inputs never hold git's own files, so those are not kept.
 const script = `(cd "./$1" && exec sh -c "$2") && find . -name .git -prune -exec rm -rf {} +`
 
-// findOrRun takes the tree that an earlier service noted, if the same command made it and it is still whole.
+// findOrRun returns a commit's prepared tree. The digest is kept in a file, so the command is not run
+// again, even after a restart, as long as it is the same and the content store has the whole tree.
 func (s *Source) findOrRun(ctx context.Context, commit types.CommitID) (types.Digest, error) {
 	request, err := s.request(ctx, commit)
 	if err != nil {
 		return types.Digest{}, err
 	}
 	log := filepath.Join(s.dir, "logs", string(commit)+".log")
-	note := filepath.Join(s.dir, "trees", fmt.Sprintf("%s-%.8x", commit, sha256.Sum256(fmt.Appendf(nil, "%q %q", request.Command, request.Outputs))))
-	if text, err := os.ReadFile(note); err == nil {
+	digestFile := filepath.Join(s.dir, "trees", fmt.Sprintf("%s-%.8x", commit, sha256.Sum256(fmt.Appendf(nil, "%q %q", request.Command, request.Outputs))))
+	if text, err := os.ReadFile(digestFile); err == nil {
 		if tree, err := types.ParseDigest(string(text)); err == nil && s.store.Complete(tree) {
-			_ = os.Chtimes(note, time.Time{}, time.Now()) // else it is swept a little early
+			_ = os.Chtimes(digestFile, time.Time{}, time.Now()) // If this fails, the file is swept a little early.
 			return tree, nil
 		}
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(log), 0o700), os.MkdirAll(filepath.Dir(note), 0o700)); err != nil {
+	if err := errors.Join(os.MkdirAll(filepath.Dir(log), 0o700), os.MkdirAll(filepath.Dir(digestFile), 0o700)); err != nil {
 		return types.Digest{}, err
 	}
 	var tree types.Digest
@@ -47,19 +48,21 @@ func (s *Source) findOrRun(ctx context.Context, commit types.CommitID) (types.Di
 	})
 	if ctx.Err() != nil {
 		return tree, ctx.Err()
-	} else if err != nil {
-		s.log.Error("cannot prepare a commit; its tasks fail for now", "commit", commit, "error", err, "retry_in", failureLife)
-		return tree, retry.PermanentFor(err, failureLife)
+	}
+	if err != nil {
+		s.log.Error("cannot prepare a commit; its tasks fail for now", "commit", commit, "error", err, "retry_in", failureRetryDelay)
+		return tree, retry.PermanentFor(err, failureRetryDelay)
 	}
 	if tree.IsEmpty() {
-		if tree, err = s.store.PutFolder(nil); err != nil {
+		tree, err = s.store.PutFolder(nil)
+		if err != nil {
 			return tree, err
 		}
 	}
-	return tree, os.WriteFile(note, []byte(tree.String()), 0o600)
+	return tree, os.WriteFile(digestFile, []byte(tree.String()), 0o600)
 }
 
-// request is the command as a task, whose outputs are all that the commit's tasks can select.
+// request returns the command as a task, whose outputs are all that the commit's tasks can select.
 func (s *Source) request(ctx context.Context, commit types.CommitID) (*types.TaskRequest, error) {
 	file, err := s.TasksAt(ctx, commit)
 	if file == nil {
@@ -79,9 +82,10 @@ func (s *Source) request(ctx context.Context, commit types.CommitID) (*types.Tas
 	}, nil
 }
 
-// outermost leaves out the places that lie in another, so that no file is read twice.
+// outermost leaves out the paths that lie inside another, so that no file is read twice.
 func outermost(places []string) (kept []string) {
-	if slices.Sort(places); slices.Contains(places, ".") {
+	slices.Sort(places)
+	if slices.Contains(places, ".") {
 		return []string{"."}
 	}
 	for _, place := range slices.Compact(places) {
@@ -93,10 +97,10 @@ func outermost(places []string) (kept []string) {
 }
 
 func (s *Source) run(ctx context.Context, request *types.TaskRequest, log string) (types.Digest, error) {
-	if err := s.turns.take(ctx, request.Checkout.Commit); err != nil {
+	if err := s.commandLock.lock(ctx, request.Checkout.Commit); err != nil {
 		return types.Digest{}, err
 	}
-	defer s.turns.pass()
+	defer s.commandLock.unlock()
 	if err := os.WriteFile(log, nil, 0o600); err != nil {
 		return types.Digest{}, err
 	}
@@ -112,15 +116,16 @@ func (s *Source) run(ctx context.Context, request *types.TaskRequest, log string
 	return types.Digest{}, fmt.Errorf("the prepare command failed (%s), and printed nothing", cause)
 }
 
+// lastLine returns the end of the last line of a file that is not blank.
 func lastLine(path string) []byte {
-	const longest = 200
+	const maxBytes = 200
 	file, err := os.Open(path)
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
-	_, _ = file.Seek(-longest, io.SeekEnd) // a shorter file is read from its start
-	end, _ := io.ReadAll(file)             // some is better than none
+	_, _ = file.Seek(-maxBytes, io.SeekEnd) // A shorter file is read from its start.
+	end, _ := io.ReadAll(file)              // After an error, what was read will do.
 	end = bytes.TrimSpace(end)
 	return end[bytes.LastIndexByte(end, '\n')+1:]
 }

@@ -9,57 +9,62 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// turns lets one command run at a time, since they share a cache, and the newest commit's first.
-type turns struct {
+// commitLock is a lock that goes to the waiter with the newest commit.
+type commitLock struct {
+	// mutex guards the other fields.
 	mutex sync.Mutex
-	taken bool
-	// waiting has at most one waiter for a commit. Its channel is closed when its turn has come.
+	held  bool
+	// waiting has at most one waiter for each commit. Its channel is closed when it has the lock.
 	waiting map[types.CommitID]chan struct{}
-	// ages is zero for a commit outside the window, which somebody has asked for.
+	// ages is 1 for the newest commit of the window, 2 for the next, and so on. A commit outside
+	// the window has 0 and comes first, since somebody must have asked for it.
 	ages map[types.CommitID]int
 }
 
-func (t *turns) setAges(ages map[types.CommitID]int) {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	t.ages = ages
+func (l *commitLock) setAges(ages map[types.CommitID]int) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.ages = ages
 }
 
-// take waits for a turn. Unless it fails, pass must follow.
-func (t *turns) take(ctx context.Context, commit types.CommitID) error {
+// lock waits for the lock. Unless it fails, unlock must follow.
+func (l *commitLock) lock(ctx context.Context, commit types.CommitID) error {
 	turn := make(chan struct{})
-	t.mutex.Lock()
-	if t.waiting == nil {
-		t.waiting = map[types.CommitID]chan struct{}{}
+	l.mutex.Lock()
+	if l.waiting == nil {
+		l.waiting = map[types.CommitID]chan struct{}{}
 	}
-	if t.waiting[commit] = turn; !t.taken {
-		t.next()
+	l.waiting[commit] = turn
+	if !l.held {
+		l.handOver()
 	}
-	t.mutex.Unlock()
+	l.mutex.Unlock()
 	select {
 	case <-turn:
 		return nil
 	case <-ctx.Done():
 	}
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	if t.waiting[commit] == nil { // its turn came meanwhile
-		t.next()
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.waiting[commit] == nil { // The lock was handed to this waiter meanwhile.
+		l.handOver()
 	}
-	delete(t.waiting, commit)
+	delete(l.waiting, commit)
 	return ctx.Err()
 }
 
-func (t *turns) pass() {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	t.next()
+func (l *commitLock) unlock() {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.handOver()
 }
 
-func (t *turns) next() {
-	if t.taken = len(t.waiting) > 0; t.taken {
-		newest := slices.MinFunc(slices.Collect(maps.Keys(t.waiting)), func(a, b types.CommitID) int { return t.ages[a] - t.ages[b] })
-		close(t.waiting[newest])
-		delete(t.waiting, newest)
+// handOver gives the lock to the next waiter, or frees it. The caller holds the mutex.
+func (l *commitLock) handOver() {
+	l.held = len(l.waiting) > 0
+	if l.held {
+		newest := slices.MinFunc(slices.Collect(maps.Keys(l.waiting)), func(a, b types.CommitID) int { return l.ages[a] - l.ages[b] })
+		close(l.waiting[newest])
+		delete(l.waiting, newest)
 	}
 }

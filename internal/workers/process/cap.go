@@ -8,29 +8,33 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// keptEnd is how much of the end of a log that is cut is kept too, since that mostly says why a command has failed.
-const keptEnd = 64 << 10
+// keptTailBytes is how much is kept of the end of a log that is cut. The end usually says why a command has failed.
+const keptTailBytes = 64 << 10
 
-// cappedWriter passes on so many bytes, and the end of the rest. It is safe for concurrent use.
+// cappedWriter passes on the first limit bytes and, when it is finished, the tail of the rest. It is safe for concurrent use.
 type cappedWriter struct {
 	to io.Writer
-	// limit of zero is none.
+	// limit is zero if there is none.
 	limit int64
 
 	mutex sync.Mutex
-	seen  int64
-	end   []byte
+	// seen counts all bytes that were written.
+	seen int64
+	// tail holds the latest bytes past the limit. It may grow to twice keptTailBytes, to save copying.
+	tail []byte
 }
 
 func (w *cappedWriter) Write(data []byte) (int, error) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	room := w.limit - w.seen
-	if w.seen += int64(len(data)); w.limit == 0 || w.seen <= w.limit {
+	w.seen += int64(len(data))
+	if w.limit == 0 || w.seen <= w.limit {
 		return w.to.Write(data)
 	}
-	if w.end = append(w.end, data[max(0, room):]...); len(w.end) > 2*keptEnd {
-		w.end = append(w.end[:0], w.end[len(w.end)-keptEnd:]...)
+	w.tail = append(w.tail, data[max(0, room):]...)
+	if len(w.tail) > 2*keptTailBytes {
+		w.tail = append(w.tail[:0], w.tail[len(w.tail)-keptTailBytes:]...)
 	}
 	if room < 0 {
 		return len(data), nil
@@ -39,12 +43,12 @@ func (w *cappedWriter) Write(data []byte) (int, error) {
 	return len(data), err
 }
 
-// finish follows the last write.
+// finish writes the tail. Call it after the last Write.
 func (w *cappedWriter) finish() error {
-	if len(w.end) == 0 {
+	if len(w.tail) == 0 {
 		return nil
 	}
-	end := w.end[max(0, len(w.end)-keptEnd):]
+	end := w.tail[max(0, len(w.tail)-keptTailBytes):]
 	_, err := fmt.Fprintf(w.to, "[scheduler: %d bytes are left out]\n%s", w.seen-w.limit-int64(len(end)), end)
 	return err
 }

@@ -12,45 +12,60 @@ import (
 
 const (
 	cgroupRoot = "/sys/fs/cgroup"
-	// ownLeaf is where this program moves under cgroup v2, in which a cgroup with limited children may hold no process.
-	ownLeaf = "scheduler-self"
+	// serviceLeaf is the child cgroup that this program moves to under cgroup v2, where a cgroup
+	// whose children have limits may hold no process itself.
+	serviceLeaf = "scheduler-self"
 	// taskPrefix and a supervisor's process ID name a command's cgroup.
 	taskPrefix = "scheduler-task-"
 )
 
-// FindMemory returns the best way to limit commands that this process has. It comes before any child is started.
+// FindMemory returns the best way to limit commands that this process has. Call it before
+// starting any child process.
 func FindMemory(useCgroups bool) Memory {
-	if m := ownCgroup(); useCgroups && m.Kind != "" {
-		if m.Kind == CgroupV2 {
-			m.Cgroup = makeRoom(m.Cgroup)
-		}
-		if probe := m.child(); m.Cgroup != "" && os.Mkdir(string(probe), 0o755) == nil {
-			usable := probe.limit(1<<30) == nil
-			if m.sweep(); os.Remove(string(probe)) == nil && usable {
-				return m
-			}
-		}
+	fallback := Memory{Kind: Watching}
+	m := ownCgroup()
+	if !useCgroups || m.Kind == "" {
+		return fallback
 	}
-	return Memory{Kind: Watching}
+	if m.Kind == CgroupV2 {
+		m.Cgroup = enableChildLimits(m.Cgroup)
+	}
+	if m.Cgroup == "" {
+		return fallback
+	}
+	// Only a trial shows whether this process may make, limit and remove a cgroup.
+	probe := m.commandCgroup()
+	if err := os.Mkdir(string(probe), 0o755); err != nil {
+		return fallback
+	}
+	limitErr := probe.limit(1 << 30)
+	m.sweep()
+	removeErr := os.Remove(string(probe))
+	if limitErr != nil || removeErr != nil {
+		return fallback
+	}
+	return m
 }
 
-// ContainerMemory is for a program that has a container to itself.
+// ContainerMemory returns the Memory for a program that has a container to itself, and relies on its limit.
 func ContainerMemory() Memory { return Memory{Kind: Container, Cgroup: ownCgroup().Cgroup} }
 
 // ownCgroup finds the cgroup that counts this process's memory. In a container, that may be mounted as the root.
 func ownCgroup() Memory {
-	data, _ := os.ReadFile("/proc/self/cgroup") // without it there is none
+	data, _ := os.ReadFile("/proc/self/cgroup") // Without this file, no cgroup is found.
 	var found Memory
 	for line := range strings.Lines(string(data)) {
 		parts := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		m, mount, mark := Memory{Kind: CgroupV2}, cgroupRoot, "cgroup.controllers"
+		m := Memory{Kind: CgroupV2}
+		mount, knownFile := cgroupRoot, "cgroup.controllers"
 		if len(parts) == 3 && slices.Contains(strings.Split(parts[1], ","), "memory") {
-			m.Kind, mount, mark = CgroupV1, cgroupRoot+"/memory", "memory.oom_control"
+			m.Kind = CgroupV1
+			mount, knownFile = cgroupRoot+"/memory", "memory.oom_control"
 		} else if len(parts) != 3 || parts[1] != "" {
 			continue
 		}
 		for _, m.Cgroup = range []string{mount, filepath.Join(mount, parts[2])} {
-			if _, err := os.Stat(filepath.Join(m.Cgroup, mark)); err == nil && (found.Kind != CgroupV1 || m.Kind == CgroupV1) {
+			if _, err := os.Stat(filepath.Join(m.Cgroup, knownFile)); err == nil && (found.Kind != CgroupV1 || m.Kind == CgroupV1) {
 				found = m
 			}
 		}
@@ -58,50 +73,53 @@ func ownCgroup() Memory {
 	return found
 }
 
-// makeRoom returns a v2 cgroup whose children can be limited, or "". It touches only one that this process has to itself.
-func makeRoom(dir string) string {
+// enableChildLimits prepares this process's v2 cgroup for children with memory limits, and returns
+// it, or "" if it cannot. It changes only a cgroup that this process has to itself.
+func enableChildLimits(dir string) string {
 	own, pid := cgroup(dir), strconv.Itoa(os.Getpid())
-	if filepath.Base(dir) == ownLeaf {
+	if filepath.Base(dir) == serviceLeaf {
 		return filepath.Dir(dir)
-	} else if own.read("cgroup.procs") != pid || !slices.Contains(strings.Fields(own.read("cgroup.controllers")), "memory") {
+	}
+	if own.read("cgroup.procs") != pid || !slices.Contains(strings.Fields(own.read("cgroup.controllers")), "memory") {
 		return ""
 	}
-	leaf := cgroup(filepath.Join(dir, ownLeaf))
+	leaf := cgroup(filepath.Join(dir, serviceLeaf))
 	if os.MkdirAll(string(leaf), 0o755) != nil || leaf.enter() != nil || own.write("cgroup.subtree_control", "+memory") != nil {
 		return ""
 	}
 	return dir
 }
 
-func (m Memory) child() cgroup {
+// commandCgroup returns the cgroup for the commands of the calling supervisor.
+func (m Memory) commandCgroup() cgroup {
 	return cgroup(filepath.Join(m.Cgroup, fmt.Sprint(taskPrefix, os.Getpid())))
 }
 
-// home is where a supervisor lives.
-func (m Memory) home() cgroup {
+// supervisorCgroup returns the cgroup that the supervisors themselves are in.
+func (m Memory) supervisorCgroup() cgroup {
 	if m.Kind == CgroupV2 {
-		return cgroup(filepath.Join(m.Cgroup, ownLeaf))
+		return cgroup(filepath.Join(m.Cgroup, serviceLeaf))
 	}
 	return cgroup(m.Cgroup)
 }
 
 // sweep removes the cgroups of supervisors that were killed.
 func (m Memory) sweep() {
-	entries, _ := os.ReadDir(m.Cgroup) // they do no harm
+	entries, _ := os.ReadDir(m.Cgroup) // Cgroups that are left over do no harm.
 	for _, entry := range entries {
 		if pid, isOurs := strings.CutPrefix(entry.Name(), taskPrefix); isOurs {
 			if _, gone := os.Stat("/proc/" + pid); gone != nil {
-				_ = os.Remove(filepath.Join(m.Cgroup, entry.Name())) // one that is in use stays
+				_ = os.Remove(filepath.Join(m.Cgroup, entry.Name())) // This fails, as it should, for a cgroup that is in use.
 			}
 		}
 	}
 }
 
-// cgroup is the folder of one, of either version.
+// cgroup is the folder of a cgroup, of either version.
 type cgroup string
 
 func (c cgroup) read(name string) string {
-	data, _ := os.ReadFile(filepath.Join(string(c), name)) // it is of the other version
+	data, _ := os.ReadFile(filepath.Join(string(c), name)) // The file may exist only in the other version.
 	return strings.TrimSpace(string(data))
 }
 
@@ -116,7 +134,7 @@ func (c cgroup) write(name, value string) error {
 
 func (c cgroup) enter() error { return c.write("cgroup.procs", strconv.Itoa(os.Getpid())) }
 
-// limit also keeps it from swapping, where swap is counted.
+// limit sets the cgroup's memory limit. Where swap is counted, it also keeps the cgroup from swapping.
 func (c cgroup) limit(bytes int64) error {
 	value := strconv.FormatInt(bytes, 10)
 	if c.write("memory.max", value) == nil {
@@ -124,7 +142,8 @@ func (c cgroup) limit(bytes int64) error {
 		return nil
 	}
 	err := c.write("memory.limit_in_bytes", value)
-	_, _ = c.write("memory.memsw.limit_in_bytes", value), c.write("memory.swappiness", "0")
+	_ = c.write("memory.memsw.limit_in_bytes", value)
+	_ = c.write("memory.swappiness", "0")
 	return err
 }
 
@@ -140,7 +159,7 @@ func (c cgroup) kills() int64 {
 func field(text, name string) int64 {
 	for line := range strings.Lines(text) {
 		if words := strings.Fields(line); len(words) > 1 && words[0] == name {
-			n, _ := strconv.ParseInt(words[1], 10, 64) // the kernel wrote it
+			n, _ := strconv.ParseInt(words[1], 10, 64) // The kernel writes only valid numbers.
 			return n
 		}
 	}

@@ -22,68 +22,75 @@ var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 type logFile struct {
 	file   *os.File
 	capped *cappedWriter
-	// errors is the same as output, unless it is searched.
-	output, errors *pipe
+	// stdout and stderr are the same pipe, which keeps their order, unless stderr has to be searched.
+	stdout, stderr *pipe
 	finder         *spec.OutOfMemoryFinder
 	opened         time.Time
 	// lastOutput is the time from opened to the latest output.
 	lastOutput atomic.Int64
-	draining   atomic.Bool
-	copying    sync.WaitGroup
-	// failed is closed when a write fails, with err.
+	// draining is set once the command's processes are gone.
+	draining atomic.Bool
+	// copying counts the goroutines that copy a pipe.
+	copying sync.WaitGroup
+	// failed is closed when a write has failed, and err is set.
 	failed  chan struct{}
 	failing sync.Once
 	err     error
 }
 
-type pipe struct{ input, end *os.File }
+type pipe struct{ reader, writer *os.File }
 
 func openLog(c *Command) (_ *logFile, err error) {
 	keys := c.OutOfMemoryKeys
-	l := &logFile{output: &pipe{}, finder: spec.NewOutOfMemoryFinder(keys), opened: time.Now(), failed: make(chan struct{})}
-	if l.errors = l.output; len(keys) > 0 {
-		l.errors = &pipe{}
+	l := &logFile{stdout: &pipe{}, finder: spec.NewOutOfMemoryFinder(keys), opened: time.Now(), failed: make(chan struct{})}
+	l.stderr = l.stdout
+	if len(keys) > 0 {
+		l.stderr = &pipe{}
 	}
 	l.file, err = os.OpenFile(c.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	l.capped = &cappedWriter{to: l.file, limit: c.MaxLogBytes}
 	for _, p := range l.pipes() {
 		if err == nil {
-			p.end, p.input, err = os.Pipe()
+			p.reader, p.writer, err = os.Pipe()
 		}
 	}
 	if err != nil {
-		_, _, _ = l.file.Close(), l.output.input.Close(), l.output.end.Close() // those that were opened
+		// Closing a file that was never opened does nothing.
+		_ = l.file.Close()
+		_ = l.stdout.writer.Close()
+		_ = l.stdout.reader.Close()
 	}
 	return l, err
 }
 
 func (l *logFile) pipes() []*pipe {
-	if l.errors == l.output {
-		return []*pipe{l.output}
+	if l.stderr == l.stdout {
+		return []*pipe{l.stdout}
 	}
-	return []*pipe{l.output, l.errors}
+	return []*pipe{l.stdout, l.stderr}
 }
 
-// copy begins once the command has the pipes' other ends.
+// copy starts copying the pipes to the file. Call it once the command has inherited their write ends.
 func (l *logFile) copy(secrets []string) {
 	for _, p := range l.pipes() {
-		_ = p.input.Close() // nothing was written to it here
+		_ = p.writer.Close() // This process has written nothing to it.
 		l.copying.Go(func() { l.copyPipe(p, secrets) })
 	}
 }
 
 func (l *logFile) copyPipe(p *pipe, secrets []string) {
-	masker, buffer := newMasker(l.capped, secrets), buffers.Get().(*[32 << 10]byte)
+	masker := newMasker(l.capped, secrets)
+	buffer := buffers.Get().(*[32 << 10]byte)
 	defer buffers.Put(buffer)
 	to := io.Writer(masker)
-	if p != l.output {
+	if p != l.stdout {
 		to = io.MultiWriter(l.finder, masker)
 	}
 	for {
 		if l.draining.Load() {
 			p.limitWait()
 		}
-		n, err := p.end.Read(buffer[:])
+		n, err := p.reader.Read(buffer[:])
 		if err != nil {
 			l.fail(masker.flush())
 			return
@@ -91,6 +98,7 @@ func (l *logFile) copyPipe(p *pipe, secrets []string) {
 		l.lastOutput.Store(int64(time.Since(l.opened)))
 		if _, err := to.Write(buffer[:n]); err != nil {
 			l.fail(err)
+			// Go on reading, so that the command does not block on a full pipe.
 			to = io.Discard
 		}
 	}
@@ -106,14 +114,14 @@ func (l *logFile) fail(err error) {
 }
 
 func (p *pipe) limitWait() {
-	_ = p.end.SetReadDeadline(time.Now().Add(drainWait)) // where pipes take none, every writer has been killed by now
+	_ = p.reader.SetReadDeadline(time.Now().Add(drainWait)) // Where pipes have no deadlines, no writer can be left.
 }
 
 func (l *logFile) silentFor() time.Duration {
 	return time.Since(l.opened) - time.Duration(l.lastOutput.Load())
 }
 
-// close copies what is left in the pipes, and does not wait for an outsider who holds one open.
+// close copies what is left in the pipes, but does not wait for an unrelated process that holds one open.
 func (l *logFile) close() (err error) {
 	l.draining.Store(true)
 	for _, p := range l.pipes() {
@@ -121,7 +129,7 @@ func (l *logFile) close() (err error) {
 	}
 	l.copying.Wait()
 	for _, p := range l.pipes() {
-		err = errors.Join(err, p.end.Close())
+		err = errors.Join(err, p.reader.Close())
 	}
 	return errors.Join(cmp.Or(l.err, l.capped.finish()), err, l.file.Close())
 }

@@ -2,10 +2,10 @@
 
 package process
 
-// FindMemory finds no way here.
+// FindMemory returns the zero Memory, since memory cannot be limited on this system.
 func FindMemory(bool) Memory { return Memory{} }
 
-// ContainerMemory finds no way here.
+// ContainerMemory returns the zero Memory, since memory cannot be limited on this system.
 func ContainerMemory() Memory { return Memory{} }
 
 type memoryLimit struct{}

@@ -6,6 +6,10 @@
 // fork escapes. It also outlives a kill -9 of the service just long enough to
 // end the command. On Windows a job object does the same. Elsewhere it can only
 // signal the command's process group.
+//
+// Supervisor, in this file, is the handle that the caller has. It exchanges gob messages with the
+// supervisor's process over that process's standard input and output. All of supervise.go, and what
+// it calls to keep the log and limit the memory, runs in the supervisor's process.
 package process
 
 import (
@@ -21,8 +25,9 @@ import (
 type Command struct {
 	// Argv[0] is looked up in the PATH of Env, and relative to Dir.
 	Argv []string
-	Env  []string
-	Dir  string
+	// Env is the whole environment, as NAME=value.
+	Env []string
+	Dir string
 	// Log is a file to which standard output and error are appended, as they come.
 	Log string
 	// MaxLogBytes, unless zero, is where the log is cut.
@@ -33,10 +38,11 @@ type Command struct {
 	Timeout, IOTimeout time.Duration
 	// Grace is the time between TERM and KILL.
 	Grace time.Duration
-	// MemoryBytes, unless zero, limits all of its processes together, in the way that Memory says.
+	// MemoryBytes, unless zero, limits all of the command's processes together, in the way that Memory says.
 	MemoryBytes int64
 	Memory      Memory
-	// OutOfMemoryKeys are looked for in its standard error, which may then be a little out of order with its output.
+	// OutOfMemoryKeys are texts to look for in the command's standard error. That then needs its own
+	// pipe, and may reach the log a little out of order with the standard output.
 	OutOfMemoryKeys []string
 	// OnStart, if set, is called once the process runs.
 	OnStart func()
@@ -49,16 +55,16 @@ type Memory struct {
 	Cgroup string
 }
 
-// MemoryKind names a way, for people.
+// MemoryKind names a way to limit memory. It is shown to people.
 type MemoryKind string
 
-// The ways to limit memory. The zero value is none.
+// The ways to limit memory. The zero value sets no limit.
 const (
 	CgroupV2 MemoryKind = "cgroup v2"
 	CgroupV1 MemoryKind = "cgroup v1"
-	// Watching adds up what the processes have, several times a second, and kills them if that is too much.
+	// Watching adds up the processes' memory, several times a second, and kills them if that is too much.
 	Watching MemoryKind = "watching"
-	// Container leaves the limit to the container that this program runs in, and only sees its kills.
+	// Container leaves the limit to the container that this program runs in, and only notices the kernel's kills.
 	Container MemoryKind = "container"
 )
 
@@ -67,9 +73,13 @@ type Ending int
 
 // The endings of a command.
 const (
+	// Exited means that the command ended by itself, or by a signal that we did not send.
 	Exited Ending = iota
+	// TimedOut means that the command ran for longer than its Timeout.
 	TimedOut
+	// Silent means that the command printed nothing for its IOTimeout.
 	Silent
+	// Stopped means that the caller stopped the command, or that a signal stopped the supervisor.
 	Stopped
 	// Broken means that the command could not be run, or its log not be kept, through no fault of its own.
 	Broken
@@ -83,9 +93,9 @@ type Exit struct {
 	Code int
 	// Detail explains a signal, a failure to start, or a Broken ending.
 	Detail string
-	// PeakMemoryBytes is that of all its processes together, as far as it was seen.
+	// PeakMemoryBytes is the peak of all the command's processes together, as far as it was seen.
 	PeakMemoryBytes int64
-	// OutOfMemory is the evidence that it ran out, if there is any.
+	// OutOfMemory is the evidence that the command ran out of memory, if there is any.
 	OutOfMemory string
 }
 
@@ -100,14 +110,18 @@ type report struct {
 
 // Supervisor runs one command at a time. Its process starts on first use.
 type Supervisor struct {
-	mark    string
+	// mark is the path with which the supervisor's processes are tagged, for KillStrays.
+	mark string
+	// process is nil until the first Run, and after Close.
 	process *exec.Cmd
+	// input is the process's standard input. Closing it makes the process exit.
 	input   io.Closer
 	orders  *gob.Encoder
-	exits   *gob.Decoder
+	reports *gob.Decoder
 }
 
-// NewSupervisor returns a supervisor whose processes KillStrays finds by mark, a path, or by its parent folder.
+// NewSupervisor returns a supervisor whose processes are tagged with mark, which is a path.
+// KillStrays finds them by that path, or by its parent folder.
 func NewSupervisor(mark string) *Supervisor { return &Supervisor{mark: mark} }
 
 // Run runs a command until it and all that it started are gone. The end of ctx
@@ -119,20 +133,21 @@ func (s *Supervisor) Run(ctx context.Context, c Command) (Exit, error) {
 		if err := s.start(); err != nil {
 			return Exit{}, fmt.Errorf("start a supervisor: %w", err)
 		}
-		_ = s.orders.Encode(order{&c}) // a failure shows in the answer
+		_ = s.orders.Encode(order{&c}) // A failure shows when the report is read.
 	}
 	sent := make(chan struct{})
 	stop := context.AfterFunc(ctx, func() {
 		defer close(sent)
-		_ = s.orders.Encode(order{}) // as above
+		_ = s.orders.Encode(order{}) // A failure shows when the report is read.
 	})
 	var last report
-	err := s.exits.Decode(&last)
+	err := s.reports.Decode(&last)
 	if err == nil && last.Started {
-		if last = (report{}); c.OnStart != nil {
+		last = report{}
+		if c.OnStart != nil {
 			c.OnStart()
 		}
-		err = s.exits.Decode(&last)
+		err = s.reports.Decode(&last)
 	}
 	if !stop() {
 		<-sent
@@ -152,9 +167,9 @@ func (s *Supervisor) start() error {
 	}
 	process := &exec.Cmd{
 		Path: self, Args: []string{supervisorName, s.mark}, Dir: "/",
-		// It mostly waits, and more threads would only wake each other.
+		// The supervisor mostly waits, and more threads would only wake each other.
 		Env:         []string{"GOMAXPROCS=1"},
-		SysProcAttr: apart(),
+		SysProcAttr: detached(),
 	}
 	input, err := process.StdinPipe()
 	if err != nil {
@@ -167,14 +182,19 @@ func (s *Supervisor) start() error {
 	if err := process.Start(); err != nil {
 		return err
 	}
-	s.process, s.input, s.orders, s.exits = process, input, gob.NewEncoder(input), gob.NewDecoder(output)
+	s.process = process
+	s.input = input
+	s.orders = gob.NewEncoder(input)
+	s.reports = gob.NewDecoder(output)
 	return nil
 }
 
 // Close ends the supervisor's process. It must not be called during Run.
 func (s *Supervisor) Close() {
 	if s.process != nil {
-		_, _ = s.input.Close(), s.process.Wait() // it may be dead already
+		// Both fail if the process is dead already.
+		_ = s.input.Close()
+		_ = s.process.Wait()
 		s.process = nil
 	}
 }

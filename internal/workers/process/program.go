@@ -9,6 +9,7 @@ import (
 	"syscall"
 )
 
+// findProgram is like exec.LookPath, but uses the command's PATH and folder, and not this process's.
 func findProgram(c *Command) (string, error) {
 	inDir := func(path string) string {
 		if filepath.IsAbs(path) {
@@ -23,7 +24,7 @@ func findProgram(c *Command) (string, error) {
 	for _, variable := range c.Env {
 		if folders, isPath := strings.CutPrefix(variable, "PATH="); isPath {
 			for _, folder := range filepath.SplitList(folders) {
-				if path, found := executable(inDir(filepath.Join(folder, name))); found {
+				if path, found := findExecutable(inDir(filepath.Join(folder, name))); found {
 					return path, nil
 				}
 			}

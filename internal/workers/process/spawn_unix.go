@@ -19,7 +19,8 @@ func spawn(c *Command, stdout, stderr *os.File) (*tree, error) {
 	return watchTree(pid), nil
 }
 
-// orderPipe is a supervisor's input. A read that blocks its thread would cost a handover to another for each command.
+// orderPipe returns a supervisor's standard input, made non-blocking so that Go's poller serves it.
+// A read that blocked its thread would cost a switch of threads for each command.
 func orderPipe() *os.File {
 	if syscall.SetNonblock(syscall.Stdin, true) != nil {
 		return os.Stdin
@@ -27,8 +28,8 @@ func orderPipe() *os.File {
 	return os.NewFile(uintptr(syscall.Stdin), "orders")
 }
 
-// apart keeps a supervisor from the signals that are meant for the service.
-func apart() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+// detached shields a supervisor from the signals that are meant for the service.
+func detached() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
 
 func forkExec(c *Command, stdout, stderr *os.File) (pid int, err error) {
 	null, err := os.Open(os.DevNull)
@@ -43,9 +44,11 @@ func forkExec(c *Command, stdout, stderr *os.File) (pid int, err error) {
 	attributes := &syscall.ProcAttr{
 		Dir: c.Dir, Env: c.Env, Files: []uintptr{null.Fd(), stdout.Fd(), stderr.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true},
 	}
-	// A program that was just written is busy while a child of the writer has yet to exec.
+	// A program that was just written is "busy" while a child of its writer, forked but not yet
+	// executed, still has the file open. That passes in a moment.
 	for range 50 {
-		if pid, err = syscall.ForkExec(program, c.Argv, attributes); !errors.Is(err, syscall.ETXTBSY) {
+		pid, err = syscall.ForkExec(program, c.Argv, attributes)
+		if !errors.Is(err, syscall.ETXTBSY) {
 			break
 		}
 		time.Sleep(10 * time.Millisecond)
@@ -64,11 +67,11 @@ func isText(path string) bool {
 	}
 	defer file.Close()
 	start := make([]byte, 256)
-	n, _ := file.Read(start) // an empty script is one too
+	n, _ := file.Read(start) // An empty file counts as text.
 	return !strings.Contains(string(start[:n]), "\x00")
 }
 
-func executable(path string) (string, bool) {
+func findExecutable(path string) (string, bool) {
 	info, err := os.Stat(path)
 	return path, err == nil && !info.IsDir() && info.Mode()&0o111 != 0
 }

@@ -12,9 +12,9 @@ import (
 const (
 	// supervisorName as argv[0] makes the program a supervisor.
 	supervisorName = "scheduler-supervisor"
-	// killPatience is how long KILL is repeated for processes that are stuck in the kernel, or not ours to kill.
-	killPatience = 30 * time.Second
-	// signalLag is how long after a command died of a shutdown's signal ours may still arrive.
+	// killTimeout is how long KILL is repeated for processes that are stuck in the kernel, or not ours to kill.
+	killTimeout = 30 * time.Second
+	// signalLag is how much later than the command the supervisor may get the TERM of a machine's shutdown.
 	signalLag = 100 * time.Millisecond
 )
 
@@ -32,10 +32,12 @@ type supervisor struct {
 	orders  chan order
 	signals chan os.Signal
 	reports *gob.Encoder
-	// retire is set once this process must take no more commands.
-	retire bool
+	// exiting is set once this process must take no more commands, because the service is gone or
+	// some process cannot be killed.
+	exiting bool
 }
 
+// supervise is the main function of a supervisor's process.
 func supervise(mark string) {
 	s := &supervisor{orders: make(chan order), signals: make(chan os.Signal, 1)}
 	// Caught signals, unlike ignored ones, are back to their defaults in the command.
@@ -53,12 +55,20 @@ func supervise(mark string) {
 		}
 	}()
 	s.reports = gob.NewEncoder(os.Stdout)
-	for !s.retire {
+	for !s.exiting {
 		select {
 		case <-s.signals:
 			return
 		case next, open := <-s.orders:
-			if !open || next.Command != nil && s.reports.Encode(report{Exit: s.run(next.Command)}) != nil {
+			if !open {
+				return
+			}
+			// An order to stop may arrive after its command has ended.
+			if next.Command == nil {
+				continue
+			}
+			exit := s.run(next.Command)
+			if err := s.reports.Encode(report{Exit: exit}); err != nil {
 				return
 			}
 		}
@@ -71,14 +81,14 @@ func (s *supervisor) run(c *Command) Exit {
 		return Exit{Ending: Broken, Detail: "open the log: " + err.Error()}
 	}
 	var t *tree
-	memory := limitMemory(c, func() { t, err = spawn(c, log.output.input, log.errors.input) })
+	memory := limitMemory(c, func() { t, err = spawn(c, log.stdout.writer, log.stderr.writer) })
 	log.copy(c.Secrets)
 	var exit Exit
 	if err != nil {
 		exit = exitOfSpawn(c, err)
 	} else {
-		_ = s.reports.Encode(report{Started: true}) // if the service is gone, the orders end too
-		exit = s.see(c, t, log)
+		_ = s.reports.Encode(report{Started: true}) // If the service is gone, await notices.
+		exit = s.follow(c, t, log)
 	}
 	memory.end(&exit)
 	if err := log.close(); err != nil {
@@ -88,11 +98,11 @@ func (s *supervisor) run(c *Command) Exit {
 	return exit
 }
 
-// see sees a started command through to the end of its last process.
-func (s *supervisor) see(c *Command, t *tree, log *logFile) Exit {
+// follow waits for a started command to end, and then until its last process is gone.
+func (s *supervisor) follow(c *Command, t *tree, log *logFile) Exit {
 	exit := Exit{Ending: s.await(c, t, log)}
 	if !s.end(t, c.Grace) {
-		s.retire = true
+		s.exiting = true
 		return Exit{Ending: Broken, Detail: "some of the task's processes cannot be killed"}
 	}
 	exit.Code, exit.Detail, exit.PeakMemoryBytes = t.exit.Code, t.exit.Detail, t.exit.PeakMemoryBytes
@@ -107,6 +117,7 @@ func (s *supervisor) see(c *Command, t *tree, log *logFile) Exit {
 	return exit
 }
 
+// await returns as soon as there is a reason for the command to end.
 func (s *supervisor) await(c *Command, t *tree, log *logFile) Ending {
 	var timeout, silence <-chan time.Time
 	if c.Timeout > 0 {
@@ -132,45 +143,48 @@ func (s *supervisor) await(c *Command, t *tree, log *logFile) Ending {
 		case <-s.signals:
 			return Stopped
 		case _, open := <-s.orders:
-			s.retire = !open
+			s.exiting = !open
 			return Stopped
 		}
 	}
 }
 
 // end sends TERM, then KILL, to all that is left of a tree, and reports whether it is gone.
-// With the service dead there is no grace: a new one may be about to reuse the folder.
+// If the service is dead there is no grace period, since a new service may be about to reuse the folder.
 func (s *supervisor) end(t *tree, grace time.Duration) bool {
-	if !s.retire && !t.isGone() {
-		t.ask()
+	if !s.exiting && !t.isGone() {
+		t.terminate()
 	}
-	for graceOver := time.After(grace); !s.retire && graceOver != nil; {
+	for graceOver := time.After(grace); !s.exiting && graceOver != nil; {
 		select {
 		case <-t.gone:
 			return true
 		case <-graceOver:
 			graceOver = nil
 		case _, open := <-s.orders:
-			s.retire = !open
+			s.exiting = !open
 		}
 	}
-	for giveUp := time.After(killPatience); ; {
+	for giveUp := time.After(killTimeout); ; {
 		t.kill()
 		select {
 		case <-t.gone:
 			return true
 		case <-giveUp:
 			return false
-		case <-time.After(10 * time.Millisecond): // for those that were forked meanwhile
+		case <-time.After(10 * time.Millisecond): // Kill again, for processes that were forked meanwhile.
 		}
 	}
 }
 
 // tree is a command's process and all below it.
 type tree struct {
-	// exited is closed once the leader has ended, with exit; gone once all have.
-	exited, gone chan struct{}
-	exit         Exit
+	// exited is closed once the command's own process, the leader, has ended and exit is set.
+	exited chan struct{}
+	exit   Exit
+	// gone is closed once all of the processes have ended.
+	gone chan struct{}
+	// handle is how the system at hand refers to the processes.
 	handle
 }
 

@@ -11,10 +11,10 @@ func ownProgram() (string, error) { return os.Executable() }
 
 func claimDescendants(string) {}
 
-// sweepGroup kills what the leader left in its process group, since those are not ours to wait for.
-func sweepGroup(leader int) { _ = syscall.Kill(-leader, syscall.SIGKILL) }
+// killGroup kills what the leader left in its process group, since those are not ours to wait for.
+func killGroup(leader int) { _ = syscall.Kill(-leader, syscall.SIGKILL) }
 
 func (t *tree) signal(signal syscall.Signal) { _ = syscall.Kill(-t.leader, signal) }
 
-// KillStrays finds nothing here. A supervisor still ends its command when the service dies.
+// KillStrays finds nothing on this system. A supervisor still ends its command when the service dies.
 func KillStrays(string) int { return 0 }

@@ -11,7 +11,8 @@ import (
 
 type handle struct{ leader int }
 
-func (t *tree) ask() {
+// terminate asks the processes to end, and wakes any that are stopped so that they can.
+func (t *tree) terminate() {
 	t.signal(syscall.SIGTERM)
 	t.signal(syscall.SIGCONT)
 }
@@ -29,10 +30,12 @@ func exitOf(status syscall.WaitStatus, usage *syscall.Rusage) Exit {
 	return exit
 }
 
+// watchTree reaps the supervisor's children until none is left, and closes the tree's channels.
 func watchTree(leader int) *tree {
 	t := &tree{handle: handle{leader}, exited: make(chan struct{}), gone: make(chan struct{})}
 	go func() {
-		// After the leader, a look that does not block tells at once whether anything is left.
+		// Once the leader has ended, Wait4 does not block until it finds a process still running.
+		// So if nothing is left, gone is closed before exited, and no signal has to be sent.
 		for options, awaited := 0, leader; ; {
 			var status syscall.WaitStatus
 			var usage syscall.Rusage
@@ -40,15 +43,17 @@ func watchTree(leader int) *tree {
 			switch {
 			case errors.Is(err, syscall.EINTR):
 			case err == nil && pid > 0 && pid == awaited:
-				t.exit, options, awaited = exitOf(status, &usage), syscall.WNOHANG, 0 // its ID may be used again
-			case err != nil:
-				sweepGroup(leader)
+				t.exit = exitOf(status, &usage)
+				options = syscall.WNOHANG
+				awaited = 0 // The leader's ID may be given to another process.
+			case err != nil: // No child is left.
+				killGroup(leader)
 				close(t.gone)
 				if options != 0 {
 					close(t.exited)
 				}
 				return
-			case pid == 0:
+			case pid == 0: // Some child is still running.
 				options = 0
 				close(t.exited)
 			}

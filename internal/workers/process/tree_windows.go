@@ -13,7 +13,8 @@ import (
 
 // handle is a job object. When the supervisor dies it is closed, which kills its processes.
 type handle struct {
-	job     windows.Handle
+	job windows.Handle
+	// closing keeps kill from using the job while await closes it.
 	closing sync.Mutex
 }
 
@@ -24,12 +25,12 @@ func claimDescendants(string) {}
 // KillStrays has nothing to find: no process outlives its job object.
 func KillStrays(string) int { return 0 }
 
-// apart keeps a supervisor from the console's Ctrl+C.
-func apart() *syscall.SysProcAttr {
+// detached shields a supervisor from the console's Ctrl+C.
+func detached() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
 }
 
-func executable(path string) (string, bool) {
+func findExecutable(path string) (string, bool) {
 	found, err := exec.LookPath(path)
 	return found, err == nil
 }
@@ -49,9 +50,13 @@ func spawn(c *Command, stdout, stderr *os.File) (*tree, error) {
 		Path: program, Args: c.Argv, Dir: c.Dir, Env: c.Env, Stdout: stdout, Stderr: stderr,
 		SysProcAttr: &syscall.SysProcAttr{CreationFlags: windows.CREATE_SUSPENDED},
 	}
-	if err = cmd.Start(); err == nil {
-		if err = t.adopt(cmd.Process.Pid); err != nil {
-			_, _ = cmd.Process.Kill(), cmd.Wait() // err says what matters
+	err = cmd.Start()
+	if err == nil {
+		err = t.adopt(cmd.Process.Pid)
+		if err != nil {
+			// The error of adopt is the one to report.
+			_ = cmd.Process.Kill()
+			_ = cmd.Wait()
 		}
 	}
 	if err != nil {
@@ -61,6 +66,7 @@ func spawn(c *Command, stdout, stderr *os.File) (*tree, error) {
 	return t, nil
 }
 
+// adopt puts a suspended process in the job, and resumes it.
 func (t *tree) adopt(pid int) error {
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
@@ -71,7 +77,7 @@ func (t *tree) adopt(pid int) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = windows.CloseHandle(process) }() // it was only borrowed
+	defer func() { _ = windows.CloseHandle(process) }() // The job keeps the process without this handle.
 	if err := windows.AssignProcessToJobObject(t.job, process); err != nil {
 		return err
 	}
@@ -81,27 +87,28 @@ func (t *tree) adopt(pid int) error {
 	return nil
 }
 
-// await kills what the leader leaves behind at once: Windows has no way to ask a process to end.
+// await waits for the leader, and then at once kills what it has left behind, since Windows has no way to ask a process to end.
 func (t *tree) await(cmd *exec.Cmd) {
-	_ = cmd.Wait() // the exit code tells
+	_ = cmd.Wait() // The exit code says all that matters.
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
-	_ = windows.QueryInformationJobObject(t.job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)), nil) // else the peak is unknown
+	_ = windows.QueryInformationJobObject(t.job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)), nil) // If this fails, the peak is unknown.
 	t.exit = Exit{Code: cmd.ProcessState.ExitCode(), PeakMemoryBytes: int64(limits.PeakJobMemoryUsed)}
 	t.kill()
 	t.closing.Lock()
-	_, t.job = windows.CloseHandle(t.job), 0 // it is not used again
+	_ = windows.CloseHandle(t.job) // The job is not used again.
+	t.job = 0
 	t.closing.Unlock()
 	close(t.gone)
 	close(t.exited)
 }
 
-func (t *tree) ask() { t.kill() }
+func (t *tree) terminate() { t.kill() }
 
 func (t *tree) kill() {
 	t.closing.Lock()
 	defer t.closing.Unlock()
 	if t.job != 0 {
-		_ = windows.TerminateJobObject(t.job, 128+9) // they may just have ended
+		_ = windows.TerminateJobObject(t.job, 128+9) // The processes may have just ended.
 	}
 }
 

@@ -52,7 +52,7 @@ func (r *run) mountCache(cache types.Cache, dir string) error {
 
 // Caches lists the folders of the named caches, for a sweep. Each counts as used when its last task ended.
 func (w *Worker) Caches() (all []retention.Item) {
-	dirs, _ := fs.Glob(os.DirFS(w.Dir), "caches/*/*") // the pattern is sound
+	dirs, _ := fs.Glob(os.DirFS(w.Dir), "caches/*/*") // Glob fails only for a malformed pattern.
 	for _, dir := range dirs {
 		dir = filepath.Join(w.Dir, dir)
 		info, err := os.Lstat(dir)
@@ -60,7 +60,8 @@ func (w *Worker) Caches() (all []retention.Item) {
 			continue
 		}
 		item := retention.Item{Used: info.ModTime(), Bytes: retention.FolderBytes(dir), Remove: func() (bool, error) { return w.removeCache(dir, info.ModTime()) }}
-		if w.mutex.Lock(); w.lent[dir] {
+		w.mutex.Lock()
+		if w.lent[dir] {
 			item.Used = time.Now()
 		}
 		w.mutex.Unlock()
@@ -69,25 +70,27 @@ func (w *Worker) Caches() (all []retention.Item) {
 	return all
 }
 
-// removeCache first moves it to where the next Open would clear it, so that no task ever gets half a cache.
+// removeCache deletes a cache folder, unless a task has used it since it was listed. It first renames
+// the folder, under the mutex, so that no task can get a half-deleted cache. If the deletion is cut
+// short, the next Open completes it.
 func (w *Worker) removeCache(dir string, lastUsed time.Time) (removed bool, err error) {
 	trash := filepath.Join(w.slotsDir(), "cache.old")
 	if err := errors.Join(removeAll(trash), os.MkdirAll(w.slotsDir(), 0o755)); err != nil {
 		return false, err
 	}
 	w.mutex.Lock()
-	if now, gone := os.Lstat(dir); gone == nil && !w.lent[dir] && now.ModTime().Equal(lastUsed) {
+	if info, statErr := os.Lstat(dir); statErr == nil && !w.lent[dir] && info.ModTime().Equal(lastUsed) {
 		err = os.Rename(dir, trash)
 		removed = err == nil
 	}
 	if !w.lendsAnyOf(filepath.Dir(dir)) {
-		_ = os.Remove(filepath.Dir(dir)) // unless it has other copies
+		_ = os.Remove(filepath.Dir(dir)) // This fails, as it should, if the cache has other copies.
 	}
 	w.mutex.Unlock()
 	return removed, errors.Join(err, removeAll(trash))
 }
 
-// lendsAnyOf needs the mutex.
+// lendsAnyOf reports whether a task is using any copy of a cache. The caller holds the mutex.
 func (w *Worker) lendsAnyOf(named string) bool {
 	for dir := range w.lent {
 		if filepath.Dir(dir) == named {

@@ -11,38 +11,42 @@ import (
 // Channel is what passes between a task and the service while it runs: its
 // phases and the values that it publishes, and the commands that it is sent.
 type Channel struct {
-	// changed is called, without the lock, when the phases or the values have.
+	// changed is called, without the lock, when the phases or the values have changed.
 	changed func()
 
-	mutex            sync.Mutex
+	mutex sync.Mutex
+	// created and started are when those phases began, or zero.
 	created, started time.Time
 	values           lifecycle.Values
 	commands         []string
-	// read counts the commands that the task has taken, and arrived is closed when there are more.
-	read    int
+	// read counts the commands that the task has taken.
+	read int
+	// arrived is closed, and replaced, when more commands arrive.
 	arrived chan struct{}
 }
 
-// Progress is what a channel has to tell. A time is zero until its phase has begun. A remote worker stores it.
+// Progress is a task's phases and values so far. A time is zero until its phase has begun.
+// The JSON names are part of a remote worker's stored format.
 type Progress struct {
 	Created time.Time        `json:"created,omitzero"`
 	Started time.Time        `json:"started,omitzero"`
 	Values  lifecycle.Values `json:"values,omitempty"`
 }
 
-// NewChannel returns a channel for one run.
+// NewChannel returns a channel for one run. It calls changed whenever Progress may have changed.
 func NewChannel(changed func()) *Channel {
 	return &Channel{changed: changed, arrived: make(chan struct{})}
 }
 
-// Progress returns how things stand.
+// Progress returns the task's phases and values so far.
 func (c *Channel) Progress() Progress {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	return Progress{c.created, c.started, c.values}
 }
 
-// Deliver adds the commands that it does not have yet, of those that follow the first so many. It returns how many it has.
+// Deliver offers the task's commands from index first on, and returns how many the channel has in all.
+// It skips those that it has, so a repeat is harmless. It takes none if that would leave a gap.
 func (c *Channel) Deliver(first int, commands ...string) int {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
@@ -54,6 +58,7 @@ func (c *Channel) Deliver(first int, commands ...string) int {
 	return len(c.commands)
 }
 
+// enter notes the start of the phase Created or Started. The channel may be nil.
 func (c *Channel) enter(phase lifecycle.Phase) {
 	if c == nil {
 		return

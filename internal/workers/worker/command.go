@@ -20,9 +20,10 @@ const (
 	suffixPlaceholder = "${EXECUTABLE_SUFFIX}"
 )
 
+// alwaysPassed names the worker's variables that every task gets.
 var alwaysPassed = []string{"PATH", "HOME", "LANG", "LANGUAGE", "LC_*", "TZ"}
 
-// On Windows few programs start without these.
+// passedOnWindows names more of them, without which few Windows programs start.
 var passedOnWindows = []string{"SYSTEMROOT", "SYSTEMDRIVE", "COMSPEC", "PATHEXT", "TEMP", "TMP", "USERPROFILE", "APPDATA", "LOCALAPPDATA"}
 
 // SetEnvironment replaces PassEnv for the tasks to come. The withheld variables are never passed on, whatever matches them.
@@ -34,14 +35,16 @@ func (w *Worker) SetEnvironment(passEnv map[types.Pool][]string, withheld []stri
 
 func (r *run) command() process.Command {
 	c := process.Command{Dir: r.slot.taskDir(), Timeout: r.request.Timeout, IOTimeout: r.request.IOTimeout, Grace: r.Grace}
-	c.MaxLogBytes = cmp.Or(r.request.MaxLogBytes, defaultMaxLog)
-	c.MemoryBytes, c.Memory, c.OutOfMemoryKeys = r.request.Resources.MemoryBytes, r.Memory, r.request.OutOfMemoryKeys
+	c.MaxLogBytes = cmp.Or(r.request.MaxLogBytes, defaultMaxLogBytes)
+	c.MemoryBytes = r.request.Resources.MemoryBytes
+	c.Memory = r.Memory
+	c.OutOfMemoryKeys = r.request.OutOfMemoryKeys
 	for _, arg := range slices.Concat(r.request.Command, r.request.ExtraArgs) {
 		c.Argv = append(c.Argv, r.expand(arg))
 	}
 	env := r.environment()
 	maps.Copy(env, r.request.Secrets)
-	r.connect(env)
+	r.connectToRelay(env)
 	c.Secrets = slices.Collect(maps.Values(r.request.Secrets))
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		c.Env = append(c.Env, name+"="+env[name])
@@ -49,15 +52,18 @@ func (r *run) command() process.Command {
 	return c
 }
 
+// expand replaces the placeholders in a text, and notes whether the task uses the output folder.
 func (r *run) expand(text string) string {
 	r.usesOutDir = r.usesOutDir || strings.Contains(text, outDirPlaceholder)
 	return strings.ReplaceAll(strings.ReplaceAll(text, suffixPlaceholder, executable.Suffix()), outDirPlaceholder, r.slot.outDir())
 }
 
+// environment returns the task's variables, without its secrets and those for the relay.
 func (r *run) environment() map[string]string {
 	env := map[string]string{}
 	r.mutex.Lock()
-	passed, withheld := slices.Concat(alwaysPassed, r.PassEnv[r.request.Dimensions.Pool()]), r.withheld
+	passed := slices.Concat(alwaysPassed, r.PassEnv[r.request.Dimensions.Pool()])
+	withheld := r.withheld
 	r.mutex.Unlock()
 	if runtime.GOOS == "windows" {
 		passed = append(passed, passedOnWindows...)
@@ -99,16 +105,19 @@ func Passed(names []string) []string {
 	return slices.Sorted(slices.Values(slices.DeleteFunc(environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return !slices.ContainsFunc(names, func(pattern string) bool {
-			prefix, open := strings.CutSuffix(pattern, "*")
-			return name == pattern || open && strings.HasPrefix(name, prefix)
+			prefix, isWildcard := strings.CutSuffix(pattern, "*")
+			return name == pattern || isWildcard && strings.HasPrefix(name, prefix)
 		})
 	})))
 }
 
-// environ has the names in upper case on Windows, where their case means nothing.
+// environ is os.Environ, with the names in upper case on Windows, where their case does not matter.
 func environ() []string {
 	all := os.Environ()
-	for i := 0; i < len(all) && runtime.GOOS == "windows"; i++ {
+	if runtime.GOOS != "windows" {
+		return all
+	}
+	for i := range all {
 		name, value, _ := strings.Cut(all[i], "=")
 		all[i] = strings.ToUpper(name) + "=" + value
 	}

@@ -12,9 +12,9 @@ import (
 )
 
 // ThisMachine describes the machine that the process runs on. With slots above
-// zero it runs that many tasks at once; otherwise they share its cores.
+// zero, the machine runs that many tasks at once; otherwise they share its cores.
 func ThisMachine(slots int, extra types.Dimensions) types.Machine {
-	host, _ := os.Hostname() // it is only a label
+	host, _ := os.Hostname() // The name is only a label.
 	host = cmp.Or(host, "localhost")
 	// Unlike NumCPU, this heeds a container's CPU limit.
 	cores := runtime.GOMAXPROCS(0)

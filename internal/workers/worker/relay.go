@@ -31,43 +31,56 @@ const (
 // and is the worker's own, so it works while the service is away, and a task's
 // credential is good for nothing else.
 type relay struct {
+	// opening starts the server, when the first task needs it.
 	opening sync.Once
-	// url is empty if it could not be opened. bin holds this program.
-	url, bin string
-	server   *http.Server
+	// url is empty if the server could not be started.
+	url string
+	// bin is a folder with a link to this program, for the tasks' PATH.
+	bin    string
+	server *http.Server
 
 	mutex sync.Mutex
-	runs  map[string]*run
+	// runs holds the running tasks by their tokens.
+	runs map[string]*run
 }
 
 func (l *relay) open(dir string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return // a task that wants it says so
+		return // Tasks still run. One that calls the relay gets an error.
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /report", l.handle((*run).report))
 	mux.HandleFunc("POST /receive", l.handle((*run).receive))
-	l.url, l.runs, l.bin = "http://"+listener.Addr().String(), map[string]*run{}, filepath.Join(dir, "bin")
+	l.url = "http://" + listener.Addr().String()
+	l.runs = map[string]*run{}
+	l.bin = filepath.Join(dir, "bin")
 	l.server = &http.Server{Handler: http.MaxBytesHandler(mux, 64<<10), ReadHeaderTimeout: 10 * time.Second}
-	go func() { _ = l.server.Serve(listener) }() // it ends with close
+	go func() { _ = l.server.Serve(listener) }() // Serve returns when the relay is closed.
 	if self, err := os.Executable(); err == nil {
-		_, _, _ = os.RemoveAll(l.bin), os.MkdirAll(l.bin, 0o755), os.Symlink(self, filepath.Join(l.bin, "scheduler"+executable.Suffix())) // else PATH has to have it
+		// If this fails, a task finds the program only if its PATH has it anyway.
+		_ = os.RemoveAll(l.bin)
+		_ = os.MkdirAll(l.bin, 0o755)
+		_ = os.Symlink(self, filepath.Join(l.bin, "scheduler"+executable.Suffix()))
 	}
 }
 
 func (l *relay) close() {
-	if l.opening.Do(func() {}); l.server != nil {
-		_ = l.server.Close() // no task is left
+	// This waits for an open that is in progress, and prevents a later one.
+	l.opening.Do(func() {})
+	if l.server != nil {
+		_ = l.server.Close() // No task is left that could notice an error.
 	}
 }
 
-// connect gives a task its credential, and this program at the end of its PATH.
-func (r *run) connect(env map[string]string) {
+// connectToRelay gives a task its credential, and puts this program at the end of its PATH.
+func (r *run) connectToRelay(env map[string]string) {
 	l := &r.relay
 	if r.channel == nil {
 		return
-	} else if l.opening.Do(func() { l.open(r.Dir) }); l.url == "" {
+	}
+	l.opening.Do(func() { l.open(r.Dir) })
+	if l.url == "" {
 		return
 	}
 	r.token = rand.Text()
@@ -93,11 +106,13 @@ func (l *relay) handle(serve func(*run, http.ResponseWriter, *http.Request)) htt
 		l.mutex.Unlock()
 		if r == nil {
 			http.Error(w, "the token is not that of a running task", http.StatusUnauthorized)
-		} else if err := request.ParseForm(); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-		} else {
-			serve(r, w, request)
+			return
 		}
+		if err := request.ParseForm(); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		serve(r, w, request)
 	}
 }
 
@@ -116,7 +131,7 @@ func (r *run) receive(w http.ResponseWriter, request *http.Request) {
 		defer cancel()
 	}
 	if command, found := r.channel.next(ctx); found {
-		_, _ = io.WriteString(w, command) // the task is gone
+		_, _ = io.WriteString(w, command) // An error means that the task is gone.
 	} else {
 		w.WriteHeader(http.StatusNoContent)
 	}
@@ -128,7 +143,7 @@ func Report(ctx context.Context, key, value string) error {
 	return err
 }
 
-// Receive takes the next command, from within a task. A wait below zero has no end.
+// Receive takes the next command, from within a task. With a negative wait, it waits until there is one.
 func Receive(ctx context.Context, wait time.Duration) (command string, found bool, _ error) {
 	form := url.Values{}
 	if wait >= 0 {

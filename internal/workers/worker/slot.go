@@ -17,13 +17,15 @@ import (
 type slot struct {
 	dir        string
 	supervisor *process.Supervisor
-	busy       bool
-	clearing   sync.WaitGroup
-	// made holds each of its folders as it was when new.
+	// busy is set while a task has the slot. The worker's mutex guards it.
+	busy bool
+	// clearing counts the deletions of old folders that are in progress.
+	clearing sync.WaitGroup
+	// made holds the metadata of each of the slot's folders from when it was new.
 	made map[string]fs.FileInfo
 }
 
-// takeSlot returns the first idle slot.
+// takeSlot returns the first idle slot, or a new one.
 func (w *Worker) takeSlot() *slot {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
@@ -45,7 +47,7 @@ func (s *slot) outDir() string { return filepath.Join(s.dir, "out") }
 
 // makeFolder makes an empty folder, whatever an earlier task did to its place.
 func (s *slot) makeFolder(dir string) (err error) {
-	if s.isAsMade(dir) {
+	if s.isUntouched(dir) {
 		return nil
 	}
 	if os.Mkdir(dir, 0o755) != nil {
@@ -57,16 +59,18 @@ func (s *slot) makeFolder(dir string) (err error) {
 	return err
 }
 
-func (s *slot) isAsMade(dir string) bool {
+// isUntouched reports whether a folder's metadata is still as makeFolder left it.
+func (s *slot) isUntouched(dir string) bool {
 	now, err := os.Lstat(dir)
 	made := s.made[dir]
 	return err == nil && made != nil && os.SameFile(now, made) && now.Mode() == made.Mode() && now.ModTime().Equal(made.ModTime())
 }
 
 // clear moves a folder aside and deletes it while the next task runs. If that fails, makeFolder or the next
-// Open tries again, and reports it. One that was not used stays, since a new one costs a short task a tenth more.
+// Open tries again, and reports the error. A folder that the task did not touch is reused, since making
+// a new one adds a tenth to the cost of a short task.
 func (s *slot) clear(dir string) {
-	if s.isAsMade(dir) {
+	if s.isUntouched(dir) {
 		// A file system's times are too coarse to show every change.
 		if entries, err := os.ReadDir(dir); err == nil && len(entries) == 0 {
 			return
@@ -84,7 +88,7 @@ func (s *slot) close() {
 	s.clearing.Wait()
 }
 
-// removeAll also removes folders that a task made read-only, as Go's module cache does.
+// removeAll is os.RemoveAll, but also removes folders that a task made read-only, as Go's module cache does.
 func removeAll(dir string) error {
 	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
 		return err

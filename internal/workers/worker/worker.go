@@ -1,6 +1,10 @@
 // Package worker runs tasks on this machine: it gives each a fresh folder with
 // its inputs and caches, runs the command, and keeps the outputs.
 //
+// The embedded worker, a remote worker and a repository's prepare command all run through it. A task
+// runs in a slot (slot.go), under package process. While it runs, it talks to its Channel through
+// a small HTTP server on loopback, the relay (relay.go).
+//
 // Tasks are kept apart by folder and environment only. They run as the
 // program's user, and can do whatever that user can.
 package worker
@@ -27,12 +31,13 @@ const DefaultGrace = 5 * time.Second
 // MaxSlots bounds the tasks that a worker runs at once.
 const MaxSlots = 4096
 
-const defaultMaxLog = 2 << 30
+const defaultMaxLogBytes = 2 << 30
 
 // Options configure a worker.
 type Options struct {
 	// Dir, an absolute path, holds the task folders and caches.
-	Dir   string
+	Dir string
+	// Store is where inputs come from, and outputs go.
 	Store *cas.Store
 	// Checkout makes the git checkout that a request asks for, in an empty folder.
 	Checkout func(ctx context.Context, request *types.TaskRequest, dir string) error
@@ -40,8 +45,9 @@ type Options struct {
 	Fetch func(context.Context, *types.TaskRequest) error
 	// PassEnv names, for each pool, the variables of this process that its tasks also get.
 	PassEnv map[types.Pool][]string
-	Grace   time.Duration
-	// Memory is how tasks are kept to the memory that they state.
+	// Grace is the time that a task gets between TERM and KILL.
+	Grace time.Duration
+	// Memory is the way in which tasks are limited to the memory that they declare.
 	Memory process.Memory
 }
 
@@ -51,15 +57,18 @@ type Worker struct {
 	// Strays is how many processes of an earlier worker Open had to kill.
 	Strays int
 
-	mutex    sync.Mutex
-	slots    []*slot
+	// mutex guards PassEnv and the next three fields, and each slot's busy flag.
+	mutex sync.Mutex
+	slots []*slot
+	// withheld names the variables that no task gets, even if PassEnv matches them.
 	withheld []string
-	// lent holds the cache folders that are in use.
-	lent  map[string]bool
+	// lent holds the cache folders that tasks are using.
+	lent map[string]bool
+
 	relay relay
 }
 
-// Open ends and clears whatever an earlier worker left in the folder.
+// Open returns a worker. It kills the processes, and deletes the task folders, that an earlier one left in Dir.
 func Open(options Options) (*Worker, error) {
 	w := &Worker{Options: options, lent: map[string]bool{}}
 	if _, err := os.Stat(w.slotsDir()); err == nil {
@@ -91,7 +100,7 @@ func (w *Worker) Run(ctx context.Context, request *types.TaskRequest, log string
 	r := &run{Worker: w, request: request, slot: w.takeSlot(), channel: channel}
 	defer r.release()
 	result := r.execute(ctx, log)
-	// Whatever went wrong after the stop is the stop's doing.
+	// Any failure of a task that was stopped is put down to the stop.
 	if ctx.Err() != nil && result.Status != types.TaskSuccess {
 		return types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonCanceled, ExitCode: result.ExitCode, PeakMemoryBytes: result.PeakMemoryBytes}
 	}
@@ -122,7 +131,9 @@ func checkRequest(request *types.TaskRequest) error {
 }
 
 func mishap(reason types.Reason, err error) types.TaskResult {
-	return types.TaskResult{Status: types.TaskMishap, Reason: reason, Detail: err.Error(), Permanent: retry.IsPermanent(err)}
+	result := lifecycle.Mishap(reason, err.Error())
+	result.Permanent = retry.IsPermanent(err)
+	return result
 }
 
 // run is one task in one slot.
@@ -135,7 +146,7 @@ type run struct {
 	token string
 	// caches holds the folder of each of the request's caches.
 	caches []string
-	// usesOutDir is set if the task asked for the folder whose whole content is output.
+	// usesOutDir is set if the task mentions outDirPlaceholder. All that it puts in that folder is output.
 	usesOutDir bool
 }
 
@@ -143,7 +154,8 @@ func (r *run) execute(ctx context.Context, log string) types.TaskResult {
 	command, err := r.prepare(ctx)
 	if errors.Is(err, cas.ErrMissing) {
 		return mishap(types.ReasonInputsMissing, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return mishap(types.ReasonSetupFailed, err)
 	}
 	command.Log = log
@@ -155,19 +167,21 @@ func (r *run) execute(ctx context.Context, log string) types.TaskResult {
 	}
 	result := r.resultOf(exit)
 	if exit.Ending == process.Exited {
-		// A failure's outputs are only a courtesy, and must not hide it.
-		if result.Outputs, err = r.collect(ctx); err != nil && result.Status == types.TaskSuccess {
+		result.Outputs, err = r.collect(ctx)
+		// A failed task stays a failure even if its outputs cannot be kept, since a mishap would hide that.
+		if err != nil && result.Status == types.TaskSuccess {
 			return mishap(types.ReasonMachineFailed, err)
 		}
 	}
 	return result
 }
 
+// prepare lays out the task's folder, and returns the command to run there.
 func (r *run) prepare(ctx context.Context) (process.Command, error) {
 	if r.request.Timeout > 0 {
-		const leastSetupTime = 10 * time.Minute
+		const minSetupTime = 10 * time.Minute
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, max(r.request.Timeout, leastSetupTime))
+		ctx, cancel = context.WithTimeout(ctx, max(r.request.Timeout, minSetupTime))
 		defer cancel()
 	}
 	dir := r.slot.taskDir()
@@ -219,11 +233,13 @@ func (r *run) resultOf(exit process.Exit) types.TaskResult {
 	return result
 }
 
+// collect stores the task's outputs, and returns them as one tree.
 func (r *run) collect(ctx context.Context) (types.Digest, error) {
 	outputs, err := r.Store.Collect(ctx, r.slot.taskDir(), r.request.Outputs)
 	if err == nil && r.usesOutDir {
 		var more types.Digest
-		if more, err = r.Store.Collect(ctx, r.slot.outDir(), []string{"."}); err == nil {
+		more, err = r.Store.Collect(ctx, r.slot.outDir(), []string{"."})
+		if err == nil {
 			outputs, err = r.Store.Overlay(more, outputs)
 		}
 	}
@@ -233,17 +249,20 @@ func (r *run) collect(ctx context.Context) (types.Digest, error) {
 	return outputs, nil
 }
 
+// release clears the task's folders, and gives back its slot and its caches.
 func (r *run) release() {
 	r.relay.forget(r.token)
 	r.slot.clear(r.slot.taskDir())
 	if r.usesOutDir {
 		r.slot.clear(r.slot.outDir())
 	}
+	for _, dir := range r.caches {
+		_ = os.Chtimes(dir, time.Time{}, time.Now()) // If this fails, the cache is swept a little early.
+	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.slot.busy = false
 	for _, dir := range r.caches {
-		_ = os.Chtimes(dir, time.Time{}, time.Now()) // else it is swept a little early
 		delete(r.lent, dir)
 	}
 }

@@ -95,7 +95,8 @@ func TestACacheIsKeptAndLentToOneTaskAtATime(t *testing.T) {
 	if got := f.output(withCache(`ls "$CACHE"`)); got != "" {
 		t.Errorf("a second task saw %q in a cache that was in use", got)
 	}
-	if cancel(); (<-held).Reason != types.ReasonCanceled {
+	cancel()
+	if (<-held).Reason != types.ReasonCanceled {
 		t.Error("the first task was not canceled")
 	}
 	if got := f.output(withCache(`cat "$CACHE/file"`)); got != "kept\n" {

@@ -1,4 +1,5 @@
-// Package workerproto turns what the service and its remote workers share into the protocol's messages, and back.
+// Package workerproto converts between the scheduler's types and the messages of the workers' protocol,
+// and has the limits that both sides keep to. Package fleet/workerapi explains the protocol.
 package workerproto
 
 import (
@@ -17,7 +18,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// MaxData is how much of a log, of blobs or of a pack one call carries. Many proxies take no body of 1 MiB.
+// MaxData is how many bytes of a log, of blobs or of a pack one call carries. Many proxies refuse a body of 1 MiB.
 const MaxData = 512 << 10
 
 // Action is what a poll's answer asks of a worker.
@@ -33,7 +34,7 @@ const (
 	Terminate Action = "terminate"
 )
 
-// Digest returns nil for the empty tree.
+// Digest converts a digest to its message, which is nil for the empty tree.
 func Digest(d types.Digest) *pb.Digest {
 	if d.IsEmpty() {
 		return nil
@@ -41,7 +42,7 @@ func Digest(d types.Digest) *pb.Digest {
 	return &pb.Digest{Hash: d.Hash, Size: d.Size}
 }
 
-// DigestOf checks a digest, which becomes the name of a file.
+// DigestOf undoes Digest. It checks the hash, which becomes the name of a file.
 func DigestOf(d *pb.Digest) (types.Digest, error) {
 	if d.GetSize() == 0 {
 		return types.Digest{}, nil
@@ -49,7 +50,7 @@ func DigestOf(d *pb.Digest) (types.Digest, error) {
 	return types.ParseDigest(fmt.Sprint(d.Hash, "/", d.Size))
 }
 
-// Convert changes the type of some texts.
+// Convert copies a slice of one string type to a slice of another.
 func Convert[To, From ~string](all []From) (converted []To) {
 	for _, item := range all {
 		converted = append(converted, To(item))
@@ -57,7 +58,7 @@ func Convert[To, From ~string](all []From) (converted []To) {
 	return converted
 }
 
-// Assignment has all of a request that a worker needs.
+// Assignment converts a request to a message with the parts that a worker needs.
 func Assignment(r *types.TaskRequest) *pb.Assignment {
 	a := &pb.Assignment{
 		Id: string(r.ID), Name: string(r.Name), Argv: slices.Concat(r.Command, r.ExtraArgs), Dimensions: Convert[string](r.Dimensions),
@@ -104,10 +105,10 @@ func Request(a *pb.Assignment) (_ *types.TaskRequest, err error) {
 	return r, err
 }
 
-// Text cuts a message to a size, and makes it fit to send.
+// Text cuts a text to 2,000 characters, and replaces invalid UTF-8, which a message cannot hold.
 func Text(text string) string { return strings.ToValidUTF8(fmt.Sprintf("%.2000s", text), "?") }
 
-// End has all of a result that is the worker's to say.
+// End converts a result to a message with the parts that are the worker's to decide.
 func End(r types.TaskResult) *pb.TaskEnd {
 	return &pb.TaskEnd{
 		Status: string(r.Status), Reason: string(r.Reason), Detail: Text(r.Detail), Permanent: r.Permanent,
@@ -117,7 +118,7 @@ func End(r types.TaskResult) *pb.TaskEnd {
 
 var reasonPattern = regexp.MustCompile(`^[a-z_]{1,40}$`)
 
-// Result undoes End. It takes reasons that only a later worker knows.
+// Result undoes End. It accepts any well-formed reason, since a newer worker may know more of them.
 func Result(end *pb.TaskEnd) (r types.TaskResult, err error) {
 	r = types.TaskResult{
 		Status: types.TaskStatus(end.Status), Reason: types.Reason(end.Reason), Detail: Text(end.Detail), Permanent: end.Permanent,
@@ -130,7 +131,7 @@ func Result(end *pb.TaskEnd) (r types.TaskResult, err error) {
 	return r, err
 }
 
-// Values is for the worker's protocol and the clients' alike.
+// Values converts a task's values to messages, which the clients' API uses too.
 func Values(values lifecycle.Values) (all []*pb.TaskValue) {
 	for _, v := range values {
 		all = append(all, &pb.TaskValue{Key: v.Key, Value: v.Value, Version: v.Version})
@@ -138,7 +139,7 @@ func Values(values lifecycle.Values) (all []*pb.TaskValue) {
 	return all
 }
 
-// Ago returns how long ago a time was, by this machine's steady clock, or nil for none.
+// Ago returns how long ago a time was, by this machine's monotonic clock. It returns nil for the zero time.
 func Ago(t time.Time) *durationpb.Duration {
 	if t.IsZero() {
 		return nil
@@ -146,7 +147,7 @@ func Ago(t time.Time) *durationpb.Duration {
 	return durationpb.New(time.Since(t))
 }
 
-// TimeOf undoes Ago, by the clock of the machine that calls it. No time is in the future.
+// TimeOf undoes Ago, by the clock of the machine that calls it. The result is never in the future.
 func TimeOf(ago *durationpb.Duration) time.Time {
 	if ago == nil {
 		return time.Time{}
@@ -159,7 +160,7 @@ var idPattern = regexp.MustCompile(`^[A-Za-z0-9_-]{2,128}$`)
 // ValidID reports whether a task's ID can be the name of a file.
 func ValidID(id types.TaskID) bool { return idPattern.MatchString(string(id)) }
 
-// ReadPiece returns what one call carries of a file. At its end that is nothing.
+// ReadPiece returns up to MaxData bytes of a file. At the end of the file it returns no bytes and no error.
 func ReadPiece(file io.ReaderAt, offset int64) ([]byte, error) {
 	if offset < 0 {
 		return nil, errors.New("the offset is negative")

@@ -12,7 +12,7 @@ import (
 // Checkout makes a real git checkout of a commit in an empty folder, with history, tags and submodules. The checkout
 // borrows the mirror's objects and never writes to them. Its remote is the origin, and not the mirror.
 func (m *Mirror) Checkout(ctx context.Context, commit types.CommitID, dir string) error {
-	err := m.withRepair(ctx, func() error {
+	err := m.readCommit(ctx, commit, func() error {
 		if _, err := m.lookups.queryExisting(string(commit), nil); err != nil {
 			return err
 		}

@@ -89,8 +89,23 @@ func (m *Mirror) fetchIfAbsent(ctx context.Context, id string) error {
 	}
 	m.updating.Lock()
 	defer m.updating.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
 	_, err := m.git.run(ctx, "fetch", "--quiet", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--", m.address, id)
 	return err
+}
+
+// readCommit is withRepair for a read of one commit. A clone brings only the branches, the tags and the try refs,
+// so a mirror that was cloned again may lack a commit that a job still needs, such as that of a pull request which
+// somebody asked to try. Such a commit is fetched by its hash.
+func (m *Mirror) readCommit(ctx context.Context, commit types.CommitID, read func() error) error {
+	return m.withRepair(ctx, func() error {
+		err := read()
+		if errors.Is(err, errDamaged) && !m.Has(commit) && m.fetchIfAbsent(ctx, string(commit)) == nil {
+			return read()
+		}
+		return err
+	})
 }
 
 // IsAncestor reports whether ancestor is descendant itself or one of its ancestors. It returns false if the mirror
@@ -134,7 +149,7 @@ func (m *Mirror) Describe(ctx context.Context, ids []types.CommitID) (map[types.
 // FindFile returns the ID of the file at a path in a commit, or "" if there is none. It follows symlinks that stay
 // inside the tree.
 func (m *Mirror) FindFile(ctx context.Context, commit types.CommitID, path string) (id ObjectID, err error) {
-	err = m.withRepair(ctx, func() error {
+	err = m.readCommit(ctx, commit, func() error {
 		found, err := m.lookups.query(string(commit)+":"+path, nil)
 		if errors.Is(err, errNoObject) {
 			// Git gives the same answer if the whole commit is missing, which is damage.

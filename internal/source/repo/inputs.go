@@ -23,7 +23,7 @@ func (m *Mirror) Inputs(ctx context.Context, commit types.CommitID, wanted spec.
 	if len(wanted.Paths) == 0 {
 		return wanted.Digest, nil
 	}
-	err = m.withRepair(ctx, func() error {
+	err = m.readCommit(ctx, commit, func() error {
 		tree, err := m.lookups.queryExisting(string(commit)+"^{tree}", nil)
 		if err == nil {
 			digest, err = m.trees.selectInputs(ctx, treeEntry{name: checkoutName, kind: cas.Directory, id: tree.id}, wanted)

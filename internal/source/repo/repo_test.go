@@ -2,6 +2,7 @@ package repo
 
 import (
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -241,4 +242,30 @@ func TestARepositoryWhoseFilesCannotAllBeLinkedIsStillMirrored(t *testing.T) {
 	head := r.Commit("first", files{"a": "1"})
 	gittest.WriteFiles(t, r.Dir, files{".git/objects/00/gone": "-> nowhere"})
 	expect(t, "files", inputsOf(t, mirrorOf(t, r.Dir), head, spec.WholeTree()), files{"a": "1"})
+}
+
+func TestACommitThatNoBranchHasSurvivesANewClone(t *testing.T) {
+	origin := gittest.New(t)
+	origin.Commit("base", files{"file": "base"})
+	origin.Git("checkout", "--quiet", "--detach")
+	change := origin.Commit("change", files{"file": "change"})
+	origin.Git("update-ref", "refs/pull/1/head", "HEAD")
+	origin.Git("checkout", "--quiet", "main")
+	for name, read := range map[string]func(*Mirror){
+		"inputs": func(m *Mirror) {
+			expect(t, "inputs", inputsOf(t, m, change, spec.WholeTree()), files{"file": "change"})
+		},
+		"a file": func(m *Mirror) {
+			id := assert.Must(m.FindFile(t.Context(), change, "file"))
+			expect(t, "content", string(assert.Must(m.ReadFile(t.Context(), id, 100))), "change")
+		},
+		"a checkout": func(m *Mirror) { expect(t, "checking out", m.Checkout(t.Context(), change, t.TempDir()), nil) },
+		"a pack":     func(m *Mirror) { assert.Must(m.WritePack(t.Context(), change, nil, io.Discard)) },
+	} {
+		// A file URL keeps git from linking all of the origin's objects.
+		m := mirrorOf(t, "file://"+origin.Dir)
+		assert.Must(m.Sync(t.Context()))
+		expect(t, name+": the new mirror has the commit", m.Has(change), false)
+		read(m)
+	}
 }

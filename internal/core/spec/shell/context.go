@@ -49,9 +49,11 @@ type context struct {
 	inQuotedExpansion bool
 	// heredoc is the innermost here-document around the value, or nil.
 	heredoc *heredoc
-	// secondShell is set if the value is in the body of a here-document that another shell runs as its
-	// script. It is the value's context in that script.
-	secondShell *context
+	// asScript is set if the value is in the body of a here-document. It is the value's context when that
+	// body is read as a script.
+	asScript *context
+	// feedsShell is set if the body goes straight to another shell, and so is certain to be run.
+	feedsShell bool
 }
 
 // heredoc describes a here-document.
@@ -217,9 +219,6 @@ func (f finder) walkHeredoc(redirect *syntax.Redirect, c context, feedsShell boo
 		c.quoting = literalHeredoc
 	}
 	f.walk(redirect.Hdoc, c, false)
-	if !feedsShell {
-		return
-	}
 
 	body := bodyAsScript(redirect.Hdoc, quoted)
 	var inSecondShell map[int]context
@@ -227,7 +226,8 @@ func (f finder) walkHeredoc(redirect *syntax.Redirect, c context, feedsShell boo
 		inSecondShell = finder{markerPrefix: f.markerPrefix, inSecondShell: true}.findInBothDialects(body)
 	}
 	for _, i := range f.markersIn(body) {
-		c.secondShell = new(inSecondShell[i])
+		c.asScript = new(inSecondShell[i])
+		c.feedsShell = feedsShell
 		f.found[i] = c
 	}
 }

@@ -2,6 +2,8 @@ package shell
 
 import (
 	"errors"
+	"regexp"
+	"strconv"
 	"strings"
 )
 
@@ -37,6 +39,23 @@ func isSafeAnywhere(value, line string) bool {
 // variableFor names the shell variable that holds a value which cannot be written in its place.
 func variableFor(s Substitution) string { return "scheduler_value_" + s.Name }
 
+// withBodyQuotes returns the substitution that the body of a here-document is to contain. A script often
+// saves such a body to a file and runs it later, which cannot be seen from here. So a value always gets the
+// quotes that it would need if the body were a script. Any other substitution is returned as it is.
+func (c context) withBodyQuotes(s Substitution) Substitution {
+	if c.asScript == nil || c.feedsShell || isPlain(s.Value) {
+		return s
+	}
+	inScript := context{quoting: unquoted}
+	if q := c.asScript.quoting; q == singleQuoted || q == doubleQuoted {
+		inScript.quoting = q
+	}
+	s.Value = inScript.inPlace(s.Value)
+	// Each form of a value needs a variable of its own.
+	s.Name += "_quoted" + strconv.Itoa(int(inScript.quoting))
+	return s
+}
+
 // write returns the text to put in place of a value. lines are the lines of the script that the value
 // touches.
 //
@@ -53,7 +72,7 @@ func (c context) write(s Substitution, lines string) (form string, isReference b
 		return "", false, errUnknownContext
 	case c.quoting == notText:
 		return "", false, errNotText
-	case c.secondShell != nil:
+	case c.feedsShell:
 		form, err = c.writeForSecondShell(s, lines)
 		return form, false, err
 	}
@@ -82,7 +101,7 @@ func (c context) write(s Substitution, lines string) (form string, isReference b
 // writeForSecondShell quotes a value for the shell that runs a here-document, and then escapes the
 // result for the shell that passes it on. The second shell cannot see the first one's variables.
 func (c context) writeForSecondShell(s Substitution, lines string) (string, error) {
-	form, isReference, err := c.secondShell.write(s, lines)
+	form, isReference, err := c.asScript.write(s, lines)
 	if err != nil || isReference || c.heredoc.isEndedBy(lines) || strings.Contains(s.Value, "\n") {
 		return "", errSecondShell
 	}
@@ -102,6 +121,13 @@ func (c context) writeForSecondShell(s Substitution, lines string) (string, erro
 // here-document. Bash 3, which is sh on macOS, looks for the closing bracket before it parses the body.
 const specialInNestedHeredoc = "'\"`\\()#"
 
+// simpleQuotedWord matches one word in single quotes that holds no quote or backslash. Where no other quote is
+// open, even Bash 3 skips it as a whole.
+var simpleQuotedWord = regexp.MustCompile("^'[^'\"`\\\\]*'$")
+
+// isUnquoted reports whether a context is known to be outside of all quotes. c may be nil.
+func (c *context) isUnquoted() bool { return c != nil && c.quoting == unquoted && !c.inComment }
+
 // canHold reports whether inPlace keeps a value as text in this context.
 func (c context) canHold(s Substitution) bool {
 	special := ""
@@ -110,7 +136,8 @@ func (c context) canHold(s Substitution) bool {
 		special += "`\\\""
 	}
 	inBody := c.quoting == expandedHeredoc || c.quoting == literalHeredoc
-	if inBody && c.inSubstitution {
+	skippedAsAWhole := c.asScript.isUnquoted() && simpleQuotedWord.MatchString(s.Value)
+	if inBody && c.inSubstitution && !skippedAsAWhole {
 		special += specialInNestedHeredoc
 	}
 	if c.quoting == expandedHeredoc {

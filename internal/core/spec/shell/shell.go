@@ -1,5 +1,5 @@
 // Package shell puts values into a script for sh so that they stay text. A value can be the name
-// of a stranger's branch, so no part of it may ever run as a command.
+// of an untrusted author's branch, so no part of it may ever run as a command.
 //
 // How a value must be written depends on where it stands: in quotes, in backquotes, in a
 // here-document, and so on. Template.Script therefore puts a harmless marker in place of each value,
@@ -54,13 +54,14 @@ func (t Template) Script() (string, error) {
 	forms := make([]string, len(t.Substitutions))
 	var assignments []string
 	for i, s := range t.Substitutions {
-		form, isReference, err := contexts[i].write(s, lines[i])
+		written := contexts[i].withBodyQuotes(s)
+		form, isReference, err := contexts[i].write(written, lines[i])
 		if err != nil {
 			return "", fmt.Errorf("the value of <(%s) cannot be put into the command safely: %w", s.Name, err)
 		}
 		forms[i] = form
 		if isReference {
-			assignments = append(assignments, variableFor(s)+"="+Quote(s.Value)+"; ")
+			assignments = append(assignments, variableFor(written)+"="+Quote(written.Value)+"; ")
 		}
 	}
 	// The assignments share the script's first line, so that sh's errors keep their line numbers.

@@ -39,6 +39,17 @@ func expectOutput(t *testing.T, dir, script, want string) {
 	}
 }
 
+// fillIn returns an expected output. VALUE stands for the value itself, QUOTED for the form that it has in a
+// here-document, and INDOUBLE for that form between double quotes.
+func fillIn(want, value string) string {
+	quoted, inDouble := value, value
+	if !isPlain(value) {
+		quoted = Quote(value)
+		inDouble = `"` + quoted + `"`
+	}
+	return strings.NewReplacer("VALUE", value, "QUOTED", quoted, "INDOUBLE", inDouble).Replace(want)
+}
+
 func randomValue(random *rand.Rand) string {
 	pieces := []string{
 		"a", " ", "\t", "\n", "'", `"`, `\`, "$", "`", ";", "(", ")", "{", "}", "*", "#", "<", "&", "~", "é", "END", "\nEND\n",
@@ -57,31 +68,34 @@ func TestAValueStaysTextInARealShell(t *testing.T) {
 		// mayRefuse is set where some values have no safe form.
 		mayRefuse bool
 	}{
-		"unquoted":                       {script: `printf %s [VALUE]`, want: "[VALUE]"},
-		"single quotes":                  {script: `printf %s '[VALUE]' '\VALUE' '$VALUE'`, want: `[VALUE]\VALUE$VALUE`},
-		"double quotes":                  {script: `printf %s "it's VALUE"`, want: "it's VALUE"},
-		"substitution":                   {script: `printf %s "$(printf %s VALUE 'VALUE' "VALUE".)"`, want: "VALUEVALUEVALUE."},
-		"case in a substitution":         {script: `printf %s "$(case a in a) printf %s VALUE.;; esac)"`, want: "VALUE."},
-		"backquotes":                     {script: "x=`printf %s VALUE 'VALUE' \"VALUE\".`; printf %s \"$x\"", want: "VALUEVALUEVALUE."},
-		"quoted backquotes":              {script: "printf %s \"`printf %s VALUE 'VALUE'.`\"", want: "VALUEVALUE."},
-		"nested backquotes":              {script: "x=`y=\\`printf %s VALUE.\\`; printf %s \"$y\"`; printf %s \"$x\"", want: "VALUE."},
-		"comments":                       {script: "# it's VALUE\nprintf %s VALUE;#\"VALUE\n# VALUE", want: "VALUE"},
-		"default":                        {script: `x=${u:-VALUE}; printf %s "$x" "${u:-VALUE}" "${u:-"VALUE"}"`, want: "VALUEVALUEVALUE"},
-		"pattern":                        {script: `x=VALUE.; printf %s "${x#VALUE}"; case VALUE in VALUE) printf same; esac`, want: ".same"},
-		"here-document":                  {script: "cat <<END\nVALUE\nit's \"VALUE\" 'VALUE'\nEND\nprintf %s VALUE", want: "VALUE\nit's \"VALUE\" 'VALUE'\nVALUE"},
-		"here-document without tabs":     {script: "cat <<-END\n\tVALUE\n\tEND", want: "VALUE\n"},
-		"here-document with expansions":  {script: "cat <<END\n$(printf %s VALUE.) `printf %s 'VALUE'.` ${u:-VALUE}\nEND", want: "VALUE. VALUE. VALUE\n"},
-		"here-document in substitution":  {script: "x=$(cat <<END\nVALUE.\nEND\n); printf %s \"$x\"", want: "VALUE."},
-		"two here-documents":             {script: "cat <<'A'; cat <<END\n'\nA\nVALUE\nEND", want: "'\nVALUE\n"},
-		"literal here-document":          {script: "cat <<'END'\nVALUE\n$x \\VALUE\nEND", want: "VALUE\n$x \\VALUE\n", mayRefuse: true},
-		"literal one without tabs":       {script: "cat <<-\\END\n\tVALUE\n\tEND", want: "VALUE\n", mayRefuse: true},
-		"literal one in substitution":    {script: "x=$(cat <<\"END\"\nVALUE.\nEND\n); printf %s \"$x\"", want: "VALUE.", mayRefuse: true},
-		"literal one in backquotes":      {script: "x=`cat <<'END'\nVALUE.\nEND\n`; printf %s \"$x\"", want: "VALUE.", mayRefuse: true},
-		"script for a second shell":      {script: "sh <<'END'\nprintf %s VALUE \"VALUE\"\nEND", want: "VALUEVALUE", mayRefuse: true},
-		"script piped to a second shell": {script: "cat <<END | env sh\nprintf %s 'VALUE' \"\\$(printf %s VALUE.)\"\nEND", want: "VALUEVALUE.", mayRefuse: true},
-		"here-document without an end":   {script: "printf %s VALUE && cat <<END\nVALUE\n END\n", want: "VALUEVALUE\n END\n"},
-		"carriage return":                {script: "cat <<END\nEND\r\nVALUE\nEND", want: "END\r\nVALUE\n"},
-		"before a syntax error":          {script: "printf %s \"VALUE\"; exit\n) ' (", want: "VALUE"},
+		"unquoted":                        {script: `printf %s [VALUE]`, want: "[VALUE]"},
+		"single quotes":                   {script: `printf %s '[VALUE]' '\VALUE' '$VALUE'`, want: `[VALUE]\VALUE$VALUE`},
+		"double quotes":                   {script: `printf %s "it's VALUE"`, want: "it's VALUE"},
+		"substitution":                    {script: `printf %s "$(printf %s VALUE 'VALUE' "VALUE".)"`, want: "VALUEVALUEVALUE."},
+		"case in a substitution":          {script: `printf %s "$(case a in a) printf %s VALUE.;; esac)"`, want: "VALUE."},
+		"backquotes":                      {script: "x=`printf %s VALUE 'VALUE' \"VALUE\".`; printf %s \"$x\"", want: "VALUEVALUEVALUE."},
+		"quoted backquotes":               {script: "printf %s \"`printf %s VALUE 'VALUE'.`\"", want: "VALUEVALUE."},
+		"nested backquotes":               {script: "x=`y=\\`printf %s VALUE.\\`; printf %s \"$y\"`; printf %s \"$x\"", want: "VALUE."},
+		"comments":                        {script: "# it's VALUE\nprintf %s VALUE;#\"VALUE\n# VALUE", want: "VALUE"},
+		"default":                         {script: `x=${u:-VALUE}; printf %s "$x" "${u:-VALUE}" "${u:-"VALUE"}"`, want: "VALUEVALUEVALUE"},
+		"pattern":                         {script: `x=VALUE.; printf %s "${x#VALUE}"; case VALUE in VALUE) printf same; esac`, want: ".same"},
+		"here-document":                   {script: "cat <<END\nVALUE\nit is \"VALUE\"\nEND\nprintf %s VALUE", want: "QUOTED\nit is \"INDOUBLE\"\nVALUE"},
+		"here-document without tabs":      {script: "cat <<-END\n\tVALUE\n\tEND", want: "QUOTED\n"},
+		"here-document with expansions":   {script: "cat <<END\n$(printf %s VALUE.) `printf %s 'VALUE'.` ${u:-VALUE}\nEND", want: "VALUE. VALUE. VALUE\n"},
+		"here-document in substitution":   {script: "x=$(cat <<END\nVALUE.\nEND\n); printf %s \"$x\"", want: "QUOTED."},
+		"here-document of prose":          {script: "cat <<END\nit's VALUE\nEND", want: "it's QUOTED\n"},
+		"here-document that is run later": {script: "x=$(cat <<END\nprintf %s VALUE 'VALUE' \"VALUE\"\nEND\n); eval \"$x\"", want: "VALUEVALUEVALUE"},
+		"literal one that is run later":   {script: "f() { cat <<'END'\nprintf %s VALUE 'VALUE'\nEND\n}; eval \"$(f)\"", want: "VALUEVALUE", mayRefuse: true},
+		"two here-documents":              {script: "cat <<'A'; cat <<END\n'\nA\nVALUE\nEND", want: "'\nQUOTED\n"},
+		"literal here-document":           {script: "cat <<'END'\nVALUE\n$x \\VALUE\nEND", want: "QUOTED\n$x \\QUOTED\n", mayRefuse: true},
+		"literal one without tabs":        {script: "cat <<-\\END\n\tVALUE\n\tEND", want: "QUOTED\n", mayRefuse: true},
+		"literal one in substitution":     {script: "x=$(cat <<\"END\"\nVALUE.\nEND\n); printf %s \"$x\"", want: "QUOTED.", mayRefuse: true},
+		"literal one in backquotes":       {script: "x=`cat <<'END'\nVALUE.\nEND\n`; printf %s \"$x\"", want: "QUOTED.", mayRefuse: true},
+		"script for a second shell":       {script: "sh <<'END'\nprintf %s VALUE \"VALUE\"\nEND", want: "VALUEVALUE", mayRefuse: true},
+		"script piped to a second shell":  {script: "cat <<END | env sh\nprintf %s 'VALUE' \"\\$(printf %s VALUE.)\"\nEND", want: "VALUEVALUE.", mayRefuse: true},
+		"here-document without an end":    {script: "printf %s VALUE && cat <<END\nVALUE\n END\n", want: "VALUEQUOTED\n END\n"},
+		"carriage return":                 {script: "cat <<END\nEND\r\nVALUE\nEND", want: "END\r\nQUOTED\n"},
+		"before a syntax error":           {script: "printf %s \"VALUE\"; exit\n) ' (", want: "VALUE"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -93,7 +107,7 @@ func TestAValueStaysTextInARealShell(t *testing.T) {
 			for _, value := range values {
 				script, err := template(c.script, value).Script()
 				if err == nil {
-					expectOutput(t, dir, script, strings.ReplaceAll(c.want, "VALUE", value))
+					expectOutput(t, dir, script, fillIn(c.want, value))
 				} else if !c.mayRefuse || value == "test[os=Linux]" {
 					t.Fatalf("%q: %v", value, err)
 				}
@@ -106,13 +120,13 @@ func TestTheTextBeforeAValueDoesNotJoinIt(t *testing.T) {
 	const value = "a (b)"
 	for text, want := range map[string]string{
 		`x=1; printf %s $xVALUE "$xVALUE" "$VALUE" "\VALUE" \\VALUE \$VALUE`: `1VALUE1VALUE$VALUE\VALUE\VALUE$VALUE`,
-		"x=1; cat <<END\n$xVALUE \\VALUE \\$VALUE\nEND":                      "1VALUE \\VALUE $VALUE\n",
+		"x=1; cat <<END\n$xVALUE \\VALUE \\$VALUE\nEND":                      "1QUOTED \\QUOTED $QUOTED\n",
 	} {
 		script, err := template(text, value).Script()
 		if err != nil {
 			t.Fatal(err)
 		}
-		expectOutput(t, t.TempDir(), script, strings.ReplaceAll(want, "VALUE", value))
+		expectOutput(t, t.TempDir(), script, fillIn(want, value))
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/workers/worker"
 )
@@ -119,7 +119,7 @@ func printTaskChanges(t *table, last, next *pb.WatchTaskResponse, onlyValues boo
 		seen = min(seen, len(next.Transitions)-1)
 	}
 	for _, transition := range next.Transitions[min(seen, len(next.Transitions)):] {
-		lines = append(lines, fmt.Sprintf("%s (+%s)", transition.Phase, report.Span(transition.Time.AsTime().Sub(next.Transitions[0].Time.AsTime()))))
+		lines = append(lines, fmt.Sprintf("%s (+%s)", transition.Phase, format.PreciseElapsed(transition.Time.AsTime().Sub(next.Transitions[0].Time.AsTime()))))
 	}
 	var exit []string
 	if onlyValues {

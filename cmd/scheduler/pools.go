@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 )
 
 func poolsCommand() *cobra.Command {
@@ -27,7 +27,7 @@ func poolsCommand() *cobra.Command {
 }
 
 func printPool(t *table, pool *pb.Pool) {
-	t.line("%s: %s, %d idle; %d running, %d waiting", pool.Name, report.Count(int(pool.Machines), "machine"), pool.IdleMachines, pool.Running, pool.Waiting)
+	t.line("%s: %s, %d idle; %d running, %d waiting", pool.Name, format.Count(int(pool.Machines), "machine"), pool.IdleMachines, pool.Running, pool.Waiting)
 	if p := pool.Pause; p != nil {
 		t.line("Paused by %s, %s. %s", p.PausedBy, ago(p.Since), p.Reason)
 	}
@@ -35,10 +35,10 @@ func printPool(t *table, pool *pb.Pool) {
 		t.line("In trouble: %s", pool.Error)
 	}
 	if pool.Quota != nil {
-		t.line("Its quota is full: %s", report.Quota(pool.Quota))
+		t.line("Its quota is full: %s", format.Quota(pool.Quota))
 	}
 	printList(t, pool.Demands, "No task asks for it.", "MACHINES|RUNNING|WAITING|LONGEST WAIT|MEDIAN WAIT|TASKS ASK FOR", func(d *pb.Demand) []string {
-		row := []string{fmt.Sprint(d.Machines), fmt.Sprint(d.Running), fmt.Sprint(d.Waiting), "", "", report.Asks(d)}
+		row := []string{fmt.Sprint(d.Machines), fmt.Sprint(d.Running), fmt.Sprint(d.Waiting), "", "", format.Requirements(d)}
 		if d.LongestWaitSeconds > 0 {
 			row[3] = formatSeconds(d.LongestWaitSeconds)
 		}

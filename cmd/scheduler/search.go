@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -98,7 +98,7 @@ func describeStatus(t *pb.Task) string {
 
 func printTasks(t *table, tasks []*pb.Task) {
 	printList(t, tasks, "No task matches.", "ID|TASK|COMMIT|STATUS|PURPOSE|TOOK|CREATED", func(task *pb.Task) []string {
-		return []string{task.Id, task.Name, shortCommit(task.Commit), describeStatus(task), task.Purpose, report.Took(task), ago(task.Created)}
+		return []string{task.Id, task.Name, shortCommit(task.Commit), describeStatus(task), task.Purpose, format.Took(task), ago(task.Created)}
 	})
 }
 
@@ -107,9 +107,9 @@ func printTask(t *table, r *remoteCommand, found *pb.GetTaskResponse) {
 	t.row("task", fmt.Sprintf("%s, attempt %d", task.Name, task.Attempt))
 	t.row("status", strings.TrimSpace(describeStatus(task)+" "+task.Detail))
 	t.row("commit", strings.TrimSpace(shortCommit(task.Commit)+" "+task.Ref)+"  "+found.Commit.Subject)
-	t.row("stands for", report.Count(len(task.Blamelist), "commit"))
+	t.row("stands for", format.Count(len(task.Blamelist), "commit"))
 	t.row("machine", strings.TrimSpace(task.Machine+" in pool "+task.Pool))
-	t.row("took", cmp.Or(report.Took(task), "-"))
+	t.row("took", cmp.Or(format.Took(task), "-"))
 	if task.MemoryBytes > 0 {
 		t.row("memory", humanize.IBytes(uint64(task.MemoryBytes)))
 	}

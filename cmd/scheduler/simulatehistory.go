@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/tools/capacity"
 	"github.com/scheduler/scheduler/types"
@@ -70,7 +70,7 @@ func (f *historyFlags) compare(ctx context.Context, asJSON bool) error {
 		return printJSON(os.Stdout, found)
 	}
 	const minute = "2006-01-02 15:04"
-	fmt.Printf("%s, from %s to %s. Waits are the median, and the 90th percentile.\n\n", report.Count(found.Commits, "commit"), found.From.Local().Format(minute), found.To.Local().Format(minute))
+	fmt.Printf("%s, from %s to %s. Waits are the median, and the 90th percentile.\n\n", format.Count(found.Commits, "commit"), found.From.Local().Format(minute), found.To.Local().Format(minute))
 	table := newTable()
 	table.row("pool", "machines", "runs", "wait for a result", "wait for a culprit", "busy", "without backfill")
 	percent := func(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }

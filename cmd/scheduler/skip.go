@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/parse/document"
 )
 
@@ -36,7 +36,7 @@ func printSkipRules(t *table, rules []*pb.SkipRule) {
 	printList(t, rules, "There are no skip rules.", "NAME|TASKS|COMMITS|ADDED BY|EXPIRES|REASON", func(rule *pb.SkipRule) []string {
 		commits := strings.Join(mapToStrings(rule.Commits, shortCommit), " ")
 		if len(rule.Commits) > 3 {
-			commits = report.Count(len(rule.Commits), "commit")
+			commits = format.Count(len(rule.Commits), "commit")
 		}
 		return []string{rule.Name, cmp.Or(strings.Join(rule.TaskPatterns, " "), "all"), cmp.Or(commits, "all"), rule.AddedBy, cmp.Or(ago(rule.Expires), "never"), rule.Description}
 	})

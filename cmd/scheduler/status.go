@@ -10,7 +10,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/core/planner"
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/frontend/rpc"
 )
 
@@ -55,15 +55,15 @@ func printRepo(t *table, repo *pb.Repo) {
 	for _, head := range repo.Heads {
 		t.row()
 		t.line("%s  %s  %s  %s", strings.ToUpper(head.Verdict), head.Branch, shortCommit(head.Commit.Id), head.Commit.Subject)
-		t.line("  %s", report.HeadVerdict(head))
+		t.line("  %s", format.HeadVerdict(head))
 		for line := range strings.Lines(head.Error) {
 			t.line("    %s", strings.TrimSpace(line))
 		}
-		breaks := report.Breaks(head.Failures)
+		breaks := format.Breaks(head.Failures)
 		for _, b := range breaks[:min(len(breaks), maxListed)] {
 			t.line("  %s: %s", joinFirstFew(mapToStrings(b.Failures, (*pb.Failure).GetTask)), describeCulprit(b.Culprit))
 		}
-		if jobs := report.UnfinishedJobs(head); len(jobs) > 0 {
+		if jobs := format.UnfinishedJobs(head); len(jobs) > 0 {
 			t.line(`  %s could not finish; "scheduler why" gives the cause`, joinFirstFew(mapToStrings(jobs, (*pb.Job).GetName)))
 		}
 		if len(head.CanceledJobs) > 0 {

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/types"
 )
@@ -57,7 +58,7 @@ func ago(t *timestamppb.Timestamp) string {
 	if t == nil {
 		return ""
 	}
-	return report.Ago(t.AsTime())
+	return format.Ago(t.AsTime())
 }
 
 func mapToStrings[T any](items []T, toString func(T) string) (all []string) {
@@ -68,5 +69,5 @@ func mapToStrings[T any](items []T, toString func(T) string) (all []string) {
 }
 
 func formatSeconds(seconds float64) string {
-	return report.Elapsed(time.Duration(seconds * float64(time.Second)))
+	return format.Elapsed(time.Duration(seconds * float64(time.Second)))
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/app/service"
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/protocol/client"
@@ -192,10 +192,10 @@ func listTokens(_ context.Context, s *tokenStore, _ []string) error {
 	printList(t, all, "There are no tokens in "+s.location+".", "NAME|ROLE|POOLS|CREATED BY|CREATED|EXPIRES", func(token tokenJSON) []string {
 		expires := "never"
 		if !token.Expires.IsZero() {
-			expires = report.Ago(token.Expires)
+			expires = format.Ago(token.Expires)
 		}
 		pools := mapToStrings(token.Pools, func(p types.Pool) string { return string(p) })
-		return []string{token.Name, string(token.Role), strings.Join(pools, " "), string(token.CreatedBy), report.Ago(token.Created), expires}
+		return []string{token.Name, string(token.Role), strings.Join(pools, " "), string(token.CreatedBy), format.Ago(token.Created), expires}
 	})
 	return t.Flush()
 }

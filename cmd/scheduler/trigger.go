@@ -13,7 +13,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/planner"
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
@@ -79,7 +79,7 @@ func (r *remoteCommand) showNewJobs(ctx context.Context, answer proto.Message, j
 	if len(jobs) > 1 {
 		page = r.Server + "/commits/" + jobs[0].Commit + "?" + url.Values{"repo": {jobs[0].Repo}}.Encode()
 	}
-	printNote("%s: %s", report.Count(len(jobs), "job"), page)
+	printNote("%s: %s", format.Count(len(jobs), "job"), page)
 	if wait {
 		err = r.waitForJobs(ctx, jobs)
 	}

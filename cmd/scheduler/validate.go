@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/scheduler/scheduler/internal/app/config"
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
@@ -54,7 +54,7 @@ if there is an error. Without FILE or --config it checks this folder's tasks fil
 				return err
 			}
 			found.Repos, found.Pools = new(len(c.Repos)), new(len(c.Pools))
-			text += fmt.Sprintf("%s is valid: %s, %s\n", *configFile, report.Count(len(c.Repos), "repo"), report.Count(len(c.Pools), "pool"))
+			text += fmt.Sprintf("%s is valid: %s, %s\n", *configFile, format.Count(len(c.Repos), "repo"), format.Count(len(c.Pools), "pool"))
 		}
 		for _, path := range args {
 			file, err := repowatch.ReadTasksFile(path, config.DefaultPool)
@@ -69,7 +69,7 @@ if there is an error. Without FILE or --config it checks this folder's tasks fil
 				return file.Err
 			}
 			found.Tasks, found.Jobs = new(len(file.File.Tasks)), new(len(file.File.Jobs))
-			text += fmt.Sprintf("%s is valid: %s, %s\n", path, report.Count(*found.Tasks, "task"), report.Count(*found.Jobs, "job"))
+			text += fmt.Sprintf("%s is valid: %s, %s\n", path, format.Count(*found.Tasks, "task"), format.Count(*found.Jobs, "job"))
 		}
 		if *asJSON {
 			return printJSON(os.Stdout, found)

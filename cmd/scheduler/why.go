@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 )
 
 func whyCommand() *cobra.Command {
@@ -48,9 +48,9 @@ func printScoreTerms(t *table, x *pb.Explanation) {
 		} else if i == 0 {
 			sign = " "
 		}
-		t.row("  "+sign+" "+report.Number(term.Value), term.Name, term.Meaning)
+		t.row("  "+sign+" "+format.Number(term.Value), term.Name, term.Meaning)
 	}
 	if len(x.Terms) > 0 {
-		t.row("  = "+report.Number(x.Score), "score")
+		t.row("  = "+format.Number(x.Score), "score")
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/app/service"
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 )
@@ -105,5 +105,5 @@ func checkSecrets(secrets []document.Secret) Finding {
 	if err := errors.Join(errs...); err != nil {
 		return failed(err, "provide them, or run this as the service's user and with its variables")
 	}
-	return ok(report.Count(len(secrets), "secret") + " can be read")
+	return ok(format.Count(len(secrets), "secret") + " can be read")
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/app/service"
-	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -92,7 +92,7 @@ func checkSwarmingPool(ctx context.Context, e *swarming.Executor, p config.Pool)
 	if len(machines) == 0 {
 		return warning("Swarming would take a task, but no bot is in service", "add a bot with the dimension pool:"+string(p.Name))
 	}
-	return ok("Swarming would take a task, and has " + report.Count(len(machines), "bot"))
+	return ok("Swarming would take a task, and has " + format.Count(len(machines), "bot"))
 }
 
 func checkContentStore(ctx context.Context, e *swarming.Executor, options swarming.Options) Finding {

@@ -64,7 +64,8 @@ func TestEachRouteWithEachRole(t *testing.T) {
 						header = append(header, "Authorization", "Bearer "+token)
 					}
 					got := s.send(method, path, "", header...).StatusCode
-					if want := refusals[role][who]; pattern == "POST /signin" {
+					want := refusals[role][who]
+					if pattern == "POST /signin" {
 						assert.Equal(t, "signing in without a token", got, http.StatusUnauthorized)
 					} else if got != want && (want != 0 || got == 401 || got == 403 || got == 500) {
 						t.Errorf("%s as %s: got %d, want the refusal %d", pattern, who, got, want)
@@ -125,7 +126,7 @@ func TestOnLoopbackForeignHostsAndOriginsAreRefused(t *testing.T) {
 	assert.Equal(t, "a huge form", s.send(http.MethodPost, "/skip", strings.Repeat("x", 1<<20+1), fromElsewhere[4:]...).StatusCode, http.StatusRequestEntityTooLarge)
 }
 
-// The refusal comes before anything is bound.
+// The service must refuse to start before it opens its port.
 func TestItWillNotStartInTheOpenWithoutAuthentication(t *testing.T) {
 	s := newSite(t)
 	s.commit("first", breakable, nil)

@@ -44,7 +44,9 @@ func TestStatusNamesTheCulpritAndSearchesPage(t *testing.T) {
 	var paged []*pb.Task
 	for request := (&pb.ListTasksRequest{PageSize: 5, Status: "failure", NameContains: "ES"}); ; {
 		page := assert.Must(s.ListTasks(s.ctx, request))
-		if paged, request.PageToken = append(paged, page.Tasks...), page.NextPageToken; page.NextPageToken == "" {
+		paged = append(paged, page.Tasks...)
+		request.PageToken = page.NextPageToken
+		if page.NextPageToken == "" {
 			break
 		}
 	}
@@ -129,7 +131,8 @@ func TestALogIsFollowedAndOutputsAreDownloads(t *testing.T) {
 	stream := assert.Must(s.ReadLog(s.ctx, &pb.ReadLogRequest{TaskId: id, Offset: 1, Follow: true}))
 	var got string
 	for stream.Receive() {
-		if got += string(stream.Msg().Data); got == "html>one\n" {
+		got += string(stream.Msg().Data)
+		if got == "html>one\n" {
 			s.release()
 		}
 	}
@@ -140,7 +143,9 @@ func TestALogIsFollowedAndOutputsAreDownloads(t *testing.T) {
 	var listed []string
 	for request := (&pb.ListOutputsRequest{TaskId: id, PageSize: 1}); ; {
 		page := assert.Must(s.ListOutputs(s.ctx, request))
-		if listed, request.PageToken = append(listed, page.Outputs[0].Path+page.Outputs[0].Target), page.NextPageToken; page.NextPageToken == "" {
+		listed = append(listed, page.Outputs[0].Path+page.Outputs[0].Target)
+		request.PageToken = page.NextPageToken
+		if page.NextPageToken == "" {
 			break
 		}
 	}

@@ -69,7 +69,7 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 
 func (b *browser) open(path string) { b.do(chromedp.Navigate(b.site.Server + path)) }
 
-// eval returns "" while a page is being left.
+// eval runs JavaScript in the page. It returns "" while the browser is leaving the page.
 func (b *browser) eval(expression string) string {
 	value, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
 	return value
@@ -187,7 +187,7 @@ jobs: {build: {tasks: [build]}, soak: {tasks: [soak], trigger: on demand}}`, nil
 	b.see("h1", "Sign in")
 }
 
-// reportProgress does what "scheduler report" does. This test's program is not that one.
+// reportProgress does what "scheduler report" does. A task cannot run that command here, because the test binary is not the program.
 const reportProgress = `curl -s -H "Authorization: Bearer $SCHEDULER_TASK_TOKEN" -d key=progress -d value=40%25 $SCHEDULER_TASK_URL/report`
 
 func TestATasksPageShowsItsProcessLiveAndTakesCommands(t *testing.T) {

@@ -23,8 +23,8 @@ import (
 
 const largeCommits = 200
 
-// newLargeSite has Skia's 895 tasks over 200 commits. Each result stands for up
-// to so many commits. One commit breaks 40 tasks, and a few results are flakes or mishaps.
+// newLargeSite has Skia's 895 tasks over 200 commits. Each result covers up
+// to longestBlamelist commits. One commit breaks 40 tasks, and a few results are flakes or mishaps.
 func newLargeSite(t testing.TB, longestBlamelist int) *site {
 	if testing.Short() {
 		t.Skip("it is large")
@@ -37,7 +37,8 @@ func newLargeSite(t testing.TB, longestBlamelist int) *site {
 	for i, task := range assert.Must(tasksfile.Parse("tasks.json", data, "")).File.Tasks {
 		breaks := i%22 == 21 && len(task.NeededBy) == 0
 		for first, last := 0, 0; ; first = last + 1 {
-			if last = first + random.IntN(longestBlamelist); breaks && first <= culprit {
+			last = first + random.IntN(longestBlamelist)
+			if breaks && first <= culprit {
 				last = min(last, max(first, culprit-1))
 			}
 			if last >= largeCommits {
@@ -45,7 +46,8 @@ func newLargeSite(t testing.TB, longestBlamelist int) *site {
 			}
 			results := []types.TaskResult{{Status: types.TaskSuccess, Reason: types.ReasonExit}}
 			failure := types.TaskResult{Status: types.TaskFailure, Reason: types.ReasonExit, ExitCode: 1}
-			if chance := random.IntN(2000); breaks && last >= culprit {
+			chance := random.IntN(2000)
+			if breaks && last >= culprit {
 				results = []types.TaskResult{failure, failure}
 			} else if chance == 0 && !breaks {
 				results = []types.TaskResult{failure, results[0]}

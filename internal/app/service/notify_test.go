@@ -21,7 +21,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// receiver stands for a webhook's owner and for GitHub.
+// receiver plays both the receiver of a webhook and GitHub.
 type receiver struct {
 	*httptest.Server
 	down atomic.Bool

@@ -22,7 +22,8 @@ import (
 
 const skiaTasksPath = "infra/bots/tasks.json"
 
-// importGraph gives a repository the shape and the pace of a sample's commits, less the newest few, up to now. They are returned oldest first.
+// importGraph recreates a sample's commit graph, without its newest few commits, and shifts its times so that it
+// ends now. It returns the commits, oldest first.
 func (s *site) importGraph(sample, tasks string, less int) (commits []types.CommitID) {
 	lines := strings.Split(strings.TrimSpace(string(assert.Must(os.ReadFile(samples.Path(s.t, sample))))), "\n")[1+less:]
 	seconds := func(line string) int64 { return assert.Must(strconv.ParseInt(strings.Split(line, "\t")[2], 10, 64)) }
@@ -207,7 +208,7 @@ func BenchmarkSearches(b *testing.B) {
 	}
 }
 
-// BenchmarkFromAnEndToItsDependant goes by the clock that each process of a chain reads, on the embedded worker.
+// BenchmarkFromAnEndToItsDependant runs a chain of tasks on the embedded worker. Each prints the time, which gives the gaps between them.
 func BenchmarkFromAnEndToItsDependant(b *testing.B) {
 	const length = 1000
 	s, tasks := newQuietSite(b), "tasks:\n  t0: &first {command: [date, +%s%N], inputs: []}\n"

@@ -39,9 +39,9 @@ type site struct {
 	dir     string
 	service *Service
 	stop    func()
-	// These go into the configuration. more is YAML for its top level.
+	// repo, pools and more are pieces of YAML for the configuration: the repository's keys, the pools, and other top-level keys.
 	repo, pools, more string
-	// watch may be nil.
+	// watch, if set, observes the loop for a benchmark.
 	watch *stopwatch
 }
 
@@ -54,9 +54,10 @@ func newQuietSite(t testing.TB) *site {
 	return &site{Repo: gittest.New(t), t: t, ctx: t.Context(), dir: t.TempDir(), pools: "{default: {}}", more: "worker: {slots: 4}"}
 }
 
-// commit fills in $SHARED.
+// commit makes a commit with a tasks file, in which $SHARED is replaced, and with more files.
 func (s *site) commit(subject, tasks string, more files) types.CommitID {
-	if s.Write(more); tasks != "" {
+	s.Write(more)
+	if tasks != "" {
 		s.Write(files{"tasks.yaml": strings.ReplaceAll(tasks, "$SHARED", s.dir)})
 	}
 	return s.Commit(subject, nil)
@@ -198,7 +199,7 @@ type response struct {
 	body string
 }
 
-// send follows no redirect. The header comes in pairs.
+// send makes an HTTP request, and follows no redirect. header holds names and values in turn.
 func (s *site) send(method, path, body string, header ...string) response {
 	request := assert.Must(http.NewRequestWithContext(s.ctx, method, s.Server+path, strings.NewReader(body)))
 	for pair := range slices.Chunk(header, 2) {

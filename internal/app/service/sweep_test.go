@@ -1,6 +1,7 @@
 package service
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -17,6 +18,34 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
+// backdate makes all files and records of a stopped service look older.
+func (s *site) backdate(by time.Duration) {
+	then := time.Now().Add(-by)
+	err := filepath.WalkDir(s.service.Dir.Root(), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return err
+		}
+		return os.Chtimes(path, then, then)
+	})
+	assert.Equal(s.t, "backdating the files", err, nil)
+
+	store, _, err := OpenStore(s.ctx, s.options())
+	assert.Equal(s.t, "opening the store", err, nil)
+	defer store.Close()
+	// A record's time of creation cannot be changed, so each is deleted and stored anew.
+	var deletions db.Batch
+	older := db.Batch{Tasks: assert.Must(store.Tasks(s.ctx, db.TaskQuery{})), Jobs: assert.Must(store.Jobs(s.ctx, db.JobQuery{}))}
+	for _, task := range older.Tasks {
+		deletions.DeleteTasks = append(deletions.DeleteTasks, task.ID)
+		task.Created, task.Version = task.Created.Add(-by), 0
+	}
+	for _, job := range older.Jobs {
+		deletions.DeleteJobs = append(deletions.DeleteJobs, job.ID)
+		job.Created, job.Version = job.Created.Add(-by), 0
+	}
+	assert.Equal(s.t, "backdating the records", errors.Join(store.Write(s.ctx, deletions), store.Write(s.ctx, older)), nil)
+}
+
 func TestASweepTakesWhatIsOldAndSparesWhatIsInUse(t *testing.T) {
 	const tasks = `
 tasks:
@@ -25,15 +54,17 @@ tasks:
 	s := newSite(t)
 	s.more += "\nwindow: {period: 1s, commits: 1}\nretention: {records: {age: 1ms}, logs: {age: 1ms}, blobs: {age: 1ms}, caches: {age: 1ms}, interval: 1h}"
 	s.release()
+	s.Time = time.Now().Add(-time.Hour)
 	first := s.commit("first", tasks, files{"source": "one\n", "same": "all along"})
 	old := s.start().awaitTask("test", first, types.TaskSuccess)
 	s.awaitIdle()
 	s.stop()
 	assert.Equal(t, "holding", os.Remove(filepath.Join(s.dir, "go")), nil)
-	for n := range 11 { // that many stay in the planner, behind its window
+	for n := range 11 { // The planner keeps up to 10 commits from before its window, so these push out the first.
 		s.commit(fmt.Sprint("filler ", n), "", files{"source": "two\n", "filler": fmt.Sprint(n)})
 	}
-	time.Sleep(retention.CoarsestTime + 100*time.Millisecond)
+	s.backdate(time.Hour)
+	s.Time = time.Time{}
 	second := s.commit("second", "", files{"filler": "last"})
 	running := s.start().awaitTask("test", second, types.TaskRunning)
 	s.eventually("it prints", func() bool { return s.log(running.Id) == "before\n" })
@@ -59,7 +90,7 @@ tasks:
 	s.release()
 	s.awaitVerdict("pass")
 	assert.Equal(t, "the log", s.log(running.Id), "before\ntwo\n")
-	// What has been deleted is made again, at no task's cost.
+	// The deleted files are stored again when a task needs them, and no attempt fails for it.
 	s.awaitJob(s.trigger(first, "test").Id, types.JobSuccess)
 	assert.Equal(t, "mishaps", len(s.tasks(&pb.ListTasksRequest{Status: string(types.TaskMishap)})), 0)
 }

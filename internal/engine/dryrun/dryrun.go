@@ -1,5 +1,5 @@
-// Package dryrun lets the real loop run without effect: it sees an executor's
-// real machines, and what it triggers is only logged.
+// Package dryrun lets the real loop run without any effect, for "scheduler serve --dry-run". The loop sees an
+// executor's real machines, but the tasks that it triggers are only logged.
 package dryrun
 
 import (
@@ -22,7 +22,8 @@ const (
 	idPrefix = "dry-run:"
 )
 
-// Executor reads from a real one, and changes nothing there. It does not take its hints, which would be lost to the real service.
+// Executor reads from a real executor, and changes nothing there. It does not listen for hints, because a hint that
+// it consumed would never reach the real service.
 type Executor struct {
 	real types.TaskExecutor
 	log  *slog.Logger
@@ -63,7 +64,7 @@ func (e *Executor) TriggerTask(ctx context.Context, r *types.TaskRequest) (types
 	return types.TaskResult{ExecutorID: id, Status: types.TaskPending}, nil
 }
 
-// pretended returns the state of a task that was not triggered, or one with no status.
+// pretended returns the made-up state of a task of the dry run. For a real task, it returns a result without a status.
 func (e *Executor) pretended(id types.ExecutorTaskID) types.TaskResult {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
@@ -77,7 +78,7 @@ func (e *Executor) pretended(id types.ExecutorTaskID) types.TaskResult {
 	return types.TaskResult{ExecutorID: id, Status: types.TaskSuccess, Reason: types.ReasonExit}
 }
 
-// GetTaskResult implements types.TaskExecutor. The store may hold real tasks too.
+// GetTaskResult implements types.TaskExecutor. It also answers for real tasks, which the dry run's copy of the store may hold.
 func (e *Executor) GetTaskResult(ctx context.Context, id types.ExecutorTaskID) (types.TaskResult, error) {
 	if result := e.pretended(id); result.Status != types.TaskUnknown {
 		return result, nil
@@ -125,14 +126,14 @@ func (e *Executor) GetAllMachines(ctx context.Context, pool types.Pool) ([]types
 	return nil, errors.ErrUnsupported
 }
 
-// Blobs returns a content store that takes no uploads, and says that it did.
+// Blobs wraps a content store so that uploads report success without sending anything.
 func Blobs(store types.BlobStore) types.BlobStore { return readOnlyBlobs{store} }
 
 type readOnlyBlobs struct{ types.BlobStore }
 
 func (readOnlyBlobs) PutBlobs(context.Context, map[types.Digest]string) error { return nil }
 
-// Observer passes on only what is true whatever the results are: neither those nor culprits.
+// Observer passes on repositories and obstacles. It holds back tasks and culprits, which rest on made-up results.
 type Observer struct{ loop.Observer }
 
 // Task implements loop.Observer.

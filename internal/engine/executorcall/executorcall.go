@@ -1,4 +1,5 @@
-// Package executorcall gives each call to an executor a deadline and a span.
+// Package executorcall wraps any executor so that each call to it has a deadline and a span. An executor therefore
+// needs no code of its own for either.
 package executorcall
 
 import (
@@ -12,18 +13,17 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Options say how a pool's calls are guarded.
+// Options say how one pool's calls are withDeadline and traced.
 type Options struct {
 	// Kind starts the name of each span, as in "swarming_TriggerTask".
 	Kind string
 	Pool types.Pool
-	// Timeout is the deadline of each call, but for those that move files or last.
+	// Timeout is the deadline of each call, except for those that transfer files or logs, and those that watch.
 	Timeout time.Duration
 }
 
-// Executor is an executor with an OpenCensus span around each call. It has every
-// optional interface, and answers with errors.ErrUnsupported
-// for those that the executor lacks.
+// Executor is an executor with an OpenCensus span around each call. It implements every optional
+// interface of package types, and returns errors.ErrUnsupported where the executor that it wraps does not.
 type Executor struct {
 	inner   types.TaskExecutor
 	options Options
@@ -44,9 +44,9 @@ func WithTask(ctx context.Context, task *types.Task) context.Context {
 	})
 }
 
-// spanned runs a call in a span, without a deadline of its own.
-func spanned[T any](ctx context.Context, g *Executor, method string, call func(context.Context) (T, error), describe func(T) []trace.Attribute) (T, error) {
-	ctx, span := trace.StartSpan(ctx, g.options.Kind+"_"+method, trace.WithSpanKind(trace.SpanKindClient))
+// withSpan runs a call in a span, without a deadline. describe, if set, turns the result into attributes.
+func withSpan[T any](ctx context.Context, e *Executor, method string, call func(context.Context) (T, error), describe func(T) []trace.Attribute) (T, error) {
+	ctx, span := trace.StartSpan(ctx, e.options.Kind+"_"+method, trace.WithSpanKind(trace.SpanKindClient))
 	defer span.End()
 	value, err := call(ctx)
 	if !span.IsRecordingEvents() {
@@ -54,7 +54,7 @@ func spanned[T any](ctx context.Context, g *Executor, method string, call func(c
 	}
 	about, isForTask := ctx.Value(taskKey{}).([]trace.Attribute)
 	if !isForTask {
-		about = []trace.Attribute{trace.StringAttribute("pool", string(g.options.Pool))}
+		about = []trace.Attribute{trace.StringAttribute("pool", string(e.options.Pool))}
 	}
 	span.AddAttributes(about...)
 	if err != nil {
@@ -65,17 +65,18 @@ func spanned[T any](ctx context.Context, g *Executor, method string, call func(c
 	return value, err
 }
 
-func limited[T any](ctx context.Context, g *Executor, method string, call func(context.Context) (T, error), describe func(T) []trace.Attribute) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, g.options.Timeout)
+// withDeadline is withSpan with the pool's timeout.
+func withDeadline[T any](ctx context.Context, e *Executor, method string, call func(context.Context) (T, error), describe func(T) []trace.Attribute) (T, error) {
+	ctx, cancel := context.WithTimeout(ctx, e.options.Timeout)
 	defer cancel()
-	return spanned(ctx, g, method, call, describe)
+	return withSpan(ctx, e, method, call, describe)
 }
 
-func count[T any](items []T) []trace.Attribute {
+func countAttribute[T any](items []T) []trace.Attribute {
 	return []trace.Attribute{trace.Int64Attribute("count", int64(len(items)))}
 }
 
-func state(result types.TaskResult) []trace.Attribute {
+func resultAttributes(result types.TaskResult) []trace.Attribute {
 	return []trace.Attribute{
 		trace.StringAttribute("task.executor_id", string(result.ExecutorID)),
 		trace.StringAttribute("task.status", string(result.Status)),
@@ -83,69 +84,69 @@ func state(result types.TaskResult) []trace.Attribute {
 }
 
 // GetFreeMachines implements types.TaskExecutor.
-func (g *Executor) GetFreeMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
-	return limited(ctx, g, "GetFreeMachines", func(ctx context.Context) ([]types.Machine, error) { return g.inner.GetFreeMachines(ctx, pool) }, count)
+func (e *Executor) GetFreeMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
+	return withDeadline(ctx, e, "GetFreeMachines", func(ctx context.Context) ([]types.Machine, error) { return e.inner.GetFreeMachines(ctx, pool) }, countAttribute)
 }
 
 // GetPendingTasks implements types.TaskExecutor.
-func (g *Executor) GetPendingTasks(ctx context.Context, pool types.Pool) ([]types.PendingTask, error) {
-	return limited(ctx, g, "GetPendingTasks", func(ctx context.Context) ([]types.PendingTask, error) { return g.inner.GetPendingTasks(ctx, pool) }, count)
+func (e *Executor) GetPendingTasks(ctx context.Context, pool types.Pool) ([]types.PendingTask, error) {
+	return withDeadline(ctx, e, "GetPendingTasks", func(ctx context.Context) ([]types.PendingTask, error) { return e.inner.GetPendingTasks(ctx, pool) }, countAttribute)
 }
 
 // TriggerTask implements types.TaskExecutor.
-func (g *Executor) TriggerTask(ctx context.Context, request *types.TaskRequest) (types.TaskResult, error) {
-	return limited(ctx, g, "TriggerTask", func(ctx context.Context) (types.TaskResult, error) { return g.inner.TriggerTask(ctx, request) }, state)
+func (e *Executor) TriggerTask(ctx context.Context, request *types.TaskRequest) (types.TaskResult, error) {
+	return withDeadline(ctx, e, "TriggerTask", func(ctx context.Context) (types.TaskResult, error) { return e.inner.TriggerTask(ctx, request) }, resultAttributes)
 }
 
 // GetTaskResult implements types.TaskExecutor.
-func (g *Executor) GetTaskResult(ctx context.Context, id types.ExecutorTaskID) (types.TaskResult, error) {
-	return limited(ctx, g, "GetTaskResult", func(ctx context.Context) (types.TaskResult, error) { return g.inner.GetTaskResult(ctx, id) }, state)
+func (e *Executor) GetTaskResult(ctx context.Context, id types.ExecutorTaskID) (types.TaskResult, error) {
+	return withDeadline(ctx, e, "GetTaskResult", func(ctx context.Context) (types.TaskResult, error) { return e.inner.GetTaskResult(ctx, id) }, resultAttributes)
 }
 
 // GetTaskCompletionStatuses implements types.TaskExecutor.
-func (g *Executor) GetTaskCompletionStatuses(ctx context.Context, ids []types.ExecutorTaskID) ([]types.TaskStatus, error) {
-	return limited(ctx, g, "GetTaskCompletionStatuses", func(ctx context.Context) ([]types.TaskStatus, error) {
-		return g.inner.GetTaskCompletionStatuses(ctx, ids)
-	}, count)
+func (e *Executor) GetTaskCompletionStatuses(ctx context.Context, ids []types.ExecutorTaskID) ([]types.TaskStatus, error) {
+	return withDeadline(ctx, e, "GetTaskCompletionStatuses", func(ctx context.Context) ([]types.TaskStatus, error) {
+		return e.inner.GetTaskCompletionStatuses(ctx, ids)
+	}, countAttribute)
 }
 
 // CancelTask implements types.TaskExecutor.
-func (g *Executor) CancelTask(ctx context.Context, id types.ExecutorTaskID) error {
-	_, err := limited(ctx, g, "CancelTask", func(ctx context.Context) (struct{}, error) { return struct{}{}, g.inner.CancelTask(ctx, id) }, nil)
+func (e *Executor) CancelTask(ctx context.Context, id types.ExecutorTaskID) error {
+	_, err := withDeadline(ctx, e, "CancelTask", func(ctx context.Context) (struct{}, error) { return struct{}{}, e.inner.CancelTask(ctx, id) }, nil)
 	return err
 }
 
 // FindTask implements types.TaskFinder.
-func (g *Executor) FindTask(ctx context.Context, pool types.Pool, id types.TaskID) (types.TaskResult, error) {
-	finder, ok := g.inner.(types.TaskFinder)
+func (e *Executor) FindTask(ctx context.Context, pool types.Pool, id types.TaskID) (types.TaskResult, error) {
+	finder, ok := e.inner.(types.TaskFinder)
 	if !ok {
 		return types.TaskResult{}, errors.ErrUnsupported
 	}
-	return limited(ctx, g, "FindTask", func(ctx context.Context) (types.TaskResult, error) { return finder.FindTask(ctx, pool, id) }, state)
+	return withDeadline(ctx, e, "FindTask", func(ctx context.Context) (types.TaskResult, error) { return finder.FindTask(ctx, pool, id) }, resultAttributes)
 }
 
 // GetAllMachines implements types.MachineLister.
-func (g *Executor) GetAllMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
-	lister, ok := g.inner.(types.MachineLister)
+func (e *Executor) GetAllMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
+	lister, ok := e.inner.(types.MachineLister)
 	if !ok {
 		return nil, errors.ErrUnsupported
 	}
-	return limited(ctx, g, "GetAllMachines", func(ctx context.Context) ([]types.Machine, error) { return lister.GetAllMachines(ctx, pool) }, count)
+	return withDeadline(ctx, e, "GetAllMachines", func(ctx context.Context) ([]types.Machine, error) { return lister.GetAllMachines(ctx, pool) }, countAttribute)
 }
 
 // CheckRequest implements types.RequestChecker.
-func (g *Executor) CheckRequest(ctx context.Context, request *types.TaskRequest) error {
-	checker, ok := g.inner.(types.RequestChecker)
+func (e *Executor) CheckRequest(ctx context.Context, request *types.TaskRequest) error {
+	checker, ok := e.inner.(types.RequestChecker)
 	if !ok {
 		return errors.ErrUnsupported
 	}
-	_, err := limited(ctx, g, "CheckRequest", func(ctx context.Context) (struct{}, error) { return struct{}{}, checker.CheckRequest(ctx, request) }, nil)
+	_, err := withDeadline(ctx, e, "CheckRequest", func(ctx context.Context) (struct{}, error) { return struct{}{}, checker.CheckRequest(ctx, request) }, nil)
 	return err
 }
 
 // Watch implements types.Notifier. It has no span, since it lasts as long as the service.
-func (g *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
-	notifier, ok := g.inner.(types.Notifier)
+func (e *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
+	notifier, ok := e.inner.(types.Notifier)
 	if !ok {
 		return errors.ErrUnsupported
 	}
@@ -153,8 +154,8 @@ func (g *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) erro
 }
 
 // WatchMachines implements types.MachineKeeper. Like Watch, it has no span.
-func (g *Executor) WatchMachines(ctx context.Context, changed func()) error {
-	keeper, ok := g.inner.(types.MachineKeeper)
+func (e *Executor) WatchMachines(ctx context.Context, changed func()) error {
+	keeper, ok := e.inner.(types.MachineKeeper)
 	if !ok {
 		return errors.ErrUnsupported
 	}
@@ -162,47 +163,47 @@ func (g *Executor) WatchMachines(ctx context.Context, changed func()) error {
 }
 
 // Refunds implements types.MachineKeeper.
-func (g *Executor) Refunds(ctx context.Context) ([]types.TaskID, error) {
-	keeper, ok := g.inner.(types.MachineKeeper)
+func (e *Executor) Refunds(ctx context.Context) ([]types.TaskID, error) {
+	keeper, ok := e.inner.(types.MachineKeeper)
 	if !ok {
 		return nil, errors.ErrUnsupported
 	}
-	return limited(ctx, g, "Refunds", keeper.Refunds, count)
+	return withDeadline(ctx, e, "Refunds", keeper.Refunds, countAttribute)
 }
 
 // OpenLog implements types.LogReader.
-func (g *Executor) OpenLog(ctx context.Context, id types.ExecutorTaskID, offset int64) (io.ReadCloser, error) {
-	reader, ok := g.inner.(types.LogReader)
+func (e *Executor) OpenLog(ctx context.Context, id types.ExecutorTaskID, offset int64) (io.ReadCloser, error) {
+	reader, ok := e.inner.(types.LogReader)
 	if !ok {
 		return nil, errors.ErrUnsupported
 	}
-	return spanned(ctx, g, "OpenLog", func(ctx context.Context) (io.ReadCloser, error) { return reader.OpenLog(ctx, id, offset) }, nil)
+	return withSpan(ctx, e, "OpenLog", func(ctx context.Context) (io.ReadCloser, error) { return reader.OpenLog(ctx, id, offset) }, nil)
 }
 
 // MissingBlobs implements types.BlobStore.
-func (g *Executor) MissingBlobs(ctx context.Context, blobs []types.Digest) ([]types.Digest, error) {
-	store, ok := g.inner.(types.BlobStore)
+func (e *Executor) MissingBlobs(ctx context.Context, blobs []types.Digest) ([]types.Digest, error) {
+	store, ok := e.inner.(types.BlobStore)
 	if !ok {
 		return nil, errors.ErrUnsupported
 	}
-	return spanned(ctx, g, "MissingBlobs", func(ctx context.Context) ([]types.Digest, error) { return store.MissingBlobs(ctx, blobs) }, count)
+	return withSpan(ctx, e, "MissingBlobs", func(ctx context.Context) ([]types.Digest, error) { return store.MissingBlobs(ctx, blobs) }, countAttribute)
 }
 
 // PutBlobs implements types.BlobStore.
-func (g *Executor) PutBlobs(ctx context.Context, files map[types.Digest]string) error {
-	return g.move(ctx, "PutBlobs", len(files), func(ctx context.Context, store types.BlobStore) error { return store.PutBlobs(ctx, files) })
+func (e *Executor) PutBlobs(ctx context.Context, files map[types.Digest]string) error {
+	return e.transfer(ctx, "PutBlobs", len(files), func(ctx context.Context, store types.BlobStore) error { return store.PutBlobs(ctx, files) })
 }
 
 // GetBlobs implements types.BlobStore.
-func (g *Executor) GetBlobs(ctx context.Context, blobs []types.Digest, dir string) error {
-	return g.move(ctx, "GetBlobs", len(blobs), func(ctx context.Context, store types.BlobStore) error { return store.GetBlobs(ctx, blobs, dir) })
+func (e *Executor) GetBlobs(ctx context.Context, blobs []types.Digest, dir string) error {
+	return e.transfer(ctx, "GetBlobs", len(blobs), func(ctx context.Context, store types.BlobStore) error { return store.GetBlobs(ctx, blobs, dir) })
 }
 
-func (g *Executor) move(ctx context.Context, method string, blobs int, call func(context.Context, types.BlobStore) error) error {
-	store, ok := g.inner.(types.BlobStore)
+func (e *Executor) transfer(ctx context.Context, method string, blobs int, call func(context.Context, types.BlobStore) error) error {
+	store, ok := e.inner.(types.BlobStore)
 	if !ok {
 		return errors.ErrUnsupported
 	}
-	_, err := spanned(ctx, g, method, func(ctx context.Context) ([]struct{}, error) { return make([]struct{}, blobs), call(ctx, store) }, count)
+	_, err := withSpan(ctx, e, method, func(ctx context.Context) ([]struct{}, error) { return make([]struct{}, blobs), call(ctx, store) }, countAttribute)
 	return err
 }

@@ -38,7 +38,8 @@ func (f *fixture) fill(count int) {
 			batch.Tasks = append(batch.Tasks, &types.Task{
 				ID: types.TaskID(db.NewKey()), TaskKey: types.TaskKey{RepoState: state, Name: types.TaskName(name)}, Created: created, TaskResult: types.TaskResult{Status: types.TaskSuccess},
 			})
-			if stored++; i%3 > 0 {
+			stored++
+			if i%3 > 0 {
 				batch.Jobs = append(batch.Jobs, &types.Job{ID: types.RegularJobID(state.Repo, state.Commit, types.JobName(name)), RepoState: state, Kind: types.JobRegular, Created: created})
 			}
 		}

@@ -158,17 +158,17 @@ func (r *remote) ran() string {
 	return strings.Join(all, " ")
 }
 
-// finding is a remote that can also find tasks by our ID.
-type finding struct{ *remote }
+// findingRemote is a remote that can also find tasks by our ID.
+type findingRemote struct{ *remote }
 
-func (f finding) FindTask(ctx context.Context, _ types.Pool, id types.TaskID) (types.TaskResult, error) {
+func (f findingRemote) FindTask(ctx context.Context, _ types.Pool, id types.TaskID) (types.TaskResult, error) {
 	return serve(ctx, f.remote, "FindTask", func() (types.TaskResult, error) { return f.state(id) })
 }
 
-// chatty is a remote that hints, three times each second, at every task that it ever had and one that it never had.
-type chatty struct{ *remote }
+// hintingRemote is a remote that hints, three times each second, at every task that it ever had and one that it never had.
+type hintingRemote struct{ *remote }
 
-func (c chatty) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
+func (c hintingRemote) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
 	for {
 		select {
 		case <-ctx.Done():
@@ -189,7 +189,7 @@ func (c chatty) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
 type source struct {
 	file    *spec.File
 	commits string
-	// lineage, if set, is a longer line that commits was cut from.
+	// lineage, if set, is the line of all commits that IsAncestor knows, including those that the branch has left.
 	lineage string
 	inputs  func(types.CommitID, spec.Inputs) error
 }
@@ -322,7 +322,7 @@ func (f *fixture) expectStored(want ...string) {
 	assert.Equal(f.t, "stored tasks", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 }
 
-// first returns a fault that strikes the first few calls of a method.
+// first returns a hook that applies a fault to the first few calls of a method.
 func first(count int32, method string, fault func(context.Context) error) func(context.Context, string) error {
 	var calls atomic.Int32
 	return func(ctx context.Context, called string) error {

@@ -77,7 +77,7 @@ func (f *fixture) jobStatuses() (statuses []string) {
 }
 
 func TestASlowRepositoryHoldsUpNeitherRequestsNorAnotherRepository(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		const delay = 10 * time.Minute
 		f.storeJob("open", "x", "1")
 		other := &source{file: f.source.file, commits: "o"}
@@ -99,7 +99,7 @@ func TestASlowRepositoryHoldsUpNeitherRequestsNorAnotherRepository(t *testing.T)
 }
 
 func TestAStopDuringASlowLoadLeavesOpenJobsAlone(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, _ *remote) {
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, _ *remote) {
 		f.storeJob("open", "x", "1")
 		f.config.Sources = []Source{&slowSource{source: f.source, name: "repo", delay: time.Hour}}
 		f.serveFor(time.Minute, nil)
@@ -108,7 +108,7 @@ func TestAStopDuringASlowLoadLeavesOpenJobsAlone(t *testing.T) {
 }
 
 func TestARequestWaitsForTheCommitsThatCameBeforeIt(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		const delay = 8 * time.Second
 		repo := &slowSource{source: f.source, name: "repo", moves: make(chan string)}
 		f.config.Sources = []Source{repo}
@@ -128,7 +128,7 @@ func TestARequestWaitsForTheCommitsThatCameBeforeIt(t *testing.T) {
 }
 
 func TestARequestThatTimedOutNeverRuns(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, _ *remote) {
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, _ *remote) {
 		f.config.DB = slowReads{f.db, func(query db.TaskQuery) time.Duration {
 			return time.Duration(len(query.Commits)) * 2 * requestTimeout
 		}}
@@ -144,7 +144,7 @@ func TestARequestThatTimedOutNeverRuns(t *testing.T) {
 // The first try job ends, and the planner forgets it, while the records for the second request are on their way.
 func TestARecordThatChangesDuringItsReadIsNotRestoredStale(t *testing.T) {
 	const tasks = `{tasks: {test: {command: x}}, jobs: {j: {tasks: [test], trigger: on demand}, k: {tasks: [test], trigger: on demand}}}`
-	story(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
 		var delay atomic.Int64
 		f.config.DB = slowReads{f.db, func(db.TaskQuery) time.Duration { return time.Duration(delay.Load()) }}
 		try := func(requests *Requests, name types.JobName) {
@@ -165,7 +165,7 @@ func TestARecordThatChangesDuringItsReadIsNotRestoredStale(t *testing.T) {
 
 // The branch is moved back from c to b. While that snapshot loads, a machine appears and the task starts at c.
 func TestAHeadOnlyRunThatStartsDuringALoadOvertakesTheNewHead(t *testing.T) {
-	story(t, "abc", `tasks: {publish: {command: x, head_only: true}}`, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "abc", `tasks: {publish: {command: x, head_only: true}}`, func(t *testing.T, f *fixture, r *remote) {
 		f.source.lineage = "abc"
 		repo := &slowSource{source: f.source, name: "repo", moves: make(chan string)}
 		f.config.Sources = []Source{repo}

@@ -26,8 +26,8 @@ const (
 	always   = math.MaxInt32
 )
 
-// story runs a test on a clock of its own, with one pool of one remote machine.
-func story(t *testing.T, commits, tasks string, test func(*testing.T, *fixture, *remote)) {
+// withFakeClock runs a test on a clock of its own, with one pool of one remote machine.
+func withFakeClock(t *testing.T, commits, tasks string, test func(*testing.T, *fixture, *remote)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		f, r := newFixture(t, commits, tasks), newRemote("p", 1)
@@ -38,7 +38,7 @@ func story(t *testing.T, commits, tasks string, test func(*testing.T, *fixture, 
 
 // Skia triggers first, so a crash or a store error leaves a task that nobody knows of.
 func TestDefectATaskIsStoredBeforeItIsTriggered(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		failures := 2
 		f.db.before = func(batch db.Batch) error {
 			if len(batch.Tasks) > 0 && failures > 0 {
@@ -63,7 +63,7 @@ func TestATriggerWithoutAnAnswerRunsOnce(t *testing.T) {
 		"the reply hangs": func(r *remote) { r.after = first(1, "TriggerTask", hang) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+			withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 				fault(r)
 				f.run()
 				assert.Equal(t, "executions", r.ran(), "test@a")
@@ -76,11 +76,12 @@ func TestATriggerWithoutAnAnswerRunsOnce(t *testing.T) {
 func TestARestartAdoptsOrRepeatsATrigger(t *testing.T) {
 	for _, arrived := range []bool{true, false} {
 		for _, canFind := range []bool{true, false} {
-			story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+			withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 				if canFind {
-					f.config.Pools[0].Executor = finding{r}
+					f.config.Pools[0].Executor = findingRemote{r}
 				}
-				if fault := first(1, "TriggerTask", hang); arrived {
+				fault := first(1, "TriggerTask", hang)
+				if arrived {
 					r.after = fault
 				} else {
 					r.before = fault
@@ -103,8 +104,8 @@ func TestTasksThatEndWithoutRunning(t *testing.T) {
 		{fmt.Errorf("%w: no", types.ErrRejected), []string{"test@a MISHAP setup_failed"}},
 		{errAway, slices.Repeat([]string{"test@a MISHAP expired"}, 3)},
 	} {
-		story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
-			f.config.Pools[0].Executor = finding{r}
+		withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+			f.config.Pools[0].Executor = findingRemote{r}
 			r.before = first(always, "TriggerTask", func(context.Context) error { return c.err })
 			assert.Equal(t, "job", f.run().HeadJobs[0].Status, types.JobMishap)
 			f.expectStored(c.want...)
@@ -113,7 +114,7 @@ func TestTasksThatEndWithoutRunning(t *testing.T) {
 }
 
 func TestATaskThatItsExecutorForgetsIsRunAgain(t *testing.T) {
-	story(t, "a", oneTask, func(_ *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", oneTask, func(_ *testing.T, f *fixture, r *remote) {
 		f.runFor(10 * time.Second)
 		clear(r.accepted)
 		f.run()
@@ -124,14 +125,16 @@ func TestATaskThatItsExecutorForgetsIsRunAgain(t *testing.T) {
 func TestAPoolThatFailsOrHangsDelaysNoOther(t *testing.T) {
 	var alone time.Duration
 	for _, fault := range []func(context.Context) error{nil, fail, hang} {
-		story(t, "abcd", twoPools, func(t *testing.T, f *fixture, r *remote) {
+		withFakeClock(t, "abcd", twoPools, func(t *testing.T, f *fixture, r *remote) {
 			other, began := newRemote("q", 1), time.Now()
-			if f.addPool("q", other); fault != nil {
+			f.addPool("q", other)
+			if fault != nil {
 				other.before = func(ctx context.Context, _ string) error { return fault(ctx) }
 			}
 			f.runFor(time.Hour)
 			assert.Equal(t, "executions", r.ran(), "a@a a@b a@c a@d")
-			if took := r.accepted[r.requests[3].ID].Sub(began); fault == nil {
+			took := r.accepted[r.requests[3].ID].Sub(began)
+			if fault == nil {
 				alone = took
 			} else {
 				assert.Equal(t, "time to the last trigger", took, alone)
@@ -142,7 +145,7 @@ func TestAPoolThatFailsOrHangsDelaysNoOther(t *testing.T) {
 
 // In Skia, executors that are polled together overwrite each other's pending tasks.
 func TestDefectEachPoolCountsItsOwnPendingTasks(t *testing.T) {
-	story(t, "abcdefgh", twoPools, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "abcdefgh", twoPools, func(t *testing.T, f *fixture, r *remote) {
 		other := newRemote("q", 3)
 		f.addPool("q", other).PollInterval = 300 * time.Millisecond
 		f.config.Pools[0].PollInterval = 300 * time.Millisecond
@@ -156,7 +159,7 @@ func TestDefectEachPoolCountsItsOwnPendingTasks(t *testing.T) {
 
 // In Skia, one failed merge of inputs cancels the others of its round.
 func TestDefectBadInputsEndOnlyTheirOwnTask(t *testing.T) {
-	story(t, "a", `tasks: {bad: {command: x, inputs: [bad]}, good: {command: x}, slow: {command: x, inputs: [slow]}}`, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", `tasks: {bad: {command: x, inputs: [bad]}, good: {command: x}, slow: {command: x, inputs: [slow]}}`, func(t *testing.T, f *fixture, r *remote) {
 		r.machines = 3
 		slow := first(2, "slow", fail)
 		f.source.inputs = func(_ types.CommitID, inputs spec.Inputs) error {
@@ -179,8 +182,8 @@ func failFrom(commit string) func(*types.TaskRequest, *types.TaskResult) {
 }
 
 func TestHintsAreEnoughAndTheirRepeatsHarmless(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
-		f.config.Pools[0].Executor, f.config.Pools[0].PollInterval, r.result = chatty{r}, 1000*time.Hour, failFrom("a")
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		f.config.Pools[0].Executor, f.config.Pools[0].PollInterval, r.result = hintingRemote{r}, 1000*time.Hour, failFrom("a")
 		f.run()
 		f.expectStored("test@a FAILURE exit", "test@a FAILURE exit")
 		assert.Equal(t, "ends", f.ends, map[types.TaskID]int{"t001": 1, "t002": 1})
@@ -189,7 +192,7 @@ func TestHintsAreEnoughAndTheirRepeatsHarmless(t *testing.T) {
 
 func TestFaultsAndRestartsAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
 	for seed := range uint64(12) {
-		story(t, "abcdefgh", `tasks: {build: {command: x}, test: {command: x, dependencies: [build]}}`, func(t *testing.T, f *fixture, r *remote) {
+		withFakeClock(t, "abcdefgh", `tasks: {build: {command: x}, test: {command: x, dependencies: [build]}}`, func(t *testing.T, f *fixture, r *remote) {
 			var mutex sync.Mutex
 			random, calm := rand.New(rand.NewPCG(seed, 4)), false
 			sometimes := func() error {
@@ -234,7 +237,7 @@ func TestFaultsAndRestartsAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
 }
 
 func TestALoopWithAGoalGivesUpOnAStoreThatStaysBroken(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		f.db.before = func(db.Batch) error { return errAway }
 		if _, err := f.newLoop().Run(t.Context()); !errors.Is(err, errAway) || r.ran() != "" {
 			t.Errorf("got %v, after running %q", err, r.ran())
@@ -243,7 +246,7 @@ func TestALoopWithAGoalGivesUpOnAStoreThatStaysBroken(t *testing.T) {
 }
 
 func TestAForcePushWhileTheServiceIsDownLeavesOneOwner(t *testing.T) {
-	story(t, "abc", oneTask, func(t *testing.T, f *fixture, _ *remote) {
+	withFakeClock(t, "abc", oneTask, func(t *testing.T, f *fixture, _ *remote) {
 		f.config.Planner.Backfill = false
 		f.run()
 		f.source.commits = "abx"
@@ -254,7 +257,7 @@ func TestAForcePushWhileTheServiceIsDownLeavesOneOwner(t *testing.T) {
 }
 
 func TestAHeadOnlyTaskNeverRunsAfterANewerCommit(t *testing.T) {
-	story(t, "abc", `tasks: {publish: {command: x, head_only: true}}`, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "abc", `tasks: {publish: {command: x, head_only: true}}`, func(t *testing.T, f *fixture, r *remote) {
 		f.source.lineage = "abc"
 		for _, f.source.commits = range []string{"abc", "ab", "abx"} {
 			f.run()
@@ -275,7 +278,7 @@ func (f *fixture) storeJob(id types.JobID, commit types.CommitID, issue string) 
 }
 
 func TestReuse(t *testing.T) {
-	story(t, "", `tasks: {test: {command: x, idempotent: true}}`, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "", `tasks: {test: {command: x, idempotent: true}}`, func(t *testing.T, f *fixture, r *remote) {
 		r.machines = 4
 		step := func(what string, executions int) {
 			t.Helper()
@@ -298,7 +301,7 @@ func TestReuse(t *testing.T) {
 }
 
 func TestStoredSkipRulesHold(t *testing.T) {
-	story(t, "ab", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "ab", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		rules := map[string]*types.SkipRule{"b": {Name: "b", Commits: []types.CommitID{"b"}}, "bad": {Name: "bad", TaskPatterns: []string{"("}}}
 		assert.Equal(t, "writing", f.db.Write(t.Context(), db.Batch{State: db.State{SkipRules: rules}}), nil)
 		assert.Equal(t, "obstacles", len(f.run().Obstacles), 1)
@@ -307,7 +310,7 @@ func TestStoredSkipRulesHold(t *testing.T) {
 }
 
 func TestAMachineIsNotUsedAgainBeforeItsResultIsKnown(t *testing.T) {
-	story(t, "abcdefgh", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "abcdefgh", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		f.config.Planner.Backfill, r.result = false, failFrom("c")
 		r.before = first(always, "GetTaskResult", func(ctx context.Context) error { retry.Sleep(ctx, 20*time.Second); return nil })
 		f.run()

@@ -15,10 +15,11 @@ import (
 
 const hungry = `tasks: {t: {command: "60", resources: {memory: 1Gi}, max_attempts: 1}}`
 
-// needing has the tasks at each commit use so many GiB.
+// needing returns a hook that has the tasks at each commit use the given number of GiB.
 func needing(needs map[string]float64) func(*types.TaskRequest, *types.TaskResult) {
 	return func(r *types.TaskRequest, result *types.TaskResult) {
-		if result.PeakMemoryBytes = int64(needs[r.Tags["scheduler_revision"]] * gi); result.PeakMemoryBytes > r.Resources.MemoryBytes {
+		result.PeakMemoryBytes = int64(needs[r.Tags["scheduler_revision"]] * gi)
+		if result.PeakMemoryBytes > r.Resources.MemoryBytes {
 			result.Status, result.Reason, result.Detail = types.TaskMishap, types.ReasonOutOfMemory, "killed"
 		}
 	}
@@ -27,7 +28,8 @@ func needing(needs map[string]float64) func(*types.TaskRequest, *types.TaskResul
 func TestPitfallSizesOverAPreemptionAndARestart(t *testing.T) {
 	inCluster(t, "a", hungry, 64*gi, func(t *testing.T, f *fixture, c *cluster) {
 		c.result = func(r *types.TaskRequest, result *types.TaskResult) {
-			if needing(map[string]float64{"a": 3})(r, result); r.Environment["SCHEDULER_ATTEMPT"] == "1" {
+			needing(map[string]float64{"a": 3})(r, result)
+			if r.Environment["SCHEDULER_ATTEMPT"] == "1" {
 				result.Reason = types.ReasonPreempted
 			}
 		}
@@ -89,14 +91,14 @@ func TestATryJobKeepsItsSizeToItself(t *testing.T) {
 	})
 }
 
-// telling is a cluster without our runner, whose tasks all print the same, a byte at a time.
-type telling struct{ *cluster }
+// printingCluster is a cluster without our runner, whose tasks all print the same, a byte at a time.
+type printingCluster struct{ *cluster }
 
-func (telling) OpenLog(context.Context, types.ExecutorTaskID, int64) (io.ReadCloser, error) {
+func (printingCluster) OpenLog(context.Context, types.ExecutorTaskID, int64) (io.ReadCloser, error) {
 	return io.NopCloser(iotest.OneByteReader(strings.NewReader("java.lang.OutOfMemoryError: heap"))), nil
 }
 
-func (c telling) GetFreeMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
+func (c printingCluster) GetFreeMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
 	machines, err := c.cluster.GetFreeMachines(ctx, pool)
 	machines[0].Dimensions = append(machines[0].Dimensions, "type:small", "type:big")
 	return machines, err
@@ -105,7 +107,7 @@ func (c telling) GetFreeMachines(ctx context.Context, pool types.Pool) ([]types.
 func TestKeysAreFoundInTheLogOfAFailureAndSizesBecomeDimensions(t *testing.T) {
 	inCluster(t, "a", `tasks: {t: {command: "60", resources: {memory: 1Gi}, dimensions: ["type:small"]}}`, 64*gi, func(t *testing.T, f *fixture, c *cluster) {
 		p := &f.config.Pools[0]
-		p.Executor, p.OwnRunner = telling{c}, false
+		p.Executor, p.OwnRunner = printingCluster{c}, false
 		p.Limits.Memory.ErrorKeys, p.Limits.Memory.Classes = []string{"OutOfMemoryError"}, []spec.SizeClass{{MemoryBytes: 16 * gi, Dimensions: types.Dimensions{"type:big"}}}
 		c.result = func(r *types.TaskRequest, result *types.TaskResult) {
 			if r.Resources.MemoryBytes == gi {
@@ -126,7 +128,8 @@ func TestASizeThatDidNotHelpIsNotKept(t *testing.T) {
 		inCluster(t, "", hungry, 6*gi, func(t *testing.T, f *fixture, c *cluster) {
 			f.config.Planner.Search = false
 			c.result = func(r *types.TaskRequest, result *types.TaskResult) {
-				if needing(map[string]float64{"a": 1.5, "b": 100, "c": 1.5})(r, result); r.Resources.MemoryBytes == 6*gi {
+				needing(map[string]float64{"a": 1.5, "b": 100, "c": 1.5})(r, result)
+				if r.Resources.MemoryBytes == 6*gi {
 					result.Reason = reason
 				}
 			}

@@ -25,7 +25,7 @@ const gi = 1 << 30
 // cluster is an executor with 100 slots and a quota of memory. Its tasks sleep for as many seconds as their last word says.
 type cluster struct {
 	limit int64
-	// pending has tasks never say that they run.
+	// pending, if set, has tasks report that they are pending until they end.
 	pending bool
 	// result, if set, can change how a task ends.
 	result func(*types.TaskRequest, *types.TaskResult)
@@ -69,7 +69,8 @@ func (c *cluster) TriggerTask(_ context.Context, r *types.TaskRequest) (types.Ta
 	time.AfterFunc(assert.Must(time.ParseDuration(r.Command[2]+"s")), func() {
 		c.mutex.Lock()
 		defer c.mutex.Unlock()
-		if result.Status, result.Reason = types.TaskSuccess, types.ReasonExit; c.result != nil {
+		result.Status, result.Reason = types.TaskSuccess, types.ReasonExit
+		if c.result != nil {
 			c.result(r, result)
 		}
 		c.used.Slots, c.used.MemoryBytes = c.used.Slots-1, c.used.MemoryBytes-memory

@@ -16,10 +16,10 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// judging is a remote that can judge a request, as it would a trigger.
-type judging struct{ finding }
+// checkingRemote is a remote that can say, without being triggered, whether it would accept a request.
+type checkingRemote struct{ findingRemote }
 
-func (j judging) CheckRequest(ctx context.Context, _ *types.TaskRequest) error {
+func (j checkingRemote) CheckRequest(ctx context.Context, _ *types.TaskRequest) error {
 	return j.before(ctx, "CheckRequest")
 }
 
@@ -36,8 +36,8 @@ func refuseFor(while time.Duration, methods ...string) func(context.Context, str
 
 func TestARefusedTaskIsHeldBackUntilItWouldBeTaken(t *testing.T) {
 	const day = 24 * time.Hour
-	story(t, "abcdef", oneTask, func(t *testing.T, f *fixture, r *remote) {
-		f.config.Pools[0].Executor, f.config.Pools[0].PollInterval = judging{finding{r}}, time.Minute
+	withFakeClock(t, "abcdef", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		f.config.Pools[0].Executor, f.config.Pools[0].PollInterval = checkingRemote{findingRemote{r}}, time.Minute
 		r.machines, r.before = 2, refuseFor(day, "TriggerTask", "CheckRequest")
 		f.serve()
 		time.Sleep(day - time.Second)
@@ -53,7 +53,7 @@ func TestARefusedTaskIsHeldBackUntilItWouldBeTaken(t *testing.T) {
 }
 
 func TestAnExecutorThatCannotJudgeGetsAnotherAttemptSeldom(t *testing.T) {
-	story(t, "abc", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "abc", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		r.before = refuseFor(2*time.Hour, "TriggerTask")
 		f.serve()
 		time.Sleep(3 * time.Hour)
@@ -65,9 +65,9 @@ func TestAnExecutorThatCannotJudgeGetsAnotherAttemptSeldom(t *testing.T) {
 }
 
 func TestARefusalAfterALostReplyIsNotBelieved(t *testing.T) {
-	story(t, "a", oneTask, func(_ *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", oneTask, func(_ *testing.T, f *fixture, r *remote) {
 		refuse := refuseFor(time.Minute, "TriggerTask", "FindTask")
-		f.config.Pools[0].Executor, r.after = finding{r}, first(1, "TriggerTask", fail)
+		f.config.Pools[0].Executor, r.after = findingRemote{r}, first(1, "TriggerTask", fail)
 		r.before = func(ctx context.Context, method string) error {
 			if r.ran() == "" {
 				return nil
@@ -80,7 +80,7 @@ func TestARefusalAfterALostReplyIsNotBelieved(t *testing.T) {
 }
 
 func TestATaskThatCannotBeReadEndsInTheEnd(t *testing.T) {
-	story(t, "a", oneTask, func(_ *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", oneTask, func(_ *testing.T, f *fixture, r *remote) {
 		r.before = refuseFor(running.MaxDenial+time.Minute, "GetTaskResult")
 		f.run()
 		f.expectStored("test@a MISHAP machine_lost", "test@a SUCCESS exit")
@@ -96,7 +96,7 @@ func (l listed) GetAllMachines(ctx context.Context, _ types.Pool) ([]types.Machi
 }
 
 func TestAPoolThatWasRefusedIsUsedFromTheNextPoll(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		f.config.Pools[0].Executor, f.config.Pools[0].ListInterval = listed{r}, 10*time.Second
 		r.before = refuseFor(time.Second, "GetAllMachines", "GetFreeMachines")
 		f.serve()
@@ -108,7 +108,7 @@ func TestAPoolThatWasRefusedIsUsedFromTheNextPoll(t *testing.T) {
 func TestInputsThatFailForAWhileAreTriedAgainAFewTimes(t *testing.T) {
 	const failed = "test@a MISHAP setup_failed"
 	for failures, want := range map[int32][]string{1: {failed, "test@a SUCCESS exit"}, always: slices.Repeat([]string{failed}, 1+refusals.MaxLateRetries)} {
-		story(t, "a", oneTask, func(_ *testing.T, f *fixture, _ *remote) {
+		withFakeClock(t, "a", oneTask, func(_ *testing.T, f *fixture, _ *remote) {
 			var tries atomic.Int32
 			f.source.inputs = func(types.CommitID, spec.Inputs) error {
 				if tries.Add(1) <= failures {

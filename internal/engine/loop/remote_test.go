@@ -21,21 +21,21 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// These tests are of what matters when the executor is far away, and each call and message counts.
+// These tests cover what matters with a remote executor: how many calls are made, and how hints are handled.
 
-// told is a remote whose hints the test gives.
-type told struct {
+// manualHintRemote is a remote whose hints the test gives.
+type manualHintRemote struct {
 	*remote
 	hint atomic.Pointer[func(types.TaskID) bool]
 }
 
-func (n *told) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
+func (n *manualHintRemote) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
 	n.hint.Store(&hint)
 	<-ctx.Done()
 	return ctx.Err()
 }
 
-func (n *told) tell(id types.TaskID) bool { return (*n.hint.Load())(id) }
+func (n *manualHintRemote) tell(id types.TaskID) bool { return (*n.hint.Load())(id) }
 
 // serve runs a loop in the background until the test ends, and returns once it has nothing to do.
 func (f *fixture) serve() {
@@ -60,8 +60,8 @@ func (f *fixture) metric(name string) string {
 }
 
 func TestAHintIsHandledOnlyOnceItsResultIsStored(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
-		n := &told{remote: r}
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		n := &manualHintRemote{remote: r}
 		f.config.Pools[0].Executor, f.config.Pools[0].PollInterval = n, time.Hour
 		r.after = first(1, "TriggerTask", func(context.Context) error { time.Sleep(10 * time.Second); return nil })
 		var away atomic.Bool
@@ -88,8 +88,8 @@ func TestAHintIsHandledOnlyOnceItsResultIsStored(t *testing.T) {
 }
 
 func TestAHintWaitsOutAReadThatFails(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
-		n := &told{remote: r}
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		n := &manualHintRemote{remote: r}
 		f.config.Pools[0].Executor, r.before = n, first(2, "GetTaskResult", fail)
 		f.serve()
 		assert.Equal(t, "handled", n.tell("t001"), true)
@@ -103,10 +103,11 @@ func TestSilenceIsNoticedOnlyIfTasksEndInIt(t *testing.T) {
 		notifies bool
 		want     string
 	}{{"a", true, "1"}, {"", true, "0"}, {"a", false, "0"}} {
-		story(t, c.commits, oneTask, func(t *testing.T, f *fixture, r *remote) {
+		withFakeClock(t, c.commits, oneTask, func(t *testing.T, f *fixture, r *remote) {
 			var log strings.Builder
-			n := &told{remote: r}
-			if f.config.Log = slog.New(slog.NewTextHandler(&log, nil)); c.notifies {
+			n := &manualHintRemote{remote: r}
+			f.config.Log = slog.New(slog.NewTextHandler(&log, nil))
+			if c.notifies {
 				f.config.Pools[0].Executor = n
 			}
 			f.serve()
@@ -126,10 +127,10 @@ func TestSilenceIsNoticedOnlyIfTasksEndInIt(t *testing.T) {
 }
 
 func TestListingsAreRateLimitedAndNoMachineIsOverbooked(t *testing.T) {
-	story(t, "abcdefghijklmnop", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "abcdefghijklmnop", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		const interval = 20 * time.Second
 		pool := &f.config.Pools[0]
-		pool.Executor, pool.PollInterval, pool.ListInterval, r.machines = chatty{r}, 100*time.Millisecond, interval, 3
+		pool.Executor, pool.PollInterval, pool.ListInterval, r.machines = hintingRemote{r}, 100*time.Millisecond, interval, 3
 		var last time.Time
 		r.before = func(_ context.Context, method string) error {
 			if method == "GetFreeMachines" {
@@ -144,15 +145,15 @@ func TestListingsAreRateLimitedAndNoMachineIsOverbooked(t *testing.T) {
 }
 
 func TestADependantDoesNotWaitForTheNextListing(t *testing.T) {
-	story(t, "a", `tasks: {build: {command: x}, test: {command: x, dependencies: [build]}}`, func(t *testing.T, f *fixture, r *remote) {
-		f.config.Pools[0].Executor, f.config.Pools[0].ListInterval = chatty{r}, time.Hour
+	withFakeClock(t, "a", `tasks: {build: {command: x}, test: {command: x, dependencies: [build]}}`, func(t *testing.T, f *fixture, r *remote) {
+		f.config.Pools[0].Executor, f.config.Pools[0].ListInterval = hintingRemote{r}, time.Hour
 		f.run()
 		assert.Equal(t, "time between the triggers", r.accepted["t002"].Sub(r.accepted["t001"]), pickUp+runTime)
 	})
 }
 
 func TestTheLastGoodRoundAgesOnlyWhileThePoolFails(t *testing.T) {
-	story(t, "", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		var away atomic.Bool
 		r.machines, r.before = 3, func(context.Context, string) error {
 			if away.Load() {
@@ -170,7 +171,7 @@ func TestTheLastGoodRoundAgesOnlyWhileThePoolFails(t *testing.T) {
 }
 
 func TestWaitsAndTheBacklogAreMeasured(t *testing.T) {
-	story(t, "abc", oneTask, func(t *testing.T, f *fixture, _ *remote) {
+	withFakeClock(t, "abc", oneTask, func(t *testing.T, f *fixture, _ *remote) {
 		f.serve()
 		time.Sleep(2 * time.Second)
 		assert.Equal(t, "backlog and unfinished", []string{f.metric("backlog_tasks"), f.metric("unfinished_tasks")}, []string{"2", "1"})
@@ -181,7 +182,7 @@ func TestWaitsAndTheBacklogAreMeasured(t *testing.T) {
 }
 
 func TestUnsetLimitsAreThePools(t *testing.T) {
-	story(t, "a", `tasks: {own: {command: x, timeout: 1m, io_timeout: 2m, expiration: 3m}, unset: {command: x}}`, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", `tasks: {own: {command: x, timeout: 1m, io_timeout: 2m, expiration: 3m}, unset: {command: x}}`, func(t *testing.T, f *fixture, r *remote) {
 		f.config.Pools[0].Limits = spec.Limits{Timeout: time.Hour, IOTimeout: 2 * time.Hour, Expiration: 3 * time.Hour}
 		f.run()
 		for i, want := range []string{"1m0s 2m0s 3m0s", "1h0m0s 2h0m0s 3h0m0s"} {
@@ -191,7 +192,7 @@ func TestUnsetLimitsAreThePools(t *testing.T) {
 }
 
 func TestTheExecutorMayReuseOnlyForAFirstRegularAttempt(t *testing.T) {
-	story(t, "", `tasks: {test: {command: x, idempotent: true}}`, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "", `tasks: {test: {command: x, idempotent: true}}`, func(t *testing.T, f *fixture, r *remote) {
 		r.result = failFrom("a")
 		f.storeJob("try", "a", "1")
 		f.run()
@@ -208,23 +209,23 @@ func TestTheExecutorMayReuseOnlyForAFirstRegularAttempt(t *testing.T) {
 	})
 }
 
-// lagging is a remote whose machine shows as free only some seconds after its task has ended.
-type lagging struct{ chatty }
+// lateFreeRemote is a remote whose machine shows as free only some seconds after its task has ended.
+type lateFreeRemote struct{ hintingRemote }
 
-func (l lagging) GetFreeMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
+func (l lateFreeRemote) GetFreeMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
 	l.mutex.Lock()
 	accepted, busy := l.accepted["t001"]
 	l.mutex.Unlock()
 	if busy && time.Since(accepted) < pickUp+runTime+5*time.Second {
 		return nil, nil
 	}
-	return l.chatty.GetFreeMachines(ctx, pool)
+	return l.hintingRemote.GetFreeMachines(ctx, pool)
 }
 
 func TestAMachineThatShowsFreeLateDoesNotWaitForThePoll(t *testing.T) {
-	story(t, "ab", oneTask, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "ab", oneTask, func(t *testing.T, f *fixture, r *remote) {
 		pool := &f.config.Pools[0]
-		pool.Executor, pool.ListInterval, pool.PollInterval = lagging{chatty{r}}, time.Second, time.Hour
+		pool.Executor, pool.ListInterval, pool.PollInterval = lateFreeRemote{hintingRemote{r}}, time.Second, time.Hour
 		f.run()
 		assert.Equal(t, "time between the triggers", r.accepted["t002"].Sub(r.accepted["t001"]), pickUp+runTime+5*time.Second)
 	})
@@ -236,7 +237,7 @@ type hangingDB struct{ db.DB }
 func (hangingDB) Write(ctx context.Context, _ db.Batch) error { return hang(ctx) }
 
 func TestAStoreThatHangsIsNoticedAndDoesNotHoldUpAStop(t *testing.T) {
-	story(t, "a", oneTask, func(t *testing.T, f *fixture, _ *remote) {
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, _ *remote) {
 		var log strings.Builder
 		f.config.DB, f.config.Log = hangingDB{f.db}, slog.New(slog.NewTextHandler(&log, nil))
 		const stop = persist.SlowCall + time.Second

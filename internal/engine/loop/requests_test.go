@@ -68,7 +68,7 @@ jobs:
 		"down for three days":         {spring, []time.Duration{30, 3 * 1440, 30}, "half 11 01:30 EDT, two 11 01:30 EDT, two 11 02:00 EDT"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			story(t, "ab", tasks, func(t *testing.T, f *fixture, _ *remote) {
+			withFakeClock(t, "ab", tasks, func(t *testing.T, f *fixture, _ *remote) {
 				time.Sleep(time.Until(c.midnight))
 				for i, minutes := range c.minutes {
 					if i%2 == 0 {
@@ -92,7 +92,7 @@ func TestPeriodicRunsNeitherPileUpNorStayStuck(t *testing.T) {
 	const tasks = `
 tasks: {slow: {command: x}, lost: {command: x, dimensions: ["pool:none"]}}
 jobs: {slow: {tasks: [slow], trigger: "cron: * * * * *"}, lost: {tasks: [lost], trigger: "cron: * * * * *"}}`
-	story(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
 		r.machines = 0
 		f.serveFor(10*time.Minute+30*time.Second, nil)
 		counts := map[string]int{}
@@ -104,7 +104,7 @@ jobs: {slow: {tasks: [slow], trigger: "cron: * * * * *"}, lost: {tasks: [lost], 
 }
 
 func TestASkipRuleExpiresEvenWhileTheServiceIsDown(t *testing.T) {
-	story(t, "a", `tasks: {a: {command: x}, b: {command: x}}`, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", `tasks: {a: {command: x}, b: {command: x}}`, func(t *testing.T, f *fixture, r *remote) {
 		r.machines = 0
 		f.serveFor(time.Minute, func(d *Requests) {
 			for name, life := range map[string]time.Duration{"a": time.Hour, "b": 3 * time.Hour} {
@@ -126,7 +126,7 @@ func TestASkipRuleExpiresEvenWhileTheServiceIsDown(t *testing.T) {
 const onDemand = `{tasks: {test: {command: x}}, jobs: {j: {tasks: [test], trigger: on demand}}}`
 
 func TestARequestIsAcknowledgedOnlyOnceStored(t *testing.T) {
-	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		failing := true
 		f.db.before = func(batch db.Batch) error {
 			if len(batch.Jobs) > 0 && failing {
@@ -145,7 +145,7 @@ func TestARequestIsAcknowledgedOnlyOnceStored(t *testing.T) {
 }
 
 func TestACancelIsRepeatedUntilTheTaskEndsEvenAfterARestart(t *testing.T) {
-	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		f.serveFor(20*time.Second, func(d *Requests) {
 			job := assert.Must(f.force(d))[0]
 			time.Sleep(3 * time.Second)
@@ -163,7 +163,7 @@ func TestACancelIsRepeatedUntilTheTaskEndsEvenAfterARestart(t *testing.T) {
 
 func TestWhyTellsOfBackOffs(t *testing.T) {
 	for method, want := range map[string]string{"GetFreeMachines": `Pool "p" cannot be listed: `, "TriggerTask": "It has been chosen, and cannot be handed over: "} {
-		story(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
 			r.before = first(always, method, fail)
 			f.serveFor(time.Minute, func(d *Requests) {
 				x := assert.Must(d.ExplainTask(t.Context(), types.TaskKey{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, Name: "test"}))[0]
@@ -188,7 +188,7 @@ func (q slowQuestion) run(*session) (noResult, error) {
 }
 
 func TestQuestionsGetASmallShareOfTheLoop(t *testing.T) {
-	story(t, "a", onDemand, func(t *testing.T, f *fixture, _ *remote) {
+	withFakeClock(t, "a", onDemand, func(t *testing.T, f *fixture, _ *remote) {
 		const cost, while = 10 * time.Millisecond, 20 * time.Second
 		f.serveFor(time.Minute, func(d *Requests) {
 			ctx, cancel := context.WithTimeout(t.Context(), while)
@@ -202,7 +202,8 @@ func TestQuestionsGetASmallShareOfTheLoop(t *testing.T) {
 					}
 				})
 			}
-			if askers.Wait(); spent < while/25 || spent > while/15 {
+			askers.Wait()
+			if spent < while/25 || spent > while/15 {
 				t.Errorf("questions took %v of %v", spent, while)
 			}
 		})
@@ -210,8 +211,8 @@ func TestQuestionsGetASmallShareOfTheLoop(t *testing.T) {
 }
 
 func TestACanceledTaskIsNotHandedOverLate(t *testing.T) {
-	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
-		f.config.Pools[0].Executor, r.before = finding{r}, first(8, "TriggerTask", fail)
+	withFakeClock(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
+		f.config.Pools[0].Executor, r.before = findingRemote{r}, first(8, "TriggerTask", fail)
 		f.serveFor(time.Hour, func(d *Requests) {
 			job := assert.Must(f.force(d))[0]
 			time.Sleep(5 * time.Second)
@@ -223,7 +224,7 @@ func TestACanceledTaskIsNotHandedOverLate(t *testing.T) {
 }
 
 func TestTheJobsOfARepositoryThatIsDroppedEnd(t *testing.T) {
-	story(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		r.machines = 0
 		f.serveFor(time.Minute, func(d *Requests) { assert.Must(f.force(d)) })
 		f.config.Sources = nil
@@ -248,7 +249,7 @@ func (b *receiver) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func TestAPeriodicJobIsToldOfOnlyWhenItTurns(t *testing.T) {
 	const tasks = `{tasks: {test: {command: x}, soak: {command: y}}, jobs: {test: {tasks: [test]}, soak: {tasks: [soak], trigger: "cron: */10 * * * *"}}}`
-	story(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
+	withFakeClock(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
 		var got receiver
 		f.config.Outbox = notify.New(notify.Options{
 			Webhooks: []notify.Webhook{{URL: "https://hook.test", Signer: assert.Must(notify.NewSigner("secret")), Events: []notify.EventType{notify.JobFailing, notify.JobFixed}}},

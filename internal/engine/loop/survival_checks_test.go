@@ -10,7 +10,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// What must hold after every step. These need the world's mutex, unless they take it.
+// These name the rules that must hold after every step. The checks below need the world's mutex, unless they say
+// that they take it.
 const (
 	runsOnce     = "a task ID ran twice"
 	runsRecorded = "a task ran unrecorded"
@@ -24,7 +25,7 @@ func (w *world) violate(rule, format string, args ...any) {
 	w.violations = append(w.violations, rule+": "+fmt.Sprintf(format, args...))
 }
 
-// checkTrigger counts one for a task that has ended as a second run: a real executor forgets an ID in the end.
+// checkTrigger treats the trigger of a task that has ended as a second run, because a real executor forgets an ID sooner or later.
 func (w *world) checkTrigger(r *types.TaskRequest) {
 	if stored, known := w.tasks[r.ID]; !known {
 		w.violate(runsRecorded, "%s", r.ID)

@@ -65,7 +65,8 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 				all.Go(func() { request(ctx, requests) })
 			}
 		}
-		if w.locked(func() { clear(w.troubles) }); plant == "a pool never answers" {
+		w.locked(func() { clear(w.troubles) })
+		if plant == "a pool never answers" {
 			w.locked(func() { w.hung["q"] = time.Now().Add(24 * time.Hour); w.push(random) })
 		}
 		time.Sleep(requestTimeout)
@@ -100,7 +101,7 @@ func (w *world) serve(ctx context.Context, requests *Requests, blobs *cas.Store)
 				return types.TaskID(fmt.Sprintf("t%04d", ids))
 			}},
 		}
-		// No two timers are due at one instant, where their order would be chance.
+		// The poll intervals differ by nanoseconds, because two timers that are due at one instant fire in random order.
 		for i, name := range []types.Pool{"p", "q"} {
 			config.Pools = append(config.Pools, Pool{
 				Name: name, Executor: &lifePool{l, name}, CallTimeout: 20 * time.Second, PollInterval: 10*time.Second + time.Duration(7+6*i), Quota: quota.New(quota.Defaults()),
@@ -112,7 +113,7 @@ func (w *world) serve(ctx context.Context, requests *Requests, blobs *cas.Store)
 	}
 }
 
-// push adds a commit, which may break or mend a task.
+// push adds a commit, which may break or fix a task.
 func (w *world) push(random *rand.Rand) {
 	c := fakeCommit{time: time.Now()}
 	if len(w.line) > 0 {
@@ -194,7 +195,8 @@ func TestSurvival(t *testing.T) {
 			tried++
 		})
 	}
-	if t.Log(struck); tried >= 10 && len(struck) != 14 {
+	t.Log(struck)
+	if tried >= 10 && len(struck) != 14 {
 		t.Errorf("only these have struck: %q", slices.Sorted(maps.Keys(struck)))
 	}
 }

@@ -24,23 +24,23 @@ type world struct {
 	seed  uint64
 	file  *spec.File
 	store db.DB
-	// plant is a fault of the kind that the checks are to catch, if any.
+	// plant, if set, names a bug to simulate, in order to show that the checks catch it.
 	plant string
 
 	mutex sync.Mutex
-	// line is the branch, and commits all that have ever been on it.
+	// line lists the commits that are on the branch now. commits holds all that have ever been on it.
 	line    []types.CommitID
 	commits map[types.CommitID]fakeCommit
 	pushed  chan struct{}
 	runs    map[types.TaskID]*fakeRun
 	// skew is what the service's clock is off by.
 	skew time.Duration
-	// troubles are the rates at which things go wrong, and hung when a pool answers again.
+	// troubles holds the chance of each kind of fault. hung holds the time until which each pool does not answer.
 	troubles map[trouble]float64
 	hung     map[types.Pool]time.Time
 	draws    map[string]uint64
 
-	// tasks and jobs are what the store holds, and acknowledged the requests that were answered.
+	// tasks and jobs mirror what the store holds. acknowledged lists the jobs whose requests were answered.
 	tasks        map[types.TaskID]types.Task
 	jobs         map[types.JobID]types.Job
 	acknowledged []types.JobID
@@ -59,7 +59,7 @@ type fakeCommit struct {
 
 type fakeRun struct {
 	request *types.TaskRequest
-	// outcome is the result from ends on.
+	// outcome is the result that the run has once it has ended.
 	outcome      types.TaskResult
 	starts, ends time.Time
 }
@@ -83,8 +83,9 @@ const (
 	clockJump    trouble = "a clock jump"
 )
 
-// draw returns a number below 1 that follows from the seed, a subject and how often that was drawn for,
-// and so not from the order in which goroutines happen to run. It needs the mutex, as do all below that do not take it.
+// draw returns a random number below 1. It depends only on the seed, the subject, and how many numbers were drawn
+// for that subject before, and so not on the order in which goroutines happen to run. The caller must hold the
+// mutex, as for every method below that does not say that it takes it.
 func (w *world) draw(subject string) float64 {
 	w.draws[subject]++
 	hash := fnv.New64a()
@@ -119,7 +120,8 @@ type life struct {
 	hints map[types.Pool]func(types.TaskID) bool
 }
 
-// step is a call to the world, which can fail or be the service's last: before its effect, or after. It takes the mutex.
+// step makes one call from the service to the world. The call can fail, or the service can crash, either before
+// the call has had its effect or after. It takes the mutex.
 func (l *life) step(subject string, before, after trouble, effect func() error) (err error) {
 	var pause time.Duration
 	l.locked(func() { pause = time.Duration(l.draw("pause"+subject) * float64(40*time.Millisecond)) })
@@ -136,13 +138,15 @@ func (l *life) step(subject string, before, after trouble, effect func() error) 
 	}
 	if fails(crashBefore, before) {
 		return errAway
-	} else if err = effect(); fails(crashAfter, after) {
+	}
+	err = effect()
+	if fails(crashAfter, after) {
 		return errAway
 	}
 	return err
 }
 
-// lifeDB is the real store, as a life reaches it.
+// lifeDB is the real store, with faults injected into its calls.
 type lifeDB struct {
 	db.DB
 	*life
@@ -222,7 +226,8 @@ func (r *fakeRun) state() types.TaskResult {
 
 func callPool[T any](ctx context.Context, p *lifePool, subject string, answer func() (T, error)) (value T, _ error) {
 	var until time.Time
-	if p.locked(func() { until = p.hung[p.name] }); time.Now().Before(until) && !retry.Sleep(ctx, time.Until(until)) {
+	p.locked(func() { until = p.hung[p.name] })
+	if time.Now().Before(until) && !retry.Sleep(ctx, time.Until(until)) {
 		return value, ctx.Err()
 	}
 	var answered T
@@ -261,7 +266,8 @@ func (p *lifePool) TriggerTask(ctx context.Context, r *types.TaskRequest) (types
 	commit := types.CommitID(r.Tags["scheduler_revision"])
 	subject := fmt.Sprint("trigger ", r.ID, " ", r.Name, "@", commit)
 	return callPool(ctx, p, subject, func() (types.TaskResult, error) {
-		if p.checkTrigger(r); p.runs[r.ID] != nil && p.plant != "a repeat runs again" {
+		p.checkTrigger(r)
+		if p.runs[r.ID] != nil && p.plant != "a repeat runs again" {
 			return p.runs[r.ID].state(), nil
 		} else if p.strikes(fullQuota, subject) {
 			return types.TaskResult{}, &types.QuotaError{Message: "full", Others: true}

@@ -22,11 +22,14 @@ import (
 
 const (
 	apiVersion = "2022-11-28"
-	// GitHub asks for a second between two writes, and takes 500 in an hour.
-	gitHubPause, gitHubBurst, gitHubHourly = time.Second, 100, 500
-	// limitWait is what it asks for after a rate limit that names no time.
-	limitWait          = time.Minute
-	longestDescription = 140
+	// GitHub asks for a pause of a second between two writes, and accepts 500 writes in an hour. We allow a burst of
+	// 100 of those, and spread the rest evenly.
+	gitHubPause  = time.Second
+	gitHubHourly = 500
+	gitHubBurst  = 100
+	// defaultLimitWait is how long GitHub wants us to wait after a rate limit that names no time.
+	defaultLimitWait    = time.Minute
+	maxDescriptionRunes = 140
 )
 
 // GitHub says where a repository's commit statuses go.
@@ -46,7 +49,7 @@ func (o *Outbox) Reports(repo types.Repo) bool { return o.GitHub[repo] != GitHub
 func gitHubTarget(repo types.Repo) string { return "github " + string(repo) }
 
 // Report returns the one status that sums up the jobs of a commit, or of a try run.
-// One for each job would use up an hour's calls with a single commit.
+// With a status for each job, a single commit could use up an hour's calls.
 func (o *Outbox) Report(state types.RepoState, jobs []types.Job) (notice *db.Notice, pending bool) {
 	s := status{Context: o.GitHub[state.Repo].Context}
 	query := url.Values{"repo": {string(state.Repo)}}
@@ -55,20 +58,21 @@ func (o *Outbox) Report(state types.RepoState, jobs []types.Job) (notice *db.Not
 		query.Set("ref", string(state.Patch.Ref))
 	}
 	s.TargetURL = o.BaseURL + "/commits/" + string(state.Commit) + "?" + query.Encode()
-	s.State, s.Description = sumUp(jobs)
-	// It refuses characters beyond the basic plane.
+	s.State, s.Description = summarize(jobs)
+	// GitHub refuses characters outside Unicode's Basic Multilingual Plane, such as most emoji.
 	text := slices.DeleteFunc([]rune(s.Description), func(r rune) bool { return r > 0xFFFF })
-	if len(text) > longestDescription {
-		text = append(text[:longestDescription-1], '…')
+	if len(text) > maxDescriptionRunes {
+		text = append(text[:maxDescriptionRunes-1], '…')
 	}
 	s.Description = string(text)
 	notice = &db.Notice{Target: gitHubTarget(state.Repo), Subject: string(state.Commit) + " " + s.Context, Body: marshal(s), Created: time.Now().UTC()}
 	return notice, s.State == "pending"
 }
 
-// sumUp lets no run pass with a job that was canceled, or not allowed: a merge may depend on it.
-// Only one whose head-only task was for a newer commit is left out.
-func sumUp(jobs []types.Job) (state, description string) {
+// summarize returns the state and the description of a commit status. A merge may depend on that status, so it is
+// never a success while a job was canceled or was not allowed to run. The one exception is a job that nobody canceled:
+// its head-only task belongs to a newer commit, and it is left out.
+func summarize(jobs []types.Job) (state, description string) {
 	names, leftOut := map[types.JobStatus][]string{}, 0
 	slices.SortFunc(jobs, func(a, b types.Job) int { return cmp.Compare(a.Name, b.Name) })
 	for _, job := range jobs {
@@ -92,58 +96,60 @@ func sumUp(jobs []types.Job) (state, description string) {
 	return "success", fmt.Sprintf("%d of %d jobs passed", len(jobs)-leftOut, len(jobs))
 }
 
-// allowance is the rate limits of one token.
-type allowance struct {
+// rateLimits keeps the calls that are made with one token within what GitHub allows.
+type rateLimits struct {
 	pause, hourly *rate.Limiter
 	blockedUntil  atomic.Pointer[time.Time]
 }
 
-func (a *allowance) wait(ctx context.Context) {
+func (a *rateLimits) wait(ctx context.Context) {
 	if until := a.blockedUntil.Load(); until != nil {
 		retry.Sleep(ctx, time.Until(*until))
 	}
-	_, _ = a.hourly.Wait(ctx), a.pause.Wait(ctx) // they fail only with ctx, as the call then does
+	// These fail only when ctx ends, and the call that follows then fails too.
+	_ = a.hourly.Wait(ctx)
+	_ = a.pause.Wait(ctx)
 }
 
 func (o *Outbox) addGitHub() {
-	allowances := map[string]*allowance{}
+	limitsByToken := map[string]*rateLimits{}
 	for repo, g := range o.GitHub {
-		if allowances[g.Token] == nil {
-			allowances[g.Token] = &allowance{
+		if limitsByToken[g.Token] == nil {
+			limitsByToken[g.Token] = &rateLimits{
 				pause:  rate.NewLimiter(rate.Every(gitHubPause), 1),
 				hourly: rate.NewLimiter(rate.Every(time.Hour/(gitHubHourly-gitHubBurst)), gitHubBurst),
 			}
 		}
-		a := allowances[g.Token]
-		o.lanes[gitHubTarget(repo)] = &lane{
-			log: o.Log.With("github", g.Repository), pace: a.wait,
+		a := limitsByToken[g.Token]
+		o.queues[gitHubTarget(repo)] = &queue{
+			log: o.Log.With("github", g.Repository), awaitTurn: a.wait,
 			deliver: func(ctx context.Context, _ string, notice *db.Notice) error { return o.createStatus(ctx, g, a, notice) },
 		}
 	}
 }
 
-func (o *Outbox) createStatus(ctx context.Context, g GitHub, a *allowance, notice *db.Notice) error {
+func (o *Outbox) createStatus(ctx context.Context, g GitHub, a *rateLimits, notice *db.Notice) error {
 	commit, _, _ := strings.Cut(notice.Subject, " ")
 	header, err := o.post(ctx, g.APIURL+"/repos/"+g.Repository+"/statuses/"+commit, http.Header{
 		"Authorization": {"Bearer " + g.Token}, "Accept": {"application/vnd.github+json"}, "X-Github-Api-Version": {apiVersion},
 	}, []byte(notice.Body))
-	answer, _ := errors.AsType[answerError](err)
+	answer, _ := errors.AsType[responseError](err)
 	if reset, bad := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64); bad == nil && header.Get("X-Ratelimit-Remaining") == "0" {
-		answer.wait = max(answer.wait, min(time.Until(time.Unix(reset, 0))+time.Second, longestWait))
+		answer.retryAfter = max(answer.retryAfter, min(time.Until(time.Unix(reset, 0))+time.Second, maxRetryAfter))
 	}
 	limited := answer.code == http.StatusTooManyRequests ||
-		answer.code == http.StatusForbidden && (answer.wait > 0 || strings.Contains(strings.ToLower(answer.body), "rate limit"))
-	if limited && answer.wait <= 0 {
-		answer.wait = limitWait
+		answer.code == http.StatusForbidden && (answer.retryAfter > 0 || strings.Contains(strings.ToLower(answer.body), "rate limit"))
+	if limited && answer.retryAfter <= 0 {
+		answer.retryAfter = defaultLimitWait
 	}
-	if answer.wait > 0 {
-		a.blockedUntil.Store(new(time.Now().Add(answer.wait)))
+	if answer.retryAfter > 0 {
+		a.blockedUntil.Store(new(time.Now().Add(answer.retryAfter)))
 	}
 	switch {
 	case limited:
-		answer.refuses = false
+		answer.blamesRequest = false
 		return answer
-	case answer.code == http.StatusUnprocessableEntity: // an unknown commit, or one with 1,000 statuses
+	case answer.code == http.StatusUnprocessableEntity: // The commit is unknown, or has 1,000 statuses already.
 		return retry.Permanent(err)
 	}
 	return err

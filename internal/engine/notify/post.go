@@ -15,19 +15,20 @@ import (
 	"github.com/scheduler/scheduler/internal/base/retry"
 )
 
-// longestWait bounds what the other side may ask for.
-const longestWait = time.Hour
+// maxRetryAfter is the longest wait that a receiver can ask for.
+const maxRetryAfter = time.Hour
 
-// answerError is an answer that is no success.
-type answerError struct {
+// responseError is an HTTP response whose status is not 2xx.
+type responseError struct {
 	code int
 	body string
-	// refuses is set if it blames the request, and wait if it asks for one.
-	refuses bool
-	wait    time.Duration
+	// blamesRequest is set if the status says that the request itself is wrong, so that a retry is unlikely to help.
+	blamesRequest bool
+	// retryAfter is how long the receiver has asked us to wait.
+	retryAfter time.Duration
 }
 
-func (e answerError) Error() string {
+func (e responseError) Error() string {
 	return fmt.Sprintf("the answer was %d %s: %.200q", e.code, http.StatusText(e.code), e.body)
 }
 
@@ -45,19 +46,19 @@ func (o *Outbox) post(ctx context.Context, to string, header http.Header, body [
 		return nil, cmp.Or(errors.Unwrap(err), err)
 	}
 	defer response.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // it is only for a message
+	text, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // The body is only quoted in an error, so a failure to read it does not matter.
 	code := response.StatusCode
 	if code/100 == 2 {
 		return response.Header, nil
 	}
-	answer := answerError{code: code, body: string(text), refuses: code < 500 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests}
+	answer := responseError{code: code, body: string(text), blamesRequest: code < 500 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests}
 	if seconds, err := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32); err == nil {
-		answer.wait = min(time.Duration(seconds)*time.Second, longestWait)
+		answer.retryAfter = min(time.Duration(seconds)*time.Second, maxRetryAfter)
 	}
 	return response.Header, answer
 }
 
 func marshal[T any](value T) string {
-	data, _ := json.Marshal(value) // strings and times of our era cannot fail
+	data, _ := json.Marshal(value) // The values hold only strings and current times, which cannot fail.
 	return string(data)
 }

@@ -22,7 +22,7 @@ import (
 // EventType is a kind of event.
 type EventType string
 
-// The events that a webhook can be told of.
+// The events that a webhook can receive.
 const (
 	JobFailing   EventType = "job.failing"
 	JobFixed     EventType = "job.fixed"
@@ -30,10 +30,11 @@ const (
 	TryFinished  EventType = "try.finished"
 )
 
-// EventTypes lists them all.
+// EventTypes lists every kind of event.
 func EventTypes() []EventType { return []EventType{JobFailing, JobFixed, CulpritFound, TryFinished} }
 
-// Event is something that has happened, to a job or else to a culprit.
+// Event is something that has happened. CulpritFound has a Culprit and its Evidence, which is a task that failed
+// there. The other kinds have a Job.
 type Event struct {
 	Type     EventType
 	Repo     types.Repo
@@ -43,15 +44,16 @@ type Event struct {
 	Evidence types.TaskID
 }
 
-// Webhook is a URL that is told of events, as the Standard Webhooks specification has it.
+// Webhook is a URL that receives events, signed as the Standard Webhooks specification describes.
 type Webhook struct {
 	URL    string
 	Signer *standardwebhooks.Webhook
-	// Events is empty for all.
+	// Events are the kinds that it wants. If it is empty, it wants all.
 	Events []EventType
 }
 
-// NewSigner takes the specification's form of a secret, "whsec_" and base64, or else any text as the key.
+// NewSigner makes a signer from a secret. In the specification's form, that is "whsec_" followed by the key in
+// base64. Any other text is used as the key itself.
 func NewSigner(secret string) (*standardwebhooks.Webhook, error) {
 	if strings.HasPrefix(secret, "whsec_") {
 		return standardwebhooks.NewWebhook(secret)
@@ -59,10 +61,10 @@ func NewSigner(secret string) (*standardwebhooks.Webhook, error) {
 	return standardwebhooks.NewWebhookRaw([]byte(secret))
 }
 
-// target keeps the URL, which may hold a secret, out of the store.
+// target identifies the webhook in the store. It is a hash, because the URL may hold a secret.
 func (w Webhook) target() string { return fmt.Sprintf("webhook %.8x", sha256.Sum256([]byte(w.URL))) }
 
-// payload is a webhook's body. Receivers rely on its names: add to them, and change none.
+// payload is a webhook's body. Receivers rely on its field names, so fields may be added but not changed.
 type payload struct {
 	Type      EventType `json:"type"`
 	Timestamp time.Time `json:"timestamp"`
@@ -123,17 +125,17 @@ func (o *Outbox) Announce(e Event) (notices []*db.Notice) {
 
 func (o *Outbox) addWebhooks() {
 	for _, w := range o.Webhooks {
-		l := &lane{log: o.Log, deliver: func(ctx context.Context, id string, notice *db.Notice) error { return o.call(ctx, w, id, notice) }}
+		q := &queue{log: o.Log, deliver: func(ctx context.Context, id string, notice *db.Notice) error { return o.call(ctx, w, id, notice) }}
 		if u, err := url.Parse(w.URL); err == nil {
-			l.log = o.Log.With("webhook", u.Host)
+			q.log = o.Log.With("webhook", u.Host)
 		}
-		o.lanes[w.target()] = l
+		o.queues[w.target()] = q
 	}
 }
 
 func (o *Outbox) call(ctx context.Context, w Webhook, id string, notice *db.Notice) error {
 	body := []byte(notice.Body)
-	// The loop cannot wait for git, so who wrote the commit is added here.
+	// The culprit's author is added only now, because the loop that created the notice must not wait for git.
 	if p := (payload{}); json.Unmarshal(body, &p) == nil && p.Data.Culprit != nil {
 		c := p.Data.Culprit
 		d := o.Describe(ctx, c.Repo, c.Commits[len(c.Commits)-1])

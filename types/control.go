@@ -2,23 +2,25 @@ package types
 
 import "time"
 
-// Actor is who made a change: an e-mail address, "token:NAME", "local:USER", or the service itself.
+// Actor says who made a change: an e-mail address, "token:NAME", "local:USER", or [TheScheduler].
 type Actor string
 
-// TheScheduler is the actor of what the service does by itself.
+// TheScheduler is the actor of the changes that the service makes by itself.
 const TheScheduler Actor = "scheduler"
 
-// SkipRule keeps tasks from running. It matches a task if one of its patterns
-// matches the name and it lists the commit; an empty list matches everything.
+// SkipRule keeps tasks from running. It matches a task if one of TaskPatterns matches the task's name, and
+// Commits has the task's commit. An empty list matches everything.
 type SkipRule struct {
 	Name        string `json:"name"`
 	AddedBy     Actor  `json:"added_by,omitempty"`
 	Description string `json:"description,omitempty"`
-	// TaskPatterns are unanchored RE2 expressions.
+	// TaskPatterns are unanchored RE2 regular expressions.
 	TaskPatterns []string   `json:"task_patterns,omitempty"`
 	Commits      []CommitID `json:"commits,omitempty"`
-	Added        time.Time  `json:"added,omitzero"`
-	Expires      time.Time  `json:"expires,omitzero"`
+	// Added is when the rule was made.
+	Added time.Time `json:"added,omitzero"`
+	// Expires is when the rule stops applying. Zero means never.
+	Expires time.Time `json:"expires,omitzero"`
 }
 
 // Pause keeps a pool from starting tasks.
@@ -28,7 +30,7 @@ type Pause struct {
 	Since  time.Time `json:"since"`
 }
 
-// Action is a kind of change.
+// Action is a kind of change that a person or a script can make.
 type Action string
 
 // The actions that are recorded.
@@ -49,33 +51,36 @@ const (
 	ActionTerminate      Action = "terminate"
 )
 
-// Change records that somebody did something.
+// Change is an entry in the record of who did what.
 type Change struct {
-	Time    time.Time `json:"time"`
-	By      Actor     `json:"by"`
-	Action  Action    `json:"action"`
-	Subject string    `json:"subject"`
+	Time   time.Time `json:"time"`
+	By     Actor     `json:"by"`
+	Action Action    `json:"action"`
+	// Subject names what was changed, such as a job, a pool or a machine.
+	Subject string `json:"subject"`
 }
 
 // Role says what a caller may do.
 type Role string
 
-// The roles. An editor is also a viewer. A worker is neither.
+// The roles. A viewer may read, and an editor may also make changes. A worker may only make the
+// calls of the workers' protocol.
 const (
 	RoleViewer Role = "viewer"
 	RoleEditor Role = "editor"
 	RoleWorker Role = "worker"
 )
 
-// Token is what is kept of a credential.
+// Token is what is stored of a credential for the API. The secret itself is never stored.
 type Token struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`
-	// Pools bind a worker's token.
+	// Pools are the only pools that a worker with this token may join. An empty list allows all.
 	Pools []Pool `json:"pools,omitempty"`
 	// Hash is the SHA-256 of the secret.
 	Hash      Fingerprint `json:"hash"`
 	CreatedBy Actor       `json:"created_by"`
 	Created   time.Time   `json:"created"`
-	Expires   time.Time   `json:"expires,omitzero"`
+	// Expires is when the token stops working. Zero means never.
+	Expires time.Time `json:"expires,omitzero"`
 }

@@ -6,11 +6,13 @@ import (
 	"strings"
 )
 
-// Digest addresses a file or a tree as the Remote Execution API does, by
-// SHA-256 and size. As a task's inputs or outputs, the zero value is the empty tree.
+// Digest identifies a file or a tree of files by its content, as the Remote Execution API does. As a
+// task's inputs or outputs, the zero value is the empty tree.
 type Digest struct {
+	// Hash is the SHA-256 of the content, in lower-case hex.
 	Hash string `json:"hash"`
-	Size int64  `json:"size"`
+	// Size is the content's length in bytes. For a tree, that is the length of its root folder's encoding.
+	Size int64 `json:"size"`
 }
 
 // ParseDigest reads the form "<64 hex digits>/<size>".
@@ -26,4 +28,5 @@ func ParseDigest(text string) (Digest, error) {
 // IsEmpty reports whether the digest stands for no content.
 func (d Digest) IsEmpty() bool { return d.Size == 0 }
 
+// String returns the form that [ParseDigest] reads.
 func (d Digest) String() string { return d.Hash + "/" + strconv.FormatInt(d.Size, 10) }

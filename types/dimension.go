@@ -43,7 +43,8 @@ func (ds Dimensions) Pool() Pool {
 	return ""
 }
 
-// Lacks returns those of the wanted dimensions that ds does not satisfy.
+// Lacks returns those of the wanted dimensions that ds does not satisfy. A machine suits a task if its
+// dimensions lack none of the task's.
 func (ds Dimensions) Lacks(wanted Dimensions) Dimensions {
 	var lacking Dimensions
 	for _, w := range wanted {
@@ -54,7 +55,7 @@ func (ds Dimensions) Lacks(wanted Dimensions) Dimensions {
 	return lacking
 }
 
-// String lists the dimensions in order, so that equal sets read the same.
+// String lists the dimensions sorted and without repeats, so that equal sets give equal strings.
 func (ds Dimensions) String() string {
 	texts := make([]string, len(ds))
 	for i, d := range ds {

@@ -9,74 +9,85 @@ import (
 var (
 	// ErrUnknownTask is wrapped by an executor that has no task with the given ID.
 	ErrUnknownTask = errors.New("the executor does not know the task")
-	// ErrRejected is wrapped if the executor refuses a call, and would again. A
-	// task whose trigger is rejected ends with the error's text. After any other
-	// error the same request is sent again.
+	// ErrRejected is wrapped by an executor that refuses a call, and would refuse it again. A task whose
+	// trigger is rejected ends with the error's text. After any other error, the scheduler sends the same
+	// request again.
 	ErrRejected = errors.New("refused")
 )
 
-// TaskExecutor runs tasks on the machines of one or more pools. Its methods
-// may be called concurrently, and return when their context ends.
+// TaskExecutor runs tasks on the machines of one or more pools. Its methods may be called concurrently,
+// and must return when their context ends.
 //
-// The interfaces below it are optional. An executor that has one, but is not set
-// up for it, answers with errors.ErrUnsupported.
+// An executor may also implement any of [TaskFinder], [Notifier], [LogReader], [MachineLister],
+// [MachineKeeper], [BlobStore] and [RequestChecker]. If it implements one but is not configured for it,
+// its methods return [errors.ErrUnsupported].
 //
 // Package executortest checks an implementation against this contract.
 type TaskExecutor interface {
 	// GetFreeMachines lists the pool's machines that have room for a task.
 	GetFreeMachines(ctx context.Context, pool Pool) ([]Machine, error)
-	// GetPendingTasks lists our own tasks that wait for a machine of the pool.
+	// GetPendingTasks lists the scheduler's own tasks that are waiting for a machine of the pool. The
+	// planner counts them against the free machines.
 	GetPendingTasks(ctx context.Context, pool Pool) ([]PendingTask, error)
-	// TriggerTask hands a task over and returns its first state. For an ID that
-	// was triggered before, it returns that task's state and runs nothing.
+	// TriggerTask hands a task over, and returns its first state. If the request's ID was triggered
+	// before, it returns that task's state and runs nothing. The scheduler relies on this when it repeats
+	// a trigger after a crash or a time-out.
 	TriggerTask(ctx context.Context, request *TaskRequest) (TaskResult, error)
-	// GetTaskResult returns a task's state. A final state never changes.
+	// GetTaskResult returns a task's state, or an error that wraps ErrUnknownTask. A final state never
+	// changes.
 	GetTaskResult(ctx context.Context, id ExecutorTaskID) (TaskResult, error)
 	// GetTaskCompletionStatuses returns one status for each ID, in order, with
 	// TaskUnknown for an ID that the executor does not know.
 	GetTaskCompletionStatuses(ctx context.Context, ids []ExecutorTaskID) ([]TaskStatus, error)
-	// CancelTask asks for a task to be stopped. It does nothing to a finished one.
+	// CancelTask asks for a task to be stopped, and need not wait until it has. It does nothing to a
+	// finished task.
 	CancelTask(ctx context.Context, id ExecutorTaskID) error
 }
 
-// TaskFinder is a TaskExecutor that can look a task up by our ID, so that one
-// whose trigger went unanswered is adopted without building its request again.
+// TaskFinder is a [TaskExecutor] that can look a task up by the scheduler's ID. If a trigger went
+// unanswered, the scheduler can then adopt the task without building its request again.
 type TaskFinder interface {
+	// FindTask returns a task's state, or an error that wraps ErrUnknownTask.
 	FindTask(ctx context.Context, pool Pool, id TaskID) (TaskResult, error)
 }
 
-// Notifier is a TaskExecutor that tells when to look at a task. Hints may be
-// early, late, repeated or lost.
+// Notifier is a [TaskExecutor] that gives hints about when a task's state is worth reading. Hints may be
+// early, late, repeated or lost, since the scheduler also polls.
 type Notifier interface {
-	// Watch calls hint for tasks that may have changed, until ctx ends or the
-	// source of the hints fails. Each call needs a goroutine of its own: it
-	// returns true once the task's state has been read and stored, or is of no
-	// interest, and false if the hint should be given again later.
+	// Watch calls hint for each task that may have changed, until ctx ends or the source of the hints
+	// fails.
+	//
+	// The function blocks, so each call needs a goroutine of its own. It returns true once the task's
+	// state has been read and stored, or is of no interest. It returns false if the hint should be given
+	// again later.
 	Watch(ctx context.Context, hint func(TaskID) (handled bool)) error
 }
 
-// LogReader is a TaskExecutor that keeps what its tasks print.
+// LogReader is a [TaskExecutor] that keeps what its tasks print.
 type LogReader interface {
 	// OpenLog reads the task's standard output and error so far, from a byte offset.
 	OpenLog(ctx context.Context, id ExecutorTaskID, offset int64) (io.ReadCloser, error)
 }
 
-// MachineLister is a TaskExecutor that can list busy machines as well as free
-// ones, so that work which fits none is reported and not waited for.
+// MachineLister is a [TaskExecutor] that can list busy machines as well as free ones. The scheduler can
+// then report a task that fits no machine, and does not wait for one.
 type MachineLister interface {
+	// GetAllMachines lists the pool's machines that can be expected to take tasks, whether free or busy.
 	GetAllMachines(ctx context.Context, pool Pool) ([]Machine, error)
 }
 
-// MachineKeeper is a TaskExecutor that knows when its machines come, go and go bad.
+// MachineKeeper is a [TaskExecutor] that notices when its machines join, leave or turn out to be faulty.
 type MachineKeeper interface {
-	// WatchMachines calls changed, which does not block, when the lists of machines or the refunds may have. It returns when ctx ends.
+	// WatchMachines calls changed whenever the lists of machines or the refunds may have changed, until
+	// ctx ends. The function does not block.
 	WatchMachines(ctx context.Context, changed func()) error
-	// Refunds returns the tasks that failed on machines which are held to be at fault. It may repeat itself.
+	// Refunds returns the tasks that failed on machines which were later found to be faulty. The scheduler
+	// changes their reason to ReasonBadMachine. A task may be returned more than once.
 	Refunds(ctx context.Context) ([]TaskID, error)
 }
 
-// BlobStore is a TaskExecutor whose machines take their inputs from a content
-// store of their own, and leave their outputs there. No digest given to it is empty.
+// BlobStore is a [TaskExecutor] whose machines take their inputs from a content store of their own, and
+// leave their outputs there. Its methods are never given an empty digest.
 type BlobStore interface {
 	// MissingBlobs returns those of the blobs that the store lacks.
 	MissingBlobs(ctx context.Context, blobs []Digest) ([]Digest, error)
@@ -86,7 +97,7 @@ type BlobStore interface {
 	GetBlobs(ctx context.Context, blobs []Digest, dir string) error
 }
 
-// RequestChecker is a TaskExecutor that can judge a request without running it.
+// RequestChecker is a [TaskExecutor] that can check a request without running it.
 type RequestChecker interface {
 	// CheckRequest returns the error with which TriggerTask would reject the request, if any.
 	CheckRequest(ctx context.Context, request *TaskRequest) error

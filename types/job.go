@@ -11,17 +11,17 @@ import (
 type JobKind string
 
 const (
-	// JobRegular follows from a commit and its tasks file.
+	// JobRegular is a job that a commit gets because its tasks file defines it.
 	JobRegular JobKind = "regular"
-	// JobForced was asked for, and runs all of its tasks anew.
+	// JobForced is a job that somebody has asked for. It runs all of its tasks anew.
 	JobForced JobKind = "forced"
-	// JobTry tests a patch. Its results enter no blamelist.
+	// JobTry is a job that tests a patch. Its results enter no blamelist.
 	JobTry JobKind = "try"
-	// JobPeriodic was due by its schedule, and runs all of its tasks anew.
+	// JobPeriodic is a job that its schedule has started. It runs all of its tasks anew.
 	JobPeriodic JobKind = "periodic"
 )
 
-// Job is some tasks and their dependencies, at one repo state.
+// Job is a set of tasks, with the tasks that they depend on, at one [RepoState].
 type Job struct {
 	ID JobID `json:"id"`
 	// Version counts the record's writes. Only the store changes it.
@@ -30,10 +30,11 @@ type Job struct {
 	RepoState
 	Name JobName `json:"name"`
 	Kind JobKind `json:"kind"`
-	// Isolated is set if the job shares no task with those outside its batch: a
-	// forced or periodic job, or a repeated try job.
+	// Isolated is set if the job shares no task with jobs outside its batch. That is so for a forced job,
+	// a periodic job, and a repeat of a try job.
 	Isolated bool `json:"isolated,omitempty"`
-	// Batch, if set, is the first of the isolated jobs that were made together.
+	// Batch, if set, is the ID of the first of several isolated jobs that were made together and share
+	// their tasks.
 	Batch JobID `json:"batch,omitempty"`
 
 	Status JobStatus `json:"status"`
@@ -42,7 +43,8 @@ type Job struct {
 	RequestedBy Actor     `json:"requested_by,omitempty"`
 	CanceledBy  Actor     `json:"canceled_by,omitempty"`
 	Created     time.Time `json:"created"`
-	Finished    time.Time `json:"finished,omitzero"`
+	// Finished is zero while the job is in progress.
+	Finished time.Time `json:"finished,omitzero"`
 }
 
 // TaskKey returns the key of one of the job's tasks.
@@ -54,8 +56,8 @@ func (j *Job) TaskKey(name TaskName) TaskKey {
 	return key
 }
 
-// RegularJobID derives the ID of a commit's job, which has one before it is
-// stored. It starts with the short hash, by which the commit is found again.
+// RegularJobID returns the ID of a commit's regular job. The ID is derived, so that the job has one before
+// it is stored. It starts with the commit's short hash, from which the commit can be found again.
 func RegularJobID(repo Repo, commit CommitID, name JobName) JobID {
 	sum := sha256.Sum256([]byte(string(repo) + "\x00" + string(commit) + "\x00" + string(name)))
 	return JobID(commit.Short() + "-" + hex.EncodeToString(sum[:8]))
@@ -64,6 +66,6 @@ func RegularJobID(repo Repo, commit CommitID, name JobName) JobID {
 // MachineKind stands for all machines with the same dimensions, apart from "id".
 type MachineKind string
 
-// Streaks counts, for each kind of machine, the try and forced tasks that
-// started there since the last regular one.
+// Streaks counts, for each kind of machine, the try, forced and periodic tasks that have started there
+// since the last regular task. The planner uses it to keep them from starving regular tasks.
 type Streaks map[MachineKind]int

@@ -1,12 +1,15 @@
 package types
 
-// QuotaError is a trigger's error if the task does not fit a quota now, and may later. The executor has kept nothing of it.
+// QuotaError is the error of a trigger whose task does not fit a quota at present, but may fit later. The
+// executor must have kept nothing of the task.
 type QuotaError struct {
 	// Message names the quota, for people.
 	Message string
-	// Requested has the amounts of just those resources that would have passed the quota.
+	// Requested has what the task asked for of each resource that would have exceeded the quota. The other
+	// resources are zero.
 	Requested Resources
-	// Others is set if something else would have too, or nobody can tell what.
+	// Others is set if the task would also have exceeded a quota on something other than CPU and memory,
+	// or if the executor cannot tell which quota it was.
 	Others bool
 	// LeftMemoryBytes is the most memory with which the task would have fitted, or zero if that is not known.
 	LeftMemoryBytes int64
@@ -14,24 +17,30 @@ type QuotaError struct {
 
 func (e *QuotaError) Error() string { return e.Message }
 
-// TooLargeError is an ErrRejected for a task that asks for more memory than the pool can ever give.
+// TooLargeError is the error of a trigger whose task asks for more memory than the pool can ever give. It
+// wraps [ErrRejected].
 type TooLargeError struct {
-	Message         string
+	// Message names the limit, for people.
+	Message string
+	// MostMemoryBytes is the most memory that the task could be given.
 	MostMemoryBytes int64
 }
 
 func (e *TooLargeError) Error() string { return ErrRejected.Error() + ": " + e.Message }
 
+// Unwrap returns [ErrRejected].
 func (e *TooLargeError) Unwrap() error { return ErrRejected }
 
-// Size is the memory that a task gets in place of what it states, after it has run out of that.
+// Size is the memory that a task gets in place of what it declares, after it has run out of that.
 type Size struct {
+	// MemoryBytes is what the next attempt gets.
 	MemoryBytes int64 `json:"memory_bytes"`
-	// Worked is the size with which it has passed after running out, or zero.
+	// Worked is the size, in bytes, with which the task has passed after running out of memory, or zero.
 	Worked int64 `json:"worked,omitempty"`
-	// Calm counts the latest passes that would have fitted the next size down.
+	// Calm counts the latest passes in a row that would have fitted the next smaller size.
 	Calm int `json:"calm,omitempty"`
 }
 
-// Sizes are by repository, task name and stated memory.
+// Sizes holds the tasks' sizes. A key is made of the repository, the task's name and the memory that it
+// declares.
 type Sizes map[string]Size

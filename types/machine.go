@@ -2,14 +2,17 @@ package types
 
 import "math"
 
-// Resources is an amount of CPU and memory. A zero field is not stated.
+// Resources is an amount of CPU and memory. A field that is zero is not stated.
 type Resources struct {
+	// MilliCPU is in thousandths of a core.
 	MilliCPU    int64 `json:"milli_cpu,omitempty"`
 	MemoryBytes int64 `json:"memory_bytes,omitempty"`
 }
 
-// Room is a number of tasks together with their resources.
+// Room is a number of tasks together with their resources. It describes the capacity of a machine, or the
+// part of that which is used.
 type Room struct {
+	// Slots counts tasks.
 	Slots int64
 	Resources
 }
@@ -18,9 +21,9 @@ type Room struct {
 type Machine struct {
 	ID         MachineID
 	Dimensions Dimensions
-	// Capacity is what the machine holds at once; only its stated fields limit.
-	// If it states CPU, a task that does not has the machine to itself. If it
-	// states neither slots nor CPU, the machine runs one task at a time.
+	// Capacity is what the machine can hold at once. Only the fields that are not zero set a limit. If it
+	// states CPU, a task that states none has the machine to itself. If it states neither slots nor CPU,
+	// the machine runs one task at a time.
 	Capacity Room
 	// Used is the part of the capacity that is taken.
 	Used Room
@@ -66,6 +69,7 @@ func (m *Machine) add(task Resources, sign int64) {
 	m.Used.MemoryBytes += sign * need.MemoryBytes
 }
 
+// demand returns what a task takes of the capacity. A task that states no CPU takes all of it.
 func (m *Machine) demand(task Resources) Room {
 	if task.MilliCPU == 0 {
 		task.MilliCPU = m.Capacity.MilliCPU

@@ -1,5 +1,10 @@
-// Package types holds the words that every part of the scheduler shares: tasks,
-// jobs, machines, and the TaskExecutor interface through which tasks run.
+// Package types defines the records and interfaces that every part of the scheduler shares.
+//
+// A [Job] is a set of tasks at one commit. A [Task] is the record of one attempt to run one of them. The
+// scheduler turns it into a [TaskRequest], and hands that to a [TaskExecutor], which runs it on a
+// [Machine] of a [Pool] and reports a [TaskResult].
+//
+// To run tasks somewhere new, implement [TaskExecutor], and check it with package executortest.
 //
 // The JSON names of the records here are part of the stored format.
 package types
@@ -28,7 +33,7 @@ type TaskName string
 // JobName is a key of "jobs" in a tasks file.
 type JobName string
 
-// TaskID is the scheduler's ID for one attempt, and its idempotency key at the executor.
+// TaskID is the scheduler's ID for one attempt. It is also the attempt's idempotency key at the executor.
 type TaskID string
 
 // ExecutorTaskID is the ID under which an executor knows a task.
@@ -43,25 +48,29 @@ type Pool string
 // MachineID identifies a machine within its executor.
 type MachineID string
 
-// Fingerprint is a hash that stands for a definition or a request. Equal
+// Fingerprint is a hash that stands for some content, such as a task's definition or a secret. Equal
 // fingerprints mean equal content.
 type Fingerprint string
 
 // Patch is a change under review. The zero value means none.
 type Patch struct {
-	// Ref is the ref of the repository that the commit was taken from.
+	// Ref is the git reference that the patch's commit was taken from.
 	Ref Ref `json:"ref,omitempty"`
-	// Untrusted is set if anyone may have written it: the ref is one of the repository's try_refs.
+	// Untrusted is set if anyone may have written the patch, because Ref is one of the repository's
+	// try_refs.
 	Untrusted bool `json:"untrusted,omitempty"`
 
-	// These are set for a Gerrit change.
-	Server   string `json:"server,omitempty"`
-	Repo     Repo   `json:"repo,omitempty"`
-	Issue    string `json:"issue,omitempty"`
+	// Server is the Gerrit server's URL. It and the fields below are set only for a Gerrit change.
+	Server string `json:"server,omitempty"`
+	// Repo is the repository that the change belongs to.
+	Repo Repo `json:"repo,omitempty"`
+	// Issue is the change's number.
+	Issue string `json:"issue,omitempty"`
+	// Patchset is the number of the change's revision.
 	Patchset string `json:"patchset,omitempty"`
 }
 
-// RepoState is the code that a task or a job is about.
+// RepoState is the code that a task or a job runs on: a commit of a repository, and for a try job a patch.
 type RepoState struct {
 	Repo   Repo     `json:"repo"`
 	Commit CommitID `json:"commit"`

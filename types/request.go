@@ -7,47 +7,60 @@ type TaskRequest struct {
 	// ID is the idempotency key: an executor runs each ID at most once.
 	ID   TaskID
 	Name TaskName
-	// Command and ExtraArgs together are the exact argv.
-	Command   []string
+	// Command is the program and its first arguments. No shell interprets them.
+	Command []string
+	// ExtraArgs are appended to Command.
 	ExtraArgs []string
 
-	// Dimensions always include the pool.
+	// Dimensions are those that the machine must have. They always include the pool.
 	Dimensions Dimensions
-	Resources  Resources
-	// Image is the container image, for an executor that has such.
+	// Resources is the CPU and memory that the task needs.
+	Resources Resources
+	// Image is the container image, for an executor that runs tasks in containers.
 	Image string
-	// OutOfMemoryKeys are texts that, in the standard error of a command that fails, show that it ran out of memory.
+	// OutOfMemoryKeys are texts that show that a failed command ran out of memory, if its standard error
+	// has one of them.
 	OutOfMemoryKeys []string
-	// MaxLogBytes is where its log is cut. Zero leaves that to the executor.
+	// MaxLogBytes is the size at which the task's log is cut. Zero leaves that to the executor.
 	MaxLogBytes int64
-	// Machine is the one that the planner counted on. An executor may choose another.
+	// Machine is the machine that the planner counted on. An executor may choose another.
 	Machine MachineID
-	// Failures are the earlier attempts that went wrong on some machine. An executor may prefer another.
+	// Failures are the earlier attempts that went wrong, with their machines. An executor may prefer other
+	// machines.
 	Failures []Failure
 
+	// Environment holds the task's environment variables.
 	Environment map[string]string
-	// Secrets are more variables, whose values must not reach the log. Only the service's own workers get any.
+	// Secrets are more environment variables, whose values must not reach the log. Only the service's own
+	// workers get any.
 	Secrets map[string]string
-	// EnvPrefixes maps a variable to folders, relative to the task's own, that go in front of its value.
+	// EnvPrefixes maps a variable, such as PATH, to folders that go in front of its value. They are
+	// relative to the task's folder.
 	EnvPrefixes map[string][]string
 
 	// Checkout, if set, asks for a git checkout of that state, with Inputs laid over it.
 	Checkout *RepoState
-	Inputs   Digest
-	// Outputs are files and folders to keep. Those that the task does not make are left out.
+	// Inputs is the tree of files with which the task's folder starts.
+	Inputs Digest
+	// Outputs are the files and folders to keep, relative to the task's folder. Those that the task does
+	// not make are left out.
 	Outputs      []string
 	Caches       []Cache
 	CIPDPackages []CIPDPackage
 
-	// Timeout limits the run, IOTimeout a silence, and Expiration the wait for a machine. Zero sets no limit.
-	Timeout    time.Duration
-	IOTimeout  time.Duration
+	// Timeout limits how long the command may run. Zero sets no limit.
+	Timeout time.Duration
+	// IOTimeout limits how long the command may print nothing. Zero sets no limit.
+	IOTimeout time.Duration
+	// Expiration limits how long the task may wait for a machine. Zero sets no limit.
 	Expiration time.Duration
 
 	// Idempotent allows an earlier success of an equal request to stand in for this one.
-	Idempotent     bool
+	Idempotent bool
+	// ServiceAccount is the identity that the task runs as, for an executor that has such identities.
 	ServiceAccount string
-	Tags           map[string]string
+	// Tags describe the task. An executor may attach them to its own record of it.
+	Tags map[string]string
 }
 
 // Failure is an attempt that failed, or had a mishap, on a machine.
@@ -61,18 +74,18 @@ type Cache struct {
 	Name string `json:"name"`
 	// Path, if set, is where the cache appears in the task's folder.
 	Path string `json:"path,omitempty"`
-	// Env, if set, is a variable that gets the cache's absolute path.
+	// Env, if set, names an environment variable that gets the cache's absolute path.
 	Env string `json:"env,omitempty"`
 }
 
-// CIPDPackage is a package to install in the task's folder.
+// CIPDPackage is a package from CIPD, Chromium's package service, to install in the task's folder.
 type CIPDPackage struct {
 	Name    string `json:"name"`
 	Path    string `json:"path"`
 	Version string `json:"version,omitempty"`
 }
 
-// PendingTask is one of our tasks that an executor has accepted and not started.
+// PendingTask is one of the scheduler's tasks that an executor has accepted and not yet started.
 type PendingTask struct {
 	ID         TaskID
 	Dimensions Dimensions

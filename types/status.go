@@ -7,11 +7,16 @@ type TaskStatus string
 const (
 	// TaskUnknown is an executor's answer for an ID that it does not know. No stored task has it.
 	TaskUnknown TaskStatus = ""
+	// TaskPending means that the task is waiting for a machine.
 	TaskPending TaskStatus = "PENDING"
+	// TaskRunning means that the task has a machine.
 	TaskRunning TaskStatus = "RUNNING"
+	// TaskSuccess means that the command exited with 0.
 	TaskSuccess TaskStatus = "SUCCESS"
+	// TaskFailure means that the command failed.
 	TaskFailure TaskStatus = "FAILURE"
-	TaskMishap  TaskStatus = "MISHAP"
+	// TaskMishap means that something else ended the task. Its Reason says what.
+	TaskMishap TaskStatus = "MISHAP"
 )
 
 // Done reports whether the status is final.
@@ -19,7 +24,8 @@ func (s TaskStatus) Done() bool {
 	return s == TaskSuccess || s == TaskFailure || s == TaskMishap
 }
 
-// Reason says why a task ended. More may be added.
+// Reason says why a task ended. Later versions may add reasons, so code that reads one must allow for
+// others.
 type Reason string
 
 const (
@@ -46,21 +52,23 @@ const (
 	ReasonInputsMissing Reason = "inputs_missing"
 	// ReasonMachineFailed means that the machine could not start the command, or keep its log or outputs.
 	ReasonMachineFailed Reason = "machine_failed"
-	// ReasonOutOfMemory needs evidence. The task is repeated with more, on no budget; if there is no more, it is stored as a FAILURE.
+	// ReasonOutOfMemory means that there is evidence that the task ran out of memory. It is repeated with
+	// more, which uses up no attempt. If it can get no more, it is stored as a FAILURE.
 	ReasonOutOfMemory Reason = "out_of_memory"
-	// ReasonPreempted means that something more important took its place.
+	// ReasonPreempted means that more important work took the task's place.
 	ReasonPreempted Reason = "preempted"
-	// ReasonEvicted means that it had to leave its machine.
+	// ReasonEvicted means that the task had to leave its machine, as when a node is drained.
 	ReasonEvicted Reason = "evicted"
-	// ReasonImagePullFailed means that its image could not be had.
+	// ReasonImagePullFailed means that the task's container image could not be pulled.
 	ReasonImagePullFailed Reason = "image_pull_failed"
-	// ReasonUnschedulable means that the cluster found no place for it.
+	// ReasonUnschedulable means that the cluster found no node for the task.
 	ReasonUnschedulable Reason = "unschedulable"
-	// ReasonQuota is for a task that a QuotaError kept from starting. Its record is discarded.
+	// ReasonQuota means that a QuotaError kept the task from starting. The task's record is discarded.
 	ReasonQuota Reason = "quota"
-	// ReasonBadMachine replaces a failure on a machine that has since been found at fault. It draws on no budget.
+	// ReasonBadMachine replaces a failure on a machine that was later found to be faulty. It uses up no
+	// attempt.
 	ReasonBadMachine Reason = "bad_machine"
-	// ReasonInterrupted means that the service or the worker stopped. It draws on no budget.
+	// ReasonInterrupted means that the service or the worker stopped. It uses up no attempt.
 	ReasonInterrupted Reason = "interrupted"
 )
 

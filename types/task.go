@@ -6,7 +6,8 @@ import "time"
 type TaskKey struct {
 	RepoState
 	Name TaskName `json:"name"`
-	// ForcedJob is set for the tasks of an isolated job, and names its batch.
+	// ForcedJob is set for the tasks of an isolated job, so that no other job shares them. It is the job's
+	// Batch, or else its ID.
 	ForcedJob JobID `json:"forced_job,omitempty"`
 }
 
@@ -16,11 +17,11 @@ type Purpose string
 const (
 	// PurposeCover gives commits their first result.
 	PurposeCover Purpose = "cover"
-	// PurposeBackfill splits a blamelist.
+	// PurposeBackfill runs a task at a commit that was skipped, which splits a blamelist.
 	PurposeBackfill Purpose = "backfill"
 	// PurposeRetry repeats an attempt that did not succeed.
 	PurposeRetry Purpose = "retry"
-	// PurposeSearch narrows down or confirms a culprit, or builds what that needs.
+	// PurposeSearch narrows down or confirms a culprit, or runs a task that such a run depends on.
 	PurposeSearch Purpose = "search"
 	// PurposeRequest serves a forced, try or periodic job.
 	PurposeRequest Purpose = "request"
@@ -34,7 +35,8 @@ type Task struct {
 
 	TaskKey
 	// Attempt counts the earlier tasks with the same key.
-	Attempt int    `json:"attempt"`
+	Attempt int `json:"attempt"`
+	// RetryOf is the attempt that this one repeats, if any.
 	RetryOf TaskID `json:"retry_of,omitempty"`
 	// Parents are the tasks whose outputs are laid over this one's inputs.
 	Parents []TaskID `json:"parents,omitempty"`
@@ -42,22 +44,26 @@ type Task struct {
 	// Later tasks may take commits from it.
 	Blamelist []CommitID `json:"blamelist,omitempty"`
 
-	Purpose   Purpose   `json:"purpose"`
-	Score     float64   `json:"score"`
-	Pool      Pool      `json:"pool"`
+	Purpose Purpose `json:"purpose"`
+	// Score is how highly the planner rated the task when it chose it.
+	Score float64 `json:"score"`
+	Pool  Pool    `json:"pool"`
+	// Resources is the CPU and memory that this attempt asked for.
 	Resources Resources `json:"resources,omitzero"`
 	Created   time.Time `json:"created"`
 
-	// SkipExitCodes are those with which the command says that the commit cannot be tested.
+	// SkipExitCodes are the exit codes with which the command says that the commit cannot be tested.
 	SkipExitCodes []int `json:"skip_exit_codes,omitempty"`
-	// Definition is set if the task was defined outside its commit, where it can change.
+	// Definition is the fingerprint of the task's definition, if that comes from outside its commit and so
+	// can change.
 	Definition Fingerprint `json:"definition,omitempty"`
 	// ReuseKey is set if the task is idempotent. A success stands in for later tasks with the same key.
-	ReuseKey   Fingerprint `json:"reuse_key,omitempty"`
-	ReusedFrom TaskID      `json:"reused_from,omitempty"`
+	ReuseKey Fingerprint `json:"reuse_key,omitempty"`
+	// ReusedFrom is the task whose success stood in for this one, if any.
+	ReusedFrom TaskID `json:"reused_from,omitempty"`
 	// OutputsLost marks a success whose outputs have left the content store.
 	OutputsLost bool `json:"outputs_lost,omitempty"`
-	// CanceledBy is set once the task is to be stopped, since no job needs it any more.
+	// CanceledBy is set once the task is to be stopped because no job needs it any more.
 	CanceledBy Actor `json:"canceled_by,omitempty"`
 	// Discarded marks a record that is kept but no longer counts.
 	Discarded bool `json:"discarded,omitempty"`
@@ -67,6 +73,7 @@ type Task struct {
 
 // TaskResult is what an executor knows of a task, finished or not.
 type TaskResult struct {
+	// ExecutorID is the executor's own ID for the task.
 	ExecutorID ExecutorTaskID `json:"executor_id,omitempty"`
 	Status     TaskStatus     `json:"status"`
 	// Reason is set once the status is final.
@@ -76,12 +83,17 @@ type TaskResult struct {
 	// Permanent marks a mishap that another attempt would only repeat.
 	Permanent bool `json:"permanent,omitempty"`
 	// ExitCode is 128+N for a command that signal N ended, and 0 for one that never started.
-	ExitCode int       `json:"exit_code,omitempty"`
-	Machine  MachineID `json:"machine,omitempty"`
-	Started  time.Time `json:"started,omitzero"`
+	ExitCode int `json:"exit_code,omitempty"`
+	// Machine is the machine that the task got, if any.
+	Machine MachineID `json:"machine,omitempty"`
+	// Started is zero until the task has a machine.
+	Started time.Time `json:"started,omitzero"`
+	// Finished is zero until the status is final.
 	Finished time.Time `json:"finished,omitzero"`
-	Outputs  Digest    `json:"outputs,omitzero"`
-	// PeakMemoryBytes is zero if the executor does not tell.
+	// Outputs is the tree of the files that were kept.
+	Outputs Digest `json:"outputs,omitzero"`
+	// PeakMemoryBytes is the most memory that the task used at once, or zero if the executor does not
+	// measure it.
 	PeakMemoryBytes int64 `json:"peak_memory_bytes,omitempty"`
 }
 

@@ -1,5 +1,5 @@
-// Package executortest is the contract that every types.TaskExecutor must pass,
-// with the optional interfaces that it has.
+// Package executortest tests an implementation of [types.TaskExecutor] against its contract. It also tests
+// the optional interfaces that the implementation has. Call [Run] from a test of your own.
 package executortest
 
 import (
@@ -19,19 +19,23 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Subject is an executor under test. Its pool has one machine, which runs one
-// task at a time, has sh, and shares the test's temporary folder.
+// Subject is an executor under test. Its pool must have exactly one machine, which runs one task at a
+// time, has sh, and shares the test's temporary folder.
 type Subject struct {
 	Executor types.TaskExecutor
-	Pool     types.Pool
-	// PutFiles stores a tree where the executor takes inputs from; GetFiles reads one of its outputs.
+	// Pool is the pool in which the tests run their tasks.
+	Pool types.Pool
+	// PutFiles stores a tree where the executor takes its inputs from. The map goes from a file's path to
+	// its content.
 	PutFiles func(files map[string]string) types.Digest
+	// GetFiles reads a tree that a task has left as its outputs.
 	GetFiles func(tree types.Digest) map[string]string
-	// ShortestLimit is the least time-out or expiration that the executor keeps to.
+	// ShortestLimit is the shortest time-out or expiration that the executor enforces.
 	ShortestLimit time.Duration
 }
 
-// Run tests an implementation, with a new subject for each test.
+// Run runs each part of the contract as a subtest, with a new subject. It skips the parts for optional
+// interfaces that the executor does not have.
 func Run(t *testing.T, newSubject func(t *testing.T) Subject) {
 	for name, test := range map[string]func(*suite){
 		"the exit code decides the status":      (*suite).exitCodes,
@@ -53,8 +57,8 @@ func Run(t *testing.T, newSubject func(t *testing.T) Subject) {
 
 const (
 	forever = "exec sleep 600"
-	// patience only bounds a test that has already failed.
-	patience = 3 * time.Minute
+	// waitTimeout bounds the wait for something that should happen. Only a failing test reaches it.
+	waitTimeout = 3 * time.Minute
 )
 
 type suite struct {
@@ -62,6 +66,7 @@ type suite struct {
 	Subject
 }
 
+// must returns a function that unwraps a value, and ends the test on an error.
 func must[T any](s *suite) func(T, error) T {
 	return func(value T, err error) T {
 		s.Helper()
@@ -79,6 +84,7 @@ func equal[T any](s *suite, what string, got, want T) {
 	}
 }
 
+// optional returns the executor as an optional interface, or skips the test.
 func optional[T any](s *suite) T {
 	s.Helper()
 	has, ok := s.Executor.(T)
@@ -104,10 +110,10 @@ func (s *suite) trigger(request *types.TaskRequest) types.ExecutorTaskID {
 	return result.ExecutorID
 }
 
-// until polls, as the scheduler does: hints are optional.
+// until waits for a condition. It polls, as the scheduler does, since hints are optional.
 func (s *suite) until(what string, happened func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); !happened(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !happened(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.Fatalf("gave up waiting until %s", what)
 		}
@@ -282,7 +288,7 @@ func (s *suite) notifier() {
 	defer watching.Wait()
 	defer cancel()
 	watching.Go(func() {
-		_ = notifier.Watch(ctx, func(id types.TaskID) bool { // it ends with ctx
+		_ = notifier.Watch(ctx, func(id types.TaskID) bool { // Watch returns an error when ctx ends.
 			mutex.Lock()
 			defer mutex.Unlock()
 			hinted = append(hinted, id)

@@ -80,7 +80,8 @@ func (r *rig) start() *rig {
 	ctx, cancel := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		if err := r.Watch(ctx, func(types.TaskID) bool { return true }); ctx.Err() == nil {
+		err := r.Watch(ctx, func(types.TaskID) bool { return true })
+		if ctx.Err() == nil {
 			r.t.Error(err)
 		}
 	})
@@ -197,7 +198,8 @@ func TestEachFateOfAPodHasItsReason(t *testing.T) {
 		{"", types.ReasonMachineLost},
 	} {
 		id := types.TaskID(fmt.Sprint("t", i))
-		if assert.Equal(t, "triggering", r.trigger(id, 0), nil); c.status == "" {
+		assert.Equal(t, "triggering", r.trigger(id, 0), nil)
+		if c.status == "" {
 			r.Delete("task-" + string(id))
 		} else {
 			r.SetStatus("task-"+string(id), c.status)
@@ -319,7 +321,8 @@ func TestPitfallTheWatchGoesSilentOrExpires(t *testing.T) {
 					return
 				}
 				watches.Add(1)
-				if w.Header().Set("Content-Type", "application/json"); silent {
+				w.Header().Set("Content-Type", "application/json")
+				if silent {
 					w.(http.Flusher).Flush()
 					<-request.Context().Done()
 				} else {

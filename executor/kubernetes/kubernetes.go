@@ -1,9 +1,12 @@
-// Package kubernetes runs each task in a pod of its own.
+// Package kubernetes is an executor that runs each task in a pod of its own.
 //
-// The pod holds nothing of the task but its image and its resources. It runs our
-// runner, which claims the task from the service with a credential for just that
-// one, and is a remote worker from then on. This package makes the pods, says what
-// became of those whose runner cannot, and removes them.
+// The pod's spec holds nothing of the task but its image and its resources. The pod runs "scheduler
+// runner", which claims the task from the service with a credential for that one task, and is a remote
+// worker from then on. The task's command, files, log and result therefore all pass between the runner and
+// the service, which [Runners] stands for.
+//
+// This package does what is left. It creates the pods, ends the tasks whose pod shows that the runner will
+// never report, and removes the pods whose tasks are over.
 package kubernetes
 
 import (
@@ -30,59 +33,74 @@ const (
 	DefaultRelistInterval  = time.Minute
 )
 
-// Options are one pool's.
+// Options are the settings of one pool.
 type Options struct {
 	Pool types.Pool
-	// Without Kubeconfig, that of kubectl is used, or else the account of the pod that this runs in.
-	Kubeconfig, Context string
-	// Namespace is by default the context's.
+	// Kubeconfig is the path of a kubeconfig file. The default is the one that kubectl uses, or
+	// else the service account of the pod that this program runs in.
+	Kubeconfig string
+	// Context names one of the kubeconfig's contexts. The default is its current one.
+	Context string
+	// Namespace is where the pods run. The default is the context's.
 	Namespace string
-	// Image is for the tasks that name none. RunnerImage has "scheduler" in its PATH; without it, each task's image must.
-	Image, RunnerImage string
-	// ServerURL is where pods reach the service. It also tells this service's pods from another's.
+	// Image is the container image for tasks that name none.
+	Image string
+	// RunnerImage is an image with "scheduler" in its PATH, from which the runner is copied into
+	// each pod. Without it, each task's own image must have the program.
+	RunnerImage string
+	// ServerURL is where pods reach the service. Its hash also labels the pods, to tell them from those of
+	// another service.
 	ServerURL string
-	// ServerCA, if set, is a certificate in PEM for them to trust.
+	// ServerCA, if set, is a certificate in PEM that the runners trust for ServerURL.
 	ServerCA string
-	// Template may be nil. Its container "task" is the one that the task runs in.
+	// Template is what each pod starts from, and may be nil. The task runs in its container named "task",
+	// which is added if it is missing.
 	Template *corev1.PodTemplateSpec
-	// NodeSelectors has the nodes' labels for each dimension that the pool offers.
+	// NodeSelectors maps each dimension that the pool offers to the labels of the nodes that have it.
 	NodeSelectors map[types.Dimension]map[string]string
-	MaxRunning    int
-	// ScheduleTimeout is how long a pod may be unschedulable, as while nodes are added.
+	// MaxRunning bounds the pool's tasks that run at once.
+	MaxRunning int
+	// ScheduleTimeout is how long a pod may be unschedulable, as while nodes are being added, before its
+	// task ends.
 	ScheduleTimeout time.Duration
-	// RelistInterval bounds how long a watch is believed.
+	// RelistInterval is how often all pods are listed again, in case a watch has silently missed a change.
 	RelistInterval time.Duration
-	Log            *slog.Logger
+	// Log is by default slog.Default().
+	Log *slog.Logger
 }
 
-// Runners is the service's side of the runners. It has each task's state, by the task's own ID.
+// Runners is the part of the service that the pods' runners call. It has each task's state, under the
+// scheduler's ID for the task.
 type Runners interface {
 	types.TaskExecutor
 	types.TaskFinder
 	types.LogReader
-	// WatchInvited is a types.Notifier's Watch, for a pool's tasks.
+	// WatchInvited is like the Watch of a types.Notifier, for a pool's tasks.
 	WatchInvited(ctx context.Context, pool types.Pool, hint func(types.TaskID) bool) error
-	// Invite has a task wait for a runner with the credential. For a task that is known already, that is empty.
+	// Invite has a task wait for a runner, and returns the runner's credential. The credential is empty if
+	// the task needs no runner, because it is known already or has ended at once.
 	Invite(ctx context.Context, request *types.TaskRequest) (credential string, _ error)
-	// Withdraw undoes Invite, unless the task has been claimed.
+	// Withdraw undoes Invite, unless a runner has claimed the task.
 	Withdraw(id types.TaskID)
-	// Settle ends a task, unless it has ended.
+	// Settle ends a task with a result, unless the task has ended.
 	Settle(id types.TaskID, result types.TaskResult)
-	// Invited lists a pool's unfinished tasks.
+	// Invited lists a pool's unfinished tasks that wait for a runner, and those that a runner has claimed.
 	Invited(pool types.Pool) (waiting []types.PendingTask, claimed []types.TaskID)
 }
 
-// Executor implements types.TaskExecutor and the optional interfaces below, for one pool.
+// Executor runs the tasks of one pool. It implements [types.TaskExecutor], [types.TaskFinder],
+// [types.Notifier], [types.LogReader], [types.MachineLister] and [types.RequestChecker].
 type Executor struct {
 	options Options
 	runners Runners
 	pods    *podClient
-	// triggers lets one trigger or search for each ID run at a time.
+	// triggers lets only one TriggerTask or FindTask run at a time for each ID.
 	triggers singleflight.Group
 
 	mutex sync.Mutex
-	// unplaced holds the credentials of the tasks whose pod is not known to exist.
-	unplaced map[types.TaskID]string
+	// unconfirmed holds the tasks whose pod may or may not exist, with their credentials. The credential
+	// is empty while the task is being invited. The mutex guards the map.
+	unconfirmed map[types.TaskID]string
 }
 
 var (
@@ -94,21 +112,24 @@ var (
 	_ types.RequestChecker = (*Executor)(nil)
 )
 
-// New does not connect yet. Pods are followed, and removed, only during Watch.
+// New returns an executor, and does not connect to the cluster yet. Pods are followed and removed only
+// while [Executor.Watch] runs.
 func New(o Options, runners Runners) (*Executor, error) {
 	pods, err := newPodClient(o)
 	if err != nil {
 		return nil, fmt.Errorf("find the cluster: %w", err)
 	}
-	o.MaxRunning, o.ScheduleTimeout = cmp.Or(o.MaxRunning, DefaultMaxRunning), cmp.Or(o.ScheduleTimeout, DefaultScheduleTimeout)
-	o.RelistInterval, o.Log = cmp.Or(o.RelistInterval, DefaultRelistInterval), cmp.Or(o.Log, slog.Default())
+	o.MaxRunning = cmp.Or(o.MaxRunning, DefaultMaxRunning)
+	o.ScheduleTimeout = cmp.Or(o.ScheduleTimeout, DefaultScheduleTimeout)
+	o.RelistInterval = cmp.Or(o.RelistInterval, DefaultRelistInterval)
+	o.Log = cmp.Or(o.Log, slog.Default())
 	selectors := builtInSelectors()
 	maps.Copy(selectors, o.NodeSelectors)
 	o.NodeSelectors = selectors
-	return &Executor{options: o, runners: runners, pods: pods, unplaced: map[types.TaskID]string{}}, nil
+	return &Executor{options: o, runners: runners, pods: pods, unconfirmed: map[types.TaskID]string{}}, nil
 }
 
-// Close ends the idle connections.
+// Close closes the idle connections. The pods run on.
 func (e *Executor) Close() error {
 	e.pods.close()
 	return nil

@@ -16,12 +16,22 @@ import (
 )
 
 const (
+	// ownerLabel marks this service's pods. Its value is ownerOf.
 	ownerLabel = "scheduler/owner"
-	// idNote and the like are annotations, which unlike labels can hold any name.
-	idNote, nameNote, poolNote, commitNote = "scheduler/task-id", "scheduler/task", "scheduler/pool", "scheduler/commit"
 
-	taskContainer, installContainer = "task", "scheduler-runner"
-	volume, mountPath               = "scheduler", "/scheduler"
+	// These are annotations because, unlike a label, an annotation can hold any text.
+	idAnnotation     = "scheduler/task-id"
+	nameAnnotation   = "scheduler/task"
+	poolAnnotation   = "scheduler/pool"
+	commitAnnotation = "scheduler/commit"
+
+	// taskContainer runs the runner, and with it the task.
+	taskContainer = "task"
+	// installContainer is the init container that copies the runner from Options.RunnerImage.
+	installContainer = "scheduler-runner"
+	// volume holds that copy and the runner's data folder, and is mounted at mountPath.
+	volume    = "scheduler"
+	mountPath = "/scheduler"
 )
 
 func builtInSelectors() map[types.Dimension]map[string]string {
@@ -34,6 +44,8 @@ func ownerOf(o Options) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byt
 
 var plainID = regexp.MustCompile(`^[a-z0-9-]{0,57}[a-z0-9]$`)
 
+// podName derives a pod's name from its task's ID, so that a repeated create cannot make a second pod. An
+// ID that is no valid name is hashed.
 func podName(id types.TaskID) string {
 	if plainID.MatchString(string(id)) {
 		return "task-" + string(id)
@@ -41,7 +53,8 @@ func podName(id types.TaskID) string {
 	return fmt.Sprintf("task.%.20x", sha256.Sum256([]byte(id)))
 }
 
-// selectorFor takes, of a dimension's alternatives, the first that the pool offers.
+// selectorFor returns the node labels for a task's dimensions, and the dimensions that the pool does not
+// offer. Of a dimension's alternatives, it takes the first that the pool offers.
 func (o Options) selectorFor(dimensions types.Dimensions) (labels map[string]string, lacking types.Dimensions) {
 	labels = map[string]string{}
 	for _, d := range dimensions {
@@ -55,26 +68,29 @@ func (o Options) selectorFor(dimensions types.Dimensions) (labels map[string]str
 	return labels, lacking
 }
 
-func with(to, from map[string]string) map[string]string {
+func merged(base, overrides map[string]string) map[string]string {
 	all := map[string]string{}
-	maps.Copy(all, to)
-	maps.Copy(all, from)
+	maps.Copy(all, base)
+	maps.Copy(all, overrides)
 	return all
 }
 
-// podFor lays what a task needs over the template.
+// podFor returns a task's pod, which is the template with what the task needs laid over it.
 func (o Options) podFor(r *types.TaskRequest, credential string) *corev1.Pod {
 	template := cmp.Or(o.Template.DeepCopy(), &corev1.PodTemplateSpec{})
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Name, pod.GenerateName, pod.Namespace = podName(r.ID), "", ""
-	pod.Labels = with(pod.Labels, map[string]string{"app.kubernetes.io/managed-by": "scheduler", ownerLabel: ownerOf(o)})
-	pod.Annotations = with(pod.Annotations, map[string]string{
-		idNote: string(r.ID), nameNote: string(r.Name), poolNote: string(o.Pool), commitNote: r.Tags["scheduler_revision"],
+	pod.Name = podName(r.ID)
+	pod.GenerateName, pod.Namespace = "", ""
+	pod.Labels = merged(pod.Labels, map[string]string{"app.kubernetes.io/managed-by": "scheduler", ownerLabel: ownerOf(o)})
+	pod.Annotations = merged(pod.Annotations, map[string]string{
+		idAnnotation: string(r.ID), nameAnnotation: string(r.Name), poolAnnotation: string(o.Pool), commitAnnotation: r.Tags["scheduler_revision"],
 	})
 	spec := &pod.Spec
 	labels, _ := o.selectorFor(r.Dimensions)
-	spec.NodeSelector, spec.RestartPolicy = with(spec.NodeSelector, labels), corev1.RestartPolicyNever
-	// A task gets the cluster's credentials only if the template means it to.
+	spec.NodeSelector = merged(spec.NodeSelector, labels)
+	spec.RestartPolicy = corev1.RestartPolicyNever
+	// A task gets credentials for the cluster only if the template asks for them, or names a service
+	// account.
 	spec.AutomountServiceAccountToken = cmp.Or(spec.AutomountServiceAccountToken, new(spec.ServiceAccountName != ""))
 	spec.EnableServiceLinks = cmp.Or(spec.EnableServiceLinks, new(false))
 	if !slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume }) {
@@ -82,11 +98,14 @@ func (o Options) podFor(r *types.TaskRequest, credential string) *corev1.Pod {
 	}
 	at := slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == taskContainer })
 	if at < 0 {
-		at, spec.Containers = 0, slices.Insert(spec.Containers, 0, corev1.Container{Name: taskContainer})
+		at = 0
+		spec.Containers = slices.Insert(spec.Containers, 0, corev1.Container{Name: taskContainer})
 	}
-	o.fill(&spec.Containers[at], r, credential)
-	if task := &spec.Containers[at]; o.RunnerImage != "" {
-		// With the task's own resources it adds nothing to the pod's, and meets a quota that wants some.
+	task := &spec.Containers[at]
+	o.configureTaskContainer(task, r, credential)
+	if o.RunnerImage != "" {
+		// The init container asks for the task's own resources. That adds nothing to what the pod
+		// needs, and satisfies a quota that requires every container to state some.
 		spec.InitContainers = append(spec.InitContainers, corev1.Container{
 			Name: installContainer, Image: o.RunnerImage, Command: []string{"scheduler", "runner", "--install", mountPath + "/scheduler"},
 			Resources: task.Resources, SecurityContext: task.SecurityContext, ImagePullPolicy: task.ImagePullPolicy,
@@ -97,8 +116,10 @@ func (o Options) podFor(r *types.TaskRequest, credential string) *corev1.Pod {
 	return pod
 }
 
-func (o Options) fill(c *corev1.Container, r *types.TaskRequest, credential string) {
-	c.Image, c.Command, c.Args = cmp.Or(r.Image, o.Image), []string{"scheduler", "runner", "--data", mountPath + "/data"}, nil
+func (o Options) configureTaskContainer(c *corev1.Container, r *types.TaskRequest, credential string) {
+	c.Image = cmp.Or(r.Image, o.Image)
+	c.Command = []string{"scheduler", "runner", "--data", mountPath + "/data"}
+	c.Args = nil
 	c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: mountPath})
 	c.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	for _, variable := range [][2]string{{"SCHEDULER_RUNNER_SERVER", o.ServerURL}, {"SCHEDULER_RUNNER_TOKEN", credential}, {"SCHEDULER_RUNNER_CA", o.ServerCA}} {

@@ -12,44 +12,48 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// pullTime is how long the kubelet may try again to pull an image, since a registry can fail for a moment.
-const pullTime = time.Minute
+// imagePullTimeout is how long the kubelet may retry pulling an image, since a registry can fail for a
+// moment.
+const imagePullTimeout = time.Minute
 
-// fateOf returns how a pod's task has ended, if the pod shows that its runner will not tell.
-func (o Options) fateOf(pod *corev1.Pod) (_ types.TaskResult, over bool) {
+// resultOfPod returns how a pod's task has ended, if the pod shows that its runner will not report. The
+// result means nothing unless over is set.
+func (o Options) resultOfPod(pod *corev1.Pod) (_ types.TaskResult, over bool) {
+	// A sidecar matters only while it is waiting, since it then keeps the pod from starting.
 	containers := slices.DeleteFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
 		return c.State.Waiting == nil && c.Name != taskContainer && c.Name != installContainer
 	})
 	for _, c := range pod.Status.Conditions {
 		switch {
 		case c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue:
-			return mishap(reasonOfDisruption(c.Reason), words(c.Reason, c.Message)), true
+			return mishap(reasonOfDisruption(c.Reason), describe(c.Reason, c.Message)), true
 		case c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable && time.Since(pod.CreationTimestamp.Time) > o.ScheduleTimeout:
 			return mishap(types.ReasonUnschedulable, fmt.Sprintf("it had no node for %v: %s", o.ScheduleTimeout, c.Message)), true
 		}
 	}
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
-		return mishap(reasonOfDisruption(pod.Status.Reason), words(pod.Status.Reason, pod.Status.Message)), true
+		return mishap(reasonOfDisruption(pod.Status.Reason), describe(pod.Status.Reason, pod.Status.Message)), true
 	}
-	mayPull := time.Since(cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp).Time) < min(pullTime, o.ScheduleTimeout)
+	mayPull := time.Since(cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp).Time) < min(imagePullTimeout, o.ScheduleTimeout)
 	for _, c := range containers {
 		if w := c.State.Waiting; w != nil && w.Reason == "ImagePullBackOff" && mayPull {
 			continue
 		}
-		if result, over := fateOfContainer(c, pod.DeletionTimestamp != nil); over {
+		if result, over := resultOfContainer(c, pod.DeletionTimestamp != nil); over {
 			return result, true
 		}
 	}
 	if pod.DeletionTimestamp != nil {
-		return vanished(), true
+		return podDeleted(), true
 	}
 	over = pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 	return mishap(types.ReasonMachineFailed, fmt.Sprintf("its pod ended as %s, and its runner has not reported", pod.Status.Phase)), over
 }
 
-func vanished() types.TaskResult { return mishap(types.ReasonMachineLost, "its pod was deleted") }
+func podDeleted() types.TaskResult { return mishap(types.ReasonMachineLost, "its pod was deleted") }
 
-func words(reason, message string) string {
+// describe joins a reason and a message from Kubernetes, for a result's detail.
+func describe(reason, message string) string {
 	return strings.TrimSuffix(fmt.Sprintf("%s: %.2000s", reason, strings.TrimSpace(message)), ": ")
 }
 
@@ -67,10 +71,12 @@ func reasonOfDisruption(reason string) types.Reason {
 	return types.ReasonMachineLost
 }
 
-func fateOfContainer(c corev1.ContainerStatus, deleted bool) (result types.TaskResult, over bool) {
+// resultOfContainer is resultOfPod for one container. Set deleted if the pod is being deleted.
+func resultOfContainer(c corev1.ContainerStatus, deleted bool) (result types.TaskResult, over bool) {
 	if w := c.State.Waiting; w != nil {
-		// ErrImagePull and ImagePullBackOff take turns.
-		switch result = mishap(types.ReasonImagePullFailed, words(w.Reason, w.Message)); w.Reason {
+		result = mishap(types.ReasonImagePullFailed, describe(w.Reason, w.Message))
+		// A failing pull alternates between ErrImagePull and ImagePullBackOff, so it is enough to act on the second.
+		switch w.Reason {
 		case "ImagePullBackOff", "ErrImageNeverPull":
 			return result, true
 		case "InvalidImageName":
@@ -90,7 +96,7 @@ func fateOfContainer(c corev1.ContainerStatus, deleted bool) (result types.TaskR
 	case deleted:
 		return result, false
 	default:
-		result = mishap(types.ReasonMachineFailed, words(fmt.Sprintf("the container %s exited with %d, and the runner has not reported", c.Name, end.ExitCode), end.Message))
+		result = mishap(types.ReasonMachineFailed, describe(fmt.Sprintf("the container %s exited with %d, and the runner has not reported", c.Name, end.ExitCode), end.Message))
 	}
 	result.ExitCode = int(end.ExitCode)
 	return result, true

@@ -14,14 +14,16 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// A quota's refusals are a 403 like any other. Only their words tell them apart.
+// The API server refuses a pod for a quota or a LimitRange with a plain 403. Only the message
+// tells these refusals from others, and gives the amounts.
 var (
-	exceeded   = regexp.MustCompile(`^exceeded quota: \S+, requested: (\S+), used: (\S+), limited: (\S+)$`)
-	limitRange = regexp.MustCompile(`maximum memory usage per (?:Container|Pod) is ([\w.]+), but limit is ([\w.]+)`)
+	exceededQuota = regexp.MustCompile(`^exceeded quota: \S+, requested: (\S+), used: (\S+), limited: (\S+)$`)
+	limitRange    = regexp.MustCompile(`maximum memory usage per (?:Container|Pod) is ([\w.]+), but limit is ([\w.]+)`)
 )
 
 // classify turns the error of a create into a types.QuotaError if the pod may fit
-// later, and into a types.ErrRejected if it never will. Others are worth a repeat as they are.
+// later, and into a types.ErrRejected if it never will. It returns other errors as they are,
+// since a repeat may succeed.
 func classify(err error, stated types.Resources) error {
 	var status apierrors.APIStatus
 	if !errors.As(err, &status) {
@@ -44,9 +46,11 @@ func classify(err error, stated types.Resources) error {
 	return err
 }
 
+// overQuota reads the amounts in an "exceeded quota" message. A task that asks for more than the whole
+// quota is rejected. Any other gets a types.QuotaError.
 func overQuota(cause string, stated types.Resources) error {
 	refusal := &types.QuotaError{Message: cause}
-	lists := exceeded.FindStringSubmatch(cause)
+	lists := exceededQuota.FindStringSubmatch(cause)
 	if lists == nil {
 		refusal.Others = true
 		return refusal
@@ -62,20 +66,23 @@ func overQuota(cause string, stated types.Resources) error {
 		kind := strings.TrimPrefix(strings.TrimPrefix(name, "requests."), "limits.")
 		switch {
 		case kind == "cpu" && amount.Sign() > 0:
-			refusal.Requested.MilliCPU = least(refusal.Requested.MilliCPU, amount.MilliValue())
+			refusal.Requested.MilliCPU = minStated(refusal.Requested.MilliCPU, amount.MilliValue())
 		case kind == "memory" && amount.Sign() > 0:
-			refusal.Requested.MemoryBytes = least(refusal.Requested.MemoryBytes, amount.Value())
+			refusal.Requested.MemoryBytes = minStated(refusal.Requested.MemoryBytes, amount.Value())
 			free := limited[name].DeepCopy()
 			free.Sub(used[name])
 			left = min(left, leftForTask(free, amount, stated))
 		default:
 			refusal.Others = true
 		}
-		if limit, known := limited[name]; !known || amount.Cmp(limit) <= 0 {
+		limit, known := limited[name]
+		if !known || amount.Cmp(limit) <= 0 {
 			continue
-		} else if kind != "memory" {
+		}
+		if kind != "memory" {
 			return fmt.Errorf("%w: %s", types.ErrRejected, never)
-		} else if most := leftForTask(limit, amount, stated); tooLarge == nil || most < tooLarge.MostMemoryBytes {
+		}
+		if most := leftForTask(limit, amount, stated); tooLarge == nil || most < tooLarge.MostMemoryBytes {
 			tooLarge = &types.TooLargeError{Message: never, MostMemoryBytes: most}
 		}
 	}
@@ -88,26 +95,29 @@ func overQuota(cause string, stated types.Resources) error {
 	return refusal
 }
 
-// leftForTask takes from a limit on memory what the rest of the pod asks for.
+// leftForTask returns how much of a memory limit the task's container could have, after what the rest of
+// the pod asks for.
 func leftForTask(limit, asked resource.Quantity, stated types.Resources) int64 {
 	return max(0, limit.Value()-max(0, asked.Value()-stated.MemoryBytes))
 }
 
-// least takes zero for none.
-func least(known, amount int64) int64 {
+// minStated returns the smaller of two amounts, where a known amount of zero means that there is none yet.
+func minStated(known, amount int64) int64 {
 	if known == 0 {
 		return amount
 	}
 	return min(known, amount)
 }
 
-// amountsOf reads "name=amount,…", and reports whether it could read all.
+// amountsOf reads a list of "name=amount" separated by commas, and reports whether it could read all of
+// them.
 func amountsOf(list string) (amounts map[string]resource.Quantity, whole bool) {
 	amounts, whole = map[string]resource.Quantity{}, true
 	for item := range strings.SplitSeq(list, ",") {
 		name, text, _ := strings.Cut(item, "=")
 		amount, valid := document.ParseQuantity(text)
-		if whole = whole && valid; valid {
+		whole = whole && valid
+		if valid {
 			amounts[name] = amount
 		}
 	}

@@ -8,7 +8,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// CheckRights tries every call on pods but that of CheckRequest, and changes nothing.
+// CheckRights returns an error unless the account may get, list, watch and delete pods. It changes
+// nothing. [Executor.CheckRequest] checks the right to create them.
 func (e *Executor) CheckRights(ctx context.Context) error {
 	// No task has this name.
 	const absent = "task-none"
@@ -23,7 +24,9 @@ func (e *Executor) CheckRights(ctx context.Context) error {
 	for i, err := range []error{getErr, listErr, watchErr, e.pods.remove(ctx, absent)} {
 		if apierrors.IsForbidden(err) {
 			lacking = append(lacking, verbs[i])
-		} else if err != nil {
+			continue
+		}
+		if err != nil {
 			return fmt.Errorf("%s pods in the namespace %s: %w", verbs[i], e.pods.namespace, err)
 		}
 	}

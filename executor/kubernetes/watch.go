@@ -17,11 +17,12 @@ import (
 
 const (
 	callTimeout = time.Minute
-	// listPause keeps a watch that ends at once from becoming a hot loop.
-	listPause = time.Second
+	// minRelistInterval keeps a watch that ends at once from becoming a hot loop.
+	minRelistInterval = time.Second
 )
 
-// Watch implements types.Notifier. Meanwhile it follows the pods, and removes those whose tasks are over.
+// Watch implements types.Notifier. While it runs, it also follows the pods, ends the tasks whose runner
+// will not report, and removes the pods whose tasks are over.
 func (e *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
@@ -38,7 +39,8 @@ func (e *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) erro
 			began := time.Now()
 			if err := e.follow(ctx); err != nil {
 				return err
-			} else if !retry.Sleep(ctx, time.Until(began.Add(listPause))) {
+			}
+			if !retry.Sleep(ctx, time.Until(began.Add(minRelistInterval))) {
 				return ctx.Err()
 			}
 		}
@@ -46,7 +48,8 @@ func (e *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) erro
 	return group.Wait()
 }
 
-// follow lists the pods, and watches them for a while. A watch may go silent, or expire, without a word.
+// follow lists the pods, and then watches them for RelistInterval. A watch can go silent or expire without
+// an error, so it is not trusted for longer.
 func (e *Executor) follow(ctx context.Context) error {
 	version, err := e.relist(ctx)
 	if err != nil {
@@ -57,7 +60,8 @@ func (e *Executor) follow(ctx context.Context) error {
 	changes, err := e.pods.watch(watching, version)
 	if watching.Err() != nil || apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("watch the pods: %w", err)
 	}
 	defer changes.Stop()
@@ -66,13 +70,15 @@ func (e *Executor) follow(ctx context.Context) error {
 		if !isPod {
 			break
 		}
-		e.see(ctx, pod, change.Type == watch.Deleted)
+		e.handlePod(ctx, pod, change.Type == watch.Deleted)
 	}
 	return nil
 }
 
+// relist handles every pod, and ends the tasks whose pod is gone. It returns the version from which to
+// watch.
 func (e *Executor) relist(ctx context.Context) (version string, _ error) {
-	// Only a pod that existed before the list began is missed in it.
+	// A pod counts as gone only if it was known to exist before the list began.
 	waiting, expected := e.runners.Invited(e.options.Pool)
 	missing := map[types.TaskID]bool{}
 	for _, t := range waiting {
@@ -80,7 +86,8 @@ func (e *Executor) relist(ctx context.Context) (version string, _ error) {
 	}
 	e.mutex.Lock()
 	for _, id := range expected {
-		missing[id] = e.unplaced[id] == ""
+		_, unconfirmed := e.unconfirmed[id]
+		missing[id] = !unconfirmed
 	}
 	e.mutex.Unlock()
 	listing, cancel := context.WithTimeout(ctx, callTimeout)
@@ -90,27 +97,28 @@ func (e *Executor) relist(ctx context.Context) (version string, _ error) {
 		return "", err
 	}
 	for i := range pods {
-		delete(missing, types.TaskID(pods[i].Annotations[idNote]))
-		e.see(ctx, &pods[i], false)
+		delete(missing, types.TaskID(pods[i].Annotations[idAnnotation]))
+		e.handlePod(ctx, &pods[i], false)
 	}
 	for id, isMissing := range missing {
 		if isMissing {
-			e.runners.Settle(id, vanished())
+			e.runners.Settle(id, podDeleted())
 		}
 	}
 	return version, nil
 }
 
-func (e *Executor) see(ctx context.Context, pod *corev1.Pod, gone bool) {
-	id := types.TaskID(pod.Annotations[idNote])
-	// A copy that somebody has made of one of ours is theirs.
+// handlePod ends a task if its pod shows that it is over, and removes the pod of a task that has ended.
+func (e *Executor) handlePod(ctx context.Context, pod *corev1.Pod, gone bool) {
+	id := types.TaskID(pod.Annotations[idAnnotation])
+	// A copy that somebody has made of one of our pods has our labels, but is not ours to touch.
 	if pod.Name != podName(id) {
 		return
 	}
 	// Another pool in the namespace judges its own pods, by its own settings.
-	if result, over := e.options.fateOf(pod); pod.Annotations[poolNote] == string(e.options.Pool) && (over || gone) {
+	if result, over := e.options.resultOfPod(pod); pod.Annotations[poolAnnotation] == string(e.options.Pool) && (over || gone) {
 		if !over {
-			result = vanished()
+			result = podDeleted()
 		}
 		e.runners.Settle(id, result)
 	}
@@ -119,13 +127,13 @@ func (e *Executor) see(ctx context.Context, pod *corev1.Pod, gone bool) {
 	}
 }
 
-// isOver also holds for a task that the service does not know.
+// isOver reports whether a task has ended, or is unknown to the service.
 func (e *Executor) isOver(ctx context.Context, id types.TaskID) bool {
 	result, err := e.runners.FindTask(ctx, e.options.Pool, id)
 	return result.Status.Done() || errors.Is(err, types.ErrUnknownTask)
 }
 
-// remove leaves a failure to the next list.
+// remove deletes a task's pod. If that fails, the next list tries again.
 func (e *Executor) remove(ctx context.Context, id types.TaskID) {
 	removing, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

@@ -93,11 +93,12 @@ func (e *Executor) MissingBlobs(ctx context.Context, blobs []types.Digest) ([]ty
 	}
 	answer, err := c.MissingBlobs(ctx, asked)
 	if err != nil {
-		return nil, e.casFailure("FindMissingBlobs", err, codes.InvalidArgument, codes.NotFound, codes.Unimplemented)
+		return nil, e.casError("FindMissingBlobs", err, codes.InvalidArgument, codes.NotFound, codes.Unimplemented)
 	}
 	missing := make([]types.Digest, len(answer))
 	for i, d := range answer {
-		if missing[i], err = types.ParseDigest(d.String()); err != nil {
+		missing[i], err = types.ParseDigest(d.String())
+		if err != nil {
 			return nil, fmt.Errorf("the answer of %s: %w", e.options.CASInstance, err)
 		}
 	}
@@ -115,7 +116,7 @@ func (e *Executor) PutBlobs(ctx context.Context, files map[types.Digest]string) 
 		entries = append(entries, uploadinfo.EntryFromFile(digest.Digest(d), path))
 	}
 	_, _, err = c.UploadIfMissing(ctx, entries...)
-	return e.casFailure("an upload", err)
+	return e.casError("an upload", err)
 }
 
 // GetBlobs implements types.BlobStore.
@@ -129,11 +130,12 @@ func (e *Executor) GetBlobs(ctx context.Context, blobs []types.Digest, dir strin
 		outputs[digest.Digest(d)] = &client.TreeOutput{Digest: digest.Digest(d), Path: d.Hash}
 	}
 	_, err = c.DownloadFiles(ctx, dir, outputs)
-	return e.casFailure("a download", err)
+	return e.casError("a download", err)
 }
 
-// casFailure takes a missing permission for a refusal, and any other codes that are given.
-func (e *Executor) casFailure(what string, err error, refusals ...codes.Code) error {
+// casError describes the error of a call to the content store, or returns nil for none. It wraps
+// types.ErrRejected around a missing permission, and around the codes in refusals.
+func (e *Executor) casError(what string, err error, refusals ...codes.Code) error {
 	switch s := status.Convert(err); {
 	case err == nil:
 		return nil

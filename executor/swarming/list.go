@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	leastLookBack = 48 * time.Hour
+	// minLookBack is the least time that a listing of pending tasks reaches back.
+	minLookBack = 48 * time.Hour
 	// clockSlack allows for our clock being ahead of Swarming's, and for an expiry that comes late.
 	clockSlack = time.Hour
 )
@@ -23,18 +24,20 @@ func (e *Executor) GetFreeMachines(ctx context.Context, pool types.Pool) ([]type
 	return e.listBots(ctx, pool, &api.BotsRequest{IsDead: no, IsBusy: no, Quarantined: no, InMaintenance: no})
 }
 
-// GetAllMachines implements types.MachineLister. It leaves out only the dead: the others will be back.
+// GetAllMachines implements types.MachineLister. It leaves out only dead bots, since those that are busy,
+// quarantined or in maintenance will be back.
 func (e *Executor) GetAllMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
 	return e.listBots(ctx, pool, &api.BotsRequest{IsDead: api.NullableBool_FALSE})
 }
 
 func (e *Executor) listBots(ctx context.Context, pool types.Pool, request *api.BotsRequest) ([]types.Machine, error) {
-	request.Limit, request.Dimensions = pageSize, []*api.StringPair{{Key: "pool", Value: string(pool)}}
+	request.Limit = pageSize
+	request.Dimensions = []*api.StringPair{{Key: "pool", Value: string(pool)}}
 	var machines []types.Machine
 	for {
 		page, err := e.bots.ListBots(ctx, request)
 		if err != nil {
-			return nil, e.failure("ListBots", err)
+			return nil, e.callError("ListBots", err)
 		}
 		for _, bot := range page.GetItems() {
 			m := types.Machine{ID: types.MachineID(bot.GetBotId())}
@@ -45,7 +48,8 @@ func (e *Executor) listBots(ctx context.Context, pool types.Pool, request *api.B
 			}
 			machines = append(machines, m)
 		}
-		if request.Cursor = page.GetCursor(); request.Cursor == "" {
+		request.Cursor = page.GetCursor()
+		if request.Cursor == "" {
 			return machines, nil
 		}
 	}
@@ -61,15 +65,16 @@ func (e *Executor) GetPendingTasks(ctx context.Context, pool types.Pool) ([]type
 	for {
 		page, err := e.tasks.ListTasks(ctx, request)
 		if err != nil {
-			return nil, e.failure("ListTasks", err)
+			return nil, e.callError("ListTasks", err)
 		}
 		for _, task := range page.GetItems() {
-			// Any task can be given a "pool" tag.
+			// Any task can be given a "pool" tag, so the dimensions decide.
 			if t := readTags(task.GetTags()); t.dimensions.Pool() == pool {
 				pending = append(pending, types.PendingTask{ID: t.id, Dimensions: t.dimensions})
 			}
 		}
-		if request.Cursor = page.GetCursor(); request.Cursor == "" {
+		request.Cursor = page.GetCursor()
+		if request.Cursor == "" {
 			return pending, nil
 		}
 	}
@@ -81,10 +86,11 @@ func (e *Executor) noteExpiration(pool types.Pool, expiration time.Duration) {
 	e.expirations[pool] = max(e.expirations[pool], expiration)
 }
 
+// lookBack returns how long ago a task of the pool that is still pending may have been created.
 func (e *Executor) lookBack(pool types.Pool) time.Duration {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
-	return max(leastLookBack, min(max(e.options.Expirations[pool], e.expirations[pool]), longestExpiration)+clockSlack)
+	return max(minLookBack, min(max(e.options.Expirations[pool], e.expirations[pool]), maxExpiration)+clockSlack)
 }
 
 // FindTask implements types.TaskFinder.
@@ -93,7 +99,7 @@ func (e *Executor) FindTask(ctx context.Context, pool types.Pool, id types.TaskI
 		Limit: 1, State: api.StateQuery_QUERY_ALL, Tags: []string{"pool:" + string(pool), idKey + ":" + string(id)},
 	})
 	if err != nil {
-		return types.TaskResult{}, e.failure("ListTasks", err)
+		return types.TaskResult{}, e.callError("ListTasks", err)
 	}
 	if len(page.GetItems()) == 0 {
 		return types.TaskResult{}, fmt.Errorf("%w: %q", types.ErrUnknownTask, id)

@@ -24,14 +24,15 @@ func (e *Executor) OpenLog(ctx context.Context, id types.ExecutorTaskID, offset 
 		if status.Code(err) == codes.NotFound {
 			return nil, unknown(id)
 		}
-		return page.GetOutput(), e.failure("GetStdout", err)
+		return page.GetOutput(), e.callError("GetStdout", err)
 	}}
-	if err := log.turnPage(); err != nil {
+	if err := log.nextPage(); err != nil {
 		return nil, err
 	}
 	return io.NopCloser(log), nil
 }
 
+// logReader reads a log a page at a time. A page that is not full is the last.
 type logReader struct {
 	readPage func(offset int64) ([]byte, error)
 	page     bytes.Reader
@@ -39,7 +40,7 @@ type logReader struct {
 	offset int64
 }
 
-func (l *logReader) turnPage() error {
+func (l *logReader) nextPage() error {
 	data, err := l.readPage(l.offset)
 	if err == nil {
 		l.page.Reset(data)
@@ -50,7 +51,7 @@ func (l *logReader) turnPage() error {
 
 func (l *logReader) Read(to []byte) (int, error) {
 	if l.page.Len() == 0 && l.page.Size() == logPageBytes {
-		if err := l.turnPage(); err != nil {
+		if err := l.nextPage(); err != nil {
 			return 0, err
 		}
 	}

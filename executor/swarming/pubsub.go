@@ -24,17 +24,20 @@ import (
 )
 
 const (
-	// maxUnacknowledged lets a whole fleet's messages wait for the same few reads and writes.
+	// maxUnacknowledged is high, so that the messages of a whole pool can wait together for a few batched
+	// reads and writes.
 	maxUnacknowledged = 20_000
-	// returnTimeout bounds the last acknowledgements when a watch ends. Pub/Sub repeats what it does not hear of.
-	returnTimeout = 2 * time.Second
+	// shutdownTimeout bounds the last acknowledgements when a watch ends. Pub/Sub sends the unacknowledged
+	// messages again.
+	shutdownTimeout = 2 * time.Second
 )
 
 // notification is the body of Swarming's messages. It says that something has happened to a task, and not what.
 type notification struct {
-	// UserData is our ID of the task.
+	// UserData is the scheduler's ID for the task.
 	UserData types.TaskID `json:"userdata"`
-	TaskID   string       `json:"task_id"`
+	// TaskID is Swarming's.
+	TaskID string `json:"task_id"`
 }
 
 // Watch implements types.Notifier, by a streaming pull. It acknowledges a message once its hint is handled.
@@ -59,8 +62,9 @@ func (e *Executor) dialPubSub(ctx context.Context, more ...option.ClientOption) 
 	return pubsub.NewClient(ctx, project, slices.Concat(options, more, []option.ClientOption{option.WithTelemetryDisabled()})...)
 }
 
-// CheckSubscription says why Watch would hear nothing, and takes no message. That it is the
-// topic's, and not a push subscription, is checked only with the right to view it.
+// CheckSubscription returns the reason why [Executor.Watch] would get no hints, if there is one. It takes
+// no message. If the account may view the subscription, it also checks that this is a pull subscription to
+// the topic.
 func (e *Executor) CheckSubscription(ctx context.Context) error {
 	const consume = "pubsub.subscriptions.consume"
 	name := e.options.Subscription
@@ -72,8 +76,9 @@ func (e *Executor) CheckSubscription(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	switch found, err := client.SubscriptionAdminClient.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: name}); {
-	case status.Code(err) == codes.PermissionDenied:
+	found, err := client.SubscriptionAdminClient.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: name})
+	switch {
+	case status.Code(err) == codes.PermissionDenied: // Watch does not need the right to view it.
 	case status.Code(err) == codes.NotFound:
 		return fmt.Errorf("there is no %s", name)
 	case err != nil:
@@ -83,8 +88,9 @@ func (e *Executor) CheckSubscription(ctx context.Context) error {
 	case found.GetPushConfig().GetPushEndpoint() != "":
 		return fmt.Errorf("%s is a push subscription", name)
 	}
-	switch granted, err := client.SubscriptionAdminClient.TestIamPermissions(ctx, &iampb.TestIamPermissionsRequest{Resource: name, Permissions: []string{consume}}); {
-	case status.Code(err) == codes.Unimplemented: // an emulator has no permissions
+	granted, err := client.SubscriptionAdminClient.TestIamPermissions(ctx, &iampb.TestIamPermissionsRequest{Resource: name, Permissions: []string{consume}})
+	switch {
+	case status.Code(err) == codes.Unimplemented: // An emulator has no permissions.
 	case err != nil:
 		return fmt.Errorf("ask for the rights on %s: %w", name, err)
 	case !slices.Contains(granted.GetPermissions(), consume):
@@ -94,7 +100,7 @@ func (e *Executor) CheckSubscription(ctx context.Context) error {
 }
 
 func (e *Executor) pull(ctx context.Context, name string, hint func(types.TaskID) bool) error {
-	var streams farewell
+	var streams streamCloser
 	client, err := e.dialPubSub(ctx, option.WithGRPCDialOption(grpc.WithChainStreamInterceptor(streams.intercept)))
 	if err != nil {
 		return err
@@ -105,19 +111,23 @@ func (e *Executor) pull(ctx context.Context, name string, hint func(types.TaskID
 	defer cancel()
 	subscriber := client.Subscriber(name)
 	subscriber.ReceiveSettings.MaxOutstandingMessages = maxUnacknowledged
-	subscriber.ReceiveSettings.ShutdownOptions = &pubsub.ShutdownOptions{Behavior: pubsub.ShutdownBehaviorWaitForProcessing, Timeout: returnTimeout}
-	complaints := rate.Sometimes{Interval: time.Minute}
+	subscriber.ReceiveSettings.ShutdownOptions = &pubsub.ShutdownOptions{Behavior: pubsub.ShutdownBehaviorWaitForProcessing, Timeout: shutdownTimeout}
+	warnings := rate.Sometimes{Interval: time.Minute}
 	return subscriber.Receive(ctx, func(_ context.Context, message *pubsub.Message) {
 		var n notification
-		switch err := json.Unmarshal(message.Data, &n); {
-		case err != nil || n.TaskID == "":
-			complaints.Do(func() {
+		err := json.Unmarshal(message.Data, &n)
+		if err != nil || n.TaskID == "" {
+			warnings.Do(func() {
 				e.options.Log.Warn("messages that are not Swarming's are dropped", "subscription", name, "message_id", message.ID)
 			})
-		case !hint(n.UserData):
-			message.Nack()
+			message.Ack()
 			return
 		}
-		message.Ack()
+		handled := hint(n.UserData)
+		if handled {
+			message.Ack()
+		} else {
+			message.Nack()
+		}
 	})
 }

@@ -49,7 +49,7 @@ func TestAMessageIsAcknowledgedOnlyOnceItIsHandled(t *testing.T) {
 	f.trigger(request("id", "exec sleep 600"))
 	assert.Equal(t, "the hint of the start", <-hints, "id")
 
-	// These pass the first, and show that acknowledgements are being sent.
+	// These messages overtake the first, and show that acknowledgements are being sent.
 	f.lab.PubSub.Publish([]byte("not JSON"), []byte(`{"task_id": 7}`), []byte(`[]`), []byte(`{}`), []byte("\xff"))
 	proctest.Eventually(t, "malformed messages are dropped", func() bool { return acknowledged(server) >= 5 })
 	assert.Equal(t, "acknowledgements of the first", server.Messages()[0].Acks, 0)
@@ -86,7 +86,8 @@ func TestAWatchThatHasEndedTakesNoMessageFromTheNext(t *testing.T) {
 			}
 			return true
 		})
-		if cancel(); !errors.Is(err, context.Canceled) {
+		cancel()
+		if !errors.Is(err, context.Canceled) {
 			t.Fatalf("watch %d ended with %v", i, err)
 		}
 	}

@@ -25,7 +25,8 @@ type answer struct {
 
 type answers = map[types.ExecutorTaskID]answer
 
-// readResults has an answer for every ID. ListTaskStates would be lighter, but one unknown ID fails all of it.
+// readResults returns an answer for every ID. It uses BatchGetResult. ListTaskStates would be cheaper, but
+// fails as a whole if one ID is unknown.
 func (e *Executor) readResults(ctx context.Context, ids []types.ExecutorTaskID) (answers, error) {
 	all := answers{}
 	var distinct []string
@@ -38,7 +39,7 @@ func (e *Executor) readResults(ctx context.Context, ids []types.ExecutorTaskID) 
 	for page := range slices.Chunk(distinct, pageSize) {
 		response, err := e.tasks.BatchGetResult(ctx, &api.BatchGetResultRequest{TaskIds: page})
 		if err != nil {
-			return nil, e.failure("BatchGetResult", err)
+			return nil, e.callError("BatchGetResult", err)
 		}
 		if len(response.GetResults()) != len(page) {
 			return nil, fmt.Errorf("%s gave %d results for %d tasks", e.host.Host, len(response.GetResults()), len(page))
@@ -51,7 +52,7 @@ func (e *Executor) readResults(ctx context.Context, ids []types.ExecutorTaskID) 
 			case codes.OK:
 				a.result, a.err = e.convertResult(item.GetResult())
 			default:
-				a.err = e.failure("BatchGetResult", problem.Err())
+				a.err = e.callError("BatchGetResult", problem.Err())
 			}
 			all[types.ExecutorTaskID(page[i])] = a
 		}
@@ -73,34 +74,39 @@ func (e *Executor) GetTaskCompletionStatuses(ctx context.Context, ids []types.Ex
 	return statuses, nil
 }
 
-// GetTaskResult implements types.TaskExecutor. Calls that come together share one to Swarming.
+// GetTaskResult implements types.TaskExecutor. Concurrent calls are batched into one call to Swarming.
 func (e *Executor) GetTaskResult(ctx context.Context, id types.ExecutorTaskID) (types.TaskResult, error) {
 	return e.results.get(ctx, id)
 }
 
-// slowRead is how long one read may keep the next from starting.
-const slowRead = time.Second
+// maxReadWait is how long one read may keep the next from starting.
+const maxReadWait = time.Second
 
-// resultReader has one read under way at a time, but for slow ones. All who ask meanwhile share
-// the next, so a lone caller never waits, and nobody gets an answer from before they asked.
+// resultReader batches reads of results. One read is in progress at a time, unless it takes longer than
+// maxReadWait. All callers who ask meanwhile share the next read. So a lone caller never waits for a batch
+// to fill, and nobody gets an answer from before they asked.
 type resultReader struct {
 	read func(context.Context, []types.ExecutorTaskID) (answers, error)
 
-	mutex   sync.Mutex
-	waiting []*question
+	mutex sync.Mutex
+	// waiting holds the lookups for the next read.
+	waiting []*lookup
+	// reading is set while the goroutine of work runs.
 	reading bool
 }
 
-type question struct {
+// lookup is one caller's wait for a result.
+type lookup struct {
 	ctx    context.Context
 	id     types.ExecutorTaskID
 	answer chan answer
 }
 
 func (r *resultReader) get(ctx context.Context, id types.ExecutorTaskID) (types.TaskResult, error) {
-	q := &question{ctx: ctx, id: id, answer: make(chan answer, 1)}
+	q := &lookup{ctx: ctx, id: id, answer: make(chan answer, 1)}
 	r.mutex.Lock()
-	if r.waiting = append(r.waiting, q); !r.reading {
+	r.waiting = append(r.waiting, q)
+	if !r.reading {
 		r.reading = true
 		go r.work()
 	}
@@ -113,13 +119,15 @@ func (r *resultReader) get(ctx context.Context, id types.ExecutorTaskID) (types.
 	}
 }
 
+// work reads batches until no lookup is waiting.
 func (r *resultReader) work() {
 	for {
 		r.mutex.Lock()
-		r.waiting = slices.DeleteFunc(r.waiting, func(q *question) bool { return q.ctx.Err() != nil })
+		r.waiting = slices.DeleteFunc(r.waiting, func(q *lookup) bool { return q.ctx.Err() != nil })
 		size := min(len(r.waiting), pageSize)
 		batch := r.waiting[:size:size]
-		r.waiting, r.reading = r.waiting[size:], size > 0
+		r.waiting = r.waiting[size:]
+		r.reading = size > 0
 		r.mutex.Unlock()
 		if size == 0 {
 			return
@@ -131,13 +139,14 @@ func (r *resultReader) work() {
 		}()
 		select {
 		case <-answered:
-		case <-time.After(slowRead):
+		case <-time.After(maxReadWait):
 		}
 	}
 }
 
-// answerAll reads in the trace of the first question, for as long as anybody waits.
-func (r *resultReader) answerAll(batch []*question) {
+// answerAll makes one read for a batch. The read belongs to the trace of the first lookup, and is canceled
+// only when all of the callers have given up.
+func (r *resultReader) answerAll(batch []*lookup) {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(batch[0].ctx))
 	defer cancel(nil)
 	var gone atomic.Int32

@@ -16,18 +16,20 @@ import (
 
 // Swarming's range for time limits.
 const (
-	shortestLimit     = 30 * time.Second
-	longestRun        = 601140 * time.Second
-	longestExpiration = 7 * 24 * time.Hour
+	minTimeLimit  = 30 * time.Second
+	maxRunTime    = 601140 * time.Second
+	maxExpiration = 7 * 24 * time.Hour
 )
 
 const (
 	gracePeriod = 30 * time.Second
-	// cacheFolder holds the caches that have no path of their own. Most tools pass over a name with a dot.
+	// cacheFolder holds the caches that have no path of their own. Most tools skip a folder whose name
+	// starts with a dot.
 	cacheFolder = ".caches"
 )
 
-// convertRequest leaves it to Swarming to judge what it can judge.
+// convertRequest returns the request for Swarming. It refuses only what cannot be expressed, and leaves
+// all other checks to Swarming.
 func (e *Executor) convertRequest(r *types.TaskRequest) (*api.NewTaskRequest, error) {
 	properties, err := e.properties(r)
 	if err != nil {
@@ -59,11 +61,11 @@ func (e *Executor) properties(r *types.TaskRequest) (*api.TaskProperties, error)
 		Command:              slices.Concat(r.Command, r.ExtraArgs),
 		Outputs:              cleanPaths(r.Outputs),
 		Idempotent:           r.Idempotent,
-		ExecutionTimeoutSecs: seconds(withinRange(r.Timeout, longestRun)),
+		ExecutionTimeoutSecs: seconds(clampLimit(r.Timeout, maxRunTime)),
 		GracePeriodSecs:      seconds(gracePeriod),
 	}
 	if r.IOTimeout > 0 {
-		p.IoTimeoutSecs = seconds(withinRange(r.IOTimeout, longestRun))
+		p.IoTimeoutSecs = seconds(clampLimit(r.IOTimeout, maxRunTime))
 	}
 	for _, d := range r.Dimensions {
 		p.Dimensions = append(p.Dimensions, &api.StringPair{Key: d.Key(), Value: d.Value()})
@@ -84,16 +86,19 @@ func (e *Executor) properties(r *types.TaskRequest) (*api.TaskProperties, error)
 	return p, nil
 }
 
-// addEnvironment also adds the caches, since a variable may point to one.
+// addEnvironment adds a task's variables. It also adds the caches, since a variable may point to one.
 func addEnvironment(p *api.TaskProperties, r *types.TaskRequest) {
 	env, prefixes := map[string]string{}, map[string][]string{}
 	maps.Copy(env, r.Environment)
 	maps.Copy(prefixes, r.EnvPrefixes)
 	for _, c := range r.Caches {
 		at := path.Clean(cmp.Or(c.Path, cacheFolder+"/"+c.Name))
-		if p.Caches = append(p.Caches, &api.CacheEntry{Name: c.Name, Path: at}); c.Env != "" {
+		p.Caches = append(p.Caches, &api.CacheEntry{Name: c.Name, Path: at})
+		if c.Env != "" {
 			// The bot drops a variable whose value is empty, and makes each prefix absolute.
-			env[c.Env], prefixes[c.Env] = "", append(slices.Clip(prefixes[c.Env]), at)
+			// Together, that sets the variable to the cache's absolute path.
+			env[c.Env] = ""
+			prefixes[c.Env] = append(slices.Clip(prefixes[c.Env]), at)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
@@ -115,12 +120,12 @@ func cleanPaths(paths []string) (clean []string) {
 }
 
 func expirationOf(r *types.TaskRequest) time.Duration {
-	return withinRange(r.Expiration, longestExpiration)
+	return clampLimit(r.Expiration, maxExpiration)
 }
 
-// withinRange takes zero, which sets no limit, for the longest.
-func withinRange(limit, longest time.Duration) time.Duration {
-	return min(max(cmp.Or(limit, longest), shortestLimit), longest)
+// clampLimit brings a time limit into Swarming's range. Zero, which means no limit, becomes the longest.
+func clampLimit(limit, longest time.Duration) time.Duration {
+	return min(max(cmp.Or(limit, longest), minTimeLimit), longest)
 }
 
 func seconds(d time.Duration) int32 { return int32(math.Ceil(d.Seconds())) }

@@ -179,7 +179,8 @@ func TestSwarmingTakesEveryTaskOfSkia(t *testing.T) {
 			t.Errorf("%s: %v", task.Name, err)
 		}
 	}
-	if t.Logf("%d tasks", len(all)); len(all) < 100 || f.lab.Calls("NewTask") != len(all) {
+	t.Logf("%d tasks", len(all))
+	if len(all) < 100 || f.lab.Calls("NewTask") != len(all) {
 		t.Errorf("Swarming judged %d of %d tasks", f.lab.Calls("NewTask"), len(all))
 	}
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// validID reports whether Swarming could have given an ID. A malformed one would spoil the batch that it is in.
+// validID reports whether an ID has the form that Swarming gives. A malformed one would fail the whole
+// batch that it is in.
 func validID(id string) bool {
 	if len(id) < 2 || id[0] == '0' || !strings.HasSuffix(id, "0") || strings.Trim(id, "0123456789abcdef") != "" {
 		return false
@@ -23,7 +24,8 @@ func validID(id string) bool {
 	return err == nil
 }
 
-// convertResult also learns from a pending task, which an earlier service may have triggered, how far back to look.
+// convertResult converts Swarming's result. It also notes a pending task's expiration for lookBack, since
+// an earlier service may have triggered the task.
 func (e *Executor) convertResult(r *api.TaskResultResponse) (types.TaskResult, error) {
 	if r.GetState() == api.TaskState_PENDING {
 		t := readTags(r.GetTags())
@@ -53,19 +55,21 @@ func resultOf(r *api.TaskResultResponse) (types.TaskResult, error) {
 	result.Finished = timeOf(cmp.Or(r.GetCompletedTs(), r.GetAbandonedTs(), r.GetModifiedTs()))
 	describeEnd(r, &result)
 	if r.GetDedupedFrom() != "" {
-		// The times are those of the earlier run.
+		// Swarming reports the times of the earlier run, which are not this task's.
 		result.Started, result.Finished = timeOf(r.GetCreatedTs()), timeOf(r.GetCreatedTs())
 		result.Detail = "Swarming reused the result of its run " + r.GetDedupedFrom()
 	}
 	if d := r.GetCasOutputRoot().GetDigest(); d.GetSizeBytes() != 0 {
 		var err error
-		if result.Outputs, err = types.ParseDigest(types.Digest{Hash: d.GetHash(), Size: d.GetSizeBytes()}.String()); err != nil {
+		result.Outputs, err = types.ParseDigest(types.Digest{Hash: d.GetHash(), Size: d.GetSizeBytes()}.String())
+		if err != nil {
 			result.Status, result.Reason, result.Detail = types.TaskMishap, types.ReasonMachineFailed, "the bot's outputs: "+err.Error()
 		}
 	}
 	return result, nil
 }
 
+// describeEnd sets the status, the reason and the detail of a task that has ended.
 func describeEnd(r *api.TaskResultResponse, result *types.TaskResult) {
 	result.Status = types.TaskMishap
 	dimensions := readTags(r.GetTags()).dimensions
@@ -101,7 +105,7 @@ func describeEnd(r *api.TaskResultResponse, result *types.TaskResult) {
 func exitCodeOf(r *api.TaskResultResponse) int {
 	const lastSignal = 64
 	switch code := int(r.GetExitCode()); {
-	case code == -1 && r.GetState() != api.TaskState_COMPLETED: // the server's stand-in for none
+	case code == -1 && r.GetState() != api.TaskState_COMPLETED: // The server reports -1 when there is no exit code.
 		return 0
 	case code < 0 && code >= -lastSignal:
 		return 128 - code

@@ -15,7 +15,8 @@ func TestEveryStateHasAStatusThoughAllElseIsNil(t *testing.T) {
 	for number := range api.TaskState_name {
 		state := api.TaskState(number)
 		result, err := resultOf(&api.TaskResultResponse{TaskId: "10", State: state})
-		if got[state.String()] = fmt.Sprint(result.Status, " ", result.Reason); err != nil {
+		got[state.String()] = fmt.Sprint(result.Status, " ", result.Reason)
+		if err != nil {
 			got[state.String()] = "error"
 		}
 		assert.Equal(t, "times", result.Started.IsZero() && result.Finished.IsZero(), true)

@@ -8,19 +8,21 @@ import (
 	"google.golang.org/grpc"
 )
 
-// farewellTimeout bounds the wait for the server to end its side of a stream.
-const farewellTimeout = 500 * time.Millisecond
+// closeTimeout bounds the wait for the server to end its side of a stream.
+const closeTimeout = 500 * time.Millisecond
 
-// farewell closes a pull's stream before canceling it. Google's client only cancels,
-// and Google's emulator goes on handing messages to such a stream, so that a
-// restarted service would get few.
-type farewell struct{ sync.WaitGroup }
+// streamCloser is a gRPC interceptor that closes a pull's stream before canceling it.
+// Google's client only cancels, and Google's emulator goes on handing messages to such a stream,
+// so a restarted service would get few of them. Wait returns once all streams have ended.
+type streamCloser struct{ sync.WaitGroup }
 
-func (f *farewell) intercept(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, start grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
+func (f *streamCloser) intercept(ctx context.Context, desc *grpc.StreamDesc, conn *grpc.ClientConn, method string, start grpc.Streamer, options ...grpc.CallOption) (grpc.ClientStream, error) {
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
-	whileStarting := context.AfterFunc(ctx, end)
+	// Until the stream has started, the end of ctx cancels it at once.
+	stopCanceling := context.AfterFunc(ctx, end)
 	inner, err := start(life, desc, conn, method, options...)
-	if whileStarting(); err != nil {
+	stopCanceling()
+	if err != nil {
 		end()
 		return nil, err
 	}
@@ -28,8 +30,8 @@ func (f *farewell) intercept(ctx context.Context, desc *grpc.StreamDesc, conn *g
 	f.Go(func() {
 		select {
 		case <-ctx.Done():
-			defer time.AfterFunc(farewellTimeout, end).Stop()
-			_ = stream.CloseSend() // it never fails
+			defer time.AfterFunc(closeTimeout, end).Stop()
+			_ = stream.CloseSend() // CloseSend never fails.
 			<-life.Done()
 		case <-life.Done():
 		}
@@ -37,7 +39,7 @@ func (f *farewell) intercept(ctx context.Context, desc *grpc.StreamDesc, conn *g
 	return stream, nil
 }
 
-// closableStream can be closed while it is being sent on.
+// closableStream is a stream on which CloseSend may be called concurrently with SendMsg.
 type closableStream struct {
 	grpc.ClientStream
 	end     context.CancelFunc

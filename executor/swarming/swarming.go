@@ -1,7 +1,8 @@
-// Package swarming runs tasks on LUCI Swarming, through its v2 pRPC API. Files
-// travel through a Remote Execution content store, and hints through Pub/Sub.
+// Package swarming is an executor that runs tasks on LUCI Swarming, through its v2 pRPC API. Files travel
+// through a content store that has the Remote Execution API, and hints arrive through Pub/Sub.
 //
-// It makes each call to Swarming once. The caller sets deadlines and repeats.
+// The executor makes each call to Swarming once. Its caller sets the deadlines, and repeats the calls that
+// fail.
 package swarming
 
 import (
@@ -28,54 +29,66 @@ import (
 
 const (
 	defaultPriority = 90
-	// maxTriggers is how many of one pool's triggers are under way at once.
+	// maxTriggers bounds how many of one pool's triggers are in progress at once.
 	maxTriggers = 64
-	// pageSize is the most that Swarming lists, or looks up, in one call.
+	// pageSize is the most items that Swarming lists, or looks up, in one call.
 	pageSize = 1000
 )
 
-// Options say which Swarming to use, and how. Only Host is needed.
+// Options say which Swarming server to use, and how. Only Host is required.
 //
-// A host or an endpoint is HOST[:PORT], or that after http:// or https://. A
-// loopback one gets plain HTTP and no credentials, unless it says https://.
+// A host or an endpoint is HOST[:PORT], optionally after http:// or https://. A loopback address gets
+// plain HTTP and no credentials, unless it starts with https://.
 type Options struct {
+	// Host is the Swarming server.
 	Host string
-	// Realm is that of the tasks, as "project:name". The default is the pool's own.
+	// Realm is the LUCI realm of the tasks, as "project:name". The default is the pool's own.
 	Realm string
 	// Priority goes from 1, the most urgent, to 255. The default is 90.
 	Priority int
 	// SkipPoolTemplate keeps a pool's task template from adding to our tasks.
 	SkipPoolTemplate bool
-	// KeyFile is a service account's. The default is Google's application default credentials.
+	// KeyFile is the path of a service account's key. The default is Google's application default
+	// credentials.
 	KeyFile string
 
-	// CASInstance is "projects/P/instances/I". Without it no task can have inputs.
-	CASInstance, CASEndpoint string
-	// Topic is where Swarming is to publish, and Subscription where that arrives. Both are full names.
-	Topic, Subscription, PubSubEndpoint string
+	// CASInstance is the content store's instance, as "projects/P/instances/I". Without it, no task can have inputs.
+	CASInstance string
+	// CASEndpoint is the content store's server. The default is Google's.
+	CASEndpoint string
+	// Topic is the full name of the Pub/Sub topic on which Swarming is to announce changes to tasks.
+	Topic string
+	// Subscription is the full name of a pull subscription to Topic. Without it, there are no hints.
+	Subscription string
+	// PubSubEndpoint is the Pub/Sub server. The default is Google's. PUBSUB_EMULATOR_HOST overrides it.
+	PubSubEndpoint string
 
-	// Expirations holds each pool's default, as far back as which pending tasks are looked for.
+	// Expirations holds each pool's default expiration. Pending tasks are looked for at least that far
+	// back.
 	Expirations map[types.Pool]time.Duration
-	Log         *slog.Logger
+	// Log is by default slog.Default().
+	Log *slog.Logger
 }
 
-// Executor implements types.TaskExecutor and all of its optional interfaces.
+// Executor implements [types.TaskExecutor], [types.TaskFinder], [types.Notifier], [types.LogReader],
+// [types.MachineLister], [types.BlobStore] and [types.RequestChecker].
 type Executor struct {
 	options Options
 	host    google.Endpoint
-	// transport is beneath http, and holds its connections.
+	// transport holds the connections of the http client, which wraps it for tracing.
 	transport *http.Transport
 	http      *http.Client
-	tokens    credentials.PerRPCCredentials
-	bots      stubs.BotsClient
-	tasks     stubs.TasksClient
-	results   *resultReader
-	files     contentStore
+	// tokens is nil for a host that gets no credentials.
+	tokens  credentials.PerRPCCredentials
+	bots    stubs.BotsClient
+	tasks   stubs.TasksClient
+	results *resultReader
+	files   contentStore
 
 	mutex sync.Mutex
 	// triggers has a client for each pool, so that one whose triggers hang holds up no other.
 	triggers map[types.Pool]stubs.TasksClient
-	// expirations holds the longest that each pool's tasks are known to have.
+	// expirations holds the longest expiration that a task of each pool is known to have.
 	expirations map[types.Pool]time.Duration
 }
 
@@ -95,7 +108,8 @@ func New(ctx context.Context, options Options) (*Executor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the Swarming host %q: %w", options.Host, err)
 	}
-	options.Priority, options.Log = cmp.Or(options.Priority, defaultPriority), cmp.Or(options.Log, slog.Default())
+	options.Priority = cmp.Or(options.Priority, defaultPriority)
+	options.Log = cmp.Or(options.Log, slog.Default())
 	e := &Executor{
 		options: options, host: host, transport: http.DefaultTransport.(*http.Transport).Clone(),
 		triggers: map[types.Pool]stubs.TasksClient{}, expirations: map[types.Pool]time.Duration{},
@@ -117,6 +131,7 @@ func New(ctx context.Context, options Options) (*Executor, error) {
 	return e, nil
 }
 
+// newClient returns a client that makes at most maxAtOnce calls at a time, or any number for zero.
 func (e *Executor) newClient(maxAtOnce int) *prpc.Client {
 	return &prpc.Client{
 		Host: e.host.Host, C: e.http, MaxConcurrentRequests: maxAtOnce,
@@ -124,7 +139,7 @@ func (e *Executor) newClient(maxAtOnce int) *prpc.Client {
 	}
 }
 
-// Close lets go of the connections. Tasks go on.
+// Close closes the connections. The tasks run on.
 func (e *Executor) Close() error {
 	e.transport.CloseIdleConnections()
 	return e.files.close()
@@ -161,14 +176,15 @@ func (e *Executor) CheckRequest(ctx context.Context, request *types.TaskRequest)
 func (e *Executor) newTask(ctx context.Context, request *types.TaskRequest, evaluateOnly bool) (*api.TaskRequestMetadataResponse, error) {
 	converted, err := e.convertRequest(request)
 	if err == nil {
-		_, err = proto.Marshal(converted) // the client would call this an internal error, which is worth repeating
+		// The client would report a request that cannot be encoded as an internal error, which is retried.
+		_, err = proto.Marshal(converted)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", types.ErrRejected, err)
 	}
 	converted.EvaluateOnly = evaluateOnly
 	response, err := e.triggerClient(request.Dimensions.Pool()).NewTask(ctx, converted)
-	return response, e.failure("NewTask", err)
+	return response, e.callError("NewTask", err)
 }
 
 func (e *Executor) triggerClient(pool types.Pool) stubs.TasksClient {
@@ -189,13 +205,14 @@ func (e *Executor) CancelTask(ctx context.Context, id types.ExecutorTaskID) erro
 	if status.Code(err) == codes.NotFound {
 		return unknown(id)
 	}
-	return e.failure("CancelTask", err)
+	return e.callError("CancelTask", err)
 }
 
 func unknown(id types.ExecutorTaskID) error { return fmt.Errorf("%w: %q", types.ErrUnknownTask, id) }
 
-// failure words the error of a call, and marks the kinds that another would only repeat.
-func (e *Executor) failure(method string, err error) error {
+// callError describes the error of a call to Swarming, or returns nil for none. It wraps types.ErrRejected
+// around the kinds that a repeat would only get again.
+func (e *Executor) callError(method string, err error) error {
 	switch s := status.Convert(err); s.Code() {
 	case codes.OK:
 		return nil

@@ -8,13 +8,13 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// A listing shows a task's tags and not its request, so these carry what we need of it.
+// A listing shows a task's tags and not its request, so these tags carry the parts of the request that we need.
 const (
 	// ownTag marks the tasks that some scheduler of this kind has triggered.
 	ownTag        = "scheduler_triggered:true"
 	idKey         = "scheduler_id"
 	expirationKey = "scheduler_expiration"
-	// dimensionKey is repeated. Swarming's own tags for dimensions cannot be told from other tags.
+	// dimensionKey occurs once for each dimension. Swarming's own tags for dimensions cannot be told from other tags.
 	dimensionKey = "scheduler_dimension"
 
 	ownPrefix        = "scheduler_"
@@ -24,7 +24,7 @@ const (
 func tagsOf(r *types.TaskRequest) []string {
 	tags := []string{ownTag, idKey + ":" + string(r.ID), expirationKey + ":" + expirationOf(r).String()}
 	for _, d := range r.Dimensions {
-		// Without a dimension that is too long, a pending task merely seems to fit more machines.
+		// A dimension that is too long is left out. The pending task then merely seems to fit more machines.
 		if len(d) <= maxTagValueBytes {
 			tags = append(tags, dimensionKey+":"+string(d))
 		}
@@ -34,7 +34,7 @@ func tagsOf(r *types.TaskRequest) []string {
 			continue
 		}
 		if strings.HasPrefix(key, ownPrefix) {
-			// Nobody asked for these, so a long name or URL must not get the task refused.
+			// The scheduler adds these tags by itself, so a long name or URL must not get the task refused.
 			value = strings.TrimSpace(strings.ToValidUTF8(value[:min(len(value), maxTagValueBytes)], ""))
 		}
 		tags = append(tags, key+":"+value)
@@ -58,7 +58,7 @@ func readTags(tags []string) (t tagged) {
 		case dimensionKey:
 			t.dimensions = append(t.dimensions, types.Dimension(value))
 		case expirationKey:
-			t.expiration, _ = time.ParseDuration(value) // else it is unknown
+			t.expiration, _ = time.ParseDuration(value) // Zero stands for an unknown expiration.
 		}
 	}
 	return t

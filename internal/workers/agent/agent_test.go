@@ -159,12 +159,25 @@ func TestAResultOutlastsTheRetriesAndARestart(t *testing.T) {
 	assert.Equal(t, "outputs, log", []any{r.GetFiles(result.Outputs), string(assert.Must(os.ReadFile(r.fleet.LogPath(result.ExecutorID))))}, []any{map[string]string{"out": "kept\n"}, "said\n"})
 }
 
-func TestPitfallAPollOutlastsTheRetryWindowAndIsCut(t *testing.T) {
+// A policy that bounded the retries by time would give up on a long poll's first failure.
+func TestPitfallACallThatOutlastsTheRetryWindowIsStillRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := assert.Must(newLink(Options{Log: slog.New(slog.DiscardHandler)}))
+		attempts := 0
+		_, _ = call(t.Context(), l, func(context.Context, pb.WorkerServiceClient) (bool, error) {
+			attempts++
+			time.Sleep(time.Duration(defaultRetry.Attempts) * defaultRetry.Max)
+			return false, connect.NewWireError(connect.CodeUnavailable, errors.New("cut"))
+		})
+		assert.Equal(t, "attempts", attempts, defaultRetry.Attempts)
+	})
+}
+
+func TestPitfallPollsAreCutForLongerThanTheRetryWindow(t *testing.T) {
 	r := newRig(t, true).start()
 	var cuts atomic.Int32
 	r.fault.Store(new(func(_ http.ResponseWriter, request *http.Request) bool {
 		if strings.HasSuffix(request.URL.Path, "Poll") {
-			time.Sleep(10 * r.options.Retry.Max)
 			cuts.Add(1)
 			panic(http.ErrAbortHandler)
 		}

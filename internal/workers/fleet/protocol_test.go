@@ -4,16 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
-	"log/slog"
-	"math"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
-	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"connectrpc.com/connect"
@@ -21,7 +14,6 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/protocol/access"
-	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/fleet/machines"
@@ -30,130 +22,6 @@ import (
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
 	"github.com/scheduler/scheduler/types"
 )
-
-// These tests play the workers, call by call, on a clock of their own.
-
-type lab struct {
-	*Executor
-	pb.WorkerServiceHandler
-	t   *testing.T
-	dir string
-	// sureFrom is when the service is sure again that it leads. With nil it has never been in doubt.
-	sureFrom atomic.Pointer[time.Time]
-}
-
-func inLab(t *testing.T, test func(*testing.T, *lab)) {
-	synctest.Test(t, func(t *testing.T) {
-		l := &lab{t: t, dir: t.TempDir()}
-		l.start()
-		test(t, l)
-		l.Close()
-	})
-}
-
-func (l *lab) start() {
-	l.Executor = New(Options{Dir: filepath.Join(l.dir, "logs"), Store: cas.New(filepath.Join(l.dir, "blobs")), Leads: l.leads, Log: slog.New(slog.DiscardHandler)})
-	l.WorkerServiceHandler = l.WorkerService()
-	l.Admit()
-	l.Configure([]Pool{{Name: "p"}, {Name: "q", Dimensions: types.Dimensions{"site:lab"}, UpdateWorkers: true}}, nil)
-}
-
-func (l *lab) leads() (time.Duration, bool) {
-	from := l.sureFrom.Load()
-	if from == nil {
-		return math.MaxInt64, true
-	}
-	return time.Since(*from), time.Now().After(*from)
-}
-
-func (l *lab) restart() {
-	l.Close()
-	l.start()
-}
-
-func (l *lab) trigger(id types.TaskID, failures ...types.Failure) {
-	r := request(id, "true")
-	r.Failures = failures
-	assert.Must(l.TriggerTask(l.t.Context(), r))
-}
-
-func (l *lab) result(id types.TaskID) types.TaskResult {
-	return assert.Must(l.FindTask(l.t.Context(), "p", id))
-}
-
-func (l *lab) status(id types.TaskID) Status {
-	return assert.Must(l.AwaitStatus(l.t.Context(), id, func(Status) bool { return true }))
-}
-
-func (l *lab) expectEnd(id types.TaskID, reason types.Reason, ending lifecycle.Ending) {
-	l.t.Helper()
-	assert.Equal(l.t, "the end of "+string(id), []any{l.result(id).Reason, l.status(id).Ending}, []any{reason, ending})
-}
-
-func (l *lab) log(id types.TaskID) string {
-	log := assert.Must(l.OpenLog(l.t.Context(), types.ExecutorTaskID(id), 0))
-	defer log.Close()
-	return string(assert.Must(io.ReadAll(log)))
-}
-
-func (l *lab) free() int { return len(assert.Must(l.GetFreeMachines(l.t.Context(), "p"))) }
-
-type actor struct {
-	*lab
-	hello    *pb.HandshakeRequest
-	welcome  *pb.HandshakeResponse
-	sequence int64
-}
-
-func (l *lab) actor(name string) *actor {
-	return &actor{lab: l, hello: &pb.HandshakeRequest{Worker: &pb.WorkerId{Name: name, Key: "key"}, Session: "first", Slots: 1}}
-}
-
-func (l *lab) join(name string) *actor { return l.actor(name).join() }
-
-func (a *actor) join(held ...string) *actor {
-	a.welcome = assert.Must(a.Handshake(a.t.Context(), a.hello))
-	a.poll(held...)
-	return a
-}
-
-func (a *actor) request(held ...string) *pb.PollRequest {
-	a.sequence++
-	r := &pb.PollRequest{Worker: a.hello.Worker, Session: a.hello.Session, Sequence: a.sequence, ConfigVersion: a.welcome.ConfigVersion, State: &pb.WorkerState{}}
-	for _, id := range held {
-		r.State.Tasks = append(r.State.Tasks, &pb.HeldTask{Id: id})
-	}
-	return r
-}
-
-// poll returns the answer as words.
-func (a *actor) poll(held ...string) string { return a.send(a.request(held...)) }
-
-func (a *actor) send(r *pb.PollRequest) string {
-	answer := assert.Must(a.Poll(a.t.Context(), r))
-	words := []string{answer.Action}
-	for _, assignment := range answer.Run {
-		words = append(words, assignment.Id)
-	}
-	for _, id := range answer.Stop {
-		words = append(words, "stop", id)
-	}
-	for _, c := range answer.Commands {
-		words = append(words, c.Texts...)
-	}
-	return strings.Join(words, " ")
-}
-
-func (a *actor) update(id types.TaskID, r *pb.UpdateTaskRequest) (*pb.UpdateTaskResponse, error) {
-	r.Worker, r.TaskId = a.hello.Worker, string(id)
-	return a.UpdateTask(a.t.Context(), r)
-}
-
-var justNow = durationpb.New(0)
-
-func (a *actor) end(id types.TaskID, status types.TaskStatus) *pb.UpdateTaskResponse {
-	return assert.Must(a.update(id, &pb.UpdateTaskRequest{StartedAgo: justNow, End: &pb.TaskEnd{Status: string(status), Reason: "exit"}}))
-}
 
 func TestCancelWorksInEveryPhase(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
@@ -179,7 +47,7 @@ func TestCancelWorksInEveryPhase(t *testing.T) {
 			assert.Must(w.update(id, progress))
 			cancel(id)
 			l.restart()
-			w.welcome = assert.Must(l.Handshake(t.Context(), w.hello))
+			w.welcome = assert.Must(l.Handshake(t.Context(), w.handshake))
 			assert.Equal(t, "both ways of telling", []any{w.poll(string(id)), assert.Must(w.update(id, progress)).MustStop}, []any{"run stop " + string(id), true})
 			assert.Must(w.update(id, &pb.UpdateTaskRequest{End: &pb.TaskEnd{Status: "MISHAP", Reason: "canceled"}}))
 			l.expectEnd(id, types.ReasonCanceled, cmp.Or(map[types.TaskID]lifecycle.Ending{"started": lifecycle.ProcessEnded}[id], lifecycle.NeverScheduled))
@@ -205,8 +73,8 @@ func TestALostMachineInterruptsWaitersAndItsLateResultCountsForNothing(t *testin
 
 func TestARestartedServiceTakesUpWhatWasSent(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
-		w := l.actor("w")
-		w.hello.Slots = 3
+		w := l.newWorker("w")
+		w.handshake.Slots = 3
 		w.join()
 		l.trigger("arrived")
 		l.trigger("vanished")
@@ -309,9 +177,9 @@ func TestHandshakes(t *testing.T) {
 		first := l.join("w")
 		assert.Equal(t, "the default pool", first.welcome.Dimensions, []string{"id:w", "pool:p"})
 		bound := access.WithCaller(t.Context(), access.Caller{Actor: "token:t", Pools: []types.Pool{"q"}})
-		other := l.actor("other")
-		other.hello.Program = &pb.Program{Platform: "plan9/mips"}
-		welcome := assert.Must(l.Handshake(bound, other.hello))
+		other := l.newWorker("other")
+		other.handshake.Program = &pb.Program{Platform: "plan9/mips"}
+		welcome := assert.Must(l.Handshake(bound, other.handshake))
 		assert.Equal(t, "a bound token's", []any{welcome.Dimensions, welcome.Wanted == nil, welcome.Note}, []any{
 			[]string{"id:other", "site:lab", "pool:q"}, true, "it is not updated: the service's program is for " + executable.Platform() + ", and it runs on plan9/mips",
 		})
@@ -327,7 +195,7 @@ func TestHandshakes(t *testing.T) {
 			{func(r *pb.HandshakeRequest) { r.Slots = -1 }, connect.CodeInvalidArgument},
 			{func(r *pb.HandshakeRequest) { r.Worker = &pb.WorkerId{Name: "w", Key: "another"} }, connect.CodeAlreadyExists},
 		} {
-			hello := l.actor("new").hello
+			hello := l.newWorker("new").handshake
 			c.spoil(hello)
 			_, err := l.Handshake(bound, hello)
 			assert.Equal(t, fmt.Sprint("refusal ", i), connect.CodeOf(err), c.want)
@@ -335,15 +203,15 @@ func TestHandshakes(t *testing.T) {
 		l.trigger("task")
 		first.poll()
 		assert.Equal(t, "another's task", []any{other.end("task", types.TaskSuccess).Over, l.result("task").Status}, []any{true, types.TaskRunning})
-		_, err := l.ReadBlobs(t.Context(), &pb.ReadBlobsRequest{Worker: other.hello.Worker, TaskId: "task"})
+		_, err := l.ReadBlobs(t.Context(), &pb.ReadBlobsRequest{Worker: other.handshake.Worker, TaskId: "task"})
 		assert.Equal(t, "another's files", connect.CodeOf(err), connect.CodeFailedPrecondition)
 		assert.Equal(t, "a poll with a token for another pool", assert.Must(l.Poll(bound, first.request("task"))).Action, "handshake")
 
 		l.Configure([]Pool{{Name: "p", Dimensions: types.Dimensions{"new:yes"}}}, nil)
 		assert.Equal(t, "after a reload", []any{first.poll("task"), first.join("task").welcome.Dimensions}, []any{"handshake", []string{"id:w", "new:yes", "pool:p"}})
-		twin := l.actor("w")
-		twin.hello.Session = "second"
-		twin.welcome = assert.Must(l.Handshake(t.Context(), twin.hello))
+		twin := l.newWorker("w")
+		twin.handshake.Session = "second"
+		twin.welcome = assert.Must(l.Handshake(t.Context(), twin.handshake))
 		assert.Equal(t, "after a handshake that nothing follows", first.poll("task"), "handshake")
 		twin.poll("task")
 		assert.Equal(t, "the first of two with one key", first.poll("task"), "terminate")
@@ -427,7 +295,7 @@ func TestAWorkerThatChangesPoolsGetsNoTaskOfTheOldOne(t *testing.T) {
 	inLab(t, func(_ *testing.T, l *lab) {
 		w := l.join("w")
 		l.trigger("task")
-		w.hello.Session, w.hello.Pools = "second", []string{"q"}
+		w.handshake.Session, w.handshake.Pools = "second", []string{"q"}
 		w.join()
 		l.expectEnd("task", types.ReasonInterrupted, lifecycle.NeverScheduled)
 	})
@@ -448,12 +316,12 @@ func TestSilenceCountsFromTheEndOfAPoll(t *testing.T) {
 func TestOnlyTheRunnerThatHasClaimedATaskSpeaksForIt(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		credential := assert.Must(l.Invite(t.Context(), request("task", "true")))
-		runner := l.actor("node")
-		runner.hello.Worker.Key = credential + ".first"
+		runner := l.newWorker("node")
+		runner.handshake.Worker.Key = credential + ".first"
 		runner.join()
 		for _, key := range []string{credential, credential + ".second", credential + ".first"} {
-			id, isRunner := &pb.WorkerId{Name: "node", Key: key}, key == runner.hello.Worker.Key
-			_, err := l.Handshake(t.Context(), &pb.HandshakeRequest{Worker: id, Session: runner.hello.Session})
+			id, isRunner := &pb.WorkerId{Name: "node", Key: key}, key == runner.handshake.Worker.Key
+			_, err := l.Handshake(t.Context(), &pb.HandshakeRequest{Worker: id, Session: runner.handshake.Session})
 			_, readErr := l.ReadBlobs(t.Context(), &pb.ReadBlobsRequest{Worker: id, TaskId: "task"})
 			assert.Must(l.UpdateTask(t.Context(), &pb.UpdateTaskRequest{Worker: id, TaskId: "task", End: &pb.TaskEnd{Status: "SUCCESS", Reason: "exit"}}))
 			assert.Equal(t, key, []bool{err == nil, readErr == nil, l.result("task").Status.Done()}, []bool{isRunner, isRunner, isRunner})

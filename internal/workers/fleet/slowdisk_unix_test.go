@@ -31,7 +31,7 @@ import (
 
 // newSlowDiskLab returns a fleet with the embedded worker in pool "e", and the remote workers
 // "slow" and "other" in pool "p".
-func newSlowDiskLab(t *testing.T) (l *lab, slow, other *actor) {
+func newSlowDiskLab(t *testing.T) (l *lab, slow, other *fakeWorker) {
 	l = &lab{t: t, dir: t.TempDir()}
 	store := cas.New(filepath.Join(l.dir, "blobs"))
 	embedded := assert.Must(worker.Open(worker.Options{Dir: t.TempDir(), Store: store}))
@@ -44,7 +44,7 @@ func newSlowDiskLab(t *testing.T) (l *lab, slow, other *actor) {
 }
 
 // connect joins a worker. Its first poll names a task that it should not have, and so is not held.
-func (l *lab) connect(name string) *actor { return l.actor(name).join("stray") }
+func (l *lab) connect(name string) *fakeWorker { return l.newWorker(name).join("stray") }
 
 func (l *lab) triggerOn(id types.TaskID, dimensions ...types.Dimension) {
 	r := request(id, "true")
@@ -96,7 +96,7 @@ func isIn(function string) bool {
 }
 
 // expectTheRestToWork fails unless workers join and poll, tasks start and end, and listings answer.
-func (l *lab) expectTheRestToWork(other *actor) {
+func (l *lab) expectTheRestToWork(other *fakeWorker) {
 	// A call that waits for the hanging disk never returns, so only a panic can report it.
 	watchdog := time.AfterFunc(time.Minute, func() { panic("the fleet waits for another record's disk operation") })
 	defer watchdog.Stop()

@@ -53,7 +53,7 @@ func (f *fixture) files(inputs spec.Inputs) gittest.Files {
 
 func (f *fixture) expectRuns(what string, want int) {
 	f.t.Helper()
-	text, _ := os.ReadFile(f.runs) // no file, no runs
+	text, _ := os.ReadFile(f.runs) // There is no file before the first run.
 	assert.Equal(f.t, what, strings.Count(string(text), "run"), want)
 }
 

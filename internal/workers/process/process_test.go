@@ -2,13 +2,16 @@ package process
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
@@ -133,12 +136,27 @@ func TestTermComesBeforeKill(t *testing.T) {
 }
 
 func TestOutputPutsOffTheSilenceLimit(t *testing.T) {
-	f := newFixture(t)
-	command := f.command("sh", "-c", "for i in $(seq 30); do echo $i; sleep 0.1; done")
-	command.IOTimeout = 2 * time.Second
-	if exit, _ := f.run(t.Context(), command); exit.Ending != Exited || exit.Code != 0 {
-		t.Errorf("got %+v", exit)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		command := &Command{Log: filepath.Join(t.TempDir(), "log"), IOTimeout: 2 * time.Second}
+		log := assert.Must(openLog(command))
+		processes := &tree{exited: make(chan struct{})}
+		// This plays a command that prints for 3 seconds. The fake clock stands still while a goroutine
+		// reads a pipe, so each line comes through a pipe of its own, which is copied to its end.
+		go func() {
+			defer close(processes.exited)
+			for range 30 {
+				reader, writer, err := os.Pipe()
+				assert.Equal(t, "a pipe", err, nil)
+				assert.Must(writer.WriteString("line\n"))
+				assert.Equal(t, "closing its input", writer.Close(), nil)
+				log.copyPipe(&pipe{reader: reader}, nil)
+				assert.Equal(t, "closing its output", reader.Close(), nil)
+				time.Sleep(100 * time.Millisecond)
+			}
+		}()
+		assert.Equal(t, "the ending", new(supervisor).await(command, processes, log), Exited)
+		assert.Equal(t, "closing the log", errors.Join(log.stdout.writer.Close(), log.close()), nil)
+	})
 }
 
 func TestALogThatCannotBeWrittenEndsTheCommand(t *testing.T) {

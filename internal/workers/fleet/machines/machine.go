@@ -1,7 +1,6 @@
 package machines
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -142,7 +141,14 @@ func (m *Machine) Holds(id types.TaskID) bool {
 func (m *Machine) IsIdle() bool { return len(m.tasks) == 0 }
 
 // Tasks returns the IDs of the machine's tasks, in order.
-func (m *Machine) Tasks() []types.TaskID { return slices.Sorted(maps.Keys(m.tasks)) }
+func (m *Machine) Tasks() []types.TaskID {
+	var ids []types.TaskID
+	for id := range m.tasks {
+		ids = append(ids, id)
+	}
+	slices.Sort(ids)
+	return ids
+}
 
 // resize gives the machine other dimensions and another capacity. Its tasks go on.
 func (m *Machine) resize(dimensions types.Dimensions, capacity types.Room) {

@@ -50,9 +50,9 @@ type Lock struct {
 type operation struct {
 	key         Key
 	disk, apply func()
-	// after is the done channel of the record's previous operation, or nil if that has finished.
+	// after is the done channel of the record's previous operation, or nil if that had finished.
 	after <-chan struct{}
-	// done is closed once apply has returned.
+	// done is closed once apply has returned. It is made only when a later operation needs it.
 	done chan struct{}
 }
 
@@ -67,6 +67,10 @@ func (l *Lock) Lock() { l.mutex.Lock() }
 // Unlock releases the mutex, and then carries out the operations that the caller has deferred.
 func (l *Lock) Unlock() {
 	deferred := l.release()
+	// The usual case is a single operation, which needs none of run's bookkeeping.
+	for len(deferred) == 1 {
+		deferred = l.perform(deferred[0])
+	}
 	if len(deferred) > 0 {
 		l.run(deferred)
 	}
@@ -75,8 +79,9 @@ func (l *Lock) Unlock() {
 // Defer has the caller's Unlock call disk without the mutex, and then apply with it. No other
 // operation on the record runs between the two. Either may be nil. The caller holds the lock.
 func (l *Lock) Defer(key Key, disk, apply func()) {
-	op := &operation{key: key, disk: disk, apply: apply, done: make(chan struct{})}
+	op := &operation{key: key, disk: disk, apply: apply}
 	if previous := l.newest[key]; previous != nil {
+		previous.done = make(chan struct{})
 		op.after = previous.done
 	}
 	l.newest[key] = op
@@ -150,9 +155,11 @@ func (l *Lock) perform(op *operation) []*operation {
 	if op.apply != nil {
 		op.apply()
 	}
-	if l.newest[op.key] == op {
+	if op.done != nil {
+		close(op.done)
+	} else {
+		// No later operation has been deferred for the record.
 		delete(l.newest, op.key)
 	}
-	close(op.done)
 	return l.release()
 }

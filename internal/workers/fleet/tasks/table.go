@@ -153,14 +153,20 @@ type Found struct {
 func (f *Found) InTable() bool { return f.Changed != nil }
 
 // Find returns a task's state, from the table or else from the journal.
-func (tb *Table) Find(id types.TaskID) (found Found, err error) {
+func (tb *Table) Find(id types.TaskID) (Found, error) {
 	tb.options.Lock.Lock()
-	if inMemory, ok := tb.findInMemory(id); ok {
-		tb.options.Lock.Unlock()
-		return inMemory, nil
+	found, ok := tb.findInMemory(id)
+	tb.options.Lock.Unlock()
+	if ok {
+		return found, nil
 	}
-	// The read takes its turn among the task's writes. Otherwise it could see the log of a task
-	// that is being triggered, find no result beside it, and report the task as interrupted.
+	return tb.findInJournal(id)
+}
+
+// findInJournal has its read take a turn among the task's writes, and then looks in memory again.
+// Otherwise it could see the log of a task that is being triggered, find no result beside it,
+// and report the task as interrupted.
+func (tb *Table) findInJournal(id types.TaskID) (found Found, err error) {
 	var stored journal.Task
 	var readErr error
 	read := func() { stored, readErr = tb.options.Journal.Result(id) }
@@ -171,6 +177,7 @@ func (tb *Table) Find(id types.TaskID) (found Found, err error) {
 			found, err = Found{Task: stored}, readErr
 		}
 	}
+	tb.options.Lock.Lock()
 	tb.options.Lock.Defer(keyOf(id), read, answer)
 	tb.options.Lock.Unlock() // This calls read and answer.
 	return found, err

@@ -29,9 +29,11 @@ func classOf(status metav1.Status) string {
 	err := classify(&apierrors.StatusError{ErrStatus: status}, types.Resources{MemoryBytes: 16 << 30})
 	if refusal, is := errors.AsType[*types.QuotaError](err); is {
 		return fmt.Sprint("full ", refusal.Requested.MilliCPU, refusal.Requested.MemoryBytes, refusal.Others)
-	} else if large, is := errors.AsType[*types.TooLargeError](err); is {
+	}
+	if large, is := errors.AsType[*types.TooLargeError](err); is {
 		return fmt.Sprint("at most ", large.MostMemoryBytes)
-	} else if errors.Is(err, types.ErrRejected) {
+	}
+	if errors.Is(err, types.ErrRejected) {
 		return "never"
 	}
 	return "other"

@@ -108,7 +108,8 @@ func (a *Agent) readLog(t *task, offset int64) ([]byte, error) {
 	file, err := os.Open(a.fileOf(t, logFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer file.Close()

@@ -198,7 +198,8 @@ func (s naiveSuspect) candidates(culprits map[types.CommitID]bool) (all []naiveC
 		return filter(testable, func(id types.CommitID) bool { return slices.Contains(s.commit(child).Parents, id) })
 	}
 	var guesses []types.CommitID
-	if known := filter(testable, func(id types.CommitID) bool { return culprits[id] }); culprits[s.failed] && len(parentsOf(s.failed)) > 0 {
+	known := filter(testable, func(id types.CommitID) bool { return culprits[id] })
+	if culprits[s.failed] && len(parentsOf(s.failed)) > 0 {
 		guesses = parentsOf(s.failed)
 	} else if len(known) > 0 {
 		guesses = append([]types.CommitID{known[len(known)/2]}, parentsOf(known[len(known)/2])...)

@@ -421,7 +421,8 @@ func (n *naive) requestCandidates(now time.Time) (all []naiveCandidate) {
 	wanting := map[types.TaskKey][]*types.Job{}
 	for _, job := range n.requested {
 		for _, t := range n.files[job.Commit].Job(job.Name).Tasks {
-			if key := named(keyOfJob(job), t.Name); !job.Status.Done() {
+			if !job.Status.Done() {
+				key := named(keyOfJob(job), t.Name)
 				wanting[key] = append(wanting[key], job)
 			}
 		}

@@ -4,11 +4,13 @@
 // # Only the best of each series is queued
 //
 // With 5,000 tasks at 200 commits, a million runs could start. Queueing them all
-// would be wasted work, because starting one run changes the score of every other
-// run of its series: they share its blamelists. The second best run of a series is
-// therefore never the one that starts next with the score that it has now. So a
-// series queues only its best regular run, and finds the next one after that has
-// started. It queues one for each shape that it has, because its commits can differ
+// would be wasted work. The second best run of a series cannot start before the
+// best, which wants the same machines. And when the best starts, it takes commits
+// from a blamelist, which changes the scores of the runs around it, so the series
+// has to be ranked again anyway. A series therefore queues only its best regular
+// run, and finds the next one after that has started.
+//
+// To be exact, it queues the best for each shape that it has. Its commits can differ
 // in the machines that they need, and the best of all might fit no free machine.
 // The few runs that its culprit searches need are queued as well.
 //

@@ -15,7 +15,7 @@ func requestCandidates(r *request.Request, queues *queue.Set) (candidates []*que
 	for _, job := range r.Jobs() {
 		j := r.Definition(job)
 		priority := j.Priority
-		// A patch can change the tasks file, and must not be able to raise its own priority.
+		// All try jobs have the same priority, whatever the patch's tasks file says.
 		if job.IsTry() {
 			priority = spec.DefaultPriority
 		}

@@ -2,7 +2,7 @@
 //
 // A rule holds a task back if it matches both the task's name and its commit.
 // A rule without patterns matches every name, and one without commits every
-// commit. No rule matches everything, because Compile refuses one that has neither.
+// commit. Compile refuses a rule that has neither, because it would stop all work.
 //
 // The two halves are separate calls because their costs differ. Names are
 // matched once for each task, with ForTask. The ranking then needs only a map

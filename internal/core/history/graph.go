@@ -1,5 +1,9 @@
-// Package history holds a repository's commit graph, and cuts from it the
+// Package history holds a repository's commit graph, and selects from it the
 // window of commits that are scheduled. It does no I/O.
+//
+// The caller adds commits to a Graph as it learns of them, and describes the
+// branches and the period that it wants in a Query. Graph.Window answers with the
+// commits in the order that the planner needs, parents first, each with its Role.
 package history
 
 import (
@@ -19,14 +23,16 @@ type Graph struct {
 type node struct {
 	id      types.CommitID
 	parents []*node
+	// seconds is the commit's own time, as a Unix time. It may be before a parent's.
 	seconds int64
-	// generation is the commit's time, raised above every parent's generation. In its order a
-	// merge lies near both of its parents, which keeps the walks from one to the other short.
+	// generation is the commit's time, raised above the generation of every parent. Sorting
+	// by it puts parents before their children. Unlike a count of ancestors, it also puts a
+	// merge near both of its parents, which keeps the walks from one to the other short.
 	generation int64
 }
 
-// Add records a commit. Parents must be added first; those that were not, as
-// at the edge of a shallow clone, are left out.
+// Add records a commit, unless it is known. Parents must be added first. Those
+// that were not, as at the edge of a shallow clone, are left out.
 func (g *Graph) Add(id types.CommitID, parents []types.CommitID, when time.Time) {
 	if g.Has(id) {
 		return
@@ -57,6 +63,7 @@ func (g *Graph) Reaches(tips, commits []types.CommitID) bool {
 		isTip[id] = true
 	}
 	commits = slices.DeleteFunc(slices.Clone(commits), func(id types.CommitID) bool { return isTip[id] })
+	// The walk can stop below the oldest of the commits, because generations only fall along it.
 	lowest := int64(math.MaxInt64)
 	for _, n := range g.find(commits) {
 		lowest = min(lowest, n.generation)
@@ -65,12 +72,13 @@ func (g *Graph) Reaches(tips, commits []types.CommitID) bool {
 	return !slices.ContainsFunc(commits, func(id types.CommitID) bool { return !reached[g.nodes[id]] })
 }
 
-// Prune forgets the commits that none of the tips was built on.
+// Prune forgets the commits that are neither one of the tips nor an ancestor of one.
 func (g *Graph) Prune(tips []types.CommitID) {
 	kept := reach(g.find(tips), math.MinInt64)
 	maps.DeleteFunc(g.nodes, func(_ types.CommitID, n *node) bool { return !kept[n] })
 }
 
+// find returns the nodes of those commits that the graph has.
 func (g *Graph) find(ids []types.CommitID) []*node {
 	var nodes []*node
 	for _, id := range ids {
@@ -81,7 +89,7 @@ func (g *Graph) find(ids []types.CommitID) []*node {
 	return nodes
 }
 
-// reach returns the tips and their ancestors, down to a generation.
+// reach returns the set of the tips and their ancestors, down to a generation. It overwrites the slice of tips.
 func reach(tips []*node, lowest int64) map[*node]bool {
 	seen := map[*node]bool{}
 	for stack := tips; len(stack) > 0; {

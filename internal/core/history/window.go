@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"container/heap"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -10,14 +11,15 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// MaxCommits bounds a window, and with it a blamelist. Beyond it the oldest commits are left out.
+// MaxCommits bounds the size of a window, and so of a blamelist. Beyond it the oldest commits are left out.
 const MaxCommits = 20_000
 
 const (
-	// slop is how many commits with too old a time may lie between two young ones.
-	slop = 5
-	// leastPast is the fewest first-parent commits that are kept as Past.
-	leastPast = 10
+	// maxMisdated is how many commits in a row may seem too old without ending the
+	// window, if a young one comes before them. A commit's time can be wrong.
+	maxMisdated = 5
+	// minPast is the fewest first-parent commits that are kept as Past.
+	minPast = 10
 )
 
 // Role says what may happen at a commit.
@@ -39,9 +41,11 @@ type Commit struct {
 	ID      types.CommitID
 	Parents []types.CommitID
 	// Time is when the commit joined its branch, and never before a parent's.
-	Time   time.Time
-	Role   Role
-	Head   bool
+	Time time.Time
+	Role Role
+	// Head is set for a scheduled commit that is the head of one of the branches.
+	Head bool
+	// OnMain is set for the head of the main branch and its ancestors.
 	OnMain bool
 }
 
@@ -61,19 +65,19 @@ type Branch struct {
 
 // Query describes a window.
 type Query struct {
-	// Branches come in order of precedence: a commit is as old as it is on the first that has it.
+	// Branches come in order of precedence. A commit that several have gets its age and role from the first.
 	Branches []Branch
-	// Since, unless zero, adds the first-parent commits that are no older.
+	// Since, unless zero, schedules the first-parent commits from that time on.
 	Since time.Time
 	// After, if set, leaves out that commit and its ancestors.
 	After types.CommitID
-	// Main is the head of the main branch. Without one, every commit is on it.
+	// Main is the head of the main branch. If it is not set, every commit counts as on main.
 	Main types.CommitID
-	// KeepPast adds about as many commits again, as Past.
+	// KeepPast adds as many first-parent commits again before the scheduled ones, and what they merged, as Past.
 	KeepPast bool
 }
 
-// Window is what a Query selects: first-parent commits, and what they merged.
+// Window is what a Query selects: the recent first-parent commits of each branch, and all that they merged.
 type Window struct {
 	// Commits has parents before their children, and is the same for equal graphs.
 	Commits []Commit
@@ -84,17 +88,22 @@ type Window struct {
 // line is the first-parent history of a branch, newest first, as far as it is kept.
 type line struct {
 	commits []*node
-	// The first scheduled commits are in the window, the first least of them whatever their age.
-	scheduled, least int
+	// scheduled counts the commits at the front that are scheduled. The rest are Past.
+	scheduled int
+	// guaranteed counts the commits at the front that are scheduled whatever their age.
+	guaranteed int
 }
 
 // origin says through which first-parent commit of which branch a commit is reached.
 type origin struct {
+	// line is an index into walk.lines, and depth one into that line's commits. It may be past their end.
 	line, depth int
+	// firstParent is set if the commit is that first-parent commit itself, and not one that it merged.
 	firstParent bool
 }
 
-// precedes prefers the earlier branch, and on one branch the merge that came first.
+// precedes reports whether an origin wins over another. The earlier branch wins and,
+// on one branch, the older merge, because that is when the commit joined it.
 func (o origin) precedes(other origin) bool {
 	return o.line < other.line || o.line == other.line && o.depth > other.depth
 }
@@ -102,36 +111,43 @@ func (o origin) precedes(other origin) bool {
 // Window selects commits. Heads that the graph lacks are ignored.
 func (g *Graph) Window(q Query) Window {
 	w := walk{origins: map[*node]origin{}}
+	// An empty line with the highest precedence claims all its ancestors, and keeps none of them.
 	if after := g.nodes[q.After]; after != nil {
 		w.addLine(after, line{})
 	}
 	heads := map[*node]bool{}
 	for i, b := range q.Branches {
-		if head := g.nodes[b.Head]; head != nil {
-			if l := lineOf(head, b, q); l.scheduled > 0 || i == 0 {
-				heads[head] = true
-				w.addLine(head, l)
-			}
+		head := g.nodes[b.Head]
+		if head == nil {
+			continue
+		}
+		// The first branch is added even if it is idle, so that its old commits stay old on the others.
+		if l := lineOf(head, b, q); l.scheduled > 0 || i == 0 {
+			heads[head] = true
+			w.addLine(head, l)
 		}
 	}
 	selected := w.run()
 	if q.After == "" {
-		w.addLeast(selected)
+		w.addGuaranteed(selected)
 	}
 	w.addBoundaries(selected)
+	return assemble(selected, heads, g.nodes[q.Main])
+}
 
-	nodes := make([]*node, 0, len(selected))
-	for n := range selected {
-		nodes = append(nodes, n)
-	}
-	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.generation, b.generation) })
+// assemble completes the selected commits, which have only a time and a role, and puts them in order. main may be nil.
+func assemble(selected map[*node]*Commit, heads map[*node]bool, main *node) Window {
+	// Parents come first, so that a parent's time is final before it raises a child's.
+	nodes := slices.SortedFunc(maps.Keys(selected), func(a, b *node) int { return cmp.Compare(a.generation, b.generation) })
 	var onMain map[*node]bool
-	if main := g.nodes[q.Main]; main != nil && len(nodes) > 0 {
+	if main != nil && len(nodes) > 0 {
 		onMain = reach([]*node{main}, nodes[0].generation)
 	}
 	for _, n := range nodes {
 		c := selected[n]
-		c.ID, c.Head, c.OnMain = n.id, heads[n] && c.Role == Scheduled, onMain == nil || onMain[n]
+		c.ID = n.id
+		c.Head = heads[n] && c.Role == Scheduled
+		c.OnMain = onMain == nil || onMain[n]
 		for _, parent := range n.parents {
 			c.Parents = append(c.Parents, parent.id)
 			if p := selected[parent]; p != nil && p.Time.After(c.Time) {
@@ -153,28 +169,30 @@ func (g *Graph) Window(q Query) Window {
 	return window
 }
 
+// lineOf follows first parents from a head, as far as a query keeps them.
 func lineOf(head *node, b Branch, q Query) line {
 	since := int64(math.MaxInt64)
 	if !q.Since.IsZero() {
-		since = q.Since.Add(time.Second - 1).Unix()
+		since = q.Since.Add(time.Second - 1).Unix() // rounded up
 	}
 	var l line
 	past := 0
 	for n := head; n != nil && len(l.commits) <= MaxCommits; n = firstParent(n) {
 		l.commits = append(l.commits, n)
+		// This counts the commits since the last that was scheduled, n included.
 		behind := len(l.commits) - l.scheduled
-		if len(l.commits) <= b.Least || n.seconds >= since && behind <= slop+1 {
+		if len(l.commits) <= b.Least || n.seconds >= since && behind <= maxMisdated+1 {
 			l.scheduled, behind = len(l.commits), 0
 		}
 		if q.KeepPast {
-			past = max(l.scheduled, leastPast)
+			past = max(l.scheduled, minPast)
 		}
-		if behind > max(past, slop) {
+		if behind > max(past, maxMisdated) {
 			break
 		}
 	}
 	l.commits = l.commits[:min(len(l.commits), l.scheduled+past)]
-	l.least = min(b.Least, l.scheduled)
+	l.guaranteed = min(b.Least, l.scheduled)
 	return l
 }
 
@@ -185,8 +203,10 @@ func firstParent(n *node) *node {
 	return n.parents[0]
 }
 
-// walk hands origins down the graph, children before parents, until only
-// commits beyond the ends of their lines are left.
+// walk finds the origin of each commit. It hands origins from children to their
+// parents, in order of falling generation, so a commit's origin is final when it
+// leaves the queue. Origins beyond the end of their line are handed on too, because
+// they can take a commit from a later line. The walk ends when only such are left.
 type walk struct {
 	lines   []line
 	origins map[*node]origin
@@ -200,8 +220,10 @@ func (w *walk) addLine(head *node, l line) {
 	w.offer(head, origin{line: len(w.lines) - 1, firstParent: true})
 }
 
+// keeps reports whether commits with an origin belong in the window.
 func (w *walk) keeps(o origin) bool { return o.depth < len(w.lines[o.line].commits) }
 
+// offer queues a commit with an origin, unless it already has one that wins.
 func (w *walk) offer(n *node, o origin) {
 	old, queued := w.origins[n]
 	switch {
@@ -218,6 +240,7 @@ func (w *walk) offer(n *node, o origin) {
 	}
 }
 
+// run returns the commits that are kept, each with the time and role of the first-parent commit that brought it.
 func (w *walk) run() map[*node]*Commit {
 	selected := map[*node]*Commit{}
 	for w.kept > 0 {
@@ -242,10 +265,10 @@ func (w *walk) run() map[*node]*Commit {
 	return selected
 }
 
-// addLeast schedules a branch's last commits even if an earlier branch has them, and finds them too old.
-func (w *walk) addLeast(selected map[*node]*Commit) {
+// addGuaranteed schedules the guaranteed commits of each line, even those that are too old on an earlier branch.
+func (w *walk) addGuaranteed(selected map[*node]*Commit) {
 	for _, l := range w.lines {
-		for _, n := range l.commits[:l.least] {
+		for _, n := range l.commits[:l.guaranteed] {
 			if c := selected[n]; c == nil || c.Role != Scheduled {
 				selected[n] = &Commit{Time: time.Unix(n.seconds, 0).UTC()}
 			}
@@ -253,9 +276,9 @@ func (w *walk) addLeast(selected map[*node]*Commit) {
 	}
 }
 
-// addBoundaries adds the unscheduled parents of scheduled commits, except where
-// the first branch simply runs out of the window. A range has no such branch:
-// its first line is the one that is left out.
+// addBoundaries makes a Boundary of each unscheduled parent of a scheduled commit.
+// The exception is where the first line simply reaches the end of the window. A query
+// with After has no such place, because its first line is the one that is left out.
 func (w *walk) addBoundaries(selected map[*node]*Commit) {
 	var boundaries []*node
 	for n, c := range selected {

@@ -16,7 +16,7 @@ import (
 
 func day(n int) time.Time { return time.Unix(1.7e9, 0).AddDate(0, 0, n) }
 
-// graphOf reads commits written "id day parent parent, ...".
+// graphOf reads a list of commits such as "a 1, b 2 a". Each has its ID, its day, and then its parents.
 func graphOf(text string) *Graph {
 	var g Graph
 	for commit := range strings.SplitSeq(text, ",") {
@@ -127,7 +127,8 @@ func TestWindowsOfARealGraphWithMerges(t *testing.T) {
 			if slices.ContainsFunc(c.Parents, func(parent types.CommitID) bool { return seen[parent] }) {
 				t.Fatalf("%s comes before its parent", c.ID)
 			}
-			if seen[c.ID] = true; c.Role == Scheduled {
+			seen[c.ID] = true
+			if c.Role == Scheduled {
 				got++
 			}
 		}

@@ -1,4 +1,5 @@
-// Package schedule says when a periodic job is due.
+// Package schedule says when a periodic job is due. It reads cron expressions with
+// robfig/cron, and adds a rule for the days on which daylight saving starts or ends.
 package schedule
 
 import (
@@ -11,7 +12,7 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
-// The schedules that have a name.
+// These are the cron expressions of the triggers "nightly" and "weekly".
 const (
 	Nightly = "0 2 * * *"
 	Weekly  = "0 2 * * 0"
@@ -19,11 +20,14 @@ const (
 
 // Schedule is a cron expression in a time zone.
 //
-// One that names hours goes by the wall clock: a time that daylight saving
-// skips is due when the clock jumps, and one that it repeats only the first
-// time. One for every hour goes by the time that passes.
+// A schedule that names certain hours follows the wall clock. If daylight saving
+// skips its time, it is due when the clock jumps. If daylight saving repeats its
+// time, it is due only the first time. A schedule for every hour follows elapsed
+// time instead, so it neither pauses nor doubles when the clock changes.
 type Schedule struct {
+	// text is the expression as it was written, with single spaces.
 	text string
+	// spec is set to UTC, where it works on wall-clock times without any jumps.
 	spec *cron.SpecSchedule
 	zone *time.Location
 }
@@ -40,10 +44,12 @@ func Zone(name string) (*time.Location, error) {
 // Parse reads five fields: minute, hour, day of the month, month and day of the week.
 func Parse(text string, zone *time.Location) (*Schedule, error) {
 	fields := strings.Fields(text)
+	// The library would take a first field such as TZ=UTC for a time zone.
 	if len(fields) != 5 || strings.Contains(text, "=") {
 		return nil, errors.New(`it needs five fields (minute, hour, day, month, weekday), as in "cron: 30 1 * * mon-fri"`)
 	}
 	s := &Schedule{text: strings.Join(fields, " "), zone: zone}
+	// The library accepts a list with empty items.
 	if strings.Contains(" "+s.text, " ,") || strings.Contains(s.text+" ", ", ") || strings.Contains(s.text, ",,") {
 		return nil, errors.New("a comma needs a value on each side")
 	}
@@ -60,7 +66,7 @@ func Parse(text string, zone *time.Location) (*Schedule, error) {
 	return s, nil
 }
 
-// withSundayAsZero rewrites the 7 that most crons also take for Sunday.
+// withSundayAsZero rewrites a 7 in the field of weekdays as 0. Most crons accept both for Sunday, and the library only 0.
 func withSundayAsZero(weekdays string) string {
 	parts := strings.Split(weekdays, ",")
 	for i, part := range parts {
@@ -77,12 +83,13 @@ func (s *Schedule) String() string { return s.text + " " + s.zone.String() }
 
 // Next returns the first time after t that the job is due, or zero if none comes within five years.
 func (s *Schedule) Next(t time.Time) time.Time {
-	const everyHour = 1<<24 - 1
+	const everyHour = 1<<24 - 1 // one bit for each hour
 	if s.spec.Hour&everyHour == everyHour {
 		local := *s.spec
 		local.Location = s.zone
 		return local.Next(t).UTC()
 	}
+	// While the clock repeats an hour, the next wall-clock time may already have had its turn.
 	for wall := s.spec.Next(s.wall(t)); !wall.IsZero(); wall = s.spec.Next(wall) {
 		if due := s.firstAt(wall); due.After(t) {
 			return due
@@ -91,13 +98,15 @@ func (s *Schedule) Next(t time.Time) time.Time {
 	return time.Time{}
 }
 
-// wall returns what the zone's clocks show, as a time in UTC.
+// wall returns what the zone's clocks show at t, written as a time in UTC.
 func (s *Schedule) wall(t time.Time) time.Time {
 	_, offset := t.In(s.zone).Zone()
 	return t.UTC().Add(time.Duration(offset) * time.Second)
 }
 
-// firstAt returns when the zone's clocks first show that time, or a later one.
+// firstAt returns the first moment at which the zone's clocks show a wall-clock time or
+// a later one. It tries the offset from before the nearest change of the clocks, and then
+// the offset from after it. If neither fits, that change skipped the time.
 func (s *Schedule) firstAt(wall time.Time) time.Time {
 	dayBefore := wall.Add(-24 * time.Hour).In(s.zone)
 	_, change := dayBefore.ZoneBounds()

@@ -10,7 +10,7 @@ import (
 
 func parse(text, zone string) *Schedule { return assert.Must(Parse(text, assert.Must(Zone(zone)))) }
 
-// Zones that change at 01:00, 02:00, 03:00 and midnight, and one by half an hour.
+// The zones change their clocks at 01:00, 02:00, 03:00 and midnight, and the last by only half an hour.
 func TestADailyScheduleIsDueOnceADayAllYear(t *testing.T) {
 	for _, zone := range []string{"UTC", "Europe/London", "Europe/Berlin", "America/New_York", "America/Santiago", "Australia/Lord_Howe"} {
 		for _, at := range []struct{ hour, minute int }{{0, 0}, {1, 0}, {1, 30}, {2, 0}, {2, 15}, {3, 0}} {

@@ -19,7 +19,7 @@ func minute(n int) time.Time { return time.Date(2025, 1, 15, 0, n, 0, 0, time.UT
 
 func id(n int) types.CommitID { return types.CommitID(fmt.Sprint("c", n)) }
 
-// past is a record under construction, of one line of commits. Its times are minutes.
+// past builds the record of one line of commits. All times that its methods take are in minutes.
 type past struct {
 	Input
 	file *spec.File
@@ -38,6 +38,7 @@ func newPast(tasks string, commits, apart int) *past {
 	return p
 }
 
+// ran records a task that ran at a commit, on a machine, from one minute to another.
 func (p *past) ran(name types.TaskName, commit int, machine types.MachineID, from, to int, status types.TaskStatus) *types.Task {
 	t := &types.Task{
 		ID: types.TaskID(fmt.Sprint(len(p.Tasks))), TaskKey: types.TaskKey{RepoState: types.RepoState{Repo: "r", Commit: id(commit)}, Name: name},
@@ -67,7 +68,7 @@ func minutes(count int, median, p90 float64) Waits {
 
 const oneTask = "tasks: {test: {command: x}}"
 
-// keptUp has a commit every 10 minutes, and three machines that take 30 for each.
+// keptUp is a pool that just keeps up: a commit comes every 10 minutes, and each of three machines takes 30 for one.
 func keptUp(commits int) *past {
 	p := newPast(oneTask, commits, 10)
 	for i := range commits {

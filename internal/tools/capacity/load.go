@@ -20,15 +20,20 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// maxTasks bounds the memory of a replay.
-const maxTasks, pageSize = 2_000_000, 5000
+const (
+	// maxTasks bounds how many tasks are read, and so the memory that a replay needs.
+	maxTasks = 2_000_000
+	// pageSize is how many tasks one query reads.
+	pageSize = 5000
+)
 
-// Load reads the last period of a service's work. The service may be running.
+// Load reads a period of a service's work, up to its newest task. The service may be running.
 func Load(ctx context.Context, o service.Options, period time.Duration) (*Record, error) {
 	folder, err := o.DataFolder(ctx)
 	if err != nil {
 		return nil, err
-	} else if o.Firestore == nil && !datadir.Is(folder) {
+	}
+	if o.Firestore == nil && !datadir.Is(folder) {
 		return nil, fmt.Errorf("no service has used %s; give the --data, --config or --repo that it had", folder)
 	}
 	store, place, err := service.OpenStore(ctx, o)
@@ -51,9 +56,11 @@ func Load(ctx context.Context, o service.Options, period time.Duration) (*Record
 	return newRecord(in)
 }
 
-// readTasks takes those of the period that ends with the newest, and of one window before it.
+// readTasks reads the tasks of the period that ends with the newest task, and sets From.
+// It also reads one window's length before that, to know how things stood at the start.
 func (in *Input) readTasks(ctx context.Context, store db.DB, period time.Duration) error {
-	for query, more := (db.TaskQuery{Newest: pageSize}), true; more; {
+	query := db.TaskQuery{Newest: pageSize}
+	for more := true; more; {
 		page, err := store.Tasks(ctx, query)
 		if err != nil {
 			return err
@@ -66,19 +73,22 @@ func (in *Input) readTasks(ctx context.Context, store db.DB, period time.Duratio
 				more = false
 				break
 			}
-			in.Tasks, query.Before = append(in.Tasks, t), db.Position{Created: t.Created, ID: string(t.ID)}
+			in.Tasks = append(in.Tasks, t)
+			query.Before = db.Position{Created: t.Created, ID: string(t.ID)}
 		}
 		if len(in.Tasks) > maxTasks {
 			return fmt.Errorf("it has more than %d tasks for that period; give a shorter --period", maxTasks)
 		}
 	}
-	if slices.Reverse(in.Tasks); len(in.Tasks) == 0 {
+	if len(in.Tasks) == 0 {
 		return errors.New("it holds no task yet")
 	}
+	slices.Reverse(in.Tasks)
 	return nil
 }
 
-// readCommits makes a mirror of its own, from the service's if that is here.
+// readCommits reads a repository's commits and tasks files. It uses a temporary mirror of
+// its own, so that it cannot disturb a running service.
 func (in *Input) readCommits(ctx context.Context, o service.Options, r config.Repo, folder string) error {
 	origin, err := repo.Locate(ctx, r.URL)
 	if err != nil {
@@ -92,18 +102,21 @@ func (in *Input) readCommits(ctx context.Context, o service.Options, r config.Re
 			}
 		}
 	}
-	// Commits may have come since, and the known ones may be older than their tasks.
+	// The window is generous, because newer commits may have come since the last task, and
+	// the known ones may be much older than their tasks.
 	window := repowatch.Window{Period: time.Since(in.Tasks[0].Created) + in.Window.Period, Commits: 2*len(known) + in.Window.Commits}
 	options := repowatch.Options{Branches: r.Branches, TryRefs: r.TryRefs, Window: window, Override: o.Tasks, DefaultPool: o.Pools[0].Name, Now: time.Now, Log: slog.New(slog.DiscardHandler)}
 	if o.Tasks == nil && origin.WorkTree != "" {
-		options.Fallback, _ = repowatch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool) // only "run" used it, if anything did
+		// Only the run command falls back on the working copy's tasks file, so it is no error if there is none.
+		options.Fallback, _ = repowatch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool)
 	}
+	// Cloning from the service's mirror, if that is on this machine, needs no network.
 	source := origin
-	if theirs := datadir.MirrorIn(folder, origin.ShortName(), string(origin.Name)); !origin.Local {
-		if _, absent := os.Stat(theirs); absent == nil {
-			if source, err = repo.Locate(ctx, theirs); err != nil {
-				return err
-			}
+	serviceMirror := datadir.MirrorIn(folder, origin.ShortName(), string(origin.Name))
+	if _, statErr := os.Stat(serviceMirror); statErr == nil && !origin.Local {
+		source, err = repo.Locate(ctx, serviceMirror)
+		if err != nil {
+			return err
 		}
 	}
 	scratch, err := os.MkdirTemp("", "scheduler-history")
@@ -114,8 +127,9 @@ func (in *Input) readCommits(ctx context.Context, o service.Options, r config.Re
 	mirror := repo.NewMirror(source, filepath.Join(scratch, "mirror"), nil)
 	defer mirror.Close()
 	snapshot, err := repowatch.New(mirror, options).Poll(ctx)
-	if err == nil {
-		in.Commits[origin.Name] = snapshot.Commits
+	if err != nil {
+		return err
 	}
-	return err
+	in.Commits[origin.Name] = snapshot.Commits
+	return nil
 }

@@ -11,35 +11,43 @@ import (
 
 // Report compares a record with its replays.
 type Report struct {
-	From    time.Time `json:"from"`
-	To      time.Time `json:"to"`
-	Commits int       `json:"commits"`
-	// Rows has each fleet's record, and then its replays.
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+	// Commits counts those that got their first run within the period.
+	Commits int `json:"commits"`
+	// Rows has, for each fleet, what really happened and then each replay.
 	Rows []Row `json:"rows"`
 }
 
-// Row is what a number of machines did.
+// Row is what one fleet did with some number of machines.
 type Row struct {
-	Pools    []types.Pool `json:"pools"`
-	Recorded bool         `json:"recorded"`
-	Machines int          `json:"machines"`
-	Runs     int          `json:"runs"`
-	Result   Waits        `json:"wait_for_result"`
-	Culprit  Waits        `json:"wait_for_culprit"`
-	// Busy is the share of the machines' time that went on runs, and Needed on those that were not backfill.
-	Busy   float64 `json:"busy"`
+	Pools []types.Pool `json:"pools"`
+	// Recorded is set for what really happened, and unset for a replay.
+	Recorded bool `json:"recorded"`
+	Machines int  `json:"machines"`
+	// Runs counts the tasks that took a machine within the period.
+	Runs int `json:"runs"`
+	// Result is the wait until a task had a result at a commit, or at a descendant.
+	Result Waits `json:"wait_for_result"`
+	// Culprit is the wait until a commit that broke a task could be named.
+	Culprit Waits `json:"wait_for_culprit"`
+	// Busy is the share of the machines' time that went on runs.
+	Busy float64 `json:"busy"`
+	// Needed is the share that went on runs other than backfill.
 	Needed float64 `json:"busy_without_backfill"`
 }
 
-// Waits are from a commit's arrival. Missed counts the answers that the record has, and a replay never got.
+// Waits sums up the times from the arrival of commits until some answer about them.
 type Waits struct {
-	Count  int     `json:"count"`
+	// Count is the number of answers that came.
+	Count int `json:"count"`
+	// Missed counts the answers that the record has, and that the replay never got.
 	Missed int     `json:"missed"`
 	Median float64 `json:"median_seconds"`
 	P90    float64 `json:"p90_seconds"`
 }
 
-// Compare replays the record once for each scale.
+// Compare replays the record once for each scale. Scales that give the same numbers of machines share a replay.
 func (r *Record) Compare(ctx context.Context, scales []Scale) (*Report, error) {
 	var recorded []int
 	for _, f := range r.fleets {
@@ -50,7 +58,8 @@ func (r *Record) Compare(ctx context.Context, scales []Scale) (*Report, error) {
 		sizes, err := s.sizes(r.fleets)
 		if err != nil {
 			return nil, err
-		} else if !slices.ContainsFunc(plans, func(other []int) bool { return slices.Equal(other, sizes) }) {
+		}
+		if !slices.ContainsFunc(plans, func(other []int) bool { return slices.Equal(other, sizes) }) {
 			plans = append(plans, sizes)
 		}
 	}
@@ -82,17 +91,19 @@ type series struct {
 	name types.TaskName
 }
 
+// bySeries groups the regular runs that passed or failed.
 func (r *Record) bySeries(runs []run) map[series][]run {
 	all := map[series][]run{}
 	for _, one := range runs {
-		if key := (series{one.Repo, one.Name}); hasVerdict(one.Task) && r.commitOf(one.Task) != nil {
+		if hasVerdict(one.Task) && r.commitOf(one.Task) != nil {
+			key := series{one.Repo, one.Name}
 			all[key] = append(all[key], one)
 		}
 	}
 	return all
 }
 
-// measure returns a row for each fleet.
+// measure returns a row for each fleet, for some runs on so many machines in each.
 func (r *Record) measure(runs []run, sizes []int) (rows []Row) {
 	recorded, measured := r.bySeries(r.runs), r.bySeries(runs)
 	for i, f := range r.fleets {
@@ -102,27 +113,32 @@ func (r *Record) measure(runs []run, sizes []int) (rows []Row) {
 				continue
 			}
 			busy := one.share * float64(earlier(one.end, r.To).Sub(one.start)) / float64(r.To.Sub(r.From)) / float64(sizes[i])
-			if row.Runs, row.Busy = row.Runs+1, row.Busy+busy; one.Purpose != types.PurposeBackfill {
+			row.Runs++
+			row.Busy += busy
+			if one.Purpose != types.PurposeBackfill {
 				row.Needed += busy
 			}
 		}
 		var results, culprits tally
 		for key, wanted := range recorded {
-			if repo := r.repos[key.repo]; f.has(wanted[0].Pool) {
+			if f.has(wanted[0].Pool) {
+				repo := r.repos[key.repo]
 				results.add(r, repo, key.name, repo.answered(wanted), repo.answered(measured[key]))
 				culprits.add(r, repo, key.name, repo.named(wanted), repo.named(measured[key]))
 			}
 		}
-		row.Busy, row.Needed, row.Result, row.Culprit = fraction(row.Busy), fraction(row.Needed), results.sum(), culprits.sum()
+		row.Busy, row.Needed = roundShare(row.Busy), roundShare(row.Needed)
+		row.Result, row.Culprit = results.sum(), culprits.sum()
 		rows = append(rows, row)
 	}
 	return rows
 }
 
-// fraction rounds. It may come out above 1 where a task's set-up overlapped the run before.
-func fraction(share float64) float64 { return min(1, math.Round(share*1000)/1000) }
+// roundShare rounds a share to three digits, and limits it to 1. It can be more where
+// one task's set-up overlapped the run before it.
+func roundShare(share float64) float64 { return min(1, math.Round(share*1000)/1000) }
 
-// answered returns, for each commit, when a run there or at a descendant first ended.
+// answered returns, for each commit, when the first run there or at a descendant ended. It is zero if none did.
 func (repo *repository) answered(runs []run) []time.Time {
 	at := make([]time.Time, len(repo.commits))
 	for _, one := range runs {
@@ -137,11 +153,13 @@ func (repo *repository) answered(runs []run) []time.Time {
 	return at
 }
 
-// named returns, for each commit that never passed, when it had failed twice and its parents had passed.
+// named returns, for each commit, when it could first be named as a culprit: it had failed
+// twice, and its parents had passed. It is zero if that never happened, or the commit passed too.
 func (repo *repository) named(runs []run) []time.Time {
 	at, passed, failures := make([]time.Time, len(repo.commits)), map[*commit]time.Time{}, map[*commit][]time.Time{}
 	for _, one := range runs {
-		if c := repo.byID[one.Commit]; one.Failed() {
+		c := repo.byID[one.Commit]
+		if one.Failed() {
 			failures[c] = append(failures[c], one.end)
 		} else {
 			passed[c] = earlier(passed[c], one.end)
@@ -160,12 +178,15 @@ func (repo *repository) named(runs []run) []time.Time {
 	return at
 }
 
+// tally collects the waits for one kind of answer.
 type tally struct {
 	waits  []time.Duration
 	missed int
 }
 
-// add counts the commits that came within the record, and for which that has an answer.
+// add counts the waits of one task name. wanted holds the time of each commit's answer in
+// the record, and got that in the runs being measured. Only the commits count that
+// came within the period and have an answer in the record.
 func (t *tally) add(r *Record, repo *repository, name types.TaskName, wanted, got []time.Time) {
 	for i, c := range repo.commits {
 		switch {
@@ -180,11 +201,12 @@ func (t *tally) add(r *Record, repo *repository, name types.TaskName, wanted, go
 
 func (t *tally) sum() Waits {
 	w := Waits{Count: len(t.waits), Missed: t.missed}
-	if slices.Sort(t.waits); w.Count > 0 {
-		rank := func(share float64) float64 {
+	if w.Count > 0 {
+		slices.Sort(t.waits)
+		percentile := func(share float64) float64 {
 			return t.waits[int(math.Ceil(share*float64(w.Count)))-1].Round(time.Millisecond).Seconds()
 		}
-		w.Median, w.P90 = rank(0.5), rank(0.9)
+		w.Median, w.P90 = percentile(0.5), percentile(0.9)
 	}
 	return w
 }

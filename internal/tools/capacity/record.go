@@ -1,6 +1,11 @@
-// Package capacity answers what more or fewer machines would have done. It replays
-// a store's commits, durations and failures through the planner, and measures the
-// replay as it does the record. docs/capacity.md gives the rules.
+// Package capacity answers what more or fewer machines would have done.
+// docs/capacity.md gives the rules.
+//
+// Load reads a service's tasks and commits into a Record, and infers from the tasks
+// which machines it had (fleet.go). Record.Compare then replays the same commits,
+// durations and failures through the real planner, once for each Scale (replay.go).
+// It measures the record and each replay with the same code (measure.go), so that a
+// replay at the recorded size shows how well the model fits.
 package capacity
 
 import (
@@ -15,21 +20,24 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// maxOverhead bounds how much of the time before a task's start counts as its machine's. More is a wait in a queue.
+// maxOverhead bounds how much of the time between a task's creation and its start counts
+// as setting up on its machine. Anything more is taken as waiting in the executor's queue.
 const maxOverhead = time.Minute
 
 // Input is what a service has left behind, and how it was set up.
 type Input struct {
 	// Tasks are oldest first. Those created before From only say how things stood then.
 	Tasks []*types.Task
-	From  time.Time
-	// Commits has parents first.
+	// From is the start of the period that is replayed.
+	From time.Time
+	// Commits holds each repository's commits, parents first.
 	Commits map[types.Repo][]planner.Commit
-	// Elastic pools make a machine for each task.
+	// Elastic holds the pools that make a machine for each task, as Kubernetes does.
 	Elastic map[types.Pool]bool
-	Window  repowatch.Window
-	Decay   float64
-	Search  bool
+	// These three are the service's settings.
+	Window repowatch.Window
+	Decay  float64
+	Search bool
 }
 
 // Record is an Input that is ready to be replayed.
@@ -38,10 +46,13 @@ type Record struct {
 	// To is when the last task ended.
 	To    time.Time
 	repos map[types.Repo]*repository
-	// runs are the regular ones since From, and requests all others.
-	runs, requests []run
-	// costs has how long it took to make what could be reused.
-	costs  map[types.Fingerprint]time.Duration
+	// runs are the finished tasks since From that a replay chooses for itself, oldest first.
+	runs []run
+	// requests are the others, such as those of try jobs. A replay takes them as a fixed load.
+	requests []run
+	// costs holds, by reuse key, how long the task took that made a reusable result.
+	costs map[types.Fingerprint]time.Duration
+	// fleets are in order of their pools' names.
 	fleets []*fleet
 }
 
@@ -49,10 +60,11 @@ type Record struct {
 type run struct {
 	*types.Task
 	start, end time.Time
-	// share is the part of the machine that it took.
+	// share is the part of the machine that it took, from 0 to 1.
 	share float64
 }
 
+// runOf returns the run of a recorded task. One that was reused, or never started, takes no time.
 func runOf(t *types.Task) run {
 	r := run{Task: t, start: t.Created, end: later(t.Created, t.Finished)}
 	if t.ReusedFrom != "" || t.Started.IsZero() {
@@ -65,6 +77,7 @@ func runOf(t *types.Task) run {
 
 func (r run) duration() time.Duration { return r.end.Sub(r.start) }
 
+// hasVerdict reports whether a task passed or failed, and so says something about its commit.
 func hasVerdict(t *types.Task) bool { return t.Status == types.TaskSuccess || t.Failed() }
 
 // repository is the commits that the record knows of, parents first.
@@ -72,21 +85,25 @@ type repository struct {
 	name    types.Repo
 	commits []*commit
 	byID    map[types.CommitID]*commit
-	// atOnce counts the commits that were waiting when the record began.
-	atOnce int
+	// waitingAtStart counts the commits that were there at From, and that no run had covered yet.
+	waitingAtStart int
 }
 
 type commit struct {
 	planner.Commit
-	index   int
+	// index is the commit's place in repository.commits.
+	index int
+	// parents holds those that the repository has.
 	parents []*commit
-	// arrived is when the service could first have known of it, and firstRun when a run first stood for it.
-	arrived, firstRun time.Time
+	// arrived is when the service could first have known of it.
+	arrived time.Time
+	// firstRun is when a task was first created there, or at a descendant.
+	firstRun time.Time
 	// verdicts has the recorded runs that passed or failed, oldest first.
 	verdicts map[types.TaskName][]run
 }
 
-// newRecord sorts out the tasks, and works out the machines.
+// newRecord divides the tasks into runs and requests, and infers the machines.
 func newRecord(in Input) (*Record, error) {
 	r := &Record{Input: in, repos: map[types.Repo]*repository{}, costs: map[types.Fingerprint]time.Duration{}}
 	for name, commits := range in.Commits {
@@ -110,7 +127,8 @@ func newRecord(in Input) (*Record, error) {
 		}
 		r.To = later(r.To, one.end)
 	}
-	if r.fleets = r.findFleets(); len(r.runs) == 0 || len(r.fleets) == 0 {
+	r.fleets = r.findFleets()
+	if len(r.runs) == 0 || len(r.fleets) == 0 {
 		return nil, errors.New("no recorded task of that period ran at a commit whose tasks file has it; give the --repo or --config, and any --tasks, that the service had")
 	}
 	return r, nil
@@ -120,7 +138,8 @@ func isRegular(t *types.Task) bool {
 	return !t.IsTry() && t.ForcedJob == "" && t.Purpose != types.PurposeRequest
 }
 
-// commitOf returns nil for a task that the planner will not choose by itself.
+// commitOf returns the commit of a regular task. It returns nil for any task that the
+// planner would not choose by itself, such as one that its commit does not define.
 func (r *Record) commitOf(t *types.Task) *commit {
 	if repo := r.repos[t.Repo]; repo != nil && isRegular(t) && repo.byID[t.Commit].task(t.Name) != nil {
 		return repo.byID[t.Commit]
@@ -128,6 +147,7 @@ func (r *Record) commitOf(t *types.Task) *commit {
 	return nil
 }
 
+// task returns the commit's task of a name, or nil. The commit may be nil.
 func (c *commit) task(name types.TaskName) *spec.Task {
 	if c == nil || c.File == nil {
 		return nil
@@ -135,11 +155,14 @@ func (c *commit) task(name types.TaskName) *spec.Task {
 	return c.File.Task(name)
 }
 
+// newRepository keeps those commits that the service worked on: from the oldest that a
+// task or a blamelist names, to the newest that has a run.
 func (r *Record) newRepository(name types.Repo, commits []planner.Commit) *repository {
 	firstRun, known := map[types.CommitID]time.Time{}, map[types.CommitID]bool{}
 	for _, t := range r.Tasks {
 		if t.Repo == name && isRegular(t) {
-			firstRun[t.Commit], known[t.Commit] = earlier(firstRun[t.Commit], t.Created), true
+			firstRun[t.Commit] = earlier(firstRun[t.Commit], t.Created)
+			known[t.Commit] = true
 			for _, id := range t.Blamelist {
 				known[id] = true
 			}
@@ -153,25 +176,30 @@ func (r *Record) newRepository(name types.Repo, commits []planner.Commit) *repos
 	repo := &repository{name: name, byID: map[types.CommitID]*commit{}}
 	for _, from := range commits {
 		c := &commit{Commit: from, index: len(repo.commits), firstRun: firstRun[from.ID], verdicts: map[types.TaskName][]run{}}
+		// A commit cannot have arrived after its first run, whatever its committer's clock said.
 		c.Time = earlier(c.Time, c.firstRun)
 		c.arrived = later(r.From, c.Time)
 		for _, id := range c.Parents {
 			if parent := repo.byID[id]; parent != nil {
-				c.parents, c.arrived = append(c.parents, parent), later(c.arrived, parent.arrived)
+				c.parents = append(c.parents, parent)
+				c.arrived = later(c.arrived, parent.arrived)
 			}
 		}
 		if c.firstRun.IsZero() || !known[c.ID] && c.parents == nil {
 			continue
-		} else if c.arrived.Equal(r.From) && !c.firstRun.Before(r.From) {
-			repo.atOnce++
 		}
-		repo.commits, repo.byID[c.ID] = append(repo.commits, c), c
+		if c.arrived.Equal(r.From) && !c.firstRun.Before(r.From) {
+			repo.waitingAtStart++
+		}
+		repo.commits = append(repo.commits, c)
+		repo.byID[c.ID] = c
 	}
 	return repo
 }
 
-// standIns returns, for each commit, the one whose runs of a task stand for it: its own, else
-// those of its nearest descendant, else of its nearest ancestor.
+// standIns returns, for each commit, the commit whose recorded runs of a task a replay
+// imitates there. That is the commit itself if it has a verdict, or else its nearest
+// descendant with one, or else its nearest ancestor. It is nil if there is none.
 func (repo *repository) standIns(name types.TaskName) []*commit {
 	all := make([]*commit, len(repo.commits))
 	for _, c := range slices.Backward(repo.commits) {
@@ -192,7 +220,7 @@ func (repo *repository) standIns(name types.TaskName) []*commit {
 	return all
 }
 
-// earlier takes the zero time for never.
+// earlier returns the earlier of two times, where the zero time stands for never.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

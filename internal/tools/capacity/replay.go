@@ -12,47 +12,60 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// replay is the planner on a simulated clock.
+// replay drives the planner on a simulated clock, which jumps from one event to the next.
 type replay struct {
 	*Record
 	planner  *planner.Planner
 	now      time.Time
 	machines []types.Machine
 	views    map[types.Repo]*view
-	// arrivals and requests are still to come, in order of time. Those in queue wait for a machine.
-	arrivals        []arrival
-	requests, queue []run
-	running         []placed // the next to end is last
-	made            map[types.Fingerprint]bool
-	done            []run
+	// arrivals and requests are still to come, in order of time.
+	arrivals []arrival
+	requests []run
+	// waiting holds the requests that have come, and have no machine yet.
+	waiting []run
+	// running is in order of end, with the next to end last.
+	running []placed
+	// reusable holds the reuse keys whose result has been made.
+	reusable map[types.Fingerprint]bool
+	// done holds the runs that have ended.
+	done []run
 }
 
+// arrival is a commit that has yet to reach its repository's view.
 type arrival struct {
 	*commit
 	view *view
 }
 
+// placed is a run that is under way.
 type placed struct {
 	run
 	machine *types.Machine
-	// result is unset for a request, which the planner does not know.
+	// result is how it will end. It has no Status for a request, which the planner does not know of.
 	result types.TaskResult
 }
 
 // view is a repository as far as it has arrived.
 type view struct {
 	*repository
-	graph    history.Graph
-	heads    []types.CommitID
-	main     types.CommitID
-	stored   map[types.CommitID][]*types.Task
+	graph history.Graph
+	// heads are the commits without a child so far. The record does not say which branches there were.
+	heads []types.CommitID
+	// main is the newest commit on the main branch's first-parent line.
+	main types.CommitID
+	// stored stands in for the store, with the tasks at each commit.
+	stored map[types.CommitID][]*types.Task
+	// standIns caches the answers of repository.standIns.
 	standIns map[types.TaskName][]*commit
 }
 
-// replay goes on after the record's end until all is done, but for no longer than the record again, and a day.
+// replay returns the runs that fleets of some sizes would have made. It goes on after the
+// record's end until all work is done, but for at most the record's length again plus a day.
 func (r *Record) replay(ctx context.Context, sizes []int) ([]run, error) {
 	p := r.newReplay(sizes)
-	for last := r.To.Add(r.To.Sub(r.From) + 24*time.Hour); !p.now.IsZero() && p.now.Before(last); p.now = p.next() {
+	deadline := r.To.Add(r.To.Sub(r.From) + 24*time.Hour)
+	for ; !p.now.IsZero() && p.now.Before(deadline); p.now = p.next() {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
@@ -65,7 +78,7 @@ func (r *Record) replay(ctx context.Context, sizes []int) ([]run, error) {
 }
 
 func (r *Record) newReplay(sizes []int) *replay {
-	p := &replay{Record: r, now: r.From, requests: r.requests, views: map[types.Repo]*view{}, made: map[types.Fingerprint]bool{}}
+	p := &replay{Record: r, now: r.From, requests: r.requests, views: map[types.Repo]*view{}, reusable: map[types.Fingerprint]bool{}}
 	ids := 0
 	p.planner = planner.New(planner.Settings{
 		Decay: r.Decay, Search: r.Search, Backfill: true,
@@ -86,17 +99,19 @@ func (r *Record) newReplay(sizes []int) *replay {
 		p.views[name] = v
 	}
 	slices.SortStableFunc(p.arrivals, func(a, b arrival) int { return a.arrived.Compare(b.arrived) })
+	// The tasks from before the period are copied, because the planner changes their blamelists.
 	for _, t := range r.Tasks {
 		if t.Created.Before(r.From) && t.Status.Done() && r.commitOf(t) != nil {
 			own, v := *t, p.views[t.Repo]
 			own.Blamelist = slices.Clone(t.Blamelist)
-			v.stored[t.Commit], p.made[t.ReuseKey] = append(v.stored[t.Commit], &own), true
+			v.stored[t.Commit] = append(v.stored[t.Commit], &own)
+			p.reusable[t.ReuseKey] = true
 		}
 	}
 	return p
 }
 
-// next returns the time of the next event, or zero.
+// next returns the time of the next event, or zero if there is none.
 func (p *replay) next() (at time.Time) {
 	if len(p.running) > 0 {
 		at = p.running[len(p.running)-1].end
@@ -110,16 +125,20 @@ func (p *replay) next() (at time.Time) {
 	return at
 }
 
+// finish ends the runs whose time is up.
 func (p *replay) finish() {
 	for last := len(p.running) - 1; last >= 0 && !p.running[last].end.After(p.now); last-- {
 		one := p.running[last]
 		one.machine.Release(one.Resources)
-		if p.running, p.done = p.running[:last], append(p.done, one.run); one.result.Status != "" {
+		p.running = p.running[:last]
+		p.done = append(p.done, one.run)
+		if one.result.Status != "" {
 			p.planner.Update(p.now, one.ID, planner.Report{TaskResult: one.result})
 		}
 	}
 }
 
+// arrive adds the commits whose time has come, and moves the windows of their repositories.
 func (p *replay) arrive() {
 	var moved []*view
 	for ; len(p.arrivals) > 0 && !p.arrivals[0].arrived.After(p.now); p.arrivals = p.arrivals[1:] {
@@ -139,16 +158,18 @@ func (p *replay) arrive() {
 }
 
 func (p *replay) moveWindow(v *view) {
-	least := max(p.Window.Commits, v.atOnce)
-	query := history.Query{Since: p.now.Add(-p.Window.Period), Main: v.main, KeepPast: true, Branches: []history.Branch{{Head: v.main, Least: least}}}
+	minCommits := max(p.Window.Commits, v.waitingAtStart)
+	query := history.Query{Since: p.now.Add(-p.Window.Period), Main: v.main, KeepPast: true, Branches: []history.Branch{{Head: v.main, Least: minCommits}}}
 	for _, head := range v.heads {
-		// Whatever its age, a branch was scheduled when it arrived.
-		if b := (history.Branch{Head: head}); head != v.main {
-			if p.now.Sub(v.byID[head].arrived) <= p.Window.Period {
-				b.Least = least
-			}
-			query.Branches = append(query.Branches, b)
+		if head == v.main {
+			continue
 		}
+		branch := history.Branch{Head: head}
+		// The record shows that the branch was scheduled when it arrived, however old its commits are.
+		if p.now.Sub(v.byID[head].arrived) <= p.Window.Period {
+			branch.Least = minCommits
+		}
+		query.Branches = append(query.Branches, branch)
 	}
 	var commits []planner.Commit
 	for _, c := range v.graph.Window(query).Commits {
@@ -161,12 +182,12 @@ func (p *replay) moveWindow(v *view) {
 	p.planner.Restore(p.now, stored)
 }
 
-// serveRequests puts them ahead of all else, on any machine of their pool.
+// serveRequests starts the requests that have come, ahead of all other work, on any machine of their pool.
 func (p *replay) serveRequests() {
 	for ; len(p.requests) > 0 && !p.requests[0].Created.After(p.now); p.requests = p.requests[1:] {
-		p.queue = append(p.queue, p.requests[0])
+		p.waiting = append(p.waiting, p.requests[0])
 	}
-	p.queue = slices.DeleteFunc(p.queue, func(request run) bool {
+	p.waiting = slices.DeleteFunc(p.waiting, func(request run) bool {
 		at := slices.IndexFunc(p.machines, func(m types.Machine) bool {
 			return m.Holds(request.Resources) > 0 && slices.Contains(m.Dimensions, types.Dimension("pool:"+request.Pool))
 		})
@@ -177,12 +198,14 @@ func (p *replay) serveRequests() {
 	})
 }
 
+// plan lets the planner fill the machines that have room.
 func (p *replay) plan() {
 	var free []types.Machine
 	byID := map[types.MachineID]*types.Machine{}
 	for i := range p.machines {
 		if m := &p.machines[i]; m.HasRoom() {
-			free, byID[m.ID] = append(free, *m), m
+			free = append(free, *m)
+			byID[m.ID] = m
 		}
 	}
 	for _, start := range p.planner.Plan(p.now, free, nil) {
@@ -191,10 +214,12 @@ func (p *replay) plan() {
 		v.stored[t.Commit] = append(v.stored[t.Commit], t)
 		p.place(t, duration, byID[t.Machine], result)
 	}
+	// Nothing has to be written, but the planner would collect its changes for ever.
 	p.planner.TakeChanges()
 }
 
-// outcomeOf has a commit's own attempts go as they did, and any other as the last of its stand-in.
+// outcomeOf says how a replayed task ends, and after how long. An attempt that the record has
+// goes as it did. Any other goes as the last recorded attempt at the commit's stand-in.
 func (p *replay) outcomeOf(v *view, t *types.Task) (types.TaskResult, time.Duration) {
 	if v.standIns[t.Name] == nil {
 		v.standIns[t.Name] = v.repository.standIns(t.Name)
@@ -211,14 +236,17 @@ func (p *replay) outcomeOf(v *view, t *types.Task) (types.TaskResult, time.Durat
 	}
 	duration := model.duration()
 	if key := model.ReuseKey; key != "" && model.Status == types.TaskSuccess && (standIn == c || model.ReusedFrom != "") {
-		if duration = p.costs[key]; p.made[key] {
+		// A reusable result costs its time once, at whichever commit needs it first.
+		duration = p.costs[key]
+		if p.reusable[key] {
 			duration = 0
 		}
-		p.made[key] = true
+		p.reusable[key] = true
 	}
 	return types.TaskResult{Status: model.Status, Reason: model.Reason, ExitCode: model.ExitCode}, duration
 }
 
+// place starts a run on a machine.
 func (p *replay) place(t *types.Task, duration time.Duration, m *types.Machine, result types.TaskResult) {
 	one := placed{run{t, p.now, p.now.Add(duration), shareOf(m.Capacity, t.Resources)}, m, result}
 	one.result.Started, one.result.Finished, one.result.Machine = one.start, one.end, m.ID

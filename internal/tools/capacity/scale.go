@@ -11,13 +11,14 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// maxMachines bounds a replayed pool.
+// maxMachines bounds the size of a replayed pool.
 const maxMachines = 20_000
 
 // Scale is a change in the number of machines.
 type Scale struct {
-	// pool is empty for all. Of factor and count, one is set.
-	pool   types.Pool
+	// pool is the one pool to change. If it is empty, all are changed.
+	pool types.Pool
+	// factor multiplies the recorded number, and count replaces it. Exactly one of them is set.
 	factor float64
 	count  int
 }
@@ -28,18 +29,20 @@ func ParseScale(text string) (s Scale, err error) {
 	if at := strings.LastIndex(text, "="); at > 0 {
 		s.pool, amount = types.Pool(text[:at]), text[at+1:]
 	}
-	if factor, is := strings.CutSuffix(amount, "x"); is {
+	if factor, isFactor := strings.CutSuffix(amount, "x"); isFactor {
 		s.factor, err = strconv.ParseFloat(factor, 64)
 	} else {
 		s.count, err = strconv.Atoi(amount)
 	}
-	if size := s.factor + float64(s.count); err != nil || !(size > 0 && size <= maxMachines) {
+	size := s.factor + float64(s.count)
+	// The negated comparison also refuses NaN.
+	if err != nil || !(size > 0 && size <= maxMachines) {
 		return s, fmt.Errorf("%q is no number of machines, such as 8, 2x, 0.5x or linux=8; the most is %d", text, maxMachines)
 	}
 	return s, nil
 }
 
-// sizes returns the number of machines of each fleet.
+// sizes returns the number of machines that each fleet has at this scale.
 func (s Scale) sizes(fleets []*fleet) (sizes []int, _ error) {
 	var pools []types.Pool
 	for _, f := range fleets {
@@ -50,7 +53,8 @@ func (s Scale) sizes(fleets []*fleet) (sizes []int, _ error) {
 		if size > maxMachines {
 			return nil, fmt.Errorf("the pool %s would have %d machines; the most is %d", f.pools[0], size, maxMachines)
 		}
-		sizes, pools = append(sizes, size), append(pools, f.pools...)
+		sizes = append(sizes, size)
+		pools = append(pools, f.pools...)
 	}
 	if s.pool != "" && !slices.Contains(pools, s.pool) {
 		return nil, fmt.Errorf("no recorded task ran in the pool %q; there are %q", s.pool, pools)

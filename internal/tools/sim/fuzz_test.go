@@ -12,7 +12,7 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
-// FuzzScenario also holds that the planner takes whatever the parser lets through.
+// FuzzScenario checks the parser, and also that the planner copes with whatever the parser accepts.
 func FuzzScenario(f *testing.F) {
 	for _, path := range assert.Must(filepath.Glob("testdata/skia/*.json")) {
 		var compact bytes.Buffer

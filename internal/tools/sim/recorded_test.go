@@ -14,6 +14,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
+// recording is the part of a scenario file that says what Skia's scheduler decided.
+// Where that varied from run to run, a OneOf field lists each outcome.
 type recording struct {
 	Rounds []struct {
 		Triggered []Triggered   `json:"expect_triggered"`
@@ -33,6 +35,7 @@ func mustReplay(t testing.TB, s *Scenario) *Outcome {
 	return outcome
 }
 
+// expectOneOf checks that a list equals one of oneOf, in any order. If oneOf is nil, it must equal only.
 func expectOneOf[T any](t *testing.T, what string, got, only []T, oneOf [][]T) {
 	t.Helper()
 	options := cmp.Options{

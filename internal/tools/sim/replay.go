@@ -17,27 +17,40 @@ const repoName types.Repo = "scenario"
 
 // Outcome is what the planner decided in a scenario.
 type Outcome struct {
+	// Rounds holds the tasks that each round started, in the order of their choice.
 	Rounds [][]Triggered `json:"rounds"`
-	Tasks  []Task        `json:"tasks"`
+	// Tasks holds all tasks, in the same order.
+	Tasks []Task `json:"tasks"`
 	// Jobs maps "job@commit", or the ID of a forced or try job, to its status.
 	Jobs     map[string]types.JobStatus `json:"jobs,omitzero"`
 	Culprits []planner.Culprit          `json:"culprits"`
 	Flakes   []planner.Flake            `json:"flakes"`
 }
 
-// Key names a task.
+// Key names one attempt at a task.
 type Key struct {
-	Name    types.TaskName `json:"name"`
-	Commit  types.CommitID `json:"commit"`
-	Job     types.JobID    `json:"job,omitempty"`
-	Attempt int            `json:"attempt"`
+	Name   types.TaskName `json:"name"`
+	Commit types.CommitID `json:"commit"`
+	// Job is set for the task of a forced or try job.
+	Job     types.JobID `json:"job,omitempty"`
+	Attempt int         `json:"attempt"`
+}
+
+// label returns the task's key in Results.
+func (k Key) label() string {
+	label := string(k.Name) + "@" + string(k.Commit)
+	if k.Job != "" {
+		label += "#" + string(k.Job)
+	}
+	return label
 }
 
 // Triggered is a task as it was at the end of the round that started it.
 type Triggered struct {
 	Key
 	Blamelist []types.CommitID `json:"blamelist"`
-	// ScoredBlamelist is set if a later task of the round took commits from this one.
+	// ScoredBlamelist is the list that the task was chosen with. It is set only if a
+	// later task of the round took commits from it.
 	ScoredBlamelist []types.CommitID `json:"scored_blamelist,omitempty"`
 	Score           float64          `json:"score"`
 	Purpose         types.Purpose    `json:"purpose"`
@@ -50,30 +63,36 @@ type Task struct {
 	Blamelist []types.CommitID `json:"blamelist"`
 }
 
+// replay is the state of one call of Replay. It plays the part of the service's loop.
 type replay struct {
 	*Scenario
-	planner  *planner.Planner
-	now      time.Time
-	order    map[types.CommitID]int
+	planner *planner.Planner
+	now     time.Time
+	// order maps each commit to its index in Commits.
+	order map[types.CommitID]int
+	// visible holds the commits that have arrived so far.
 	visible  history.Graph
 	branches map[string]types.CommitID
-	window   []history.Commit
-	// announced are the commits whose jobs are in the outcome.
-	announced map[types.CommitID]bool
+	// window is what the planner was last given.
+	window []history.Commit
+	// jobsListed holds the commits whose regular jobs are in the outcome.
+	jobsListed map[types.CommitID]bool
 
-	// These stand in for the store.
+	// These three stand in for the store. They point to the planner's own records.
 	tasks   []*types.Task
 	tasksAt map[types.CommitID][]*types.Task
 	jobsAt  map[types.CommitID][]*types.Job
 
+	// requested holds the forced and try jobs so far, oldest first.
 	requested []*types.Job
 	outcome   Outcome
 }
 
-// Replay runs a scenario. Listing the jobs takes memory for each one of every commit.
+// Replay runs a scenario. The outcome lists the jobs only if withJobs is set, because
+// that takes memory for every job of every commit.
 func Replay(s *Scenario, withJobs bool) (*Outcome, error) {
 	r := &replay{
-		Scenario: s, now: s.Start, order: map[types.CommitID]int{}, announced: map[types.CommitID]bool{},
+		Scenario: s, now: s.Start, order: map[types.CommitID]int{}, jobsListed: map[types.CommitID]bool{},
 		tasksAt: map[types.CommitID][]*types.Task{}, jobsAt: map[types.CommitID][]*types.Job{},
 	}
 	if withJobs {
@@ -89,19 +108,22 @@ func Replay(s *Scenario, withJobs bool) (*Outcome, error) {
 	}
 	r.outcome.Rounds = make([][]Triggered, len(s.Rounds))
 	for i := range s.Rounds {
-		var err error
-		if r.outcome.Rounds[i], err = r.play(&s.Rounds[i]); err != nil {
+		triggered, err := r.play(&s.Rounds[i])
+		if err != nil {
 			return nil, fmt.Errorf("round %d: %w", i+1, err)
 		}
+		r.outcome.Rounds[i] = triggered
 	}
 	r.outcome.Tasks = make([]Task, len(r.tasks))
 	for i, t := range r.tasks {
 		r.outcome.Tasks[i] = Task{Key: r.keyOf(t), Status: t.Status, Blamelist: r.inOrder(t.Blamelist)}
 	}
-	r.outcome.Culprits, r.outcome.Flakes = r.planner.Culprits(), r.planner.Flakes()
+	r.outcome.Culprits = r.planner.Culprits()
+	r.outcome.Flakes = r.planner.Flakes()
 	return &r.outcome, nil
 }
 
+// play applies a round's events, plans once, and ends all tasks that started.
 func (r *replay) play(round *Round) ([]Triggered, error) {
 	r.now = r.now.Add(round.Advance)
 	r.moveWindow(round)
@@ -123,7 +145,8 @@ func (r *replay) play(round *Round) ([]Triggered, error) {
 	triggered := make([]Triggered, len(starts))
 	for i, start := range starts {
 		t := start.Task
-		r.tasks, r.tasksAt[t.Commit] = append(r.tasks, t), append(r.tasksAt[t.Commit], t)
+		r.tasks = append(r.tasks, t)
+		r.tasksAt[t.Commit] = append(r.tasksAt[t.Commit], t)
 		triggered[i] = Triggered{
 			Key: r.keyOf(t), Blamelist: r.inOrder(t.Blamelist), Score: math.Round(t.Score*1e9) / 1e9, Purpose: t.Purpose,
 		}
@@ -135,7 +158,8 @@ func (r *replay) play(round *Round) ([]Triggered, error) {
 		r.planner.Update(r.now, start.Task.ID, planner.Report{TaskResult: r.resultOf(round, triggered[i].Key)})
 	}
 	for _, job := range r.planner.TakeChanges().Jobs {
-		if job.Version++; job.Version == 1 {
+		job.Version++
+		if job.Version == 1 {
 			r.jobsAt[job.Commit] = append(r.jobsAt[job.Commit], job)
 		}
 		r.noteJob(job)
@@ -143,6 +167,7 @@ func (r *replay) play(round *Round) ([]Triggered, error) {
 	return triggered, nil
 }
 
+// moveWindow gives the planner the window after a round's commits and branches, if it has changed.
 func (r *replay) moveWindow(round *Round) {
 	for _, id := range r.inOrder(round.NewCommits) {
 		c := r.Commits[r.order[id]]
@@ -169,12 +194,14 @@ func (r *replay) moveWindow(round *Round) {
 	}
 	var stored planner.Records
 	for _, id := range r.planner.SetHistory(r.now, repoName, commits) {
-		stored.Tasks, stored.Jobs = append(stored.Tasks, r.tasksAt[id]...), append(stored.Jobs, r.jobsAt[id]...)
+		stored.Tasks = append(stored.Tasks, r.tasksAt[id]...)
+		stored.Jobs = append(stored.Jobs, r.jobsAt[id]...)
 	}
 	r.planner.Restore(r.now, stored)
+	// A job without an attempt has no record, so it would never be among the changes.
 	for _, c := range window {
-		if r.outcome.Jobs != nil && c.Role == history.Scheduled && !r.announced[c.ID] {
-			r.announced[c.ID] = true
+		if r.outcome.Jobs != nil && c.Role == history.Scheduled && !r.jobsListed[c.ID] {
+			r.jobsListed[c.ID] = true
 			for _, job := range r.planner.JobsAt(repoName, c.ID) {
 				r.noteJob(&job)
 			}
@@ -182,9 +209,10 @@ func (r *replay) moveWindow(round *Round) {
 	}
 }
 
+// request adds a forced or try job. It takes a copy, so that the scenario can be replayed again.
 func (r *replay) request(job types.Job) error {
 	job.Repo, job.Created = repoName, r.now
-	// A try job that is asked for again runs anew.
+	// A try job that is requested a second time runs again, and does not share the earlier results.
 	job.Isolated = job.Isolated || slices.ContainsFunc(r.requested, func(earlier *types.Job) bool {
 		return earlier.RepoState == job.RepoState && earlier.Name == job.Name
 	})
@@ -199,6 +227,7 @@ func (r *replay) request(job types.Job) error {
 	return nil
 }
 
+// noteJob puts a job's status in the outcome, if that lists jobs.
 func (r *replay) noteJob(job *types.Job) {
 	switch {
 	case r.outcome.Jobs == nil:
@@ -209,27 +238,26 @@ func (r *replay) noteJob(job *types.Job) {
 	}
 }
 
-// keyOf names a try task, which jobs may share, after the first job that needs it.
+// keyOf returns a task's key. Try jobs can share a task, which is then named after the first job that needs it.
 func (r *replay) keyOf(t *types.Task) Key {
-	a := Key{Name: t.Name, Commit: t.Commit, Job: t.ForcedJob, Attempt: t.Attempt}
-	if a.Job == "" && t.IsTry() {
+	key := Key{Name: t.Name, Commit: t.Commit, Job: t.ForcedJob, Attempt: t.Attempt}
+	if key.Job == "" && t.IsTry() {
 		file := r.Commits[r.order[t.Commit]].File
 		for _, job := range r.requested {
 			if job.RepoState == t.RepoState && !job.Isolated && slices.Contains(file.Job(job.Name).Tasks, file.Task(t.Name)) {
-				a.Job = job.ID
+				key.Job = job.ID
 				break
 			}
 		}
 	}
-	return a
+	return key
 }
 
-func (r *replay) resultOf(round *Round, a Key) types.TaskResult {
-	key := string(a.Name) + "@" + string(a.Commit)
-	if a.Job != "" {
-		key += "#" + string(a.Job)
-	}
-	switch cmp.Or(round.Results[key], r.Results[key]) {
+// resultOf returns how the scenario has a task end. Its mishaps are time-outs, because
+// those use up an attempt, as every mishap does in the scenarios recorded from Skia.
+func (r *replay) resultOf(round *Round, key Key) types.TaskResult {
+	label := key.label()
+	switch cmp.Or(round.Results[label], r.Results[label]) {
 	case types.TaskFailure:
 		return types.TaskResult{Status: types.TaskFailure, Reason: types.ReasonExit, ExitCode: 1}
 	case types.TaskMishap:
@@ -238,7 +266,7 @@ func (r *replay) resultOf(round *Round, a Key) types.TaskResult {
 	return types.TaskResult{Status: types.TaskSuccess, Reason: types.ReasonExit}
 }
 
-// inOrder lists commits as the scenario does. The result is never nil.
+// inOrder returns some commits in the scenario's order. The result is never nil, so that its JSON is a list.
 func (r *replay) inOrder(ids []types.CommitID) []types.CommitID {
 	sorted := append([]types.CommitID{}, ids...)
 	slices.SortFunc(sorted, func(a, b types.CommitID) int { return cmp.Compare(r.order[a], r.order[b]) })

@@ -1,5 +1,8 @@
 // Package sim replays a scenario through the real planner, on a clock of its
 // own and with results that the scenario dictates. docs/simulation.md gives the format.
+//
+// Parse reads a Scenario, and Replay turns it into an Outcome, which can be written
+// as JSON or as text. Time passes in rounds, and every task ends in the round that started it.
 package sim
 
 import (
@@ -14,11 +17,15 @@ import (
 
 // Scenario is a history of commits, machines and results.
 type Scenario struct {
-	Start  time.Time
-	Decay  float64
+	// Start is the time before the first round.
+	Start time.Time
+	// Decay is the share of a score that is left after a day.
+	Decay float64
+	// Window is how old a commit may be and still be scheduled.
 	Window time.Duration
+	// Search turns the culprit search on.
 	Search bool
-	// Commits come parents first.
+	// Commits come parents first. The planner sees one only from the round that lists it as new.
 	Commits []Commit
 	// Machines and Results hold in the rounds that do not say otherwise.
 	Machines []types.Machine
@@ -36,26 +43,33 @@ type Commit struct {
 
 // Round is what happens before and after one pass of the planner.
 type Round struct {
+	// Advance is the time that passes before the round.
 	Advance    time.Duration
 	NewCommits []types.CommitID
-	// Branches, Machines and SkipRules are nil if the round leaves them alone.
-	Branches  map[string]types.CommitID
-	Machines  []types.Machine
+	// Branches, unless nil, replaces the heads from this round on.
+	Branches map[string]types.CommitID
+	// Machines, unless nil, replaces the scenario's machines for this round only.
+	Machines []types.Machine
+	// SkipRules, unless nil, replaces the rules from this round on.
 	SkipRules []types.SkipRule
-	Jobs      []*types.Job
-	Results   Results
+	// Jobs are the forced and try jobs that are requested before the round.
+	Jobs []*types.Job
+	// Results override the scenario's results for this round only.
+	Results Results
 }
 
-// Results maps "task@commit", with "#job" for a forced or try task, to how it ends. Others succeed.
+// Results says how tasks end. Its keys are "task@commit", or "task@commit#job" for a
+// forced or try task. A task that is not listed succeeds.
 type Results map[string]types.TaskStatus
 
 type parser struct {
 	*document.Reader
+	// commits and jobIDs hold what has been read so far, to check references and repeats.
 	commits map[types.CommitID]*Commit
 	jobIDs  map[types.JobID]bool
 }
 
-// Parse reads a scenario. An error is a document.Problems.
+// Parse reads a scenario. Its error is a document.Problems, which gives the line of each mistake.
 func Parse(name string, data []byte) (*Scenario, error) {
 	root, reader := document.Parse(name, document.JSON, data)
 	if root == nil {
@@ -79,6 +93,7 @@ func Parse(name string, data []byte) (*Scenario, error) {
 	if s.Start.IsZero() || rounds == nil {
 		p.Errorf(root.Line, `a scenario needs "now" and "rounds"`)
 	}
+	// These come last, because commits need the tasks file and rounds need the commits, in whatever order the keys are.
 	for _, n := range commits {
 		c := p.commit(n, file)
 		p.commits[c.ID] = &c
@@ -90,6 +105,8 @@ func Parse(name string, data []byte) (*Scenario, error) {
 	return s, reader.Err()
 }
 
+// commit reads a commit, which gets the scenario's tasks file unless it has its own. A mistake
+// in its own is no error in the scenario: it makes a commit with a broken tasks file.
 func (p *parser) commit(n *document.Node, file *spec.File) Commit {
 	c := Commit{File: file}
 	p.Fields(n, "a commit", document.Fields{
@@ -140,7 +157,8 @@ func (p *parser) job(n *document.Node, kind types.JobKind) *types.Job {
 		"issue":    func(n *document.Node) { j.Patch.Issue = p.Text(n, "issue") },
 		"patchset": func(n *document.Node) { j.Patch.Patchset = p.Text(n, "patchset") },
 	})
-	switch c := p.commits[j.Commit]; {
+	c := p.commits[j.Commit]
+	switch {
 	case j.ID == "" || p.jobIDs[j.ID]:
 		p.Errorf(n.Line, "a job needs an id of its own")
 	case c == nil || c.File == nil || c.File.Job(j.Name) == nil:
@@ -152,6 +170,7 @@ func (p *parser) job(n *document.Node, kind types.JobKind) *types.Job {
 	return j
 }
 
+// machines never returns nil, because an empty list and an absent one differ in a Round.
 func (p *parser) machines(n *document.Node) []types.Machine {
 	machines := []types.Machine{}
 	for _, item := range p.Items(n, "machines") {
@@ -169,6 +188,7 @@ func (p *parser) machines(n *document.Node) []types.Machine {
 	return machines
 }
 
+// skipRules never returns nil, for the same reason as machines.
 func (p *parser) skipRules(n *document.Node) []types.SkipRule {
 	rules := []types.SkipRule{}
 	for _, item := range p.Items(n, "skip_rules") {
@@ -189,7 +209,8 @@ func (p *parser) skipRules(n *document.Node) []types.SkipRule {
 func (p *parser) results(n *document.Node) Results {
 	results := Results{}
 	for _, entry := range p.Entries(n, "results") {
-		if results[entry.Key] = types.TaskStatus(entry.Value.Text); !results[entry.Key].Done() {
+		results[entry.Key] = types.TaskStatus(entry.Value.Text)
+		if !results[entry.Key].Done() {
 			p.Errorf(entry.Line, "the result of %s must be SUCCESS, FAILURE or MISHAP", entry.Key)
 		}
 	}

@@ -16,11 +16,7 @@ func (o *Outcome) WriteText(w io.Writer) error {
 	// Flush reports the first error of these writes.
 	for i, round := range o.Rounds {
 		for _, t := range round {
-			name := fmt.Sprintf("%s@%s", t.Name, t.Commit)
-			if t.Job != "" {
-				name += "#" + string(t.Job)
-			}
-			_, _ = fmt.Fprintf(out, "round %d: %q attempt %d, %s, score %.4g, blamelist of %d\n", i+1, name, t.Attempt, t.Purpose, t.Score, len(t.Blamelist))
+			_, _ = fmt.Fprintf(out, "round %d: %q attempt %d, %s, score %.4g, blamelist of %d\n", i+1, t.label(), t.Attempt, t.Purpose, t.Score, len(t.Blamelist))
 		}
 	}
 	for _, c := range o.Culprits {

@@ -3,7 +3,6 @@ package sim
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"os/exec"
 	"slices"
@@ -22,6 +21,7 @@ type week struct {
 	Planted []planted `json:"planted"`
 }
 
+// planted is a break: a task fails from one commit on, until another fixes it.
 type planted struct {
 	Name    types.TaskName `json:"name"`
 	Commit  types.CommitID `json:"commit"`
@@ -35,8 +35,8 @@ func numberOf(id types.CommitID) (i int) {
 	return i
 }
 
-// madeUpWeek has 200 commits in 600 rounds of ten minutes. Every 25 commits or
-// so, one of the tasks breaks for 15 commits; any run also fails by chance.
+// madeUpWeek has 200 commits in 600 rounds of ten minutes. About every 25 commits,
+// one of the tasks breaks for 15 commits. Any run also fails with the given chance.
 func madeUpWeek(t testing.TB, seed uint64, tasks, machines int, chance float64) week {
 	const commits, rounds = 200, 600
 	random := rand.New(rand.NewPCG(seed, 1))
@@ -61,7 +61,9 @@ func madeUpWeek(t testing.TB, seed uint64, tasks, machines int, chance float64) 
 		if i > 0 {
 			c.Parents = []types.CommitID{commitID(i - 1)}
 		}
-		w.Commits, round.NewCommits, round.Branches = append(w.Commits, c), []types.CommitID{c.ID}, map[string]types.CommitID{"main": c.ID}
+		w.Commits = append(w.Commits, c)
+		round.NewCommits = []types.CommitID{c.ID}
+		round.Branches = map[string]types.CommitID{"main": c.ID}
 	}
 	for first := 5; first < commits-25; first += 25 {
 		at, name := first+random.IntN(8), file.Tasks[random.IntN(tasks)].Name
@@ -85,6 +87,7 @@ func madeUpWeek(t testing.TB, seed uint64, tasks, machines int, chance float64) 
 	return w
 }
 
+// generatedWeek returns a week from the scenario generator of the samples.
 func generatedWeek(t *testing.T, seed int) week {
 	generator := samples.Path(t, "make-scenario")
 	if _, err := exec.LookPath("python3"); err != nil {
@@ -100,14 +103,15 @@ func generatedWeek(t *testing.T, seed int) week {
 	}{&w.Planted}); err != nil {
 		t.Fatal(err)
 	}
-	if w.Scenario, err = Parse("overload.json", data); err != nil {
+	w.Scenario, err = Parse("overload.json", data)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return w
 }
 
-// isolation returns, for each break that was seen, the rounds from its first
-// failure until both the culprit and its parent had a result, or -1.
+// isolation returns, for each break that some run met, the rounds from its first failure
+// until both the culprit and its parent had a result. It is -1 if they never both did.
 func (w week) isolation(o *Outcome) (delays []int) {
 	for _, b := range w.Planted {
 		seen, first := -1, map[int]int{}
@@ -145,12 +149,13 @@ func (w week) coverWait(o *Outcome) (total int) {
 		for _, task := range tasks {
 			for _, id := range task.Blamelist {
 				if key := string(task.Name) + "@" + string(id); !covered[key] {
-					covered[key], total = true, total+round-arrived[id]
+					covered[key] = true
+					total += round - arrived[id]
 				}
 			}
 		}
 	}
-	for id := range maps.Keys(arrived) {
+	for id := range arrived {
 		for _, task := range w.Commits[0].File.Tasks {
 			if !covered[string(task.Name)+"@"+string(id)] {
 				total += len(o.Rounds) - arrived[id]
@@ -171,7 +176,8 @@ func TestSearchIsQuickAndCheapUnderOverload(t *testing.T) {
 			for seed := 1; seed <= 10; seed++ {
 				w := makeWeek(t, seed)
 				outcome := mustReplay(t, w.Scenario)
-				delays, waitWith = append(delays, w.isolation(outcome)...), waitWith+w.coverWait(outcome)
+				delays = append(delays, w.isolation(outcome)...)
+				waitWith += w.coverWait(outcome)
 				w.Search = false
 				waitWithout += w.coverWait(mustReplay(t, w.Scenario))
 			}
@@ -194,8 +200,8 @@ func TestFewCulpritsAreWrongWhenOneRunInFiveFailsByChance(t *testing.T) {
 			w := madeUpWeek(t, seed, 4, machines, 0.2)
 			breaks += len(w.Planted)
 			for _, c := range mustReplay(t, w.Scenario).Culprits {
-				isIt := func(b planted) bool { return b.Name == c.Task && slices.Contains(c.Commits, b.Commit) }
-				if slices.ContainsFunc(w.Planted, isIt) {
+				isNamed := func(b planted) bool { return b.Name == c.Task && slices.Contains(c.Commits, b.Commit) }
+				if slices.ContainsFunc(w.Planted, isNamed) {
 					right++
 				} else {
 					wrong++

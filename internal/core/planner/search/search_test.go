@@ -39,8 +39,8 @@ func examineLine(s *Searches, task types.TaskName, text string) (culpritsChanged
 	return s.Examine(task, Subject{Graph: dag.New(plannertest.Line(len(c))), Results: c.results(), Prober: c})
 }
 
-func nextPositions(s *Searches, task types.TaskName) (positions []int) {
-	for _, run := range s.NextRuns(task) {
+func nextPositions(s *Searches) (positions []int) {
+	for _, run := range s.NextRuns("test") {
 		positions = append(positions, run.Position)
 	}
 	return positions
@@ -83,7 +83,7 @@ func TestNextRunsAndCulpritsOnALine(t *testing.T) {
 	} {
 		s := New("repo", false)
 		examineLine(s, "test", c.cells)
-		assert.Equal(t, name+": next runs", nextPositions(s, "test"), c.next)
+		assert.Equal(t, name+": next runs", nextPositions(s), c.next)
 		assert.Equal(t, name+": culprits", describeCulprits(s, strings.Fields(c.cells)), c.culprits)
 	}
 }
@@ -102,18 +102,18 @@ func TestAnotherTasksCulpritIsTriedFirst(t *testing.T) {
 	assert.Equal(t, "a new culprit is a change", examineLine(s, "lint", solved), true)
 	assert.Equal(t, "the same one is none", examineLine(s, "lint", solved), false)
 	examineLine(s, "test", "p . . . . . . . f")
-	assert.Equal(t, "the culprit", nextPositions(s, "test"), []int{7})
+	assert.Equal(t, "the culprit", nextPositions(s), []int{7})
 	examineLine(s, "test", "p . . . . . . f f")
-	assert.Equal(t, "then its parent", nextPositions(s, "test"), []int{6})
+	assert.Equal(t, "then its parent", nextPositions(s), []int{6})
 	assert.Equal(t, "forgetting it is a change", s.Forget("lint"), true)
-	assert.Equal(t, "then the middle", nextPositions(s, "test"), []int{4})
+	assert.Equal(t, "then the middle", nextPositions(s), []int{4})
 	assert.Equal(t, "tasks", s.Tasks(), []types.TaskName{"test"})
 }
 
 func TestTheLineThatAFailureWasMergedIntoIsChecked(t *testing.T) {
 	s, c := New("repo", false), cells{"p", ".", "ff", "f"}
 	s.Examine("test", Subject{Graph: dag.New(plannertest.Commits("a, b a, side a, m b side")), Results: c.results(), Prober: c})
-	assert.Equal(t, "next runs", nextPositions(s, "test"), []int{1})
+	assert.Equal(t, "next runs", nextPositions(s), []int{1})
 	assert.Equal(t, "culprits", describeCulprits(s, c), "commit [side]")
 }
 
@@ -142,7 +142,7 @@ func TestFollowingTheNextRunsFindsAPlantedBreak(t *testing.T) {
 				c[i] += map[bool]string{false: "p", true: "f"}[broken[i]]
 			}
 			s.Examine("test", Subject{Graph: g, Results: c.results(), Prober: c})
-			next = nextPositions(s, "test")
+			next = nextPositions(s)
 		}
 		assert.Equal(t, fmt.Sprint("seed ", seed), describeCulprits(s, c), fmt.Sprintf("commit [c%d]", culprit))
 	}

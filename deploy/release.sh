@@ -17,7 +17,7 @@ for target in "${targets[@]}"; do
 	version=$(go version -m "$stage"/build/scheduler* | awk '$1 == "mod" { print $3 }')
 	name=scheduler-${version//[()]/}-${target/\//-}
 	# Take only committed files, so that no local secret, such as Compose's .env, gets into the archive.
-	git archive HEAD README.md docs deploy examples | tar -xC "$stage/build"
+	git archive HEAD README.md CONTRIBUTING.md docs deploy examples | tar -xC "$stage/build"
 	mv "$stage/build" "$stage/$name"
 	if [[ $target == windows/* ]]; then
 		rm -f "$out/$name.zip"

@@ -40,7 +40,7 @@ func manualPages() (pages []string) {
 	for _, path := range assert.Must(filepath.Glob("../../docs/*.md")) {
 		pages = append(pages, "docs/"+filepath.Base(path))
 	}
-	return append(pages, "README.md")
+	return append(pages, "README.md", "CONTRIBUTING.md")
 }
 
 func TestTheManualsFilesAreValid(t *testing.T) {

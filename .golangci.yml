@@ -18,7 +18,7 @@ linters:
     - unparam
     - usestdlibvars
   settings:
-    # These rules keep the layers of docs/architecture.md. Each group may import only the groups before it:
+    # These rules keep the layers of docs/architecture.md. Each group may import only the groups before it in this list:
     # core, base, parse, storage, protocol, source, workers, engine, frontend, app, tools, testing.
     # Tests are free to import any of them.
     depguard:
@@ -148,6 +148,17 @@ linters:
             - github.com/scheduler/scheduler/internal/frontend
             - github.com/scheduler/scheduler/internal/app
             - github.com/scheduler/scheduler/internal/tools
+        pages:
+          files: ["**/internal/frontend/web/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/scheduler/scheduler/internal, desc: the pages read only through the API}
+            - {pkg: github.com/scheduler/scheduler/db, desc: the pages read only through the API}
+            - {pkg: github.com/scheduler/scheduler/executor, desc: the pages read only through the API}
+          allow:
+            - github.com/scheduler/scheduler/internal/frontend/format
+            - github.com/scheduler/scheduler/internal/parse/document
+            - github.com/scheduler/scheduler/internal/protocol/access
         public:
           files: ["**/db/**", "**/executor/**", "!$test"]
           list-mode: lax

@@ -54,7 +54,7 @@ func newRemoteCommand(cmd *cobra.Command, run func(context.Context, *remoteComma
 			ctx, cancel = context.WithTimeout(ctx, clientTimeout)
 			defer cancel()
 		}
-		return r.InWords(run(ctx, r, args))
+		return r.DescribeError(run(ctx, r, args))
 	}
 	return r
 }
@@ -148,7 +148,7 @@ func printNote(format string, args ...any) {
 
 // withRetries repeats a call while the service is unreachable, as it is during a restart.
 func (r *remoteCommand) withRetries(ctx context.Context, call func() error) error {
-	return client.Patiently(ctx, call, func(err error) { printNote("The service does not answer (%v). Trying again.", err) })
+	return client.RetryWhileUnavailable(ctx, call, func(err error) { printNote("The service does not answer (%v). Trying again.", err) })
 }
 
 // fetchPages calls get for one page after another, starting at token, until it has limit items.

@@ -61,7 +61,7 @@ func serve(ctx context.Context, observer *progress.Log, readOptions func() (serv
 	}
 	s, err := service.Open(ctx, options)
 	for err == nil {
-		observer.LogPlace = s.LogPlace
+		observer.LogLocation = s.LogLocation
 		err = serveOnce(ctx, s, func(ctx context.Context) { reloadOnSignal(ctx, hangUps, s, readOptions) })
 		if !errors.Is(err, lease.ErrLost) {
 			return cmp.Or(err, s.Close())

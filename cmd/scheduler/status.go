@@ -36,7 +36,7 @@ func statusCommand() *cobra.Command {
 			}
 		})
 		failing := func(repo *pb.Repo) bool {
-			return repo.Error != "" || len(repo.Heads) == 0 || repo.Heads[0].Verdict != rpc.Pass
+			return repo.Error != "" || len(repo.Heads) == 0 || repo.Heads[0].Verdict != rpc.VerdictPass
 		}
 		if err == nil && check && slices.ContainsFunc(status.Repos, failing) {
 			return exitFailure

@@ -37,7 +37,7 @@ func CommandTasks(ctx context.Context, argv []string, timeout time.Duration, c *
 		Dimensions: types.Dimensions{types.Dimension("pool:" + c.Pools[0].Name)}, SkipExitCodes: []int{skipExitCode},
 	}
 	surroundings := sha256.New()
-	_, _ = fmt.Fprintf(surroundings, "%q", worker.Passed(c.Pools[0].PassEnv)) // Writing to a hash cannot fail.
+	_, _ = fmt.Fprintf(surroundings, "%q", worker.PassedEnv(c.Pools[0].PassEnv)) // Writing to a hash cannot fail.
 	var err error
 	switch {
 	case len(argv) == 1 && strings.ContainsAny(argv[0], " \t\n;&|<>") && !isFile(argv[0]):

@@ -189,8 +189,8 @@ func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.M
 	s.leadership = leadership.New(withLease, s.describe, o.Log)
 	s.closers.addFunc(s.leadership.Close)
 	stores.WarnIfRecordsLeftBehind(ctx, o.Config, store, s.Dir, o.Log)
-	s.DB = metrics.WatchStore(string(kind), store)
-	return storecopy.CheckWhole(ctx, store)
+	s.DB = metrics.InstrumentStore(string(kind), store)
+	return storecopy.CheckComplete(ctx, store)
 }
 
 func (s *Service) listen(ctx context.Context, o Options, tokens *access.Tokens) (err error) {
@@ -229,8 +229,8 @@ func (s *Service) Routes() []access.Route { return s.current.Load().front.server
 // Watchers returns one watcher for each configured repository.
 func (s *Service) Watchers() []*repowatch.Watcher { return s.current.Load().watchers }
 
-// LogPlace returns the page or the file that has a task's log, or "" if the task never reached an executor.
-func (s *Service) LogPlace(task *types.Task) string { return s.logs.Place(task) }
+// LogLocation returns the page or the file that has a task's log, or "" if the task never reached an executor.
+func (s *Service) LogLocation(task *types.Task) string { return s.logs.Location(task) }
 
 // MemoryLimits says how the embedded worker keeps tasks within their memory.
 func (s *Service) MemoryLimits() process.MemoryKind { return s.workers.MemoryLimits() }

@@ -49,7 +49,7 @@ type setup struct {
 
 func (u *setup) countFailingRepos() (count int) {
 	for _, w := range u.watchers {
-		if w.Trouble() != nil {
+		if w.LastError() != nil {
 			count++
 		}
 	}

@@ -67,7 +67,7 @@ func (s *site) options() Options {
 	gittest.WriteFiles(s.t, s.dir, files{"config.yaml": fmt.Sprintf("repos: [{url: %q, poll_interval: 1h, %s}]\npools: %s\n%s", s.Dir, s.repo, s.pools, s.more)})
 	log := slog.New(slog.NewTextHandler(s.t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	observer := progress.NewLog(slog.New(slog.DiscardHandler))
-	observer.LogPlace = func(*types.Task) string { return "" }
+	observer.LogLocation = func(*types.Task) string { return "" }
 	o := Options{Config: assert.Must(config.Read(filepath.Join(s.dir, "config.yaml"))), Data: filepath.Join(s.dir, "data"), Listen: "127.0.0.1:0", Log: log, Observer: observer}
 	if s.watch != nil {
 		s.watch.Observer, o.Observer = observer, s.watch

@@ -53,7 +53,7 @@ func (s *Service) standBy(ctx context.Context) (taken bool) {
 			_ = s.current.Swap(next).closers.closeAll()
 			stopFetching = next.keepFetching(ctx)
 			s.Log.Info("the configuration was reloaded")
-		case <-time.After(lease.LookInterval):
+		case <-time.After(lease.PollInterval):
 		}
 		if s.leadership.Poll(ctx) {
 			return true
@@ -89,7 +89,7 @@ func (s *Service) takeOver(ctx context.Context) error {
 	}
 	// A dry run admits no remote workers, because it would tell them that their real tasks are over.
 	if s.port != nil && !current.options.DryRun {
-		s.workers.Fleet().Admit()
+		s.workers.Fleet().Recover()
 	}
 	if err := s.builder.activate(current); err != nil {
 		return err
@@ -105,7 +105,7 @@ func (s *Service) inherit(ctx context.Context, u *setup) error {
 		w.Outdate()
 	}
 	var tasks []*types.Task
-	err := retry.Policy{First: lease.LookInterval, Max: lease.Life}.Do(ctx, func() (err error) {
+	err := retry.Policy{First: lease.PollInterval, Max: lease.Life}.Do(ctx, func() (err error) {
 		tasks, err = s.DB.Tasks(ctx, db.TaskQuery{Unfinished: true, WithDiscarded: true})
 		return err
 	}, func(err error, wait time.Duration) {

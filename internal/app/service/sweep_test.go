@@ -103,7 +103,7 @@ func TestTheRunOfAHeadOnlyTaskStaysInUseAfterItsBranchHasMovedBack(t *testing.T)
 	s.stop()
 	s.Git("reset", "--hard", "HEAD~")
 	used := assert.Must(s.start().service.current.Load().sweeper.Usage(s.ctx))
-	assert.Equal(t, "in use", used.Needs(retention.Place{Repo: s.service.Watchers()[0].Name, Commit: second}), true)
+	assert.Equal(t, "in use", used.Needs(retention.RepoCommit{Repo: s.service.Watchers()[0].Name, Commit: second}), true)
 }
 
 func TestNoBlobGoesWhileATaskFromBeforeTheStartIsUnfinished(t *testing.T) {

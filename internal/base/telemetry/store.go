@@ -30,9 +30,9 @@ type instrumentedCollectionStore struct {
 
 var _ db.CollectionStore = instrumentedCollectionStore{}
 
-// WatchStore wraps a store so that its calls have metrics, and spans with names such as "firestore_Write". The
+// InstrumentStore wraps a store so that its calls have metrics, and spans with names such as "firestore_Write". The
 // result is a db.CollectionStore exactly when the store is one.
-func (m *Metrics) WatchStore(kind string, store db.DB) db.DB {
+func (m *Metrics) InstrumentStore(kind string, store db.DB) db.DB {
 	with := labelled(m.registry, nil)
 	instrumented := &instrumentedStore{
 		DB: store, kind: kind,

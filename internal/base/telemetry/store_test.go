@@ -19,13 +19,13 @@ func TestAnInstrumentedStorePassesTheContract(t *testing.T) {
 				return nil, err
 			}
 			// The suite would skip the tests of collections if the wrapper hid them.
-			return db.Collections(NewMetrics().WatchStore("sqlite", store))
+			return db.Collections(NewMetrics().InstrumentStore("sqlite", store))
 		}
 	})
 }
 
 func TestInstrumentingAStoreGivesItNoCollections(t *testing.T) {
-	store := NewMetrics().WatchStore("other", struct{ db.DB }{})
+	store := NewMetrics().InstrumentStore("other", struct{ db.DB }{})
 	if _, err := db.Collections(store); !errors.Is(err, db.ErrNoCollections) {
 		t.Errorf("got %v, want ErrNoCollections", err)
 	}

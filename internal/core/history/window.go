@@ -59,8 +59,8 @@ func Equal(a, b []Commit) bool {
 // Branch is a head to schedule from.
 type Branch struct {
 	Head types.CommitID
-	// Least is how many first-parent commits are scheduled whatever their age.
-	Least int
+	// MinCommits is how many first-parent commits are scheduled whatever their age.
+	MinCommits int
 }
 
 // Query describes a window.
@@ -181,7 +181,7 @@ func lineOf(head *node, b Branch, q Query) line {
 		l.commits = append(l.commits, n)
 		// This counts the commits since the last that was scheduled, n included.
 		behind := len(l.commits) - l.scheduled
-		if len(l.commits) <= b.Least || n.seconds >= since && behind <= maxMisdated+1 {
+		if len(l.commits) <= b.MinCommits || n.seconds >= since && behind <= maxMisdated+1 {
 			l.scheduled, behind = len(l.commits), 0
 		}
 		if q.KeepPast {
@@ -192,7 +192,7 @@ func lineOf(head *node, b Branch, q Query) line {
 		}
 	}
 	l.commits = l.commits[:min(len(l.commits), l.scheduled+past)]
-	l.guaranteed = min(b.Least, l.scheduled)
+	l.guaranteed = min(b.MinCommits, l.scheduled)
 	return l
 }
 

@@ -137,8 +137,8 @@ func (p *Planner) Backlogs() map[types.Pool]Backlog {
 	return backlogs
 }
 
-// Fitting returns, for each demand, the machines that could serve it once they are idle.
-func Fitting(machines []types.Machine, demands []Demand) [][]types.MachineID {
+// MachinesFor returns, for each demand, the machines that could serve it once they are idle.
+func MachinesFor(machines []types.Machine, demands []Demand) [][]types.MachineID {
 	matcher := match.New(machines)
 	fitting := make([][]types.MachineID, len(demands))
 	for i, d := range demands {

@@ -171,7 +171,7 @@ func (e *explainer) explainIdle(x *Explanation, t *spec.Task) {
 		x.set(Paused, "Pool %q is paused.", shape.Pool().Name())
 	default:
 		x.QueuePosition = e.snapshot.Position(candidate)
-		x.set(Queued, "It waits for a machine, in place %d of %d, %s.", x.Place, x.QueueLength, Aim(candidate.Purpose))
+		x.set(Queued, "It waits for a machine, in place %d of %d, %s.", x.Place, x.QueueLength, DescribePurpose(candidate.Purpose))
 	}
 }
 
@@ -250,8 +250,8 @@ func (e *explainer) whyUnneeded(t *spec.Task) string {
 	return ""
 }
 
-// Aim says what a run with some purpose is for, in a phrase that ends a sentence.
-func Aim(purpose types.Purpose) string {
+// DescribePurpose says what a run with some purpose is for, in a phrase that ends a sentence.
+func DescribePurpose(purpose types.Purpose) string {
 	switch purpose {
 	case types.PurposeCover:
 		return "to give commits their first result"

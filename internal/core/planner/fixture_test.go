@@ -103,7 +103,7 @@ func (s *fixture) push(count int, apart time.Duration) {
 // publish gives the planner the present window.
 func (s *fixture) publish() {
 	query := s.window
-	query.Branches = append([]history.Branch{{Head: s.head, Least: s.minCommits}}, query.Branches...)
+	query.Branches = append([]history.Branch{{Head: s.head, MinCommits: s.minCommits}}, query.Branches...)
 	var commits []Commit
 	for _, c := range s.graph.Window(query).Commits {
 		commits = append(commits, Commit{Commit: c, File: s.files[c.ID]})

@@ -37,9 +37,9 @@ func (p *Planner) JobsAt(name types.Repo, id types.CommitID) []types.Job {
 	return nil
 }
 
-// StandingJobsAt is like JobsAt, except that a job is a success once all of its
+// EffectiveJobsAt is like JobsAt, except that a job is a success once all of its
 // tasks have passed. Its record stays failed if they pass only in a forced run.
-func (p *Planner) StandingJobsAt(name types.Repo, id types.CommitID) []types.Job {
+func (p *Planner) EffectiveJobsAt(name types.Repo, id types.CommitID) []types.Job {
 	c := p.windows.Commit(types.RepoState{Repo: name, Commit: id})
 	if c == nil {
 		return nil

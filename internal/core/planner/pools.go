@@ -62,9 +62,9 @@ func (p *Planner) HasWork(name types.Pool) bool {
 // DescribeResources puts an amount into words, such as "2 cpu and 1.0 GiB of memory". It is empty if none is stated.
 func DescribeResources(r types.Resources) string { return pools.DescribeResources(r) }
 
-// DescribeBlock says, in sentences, how a pool waits after its quota refused a task.
+// DescribeQuotaWait says, in sentences, how a pool waits after its quota refused a task.
 // For the time that is left it tries only tasks below the ceilings, or none if blocksAll is set.
-func DescribeBlock(refusal string, left time.Duration, ceilings types.Resources, blocksAll bool) string {
+func DescribeQuotaWait(refusal string, left time.Duration, ceilings types.Resources, blocksAll bool) string {
 	if left <= 0 {
 		return refusal + ". The next task will be tried."
 	}

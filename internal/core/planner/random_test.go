@@ -133,14 +133,14 @@ func (w *world) newFile() *spec.File {
 			Dimensions: pick(w, types.Dimensions{"pool:p"}, types.Dimensions{"pool:p", "os:x"}, types.Dimensions{"pool:p", "os:y|z"}),
 		}
 		job := &spec.Job{
-			Name: types.JobName(name), Wants: []types.TaskName{name}, Priority: pick(w, 0.5, 0.5, 0.3, 1),
+			Name: types.JobName(name), TaskNames: []types.TaskName{name}, Priority: pick(w, 0.5, 0.5, 0.3, 1),
 			Trigger: pick(w, spec.OnEveryCommit, spec.OnEveryCommit, spec.OnEveryCommit, spec.OnEveryCommit, spec.OnMainBranch, spec.OnDemand),
 		}
 		for _, earlier := range tasks {
 			if w.chance(0.35) {
 				t.Dependencies = append(t.Dependencies, earlier.Name)
 			} else if w.chance(0.15) {
-				job.Wants = append(job.Wants, earlier.Name)
+				job.TaskNames = append(job.TaskNames, earlier.Name)
 			}
 		}
 		tasks = append(tasks, t)
@@ -197,7 +197,7 @@ func (w *world) moveHistory() {
 	}
 	// The last branch is not watched, so that its commits arrive late, by a merge.
 	window := w.graph.Window(history.Query{
-		Branches: []history.Branch{{Head: w.branches[0], Least: 2}, {Head: w.branches[1]}},
+		Branches: []history.Branch{{Head: w.branches[0], MinCommits: 2}, {Head: w.branches[1]}},
 		Since:    w.now.Add(-30 * time.Hour), Main: w.branches[0], KeepPast: true,
 	}).Commits
 	commits := make([]Commit, len(window))

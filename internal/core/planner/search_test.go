@@ -288,7 +288,7 @@ func TestAnOldFailureOnAMergedBranchHidesNoCulprit(t *testing.T) {
 				s.commit(types.CommitID(fmt.Sprint("s", i)), s.head)
 			}
 			if c.earlier {
-				s.window.Branches = []history.Branch{{Head: "c4", Least: 9}}
+				s.window.Branches = []history.Branch{{Head: "c4", MinCommits: 9}}
 				s.publish()
 				s.drain(1)
 				s.window.Branches = nil

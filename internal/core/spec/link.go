@@ -34,7 +34,7 @@ func (e *CycleError) Error() string {
 func Link(tasks []*Task, jobs []*Job) (*File, error) {
 	if jobs == nil {
 		for _, t := range tasks {
-			jobs = append(jobs, &Job{Name: types.JobName(t.Name), Wants: []types.TaskName{t.Name}})
+			jobs = append(jobs, &Job{Name: types.JobName(t.Name), TaskNames: []types.TaskName{t.Name}})
 		}
 	}
 	slices.SortFunc(tasks, func(a, b *Task) int { return cmp.Compare(a.Name, b.Name) })
@@ -62,7 +62,7 @@ func Link(tasks []*Task, jobs []*Job) (*File, error) {
 	for i, j := range jobs {
 		j.Index = i
 		j.Priority = cmp.Or(j.Priority, DefaultPriority)
-		j.Tasks = Closure(f.resolve(j.Wants)...)
+		j.Tasks = Closure(f.resolve(j.TaskNames)...)
 		links += len(j.Tasks)
 		if links > maxLinks {
 			return nil, fmt.Errorf("the jobs need more than %d tasks in all, counting dependencies: use fewer jobs or shorter chains", maxLinks)

@@ -30,8 +30,8 @@ type SizeClass struct {
 	Dimensions  types.Dimensions
 }
 
-// Most returns the most memory that these settings allow, whatever the machines have.
-func (m MemoryRetry) Most() int64 {
+// Limit returns the most memory that these settings allow, whatever the machines have.
+func (m MemoryRetry) Limit() int64 {
 	limit := cmp.Or(m.Max, maxMemory)
 	if n := len(m.Classes); n > 0 {
 		limit = min(limit, m.Classes[n-1].MemoryBytes)
@@ -46,11 +46,11 @@ func (m MemoryRetry) Next(size int64) int64 {
 		return size
 	}
 	const step = 1 << 20
-	next := int64(math.Ceil(min(float64(size)*m.Multiplier, float64(m.Most()))/step)) * step
+	next := int64(math.Ceil(min(float64(size)*m.Multiplier, float64(m.Limit()))/step)) * step
 	if class := m.classOf(next); class != nil {
 		next = class.MemoryBytes
 	}
-	return max(size, min(next, m.Most()))
+	return max(size, min(next, m.Limit()))
 }
 
 // classOf returns the smallest class that has so much memory, or nil.

@@ -135,8 +135,8 @@ const (
 // Job defines a job.
 type Job struct {
 	Name types.JobName
-	// Wants names the job's tasks as they were given, without their dependencies.
-	Wants []types.TaskName
+	// TaskNames names the job's tasks as they were given, without their dependencies.
+	TaskNames []types.TaskName
 	// Priority is above 0 and at most 1. The scores of the job's tasks are multiplied by it.
 	Priority float64
 	Trigger  Trigger
@@ -163,14 +163,14 @@ func (j *Job) TriedByDefault() bool {
 // CheckMachineDimension returns an error unless a machine can have the dimension. Unlike a task, a machine
 // cannot have alternatives such as "os:Linux|Mac".
 func CheckMachineDimension(d types.Dimension) error {
-	if !WellFormed(d) || strings.Contains(string(d), "|") {
+	if !IsWellFormedDimension(d) || strings.Contains(string(d), "|") {
 		return fmt.Errorf(`the dimension %q must read key:value, such as "gpu:none"`, d)
 	}
 	return nil
 }
 
-// WellFormed reports whether a dimension has a key and a value, with no space around either.
-func WellFormed(d types.Dimension) bool {
+// IsWellFormedDimension reports whether a dimension has a key and a value, with no space around either.
+func IsWellFormedDimension(d types.Dimension) bool {
 	key, value := d.Key(), d.Value()
 	return key != "" && value != "" && strings.TrimSpace(key) == key && strings.TrimSpace(value) == value
 }

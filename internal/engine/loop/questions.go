@@ -187,7 +187,7 @@ func (poolsQuestion) run(s *session) (views []PoolView, _ error) {
 		i := slices.IndexFunc(views, func(v PoolView) bool { return v.Name == name })
 		if i < 0 {
 			i = len(views)
-			views = append(views, PoolView{Pool: Pool{Name: name}, Status: scheduling.Status{Trouble: "tasks ask for this pool, and it is not configured"}})
+			views = append(views, PoolView{Pool: Pool{Name: name}, Status: scheduling.Status{Problem: "tasks ask for this pool, and it is not configured"}})
 		}
 		views[i].Demands = append(views[i].Demands, demand)
 		views[i].Waits = append(views[i].Waits, s.waits.Of(demand.Dimensions, demand.Resources))

@@ -28,7 +28,7 @@ func Took(t *pb.Task) string {
 // Quota says why a pool is backing off and for how long, in the words that the planner's explanations use.
 func Quota(q *pb.QuotaBackoff) string {
 	ceilings := types.Resources{MilliCPU: q.MilliCpuCeiling, MemoryBytes: q.MemoryBytesCeiling}
-	return planner.DescribeBlock(q.Refusal, time.Until(q.NextTry.AsTime()), ceilings, q.BlocksAll)
+	return planner.DescribeQuotaWait(q.Refusal, time.Until(q.NextTry.AsTime()), ceilings, q.BlocksAll)
 }
 
 // Requirements lists the dimensions and resources that a demand needs of a machine, apart from its pool.

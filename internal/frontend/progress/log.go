@@ -14,8 +14,8 @@ import (
 // Log is a loop.Observer that writes to the service's log.
 type Log struct {
 	log *slog.Logger
-	// LogPlace returns the path or the URL of a task's own log. It must be set before the first task starts.
-	LogPlace func(*types.Task) string
+	// LogLocation returns the path or the URL of a task's own log. It must be set before the first task starts.
+	LogLocation func(*types.Task) string
 
 	files     tasksFileTracker
 	culprits  changeTracker[culpritKey]
@@ -63,12 +63,12 @@ func (l *Log) Task(t types.Task) {
 	log := l.log.With("task", t.Name, "commit", t.Commit, "attempt", t.Attempt, "pool", t.Pool, "task_id", t.ID, "trace_id", telemetry.TraceID(t.ID).String())
 	switch {
 	case t.Status == types.TaskRunning:
-		log.Info("task started", "purpose", t.Purpose, "machine", t.Machine, "log", l.LogPlace(&t))
+		log.Info("task started", "purpose", t.Purpose, "machine", t.Machine, "log", l.LogLocation(&t))
 	case t.Reason == types.ReasonQuota:
 		log.Info("a quota has refused a task; it waits", "detail", t.Detail)
 	case t.Status.Done():
 		detail := strings.TrimPrefix(report.Ending(&t), string(t.Reason)+": ")
-		log.Info("task finished", "status", t.Status, "reason", t.Reason, "detail", detail, "log", l.LogPlace(&t))
+		log.Info("task finished", "status", t.Status, "reason", t.Reason, "detail", detail, "log", l.LogLocation(&t))
 	}
 }
 

@@ -175,7 +175,7 @@ func (h *explainHandler) explainAttempt(ctx context.Context, t *types.Task) (*pb
 		chain = nil
 	}
 	own.Attempt, own.Score = t.ID, t.Score
-	own.Summary += fmt.Sprintf(" It was chosen %s, with a score of %s.", planner.Aim(t.Purpose), format.Number(t.Score))
+	own.Summary += fmt.Sprintf(" It was chosen %s, with a score of %s.", planner.DescribePurpose(t.Purpose), format.Number(t.Score))
 	return explainResponse(t.RepoState, append([]planner.Explanation{own}, chain...)), nil
 }
 

@@ -49,7 +49,7 @@ func (h *poolHandler) ListPools(ctx context.Context, _ *pb.ListPoolsRequest) (*p
 
 func poolMessage(v loop.PoolView) *pb.Pool {
 	pool := &pb.Pool{
-		Name: string(v.Name), Executor: v.ExecutorName, AllowTry: v.AllowTry, Error: v.Trouble, Machines: int32(len(v.Machines)), Quota: quotaMessage(v.Quota),
+		Name: string(v.Name), Executor: v.ExecutorName, AllowTry: v.AllowTry, Error: v.Problem, Machines: int32(len(v.Machines)), Quota: quotaMessage(v.Quota),
 	}
 	if v.Pause != nil {
 		pool.Pause = &pb.Pause{PausedBy: string(v.Pause.By), Reason: v.Pause.Reason, Since: timestamp(v.Pause.Since)}
@@ -59,7 +59,7 @@ func poolMessage(v loop.PoolView) *pb.Pool {
 			pool.IdleMachines++
 		}
 	}
-	for i, fitting := range planner.Fitting(v.Machines, v.Demands) {
+	for i, fitting := range planner.MachinesFor(v.Machines, v.Demands) {
 		d := demandMessage(v.Demands[i], v.Waits[i])
 		d.Machines = int32(len(fitting))
 		pool.Demands = append(pool.Demands, d)
@@ -147,7 +147,7 @@ func (h *poolHandler) machinesOf(v loop.PoolView) (messages []*pb.Machine) {
 		plain = append(plain, m.Machine)
 	}
 	fitsSomeTask := map[types.MachineID]bool{}
-	for _, fitting := range planner.Fitting(plain, v.Demands) {
+	for _, fitting := range planner.MachinesFor(plain, v.Demands) {
 		for _, id := range fitting {
 			fitsSomeTask[id] = true
 		}
@@ -174,7 +174,7 @@ func (h *poolHandler) ManageMachine(ctx context.Context, r *pb.ManageMachineRequ
 		return nil, err
 	}
 	by := access.CallerOf(ctx).Actor
-	if err := h.fleet.Manage(types.MachineID(r.Machine), action, by, r.Reason); err != nil {
+	if err := h.fleet.ManageMachine(types.MachineID(r.Machine), action, by, r.Reason); err != nil {
 		return nil, err
 	}
 	return &pb.ManageMachineResponse{}, h.requests.Note(ctx, by, action, strings.TrimSuffix(r.Machine+": "+r.Reason, ": "))

@@ -77,7 +77,7 @@ func (h *processHandler) WatchTask(ctx context.Context, r *pb.WatchTaskRequest) 
 }
 
 func (h *processHandler) SendCommand(ctx context.Context, r *pb.SendCommandRequest) (*pb.SendCommandResponse, error) {
-	if err := checkText("a command", r.Text, lifecycle.LongestText); err != nil {
+	if err := checkText("a command", r.Text, lifecycle.MaxTextBytes); err != nil {
 		return nil, err
 	}
 	if strings.TrimSpace(r.Text) == "" {

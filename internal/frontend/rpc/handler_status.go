@@ -14,10 +14,10 @@ import (
 
 // These are the values of Head.verdict, which records.proto explains.
 const (
-	Pass     = "pass"
-	Fail     = "fail"
-	Pending  = "pending"
-	Unusable = "unusable"
+	VerdictPass     = "pass"
+	VerdictFail     = "fail"
+	VerdictPending  = "pending"
+	VerdictUnusable = "unusable"
 )
 
 // statusHandler reports the state of the branches, and the culprits and flakes that the planner has found.
@@ -56,7 +56,7 @@ func (h *statusHandler) GetStatus(ctx context.Context, r *pb.GetStatusRequest) (
 func (h *statusHandler) repoStatus(ctx context.Context, w *repowatch.Watcher, o *loop.Overview) *pb.Repo {
 	status := &pb.Repo{Name: string(w.Name)}
 	view, hasBeenRead := o.Repos[w.Name]
-	if !hasBeenRead || w.Trouble() != nil {
+	if !hasBeenRead || w.LastError() != nil {
 		status.Error = whyUnread(w)
 	} else if len(view.Branches) == 0 {
 		status.Error = "it has no commits " + w.Watching()
@@ -87,7 +87,7 @@ func (h *statusHandler) repoStatus(ctx context.Context, w *repowatch.Watcher, o 
 // headMessage describes the head of view.Branches[branchIndex]. It leaves the field Commit to the caller.
 func headMessage(view loop.RepoView, branchIndex int, culprits []*pb.Culprit) *pb.Head {
 	b, health := view.Branches[branchIndex], view.Healths[branchIndex]
-	head := &pb.Head{Branch: b.Name, Verdict: Pending, Jobs: int32(health.Jobs), PassedJobs: int32(health.Passed), CanceledJobs: toStrings(health.Canceled)}
+	head := &pb.Head{Branch: b.Name, Verdict: VerdictPending, Jobs: int32(health.Jobs), PassedJobs: int32(health.Passed), CanceledJobs: toStrings(health.Canceled)}
 	for _, job := range health.Verdicts {
 		if job.Status != types.JobSuccess {
 			head.FailingJobs = append(head.FailingJobs, jobMessage(&job))
@@ -102,15 +102,15 @@ func headMessage(view loop.RepoView, branchIndex int, culprits []*pb.Culprit) *p
 	_, fileErr := view.Files[b.Head].Usable()
 	switch {
 	case fileErr != nil:
-		head.Verdict = Unusable
+		head.Verdict = VerdictUnusable
 		head.Error = fileErr.Error()
 	case len(head.FailingJobs) > 0:
-		head.Verdict = Fail
+		head.Verdict = VerdictFail
 	case health.Jobs == 0:
-		head.Verdict = Unusable
+		head.Verdict = VerdictUnusable
 		head.Error = "no job starts by itself at this commit"
 	case health.Passed == health.Jobs:
-		head.Verdict = Pass
+		head.Verdict = VerdictPass
 	}
 	return head
 }

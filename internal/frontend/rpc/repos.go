@@ -71,7 +71,7 @@ func (rs *repos) one(name, hash string) (*repowatch.Watcher, error) {
 
 // whyUnread says why a repository has no snapshot, or no current one.
 func whyUnread(w *repowatch.Watcher) string {
-	if err := w.Trouble(); err != nil {
+	if err := w.LastError(); err != nil {
 		return err.Error()
 	}
 	return "it has not been read yet"

@@ -95,9 +95,9 @@ func (l *leader) check() error {
 	return nil
 }
 
-// ServeAsDeputy handles a request on an instance that is not the leader. It answers the probes and /metrics itself, and
+// ServeAsStandby handles a request on an instance that is not the leader. It answers the probes and /metrics itself, and
 // forwards everything else. If notReady is not nil, it refuses everything but /healthz and /metrics with that error.
-func (s *Server) ServeAsDeputy(w http.ResponseWriter, r *http.Request, relay *Relay, notReady error) {
+func (s *Server) ServeAsStandby(w http.ResponseWriter, r *http.Request, relay *Relay, notReady error) {
 	switch {
 	case r.URL.Path == "/healthz", r.URL.Path == "/metrics":
 		s.ServeHTTP(w, r)

@@ -41,7 +41,7 @@ func TestTheRelay(t *testing.T) {
 		if header != nil {
 			r.Header.Set(header[0], header[1])
 		}
-		(&Server{Options: Options{Gate: &access.Gate{Open: open}}}).ServeAsDeputy(w, r, relay, relay.Ready())
+		(&Server{Options: Options{Gate: &access.Gate{Open: open}}}).ServeAsStandby(w, r, relay, relay.Ready())
 		return w
 	}
 	const local = "http://localhost:1"

@@ -25,7 +25,7 @@ type jobDraft struct {
 var jobKeys = document.Keys[jobDraft]{
 	document.CustomKey("tasks", "The tasks of the job. Their dependencies are included.",
 		document.Texts.Schema, func(j *jobDraft, _ *document.Reader, n *document.Node) {
-			j.Wants = j.file.expander.resolveNames(n, "the tasks of "+j.what, nil)
+			j.TaskNames = j.file.expander.resolveNames(n, "the tasks of "+j.what, nil)
 		}),
 	document.NewKey("priority", "A factor for the scores of the job's tasks, so that a higher one runs sooner. The default is 0.5.",
 		document.NewType(document.Fraction.Schema, readPriority), func(j *jobDraft, priority float64) { j.Priority = priority }),
@@ -47,7 +47,7 @@ func (f *fileDraft) readJob(r *document.Reader, entry document.Entry) *spec.Job 
 	if j.timezone != nil && j.Trigger != spec.OnSchedule {
 		r.Warnf(j.timezone.Line, "timezone has no effect, since the job has no schedule")
 	}
-	if len(j.Wants) == 0 {
+	if len(j.TaskNames) == 0 {
 		r.Warnf(entry.Line, "%s has no tasks, so it always passes", j.what)
 	}
 	return j.Job

@@ -53,7 +53,7 @@ func TestAMatrixMakesATaskOfEachCombination(t *testing.T) {
 	assert.Equal(t, "debug", describe(file.Task("build[mode=debug,os=Linux]")), "make FLAGS='-O0 -g' debug <(REVISION)[] os:Linux, pool:p 1")
 	assert.Equal(t, "release", describe(file.Task("build[mode=release,os=Mac]")), "make FLAGS='' release <(REVISION)[] os:Mac, pool:p 2")
 	assert.Equal(t, "a list", file.Task("test[os=Mac,shard=1.10]").Command, []string{"test", "1.10"})
-	assert.Equal(t, "a job", file.Job("mac").Wants, []types.TaskName{"test[os=Mac,shard=0]", "test[os=Mac,shard=1.10]", "cross[os=Mac]"})
+	assert.Equal(t, "a job", file.Job("mac").TaskNames, []types.TaskName{"test[os=Mac,shard=0]", "test[os=Mac,shard=1.10]", "cross[os=Mac]"})
 }
 
 func TestWrongMatrices(t *testing.T) {

@@ -192,7 +192,7 @@ func readDimensions(r *document.Reader, n *document.Node, what string) types.Dim
 		switch {
 		case !strings.Contains(item.Text, ":"):
 			r.Errorf(item.Line, `a dimension must read key:value, with no space after the colon, such as "os:Linux"`)
-		case !spec.WellFormed(d):
+		case !spec.IsWellFormedDimension(d):
 			r.Strictf(item.Line, "the dimension %q needs a key and a value, with no space around them", d)
 		case d.Key() == "pool" && (strings.Contains(item.Text, "|") || all.Pool() != "" && !slices.Contains(all, d)):
 			r.Errorf(item.Line, "a task runs in one pool only")

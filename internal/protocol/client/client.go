@@ -43,8 +43,8 @@ type Options struct {
 // TokenVariable is the environment variable from which the command line takes its token.
 const TokenVariable = "SCHEDULER_TOKEN"
 
-// Place is the address of a service. It is used to explain errors; see InWords.
-type Place struct {
+// Address is the address of a service. It is used to explain errors; see DescribeError.
+type Address struct {
 	// Server is the URL, without a final slash.
 	Server string
 }
@@ -52,7 +52,7 @@ type Place struct {
 // Client calls the service's API.
 type Client struct {
 	pb.SchedulerServiceClient
-	Place
+	Address
 }
 
 // New checks the options and returns a client. It does not connect until the first call.
@@ -65,7 +65,7 @@ func New(o Options) (*Client, error) {
 	if access.IsLoopback(u.Hostname()) {
 		options = append(options, withoutCompression)
 	}
-	return &Client{pb.NewSchedulerServiceClient(t.client(), u.String(), options...), Place{u.String()}}, nil
+	return &Client{pb.NewSchedulerServiceClient(t.client(), u.String(), options...), Address{u.String()}}, nil
 }
 
 var withoutCompression = connect.WithAcceptCompression("gzip", nil, nil)
@@ -164,8 +164,8 @@ func IsMisdirected(err error) bool {
 		(errors.As(err, new(*tls.CertificateVerificationError)) || errors.Is(err, http.ErrSchemeMismatch) || strings.Contains(err.Error(), plainToTLS))
 }
 
-// InWords turns the error of a call into a message that says what went wrong and what to do about it.
-func (c Place) InWords(err error) error {
+// DescribeError turns the error of a call into a message that says what went wrong and what to do about it.
+func (c Address) DescribeError(err error) error {
 	failure, is := errors.AsType[*connect.Error](err)
 	switch {
 	case !is:
@@ -182,9 +182,9 @@ func (c Place) InWords(err error) error {
 	return fmt.Errorf(`no scheduler answers at %s (%s); start one with "scheduler serve", or name it with --server or SCHEDULER_SERVER`, c.Server, failure.Message())
 }
 
-// Patiently makes a call, and repeats it for some minutes while the service is unreachable or unavailable. The call
+// RetryWhileUnavailable makes a call, and repeats it for some minutes while the service is unreachable or unavailable. The call
 // must be safe to repeat. warn is called once, before the first repeat.
-func Patiently(ctx context.Context, call func() error, warn func(error)) error {
+func RetryWhileUnavailable(ctx context.Context, call func() error, warn func(error)) error {
 	warned := false
 	return retry.Policy{First: 200 * time.Millisecond, Max: 5 * time.Second, Attempts: 60}.Do(ctx, func() error {
 		err := call()

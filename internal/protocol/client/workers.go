@@ -11,7 +11,7 @@ import (
 
 // Workers holds two clients of the workers' protocol, for the same service.
 type Workers struct {
-	Place
+	Address
 	// GRPC uses gRPC over HTTP/2.
 	GRPC pb.WorkerServiceClient
 	// HTTP1 uses the Connect protocol over HTTP/1.1, for a proxy that does not pass HTTP/2 on.
@@ -38,7 +38,7 @@ func NewWorkers(o Options) (*Workers, error) {
 		http1.TLSClientConfig.NextProtos = nil
 	}
 	return &Workers{
-		Place: Place{u.String()}, transports: [2]*transport{http1, http2},
+		Address: Address{u.String()}, transports: [2]*transport{http1, http2},
 		GRPC:  pb.NewWorkerServiceClient(http2.client(), u.String(), connect.WithGRPC(), withoutCompression),
 		HTTP1: pb.NewWorkerServiceClient(http1.client(), u.String(), withoutCompression),
 	}, nil

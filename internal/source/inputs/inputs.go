@@ -58,9 +58,9 @@ func (w Workspace) resolve(inputs spec.Inputs, inputPath string) ([]string, erro
 	return segments, nil
 }
 
-// Places returns paths in the workspace that together hold everything the inputs can select: each of
+// EnclosingPaths returns paths in the workspace that together hold everything the inputs can select: each of
 // the inputs' paths, up to its first pattern.
-func (w Workspace) Places(inputs spec.Inputs) []string {
+func (w Workspace) EnclosingPaths(inputs spec.Inputs) []string {
 	var places []string
 	for _, inputPath := range inputs.Paths {
 		segments, err := w.resolve(inputs, inputPath)

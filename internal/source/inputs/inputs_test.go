@@ -52,7 +52,7 @@ func TestTheMostLiteralReadingOfAPathWins(t *testing.T) {
 
 func TestPlacesEndBeforeTheFirstPattern(t *testing.T) {
 	inputs := spec.Inputs{Root: ".", Paths: []string{"a/{b}", "c/*/d", "e/{f,g}", "../h"}}
-	assert.Equal(t, "places", Workspace{CheckoutName: "app"}.Places(inputs), []string{"app/a/{b}", "app/c", "app/e"})
+	assert.Equal(t, "places", Workspace{CheckoutName: "app"}.EnclosingPaths(inputs), []string{"app/a/{b}", "app/c", "app/e"})
 }
 
 func BenchmarkWalk(b *testing.B) {

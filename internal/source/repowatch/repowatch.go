@@ -239,8 +239,8 @@ func (w *Watcher) FetchSoon() {
 	}
 }
 
-// Trouble returns the error of the last poll that Watch made, or nil if it succeeded.
-func (w *Watcher) Trouble() error {
+// LastError returns the error of the last poll that Watch made, or nil if it succeeded.
+func (w *Watcher) LastError() error {
 	if err := w.lastError.Load(); err != nil {
 		return *err
 	}

@@ -112,7 +112,7 @@ func (w *Watcher) readGraph(ctx context.Context, tips []types.CommitID, now time
 func (w *Watcher) query(heads map[types.CommitID]bool, main types.CommitID, now time.Time) history.Query {
 	window := w.options.Window
 	if w.bad != "" {
-		return history.Query{Branches: []history.Branch{{Head: w.bad, Least: math.MaxInt}}, After: w.good, Main: main}
+		return history.Query{Branches: []history.Branch{{Head: w.bad, MinCommits: math.MaxInt}}, After: w.good, Main: main}
 	}
 	q := history.Query{Main: main, KeepPast: w.options.KeepPast}
 	if window.Period > 0 {
@@ -127,7 +127,7 @@ func (w *Watcher) query(heads map[types.CommitID]bool, main types.CommitID, now 
 		// If the window has a period, only some branches keep commits that are older: the main one (or else the
 		// newest), and those that were asked for by name. Otherwise each of many stale branches would add old commits.
 		if window.Period == 0 || head == main || i == 0 && !watchesMain || heads[head] {
-			branch.Least = window.Commits
+			branch.MinCommits = window.Commits
 		}
 		if head == main {
 			q.Branches = slices.Insert(q.Branches, 0, branch)

@@ -46,8 +46,8 @@ const (
 	// Life is how long after its last renewal a lease may be taken. Every release must use the same value, because
 	// the standby applies it to a leader that may run another release.
 	Life = 10 * time.Second
-	// LookInterval is the time between a standby's tries to take the lease.
-	LookInterval = time.Second
+	// PollInterval is the time between a standby's tries to take the lease.
+	PollInterval = time.Second
 
 	// renewInterval is the time from the end of one renewal to the start of the next.
 	renewInterval = 2 * time.Second
@@ -142,7 +142,7 @@ func (l *Lease) Try(ctx context.Context) (_ Holder, taken bool, _ error) {
 // Demand takes the lease for a command that must not stand by. It waits as long as the lease of a dead instance can
 // last, and then fails, because the holder must be alive.
 func (l *Lease) Demand(ctx context.Context) error {
-	giveUp := time.Now().Add(Life + LookInterval)
+	giveUp := time.Now().Add(Life + PollInterval)
 	for first := true; ; first = false {
 		// The time is read before the try, so that the last try starts after a dead holder's lease has run out.
 		late := time.Now().After(giveUp)
@@ -155,7 +155,7 @@ func (l *Lease) Demand(ctx context.Context) error {
 		case first:
 			l.log.Info("waiting for the store's lease", "holder", holder.Name)
 		}
-		if !retry.Sleep(ctx, LookInterval) {
+		if !retry.Sleep(ctx, PollInterval) {
 			return ctx.Err()
 		}
 	}

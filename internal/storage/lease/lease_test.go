@@ -86,12 +86,12 @@ func TestNeverTwoAreSureAndAStandbyTakesOverInTime(t *testing.T) {
 			began := time.Now()
 			time.AfterFunc(cutAt, func() { m.cut("first") })
 			for !isSure(second) {
-				time.Sleep(LookInterval)
+				time.Sleep(PollInterval)
 				if _, taken, _ := second.Try(t.Context()); taken && isSure(first) {
 					t.Fatal("both are sure")
 				}
 			}
-			if gap := time.Since(began) - cutAt; gap <= 0 || gap > Life+LookInterval {
+			if gap := time.Since(began) - cutAt; gap <= 0 || gap > Life+PollInterval {
 				t.Errorf("it took over %v after the cut", gap)
 			}
 			m.cut("")

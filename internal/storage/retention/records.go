@@ -13,9 +13,9 @@ import (
 // pages.
 const pageSize = 250
 
-// Place is a commit of a repository. All tasks and jobs at one commit are spared together, whichever ref they ran
+// RepoCommit is a commit of a repository. All tasks and jobs at one commit are spared together, whichever ref they ran
 // for.
-type Place struct {
+type RepoCommit struct {
 	Repo   types.Repo
 	Commit types.CommitID
 }
@@ -25,7 +25,7 @@ type Place struct {
 // It first finds one cutoff: the later of the limit's age and the time after which only limit.Size tasks were
 // created, but no later than spareSince. From before that cutoff it deletes the finished tasks and jobs whose commit
 // is not in use, and the records of collections. A record of a collection that has no Time is never deleted.
-func SweepRecords(ctx context.Context, store db.DB, limit Limit, spareSince time.Time, inUse func(Place) bool) (removed int64, _ error) {
+func SweepRecords(ctx context.Context, store db.DB, limit Limit, spareSince time.Time, inUse func(RepoCommit) bool) (removed int64, _ error) {
 	cutoff, err := cutoffOf(ctx, store, limit)
 	if err != nil || cutoff.IsZero() {
 		return 0, err
@@ -45,12 +45,12 @@ func SweepRecords(ctx context.Context, store db.DB, limit Limit, spareSince time
 	return tasks + jobs + records, err
 }
 
-func sweepTasks(ctx context.Context, store db.DB, cutoff time.Time, inUse func(Place) bool) (int64, error) {
+func sweepTasks(ctx context.Context, store db.DB, cutoff time.Time, inUse func(RepoCommit) bool) (int64, error) {
 	return sweepPages(ctx, store, cutoff, func(before db.Position) (deletions db.Batch, last db.Position, _ error) {
 		tasks, err := store.Tasks(ctx, db.TaskQuery{WithDiscarded: true, Newest: pageSize, Before: before})
 		for _, t := range tasks {
 			last = db.Position{Created: t.Created, ID: string(t.ID)}
-			if t.Status.Done() && !inUse(Place{t.Repo, t.Commit}) {
+			if t.Status.Done() && !inUse(RepoCommit{t.Repo, t.Commit}) {
 				deletions.DeleteTasks = append(deletions.DeleteTasks, t.ID)
 			}
 		}
@@ -58,13 +58,13 @@ func sweepTasks(ctx context.Context, store db.DB, cutoff time.Time, inUse func(P
 	})
 }
 
-func sweepJobs(ctx context.Context, store db.DB, cutoff time.Time, inUse func(Place) bool) (int64, error) {
+func sweepJobs(ctx context.Context, store db.DB, cutoff time.Time, inUse func(RepoCommit) bool) (int64, error) {
 	return sweepPages(ctx, store, cutoff, func(before db.Position) (deletions db.Batch, last db.Position, _ error) {
 		jobs, err := store.Jobs(ctx, db.JobQuery{Newest: pageSize, Before: before})
 		for _, j := range jobs {
 			last = db.Position{Created: j.Created, ID: string(j.ID)}
 			// A regular job goes even if it is unfinished, because it may never finish once its commit has left the window.
-			if (j.Status.Done() || j.Kind == types.JobRegular) && !inUse(Place{j.Repo, j.Commit}) {
+			if (j.Status.Done() || j.Kind == types.JobRegular) && !inUse(RepoCommit{j.Repo, j.Commit}) {
 				deletions.DeleteJobs = append(deletions.DeleteJobs, j.ID)
 			}
 		}

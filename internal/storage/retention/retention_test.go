@@ -95,7 +95,7 @@ func TestRecordsGoByAgeAndByNumberUnlessInUse(t *testing.T) {
 				}
 			}
 			assert.Equal(t, "writing", store.Write(t.Context(), batch), nil)
-			removed := assert.Must(SweepRecords(t.Context(), store, c.limit, time.Now().Add(-c.spare), func(p Place) bool { return p == Place{"r", "400"} }))
+			removed := assert.Must(SweepRecords(t.Context(), store, c.limit, time.Now().Add(-c.spare), func(p RepoCommit) bool { return p == RepoCommit{"r", "400"} }))
 			var tasks, jobs []string
 			for _, task := range assert.Must(store.Tasks(t.Context(), db.TaskQuery{WithDiscarded: true})) {
 				tasks = append(tasks, string(task.ID))
@@ -140,7 +140,7 @@ func TestRecordsOfCollectionsGoWithTheTasksOfTheirTime(t *testing.T) {
 			if c.withoutCollections {
 				swept = struct{ db.DB }{store}
 			}
-			removed := assert.Must(SweepRecords(t.Context(), swept, c.limit, time.Now().Add(-c.spare), func(Place) bool { return false }))
+			removed := assert.Must(SweepRecords(t.Context(), swept, c.limit, time.Now().Add(-c.spare), func(RepoCommit) bool { return false }))
 			var left []string
 			for _, record := range assert.Must(collections.ListRecords(t.Context(), db.RecordQuery{Collection: "c"})) {
 				left = append(left, record.Key)

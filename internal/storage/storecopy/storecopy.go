@@ -23,8 +23,8 @@ type Counts struct {
 	CollectionRecords int `json:"collection_records,omitempty"`
 }
 
-// CheckWhole returns an error if the store holds an unfinished copy.
-func CheckWhole(ctx context.Context, store db.DB) error {
+// CheckComplete returns an error if the store holds an unfinished copy.
+func CheckComplete(ctx context.Context, store db.DB) error {
 	state, err := store.State(ctx, db.Marks)
 	if source := state.Marks[db.UnfinishedCopy]; source != "" {
 		return fmt.Errorf(`the store holds an unfinished copy of %s; run the same "scheduler store copy" again`, source)
@@ -78,7 +78,7 @@ func write(ctx context.Context, store db.DB, batch db.Batch, records []db.Record
 //
 // If the source has records in collections and the destination cannot hold them, the error wraps db.ErrNoCollections.
 func Copy(ctx context.Context, from db.DB, name string, to db.DB) (counts Counts, err error) {
-	if err := CheckWhole(ctx, from); err != nil {
+	if err := CheckComplete(ctx, from); err != nil {
 		return counts, fmt.Errorf("%s: %w", name, err)
 	}
 	if err := checkCanHold(ctx, from, name, to); err != nil {

@@ -77,7 +77,7 @@ func TestACopyThatIsCutOffIsRefusedUntilItIsFinished(t *testing.T) {
 		from, to := filled(t), newStore(t)
 		_, err := Copy(t.Context(), from, "source", &failing{to, writes})
 		expectError(t, err, "cut off")
-		expectError(t, CheckWhole(t.Context(), to), "unfinished copy of source")
+		expectError(t, CheckComplete(t.Context(), to), "unfinished copy of source")
 		_, err = Copy(t.Context(), to, "half", newStore(t))
 		expectError(t, err, "unfinished copy of source")
 		_, err = Copy(t.Context(), from, "other", to)

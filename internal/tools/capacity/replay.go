@@ -159,7 +159,7 @@ func (p *replay) arrive() {
 
 func (p *replay) moveWindow(v *view) {
 	minCommits := max(p.Window.Commits, v.waitingAtStart)
-	query := history.Query{Since: p.now.Add(-p.Window.Period), Main: v.main, KeepPast: true, Branches: []history.Branch{{Head: v.main, Least: minCommits}}}
+	query := history.Query{Since: p.now.Add(-p.Window.Period), Main: v.main, KeepPast: true, Branches: []history.Branch{{Head: v.main, MinCommits: minCommits}}}
 	for _, head := range v.heads {
 		if head == v.main {
 			continue
@@ -167,7 +167,7 @@ func (p *replay) moveWindow(v *view) {
 		branch := history.Branch{Head: head}
 		// The record shows that the branch was scheduled when it arrived, however old its commits are.
 		if p.now.Sub(v.byID[head].arrived) <= p.Window.Period {
-			branch.Least = minCommits
+			branch.MinCommits = minCommits
 		}
 		query.Branches = append(query.Branches, branch)
 	}

@@ -80,7 +80,7 @@ func checkStore(ctx context.Context, o service.Options) Finding {
 		return ok("the first start will make it, in " + place)
 	}
 	defer store.Close()
-	if err := cmp.Or(storecopy.CheckWhole(ctx, store), exerciseStore(ctx, store)); err != nil {
+	if err := cmp.Or(storecopy.CheckComplete(ctx, store), exerciseStore(ctx, store)); err != nil {
 		return failed(err, advice)
 	}
 	return ok(place + " answers queries, and takes a write")

@@ -150,8 +150,8 @@ func (r *replay) play(round *Round) ([]Triggered, error) {
 		triggered[i] = Triggered{
 			Key: r.keyOf(t), Blamelist: r.inOrder(t.Blamelist), Score: math.Round(t.Score*1e9) / 1e9, Purpose: t.Purpose,
 		}
-		if len(start.Scored) != len(t.Blamelist) {
-			triggered[i].ScoredBlamelist = r.inOrder(start.Scored)
+		if len(start.ScoredBlamelist) != len(t.Blamelist) {
+			triggered[i].ScoredBlamelist = r.inOrder(start.ScoredBlamelist)
 		}
 	}
 	for i, start := range starts {

@@ -72,7 +72,7 @@ func (a *Agent) pollUntilDone(ctx, taskCtx context.Context) (restart bool, _ err
 		case a.isDismissed(err):
 			return false, nil
 		case a.handshake == nil && a.isFatalAtJoin(err):
-			return false, fmt.Errorf("cannot join: %w", a.server.InWords(err))
+			return false, fmt.Errorf("cannot join: %w", a.server.DescribeError(err))
 		default:
 			a.waitAfterFailure(polling, err)
 		}
@@ -189,7 +189,7 @@ func CheckHandshake(ctx context.Context, o Options) error {
 	_, err = call(ctx, l, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.HandshakeResponse, error) {
 		return calls.Handshake(ctx, request)
 	})
-	return l.server.InWords(err)
+	return l.server.DescribeError(err)
 }
 
 // applyAnswer starts and stops tasks, and passes on commands. What the worker already has, it ignores.

@@ -68,8 +68,8 @@ type Options struct {
 	Program *executable.Self
 	// WritePack writes a git pack from the service's mirror, for a remote worker's checkout.
 	WritePack transfer.PackWriter
-	// Touch, if set, is called when a task's status has changed. It must not block.
-	Touch func()
+	// OnTaskChanged, if set, is called when a task's status has changed. It must not block.
+	OnTaskChanged func()
 	// Leads, if set, reports whether it is sure that no other service is using Dir, and for how long it has been.
 	Leads func() (time.Duration, bool)
 	Log   *slog.Logger
@@ -101,13 +101,13 @@ var (
 	_ types.MachineKeeper = (*Executor)(nil)
 )
 
-// New returns a fleet that has no machines until Configure, and serves no remote workers until Admit.
+// New returns a fleet that has no machines until Configure, and serves no remote workers until Recover.
 func New(o Options) *Executor {
 	if o.Leads == nil {
 		o.Leads = func() (time.Duration, bool) { return math.MaxInt64, true }
 	}
-	if o.Touch == nil {
-		o.Touch = func() {}
+	if o.OnTaskChanged == nil {
+		o.OnTaskChanged = func() {}
 	}
 	e := &Executor{lock: statelock.New(), logs: tasklog.Dir(o.Dir), embedded: o.Embedded}
 	e.leads = func() bool {
@@ -118,7 +118,7 @@ func New(o Options) *Executor {
 	e.clock = alarm.NewClock(e.lock, o.Leads)
 	e.journal = journal.New(e.logs, o.Log)
 	e.tasks = tasks.NewTable(tasks.Options{
-		Lock: e.lock, Journal: e.journal, Logs: e.logs, Leads: e.leads, Touch: o.Touch, RemoveScratch: files.RemoveScratch, Log: o.Log,
+		Lock: e.lock, Journal: e.journal, Logs: e.logs, Leads: e.leads, OnTaskChanged: o.OnTaskChanged, RemoveScratch: files.RemoveScratch, Log: o.Log,
 	})
 	e.machines = machines.NewSet(machines.Options{
 		Lock: e.lock, Clock: e.clock, Journal: e.journal, Log: o.Log,
@@ -138,9 +138,9 @@ func New(o Options) *Executor {
 // WorkerService returns the handler for the calls of remote workers and guests.
 func (e *Executor) WorkerService() pb.WorkerServiceHandler { return e.server }
 
-// Admit takes up the machines and the remote tasks of an earlier service, and serves workers
+// Recover takes up the machines and the remote tasks of an earlier service, and serves workers
 // from then on. Call it before Configure, and before any task is triggered.
-func (e *Executor) Admit() {
+func (e *Executor) Recover() {
 	knownMachines := e.journal.LoadMachines()
 	running := e.journal.LoadRunning()
 	e.lock.Lock()

@@ -64,8 +64,8 @@ func (e *Executor) Refunds(context.Context) ([]types.TaskID, error) {
 	return e.machines.Refunds(), nil
 }
 
-// Manage quarantines, releases, restarts or terminates a machine. The change is stored when it returns.
-func (e *Executor) Manage(id types.MachineID, action types.Action, by types.Actor, reason string) error {
+// ManageMachine quarantines, releases, restarts or terminates a machine. The change is stored when it returns.
+func (e *Executor) ManageMachine(id types.MachineID, action types.Action, by types.Actor, reason string) error {
 	e.lock.Lock()
 	defer e.lock.Unlock()
 	return e.machines.Manage(id, action, by, reason)

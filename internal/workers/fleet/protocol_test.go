@@ -269,7 +269,7 @@ func TestAMachineIsQuarantinedOnlyForFailuresThatPassElsewhere(t *testing.T) {
 func TestAQuarantineByHandOutlastsEverything(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		w := l.join("w")
-		assert.Equal(t, "quarantining", l.Manage("w", types.ActionQuarantine, "me", "it smokes"), nil)
+		assert.Equal(t, "quarantining", l.ManageMachine("w", types.ActionQuarantine, "me", "it smokes"), nil)
 		leaving := w.request()
 		leaving.Leaving = true
 		w.send(leaving)
@@ -277,7 +277,7 @@ func TestAQuarantineByHandOutlastsEverything(t *testing.T) {
 		l.restart()
 		w.join()
 		assert.Equal(t, "the machine", []any{l.free(), l.Machines("p")[0].Note}, []any{0, "by me: it smokes"})
-		assert.Equal(t, "releasing", []any{l.Manage("w", types.ActionRelease, "me", ""), l.free()}, []any{nil, 1})
+		assert.Equal(t, "releasing", []any{l.ManageMachine("w", types.ActionRelease, "me", ""), l.free()}, []any{nil, 1})
 	})
 }
 
@@ -304,7 +304,7 @@ func TestAWorkerThatChangesPoolsGetsNoTaskOfTheOldOne(t *testing.T) {
 func TestSilenceCountsFromTheEndOfAPoll(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		w := l.join("w")
-		assert.Equal(t, "terminating", l.Manage("w", types.ActionTerminate, "me", ""), nil)
+		assert.Equal(t, "terminating", l.ManageMachine("w", types.ActionTerminate, "me", ""), nil)
 		l.restart()
 		assert.Equal(t, "the order after a restart", w.join().poll(), "terminate")
 		other := l.join("other")

@@ -38,7 +38,7 @@ func newSlowDiskLab(t *testing.T) (l *lab, slow, other *fakeWorker) {
 	l.Executor = New(Options{Dir: filepath.Join(l.dir, "logs"), Store: store, Embedded: embedded, Log: slog.New(slog.DiscardHandler)})
 	l.WorkerServiceHandler = l.WorkerService()
 	t.Cleanup(func() { l.Close(); embedded.Close() })
-	l.Admit()
+	l.Recover()
 	l.Configure([]Pool{{Name: "p", RemoteOnly: true}, {Name: "e"}}, new(worker.ThisMachine(2, nil)))
 	return l, l.connect("slow"), l.connect("other")
 }
@@ -191,7 +191,9 @@ func TestAnOldResultThatHangsHoldsUpOnlyItsReader(t *testing.T) {
 func TestAMachinesRecordThatHangsHoldsUpOnlyItsChange(t *testing.T) {
 	l, _, other := newSlowDiskLab(t)
 	path := filepath.Join(l.dir, "logs", "machines", string(journal.Hash("slow")[:32])+".next")
-	release := l.hang(path, func() { assert.Equal(t, "quarantining", l.Manage("slow", types.ActionQuarantine, "me", ""), nil) })
+	release := l.hang(path, func() {
+		assert.Equal(t, "quarantining", l.ManageMachine("slow", types.ActionQuarantine, "me", ""), nil)
+	})
 	l.expectTheRestToWork(other)
 	release()
 }

@@ -51,7 +51,7 @@ func TestValuesKeepTheNewestWithinTheirLimits(t *testing.T) {
 	for i := range MaxValues - 2 {
 		values = assert.Must(values.With(Value{Key: fmt.Sprint("k", i)}))
 	}
-	for _, v := range []Value{{Key: "more"}, {Key: "a b"}, {Key: ""}, {"a", "\xff", 9}, {"a", strings.Repeat("x", LongestText+1), 9}} {
+	for _, v := range []Value{{Key: "more"}, {Key: "a b"}, {Key: ""}, {"a", "\xff", 9}, {"a", strings.Repeat("x", MaxTextBytes+1), 9}} {
 		if after, err := values.With(v); err == nil || !slices.Equal(after, values) {
 			t.Errorf("%.40q was taken", v.Key+"="+v.Value)
 		}

@@ -13,8 +13,8 @@ import (
 const (
 	// MaxValues bounds the keys under which a task publishes.
 	MaxValues = 100
-	// LongestText bounds a value or a command, in bytes.
-	LongestText = 4096
+	// MaxTextBytes bounds a value or a command, in bytes.
+	MaxTextBytes = 4096
 	// MaxCommands bounds the commands that one task is sent.
 	MaxCommands = 1000
 )
@@ -46,8 +46,8 @@ func (vs Values) With(v Value) (Values, error) {
 	switch {
 	case !keyPattern.MatchString(v.Key):
 		return vs, errors.New(`a key must be up to 64 letters, digits, "_", ".", "/" and "-"`)
-	case len(v.Value) > LongestText || !utf8.ValidString(v.Value):
-		return vs, fmt.Errorf("a value must be UTF-8, of at most %d bytes", LongestText)
+	case len(v.Value) > MaxTextBytes || !utf8.ValidString(v.Value):
+		return vs, fmt.Errorf("a value must be UTF-8, of at most %d bytes", MaxTextBytes)
 	case !found && len(vs) == MaxValues:
 		return vs, fmt.Errorf("a task can have at most %d keys", MaxValues)
 	case !found:

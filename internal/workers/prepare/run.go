@@ -70,7 +70,7 @@ func (s *Source) request(ctx context.Context, commit types.CommitID) (*types.Tas
 	}
 	var places []string
 	for _, t := range file.Tasks {
-		places = append(places, s.workspace(types.Digest{}).Places(t.Inputs)...)
+		places = append(places, s.workspace(types.Digest{}).EnclosingPaths(t.Inputs)...)
 	}
 	return &types.TaskRequest{
 		Command:     []string{"sh", "-c", script, "sh", s.CheckoutName(), s.command.Script},

@@ -68,7 +68,7 @@ func (r *run) environment() map[string]string {
 	if runtime.GOOS == "windows" {
 		passed = append(passed, passedOnWindows...)
 	}
-	for _, variable := range Passed(passed) {
+	for _, variable := range PassedEnv(passed) {
 		if name, value, _ := strings.Cut(variable, "="); !slices.Contains(withheld, name) {
 			env[name] = value
 		}
@@ -100,8 +100,8 @@ func (r *run) environment() map[string]string {
 	return env
 }
 
-// Passed returns, sorted, this process's variables that have one of the names. A name may end in "*".
-func Passed(names []string) []string {
+// PassedEnv returns, sorted, this process's variables that have one of the names. A name may end in "*".
+func PassedEnv(names []string) []string {
 	return slices.Sorted(slices.Values(slices.DeleteFunc(environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return !slices.ContainsFunc(names, func(pattern string) bool {

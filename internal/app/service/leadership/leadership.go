@@ -97,7 +97,7 @@ func (l *Leadership) TryLease(ctx context.Context, canStandBy bool) (taken bool,
 	return taken, err
 }
 
-// Poll is what a standby does every lease.LookInterval. It takes the lease if that is free, and otherwise notes who
+// Poll is what a standby does every lease.PollInterval. It takes the lease if that is free, and otherwise notes who
 // holds it.
 func (l *Leadership) Poll(ctx context.Context) (taken bool) {
 	holder, taken, err := l.lease.Try(ctx)
@@ -139,8 +139,8 @@ func (l *Leadership) Serve(s *server.Server, w http.ResponseWriter, r *http.Requ
 	case l.Leads():
 		s.ServeHTTP(w, r)
 	case l.TookOver():
-		s.ServeAsDeputy(w, r, l.relay, ErrInDoubt)
+		s.ServeAsStandby(w, r, l.relay, ErrInDoubt)
 	default:
-		s.ServeAsDeputy(w, r, l.relay, l.relay.Ready())
+		s.ServeAsStandby(w, r, l.relay, l.relay.Ready())
 	}
 }

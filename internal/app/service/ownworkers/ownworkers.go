@@ -61,7 +61,7 @@ func Open(o Options) (*Workers, error) {
 		o.Log.Warn("ended processes that an earlier service left running", "count", embedded.Strays)
 	}
 	w := &Workers{embedded: embedded}
-	options := fleet.Options{Dir: o.Dir.Logs(), Store: o.Store, Embedded: embedded, WritePack: git.writePack, Touch: o.Changed, Leads: o.Leads, Log: o.Log}
+	options := fleet.Options{Dir: o.Dir.Logs(), Store: o.Store, Embedded: embedded, WritePack: git.writePack, OnTaskChanged: o.Changed, Leads: o.Leads, Log: o.Log}
 	// If the file cannot be opened, the fleet tells that to each worker that asks for an update.
 	if self, err := executable.Open(); err == nil {
 		options.Program = self

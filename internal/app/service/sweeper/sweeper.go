@@ -140,11 +140,11 @@ func (s *Sweeper) sweepCaches(ctx context.Context) (retention.Removed, error) {
 // whenever that is older than maxUsageAge. If it cannot, it spares all the rest.
 func (s *Sweeper) sweepRecords(ctx context.Context, usage *Usage, spareSince time.Time) (int64, error) {
 	var usageErr error
-	deleted, err := retention.SweepRecords(ctx, s.options.DB, s.options.Policy.Records, spareSince, func(place retention.Place) bool {
+	deleted, err := retention.SweepRecords(ctx, s.options.DB, s.options.Policy.Records, spareSince, func(commit retention.RepoCommit) bool {
 		if usageErr == nil && time.Since(usage.taken) > maxUsageAge {
 			usage, usageErr = s.Usage(ctx)
 		}
-		return usageErr != nil || usage.Needs(place)
+		return usageErr != nil || usage.Needs(commit)
 	})
 	return deleted, errors.Join(usageErr, err)
 }

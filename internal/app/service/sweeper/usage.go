@@ -19,21 +19,23 @@ type Usage struct {
 	taken      time.Time
 	unfinished map[types.TaskID]bool
 	// commits are those whose records are needed.
-	commits map[retention.Place]bool
+	commits map[retention.RepoCommit]bool
 	// unread holds the repositories that have not been read yet. Any of their commits may be needed.
 	unread map[types.Repo]bool
 }
 
 // Needs reports whether the records at a commit must be kept.
-func (u *Usage) Needs(place retention.Place) bool { return u.unread[place.Repo] || u.commits[place] }
+func (u *Usage) Needs(commit retention.RepoCommit) bool {
+	return u.unread[commit.Repo] || u.commits[commit]
+}
 
 func (u *Usage) add(repo types.Repo, commit types.CommitID) {
-	u.commits[retention.Place{Repo: repo, Commit: commit}] = true
+	u.commits[retention.RepoCommit{Repo: repo, Commit: commit}] = true
 }
 
 // Usage reads what is in use now.
 func (s *Sweeper) Usage(ctx context.Context) (*Usage, error) {
-	u := &Usage{since: time.Now(), unfinished: map[types.TaskID]bool{}, commits: map[retention.Place]bool{}, unread: map[types.Repo]bool{}}
+	u := &Usage{since: time.Now(), unfinished: map[types.TaskID]bool{}, commits: map[retention.RepoCommit]bool{}, unread: map[types.Repo]bool{}}
 	tasks, tasksErr := s.options.DB.Tasks(ctx, db.TaskQuery{Unfinished: true, WithDiscarded: true})
 	jobs, jobsErr := s.options.DB.Jobs(ctx, db.JobQuery{OpenRequests: true})
 	err := errors.Join(tasksErr, jobsErr)

@@ -32,9 +32,9 @@ func New(dir string, own *fleet.Executor, swarmingOf func(types.Pool) *swarming.
 	return &Logs{dir: dir, fleet: own, swarming: swarmingOf}
 }
 
-// Place returns the page or the file that has a task's log, or "" if the task never reached an executor. It does
+// Location returns the page or the file that has a task's log, or "" if the task never reached an executor. It does
 // not look at the disk, so the loop's goroutine may call it.
-func (l *Logs) Place(task *types.Task) string {
+func (l *Logs) Location(task *types.Task) string {
 	if task.ExecutorID == "" {
 		return ""
 	}
@@ -49,7 +49,7 @@ func (l *Logs) ExecutorURL(task *types.Task) string {
 	if l.swarming(task.Pool) == nil {
 		return ""
 	}
-	return l.Place(task)
+	return l.Location(task)
 }
 
 // File returns the file on this machine that has a task's log, or "" if there is none.

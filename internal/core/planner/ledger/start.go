@@ -17,8 +17,8 @@ type Start struct {
 	Parents []*types.Task
 	// Failures are its earlier attempts that a bad machine may have spoiled.
 	Failures []types.Failure
-	// Scored is its blamelist at the time of the choice. A later choice of the same round may take from it.
-	Scored []types.CommitID
+	// ScoredBlamelist is its blamelist at the time of the choice. A later choice of the same round may take from it.
+	ScoredBlamelist []types.CommitID
 	// Due is since when it has lacked only a machine, as far as this planner has seen.
 	Due time.Time
 }
@@ -47,7 +47,7 @@ func (l *Ledger) Start(now time.Time, c *queue.Candidate, score float64, step st
 		commit.TakeBlamelist(now, &e.Attempt)
 	}
 	l.changed(now, e)
-	start.Scored = e.Blamelist
+	start.ScoredBlamelist = e.Blamelist
 	return start
 }
 

@@ -99,7 +99,7 @@ func (s *Sizes) limit(t *spec.Task) int64 {
 			largest = max(largest, orUnlimited(m.Capacity.MemoryBytes))
 		}
 	}
-	return max(t.Resources.MemoryBytes, min(policy.Most(), orUnlimited(largest), orUnlimited(stated.Pool().MemoryCap())))
+	return max(t.Resources.MemoryBytes, min(policy.Limit(), orUnlimited(largest), orUnlimited(stated.Pool().MemoryCap())))
 }
 
 // Outcome is an attempt that has just ended.
@@ -219,7 +219,7 @@ func describeOutOfMemory(evidence string, had, next int64, policy spec.MemoryRet
 		return evidence + "; it states no memory, so it cannot be given more"
 	case next > had:
 		return fmt.Sprintf("%s; %s was too little, so it is tried again with %s", evidence, size, humanize.IBytes(uint64(next)))
-	case policy.Multiplier > 1 && had >= policy.Most():
+	case policy.Multiplier > 1 && had >= policy.Limit():
 		return fmt.Sprintf("%s; %s was too little, and is the most that its pool's memory_retry allows", evidence, size)
 	case policy.Multiplier <= 1:
 		return fmt.Sprintf("%s; %s was too little, and its pool gives no more", evidence, size)

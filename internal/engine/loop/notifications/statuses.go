@@ -58,7 +58,7 @@ func (r *tryRun) jobs() (jobs []types.Job) {
 func (n *Notifications) reportStatus(state types.RepoState) {
 	var jobs []types.Job
 	if !state.IsTry() {
-		jobs = n.options.Planner.StandingJobsAt(state.Repo, state.Commit)
+		jobs = n.options.Planner.EffectiveJobsAt(state.Repo, state.Commit)
 	} else if run := n.tryRuns[state]; run != nil {
 		jobs = run.jobs()
 		if len(run.unfinished) == 0 {

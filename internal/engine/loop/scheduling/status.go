@@ -10,8 +10,8 @@ import (
 
 // Status is how a pool stands, for people to see.
 type Status struct {
-	// Trouble says why the pool's executor cannot be used. It is empty if it can.
-	Trouble  string
+	// Problem says why the pool's executor cannot be used. It is empty if it can.
+	Problem  string
 	Machines []types.Machine
 	// Tasks holds our tasks that run on each machine of the pool's executor.
 	Tasks map[types.MachineID][]types.TaskID
@@ -22,7 +22,7 @@ func (ps *Pools) Status(name types.Pool) Status {
 	p := ps.byName[name]
 	status := Status{Machines: p.machines, Tasks: map[types.MachineID][]types.TaskID{}}
 	if p.listingFailure != nil {
-		status.Trouble = p.listingFailure.String()
+		status.Problem = p.listingFailure.String()
 	}
 	for t := range ps.options.Tasks.All() {
 		if t.Pool() == nil || t.Pool().Executor != p.Executor {
@@ -58,7 +58,7 @@ func (p *poolState) explainQuota(x *planner.Explanation) {
 	if !state.Blocked() {
 		return
 	}
-	block := planner.DescribeBlock(state.Refusal.Message, time.Until(state.Until), state.Ceilings, state.BlocksAll)
+	block := planner.DescribeQuotaWait(state.Refusal.Message, time.Until(state.Until), state.Ceilings, state.BlocksAll)
 	if state.Admits(x.Resources) {
 		x.Summary += " It is held back if a larger task that ranks higher has waited too long for the quota: " + block
 		return

@@ -170,7 +170,7 @@ func (tb *Table) publish(t *Task, record journal.Task) {
 		close(t.changed)
 		t.changed = nil
 	}
-	tb.options.Touch()
+	tb.options.OnTaskChanged()
 }
 
 // hint calls each watcher on a goroutine of its own, since a watcher calls back into the fleet.

@@ -43,8 +43,8 @@ type Options struct {
 	Logs    tasklog.Dir
 	// Leads reports whether the service is sure that it leads.
 	Leads func() bool
-	// Touch is called under the lock whenever a task's published state has changed.
-	Touch func()
+	// OnTaskChanged is called under the lock whenever a task's published state has changed.
+	OnTaskChanged func()
 	// RemoveScratch deletes a remote task's unfinished transfers. It is called without the lock.
 	RemoveScratch func(types.TaskID)
 	Log           *slog.Logger

@@ -17,7 +17,7 @@ func newTable(t *testing.T) *Table {
 	logs, log := tasklog.Dir(t.TempDir()), slog.New(slog.DiscardHandler)
 	return NewTable(Options{
 		Lock: statelock.New(), Journal: journal.New(logs, log), Logs: logs, Log: log,
-		Leads: func() bool { return true }, Touch: func() {}, RemoveScratch: func(types.TaskID) {},
+		Leads: func() bool { return true }, OnTaskChanged: func() {}, RemoveScratch: func(types.TaskID) {},
 	})
 }
 

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/app/service/repositories"
+	"github.com/scheduler/scheduler/internal/app/service/mirrors"
 )
 
 // reloadFetchTimeout is how long a reload waits for the repositories of the new configuration.
@@ -18,7 +18,7 @@ func (s *Service) Reload(ctx context.Context, o Options) error {
 	if err := checkReloadable(s.current.Load().options, o); err != nil {
 		return err
 	}
-	origins, err := repositories.Locate(ctx, o.Repos)
+	origins, err := mirrors.Locate(ctx, o.Repos)
 	if err != nil {
 		return err
 	}

@@ -4,9 +4,9 @@
 //
 //	stores        the store of tasks and jobs
 //	leadership    whether this instance schedules, or stands by
-//	port          the port of the API and the pages
+//	listener      the port of the API and the pages
 //	ownworkers    the embedded worker and the fleet
-//	repositories  the git mirrors
+//	mirrors       the git mirrors
 //	tasklogs      where the tasks' logs are
 //
 // All that follows from the configuration is a setup (setup.go): the watchers, the executors, the server, the
@@ -27,9 +27,9 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/app/service/leadership"
+	"github.com/scheduler/scheduler/internal/app/service/listener"
+	"github.com/scheduler/scheduler/internal/app/service/mirrors"
 	"github.com/scheduler/scheduler/internal/app/service/ownworkers"
-	"github.com/scheduler/scheduler/internal/app/service/port"
-	"github.com/scheduler/scheduler/internal/app/service/repositories"
 	"github.com/scheduler/scheduler/internal/app/service/stores"
 	"github.com/scheduler/scheduler/internal/app/service/tasklogs"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
@@ -54,7 +54,7 @@ type Service struct {
 	workers    *ownworkers.Workers
 	logs       *tasklogs.Logs
 	// port is nil for a service that answers nobody, such as "scheduler run".
-	port    *port.Port
+	port    *listener.Port
 	builder *setupBuilder
 
 	// current is the setup that is in force.
@@ -105,7 +105,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 		return err
 	}
 	s.closers.addFunc(flushTraces)
-	origins, err := repositories.Locate(ctx, o.Repos)
+	origins, err := mirrors.Locate(ctx, o.Repos)
 	if err != nil {
 		return err
 	}
@@ -122,8 +122,8 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	}
 	blobs := cas.New(s.Dir.Blobs())
 	blobs.IsCache = true
-	mirrors := repositories.NewMirrors(s.Dir, blobs)
-	s.closers.addFunc(mirrors.Close)
+	mirrorSet := mirrors.NewSet(s.Dir, blobs)
+	s.closers.addFunc(mirrorSet.Close)
 	tokens := &access.Tokens{DB: s.DB}
 	if err := s.listen(ctx, o, tokens); err != nil {
 		return err
@@ -141,7 +141,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 		return s.current.Load().executors.Swarming(pool)
 	})
 	s.builder = &setupBuilder{
-		dir: s.Dir, db: s.DB, blobs: blobs, mirrors: mirrors, workers: s.workers, logs: s.logs,
+		dir: s.Dir, db: s.DB, blobs: blobs, mirrors: mirrorSet, workers: s.workers, logs: s.logs,
 		leadership: s.leadership, port: s.port, tokens: tokens, requests: requests, metrics: metrics,
 	}
 	first, err := s.builder.prepare(ctx, o, origins)
@@ -200,7 +200,7 @@ func (s *Service) listen(ctx context.Context, o Options, tokens *access.Tokens) 
 	if err := o.CheckExposure(ctx, tokens.Any); err != nil {
 		return err
 	}
-	s.port, err = port.Listen(ctx, o.Listen, o.usesTLS())
+	s.port, err = listener.Listen(ctx, o.Listen, o.usesTLS())
 	if err != nil {
 		return err
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/app/service/executors"
 	"github.com/scheduler/scheduler/internal/app/service/leadership"
+	"github.com/scheduler/scheduler/internal/app/service/listener"
+	"github.com/scheduler/scheduler/internal/app/service/mirrors"
 	"github.com/scheduler/scheduler/internal/app/service/ownworkers"
-	"github.com/scheduler/scheduler/internal/app/service/port"
-	"github.com/scheduler/scheduler/internal/app/service/repositories"
 	"github.com/scheduler/scheduler/internal/app/service/sweeper"
 	"github.com/scheduler/scheduler/internal/app/service/tasklogs"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
@@ -62,12 +62,12 @@ type setupBuilder struct {
 	dir        *datadir.Dir
 	db         db.DB
 	blobs      *cas.Store
-	mirrors    *repositories.Mirrors
+	mirrors    *mirrors.Set
 	workers    *ownworkers.Workers
 	logs       *tasklogs.Logs
 	leadership *leadership.Leadership
 	// port is nil for a service that answers nobody.
-	port     *port.Port
+	port     *listener.Port
 	tokens   *access.Tokens
 	requests *loop.Requests
 	metrics  *telemetry.Metrics

@@ -23,7 +23,7 @@
 //	blamelist  which attempt stands for which commits
 //	search     which commit broke a task, and where to run next to find out
 //	pools      machines, quota gates, and the shapes that tasks have
-//	memory     the sizes that tasks have grown to
+//	memorysize the sizes that tasks have grown to
 //	catalog    tasks files and series, and which series are stale
 //	scope      what the attempts at one commit or patch amount to
 //	window     the commits of each repository, with their regular jobs
@@ -46,7 +46,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/ledger"
-	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
 	"github.com/scheduler/scheduler/internal/core/planner/rank"
@@ -96,7 +96,7 @@ type (
 type Planner struct {
 	changes  *changeset.Set
 	pools    *pools.Registry
-	sizes    *memory.Sizes
+	sizes    *memorysize.Sizes
 	streaks  *streak.Counter
 	catalog  *catalog.Catalog
 	windows  *window.Set
@@ -110,7 +110,7 @@ type Planner struct {
 func New(settings Settings) *Planner {
 	decay := score.NewDecay(settings.Decay)
 	p := &Planner{changes: &changeset.Set{}, pools: pools.New(settings.Pools), queues: queue.NewSet(decay)}
-	p.sizes = memory.New(settings.Memory, p.pools, p.changes)
+	p.sizes = memorysize.New(settings.Memory, p.pools, p.changes)
 	p.streaks = streak.New(p.changes)
 	p.catalog = catalog.New(p.sizes)
 	p.windows = window.NewSet(

@@ -18,7 +18,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/score"
 	"github.com/scheduler/scheduler/internal/core/planner/skip"
@@ -29,14 +29,16 @@ import (
 // Catalog holds the tasks files and series of all repositories.
 type Catalog struct {
 	repos map[types.Repo]*Repo
-	sizes *memory.Sizes
+	sizes *memorysize.Sizes
 	rules skip.Rules
 	// stale lists the stale series in the order in which they were marked.
 	stale []*Series
 }
 
 // New returns an empty Catalog, which gets the shapes of tasks from sizes.
-func New(sizes *memory.Sizes) *Catalog { return &Catalog{repos: map[types.Repo]*Repo{}, sizes: sizes} }
+func New(sizes *memorysize.Sizes) *Catalog {
+	return &Catalog{repos: map[types.Repo]*Repo{}, sizes: sizes}
+}
 
 // Repo returns a repository's part of the catalog, which it adds if it is new.
 func (c *Catalog) Repo(name types.Repo) *Repo {

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
-	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/plannertest"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/skip"
@@ -12,7 +12,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-func newCatalog() *Catalog { return New(memory.New(nil, pools.New(nil), &changeset.Set{})) }
+func newCatalog() *Catalog { return New(memorysize.New(nil, pools.New(nil), &changeset.Set{})) }
 
 func names(all []*Series) (names []types.TaskName) {
 	for _, s := range all {

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
-	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/request"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
@@ -45,7 +45,7 @@ type Parts struct {
 	Windows  *window.Set
 	Requests *request.Set
 	Pools    *pools.Registry
-	Sizes    *memory.Sizes
+	Sizes    *memorysize.Sizes
 	Streaks  *streak.Counter
 	Changes  *changeset.Set
 }
@@ -161,7 +161,7 @@ func (l *Ledger) learnMemory(e *entry) (resized bool) {
 	if e.definition == nil {
 		return false
 	}
-	outcome := memory.Outcome{Task: e.Task, Definition: e.definition, Capped: e.capped}
+	outcome := memorysize.Outcome{Task: e.Task, Definition: e.definition, Capped: e.capped}
 	if e.commit != nil {
 		outcome.AfterOutOfMemory = e.commit.Runs(e.definition).RanOutOfMemory()
 		outcome.Recent = e.Purpose == types.PurposeCover || e.commit.Head

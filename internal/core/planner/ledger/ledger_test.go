@@ -8,7 +8,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
-	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/plannertest"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
@@ -31,7 +31,7 @@ func newFixture(options Options) *fixture {
 	f := &fixture{file: plannertest.File(plannertest.Task("build"), plannertest.Task("test", "build"))}
 	f.file.Task("build").SkipExitCodes = []int{125}
 	f.Changes, f.Pools = &changeset.Set{}, pools.New(nil)
-	f.Sizes, f.Streaks = memory.New(nil, f.Pools, f.Changes), streak.New(f.Changes)
+	f.Sizes, f.Streaks = memorysize.New(nil, f.Pools, f.Changes), streak.New(f.Changes)
 	files := catalog.New(f.Sizes)
 	f.Windows, f.Requests = window.NewSet(window.Options{}, files, f.Changes), request.NewSet(files, f.Sizes, f.Changes)
 	ids := 0

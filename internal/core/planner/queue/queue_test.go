@@ -9,7 +9,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
-	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/plannertest"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
@@ -27,7 +27,7 @@ type fixture struct {
 
 func newFixture() *fixture {
 	file := plannertest.File(plannertest.Task("a"), plannertest.Task("b"), plannertest.Task("c"), plannertest.Task("d"), plannertest.Task("e"))
-	files := catalog.New(memory.New(nil, pools.New(nil), &changeset.Set{}))
+	files := catalog.New(memorysize.New(nil, pools.New(nil), &changeset.Set{}))
 	f := &fixture{Set: NewSet(score.NewDecay(0.5)), scope: scope.New(types.RepoState{}, "", files.Repo("repo").File(file))}
 	f.queue = f.Of(f.scope.Shape(file.Tasks[0]))
 	f.SetTime(day(0))

@@ -8,7 +8,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
-	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/plannertest"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
@@ -32,7 +32,7 @@ type fixture struct {
 func newFixture(options Options, files ...*spec.File) *fixture {
 	options.Decay = score.NewDecay(1)
 	changes, registry := &changeset.Set{}, pools.New(nil)
-	sizes := memory.New(nil, registry, changes)
+	sizes := memorysize.New(nil, registry, changes)
 	all := catalog.New(sizes)
 	windows := window.NewSet(window.Options{Backfill: options.Backfill}, all, changes)
 	var entries []window.Entry

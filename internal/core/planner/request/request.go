@@ -20,7 +20,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
-	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -39,12 +39,12 @@ type Set struct {
 	// stale lists the stale requests in the order in which they were marked.
 	stale   []*Request
 	catalog *catalog.Catalog
-	sizes   *memory.Sizes
+	sizes   *memorysize.Sizes
 	changes *changeset.Set
 }
 
 // NewSet returns a Set without requests.
-func NewSet(files *catalog.Catalog, sizes *memory.Sizes, changes *changeset.Set) *Set {
+func NewSet(files *catalog.Catalog, sizes *memorysize.Sizes, changes *changeset.Set) *Set {
 	return &Set{requests: map[key]*Request{}, catalog: files, sizes: sizes, changes: changes}
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
-	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/plannertest"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
@@ -25,7 +25,7 @@ type fixture struct {
 func newFixture() *fixture {
 	f := &fixture{file: plannertest.File(plannertest.Task("build"), plannertest.Task("test", "build"))}
 	f.file.Task("build").Resources.MemoryBytes = 1 << 30
-	sizes := memory.New(map[types.Pool]spec.MemoryRetry{"p": {Multiplier: 2}}, pools.New(nil), &f.changes)
+	sizes := memorysize.New(map[types.Pool]spec.MemoryRetry{"p": {Multiplier: 2}}, pools.New(nil), &f.changes)
 	f.Set = NewSet(catalog.New(sizes), sizes, &f.changes)
 	return f
 }

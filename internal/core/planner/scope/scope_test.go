@@ -8,7 +8,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
-	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/plannertest"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -20,7 +20,7 @@ import (
 // text gives attempts, oldest first, as in "build:fail build:pass".
 func newScope(attempts string) *Scope {
 	file := plannertest.File(plannertest.Task("build"), plannertest.Task("pack", "build"), plannertest.Task("test", "pack"))
-	s := New(types.RepoState{}, "", catalog.New(memory.New(nil, pools.New(nil), &changeset.Set{})).Repo("repo").File(file))
+	s := New(types.RepoState{}, "", catalog.New(memorysize.New(nil, pools.New(nil), &changeset.Set{})).Repo("repo").File(file))
 	for i, word := range strings.Fields(attempts) {
 		name, how, _ := strings.Cut(word, ":")
 		a := &Attempt{Forgiven: how == "forgiven"}

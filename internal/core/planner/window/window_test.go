@@ -6,7 +6,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
-	"github.com/scheduler/scheduler/internal/core/planner/memory"
+	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/plannertest"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
@@ -25,7 +25,7 @@ type fixture struct {
 
 func newFixture(options Options, tasks ...*spec.Task) *fixture {
 	f := &fixture{file: plannertest.File(tasks...)}
-	f.set = NewSet(options, catalog.New(memory.New(nil, pools.New(nil), &f.changes)), &f.changes)
+	f.set = NewSet(options, catalog.New(memorysize.New(nil, pools.New(nil), &f.changes)), &f.changes)
 	f.Repo = f.set.Repo("repo")
 	return f
 }

@@ -1,4 +1,4 @@
-// Package memory learns how much memory each task needs.
+// Package memorysize learns how much memory each task needs.
 //
 // A task that runs out of memory is tried again with more, as its pool's
 // memory_retry says. The larger size then holds at every commit of the repository
@@ -10,7 +10,7 @@
 // A task never gets less than it states, and never grows past what the policy,
 // the pool's largest fitting machine and the pool's cap allow. These limits can
 // change, so they are applied each time that a size is turned into a shape.
-package memory
+package memorysize
 
 import (
 	"cmp"

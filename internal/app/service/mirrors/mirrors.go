@@ -1,5 +1,5 @@
-// Package repositories finds the repositories that a configuration names, and keeps their mirrors open.
-package repositories
+// Package mirrors finds the repositories that a configuration names, and keeps their mirrors open.
+package mirrors
 
 import (
 	"context"
@@ -31,21 +31,21 @@ func Locate(ctx context.Context, repos []config.Repo) ([]repo.Origin, error) {
 	return origins, nil
 }
 
-// Mirrors holds one mirror for each origin. The mirrors outlive a reload, because the old and the new configuration
+// Set holds one mirror for each origin. The mirrors outlive a reload, because the old and the new configuration
 // use the same folder at the same time, and must take turns through the same mirror. It is for one goroutine at a time.
-type Mirrors struct {
+type Set struct {
 	dir      *datadir.Dir
 	store    *cas.Store
 	byOrigin map[repo.Origin]*repo.Mirror
 }
 
-// NewMirrors returns an empty set of mirrors.
-func NewMirrors(dir *datadir.Dir, store *cas.Store) *Mirrors {
-	return &Mirrors{dir: dir, store: store, byOrigin: map[repo.Origin]*repo.Mirror{}}
+// NewSet returns an empty set of mirrors.
+func NewSet(dir *datadir.Dir, store *cas.Store) *Set {
+	return &Set{dir: dir, store: store, byOrigin: map[repo.Origin]*repo.Mirror{}}
 }
 
 // Get returns the mirror of an origin.
-func (m *Mirrors) Get(origin repo.Origin) *repo.Mirror {
+func (m *Set) Get(origin repo.Origin) *repo.Mirror {
 	if m.byOrigin[origin] == nil {
 		m.byOrigin[origin] = repo.NewMirror(origin, m.dir.Mirror(origin.ShortName(), string(origin.Name)), m.store)
 	}
@@ -53,7 +53,7 @@ func (m *Mirrors) Get(origin repo.Origin) *repo.Mirror {
 }
 
 // Close ends the git processes that the mirrors keep running.
-func (m *Mirrors) Close() {
+func (m *Set) Close() {
 	for _, mirror := range m.byOrigin {
 		mirror.Close()
 	}

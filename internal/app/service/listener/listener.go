@@ -1,6 +1,6 @@
-// Package port is the one TCP port on which the service answers people, scripts and workers. It stays open across
+// Package listener is the one TCP port on which the service answers people, scripts and workers. It stays open across
 // a reload, so that no connection is refused meanwhile.
-package port
+package listener
 
 import (
 	"context"

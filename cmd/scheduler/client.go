@@ -112,8 +112,8 @@ func (r *remoteCommand) withCommit(usage string) *remoteCommand {
 
 const commitFlagUsage = "a full or short `hash`, a branch or a tag (default: the main branch's head)"
 
-// wantArgs accepts from minArgs to maxArgs arguments, and otherwise asks the user to give what.
-// A negative maxArgs sets no limit.
+// wantArgs accepts from minArgs to maxArgs arguments, and otherwise returns an error that asks for
+// the arguments, which the parameter "what" describes. A negative maxArgs sets no limit.
 func wantArgs(minArgs, maxArgs int, what string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < minArgs || maxArgs >= 0 && len(args) > maxArgs {
@@ -154,6 +154,7 @@ func (r *remoteCommand) withRetries(ctx context.Context, call func() error) erro
 // fetchPages calls get for one page after another, starting at token, until it has limit items.
 // A limit of zero fetches all. It also returns the token of the next page, which is empty after the last.
 func fetchPages[T any](limit int, token string, get func(size int32, token string) ([]T, string, error)) (all []T, next string, _ error) {
+	// The service returns at most this many items in a page.
 	const maxPageSize = 1000
 	for {
 		size := maxPageSize

@@ -114,7 +114,7 @@ func printTaskChanges(t *table, last, next *pb.WatchTaskResponse, onlyValues boo
 	var lines []string
 	seen := len(last.Transitions)
 	if next.Ending != "" {
-		// A task that died with the service has lost its earlier phases, so its list may have shrunk. Print its exit
+		// An attempt that died with the service has lost its earlier phases, so its list may have shrunk. Print its exit
 		// anyway.
 		seen = min(seen, len(next.Transitions)-1)
 	}

@@ -39,7 +39,7 @@ type call struct {
 	request, response []byte
 }
 
-// fault is what the proxy does to a call after the service has handled it.
+// fault is the way in which the proxy disrupts a call after the service has handled it.
 type fault int
 
 const (

@@ -171,7 +171,7 @@ tasks:
 }
 
 func TestSlotsAndCoresLimitWhatRunsAtOnce(t *testing.T) {
-	// Each task waits until as many tasks have started as should run at once, and then counts those that are running.
+	// Each task waits until as many tasks have started as should run at once, and then counts the running tasks.
 	// The 50 ms in between give a task that wrongly started the time to show up.
 	const task = `{command: 'touch "$SHARED/in.$SCHEDULER_TASK_ID" "$SHARED/began.$SCHEDULER_TASK_ID"; until [ $(ls "$SHARED" | grep -c began) -ge %d ]; do sleep 0.01; done; ` +
 		`sleep 0.05; ls "$SHARED" | grep -c "^in" >>"$SHARED/counts"; rm "$SHARED/in.$SCHEDULER_TASK_ID"', timeout: 1m%s}`

@@ -29,7 +29,7 @@ func runnerCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		o.Data, o.Memory, o.Log = *data, process.ContainerMemory(), newLog(false)
+		o.Data, o.MemoryLimiter, o.Log = *data, process.ContainerMemory(), newLog(false)
 		ctx := signalContext(cmd.Context())
 		a, err := agent.Open(ctx, o)
 		if err != nil {

@@ -107,7 +107,7 @@ func serveOnce(ctx context.Context, s *service.Service, reload func(context.Cont
 		return err
 	}
 	if err != nil {
-		// This is no reason to exit with an error: the next start asks the executors for the results that were not
+		// This is not a reason to exit with an error: the next start asks the executors for the results that were not
 		// stored.
 		s.Log.Error("the store failed during the stop; the next start carries on from what it holds", "error", err)
 	}
@@ -139,7 +139,7 @@ func newLog(json bool) *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, nil))
 }
 
-// withUnits writes a duration as "1.5s", and not as a number of nanoseconds.
+// withUnits writes a duration as "1.5s" rather than as a number of nanoseconds.
 func withUnits(_ []string, attribute slog.Attr) slog.Attr {
 	if attribute.Value.Kind() == slog.KindDuration {
 		return slog.String(attribute.Key, attribute.Value.Duration().String())

@@ -64,7 +64,7 @@ func (f *serviceFlags) options() (service.Options, error) {
 	}
 	if f.set.Changed("repo") {
 		o.Repos = []config.Repo{{URL: f.repo}}
-		// The default data folder is then named after the repository, and not after the configuration file.
+		// The default data folder is then named after the repository rather than after the configuration file.
 		o.ConfigFile = ""
 	}
 	if err := errors.Join(f.applyWindow(o.Config), f.applyWorker(o.Config)); err != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// historyFlags are those of "simulate --history".
+// historyFlags are the flags of "simulate --history".
 type historyFlags struct {
 	*serviceFlags
 	// enabled is --history itself.

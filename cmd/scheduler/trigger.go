@@ -95,8 +95,8 @@ func (r *remoteCommand) showNewJobs(ctx context.Context, answer proto.Message, j
 	return nil
 }
 
-// waitForJobs polls until every job has ended, and updates the slice in place. Meanwhile it says what holds the tasks
-// up, once for each task and state.
+// waitForJobs polls until every job has ended, and updates the slice in place. Meanwhile it prints why tasks are
+// waiting, once for each task and state.
 func (r *remoteCommand) waitForJobs(ctx context.Context, jobs []*pb.Job) error {
 	const maxPause, explainEvery = 2 * time.Second, 5 * time.Second
 	isUnfinished := func(j *pb.Job) bool { return j.Status == string(types.JobInProgress) }

@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 )
 
-// validateCounts is what "validate --json" prints. Tasks and Jobs are set for a tasks file, and Repos and Pools for a
+// validateCounts is the output of "validate --json". Tasks and Jobs are set for a tasks file, and Repos and Pools for a
 // configuration.
 type validateCounts struct {
 	Tasks *int `json:"tasks,omitempty"`

@@ -75,7 +75,7 @@ stops them, and hands them back to be run elsewhere.`,
 			return err
 		}
 		if !f.check {
-			o.Memory = process.FindMemory(f.cgroups)
+			o.MemoryLimiter = process.FindMemory(f.cgroups)
 			return runWorker(cmd.Context(), o)
 		}
 		if err := agent.CheckHandshake(cmd.Context(), o); err != nil {

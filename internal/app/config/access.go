@@ -16,7 +16,7 @@ type Access struct {
 	Anonymous bool
 	// OIDC is the provider with which people sign in, or nil.
 	OIDC *access.Provider
-	// Tokens are those that the configuration defines. Others are kept in the store.
+	// Tokens lists the tokens that the configuration defines. Other tokens are kept in the store.
 	Tokens []access.ConfiguredToken
 }
 

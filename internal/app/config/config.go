@@ -53,9 +53,9 @@ type Config struct {
 type Worker struct {
 	// Slots is how many tasks run at once. It is nil if tasks share the cores, and zero if the worker is off.
 	Slots *int
-	// NoCgroups keeps the worker from limiting memory by cgroups.
+	// NoCgroups prevents the worker from using cgroups to limit memory.
 	NoCgroups bool
-	// Dimensions are added to those that the worker finds out for itself.
+	// Dimensions are added to the dimensions that the worker detects.
 	Dimensions types.Dimensions
 }
 
@@ -95,7 +95,8 @@ func Read(file string) (*Config, error) {
 // Schema returns the JSON Schema of a configuration file.
 func Schema() string { return configKeys.Schema().JSON("A configuration of scheduler") }
 
-// configDraft is a configuration while it is read, with what can only be checked once all of it is known.
+// configDraft is a configuration that is still being read, with the parts that can be checked only once the whole file
+// is known.
 type configDraft struct {
 	*Config
 	// pools is read last, because pools take settings from the executors and public_url.

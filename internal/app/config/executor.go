@@ -7,7 +7,7 @@ import (
 	"github.com/scheduler/scheduler/internal/parse/document"
 )
 
-// ExecutorName is a key of "executors". The empty name stands for the service's own workers.
+// ExecutorName is a key of "executors". The empty name means the service's own workers.
 type ExecutorName string
 
 // Executor is the settings of an executor. Exactly one of its fields is set.

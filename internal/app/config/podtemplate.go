@@ -65,7 +65,7 @@ func decode(r *document.Reader, n *document.Node, what string, to reflect.Value)
 	}
 }
 
-// addFields adds a reader for each field of a struct, including those of the structs that it embeds.
+// addFields adds a reader for each field of a struct, including the fields of the structs that it embeds.
 func addFields(r *document.Reader, to reflect.Value, fields document.Fields) {
 	for field, value := range to.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")

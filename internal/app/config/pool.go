@@ -37,11 +37,11 @@ type Pool struct {
 	ListInterval time.Duration
 	// Limits holds the defaults and limits of the pool's tasks.
 	Limits spec.Limits
-	// AllowTry lets the pool run the jobs of try_refs, which are strangers' code.
+	// AllowTry lets the pool run the jobs of try_refs, whose code may come from untrusted authors.
 	AllowTry bool
-	// Secrets are those that the pool's tasks may ask for, by the name of the variable that a task gets.
+	// Secrets holds the secrets that the pool's tasks may ask for. The key is the name of the variable that a task gets.
 	Secrets map[string]document.Secret
-	// WorkerTimeout is how long a worker or a pod may be silent. Zero stands for the fleet's default.
+	// WorkerTimeout is how long a worker or a pod may be silent. Zero selects the default of package fleet.
 	WorkerTimeout time.Duration
 
 	// The next fields are only for a pool of the service's own workers.
@@ -50,9 +50,9 @@ type Pool struct {
 	PassEnv []string
 	// RemoteOnly keeps the embedded worker out of the pool.
 	RemoteOnly bool
-	// UpdateWorkers has the workers replace their program with the service's.
+	// UpdateWorkers makes the workers replace their program with the service's.
 	UpdateWorkers bool
-	// Dimensions are added to those of each worker.
+	// Dimensions are added to each worker's own dimensions.
 	Dimensions types.Dimensions
 
 	// Kubernetes is set for a pool on Kubernetes.

@@ -12,7 +12,7 @@ import (
 
 // This file has the types of values that several parts of the configuration share.
 
-// minInterval keeps a poll from becoming a busy loop.
+// minInterval prevents a poll from becoming a busy loop.
 const minInterval = 10 * time.Millisecond
 
 // intervalType is the time between two polls.
@@ -41,7 +41,8 @@ func checkDimension(r *document.Reader, line int, d types.Dimension) {
 	}
 }
 
-// textMatching is a text that must match a pattern. form says so in words, for the error, and example is for the schema.
+// textMatching is a text that must match a pattern. form describes the pattern in error messages, and example appears
+// in the schema.
 func textMatching(pattern *regexp.Regexp, form, example string) document.Type[string] {
 	return document.Text.WithSchema(document.StringSchema("", example)).Checked(func(r *document.Reader, n *document.Node, what, text string) {
 		if n.Kind == document.Scalar && !pattern.MatchString(text) {

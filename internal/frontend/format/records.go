@@ -12,7 +12,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Took says how long a task ran, or has been running. It is empty for a task that has not started.
+// Took says how long an attempt ran, or has been running. It is empty for an attempt that has not started.
 func Took(t *pb.Task) string {
 	switch {
 	case t.ReusedFrom != "":
@@ -48,7 +48,8 @@ type Break struct {
 }
 
 // Breaks groups failures by their culprits, because one commit often breaks many tasks. The groups with known commits
-// come first, then one group for the failures that are older than the window, and then one for those with no culprit.
+// come first, then one group for the failures that are older than the window, and then one for the failures with no
+// culprit.
 func Breaks(failures []*pb.Failure) (breaks []Break) {
 	// The first byte of a group's key is its rank in that order.
 	key := func(c *pb.Culprit) string {
@@ -87,7 +88,8 @@ func HeadVerdict(h *pb.Head) string {
 }
 
 // UnfinishedJobs returns the failing jobs of a head that its failed tasks do not explain. If the head has no failed
-// task, that is all of them. Otherwise it is those that ended in a mishap and are not named after a failed task.
+// task, it returns every failing job. Otherwise it returns the jobs that ended in a mishap and are not named after a
+// failed task.
 func UnfinishedJobs(h *pb.Head) []*pb.Job {
 	return slices.DeleteFunc(slices.Clone(h.FailingJobs), func(job *pb.Job) bool {
 		hasFailedTask := slices.ContainsFunc(h.Failures, func(f *pb.Failure) bool { return f.Task == job.Name })

@@ -12,7 +12,7 @@ import (
 // changeTracker compares each list that it is given with the one before. Its zero value starts from an empty list.
 type changeTracker[K comparable] struct{ previous map[K]bool }
 
-// update returns the keys that are new since the last call, in order, and those that are gone, in no order.
+// update returns the keys that are new since the last call, in order, and the keys that are gone, in no order.
 func (t *changeTracker[K]) update(keys []K) (added, removed []K) {
 	current := map[K]bool{}
 	for _, key := range keys {

@@ -27,8 +27,8 @@ const (
 	maxWarnings    = 5
 )
 
-// Console is a loop.Observer for a person who is waiting for a run. It prints a line for each task that finishes. On a
-// terminal it also keeps a footer below those lines, which shows the running tasks and is redrawn in each frame.
+// Console is a loop.Observer for a person who is waiting for a run. It prints a line for each attempt that finishes. On a
+// terminal it also keeps a footer below those lines, which shows the running attempts and is redrawn in each frame.
 type Console struct {
 	out io.Writer
 	// style is called for each frame, because a terminal can be resized.
@@ -93,7 +93,7 @@ func (c *Console) Write(lines []byte) (int, error) {
 	return c.out.Write(lines)
 }
 
-// Finished counts the tasks that have ended.
+// Finished counts the attempts that have ended.
 func (c *Console) Finished() int {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()

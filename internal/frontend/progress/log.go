@@ -14,7 +14,7 @@ import (
 // Log is a loop.Observer that writes to the service's log.
 type Log struct {
 	log *slog.Logger
-	// LogLocation returns the path or the URL of a task's own log. It must be set before the first task starts.
+	// LogLocation returns the path or the URL of an attempt's own log. It must be set before the first attempt starts.
 	LogLocation func(*types.Task) string
 
 	files     tasksFileTracker

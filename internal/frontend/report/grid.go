@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// maxColumns limits the tasks in the grid. If there are more, only those with a problem are shown.
+	// maxColumns limits the tasks in the grid. If there are more, only the tasks with a problem are shown.
 	maxColumns = 24
 	// In a grid of more than shortGrid commits, a run of more than foldAfter equal rows is folded into two lines.
 	foldAfter, shortGrid = 3, 15
@@ -30,7 +30,7 @@ type cellKey struct {
 	task   types.TaskName
 }
 
-// cell is what the grid shows for one task at one commit. It is empty if the commit has no such task.
+// cell is the grid's entry for one task at one commit. It is empty if the commit has no such task.
 type cell struct {
 	text   string
 	colour ansi.Attr
@@ -39,11 +39,11 @@ type cell struct {
 // grid is the table of one repository's results, with a row for each commit and a column for each task.
 type grid struct {
 	*Repo
-	// commits are those that are scheduled or have an attempt, newest first.
+	// commits lists the commits that are scheduled or have an attempt, newest first.
 	commits []planner.Commit
 	// names are the sorted names of the tasks in all of the window's tasks files.
 	names []types.TaskName
-	// attempts are ordered oldest first, and leave out those of try jobs.
+	// attempts are ordered oldest first, and leave out the attempts of try jobs.
 	attempts map[cellKey][]*types.Task
 	// coveredBy gives the attempt whose blamelist holds a commit.
 	coveredBy map[cellKey]*types.Task
@@ -177,7 +177,7 @@ func (g *grid) worstColour(name types.TaskName) ansi.Attr {
 	return order[worst]
 }
 
-// pad adds spaces up to a width. Escape sequences in the text take up no width.
+// pad adds spaces up to a width. Escape sequences in the text have no width.
 func pad(text string, width int) string {
 	return text + strings.Repeat(" ", max(0, width-ansi.StringWidth(text)))
 }

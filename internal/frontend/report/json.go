@@ -7,7 +7,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Document is what "run --json" prints. Scripts rely on its fields, so fields may be added but never changed.
+// Document is the output of "run --json". Scripts rely on its fields, so fields may be added but never changed.
 type Document struct {
 	Verdict     Verdict            `json:"verdict"`
 	Tasks       []taskJSON         `json:"tasks"`

@@ -1,5 +1,5 @@
 // Package report presents the outcome of "scheduler run": as text for people (text.go, grid.go and culprits.go), and as
-// JSON for programs (json.go). Style and Clean, in style.go, are for every command that writes to a terminal.
+// JSON for programs (json.go). Style and Clean, in style.go, are shared by every command that writes to a terminal.
 package report
 
 import (
@@ -21,7 +21,7 @@ type Outcome struct {
 	Obstacles []planner.Obstacle
 	// Interrupted is true if the run was stopped before it had reached its goal.
 	Interrupted bool
-	// LogPath returns the path of a task's log file.
+	// LogPath returns the path of an attempt's log file.
 	LogPath func(*types.Task) string
 }
 

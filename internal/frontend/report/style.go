@@ -54,7 +54,7 @@ func Clean(text string) string {
 	}, ansi.Strip(strings.ReplaceAll(strings.ToValidUTF8(text, "?"), "\t", "    ")))
 }
 
-// statusWord returns the word and the colour that show how a task ended. The word has at most five letters.
+// statusWord returns the word and the colour that show how an attempt ended. The word has at most five letters.
 func statusWord(t *types.Task) (string, ansi.Attr) {
 	switch {
 	case t.Status == types.TaskSuccess:
@@ -69,7 +69,7 @@ func statusWord(t *types.Task) (string, ansi.Attr) {
 	return "error", yellow
 }
 
-// Ending says in a few words how a finished task ended. It is empty for a task that ran and passed.
+// Ending says in a few words how a finished attempt ended. It is empty for an attempt that ran and passed.
 func Ending(t *types.Task) string {
 	switch {
 	case t.ReusedFrom != "":
@@ -86,7 +86,7 @@ func Ending(t *types.Task) string {
 	return fmt.Sprintf("%s: %s", t.Reason, Clean(t.Detail))
 }
 
-// Line describes a finished task in one line.
+// Line describes a finished attempt in one line.
 func (s Style) Line(t *types.Task) string {
 	word, colour := statusWord(t)
 	line := fmt.Sprintf("%s %s at %s", s.paint(colour, fmt.Sprintf("%-5s", word)), t.Name, t.Commit.Short())

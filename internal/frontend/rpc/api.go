@@ -2,8 +2,8 @@
 // pages. It validates requests, but does not authenticate them: package server has done that before a call arrives.
 //
 // Each handler_*.go file has one type that implements the methods for one subject, and holds only what those methods
-// need. The other files have what several handlers share: finding repositories and commits (repos.go), commit
-// descriptions (descriptions.go), stored tasks and jobs (records.go), paging, conversion to messages, and errors.
+// need. The other files have the code that several handlers share: finding repositories and commits (repos.go), commit
+// descriptions (descriptions.go), stored attempts and jobs (records.go), paging, conversion to messages, and errors.
 //
 // To add a call, define it in a .proto file, implement it on the handler for its subject or on a new one, and put that
 // handler together in New.
@@ -28,22 +28,22 @@ import (
 type Options struct {
 	Requests *loop.Requests
 	DB       db.DB
-	// Store holds the outputs of tasks.
+	// Store holds the outputs of attempts.
 	Store *cas.Store
 	// Watchers has one watcher for each repository, in the order of the configuration.
 	Watchers []*repowatch.Watcher
 	Pools    []loop.Pool
 	// Fleet is the executor for the service's own workers.
 	Fleet *fleet.Executor
-	// LogFile returns the path of a task's log on this machine, or "" if it is not kept here.
+	// LogFile returns the path of an attempt's log on this machine, or "" if it is not kept here.
 	LogFile func(*types.Task) string
-	// ExecutorURL returns the address of a task's page at its executor, or "" if it has none.
+	// ExecutorURL returns the address of an attempt's page at its executor, or "" if it has none.
 	ExecutorURL func(*types.Task) string
 	// TraceURL is the address of a trace, with telemetry.TracePlaceholder in place of its ID. It may be empty.
 	TraceURL string
 }
 
-// API holds the handlers of the API's services. Its own methods are for the service's plain HTTP routes and for its
+// API holds the handlers of the API's services. Its own methods serve the service's plain HTTP routes and its
 // notifications.
 //
 // The handlers return errors as they get them. Pass an error through Classify before showing it to a caller.
@@ -115,13 +115,13 @@ func (a *API) FetchSoon(repoName string) error {
 	return err
 }
 
-// OpenLog opens a task's log at an offset. If the log is a file on this machine, the reader is also an io.Seeker.
-// If ended is true, the task had finished before the log was opened, so the log is complete.
+// OpenLog opens an attempt's log at an offset. If the log is a file on this machine, the reader is also an io.Seeker.
+// If ended is true, the attempt had finished before the log was opened, so the log is complete.
 func (a *API) OpenLog(ctx context.Context, taskID string, offset int64) (_ io.ReadCloser, ended bool, _ error) {
 	return a.logs.openByID(ctx, taskID, offset)
 }
 
-// FindOutput looks up one of a task's output files, and returns a function that copies it to a writer. The content is
+// FindOutput looks up one of an attempt's output files, and returns a function that copies it to a writer. The content is
 // verified as it is copied, so what that function wrote can be trusted only if it returns nil.
 func (a *API) FindOutput(ctx context.Context, taskID, file string) (copyTo func(io.Writer) error, _ error) {
 	return a.outputs.findFile(ctx, taskID, file)

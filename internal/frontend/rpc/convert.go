@@ -30,8 +30,8 @@ func timestamp(t time.Time) *timestamppb.Timestamp {
 	return timestamppb.New(t)
 }
 
-// taskConverter turns stored tasks into messages, adding the paths and links that depend on the configuration.
-// Options describes its fields.
+// taskConverter turns stored attempts into messages, adding the paths and links that depend on the configuration.
+// Its fields are copies of Options.LogFile, Options.ExecutorURL and Options.TraceURL.
 type taskConverter struct {
 	logFile     func(*types.Task) string
 	executorURL func(*types.Task) string

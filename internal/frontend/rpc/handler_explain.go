@@ -30,7 +30,7 @@ type explainHandler struct {
 	records  *records
 }
 
-// Explain tries the target as a task's ID, then as a job's ID, and then as a name.
+// Explain tries the target as an attempt's ID, then as a job's ID, and then as a name.
 func (h *explainHandler) Explain(ctx context.Context, r *pb.ExplainRequest) (*pb.ExplainResponse, error) {
 	if r.Target == "" {
 		return nil, invalid("name a task or a job, or give its ID")
@@ -96,8 +96,8 @@ func explainResponse(state types.RepoState, explanations []planner.Explanation) 
 	return response
 }
 
-// A chain is what the planner says about a task: its own explanation, followed by those of the dependencies that block
-// it. It is empty if the planner does not track the task.
+// A chain is the planner's explanation of a task, followed by an explanation of each dependency that blocks the task.
+// It is empty if the planner does not track the task.
 
 // isNeeded reports whether some job needs, or needed, the task of a chain.
 func isNeeded(chain []planner.Explanation) bool {

@@ -18,14 +18,15 @@ import (
 
 const (
 	logChunkBytes = 256 << 10
-	// localPollInterval is for what is on this machine, and remotePollInterval for what costs a call to an executor.
+	// localPollInterval applies to reads on this machine, and remotePollInterval to reads that cost a call to an
+	// executor.
 	localPollInterval  = 200 * time.Millisecond
 	remotePollInterval = 2 * time.Second
-	// heartbeat is how long a stream or a long poll may stay silent. Proxies close connections that are idle for long.
+	// heartbeat is how long a stream or a long poll may stay silent. Proxies close connections that stay idle too long.
 	heartbeat = 20 * time.Second
 )
 
-// logHandler reads the logs of tasks from their executors.
+// logHandler reads the logs of attempts from their executors.
 type logHandler struct {
 	records  *records
 	requests *loop.Requests
@@ -42,7 +43,7 @@ func (h *logHandler) openByID(ctx context.Context, taskID string, offset int64) 
 	return log, t.Status.Done(), err
 }
 
-// open returns what a task has printed so far. The log of a task that has not reached its executor is empty.
+// open returns an attempt's log so far. The log of an attempt that has not reached its executor is empty.
 func (h *logHandler) open(ctx context.Context, t *types.Task, offset int64) (io.ReadCloser, error) {
 	pool := h.pools.named(t.Pool)
 	switch {
@@ -75,7 +76,7 @@ func (h *logHandler) ReadLog(ctx context.Context, r *pb.ReadLogRequest, stream *
 	var t *types.Task
 	var version int64
 	for {
-		// The task is read before its log, so that if it has ended, the log that we then read is complete.
+		// The attempt is read before its log, so that if it has ended, the log that we then read is complete.
 		// It needs to be read again only when the service's state has changed.
 		current := h.requests.Version()
 		if t == nil || current != version {

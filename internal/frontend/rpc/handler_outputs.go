@@ -16,14 +16,14 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// outputHandler lists and reads the files that tasks have produced.
+// outputHandler lists and reads the files that attempts have produced.
 type outputHandler struct {
 	records *records
 	store   *cas.Store
 	pools   poolConfigs
 }
 
-// outputTree is the outputs of one task.
+// outputTree is the outputs of one attempt.
 type outputTree struct {
 	store *cas.Store
 	// remote is the executor's own content store. If it is not nil, each blob is fetched from there before it is read.

@@ -41,7 +41,7 @@ func (h *overviewHandler) ListRepos(_ context.Context, r *pb.ListReposRequest) (
 	return response, nil
 }
 
-// ancestry returns the commit that a request names and those of its ancestors that the scheduler tracks, newest first.
+// ancestry returns the commit that a request names and its ancestors, as far as the scheduler tracks them, newest first.
 func (h *overviewHandler) ancestry(ctx context.Context, repoName, revision string) (types.Repo, []planner.Commit, error) {
 	w, commit, err := h.repos.findCommit(ctx, repoName, revision)
 	if err != nil {

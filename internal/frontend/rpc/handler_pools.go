@@ -23,7 +23,7 @@ const (
 	machineUnused = "unused"
 )
 
-// MachineStates returns every value of Machine.state, including those that only the service's own workers have.
+// MachineStates returns every value of Machine.state, including the states that only the service's own workers have.
 func MachineStates() []string {
 	return []string{machineBusy, machineIdle, machineUnused, string(fleet.Quarantined), string(fleet.Draining), string(fleet.Offline)}
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// processHandler watches the process of a task on the service's own workers, and sends commands to it.
+// processHandler watches the process of an attempt on the service's own workers, and sends commands to it.
 type processHandler struct {
 	records  *records
 	requests *loop.Requests
@@ -28,8 +28,8 @@ type processHandler struct {
 	pools    poolConfigs
 }
 
-// awaitInFleet returns a task once the fleet knows it. A task is stored before it is handed to the fleet, so there may
-// be a wait. If waitCtx ends first, both results are nil.
+// awaitInFleet returns an attempt once the fleet knows it. An attempt is stored before it is handed to the fleet, so
+// there may be a wait. If waitCtx ends first, both results are nil.
 func (h *processHandler) awaitInFleet(ctx, waitCtx context.Context, taskID string) (*types.Task, error) {
 	for {
 		t, err := h.records.task(ctx, taskID)

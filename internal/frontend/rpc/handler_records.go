@@ -10,7 +10,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// recordHandler returns single commits, jobs and tasks, and the audit log.
+// recordHandler returns single commits, jobs and attempts, and the audit log.
 type recordHandler struct {
 	db           db.DB
 	repos        *repos

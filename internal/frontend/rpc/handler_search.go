@@ -12,7 +12,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// searchHandler searches tasks and jobs.
+// searchHandler searches attempts and jobs.
 type searchHandler struct {
 	db        db.DB
 	repos     *repos
@@ -20,7 +20,7 @@ type searchHandler struct {
 	converter taskConverter
 }
 
-// searchFilter holds the filters that searches for tasks and for jobs have in common. An empty field filters nothing.
+// searchFilter holds the filters that searches for attempts and for jobs have in common. An empty field filters nothing.
 type searchFilter struct {
 	repo types.Repo
 	// commits has at most one commit. It is a slice because the store's queries take one.

@@ -157,7 +157,7 @@ func (h *triggerHandler) CancelJob(ctx context.Context, r *pb.CancelJobRequest) 
 	by := access.CallerOf(ctx).Actor
 	job, stopped, err := h.requests.Cancel(ctx, by, types.JobID(r.Id), r.Reason)
 	if errors.Is(err, loop.ErrNotFound) {
-		// A job that has failed is no longer in the loop, but some of its tasks may still be running.
+		// A job that has failed is no longer in the loop, but some of its attempts may still be running.
 		stored, _ := h.records.job(ctx, r.Id)
 		if stored != nil && stored.Status.Done() {
 			job = *stored

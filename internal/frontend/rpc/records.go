@@ -11,7 +11,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// records looks up tasks and jobs. A regular job is stored only with its first task, so for jobs it also asks the loop.
+// records looks up attempts and jobs. A regular job is not stored until its first attempt is, so for jobs it also asks
+// the loop.
 type records struct {
 	db       db.DB
 	requests *loop.Requests

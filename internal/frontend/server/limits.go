@@ -13,7 +13,8 @@ import (
 const (
 	maxRequestBytes = 1 << 20
 	callTimeout     = 30 * time.Second
-	// changeTimeout is for an editor's requests, which may have to fetch from a repository's origin.
+	// changeTimeout limits a request that needs the editor role. It is long because such a request may have to fetch
+	// from a repository's origin.
 	changeTimeout = 5 * time.Minute
 	// writeTimeout applies to each write of a response, so that a download may take long but may not stall.
 	writeTimeout = time.Minute
@@ -33,9 +34,9 @@ const (
 
 // slots has one semaphore for each class of request, so that a flood of one class cannot lock out the others.
 type slots struct {
-	// calls is for viewers and editors.
+	// calls limits the concurrent requests of viewers and editors.
 	calls chan struct{}
-	// public is for the routes that need no credentials.
+	// public limits the concurrent requests to the routes that need no credentials.
 	public    chan struct{}
 	longLived chan struct{}
 	workers   chan struct{}

@@ -24,13 +24,13 @@ var (
 	stopped = badge{"stop", "⊘", "stopped"}
 	waiting = badge{"wait", "○", "waiting"}
 	notRun  = badge{"none", "·", "not run"}
-	// partlyRun is for a cell of the grid that covers several tasks.
+	// partlyRun marks a cell of the grid that covers several tasks, of which some have passed and the rest have not run.
 	partlyRun = badge{"part", "◐", "passed, the rest not run"}
 )
 
 func (b badge) withWord(word string) badge { return badge{b.Class, b.Sign, word} }
 
-// badgeFor takes the status of a task or a job, the state of an explanation or a machine, or the verdict of a head.
+// badgeFor takes the status of an attempt or a job, the state of an explanation or a machine, or the verdict of a head.
 func badgeFor(status string) badge {
 	word := strings.ToLower(strings.ReplaceAll(status, "_", " "))
 	switch word {

@@ -182,7 +182,7 @@ func filterTasks(r *request, results *pb.GetGridResponse) (names []string) {
 	return names
 }
 
-// cell is what one column shows at one commit. It is the zero value if none of the column's tasks is needed there.
+// cell is one column's entry at one commit. It is the zero value if none of the column's tasks is needed there.
 type cell struct {
 	badge
 	// taskID is the attempt behind the badge. It is set only in a column of one task.

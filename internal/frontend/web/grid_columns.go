@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	// maxColumns is what fits on a laptop's screen. If there are more tasks, those whose names begin alike share a column.
+	// maxColumns is how many columns fit on a laptop's screen. If there are more tasks, tasks whose names begin alike
+	// share a column.
 	maxColumns = 32
 	// maxFailingColumns is how many failing tasks also get a column of their own when tasks share columns.
 	maxFailingColumns = 10

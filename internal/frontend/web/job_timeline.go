@@ -41,7 +41,7 @@ func timelineOf(job *pb.GetJobResponse, now time.Time) timeline {
 	for _, t := range attempts {
 		span = max(span, timeOr(t.Finished, now).Sub(begin))
 	}
-	// Even the shortest run is wide enough to see. The span takes up only 99%, which leaves room for that at its end.
+	// Even the shortest run is wide enough to see. The span fills only 99%, which leaves room for that at its end.
 	const minRunPercent = 0.6
 	percent := func(from, to time.Time, minimum float64) string {
 		return fmt.Sprintf("%.1f%%", max(minimum, 99*float64(to.Sub(from))/float64(span)))

@@ -53,7 +53,7 @@ type memoryBar struct {
 	PeakBeforeJump int64
 	// RanOut is true if any attempt at the commit ran out of memory.
 	RanOut bool
-	// IsCurrent is true for the commit of the task whose page this is.
+	// IsCurrent is true for the commit of the attempt whose page this is.
 	IsCurrent bool
 }
 
@@ -103,7 +103,7 @@ func plotOf(commits []string, attempts []*pb.Task, currentCommit string) memoryP
 }
 
 // barsOf returns bars, without positions, for the newest maxBars commits that have a peak. It ignores the attempts of
-// try jobs, and those that reused a result.
+// try jobs, and attempts that reused a result.
 func barsOf(commits []string, attempts []*pb.Task) (bars []memoryBar) {
 	byCommit := map[string]memoryBar{}
 	for _, t := range attempts {

@@ -8,7 +8,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// commitPage lists the jobs of one commit, with those that need attention first.
+// commitPage lists the jobs of one commit. The jobs that need attention come first.
 type commitPage struct{ api pb.SchedulerServiceHandler }
 
 type commitData struct {
@@ -16,7 +16,7 @@ type commitData struct {
 	List *pb.ListJobsResponse
 	// Total counts the jobs on the page, with all runs of one job counted once.
 	Total int
-	// Passed counts those whose newest run passed.
+	// Passed counts the jobs whose newest run passed.
 	Passed int
 }
 

@@ -34,7 +34,7 @@ type homeData struct {
 	PausedPools []string
 	// Head is the branch that is shown. It is nil if the repository has none, and the fields below are then empty.
 	Head *pb.Head
-	// Branches are those that get a link at the top of the page.
+	// Branches lists the branches that get a link at the top of the page.
 	Branches []*pb.Head
 
 	Breaks []breakCard

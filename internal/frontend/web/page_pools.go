@@ -31,7 +31,7 @@ func (p poolsPage) show(r *request) error {
 	if err != nil {
 		return err
 	}
-	// In a form that was refused, "pool" is the pool to change, and not a filter.
+	// In a form that was refused, "pool" is the pool to change rather than a filter.
 	only := ""
 	if r.http.Method == http.MethodGet {
 		only = r.Field("pool")

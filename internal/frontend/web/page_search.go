@@ -2,7 +2,7 @@ package web
 
 import pb "github.com/scheduler/scheduler/api/scheduler/v1"
 
-// searchPage searches tasks or, with in=jobs, jobs.
+// searchPage searches attempts or, with in=jobs, jobs.
 type searchPage struct{ api pb.SchedulerServiceHandler }
 
 type searchData struct {

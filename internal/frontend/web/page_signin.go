@@ -25,7 +25,7 @@ func (p signInPage) show(r *request) error {
 }
 
 // showUnauthorized responds to a request that was refused for lack of valid credentials. It shows the error only if the
-// caller tried to sign in or sent a token, since not having signed in yet is no mistake.
+// caller tried to sign in or sent a token, since not having signed in yet is not a mistake.
 func (p signInPage) showUnauthorized(r *request) error {
 	r.writer.Header().Set("WWW-Authenticate", "Bearer")
 	if !strings.HasPrefix(r.Path(), "/signin") && r.http.Header.Get("Authorization") == "" {

@@ -17,7 +17,7 @@ type taskPage struct {
 type taskData struct {
 	*pb.GetTaskResponse
 	Why *pb.ExplainResponse
-	// Process is nil unless the task is on the service's own workers.
+	// Process is nil unless the attempt is on the service's own workers.
 	Process *pb.WatchTaskResponse
 	Memory  memoryPlot
 	// Outputs is nil if they cannot be listed. OutputsError then says why.
@@ -55,7 +55,7 @@ func (p taskPage) show(r *request) error {
 	return render(r, "task", data)
 }
 
-// memoryPlot follows the main branch if that has the task's commit, so that newer commits are shown too. Otherwise it
+// memoryPlot follows the main branch if that has the attempt's commit, so that newer commits are shown too. Otherwise it
 // follows the commit's own ancestors. The page is of use without the plot, so an error only leaves the plot empty.
 func (p taskPage) memoryPlot(ctx context.Context, t *pb.Task) memoryPlot {
 	// A commit can have several attempts, so more are read than there can be bars.

@@ -5,7 +5,7 @@
 // process. So a script can get whatever a page shows. If a page needs something that the API lacks, add it to the API.
 //
 // A page consists of three things: a file page_NAME.go with its handlers, a template templates/NAME.html, and its
-// lines in Routes. The file request.go has what every handler and template can use.
+// lines in Routes. The file request.go has the helpers that all handlers and templates share.
 package web
 
 import (
@@ -30,7 +30,7 @@ import (
 //go:embed templates static
 var files embed.FS
 
-// Options are what the pages need from the rest of the service.
+// Options are the parts of the service that the pages use.
 type Options struct {
 	Scheduler pb.SchedulerServiceHandler
 	Overview  pb.OverviewServiceHandler

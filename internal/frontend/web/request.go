@@ -118,7 +118,8 @@ func (r *request) ChosenRepo() string {
 	return found.Repos[0]
 }
 
-// repoOrFirst returns the field "repo" or, if that is empty, the first repository. It is for pages that show only one.
+// repoOrFirst returns the field "repo" or, if that is empty, the first repository. Pages that show a single repository
+// use it.
 func (r *request) repoOrFirst() string { return cmp.Or(r.Field("repo"), r.repos[0]) }
 
 // withError makes the page that is rendered next show an error, and have its status. When the API refuses a form, the

@@ -15,7 +15,7 @@ import (
 // ObjectID is the hash by which git knows a file or a tree. Equal IDs mean equal content.
 type ObjectID string
 
-// object is what "git cat-file" says about an object.
+// object is the answer of "git cat-file" for one object.
 type object struct {
 	id ObjectID
 	// kind is "blob", "tree", "commit" or "tag".

@@ -10,7 +10,7 @@ import (
 )
 
 // Checkout makes a real git checkout of a commit in an empty folder, with history, tags and submodules. The checkout
-// borrows the mirror's objects and never writes to them. Its remote is the origin, and not the mirror.
+// borrows the mirror's objects and never writes to them. Its remote is the origin rather than the mirror.
 func (m *Mirror) Checkout(ctx context.Context, commit types.CommitID, dir string) error {
 	err := m.readCommit(ctx, commit, func() error {
 		if _, err := m.lookups.queryExisting(string(commit), nil); err != nil {
@@ -49,7 +49,7 @@ func addSubmodules(ctx context.Context, dir string, local bool) error {
 		return nil
 	}
 	if local {
-		// By default git refuses submodules at local paths, which a stranger's repository could abuse. A local origin
+		// By default git refuses submodules at local paths, which an untrusted repository could abuse. A local origin
 		// is the user's own.
 		clone = append(clone, "-c", "protocol.file.allow=always")
 	}

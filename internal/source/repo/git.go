@@ -87,7 +87,7 @@ func (g git) pipe(ctx context.Context, input io.Reader, output io.Writer, args .
 type gitError struct {
 	// command is the subcommand, such as "fetch".
 	command string
-	// message is what git wrote to standard error, on one line and without credentials.
+	// message is git's standard error, on one line and without credentials.
 	message string
 	cause   error
 }

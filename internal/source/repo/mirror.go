@@ -48,7 +48,7 @@ type Mirror struct {
 	// listing is the output of "git ls-remote" from before the last successful fetch. While the origin lists the same,
 	// there is nothing to fetch.
 	listing string
-	// refs is what that fetch has left in the mirror.
+	// refs holds the mirror's refs after that fetch.
 	refs *Refs
 	// repairedAt is when the last repair ended.
 	repairedAt time.Time

@@ -24,7 +24,7 @@ type Origin struct {
 	// WorkTree is the root of a local repository's working tree. It is empty for a bare or remote repository.
 	WorkTree string
 
-	// address is what git is given. Unlike Name, it may hold credentials.
+	// address is the URL or path that is passed to git. Unlike Name, it may hold credentials.
 	address string
 }
 
@@ -56,7 +56,7 @@ func Locate(ctx context.Context, pathOrURL string) (Origin, error) {
 	return Origin{Name: types.Repo(dir), Local: true, WorkTree: workTree, address: dir}, nil
 }
 
-// ShortName is what git would call a clone of the repository.
+// ShortName returns the name that git would give to a clone of the repository.
 func (o Origin) ShortName() string {
 	name := strings.TrimRight(strings.TrimSuffix(strings.TrimRight(string(o.Name), "/"), ".git"), "/")
 	return cmp.Or(strings.Trim(name[strings.LastIndexAny(name, "/:")+1:], "."), "repo")

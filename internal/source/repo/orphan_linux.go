@@ -2,6 +2,6 @@ package repo
 
 import "syscall"
 
-// endWithService has the kernel end a git process when the service dies, even by kill -9. Otherwise git would go on
+// endWithService makes the kernel end a git process when the service dies, even by kill -9. Otherwise git would go on
 // writing in the data folder.
 func endWithService() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM} }

@@ -16,7 +16,7 @@ import (
 
 var objectName = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
-// Pack is what a replica needs in addition to a pack of git objects.
+// Pack holds the metadata that a replica needs in addition to a pack of git objects.
 type Pack struct {
 	// Refs has a line "HASH NAME" for each branch and tag.
 	Refs []byte
@@ -24,7 +24,7 @@ type Pack struct {
 	Shallow []byte
 }
 
-// WritePack writes a git pack with all that a checkout of the commit needs, including the branches and tags. It
+// WritePack writes a git pack with every object that a checkout of the commit needs, including the branches and tags. It
 // leaves out what can be reached from the objects in have, which the receiver already has.
 func (m *Mirror) WritePack(ctx context.Context, commit types.CommitID, have []string, to io.Writer) (pack Pack, _ error) {
 	// The mirror may have been cloned again since the commit was fetched.

@@ -4,5 +4,5 @@ package repo
 
 import "syscall"
 
-// inOwnProcessGroup keeps the terminal's signals, such as that of Ctrl-C, from reaching a child process.
+// inOwnProcessGroup prevents the terminal's signals, such as SIGINT from Ctrl-C, from reaching a child process.
 func inOwnProcessGroup(attributes *syscall.SysProcAttr) { attributes.Setpgid = true }

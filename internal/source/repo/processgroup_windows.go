@@ -2,7 +2,7 @@ package repo
 
 import "syscall"
 
-// inOwnProcessGroup keeps the console's Ctrl-C from reaching a child process.
+// inOwnProcessGroup prevents the console's Ctrl-C from reaching a child process.
 func inOwnProcessGroup(attributes *syscall.SysProcAttr) {
 	attributes.CreationFlags |= syscall.CREATE_NEW_PROCESS_GROUP
 }

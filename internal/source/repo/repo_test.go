@@ -236,7 +236,7 @@ func TestCheckoutHasHistoryTagsAndSubmodules(t *testing.T) {
 	}
 }
 
-// A link to nowhere stands for an object that "git gc" removes during the clone.
+// A dangling link simulates an object that "git gc" removes during the clone.
 func TestARepositoryWhoseFilesCannotAllBeLinkedIsStillMirrored(t *testing.T) {
 	r := gittest.New(t)
 	head := r.Commit("first", files{"a": "1"})
@@ -262,7 +262,7 @@ func TestACommitThatNoBranchHasSurvivesANewClone(t *testing.T) {
 		"a checkout": func(m *Mirror) { expect(t, "checking out", m.Checkout(t.Context(), change, t.TempDir()), nil) },
 		"a pack":     func(m *Mirror) { assert.Must(m.WritePack(t.Context(), change, nil, io.Discard)) },
 	} {
-		// A file URL keeps git from linking all of the origin's objects.
+		// A file URL prevents git from linking all of the origin's objects.
 		m := mirrorOf(t, "file://"+origin.Dir)
 		assert.Must(m.Sync(t.Context()))
 		expect(t, name+": the new mirror has the commit", m.Has(change), false)

@@ -44,8 +44,8 @@ func (w *Watcher) matchesBranches(branch string) bool {
 	return slices.ContainsFunc(w.options.Branches, func(pattern string) bool { return MatchBranch(pattern, branch) })
 }
 
-// headsOf returns the heads of the branches. A head's value is true if its branch was asked for by its exact name,
-// and not by a pattern or by default.
+// headsOf returns the heads of the branches. A head's value is true if its branch was asked for by its exact name
+// rather than by a pattern or by default.
 func (w *Watcher) headsOf(branches []Branch) map[types.CommitID]bool {
 	heads := map[types.CommitID]bool{}
 	for _, b := range branches {

@@ -50,10 +50,10 @@ type Options struct {
 	Branches []string
 	// FollowHead watches only HEAD, in place of every branch, if Branches is empty.
 	FollowHead bool
-	// TryRefs selects the refs that are tested as changes, and not watched as branches.
+	// TryRefs selects the refs that are tested as changes rather than watched as branches.
 	TryRefs repo.RefPatterns
 	Window  Window
-	// KeepPast keeps some commits from before the window in each snapshot. It is for a service that runs long enough
+	// KeepPast keeps some commits from before the window in each snapshot. Set it if the service runs long enough
 	// for commits to leave the window.
 	KeepPast bool
 
@@ -86,7 +86,7 @@ type Watcher struct {
 	tips []types.CommitID
 	// good and bad are the ends of the window's Range, once they have been resolved.
 	good, bad types.CommitID
-	// window and tries are what snapshot was made from.
+	// window and tries are the inputs from which snapshot was built.
 	window   history.Window
 	tries    tryList
 	snapshot *Snapshot

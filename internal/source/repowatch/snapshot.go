@@ -18,7 +18,7 @@ type Snapshot struct {
 	Branches []Branch
 	// Changes holds the newest version of every change that the try refs have, by its ChangeOf.
 	Changes map[types.Ref]types.RepoState
-	// Tries holds those of the changes that should be tested.
+	// Tries holds the entries of Changes that should be tested.
 	Tries []Try
 }
 
@@ -30,7 +30,7 @@ func (s *Snapshot) Main() types.CommitID {
 	return s.Branches[0].Head
 }
 
-// Ancestry returns a commit and those of its ancestors that are in the snapshot, newest first.
+// Ancestry returns a commit and its ancestors, as far as the snapshot has them, newest first.
 func (s *Snapshot) Ancestry(head types.CommitID) (commits []planner.Commit) {
 	wanted := map[types.CommitID]bool{head: true}
 	for _, c := range slices.Backward(s.Commits) {
@@ -57,7 +57,7 @@ func (s *Snapshot) Scheduled() (count int) {
 // Use is a tasks file with the scheduled commits that have it.
 type Use struct {
 	*TasksFile
-	// Commits has the oldest first.
+	// Commits are ordered oldest first.
 	Commits []types.CommitID
 	// AtHead is set if one of them is the head of a branch.
 	AtHead bool

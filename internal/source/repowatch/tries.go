@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxTries is the greatest number of changes that are tested. Those that were updated last are chosen.
+	// maxTries is the greatest number of changes that are tested. The most recently updated changes are chosen.
 	maxTries = 200
 	// defaultTryAge is the age beyond which a change is not tested at the start, if the window has no period to use
 	// for that.
@@ -42,8 +42,8 @@ func ChangeOf(ref types.Ref) (change types.Ref, patchset int) {
 }
 
 // FetchTry fetches a ref that somebody has asked to test, and decides whether its code is trusted. A try ref is
-// never trusted, and any other branch or tag is. The remaining refs, such as that of a pull request's merge, may
-// hold a stranger's code, and are trusted only if Trusts says so of their commit.
+// never trusted, and any other branch or tag is. The remaining refs, such as a pull request's merge ref, may
+// hold an untrusted author's code, and are trusted only if Trusts says so of their commit.
 func (w *Watcher) FetchTry(ctx context.Context, name string) (types.RepoState, error) {
 	ref, commit, err := w.FetchRef(ctx, name)
 	state := w.tryState(ref, commit)
@@ -63,8 +63,8 @@ func (w *Watcher) tryState(ref types.Ref, commit types.CommitID) types.RepoState
 	return types.RepoState{Repo: w.Name, Commit: commit, Patch: patch}
 }
 
-// isTryRef reports whether a ref matches Options.TryRefs. The branches main and master, and those that
-// Options.Branches selects, never count as try refs.
+// isTryRef reports whether a ref matches Options.TryRefs. The branches main and master, and the
+// branches that Options.Branches selects, never count as try refs.
 func (w *Watcher) isTryRef(ref types.Ref) bool {
 	name, isBranch := strings.CutPrefix(string(ref), "refs/heads/")
 	watched := isBranch && (name == "main" || name == "master" || w.matchesBranches(name))
@@ -80,7 +80,7 @@ func (w *Watcher) Trusts(ctx context.Context, commit types.CommitID) (bool, erro
 // tryList holds the changes that the try refs have, and says which of them to test.
 //
 // A repository may keep the refs of thousands of closed changes. So the first poll takes only the changes that are
-// recent and not merged, and each later poll adds those whose refs have appeared or moved.
+// recent and not merged, and each later poll adds the changes whose refs have appeared or moved.
 type tryList struct {
 	// from is the refs that the list was made from, or nil before the first poll.
 	from *repo.Refs
@@ -99,7 +99,7 @@ func (w *Watcher) nextTries(refs *repo.Refs, window history.Window, now time.Tim
 	for ref, tip := range refs.Tries {
 		change, patchset := ChangeOf(ref)
 		_, newest := ChangeOf(next.changes[change].Patch.Ref)
-		// Gerrit keeps a change's reviews in refs beside those of its versions.
+		// Gerrit keeps a change's reviews in refs beside the refs of its versions.
 		isNotes := strings.HasPrefix(string(ref), "refs/changes/") && (path.Base(string(ref)) == "meta" || path.Base(string(ref)) == "robot-comments")
 		if w.isTryRef(ref) && !isNotes && patchset >= newest {
 			next.changes[change] = w.tryState(ref, tip.Commit)

@@ -93,8 +93,8 @@ func (w *Watcher) newSnapshot(ctx context.Context, window history.Window, branch
 	return snapshot, nil
 }
 
-// readGraph adds the new commits to the graph. After a force push or the deletion of a branch, it also removes those
-// that no tip reaches any longer.
+// readGraph adds the new commits to the graph. After a force push or the deletion of a branch, it also removes the
+// commits that no tip reaches any longer.
 func (w *Watcher) readGraph(ctx context.Context, tips []types.CommitID, now time.Time) error {
 	tips = slices.Compact(slices.Sorted(slices.Values(slices.DeleteFunc(tips, func(id types.CommitID) bool { return id == "" }))))
 	if err := w.ReadCommits(ctx, &w.graph, tips, w.tips, now); err != nil {
@@ -125,7 +125,8 @@ func (w *Watcher) query(heads map[types.CommitID]bool, main types.CommitID, now 
 	for i, head := range newestFirst {
 		branch := history.Branch{Head: head}
 		// If the window has a period, only some branches keep commits that are older: the main one (or else the
-		// newest), and those that were asked for by name. Otherwise each of many stale branches would add old commits.
+		// newest), and any branch that was asked for by name. Otherwise each of many stale branches would add old
+		// commits.
 		if window.Period == 0 || head == main || i == 0 && !watchesMain || heads[head] {
 			branch.MinCommits = window.Commits
 		}

@@ -20,7 +20,7 @@ var keep = flag.String("keep", "", "write this version's fixtures to testdata/`N
 // fixture is the absolute path of one release's folder in testdata.
 type fixture string
 
-// eachRelease runs test against each release's fixtures. With -keep, it first calls record to write those of a new
+// eachRelease runs test against each release's fixtures. With -keep, it first calls record to write the fixtures of a new
 // release.
 func eachRelease(t *testing.T, record, test func(*testing.T, fixture)) {
 	t.Parallel()

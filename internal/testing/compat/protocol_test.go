@@ -121,7 +121,7 @@ func (s *site) call(procedure, text string) []byte {
 func TestAnOldWorkersCallsRunATask(t *testing.T) {
 	eachRelease(t, recordWorkerCalls, func(t *testing.T, f fixture) {
 		s := serveOneTask(t, f)
-		// The service chooses these two values anew in each run, and a worker echoes them. pairs maps the recorded
+		// The service chooses these two values differently in each run, and a worker echoes them. pairs maps the recorded
 		// values to the new ones.
 		type chosen struct {
 			ConfigVersion string

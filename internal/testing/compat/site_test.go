@@ -47,7 +47,8 @@ func newSite(t *testing.T, bundle string) *site {
 	return s
 }
 
-// command prepares a command line. $PLACE in it stands for the flags that locate the configuration and the data folder.
+// command prepares a command line. $PLACE in it is replaced by the flags that locate the configuration and the data
+// folder.
 func (s *site) command(line string) *exec.Cmd {
 	cmd := exec.Command("scheduler", strings.Fields(strings.ReplaceAll(line, "$PLACE", "--config config.yaml --data data"))...)
 	cmd.Dir, cmd.Env = s.dir, slices.Concat(os.Environ(), s.env, []string{"SCHEDULER_SERVER=" + s.url})

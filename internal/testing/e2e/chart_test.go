@@ -49,7 +49,7 @@ func (r *release) secret(name string) map[string][]byte {
 }
 
 // mount writes the files of a pod's volumes below r.dir, as a kubelet would mount them. It returns a replacer that
-// turns the pod's paths into those of the copies.
+// turns the pod's paths into the paths of the copies.
 func (r *release) mount(pod *corev1.PodSpec) *strings.Replacer {
 	contents, pairs := files{}, []string{}
 	for _, m := range pod.Containers[0].VolumeMounts {

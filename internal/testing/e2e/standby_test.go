@@ -112,7 +112,7 @@ func TestInstancesThatShareFirestore(t *testing.T) {
 		"the store is away for longer than the lease":       testOutage,
 	}
 	// The subtests all run at once, whatever -parallel says, because three of them must let a real lease run out. The
-	// lease's life of ten seconds is no setting, since all instances have to agree on it.
+	// lease's duration of ten seconds is not configurable, since all instances have to agree on it.
 	var all sync.WaitGroup
 	for name, test := range tests {
 		all.Go(func() { t.Run(name, func(t *testing.T) { test(t, endpoint) }) })

@@ -44,7 +44,7 @@ func New(t testing.TB, args ...string) *Repo {
 	return r
 }
 
-// Git runs git in the repository, without the user's or the system's settings, and returns what it printed.
+// Git runs git in the repository, without the user's or the system's settings, and returns its output.
 func (r *Repo) Git(args ...string) string {
 	r.t.Helper()
 	return r.Feed("", args...)

@@ -49,7 +49,7 @@ func PIDs(t testing.TB, path string, count int) []int {
 	return pids
 }
 
-// Alive returns those of the processes that still run. A zombie counts as dead.
+// Alive returns the IDs in pids whose processes still run. A zombie counts as dead.
 func Alive(pids []int) (alive []int) {
 	for _, pid := range pids {
 		stat, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
@@ -61,7 +61,7 @@ func Alive(pids []int) (alive []int) {
 }
 
 // StubbornTree is a script for sh that leaves three processes behind. All ignore TERM and keep the script's output
-// open. One is a grandchild, one is an orphan in a session of its own, and one is such an orphan with an empty
+// open. One is a grandchild, one is an orphan in a Unix session of its own, and one is such an orphan with an empty
 // environment. Each appends its ID to the file $PIDS.
 const StubbornTree = `stay='trap "" TERM; echo $$ >>"$0"; exec sleep 600'
 sh -c 'sh -c "$0" "$1" & wait' "$stay" "$PIDS" &

@@ -164,7 +164,7 @@ func (l *Lab) offer(b *bot, request *model.TaskRequest) bool {
 // Request is a task as the server keeps it.
 type Request = model.TaskRequest
 
-// Outcome is what a bot reports of a task.
+// Outcome is a bot's report of how a task ended.
 type Outcome = tasks.CompleteOp
 
 // Exited is the outcome of a command that ended by itself.

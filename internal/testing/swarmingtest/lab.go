@@ -56,7 +56,7 @@ const (
 type Options struct {
 	// Pools are the pools that the server is configured with.
 	Pools []types.Pool
-	// ServiceAccounts are those that tasks may act as.
+	// ServiceAccounts lists the accounts that tasks may act as.
 	ServiceAccounts []string
 	// PubSub, if set, is the address of an emulator, in which the lab creates its topic and subscription.
 	PubSub string

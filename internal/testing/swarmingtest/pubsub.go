@@ -40,7 +40,8 @@ func (p *PubSub) Subscribe(name string) {
 	assert.Must(p.client.SubscriptionAdminClient.CreateSubscription(context.Background(), &pubsubpb.Subscription{Name: name, Topic: Topic}))
 }
 
-// SetFilter replaces each of Swarming's messages with those that filter returns for it. Calls of filter never overlap.
+// SetFilter replaces each of Swarming's messages with the messages that filter returns for it. Calls of filter never
+// overlap.
 func (p *PubSub) SetFilter(filter func(body []byte) [][]byte) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

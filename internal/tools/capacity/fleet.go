@@ -83,7 +83,7 @@ func (r *Record) dimensionsOf(one *run) types.Dimensions {
 	return all
 }
 
-// host is what some runs ran on: one machine, or a whole elastic pool.
+// host is the place where a run executed: one machine, or a whole elastic pool.
 type host struct {
 	machine types.MachineID
 	elastic types.Pool

@@ -107,7 +107,8 @@ func (in *Input) readCommits(ctx context.Context, o service.Options, r config.Re
 	window := repowatch.Window{Period: time.Since(in.Tasks[0].Created) + in.Window.Period, Commits: 2*len(known) + in.Window.Commits}
 	options := repowatch.Options{Branches: r.Branches, TryRefs: r.TryRefs, Window: window, Override: o.Tasks, DefaultPool: o.Pools[0].Name, Now: time.Now, Log: slog.New(slog.DiscardHandler)}
 	if o.Tasks == nil && origin.WorkTree != "" {
-		// Only the run command falls back on the working copy's tasks file, so it is no error if there is none.
+		// Only the run command falls back on the working copy's tasks file, so it is not an error if that file is
+		// missing.
 		options.Fallback, _ = repowatch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool)
 	}
 	// Cloning from the service's mirror, if that is on this machine, needs no network.

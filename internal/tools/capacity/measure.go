@@ -13,19 +13,19 @@ import (
 type Report struct {
 	From time.Time `json:"from"`
 	To   time.Time `json:"to"`
-	// Commits counts those that got their first run within the period.
+	// Commits counts the commits that got their first run within the period.
 	Commits int `json:"commits"`
 	// Rows has, for each fleet, what really happened and then each replay.
 	Rows []Row `json:"rows"`
 }
 
-// Row is what one fleet did with some number of machines.
+// Row holds the measurements of one fleet with a given number of machines.
 type Row struct {
 	Pools []types.Pool `json:"pools"`
 	// Recorded is set for what really happened, and unset for a replay.
 	Recorded bool `json:"recorded"`
 	Machines int  `json:"machines"`
-	// Runs counts the tasks that took a machine within the period.
+	// Runs counts the attempts that took a machine within the period.
 	Runs int `json:"runs"`
 	// Result is the wait until a task had a result at a commit, or at a descendant.
 	Result Waits `json:"wait_for_result"`

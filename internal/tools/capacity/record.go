@@ -1,7 +1,7 @@
-// Package capacity answers what more or fewer machines would have done.
+// Package capacity estimates how a service would have performed with more or fewer machines.
 // docs/capacity.md gives the rules.
 //
-// Load reads a service's tasks and commits into a Record, and infers from the tasks
+// Load reads a service's attempts and commits into a Record, and infers from the attempts
 // which machines it had (fleet.go). Record.Compare then replays the same commits,
 // durations and failures through the real planner, once for each Scale (replay.go).
 // It measures the record and each replay with the same code (measure.go), so that a
@@ -24,9 +24,9 @@ import (
 // as setting up on its machine. Anything more is taken as waiting in the executor's queue.
 const maxOverhead = time.Minute
 
-// Input is what a service has left behind, and how it was set up.
+// Input holds a service's recorded history and its settings.
 type Input struct {
-	// Tasks are oldest first. Those created before From only say how things stood then.
+	// Tasks holds the attempts, oldest first. Attempts created before From only set up the initial state.
 	Tasks []*types.Task
 	// From is the start of the period that is replayed.
 	From time.Time
@@ -43,14 +43,14 @@ type Input struct {
 // Record is an Input that is ready to be replayed.
 type Record struct {
 	Input
-	// To is when the last task ended.
+	// To is when the last attempt ended.
 	To    time.Time
 	repos map[types.Repo]*repository
-	// runs are the finished tasks since From that a replay chooses for itself, oldest first.
+	// runs are the finished attempts since From that a replay chooses for itself, oldest first.
 	runs []run
-	// requests are the others, such as those of try jobs. A replay takes them as a fixed load.
+	// requests are the other attempts, such as the attempts of try jobs. A replay takes them as a fixed load.
 	requests []run
-	// costs holds, by reuse key, how long the task took that made a reusable result.
+	// costs holds, by reuse key, how long the attempt took that made a reusable result.
 	costs map[types.Fingerprint]time.Duration
 	// fleets are in order of their pools' names.
 	fleets []*fleet
@@ -93,11 +93,11 @@ type commit struct {
 	planner.Commit
 	// index is the commit's place in repository.commits.
 	index int
-	// parents holds those that the repository has.
+	// parents holds the commit's parents that are in repository.commits.
 	parents []*commit
 	// arrived is when the service could first have known of it.
 	arrived time.Time
-	// firstRun is when a task was first created there, or at a descendant.
+	// firstRun is when an attempt was first created there, or at a descendant.
 	firstRun time.Time
 	// verdicts has the recorded runs that passed or failed, oldest first.
 	verdicts map[types.TaskName][]run
@@ -155,8 +155,8 @@ func (c *commit) task(name types.TaskName) *spec.Task {
 	return c.File.Task(name)
 }
 
-// newRepository keeps those commits that the service worked on: from the oldest that a
-// task or a blamelist names, to the newest that has a run.
+// newRepository keeps the commits that the service worked on: from the oldest that an attempt or a
+// blamelist names, to the newest that has a run.
 func (r *Record) newRepository(name types.Repo, commits []planner.Commit) *repository {
 	firstRun, known := map[types.CommitID]time.Time{}, map[types.CommitID]bool{}
 	for _, t := range r.Tasks {
@@ -220,7 +220,7 @@ func (repo *repository) standIns(name types.TaskName) []*commit {
 	return all
 }
 
-// earlier returns the earlier of two times, where the zero time stands for never.
+// earlier returns the earlier of two times, where the zero time means never.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

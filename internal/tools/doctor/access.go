@@ -74,7 +74,7 @@ func checkCertificate(files config.TLS, now time.Time) Finding {
 	return ok(found)
 }
 
-// secretsOf returns the secrets that a configuration names. It leaves out those of tokens, which checkAccess checks
+// secretsOf returns the secrets that a configuration names. It leaves out the secrets of tokens, which checkAccess checks
 // by their own rules.
 func secretsOf(c *config.Config) (all []document.Secret) {
 	for _, r := range c.Repos {

@@ -34,9 +34,9 @@ type Finding struct {
 	Check string `json:"check"`
 	// Subject says which one was checked, if there can be several.
 	Subject string `json:"subject,omitempty"`
-	// Found says what the check has found.
+	// Found describes the check's finding.
 	Found string `json:"found"`
-	// Advice says what to do about it. It is empty if the status is OK.
+	// Advice tells the user how to fix the problem. It is empty if the status is OK.
 	Advice string `json:"advice,omitempty"`
 }
 

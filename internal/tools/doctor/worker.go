@@ -9,7 +9,7 @@ import (
 	"github.com/scheduler/scheduler/internal/workers/process"
 )
 
-// workerChecks returns the check of the embedded worker, if there is one. It looks for cgroups right away, and not
+// workerChecks returns the check of the embedded worker, if there is one. It looks for cgroups right away rather than
 // inside the check, because that must be done before another check starts a child process.
 func workerChecks(o service.Options) []check {
 	embedded := slices.ContainsFunc(o.Pools, func(p config.Pool) bool { return p.Executor == "" && !p.RemoteOnly })

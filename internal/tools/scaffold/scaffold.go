@@ -22,7 +22,7 @@ const header = `# What scheduler runs at each commit. Check this file with "sche
 tasks:
 `
 
-// fallbackTasks is for a repository with no known build file.
+// fallbackTasks is the placeholder task that is written if a repository has no known build file.
 const fallbackTasks = `  test:
     # No build file was recognised. Put in the command that tests the project.
     command: echo 'Edit tasks.yaml to run your tests here.'

@@ -14,8 +14,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// recording is the part of a scenario file that says what Skia's scheduler decided.
-// Where that varied from run to run, a OneOf field lists each outcome.
+// recording is the part of a scenario file that records the decisions of Skia's scheduler.
+// Where they varied from run to run, a OneOf field lists each outcome.
 type recording struct {
 	Rounds []struct {
 		Triggered []Triggered   `json:"expect_triggered"`

@@ -15,7 +15,7 @@ import (
 
 const repoName types.Repo = "scenario"
 
-// Outcome is what the planner decided in a scenario.
+// Outcome holds the planner's decisions in a scenario.
 type Outcome struct {
 	// Rounds holds the tasks that each round started, in the order of their choice.
 	Rounds [][]Triggered `json:"rounds"`
@@ -73,7 +73,7 @@ type replay struct {
 	// visible holds the commits that have arrived so far.
 	visible  history.Graph
 	branches map[string]types.CommitID
-	// window is what the planner was last given.
+	// window holds the commits that the planner was last given.
 	window []history.Commit
 	// jobsListed holds the commits whose regular jobs are in the outcome.
 	jobsListed map[types.CommitID]bool
@@ -253,8 +253,9 @@ func (r *replay) keyOf(t *types.Task) Key {
 	return key
 }
 
-// resultOf returns how the scenario has a task end. Its mishaps are time-outs, because
-// those use up an attempt, as every mishap does in the scenarios recorded from Skia.
+// resultOf returns the result that the scenario prescribes for an attempt. Its mishaps are
+// time-outs, because those use up an attempt, as every mishap does in the scenarios recorded from
+// Skia.
 func (r *replay) resultOf(round *Round, key Key) types.TaskResult {
 	label := key.label()
 	switch cmp.Or(round.Results[label], r.Results[label]) {

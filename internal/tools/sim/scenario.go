@@ -41,7 +41,7 @@ type Commit struct {
 	File    *spec.File
 }
 
-// Round is what happens before and after one pass of the planner.
+// Round describes the events before and after one pass of the planner.
 type Round struct {
 	// Advance is the time that passes before the round.
 	Advance    time.Duration
@@ -105,8 +105,9 @@ func Parse(name string, data []byte) (*Scenario, error) {
 	return s, reader.Err()
 }
 
-// commit reads a commit, which gets the scenario's tasks file unless it has its own. A mistake
-// in its own is no error in the scenario: it makes a commit with a broken tasks file.
+// commit reads a commit, which gets the scenario's tasks file unless it has its own. A mistake in
+// the commit's own file is not an error in the scenario: it makes a commit with a broken tasks
+// file.
 func (p *parser) commit(n *document.Node, file *spec.File) Commit {
 	c := Commit{File: file}
 	p.Fields(n, "a commit", document.Fields{
@@ -242,6 +243,7 @@ func (p *parser) time(n *document.Node) time.Time {
 }
 
 func (p *parser) seconds(n *document.Node, what string) time.Duration {
+	// The bound prevents an overflow of time.Duration.
 	const century = 100 * 365 * 24 * 60 * 60
 	seconds, ok := p.Float(n, what)
 	if ok && (seconds < 0 || seconds > century) {

@@ -1,13 +1,13 @@
 // Package agent is a remote worker. It gets tasks from the service, runs them with package worker,
 // and sends back their logs, outputs and results. Package fleet/workerapi is the service's side,
-// and explains the protocol.
+// and explains the protocol. In both packages, a "task" is one attempt.
 //
-// One goroutine shakes hands and polls (session.go). Each task has two more: one runs it (task.go),
-// and one delivers what it produces (deliver.go). They share the task's folder, and the first never
-// waits for the second, so a task runs on while the service is away. A last goroutine watches the
-// disk (disk.go). All calls go through a link, which retries them (link.go).
+// One goroutine makes the handshake and then polls (session.go). Each task has two more: one runs
+// it (task.go), and one delivers what it produces (deliver.go). They share the task's folder, and
+// the first never waits for the second, so a task runs on while the service is unreachable. A last
+// goroutine watches the disk (disk.go). All calls go through a link, which retries them (link.go).
 //
-// A task's log and end stay on disk until the service says that the task is over. So neither a
+// A task's log and result stay on disk until the service says that the task is over. So neither a
 // restart of either side nor a bad network loses work or repeats it.
 package agent
 
@@ -38,16 +38,16 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Options say which service a worker joins, and as what.
+// Options say which service a worker joins, and under which name and dimensions.
 type Options struct {
 	client.Options
 	// Name is the machine's ID. The default is the host's name, with a suffix derived from the worker's key.
 	Name types.MachineID
-	// Pools are those to join. The default is the first that the token allows.
+	// Pools lists the pools that the worker joins. The default is the first pool that the token allows.
 	Pools []types.Pool
-	// Dimensions are added to those that are detected.
+	// Dimensions are added to the dimensions that the worker detects.
 	Dimensions types.Dimensions
-	// Slots is how many tasks run at once. With zero, tasks share the cores.
+	// Slots is how many tasks run at once. With zero, as many run as fit in the machine's cores and memory.
 	Slots int
 	// Data is the worker's data folder.
 	Data string
@@ -56,16 +56,18 @@ type Options struct {
 	// MinFreeBytes is the free disk space below which the worker takes no tasks.
 	MinFreeBytes int64
 
-	// Memory is the way in which tasks' memory is limited.
-	Memory process.Memory
+	// MemoryLimiter is the mechanism that enforces the tasks' memory limits.
+	MemoryLimiter process.Memory
 	// NamedCacheBytes bounds the named caches together.
 	NamedCacheBytes int64
-	// Guest is set if the token is one task's credential. The worker then runs that task, and leaves.
+	// Guest is set for a worker that was started for a single task, as in a Kubernetes pod. Its token is that task's
+	// credential. The worker runs the task, and then exits.
 	Guest bool
 
 	// Program is the worker's own file. Without it, the worker cannot be updated.
 	Program *executable.Self
-	// Check has a downloaded program try a handshake, and returns what keeps it from joining.
+	// Check tests a downloaded program before the worker updates to it. It runs the program at path, and returns an
+	// error if that program cannot complete a handshake with the service.
 	Check func(ctx context.Context, path string) error
 	// Retry is the policy for calls that fail as unavailable. The default is the protocol's.
 	Retry retry.Policy
@@ -79,14 +81,15 @@ type Agent struct {
 	Options
 	*link
 	id *pb.WorkerId
-	// session is random, and tells this run of the worker from any other with the same key.
+	// session is a random ID for this run of the worker's process. It lets the service distinguish two processes that
+	// have the same key.
 	session string
 	dir     *datadir.Dir
 	// store is a cache of the service's content store.
 	store  *cas.Store
 	worker *worker.Worker
 
-	// handshake is the service's latest answer to one, or nil. Only the goroutine in Run uses it.
+	// handshake is the service's response to the latest handshake, or nil. Only the goroutine in Run uses it.
 	handshake *pb.HandshakeResponse
 	// sequence is the number of the latest poll. Only the goroutine in Run uses it.
 	sequence int64
@@ -150,7 +153,7 @@ func (a *Agent) open() (err error) {
 	}
 	a.id = &pb.WorkerId{Name: cmp.Or(string(a.Name), defaultName(key)), Key: fmt.Sprintf("%x", key)}
 	if a.Guest {
-		// A guest does not use the stored key, so that a restarted container cannot pass for the first.
+		// A guest does not use the stored key, so that a restarted container cannot impersonate the original container.
 		a.id.Key = a.Token + "." + rand.Text()
 	}
 	a.store = cas.New(a.path("blobs"))
@@ -159,7 +162,7 @@ func (a *Agent) open() (err error) {
 	}
 	a.store.IsCache = true
 	a.worker, err = worker.Open(worker.Options{
-		Dir: a.path("work"), Store: a.store, Fetch: a.fetch, Checkout: a.checkout, Grace: cmp.Or(a.Grace, worker.DefaultGrace), Memory: a.Memory,
+		Dir: a.path("work"), Store: a.store, Fetch: a.fetch, Checkout: a.checkout, Grace: cmp.Or(a.Grace, worker.DefaultGrace), Memory: a.MemoryLimiter,
 	})
 	if err == nil && a.worker.Strays > 0 {
 		a.Log.Warn("ended processes that an earlier worker left running", "count", a.worker.Strays)
@@ -172,6 +175,7 @@ var illegalInName = regexp.MustCompile(`[^A-Za-z0-9.]+`)
 // defaultName adds a suffix to the host's name, which keeps the worker apart from others on the
 // same host, including the embedded one.
 func defaultName(key []byte) string {
+	// ThisMachine is called only for its ID, which is the name of the host.
 	host := strings.Trim(illegalInName.ReplaceAllString(string(worker.ThisMachine(1, nil).ID), "-"), ".-")
 	return fmt.Sprintf("%.100s-%.2x", cmp.Or(host, "worker"), sha256.Sum256(key))
 }
@@ -183,7 +187,7 @@ func (a *Agent) Close() error {
 	return a.dir.Close()
 }
 
-// Drain has the worker finish its tasks, take no more, and leave.
+// Drain makes the worker finish its tasks, take no more, and leave.
 func (a *Agent) Drain() {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()

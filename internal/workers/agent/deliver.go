@@ -24,7 +24,7 @@ const (
 	minUpdateInterval = 10 * time.Millisecond
 )
 
-// deliver sends a task's progress, log and end, until the service says that it is over.
+// deliver sends a task's progress, log and result, until the service says that it is over.
 func (a *Agent) deliver(ctx context.Context, t *task) error {
 	var offset int64
 	var sent worker.Progress
@@ -132,10 +132,10 @@ func (a *Agent) sendOutputs(ctx context.Context, t *task) bool {
 	return ctx.Err() == nil
 }
 
-// retryAborted begins a transfer anew if a restart of the service has lost its earlier pieces.
+// retryAborted starts a transfer again if a restart of the service has lost its earlier pieces.
 func retryAborted(move func() error) (err error) {
-	const attempts = 5
-	for range attempts {
+	const maxTries = 5
+	for range maxTries {
 		err = move()
 		if connect.CodeOf(err) != connect.CodeAborted {
 			break

@@ -12,6 +12,7 @@ import (
 	"github.com/scheduler/scheduler/internal/storage/retention"
 )
 
+// diskCheckInterval is how often the free disk space is checked.
 const diskCheckInterval = 5 * time.Second
 
 // maintainDisk keeps the caches to their sizes and watches the free space, until ctx ends.
@@ -36,7 +37,7 @@ func (a *Agent) maintainDisk(ctx context.Context) {
 	}
 }
 
-// sweepCaches deletes the named caches that are too old, or too much.
+// sweepCaches deletes the named caches that are too old, or that exceed NamedCacheBytes.
 func (a *Agent) sweepCaches(ctx context.Context) {
 	limit := retention.Limit{Age: retention.Defaults().Caches.Age, Size: a.NamedCacheBytes}
 	if _, err := retention.Sweep(ctx, limit, time.Now(), slices.Values(a.worker.Caches())); err != nil && ctx.Err() == nil {
@@ -44,7 +45,7 @@ func (a *Agent) sweepCaches(ctx context.Context) {
 	}
 }
 
-// trim shrinks the store to a size, but spares the files that the present tasks may have used.
+// trim shrinks the store to a size, but spares the files that the worker's current tasks may have used.
 func (a *Agent) trim(ctx context.Context, limit int64) {
 	spareSince := time.Now()
 	a.mutex.Lock()

@@ -21,7 +21,7 @@ import (
 // maxParts bounds the blobs or parts in one call, so that their digests add little to its size.
 const maxParts = 2000
 
-// fetch downloads those of a task's inputs that the store lacks.
+// fetch downloads each of a task's inputs that the local store lacks.
 func (a *Agent) fetch(ctx context.Context, request *types.TaskRequest) error {
 	return cas.NewRemote(a.store, serviceBlobs{a, request.ID}).Fetch(ctx, request.Inputs)
 }
@@ -124,7 +124,8 @@ func writeAt(path string, data []byte, offset int64) error {
 	return errors.Join(err, file.Close())
 }
 
-// checkout makes a task's git checkout from the worker's own mirror, which gets what it lacks from the service's.
+// checkout makes a task's git checkout from the worker's own mirror, which fetches missing objects from the service's
+// mirror.
 func (a *Agent) checkout(ctx context.Context, request *types.TaskRequest, dir string) error {
 	state := request.Checkout
 	a.mutex.Lock()

@@ -10,7 +10,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// The variables through which the Kubernetes executor tells a pod's runner where to get its task.
+// The variables through which the Kubernetes executor tells a pod's runner where to get its task. The runner is the
+// guest worker that "scheduler runner" starts in the pod.
 const (
 	ServerVariable = "SCHEDULER_RUNNER_SERVER"
 	TokenVariable  = "SCHEDULER_RUNNER_TOKEN"
@@ -19,7 +20,7 @@ const (
 )
 
 // GuestOptions returns the options of a pod's runner, from its variables. The runner trims no
-// cache, since its folder goes with the pod.
+// cache, since its folder is deleted with the pod.
 func GuestOptions(getenv func(string) string) (Options, error) {
 	if getenv(ServerVariable) == "" || getenv(TokenVariable) == "" {
 		return Options{}, errors.New(`this is for the pods of a Kubernetes pool, which set ` + TokenVariable + `; on a machine, use "scheduler worker"`)

@@ -18,14 +18,14 @@ import (
 	"github.com/scheduler/scheduler/internal/protocol/client"
 )
 
-// callTimeout is the deadline of one attempt.
+// callTimeout is the deadline for one try of a call.
 const callTimeout = 5 * time.Minute
 
 // defaultRetry sleeps min(10 s, 1.5^(n-1) s + up to 1.5 s).
 var defaultRetry = retry.Policy{First: time.Second, Max: 10 * time.Second, Attempts: 30}
 
 // link is the worker's connection to the service. Calls go through it at one of three levels:
-// attempt tries once, call follows the retry policy, and callUntilAnswered does not give up.
+// tryOnce makes a single try, call follows the retry policy, and callUntilAnswered does not give up.
 type link struct {
 	server *client.Workers
 	policy retry.Policy
@@ -43,7 +43,7 @@ func newLink(o Options) (*link, error) {
 	return &link{server: server, policy: cmp.Or(o.Retry, defaultRetry), log: o.Log, guest: o.Guest}, err
 }
 
-// proxyRefusal matches the HTTP statuses with which a proxy refuses a call, and is not merely busy.
+// proxyRefusal matches the HTTP statuses with which a proxy refuses a call, as opposed to being busy.
 var proxyRefusal = regexp.MustCompile(`^\w+: (HTTP status )?(4(0[^8]|1\d|2[^9]|[3-9]\d))\b`)
 
 // refusedByProxy returns the HTTP status with which a proxy has refused a call, or "".
@@ -64,8 +64,8 @@ func isUnavailable(err error) bool {
 
 // call makes a call, and repeats it under the retry policy while the service is unavailable.
 func call[T any](ctx context.Context, l *link, send func(context.Context, pb.WorkerServiceClient) (T, error)) (answer T, err error) {
-	_ = l.policy.Do(ctx, func() error { // The last attempt's error is in err.
-		answer, err = attempt(ctx, l, send)
+	_ = l.policy.Do(ctx, func() error { // The last try's error is in err.
+		answer, err = tryOnce(ctx, l, send)
 		if isUnavailable(err) {
 			return err
 		}
@@ -81,8 +81,8 @@ func call[T any](ctx context.Context, l *link, send func(context.Context, pb.Wor
 	return answer, err
 }
 
-// attempt makes a call once. It uses gRPC, unless only HTTP/1.1 gets through to the service.
-func attempt[T any](ctx context.Context, l *link, send func(context.Context, pb.WorkerServiceClient) (T, error)) (answer T, err error) {
+// tryOnce makes a call once. It uses gRPC, unless only HTTP/1.1 gets through to the service.
+func tryOnce[T any](ctx context.Context, l *link, send func(context.Context, pb.WorkerServiceClient) (T, error)) (answer T, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if calls := l.calls.Load(); calls != nil {
@@ -98,8 +98,8 @@ func attempt[T any](ctx context.Context, l *link, send func(context.Context, pb.
 	return answer, err
 }
 
-// callUntilAnswered is like call, but starts over when the policy's attempts have run out. It also
-// outlasts a refusal of the worker itself, which passes when a token is replaced or a proxy is mended.
+// callUntilAnswered is like call, but starts over when the policy's tries have run out. It also keeps
+// trying if the worker's access is refused, because somebody may replace the token or fix a proxy.
 func callUntilAnswered[T any](ctx context.Context, l *link, send func(context.Context, pb.WorkerServiceClient) (T, error)) (T, error) {
 	for {
 		answer, err := call(ctx, l, send)

@@ -24,10 +24,10 @@ import (
 // finalReportTimeout is how long an exiting worker tries to reach the service, once its tasks' processes are gone.
 const finalReportTimeout = 5 * time.Second
 
-// Run works until the worker has drained, the service tells it to go, or ctx ends. The end of ctx
-// stops the tasks, which end as interrupted. Run reports whether the program is to be started anew.
+// Run works until the worker has drained, the service tells it to exit, or ctx ends. The end of ctx
+// stops the tasks, which end as interrupted. Run reports whether the program should be started again.
 func (a *Agent) Run(ctx context.Context) (restart bool, err error) {
-	// taskCtx outlives ctx for as long as it takes to stop the tasks and report their ends.
+	// taskCtx outlives ctx for as long as it takes to stop the tasks and report their results.
 	taskCtx, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	var housekeeping sync.WaitGroup
 	defer housekeeping.Wait()
@@ -45,12 +45,13 @@ func (a *Agent) Run(ctx context.Context) (restart bool, err error) {
 	}
 	a.taskGoroutines.Wait()
 	if !restart {
-		_, _ = attempt(taskCtx, a.link, a.poll(true)) // If this fails, the service notices the silence.
+		_, _ = tryOnce(taskCtx, a.link, a.poll(true)) // If this fails, the service notices the silence.
 	}
 	return restart, err
 }
 
-// pollUntilDone shakes hands, and then polls and does what the answers say. Its results are Run's.
+// pollUntilDone makes the handshake, and then polls and follows the service's instructions. It returns the same results
+// as Run.
 func (a *Agent) pollUntilDone(ctx, taskCtx context.Context) (restart bool, _ error) {
 	for needsHandshake := true; ; {
 		polling, done := a.nextPoll(ctx)
@@ -92,7 +93,7 @@ func (a *Agent) pollUntilDone(ctx, taskCtx context.Context) (restart bool, _ err
 }
 
 // isFatalAtJoin reports whether the worker should exit on an error of its first handshake, because
-// only a person can mend it. A name that is taken is worth waiting for.
+// only a person can fix it. A name that is taken is worth waiting for.
 func (a *Agent) isFatalAtJoin(err error) bool {
 	return a.Guest || client.IsMisdirected(err) || !isUnavailable(err) && connect.CodeOf(err) != connect.CodeAlreadyExists
 }
@@ -107,7 +108,7 @@ func (a *Agent) nextPoll(ctx context.Context) (_ context.Context, done bool) {
 	return ctx, done
 }
 
-// state returns what the worker says of itself in each handshake and poll.
+// state returns the report that the worker sends about itself in each handshake and poll.
 func (a *Agent) state() *pb.WorkerState {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
@@ -118,11 +119,11 @@ func (a *Agent) state() *pb.WorkerState {
 	return state
 }
 
-// poll returns a function that polls once. Each attempt has a new number and the latest state,
+// poll returns a function that polls once. Each try has a new number and the latest state,
 // so a retry never repeats an old list of tasks.
 func (a *Agent) poll(leaving bool) func(context.Context, pb.WorkerServiceClient) (*pb.PollResponse, error) {
 	return func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.PollResponse, error) {
-		// A poll that has vanished must be noticed before the service gives the worker up.
+		// A poll that has vanished must be noticed before the service declares the worker lost.
 		ctx, cancel := context.WithTimeout(ctx, max(time.Second, 2*a.handshake.GetHeartbeat().AsDuration()))
 		defer cancel()
 		a.sequence++
@@ -137,7 +138,7 @@ func (o Options) handshakeRequest() *pb.HandshakeRequest {
 	m := worker.ThisMachine(o.Slots, o.Dimensions)
 	request := &pb.HandshakeRequest{
 		Program: &pb.Program{Version: executable.Version(), Platform: executable.Platform()}, Pools: workerproto.Convert[string](o.Pools),
-		MemoryLimits: string(o.Memory.Kind),
+		MemoryLimits: string(o.MemoryLimiter.Kind),
 		// The first dimension is the host's "id". The service adds the worker's name in its place.
 		Dimensions: workerproto.Convert[string](m.Dimensions[1:]), Slots: m.Capacity.Slots, MilliCpu: m.Capacity.MilliCPU, MemoryBytes: m.Capacity.MemoryBytes,
 	}
@@ -167,7 +168,7 @@ func (a *Agent) shakeHands(ctx context.Context) error {
 		passEnv[types.Pool(p.Name)] = p.PassEnv
 	}
 	a.worker.SetEnvironment(passEnv, []string{client.TokenVariable, ServerVariable, TokenVariable, CAVariable, NodeVariable})
-	a.Log.Info("joined", "server", a.server.Server, "name", a.id.Name, "dimensions", workerproto.Convert[types.Dimension](handshake.Dimensions), "memory_limits", cmp.Or(a.Memory.Kind, "none"), "service_version", handshake.Service.GetVersion())
+	a.Log.Info("joined", "server", a.server.Server, "name", a.id.Name, "dimensions", workerproto.Convert[types.Dimension](handshake.Dimensions), "memory_limits", cmp.Or(a.MemoryLimiter.Kind, "none"), "service_version", handshake.Service.GetVersion())
 	a.handshake = handshake
 	if handshake.Note != "" {
 		a.Log.Warn(handshake.Note)
@@ -192,7 +193,7 @@ func CheckHandshake(ctx context.Context, o Options) error {
 	return l.server.DescribeError(err)
 }
 
-// applyAnswer starts and stops tasks, and passes on commands. What the worker already has, it ignores.
+// applyAnswer starts and stops tasks, and passes on commands. It ignores tasks and commands that the worker already has.
 func (a *Agent) applyAnswer(taskCtx context.Context, answer *pb.PollResponse) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()

@@ -16,8 +16,8 @@ import (
 )
 
 // These files are in a task's folder. The folder is made before the task can run, and deleted once
-// the service says that the task is over. A folder without an end is that of a task which died
-// with its worker.
+// the service says that the task is over. A folder without endFile belongs to a task that died with
+// its worker.
 const logFile, endFile = "log", "end"
 
 type task struct {
@@ -38,7 +38,7 @@ type task struct {
 	// ended is closed once the task's processes are gone, and either end or failure is set.
 	ended chan struct{}
 	end   end
-	// failure is the worker's own error, if that kept it from running the task.
+	// failure is the worker's own error, if that prevented it from running the task.
 	failure error
 }
 
@@ -97,7 +97,7 @@ func (a *Agent) accept(taskCtx context.Context, assignment *pb.Assignment) {
 	a.taskGoroutines.Go(func() { a.deliverAndForget(taskCtx, t) })
 }
 
-// run runs a task, and stores its end.
+// run runs a task, and stores its result in endFile.
 func (a *Agent) run(ctx context.Context, t *task, request *types.TaskRequest) {
 	log := a.Log.With("task", request.Name, "task_id", t.id)
 	log.Info("task started")

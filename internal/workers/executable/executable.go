@@ -1,4 +1,4 @@
-// Package executable knows the running program: its version, its file, and how to start it anew.
+// Package executable knows the running program: its version, its file, and how to restart it.
 package executable
 
 import (
@@ -58,7 +58,7 @@ func Open() (*Self, error) {
 	return s, nil
 }
 
-// DigestOf returns the digest of all that can be read from r.
+// DigestOf returns the digest of everything that can be read from r.
 func DigestOf(r io.Reader) (types.Digest, error) {
 	hash := sha256.New()
 	size, err := io.Copy(hash, r)

@@ -1,6 +1,6 @@
-// Package prepare gives tasks the inputs that git does not hold. It runs a
-// repository's prepare command once in a real checkout of a commit, and keeps
-// all that the commit's tasks take from there as one tree.
+// Package prepare gives tasks the inputs that git does not hold. It runs a repository's prepare
+// command once in a real checkout of a commit, and stores the files that the commit's tasks need
+// from that checkout as one tree.
 package prepare
 
 import (
@@ -37,7 +37,7 @@ type Command struct {
 	Script string
 	// Timeout limits the command. Zero means an hour.
 	Timeout time.Duration
-	// PassEnv names the service's variables that the command gets, beyond those that every task gets.
+	// PassEnv names the service's variables that the command gets, beyond the variables that every task gets.
 	PassEnv []string
 	// ForTryRefs lets the command run on untrusted patches, which anyone may have written.
 	ForTryRefs bool
@@ -109,7 +109,7 @@ func (s *Source) Watch(ctx context.Context, publish func(*repowatch.Snapshot)) {
 	})
 }
 
-// ForgetInputs has each prepared tree checked against the content store before it is used again.
+// ForgetInputs makes the source check each prepared tree against the content store before using it again.
 func (s *Source) ForgetInputs() {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

@@ -62,7 +62,7 @@ func (s *Source) findOrRun(ctx context.Context, commit types.CommitID) (types.Di
 	return tree, os.WriteFile(digestFile, []byte(tree.String()), 0o600)
 }
 
-// request returns the command as a task, whose outputs are all that the commit's tasks can select.
+// request returns the command as a task, whose outputs are all the files that the commit's tasks can select.
 func (s *Source) request(ctx context.Context, commit types.CommitID) (*types.TaskRequest, error) {
 	file, err := s.TasksAt(ctx, commit)
 	if file == nil {

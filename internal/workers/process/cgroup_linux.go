@@ -134,7 +134,7 @@ func (c cgroup) write(name, value string) error {
 
 func (c cgroup) enter() error { return c.write("cgroup.procs", strconv.Itoa(os.Getpid())) }
 
-// limit sets the cgroup's memory limit. Where swap is counted, it also keeps the cgroup from swapping.
+// limit sets the cgroup's memory limit. Where swap is counted, it also prevents the cgroup from swapping.
 func (c cgroup) limit(bytes int64) error {
 	value := strconv.FormatInt(bytes, 10)
 	if c.write("memory.max", value) == nil {

@@ -9,7 +9,7 @@ import (
 	"syscall"
 )
 
-// findProgram is like exec.LookPath, but uses the command's PATH and folder, and not this process's.
+// findProgram is like exec.LookPath, but uses the command's PATH and folder rather than this process's.
 func findProgram(c *Command) (string, error) {
 	inDir := func(path string) string {
 		if filepath.IsAbs(path) {

@@ -109,7 +109,8 @@ func (l *memoryLimit) end(exit *Exit) {
 	close(l.stop)
 	l.sampling.Wait()
 	// The kernel's figure for the largest process misses no spike. But a child inherits the
-	// supervisor's figure, so one that is no higher says nothing about the command.
+	// supervisor's figure, so a figure that does not exceed the supervisor's says nothing about the
+	// command.
 	var own syscall.Rusage
 	if syscall.Getrusage(syscall.RUSAGE_SELF, &own) == nil && exit.PeakMemoryBytes <= int64(own.Maxrss)<<10 { //nolint:unconvert // it has 32 bits on some systems
 		exit.PeakMemoryBytes = 0

@@ -51,7 +51,7 @@ type Command struct {
 // Memory is a way to limit a command's memory.
 type Memory struct {
 	Kind MemoryKind
-	// Cgroup is the folder below which cgroups are made or, in a container, that of the container's own.
+	// Cgroup is the folder below which cgroups are made. In a container, it is the folder of the container's own cgroup.
 	Cgroup string
 }
 
@@ -68,7 +68,7 @@ const (
 	Container MemoryKind = "container"
 )
 
-// Ending is what ended a command.
+// Ending is the reason why a command ended.
 type Ending int
 
 // The endings of a command.
@@ -124,7 +124,7 @@ type Supervisor struct {
 // KillStrays finds them by that path, or by its parent folder.
 func NewSupervisor(mark string) *Supervisor { return &Supervisor{mark: mark} }
 
-// Run runs a command until it and all that it started are gone. The end of ctx
+// Run runs a command until it and every process that it started are gone. The end of ctx
 // stops it. An error means that the supervisor died, and the outcome is unknown.
 func (s *Supervisor) Run(ctx context.Context, c Command) (Exit, error) {
 	// A supervisor that died while idle is replaced at no cost to the command.

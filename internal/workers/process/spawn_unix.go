@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// spawn starts a command in a session of its own, with no input.
+// spawn starts a command in a Unix session of its own (setsid), with no input.
 func spawn(c *Command, stdout, stderr *os.File) (*tree, error) {
 	pid, err := forkExec(c, stdout, stderr)
 	if err != nil {

@@ -149,7 +149,7 @@ func (s *supervisor) await(c *Command, t *tree, log *logFile) Ending {
 	}
 }
 
-// end sends TERM, then KILL, to all that is left of a tree, and reports whether it is gone.
+// end sends TERM, then KILL, to the remaining processes of a tree, and reports whether they are gone.
 // If the service is dead there is no grace period, since a new service may be about to reuse the folder.
 func (s *supervisor) end(t *tree, grace time.Duration) bool {
 	if !s.exiting && !t.isGone() {

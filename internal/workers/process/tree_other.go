@@ -11,7 +11,8 @@ func ownProgram() (string, error) { return os.Executable() }
 
 func claimDescendants(string) {}
 
-// killGroup kills what the leader left in its process group, since those are not ours to wait for.
+// killGroup kills the processes that the leader left in its process group. They are not our children, so we cannot wait
+// for them.
 func killGroup(leader int) { _ = syscall.Kill(-leader, syscall.SIGKILL) }
 
 func (t *tree) signal(signal syscall.Signal) { _ = syscall.Kill(-t.leader, signal) }

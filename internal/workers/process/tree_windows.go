@@ -14,7 +14,7 @@ import (
 // handle is a job object. When the supervisor dies it is closed, which kills its processes.
 type handle struct {
 	job windows.Handle
-	// closing keeps kill from using the job while await closes it.
+	// closing prevents kill from using the job while await closes it.
 	closing sync.Mutex
 }
 
@@ -89,7 +89,7 @@ func (t *tree) adopt(pid int) error {
 
 // await waits for the leader, and then at once kills what it has left behind, since Windows has no way to ask a process to end.
 func (t *tree) await(cmd *exec.Cmd) {
-	_ = cmd.Wait() // The exit code says all that matters.
+	_ = cmd.Wait() // The exit code is enough to judge the result.
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	_ = windows.QueryInformationJobObject(t.job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)), nil) // If this fails, the peak is unknown.
 	t.exit = Exit{Code: cmd.ProcessState.ExitCode(), PeakMemoryBytes: int64(limits.PeakJobMemoryUsed)}

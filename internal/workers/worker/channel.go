@@ -8,8 +8,8 @@ import (
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
 )
 
-// Channel is what passes between a task and the service while it runs: its
-// phases and the values that it publishes, and the commands that it is sent.
+// Channel carries messages between a running task and the service: the task's phases and published
+// values in one direction, and commands for the task in the other.
 type Channel struct {
 	// changed is called, without the lock, when the phases or the values have changed.
 	changed func()
@@ -46,7 +46,8 @@ func (c *Channel) Progress() Progress {
 }
 
 // Deliver offers the task's commands from index first on, and returns how many the channel has in all.
-// It skips those that it has, so a repeat is harmless. It takes none if that would leave a gap.
+// It skips the commands that it already has, so a repeat is harmless. It takes none if that would
+// leave a gap.
 func (c *Channel) Deliver(first int, commands ...string) int {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()

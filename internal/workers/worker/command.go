@@ -58,7 +58,7 @@ func (r *run) expand(text string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(text, suffixPlaceholder, executable.Suffix()), outDirPlaceholder, r.slot.outDir())
 }
 
-// environment returns the task's variables, without its secrets and those for the relay.
+// environment returns the task's variables, without its secrets and the relay's variables.
 func (r *run) environment() map[string]string {
 	env := map[string]string{}
 	r.mutex.Lock()

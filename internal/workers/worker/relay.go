@@ -28,7 +28,7 @@ const (
 )
 
 // relay is where tasks publish values and read commands. It listens on loopback
-// and is the worker's own, so it works while the service is away, and a task's
+// and is the worker's own, so it works while the service is unreachable, and a task's
 // credential is good for nothing else.
 type relay struct {
 	// opening starts the server, when the first task needs it.

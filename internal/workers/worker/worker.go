@@ -1,5 +1,5 @@
-// Package worker runs tasks on this machine: it gives each a fresh folder with
-// its inputs and caches, runs the command, and keeps the outputs.
+// Package worker runs tasks on this machine: it gives each a fresh folder with its inputs and
+// caches, runs the command, and keeps the outputs. In this package, a "task" is one attempt.
 //
 // The embedded worker, a remote worker and a repository's prepare command all run through it. A task
 // runs in a slot (slot.go), under package process. While it runs, it talks to its Channel through
@@ -146,7 +146,7 @@ type run struct {
 	token string
 	// caches holds the folder of each of the request's caches.
 	caches []string
-	// usesOutDir is set if the task mentions outDirPlaceholder. All that it puts in that folder is output.
+	// usesOutDir is set if the task mentions outDirPlaceholder. Everything that it puts in that folder is output.
 	usesOutDir bool
 }
 

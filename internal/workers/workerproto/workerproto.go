@@ -21,7 +21,7 @@ import (
 // MaxData is how many bytes of a log, of blobs or of a pack one call carries. Many proxies refuse a body of 1 MiB.
 const MaxData = 512 << 10
 
-// Action is what a poll's answer asks of a worker.
+// Action is the instruction that the service gives a worker in answer to a poll.
 type Action string
 
 // The actions of the protocol.

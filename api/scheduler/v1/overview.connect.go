@@ -49,7 +49,7 @@ const (
 type OverviewServiceClient interface {
 	// Returns a number that changes when the service's state does. Poll it, and repeat other calls only when it changes.
 	GetStateVersion(context.Context, *GetStateVersionRequest) (*GetStateVersionResponse, error)
-	// Lists the repositories that the service watches, including those that it has not read yet.
+	// Lists the repositories that the service watches, even if it has not read them yet.
 	ListRepos(context.Context, *ListReposRequest) (*ListReposResponse, error)
 	// Lists a commit and its ancestors, as far back as the scheduler tracks them. Use it to put results in commit order.
 	ListAncestors(context.Context, *ListAncestorsRequest) (*ListAncestorsResponse, error)
@@ -147,7 +147,7 @@ func (c *overviewServiceClient) GetGrid(ctx context.Context, req *GetGridRequest
 type OverviewServiceHandler interface {
 	// Returns a number that changes when the service's state does. Poll it, and repeat other calls only when it changes.
 	GetStateVersion(context.Context, *GetStateVersionRequest) (*GetStateVersionResponse, error)
-	// Lists the repositories that the service watches, including those that it has not read yet.
+	// Lists the repositories that the service watches, even if it has not read them yet.
 	ListRepos(context.Context, *ListReposRequest) (*ListReposResponse, error)
 	// Lists a commit and its ancestors, as far back as the scheduler tracks them. Use it to put results in commit order.
 	ListAncestors(context.Context, *ListAncestorsRequest) (*ListAncestorsResponse, error)

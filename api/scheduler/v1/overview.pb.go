@@ -371,7 +371,7 @@ type GetGridResponse struct {
 	// The columns, in order of name: every task that has a result or is needed in one of the returned rows.
 	Tasks []string   `protobuf:"bytes,2,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	Rows  []*GridRow `protobuf:"bytes,3,rep,name=rows,proto3" json:"rows,omitempty"`
-	// How many rows the whole grid has, including those that "skip" and "max_rows" left out.
+	// How many rows the whole grid has, including the rows that "skip" and "max_rows" left out.
 	TotalRows     int32 `protobuf:"varint,4,opt,name=total_rows,json=totalRows,proto3" json:"total_rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

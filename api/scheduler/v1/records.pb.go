@@ -91,7 +91,7 @@ type Task struct {
 	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Repo   string                 `protobuf:"bytes,3,opt,name=repo,proto3" json:"repo,omitempty"`
 	Commit string                 `protobuf:"bytes,4,opt,name=commit,proto3" json:"commit,omitempty"`
-	// The ref that is being tried. It is set only for a task of a try job.
+	// The ref that is being tried. It is set only for an attempt of a try job.
 	Ref string `protobuf:"bytes,5,opt,name=ref,proto3" json:"ref,omitempty"`
 	// The number of this attempt at the commit, counting from 0.
 	Attempt int32 `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
@@ -116,17 +116,17 @@ type Task struct {
 	Machine   string   `protobuf:"bytes,14,opt,name=machine,proto3" json:"machine,omitempty"`
 	// The memory that the attempt was given.
 	MemoryBytes int64 `protobuf:"varint,15,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
-	// The ID of an identical task whose result was used instead of running this one.
+	// The ID of an identical attempt whose result was used instead of running this one.
 	ReusedFrom string `protobuf:"bytes,16,opt,name=reused_from,json=reusedFrom,proto3" json:"reused_from,omitempty"`
-	// The path of the log on the service's machine, if one of the service's own workers ran the task. ReadLog works for
-	// every executor.
+	// The path of the log on the service's machine, if one of the service's own workers ran the attempt. ReadLog works
+	// for every executor.
 	Log      string                 `protobuf:"bytes,17,opt,name=log,proto3" json:"log,omitempty"`
 	Created  *timestamppb.Timestamp `protobuf:"bytes,18,opt,name=created,proto3" json:"created,omitempty"`
 	Started  *timestamppb.Timestamp `protobuf:"bytes,19,opt,name=started,proto3" json:"started,omitempty"`
 	Finished *timestamppb.Timestamp `protobuf:"bytes,20,opt,name=finished,proto3" json:"finished,omitempty"`
 	// The score that it had as a candidate when it was chosen.
 	Score float64 `protobuf:"fixed64,21,opt,name=score,proto3" json:"score,omitempty"`
-	// The IDs of the tasks whose outputs it was given.
+	// The IDs of the attempts whose outputs it was given.
 	Parents    []string `protobuf:"bytes,22,rep,name=parents,proto3" json:"parents,omitempty"`
 	HasOutputs bool     `protobuf:"varint,23,opt,name=has_outputs,json=hasOutputs,proto3" json:"has_outputs,omitempty"`
 	// Who canceled it, if a person did.
@@ -134,10 +134,10 @@ type Task struct {
 	TraceId    string `protobuf:"bytes,25,opt,name=trace_id,json=traceId,proto3" json:"trace_id,omitempty"`
 	// A link to the trace. It is set if the configuration has a trace_url.
 	TraceUrl string `protobuf:"bytes,26,opt,name=trace_url,json=traceUrl,proto3" json:"trace_url,omitempty"`
-	// A link to the task's page at its executor, if the executor has such pages.
+	// A link to the attempt's page at its executor, if the executor has such pages.
 	ExecutorUrl string `protobuf:"bytes,27,opt,name=executor_url,json=executorUrl,proto3" json:"executor_url,omitempty"`
-	// The most memory that it used. It is zero if the executor does not report that, or the task was too short to
-	// measure.
+	// The most memory that it used. It is zero if the executor does not report that, or the attempt was too short
+	// to measure.
 	PeakMemoryBytes int64 `protobuf:"varint,28,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
@@ -369,7 +369,7 @@ func (x *Task) GetPeakMemoryBytes() int64 {
 	return 0
 }
 
-// A Transition records that a task's process has entered a phase.
+// A Transition records that an attempt's process has entered a phase.
 type Transition struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// initializing, queued, matched, created, started or exited.
@@ -1183,7 +1183,7 @@ func (x *Schedule) GetNext() *timestamppb.Timestamp {
 	return nil
 }
 
-// An Explanation says what state a task is in, and why.
+// An Explanation gives the state of a task, and the reason for it.
 type Explanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Task  string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
@@ -1417,7 +1417,7 @@ type Machine struct {
 	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Pool       string                 `protobuf:"bytes,2,opt,name=pool,proto3" json:"pool,omitempty"`
 	Dimensions []string               `protobuf:"bytes,3,rep,name=dimensions,proto3" json:"dimensions,omitempty"`
-	// The IDs of this scheduler's tasks that are running on it.
+	// The IDs of this scheduler's attempts that are running on it.
 	Tasks []string `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// One of these:
 	//
@@ -1541,8 +1541,8 @@ type Demand struct {
 	Obstacle string `protobuf:"bytes,8,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
 	// The longest wait so far among the waiting candidates, not counting backfill.
 	LongestWaitSeconds float64 `protobuf:"fixed64,9,opt,name=longest_wait_seconds,json=longestWaitSeconds,proto3" json:"longest_wait_seconds,omitempty"`
-	// The median wait of the tasks that started most recently, not counting backfill. It is unset until one has started
-	// since the service did.
+	// The median wait of the attempts that started most recently, not counting backfill. It is unset until one has
+	// started since the service did.
 	MedianWaitSeconds *float64 `protobuf:"fixed64,10,opt,name=median_wait_seconds,json=medianWaitSeconds,proto3,oneof" json:"median_wait_seconds,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
@@ -1923,8 +1923,8 @@ func (x *QuotaBackoff) GetBlocksAll() bool {
 	return false
 }
 
-// A SkipRule keeps tasks from starting. It matches a task if one of its patterns matches the task's name and it lists
-// the task's commit. An empty list of patterns or of commits matches everything.
+// A SkipRule prevents tasks from starting. It matches a task if one of its patterns matches the task's name and it
+// lists the task's commit. An empty list of patterns or of commits matches everything.
 type SkipRule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -2091,7 +2091,7 @@ func (x *Change) GetSubject() string {
 	return ""
 }
 
-// An Output is a file or a symbolic link that a task produced.
+// An Output is a file or a symbolic link that an attempt produced.
 type Output struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Path       string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`

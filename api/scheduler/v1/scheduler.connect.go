@@ -128,16 +128,16 @@ type SchedulerServiceClient interface {
 	ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error)
 	// Returns an attempt, with the task's other attempts at that commit and the jobs that need it.
 	GetTask(context.Context, *GetTaskRequest) (*GetTaskResponse, error)
-	// Says what state a task or a job is in and why, such as what keeps it from running.
+	// Returns the state of a task or a job and the reason for it, such as why it is not running.
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
-	// Streams what a task has printed.
+	// Streams an attempt's log.
 	ReadLog(context.Context, *ReadLogRequest) (*connect.ServerStreamForClient[ReadLogResponse], error)
-	// Returns the phases of a task's process, and the values that it has published. It works only for tasks on the
-	// service's own workers. With after_version it is a long poll.
+	// Returns the phases of an attempt's process, and the values that it has published. It works only for attempts
+	// on the service's own workers. With after_version it is a long poll.
 	WatchTask(context.Context, *WatchTaskRequest) (*WatchTaskResponse, error)
-	// Lists the files that a task produced, in order of path.
+	// Lists the files that an attempt produced, in order of path.
 	ListOutputs(context.Context, *ListOutputsRequest) (*ListOutputsResponse, error)
-	// Streams one of the files that a task produced.
+	// Streams one of the files that an attempt produced.
 	ReadOutput(context.Context, *ReadOutputRequest) (*connect.ServerStreamForClient[ReadOutputResponse], error)
 	// Lists the culprits in the window.
 	ListCulprits(context.Context, *ListCulpritsRequest) (*ListCulpritsResponse, error)
@@ -151,12 +151,12 @@ type SchedulerServiceClient interface {
 	ListSkipRules(context.Context, *ListSkipRulesRequest) (*ListSkipRulesResponse, error)
 	// Lists the last 1,000 entries of the audit log, newest first.
 	ListChanges(context.Context, *ListChangesRequest) (*ListChangesResponse, error)
-	// Runs jobs at a commit of a branch or a tag, even if they have run there before. The jobs of one request share tasks
-	// with each other, and with no other job.
+	// Runs jobs at a commit of a branch or a tag, even if they have run there before. The jobs of one request share
+	// attempts with each other, and with no other job.
 	TriggerJobs(context.Context, *TriggerJobsRequest) (*TriggerJobsResponse, error)
 	// Runs jobs at a ref, using the ref's own tasks file, and cancels the try jobs of the ref's older commits.
 	TryJobs(context.Context, *TryJobsRequest) (*TryJobsResponse, error)
-	// Cancels an unfinished job, and stops those of its tasks that no other job needs.
+	// Cancels an unfinished job, and stops each of its attempts that no other job needs.
 	CancelJob(context.Context, *CancelJobRequest) (*CancelJobResponse, error)
 	// Adds a skip rule. Tasks that have already started keep running.
 	AddSkipRule(context.Context, *AddSkipRuleRequest) (*AddSkipRuleResponse, error)
@@ -166,7 +166,7 @@ type SchedulerServiceClient interface {
 	PausePool(context.Context, *PausePoolRequest) (*PausePoolResponse, error)
 	// Lets a paused pool start tasks again.
 	ResumePool(context.Context, *ResumePoolRequest) (*ResumePoolResponse, error)
-	// Sends a command to a running task, which reads it with "scheduler receive".
+	// Sends a command to a running attempt, which reads it with "scheduler receive".
 	SendCommand(context.Context, *SendCommandRequest) (*SendCommandResponse, error)
 	// Quarantines, releases, restarts or terminates one of the service's own workers. The worker first finishes the tasks
 	// that it is running.
@@ -649,16 +649,16 @@ type SchedulerServiceHandler interface {
 	ListTasks(context.Context, *ListTasksRequest) (*ListTasksResponse, error)
 	// Returns an attempt, with the task's other attempts at that commit and the jobs that need it.
 	GetTask(context.Context, *GetTaskRequest) (*GetTaskResponse, error)
-	// Says what state a task or a job is in and why, such as what keeps it from running.
+	// Returns the state of a task or a job and the reason for it, such as why it is not running.
 	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
-	// Streams what a task has printed.
+	// Streams an attempt's log.
 	ReadLog(context.Context, *ReadLogRequest, *connect.ServerStream[ReadLogResponse]) error
-	// Returns the phases of a task's process, and the values that it has published. It works only for tasks on the
-	// service's own workers. With after_version it is a long poll.
+	// Returns the phases of an attempt's process, and the values that it has published. It works only for attempts
+	// on the service's own workers. With after_version it is a long poll.
 	WatchTask(context.Context, *WatchTaskRequest) (*WatchTaskResponse, error)
-	// Lists the files that a task produced, in order of path.
+	// Lists the files that an attempt produced, in order of path.
 	ListOutputs(context.Context, *ListOutputsRequest) (*ListOutputsResponse, error)
-	// Streams one of the files that a task produced.
+	// Streams one of the files that an attempt produced.
 	ReadOutput(context.Context, *ReadOutputRequest, *connect.ServerStream[ReadOutputResponse]) error
 	// Lists the culprits in the window.
 	ListCulprits(context.Context, *ListCulpritsRequest) (*ListCulpritsResponse, error)
@@ -672,12 +672,12 @@ type SchedulerServiceHandler interface {
 	ListSkipRules(context.Context, *ListSkipRulesRequest) (*ListSkipRulesResponse, error)
 	// Lists the last 1,000 entries of the audit log, newest first.
 	ListChanges(context.Context, *ListChangesRequest) (*ListChangesResponse, error)
-	// Runs jobs at a commit of a branch or a tag, even if they have run there before. The jobs of one request share tasks
-	// with each other, and with no other job.
+	// Runs jobs at a commit of a branch or a tag, even if they have run there before. The jobs of one request share
+	// attempts with each other, and with no other job.
 	TriggerJobs(context.Context, *TriggerJobsRequest) (*TriggerJobsResponse, error)
 	// Runs jobs at a ref, using the ref's own tasks file, and cancels the try jobs of the ref's older commits.
 	TryJobs(context.Context, *TryJobsRequest) (*TryJobsResponse, error)
-	// Cancels an unfinished job, and stops those of its tasks that no other job needs.
+	// Cancels an unfinished job, and stops each of its attempts that no other job needs.
 	CancelJob(context.Context, *CancelJobRequest) (*CancelJobResponse, error)
 	// Adds a skip rule. Tasks that have already started keep running.
 	AddSkipRule(context.Context, *AddSkipRuleRequest) (*AddSkipRuleResponse, error)
@@ -687,7 +687,7 @@ type SchedulerServiceHandler interface {
 	PausePool(context.Context, *PausePoolRequest) (*PausePoolResponse, error)
 	// Lets a paused pool start tasks again.
 	ResumePool(context.Context, *ResumePoolRequest) (*ResumePoolResponse, error)
-	// Sends a command to a running task, which reads it with "scheduler receive".
+	// Sends a command to a running attempt, which reads it with "scheduler receive".
 	SendCommand(context.Context, *SendCommandRequest) (*SendCommandResponse, error)
 	// Quarantines, releases, restarts or terminates one of the service's own workers. The worker first finishes the tasks
 	// that it is running.

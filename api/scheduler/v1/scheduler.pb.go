@@ -864,7 +864,8 @@ type ExplainResponse struct {
 	Commit string                 `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
 	// Set if the target is a job.
 	Job *Job `protobuf:"bytes,3,opt,name=job,proto3" json:"job,omitempty"`
-	// For a job, one for each of its tasks. For a task, its own, followed by those of the dependencies that block it.
+	// For a job, an explanation of each of its tasks. For a task, its own explanation, followed by one for each
+	// dependency that blocks it.
 	Explanations  []*Explanation `protobuf:"bytes,4,rep,name=explanations,proto3" json:"explanations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -933,7 +934,7 @@ type ReadLogRequest struct {
 	TaskId string                 `protobuf:"bytes,1,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
 	// Where to start reading, in bytes.
 	Offset int64 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
-	// If true, the stream stays open until the task has ended.
+	// If true, the stream stays open until the attempt has ended.
 	Follow        bool `protobuf:"varint,3,opt,name=follow,proto3" json:"follow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2065,7 +2066,7 @@ func (x *CancelJobRequest) GetReason() string {
 type CancelJobResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
-	// The IDs of the tasks that are being stopped.
+	// The IDs of the attempts that are being stopped.
 	StoppedTasks  []string `protobuf:"bytes,2,rep,name=stopped_tasks,json=stoppedTasks,proto3" json:"stopped_tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2587,7 +2588,8 @@ func (*FetchResponse) Descriptor() ([]byte, []int) {
 type WatchTaskRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	TaskId string                 `protobuf:"bytes,1,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
-	// If set, the call waits until there is a later version or the task has ended, but for at most 20 seconds.
+	// If set, the call waits until there is a later version or the attempt has ended, but for at most 20
+	// seconds.
 	AfterVersion *int64 `protobuf:"varint,2,opt,name=after_version,json=afterVersion,proto3,oneof" json:"after_version,omitempty"`
 	// If set, only the value with this key is returned, and the versions refer to that value alone.
 	Key           string `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
@@ -2654,9 +2656,9 @@ type WatchTaskResponse struct {
 	Transitions []*Transition `protobuf:"bytes,2,rep,name=transitions,proto3" json:"transitions,omitempty"`
 	// Set once the process has exited, to never_scheduled, status_lost or process_ended.
 	Ending string `protobuf:"bytes,3,opt,name=ending,proto3" json:"ending,omitempty"`
-	// The values that the task has published, in order of key.
+	// The values that the attempt has published, in order of key.
 	Values []*TaskValue `protobuf:"bytes,4,rep,name=values,proto3" json:"values,omitempty"`
-	// The commands that have been sent to the task.
+	// The commands that have been sent to the attempt.
 	Commands      []string `protobuf:"bytes,5,rep,name=commands,proto3" json:"commands,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2781,7 +2783,7 @@ func (x *SendCommandRequest) GetText() string {
 
 type SendCommandResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The position of this command among those sent to the task, counting from 1.
+	// The position of this command among the attempt's commands, counting from 1.
 	Number        int32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

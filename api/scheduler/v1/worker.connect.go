@@ -59,7 +59,7 @@ const (
 
 // WorkerServiceClient is a client for the scheduler.v1.WorkerService service.
 type WorkerServiceClient interface {
-	// Registers a worker with the fleet. A worker calls it when it starts, and again whenever a poll tells it to.
+	// Registers a worker with the service. A worker calls it when it starts, and again whenever a poll tells it to.
 	Handshake(context.Context, *HandshakeRequest) (*HandshakeResponse, error)
 	// Reports a worker's state, and waits for instructions. It returns as soon as there is something to do, or when the
 	// heartbeat interval has passed. A worker has one poll open at a time.
@@ -70,8 +70,8 @@ type WorkerServiceClient interface {
 	ReportError(context.Context, *ReportErrorRequest) (*ReportErrorResponse, error)
 	// Downloads a piece of the program that the service wants its workers to run.
 	ReadProgram(context.Context, *ReadProgramRequest) (*ReadProgramResponse, error)
-	// Returns those of some blobs that the service's content store lacks. Like ReadBlobs and WriteBlobs, it works only
-	// while the task is assigned to the worker.
+	// Returns which of the given blobs are missing from the service's content store. Like ReadBlobs and WriteBlobs, it
+	// works only while the task is assigned to the worker.
 	FindMissingBlobs(context.Context, *FindMissingBlobsRequest) (*FindMissingBlobsResponse, error)
 	// Downloads pieces of a task's inputs.
 	ReadBlobs(context.Context, *ReadBlobsRequest) (*ReadBlobsResponse, error)
@@ -245,7 +245,7 @@ func (c *workerServiceClient) ReadPack(ctx context.Context, req *ReadPackRequest
 
 // WorkerServiceHandler is an implementation of the scheduler.v1.WorkerService service.
 type WorkerServiceHandler interface {
-	// Registers a worker with the fleet. A worker calls it when it starts, and again whenever a poll tells it to.
+	// Registers a worker with the service. A worker calls it when it starts, and again whenever a poll tells it to.
 	Handshake(context.Context, *HandshakeRequest) (*HandshakeResponse, error)
 	// Reports a worker's state, and waits for instructions. It returns as soon as there is something to do, or when the
 	// heartbeat interval has passed. A worker has one poll open at a time.
@@ -256,8 +256,8 @@ type WorkerServiceHandler interface {
 	ReportError(context.Context, *ReportErrorRequest) (*ReportErrorResponse, error)
 	// Downloads a piece of the program that the service wants its workers to run.
 	ReadProgram(context.Context, *ReadProgramRequest) (*ReadProgramResponse, error)
-	// Returns those of some blobs that the service's content store lacks. Like ReadBlobs and WriteBlobs, it works only
-	// while the task is assigned to the worker.
+	// Returns which of the given blobs are missing from the service's content store. Like ReadBlobs and WriteBlobs, it
+	// works only while the task is assigned to the worker.
 	FindMissingBlobs(context.Context, *FindMissingBlobsRequest) (*FindMissingBlobsResponse, error)
 	// Downloads pieces of a task's inputs.
 	ReadBlobs(context.Context, *ReadBlobsRequest) (*ReadBlobsResponse, error)

@@ -27,7 +27,8 @@ type WorkerId struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The machine's ID.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// A random string that the worker keeps in its data folder. It keeps other workers from using the same name.
+	// A random string that the worker keeps in its data folder. It prevents other workers from using the same
+	// name.
 	Key           string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -193,7 +194,7 @@ func (x *Program) GetDigest() *Digest {
 	return nil
 }
 
-// A WorkerState is what a worker reports about itself in each handshake and poll.
+// A WorkerState is a worker's report about itself in each handshake and poll.
 type WorkerState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// True if the worker takes no more tasks, and will exit once it has none.
@@ -468,7 +469,7 @@ type HandshakeResponse struct {
 	Wanted *Program `protobuf:"bytes,2,opt,name=wanted,proto3" json:"wanted,omitempty"`
 	// A message for the worker's log, such as why it is not being updated.
 	Note string `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
-	// All of the worker's dimensions, including those that its pools assign.
+	// All of the worker's dimensions, including the dimensions that its pools assign.
 	Dimensions []string      `protobuf:"bytes,4,rep,name=dimensions,proto3" json:"dimensions,omitempty"`
 	Pools      []*WorkerPool `protobuf:"bytes,5,rep,name=pools,proto3" json:"pools,omitempty"`
 	// Identifies the configuration behind this response. The worker repeats it in each poll, so that the service can tell
@@ -786,7 +787,8 @@ func (x *PollResponse) GetCommands() []*Commands {
 	return nil
 }
 
-// Commands are those that were sent to a task with SendCommand, and that its worker does not have yet.
+// Commands lists the commands that were sent to a task with SendCommand and have not reached its
+// worker yet.
 type Commands struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	TaskId string                 `protobuf:"bytes,1,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
@@ -848,7 +850,7 @@ func (x *Commands) GetTexts() []string {
 	return nil
 }
 
-// An Assignment holds all that a worker needs to run a task.
+// An Assignment holds everything that a worker needs to run a task.
 type Assignment struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Id          string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -2105,7 +2107,8 @@ type ReadPackRequest struct {
 	TaskId string                 `protobuf:"bytes,2,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
 	// Where to start reading, in bytes. A read at 0 creates the pack.
 	Offset int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
-	// The git objects that the worker already has. The pack leaves out all that is reachable from them.
+	// The git objects that the worker already has. The pack leaves out every object that is reachable
+	// from them.
 	Have          []string `protobuf:"bytes,4,rep,name=have,proto3" json:"have,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,15 +1,16 @@
 // Package fleet is the executor for the service's own workers: the embedded one, inside the
-// service's process, and the remote ones, which call the service over the network. It also
-// serves guests, which are workers that another executor starts for one task.
+// service's process, and the remote ones, which call the service over the network. It also serves
+// guests, which are workers that another executor starts for one task. In this package and its
+// subpackages, a "task" is one attempt.
 //
-// This package puts the parts together, and is all that the rest of the service calls. Each part
-// is a subpackage that owns its state:
+// This package puts the parts together, and is the only one that the rest of the service calls.
+// Each part is a subpackage that owns its state:
 //
 //	workerapi  answers the remote workers' calls, and explains the protocol
 //	dispatch   starts, stops and ends tasks, and runs them on the embedded worker
 //	queue      holds the waiting tasks, and picks their machines
 //	guests     holds the invitations of guest workers
-//	machines   holds the machines, with their sessions, timeouts and health
+//	machines   holds the machines, with their worker sessions, timeouts and health
 //	tasks      holds the unfinished tasks, and publishes their changes once they are stored
 //	transfer   moves blobs, git packs and the service's program
 //	journal    reads and writes the records on disk, and explains recovery after a crash
@@ -17,7 +18,7 @@
 //	alarm      has timers that ring under the lock
 //	statelock  is the lock, and orders the disk operations
 //
-// A part imports only those below it in this list.
+// A part imports only the parts below it in this list.
 //
 // One lock guards all state in memory, since matching a task to a machine changes both. It is
 // never held across a disk operation. Code under the lock defers such an operation, and Unlock
@@ -50,13 +51,13 @@ import (
 // Kind names this kind of executor.
 const Kind = "fleet"
 
-// MaxMachines bounds the fleet's machines, including those that are offline.
+// MaxMachines bounds the fleet's machines, including offline ones.
 const MaxMachines = workerapi.MaxMachines
 
 // Pool is the settings of a pool of the service's own workers.
 type Pool = machines.Pool
 
-// Options are what a fleet works with.
+// Options are a fleet's settings and dependencies.
 type Options struct {
 	// Dir holds the tasks' logs and the journal.
 	Dir string
@@ -64,7 +65,7 @@ type Options struct {
 	Store *cas.Store
 	// Embedded runs tasks in this process. It may be nil if Configure never gives it a machine.
 	Embedded *worker.Worker
-	// Program is what workers update to. It may be nil.
+	// Program is the executable that workers update to. It may be nil.
 	Program *executable.Self
 	// WritePack writes a git pack from the service's mirror, for a remote worker's checkout.
 	WritePack transfer.PackWriter
@@ -138,7 +139,7 @@ func New(o Options) *Executor {
 // WorkerService returns the handler for the calls of remote workers and guests.
 func (e *Executor) WorkerService() pb.WorkerServiceHandler { return e.server }
 
-// Recover takes up the machines and the remote tasks of an earlier service, and serves workers
+// Recover restores the machines and the remote tasks of an earlier service, and serves workers
 // from then on. Call it before Configure, and before any task is triggered.
 func (e *Executor) Recover() {
 	knownMachines := e.journal.LoadMachines()

@@ -8,7 +8,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// The methods in this file are for an executor that starts a guest worker for each task, as the
+// The methods in this file serve an executor that starts a guest worker for each task, as the
 // Kubernetes executor does. Package guests explains how a guest claims its task.
 
 // SetGuestTimeouts says how long each pool's guests may be silent, where that is not the default.
@@ -18,7 +18,7 @@ func (e *Executor) SetGuestTimeouts(timeouts map[types.Pool]time.Duration) {
 	e.guests.SetTimeouts(timeouts)
 }
 
-// Invite has a task wait for a guest, and returns the guest's credential. The credential is empty
+// Invite makes a task wait for a guest, and returns the guest's credential. The credential is empty
 // if the task needs no guest, because it is known already or has ended at once.
 func (e *Executor) Invite(ctx context.Context, request *types.TaskRequest) (credential string, _ error) {
 	_, err := e.tasks.Begin(ctx, request, func(t *tasks.Task, logErr error) {
@@ -49,7 +49,7 @@ func (e *Executor) Settle(id types.TaskID, result types.TaskResult) {
 	}
 }
 
-// Invited lists a pool's unfinished tasks that wait for a guest, and those that a guest has claimed.
+// Invited lists a pool's unfinished tasks that wait for a guest, and the tasks that a guest has claimed.
 func (e *Executor) Invited(pool types.Pool) (waiting []types.PendingTask, claimed []types.TaskID) {
 	e.lock.Lock()
 	defer e.lock.Unlock()

@@ -27,7 +27,7 @@ import (
 
 // These tests make one real disk operation hang. They put a named pipe in its file's place, which
 // cannot be opened until the other end is. They run on the real clock, since a goroutine that is
-// in a system call keeps a fake one from advancing.
+// in a system call prevents a fake clock from advancing.
 
 // newSlowDiskLab returns a fleet with the embedded worker in pool "e", and the remote workers
 // "slow" and "other" in pool "p".

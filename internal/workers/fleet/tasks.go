@@ -17,8 +17,8 @@ func (e *Executor) TriggerTask(ctx context.Context, request *types.TaskRequest) 
 	return e.tasks.Begin(ctx, request, e.dispatcher.Enqueue)
 }
 
-// Inherit keeps an ID from starting here, because another service may have started it. Unless
-// the journal knows more of the task, it counts as interrupted.
+// Inherit prevents the task with this ID from starting here, because another service may have
+// started it. Unless the journal knows more of the task, it counts as interrupted.
 func (e *Executor) Inherit(id types.TaskID) error {
 	if !workerproto.ValidID(id) {
 		return nil
@@ -89,7 +89,7 @@ func (e *Executor) OpenLog(_ context.Context, id types.ExecutorTaskID, offset in
 	return e.logs.Open(types.TaskID(id), offset)
 }
 
-// LogPath returns the file that holds what a task printed.
+// LogPath returns the path of a task's log file.
 func (e *Executor) LogPath(id types.ExecutorTaskID) string { return e.logs.Path(types.TaskID(id)) }
 
 // Status is a task's process, and what has passed between the task and its clients.
@@ -97,9 +97,9 @@ type Status struct {
 	// Version rises with every change to the other fields, and means the same after a restart.
 	Version int64
 	lifecycle.Process
-	// Values are those that the task has published.
+	// Values holds the values that the task has published.
 	Values lifecycle.Values
-	// Commands are those that clients have sent to the task, oldest first.
+	// Commands holds the commands that clients have sent to the task, oldest first.
 	Commands []string
 }
 

@@ -1,6 +1,6 @@
 // Package alarm has the fleet's timers. They differ from time.AfterFunc in three ways: an alarm
-// rings under the fleet's lock, it never rings after it was stopped or set anew, and it does not
-// ring while the service is unsure that it leads.
+// rings under the fleet's lock, it never rings after it was stopped or reset, and it does not
+// ring while the service is unsure that it is still the leader (the one instance that schedules).
 //
 // Everything here needs the fleet's lock.
 package alarm
@@ -19,7 +19,7 @@ type Alarm struct{ timer *time.Timer }
 // IsSet reports whether the alarm has yet to ring.
 func (a *Alarm) IsSet() bool { return a.timer != nil }
 
-// Stop keeps the alarm from ringing.
+// Stop prevents the alarm from ringing.
 func (a *Alarm) Stop() {
 	if a.timer != nil {
 		a.timer.Stop()
@@ -40,7 +40,7 @@ func NewClock(lock sync.Locker, leads func() (time.Duration, bool)) *Clock {
 	return &Clock{lock: lock, leads: leads}
 }
 
-// Close keeps every alarm from ringing, including those that are set later.
+// Close prevents every alarm from ringing, including alarms that are set later.
 func (c *Clock) Close() { c.closed = true }
 
 // Set has ring called after a delay, in place of whatever the alarm was set to do.
@@ -57,7 +57,7 @@ func (c *Clock) Set(a *Alarm, delay time.Duration, ring func()) {
 	timer = time.AfterFunc(delay, func() {
 		c.lock.Lock()
 		defer c.lock.Unlock()
-		// The alarm may have been stopped or set anew while this waited for the lock.
+		// The alarm may have been stopped or reset while this waited for the lock.
 		if a.timer != timer || c.closed {
 			return
 		}

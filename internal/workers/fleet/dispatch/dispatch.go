@@ -22,7 +22,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Options are what a dispatcher works with.
+// Options configure a dispatcher.
 type Options struct {
 	// Lock is the fleet's. The dispatcher takes it when the embedded worker reports.
 	Lock     sync.Locker
@@ -78,7 +78,7 @@ func (d *Dispatcher) Close() {
 // Wait returns once the embedded worker's tasks have ended. Call it after Close, without the lock.
 func (d *Dispatcher) Wait() { d.running.Wait() }
 
-// Restore takes up a task that an earlier service had sent to a remote worker or a guest.
+// Restore resumes tracking a task that an earlier service had sent to a remote worker or a guest.
 // The machines must have been restored before.
 func (d *Dispatcher) Restore(id types.TaskID, record journal.Task) {
 	if record.Guest.Key != "" {
@@ -96,7 +96,7 @@ func (d *Dispatcher) Restore(id types.TaskID, record journal.Task) {
 	m.Hold(id, record.Resources)
 }
 
-// Enqueue has a new task wait for one of the fleet's machines. It is a callback for tasks.Table.Begin.
+// Enqueue makes a new task wait for one of the fleet's machines. It is a callback for tasks.Table.Begin.
 func (d *Dispatcher) Enqueue(t *tasks.Task, logErr error) {
 	if d.accept(t, logErr) {
 		d.queue.Add(t.Request())
@@ -128,7 +128,7 @@ func (d *Dispatcher) accept(t *tasks.Task, logErr error) bool {
 // Pending lists a pool's tasks that wait for one of the fleet's machines.
 func (d *Dispatcher) Pending(pool types.Pool) []types.PendingTask { return d.queue.Pending(pool) }
 
-// MachinesChanged starts the waiting tasks that have a machine, and ends those that can get none.
+// MachinesChanged starts the waiting tasks that have a machine, and ends the tasks that no machine can run.
 func (d *Dispatcher) MachinesChanged() { d.queue.Review() }
 
 // Start gives a task to a machine. A remote worker or a guest gets it in the answer to its poll.
@@ -225,8 +225,9 @@ func (d *Dispatcher) Stop(t *tasks.Task, reason types.Reason) {
 	})
 }
 
-// MachineGone ends the tasks of a machine whose worker is lost or has left. Those that the worker
-// may have had get the result. The others have certainly not run, and are only interrupted.
+// MachineGone ends the tasks of a machine whose worker is lost or has left. A task that the worker
+// may have received ends with the given result. The others have certainly not run, and are only
+// interrupted.
 func (d *Dispatcher) MachineGone(m *machines.Machine, result types.TaskResult) {
 	for _, id := range m.Tasks() {
 		t := d.options.Tasks.Get(id)

@@ -1,10 +1,10 @@
 // Package guests keeps track of guest workers. A guest is a worker that another executor starts
 // for one task, such as the runner in a Kubernetes pod.
 //
-// The executor asks for an invitation, and passes its credential to the guest. The guest's key
-// is that credential, a dot, and a secret that the guest makes up. The first guest to shake hands
-// claims the task, and from then on only its key counts. So a container that is started twice
-// cannot run the task twice. The credential stops working once the task's result is stored.
+// The executor asks for an invitation, and passes its credential to the guest. The guest's key is
+// that credential, a dot, and a secret that the guest makes up. The first guest to complete a
+// handshake claims the task, and from then on only its key counts. So a container that is started
+// twice cannot run the task twice. The credential stops working once the task's result is stored.
 //
 // Everything here needs the fleet's lock.
 package guests
@@ -54,7 +54,7 @@ func NewRegistry(clock *alarm.Clock) *Registry {
 // SetTimeouts says how long each pool's guests may be silent. It applies to later invitations.
 func (r *Registry) SetTimeouts(timeouts map[types.Pool]time.Duration) { r.timeouts = timeouts }
 
-// Invite has a new task wait for a guest, and returns the guest's credential.
+// Invite makes a new task wait for a guest, and returns the guest's credential.
 // It calls expired, with the task's result, if no guest comes in time.
 func (r *Registry) Invite(t *tasks.Task, expired func(types.TaskResult)) (credential string) {
 	pool := t.Request().Dimensions.Pool()
@@ -69,7 +69,7 @@ func (r *Registry) Invite(t *tasks.Task, expired func(types.TaskResult)) (creden
 	return credential
 }
 
-// Restore takes up the invitation of a task that an earlier service had sent to a guest.
+// Restore recreates the invitation of a task that an earlier service had sent to a guest.
 func (r *Registry) Restore(t *tasks.Task) *machines.Machine { return r.add(t).machine }
 
 func (r *Registry) add(t *tasks.Task) *guest {
@@ -149,7 +149,7 @@ func (r *Registry) Claim(key string) (*tasks.Task, *machines.Machine, error) {
 	return g.task, g.machine, nil
 }
 
-// List returns a pool's tasks that wait for a guest, in order of ID, and those that one has claimed.
+// List returns a pool's tasks that wait for a guest, in order of ID, and the tasks that a guest has claimed.
 func (r *Registry) List(pool types.Pool) (waiting []types.PendingTask, claimed []types.TaskID) {
 	for _, g := range r.byCredential {
 		record := g.task.Current()

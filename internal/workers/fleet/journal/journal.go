@@ -1,6 +1,6 @@
-// Package journal is what the fleet remembers of its tasks and machines across restarts.
-// It reads and writes files, and keeps nothing in memory. The fleet calls it through package
-// statelock, which keeps the operations on each record in order.
+// Package journal stores the fleet's records of tasks and machines on disk, so that they survive a
+// restart. It reads and writes files, and keeps nothing in memory. The fleet calls it through
+// package statelock, which keeps the operations on each record in order.
 //
 // # The files
 //
@@ -29,10 +29,11 @@
 // answer, so a crash before the write makes it send the end again. A crash between the write
 // and the deletion leaves both files, and the result wins.
 //
-// A log with neither record belongs to a task that died with the service: it was queued, or on
-// the embedded worker. It counts as interrupted, which costs no attempt. So does a task whose
-// result was cut short by the crash, unless its running record is still there. This is why a
-// task on the embedded worker needs only two writes, and why a result needs no rename.
+// A log with neither record belongs to a task that died with the service: it was queued, or on the
+// embedded worker. It is reported as interrupted, which does not count against the limit on
+// attempts. The same goes for a task whose result was cut short by the crash, unless its running
+// record is still there. This is why a task on the embedded worker needs only two writes, and why a
+// result needs no rename.
 //
 // A machine's record is written before its handshake is answered, and so before it can have a
 // task. A running record whose machine is unknown or offline is dropped.

@@ -13,16 +13,16 @@ import (
 
 // The JSON names in this file are part of the stored format.
 
-// Task is all that is stored of a task. The request is not, because it holds secrets.
+// Task is the stored record of a task. It leaves out the request, which holds secrets.
 type Task struct {
 	types.TaskResult
 	lifecycle.Process
-	// Values are those that the task has published.
+	// Values holds the values that the task has published.
 	Values lifecycle.Values `json:"values,omitempty"`
-	// Commands are those that clients have sent to the task, oldest first.
+	// Commands holds the commands that clients have sent to the task, oldest first.
 	Commands []string `json:"commands,omitempty"`
 
-	// Resources is what the task takes of its machine's capacity.
+	// Resources is the share of its machine's capacity that the task uses.
 	Resources types.Resources `json:"resources,omitzero"`
 	// Checkout is the commit that the task's worker may ask a pack for, or nil.
 	Checkout *types.RepoState `json:"checkout,omitempty"`
@@ -32,7 +32,7 @@ type Task struct {
 	Guest Invitation `json:"guest,omitzero"`
 	// Traced is set if the task's trace is sampled.
 	Traced bool `json:"traced,omitempty"`
-	// LogGaps says what the stored log lacks.
+	// LogGaps describes the parts that are missing from the stored log.
 	LogGaps tasklog.Gaps `json:"log,omitzero"`
 }
 
@@ -54,7 +54,7 @@ type Invitation struct {
 	Timeout time.Duration `json:"timeout"`
 }
 
-// Machine is what is stored of a machine. It lets the next service plan with the machine
+// Machine is the stored record of a machine. It lets the next service plan with the machine
 // before its worker has called again.
 type Machine struct {
 	ID         types.MachineID  `json:"id"`
@@ -89,7 +89,7 @@ type Quarantine struct {
 	Reason string      `json:"reason,omitempty"`
 	// Until is when an automatic quarantine ends. It is zero for one that a person has ordered.
 	Until time.Time `json:"until,omitzero"`
-	// Refunds are the failed tasks that are blamed on the machine, and not on their commits.
+	// Refunds are the failed tasks that are blamed on the machine rather than on their commits.
 	Refunds []types.TaskID `json:"refunds,omitempty"`
 }
 
@@ -103,7 +103,7 @@ func (q *Quarantine) String() string {
 	return fmt.Sprintf("by %s: %s", q.By, q.Reason)
 }
 
-// Hash returns what is stored in place of a key or a credential.
+// Hash returns the fingerprint that is stored in place of a key or a credential.
 func Hash(text string) types.Fingerprint {
 	return types.Fingerprint(fmt.Sprintf("%x", sha256.Sum256([]byte(text))))
 }

@@ -31,11 +31,11 @@ const (
 	maxRememberedFailures = 1000
 )
 
-// health is what a machine's tasks have shown since the last one that passed. It is not stored.
+// health tracks the failures on a machine since a task last passed there. It is not stored.
 type health struct {
-	// failed holds the tasks that failed here, apart from those that failed elsewhere too.
+	// failed holds the tasks that failed here, except for tasks that failed elsewhere too.
 	failed []types.TaskID
-	// strikes holds those of them whose retry passed elsewhere.
+	// strikes holds the tasks in failed whose retry passed elsewhere.
 	strikes []types.TaskID
 	// streak counts the failures since the machine last passed a task, or was cleared of one.
 	streak int

@@ -23,7 +23,7 @@ type Description struct {
 	types.Machine
 	// State is empty for a machine that is in service.
 	State State
-	// Note explains the state, or says what else is wrong with the machine.
+	// Note explains the state, or describes another problem with the machine.
 	Note string
 	// Version is that of the worker's program.
 	Version string

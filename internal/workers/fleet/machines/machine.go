@@ -18,7 +18,7 @@ type Machine struct {
 	// spec has the ID, the dimensions, the capacity and how much of that is used.
 	spec       types.Machine
 	membership journal.Membership
-	// tasks holds what each of the machine's tasks takes of its capacity. A task stays here
+	// tasks holds the resources that each of the machine's tasks uses. A task stays here
 	// until its result is stored.
 	tasks  map[types.TaskID]types.Resources
 	health health
@@ -39,7 +39,7 @@ type Machine struct {
 	updateNote string
 }
 
-// Report is what a worker says of itself in each handshake and poll.
+// Report is the state that a worker sends in each handshake and poll.
 type Report struct {
 	// Draining is set if the worker takes no more tasks, and leaves once it has none.
 	Draining bool
@@ -87,7 +87,7 @@ func (m *Machine) Close() {
 // ID returns the machine's name.
 func (m *Machine) ID() types.MachineID { return m.spec.ID }
 
-// Dimensions returns the machine's dimensions, with those that its pools give it.
+// Dimensions returns the machine's dimensions, including the dimensions that its pools give it.
 func (m *Machine) Dimensions() types.Dimensions { return m.spec.Dimensions }
 
 // Session returns the link to the machine's worker.
@@ -185,7 +185,7 @@ func (m *Machine) Fits(request *types.TaskRequest) bool {
 	return m.inService() && m.spec.CanEverHold(request.Resources) && len(m.spec.Dimensions.Lacks(request.Dimensions)) == 0
 }
 
-// HasRoomFor reports whether a task of that size fits beside those that the machine holds.
+// HasRoomFor reports whether a task of that size fits beside the tasks that the machine holds.
 func (m *Machine) HasRoomFor(resources types.Resources) bool { return m.spec.Holds(resources) > 0 }
 
 // StillAccepts reports whether a task that was matched to the machine may yet be sent to it.
@@ -196,8 +196,8 @@ func (m *Machine) StillAccepts(request *types.TaskRequest) bool {
 	return m.guest || len(m.spec.Dimensions.Lacks(request.Dimensions)) == 0
 }
 
-// PendingAction returns what the worker is to do once it has no tasks: restart, terminate or
-// update. It returns "" if there is nothing.
+// PendingAction returns the action that the worker must take once it has no tasks: restart,
+// terminate or update. It returns "" if there is none.
 func (m *Machine) PendingAction() workerproto.Action {
 	shouldUpdate := m.wantedProgram != "" && m.wantedProgram != m.report.FailedUpdate && !m.report.Draining
 	if m.membership.Order == "" && shouldUpdate {

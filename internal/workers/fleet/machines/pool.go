@@ -19,13 +19,13 @@ type Pool struct {
 	PassEnv []string
 	// RemoteOnly keeps the embedded worker out of the pool.
 	RemoteOnly bool
-	// UpdateWorkers has the pool's workers replace their program with the service's.
+	// UpdateWorkers makes the pool's workers replace their program with the service's.
 	UpdateWorkers bool
 	// Timeout is how long a worker may be silent before it counts as lost. Zero means DefaultTimeout.
 	Timeout time.Duration
 }
 
-// withPools returns a machine's own dimensions and those that its pools give it, each once.
+// withPools returns a machine's own dimensions and the dimensions that its pools give it, each once.
 func withPools(own types.Dimensions, pools []Pool) types.Dimensions {
 	var all types.Dimensions
 	add := func(dimensions ...types.Dimension) {

@@ -27,7 +27,7 @@ import (
 // OfflineRetention is how long a machine that was lost stays on the list.
 const OfflineRetention = 24 * time.Hour
 
-// Options are what a set works with. The two callbacks run under the lock.
+// Options configure a set. The two callbacks run under the lock.
 type Options struct {
 	Lock    *statelock.Lock
 	Clock   *alarm.Clock
@@ -35,12 +35,12 @@ type Options struct {
 	// OnChange is called after any change in which machines there are, or whether they take tasks.
 	OnChange func()
 	// OnGone is called when a worker is lost or has left. It must end the machine's tasks, and
-	// gets the result for those that the worker may have had.
+	// gets the result for any task that the worker may have received.
 	OnGone func(*Machine, types.TaskResult)
 	Log    *slog.Logger
 }
 
-// Set holds the embedded worker's machine and those of the remote workers.
+// Set holds the embedded worker's machine and the remote workers' machines.
 type Set struct {
 	options  Options
 	byID     map[types.MachineID]*Machine
@@ -55,7 +55,7 @@ func NewSet(options Options) *Set {
 // Get returns a machine, or nil.
 func (s *Set) Get(id types.MachineID) *Machine { return s.byID[id] }
 
-// Len counts the machines, including those that are offline.
+// Len counts the machines, including offline ones.
 func (s *Set) Len() int { return len(s.byID) }
 
 // All returns the machines in no order.
@@ -93,12 +93,12 @@ func (s *Set) Restore(record journal.Machine) {
 
 // Embedded describes the worker inside the service's process.
 type Embedded struct {
-	// Machine has the worker's own dimensions, without those of its pools.
+	// Machine has the worker's own dimensions, without the dimensions that its pools add.
 	types.Machine
 	Version, MemoryLimits string
 }
 
-// SetEmbedded puts the embedded worker in those of the pools that allow it. With nil, or under a
+// SetEmbedded puts the embedded worker in each of the pools that allows it. With nil, or under a
 // new name, the earlier machine loses its dimensions: its tasks go on, but it gets no more.
 func (s *Set) SetEmbedded(embedded *Embedded, pools []Pool) {
 	for _, m := range s.byID {
@@ -123,9 +123,9 @@ func (s *Set) SetEmbedded(embedded *Embedded, pools []Pool) {
 	s.NotifyChanged()
 }
 
-// Registration is what a remote worker's handshake settles.
+// Registration describes a remote worker whose handshake has been accepted.
 type Registration struct {
-	// Machine has the worker's own dimensions, without those of its pools.
+	// Machine has the worker's own dimensions, without the dimensions that its pools add.
 	types.Machine
 	// Key is the worker's secret, of which only the hash is kept.
 	Key     string
@@ -149,7 +149,7 @@ func (s *Set) Join(r Registration) (_ *Machine, newSession bool) {
 	}
 	newSession = m.session.id != r.Session
 	if newSession {
-		// A change of session shows that the worker has restarted. After a restart of the
+		// A new worker session shows that the worker has restarted. After a restart of the
 		// service there is no session to compare with, and the order stands.
 		if m.membership.Order == workerproto.Restart && m.session.id != "" {
 			m.membership.Order = ""
@@ -176,7 +176,7 @@ func (s *Set) Join(r Registration) (_ *Machine, newSession bool) {
 	return m, newSession
 }
 
-// HeardFrom notes a sign of life from a remote worker or a guest, and starts its timeout anew.
+// HeardFrom notes a sign of life from a remote worker or a guest, and restarts its timeout.
 func (s *Set) HeardFrom(m *Machine) {
 	if m.IsOffline() {
 		return
@@ -254,7 +254,7 @@ func (s *Set) save(m *Machine) {
 	s.options.OnChange()
 }
 
-// AwaitWrites has the caller's Unlock wait until all of a machine's changes so far are stored.
+// AwaitWrites makes the caller's Unlock wait until all of a machine's changes so far are stored.
 func (s *Set) AwaitWrites(m *Machine) {
 	// A guest has no record, and its ID may be that of a machine which has one.
 	if !m.guest {

@@ -20,7 +20,7 @@ import (
 // MaxAvoidance is the longest that a retry waits for another machine than the one where it failed.
 const MaxAvoidance = 5 * time.Minute
 
-// Options are what a queue works with. A task has left the queue when Start or Fail is called for it.
+// Options configure a queue. A task has left the queue when Start or Fail is called for it.
 type Options struct {
 	Clock    *alarm.Clock
 	Machines *machines.Set
@@ -55,7 +55,7 @@ type entry struct {
 // New returns an empty queue.
 func New(options Options) *Queue { return &Queue{options: options} }
 
-// Close keeps the queue from starting any more tasks.
+// Close prevents the queue from starting any more tasks.
 func (q *Queue) Close() {
 	q.closed = true
 	q.recheck.Stop()
@@ -94,8 +94,8 @@ func (q *Queue) Add(request *types.TaskRequest) {
 	}
 }
 
-// fittingMachines returns the machines that could run a task, best first. Those where it has
-// failed come last. Those with few dimensions come first, to spare the ones that other tasks need.
+// fittingMachines returns the machines that could run a task, best first. Machines where it has
+// failed come last. Machines with few dimensions come first, to spare the ones that other tasks need.
 func (q *Queue) fittingMachines(e *entry) []*machines.Machine {
 	var fitting []*machines.Machine
 	for m := range q.options.Machines.All() {
@@ -115,7 +115,7 @@ func (q *Queue) fittingMachines(e *entry) []*machines.Machine {
 	return fitting
 }
 
-// Remove takes a task out of the queue, if it is there, and starts those that waited behind it.
+// Remove takes a task out of the queue, if it is there, and starts the tasks that waited behind it.
 func (q *Queue) Remove(id types.TaskID) {
 	i := slices.IndexFunc(q.waiting, func(e *entry) bool { return e.request.ID == id })
 	if i >= 0 {

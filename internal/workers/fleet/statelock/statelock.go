@@ -76,7 +76,7 @@ func (l *Lock) Unlock() {
 	}
 }
 
-// Defer has the caller's Unlock call disk without the mutex, and then apply with it. No other
+// Defer makes the caller's Unlock call disk without the mutex, and then apply with it. No other
 // operation on the record runs between the two. Either may be nil. The caller holds the lock.
 func (l *Lock) Defer(key Key, disk, apply func()) {
 	op := &operation{key: key, disk: disk, apply: apply}
@@ -88,7 +88,7 @@ func (l *Lock) Defer(key Key, disk, apply func()) {
 	l.deferred = append(l.deferred, op)
 }
 
-// Await has the caller's Unlock wait for the operations on a record that have been deferred so
+// Await makes the caller's Unlock wait for the operations on a record that have been deferred so
 // far, by anybody. Use it before an answer that relies on a change made by another caller.
 // The caller holds the lock.
 func (l *Lock) Await(key Key) {
@@ -117,8 +117,8 @@ func (l *Lock) release() []*operation {
 	return deferred
 }
 
-// run carries out operations, and those that they defer. It keeps the first one's record for
-// this goroutine and starts a goroutine for each other operation, so that a record whose
+// run carries out operations, and any further operations that they defer. It keeps the first one's
+// record for this goroutine and starts a goroutine for each other operation, so that a record whose
 // disk hangs does not hold up another that happened to change at the same moment.
 func (l *Lock) run(todo []*operation) {
 	var others sync.WaitGroup
@@ -141,7 +141,7 @@ func (l *Lock) run(todo []*operation) {
 	}
 }
 
-// perform carries out one operation, and returns those that its apply function has deferred.
+// perform carries out one operation, and returns the operations that its apply function has deferred.
 func (l *Lock) perform(op *operation) []*operation {
 	if op.after != nil {
 		<-op.after

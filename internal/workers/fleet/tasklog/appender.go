@@ -11,7 +11,7 @@ import (
 )
 
 // MaxFailedAppends is how often a piece of a log is refused before it is left out. A worker
-// sends a task's end after its log, so a full disk would otherwise keep the task from ending.
+// sends a task's result after its log, so a full disk would otherwise prevent the task from ending.
 const MaxFailedAppends = 3
 
 // Gaps says how a stored log differs from the worker's, after some of it could not be stored.

@@ -33,7 +33,7 @@ func (tb *Table) Withdraw(t *Task) {
 	tb.publish(t, t.current)
 }
 
-// AwaitWrites has the caller's Unlock wait until all of a task's changes so far are published.
+// AwaitWrites makes the caller's Unlock wait until all of a task's changes so far are published.
 func (tb *Table) AwaitWrites(id types.TaskID) { tb.options.Lock.Await(keyOf(id)) }
 
 // MarkMatched notes that a task has got a machine.
@@ -63,7 +63,7 @@ func (tb *Table) MarkStopping(t *Task, reason types.Reason, published func()) {
 	tb.save(t, published)
 }
 
-// AddCommand appends a client's command to those of an unfinished task, and returns its number.
+// AddCommand appends a client's command to an unfinished task's commands, and returns its number.
 func (tb *Table) AddCommand(t *Task, command string, published func()) int {
 	t.addCommand(command)
 	tb.save(t, published)

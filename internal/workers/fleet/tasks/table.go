@@ -1,5 +1,5 @@
 // Package tasks is the fleet's table of unfinished tasks. It owns each task's record, keeps the
-// journal in step with it, and tells those who wait for a change. It knows nothing of machines
+// journal in step with it, and wakes the callers that wait for a change. It knows nothing of machines
 // but their IDs.
 //
 // A task has two states. The current one changes at once, under the fleet's lock, and the fleet
@@ -10,8 +10,8 @@
 // Until a task is sent to a remote worker, only its end is stored. It would not survive a crash
 // anyway, so its other changes are published at once.
 //
-// The methods in this file take the fleet's lock, unless they say otherwise. Those in
-// changes.go need it.
+// The methods in this file take the fleet's lock, unless they say otherwise. The methods in
+// changes.go require the caller to hold it.
 package tasks
 
 import (
@@ -36,7 +36,7 @@ import (
 // ErrInDoubt is the answer about a task that is not in the table, while another service may be leading.
 var ErrInDoubt = errors.New("the service is not sure that it still leads")
 
-// Options are what a table works with.
+// Options configure a table.
 type Options struct {
 	Lock    *statelock.Lock
 	Journal *journal.Journal
@@ -149,7 +149,7 @@ type Found struct {
 	Changed <-chan struct{}
 }
 
-// InTable reports whether the state came from the table, and not from a stored result.
+// InTable reports whether the state came from the table rather than from a stored result.
 func (f *Found) InTable() bool { return f.Changed != nil }
 
 // Find returns a task's state, from the table or else from the journal.
@@ -163,7 +163,7 @@ func (tb *Table) Find(id types.TaskID) (Found, error) {
 	return tb.findInJournal(id)
 }
 
-// findInJournal has its read take a turn among the task's writes, and then looks in memory again.
+// findInJournal queues its read behind the task's pending writes, and then looks in memory again.
 // Otherwise it could see the log of a task that is being triggered, find no result beside it,
 // and report the task as interrupted.
 func (tb *Table) findInJournal(id types.TaskID) (found Found, err error) {

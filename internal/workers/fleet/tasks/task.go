@@ -32,7 +32,7 @@ type Task struct {
 // ID returns the task's ID.
 func (t *Task) ID() types.TaskID { return t.id }
 
-// Request returns what the task is to run, or nil if an earlier service started it.
+// Request returns the request that the task was triggered with, or nil if an earlier service started it.
 func (t *Task) Request() *types.TaskRequest { return t.request }
 
 // Current returns the task's state in memory, which may not be stored yet.

@@ -6,8 +6,8 @@
 //
 // Files move in pieces, each in a call of its own that names its offset, so any call can be
 // repeated. What has partly arrived, or is partly read, lies in the task's scratch folder. A
-// restart of the service clears that folder. A transfer that finds it so is refused as ABORTED,
-// and the worker begins it anew.
+// restart of the service clears that folder. A transfer whose earlier pieces are gone is refused as
+// ABORTED, and the worker starts it again.
 package transfer
 
 import (
@@ -98,7 +98,7 @@ func checkPart(d *pb.Digest, offset, length int64) (types.Digest, error) {
 	return blob, nil
 }
 
-// FindMissingBlobs returns those of the blobs that the content store lacks.
+// FindMissingBlobs returns which of the given blobs are missing from the content store.
 func (f *Files) FindMissingBlobs(blobs []*pb.Digest) (*pb.FindMissingBlobsResponse, error) {
 	answer := &pb.FindMissingBlobsResponse{}
 	for _, d := range blobs {

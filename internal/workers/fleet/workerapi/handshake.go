@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// MaxMachines bounds the fleet's machines, including those that are offline.
+	// MaxMachines bounds the fleet's machines, including offline ones.
 	MaxMachines       = 20_000
 	maxDimensions     = 256
 	maxDimensionBytes = 512

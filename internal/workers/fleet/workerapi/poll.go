@@ -15,7 +15,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// heldTasks is what a poll says that the worker has.
+// heldTasks holds the tasks that a worker has listed in its poll.
 type heldTasks map[types.TaskID]*pb.HeldTask
 
 func reply(action workerproto.Action, reason string) *pb.PollResponse {
@@ -108,7 +108,7 @@ func (s *Server) checkSession(m *machines.Machine, r *pb.PollRequest) *pb.PollRe
 	case session.ID() == "":
 		return reply(workerproto.Handshake, unknown)
 	case session.ID() != r.Session && session.LastSequence() == 0:
-		// The other session has never polled. It may be that of a dead process, whose handshake came late.
+		// The other worker session has never polled. It may belong to a dead process whose handshake came late.
 		return reply(workerproto.Handshake, unknown)
 	case session.ID() != r.Session:
 		return reply(workerproto.Terminate, "another worker has joined with a copy of this one's data folder")
@@ -159,7 +159,7 @@ func resultOfMissing(t *tasks.Task, m *machines.Machine) (_ types.TaskResult, ov
 	return types.TaskResult{}, false
 }
 
-// instruct returns what a worker is to do next, which is to sleep if it lacks nothing.
+// instruct returns a worker's next instruction, which is to sleep if nothing needs to change.
 func (s *Server) instruct(m *machines.Machine, held heldTasks, unwanted []string) *pb.PollResponse {
 	answer := &pb.PollResponse{Action: string(workerproto.Run), Stop: unwanted}
 	for _, id := range m.Tasks() {

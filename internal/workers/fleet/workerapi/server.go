@@ -3,7 +3,7 @@
 //
 // # Polling with state
 //
-// A worker only calls out, so it can sit behind a firewall or a proxy. It shakes hands once,
+// A worker only calls out, so it can sit behind a firewall or a proxy. It makes one handshake,
 // and from then on always has one poll open. A poll does not ask what has happened since the
 // last one. It states which tasks the worker has, which of them it is stopping, and how many
 // commands it has for each. The service compares that with what the worker should have, and
@@ -28,9 +28,9 @@
 //   - A restarted service reads from its journal what each worker should have. A restarted
 //     worker reads from its disk what it has. The next poll compares the two, as any poll does.
 //
-// The one thing that can mislead is an old poll that arrives after a newer one, since it would
-// seem to show that the worker has lost a task. Polls are therefore numbered within a session,
-// which is one run of the worker's process, and one that is not the newest is ignored.
+// The one thing that can mislead is an old poll that arrives after a newer one, since it would seem
+// to show that the worker has lost a task. Polls are therefore numbered within a worker session,
+// which is one run of the worker's process. A poll that is not the newest is ignored.
 //
 // # Who owns what
 //
@@ -42,7 +42,7 @@
 // says that the task is over. Package journal explains what a crash in between leaves behind.
 //
 // A machine's name belongs to the key that first used it, until that machine is offline. Two
-// processes with one key share a copy of a data folder. The later session wins, and the other
+// processes with one key share a copy of a data folder. The later worker session wins, and the other
 // is told to terminate.
 //
 // # Timeouts
@@ -85,7 +85,7 @@ import (
 // ErrUnavailable is the answer to a worker while the service is not serving.
 var ErrUnavailable = connect.NewError(connect.CodeUnavailable, errors.New("the service takes no workers now"))
 
-// Options are what a server works with.
+// Options configure a server.
 type Options struct {
 	Lock       *statelock.Lock
 	Tasks      *tasks.Table
@@ -102,9 +102,9 @@ type Options struct {
 // need it, unless they say otherwise.
 type Server struct {
 	options Options
-	// pools are those that workers may join. The first is the default.
+	// pools lists the pools that workers may join. The first is the default.
 	pools []machines.Pool
-	// configVersion is a hash of pools. A worker that polls with another has to shake hands again.
+	// configVersion is a hash of pools. A worker that polls with another version has to repeat its handshake.
 	configVersion string
 	// open is set from when the journal has been read until the fleet closes.
 	open bool
@@ -118,7 +118,7 @@ func NewServer(options Options) *Server { return &Server{options: options} }
 // SetOpen says whether workers are served.
 func (s *Server) SetOpen(open bool) { s.open = open }
 
-// SetPools replaces the pools. If they differ, every remote worker has to shake hands again, to
+// SetPools replaces the pools. If they differ, every remote worker has to repeat its handshake, to
 // learn its new dimensions, and gets no task until it has.
 func (s *Server) SetPools(pools []machines.Pool) {
 	version := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%#v", pools)))

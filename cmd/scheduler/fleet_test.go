@@ -78,7 +78,7 @@ func fastWorkerMain() {
 	flags := addWorkerFlags(pflag.CommandLine)
 	pflag.Parse()
 	o := assert.Must(flags.agentOptions())
-	o.Memory = process.FindMemory(flags.cgroups)
+	o.MemoryLimiter = process.FindMemory(flags.cgroups)
 	o.Retry = retry.Policy{First: 10 * time.Millisecond, Max: 100 * time.Millisecond, Attempts: 30}
 	o.Grace = 50 * time.Millisecond
 	if err := runWorker(context.Background(), o); err != nil {

@@ -55,8 +55,8 @@ type CollectionStore interface {
 	// It returns how many it has deleted, also when it fails partway. It works in small steps, so that other
 	// writes are not held up, and it never deletes a record that has been given a later Time, or none, meanwhile.
 	//
-	// If keep is not nil, it is asked about each old record first, and spares those for which it returns true. It
-	// is called with no lock held, so it may use the store.
+	// If keep is not nil, it is asked about each old record first, and the record is spared if it returns true.
+	// It is called with no lock held, so it may use the store.
 	DeleteOldRecords(ctx context.Context, cutoff time.Time, keep func(collection Collection, key string) bool) (int64, error)
 
 	// ExportWithRecords is [DB.Export] with the records of all collections added, as they were at the same moment.

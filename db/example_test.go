@@ -11,7 +11,7 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
-// This example stores a few records, and reads those of one branch in pages of two.
+// This example stores a few records, and reads one branch's records in pages of two.
 func ExampleCollectionStore() {
 	ctx := context.Background()
 	dir := assert.Must(os.MkdirTemp("", "example"))

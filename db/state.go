@@ -10,7 +10,7 @@ import (
 
 // State holds the scheduler's small records, which are few enough to be read whole. Each map is one [Part].
 type State struct {
-	// SkipRules holds the rules that keep tasks from being scheduled, by name.
+	// SkipRules holds the rules that prevent tasks from being scheduled, by name.
 	SkipRules map[string]*types.SkipRule
 	// Tokens holds the access tokens, by name. Only a hash of each secret is stored.
 	Tokens map[string]*types.Token
@@ -74,7 +74,7 @@ type Notice struct {
 	Target string `json:"target"`
 	// Subject, if set, lets a later notice with the same subject replace this one.
 	Subject string `json:"subject,omitempty"`
-	// Body is what is sent to the target.
+	// Body is the message that is sent to the target.
 	Body    string    `json:"body"`
 	Created time.Time `json:"created"`
 }

@@ -8,8 +8,8 @@ type Actor string
 // TheScheduler is the actor of the changes that the service makes by itself.
 const TheScheduler Actor = "scheduler"
 
-// SkipRule keeps tasks from running. It matches a task if one of TaskPatterns matches the task's name, and
-// Commits has the task's commit. An empty list matches everything.
+// SkipRule prevents tasks from running. It matches a task if one of TaskPatterns matches the task's name,
+// and Commits has the task's commit. An empty list matches everything.
 type SkipRule struct {
 	Name        string `json:"name"`
 	AddedBy     Actor  `json:"added_by,omitempty"`
@@ -23,7 +23,7 @@ type SkipRule struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
-// Pause keeps a pool from starting tasks.
+// Pause prevents a pool from starting tasks.
 type Pause struct {
 	By     Actor     `json:"by"`
 	Reason string    `json:"reason,omitempty"`
@@ -51,7 +51,7 @@ const (
 	ActionTerminate      Action = "terminate"
 )
 
-// Change is an entry in the record of who did what.
+// Change is an entry in the audit log.
 type Change struct {
 	Time   time.Time `json:"time"`
 	By     Actor     `json:"by"`
@@ -71,7 +71,7 @@ const (
 	RoleWorker Role = "worker"
 )
 
-// Token is what is stored of a credential for the API. The secret itself is never stored.
+// Token is the stored record of a credential for the API. The secret itself is never stored.
 type Token struct {
 	Name string `json:"name"`
 	Role Role   `json:"role"`

@@ -25,7 +25,7 @@ func ParseDigest(text string) (Digest, error) {
 	return Digest{Hash: hash, Size: size}, nil
 }
 
-// IsEmpty reports whether the digest stands for no content.
+// IsEmpty reports whether the digest identifies empty content.
 func (d Digest) IsEmpty() bool { return d.Size == 0 }
 
 // String returns the form that [ParseDigest] reads.

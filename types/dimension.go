@@ -43,7 +43,7 @@ func (ds Dimensions) Pool() Pool {
 	return ""
 }
 
-// Lacks returns those of the wanted dimensions that ds does not satisfy. A machine suits a task if its
+// Lacks returns the wanted dimensions that ds does not satisfy. A machine suits a task if its
 // dimensions lack none of the task's.
 func (ds Dimensions) Lacks(wanted Dimensions) Dimensions {
 	var lacking Dimensions

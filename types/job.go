@@ -13,11 +13,11 @@ type JobKind string
 const (
 	// JobRegular is a job that a commit gets because its tasks file defines it.
 	JobRegular JobKind = "regular"
-	// JobForced is a job that somebody has asked for. It runs all of its tasks anew.
+	// JobForced is a job that somebody has asked for. It runs all of its tasks again, even if they have results.
 	JobForced JobKind = "forced"
 	// JobTry is a job that tests a patch. Its results enter no blamelist.
 	JobTry JobKind = "try"
-	// JobPeriodic is a job that its schedule has started. It runs all of its tasks anew.
+	// JobPeriodic is a job that its schedule has started. It runs all of its tasks again, even if they have results.
 	JobPeriodic JobKind = "periodic"
 )
 
@@ -63,9 +63,9 @@ func RegularJobID(repo Repo, commit CommitID, name JobName) JobID {
 	return JobID(commit.Short() + "-" + hex.EncodeToString(sum[:8]))
 }
 
-// MachineKind stands for all machines with the same dimensions, apart from "id".
+// MachineKind identifies a group of machines that have the same dimensions, apart from "id".
 type MachineKind string
 
 // Streaks counts, for each kind of machine, the try, forced and periodic tasks that have started there
-// since the last regular task. The planner uses it to keep them from starving regular tasks.
+// since the last regular task. The planner uses it to prevent them from starving regular tasks.
 type Streaks map[MachineKind]int

@@ -1,12 +1,12 @@
 package types
 
-// QuotaError is the error of a trigger whose task does not fit a quota at present, but may fit later. The
-// executor must have kept nothing of the task.
+// QuotaError is the error of a trigger whose attempt does not fit a quota at present, but may fit later.
+// The executor must have kept nothing of the attempt.
 type QuotaError struct {
 	// Message names the quota, for people.
 	Message string
-	// Requested has what the task asked for of each resource that would have exceeded the quota. The other
-	// resources are zero.
+	// Requested holds the amount that the task asked for of each resource that would have exceeded the
+	// quota. The other resources are zero.
 	Requested Resources
 	// Others is set if the task would also have exceeded a quota on something other than CPU and memory,
 	// or if the executor cannot tell which quota it was.
@@ -31,9 +31,9 @@ func (e *TooLargeError) Error() string { return ErrRejected.Error() + ": " + e.M
 // Unwrap returns [ErrRejected].
 func (e *TooLargeError) Unwrap() error { return ErrRejected }
 
-// Size is the memory that a task gets in place of what it declares, after it has run out of that.
+// Size is the memory that a task gets in place of the amount that it declares, after it has run out of memory.
 type Size struct {
-	// MemoryBytes is what the next attempt gets.
+	// MemoryBytes is the memory that the next attempt gets.
 	MemoryBytes int64 `json:"memory_bytes"`
 	// Worked is the size, in bytes, with which the task has passed after running out of memory, or zero.
 	Worked int64 `json:"worked,omitempty"`

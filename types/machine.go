@@ -21,9 +21,9 @@ type Room struct {
 type Machine struct {
 	ID         MachineID
 	Dimensions Dimensions
-	// Capacity is what the machine can hold at once. Only the fields that are not zero set a limit. If it
-	// states CPU, a task that states none has the machine to itself. If it states neither slots nor CPU,
-	// the machine runs one task at a time.
+	// Capacity is how much the machine can run at once. Only the fields that are not zero set a limit. If
+	// it states CPU, a task that states none has the machine to itself. If it states neither slots nor
+	// CPU, the machine runs one task at a time.
 	Capacity Room
 	// Used is the part of the capacity that is taken.
 	Used Room
@@ -69,7 +69,7 @@ func (m *Machine) add(task Resources, sign int64) {
 	m.Used.MemoryBytes += sign * need.MemoryBytes
 }
 
-// demand returns what a task takes of the capacity. A task that states no CPU takes all of it.
+// demand returns the part of the capacity that a task takes. A task that states no CPU takes all of it.
 func (m *Machine) demand(task Resources) Room {
 	if task.MilliCPU == 0 {
 		task.MilliCPU = m.Capacity.MilliCPU

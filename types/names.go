@@ -36,7 +36,7 @@ type JobName string
 // TaskID is the scheduler's ID for one attempt. It is also the attempt's idempotency key at the executor.
 type TaskID string
 
-// ExecutorTaskID is the ID under which an executor knows a task.
+// ExecutorTaskID is the ID under which an executor knows an attempt.
 type ExecutorTaskID string
 
 // JobID identifies a job.
@@ -48,8 +48,8 @@ type Pool string
 // MachineID identifies a machine within its executor.
 type MachineID string
 
-// Fingerprint is a hash that stands for some content, such as a task's definition or a secret. Equal
-// fingerprints mean equal content.
+// Fingerprint is a hash of some content, such as a task's definition or a secret. Equal fingerprints
+// mean equal content.
 type Fingerprint string
 
 // Patch is a change under review. The zero value means none.

@@ -2,7 +2,7 @@ package types
 
 import "time"
 
-// TaskRequest is all that an executor needs to run a task.
+// TaskRequest holds everything that an executor needs to run one attempt.
 type TaskRequest struct {
 	// ID is the idempotency key: an executor runs each ID at most once.
 	ID   TaskID
@@ -12,7 +12,7 @@ type TaskRequest struct {
 	// ExtraArgs are appended to Command.
 	ExtraArgs []string
 
-	// Dimensions are those that the machine must have. They always include the pool.
+	// Dimensions are the labels that the machine must have. They always include the pool.
 	Dimensions Dimensions
 	// Resources is the CPU and memory that the task needs.
 	Resources Resources
@@ -42,7 +42,7 @@ type TaskRequest struct {
 	Checkout *RepoState
 	// Inputs is the tree of files with which the task's folder starts.
 	Inputs Digest
-	// Outputs are the files and folders to keep, relative to the task's folder. Those that the task does
+	// Outputs are the files and folders to keep, relative to the task's folder. Any that the task does
 	// not make are left out.
 	Outputs      []string
 	Caches       []Cache
@@ -52,7 +52,7 @@ type TaskRequest struct {
 	Timeout time.Duration
 	// IOTimeout limits how long the command may print nothing. Zero sets no limit.
 	IOTimeout time.Duration
-	// Expiration limits how long the task may wait for a machine. Zero sets no limit.
+	// Expiration limits how long the attempt may wait for a machine. Zero sets no limit.
 	Expiration time.Duration
 
 	// Idempotent allows an earlier success of an equal request to stand in for this one.
@@ -85,7 +85,7 @@ type CIPDPackage struct {
 	Version string `json:"version,omitempty"`
 }
 
-// PendingTask is one of the scheduler's tasks that an executor has accepted and not yet started.
+// PendingTask is one of the scheduler's attempts that an executor has accepted and not yet started.
 type PendingTask struct {
 	ID         TaskID
 	Dimensions Dimensions

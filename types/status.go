@@ -1,21 +1,21 @@
 package types
 
-// TaskStatus is how far a task has come.
+// TaskStatus is how far an attempt has come.
 type TaskStatus string
 
-// The statuses of a task. The last three are final.
+// The statuses of an attempt. The last three are final.
 const (
-	// TaskUnknown is an executor's answer for an ID that it does not know. No stored task has it.
+	// TaskUnknown is an executor's answer for an ID that it does not know. No stored attempt has it.
 	TaskUnknown TaskStatus = ""
-	// TaskPending means that the task is waiting for a machine.
+	// TaskPending means that the attempt is waiting for a machine.
 	TaskPending TaskStatus = "PENDING"
-	// TaskRunning means that the task has a machine.
+	// TaskRunning means that the attempt has a machine.
 	TaskRunning TaskStatus = "RUNNING"
 	// TaskSuccess means that the command exited with 0.
 	TaskSuccess TaskStatus = "SUCCESS"
 	// TaskFailure means that the command failed.
 	TaskFailure TaskStatus = "FAILURE"
-	// TaskMishap means that something else ended the task. Its Reason says what.
+	// TaskMishap means that something else ended the attempt. Its Reason gives the cause.
 	TaskMishap TaskStatus = "MISHAP"
 )
 
@@ -24,8 +24,7 @@ func (s TaskStatus) Done() bool {
 	return s == TaskSuccess || s == TaskFailure || s == TaskMishap
 }
 
-// Reason says why a task ended. Later versions may add reasons, so code that reads one must allow for
-// others.
+// Reason says why an attempt ended. Later versions may add reasons, so code that reads one must allow for others.
 type Reason string
 
 const (
@@ -38,13 +37,13 @@ const (
 	ReasonIOTimeout Reason = "io_timeout"
 	// ReasonSkipped means that the command said, by its exit code, that the commit cannot be tested.
 	ReasonSkipped Reason = "skipped"
-	// ReasonCanceled means that somebody stopped the task.
+	// ReasonCanceled means that somebody stopped the attempt.
 	ReasonCanceled Reason = "canceled"
-	// ReasonExpired means that no machine took the task in time.
+	// ReasonExpired means that no machine took the attempt in time.
 	ReasonExpired Reason = "expired"
 	// ReasonNoResource means that the executor has no machine that fits.
 	ReasonNoResource Reason = "no_resource"
-	// ReasonMachineLost means that the machine, or the task's state on it, is gone.
+	// ReasonMachineLost means that the machine, or the attempt's state on it, is gone.
 	ReasonMachineLost Reason = "machine_lost"
 	// ReasonSetupFailed means that the task's folder or request could not be prepared.
 	ReasonSetupFailed Reason = "setup_failed"
@@ -55,15 +54,15 @@ const (
 	// ReasonOutOfMemory means that there is evidence that the task ran out of memory. It is repeated with
 	// more, which uses up no attempt. If it can get no more, it is stored as a FAILURE.
 	ReasonOutOfMemory Reason = "out_of_memory"
-	// ReasonPreempted means that more important work took the task's place.
+	// ReasonPreempted means that more important work took the attempt's place.
 	ReasonPreempted Reason = "preempted"
-	// ReasonEvicted means that the task had to leave its machine, as when a node is drained.
+	// ReasonEvicted means that the attempt had to leave its machine, as when a node is drained.
 	ReasonEvicted Reason = "evicted"
 	// ReasonImagePullFailed means that the task's container image could not be pulled.
 	ReasonImagePullFailed Reason = "image_pull_failed"
-	// ReasonUnschedulable means that the cluster found no node for the task.
+	// ReasonUnschedulable means that the cluster found no node for the attempt.
 	ReasonUnschedulable Reason = "unschedulable"
-	// ReasonQuota means that a QuotaError kept the task from starting. The task's record is discarded.
+	// ReasonQuota means that a QuotaError prevented the attempt from starting. The attempt's record is discarded.
 	ReasonQuota Reason = "quota"
 	// ReasonBadMachine replaces a failure on a machine that was later found to be faulty. It uses up no
 	// attempt.

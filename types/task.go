@@ -2,16 +2,16 @@ package types
 
 import "time"
 
-// TaskKey names a piece of work. All jobs that need the same key share its tasks.
+// TaskKey names a piece of work. All jobs that need the same key share its attempts.
 type TaskKey struct {
 	RepoState
 	Name TaskName `json:"name"`
-	// ForcedJob is set for the tasks of an isolated job, so that no other job shares them. It is the job's
-	// Batch, or else its ID.
+	// ForcedJob is set for the attempts of an isolated job, so that no other job shares them. It is the
+	// job's Batch, or else its ID.
 	ForcedJob JobID `json:"forced_job,omitempty"`
 }
 
-// Purpose says why a task was started.
+// Purpose says why an attempt was started.
 type Purpose string
 
 const (
@@ -34,18 +34,18 @@ type Task struct {
 	Version int64 `json:"-"`
 
 	TaskKey
-	// Attempt counts the earlier tasks with the same key.
+	// Attempt counts the earlier attempts with the same key.
 	Attempt int `json:"attempt"`
 	// RetryOf is the attempt that this one repeats, if any.
 	RetryOf TaskID `json:"retry_of,omitempty"`
-	// Parents are the tasks whose outputs are laid over this one's inputs.
+	// Parents are the attempts whose outputs are laid over this one's inputs.
 	Parents []TaskID `json:"parents,omitempty"`
-	// Blamelist holds the commits that the result stands for, oldest first.
-	// Later tasks may take commits from it.
+	// Blamelist holds the commits that the result covers, oldest first. Later attempts
+	// may take commits from it.
 	Blamelist []CommitID `json:"blamelist,omitempty"`
 
 	Purpose Purpose `json:"purpose"`
-	// Score is how highly the planner rated the task when it chose it.
+	// Score is how highly the planner rated the attempt when it chose it.
 	Score float64 `json:"score"`
 	Pool  Pool    `json:"pool"`
 	// Resources is the CPU and memory that this attempt asked for.
@@ -57,13 +57,13 @@ type Task struct {
 	// Definition is the fingerprint of the task's definition, if that comes from outside its commit and so
 	// can change.
 	Definition Fingerprint `json:"definition,omitempty"`
-	// ReuseKey is set if the task is idempotent. A success stands in for later tasks with the same key.
+	// ReuseKey is set if the task is idempotent. A success stands in for later attempts with the same key.
 	ReuseKey Fingerprint `json:"reuse_key,omitempty"`
-	// ReusedFrom is the task whose success stood in for this one, if any.
+	// ReusedFrom is the attempt whose success stood in for this one, if any.
 	ReusedFrom TaskID `json:"reused_from,omitempty"`
 	// OutputsLost marks a success whose outputs have left the content store.
 	OutputsLost bool `json:"outputs_lost,omitempty"`
-	// CanceledBy is set once the task is to be stopped because no job needs it any more.
+	// CanceledBy is set once the attempt is to be stopped because no job needs it any more.
 	CanceledBy Actor `json:"canceled_by,omitempty"`
 	// Discarded marks a record that is kept but no longer counts.
 	Discarded bool `json:"discarded,omitempty"`
@@ -71,9 +71,9 @@ type Task struct {
 	TaskResult
 }
 
-// TaskResult is what an executor knows of a task, finished or not.
+// TaskResult is an attempt's state as its executor reports it, finished or not.
 type TaskResult struct {
-	// ExecutorID is the executor's own ID for the task.
+	// ExecutorID is the executor's own ID for the attempt.
 	ExecutorID ExecutorTaskID `json:"executor_id,omitempty"`
 	Status     TaskStatus     `json:"status"`
 	// Reason is set once the status is final.
@@ -84,16 +84,15 @@ type TaskResult struct {
 	Permanent bool `json:"permanent,omitempty"`
 	// ExitCode is 128+N for a command that signal N ended, and 0 for one that never started.
 	ExitCode int `json:"exit_code,omitempty"`
-	// Machine is the machine that the task got, if any.
+	// Machine is the machine that the attempt got, if any.
 	Machine MachineID `json:"machine,omitempty"`
-	// Started is zero until the task has a machine.
+	// Started is zero until the attempt has a machine.
 	Started time.Time `json:"started,omitzero"`
 	// Finished is zero until the status is final.
 	Finished time.Time `json:"finished,omitzero"`
 	// Outputs is the tree of the files that were kept.
 	Outputs Digest `json:"outputs,omitzero"`
-	// PeakMemoryBytes is the most memory that the task used at once, or zero if the executor does not
-	// measure it.
+	// PeakMemoryBytes is the most memory that the attempt used at once, or zero if the executor does not measure it.
 	PeakMemoryBytes int64 `json:"peak_memory_bytes,omitempty"`
 }
 

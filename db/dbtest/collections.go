@@ -132,8 +132,8 @@ func (s *suite) recordAtomicity() {
 	}
 }
 
-// recordRanges compares random queries with a plain filter over all keys. The keys are those that an order by
-// UTF-16, by signed bytes or by a language's rules would get wrong.
+// recordRanges compares random queries with a plain filter over all keys. The keys are chosen so that sorting
+// by UTF-16, by signed bytes or by a language's rules gives the wrong order.
 func (s *suite) recordRanges() {
 	long := strings.Repeat("k", db.MaxKeyBytes-1)
 	keys := []string{
@@ -184,7 +184,7 @@ func (s *suite) recordRanges() {
 	}
 }
 
-// selectKeys returns what a query should find among keys that are in ascending order.
+// selectKeys returns the keys that a query should find. The given keys must be in ascending order.
 func selectKeys(keys []string, q db.RecordQuery) (selected []string) {
 	for _, key := range keys {
 		inRange := strings.HasPrefix(key, q.Prefix) && key >= q.Start && (q.End == "" || key < q.End)

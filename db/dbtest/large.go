@@ -19,7 +19,7 @@ func commitIDs(count int) (commits []types.CommitID) {
 	return commits
 }
 
-// manyTasks returns tasks that are each at a different commit.
+// manyTasks returns attempts that are each at a different commit.
 func manyTasks(count int) (tasks []*types.Task) {
 	for i, commit := range commitIDs(count) {
 		tasks = append(tasks, newTask(i, "r", commit, "t"))

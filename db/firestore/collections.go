@@ -37,7 +37,7 @@ func recordName(collection db.Collection, key string) string {
 	return hashKey(recordsCollection, string(keyField(collection, key)))
 }
 
-// recordChanges returns one change for each document, which is that of the last record with its key.
+// recordChanges returns one change for each document. If several records have the same key, the last one wins.
 func recordChanges(records []db.Record) []change {
 	var changes []change
 	seen := map[string]bool{}
@@ -117,7 +117,8 @@ func (s *store) listRecords(ctx context.Context, q db.RecordQuery) ([]db.Record,
 	}
 	start, end := keyField(q.Collection, keys.Start), keyField(q.Collection, keys.End)
 	if keys.End == "" {
-		// This is greater than every key of the collection, and less than those of any collection that sorts after it.
+		// This is greater than every key of the collection, and less than the keys of any collection that
+		// sorts after it.
 		end = []byte(q.Collection + "\x01")
 	}
 	query := s.collection(recordsCollection).OrderBy("key", firestore.Asc).StartAt(start).EndBefore(end)

@@ -16,7 +16,7 @@ import (
 )
 
 // collectionID names one of our Firestore collections. Each has the prefix "scheduler_", because Firestore applies
-// an index to every collection with the same ID in the database, including those of other programs.
+// an index to every collection with the same ID in the database, including other programs' collections.
 type collectionID string
 
 const (
@@ -39,24 +39,24 @@ const (
 // document has the fields of all our documents but the root. Each kind sets only some of them. The JSON names are
 // used in a journal's pages. Both sets of names are part of the stored format.
 type document struct {
-	// ID is the ID of a task or a job, or the key of an entry of the state.
+	// ID is the ID of an attempt or a job, or the key of an entry of the state.
 	ID string `firestore:"id,omitempty" json:"id,omitempty"`
 	// Kind is the part of the state that an entry belongs to.
 	Kind db.Part `firestore:"kind,omitempty" json:"kind,omitempty"`
-	// Version is that of a task or a job.
+	// Version is the version of an attempt or a job.
 	Version int64 `firestore:"version,omitempty" json:"version,omitempty"`
-	// Record is the JSON of a task, a job, an entry or the lease's holder. It is empty if Parts is set.
+	// Record is the JSON of an attempt, a job, an entry or the lease's holder. It is empty if Parts is set.
 	Record string `firestore:"record,omitempty" json:"record,omitempty"`
 	// Parts is the number of documents in partsCollection over which a long Record is spread.
 	Parts int `firestore:"parts,omitempty" json:"parts,omitempty"`
 	// Data is the content of a part or of a journal's page, or the value of a db.Record.
 	Data []byte `firestore:"data,omitempty" json:"data,omitempty"`
 
-	// The remaining fields are what queries select and sort by.
+	// The remaining fields exist so that queries can select and sort by them.
 
 	// Key is the collection and the key of a db.Record; see keyField.
 	Key []byte `firestore:"key,omitempty" json:"key,omitempty"`
-	// Created is when a task or a job was created, or the Time of a db.Record.
+	// Created is when an attempt or a job was created, or the Time of a db.Record.
 	Created time.Time `firestore:"created,omitempty" json:"created,omitzero"`
 	// Place is a hash of the repository and the commit.
 	Place string `firestore:"place,omitempty" json:"place,omitempty"`
@@ -66,7 +66,7 @@ type document struct {
 	// Shard comes before Created in the indexes by time. Without it, every new document would go to the end of such
 	// an index, and so to one server.
 	Shard int `firestore:"shard,omitempty" json:"shard,omitempty"`
-	// Open marks an unfinished task, or an unfinished job that is not regular.
+	// Open marks an unfinished attempt, or an unfinished job that is not regular.
 	Open bool `firestore:"open,omitempty" json:"open,omitempty"`
 }
 

@@ -6,9 +6,10 @@
 // docs/firestore.md describes them, and deploy/gcloud/firestore.indexes.json has the indexes that the queries need.
 //
 // Writes take no locks. Each reads the root, and commits on the condition that the root has not changed since. The
-// root names the leader, so a process that has lost the lease cannot write. A batch that is too large for one commit
-// goes through a journal, which the root also names. Each read looks at the root first, and then sees the store as
-// it was at that moment.
+// root names the leader, which is the process that holds the lease (the exclusive right to schedule), so a process
+// that has lost the lease cannot write. A batch that is too large for one commit is first written to a journal, a
+// temporary copy that the root also names, and is applied from there. Each read looks at the root first, and then
+// sees the store as it was at that moment.
 package firestore
 
 import (
@@ -31,7 +32,7 @@ import (
 
 // The versions of the documents' layout. The root holds the version that the store has.
 const (
-	// baseFormat has tasks, jobs, the state, the journal and the lease.
+	// baseFormat has attempts, jobs, the state, the journal and the lease.
 	baseFormat = 1
 	// collectionsFormat adds the records of collections.
 	//

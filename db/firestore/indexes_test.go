@@ -47,8 +47,8 @@ func (l *queryLog) option() option.ClientOption {
 		}))
 }
 
-// indexFor describes the index that Firestore needs for a query: the field that it filters on, and then those that
-// it sorts by. It returns "" if the query uses only the document's name, which needs no index.
+// indexFor describes the index that Firestore needs for a query: the field that it filters on, and then the fields
+// that it sorts by. It returns "" if the query uses only the document's name, which needs no index.
 func indexFor(t *testing.T, query *pb.StructuredQuery) (index string) {
 	if where := query.GetWhere(); where != nil {
 		filter := where.GetFieldFilter()
@@ -72,8 +72,8 @@ func indexFor(t *testing.T, query *pb.StructuredQuery) (index string) {
 	return query.GetFrom()[0].GetCollectionId() + index
 }
 
-// checkIndexes checks that the deployed indexes are exactly those that the queries need. The emulator cannot show
-// that, because it answers every query without an index.
+// checkIndexes checks that the deployed indexes are exactly the indexes that the queries need. The emulator
+// cannot show that, because it answers every query without an index.
 func checkIndexes(t *testing.T, queries []*pb.StructuredQuery) {
 	type field struct{ FieldPath, Order, QueryScope string }
 	var file struct {

@@ -13,8 +13,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// plan is the Firestore queries that narrow down a query for tasks or jobs. Each uses one index, and the remaining
-// conditions are checked on the results, so that a few indexes serve all queries.
+// plan is the Firestore queries that narrow down a query for attempts or jobs. Each uses one index, and the
+// remaining conditions are checked on the results, so that a few indexes serve all queries.
 type plan struct {
 	queries []firestore.Query
 	// enough, if above zero, is the number of matches after which reading can stop. It is set only if there is one
@@ -22,7 +22,7 @@ type plan struct {
 	enough int
 }
 
-// selection holds the conditions that queries for tasks and for jobs have in common.
+// selection holds the conditions that queries for attempts and for jobs have in common.
 type selection struct {
 	id     string
 	newest int

@@ -74,7 +74,7 @@ func decodeDocument(snapshot *firestore.DocumentSnapshot) (document, error) {
 }
 
 // scan hands a query's documents to visit, with their parts joined. The first page has the given size, and each
-// further one is larger, up to pageSize. So a query that needs only a few documents usually reads only those.
+// further one is larger, up to pageSize. So a query that needs only a few documents usually reads no others.
 func (v view) scan(ctx context.Context, query firestore.Query, size int, visit func([]document) error) error {
 	query = v.pin(query)
 	for next := query; ; size = min(4*size, pageSize) {
@@ -117,7 +117,7 @@ func (v view) decodeWithParts(ctx context.Context, snapshot *firestore.DocumentS
 	return d, nil
 }
 
-// table describes the collection of tasks or that of jobs, so that one piece of code reads both.
+// table describes one collection, of attempts or of jobs, so that one piece of code reads both.
 type table[T any] struct {
 	name collectionID
 	// fields returns a pointer to a record's version, and the two values by which records are ordered.
@@ -150,7 +150,7 @@ func (t table[T]) position(record *T) db.Position {
 }
 
 // find runs a plan and returns the records that match, oldest first. If the selection asks for the newest few, it
-// returns those, newest first.
+// returns only that many, newest first.
 func (t table[T]) find(ctx context.Context, s *store, p plan, w selection, matches func(*T) bool) (found []*T, err error) {
 	v, err := s.view(ctx)
 	if err != nil {
@@ -225,7 +225,7 @@ func (s *store) ExportWithRecords(ctx context.Context, visit func(db.Batch, []db
 	return s.wrapError("export", v.exportBatches(ctx, func(batch db.Batch) error { return visit(batch, nil) }))
 }
 
-// exportBatches hands over the state, the tasks and the jobs.
+// exportBatches hands over the state, the attempts and the jobs.
 func (v view) exportBatches(ctx context.Context, visit func(db.Batch) error) error {
 	state, err := v.state(ctx)
 	if err != nil {

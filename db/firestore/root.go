@@ -44,7 +44,7 @@ func (s *store) rootRef() *firestore.DocumentRef {
 	return s.client.Collection("scheduler").Doc(s.options.Instance)
 }
 
-// readOptional reads a document. One that does not exist is no error, and gives a snapshot whose Exists is false.
+// readOptional reads a document. A missing document is not an error, and gives a snapshot whose Exists is false.
 func readOptional(ctx context.Context, ref *firestore.DocumentRef) (*firestore.DocumentSnapshot, error) {
 	snapshot, err := ref.Get(ctx)
 	if snapshot != nil && status.Code(err) == codes.NotFound {

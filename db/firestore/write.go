@@ -50,8 +50,9 @@ func (s *store) write(ctx context.Context, changes []change) error {
 // commitChanges makes the one commit that decides whether a batch is stored. If j is nil, that commit writes the
 // changes. Otherwise they are already in the journal's pages, and the commit only names the journal in the root.
 //
-// The leader and the versions are checked here, on what was read. The checks still hold when the commit lands,
-// because the commit requires the root to be unchanged, and both a takeover and any write of a task or a job change it.
+// The leader and the versions are checked here, against the documents that were read. The checks still hold when the
+// commit lands, because the commit requires the root to be unchanged, and both a takeover and any write of an attempt
+// or a job change it.
 func (s *store) commitChanges(ctx context.Context, changes []change, j *journal) error {
 	for retrying := false; ; retrying = true {
 		r, current, err := s.readCurrent(ctx, changes)
@@ -110,8 +111,8 @@ func formatFor(changes []change) int {
 	return baseFormat
 }
 
-// checkVersions returns ErrConflict unless the new version of each task and job is one above the stored one. A
-// document that does not exist has the version zero.
+// checkVersions returns ErrConflict unless the new version of each attempt and job is one above the stored
+// one. A document that does not exist has the version zero.
 func checkVersions(changes []change, current documentsByName) error {
 	for _, c := range changes {
 		if c.To != nil && c.To.Version > 0 && c.To.Version != current[c.Name].Version+1 {
@@ -124,8 +125,8 @@ func checkVersions(changes []change, current documentsByName) error {
 // documentsByName may hold documents of several collections, since their names are hashes that include their kind.
 type documentsByName map[string]document
 
-// readCurrent reads the root, and the stored tasks, jobs and entries that the changes will replace. These are needed
-// for their versions and their numbers of parts. The root is read first, so they are at least as new as it is.
+// readCurrent reads the root, and the stored attempts, jobs and entries that the changes will replace. These are
+// needed for their versions and their numbers of parts. The root is read first, so they are at least as new as it is.
 func (s *store) readCurrent(ctx context.Context, changes []change) (rootSnapshot, documentsByName, error) {
 	refs := []*firestore.DocumentRef{s.rootRef()}
 	for _, c := range changes {

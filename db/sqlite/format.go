@@ -14,23 +14,23 @@ const applicationID = 0x73636864
 
 // The versions of the file's format, which SQLite keeps as user_version.
 const (
-	// baseFormat has tasks, jobs and the state. Open brings every file up to it.
+	// baseFormat has attempts, jobs and the state. Open brings every file up to it.
 	baseFormat = 1
 	// collectionsFormat adds the records of collections.
 	//
 	// It needs a version of its own, because a program that knows only baseFormat would open the file, ignore the
 	// records, and leave them out of a "store copy" without a word. The version makes that program refuse the file.
 	//
-	// A file gets this version in the transaction that stores its first record, and not when it is opened. Until
-	// then there is nothing to lose, so going back to the older program remains possible, and a backup made with a
-	// newer program does not lock an older service out of its own store.
+	// A file gets this version in the transaction that stores its first record rather than when it is opened.
+	// Until then there is nothing to lose, so going back to the older program remains possible, and a backup made
+	// with a newer program does not lock an older service out of its own store.
 	collectionsFormat = 2
 )
 
 // migrations[n] takes the format from version n to n+1. A migration that has been released must never change.
 //
-// A task, a job or an entry of the state is stored as JSON in the column "record". The other columns repeat the
-// fields that queries select by. Times are in microseconds since 1970.
+// An attempt, a job or an entry of the state is stored as JSON in the column "record". The other columns repeat
+// the fields that queries select by. Times are in microseconds since 1970.
 var migrations = []string{`
 CREATE TABLE tasks (
 	id        TEXT NOT NULL UNIQUE,

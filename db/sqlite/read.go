@@ -121,8 +121,8 @@ func appendTo[T any](all *[]T) func([]T) error {
 // pageSize is how many rows are handled at once.
 const pageSize = 500
 
-// scanJSONRows runs a query for the ID, version and JSON of tasks or jobs, and hands them to visit in pages.
-// versionOf returns the field that receives the version, which is not part of the JSON.
+// scanJSONRows runs a query for the ID, version and JSON of attempts or jobs, and hands them to visit in
+// pages. versionOf returns the field that receives the version, which is not part of the JSON.
 func scanJSONRows[T any](ctx context.Context, from querier, query string, args []any, versionOf func(*T) *int64, visit func([]*T) error) error {
 	rows, err := from.QueryContext(ctx, query, args...)
 	if err != nil {
@@ -195,7 +195,7 @@ func (s *store) ExportWithRecords(ctx context.Context, visit func(db.Batch, []db
 	return s.wrapError("export", err)
 }
 
-// exportBatches hands over the state, the tasks and the jobs.
+// exportBatches hands over the state, the attempts and the jobs.
 func exportBatches(ctx context.Context, tx *sql.Tx, visit func(db.Batch) error) error {
 	state, err := readState(ctx, tx)
 	if err != nil {

@@ -20,7 +20,7 @@ import (
 
 type store struct {
 	path string
-	// writer has one connection, so that writes queue in Go and not in SQLite's busy loop.
+	// writer has one connection, so that writes queue in Go rather than in SQLite's busy loop.
 	writer *sql.DB
 	// readers is the pool of read-only connections.
 	readers *sql.DB

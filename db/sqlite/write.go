@@ -71,7 +71,7 @@ func deleteFrom[ID ~string](ctx context.Context, tx *sql.Tx, table string, ids [
 	return err
 }
 
-// prepareWrites prepares the statements for tasks and jobs, so that they are not parsed again for each batch.
+// prepareWrites prepares the statements for attempts and jobs, so that they are not parsed again for each batch.
 func (s *store) prepareWrites(ctx context.Context) error {
 	s.statements = map[string]*sql.Stmt{}
 	for _, query := range []string{insertTask, updateTask, insertJob, updateJob} {
@@ -84,12 +84,12 @@ func (s *store) prepareWrites(ctx context.Context) error {
 	return nil
 }
 
-// batchWriter writes the tasks and jobs of one transaction.
+// batchWriter writes the attempts and jobs of one transaction.
 type batchWriter struct {
 	tx *sql.Tx
 	// prepared holds the store's statements, by their text.
 	prepared map[string]*sql.Stmt
-	// bound holds those that have been bound to tx so far. The end of the transaction releases them.
+	// bound holds the statements that have been bound to tx so far. The end of the transaction releases them.
 	bound map[string]*sql.Stmt
 }
 

@@ -28,6 +28,7 @@ type podClient struct {
 func newPodClient(o Options) (*podClient, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = o.Kubeconfig
+	// By default, loading copies a kubeconfig from its legacy path to ~/.kube/config. Do not write to the user's files.
 	rules.MigrationRules = nil
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: o.Context}
 	overrides.Context.Namespace = o.Namespace
@@ -48,6 +49,7 @@ func newPodClient(o Options) (*podClient, error) {
 	config.GroupVersion = &corev1.SchemeGroupVersion
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.UserAgent = "scheduler"
+	// The library's default of 5 requests a second, in bursts of 10, would slow a round that creates many pods.
 	config.QPS, config.Burst = 100, 200
 	config.WarningHandler = rest.NoWarnings{}
 	c.namespace, _, err = loader.Namespace()
@@ -64,13 +66,15 @@ func newPodClient(o Options) (*podClient, error) {
 
 func (c *podClient) close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
 
-func (c *podClient) call(verb string) *rest.Request {
+// newRequest starts building a request about the pods of the client's namespace.
+func (c *podClient) newRequest(verb string) *rest.Request {
 	return c.rest.Verb(verb).Namespace(c.namespace).Resource("pods")
 }
 
-// create makes one attempt, without the library's retries, so that the caller knows of every call that may have had its effect.
+// create sends a single request, without the library's retries, so that the caller knows of every request
+// that may have created the pod.
 func (c *podClient) create(ctx context.Context, pod *corev1.Pod, dryRun bool) error {
-	request := c.call(http.MethodPost).MaxRetries(0).Body(pod)
+	request := c.newRequest(http.MethodPost).MaxRetries(0).Body(pod)
 	if dryRun {
 		request = request.Param("dryRun", metav1.DryRunAll)
 	}
@@ -80,7 +84,7 @@ func (c *podClient) create(ctx context.Context, pod *corev1.Pod, dryRun bool) er
 // get returns a pod, or nil if there is no such pod.
 func (c *podClient) get(ctx context.Context, name string) (*corev1.Pod, error) {
 	pod := &corev1.Pod{}
-	err := c.call(http.MethodGet).Name(name).Do(ctx).Into(pod)
+	err := c.newRequest(http.MethodGet).Name(name).Do(ctx).Into(pod)
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
@@ -91,7 +95,7 @@ func (c *podClient) get(ctx context.Context, name string) (*corev1.Pod, error) {
 }
 
 func (c *podClient) remove(ctx context.Context, name string) error {
-	if err := c.call(http.MethodDelete).Name(name).Do(ctx).Error(); !apierrors.IsNotFound(err) {
+	if err := c.newRequest(http.MethodDelete).Name(name).Do(ctx).Error(); !apierrors.IsNotFound(err) {
 		return err
 	}
 	return nil
@@ -101,7 +105,7 @@ func (c *podClient) remove(ctx context.Context, name string) error {
 func (c *podClient) list(ctx context.Context) (pods []corev1.Pod, version string, _ error) {
 	for next := ""; ; {
 		page := &corev1.PodList{}
-		if err := c.call(http.MethodGet).Param("labelSelector", c.ownSelector).Param("limit", "500").Param("continue", next).Do(ctx).Into(page); err != nil {
+		if err := c.newRequest(http.MethodGet).Param("labelSelector", c.ownSelector).Param("limit", "500").Param("continue", next).Do(ctx).Into(page); err != nil {
 			return nil, "", err
 		}
 		pods = append(pods, page.Items...)
@@ -113,5 +117,5 @@ func (c *podClient) list(ctx context.Context) (pods []corev1.Pod, version string
 }
 
 func (c *podClient) watch(ctx context.Context, version string) (watch.Interface, error) {
-	return c.call(http.MethodGet).Param("labelSelector", c.ownSelector).Param("watch", "true").Param("resourceVersion", version).Watch(ctx)
+	return c.newRequest(http.MethodGet).Param("labelSelector", c.ownSelector).Param("watch", "true").Param("resourceVersion", version).Watch(ctx)
 }

@@ -1,11 +1,12 @@
-// Package kubernetes is an executor that runs each task in a pod of its own.
+// Package kubernetes is an executor that runs each task in a pod of its own. As in [types.TaskExecutor], a
+// "task" in this package is one attempt.
 //
 // The pod's spec holds nothing of the task but its image and its resources. The pod runs "scheduler
-// runner", which claims the task from the service with a credential for that one task, and is a remote
-// worker from then on. The task's command, files, log and result therefore all pass between the runner and
-// the service, which [Runners] stands for.
+// runner". This process, the runner, claims the task from the service with a credential for that one task,
+// and is a remote worker from then on. The task's command, files, log and result therefore all pass
+// between the runner and the service. [Runners] is this package's interface to that part of the service.
 //
-// This package does what is left. It creates the pods, ends the tasks whose pod shows that the runner will
+// This package does the rest. It creates the pods, ends the tasks whose pod shows that the runner will
 // never report, and removes the pods whose tasks are over.
 package kubernetes
 
@@ -48,13 +49,13 @@ type Options struct {
 	// RunnerImage is an image with "scheduler" in its PATH, from which the runner is copied into
 	// each pod. Without it, each task's own image must have the program.
 	RunnerImage string
-	// ServerURL is where pods reach the service. Its hash also labels the pods, to tell them from those of
-	// another service.
+	// ServerURL is where pods reach the service. Its hash also labels the pods, to tell them from another
+	// service's pods.
 	ServerURL string
 	// ServerCA, if set, is a certificate in PEM that the runners trust for ServerURL.
 	ServerCA string
-	// Template is what each pod starts from, and may be nil. The task runs in its container named "task",
-	// which is added if it is missing.
+	// Template is the base of each pod's definition, and may be nil. The task runs in its container named
+	// "task", which is added if it is missing.
 	Template *corev1.PodTemplateSpec
 	// NodeSelectors maps each dimension that the pool offers to the labels of the nodes that have it.
 	NodeSelectors map[types.Dimension]map[string]string
@@ -69,22 +70,22 @@ type Options struct {
 	Log *slog.Logger
 }
 
-// Runners is the part of the service that the pods' runners call. It has each task's state, under the
-// scheduler's ID for the task.
+// Runners is the part of the service that the pods' runners call. It holds each task's state, under
+// the scheduler's ID for the task.
 type Runners interface {
 	types.TaskExecutor
 	types.TaskFinder
 	types.LogReader
 	// WatchInvited is like the Watch of a types.Notifier, for a pool's tasks.
 	WatchInvited(ctx context.Context, pool types.Pool, hint func(types.TaskID) bool) error
-	// Invite has a task wait for a runner, and returns the runner's credential. The credential is empty if
-	// the task needs no runner, because it is known already or has ended at once.
+	// Invite registers a task as waiting for a runner, and returns the runner's credential. The credential
+	// is empty if the task needs no runner, because it is known already or has ended at once.
 	Invite(ctx context.Context, request *types.TaskRequest) (credential string, _ error)
 	// Withdraw undoes Invite, unless a runner has claimed the task.
 	Withdraw(id types.TaskID)
 	// Settle ends a task with a result, unless the task has ended.
 	Settle(id types.TaskID, result types.TaskResult)
-	// Invited lists a pool's unfinished tasks that wait for a runner, and those that a runner has claimed.
+	// Invited lists a pool's unfinished tasks that wait for a runner, and the ones that a runner has claimed.
 	Invited(pool types.Pool) (waiting []types.PendingTask, claimed []types.TaskID)
 }
 

@@ -45,7 +45,7 @@ func ownerOf(o Options) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byt
 var plainID = regexp.MustCompile(`^[a-z0-9-]{0,57}[a-z0-9]$`)
 
 // podName derives a pod's name from its task's ID, so that a repeated create cannot make a second pod. An
-// ID that is no valid name is hashed.
+// ID that is not a valid name is hashed.
 func podName(id types.TaskID) string {
 	if plainID.MatchString(string(id)) {
 		return "task-" + string(id)
@@ -75,7 +75,7 @@ func merged(base, overrides map[string]string) map[string]string {
 	return all
 }
 
-// podFor returns a task's pod, which is the template with what the task needs laid over it.
+// podFor returns a task's pod, which is the template with the task's own settings applied.
 func (o Options) podFor(r *types.TaskRequest, credential string) *corev1.Pod {
 	template := cmp.Or(o.Template.DeepCopy(), &corev1.PodTemplateSpec{})
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
@@ -104,8 +104,8 @@ func (o Options) podFor(r *types.TaskRequest, credential string) *corev1.Pod {
 	task := &spec.Containers[at]
 	o.configureTaskContainer(task, r, credential)
 	if o.RunnerImage != "" {
-		// The init container asks for the task's own resources. That adds nothing to what the pod
-		// needs, and satisfies a quota that requires every container to state some.
+		// The init container asks for the task's own resources. That adds nothing to the pod's
+		// total, and satisfies a quota that requires every container to state some.
 		spec.InitContainers = append(spec.InitContainers, corev1.Container{
 			Name: installContainer, Image: o.RunnerImage, Command: []string{"scheduler", "runner", "--install", mountPath + "/scheduler"},
 			Resources: task.Resources, SecurityContext: task.SecurityContext, ImagePullPolicy: task.ImagePullPolicy,

@@ -19,7 +19,7 @@ const imagePullTimeout = time.Minute
 // resultOfPod returns how a pod's task has ended, if the pod shows that its runner will not report. The
 // result means nothing unless over is set.
 func (o Options) resultOfPod(pod *corev1.Pod) (_ types.TaskResult, over bool) {
-	// A sidecar matters only while it is waiting, since it then keeps the pod from starting.
+	// A sidecar matters only while it is waiting, since it then prevents the pod from starting.
 	containers := slices.DeleteFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
 		return c.State.Waiting == nil && c.Name != taskContainer && c.Name != installContainer
 	})

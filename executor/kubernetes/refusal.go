@@ -95,8 +95,8 @@ func overQuota(cause string, stated types.Resources) error {
 	return refusal
 }
 
-// leftForTask returns how much of a memory limit the task's container could have, after what the rest of
-// the pod asks for.
+// leftForTask returns how much of a memory limit the task's container could have, after subtracting the
+// memory that the rest of the pod asks for.
 func leftForTask(limit, asked resource.Quantity, stated types.Resources) int64 {
 	return max(0, limit.Value()-max(0, asked.Value()-stated.MemoryBytes))
 }

@@ -53,7 +53,7 @@ func (e *Executor) credentialOf(id types.TaskID) string {
 	return e.unconfirmed[id]
 }
 
-// confirm ends the doubt whether a task has a pod. A task without one is withdrawn, unless it has ended.
+// confirm records whether a task has a pod. A task without one is withdrawn, unless it has ended.
 func (e *Executor) confirm(id types.TaskID, hasPod bool) {
 	if !hasPod {
 		e.runners.Withdraw(id)
@@ -72,8 +72,8 @@ func (e *Executor) exists(ctx context.Context, id types.TaskID) (bool, error) {
 	return pod != nil && pod.Labels[ownerLabel] == ownerOf(e.options), err
 }
 
-// invite has a task wait for a runner. The task is marked as unconfirmed first, so that relist
-// never takes it for one whose pod has vanished. Invite writes to disk, so the mutex is not held across it.
+// invite registers a task as waiting for a runner. The task is marked as unconfirmed first, so that relist
+// never mistakes it for one whose pod has vanished. Invite writes to disk, so the mutex is not held across it.
 func (e *Executor) invite(ctx context.Context, r *types.TaskRequest) (credential string, err error) {
 	e.mutex.Lock()
 	e.unconfirmed[r.ID] = ""
@@ -89,9 +89,9 @@ func (e *Executor) invite(ctx context.Context, r *types.TaskRequest) (credential
 	return credential, err
 }
 
-// createPod invites a task and creates its pod. A create that fails may still have had its effect.
-// The task then stays unconfirmed, and a repeat of the trigger goes on with the same credential,
-// so that the first pod can claim the task if it does exist.
+// createPod invites a task and creates its pod. A create that fails may still have created the
+// pod. The task then stays unconfirmed, and a repeat of the trigger goes on with the same
+// credential, so that the first pod can claim the task if it does exist.
 func (e *Executor) createPod(ctx context.Context, r *types.TaskRequest) (err error) {
 	credential := e.credentialOf(r.ID)
 	inDoubt := credential != ""

@@ -17,7 +17,7 @@ import (
 
 const (
 	callTimeout = time.Minute
-	// minRelistInterval keeps a watch that ends at once from becoming a hot loop.
+	// minRelistInterval prevents a watch that ends at once from becoming a hot loop.
 	minRelistInterval = time.Second
 )
 

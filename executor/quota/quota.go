@@ -1,5 +1,5 @@
-// Package quota keeps a pool from hammering a quota that is full. It works with any executor whose trigger
-// can answer with a [types.QuotaError].
+// Package quota prevents a pool from hammering a quota that is full. It works with any executor whose
+// trigger can answer with a [types.QuotaError].
 //
 // A refusal blocks the pool for a while, and each block in a row lasts longer. The refused amounts become
 // ceilings. During a block, a request is tried only if it is below all of the ceilings, since a smaller
@@ -75,7 +75,7 @@ type State struct {
 	yielding *types.Resources
 }
 
-// wait is about the tasks of one size, which have only been refused since the last of them was accepted.
+// wait tracks how long the tasks of one size have been refused without any of them being accepted.
 type wait struct {
 	// starvesAt is when they will have waited for Patience.
 	starvesAt time.Time
@@ -158,7 +158,7 @@ func (b *Backoff) Trigger(ctx context.Context, request *types.TaskRequest, trigg
 	return result, err
 }
 
-// waitsExcept returns a copy of the waits, without that of one size and those that are forgotten.
+// waitsExcept returns a copy of the waits, without the entry for the given size and the entries that have lapsed.
 func (b *Backoff) waitsExcept(size types.Resources) map[types.Resources]wait {
 	waits := maps.Clone(b.state.waits)
 	maps.DeleteFunc(waits, func(other types.Resources, w wait) bool { return other == size || time.Now().After(w.forgottenAt) })
@@ -195,9 +195,9 @@ func (b *Backoff) refuse(size types.Resources, refusal *types.QuotaError) {
 	maps.Copy(s.waits, others)
 }
 
-// lower brings a ceiling down to the amount that was refused, or to what the task states if that is less.
-// The executor may have asked for more than the task states, as for a sidecar, and the task must not count
-// as below its own ceiling.
+// lower brings a ceiling down to the amount that was refused, or to the amount that the task states if
+// that is less. The executor may have asked for more than the task states, as for a sidecar, and the task
+// must not count as below its own ceiling.
 func lower(ceiling *int64, requested, stated int64) {
 	for _, amount := range []int64{requested, stated} {
 		if requested > 0 && amount > 0 && (*ceiling == 0 || amount < *ceiling) {
@@ -206,19 +206,19 @@ func lower(ceiling *int64, requested, stated int64) {
 	}
 }
 
-// Release lets smaller tasks overtake a starving size, until that has waited for Patience again. Call it
-// when holding them back can free nothing more.
+// Release lets smaller tasks overtake a starving size, until that size has waited for Patience again.
+// Call it when holding them back can free nothing more.
 func (b *Backoff) Release(size types.Resources) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()
 	b.state.waits = b.waitsExcept(size)
 }
 
-// Freed tells the back-off that one of the pool's own tasks has ended, which frees some of the quota. What
-// is left of a block is cut to Base.
+// Freed tells the back-off that one of the pool's own tasks has ended, which frees some of the quota. The
+// rest of a block is cut to Base.
 //
-// Set last if the pool has no other task running. The blocks are then counted anew, because the quota may
-// be slow to notice this end, and no later end would cut a long block short.
+// Set last if the pool has no other task running. The count of blocks in a row then restarts from zero,
+// because the quota may be slow to notice this end, and no later end would cut a long block short.
 func (b *Backoff) Freed(last bool) {
 	b.mutex.Lock()
 	defer b.mutex.Unlock()

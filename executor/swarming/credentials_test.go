@@ -23,7 +23,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// serviceAccountKey is of an account whose tokens come from a server here, and spell out who asked for what.
+// serviceAccountKey makes the key of a service account whose tokens come from a local test server. Each token
+// spells out the account and the scope that it was requested for.
 func serviceAccountKey(t *testing.T) string {
 	tokens := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var claims struct{ Iss, Scope string }

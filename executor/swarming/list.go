@@ -24,7 +24,7 @@ func (e *Executor) GetFreeMachines(ctx context.Context, pool types.Pool) ([]type
 	return e.listBots(ctx, pool, &api.BotsRequest{IsDead: no, IsBusy: no, Quarantined: no, InMaintenance: no})
 }
 
-// GetAllMachines implements types.MachineLister. It leaves out only dead bots, since those that are busy,
+// GetAllMachines implements types.MachineLister. It leaves out only dead bots, since bots that are busy,
 // quarantined or in maintenance will be back.
 func (e *Executor) GetAllMachines(ctx context.Context, pool types.Pool) ([]types.Machine, error) {
 	return e.listBots(ctx, pool, &api.BotsRequest{IsDead: api.NullableBool_FALSE})

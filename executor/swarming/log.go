@@ -36,7 +36,7 @@ func (e *Executor) OpenLog(ctx context.Context, id types.ExecutorTaskID, offset 
 type logReader struct {
 	readPage func(offset int64) ([]byte, error)
 	page     bytes.Reader
-	// offset is that of the next page.
+	// offset is where the next page starts.
 	offset int64
 }
 

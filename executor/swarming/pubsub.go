@@ -32,7 +32,8 @@ const (
 	shutdownTimeout = 2 * time.Second
 )
 
-// notification is the body of Swarming's messages. It says that something has happened to a task, and not what.
+// notification is the body of Swarming's messages. It says that something has happened to a task, but not
+// what happened.
 type notification struct {
 	// UserData is the scheduler's ID for the task.
 	UserData types.TaskID `json:"userdata"`

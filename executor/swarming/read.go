@@ -17,7 +17,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// answer is what Swarming says of one ID in a batch.
+// answer is Swarming's result or error for one ID in a batch.
 type answer struct {
 	result types.TaskResult
 	err    error
@@ -79,7 +79,7 @@ func (e *Executor) GetTaskResult(ctx context.Context, id types.ExecutorTaskID) (
 	return e.results.get(ctx, id)
 }
 
-// maxReadWait is how long one read may keep the next from starting.
+// maxReadWait is how long one read may delay the start of the next.
 const maxReadWait = time.Second
 
 // resultReader batches reads of results. One read is in progress at a time, unless it takes longer than

@@ -1,5 +1,6 @@
 // Package swarming is an executor that runs tasks on LUCI Swarming, through its v2 pRPC API. Files travel
-// through a content store that has the Remote Execution API, and hints arrive through Pub/Sub.
+// through a content store that has the Remote Execution API, and hints arrive through Pub/Sub. As in
+// [types.TaskExecutor], a "task" in this package is one attempt.
 //
 // The executor makes each call to Swarming once. Its caller sets the deadlines, and repeats the calls that
 // fail.
@@ -46,7 +47,7 @@ type Options struct {
 	Realm string
 	// Priority goes from 1, the most urgent, to 255. The default is 90.
 	Priority int
-	// SkipPoolTemplate keeps a pool's task template from adding to our tasks.
+	// SkipPoolTemplate prevents a pool's task template from adding to our tasks.
 	SkipPoolTemplate bool
 	// KeyFile is the path of a service account's key. The default is Google's application default
 	// credentials.

@@ -46,7 +46,7 @@ func open(t *testing.T, options swarming.Options) *swarming.Executor {
 	return e
 }
 
-// newFixture has the pools p and q, and in p one bot.
+// newFixture creates the pools p and q, with one bot in p.
 func newFixture(t *testing.T, options swarmingtest.Options) *fixture {
 	t.Parallel()
 	options.Pools = append(options.Pools, "p", "q")

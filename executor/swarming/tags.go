@@ -43,7 +43,7 @@ func tagsOf(r *types.TaskRequest) []string {
 	return tags
 }
 
-// tagged is what a task's tags say of its request.
+// tagged holds the parts of a task's request that its tags record.
 type tagged struct {
 	id         types.TaskID
 	dimensions types.Dimensions
@@ -58,7 +58,7 @@ func readTags(tags []string) (t tagged) {
 		case dimensionKey:
 			t.dimensions = append(t.dimensions, types.Dimension(value))
 		case expirationKey:
-			t.expiration, _ = time.ParseDuration(value) // Zero stands for an unknown expiration.
+			t.expiration, _ = time.ParseDuration(value) // Zero means that the expiration is unknown.
 		}
 	}
 	return t

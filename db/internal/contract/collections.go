@@ -23,7 +23,7 @@ func ValidateRecords(records []db.Record) error {
 	return nil
 }
 
-// StoresAny reports whether any of the records is to be stored, and not deleted.
+// StoresAny reports whether any of the records is to be stored rather than deleted.
 func StoresAny(records []db.Record) bool {
 	return slices.ContainsFunc(records, func(r db.Record) bool { return !r.Delete })
 }
@@ -70,7 +70,7 @@ func RangeOf(q db.RecordQuery) (KeyRange, error) {
 	return r, nil
 }
 
-// lowerEnd returns the lower of two upper bounds, where the empty string is no bound.
+// lowerEnd returns the lower of two upper bounds, where the empty string means unbounded.
 func lowerEnd(a, b string) string {
 	if a == "" || b == "" {
 		return a + b

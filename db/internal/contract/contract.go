@@ -10,7 +10,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// RaiseVersions raises the Version of each task and job in a batch. Call it after the batch has been stored.
+// RaiseVersions raises the Version of each attempt and job in a batch. Call it after the batch has been stored.
 func RaiseVersions(batch db.Batch) {
 	for _, t := range batch.Tasks {
 		t.Version++
@@ -23,8 +23,8 @@ func RaiseVersions(batch db.Batch) {
 // IsOpenRequest reports whether JobQuery.OpenRequests selects a job.
 func IsOpenRequest(j *types.Job) bool { return j.Kind != types.JobRegular && !j.Status.Done() }
 
-// Decode reads a task or a job that encoding/json wrote. It uses a decoder that takes half the time of
-// encoding/json, because a restart spends most of its time here.
+// Decode reads an attempt or a job that encoding/json wrote. It uses a decoder that takes half the
+// time of encoding/json, because a restart spends most of its time here.
 func Decode[T any](text []byte, record *T) error {
 	return json.Unmarshal(text, record, jsontext.AllowDuplicateNames(true))
 }

@@ -20,9 +20,9 @@ type Scope string
 
 // Swarming wants to know only who calls. Google Cloud's services want the other scope.
 const (
-	// EmailScope only identifies the caller, which is all that Swarming needs.
+	// EmailScope only identifies the caller, which is enough for Swarming.
 	EmailScope Scope = "https://www.googleapis.com/auth/userinfo.email"
-	// CloudScope is for Google Cloud's services.
+	// CloudScope gives access to Google Cloud's services.
 	CloudScope Scope = "https://www.googleapis.com/auth/cloud-platform"
 )
 

@@ -1,4 +1,4 @@
-// Package google holds what the clients of Google's APIs, of Swarming and of their emulators have in common: parsing
+// Package google holds the code shared by the clients of Google's APIs, of Swarming and of their emulators: parsing
 // an endpoint, finding credentials, and the settings that keep a connection healthy.
 package google
 

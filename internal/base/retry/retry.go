@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Policy says how long to wait between attempts, and how many to make.
+// Policy says how long to wait between tries, and how many to make.
 type Policy struct {
 	// First is the wait after the first failure, before jitter. Each later wait is 1.5 times the one before.
 	First time.Duration
@@ -32,13 +32,13 @@ func (p Policy) Delay(failures int) time.Duration {
 
 type permanentError struct {
 	error
-	// until is when another attempt may succeed, or zero if none ever will.
+	// until is when another try may succeed, or zero if none ever will.
 	until time.Time
 }
 
 func (e permanentError) Unwrap() error { return e.error }
 
-// Permanent marks an error that another attempt would only repeat.
+// Permanent marks an error that another try would only repeat.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -46,7 +46,7 @@ func Permanent(err error) error {
 	return permanentError{error: err}
 }
 
-// PermanentFor marks an error that another attempt would repeat for the given time. Do does not retry it, and the
+// PermanentFor marks an error that another try would repeat for the given time. Do does not retry it, and the
 // caller can learn from RetryAfter when to try again.
 func PermanentFor(err error, while time.Duration) error {
 	return permanentError{err, time.Now().Add(while)}
@@ -61,8 +61,8 @@ func RetryAfter(err error) (left time.Duration, passes bool) {
 // IsPermanent reports whether Permanent or PermanentFor marked the error, or one that it wraps.
 func IsPermanent(err error) bool { return errors.As(err, new(permanentError)) }
 
-// Do calls try until it succeeds, fails permanently, runs out of attempts, or
-// ctx ends, and returns its last error. It calls warn before each wait.
+// Do calls try until it succeeds, fails permanently, runs out of tries, or ctx ends,
+// and returns its last error. It calls warn before each wait.
 func (p Policy) Do(ctx context.Context, try func() error, warn func(err error, wait time.Duration)) error {
 	for failures := 1; ; failures++ {
 		err := try()

@@ -33,7 +33,7 @@ func NewMetrics() *Metrics {
 	return m
 }
 
-// WatchLead adds the metric that tells a leader from a standby.
+// WatchLead adds the metric that tells the leader, which schedules, from a standby, which waits to take over.
 func (m *Metrics) WatchLead(leads func() bool) {
 	labelled(m.registry, nil).NewGaugeFunc(prometheus.GaugeOpts{Name: "leader", Help: "1 while this instance is the one that schedules."}, func() float64 {
 		if leads() {
@@ -66,7 +66,7 @@ func labelled(registry *prometheus.Registry, labels prometheus.Labels) promauto.
 	return promauto.With(prometheus.WrapRegistererWith(labels, prometheus.WrapRegistererWithPrefix("scheduler_", registry)))
 }
 
-// Source says how the service learned that a task had ended.
+// Source says how the service learned that an attempt had ended.
 type Source string
 
 // The sources of a completion.
@@ -81,16 +81,16 @@ const (
 type Pool struct {
 	// Backlog counts the tasks that wait only for a machine.
 	Backlog prometheus.Gauge
-	// Stranded counts those of the backlog that no machine of the pool could run.
+	// Stranded counts the tasks in the backlog that no machine of the pool could run.
 	Stranded prometheus.Gauge
 	// Refused counts the tasks at the heads of main branches that the executor refuses.
 	Refused      prometheus.Gauge
 	FreeMachines prometheus.Gauge
-	// Unfinished counts the tasks that are pending or running.
+	// Unfinished counts the attempts that are pending or running.
 	Unfinished prometheus.Gauge
 	// HintsFailing is 1 while the executor's notifications do not arrive.
 	HintsFailing prometheus.Gauge
-	// Wait is the time, in seconds, that each task has waited for a machine.
+	// Wait is the time, in seconds, that each attempt has waited for a machine.
 	Wait prometheus.Histogram
 	// RoundTime is the time, in seconds, of each round of scheduling.
 	RoundTime prometheus.Histogram
@@ -174,7 +174,7 @@ func newPool(name types.Pool) *Pool {
 // GoodRound records that the pool's machines have just been listed, and the round's decisions stored.
 func (p *Pool) GoodRound() { p.lastGoodRound.Store(new(time.Now())) }
 
-// Completions returns the counter of the tasks that ended with a status, as learned from a source.
+// Completions returns the counter of the attempts that ended with a status, as learned from a source.
 func (p *Pool) Completions(source Source, status types.TaskStatus) prometheus.Counter {
 	return p.completions.WithLabelValues(string(source), string(status))
 }

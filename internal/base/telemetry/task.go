@@ -13,11 +13,11 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// TracePlaceholder stands for the trace's ID in the configured URL of a trace viewer.
+// TracePlaceholder is replaced by the trace's ID in the configured URL of a trace viewer.
 const TracePlaceholder = "{trace_id}"
 
-// TraceID returns the ID of a task's trace. It is the task's ID without the dashes or, if that is not a UUID, a hash
-// of it.
+// TraceID returns the ID of an attempt's trace. It is the attempt's ID without the dashes or, if that is not a UUID,
+// a hash of it.
 func TraceID(task types.TaskID) trace.TraceID {
 	if id, err := uuid.Parse(string(task)); err == nil {
 		return trace.TraceID(id)
@@ -26,17 +26,18 @@ func TraceID(task types.TaskID) trace.TraceID {
 	return trace.TraceID(sum[:16])
 }
 
-// rootKey is the context key by which StartTask tells the idGenerator which task a root span is for.
+// rootKey is the context key by which StartTask tells the idGenerator which attempt a root span is for.
 type rootKey struct{}
 
-// StartTask starts the root span of a task's trace. The span's IDs are derived from the task's ID, so a restarted
-// service starts the same span again. Only the process that sees the task finish ends the span, and so sends it.
+// StartTask starts the root span of an attempt's trace. The span's IDs are derived from the attempt's ID, so a
+// restarted service starts the same span again. Only the process that sees the attempt finish ends the span, and
+// so sends it.
 func StartTask(ctx context.Context, task types.TaskID, options ...trace.SpanStartOption) (context.Context, trace.Span) {
 	_, span := Tracer().Start(context.WithValue(ctx, rootKey{}, task), "task", append(options, trace.WithNewRoot())...)
 	return trace.ContextWithSpan(ctx, span), span
 }
 
-// idGenerator makes random IDs for traces and spans, except for the root span of a task.
+// idGenerator makes random IDs for traces and spans, except for the root span of an attempt.
 type idGenerator struct{}
 
 func (g idGenerator) NewIDs(ctx context.Context) (traceID trace.TraceID, spanID trace.SpanID) {
@@ -53,8 +54,8 @@ func (idGenerator) NewSpanID(context.Context, trace.TraceID) (id trace.SpanID) {
 	return id
 }
 
-// AddToTask adds a finished span to a task's trace, as a child of its root. Call it only if that trace is sampled,
-// because the span is marked as sampled.
+// AddToTask adds a finished span to an attempt's trace, as a child of its root. Call it only if that trace is
+// sampled, because the span is marked as sampled.
 func AddToTask(task types.TaskID, name string, from, to time.Time, attributes ...attribute.KeyValue) {
 	id := TraceID(task)
 	root := trace.NewSpanContext(trace.SpanContextConfig{TraceID: id, SpanID: trace.SpanID(id[8:]), TraceFlags: trace.FlagsSampled})

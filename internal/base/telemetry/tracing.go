@@ -1,8 +1,8 @@
 // Package telemetry lets operators observe the service, through traces that it sends by OTLP and through Prometheus
 // metrics. The manual's page docs/observability.md lists both.
 //
-// Tracing is set up once for the whole process, by StartTracing, and each task has a trace of its own. Metrics
-// belong to one service, and have a part for each pool and one for the store.
+// Tracing is set up once for the whole process, by StartTracing, and each attempt has a trace of its own.
+// Metrics belong to one service, and have a part for each pool and one for the store.
 package telemetry
 
 import (
@@ -31,8 +31,8 @@ import (
 const (
 	// flushTimeout bounds how long an unreachable collector can delay the program's exit.
 	flushTimeout = 5 * time.Second
-	// maxQueuedSpans is enough for a round that starts thousands of tasks. With the SDK's default, most of their
-	// spans would be dropped.
+	// maxQueuedSpans is enough for a round that starts thousands of attempts. With the SDK's default, most of
+	// their spans would be dropped.
 	maxQueuedSpans = 1 << 16
 )
 

@@ -31,8 +31,8 @@ type node struct {
 	generation int64
 }
 
-// Add records a commit, unless it is known. Parents must be added first. Those
-// that were not, as at the edge of a shallow clone, are left out.
+// Add records a commit, unless it is known. Parents must be added first. Parents that
+// were not, as at the edge of a shallow clone, are left out.
 func (g *Graph) Add(id types.CommitID, parents []types.CommitID, when time.Time) {
 	if g.Has(id) {
 		return
@@ -78,7 +78,7 @@ func (g *Graph) Prune(tips []types.CommitID) {
 	maps.DeleteFunc(g.nodes, func(_ types.CommitID, n *node) bool { return !kept[n] })
 }
 
-// find returns the nodes of those commits that the graph has.
+// find returns the nodes of the given commits, leaving out any that the graph lacks.
 func (g *Graph) find(ids []types.CommitID) []*node {
 	var nodes []*node
 	for _, id := range ids {

@@ -28,8 +28,8 @@ type Role int
 const (
 	// Scheduled commits are inside the window: they get jobs and join blamelists.
 	Scheduled Role = iota
-	// Boundary commits are those from which the window's side branches, or a
-	// range, start. Only the culprit search runs there, to see a parent pass.
+	// A Boundary commit is one from which a range, or a side branch of the window,
+	// starts. Only the culprit search runs there, to see a parent pass.
 	Boundary
 	// Past commits have left the window. Nothing runs there, but their results
 	// tell an old failure from a new one.
@@ -73,11 +73,13 @@ type Query struct {
 	After types.CommitID
 	// Main is the head of the main branch. If it is not set, every commit counts as on main.
 	Main types.CommitID
-	// KeepPast adds as many first-parent commits again before the scheduled ones, and what they merged, as Past.
+	// KeepPast extends the window backwards by as many first-parent commits as are scheduled, and by at
+	// least minPast. These older commits, and the commits that they merged, get the role Past.
 	KeepPast bool
 }
 
-// Window is what a Query selects: the recent first-parent commits of each branch, and all that they merged.
+// Window is the commits that a Query selects: the recent first-parent commits of each branch, and every
+// commit that they merged.
 type Window struct {
 	// Commits has parents before their children, and is the same for equal graphs.
 	Commits []Commit
@@ -98,7 +100,7 @@ type line struct {
 type origin struct {
 	// line is an index into walk.lines, and depth one into that line's commits. It may be past their end.
 	line, depth int
-	// firstParent is set if the commit is that first-parent commit itself, and not one that it merged.
+	// firstParent is set if the commit is that first-parent commit itself rather than one that it merged.
 	firstParent bool
 }
 
@@ -265,7 +267,7 @@ func (w *walk) run() map[*node]*Commit {
 	return selected
 }
 
-// addGuaranteed schedules the guaranteed commits of each line, even those that are too old on an earlier branch.
+// addGuaranteed schedules the guaranteed commits of each line, even if they are too old on an earlier branch.
 func (w *walk) addGuaranteed(selected map[*node]*Commit) {
 	for _, l := range w.lines {
 		for _, n := range l.commits[:l.guaranteed] {

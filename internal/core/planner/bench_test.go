@@ -52,7 +52,7 @@ func newBacklog() (*Planner, []types.Machine) {
 	return plannerOf(commits), machines
 }
 
-// BenchmarkAgainstTheNaivePlanner has both planners fill two machines from the backlog of
+// BenchmarkAgainstTheNaivePlanner makes both planners fill two machines from the backlog of
 // Skia's performance test. That test has 100, which would take the naive one many minutes.
 func BenchmarkAgainstTheNaivePlanner(b *testing.B) {
 	commits, machines := backlogOf(300, 2, 1)

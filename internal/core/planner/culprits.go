@@ -6,7 +6,7 @@ import (
 )
 
 type (
-	// Culprit is the answer to what broke a task.
+	// Culprit names the commit, or the range of commits, that broke a task.
 	Culprit = search.Culprit
 	// CulpritKind says how exact a culprit is.
 	CulpritKind = search.CulpritKind
@@ -19,13 +19,13 @@ const (
 	CulpritBeforeWindow = search.CulpritBeforeWindow
 )
 
-// Culprits returns the answers that stand now, by repository and task. A later pass can retract one.
+// Culprits returns the current culprits, by repository and task. A later pass can retract one.
 func (p *Planner) Culprits() []Culprit {
 	p.refresh()
 	return p.ranker.Culprits()
 }
 
-// Evidence returns the task that shows a culprit's failure. The culprit must be one that stands now.
+// Evidence returns the attempt that shows a culprit's failure. The culprit must be a current one.
 func (p *Planner) Evidence(culprit Culprit) types.TaskID {
 	c := p.windows.Repo(culprit.Repo).Commit(culprit.Commits[len(culprit.Commits)-1])
 	return c.Runs(c.Task(culprit.Task)).Representative().ID

@@ -19,9 +19,9 @@ type Demand struct {
 	Resources  types.Resources
 	// Waiting counts the runs that lack only a machine.
 	Waiting int
-	// Backfill counts those of them for which a result at a later commit already stands.
+	// Backfill counts the waiting runs whose commit is already covered by an attempt at a later commit.
 	Backfill int
-	// Running counts the tasks that have started and not ended.
+	// Running counts the attempts that have started and not ended.
 	Running int
 	// Since is when the queued candidate that has waited longest became due. Backfill does not count.
 	Since time.Time
@@ -100,7 +100,7 @@ func waitingTasks(windows *window.Set) iter.Seq2[*window.Commit, *spec.Task] {
 type Backlog struct {
 	// Tasks counts the tasks that lack only a machine.
 	Tasks int
-	// Stranded counts those of them that fit none of the pool's machines.
+	// Stranded counts the waiting tasks that fit none of the pool's machines.
 	Stranded int
 	// Refused counts the tasks at the heads of the main branches that the executor
 	// will not accept. They are not among Tasks.

@@ -14,7 +14,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// State is where a task stands.
+// State says whether a task is waiting, running or finished, and what it waits for.
 type State string
 
 // The states of a task. The planner's caller knows of more causes for BackOff and Paused, and may set them too.
@@ -200,7 +200,7 @@ func (e *explainer) explainEndedOrHeld(x *Explanation, t *spec.Task) {
 	}
 }
 
-// explainWait explains a task that is needed and that a machine could run, but that is no candidate.
+// explainWait explains a task that is needed and that a machine could run, but that is not a candidate.
 func (e *explainer) explainWait(x *Explanation, t *spec.Task) {
 	var missing []*spec.Task
 	for _, need := range t.Needs {
@@ -250,7 +250,7 @@ func (e *explainer) whyUnneeded(t *spec.Task) string {
 	return ""
 }
 
-// DescribePurpose says what a run with some purpose is for, in a phrase that ends a sentence.
+// DescribePurpose gives the reason for a run with the given purpose, in a phrase that ends a sentence.
 func DescribePurpose(purpose types.Purpose) string {
 	switch purpose {
 	case types.PurposeCover:

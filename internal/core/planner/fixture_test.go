@@ -46,7 +46,7 @@ type fixture struct {
 	jobs int
 }
 
-// These are the settings that imitate Skia's scheduler, and those of the serve and run commands.
+// These are the settings that imitate Skia's scheduler, and the settings of the serve and run commands.
 var (
 	skiaRules  = Settings{Decay: 1, Backfill: true, FailFast: true}
 	serveRules = Settings{Decay: DefaultDecay, Backfill: true, Search: true}
@@ -117,14 +117,14 @@ func number(t *types.Task) (n int) {
 	return n
 }
 
-// breakAt has the named tasks, or all, fail from a commit on.
+// breakAt makes the named tasks, or all tasks, fail from a commit on.
 func (s *fixture) breakAt(commit int, names ...types.TaskName) {
 	s.failWhere(func(t *types.Task) bool {
 		return number(t) >= commit && (names == nil || slices.Contains(names, t.Name))
 	})
 }
 
-// failWhere has some more tasks fail. The others end as before.
+// failWhere makes more tasks fail. The others end as before.
 func (s *fixture) failWhere(fails func(*types.Task) bool) {
 	before := s.outcome
 	s.outcome = func(t *types.Task) types.TaskResult {
@@ -179,7 +179,7 @@ func (s *fixture) drain(count int) (all []*types.Task) {
 	return all
 }
 
-// ask adds a forced or try job. Each try job is of a patch of its own.
+// ask adds a forced or try job. Each try job has a patch of its own.
 func (s *fixture) ask(kind types.JobKind, name types.JobName, commit types.CommitID) *types.Job {
 	s.t.Helper()
 	s.jobs++

@@ -16,7 +16,7 @@ const (
 	// Unneeded is a task that has no result, and that no job needs there.
 	Unneeded CellStatus = iota
 	Passed
-	// Untested is a task that a job needs, and for which no attempt stands yet.
+	// Untested is a task that a job needs, and that no attempt covers yet.
 	Untested
 	// Flaky is a task that has both passed and failed.
 	Flaky
@@ -52,7 +52,7 @@ func cellStatusOf(r *scope.Runs) CellStatus {
 	return Mishap
 }
 
-// Cell is the result that stands for one task at one commit.
+// Cell is the result that covers one task at one commit.
 type Cell struct {
 	// Task is the attempt to show. It is the same for all commits of a blamelist, and empty if there is none.
 	Task   types.TaskID
@@ -82,7 +82,7 @@ func (p *Planner) Rows(name types.Repo, ids []types.CommitID) []Row {
 	return rows
 }
 
-// cellOf shows a task's own attempts at a commit, or else those at the commit whose result stands for it.
+// cellOf shows a task's own attempts at a commit, or else the attempts at the commit whose result covers it.
 func cellOf(c *window.Commit, t *spec.Task) Cell {
 	r := c.Runs(t)
 	if len(r.Attempts()) == 0 {

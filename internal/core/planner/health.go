@@ -6,13 +6,13 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Health is how a branch stands.
+// Health sums up the latest results of a branch.
 type Health struct {
 	// Jobs counts the head's regular jobs, apart from head-only ones that are left to a newer commit.
 	Jobs int
-	// Passed counts those of them that have passed at the head.
+	// Passed counts the jobs that have passed at the head.
 	Passed int
-	// Canceled names those of them that somebody canceled at the head.
+	// Canceled names the jobs that somebody canceled at the head.
 	Canceled []types.JobName
 	// Verdicts holds, for each of the head's jobs, its newest finished run on the branch, if it has one.
 	Verdicts []types.Job
@@ -27,7 +27,7 @@ type Failure struct {
 	Commit  types.CommitID
 }
 
-// HealthOf says how the branch with some head stands. Where commits come faster
+// HealthOf returns the Health of the branch with some head. Where commits come faster
 // than results, the head seldom has results of its own, so it looks back along
 // first parents for the newest. A branch other than main is judged only by its head
 // and by the commits that are not on main's first-parent line.
@@ -50,8 +50,8 @@ func (p *Planner) HealthOf(name types.Repo, head, main types.CommitID) (h Health
 	return h
 }
 
-// ownCommits returns a head and its first parents that have a tasks file, newest
-// first, down to where the line joins that of main, which may be nil.
+// ownCommits returns a head and its first parents that have a tasks file, newest first,
+// down to where the line joins main's line. The argument main may be nil.
 func ownCommits(head, main *window.Commit) (line []*window.Commit) {
 	onMain := map[*window.Commit]bool{}
 	if head != main {

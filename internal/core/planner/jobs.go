@@ -9,8 +9,8 @@ import (
 )
 
 // AddJob adds an unfinished forced, try or periodic job, with the tasks file of its state.
-// A job with no Version yet is new, and becomes one of the changes. The stored
-// tasks that it can share must be restored before the next round.
+// A job with no Version yet is new, and becomes one of the changes. The stored attempts
+// that it can share must be restored before the next round.
 func (p *Planner) AddJob(now time.Time, job *types.Job, file *spec.File) error {
 	return p.requests.AddJob(now, job, file)
 }
@@ -51,9 +51,9 @@ func (p *Planner) EffectiveJobsAt(name types.Repo, id types.CommitID) []types.Jo
 	return jobs
 }
 
-// CancelJob ends an unfinished job and returns a copy of it, or the zero Job if
-// there is none. It also returns those of the job's unfinished tasks that no other
-// job needs. They are marked as canceled, and the caller must have them stopped.
+// CancelJob ends an unfinished job and returns a copy of it, or the zero Job if there
+// is none. It also returns the job's unfinished attempts that no other job needs. They
+// are marked as canceled, and the caller must stop them.
 func (p *Planner) CancelJob(now time.Time, id types.JobID, by types.Actor, reason string) (canceled types.Job, stop []*types.Task) {
 	var unneeded []*scope.Attempt
 	if r, job := p.requests.FindJob(id); job != nil {

@@ -18,9 +18,9 @@ type naiveSuspect struct {
 	failed types.CommitID
 	// others and parents are oldest first.
 	others, parents []types.CommitID
-	// These mean what the fields of the same names do in package search.
+	// These fields have the same meanings as their namesakes in package search.
 	openEnded, confirmed, flaky, mergeCheck bool
-	// tainted are the commits that an old, fixed failure keeps from being tested.
+	// tainted are the commits that cannot be tested because of an old, fixed failure.
 	tainted []types.CommitID
 }
 

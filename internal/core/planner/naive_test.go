@@ -16,10 +16,10 @@ import (
 )
 
 // naive is a second planner, which follows the rules of docs/scheduling.md in the
-// plainest way. It holds only records, and works out every candidate from them for
-// each single choice, so it cannot share a mistake in what the real one caches.
-// It does share the matcher, which is tested against brute force, and the score
-// formulas, which the recorded scenarios check.
+// plainest way. It holds only records, and works out every candidate from them for each
+// single choice, so it cannot share a mistake in the real one's caches. It does share
+// the matcher, which is tested against brute force, and the score formulas, which the
+// recorded scenarios check.
 type naive struct {
 	Settings
 	commits []Commit
@@ -169,7 +169,7 @@ func (n *naive) owner(id types.CommitID, name types.TaskName) (owner *types.Task
 	return owner
 }
 
-// ancestors returns a commit and all that it reaches through commits that pass the test.
+// ancestors returns a commit and every commit that it reaches through commits that pass the test.
 func (n *naive) ancestors(id types.CommitID, through func(types.CommitID) bool) map[types.CommitID]bool {
 	found := map[types.CommitID]bool{}
 	var visit func(types.CommitID)

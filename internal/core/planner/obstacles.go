@@ -10,7 +10,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// CheckSkipRule says what is wrong with a rule, if anything.
+// CheckSkipRule returns an error if a rule is invalid.
 func CheckSkipRule(rule types.SkipRule) error {
 	_, err := skip.Compile(rule)
 	return err
@@ -54,7 +54,7 @@ type Obstacle struct {
 	Cause  string         `json:"cause"`
 }
 
-// Obstacles lists the tasks at a repository's heads that wait in vain.
+// Obstacles lists the tasks at a repository's heads that are needed but cannot run.
 func (p *Planner) Obstacles(name types.Repo) (obstacles []Obstacle) {
 	for _, c := range p.windows.Repo(name).Commits() {
 		if !c.Head || c.File == nil {
@@ -69,7 +69,8 @@ func (p *Planner) Obstacles(name types.Repo) (obstacles []Obstacle) {
 	return obstacles
 }
 
-// obstacleTo says why a task waits in vain at a commit. It is empty if the task does not wait, or may yet run.
+// obstacleTo says why a task is needed but cannot run at a commit. It is empty if the task does not wait, or
+// may yet run.
 func obstacleTo(c *window.Commit, t *spec.Task) string {
 	if r := c.Runs(t); c.Priority(t) == 0 || r.Passes() > 0 || r.Active() > 0 || r.Exhausted() {
 		return ""

@@ -2,30 +2,29 @@
 // candidates, searches for culprits, derives job statuses and matches tasks to
 // machines. docs/scheduling.md gives the rules.
 //
-// It has no I/O, clock or goroutine. Events and the time go in. Plan says what
-// to start, and TakeChanges what must be stored first. Every decision follows
-// from the history and the stored records, so a planner that is rebuilt from them
-// decides as one that never stopped.
+// It has no I/O, clock or goroutine. Events and the time go in. Plan returns the
+// attempts to start, and TakeChanges the records that must be stored first. Every
+// decision follows from the history and the stored records, so a planner that is
+// rebuilt from them decides as one that never stopped.
 //
 // # The parts
 //
-// This package is the only entry point. It holds the round (round.go) and the
-// read-only views for people, and hands everything else to a package below it.
-// Each of those owns its state, states its invariant, and imports only those
-// that come before it in this list:
+// This package is the only entry point. It holds the round (round.go) and the read-only views
+// for people, and hands everything else to a package below it. Each such package owns its
+// state, states its invariant, and imports only the packages that come before it in this list:
 //
 //	changeset  the records that have changed and must be stored
-//	score      the formulas for what a run is worth
+//	score      the formulas for the value of a run
 //	dag        a window's commits, numbered for walking
 //	skip       the skip rules
-//	streak     the turns that keep requested jobs from starving regular ones
+//	streak     the turns that prevent requested jobs from starving regular ones
 //	match      the placing of one round's tasks on machines
-//	blamelist  which attempt stands for which commits
+//	blamelist  which attempt covers which commits
 //	search     which commit broke a task, and where to run next to find out
 //	pools      machines, quota gates, and the shapes that tasks have
 //	memorysize the sizes that tasks have grown to
 //	catalog    tasks files and series, and which series are stale
-//	scope      what the attempts at one commit or patch amount to
+//	scope      the attempts at one commit or patch, and which tasks are due there
 //	window     the commits of each repository, with their regular jobs
 //	request    forced, try and periodic jobs
 //	queue      the candidates, in order
@@ -36,8 +35,8 @@
 // the series that it can affect as stale. A series is one task name in one
 // repository. Before the next decision, only the stale series are ranked again.
 //
-// In the names of this package's API, as in package types, a "task" with an ID is
-// one attempt. The packages below say "attempt" for that.
+// In the names of this package's API, as in package types, a "task" with an ID is one
+// attempt. The comments, and the packages below, say "attempt" for that.
 package planner
 
 import (
@@ -67,26 +66,26 @@ type Settings struct {
 	Decay float64
 	// Search turns the culprit search on.
 	Search bool
-	// Backfill spends idle machines on commits that a later result already stands for.
+	// Backfill spends idle machines on commits that a later result already covers.
 	Backfill bool
 	// FailFast is Skia's rule that a failed job needs none of its other tasks. It
 	// lets one task's failure hide another's, so it is ignored while Search is on.
 	FailFast bool
-	// IgnoreBefore has Restore discard the tasks that were created earlier.
+	// IgnoreBefore makes Restore discard the attempts that were created earlier.
 	IgnoreBefore time.Time
-	// ForgiveBefore has Restore forgive the mishaps that were created earlier, because
-	// the infrastructure may have been mended since.
+	// ForgiveBefore makes Restore forgive the mishaps that were created earlier,
+	// because the infrastructure may have been fixed since.
 	ForgiveBefore time.Time
 	// Pools, unless nil, names the only pools that exist.
 	Pools []types.Pool
 	// Memory says how the tasks of each pool get more memory once they have run out.
 	Memory map[types.Pool]spec.MemoryRetry
-	// NewID makes the ID of a task.
+	// NewID makes the ID of an attempt.
 	NewID func() types.TaskID
 }
 
 type (
-	// Records are what a planner keeps in a store.
+	// Records are the data that a planner keeps in a store.
 	Records = changeset.Records
 	// Commit is a commit of a window, with its tasks.
 	Commit = window.Entry
@@ -129,9 +128,9 @@ func New(settings Settings) *Planner {
 	return p
 }
 
-// SetHistory replaces a repository's commits, which come parents first. It
-// returns those that are new to the planner. Their stored records, if they have
-// any, must be restored before the next round.
+// SetHistory replaces a repository's commits, which come parents first. It returns the
+// commits that are new to the planner. Their stored records, if they have any, must be
+// restored before the next round.
 func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (added []types.CommitID) {
 	added, orphans := p.windows.Repo(name).SetCommits(now, commits)
 	p.ledger.UnlinkCommits(orphans)
@@ -139,12 +138,12 @@ func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (
 	return added
 }
 
-// Restore takes over stored records, and ignores those that it already has. The caller must give it:
+// Restore takes over stored records, and ignores any that it already has. The caller must give it:
 //
-//   - all tasks and regular jobs of the commits that SetHistory added,
-//   - all tasks that a job given to AddJob can share,
-//   - all unfinished tasks, and
-//   - the tasks of the commits that a force push removed.
+//   - all attempts and regular jobs of the commits that SetHistory added,
+//   - all attempts that a job given to AddJob can share,
+//   - all unfinished attempts, and
+//   - the attempts of the commits that a force push removed.
 func (p *Planner) Restore(now time.Time, records Records) {
 	p.streaks.Restore(records.Streaks)
 	if len(records.Sizes) > 0 {
@@ -154,8 +153,8 @@ func (p *Planner) Restore(now time.Time, records Records) {
 	p.ledger.Restore(now, records.Tasks, records.Jobs)
 }
 
-// Plan gives each free machine the most valuable task that it can run. The
-// pending tasks, which will take some of those machines, are placed first.
+// Plan gives each free machine the most valuable task that it can run. The pending
+// attempts, which will take some of those machines, are placed first.
 func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.PendingTask) []Start {
 	defer p.pools.RemoveGates()
 	p.queues.SetTime(now)

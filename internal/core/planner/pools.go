@@ -8,7 +8,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Gate is what a pool's quota lets through in one round.
+// Gate describes which tasks a pool's quota lets start in one round.
 type Gate = pools.Gate
 
 // SetMachines gives all machines of a pool, busy or not. Work that fits none of
@@ -17,7 +17,7 @@ func (p *Planner) SetMachines(name types.Pool, machines []types.Machine) {
 	p.followPoolChange(p.pools.SetMachines(name, machines, ""))
 }
 
-// SetPoolRefusal is for a pool whose executor will not list its machines. Until the
+// SetPoolRefusal records that a pool's executor refuses to list its machines. Until the
 // next SetMachines the pool counts as empty, and its work is reported with the cause.
 func (p *Planner) SetPoolRefusal(name types.Pool, cause string) {
 	p.followPoolChange(p.pools.SetMachines(name, nil, cause))
@@ -32,20 +32,20 @@ func (p *Planner) followPoolChange(change pools.Change) {
 	}
 }
 
-// SetPaused keeps a pool's tasks from starting, or lets them start again. They stay in their queues.
+// SetPaused prevents a pool's tasks from starting, or lets them start again. They stay in their queues.
 func (p *Planner) SetPaused(name types.Pool, paused bool) { p.pools.Pool(name).SetPaused(paused) }
 
-// SetGate limits what starts in a pool, for the next round only.
+// SetGate limits which tasks start in a pool, for the next round only.
 func (p *Planner) SetGate(name types.Pool, gate Gate) { p.pools.Pool(name).SetGate(gate) }
 
-// CapMemory notes the most bytes that a pool can give one task, after its executor
-// has refused more. The cap has an end, because a quota can be raised.
+// CapMemory notes the most bytes that a pool can give one task, after its executor has
+// refused more. The cap expires, because a quota can be raised.
 func (p *Planner) CapMemory(name types.Pool, bytes int64, until time.Time) {
 	p.pools.Pool(name).CapMemory(bytes, until)
 	p.reshape()
 }
 
-// Unfinished counts a pool's tasks that have started and not ended.
+// Unfinished counts a pool's attempts that have started and not ended.
 func (p *Planner) Unfinished(name types.Pool) int { return p.pools.Pool(name).Unfinished() }
 
 // HasWork reports whether a candidate waits that some machine of a pool may yet take.

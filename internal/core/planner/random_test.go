@@ -111,7 +111,7 @@ type world struct {
 	machines []types.Machine
 	// flakes is the chance that a task fails although it is not broken.
 	flakes float64
-	// resources are those of every task.
+	// resources is the CPU and memory that every task asks for.
 	resources types.Resources
 	// purposes counts the starts, to check that the histories reach every kind of run.
 	purposes map[types.Purpose]int
@@ -288,7 +288,7 @@ func describeTask(t *types.Task) string {
 		t.ID, t.Name, t.Commit, t.Patch.Issue, t.ForcedJob, t.Attempt, t.Purpose, t.Score, t.Status, t.Blamelist)
 }
 
-// state returns all that a planner has decided so far, as sorted lines.
+// state returns everything that a planner has decided so far, as sorted lines.
 func (s *stored) state() (lines []string) {
 	s.save()
 	for _, t := range decodeAll(s.t, s.tasks, func(*types.Task) bool { return true }) {

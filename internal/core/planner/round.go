@@ -40,7 +40,7 @@ type round struct {
 	open []openShape
 	// owed lists the kinds of free machine on which a regular candidate's turn has come.
 	owed []types.MachineKind
-	// searchLimits caches how many of each pool's tasks may serve the search.
+	// searchLimits caches how many of each pool's attempts may serve the search.
 	searchLimits map[*pools.Pool]int
 	// searchUnlimited is set once nothing but the search can use the remaining machines.
 	searchUnlimited bool
@@ -163,9 +163,9 @@ func (r *round) bestUnrequested(s openShape) *queue.Candidate {
 	return r.queues.Better(regular, search)
 }
 
-// searchLimit is half of the tasks that a pool can hold, and at least one. What it
-// can hold is its unfinished tasks, and as many of its smallest waiting search tasks
-// as fit on its free machines.
+// searchLimit returns how many of a pool's attempts may serve the culprit search: half of
+// the pool's capacity, and at least one. The capacity is the pool's unfinished attempts,
+// plus as many of its smallest waiting search tasks as fit on its free machines.
 func (r *round) searchLimit(pool *pools.Pool) int {
 	if limit, known := r.searchLimits[pool]; known {
 		return limit

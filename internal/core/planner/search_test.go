@@ -261,7 +261,7 @@ func TestTheCulpritIsFoundInAnyGraph(t *testing.T) {
 	}
 }
 
-// The branch forked while main was broken, and still is. Main was fixed, and later broken anew.
+// The branch forked while main was broken, and still is. Main was fixed, and later broken again.
 func TestAnOldFailureOnAMergedBranchHidesNoCulprit(t *testing.T) {
 	for name, c := range map[string]struct {
 		after, culprit types.CommitID

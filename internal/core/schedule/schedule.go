@@ -98,7 +98,7 @@ func (s *Schedule) Next(t time.Time) time.Time {
 	return time.Time{}
 }
 
-// wall returns what the zone's clocks show at t, written as a time in UTC.
+// wall returns the time that the zone's clocks show at t, written as a time in UTC.
 func (s *Schedule) wall(t time.Time) time.Time {
 	_, offset := t.In(s.zone).Zone()
 	return t.UTC().Add(time.Duration(offset) * time.Second)

@@ -30,7 +30,7 @@ func (e *CycleError) Error() string {
 // Link makes a File of tasks and jobs. It sorts both slices and fills in their elements, so the caller
 // must not use them afterwards. If jobs is nil, each task gets a job of its own.
 //
-// Names that no task has are ignored. The parser reports those, since it knows their lines.
+// Names that no task has are ignored. The parser reports them, since it knows their lines.
 func Link(tasks []*Task, jobs []*Job) (*File, error) {
 	if jobs == nil {
 		for _, t := range tasks {
@@ -120,7 +120,7 @@ func (f *File) findCycle() error {
 	return nil
 }
 
-// Closure returns the tasks and all that they depend on, dependencies first.
+// Closure returns the tasks and every task that they depend on, dependencies first.
 func Closure(tasks ...*Task) []*Task {
 	var all []*Task
 	seen := map[*Task]bool{}

@@ -19,8 +19,8 @@ type MemoryRetry struct {
 	Max int64
 	// ErrorKeys are texts in a task's error output which show that it ran out of memory.
 	ErrorKeys []string
-	// Classes are the sizes of machine that the pool has, smallest first. They are for executors that
-	// choose a machine by its dimensions only.
+	// Classes are the sizes of machine that the pool has, smallest first. They are needed by
+	// executors that choose a machine by its dimensions only.
 	Classes []SizeClass
 }
 

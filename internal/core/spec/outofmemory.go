@@ -12,7 +12,7 @@ type OutOfMemoryFinder struct {
 	keys []string
 	// longest is the length of the longest key.
 	longest int
-	// tail is the end of what was written, in which a key may have begun.
+	// tail is the end of the output so far, in which a key may have begun.
 	tail []byte
 	// found is the first key that was found, or empty.
 	found string

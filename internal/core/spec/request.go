@@ -20,12 +20,12 @@ type Limits struct {
 	Image string
 	// Memory says how a task gets more memory after it has run out.
 	Memory MemoryRetry
-	// MaxLogBytes is the size at which a task's log is cut. Zero stands for the executor's default.
+	// MaxLogBytes is the size at which a task's log is cut. Zero means the executor's default.
 	MaxLogBytes int64
 }
 
-// Request returns what an executor needs to run one attempt of t. The caller adds the inputs and
-// the secrets.
+// Request returns the request that an executor needs to run one attempt of t. The caller adds
+// the inputs and the secrets.
 func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest {
 	vars := variablesOf(attempt)
 	r := &types.TaskRequest{

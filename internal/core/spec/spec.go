@@ -16,7 +16,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Defaults for what a tasks file leaves out.
+// Defaults for the keys that a tasks file leaves out.
 const (
 	DefaultMaxAttempts = 2
 	DefaultPriority    = 0.5
@@ -51,9 +51,9 @@ func (f *File) HeadOnlyTasks() []types.TaskName {
 
 // Task defines a task.
 //
-// The fields with a JSON name are those that can change a result, and make up
-// the stored Definition. A new one must be left out of the JSON when unset, or
-// an upgrade would discard results.
+// The fields with a JSON name are the ones that can change a result, and make up the
+// stored Definition. A new one must be left out of the JSON when unset, or an upgrade
+// would discard results.
 type Task struct {
 	Name types.TaskName `json:"name"`
 	// Script is run by sh. If it is empty, Command is the argv.
@@ -80,13 +80,13 @@ type Task struct {
 	ServiceAccount string            `json:"service_account,omitempty"`
 	Tags           map[string]string `json:"tags,omitempty"`
 	// Timeout limits the run, IOTimeout the time without output, and Expiration the wait for a machine.
-	// Zero stands for the pool's limit.
+	// Zero means the pool's limit.
 	Timeout    time.Duration `json:"timeout,omitempty"`
 	IOTimeout  time.Duration `json:"io_timeout,omitempty"`
 	Expiration time.Duration `json:"expiration,omitempty"`
 	// MaxAttempts is the number of failures after which the task's job fails.
 	MaxAttempts int `json:"max_attempts,omitempty"`
-	// SkipExitCodes are those which mean that the commit cannot be tested.
+	// SkipExitCodes are the exit codes which mean that the commit cannot be tested.
 	SkipExitCodes []int `json:"skip_exit_codes,omitempty"`
 	// Idempotent lets an earlier success with the same ReuseKey stand in for a run.
 	Idempotent bool `json:"idempotent,omitempty"`
@@ -145,7 +145,7 @@ type Job struct {
 
 	// Index is the job's place in File.Jobs.
 	Index int
-	// Tasks are the wanted tasks and all that they depend on, dependencies first.
+	// Tasks are the wanted tasks and every task that they depend on, dependencies first.
 	Tasks []*Task
 }
 

@@ -17,9 +17,9 @@ func SplitVariant(name string) (base string, values map[string]string) {
 	return name[:open], values
 }
 
-// Selector returns a function that reports whether a text stands for a name. A text stands for itself,
-// and for the tasks of a matrix that have its base and its values: both "test" and "test[os=Linux]"
-// stand for test[os=Linux,shard=2].
+// Selector returns a function that reports whether a text selects a task name. A text selects the
+// identical name, and the tasks of a matrix that have its base and its values: both "test" and
+// "test[os=Linux]" select test[os=Linux,shard=2].
 func Selector(text string) func(name string) bool {
 	base, wanted := SplitVariant(text)
 	return func(name string) bool {

@@ -47,7 +47,7 @@ func (k Key[T]) Required() Key[T] {
 type Keys[T any] []Key[T]
 
 // Read reads a map's values, in the order written, and reports its unknown keys. A null value counts as
-// not given. what names the map in problems.
+// not given. The parameter "what" names the map in problems.
 func (keys Keys[T]) Read(r *Reader, n *Node, what string, into *T) {
 	for _, entry := range r.Entries(n, what) {
 		i := keys.index(entry.Key)

@@ -27,7 +27,7 @@ const (
 	// maxYAMLValueStarts bounds the result of countValueStarts.
 	maxYAMLValueStarts = 400_000
 	maxDepth           = 64
-	// maxValues bounds the nodes of a document. An alias counts as all the nodes that it stands for.
+	// maxValues bounds the nodes of a document. An alias counts as all the nodes that it expands to.
 	maxValues = 2_000_000
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Schema is a JSON Schema of draft 7, with the keywords that our files need. Schemas are for editors:
-// they may accept a file that its parser refuses.
+// Schema is a JSON Schema of draft 7, with the keywords that our files need. Schemas only help
+// editors, so they may accept a file that its parser refuses.
 //
 // Schemas share their parts, so one must not be changed once it is in use.
 type Schema struct {
@@ -42,7 +42,7 @@ type Schema struct {
 
 	Definitions map[string]*Schema `json:"definitions,omitzero"`
 
-	// target is the schema that Ref stands for.
+	// target is the schema that Ref refers to.
 	target *Schema
 	// refusesAll marks the schema that is written as "false".
 	refusesAll bool
@@ -80,7 +80,7 @@ func MapSchema(value *Schema) *Schema {
 	return &Schema{Type: []string{"object", "null"}, PatternProperties: yamlOnlyKeys, AdditionalProperties: value}
 }
 
-// AnyOf returns a schema that takes what any of the choices takes.
+// AnyOf returns a schema that accepts a value if any of the choices does.
 func AnyOf(choices ...*Schema) *Schema { return &Schema{AnyOf: choices} }
 
 // Define returns a reference to a schema, which JSON prints only once, under that name.
@@ -93,7 +93,7 @@ func Define(name string, schema *Schema) *Schema {
 func (s *Schema) With(change func(*Schema)) *Schema {
 	changed := *s
 	if s.Ref != "" {
-		// Draft 7 ignores every keyword that stands beside a reference.
+		// Draft 7 ignores every keyword next to a reference.
 		changed = Schema{AllOf: []*Schema{s}}
 	}
 	change(&changed)

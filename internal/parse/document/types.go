@@ -10,7 +10,8 @@ import (
 // Type is a kind of value that keys can have. It joins the way to read the value to the schema that describes it.
 type Type[V any] struct {
 	Schema *Schema
-	// Read reports a wrong value to the reader. what names the value in such a problem, and is usually its key.
+	// Read reports a wrong value to the reader. The parameter "what" names the value in such a problem, and
+	// is usually its key.
 	Read func(r *Reader, n *Node, what string) V
 }
 
@@ -84,7 +85,7 @@ func (t Type[V]) Called(what string) Type[V] {
 // WithSchema returns the type with another schema.
 func (t Type[V]) WithSchema(schema *Schema) Type[V] { return NewType(schema, t.Read) }
 
-// ResolvePath returns the path that a text in the document stands for, as Path describes.
+// ResolvePath returns the path that a text in the document refers to, as Path describes.
 func (r *Reader) ResolvePath(text string) string {
 	if rest, inHome := strings.CutPrefix(text, "~/"); inHome {
 		if home, err := os.UserHomeDir(); err == nil {

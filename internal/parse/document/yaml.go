@@ -186,8 +186,8 @@ func (c *yamlConverter) convert(source *yaml.Node, depth int) (n *Node, err *syn
 	return n, err
 }
 
-// mapping converts a map, whose keys and values alternate in pairs. The map's own keys win over those
-// that "<<" merges in, and of those the first wins.
+// mapping converts a map, whose keys and values alternate in pairs. The map's own keys win over the
+// keys that "<<" merges in. Among merged keys, the first wins.
 func (c *yamlConverter) mapping(n *Node, pairs []*yaml.Node, depth int) *syntaxError {
 	n.Kind = Map
 	lines := map[string]int{}

@@ -1,7 +1,7 @@
 // Package glob matches the patterns that users write for inputs, branches and refs.
 //
 // The matching is done by doublestar. Its syntax is wider than the one that users' files rely on, which
-// is that of path.Match: there "**" is the same as "*", "[!a]" matches "!" or "a", and braces are
+// is the syntax of path.Match: there "**" is the same as "*", "[!a]" matches "!" or "a", and braces are
 // ordinary characters. This package translates a pattern so that it keeps that meaning.
 package glob
 
@@ -13,7 +13,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 )
 
-// maxAlternatives bounds the combinations that the braces of one pattern stand for, since each is tried in turn.
+// maxAlternatives bounds the combinations that the braces of one pattern expand to, since each is tried in turn.
 const maxAlternatives = 1024
 
 // Pattern is a compiled pattern. The zero value matches nothing.
@@ -40,8 +40,8 @@ func HasAlternatives(text string) bool {
 	return strings.Contains(afterComma, "}")
 }
 
-// Compile returns a pattern in which "*", "?" and "[...]" match within one name, and braces stand for
-// themselves. A pattern that is not Valid matches nothing.
+// Compile returns a pattern in which "*", "?" and "[...]" match within one name, and braces are
+// ordinary characters. A pattern that is not Valid matches nothing.
 func Compile(pattern string) Pattern { return translate(pattern, `\`) }
 
 // CompileAlternatives is like Compile, except that "{a,b}" matches either a or b. A pattern without
@@ -97,7 +97,7 @@ func MatchBranch(pattern, branch string) bool {
 	return compiled.translated != "" && strings.HasSuffix(pattern, "*") && doublestar.MatchUnvalidated(compiled.translated+"/**", branch)
 }
 
-// onlyStars escapes all that is special in a pattern but for "*", and hides its slashes.
+// onlyStars escapes every special character in a pattern except "*", and hides its slashes.
 var onlyStars = strings.NewReplacer(`\`, `\\`, "?", `\?`, "[", `\[`, "/", "\x00")
 
 // MatchRef reports whether a pattern selects a ref. As in git's refspecs, only "*" is special, and it

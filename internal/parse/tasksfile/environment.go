@@ -40,7 +40,7 @@ func checkVariableName(r *document.Reader, line int, name string) {
 	}
 }
 
-// readTextMap reads a map of texts, in which null stands for the empty text. The result is never nil.
+// readTextMap reads a map of texts, in which null means the empty text. The result is never nil.
 func readTextMap(r *document.Reader, n *document.Node, what string) map[string]string {
 	texts := map[string]string{}
 	for _, entry := range r.Entries(n, what) {

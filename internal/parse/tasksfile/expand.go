@@ -10,10 +10,11 @@ import (
 )
 
 const (
-	// maxExpandedBytes bounds the text that all matrices of a file stand for, since a small file could
+	// maxExpandedBytes bounds the text that all matrices of a file expand to, since a small file could
 	// otherwise use up the service's memory.
 	maxExpandedBytes = 64 << 20
-	// bytesPerItem is what each copied value, and each task that a list names, counts besides its text.
+	// bytesPerItem is the fixed cost, on top of its text, that is counted for each copied value and for each
+	// task that a list names.
 	bytesPerItem = 16
 
 	placeholderStart = "<(matrix."
@@ -28,7 +29,7 @@ func orPlaceholder[V any](t document.Type[V]) document.Type[V] {
 	return t.WithSchema(document.AnyOf(t.Schema, placeholderSchema))
 }
 
-// template is a task as it is written, which stands for one task for each of its combinations.
+// template is a task as it is written, which expands to one task for each of its combinations.
 type template struct {
 	document.Entry
 	// axes is nil if the task has no matrix.
@@ -39,7 +40,7 @@ type template struct {
 	names []types.TaskName
 }
 
-// variant is one of the tasks that a template stands for.
+// variant is one of the tasks that a template expands to.
 type variant struct {
 	name        types.TaskName
 	combination combination
@@ -63,9 +64,8 @@ func newExpander(r *document.Reader) *expander {
 // lineOf returns the line at which a task is written.
 func (e *expander) lineOf(name types.TaskName) int { return e.lines[name] }
 
-// expand calls readTask for each task that the entries stand for, with its placeholders replaced. Every
-// task has its name by then, so readTask may call resolveNames. expand stops and returns false when the
-// file passes a limit.
+// expand calls readTask for each task that the entries expand to, with its placeholders replaced. Every task has
+// its name by then, so readTask may call resolveNames. expand stops and returns false when the file passes a limit.
 func (e *expander) expand(entries []document.Entry, readTask func(document.Entry, variant)) bool {
 	for _, entry := range entries {
 		t := e.readTemplate(entry)
@@ -199,7 +199,7 @@ func (e *expander) substituteText(n *document.Node, t *template, c combination) 
 	}
 }
 
-// resolveNames reads a list of names, and returns the tasks that they stand for. If the list is a task's
+// resolveNames reads a list of names, and returns the tasks that they select. If the list is a task's
 // dependencies, dependant is that task's combination.
 func (e *expander) resolveNames(list *document.Node, what string, dependant combination) []types.TaskName {
 	var names []types.TaskName
@@ -209,9 +209,9 @@ func (e *expander) resolveNames(list *document.Node, what string, dependant comb
 	return names
 }
 
-// resolveName returns the tasks that one name stands for. The name of a template stands for all its
-// tasks, and one such as build[os=Mac] for those with that value. Either is narrowed further to the
-// dependant's values, on the axes that the two share.
+// resolveName returns the tasks that one name selects. The name of a template selects all its
+// tasks, and one such as build[os=Mac] selects the tasks with that value. Either is narrowed
+// further to the dependant's values, on the axes that the two share.
 func (e *expander) resolveName(item *document.Node, what string, dependant combination) []types.TaskName {
 	name := e.Text(item, "each of "+what)
 	t := e.templates[name]

@@ -15,7 +15,7 @@ import (
 type jobDraft struct {
 	*spec.Job
 	file *fileDraft
-	// what names the job in problems.
+	// what is the job's name in the text of a problem.
 	what string
 	// trigger and timezone are read last, because a schedule needs both. Each is nil if it is not given.
 	trigger, timezone *document.Node
@@ -53,7 +53,7 @@ func (f *fileDraft) readJob(r *document.Reader, entry document.Entry) *spec.Job 
 	return j.Job
 }
 
-// readPriority returns 0, which stands for the default, if the number is out of range.
+// readPriority returns 0, which means the default, if the number is out of range.
 func readPriority(r *document.Reader, n *document.Node, what string) float64 {
 	priority, ok := r.Float(n, what)
 	if ok && (priority <= 0 || priority > 1) {

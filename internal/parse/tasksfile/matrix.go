@@ -47,9 +47,9 @@ func (c combination) name(base string) string {
 // axisValues maps each value of an axis to its details, which are texts by name.
 type axisValues map[string]map[string]string
 
-// matrixSchema describes what readMatrix reads. Its keys are the user's axes, apart from "exclude".
+// matrixSchema describes the map that readMatrix reads. Its keys are the user's axes, apart from "exclude".
 var matrixSchema = document.MapSchema(&document.Schema{
-	Description:          "An axis: a list of its values, or a map from each value to its details, which <(matrix.AXIS.DETAIL) stands for.",
+	Description:          "An axis: a list of its values, or a map from each value to its details. <(matrix.AXIS.DETAIL) is replaced by a detail.",
 	Type:                 []string{"array", "object"},
 	Items:                document.Text.Schema,
 	MinItems:             1,

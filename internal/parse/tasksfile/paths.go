@@ -55,7 +55,7 @@ func checkOutputHasNoPattern(r *document.Reader, n *document.Node, _, _ string) 
 	case strings.Contains(n.Text, "*"):
 		r.Strictf(n.Line, "outputs takes no patterns; name a file or a folder")
 	case glob.HasAlternatives(n.Text):
-		// This is no error, because a file may have such a name.
+		// This is not an error, because a file may have such a name.
 		r.Warnf(n.Line, "outputs takes no patterns, so the braces in %q are taken as text; list each file or folder", n.Text)
 	}
 }

@@ -22,8 +22,8 @@ const (
 type taskDraft struct {
 	*spec.Task
 	file *fileDraft
-	// what names the task in problems. It has no matrix values, so that a problem which all the tasks of a
-	// matrix share is listed once.
+	// what is the task's name in the text of a problem. It has no matrix values, so that a problem which
+	// all the tasks of a matrix share is listed once.
 	what        string
 	combination combination
 	hasCommand  bool
@@ -38,7 +38,7 @@ var taskKeys = slices.Concat(
 			commandSchema, (*taskDraft).readCommand),
 		document.NewKey("extra_args", "More arguments for the command. No shell splits or expands them.",
 			document.Texts, func(t *taskDraft, args []string) { t.ExtraArgs = args }),
-		document.NewKey("matrix", "Makes one task for each combination of the axes' values. In the other keys, <(matrix.AXIS) stands for the value.",
+		document.NewKey("matrix", "Makes one task for each combination of the axes' values. In the other keys, <(matrix.AXIS) is replaced by the value.",
 			document.Deferred(matrixSchema), func(*taskDraft, *document.Node) {}), // The expander has read it already.
 		document.CustomKey("dependencies", "The tasks that must first succeed at the same commit.",
 			document.Texts.Schema, (*taskDraft).readDependencies),
@@ -206,7 +206,7 @@ func readDimensions(r *document.Reader, n *document.Node, what string) types.Dim
 
 var maxAttemptsType = document.NewType(document.Int(1, maxAttempts).Schema, readMaxAttempts)
 
-// readMaxAttempts refuses a number out of range in YAML, and brings it into range in JSON. There, 0 stands for the default.
+// readMaxAttempts refuses a number out of range in YAML, and brings it into range in JSON. There, 0 means the default.
 func readMaxAttempts(r *document.Reader, n *document.Node, what string) int {
 	if r.Format() == document.YAML {
 		return int(r.Int(n, what, 1, maxAttempts))

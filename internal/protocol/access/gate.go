@@ -1,7 +1,7 @@
 // Package access authenticates requests, and decides what their callers may do.
 //
 // Each route needs a role, and Gate.Admit finds the Caller and checks that role. A caller proves who they are with a
-// token from the configuration or the store, with the credential of one task, or with a session cookie, which a
+// token from the configuration or the store, with the credential of one attempt, or with a sign-in cookie, which a
 // browser gets by signing in with a token or through an OIDC provider. A service that only its own machine can reach
 // may be open, and then asks for no credentials.
 package access
@@ -34,7 +34,7 @@ type Caller struct {
 	Role  types.Role
 	// Pools, if not empty, are the only pools that a worker with this credential may join.
 	Pools []types.Pool
-	// Guest is set for a worker, such as a pod, whose credential is valid for only one task.
+	// Guest is set for a guest: a worker, such as a Kubernetes pod, whose credential is valid for only one attempt.
 	Guest bool
 	// Local is set for a caller of an open service who gave no credentials. Such a caller has every role.
 	Local bool
@@ -42,7 +42,7 @@ type Caller struct {
 	HasSession bool
 }
 
-// Has reports whether the caller may do what needs the role. An editor may also do all that a viewer may.
+// Has reports whether the caller has the role's permissions. An editor may also do everything that a viewer may.
 func (c Caller) Has(role types.Role) bool {
 	return role == Anyone || c.Local || c.Role == role || c.Role == types.RoleEditor && role == types.RoleViewer
 }
@@ -79,7 +79,7 @@ type Gate struct {
 	Configured map[types.Fingerprint]*types.Token
 	// Tokens holds the tokens of the store.
 	Tokens *Tokens
-	// TaskOfGuest returns the unfinished task that a credential is for, or "" if there is none.
+	// TaskOfGuest returns the unfinished attempt that a credential is for, or "" if there is none.
 	TaskOfGuest func(credential string) types.TaskID
 	// OIDC is nil if no provider is configured.
 	OIDC *OIDC
@@ -108,9 +108,9 @@ func (g *Gate) Admit(r *http.Request, role types.Role) (Caller, error) {
 	return c, refusal(connect.CodePermissionDenied, "this needs the role %s, and %s has the role %s", role, c.Actor, c.Role)
 }
 
-// checkSource keeps the pages of other sites from acting with a browser's access to the service. For an open service
-// it also refuses any host name but a loopback one, which stops DNS rebinding, and any request that came through a
-// proxy.
+// checkSource prevents the pages of other sites from acting with a browser's access to the service. For an open
+// service it also refuses any host name but a loopback one, which stops DNS rebinding, and any request that came
+// through a proxy.
 func (g *Gate) checkSource(r *http.Request) error {
 	const advice = "without authentication, the service answers only on loopback; set public_url, or access.required, and create a token"
 	if g.Open && !IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
@@ -134,8 +134,8 @@ func (g *Gate) checkSource(r *http.Request) error {
 
 var userName = regexp.MustCompile(`^[\w.@-]{1,64}$`)
 
-// identify finds the caller. The Authorization header counts first, then that the service is open, and then the
-// session cookie.
+// identify finds the caller. It uses the Authorization header if there is one. Otherwise the caller of an open
+// service is a local editor, and any other caller is identified by the sign-in cookie.
 func (g *Gate) identify(r *http.Request) (Caller, error) {
 	if header := r.Header.Get("Authorization"); header != "" {
 		scheme, secret, _ := strings.Cut(header, " ")
@@ -171,7 +171,7 @@ func (g *Gate) withToken(ctx context.Context, secret string) (Caller, error) {
 	return g.Tokens.caller(ctx, secret)
 }
 
-// GuestPrefix begins every credential that is valid for only one task.
+// GuestPrefix begins every credential that is valid for only one attempt.
 const GuestPrefix = "task_"
 
 func (g *Gate) guest(credential string) (Caller, error) {

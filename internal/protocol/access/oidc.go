@@ -46,8 +46,8 @@ type OIDC struct {
 }
 
 // NewOIDC prepares signing in with a provider. The keys for its cookies are derived from the client secret and from
-// a salt, which it keeps in the store. So sessions survive a restart, and somebody who has only one of the two
-// cannot forge a cookie.
+// a salt, which it keeps in the store. So sign-in sessions survive a restart, and somebody who has only one of the
+// two cannot forge a cookie.
 func NewOIDC(ctx context.Context, settings Provider, store db.DB) (*OIDC, error) {
 	secret, err := settings.ClientSecret.Read()
 	if err != nil {
@@ -67,14 +67,14 @@ func NewOIDC(ctx context.Context, settings Provider, store db.DB) (*OIDC, error)
 	return &OIDC{settings: settings, secret: secret, cookies: cookies, client: &http.Client{Timeout: 15 * time.Second}}, err
 }
 
-// identity is a person who has signed in, as the session cookie holds them. It has no role: that is looked up for
+// identity is a person who has signed in, as the sign-in cookie holds them. It has no role: that is looked up for
 // each request, so that a reload of the configuration takes effect.
 type identity struct {
 	// Subject is the provider's ID for the person.
 	Subject string `json:"sub"`
 	// Email is set only if the provider has verified it.
 	Email string `json:"email"`
-	// Groups holds those of the person's groups that the configuration named when they signed in.
+	// Groups holds the person's groups, but only the ones that the configuration named when they signed in.
 	Groups []string `json:"groups"`
 }
 
@@ -161,8 +161,8 @@ func (g *Gate) BeginOIDC(w http.ResponseWriter, r *http.Request, next string) (s
 	return oauth.AuthCodeURL(f.State, oidc.Nonce(f.Nonce), oauth2.S256ChallengeOption(f.Verifier)), err
 }
 
-// FinishOIDC handles the request with which the browser comes back from the provider. It starts a session, and
-// returns the page that was given to BeginOIDC.
+// FinishOIDC handles the request with which the browser comes back from the provider. It starts a sign-in
+// session, and returns the page that was given to BeginOIDC.
 func (g *Gate) FinishOIDC(w http.ResponseWriter, r *http.Request) (next string, err error) {
 	oauth, provider, err := g.oauth(r.Context())
 	if err != nil {
@@ -212,7 +212,7 @@ func (o *OIDC) exchange(ctx context.Context, oauth *oauth2.Config, provider *oid
 	if strings.Trim(string(claims.Verified), `"`) != "true" {
 		claims.Email = ""
 	}
-	// A cookie has no room for all of a person's groups, so it gets only those that grant a role.
+	// A cookie has no room for all of a person's groups, so it gets only the groups that grant a role.
 	claims.Groups = slices.DeleteFunc(claims.Groups, func(group string) bool {
 		return !slices.Contains(slices.Concat(o.settings.Editors, o.settings.Viewers), "group:"+group)
 	})

@@ -12,9 +12,9 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// A browser's session is one cookie, and the service keeps nothing of it. After signing in with a token, the cookie
-// holds tokenSessionPrefix and the token's secret in base64. After signing in through OIDC, it holds the person's
-// identity, signed and encrypted.
+// A browser's sign-in session is one cookie, and the service keeps nothing of it. After signing in with a token,
+// the cookie holds tokenSessionPrefix and the token's secret in base64. After signing in through OIDC, it holds the
+// person's identity, signed and encrypted.
 const (
 	sessionCookie      = "scheduler_session"
 	tokenSessionPrefix = "token."
@@ -29,7 +29,7 @@ func (g *Gate) setCookie(w http.ResponseWriter, r *http.Request, name, value str
 	})
 }
 
-// session returns the caller that the session cookie stands for, or the zero Caller if there is no valid cookie.
+// session returns the caller that the sign-in cookie identifies, or the zero Caller if there is no valid cookie.
 func (g *Gate) session(r *http.Request) (c Caller) {
 	cookie, err := r.Cookie(sessionCookie)
 	switch {
@@ -48,7 +48,7 @@ func (g *Gate) session(r *http.Request) (c Caller) {
 	return c
 }
 
-// SignIn starts a browser's session with the secret of a token.
+// SignIn starts a browser's sign-in session with the secret of a token.
 func (g *Gate) SignIn(w http.ResponseWriter, r *http.Request, secret string) error {
 	c, err := g.withToken(r.Context(), secret)
 	if err != nil {
@@ -61,7 +61,7 @@ func (g *Gate) SignIn(w http.ResponseWriter, r *http.Request, secret string) err
 	return nil
 }
 
-// SignOut tells the browser to delete its session cookie.
+// SignOut tells the browser to delete its sign-in cookie.
 func (g *Gate) SignOut(w http.ResponseWriter, r *http.Request) {
 	g.setCookie(w, r, sessionCookie, "", 0)
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// ConfiguredToken is a token that the configuration defines, and not the store. It lets a service that needs
-// authentication start on an empty store.
+// ConfiguredToken is a token that is defined in the configuration rather than in the store. It lets a
+// service that needs authentication start on an empty store.
 type ConfiguredToken struct {
 	Name   string
 	Role   types.Role

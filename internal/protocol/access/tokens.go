@@ -68,9 +68,9 @@ func callerWith(t *types.Token) Caller {
 	return Caller{Actor: types.Actor("token:" + t.Name), Role: t.Role, Pools: t.Pools}
 }
 
-// Tokens checks secrets against the tokens in a store. Other processes create and revoke those, so it reads them again
-// every few seconds, and when it sees a secret that may be a new token's. While the store fails, the tokens that were
-// last read go on working.
+// Tokens checks secrets against the tokens in a store. Other processes create and revoke tokens, so it reads them
+// again every few seconds, and when it sees a secret that may be a new token's. While the store fails, the tokens that
+// were last read go on working.
 type Tokens struct {
 	DB db.DB
 

@@ -1,6 +1,6 @@
 // Package client connects to a running service. New returns the client of the API, which the command line uses, and
-// NewWorkers returns those of the workers' protocol. Both take the same Options for the address, the token and the
-// certificates to trust.
+// NewWorkers returns the clients of the workers' protocol. Both take the same Options for the address, the token
+// and the certificates to trust.
 package client
 
 import (
@@ -106,7 +106,7 @@ func (o Options) serverURL() (*url.URL, error) {
 	return u, nil
 }
 
-// trustedRoots returns the system's certificates together with those of CAFile or CA.
+// trustedRoots returns the system's certificates together with the certificates in CAFile or CA.
 func (o Options) trustedRoots() (*x509.CertPool, error) {
 	data := []byte(o.CA)
 	if o.CAFile != "" {

@@ -30,7 +30,7 @@ const (
 )
 
 // Remote copies trees between the store on disk and an executor's content store, and transfers only the blobs that
-// are missing. Send downloads only the folders of a tree that the remote store has, and not its files. That is enough
+// are missing. Send downloads only the folders of a tree that the remote store has, without its files. That is enough
 // to merge the tree with others locally. It is safe for concurrent use.
 type Remote struct {
 	local *Store
@@ -44,7 +44,7 @@ type Remote struct {
 	present map[types.Digest]bool
 	// completeTrees holds the trees of which it is known to have every blob.
 	completeTrees map[types.Digest]bool
-	// since is when those two were last cleared.
+	// since is when present and completeTrees were last cleared.
 	since time.Time
 	// uploading holds the blobs that some call is uploading. The channel is closed when that upload has ended.
 	uploading map[types.Digest]chan struct{}
@@ -57,7 +57,7 @@ func NewRemote(local *Store, blobs types.BlobStore) *Remote {
 	return r
 }
 
-// Forget discards what is known of the remote store. Call it when a blob turns out to be missing there.
+// Forget discards the cache of which blobs the remote store has. Call it when a blob turns out to be missing there.
 func (r *Remote) Forget() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
@@ -161,8 +161,8 @@ func (r *Remote) walk(ctx context.Context, tree types.Digest, skip func(types.Di
 	return folders, files, nil
 }
 
-// send uploads blobs, without uploading any twice when trees overlap. It waits for those that other calls are
-// already uploading, and then uploads any of them that have failed.
+// send uploads blobs, without uploading any twice when trees overlap. It waits for the blobs that other calls
+// are already uploading, and then uploads any of them that have failed.
 func (r *Remote) send(ctx context.Context, blobs []types.Digest) error {
 	for len(blobs) > 0 {
 		done := make(chan struct{})
@@ -190,8 +190,9 @@ func (r *Remote) send(ctx context.Context, blobs []types.Digest) error {
 	return nil
 }
 
-// claim divides the blobs that are not known to be present. own are those that the caller must upload, and then close
-// done. others are being uploaded by other calls, which close the channels in awaited when they have ended.
+// claim divides the blobs that are not known to be present. The caller must upload the blobs in own, and then close
+// done. The blobs in others are being uploaded by other calls, which close the channels in awaited when they have
+// ended.
 func (r *Remote) claim(blobs []types.Digest, done chan struct{}) (own, others []types.Digest, awaited map[chan struct{}]bool) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
@@ -222,7 +223,7 @@ func (r *Remote) upload(ctx context.Context, blobs []types.Digest) error {
 	files := map[types.Digest]string{}
 	var unreadable error
 	for _, d := range lacking {
-		// The remote store would refuse a damaged blob on every try. Reading deletes it, so it can be stored afresh.
+		// The remote store would refuse a damaged blob on every try. Reading deletes it, so it can be stored again.
 		if err := r.local.Read(io.Discard, d); err != nil {
 			unreadable = err
 		}

@@ -48,7 +48,7 @@ func New(dir string) *Store {
 	return &Store{dir: dir, pins: pinnedTrees{byTask: map[types.TaskID][]types.Digest{}}}
 }
 
-// ClearScratch deletes what an earlier process left half written.
+// ClearScratch deletes the files that an earlier process left half written.
 func (s *Store) ClearScratch() error {
 	if err := os.RemoveAll(s.tempDir()); err != nil {
 		return fmt.Errorf("clear the content store's scratch folder: %w", err)
@@ -137,8 +137,8 @@ func copyAndHash(to io.Writer, from io.Reader) (types.Digest, error) {
 	return types.Digest{Hash: hex.EncodeToString(hash.Sum(nil)), Size: size}, err
 }
 
-// Read copies a blob to w, and checks its hash at the end. If Read returns an error, what it has written must not be
-// used.
+// Read copies a blob to w, and checks its hash at the end. If Read returns an error, the data that it has written
+// must not be used.
 func (s *Store) Read(w io.Writer, d types.Digest) error {
 	if d.IsEmpty() {
 		return nil

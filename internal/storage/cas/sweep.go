@@ -11,10 +11,11 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// pinnedTrees holds the trees that tasks use as inputs, which a sweep must spare.
+// pinnedTrees holds the trees that attempts use as inputs, which a sweep must spare. A sweep is a pass that
+// deletes old blobs.
 //
-// Marking every blob of a tree as used for each task would be slow. So a task only notes its tree here, and the sweep,
-// which is far rarer, marks the blobs before it deletes anything.
+// Marking every blob of a tree as used for each attempt would be slow. So an attempt only notes its tree here, and the
+// sweep, which is far rarer, marks the blobs before it deletes anything.
 type pinnedTrees struct {
 	// mutex guards the fields below. A sweep also holds it while it deletes a blob.
 	mutex  sync.Mutex
@@ -24,7 +25,7 @@ type pinnedTrees struct {
 	sweeping bool
 }
 
-// Use makes sweeps spare a tree, until ForgetUses is called for the task.
+// Use makes sweeps spare a tree, until ForgetUses is called for the attempt.
 func (s *Store) Use(task types.TaskID, tree types.Digest) {
 	pins := &s.pins
 	pins.mutex.Lock()
@@ -38,14 +39,14 @@ func (s *Store) Use(task types.TaskID, tree types.Digest) {
 	}
 }
 
-// Users lists the tasks that have trees in use.
+// Users lists the attempts that have trees in use.
 func (s *Store) Users() []types.TaskID {
 	s.pins.mutex.Lock()
 	defer s.pins.mutex.Unlock()
 	return slices.Collect(maps.Keys(s.pins.byTask))
 }
 
-// ForgetUses lets sweeps delete the trees that were spared only for these tasks.
+// ForgetUses lets sweeps delete the trees that were spared only for these attempts.
 func (s *Store) ForgetUses(tasks []types.TaskID) {
 	s.pins.mutex.Lock()
 	defer s.pins.mutex.Unlock()
@@ -77,7 +78,8 @@ func (s *Store) Sweep(ctx context.Context, limit retention.Limit, spareSince tim
 			item.Remove = func() (bool, error) {
 				pins.mutex.Lock()
 				defer pins.mutex.Unlock()
-				// A task may have begun to use this blob since it was listed. Marking its tree makes remove spare it.
+				// An attempt may have begun to use this blob since it was listed. Marking its tree makes
+				// remove spare it.
 				for _, tree := range pins.unmarked {
 					s.mark(tree, marked)
 				}

@@ -182,7 +182,7 @@ func (d *Dir) Database() string { return d.path(DatabaseName) }
 // Blobs is the content store's folder.
 func (d *Dir) Blobs() string { return filepath.Join(d.files, "blobs") }
 
-// Logs holds what tasks printed.
+// Logs holds the attempts' logs.
 func (d *Dir) Logs() string { return filepath.Join(d.files, "logs") }
 
 // LogFiles lists the logs of tasks and of prepare commands, for a sweep.
@@ -205,10 +205,10 @@ func (d *Dir) PreparedNotes() iter.Seq[retention.Item] {
 // Worker holds the embedded worker's task folders and caches.
 func (d *Dir) Worker() string { return d.path("worker") }
 
-// RemoteWorker holds all that "scheduler worker" keeps.
+// RemoteWorker holds all the files of "scheduler worker".
 func (d *Dir) RemoteWorker() string { return d.path("remote-worker") }
 
-// Mirror is the folder for the mirror of the repository that identity names.
+// Mirror is the folder for the mirror (the local clone) of the repository that identity names.
 func (d *Dir) Mirror(label, identity string) string { return MirrorIn(d.root, label, identity) }
 
 // MirrorIn is Mirror for a data folder that the caller has not opened, because a service may be using it.

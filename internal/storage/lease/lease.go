@@ -1,4 +1,6 @@
-// Package lease chooses the leader among the instances of the service that share a store.
+// Package lease chooses the leader among the instances of the service that share a store. The leader is the
+// one instance that schedules, and the others are standbys. The lease is a record in the store that names the
+// leader, and expires unless it is renewed.
 //
 // One instance holds the lease, and renews it every few seconds. The others stand by, and try to take it once a
 // second. The store lets one of them have it when the holder has freed it, or has not renewed it for Life. The store
@@ -12,22 +14,22 @@
 //
 // The first is fencing, and covers everything that is stored. The store checks who leads inside each write,
 // atomically, and refuses the write with ErrLost once another instance has taken the lease. This holds whatever any
-// clock does. The service stores each decision before it acts on it, so an old leader cannot start a task that the
-// new one does not find in the store. The file db/firestore/lease.go shows how a store does it.
+// clock does. The service stores each decision before it acts on it, so an old leader cannot start an attempt that
+// the new one does not find in the store. The file db/firestore/lease.go shows how a store does it.
 //
-// The second covers what the store cannot guard: shared files, workers and pods. The leader touches them only while
-// Sure reports true, which it does for trustedFor after the last successful renewal was sent. The store cannot have
-// recorded that renewal before it was sent, and lets nobody take the lease until Life after it was recorded. Since
-// trustedFor is less than Life, the old leader stops being sure before a new one can start. This assumes only that
-// the clocks run at about the same rate. A pause between a call of Sure and the action can still let that one action
-// come late, so callers ask immediately before each.
+// The second covers the things that the store cannot guard: shared files, workers and pods. The leader touches them
+// only while Sure reports true, which it does for trustedFor after the last successful renewal was sent. The store
+// cannot have recorded that renewal before it was sent, and lets nobody take the lease until Life after it was
+// recorded. Since trustedFor is less than Life, the old leader stops being sure before a new one can start. This
+// assumes only that the clocks run at about the same rate. A pause between a call of Sure and the action can still
+// let that one action come late, so callers ask immediately before each.
 //
 // # Doubt is not loss
 //
-// A leader that cannot reach the store stops being sure, but keeps trying to renew. If the store was away for
-// everybody, nobody has taken the lease, the next renewal succeeds, and the leader goes on with its tasks. Only the
-// answer ErrLost ends a Lease. That is final, because the other leader may have changed anything: the service drops
-// all that it has in memory, and starts again as a standby with a new Lease.
+// A leader that cannot reach the store stops being sure, but keeps trying to renew. If the store was unreachable
+// for everybody, nobody has taken the lease, the next renewal succeeds, and the leader goes on with its tasks. Only
+// the answer ErrLost ends a Lease. That is final, because the other leader may have changed anything: the service
+// drops its state in memory, and starts again as a standby with a new Lease.
 package lease
 
 import (
@@ -64,7 +66,7 @@ var ErrLost = errors.New("another instance has taken the lease")
 
 // Holder describes an instance that holds the lease, or wants to. The JSON names are part of the stored format.
 type Holder struct {
-	// ID is random, and differs for each Lease. A restarted instance thus never passes for its earlier self.
+	// ID is random, and differs for each Lease. A restarted instance thus is never mistaken for its earlier self.
 	ID string `json:"id"`
 	// Name identifies the instance in messages to people.
 	Name string `json:"name"`
@@ -110,7 +112,7 @@ type Lease struct {
 	sureUntil time.Time
 }
 
-// New returns a lease that is not held yet. describe is called for each call to the store, so what it returns may
+// New returns a lease that is not held yet. describe is called for each call to the store, so its result may
 // change. It need not set the ID.
 func New(store Store, describe func() Holder, log *slog.Logger) *Lease {
 	l := &Lease{store: store, id: rand.Text(), describe: describe, log: log}

@@ -1,4 +1,5 @@
-// Package retention deletes what is too old or takes too much room, and spares what is in use.
+// Package retention deletes files and records that are too old or take too much room, unless they are in use.
+// One such pass is called a sweep.
 //
 // A Policy has a Limit for each kind of thing that the service keeps. Sweep applies a limit to files or folders, and
 // SweepRecords applies one to the store. The caller decides when to sweep, and says what is in use.
@@ -26,7 +27,7 @@ const CoarsestTime = 2 * time.Second
 type Limit struct {
 	// Age is how long a thing is kept after its last use. Zero means that there is no limit on age.
 	Age time.Duration
-	// Size is the greatest total: in bytes for files, and in tasks for the store's records.
+	// Size is the greatest total: in bytes for files, and in attempts for the store's records.
 	Size int64
 }
 
@@ -47,7 +48,7 @@ type Item struct {
 	Remove func() (removed bool, _ error)
 }
 
-// Removed counts what a sweep has deleted.
+// Removed counts the items and bytes that a sweep has deleted.
 type Removed struct{ Items, Bytes int64 }
 
 // Sweep deletes the items that are too old, and then the least recently used ones until the rest fit the limit's
@@ -55,8 +56,8 @@ type Removed struct{ Items, Bytes int64 }
 // returns the first such error.
 //
 // There may be millions of items, so Sweep does not hold and sort them all. A first pass adds up their sizes for
-// each minute, which shows the last minute that has to go. A second pass deletes what is older than that minute, and
-// only the items of that minute are sorted.
+// each minute, which shows the last minute that has to go. A second pass deletes the items that are older than that
+// minute, and only the items of that minute are sorted.
 func Sweep(ctx context.Context, limit Limit, spareSince time.Time, items iter.Seq[Item]) (removed Removed, err error) {
 	var total int64
 	oldest, byMinute := spareSince, map[int64]int64{}
@@ -126,7 +127,7 @@ func lastMinuteToDelete(byMinute map[int64]int64, bytes int64) (last int64) {
 func Files(root string, patterns ...string) iter.Seq[Item] {
 	return func(yield func(Item) bool) {
 		for _, pattern := range patterns {
-			dirs, _ := fs.Glob(os.DirFS(root), pattern) // what cannot be read cannot be deleted either
+			dirs, _ := fs.Glob(os.DirFS(root), pattern) // a folder that cannot be read cannot be deleted either
 			for _, dir := range dirs {
 				entries, _ := os.ReadDir(filepath.Join(root, dir))
 				for _, entry := range entries {
@@ -153,7 +154,7 @@ func fileItem(path string, listed fs.FileInfo) Item {
 	}}
 }
 
-// FolderBytes returns the room that a folder and everything in it takes. It leaves out what it cannot read.
+// FolderBytes returns the room that a folder and everything in it takes. It leaves out anything that it cannot read.
 func FolderBytes(dir string) (total int64) {
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error { // the visitor returns no error
 		if err == nil {

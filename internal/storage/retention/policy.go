@@ -9,9 +9,9 @@ const day = 24 * time.Hour
 
 // Policy holds a service's limits, and how often they are applied.
 type Policy struct {
-	// Records limits what the store holds. Its Size is a number of tasks.
+	// Records limits what the store holds. Its Size is a number of attempts.
 	Records Limit
-	// Logs limits the tasks' logs.
+	// Logs limits the attempts' logs.
 	Logs Limit
 	// Blobs limits the content store, which holds the tasks' inputs and outputs.
 	Blobs Limit

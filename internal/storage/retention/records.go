@@ -9,12 +9,12 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// pageSize is how many tasks or jobs are read, and at most deleted, at once. Other writes get their turn between two
-// pages.
+// pageSize is how many attempts or jobs are read, and at most deleted, at once. Other writes get their turn between
+// two pages.
 const pageSize = 250
 
-// RepoCommit is a commit of a repository. All tasks and jobs at one commit are spared together, whichever ref they ran
-// for.
+// RepoCommit is a commit of a repository. All attempts and jobs at one commit are spared together, whichever ref they
+// ran for.
 type RepoCommit struct {
 	Repo   types.Repo
 	Commit types.CommitID
@@ -22,9 +22,9 @@ type RepoCommit struct {
 
 // SweepRecords deletes old records from a store, and returns how many it has deleted.
 //
-// It first finds one cutoff: the later of the limit's age and the time after which only limit.Size tasks were
-// created, but no later than spareSince. From before that cutoff it deletes the finished tasks and jobs whose commit
-// is not in use, and the records of collections. A record of a collection that has no Time is never deleted.
+// It first finds one cutoff: the later of the limit's age and the time after which only limit.Size attempts were
+// created, but no later than spareSince. From before that cutoff it deletes the finished attempts and jobs whose
+// commit is not in use, and the records of collections. A record of a collection that has no Time is never deleted.
 func SweepRecords(ctx context.Context, store db.DB, limit Limit, spareSince time.Time, inUse func(RepoCommit) bool) (removed int64, _ error) {
 	cutoff, err := cutoffOf(ctx, store, limit)
 	if err != nil || cutoff.IsZero() {
@@ -81,8 +81,8 @@ func sweepCollections(ctx context.Context, store db.DB, cutoff time.Time) (int64
 	return collections.DeleteOldRecords(ctx, cutoff, nil)
 }
 
-// pageReader reads the page of tasks or jobs before a position. It returns the batch that deletes those which can go,
-// and the position of the last that it has read, which is zero if the page was empty.
+// pageReader reads the page of attempts or jobs before a position. It returns the batch that deletes the records that
+// can go, and the position of the last record that it has read, which is zero if the page was empty.
 type pageReader func(before db.Position) (deletions db.Batch, last db.Position, _ error)
 
 // sweepPages goes back in time from the cutoff, page by page, and writes the deletions of each page.
@@ -103,8 +103,8 @@ func sweepPages(ctx context.Context, store db.DB, cutoff time.Time, read pageRea
 	return removed, nil
 }
 
-// cutoffOf returns the time before which tasks are too old or too many, or the zero time if the limit sets none. The
-// store can only count the tasks before a given time, so the cutoff by number is found by bisection, to the second.
+// cutoffOf returns the time before which attempts are too old or too many, or the zero time if the limit sets none. The
+// store can only count the attempts before a given time, so the cutoff by number is found by bisection, to the second.
 func cutoffOf(ctx context.Context, store db.DB, limit Limit) (time.Time, error) {
 	if limit.Size == None().Size {
 		return limit.cutoff(), nil

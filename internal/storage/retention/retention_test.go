@@ -89,7 +89,7 @@ func TestRecordsGoByAgeAndByNumberUnlessInUse(t *testing.T) {
 				}
 				batch.Tasks = append(batch.Tasks, task)
 				batch.Jobs = append(batch.Jobs, job)
-				// The task and the job of 600 hours ago are unfinished, and those of 400 hours ago are in use.
+				// The attempt and the job of 600 hours ago are unfinished, and the ones of 400 hours ago are in use.
 				if hours <= c.wantOldest || hours == 600 || hours == 400 {
 					want = append(want, id)
 				}

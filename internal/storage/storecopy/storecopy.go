@@ -32,7 +32,7 @@ func CheckComplete(ctx context.Context, store db.DB) error {
 	return err
 }
 
-// IsEmpty reports whether a store holds nothing at all, not even a record of a collection.
+// IsEmpty reports whether a store holds nothing, not even a record of a collection.
 func IsEmpty(ctx context.Context, store db.DB) (bool, error) {
 	found, err := exportsAny(ctx, store, func(batch db.Batch, records []db.Record) bool { return !batch.Empty() || len(records) > 0 })
 	return err == nil && !found, err
@@ -53,7 +53,7 @@ func exportsAny(ctx context.Context, store db.DB, matches func(db.Batch, []db.Re
 	return false, err
 }
 
-// export hands over all that a store holds, with the records of its collections if it has any.
+// export hands over everything that a store holds, with the records of its collections if it has any.
 func export(ctx context.Context, store db.DB, visit func(db.Batch, []db.Record) error) error {
 	if collections, ok := store.(db.CollectionStore); ok {
 		return collections.ExportWithRecords(ctx, visit)
@@ -89,7 +89,7 @@ func Copy(ctx context.Context, from db.DB, name string, to db.DB) (counts Counts
 		return counts, err
 	}
 	err = export(ctx, from, func(batch db.Batch, records []db.Record) error {
-		// Each store counts versions for itself. A task or a job is new here, unless an earlier try has left it.
+		// Each store counts versions for itself. An attempt or a job is new here, unless an earlier try has left it.
 		for _, t := range batch.Tasks {
 			t.Version = leftovers.tasks[t.ID]
 			delete(leftovers.tasks, t.ID)
@@ -128,7 +128,7 @@ func checkCanHold(ctx context.Context, from db.DB, name string, to db.DB) error 
 	return err
 }
 
-// versions holds the versions of the tasks and jobs that an unfinished copy has left in the destination.
+// versions holds the versions of the attempts and jobs that an unfinished copy has left in the destination.
 type versions struct {
 	tasks map[types.TaskID]int64
 	jobs  map[types.JobID]int64
@@ -136,7 +136,7 @@ type versions struct {
 
 // prepareDestination checks that the destination is empty, or an unfinished copy of the same source, and marks it as
 // unfinished. It deletes the state and the records of collections that an earlier try has left, because the source
-// may have deleted some of them since. It returns the tasks and jobs that are left, which the copy overwrites.
+// may have deleted some of them since. It returns the attempts and jobs that are left, which the copy overwrites.
 func prepareDestination(ctx context.Context, name string, to db.DB) (versions, error) {
 	state, err := to.State(ctx)
 	if err != nil {
@@ -170,7 +170,7 @@ func checkEmpty(ctx context.Context, to db.DB) error {
 	return errors.New("the destination is not empty, and nothing is ever overwritten; name a new file, folder or instance")
 }
 
-// resume reads the versions of an unfinished copy's tasks and jobs, and deletes the records of its collections.
+// resume reads the versions of an unfinished copy's attempts and jobs, and deletes the records of its collections.
 func resume(ctx context.Context, to db.DB) (versions, error) {
 	leftovers := versions{map[types.TaskID]int64{}, map[types.JobID]int64{}}
 	err := export(ctx, to, func(batch db.Batch, records []db.Record) error {

@@ -1,10 +1,10 @@
-// Package blamelist keeps track of which attempt's result stands for which commits.
+// Package blamelist keeps track of which attempt's result covers which commits.
 //
-// There are seldom enough machines to run every task at every commit. So an
-// attempt at one commit also stands for the untested commits before it. Those
-// commits are its blamelist, and the attempt is their owner. A later attempt in
-// the middle of a list takes over the older part of it, which is how backfill
-// makes the lists shorter until each commit has a result of its own.
+// There are seldom enough machines to run every task at every commit. So an attempt at
+// one commit also covers the untested commits before it. Those commits are its
+// blamelist, and the attempt is their owner. A later attempt in the middle of a list
+// takes over the older part of it, which is how backfill makes the lists shorter until
+// each commit has a result of its own.
 //
 // # Invariant
 //
@@ -17,15 +17,15 @@
 // updates both the records and the rows before it returns:
 //
 //   - Take gives a new attempt commits that all had the same owner, or none,
-//     and removes exactly those from that owner's list.
+//     and removes exactly those commits from that owner's list.
 //   - Release and Return take all of an attempt's commits away from it, and
 //     Return hands them to a single heir.
 //   - Claim reads stored lists, which can overlap, and settles each overlap by
 //     a rule that does not depend on the order in which the lists arrive.
 //
-// A list keeps the commits that leave the window, so that its record still says
-// what the result stood for. That is where overlaps come from: if such a commit
-// comes back, another attempt may have covered it in the meantime.
+// A list keeps the commits that leave the window, so that its record still says which
+// commits the result covered. That is where overlaps come from: if such a commit comes
+// back, another attempt may have covered it in the meantime.
 //
 // A record's Blamelist slice is always replaced and never changed in place, so
 // a shallow copy of a record stays valid.
@@ -137,9 +137,9 @@ func (t *Table) Claim(o *Owner) {
 	}
 }
 
-// Release detaches an attempt whose commit is not in the window, and takes the
-// window's commits out of its list. After a force push, for example, a result at
-// an abandoned commit must not stand for the commits that remain.
+// Release detaches an attempt whose commit is not in the window, and takes the window's
+// commits out of its list. After a force push, for example, a result at an abandoned
+// commit must not cover the commits that remain.
 func (t *Table) Release(o *Owner) {
 	o.row = nil
 	t.trim(o, func(c *cell) bool {

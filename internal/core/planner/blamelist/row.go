@@ -11,8 +11,8 @@ import (
 // Blamelist field of its record.
 type Owner struct {
 	*types.Task
-	// row is that of the commit where the attempt ran. It is nil if that commit is
-	// not in the window, and for a try task.
+	// row belongs to the commit where the attempt ran. It is nil if that commit is not
+	// in the window, and for an attempt of a try job.
 	row *Row
 	// definition is the task's definition at that commit.
 	definition *spec.Task
@@ -40,7 +40,7 @@ func (o *Owner) CompareAge(other *Owner) int {
 	return cmp.Or(o.Created.Compare(other.Created), cmp.Compare(o.ID, other.ID))
 }
 
-// hasBetterClaim reports whether o, and not rival, keeps a commit that is in both their lists.
+// hasBetterClaim reports whether o rather than rival keeps a commit that is in both their lists.
 func (o *Owner) hasBetterClaim(row *Row, rival *Owner) bool {
 	if o.RanAt(row) != rival.RanAt(row) {
 		return o.RanAt(row)
@@ -73,9 +73,9 @@ func (r *Row) Attach(o *Owner, t *spec.Task) { o.row, o.definition = r, t }
 // Owner returns the attempt whose blamelist holds this commit for a task, or nil.
 func (r *Row) Owner(t *spec.Task) *Owner { return r.cells[t.Index].owner }
 
-// IsSettled reports whether a task has passed at this commit, in an attempt that
-// stands for no other commit. No run is due there, and it is part of no list
-// that could be split, so the ranking can leave it out.
+// IsSettled reports whether a task has passed at this commit, in an attempt that covers
+// no other commit. No run is due there, and it is part of no list that could be split,
+// so the ranking can leave it out.
 func (r *Row) IsSettled(t *spec.Task) bool {
 	c := &r.cells[t.Index]
 	if !c.settled && c.owner != nil && c.owner.row == r {

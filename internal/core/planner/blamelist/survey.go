@@ -8,10 +8,10 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Survey says, for one task name and every commit of the window, what a new
-// attempt there would take and from whom. Asking that of each commit alone would
-// take quadratic time. Measure finds all the answers in one pass, by building
-// each commit's count on that of its parent.
+// Survey says, for one task name and every commit of the window, how many commits a new
+// attempt there would take, and from which owner. Asking that of each commit alone
+// would take quadratic time. Measure finds all the answers in one pass, by building
+// each commit's count on its parent's count.
 //
 // A Survey is working space: each Measure overwrites the last, and its answers
 // are good until the table changes. The zero value is ready.
@@ -21,7 +21,7 @@ type Survey struct {
 	listOf      []int
 	takes       []int
 
-	// lists is indexed by the numbers in listOf. The first entry stands for the commits without an owner.
+	// lists is indexed by the numbers in listOf. The first entry represents the commits without an owner.
 	lists   []list
 	counter dag.Counter
 }
@@ -35,8 +35,8 @@ type list struct {
 // noList is the entry in listOf for a commit that the survey leaves out.
 const noList = -1
 
-// Measure surveys a task name. It covers the scheduled commits that define the
-// task, apart from those where it is settled.
+// Measure surveys a task name. It includes the scheduled commits that define the task,
+// apart from the commits where it is settled.
 func (s *Survey) Measure(t *Table, name types.TaskName) {
 	n := len(t.rows)
 	s.definitions = slices.Grow(s.definitions[:0], n)[:n]

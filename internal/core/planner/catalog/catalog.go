@@ -1,6 +1,5 @@
-// Package catalog holds the tasks files that are in use, and what the planner
-// derives from each of them only once: the series, shape and priority of every
-// task. It also lists the series that must be ranked again.
+// Package catalog holds the tasks files that are in use. For each file it caches the series,
+// shape and priority of every task. It also lists the series that must be ranked again.
 //
 // A series is one task name in one repository, across all commits and all
 // versions of the tasks file. It is the unit of ranking, because an attempt
@@ -64,8 +63,8 @@ func (c *Catalog) SetSkipRules(rules skip.Rules) {
 	c.MarkAllStale()
 }
 
-// Reshape works out the shapes again after a change in the memory sizes or in what
-// the pools can give. It reports whether any differs, and marks nothing stale.
+// Reshape works out the shapes again after a change in the memory sizes or in the
+// pools' limits. It reports whether any differs, and marks nothing stale.
 func (c *Catalog) Reshape() (changed bool) {
 	for _, r := range c.repos {
 		for _, f := range r.files {
@@ -99,7 +98,7 @@ func (c *Catalog) MarkAllStale() {
 	}
 }
 
-// Stale yields the stale series, including those that become stale during the loop.
+// Stale yields the stale series, including any that become stale during the loop.
 func (c *Catalog) Stale() iter.Seq[*Series] {
 	return func(yield func(*Series) bool) {
 		for i := 0; i < len(c.stale); i++ {
@@ -175,8 +174,8 @@ func (r *Repo) Defines(t *spec.Task) bool {
 	return false
 }
 
-// SetRefusal notes why the executor refuses a definition, or with an empty cause
-// that it no longer does. It reports whether that is news, and marks nothing stale.
+// SetRefusal notes why the executor refuses a definition, or with an empty cause that
+// it no longer does. It reports whether that is a change, and marks nothing stale.
 func (r *Repo) SetRefusal(t *spec.Task, cause string) (changed bool) {
 	for file, f := range r.files {
 		if file.Task(t.Name) == t && f.refusals[t] != cause {

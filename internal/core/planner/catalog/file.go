@@ -39,7 +39,7 @@ func (f *File) Task(name types.TaskName) *spec.Task {
 // Series returns the series that a task belongs to.
 func (f *File) Series(t *spec.Task) *Series { return f.series[t.Index] }
 
-// Shape returns what a task asks of a machine, at the memory size that it has grown to.
+// Shape returns a task's requirements for a machine, at the memory size that it has grown to.
 func (f *File) Shape(t *spec.Task) *pools.Shape { return f.shapes[t.Index] }
 
 // Priorities returns the priority that each task gets from the jobs that start by
@@ -70,9 +70,9 @@ func (f *File) Refused() iter.Seq[*spec.Task] {
 	}
 }
 
-// MarkAffectedStale marks the series whose candidates can change when an attempt
-// of a task starts or ends. Those are the task's own, its direct dependants if the
-// attempt is a success, and the watchers among its dependants at any depth.
+// MarkAffectedStale marks the series whose candidates can change when an attempt of a task
+// starts or ends. It marks the task's own series, the series of its direct dependants if
+// the attempt is a success, and the watchers among its dependants at any depth.
 func (f *File) MarkAffectedStale(t *spec.Task, succeeded bool) {
 	own := f.Series(t)
 	own.MarkStale()
@@ -115,7 +115,7 @@ func (s *Series) Repo() *Repo { return s.repo }
 // Name returns the series' task name.
 func (s *Series) Name() types.TaskName { return s.name }
 
-// MarkStale has the series ranked again before the next decision.
+// MarkStale queues the series to be ranked again before the next decision.
 func (s *Series) MarkStale() {
 	if !s.stale {
 		s.stale = true
@@ -124,9 +124,9 @@ func (s *Series) MarkStale() {
 }
 
 // SetWatching says whether the series is a watcher. The candidates of most series
-// depend only on their own attempts and on the successes of their direct
-// dependencies. A watcher offers its dependencies as candidates too, for a culprit
-// search or to make lost outputs again, so any attempt of those makes it stale.
+// depend only on their own attempts and on the successes of their direct dependencies.
+// A watcher offers its dependencies as candidates too, for a culprit search or to make
+// lost outputs again, so any attempt of a dependency makes it stale.
 func (s *Series) SetWatching(on bool) {
 	if on {
 		s.repo.watchers[s] = true

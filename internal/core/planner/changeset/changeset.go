@@ -1,10 +1,10 @@
 // Package changeset collects the records that the planner has changed and that
 // its caller has yet to store.
 //
-// Every part of the planner that changes a record notes it here, in the same
-// call. So once the caller has stored what Take returns, the store holds all
-// that a new planner needs to decide as this one would. A record is listed once
-// however often it changes, because the set holds the record itself and no copy.
+// Every part of the planner that changes a record notes it here, in the same call. So
+// once the caller has stored the records that Take returns, the store holds everything
+// that a new planner needs to decide as this one would. A record is listed once however
+// often it changes, because the set holds the record itself rather than a copy.
 package changeset
 
 import (
@@ -13,11 +13,11 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Records are what a planner keeps in a store.
+// Records are the data that a planner keeps in a store.
 type Records struct {
 	Tasks []*types.Task
 	Jobs  []*types.Job
-	// Streaks and Sizes hold single entries. A zero value stands for a deleted entry.
+	// Streaks and Sizes hold single entries. A zero value means a deleted entry.
 	Streaks types.Streaks
 	Sizes   types.Sizes
 }
@@ -25,12 +25,12 @@ type Records struct {
 // Set holds the changed records in the order of their first change. The zero value is empty.
 type Set struct {
 	records Records
-	// hasTask and hasJob hold what is already listed in records.
+	// hasTask and hasJob hold the attempts and jobs that are already listed in records.
 	hasTask map[*types.Task]bool
 	hasJob  map[*types.Job]bool
 }
 
-// AddTask notes that a task's record is new or has changed.
+// AddTask notes that an attempt's record is new or has changed.
 func (s *Set) AddTask(task *types.Task) {
 	if s.hasTask[task] {
 		return

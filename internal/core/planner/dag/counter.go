@@ -15,12 +15,11 @@ type Counter struct {
 // group, itself included. Commits with the same number in groups, which is
 // indexed by position, are one group.
 //
-// The commits of a group must be counted in order of position, because each
-// count builds on that of a parent. This makes a commit with one parent cost
-// constant time.
+// The commits of a group must be counted in order of position, because each count
+// builds on a parent's count. This makes a commit with one parent cost constant time.
 func (c *Counter) Count(g *Graph, groups []int, position int) int {
 	if len(c.counts) < g.Len() {
-		// The room to spare is for a window that grows one commit at a time.
+		// Allocate twice the size, so that a window that grows one commit at a time seldom reallocates.
 		*c = Counter{counts: make([]int, 2*g.Len()), stamps: make([]int, 2*g.Len())}
 	}
 	count, parents := 1, g.parents[position]

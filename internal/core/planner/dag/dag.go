@@ -2,9 +2,9 @@
 // walk it can keep their working state in slices.
 //
 // A commit's number is its position. Every parent has a lower position than its
-// children, because New takes the commits in that order and links each only to
-// those before it. A loop over rising positions thus sees all ancestors of a
-// commit before the commit, and a loop over falling ones all descendants.
+// children, because New takes the commits in that order and links each only to the
+// commits before it. A loop over rising positions thus sees all ancestors of a commit
+// before the commit, and a loop over falling ones all descendants.
 //
 // A Graph never changes. When the window moves there is a new Graph, and the
 // positions of the old one mean nothing in it.
@@ -61,7 +61,7 @@ func (g *Graph) Position(id types.CommitID) (int, bool) {
 	return position, found
 }
 
-// Parents returns those of a commit's parents that are in the window, in git's order.
+// Parents returns a commit's parents that are in the window, in git's order.
 func (g *Graph) Parents(position int) []int { return g.parents[position] }
 
 // IsParent reports whether one commit is a parent of another.

@@ -44,7 +44,7 @@ func TestAMergeCountsSharedAncestorsOnce(t *testing.T) {
 }
 
 func TestCountsEqualAPlainWalk(t *testing.T) {
-	var counter Counter // It is shared, so that what one graph leaves in it meets the next.
+	var counter Counter // The counter is shared, to check that state left over from one graph does not affect the next.
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		g := New(plannertest.RandomCommits(random, 1+random.IntN(40)))

@@ -7,9 +7,9 @@
 //
 // The ledger keeps an attempt while it is linked or unfinished. An unfinished one is
 // kept even if it belongs nowhere any more, as after a force push, because it still
-// takes a machine and its result must still be stored. Every change to an attempt
-// ends in the method changed, which recounts its scopes, marks what it affects
-// stale, and settles its jobs. None of these can thus fall behind the records.
+// takes a machine and its result must still be stored. Every change to an attempt ends
+// in the method changed, which recounts its scopes, marks the affected series and
+// requests stale, and settles its jobs. None of these can thus fall behind the records.
 package ledger
 
 import (
@@ -32,15 +32,15 @@ import (
 
 // Options are fixed for the life of a Ledger.
 type Options struct {
-	// IgnoreBefore has Restore discard the regular attempts that were created earlier.
+	// IgnoreBefore makes Restore discard the regular attempts that were created earlier.
 	IgnoreBefore time.Time
-	// ForgiveBefore has Restore forgive the mishaps that were created earlier.
+	// ForgiveBefore makes Restore forgive the mishaps that were created earlier.
 	ForgiveBefore time.Time
 	// NewID makes the ID of an attempt.
 	NewID func() types.TaskID
 }
 
-// Parts are those that an attempt's start and end have an effect on.
+// Parts are the parts of the planner that an attempt's start and end affect.
 type Parts struct {
 	Windows  *window.Set
 	Requests *request.Set
@@ -68,7 +68,7 @@ type entry struct {
 	request *request.Request
 	// capped is set if the attempt had all the memory that its pool's cap allowed when it started.
 	capped bool
-	// step is what the attempt's start did to a streak.
+	// step is the change that the attempt's start made to a streak.
 	step streak.Step
 }
 
@@ -105,17 +105,17 @@ func (l *Ledger) Find(id types.TaskID) (*types.Task, *spec.Task) {
 	return nil, nil
 }
 
-// Report is news of an attempt.
+// Report is the latest known state of an attempt.
 type Report struct {
 	types.TaskResult
-	// ReuseKey is set if the task is idempotent. An empty one keeps that of an earlier report.
+	// ReuseKey is set if the task is idempotent. An empty one keeps the key from an earlier report.
 	ReuseKey types.Fingerprint
 	// ReusedFrom names the attempt whose success stands in for this one, if any does.
 	ReusedFrom types.TaskID
 }
 
-// Update applies news of an unfinished attempt. It reports whether there is such an
-// attempt, and whether the news has changed the memory size of its task.
+// Update applies a report about an unfinished attempt. It reports whether there is such
+// an attempt, and whether the report has changed the memory size of its task.
 func (l *Ledger) Update(now time.Time, id types.TaskID, report Report) (applied, resized bool) {
 	e := l.entries[id]
 	if e == nil || e.Status.Done() {
@@ -144,7 +144,7 @@ func (l *Ledger) Update(now time.Time, id types.TaskID, report Report) (applied,
 	return true, resized
 }
 
-// interpret completes what an executor has reported of a task, and applies its skip_exit_codes.
+// interpret fills in the gaps in an executor's result for an attempt, and applies the task's skip_exit_codes.
 func interpret(now time.Time, task *types.Task, result types.TaskResult) types.TaskResult {
 	result.ExecutorID = cmp.Or(result.ExecutorID, task.ExecutorID)
 	if result.Status == types.TaskFailure && slices.Contains(task.SkipExitCodes, result.ExitCode) {
@@ -169,8 +169,8 @@ func (l *Ledger) learnMemory(e *entry) (resized bool) {
 	return l.parts.Sizes.Learn(outcome)
 }
 
-// withdraw undoes the start of an attempt that a quota has refused. It then costs
-// no attempt, is no part of a streak, and stands for no commit.
+// withdraw undoes the start of an attempt that a quota has refused. It then counts
+// towards neither a limit on attempts nor a streak, and covers no commit.
 func (l *Ledger) withdraw(now time.Time, e *entry) {
 	e.Discarded = true
 	l.parts.Streaks.Undo(e.step)
@@ -211,7 +211,7 @@ func (l *Ledger) LoseOutputs(now time.Time, id types.TaskID) {
 	}
 }
 
-// Cancel marks unfinished attempts as canceled. It returns the records of those that were not marked before.
+// Cancel marks unfinished attempts as canceled. It returns the records of the attempts that were not marked before.
 func (l *Ledger) Cancel(attempts []*scope.Attempt, by types.Actor) (marked []*types.Task) {
 	for _, a := range attempts {
 		if a.CanceledBy == "" {
@@ -237,7 +237,8 @@ func (l *Ledger) CancelLeftover(id types.TaskID, by types.Actor) bool {
 	return len(marked) > 0
 }
 
-// UnlinkCommits takes the attempts whose commits have left the window.
+// UnlinkCommits detaches attempts from their commits, which have left the window. It forgets the finished
+// attempts that belong to no request either.
 func (l *Ledger) UnlinkCommits(orphans []*scope.Attempt) {
 	for _, a := range orphans {
 		e := l.entries[a.ID]
@@ -246,7 +247,8 @@ func (l *Ledger) UnlinkCommits(orphans []*scope.Attempt) {
 	}
 }
 
-// UnlinkRequests takes the requests that have finished.
+// UnlinkRequests detaches the attempts of requests that have finished. It forgets the
+// finished attempts that belong to no commit either.
 func (l *Ledger) UnlinkRequests(finished []*request.Request) {
 	for _, r := range finished {
 		for a := range r.Attempts() {
@@ -282,7 +284,7 @@ func (l *Ledger) changed(now time.Time, e *entry) {
 	}
 }
 
-// recount sums up the attempt's task again in its scopes, and marks stale all that can depend on it.
+// recount sums up the attempt's task again in its scopes, and marks stale everything that can depend on it.
 func (e *entry) recount() {
 	if e.request != nil {
 		e.request.Recount(e.definition)

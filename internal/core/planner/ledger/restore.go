@@ -48,7 +48,7 @@ func (l *Ledger) adopt(task *types.Task) *entry {
 	e := newEntry(task)
 	l.entries[task.ID] = e
 	if task.Status.Done() {
-		// A skip exit code speaks of the commit, so mending the infrastructure does not change it.
+		// A skip exit code is about the commit, so fixing the infrastructure does not change it.
 		e.Forgiven = task.Created.Before(l.options.ForgiveBefore) && task.Reason != types.ReasonSkipped
 	} else {
 		l.countUnfinished(e, 1)

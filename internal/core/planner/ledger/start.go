@@ -9,7 +9,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Start is a task to trigger, once the changes that include its record are stored.
+// Start is an attempt to trigger, once the changes that include its record are stored.
 type Start struct {
 	Task *types.Task
 	Spec *spec.Task
@@ -23,8 +23,8 @@ type Start struct {
 	Due time.Time
 }
 
-// Start makes the attempt of a chosen candidate. The score is for its record, and
-// the step is what the choice did to a streak, in case it has to be undone.
+// Start makes the attempt of a chosen candidate. The score goes into its record. The step
+// is the change that the choice made to a streak, and is kept in case it has to be undone.
 func (l *Ledger) Start(now time.Time, c *queue.Candidate, score float64, step streak.Step) Start {
 	start := l.describe(now, c, score)
 	state := c.Scope.State()

@@ -15,12 +15,12 @@
 // never pushes out an earlier, more valuable one. Which machine a task gets is
 // final only when the caller stops placing.
 //
-// Where machines count only tasks and none is reserved, Place fails only if no
-// assignment at all could hold the new task together with the earlier ones.
-// Offering tasks in order of value then gives the most valuable set that can
-// run. Where machines count CPU and memory the problem is bin packing, which is
-// NP-hard. There the matcher always uses room that is free as things stand, and
-// tries swapping one task for one other, but it may miss a cleverer packing.
+// Where machines count only tasks and none is reserved, Place fails only if no possible
+// assignment could hold the new task together with the earlier ones. Offering tasks in
+// order of value then gives the most valuable set that can run. Where machines count
+// CPU and memory the problem is bin packing, which is NP-hard. There the matcher always
+// uses room that is free as things stand, and tries swapping one task for one other,
+// but it may miss a cleverer packing.
 //
 // A large task could wait for ever on a machine where small ones keep taking
 // each bit of room that comes free. Reserve prevents that, by closing one machine
@@ -45,7 +45,7 @@ type Matcher struct {
 	groups      map[Key]*Group
 	// open counts the machines that can take another task.
 	open int
-	// countsResources is set if some machine limits CPU or memory, and not just the number of tasks.
+	// countsResources is set if some machine limits CPU or memory as well as the number of tasks.
 	countsResources bool
 	// search numbers the calls of Place, so that each can mark the groups that it has visited.
 	search int
@@ -69,8 +69,8 @@ func (m *machine) isOpen() bool { return !m.reserved && m.HasRoom() }
 type Group struct {
 	resources types.Resources
 	machines  []*machine
-	// full counts the machines at the front of the list that are known to have no
-	// room for such a task. Skipping them keeps a round from taking quadratic time.
+	// full counts the machines at the front of the list that are known to have no room
+	// for such a task. Skipping them prevents a round from taking quadratic time.
 	full int
 	// visitedBy is the number of the last search that visited the group.
 	visitedBy int
@@ -279,9 +279,9 @@ func (m *Matcher) update(machine *machine, change func()) {
 	}
 }
 
-// Reserve is for a task that Place found no room for. It keeps later tasks off
-// the emptiest machine of the group, so that the task will fit once that machine
-// has drained. It does nothing if one of them is already reserved.
+// Reserve keeps later tasks off the emptiest machine of the group. Call it when Place
+// has found no room for a task, so that the task will fit once that machine has
+// drained. It does nothing if one of the group's machines is already reserved.
 func (m *Matcher) Reserve(g *Group) { m.reserveOneOf(g.machines) }
 
 func (m *Matcher) reserveOneOf(machines []*machine) {

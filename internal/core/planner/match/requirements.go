@@ -23,7 +23,7 @@ func KeyOf(dimensions types.Dimensions, resources types.Resources) Key {
 	return Key{text.String(), resources}
 }
 
-// Requirements are what a task asks of a machine. They never change.
+// Requirements are the dimensions and resources that a task needs from a machine. They never change.
 type Requirements struct {
 	key        Key
 	dimensions types.Dimensions

@@ -7,8 +7,8 @@
 // If the task stays well below its size for some time, it shrinks again. The
 // attempts of a try job teach nothing, because a patch is not the repository.
 //
-// A task never gets less than it states, and never grows past what the policy,
-// the pool's largest fitting machine and the pool's cap allow. These limits can
+// A task never gets less than it states, and never grows past the limits set by the
+// policy, the pool's largest fitting machine and the pool's cap. These limits can
 // change, so they are applied each time that a size is turned into a shape.
 package memorysize
 
@@ -50,8 +50,8 @@ func New(policies map[types.Pool]spec.MemoryRetry, registry *pools.Registry, cha
 // Restore takes over stored sizes.
 func (s *Sizes) Restore(stored types.Sizes) { maps.Copy(s.grown, stored) }
 
-// sizeKey includes the amount that the task states, so that a commit which
-// changes the amount starts afresh. The keys are stored, so their form is fixed.
+// sizeKey includes the amount that the task states, so that a commit which changes the
+// amount starts again from that amount. The keys are stored, so their form is fixed.
 func sizeKey(repo types.Repo, t *spec.Task) string {
 	return fmt.Sprintf("%s\n%s\n%d", repo, t.Name, t.Resources.MemoryBytes)
 }
@@ -66,12 +66,13 @@ func (s *Sizes) Shape(repo types.Repo, t *spec.Task) *pools.Shape {
 	return s.shapeAt(t, s.grown[sizeKey(repo, t)].MemoryBytes)
 }
 
-// ShapeAfter returns the shape for a task that has run out of so many bytes.
+// ShapeAfter returns the shape for a task that has run out of memory at tooFewBytes.
 func (s *Sizes) ShapeAfter(t *spec.Task, tooFewBytes int64) *pools.Shape {
 	return s.shapeAt(t, s.policy(t).Next(tooFewBytes))
 }
 
-// Dimensions returns those that a task has at a size. A policy with size classes sends a larger task to other machines.
+// Dimensions returns the dimensions that a task has at a size. A policy with size classes sends a larger task
+// to other machines.
 func (s *Sizes) Dimensions(t *spec.Task, bytes int64) types.Dimensions {
 	return s.policy(t).DimensionsFor(t, bytes)
 }
@@ -85,7 +86,7 @@ func (s *Sizes) shapeAt(t *spec.Task, bytes int64) *pools.Shape {
 	return s.pools.Shape(s.Dimensions(t, resources.MemoryBytes), resources)
 }
 
-// limit returns the most bytes that a task can be given, which is no less than it states.
+// limit returns the most bytes that a task can be given, which is never less than it states.
 func (s *Sizes) limit(t *spec.Task) int64 {
 	policy, stated := s.policy(t), s.pools.Shape(t.Dimensions, t.Resources)
 	if policy.Multiplier <= 1 || t.Resources.MemoryBytes == 0 {
@@ -148,8 +149,8 @@ func (s *Sizes) Learn(o Outcome) (resized bool) {
 	return s.set(key, size)
 }
 
-// revise returns the size of a grown task after an attempt that does not make it
-// grow further. The zero Size stands for the amount that the task states.
+// revise returns the size of a grown task after an attempt that does not make it grow
+// further. The zero Size means the amount that the task states.
 func (s *Sizes) revise(size types.Size, o Outcome) types.Size {
 	had := o.Resources.MemoryBytes
 	switch {

@@ -45,7 +45,7 @@ func (f *fixture) runOutOfMemory() *types.Task {
 	return o.Task
 }
 
-// growTo has the task run out of memory until it passes at a size.
+// growTo makes the task run out of memory until it passes at a size.
 func (f *fixture) growTo(gibibytes int64) {
 	for f.size() < gibibytes {
 		f.runOutOfMemory()

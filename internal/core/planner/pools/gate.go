@@ -2,7 +2,7 @@ package pools
 
 import "github.com/scheduler/scheduler/types"
 
-// Gate is what a pool's quota lets through in one round.
+// Gate describes which tasks a pool's quota lets start in one round.
 type Gate struct {
 	// Room is how many tasks may start.
 	Room int
@@ -25,7 +25,7 @@ const (
 	PoolWaits
 )
 
-// SetGate limits what starts in the pool, until Registry.RemoveGates.
+// SetGate limits which tasks start in the pool, until Registry.RemoveGates.
 func (p *Pool) SetGate(gate Gate) { p.gate = &gate }
 
 // Admit says whether a task of some size may start. A pool without a gate admits everything.

@@ -1,10 +1,10 @@
-// Package pools holds what the planner knows of each pool: its machines, its
-// limits, and how many of its tasks are unfinished. It also holds the shapes of
-// the tasks, and knows which of them no machine can run.
+// Package pools holds the planner's view of each pool: its machines, its limits, and
+// how many of its attempts are unfinished. It also holds the shapes of the tasks, and
+// knows which of them no machine can run.
 //
-// A shape is a set of dimensions together with an amount of resources. Thousands
-// of tasks usually share a few dozen shapes, so whatever depends only on what a
-// task asks of a machine is worked out once for its shape.
+// A shape is a set of dimensions together with an amount of resources. Thousands of
+// tasks usually share a few dozen shapes, so anything that depends only on a task's
+// shape is worked out once for each shape.
 //
 // There is one Shape value for each such set, so shapes can be compared as
 // pointers: Registry.Shape is the only way to make one. A shape's obstacle always
@@ -64,12 +64,12 @@ func (r *Registry) FindShape(dimensions types.Dimensions, resources types.Resour
 // Shapes yields all shapes, in no particular order.
 func (r *Registry) Shapes() iter.Seq[*Shape] { return maps.Values(r.shapes) }
 
-// KeepShapes forgets all shapes but those given. The caller must stop using the others.
+// KeepShapes forgets every shape that is not in used. The caller must stop using the others.
 func (r *Registry) KeepShapes(used map[*Shape]bool) {
 	maps.DeleteFunc(r.shapes, func(_ match.Key, s *Shape) bool { return !used[s] })
 }
 
-// Change says how much a new list of machines differs from the last. Each value includes those before it.
+// Change says how much a new list of machines differs from the last. Each value includes the smaller values.
 type Change int
 
 const (
@@ -141,9 +141,9 @@ type Pool struct {
 	// task until cappedUntil. It is zero if no such limit is known.
 	memoryCap   int64
 	cappedUntil time.Time
-	// unfinished counts the tasks that have started and not ended.
+	// unfinished counts the attempts that have started and not ended.
 	unfinished int
-	// searching counts those of them that serve a culprit search.
+	// searching counts the unfinished attempts that serve a culprit search.
 	searching int
 }
 
@@ -153,10 +153,10 @@ func (p *Pool) Name() types.Pool { return p.name }
 // Machines returns the latest list of the pool's machines. The caller must not change it.
 func (p *Pool) Machines() []types.Machine { return p.machines }
 
-// Paused reports whether the pool's tasks are kept from starting.
+// Paused reports whether the pool's tasks are prevented from starting.
 func (p *Pool) Paused() bool { return p.paused }
 
-// SetPaused keeps the pool's tasks from starting, or lets them start again.
+// SetPaused prevents the pool's tasks from starting, or lets them start again.
 func (p *Pool) SetPaused(paused bool) { p.paused = paused }
 
 // MemoryCap returns the most bytes that the executor accepts for one task, or zero if no limit is known.
@@ -165,13 +165,13 @@ func (p *Pool) MemoryCap() int64 { return p.memoryCap }
 // CapMemory sets the limit that MemoryCap returns, until LiftMemoryCaps finds it expired.
 func (p *Pool) CapMemory(bytes int64, until time.Time) { p.memoryCap, p.cappedUntil = bytes, until }
 
-// Unfinished counts the pool's tasks that have started and not ended.
+// Unfinished counts the pool's attempts that have started and not ended.
 func (p *Pool) Unfinished() int { return p.unfinished }
 
-// Searching counts the unfinished tasks that serve a culprit search.
+// Searching counts the unfinished attempts that serve a culprit search.
 func (p *Pool) Searching() int { return p.searching }
 
-// CountUnfinished adds delta to the number of unfinished tasks with some purpose.
+// CountUnfinished adds delta to the number of unfinished attempts with some purpose.
 func (p *Pool) CountUnfinished(purpose types.Purpose, delta int) {
 	p.unfinished += delta
 	if purpose == types.PurposeSearch {

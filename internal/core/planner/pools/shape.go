@@ -11,7 +11,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Shape is what some tasks ask of a machine, together with whether their pool can give it.
+// Shape is the requirements that some tasks share, together with whether their pool can meet them.
 type Shape struct {
 	*match.Requirements
 	pool     *Pool

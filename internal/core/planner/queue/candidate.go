@@ -36,7 +36,7 @@ type Candidate struct {
 	Score float64
 	// Base and Priority are set only for a requested task.
 	Base, Priority float64
-	// Time is that of the commit or, for a requested task, of the oldest job that waits for it.
+	// Time is the time of the commit or, for a requested task, of the oldest job that waits for it.
 	Time time.Time
 	// Known is when the planner learned of the commit or, for a requested task, equals Time.
 	Known time.Time
@@ -54,7 +54,7 @@ type Candidate struct {
 // Class returns the class that follows from the candidate's purpose.
 func (c *Candidate) Class() Class { return c.class }
 
-// Shape returns what the candidate asks of a machine.
+// Shape returns the candidate's requirements for a machine.
 func (c *Candidate) Shape() *pools.Shape { return c.Scope.Shape(c.Task) }
 
 // DueSince returns since when the candidate has lacked only a machine, as far as

@@ -52,7 +52,7 @@ func (s *Set) Of(shape *pools.Shape) *Queue {
 	return q
 }
 
-// KeepShapes drops the queues of all shapes but those given. Their candidates can still be passed to Replace.
+// KeepShapes drops the queues of the shapes that are not in used. Their candidates can still be passed to Replace.
 func (s *Set) KeepShapes(used map[*pools.Shape]bool) {
 	maps.DeleteFunc(s.queues, func(shape *pools.Shape, _ *Queue) bool { return !used[shape] })
 }
@@ -137,7 +137,7 @@ func (q *Queue) Best(class Class) *Candidate {
 	return q.heaps[class][0]
 }
 
-// Candidates returns those of a class, in no particular order. The caller must not change the slice.
+// Candidates returns the candidates of a class, in no particular order. The caller must not change the slice.
 func (q *Queue) Candidates(class Class) []*Candidate { return q.heaps[class] }
 
 // All yields the candidates of all classes, in no particular order.

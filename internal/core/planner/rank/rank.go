@@ -19,8 +19,8 @@
 // After Refresh, the queues hold exactly the candidates that ranking everything
 // from nothing would give.
 //
-// Refresh ranks only the series and requests that are marked stale, so this holds
-// as long as every change marks all that it can affect. A series' candidates depend
+// Refresh ranks only the series and requests that are marked stale, so this holds as
+// long as every change marks everything that it can affect. A series' candidates depend
 // on the following, and on nothing else:
 //
 //   - its own attempts and blamelists, and the successes of its direct dependencies.
@@ -50,7 +50,7 @@ type Options struct {
 	Decay score.Decay
 	// Search turns the culprit search on.
 	Search bool
-	// Backfill spends idle machines on commits that a later result already stands for.
+	// Backfill spends idle machines on commits that a later result already covers.
 	Backfill bool
 }
 
@@ -63,7 +63,7 @@ type Ranker struct {
 
 	regular  regularRanker
 	searches searchRanker
-	// bySeries and byRequest hold what each has in the queues at present.
+	// bySeries and byRequest hold the candidates that each series and request has in the queues at present.
 	bySeries  map[*catalog.Series][]*queue.Candidate
 	byRequest map[*request.Request][]*queue.Candidate
 }
@@ -83,7 +83,7 @@ func New(options Options, files *catalog.Catalog, windows *window.Set, requests 
 // requests that have nothing left to do, and have been removed from their set.
 func (r *Ranker) Refresh() (finished []*request.Request) {
 	// All searches are examined before any series is ranked, because a new culprit
-	// changes what the other searches try next, and so makes their series stale too.
+	// changes the other searches' next runs, and so makes their series stale too.
 	for s := range r.catalog.Stale() {
 		r.searches.examine(r.windowOf(s), s)
 	}
@@ -122,7 +122,7 @@ func (r *Ranker) Culprits() []search.Culprit {
 
 func (r *Ranker) windowOf(s *catalog.Series) *window.Repo { return r.windows.Repo(s.Repo().Name()) }
 
-// seriesCandidates returns a series' best regular candidate for each shape, and those of its searches.
+// seriesCandidates returns a series' best regular candidate for each shape, and the candidates of its searches.
 func (r *Ranker) seriesCandidates(s *catalog.Series) (candidates []*queue.Candidate) {
 	repo := r.windowOf(s)
 	// The regular ranking may turn this on as well.

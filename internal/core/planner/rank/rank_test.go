@@ -60,7 +60,7 @@ func (f *fixture) run(name types.TaskName, at types.CommitID, status types.TaskS
 	c.TasksFile().MarkAffectedStale(t, status == types.TaskSuccess)
 }
 
-// queued refreshes the queues, and describes all that is in them.
+// queued refreshes the queues, and describes their contents.
 func (f *fixture) queued() (lines []string) {
 	f.Refresh()
 	for shape := range f.pools.Shapes() {

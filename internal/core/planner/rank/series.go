@@ -37,7 +37,7 @@ type regularRanker struct {
 	decay    score.Decay
 	backfill bool
 
-	// survey is of the series at hand.
+	// survey describes the series that is being ranked.
 	survey blamelist.Survey
 	// bestSplits holds the best run within each blamelist, by the survey's numbers.
 	bestSplits []run
@@ -85,10 +85,10 @@ func isWantedSomewhere(repo *window.Repo, name types.TaskName) bool {
 // bestRun picks among the surveyed commits where the series has a shape. It returns
 // the zero run if none can start.
 //
-// It picks in two steps: first the best place to split each blamelist, by score
-// alone, and then the best of those, by decayed score. Decay thus says which list
-// is split first, but not where. If it did, the splits of a list that spans many
-// days would hug its newest commit, and stop halving it.
+// It picks in two steps: first the best place to split each blamelist, by score alone,
+// and then the best of those places, by decayed score. Decay thus says which list is
+// split first, but not where. If it did, the splits of a list that spans many days
+// would hug its newest commit, and stop halving it.
 func (r *regularRanker) bestRun(repo *window.Repo, s *catalog.Series, shape *pools.Shape) (best run) {
 	bestRank := math.Inf(-1)
 	consider := func(next run) {
@@ -99,7 +99,7 @@ func (r *regularRanker) bestRun(repo *window.Repo, s *catalog.Series, shape *poo
 	}
 	r.bestSplits = append(r.bestSplits[:0], make([]run, r.survey.Lists())...)
 	commits := repo.Commits()
-	var file *catalog.File // that of the last commit which had the shape
+	var file *catalog.File // the tasks file of the last commit that had the shape
 	// Going from the newest commit to the oldest gives ties to the newer one. It also
 	// means that a run without an owner can only win by a higher score, since its
 	// commit is no younger. Most runs are thus ruled out before the costlier checks.
@@ -138,7 +138,7 @@ func (r *regularRanker) bestRun(repo *window.Repo, s *catalog.Series, shape *poo
 	return best
 }
 
-// allRuns returns every run of a series' own task that could start, and not just the best.
+// allRuns returns every run of a series' own task that could start, whereas bestRuns returns only the best.
 func (r *regularRanker) allRuns(repo *window.Repo, s *catalog.Series) (runs []run) {
 	repo.Survey(&r.survey, s.Name())
 	for i, t := range r.survey.Definitions() {
@@ -156,8 +156,8 @@ func (r *regularRanker) allRuns(repo *window.Repo, s *catalog.Series) (runs []ru
 	return runs
 }
 
-// gain says what a run is for and what it is worth, if it takes so many commits
-// from an owner whose list has a size. The owner may be nil.
+// gain returns the purpose and the gain of a run that would take "takes" commits from
+// its owner's blamelist, which has "size" commits. The owner may be nil.
 func (r *regularRanker) gain(c *window.Commit, t *spec.Task, owner *blamelist.Owner, takes, size int) (types.Purpose, float64) {
 	// In the second and third case the owner said nothing about its commits, so they
 	// still wait for a first result.

@@ -20,7 +20,7 @@ type QueuePosition struct {
 	Score float64
 	// Terms are the parts that the score is made of.
 	Terms []Term
-	// Place counts from 1. Each start changes the scores, so it is no promise.
+	// Place counts from 1. Each start changes the scores, so the actual order of starts may differ.
 	Place int
 	// QueueLength counts the waiting runs, this one included.
 	QueueLength int
@@ -34,7 +34,8 @@ type Term struct {
 	Meaning string
 }
 
-// sampledMachines is how many of the machines that fit a task are looked at, to find what else wants them.
+// sampledMachines is how many of the machines that fit a task are looked at, to find the other shapes that
+// compete for them.
 const sampledMachines = 8
 
 // Snapshot answers questions about every run that could start, where the queues
@@ -85,7 +86,7 @@ func (s *Snapshot) Candidate(in *scope.Scope, t *spec.Task) (best *queue.Candida
 	return best
 }
 
-// Position says where a candidate stands.
+// Position returns a candidate's score and its place in the queue.
 func (s *Snapshot) Position(c *queue.Candidate) QueuePosition {
 	position := QueuePosition{Score: s.queues.PresentScore(c), Terms: s.termsOf(c), Place: 1, QueueLength: 1}
 	for _, rival := range s.rivalsOf(c.Shape()) {
@@ -152,7 +153,7 @@ func (s *Snapshot) rivalsOf(shape *pools.Shape) []*queue.Candidate {
 		}
 	}
 
-	// Each regular candidate in a queue stands for all the runs of its series.
+	// Each regular candidate in a queue represents all the runs of its series.
 	expanded := map[*catalog.Series]bool{}
 	for other := range shapes {
 		for _, best := range s.queues.Of(other).Candidates(queue.Regular) {

@@ -1,11 +1,11 @@
 // Package request holds the unfinished jobs that somebody or some schedule asked
 // for: forced, try and periodic jobs.
 //
-// Jobs that share their tasks form one Request. Those are a batch of isolated
-// jobs, or the try jobs of one patch. A Request lists only unfinished jobs,
-// because each change to its attempts is followed by Settle, which removes the
-// jobs that have ended. It is kept while one of its jobs or attempts is
-// unfinished, so that a second try job of a patch finds the attempts of the first.
+// Jobs that share their tasks form one Request. They are either a batch of isolated
+// jobs, or the try jobs of one patch. A Request lists only unfinished jobs, because
+// each change to its attempts is followed by Settle, which removes the jobs that have
+// ended. It is kept while one of its jobs or attempts is unfinished, so that a second
+// try job of a patch finds the attempts of the first.
 //
 // Like a series, a Request is stale from any change until it is ranked again.
 package request
@@ -27,7 +27,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// key is what the jobs of one Request have in common.
+// key identifies a Request. All of its jobs have the same key.
 type key struct {
 	state     types.RepoState
 	forcedJob types.JobID
@@ -130,9 +130,9 @@ func (s *Set) MarkAllStale() {
 	}
 }
 
-// Refresh returns the stale requests, which are then no longer stale and have the
-// right shapes. The slice is valid until a request is next marked. Those with
-// nothing left to do are removed from the set, and also returned as finished.
+// Refresh returns the stale requests, which are then no longer stale and have the right
+// shapes. The slice is valid until a request is next marked. Requests with nothing left
+// to do are removed from the set, and also returned as finished.
 func (s *Set) Refresh() (stale, finished []*Request) {
 	stale = s.stale
 	s.stale = s.stale[:0]
@@ -149,7 +149,7 @@ func (s *Set) Refresh() (stale, finished []*Request) {
 	return stale, finished
 }
 
-// Request is some jobs that share their tasks, with the attempts at those tasks.
+// Request is a group of jobs that share their tasks, with the attempts at those tasks.
 type Request struct {
 	scope.Scope
 	set *Set
@@ -179,7 +179,7 @@ func (r *Request) IsStuck(job *types.Job) bool {
 	return !slices.ContainsFunc(tasks, isActive) && slices.ContainsFunc(tasks, isBlocked)
 }
 
-// MarkStale has the request ranked again before the next decision.
+// MarkStale queues the request to be ranked again before the next decision.
 func (r *Request) MarkStale() {
 	if !r.stale {
 		r.stale = true
@@ -200,8 +200,8 @@ func (r *Request) settleJob(now time.Time, job *types.Job) {
 	r.set.changes.SetJobStatus(now, job, r.JobStatus(r.Definition(job), nil))
 }
 
-// CancelJob cancels one of the request's jobs. It returns a copy of the job, and
-// those of its unfinished attempts that no other job needs.
+// CancelJob cancels one of the request's jobs. It returns a copy of the job, and its
+// unfinished attempts that no other job needs.
 func (r *Request) CancelJob(now time.Time, job *types.Job, by types.Actor, reason string) (types.Job, []*scope.Attempt) {
 	job.CanceledBy, job.Detail = by, reason
 	r.set.changes.SetJobStatus(now, job, types.JobCanceled)

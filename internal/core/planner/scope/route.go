@@ -6,7 +6,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 )
 
-// Route is the way to one more attempt of a task, through those of its dependencies that have no outputs.
+// Route is the way to one more attempt of a task, through its dependencies that have no outputs.
 type Route struct {
 	// Next is the first task on the way that can start now, or nil.
 	Next *spec.Task

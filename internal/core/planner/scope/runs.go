@@ -14,8 +14,8 @@ const mishapBudget = 3
 // Attempt is one run of a task. The fields of its record are promoted from the Owner.
 type Attempt struct {
 	blamelist.Owner
-	// Forgiven is set if the cause of its mishap has been mended, so that it no
-	// longer counts against the budget for mishaps. A time-out is never forgiven.
+	// Forgiven is set if the cause of its mishap has been fixed, so that it no longer
+	// counts against the budget for mishaps. A time-out is never forgiven.
 	Forgiven bool
 }
 
@@ -44,7 +44,7 @@ type Runs struct {
 	exited bool
 }
 
-// noRuns stands for every task without an attempt. Nothing changes it.
+// noRuns is shared by every task without an attempt. Nothing changes it.
 var noRuns Runs
 
 // Attempts returns all attempts. The caller must not change the slice.
@@ -108,7 +108,7 @@ func (r *Runs) Representative() *Attempt {
 	return slices.MaxFunc(r.attempts, func(a, b *Attempt) int { return cmp.Or(weight(a)-weight(b), CompareAge(a, b)) })
 }
 
-// recount works out all sums from the attempts. Those with the given forcedJob are the scope's own.
+// recount works out all sums from the attempts. Attempts with the given forcedJob are the scope's own.
 func (r *Runs) recount(forcedJob types.JobID, maxAttempts int) {
 	*r = Runs{attempts: r.attempts}
 	ownFailures, ownMishaps := 0, 0

@@ -1,4 +1,4 @@
-// Package scope says what a set of attempts amounts to: which tasks are due, what
+// Package scope derives three things from a set of attempts: which tasks are due, what
 // must run before a task can, and the status of a job.
 //
 // A scope is a set of tasks that can depend on each other and share their results.
@@ -34,7 +34,7 @@ type Scope struct {
 	// grown overrides the shapes of a try job's tasks that have run out of memory.
 	grown map[*spec.Task]*pools.Shape
 	state types.RepoState
-	// forcedJob names the batch of isolated jobs that the scope is for, if it is for one.
+	// forcedJob names the batch of isolated jobs that the scope belongs to, if any.
 	forcedJob types.JobID
 }
 
@@ -64,7 +64,7 @@ func (s *Scope) Task(name types.TaskName) *spec.Task {
 	return s.file.Task(name)
 }
 
-// Shape returns what a task asks of a machine in this scope.
+// Shape returns a task's requirements for a machine in this scope.
 func (s *Scope) Shape(t *spec.Task) *pools.Shape {
 	if s.grown != nil && s.grown[t] != nil {
 		return s.grown[t]
@@ -129,7 +129,7 @@ func (s *Scope) Attempts() iter.Seq[*Attempt] {
 	}
 }
 
-// Unneeded returns the scope's own unfinished attempts at those tasks of a job that are not needed.
+// Unneeded returns the scope's own unfinished attempts at a job's tasks, leaving out the tasks that are still needed.
 func (s *Scope) Unneeded(j *spec.Job, needed func(*spec.Task) bool) (attempts []*Attempt) {
 	for _, t := range j.Tasks {
 		for _, a := range s.Runs(t).attempts {
@@ -161,9 +161,8 @@ func (s *Scope) LacksInputs(t *spec.Task) bool {
 	return slices.ContainsFunc(t.Needs, func(need *spec.Task) bool { return s.Runs(need).success == nil })
 }
 
-// JobStatus derives a job's status: the worst of its tasks' best results. The
-// function superseded, which may be nil, reports whether a head-only task's time
-// in this scope is over.
+// JobStatus derives a job's status: the worst of its tasks' best results. The function
+// superseded, which may be nil, reports whether a head-only task may no longer run in this scope.
 func (s *Scope) JobStatus(j *spec.Job, superseded func(*spec.Task) bool) types.JobStatus {
 	var failed, waiting, passedOver bool
 	for _, t := range j.Tasks {

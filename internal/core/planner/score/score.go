@@ -1,9 +1,9 @@
-// Package score holds the formulas that say what a run is worth. It has no
-// state. docs/scheduling.md gives the same formulas as a table.
+// Package score holds the formulas for the value of a run. It has no state.
+// docs/scheduling.md gives the same formulas as a table.
 //
-// The score of a run at a commit is a gain, times the task's priority, times a
-// decay for the commit's age. The gain measures what the result would tell us.
-// Runs for the culprit search and for requested jobs do not decay.
+// The score of a run at a commit is a gain, times the task's priority, times a decay
+// for the commit's age. The gain measures how much the result would tell us. Runs for
+// the culprit search and for requested jobs do not decay.
 //
 // No formula returns a negative number, and a run that is worth anything has a
 // score above zero, however small its priority is. The ranking relies on this,
@@ -36,8 +36,8 @@ const (
 	tryRetryFactor = 0.75
 )
 
-// testedness is the worth of one result that stands for n commits. It is 1 for
-// one commit and never reaches 2, so two results are always worth more than one.
+// testedness is the worth of one result that covers n commits. It is 1 for one commit
+// and never reaches 2, so two results are always worth more than one.
 func testedness(n int) float64 {
 	if n == 0 {
 		return 0
@@ -53,11 +53,10 @@ func CoverGain(n int) float64 { return float64(n) + testedness(n) }
 // highest in the middle, so backfill halves the lists.
 func SplitGain(n, m int) float64 { return testedness(n) + testedness(m-n) - testedness(m) }
 
-// SearchGain is the gain of a run for a culprit search that has so many runs
-// under way and so many commits left to suspect. It falls quickly with the runs
-// under way, so that one search does not take every machine. Among equal
-// searches it prefers the one that is nearest to its end, because the culprit
-// that it finds shortens the others.
+// SearchGain is the gain of a run for a culprit search that has the given numbers of runs
+// under way and of commits left to suspect. It falls quickly with the runs under way, so
+// that one search does not take every machine. Among equal searches it prefers the one
+// that is nearest to its end, because the culprit that it finds shortens the others.
 func SearchGain(underWay, commits int) float64 {
 	return searchBonus/float64((1+underWay)*(1+underWay)) + 1/float64(commits)
 }
@@ -67,7 +66,7 @@ func Request(base, priority float64, waited time.Duration) float64 {
 	return (base + HoursWaited(waited)) * priority
 }
 
-// HoursWaited is what waiting adds to the base of a requested task.
+// HoursWaited is the amount that waiting adds to the base of a requested task.
 func HoursWaited(waited time.Duration) float64 { return max(0, waited.Hours()) }
 
 // TryPriority is the priority of a try job's task that has already failed some times.
@@ -75,10 +74,10 @@ func TryPriority(priority float64, failures int) float64 {
 	return priority * math.Pow(tryRetryFactor, float64(failures))
 }
 
-// Combine is the priority of a task that two jobs need. It equals
-// 1-(1-a)(1-b), in a form that does not round a tiny priority down to zero. The
-// conversion keeps the compiler from fusing the multiplication with the
-// subtraction, which would round differently on some processors.
+// Combine is the priority of a task that two jobs need. It equals 1-(1-a)(1-b), in a
+// form that does not round a tiny priority down to zero. The conversion prevents the
+// compiler from fusing the multiplication with the subtraction, which would round
+// differently on some processors.
 func Combine(a, b float64) float64 { return a + b - float64(a*b) }
 
 // Priorities returns the priority of each task, in the order of file.Tasks. It
@@ -108,7 +107,7 @@ type Decay struct {
 // share is in (0, 1], and 1 turns decay off.
 func NewDecay(perDay float64) Decay { return Decay{perDay: perDay, rate: -math.Log(perDay)} }
 
-// Apply returns what is left of a score at an age. A commit from the future counts as new.
+// Apply returns a score after its decay for an age. A commit from the future counts as new.
 func (d Decay) Apply(score float64, age time.Duration) float64 {
 	return score * math.Pow(d.perDay, max(0, age).Hours()/24)
 }

@@ -21,7 +21,7 @@ const (
 	CulpritBeforeWindow CulpritKind = "before_window"
 )
 
-// Culprit is the answer to what broke a task.
+// Culprit names the commit, or the range of commits, that broke a task.
 type Culprit struct {
 	Repo types.Repo     `json:"repo"`
 	Task types.TaskName `json:"task"`

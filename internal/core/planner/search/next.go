@@ -54,9 +54,9 @@ func (s *Searches) nextRuns(g *dag.Graph, suspect *suspect) (runs []Run) {
 	return runs
 }
 
-// repeatsFirst reports whether a single failure should be repeated before its range
-// is searched. For a flaky task one more run is cheaper than a search for what may
-// be chance. And if a head's retry is due anyway, it may as well come first.
+// repeatsFirst reports whether a single failure should be repeated before its range is
+// searched. For a flaky task one more run is cheaper than a search for a failure that
+// may be chance. And if a head's retry is due anyway, it may as well come first.
 func (s *Searches) repeatsFirst(suspect *suspect, atHead bool) bool {
 	failed := suspect.failed
 	if suspect.failures >= minFailures || !failed.Testable {
@@ -128,10 +128,10 @@ const (
 	firstPart
 )
 
-// divide cuts a suspect's range into parts at the commits that are busy or cannot
-// be tested. A part is such a commit, or the failed one, with the free commits
-// below it. The search then goes on in the middle of a part, and not right next to
-// a run that is about to tell the same, or to a commit that does not build.
+// divide cuts a suspect's range into parts at the commits that are busy or cannot be
+// tested. A part is such a commit, or the failed one, with the free commits below it.
+// The search then goes on in the middle of a part rather than right next to a run that
+// is about to give the same information, or to a commit that does not build.
 //
 // It returns the part of each free commit, by position, and the size of each part.
 func divide(g *dag.Graph, suspect *suspect) (partOf, sizes []int) {

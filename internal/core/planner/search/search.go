@@ -6,17 +6,16 @@
 //   - Examine takes a Subject: the commit graph, the passes and failures of one
 //     task at each commit, and a way to ask whether the task can run at a commit.
 //   - NextRuns says at which commits a run would help, and how much.
-//   - Culprits gives the answers that stand.
+//   - Culprits gives the current culprits.
 //
 // # Invariant
 //
-// What the search knows of a task follows from the latest Subject alone, because
-// Examine throws away all that it had concluded before. There is no bisection in
-// progress that could be lost or go out of date. A restart, a force push, and a
-// late pass that retracts a culprit are therefore not special cases: they are
-// just another Subject. The one link between tasks is that a commit which is the
-// culprit of one is tried first by the others. That changes the order of their
-// runs, and never what a result means.
+// The search's state for a task follows from the latest Subject alone, because Examine
+// throws away its earlier conclusions. There is no bisection in progress that could be
+// lost or go out of date. A restart, a force push, and a late pass that retracts a
+// culprit are therefore not special cases: they are just another Subject. The one link
+// between tasks is that a commit which is the culprit of one is tried first by the
+// others. That changes the order of their runs, and never the meaning of a result.
 //
 // # The rules
 //
@@ -24,14 +23,14 @@
 // only failed. A pass is taken as proof that the ancestors are not to blame. This
 // assumes that there is one break between a pass and a later failure.
 //
-// Each bad commit is traced back through its ancestors (trace.go). If the trace
-// meets an earlier failure that has not been fixed, that one explains it.
-// Otherwise the bad commit is a suspect (suspect.go), and its range is itself and
-// its ancestors, less those of good commits. Each run in the range makes it
-// smaller (next.go): a pass clears the commit's ancestors, and a failure becomes
-// the new suspect and explains the old one. The search ends when no other commit
-// in the range can be tested, and the suspect has failed often enough to rule out
-// chance. If the range is then a single commit, that is the culprit.
+// Each bad commit is traced back through its ancestors (trace.go). If the trace meets
+// an earlier failure that has not been fixed, that one explains it. Otherwise the bad
+// commit is a suspect (suspect.go), and its range is itself and its ancestors, less the
+// good commits and their ancestors. Each run in the range makes it smaller (next.go): a
+// pass clears the commit's ancestors, and a failure becomes the new suspect and
+// explains the old one. The search ends when no other commit in the range can be
+// tested, and the suspect has failed often enough to rule out chance. If the range is
+// then a single commit, that is the culprit.
 package search
 
 import (
@@ -63,7 +62,7 @@ type Result struct {
 func (r Result) isGood() bool { return r.Passes > 0 }
 func (r Result) isBad() bool  { return r.Passes == 0 && r.Failures > 0 }
 
-// Prober tells the search what it would take to get one more result at a commit.
+// Prober tells the search whether it can get one more result at a commit, and at what cost.
 type Prober interface {
 	Probe(position int) Probe
 }
@@ -92,7 +91,7 @@ type Run struct {
 // Searches holds the searches of one repository.
 type Searches struct {
 	repo types.Repo
-	// retryHeadFirst has a failure at a head repeated before its range is searched.
+	// retryHeadFirst is set if a failure at a head is repeated before its range is searched.
 	retryHeadFirst bool
 	// byTask has an entry for each task with a suspect.
 	byTask map[types.TaskName]*taskSearch
@@ -104,7 +103,7 @@ type Searches struct {
 	counter dag.Counter
 }
 
-// taskSearch is what the latest examination of one task found.
+// taskSearch holds the findings of the latest examination of one task.
 type taskSearch struct {
 	// graph gives the positions in the suspects their meaning.
 	graph *dag.Graph
@@ -124,7 +123,7 @@ func New(repo types.Repo, retryHeadFirst bool) *Searches {
 	}
 }
 
-// Examine replaces what is known of a task. It must be called again whenever the
+// Examine replaces the search's state for a task. It must be called again whenever the
 // graph, a result or a probe's answer changes.
 //
 // It reports whether some commit has become, or ceased to be, a culprit in the
@@ -143,13 +142,14 @@ func (s *Searches) Examine(task types.TaskName, subject Subject) (culpritsChange
 			culpritsChanged = culpritsChanged || s.blamed[id] == 1
 		}
 	}
-	// The old culprits go after the new ones have come, so that one which stays is no change.
+	// The old culprits are removed after the new ones are added, so that a culprit which stays does not count
+	// as a change.
 	retracted := s.Forget(task)
 	s.byTask[task] = found
 	return culpritsChanged || retracted
 }
 
-// Forget drops what is known of a task. Its result is that of Examine.
+// Forget drops the search's state for a task. Like Examine, it reports whether the repository's culprits have changed.
 func (s *Searches) Forget(task types.TaskName) (culpritsChanged bool) {
 	old := s.byTask[task]
 	if old == nil {
@@ -182,8 +182,8 @@ func (s *Searches) NextRuns(task types.TaskName) (runs []Run) {
 	return runs
 }
 
-// Culprits returns the answers that stand for a task, oldest first. The results
-// must be those that Examine was last given.
+// Culprits returns a task's current culprits, oldest first. The results must be the
+// ones that Examine was last given.
 func (s *Searches) Culprits(task types.TaskName, results []Result) (culprits []Culprit) {
 	if found := s.byTask[task]; found != nil {
 		for _, suspect := range found.suspects {

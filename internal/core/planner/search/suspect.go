@@ -8,10 +8,10 @@ import (
 const (
 	// minFailures is how often a commit must fail before it is named.
 	minFailures = 2
-	// maxFailures bounds what it can cost to confirm a task that nearly always fails by chance.
+	// maxFailures bounds the cost of confirming a culprit for a task that nearly always fails by chance.
 	maxFailures = 20
-	// isolatedFailures is how often a commit is tried if a child of it passes,
-	// because a failure between two passes is what a flake looks like.
+	// isolatedFailures is how often a commit is tried if a child of it passes, because
+	// a failure between two passes suggests a flake.
 	isolatedFailures = 4
 	// errorRate is the accepted chance of naming a wrong culprit for one task. It is
 	// half of the 1 in 100 that is promised, because the flake rate is only an estimate.
@@ -21,11 +21,11 @@ const (
 // suspect is a failure that no earlier one explains, with the commits that may have caused it.
 type suspect struct {
 	failed site
-	// failures counts those at the failed commit.
+	// failures counts the failures at the failed commit.
 	failures int
 	// others are the rest of the range, newest first. None of them has passed.
 	others []site
-	// parents are those of the failed commit that have no pass of their own, and are
+	// parents are the failed commit's parents that have no pass of their own, and are
 	// cleared only by a descendant's. They are tested before the commit is named.
 	parents []site
 	// openEnded is set if the cause may lie before the range, because no pass bounds it.
@@ -35,7 +35,7 @@ type suspect struct {
 	// flaky is set if the task has both passed and failed at some commit.
 	flaky bool
 	// isolated is set if a child passes, and the commit has failed fewer than
-	// isolatedFailures times. It is tried again, but an answer stands meanwhile.
+	// isolatedFailures times. It is tried again, but its culprit is reported meanwhile.
 	isolated bool
 	// mergeCheck is set if a failure on a merged branch explains this one, unless the
 	// line that it was merged into fails too. others then holds one commit of that
@@ -43,7 +43,7 @@ type suspect struct {
 	mergeCheck bool
 }
 
-// site is a commit, with what it takes to run the task there.
+// site is a commit, with the Prober's answer about running the task there.
 type site struct {
 	position int
 	Probe
@@ -99,8 +99,8 @@ func (s *Searches) findSuspects(subject Subject) (suspects []*suspect) {
 	return suspects
 }
 
-// FailuresNeeded returns how often a commit must fail before chance is ruled out,
-// for a task with so many flaky failures, passes and tested commits.
+// FailuresNeeded returns how often a commit must fail before chance is ruled out, for a
+// task with the given numbers of flaky failures, passes and tested commits.
 //
 // A good commit fails n times in a row with the chance rate^n. Every tested commit
 // was an opportunity for that, so n must make tested * rate^n less than errorRate.
@@ -108,7 +108,7 @@ func FailuresNeeded(flakes, passes, tested int) int {
 	if flakes == 0 {
 		return minFailures
 	}
-	// Adding two of each outcome keeps a rate from a few runs from looking certain.
+	// Adding two of each outcome prevents a rate that is based on few runs from looking certain.
 	rate := float64(flakes+2) / float64(flakes+passes+4)
 	needed := int(math.Log(errorRate/float64(tested))/math.Log(rate)) + 1
 	return min(max(needed, minFailures), maxFailures)

@@ -7,7 +7,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/history"
 )
 
-// mark is what a walk knows of a commit. Where two paths meet, the higher mark wins.
+// mark is a commit's state during a walk. Where two paths meet, the higher mark wins.
 type mark uint8
 
 const (
@@ -56,7 +56,7 @@ func (e *examination) trace(from int, throughFailures bool) (t trace) {
 				marks[i] = unmarked
 				t.failures = append(t.failures, i)
 			default:
-				// An untested boundary is no loose end, because the search can still run there.
+				// An untested boundary does not count as cut off, because the search can still run there.
 				if e.Graph.IsCutOff(i) && (e.Graph.At(i).Role != history.Boundary || i == from) {
 					t.cutOff = true
 				}
@@ -106,9 +106,9 @@ func (e *examination) suspectAt(failed int) *suspect {
 		return e.explainBy(failed, unfixed, t.untested)
 	}
 
-	// If the trace met only fixed failures, the new break may hide among them, so
-	// they join the range. But a commit without the fix fails either way, so only
-	// those that descend from a pass can tell the old failure from the new.
+	// If the trace met only fixed failures, the new break may hide among them, so they
+	// join the range. But a commit without the fix fails either way, so only commits
+	// that descend from a pass can tell the old failure from the new.
 	var hasFix map[int]bool
 	if len(t.failures) > 0 {
 		t = e.trace(failed, true)
@@ -149,10 +149,10 @@ func (e *examination) hasGoodChild(parent int) bool {
 	return false
 }
 
-// explainBy puts a failure down to earlier ones. If those all came in by a merge,
-// the first-parent line may have a break of its own, which they would hide. It
-// then returns a suspect that tests the newest commit of that line which does not
-// descend from them. Otherwise it returns nil.
+// explainBy attributes a failure to earlier ones. If they all came in by a merge, the
+// first-parent line may have a break of its own, which they would hide. It then returns
+// a suspect that tests the newest commit of that line which does not descend from them.
+// Otherwise it returns nil.
 func (e *examination) explainBy(failed int, earlier, untested []int) *suspect {
 	newestFirst := func(a, b int) int { return cmp.Compare(b, a) }
 	var line []int

@@ -1,4 +1,4 @@
-// Package skip compiles the skip rules, with which people keep tasks from running.
+// Package skip compiles the skip rules, with which people prevent tasks from running.
 //
 // A rule holds a task back if it matches both the task's name and its commit.
 // A rule without patterns matches every name, and one without commits every
@@ -26,7 +26,7 @@ type Rule struct {
 	commits  map[types.CommitID]bool
 }
 
-// Compile returns a rule in its compiled form, or says what is wrong with it.
+// Compile returns a rule in its compiled form, or an error if it is invalid.
 func Compile(rule types.SkipRule) (*Rule, error) {
 	if len(rule.TaskPatterns) == 0 && len(rule.Commits) == 0 {
 		return nil, fmt.Errorf("skip rule %q would match everything: give it task patterns or commits", rule.Name)

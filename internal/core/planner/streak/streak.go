@@ -1,4 +1,4 @@
-// Package streak keeps requested jobs from starving the regular ones.
+// Package streak prevents requested jobs from starving the regular ones.
 //
 // Forced, try and periodic tasks outrank most regular ones, so a steady stream
 // of them would keep new commits from ever being tested. A streak counts how
@@ -27,7 +27,7 @@ type Counter struct {
 	changes *changeset.Set
 }
 
-// Step is what one start did to a streak. The zero value did nothing.
+// Step is the change that one start made to a streak. The zero value means no change.
 type Step struct {
 	kind  types.MachineKind
 	delta int
@@ -63,8 +63,8 @@ func (c *Counter) Count(kind types.MachineKind, requested bool) Step {
 	return Step{kind: kind, delta: after - before}
 }
 
-// Undo takes back the step of a task that did not start after all. A turn that
-// is owed by then stays owed.
+// Undo takes back the step of an attempt that did not start after all. A turn that is
+// owed by then stays owed.
 func (c *Counter) Undo(step Step) {
 	if step.Changed() && !c.IsTurnOwed(step.kind) {
 		c.set(step.kind, min(max(0, c.lengths[step.kind]-step.delta), Limit))

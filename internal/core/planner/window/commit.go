@@ -11,8 +11,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Commit is a commit of a window. Its Entry is for reading only. Attempts join
-// and leave its Scope through the methods of Commit, which keep the blamelists in step.
+// Commit is a commit of a window. Its Entry must not be changed. Attempts join and
+// leave its Scope through the methods of Commit, which keep the blamelists in step.
 type Commit struct {
 	Entry
 	// priorities holds each task's priority over the jobs that need it here. The
@@ -79,7 +79,7 @@ func (c *Commit) IsWanted(t *spec.Task) bool {
 // or a task that depends on it. It is always false with backfill, which runs it anyway.
 func (c *Commit) IsLastChance(t *spec.Task) bool { return c.lastChances[t] }
 
-// IsSuperseded reports whether a head-only task's time at this commit is over.
+// IsSuperseded reports whether a head-only task may no longer run at this commit.
 func (c *Commit) IsSuperseded(t *spec.Task) bool {
 	return !c.Head || slices.Contains(c.Overtaken, t.Name) || c.IsCoveredElsewhere(t)
 }
@@ -90,7 +90,7 @@ func (c *Commit) Owner(t *spec.Task) *blamelist.Owner { return c.owners.Owner(t)
 // Ran reports whether an attempt ran at this commit.
 func (c *Commit) Ran(o *blamelist.Owner) bool { return o.RanAt(&c.owners) }
 
-// IsCoveredElsewhere reports whether an attempt at another commit stands for this one.
+// IsCoveredElsewhere reports whether an attempt at another commit covers this one.
 func (c *Commit) IsCoveredElsewhere(t *spec.Task) bool {
 	owner := c.Owner(t)
 	return owner != nil && !c.Ran(owner)

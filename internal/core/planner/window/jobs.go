@@ -68,7 +68,7 @@ func (c *Commit) Jobs() (jobs []types.Job) {
 	return jobs
 }
 
-// Job returns a copy of a regular job's record, or what the record would be.
+// Job returns a copy of a regular job's record, or a derived record if the job has none yet.
 func (c *Commit) Job(j *spec.Job) types.Job {
 	job := c.record(j)
 	if job == nil {
@@ -91,8 +91,8 @@ func (c *Commit) EffectiveStatus(j *spec.Job) types.JobStatus {
 	return status
 }
 
-// CancelJob cancels an unfinished regular job. It returns a copy of the job, and
-// those of its unfinished attempts that no other job needs.
+// CancelJob cancels an unfinished regular job. It returns a copy of the job, and its
+// unfinished attempts that no other job needs.
 func (c *Commit) CancelJob(now time.Time, j *spec.Job, by types.Actor, reason string) (types.Job, []*scope.Attempt) {
 	if !c.HasRecord(j) {
 		c.setRecord(j, c.newRecord(j))
@@ -104,8 +104,8 @@ func (c *Commit) CancelJob(now time.Time, j *spec.Job, by types.Actor, reason st
 	return *job, c.Unneeded(j, func(t *spec.Task) bool { return c.Priority(t) > 0 })
 }
 
-// SettleJobsOf brings the regular jobs that need a task up to date, after the task
-// was recounted. Those without a record get one.
+// SettleJobsOf brings the regular jobs that need a task up to date, after the task was
+// recounted. Jobs without a record get one.
 func (c *Commit) SettleJobsOf(now time.Time, t *spec.Task) {
 	for _, j := range t.Jobs {
 		if !c.HasRecord(j) && c.hasJob(j) {

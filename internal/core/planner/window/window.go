@@ -1,10 +1,10 @@
 // Package window holds the commits that each repository has in its window, with
 // the attempts and the regular jobs at each of them.
 //
-// A Commit keeps its identity, and all that it holds, for as long as it stays in
-// the window. Only its position and its role change as the window moves. A
-// repository's commits, its graph and the rows of its blamelist table always
-// have the same positions, because Repo.SetCommits replaces the three together.
+// A Commit keeps its identity, and its contents, for as long as it stays in the window.
+// Only its position and its role change as the window moves. A repository's commits,
+// its graph and the rows of its blamelist table always have the same positions, because
+// Repo.SetCommits replaces the three together.
 //
 // A regular job has no record until one of its tasks has an attempt, or somebody
 // cancels it. Until then its ID and status are derived when they are asked for,
@@ -32,7 +32,7 @@ import (
 type Entry struct {
 	history.Commit
 	// File is nil if the commit has no tasks file, or a broken one. A commit's file
-	// never changes its content, though the caller may parse it anew.
+	// never changes its content, though the caller may parse it again.
 	File *spec.File
 	// Overtaken names the head-only tasks that must not run here, because a newer commit ran them.
 	Overtaken []types.TaskName
@@ -40,7 +40,7 @@ type Entry struct {
 
 // Options are fixed for the life of a Set.
 type Options struct {
-	// Backfill is set if commits get their own results even when a later result stands for them.
+	// Backfill is set if commits get their own results even when a later result covers them.
 	Backfill bool
 	// FailFast is set if a job that has failed no longer needs its other tasks.
 	FailFast bool
@@ -59,7 +59,7 @@ func NewSet(options Options, files *catalog.Catalog, changes *changeset.Set) *Se
 	return &Set{options: options, repos: map[types.Repo]*Repo{}, catalog: files, changes: changes}
 }
 
-// Repo returns a repository's window. That of a new repository is empty.
+// Repo returns a repository's window. A new repository's window is empty.
 func (s *Set) Repo(name types.Repo) *Repo {
 	r := s.repos[name]
 	if r == nil {
@@ -107,8 +107,8 @@ type Repo struct {
 	// commits is indexed by position in graph.
 	commits    []*Commit
 	blamelists *blamelist.Table
-	// unfinished counts the unfinished attempts of each task name, apart from those
-	// of try jobs. It includes attempts at commits that have left the window.
+	// unfinished counts the unfinished attempts of each task name, apart from the
+	// attempts of try jobs. It includes attempts at commits that have left the window.
 	unfinished map[types.TaskName]int
 }
 
@@ -165,8 +165,8 @@ func (r *Repo) SetCommits(now time.Time, entries []Entry) (added []types.CommitI
 	return added, orphans
 }
 
-// releaseDropped takes the window's commits out of the blamelists of the attempts
-// at those earlier commits that have left it. It returns these attempts.
+// releaseDropped takes the window's commits out of the blamelists of the attempts at
+// commits that have left the window. It returns these attempts.
 func (r *Repo) releaseDropped(before []*Commit) (orphans []*scope.Attempt) {
 	dropped := slices.DeleteFunc(slices.Clone(before), func(c *Commit) bool { return r.Commit(c.ID) != nil })
 	slices.SortFunc(dropped, func(a, b *Commit) int { return cmp.Compare(a.ID, b.ID) })
@@ -208,9 +208,8 @@ func (r *Repo) reclaimBlamelists() {
 	}
 }
 
-// findLastChances finds, for each commit, the tasks that none of its children
-// defines. No later result can stand for them there, so they and their
-// dependencies must run even without backfill.
+// findLastChances finds, for each commit, the tasks that none of its children defines. No later
+// result can cover them there, so they and their dependencies must run even without backfill.
 func (r *Repo) findLastChances() {
 	childFiles := make([][]*spec.File, len(r.commits))
 	for i, c := range r.commits {

@@ -17,7 +17,7 @@ import (
 // level of nesting. Linux passes no longer argument to a program.
 const maxParsedBytes = 128 << 10
 
-// quoting is the innermost construct around a value, which decides what is special in it.
+// quoting is the innermost construct around a value, which decides which characters are special in it.
 type quoting int
 
 const (
@@ -75,7 +75,7 @@ func findContexts(t Template, lines []string) map[int]context {
 	if len(t.join(func(int) string { return "<(X)" })) > maxParsedBytes {
 		return nil
 	}
-	// A text cannot contain its own hash, so nothing in the script can pass for a marker.
+	// A text cannot contain its own hash, so nothing in the script can be mistaken for a marker.
 	hash := sha256.Sum256([]byte(t.Unquoted()))
 	prefix := "v" + hex.EncodeToString(hash[:8])
 	// A script may build a delimiter from a value, as in <<END_<(TASK_ID). That value is meant to end the

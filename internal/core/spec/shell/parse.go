@@ -26,7 +26,7 @@ func parse(script string, dialect syntax.LangVariant) *syntax.File {
 	if err == nil {
 		return file
 	}
-	// A shell runs each command before it reads the next, so those before the error still count.
+	// A shell runs each command before it reads the next, so the commands before the error still count.
 	file = &syntax.File{}
 	for statement, err := range parser.StmtsSeq(strings.NewReader(script)) {
 		if err == nil {

@@ -21,7 +21,7 @@ var (
 // control characters, and always gives the same form, on which reuse keys depend.
 func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
-// nameCharacters are those of a shell variable's name.
+// nameCharacters are the characters allowed in a shell variable's name.
 const nameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 
 // isPlain reports whether a value consists of characters that need no quotes.
@@ -175,8 +175,8 @@ func (c context) inPlace(value string) string {
 	return Quote(value)
 }
 
-// separator returns what must come between the script's text and a value, so that a backslash at the
-// end of the text does not escape the value's opening quote.
+// separator returns the text that must come between the script's text and a value, so that a
+// backslash at the end of the text does not escape the value's opening quote.
 func (c context) separator(before string) (string, error) {
 	switch {
 	case c.inBackquotes && (strings.HasSuffix(before, `\`) || strings.HasSuffix(before, "$")):
@@ -184,7 +184,7 @@ func (c context) separator(before string) (string, error) {
 	case !endsWithEscape(before) || c.inComment || c.quoting == singleQuoted || c.quoting == literalHeredoc:
 		return "", nil
 	case c.quoting == doubleQuoted || c.quoting == expandedHeredoc:
-		// Before an ordinary character the backslash would stand for itself, as it does when doubled.
+		// Before an ordinary character the backslash would be literal, as it does when doubled.
 		return `\`, nil
 	}
 	return "", errAfterEscape

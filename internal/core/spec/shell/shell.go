@@ -75,8 +75,8 @@ func (t Template) Script() (string, error) {
 	return script, nil
 }
 
-// executorVariable matches what a worker or a Swarming bot replaces in a command before sh reads it.
-// That replacement ignores quotes, so it could change a value or undo its quoting.
+// executorVariable matches the variables that a worker or a Swarming bot replaces in a command before
+// sh reads it. That replacement ignores quotes, so it could change a value or undo its quoting.
 var executorVariable = regexp.MustCompile(`\$\{(ISOLATED_OUTDIR|EXECUTABLE_SUFFIX|SWARMING_\w+)\}`)
 
 func countExecutorVariables(script string) int {

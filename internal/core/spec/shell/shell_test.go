@@ -39,8 +39,8 @@ func expectOutput(t *testing.T, dir, script, want string) {
 	}
 }
 
-// fillIn returns an expected output. VALUE stands for the value itself, QUOTED for the form that it has in a
-// here-document, and INDOUBLE for that form between double quotes.
+// fillIn returns an expected output. VALUE is replaced by the value itself, QUOTED by the form that it has
+// in a here-document, and INDOUBLE by that form between double quotes.
 func fillIn(want, value string) string {
 	quoted, inDouble := value, value
 	if !isPlain(value) {

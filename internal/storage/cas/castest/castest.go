@@ -12,8 +12,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Subject returns what the contract suite needs to test an executor that has the pool "p" and keeps its files in
-// store.
+// Subject returns the contract suite's Subject for an executor that has the pool "p" and keeps its files in store.
 func Subject(t *testing.T, e types.TaskExecutor, store *cas.Store) executortest.Subject {
 	return executortest.Subject{
 		Executor: e, Pool: "p", ShortestLimit: 100 * time.Millisecond,

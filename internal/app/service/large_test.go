@@ -47,11 +47,12 @@ func newLargeSite(t testing.TB, longestBlamelist int) *site {
 			results := []types.TaskResult{{Status: types.TaskSuccess, Reason: types.ReasonExit}}
 			failure := types.TaskResult{Status: types.TaskFailure, Reason: types.ReasonExit, ExitCode: 1}
 			chance := random.IntN(2000)
-			if breaks && last >= culprit {
+			switch {
+			case breaks && last >= culprit:
 				results = []types.TaskResult{failure, failure}
-			} else if chance == 0 && !breaks {
+			case chance == 0 && !breaks:
 				results = []types.TaskResult{failure, results[0]}
-			} else if chance == 1 && !breaks {
+			case chance == 1 && !breaks:
 				results[0] = types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonMachineLost}
 			}
 			for attempt, result := range results {

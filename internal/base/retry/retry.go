@@ -47,13 +47,13 @@ func Permanent(err error) error {
 }
 
 // PermanentFor marks an error that another try would repeat for the given time. Do does not retry it, and the
-// caller can learn from RetryAfter when to try again.
+// caller can learn from RemainingWait when to try again.
 func PermanentFor(err error, while time.Duration) error {
 	return permanentError{err, time.Now().Add(while)}
 }
 
-// RetryAfter reports whether PermanentFor marked the error and, if so, how much of its time is left.
-func RetryAfter(err error) (left time.Duration, passes bool) {
+// RemainingWait reports whether PermanentFor marked the error and, if so, how much of its time is left.
+func RemainingWait(err error) (left time.Duration, passes bool) {
 	marked, _ := errors.AsType[permanentError](err)
 	return time.Until(marked.until), !marked.until.IsZero()
 }

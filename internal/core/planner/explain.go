@@ -218,6 +218,8 @@ func (e *explainer) explainWait(x *Explanation, t *spec.Task) {
 	case len(missing) > 0:
 		x.Dependency = missing[0].Name
 		x.set(Dependency, "It waits for its dependency %q.", x.Dependency)
+	case t.HeadOnly && e.commit != nil && e.commit.HeadsOutdated():
+		x.set(Dependency, "It is head_only, and waits until the repository's newest commits have been read.")
 	case t.HeadOnly:
 		x.set(Dependency, "It is head_only, and waits for its run at an older commit to end.")
 	default:

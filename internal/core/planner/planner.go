@@ -138,6 +138,12 @@ func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (
 	return added
 }
 
+// SetHeadsOutdated says whether the caller knows of a newer history than it has given to SetHistory. While it does,
+// no head-only task of the repository starts, because the commit that looks like a head may have been withdrawn.
+func (p *Planner) SetHeadsOutdated(name types.Repo, outdated bool) {
+	p.windows.Repo(name).SetHeadsOutdated(outdated)
+}
+
 // Restore takes over stored records, and ignores any that it already has. The caller must give it:
 //
 //   - all attempts and regular jobs of the commits that SetHistory added,

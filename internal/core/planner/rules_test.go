@@ -272,6 +272,18 @@ func TestHeadOnly(t *testing.T) {
 	expect(t, "the job that was passed over", s.status("announce", "c3"), types.JobCanceled)
 }
 
+func TestOnlyHeadOnlyTasksWaitWhileTheHeadsAreOutdated(t *testing.T) {
+	s := newFixture(t, serveRules, `tasks: {publish: {command: x, head_only: true}, test: {command: x}}`)
+	s.push(1, 0)
+	s.expectRuns(s.begin(nil), "")
+	s.SetHeadsOutdated(testRepo, true)
+	s.expectRuns(s.drain(4), "test@c1")
+	why := s.ExplainTask(s.now, types.TaskKey{RepoState: types.RepoState{Repo: testRepo, Commit: "c1"}, Name: "publish"})
+	expect(t, "why", why[0].Summary, "It is head_only, and waits until the repository's newest commits have been read.")
+	s.SetHeadsOutdated(testRepo, false)
+	s.expectRuns(s.drain(4), "publish@c1")
+}
+
 func TestLostOutputsAreMadeAgainOnlyWhenNeeded(t *testing.T) {
 	s := newFixture(t, skiaRules, buildAndTest)
 	s.push(1, 0)

@@ -88,8 +88,16 @@ func (in *inbox) recordsRead(e event.RequestRecordsRead) error {
 	return nil
 }
 
+// isReady also keeps the requests that need one repository's records in order, even if their reads end in another
+// order. They are requests to try a change, each of which cancels the version that was asked for before.
 func (in *inbox) isReady(w *waitingRequest) bool {
-	return (w.read == nil || w.fetched != nil) && in.repos.Passed(w.barrier, w.needs.repos)
+	if w.read != nil {
+		first := slices.IndexFunc(in.waiting, func(other *waitingRequest) bool { return other.needs.recordsAt.Repo == w.needs.recordsAt.Repo })
+		if w.fetched == nil || in.waiting[first] != w {
+			return false
+		}
+	}
+	return in.repos.Passed(w.barrier, w.needs.repos)
 }
 
 func (in *inbox) hasReady() bool { return slices.ContainsFunc(in.waiting, in.isReady) }

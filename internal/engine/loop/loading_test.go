@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -163,8 +162,8 @@ func TestARecordThatChangesDuringItsReadIsNotRestoredStale(t *testing.T) {
 	})
 }
 
-// The branch is moved back from c to b. While that snapshot loads, a machine appears and the task starts at c.
-func TestAHeadOnlyRunThatStartsDuringALoadOvertakesTheNewHead(t *testing.T) {
+// The branch is moved back from c to b, and a machine appears while that snapshot is loading.
+func TestAHeadOnlyTaskDoesNotStartAtAHeadThatIsKnownToBeWithdrawn(t *testing.T) {
 	withFakeClock(t, "abc", `tasks: {publish: {command: x, head_only: true}}`, func(t *testing.T, f *fixture, r *remote) {
 		f.source.lineage = "abc"
 		repo := &slowSource{source: f.source, name: "repo", moves: make(chan string)}
@@ -180,6 +179,84 @@ func TestAHeadOnlyRunThatStartsDuringALoadOvertakesTheNewHead(t *testing.T) {
 			defer r.mutex.Unlock()
 			r.machines = 1
 		})
-		assert.Equal(t, "executions", strings.Fields(r.ran()), []string{"publish@c"})
+		assert.Equal(t, "executions", r.ran(), "publish@b")
 	})
+}
+
+func TestACancelIsNotToldThatAJobIsUnknownWhileItsRepositoryLoads(t *testing.T) {
+	withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		f.storeJob("open", "x", "1")
+		f.config.Sources = []Source{&slowSource{source: f.source, name: "repo", delay: time.Minute}}
+		r.machines = 0
+		f.serveFor(time.Hour, func(requests *Requests) {
+			_, _, err := requests.Cancel(t.Context(), "me", "open", "")
+			assert.Equal(t, "during the load, it may be repeated", errors.Is(err, ErrUnavailable), true)
+			time.Sleep(time.Minute)
+			_, _, err = requests.Cancel(t.Context(), "me", "open", "")
+			assert.Equal(t, "after the load", err, nil)
+			_, _, err = requests.Cancel(t.Context(), "me", "other", "")
+			assert.Equal(t, "another job is unknown", errors.Is(err, ErrNotFound), true)
+		})
+		assert.Equal(t, "the job", f.jobStatuses(), []string{"try CANCELED"})
+	})
+}
+
+// tryRefSource is a repository with one try ref, which moves to each commit that is sent to it.
+type tryRefSource struct {
+	*source
+	pushes chan types.CommitID
+}
+
+func versionOfChange(commit types.CommitID) types.RepoState {
+	return types.RepoState{Repo: "repo", Commit: commit, Patch: types.Patch{Ref: "refs/pull/1/head"}}
+}
+
+func (s *tryRefSource) Watch(ctx context.Context, publish func(*repowatch.Snapshot)) {
+	var base *repowatch.Snapshot
+	s.source.Watch(ctx, func(snapshot *repowatch.Snapshot) { base = snapshot })
+	publish(base)
+	for {
+		select {
+		case commit := <-s.pushes:
+			next, state := *base, versionOfChange(commit)
+			next.Changes = map[types.Ref]types.RepoState{state.Patch.Ref: state}
+			next.Tries = []repowatch.Try{{RepoState: state, File: &repowatch.TasksFile{File: s.file}}}
+			publish(&next)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// The records for a request to try version 1 are slow to read, and version 2 comes first.
+func TestASlowRequestToTryAnOlderVersionDoesNotCancelTheNewer(t *testing.T) {
+	for how, want := range map[string][]string{"pushed": {"1 SUCCESS", "2 SUCCESS"}, "requested": {"1 CANCELED", "2 SUCCESS"}} {
+		withFakeClock(t, "a", oneTask, func(t *testing.T, f *fixture, _ *remote) {
+			repo := &tryRefSource{source: f.source, pushes: make(chan types.CommitID)}
+			f.config.Sources = []Source{repo}
+			f.config.DB = slowReads{f.db, func(query db.TaskQuery) time.Duration {
+				if slices.Contains(query.Commits, "1") {
+					return 5 * time.Second
+				}
+				return 0
+			}}
+			f.serveFor(time.Hour, func(requests *Requests) {
+				try := func(commit types.CommitID) {
+					assert.Must(requests.Submit(t.Context(), Submission{RepoState: versionOfChange(commit), File: f.source.file, Jobs: f.source.file.Jobs, By: "me"}))
+				}
+				go try("1")
+				time.Sleep(time.Second)
+				if how == "pushed" {
+					repo.pushes <- "2"
+				} else {
+					try("2")
+				}
+			})
+			var got []string
+			for _, job := range f.requests() {
+				got = append(got, fmt.Sprint(job.Commit, " ", job.Status))
+			}
+			assert.Equal(t, "the jobs when version 2 is "+how, slices.Sorted(slices.Values(got)), want)
+		})
+	}
 }

@@ -271,9 +271,6 @@ func (s *session) applySnapshot(e event.RepoLoaded) error {
 		return err
 	}
 	update := s.repos.Apply(e)
-	if update == nil {
-		return nil
-	}
 	config := &s.loop.config
 	if config.CheckHeads {
 		for _, head := range update.NewHeads() {

@@ -101,11 +101,20 @@ func (m *Mirror) fetchIfAbsent(ctx context.Context, id string) error {
 func (m *Mirror) readCommit(ctx context.Context, commit types.CommitID, read func() error) error {
 	return m.withRepair(ctx, func() error {
 		err := read()
-		if errors.Is(err, errDamaged) && !m.Has(commit) && m.fetchIfAbsent(ctx, string(commit)) == nil {
+		if errors.Is(err, errDamaged) && !m.Has(commit) && m.fetchAgain(ctx, commit) == nil {
 			return read()
 		}
 		return err
 	})
+}
+
+// fetchAgain fetches a commit that the mirror has lost. It lists a ref first, because a listing gives up on a hung
+// origin after a minute, whereas a fetch may take an hour.
+func (m *Mirror) fetchAgain(ctx context.Context, commit types.CommitID) error {
+	if _, err := m.listRefs(ctx, "HEAD"); err != nil {
+		return err
+	}
+	return m.fetchIfAbsent(ctx, string(commit))
 }
 
 // IsAncestor reports whether ancestor is descendant itself or one of its ancestors. It returns false if the mirror

@@ -28,8 +28,10 @@ type Pack struct {
 // leaves out what can be reached from the objects in have, which the receiver already has.
 func (m *Mirror) WritePack(ctx context.Context, commit types.CommitID, have []string, to io.Writer) (pack Pack, _ error) {
 	// The mirror may have been cloned again since the commit was fetched.
-	if err := m.fetchIfAbsent(ctx, string(commit)); err != nil {
-		return pack, err
+	if !m.Has(commit) {
+		if err := m.fetchAgain(ctx, commit); err != nil {
+			return pack, err
+		}
 	}
 	refs, err := m.git.run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
 	if err != nil {

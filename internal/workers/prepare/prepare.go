@@ -153,7 +153,7 @@ func (s *Source) workspaceOf(ctx context.Context, commit types.CommitID) (*prepa
 	p := s.commits[commit]
 	s.mutex.Unlock()
 	if p != nil {
-		if left, _ := retry.RetryAfter(p.err); p.err == nil || left > 0 {
+		if left, _ := retry.RemainingWait(p.err); p.err == nil || left > 0 {
 			return p, p.err
 		}
 	}

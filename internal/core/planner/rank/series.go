@@ -186,7 +186,7 @@ func (r *regularRanker) gain(c *window.Commit, t *spec.Task, owner *blamelist.Ow
 // dependency, and the series becomes a watcher.
 func taskToStart(repo *window.Repo, s *catalog.Series, c *window.Commit, t *spec.Task) *spec.Task {
 	// A head-only task runs at one commit at a time, so that an older run cannot end after a newer one.
-	if !c.IsDue(t) || t.HeadOnly && (c.IsSuperseded(t) || repo.HasUnfinished(t.Name)) {
+	if !c.IsDue(t) || t.HeadOnly && (c.IsSuperseded(t) || repo.HasUnfinished(t.Name) || repo.HeadsOutdated()) {
 		return nil
 	}
 	if c.LacksInputs(t) {

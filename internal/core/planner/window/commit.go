@@ -139,3 +139,6 @@ func (c *Commit) Remove(t *spec.Task, a *scope.Attempt) {
 	}
 	c.repo.blamelists.Return(&a.Owner, earlier)
 }
+
+// HeadsOutdated reports whether the heads of the commit's repository are about to change.
+func (c *Commit) HeadsOutdated() bool { return c.repo.HeadsOutdated() }

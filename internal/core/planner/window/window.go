@@ -110,6 +110,8 @@ type Repo struct {
 	// unfinished counts the unfinished attempts of each task name, apart from the
 	// attempts of try jobs. It includes attempts at commits that have left the window.
 	unfinished map[types.TaskName]int
+	// headsOutdated is set while the heads are known to be about to change.
+	headsOutdated bool
 }
 
 // Graph returns the window's commit graph. Each SetCommits makes a new one.
@@ -250,6 +252,21 @@ func (r *Repo) CountUnfinished(name types.TaskName, delta int) {
 	}
 	r.catalog.MarkStale(name)
 }
+
+// SetHeadsOutdated notes whether the heads are about to change, and marks the head-only series stale.
+func (r *Repo) SetHeadsOutdated(outdated bool) {
+	r.headsOutdated = outdated
+	for _, c := range r.commits {
+		if c.Head && c.File != nil {
+			for _, name := range c.File.HeadOnlyTasks() {
+				r.catalog.MarkStale(name)
+			}
+		}
+	}
+}
+
+// HeadsOutdated returns the value that was last given to SetHeadsOutdated.
+func (r *Repo) HeadsOutdated() bool { return r.headsOutdated }
 
 // HasUnfinished reports whether a task name has an unfinished attempt at any commit.
 func (r *Repo) HasUnfinished(name types.TaskName) bool { return r.unfinished[name] > 0 }

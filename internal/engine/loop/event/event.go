@@ -26,8 +26,6 @@ type RepoLoaded struct {
 	Repo types.Repo
 	// Commits are those of the snapshot, with the head-only tasks that must not run at each head.
 	Commits []planner.Commit
-	// CheckedRuns holds the runs of head-only tasks that were compared with the heads.
-	CheckedRuns map[types.TaskID]bool
 	// JobFiles holds the tasks file of each commit that has an unfinished job from before the session.
 	JobFiles map[types.CommitID]TasksFile
 	Records  persist.Records

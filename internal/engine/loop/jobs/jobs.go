@@ -136,6 +136,9 @@ type Canceled struct {
 // Cancel ends an unfinished job of any kind.
 func (js *Jobs) Cancel(by types.Actor, id types.JobID, reason string) (Canceled, error) {
 	job, found := js.options.Planner.Job(id)
+	if !found && js.options.Repos.Restoring() {
+		return Canceled{}, requesterror.Errorf(requesterror.ErrUnavailable, "job %q may belong to a repository that has not been read yet; try again in a moment", id)
+	}
 	if !found {
 		return Canceled{}, requesterror.Errorf(requesterror.ErrNotFound, "there is no unfinished job %q", id)
 	}

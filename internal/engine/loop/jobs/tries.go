@@ -168,11 +168,20 @@ func (js *Jobs) addEnded(sub Submission, name types.JobName, status types.JobSta
 }
 
 // supersede cancels the jobs of the older versions of a change.
+//
+// Only Gerrit numbers its versions. Elsewhere, any other version counts as older, except for the one that the try ref
+// points to in the current snapshot. A request for one version can be overtaken by the push of the next, and must
+// not cancel that push, which nothing would start again. If the snapshot is the one that is behind, the next
+// snapshot cancels its version.
 func (js *Jobs) supersede(newest types.RepoState) {
 	change, patchset := repowatch.ChangeOf(newest.Patch.Ref)
+	current := js.options.Repos.Snapshot(newest.Repo).Changes[change]
 	isOlder := func(other types.RepoState) bool {
 		otherChange, otherPatchset := repowatch.ChangeOf(other.Patch.Ref)
-		return other.Repo == newest.Repo && other != newest && otherChange == change && otherPatchset <= patchset
+		if other.Repo != newest.Repo || otherChange != change || other == newest {
+			return false
+		}
+		return otherPatchset < patchset || otherPatchset == patchset && other != current
 	}
 	for _, job := range js.options.Planner.OpenJobs() {
 		if isOlder(job.RepoState) {

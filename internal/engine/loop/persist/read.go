@@ -2,8 +2,6 @@ package persist
 
 import (
 	"context"
-	"iter"
-	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -64,7 +62,7 @@ func (r *Read) Fetch(ctx context.Context) (Records, error) {
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			ctx, end := r.store.begin(ctx)
+			ctx, end := r.store.beginRead(ctx)
 			defer end()
 			tasks[i], err = r.store.db.Tasks(ctx, db.TaskQuery{Repo: r.repo, Commits: commits})
 			if err != nil {
@@ -95,9 +93,6 @@ func (r *Read) noteWritten(batch db.Batch) {
 	}
 }
 
-// WrittenTasks yields the repository's tasks, at any commit, that were written since the read began.
-func (r *Read) WrittenTasks() iter.Seq[*types.Task] { return maps.Values(r.writtenTasks) }
-
 // FinishRead brings fetched records up to date. All changes must have been written just before, and the result
 // must be used before anything else is changed.
 func (w *Writer) FinishRead(r *Read, fetched Records) Records {
@@ -110,8 +105,8 @@ func (w *Writer) FinishRead(r *Read, fetched Records) Records {
 		}
 	}
 	if len(tasks) > 0 {
-		unchanged := slices.DeleteFunc(fetched.tasks, func(task *types.Task) bool { return r.writtenTasks[task.ID] != nil })
-		fetched.tasks = append(unchanged, tasks...)
+		fetched.tasks = slices.DeleteFunc(fetched.tasks, func(task *types.Task) bool { return r.writtenTasks[task.ID] != nil })
+		fetched.tasks = append(fetched.tasks, tasks...)
 		slices.SortFunc(fetched.tasks, compareTasks)
 	}
 	var jobs []*types.Job
@@ -121,8 +116,8 @@ func (w *Writer) FinishRead(r *Read, fetched Records) Records {
 		}
 	}
 	if len(jobs) > 0 {
-		unchanged := slices.DeleteFunc(fetched.jobs, func(job *types.Job) bool { return r.writtenJobs[job.ID] != nil })
-		fetched.jobs = append(unchanged, jobs...)
+		fetched.jobs = slices.DeleteFunc(fetched.jobs, func(job *types.Job) bool { return r.writtenJobs[job.ID] != nil })
+		fetched.jobs = append(fetched.jobs, jobs...)
 		slices.SortFunc(fetched.jobs, compareJobs)
 	}
 	return fetched

@@ -32,43 +32,45 @@ const (
 type Store struct {
 	db  db.DB
 	log *slog.Logger
-	// slowCalls counts the calls that have taken longer than SlowCall and have not returned yet.
+	// slowCalls counts the blocking calls that have taken longer than SlowCall and have not returned yet.
 	slowCalls atomic.Int32
 }
 
 // NewStore wraps a store.
 func NewStore(store db.DB, log *slog.Logger) *Store { return &Store{db: store, log: log} }
 
-// Slow reports whether some call to the store has been waiting for a long time.
+// Slow reports whether the loop has been waiting for the store for a long time.
 func (s *Store) Slow() bool { return s.slowCalls.Load() > 0 }
 
-// begin returns the context for one call, and the function to run when the call has returned.
-func (s *Store) begin(ctx context.Context) (context.Context, func()) {
+// beginRead returns the context for one read in the background, and the function to run when the read has returned.
+func (s *Store) beginRead(ctx context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	slow := time.AfterFunc(SlowCall, func() {
-		s.slowCalls.Add(1)
-		s.log.Warn("the store is slow or away; nothing starts until it answers", "waited", SlowCall)
+		s.log.Warn("the store is slow to answer a read; new commits and requests wait for it", "waited", SlowCall)
 	})
 	return ctx, func() {
-		if !slow.Stop() {
-			s.slowCalls.Add(-1)
-		}
+		slow.Stop()
 		cancel()
 	}
 }
 
-// beginWithGrace is like begin, but the call may outlast ctx by ShutdownGrace. To cancel a write at once would
-// often leave it unknown whether the write took effect.
-func (s *Store) beginWithGrace(ctx context.Context) (context.Context, func()) {
-	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
+// beginBlocking is like beginRead, for a call that the whole loop waits for. The call may outlast ctx by
+// ShutdownGrace, because cancelling a write at once would often leave it unknown whether the write took effect.
+func (s *Store) beginBlocking(ctx context.Context) (context.Context, func()) {
+	call, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	stopWaiting := context.AfterFunc(ctx, func() {
-		retry.Sleep(detached, ShutdownGrace)
+		retry.Sleep(call, ShutdownGrace)
 		cancel()
 	})
-	call, end := s.begin(detached)
+	slow := time.AfterFunc(SlowCall, func() {
+		s.slowCalls.Add(1)
+		s.log.Warn("the store is slow or away; nothing starts until it answers", "waited", SlowCall)
+	})
 	return call, func() {
 		stopWaiting()
-		end()
+		if !slow.Stop() {
+			s.slowCalls.Add(-1)
+		}
 		cancel()
 	}
 }
@@ -84,7 +86,7 @@ type Startup struct {
 
 // ReadStartup reads what a session begins with. No session may be writing meanwhile.
 func (s *Store) ReadStartup(ctx context.Context) (Startup, error) {
-	ctx, end := s.beginWithGrace(ctx)
+	ctx, end := s.beginBlocking(ctx)
 	defer end()
 	state, err := s.db.State(ctx)
 	if err != nil {
@@ -102,7 +104,7 @@ func RecentRunsQuery(repo types.Repo, name types.TaskName) db.TaskQuery {
 
 // RecentRuns reads the latest runs of a head-only task.
 func (s *Store) RecentRuns(ctx context.Context, repo types.Repo, name types.TaskName) ([]*types.Task, error) {
-	ctx, end := s.begin(ctx)
+	ctx, end := s.beginRead(ctx)
 	defer end()
 	return s.db.Tasks(ctx, RecentRunsQuery(repo, name))
 }

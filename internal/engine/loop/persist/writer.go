@@ -121,7 +121,7 @@ func (w *Writer) Write(ctx context.Context) (db.Batch, error) {
 	batch := w.pending
 	var err error
 	if !batch.Empty() {
-		ctx, end := w.store.beginWithGrace(ctx)
+		ctx, end := w.store.beginBlocking(ctx)
 		err = w.store.db.Write(trace.ContextWithSpan(ctx, w.parentSpan()), batch)
 		end()
 	}

@@ -70,7 +70,7 @@ func (rs *Refusals) DispatchEnded(e event.DispatchEnded) {
 	if e.Err == nil {
 		return
 	}
-	if wait, willPass := retry.RetryAfter(e.Err); willPass && e.Order.Task.Attempt < MaxLateRetries {
+	if wait, willPass := retry.RemainingWait(e.Err); willPass && e.Order.Task.Attempt < MaxLateRetries {
 		rs.options.Events.PostAfter(wait, event.RetryDue{Task: e.Order.Task.ID})
 	}
 }

@@ -48,6 +48,7 @@ func (rs *Repos) StartLoads() {
 		}
 		l.read = rs.options.Writer.BeginRead(r.name, wanted)
 		r.loading = l
+		rs.options.Planner.SetHeadsOutdated(r.name, true)
 		loader := &loader{source: r.source, store: rs.options.Store, events: rs.options.Events, load: *l}
 		rs.options.Events.Go(loader.run)
 	}
@@ -101,25 +102,29 @@ type loader struct {
 	load load
 }
 
-// run asks git first and the store last, so that the records are as fresh as they can be.
-func (l *loader) run() {
-	ctx, repo := l.events.Context(), l.source.Repo()
-	loaded := event.RepoLoaded{Repo: repo}
-	stall := time.AfterFunc(GitPatience, func() { l.events.Post(event.RepoStalled{Repo: repo, Sequence: l.load.sequence}) })
-	loaded.JobFiles = l.readJobFiles(ctx)
-	loaded.Commits, loaded.CheckedRuns, loaded.Err = markOvertaken(ctx, l.source, l.store, l.load.snapshot.Commits)
-	stall.Stop()
-	if loaded.Err == nil {
-		loaded.Records, loaded.Err = l.load.read.Fetch(ctx)
+func (l *loader) run() { l.events.Post(l.read(l.events.Context())) }
+
+// read fetches the records last, so that they are as fresh as they can be.
+func (l *loader) read(ctx context.Context) event.RepoLoaded {
+	loaded := event.RepoLoaded{Repo: l.source.Repo()}
+	recent, err := readRecentRuns(ctx, l.store, loaded.Repo, l.load.snapshot.Commits)
+	if err != nil {
+		loaded.Err = err
+		return loaded
 	}
-	l.events.Post(loaded)
+	// Only git is timed. A slow store delays every repository alike, so requests may as well wait for it.
+	stall := time.AfterFunc(GitPatience, func() { l.events.Post(event.RepoStalled{Repo: l.source.Repo(), Sequence: l.load.sequence}) })
+	loaded.JobFiles = l.readJobFiles(ctx)
+	loaded.Commits = markOvertaken(ctx, l.source, l.load.snapshot.Commits, recent)
+	stall.Stop()
+	loaded.Records, loaded.Err = l.load.read.Fetch(ctx)
+	return loaded
 }
 
 func (l *loader) readJobFiles(ctx context.Context) map[types.CommitID]event.TasksFile {
 	files := map[types.CommitID]event.TasksFile{}
 	for _, commit := range l.load.jobCommits {
-		// A failure is not kept for the next job at the same commit, since the origin may answer by then.
-		if known, found := files[commit]; !found || known.Err != nil {
+		if _, read := files[commit]; !read {
 			file, err := l.source.TasksAt(ctx, commit)
 			files[commit] = event.TasksFile{File: file, Err: err}
 		}

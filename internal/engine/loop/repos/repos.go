@@ -3,6 +3,7 @@
 // A new snapshot takes two steps. First it is loaded: a background goroutine asks git and the store for everything
 // that the snapshot needs (load.go). Then it is applied, on the loop's goroutine and without any I/O. Until then
 // the planner goes on with the snapshot before, so a repository whose git is slow holds up only itself.
+// Only its head-only tasks wait, because the old heads may have been withdrawn.
 package repos
 
 import (
@@ -108,6 +109,12 @@ func (rs *Repos) Loading() bool {
 	return slices.ContainsFunc(rs.all, func(r *repository) bool { return r.loading != nil })
 }
 
+// Restoring reports whether a repository's first snapshot is being loaded. Until it is applied, the planner lacks
+// that repository's jobs.
+func (rs *Repos) Restoring() bool {
+	return slices.ContainsFunc(rs.all, func(r *repository) bool { return r.loading != nil && r.applied.snapshot == nil })
+}
+
 // Update describes a snapshot that has just been applied, for the parts that follow it up.
 type Update struct {
 	Repo types.Repo
@@ -123,16 +130,13 @@ type Update struct {
 	Records persist.Records
 }
 
-// Apply gives the planner a snapshot that has been loaded. All changes must have been written just before. It
-// returns nil if the load has turned out to be out of date. StartLoads then repeats it.
+// Apply gives the planner a snapshot that has been loaded. All changes must have been written just before.
 func (rs *Repos) Apply(e event.RepoLoaded) *Update {
 	r := rs.byName[e.Repo]
 	l := r.loading
 	r.loading = nil
 	records := rs.options.Writer.FinishRead(l.read, e.Records)
-	if missesHeadOnlyRun(e, l.read.WrittenTasks()) {
-		return nil
-	}
+	rs.options.Planner.SetHeadsOutdated(r.name, false)
 	rs.options.Planner.SetHistory(rs.options.Now(), r.name, e.Commits)
 	rs.options.Planner.Restore(rs.options.Now(), records.At(l.commitsToRestore))
 	if !slices.Equal(l.commits, r.storedCommits) {

@@ -41,6 +41,6 @@ func (w *RecentWaits) add(t *Task, wait time.Duration) {
 		w.byKind = map[taskKind][]time.Duration{}
 	}
 	kind := taskKind{t.spec.Dimensions.String(), t.spec.Resources}
-	waits := append(w.byKind[kind], wait)
-	w.byKind[kind] = waits[max(0, len(waits)-maxWaitsPerKind):]
+	earlier := w.byKind[kind]
+	w.byKind[kind] = append(earlier[max(0, len(earlier)+1-maxWaitsPerKind):], wait)
 }

@@ -87,8 +87,8 @@ tasks:
 
 // commitProcessTree commits a task whose first attempt starts a tree of processes and hangs, and whose second passes.
 // It returns the path of a file that gets five process IDs: three of the tree, the task's own, and its supervisor's.
-func commitProcessTree(p *project, tree string) (pidFile string) {
-	p.Commit("first", files{"stay.sh": tree + `echo $$ >>"$PIDS"; echo $PPID >>"$PIDS"; exec sleep 600`, "tasks.yaml": `
+func commitProcessTree(p *project) (pidFile string) {
+	p.Commit("first", files{"stay.sh": proctest.StubbornTree + `echo $$ >>"$PIDS"; echo $PPID >>"$PIDS"; exec sleep 600`, "tasks.yaml": `
 tasks:
   test:
     command: '[ $SCHEDULER_ATTEMPT = 1 ] || PIDS="$SHARED/pids" exec sh stay.sh'
@@ -101,7 +101,7 @@ func TestPitfallNoProcessIsLeftAfterAKill(t *testing.T) {
 	for _, victims := range []string{"the service", "its supervisor too"} {
 		t.Run(victims, func(t *testing.T) {
 			p := newProject(t)
-			file := commitProcessTree(p, proctest.StubbornTree)
+			file := commitProcessTree(p)
 			proc := p.start("run")
 			pids := proctest.PIDs(t, file, 5)
 			t.Cleanup(func() {
@@ -129,9 +129,7 @@ func TestPitfallNoProcessIsLeftAfterAKill(t *testing.T) {
 func TestAnInterruptedRunEndsItsTasksAndShowsWhatItHas(t *testing.T) {
 	proctest.NeedLinux(t)
 	p := newProject(t)
-	// These processes obey TERM, so that the run need not sit out the grace period.
-	// TestPitfallNoProcessIsLeftOnAWorker covers processes that ignore it.
-	file := commitProcessTree(p, strings.Replace(proctest.StubbornTree, `trap "" TERM; `, "", 1))
+	file := commitProcessTree(p)
 	proc := p.start("run", "--json")
 	pids := proctest.PIDs(t, file, 5)
 	second := p.start("run")

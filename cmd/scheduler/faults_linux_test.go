@@ -86,3 +86,22 @@ func TestTheServiceOutlastsAStoreThatRefusesWrites(t *testing.T) {
 	assert.Equal(t, "runs: the first's result was kept", len(p.lines("runs")), 2)
 	s.stop()
 }
+
+// The lock is released as soon as one write has given up on it.
+func TestTheServiceOutlastsALockedStore(t *testing.T) {
+	p := newProject(t)
+	p.Commit("first", files{"tasks.yaml": gatedBuild})
+	s := p.serve(fmt.Sprintf("repos: [{url: %q, poll_interval: 100ms}]", p.Dir))
+	proctest.Eventually(t, "it runs", func() bool { return len(p.lines("runs")) == 1 })
+	other := assert.Must(sql.Open("sqlite", filepath.Join(p.data, "scheduler.db")+"?_txlock=immediate&_pragma=busy_timeout(10000)"))
+	defer other.Close()
+	lock := assert.Must(other.BeginTx(t.Context(), nil))
+	gittest.WriteFiles(t, p.shared, files{"go": ""})
+	second := p.Commit("second", files{"more": "files"})
+	s.await(func(l logLine) bool { return strings.Contains(l.Error, "database is locked") })
+	assert.Equal(t, "the runs meanwhile", len(p.lines("runs")), 1)
+	assert.Equal(t, "unlocking", lock.Rollback(), nil)
+	s.await(func(l logLine) bool { return l.Commit == second && l.Task == "test" && l.Status == "SUCCESS" })
+	assert.Equal(t, "runs: the first's result was kept", len(p.lines("runs")), 2)
+	s.stop()
+}

@@ -135,6 +135,52 @@ func TestAnAssignmentThatHangsHoldsUpOnlyItsPoll(t *testing.T) {
 	release()
 }
 
+func TestAnAssignmentIsNotSentIfTheLeaseLapsesWhileItIsStored(t *testing.T) {
+	l := &lab{t: t, dir: t.TempDir()}
+	l.start()
+	t.Cleanup(func() { l.Close() })
+	w := l.connect("w")
+	l.triggerOn("stuck", "pool:p")
+	release := l.hang(l.runningFile("stuck"), func() {
+		answer, err := w.Poll(t.Context(), w.request())
+		assert.Equal(t, "tasks to run, and whether the poll failed", []any{len(answer.GetRun()), err != nil}, []any{0, true})
+	})
+	l.sureFrom.Store(new(time.Now().Add(time.Hour)))
+	release()
+}
+
+// loseWorker makes a worker leave, which ends its tasks as lost.
+func (l *lab) loseWorker(slow *fakeWorker) {
+	leaving := slow.request()
+	leaving.Leaving = true
+	slow.send(leaving)
+}
+
+func TestAnAssignmentIsNotSentIfItsTaskEndsWhileItIsStored(t *testing.T) {
+	l, slow, _ := newSlowDiskLab(t)
+	l.triggerOn("stuck", "pool:p", "id:slow")
+	poll := slow.request()
+	release := l.hang(l.runningFile("stuck"), func() {
+		assert.Equal(t, "tasks to run", len(assert.Must(slow.Poll(t.Context(), poll)).Run), 0)
+	})
+	go l.loseWorker(slow)
+	proctest.Eventually(t, "the worker is gone", func() bool { return len(assert.Must(l.GetAllMachines(t.Context(), "p"))) == 1 })
+	release()
+}
+
+func TestAReturningWorkerStopsItsLostTaskBeforeTheResultIsStored(t *testing.T) {
+	l, slow, _ := newSlowDiskLab(t)
+	l.triggerOn("stuck", "pool:p", "id:slow")
+	slow.poll()
+	// A quarantined machine is kept when its worker goes, as one that has timed out is.
+	assert.Equal(t, "quarantining", l.ManageMachine("slow", types.ActionQuarantine, "me", ""), nil)
+	returned := *slow
+	release := l.hang(l.resultFile("stuck"), func() { l.loseWorker(slow) })
+	returned.welcome = assert.Must(returned.Handshake(t.Context(), returned.handshake))
+	assert.Equal(t, "its poll", returned.poll("stuck"), "run stop stuck")
+	release()
+}
+
 func TestACommandIsNotPassedOnUntilItIsStored(t *testing.T) {
 	l, slow, other := newSlowDiskLab(t)
 	l.triggerOn("stuck", "pool:p", "id:slow")

@@ -135,6 +135,15 @@ func TestTermComesBeforeKill(t *testing.T) {
 	}
 }
 
+func TestACommandWithASilenceLimitEndsAsItExits(t *testing.T) {
+	f := newFixture(t)
+	command := f.command("seq", "30")
+	command.IOTimeout = time.Minute
+	if exit, _ := f.run(t.Context(), command); exit.Ending != Exited || exit.Code != 0 {
+		t.Errorf("got %+v", exit)
+	}
+}
+
 func TestOutputPutsOffTheSilenceLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		command := &Command{Log: filepath.Join(t.TempDir(), "log"), IOTimeout: 2 * time.Second}

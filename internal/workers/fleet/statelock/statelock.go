@@ -26,8 +26,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// maxConcurrentOperations bounds the disk operations that are in progress. Each takes a
-// thread and a file descriptor, and thousands of workers can join or be lost at one moment.
+// maxConcurrentOperations bounds the disk operations that are in progress. Once that many hang, all others wait too.
+// Each takes a thread and a file descriptor, and thousands of workers can join or be lost at one moment.
 const maxConcurrentOperations = 256
 
 // Key names the record that an operation reads or writes. Exactly one field is set.

@@ -49,6 +49,8 @@ type scratchLock struct {
 	sync.Mutex
 	// users counts the calls that hold the lock or wait for it.
 	users int
+	// taskEnded is set if the last of those calls is to remove the folder.
+	taskEnded bool
 }
 
 // New returns the transfers for a content store. The program may be nil.
@@ -73,17 +75,30 @@ func (f *Files) lockScratch(id types.TaskID) (unlock func()) {
 	return func() {
 		lock.Unlock()
 		f.mutex.Lock()
-		defer f.mutex.Unlock()
 		lock.users--
 		if lock.users == 0 {
 			delete(f.scratchLocks, id)
+		}
+		remove := lock.users == 0 && lock.taskEnded
+		f.mutex.Unlock()
+		if remove {
+			f.RemoveScratch(id)
 		}
 	}
 }
 
 // RemoveScratch deletes the scratch folder of a task that has ended.
+// If a transfer is still using the folder, that transfer deletes it when it returns.
 func (f *Files) RemoveScratch(id types.TaskID) {
-	_ = os.RemoveAll(f.scratchDir(id)) // If this fails, the next start clears it.
+	f.mutex.Lock()
+	lock := f.scratchLocks[id]
+	if lock != nil {
+		lock.taskEnded = true
+	}
+	f.mutex.Unlock()
+	if lock == nil {
+		_ = os.RemoveAll(f.scratchDir(id)) // If this fails, the next start clears it.
+	}
 }
 
 // HasTree reports whether a tree and all of its files are in the content store.

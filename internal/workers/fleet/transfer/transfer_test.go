@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"os"
 	"testing"
 
 	"connectrpc.com/connect"
@@ -43,4 +44,16 @@ func TestAPackIsMadeByTheFirstRead(t *testing.T) {
 	first := assert.Must(f.ReadPack(t.Context(), "task", types.RepoState{}, nil, 0))
 	later := assert.Must(f.ReadPack(t.Context(), "task", types.RepoState{}, nil, 2))
 	assert.Equal(t, "the reads", []string{string(first.Refs), string(first.Data), string(later.Data)}, []string{"refs", "pack", "ck"})
+}
+
+func TestATransferThatOutlastsItsTaskLeavesNoFolder(t *testing.T) {
+	var f *Files
+	f = New(cas.New(t.TempDir()), nil, func(_ context.Context, _ types.RepoState, _ []string, to io.Writer) (repo.Pack, error) {
+		f.RemoveScratch("task")
+		_, err := io.WriteString(to, "pack")
+		return repo.Pack{}, err
+	})
+	assert.Equal(t, "the read", string(assert.Must(f.ReadPack(t.Context(), "task", types.RepoState{}, nil, 0)).Data), "pack")
+	_, err := os.Stat(f.scratchDir("task"))
+	assert.Equal(t, "the folder is gone", os.IsNotExist(err), true)
 }

@@ -2,6 +2,7 @@ package workerapi
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -64,19 +65,25 @@ func (s *Server) holdPoll(ctx context.Context, m *machines.Machine, r *pb.PollRe
 	}
 	heartbeat := time.NewTimer(m.Heartbeat())
 	defer heartbeat.Stop()
-	for heartbeatPassed := false; ; {
+	heartbeatPassed := false
+	for {
 		answer := s.instruct(m, held, unwanted)
-		if heartbeatPassed || answer.Action != string(workerproto.Sleep) {
+		ready := heartbeatPassed || answer.Action != string(workerproto.Sleep)
+		if ready && len(answer.Run) == 0 {
 			// A worker's silence counts from the end of its poll.
 			s.options.Machines.HeardFrom(m)
 			return answer, nil
 		}
+		// If the answer assigns tasks, this stores their records. That may take long, so everything is checked again
+		// afterwards, just as after a wait.
 		s.options.Lock.Unlock()
-		select {
-		case <-wakeups:
-		case <-ctx.Done():
-		case <-heartbeat.C:
-			heartbeatPassed = true
+		if !ready {
+			select {
+			case <-wakeups:
+			case <-ctx.Done():
+			case <-heartbeat.C:
+				heartbeatPassed = true
+			}
 		}
 		s.options.Lock.Lock()
 		switch {
@@ -89,10 +96,20 @@ func (s *Server) holdPoll(ctx context.Context, m *machines.Machine, r *pb.PollRe
 			s.options.Machines.HeardFrom(m)
 			return nil, ctx.Err()
 		}
-		if answer := s.checkSession(m, r); answer != nil {
+		if refusal := s.checkSession(m, r); refusal != nil {
+			return refusal, nil
+		}
+		if ready && !slices.ContainsFunc(answer.Run, s.hasEnded) {
+			s.options.Machines.HeardFrom(m)
 			return answer, nil
 		}
 	}
+}
+
+// hasEnded reports whether a task has ended since it was put into an answer.
+func (s *Server) hasEnded(assignment *pb.Assignment) bool {
+	t := s.options.Tasks.Get(types.TaskID(assignment.Id))
+	return t == nil || t.HasEnded()
 }
 
 // checkSession returns the answer to a poll that cannot be served, or nil. The machine may be nil.
@@ -125,7 +142,9 @@ func (s *Server) reconcile(m *machines.Machine, reported []*pb.HeldTask) (held h
 	for _, h := range reported {
 		id := types.TaskID(h.Id)
 		held[id] = h
-		if !m.Holds(id) && !h.Stopping {
+		// A lost task stays on its machine until its result is stored, but its worker can stop it already.
+		wanted := m.Holds(id) && s.options.Tasks.Get(id).Current().Ending != lifecycle.StatusLost
+		if !wanted && !h.Stopping {
 			unwanted = append(unwanted, h.Id)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// front is the part of a setup that faces people. It is the zero value for a service that answers nobody.
-type front struct {
+// frontend is the part of a setup that faces people. It is the zero value for a service that does not listen.
+type frontend struct {
 	// server answers the API, the pages and the workers.
 	server *server.Server
 	// certificate is nil without TLS.
@@ -25,7 +25,7 @@ type front struct {
 	outbox *notify.Outbox
 }
 
-func (b *setupBuilder) newFront(ctx context.Context, u *setup) (f front, err error) {
+func (b *setupBuilder) newFrontend(ctx context.Context, u *setup) (f frontend, err error) {
 	o, fleet := u.options, b.workers.Fleet()
 	gate, err := b.newGate(ctx, o)
 	if err != nil {

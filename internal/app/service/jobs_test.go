@@ -17,7 +17,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// push points a ref that is no branch at a new commit on top of main.
+// push points a ref that is not a branch at a new commit on top of main.
 func (s *site) push(ref, tasks string, more files) types.CommitID {
 	s.Git("checkout", "-q", "--detach")
 	commit := s.commit("for "+ref, tasks, more)

@@ -36,8 +36,8 @@ const (
 // Options are a configuration, together with what only the command line can say.
 type Options struct {
 	*config.Config
-	// ConfigFile is the path of the configuration, if it came from a file. The default data folder is then named
-	// after that file, and not after the repository.
+	// ConfigFile is the path of the configuration, if it came from a file. The default data folder is then named after
+	// that file rather than the repository.
 	ConfigFile string
 	// Data is the data folder, or "" for the default.
 	Data string

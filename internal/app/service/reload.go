@@ -13,7 +13,8 @@ import (
 // reloadFetchTimeout is how long a reload waits for the repositories of the new configuration.
 const reloadFetchTimeout = 10 * time.Second
 
-// Reload has Run go on with other options. If it returns an error, nothing has changed. It is for one goroutine at a time.
+// Reload switches the running service to other options. If it returns an error, nothing has changed. It is not safe
+// for concurrent use.
 func (s *Service) Reload(ctx context.Context, o Options) error {
 	if err := checkReloadable(s.current.Load().options, o); err != nil {
 		return err
@@ -25,7 +26,7 @@ func (s *Service) Reload(ctx context.Context, o Options) error {
 	if err := o.CheckExposure(ctx, s.builder.tokens.Any); err != nil {
 		return err
 	}
-	next, err := s.builder.prepare(ctx, o, origins)
+	next, err := s.builder.build(ctx, o, origins)
 	if err != nil {
 		return err
 	}

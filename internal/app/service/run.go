@@ -15,8 +15,10 @@ import (
 // An error is the store's or the disk's, or it is lease.ErrLost, after which the service can only be closed.
 func (s *Service) Run(ctx context.Context) (*loop.Summary, error) {
 	if s.port != nil {
-		answer := func(w http.ResponseWriter, r *http.Request) { s.leadership.Serve(s.current.Load().front.server, w, r) }
-		certificate := func() *tls.Certificate { return s.current.Load().front.certificate }
+		answer := func(w http.ResponseWriter, r *http.Request) {
+			s.leadership.Serve(s.current.Load().frontend.server, w, r)
+		}
+		certificate := func() *tls.Certificate { return s.current.Load().frontend.certificate }
 		stopServing := s.port.Serve(http.HandlerFunc(answer), certificate, s.Log)
 		defer stopServing()
 	}

@@ -9,9 +9,9 @@
 //	mirrors       the git mirrors
 //	tasklogs      where the tasks' logs are
 //
-// All that follows from the configuration is a setup (setup.go): the watchers, the executors, the server, the
-// outbox, the loop and the sweeper. A reload builds a new setup beside the old one, and swaps them only if that
-// succeeds (reload.go).
+// The parts that a reload rebuilds make up a setup (setup.go): the watchers, the executors, the server, the outbox,
+// the loop and the sweeper. A reload builds a new setup beside the old one, and swaps them only if that succeeds
+// (reload.go).
 package service
 
 import (
@@ -53,7 +53,7 @@ type Service struct {
 	leadership *leadership.Leadership
 	workers    *ownworkers.Workers
 	logs       *tasklogs.Logs
-	// port is nil for a service that answers nobody, such as "scheduler run".
+	// port is nil for a service that does not listen, such as "scheduler run".
 	port    *listener.Port
 	builder *setupBuilder
 
@@ -96,7 +96,7 @@ func Open(ctx context.Context, options Options) (*Service, error) {
 	return s, nil
 }
 
-// Close releases all that was opened, and ends the tasks that still run on this machine.
+// Close releases everything that was opened, and ends the tasks that still run on this machine.
 func (s *Service) Close() error { return s.closers.closeAll() }
 
 func (s *Service) open(ctx context.Context, o Options) error {
@@ -144,7 +144,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 		dir: s.Dir, db: s.DB, blobs: blobs, mirrors: mirrorSet, workers: s.workers, logs: s.logs,
 		leadership: s.leadership, port: s.port, tokens: tokens, requests: requests, metrics: metrics,
 	}
-	first, err := s.builder.prepare(ctx, o, origins)
+	first, err := s.builder.build(ctx, o, origins)
 	if err != nil {
 		return err
 	}
@@ -224,7 +224,7 @@ func (s *Service) Options() Options {
 func (s *Service) Address() string { return s.port.URL() }
 
 // Routes returns all routes that the port answers, apart from the health probes.
-func (s *Service) Routes() []access.Route { return s.current.Load().front.server.Routes }
+func (s *Service) Routes() []access.Route { return s.current.Load().frontend.server.Routes }
 
 // Watchers returns one watcher for each configured repository.
 func (s *Service) Watchers() []*repowatch.Watcher { return s.current.Load().watchers }

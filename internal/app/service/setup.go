@@ -30,19 +30,19 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// setup is all that follows from one configuration.
+// setup holds the components that are built from one configuration, and that a reload rebuilds.
 type setup struct {
 	options Options
 	// watchers has one entry for each of options.Repos.
 	watchers  []*repowatch.Watcher
 	executors *executors.Executors
-	front     front
+	frontend  frontend
 
 	// sources, loop and sweeper are set when the setup is activated.
 	sources []loop.Source
 	loop    *loop.Loop
 	sweeper *sweeper.Sweeper
-	// replaced is set when a reload is what stops the loop.
+	// replaced is set when the loop is stopping for a reload.
 	replaced atomic.Bool
 	closers  closers
 }
@@ -56,8 +56,9 @@ func (u *setup) countFailingRepos() (count int) {
 	return count
 }
 
-// setupBuilder makes setups, from the parts that all of them share. It works in two steps, so that a reload can
-// fail without harm: prepare does what may fail and disturbs nothing, and activate does the rest.
+// setupBuilder makes setups, from the parts that all of them share. It works in two steps, so that a wrong
+// configuration does no harm. build checks the configuration and disturbs nothing. activate runs once the old setup
+// has stopped; it fails only if the disk does, and that ends the service.
 type setupBuilder struct {
 	dir        *datadir.Dir
 	db         db.DB
@@ -66,7 +67,7 @@ type setupBuilder struct {
 	workers    *ownworkers.Workers
 	logs       *tasklogs.Logs
 	leadership *leadership.Leadership
-	// port is nil for a service that answers nobody.
+	// port is nil for a service that does not listen.
 	port     *listener.Port
 	tokens   *access.Tokens
 	requests *loop.Requests
@@ -75,8 +76,8 @@ type setupBuilder struct {
 	leadsSince time.Time
 }
 
-// prepare may be called while another setup is running. origins has one entry for each of o.Repos.
-func (b *setupBuilder) prepare(ctx context.Context, o Options, origins []repo.Origin) (*setup, error) {
+// build may be called while another setup is running. origins has one entry for each of o.Repos.
+func (b *setupBuilder) build(ctx context.Context, o Options, origins []repo.Origin) (*setup, error) {
 	u := &setup{options: o}
 	for i, origin := range origins {
 		options, err := watchOptions(o, o.Repos[i], origin)
@@ -96,14 +97,14 @@ func (b *setupBuilder) prepare(ctx context.Context, o Options, origins []repo.Or
 	if b.port == nil {
 		return u, nil
 	}
-	u.front, err = b.newFront(ctx, u)
+	u.frontend, err = b.newFrontend(ctx, u)
 	if err != nil {
 		return nil, errors.Join(err, u.closers.closeAll())
 	}
 	return u, nil
 }
 
-// activate gives a prepared setup its loop, and applies it to the workers. No other setup may be running.
+// activate gives a setup its loop, and applies it to the workers. No other setup may be running.
 func (b *setupBuilder) activate(u *setup) error {
 	o := u.options
 	for i, w := range u.watchers {
@@ -129,10 +130,10 @@ func (b *setupBuilder) newLoop(u *setup) *loop.Loop {
 	o := u.options
 	c := loop.Config{
 		DB: b.db, Store: b.blobs, Sources: u.sources, Pools: u.executors.Pools(), Planner: plannerSettings(o), UntilIdle: o.Goal != Forever,
-		Observer: o.Observer, Requests: b.requests, Outbox: u.front.outbox, Metrics: b.metrics, Log: o.Log,
+		Observer: o.Observer, Requests: b.requests, Outbox: u.frontend.outbox, Metrics: b.metrics, Log: o.Log,
 		Leads: func() bool { return b.leadership.Check() == nil },
 		StopWorkers: func() {
-			// Across a reload the tasks go on, and the next loop recovers them as it does those on Swarming.
+			// The workers keep running during a reload, and the next loop adopts their tasks.
 			if !u.replaced.Load() {
 				b.workers.Fleet().Close()
 			}

@@ -19,7 +19,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// describe returns what the lease tells other instances about this one, so that they can pass requests on to it.
+// describe returns the name and the address of this instance. The lease shows them to other instances, which can then
+// pass requests on to it.
 func (s *Service) describe() lease.Holder {
 	// Without a host name, the description only says less.
 	host, _ := os.Hostname()
@@ -32,7 +33,7 @@ func (s *Service) describe() lease.Holder {
 		host = address.IP.String()
 	}
 	holder.URL = s.port.URLAt(cmp.Or(current.options.Advertise, net.JoinHostPort(host, strconv.Itoa(address.Port))))
-	if certificate := current.front.certificate; certificate != nil {
+	if certificate := current.frontend.certificate; certificate != nil {
 		holder.Certificate = fmt.Sprintf("%x", sha256.Sum256(certificate.Certificate[0]))
 	}
 	return holder
@@ -78,7 +79,7 @@ func (s *Service) takeOver(ctx context.Context) error {
 	current := s.current.Load()
 	s.builder.leadsSince = time.Now()
 	if err := s.builder.blobs.ClearScratch(); err != nil {
-		// This is no reason to stop, since the old leader may still be writing there.
+		// The takeover goes on, since the old leader may still be writing there.
 		s.Log.Warn("cannot clear the content store's unfinished files", "error", err)
 	}
 	if s.leadership.Shared() {

@@ -32,7 +32,7 @@ func (s *site) backdate(by time.Duration) {
 	store, _, err := OpenStore(s.ctx, s.options())
 	assert.Equal(s.t, "opening the store", err, nil)
 	defer store.Close()
-	// A record's time of creation cannot be changed, so each is deleted and stored anew.
+	// A record's time of creation cannot be changed, so each is deleted and stored again.
 	var deletions db.Batch
 	older := db.Batch{Tasks: assert.Must(store.Tasks(s.ctx, db.TaskQuery{})), Jobs: assert.Must(store.Jobs(s.ctx, db.JobQuery{}))}
 	for _, task := range older.Tasks {

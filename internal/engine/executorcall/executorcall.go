@@ -18,7 +18,7 @@ type Options struct {
 	// Kind starts the name of each span, as in "swarming_TriggerTask".
 	Kind string
 	Pool types.Pool
-	// Timeout is the deadline of each call, except for those that transfer files or logs, and those that watch.
+	// Timeout is the deadline of each call, except for transfers of files and logs, and for the Watch methods.
 	Timeout time.Duration
 }
 

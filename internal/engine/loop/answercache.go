@@ -27,7 +27,7 @@ type cachedAnswer[T any] struct {
 
 func (c *answerCache[K, T]) get(ctx context.Context, r *Requests, key K, question operation[T]) (T, error) {
 	version, called := r.Version(), time.Now()
-	// The lock is held during the question, so that those who wait for it can mostly use its answer.
+	// The lock is held during the question, so that the callers who wait for it can mostly use its answer.
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if a, cached := c.answers[key]; cached && a.version >= version && called.Sub(a.made) < maxAnswerAge {

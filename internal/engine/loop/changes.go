@@ -136,7 +136,7 @@ func (r *Requests) Sync(ctx context.Context, repos ...types.Repo) error {
 	return err
 }
 
-// syncRepos does nothing. What matters is all that a change waits for.
+// syncRepos does nothing. It is useful only for the waiting that comes before and after every change.
 type syncRepos struct{}
 
 func (syncRepos) run(*session) (noResult, error) { return noResult{}, nil }

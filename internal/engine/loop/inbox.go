@@ -30,7 +30,8 @@ type request struct {
 // claim reports whether nobody has claimed the request before. So a request that has timed out never runs later.
 func (r *request) claim() bool { return r.claimed.CompareAndSwap(false, true) }
 
-// prerequisites are what a request waits for, beyond the snapshots that every request waits for.
+// prerequisites holds the extra conditions for running a request. Every request also waits for the snapshots that were
+// published before it.
 type prerequisites struct {
 	// repos are waited for even if git is slow to provide their snapshots.
 	repos []types.Repo
@@ -39,8 +40,8 @@ type prerequisites struct {
 	records   *persist.Records
 }
 
-// inbox holds the requests that a session has taken and not yet answered. They wait here, and not on the loop's
-// goroutine, for new commits to be loaded and for records to be read.
+// inbox holds the requests that a session has taken and not yet answered. They wait here, without blocking the loop,
+// until new commits are loaded and records are read.
 type inbox struct {
 	events *event.Queue
 	writer *persist.Writer
@@ -129,7 +130,7 @@ func (in *inbox) stored() {
 	in.unstored = nil
 }
 
-// dismiss answers all that is left when the session has ended.
+// dismiss answers the remaining requests when the session has ended.
 func (in *inbox) dismiss() {
 	for _, w := range in.waiting {
 		w.done <- errSessionEnded

@@ -1,9 +1,9 @@
 // Package loop connects the planner to the world. It feeds the planner commits and results, stores what the
 // planner decides, and only then acts on it.
 //
-// One goroutine owns the planner. The store's write is the only I/O that it waits for. Everything else that can be
-// slow, such as a call to an executor, to git or a read of the store, runs in a background goroutine and comes back
-// as an event. Events that arrive during a write are stored together by the next one.
+// One goroutine owns the planner. Apart from writing log lines, the store's write is the only I/O that it waits for.
+// Everything else that can be slow, such as a call to an executor, to git or a read of the store, runs in a background
+// goroutine and comes back as an event. Events that arrive during a write are stored together by the next one.
 //
 // The loop's state is divided among parts, each in a package of its own:
 //
@@ -21,8 +21,9 @@
 // Package event lists what passes between the parts and their background work, and session.go routes it. People
 // reach the loop through Requests; changes.go and questions.go list what they can ask for.
 //
-// The planner is never ahead of the store for long. When a write fails, the planner and all parts are thrown away
-// and rebuilt from the store, exactly as after a crash.
+// The planner is never ahead of the store for long. When a write fails, the planner and all parts are thrown away and
+// rebuilt from the store, exactly as after a crash. One such life of the planner and the parts is called a session. It
+// has nothing to do with the sessions of people or of workers.
 package loop
 
 import (
@@ -62,7 +63,7 @@ type Source interface {
 // Pool is a pool's executor and settings.
 type Pool = pool.Config
 
-// Config is all that a loop works with.
+// Config holds the settings and dependencies of a loop.
 type Config struct {
 	DB      db.DB
 	Store   *cas.Store
@@ -74,7 +75,7 @@ type Config struct {
 	UntilIdle bool
 	// Leads, if set, is asked before each trigger whether it is certain that no other instance has taken over.
 	Leads func() bool
-	// CheckHeads logs the tasks at each head that their executor would not accept. It is for a dry run.
+	// CheckHeads logs the tasks at each head that their executor would not accept. A dry run sets it.
 	CheckHeads bool
 	// StopWorkers, if set, is called when the loop stops. It ends the tasks that cannot outlive the service, so
 	// that their ends can still be stored.
@@ -206,7 +207,7 @@ func (l *Loop) startBackground(ctx context.Context) (stop func()) {
 // now returns the time of day, only as precisely as every store can keep it.
 func (l *Loop) now() time.Time { return l.config.Now().UTC().Truncate(time.Microsecond) }
 
-// RecentRuns selects the records that keep a head-only task from running at an older commit.
+// RecentRuns selects the records that prevent a head-only task from running at an older commit.
 func RecentRuns(repo types.Repo, name types.TaskName) db.TaskQuery {
 	return persist.RecentRunsQuery(repo, name)
 }

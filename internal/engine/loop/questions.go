@@ -169,7 +169,7 @@ type PoolView struct {
 	Waits [][]time.Duration
 }
 
-// Pools returns the configured pools, followed by those that tasks ask for although they are not configured.
+// Pools returns the configured pools, followed by the pools that tasks ask for although they are not configured.
 func (r *Requests) Pools(ctx context.Context) ([]PoolView, error) {
 	return r.pools.get(ctx, r, poolsQuestion{}, poolsQuestion{})
 }

@@ -39,7 +39,7 @@ type Requests struct {
 	// incoming has no buffer, so a request is either with its caller or with a running session.
 	incoming chan *request
 	version  atomic.Int64
-	// snapshots holds those that a loop has applied. The map is replaced, and never changed.
+	// snapshots holds the snapshots that a loop has applied. The map is replaced, and never changed.
 	snapshots atomic.Pointer[map[types.Repo]*repowatch.Snapshot]
 
 	// questionTurn is a lock that a context can interrupt. Its holder may use nextQuestion.
@@ -55,7 +55,7 @@ type Requests struct {
 // NewRequests returns a value for Config.Requests.
 func NewRequests() *Requests {
 	r := &Requests{incoming: make(chan *request), questionTurn: make(chan struct{}, 1)}
-	// Starting from the time keeps a page that stays open across a restart from seeing an old version again.
+	// Starting from the time ensures that a page which stays open across a restart never sees an old version again.
 	r.version.Store(time.Now().UnixMilli())
 	r.snapshots.Store(&map[types.Repo]*repowatch.Snapshot{})
 	return r

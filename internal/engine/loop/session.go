@@ -71,8 +71,8 @@ func (s *session) run() error {
 	}
 }
 
-// awaitEvents waits until something happens, and then handles all that has happened by then. Whatever woke it, the
-// order is events, then the tick, then one request. A select alone would choose at random, and a simulation could
+// awaitEvents waits until something happens, and then handles everything that has happened by then. Whatever woke it,
+// the order is events, then the tick, then one request. A select alone would choose at random, and a simulation could
 // not be replayed.
 func (s *session) awaitEvents(ticks <-chan time.Time) error {
 	requests := s.loop.config.Requests.incoming
@@ -197,7 +197,7 @@ func (s *session) handle(e event.Event) error {
 	return nil
 }
 
-// step acts on all that the events so far have changed: it plans rounds, and stores the outcome.
+// step acts on the events so far: it plans rounds, and stores the outcome.
 func (s *session) step() error {
 	if err := s.deliverEmitted(); err != nil {
 		return err

@@ -42,7 +42,7 @@ func (l *Loop) startSession(ctx context.Context) (*session, error) {
 	return s, nil
 }
 
-// newSession hands each part the others that it may call. A part can call only those that are created before it.
+// newSession hands each part the others that it may call. A part can call only the parts that are created before it.
 func (l *Loop) newSession(ctx context.Context, stored persist.Startup) *session {
 	c := l.config
 	pools := pool.Clients{}

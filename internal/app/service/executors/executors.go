@@ -22,7 +22,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Options are what the executors need of the service.
+// Options holds the dependencies of the executors.
 type Options struct {
 	Config *config.Config
 	// Fleet is the executor of the pools that name no other.
@@ -35,7 +35,7 @@ type Options struct {
 	Log    *slog.Logger
 }
 
-// Executors are those of one configuration. They do not change once they are open.
+// Executors holds the executors of one configuration. They do not change once they are open.
 type Executors struct {
 	options  Options
 	pools    []loop.Pool

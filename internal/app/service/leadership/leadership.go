@@ -97,8 +97,7 @@ func (l *Leadership) TryLease(ctx context.Context, canStandBy bool) (taken bool,
 	return taken, err
 }
 
-// Poll is what a standby does every lease.PollInterval. It takes the lease if that is free, and otherwise notes who
-// holds it.
+// Poll takes the lease if it is free, and otherwise notes who holds it. A standby calls it every lease.PollInterval.
 func (l *Leadership) Poll(ctx context.Context) (taken bool) {
 	holder, taken, err := l.lease.Try(ctx)
 	if taken {
@@ -112,14 +111,14 @@ func (l *Leadership) Poll(ctx context.Context) (taken bool) {
 		l.lastPoll = time.Now()
 	}
 	// After an error the holder is empty, and to follow it would cut off all requests that are being passed on. One
-	// failed read is no reason for that, so the last known leader is kept for as long as its lease could last.
+	// failed read does not justify that, so the last known leader is kept for as long as its lease could last.
 	if err == nil || time.Since(l.lastPoll) > lease.Life {
 		l.relay.Follow(holder)
 	}
 	return false
 }
 
-// FinishTakeover has this instance answer requests itself from now on.
+// FinishTakeover makes this instance answer requests itself from now on.
 func (l *Leadership) FinishTakeover() {
 	l.tookOver.Store(true)
 	l.relay.Close()
@@ -133,7 +132,7 @@ func (l *Leadership) UntilLost(ctx context.Context) (context.Context, context.Ca
 	return l.lease.While(ctx)
 }
 
-// Serve has the server answer a request if this instance leads, and else has it passed on to the leader.
+// Serve answers a request if this instance leads, and otherwise passes it on to the leader.
 func (l *Leadership) Serve(s *server.Server, w http.ResponseWriter, r *http.Request) {
 	switch {
 	case l.Leads():

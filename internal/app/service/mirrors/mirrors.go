@@ -31,8 +31,8 @@ func Locate(ctx context.Context, repos []config.Repo) ([]repo.Origin, error) {
 	return origins, nil
 }
 
-// Set holds one mirror for each origin. The mirrors outlive a reload, because the old and the new configuration
-// use the same folder at the same time, and must take turns through the same mirror. It is for one goroutine at a time.
+// Set holds one mirror for each origin. The mirrors outlive a reload, because the old and the new configuration use
+// the same folder at the same time, and must take turns through the same mirror. It is not safe for concurrent use.
 type Set struct {
 	dir      *datadir.Dir
 	store    *cas.Store

@@ -24,7 +24,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Options are what the workers need of the service.
+// Options holds the dependencies of the workers.
 type Options struct {
 	Dir   *datadir.Dir
 	Store *cas.Store

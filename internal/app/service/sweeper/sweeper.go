@@ -136,7 +136,7 @@ func (s *Sweeper) sweepCaches(ctx context.Context) (retention.Removed, error) {
 	return retention.Sweep(ctx, s.options.Policy.Caches, time.Now(), slices.Values(caches))
 }
 
-// sweepRecords can take minutes, during which a forced job may need an old commit. So it reads the usage anew
+// sweepRecords can take minutes, during which a forced job may need an old commit. So it reads the usage again
 // whenever that is older than maxUsageAge. If it cannot, it spares all the rest.
 func (s *Sweeper) sweepRecords(ctx context.Context, usage *Usage, spareSince time.Time) (int64, error) {
 	var usageErr error

@@ -11,14 +11,14 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Usage is what the loop needs at one moment, and a sweep must therefore spare.
+// Usage lists the tasks and commits that the loop needs at one moment. A sweep must spare them.
 type Usage struct {
 	// since is when the oldest unfinished task was created. Without any, it is when the reading began.
 	since time.Time
 	// taken is when the reading ended.
 	taken      time.Time
 	unfinished map[types.TaskID]bool
-	// commits are those whose records are needed.
+	// commits holds the commits whose records are needed.
 	commits map[retention.RepoCommit]bool
 	// unread holds the repositories that have not been read yet. Any of their commits may be needed.
 	unread map[types.Repo]bool

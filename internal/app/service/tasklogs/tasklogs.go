@@ -1,5 +1,5 @@
 // Package tasklogs finds what a task has printed. The logs of our own workers and of pods are files in the data
-// folder. Those of Swarming stay there, unless "scheduler run" downloads them for its report.
+// folder. Swarming's logs stay on Swarming, unless "scheduler run" downloads them for its report.
 package tasklogs
 
 import (

@@ -17,7 +17,7 @@ const maxAuditEntries = 1000
 // its change. An AuditLog is for the loop's goroutine only.
 type AuditLog struct {
 	options Options
-	// keys are those of the stored entries, oldest first.
+	// keys lists the keys of the stored entries, oldest first.
 	keys []string
 	// unstored are the entries that wait for the next write.
 	unstored []*types.Change
@@ -28,7 +28,7 @@ func NewAuditLog(options Options, stored db.State) *AuditLog {
 	return &AuditLog{options: options, keys: slices.Sorted(maps.Keys(stored.Changes))}
 }
 
-// Add records a change. It also has the pools plan again, since nearly every change affects what may run.
+// Add records a change. It also makes the pools plan again, since nearly every change affects what may run.
 func (l *AuditLog) Add(by types.Actor, action types.Action, subject string) {
 	// The subject is cut short, because one request may name thousands of jobs.
 	change := &types.Change{Time: l.options.Now(), By: by, Action: action, Subject: fmt.Sprintf("%.500s", subject)}

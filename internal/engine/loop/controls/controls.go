@@ -1,5 +1,5 @@
-// Package controls holds what people set in order to steer the scheduler, which is skip rules and paused pools,
-// and the audit log of who changed what.
+// Package controls holds the settings with which people steer the scheduler: skip rules and paused pools. It also
+// keeps the audit log of their changes.
 package controls
 
 import (
@@ -19,7 +19,7 @@ import (
 
 const maxSkipRules = 1000
 
-// Options are what Controls and an AuditLog work with.
+// Options holds the dependencies of Controls and an AuditLog.
 type Options struct {
 	Planner *planner.Planner
 	Events  *event.Queue

@@ -69,7 +69,7 @@ func (d *Dispatcher) Recheck(ctx context.Context, order Order) error {
 	request := order.Spec.Request(&order.Task, p.Limits)
 	var err error
 	request.Inputs, err = d.buildInputs(ctx, p, order)
-	// Any other trouble with the inputs is no fault of the executor's, so the question is asked without them.
+	// Any other trouble with the inputs is not the executor's fault, so the question is asked without them.
 	if errors.Is(err, cas.ErrRemote) || errors.Is(err, types.ErrRejected) {
 		return err
 	}

@@ -2,8 +2,8 @@
 // result to reuse, and triggers the task until the executor answers. It also examines the failures that cannot be
 // understood without reading a log or the content store.
 //
-// Everything here blocks, and is called from background goroutines. It never touches the planner. It works on
-// copies, and returns what the loop should record.
+// Everything here blocks, and is called from background goroutines. It never touches the planner. It works on copies,
+// and returns the outcome for the loop to record. A "task" here is one attempt, and a "try" is one repeat of a call.
 package dispatch
 
 import (
@@ -30,7 +30,7 @@ type InputSource interface {
 	ForgetInputs()
 }
 
-// Options are what a Dispatcher works with.
+// Options holds the dependencies of a Dispatcher.
 type Options struct {
 	DB      db.DB
 	Store   *cas.Store
@@ -53,11 +53,11 @@ type Dispatcher struct {
 // New returns a dispatcher for one session.
 func New(options Options) *Dispatcher { return &Dispatcher{options: options} }
 
-// Order is a dispatch's own copy of all that it needs to know of a task.
+// Order describes the task to dispatch. It is a copy, so the planner can change its own record meanwhile.
 type Order struct {
 	Task types.Task
-	// Spec is the task's definition. It is nil for a task from before a restart that is no longer needed, or
-	// whose definition is gone. Such a task is only looked for, and not triggered.
+	// Spec is the task's definition. It is nil for a task from before a restart that is no longer needed, or whose
+	// definition is gone. Such a task is looked for but never triggered.
 	Spec *spec.Task
 	// Parents are the successful runs of its dependencies.
 	Parents []types.Task

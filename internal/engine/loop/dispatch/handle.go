@@ -11,7 +11,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Handle is all that the loop and its background goroutines share of an unfinished task. It is safe for
+// Handle is the only state of an unfinished task that the loop shares with its background goroutines. It is safe for
 // concurrent use.
 type Handle struct {
 	// ctx ends with the session, and carries the task's trace.

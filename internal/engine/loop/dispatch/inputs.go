@@ -13,16 +13,16 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// maxInputAttempts is how often a task's inputs are tried for, before the task ends as setup_failed.
-const maxInputAttempts = 4
+// maxInputTries is the most times that we try to build a task's inputs. The task then ends as setup_failed.
+const maxInputTries = 4
 
-// gatherInputs builds a task's input tree, with retries. While a remote content store is unreachable it keeps
-// trying until the task expires, as it would for the executor itself.
+// gatherInputs builds a task's input tree, with retries. While a remote content store is unreachable it keeps trying
+// until the task expires, as a trigger does when the executor is unreachable.
 func (d *Dispatcher) gatherInputs(h *Handle, order Order, expires time.Time) (inputs types.Digest, err error) {
 	ctx, span := telemetry.Tracer().Start(h.ctx, "inputs")
 	defer func() { telemetry.End(span, err) }()
 	failures := 0
-	// The policy's own result is not needed, since err always holds the last error.
+	// The result of Do is ignored, because err holds the outcome of the last try.
 	_ = pool.Backoff().Do(ctx, func() error {
 		inputs, err = d.buildInputs(ctx, h.pool, order)
 		switch {
@@ -33,8 +33,8 @@ func (d *Dispatcher) gatherInputs(h *Handle, order Order, expires time.Time) (in
 			h.pool.Metrics.TriggersFailed.Inc()
 		default:
 			failures++
-			if failures == maxInputAttempts {
-				// This stops the retries without marking err as permanent, so the task gets another attempt.
+			if failures == maxInputTries {
+				// Returning nil stops Do. err is not marked as permanent, so the planner may schedule a new attempt.
 				return nil
 			}
 		}
@@ -47,12 +47,12 @@ func (d *Dispatcher) gatherInputs(h *Handle, order Order, expires time.Time) (in
 // the content store that the pool's machines read. The outputs must not conflict with each other.
 func (d *Dispatcher) buildInputs(ctx context.Context, p *pool.Client, order Order) (types.Digest, error) {
 	store := d.options.Store
-	own, err := d.options.Sources[order.Task.Repo].Inputs(ctx, order.Task.RepoState, order.Spec.Inputs)
+	commitFiles, err := d.options.Sources[order.Task.Repo].Inputs(ctx, order.Task.RepoState, order.Spec.Inputs)
 	if err != nil {
 		return types.Digest{}, err
 	}
-	store.Use(order.Task.ID, own)
-	if err := upload(ctx, p, own); err != nil {
+	store.Use(order.Task.ID, commitFiles)
+	if err := upload(ctx, p, commitFiles); err != nil {
 		return types.Digest{}, err
 	}
 	trees := make([]types.Digest, len(order.Parents))
@@ -71,7 +71,7 @@ func (d *Dispatcher) buildInputs(ctx context.Context, p *pool.Client, order Orde
 		}
 		return types.Digest{}, fmt.Errorf("merge the outputs of its dependencies %q: %w", names, err)
 	}
-	merged, err := store.Overlay(own, outputs)
+	merged, err := store.Overlay(commitFiles, outputs)
 	if err != nil {
 		return types.Digest{}, err
 	}
@@ -104,7 +104,8 @@ func (d *Dispatcher) remoteStoreOf(task *types.Task) *cas.Remote {
 	return nil
 }
 
-// outputsAreLost reports whether some of a task's outputs are known to be gone.
+// outputsAreLost reports whether some of a task's outputs are known to be gone. For a remote content store, it finds
+// that out by uploading whichever of their blobs that store lacks.
 func (d *Dispatcher) outputsAreLost(ctx context.Context, task *types.Task) bool {
 	if remote := d.remoteStoreOf(task); remote != nil {
 		return errors.Is(remote.Send(ctx, task.Outputs), cas.ErrMissing)
@@ -112,9 +113,9 @@ func (d *Dispatcher) outputsAreLost(ctx context.Context, task *types.Task) bool 
 	return !d.options.Store.Complete(task.Outputs)
 }
 
-// FindLostOutputs is for a task that failed because some of its inputs were missing. It returns those of the task's
-// parents whose outputs are gone, which must run again. It also drops all that is remembered of what the content
-// stores hold, so that the next attempt stores the commit's own files anew.
+// FindLostOutputs returns the dependencies whose outputs are gone, and which must therefore run again. Call it after a
+// task has ended as inputs_missing. It also clears the caches of which blobs are stored, so that the next attempt
+// stores the commit's files again.
 func (d *Dispatcher) FindLostOutputs(h *Handle, repo types.Repo, parents []types.Task) (lost []types.TaskID) {
 	for _, p := range d.options.Pools {
 		if p.Files != nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// maxLogAttempts is how often a failed task's log is asked for. After that, the failure is recorded as it is.
-const maxLogAttempts = 5
+// maxLogTries is the most times that we ask for a failed task's log. After that, the failure is recorded as it is.
+const maxLogTries = 5
 
 // NeedsLogSearch reports whether only a task's log can show if it failed for lack of memory. p may be nil.
 func NeedsLogSearch(p *pool.Client, task *types.Task, result types.TaskResult) bool {
@@ -25,7 +25,7 @@ func NeedsLogSearch(p *pool.Client, task *types.Task, result types.TaskResult) b
 // mishap for lack of memory. Otherwise the report is returned as it was.
 func (d *Dispatcher) SearchLog(h *Handle, report planner.Report) planner.Report {
 	policy := pool.Backoff()
-	policy.Attempts = maxLogAttempts
+	policy.Attempts = maxLogTries
 	evidence := ""
 	// If the log cannot be read there is no evidence, so the error does not matter.
 	_ = policy.Do(h.ctx, func() (err error) {

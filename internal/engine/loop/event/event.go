@@ -24,7 +24,7 @@ type Event interface{ isEvent() }
 // RepoLoaded says that everything which is needed to apply a repository's new snapshot has been read.
 type RepoLoaded struct {
 	Repo types.Repo
-	// Commits are those of the snapshot, with the head-only tasks that must not run at each head.
+	// Commits lists the commits of the snapshot, with the head-only tasks that must not run at each head.
 	Commits []planner.Commit
 	// JobFiles holds the tasks file of each commit that has an unfinished job from before the session.
 	JobFiles map[types.CommitID]TasksFile
@@ -126,7 +126,7 @@ type TasksPolled struct {
 type TaskRead struct {
 	Task   types.TaskID
 	Result types.TaskResult
-	// Source is what prompted the read.
+	// Source says whether a hint, a poll or a restart prompted the read.
 	Source telemetry.Source
 	Err    error
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/scheduler/scheduler/internal/base/retry"
 )
 
-// maxEventsPerBatch limits how many posted events can wait. The loop handles all that wait before it writes, so
-// the limit also keeps a flood of events from delaying the write.
+// maxEventsPerBatch limits how many posted events can wait. The loop handles every waiting event before it writes, so
+// the limit also prevents a flood of events from delaying the write.
 const maxEventsPerBatch = 1024
 
 // Queue carries events to the loop's goroutine, and keeps track of the background goroutines that send them.

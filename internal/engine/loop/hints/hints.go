@@ -93,8 +93,8 @@ func receive(events *event.Queue, p *pool.Client, log *slog.Logger) {
 	}
 }
 
-// Received notes a hint. Only a hint for one of our tasks shows that hints work, because a subscription may carry
-// those of other services too. isRunning says whether the task is one of our unfinished ones.
+// Received notes a hint. Only a hint for one of our tasks shows that hints work, because a subscription may carry the
+// hints of other services too. isRunning says whether the task is one of our unfinished ones.
 func (ls *Listeners) Received(e event.HintReceived, isRunning bool) {
 	l := ls.byPool[e.Pool]
 	if !isRunning && !l.missed[e.Task] {

@@ -26,7 +26,7 @@ import (
 // maxOpenJobs limits the unfinished forced, try and periodic jobs.
 const maxOpenJobs = 20_000
 
-// Options are what Jobs works with.
+// Options holds the dependencies of Jobs.
 type Options struct {
 	Planner       *planner.Planner
 	Events        *event.Queue
@@ -97,7 +97,7 @@ func (js *Jobs) checkRoom(more int) error {
 type taskSharing bool
 
 const (
-	// ownTasks has every task run anew. Only the jobs of one submission share tasks.
+	// ownTasks runs every task again. Only the jobs of one submission share tasks.
 	ownTasks taskSharing = false
 	// sharedTasks lets the jobs share the tasks of earlier try jobs of the same version of a change.
 	sharedTasks taskSharing = true

@@ -34,7 +34,7 @@ func NewPeriodic(jobs *Jobs, stored db.State) *Periodic {
 	return p
 }
 
-// SchedulesChanged has the schedules read again, since a new commit may have changed them.
+// SchedulesChanged makes StartDue read the schedules again, since a new commit may have changed them.
 func (p *Periodic) SchedulesChanged() { p.nextCheck = time.Time{} }
 
 // StartDue creates the jobs whose time has come.

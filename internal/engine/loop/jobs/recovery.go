@@ -6,7 +6,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// CancelUnwatched ends those of the open jobs from before the session whose repository is no longer configured.
+// CancelUnwatched takes the open jobs from before the session, and ends each whose repository is no longer configured.
 func (js *Jobs) CancelUnwatched(open []*types.Job) {
 	for _, job := range open {
 		if !js.options.Repos.Watches(job.Repo) {

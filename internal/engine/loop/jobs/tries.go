@@ -23,7 +23,8 @@ func DefaultTryJobs(file *spec.File) []*spec.Job {
 	return slices.DeleteFunc(slices.Clone(file.Jobs), func(j *spec.Job) bool { return !j.TriedByDefault() })
 }
 
-// FollowTryRefs starts the jobs of the try refs that are new or have moved, and cancels those of refs that are gone.
+// FollowTryRefs starts the jobs of the try refs that are new or have moved, and cancels the jobs of refs that are
+// gone.
 func (js *Jobs) FollowTryRefs(update *repos.Update) {
 	js.cancelVanished(update)
 	if len(update.NewTries) == 0 {
@@ -112,7 +113,7 @@ func (js *Jobs) tryOnRequest(sub Submission, stored persist.TryRun) (jobs []*typ
 	return append(jobs, js.addTryJobs(reruns, stored, ownTasks)...)
 }
 
-// addTryJobs creates a submission's jobs. Those that may not run are stored as canceled, so that people see why.
+// addTryJobs creates a submission's jobs. A job that may not run is stored as canceled, so that people see why.
 func (js *Jobs) addTryJobs(sub Submission, stored persist.TryRun, sharing taskSharing) (jobs []*types.Job) {
 	if len(sub.Jobs) == 0 {
 		return nil

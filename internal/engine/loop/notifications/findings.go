@@ -28,7 +28,7 @@ func newFindingKey(kind string, repo types.Repo, more ...string) findingKey {
 	return findingKey(strings.Join(append([]string{kind, string(repo)}, more...), "\n"))
 }
 
-// FindingsChanged has the next Review look at the verdicts and the culprits again.
+// FindingsChanged makes the next Review look at the verdicts and the culprits again.
 func (n *Notifications) FindingsChanged() { n.findingsChanged = true }
 
 // Review announces new culprits, and the jobs that have begun to fail or to pass on a branch.

@@ -16,7 +16,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Options are what Notifications works with.
+// Options holds the dependencies of Notifications.
 type Options struct {
 	Planner *planner.Planner
 	Writer  *persist.Writer
@@ -25,7 +25,7 @@ type Options struct {
 	Outbox *notify.Outbox
 }
 
-// Notifications knows what has been announced. It is for the loop's goroutine only.
+// Notifications remembers which findings and statuses have been announced. It is for the loop's goroutine only.
 type Notifications struct {
 	options Options
 

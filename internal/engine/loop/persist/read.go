@@ -19,12 +19,13 @@ const (
 // Read fetches the tasks and jobs of some commits in the background, while the loop goes on writing.
 //
 // What a background read returns can be out of date by the time that the loop receives it: the planner may have
-// created or changed a record, and then forgotten it. Given the older copy, the planner could run a task twice.
-// So a Read remembers every record of its repository that is written between BeginRead and FinishRead, and those
-// take the place of the fetched ones. The loop is the only writer of tasks and jobs, so the outcome is what a
-// read at the moment of FinishRead would have returned.
+// created or changed a record, and then forgotten it. Given the older copy, the planner could run a task twice. So a
+// Read remembers every record of its repository that is written between BeginRead and FinishRead, and those take the
+// place of the fetched ones. Only the loop creates and changes tasks and jobs, so the outcome equals that of a read at
+// the moment of FinishRead. (A sweep may delete old records meanwhile. The write of such a record then fails, and the
+// loop starts a new session.)
 type Read struct {
-	// store, repo and commits never change, and are all that Fetch uses.
+	// store, repo and commits never change. Fetch uses no other fields.
 	store   *Store
 	repo    types.Repo
 	commits []types.CommitID

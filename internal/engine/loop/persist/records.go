@@ -34,7 +34,7 @@ func (r Records) At(commits []types.CommitID) planner.Records {
 	return found
 }
 
-// TryRun is what is stored of the try jobs of one version of a change.
+// TryRun holds the stored try jobs and tasks of one version of a change.
 type TryRun struct {
 	// Jobs are in order of creation. A job that was run again appears more than once.
 	Jobs  []*types.Job

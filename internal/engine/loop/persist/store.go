@@ -75,7 +75,7 @@ func (s *Store) beginBlocking(ctx context.Context) (context.Context, func()) {
 	}
 }
 
-// Startup is what a session begins with: the records that do not depend on any repository's history.
+// Startup holds the records that a session begins with, which do not depend on any repository's history.
 type Startup struct {
 	State db.State
 	// Tasks are the unfinished tasks, including discarded ones, which still have to be stopped.
@@ -97,7 +97,7 @@ func (s *Store) ReadStartup(ctx context.Context) (Startup, error) {
 	return Startup{State: state, Tasks: tasks, Jobs: jobs}, errors.Join(tasksErr, jobsErr)
 }
 
-// RecentRunsQuery selects the records that keep a head-only task from running at an older commit.
+// RecentRunsQuery selects the records that prevent a head-only task from running at an older commit.
 func RecentRunsQuery(repo types.Repo, name types.TaskName) db.TaskQuery {
 	return db.TaskQuery{Repo: repo, Name: name, WithDiscarded: true, Newest: recentRuns}
 }

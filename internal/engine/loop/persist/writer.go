@@ -27,7 +27,7 @@ type Writer struct {
 	urgent bool
 	// lingering fires when a write has lingered for long enough. It is nil unless one is lingering.
 	lingering <-chan time.Time
-	// spans end with the next write. causes are those of them that have something to store.
+	// spans end with the next write. causes lists the spans among them whose work has something to store.
 	spans, causes []trace.Span
 	// reads are the reads that are under way, which must learn of every record that is written.
 	reads []*Read
@@ -99,7 +99,7 @@ func (w *Writer) EndWithWrite(span trace.Span, isCause bool) {
 	}
 }
 
-// Hurry keeps the next write from lingering, because a task or a person is waiting for it.
+// Hurry prevents the next write from lingering, because a task or a person is waiting for it.
 func (w *Writer) Hurry() { w.urgent = true }
 
 // Urgent reports whether Hurry was called since the last write.

@@ -30,7 +30,7 @@ func RecheckPolicy() retry.Policy {
 	return retry.Policy{First: 30 * time.Second, Max: 15 * time.Minute}
 }
 
-// Options are what Refusals works with.
+// Options holds the dependencies of Refusals.
 type Options struct {
 	Planner    *planner.Planner
 	Events     *event.Queue
@@ -111,7 +111,7 @@ func awaitAcceptance(ctx context.Context, dispatcher *dispatch.Dispatcher, order
 	return checks, false
 }
 
-// Lift lets a definition run again, and has its rejected attempts repeated.
+// Lift lets a definition run again, and lets the planner repeat its rejected attempts.
 func (rs *Refusals) Lift(e event.RefusalLifted) {
 	r := rs.byDefinition[e.Definition]
 	if r == nil {

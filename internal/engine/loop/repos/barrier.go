@@ -6,7 +6,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Barrier stands for the snapshots that had been published, but not yet applied, at one moment.
+// Barrier identifies the snapshots that had been published, but not yet applied, at one moment.
 //
 // Somebody who pushes a commit and then asks about it expects the loop to know that commit. So a request waits
 // for the barrier of the moment at which it arrived. Snapshots that are published later do not delay it further.

@@ -12,7 +12,7 @@ import (
 type Feed struct {
 	mutex  sync.Mutex
 	latest map[types.Repo]published
-	// changed has room for one signal, which is all that the loop needs in order to look again.
+	// changed has room for one signal, which is enough to make the loop look again.
 	changed chan struct{}
 }
 

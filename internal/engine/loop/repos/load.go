@@ -20,7 +20,7 @@ type load struct {
 	published
 	// commits lists all commits of the snapshot.
 	commits []types.CommitID
-	// commitsToRestore are those whose records the planner needs along with the snapshot.
+	// commitsToRestore lists the commits whose records the planner needs along with the snapshot.
 	commitsToRestore []types.CommitID
 	// jobCommits are the commits of the open jobs from before the session.
 	jobCommits []types.CommitID

@@ -20,7 +20,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Source is what this package needs of a repository. Its methods may be slow.
+// Source is a git repository. Its methods may be slow.
 type Source interface {
 	Repo() types.Repo
 	// TasksAt returns the tasks file of any commit, or nil if the commit has no usable one.
@@ -29,7 +29,7 @@ type Source interface {
 	IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) bool
 }
 
-// Options are what Repos works with.
+// Options holds the dependencies of Repos.
 type Options struct {
 	Planner *planner.Planner
 	Events  *event.Queue
@@ -126,7 +126,7 @@ type Update struct {
 	OpenJobs []*types.Job
 	// JobFiles holds the tasks file at the commit of each open job.
 	JobFiles map[types.CommitID]event.TasksFile
-	// Records includes those at the commits of NewTries and of OpenJobs. The planner does not have them yet.
+	// Records includes the records at the commits of NewTries and of OpenJobs. The planner does not have them yet.
 	Records persist.Records
 }
 

@@ -32,8 +32,8 @@ func (ts *Tasks) HintReceived(e event.HintReceived) {
 	ts.read(t, telemetry.FromHint)
 }
 
-// Polled reads the tasks whose status at the executor differs from ours. It also reads those whose hints are left
-// over from a failed read, and those that are to be stopped, which repeats the request to cancel them.
+// Polled reads the tasks whose status at the executor differs from ours. It also reads a task if a failed read has
+// left its hints unacknowledged, or if it is to be stopped, since each read repeats the request to cancel it.
 func (ts *Tasks) Polled(e event.TasksPolled) {
 	for i, id := range e.Tasks {
 		t := ts.byID[id]
@@ -47,8 +47,8 @@ func (ts *Tasks) Polled(e event.TasksPolled) {
 	}
 }
 
-// read asks the executor for a task's state in the background, and has it cancel a task that is unwanted. Each task
-// has one read at a time, so that answers cannot overtake each other. All calls meanwhile share one more read.
+// read asks the executor for a task's state in the background, and cancels the task if it is unwanted. Each task has
+// one read at a time, so that answers cannot overtake each other. All calls meanwhile share one more read.
 func (ts *Tasks) read(t *Task, source telemetry.Source) {
 	if t.record.Status.Done() || t.waitsForRepo {
 		return

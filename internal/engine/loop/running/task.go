@@ -19,7 +19,7 @@ type Task struct {
 	record *types.Task
 	// pool is nil if the task's pool is no longer configured.
 	pool *pool.Client
-	// handle is what background goroutines get in place of the Task.
+	// handle is given to background goroutines, which must not touch the Task.
 	handle *dispatch.Handle
 	// ctx ends with the session, and carries span, which is the root of the task's trace.
 	ctx  context.Context
@@ -35,7 +35,7 @@ type Task struct {
 	waitsForRepo bool
 	// reading is set while a background goroutine reads or examines the task's result.
 	reading bool
-	// readAgain is set if the task may have changed since that read began. It says what suggested so.
+	// readAgain is set if the task may have changed since that read began. It names the source of that news.
 	readAgain telemetry.Source
 	// deniedSince is since when the executor has refused to show the task. It is zero if it does not refuse.
 	deniedSince time.Time

@@ -1,4 +1,5 @@
-// Package running follows each task from the moment that the planner chooses it until its result is stored.
+// Package running follows each task, which here means one attempt, from the moment that the planner chooses it until
+// its result is stored.
 //
 // The order is always to store first and to act afterwards. A task is dispatched only once its record is stored,
 // and a hint is acknowledged, or the observer told, only once the result is. A crash can therefore leave a stored
@@ -24,7 +25,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Options are what Tasks works with.
+// Options holds the dependencies of Tasks.
 type Options struct {
 	Planner    *planner.Planner
 	Events     *event.Queue
@@ -43,7 +44,7 @@ type Options struct {
 type Tasks struct {
 	options Options
 	byID    map[types.TaskID]*Task
-	// unstored is what has to wait for the next write.
+	// unstored holds the effects that wait for the next write.
 	unstored unstored
 	// storedAResult is set once the end of any task has been stored.
 	storedAResult bool
@@ -129,12 +130,12 @@ func (ts *Tasks) dispatch(t *Task, order dispatch.Order) {
 	events.Go(func() { events.Post(event.DispatchEnded{Order: order, Outcome: dispatcher.Dispatch(handle, order)}) })
 }
 
-// Stop has a task stopped after the next write. The planner must have marked it as canceled.
+// Stop arranges for a task to be stopped after the next write. The planner must have marked it as canceled.
 func (ts *Tasks) Stop(id types.TaskID) {
 	ts.unstored.canceled = append(ts.unstored.canceled, ts.byID[id])
 }
 
-// StopLeftovers stops those of the matching tasks whose jobs have all ended, and returns their IDs in order.
+// StopLeftovers stops each matching task whose jobs have all ended, and returns their IDs in order.
 func (ts *Tasks) StopLeftovers(by types.Actor, matches func(*types.Task) bool) (stopped []types.TaskID) {
 	for id, t := range ts.byID {
 		if matches(t.record) && ts.options.Planner.CancelLeftover(id, by) {
@@ -146,7 +147,7 @@ func (ts *Tasks) StopLeftovers(by types.Actor, matches func(*types.Task) bool) (
 	return stopped
 }
 
-// Stored carries out all that was waiting for the write that has just succeeded.
+// Stored carries out the effects that were waiting for the write that has just succeeded.
 func (ts *Tasks) Stored() {
 	stored := ts.unstored
 	ts.unstored = unstored{}

@@ -33,8 +33,8 @@ func (ps *Pools) StartPolling() {
 	}
 }
 
-// Poll asks the executor for the statuses of the pool's tasks, and from time to time for all of its machines. It
-// also has the pool listed again. So even with no hints at all, nothing waits for longer than one PollInterval.
+// Poll asks the executor for the statuses of the pool's tasks, and from time to time for all of its machines. It also
+// asks for a new listing. So even with no hints at all, nothing waits for longer than one PollInterval.
 func (ps *Pools) Poll(name types.Pool) {
 	p := ps.byName[name]
 	p.forgetEndedTasks()

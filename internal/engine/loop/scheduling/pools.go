@@ -21,7 +21,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Options are what Pools works with.
+// Options holds the dependencies of Pools.
 type Options struct {
 	Planner *planner.Planner
 	Events  *event.Queue
@@ -78,7 +78,7 @@ type poolState struct {
 
 	// polling is set while a poll's calls are under way.
 	polling bool
-	// machines is what the last survey found, which ended at lastSurvey.
+	// machines is the result of the last survey, which is a list of all machines, busy or not. It ended at lastSurvey.
 	machines   []types.Machine
 	lastSurvey time.Time
 	// surveyDenied is set while the executor refuses to list the pool's machines.
@@ -107,7 +107,7 @@ func New(options Options) *Pools {
 	return ps
 }
 
-// WorkChanged has every pool plan again.
+// WorkChanged makes every pool plan again.
 func (ps *Pools) WorkChanged() {
 	for _, p := range ps.all {
 		p.dirty = true
@@ -125,7 +125,7 @@ func (ps *Pools) TaskEnded(task *types.Task) {
 	}
 }
 
-// BacklogChanged has the backlog counted again, when CountBacklog next has time for it.
+// BacklogChanged marks the backlog as stale, so that CountBacklog counts it again.
 func (ps *Pools) BacklogChanged() { ps.backlogStale = true }
 
 // CountBacklog brings the metrics of waiting work up to date. Counting looks at every task of every commit, so it

@@ -45,7 +45,7 @@ func (ps *Pools) setQuotaGate(p *poolState) {
 	}
 }
 
-// QuotaBackoffEnded has the pool listed and planned again.
+// QuotaBackoffEnded asks for a new listing, and so for a new round.
 func (ps *Pools) QuotaBackoffEnded(name types.Pool) { ps.byName[name].listingStale = true }
 
 // releaseQuota takes note of a task of the pool that has ended. wasLast says that the pool has no other.

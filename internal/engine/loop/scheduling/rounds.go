@@ -19,7 +19,7 @@ import (
 // listingLifetime is for how many of its pool's ListIntervals a listing is used for planning.
 const listingLifetime = 10
 
-// listing is what an executor had free and waiting in one pool, at one time.
+// listing holds the free machines and the pending tasks of one pool, at one time.
 type listing struct {
 	// round is the round that asked for the listing. It is nil once that has been planned.
 	round *round
@@ -123,7 +123,7 @@ func (ps *Pools) PoolListed(e event.PoolListed) {
 	}
 }
 
-// ListingFailed has the pool back off before it is listed again.
+// ListingFailed makes the pool back off before it is listed again.
 func (ps *Pools) ListingFailed(e event.ListingFailed) {
 	p := ps.byName[e.Pool]
 	telemetry.End(p.requested.round.span, e.Err)
@@ -150,7 +150,7 @@ func (ps *Pools) ListingPauseEnded(name types.Pool) {
 	}
 }
 
-// plan has the planner choose tasks for the machines of the latest listing.
+// plan asks the planner to choose tasks for the machines of the latest listing.
 func (ps *Pools) plan(p *poolState, r *round) {
 	free, pending := slices.Clone(p.latest.free), p.pendingTasks()
 	ps.holdMachines(p, free)
@@ -174,8 +174,8 @@ func (ps *Pools) AddUnlisted(t *running.Task) {
 	}
 }
 
-// pendingTasks returns the tasks that will take some of the free machines: those of the latest listing, and ours
-// that were too new for it.
+// pendingTasks returns the tasks that will take some of the free machines: the pending tasks of the latest listing,
+// and our own that were too new for it.
 func (p *poolState) pendingTasks() []types.PendingTask {
 	pending := slices.Clone(p.latest.pending)
 	listed := map[types.TaskID]bool{}

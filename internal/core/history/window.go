@@ -28,7 +28,7 @@ type Role int
 const (
 	// Scheduled commits are inside the window: they get jobs and join blamelists.
 	Scheduled Role = iota
-	// A Boundary commit is one from which a range, or a side branch of the window,
+	// Boundary is a commit from which a range, or a side branch of the window,
 	// starts. Only the culprit search runs there, to see a parent pass.
 	Boundary
 	// Past commits have left the window. Nothing runs there, but their results

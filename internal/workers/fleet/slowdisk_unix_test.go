@@ -120,16 +120,16 @@ func (l *lab) expectTheRestToWork(other *fakeWorker) {
 	assert.Equal(t, "pending tasks and refunds", len(assert.Must(l.GetPendingTasks(ctx, "p")))+len(assert.Must(l.Refunds(ctx))), 0)
 }
 
-func (l *lab) runningFile(id types.TaskID) string {
-	return filepath.Join(l.dir, "logs", "running", string(id)+".next")
+func (l *lab) stuckRunningFile() string {
+	return filepath.Join(l.dir, "logs", "running", "stuck.next")
 }
 
-func (l *lab) resultFile(id types.TaskID) string { return l.logs.PathWithSuffix(id, ".result") }
+func (l *lab) stuckResultFile() string { return l.logs.PathWithSuffix("stuck", ".result") }
 
 func TestAnAssignmentThatHangsHoldsUpOnlyItsPoll(t *testing.T) {
 	l, slow, other := newSlowDiskLab(t)
 	l.triggerOn("stuck", "pool:p", "id:slow")
-	release := l.hang(l.runningFile("stuck"), func() { assert.Equal(t, "the poll", slow.poll(), "run stuck") })
+	release := l.hang(l.stuckRunningFile(), func() { assert.Equal(t, "the poll", slow.poll(), "run stuck") })
 	l.expectTheRestToWork(other)
 	assert.Equal(t, "the task", l.result("stuck").Status, types.TaskRunning)
 	release()
@@ -141,7 +141,7 @@ func TestAnAssignmentIsNotSentIfTheLeaseLapsesWhileItIsStored(t *testing.T) {
 	t.Cleanup(func() { l.Close() })
 	w := l.connect("w")
 	l.triggerOn("stuck", "pool:p")
-	release := l.hang(l.runningFile("stuck"), func() {
+	release := l.hang(l.stuckRunningFile(), func() {
 		answer, err := w.Poll(t.Context(), w.request())
 		assert.Equal(t, "tasks to run, and whether the poll failed", []any{len(answer.GetRun()), err != nil}, []any{0, true})
 	})
@@ -160,7 +160,7 @@ func TestAnAssignmentIsNotSentIfItsTaskEndsWhileItIsStored(t *testing.T) {
 	l, slow, _ := newSlowDiskLab(t)
 	l.triggerOn("stuck", "pool:p", "id:slow")
 	poll := slow.request()
-	release := l.hang(l.runningFile("stuck"), func() {
+	release := l.hang(l.stuckRunningFile(), func() {
 		assert.Equal(t, "tasks to run", len(assert.Must(slow.Poll(t.Context(), poll)).Run), 0)
 	})
 	go l.loseWorker(slow)
@@ -175,7 +175,7 @@ func TestAReturningWorkerStopsItsLostTaskBeforeTheResultIsStored(t *testing.T) {
 	// A quarantined machine is kept when its worker goes, as one that has timed out is.
 	assert.Equal(t, "quarantining", l.ManageMachine("slow", types.ActionQuarantine, "me", ""), nil)
 	returned := *slow
-	release := l.hang(l.resultFile("stuck"), func() { l.loseWorker(slow) })
+	release := l.hang(l.stuckResultFile(), func() { l.loseWorker(slow) })
 	returned.welcome = assert.Must(returned.Handshake(t.Context(), returned.handshake))
 	assert.Equal(t, "its poll", returned.poll("stuck"), "run stop stuck")
 	release()
@@ -185,7 +185,7 @@ func TestACommandIsNotPassedOnUntilItIsStored(t *testing.T) {
 	l, slow, other := newSlowDiskLab(t)
 	l.triggerOn("stuck", "pool:p", "id:slow")
 	slow.poll()
-	release := l.hang(l.runningFile("stuck"), func() { assert.Must(l.Send("stuck", "hurry")) })
+	release := l.hang(l.stuckRunningFile(), func() { assert.Must(l.Send("stuck", "hurry")) })
 	l.expectTheRestToWork(other)
 	assert.Equal(t, "before", []any{slow.poll("stuck", "stray"), len(l.status("stuck").Commands)}, []any{"run stop stray", 0})
 	release()
@@ -196,7 +196,7 @@ func TestARemoteTaskIsNotOverUntilItsResultIsStored(t *testing.T) {
 	l, slow, other := newSlowDiskLab(t)
 	l.triggerOn("stuck", "pool:p", "id:slow")
 	slow.poll()
-	release := l.hang(l.resultFile("stuck"), func() { assert.Equal(t, "over", slow.end("stuck", types.TaskSuccess).Over, true) })
+	release := l.hang(l.stuckResultFile(), func() { assert.Equal(t, "over", slow.end("stuck", types.TaskSuccess).Over, true) })
 	l.expectTheRestToWork(other)
 	assert.Equal(t, "the task, and free machines", []any{l.result("stuck").Status, l.free()}, []any{types.TaskRunning, 2})
 	assert.Equal(t, "its own worker's poll", slow.poll("stuck", "stray"), "run stop stray")
@@ -206,7 +206,7 @@ func TestARemoteTaskIsNotOverUntilItsResultIsStored(t *testing.T) {
 
 func TestAnEmbeddedTasksResultThatHangsHoldsUpNoOther(t *testing.T) {
 	l, _, other := newSlowDiskLab(t)
-	release := l.hang(l.resultFile("stuck"), func() {
+	release := l.hang(l.stuckResultFile(), func() {
 		l.triggerOn("stuck", "pool:e")
 		assert.Must(l.AwaitStatus(t.Context(), "stuck", func(Status) bool { return false }))
 	})
@@ -229,7 +229,7 @@ func TestALogThatHangsHoldsUpOnlyItsUpdate(t *testing.T) {
 func TestAnOldResultThatHangsHoldsUpOnlyItsReader(t *testing.T) {
 	l, _, other := newSlowDiskLab(t)
 	assert.Equal(t, "inheriting", l.Inherit("stuck"), nil)
-	release := l.hang(l.resultFile("stuck"), func() { assert.Equal(t, "the task", l.result("stuck").Reason, types.ReasonInterrupted) })
+	release := l.hang(l.stuckResultFile(), func() { assert.Equal(t, "the task", l.result("stuck").Reason, types.ReasonInterrupted) })
 	l.expectTheRestToWork(other)
 	release()
 }

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/scheduler/scheduler/internal/core/spec"
 )
 
 // drainWait is how long a pipe may stay silent and open after the last process is gone.
@@ -24,7 +22,7 @@ type logFile struct {
 	capped *cappedWriter
 	// stdout and stderr are the same pipe, which keeps their order, unless stderr has to be searched.
 	stdout, stderr *pipe
-	finder         *spec.OutOfMemoryFinder
+	finder         *OutOfMemoryFinder
 	opened         time.Time
 	// lastOutput is the time from opened to the latest output.
 	lastOutput atomic.Int64
@@ -42,7 +40,7 @@ type pipe struct{ reader, writer *os.File }
 
 func openLog(c *Command) (_ *logFile, err error) {
 	keys := c.OutOfMemoryKeys
-	l := &logFile{stdout: &pipe{}, finder: spec.NewOutOfMemoryFinder(keys), opened: time.Now(), failed: make(chan struct{})}
+	l := &logFile{stdout: &pipe{}, finder: NewOutOfMemoryFinder(keys), opened: time.Now(), failed: make(chan struct{})}
 	l.stderr = l.stdout
 	if len(keys) > 0 {
 		l.stderr = &pipe{}

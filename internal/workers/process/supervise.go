@@ -19,6 +19,9 @@ const (
 )
 
 // Taking over in init lets any program that links this package be its own supervisor.
+//
+// Keep this package's imports few. Go initialises them, and every package that sorts before them, ahead of this
+// function, and each slot's supervisor pays for that when it starts.
 func init() {
 	if len(os.Args) == 2 && os.Args[0] == supervisorName {
 		supervise(os.Args[1])

@@ -7,8 +7,8 @@ import (
 
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/planner"
-	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop/pool"
+	"github.com/scheduler/scheduler/internal/workers/process"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -51,7 +51,7 @@ func findOutOfMemory(h *Handle, id types.ExecutorTaskID) (evidence string, err e
 		return "", err
 	}
 	defer log.Close()
-	finder := spec.NewOutOfMemoryFinder(h.pool.Limits.Memory.ErrorKeys)
+	finder := process.NewOutOfMemoryFinder(h.pool.Limits.Memory.ErrorKeys)
 	_, err = io.Copy(finder, log)
 	if evidence := finder.Evidence(); evidence != "" {
 		return evidence, nil

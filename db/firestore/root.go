@@ -70,7 +70,7 @@ func decodeRoot(snapshot *firestore.DocumentSnapshot) (rootSnapshot, error) {
 	found, _ := snapshot.Data()["format"].(int64)
 	switch {
 	case found < baseFormat:
-		return r, errors.New("its document was not made by scheduler; choose another instance")
+		return r, errors.New("its document was not made by scheduler; choose another name for the Firestore instance")
 	case found > newestFormat:
 		return r, fmt.Errorf("%w (format %d; this one reads up to %d): upgrade, or use another instance", db.ErrNewerFormat, found, newestFormat)
 	}

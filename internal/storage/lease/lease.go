@@ -45,8 +45,8 @@ import (
 )
 
 const (
-	// Life is how long after its last renewal a lease may be taken. Every release must use the same value, because
-	// the standby applies it to a leader that may run another release.
+	// Life is how long after its last renewal a lease may be taken. Every version of the program must use the same
+	// value, because the standby applies it to a leader that may run another version.
 	Life = 10 * time.Second
 	// PollInterval is the time between a standby's tries to take the lease.
 	PollInterval = time.Second
@@ -79,7 +79,8 @@ type Holder struct {
 // Store is implemented by a store that several instances can share.
 type Store interface {
 	// TakeLease gives the lease to the caller if it is free, or was last renewed more than life ago by the store's
-	// clock. It returns the holder, whether that is the caller or another.
+	// clock. If the caller holds the lease already, because an earlier answer was lost, it must take it again and so
+	// reset its age. It returns the holder, whether that is the caller or another.
 	//
 	// Once the lease has been taken through a Store, each write through that Store must fail with ErrLost as soon
 	// as another instance has taken it. That check must be atomic with the write.
@@ -153,7 +154,7 @@ func (l *Lease) Demand(ctx context.Context) error {
 		case taken || err != nil:
 			return err
 		case late:
-			return fmt.Errorf("the store is in use by %s; stop that one, or choose another instance", holder.Name)
+			return fmt.Errorf("the store is in use by %s; stop that one, or choose another name for the Firestore instance", holder.Name)
 		case first:
 			l.log.Info("waiting for the store's lease", "holder", holder.Name)
 		}

@@ -27,7 +27,8 @@ func (l *commitLock) setAges(ages map[types.CommitID]int) {
 	l.ages = ages
 }
 
-// lock waits for the lock. Unless it fails, unlock must follow.
+// lock waits for the lock. Unless it fails, unlock must follow. Two calls for one commit must not overlap, which
+// Source ensures.
 func (l *commitLock) lock(ctx context.Context, commit types.CommitID) error {
 	turn := make(chan struct{})
 	l.mutex.Lock()

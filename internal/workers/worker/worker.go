@@ -28,7 +28,7 @@ import (
 // DefaultGrace is the time that a task gets between TERM and KILL.
 const DefaultGrace = 5 * time.Second
 
-// MaxSlots bounds the tasks that a worker runs at once.
+// MaxSlots is the most slots that a worker may be given. The callers enforce it.
 const MaxSlots = 4096
 
 const defaultMaxLogBytes = 2 << 30

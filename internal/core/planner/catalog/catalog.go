@@ -45,7 +45,7 @@ func (c *Catalog) Repo(name types.Repo) *Repo {
 	if r == nil {
 		r = &Repo{
 			catalog: c, name: name,
-			files: map[*spec.File]*File{}, series: map[types.TaskName]*Series{}, watchers: map[*Series]bool{},
+			files: map[*spec.File]*File{}, series: map[types.TaskName]*Series{}, indirect: map[*Series]bool{},
 		}
 		c.repos[name] = r
 	}
@@ -126,8 +126,8 @@ type Repo struct {
 	name    types.Repo
 	files   map[*spec.File]*File
 	series  map[types.TaskName]*Series
-	// watchers is the set of series for which SetWatching is on.
-	watchers map[*Series]bool
+	// indirect is the set of series for which SetQueuesDependencies is on.
+	indirect map[*Series]bool
 }
 
 // Name returns the repository's name.
@@ -200,9 +200,9 @@ func (r *Repo) MarkAllStale() {
 	}
 }
 
-// MarkWatchersStale marks the series stale for which SetWatching is on.
-func (r *Repo) MarkWatchersStale() {
-	for s := range r.watchers {
+// MarkIndirectStale marks the series stale for which SetQueuesDependencies is on.
+func (r *Repo) MarkIndirectStale() {
+	for s := range r.indirect {
 		s.MarkStale()
 	}
 }
@@ -224,7 +224,7 @@ func (r *Repo) Prune(used map[*File]bool) (removed []*Series, pruned bool) {
 		}
 	}
 	for _, s := range unused {
-		delete(r.watchers, s)
+		delete(r.indirect, s)
 		removed = append(removed, s)
 	}
 	r.catalog.stale = slices.DeleteFunc(r.catalog.stale, func(s *Series) bool { return unused[s.name] == s })

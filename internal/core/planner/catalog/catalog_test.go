@@ -32,9 +32,9 @@ func TestAnAttemptMarksWhatItCanAffect(t *testing.T) {
 	}
 	assert.Equal(t, "a failure", affected(false), []types.TaskName{"build"})
 	assert.Equal(t, "a success", affected(true), []types.TaskName{"build", "pack"})
-	f.Series(f.Task("test")).SetWatching(true)
-	f.Series(f.Task("lint")).SetWatching(true)
-	assert.Equal(t, "a failure with watchers", affected(false), []types.TaskName{"build", "test"})
+	f.Series(f.Task("test")).SetQueuesDependencies(true)
+	f.Series(f.Task("lint")).SetQueuesDependencies(true)
+	assert.Equal(t, "a failure with indirect series", affected(false), []types.TaskName{"build", "test"})
 }
 
 func TestStaleYieldsEachSeriesOnceIncludingLateOnes(t *testing.T) {

@@ -70,9 +70,9 @@ func (f *File) Refused() iter.Seq[*spec.Task] {
 	}
 }
 
-// MarkAffectedStale marks the series whose candidates can change when an attempt of a task
-// starts or ends. It marks the task's own series, the series of its direct dependants if
-// the attempt is a success, and the watchers among its dependants at any depth.
+// MarkAffectedStale marks the series whose candidates can change when an attempt of a task starts or ends. It marks
+// the task's own series, the series of its direct dependants if the attempt is a success, and the indirect series
+// among its dependants at any depth.
 func (f *File) MarkAffectedStale(t *spec.Task, succeeded bool) {
 	own := f.Series(t)
 	own.MarkStale()
@@ -81,8 +81,8 @@ func (f *File) MarkAffectedStale(t *spec.Task, succeeded bool) {
 			f.Series(dependant).MarkStale()
 		}
 	}
-	watchers := own.repo.watchers
-	if len(watchers) == 0 || len(t.NeededBy) == 0 {
+	indirect := own.repo.indirect
+	if len(indirect) == 0 || len(t.NeededBy) == 0 {
 		return
 	}
 	seen := make([]bool, len(f.series))
@@ -94,7 +94,7 @@ func (f *File) MarkAffectedStale(t *spec.Task, succeeded bool) {
 		}
 		seen[dependant.Index] = true
 		stack = append(stack, dependant.NeededBy...)
-		if s := f.Series(dependant); watchers[s] {
+		if s := f.Series(dependant); indirect[s] {
 			s.MarkStale()
 		}
 	}
@@ -123,14 +123,13 @@ func (s *Series) MarkStale() {
 	}
 }
 
-// SetWatching says whether the series is a watcher. The candidates of most series
-// depend only on their own attempts and on the successes of their direct dependencies.
-// A watcher offers its dependencies as candidates too, for a culprit search or to make
-// lost outputs again, so any attempt of a dependency makes it stale.
-func (s *Series) SetWatching(on bool) {
+// SetQueuesDependencies says whether the series is indirect. The candidates of most series depend only on their own
+// attempts and on the successes of their direct dependencies. An indirect series offers its dependencies as candidates
+// too, for a culprit search or to make lost outputs again, so any attempt of a dependency makes it stale.
+func (s *Series) SetQueuesDependencies(on bool) {
 	if on {
-		s.repo.watchers[s] = true
+		s.repo.indirect[s] = true
 	} else {
-		delete(s.repo.watchers, s)
+		delete(s.repo.indirect, s)
 	}
 }

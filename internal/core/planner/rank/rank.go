@@ -10,9 +10,9 @@
 // has to be ranked again anyway. A series therefore queues only its best regular
 // run, and finds the next one after that has started.
 //
-// To be exact, it queues the best for each shape that it has. Its commits can differ
-// in the machines that they need, and the best of all might fit no free machine.
-// The few runs that its culprit searches need are queued as well.
+// To be exact, it queues the best for each shape that it has. (A shape is a set of dimensions with an amount of
+// resources; see package pools.) Its commits can differ in the machines that they need, and the best of all might fit
+// no free machine. The few runs that its culprit searches need are queued as well.
 //
 // # Invariant
 //
@@ -25,8 +25,11 @@
 //
 //   - its own attempts and blamelists, and the successes of its direct dependencies.
 //     catalog.File.MarkAffectedStale covers these.
-//   - if it is a watcher, any attempt of any dependency, which that method also
-//     covers, and the culprits of other tasks, which Refresh itself covers.
+//   - if it is indirect, any attempt of any dependency, which that method also covers,
+//     and the culprits of other tasks, which Refresh itself covers. A series is indirect
+//     while it may queue its dependencies, for a culprit search or to remake lost outputs.
+//   - if it is head-only, whether the heads are about to change, which
+//     window.Repo.SetHeadsOutdated covers.
 //   - its priority at each commit, which window.Commit covers when a job ends.
 //   - the window, the skip rules, the executors' refusals, the shapes, and which
 //     shapes can run. A change in one of these marks a whole repository, or all.
@@ -126,7 +129,7 @@ func (r *Ranker) windowOf(s *catalog.Series) *window.Repo { return r.windows.Rep
 func (r *Ranker) seriesCandidates(s *catalog.Series) (candidates []*queue.Candidate) {
 	repo := r.windowOf(s)
 	// The regular ranking may turn this on as well.
-	s.SetWatching(r.searches.has(s))
+	s.SetQueuesDependencies(r.searches.has(s))
 	for _, best := range r.regular.bestRuns(repo, s) {
 		candidates = append(candidates, r.queues.Rate(best.candidate(s)))
 	}

@@ -40,14 +40,14 @@ func (r *searchRanker) examine(repo *window.Repo, s *catalog.Series) {
 	subject := search.Subject{Graph: repo.Graph(), Results: r.loadResults(repo, s.Name()), Prober: &r.prober}
 	culpritsChanged := r.of(s.Repo().Name()).Examine(s.Name(), subject)
 	if culpritsChanged {
-		s.Repo().MarkWatchersStale()
+		s.Repo().MarkIndirectStale()
 	}
 }
 
 func (r *searchRanker) forget(s *catalog.Series) {
 	culpritsChanged := r.of(s.Repo().Name()).Forget(s.Name())
 	if culpritsChanged {
-		s.Repo().MarkWatchersStale()
+		s.Repo().MarkIndirectStale()
 	}
 }
 

@@ -181,16 +181,15 @@ func (r *regularRanker) gain(c *window.Commit, t *spec.Task, owner *blamelist.Ow
 	return types.PurposeBackfill, score.SplitGain(takes, size) + bonus
 }
 
-// taskToStart returns the task to start for a regular run of t, or nil if none can.
-// That is t itself, unless the outputs of a dependency were lost. It is then a
-// dependency, and the series becomes a watcher.
+// taskToStart returns the task to start for a regular run of t, or nil if none can. That is t itself, unless the
+// outputs of a dependency were lost. It is then a dependency, and the series becomes an indirect one.
 func taskToStart(repo *window.Repo, s *catalog.Series, c *window.Commit, t *spec.Task) *spec.Task {
 	// A head-only task runs at one commit at a time, so that an older run cannot end after a newer one.
 	if !c.IsDue(t) || t.HeadOnly && (c.IsSuperseded(t) || repo.HasUnfinished(t.Name) || repo.HeadsOutdated()) {
 		return nil
 	}
 	if c.LacksInputs(t) {
-		s.SetWatching(true)
+		s.SetQueuesDependencies(true)
 		return c.RouteTo(t).Next
 	}
 	return t

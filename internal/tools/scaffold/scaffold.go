@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -28,8 +29,8 @@ const fallbackTasks = `  test:
     command: echo 'Edit tasks.yaml to run your tests here.'
 `
 
-// makeTarget matches the rule "test" or "check" in a Makefile, but not an assignment such as "test := 1".
-var makeTarget = regexp.MustCompile(`(?m)^(test|check)\s*:([^=]|$)`)
+// makeRule matches the targets of a rule in a Makefile, but not an assignment such as "test := 1".
+var makeRule = regexp.MustCompile(`(?m)^(\w[^:=#\n]*):(?::?(?:[^:=]|$))`)
 
 // Suggest returns a tasks file for a work tree, and the name of the build file that it is based on. That
 // name is empty if no build file was recognised.
@@ -53,7 +54,7 @@ func Suggest(tree fs.FS) (content, buildFile string) {
 	for _, option := range []struct{ file, tasks string }{
 		{"go.mod", task("test", "go test ./...") + task("vet", "go vet ./...")},
 		{"Cargo.toml", task("test", "cargo test") + "    caches: [{name: cargo, env: CARGO_TARGET_DIR}]\n"},
-		{"package.json", nodeTasks(read("package.json"), has)},
+		{"package.json", nodeTask(read("package.json"), "test", has)},
 		{"Makefile", makeTasks(read("Makefile"))},
 		{"pyproject.toml", python},
 		{"setup.py", python},
@@ -63,6 +64,8 @@ func Suggest(tree fs.FS) (content, buildFile string) {
 		{"build.gradle.kts", task("test", wrapperOr("gradlew", "gradle")+" --no-daemon check")},
 		{"CMakeLists.txt", task("test", "cmake -S . -B build && cmake --build build && ctest --test-dir build --output-on-failure")},
 		{"test.sh", task("test", "[./test.sh]")},
+		// A build alone tests little, so it is chosen only if no file above offers tests.
+		{"package.json", nodeTask(read("package.json"), "build", has)},
 		{"Makefile", task("build", "make")},
 	} {
 		if option.tasks != "" && has(option.file) {
@@ -74,16 +77,28 @@ func Suggest(tree fs.FS) (content, buildFile string) {
 
 func task(name, command string) string { return fmt.Sprintf("  %s:\n    command: %s\n", name, command) }
 
-// makeTasks returns "" if the Makefile has no rule that runs tests.
-func makeTasks(makefile string) string {
-	if match := makeTarget.FindStringSubmatch(makefile); match != nil {
-		return task("test", "make "+match[1])
+// makeTasks returns "" if the Makefile has no rule that runs tests. Some projects run their tests with "make check",
+// and others only their linters, so a Makefile that has both targets gets a task for each.
+func makeTasks(makefile string) (tasks string) {
+	var targets []string
+	for _, rule := range makeRule.FindAllStringSubmatch(makefile, -1) {
+		targets = append(targets, strings.Fields(rule[1])...)
 	}
-	return ""
+	checkTask := "test"
+	for _, target := range []string{"test", "tests"} {
+		if tasks == "" && slices.Contains(targets, target) {
+			tasks = task("test", "make "+target)
+			checkTask = "check"
+		}
+	}
+	if slices.Contains(targets, "check") {
+		tasks += task(checkTask, "make check")
+	}
+	return tasks
 }
 
-// nodeTasks returns "" if package.json has neither a test script nor a build script.
-func nodeTasks(manifest string, has func(string) bool) string {
+// nodeTask returns the task that runs a script of package.json, or "" if there is no such script.
+func nodeTask(manifest, script string, has func(string) bool) string {
 	var parsed struct {
 		Scripts map[string]string `json:"scripts"`
 	}
@@ -99,11 +114,9 @@ func nodeTasks(manifest string, has func(string) bool) string {
 	case has("package-lock.json"):
 		install = "npm ci"
 	}
-	for _, script := range []string{"test", "build"} {
-		// "npm init" writes a test script that always fails.
-		if command := parsed.Scripts[script]; command != "" && !strings.Contains(command, "no test specified") {
-			return task(script, install+" && "+tool+" run "+script)
-		}
+	// "npm init" writes a test script that always fails.
+	if command := parsed.Scripts[script]; command != "" && !strings.Contains(command, "no test specified") {
+		return task(script, install+" && "+tool+" run "+script)
 	}
 	return ""
 }

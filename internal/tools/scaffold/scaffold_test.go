@@ -1,11 +1,14 @@
 package scaffold
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
+	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
 func TestSuggestionsAreValidAndFitTheProject(t *testing.T) {
@@ -36,5 +39,29 @@ func TestSuggestionsAreValidAndFitTheProject(t *testing.T) {
 		if first := result.File.Tasks[0]; first.Script+strings.Join(first.Command, " ") != want {
 			t.Errorf("%v: got %+v, want %q", files, first, want)
 		}
+	}
+}
+
+func TestTheTestsAreNeverPassedOver(t *testing.T) {
+	for _, c := range []struct {
+		files map[string]string
+		want  []string
+	}{
+		{map[string]string{"Makefile": "check:\n\tlint\n\ntest:\n\tunit\n"}, []string{"make check", "make test"}},
+		{map[string]string{"Makefile": "check:\r\n\tlint\r\nunit test: build\r\n"}, []string{"make check", "make test"}},
+		{map[string]string{"Makefile": ".PHONY: test check\ntest ::= 1\ntests::\n"}, []string{"make tests"}},
+		{map[string]string{"package.json": `{"scripts": {"build": "tsc"}}`, "Makefile": "test:"}, []string{"make test"}},
+		{map[string]string{"package.json": `{"scripts": {"build": "tsc"}}`, "pyproject.toml": ""}, []string{"python3 -m pytest"}},
+	} {
+		tree := fstest.MapFS{}
+		for name, content := range c.files {
+			tree[name] = &fstest.MapFile{Data: []byte(content)}
+		}
+		content, _ := Suggest(tree)
+		var got []string
+		for _, task := range assert.Must(tasksfile.Parse("tasks.yaml", []byte(content), "default")).File.Tasks {
+			got = append(got, task.Script)
+		}
+		assert.Equal(t, fmt.Sprintf("the commands for %q", c.files), slices.Sorted(slices.Values(got)), c.want)
 	}
 }

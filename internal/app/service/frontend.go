@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/engine/notify"
@@ -12,6 +13,7 @@ import (
 	"github.com/scheduler/scheduler/internal/frontend/server"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/source/repo"
+	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -69,6 +71,10 @@ func (b *setupBuilder) newOutbox(u *setup, api *rpc.API) (*notify.Outbox, error)
 		GitHub: map[types.Repo]notify.GitHub{}, BaseURL: cmp.Or(o.PublicURL, b.port.URL()), DB: b.db, Log: o.Log,
 		Describe: func(ctx context.Context, name types.Repo, commit types.CommitID) repo.Description {
 			return api.Describe(ctx, name, commit)[0]
+		},
+		Resolve: func(ctx context.Context, name types.Repo, revision string) (types.CommitID, error) {
+			i := slices.IndexFunc(u.watchers, func(w *repowatch.Watcher) bool { return w.Name == name })
+			return u.watchers[i].Resolve(ctx, revision)
 		},
 	}
 	for i, w := range o.Webhooks {

@@ -3,10 +3,12 @@ package notify
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,7 +52,10 @@ func gitHubTarget(repo types.Repo) string { return "github " + string(repo) }
 
 // Report returns the one status that sums up the jobs of a commit, or of a try run.
 // With a status for each job, a single commit could use up an hour's calls.
-func (o *Outbox) Report(state types.RepoState, jobs []types.Job) (notice *db.Notice, pending bool) {
+//
+// notTried names the default jobs that a try run lacks. A branch rule may require the status, so it stays pending
+// until those have passed too.
+func (o *Outbox) Report(state types.RepoState, jobs []types.Job, notTried ...string) (notice *db.Notice, pending bool) {
 	s := status{Context: o.GitHub[state.Repo].Context}
 	query := url.Values{"repo": {string(state.Repo)}}
 	if state.IsTry() {
@@ -59,6 +64,10 @@ func (o *Outbox) Report(state types.RepoState, jobs []types.Job) (notice *db.Not
 	}
 	s.TargetURL = o.BaseURL + "/commits/" + string(state.Commit) + "?" + query.Encode()
 	s.State, s.Description = summarize(jobs)
+	if s.State == "success" && len(notTried) > 0 {
+		s.State = "pending"
+		s.Description = "Not tried yet: " + strings.Join(notTried, ", ")
+	}
 	// GitHub refuses characters outside Unicode's Basic Multilingual Plane, such as most emoji.
 	text := slices.DeleteFunc([]rune(s.Description), func(r rune) bool { return r > 0xFFFF })
 	if len(text) > maxDescriptionRunes {
@@ -67,6 +76,24 @@ func (o *Outbox) Report(state types.RepoState, jobs []types.Job) (notice *db.Not
 	s.Description = string(text)
 	notice = &db.Notice{Target: gitHubTarget(state.Repo), Subject: string(state.Commit) + " " + s.Context, Body: marshal(s), Created: time.Now().UTC()}
 	return notice, s.State == "pending"
+}
+
+// mergeRef matches the ref at which GitHub keeps a pull request merged into its target.
+var mergeRef = regexp.MustCompile(`^refs/pull/\d+/merge$`)
+
+// secondParent, after the commit in a notice's subject, sends the status to that commit's second parent.
+const secondParent = "^2"
+
+// CopyForPullRequest returns a copy of a try run's status for the head of its pull request, if the run is of a merge
+// ref, and otherwise nil. GitHub shows a pull request only the statuses of its head, which is the second parent of the
+// merge. The copy has a context of its own, so that a run of the head alone cannot overwrite it.
+func (o *Outbox) CopyForPullRequest(state types.RepoState, notice *db.Notice) *db.Notice {
+	var s status
+	if !mergeRef.MatchString(string(state.Patch.Ref)) || json.Unmarshal([]byte(notice.Body), &s) != nil {
+		return nil
+	}
+	s.Context += "-merge"
+	return &db.Notice{Target: notice.Target, Subject: string(state.Commit) + secondParent + " " + s.Context, Body: marshal(s), Created: notice.Created}
 }
 
 // summarize returns the state and the description of a commit status. A merge may depend on that status, so it is
@@ -123,13 +150,25 @@ func (o *Outbox) addGitHub() {
 		a := limitsByToken[g.Token]
 		o.queues[gitHubTarget(repo)] = &queue{
 			log: o.Log.With("github", g.Repository), awaitTurn: a.wait,
-			deliver: func(ctx context.Context, _ string, notice *db.Notice) error { return o.createStatus(ctx, g, a, notice) },
+			deliver: func(ctx context.Context, _ string, notice *db.Notice) error {
+				return o.createStatus(ctx, repo, a, notice)
+			},
 		}
 	}
 }
 
-func (o *Outbox) createStatus(ctx context.Context, g GitHub, a *rateLimits, notice *db.Notice) error {
+func (o *Outbox) createStatus(ctx context.Context, repo types.Repo, a *rateLimits, notice *db.Notice) error {
+	g := o.GitHub[repo]
 	commit, _, _ := strings.Cut(notice.Subject, " ")
+	// The parent is looked up only now, because the loop that created the notice must not wait for git.
+	if strings.HasSuffix(commit, secondParent) {
+		parent, err := o.Resolve(ctx, repo, commit)
+		if err != nil {
+			// Retries would hold up every later status of the repository.
+			return retry.Permanent(fmt.Errorf("find the head of the pull request: %w", err))
+		}
+		commit = string(parent)
+	}
 	header, err := o.post(ctx, g.APIURL+"/repos/"+g.Repository+"/statuses/"+commit, http.Header{
 		"Authorization": {"Bearer " + g.Token}, "Accept": {"application/vnd.github+json"}, "X-Github-Api-Version": {apiVersion},
 	}, []byte(notice.Body))

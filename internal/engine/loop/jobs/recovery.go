@@ -20,12 +20,14 @@ func (js *Jobs) CancelUnwatched(open []*types.Job) {
 func (js *Jobs) Restore(update *repos.Update) {
 	var commits []types.CommitID
 	var tryRuns map[types.RepoState]persist.TryRun
+	followed := map[types.RepoState]bool{}
 	for _, job := range update.OpenJobs {
-		if job.IsTry() {
+		if job.IsTry() && !followed[job.RepoState] {
+			followed[job.RepoState] = true
 			if tryRuns == nil {
 				tryRuns = update.Records.TryRuns()
 			}
-			js.options.Notifications.FollowTryRun(job.RepoState, tryRuns[job.RepoState])
+			js.options.Notifications.FollowTryRun(job.RepoState, tryRuns[job.RepoState], DefaultTryJobs(update.JobFiles[job.Commit].File))
 		}
 		if err := js.restore(job, update); err != nil {
 			js.options.Log.Error("a job cannot go on", "job", job.ID, "error", err)

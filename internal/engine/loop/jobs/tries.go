@@ -18,8 +18,11 @@ import (
 // maxJobsPerTryRef limits what one push by an untrusted author can start.
 const maxJobsPerTryRef = 5000
 
-// DefaultTryJobs returns the jobs that a try run has unless it names some.
+// DefaultTryJobs returns the jobs that a try run has unless it names some. file may be nil.
 func DefaultTryJobs(file *spec.File) []*spec.Job {
+	if file == nil {
+		return nil
+	}
 	return slices.DeleteFunc(slices.Clone(file.Jobs), func(j *spec.Job) bool { return !j.TriedByDefault() })
 }
 
@@ -68,7 +71,7 @@ func (js *Jobs) tryAutomatically(try repowatch.Try, stored persist.TryRun, wasPu
 		return
 	}
 	if earlier[notifications.UnusableFileJob] == nil {
-		js.options.Notifications.FollowTryRun(sub.RepoState, stored)
+		js.options.Notifications.FollowTryRun(sub.RepoState, stored, DefaultTryJobs(sub.File))
 		js.addEnded(sub, notifications.UnusableFileJob, types.JobMishap, fmt.Sprintf("%.2000s", err))
 	}
 }
@@ -118,7 +121,7 @@ func (js *Jobs) addTryJobs(sub Submission, stored persist.TryRun, sharing taskSh
 	if len(sub.Jobs) == 0 {
 		return nil
 	}
-	js.options.Notifications.FollowTryRun(sub.RepoState, stored)
+	js.options.Notifications.FollowTryRun(sub.RepoState, stored, DefaultTryJobs(sub.File))
 	var allowed []*spec.Job
 	for _, j := range sub.Jobs {
 		if objection := js.objectionTo(sub, j); objection != "" {

@@ -60,7 +60,10 @@ func (n *Notifications) JobsChanged(jobs []*types.Job) {
 	if outbox == nil {
 		return
 	}
-	needStatus := map[types.RepoState]bool{}
+	// The statuses keep the order of the jobs. Two merges of one pull request share a status on its head, where the
+	// start of the newer run must follow the cancellation of the older.
+	var needStatus []types.RepoState
+	seen := map[types.RepoState]bool{}
 	for _, job := range jobs {
 		if job.Kind == types.JobTry && job.Status.Done() {
 			n.announce(notify.Event{Type: notify.TryFinished, Repo: job.Repo, Job: job})
@@ -69,13 +72,16 @@ func (n *Notifications) JobsChanged(jobs []*types.Job) {
 			n.announceVerdict(snapshot.Branches[0], job)
 		}
 		if outbox.Reports(job.Repo) {
-			needStatus[job.RepoState] = true
+			if !seen[job.RepoState] {
+				seen[job.RepoState] = true
+				needStatus = append(needStatus, job.RepoState)
+			}
 			if run := n.tryRuns[job.RepoState]; run != nil {
 				run.update(job)
 			}
 		}
 	}
-	for state := range needStatus {
+	for _, state := range needStatus {
 		n.reportStatus(state)
 	}
 }

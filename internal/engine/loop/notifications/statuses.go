@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
@@ -19,14 +20,17 @@ type tryRun struct {
 	newest map[types.JobName]*types.Job
 	// unfinished holds all jobs that have not ended, whether or not they are the newest of their name.
 	unfinished map[types.JobID]bool
+	// required are the jobs that a full try run has.
+	required []*spec.Job
 }
 
-// FollowTryRun must be called before a try job is created or restored, with the stored jobs of its state.
-func (n *Notifications) FollowTryRun(state types.RepoState, stored persist.TryRun) {
+// FollowTryRun must be called before a try job is created or restored, with the stored jobs of its state and the
+// jobs that a full try run has there.
+func (n *Notifications) FollowTryRun(state types.RepoState, stored persist.TryRun, required []*spec.Job) {
 	if n.options.Outbox == nil || !n.options.Outbox.Reports(state.Repo) || n.tryRuns[state] != nil {
 		return
 	}
-	run := &tryRun{newest: map[types.JobName]*types.Job{}, unfinished: map[types.JobID]bool{}}
+	run := &tryRun{newest: map[types.JobName]*types.Job{}, unfinished: map[types.JobID]bool{}, required: required}
 	for _, job := range stored.Jobs {
 		run.update(job)
 	}
@@ -54,13 +58,25 @@ func (r *tryRun) jobs() (jobs []types.Job) {
 	return jobs
 }
 
+// notTried names the required jobs that nobody has asked for.
+func (r *tryRun) notTried() (names []string) {
+	for _, j := range r.required {
+		if r.newest[j.Name] == nil {
+			names = append(names, string(j.Name))
+		}
+	}
+	return names
+}
+
 // reportStatus queues the commit status of a state, unless that is the one that was sent last.
 func (n *Notifications) reportStatus(state types.RepoState) {
 	var jobs []types.Job
+	var notTried []string
 	if !state.IsTry() {
 		jobs = n.options.Planner.EffectiveJobsAt(state.Repo, state.Commit)
 	} else if run := n.tryRuns[state]; run != nil {
 		jobs = run.jobs()
+		notTried = run.notTried()
 		if len(run.unfinished) == 0 {
 			delete(n.tryRuns, state)
 		}
@@ -68,12 +84,15 @@ func (n *Notifications) reportStatus(state types.RepoState) {
 	if len(jobs) == 0 {
 		return
 	}
-	notice, pending := n.options.Outbox.Report(state, jobs)
+	notice, pending := n.options.Outbox.Report(state, jobs, notTried...)
 	// The host limits the calls an hour, so a commit that is only backfilled gets no status until it has a verdict.
 	worthACall := !pending || state.IsTry() || n.isHead(state)
 	if worthACall && n.lastStatus[state] != notice.Body {
 		n.lastStatus[state] = notice.Body
 		n.options.Writer.AddNotices(notice)
+		if forHead := n.options.Outbox.CopyForPullRequest(state, notice); forHead != nil {
+			n.options.Writer.AddNotices(forHead)
+		}
 	}
 	// This bounds the memory. At worst, some statuses are then sent a second time.
 	if len(n.lastStatus) > history.MaxCommits {

@@ -14,6 +14,7 @@ import (
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/frontend/format"
+	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
@@ -28,6 +29,9 @@ func triggerCommand() *cobra.Command {
 		made, err := r.TriggerJobs(ctx, &pb.TriggerJobsRequest{Repo: r.repo, Commit: r.commit, Jobs: args})
 		if err != nil {
 			return err
+		}
+		if made.Warning != "" {
+			printNote("warning: %s", report.Clean(made.Warning))
 		}
 		return r.showNewJobs(ctx, made, made.Jobs)
 	}).withCommit(commitFlagUsage).completeArgs(jobNames)

@@ -1853,8 +1853,10 @@ func (x *TriggerJobsRequest) GetJobs() []string {
 }
 
 type TriggerJobsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Jobs          []*Job                 `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Jobs  []*Job                 `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// Set if the repository could not be fetched, so that the jobs may be at an older commit than the caller meant.
+	Warning       string `protobuf:"bytes,2,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1894,6 +1896,13 @@ func (x *TriggerJobsResponse) GetJobs() []*Job {
 		return x.Jobs
 	}
 	return nil
+}
+
+func (x *TriggerJobsResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
 }
 
 type TryJobsRequest struct {
@@ -3042,9 +3051,10 @@ const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\x12TriggerJobsRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x12\n" +
-	"\x04jobs\x18\x03 \x03(\tR\x04jobs\"<\n" +
+	"\x04jobs\x18\x03 \x03(\tR\x04jobs\"V\n" +
 	"\x13TriggerJobsResponse\x12%\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x11.scheduler.v1.JobR\x04jobs\"b\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x11.scheduler.v1.JobR\x04jobs\x12\x18\n" +
+	"\awarning\x18\x02 \x01(\tR\awarning\"b\n" +
 	"\x0eTryJobsRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x10\n" +
 	"\x03ref\x18\x02 \x01(\tR\x03ref\x12\x12\n" +

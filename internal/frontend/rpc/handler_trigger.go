@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
@@ -15,7 +17,6 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/protocol/access"
-	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -43,19 +44,24 @@ func (h *triggerHandler) Fetch(ctx context.Context, r *pb.FetchRequest) (*pb.Fet
 	return &pb.FetchResponse{}, errors.Join(fetches.Wait(), h.requests.Sync(ctx, names...))
 }
 
-// fetchedRepo finds a request's repository after fetching it, because people often push and then trigger at once.
-func (h *triggerHandler) fetchedRepo(ctx context.Context, name, hash string) (*repowatch.Watcher, error) {
+// fetchFirst fetches a request's repository, because people often push and then trigger at once. The request goes on
+// even if this fails.
+func (h *triggerHandler) fetchFirst(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(ctx, fetchWait)
 	defer cancel()
-	_, _ = h.Fetch(ctx, &pb.FetchRequest{Repo: name}) // the next call reports a wrong name, or a repository that was never read
-	return h.repos.one(name, hash)
+	_, err := h.Fetch(ctx, &pb.FetchRequest{Repo: name})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("no answer within %v", fetchWait)
+	}
+	return err
 }
 
 func (h *triggerHandler) TriggerJobs(ctx context.Context, r *pb.TriggerJobsRequest) (*pb.TriggerJobsResponse, error) {
 	if len(r.Jobs) == 0 {
 		return nil, invalid("name at least one job")
 	}
-	w, err := h.fetchedRepo(ctx, r.Repo, r.Commit)
+	fetchErr := h.fetchFirst(ctx, r.Repo)
+	w, err := h.repos.one(r.Repo, r.Commit)
 	if err != nil {
 		return nil, err
 	}
@@ -72,14 +78,21 @@ func (h *triggerHandler) TriggerJobs(ctx context.Context, r *pb.TriggerJobsReque
 		return nil, errorf(connect.CodeFailedPrecondition, "commit %s is on no branch or tag; try the ref that has it instead", commit.Short())
 	}
 	jobs, err := h.submit(ctx, types.RepoState{Repo: w.Name, Commit: commit}, r.Jobs)
-	return &pb.TriggerJobsResponse{Jobs: jobs}, err
+	response := &pb.TriggerJobsResponse{Jobs: jobs}
+	// A hash means the same commit however old the mirror is.
+	namedByHash := r.Commit != "" && strings.HasPrefix(string(commit), strings.ToLower(r.Commit))
+	if fetchErr != nil && !namedByHash {
+		response.Warning = strings.ToValidUTF8(fmt.Sprintf("the jobs were started at %s, which may not be the newest commit, because the repository could not be fetched: %v", commit.Short(), fetchErr), "\uFFFD")
+	}
+	return response, err
 }
 
 func (h *triggerHandler) TryJobs(ctx context.Context, r *pb.TryJobsRequest) (*pb.TryJobsResponse, error) {
 	if r.Ref == "" {
 		return nil, invalid("name a branch, a ref or a pull request to try")
 	}
-	w, err := h.fetchedRepo(ctx, r.Repo, "")
+	_ = h.fetchFirst(ctx, r.Repo) // FetchTry asks the origin itself, and fails if that does not answer.
+	w, err := h.repos.one(r.Repo, "")
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,12 @@
 package web
 
-import pb "github.com/scheduler/scheduler/api/scheduler/v1"
+import (
+	"errors"
+
+	"connectrpc.com/connect"
+
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+)
 
 // triggerPage has the forms that run jobs at a commit, and that try a ref.
 type triggerPage struct{ api pb.SchedulerServiceHandler }
@@ -21,6 +27,10 @@ func (p triggerPage) triggerJobs(r *request) error {
 	started, err := p.api.TriggerJobs(r.ctx, &pb.TriggerJobsRequest{Repo: r.Field("repo"), Commit: r.Field("commit"), Jobs: r.http.Form["job"]})
 	if err != nil {
 		return p.show(r.withError(err))
+	}
+	// The form is shown again, since the page of the jobs has no place for the warning.
+	if started.Warning != "" {
+		return p.show(r.withError(connect.NewError(connect.CodeUnavailable, errors.New(started.Warning))))
 	}
 	return r.redirect(linkToJobs(started.Jobs))
 }

@@ -56,6 +56,9 @@ const (
 type Result struct {
 	File     *spec.File
 	Warnings document.Problems
+	// ImageWarnings has a warning for each pool that some task with an image runs in. It applies only if that pool
+	// cannot run containers, which the file does not say.
+	ImageWarnings map[types.Pool]document.Problem
 }
 
 // Parse reads a tasks file, whose name tells its format. Tasks that name no
@@ -65,19 +68,29 @@ func Parse(name string, data []byte, defaultPool types.Pool) (Result, error) {
 	if root == nil {
 		return Result{}, reader.Err()
 	}
-	file := FromDocument(reader, root, defaultPool)
-	return Result{File: file, Warnings: reader.Warnings()}, reader.Err()
+	file, imageLines := readFile(reader, root, defaultPool)
+	result := Result{File: file, Warnings: reader.Warnings(), ImageWarnings: map[types.Pool]document.Problem{}}
+	for pool, line := range imageLines {
+		cause := fmt.Sprintf("image has no effect in pool %q, which is not on Kubernetes; the task runs directly on its machine", pool)
+		result.ImageWarnings[pool] = document.Problem{File: name, Line: line, Cause: cause}
+	}
+	return result, reader.Err()
 }
 
 // FromDocument reads a tasks file that is part of a larger document. It returns
 // nil if the reader has met an error.
 func FromDocument(reader *document.Reader, root *document.Node, defaultPool types.Pool) *spec.File {
-	draft := &fileDraft{defaultPool: defaultPool, casSpecs: map[string]spec.Inputs{}, expander: newExpander(reader)}
+	file, _ := readFile(reader, root, defaultPool)
+	return file
+}
+
+func readFile(reader *document.Reader, root *document.Node, defaultPool types.Pool) (_ *spec.File, imageLines map[types.Pool]int) {
+	draft := &fileDraft{defaultPool: defaultPool, casSpecs: map[string]spec.Inputs{}, expander: newExpander(reader), imageLines: map[types.Pool]int{}}
 	file := draft.read(reader, root)
 	if reader.Err() != nil {
-		return nil
+		return nil, nil
 	}
-	return file
+	return file, draft.imageLines
 }
 
 // Schema returns the JSON Schema of a tasks file in YAML.
@@ -89,6 +102,8 @@ type fileDraft struct {
 	defaultPool types.Pool
 	expander    *expander
 	casSpecs    map[string]spec.Inputs
+	// imageLines holds, for each pool, the line of the first image that one of its tasks names.
+	imageLines map[types.Pool]int
 
 	taskEntries, jobEntries, commitQueueEntries []document.Entry
 	// hasJobs is set if the file has the key "jobs", even an empty one. Otherwise each task gets a job.

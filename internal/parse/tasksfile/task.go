@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/spec/shell"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/types"
 )
@@ -27,6 +28,8 @@ type taskDraft struct {
 	what        string
 	combination combination
 	hasCommand  bool
+	// imageLine is the line of the key "image", or 0.
+	imageLine int
 	// chosen maps the first key of each oneOf group to the key of that group that was given.
 	chosen map[string]string
 }
@@ -60,8 +63,8 @@ var taskKeys = slices.Concat(
 			document.NewKey("memory", "The task's memory limit. It is raised for the next attempt if the task runs out.",
 				orPlaceholder(document.Size), func(t *taskDraft, bytes int64) { t.Resources.MemoryBytes = bytes }),
 		}),
-		document.NewKey("image", "The container image to run in, on Kubernetes.",
-			document.Image, func(t *taskDraft, image string) { t.Image = image }),
+		document.CustomKey("image", "The container image to run in, on Kubernetes.",
+			document.Image.Schema, (*taskDraft).readImage),
 		document.NewKey("max_attempts", "The number of failures after which the job fails. The default is 2.",
 			orPlaceholder(maxAttemptsType), func(t *taskDraft, attempts int) { t.MaxAttempts = attempts }),
 		document.NewKey("skip_exit_codes", "The exit codes which mean that the commit cannot be tested.",
@@ -116,7 +119,15 @@ func (f *fileDraft) readTask(r *document.Reader, entry document.Entry, v variant
 	if t.Dimensions.Pool() == "" && f.defaultPool != "" {
 		t.Dimensions = append(t.Dimensions, types.Dimension("pool:"+f.defaultPool))
 	}
+	if pool := t.Dimensions.Pool(); t.imageLine > 0 && f.imageLines[pool] == 0 {
+		f.imageLines[pool] = t.imageLine
+	}
 	return t.Task
+}
+
+func (t *taskDraft) readImage(r *document.Reader, n *document.Node) {
+	t.Image = document.Image.Read(r, n, "image")
+	t.imageLine = n.Line
 }
 
 // oneOf groups keys that set the same thing in different ways. A task may have only one of them.
@@ -165,6 +176,9 @@ func (t *taskDraft) readCommand(r *document.Reader, n *document.Node) {
 		t.Script = r.Text(n, "command")
 		if strings.TrimSpace(t.Script) == "" && n.Kind == document.Scalar {
 			r.Errorf(n.Line, "command is empty")
+		}
+		if line := shell.IgnoredFailure(t.Script); line > 0 {
+			r.Warnf(n.Line, `%s passes even if line %d of its command fails, because only the last command counts; start it with "set -e"`, t.what, line)
 		}
 		return
 	}

@@ -40,7 +40,7 @@ x-defaults: &defaults
 tasks:
   build:
     command: |
-      go build
+      go build || exit
       echo "done: yes"
     inputs: [go.mod, ./src/]
     outputs: [out/]
@@ -73,7 +73,7 @@ func TestEveryKeyOfYAML(t *testing.T) {
 	result := mustParse(t, "tasks.yaml", everyKey)
 	inDefault := types.Dimensions{"pool:default"}
 	expectTasks(t, result.File.Tasks, []*spec.Task{{
-		Name: "build", Script: "go build\necho \"done: yes\"\n", Inputs: spec.Inputs{Root: ".", Paths: []string{"go.mod", "src"}},
+		Name: "build", Script: "go build || exit\necho \"done: yes\"\n", Inputs: spec.Inputs{Root: ".", Paths: []string{"go.mod", "src"}},
 		Outputs: []string{"out"}, Caches: []types.Cache{{Name: "go", Env: "GOCACHE"}, {Name: "work", Path: "cache/work"}}, Idempotent: true,
 		Environment: map[string]string{"VERSION": "1.10", "ANSWER": "no", "OCTAL": "010", "EMPTY": ""},
 		Dimensions:  inDefault, MaxAttempts: 2,

@@ -63,6 +63,8 @@ type Options struct {
 	Fallback *TasksFile
 	// DefaultPool is the pool of the tasks that name none.
 	DefaultPool types.Pool
+	// PoolsWithoutImages names the pools that cannot run containers. A task that names an image there gets a warning.
+	PoolsWithoutImages []types.Pool
 	// CheckoutName is the name of the checkout's folder. The default is the name that git would give a clone.
 	CheckoutName string
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -24,6 +25,8 @@ type TasksFile struct {
 	Warnings document.Problems
 	// WorkingCopy is the file's path in the working tree, if it was read from there and not from a commit.
 	WorkingCopy string
+	// imageWarnings are added to Warnings for the pools that cannot run containers.
+	imageWarnings map[types.Pool]document.Problem
 }
 
 // ReadTasksFile reads a tasks file from disk, and marks it as one that no commit holds. The error is only for a file
@@ -55,7 +58,22 @@ func ReadWorkingCopy(dir string, defaultPool types.Pool) (*TasksFile, error) {
 
 func parse(name string, data []byte, defaultPool types.Pool) *TasksFile {
 	result, err := tasksfile.Parse(name, data, defaultPool)
-	return &TasksFile{File: result.File, Err: err, Warnings: result.Warnings}
+	return &TasksFile{File: result.File, Err: err, Warnings: result.Warnings, imageWarnings: result.ImageWarnings}
+}
+
+// withImageWarnings returns the file with a warning added for each of these pools in which a task names an image. It
+// returns a copy, since several repositories may share one file. f may be nil.
+func (f *TasksFile) withImageWarnings(poolsWithoutImages []types.Pool) *TasksFile {
+	if f == nil || len(f.imageWarnings) == 0 {
+		return f
+	}
+	warned := *f
+	for _, pool := range poolsWithoutImages {
+		if warning, found := f.imageWarnings[pool]; found {
+			warned.Warnings = append(slices.Clip(warned.Warnings), warning)
+		}
+	}
+	return &warned
 }
 
 // fileKey identifies a tasks file by its path in the commit and by its content.
@@ -77,6 +95,8 @@ type fileCache struct {
 }
 
 func newFileCache(mirror *repo.Mirror, options Options) *fileCache {
+	options.Override = options.Override.withImageWarnings(options.PoolsWithoutImages)
+	options.Fallback = options.Fallback.withImageWarnings(options.PoolsWithoutImages)
 	return &fileCache{mirror: mirror, options: options, keys: map[types.CommitID]fileKey{}, parsed: map[fileKey]*TasksFile{}}
 }
 
@@ -115,7 +135,7 @@ func (c *fileCache) at(ctx context.Context, commit types.CommitID) (*TasksFile, 
 		// One byte more than the limit lets the parser see that a file is too long.
 		data, err = c.mirror.ReadFile(ctx, key.content, document.MaxBytes+1)
 		if err == nil {
-			c.parsed[key] = parse(key.path, data, c.options.DefaultPool)
+			c.parsed[key] = parse(key.path, data, c.options.DefaultPool).withImageWarnings(c.options.PoolsWithoutImages)
 		}
 	}
 	if err != nil {

@@ -43,9 +43,9 @@ func CommandTasks(ctx context.Context, argv []string, timeout time.Duration, c *
 	case len(argv) == 1 && strings.ContainsAny(argv[0], " \t\n;&|<>") && !isFile(argv[0]):
 		task.Command, task.Script = nil, argv[0]
 	case len(argv) > 1 && interpreter.MatchString(filepath.Base(argv[0])):
-		task.Command[1], err = placeScript(ctx, argv[1], c.Repos[0].URL, surroundings)
+		task.Command, err = placeScript(ctx, argv, 1, c.Repos[0].URL, surroundings)
 	case strings.Contains(argv[0], "/"):
-		task.Command[0], err = placeScript(ctx, argv[0], c.Repos[0].URL, surroundings)
+		task.Command, err = placeScript(ctx, argv, 0, c.Repos[0].URL, surroundings)
 	}
 	if err != nil {
 		return nil, err
@@ -64,29 +64,48 @@ func isFile(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// placeScript turns the path of a script, as the user gave it, into the path at which a task finds that script. If
-// the script is committed at HEAD, the result is relative, so each commit runs its own version. Otherwise every
-// commit runs the user's file, and that file's bytes are written to content.
-func placeScript(ctx context.Context, path, repoURL string, content io.Writer) (string, error) {
+// copyAndRun is a script for sh. It copies the file $1 to the path $2, and then runs its other arguments. If it
+// cannot copy the file, as when a commit has a folder of that name, it exits with skipExitCode.
+const copyAndRun = `{ mkdir -p "$(dirname "$2")" && rm -f "$2" && cp -p "$1" "$2"; } || exit 125; shift 2; exec "$@"`
+
+// placeScript returns the command with which a task runs the user's script, whose path is argv[i].
+//
+// If the path is relative and the script is committed at HEAD, each commit runs its own version. Otherwise every
+// commit runs the user's file, and that file's bytes are written to content. A file inside the working tree is first
+// copied to the same place among the commit's files. Scripts often find the files to test from their own location,
+// and would otherwise test the working tree at every commit.
+func placeScript(ctx context.Context, argv []string, i int, repoURL string, content io.Writer) ([]string, error) {
+	command, path := slices.Clone(argv), argv[i]
 	if !isFile(path) {
-		return path, nil
+		return command, nil
 	}
 	origin, err := repo.Locate(ctx, repoURL)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	if !filepath.IsAbs(path) {
 		if inTree := origin.PathInHead(ctx, path); inTree != "" {
-			return "./" + inTree, nil
+			command[i] = "./" + inTree
+			return command, nil
 		}
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	defer file.Close()
 	if _, err := io.Copy(content, file); err != nil {
-		return "", err
+		return nil, err
 	}
-	return filepath.Abs(path)
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	inTree := origin.PathAmongSources(ctx, absolute)
+	if inTree == "" {
+		command[i] = absolute
+		return command, nil
+	}
+	command[i] = "./" + inTree
+	return slices.Concat([]string{"sh", "-c", copyAndRun, "sh", absolute, command[i]}, command), nil
 }

@@ -88,6 +88,25 @@ func (o Origin) PathInHead(ctx context.Context, file string) string {
 	return file
 }
 
+// PathAmongSources returns the path of a file from the root of the working tree. It returns "" if the file is outside
+// that tree, or in a folder that git ignores. Such a folder holds installed tools, as node_modules does, which work
+// only beside their other files.
+func (o Origin) PathAmongSources(ctx context.Context, absolute string) string {
+	folder, err := filepath.EvalSymlinks(filepath.Dir(absolute))
+	if o.WorkTree == "" || err != nil {
+		return ""
+	}
+	relative, err := filepath.Rel(o.WorkTree, folder)
+	if err != nil || !filepath.IsLocal(relative) || strings.Split(filepath.ToSlash(relative), "/")[0] == ".git" {
+		return ""
+	}
+	// Git succeeds only if it ignores the folder.
+	if _, err := gitIn(o.WorkTree).run(ctx, "check-ignore", "--quiet", "--", relative); err == nil && relative != "." {
+		return ""
+	}
+	return path.Join(filepath.ToSlash(relative), filepath.Base(absolute))
+}
+
 // CheckWhole returns an error for a local partial clone. A mirror could not fetch the files that such a clone lacks.
 func (o Origin) CheckWhole(ctx context.Context) error {
 	if !o.Local {

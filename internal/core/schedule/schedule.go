@@ -3,8 +3,12 @@
 package schedule
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 	_ "time/tzdata" // a container may have no zone files
@@ -66,17 +70,43 @@ func Parse(text string, zone *time.Location) (*Schedule, error) {
 	return s, nil
 }
 
-// withSundayAsZero rewrites a 7 in the field of weekdays as 0. Most crons accept both for Sunday, and the library only 0.
+// rangeToSunday matches a range of weekdays that begins after Sunday and ends on it, with an optional step.
+var rangeToSunday = regexp.MustCompile(`(?i)^([1-6]|mon|tue|wed|thu|fri|sat)-(?:0|7|sun)(?:/(\d{1,2}))?$`)
+
+// withSundayAsZero rewrites the field of weekdays for the library, whose week runs from 0 (Sunday) to 6. Most crons
+// also accept 7 for Sunday, and so a range that ends on Sunday.
 func withSundayAsZero(weekdays string) string {
 	parts := strings.Split(weekdays, ",")
 	for i, part := range parts {
-		if part == "7" || part == "7-7" {
+		days, step, hasStep := strings.Cut(part, "/")
+		first, last, isRange := strings.Cut(days, "-")
+		switch match := rangeToSunday.FindStringSubmatch(part); {
+		case match != nil:
+			parts[i] = splitAtSunday(match[1], cmp.Or(match[2], "1"))
+		case days == "7" || days == "7-7":
 			parts[i] = "0"
-		} else if from, isRange := strings.CutSuffix(part, "-7"); isRange {
-			parts[i] = from + "-6,0"
+		case isRange && (first == "7" || last == "7" && (first == "0" || strings.EqualFold(first, "sun"))):
+			parts[i] = "0-" + strings.Replace(last, "7", "6", 1)
+			if hasStep {
+				parts[i] += "/" + step
+			}
 		}
 	}
 	return strings.Join(parts, ",")
+}
+
+// splitAtSunday returns the range from a weekday to Saturday, followed by Sunday if the step reaches it.
+func splitAtSunday(first, step string) string {
+	day := slices.Index([]string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}, strings.ToLower(first))
+	if day < 0 {
+		day = int(first[0] - '0')
+	}
+	untilSaturday := first + "-6/" + step
+	// The pattern allows only digits, and the library refuses a step of zero.
+	if every, _ := strconv.Atoi(step); every > 0 && (7-day)%every == 0 {
+		return untilSaturday + ",0"
+	}
+	return untilSaturday
 }
 
 func (s *Schedule) String() string { return s.text + " " + s.zone.String() }

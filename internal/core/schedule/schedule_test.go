@@ -70,3 +70,21 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestARangeOfWeekdaysMayBeginOrEndOnSunday(t *testing.T) {
+	for weekdays, want := range map[string]string{
+		"mon-sun": "0123456", "sat-sun": "06", "FRI-SUN": "056", "5-7": "056", "5-0": "056", "0-7": "0123456", "1-7/2": "0135", "2-7/2": "246",
+		"7": "0", "7-7": "0", "sun-sun": "0", "0-0": "0", "7-2": "012", "sun-tue": "012", "wed,sat-sun": "036", "*/3": "036",
+	} {
+		s, got := parse("0 3 * * "+weekdays, "UTC"), ""
+		sunday := time.Date(2026, 1, 4, 0, 0, 0, 0, time.UTC)
+		for due := s.Next(sunday); due.Before(sunday.AddDate(0, 0, 7)); due = s.Next(due) {
+			got += fmt.Sprint(int(due.Weekday()))
+		}
+		assert.Equal(t, weekdays, got, want)
+	}
+	for _, weekdays := range []string{"1-7/0", "1-7/x", "8-7", "x-sun", "-sun"} {
+		_, err := Parse("0 3 * * "+weekdays, time.UTC)
+		assert.Equal(t, weekdays+" is refused", err != nil, true)
+	}
+}

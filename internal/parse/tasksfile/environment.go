@@ -1,6 +1,8 @@
 package tasksfile
 
 import (
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/parse/document"
@@ -21,8 +23,23 @@ func readEnvironment(r *document.Reader, n *document.Node, what string) map[stri
 	for _, entry := range r.Entries(n, what) {
 		checkVariableName(r, entry.Line, entry.Key)
 		env[entry.Key] = textOrEmpty(r, entry)
+		warnOfReferences(r, entry.Line, entry.Key, env[entry.Key])
 	}
 	return env
+}
+
+// variableReference matches $NAME and ${NAME}.
+var variableReference = regexp.MustCompile(`\$\{?(\w+)\}?`)
+
+// warnOfReferences warns of a value that is clearly meant to be expanded. Other names may be meant for the program
+// that reads the variable, as $ORIGIN is for a linker.
+func warnOfReferences(r *document.Reader, line int, name, value string) {
+	for _, match := range variableReference.FindAllStringSubmatch(value, -1) {
+		if slices.Contains([]string{name, "HOME", "PATH", "PWD"}, match[1]) {
+			r.Warnf(line, "%s in the value of %s is not expanded; use env_prefixes to extend a list of folders, or export the variable in the command", match[0], name)
+			return
+		}
+	}
 }
 
 func readEnvPrefixes(r *document.Reader, n *document.Node, what string) map[string][]string {

@@ -152,6 +152,9 @@ type run struct {
 
 func (r *run) execute(ctx context.Context, log string) types.TaskResult {
 	command, err := r.prepare(ctx)
+	if err == nil {
+		err = r.slot.moveLongScriptToFile(command.Argv)
+	}
 	if errors.Is(err, cas.ErrMissing) {
 		return mishap(types.ReasonInputsMissing, err)
 	}

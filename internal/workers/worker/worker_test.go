@@ -153,3 +153,15 @@ func TestACacheThatWasUsedSinceItWasListedIsKept(t *testing.T) {
 	assert.Equal(t, "removals", []bool{assert.Must(listed.Remove()), assert.Must(f.Caches()[0].Remove())}, []bool{false, true})
 	assert.Equal(t, "what is left", assert.Must(filepath.Glob(filepath.Join(f.Dir, "caches/*"))), nil)
 }
+
+func TestAScriptOfAnyLengthRuns(t *testing.T) {
+	f := newFixture(t)
+	const end = "\necho \"$0 $1 [$(ls)]\"\n"
+	for _, length := range []int{maxArgumentBytes, maxArgumentBytes + 1, 1 << 20} {
+		request := script(strings.Repeat("#", length-len(end)) + end)
+		request.ExtraArgs = []string{"name", "first"}
+		assert.Equal(t, "the output", f.output(request), "name first []\n")
+	}
+	result, _ := f.run(script(strings.Repeat("#", 1<<20) + "\n(exit 7)\ntrue"))
+	assert.Equal(t, "the exit code of a line that fails under -e", result.ExitCode, 7)
+}

@@ -2,8 +2,6 @@ package report
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,14 +11,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-const (
-	// These limit the excerpt from the end of a log.
-	tailLines     = 15
-	tailBytes     = 16 << 10
-	tailLineWidth = 400
-	// exitNotFound is the shell's exit code for a program that does not exist.
-	exitNotFound = 127
-)
+// exitNotFound is the shell's exit code for a program that does not exist.
+const exitNotFound = 127
 
 // writeCulprits names each of a repository's culprits. For one that is not fixed, it also shows the failure.
 func (p *printer) writeCulprits(g *grid) {
@@ -113,7 +105,7 @@ func (p *printer) writeUnexplained(g *grid) {
 	}
 }
 
-// writeEvidence says how an attempt ended, and shows the end of its log.
+// writeEvidence says how an attempt ended, and shows the parts of its log that are likely to say why.
 func (p *printer) writeEvidence(g *grid, t *types.Task) {
 	failures := len(slices.DeleteFunc(slices.Clone(g.attempts[cellKey{t.Commit, t.Name}]), func(t *types.Task) bool { return !t.Failed() }))
 	if failures > 0 {
@@ -122,34 +114,16 @@ func (p *printer) writeEvidence(g *grid, t *types.Task) {
 		p.printf("    %s\n", Ending(t))
 	}
 	path := p.LogPath(t)
-	lines := logTail(path)
+	p.writeExcerpt("The first failure in its log:", firstFailure(path))
+	p.writeExcerpt("The end of its log, "+Clean(path)+":", logTail(path))
+}
+
+func (p *printer) writeExcerpt(heading string, lines []string) {
 	if len(lines) == 0 {
 		return
 	}
-	p.printf("    The end of its log, %s:\n", Clean(path))
+	p.printf("    %s\n", heading)
 	for _, line := range lines {
 		p.printf("    %s %s\n", p.paint(faint, ">"), line)
 	}
-}
-
-// logTail returns the last lines of a log, made safe to print. It returns none if the file cannot be read.
-func logTail(path string) []string {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil
-	}
-	data, _ := io.ReadAll(io.NewSectionReader(file, max(0, info.Size()-tailBytes), tailBytes)) // after an error, show what was read
-	var lines []string
-	for line := range strings.Lines(strings.TrimRight(string(data), " \r\n")) {
-		line = strings.TrimRight(line, "\r\n")
-		// A progress bar redraws its line after a carriage return, so only the last version is kept.
-		line = line[strings.LastIndexByte(line, '\r')+1:]
-		lines = append(lines, Style{Width: tailLineWidth}.Fit(Clean(line)))
-	}
-	return lines[max(0, len(lines)-tailLines):]
 }

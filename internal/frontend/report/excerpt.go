@@ -1,0 +1,88 @@
+package report
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"regexp"
+	"strings"
+)
+
+const (
+	// These limit the excerpt from the end of a log.
+	tailLines = 15
+	tailBytes = 16 << 10
+	// These limit the excerpt around the first failure. Some test runners print a test's messages before its name.
+	linesBeforeFailure = 3
+	linesFromFailure   = 10
+	// maxSearchedBytes is how much of a log is searched for a failure.
+	maxSearchedBytes = 8 << 20
+	excerptLineWidth = 400
+)
+
+// failureLine matches the line with which common test runners and compilers begin to report a failure.
+var failureLine = regexp.MustCompile(strings.Join([]string{
+	`^\s*--- FAIL: `, `^panic: `, `^\S+\.go:\d+:\d+: `, // Go
+	`^_{3,} .+ _{3,}$`, `^(FAIL|ERROR): \w+ \(`, `^Traceback \(most recent call last\)`, // pytest and Python
+	`^\s*● .+ › `, `^\s*not ok \d`, // Jest and TAP
+	`^---- .+ stdout ----$`, `^error(\[E\d+\])?: `, // Rust
+	`<<< (FAILURE|ERROR)!`, `^\S.* > .+ FAILED$`, // Maven and Gradle
+	`^\S+:\d+: Failure$`, `^\S+:\d+:\d+: (fatal )?error: `, // GoogleTest, and C and C++
+}, "|"))
+
+// logTail returns the last lines of a log, made safe to print. It returns none if the file cannot be read.
+func logTail(path string) []string {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil
+	}
+	data, _ := io.ReadAll(io.NewSectionReader(file, max(0, info.Size()-tailBytes), tailBytes)) // after an error, show what was read
+	var lines []string
+	for line := range strings.Lines(strings.TrimRight(string(data), " \r\n")) {
+		lines = append(lines, printableLine(line))
+	}
+	return lines[max(0, len(lines)-tailLines):]
+}
+
+// firstFailure returns the lines around the first failure that a log reports, made safe to print. It returns none if
+// it recognises no failure, or if the first one is in the tail, which is shown anyway.
+func firstFailure(path string) []string {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	lines := bufio.NewScanner(io.LimitReader(file, maxSearchedBytes))
+	lines.Buffer(nil, maxSearchedBytes)
+	var excerpt []string
+	for found := false; !found; {
+		if !lines.Scan() {
+			return nil
+		}
+		line := printableLine(lines.Text())
+		excerpt = append(excerpt[max(0, len(excerpt)-linesBeforeFailure):], line)
+		found = failureLine.MatchString(line)
+	}
+	// Reading one tail beyond the excerpt shows whether the two overlap.
+	fromFailure := 1
+	for fromFailure < linesFromFailure+tailLines && lines.Scan() {
+		excerpt = append(excerpt, printableLine(lines.Text()))
+		fromFailure++
+	}
+	if fromFailure <= tailLines {
+		return nil
+	}
+	return excerpt[:len(excerpt)-tailLines]
+}
+
+func printableLine(line string) string {
+	line = strings.TrimRight(line, "\r\n")
+	// A progress bar redraws its line after a carriage return, so only the last version is kept.
+	line = line[strings.LastIndexByte(line, '\r')+1:]
+	return Style{Width: excerptLineWidth}.Fit(Clean(line))
+}

@@ -40,6 +40,8 @@ const (
 	ActionCancel         Action = "cancel"
 	ActionAddSkipRule    Action = "add_skip_rule"
 	ActionDeleteSkipRule Action = "delete_skip_rule"
+	ActionMute           Action = "mute"
+	ActionUnmute         Action = "unmute"
 	ActionPause          Action = "pause"
 	ActionResume         Action = "resume"
 	ActionCreateToken    Action = "create_token"

@@ -44,7 +44,11 @@ type TaskRequest struct {
 	Inputs Digest
 	// Outputs are the files and folders to keep, relative to the task's folder. Any that the task does
 	// not make are left out.
-	Outputs      []string
+	Outputs []string
+	// Reports are patterns, in which "**" matches any number of folders, for the task's test reports. However the
+	// command ends, the executor returns the matching files that the command has written as outputs under
+	// [ReportsFolder]. A file that was there before the command started, and that it did not write, is left out.
+	Reports      []string
 	Caches       []Cache
 	CIPDPackages []CIPDPackage
 

@@ -11,7 +11,7 @@ const (
 	TaskPending TaskStatus = "PENDING"
 	// TaskRunning means that the attempt has a machine.
 	TaskRunning TaskStatus = "RUNNING"
-	// TaskSuccess means that the command exited with 0.
+	// TaskSuccess means that the command exited with 0, or that its only failures were muted tests.
 	TaskSuccess TaskStatus = "SUCCESS"
 	// TaskFailure means that the command failed.
 	TaskFailure TaskStatus = "FAILURE"
@@ -69,6 +69,9 @@ const (
 	ReasonBadMachine Reason = "bad_machine"
 	// ReasonInterrupted means that the service or the worker stopped. It uses up no attempt.
 	ReasonInterrupted Reason = "interrupted"
+	// ReasonNoTestsRan means that a partial run gave no result for the tests that it was asked to run. It uses
+	// up no attempt, and the whole task runs in its place.
+	ReasonNoTestsRan Reason = "no_tests_ran"
 )
 
 // JobStatus is how far a job has come.

@@ -94,6 +94,15 @@ type Task struct {
 	FallbackIOTimeout time.Duration `json:"fallback_io_timeout,omitempty"`
 	// HeadOnly makes the task run only at a branch's head. Every task that depends on this one inherits it.
 	HeadOnly bool `json:"head_only,omitempty"`
+	// Reports are patterns for the files in which the command reports its tests.
+	Reports []string `json:"reports,omitempty"`
+	// ReportOnStdout is set if the command prints a report, which is then read from its log.
+	ReportOnStdout bool `json:"report_on_stdout,omitempty"`
+	// Rerun, if set, runs only some of the tests, in place of the task's own command.
+	Rerun *Rerun `json:"rerun,omitempty"`
+	// Shard counts from 1 to Shards. Both are zero for a task that is not one of several shards.
+	Shard  int `json:"shard,omitempty"`
+	Shards int `json:"shards,omitempty"`
 
 	// Index is the task's place in File.Tasks.
 	Index int `json:"-"`

@@ -1,0 +1,48 @@
+package spec
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// ShardAxis is the axis that numbers the shards of a task, as in test[shard=2].
+const ShardAxis = "shard"
+
+// Rerun is the command of a partial run.
+type Rerun struct {
+	// Script is run by sh. If it is empty, Command is the argv.
+	Script  string   `json:"script,omitempty"`
+	Command []string `json:"command,omitempty"`
+}
+
+// HasReports reports whether the task's tests can be told apart.
+func (t *Task) HasReports() bool { return len(t.Reports) > 0 || t.ReportOnStdout }
+
+// SuiteOf returns the name of a task's suite, which is its name without the number of its shard. The suite of
+// test[os=Linux,shard=2] is test[os=Linux]. A test belongs to a suite rather than to a task, so that it keeps its
+// history, its culprit and its mute when it moves to another shard.
+func SuiteOf(name types.TaskName) types.TaskName {
+	if !strings.Contains(string(name), ShardAxis+"=") {
+		return name
+	}
+	base, values := SplitVariant(string(name))
+	if _, isShard := values[ShardAxis]; !isShard {
+		return name
+	}
+	var pairs []string
+	for axis, value := range values {
+		if axis != ShardAxis {
+			pairs = append(pairs, axis+"="+value)
+		}
+	}
+	if len(pairs) == 0 {
+		return types.TaskName(base)
+	}
+	// A task's name has its axes in order.
+	slices.SortFunc(pairs, func(a, b string) int {
+		return strings.Compare(a[:strings.Index(a, "=")], b[:strings.Index(b, "=")])
+	})
+	return types.TaskName(base + "[" + strings.Join(pairs, ",") + "]")
+}

@@ -124,7 +124,7 @@ func (e *explainer) explain(t *spec.Task) Explanation {
 		return x
 	}
 	e.explainIdle(&x, t)
-	if a := runs.Representative(); a != nil {
+	if a := runs.Representative(); len(runs.Whole()) > 0 {
 		x.Attempt = a.ID
 	} else if e.commit != nil && e.commit.Owner(t) != nil {
 		owner := e.commit.Owner(t)

@@ -43,7 +43,7 @@ func cellStatusOf(r *scope.Runs) CellStatus {
 		return Failing
 	case r.Active() > 0:
 		return UnderWay
-	case len(r.Attempts()) == 0:
+	case len(r.Whole()) == 0:
 		return Untested
 	}
 	if reason := r.Representative().Reason; reason == types.ReasonCanceled || reason == types.ReasonSkipped {
@@ -85,7 +85,7 @@ func (p *Planner) Rows(name types.Repo, ids []types.CommitID) []Row {
 // cellOf shows a task's own attempts at a commit, or else the attempts at the commit whose result covers it.
 func cellOf(c *window.Commit, t *spec.Task) Cell {
 	r := c.Runs(t)
-	if len(r.Attempts()) == 0 {
+	if len(r.Whole()) == 0 {
 		r = c.OwnerRuns(t)
 	}
 	switch {

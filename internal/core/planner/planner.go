@@ -156,7 +156,7 @@ func (p *Planner) Restore(now time.Time, records Records) {
 		p.sizes.Restore(records.Sizes)
 		p.reshape()
 	}
-	p.ledger.Restore(now, records.Tasks, records.Jobs)
+	p.ledger.Restore(now, records.Tasks, records.Jobs, records.TestResults)
 }
 
 // Plan gives each free machine the most valuable task that it can run. The pending

@@ -6,6 +6,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/ledger"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -55,3 +56,7 @@ func (p *Planner) IsOfJob(id types.TaskID, name types.JobName) bool {
 	}
 	return slices.ContainsFunc(definition.Jobs, func(j *spec.Job) bool { return j.Name == name })
 }
+
+// SetMutes replaces the mutes, which apply to the attempts that end from now on. A task that has failed at
+// a head also passes there, if the mutes cover its failure.
+func (p *Planner) SetMutes(now time.Time, mutes testresult.Mutes) { p.ledger.SetMutes(now, mutes) }

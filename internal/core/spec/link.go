@@ -44,6 +44,7 @@ func Link(tasks []*Task, jobs []*Job) (*File, error) {
 		t.Index = i
 		t.MaxAttempts = cmp.Or(t.MaxAttempts, DefaultMaxAttempts)
 		f.tasks[t.Name] = t
+		f.addToSuite(t)
 	}
 	for _, t := range tasks {
 		t.Needs = f.resolve(t.Dependencies)

@@ -30,6 +30,8 @@ type File struct {
 
 	tasks map[types.TaskName]*Task
 	jobs  map[types.JobName]*Job
+	// shards holds the tasks of each suite whose name is not theirs.
+	shards map[types.TaskName][]*Task
 }
 
 // Task returns the task of that name, or nil.

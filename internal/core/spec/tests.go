@@ -46,3 +46,26 @@ func SuiteOf(name types.TaskName) types.TaskName {
 	})
 	return types.TaskName(base + "[" + strings.Join(pairs, ",") + "]")
 }
+
+// Suite returns the tasks of a suite, in order of name. The caller must not change the slice.
+func (f *File) Suite(name types.TaskName) []*Task {
+	if shards := f.shards[name]; shards != nil {
+		return shards
+	}
+	if t := f.tasks[name]; t != nil {
+		return f.Tasks[t.Index : t.Index+1]
+	}
+	return nil
+}
+
+func (f *File) addToSuite(t *Task) {
+	suite := SuiteOf(t.Name)
+	if suite == t.Name {
+		return
+	}
+	if f.shards == nil {
+		f.shards = map[types.TaskName][]*Task{}
+	}
+	// A task that has the suite's own name comes before its shards, and so has been added to the file.
+	f.shards[suite] = append(slices.Clip(f.Suite(suite)), t)
+}

@@ -22,23 +22,26 @@ const (
 // which many sets share, both in memory and in the store. A new test or a new failure costs one chunk, and an attempt
 // without news costs none.
 type Set struct {
-	chunks []*Chunk
-	failed []Test
-	size   int
+	chunks        []*Chunk
+	failed, flaky []Test
+	size          int
 }
 
 // Chunk is a run of tests, in order of name. It is not empty, and never changes.
 type Chunk struct {
-	tests  []Test
-	failed []Test
+	tests         []Test
+	failed, flaky []Test
 }
 
 // NewChunk returns the chunk of some tests that Cut has put together. It keeps the slice.
 func NewChunk(tests []Test) *Chunk {
 	c := &Chunk{tests: tests}
 	for _, test := range tests {
-		if test.Status == Failed {
+		switch test.Status {
+		case Failed:
 			c.failed = append(c.failed, test)
+		case Flaky:
+			c.flaky = append(c.flaky, test)
 		}
 	}
 	return c
@@ -71,6 +74,7 @@ func NewSet(chunks []*Chunk) *Set {
 	s := &Set{chunks: chunks}
 	for _, c := range chunks {
 		s.failed = append(s.failed, c.failed...)
+		s.flaky = append(s.flaky, c.flaky...)
 		s.size += len(c.tests)
 	}
 	return s
@@ -111,6 +115,14 @@ func (s *Set) Failed() []Test {
 		return nil
 	}
 	return s.failed
+}
+
+// Flaky is like Failed, for the tests whose status is Flaky.
+func (s *Set) Flaky() []Test {
+	if s == nil {
+		return nil
+	}
+	return s.flaky
 }
 
 // Find returns the test with a name. Its status is Absent if there is none, or if the set is nil.

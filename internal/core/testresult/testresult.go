@@ -6,6 +6,7 @@
 package testresult
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/scheduler/scheduler/types"
@@ -69,6 +70,31 @@ func ShortName(name types.TestName) string {
 		return own
 	}
 	return text
+}
+
+// Names returns the names of some tests.
+func Names(tests []Test) []types.TestName {
+	names := make([]types.TestName, len(tests))
+	for i, test := range tests {
+		names[i] = test.Name
+	}
+	return names
+}
+
+// Describe names some tests for a sentence, as in "TestA", "TestA and TestB" or "TestA, TestB and 5 more tests".
+func Describe(names []types.TestName) string {
+	const mostShown = 3
+	var parts []string
+	for _, name := range names[:min(len(names), mostShown)] {
+		parts = append(parts, ShortName(name))
+	}
+	if len(names) > mostShown {
+		parts[mostShown-1] = fmt.Sprintf("%d more tests", len(names)-(mostShown-1))
+	}
+	if len(parts) < 2 {
+		return strings.Join(parts, "")
+	}
+	return strings.Join(parts[:len(parts)-1], ", ") + " and " + parts[len(parts)-1]
 }
 
 // Selects reports whether a text that a person has typed means a test. It does if it is the test's name, with or

@@ -10,6 +10,7 @@ package changeset
 import (
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -17,6 +18,9 @@ import (
 type Records struct {
 	Tasks []*types.Task
 	Jobs  []*types.Job
+	// TestResults holds the results that the summaries of Tasks refer to. It is set only for a restore,
+	// because the caller stores an attempt's results before it tells the planner of them.
+	TestResults map[types.Fingerprint]*testresult.Set
 	// Streaks and Sizes hold single entries. A zero value means a deleted entry.
 	Streaks types.Streaks
 	Sizes   types.Sizes

@@ -27,6 +27,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/streak"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -55,6 +56,7 @@ type Ledger struct {
 	options Options
 	parts   Parts
 	entries map[types.TaskID]*entry
+	mutes   testresult.Mutes
 }
 
 // entry is an attempt with its links.
@@ -112,6 +114,10 @@ type Report struct {
 	ReuseKey types.Fingerprint
 	// ReusedFrom names the attempt whose success stands in for this one, if any does.
 	ReusedFrom types.TaskID
+	// Tests and TestResults come with the end of an attempt that has test reports.
+	// TestResults is nil if none of them could be read.
+	Tests       *types.TestSummary
+	TestResults *testresult.Set
 }
 
 // Update applies a report about an unfinished attempt. It reports whether there is such
@@ -138,6 +144,7 @@ func (l *Ledger) Update(now time.Time, id types.TaskID, report Report) (applied,
 	} else {
 		// This comes first, because it can turn a mishap into a failure.
 		resized = l.learnMemory(e)
+		l.judge(e, report)
 		l.changed(now, e)
 	}
 	l.forgetIfUnused(e)

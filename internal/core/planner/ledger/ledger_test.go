@@ -141,7 +141,7 @@ func TestRestore(t *testing.T) {
 			first.end(first.start("build", "b"), types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonMachineLost})
 		}
 		stored, second := first.Changes.Take(), newFixture(c.options)
-		second.Restore(later, stored.Tasks, stored.Jobs)
+		second.Restore(later, stored.Tasks, stored.Jobs, nil)
 		changes := second.Changes.Take()
 		assert.Equal(t, name+": the job", second.buildStatus(), c.status)
 		assert.Equal(t, name+": changes", []int{len(changes.Tasks), len(changes.Jobs)}, []int{c.tasks, c.jobs})

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner/request"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -12,10 +13,13 @@ import (
 //
 // No job is settled until all attempts are linked and counted. A job that saw only
 // some of its attempts would be reopened and ended again, with a wrong time.
-func (l *Ledger) Restore(now time.Time, tasks []*types.Task, jobs []*types.Job) {
+func (l *Ledger) Restore(now time.Time, tasks []*types.Task, jobs []*types.Job, results map[types.Fingerprint]*testresult.Set) {
 	var linked []*entry
 	for _, task := range tasks {
 		e := l.adopt(task)
+		if e.Tests != nil && e.TestResults == nil {
+			e.TestResults = results[e.Tests.Results]
+		}
 		newlyLinked := l.link(e)
 		if newlyLinked {
 			linked = append(linked, e)

@@ -44,7 +44,9 @@ func (l *Ledger) Start(now time.Time, c *queue.Candidate, score float64, step st
 	if commit := l.parts.Windows.Commit(state); commit != nil && commit.Task(e.Name) != nil {
 		e.commit = commit
 		commit.Add(c.Task, &e.Attempt)
-		commit.TakeBlamelist(now, &e.Attempt)
+		if !e.IsPartial() {
+			commit.TakeBlamelist(now, &e.Attempt)
+		}
 	}
 	l.changed(now, e)
 	start.ScoredBlamelist = e.Blamelist
@@ -64,6 +66,7 @@ func (l *Ledger) describe(now time.Time, c *queue.Candidate, score float64) Star
 		Created:       now,
 		Definition:    t.Definition,
 		SkipExitCodes: t.SkipExitCodes,
+		OnlyTests:     testsToRun(c),
 		TaskResult:    types.TaskResult{Status: types.TaskPending},
 	}
 	if last := runs.Last(); last != nil {

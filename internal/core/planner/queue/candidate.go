@@ -31,6 +31,8 @@ type Candidate struct {
 	// Goal names the task that the run is for: Task itself, or one that depends on it.
 	Goal    types.TaskName
 	Purpose types.Purpose
+	// OnlyTests is set if a search needs only these tests to run.
+	OnlyTests []types.SelectedTest
 
 	// Score is before decay. For a requested task, the Set works it out from Base, Priority and Time.
 	Score float64

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/planner/blamelist"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -17,6 +18,8 @@ type Attempt struct {
 	// Forgiven is set if the cause of its mishap has been fixed, so that it no longer
 	// counts against the budget for mishaps. A time-out is never forgiven.
 	Forgiven bool
+	// TestResults is nil unless the attempt has ended, and a test report of it could be read.
+	TestResults *testresult.Set
 }
 
 // CompareAge orders attempts from the oldest to the newest.
@@ -25,6 +28,7 @@ func CompareAge(a, b *Attempt) int { return a.CompareAge(&b.Owner) }
 // usesMishapBudget reports whether the attempt counts against mishapBudget, given that it has not Failed.
 func (a *Attempt) usesMishapBudget() bool {
 	free := a.Reason == types.ReasonInterrupted || a.Reason == types.ReasonBadMachine || a.Reason == types.ReasonOutOfMemory
+	free = free || a.Reason == types.ReasonNoTestsRan
 	return a.Status == types.TaskMishap && !free && !a.Forgiven && a.CanceledBy == ""
 }
 
@@ -98,7 +102,11 @@ func (r *Runs) Representative() *Attempt {
 	}
 	weight := func(a *Attempt) int {
 		switch {
+		case !r.countsForTask(a):
+			return -1
 		case a.Status == types.TaskSuccess:
+			return 3
+		case a.Failed() && a.isWhole():
 			return 2
 		case a.Failed():
 			return 1
@@ -116,6 +124,7 @@ func (r *Runs) recount(forcedJob types.JobID, maxAttempts int) {
 		switch {
 		case !a.Status.Done():
 			r.active++
+		case !r.countsForTask(a):
 		case a.Failed():
 			r.failures++
 		case a.Status == types.TaskSuccess:
@@ -131,6 +140,7 @@ func (r *Runs) recount(forcedJob types.JobID, maxAttempts int) {
 			r.last = a
 		}
 		switch {
+		case a.IsEvidence() && !r.countsForTask(a):
 		case a.Failed():
 			ownFailures++
 			r.exited = r.exited || a.Status == types.TaskFailure

@@ -134,7 +134,7 @@ func (c *Commit) ClaimBlamelist(a *scope.Attempt) {
 func (c *Commit) Remove(t *spec.Task, a *scope.Attempt) {
 	c.Scope.Remove(t, a)
 	var earlier *blamelist.Owner
-	if others := c.Runs(t).Attempts(); len(others) > 0 {
+	if others := c.Runs(t).Whole(); len(others) > 0 {
 		earlier = &slices.MaxFunc(others, scope.CompareAge).Owner
 	}
 	c.repo.blamelists.Return(&a.Owner, earlier)

@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/scheduler/scheduler/internal/core/planner/evidence"
+	"github.com/scheduler/scheduler/internal/core/planner/queue"
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
+	"github.com/scheduler/scheduler/internal/core/planner/verdict"
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/testresult"
+	"github.com/scheduler/scheduler/types"
+)
+
+// testsToRun returns the tests that a candidate runs, or nil if it runs its whole task.
+func testsToRun(c *queue.Candidate) []types.SelectedTest {
+	switch {
+	case c.Task.Name != c.Goal:
+		return nil // It runs for its outputs.
+	case c.Purpose == types.PurposeSearch:
+		return c.OnlyTests
+	}
+	return verdict.TestsToRetry(c.Task, c.Scope.Runs(c.Task))
+}
+
+// judge gives an attempt that has just ended its test results, and the status that follows from them.
+func (l *Ledger) judge(e *entry, report Report) {
+	if report.Tests != nil {
+		summary := *report.Tests
+		e.Tests, e.TestResults = &summary, report.TestResults
+	}
+	if e.Tests == nil && !e.IsPartial() {
+		return
+	}
+	verdict.Judge(&e.Attempt, verdict.Context{
+		Definition: e.definition, Runs: e.runs(), Mutes: l.mutes.ForTask(e.Repo, e.Name),
+		IsKnownFlaky: func(name types.TestName) bool {
+			return evidence.IsKnownFlaky(l.parts.Windows.Repo(e.Repo), spec.SuiteOf(e.Name), name, e.commit)
+		},
+	})
+}
+
+// runs returns the attempts at the task in the scope that the attempt was started for, or nil if it has none.
+func (e *entry) runs() *scope.Runs {
+	switch {
+	case e.request != nil:
+		return e.request.Runs(e.definition)
+	case e.commit != nil:
+		return e.commit.Runs(e.definition)
+	}
+	return nil
+}
+
+// SetMutes replaces the mutes, and applies them to the failures at the heads.
+func (l *Ledger) SetMutes(now time.Time, mutes testresult.Mutes) {
+	l.mutes = mutes
+	for c := range l.parts.Windows.Commits() {
+		if !c.Head || c.File == nil {
+			continue
+		}
+		for _, t := range c.File.Tasks {
+			if runs := c.Runs(t); t.HasReports() && runs.Passes() == 0 && runs.Failures() > 0 {
+				l.muteLater(now, runs.LastWholeResult())
+			}
+		}
+	}
+}
+
+// muteLater makes a failure a success, if the mutes cover all of its failed tests.
+func (l *Ledger) muteLater(now time.Time, a *scope.Attempt) {
+	record := *a.Task
+	trial := scope.Attempt{TestResults: a.TestResults}
+	trial.Task = &record
+	verdict.ApplyMutes(&trial, l.mutes.ForTask(a.Repo, a.Name))
+	if record.Status != types.TaskSuccess {
+		return
+	}
+	record.Tests.MutedLater = true
+	*a.Task = record
+	l.parts.Changes.AddTask(a.Task)
+	l.changed(now, l.entries[a.ID])
+}

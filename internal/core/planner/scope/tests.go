@@ -1,0 +1,94 @@
+package scope
+
+import (
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/testresult"
+	"github.com/scheduler/scheduler/types"
+)
+
+// MaxFailedTests is the most failed tests of one attempt that are followed one by one. More than
+// that have a common cause, and count as a failure of the task as a whole.
+const MaxFailedTests = 500
+
+// IsEvidence reports whether the attempt says something about its commit, because it has passed or failed.
+func (a *Attempt) IsEvidence() bool { return a.Status == types.TaskSuccess || a.Failed() }
+
+// FailedTests returns the tests that failed in the attempt, muted or not. It returns
+// nil if there are too many to follow. The caller must not change the slice.
+func (a *Attempt) FailedTests() []testresult.Test {
+	if failed := a.TestResults.Failed(); len(failed) <= MaxFailedTests {
+		return failed
+	}
+	return nil
+}
+
+// UnmutedFailures returns the failed tests that were not muted.
+func (a *Attempt) UnmutedFailures() []testresult.Test {
+	return slices.DeleteFunc(slices.Clone(a.FailedTests()), func(test testresult.Test) bool {
+		_, muted := slices.BinarySearch(a.Tests.Muted, test.Name)
+		return muted
+	})
+}
+
+// IsExplainedByTests reports whether some tests failed in the attempt, and nothing else is known to have gone wrong.
+// The run may still be incomplete, as when one of those tests has crashed the test runner.
+func (a *Attempt) IsExplainedByTests() bool {
+	// A shell exits with 126 or 127 if it cannot start a program, and with more than that after a signal.
+	const firstCrashCode = 126
+	return len(a.FailedTests()) > 0 && len(a.Tests.Errors) == 0 && a.Reason == types.ReasonExit && a.ExitCode < firstCrashCode
+}
+
+// FailedOnlyInTests reports whether the attempt is explained by its tests, and all of its other tests have run.
+// Only such a failure can be made up for, by a mute or by a partial run.
+func (a *Attempt) FailedOnlyInTests() bool { return a.IsExplainedByTests() && !a.Tests.Incomplete }
+
+// Selected reports whether a partial run was asked to run a test.
+func (a *Attempt) Selected(name types.TestName) bool {
+	return slices.ContainsFunc(a.OnlyTests, func(test types.SelectedTest) bool { return test.Name == name })
+}
+
+// RepeatedAFailure reports whether one of the tests that a partial run was asked to run has failed in it.
+func (a *Attempt) RepeatedAFailure() bool {
+	return a.Failed() && slices.ContainsFunc(a.OnlyTests, func(test types.SelectedTest) bool {
+		return a.TestResults.Find(test.Name).Status == testresult.Failed
+	})
+}
+
+// Partial returns the attempts that run only some tests.
+func (r *Runs) Partial() []*Attempt {
+	return slices.DeleteFunc(slices.Clone(r.attempts), (*Attempt).isWhole)
+}
+
+// Whole returns the attempts that run the whole task. The caller must not change the slice.
+func (r *Runs) Whole() []*Attempt {
+	if !slices.ContainsFunc(r.attempts, (*Attempt).IsPartial) {
+		return r.attempts
+	}
+	return slices.DeleteFunc(slices.Clone(r.attempts), (*Attempt).IsPartial)
+}
+
+func (a *Attempt) isWhole() bool { return !a.IsPartial() }
+
+// LastWholeResult returns the newest attempt that ran the whole task and has passed or failed, or nil.
+func (r *Runs) LastWholeResult() (last *Attempt) {
+	for _, a := range r.attempts {
+		if a.isWhole() && a.IsEvidence() && (last == nil || CompareAge(a, last) > 0) {
+			last = a
+		}
+	}
+	return last
+}
+
+// countsForTask reports whether an attempt's result counts for the task as a whole. A partial run says nothing about
+// the tests that it left out. Its success therefore counts only if it completes a whole run. Its failure counts only as
+// a repeat of a whole run's failure, or else a search could use up the attempts at a commit where the whole task never ran.
+func (r *Runs) countsForTask(a *Attempt) bool {
+	switch {
+	case a.isWhole():
+		return true
+	case a.Status == types.TaskSuccess:
+		return a.Tests != nil && a.Tests.Completes != ""
+	}
+	return a.RepeatedAFailure() && slices.ContainsFunc(r.Whole(), (*Attempt).Failed)
+}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/storage/teststore"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -24,7 +25,8 @@ type RepoCommit struct {
 //
 // It first finds one cutoff: the later of the limit's age and the time after which only limit.Size attempts were
 // created, but no later than spareSince. From before that cutoff it deletes the finished attempts and jobs whose
-// commit is not in use, and the records of collections. A record of a collection that has no Time is never deleted.
+// commit is not in use, and the records of collections. A record of a collection that has no Time is never deleted,
+// and neither are the test results of an attempt that stays.
 func SweepRecords(ctx context.Context, store db.DB, limit Limit, spareSince time.Time, inUse func(RepoCommit) bool) (removed int64, _ error) {
 	cutoff, err := cutoffOf(ctx, store, limit)
 	if err != nil || cutoff.IsZero() {
@@ -33,7 +35,8 @@ func SweepRecords(ctx context.Context, store db.DB, limit Limit, spareSince time
 	if cutoff.After(spareSince) {
 		cutoff = spareSince
 	}
-	tasks, err := sweepTasks(ctx, store, cutoff, inUse)
+	survivors := teststore.Survivors{}
+	tasks, err := sweepTasks(ctx, store, cutoff, inUse, survivors)
 	if err != nil {
 		return tasks, err
 	}
@@ -41,17 +44,20 @@ func SweepRecords(ctx context.Context, store db.DB, limit Limit, spareSince time
 	if err != nil {
 		return tasks + jobs, err
 	}
-	records, err := sweepCollections(ctx, store, cutoff)
+	records, err := sweepCollections(ctx, store, cutoff, survivors)
 	return tasks + jobs + records, err
 }
 
-func sweepTasks(ctx context.Context, store db.DB, cutoff time.Time, inUse func(RepoCommit) bool) (int64, error) {
+// sweepTasks adds the old attempts that it spares to survivors.
+func sweepTasks(ctx context.Context, store db.DB, cutoff time.Time, inUse func(RepoCommit) bool, survivors teststore.Survivors) (int64, error) {
 	return sweepPages(ctx, store, cutoff, func(before db.Position) (deletions db.Batch, last db.Position, _ error) {
 		tasks, err := store.Tasks(ctx, db.TaskQuery{WithDiscarded: true, Newest: pageSize, Before: before})
 		for _, t := range tasks {
 			last = db.Position{Created: t.Created, ID: string(t.ID)}
 			if t.Status.Done() && !inUse(RepoCommit{t.Repo, t.Commit}) {
 				deletions.DeleteTasks = append(deletions.DeleteTasks, t.ID)
+			} else {
+				survivors.Add(t)
 			}
 		}
 		return deletions, last, err
@@ -72,13 +78,18 @@ func sweepJobs(ctx context.Context, store db.DB, cutoff time.Time, inUse func(Re
 	})
 }
 
-// sweepCollections goes by each record's Time alone. A store without collections has nothing to delete.
-func sweepCollections(ctx context.Context, store db.DB, cutoff time.Time) (int64, error) {
+// sweepCollections goes by each record's Time, but spares the survivors' test results. A store without collections
+// has nothing to delete.
+func sweepCollections(ctx context.Context, store db.DB, cutoff time.Time, survivors teststore.Survivors) (int64, error) {
 	collections, ok := store.(db.CollectionStore)
 	if !ok {
 		return 0, nil
 	}
-	return collections.DeleteOldRecords(ctx, cutoff, nil)
+	keep, err := teststore.New(store).Keep(ctx, survivors)
+	if err != nil {
+		return 0, err
+	}
+	return collections.DeleteOldRecords(ctx, cutoff, keep)
 }
 
 // pageReader reads the page of attempts or jobs before a position. It returns the batch that deletes the records that

@@ -1,0 +1,71 @@
+package teststore
+
+import (
+	"context"
+	"time"
+
+	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/types"
+)
+
+// A sweep deletes the attempts that were created before a cutoff, except some survivors, and then the records whose
+// Time is before the same cutoff, except those that Keep names.
+//
+// An attempt's own records have its creation as their Time, so they go in the same sweep as it does.
+//
+// A shared record has a Time after the creation of every attempt that needs it. So it is old only if all of those
+// attempts are, and then only the survivors matter. That also holds while a sweep overlaps a save. The attempt that is
+// being saved is unfinished, and the cutoff is never after the creation of an unfinished attempt. The save either finds
+// a shared record with a later Time, which the sweep leaves alone, or writes it whole with such a Time. The sweep may
+// have deleted it before that write, but the store does not let it do so afterwards.
+
+// sharedTimeStep is the step in which the Time of a shared record rises. Raising it rewrites the record, so that
+// happens once in this period rather than for each attempt. In return, a record may outlive its last attempt by as much.
+const sharedTimeStep = time.Hour
+
+func sharedUntil(created time.Time) time.Time {
+	return created.Truncate(sharedTimeStep).Add(sharedTimeStep)
+}
+
+// Survivors holds the attempts with test results that a sweep has spared although they are old.
+type Survivors map[types.TaskID]types.Fingerprint
+
+// Add notes that an attempt was spared.
+func (s Survivors) Add(attempt *types.Task) {
+	if attempt.Tests != nil && attempt.Tests.Results != "" {
+		s[attempt.ID] = attempt.Tests.Results
+	}
+}
+
+// Keep returns the function that makes db.CollectionStore.DeleteOldRecords spare what the survivors need.
+func (s *Store) Keep(ctx context.Context, survivors Survivors) (func(db.Collection, string) bool, error) {
+	sets, chunks := map[string]bool{}, map[string]bool{}
+	for _, id := range survivors {
+		h, err := parseHash(id)
+		if err != nil || sets[h.String()] {
+			continue
+		}
+		sets[h.String()] = true
+		refs, err := s.readList(ctx, h)
+		// A list that is damaged or gone leads to no chunk, and must not stop every sweep.
+		if err != nil && !IsPermanent(err) {
+			return nil, err
+		}
+		for _, ref := range refs {
+			chunks[ref.hash.String()] = true
+		}
+	}
+	return func(collection db.Collection, key string) bool {
+		switch collection {
+		case chunksCollection:
+			return chunks[key]
+		case setsCollection:
+			return sets[key]
+		case detailsCollection:
+			return survivors[attemptOfDetail(key)] != ""
+		case historyCollection:
+			return survivors[attemptOfEntry(key)] != ""
+		}
+		return false
+	}, nil
+}

@@ -125,9 +125,20 @@ var cacheKeys = document.Keys[types.Cache]{
 	document.NewKey("name", "The cache's name. Tasks that give the same name share the cache.",
 		document.Text.Called("a cache's name"), func(c *types.Cache, name string) { c.Name = name }).Required(),
 	document.NewKey("path", "Where the cache appears in the task's folder.",
-		localPathType.Called("a cache's path"), func(c *types.Cache, path string) { c.Path = path }),
+		localPathType.Checked(checkCachePathIsLiteral).Called("a cache's path"), func(c *types.Cache, path string) { c.Path = path }),
 	document.NewKey("env", "An environment variable that is set to the cache's absolute path.",
 		variableNameType.Called("a cache's env"), func(c *types.Cache, name string) { c.Env = name }),
+}
+
+// expandedStart matches the start of a path that a shell would replace, such as "~", "$HOME" or "%USERPROFILE%".
+var expandedStart = regexp.MustCompile(`^(~[\w-]*|\$\w+|\$\{\w+\}|%\w+%)([/\\]|$)`)
+
+// checkCachePathIsLiteral warns of a path that looks as if it were outside the task's folder. A cache cannot be put
+// there, because all the tasks on a machine share that place, trusted or not.
+func checkCachePathIsLiteral(r *document.Reader, n *document.Node, _, _ string) {
+	if match := expandedStart.FindStringSubmatch(n.Text); match != nil {
+		r.Warnf(n.Line, "%s in a cache's path is not expanded, so nothing outside the task's folder is kept; use env to tell the tool where its cache is", match[1])
+	}
 }
 
 var cachesType = document.NewType(document.ListSchema(cacheKeys.Schema()), readCaches)

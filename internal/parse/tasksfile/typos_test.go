@@ -24,6 +24,11 @@ func TestWhatLooksRightButIsNotGetsAWarning(t *testing.T) {
 		`environment: {BIN: "${PWD}/bin"}`:            "${PWD} in the value of BIN " + literal,
 		`environment: {OUT: "${ISOLATED_OUTDIR}"}`:    "",
 		`environment: {A: "$ORIGIN/$PATHS costs $5"}`: "",
+
+		`caches: [{name: c, path: ~/.m2}]`:     "tasks.yaml:4: ~ in a cache's path " + literal,
+		`caches: [{name: c, path: $HOME/.m2}]`: "$HOME in a cache's path " + literal,
+		`caches: [{name: c, path: "${HOME}"}]`: "${HOME} in a cache's path " + literal,
+		`caches: [{name: c, path: a/~/$b}]`:    "",
 	} {
 		warnings := mustParse(t, "tasks.yaml", "tasks:\n  test:\n    command: x\n    "+line+"\n").Warnings
 		assert.Equal(t, line+" has a warning", len(warnings) > 0, want != "")

@@ -118,6 +118,44 @@ func TestNamesThatLeadOutAreRefused(t *testing.T) {
 	}
 }
 
+func TestNamesThatMeanSomethingElseOnWindowsAreRefusedThere(t *testing.T) {
+	f := newFixture(t)
+	for name, isGood := range map[string]bool{
+		`..\..\out`: false, `a\b`: false, `C:out`: false, "file:stream": false, ".. ": false, "name.": false, "what?": false,
+		"NUL": false, "con.txt": false, "aux .c": false, "Com1": false, "LPT²": false, "CONOUT$": false,
+		"console": true, "com10": true, "null.txt": true, ".git": true, "a b": true, "x.aux": true,
+	} {
+		for _, entry := range []Entry{{Digest: f.put(nil)}, {Kind: Directory, Digest: f.put(nil)}, {Kind: Symlink, Target: "x"}} {
+			tree := assert.Must(f.Nest("sub/"+name, entry))
+			for _, f.onWindows = range []bool{false, true} {
+				dir := t.TempDir()
+				err := f.Materialize(t.Context(), tree, dir)
+				made := len(assert.Must(os.ReadDir(filepath.Join(dir, "sub")))) == 1
+				if want := isGood || !f.onWindows; made != want || (err == nil) != want {
+					t.Errorf("%q with onWindows %v: made is %v, and the error %v", name, f.onWindows, made, err)
+				}
+			}
+		}
+	}
+}
+
+func TestAllOfATreeHasOneTime(t *testing.T) {
+	f := newFixture(t)
+	content := files{"build/app": "", "top": ""}
+	for i := range 200 {
+		content["src/deep/"+strings.Repeat("x", i+1)] = "source"
+	}
+	tree := f.put(content)
+	dir, after := t.TempDir(), time.Now()
+	assert.Equal(t, "laying out", f.MaterializeAfter(t.Context(), tree, dir, after), nil)
+	want := assert.Must(os.Stat(filepath.Join(dir, "top"))).ModTime()
+	assert.Equal(t, "it is later than asked for", want.After(after), true)
+	content["src"], content["src/deep"] = "", ""
+	for path := range content {
+		assert.Equal(t, "the time of "+path, assert.Must(os.Stat(filepath.Join(dir, path))).ModTime(), want)
+	}
+}
+
 func TestDamagedBlobsAreAllFoundAtOnceAndCanBeStoredAgain(t *testing.T) {
 	f := newFixture(t)
 	content := files{"a": "one", "b": "two"}

@@ -19,6 +19,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
@@ -41,11 +42,13 @@ type Store struct {
 	// is how Sweep knows when a blob was last used. Set it before the store is used.
 	IsCache bool
 	pins    pinnedTrees
+	// onWindows makes Materialize refuse the names that mean something else there.
+	onWindows bool
 }
 
 // New returns the store in a folder. The folder is created when the first blob is written.
 func New(dir string) *Store {
-	return &Store{dir: dir, pins: pinnedTrees{byTask: map[types.TaskID][]types.Digest{}}}
+	return &Store{dir: dir, onWindows: runtime.GOOS == "windows", pins: pinnedTrees{byTask: map[types.TaskID][]types.Digest{}}}
 }
 
 // ClearScratch deletes the files that an earlier process left half written.

@@ -70,6 +70,19 @@ func (s *Store) Nest(at string, entry Entry) (types.Digest, error) {
 	return entry.Digest, nil
 }
 
+// Contains reports whether a tree has an entry at a clean relative path, or a symlink on the way to it.
+func (s *Store) Contains(tree types.Digest, at string) bool {
+	for name := range strings.SplitSeq(at, "/") {
+		folder, err := s.Folder(tree)
+		entry, found := folder[name]
+		if err != nil || !found || entry.Kind == Symlink {
+			return found
+		}
+		tree = entry.Digest
+	}
+	return true
+}
+
 // Without returns a copy of a tree that lacks the paths for which exclude returns true.
 func (s *Store) Without(tree types.Digest, exclude func(path string) bool) (types.Digest, error) {
 	return s.without("", tree, exclude)

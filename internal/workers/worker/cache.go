@@ -10,58 +10,102 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/storage/retention"
-	"github.com/scheduler/scheduler/types"
 )
 
-func (r *run) mountCaches() error {
-	for _, cache := range r.request.Caches {
-		dir := r.lendCache(cache.Name)
-		r.caches = append(r.caches, dir)
-		if err := r.mountCache(cache, dir); err != nil {
-			return fmt.Errorf("provide the cache %q: %w", cache.Name, err)
-		}
-	}
-	return nil
+// lentCache is a copy of a cache that one task has.
+type lentCache struct {
+	// home is where the copy is between tasks, relative to the worker's folder.
+	home string
+	// location is the absolute path at which the task has it.
+	location string
 }
 
-// lendCache returns the first folder of that name that no other task has. Tasks
+// borrowCaches gets the task a copy of each of its caches. It returns the last time that any of them was used.
+func (r *run) borrowCaches() (lastUsed time.Time, _ error) {
+	for _, cache := range r.request.Caches {
+		home := r.lendCache(cache.Name)
+		dir := filepath.Join(r.Dir, home)
+		r.caches = append(r.caches, lentCache{home: home, location: dir})
+		// An earlier task may have put anything in the folder's place.
+		err := inCacheFolder(dir, func() error { return makeRealFolders(filepath.Dir(dir), filepath.Base(dir)) })
+		if err != nil {
+			return lastUsed, fmt.Errorf("provide the cache %q: %w", cache.Name, err)
+		}
+		if info, err := os.Lstat(dir); err == nil && info.ModTime().After(lastUsed) {
+			lastUsed = info.ModTime()
+		}
+	}
+	return lastUsed, nil
+}
+
+// returnCaches makes the task's caches available to other tasks. Call it before the task's folder is cleared.
+func (r *run) returnCaches() {
+	if len(r.mounts) > 0 {
+		r.unmountCaches(r.slot.dir, r.mounts)
+	}
+	for _, cache := range r.caches {
+		if dir := filepath.Join(r.Dir, cache.home); openRealFolder(dir) {
+			_ = os.Chtimes(dir, time.Time{}, time.Now()) // If this fails, the cache is swept a little early.
+		}
+		r.endLoan(cache.home)
+	}
+}
+
+// lendCache returns the home of the first copy of a cache that nobody has. Tasks
 // that run at the same time thus fill copies of their own, and none waits.
 func (w *Worker) lendCache(name string) string {
-	w.mutex.Lock()
-	defer w.mutex.Unlock()
 	for i := 0; ; i++ {
-		if dir := filepath.Join(w.Dir, "caches", name, strconv.Itoa(i)); !w.lent[dir] {
-			w.lent[dir] = true
-			return dir
+		if home := filepath.Join("caches", name, strconv.Itoa(i)); w.beginLoan(home) {
+			return home
 		}
 	}
 }
 
-func (r *run) mountCache(cache types.Cache, dir string) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil || cache.Path == "" {
-		return err
-	}
-	// The inputs may hold symlinks, which must not lead these changes out of the folder.
-	root, err := os.OpenRoot(r.slot.taskDir())
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return errors.Join(root.MkdirAll(filepath.Dir(cache.Path), 0o755), root.RemoveAll(cache.Path), root.Symlink(dir, cache.Path))
+// beginLoan reserves a copy of a cache for the caller, and reports whether it was free.
+func (w *Worker) beginLoan(home string) bool {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	wasFree := !w.lent[home]
+	w.lent[home] = true
+	return wasFree
 }
 
-// Caches lists the folders of the named caches, for a sweep. Each counts as used when its last task ended.
+func (w *Worker) endLoan(home string) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	delete(w.lent, home)
+}
+
+// inCacheFolder makes the folder for all copies of a cache, and calls create, which puts the copy dir there. A sweep
+// deletes that folder when it is empty, which can happen between the two steps. They are then repeated.
+func inCacheFolder(dir string, create func() error) (err error) {
+	const maxTries = 3
+	for range maxTries {
+		err = os.MkdirAll(filepath.Dir(dir), 0o755)
+		if err == nil {
+			err = create()
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return err
+}
+
+// Caches lists the folders of the named caches, for a sweep. Each counts as used when its last task ended. A cache
+// that is in a task's folder is left out.
 func (w *Worker) Caches() (all []retention.Item) {
-	dirs, _ := fs.Glob(os.DirFS(w.Dir), "caches/*/*") // Glob fails only for a malformed pattern.
-	for _, dir := range dirs {
-		dir = filepath.Join(w.Dir, dir)
+	homes, _ := fs.Glob(os.DirFS(w.Dir), "caches/*/*") // Glob fails only for a malformed pattern.
+	for _, home := range homes {
+		home = filepath.FromSlash(home)
+		dir := filepath.Join(w.Dir, home)
 		info, err := os.Lstat(dir)
 		if err != nil {
 			continue
 		}
-		item := retention.Item{Used: info.ModTime(), Bytes: retention.FolderBytes(dir), Remove: func() (bool, error) { return w.removeCache(dir, info.ModTime()) }}
+		item := retention.Item{Used: info.ModTime(), Bytes: retention.FolderBytes(dir), Remove: func() (bool, error) { return w.removeCache(home, info.ModTime()) }}
 		w.mutex.Lock()
-		if w.lent[dir] {
+		if w.lent[home] {
 			item.Used = time.Now()
 		}
 		w.mutex.Unlock()
@@ -70,32 +114,28 @@ func (w *Worker) Caches() (all []retention.Item) {
 	return all
 }
 
-// removeCache deletes a cache folder, unless a task has used it since it was listed. It first renames
-// the folder, under the mutex, so that no task can get a half-deleted cache. If the deletion is cut
+// removeCache deletes a copy of a cache, unless a task has used it since it was listed. If the deletion is cut
 // short, the next Open completes it.
-func (w *Worker) removeCache(dir string, lastUsed time.Time) (removed bool, err error) {
+func (w *Worker) removeCache(home string, lastUsed time.Time) (removed bool, err error) {
 	trash := filepath.Join(w.slotsDir(), "cache.old")
 	if err := errors.Join(removeAll(trash), os.MkdirAll(w.slotsDir(), 0o755)); err != nil {
 		return false, err
 	}
-	w.mutex.Lock()
-	if info, statErr := os.Lstat(dir); statErr == nil && !w.lent[dir] && info.ModTime().Equal(lastUsed) {
-		err = os.Rename(dir, trash)
-		removed = err == nil
-	}
-	if !w.lendsAnyOf(filepath.Dir(dir)) {
-		_ = os.Remove(filepath.Dir(dir)) // This fails, as it should, if the cache has other copies.
-	}
-	w.mutex.Unlock()
+	removed, err = w.moveUnusedCache(home, lastUsed, trash)
+	_ = os.Remove(filepath.Join(w.Dir, filepath.Dir(home))) // This fails, as it should, if the cache has other copies.
 	return removed, errors.Join(err, removeAll(trash))
 }
 
-// lendsAnyOf reports whether a task is using any copy of a cache. The caller holds the mutex.
-func (w *Worker) lendsAnyOf(named string) bool {
-	for dir := range w.lent {
-		if filepath.Dir(dir) == named {
-			return true
-		}
+// moveUnusedCache borrows the copy as a task would. So no task can get a half-deleted cache, and none waits for the disk.
+func (w *Worker) moveUnusedCache(home string, lastUsed time.Time, to string) (moved bool, err error) {
+	if !w.beginLoan(home) {
+		return false, nil
 	}
-	return false
+	defer w.endLoan(home)
+	dir := filepath.Join(w.Dir, home)
+	if info, statErr := os.Lstat(dir); statErr == nil && info.ModTime().Equal(lastUsed) {
+		err = os.Rename(dir, to)
+		moved = err == nil
+	}
+	return moved, err
 }

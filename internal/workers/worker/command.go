@@ -81,7 +81,7 @@ func (r *run) environment() map[string]string {
 	}
 	for i, cache := range r.request.Caches {
 		if cache.Env != "" {
-			env[cache.Env] = r.caches[i]
+			env[cache.Env] = r.caches[i].location
 		}
 	}
 	for name, prefixes := range r.request.EnvPrefixes {

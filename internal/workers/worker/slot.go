@@ -2,7 +2,6 @@ package worker
 
 import (
 	"cmp"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -41,7 +40,9 @@ func (w *Worker) takeSlot() *slot {
 	return s
 }
 
-func (s *slot) taskDir() string { return filepath.Join(s.dir, "task") }
+const taskFolderName = "task"
+
+func (s *slot) taskDir() string { return filepath.Join(s.dir, taskFolderName) }
 
 func (s *slot) outDir() string { return filepath.Join(s.dir, "out") }
 
@@ -86,18 +87,4 @@ func (s *slot) clear(dir string) {
 func (s *slot) close() {
 	s.supervisor.Close()
 	s.clearing.Wait()
-}
-
-// removeAll is os.RemoveAll, but also removes folders that a task made read-only, as Go's module cache does.
-func removeAll(dir string) error {
-	if err := os.RemoveAll(dir); !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			return os.Chmod(path, 0o700)
-		}
-		return err
-	})
-	return errors.Join(err, os.RemoveAll(dir))
 }

@@ -62,17 +62,19 @@ type Worker struct {
 	slots []*slot
 	// withheld names the variables that no task gets, even if PassEnv matches them.
 	withheld []string
-	// lent holds the cache folders that tasks are using.
+	// lent holds the cache folders that a task or a sweep is using, relative to Dir.
 	lent map[string]bool
 
 	relay relay
 }
 
 // Open returns a worker. It kills the processes, and deletes the task folders, that an earlier one left in Dir.
+// The caches in those folders are kept.
 func Open(options Options) (*Worker, error) {
 	w := &Worker{Options: options, lent: map[string]bool{}}
 	if _, err := os.Stat(w.slotsDir()); err == nil {
 		w.Strays = process.KillStrays(w.slotsDir())
+		w.recoverCaches()
 	}
 	if err := removeAll(w.slotsDir()); err != nil {
 		return nil, fmt.Errorf("clear the task folders: %w", err)
@@ -144,8 +146,10 @@ type run struct {
 	channel *Channel
 	// token is the task's credential at the relay.
 	token string
-	// caches holds the folder of each of the request's caches.
-	caches []string
+	// caches holds the task's copy of each of the request's caches.
+	caches []lentCache
+	// mounts holds those of the caches that may have been moved into the task's folder.
+	mounts []mount
 	// usesOutDir is set if the task mentions outDirPlaceholder. Everything that it puts in that folder is output.
 	usesOutDir bool
 }
@@ -201,7 +205,12 @@ func (r *run) prepare(ctx context.Context) (process.Command, error) {
 			return process.Command{}, fmt.Errorf("check out the commit: %w", err)
 		}
 	}
-	if err := r.Store.Materialize(ctx, r.request.Inputs, dir); err != nil {
+	cachesUsed, err := r.borrowCaches()
+	if err != nil {
+		return process.Command{}, err
+	}
+	// If an input did not look newer than what was built from an earlier commit, make would not build it again.
+	if err := r.Store.MaterializeAfter(ctx, r.request.Inputs, dir, cachesUsed); err != nil {
 		return process.Command{}, fmt.Errorf("lay out the inputs: %w", err)
 	}
 	if err := r.mountCaches(); err != nil {
@@ -238,10 +247,14 @@ func (r *run) resultOf(exit process.Exit) types.TaskResult {
 
 // collect stores the task's outputs, and returns them as one tree.
 func (r *run) collect(ctx context.Context) (types.Digest, error) {
-	outputs, err := r.Store.Collect(ctx, r.slot.taskDir(), r.request.Outputs)
+	task := cas.TaskFolder{Dir: r.slot.taskDir(), IsInput: func(path string) bool {
+		// The files of a git checkout are not known here, so any path may be one of them.
+		return r.request.Checkout != nil || r.Store.Contains(r.request.Inputs, filepath.ToSlash(path))
+	}}
+	outputs, err := r.Store.CollectOutputs(ctx, task.Dir, r.request.Outputs, task)
 	if err == nil && r.usesOutDir {
 		var more types.Digest
-		more, err = r.Store.Collect(ctx, r.slot.outDir(), []string{"."})
+		more, err = r.Store.CollectOutputs(ctx, r.slot.outDir(), []string{"."}, task)
 		if err == nil {
 			outputs, err = r.Store.Overlay(more, outputs)
 		}
@@ -255,17 +268,12 @@ func (r *run) collect(ctx context.Context) (types.Digest, error) {
 // release clears the task's folders, and gives back its slot and its caches.
 func (r *run) release() {
 	r.relay.forget(r.token)
+	r.returnCaches()
 	r.slot.clear(r.slot.taskDir())
 	if r.usesOutDir {
 		r.slot.clear(r.slot.outDir())
 	}
-	for _, dir := range r.caches {
-		_ = os.Chtimes(dir, time.Time{}, time.Now()) // If this fails, the cache is swept a little early.
-	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	r.slot.busy = false
-	for _, dir := range r.caches {
-		delete(r.lent, dir)
-	}
 }

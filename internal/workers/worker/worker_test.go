@@ -129,7 +129,7 @@ func TestWhatCannotBeProvidedFailsWithItsReason(t *testing.T) {
 		{types.TaskRequest{CIPDPackages: []types.CIPDPackage{{Name: "infra/go"}}}, types.ReasonSetupFailed, true, "CIPD packages, such as infra/go"},
 		{types.TaskRequest{Outputs: []string{"../x"}}, types.ReasonSetupFailed, true, "outside the task's folder"},
 		{types.TaskRequest{Caches: []types.Cache{{Name: "../x"}}}, types.ReasonSetupFailed, true, "name of a cache"},
-		{types.TaskRequest{Caches: []types.Cache{{Name: "c", Path: "link/c"}}, Inputs: escape}, types.ReasonSetupFailed, false, `cache "c"`},
+		{types.TaskRequest{Caches: []types.Cache{{Name: "c", Path: "link/c"}}, Inputs: escape}, types.ReasonSetupFailed, true, `cache "c" at "link/c": the link "link" leads out`},
 		{types.TaskRequest{Inputs: types.Digest{Hash: strings.Repeat("a", 64), Size: 9}}, types.ReasonInputsMissing, false, "missing from the content store"},
 	} {
 		c.request.Command = []string{"echo", "ran"}

@@ -121,3 +121,36 @@ func TestNoBlobGoesWhileATaskFromBeforeTheStartIsUnfinished(t *testing.T) {
 		assert.Equal(t, "it is gone", os.IsNotExist(err), opened.Equal(old))
 	}
 }
+
+func TestACulpritOutlastsTheWindowARestartAndASweep(t *testing.T) {
+	s := newSite(t)
+	s.more += "\nwindow: {period: 1s, commits: 2}\nretention: {records: {age: 1ms}, interval: 1h}"
+	s.Time = time.Now().Add(-time.Hour)
+	s.commit("good", `tasks: {test: {command: "test ! -e bug"}}`, nil)
+	culprit := s.commit("the break", "", files{"bug": ""})
+	named := func() *pb.Culprit {
+		for _, failure := range s.head().Failures {
+			return failure.Culprit
+		}
+		return nil
+	}
+	s.start().eventually("the culprit is found", func() bool { return named() != nil })
+	for round := range 2 {
+		var head types.CommitID
+		for n := range 8 {
+			head = s.commit(fmt.Sprint("filler ", round, n), "", files{"filler": fmt.Sprint(round, n)})
+		}
+		s.fetch()
+		s.awaitTask("test", head, types.TaskFailure)
+	}
+	s.awaitIdle()
+	s.stop()
+	s.backdate(time.Hour)
+	s.start().awaitVerdict("fail")
+	assert.Equal(t, "the sweep", s.service.builder.newSweeper(s.service.current.Load()).Sweep(s.ctx), nil)
+	s.stop()
+	s.start().awaitVerdict("fail")
+	assert.Equal(t, "the culprit", named().GetCommits(), []string{string(culprit)})
+	assert.Equal(t, "its subject", named().GetSubject(), "the break")
+	assert.Equal(t, "the page of its failure", s.get("/tasks/"+named().GetTaskId()).StatusCode, http.StatusOK)
+}

@@ -22,14 +22,11 @@ const (
 // Culprits returns the current culprits, by repository and task. A later pass can retract one.
 func (p *Planner) Culprits() []Culprit {
 	p.refresh()
-	return p.ranker.Culprits()
+	return p.findings.Culprits()
 }
 
 // Evidence returns the attempt that shows a culprit's failure. The culprit must be a current one.
-func (p *Planner) Evidence(culprit Culprit) types.TaskID {
-	c := p.windows.Repo(culprit.Repo).Commit(culprit.Commits[len(culprit.Commits)-1])
-	return c.Runs(c.Task(culprit.Task)).Representative().ID
-}
+func (p *Planner) Evidence(culprit Culprit) types.TaskID { return p.findings.Evidence(culprit) }
 
 // Flake is a commit at which a task both passed and failed.
 type Flake struct {

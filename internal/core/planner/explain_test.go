@@ -23,7 +23,8 @@ func (w *world) checkExplanations(p *Planner) map[types.TaskKey]Explanation {
 	}
 	p.Demands(w.now)
 	for _, culprit := range p.Culprits() {
-		if task, _ := p.ledger.Find(p.Evidence(culprit)); !task.Failed() {
+		// The planner does not have the attempt of a culprit that has left the window.
+		if task, _ := p.ledger.Find(p.Evidence(culprit)); p.windows.Repo(testRepo).Commit(culprit.Last()) != nil && !task.Failed() {
 			w.t.Fatalf("the evidence of %v is %s", culprit, describeTask(task))
 		}
 	}

@@ -25,6 +25,8 @@ type Failure struct {
 	Task    types.TaskName
 	Attempt types.TaskID
 	Commit  types.CommitID
+	// Culprit is the one that the search traces this failure to, or nil.
+	Culprit *Culprit
 }
 
 // HealthOf returns the Health of the branch with some head. Where commits come faster
@@ -46,6 +48,10 @@ func (p *Planner) HealthOf(name types.Repo, head, main types.CommitID) (h Health
 	}
 	for _, t := range top.File.Tasks {
 		h.addFailure(t, line)
+	}
+	p.refresh()
+	for i, f := range h.Failures {
+		h.Failures[i].Culprit = p.findings.Behind(Series{Repo: name, Task: f.Task}, repo.Commit(f.Commit).Position())
 	}
 	return h
 }

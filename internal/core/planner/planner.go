@@ -21,6 +21,7 @@
 //	match      the placing of one round's tasks on machines
 //	blamelist  which attempt covers which commits
 //	search     which commit broke a task, and where to run next to find out
+//	blame      which culprit is behind which failure, also once it has left the window
 //	pools      machines, quota gates, and the shapes that tasks have
 //	memorysize the sizes that tasks have grown to
 //	catalog    tasks files and series, and which series are stale
@@ -42,6 +43,7 @@ package planner
 import (
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/planner/blame"
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/ledger"
@@ -66,6 +68,8 @@ type Settings struct {
 	Decay float64
 	// Search turns the culprit search on.
 	Search bool
+	// RememberCulprits keeps a culprit that has left the window for as long as its failure lasts.
+	RememberCulprits bool
 	// Backfill spends idle machines on commits that a later result already covers.
 	Backfill bool
 	// FailFast is Skia's rule that a failed job needs none of its other tasks. It
@@ -87,6 +91,12 @@ type Settings struct {
 type (
 	// Records are the data that a planner keeps in a store.
 	Records = changeset.Records
+	// Series is one task name in one repository.
+	Series = changeset.Series
+	// KnownCulprit is the record of a culprit.
+	KnownCulprit = changeset.Culprit
+	// KnownCulprits holds the records of each task's culprits.
+	KnownCulprits = changeset.Culprits
 	// Commit is a commit of a window, with its tasks.
 	Commit = window.Entry
 )
@@ -101,6 +111,7 @@ type Planner struct {
 	windows  *window.Set
 	requests *request.Set
 	queues   *queue.Set
+	findings *blame.Findings
 	ranker   *rank.Ranker
 	ledger   *ledger.Ledger
 }
@@ -117,8 +128,9 @@ func New(settings Settings) *Planner {
 		p.catalog, p.changes,
 	)
 	p.requests = request.NewSet(p.catalog, p.sizes, p.changes)
+	p.findings = blame.New(settings.RememberCulprits, p.changes)
 	p.ranker = rank.New(
-		rank.Options{Decay: decay, Search: settings.Search, Backfill: settings.Backfill},
+		rank.Options{Decay: decay, Search: settings.Search, Backfill: settings.Backfill, Findings: p.findings},
 		p.catalog, p.windows, p.requests, p.queues,
 	)
 	p.ledger = ledger.New(
@@ -135,6 +147,7 @@ func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (
 	added, orphans := p.windows.Repo(name).SetCommits(now, commits)
 	p.ledger.UnlinkCommits(orphans)
 	p.collectGarbage(name)
+	p.findings.ForgetUndefined(name, func(task types.TaskName) bool { return p.catalog.Repo(name).Series(task) != nil })
 	return added
 }
 
@@ -148,10 +161,12 @@ func (p *Planner) SetHeadsOutdated(name types.Repo, outdated bool) {
 //
 //   - all attempts and regular jobs of the commits that SetHistory added,
 //   - all attempts that a job given to AddJob can share,
-//   - all unfinished attempts, and
+//   - all unfinished attempts,
+//   - the culprits, before their repository has a history, and
 //   - the attempts of the commits that a force push removed.
 func (p *Planner) Restore(now time.Time, records Records) {
 	p.streaks.Restore(records.Streaks)
+	p.findings.Restore(records.Culprits)
 	if len(records.Sizes) > 0 {
 		p.sizes.Restore(records.Sizes)
 		p.reshape()

@@ -29,6 +29,7 @@ type stored struct {
 	jobs     map[types.JobID][]byte
 	streaks  types.Streaks
 	sizes    types.Sizes
+	culprits KnownCulprits
 }
 
 func newStored(t *testing.T, settings Settings) *stored {
@@ -36,6 +37,7 @@ func newStored(t *testing.T, settings Settings) *stored {
 	return &stored{
 		Planner: New(settings), t: t, settings: settings,
 		tasks: map[types.TaskID][]byte{}, jobs: map[types.JobID][]byte{}, streaks: types.Streaks{}, sizes: types.Sizes{},
+		culprits: KnownCulprits{},
 	}
 }
 
@@ -69,6 +71,7 @@ func (s *stored) save() {
 		s.jobs[job.ID] = encode(s.t, job)
 	}
 	maps.Copy(s.streaks, changes.Streaks)
+	maps.Copy(s.culprits, changes.Culprits)
 	maps.Copy(s.sizes, changes.Sizes)
 	maps.DeleteFunc(s.sizes, func(_ string, size types.Size) bool { return size.MemoryBytes == 0 })
 }
@@ -109,6 +112,8 @@ type world struct {
 	branches [3]types.CommitID
 	window   []Commit
 	machines []types.Machine
+	// named holds the commits that the naive planner has ever named as the culprit of a task.
+	named map[types.TaskKey]bool
 	// flakes is the chance that a task fails although it is not broken.
 	flakes float64
 	// resources is the CPU and memory that every task asks for.
@@ -246,6 +251,7 @@ func (w *world) restart() {
 	s.save()
 	s.Planner = New(s.settings)
 	w.configure(s.Planner)
+	s.Restore(w.now, Records{Culprits: s.culprits})
 	s.setHistory(w.now, w.window)
 	for _, job := range decodeAll(w.t, s.jobs, func(j *types.Job) bool { return j.Kind != types.JobRegular && !j.Status.Done() }) {
 		s.addJob(w.now, *job, w.files[job.Commit])
@@ -298,7 +304,7 @@ func (s *stored) state() (lines []string) {
 		lines = append(lines, fmt.Sprint("job ", j.ID, " ", j.Status))
 	}
 	for _, c := range s.Culprits() {
-		if c.Kind == CulpritCommit {
+		if c.Kind == CulpritCommit && !s.settings.RememberCulprits {
 			lines = append(lines, fmt.Sprint("culprit ", c.Task, " ", c.Commits[0]))
 		}
 	}
@@ -317,12 +323,38 @@ func (n *naive) state() (lines []string) {
 		lines = append(lines, fmt.Sprint("job ", j.ID, " ", j.Status))
 	}
 	for _, s := range n.suspects() {
-		if s.single() {
+		if s.single() && !n.RememberCulprits {
 			lines = append(lines, fmt.Sprint("culprit ", s.name, " ", s.failed))
 		}
 	}
 	slices.Sort(lines)
 	return lines
+}
+
+// checkRemembered checks that the planner names each culprit of the naive one, and beyond those only commits that
+// the naive one has named before. It returns how many of the second kind there are.
+func (w *world) checkRemembered() (remembered int) {
+	missing := map[types.TaskKey]bool{}
+	for _, s := range w.naive.suspects() {
+		if s.single() {
+			missing[s.key(s.failed)], w.named[s.key(s.failed)] = true, true
+		}
+	}
+	for _, c := range w.steady.Culprits() {
+		switch key := regularKey(c.Last(), c.Task); {
+		case c.Kind != CulpritCommit:
+		case missing[key]:
+			delete(missing, key)
+		case !w.named[key] || w.naive.commit(key.Commit) != nil && w.naive.passes(key) > 0:
+			w.t.Fatalf("%+v was never found, or has been retracted", c)
+		default:
+			remembered++
+		}
+	}
+	if len(missing) > 0 {
+		w.t.Fatalf("these culprits are not named: %v", missing)
+	}
+	return remembered
 }
 
 func (w *world) round() {
@@ -364,10 +396,12 @@ func newWorld(t *testing.T, seed int) *world {
 	w := &world{
 		Rand: rand.New(rand.NewPCG(uint64(seed), 0)), t: t, now: testStart, purposes: map[types.Purpose]int{},
 		files: map[types.CommitID]*spec.File{}, parents: map[types.CommitID]types.CommitID{},
-		broken: map[types.CommitID]map[types.TaskName]bool{},
+		broken: map[types.CommitID]map[types.TaskName]bool{}, named: map[types.TaskKey]bool{},
 	}
 	settings := Settings{Decay: pick(w, 0.9, 0.5, 1), Search: w.chance(0.7), Backfill: w.chance(0.7), NewID: counter()}
 	settings.FailFast = settings.Backfill
+	// The naive planner remembers nothing, so in these histories checkRemembered judges the culprits.
+	settings.RememberCulprits = seed%3 == 0
 	w.naive, w.steady, w.rebuilt = newNaive(settings), newStored(t, settings), newStored(t, settings)
 	w.flakes = pick(w, 0, 0, 0.15)
 	for i := range 3 + w.IntN(4) {
@@ -381,7 +415,7 @@ func newWorld(t *testing.T, seed int) *world {
 // Run one history again with -run 'Naive/^17$'.
 func TestFastAndRebuiltPlannersEqualTheNaiveOne(t *testing.T) {
 	const rounds = 30
-	purposes, culprits, ran := map[types.Purpose]int{}, 0, 0
+	purposes, culprits, remembered, ran := map[types.Purpose]int{}, 0, 0, 0
 	count := *seeds
 	if testing.Short() {
 		count = min(count, 5)
@@ -402,6 +436,7 @@ func TestFastAndRebuiltPlannersEqualTheNaiveOne(t *testing.T) {
 				if diff := cmp.Diff(w.steady.Culprits(), w.rebuilt.Culprits()); diff != "" {
 					t.Fatalf("culprits of round %d (-fast +rebuilt):\n%s", round, diff)
 				}
+				remembered += w.checkRemembered()
 				culprits += len(filter(want, func(line string) bool { return strings.HasPrefix(line, "culprit") }))
 			}
 			for purpose, count := range w.purposes {
@@ -409,7 +444,7 @@ func TestFastAndRebuiltPlannersEqualTheNaiveOne(t *testing.T) {
 			}
 		})
 	}
-	if ran >= 50 && (len(purposes) < 5 || culprits == 0) {
-		t.Errorf("the histories are too tame: %v, %d culprits", purposes, culprits)
+	if ran >= 50 && (len(purposes) < 5 || culprits == 0 || remembered == 0) {
+		t.Errorf("the histories are too tame: %v, %d culprits, %d remembered", purposes, culprits, remembered)
 	}
 }

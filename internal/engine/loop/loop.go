@@ -211,3 +211,8 @@ func (l *Loop) now() time.Time { return l.config.Now().UTC().Truncate(time.Micro
 func RecentRuns(repo types.Repo, name types.TaskName) db.TaskQuery {
 	return persist.RecentRunsQuery(repo, name)
 }
+
+// KnownCulprits reads the culprits that the service remembers.
+func KnownCulprits(ctx context.Context, store db.DB) (planner.KnownCulprits, error) {
+	return persist.ReadCulprits(ctx, store)
+}

@@ -34,7 +34,7 @@ func (l *Loop) startSession(ctx context.Context) (*session, error) {
 	if !l.config.UntilIdle {
 		s.jobs.CancelUnwatched(stored.Jobs)
 	}
-	s.planner.Restore(l.now(), planner.Records{Tasks: stored.Tasks, Streaks: stored.State.Streaks, Sizes: stored.State.Sizes})
+	s.planner.Restore(l.now(), planner.Records{Tasks: stored.Tasks, Streaks: stored.State.Streaks, Sizes: stored.State.Sizes, Culprits: stored.Culprits})
 	for _, task := range stored.Tasks {
 		s.tasks.Restore(task, s.repos.Watches(task.Repo))
 	}

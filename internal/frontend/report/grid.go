@@ -47,10 +47,16 @@ type grid struct {
 	attempts map[cellKey][]*types.Task
 	// coveredBy gives the attempt whose blamelist holds a commit.
 	coveredBy map[cellKey]*types.Task
+	flaky     map[cellKey]bool
 }
 
-func newGrid(r *Repo) *grid {
-	g := &grid{Repo: r, attempts: map[cellKey][]*types.Task{}, coveredBy: map[cellKey]*types.Task{}}
+func newGrid(r *Repo, flakes []planner.Flake) *grid {
+	g := &grid{Repo: r, attempts: map[cellKey][]*types.Task{}, coveredBy: map[cellKey]*types.Task{}, flaky: map[cellKey]bool{}}
+	for _, f := range flakes {
+		if f.Repo == r.Name {
+			g.flaky[cellKey{f.Commit, f.Task}] = true
+		}
+	}
 	ran := map[types.CommitID]bool{}
 	for _, t := range r.Tasks {
 		if t.IsTry() {
@@ -98,7 +104,7 @@ func (g *grid) cellAt(c planner.Commit, name types.TaskName) cell {
 		return cell{}
 	}
 	if t := g.decidingAttempt(at); t != nil {
-		if t.Status == types.TaskSuccess && slices.ContainsFunc(g.attempts[at], func(t *types.Task) bool { return t.Failed() }) {
+		if g.flaky[at] {
 			return cell{"flake", yellow}
 		}
 		text, colour := statusWord(t)

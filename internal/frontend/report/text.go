@@ -30,7 +30,7 @@ func (p *printer) printf(layout string, args ...any) {
 func (o *Outcome) WriteText(w io.Writer, style Style) error {
 	p := &printer{Style: style, Outcome: o, out: bufio.NewWriter(w)}
 	for i := range o.Repos {
-		g := newGrid(&o.Repos[i])
+		g := newGrid(&o.Repos[i], o.Flakes)
 		if len(o.Repos) > 1 {
 			p.printf("%s\n\n", p.paint(bold, Clean(string(g.Name))))
 		}

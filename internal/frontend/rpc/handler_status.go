@@ -98,7 +98,7 @@ func headMessage(view loop.RepoView, branchIndex int, culprits []*pb.Culprit) *p
 			head.Obstacles = append(head.Obstacles, &pb.Obstacle{Task: string(o.Task), Cause: o.Cause})
 		}
 	}
-	head.Failures = failureMessages(view.Snapshot, b.Head, health.Failures, culprits)
+	head.Failures = failureMessages(health.Failures, culprits)
 	_, fileErr := view.Files[b.Head].Usable()
 	switch {
 	case fileErr != nil:
@@ -115,26 +115,19 @@ func headMessage(view loop.RepoView, branchIndex int, culprits []*pb.Culprit) *p
 	return head
 }
 
-// failureMessages pairs each failure with the newest culprit of its task that is on the branch and is not fixed.
-func failureMessages(snapshot *repowatch.Snapshot, head types.CommitID, failures []planner.Failure, culprits []*pb.Culprit) (messages []*pb.Failure) {
-	if len(failures) == 0 {
-		return nil
-	}
-	// The head has depth 1, so that a commit which is not on the branch has depth 0.
-	depths := map[string]int{}
-	for i, c := range snapshot.Ancestry(head) {
-		depths[string(c.ID)] = i + 1
-	}
-	depth := func(c *pb.Culprit) int { return depths[c.Commits[len(c.Commits)-1]] }
-	newestByTask := map[string]*pb.Culprit{}
+// failureMessages pairs each failure with the message of its culprit.
+func failureMessages(failures []planner.Failure, culprits []*pb.Culprit) (messages []*pb.Failure) {
+	type key struct{ task, lastCommit string }
+	byKey := map[key]*pb.Culprit{}
 	for _, c := range culprits {
-		newest := newestByTask[c.Task]
-		if !c.Fixed && depth(c) > 0 && (newest == nil || depth(c) < depth(newest)) {
-			newestByTask[c.Task] = c
-		}
+		byKey[key{c.Task, c.Commits[len(c.Commits)-1]}] = c
 	}
 	for _, f := range failures {
-		messages = append(messages, &pb.Failure{Task: string(f.Task), TaskId: string(f.Attempt), Commit: string(f.Commit), Culprit: newestByTask[string(f.Task)]})
+		message := &pb.Failure{Task: string(f.Task), TaskId: string(f.Attempt), Commit: string(f.Commit)}
+		if f.Culprit != nil {
+			message.Culprit = byKey[key{string(f.Task), string(f.Culprit.Last())}]
+		}
+		messages = append(messages, message)
 	}
 	return messages
 }

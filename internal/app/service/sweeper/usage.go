@@ -38,7 +38,14 @@ func (s *Sweeper) Usage(ctx context.Context) (*Usage, error) {
 	u := &Usage{since: time.Now(), unfinished: map[types.TaskID]bool{}, commits: map[retention.RepoCommit]bool{}, unread: map[types.Repo]bool{}}
 	tasks, tasksErr := s.options.DB.Tasks(ctx, db.TaskQuery{Unfinished: true, WithDiscarded: true})
 	jobs, jobsErr := s.options.DB.Jobs(ctx, db.JobQuery{OpenRequests: true})
-	err := errors.Join(tasksErr, jobsErr)
+	known, culpritsErr := loop.KnownCulprits(ctx, s.options.DB)
+	err := errors.Join(tasksErr, jobsErr, culpritsErr)
+	// A culprit points to the attempt that shows its failure.
+	for series, culprits := range known {
+		for _, c := range culprits {
+			u.add(series.Repo, c.Commits[len(c.Commits)-1])
+		}
+	}
 	for _, t := range tasks {
 		u.add(t.Repo, t.Commit)
 		u.unfinished[t.ID] = true

@@ -8,6 +8,7 @@
 package changeset
 
 import (
+	"slices"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/testresult"
@@ -24,6 +25,32 @@ type Records struct {
 	// Streaks and Sizes hold single entries. A zero value means a deleted entry.
 	Streaks types.Streaks
 	Sizes   types.Sizes
+	// Culprits holds single entries too. An empty one means a deleted entry.
+	Culprits Culprits
+}
+
+// Series is one task name in one repository.
+type Series struct {
+	Repo types.Repo     `json:"repo"`
+	Task types.TaskName `json:"task"`
+}
+
+// Culprits holds the culprits that are remembered for each task.
+type Culprits map[Series][]Culprit
+
+// Culprit is the record of a culprit, which can outlast its commits' time in the window.
+type Culprit struct {
+	// Commits is the one commit or the range, oldest first.
+	Commits []types.CommitID `json:"commits"`
+	// Evidence is an attempt that failed at the last of Commits.
+	Evidence types.TaskID `json:"evidence"`
+	// Failures are some of the commits at which the task fails because of this culprit.
+	Failures []types.CommitID `json:"failures"`
+}
+
+// Equal reports whether two records are the same.
+func (c Culprit) Equal(other Culprit) bool {
+	return c.Evidence == other.Evidence && slices.Equal(c.Commits, other.Commits) && slices.Equal(c.Failures, other.Failures)
 }
 
 // Set holds the changed records in the order of their first change. The zero value is empty.
@@ -86,6 +113,14 @@ func (s *Set) AddSize(key string, size types.Size) {
 		s.records.Sizes = types.Sizes{}
 	}
 	s.records.Sizes[key] = size
+}
+
+// AddCulprits notes the new culprits of a task.
+func (s *Set) AddCulprits(series Series, culprits []Culprit) {
+	if s.records.Culprits == nil {
+		s.records.Culprits = Culprits{}
+	}
+	s.records.Culprits[series] = culprits
 }
 
 // Take returns the changed records and empties the set.

@@ -74,7 +74,9 @@ func (l *Ledger) describe(now time.Time, c *queue.Candidate, score float64) Star
 	}
 	start := Start{Task: task, Spec: t, Due: c.DueSince(now)}
 	for _, earlier := range runs.Attempts() {
-		if earlier.BlamesMachine() && !earlier.Started.IsZero() {
+		// A pass with more memory says nothing against the machine on which the task ran out.
+		hadLess := earlier.Reason == types.ReasonOutOfMemory && earlier.Resources.MemoryBytes < task.Resources.MemoryBytes
+		if earlier.BlamesMachine() && !hadLess && !earlier.Started.IsZero() {
 			start.Failures = append(start.Failures, types.Failure{Task: earlier.ID, Machine: earlier.Machine})
 		}
 	}

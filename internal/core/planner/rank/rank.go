@@ -39,6 +39,7 @@
 package rank
 
 import (
+	"github.com/scheduler/scheduler/internal/core/planner/blame"
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
 	"github.com/scheduler/scheduler/internal/core/planner/request"
@@ -55,6 +56,8 @@ type Options struct {
 	Search bool
 	// Backfill spends idle machines on commits that a later result already covers.
 	Backfill bool
+	// Findings receives the culprits. It is needed only with Search.
+	Findings *blame.Findings
 }
 
 // Ranker owns the candidates that are in the queues, and the culprit searches.
@@ -76,7 +79,7 @@ func New(options Options, files *catalog.Catalog, windows *window.Set, requests 
 	return &Ranker{
 		catalog: files, windows: windows, requests: requests, queues: queues,
 		regular:   regularRanker{decay: options.Decay, backfill: options.Backfill},
-		searches:  searchRanker{enabled: options.Search, retryHeadFirst: !options.Backfill, byRepo: map[types.Repo]*search.Searches{}},
+		searches:  searchRanker{enabled: options.Search, retryHeadFirst: !options.Backfill, byRepo: map[types.Repo]*search.Searches{}, findings: options.Findings},
 		bySeries:  map[*catalog.Series][]*queue.Candidate{},
 		byRequest: map[*request.Request][]*queue.Candidate{},
 	}
@@ -112,15 +115,6 @@ func (r *Ranker) Forget(s *catalog.Series) {
 	r.queues.Replace(r.bySeries[s], nil)
 	delete(r.bySeries, s)
 	r.searches.forget(s)
-}
-
-// Culprits returns the culprits as of the last Refresh, by repository and task. It never returns nil.
-func (r *Ranker) Culprits() []search.Culprit {
-	culprits := []search.Culprit{}
-	for _, name := range r.windows.Names() {
-		culprits = append(culprits, r.searches.culprits(name, r.windows.Repo(name))...)
-	}
-	return culprits
 }
 
 func (r *Ranker) windowOf(s *catalog.Series) *window.Repo { return r.windows.Repo(s.Repo().Name()) }

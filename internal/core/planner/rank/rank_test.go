@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/planner/blame"
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
@@ -41,6 +42,7 @@ func newFixture(options Options, files ...*spec.File) *fixture {
 	}
 	f := &fixture{pools: registry, repo: windows.Repo("repo")}
 	f.repo.SetCommits(plannertest.Now, entries)
+	options.Findings = blame.New(false, changes)
 	f.Ranker = New(options, all, windows, request.NewSet(all, sizes, changes), queue.NewSet(options.Decay))
 	return f
 }

@@ -3,7 +3,9 @@ package rank
 import (
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/planner/blame"
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
+	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/search"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -16,6 +18,8 @@ type searchRanker struct {
 	enabled        bool
 	retryHeadFirst bool
 	byRepo         map[types.Repo]*search.Searches
+	// findings is given the outcome of each examination.
+	findings *blame.Findings
 
 	// results and prober are working space for the series at hand.
 	results []search.Result
@@ -38,13 +42,29 @@ func (r *searchRanker) examine(repo *window.Repo, s *catalog.Series) {
 	}
 	r.prober = prober{repo: repo, name: s.Name()}
 	subject := search.Subject{Graph: repo.Graph(), Results: r.loadResults(repo, s.Name()), Prober: &r.prober}
-	culpritsChanged := r.of(s.Repo().Name()).Examine(s.Name(), subject)
+	searches := r.of(s.Repo().Name())
+	culpritsChanged := searches.Examine(s.Name(), subject)
 	if culpritsChanged {
 		s.Repo().MarkIndirectStale()
 	}
+	r.findings.Update(keyOf(s), blame.Examined{
+		Graph: subject.Graph, Results: subject.Results, Breaks: searches.Breaks(s.Name(), subject.Results),
+		EvidenceAt: func(position int) types.TaskID {
+			c := repo.Commits()[position]
+			return c.Runs(c.Task(s.Name())).Representative().ID
+		},
+	})
+}
+
+func keyOf(s *catalog.Series) changeset.Series {
+	return changeset.Series{Repo: s.Repo().Name(), Task: s.Name()}
 }
 
 func (r *searchRanker) forget(s *catalog.Series) {
+	if !r.enabled {
+		return
+	}
+	r.findings.Forget(keyOf(s))
 	culpritsChanged := r.of(s.Repo().Name()).Forget(s.Name())
 	if culpritsChanged {
 		s.Repo().MarkIndirectStale()
@@ -62,14 +82,6 @@ func (r *searchRanker) nextRuns(repo *window.Repo, s *catalog.Series) (runs []ru
 		runs = append(runs, run{at: c, task: c.RouteTo(t).Next, purpose: types.PurposeSearch, score: next.Gain * c.Priority(t)})
 	}
 	return runs
-}
-
-func (r *searchRanker) culprits(name types.Repo, repo *window.Repo) (culprits []search.Culprit) {
-	searches := r.of(name)
-	for _, task := range searches.Tasks() {
-		culprits = append(culprits, searches.Culprits(task, r.loadResults(repo, task))...)
-	}
-	return culprits
 }
 
 // loadResults returns a task's results by position. The slice is valid until the next call.

@@ -60,7 +60,7 @@ func (r *Runs) Active() int { return r.active }
 // Passes counts the successes.
 func (r *Runs) Passes() int { return r.passes }
 
-// Failures counts the failures and time-outs.
+// Failures counts the failures and time-outs, apart from those that more memory has cured.
 func (r *Runs) Failures() int { return r.failures }
 
 // IsFlaky reports whether the task has both passed and failed.
@@ -116,6 +116,23 @@ func (r *Runs) Representative() *Attempt {
 	return slices.MaxFunc(r.attempts, func(a, b *Attempt) int { return cmp.Or(weight(a)-weight(b), CompareAge(a, b)) })
 }
 
+// isCuredByMemory reports whether an attempt ran out of memory, and the task has passed, but only with more. The two
+// results then differ because a limit was raised, and not by chance.
+func (r *Runs) isCuredByMemory(failure *Attempt) (cured bool) {
+	if failure.Reason != types.ReasonOutOfMemory {
+		return false
+	}
+	for _, a := range r.attempts {
+		if a.Status == types.TaskSuccess {
+			if a.Resources.MemoryBytes <= failure.Resources.MemoryBytes {
+				return false
+			}
+			cured = true
+		}
+	}
+	return cured
+}
+
 // recount works out all sums from the attempts. Attempts with the given forcedJob are the scope's own.
 func (r *Runs) recount(forcedJob types.JobID, maxAttempts int) {
 	*r = Runs{attempts: r.attempts}
@@ -126,7 +143,9 @@ func (r *Runs) recount(forcedJob types.JobID, maxAttempts int) {
 			r.active++
 		case !r.countsForTask(a):
 		case a.Failed():
-			r.failures++
+			if !r.isCuredByMemory(a) {
+				r.failures++
+			}
 		case a.Status == types.TaskSuccess:
 			r.passes++
 			if !a.OutputsLost && (r.success == nil || CompareAge(a, r.success) < 0) {

@@ -32,9 +32,12 @@ type Culprit struct {
 	Fixed bool `json:"fixed"`
 }
 
+// Last returns the oldest commit that is known to fail, which tells a task's culprits apart.
+func (c Culprit) Last() types.CommitID { return c.Commits[len(c.Commits)-1] }
+
 // Headline describes the culprit in one sentence, without its full stop.
 func (c Culprit) Headline() string {
-	last := c.Commits[len(c.Commits)-1].Short()
+	last := c.Last().Short()
 	var text string
 	switch c.Kind {
 	case CulpritCommit:
@@ -58,7 +61,7 @@ func (s *suspect) culprit(g *dag.Graph, results []Result) (Culprit, bool) {
 	if !s.isSolved() && !abandoned {
 		return Culprit{}, false
 	}
-	c := Culprit{Kind: CulpritRange, Fixed: isFixedSince(g, results, s.failed.position)}
+	c := Culprit{Kind: CulpritRange, Fixed: IsFixedSince(g, results, s.failed.position)}
 	switch {
 	case s.isSingleCommit():
 		c.Kind = CulpritCommit
@@ -79,8 +82,8 @@ func (s *suspect) culprit(g *dag.Graph, results []Result) (Culprit, bool) {
 	return c, true
 }
 
-// isFixedSince reports whether every head that descends from a failed commit also descends from a later pass.
-func isFixedSince(g *dag.Graph, results []Result, failed int) bool {
+// IsFixedSince reports whether every head that descends from a failed commit also descends from a later pass.
+func IsFixedSince(g *dag.Graph, results []Result, failed int) bool {
 	marks := make([]mark, g.Len())
 	marks[failed] = suspected
 	atBoundary := g.At(failed).Role == history.Boundary

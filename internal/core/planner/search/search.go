@@ -6,7 +6,7 @@
 //   - Examine takes a Subject: the commit graph, the passes and failures of one
 //     task at each commit, and a way to ask whether the task can run at a commit.
 //   - NextRuns says at which commits a run would help, and how much.
-//   - Culprits gives the current culprits.
+//   - Breaks says which failures belong together, and gives their culprits.
 //
 // # Invariant
 //
@@ -34,9 +34,6 @@
 package search
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/scheduler/scheduler/internal/core/planner/dag"
 	"github.com/scheduler/scheduler/types"
 )
@@ -169,9 +166,6 @@ func (s *Searches) Forget(task types.TaskName) (culpritsChanged bool) {
 // Has reports whether a task has a failure that is being searched, or has been.
 func (s *Searches) Has(task types.TaskName) bool { return s.byTask[task] != nil }
 
-// Tasks returns, in order, the tasks for which Has is true.
-func (s *Searches) Tasks() []types.TaskName { return slices.Sorted(maps.Keys(s.byTask)) }
-
 // NextRuns returns the runs that a task's searches need next.
 func (s *Searches) NextRuns(task types.TaskName) (runs []Run) {
 	if found := s.byTask[task]; found != nil {
@@ -182,16 +176,32 @@ func (s *Searches) NextRuns(task types.TaskName) (runs []Run) {
 	return runs
 }
 
-// Culprits returns a task's current culprits, oldest first. The results must be the
-// ones that Examine was last given.
-func (s *Searches) Culprits(task types.TaskName, results []Result) (culprits []Culprit) {
-	if found := s.byTask[task]; found != nil {
-		for _, suspect := range found.suspects {
-			if c, stands := suspect.culprit(found.graph, results); stands {
-				c.Repo, c.Task = s.repo, task
-				culprits = append(culprits, c)
-			}
-		}
+// Break is a failure that no earlier one explains, with the later failures that it explains.
+type Break struct {
+	// Failures holds the positions of the failed commits, in rising order. The first explains the others.
+	Failures []int
+	// OpenEnded is set if the cause may lie before the window.
+	OpenEnded bool
+	// Culprit is nil while the search has no answer.
+	Culprit *Culprit
+}
+
+// Breaks returns a task's breaks, oldest first. The results must be the ones that Examine was last given.
+func (s *Searches) Breaks(task types.TaskName, results []Result) (breaks []Break) {
+	found := s.byTask[task]
+	if found == nil {
+		return nil
 	}
-	return culprits
+	for _, suspect := range found.suspects {
+		if suspect.mergeCheck {
+			continue
+		}
+		b := Break{Failures: suspect.explains, OpenEnded: suspect.openEnded}
+		if c, stands := suspect.culprit(found.graph, results); stands {
+			c.Repo, c.Task = s.repo, task
+			b.Culprit = &c
+		}
+		breaks = append(breaks, b)
+	}
+	return breaks
 }

@@ -48,7 +48,11 @@ func nextPositions(s *Searches) (positions []int) {
 
 func describeCulprits(s *Searches, c cells) string {
 	var lines []string
-	for _, culprit := range s.Culprits("test", c.results()) {
+	for _, b := range s.Breaks("test", c.results()) {
+		culprit := b.Culprit
+		if culprit == nil {
+			continue
+		}
 		line := fmt.Sprint(culprit.Kind, " ", culprit.Commits)
 		if culprit.Fixed {
 			line += " fixed"
@@ -107,7 +111,7 @@ func TestAnotherTasksCulpritIsTriedFirst(t *testing.T) {
 	assert.Equal(t, "then its parent", nextPositions(s), []int{6})
 	assert.Equal(t, "forgetting it is a change", s.Forget("lint"), true)
 	assert.Equal(t, "then the middle", nextPositions(s), []int{4})
-	assert.Equal(t, "tasks", s.Tasks(), []types.TaskName{"test"})
+	assert.Equal(t, "tasks", []bool{s.Has("test"), s.Has("lint")}, []bool{true, false})
 }
 
 func TestTheLineThatAFailureWasMergedIntoIsChecked(t *testing.T) {

@@ -23,6 +23,8 @@ type suspect struct {
 	failed site
 	// failures counts the failures at the failed commit.
 	failures int
+	// explains holds the positions of the failed commit and of the later failures that began there.
+	explains []int
 	// others are the rest of the range, newest first. None of them has passed.
 	others []site
 	// parents are the failed commit's parents that have no pass of their own, and are
@@ -88,13 +90,16 @@ func (s *Searches) findSuspects(subject Subject) (suspects []*suspect) {
 		}
 		// A head-only failure is traced too, because later failures need its origin.
 		found := e.suspectAt(position)
-		if found == nil || r.HeadOnly {
-			continue
+		if found != nil && !r.HeadOnly {
+			found.failures = int(r.Failures)
+			found.confirmed = found.failures >= needed
+			found.flaky = flakes > 0
+			suspects = append(suspects, found)
 		}
-		found.failures = int(r.Failures)
-		found.confirmed = found.failures >= needed
-		found.flaky = flakes > 0
-		suspects = append(suspects, found)
+		byPosition := func(s *suspect, position int) int { return s.failed.position - position }
+		if i, exists := slices.BinarySearchFunc(suspects, e.origins[position], byPosition); exists {
+			suspects[i].explains = append(suspects[i].explains, position)
+		}
 	}
 	return suspects
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -75,6 +76,18 @@ func (s *Store) beginBlocking(ctx context.Context) (context.Context, func()) {
 	}
 }
 
+// write stores a batch together with records. A store without collections does not keep the records, so what they
+// hold lasts only until the next session.
+func (s *Store) write(ctx context.Context, batch db.Batch, records []db.Record) error {
+	if collections, ok := s.db.(db.CollectionStore); ok && len(records) > 0 {
+		return collections.WriteRecords(ctx, batch, records)
+	}
+	if batch.Empty() {
+		return nil
+	}
+	return s.db.Write(ctx, batch)
+}
+
 // Startup holds the records that a session begins with, which do not depend on any repository's history.
 type Startup struct {
 	State db.State
@@ -82,6 +95,8 @@ type Startup struct {
 	Tasks []*types.Task
 	// Jobs are the unfinished forced, try and periodic jobs.
 	Jobs []*types.Job
+	// Culprits are the culprits that the planner remembers.
+	Culprits planner.KnownCulprits
 }
 
 // ReadStartup reads what a session begins with. No session may be writing meanwhile.
@@ -94,7 +109,8 @@ func (s *Store) ReadStartup(ctx context.Context) (Startup, error) {
 	}
 	tasks, tasksErr := s.db.Tasks(ctx, db.TaskQuery{Unfinished: true, WithDiscarded: true})
 	jobs, jobsErr := s.db.Jobs(ctx, db.JobQuery{OpenRequests: true})
-	return Startup{State: state, Tasks: tasks, Jobs: jobs}, errors.Join(tasksErr, jobsErr)
+	culprits, culpritsErr := ReadCulprits(ctx, s.db)
+	return Startup{State: state, Tasks: tasks, Jobs: jobs, Culprits: culprits}, errors.Join(tasksErr, jobsErr, culpritsErr)
 }
 
 // RecentRunsQuery selects the records that prevent a head-only task from running at an older commit.

@@ -23,6 +23,8 @@ type Writer struct {
 	store *Store
 	// pending is the next batch.
 	pending db.Batch
+	// records are the changes to collections that go with it.
+	records []db.Record
 	// urgent is set if the next write must not linger.
 	urgent bool
 	// lingering fires when a write has lingered for long enough. It is nil unless one is lingering.
@@ -87,6 +89,7 @@ func (w *Writer) AddPlannerChanges(changes planner.Records) []*types.Job {
 	w.pending.Jobs = slices.Concat(changes.Jobs, w.pending.Jobs)
 	w.pending.State.Streaks = changes.Streaks
 	w.pending.State.Sizes = changes.Sizes
+	w.records = append(w.records, culpritRecords(changes.Culprits)...)
 	return w.pending.Jobs
 }
 
@@ -120,9 +123,9 @@ func (w *Writer) Lingered() <-chan time.Time { return w.lingering }
 func (w *Writer) Write(ctx context.Context) (db.Batch, error) {
 	batch := w.pending
 	var err error
-	if !batch.Empty() {
+	if !batch.Empty() || len(w.records) > 0 {
 		ctx, end := w.store.beginBlocking(ctx)
-		err = w.store.db.Write(trace.ContextWithSpan(ctx, w.parentSpan()), batch)
+		err = w.store.write(trace.ContextWithSpan(ctx, w.parentSpan()), batch, w.records)
 		end()
 	}
 	for _, span := range w.spans {

@@ -1,0 +1,222 @@
+// Package blame says which culprit is behind which failure, and remembers a culprit for as long as its
+// failure lasts.
+//
+// The search sees only the window. Once a culprit's parent has left it, the search can say no more than that the
+// task has been failing since before the window. So each culprit is stored, together with some of the failures
+// that it explains. If the search later traces one of those failures to the edge of the window, the stored culprit
+// is the answer. The stored failures are renewed as the window moves, and so hand the culprit on from one to the next.
+//
+// # Invariant
+//
+// A task's findings follow from its latest search and from its stored culprits, and the stored culprits are then
+// replaced by those findings. A culprit that a pass has retracted, or whose failures a force push has removed, is
+// therefore forgotten. Doing the same step twice changes nothing, so a restart changes nothing either.
+package blame
+
+import (
+	"cmp"
+	"maps"
+	"math/bits"
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/planner/changeset"
+	"github.com/scheduler/scheduler/internal/core/planner/dag"
+	"github.com/scheduler/scheduler/internal/core/planner/search"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Finding is a culprit, with the failures that it explains.
+type Finding struct {
+	search.Culprit
+	// Evidence is an attempt that failed at the last of the culprit's commits.
+	Evidence types.TaskID
+	// failures holds the positions of the failed commits, in rising order.
+	failures []int
+}
+
+// Examined is the outcome of one task's search.
+type Examined struct {
+	Graph   *dag.Graph
+	Results []search.Result
+	Breaks  []search.Break
+	// EvidenceAt returns an attempt that failed at a position.
+	EvidenceAt func(position int) types.TaskID
+}
+
+// Findings holds the findings of all tasks.
+type Findings struct {
+	// current and stored have an entry only for a task that has a culprit.
+	current map[changeset.Series][]Finding
+	stored  changeset.Culprits
+	// remember is set if culprits are stored.
+	remember bool
+	changes  *changeset.Set
+}
+
+// New returns Findings without any culprit. Unless remember is set, a culprit ends when it leaves the window.
+func New(remember bool, changes *changeset.Set) *Findings {
+	return &Findings{current: map[changeset.Series][]Finding{}, stored: changeset.Culprits{}, remember: remember, changes: changes}
+}
+
+// Restore takes over stored culprits. It must come before their tasks' first Update.
+func (f *Findings) Restore(stored changeset.Culprits) {
+	if f.remember {
+		maps.Copy(f.stored, stored)
+	}
+}
+
+// Update replaces the findings of a task.
+func (f *Findings) Update(series changeset.Series, e Examined) {
+	var found []Finding
+	for _, b := range e.Breaks {
+		next, exists := f.findingOf(series, e, b)
+		if !exists {
+			continue
+		}
+		// Branches that have the same culprit are no longer joined once it has left the window.
+		i := slices.IndexFunc(found, func(other Finding) bool { return other.Last() == next.Last() })
+		if i < 0 {
+			found = append(found, next)
+			continue
+		}
+		found[i].Fixed = found[i].Fixed && next.Fixed
+		found[i].failures = slices.Sorted(slices.Values(slices.Concat(found[i].failures, next.failures)))
+	}
+	if len(found) == 0 {
+		f.Forget(series)
+		return
+	}
+	f.current[series] = found
+	if f.remember {
+		f.store(series, recordsOf(e.Graph, found))
+	}
+}
+
+// findingOf returns the finding for a break, and reports whether it has one.
+func (f *Findings) findingOf(series changeset.Series, e Examined, b search.Break) (Finding, bool) {
+	if known := f.inherited(series, e.Graph, b); known != nil {
+		c := search.Culprit{
+			Repo: series.Repo, Task: series.Task, Kind: search.CulpritCommit, Commits: known.Commits,
+			Fixed: search.IsFixedSince(e.Graph, e.Results, b.Failures[0]),
+		}
+		if len(c.Commits) > 1 {
+			c.Kind = search.CulpritRange
+		}
+		return Finding{Culprit: c, Evidence: known.Evidence, failures: b.Failures}, true
+	}
+	if b.Culprit == nil {
+		return Finding{}, false
+	}
+	return Finding{Culprit: *b.Culprit, Evidence: e.EvidenceAt(b.Failures[0]), failures: b.Failures}, true
+}
+
+// inherited returns the stored culprit of a break that leads out of the window, or nil. If several have a
+// failure in it, the one with the oldest wins, as it would in the search.
+func (f *Findings) inherited(series changeset.Series, g *dag.Graph, b search.Break) *changeset.Culprit {
+	stored := f.stored[series]
+	if !b.OpenEnded || len(stored) == 0 {
+		return nil
+	}
+	for _, position := range b.Failures {
+		for i := range stored {
+			if slices.Contains(stored[i].Failures, g.At(position).ID) {
+				return &stored[i]
+			}
+		}
+	}
+	return nil
+}
+
+// recordsOf returns the records of the findings that name somebody.
+func recordsOf(g *dag.Graph, found []Finding) (records []changeset.Culprit) {
+	for _, finding := range found {
+		if finding.Kind != search.CulpritBeforeWindow {
+			records = append(records, changeset.Culprit{Commits: finding.Commits, Evidence: finding.Evidence, Failures: sample(g, finding.failures)})
+		}
+	}
+	return records
+}
+
+// sample picks the failures to store, newest first, so that a record stays small however long a task fails. It takes
+// the newest failure of every branch, because those stay in the window longest. A force push can remove them, so it
+// also takes the oldest failure, and others at distances that double.
+func sample(g *dag.Graph, failures []int) (ids []types.CommitID) {
+	// followed marks the commits that have one of the failures among their descendants.
+	followed := make([]bool, g.Len())
+	left := len(failures)
+	for i := failures[left-1]; left > 0; i-- {
+		failed := i == failures[left-1]
+		if failed {
+			newer := len(failures) - left
+			left--
+			if !followed[i] || g.At(i).Head || left == 0 || bits.OnesCount(uint(newer)) == 1 {
+				ids = append(ids, g.At(i).ID)
+			}
+		}
+		for _, parent := range g.Parents(i) {
+			followed[parent] = followed[parent] || followed[i] || failed
+		}
+	}
+	return ids
+}
+
+func (f *Findings) store(series changeset.Series, records []changeset.Culprit) {
+	if slices.EqualFunc(records, f.stored[series], changeset.Culprit.Equal) {
+		return
+	}
+	f.changes.AddCulprits(series, records)
+	if len(records) == 0 {
+		delete(f.stored, series)
+	} else {
+		f.stored[series] = records
+	}
+}
+
+// Forget drops the findings of a task, and its stored culprits.
+func (f *Findings) Forget(series changeset.Series) {
+	delete(f.current, series)
+	f.store(series, nil)
+}
+
+// ForgetUndefined drops the stored culprits of the tasks that a repository does not define.
+func (f *Findings) ForgetUndefined(repo types.Repo, defines func(types.TaskName) bool) {
+	for series := range f.stored {
+		if series.Repo == repo && !defines(series.Task) {
+			f.Forget(series)
+		}
+	}
+}
+
+// Culprits returns all culprits, by repository and task, and oldest first. It never returns nil.
+func (f *Findings) Culprits() []search.Culprit {
+	byName := func(a, b changeset.Series) int {
+		return cmp.Or(cmp.Compare(a.Repo, b.Repo), cmp.Compare(a.Task, b.Task))
+	}
+	culprits := []search.Culprit{}
+	for _, series := range slices.SortedFunc(maps.Keys(f.current), byName) {
+		for _, finding := range f.current[series] {
+			culprits = append(culprits, finding.Culprit)
+		}
+	}
+	return culprits
+}
+
+// Evidence returns the attempt that shows a culprit's failure, or "" if the culprit is not a current one.
+func (f *Findings) Evidence(c search.Culprit) types.TaskID {
+	for _, finding := range f.current[changeset.Series{Repo: c.Repo, Task: c.Task}] {
+		if finding.Last() == c.Last() {
+			return finding.Evidence
+		}
+	}
+	return ""
+}
+
+// Behind returns the culprit of a task's failure at a position, or nil if it has none yet.
+func (f *Findings) Behind(series changeset.Series, position int) *search.Culprit {
+	for _, finding := range f.current[series] {
+		if _, explains := slices.BinarySearch(finding.failures, position); explains {
+			return &finding.Culprit
+		}
+	}
+	return nil
+}

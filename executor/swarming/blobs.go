@@ -28,7 +28,7 @@ const (
 	maxTransfers = 32
 )
 
-var errNoInstance = errors.New("the task has inputs, and its executor has no cas_instance to put them in")
+var errNoInstance = errors.New("the task has inputs or outputs, and its executor has no cas_instance to put them in")
 
 // contentStore is connected on first use, so that tasks without files need no credentials for it.
 type contentStore struct {

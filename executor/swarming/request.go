@@ -3,12 +3,15 @@ package swarming
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/bazelbuild/remote-apis-sdks/go/pkg/digest"
 	api "go.chromium.org/luci/swarming/proto/api_v2"
 
 	"github.com/scheduler/scheduler/types"
@@ -26,6 +29,8 @@ const (
 	// cacheFolder holds the caches that have no path of their own. Most tools skip a folder whose name
 	// starts with a dot.
 	cacheFolder = ".caches"
+	// outDirPlaceholder is replaced by the bot with a folder, all of whose content it uploads.
+	outDirPlaceholder = "${ISOLATED_OUTDIR}"
 )
 
 // convertRequest returns the request for Swarming. It refuses only what cannot be expressed, and leaves
@@ -70,12 +75,6 @@ func (e *Executor) properties(r *types.TaskRequest) (*api.TaskProperties, error)
 	for _, d := range r.Dimensions {
 		p.Dimensions = append(p.Dimensions, &api.StringPair{Key: d.Key(), Value: d.Value()})
 	}
-	if !r.Inputs.IsEmpty() {
-		if e.options.CASInstance == "" {
-			return nil, errNoInstance
-		}
-		p.CasInputRoot = &api.CASReference{CasInstance: e.options.CASInstance, Digest: &api.Digest{Hash: r.Inputs.Hash, SizeBytes: r.Inputs.Size}}
-	}
 	if len(r.CIPDPackages) > 0 {
 		p.CipdInput = &api.CipdInput{}
 	}
@@ -83,7 +82,44 @@ func (e *Executor) properties(r *types.TaskRequest) (*api.TaskProperties, error)
 		p.CipdInput.Packages = append(p.CipdInput.Packages, &api.CipdPackage{PackageName: c.Name, Path: path.Clean(c.Path), Version: c.Version})
 	}
 	addEnvironment(p, r)
-	return p, nil
+	if !r.Inputs.IsEmpty() || hasOutputs(p) {
+		if e.options.CASInstance == "" {
+			return nil, errNoInstance
+		}
+		p.CasInputRoot = &api.CASReference{CasInstance: e.options.CASInstance, Digest: inputRoot(r.Inputs)}
+	}
+	return p, checkOutputsAreOutsideCaches(p)
+}
+
+// hasOutputs reports whether the bot will have to upload anything.
+func hasOutputs(p *api.TaskProperties) bool {
+	texts := slices.Clone(p.GetCommand())
+	for _, variable := range p.GetEnv() {
+		texts = append(texts, variable.GetValue())
+	}
+	return len(p.GetOutputs()) > 0 || slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(text, outDirPlaceholder) })
+}
+
+// inputRoot returns the digest of a task's inputs, or that of an empty folder. The bot learns of the content
+// store only from the input root. Without one, it would drop the task's outputs and still report a success.
+func inputRoot(inputs types.Digest) *api.Digest {
+	if inputs.IsEmpty() {
+		return &api.Digest{Hash: digest.Empty.Hash}
+	}
+	return &api.Digest{Hash: inputs.Hash, SizeBytes: inputs.Size}
+}
+
+// checkOutputsAreOutsideCaches refuses an output that the bot would silently lose. The bot moves the caches out
+// of the task's folder before it collects the outputs.
+func checkOutputsAreOutsideCaches(p *api.TaskProperties) error {
+	for _, cache := range p.GetCaches() {
+		for _, output := range p.GetOutputs() {
+			if strings.HasPrefix(output+"/", cache.GetPath()+"/") {
+				return fmt.Errorf("the output %q lies in the cache %q, from which a Swarming bot collects nothing; have the command copy it out of the cache", output, cache.GetName())
+			}
+		}
+	}
+	return nil
 }
 
 // addEnvironment adds a task's variables. It also adds the caches, since a variable may point to one.

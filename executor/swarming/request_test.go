@@ -98,6 +98,23 @@ func TestACachesVariableHoldsItsAbsolutePath(t *testing.T) {
 	assert.Equal(t, "status", f.run(r).Status, types.TaskSuccess)
 }
 
+func TestATaskWithoutInputsKeepsItsOutputs(t *testing.T) {
+	f := newFixture(t, swarmingtest.Options{})
+	declared, inCommand, inVariable := request("declared", "echo made >a"), request("command", "echo made >${ISOLATED_OUTDIR}/a"), request("variable", `echo made >"$OUT/a"`)
+	declared.Outputs, declared.Caches = []string{"a"}, []types.Cache{{Name: "beside", Path: "a-cache"}}
+	inVariable.Environment = map[string]string{"OUT": "${ISOLATED_OUTDIR}"}
+	for _, r := range []*types.TaskRequest{declared, inCommand, inVariable} {
+		assert.Equal(t, string(r.ID), f.lab.CAS.GetFiles(f.run(r).Outputs), gittest.Files{"a": "made\n"})
+	}
+}
+
+func TestLinksInOutputsComeBackAsCopies(t *testing.T) {
+	f := newFixture(t, swarmingtest.Options{})
+	r := request("id", "mkdir out dir && echo made >dir/a && ln -s ../dir/a out/file && ln -s ../dir out/folder && ln -s nowhere out/broken")
+	r.Outputs = []string{"out"}
+	assert.Equal(t, "outputs", f.lab.CAS.GetFiles(f.run(r).Outputs), gittest.Files{"out/file": "made\n", "out/folder/a": "made\n"})
+}
+
 func TestOurOwnTagsNeverGetATaskRefused(t *testing.T) {
 	f := newFixture(t, swarmingtest.Options{})
 	r, long := request("id", "true"), strings.Repeat("x", 254)
@@ -118,6 +135,9 @@ func TestWhatSwarmingRefusesIsRejectedWithItsCause(t *testing.T) {
 		"swarming.tasks.actAs":      func(r *types.TaskRequest) { r.ServiceAccount = "admin@example.com" },
 		"checkout: git":             func(r *types.TaskRequest) { r.Checkout = &types.RepoState{} },
 		"UTF-8":                     func(r *types.TaskRequest) { r.ExtraArgs = []string{"\xff"} },
+		`"target/app" lies in the cache "rust"`: func(r *types.TaskRequest) {
+			r.Outputs, r.Caches = []string{"./target/app"}, []types.Cache{{Name: "rust", Path: "target/"}}
+		},
 		"unpinned": func(r *types.TaskRequest) {
 			r.Idempotent, r.CIPDPackages = true, []types.CIPDPackage{{Name: "go", Path: "go", Version: "latest"}}
 		},
@@ -135,16 +155,18 @@ func TestWhatSwarmingRefusesIsRejectedWithItsCause(t *testing.T) {
 	assert.Equal(t, "tasks", len(f.lab.Requests()), 0)
 }
 
-func TestWithoutAContentStoreOnlyInputsAreRejected(t *testing.T) {
+func TestWithoutAContentStoreOnlyTasksWithFilesAreRejected(t *testing.T) {
 	f := newFixture(t, swarmingtest.Options{})
 	options := f.lab.ExecutorOptions()
 	options.CASInstance = ""
 	f.Executor = open(t, options)
 	r := request("id", "true")
 	assert.Equal(t, "status", f.run(r).Status, types.TaskSuccess)
+	withOutputs, withOutDir := request("outputs", "true"), request("folder", "touch ${ISOLATED_OUTDIR}/a")
+	withOutputs.Outputs = []string{"a"}
 	r.Inputs = f.lab.CAS.PutFiles(gittest.Files{"a": "a"})
 	_, askErr := f.MissingBlobs(t.Context(), []types.Digest{r.Inputs})
-	for _, err := range []error{askErr, f.CheckRequest(t.Context(), r)} {
+	for _, err := range []error{askErr, f.CheckRequest(t.Context(), r), f.CheckRequest(t.Context(), withOutputs), f.CheckRequest(t.Context(), withOutDir)} {
 		if !errors.Is(err, types.ErrRejected) || !strings.Contains(err.Error(), "cas_instance") {
 			t.Errorf("got %v", err)
 		}

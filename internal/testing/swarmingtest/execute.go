@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -18,49 +19,105 @@ import (
 
 const heartbeat = 50 * time.Millisecond
 
-// execute runs a task as Swarming's own bot, a Python program, is documented to. It shares no code with our worker, so
-// that a bug cannot hide in both. It installs no packages and keeps no caches.
+const outDirPlaceholder = "${ISOLATED_OUTDIR}"
+
+// execute runs a task as Swarming's own bot does, which is the Python program client/run_isolated.py in luci-py. It
+// shares no code with our worker, so that a bug cannot hide in both. It installs no packages and keeps no caches.
 func (l *Lab) execute(b *bot, request *model.TaskRequest) Outcome {
 	p := &request.TaskSlices[0].Properties
 	home := assert.Must(os.MkdirTemp("", "bot"))
 	defer func() { l.must(os.RemoveAll(home)) }()
-	dir, outDir := filepath.Join(home, "work"), filepath.Join(home, "out")
-	l.must(errors.Join(os.Mkdir(dir, 0o700), os.Mkdir(outDir, 0o700)))
-	expand := func(texts []string) (expanded []string) {
-		for _, text := range texts {
-			expanded = append(expanded, strings.NewReplacer("${ISOLATED_OUTDIR}", outDir, "${EXECUTABLE_SUFFIX}", "").Replace(text))
-		}
-		return expanded
+	dir, outDir, tmpDir := filepath.Join(home, "work"), filepath.Join(home, "out"), filepath.Join(home, "tmp")
+	l.must(errors.Join(os.Mkdir(dir, 0o700), os.Mkdir(outDir, 0o700), os.Mkdir(tmpDir, 0o700)))
+	env := append(environment(p, dir), "TMPDIR="+tmpDir)
+
+	// The input root is the bot's only source for the address of the content store. Without one, the bot has
+	// no folder for outputs.
+	root := p.CASInputRoot
+	hasStore := root.CASInstance != ""
+	if !hasStore && strings.Contains(strings.Join(slices.Concat(p.Command, env), " "), outDirPlaceholder) {
+		return Outcome{TaskError: true}
 	}
-	if root := p.CASInputRoot; root.CASInstance != "" {
-		if l.CAS.download(types.Digest{Hash: root.Digest.Hash, Size: root.Digest.SizeBytes}, dir) != nil {
-			return Outcome{TaskError: true, ClientError: &tasks.ClientError{MissingCAS: []model.CASReference{root}}}
-		}
+	if hasStore && l.CAS.download(types.Digest{Hash: root.Digest.Hash, Size: root.Digest.SizeBytes}, dir) != nil {
+		return Outcome{TaskError: true, ClientError: &tasks.ClientError{MissingCAS: []model.CASReference{root}}}
 	}
+	l.makeParents(dir, p.Outputs)
 	for _, cache := range p.Caches {
-		l.must(os.MkdirAll(filepath.Join(dir, cache.Path), 0o700))
+		at := filepath.Join(dir, cache.Path)
+		if _, err := os.Stat(at); err == nil {
+			return Outcome{TaskError: true}
+		}
+		l.must(os.MkdirAll(at, 0o700))
 	}
+
 	log := assert.Must(os.Create(filepath.Join(home, "log")))
 	defer log.Close()
-	argv := expand(p.Command)
+	argv := expandPlaceholders(p.Command, outDir)
 	command := exec.Command(argv[0], argv[1:]...)
-	command.Dir, command.Env, command.Stdout, command.Stderr = dir, expand(environment(p, dir)), log, log
+	command.Dir, command.Env, command.Stdout, command.Stderr = dir, expandPlaceholders(env, outDir), log, log
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if command.Start() != nil {
 		return Exited(1)
 	}
 	outcome := l.supervise(b, request, command, log)
 	outcome.Output = assert.Must(os.ReadFile(log.Name()))
-	for _, output := range p.Outputs {
-		l.must(os.MkdirAll(filepath.Dir(filepath.Join(outDir, output)), 0o700))
-		_ = os.Rename(filepath.Join(dir, output), filepath.Join(outDir, output)) // the task need not make it
+
+	// The bot takes its caches back before it looks for outputs.
+	for _, cache := range p.Caches {
+		l.must(os.RemoveAll(filepath.Join(dir, cache.Path)))
 	}
-	if len(assert.Must(os.ReadDir(outDir))) > 0 {
-		tree, err := l.CAS.upload(outDir)
-		l.must(err)
-		outcome.CASOutputRoot = model.CASReference{CASInstance: CASInstance, Digest: model.CASDigest{Hash: tree.Hash, SizeBytes: tree.Size}}
+	if hasStore {
+		outcome.CASOutputRoot = l.uploadOutputs(dir, outDir, p.Outputs)
 	}
 	return outcome
+}
+
+func expandPlaceholders(texts []string, outDir string) (expanded []string) {
+	replacer := strings.NewReplacer(outDirPlaceholder, outDir, "${EXECUTABLE_SUFFIX}", "")
+	for _, text := range texts {
+		expanded = append(expanded, replacer.Replace(text))
+	}
+	return expanded
+}
+
+func (l *Lab) makeParents(dir string, paths []string) {
+	for _, path := range paths {
+		l.must(os.MkdirAll(filepath.Dir(filepath.Join(dir, path)), 0o700))
+	}
+}
+
+// uploadOutputs adds a task's outputs to what it has put in outDir, and uploads that folder unless it is empty.
+func (l *Lab) uploadOutputs(dir, outDir string, outputs []string) model.CASReference {
+	l.makeParents(outDir, outputs)
+	for _, output := range outputs {
+		copyTargets(filepath.Join(dir, output), filepath.Join(outDir, output))
+	}
+	if len(assert.Must(os.ReadDir(outDir))) == 0 {
+		return model.CASReference{}
+	}
+	tree, err := l.CAS.upload(outDir)
+	l.must(err)
+	return model.CASReference{CASInstance: CASInstance, Digest: model.CASDigest{Hash: tree.Hash, SizeBytes: tree.Size}}
+}
+
+// copyTargets copies a file or a folder, with each symlink replaced by its target. Like the bot, it silently leaves
+// out whatever it cannot copy, such as a broken link or an output that the task did not make.
+func copyTargets(from, to string) {
+	target, err := filepath.EvalSymlinks(from)
+	if err != nil {
+		return
+	}
+	entries, err := os.ReadDir(target)
+	if err != nil {
+		_ = os.Link(target, to)
+		return
+	}
+	if os.MkdirAll(to, 0o700) != nil {
+		return
+	}
+	for _, entry := range entries {
+		copyTargets(filepath.Join(target, entry.Name()), filepath.Join(to, entry.Name()))
+	}
 }
 
 func environment(p *model.TaskProperties, dir string) (list []string) {

@@ -91,6 +91,9 @@ type TaskResult struct {
 	Detail string `json:"detail,omitempty"`
 	// Permanent marks a mishap that another attempt would only repeat.
 	Permanent bool `json:"permanent,omitempty"`
+	// MaybeOutOfMemory marks a mishap whose likely cause is a lack of memory, though nothing proves it. The task
+	// is repeated with more memory if it can have more, but the mishap never counts against the commit.
+	MaybeOutOfMemory bool `json:"maybe_out_of_memory,omitempty"`
 	// ExitCode is 128+N for a command that signal N ended, and 0 for one that never started.
 	ExitCode int `json:"exit_code,omitempty"`
 	// Machine is the machine that the attempt got, if any.

@@ -188,6 +188,10 @@ func TestEachFateOfAPodHasItsReason(t *testing.T) {
 		{kubetest.Ended(137, "OOMKilled"), types.ReasonOutOfMemory},
 		{kubetest.Ended(137, "Error"), types.ReasonMachineFailed},
 		{kubetest.Ended(0, "Completed"), types.ReasonMachineFailed},
+		{kubetest.Ended(137, "ContainerStatusUnknown"), types.ReasonMachineLost},
+		{kubetest.Ended(128, "StartError"), types.ReasonSetupFailed},
+		{kubetest.Waiting("CreateContainerConfigError", ""), types.ReasonSetupFailed},
+		{kubetest.Waiting("ImageInspectError", ""), types.ReasonImagePullFailed},
 		{`{"phase": "Failed", "reason": "Evicted", "message": "The node was low on resource: memory."}`, types.ReasonEvicted},
 		{`{"phase": "Failed", "reason": "OutOfmemory"}`, types.ReasonUnschedulable},
 		{fmt.Sprintf(disrupted, "PreemptionByScheduler"), types.ReasonPreempted},
@@ -207,6 +211,35 @@ func TestEachFateOfAPodHasItsReason(t *testing.T) {
 		assert.Equal(t, c.status, r.await(id).Reason, c.want)
 	}
 	r.awaitPods("")
+}
+
+func TestAContainerThatCannotBeCreatedEndsWithTheKubeletsMessage(t *testing.T) {
+	r := newRig(t).start()
+	assert.Equal(t, "triggering", r.trigger("task", 0), nil)
+	r.SetStatus("task-task", kubetest.Waiting("CreateContainerError", "a passing fault"))
+	r.SetStatus("task-task", kubetest.Waiting("CreateContainerError", "no such user"))
+	r.SetStatus("task-task", fmt.Sprintf(`{"startTime": %q}`, time.Now().Add(-2*time.Minute).Format(time.RFC3339)))
+	result := r.await("task")
+	assert.Equal(t, "the end", []any{result.Reason, result.Detail}, []any{types.ReasonSetupFailed, "CreateContainerError: no such user"})
+}
+
+func TestOnlyAKillUnderAMemoryLimitSuggestsALackOfMemory(t *testing.T) {
+	r := newRig(t).start()
+	for i, c := range []struct {
+		status string
+		memory int64
+		want   bool
+	}{
+		{kubetest.Ended(137, "Error"), 1 << 30, true},
+		{kubetest.Ended(137, "Error"), 0, false},
+		{kubetest.Ended(2, "Error"), 1 << 30, false},
+		{kubetest.Ended(137, "ContainerStatusUnknown"), 1 << 30, false},
+	} {
+		id := types.TaskID(fmt.Sprint("t", i))
+		assert.Equal(t, "triggering", r.trigger(id, c.memory), nil)
+		r.SetStatus("task-"+string(id), c.status)
+		assert.Equal(t, fmt.Sprint(c.status, c.memory), r.await(id).MaybeOutOfMemory, c.want)
+	}
 }
 
 func TestAFirstFailedPullAndAnotherPoolsPatienceEndNoTask(t *testing.T) {

@@ -12,9 +12,12 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// imagePullTimeout is how long the kubelet may retry pulling an image, since a registry can fail for a
-// moment.
-const imagePullTimeout = time.Minute
+// startTimeout is how long the kubelet may retry pulling an image or creating a container, since a registry or
+// a container runtime can fail for a moment.
+const startTimeout = time.Minute
+
+// killedExitCode is the exit code of a container whose first process got SIGKILL.
+const killedExitCode = 137
 
 // resultOfPod returns how a pod's task has ended, if the pod shows that its runner will not report. The
 // result means nothing unless over is set.
@@ -34,12 +37,12 @@ func (o Options) resultOfPod(pod *corev1.Pod) (_ types.TaskResult, over bool) {
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {
 		return mishap(reasonOfDisruption(pod.Status.Reason), describe(pod.Status.Reason, pod.Status.Message)), true
 	}
-	mayPull := time.Since(cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp).Time) < min(imagePullTimeout, o.ScheduleTimeout)
+	mayRetry := time.Since(cmp.Or(pod.Status.StartTime, &pod.CreationTimestamp).Time) < min(startTimeout, o.ScheduleTimeout)
 	for _, c := range containers {
-		if w := c.State.Waiting; w != nil && w.Reason == "ImagePullBackOff" && mayPull {
-			continue
+		if result, over := resultOfWaiting(c.State.Waiting, mayRetry); over {
+			return result, true
 		}
-		if result, over := resultOfContainer(c, pod.DeletionTimestamp != nil); over {
+		if result, over := resultOfTerminated(pod, c); over {
 			return result, true
 		}
 	}
@@ -71,33 +74,61 @@ func reasonOfDisruption(reason string) types.Reason {
 	return types.ReasonMachineLost
 }
 
-// resultOfContainer is resultOfPod for one container. Set deleted if the pod is being deleted.
-func resultOfContainer(c corev1.ContainerStatus, deleted bool) (result types.TaskResult, over bool) {
-	if w := c.State.Waiting; w != nil {
-		result = mishap(types.ReasonImagePullFailed, describe(w.Reason, w.Message))
-		// A failing pull alternates between ErrImagePull and ImagePullBackOff, so it is enough to act on the second.
-		switch w.Reason {
-		case "ImagePullBackOff", "ErrImageNeverPull":
-			return result, true
-		case "InvalidImageName":
-			result.Permanent = true
-			return result, true
-		case "CreateContainerConfigError":
-			result.Reason = types.ReasonSetupFailed
-			return result, true
-		}
+// resultOfWaiting is resultOfPod for a container that has not started, or for nil. Set mayRetry while the
+// kubelet still has time to get past a fault by itself.
+func resultOfWaiting(w *corev1.ContainerStateWaiting, mayRetry bool) (result types.TaskResult, over bool) {
+	if w == nil {
+		return result, false
 	}
+	detail := describe(w.Reason, w.Message)
+	switch w.Reason {
+	case "InvalidImageName":
+		result = mishap(types.ReasonImagePullFailed, detail)
+		result.Permanent = true
+		return result, true
+	case "ErrImageNeverPull":
+		return mishap(types.ReasonImagePullFailed, detail), true
+	// A failing pull alternates between its error and ImagePullBackOff, so it is enough to act on the second.
+	// An image that the node cannot read is never pulled, and so has no back-off.
+	case "ImagePullBackOff", "ImageInspectError":
+		return mishap(types.ReasonImagePullFailed, detail), !mayRetry
+	case "CreateContainerConfigError":
+		return mishap(types.ReasonSetupFailed, detail), true
+	case "CreateContainerError", "PreCreateHookError":
+		return mishap(types.ReasonSetupFailed, detail), !mayRetry
+	}
+	return result, false
+}
+
+// resultOfTerminated is resultOfPod for one container, if that has ended.
+func resultOfTerminated(pod *corev1.Pod, c corev1.ContainerStatus) (result types.TaskResult, over bool) {
 	end := c.State.Terminated
 	switch {
 	case end == nil || end.ExitCode == 0 && c.Name == installContainer:
 		return result, false
 	case end.Reason == "OOMKilled":
 		result = mishap(types.ReasonOutOfMemory, "Kubernetes killed its container for want of memory")
-	case deleted:
+	case pod.DeletionTimestamp != nil:
 		return result, false
+	case end.Reason == "StartError":
+		result = mishap(types.ReasonSetupFailed, describe(fmt.Sprintf("the container %s could not start", c.Name), end.Message))
+	case end.Reason == "ContainerStatusUnknown":
+		// The kubelet makes up the exit code 137 for a container that it cannot find.
+		return mishap(types.ReasonMachineLost, describe(end.Reason, end.Message)), true
+	case end.ExitCode == killedExitCode && hasMemoryLimit(pod):
+		// containerd sometimes misses the kernel's notice of a kill for memory, and then reports a plain error.
+		result = mishap(types.ReasonMachineFailed, fmt.Sprintf("the container %s was killed, probably because it reached its memory limit", c.Name))
+		result.MaybeOutOfMemory = true
 	default:
 		result = mishap(types.ReasonMachineFailed, describe(fmt.Sprintf("the container %s exited with %d, and the runner has not reported", c.Name, end.ExitCode), end.Message))
 	}
 	result.ExitCode = int(end.ExitCode)
 	return result, true
+}
+
+// hasMemoryLimit reports whether the task's container has one. The container that installs the runner has the same.
+func hasMemoryLimit(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		return c.Name == taskContainer && !c.Resources.Limits.Memory().IsZero()
+	})
 }

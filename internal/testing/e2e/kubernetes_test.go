@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/protocol/client"
@@ -77,12 +80,24 @@ func (s *podSite) runClient(args ...string) string {
 // runRunner runs a pod's task container as a local process, and returns its exit code.
 func (s *podSite) runRunner(ctx context.Context, env map[string]string) int {
 	runner := exec.CommandContext(ctx, "scheduler", "runner", "--data", s.t.TempDir())
-	runner.Env, runner.Cancel = []string{"PATH=" + os.Getenv("PATH"), "FROM_IMAGE=yes"}, func() error { return runner.Process.Signal(syscall.SIGTERM) }
+	runner.Env = []string{"PATH=" + os.Getenv("PATH"), "FROM_IMAGE=yes"}
+	runner.Cancel = func() error {
+		if errors.Is(context.Cause(ctx), kubetest.ErrOutOfMemory) {
+			return runner.Process.Kill() // its supervisor then kills the task
+		}
+		return runner.Process.Signal(syscall.SIGTERM)
+	}
 	for name, value := range env {
 		runner.Env = append(runner.Env, name+"="+value)
 	}
 	_ = runner.Run() // the exit code is read below
-	return runner.ProcessState.ExitCode() & 0xff
+	if runner.ProcessState == nil {
+		return 128 // it never started
+	}
+	if status := runner.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return runner.ProcessState.ExitCode()
 }
 
 func TestPodsWaitForTheQuotaAndOutliveTheService(t *testing.T) {
@@ -114,6 +129,39 @@ tasks:
 	s.awaitTasks("first 600 SUCCESS exit", "huge 16384 MISHAP setup_failed", "huge 16384 MISHAP setup_failed", "next 100 SUCCESS exit", "second 500 SUCCESS exit")
 	assert.Equal(t, "logs, and runs", []any{s.runClient("logs", "first"), s.runClient("logs", "next"), len(proctest.PIDs(t, filepath.Join(s.dir, "runs"), 1))}, []any{"*** yes []\n", "made\n", 1})
 	proctest.Eventually(t, "no pod is left", func() bool { return len(s.Pods()) == 0 })
+}
+
+func TestARunnerThatIsKilledWithItsTaskGetsMoreMemory(t *testing.T) {
+	t.Parallel()
+	s := newPodSite(t, `
+tasks:
+  test:
+    command: '[ $SCHEDULER_MEMORY_BYTES -gt 100000000 ] || { echo $$ >>$SHARED/runs; exec sleep 600; }'
+    resources: {memory: 64Mi}`, "")
+	s.RunNode(2, s.runRunner)
+	s.serve()
+	s.awaitTasks("test 64 RUNNING")
+	proctest.PIDs(t, filepath.Join(s.dir, "runs"), 1)
+	s.ExhaustMemory(s.Pods()[0].Name)
+	s.awaitTasks("test 64 MISHAP out_of_memory", "test 128 SUCCESS exit")
+}
+
+func TestAKillWithoutAReasonGetsMoreMemoryButBlamesNoCommit(t *testing.T) {
+	t.Parallel()
+	s := newPodSite(t, `tasks: {test: {command: "true", resources: {memory: 64Mi}}}`, "memory_retry: {max: 128Mi}")
+	s.serve()
+	killNewest := func() {
+		pod := "task-" + s.tasks()[len(s.tasks())-1].Id
+		proctest.Eventually(t, "it has a pod", func() bool {
+			return slices.ContainsFunc(s.Pods(), func(p corev1.Pod) bool { return p.Name == pod })
+		})
+		s.SetStatus(pod, kubetest.Ended(137, "Error"))
+	}
+	s.awaitTasks("test 64 PENDING")
+	killNewest()
+	s.awaitTasks("test 64 MISHAP out_of_memory", "test 128 PENDING")
+	killNewest()
+	s.awaitTasks("test 64 MISHAP out_of_memory", "test 128 MISHAP machine_failed", "test 128 PENDING")
 }
 
 func TestAPodsCredentialOpensNothingElse(t *testing.T) {

@@ -9,13 +9,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
@@ -23,7 +21,12 @@ import (
 type Namespace struct {
 	*Cluster
 	Name string
-	t    testing.TB
+	// PullSecrets maps each private image to the name of the Secret that RunNode needs in order to pull it.
+	PullSecrets map[string]string
+
+	t testing.TB
+	// containers maps the name of each pod that RunNode has started to its context.CancelCauseFunc.
+	containers sync.Map
 }
 
 // NewNamespace creates a namespace, and waits until pods can be created in it.
@@ -115,48 +118,4 @@ func (n *Namespace) SetStatus(pod, status string) {
 // Delete removes a pod at once, unless it is gone.
 func (n *Namespace) Delete(pod string) {
 	_ = n.call(http.MethodDelete, "pods/"+pod).Param("gracePeriodSeconds", "0").Do(context.Background())
-}
-
-// Ended returns the status of a pod whose task container has ended.
-func Ended(code int, reason string) string {
-	return fmt.Sprintf(`{"phase": %q, "containerStatuses": [{"name": "task", "state": {"terminated": {"exitCode": %d, "reason": %q}}}]}`,
-		map[bool]string{true: "Succeeded", false: "Failed"}[code == 0], code, reason)
-}
-
-// RunNode stands in for a kubelet until the test ends. It calls run for each pod, for at most maxPods at once, with the
-// environment variables of the pod's task container. The context ends when the pod is deleted. run returns the
-// container's exit code.
-func (n *Namespace) RunNode(maxPods int, run func(ctx context.Context, env map[string]string) int) {
-	ctx, stop := context.WithCancel(context.Background())
-	var all sync.WaitGroup
-	n.t.Cleanup(func() { stop(); all.Wait() })
-	all.Go(func() {
-		room, seen := make(chan struct{}, maxPods), map[string]context.CancelFunc{}
-		for retry.Sleep(ctx, 30*time.Millisecond) {
-			present := map[string]bool{}
-			for _, pod := range n.Pods() {
-				present[pod.Name] = true
-				if seen[pod.Name] != nil || len(room) == maxPods {
-					continue
-				}
-				env := map[string]string{}
-				for _, variable := range pod.Spec.Containers[0].Env {
-					env[variable.Name] = variable.Value
-				}
-				running, cancel := context.WithCancel(ctx)
-				seen[pod.Name] = cancel
-				room <- struct{}{}
-				all.Go(func() {
-					n.SetStatus(pod.Name, `{"phase": "Running"}`)
-					n.SetStatus(pod.Name, Ended(run(running, env), ""))
-					<-room
-				})
-			}
-			for name, cancel := range seen {
-				if !present[name] {
-					cancel()
-				}
-			}
-		}
-	})
 }

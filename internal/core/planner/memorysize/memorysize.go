@@ -125,12 +125,13 @@ type Outcome struct {
 func (s *Sizes) Learn(o Outcome) (resized bool) {
 	had := o.Resources.MemoryBytes
 	next := had
+	if o.MaybeOutOfMemory && s.nextSize(o) > had {
+		// A suspicion is reason enough to try more memory, but not to fail the commit at the maximum.
+		o.Reason = types.ReasonOutOfMemory
+	}
 	if o.Reason == types.ReasonOutOfMemory {
-		policy := s.policy(o.Definition)
-		if !o.Capped {
-			next = min(policy.Next(had), s.limit(o.Definition))
-		}
-		o.Detail = describeOutOfMemory(o.Detail, had, next, policy)
+		next = s.nextSize(o)
+		o.Detail = describeOutOfMemory(o.Detail, had, next, s.policy(o.Definition))
 		if next <= had {
 			o.Status = types.TaskFailure
 		}
@@ -147,6 +148,14 @@ func (s *Sizes) Learn(o Outcome) (resized bool) {
 		size = s.revise(size, o)
 	}
 	return s.set(key, size)
+}
+
+// nextSize returns the bytes that a task would get if the attempt had too few.
+func (s *Sizes) nextSize(o Outcome) int64 {
+	if o.Capped {
+		return o.Resources.MemoryBytes
+	}
+	return min(s.policy(o.Definition).Next(o.Resources.MemoryBytes), s.limit(o.Definition))
 }
 
 // revise returns the size of a grown task after an attempt that does not make it grow

@@ -103,6 +103,19 @@ func TestATaskShrinksAfterFiveLowPeaksInARow(t *testing.T) {
 	}
 }
 
+func TestASuspicionMakesATaskGrowButNeverFail(t *testing.T) {
+	f := newFixture()
+	var got []string
+	for range 4 {
+		o := f.outcome(types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonMachineFailed, MaybeOutOfMemory: true})
+		f.Learn(o)
+		got = append(got, fmt.Sprintf("%s %s, then %d", o.Status, o.Reason, f.size()))
+	}
+	assert.Equal(t, "the attempts", got, []string{
+		"MISHAP out_of_memory, then 2", "MISHAP out_of_memory, then 4", "MISHAP out_of_memory, then 8", "MISHAP machine_failed, then 8",
+	})
+}
+
 func TestATryJobTeachesNothing(t *testing.T) {
 	f := newFixture()
 	o := f.outcome(types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonOutOfMemory})

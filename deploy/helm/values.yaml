@@ -1,5 +1,7 @@
 # Required. An image that is built from deploy/Dockerfile. Task pods also copy their runner from it.
 image: ""
+# The Secrets with which to pull it, such as [{name: registry}]. Task pods name them too, and a pod can use only the
+# Secrets of its own namespace. So create them both in the service's namespace and in each namespace of task pods.
 imagePullSecrets: []
 
 # Required. The repositories to watch, written as in the configuration file, such as [{url: "https://example.com/app.git"}].
@@ -29,6 +31,7 @@ firestore: {}
 # Only with Firestore. The number of instances, of which one leads and the others stand by.
 replicas: 2
 # Only with Firestore. A ReadWriteMany claim for logs and files. Without it, they are lost with the leader's pod.
+# User 10001 must be able to write to it. Kubernetes does not usually arrange that for a ReadWriteMany volume.
 sharedClaim: ""
 
 # Only with SQLite. The volume of the data folder. Uninstalling the chart keeps its claim.

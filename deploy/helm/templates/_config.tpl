@@ -16,7 +16,8 @@
 {{- $own := dict "repos" .Values.repos "worker" (dict "slots" 0) "access" (dict "tokens" $tokens) }}
 {{- if include "scheduler.podNamespaces" . }}
   {{- $cluster := dict "runner_image" .Values.image "server_url" (printf "http://%s.%s.svc:8080" .Release.Name .Release.Namespace) }}
-  {{- $cluster = mergeOverwrite $cluster .Values.cluster (dict "namespace" (include "scheduler.taskNamespace" .)) }}
+  {{- $cluster = mergeOverwrite $cluster (deepCopy .Values.cluster) (dict "namespace" (include "scheduler.taskNamespace" .)) }}
+  {{- include "scheduler.addPullSecrets" (list $cluster .Values.imagePullSecrets) }}
   {{- $_ := set $own "executors" (dict "cluster" (dict "kubernetes" $cluster)) }}
 {{- end }}
 {{- if .Values.firestore }}
@@ -33,7 +34,20 @@
 {{- mergeOverwrite $own .Values.config | toYaml }}
 {{- /* The pools are written one by one, because a map would lose their order. */}}
 pools:
-{{- range .Values.pools }}
+{{- range deepCopy .Values.pools }}
+  {{- /* A pool's own pod_template replaces the executor's, so it needs the pull secrets too. */}}
+  {{- if and (eq (.executor | default "") "cluster") (hasKey . "pod_template") }}
+    {{- include "scheduler.addPullSecrets" (list . $.Values.imagePullSecrets) }}
+  {{- end }}
   {{ .name | quote }}: {{ omit . "name" | toJson }}
+{{- end }}
+{{- end }}
+
+{{- /* This takes a list of an executor's or a pool's settings and pull secrets. It adds the secrets to the pod_template of the settings, in place. */}}
+{{- define "scheduler.addPullSecrets" -}}
+{{- $settings := first . }}
+{{- with last . }}
+  {{- $all := concat (dig "pod_template" "spec" "imagePullSecrets" list $settings) . | uniq }}
+  {{- $_ := mergeOverwrite $settings (dict "pod_template" (dict "spec" (dict "imagePullSecrets" $all))) }}
 {{- end }}
 {{- end }}

@@ -95,7 +95,10 @@ repos: [{url: %q}]
 cluster: {namespace: %q, server_url: "http://%s"}
 createTaskNamespace: false
 pools: [{name: pods, executor: cluster, secrets: {KEY: {file: /secrets/key}}}, {name: lab}]
+imagePullSecrets: [{name: registry}]
 secrets: {key: hush-hush}`, s.Dir, s.Name, s.address)
+	s.PullSecrets = map[string]string{"example.com/scheduler:1": "registry"}
+	s.Post("secrets", `{"metadata": {"name": "registry"}}`)
 	pod := r.install(values)
 	tokens := r.secret("ci-tokens")
 	r.install(values)
@@ -161,6 +164,22 @@ monitoring: {operator: true, dashboard: true}`, r.Name))
 	r.Post("/api/v1/namespaces", `{"metadata": {"name": "`+r.Name+`-strict", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`)
 	r.Post("/api/v1/namespaces/"+r.Name+"-strict/serviceaccounts", `{"metadata": {"name": "ci"}}`)
 	r.Post("/api/v1/namespaces/"+r.Name+"-strict/pods", `{"metadata": {"name": "p"}, "spec": `+string(assert.Must(json.Marshal(pod)))+`}`)
+}
+
+func TestEveryPodTemplateOfTheChartHasThePullSecrets(t *testing.T) {
+	r := newRelease(t)
+	r.mount(r.install(fmt.Sprintf(`
+repos: [{url: "https://example.com/app.git"}]
+imagePullSecrets: [{name: registry}]
+cluster: {namespace: %s-tasks, pod_template: {spec: {imagePullSecrets: [{name: tools}, {name: registry}]}}}
+pools:
+  - {name: plain, executor: cluster}
+  - {name: own, executor: cluster, pod_template: {spec: {priorityClassName: low}}}
+  - {name: lab}`, r.Name)))
+	pools := assert.Must(config.Read(r.dir + "/etc/scheduler/config.yaml")).Pools
+	plain, own := pools[0].Kubernetes.Template.Spec, pools[1].Kubernetes.Template.Spec
+	assert.Equal(t, "the executor's template", plain.ImagePullSecrets, []corev1.LocalObjectReference{{Name: "tools"}, {Name: "registry"}})
+	assert.Equal(t, "a pool's own template", []any{own.ImagePullSecrets, own.PriorityClassName}, []any{[]corev1.LocalObjectReference{{Name: "registry"}}, "low"})
 }
 
 func TestTheChartRefusesWrongValues(t *testing.T) {

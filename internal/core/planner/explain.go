@@ -96,6 +96,7 @@ func (p *Planner) ExplainJob(now time.Time, job *types.Job) (all []Explanation) 
 
 // explainer explains the tasks of one scope.
 type explainer struct {
+	now   time.Time
 	scope *scope.Scope
 	// Exactly one of commit and request is set: the one that the scope belongs to.
 	commit   *window.Commit
@@ -108,10 +109,10 @@ func (p *Planner) explainer(now time.Time, key types.TaskKey) *explainer {
 	p.refresh()
 	snapshot := p.ranker.Snapshot(now, p.pools)
 	if r := p.requests.Find(key.RepoState, key.ForcedJob); r != nil {
-		return &explainer{scope: &r.Scope, request: r, snapshot: snapshot}
+		return &explainer{now: now, scope: &r.Scope, request: r, snapshot: snapshot}
 	}
 	if c := p.windows.Commit(key.RepoState); c != nil && c.File != nil && key.ForcedJob == "" {
-		return &explainer{scope: &c.Scope, commit: c, snapshot: snapshot}
+		return &explainer{now: now, scope: &c.Scope, commit: c, snapshot: snapshot}
 	}
 	return nil
 }
@@ -184,6 +185,15 @@ func (e *explainer) explainEndedOrHeld(x *Explanation, t *spec.Task) {
 		x.set(Succeeded, "It passed, but also failed here: it is flaky.")
 	case runs.Passes() > 0:
 		x.set(Succeeded, "It passed.")
+	case runs.Hopeless() && unneeded == "" && !e.scope.RetryTime(t).IsZero() && rule == nil && refusal == "":
+		// A retry that is due, and is no candidate, waits for something else.
+		if wait := e.scope.RetryTime(t).Sub(e.now); wait > 0 {
+			x.set(BackOff, "Its attempts keep ending in mishaps (%s). The next try is in %v. %s",
+				runs.Last().Reason, max(time.Second, wait.Round(time.Second)), runs.Last().Detail)
+		}
+	case runs.Hopeless() && t.HeadOnly && !runs.Last().Permanent && e.scope.RetryTime(t).IsZero() && unneeded == "":
+		x.set(Failed, "It was given up after a mishap (%s). It is head_only and its command may have run, so trigger its job to try again. %s",
+			runs.Last().Reason, runs.Last().Detail)
 	case runs.Hopeless():
 		x.set(Failed, "It was given up after a mishap (%s). %s", runs.Last().Reason, runs.Last().Detail)
 	case runs.Exhausted() && runs.Last().Reason == types.ReasonOutOfMemory:
@@ -209,6 +219,9 @@ func (e *explainer) explainWait(x *Explanation, t *spec.Task) {
 		}
 	}
 	blocked := slices.IndexFunc(missing, func(need *spec.Task) bool {
+		if !e.scope.RetryTime(need).IsZero() {
+			return false
+		}
 		return e.scope.Runs(need).Exhausted() || e.scope.RouteTo(need).BlockedBy != nil
 	})
 	switch {

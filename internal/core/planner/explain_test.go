@@ -96,3 +96,19 @@ func TestABranchIsJudgedByItsNewestResults(t *testing.T) {
 	s.round(1)
 	expect(t, "after a forced pass", health("c4", "c4"), "0/1 SUCCESS@c2 0")
 }
+
+func TestExplanationNamesTheMachinesThatAreOutOfService(t *testing.T) {
+	s := newFixture(t, serveRules, `tasks: {test: {command: x, dimensions: ["device:phone"]}}`)
+	s.push(1, time.Minute)
+	s.SetMachines("p", machines(1))
+	absent := []AbsentMachine{{Machine: machines(1, "device:watch")[0], Why: "draining"}}
+	s.SetAbsentMachines("p", absent)
+	s.expectWhy("test", NoMachine, "no machine has its dimensions")
+	for _, m := range machines(5, "device:phone") {
+		absent = append(absent, AbsentMachine{Machine: m, Why: "offline"})
+	}
+	s.SetAbsentMachines("p", absent)
+	s.expectWhy("test", NoMachine, "out of service: m0 [device:phone] is offline; m1 [device:phone] is offline; m2 [device:phone] is offline; and 2 more.")
+	s.SetAbsentMachines("p", nil)
+	s.expectWhy("test", NoMachine, "no machine has its dimensions")
+}

@@ -33,6 +33,8 @@ type naive struct {
 	streaks   types.Streaks
 	// fleet is all machines of the pool, or nil while they have not been listed.
 	fleet []types.Machine
+	// now is the time of the latest round.
+	now time.Time
 
 	// These two only index the fields above, to make the speed bearable.
 	positions map[types.CommitID]int
@@ -138,15 +140,46 @@ func (n *naive) hasOutputs(key types.TaskKey) bool {
 	return n.count(key, false, func(t *types.Task) bool { return t.Status == types.TaskSuccess && !t.OutputsLost }) > 0
 }
 
-func (n *naive) hopeless(key types.TaskKey) bool {
-	usesBudget := func(t *types.Task) bool {
-		return t.Status == types.TaskMishap && !t.Failed() && t.Reason != types.ReasonInterrupted
+// mishaps returns the attempts of a key that have used its budget since its last result, oldest first.
+func (n *naive) mishaps(key types.TaskKey) (all []*types.Task) {
+	for _, t := range n.tasksAt[key.Commit] {
+		switch {
+		case t.TaskKey != key:
+		case t.Failed() || t.Status == types.TaskSuccess:
+			all = nil
+		case t.Status == types.TaskMishap && t.Reason != types.ReasonInterrupted:
+			all = append(all, t)
+		}
 	}
-	return n.count(key, true, usesBudget) >= 3 || n.count(key, true, func(t *types.Task) bool { return t.Permanent }) > 0
+	return all
 }
 
-func (n *naive) exhausted(key types.TaskKey) bool {
-	return n.hopeless(key) || n.count(key, true, func(t *types.Task) bool { return t.Failed() }) >= n.spec(key).MaxAttempts
+func (n *naive) hasPermanentMishap(key types.TaskKey) bool {
+	return n.count(key, true, func(t *types.Task) bool { return t.Permanent }) > 0
+}
+
+func (n *naive) hopeless(key types.TaskKey) bool {
+	return len(n.mishaps(key)) >= 3 || n.hasPermanentMishap(key)
+}
+
+func (n *naive) failedTooOften(key types.TaskKey) bool {
+	return n.count(key, true, func(t *types.Task) bool { return t.Failed() }) >= n.spec(key).MaxAttempts
+}
+
+func (n *naive) exhausted(key types.TaskKey) bool { return n.hopeless(key) || n.failedTooOften(key) }
+
+// retryIsDue reports whether a key that was given up may have a late retry.
+func (n *naive) retryIsDue(key types.TaskKey) bool {
+	mishaps := n.mishaps(key)
+	if !n.LateRetries || len(mishaps) < 3 || key != regularKey(key.Commit, key.Name) || !n.commit(key.Commit).Head {
+		return false
+	}
+	lost := filter(mishaps, func(t *types.Task) bool { return t.Reason == types.ReasonMachineLost })
+	if n.hasPermanentMishap(key) || n.failedTooOften(key) || n.spec(key).HeadOnly && len(lost) >= 3 {
+		return false
+	}
+	wait := min(15*math.Pow(2, float64(len(mishaps)-3)), 3600)
+	return n.now.Sub(mishaps[len(mishaps)-1].Finished).Seconds() >= wait
 }
 
 func (n *naive) skipped(key types.TaskKey) bool {
@@ -240,7 +273,13 @@ func (n *naive) settleJobs() {
 		}
 		for _, j := range c.File.Jobs {
 			id := types.RegularJobID(testRepo, c.ID, j.Name)
-			if status := n.jobs[id]; status == types.JobInProgress || status == types.JobCanceled {
+			status := n.jobs[id]
+			explainsStatus := func(t *spec.Task) bool {
+				key := regularKey(c.ID, t.Name)
+				exits := n.count(key, true, func(t *types.Task) bool { return t.Status == types.TaskFailure })
+				return n.exhausted(key) && (status == types.JobFailure || status == types.JobMishap && exits == 0)
+			}
+			if status != "" && status != types.JobSuccess && !slices.ContainsFunc(j.Tasks, explainsStatus) {
 				n.jobs[id] = n.status(regularKey(c.ID, ""), j)
 			}
 		}
@@ -294,7 +333,8 @@ func (n *naive) route(key types.TaskKey) naiveRoute {
 			return
 		}
 		fits := func(m types.Machine) bool { return len(m.Dimensions.Lacks(n.spec(k).Dimensions)) == 0 }
-		if n.hopeless(k) || k != key && n.exhausted(k) || n.skipped(k) || n.fleet != nil && !slices.ContainsFunc(n.fleet, fits) {
+		givenUp := (n.hopeless(k) || k != key && n.exhausted(k)) && !n.retryIsDue(k)
+		if givenUp || n.skipped(k) || n.fleet != nil && !slices.ContainsFunc(n.fleet, fits) {
 			r.blocked = true
 			return
 		}
@@ -319,7 +359,7 @@ func (n *naive) route(key types.TaskKey) naiveRoute {
 
 // toRun returns the task to start for a key that is due: itself, or a dependency whose outputs were lost.
 func (n *naive) toRun(key types.TaskKey) types.TaskName {
-	if n.passes(key) > 0 || n.active(key) || n.exhausted(key) || n.skipped(key) {
+	if n.passes(key) > 0 || n.active(key) || n.exhausted(key) && !n.retryIsDue(key) || n.skipped(key) {
 		return ""
 	}
 	lost := false
@@ -474,6 +514,7 @@ func (n *naive) compare(now time.Time, a, b naiveCandidate) int {
 
 // plan is like Planner.Plan, for machines of one pool that run one task each.
 func (n *naive) plan(now time.Time, free []types.Machine) (started []*types.Task) {
+	n.now = now
 	m := match.New(free)
 	groupOf := func(c naiveCandidate) *match.Group {
 		return m.GroupOf(match.NewRequirements(n.spec(c.key).Dimensions, types.Resources{}))

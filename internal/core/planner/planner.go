@@ -75,6 +75,9 @@ type Settings struct {
 	// FailFast is Skia's rule that a failed job needs none of its other tasks. It
 	// lets one task's failure hide another's, so it is ignored while Search is on.
 	FailFast bool
+	// LateRetries tries a task at a head again, at growing intervals, after it was given up because of mishaps.
+	// The work may then never end, so it is for a service.
+	LateRetries bool
 	// IgnoreBefore makes Restore discard the attempts that were created earlier.
 	IgnoreBefore time.Time
 	// ForgiveBefore makes Restore forgive the mishaps that were created earlier,
@@ -124,7 +127,7 @@ func New(settings Settings) *Planner {
 	p.streaks = streak.New(p.changes)
 	p.catalog = catalog.New(p.sizes)
 	p.windows = window.NewSet(
-		window.Options{Backfill: settings.Backfill, FailFast: settings.FailFast && !settings.Search},
+		window.Options{Backfill: settings.Backfill, FailFast: settings.FailFast && !settings.Search, LateRetries: settings.LateRetries},
 		p.catalog, p.changes,
 	)
 	p.requests = request.NewSet(p.catalog, p.sizes, p.changes)
@@ -174,10 +177,15 @@ func (p *Planner) Restore(now time.Time, records Records) {
 	p.ledger.Restore(now, records.Tasks, records.Jobs, records.TestResults)
 }
 
+// SetTime tells the planner the time, and reports whether that has changed which late retries are due. Plan
+// does so too, but a caller that plans only when HasWork is true must call this regularly.
+func (p *Planner) SetTime(now time.Time) bool { return p.windows.SetTime(now) }
+
 // Plan gives each free machine the most valuable task that it can run. The pending
 // attempts, which will take some of those machines, are placed first.
 func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.PendingTask) []Start {
 	defer p.pools.RemoveGates()
+	p.windows.SetTime(now)
 	p.queues.SetTime(now)
 	capsLifted := p.pools.LiftMemoryCaps(now)
 	if capsLifted {

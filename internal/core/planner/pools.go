@@ -17,6 +17,14 @@ func (p *Planner) SetMachines(name types.Pool, machines []types.Machine) {
 	p.followPoolChange(p.pools.SetMachines(name, machines, ""))
 }
 
+// AbsentMachine is a machine that takes no tasks at present.
+type AbsentMachine = pools.AbsentMachine
+
+// SetAbsentMachines gives a pool's machines that are out of service, so that work which fits only them can say so.
+func (p *Planner) SetAbsentMachines(name types.Pool, machines []AbsentMachine) {
+	p.pools.SetAbsentMachines(name, machines)
+}
+
 // SetPoolRefusal records that a pool's executor refuses to list its machines. Until the
 // next SetMachines the pool counts as empty, and its work is reported with the cause.
 func (p *Planner) SetPoolRefusal(name types.Pool, cause string) {

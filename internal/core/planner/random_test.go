@@ -116,6 +116,10 @@ type world struct {
 	named map[types.TaskKey]bool
 	// flakes is the chance that a task fails although it is not broken.
 	flakes float64
+	// mishaps is the chance that an attempt ends in a mishap that a retry may not have.
+	mishaps float64
+	// lateRetries counts the starts of tasks that had been given up.
+	lateRetries int
 	// resources is the CPU and memory that every task asks for.
 	resources types.Resources
 	// purposes counts the starts, to check that the histories reach every kind of run.
@@ -275,13 +279,14 @@ func (w *world) finishSome() {
 		}
 		result := types.TaskResult{Status: types.TaskSuccess}
 		switch {
-		case w.chance(0.08):
-			result = types.TaskResult{Status: types.TaskMishap, Reason: pick(w, types.ReasonMachineLost, types.ReasonInterrupted)}
+		case w.chance(w.mishaps):
+			result = types.TaskResult{Status: types.TaskMishap, Reason: pick(w, types.ReasonMachineLost, types.ReasonSetupFailed, types.ReasonSetupFailed, types.ReasonInterrupted)}
 		case w.chance(0.03):
 			result = types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonSkipped, Permanent: true}
 		case w.broken[t.Commit][t.Name] || w.chance(w.flakes):
 			result = pick(w, types.TaskResult{Status: types.TaskFailure}, types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonTimeout})
 		}
+		result.Finished = w.now
 		t.TaskResult = result
 		w.naive.changed(t)
 		w.steady.Update(w.now, t.ID, Report{TaskResult: result})
@@ -358,10 +363,15 @@ func (w *world) checkRemembered() (remembered int) {
 }
 
 func (w *world) round() {
-	w.now = w.now.Add(pick(w, time.Minute, time.Hour, 5*time.Hour))
-	w.moveHistory()
-	for range pick(w, 0, 0, 0, 0, 0, 0, 0, 0, 1, 7) {
-		w.request()
+	// While most attempts end in mishaps, the heads stay long enough to be given up, and to wait for late retries.
+	if w.mishaps > 0.5 && w.window != nil && w.chance(0.85) {
+		w.now = w.now.Add(pick(w, time.Second, 10*time.Second, 15*time.Second, time.Minute))
+	} else {
+		w.now = w.now.Add(pick(w, time.Minute, time.Hour, 5*time.Hour))
+		w.moveHistory()
+		for range pick(w, 0, 0, 0, 0, 0, 0, 0, 0, 1, 7) {
+			w.request()
+		}
 	}
 	if w.chance(0.1) {
 		w.naive.rules = pick(w, nil, nil,
@@ -377,7 +387,11 @@ func (w *world) round() {
 	free := filter(w.machines, func(types.Machine) bool { return w.chance(0.6) })
 	for _, t := range w.naive.plan(w.now, free) {
 		w.purposes[t.Purpose]++
+		if w.naive.hopeless(t.TaskKey) {
+			w.lateRetries++
+		}
 	}
+	w.steady.SetTime(w.now)
 	explained := w.checkExplanations(w.steady.Planner)
 	starts := w.steady.Plan(w.now, free, nil)
 	if len(starts) > 0 {
@@ -402,6 +416,8 @@ func newWorld(t *testing.T, seed int) *world {
 	settings.FailFast = settings.Backfill
 	// The naive planner remembers nothing, so in these histories checkRemembered judges the culprits.
 	settings.RememberCulprits = seed%3 == 0
+	settings.LateRetries = w.chance(0.8)
+	w.mishaps = pick(w, 0.08, 0.08, 0.08, 0.75)
 	w.naive, w.steady, w.rebuilt = newNaive(settings), newStored(t, settings), newStored(t, settings)
 	w.flakes = pick(w, 0, 0, 0.15)
 	for i := range 3 + w.IntN(4) {
@@ -415,7 +431,7 @@ func newWorld(t *testing.T, seed int) *world {
 // Run one history again with -run 'Naive/^17$'.
 func TestFastAndRebuiltPlannersEqualTheNaiveOne(t *testing.T) {
 	const rounds = 30
-	purposes, culprits, remembered, ran := map[types.Purpose]int{}, 0, 0, 0
+	purposes, culprits, remembered, lateRetries, ran := map[types.Purpose]int{}, 0, 0, 0, 0
 	count := *seeds
 	if testing.Short() {
 		count = min(count, 5)
@@ -439,12 +455,13 @@ func TestFastAndRebuiltPlannersEqualTheNaiveOne(t *testing.T) {
 				remembered += w.checkRemembered()
 				culprits += len(filter(want, func(line string) bool { return strings.HasPrefix(line, "culprit") }))
 			}
+			lateRetries += w.lateRetries
 			for purpose, count := range w.purposes {
 				purposes[purpose] += count
 			}
 		})
 	}
-	if ran >= 50 && (len(purposes) < 5 || culprits == 0 || remembered == 0) {
-		t.Errorf("the histories are too tame: %v, %d culprits, %d remembered", purposes, culprits, remembered)
+	if ran >= 50 && (len(purposes) < 5 || culprits == 0 || remembered == 0 || lateRetries < 10) {
+		t.Errorf("the histories are too tame: %v, %d culprits, %d remembered, %d late retries", purposes, culprits, remembered, lateRetries)
 	}
 }

@@ -245,6 +245,11 @@ func (s *session) tick() error {
 	s.writer.Hurry()
 	isService := !s.loop.config.UntilIdle
 	s.controls.ExpireSkipRules()
+	retriesDue := s.planner.SetTime(s.loop.now())
+	if retriesDue {
+		s.events.Emit(event.WorkChanged{})
+		s.loop.config.Requests.Touch()
+	}
 	if isService {
 		s.periodic.StartDue()
 	}

@@ -118,6 +118,8 @@ type Report struct {
 	// TestResults is nil if none of them could be read.
 	Tests       *types.TestSummary
 	TestResults *testresult.Set
+	// Withdrawn is set if the attempt has ended without reaching its executor, and is to be treated as never chosen.
+	Withdrawn bool
 }
 
 // Update applies a report about an unfinished attempt. It reports whether there is such
@@ -139,7 +141,7 @@ func (l *Ledger) Update(now time.Time, id types.TaskID, report Report) (applied,
 		return true, false
 	}
 	l.countUnfinished(e, -1)
-	if e.Reason == types.ReasonQuota {
+	if e.Reason == types.ReasonQuota || report.Withdrawn {
 		l.withdraw(now, e)
 	} else {
 		// This comes first, because it can turn a mishap into a failure.
@@ -176,7 +178,7 @@ func (l *Ledger) learnMemory(e *entry) (resized bool) {
 	return l.parts.Sizes.Learn(outcome)
 }
 
-// withdraw undoes the start of an attempt that a quota has refused. It then counts
+// withdraw undoes the start of an attempt that never ran, as when a quota has refused it. It then counts
 // towards neither a limit on attempts nor a streak, and covers no commit.
 func (l *Ledger) withdraw(now time.Time, e *entry) {
 	e.Discarded = true

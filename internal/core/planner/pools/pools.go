@@ -106,6 +106,27 @@ func (r *Registry) SetMachines(name types.Pool, machines []types.Machine, refusa
 	return change
 }
 
+// AbsentMachine is a machine that takes no tasks at present.
+type AbsentMachine struct {
+	types.Machine
+	// Why completes the phrase "it is", as in "offline".
+	Why string
+}
+
+// SetAbsentMachines gives a pool's machines that are out of service. They change only how obstacles are described.
+func (r *Registry) SetAbsentMachines(name types.Pool, machines []AbsentMachine) {
+	p := r.Pool(name)
+	if len(p.absent)+len(machines) == 0 {
+		return
+	}
+	p.absent = machines
+	for _, s := range r.shapes {
+		if s.pool == p && !s.CanRun() {
+			s.obstacle = r.obstacleTo(s)
+		}
+	}
+}
+
 // LiftMemoryCaps removes the caps on memory that have expired, and reports whether there were any.
 func (r *Registry) LiftMemoryCaps(now time.Time) (lifted bool) {
 	for _, p := range r.pools {
@@ -132,6 +153,8 @@ type Pool struct {
 	// machines are all of the pool's. They mean nothing until listed is set.
 	machines []types.Machine
 	listed   bool
+	// absent are the machines that are out of service, and so are not among machines.
+	absent []AbsentMachine
 	// refusal says why the executor will not list the machines, if it will not.
 	refusal string
 	paused  bool

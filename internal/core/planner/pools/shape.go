@@ -50,6 +50,9 @@ func (r *Registry) obstacleTo(s *Shape) Obstacle {
 			return Obstacle{}
 		}
 	}
+	if cause := s.describeAbsentMachines(); cause != "" {
+		return Obstacle{Cause: cause}
+	}
 	obstacle := Obstacle{Cause: fmt.Sprintf("pool %q has no machines", p.name)}
 	for i, m := range p.machines {
 		lacks := m.Dimensions.Lacks(s.Dimensions())
@@ -65,6 +68,32 @@ func (r *Registry) obstacleTo(s *Shape) Obstacle {
 		}
 	}
 	return obstacle
+}
+
+// maxNamedMachines is how many machines an obstacle names.
+const maxNamedMachines = 3
+
+// describeAbsentMachines names the machines that would fit the shape if they were in service. It is empty if none would.
+func (s *Shape) describeAbsentMachines() string {
+	var named []string
+	count := 0
+	for i := range s.pool.absent {
+		m := &s.pool.absent[i]
+		if !s.Fits(&m.Machine) {
+			continue
+		}
+		count++
+		if count <= maxNamedMachines {
+			named = append(named, fmt.Sprintf("%s is %s", m.ID, m.Why))
+		}
+	}
+	if count == 0 {
+		return ""
+	}
+	if count > maxNamedMachines {
+		named = append(named, fmt.Sprintf("and %d more", count-maxNamedMachines))
+	}
+	return "every machine that fits is out of service: " + strings.Join(named, "; ")
 }
 
 // DescribeResources puts an amount into words, such as "2 cpu and 1.0 GiB of memory". It is empty if none is stated.

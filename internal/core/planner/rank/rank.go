@@ -30,11 +30,12 @@
 //     while it may queue its dependencies, for a culprit search or to remake lost outputs.
 //   - if it is head-only, whether the heads are about to change, which
 //     window.Repo.SetHeadsOutdated covers.
+//   - whether a late retry is due at a head, which window.Set.SetTime covers.
 //   - its priority at each commit, which window.Commit covers when a job ends.
 //   - the window, the skip rules, the executors' refusals, the shapes, and which
 //     shapes can run. A change in one of these marks a whole repository, or all.
 //
-// The time is not in this list, which package queue explains. The planner's tests
+// The time is otherwise not in this list, which package queue explains. The planner's tests
 // check the invariant against a naive planner that keeps nothing between choices.
 package rank
 

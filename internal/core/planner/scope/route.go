@@ -31,7 +31,7 @@ func (s *Scope) RouteTo(target *spec.Task) Route {
 		case r.active > 0:
 			route.Busy = true
 			return
-		case r.hopeless, r.exhausted && t != target, s.isHeldBack(t), !s.Shape(t).CanRun():
+		case (r.hopeless || r.exhausted && t != target) && !s.isRetryDue(t), s.isHeldBack(t), !s.Shape(t).CanRun():
 			route.BlockedBy = cmp.Or(route.BlockedBy, t)
 			return
 		}

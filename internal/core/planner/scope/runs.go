@@ -5,11 +5,12 @@ import (
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/planner/blamelist"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
-// mishapBudget is how many attempts may end by the infrastructure's fault before a task is given up.
+// mishapBudget is how many attempts in a row may end by the infrastructure's fault before a task is given up.
 const mishapBudget = 3
 
 // Attempt is one run of a task. The fields of its record are promoted from the Owner.
@@ -46,6 +47,10 @@ type Runs struct {
 	exhausted, hopeless      bool
 	// exited is set if one of the scope's own attempts has the status FAILURE, as opposed to a time-out.
 	exited bool
+	// retryAfter is the mishap that a late retry would follow, or nil if there can be none. The wait
+	// for that retry has been doubled as often as doublings says.
+	doublings  uint8
+	retryAfter *Attempt
 }
 
 // noRuns is shared by every task without an attempt. Nothing changes it.
@@ -76,8 +81,11 @@ func (r *Runs) Last() *Attempt { return r.last }
 func (r *Runs) Exhausted() bool { return r.exhausted }
 
 // Hopeless reports whether the task was given up after mishaps, because another
-// attempt would tell nothing about the commit either.
+// attempt would tell nothing about the commit either. It may still get a late retry.
 func (r *Runs) Hopeless() bool { return r.hopeless }
+
+// EndedInMishaps reports whether the task is Exhausted, and none of the scope's own attempts has the status FAILURE.
+func (r *Runs) EndedInMishaps() bool { return r.exhausted && !r.exited }
 
 // RanOutOfMemory reports whether some attempt ran out of memory.
 func (r *Runs) RanOutOfMemory() bool {
@@ -134,9 +142,9 @@ func (r *Runs) isCuredByMemory(failure *Attempt) (cured bool) {
 }
 
 // recount works out all sums from the attempts. Attempts with the given forcedJob are the scope's own.
-func (r *Runs) recount(forcedJob types.JobID, maxAttempts int) {
+func (r *Runs) recount(forcedJob types.JobID, t *spec.Task) {
 	*r = Runs{attempts: r.attempts}
-	ownFailures, ownMishaps := 0, 0
+	ownFailures, lastResult, hasMishaps := 0, -1, false
 	for _, a := range r.attempts {
 		switch {
 		case !a.Status.Done():
@@ -163,10 +171,16 @@ func (r *Runs) recount(forcedJob types.JobID, maxAttempts int) {
 		case a.Failed():
 			ownFailures++
 			r.exited = r.exited || a.Status == types.TaskFailure
+			lastResult = max(lastResult, a.Attempt)
+		case a.Status == types.TaskSuccess:
+			lastResult = max(lastResult, a.Attempt)
 		case a.usesMishapBudget():
-			ownMishaps++
-			r.hopeless = r.hopeless || a.Permanent || ownMishaps >= mishapBudget
+			hasMishaps = true
 		}
 	}
-	r.exhausted = r.hopeless || ownFailures >= maxAttempts
+	r.exhausted = ownFailures >= t.MaxAttempts
+	if hasMishaps {
+		r.countMishaps(forcedJob, t, lastResult)
+		r.exhausted = r.exhausted || r.hopeless
+	}
 }

@@ -14,6 +14,7 @@ package scope
 import (
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
@@ -36,6 +37,8 @@ type Scope struct {
 	state types.RepoState
 	// forcedJob names the batch of isolated jobs that the scope belongs to, if any.
 	forcedJob types.JobID
+	// retryClock is nil unless the scope has late retries.
+	retryClock *time.Time
 }
 
 // New returns a scope without attempts. The file may be nil.
@@ -107,7 +110,7 @@ func (s *Scope) Remove(t *spec.Task, a *Attempt) {
 // Recount sums up a task again, after one of its attempts was added, removed or changed.
 func (s *Scope) Recount(t *spec.Task) {
 	if r := s.runs[t.Index]; len(r.attempts) > 0 {
-		r.recount(s.forcedJob, t.MaxAttempts)
+		r.recount(s.forcedJob, t)
 	} else {
 		s.runs[t.Index] = nil
 	}
@@ -144,7 +147,7 @@ func (s *Scope) Unneeded(j *spec.Job, needed func(*spec.Task) bool) (attempts []
 // IsDue reports whether a task needs another attempt, nothing holds it back, and its dependencies have passed.
 func (s *Scope) IsDue(t *spec.Task) bool {
 	r := s.Runs(t)
-	return r.passes == 0 && r.active == 0 && !r.exhausted && !s.isHeldBack(t) &&
+	return r.passes == 0 && r.active == 0 && (!r.exhausted || s.isRetryDue(t)) && !s.isHeldBack(t) &&
 		!slices.ContainsFunc(t.Needs, func(need *spec.Task) bool { return s.Runs(need).passes == 0 })
 }
 
@@ -169,7 +172,7 @@ func (s *Scope) JobStatus(j *spec.Job, superseded func(*spec.Task) bool) types.J
 		r := s.Runs(t)
 		switch {
 		case r.success != nil:
-		case r.exhausted && !r.exited:
+		case r.EndedInMishaps():
 			return types.JobMishap
 		case r.exhausted:
 			failed = true

@@ -47,6 +47,7 @@ func (c *Commit) update(entry Entry, position int) {
 	wasOnMain := c.OnMain
 	entry.File = c.File
 	c.Entry, c.position = entry, position
+	c.followHead()
 	if c.OnMain != wasOnMain {
 		c.prioritize()
 	}

@@ -140,12 +140,15 @@ func (c *Commit) settleJobs(now time.Time, jobs []*spec.Job) {
 }
 
 // keepsStatus reports whether a job has ended for a reason that still holds. A later
-// pass does not reopen a failed job. Only the loss of the results behind its status does.
+// pass does not reopen a failed job. Only the loss of the results behind its status
+// does, or a result for a task that had only had mishaps.
 func (c *Commit) keepsStatus(j *spec.Job, job *types.Job) bool {
 	switch job.Status {
 	case types.JobSuccess:
 		return !slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.Runs(t).Passes() == 0 })
-	case types.JobFailure, types.JobMishap:
+	case types.JobMishap:
+		return slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.Runs(t).EndedInMishaps() })
+	case types.JobFailure:
 		return slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.Runs(t).Exhausted() })
 	}
 	return job.CanceledBy != ""

@@ -44,6 +44,8 @@ type Options struct {
 	Backfill bool
 	// FailFast is set if a job that has failed no longer needs its other tasks.
 	FailFast bool
+	// LateRetries is set if a task that was given up after mishaps is tried again at a head.
+	LateRetries bool
 }
 
 // Set holds the windows of all repositories.
@@ -52,6 +54,7 @@ type Set struct {
 	repos   map[types.Repo]*Repo
 	catalog *catalog.Catalog
 	changes *changeset.Set
+	clock   retryClock
 }
 
 // NewSet returns a Set without repositories.
@@ -64,7 +67,7 @@ func (s *Set) Repo(name types.Repo) *Repo {
 	r := s.repos[name]
 	if r == nil {
 		r = &Repo{
-			options: s.options, catalog: s.catalog.Repo(name), changes: s.changes,
+			options: s.options, catalog: s.catalog.Repo(name), changes: s.changes, clock: &s.clock,
 			graph: &dag.Graph{}, blamelists: blamelist.NewTable(s.changes), unfinished: map[types.TaskName]int{},
 		}
 		s.repos[name] = r
@@ -102,6 +105,7 @@ type Repo struct {
 	options Options
 	catalog *catalog.Repo
 	changes *changeset.Set
+	clock   *retryClock
 
 	graph *dag.Graph
 	// commits is indexed by position in graph.

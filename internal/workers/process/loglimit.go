@@ -8,8 +8,11 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// keptTailBytes is how much is kept of the end of a log that is cut. The end usually says why a command has failed.
-const keptTailBytes = 64 << 10
+// DefaultMaxLogBytes is where the log of a task is cut, unless its request says otherwise.
+const DefaultMaxLogBytes = 2 << 30
+
+// KeptTailBytes is how much is kept of the end of a log that is cut. The end usually says why a command has failed.
+const KeptTailBytes = 64 << 10
 
 // cappedWriter passes on the first limit bytes and, when it is finished, the tail of the rest. It is safe for concurrent use.
 type cappedWriter struct {
@@ -20,7 +23,7 @@ type cappedWriter struct {
 	mutex sync.Mutex
 	// seen counts all bytes that were written.
 	seen int64
-	// tail holds the latest bytes past the limit. It may grow to twice keptTailBytes, to save copying.
+	// tail holds the latest bytes past the limit. It may grow to twice KeptTailBytes, to save copying.
 	tail []byte
 }
 
@@ -33,8 +36,8 @@ func (w *cappedWriter) Write(data []byte) (int, error) {
 		return w.to.Write(data)
 	}
 	w.tail = append(w.tail, data[max(0, room):]...)
-	if len(w.tail) > 2*keptTailBytes {
-		w.tail = append(w.tail[:0], w.tail[len(w.tail)-keptTailBytes:]...)
+	if len(w.tail) > 2*KeptTailBytes {
+		w.tail = append(w.tail[:0], w.tail[len(w.tail)-KeptTailBytes:]...)
 	}
 	if room < 0 {
 		return len(data), nil
@@ -48,7 +51,7 @@ func (w *cappedWriter) finish() error {
 	if len(w.tail) == 0 {
 		return nil
 	}
-	end := w.tail[max(0, len(w.tail)-keptTailBytes):]
+	end := w.tail[max(0, len(w.tail)-KeptTailBytes):]
 	_, err := fmt.Fprintf(w.to, "[scheduler: %d bytes are left out]\n%s", w.seen-w.limit-int64(len(end)), end)
 	return err
 }

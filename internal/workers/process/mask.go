@@ -14,40 +14,61 @@ const (
 	minMaskedLine = 8
 )
 
-// masker replaces secrets in a stream, even if one is split between writes. It holds back
-// only those last bytes that may turn out to be the start of a secret.
+// masker replaces secrets in a stream, however a shell has quoted them, and even if one is split between writes.
+// It holds back only those last bytes that may turn out to be the start of a secret.
 type masker struct {
 	to io.Writer
-	// secrets is sorted longest first, so that a secret wins over one of its own lines.
-	secrets [][]byte
-	// starts marks the bytes with which some secret begins.
-	starts [256]bool
+	// byFirstByte holds the secrets under each byte with which they can begin in a log. Each list is sorted longest
+	// first, so that a secret wins over one of its own lines. It is nil if there are no secrets.
+	byFirstByte *[256][]string
 	// held is the bytes that are held back.
 	held []byte
 }
 
-// newMasker also masks each line of a secret, which a program may print with other line ends, or indented.
-func newMasker(to io.Writer, secrets []string) *masker {
-	m := &masker{to: to}
+// formsOf returns the texts to mask for a secret. They include each of its lines, which a program may print with other
+// line ends, or indented.
+func formsOf(secret string) (texts []string) {
 	add := func(text string, minLength int) {
-		text = strings.TrimSpace(text)
-		if len(text) >= minLength {
-			m.secrets = append(m.secrets, []byte(text))
-			m.starts[text[0]] = true
+		if text = strings.TrimSpace(text); len(text) >= minLength {
+			texts = append(texts, text)
 		}
 	}
+	// A shell splits a variable that is not in quotes into words, and prints one space between them.
+	words := strings.FieldsFunc(secret, func(r rune) bool { return r == ' ' || r == '\t' || r == '\n' })
+	for _, text := range []string{secret, strings.Join(words, " ")} {
+		add(text, 1)
+		add(echoed(text), min(len(text)/2+1, minMaskedLine))
+	}
+	for line := range strings.Lines(secret) {
+		add(line, minMaskedLine)
+	}
+	return texts
+}
+
+func newMasker(to io.Writer, secrets []string) *masker {
+	var texts []string
 	for _, secret := range secrets {
-		add(secret, 1)
-		for line := range strings.Lines(secret) {
-			add(line, minMaskedLine)
+		texts = append(texts, formsOf(secret)...)
+	}
+	m := &masker{to: to}
+	if len(texts) == 0 {
+		return m
+	}
+	slices.Sort(texts)
+	texts = slices.Compact(texts)
+	slices.SortStableFunc(texts, func(a, b string) int { return len(b) - len(a) })
+	m.byFirstByte = new([256][]string)
+	for _, text := range texts {
+		m.byFirstByte[text[0]] = append(m.byFirstByte[text[0]], text)
+		if mayBeEscaped(text[0]) {
+			m.byFirstByte['\\'] = append(m.byFirstByte['\\'], text)
 		}
 	}
-	slices.SortFunc(m.secrets, func(a, b []byte) int { return len(b) - len(a) })
 	return m
 }
 
 func (m *masker) Write(data []byte) (int, error) {
-	if len(m.secrets) == 0 {
+	if m.byFirstByte == nil {
 		return m.to.Write(data)
 	}
 	return len(data), m.mask(append(m.held, data...), false)
@@ -60,13 +81,14 @@ func (m *masker) mask(data []byte, last bool) error {
 	out := make([]byte, 0, len(data))
 scan:
 	for len(data) > 0 {
-		for i := 0; i < len(m.secrets) && m.starts[data[0]]; i++ {
-			if rest, found := bytes.CutPrefix(data, m.secrets[i]); found {
+		for _, secret := range m.byFirstByte[data[0]] {
+			length, needsMore := matchQuoted(data, secret)
+			if length > 0 {
 				out = append(out, masked...)
-				data = rest
+				data = data[length:]
 				continue scan
 			}
-			if !last && bytes.HasPrefix(m.secrets[i], data) {
+			if needsMore && !last {
 				break scan
 			}
 		}
@@ -84,6 +106,9 @@ scan:
 // Mask replaces the secrets in a whole text.
 func Mask(text string, secrets []string) string {
 	var out strings.Builder
-	_ = newMasker(&out, secrets).mask([]byte(text), true) // A write to a builder never fails.
+	m := newMasker(&out, secrets)
+	// A write to a builder never fails.
+	_, _ = m.Write([]byte(text))
+	_ = m.flush()
 	return out.String()
 }

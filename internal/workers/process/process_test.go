@@ -212,7 +212,7 @@ func TestALogIsCutAtItsLimitAndKeepsItsEnd(t *testing.T) {
 	for limit, want := range map[int]string{
 		len(whole):     whole,
 		len(whole) - 1: whole[:len(whole)-1] + fmt.Sprintf(cut, "1.2 MiB", 0) + "\n",
-		1000:           whole[:1000] + fmt.Sprintf(cut, "1000 B", len(whole)-1000-keptTailBytes) + whole[len(whole)-keptTailBytes:],
+		1000:           whole[:1000] + fmt.Sprintf(cut, "1000 B", len(whole)-1000-KeptTailBytes) + whole[len(whole)-KeptTailBytes:],
 	} {
 		c := f.command("seq", "200000")
 		c.MaxLogBytes = int64(limit)

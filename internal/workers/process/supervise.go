@@ -16,6 +16,10 @@ const (
 	killTimeout = 30 * time.Second
 	// signalLag is how much later than the command the supervisor may get the TERM of a machine's shutdown.
 	signalLag = 100 * time.Millisecond
+	// filterSilence is how long a filter of a command's output may print nothing before it is taken to be stuck.
+	filterSilence = 2 * time.Second
+	// maxFilterTime is how long filters may go on after a command has exited by itself.
+	maxFilterTime = time.Minute
 )
 
 // Taking over in init lets any program that links this package be its own supervisor.
@@ -104,6 +108,9 @@ func (s *supervisor) run(c *Command) Exit {
 // follow waits for a started command to end, and then until its last process is gone.
 func (s *supervisor) follow(c *Command, t *tree, log *logFile) Exit {
 	exit := Exit{Ending: s.await(c, t, log)}
+	if !s.exiting && !t.isGone() {
+		s.terminate(c, t, log, exit.Ending)
+	}
 	if !s.end(t, c.Grace) {
 		s.exiting = true
 		return Exit{Ending: Broken, Detail: "some of the task's processes cannot be killed"}
@@ -152,12 +159,39 @@ func (s *supervisor) await(c *Command, t *tree, log *logFile) Ending {
 	}
 }
 
-// end sends TERM, then KILL, to the remaining processes of a tree, and reports whether they are gone.
+// terminate sends TERM to the remaining processes of a tree. Filters such as tee may still hold the end of the
+// command's output, so they get it last, and only if they do not finish by themselves.
+func (s *supervisor) terminate(c *Command, t *tree, log *logFile, ending Ending) {
+	terminateFilters := t.terminateAllButFilters(ending == Exited)
+	if terminateFilters == nil {
+		return
+	}
+	limit := c.Grace
+	if ending == Exited {
+		limit = maxFilterTime
+	}
+	timeUp, silence := time.After(limit), time.After(filterSilence)
+	for waiting := true; waiting; {
+		waiting = false
+		select {
+		case <-t.gone:
+			return
+		case <-silence:
+			if left := filterSilence - log.silentFor(); left > 0 {
+				waiting, silence = true, time.After(left)
+			}
+		case <-timeUp:
+		case <-log.failed:
+		case _, open := <-s.orders:
+			s.exiting = !open
+		}
+	}
+	terminateFilters()
+}
+
+// end gives the processes of a tree time to act on TERM, then sends KILL, and reports whether they are gone.
 // If the service is dead there is no grace period, since a new service may be about to reuse the folder.
 func (s *supervisor) end(t *tree, grace time.Duration) bool {
-	if !s.exiting && !t.isGone() {
-		t.terminate()
-	}
 	for graceOver := time.After(grace); !s.exiting && graceOver != nil; {
 		select {
 		case <-t.gone:

@@ -11,12 +11,6 @@ import (
 
 type handle struct{ leader int }
 
-// terminate asks the processes to end, and wakes any that are stopped so that they can.
-func (t *tree) terminate() {
-	t.signal(syscall.SIGTERM)
-	t.signal(syscall.SIGCONT)
-}
-
 func (t *tree) kill() { t.signal(syscall.SIGKILL) }
 
 func exitOf(status syscall.WaitStatus, usage *syscall.Rusage) Exit {

@@ -31,8 +31,6 @@ const DefaultGrace = 5 * time.Second
 // MaxSlots is the most slots that a worker may be given. The callers enforce it.
 const MaxSlots = 4096
 
-const defaultMaxLogBytes = 2 << 30
-
 // Options configure a worker.
 type Options struct {
 	// Dir, an absolute path, holds the task folders and caches.

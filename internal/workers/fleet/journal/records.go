@@ -32,6 +32,8 @@ type Task struct {
 	Guest Invitation `json:"guest,omitzero"`
 	// Traced is set if the task's trace is sampled.
 	Traced bool `json:"traced,omitempty"`
+	// MaxLogBytes is the size at which the task's log is cut, or zero for the default.
+	MaxLogBytes int64 `json:"max_log_bytes,omitempty"`
 	// LogGaps describes the parts that are missing from the stored log.
 	LogGaps tasklog.Gaps `json:"log,omitzero"`
 }

@@ -1,12 +1,14 @@
 package tasklog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"sync"
 
+	"github.com/scheduler/scheduler/internal/workers/process"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -32,27 +34,39 @@ type Appender struct {
 	id   types.TaskID
 	path string
 	log  *slog.Logger
+	// limit is the size at which the worker should cut the log.
+	limit int64
 
-	// mutex is held across writes to the file. Only calls about this one task need it.
-	mutex sync.Mutex
-	gaps  Gaps
+	// appending is held for the whole of Append, and guards the next two fields. Only calls about this one task need it.
+	appending sync.Mutex
+	gaps      Gaps
 	// failures counts the appends that have failed in a row.
 	failures int
+
+	// writing is held across writes to the file, and guards the next two fields. Finish cannot wait for appending, since
+	// Append's saveGaps may in turn be waiting for the task's end to be stored.
+	writing sync.Mutex
+	// overflow is nil until the file is full.
+	overflow *overflow
+	// finished is set once the file takes no more.
+	finished bool
 }
 
-// NewAppender returns the appender for a task whose log has the given gaps so far.
-func (d Dir) NewAppender(id types.TaskID, gaps Gaps, log *slog.Logger) *Appender {
-	return &Appender{id: id, path: d.Path(id), gaps: gaps, log: log}
+// NewAppender returns the appender for a task whose log has the given gaps so far. A limit of zero is the default one.
+func (d Dir) NewAppender(id types.TaskID, limit int64, gaps Gaps, log *slog.Logger) *Appender {
+	return &Appender{id: id, path: d.Path(id), limit: cmp.Or(limit, process.DefaultMaxLogBytes), gaps: gaps, log: log}
 }
 
 // Append stores the part of a piece that the file lacks. It returns the offset from which the
 // worker is to go on, even with an error. If the gaps have changed, it calls saveGaps before it
 // returns, and before any later Append begins.
 func (a *Appender) Append(offset int64, data []byte, saveGaps func(Gaps)) (next int64, err error) {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
+	a.appending.Lock()
+	defer a.appending.Unlock()
 	before := a.gaps
+	a.writing.Lock()
 	next, err = a.write(offset, data)
+	a.writing.Unlock()
 	if err == nil {
 		a.failures = 0
 	} else {
@@ -73,6 +87,12 @@ func (a *Appender) Append(offset int64, data []byte, saveGaps func(Gaps)) (next 
 }
 
 func (a *Appender) write(offset int64, data []byte) (next int64, err error) {
+	if a.finished {
+		return offset + int64(len(data)), nil
+	}
+	if a.overflow != nil {
+		return a.overflow.add(offset, data), nil
+	}
 	file, err := os.OpenFile(a.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return offset, err
@@ -83,6 +103,12 @@ func (a *Appender) write(offset int64, data []byte) (next int64, err error) {
 		return offset, err
 	}
 	next = info.Size() + a.gaps.Skew
+	if info.Size()-allowance > a.limit {
+		// An earlier service has cut the log.
+		cut := a.limit + allowance + a.gaps.Skew
+		a.overflow = &overflow{start: cut, next: cut}
+		return a.overflow.add(offset, data), nil
+	}
 	tooFarOn, nothingNew := offset > next, offset+int64(len(data)) <= next
 	if tooFarOn || nothingNew {
 		return next, nil
@@ -95,6 +121,32 @@ func (a *Appender) write(offset int64, data []byte) (next int64, err error) {
 		}
 		a.gaps.Missing = 0
 	}
-	n, err := file.Write(data[next-offset:])
-	return next + int64(n), err
+	fresh := data[next-offset:]
+	excess := next - a.gaps.Skew + int64(len(fresh)) - allowance - a.limit
+	n, err := file.Write(fresh[:int64(len(fresh))-min(max(excess, 0), int64(len(fresh)))])
+	next += int64(n)
+	if err != nil || excess <= 0 {
+		return next, err
+	}
+	a.overflow = &overflow{start: next, next: next}
+	_, err = file.WriteString(cutNote)
+	return a.overflow.add(offset, data), err
+}
+
+// Finish stores the end of a log that the service has cut. Call it when the task ends, in whatever way.
+func (a *Appender) Finish() {
+	a.writing.Lock()
+	defer a.writing.Unlock()
+	if a.overflow == nil || a.finished {
+		return
+	}
+	a.finished = true
+	file, err := os.OpenFile(a.path, os.O_WRONLY|os.O_APPEND, 0o600)
+	if err == nil {
+		_, err = file.Write(a.overflow.ending())
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		a.log.Error("the end of a task's log is left out", "task_id", a.id, "error", err)
+	}
 }

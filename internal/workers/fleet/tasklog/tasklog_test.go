@@ -32,7 +32,7 @@ func TestALogIsCreatedOnce(t *testing.T) {
 func TestPiecesMayBeRepeatedOrComeTooEarly(t *testing.T) {
 	d := Dir(t.TempDir())
 	assert.Equal(t, "creating", d.Create("task"), nil)
-	a := d.NewAppender("task", Gaps{}, nil)
+	a := d.NewAppender("task", 0, Gaps{}, nil)
 	for _, piece := range []struct {
 		offset, next int64
 		data         string
@@ -47,12 +47,12 @@ func TestAPieceThatCannotBeStoredIsLeftOutAndMarked(t *testing.T) {
 	assert.Equal(t, "a folder in the file's place", os.MkdirAll(d.Path("task"), 0o700), nil)
 	var saved Gaps
 	save := func(gaps Gaps) { saved = gaps }
-	a := d.NewAppender("task", saved, slog.New(slog.DiscardHandler))
+	a := d.NewAppender("task", 0, saved, slog.New(slog.DiscardHandler))
 	for i := range MaxFailedAppends + 1 {
 		_, err := a.Append(0, []byte("one"), save)
 		assert.Equal(t, "refused", err != nil, i < MaxFailedAppends)
 	}
 	assert.Equal(t, "mending the file", cmp.Or(d.Remove("task"), d.Create("task")), nil)
-	next := assert.Must(d.NewAppender("task", saved, nil).Append(3, []byte("two"), save))
+	next := assert.Must(d.NewAppender("task", 0, saved, nil).Append(3, []byte("two"), save))
 	assert.Equal(t, "after a restart", []any{next, saved.Missing, read(d, 0)}, []any{int64(6), int64(0), "\n[scheduler: 3 bytes of the log could not be stored]\ntwo"})
 }

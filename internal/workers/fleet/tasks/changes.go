@@ -16,7 +16,7 @@ import (
 func (tb *Table) Restore(id types.TaskID, record journal.Task) *Task {
 	record.ExecutorID = types.ExecutorTaskID(id)
 	t := &Task{id: id, current: record, published: record, answered: true}
-	t.log = tb.options.Logs.NewAppender(id, record.LogGaps, tb.options.Log)
+	t.log = tb.options.Logs.NewAppender(id, record.MaxLogBytes, record.LogGaps, tb.options.Log)
 	tb.byID[id] = t
 	return t
 }
@@ -52,7 +52,7 @@ func (tb *Table) MarkMatched(t *Task, machine types.MachineID) {
 // the next service knows who may have it.
 func (tb *Table) MarkSent(t *Task) {
 	if t.log == nil {
-		t.log = tb.options.Logs.NewAppender(t.id, t.current.LogGaps, tb.options.Log)
+		t.log = tb.options.Logs.NewAppender(t.id, t.current.MaxLogBytes, t.current.LogGaps, tb.options.Log)
 	}
 	tb.save(t, nil)
 }
@@ -114,9 +114,12 @@ func (tb *Table) End(t *Task, result types.TaskResult, lost bool, published func
 	result.Finished = t.current.TimeOf(lifecycle.Exited)
 	t.current.TaskResult = result
 
-	record, sent := t.current, t.IsSent()
+	record, sent, log := t.current, t.IsSent(), t.log
 	var err error
 	write := func() {
+		if sent {
+			log.Finish()
+		}
 		err = tb.options.Journal.SaveResult(t.id, record)
 		if sent {
 			tb.options.Journal.DeleteRunning(t.id)

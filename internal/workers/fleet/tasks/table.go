@@ -101,10 +101,11 @@ func (tb *Table) Begin(ctx context.Context, request *types.TaskRequest, place fu
 		return result, ErrInDoubt
 	}
 	t := &Task{id: id, request: request, current: journal.Task{
-		TaskResult: types.TaskResult{ExecutorID: types.ExecutorTaskID(id), Status: types.TaskPending},
-		Resources:  request.Resources,
-		Checkout:   request.Checkout,
-		Traced:     trace.SpanContextFromContext(ctx).IsSampled(),
+		TaskResult:  types.TaskResult{ExecutorID: types.ExecutorTaskID(id), Status: types.TaskPending},
+		Resources:   request.Resources,
+		Checkout:    request.Checkout,
+		MaxLogBytes: request.MaxLogBytes,
+		Traced:      trace.SpanContextFromContext(ctx).IsSampled(),
 	}}
 	t.current.Enter(lifecycle.Initializing, journal.Now())
 

@@ -80,9 +80,16 @@ func firstFailure(path string) []string {
 	return excerpt[:len(excerpt)-tailLines]
 }
 
+var lineStarts = strings.NewReplacer("\x1b[G", "\r", "\x1b[0G", "\r", "\x1b[1G", "\r")
+
 func printableLine(line string) string {
-	line = strings.TrimRight(line, "\r\n")
-	// A progress bar redraws its line after a carriage return, so only the last version is kept.
-	line = line[strings.LastIndexByte(line, '\r')+1:]
-	return Style{Width: excerptLineWidth}.Fit(Clean(line))
+	// A progress bar redraws its line after a carriage return or a move to the first column, so only the last version
+	// that has any text is kept.
+	var last string
+	for version := range strings.SplitSeq(lineStarts.Replace(strings.TrimRight(line, "\r\n")), "\r") {
+		if text := Clean(version); strings.TrimSpace(text) != "" {
+			last = text
+		}
+	}
+	return Style{Width: excerptLineWidth}.Fit(last)
 }

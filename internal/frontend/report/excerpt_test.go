@@ -30,3 +30,9 @@ func TestTheFirstFailureIsShownUnlessTheTailHasIt(t *testing.T) {
 	assert.Equal(t, "in the tail", excerptOf(passes(50), failure, passes(14)), nil)
 	assert.Equal(t, "without a failure", excerptOf([]string{"0 errors, none FAILED here"}, passes(50)), nil)
 }
+
+func TestAnExcerptHasTheLastVersionOfALine(t *testing.T) {
+	for _, line := range []string{"10%\rdone\r\n", "10%\x1b[2K\x1b[1Gdone\n", "\x1b[31mdone\r\x1b[0m\n"} {
+		assert.Equal(t, "the line", printableLine(line), "done")
+	}
+}

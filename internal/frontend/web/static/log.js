@@ -1,22 +1,18 @@
 // Shows a task's log, and follows it while the task runs. It keeps only the end, so a log of any length fits in memory.
 
-import { paint } from "./ansi.js";
+import { Terminal } from "./ansi.js";
 
 // The most that one request fetches. If the log has grown by more, the part in between is skipped.
 const tailBytes = 256 << 10;
 const maxKeptLength = 2 * tailBytes;
-// A line that grows longer than this is treated as complete, so that it is not painted over and over.
-const maxLineLength = 16 << 10;
 
 const log = document.getElementById("log");
 const state = document.getElementById("log-state");
 // The position in the log, in bytes, at which the next request starts.
 let offset = 0;
 let decoder = new TextDecoder();
-// The style at the end of the last complete line.
-let style = {};
-// The last line, if it has no line break yet. It is the log element's last child, and is painted again as it grows.
-let unfinished = "";
+// The terminal's screen is the log element's last child, and is painted again for each piece.
+let terminal = new Terminal();
 // Whether the start of the log is missing from the page.
 let truncated = false;
 
@@ -24,23 +20,15 @@ let truncated = false;
 function show(text) {
   const following = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
   log.lastChild?.remove();
-  text = unfinished + text;
-  let end = text.lastIndexOf("\n") + 1;
-  if (text.length - end > maxLineLength) end = text.length;
-  unfinished = text.slice(end);
-  if (end > 0) {
-    let block;
-    [block, style] = paint(text.slice(0, end), style);
-    block.textLength = end;
-    log.append(block);
-  }
+  const [final, screen] = terminal.write(text);
+  if (final.textLength > 0) log.append(final);
   let kept = [...log.children].reduce((sum, block) => sum + block.textLength, 0);
   while (kept > maxKeptLength) {
     truncated = true;
     kept -= log.firstChild.textLength;
     log.firstChild.remove();
   }
-  log.append(paint(unfinished, style)[0]);
+  log.append(screen);
   if (following) log.scrollTop = log.scrollHeight;
 }
 
@@ -57,8 +45,7 @@ async function read() {
   if (start > offset) {
     log.replaceChildren();
     decoder = new TextDecoder();
-    style = {};
-    unfinished = "";
+    terminal = new Terminal();
     truncated = true;
   }
   offset = start + data.byteLength;

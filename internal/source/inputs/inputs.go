@@ -98,7 +98,7 @@ func (w Workspace) Select(ctx context.Context, store *cas.Store, inputs spec.Inp
 		if err != nil {
 			return types.Digest{}, err
 		}
-		if err := walk(w.Node, compile(segments), nil, add); err != nil {
+		if err := walk(ctx, w.Node, compile(segments), nil, add); err != nil {
 			return types.Digest{}, err
 		}
 	}
@@ -106,7 +106,7 @@ func (w Workspace) Select(ctx context.Context, store *cas.Store, inputs spec.Inp
 	if err != nil || len(inputs.Excludes) == 0 {
 		return tree, err
 	}
-	return exclude(store, tree, inputs.Excludes)
+	return exclude(ctx, store, tree, inputs.Excludes)
 }
 
 func splitPath(clean string) []string {
@@ -161,7 +161,10 @@ func (s segment) matches(folder map[string]Node) []string {
 
 // walk calls visit for each node that the segments lead to from a node, whose own path is nodePath. It
 // reads only the folders on the way.
-func walk(node Node, segments []segment, nodePath []string, visit func(foundAt []string, found Node) error) error {
+func walk(ctx context.Context, node Node, segments []segment, nodePath []string, visit func(foundAt []string, found Node) error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
 	if len(segments) == 0 {
 		return visit(nodePath, node)
 	}
@@ -170,7 +173,7 @@ func walk(node Node, segments []segment, nodePath []string, visit func(foundAt [
 		return err
 	}
 	for _, name := range segments[0].matches(children) {
-		if err := walk(children[name], segments[1:], append(slices.Clip(nodePath), name), visit); err != nil {
+		if err := walk(ctx, children[name], segments[1:], append(slices.Clip(nodePath), name), visit); err != nil {
 			return err
 		}
 	}
@@ -178,7 +181,7 @@ func walk(node Node, segments []segment, nodePath []string, visit func(foundAt [
 }
 
 // exclude returns a tree without the paths that one of the regular expressions matches.
-func exclude(store *cas.Store, tree types.Digest, expressions []string) (types.Digest, error) {
+func exclude(ctx context.Context, store *cas.Store, tree types.Digest, expressions []string) (types.Digest, error) {
 	var excludes []*regexp.Regexp
 	for _, expression := range expressions {
 		re, err := regexp.Compile(expression)
@@ -187,9 +190,14 @@ func exclude(store *cas.Store, tree types.Digest, expressions []string) (types.D
 		}
 		excludes = append(excludes, re)
 	}
-	return store.Without(tree, func(path string) bool {
-		return slices.ContainsFunc(excludes, func(re *regexp.Regexp) bool { return re.MatchString(path) })
+	// Once ctx has ended, every path is excluded, so that the walk goes no deeper. Its result is then discarded.
+	tree, err := store.Without(tree, func(path string) bool {
+		return ctx.Err() != nil || slices.ContainsFunc(excludes, func(re *regexp.Regexp) bool { return re.MatchString(path) })
 	})
+	if ctx.Err() != nil {
+		return types.Digest{}, ctx.Err()
+	}
+	return tree, err
 }
 
 // Stored returns the Node of a tree that is in the content store already.

@@ -2,8 +2,10 @@ package inputs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -19,7 +21,7 @@ func (folder) Store(context.Context) (cas.Entry, error) { return cas.Entry{}, ni
 
 func find(root Node, pattern string) []string {
 	var found []string
-	_ = walk(root, compile(splitPath(pattern)), nil, func(foundAt []string, _ Node) error {
+	_ = walk(context.Background(), root, compile(splitPath(pattern)), nil, func(foundAt []string, _ Node) error {
 		found = append(found, joinPath(foundAt))
 		return nil
 	})
@@ -53,6 +55,34 @@ func TestTheMostLiteralReadingOfAPathWins(t *testing.T) {
 func TestPlacesEndBeforeTheFirstPattern(t *testing.T) {
 	inputs := spec.Inputs{Root: ".", Paths: []string{"a/{b}", "c/*/d", "e/{f,g}", "../h"}}
 	assert.Equal(t, "places", Workspace{CheckoutName: "app"}.EnclosingPaths(inputs), []string{"app/a/{b}", "app/c", "app/e"})
+}
+
+// cancelingNode ends a context when it has been stored, which is the step before the excludes are applied.
+type cancelingNode struct {
+	Node
+	cancel context.CancelFunc
+}
+
+func (n cancelingNode) Store(ctx context.Context) (cas.Entry, error) {
+	defer n.cancel()
+	return n.Node.Store(ctx)
+}
+
+func TestASelectionEndsWithItsContext(t *testing.T) {
+	// The tree has so many paths that no walk over them would ever end.
+	store, entry := cas.New(t.TempDir()), cas.Entry{Kind: cas.Symlink, Target: "target"}
+	for range 60 {
+		entry = cas.Entry{Kind: cas.Directory, Digest: assert.Must(store.PutFolder(cas.Folder{"a": entry, "b": entry}))}
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	workspace := Workspace{Node: folder{"app": cancelingNode{Stored(store, entry.Digest), cancel}}, CheckoutName: "app"}
+	for _, inputs := range []spec.Inputs{
+		{Root: ".", Paths: []string{"."}, Excludes: []string{"absent"}},
+		{Root: ".", Paths: []string{strings.Repeat("*/", 59) + "absent"}},
+	} {
+		_, err := workspace.Select(ctx, store, inputs)
+		assert.Equal(t, "it is canceled", errors.Is(err, context.Canceled), true)
+	}
 }
 
 func BenchmarkWalk(b *testing.B) {

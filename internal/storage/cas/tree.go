@@ -14,26 +14,44 @@ import (
 var ErrConflict = errors.New("comes twice, with different contents")
 
 // Union merges trees that must agree wherever they overlap.
-func (s *Store) Union(trees ...types.Digest) (types.Digest, error) { return s.merge("", trees, false) }
+func (s *Store) Union(trees ...types.Digest) (types.Digest, error) {
+	return merger{store: s, done: map[string]types.Digest{}}.merge("", trees)
+}
 
 // Overlay merges trees. Where they differ, a later one replaces an earlier one.
-func (s *Store) Overlay(trees ...types.Digest) (types.Digest, error) { return s.merge("", trees, true) }
+func (s *Store) Overlay(trees ...types.Digest) (types.Digest, error) {
+	return merger{store: s, replace: true, done: map[string]types.Digest{}}.merge("", trees)
+}
 
-// merge merges the trees that are at one path. If replace is false, a difference between them is an ErrConflict.
-func (s *Store) merge(at string, trees []types.Digest, replace bool) (types.Digest, error) {
+// merger is the state of one call of Union or Overlay.
+type merger struct {
+	store *Store
+	// replace is set if a later tree wins. Otherwise a difference between two trees is an ErrConflict.
+	replace bool
+	// done holds the result for each list of trees that has been merged. A few folders that appear at many paths can
+	// stand for billions of files, so each list is merged only once.
+	done map[string]types.Digest
+}
+
+// merge merges the trees that are at one path.
+func (m merger) merge(at string, trees []types.Digest) (types.Digest, error) {
 	trees = slices.Compact(slices.DeleteFunc(slices.Clone(trees), types.Digest.IsEmpty))
 	if len(trees) == 1 {
 		return trees[0], nil
 	}
+	key := fmt.Sprint(trees)
+	if result, known := m.done[key]; known {
+		return result, nil
+	}
 	merged, subtrees := Folder{}, map[string][]types.Digest{}
 	for _, tree := range trees {
-		folder, err := s.Folder(tree)
+		folder, err := m.store.Folder(tree)
 		if err != nil {
 			return types.Digest{}, err
 		}
 		for name, entry := range folder {
 			old, taken := merged[name]
-			if taken && old != entry && (old.Kind != Directory || entry.Kind != Directory) && !replace {
+			if taken && old != entry && (old.Kind != Directory || entry.Kind != Directory) && !m.replace {
 				return types.Digest{}, fmt.Errorf("%q %w", path.Join(at, name), ErrConflict)
 			}
 			merged[name] = entry
@@ -45,13 +63,15 @@ func (s *Store) merge(at string, trees []types.Digest, replace bool) (types.Dige
 		}
 	}
 	for name, parts := range subtrees {
-		d, err := s.merge(path.Join(at, name), parts, replace)
+		d, err := m.merge(path.Join(at, name), parts)
 		if err != nil {
 			return types.Digest{}, err
 		}
 		merged[name] = Entry{Kind: Directory, Digest: d}
 	}
-	return s.PutFolder(merged)
+	result, err := m.store.PutFolder(merged)
+	m.done[key] = result // after an error the merger is not used again
+	return result, err
 }
 
 // Nest returns a tree that holds only the entry, at a clean relative path. If the entry is a folder, the path may be
@@ -108,13 +128,20 @@ func (s *Store) without(at string, tree types.Digest, exclude func(string) bool)
 }
 
 // Complete reports whether all of a tree's blobs are present. It does not read the files.
-func (s *Store) Complete(tree types.Digest) bool {
+func (s *Store) Complete(tree types.Digest) bool { return s.complete(tree, map[types.Digest]bool{}) }
+
+// complete skips the folders in seen, so that a folder which appears at many paths is read only once.
+func (s *Store) complete(tree types.Digest, seen map[types.Digest]bool) bool {
+	if seen[tree] {
+		return true
+	}
+	seen[tree] = true
 	folder, err := s.Folder(tree)
 	if err != nil {
 		return false
 	}
 	for _, entry := range folder {
-		if !s.Has(entry.Digest) || entry.Kind == Directory && !s.Complete(entry.Digest) {
+		if !s.Has(entry.Digest) || entry.Kind == Directory && !s.complete(entry.Digest, seen) {
 			return false
 		}
 	}

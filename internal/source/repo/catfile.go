@@ -62,6 +62,9 @@ func (c *catFile) query(name string, read func(object, io.Reader) error) (object
 	return found, err
 }
 
+// skipContent is a read function for a query that needs only the object's header.
+func skipContent(object, io.Reader) error { return nil }
+
 // readHeader sends a name, and reads the first line of the answer.
 func (c *catFile) readHeader(name string) (object, error) {
 	if c.process == nil {

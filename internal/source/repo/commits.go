@@ -108,10 +108,10 @@ func (m *Mirror) readCommit(ctx context.Context, commit types.CommitID, read fun
 	})
 }
 
-// fetchAgain fetches a commit that the mirror has lost. It lists a ref first, because a listing gives up on a hung
+// fetchAgain fetches a commit that the mirror has lost. It lists the branches first, because a listing gives up on a hung
 // origin after a minute, whereas a fetch may take an hour.
 func (m *Mirror) fetchAgain(ctx context.Context, commit types.CommitID) error {
-	if _, err := m.listRefs(ctx, "HEAD"); err != nil {
+	if _, err := m.listBranchRefs(ctx); err != nil {
 		return err
 	}
 	return m.fetchIfAbsent(ctx, string(commit))

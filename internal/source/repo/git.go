@@ -42,6 +42,14 @@ func gitIn(dir string) git { return git{"-C", dir} }
 
 func gitOfBare(dir string) git { return git{"--git-dir", dir} }
 
+// with returns a git that also has some settings, each given as "KEY=VALUE".
+func (g git) with(settings ...string) git {
+	for _, setting := range settings {
+		g = append(slices.Clip(g), "-c", setting)
+	}
+	return g
+}
+
 // command returns a git command that runs no hooks, never prompts, and leaves no maintenance running in the
 // background.
 func (g git) command(ctx context.Context, args ...string) *exec.Cmd {

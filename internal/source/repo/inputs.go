@@ -3,6 +3,7 @@ package repo
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/inputs"
@@ -47,14 +48,22 @@ func (m *Mirror) ForgetInputs() {
 func (c *treeConverter) selectInputs(ctx context.Context, checkout treeEntry, wanted spec.Inputs) (types.Digest, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.digests == nil || len(c.digests)+len(c.selections) > maxRemembered {
+	if c.digests == nil || len(c.digests)+len(c.selections)+len(c.sizer.sizes) > maxRemembered {
 		c.forget()
 	}
 	key := selection{checkout, inputs.Key(wanted)}
 	if digest, known := c.selections[key]; known {
 		return digest, nil
 	}
-	digest, err := inputs.Workspace{Node: parentNode{gitNode{c, checkout}}, CheckoutName: checkout.name}.Select(ctx, c.store, wanted)
+	workspace := inputs.Workspace{Node: parentNode{gitNode{c, checkout}}, CheckoutName: checkout.name}
+	paths := workspace.EnclosingPaths(wanted)
+	if slices.Contains(paths, ".") {
+		paths = []string{checkout.name} // the workspace holds nothing else
+	}
+	if err := c.sizer.checkPaths(ctx, []treeEntry{checkout}, paths); err != nil {
+		return types.Digest{}, err
+	}
+	digest, err := workspace.Select(ctx, c.store, wanted)
 	if err == nil {
 		c.selections[key] = digest
 	}
@@ -68,14 +77,14 @@ type gitNode struct {
 }
 
 func (n gitNode) Store(ctx context.Context) (cas.Entry, error) {
-	return n.converter.convert(ctx, n.treeEntry, 0)
+	return n.converter.convert(ctx, n.treeEntry)
 }
 
 func (n gitNode) Children() (map[string]inputs.Node, error) {
 	if n.kind != cas.Directory {
 		return nil, nil
 	}
-	entries, err := n.converter.list(n.id)
+	entries, err := listTree(n.converter.objects, n.id)
 	children := map[string]inputs.Node{}
 	for _, entry := range entries {
 		children[entry.name] = gitNode{n.converter, entry}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,6 +20,8 @@ import (
 const (
 	listTimeout  = time.Minute
 	fetchTimeout = time.Hour
+	// quickFetchTimeout is how long a poll may fetch without knowing that the origin answers.
+	quickFetchTimeout = 15 * time.Second
 	// headRef is the mirror's copy of the origin's HEAD, which may be detached.
 	headRef = "refs/scheduler/head"
 	// minRepairInterval is the least time between two repairs. Without it, an object that the origin lacks too would
@@ -36,6 +39,11 @@ type Refs struct {
 	Tries map[types.Ref]Tip
 }
 
+func (r *Refs) equal(other *Refs) bool {
+	return other != nil && r.Head == other.Head && maps.Equal(r.Branches, other.Branches) &&
+		maps.EqualFunc(r.Tries, other.Tries, func(a, b Tip) bool { return a.Commit == b.Commit })
+}
+
 // Mirror is a bare clone of an origin. When it finds itself lost or damaged, it clones the origin again. It is safe
 // for concurrent use.
 type Mirror struct {
@@ -45,8 +53,8 @@ type Mirror struct {
 
 	// updating is held while the mirror's files change, and guards the next four fields.
 	updating sync.Mutex
-	// listing is the output of "git ls-remote" from before the last successful fetch. While the origin lists the same,
-	// there is nothing to fetch.
+	// listing is the output of "git ls-remote" from before the last successful fetch. While a local origin lists the
+	// same, there is nothing to fetch.
 	listing string
 	// refs holds the mirror's refs after that fetch.
 	refs *Refs
@@ -111,8 +119,12 @@ func (m *Mirror) Shallow() bool {
 }
 
 func (m *Mirror) sync(ctx context.Context) error {
+	isCurrent := m.exists() && m.refs != nil
+	if isCurrent && !m.Local && m.listing != "" && m.fetchQuickly(ctx) == nil {
+		return nil
+	}
 	listing, err := m.list(ctx)
-	if err != nil || m.exists() && m.refs != nil && listing == m.listing {
+	if err != nil || isCurrent && m.Local && listing == m.listing {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
@@ -141,7 +153,24 @@ func (m *Mirror) sync(ctx context.Context) error {
 	return m.fetch(ctx, listing)
 }
 
+// fetchQuickly is the usual poll of a remote origin. A fetch can ask the server for just the refs that we follow,
+// whereas a listing that includes HEAD or the try refs gets all of them, and a host keeps a ref or two for every pull
+// request that there has ever been. If this fails or takes long, sync goes on to find out why.
+func (m *Mirror) fetchQuickly(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, quickFetchTimeout)
+	defer cancel()
+	return m.fetch(ctx, m.listing)
+}
+
+// list shows that the origin answers, and returns "" if it has nothing to fetch. For a local origin, the listing has
+// every ref that the mirror follows.
 func (m *Mirror) list(ctx context.Context) (string, error) {
+	if !m.Local {
+		branches, err := m.listBranchRefs(ctx)
+		if err != nil || branches != "" {
+			return branches, err
+		}
+	}
 	return m.listRefs(ctx, append([]string{"HEAD", "refs/heads/*", "refs/tags/*"}, m.tryPatterns.forGit()...)...)
 }
 
@@ -176,37 +205,30 @@ func (m *Mirror) clone(ctx context.Context, listing string) error {
 	return m.fetch(ctx, listing)
 }
 
-// fetch brings the mirror up to date with an origin that has just given the listing, and records its refs.
+// fetch brings the mirror up to date with an origin that has given the listing, and records its refs.
 func (m *Mirror) fetch(ctx context.Context, listing string) error {
-	args := append([]string{
-		"fetch", "--quiet", "--prune", "--update-shallow", "--no-recurse-submodules", "--no-write-fetch-head", "--update-head-ok",
-		"--", m.address, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*",
-	}, m.tryPatterns.refspecs()...)
-	hasHead := strings.Contains(listing+"\n", "\tHEAD\n")
-	if hasHead {
-		args = append(args, "+HEAD:"+headRef)
-	}
-	var err error
-	if listing != "" {
-		_, err = m.git.run(ctx, args...)
-	}
-	if err == nil && hasHead {
-		_, err = m.git.run(ctx, "update-ref", "--no-deref", "HEAD", headRef)
-	}
-	if err != nil {
-		return err
-	}
 	refs := &Refs{}
 	if listing != "" {
-		refs, err = m.readRefs(ctx)
+		// HEAD is given as a pattern, so that the fetch does not fail if the origin's HEAD names no commit.
+		args := append([]string{
+			"fetch", "--quiet", "--prune", "--update-shallow", "--no-recurse-submodules", "--no-write-fetch-head", "--update-head-ok",
+			"--", m.address, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD*:" + headRef + "*",
+		}, m.tryPatterns.refspecs()...)
+		_, err := m.git.run(ctx, args...)
+		if err == nil {
+			refs, err = m.readRefs(ctx)
+		}
+		if err == nil && refs.Head != "" {
+			_, err = m.git.run(ctx, "update-ref", "--no-deref", "HEAD", headRef)
+		}
 		if err != nil {
 			return err
 		}
 	}
-	if !hasHead {
-		refs.Head = ""
+	m.listing = listing
+	if !refs.equal(m.refs) {
+		m.refs = refs
 	}
-	m.listing, m.refs = listing, refs
 	return nil
 }
 

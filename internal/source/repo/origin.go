@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -35,8 +34,8 @@ func IsURL(text string) bool { return urlPattern.MatchString(text) }
 
 // Locate returns the origin for a URL, without contacting it, or for the repository that contains a path.
 func Locate(ctx context.Context, pathOrURL string) (Origin, error) {
-	if _, err := exec.LookPath("git"); err != nil {
-		return Origin{}, errors.New("git is not in PATH: install it")
+	if _, err := CheckGit(ctx); err != nil {
+		return Origin{}, err
 	}
 	_, err := os.Stat(pathOrURL)
 	if err != nil && IsURL(pathOrURL) {
@@ -130,16 +129,26 @@ func CurrentBranch(ctx context.Context) (string, types.CommitID, error) {
 	return strings.TrimPrefix(ref, "refs/heads/"), types.CommitID(commit), nil
 }
 
+// listRefs lists the refs that match some patterns. Git applies them only after the origin has sent all of its refs.
 func (o Origin) listRefs(ctx context.Context, patterns ...string) (string, error) {
+	return o.lsRemote(ctx, append([]string{"--", o.address}, patterns...)...)
+}
+
+// listBranchRefs lists the branches. The origin sends no other refs.
+func (o Origin) listBranchRefs(ctx context.Context) (string, error) {
+	return o.lsRemote(ctx, "--heads", "--", o.address)
+}
+
+func (o Origin) lsRemote(ctx context.Context, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	// Git runs outside any repository, so that it uses no remote or setting of the one in which the program was started.
-	return gitOfBare(os.DevNull).run(ctx, append([]string{"ls-remote", "--", o.address}, patterns...)...)
+	return gitOfBare(os.DevNull).run(ctx, append([]string{"ls-remote"}, args...)...)
 }
 
 // ListBranches asks the origin for the names of its branches.
 func (o Origin) ListBranches(ctx context.Context) (names []string, _ error) {
-	listing, err := o.listRefs(ctx, "refs/heads/*")
+	listing, err := o.listBranchRefs(ctx)
 	for line := range strings.Lines(listing) {
 		if _, name, is := strings.Cut(strings.TrimSpace(line), "\trefs/heads/"); is {
 			names = append(names, name)

@@ -73,11 +73,15 @@ func (r Replica) Checkout(ctx context.Context, commit types.CommitID, dir string
 	if !objectName.MatchString(string(commit)) {
 		return fmt.Errorf("%q is no commit", commit)
 	}
+	if err := r.create(ctx, commit); err != nil {
+		return err
+	}
+	c := &checkout{}
 	err := r.update(ctx, commit, fetch)
 	if err == nil {
-		err = cloneAt(ctx, r.Dir, r.Origin, commit, dir)
+		err = c.cloneAt(ctx, r.Dir, r.Origin, commit, dir)
 	}
-	if _, gitFailed := errors.AsType[*gitError](err); gitFailed && ctx.Err() == nil {
+	if _, gitFailed := errors.AsType[*gitError](err); (gitFailed || errors.Is(err, errDamaged)) && ctx.Err() == nil {
 		// The replica may be damaged, but cannot be deleted, because running tasks borrow its objects. Without its
 		// refs it claims to have nothing, so the next pack brings everything. Either file may be absent.
 		_ = os.Remove(filepath.Join(r.Dir, "packed-refs"))
@@ -86,17 +90,37 @@ func (r Replica) Checkout(ctx context.Context, commit types.CommitID, dir string
 	if err != nil {
 		return err
 	}
-	return addSubmodules(ctx, dir, false)
+	return c.complete(ctx, dir)
+}
+
+// create makes the bare repository if there is none, for objects with the same kind of hash as the commit.
+func (r Replica) create(ctx context.Context, commit types.CommitID) error {
+	format := map[int]string{40: "sha1", 64: "sha256"}[len(commit)]
+	args := []string{"init", "--quiet", "--bare", "--template=", "--object-format=" + format}
+	if _, err := os.Stat(filepath.Join(r.Dir, "HEAD")); err != nil {
+		if _, err := CheckGit(ctx); err != nil {
+			return err
+		}
+		if _, err := (git{}).run(ctx, append(args, "--", r.Dir)...); err != nil {
+			return err
+		}
+	}
+	if _, err := os.Stat(filepath.Join(r.Dir, "reftable")); errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	// The user's git prefers the ref format "reftable", which ignores the file that setRefs writes. So everything but
+	// the objects is made again. Only such a git is asked for the format "files", since older ones lack the option.
+	for _, name := range []string{"config", "refs", "HEAD", "reftable"} {
+		if err := os.RemoveAll(filepath.Join(r.Dir, name)); err != nil {
+			return err
+		}
+	}
+	_, err := git{}.run(ctx, append(args, "--ref-format=files", "--", r.Dir)...)
+	return err
 }
 
 func (r Replica) update(ctx context.Context, commit types.CommitID, fetch func([]string, io.Writer) (Pack, error)) error {
 	bare := gitOfBare(r.Dir)
-	if _, err := os.Stat(filepath.Join(r.Dir, "HEAD")); err != nil {
-		format := map[int]string{40: "sha1", 64: "sha256"}[len(commit)]
-		if _, err := (git{}).run(ctx, "init", "--quiet", "--bare", "--template=", "--object-format="+format, "--", r.Dir); err != nil {
-			return err
-		}
-	}
 	tips, err := bare.run(ctx, "for-each-ref", "--format=%(objectname)", "--sort=-creatordate", "--count=10000")
 	if err != nil {
 		return err
@@ -125,7 +149,7 @@ func (r Replica) update(ctx context.Context, commit types.CommitID, fetch func([
 		return err
 	}
 	// Objects are never pruned, because a running task's checkout may still use one that no ref reaches.
-	_, err = append(bare, "-c", "gc.pruneExpire=never").run(ctx, "gc", "--auto", "--quiet")
+	_, err = bare.with("gc.pruneExpire=never").run(ctx, "gc", "--auto", "--quiet")
 	return err
 }
 

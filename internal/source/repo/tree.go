@@ -18,7 +18,6 @@ const (
 	maxTreeBytes = 256 << 20
 	// maxTargetBytes bounds the path that a symlink points to.
 	maxTargetBytes = 4096
-	maxTreeDepth   = 256
 	// maxRemembered is the number of entries at which the converter forgets all of them. It bounds the memory to
 	// about 200 MB.
 	maxRemembered = 1_000_000
@@ -38,24 +37,27 @@ type treeConverter struct {
 	objects *catFile
 	store   *cas.Store
 
-	// mutex guards the two maps. It is held for a whole conversion, because other callers probably want the same
+	// mutex guards the fields below. It is held for a whole conversion, because other callers probably want the same
 	// objects, and would only repeat the work.
 	mutex   sync.Mutex
 	digests map[ObjectID]types.Digest
 	// selections holds the results of Inputs.
 	selections map[selection]types.Digest
+	sizer      *treeSizer
 }
 
 func (c *treeConverter) forget() {
+	c.sizer = newTreeSizer(c.objects)
 	c.digests = map[ObjectID]types.Digest{}
 	c.selections = map[selection]types.Digest{}
 }
 
-func (c *treeConverter) list(tree ObjectID) ([]treeEntry, error) {
+// listTree returns the entries of a tree. The tree "" has none.
+func listTree(objects *catFile, tree ObjectID) ([]treeEntry, error) {
 	if tree == "" {
 		return nil, nil
 	}
-	data, err := c.objects.content(string(tree), maxTreeBytes)
+	data, err := objects.content(string(tree), maxTreeBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +93,8 @@ func parseTree(tree ObjectID, data []byte) (entries []treeEntry, _ error) {
 	return entries, nil
 }
 
-func (c *treeConverter) convert(ctx context.Context, from treeEntry, depth int) (cas.Entry, error) {
+// convert copies an entry, and all below it, to the content store. The caller must have checked its size and depth.
+func (c *treeConverter) convert(ctx context.Context, from treeEntry) (cas.Entry, error) {
 	to := cas.Entry{Kind: from.kind}
 	if from.kind == cas.Symlink {
 		target, err := c.objects.content(string(from.id), maxTargetBytes)
@@ -105,7 +108,7 @@ func (c *treeConverter) convert(ctx context.Context, from treeEntry, depth int) 
 	}
 	var err error
 	if from.kind == cas.Directory {
-		to.Digest, err = c.convertTree(ctx, from.id, depth)
+		to.Digest, err = c.convertTree(ctx, from.id)
 	} else {
 		_, err = c.objects.queryExisting(string(from.id), func(blob object, content io.Reader) (err error) {
 			to.Digest, err = c.store.Put(content, blob.size)
@@ -118,17 +121,14 @@ func (c *treeConverter) convert(ctx context.Context, from treeEntry, depth int) 
 	return to, err
 }
 
-func (c *treeConverter) convertTree(ctx context.Context, tree ObjectID, depth int) (types.Digest, error) {
-	if depth > maxTreeDepth {
-		return types.Digest{}, retry.Permanent(fmt.Errorf("the commit has folders nested more than %d deep", maxTreeDepth))
-	}
-	entries, err := c.list(tree)
+func (c *treeConverter) convertTree(ctx context.Context, tree ObjectID) (types.Digest, error) {
+	entries, err := listTree(c.objects, tree)
 	if err != nil {
 		return types.Digest{}, err
 	}
 	folder := cas.Folder{}
 	for _, entry := range entries {
-		folder[entry.name], err = c.convert(ctx, entry, depth+1)
+		folder[entry.name], err = c.convert(ctx, entry)
 		if err != nil {
 			return types.Digest{}, err
 		}

@@ -12,11 +12,20 @@ import (
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 )
 
-func repositoryChecks(o service.Options) (checks []check) {
+func repositoryChecks(o service.Options) []check {
+	checks := []check{{"git", "", checkGit}}
 	for _, r := range o.Repos {
 		checks = append(checks, check{"repository", repo.WithoutCredentials(r.URL), func(ctx context.Context) Finding { return checkRepository(ctx, r) }})
 	}
 	return checks
+}
+
+func checkGit(ctx context.Context) Finding {
+	version, err := repo.CheckGit(ctx)
+	if err != nil {
+		return failed(err, "put a recent git in the service's PATH")
+	}
+	return ok("version " + version)
 }
 
 func checkRepository(ctx context.Context, r config.Repo) Finding {

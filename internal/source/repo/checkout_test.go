@@ -1,0 +1,154 @@
+package repo
+
+import (
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/types"
+)
+
+// checkouts returns the two ways in which a commit is checked out: on the service's machine, and on a remote worker.
+func checkouts(t *testing.T, m *Mirror) map[string]func(commit types.CommitID, dir string) error {
+	replica := Replica{Dir: filepath.Join(t.TempDir(), "replica"), Origin: m.Name}
+	return map[string]func(types.CommitID, string) error{
+		"mirror":  func(commit types.CommitID, dir string) error { return m.Checkout(t.Context(), commit, dir) },
+		"replica": func(commit types.CommitID, dir string) error { return checkOutFromReplica(t, m, replica, commit, dir) },
+	}
+}
+
+func checkOutFromReplica(t *testing.T, m *Mirror, replica Replica, commit types.CommitID, dir string) error {
+	return replica.Checkout(t.Context(), commit, dir, func(have []string, to io.Writer) (Pack, error) {
+		return m.WritePack(t.Context(), commit, have, to)
+	})
+}
+
+func expectError(t *testing.T, what string, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("%s: got %v, want an error with %q", what, err, text)
+	}
+}
+
+func readIn(r *gittest.Repo, path string) string {
+	return string(assert.Must(os.ReadFile(filepath.Join(r.Dir, path))))
+}
+
+// putFirstInPath makes a shell script the program that a name stands for, until the test ends.
+func putFirstInPath(t *testing.T, name, script string) {
+	dir := t.TempDir()
+	gittest.WriteFiles(t, dir, files{name: "#!/bin/sh\n" + script + "\n"})
+	t.Setenv("PATH", dir+string(os.PathListSeparator)+os.Getenv("PATH"))
+}
+
+func TestSubmodulesAreCheckedOutAsGitWould(t *testing.T) {
+	t.Parallel()
+	inner, library, r := gittest.New(t), gittest.New(t), gittest.New(t)
+	inner.Commit("inner", files{"file": "inner"})
+	library.Git("submodule", "add", inner.Dir, "inner")
+	library.Commit("pinned", files{"file": "pinned"})
+	r.Git("submodule", "add", "--name", `odd=na"me.url`, library.Dir, "a library")
+	r.Git("submodule", "add", inner.Dir, "unwanted")
+	r.Git("config", "--file", ".gitmodules", "submodule.unwanted.update", "none")
+	commit := r.Commit("first", nil)
+	library.Commit("later", files{"file": "later"})
+
+	checkout := gittest.New(t)
+	expect(t, "error", mirrorOf(t, r.Dir).Checkout(t.Context(), commit, checkout.Dir), nil)
+	expect(t, "files", []string{readIn(checkout, "a library/file"), readIn(checkout, "a library/inner/file")}, []string{"pinned", "inner"})
+	expect(t, "the unwanted one", gittest.ReadFiles(t, filepath.Join(checkout.Dir, "unwanted")), files{})
+	expect(t, "changes", checkout.Git("status", "--porcelain"), "")
+	expect(t, "a replaced checkout is left in the settings", strings.Contains(checkout.Git("config", "--list"), "!true"), false)
+}
+
+func TestAReplicaHasItsRefsWhereReftableIsTheDefault(t *testing.T) {
+	if recent, err := exec.LookPath("recent-git"); err == nil {
+		putFirstInPath(t, "git", `exec '`+assert.Must(filepath.EvalSymlinks(recent))+`' "$@"`)
+	}
+	existing := filepath.Join(t.TempDir(), "existing")
+	if _, err := (git{}).run(t.Context(), "init", "--bare", "--ref-format=reftable", existing); err != nil {
+		t.Skip("no git with reftable here")
+	}
+	t.Setenv("GIT_DEFAULT_REF_FORMAT", "reftable")
+	r := gittest.New(t)
+	commit := r.Commit("first", nil)
+	r.Git("tag", "v1")
+	m := mirrorOf(t, r.Dir)
+	for _, dir := range []string{filepath.Join(t.TempDir(), "new"), existing} {
+		checkout := gittest.New(t)
+		expect(t, "error", checkOutFromReplica(t, m, Replica{Dir: dir, Origin: m.Name}, commit, checkout.Dir), nil)
+		expect(t, "refs", checkout.Git("for-each-ref", "--format=%(refname)", "refs/tags", "refs/remotes/origin/main"), "refs/remotes/origin/main\nrefs/tags/v1")
+	}
+}
+
+const lfsAttributes = "*.bin filter=lfs diff=lfs merge=lfs -text\n"
+
+func TestACheckoutGetsItsLFSFilesOrFails(t *testing.T) {
+	if _, err := exec.LookPath("git-lfs"); err != nil {
+		t.Skip("no git-lfs here")
+	}
+	newRepo := func(data string) *gittest.Repo {
+		r := gittest.New(t)
+		r.Git("lfs", "install", "--local", "--skip-repo")
+		r.Commit("first", files{".gitattributes": lfsAttributes, "sub/data.bin": data})
+		return r
+	}
+	// The user has not set up the filter.
+	settings := filepath.Join(t.TempDir(), "gitconfig")
+	t.Setenv("GIT_CONFIG_GLOBAL", settings)
+	t.Setenv("GIT_CONFIG_NOSYSTEM", "1")
+	r := newRepo("large")
+	commit := r.Head()
+	r.Git("submodule", "add", newRepo("also large").Dir, "library")
+	withLibrary := r.Commit("second", nil)
+	m, checkout := mirrorOf(t, r.Dir), gittest.New(t)
+	for name, checkOut := range checkouts(t, m) {
+		expect(t, name, checkOut(commit, checkout.Dir), nil)
+		expect(t, name+": content and changes", []string{readIn(checkout, "sub/data.bin"), checkout.Git("status", "--porcelain")}, []string{"large", ""})
+	}
+	expect(t, "with a submodule", m.Checkout(t.Context(), withLibrary, checkout.Dir), nil)
+	expect(t, "its content", readIn(checkout, "library/sub/data.bin"), "also large")
+
+	// The user has set up the filter, and the host has lost the file.
+	assert.Must(gitIn(checkout.Dir).run(t.Context(), "lfs", "install", "--skip-repo"))
+	gittest.WriteFiles(t, r.Dir, files{".git/lfs": gittest.Deleted})
+	err := m.Checkout(t.Context(), commit, checkout.Dir)
+	expectError(t, "a lost file", err, `make "git lfs pull" work`)
+	expect(t, "the mirror is blamed", errors.Is(err, errDamaged) || !m.repairedAt.IsZero(), false)
+}
+
+func TestWithoutGitLFSOnlyPointersAreRefused(t *testing.T) {
+	putFirstInPath(t, "git-lfs", "exit 127")
+	pointer := lfsPointerPrefix + "v1\noid sha256:" + strings.Repeat("0", 64) + "\nsize 5\n"
+	r := gittest.New(t)
+	plain := r.Commit("no pointer", files{".gitattributes": lfsAttributes, "early.bin": "committed as it is", "example.txt": pointer})
+	commit := r.Commit("a pointer", files{"data.bin": pointer})
+	m, checkout := mirrorOf(t, r.Dir), gittest.New(t)
+	for name, checkOut := range checkouts(t, m) {
+		expect(t, name, checkOut(plain, checkout.Dir), nil)
+		expectError(t, name, checkOut(commit, checkout.Dir), `"data.bin" are kept in Git LFS; install git-lfs`)
+	}
+	t.Setenv(skipLFSVariable, "1")
+	expect(t, "when pointers are wanted", m.Checkout(t.Context(), commit, checkout.Dir), nil)
+	expect(t, "content", readIn(checkout, "data.bin"), pointer)
+}
+
+func TestAnOldGitIsRefused(t *testing.T) {
+	for version, tooOld := range map[string]bool{
+		"1.99.0": true, "2.9.5": true, "2.29.3": true, "2.30.0": false, "2.39.5 (Apple Git-154)": false, "2.47.1.windows.1": false, "3.0.0": false,
+	} {
+		putFirstInPath(t, "git", "echo 'git version "+version+"'")
+		_, err := Locate(t.Context(), "https://example.com/app.git")
+		if tooOld {
+			expectError(t, version, err, "git "+version+" is too old: install 2.30")
+		} else {
+			expect(t, version, err, nil)
+		}
+	}
+}

@@ -67,3 +67,12 @@ groups:
         annotations:
           summary: New commits of a repository are not seen
           runbook: docs/runbook.md#a-repository-out-of-reach
+
+      - alert: SchedulerNotificationsNotDelivered
+        expr: |
+          max by (job) (scheduler_oldest_notification_age_seconds) > 1800
+          or sum by (job) (increase(scheduler_abandoned_notifications_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Webhooks or commit statuses are late or lost
+          runbook: docs/runbook.md#notifications-not-delivered

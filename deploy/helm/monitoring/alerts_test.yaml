@@ -127,3 +127,20 @@ tests:
         exp_alerts:
           - exp_labels: {job: away, severity: warning}
             exp_annotations: {summary: New commits of a repository are not seen, runbook: "docs/runbook.md#a-repository-out-of-reach"}
+
+  - name: a notification that is late or lost is an alarm, but a short outage is not
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_oldest_notification_age_seconds{job="late"}', values: 0+60x40}
+      - {series: 'scheduler_oldest_notification_age_seconds{job="back"}', values: 0+60x20 0x19}
+      - {series: 'scheduler_abandoned_notifications_total{job="lost"}', values: 0x30 1x9}
+      - {series: 'scheduler_abandoned_notifications_total{job="long ago"}', values: 3x40}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: SchedulerNotificationsNotDelivered}
+      - eval_time: 35m
+        alertname: SchedulerNotificationsNotDelivered
+        exp_alerts:
+          - exp_labels: {job: late, severity: warning}
+            exp_annotations: {summary: Webhooks or commit statuses are late or lost, runbook: "docs/runbook.md#notifications-not-delivered"}
+          - exp_labels: {job: lost, severity: warning}
+            exp_annotations: {summary: Webhooks or commit statuses are late or lost, runbook: "docs/runbook.md#notifications-not-delivered"}

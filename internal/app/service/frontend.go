@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/engine/notify"
 	"github.com/scheduler/scheduler/internal/frontend/rpc"
 	"github.com/scheduler/scheduler/internal/frontend/server"
@@ -69,6 +71,7 @@ func (b *setupBuilder) newOutbox(u *setup, api *rpc.API) (*notify.Outbox, error)
 	o := u.options
 	options := notify.Options{
 		GitHub: map[types.Repo]notify.GitHub{}, BaseURL: cmp.Or(o.PublicURL, b.port.URL()), DB: b.db, Log: o.Log,
+		OnAbandoned: b.metrics.NotificationAbandoned,
 		Describe: func(ctx context.Context, name types.Repo, commit types.CommitID) repo.Description {
 			return api.Describe(ctx, name, commit)[0]
 		},
@@ -89,15 +92,31 @@ func (b *setupBuilder) newOutbox(u *setup, api *rpc.API) (*notify.Outbox, error)
 		options.Webhooks = append(options.Webhooks, notify.Webhook{URL: w.URL, Signer: signer, Events: w.Events})
 	}
 	for i, r := range o.Repos {
-		g := r.GitHub
-		if g == nil {
+		if r.GitHub == nil {
 			continue
 		}
-		token, err := g.Token.Read()
+		gitHub, err := OpenGitHub(r.GitHub)
 		if err != nil {
 			return nil, err
 		}
-		options.GitHub[u.watchers[i].Name] = notify.GitHub{APIURL: g.APIURL, Repository: g.Repository, Context: g.Context, Token: strings.TrimSpace(token)}
+		options.GitHub[u.watchers[i].Name] = gitHub
 	}
 	return notify.New(options), nil
+}
+
+// OpenGitHub reads a repository's token, and returns where its commit statuses go.
+func OpenGitHub(g *config.GitHub) (notify.GitHub, error) {
+	readToken := func() (string, error) {
+		token, err := g.Token.Read()
+		return strings.TrimSpace(token), err
+	}
+	token, err := readToken()
+	return notify.GitHub{APIURL: g.APIURL, Repository: g.Repository, Context: g.Context, Token: token, ReadToken: readToken}, err
+}
+
+func (f frontend) notificationBacklog() (count int, longestWait time.Duration) {
+	if f.outbox == nil {
+		return 0, 0
+	}
+	return f.outbox.Backlog()
 }

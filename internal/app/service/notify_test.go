@@ -16,6 +16,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/testing/githubtest"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/types"
@@ -24,17 +25,17 @@ import (
 // receiver plays both the receiver of a webhook and GitHub.
 type receiver struct {
 	*httptest.Server
-	down atomic.Bool
+	gitHub *githubtest.API
+	down   atomic.Bool
 
 	mutex sync.Mutex
-	// events are summaries, and statuses the last state of each commit and context.
-	events   []string
-	statuses map[string]string
-	links    []string
+	// events holds a summary of each webhook, and links the URL that it names.
+	events []string
+	links  []string
 }
 
 func newReceiver(t *testing.T) *receiver {
-	r, mux := &receiver{statuses: map[string]string{}}, http.NewServeMux()
+	r, mux := &receiver{gitHub: githubtest.New("team/app", "whsec_c2VjcmV0")}, http.NewServeMux()
 	mux.HandleFunc("POST /hook", func(_ http.ResponseWriter, request *http.Request) {
 		body := assert.Must(io.ReadAll(request.Body))
 		assert.Equal(t, "the signature", assert.Must(standardwebhooks.NewWebhook("whsec_c2VjcmV0")).Verify(body, request.Header), nil)
@@ -48,13 +49,7 @@ func newReceiver(t *testing.T) *receiver {
 		assert.Equal(t, "parsing", json.Unmarshal(body, &event), nil)
 		r.events, r.links = append(r.events, event.Type+": "+event.Data.Summary+event.Data.Culprit.Author), append(r.links, event.Data.URL)
 	})
-	mux.HandleFunc("POST /repos/team/app/statuses/{sha}", func(w http.ResponseWriter, request *http.Request) {
-		assert.Equal(t, "the token", request.Header.Get("Authorization"), "Bearer whsec_c2VjcmV0")
-		var status map[string]string
-		assert.Equal(t, "parsing", json.NewDecoder(request.Body).Decode(&status), nil)
-		r.statuses[request.PathValue("sha")+" "+status["context"]], r.links = status["state"]+": "+status["description"], append(r.links, status["target_url"])
-		w.WriteHeader(http.StatusCreated)
-	})
+	mux.Handle("/", r.gitHub)
 	r.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
@@ -73,7 +68,8 @@ func (r *receiver) await(t *testing.T, events int, commit types.CommitID, contex
 	proctest.Eventually(t, fmt.Sprint(events, " events have come, and ", status), func() bool {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
-		return len(r.events) >= events && r.statuses[string(commit)+" "+context] == status
+		newest := r.gitHub.Status(commit, context)
+		return len(r.events) >= events && newest.State+": "+newest.Description == status
 	})
 }
 
@@ -113,7 +109,35 @@ func TestNotificationsComeOnceThoughBothSidesStop(t *testing.T) {
 		"try.finished: test ended as SUCCESS for refs/heads/fix at " + fix.Short(),
 		"job.fixed: test passes again on main at " + fix.Short(),
 	})
-	for _, link := range r.links {
+	for _, link := range append(r.links, r.gitHub.Links()...) {
 		assert.Equal(t, link, s.get(strings.TrimPrefix(link, "http://localhost:1")).StatusCode, http.StatusOK)
 	}
+}
+
+func TestStatusesOutliveARenameAndAnExpiredToken(t *testing.T) {
+	s, r := newSite(t), newReceiver(t)
+	s.reportTo(r, "")
+	first := s.commit("first", `tasks: {test: {command: "true"}}`, nil)
+	r.gitHub.Rename("company/product")
+	r.gitHub.ReplaceToken("renewed")
+	s.start()
+	s.eventually("the status waits", func() bool {
+		metrics := httptest.NewRecorder()
+		s.service.builder.metrics.Handler().ServeHTTP(metrics, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+		return strings.Contains(metrics.Body.String(), "\nscheduler_waiting_notifications 1\n")
+	})
+	gittest.WriteFiles(t, s.dir, files{"secret": "renewed\n"})
+	r.await(t, 0, first, "scheduler", "success: 1 of 1 jobs passed")
+}
+
+// A merge queue waits for the same required status as the pull request did.
+func TestAPullRequestAndItsMergeQueueGetTheSameStatus(t *testing.T) {
+	s, r := newSite(t), newReceiver(t)
+	s.reportTo(r, `try_refs: ["refs/pull/*/head", "refs/heads/gh-readonly-queue/*"]`)
+	base := s.commit("first", `tasks: {test: {command: "[ ! -e a ] || [ ! -e b ]"}}`, nil)
+	head := s.push("refs/pull/2/head", "", files{"b": ""})
+	queued := s.push("refs/heads/gh-readonly-queue/main/pr-2-"+string(base), "", files{"a": "", "b": ""})
+	s.start()
+	r.await(t, 0, head, "scheduler/try", "success: 1 of 1 jobs passed")
+	r.await(t, 0, queued, "scheduler/try", "failure: Failed: test")
 }

@@ -23,6 +23,7 @@ import (
 	"slices"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/executor/swarming"
@@ -151,6 +152,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	s.current.Store(first)
 	s.closers.add(func() error { return s.current.Load().closers.closeAll() })
 	metrics.WatchLead(s.leadership.Leads)
+	metrics.WatchNotifications(func() (int, time.Duration) { return s.current.Load().frontend.notificationBacklog() })
 	metrics.WatchRepos(func() int { return s.current.Load().countFailingRepos() })
 	// A run with a goal has somebody waiting for it, so it cannot stand by.
 	taken, err := s.leadership.TryLease(ctx, o.Goal == Forever)

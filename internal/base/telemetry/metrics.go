@@ -18,7 +18,8 @@ import (
 // Metrics holds the Prometheus metrics of one service.
 type Metrics struct {
 	// registry has the metrics that do not belong to a pool.
-	registry *prometheus.Registry
+	registry               *prometheus.Registry
+	abandonedNotifications prometheus.Counter
 
 	// mutex guards pools.
 	mutex sync.Mutex
@@ -26,10 +27,13 @@ type Metrics struct {
 	pools map[types.Pool]*Pool
 }
 
-// NewMetrics returns metrics that at first cover only the process and the Go runtime.
+// NewMetrics returns metrics that at first cover no pool.
 func NewMetrics() *Metrics {
 	m := &Metrics{registry: prometheus.NewRegistry()}
 	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.abandonedNotifications = labelled(m.registry, nil).NewCounter(prometheus.CounterOpts{
+		Name: "abandoned_notifications_total", Help: "Webhooks and commit statuses that were given up or dropped.",
+	})
 	return m
 }
 

@@ -4,18 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/base/retry"
@@ -23,19 +17,18 @@ import (
 )
 
 const (
-	apiVersion = "2022-11-28"
-	// GitHub asks for a pause of a second between two writes, and accepts 500 writes in an hour. We allow a burst of
-	// 100 of those, and spread the rest evenly.
-	gitHubPause  = time.Second
-	gitHubHourly = 500
-	gitHubBurst  = 100
-	// defaultLimitWait is how long GitHub wants us to wait after a rate limit that names no time.
-	defaultLimitWait    = time.Minute
 	maxDescriptionRunes = 140
+	// maxWaitForMirror is how long a status is kept while git cannot find its commit, as when the mirror is being cloned
+	// again. It is short, because the status holds up every later one of the repository.
+	maxWaitForMirror = 5 * time.Minute
 )
 
 // GitHub says where a repository's commit statuses go.
-type GitHub struct{ APIURL, Repository, Context, Token string }
+type GitHub struct {
+	APIURL, Repository, Context, Token string
+	// ReadToken, if set, is asked for a new token after GitHub has refused one.
+	ReadToken func() (string, error)
+}
 
 // status is the body of "create a commit status".
 type status struct {
@@ -46,7 +39,10 @@ type status struct {
 }
 
 // Reports says whether a repository's commits get statuses.
-func (o *Outbox) Reports(repo types.Repo) bool { return o.GitHub[repo] != GitHub{} }
+func (o *Outbox) Reports(repo types.Repo) bool {
+	_, found := o.GitHub[repo]
+	return found
+}
 
 func gitHubTarget(repo types.Repo) string { return "github " + string(repo) }
 
@@ -123,73 +119,20 @@ func summarize(jobs []types.Job) (state, description string) {
 	return "success", fmt.Sprintf("%d of %d jobs passed", len(jobs)-leftOut, len(jobs))
 }
 
-// rateLimits keeps the calls that are made with one token within what GitHub allows.
-type rateLimits struct {
-	pause, hourly *rate.Limiter
-	blockedUntil  atomic.Pointer[time.Time]
-}
-
-func (a *rateLimits) wait(ctx context.Context) {
-	if until := a.blockedUntil.Load(); until != nil {
-		retry.Sleep(ctx, time.Until(*until))
+// commitOf returns the commit that a notice's status is for.
+func (o *Outbox) commitOf(ctx context.Context, repo types.Repo, notice *db.Notice) (types.CommitID, error) {
+	revision, _, _ := strings.Cut(notice.Subject, " ")
+	if !strings.HasSuffix(revision, secondParent) {
+		return types.CommitID(revision), nil
 	}
-	// These fail only when ctx ends, and the call that follows then fails too.
-	_ = a.hourly.Wait(ctx)
-	_ = a.pause.Wait(ctx)
-}
-
-func (o *Outbox) addGitHub() {
-	limitsByToken := map[string]*rateLimits{}
-	for repo, g := range o.GitHub {
-		if limitsByToken[g.Token] == nil {
-			limitsByToken[g.Token] = &rateLimits{
-				pause:  rate.NewLimiter(rate.Every(gitHubPause), 1),
-				hourly: rate.NewLimiter(rate.Every(time.Hour/(gitHubHourly-gitHubBurst)), gitHubBurst),
-			}
-		}
-		a := limitsByToken[g.Token]
-		o.queues[gitHubTarget(repo)] = &queue{
-			log: o.Log.With("github", g.Repository), awaitTurn: a.wait,
-			deliver: func(ctx context.Context, _ string, notice *db.Notice) error {
-				return o.createStatus(ctx, repo, a, notice)
-			},
-		}
-	}
-}
-
-func (o *Outbox) createStatus(ctx context.Context, repo types.Repo, a *rateLimits, notice *db.Notice) error {
-	g := o.GitHub[repo]
-	commit, _, _ := strings.Cut(notice.Subject, " ")
 	// The parent is looked up only now, because the loop that created the notice must not wait for git.
-	if strings.HasSuffix(commit, secondParent) {
-		parent, err := o.Resolve(ctx, repo, commit)
-		if err != nil {
-			// Retries would hold up every later status of the repository.
-			return retry.Permanent(fmt.Errorf("find the head of the pull request: %w", err))
-		}
-		commit = string(parent)
+	parent, err := o.Resolve(ctx, repo, revision)
+	if err == nil {
+		return parent, nil
 	}
-	header, err := o.post(ctx, g.APIURL+"/repos/"+g.Repository+"/statuses/"+commit, http.Header{
-		"Authorization": {"Bearer " + g.Token}, "Accept": {"application/vnd.github+json"}, "X-Github-Api-Version": {apiVersion},
-	}, []byte(notice.Body))
-	answer, _ := errors.AsType[responseError](err)
-	if reset, bad := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64); bad == nil && header.Get("X-Ratelimit-Remaining") == "0" {
-		answer.retryAfter = max(answer.retryAfter, min(time.Until(time.Unix(reset, 0))+time.Second, maxRetryAfter))
+	err = fmt.Errorf("find the head of the pull request: %w", err)
+	if time.Since(notice.Created) > maxWaitForMirror {
+		return "", retry.Permanent(err)
 	}
-	limited := answer.code == http.StatusTooManyRequests ||
-		answer.code == http.StatusForbidden && (answer.retryAfter > 0 || strings.Contains(strings.ToLower(answer.body), "rate limit"))
-	if limited && answer.retryAfter <= 0 {
-		answer.retryAfter = defaultLimitWait
-	}
-	if answer.retryAfter > 0 {
-		a.blockedUntil.Store(new(time.Now().Add(answer.retryAfter)))
-	}
-	switch {
-	case limited:
-		answer.blamesRequest = false
-		return answer
-	case answer.code == http.StatusUnprocessableEntity: // The commit is unknown, or has 1,000 statuses already.
-		return retry.Permanent(err)
-	}
-	return err
+	return "", err
 }

@@ -1,5 +1,5 @@
 // Package notify words and delivers notifications: signed webhooks (webhook.go), and commit statuses on GitHub
-// (github.go).
+// (github.go and githubapi.go).
 //
 // The loop stores each notification, as a db.Notice, in the same batch as its cause, and then hands it to the
 // Outbox. The notice is deleted only once it has been delivered. So none is lost in a crash, but one that was being
@@ -41,6 +41,8 @@ type Options struct {
 	// DB is where delivered notices are deleted.
 	DB  db.DB
 	Log *slog.Logger
+	// OnAbandoned, if set, is called for each notice that is given up or dropped. It must not block.
+	OnAbandoned func()
 	// Transport is nil for the default.
 	Transport http.RoundTripper
 }
@@ -59,12 +61,7 @@ const unknownTarget = ""
 
 // New returns an outbox, which delivers nothing before Run.
 func New(options Options) *Outbox {
-	o := &Outbox{Options: options, queues: map[string]*queue{}}
-	// Redirects are not followed, because they would take a signed body or a token to somebody else.
-	o.client = &http.Client{
-		Transport: options.Transport, Timeout: callTimeout,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	o := &Outbox{Options: options, client: newClient(options.Transport), queues: map[string]*queue{}}
 	o.queues[unknownTarget] = &queue{log: o.Log, deliver: func(context.Context, string, *db.Notice) error {
 		return retry.Permanent(errors.New("its target is no longer configured"))
 	}}
@@ -72,7 +69,10 @@ func New(options Options) *Outbox {
 	o.addGitHub()
 	for _, q := range o.queues {
 		q.arrived = make(chan struct{}, 1)
+		q.onAbandoned = options.OnAbandoned
 	}
+	// Whoever has removed a target does not miss its notices.
+	o.queues[unknownTarget].onAbandoned = nil
 	return o
 }
 
@@ -83,6 +83,16 @@ func (o *Outbox) Send(notices map[string]*db.Notice) {
 		notice := notices[id]
 		cmp.Or(o.queues[notice.Target], o.queues[unknownTarget]).add(queuedNotice{id, notice})
 	}
+}
+
+// Backlog returns the number of notices that wait to be delivered, and the age of the oldest.
+func (o *Outbox) Backlog() (count int, longestWait time.Duration) {
+	for _, q := range o.queues {
+		waiting, wait := q.backlog()
+		count += waiting
+		longestWait = max(longestWait, wait)
+	}
+	return count, longestWait
 }
 
 // Run delivers until ctx ends.

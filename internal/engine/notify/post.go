@@ -9,14 +9,18 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/base/retry"
 )
 
-// maxRetryAfter is the longest wait that a receiver can ask for.
-const maxRetryAfter = time.Hour
+const (
+	// maxRetryAfter is the longest wait that a receiver can ask for.
+	maxRetryAfter    = time.Hour
+	maxResponseBytes = 256 << 10
+)
 
 // responseError is an HTTP response whose status is not 2xx.
 type responseError struct {
@@ -32,30 +36,52 @@ func (e responseError) Error() string {
 	return fmt.Sprintf("the answer was %d %s: %.200q", e.code, http.StatusText(e.code), e.body)
 }
 
-// post sends JSON. Its errors leave out the URL, which may hold a secret.
-func (o *Outbox) post(ctx context.Context, to string, header http.Header, body []byte) (http.Header, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to, bytes.NewReader(body))
+// response is what a receiver has answered.
+type response struct {
+	header http.Header
+	// body is cut off at maxResponseBytes.
+	body []byte
+	// location is set if the answer is a redirect.
+	location *url.URL
+}
+
+// newClient returns a client that follows no redirect, because that could take a signed body or a token to somebody
+// else. transport is nil for the default.
+func newClient(transport http.RoundTripper) *http.Client {
+	return &http.Client{
+		Transport: transport, Timeout: callTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+// send makes a request whose body, if it has one, is JSON. Its errors leave out the URL, which may hold a secret.
+func send(ctx context.Context, client *http.Client, method, to string, header http.Header, body []byte) (response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, to, bytes.NewReader(body))
 	if err != nil {
-		return nil, retry.Permanent(errors.New("the URL is wrong"))
+		return response{}, retry.Permanent(errors.New("the URL is wrong"))
 	}
 	request.Header = header
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "scheduler")
-	response, err := o.client.Do(request)
+	received, err := client.Do(request)
 	if err != nil {
-		return nil, cmp.Or(errors.Unwrap(err), err)
+		return response{}, cmp.Or(errors.Unwrap(err), err)
 	}
-	defer response.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(response.Body, 4<<10)) // The body is only quoted in an error, so a failure to read it does not matter.
-	code := response.StatusCode
+	defer received.Body.Close()
+	reply := response{header: received.Header}
+	reply.body, _ = io.ReadAll(io.LimitReader(received.Body, maxResponseBytes)) // The status code tells whether the request had its effect.
+	code := received.StatusCode
 	if code/100 == 2 {
-		return response.Header, nil
+		return reply, nil
 	}
-	answer := responseError{code: code, body: string(text), blamesRequest: code < 500 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests}
-	if seconds, err := strconv.ParseInt(response.Header.Get("Retry-After"), 10, 32); err == nil {
+	if code/100 == 3 {
+		reply.location, _ = received.Location() // It stays nil if the header is missing or wrong.
+	}
+	answer := responseError{code: code, body: string(reply.body), blamesRequest: code < 500 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests}
+	if seconds, err := strconv.ParseInt(received.Header.Get("Retry-After"), 10, 32); err == nil {
 		answer.retryAfter = min(time.Duration(seconds)*time.Second, maxRetryAfter)
 	}
-	return response.Header, answer
+	return reply, answer
 }
 
 func marshal[T any](value T) string {

@@ -29,6 +29,8 @@ type queue struct {
 	// awaitTurn, if set, waits until the target's rate limits allow a call.
 	awaitTurn func(context.Context)
 	deliver   func(ctx context.Context, id string, notice *db.Notice) error
+	// onAbandoned may be nil.
+	onAbandoned func()
 	// arrived signals a new notice.
 	arrived chan struct{}
 
@@ -58,6 +60,7 @@ func (q *queue) add(next queuedNotice) {
 		q.removeLocked(min(sameSubject, at))
 	} else if len(q.waiting) > maxWaiting {
 		q.log.Error("a notification is dropped, since too many wait", "id", q.waiting[0].id, "limit", maxWaiting)
+		q.countAbandoned()
 		q.removeLocked(0)
 	}
 	select {
@@ -78,6 +81,21 @@ func (q *queue) first() (_ queuedNotice, found bool) {
 		return queuedNotice{}, false
 	}
 	return q.waiting[0], true
+}
+
+func (q *queue) backlog() (count int, longestWait time.Duration) {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	if len(q.waiting) == 0 {
+		return 0, 0
+	}
+	return len(q.waiting), time.Since(q.waiting[0].Created)
+}
+
+func (q *queue) countAbandoned() {
+	if q.onAbandoned != nil {
+		q.onAbandoned()
+	}
 }
 
 // finish takes a notice out of the queue, unless a newer one has replaced it already.
@@ -126,6 +144,7 @@ func (q *queue) deliverFirst(ctx context.Context) string {
 		}
 		if retry.IsPermanent(err) || refusals == maxRefusals || time.Since(next.Created) > maxNoticeAge {
 			q.log.Error("a notification is given up", "id", next.id, "error", err)
+			q.countAbandoned()
 			return next.id
 		}
 		wait := max(backoff.Delay(failures), response.retryAfter)

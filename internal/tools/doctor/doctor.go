@@ -58,7 +58,7 @@ type check struct {
 
 // Examine runs all checks concurrently, each with the given timeout, and returns their findings in a fixed order.
 func Examine(ctx context.Context, o service.Options, timeout time.Duration) []Finding {
-	checks := slices.Concat(repositoryChecks(o), storeChecks(o), accessChecks(o), workerChecks(o), executorChecks(o), []check{{"traces", "", checkTraces}})
+	checks := slices.Concat(repositoryChecks(o), gitHubChecks(o), storeChecks(o), accessChecks(o), workerChecks(o), executorChecks(o), []check{{"traces", "", checkTraces}})
 	findings := make([]Finding, len(checks))
 	var running sync.WaitGroup
 	for i, c := range checks {

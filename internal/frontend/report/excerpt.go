@@ -60,6 +60,8 @@ func firstFailure(path string) []string {
 	lines := bufio.NewScanner(io.LimitReader(file, maxSearchedBytes))
 	lines.Buffer(nil, maxSearchedBytes)
 	var excerpt []string
+	// bytesFromFailure counts from the start of the failure's line, because long lines can push that out of the tail.
+	var bytesFromFailure int
 	for found := false; !found; {
 		if !lines.Scan() {
 			return nil
@@ -67,14 +69,19 @@ func firstFailure(path string) []string {
 		line := printableLine(lines.Text())
 		excerpt = append(excerpt[max(0, len(excerpt)-linesBeforeFailure):], line)
 		found = failureLine.MatchString(line)
+		bytesFromFailure = len(lines.Bytes()) + len("\r\n")
 	}
 	// Reading one tail beyond the excerpt shows whether the two overlap.
 	fromFailure := 1
 	for fromFailure < linesFromFailure+tailLines && lines.Scan() {
 		excerpt = append(excerpt, printableLine(lines.Text()))
 		fromFailure++
+		bytesFromFailure += len(lines.Bytes()) + len("\r\n")
 	}
-	if fromFailure <= tailLines {
+	switch {
+	case bytesFromFailure > tailBytes:
+		return excerpt[:len(excerpt)-max(0, fromFailure-linesFromFailure)]
+	case fromFailure <= tailLines:
 		return nil
 	}
 	return excerpt[:len(excerpt)-tailLines]

@@ -27,6 +27,7 @@ func TestTheFirstFailureIsShownUnlessTheTailHasIt(t *testing.T) {
 	failure := []string{"--- FAIL: TestTotal"}
 	assert.Equal(t, "in colour", excerptOf([]string{"\x1b[31m" + failure[0] + "\x1b[0m"}, passes(15)), failure)
 	assert.Equal(t, "after a very long line", len(excerptOf([]string{strings.Repeat("x", 1<<20)}, failure, passes(15))), 2)
+	assert.Equal(t, "before a very long line", excerptOf(failure, []string{strings.Repeat("x", tailBytes)})[0], failure[0])
 	assert.Equal(t, "in the tail", excerptOf(passes(50), failure, passes(14)), nil)
 	assert.Equal(t, "without a failure", excerptOf([]string{"0 errors, none FAILED here"}, passes(50)), nil)
 }

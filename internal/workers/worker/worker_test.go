@@ -164,4 +164,8 @@ func TestAScriptOfAnyLengthRuns(t *testing.T) {
 	}
 	result, _ := f.run(script(strings.Repeat("#", 1<<20) + "\n(exit 7)\ntrue"))
 	assert.Equal(t, "the exit code of a line that fails under -e", result.ExitCode, 7)
+	request := script("")
+	request.Command = []string{"sh", "-u", "-o", "errexit", "-c", strings.Repeat("#", 1<<20) + "\n(exit 7)\ntrue"}
+	result, _ = f.run(request)
+	assert.Equal(t, "the exit code with several options", result.ExitCode, 7)
 }

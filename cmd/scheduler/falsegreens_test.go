@@ -39,10 +39,28 @@ func TestAnUncommittedScriptTestsEachCommitsFiles(t *testing.T) {
 	}{
 		{".", []string{"./check.sh"}}, {".", []string{filepath.Join(p.Dir, "check.sh")}}, {".", []string{"sh", "ignored.sh"}},
 		{".", []string{"new folder/-check.sh"}}, {"sub", []string{"./check.sh"}}, {".", []string{"tools/check.sh"}},
+		{".", []string{"sh", "-eu", "-o", "nounset", filepath.Join(p.Dir, "check.sh")}},
 	} {
 		output := runIn(t, filepath.Join(p.Dir, c.folder), append([]string{"--"}, c.argv...)...)
 		if !strings.Contains(output, "broken by commit "+culprit.Short()) {
 			t.Errorf("%q in %s:\n%s", c.argv, c.folder, output)
+		}
+		// Only the script in the ignored folder runs in the working tree.
+		assert.Equal(t, "a warning in "+output, strings.Contains(output, "this uses your working tree"), c.argv[0] == "tools/check.sh")
+	}
+}
+
+func TestACommandThatHidesAFailureIsWarnedOf(t *testing.T) {
+	p := newProject(t)
+	p.Commit("first", files{"state": "bad"})
+	for command, want := range map[string]string{
+		"grep good state | tee log":  "only the last command of a pipeline counts",
+		"cd " + p.Dir + " && true":   "this uses your working tree",
+		"echo " + p.Dir + "-other/a": "",
+	} {
+		output := runIn(t, p.Dir, "--", command)
+		if !strings.Contains(output, want) || strings.Contains(output, "warning") != (want != "") {
+			t.Errorf("%q:\n%s", command, output)
 		}
 	}
 }

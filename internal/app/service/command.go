@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/spec/shell"
+	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/workers/worker"
@@ -25,6 +28,9 @@ const skipExitCode = 125
 
 // interpreter matches the programs whose first argument is a script.
 var interpreter = regexp.MustCompile(`^((ba|da|k|z)?sh|python[\d.]*|node|ruby|perl|php)$`)
+
+// interpreterOption matches the common options that come before a script, as in "bash -e" and "python -u".
+var interpreterOption = regexp.MustCompile(`^-([euvwxB]+|[euvx]*o)$`)
 
 // CommandTasks returns the tasks file for "scheduler run -- COMMAND". Its one task, "command", runs argv among a
 // commit's files. A single argument that looks like shell syntax, and names no file, is run by sh.
@@ -38,14 +44,16 @@ func CommandTasks(ctx context.Context, argv []string, timeout time.Duration, c *
 	}
 	surroundings := sha256.New()
 	_, _ = fmt.Fprintf(surroundings, "%q", worker.PassedEnv(c.Pools[0].PassEnv)) // Writing to a hash cannot fail.
-	var err error
+	origin, err := repo.Locate(ctx, c.Repos[0].URL)
+	if err != nil {
+		return nil, err
+	}
+	script := scriptArgument(argv)
 	switch {
 	case len(argv) == 1 && strings.ContainsAny(argv[0], " \t\n;&|<>") && !isFile(argv[0]):
 		task.Command, task.Script = nil, argv[0]
-	case len(argv) > 1 && interpreter.MatchString(filepath.Base(argv[0])):
-		task.Command, err = placeScript(ctx, argv, 1, c.Repos[0].URL, surroundings)
-	case strings.Contains(argv[0], "/"):
-		task.Command, err = placeScript(ctx, argv, 0, c.Repos[0].URL, surroundings)
+	case script > 0 || strings.Contains(argv[0], "/"):
+		task.Command, err = placeScript(ctx, argv, script, origin, surroundings)
 	}
 	if err != nil {
 		return nil, err
@@ -56,7 +64,49 @@ func CommandTasks(ctx context.Context, argv []string, timeout time.Duration, c *
 		return nil, err
 	}
 	file.MarkExternal()
-	return &repowatch.TasksFile{File: file}, nil
+	return &repowatch.TasksFile{File: file, Warnings: commandWarnings(task, origin.WorkTree)}, nil
+}
+
+// scriptArgument returns the index of the argument that an interpreter would take as its script, or 0 if the program
+// is no interpreter.
+func scriptArgument(argv []string) int {
+	if !interpreter.MatchString(filepath.Base(argv[0])) {
+		return 0
+	}
+	for i := 1; i < len(argv); i++ {
+		if !interpreterOption.MatchString(argv[i]) {
+			return i
+		}
+		if strings.HasSuffix(argv[i], "o") {
+			i++ // the name of the option, such as "pipefail"
+		}
+	}
+	return 0
+}
+
+// commandWarnings names the ways in which the command could pass at a commit that is broken.
+func commandWarnings(task *spec.Task, workTree string) (warnings document.Problems) {
+	warn := func(line int, cause string) {
+		warnings = append(warnings, document.Problem{File: string(task.Name), Line: line, Cause: cause})
+	}
+	if found := cmp.Or(shell.IgnoredFailure(task.Script), shell.IgnoredFailureIn(task.Command)); found.Line > 0 {
+		warn(found.Line, found.Warning("the task"))
+	}
+	args := append([]string{task.Script}, task.Command...)
+	if slices.Contains(args, copyAndRun) {
+		args = slices.Delete(args, 0, slices.Index(args, copyAndRun)+3) // up to the file that is copied
+	}
+	if workTree != "" && slices.ContainsFunc(args, func(arg string) bool { return mentionsFolder(arg, workTree) }) {
+		warn(1, fmt.Sprintf("this uses your working tree, %s, which is the same for every commit; the commit's files are in the folder that the command starts in", workTree))
+	}
+	return warnings
+}
+
+// mentionsFolder reports whether an argument has the absolute path of a folder, or leads into it through a link.
+func mentionsFolder(arg, folder string) bool {
+	mention := regexp.MustCompile(`(^|[^\w./-])` + regexp.QuoteMeta(strings.ToValidUTF8(folder, "")) + `($|[^\w.-])`)
+	resolved, err := filepath.EvalSymlinks(arg)
+	return mention.MatchString(arg) || err == nil && mention.MatchString(resolved)
 }
 
 func isFile(path string) bool {
@@ -74,14 +124,10 @@ const copyAndRun = `{ mkdir -p "$(dirname "$2")" && rm -f "$2" && cp -p "$1" "$2
 // commit runs the user's file, and that file's bytes are written to content. A file inside the working tree is first
 // copied to the same place among the commit's files. Scripts often find the files to test from their own location,
 // and would otherwise test the working tree at every commit.
-func placeScript(ctx context.Context, argv []string, i int, repoURL string, content io.Writer) ([]string, error) {
+func placeScript(ctx context.Context, argv []string, i int, origin repo.Origin, content io.Writer) ([]string, error) {
 	command, path := slices.Clone(argv), argv[i]
 	if !isFile(path) {
 		return command, nil
-	}
-	origin, err := repo.Locate(ctx, repoURL)
-	if err != nil {
-		return nil, err
 	}
 	if !filepath.IsAbs(path) {
 		if inTree := origin.PathInHead(ctx, path); inTree != "" {

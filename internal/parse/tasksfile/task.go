@@ -177,9 +177,7 @@ func (t *taskDraft) readCommand(r *document.Reader, n *document.Node) {
 		if strings.TrimSpace(t.Script) == "" && n.Kind == document.Scalar {
 			r.Errorf(n.Line, "command is empty")
 		}
-		if line := shell.IgnoredFailure(t.Script); line > 0 {
-			r.Warnf(n.Line, `%s passes even if line %d of its command fails, because only the last command counts; start it with "set -e"`, t.what, line)
-		}
+		t.warnOfIgnoredFailure(r, n, shell.IgnoredFailure(t.Script))
 		return
 	}
 	t.Command = r.Texts(n, "command")
@@ -189,6 +187,13 @@ func (t *taskDraft) readCommand(r *document.Reader, n *document.Node) {
 	}
 	if program := t.Command[0]; strings.Contains(program, " ") && !strings.Contains(program, "/") {
 		r.Warnf(n.Line, "a list is one program and its arguments, and %q is hardly a program; write several commands as one string", program)
+	}
+	t.warnOfIgnoredFailure(r, n, shell.IgnoredFailureIn(t.Command))
+}
+
+func (t *taskDraft) warnOfIgnoredFailure(r *document.Reader, n *document.Node, found shell.Unchecked) {
+	if found.Line > 0 {
+		r.Warnf(n.Line, "%s", found.Warning(t.what))
 	}
 }
 

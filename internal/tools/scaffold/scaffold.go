@@ -3,6 +3,7 @@
 package scaffold
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -50,20 +51,36 @@ func Suggest(tree fs.FS) (content, buildFile string) {
 		return tool
 	}
 	python := task("test", "python3 -m pytest")
+	targets := makeTargets(read("Makefile"))
+	makeTask := func(name, target string) string {
+		if !slices.Contains(targets, target) {
+			return ""
+		}
+		return task(name, "make "+target)
+	}
+	// Some projects run their tests with "make check", and others only their linters. So that target never takes the
+	// place of other tests, and gets a task beside them.
+	withCheck := func(tasks string) string {
+		if tasks == "" {
+			return ""
+		}
+		return tasks + makeTask("check", "check")
+	}
 	// The first option whose file exists, and which has tasks to offer, is used.
 	for _, option := range []struct{ file, tasks string }{
 		{"go.mod", task("test", "go test ./...") + task("vet", "go vet ./...")},
 		{"Cargo.toml", task("test", "cargo test") + "    caches: [{name: cargo, env: CARGO_TARGET_DIR}]\n"},
 		{"package.json", nodeTask(read("package.json"), "test", has)},
-		{"Makefile", makeTasks(read("Makefile"))},
-		{"pyproject.toml", python},
-		{"setup.py", python},
-		{"pytest.ini", python},
-		{"pom.xml", task("test", wrapperOr("mvnw", "mvn")+" --batch-mode verify")},
-		{"build.gradle", task("test", wrapperOr("gradlew", "gradle")+" --no-daemon check")},
-		{"build.gradle.kts", task("test", wrapperOr("gradlew", "gradle")+" --no-daemon check")},
-		{"CMakeLists.txt", task("test", "cmake -S . -B build && cmake --build build && ctest --test-dir build --output-on-failure")},
-		{"test.sh", task("test", "[./test.sh]")},
+		{"Makefile", withCheck(cmp.Or(makeTask("test", "test"), makeTask("test", "tests")))},
+		{"pyproject.toml", withCheck(python)},
+		{"setup.py", withCheck(python)},
+		{"pytest.ini", withCheck(python)},
+		{"pom.xml", withCheck(task("test", wrapperOr("mvnw", "mvn")+" --batch-mode verify"))},
+		{"build.gradle", withCheck(task("test", wrapperOr("gradlew", "gradle")+" --no-daemon check"))},
+		{"build.gradle.kts", withCheck(task("test", wrapperOr("gradlew", "gradle")+" --no-daemon check"))},
+		{"CMakeLists.txt", withCheck(task("test", "cmake -S . -B build && cmake --build build && ctest --test-dir build --output-on-failure"))},
+		{"test.sh", withCheck(task("test", "[./test.sh]"))},
+		{"Makefile", makeTask("test", "check")},
 		// A build alone tests little, so it is chosen only if no file above offers tests.
 		{"package.json", nodeTask(read("package.json"), "build", has)},
 		{"Makefile", task("build", "make")},
@@ -77,24 +94,11 @@ func Suggest(tree fs.FS) (content, buildFile string) {
 
 func task(name, command string) string { return fmt.Sprintf("  %s:\n    command: %s\n", name, command) }
 
-// makeTasks returns "" if the Makefile has no rule that runs tests. Some projects run their tests with "make check",
-// and others only their linters, so a Makefile that has both targets gets a task for each.
-func makeTasks(makefile string) (tasks string) {
-	var targets []string
+func makeTargets(makefile string) (targets []string) {
 	for _, rule := range makeRule.FindAllStringSubmatch(makefile, -1) {
 		targets = append(targets, strings.Fields(rule[1])...)
 	}
-	checkTask := "test"
-	for _, target := range []string{"test", "tests"} {
-		if tasks == "" && slices.Contains(targets, target) {
-			tasks = task("test", "make "+target)
-			checkTask = "check"
-		}
-	}
-	if slices.Contains(targets, "check") {
-		tasks += task(checkTask, "make check")
-	}
-	return tasks
+	return targets
 }
 
 // nodeTask returns the task that runs a script of package.json, or "" if there is no such script.

@@ -54,6 +54,10 @@ type Task struct {
 
 	// SkipExitCodes are the exit codes with which the command says that the commit cannot be tested.
 	SkipExitCodes []int `json:"skip_exit_codes,omitempty"`
+	// Reports and ReportOnStdout say where the attempt's test reports are, as [TaskRequest.Reports] and the task's
+	// definition do. They are recorded because that definition may be gone by the time that the attempt ends.
+	Reports        []string `json:"reports,omitempty"`
+	ReportOnStdout bool     `json:"report_on_stdout,omitempty"`
 	// Definition is the fingerprint of the task's definition, if that comes from outside its commit and so
 	// can change.
 	Definition Fingerprint `json:"definition,omitempty"`
@@ -76,6 +80,9 @@ type Task struct {
 
 	TaskResult
 }
+
+// HasReports reports whether the attempt is to give test reports.
+func (t *Task) HasReports() bool { return len(t.Reports) > 0 || t.ReportOnStdout }
 
 // IsPartial reports whether the attempt runs only some of its task's tests.
 func (t *Task) IsPartial() bool { return len(t.OnlyTests) > 0 }

@@ -13,6 +13,7 @@
 //	scheduling     each pool's listings, rounds, polls and quota
 //	running        the unfinished tasks, and their recovery after a crash
 //	dispatch       the slow calls that take a task to its executor
+//	intake         the reading and saving of the test reports of tasks that have ended
 //	refusals       the tasks that an executor has rejected
 //	hints          the executors' messages that a task has changed
 //	notifications  what webhooks and commit statuses have been told

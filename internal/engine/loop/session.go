@@ -175,8 +175,8 @@ func (s *session) handle(e event.Event) error {
 		s.tasks.Polled(e)
 	case event.TaskRead:
 		s.tasks.TaskRead(e)
-	case event.FailureExamined:
-		s.tasks.FailureExamined(e)
+	case event.ResultExamined:
+		s.tasks.ResultExamined(e)
 	case event.RefusalLifted:
 		s.refusals.Lift(e)
 	case event.RetryDue:

@@ -8,6 +8,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
 	"github.com/scheduler/scheduler/internal/engine/loop/hints"
+	"github.com/scheduler/scheduler/internal/engine/loop/intake"
 	"github.com/scheduler/scheduler/internal/engine/loop/jobs"
 	"github.com/scheduler/scheduler/internal/engine/loop/notifications"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
@@ -65,7 +66,9 @@ func (l *Loop) newSession(ctx context.Context, stored persist.Startup) *session 
 		DB: c.DB, Store: c.Store, Sources: inputs, Pools: pools, IgnoreBefore: c.Planner.IgnoreBefore, Leads: c.Leads, Now: l.now, Log: c.Log,
 	})
 	s.tasks = running.New(running.Options{
-		Planner: plan, Events: events, Writer: writer, Dispatcher: s.dispatcher, Pools: pools, Observe: c.Observer.Task, Waits: s.waits, Now: l.now, Log: c.Log,
+		Planner: plan, Events: events, Writer: writer, Dispatcher: s.dispatcher, Pools: pools,
+		Intake:  intake.New(intake.Options{Blobs: c.Store, Results: l.store.TestResults(), Pools: pools}),
+		Observe: c.Observer.Task, Waits: s.waits, Now: l.now, Log: c.Log,
 	})
 	s.pools = scheduling.New(scheduling.Options{Planner: plan, Events: events, Writer: writer, Tasks: s.tasks, Pools: l.pools, Now: l.now, Log: c.Log})
 	s.hints = hints.Listen(events, l.pools, c.Log)

@@ -87,6 +87,29 @@ func (p Pattern) Match(name string) bool {
 	return p.translated != "" && doublestar.MatchUnvalidated(p.translated, name)
 }
 
+// MatchPath reports whether a pattern selects a clean relative path. A name "**" matches any number of folders. Any
+// other name of the pattern matches itself, and what Compile or CompileAlternatives would have it match.
+func MatchPath(pattern, name string) bool {
+	names := strings.Split(name, "/")
+	// matched[i] says whether the parts of the pattern so far match the first i names.
+	matched := make([]bool, len(names)+1)
+	matched[0] = true
+	for part := range strings.SplitSeq(path.Clean(pattern), "/") {
+		if part == "**" {
+			for i := range names {
+				matched[i+1] = matched[i+1] || matched[i]
+			}
+			continue
+		}
+		plain, alternatives := Compile(part), CompileAlternatives(part)
+		for i := len(names) - 1; i >= 0; i-- {
+			matched[i+1] = matched[i] && (part == names[i] || plain.Match(names[i]) || alternatives.Match(names[i]))
+		}
+		matched[0] = false
+	}
+	return matched[len(names)]
+}
+
 // MatchBranch reports whether a pattern selects a branch. A final "*" also matches slashes, so that
 // "release/*" selects "release/1/fix".
 func MatchBranch(pattern, branch string) bool {

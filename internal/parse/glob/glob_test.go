@@ -66,3 +66,14 @@ func TestAlternatives(t *testing.T) {
 		}
 	}
 }
+
+func TestMatchPath(t *testing.T) {
+	for pattern, want := range map[string]bool{
+		"a/b/[c].xml": true, "./a/*/*.xml": true, "**/*.xml": true, "a/**/b/**/*.{xml,tap}": true, "a/**": true,
+		"*.xml": false, "a/b": false, "**/a/*.xml": false, "b/**": false,
+	} {
+		if got := MatchPath(pattern, "a/b/[c].xml"); got != want {
+			t.Errorf("%q: got %v", pattern, got)
+		}
+	}
+}

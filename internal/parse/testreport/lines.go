@@ -36,6 +36,10 @@ func readLines(r *bufio.Reader, inLog bool, c *collector) (Format, error) {
 	}
 	if goTest.recognised {
 		format = GoTestJSON
+		if err != nil {
+			// The rest of the report was not read, so the tests that are still running may well have passed.
+			clear(goTest.packages)
+		}
 		goTest.finish()
 	}
 	if format != TAP || !inLog {

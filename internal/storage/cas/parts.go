@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/scheduler/scheduler/types"
 )
@@ -32,6 +33,17 @@ func (s *Store) ReadPart(d types.Digest, offset, length int64) ([]byte, error) {
 	data := make([]byte, length)
 	_, err = file.ReadAt(data, offset)
 	return data, err
+}
+
+// Open checks a whole blob, and then opens it for reading.
+func (s *Store) Open(d types.Digest) (io.ReadCloser, error) {
+	if d.IsEmpty() {
+		return io.NopCloser(strings.NewReader("")), nil
+	}
+	if err := s.Read(io.Discard, d); err != nil {
+		return nil, err
+	}
+	return os.Open(s.path(d))
 }
 
 // WritePart receives a part of a blob. It collects the parts in a file in dir, which belongs to the caller. When a

@@ -117,10 +117,12 @@ func (r *Remote) Fetch(ctx context.Context, tree types.Digest) error {
 
 // FetchBlob makes sure that the local store has one blob: a file, or one level of a tree.
 func (r *Remote) FetchBlob(ctx context.Context, blob types.Digest) error {
-	if blob.IsEmpty() {
-		return nil
-	}
-	return r.download(ctx, []types.Digest{blob})
+	return r.FetchBlobs(ctx, []types.Digest{blob})
+}
+
+// FetchBlobs is FetchBlob for several different blobs at once.
+func (r *Remote) FetchBlobs(ctx context.Context, blobs []types.Digest) error {
+	return r.download(ctx, blobs)
 }
 
 // walk lists the distinct blobs of a tree, and leaves out the subtrees for which skip returns true. It downloads the

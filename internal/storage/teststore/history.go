@@ -59,7 +59,7 @@ type Query struct {
 }
 
 // Attempts lists the attempts of all shards of a suite that have results, the most recently created first. Try jobs'
-// attempts and reused ones are not among them.
+// attempts, reused ones and those that ran out of memory are not among them.
 func (s *Store) Attempts(ctx context.Context, q Query) ([]Attempt, error) {
 	query := db.RecordQuery{Prefix: nameHash(q.Repo) + nameHash(q.Suite), Descending: true, Limit: q.Limit}
 	if q.Before.ID != "" {

@@ -29,7 +29,8 @@ type Results struct {
 // types.TestSummary.Results. It may be repeated, also after an error.
 //
 // The attempt must not be stored as ended yet, because retention spares only what unfinished attempts may need. Its
-// TaskResult should be the final one. The attempt joins its suite's history unless it belongs to a try job or is reused.
+// TaskResult should be the final one. The attempt joins its suite's history unless it belongs to a try job, is
+// reused, or has run out of memory.
 func (s *Store) Save(ctx context.Context, attempt *types.Task, results Results) (types.Fingerprint, *testresult.Set, error) {
 	if s.unsupported != nil {
 		return "", nil, s.unsupported
@@ -49,7 +50,7 @@ func (s *Store) Save(ctx context.Context, attempt *types.Task, results Results) 
 		detailRecords(attempt, durationsKind, c.compress(encodeDurations(results.Cases))),
 		detailRecords(attempt, messagesKind, c.compress(encodeMessages(results))),
 	)
-	if !attempt.IsTry() && attempt.ReusedFrom == "" {
+	if !attempt.IsTry() && attempt.ReusedFrom == "" && attempt.Reason != types.ReasonOutOfMemory {
 		entry, err := historyRecord(attempt, id, results.Incomplete)
 		if err != nil {
 			return "", nil, err

@@ -14,6 +14,9 @@ const DefaultMaxLogBytes = 2 << 30
 // KeptTailBytes is how much is kept of the end of a log that is cut. The end usually says why a command has failed.
 const KeptTailBytes = 64 << 10
 
+// LogCutNotice begins the text that follows the last byte before a log's limit.
+const LogCutNotice = "\n[scheduler: the log is cut here"
+
 // cappedWriter passes on the first limit bytes and, when it is finished, the tail of the rest. It is safe for concurrent use.
 type cappedWriter struct {
 	to io.Writer
@@ -42,7 +45,7 @@ func (w *cappedWriter) Write(data []byte) (int, error) {
 	if room < 0 {
 		return len(data), nil
 	}
-	_, err := fmt.Fprintf(w.to, "%s\n[scheduler: the log is cut here, at its limit of %s; its end follows when the task ends]\n", data[:room], humanize.IBytes(uint64(w.limit)))
+	_, err := fmt.Fprintf(w.to, "%s%s, at its limit of %s; its end follows when the task ends]\n", data[:room], LogCutNotice, humanize.IBytes(uint64(w.limit)))
 	return len(data), err
 }
 

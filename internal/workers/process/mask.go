@@ -104,11 +104,22 @@ scan:
 }
 
 // Mask replaces the secrets in a whole text.
-func Mask(text string, secrets []string) string {
+func Mask(text string, secrets []string) string { return MaskFunc(secrets)(text) }
+
+// MaskFunc returns a function that does what Mask does, and is quicker for many texts. It is not safe for concurrent use.
+func MaskFunc(secrets []string) func(string) string {
 	var out strings.Builder
 	m := newMasker(&out, secrets)
-	// A write to a builder never fails.
-	_, _ = m.Write([]byte(text))
-	_ = m.flush()
-	return out.String()
+	return func(text string) string {
+		if m.byFirstByte == nil {
+			return text
+		}
+		out.Reset()
+		_ = m.mask([]byte(text), true) // A write to a builder never fails.
+		if out.String() == text {
+			// The original may be shared with other texts, and a copy would not be.
+			return text
+		}
+		return out.String()
+	}
 }

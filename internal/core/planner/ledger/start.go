@@ -57,17 +57,19 @@ func (l *Ledger) Start(now time.Time, c *queue.Candidate, score float64, step st
 func (l *Ledger) describe(now time.Time, c *queue.Candidate, score float64) Start {
 	t, runs := c.Task, c.Scope.Runs(c.Task)
 	task := &types.Task{
-		ID:            l.options.NewID(),
-		TaskKey:       types.TaskKey{RepoState: c.Scope.State(), Name: t.Name, ForcedJob: c.Scope.ForcedJob()},
-		Purpose:       c.Purpose,
-		Score:         score,
-		Pool:          t.Dimensions.Pool(),
-		Resources:     c.Shape().Resources(),
-		Created:       now,
-		Definition:    t.Definition,
-		SkipExitCodes: t.SkipExitCodes,
-		OnlyTests:     testsToRun(c),
-		TaskResult:    types.TaskResult{Status: types.TaskPending},
+		ID:             l.options.NewID(),
+		TaskKey:        types.TaskKey{RepoState: c.Scope.State(), Name: t.Name, ForcedJob: c.Scope.ForcedJob()},
+		Purpose:        c.Purpose,
+		Score:          score,
+		Pool:           t.Dimensions.Pool(),
+		Resources:      c.Shape().Resources(),
+		Created:        now,
+		Definition:     t.Definition,
+		SkipExitCodes:  t.SkipExitCodes,
+		Reports:        t.Reports,
+		ReportOnStdout: t.ReportOnStdout,
+		OnlyTests:      testsToRun(c),
+		TaskResult:     types.TaskResult{Status: types.TaskPending},
 	}
 	if last := runs.Last(); last != nil {
 		task.Attempt, task.RetryOf = last.Attempt+1, last.ID

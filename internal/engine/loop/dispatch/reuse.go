@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/scheduler/scheduler/db"
@@ -30,7 +31,7 @@ func (d *Dispatcher) findReusable(h *Handle, task *types.Task, key types.Fingerp
 		if err != nil && h.ctx.Err() == nil {
 			h.Logger(d.options.Log).Warn("cannot look for a result to reuse; the task runs", "error", err)
 		}
-		if len(found) > 0 && !found[0].Created.Before(d.options.IgnoreBefore) && !d.outputsAreLost(h.ctx, found[0]) {
+		if len(found) > 0 && !found[0].Created.Before(d.options.IgnoreBefore) && hasSameReports(found[0], task) && !d.outputsAreLost(h.ctx, found[0]) {
 			d.reuse.release(task.ID)
 			return ownKey, found[0]
 		}
@@ -38,20 +39,26 @@ func (d *Dispatcher) findReusable(h *Handle, task *types.Task, key types.Fingerp
 	return ownKey, nil
 }
 
+// hasSameReports reports whether an earlier task was judged by the reports that a task would be judged by.
+func hasSameReports(earlier, task *types.Task) bool {
+	return slices.Equal(earlier.Reports, task.Reports) && earlier.ReportOnStdout == task.ReportOnStdout
+}
+
 // ResultStored lets the tasks go on that wait to reuse a task's result. It does not block.
 func (d *Dispatcher) ResultStored(id types.TaskID) { d.reuse.release(id) }
 
 // executorMayReuse reports whether the executor may answer an idempotent task from its own cache of results. That
 // cache knows none of our rules. It would offer a try job's result to a regular task, a result that the user has
-// asked to ignore, or once more the result whose outputs an earlier attempt found to be lost.
+// asked to ignore, or once more the result whose outputs an earlier attempt found to be lost. And old test
+// reports would count as another run in the tests' history.
 func (d *Dispatcher) executorMayReuse(task *types.Task) bool {
-	return !task.IsTry() && task.Attempt == 0 && d.options.IgnoreBefore.IsZero()
+	return !task.IsTry() && task.Attempt == 0 && !task.HasReports() && d.options.IgnoreBefore.IsZero()
 }
 
 // reportReuse returns the report of a task that takes an earlier task's result. It keeps the earlier task's ID at
 // the executor, because the log is found under that ID.
 func (d *Dispatcher) reportReuse(earlier *types.Task) planner.Report {
-	report := planner.Report{TaskResult: earlier.TaskResult, ReusedFrom: earlier.ID}
+	report := planner.Report{TaskResult: earlier.TaskResult, ReusedFrom: earlier.ID, Tests: earlier.Tests}
 	report.Started = d.options.Now()
 	report.Finished = report.Started
 	return report

@@ -131,8 +131,9 @@ type TaskRead struct {
 	Err    error
 }
 
-// FailureExamined delivers a result that could be recorded only after a look at the task's log or its inputs.
-type FailureExamined struct {
+// ResultExamined delivers a result that could be recorded only after a look at the task's log, its inputs or its
+// test reports.
+type ResultExamined struct {
 	Task   types.TaskID
 	Report planner.Report
 	Source telemetry.Source
@@ -184,7 +185,7 @@ func (HintsStopped) isEvent()       {}
 func (DispatchEnded) isEvent()      {}
 func (TasksPolled) isEvent()        {}
 func (TaskRead) isEvent()           {}
-func (FailureExamined) isEvent()    {}
+func (ResultExamined) isEvent()     {}
 func (RefusalLifted) isEvent()      {}
 func (RetryDue) isEvent()           {}
 func (WorkChanged) isEvent()        {}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop/notifications"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
@@ -133,7 +132,7 @@ func (js *Jobs) addTryJobs(sub Submission, stored persist.TryRun, sharing taskSh
 	sub.Jobs = allowed
 	jobs = append(jobs, js.add(sub, types.JobTry, sharing)...)
 	if sharing == sharedTasks && len(allowed) > 0 {
-		js.options.Planner.Restore(js.options.Now(), planner.Records{Tasks: stored.Tasks})
+		js.options.Planner.Restore(js.options.Now(), stored.Attempts())
 	}
 	return jobs
 }

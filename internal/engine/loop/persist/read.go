@@ -30,9 +30,10 @@ type Read struct {
 	repo    types.Repo
 	commits []types.CommitID
 
-	// writtenTasks and writtenJobs belong to the loop's goroutine.
-	writtenTasks map[types.TaskID]*types.Task
-	writtenJobs  map[types.JobID]*types.Job
+	// The written records belong to the loop's goroutine.
+	writtenTasks   map[types.TaskID]*types.Task
+	writtenResults testResults
+	writtenJobs    map[types.JobID]*types.Job
 }
 
 // BeginRead prepares a read of the records at some commits. A commit may be named more than once.
@@ -56,14 +57,14 @@ func (r *Read) Fetch(ctx context.Context) (Records, error) {
 	chunks := slices.Collect(slices.Chunk(r.commits, commitsPerQuery))
 	tasks := make([][]*types.Task, len(chunks))
 	jobs := make([][]*types.Job, len(chunks))
-	queries, ctx := errgroup.WithContext(ctx)
+	queries, queryCtx := errgroup.WithContext(ctx)
 	queries.SetLimit(maxParallelQueries)
 	for i, commits := range chunks {
 		queries.Go(func() (err error) {
-			if ctx.Err() != nil {
-				return ctx.Err()
+			if queryCtx.Err() != nil {
+				return queryCtx.Err()
 			}
-			ctx, end := r.store.beginRead(ctx)
+			ctx, end := r.store.beginRead(queryCtx)
 			defer end()
 			tasks[i], err = r.store.db.Tasks(ctx, db.TaskQuery{Repo: r.repo, Commits: commits})
 			if err != nil {
@@ -78,10 +79,15 @@ func (r *Read) Fetch(ctx context.Context) (Records, error) {
 	}
 	records := Records{tasks: slices.Concat(tasks...), jobs: slices.Concat(jobs...)}
 	slices.SortFunc(records.tasks, compareTasks)
-	return records, nil
+	var err error
+	records.testResults, err = r.store.readTestResults(ctx, records.tasks)
+	return records, err
 }
 
-func (r *Read) noteWritten(batch db.Batch) {
+func (r *Read) noteWritten(batch db.Batch, results testResults) {
+	for id, set := range results {
+		put(&r.writtenResults, id, set)
+	}
 	for _, task := range batch.Tasks {
 		if task.Repo == r.repo {
 			r.writtenTasks[task.ID] = task
@@ -98,6 +104,9 @@ func (r *Read) noteWritten(batch db.Batch) {
 // must be used before anything else is changed.
 func (w *Writer) FinishRead(r *Read, fetched Records) Records {
 	w.reads = slices.DeleteFunc(w.reads, func(other *Read) bool { return other == r })
+	for id, set := range r.writtenResults {
+		put(&fetched.testResults, id, set)
+	}
 	wanted := setOf(r.commits)
 	var tasks []*types.Task
 	for _, task := range r.writtenTasks {

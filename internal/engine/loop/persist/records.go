@@ -10,13 +10,14 @@ import (
 // Records are the tasks and jobs that a Read has found. The tasks are in order of creation, and so are the jobs
 // of any one commit. Discarded tasks are never handed out.
 type Records struct {
-	tasks []*types.Task
-	jobs  []*types.Job
+	tasks       []*types.Task
+	jobs        []*types.Job
+	testResults testResults
 }
 
 // At returns the records at some commits, for the planner to restore.
 func (r Records) At(commits []types.CommitID) planner.Records {
-	var found planner.Records
+	found := planner.Records{TestResults: r.testResults}
 	if len(commits) == 0 {
 		return found
 	}
@@ -37,8 +38,14 @@ func (r Records) At(commits []types.CommitID) planner.Records {
 // TryRun holds the stored try jobs and tasks of one version of a change.
 type TryRun struct {
 	// Jobs are in order of creation. A job that was run again appears more than once.
-	Jobs  []*types.Job
-	Tasks []*types.Task
+	Jobs        []*types.Job
+	Tasks       []*types.Task
+	testResults testResults
+}
+
+// Attempts returns the run's tasks with their test results, for the planner to restore.
+func (r TryRun) Attempts() planner.Records {
+	return planner.Records{Tasks: r.Tasks, TestResults: r.testResults}
 }
 
 // TryRuns groups the records of try jobs by the version of the change that they tested.
@@ -48,6 +55,7 @@ func (r Records) TryRuns() map[types.RepoState]TryRun {
 		if task.IsTry() && !task.Discarded {
 			run := runs[task.RepoState]
 			run.Tasks = append(run.Tasks, task)
+			run.testResults = r.testResults
 			runs[task.RepoState] = run
 		}
 	}

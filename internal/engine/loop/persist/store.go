@@ -15,6 +15,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/storage/teststore"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -31,14 +32,20 @@ const (
 
 // Store is a db.DB whose calls have a deadline and are watched for slowness. It is safe for concurrent use.
 type Store struct {
-	db  db.DB
-	log *slog.Logger
+	db    db.DB
+	tests *teststore.Store
+	log   *slog.Logger
 	// slowCalls counts the blocking calls that have taken longer than SlowCall and have not returned yet.
 	slowCalls atomic.Int32
 }
 
 // NewStore wraps a store.
-func NewStore(store db.DB, log *slog.Logger) *Store { return &Store{db: store, log: log} }
+func NewStore(store db.DB, log *slog.Logger) *Store {
+	return &Store{db: store, tests: teststore.New(store), log: log}
+}
+
+// TestResults returns the store's test results. All sessions use the same, so that they share its sets in memory.
+func (s *Store) TestResults() *teststore.Store { return s.tests }
 
 // Slow reports whether the loop has been waiting for the store for a long time.
 func (s *Store) Slow() bool { return s.slowCalls.Load() > 0 }

@@ -25,6 +25,8 @@ type Writer struct {
 	pending db.Batch
 	// records are the changes to collections that go with it.
 	records []db.Record
+	// testResults holds the results of the attempts that have ended since the last write.
+	testResults testResults
 	// urgent is set if the next write must not linger.
 	urgent bool
 	// lingering fires when a write has lingered for long enough. It is nil unless one is lingering.
@@ -132,7 +134,7 @@ func (w *Writer) Write(ctx context.Context) (db.Batch, error) {
 		telemetry.End(span, err)
 	}
 	for _, read := range w.reads {
-		read.noteWritten(batch)
+		read.noteWritten(batch, w.testResults)
 	}
 	*w = Writer{store: w.store, reads: w.reads}
 	return batch, err

@@ -10,6 +10,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
+	"github.com/scheduler/scheduler/internal/engine/loop/intake"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -76,30 +77,40 @@ func (ts *Tasks) recover(t *Task) {
 // loop and its background goroutines have stopped. The next start recovers whatever is left.
 func (ts *Tasks) CollectFinalResults() {
 	var reads sync.WaitGroup
-	results := map[*Task]*types.TaskResult{}
+	reports := map[*Task]*planner.Report{}
 	for _, t := range ts.byID {
 		if !t.waitsForRepo {
-			result := &types.TaskResult{}
-			results[t] = result
-			reads.Go(func() { *result = t.readOnce() })
+			report := &planner.Report{}
+			reports[t] = report
+			reads.Go(func() { *report = ts.readFinal(t) })
 		}
 	}
 	reads.Wait()
-	for t, result := range results {
-		if result.Status.Done() && !t.needsExamining(*result) {
-			ts.record(t, planner.Report{TaskResult: *result}, telemetry.FromRestart)
+	for t, report := range reports {
+		if report.Status.Done() {
+			ts.record(t, *report, telemetry.FromRestart)
 		}
 	}
 }
 
-// readOnce ignores errors, since the result then has no status and is passed over.
-func (t *Task) readOnce() (result types.TaskResult) {
+// readFinal returns a report without a status if a task's result cannot be had, or understood, in time.
+func (ts *Tasks) readFinal(t *Task) (report planner.Report) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), finalReadTimeout)
 	defer cancel()
+	var err error
 	if t.Dispatched() {
-		result, _ = t.pool.Calls.GetTaskResult(ctx, t.record.ExecutorID)
+		report.TaskResult, err = t.pool.Calls.GetTaskResult(ctx, t.record.ExecutorID)
 	} else {
-		result, _ = t.pool.Calls.FindTask(ctx, t.pool.Name, t.record.ID)
+		report.TaskResult, err = t.pool.Calls.FindTask(ctx, t.pool.Name, t.record.ID)
 	}
-	return result
+	if err != nil || t.failureNeedsExamining(report.TaskResult) {
+		return planner.Report{}
+	}
+	if intake.Needed(t.record, report.TaskResult) {
+		report, err = ts.options.Intake.Take(ctx, *t.record, report, t.handle.Logger(ts.options.Log))
+		if err != nil {
+			return planner.Report{}
+		}
+	}
+	return report
 }

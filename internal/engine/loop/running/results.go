@@ -9,12 +9,13 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
+	"github.com/scheduler/scheduler/internal/engine/loop/intake"
 	"github.com/scheduler/scheduler/internal/engine/loop/pool"
 	"github.com/scheduler/scheduler/types"
 )
 
 // A result reaches the planner in up to four steps. A hint or a poll suggests that a task has changed; read asks
-// the executor for its state; receive examines a failure further if it must; and record tells the planner.
+// the executor for its state; receive examines a result further if it must; and record tells the planner.
 
 // MaxDenial is how long an executor may refuse to show a task, before the task counts as lost.
 const MaxDenial = time.Hour
@@ -103,35 +104,43 @@ func (ts *Tasks) TaskRead(e event.TaskRead) {
 	}
 }
 
-// receive records a report, unless it is one of two failures that are first examined in the background. A task may
-// have run out of memory, which only its log shows. Or its inputs were missing, and the planner must learn whose
-// outputs they were before it tries the task again.
+// receive records a report, unless it is first examined in the background. A task that has failed may have run out of
+// memory, which only its log shows. Or its inputs were missing, and the planner must learn whose outputs they were
+// before it tries the task again. And a task with test reports is judged by them.
 func (ts *Tasks) receive(t *Task, report planner.Report, source telemetry.Source) {
-	if !t.needsExamining(report.TaskResult) {
+	if !t.failureNeedsExamining(report.TaskResult) && !intake.Needed(t.record, report.TaskResult) {
 		ts.record(t, report, source)
 		return
 	}
 	t.reading = true
-	events, dispatcher, handle := ts.options.Events, ts.options.Dispatcher, t.handle
+	options, ctx, handle := ts.options, t.ctx, t.handle
 	searchLog := dispatch.NeedsLogSearch(t.pool, t.record, report.TaskResult)
-	id, repo, parents := t.record.ID, t.record.Repo, t.parents
-	events.Go(func() {
-		examined := event.FailureExamined{Task: id, Report: report, Source: source}
+	record, parents := *t.record, t.parents
+	options.Events.Go(func() {
+		examined := event.ResultExamined{Task: record.ID, Report: report, Source: source}
 		if searchLog {
-			examined.Report = dispatcher.SearchLog(handle, report)
-		} else {
-			examined.LostOutputs = dispatcher.FindLostOutputs(handle, repo, parents)
+			examined.Report = options.Dispatcher.SearchLog(handle, report)
+		} else if report.Reason == types.ReasonInputsMissing {
+			examined.LostOutputs = options.Dispatcher.FindLostOutputs(handle, record.Repo, parents)
 		}
-		events.Post(examined)
+		if intake.Needed(&record, examined.Report.TaskResult) {
+			var err error
+			examined.Report, err = options.Intake.Take(ctx, record, examined.Report, handle.Logger(options.Log))
+			if err != nil {
+				// The session has ended, and the next one reads the task again.
+				return
+			}
+		}
+		options.Events.Post(examined)
 	})
 }
 
-func (t *Task) needsExamining(result types.TaskResult) bool {
+func (t *Task) failureNeedsExamining(result types.TaskResult) bool {
 	return result.Reason == types.ReasonInputsMissing || dispatch.NeedsLogSearch(t.pool, t.record, result)
 }
 
-// FailureExamined records a failure, with what was found out about it.
-func (ts *Tasks) FailureExamined(e event.FailureExamined) {
+// ResultExamined records a result, with what was found out about it.
+func (ts *Tasks) ResultExamined(e event.ResultExamined) {
 	for _, id := range e.LostOutputs {
 		ts.options.Planner.LoseOutputs(ts.options.Now(), id)
 	}
@@ -149,6 +158,9 @@ func (ts *Tasks) record(t *Task, report planner.Report, source telemetry.Source)
 	}
 	if !ts.options.Planner.Update(ts.options.Now(), t.record.ID, report) {
 		return
+	}
+	if report.TestResults != nil {
+		ts.options.Writer.HoldTestResults(report.Tests.Results, report.TestResults)
 	}
 	statusChanged := t.record.Status != oldStatus
 	if statusChanged {

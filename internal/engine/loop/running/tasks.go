@@ -20,6 +20,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
+	"github.com/scheduler/scheduler/internal/engine/loop/intake"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/internal/engine/loop/pool"
 	"github.com/scheduler/scheduler/types"
@@ -31,6 +32,7 @@ type Options struct {
 	Events     *event.Queue
 	Writer     *persist.Writer
 	Dispatcher *dispatch.Dispatcher
+	Intake     *intake.Intake
 	Pools      pool.Clients
 	// Observe is called for each task that was created or changed its status, once that is stored.
 	Observe func(types.Task)

@@ -1,0 +1,61 @@
+package intake
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+
+	"github.com/scheduler/scheduler/internal/parse/testreport"
+	"github.com/scheduler/scheduler/internal/workers/process"
+	"github.com/scheduler/scheduler/types"
+)
+
+var errLogCut = errors.New("the log was cut at its limit, so the rest of the report is lost; raise the pool's max_log, or write the report to a file")
+
+// readLog reads the report that the command has printed.
+func (t *try) readLog(ctx context.Context) error {
+	err := t.parseLog(ctx)
+	isFinal := errors.As(err, new(*testreport.ContentError)) || errors.Is(err, errLogCut) ||
+		errors.Is(err, errors.ErrUnsupported) || errors.Is(err, types.ErrUnknownTask) || errors.Is(err, types.ErrRejected)
+	if err != nil && !isFinal && !isDiskError(err) {
+		err = awayError{err}
+	}
+	return t.warnOrRetry(ctx, "the report on stdout", err)
+}
+
+func (t *try) parseLog(ctx context.Context) error {
+	// A log can be long, so it gets the time of several calls.
+	ctx, cancel := context.WithTimeout(ctx, 10*t.pool.CallTimeout)
+	defer cancel()
+	log, err := t.pool.Calls.OpenLog(ctx, t.attempt.ExecutorID, 0)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	return t.parse(ctx, &untilCut{reader: log}, true)
+}
+
+// untilCut reads a log, and fails with errLogCut where the worker has cut it. The end of the log follows that place,
+// and a parser would take the two parts for a whole report.
+type untilCut struct {
+	reader io.Reader
+	// recent holds the latest bytes, so that a notice is found although two reads divide it.
+	recent []byte
+	cut    bool
+}
+
+func (u *untilCut) Read(to []byte) (int, error) {
+	if u.cut {
+		return 0, errLogCut
+	}
+	n, err := u.reader.Read(to)
+	earlier := len(u.recent)
+	u.recent = append(u.recent, to[:n]...)
+	if at := bytes.Index(u.recent, []byte(process.LogCutNotice)); at >= 0 {
+		u.cut = true
+		return max(0, at-earlier), errLogCut
+	}
+	u.recent = append(u.recent[:0], u.recent[max(0, len(u.recent)-len(process.LogCutNotice)):]...)
+	return n, err
+}

@@ -43,6 +43,8 @@ type Task struct {
 	// Blamelist holds the commits that the result covers, oldest first. Later attempts
 	// may take commits from it.
 	Blamelist []CommitID `json:"blamelist,omitempty"`
+	// Ancestry is set for a head-only task. It shows which commits are older even when git has lost the commit.
+	Ancestry *Ancestry `json:"ancestry,omitempty"`
 
 	Purpose Purpose `json:"purpose"`
 	// Score is how highly the planner rated the attempt when it chose it.
@@ -86,6 +88,14 @@ func (t *Task) HasReports() bool { return len(t.Reports) > 0 || t.ReportOnStdout
 
 // IsPartial reports whether the attempt runs only some of its task's tests.
 func (t *Task) IsPartial() bool { return len(t.OnlyTests) > 0 }
+
+// Ancestry describes all ancestors of a commit. Each of them is in Near or in Edge, or is an ancestor of a commit in Edge.
+type Ancestry struct {
+	// Near holds the nearest ancestors.
+	Near []CommitID `json:"near,omitempty"`
+	// Edge holds the parents, of the commit and of those in Near, that are not in Near themselves.
+	Edge []CommitID `json:"edge,omitempty"`
+}
 
 // TaskResult is an attempt's state as its executor reports it, finished or not.
 type TaskResult struct {

@@ -118,7 +118,8 @@ func (s *suite) roundTrip() {
 	state := types.RepoState{Repo: "https://example.com/" + odd, Commit: "c1", Patch: types.Patch{Ref: "refs/x", Untrusted: true, Server: "s", Repo: "r", Issue: "1", Patchset: "2"}}
 	task := &types.Task{
 		ID: "id", TaskKey: types.TaskKey{RepoState: state, Name: odd, ForcedJob: "job"}, Attempt: 2, RetryOf: "earlier",
-		Parents: []types.TaskID{"p"}, Blamelist: []types.CommitID{"c0", "c1"}, Purpose: types.PurposeSearch, Score: 1.0 / 3,
+		Ancestry: &types.Ancestry{Near: []types.CommitID{"c0"}, Edge: []types.CommitID{"b"}},
+		Parents:  []types.TaskID{"p"}, Blamelist: []types.CommitID{"c0", "c1"}, Purpose: types.PurposeSearch, Score: 1.0 / 3,
 		Pool: "pool", Resources: types.Resources{MilliCPU: 500, MemoryBytes: 1 << 40}, Created: epoch,
 		SkipExitCodes: []int{125}, Definition: "definition", ReuseKey: "key", ReusedFrom: "other", OutputsLost: true, CanceledBy: "b", Discarded: true,
 		TaskResult: types.TaskResult{

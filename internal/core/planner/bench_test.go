@@ -102,3 +102,50 @@ func BenchmarkAMillionCandidates(b *testing.B) {
 		}
 	})
 }
+
+// BenchmarkViews measures what people's questions cost the loop, with 5,000 tasks at 200 commits.
+func BenchmarkViews(b *testing.B) {
+	commits, machines := backlogOf(5000, 400, 1)
+	file := commits[0].File
+	all := &spec.Job{Name: "all", Priority: 0.5, Trigger: spec.OnDemand}
+	for _, t := range file.Tasks {
+		all.TaskNames = append(all.TaskNames, t.Name)
+	}
+	var jobs []*spec.Job
+	for _, t := range file.Tasks {
+		jobs = append(jobs, &spec.Job{Name: types.JobName(t.Name), TaskNames: []types.TaskName{t.Name}, Priority: 0.5, Trigger: spec.OnEveryCommit})
+	}
+	file = assert.Must(spec.Link(file.Tasks, append(jobs, all)))
+	var ids []types.CommitID
+	p := plannerOf(nil)
+	for i := range commits {
+		commits[i].File = file
+		ids = append(ids, commits[i].ID)
+	}
+	// Every commit gets an attempt, because the views pass over the commits that have none.
+	p.SetHistory(testStart, testRepo, commits)
+	for _, id := range ids {
+		task := &types.Task{ID: types.TaskID(id), TaskKey: regularKey(id, "t0"), TaskResult: passed}
+		p.Restore(testStart, Records{Tasks: []*types.Task{task}})
+	}
+	p.Plan(testStart, machines, nil)
+	job := &types.Job{Name: "all", RepoState: types.RepoState{Repo: testRepo, Commit: "c130"}}
+	for _, view := range []struct {
+		name string
+		ask  func()
+	}{
+		{"why a task", func() { p.ExplainTask(testStart, regularKey("c130", "t1")) }},
+		{"why a job of all tasks", func() { p.ExplainJob(testStart, job) }},
+		{"flakes", func() { p.Flakes() }},
+		{"health", func() { p.HealthOf(testRepo, "c199", "c199") }},
+		{"obstacles", func() { p.Obstacles(testRepo) }},
+		{"demands", func() { p.Demands(testStart) }},
+		{"50 rows", func() { p.Rows(testRepo, ids[150:]) }},
+	} {
+		b.Run(view.name, func(b *testing.B) {
+			for b.Loop() {
+				view.ask()
+			}
+		})
+	}
+}

@@ -1,6 +1,9 @@
 package planner
 
 import (
+	"cmp"
+	"slices"
+
 	"github.com/scheduler/scheduler/internal/core/planner/search"
 	"github.com/scheduler/scheduler/types"
 )
@@ -39,18 +42,17 @@ type Flake struct {
 // A time-out counts as a failure, and no other mishap does.
 func (p *Planner) Flakes() []Flake {
 	flakes := []Flake{}
-	for _, repo := range p.windows.Names() {
-		commits := p.windows.Repo(repo).Commits()
-		for _, name := range p.catalog.Repo(repo).TaskNames() {
-			for _, c := range commits {
-				if !c.Tried() {
-					continue
-				}
-				if t := c.Task(name); t != nil && c.Runs(t).IsFlaky() {
-					flakes = append(flakes, Flake{Repo: repo, Task: name, Commit: c.ID})
-				}
+	for c := range p.windows.Commits() {
+		if !c.Tried() {
+			continue
+		}
+		for _, t := range c.File.Tasks {
+			if c.Runs(t).IsFlaky() {
+				flakes = append(flakes, Flake{Repo: c.State().Repo, Task: t.Name, Commit: c.ID})
 			}
 		}
 	}
+	// The sort is stable, so each task's commits stay in the window's order.
+	slices.SortStableFunc(flakes, func(a, b Flake) int { return cmp.Or(cmp.Compare(a.Repo, b.Repo), cmp.Compare(a.Task, b.Task)) })
 	return flakes
 }

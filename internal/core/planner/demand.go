@@ -37,8 +37,13 @@ func (p *Planner) Demands(now time.Time) (all []Demand) {
 	for shape := range p.pools.Shapes() {
 		demands[shape] = queuedDemand(now, shape, p.queues.Of(shape), p.windows)
 	}
+	// Neighbouring tasks mostly have the same shape, which spares most of the look-ups.
+	var last *pools.Shape
+	var d *Demand
 	for c, t := range waitingTasks(p.windows) {
-		d := demands[c.Shape(t)]
+		if shape := c.Shape(t); shape != last {
+			last, d = shape, demands[shape]
+		}
 		d.Waiting++
 		if c.IsCoveredElsewhere(t) {
 			d.Backfill++

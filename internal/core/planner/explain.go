@@ -172,7 +172,11 @@ func (e *explainer) explainIdle(x *Explanation, t *spec.Task) {
 		x.set(Paused, "Pool %q is paused.", shape.Pool().Name())
 	default:
 		x.QueuePosition = e.snapshot.Position(candidate)
-		x.set(Queued, "It waits for a machine, in place %d of %d, %s.", x.Place, x.QueueLength, DescribePurpose(candidate.Purpose))
+		place := fmt.Sprintf("in place %d of %d", x.Place, x.QueueLength)
+		if x.Estimated {
+			place = fmt.Sprintf("in about place %d of %d", x.Place, x.QueueLength)
+		}
+		x.set(Queued, "It waits for a machine, %s, %s.", place, DescribePurpose(candidate.Purpose))
 	}
 }
 

@@ -112,3 +112,19 @@ func TestExplanationNamesTheMachinesThatAreOutOfService(t *testing.T) {
 	s.SetAbsentMachines("p", nil)
 	s.expectWhy("test", NoMachine, "no machine has its dimensions")
 }
+
+func TestThePlaceInAVeryLongQueueIsEstimated(t *testing.T) {
+	const tasks = 500
+	commits, _ := backlogOf(tasks, 0, 1)
+	p := plannerOf(commits)
+	explain := func(commit types.CommitID, name types.TaskName) Explanation {
+		return p.ExplainTask(testStart, regularKey(commit, name))[0]
+	}
+	first := explain("c199", "t0")
+	expect(t, "the first", first.Summary, "It waits for a machine, in about place 1 of 100000, to give commits their first result.")
+	expect(t, "the second", explain("c199", "t1").Place, 2)
+	// The runs at the 100 newer commits come first.
+	if place := explain("c99", "t250").Place; place <= 100*tasks || place > 101*tasks {
+		t.Errorf("a run at c99 is in place %d", place)
+	}
+}

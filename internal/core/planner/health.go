@@ -57,7 +57,8 @@ func (p *Planner) HealthOf(name types.Repo, head, main types.CommitID) (h Health
 }
 
 // ownCommits returns a head and its first parents that have a tasks file, newest first,
-// down to where the line joins main's line. The argument main may be nil.
+// down to where the line joins main's line. It leaves out the parents at which nothing has happened.
+// The argument main may be nil.
 func ownCommits(head, main *window.Commit) (line []*window.Commit) {
 	onMain := map[*window.Commit]bool{}
 	if head != main {
@@ -66,7 +67,7 @@ func ownCommits(head, main *window.Commit) (line []*window.Commit) {
 		}
 	}
 	for c := head; c != nil && (c == head || !onMain[c]); c = c.FirstParent() {
-		if c.File != nil {
+		if c.File != nil && (c == head || c.HasAnyRecord()) {
 			line = append(line, c)
 		}
 	}

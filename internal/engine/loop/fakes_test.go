@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -191,7 +192,11 @@ type source struct {
 	commits string
 	// lineage, if set, is the line of all commits that IsAncestor knows, including those that the branch has left.
 	lineage string
-	inputs  func(types.CommitID, spec.Inputs) error
+	// lost holds the commits about which IsAncestor cannot tell.
+	lost string
+	// made, if set, is the time of all commits.
+	made   time.Time
+	inputs func(types.CommitID, spec.Inputs) error
 }
 
 func (s *source) Repo() types.Repo { return "repo" }
@@ -199,7 +204,7 @@ func (s *source) Repo() types.Repo { return "repo" }
 func (s *source) Watch(_ context.Context, publish func(*repowatch.Snapshot)) {
 	snapshot := &repowatch.Snapshot{}
 	for i, letter := range s.commits {
-		c := history.Commit{ID: types.CommitID(letter), Time: time.Now(), Head: i == len(s.commits)-1, OnMain: true}
+		c := history.Commit{ID: types.CommitID(letter), Time: cmp.Or(s.made, time.Now()), Head: i == len(s.commits)-1, OnMain: true}
 		if i > 0 {
 			c.Parents = []types.CommitID{types.CommitID(s.commits[i-1])}
 		}
@@ -212,9 +217,12 @@ func (s *source) Watch(_ context.Context, publish func(*repowatch.Snapshot)) {
 
 func (s *source) TasksAt(context.Context, types.CommitID) (*spec.File, error) { return s.file, nil }
 
-func (s *source) IsAncestor(_ context.Context, ancestor, descendant types.CommitID) bool {
+func (s *source) IsAncestor(_ context.Context, ancestor, descendant types.CommitID) (bool, error) {
+	if strings.Contains(s.lost, string(descendant)) {
+		return false, errAway
+	}
 	_, after, _ := strings.Cut(s.lineage, string(ancestor))
-	return strings.Contains(after, string(descendant))
+	return strings.Contains(after, string(descendant)), nil
 }
 
 func (s *source) Inputs(_ context.Context, state types.RepoState, inputs spec.Inputs) (types.Digest, error) {

@@ -51,7 +51,7 @@ func (s *slowSource) TasksAt(ctx context.Context, commit types.CommitID) (*spec.
 	return s.source.TasksAt(ctx, commit)
 }
 
-func (s *slowSource) IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) bool {
+func (s *slowSource) IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) (bool, error) {
 	retry.Sleep(ctx, s.delay)
 	return s.source.IsAncestor(ctx, ancestor, descendant)
 }

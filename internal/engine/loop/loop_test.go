@@ -266,6 +266,33 @@ func TestAHeadOnlyTaskNeverRunsAfterANewerCommit(t *testing.T) {
 	})
 }
 
+func TestAHeadOnlyTaskDoesNotGoBackWhenGitHasLostTheNewerCommit(t *testing.T) {
+	const long = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMN" // more commits than a run records
+	for name, c := range map[string]struct {
+		first, then, lost string
+		madeLater         bool
+		want              string
+	}{
+		"moved back":                {"abc", "ab", "c", false, "publish@c"},
+		"amended before the run":    {"abc", "ab1", "c", false, "publish@1 publish@c"},
+		"moved far back":            {long, "ab", "N", false, "publish@N"},
+		"far back, and all is lost": {long, "ab", long[2:], false, "publish@N"},
+		"rewritten far back, later": {long, "ab1", long[2:], true, "publish@1 publish@N"},
+	} {
+		withFakeClock(t, c.first, `tasks: {publish: {command: x, head_only: true}}`, func(t *testing.T, f *fixture, r *remote) {
+			f.source.lineage, f.source.made = c.first, time.Now()
+			f.run()
+			f.source.commits, f.source.lost = c.then, c.lost
+			if c.madeLater {
+				f.source.made = time.Now()
+			}
+			f.run()
+			f.run()
+			assert.Equal(t, "executions when "+name, r.ran(), c.want)
+		})
+	}
+}
+
 func (f *fixture) storeJob(id types.JobID, commit types.CommitID, issue string) {
 	job := &types.Job{
 		ID: id, RepoState: types.RepoState{Repo: "repo", Commit: commit, Patch: types.Patch{Issue: issue}}, Name: "test",

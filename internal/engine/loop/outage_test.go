@@ -190,7 +190,9 @@ func (w *outageWorld) TasksAt(context.Context, types.CommitID) (*spec.File, erro
 	return w.file, nil
 }
 
-func (w *outageWorld) IsAncestor(context.Context, types.CommitID, types.CommitID) bool { return false }
+func (w *outageWorld) IsAncestor(context.Context, types.CommitID, types.CommitID) (bool, error) {
+	return false, nil
+}
 
 func (w *outageWorld) Inputs(context.Context, types.RepoState, spec.Inputs) (types.Digest, error) {
 	if w.contentStoreDown.Load() {

@@ -26,11 +26,14 @@ var (
 const (
 	// requestTimeout is how long a caller waits for a loop to begin on its request.
 	requestTimeout = 15 * time.Second
-	// questionCost is how many times its own duration a question is charged. So all questions together take no more
-	// than a twentieth of the loop's time.
+	// questionCost is how many times its own duration a question is charged. So ordinary questions together take no
+	// more than a twentieth of the loop's time.
 	questionCost = 20
 	// questionBurst is how much unused time can be saved up for a burst of questions.
 	questionBurst = time.Second
+	// maxQuestionCharge caps the charge for one question, so that a costly one does not keep all other callers
+	// waiting. The loop still gets at least as much time as the question took.
+	maxQuestionCharge = 2 * time.Second
 )
 
 // Requests is how the API reaches the loop. It outlives any one loop, so a request that is made during a reload or
@@ -127,7 +130,7 @@ func ask[T any](ctx context.Context, r *Requests, op operation[T]) (none T, _ er
 	if earliest := time.Now().Add(-questionBurst); r.nextQuestion.Before(earliest) {
 		r.nextQuestion = earliest
 	}
-	r.nextQuestion = r.nextQuestion.Add(questionCost * c.took)
+	r.nextQuestion = r.nextQuestion.Add(min(questionCost*c.took, max(maxQuestionCharge, questionBurst+2*c.took)))
 	if err != nil {
 		return none, err
 	}

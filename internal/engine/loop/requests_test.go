@@ -210,6 +210,20 @@ func TestQuestionsGetASmallShareOfTheLoop(t *testing.T) {
 	})
 }
 
+func TestACostlyQuestionDoesNotKeepTheNextOneWaitingForLong(t *testing.T) {
+	withFakeClock(t, "a", onDemand, func(t *testing.T, f *fixture, _ *remote) {
+		const cost = 1500 * time.Millisecond
+		f.serveFor(time.Minute, func(d *Requests) {
+			assert.Must(ask(t.Context(), d, slowQuestion{cost, new(time.Duration)}))
+			began := time.Now()
+			assert.Must(d.Overview(t.Context()))
+			if waited := time.Since(began); waited < cost || waited > 2*cost {
+				t.Errorf("the next question waited for %v on the fake clock", waited)
+			}
+		})
+	})
+}
+
 func TestACanceledTaskIsNotHandedOverLate(t *testing.T) {
 	withFakeClock(t, "a", onDemand, func(t *testing.T, f *fixture, r *remote) {
 		f.config.Pools[0].Executor, r.before = findingRemote{r}, first(8, "TriggerTask", fail)

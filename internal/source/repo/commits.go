@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"strconv"
 	"strings"
 	"time"
@@ -117,11 +118,14 @@ func (m *Mirror) fetchAgain(ctx context.Context, commit types.CommitID) error {
 	return m.fetchIfAbsent(ctx, string(commit))
 }
 
-// IsAncestor reports whether ancestor is descendant itself or one of its ancestors. It returns false if the mirror
-// cannot tell.
-func (m *Mirror) IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) bool {
+// IsAncestor reports whether ancestor is descendant itself or one of its ancestors. It returns an error if the mirror
+// cannot tell, as when it lacks one of the commits.
+func (m *Mirror) IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) (bool, error) {
 	_, err := m.git.run(ctx, "merge-base", "--is-ancestor", string(ancestor), string(descendant))
-	return err == nil
+	if exit, exited := errors.AsType[*exec.ExitError](err); exited && exit.ExitCode() == 1 {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // Description is the subject and the author of a commit.

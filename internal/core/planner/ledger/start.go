@@ -43,6 +43,9 @@ func (l *Ledger) Start(now time.Time, c *queue.Candidate, score float64, step st
 	}
 	if commit := l.parts.Windows.Commit(state); commit != nil && commit.Task(e.Name) != nil {
 		e.commit = commit
+		if c.Task.HeadOnly {
+			e.Ancestry = commit.Ancestry()
+		}
 		commit.Add(c.Task, &e.Attempt)
 		if !e.IsPartial() {
 			commit.TakeBlamelist(now, &e.Attempt)

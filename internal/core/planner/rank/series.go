@@ -138,22 +138,16 @@ func (r *regularRanker) bestRun(repo *window.Repo, s *catalog.Series, shape *poo
 	return best
 }
 
-// allRuns returns every run of a series' own task that could start, whereas bestRuns returns only the best.
-func (r *regularRanker) allRuns(repo *window.Repo, s *catalog.Series) (runs []run) {
-	repo.Survey(&r.survey, s.Name())
-	for i, t := range r.survey.Definitions() {
-		c := repo.Commits()[i]
-		if t == nil || !c.IsDue(t) {
-			continue
-		}
-		owner, size := r.survey.Owner(i)
-		purpose, gain := r.gain(c, t, owner, r.survey.Takes(i), size)
-		next := run{at: c, task: t, purpose: purpose, score: gain * c.Priority(t)}
-		if next.score > 0 && taskToStart(repo, s, c, t) == t {
-			runs = append(runs, next)
-		}
+// runAt returns the run of the surveyed series' own task at a position, and reports whether it could start.
+func (r *regularRanker) runAt(repo *window.Repo, s *catalog.Series, position int) (run, bool) {
+	c, t := repo.Commits()[position], r.survey.Definitions()[position]
+	if t == nil || !c.IsDue(t) {
+		return run{}, false
 	}
-	return runs
+	owner, size := r.survey.Owner(position)
+	purpose, gain := r.gain(c, t, owner, r.survey.Takes(position), size)
+	next := run{at: c, task: t, purpose: purpose, score: gain * c.Priority(t)}
+	return next, next.score > 0 && taskToStart(repo, s, c, t) == t
 }
 
 // gain returns the purpose and the gain of a run that would take "takes" commits from

@@ -2,7 +2,6 @@ package rank
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
@@ -24,6 +23,8 @@ type QueuePosition struct {
 	Place int
 	// QueueLength counts the waiting runs, this one included.
 	QueueLength int
+	// Estimated is set if there are too many runs to count, so that Place and QueueLength come from a sample.
+	Estimated bool
 }
 
 // Term is a part of a score. The terms named priority and decay multiply the sum of the others.
@@ -33,10 +34,6 @@ type Term struct {
 	// Meaning is a phrase for people.
 	Meaning string
 }
-
-// sampledMachines is how many of the machines that fit a task are looked at, to find the other shapes that
-// compete for them.
-const sampledMachines = 8
 
 // Snapshot answers questions about every run that could start, where the queues
 // hold only the best of each series. It scores the others when they are first
@@ -49,9 +46,18 @@ type Snapshot struct {
 	pools   *pools.Registry
 	regular *regularRanker
 
-	// runs and rivals cache the answers of runsOf and rivalsOf.
-	runs   map[*catalog.Series][]run
-	rivals map[*pools.Shape][]*queue.Candidate
+	// queued holds the best queued candidate of each task, for the shapes in indexed.
+	queued  map[taskInScope]*queue.Candidate
+	indexed map[*pools.Shape]bool
+	// surveyed is the series that the regular ranker's survey describes, or nil.
+	surveyed *catalog.Series
+	// lines caches the answers of lineFor.
+	lines map[*pools.Shape]*line
+}
+
+type taskInScope struct {
+	scope *scope.Scope
+	task  *spec.Task
 }
 
 // Snapshot returns a Snapshot with the scores at a time. Refresh must be called first.
@@ -62,115 +68,49 @@ func (r *Ranker) Snapshot(now time.Time, registry *pools.Registry) *Snapshot {
 	}
 	return &Snapshot{
 		now: now, catalog: r.catalog, windows: r.windows, queues: r.queues, pools: registry, regular: &r.regular,
-		runs: map[*catalog.Series][]run{}, rivals: map[*pools.Shape][]*queue.Candidate{},
+		queued: map[taskInScope]*queue.Candidate{}, indexed: map[*pools.Shape]bool{}, lines: map[*pools.Shape]*line{},
 	}
 }
 
 // Candidate returns the best way in which a task of a scope could start, or nil if it cannot.
-func (s *Snapshot) Candidate(in *scope.Scope, t *spec.Task) (best *queue.Candidate) {
-	for c := range s.queues.Of(in.Shape(t)).All {
-		if c.Scope == in && c.Task == t {
-			best = s.queues.Better(best, c)
+func (s *Snapshot) Candidate(in *scope.Scope, t *spec.Task) *queue.Candidate {
+	if shape := in.Shape(t); !s.indexed[shape] {
+		s.indexed[shape] = true
+		for c := range s.queues.Of(shape).All {
+			key := taskInScope{c.Scope, c.Task}
+			s.queued[key] = s.queues.Better(s.queued[key], c)
 		}
 	}
+	best := s.queued[taskInScope{in, t}]
 	commit := s.windows.Commit(in.State())
-	if commit == nil || in != &commit.Scope {
+	if commit == nil || in != &commit.Scope || !commit.IsDue(t) {
 		return best // all candidates of a request are queued
 	}
 	series := in.TasksFile().Series(t)
-	for _, r := range s.runsOf(series) {
-		if r.at == commit {
-			best = s.queues.Better(best, s.queues.Rate(r.candidate(series)))
-		}
+	if r, canStart := s.regular.runAt(s.survey(series), series, commit.Position()); canStart {
+		best = s.queues.Better(best, s.queues.Rate(r.candidate(series)))
 	}
 	return best
 }
 
 // Position returns a candidate's score and its place in the queue.
 func (s *Snapshot) Position(c *queue.Candidate) QueuePosition {
-	position := QueuePosition{Score: s.queues.PresentScore(c), Terms: s.termsOf(c), Place: 1, QueueLength: 1}
-	for _, rival := range s.rivalsOf(c.Shape()) {
-		if rival.Scope == c.Scope && rival.Task == c.Task {
-			continue
-		}
-		position.QueueLength++
-		if s.queues.Better(rival, c) == rival {
-			position.Place++
-		}
-	}
+	position := QueuePosition{Score: s.queues.PresentScore(c), Terms: s.termsOf(c)}
+	l := s.lineFor(c.Shape())
+	position.Place = 1 + l.ahead(s.queues, c)
+	position.QueueLength = max(position.Place, l.length())
+	position.Estimated = l.estimated
 	return position
 }
 
-// runsOf returns all regular runs of a series that could start.
-func (s *Snapshot) runsOf(series *catalog.Series) []run {
-	runs, known := s.runs[series]
-	if !known {
-		runs = s.regular.allRuns(s.windows.Repo(series.Repo().Name()), series)
-		s.runs[series] = runs
+// survey makes the regular ranker's survey describe a series, and returns the series' window.
+func (s *Snapshot) survey(series *catalog.Series) *window.Repo {
+	repo := s.windows.Repo(series.Repo().Name())
+	if s.surveyed != series {
+		s.surveyed = series
+		repo.Survey(&s.regular.survey, series.Name())
 	}
-	return runs
-}
-
-// competing returns a shape and the others that want some of the same machines.
-func (s *Snapshot) competing(shape *pools.Shape) map[*pools.Shape]bool {
-	shapes, sampled := map[*pools.Shape]bool{shape: true}, 0
-	machines := shape.Pool().Machines()
-	for i := 0; i < len(machines) && sampled < sampledMachines; i++ {
-		if !shape.Fits(&machines[i]) {
-			continue
-		}
-		sampled++
-		for other := range s.pools.Shapes() {
-			if !other.Pool().Paused() && other.Fits(&machines[i]) {
-				shapes[other] = true
-			}
-		}
-	}
-	return shapes
-}
-
-// rivalsOf returns a candidate for every task that waits for the machines of a shape.
-func (s *Snapshot) rivalsOf(shape *pools.Shape) []*queue.Candidate {
-	if rivals, known := s.rivals[shape]; known {
-		return rivals
-	}
-	type taskInScope struct {
-		scope *scope.Scope
-		task  *spec.Task
-	}
-	var rivals []*queue.Candidate
-	shapes := s.competing(shape)
-
-	// Search and requested candidates are all queued. A task that one of them would start is counted only once.
-	counted := map[taskInScope]bool{}
-	for other := range shapes {
-		q := s.queues.Of(other)
-		for _, c := range slices.Concat(q.Candidates(queue.Search), q.Candidates(queue.Requested)) {
-			if key := (taskInScope{c.Scope, c.Task}); !counted[key] {
-				counted[key] = true
-				rivals = append(rivals, c)
-			}
-		}
-	}
-
-	// Each regular candidate in a queue represents all the runs of its series.
-	expanded := map[*catalog.Series]bool{}
-	for other := range shapes {
-		for _, best := range s.queues.Of(other).Candidates(queue.Regular) {
-			series := s.catalog.Repo(best.Scope.State().Repo).Series(best.Goal)
-			if expanded[series] {
-				continue
-			}
-			expanded[series] = true
-			for _, r := range s.runsOf(series) {
-				if shapes[r.at.Shape(r.task)] && !counted[taskInScope{&r.at.Scope, r.task}] {
-					rivals = append(rivals, s.queues.Rate(r.candidate(series)))
-				}
-			}
-		}
-	}
-	s.rivals[shape] = rivals
-	return rivals
+	return repo
 }
 
 func (s *Snapshot) termsOf(c *queue.Candidate) []Term {
@@ -189,8 +129,8 @@ func (s *Snapshot) termsOf(c *queue.Candidate) []Term {
 		return []Term{{"gain", gain, fmt.Sprintf("a step in the search for what broke %q", c.Goal)}, priority}
 	}
 
+	s.survey(s.catalog.Repo(c.Scope.State().Repo).Series(c.Goal))
 	survey := &s.regular.survey
-	repo.Survey(survey, c.Goal)
 	takes := survey.Takes(c.Position)
 	terms := []Term{{"gain", gain, fmt.Sprintf("a first result for %d of the commits", takes)}}
 	if c.Purpose != types.PurposeCover {

@@ -67,6 +67,26 @@ func (c *Commit) FirstParent() *Commit {
 	return nil
 }
 
+// maxNearAncestors bounds the size of an Ancestry. Few force pushes remove more commits.
+const maxNearAncestors = 32
+
+// Ancestry describes the commit's ancestors.
+func (c *Commit) Ancestry() *types.Ancestry {
+	a := &types.Ancestry{}
+	for queue := slices.Clone(c.Parents); len(queue) > 0; queue = queue[1:] {
+		id := queue[0]
+		switch ancestor := c.repo.Commit(id); {
+		case slices.Contains(a.Near, id) || slices.Contains(a.Edge, id):
+		case ancestor == nil || len(a.Near) == maxNearAncestors:
+			a.Edge = append(a.Edge, id)
+		default:
+			a.Near = append(a.Near, id)
+			queue = append(queue, ancestor.Parents...)
+		}
+	}
+	return a
+}
+
 // Priority returns a task's priority here. It is zero if no regular job needs the task.
 func (c *Commit) Priority(t *spec.Task) float64 { return c.priorities[t.Index] }
 

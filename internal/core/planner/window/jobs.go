@@ -81,6 +81,9 @@ func (c *Commit) Job(j *spec.Job) types.Job {
 // HasRecord reports whether a regular job has a record.
 func (c *Commit) HasRecord(j *spec.Job) bool { return c.record(j) != nil }
 
+// HasAnyRecord reports whether the commit has had an attempt, or has the record of a job.
+func (c *Commit) HasAnyRecord() bool { return c.Tried() || c.jobs != nil }
+
 // EffectiveStatus is a job's status, except that it is a success once all of its
 // tasks have passed. A failed job stays failed in its record even then, as after a forced run.
 func (c *Commit) EffectiveStatus(j *spec.Job) types.JobStatus {

@@ -12,6 +12,7 @@ import (
 // A head-only task, such as a deployment, must never run at a commit older than one where it has already run. That
 // would happen when a branch is moved back: the old commit is a head again, and the newer one, with its run, has
 // left the planner's history. Only the store still knows of that run, and only git knows that it was newer.
+// Git may have lost that commit as well, so each run also records the ancestry of its commit.
 //
 // The planner starts no head-only task while a snapshot is loading, so the runs that a load reads are all there are.
 
@@ -56,7 +57,7 @@ func markOvertaken(ctx context.Context, source Source, commits []planner.Commit,
 			continue
 		}
 		overtakes := func(run *types.Task) bool {
-			return !run.IsTry() && !notNewer[run.Commit] && source.IsAncestor(ctx, head.ID, run.Commit)
+			return !run.IsTry() && !notNewer[run.Commit] && ranAfter(ctx, source, run, head)
 		}
 		for _, name := range head.File.HeadOnlyTasks() {
 			if slices.ContainsFunc(recent[name], overtakes) {
@@ -65,4 +66,25 @@ func markOvertaken(ctx context.Context, source Source, commits []planner.Commit,
 		}
 	}
 	return commits
+}
+
+// ranAfter reports whether a run was at a commit that is built on a head. If that cannot be established either way, it
+// assumes so unless the head was made after the run, because a deployment that is left out does less harm than one
+// that goes backwards.
+func ranAfter(ctx context.Context, source Source, run *types.Task, head *planner.Commit) bool {
+	if run.Ancestry != nil && slices.Contains(run.Ancestry.Near, head.ID) {
+		return true
+	}
+	isOlder, err := source.IsAncestor(ctx, head.ID, run.Commit)
+	if err == nil {
+		return isOlder
+	}
+	mayBeOlder := !head.Time.After(run.Created)
+	if run.Ancestry == nil {
+		return mayBeOlder
+	}
+	return slices.ContainsFunc(run.Ancestry.Edge, func(edge types.CommitID) bool {
+		isOlder, err := source.IsAncestor(ctx, head.ID, edge)
+		return isOlder || err != nil && mayBeOlder
+	})
 }

@@ -25,8 +25,8 @@ type Source interface {
 	Repo() types.Repo
 	// TasksAt returns the tasks file of any commit, or nil if the commit has no usable one.
 	TasksAt(ctx context.Context, commit types.CommitID) (*spec.File, error)
-	// IsAncestor reports whether descendant is ancestor, or was built on it.
-	IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) bool
+	// IsAncestor reports whether descendant is ancestor, or was built on it. It fails if it cannot tell.
+	IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) (bool, error)
 }
 
 // Options holds the dependencies of Repos.

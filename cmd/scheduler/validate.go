@@ -27,19 +27,28 @@ type validateCounts struct {
 func validateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate [FILE]",
-		Short: "Check a tasks file or a configuration",
+		Short: "Check a tasks file, a configuration or a test report",
 		Long: `Validate lists every problem of a tasks file as file:line: cause, and exits with 2
-if there is an error. Without FILE or --config it checks this folder's tasks file.`,
+if there is an error. Without FILE or --config it checks this folder's tasks file.
+
+With --report it reads a test report as the service would, and counts its tests.`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	configFile := cmd.Flags().String("config", "", "check the service configuration `file`")
+	reportFile := cmd.Flags().String("report", "", "read the test report `file`, in JUnit XML, TRX, TAP or the format of go test -json")
 	asJSON := cmd.Flags().Bool("json", false, "print the counts as JSON")
-	cmd.RunE = func(_ *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		defer func() {
 			if problems, ok := errors.AsType[document.Problems](err); ok && *asJSON {
 				err = cmp.Or(printJSON(os.Stdout, map[string]document.Problems{"errors": problems}), err)
 			}
 		}()
+		if cmd.Flags().Changed("report") {
+			if len(args) > 0 || *configFile != "" {
+				return errors.New("--report reads one file, and cannot be combined with another file or with --config")
+			}
+			return validateReport(*reportFile, *asJSON)
+		}
 		if len(args) == 0 && *configFile == "" {
 			args = []string{tasksfile.Find(".")}
 			if args[0] == "" {

@@ -251,10 +251,14 @@ func (t *junitCase) failureOutsideTests(status testresult.Status) (name, cause s
 	case pytest:
 		found = t.class == "pytest" && t.name == "internal" || t.failure != nil && strings.Contains(t.failure.summary, "' crashed while running '")
 	case surefire, gradle:
-		found = t.name == t.class || slices.Contains([]string{"initializationError", "executionError", "classMethod", "failed to execute tests"}, t.name)
+		found = t.name == t.class || strings.HasPrefix(t.class, "Gradle Test Executor") ||
+			slices.Contains([]string{"initializationError", "executionError", "classMethod", "failed to execute tests"}, t.name)
 	case jest:
 		found = strings.Contains(name, "Test suite failed to run") || strings.Contains(name, "Test execution failure")
 	case mocha, mochaReporter:
+		if t.runner == mochaReporter {
+			name = t.name
+		}
 		found = mochaHook.MatchString(name) || strings.Contains(name, "Uncaught error outside test suite")
 	case vitest:
 		found = t.name == t.class

@@ -105,7 +105,7 @@ func (p *goParser) read(l line) bool {
 
 // readEvent acts on a text if it is an event, and reports whether it was.
 func (p *goParser) readEvent(text []byte) bool {
-	if !bytes.HasPrefix(bytes.TrimLeft(text, " \t"), []byte("{")) {
+	if !bytes.HasPrefix(text, []byte("{")) {
 		return false
 	}
 	p.event = goEvent{}

@@ -1,6 +1,7 @@
 package testreport
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"strconv"
@@ -47,7 +48,7 @@ type junitCase struct {
 	runner runner
 	// failure and flakyFailure hold the case's problems of each kind. They are nil if it has none.
 	failure, flakyFailure *junitProblem
-	skipped               bool
+	skipped, isTodo       bool
 	skipReason            string
 	output                excerpt
 }
@@ -97,11 +98,11 @@ func (p *junitParser) startInCase(path []string, a attributes) {
 		p.startProblem(&t.failure, path, a)
 	case name == "flakyFailure" || name == "flakyError":
 		p.startProblem(&t.flakyFailure, path, a)
-	// These stand beside the <failure> of a test that failed every time. Some runners use them for one that passed in the end.
-	case (name == "rerunFailure" || name == "rerunError" || name == "rerun") && t.failure == nil:
-		p.startProblem(&t.flakyFailure, path, a)
+	// These are the later tries of a test that failed every time. The first try's message is enough.
+	case (name == "rerunFailure" || name == "rerunError") && t.failure == nil:
+		p.startProblem(&t.failure, path, a)
 	case name == "skipped":
-		t.skipped, t.skipReason = true, a.get("message")
+		t.skipped, t.isTodo, t.skipReason = true, a.get("type") == "todo", a.get("message")
 	case (name == "system-out" || name == "system-err") && len(path) == t.depth+1:
 		p.captureText(&t.output, path)
 	}
@@ -123,7 +124,8 @@ func (p *junitParser) captureText(into *excerpt, path []string) {
 }
 
 func (p *junitParser) text(text []byte) {
-	if p.capture != nil {
+	// The indentation before a <stackTrace> is no part of the message.
+	if p.capture != nil && (!p.capture.isEmpty() || len(bytes.TrimSpace(text)) > 0) {
 		p.capture.addBytes(text)
 	}
 }
@@ -148,7 +150,7 @@ func (p *junitParser) endCase() {
 	status, message := testresult.Passed, ""
 	switch {
 	// Node.js gives a failure to a test that is marked as not done yet, but does not count it.
-	case t.runner == nodeTest && t.skipped:
+	case t.runner == nodeTest && t.isTodo:
 		status = testresult.Skipped
 	case t.failure != nil || t.status == "fail" || t.status == "failed" || t.status == "error":
 		status, message = testresult.Failed, p.messageOf(t.failure, &t.output)

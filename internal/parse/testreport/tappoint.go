@@ -44,7 +44,8 @@ func isTAPPoint(text string) bool {
 }
 
 var (
-	tapDirective = regexp.MustCompile(`(?i)(?:^|[^\\])(?:\\\\)*(#\s*(?:skip\S*|todo\b|time=([\d.]+)(m?s)\b))`)
+	// A directive excuses a failure, so a name such as Cart#skip_tax must not pass for one.
+	tapDirective = regexp.MustCompile(`(?i)(?:^|\s)(#\s*(?:skip(?:ped|ping)?\b|todo\b|time=([\d.]+)(m?s)\b))`)
 	tapEscapes   = strings.NewReplacer(`\\`, `\`, `\#`, `#`)
 )
 

@@ -95,7 +95,7 @@ func restoreControls(text string) string {
 }
 
 // spelledEscapes are the ways in which pytest, Surefire and CTest spell the start of a colour code.
-var spelledEscapes = strings.NewReplacer("#x1B[", "\x1b[", "&amp#27;[", "\x1b[", "[NON-XML-CHAR-0x1B][", "\x1b[")
+var spelledEscapes = strings.NewReplacer("#x1B[", "\x1b[", "&amp#27;[", "\x1b[", "&#27;[", "\x1b[", "[NON-XML-CHAR-0x1B][", "\x1b[")
 
 // xmlMessage returns the text of a message as the test has printed it.
 func xmlMessage(text string) string { return spelledEscapes.Replace(restoreControls(text)) }

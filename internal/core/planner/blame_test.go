@@ -15,10 +15,10 @@ func (s *fixture) blamed(head types.CommitID) string {
 	switch {
 	case len(failures) == 0:
 		return "no failure"
-	case failures[0].Culprit == nil:
+	case len(failures[0].Culprits) == 0:
 		return "no culprit"
 	}
-	return fmt.Sprint(failures[0].Culprit.Kind, " ", failures[0].Culprit.Commits)
+	return fmt.Sprint(failures[0].Culprits[0].Kind, " ", failures[0].Culprits[0].Commits)
 }
 
 func TestABreakThatLivesOnInAnotherBranchIsNotBlamedForANewFailure(t *testing.T) {

@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/planner/evidence"
 	"github.com/scheduler/scheduler/internal/core/planner/search"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -31,11 +34,13 @@ func (p *Planner) Culprits() []Culprit {
 // Evidence returns the attempt that shows a culprit's failure. The culprit must be a current one.
 func (p *Planner) Evidence(culprit Culprit) types.TaskID { return p.findings.Evidence(culprit) }
 
-// Flake is a commit at which a task both passed and failed.
+// Flake is a commit at which a task, or some of its tests, both passed and failed.
 type Flake struct {
 	Repo   types.Repo     `json:"repo"`
 	Task   types.TaskName `json:"task"`
 	Commit types.CommitID `json:"commit"`
+	// Tests names the tests that both passed and failed, in order. If there are any, Task is the name of their suite.
+	Tests []types.TestName `json:"tests,omitempty"`
 }
 
 // Flakes returns the flakes in the windows, by repository and task, oldest first.
@@ -47,12 +52,27 @@ func (p *Planner) Flakes() []Flake {
 			continue
 		}
 		for _, t := range c.File.Tasks {
-			if c.Runs(t).IsFlaky() {
-				flakes = append(flakes, Flake{Repo: c.State().Repo, Task: t.Name, Commit: c.ID})
+			if flake, exists := flakeAt(c, t); exists {
+				flakes = append(flakes, flake)
 			}
 		}
 	}
 	// The sort is stable, so each task's commits stay in the window's order.
 	slices.SortStableFunc(flakes, func(a, b Flake) int { return cmp.Or(cmp.Compare(a.Repo, b.Repo), cmp.Compare(a.Task, b.Task)) })
 	return flakes
+}
+
+// flakeAt returns a task's flake at a commit, and reports whether there is one. The flaky
+// tests of all shards of a suite are one flake, which goes with the first shard.
+func flakeAt(c *window.Commit, t *spec.Task) (Flake, bool) {
+	if t.HasReports() {
+		suite := spec.SuiteOf(t.Name)
+		if tests := evidence.FlakyTests(c, suite); len(tests) > 0 {
+			return Flake{Repo: c.State().Repo, Task: suite, Commit: c.ID, Tests: tests}, c.File.Suite(suite)[0] == t
+		}
+	}
+	if !c.Runs(t).IsFlaky() {
+		return Flake{}, false
+	}
+	return Flake{Repo: c.State().Repo, Task: t.Name, Commit: c.ID}, true
 }

@@ -3,6 +3,7 @@ package planner
 import (
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -25,8 +26,10 @@ type Failure struct {
 	Task    types.TaskName
 	Attempt types.TaskID
 	Commit  types.CommitID
-	// Culprit is the one that the search traces this failure to, or nil.
-	Culprit *Culprit
+	// Tests names the tests that failed and were not muted, unless there are too many to follow.
+	Tests []types.TestName
+	// Culprits are those that the search traces this failure to so far.
+	Culprits []Culprit
 }
 
 // HealthOf returns the Health of the branch with some head. Where commits come faster
@@ -51,7 +54,8 @@ func (p *Planner) HealthOf(name types.Repo, head, main types.CommitID) (h Health
 	}
 	p.refresh()
 	for i, f := range h.Failures {
-		h.Failures[i].Culprit = p.findings.Behind(Series{Repo: name, Task: f.Task}, repo.Commit(f.Commit).Position())
+		position := repo.Commit(f.Commit).Position()
+		h.Failures[i].Culprits = p.findings.Behind(Series{Repo: name, Task: f.Task}, spec.SuiteOf(f.Task), position, f.Tests)
 	}
 	return h
 }
@@ -123,7 +127,8 @@ func (h *Health) addFailure(t *spec.Task, line []*window.Commit) {
 			return
 		}
 		if r.Failures() > 0 {
-			h.Failures = append(h.Failures, Failure{Task: t.Name, Attempt: r.Representative().ID, Commit: c.ID})
+			a := r.Representative()
+			h.Failures = append(h.Failures, Failure{Task: t.Name, Attempt: a.ID, Commit: c.ID, Tests: testresult.Names(a.UnmutedFailures())})
 			return
 		}
 	}

@@ -27,6 +27,8 @@
 //	catalog    tasks files and series, and which series are stale
 //	scope      the attempts at one commit or patch, and which tasks are due there
 //	window     the commits of each repository, with their regular jobs
+//	verdict    what its test results mean for an attempt, and which tests a retry runs
+//	evidence   what the attempts in a window say about single tests
 //	request    forced, try and periodic jobs
 //	queue      the candidates, in order
 //	rank       the candidates that follow from all of the above
@@ -150,8 +152,16 @@ func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (
 	added, orphans := p.windows.Repo(name).SetCommits(now, commits)
 	p.ledger.UnlinkCommits(orphans)
 	p.collectGarbage(name)
-	p.findings.ForgetUndefined(name, func(task types.TaskName) bool { return p.catalog.Repo(name).Series(task) != nil })
+	p.findings.ForgetUndefined(name, p.defines)
 	return added
+}
+
+// defines reports whether one of the tasks files that are in use has a task, or a suite.
+func (p *Planner) defines(s Series) bool {
+	if s.OfTests {
+		return p.catalog.Repo(s.Repo).Suite(s.Task) != nil
+	}
+	return p.catalog.Repo(s.Repo).Series(s.Task) != nil
 }
 
 // SetHeadsOutdated says whether the caller knows of a newer history than it has given to SetHistory. While it does,

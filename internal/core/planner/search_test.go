@@ -141,7 +141,7 @@ func TestAPassRetractsACulpritAndTheSearchGoesOn(t *testing.T) {
 	s.ask(types.JobForced, "test", "c4")
 	s.round(1)
 	s.expectCulprits()
-	expect(t, "flakes", s.Flakes(), []Flake{{testRepo, "test", "c4"}})
+	expect(t, "flakes", s.Flakes(), []Flake{{Repo: testRepo, Task: "test", Commit: "c4"}})
 	atCulprit := filter(s.drain(1), func(t *types.Task) bool { return t.Commit == "c7" })
 	s.expectCulprits("test commit [c7]")
 	if len(atCulprit) <= 2 {

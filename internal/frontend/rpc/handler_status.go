@@ -124,8 +124,8 @@ func failureMessages(failures []planner.Failure, culprits []*pb.Culprit) (messag
 	}
 	for _, f := range failures {
 		message := &pb.Failure{Task: string(f.Task), TaskId: string(f.Attempt), Commit: string(f.Commit)}
-		if f.Culprit != nil {
-			message.Culprit = byKey[key{string(f.Task), string(f.Culprit.Last())}]
+		if len(f.Culprits) > 0 {
+			message.Culprit = byKey[key{string(f.Task), string(f.Culprits[0].Last())}]
 		}
 		messages = append(messages, message)
 	}

@@ -32,6 +32,13 @@ type Finding struct {
 	Evidence types.TaskID
 	// failures holds the positions of the failed commits, in rising order.
 	failures []int
+	// renamed is set if the finding's tests live on under other names, in a finding of their own.
+	renamed bool
+}
+
+func (f *Finding) explains(position int) bool {
+	_, found := slices.BinarySearch(f.failures, position)
+	return found
 }
 
 // Examined is the outcome of one task's search.
@@ -69,7 +76,7 @@ func (f *Findings) Restore(stored changeset.Culprits) {
 func (f *Findings) Update(series changeset.Series, e Examined) {
 	var found []Finding
 	for _, b := range e.Breaks {
-		next, exists := f.findingOf(series, e, b)
+		next, exists := findingOf(series, e, b, f.inherited(series, "", e.Graph, b))
 		if !exists {
 			continue
 		}
@@ -92,9 +99,9 @@ func (f *Findings) Update(series changeset.Series, e Examined) {
 	}
 }
 
-// findingOf returns the finding for a break, and reports whether it has one.
-func (f *Findings) findingOf(series changeset.Series, e Examined, b search.Break) (Finding, bool) {
-	if known := f.inherited(series, e.Graph, b); known != nil {
+// findingOf returns the finding for a break, and reports whether it has one. known is the break's stored culprit, or nil.
+func findingOf(series changeset.Series, e Examined, b search.Break, known *changeset.Culprit) (Finding, bool) {
+	if known != nil {
 		c := search.Culprit{
 			Repo: series.Repo, Task: series.Task, Kind: search.CulpritCommit, Commits: known.Commits,
 			Fixed: search.IsFixedSince(e.Graph, e.Results, b.Failures[0]),
@@ -111,15 +118,16 @@ func (f *Findings) findingOf(series changeset.Series, e Examined, b search.Break
 }
 
 // inherited returns the stored culprit of a break that leads out of the window, or nil. If several have a
-// failure in it, the one with the oldest wins, as it would in the search.
-func (f *Findings) inherited(series changeset.Series, g *dag.Graph, b search.Break) *changeset.Culprit {
+// failure in it, the one with the oldest wins, as it would in the search. The test is empty for a task as a whole.
+func (f *Findings) inherited(series changeset.Series, test types.TestName, g *dag.Graph, b search.Break) *changeset.Culprit {
 	stored := f.stored[series]
 	if !b.OpenEnded || len(stored) == 0 {
 		return nil
 	}
 	for _, position := range b.Failures {
 		for i := range stored {
-			if slices.Contains(stored[i].Failures, g.At(position).ID) {
+			_, hasTest := slices.BinarySearch(stored[i].Tests, test)
+			if (hasTest || test == "") && slices.Contains(stored[i].Failures, g.At(position).ID) {
 				return &stored[i]
 			}
 		}
@@ -131,7 +139,9 @@ func (f *Findings) inherited(series changeset.Series, g *dag.Graph, b search.Bre
 func recordsOf(g *dag.Graph, found []Finding) (records []changeset.Culprit) {
 	for _, finding := range found {
 		if finding.Kind != search.CulpritBeforeWindow {
-			records = append(records, changeset.Culprit{Commits: finding.Commits, Evidence: finding.Evidence, Failures: sample(g, finding.failures)})
+			records = append(records, changeset.Culprit{
+				Commits: finding.Commits, Tests: finding.Tests, Evidence: finding.Evidence, Failures: sample(g, finding.failures),
+			})
 		}
 	}
 	return records
@@ -179,9 +189,9 @@ func (f *Findings) Forget(series changeset.Series) {
 }
 
 // ForgetUndefined drops the stored culprits of the tasks that a repository does not define.
-func (f *Findings) ForgetUndefined(repo types.Repo, defines func(types.TaskName) bool) {
+func (f *Findings) ForgetUndefined(repo types.Repo, defines func(changeset.Series) bool) {
 	for series := range f.stored {
-		if series.Repo == repo && !defines(series.Task) {
+		if series.Repo == repo && !defines(series) {
 			f.Forget(series)
 		}
 	}
@@ -192,31 +202,52 @@ func (f *Findings) Culprits() []search.Culprit {
 	byName := func(a, b changeset.Series) int {
 		return cmp.Or(cmp.Compare(a.Repo, b.Repo), cmp.Compare(a.Task, b.Task))
 	}
+	names := map[changeset.Series]bool{}
+	for series := range f.current {
+		names[changeset.Series{Repo: series.Repo, Task: series.Task}] = true
+	}
 	culprits := []search.Culprit{}
-	for _, series := range slices.SortedFunc(maps.Keys(f.current), byName) {
-		for _, finding := range f.current[series] {
-			culprits = append(culprits, finding.Culprit)
-		}
+	for _, series := range slices.SortedFunc(maps.Keys(names), byName) {
+		culprits = append(culprits, join(f.withTests(series))...)
 	}
 	return culprits
 }
 
+// withTests returns the findings of a task together with those for the tests of the suite with the same name, oldest first.
+func (f *Findings) withTests(series changeset.Series) []Finding {
+	all := slices.Concat(f.current[series], f.current[changeset.Series{Repo: series.Repo, Task: series.Task, OfTests: true}])
+	slices.SortStableFunc(all, func(a, b Finding) int { return cmp.Compare(a.failures[0], b.failures[0]) })
+	return all
+}
+
 // Evidence returns the attempt that shows a culprit's failure, or "" if the culprit is not a current one.
 func (f *Findings) Evidence(c search.Culprit) types.TaskID {
-	for _, finding := range f.current[changeset.Series{Repo: c.Repo, Task: c.Task}] {
-		if finding.Last() == c.Last() {
+	for _, finding := range f.current[changeset.Series{Repo: c.Repo, Task: c.Task, OfTests: len(c.Tests) > 0}] {
+		if finding.Last() == c.Last() && (len(c.Tests) == 0 || slices.Contains(finding.Tests, c.Tests[0])) {
 			return finding.Evidence
 		}
 	}
 	return ""
 }
 
-// Behind returns the culprit of a task's failure at a position, or nil if it has none yet.
-func (f *Findings) Behind(series changeset.Series, position int) *search.Culprit {
+// Behind returns the culprits of a task's failure at a position, as far as they are known. The
+// tests, which are in order, are those of the task's suite that failed there.
+func (f *Findings) Behind(series changeset.Series, suite types.TaskName, position int, tests []types.TestName) []search.Culprit {
+	var behind []Finding
 	for _, finding := range f.current[series] {
-		if _, explains := slices.BinarySearch(finding.failures, position); explains {
-			return &finding.Culprit
+		if finding.explains(position) {
+			behind = append(behind, finding)
 		}
 	}
-	return nil
+	hasFailed := func(test types.TestName) bool {
+		_, found := slices.BinarySearch(tests, test)
+		return found
+	}
+	for _, finding := range f.current[changeset.Series{Repo: series.Repo, Task: suite, OfTests: true}] {
+		if finding.explains(position) && slices.ContainsFunc(finding.Tests, hasFailed) {
+			finding.renamed = false
+			behind = append(behind, finding)
+		}
+	}
+	return join(behind)
 }

@@ -126,6 +126,7 @@ type Repo struct {
 	name    types.Repo
 	files   map[*spec.File]*File
 	series  map[types.TaskName]*Series
+	suites  map[types.TaskName]*Suite
 	// indirect is the set of series for which SetQueuesDependencies is on.
 	indirect map[*Series]bool
 }
@@ -140,6 +141,7 @@ func (r *Repo) File(file *spec.File) *File {
 	}
 	f := &File{
 		spec:              file,
+		suites:            suitesOf(file),
 		refusals:          map[*spec.Task]string{},
 		prioritiesOnMain:  score.Priorities(file, func(j *spec.Job) bool { return j.Applies(true) }),
 		prioritiesOffMain: score.Priorities(file, func(j *spec.Job) bool { return j.Applies(false) }),
@@ -152,6 +154,7 @@ func (r *Repo) File(file *spec.File) *File {
 		f.shapes = append(f.shapes, r.catalog.sizes.Shape(r.name, t))
 	}
 	r.files[file] = f
+	r.findSuites()
 	return f
 }
 
@@ -228,5 +231,6 @@ func (r *Repo) Prune(used map[*File]bool) (removed []*Series, pruned bool) {
 		removed = append(removed, s)
 	}
 	r.catalog.stale = slices.DeleteFunc(r.catalog.stale, func(s *Series) bool { return unused[s.name] == s })
+	r.findSuites()
 	return removed, true
 }

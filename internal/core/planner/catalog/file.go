@@ -18,6 +18,8 @@ type File struct {
 	shapes            []*pools.Shape
 	prioritiesOnMain  []float64
 	prioritiesOffMain []float64
+	// suites names the suites that have test reports.
+	suites []types.TaskName
 	// refusals says why the executor accepts no attempt of a task.
 	refusals map[*spec.Task]string
 	// lastFound caches the last answer of Task, because a walk along the window
@@ -106,6 +108,7 @@ type Series struct {
 	name types.TaskName
 	// rules are the skip rules that match the name.
 	rules skip.Rules
+	suite *Suite
 	stale bool
 }
 
@@ -117,6 +120,14 @@ func (s *Series) Name() types.TaskName { return s.name }
 
 // MarkStale queues the series to be ranked again before the next decision.
 func (s *Series) MarkStale() {
+	if s.suite != nil {
+		s.suite.markStale()
+	} else {
+		s.enqueue()
+	}
+}
+
+func (s *Series) enqueue() {
 	if !s.stale {
 		s.stale = true
 		s.repo.catalog.stale = append(s.repo.catalog.stale, s)

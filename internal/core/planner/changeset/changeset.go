@@ -33,6 +33,8 @@ type Records struct {
 type Series struct {
 	Repo types.Repo     `json:"repo"`
 	Task types.TaskName `json:"task"`
+	// OfTests is set for the single tests of a suite. Task is then the suite's name.
+	OfTests bool `json:"of_tests,omitempty"`
 }
 
 // Culprits holds the culprits that are remembered for each task.
@@ -42,6 +44,8 @@ type Culprits map[Series][]Culprit
 type Culprit struct {
 	// Commits is the one commit or the range, oldest first.
 	Commits []types.CommitID `json:"commits"`
+	// Tests are in order. There are none for the culprit of a task as a whole.
+	Tests []types.TestName `json:"tests,omitempty"`
 	// Evidence is an attempt that failed at the last of Commits.
 	Evidence types.TaskID `json:"evidence"`
 	// Failures are some of the commits at which the task fails because of this culprit.
@@ -50,7 +54,8 @@ type Culprit struct {
 
 // Equal reports whether two records are the same.
 func (c Culprit) Equal(other Culprit) bool {
-	return c.Evidence == other.Evidence && slices.Equal(c.Commits, other.Commits) && slices.Equal(c.Failures, other.Failures)
+	return c.Evidence == other.Evidence && slices.Equal(c.Commits, other.Commits) && slices.Equal(c.Failures, other.Failures) &&
+		slices.Equal(c.Tests, other.Tests)
 }
 
 // Set holds the changed records in the order of their first change. The zero value is empty.

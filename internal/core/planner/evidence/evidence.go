@@ -1,8 +1,8 @@
 // Package evidence reads the attempts in a window as evidence about single tests.
 //
 // It tallies each test's results at a commit, over all shards of its suite (this file), finds the flaky tests
-// (flakes.go), and describes a failing test, and a task apart from its tests, to the culprit search (subject.go
-// and task.go). It has no state: every answer follows from the attempts' records and their test results.
+// (flakes.go), and describes a failing test, and a task apart from its tests, to the culprit search (group.go, runs.go,
+// culprits.go and task.go). It has no state: every answer follows from the attempts' records and their test results.
 package evidence
 
 import (

@@ -78,10 +78,11 @@ func (l *Ledger) describe(now time.Time, c *queue.Candidate, score float64) Star
 		task.Attempt, task.RetryOf = last.Attempt+1, last.ID
 	}
 	start := Start{Task: task, Spec: t, Due: c.DueSince(now)}
-	for _, earlier := range runs.Attempts() {
+	// A partial run and a whole one can differ on any machine, so they are not compared.
+	for _, earlier := range runs.Whole() {
 		// A pass with more memory says nothing against the machine on which the task ran out.
 		hadLess := earlier.Reason == types.ReasonOutOfMemory && earlier.Resources.MemoryBytes < task.Resources.MemoryBytes
-		if earlier.BlamesMachine() && !hadLess && !earlier.Started.IsZero() {
+		if earlier.BlamesMachine() && !task.IsPartial() && !hadLess && !earlier.Started.IsZero() {
 			start.Failures = append(start.Failures, types.Failure{Task: earlier.ID, Machine: earlier.Machine})
 		}
 	}

@@ -28,6 +28,7 @@
 //   - if it is indirect, any attempt of any dependency, which that method also covers,
 //     and the culprits of other tasks, which Refresh itself covers. A series is indirect
 //     while it may queue its dependencies, for a culprit search or to remake lost outputs.
+//   - if it has test reports, the attempts of the other shards of its suite, which catalog.Suite covers.
 //   - if it is head-only, whether the heads are about to change, which
 //     window.Repo.SetHeadsOutdated covers.
 //   - whether a late retry is due at a head, which window.Set.SetTime covers.
@@ -42,6 +43,8 @@ package rank
 import (
 	"github.com/scheduler/scheduler/internal/core/planner/blame"
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
+	"github.com/scheduler/scheduler/internal/core/planner/changeset"
+	"github.com/scheduler/scheduler/internal/core/planner/evidence"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
 	"github.com/scheduler/scheduler/internal/core/planner/request"
 	"github.com/scheduler/scheduler/internal/core/planner/score"
@@ -79,8 +82,11 @@ type Ranker struct {
 func New(options Options, files *catalog.Catalog, windows *window.Set, requests *request.Set, queues *queue.Set) *Ranker {
 	return &Ranker{
 		catalog: files, windows: windows, requests: requests, queues: queues,
-		regular:   regularRanker{decay: options.Decay, backfill: options.Backfill},
-		searches:  searchRanker{enabled: options.Search, retryHeadFirst: !options.Backfill, byRepo: map[types.Repo]*search.Searches{}, findings: options.Findings},
+		regular: regularRanker{decay: options.Decay, backfill: options.Backfill},
+		searches: searchRanker{
+			enabled: options.Search, retryHeadFirst: !options.Backfill, findings: options.Findings,
+			byRepo: map[types.Repo]*search.Searches{}, groups: map[changeset.Series][]*evidence.Group{},
+		},
 		bySeries:  map[*catalog.Series][]*queue.Candidate{},
 		byRequest: map[*request.Request][]*queue.Candidate{},
 	}

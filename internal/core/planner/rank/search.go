@@ -6,6 +6,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/blame"
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
+	"github.com/scheduler/scheduler/internal/core/planner/evidence"
 	"github.com/scheduler/scheduler/internal/core/planner/search"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -18,6 +19,8 @@ type searchRanker struct {
 	enabled        bool
 	retryHeadFirst bool
 	byRepo         map[types.Repo]*search.Searches
+	// groups holds the groups of failing tests of each suite that has any, as of its last examination.
+	groups map[changeset.Series][]*evidence.Group
 	// findings is given the outcome of each examination.
 	findings *blame.Findings
 
@@ -42,19 +45,25 @@ func (r *searchRanker) examine(repo *window.Repo, s *catalog.Series) {
 	}
 	r.prober = prober{repo: repo, name: s.Name()}
 	subject := search.Subject{Graph: repo.Graph(), Results: r.loadResults(repo, s.Name()), Prober: &r.prober}
+	if s.Suite() != nil {
+		evidence.LeaveOutTests(subject.Results, repo, s.Name())
+	}
 	searches := r.of(s.Repo().Name())
-	culpritsChanged := searches.Examine(s.Name(), subject)
-	if culpritsChanged {
+	taskCulpritsChanged := searches.Examine(taskKey(s), subject)
+	testCulpritsChanged := r.examineTests(repo, s)
+	if taskCulpritsChanged || testCulpritsChanged {
 		s.Repo().MarkIndirectStale()
 	}
 	r.findings.Update(keyOf(s), blame.Examined{
-		Graph: subject.Graph, Results: subject.Results, Breaks: searches.Breaks(s.Name(), subject.Results),
+		Graph: subject.Graph, Results: subject.Results, Breaks: searches.Breaks(taskKey(s), subject.Results),
 		EvidenceAt: func(position int) types.TaskID {
 			c := repo.Commits()[position]
 			return c.Runs(c.Task(s.Name())).Representative().ID
 		},
 	})
 }
+
+func taskKey(s *catalog.Series) search.Key { return search.Key{Task: s.Name()} }
 
 func keyOf(s *catalog.Series) changeset.Series {
 	return changeset.Series{Repo: s.Repo().Name(), Task: s.Name()}
@@ -65,21 +74,28 @@ func (r *searchRanker) forget(s *catalog.Series) {
 		return
 	}
 	r.findings.Forget(keyOf(s))
-	culpritsChanged := r.of(s.Repo().Name()).Forget(s.Name())
-	if culpritsChanged {
+	taskCulpritsChanged := r.of(s.Repo().Name()).Forget(taskKey(s))
+	testCulpritsChanged := r.forgetTests(s)
+	if taskCulpritsChanged || testCulpritsChanged {
 		s.Repo().MarkIndirectStale()
 	}
 }
 
-func (r *searchRanker) has(s *catalog.Series) bool { return r.of(s.Repo().Name()).Has(s.Name()) }
+func (r *searchRanker) has(s *catalog.Series) bool {
+	return r.of(s.Repo().Name()).Has(taskKey(s)) || s.Suite() != nil && len(r.groups[suiteKey(s)]) > 0
+}
 
 // nextRuns returns the runs that a series' searches need. Where a dependency has
 // to run first, the run is of that dependency, with the score of the search.
 func (r *searchRanker) nextRuns(repo *window.Repo, s *catalog.Series) (runs []run) {
-	for _, next := range r.of(s.Repo().Name()).NextRuns(s.Name()) {
-		c := repo.Commits()[next.Position]
+	var wishes []wish
+	for _, next := range r.of(s.Repo().Name()).NextRuns(taskKey(s)) {
+		wishes = addWish(wishes, wish{Run: next})
+	}
+	for _, w := range r.addTestWishes(wishes, s) {
+		c := repo.Commits()[w.Position]
 		t := c.Task(s.Name())
-		runs = append(runs, run{at: c, task: c.RouteTo(t).Next, purpose: types.PurposeSearch, score: next.Gain * c.Priority(t)})
+		runs = append(runs, run{at: c, task: c.RouteTo(t).Next, purpose: types.PurposeSearch, score: w.Gain * c.Priority(t), onlyTests: w.selection()})
 	}
 	return runs
 }
@@ -112,17 +128,5 @@ type prober struct {
 
 func (p *prober) Probe(position int) search.Probe {
 	c := p.repo.Commits()[position]
-	t := c.Task(p.name)
-	// The search starts nothing that only a trigger would, or whose jobs were canceled.
-	if c.Priority(t) == 0 {
-		return search.Probe{}
-	}
-	route := c.RouteTo(t)
-	if route.BlockedBy != nil {
-		return search.Probe{}
-	}
-	return search.Probe{
-		Testable: true, Ready: route.Next != nil, Busy: route.Busy,
-		HasAttemptsLeft: !c.Runs(t).Exhausted(), Cost: route.Length,
-	}
+	return evidence.Probe(c, c.Task(p.name))
 }

@@ -21,12 +21,14 @@ type run struct {
 	purpose types.Purpose
 	// score is before decay.
 	score float64
+	// onlyTests is set for a partial run of a search.
+	onlyTests []types.SelectedTest
 }
 
 // candidate returns the run as a candidate of a series, which has yet to be rated.
 func (r run) candidate(s *catalog.Series) *queue.Candidate {
 	return &queue.Candidate{
-		Scope: &r.at.Scope, Task: r.task, Goal: s.Name(), Purpose: r.purpose,
+		Scope: &r.at.Scope, Task: r.task, Goal: s.Name(), Purpose: r.purpose, OnlyTests: r.onlyTests,
 		Score: r.score, Time: r.at.Time, Known: r.at.Seen(), Position: r.at.Position(),
 	}
 }

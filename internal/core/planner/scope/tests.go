@@ -31,17 +31,14 @@ func (a *Attempt) UnmutedFailures() []testresult.Test {
 	})
 }
 
-// IsExplainedByTests reports whether some tests failed in the attempt, and nothing else is known to have gone wrong.
-// The run may still be incomplete, as when one of those tests has crashed the test runner.
-func (a *Attempt) IsExplainedByTests() bool {
+// FailedOnlyInTests reports whether some tests failed in the attempt, all the others have run, and nothing else
+// is known to have gone wrong. Only such a failure can be made up for, by a mute or by a partial run.
+func (a *Attempt) FailedOnlyInTests() bool {
 	// A shell exits with 126 or 127 if it cannot start a program, and with more than that after a signal.
 	const firstCrashCode = 126
-	return len(a.FailedTests()) > 0 && len(a.Tests.Errors) == 0 && a.Reason == types.ReasonExit && a.ExitCode < firstCrashCode
+	ranToItsEnd := a.Reason == types.ReasonExit && a.ExitCode < firstCrashCode
+	return ranToItsEnd && len(a.FailedTests()) > 0 && len(a.Tests.Errors) == 0 && !a.Tests.Incomplete
 }
-
-// FailedOnlyInTests reports whether the attempt is explained by its tests, and all of its other tests have run.
-// Only such a failure can be made up for, by a mute or by a partial run.
-func (a *Attempt) FailedOnlyInTests() bool { return a.IsExplainedByTests() && !a.Tests.Incomplete }
 
 // Selected reports whether a partial run was asked to run a test.
 func (a *Attempt) Selected(name types.TestName) bool {

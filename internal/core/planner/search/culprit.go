@@ -6,6 +6,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/planner/dag"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -30,6 +31,15 @@ type Culprit struct {
 	Commits []types.CommitID `json:"commits"`
 	// Fixed is set if the task has passed since, on the way to every head.
 	Fixed bool `json:"fixed"`
+
+	// Tests names the tests that the commit has broken, in order. If there are any, Task is the name of their suite.
+	Tests []types.TestName `json:"tests,omitempty"`
+	// Added is set if the commit has added the tests, which have therefore never passed.
+	Added bool `json:"added,omitempty"`
+	// Removed is set if the tests have not been fixed, but no head runs them any more.
+	Removed bool `json:"removed,omitempty"`
+	// SuiteOnly is set if the tests pass when they run alone.
+	SuiteOnly bool `json:"suite_only,omitempty"`
 }
 
 // Last returns the oldest commit that is known to fail, which tells a task's culprits apart.
@@ -37,18 +47,32 @@ func (c Culprit) Last() types.CommitID { return c.Commits[len(c.Commits)-1] }
 
 // Headline describes the culprit in one sentence, without its full stop.
 func (c Culprit) Headline() string {
-	last := c.Last().Short()
-	var text string
-	switch c.Kind {
-	case CulpritCommit:
-		text = fmt.Sprintf("%s was broken by commit %s", c.Task, last)
-	case CulpritRange:
-		text = fmt.Sprintf("%s was broken by one of %d commits, of which only %s has a result", c.Task, len(c.Commits), last)
-	default:
-		text = fmt.Sprintf("%s already fails at %s, the oldest commit here where it can run", c.Task, last)
+	subject, last := string(c.Task), c.Last().Short()
+	if len(c.Tests) > 0 {
+		subject = testresult.Describe(c.Tests) + " in " + subject
 	}
-	if c.Fixed {
-		text += ", and has been fixed since"
+	was, fails, has, it := "was", "fails", "has", "it"
+	if len(c.Tests) > 1 {
+		was, fails, has, it = "were", "fail", "have", "they"
+	}
+	var text string
+	switch {
+	case c.Added:
+		text = fmt.Sprintf("%s %s added as failing by commit %s", subject, was, last)
+	case c.Kind == CulpritCommit:
+		text = fmt.Sprintf("%s %s broken by commit %s", subject, was, last)
+	case c.Kind == CulpritRange:
+		text = fmt.Sprintf("%s %s broken by one of %d commits, of which only %s has a result", subject, was, len(c.Commits), last)
+	default:
+		text = fmt.Sprintf("%s already %s at %s, the oldest commit here where %s can run", subject, fails, last, it)
+	}
+	switch {
+	case c.Fixed:
+		text += ", and " + has + " been fixed since"
+	case c.Removed:
+		text += ", and " + has + " been removed or skipped since"
+	case c.SuiteOnly:
+		text += fmt.Sprintf("; %s %s only in the suite, and not alone", it, fails)
 	}
 	return text
 }

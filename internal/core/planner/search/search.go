@@ -38,6 +38,14 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
+// Key names a subject: a task, or the tests of a suite that one of them represents. Where
+// the comments of this package say "task", they hold for such a group of tests too.
+type Key struct {
+	Task types.TaskName
+	// Test is empty for a task.
+	Test types.TestName
+}
+
 // Subject is one task across the commits of a window.
 type Subject struct {
 	Graph *dag.Graph
@@ -54,6 +62,8 @@ type Result struct {
 	Defined bool
 	// HeadOnly is set if the task must not run at older commits, so that its failure here starts no search.
 	HeadOnly bool
+	// Unconfirmed is set if the commit must not be named before it has failed once more, however often it has failed.
+	Unconfirmed bool
 }
 
 func (r Result) isGood() bool { return r.Passes > 0 }
@@ -90,8 +100,8 @@ type Searches struct {
 	repo types.Repo
 	// retryHeadFirst is set if a failure at a head is repeated before its range is searched.
 	retryHeadFirst bool
-	// byTask has an entry for each task with a suspect.
-	byTask map[types.TaskName]*taskSearch
+	// byKey has an entry for each subject with a suspect.
+	byKey map[Key]*taskSearch
 	// blamed counts, for each commit, the tasks that have it as their single culprit.
 	blamed map[types.CommitID]int
 
@@ -116,7 +126,7 @@ type taskSearch struct {
 func New(repo types.Repo, retryHeadFirst bool) *Searches {
 	return &Searches{
 		repo: repo, retryHeadFirst: retryHeadFirst,
-		byTask: map[types.TaskName]*taskSearch{}, blamed: map[types.CommitID]int{},
+		byKey: map[Key]*taskSearch{}, blamed: map[types.CommitID]int{},
 	}
 }
 
@@ -125,10 +135,10 @@ func New(repo types.Repo, retryHeadFirst bool) *Searches {
 //
 // It reports whether some commit has become, or ceased to be, a culprit in the
 // repository. The next runs of the other tasks may then have changed.
-func (s *Searches) Examine(task types.TaskName, subject Subject) (culpritsChanged bool) {
+func (s *Searches) Examine(key Key, subject Subject) (culpritsChanged bool) {
 	suspects := s.findSuspects(subject)
 	if len(suspects) == 0 {
-		return s.Forget(task)
+		return s.Forget(key)
 	}
 	found := &taskSearch{graph: subject.Graph, suspects: suspects}
 	for _, suspect := range suspects {
@@ -141,18 +151,18 @@ func (s *Searches) Examine(task types.TaskName, subject Subject) (culpritsChange
 	}
 	// The old culprits are removed after the new ones are added, so that a culprit which stays does not count
 	// as a change.
-	retracted := s.Forget(task)
-	s.byTask[task] = found
+	retracted := s.Forget(key)
+	s.byKey[key] = found
 	return culpritsChanged || retracted
 }
 
 // Forget drops the search's state for a task. Like Examine, it reports whether the repository's culprits have changed.
-func (s *Searches) Forget(task types.TaskName) (culpritsChanged bool) {
-	old := s.byTask[task]
+func (s *Searches) Forget(key Key) (culpritsChanged bool) {
+	old := s.byKey[key]
 	if old == nil {
 		return false
 	}
-	delete(s.byTask, task)
+	delete(s.byKey, key)
 	for _, id := range old.blames {
 		s.blamed[id]--
 		if s.blamed[id] == 0 {
@@ -164,11 +174,11 @@ func (s *Searches) Forget(task types.TaskName) (culpritsChanged bool) {
 }
 
 // Has reports whether a task has a failure that is being searched, or has been.
-func (s *Searches) Has(task types.TaskName) bool { return s.byTask[task] != nil }
+func (s *Searches) Has(key Key) bool { return s.byKey[key] != nil }
 
 // NextRuns returns the runs that a task's searches need next.
-func (s *Searches) NextRuns(task types.TaskName) (runs []Run) {
-	if found := s.byTask[task]; found != nil {
+func (s *Searches) NextRuns(key Key) (runs []Run) {
+	if found := s.byKey[key]; found != nil {
 		for _, suspect := range found.suspects {
 			runs = append(runs, s.nextRuns(found.graph, suspect)...)
 		}
@@ -187,8 +197,8 @@ type Break struct {
 }
 
 // Breaks returns a task's breaks, oldest first. The results must be the ones that Examine was last given.
-func (s *Searches) Breaks(task types.TaskName, results []Result) (breaks []Break) {
-	found := s.byTask[task]
+func (s *Searches) Breaks(key Key, results []Result) (breaks []Break) {
+	found := s.byKey[key]
 	if found == nil {
 		return nil
 	}
@@ -198,7 +208,7 @@ func (s *Searches) Breaks(task types.TaskName, results []Result) (breaks []Break
 		}
 		b := Break{Failures: suspect.explains, OpenEnded: suspect.openEnded}
 		if c, stands := suspect.culprit(found.graph, results); stands {
-			c.Repo, c.Task = s.repo, task
+			c.Repo, c.Task = s.repo, key.Task
 			b.Culprit = &c
 		}
 		breaks = append(breaks, b)

@@ -36,11 +36,11 @@ func (c cells) results() (results []Result) {
 // examineLine shows the search a task on the commits c0, c1 and so on.
 func examineLine(s *Searches, task types.TaskName, text string) (culpritsChanged bool) {
 	c := cells(strings.Fields(text))
-	return s.Examine(task, Subject{Graph: dag.New(plannertest.Line(len(c))), Results: c.results(), Prober: c})
+	return s.Examine(Key{Task: task}, Subject{Graph: dag.New(plannertest.Line(len(c))), Results: c.results(), Prober: c})
 }
 
 func nextPositions(s *Searches) (positions []int) {
-	for _, run := range s.NextRuns("test") {
+	for _, run := range s.NextRuns(Key{Task: "test"}) {
 		positions = append(positions, run.Position)
 	}
 	return positions
@@ -48,7 +48,7 @@ func nextPositions(s *Searches) (positions []int) {
 
 func describeCulprits(s *Searches, c cells) string {
 	var lines []string
-	for _, b := range s.Breaks("test", c.results()) {
+	for _, b := range s.Breaks(Key{Task: "test"}, c.results()) {
 		culprit := b.Culprit
 		if culprit == nil {
 			continue
@@ -95,9 +95,9 @@ func TestNextRunsAndCulpritsOnALine(t *testing.T) {
 func TestTheHeadIsRetriedFirstOnRequest(t *testing.T) {
 	s := New("repo", true)
 	examineLine(s, "test", "p . . . f")
-	assert.Equal(t, "the retry", s.NextRuns("test"), []Run{{Position: 4, Gain: 31}})
+	assert.Equal(t, "the retry", s.NextRuns(Key{Task: "test"}), []Run{{Position: 4, Gain: 31}})
 	examineLine(s, "test", "p . . . ff")
-	assert.Equal(t, "then the split", s.NextRuns("test"), []Run{{Position: 2, Gain: 30.25}})
+	assert.Equal(t, "then the split", s.NextRuns(Key{Task: "test"}), []Run{{Position: 2, Gain: 30.25}})
 }
 
 func TestAnotherTasksCulpritIsTriedFirst(t *testing.T) {
@@ -109,14 +109,14 @@ func TestAnotherTasksCulpritIsTriedFirst(t *testing.T) {
 	assert.Equal(t, "the culprit", nextPositions(s), []int{7})
 	examineLine(s, "test", "p . . . . . . f f")
 	assert.Equal(t, "then its parent", nextPositions(s), []int{6})
-	assert.Equal(t, "forgetting it is a change", s.Forget("lint"), true)
+	assert.Equal(t, "forgetting it is a change", s.Forget(Key{Task: "lint"}), true)
 	assert.Equal(t, "then the middle", nextPositions(s), []int{4})
-	assert.Equal(t, "tasks", []bool{s.Has("test"), s.Has("lint")}, []bool{true, false})
+	assert.Equal(t, "tasks", []bool{s.Has(Key{Task: "test"}), s.Has(Key{Task: "lint"})}, []bool{true, false})
 }
 
 func TestTheLineThatAFailureWasMergedIntoIsChecked(t *testing.T) {
 	s, c := New("repo", false), cells{"p", ".", "ff", "f"}
-	s.Examine("test", Subject{Graph: dag.New(plannertest.Commits("a, b a, side a, m b side")), Results: c.results(), Prober: c})
+	s.Examine(Key{Task: "test"}, Subject{Graph: dag.New(plannertest.Commits("a, b a, side a, m b side")), Results: c.results(), Prober: c})
 	assert.Equal(t, "next runs", nextPositions(s), []int{1})
 	assert.Equal(t, "culprits", describeCulprits(s, c), "commit [side]")
 }
@@ -145,7 +145,7 @@ func TestFollowingTheNextRunsFindsAPlantedBreak(t *testing.T) {
 			for _, i := range next {
 				c[i] += map[bool]string{false: "p", true: "f"}[broken[i]]
 			}
-			s.Examine("test", Subject{Graph: g, Results: c.results(), Prober: c})
+			s.Examine(Key{Task: "test"}, Subject{Graph: g, Results: c.results(), Prober: c})
 			next = nextPositions(s)
 		}
 		assert.Equal(t, fmt.Sprint("seed ", seed), describeCulprits(s, c), fmt.Sprintf("commit [c%d]", culprit))

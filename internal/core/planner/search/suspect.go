@@ -92,7 +92,7 @@ func (s *Searches) findSuspects(subject Subject) (suspects []*suspect) {
 		found := e.suspectAt(position)
 		if found != nil && !r.HeadOnly {
 			found.failures = int(r.Failures)
-			found.confirmed = found.failures >= needed
+			found.confirmed = found.failures >= needed && !r.Unconfirmed
 			found.flaky = flakes > 0
 			suspects = append(suspects, found)
 		}

@@ -45,7 +45,11 @@ func ReadCulprits(ctx context.Context, store db.DB) (planner.KnownCulprits, erro
 // takes ranges of over ten thousand commits.
 func culpritRecords(changed planner.KnownCulprits) (records []db.Record) {
 	for series, culprits := range changed {
-		key := sha256.Sum256(fmt.Appendf(nil, "%s\n%s", series.Repo, series.Task))
+		name := fmt.Appendf(nil, "%s\n%s", series.Repo, series.Task)
+		if series.OfTests {
+			name = append(name, "\ntests"...)
+		}
+		key := sha256.Sum256(name)
 		record := db.Record{Collection: culpritsCollection, Key: fmt.Sprintf("%x", key)}
 		value, err := json.Marshal(culpritsValue{series, culprits})
 		if err != nil || len(culprits) == 0 || len(value) > db.MaxValueBytes {

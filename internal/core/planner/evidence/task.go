@@ -1,0 +1,82 @@
+package evidence
+
+import (
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
+	"github.com/scheduler/scheduler/internal/core/planner/search"
+	"github.com/scheduler/scheduler/internal/core/planner/window"
+	"github.com/scheduler/scheduler/types"
+)
+
+// scatteredFailures is how often a task must fail at one commit, each time in other tests, before that
+// commit is named. Fewer are more likely to be a few flaky tests than a change that makes any test fail.
+const scatteredFailures = 4
+
+// LeaveOutTests changes a task's results, which are indexed by position, so that they keep only the failures
+// that no test's own search will explain: crashes, time-outs, build errors, and runs in which another test fails
+// each time. A commit that fails only in its tests counts as a pass here, so a crash in a task that is already
+// red gets a search of its own.
+func LeaveOutTests(results []search.Result, repo *window.Repo, name types.TaskName) {
+	var failing []int
+	for i, r := range results {
+		if r.Passes > 0 || r.Failures == 0 {
+			continue
+		}
+		// Nothing tells whether a failure from before the task had reports was in a test, and so whether
+		// a later failure in a test is the same one. It is taken to be.
+		if !repo.Commits()[i].Task(name).HasReports() {
+			return
+		}
+		failing = append(failing, i)
+	}
+	runsAt := func(position int) *scope.Runs {
+		c := repo.Commits()[position]
+		return c.Runs(c.Task(name))
+	}
+	failuresOf := map[types.TestName]int{}
+	for _, i := range failing {
+		for _, a := range runsAt(i).Attempts() {
+			for _, test := range a.FailedTests() {
+				failuresOf[test.Name]++
+			}
+		}
+	}
+	for _, i := range failing {
+		leaveOutTestsAt(&results[i], runsAt(i), failuresOf)
+	}
+}
+
+func leaveOutTestsAt(r *search.Result, runs *scope.Runs, failuresOf map[types.TestName]int) {
+	var crashes, inTests int32
+	// steady is set if a test fails here that has failed more than once, and has not passed here.
+	steady := false
+	for _, a := range runs.Whole() {
+		switch {
+		case !a.Failed():
+		case !a.FailedOnlyInTests():
+			crashes++
+		default:
+			inTests++
+			for _, test := range a.FailedTests() {
+				steady = steady || failuresOf[test.Name] > 1 && !hasPassed(runs, test.Name)
+			}
+		}
+	}
+	switch {
+	case steady:
+		r.Passes, r.Failures = 1, crashes
+	case crashes == 0 && inTests == 1:
+		// The test's own search will show which kind of failure this is.
+		r.Failures = 0
+	default:
+		r.Failures = crashes + inTests
+		r.Unconfirmed = inTests > 0 && r.Failures < scatteredFailures
+	}
+}
+
+func hasPassed(runs *scope.Runs, name types.TestName) bool {
+	var t tally
+	for _, a := range runs.Whole() {
+		t.add(a, name)
+	}
+	return t.inSuite.passes > 0
+}

@@ -3,6 +3,9 @@
 //
 // One connection does all the writing. A small pool of read-only connections serves the queries, which never wait
 // for a write.
+//
+// If the file or its write-ahead log is deleted, moved or replaced while the store is open, every write fails until it
+// is back in place.
 package sqlite
 
 import (
@@ -12,8 +15,6 @@ import (
 	"fmt"
 	"net/url"
 	"path/filepath"
-
-	_ "modernc.org/sqlite" // the driver
 
 	"github.com/scheduler/scheduler/db"
 )
@@ -26,6 +27,7 @@ type store struct {
 	readers *sql.DB
 	// statements holds the writer's prepared statements, by their text. It does not change after Open.
 	statements map[string]*sql.Stmt
+	files      fileGuard
 }
 
 // Open opens the store in a file, which it creates or upgrades as needed.
@@ -36,27 +38,29 @@ func Open(ctx context.Context, path string) (db.DB, error) {
 	}
 	source := (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String() + "?_pragma=busy_timeout(10000)"
 	s := &store{path: path}
-	s.writer, err = sql.Open("sqlite", source+"&_pragma=synchronous(FULL)&_pragma=cache_size(-16384)&_pragma=wal_autocheckpoint(4000)&_txlock=immediate")
-	if err != nil {
-		return nil, s.wrapError("open", err)
-	}
+	s.writer = sql.OpenDB(guardedConnector{source + "&_pragma=synchronous(FULL)&_pragma=cache_size(-16384)&_pragma=wal_autocheckpoint(4000)&_txlock=immediate", &s.files})
 	s.writer.SetMaxOpenConns(1)
+	s.readers = sql.OpenDB(guardedConnector{source + "&_pragma=query_only(1)", &s.files})
+	// Four connections serve queries, and the guard keeps the fifth.
+	s.readers.SetMaxOpenConns(5)
 	err = s.prepareFile(ctx)
 	if err == nil {
 		err = s.prepareWrites(ctx)
 	}
 	if err == nil {
-		s.readers, err = sql.Open("sqlite", source+"&_pragma=query_only(1)")
+		err = s.files.watch(ctx, path, s.readers)
 	}
 	if err != nil {
-		return nil, errors.Join(s.wrapError("open", err), s.writer.Close())
+		return nil, errors.Join(s.wrapError("open", err), s.Close())
 	}
-	s.readers.SetMaxOpenConns(4)
 	return s, nil
 }
 
 // transact runs work in a write transaction, which it commits unless work returns an error.
 func (s *store) transact(ctx context.Context, work func(*sql.Tx) error) error {
+	if err := s.files.check(); err != nil {
+		return err
+	}
 	tx, err := s.writer.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -65,7 +69,10 @@ func (s *store) transact(ctx context.Context, work func(*sql.Tx) error) error {
 		_ = tx.Rollback() // it fails only if SQLite has already rolled back
 		return err
 	}
-	return tx.Commit()
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	return s.files.checkAfterWrite()
 }
 
 // readSnapshot runs work in a read-only transaction, so that all its queries see the store as it was at one moment.
@@ -79,7 +86,7 @@ func (s *store) readSnapshot(ctx context.Context, work func(*sql.Tx) error) erro
 }
 
 func (s *store) Close() error {
-	return s.wrapError("close", errors.Join(s.readers.Close(), s.writer.Close()))
+	return s.wrapError("close", errors.Join(s.files.close(), s.readers.Close(), s.writer.Close()))
 }
 
 // wrapError adds the action and the file's path to an error. It returns nil for nil.

@@ -44,7 +44,7 @@ func (b *setupBuilder) newFrontend(ctx context.Context, u *setup) (f frontend, e
 		LogFile: b.logs.File, ExecutorURL: b.logs.ExecutorURL, TraceURL: o.TraceURL,
 	})
 	// The loop does not exist yet. It does by the time that this server answers as the leader.
-	ready := func(withRepos bool) error { return u.loop.Ready(withRepos) }
+	ready := func(withRepos bool) error { return cmp.Or(b.storeFiles.Ready(), u.loop.Ready(withRepos)) }
 	f.server = server.New(server.Options{API: api, Workers: fleet.WorkerService(), Gate: gate, Ready: ready, Metrics: b.metrics.Handler(), Log: o.Log})
 	if !o.DryRun {
 		f.outbox, err = b.newOutbox(u, api)

@@ -23,7 +23,10 @@ func (s *Service) Run(ctx context.Context) (*loop.Summary, error) {
 		defer stopServing()
 	}
 	ctx, stop := s.leadership.UntilLost(ctx)
+	var background sync.WaitGroup
+	defer background.Wait()
 	defer stop()
+	background.Go(func() { s.storeFiles.Run(ctx, s.Log) })
 	var summary *loop.Summary
 	var err error
 	if !s.leadership.TookOver() && s.standBy(ctx) {

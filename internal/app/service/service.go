@@ -51,6 +51,7 @@ type Service struct {
 	DB  db.DB
 	Log *slog.Logger
 
+	storeFiles *stores.FileWatch
 	leadership *leadership.Leadership
 	workers    *ownworkers.Workers
 	logs       *tasklogs.Logs
@@ -142,7 +143,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 		return s.current.Load().executors.Swarming(pool)
 	})
 	s.builder = &setupBuilder{
-		dir: s.Dir, db: s.DB, blobs: blobs, mirrors: mirrorSet, workers: s.workers, logs: s.logs,
+		dir: s.Dir, db: s.DB, storeFiles: s.storeFiles, blobs: blobs, mirrors: mirrorSet, workers: s.workers, logs: s.logs,
 		leadership: s.leadership, port: s.port, tokens: tokens, requests: requests, metrics: metrics,
 	}
 	first, err := s.builder.build(ctx, o, origins)
@@ -187,6 +188,7 @@ func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.M
 		return err
 	}
 	s.closers.add(store.Close)
+	s.storeFiles = stores.NewFileWatch(store)
 	withLease, _ := store.(lease.Store)
 	s.leadership = leadership.New(withLease, s.describe, o.Log)
 	s.closers.addFunc(s.leadership.Close)

@@ -15,6 +15,7 @@ import (
 	"github.com/scheduler/scheduler/internal/app/service/listener"
 	"github.com/scheduler/scheduler/internal/app/service/mirrors"
 	"github.com/scheduler/scheduler/internal/app/service/ownworkers"
+	"github.com/scheduler/scheduler/internal/app/service/stores"
 	"github.com/scheduler/scheduler/internal/app/service/sweeper"
 	"github.com/scheduler/scheduler/internal/app/service/tasklogs"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
@@ -62,6 +63,7 @@ func (u *setup) countFailingRepos() (count int) {
 type setupBuilder struct {
 	dir        *datadir.Dir
 	db         db.DB
+	storeFiles *stores.FileWatch
 	blobs      *cas.Store
 	mirrors    *mirrors.Set
 	workers    *ownworkers.Workers

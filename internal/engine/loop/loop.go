@@ -124,6 +124,9 @@ type Loop struct {
 type readiness struct {
 	storeWorks   atomic.Bool
 	allReposRead atomic.Bool
+	// awaitsWrite is set from a failure of the store until a write has succeeded. A store on a full disk still reads,
+	// so a new session that starts well proves nothing.
+	awaitsWrite atomic.Bool
 }
 
 // New returns a loop that can be run once.
@@ -152,7 +155,7 @@ func New(config Config) *Loop {
 // only if withRepos is set.
 func (l *Loop) Ready(withRepos bool) error {
 	switch {
-	case !l.readiness.storeWorks.Load() || l.store.Slow():
+	case !l.readiness.storeWorks.Load() || l.readiness.awaitsWrite.Load() || l.store.Slow():
 		return errors.New("the store fails, or has not answered yet")
 	case withRepos && !l.readiness.allReposRead.Load():
 		return errors.New("a repository has not been read yet")
@@ -172,6 +175,7 @@ func (l *Loop) Run(ctx context.Context) (*Summary, error) {
 			if err == nil {
 				return s.finish()
 			}
+			l.readiness.awaitsWrite.Store(true)
 			s.inbox.dismiss()
 			if s.tasks.StoredAResult() {
 				failures = 0

@@ -68,6 +68,31 @@ func TestALongStoreOutageLosesAndRepeatsNothing(t *testing.T) {
 	}
 }
 
+func TestTheLoopIsNeverReadyWhileTheStoreReadsButCannotWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newOutageWorld(t)
+		w.failWrite = func(context.Context) error { return errors.New("the disk is full") }
+		w.requests = loop.NewRequests()
+		l := w.start(t)
+		time.Sleep(5 * time.Minute)
+
+		// The loop is idle, so the write that fails is not one that it would repeat by itself.
+		w.storeDown.Store(true)
+		if err := w.requests.SetPaused(t.Context(), "somebody", "p", true, ""); err == nil {
+			t.Fatal("a pause was acknowledged that was not stored")
+		}
+		for range outageLength / time.Second {
+			time.Sleep(time.Second)
+			if l.Ready(true) == nil {
+				t.Fatal("the loop is ready during the outage")
+			}
+		}
+		w.storeDown.Store(false)
+		time.Sleep(5 * time.Minute)
+		assert.Equal(t, "readiness afterwards", l.Ready(true), nil)
+	})
+}
+
 func TestALongContentStoreOutageCostsNoAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newOutageWorld(t)
@@ -88,6 +113,8 @@ type outageWorld struct {
 	file *spec.File
 	// commits takes each new commit of the branch.
 	commits chan types.CommitID
+	// requests may be nil.
+	requests *loop.Requests
 	// failWrite takes the place of each write while storeDown is set.
 	failWrite                   func(context.Context) error
 	storeDown, contentStoreDown atomic.Bool
@@ -115,7 +142,7 @@ func newOutageWorld(t *testing.T) *outageWorld {
 func (w *outageWorld) start(t *testing.T) *loop.Loop {
 	var ids atomic.Int32
 	l := loop.New(loop.Config{
-		DB: w, Store: cas.New(t.TempDir()), Sources: []loop.Source{w}, Observer: silentObserver{},
+		DB: w, Store: cas.New(t.TempDir()), Sources: []loop.Source{w}, Observer: silentObserver{}, Requests: w.requests,
 		Pools:   []loop.Pool{{Name: "p", Executor: w, CallTimeout: time.Minute, PollInterval: 5 * time.Second, Limits: spec.Limits{Expiration: time.Hour}}},
 		Planner: planner.Settings{Decay: 1, Backfill: true, NewID: func() types.TaskID { return types.TaskID(fmt.Sprint("t", ids.Add(1))) }},
 		Metrics: telemetry.NewMetrics(), Log: slog.New(slog.DiscardHandler),

@@ -229,6 +229,9 @@ func (s *session) flush() error {
 	if err != nil {
 		return err
 	}
+	if !batch.Empty() {
+		s.loop.readiness.awaitsWrite.Store(false)
+	}
 	s.notifications.Stored(batch.State.Notices)
 	s.tasks.Stored()
 	s.pools.Stored()
@@ -244,6 +247,9 @@ func (s *session) tick() error {
 	}
 	s.writer.Hurry()
 	isService := !s.loop.config.UntilIdle
+	if isService && s.loop.readiness.awaitsWrite.Load() {
+		s.writer.AddProbe(s.loop.now())
+	}
 	s.controls.ExpireSkipRules()
 	retriesDue := s.planner.SetTime(s.loop.now())
 	if retriesDue {

@@ -81,6 +81,15 @@ func (w *Writer) AddNotices(notices ...*db.Notice) {
 	}
 }
 
+// probeMark holds the time of the last write that was made only to see whether the store can write.
+const probeMark db.Mark = "write_probe"
+
+// AddProbe gives the next write something to store. The value changes each time, since a store may skip a write that
+// changes nothing.
+func (w *Writer) AddProbe(now time.Time) {
+	put(&w.pending.State.Marks, probeMark, now.Format(time.RFC3339Nano))
+}
+
 // AddJob stores a job that has ended without the planner ever holding it.
 func (w *Writer) AddJob(job *types.Job) { w.pending.Jobs = append(w.pending.Jobs, job) }
 

@@ -154,3 +154,29 @@ func TestACulpritOutlastsTheWindowARestartAndASweep(t *testing.T) {
 	assert.Equal(t, "its subject", named().GetSubject(), "the break")
 	assert.Equal(t, "the page of its failure", s.get("/tasks/"+named().GetTaskId()).StatusCode, http.StatusOK)
 }
+
+func TestASweepSparesTheOutputsThatAWaitingTaskNeeds(t *testing.T) {
+	s := newSite(t)
+	s.pools = "{default: {}, later: {}}"
+	s.more += "\nretention: {blobs: {age: 1ms}, interval: 1h}"
+	first := s.commit("first", `
+tasks:
+  build: {command: 'echo made >built', outputs: [built]}
+  test: {command: 'cat built', dependencies: [build], dimensions: ["pool:later"]}`, nil)
+	s.writeStore(db.Batch{State: db.State{Pauses: map[types.Pool]*types.Pause{"later": {}}}})
+	s.start().awaitTask("build", first, types.TaskSuccess)
+	built := assert.Must(s.service.DB.Tasks(s.ctx, db.TaskQuery{}))[0].Outputs
+	survivesASweep := func() bool {
+		for _, path := range assert.Must(filepath.Glob(filepath.Join(s.service.Dir.Blobs(), "??", "*"))) {
+			assert.Equal(t, "aging", os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)), nil)
+		}
+		assert.Equal(t, "the sweep", s.service.current.Load().sweeper.Sweep(s.ctx), nil)
+		return s.service.builder.blobs.Complete(built)
+	}
+	assert.Equal(t, "while the test waits", []bool{survivesASweep(), survivesASweep()}, []bool{true, true})
+
+	assert.Must(s.ResumePool(s.ctx, &pb.ResumePoolRequest{Pool: "later"}))
+	s.awaitVerdict("pass")
+	assert.Equal(t, "attempts", len(s.tasks(&pb.ListTasksRequest{})), 2)
+	assert.Equal(t, "after the test has run", []bool{survivesASweep(), survivesASweep()}, []bool{true, false})
+}

@@ -23,6 +23,8 @@ type pinnedTrees struct {
 	// unmarked holds the trees that were added during the current sweep, and that it has yet to mark.
 	unmarked []types.Digest
 	sweeping bool
+	// sweepsEnded counts the sweeps that have ended.
+	sweepsEnded int
 }
 
 // Use makes sweeps spare a tree, until ForgetUses is called for the attempt.
@@ -36,6 +38,20 @@ func (s *Store) Use(task types.TaskID, tree types.Digest) {
 	pins.byTask[task] = append(pins.byTask[task], tree)
 	if pins.sweeping {
 		pins.unmarked = append(pins.unmarked, tree)
+	}
+}
+
+// WatchSweeps returns a function that reports whether a sweep has been under way at any time since this call. Such a
+// sweep may have deleted a blob of a tree before Use was called for it.
+func (s *Store) WatchSweeps() (swept func() bool) {
+	pins := &s.pins
+	pins.mutex.Lock()
+	defer pins.mutex.Unlock()
+	before := pins.sweepsEnded
+	return func() bool {
+		pins.mutex.Lock()
+		defer pins.mutex.Unlock()
+		return pins.sweeping || pins.sweepsEnded != before
 	}
 }
 
@@ -57,7 +73,10 @@ func (s *Store) ForgetUses(tasks []types.TaskID) {
 
 // Sweep applies a limit to a store that is a cache. It spares the trees that are in use, and the blobs that have
 // been used since spareSince. Only one sweep may run at a time.
-func (s *Store) Sweep(ctx context.Context, limit retention.Limit, spareSince time.Time) (retention.Removed, error) {
+//
+// If it has deleted anything, it calls each of forget before it counts as ended. They must drop whatever their owners
+// remember about which blobs are stored.
+func (s *Store) Sweep(ctx context.Context, limit retention.Limit, spareSince time.Time, forget ...func()) (retention.Removed, error) {
 	pins := &s.pins
 	marked := map[types.Digest]bool{}
 	pins.mutex.Lock()
@@ -68,11 +87,12 @@ func (s *Store) Sweep(ctx context.Context, limit retention.Limit, spareSince tim
 		pins.mutex.Lock()
 		defer pins.mutex.Unlock()
 		pins.sweeping, pins.unmarked = false, nil
+		pins.sweepsEnded++
 	}()
 	for i := 0; i < len(trees) && ctx.Err() == nil; i++ {
 		s.mark(trees[i], marked)
 	}
-	return retention.Sweep(ctx, limit, spareSince, func(yield func(retention.Item) bool) {
+	removed, err := retention.Sweep(ctx, limit, spareSince, func(yield func(retention.Item) bool) {
 		for item := range retention.Files(s.dir, "??") {
 			remove := item.Remove
 			item.Remove = func() (bool, error) {
@@ -91,6 +111,12 @@ func (s *Store) Sweep(ctx context.Context, limit retention.Limit, spareSince tim
 			}
 		}
 	})
+	if removed.Items > 0 {
+		for _, f := range forget {
+			f()
+		}
+	}
+	return removed, err
 }
 
 // mark marks every blob of a tree that is present as just used, which Has does in a cache. marked holds the folders

@@ -113,12 +113,14 @@ func (c whileLeading) Err() error {
 
 func (s *Sweeper) sweepBlobs(ctx context.Context, spareSince time.Time) (retention.Removed, error) {
 	o := &s.options
-	removed, err := o.Store.Sweep(whileLeading{ctx, o.CheckLead}, o.Policy.Blobs, spareSince)
-	if removed.Items > 0 {
-		for _, source := range o.Sources {
-			source.ForgetInputs()
-		}
+	if err := s.pinAwaitedOutputs(ctx); err != nil {
+		return retention.Removed{}, err
 	}
+	var forget []func()
+	for _, source := range o.Sources {
+		forget = append(forget, source.ForgetInputs)
+	}
+	removed, err := o.Store.Sweep(whileLeading{ctx, o.CheckLead}, o.Policy.Blobs, spareSince, forget...)
 	// The notes of prepared trees point to blobs, and are of no use once those are gone.
 	byAge := retention.Limit{Age: o.Policy.Blobs.Age, Size: retention.None().Size}
 	_, notesErr := retention.Sweep(ctx, byAge, spareSince, o.Dir.PreparedNotes())

@@ -47,11 +47,10 @@ func (d *Dispatcher) gatherInputs(h *Handle, order Order, expires time.Time) (in
 // the content store that the pool's machines read. The outputs must not conflict with each other.
 func (d *Dispatcher) buildInputs(ctx context.Context, p *pool.Client, order Order) (types.Digest, error) {
 	store := d.options.Store
-	commitFiles, err := d.options.Sources[order.Task.Repo].Inputs(ctx, order.Task.RepoState, order.Spec.Inputs)
+	commitFiles, err := d.pinCommitFiles(ctx, order)
 	if err != nil {
 		return types.Digest{}, err
 	}
-	store.Use(order.Task.ID, commitFiles)
 	if err := upload(ctx, p, commitFiles); err != nil {
 		return types.Digest{}, err
 	}
@@ -76,6 +75,26 @@ func (d *Dispatcher) buildInputs(ctx context.Context, p *pool.Client, order Orde
 		return types.Digest{}, err
 	}
 	return merged, upload(ctx, p, merged)
+}
+
+// pinCommitFiles stores the files that a task takes from its commit, and protects them from sweeps.
+func (d *Dispatcher) pinCommitFiles(ctx context.Context, order Order) (types.Digest, error) {
+	store, source := d.options.Store, d.options.Sources[order.Task.Repo]
+	pin := func() (types.Digest, error) {
+		tree, err := source.Inputs(ctx, order.Task.RepoState, order.Spec.Inputs)
+		if err == nil {
+			store.Use(order.Task.ID, tree)
+		}
+		return tree, err
+	}
+	swept := store.WatchSweeps()
+	tree, err := pin()
+	// The source answers from its memory of what it has stored, which a sweep may have just made untrue.
+	if swept() && (errors.Is(err, cas.ErrMissing) || err == nil && !store.Complete(tree)) {
+		source.ForgetInputs()
+		return pin()
+	}
+	return tree, err
 }
 
 // transferOutputs makes a task's outputs available to a pool, which may have another content store than the task had.

@@ -19,7 +19,7 @@ func (s *Service) Reload(ctx context.Context, o Options) error {
 	if err := checkReloadable(s.current.Load().options, o); err != nil {
 		return err
 	}
-	origins, err := mirrors.Locate(ctx, o.Repos)
+	origins, err := mirrors.Locate(ctx, o.Repos, o.Goal == Forever)
 	if err != nil {
 		return err
 	}

@@ -52,12 +52,8 @@ func (s *Service) schedule(ctx context.Context) (*loop.Summary, error) {
 		if err := errors.Join(err, current.closers.closeAll()); err != nil {
 			s.Log.Warn("the old configuration did not stop cleanly; the new one starts from what the store holds", "error", err)
 		}
-		err = s.builder.activate(next)
-		// Even a setup that has failed becomes the current one, so that Close closes it.
+		s.builder.activate(next)
 		s.current.Store(next)
-		if err != nil {
-			return nil, err
-		}
 		s.Log.Info("the configuration was reloaded")
 	}
 }

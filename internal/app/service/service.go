@@ -107,7 +107,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 		return err
 	}
 	s.closers.addFunc(flushTraces)
-	origins, err := mirrors.Locate(ctx, o.Repos)
+	origins, err := mirrors.Locate(ctx, o.Repos, o.Goal == Forever)
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func (u *setup) countFailingRepos() (count int) {
 
 // setupBuilder makes setups, from the parts that all of them share. It works in two steps, so that a wrong
 // configuration does no harm. build checks the configuration and disturbs nothing. activate runs once the old setup
-// has stopped; it fails only if the disk does, and that ends the service.
+// has stopped; it cannot fail, because by then there is no setup to go back to.
 type setupBuilder struct {
 	dir        *datadir.Dir
 	db         db.DB
@@ -107,7 +107,7 @@ func (b *setupBuilder) build(ctx context.Context, o Options, origins []repo.Orig
 }
 
 // activate gives a setup its loop, and applies it to the workers. No other setup may be running.
-func (b *setupBuilder) activate(u *setup) error {
+func (b *setupBuilder) activate(u *setup) {
 	o := u.options
 	for i, w := range u.watchers {
 		command := o.Repos[i].Prepare
@@ -115,17 +115,13 @@ func (b *setupBuilder) activate(u *setup) error {
 			u.sources = append(u.sources, w)
 			continue
 		}
-		prepared, err := prepare.Open(w, command, b.dir.Prepared(w.ShortName(), string(w.Name)), b.blobs, o.Log)
-		if err != nil {
-			return err
-		}
+		prepared := prepare.Open(w, command, b.dir.Prepared(w.ShortName(), string(w.Name)), b.blobs, o.Log)
 		u.closers.addFunc(prepared.Close)
 		u.sources = append(u.sources, prepared)
 	}
 	b.workers.Configure(o.Config)
 	u.loop = b.newLoop(u)
 	u.sweeper = b.newSweeper(u)
-	return nil
 }
 
 func (b *setupBuilder) newLoop(u *setup) *loop.Loop {

@@ -92,9 +92,7 @@ func (s *Service) takeOver(ctx context.Context) error {
 	if s.port != nil && !current.options.DryRun {
 		s.workers.Fleet().Recover()
 	}
-	if err := s.builder.activate(current); err != nil {
-		return err
-	}
+	s.builder.activate(current)
 	s.leadership.FinishTakeover()
 	return nil
 }

@@ -88,8 +88,10 @@ func (m *Mirror) fetchIfAbsent(ctx context.Context, id string) error {
 	if _, err := m.lookups.query(id, nil); err == nil {
 		return nil
 	}
-	m.updating.Lock()
-	defer m.updating.Unlock()
+	if err := m.updating.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer m.updating.Release(1)
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	_, err := m.git.run(ctx, "fetch", "--quiet", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--", m.address, id)

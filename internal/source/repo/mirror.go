@@ -10,8 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/types"
@@ -48,11 +49,17 @@ func (r *Refs) equal(other *Refs) bool {
 // for concurrent use.
 type Mirror struct {
 	Origin
+	*mirrorFolder
+}
+
+// mirrorFolder is the clone on disk. Mirrors that reach one origin by different addresses share it.
+type mirrorFolder struct {
 	dir string
 	git git
 
 	// updating is held while the mirror's files change, and guards the next four fields.
-	updating sync.Mutex
+	// A fetch can hold it for an hour, so a caller must be able to give up waiting.
+	updating *semaphore.Weighted
 	// listing is the output of "git ls-remote" from before the last successful fetch. While a local origin lists the
 	// same, there is nothing to fetch.
 	listing string
@@ -72,11 +79,17 @@ type Mirror struct {
 
 // NewMirror returns the mirror in dir. If there is none yet, the first Sync clones it. Inputs copies trees to store.
 func NewMirror(origin Origin, dir string, store *cas.Store) *Mirror {
-	m := &Mirror{Origin: origin, dir: dir, git: gitOfBare(dir)}
+	m := &Mirror{Origin: origin, mirrorFolder: &mirrorFolder{dir: dir, git: gitOfBare(dir), updating: semaphore.NewWeighted(1)}}
 	m.objects = &catFile{git: m.git, mode: "--batch"}
 	m.lookups = &catFile{git: m.git, mode: "--batch-check"}
 	m.trees = treeConverter{objects: m.objects, store: store}
 	return m
+}
+
+// Through returns a mirror that reaches the same repository by another address, such as one with other credentials.
+// The two take turns in one folder, and closing either closes both.
+func (m *Mirror) Through(origin Origin) *Mirror {
+	return &Mirror{Origin: origin, mirrorFolder: m.mirrorFolder}
 }
 
 // Close ends the mirror's git processes.
@@ -88,8 +101,10 @@ func (m *Mirror) Close() {
 // Sync fetches the origin's branches, its tags, and the refs that match the patterns in tries. If the origin cannot
 // be reached but the mirror exists, it returns the mirror's refs together with the error.
 func (m *Mirror) Sync(ctx context.Context, tries ...string) (*Refs, error) {
-	m.updating.Lock()
-	defer m.updating.Unlock()
+	if err := m.updating.Acquire(ctx, 1); err != nil {
+		return nil, fmt.Errorf("wait for another update of the mirror of %s: %w", m.Name, err)
+	}
+	defer m.updating.Release(1)
 	if !slices.Equal(m.tryPatterns, tries) {
 		m.tryPatterns = tries
 		m.refs = nil
@@ -165,6 +180,9 @@ func (m *Mirror) fetchQuickly(ctx context.Context) error {
 // list shows that the origin answers, and returns "" if it has nothing to fetch. For a local origin, the listing has
 // every ref that the mirror follows.
 func (m *Mirror) list(ctx context.Context) (string, error) {
+	if err := m.checkAwaited(ctx); err != nil {
+		return "", err
+	}
 	if !m.Local {
 		branches, err := m.listBranchRefs(ctx)
 		if err != nil || branches != "" {
@@ -268,8 +286,10 @@ func (m *Mirror) withRepair(ctx context.Context, read func() error) error {
 
 // repair clones the origin again, unless a repair ended after or shortly before the damage was seen.
 func (m *Mirror) repair(ctx context.Context, seen time.Time) error {
-	m.updating.Lock()
-	defer m.updating.Unlock()
+	if err := m.updating.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer m.updating.Release(1)
 	if m.exists() && seen.Sub(m.repairedAt) < minRepairInterval {
 		return nil
 	}

@@ -25,6 +25,8 @@ type Origin struct {
 
 	// address is the URL or path that is passed to git. Unlike Name, it may hold credentials.
 	address string
+	// awaited is set if the path held no usable repository when the origin was made; see Await.
+	awaited bool
 }
 
 var urlPattern = regexp.MustCompile(`^[^/]+:`)

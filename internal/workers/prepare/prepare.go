@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -49,7 +50,6 @@ type Source struct {
 	command Command
 	dir     string
 	store   *cas.Store
-	worker  *worker.Worker
 	log     *slog.Logger
 	retries retry.Policy
 
@@ -57,6 +57,9 @@ type Source struct {
 	preparing singleflight.Group
 	// commandLock lets one command run at a time, since the commands share a cache.
 	commandLock commitLock
+
+	// worker runs the command. It is nil until its folder could be opened, and is set only under commandLock.
+	worker atomic.Pointer[worker.Worker]
 
 	// mutex guards commits.
 	mutex   sync.Mutex
@@ -74,28 +77,52 @@ type prepared struct {
 }
 
 // Open returns a source that works in dir, which no other may use. It kills any processes that an
-// earlier command left running there.
-func Open(w *repowatch.Watcher, command Command, dir string, store *cas.Store, log *slog.Logger) (*Source, error) {
+// earlier command left running there. If the folder cannot be used, only the tasks that need the command fail, and
+// each run of the command tries the folder again.
+func Open(w *repowatch.Watcher, command Command, dir string, store *cas.Store, log *slog.Logger) *Source {
 	s := &Source{
 		Watcher: w, command: command, dir: dir, store: store, log: log.With("repo", w.Name), commits: map[types.CommitID]*prepared{},
 		// A prepare command usually downloads something, so its failures tend to be brief.
 		retries: retry.Policy{First: 2 * time.Second, Max: 10 * time.Second, Attempts: 3},
 	}
-	var err error
-	s.worker, err = worker.Open(worker.Options{
-		Dir: dir, Store: store, PassEnv: map[types.Pool][]string{"": command.PassEnv}, Grace: worker.DefaultGrace,
+	if _, err := s.openWorker(); err != nil {
+		s.log.Error("cannot prepare commits; the repository's tasks fail until that is mended", "error", err)
+	}
+	return s
+}
+
+// openWorker returns the worker, which it opens if that has not succeeded yet.
+func (s *Source) openWorker() (*worker.Worker, error) {
+	if opened := s.worker.Load(); opened != nil {
+		return opened, nil
+	}
+	opened, err := worker.Open(worker.Options{
+		Dir: s.dir, Store: s.store, PassEnv: map[types.Pool][]string{"": s.command.PassEnv}, Grace: worker.DefaultGrace,
 		Checkout: func(ctx context.Context, request *types.TaskRequest, workspace string) error {
-			return w.Checkout(ctx, request.Checkout.Commit, filepath.Join(workspace, w.CheckoutName()))
+			return s.Checkout(ctx, request.Checkout.Commit, filepath.Join(workspace, s.CheckoutName()))
 		},
 	})
-	return s, err
+	if err != nil {
+		return nil, fmt.Errorf("open the folder of the prepare command: %w", err)
+	}
+	s.worker.Store(opened)
+	return opened, nil
 }
 
 // Close ends the helper processes. No call of Inputs may be under way.
-func (s *Source) Close() { s.worker.Close() }
+func (s *Source) Close() {
+	if opened := s.worker.Load(); opened != nil {
+		opened.Close()
+	}
+}
 
 // Caches lists the command's cache folders, for a sweep.
-func (s *Source) Caches() []retention.Item { return s.worker.Caches() }
+func (s *Source) Caches() []retention.Item {
+	if opened := s.worker.Load(); opened != nil {
+		return opened.Caches()
+	}
+	return nil
+}
 
 // Watch is the watcher's Watch. It also notes which commits are newest, and so are to be prepared first.
 func (s *Source) Watch(ctx context.Context, publish func(*repowatch.Snapshot)) {

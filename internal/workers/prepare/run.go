@@ -101,11 +101,15 @@ func (s *Source) run(ctx context.Context, request *types.TaskRequest, log string
 		return types.Digest{}, err
 	}
 	defer s.commandLock.unlock()
+	runner, err := s.openWorker()
+	if err != nil {
+		return types.Digest{}, err
+	}
 	if err := os.WriteFile(log, nil, 0o600); err != nil {
 		return types.Digest{}, err
 	}
 	s.log.Info("preparing a commit", "commit", request.Checkout.Commit, "log", log)
-	result := s.worker.Run(ctx, request, log, nil)
+	result := runner.Run(ctx, request, log, nil)
 	if result.Status == types.TaskSuccess {
 		return result.Outputs, nil
 	}

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -160,6 +161,47 @@ func TestAConfiguredTokenWorksUntilAReloadChangesIt(t *testing.T) {
 	gittest.WriteFiles(t, s.dir, files{"token": "another-" + secret})
 	s.reload()
 	assert.Equal(t, "after the change", statuses(), []int{401, 401, 401, 401})
+}
+
+func TestACookieSurvivesARestartButNotASignOut(t *testing.T) {
+	s := newSite(t)
+	s.commit("first", breakable, nil)
+	token := s.newToken(types.RoleViewer)
+	s.more = "access: {required: true}"
+	s.start()
+	signIn := func() string {
+		cookie := s.send(http.MethodPost, "/signin", "token="+token, "Content-Type", "application/x-www-form-urlencoded").Cookies()[0]
+		return cookie.Name + "=" + cookie.Value
+	}
+	left, stays := signIn(), signIn()
+	statuses := func() []int {
+		return []int{s.get("/pools", "Cookie", left).StatusCode, s.get("/pools", "Cookie", stays).StatusCode}
+	}
+	assert.Equal(t, "signing out", s.send(http.MethodPost, "/signout", "", "Cookie", left).StatusCode, http.StatusSeeOther)
+	assert.Equal(t, "afterwards", statuses(), []int{401, 200})
+	s.stop()
+	s.start()
+	assert.Equal(t, "after a restart", statuses(), []int{401, 200})
+}
+
+func TestALogIsNotFollowedFurtherOnceAReloadHasTakenTheRoleAway(t *testing.T) {
+	s := newSite(t)
+	first := s.commit("first", `tasks: {test: {command: 'echo begun; `+held+`'}}`, nil)
+	s.newToken(types.RoleEditor)
+	s.more += "\naccess: {anonymous: viewer}"
+	task := s.start().awaitTask("test", first, types.TaskRunning)
+	stream := assert.Must(s.ReadLog(s.ctx, &pb.ReadLogRequest{TaskId: task.Id, Follow: true}))
+	assert.Equal(t, "the log begins", stream.Receive(), true)
+	var ended atomic.Bool
+	go func() {
+		for stream.Receive() {
+		}
+		ended.Store(true)
+	}()
+	s.more = strings.Replace(s.more, "anonymous: viewer", "required: true", 1)
+	s.reload()
+	s.eventually("the stream ends", ended.Load)
+	assert.Equal(t, "it ends with an error", stream.Err() != nil, true)
 }
 
 func TestPeopleSignInWithOIDC(t *testing.T) {

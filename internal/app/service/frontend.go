@@ -29,9 +29,9 @@ type frontend struct {
 	outbox *notify.Outbox
 }
 
-func (b *setupBuilder) newFrontend(ctx context.Context, u *setup) (f frontend, err error) {
+func (b *setupBuilder) newFrontend(u *setup) (f frontend, err error) {
 	o, fleet := u.options, b.workers.Fleet()
-	gate, err := b.newGate(ctx, o)
+	gate, err := b.newGate(o)
 	if err != nil {
 		return f, err
 	}
@@ -45,24 +45,26 @@ func (b *setupBuilder) newFrontend(ctx context.Context, u *setup) (f frontend, e
 	})
 	// The loop does not exist yet. It does by the time that this server answers as the leader.
 	ready := func(withRepos bool) error { return cmp.Or(b.storeFiles.Ready(), u.loop.Ready(withRepos)) }
-	f.server = server.New(server.Options{API: api, Workers: fleet.WorkerService(), Gate: gate, Ready: ready, Metrics: b.metrics.Handler(), Log: o.Log})
+	f.server = server.New(server.Options{
+		API: api, Workers: fleet.WorkerService(), Gate: gate, CurrentGate: b.currentGate, Ready: ready, Metrics: b.metrics.Handler(), Log: o.Log,
+	})
 	if !o.DryRun {
 		f.outbox, err = b.newOutbox(u, api)
 	}
 	return f, err
 }
 
-func (b *setupBuilder) newGate(ctx context.Context, o Options) (*access.Gate, error) {
+func (b *setupBuilder) newGate(o Options) (*access.Gate, error) {
 	configured, err := access.ReadTokens(o.Access.Tokens)
 	if err != nil {
 		return nil, err
 	}
 	gate := &access.Gate{
 		Open: o.Exposure() == "", Anonymous: o.Access.Anonymous, PublicURL: o.PublicURL,
-		Tokens: b.tokens, Configured: configured, TaskOfGuest: b.workers.Fleet().TaskOfGuest,
+		Tokens: b.tokens, Sessions: b.sessions, Configured: configured, TaskOfGuest: b.workers.Fleet().TaskOfGuest,
 	}
 	if o.Access.OIDC != nil {
-		gate.OIDC, err = access.NewOIDC(ctx, *o.Access.OIDC, b.db)
+		gate.OIDC, err = access.NewOIDC(*o.Access.OIDC)
 	}
 	return gate, err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
+	"github.com/scheduler/scheduler/types"
 )
 
 // Goal says when a service is done. "scheduler serve" has the goal Forever, and "scheduler run" one of the others.
@@ -113,11 +114,11 @@ func (o Options) Exposure() string {
 }
 
 // CheckExposure refuses a service that needs callers to prove who they are, and gives them no way to do so.
-func (o Options) CheckExposure(ctx context.Context, storeHasTokens func(context.Context) (bool, error)) error {
+func (o Options) CheckExposure(ctx context.Context, storedRoles func(context.Context) ([]types.Role, error)) error {
 	if o.Exposure() == "" || o.Access.OIDC != nil || o.Access.Tokens != nil {
 		return nil
 	}
-	if hasTokens, err := storeHasTokens(ctx); hasTokens || err != nil {
+	if roles, err := storedRoles(ctx); len(roles) > 0 || err != nil {
 		return err
 	}
 	return fmt.Errorf(`%s, so it needs authentication: run "scheduler token create --role editor" with the same --data, --config or --repo, or configure access.tokens or access.oidc`, o.Exposure())

@@ -23,7 +23,7 @@ func (s *Service) Reload(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	if err := o.CheckExposure(ctx, s.builder.tokens.Any); err != nil {
+	if err := o.CheckExposure(ctx, s.builder.tokens.Roles); err != nil {
 		return err
 	}
 	next, err := s.builder.build(ctx, o, origins)

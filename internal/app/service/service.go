@@ -145,6 +145,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	s.builder = &setupBuilder{
 		dir: s.Dir, db: s.DB, storeFiles: s.storeFiles, blobs: blobs, mirrors: mirrorSet, workers: s.workers, logs: s.logs,
 		leadership: s.leadership, port: s.port, tokens: tokens, requests: requests, metrics: metrics,
+		sessions: &access.Sessions{DB: s.DB}, currentGate: func() *access.Gate { return s.current.Load().frontend.server.Gate },
 	}
 	first, err := s.builder.build(ctx, o, origins)
 	if err != nil {
@@ -201,7 +202,7 @@ func (s *Service) listen(ctx context.Context, o Options, tokens *access.Tokens) 
 	if o.Listen == "" {
 		return nil
 	}
-	if err := o.CheckExposure(ctx, tokens.Any); err != nil {
+	if err := o.CheckExposure(ctx, tokens.Roles); err != nil {
 		return err
 	}
 	s.port, err = listener.Listen(ctx, o.Listen, o.usesTLS())

@@ -72,8 +72,11 @@ type setupBuilder struct {
 	// port is nil for a service that does not listen.
 	port     *listener.Port
 	tokens   *access.Tokens
-	requests *loop.Requests
-	metrics  *telemetry.Metrics
+	sessions *access.Sessions
+	// currentGate returns the gate of the setup that is in force.
+	currentGate func() *access.Gate
+	requests    *loop.Requests
+	metrics     *telemetry.Metrics
 	// leadsSince is when this instance took over.
 	leadsSince time.Time
 }
@@ -99,7 +102,7 @@ func (b *setupBuilder) build(ctx context.Context, o Options, origins []repo.Orig
 	if b.port == nil {
 		return u, nil
 	}
-	u.frontend, err = b.newFrontend(ctx, u)
+	u.frontend, err = b.newFrontend(u)
 	if err != nil {
 		return nil, errors.Join(err, u.closers.closeAll())
 	}

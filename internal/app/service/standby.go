@@ -92,6 +92,12 @@ func (s *Service) takeOver(ctx context.Context) error {
 	if s.port != nil && !current.options.DryRun {
 		s.workers.Fleet().Recover()
 	}
+	s.builder.sessions.Forget()
+	if s.port != nil && current.options.Exposure() != "" {
+		if err := s.builder.sessions.Prepare(ctx); err != nil {
+			s.Log.Warn("cannot prepare sign-in sessions; the first sign-in tries again", "error", err)
+		}
+	}
 	s.builder.activate(current)
 	s.leadership.FinishTakeover()
 	return nil

@@ -28,6 +28,9 @@ type Options struct {
 	API     *rpc.API
 	Workers pb.WorkerServiceHandler
 	Gate    *access.Gate
+	// CurrentGate returns the gate that is in force. After a reload that is not Gate, while requests to this server may
+	// still be under way.
+	CurrentGate func() *access.Gate
 	// Ready answers /readyz. With withRepos false, it ignores the state of the repositories.
 	Ready   func(withRepos bool) error
 	Metrics http.Handler
@@ -115,6 +118,12 @@ func (s *Server) serve(options routeOptions, route access.Route, w http.Response
 	if limits.timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, limits.timeout)
+		defer cancel()
+	}
+	// A worker's polls are short enough to be checked one by one.
+	if admitErr == nil && options.longLived && route.Role != types.RoleWorker {
+		var cancel context.CancelFunc
+		ctx, cancel = s.whileAdmitted(ctx, r, route.Role)
 		defer cancel()
 	}
 	// A refused request gets its limits too, because the error page reads the form.

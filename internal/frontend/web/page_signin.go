@@ -42,7 +42,9 @@ func (p signInPage) signInWithToken(r *request) error {
 }
 
 func (p signInPage) signOut(r *request) error {
-	p.gate.SignOut(r.writer, r.http)
+	if err := p.gate.SignOut(r.writer, r.http); err != nil {
+		return p.show(r.withError(err))
+	}
 	return r.redirect("/")
 }
 

@@ -79,6 +79,8 @@ type Gate struct {
 	Configured map[types.Fingerprint]*types.Token
 	// Tokens holds the tokens of the store.
 	Tokens *Tokens
+	// Sessions knows which sign-in cookies are valid.
+	Sessions *Sessions
 	// TaskOfGuest returns the unfinished attempt that a credential is for, or "" if there is none.
 	TaskOfGuest func(credential string) types.TaskID
 	// OIDC is nil if no provider is configured.
@@ -157,7 +159,7 @@ func (g *Gate) identify(r *http.Request) (Caller, error) {
 		}
 		return c, nil
 	}
-	c := g.session(r)
+	c := g.sessionCaller(r)
 	if c.Actor == "" && g.Anonymous {
 		c.Role = types.RoleViewer
 	}

@@ -1,27 +1,18 @@
 package access
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
-	"unicode"
 
 	"connectrpc.com/connect"
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/gorilla/securecookie"
 	"golang.org/x/oauth2"
-
-	"github.com/scheduler/scheduler/db"
-	"github.com/scheduler/scheduler/types"
 )
 
 const (
@@ -38,81 +29,24 @@ type OIDC struct {
 	settings Provider
 	// secret is the client secret.
 	secret string
-	// cookies signs and encrypts the values of cookies.
-	cookies *securecookie.SecureCookie
-	client  *http.Client
+	client *http.Client
 	// provider is discovered on first use, so that the service can start while the provider is unreachable.
 	provider atomic.Pointer[oidc.Provider]
 }
 
-// NewOIDC prepares signing in with a provider. The keys for its cookies are derived from the client secret and from
-// a salt, which it keeps in the store. So sign-in sessions survive a restart, and somebody who has only one of the
-// two cannot forge a cookie.
-func NewOIDC(ctx context.Context, settings Provider, store db.DB) (*OIDC, error) {
+// NewOIDC prepares signing in with a provider.
+func NewOIDC(settings Provider) (*OIDC, error) {
 	secret, err := settings.ClientSecret.Read()
 	if err != nil {
 		return nil, err
 	}
-	state, err := store.State(ctx, db.Marks)
-	salt := state.Marks[db.SessionSalt]
-	if err == nil && salt == "" {
-		salt = rand.Text()
-		err = store.Write(ctx, db.Batch{State: db.State{Marks: map[db.Mark]string{db.SessionSalt: salt}}})
-	}
-	key := func(use string) []byte {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{use, salt, secret, settings.Issuer, settings.ClientID}))
-		return sum[:]
-	}
-	cookies := securecookie.New(key("sign"), key("encrypt")).MaxAge(int(sessionLifetime.Seconds())).SetSerializer(securecookie.JSONEncoder{})
-	return &OIDC{settings: settings, secret: secret, cookies: cookies, client: &http.Client{Timeout: 15 * time.Second}}, err
+	return &OIDC{settings: settings, secret: secret, client: &http.Client{Timeout: 15 * time.Second}}, nil
 }
 
-// identity is a person who has signed in, as the sign-in cookie holds them. It has no role: that is looked up for
-// each request, so that a reload of the configuration takes effect.
-type identity struct {
-	// Subject is the provider's ID for the person.
-	Subject string `json:"sub"`
-	// Email is set only if the provider has verified it.
-	Email string `json:"email"`
-	// Groups holds the person's groups, but only the ones that the configuration named when they signed in.
-	Groups []string `json:"groups"`
-}
-
-func (who identity) name() types.Actor { return types.Actor(cmp.Or(who.Email, "sub:"+who.Subject)) }
-
-// matchesAny reports whether the person is in a list of editors or viewers; see Provider for its forms.
-func (who identity) matchesAny(people []string) bool {
-	domain := who.Email[strings.LastIndexByte(who.Email, '@')+1:]
-	return slices.ContainsFunc(people, func(p string) bool {
-		if group, isGroup := strings.CutPrefix(p, "group:"); isGroup {
-			return slices.Contains(who.Groups, group)
-		}
-		if subject, isSubject := strings.CutPrefix(p, "sub:"); isSubject {
-			return subject == who.Subject
-		}
-		return who.Email != "" && (lowerASCII(p) == lowerASCII(who.Email) || lowerASCII(p) == "*@"+lowerASCII(domain))
-	})
-}
-
-// lowerASCII lowers only ASCII letters. Unicode's rules would also turn the Kelvin sign into "k", for example, and
-// so let one person's address match another's.
-func lowerASCII(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r <= unicode.MaxASCII {
-			return unicode.ToLower(r)
-		}
-		return r
-	}, text)
-}
-
-func (o *OIDC) caller(who identity) Caller {
-	switch {
-	case who.matchesAny(o.settings.Editors):
-		return Caller{Actor: who.name(), Role: types.RoleEditor}
-	case who.matchesAny(o.settings.Viewers):
-		return Caller{Actor: who.name(), Role: types.RoleViewer}
-	}
-	return Caller{}
+// codec seals the cookies of people. Its keys are derived from the client secret and from the store's salt. So sign-in
+// sessions survive a restart, and somebody who has only one of the two cannot forge a cookie.
+func (o *OIDC) codec(salt string) *securecookie.SecureCookie {
+	return newCodec(salt, o.secret, o.settings.Issuer, o.settings.ClientID)
 }
 
 // pendingSignIn is a sign-in that has begun. The browser keeps it in a cookie, so the service holds no state for it.
@@ -155,8 +89,12 @@ func (g *Gate) BeginOIDC(w http.ResponseWriter, r *http.Request, next string) (s
 	if err != nil {
 		return "", err
 	}
+	salt, err := g.salt(r)
+	if err != nil {
+		return "", err
+	}
 	f := pendingSignIn{State: rand.Text(), Nonce: rand.Text(), Verifier: oauth2.GenerateVerifier(), Next: next}
-	sealed, err := g.OIDC.cookies.Encode(signInCookie, f)
+	sealed, err := g.OIDC.codec(salt).Encode(signInCookie, f)
 	g.setCookie(w, r, signInCookie, sealed, signInTimeout)
 	return oauth.AuthCodeURL(f.State, oidc.Nonce(f.Nonce), oauth2.S256ChallengeOption(f.Verifier)), err
 }
@@ -168,9 +106,13 @@ func (g *Gate) FinishOIDC(w http.ResponseWriter, r *http.Request) (next string, 
 	if err != nil {
 		return "", err
 	}
+	salt, err := g.salt(r)
+	if err != nil {
+		return "", err
+	}
 	o, query := g.OIDC, r.URL.Query()
 	var f pendingSignIn
-	if cookie, err := r.Cookie(signInCookie); err != nil || o.cookies.Decode(signInCookie, cookie.Value, &f) != nil || f.State != query.Get("state") {
+	if cookie, err := r.Cookie(signInCookie); err != nil || o.codec(salt).Decode(signInCookie, cookie.Value, &f) != nil || f.State != query.Get("state") {
 		return "", refusal(connect.CodeUnauthenticated, "this sign-in did not begin in this browser at %s, or took too long", g.PublicURL)
 	}
 	g.setCookie(w, r, signInCookie, "", 0)
@@ -182,20 +124,22 @@ func (g *Gate) FinishOIDC(w http.ResponseWriter, r *http.Request) (next string, 
 		return "", refusal(connect.CodeUnauthenticated, "the sign-in failed: %.300v", err)
 	}
 	if o.caller(who).Actor == "" {
-		return "", refusal(connect.CodePermissionDenied, "%s is neither an editor nor a viewer here; an address counts only if the provider has verified it", who.name())
+		rule := "an address counts only if the provider has verified it"
+		if o.settings.Issuer == googleIssuer {
+			rule += ", and a domain only if its organization manages the Google account"
+		}
+		return "", refusal(connect.CodePermissionDenied, "%s is neither an editor nor a viewer here; %s", who.name(), rule)
 	}
-	sealed, err := o.cookies.Encode(sessionCookie, who)
-	g.setCookie(w, r, sessionCookie, sealed, sessionLifetime)
-	return f.Next, err
+	return f.Next, g.beginSession(w, r, session{Person: new(o.fitGroups(who))})
 }
 
 // exchange trades the authorization code for an ID token, verifies the token, and returns the person that it names.
 func (o *OIDC) exchange(ctx context.Context, oauth *oauth2.Config, provider *oidc.Provider, code string, f pendingSignIn) (identity, error) {
-	answer, err := oauth.Exchange(ctx, code, oauth2.VerifierOption(f.Verifier))
+	grant, err := oauth.Exchange(ctx, code, oauth2.VerifierOption(f.Verifier))
 	if err != nil {
 		return identity{}, err
 	}
-	raw, _ := answer.Extra("id_token").(string)
+	raw, _ := grant.Extra("id_token").(string)
 	token, err := provider.Verifier(&oidc.Config{ClientID: oauth.ClientID}).Verify(ctx, raw)
 	if err != nil {
 		return identity{}, err
@@ -203,20 +147,18 @@ func (o *OIDC) exchange(ctx context.Context, oauth *oauth2.Config, provider *oid
 	if token.Nonce != f.Nonce {
 		return identity{}, errors.New("the provider's token is for another sign-in")
 	}
-	var claims struct {
-		identity
-		// Some providers write true as a string.
-		Verified json.RawMessage `json:"email_verified"`
+	var c claims
+	if err := token.Claims(&c); err != nil {
+		return identity{}, fmt.Errorf("read the ID token: %w", err)
 	}
-	err = token.Claims(&claims)
-	if strings.Trim(string(claims.Verified), `"`) != "true" {
-		claims.Email = ""
+	err = c.complete(ctx, provider, grant, token.Subject)
+	who := c.identity(token.Subject)
+	// Some providers refuse UserInfo to their usual clients. That is no reason to refuse somebody to whom the ID token
+	// alone gives a role.
+	if err != nil && o.caller(who).Actor == "" {
+		return identity{}, err
 	}
-	// A cookie has no room for all of a person's groups, so it gets only the groups that grant a role.
-	claims.Groups = slices.DeleteFunc(claims.Groups, func(group string) bool {
-		return !slices.Contains(slices.Concat(o.settings.Editors, o.settings.Viewers), "group:"+group)
-	})
-	return claims.identity, err
+	return who, nil
 }
 
 // CheckProvider reports whether a provider answers with its discovery document.

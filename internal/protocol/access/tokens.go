@@ -5,8 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -91,10 +89,15 @@ type tokenList struct {
 
 func expired(t *types.Token) bool { return !t.Expires.IsZero() && time.Now().After(t.Expires) }
 
-// Any reports whether the store has any token that has not expired.
-func (t *Tokens) Any(ctx context.Context) (bool, error) {
+// Roles returns the role of each of the store's tokens that has not expired.
+func (t *Tokens) Roles(ctx context.Context) (roles []types.Role, _ error) {
 	list := t.refresh(ctx, time.Now())
-	return slices.ContainsFunc(slices.Collect(maps.Values(list.byHash)), func(t *types.Token) bool { return !expired(t) }), list.err
+	for _, token := range list.byHash {
+		if !expired(token) {
+			roles = append(roles, token.Role)
+		}
+	}
+	return roles, list.err
 }
 
 func (t *Tokens) caller(ctx context.Context, secret string) (Caller, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/protocol/access"
+	"github.com/scheduler/scheduler/types"
 )
 
 // expiryNotice is how long before it expires a certificate gets a warning.
@@ -40,21 +41,40 @@ func checkAccess(ctx context.Context, o service.Options) Finding {
 	if _, err := access.ReadTokens(o.Access.Tokens); err != nil {
 		return failed(err, "correct the secrets of access.tokens")
 	}
-	err := o.CheckExposure(ctx, func(ctx context.Context) (bool, error) {
-		store, _, err := openStore(ctx, o)
-		if store == nil || err != nil {
-			return false, err
-		}
-		defer store.Close()
-		return (&access.Tokens{DB: store}).Any(ctx)
-	})
-	if err != nil {
+	why := o.Exposure()
+	if why == "" {
+		return ok("open to this machine alone")
+	}
+	usable := ok("callers need credentials, since " + why)
+	if o.Access.OIDC != nil || slices.ContainsFunc(o.Access.Tokens, func(t access.ConfiguredToken) bool { return isForPeople(t.Role) }) {
+		return usable
+	}
+	stored, err := storedRoles(ctx, o)
+	if err == nil {
+		err = o.CheckExposure(ctx, func(context.Context) ([]types.Role, error) { return stored, nil })
+	}
+	const advice = `run "scheduler token create --role editor", add such a token to access.tokens, or configure access.oidc`
+	switch {
+	case err != nil:
 		return failed(err, "give the service a token, or OIDC")
+	case slices.ContainsFunc(stored, isForPeople):
+		return usable
+	case o.Access.Anonymous:
+		return warning("only workers can authenticate, so anybody can look but nobody can change anything", advice)
 	}
-	if why := o.Exposure(); why != "" {
-		return ok("callers need credentials, since " + why)
+	return failed(errors.New("only workers can authenticate, so nobody can use the pages or the API"), advice)
+}
+
+func isForPeople(role types.Role) bool { return role != types.RoleWorker }
+
+// storedRoles returns the roles of the store's tokens. A store that does not exist yet has none.
+func storedRoles(ctx context.Context, o service.Options) ([]types.Role, error) {
+	store, _, err := openStore(ctx, o)
+	if store == nil || err != nil {
+		return nil, err
 	}
-	return ok("open to this machine alone")
+	defer store.Close()
+	return (&access.Tokens{DB: store}).Roles(ctx)
 }
 
 func checkCertificate(files config.TLS, now time.Time) Finding {

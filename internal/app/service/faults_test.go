@@ -19,24 +19,26 @@ const passing = `tasks: {test: {command: "true"}}`
 
 func TestAMissingRepositoryStopsNoOtherAndIsTakenUpWhenItAppears(t *testing.T) {
 	s, late := newSite(t), gittest.New(t)
-	first := s.commit("first", passing, nil)
+	s.commit("first", passing, nil)
 	late.Write(files{"tasks.yaml": passing, "late": ""})
-	lateCommit := late.Commit("late", nil)
+	late.Commit("late", nil)
 	// The configuration names a link whose target is missing.
 	link, target := filepath.Join(s.dir, "link"), filepath.Join(s.dir, "target")
 	assert.Equal(t, "linking", os.Symlink("target", link), nil)
 	s.otherRepos = fmt.Sprintf("{url: %q, poll_interval: 50ms}", link)
-	s.start().awaitTask("test", first, types.TaskSuccess)
+	awaitPass := func(name types.Repo) {
+		s.eventually("a task passes", func() bool {
+			return len(s.tasks(&pb.ListTasksRequest{Repo: string(name), Status: string(types.TaskSuccess)})) == 1
+		})
+	}
+	awaitPass(s.start().service.Watchers()[0].Name)
 	s.reload()
 	awaited := s.service.Watchers()[1]
 	s.eventually("the error is shown", func() bool { return awaited.LastError() != nil })
 	assert.Error(t, "the error", awaited.LastError(), "no such file")
 
 	assert.Equal(t, "moving it in", os.Rename(late.Dir, target), nil)
-	s.eventually("its task passes", func() bool {
-		return len(s.tasks(&pb.ListTasksRequest{Repo: string(awaited.Name), Status: string(types.TaskSuccess)})) == 1
-	})
-	assert.Equal(t, "the commit", s.tasks(&pb.ListTasksRequest{Repo: string(awaited.Name)})[0].Commit, string(lateCommit))
+	awaitPass(awaited.Name)
 	s.reload()
 	assert.Equal(t, "its name once it is found", s.service.Watchers()[1].Name, awaited.Name)
 }

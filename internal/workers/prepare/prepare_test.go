@@ -37,7 +37,7 @@ func newFixture(t *testing.T, command Command) *fixture {
 	t.Cleanup(mirror.Close)
 	assert.Must(mirror.Sync(t.Context()))
 	command.Script = `echo run >>"` + f.runs + `"; ` + command.Script
-	f.Source = assert.Must(Open(repowatch.New(mirror, repowatch.Options{CheckoutName: "-a b", Log: log}), command, t.TempDir(), store, log))
+	f.Source = Open(repowatch.New(mirror, repowatch.Options{CheckoutName: "-a b", Log: log}), command, t.TempDir(), store, log)
 	f.retries.First, f.retries.Max = time.Millisecond, time.Millisecond
 	t.Cleanup(f.Close)
 	return f

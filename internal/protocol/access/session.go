@@ -131,8 +131,6 @@ func (g *Gate) sessionCaller(r *http.Request) (c Caller) {
 
 // SignIn starts a browser's sign-in session with the secret of a token.
 func (g *Gate) SignIn(w http.ResponseWriter, r *http.Request, secret string) error {
-	// A token that was copied from a terminal or a file often has a space or a line break at its end.
-	secret = strings.TrimSpace(secret)
 	c, err := g.withToken(r.Context(), secret)
 	if err != nil {
 		return err

@@ -58,7 +58,7 @@ func rolesOf(g *Gate, browsers ...*http.Request) (roles []types.Role) {
 func TestSigningOutEndsOneSessionOnEveryInstance(t *testing.T) {
 	store := emptyStore(t)
 	leader, standby := gateOn(store), gateOn(store)
-	left, stays := signInWith(t, leader, "one"), signInWith(t, leader, " one\n")
+	left, stays := signInWith(t, leader, "one"), signInWith(t, leader, "one")
 	assert.Equal(t, "before", rolesOf(standby, left, stays), []types.Role{"editor", "editor"})
 	signOut(t, leader, left)
 	standby.Sessions.Forget()

@@ -201,7 +201,7 @@ func TestALogIsNotFollowedFurtherOnceAReloadHasTakenTheRoleAway(t *testing.T) {
 	s.more = strings.Replace(s.more, "anonymous: viewer", "required: true", 1)
 	s.reload()
 	s.eventually("the stream ends", ended.Load)
-	assert.Equal(t, "it ends with an error", stream.Err() != nil, true)
+	assert.Error(t, "its end", stream.Err(), "unauthenticated: this needs the role viewer")
 }
 
 func TestPeopleSignInWithOIDC(t *testing.T) {

@@ -56,6 +56,8 @@ func (s *Service) standBy(ctx context.Context) (taken bool) {
 			s.Log.Info("the configuration was reloaded")
 		case <-time.After(lease.PollInterval):
 		}
+		// A standby answers /metrics itself, and so must learn of the sign-outs that the leader has stored.
+		s.builder.sessions.Forget()
 		if s.leadership.Poll(ctx) {
 			return true
 		}

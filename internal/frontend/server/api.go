@@ -86,7 +86,7 @@ func classifyErrors(next connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
 		response, err := next(ctx, request)
 		if err != nil {
-			return nil, rpc.Classify(err)
+			return nil, rpc.Classify(refusalOr(ctx, err))
 		}
 		return response, nil
 	}
@@ -109,7 +109,7 @@ func (responseInterceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 func (responseInterceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
 	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
 		if err := next(ctx, conn); err != nil {
-			return rpc.Classify(err)
+			return rpc.Classify(refusalOr(ctx, err))
 		}
 		return nil
 	}

@@ -21,6 +21,8 @@ const (
 	// maxSignOuts is how many ended sessions of one person or token are listed singly. One more ends all of their
 	// sessions, so nobody can fill the store by signing in and out.
 	maxSignOuts = 100
+	// storeTimeout limits each use of the store for sessions.
+	storeTimeout = 10 * time.Second
 )
 
 // Sessions keeps what the service must know about sign-in sessions: the salt for the keys of their cookies, and which
@@ -76,7 +78,8 @@ func (state *sessionState) isSignedOut(s session) bool {
 	return listed || !s.Began.After(outs.AllUntil)
 }
 
-// Forget drops what has been read. An instance calls it when it takes over, since the last leader may have changed it.
+// Forget drops what has been read. A standby calls it now and then, and when it takes over, since the leader may have
+// changed the store.
 func (s *Sessions) Forget() {
 	s.changing.Lock()
 	defer s.changing.Unlock()
@@ -101,9 +104,6 @@ func (s *Sessions) state(ctx context.Context) (*sessionState, error) {
 	defer s.changing.Unlock()
 	return s.stateLocked(ctx)
 }
-
-// storeTimeout limits each use of the store for sessions.
-const storeTimeout = 10 * time.Second
 
 func (s *Sessions) stateLocked(ctx context.Context) (*sessionState, error) {
 	if state := s.known.Load(); state != nil {

@@ -3,6 +3,7 @@ package testresult
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -65,10 +66,17 @@ func (r *Report) Count() (counts Counts) {
 // one name. Only the exit code tells them apart. So if the command succeeded, a failure that is followed by a pass
 // makes a flaky test.
 func (r *Report) Merged(commandSucceeded bool) []Case {
-	sorted := slices.Clone(r.Cases)
-	slices.SortStableFunc(sorted, func(a, b Case) int { return cmp.Compare(a.Name, b.Name) })
-	merged := sorted[:0]
-	for _, next := range sorted {
+	// Sorting indexes is several times quicker than a stable sort of the cases themselves.
+	order := make([]int, len(r.Cases))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int {
+		return cmp.Or(strings.Compare(string(r.Cases[a].Name), string(r.Cases[b].Name)), a-b)
+	})
+	merged := slices.Grow([]Case(nil), len(r.Cases))
+	for _, i := range order {
+		next := r.Cases[i]
 		if len(merged) == 0 || merged[len(merged)-1].Name != next.Name {
 			merged = append(merged, next)
 			continue

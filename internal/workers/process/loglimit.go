@@ -14,8 +14,9 @@ const DefaultMaxLogBytes = 2 << 30
 // KeptTailBytes is how much is kept of the end of a log that is cut. The end usually says why a command has failed.
 const KeptTailBytes = 64 << 10
 
-// LogCutNotice begins the text that follows the last byte before a log's limit.
-const LogCutNotice = "\n[scheduler: the log is cut here"
+// LogGapNotice begins each line that marks a place where output is missing from a log. A reader that needs the whole
+// output, as that of a test report does, looks for it.
+const LogGapNotice = "\n[scheduler: "
 
 // cappedWriter passes on the first limit bytes and, when it is finished, the tail of the rest. It is safe for concurrent use.
 type cappedWriter struct {
@@ -45,7 +46,7 @@ func (w *cappedWriter) Write(data []byte) (int, error) {
 	if room < 0 {
 		return len(data), nil
 	}
-	_, err := fmt.Fprintf(w.to, "%s%s, at its limit of %s; its end follows when the task ends]\n", data[:room], LogCutNotice, humanize.IBytes(uint64(w.limit)))
+	_, err := fmt.Fprintf(w.to, "%s%sthe log is cut here, at its limit of %s; its end follows when the task ends]\n", data[:room], LogGapNotice, humanize.IBytes(uint64(w.limit)))
 	return len(data), err
 }
 

@@ -79,21 +79,22 @@ func (e *executor) GetBlobs(_ context.Context, blobs []types.Digest, dir string)
 }
 
 type fixture struct {
-	t        testing.TB
-	path     string
-	db       db.DB
-	executor *executor
-	options  Options
-	limits   limits
-	attempt  types.Task
-	result   types.TaskResult
+	t             testing.TB
+	path, blobDir string
+	db            db.DB
+	executor      *executor
+	options       Options
+	limits        limits
+	attempt       types.Task
+	result        types.TaskResult
 }
 
 func newFixture(t testing.TB, remote bool, patterns ...string) *fixture {
 	f := &fixture{t: t, path: filepath.Join(t.TempDir(), "db"), result: types.TaskResult{Status: types.TaskSuccess, Reason: types.ReasonExit}}
 	f.db = assert.Must(sqlite.Open(t.Context(), f.path))
 	t.Cleanup(func() { f.db.Close() })
-	local := cas.New(t.TempDir())
+	f.blobDir = t.TempDir()
+	local := cas.New(f.blobDir)
 	f.executor = &executor{blobs: local, away: func() error { return nil }}
 	config := pool.Config{Name: "p", Executor: f.executor, CallTimeout: time.Hour, Secrets: map[string]string{"TOKEN": secret}}
 	if remote {
@@ -258,7 +259,7 @@ func TestReportsInTheLog(t *testing.T) {
 	}
 	start := strings.Repeat("building\n", 200) + event("run", "TestA") + event("pass", "TestA") + event("run", "TestB")
 	end := event("pass", "TestB") + event("pass", "")
-	cut := start + `{"Act` + process.LogCutNotice + ", at its limit]\n" + event("pass", "")
+	cut := start + `{"Act` + process.LogGapNotice + "the log is cut here]\n" + event("pass", "")
 	for name, c := range map[string]struct {
 		// first is the answer to the first call, and later calls get the whole log.
 		first   io.Reader

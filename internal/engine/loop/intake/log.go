@@ -11,7 +11,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-var errLogCut = errors.New("the log was cut at its limit, so the rest of the report is lost; raise the pool's max_log, or write the report to a file")
+var errLogCut = errors.New("the log was cut, so the rest of the report is lost; if it reached the pool's max_log, raise that or write the report to a file")
 
 // readLog reads the report that the command has printed.
 func (t *try) readLog(ctx context.Context) error {
@@ -36,7 +36,7 @@ func (t *try) parseLog(ctx context.Context) error {
 	return t.parse(ctx, &untilCut{reader: log}, true)
 }
 
-// untilCut reads a log, and fails with errLogCut where the worker has cut it. The end of the log follows that place,
+// untilCut reads a log, and fails with errLogCut where some of it is missing. More output follows that place,
 // and a parser would take the two parts for a whole report.
 type untilCut struct {
 	reader io.Reader
@@ -52,10 +52,10 @@ func (u *untilCut) Read(to []byte) (int, error) {
 	n, err := u.reader.Read(to)
 	earlier := len(u.recent)
 	u.recent = append(u.recent, to[:n]...)
-	if at := bytes.Index(u.recent, []byte(process.LogCutNotice)); at >= 0 {
+	if at := bytes.Index(u.recent, []byte(process.LogGapNotice)); at >= 0 {
 		u.cut = true
 		return max(0, at-earlier), errLogCut
 	}
-	u.recent = append(u.recent[:0], u.recent[max(0, len(u.recent)-len(process.LogCutNotice)):]...)
+	u.recent = append(u.recent[:0], u.recent[max(0, len(u.recent)-len(process.LogGapNotice)):]...)
 	return n, err
 }

@@ -114,7 +114,7 @@ func (a *Appender) write(offset int64, data []byte) (next int64, err error) {
 		return next, nil
 	}
 	if a.gaps.Missing > 0 {
-		n, err := fmt.Fprintf(file, "\n[scheduler: %d bytes of the log could not be stored]\n", a.gaps.Missing)
+		n, err := fmt.Fprintf(file, "%s%d bytes of the log could not be stored]\n", process.LogGapNotice, a.gaps.Missing)
 		a.gaps.Skew -= int64(n)
 		if err != nil {
 			return next, err

@@ -10,7 +10,7 @@ import (
 // the limit needs that room for the end of the log, and for its notes on the cut.
 const allowance = process.KeptTailBytes + 4<<10
 
-const cutNote = "\n[scheduler: the service has cut the log here, because its worker did not; its end follows when the task ends]\n"
+const cutNote = process.LogGapNotice + "the service has cut the log here, because its worker did not; its end follows when the task ends]\n"
 
 // overflow takes the part of a log that is past its limit, and keeps only the end of that, in memory.
 type overflow struct {

@@ -45,3 +45,43 @@ func TestWhenAnAlarmRings(t *testing.T) {
 		})
 	}
 }
+
+// channelLock lets the fake clock go on while goroutines wait for it, which a mutex does not.
+type channelLock chan struct{}
+
+func (l channelLock) Lock()   { l <- struct{}{} }
+func (l channelLock) Unlock() { <-l }
+
+func TestAnAlarmGivesWorkersTimeAfterAFreeze(t *testing.T) {
+	for name, c := range map[string]struct {
+		// spells are the times for which the service runs and is frozen, in turns.
+		spells []time.Duration
+		want   time.Duration
+	}{
+		"frozen past the deadline":    {[]time.Duration{10, 600}, 670},
+		"frozen until just before it": {[]time.Duration{10, 49}, 119},
+		"held up only briefly":        {[]time.Duration{10, 1}, 60},
+		"frozen again and again":      {[]time.Duration{50, 10, 50, 10, 50, 10}, 140},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			lock, began, rang := make(channelLock, 1), time.Now(), make(chan time.Duration, 1)
+			clock := NewClock(lock, func() (time.Duration, bool) { return time.Hour, true })
+			lock.Lock()
+			clock.Set(&Alarm{}, time.Minute, func() { rang <- time.Since(began) })
+			for i, seconds := range c.spells {
+				if i%2 == 0 {
+					lock.Unlock()
+				} else {
+					synctest.Wait()
+					lock.Lock()
+				}
+				time.Sleep(seconds * time.Second)
+			}
+			lock.Unlock()
+			assert.Equal(t, name, <-rang, c.want*time.Second)
+			lock.Lock()
+			clock.Close()
+			lock.Unlock()
+		})
+	}
+}

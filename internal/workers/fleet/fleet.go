@@ -119,7 +119,7 @@ func New(o Options) *Executor {
 	e.clock = alarm.NewClock(e.lock, o.Leads)
 	e.journal = journal.New(e.logs, o.Log)
 	e.tasks = tasks.NewTable(tasks.Options{
-		Lock: e.lock, Journal: e.journal, Logs: e.logs, Leads: e.leads, OnTaskChanged: o.OnTaskChanged, RemoveScratch: files.RemoveScratch, Log: o.Log,
+		Lock: e.lock, Clock: e.clock, Journal: e.journal, Logs: e.logs, Leads: e.leads, OnTaskChanged: o.OnTaskChanged, RemoveScratch: files.RemoveScratch, Log: o.Log,
 	})
 	e.machines = machines.NewSet(machines.Options{
 		Lock: e.lock, Clock: e.clock, Journal: e.journal, Log: o.Log,

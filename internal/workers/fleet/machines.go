@@ -52,6 +52,15 @@ func (e *Executor) Machines(pool types.Pool) []Machine {
 	return e.machines.Describe(pool)
 }
 
+// OutOfService returns the machines of a pool that GetAllMachines leaves out, in order of ID.
+func (e *Executor) OutOfService(pool types.Pool) []Machine {
+	e.lock.Lock()
+	all := e.machines.DescribeOutOfService(pool)
+	e.lock.Unlock()
+	slices.SortFunc(all, func(a, b Machine) int { return cmp.Compare(a.ID, b.ID) })
+	return all
+}
+
 // WatchMachines implements types.MachineKeeper. It calls changed once at the start, for what came before.
 func (e *Executor) WatchMachines(ctx context.Context, changed func()) error {
 	return e.machines.Watch(ctx, changed)

@@ -276,8 +276,8 @@ func TestAQuarantineByHandOutlastsEverything(t *testing.T) {
 		time.Sleep(2 * machines.OfflineRetention)
 		l.restart()
 		w.join()
-		assert.Equal(t, "the machine", []any{l.free(), l.Machines("p")[0].Note}, []any{0, "by me: it smokes"})
-		assert.Equal(t, "releasing", []any{l.ManageMachine("w", types.ActionRelease, "me", ""), l.free()}, []any{nil, 1})
+		assert.Equal(t, "the machine", []any{l.free(), l.OutOfService("p")[0].Note}, []any{0, "by me: it smokes"})
+		assert.Equal(t, "releasing", []any{l.ManageMachine("w", types.ActionRelease, "me", ""), l.free(), len(l.OutOfService("p"))}, []any{nil, 1, 0})
 	})
 }
 
@@ -326,5 +326,55 @@ func TestOnlyTheRunnerThatHasClaimedATaskSpeaksForIt(t *testing.T) {
 			assert.Must(l.UpdateTask(t.Context(), &pb.UpdateTaskRequest{Worker: id, TaskId: "task", End: &pb.TaskEnd{Status: "SUCCESS", Reason: "exit"}}))
 			assert.Equal(t, key, []bool{err == nil, readErr == nil, l.result("task").Status.Done()}, []bool{isRunner, isRunner, isRunner})
 		}
+	})
+}
+
+func TestAWorkerKeepsAResultUntilItIsWritten(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		inLab(t, func(t *testing.T, l *lab) {
+			w := l.join("w")
+			l.trigger("task")
+			w.poll()
+			// A link into a missing folder makes the write fail, and a read find no file, as on a full disk.
+			path := l.logs.PathWithSuffix("task", ".result")
+			assert.Equal(t, "spoiling the file", os.Symlink("missing/file", path), nil)
+			_, err := w.update("task", &pb.UpdateTaskRequest{StartedAgo: justNow, End: &pb.TaskEnd{Status: "SUCCESS", Reason: "exit"}})
+			assert.Equal(t, "the answer, and the next poll", []any{connect.CodeOf(err), w.poll("task")}, []any{connect.CodeUnavailable, "sleep"})
+			if restart {
+				l.restart()
+			}
+			assert.Equal(t, "meanwhile", l.result("task").Status, types.TaskRunning)
+			assert.Equal(t, "mending the file", os.Remove(path), nil)
+			time.Sleep(time.Minute)
+			assert.Equal(t, "over", w.end("task", types.TaskSuccess).Over, true)
+			l.restart()
+			l.expectEnd("task", types.ReasonExit, lifecycle.ProcessEnded)
+		})
+	}
+}
+
+func TestARetryKeepsAwayFromAMachineThatPassesOnlyOtherTasks(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		a, b := l.join("a"), l.join("b")
+		start := func(w *fakeWorker, id types.TaskID, name types.TaskName, failures ...types.Failure) {
+			r := request(id, "true")
+			r.Name, r.Machine, r.Failures, r.Expiration = name, types.MachineID(w.handshake.Worker.Name), failures, time.Hour
+			assert.Must(l.TriggerTask(t.Context(), r))
+			w.poll()
+		}
+		a.poll()
+		start(b, "earlier", "test")
+		b.end("earlier", types.TaskSuccess)
+		start(b, "long", "soak")
+		start(a, "first", "test")
+		a.end("first", types.TaskFailure)
+		start(a, "other", "lint")
+		a.end("other", types.TaskSuccess)
+		began := time.Now()
+		start(a, "second", "test", types.Failure{Task: "first", Machine: "a"})
+		for a.poll() == "sleep" {
+			b.poll("long")
+		}
+		assert.Equal(t, "the wait", l.result("second").Started.Sub(began), 30*time.Minute)
 	})
 }

@@ -27,7 +27,8 @@
 // The result is written before the scheduler or the worker learns that the task is over, and
 // only then is the running record deleted. A worker keeps a task's end until it has that
 // answer, so a crash before the write makes it send the end again. A crash between the write
-// and the deletion leaves both files, and the result wins.
+// and the deletion leaves both files, and the result wins. If the write fails, it is repeated, and
+// until then the running record stays and the worker is asked to send the end again.
 //
 // A log with neither record belongs to a task that died with the service: it was queued, or on the
 // embedded worker. It is reported as interrupted, which does not count against the limit on

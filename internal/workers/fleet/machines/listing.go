@@ -53,10 +53,19 @@ func (s *Set) list(pool types.Pool, wanted func(*Machine) bool) []types.Machine 
 
 // Describe returns all of a pool's machines, in service or not, in no order.
 func (s *Set) Describe(pool types.Pool) []Description {
+	return s.describe(pool, func(*Machine) bool { return true })
+}
+
+// DescribeOutOfService returns the pool's machines that ListInService leaves out, in no order.
+func (s *Set) DescribeOutOfService(pool types.Pool) []Description {
+	return s.describe(pool, func(m *Machine) bool { return !m.inService() })
+}
+
+func (s *Set) describe(pool types.Pool, wanted func(*Machine) bool) []Description {
 	inPool := dimensionOf(pool)
 	var all []Description
 	for _, m := range s.byID {
-		if !slices.Contains(m.spec.Dimensions, inPool) {
+		if !wanted(m) || !slices.Contains(m.spec.Dimensions, inPool) {
 			continue
 		}
 		state, note := m.state()

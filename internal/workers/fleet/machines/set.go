@@ -45,11 +45,12 @@ type Set struct {
 	options  Options
 	byID     map[types.MachineID]*Machine
 	watchers map[*func()]bool
+	passes   passes
 }
 
 // NewSet returns an empty set.
 func NewSet(options Options) *Set {
-	return &Set{options: options, byID: map[types.MachineID]*Machine{}, watchers: map[*func()]bool{}}
+	return &Set{options: options, byID: map[types.MachineID]*Machine{}, watchers: map[*func()]bool{}, passes: passes{}}
 }
 
 // Get returns a machine, or nil.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"math/rand/v2"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -94,4 +95,49 @@ func TestRefundsAreListedOnceTheQuarantineIsStored(t *testing.T) {
 		s.wait(0)
 		assert.Equal(t, "refunds once stored", len(s.Refunds()), MaxStrikes+1)
 	})
+}
+
+// play runs a task on the first machine and, if it fails there, on the second. It returns the first attempt's ID.
+func (s *Set) play(name types.TaskName, commit int, first, second *Machine, passes func(*Machine) bool) types.TaskID {
+	id, request := types.TaskID(fmt.Sprint(name, commit)), &types.TaskRequest{Name: name}
+	for _, m := range []*Machine{first, second} {
+		if passes(m) {
+			s.Judge(m, id, request, passed)
+			break
+		}
+		s.Judge(m, id, request, failed)
+		request = &types.TaskRequest{Name: name, Failures: []types.Failure{{Task: id, Machine: m.ID()}}}
+	}
+	return id
+}
+
+func TestAMachineThatFailsOnlyOneTaskIsQuarantined(t *testing.T) {
+	withSet(t, func(t *testing.T, s *Set) {
+		bad, good := s.connect("bad"), s.connect("good")
+		s.Judge(bad, "not retried", &types.TaskRequest{Name: "deploy"}, failed)
+		var want []types.TaskID
+		for commit := range MaxStrikes {
+			assert.Equal(t, "in service", len(s.ListInService("p")), 2)
+			s.play("lint", commit, bad, good, func(*Machine) bool { return true })
+			want = append(want, s.play("test", commit, bad, good, func(m *Machine) bool { return m == good }))
+		}
+		s.wait(0)
+		assert.Equal(t, "in service, and refunds", []any{len(s.ListInService("p")), s.Refunds()}, []any{1, want})
+	})
+}
+
+func TestFlakyAndBrokenTasksQuarantineNoMachine(t *testing.T) {
+	for _, c := range []struct {
+		tasks    int
+		failures float64
+	}{{1, 0.2}, {1, 0.5}, {1, 0.8}, {1, 1}, {200, 0.05}} {
+		withSet(t, func(t *testing.T, s *Set) {
+			random, all := rand.New(rand.NewPCG(1, 2)), []*Machine{s.connect("a"), s.connect("b")}
+			for i := range 10_000 {
+				first, name := random.IntN(2), types.TaskName(fmt.Sprint("task", i%c.tasks, "@"))
+				s.play(name, i, all[first], all[1-first], func(*Machine) bool { return random.Float64() >= c.failures })
+			}
+			assert.Equal(t, fmt.Sprintf("in service with %+v", c), len(s.ListInService("p")), 2)
+		})
+	}
 }

@@ -17,7 +17,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// MaxAvoidance is the longest that a retry waits for another machine than the one where it failed.
+// MaxAvoidance is the longest that a retry waits for another machine than the one where it failed,
+// unless the task last passed on another machine.
 const MaxAvoidance = 5 * time.Minute
 
 // Options configure a queue. A task has left the queue when Start or Fail is called for it.
@@ -67,7 +68,7 @@ func (q *Queue) Add(request *types.TaskRequest) {
 	e := &entry{request: request}
 	q.waiting = append(q.waiting, e)
 	if len(request.Failures) > 0 {
-		q.options.Clock.Set(&e.avoidance, min(MaxAvoidance, cmp.Or(request.Expiration/2, MaxAvoidance)), q.FillAll)
+		q.options.Clock.Set(&e.avoidance, q.avoidanceOf(e), q.FillAll)
 	}
 	// The planner's choice comes first, since it leaves room for the other tasks of the same round.
 	if m := q.options.Machines.Get(request.Machine); m != nil && !e.failedOn(m) {
@@ -92,6 +93,16 @@ func (q *Queue) Add(request *types.TaskRequest) {
 			q.fail(e, types.ReasonExpired, fmt.Sprint("no machine was free for ", limit))
 		})
 	}
+}
+
+// avoidanceOf returns how long a retry waits for another machine. If the task last passed elsewhere, the machine
+// where it failed may be unable to run it at all. A second failure there would blame a commit, so the wait is long.
+func (q *Queue) avoidanceOf(e *entry) time.Duration {
+	longest := cmp.Or(e.request.Expiration/2, MaxAvoidance)
+	if m := q.options.Machines.Get(q.options.Machines.LastPassOf(e.request)); m != nil && !e.failedOn(m) {
+		return longest
+	}
+	return min(longest, MaxAvoidance)
 }
 
 // fittingMachines returns the machines that could run a task, best first. Machines where it has
@@ -195,7 +206,7 @@ func (q *Queue) Pending(pool types.Pool) []types.PendingTask {
 }
 
 // avoids reports whether a task should wait rather than run on a machine. That is so if it has
-// failed there, the machine has passed nothing since, and there is another machine to wait for.
+// failed there, the machine has not passed that task since, and there is another machine to wait for.
 func (q *Queue) avoids(e *entry, m *machines.Machine) bool {
 	isSuspect := func(failure types.Failure) bool { return m.IsSuspectedOf(failure.Task) }
 	if !e.avoidance.IsSet() || !slices.ContainsFunc(e.request.Failures, isSuspect) {

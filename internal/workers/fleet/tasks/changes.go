@@ -1,6 +1,9 @@
 package tasks
 
 import (
+	"time"
+
+	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/workers/fleet/journal"
 	"github.com/scheduler/scheduler/internal/workers/fleet/tasklog"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
@@ -113,7 +116,14 @@ func (tb *Table) End(t *Task, result types.TaskResult, lost bool, published func
 	result.Started = t.current.Started
 	result.Finished = t.current.TimeOf(lifecycle.Exited)
 	t.current.TaskResult = result
+	tb.saveResult(t, published, 0)
+}
 
+// saveResult stores and publishes the result of a task that has ended. It has failed that many times before.
+//
+// A remote worker deletes its copy of a result once that is published. So such a task stays unpublished, and
+// keeps its running record, until the write succeeds. After a crash meanwhile, the worker sends the result again.
+func (tb *Table) saveResult(t *Task, published func(), failures int) {
 	record, sent, log := t.current, t.IsSent(), t.log
 	var err error
 	write := func() {
@@ -121,13 +131,19 @@ func (tb *Table) End(t *Task, result types.TaskResult, lost bool, published func
 			log.Finish()
 		}
 		err = tb.options.Journal.SaveResult(t.id, record)
-		if sent {
+		if sent && err == nil {
 			tb.options.Journal.DeleteRunning(t.id)
 			tb.options.RemoveScratch(t.id)
 		}
 	}
 	tb.options.Lock.Defer(keyOf(t.id), write, func() {
-		// A result that could not be written stays in the table, where it can still be read.
+		if sent && err != nil {
+			wait := retry.Policy{First: time.Second, Max: 30 * time.Second}.Delay(failures + 1)
+			tb.options.Log.Warn("cannot store a task's result", "task_id", t.id, "error", err, "retry_in", wait.Round(time.Millisecond))
+			tb.options.Clock.Set(&t.rewrite, wait, func() { tb.saveResult(t, published, failures+1) })
+			return
+		}
+		// Nobody has a copy of any other result that could not be written. It stays in the table, where it can be read.
 		if err == nil {
 			delete(tb.byID, t.id)
 			tb.recent[tb.endCount%len(tb.recent)] = record

@@ -25,6 +25,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/scheduler/scheduler/internal/workers/fleet/alarm"
 	"github.com/scheduler/scheduler/internal/workers/fleet/journal"
 	"github.com/scheduler/scheduler/internal/workers/fleet/statelock"
 	"github.com/scheduler/scheduler/internal/workers/fleet/tasklog"
@@ -39,6 +40,7 @@ var ErrInDoubt = errors.New("the service is not sure that it still leads")
 // Options configure a table.
 type Options struct {
 	Lock    *statelock.Lock
+	Clock   *alarm.Clock
 	Journal *journal.Journal
 	Logs    tasklog.Dir
 	// Leads reports whether the service is sure that it leads.

@@ -6,6 +6,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/scheduler/scheduler/internal/base/telemetry"
+	"github.com/scheduler/scheduler/internal/workers/fleet/alarm"
 	"github.com/scheduler/scheduler/internal/workers/fleet/journal"
 	"github.com/scheduler/scheduler/internal/workers/fleet/tasklog"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
@@ -27,6 +28,8 @@ type Task struct {
 	answered bool
 	// log is set once a remote worker may have the task.
 	log *tasklog.Appender
+	// rewrite is set while the task's result waits to be written again, after a failure.
+	rewrite alarm.Alarm
 }
 
 // ID returns the task's ID.

@@ -97,11 +97,12 @@ func (s *Server) UpdateTask(_ context.Context, r *pb.UpdateTaskRequest) (*pb.Upd
 	// journal before the result was there, so the worker must keep the result and send it again.
 	s.options.Lock.Lock()
 	defer s.options.Lock.Unlock()
-	if ends && !s.serving() {
-		return nil, ErrUnavailable
-	}
 	published := t.Published()
 	over := published.Status.Done()
+	// It must do the same if the result could not be written.
+	if ends && (!s.serving() || !over) {
+		return nil, ErrUnavailable
+	}
 	return &pb.UpdateTaskResponse{Offset: offset, MustStop: over || published.Stopping != "", Over: over}, logErr
 }
 

@@ -171,6 +171,8 @@ func (s *session) handle(e event.Event) error {
 		s.pools.DispatchEnded(e)
 		s.refusals.DispatchEnded(e)
 		s.tasks.DispatchEnded(e)
+	case event.EqualTaskWait:
+		s.tasks.EqualTaskWait(e)
 	case event.TasksPolled:
 		s.tasks.Polled(e)
 	case event.TaskRead:

@@ -14,6 +14,7 @@ import (
 	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/executor/swarming"
 	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/dryrun"
 	"github.com/scheduler/scheduler/internal/engine/executorcall"
 	"github.com/scheduler/scheduler/internal/engine/loop"
@@ -117,6 +118,14 @@ func withSettings(pool loop.Pool, settings config.Pool) (loop.Pool, error) {
 	return pool, nil
 }
 
+// absentWorkers lists the machines of one of the fleet's pools that are out of service, in order of ID.
+func (e *Executors) absentWorkers(pool types.Pool) (absent []planner.AbsentMachine) {
+	for _, m := range e.options.Fleet.OutOfService(pool) {
+		absent = append(absent, planner.AbsentMachine{Machine: m.Machine, Why: fmt.Sprintf("%s (%s)", m.State, m.Note)})
+	}
+	return absent
+}
+
 // open opens the executor of a pool, and returns the fields that all pools of that executor share.
 func (e *Executors) open(ctx context.Context, first config.Pool) (pool loop.Pool, err error) {
 	switch {
@@ -127,7 +136,7 @@ func (e *Executors) open(ctx context.Context, first config.Pool) (pool loop.Pool
 		pool = loop.Pool{ExecutorName: string(first.Executor), ExecutorKind: "swarming"}
 		pool.Executor, err = e.openSwarming(ctx, first.Executor)
 	default:
-		pool = loop.Pool{Executor: e.options.Fleet, ExecutorName: fleet.Kind, ExecutorKind: fleet.Kind, OwnRunner: true}
+		pool = loop.Pool{Executor: e.options.Fleet, ExecutorName: fleet.Kind, ExecutorKind: fleet.Kind, OwnRunner: true, AbsentMachines: e.absentWorkers}
 	}
 	if err != nil {
 		return pool, err

@@ -40,8 +40,10 @@ type Options struct {
 	IgnoreBefore time.Time
 	// Leads, if set, reports whether it is certain that no other instance has taken over.
 	Leads func() bool
-	Now   func() time.Time
-	Log   *slog.Logger
+	// OnEqualTaskWait is called when a task begins to wait for an equal one, and again if it has to run after all.
+	OnEqualTaskWait func(id types.TaskID, waits bool)
+	Now             func() time.Time
+	Log             *slog.Logger
 }
 
 // Dispatcher sends tasks to their executors. It is safe for concurrent use.
@@ -121,7 +123,15 @@ func (d *Dispatcher) launch(h *Handle, order Order) (planner.Report, error) {
 	key := spec.ReuseKey(request)
 	if key != "" {
 		var earlier *types.Task
-		key, earlier = d.findReusable(h, &order.Task, key)
+		key, earlier, err = d.findReusable(h, order, key)
+		if errors.Is(err, errEqualTaskFailed) {
+			report := Mishap(types.ReasonInterrupted, err)
+			report.Withdrawn = true
+			return report, nil
+		}
+		if err != nil {
+			return planner.Report{}, err
+		}
 		if earlier != nil {
 			return d.reportReuse(earlier), nil
 		}

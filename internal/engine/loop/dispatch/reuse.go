@@ -1,7 +1,7 @@
 package dispatch
 
 import (
-	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -14,18 +14,29 @@ import (
 // untrusted change cannot plant a result for a branch.
 const tryKeySuffix = "/try"
 
+// maxFailedKeys bounds reuseLocks.failed. When there are that many keys, all are forgotten.
+const maxFailedKeys = 10_000
+
+// errEqualTaskFailed ends a task that has waited for an equal one in vain. It has given up its machine for the wait,
+// so it goes back to the planner, which may have better uses for the next free one.
+var errEqualTaskFailed = errors.New("it waited for an equal task, which failed")
+
 // findReusable looks for an earlier success that can replace a run of an idempotent task. It also returns the key
 // under which the task's own result is to be stored.
 //
 // If an equal task is under way, it first waits until that task's result is stored. If it finds nothing, the task
 // keeps the lock on its key until ResultStored, so that equal tasks wait for it in turn.
-func (d *Dispatcher) findReusable(h *Handle, task *types.Task, key types.Fingerprint) (ownKey types.Fingerprint, earlier *types.Task) {
-	keys := []types.Fingerprint{key}
+func (d *Dispatcher) findReusable(h *Handle, order Order, key types.Fingerprint) (ownKey types.Fingerprint, earlier *types.Task, err error) {
+	task, keys := &order.Task, []types.Fingerprint{key}
 	if task.IsTry() {
 		keys = append(keys, key+tryKeySuffix)
 	}
 	ownKey = keys[len(keys)-1]
-	d.reuse.acquire(h.ctx, ownKey, task.ID)
+	waited := d.awaitEqualTasks(h, ownKey)
+	// An executor may accept a trigger although its context has ended, and the task would then run beside its equal.
+	if err := h.ctx.Err(); err != nil {
+		return ownKey, nil, err
+	}
 	for _, key := range keys {
 		found, err := d.options.DB.Tasks(h.ctx, db.TaskQuery{ReuseKey: key, Status: types.TaskSuccess, Newest: 1})
 		if err != nil && h.ctx.Err() == nil {
@@ -33,10 +44,44 @@ func (d *Dispatcher) findReusable(h *Handle, task *types.Task, key types.Fingerp
 		}
 		if len(found) > 0 && !found[0].Created.Before(d.options.IgnoreBefore) && hasSameReports(found[0], task) && !d.outputsAreLost(h.ctx, found[0]) {
 			d.reuse.release(task.ID)
-			return ownKey, found[0]
+			return ownKey, found[0], nil
 		}
 	}
-	return ownKey, nil
+	if !waited {
+		return ownKey, nil, nil
+	}
+	// A task that may be at its executor already cannot be taken back.
+	if d.reuse.hasFailed(ownKey) && !order.MayBeTriggered {
+		return ownKey, nil, errEqualTaskFailed
+	}
+	d.options.OnEqualTaskWait(task.ID, false)
+	return ownKey, nil, nil
+}
+
+// awaitEqualTasks returns once no equal task is worth waiting for, or the session has ended. It reports whether it waited.
+func (d *Dispatcher) awaitEqualTasks(h *Handle, key types.Fingerprint) (waited bool) {
+	for {
+		released := d.reuse.tryAcquire(key, h.id)
+		if released == nil {
+			return waited
+		}
+		if !waited {
+			waited = true
+			d.options.OnEqualTaskWait(h.id, true)
+		}
+		select {
+		case <-released:
+		case <-h.ctx.Done():
+			return waited
+		}
+	}
+}
+
+// Adopt makes equal tasks wait for a task that an earlier session has triggered. It does not block.
+func (d *Dispatcher) Adopt(task *types.Task) {
+	if task.ReuseKey != "" {
+		d.reuse.tryAcquire(task.ReuseKey, task.ID)
+	}
 }
 
 // hasSameReports reports whether an earlier task was judged by the reports that a task would be judged by.
@@ -45,7 +90,12 @@ func hasSameReports(earlier, task *types.Task) bool {
 }
 
 // ResultStored lets the tasks go on that wait to reuse a task's result. It does not block.
-func (d *Dispatcher) ResultStored(id types.TaskID) { d.reuse.release(id) }
+func (d *Dispatcher) ResultStored(task *types.Task) {
+	if task.ReuseKey != "" && task.Failed() {
+		d.reuse.noteFailure(task.ReuseKey)
+	}
+	d.reuse.release(task.ID)
+}
 
 // executorMayReuse reports whether the executor may answer an idempotent task from its own cache of results. That
 // cache knows none of our rules. It would offer a try job's result to a regular task, a result that the user has
@@ -71,30 +121,36 @@ type reuseLocks struct {
 	released map[types.Fingerprint]chan struct{}
 	// held is the key that each task holds.
 	held map[types.TaskID]types.Fingerprint
+	// failed holds the keys with which a task has failed. Equal tasks are likely to fail too, and a failure is never
+	// reused. So these keys are not locked, and a culprit search among such tasks can use several machines.
+	failed map[types.Fingerprint]bool
 }
 
-// acquire returns once the task holds the key's lock, or ctx has ended.
-func (l *reuseLocks) acquire(ctx context.Context, key types.Fingerprint, id types.TaskID) {
-	for {
-		released := l.tryAcquire(key, id)
-		if released == nil {
-			return
-		}
-		select {
-		case <-released:
-		case <-ctx.Done():
-			return
-		}
+func (l *reuseLocks) noteFailure(key types.Fingerprint) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.failed == nil || len(l.failed) >= maxFailedKeys {
+		l.failed = map[types.Fingerprint]bool{}
 	}
+	l.failed[key] = true
 }
 
-// tryAcquire takes the lock and returns nil, or returns the channel to wait on if another task holds it.
+func (l *reuseLocks) hasFailed(key types.Fingerprint) bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.failed[key]
+}
+
+// tryAcquire takes the lock, if the key needs one, and returns nil, or returns the channel to wait on if another task holds it.
 func (l *reuseLocks) tryAcquire(key types.Fingerprint, id types.TaskID) <-chan struct{} {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if l.released == nil {
 		l.released = map[types.Fingerprint]chan struct{}{}
 		l.held = map[types.TaskID]types.Fingerprint{}
+	}
+	if l.failed[key] {
+		return nil
 	}
 	if released := l.released[key]; released != nil {
 		return released

@@ -82,6 +82,8 @@ type PollEnded struct{ Pool types.Pool }
 type MachinesSurveyed struct {
 	Pool     types.Pool
 	Machines []types.Machine
+	// Absent are the machines that are out of service, and so are not among Machines.
+	Absent []planner.AbsentMachine
 	// Refunds are failed tasks for which the executor has since blamed their machine.
 	Refunds []types.TaskID
 	// Prompted is set if the survey was made because the executor announced a change.
@@ -114,6 +116,13 @@ type HintsStopped struct {
 type DispatchEnded struct {
 	Order dispatch.Order
 	dispatch.Outcome
+}
+
+// EqualTaskWait says that a task that is being dispatched has begun to wait for the result of an equal task, or
+// that it has to run after all. It needs no machine while it waits.
+type EqualTaskWait struct {
+	Task  types.TaskID
+	Waits bool
 }
 
 // TasksPolled delivers the statuses that a poll found. Statuses[i] belongs to Tasks[i].
@@ -183,6 +192,7 @@ func (QuotaBackoffEnded) isEvent()  {}
 func (HintReceived) isEvent()       {}
 func (HintsStopped) isEvent()       {}
 func (DispatchEnded) isEvent()      {}
+func (EqualTaskWait) isEvent()      {}
 func (TasksPolled) isEvent()        {}
 func (TaskRead) isEvent()           {}
 func (ResultExamined) isEvent()     {}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/scheduler/scheduler/executor/quota"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
+	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/executorcall"
 	"github.com/scheduler/scheduler/internal/storage/cas"
@@ -25,6 +26,8 @@ type Config struct {
 	ExecutorKind string
 	// Files is the executor's own content store, if it has one. All pools of that executor share it.
 	Files *cas.Remote
+	// AbsentMachines, if set, lists a pool's machines that the executor knows but that are out of service.
+	AbsentMachines func(types.Pool) []planner.AbsentMachine
 	// CallTimeout is the deadline of each call to the executor.
 	CallTimeout time.Duration
 	// PollInterval is how often the executor is asked for the results that no hint has announced.

@@ -41,6 +41,12 @@ func (ts *Tasks) Restore(record *types.Task, repoIsWatched bool) {
 
 // Recover resumes the restored tasks of a repository, once the planner has its commits and its open jobs.
 func (ts *Tasks) Recover(repo types.Repo) {
+	// The tasks that are running come first, so that no equal task is triggered beside one of them.
+	for _, t := range ts.byID {
+		if t.waitsForRepo && t.record.Repo == repo && t.Dispatched() {
+			ts.options.Dispatcher.Adopt(t.record)
+		}
+	}
 	for _, t := range ts.byID {
 		if t.waitsForRepo && t.record.Repo == repo {
 			t.waitsForRepo = false

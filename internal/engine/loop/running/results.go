@@ -79,6 +79,14 @@ func (ts *Tasks) DispatchEnded(e event.DispatchEnded) {
 	}
 }
 
+// EqualTaskWait notes whether a task waits for an equal one. Its machine is free for other work meanwhile.
+func (ts *Tasks) EqualTaskWait(e event.EqualTaskWait) {
+	if t := ts.byID[e.Task]; t != nil {
+		t.waitsForEqual = e.Waits
+		ts.options.Events.Emit(event.WorkChanged{})
+	}
+}
+
 // TaskRead records what the executor has said of a task. After a failure, the next poll tries again.
 func (ts *Tasks) TaskRead(e event.TaskRead) {
 	t := ts.byID[e.Task]

@@ -33,6 +33,8 @@ type Task struct {
 
 	// waitsForRepo is set for a task from before the session, until its repository has been read.
 	waitsForRepo bool
+	// waitsForEqual is set while the task waits to reuse the result of an equal one.
+	waitsForEqual bool
 	// reading is set while a background goroutine reads or examines the task's result.
 	reading bool
 	// readAgain is set if the task may have changed since that read began. It names the source of that news.
@@ -56,6 +58,9 @@ func (t *Task) Dispatched() bool { return t.record.ExecutorID != "" || t.record.
 
 // WaitsForRepo reports whether the task is left alone until its repository has been read.
 func (t *Task) WaitsForRepo() bool { return t.waitsForRepo }
+
+// WaitsForEqual reports whether the task waits to reuse the result of an equal one, and so needs no machine.
+func (t *Task) WaitsForEqual() bool { return t.waitsForEqual }
 
 // AsPending describes a task that this session has dispatched as its executor would list it while it waits.
 func (t *Task) AsPending() types.PendingTask {

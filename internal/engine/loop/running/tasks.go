@@ -162,10 +162,11 @@ func (ts *Tasks) Stored() {
 	for i := range stored.ended {
 		e := &stored.ended[i]
 		e.task.endTrace(&e.record)
-		ts.options.Dispatcher.ResultStored(e.record.ID)
+		ts.options.Dispatcher.ResultStored(&e.record)
 		ts.storedAResult = true
-		// A task that a quota refused has not run, and is tried again as if it had never been chosen.
-		if e.task.pool != nil && e.record.Reason != types.ReasonQuota {
+		// A task that a quota refused, or that waited for an equal one in vain, counts as never chosen.
+		withdrawn := e.record.Reason == types.ReasonQuota || e.record.Discarded && e.task.waitsForEqual
+		if e.task.pool != nil && !withdrawn {
 			e.task.pool.Metrics.Completions(e.source, e.record.Status).Inc()
 		}
 	}
@@ -185,6 +186,10 @@ func (ts *Tasks) Stored() {
 func (ts *Tasks) Explain(x *planner.Explanation) {
 	t := ts.byID[x.Attempt]
 	if t == nil || t.Dispatched() {
+		return
+	}
+	if t.waitsForEqual {
+		x.Summary = "An equal task is under way. It waits to reuse that task's result, and takes no machine."
 		return
 	}
 	if failure := t.handle.LastFailure(); failure != nil {

@@ -96,6 +96,7 @@ func (ps *Pools) MachinesSurveyed(e event.MachinesSurveyed) (visible bool) {
 	switch {
 	case e.Err == nil:
 		planner.SetMachines(p.Name, e.Machines)
+		planner.SetAbsentMachines(p.Name, e.Absent)
 		visible = visible || len(e.Machines) != len(p.machines)
 		p.machines = e.Machines
 		p.lastSurvey = time.Now()

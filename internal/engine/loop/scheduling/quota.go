@@ -34,7 +34,7 @@ func (ps *Pools) setQuotaGate(p *poolState) {
 	state := p.Quota.State()
 	gate := planner.Gate{Room: state.Window, Admits: state.Offers, Starves: state.Starves}
 	for _, t := range p.unlisted {
-		if t.Pool() == p.Client && !t.Dispatched() && ps.options.Now().Sub(t.Record().Created).Abs() < offerTime {
+		if t.Pool() == p.Client && !t.Dispatched() && !t.WaitsForEqual() && ps.options.Now().Sub(t.Record().Created).Abs() < offerTime {
 			gate.Room--
 		}
 	}

@@ -175,7 +175,7 @@ func (ps *Pools) AddUnlisted(t *running.Task) {
 }
 
 // pendingTasks returns the tasks that will take some of the free machines: the pending tasks of the latest listing,
-// and our own that were too new for it.
+// and our own that were too new for it, unless they wait for an equal task.
 func (p *poolState) pendingTasks() []types.PendingTask {
 	pending := slices.Clone(p.latest.pending)
 	listed := map[types.TaskID]bool{}
@@ -184,7 +184,7 @@ func (p *poolState) pendingTasks() []types.PendingTask {
 	}
 	p.forgetEndedTasks()
 	for id, t := range p.unlisted {
-		if !listed[id] {
+		if !listed[id] && !t.WaitsForEqual() {
 			pending = append(pending, t.AsPending())
 		}
 	}

@@ -192,12 +192,12 @@ func (e *explainer) explainEndedOrHeld(x *Explanation, t *spec.Task) {
 	case runs.Hopeless() && unneeded == "" && !e.scope.RetryTime(t).IsZero() && rule == nil && refusal == "":
 		// A retry that is due, and is no candidate, waits for something else.
 		if wait := e.scope.RetryTime(t).Sub(e.now); wait > 0 {
-			x.set(BackOff, "Its attempts keep ending in mishaps (%s). The next try is in %v. %s",
-				runs.Last().Reason, max(time.Second, wait.Round(time.Second)), runs.Last().Detail)
+			x.set(BackOff, "Its attempts keep ending in mishaps (%s). The next try is in %v.",
+				describeMishap(runs.Last()), max(time.Second, wait.Round(time.Second)))
 		}
 	case runs.Hopeless() && t.HeadOnly && !runs.Last().Permanent && e.scope.RetryTime(t).IsZero() && unneeded == "":
-		x.set(Failed, "It was given up after a mishap (%s). It is head_only and its command may have run, so trigger its job to try again. %s",
-			runs.Last().Reason, runs.Last().Detail)
+		x.set(Failed, "It was given up after a mishap (%s). It is head_only and its command may have run, so trigger its job to try again.",
+			describeMishap(runs.Last()))
 	case runs.Hopeless():
 		x.set(Failed, "It was given up after a mishap (%s). %s", runs.Last().Reason, runs.Last().Detail)
 	case runs.Exhausted() && runs.Last().Reason == types.ReasonOutOfMemory:
@@ -212,6 +212,13 @@ func (e *explainer) explainEndedOrHeld(x *Explanation, t *spec.Task) {
 	case refusal != "":
 		x.set(BackOff, "Its executor refuses it, and is asked again at growing intervals: %s.", refusal)
 	}
+}
+
+func describeMishap(a *scope.Attempt) string {
+	if a.Detail == "" {
+		return string(a.Reason)
+	}
+	return fmt.Sprintf("%s: %s", a.Reason, a.Detail)
 }
 
 // explainWait explains a task that is needed and that a machine could run, but that is not a candidate.

@@ -31,6 +31,13 @@ func (p *Planner) Update(now time.Time, id types.TaskID, report Report) bool {
 // been fixed.
 func (p *Planner) Forgive(now time.Time, id types.TaskID) { p.ledger.Forgive(now, id) }
 
+// HasLateRetries reports whether the tasks of a key are tried again without end after mishaps. That is so for the
+// regular tasks of a head, if Settings.LateRetries is on.
+func (p *Planner) HasLateRetries(key types.TaskKey) bool {
+	c := p.windows.Commit(key.RepoState)
+	return c != nil && key.ForcedJob == "" && c.HasLateRetries()
+}
+
 // Refund turns an attempt that did not succeed into a mishap that says nothing about its commit,
 // and counts against no budget. Call it when the attempt's machine has turned out to be bad.
 func (p *Planner) Refund(now time.Time, id types.TaskID) { p.ledger.Refund(now, id) }

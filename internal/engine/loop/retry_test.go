@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
@@ -28,6 +30,21 @@ func TestAHeadThatWasGivenUpTurnsGreenByItself(t *testing.T) {
 			waits = append(waits, task.Created.Sub(tasks[i].Finished).Truncate(5*time.Second))
 		}
 		assert.Equal(t, "waits", fmt.Sprint(waits), "[0s 0s 15s 30s 1m0s]")
+	})
+}
+
+func TestAHeadOutlastsALongFailureOfItsInputs(t *testing.T) {
+	withFakeClock(t, "ab", oneTask, func(t *testing.T, f *fixture, r *remote) {
+		f.config.UntilIdle, f.config.Planner.LateRetries = false, true
+		mended := time.Now().Add(time.Hour)
+		f.source.inputs = func(types.CommitID, spec.Inputs) error {
+			if time.Now().Before(mended) {
+				return retry.PermanentFor(errAway, time.Minute)
+			}
+			return nil
+		}
+		f.runFor(70 * time.Minute)
+		assert.Equal(t, "executions", r.ran(), "test@b")
 	})
 }
 

@@ -26,6 +26,9 @@ const (
 // time that the clock points to has reached it. The caller owns the clock, and moves it.
 func (s *Scope) SetRetryClock(clock *time.Time) { s.retryClock = clock }
 
+// HasLateRetries reports whether the scope has a retry clock.
+func (s *Scope) HasLateRetries() bool { return s.retryClock != nil }
+
 // RetryTime returns when a task that was given up may have its next late retry. It is zero if there will be none.
 func (s *Scope) RetryTime(t *spec.Task) time.Time {
 	r := s.Runs(t)

@@ -25,6 +25,9 @@ import (
 // MaxLateRetries is how often a task at one commit is retried after an error that was expected to pass in time.
 const MaxLateRetries = 3
 
+// headRetryInterval paces the further retries that a head gets, so that a long outage does not leave its branch red.
+const headRetryInterval = time.Hour
+
 // RecheckPolicy paces the questions whether a rejection still stands.
 func RecheckPolicy() retry.Policy {
 	return retry.Policy{First: 30 * time.Second, Max: 15 * time.Minute}
@@ -70,8 +73,14 @@ func (rs *Refusals) DispatchEnded(e event.DispatchEnded) {
 	if e.Err == nil {
 		return
 	}
-	if wait, willPass := retry.RemainingWait(e.Err); willPass && e.Order.Task.Attempt < MaxLateRetries {
-		rs.options.Events.PostAfter(wait, event.RetryDue{Task: e.Order.Task.ID})
+	task := &e.Order.Task
+	wait, willPass := retry.RemainingWait(e.Err)
+	switch {
+	case !willPass:
+	case task.Attempt < MaxLateRetries:
+		rs.options.Events.PostAfter(wait, event.RetryDue{Task: task.ID})
+	case rs.options.Planner.HasLateRetries(task.TaskKey):
+		rs.options.Events.PostAfter(max(wait, headRetryInterval), event.RetryDue{Task: task.ID})
 	}
 }
 

@@ -46,7 +46,7 @@ func openLog(c *Command) (_ *logFile, err error) {
 		l.stderr = &pipe{}
 	}
 	l.file, err = os.OpenFile(c.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	l.capped = &cappedWriter{to: l.file, limit: c.MaxLogBytes}
+	l.capped = &cappedWriter{to: l.file, limit: c.MaxLogBytes, backupPath: c.TailFile}
 	for _, p := range l.pipes() {
 		if err == nil {
 			p.reader, p.writer, err = os.Pipe()

@@ -32,6 +32,8 @@ type Command struct {
 	Log string
 	// MaxLogBytes, unless zero, is where the log is cut.
 	MaxLogBytes int64
+	// TailFile, if set, is a scratch file for the end of a log that is cut, which then survives the supervisor's death.
+	TailFile string
 	// Secrets are texts to mask in the log.
 	Secrets []string
 	// Timeout limits the run and IOTimeout a silence. Zero sets no limit.
@@ -155,6 +157,7 @@ func (s *Supervisor) Run(ctx context.Context, c Command) (Exit, error) {
 	if err != nil {
 		s.Close()
 		KillStrays(s.mark)
+		rescueTail(&c)
 		return Exit{}, fmt.Errorf("the task's supervisor process died: %w", err)
 	}
 	return last.Exit, nil

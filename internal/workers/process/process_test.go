@@ -221,3 +221,14 @@ func TestALogIsCutAtItsLimitAndKeepsItsEnd(t *testing.T) {
 		}
 	}
 }
+
+func TestTheEndOfACutLogSurvivesItsSupervisor(t *testing.T) {
+	f := newFixture(t)
+	c := f.command("sh", "-c", `seq 200000; echo end; until grep -q end tail; do sleep 0.01; done; kill -9 $PPID`)
+	c.MaxLogBytes, c.TailFile = 1000, filepath.Join(f.dir, "tail")
+	_, err := f.Run(t.Context(), c)
+	log := string(assert.Must(os.ReadFile(c.Log)))
+	if _, tail, _ := strings.Cut(log, "left out]\n"); err == nil || len(tail) != KeptTailBytes || !strings.HasSuffix(tail, "\n200000\nend\n") {
+		t.Errorf("got the error %v, and a log that ends in %q", err, log[len(log)-100:])
+	}
+}

@@ -36,6 +36,7 @@ func (w *Worker) SetEnvironment(passEnv map[types.Pool][]string, withheld []stri
 func (r *run) command() process.Command {
 	c := process.Command{Dir: r.slot.taskDir(), Timeout: r.request.Timeout, IOTimeout: r.request.IOTimeout, Grace: r.Grace}
 	c.MaxLogBytes = cmp.Or(r.request.MaxLogBytes, process.DefaultMaxLogBytes)
+	c.TailFile = filepath.Join(r.slot.dir, "log-tail")
 	c.MemoryBytes = r.request.Resources.MemoryBytes
 	c.Memory = r.Memory
 	c.OutOfMemoryKeys = r.request.OutOfMemoryKeys

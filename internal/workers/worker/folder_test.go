@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -153,4 +154,15 @@ func TestLinksAmongOutputsWorkWithoutTheTasksFolder(t *testing.T) {
 	} {
 		assert.Equal(t, text, f.outputsOf(f.task("mkdir made; echo app >made/app; "+text, files{"src/in": "in"}), "out"), want)
 	}
+}
+
+func TestRelativeLinksToACheckoutsFilesStayLinks(t *testing.T) {
+	f := newFixture(t)
+	f.Checkout = func(_ context.Context, _ *types.TaskRequest, dir string) error {
+		gittest.WriteFiles(t, dir, files{"src/in": "in", "link": "-> src"})
+		return nil
+	}
+	request := script("mkdir out; echo made >src/made; ln -s ../src/in ../src/made out; ln -s ../link/in out/through")
+	request.Checkout = &types.RepoState{}
+	assert.Equal(t, "the outputs", f.outputsOf(request, "out"), files{"out/in": "-> ../src/in", "out/made": "made\n", "out/through": "-> ../link/in"})
 }

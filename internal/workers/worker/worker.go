@@ -146,6 +146,8 @@ type run struct {
 	token string
 	// caches holds the task's copy of each of the request's caches.
 	caches []lentCache
+	// checkedOut is set for a task that has a git checkout and outputs, whose symlinks may lead to its files.
+	checkedOut checkoutListing
 	// mounts holds those of the caches that may have been moved into the task's folder.
 	mounts []mount
 	// usesOutDir is set if the task mentions outDirPlaceholder. Everything that it puts in that folder is output.
@@ -199,7 +201,11 @@ func (r *run) prepare(ctx context.Context) (process.Command, error) {
 		}
 	}
 	if r.request.Checkout != nil {
-		if err := r.Checkout(ctx, r.request, dir); err != nil {
+		err := r.Checkout(ctx, r.request, dir)
+		if err == nil && len(r.request.Outputs) > 0 {
+			r.checkedOut, err = listCheckout(dir)
+		}
+		if err != nil {
 			return process.Command{}, fmt.Errorf("check out the commit: %w", err)
 		}
 	}
@@ -246,8 +252,7 @@ func (r *run) resultOf(exit process.Exit) types.TaskResult {
 // collect stores the task's outputs, and returns them as one tree.
 func (r *run) collect(ctx context.Context) (types.Digest, error) {
 	task := cas.TaskFolder{Dir: r.slot.taskDir(), IsInput: func(path string) bool {
-		// The files of a git checkout are not known here, so any path may be one of them.
-		return r.request.Checkout != nil || r.Store.Contains(r.request.Inputs, filepath.ToSlash(path))
+		return r.checkedOut.contains(path) || r.Store.Contains(r.request.Inputs, filepath.ToSlash(path))
 	}}
 	outputs, err := r.Store.CollectOutputs(ctx, task.Dir, r.request.Outputs, task)
 	if err == nil && r.usesOutDir {

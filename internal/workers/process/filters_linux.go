@@ -24,6 +24,9 @@ type descendant struct {
 	isBusy bool
 	// pipes holds the inode numbers of its standard input, output and error. Each is zero unless that is a pipe.
 	pipes [3]uint64
+	// readsFile is set if its standard input, or the first file that it opened, is something other than a pipe or
+	// the null device. Such input may never end.
+	readsFile bool
 }
 
 func describe(pid int) descendant {
@@ -37,6 +40,11 @@ func describe(pid int) descendant {
 		if syscall.Stat(dir+"/fd/"+strconv.Itoa(fd), &info) == nil && info.Mode&syscall.S_IFMT == syscall.S_IFIFO {
 			d.pipes[fd] = info.Ino
 		}
+	}
+	for _, fd := range []string{"/fd/0", "/fd/3"} {
+		info, err := os.Stat(dir + fd)
+		target, _ := os.Readlink(dir + fd) // This fails only if Stat does.
+		d.readsFile = d.readsFile || err == nil && info.Mode()&os.ModeNamedPipe == 0 && target != os.DevNull
 	}
 	return d
 }
@@ -99,13 +107,16 @@ func findFilters(all []descendant, leader int, hasExited bool) (filters []int) {
 	for found := true; found; {
 		found = false
 		for _, d := range all {
-			if d.pipes[0] == 0 || d.pid == leader || slices.Contains(filters, d.pid) {
+			isTextTool := slices.Contains(textTools, d.name)
+			// A tool that was given a named pipe as an argument may have read all of it, and closed it.
+			isFed := d.pipes[0] != 0 || hasExited && isTextTool && !d.readsFile
+			if !isFed || d.pid == leader || slices.Contains(filters, d.pid) {
 				continue
 			}
 			if carriesLog[d.pipes[0]] {
 				carriesLog[d.pipes[1]] = true
 			}
-			if hasExited || carriesLog[d.pipes[0]] || slices.Contains(textTools, d.name) {
+			if hasExited || carriesLog[d.pipes[0]] || isTextTool {
 				filters, found = append(filters, d.pid), true
 			}
 		}

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -103,4 +104,35 @@ func TestBranchesShareACulpritThatHasLeftTheWindow(t *testing.T) {
 	s.expectCulprits("test commit [c3]")
 	expect(t, "main", s.blamed(s.head), "commit [c3]")
 	expect(t, "the other branch", s.blamed(s.window.Branches[0].Head), "commit [c3]")
+}
+
+// The merged branches fork up to 30 commits back, so some lack the break and pass, and some fork outside the window.
+func TestACulpritIsNamedWhileBranchesAreMergedIntoItsFailure(t *testing.T) {
+	for seed := range uint64(15) {
+		random := rand.New(rand.NewPCG(seed, 3))
+		s := newLongFailure(t)
+		s.outcome = func(t *types.Task) types.TaskResult {
+			if isAncestor(&s.graph, "c3", t.Commit) {
+				return failed
+			}
+			return passed
+		}
+		line := span(1, 4)
+		for i := range 40 {
+			s.now = s.now.Add(time.Hour)
+			main, side, merge := s.head, types.CommitID(fmt.Sprint("side", i)), types.CommitID(fmt.Sprint("merge", i))
+			s.commit(side, line[len(line)-1-random.IntN(min(len(line), 30))])
+			s.commit(merge, main, side)
+			line = append(line, merge)
+			if random.IntN(3) == 0 {
+				continue
+			}
+			s.publish()
+			s.drain(1)
+			if got := s.blamed(merge); got != "commit [c3]" {
+				t.Fatalf("seed %d: the culprit at %s is %s", seed, merge, got)
+			}
+			expect(t, "fixed", s.HealthOf(testRepo, merge, merge).Failures[0].Culprit.Fixed, false)
+		}
+	}
 }

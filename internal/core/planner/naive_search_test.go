@@ -90,6 +90,13 @@ func (s naiveSuspect) knownParents(id types.CommitID) []types.CommitID {
 	return filter(s.commit(id).Parents, func(parent types.CommitID) bool { return s.commit(parent) != nil })
 }
 
+func (s naiveSuspect) lineStart(id types.CommitID) types.CommitID {
+	if parents := s.commit(id).Parents; len(parents) > 0 && s.commit(parents[0]) != nil {
+		return s.lineStart(parents[0])
+	}
+	return id
+}
+
 // suspectAt reports whether a commit is a suspect. It records in origins where the failure began.
 func (n *naive) suspectAt(failed types.CommitID, name types.TaskName, origins map[types.TaskKey]types.CommitID) (naiveSuspect, bool) {
 	s := naiveSuspect{naive: n, name: name, failed: failed}
@@ -101,7 +108,9 @@ func (n *naive) suspectAt(failed types.CommitID, name types.TaskName, origins ma
 	live := filter(reached, func(id types.CommitID) bool {
 		origin := origins[s.key(id)]
 		fixes := func(pass types.CommitID) bool {
-			return n.commit(origin).Role == history.Boundary || s.builtOn(pass, []types.CommitID{origin})
+			start := s.lineStart(pass)
+			follows := n.positions[start] > n.positions[origin] && (n.commit(pass).Role != history.Past || start == s.lineStart(failed))
+			return n.commit(origin).Role == history.Boundary && follows || s.builtOn(pass, []types.CommitID{origin})
 		}
 		return bad(id) && !slices.ContainsFunc(met, fixes)
 	})

@@ -86,7 +86,12 @@ func (f *Findings) Update(series changeset.Series, e Examined) {
 			found = append(found, next)
 			continue
 		}
-		found[i].Fixed = found[i].Fixed && next.Fixed
+		fixed := found[i].Fixed && next.Fixed
+		// The culprit's own commit can come back into the window, without the parent that proved it.
+		if found[i].Kind == search.CulpritBeforeWindow {
+			found[i].Culprit = next.Culprit
+		}
+		found[i].Fixed = fixed
 		found[i].failures = slices.Sorted(slices.Values(slices.Concat(found[i].failures, next.failures)))
 	}
 	if len(found) == 0 {

@@ -23,17 +23,20 @@ type Graph struct {
 	// parents holds the positions of each commit's parents in the window, without repeats.
 	parents [][]int
 	// cutOff is set for the commits that have a parent outside the window.
-	cutOff    []bool
-	positions map[types.CommitID]int
+	cutOff []bool
+	// lineStarts holds the answers of LineStart.
+	lineStarts []int
+	positions  map[types.CommitID]int
 }
 
 // New numbers commits, which come parents first. It keeps the slice.
 func New(commits []history.Commit) *Graph {
 	g := &Graph{
-		commits:   commits,
-		parents:   make([][]int, len(commits)),
-		cutOff:    make([]bool, len(commits)),
-		positions: make(map[types.CommitID]int, len(commits)),
+		commits:    commits,
+		parents:    make([][]int, len(commits)),
+		cutOff:     make([]bool, len(commits)),
+		lineStarts: make([]int, len(commits)),
+		positions:  make(map[types.CommitID]int, len(commits)),
 	}
 	for i, c := range commits {
 		for _, id := range c.Parents {
@@ -45,6 +48,10 @@ func New(commits []history.Commit) *Graph {
 			}
 		}
 		g.positions[c.ID] = i
+		g.lineStarts[i] = i
+		if parent, found := g.FirstParent(i); found {
+			g.lineStarts[i] = g.lineStarts[parent]
+		}
 	}
 	return g
 }
@@ -75,6 +82,9 @@ func (g *Graph) FirstParent(position int) (int, bool) {
 	}
 	return parents[0], true
 }
+
+// LineStart returns the oldest commit that first parents lead to from a commit, within the window.
+func (g *Graph) LineStart(position int) int { return g.lineStarts[position] }
 
 // IsCutOff reports whether a commit has a parent that is not in the window.
 func (g *Graph) IsCutOff(position int) bool { return g.cutOff[position] }

@@ -115,8 +115,8 @@ func IsFixedSince(g *dag.Graph, results []Result, failed int) bool {
 		for _, parent := range g.Parents(i) {
 			marks[i] = max(marks[i], marks[parent])
 		}
-		// The window's commits descend from its boundaries, even though the commits between are not in it.
-		if atBoundary && g.At(i).Role != history.Past {
+		// A line that starts after a boundary descends from it, even though the commits between are not in the window.
+		if atBoundary && g.At(i).Role != history.Past && g.LineStart(i) > failed {
 			marks[i] = max(marks[i], suspected)
 		}
 		if marks[i] == suspected && results[i].isGood() {

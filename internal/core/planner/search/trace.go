@@ -81,13 +81,18 @@ func (e *examination) trace(from int, throughFailures bool) (t trace) {
 // wasFixed reports whether one of the passes, which come newest first, descends
 // from the commit where a failure began. Such a failure lives on only in a branch
 // that forked before the fix, and explains nothing in a commit that has the fix.
-func (e *examination) wasFixed(failure int, passes []int) bool {
+func (e *examination) wasFixed(failed, failure int, passes []int) bool {
 	if len(passes) == 0 {
 		return false
 	}
 	origin := e.origins[failure]
-	// The window's commits descend from its boundaries, even though the commits between are not in it.
-	if e.Graph.At(origin).Role == history.Boundary {
+	// A line that starts after a boundary descends from it, even though the commits between are not in the window.
+	// But a merged branch that has left the window has no boundary of its own, and may have forked at any time.
+	follows := func(pass int) bool {
+		start := e.Graph.LineStart(pass)
+		return start > origin && (e.Graph.At(pass).Role != history.Past || start == e.Graph.LineStart(failed))
+	}
+	if e.Graph.At(origin).Role == history.Boundary && slices.ContainsFunc(passes, follows) {
 		return true
 	}
 	if origin > passes[0] {
@@ -101,7 +106,7 @@ func (e *examination) wasFixed(failure int, passes []int) bool {
 // explains it and nothing is left to check. It records the failure's origin.
 func (e *examination) suspectAt(failed int) *suspect {
 	t := e.trace(failed, false)
-	unfixed := slices.DeleteFunc(slices.Clone(t.failures), func(i int) bool { return e.wasFixed(i, t.passes) })
+	unfixed := slices.DeleteFunc(slices.Clone(t.failures), func(i int) bool { return e.wasFixed(failed, i, t.passes) })
 	if len(unfixed) > 0 {
 		return e.explainBy(failed, unfixed, t.untested)
 	}

@@ -2,6 +2,7 @@ package repo
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -137,6 +138,25 @@ func TestWithoutGitLFSOnlyPointersAreRefused(t *testing.T) {
 	t.Setenv(skipLFSVariable, "1")
 	expect(t, "when pointers are wanted", m.Checkout(t.Context(), commit, checkout.Dir), nil)
 	expect(t, "content", readIn(checkout, "data.bin"), pointer)
+}
+
+func TestTheOldestGitThatIsAcceptedWorks(t *testing.T) {
+	oldest, err := exec.LookPath("oldest-git")
+	if err != nil {
+		t.Skip("no oldest git here")
+	}
+	r := gittest.New(t)
+	r.Commit("first", nil)
+	putFirstInPath(t, "git", `exec '`+assert.Must(filepath.EvalSymlinks(oldest))+`' "$@"`)
+	expect(t, "version", strings.HasPrefix(assert.Must(CheckGit(t.Context())), fmt.Sprintf("%d.%d.", minGitMajor, minGitMinor)), true)
+	m, checkout := mirrorOf(t, "file://"+r.Dir), gittest.New(t)
+	commit := r.Commit("second", files{"file": "content"})
+	expect(t, "head", assert.Must(m.Sync(t.Context())).Head, commit)
+	expect(t, "resolved", assert.Must(m.Resolve(t.Context(), "main")), commit)
+	for name, checkOut := range checkouts(t, m) {
+		expect(t, name, checkOut(commit, checkout.Dir), nil)
+		expect(t, name+": content", readIn(checkout, "file"), "content")
+	}
 }
 
 func TestAnOldGitIsRefused(t *testing.T) {

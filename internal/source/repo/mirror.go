@@ -203,11 +203,13 @@ func (m *Mirror) clone(ctx context.Context, listing string) error {
 	if err != nil {
 		return err
 	}
-	clone := []string{"clone", "--quiet", "--bare", "--template=", "--origin=origin"}
-	_, err = git{}.run(ctx, append(clone, "--", m.address, fresh)...)
+	// The remote is named by a setting, because older versions of git refuse the option "--origin" for a bare clone.
+	cloner := git{}.with("clone.defaultRemoteName=origin")
+	clone := []string{"clone", "--quiet", "--bare", "--template="}
+	_, err = cloner.run(ctx, append(clone, "--", m.address, fresh)...)
 	if err != nil && m.Local && os.RemoveAll(fresh) == nil {
 		// A local clone links the origin's files. That is quick, but fails if git is repacking the origin meanwhile.
-		_, err = git{}.run(ctx, append(clone, "--no-local", "--", m.address, fresh)...)
+		_, err = cloner.run(ctx, append(clone, "--no-local", "--", m.address, fresh)...)
 	}
 	if err != nil {
 		return err

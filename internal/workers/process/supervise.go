@@ -20,6 +20,8 @@ const (
 	filterSilence = 2 * time.Second
 	// maxFilterTime is how long filters may go on after a command has exited by itself.
 	maxFilterTime = time.Minute
+	// orphanedFilterTime is how long they may go on after the service has died. A new one kills them sooner.
+	orphanedFilterTime = time.Second
 )
 
 // Taking over in init lets any program that links this package be its own supervisor.
@@ -108,7 +110,7 @@ func (s *supervisor) run(c *Command) Exit {
 // follow waits for a started command to end, and then until its last process is gone.
 func (s *supervisor) follow(c *Command, t *tree, log *logFile) Exit {
 	exit := Exit{Ending: s.await(c, t, log)}
-	if !s.exiting && !t.isGone() {
+	if !t.isGone() {
 		s.terminate(c, t, log, exit.Ending)
 	}
 	if !s.end(t, c.Grace) {
@@ -167,7 +169,9 @@ func (s *supervisor) terminate(c *Command, t *tree, log *logFile, ending Ending)
 		return
 	}
 	limit := c.Grace
-	if ending == Exited {
+	if s.exiting {
+		limit = orphanedFilterTime
+	} else if ending == Exited {
 		limit = maxFilterTime
 	}
 	timeUp, silence := time.After(limit), time.After(filterSilence)

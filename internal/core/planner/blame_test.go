@@ -132,7 +132,7 @@ func TestACulpritIsNamedWhileBranchesAreMergedIntoItsFailure(t *testing.T) {
 			if got := s.blamed(merge); got != "commit [c3]" {
 				t.Fatalf("seed %d: the culprit at %s is %s", seed, merge, got)
 			}
-			expect(t, "fixed", s.HealthOf(testRepo, merge, merge).Failures[0].Culprit.Fixed, false)
+			expect(t, "fixed", s.HealthOf(testRepo, merge, merge).Failures[0].Culprits[0].Fixed, false)
 		}
 	}
 }

@@ -65,7 +65,7 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 	group("Ask a running service:", statusCommand(), whyCommand(), logsCommand(), watchCommand(), outputsCommand(), jobsCommand(), tasksCommand(),
 		culpritsCommand(), flakesCommand(), machinesCommand(), poolsCommand(), changesCommand())
 	group("Tell a running service:", triggerCommand(), tryCommand(), cancelCommand(), sendCommand(), skipCommand(), pauseCommand(), resumeCommand(), fetchCommand())
-	group("Within a task:", reportCommand(), receiveCommand())
+	group("Within a task:", splitCommand(), reportCommand(), receiveCommand())
 	root.AddCommand(runnerCommand())
 	err := root.Execute()
 	if err == nil {

@@ -31,12 +31,15 @@ The exit status is 0 if every job passes at the head, 1 if not, and 2 for a
 wrong call, file or configuration, or no tasks at all.`,
 		Example: `  scheduler run
   scheduler run --commits 200 -- go test ./parser
+  scheduler run --report stdout -- go test -json ./...
   scheduler run --range v1.4..HEAD --slots 4 -- sh -c 'make && make test'`,
 	}
 	flags := addServiceFlags(cmd.Flags())
 	until := cmd.Flags().String("until", string(service.Blamed), "stop at this `goal`: covered (every commit is covered by a result), blamed (every culprit is found too) or done (every task has run at every commit)")
 	fresh := cmd.Flags().Bool("fresh", false, "ignore earlier results")
 	timeout := cmd.Flags().Duration("timeout", 0, "the time limit of COMMAND (default: the pool's, which is 1h unless configured)")
+	reports := cmd.Flags().StringArray("report", nil, "read COMMAND's test reports from the files that match this `pattern`, or from stdout; may be repeated")
+	rerun := cmd.Flags().String("rerun", "", "a `script` that runs only the tests <(TESTS) or <(TESTS_REGEX), for retries and the search")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the results as JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		goals := []service.Goal{service.Covered, service.Blamed, service.Done}
@@ -49,6 +52,10 @@ wrong call, file or configuration, or no tasks at all.`,
 			return errors.New("give --tasks or a command, not both")
 		case cmd.Flags().Changed("timeout") && (len(args) == 0 || *timeout <= 0):
 			return errors.New("--timeout needs a time above zero, and a command; a tasks file sets its own")
+		case len(*reports) > 0 && len(args) == 0:
+			return errors.New(`--report needs a command; a tasks file has the key "reports"`)
+		case *rerun != "" && len(*reports) == 0:
+			return errors.New("--rerun needs --report, which says which tests have failed")
 		case !slices.Contains(goals, service.Goal(*until)):
 			return fmt.Errorf("--until must be covered, blamed or done, not %q", *until)
 		}
@@ -59,7 +66,8 @@ wrong call, file or configuration, or no tasks at all.`,
 		options.Goal, options.Fresh = service.Goal(*until), *fresh
 		ctx := signalContext(cmd.Context(), syscall.SIGHUP)
 		if len(args) > 0 {
-			options.Tasks, err = service.CommandTasks(ctx, args, *timeout, options.Config)
+			command := service.Command{Argv: args, Timeout: *timeout, Reports: *reports, Rerun: *rerun}
+			options.Tasks, err = service.CommandTasks(ctx, command, options.Config)
 			if err != nil {
 				return err
 			}

@@ -32,24 +32,28 @@ type Subject struct {
 	GetFiles func(tree types.Digest) map[string]string
 	// ShortestLimit is the shortest time-out or expiration that the executor enforces.
 	ShortestLimit time.Duration
+	// KeepsReports turns on the tests of [types.TaskRequest.Reports]. An executor that ignores that field
+	// still works, but its tasks' test reports are always missing.
+	KeepsReports bool
 }
 
 // Run runs each part of the contract as a subtest, with a new subject. It skips the parts for optional
 // interfaces that the executor does not have.
 func Run(t *testing.T, newSubject func(t *testing.T) Subject) {
 	for name, test := range map[string]func(*suite){
-		"the exit code decides the status":      (*suite).exitCodes,
-		"inputs arrive and outputs come back":   (*suite).files,
-		"arguments and environment stay intact": (*suite).quoting,
-		"an ID runs once":                       (*suite).idempotence,
-		"machines and pending tasks are listed": (*suite).listings,
-		"tasks can be canceled":                 (*suite).cancel,
-		"limits end a task":                     (*suite).limits,
-		"a task that fits no machine ends":      (*suite).noResource,
-		"an unknown ID spoils no other":         (*suite).unknownIDs,
-		"tasks are found by our ID":             (*suite).finder,
-		"an end is hinted at":                   (*suite).notifier,
-		"the log is what was printed":           (*suite).logReader,
+		"the exit code decides the status":           (*suite).exitCodes,
+		"inputs arrive and outputs come back":        (*suite).files,
+		"arguments and environment stay intact":      (*suite).quoting,
+		"new reports come back, however a task ends": (*suite).reports,
+		"an ID runs once":                            (*suite).idempotence,
+		"machines and pending tasks are listed":      (*suite).listings,
+		"tasks can be canceled":                      (*suite).cancel,
+		"limits end a task":                          (*suite).limits,
+		"a task that fits no machine ends":           (*suite).noResource,
+		"an unknown ID spoils no other":              (*suite).unknownIDs,
+		"tasks are found by our ID":                  (*suite).finder,
+		"an end is hinted at":                        (*suite).notifier,
+		"the log is what was printed":                (*suite).logReader,
 	} {
 		t.Run(name, func(t *testing.T) { test(&suite{T: t, Subject: newSubject(t)}) })
 	}
@@ -172,6 +176,30 @@ func (s *suite) files() {
 	request.Outputs = []string{"out", "never-made"}
 	result := s.expectEnd(s.trigger(request), types.TaskSuccess, types.ReasonExit)
 	equal(s, "outputs", s.GetFiles(result.Outputs), map[string]string{"out/both": "one\ntwo\n"})
+}
+
+func (s *suite) reports() {
+	if !s.KeepsReports {
+		s.Skip("the executor does not keep test reports")
+	}
+	const write = `mkdir -p "out/a b/c" && echo new | tee same.xml "out/a b/c/TEST-1.xml" out/TEST-2.xml out/other.xml out/same.xml >/dev/null; `
+	want := map[string]string{}
+	for _, name := range []string{"same.xml", "out/a b/c/TEST-1.xml", "out/TEST-2.xml"} {
+		want[types.ReportsFolder+"/"+name] = "new\n"
+	}
+	for ending, status := range map[string]types.TaskStatus{"exit 0": types.TaskSuccess, "exit 3": types.TaskFailure, forever: types.TaskMishap} {
+		request := s.request(write + ending)
+		// One old report is written again with the same content, and the other is left as it is.
+		request.Inputs = s.PutFiles(map[string]string{"same.xml": "new\n", "out/TEST-old.xml": "old\n"})
+		request.Reports = []string{"s*.xml", "out/**/TEST-*.xml", "never/made.xml"}
+		if ending == forever {
+			request.Timeout = max(s.ShortestLimit, 2*time.Second) // The reports must have been written by then.
+		}
+		result := s.await(s.trigger(request))
+		equal(s, "the status after "+ending, result.Status, status)
+		equal(s, "whether it failed after "+ending, result.Failed(), status != types.TaskSuccess)
+		equal(s, "the outputs after "+ending, s.GetFiles(result.Outputs), want)
+	}
 }
 
 func (s *suite) quoting() {

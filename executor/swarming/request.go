@@ -63,7 +63,7 @@ func (e *Executor) properties(r *types.TaskRequest) (*api.TaskProperties, error)
 		return nil, errors.New(`a Swarming bot cannot be given "checkout: git"; use inputs, or a pool of the service's own workers`)
 	}
 	p := &api.TaskProperties{
-		Command:              slices.Concat(r.Command, r.ExtraArgs),
+		Command:              commandOf(r),
 		Outputs:              cleanPaths(r.Outputs),
 		Idempotent:           r.Idempotent,
 		ExecutionTimeoutSecs: seconds(clampLimit(r.Timeout, maxRunTime)),

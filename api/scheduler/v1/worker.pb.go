@@ -876,7 +876,10 @@ type Assignment struct {
 	// If a command fails and its standard error contains one of these strings, it has run out of memory.
 	OutOfMemoryKeys []string `protobuf:"bytes,17,rep,name=out_of_memory_keys,json=outOfMemoryKeys,proto3" json:"out_of_memory_keys,omitempty"`
 	// The size at which the log is cut off. If it is zero, the worker chooses.
-	MaxLogBytes   int64 `protobuf:"varint,18,opt,name=max_log_bytes,json=maxLogBytes,proto3" json:"max_log_bytes,omitempty"`
+	MaxLogBytes int64 `protobuf:"varint,18,opt,name=max_log_bytes,json=maxLogBytes,proto3" json:"max_log_bytes,omitempty"`
+	// Patterns for the task's test reports. However the command ends, the matching files that it has
+	// written are added to the outputs, under the folder ".scheduler-reports".
+	Reports       []string `protobuf:"bytes,19,rep,name=reports,proto3" json:"reports,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1035,6 +1038,13 @@ func (x *Assignment) GetMaxLogBytes() int64 {
 		return x.MaxLogBytes
 	}
 	return 0
+}
+
+func (x *Assignment) GetReports() []string {
+	if x != nil {
+		return x.Reports
+	}
+	return nil
 }
 
 // An EnvPrefix lists folders to put at the front of an environment variable such as PATH.
@@ -2304,7 +2314,7 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\bCommands\x12\x17\n" +
 	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x05R\x05first\x12\x14\n" +
-	"\x05texts\x18\x03 \x03(\tR\x05texts\"\xef\x06\n" +
+	"\x05texts\x18\x03 \x03(\tR\x05texts\"\x89\a\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -2328,7 +2338,8 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\n" +
 	"io_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\tioTimeout\x12+\n" +
 	"\x12out_of_memory_keys\x18\x11 \x03(\tR\x0foutOfMemoryKeys\x12\"\n" +
-	"\rmax_log_bytes\x18\x12 \x01(\x03R\vmaxLogBytes\x1a>\n" +
+	"\rmax_log_bytes\x18\x12 \x01(\x03R\vmaxLogBytes\x12\x18\n" +
+	"\areports\x18\x13 \x03(\tR\areports\x1a>\n" +
 	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +

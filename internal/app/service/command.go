@@ -32,15 +32,33 @@ var interpreter = regexp.MustCompile(`^((ba|da|k|z)?sh|python[\d.]*|node|ruby|pe
 // interpreterOption matches the common options that come before a script, as in "bash -e" and "python -u".
 var interpreterOption = regexp.MustCompile(`^-([euvwxB]+|[euvx]*o)$`)
 
+// Command is the task that "scheduler run -- COMMAND" describes by its flags and arguments.
+type Command struct {
+	Argv    []string
+	Timeout time.Duration
+	// Reports and Rerun are as the keys of a tasks file.
+	Reports []string
+	Rerun   string
+}
+
 // CommandTasks returns the tasks file for "scheduler run -- COMMAND". Its one task, "command", runs argv among a
 // commit's files. A single argument that looks like shell syntax, and names no file, is run by sh.
 //
 // A result also depends on the environment variables that are passed on, and on the user's script if that is not
 // committed. A hash of both is part of the task's definition, so changing either discards the earlier results.
-func CommandTasks(ctx context.Context, argv []string, timeout time.Duration, c *config.Config) (*repowatch.TasksFile, error) {
+func CommandTasks(ctx context.Context, command Command, c *config.Config) (*repowatch.TasksFile, error) {
+	argv := command.Argv
 	task := &spec.Task{
-		Name: "command", Command: slices.Clone(argv), Inputs: spec.WholeTree(), Timeout: timeout,
+		Name: "command", Command: slices.Clone(argv), Inputs: spec.WholeTree(), Timeout: command.Timeout,
 		Dimensions: types.Dimensions{types.Dimension("pool:" + c.Pools[0].Name)}, SkipExitCodes: []int{skipExitCode},
+	}
+	for _, pattern := range command.Reports {
+		if err := task.AddReport(pattern); err != nil {
+			return nil, fmt.Errorf("--report: %w", err)
+		}
+	}
+	if command.Rerun != "" {
+		task.Rerun = &spec.Rerun{Script: command.Rerun}
 	}
 	surroundings := sha256.New()
 	_, _ = fmt.Fprintf(surroundings, "%q", worker.PassedEnv(c.Pools[0].PassEnv)) // Writing to a hash cannot fail.

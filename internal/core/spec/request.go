@@ -51,8 +51,9 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		Tags:           map[string]string{},
 	}
 	if t.Script != "" {
-		r.Command = t.shellCommand(vars)
+		r.Command = t.shellCommand(vars.template(t.Script))
 	}
+	t.addTests(r, attempt, vars)
 	if attempt.Patch.Untrusted {
 		// Untrusted code gets caches of its own, so that it cannot leave anything for a trusted task to use.
 		r.Caches = slices.Clone(r.Caches)
@@ -78,10 +79,10 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 	return r
 }
 
-// shellCommand returns the argv that runs the task's script. If a value cannot be substituted safely,
+// shellCommand returns the argv that runs one of the task's scripts. If a value cannot be substituted safely,
 // none of the script runs: the command only prints the reason and fails.
-func (t *Task) shellCommand(vars variables) []string {
-	script, err := vars.template(t.Script).Script()
+func (t *Task) shellCommand(template shell.Template) []string {
+	script, err := template.Script()
 	if err != nil {
 		return []string{"sh", "-c", `printf '%s\n' ` + shell.Quote("scheduler: "+err.Error()) + " >&2; exit 1"}
 	}
@@ -141,8 +142,9 @@ func ReuseKey(r *types.TaskRequest) types.Fingerprint {
 		Account     string              `json:"account,omitempty"`
 		Secrets     []string            `json:"secrets,omitempty"`
 		Image       string              `json:"image,omitempty"`
+		Reports     []string            `json:"reports,omitempty"`
 	}{
 		slices.Concat(r.Command, r.ExtraArgs), r.Inputs, r.Checkout, r.Outputs, env, r.EnvPrefixes,
-		r.Caches, r.CIPDPackages, r.Dimensions.String(), r.ServiceAccount, slices.Sorted(maps.Keys(r.Secrets)), r.Image,
+		r.Caches, r.CIPDPackages, r.Dimensions.String(), r.ServiceAccount, slices.Sorted(maps.Keys(r.Secrets)), r.Image, r.Reports,
 	})
 }

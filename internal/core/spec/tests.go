@@ -1,6 +1,9 @@
 package spec
 
 import (
+	"fmt"
+	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
@@ -19,6 +22,24 @@ type Rerun struct {
 
 // HasReports reports whether the task's tests can be told apart.
 func (t *Task) HasReports() bool { return len(t.Reports) > 0 || t.ReportOnStdout }
+
+// AddReport adds an entry of "reports": a pattern for files in the task's folder, or "stdout".
+func (t *Task) AddReport(pattern string) error {
+	clean := path.Clean(pattern)
+	switch {
+	case pattern == "stdout":
+		t.ReportOnStdout = true
+	case !fs.ValidPath(clean) || clean == "." || strings.HasSuffix(pattern, "/"):
+		return fmt.Errorf(`a report must be "stdout" or the relative path of files inside the task's folder, which %q is not`, pattern)
+	case strings.ContainsAny(clean, "[]{}\\\n"):
+		return fmt.Errorf(`the report %q may have the wildcards "*", "**" and "?", but no brackets, braces or backslashes; list each pattern`, pattern)
+	case strings.Contains(clean, "<(") || strings.Contains(clean, "$"):
+		return fmt.Errorf("the report %q has a variable, which is not replaced there", pattern)
+	case !slices.Contains(t.Reports, clean):
+		t.Reports = append(t.Reports, clean)
+	}
+	return nil
+}
 
 // SuiteOf returns the name of a task's suite, which is its name without the number of its shard. The suite of
 // test[os=Linux,shard=2] is test[os=Linux]. A test belongs to a suite rather than to a task, so that it keeps its

@@ -65,6 +65,7 @@ func (l *Loop) newSession(ctx context.Context, stored persist.Startup) *session 
 	s.dispatcher = dispatch.New(dispatch.Options{
 		DB: c.DB, Store: c.Store, Sources: inputs, Pools: pools, IgnoreBefore: c.Planner.IgnoreBefore, Leads: c.Leads, Now: l.now, Log: c.Log,
 		OnEqualTaskWait: func(id types.TaskID, waits bool) { events.Post(event.EqualTaskWait{Task: id, Waits: waits}) },
+		TestResults:     l.store.TestResults(),
 	})
 	s.tasks = running.New(running.Options{
 		Planner: plan, Events: events, Writer: writer, Dispatcher: s.dispatcher, Pools: pools,

@@ -38,12 +38,15 @@ type template struct {
 	combinations []combination
 	// names holds the name of each combination's task, in the same order.
 	names []types.TaskName
+	// shards is the value of that key, or 0.
+	shards int
 }
 
 // variant is one of the tasks that a template expands to.
 type variant struct {
 	name        types.TaskName
 	combination combination
+	shards      int
 }
 
 // expander turns templates into tasks, and resolves the names by which dependencies and jobs refer to them.
@@ -84,7 +87,7 @@ func (e *expander) expand(entries []document.Entry, readTask func(document.Entry
 			if e.expandedBytes > maxExpandedBytes {
 				return false
 			}
-			readTask(entry, variant{name: t.names[i], combination: c})
+			readTask(entry, variant{name: t.names[i], combination: c, shards: t.shards})
 		}
 	}
 	return true
@@ -98,6 +101,12 @@ func (e *expander) readTemplate(entry document.Entry) *template {
 		isMatrix := field.Key == "matrix" || e.Format() == document.JSON && strings.EqualFold(field.Key, "matrix")
 		if isMatrix && field.Value.Kind != document.Null {
 			e.readMatrix(field.Value, t)
+		}
+	}
+	for _, field := range entry.Value.Entries {
+		isShards := field.Key == "shards" || e.Format() == document.JSON && strings.EqualFold(field.Key, "shards")
+		if isShards && field.Value.Kind != document.Null {
+			e.addShards(field.Value, t)
 		}
 	}
 	return t
@@ -234,7 +243,9 @@ func (e *expander) resolveName(item *document.Node, what string, dependant combi
 		return nil
 	}
 	for axis, value := range dependant {
-		if _, given := wanted[axis]; !given && t.axes[axis] != nil {
+		// One task's second shard has nothing to do with another's, so a dependant needs them all.
+		isShard := axis == spec.ShardAxis && t.shards > 0
+		if _, given := wanted[axis]; !given && !isShard && t.axes[axis] != nil {
 			wanted[axis] = value
 		}
 	}

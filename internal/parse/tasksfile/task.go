@@ -30,6 +30,8 @@ type taskDraft struct {
 	hasCommand  bool
 	// imageLine is the line of the key "image", or 0.
 	imageLine int
+	// reportsLine and rerunLine are the lines of those keys, or 0.
+	reportsLine, rerunLine int
 	// chosen maps the first key of each oneOf group to the key of that group that was given.
 	chosen map[string]string
 }
@@ -82,6 +84,7 @@ var taskKeys = slices.Concat(
 		ignoredKey("priority", "Has no effect on a task. Set it on a job.", "priority has no effect on a task; set it on a job"),
 		ignoredKey("task_executor", "Has no effect. A task's pool decides its executor.", "task_executor has no effect; a task's pool decides its executor"),
 	},
+	testKeys,
 	oneOf(
 		document.NewKey("inputs", "The files and folders of the commit that the task gets. The default is all of them.",
 			inputsType, func(t *taskDraft, inputs spec.Inputs) { t.Inputs = inputs }),
@@ -102,13 +105,14 @@ var taskKeys = slices.Concat(
 func (f *fileDraft) readTask(r *document.Reader, entry document.Entry, v variant) *spec.Task {
 	t := &taskDraft{
 		Task: &spec.Task{Name: v.name, Inputs: spec.WholeTree()},
-		file: f, what: fmt.Sprintf("task %q", entry.Key), combination: v.combination,
+		file: f, what: fmt.Sprintf("task %q", entry.Key), combination: v.withoutShard(),
 	}
 	if entry.Value.Kind == document.Scalar {
 		r.Errorf(entry.Line, `%s must be a map; put its command under it, after "command:"`, t.what)
 		return t.Task
 	}
 	taskKeys.Read(r, entry.Value, t.what, t)
+	t.finishTests(r, entry.Line, v)
 
 	if !t.hasCommand && entry.Value.Kind != document.List {
 		r.Strictf(entry.Line, "%s has no command", t.what)

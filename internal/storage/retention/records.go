@@ -35,7 +35,7 @@ func SweepRecords(ctx context.Context, store db.DB, limit Limit, spareSince time
 	if cutoff.After(spareSince) {
 		cutoff = spareSince
 	}
-	survivors := teststore.Survivors{}
+	survivors := teststore.NewSurvivors()
 	tasks, err := sweepTasks(ctx, store, cutoff, inUse, survivors)
 	if err != nil {
 		return tasks, err

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -27,20 +28,31 @@ func sharedUntil(created time.Time) time.Time {
 	return created.Truncate(sharedTimeStep).Add(sharedTimeStep)
 }
 
-// Survivors holds the attempts with test results that a sweep has spared although they are old.
-type Survivors map[types.TaskID]types.Fingerprint
+// Survivors holds what the attempts need that a sweep has spared although they are old.
+type Survivors struct {
+	results map[types.TaskID]types.Fingerprint
+	pinKeys map[string]bool
+}
+
+// NewSurvivors returns Survivors without any attempt.
+func NewSurvivors() Survivors {
+	return Survivors{results: map[types.TaskID]types.Fingerprint{}, pinKeys: map[string]bool{}}
+}
 
 // Add notes that an attempt was spared.
 func (s Survivors) Add(attempt *types.Task) {
 	if attempt.Tests != nil && attempt.Tests.Results != "" {
-		s[attempt.ID] = attempt.Tests.Results
+		s.results[attempt.ID] = attempt.Tests.Results
+	}
+	if attempt.HasReports() && spec.SuiteOf(attempt.Name) != attempt.Name {
+		s.pinKeys[pinKey(attempt)] = true
 	}
 }
 
 // Keep returns the function that makes db.CollectionStore.DeleteOldRecords spare what the survivors need.
 func (s *Store) Keep(ctx context.Context, survivors Survivors) (func(db.Collection, string) bool, error) {
 	sets, chunks := map[string]bool{}, map[string]bool{}
-	for _, id := range survivors {
+	for _, id := range survivors.results {
 		h, err := parseHash(id)
 		if err != nil || sets[h.String()] {
 			continue
@@ -55,16 +67,24 @@ func (s *Store) Keep(ctx context.Context, survivors Survivors) (func(db.Collecti
 			chunks[ref.hash.String()] = true
 		}
 	}
+	timings, err := s.timingsOf(ctx, survivors.pinKeys)
+	if err != nil {
+		return nil, err
+	}
 	return func(collection db.Collection, key string) bool {
 		switch collection {
 		case chunksCollection:
 			return chunks[key]
 		case setsCollection:
 			return sets[key]
+		case pinsCollection:
+			return survivors.pinKeys[key]
+		case timingsCollection:
+			return timings[key]
 		case detailsCollection:
-			return survivors[attemptOfDetail(key)] != ""
+			return survivors.results[attemptOfDetail(key)] != ""
 		case historyCollection:
-			return survivors[attemptOfEntry(key)] != ""
+			return survivors.results[attemptOfEntry(key)] != ""
 		}
 		return false
 	}, nil

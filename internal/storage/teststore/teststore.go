@@ -9,6 +9,8 @@
 //	test_sets     hash                                       the hash, size and last name of each chunk
 //	test_details  attempt, kind, part                        the durations or the messages
 //	test_history  hashes of repo and suite, time, attempt    an Attempt
+//	test_timings  hash, part                                 the timings by which shards divide a suite
+//	test_pins     hashes of repo, suite and commit           which timings the shards of a commit get
 //
 // retention.go says how long each of them lives.
 package teststore
@@ -16,6 +18,7 @@ package teststore
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"golang.org/x/sync/semaphore"
 
@@ -28,6 +31,8 @@ const (
 	setsCollection    db.Collection = "test_sets"
 	detailsCollection db.Collection = "test_details"
 	historyCollection db.Collection = "test_history"
+	timingsCollection db.Collection = "test_timings"
+	pinsCollection    db.Collection = "test_pins"
 )
 
 var (
@@ -55,6 +60,8 @@ type Store struct {
 	unsupported error
 	// sharing is held while shared records are checked and written, so that no save lowers the Time of one.
 	sharing *semaphore.Weighted
+	// pinning is held while a commit's timings are looked for and pinned.
+	pinning sync.Mutex
 
 	chunks inUse[testresult.Chunk]
 	sets   inUse[testresult.Set]

@@ -141,12 +141,15 @@ func environment(p *model.TaskProperties, dir string) (list []string) {
 	return list
 }
 
-// supervise waits for a command, and kills it if it reaches a time limit or the task is canceled.
+// supervise waits for a command, and stops it if it reaches a time limit or the task is canceled. Like the bot, it sends
+// TERM to the command's own process, and after the grace period KILL to its process group.
 func (l *Lab) supervise(b *bot, request *model.TaskRequest, command *exec.Cmd, log *os.File) Outcome {
 	p := &request.TaskSlices[0].Properties
 	exited, began := make(chan error), time.Now()
 	go func() { exited <- command.Wait() }()
+	defer func() { _ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }() // Nothing may be left to kill.
 	var tooLong, tooSilent bool
+	var killAt time.Time
 	for {
 		select {
 		case err := <-exited:
@@ -159,10 +162,17 @@ func (l *Lab) supervise(b *bot, request *model.TaskRequest, command *exec.Cmd, l
 			return outcome
 		case <-time.After(heartbeat):
 		}
+		if !killAt.IsZero() {
+			if time.Now().After(killAt) {
+				_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) // It may just have ended.
+			}
+			continue
+		}
 		tooLong = time.Since(began) > shortenedLimit(p.ExecutionTimeoutSecs)
 		tooSilent = p.IOTimeoutSecs > 0 && time.Since(assert.Must(log.Stat()).ModTime()) > shortenedLimit(p.IOTimeoutSecs)
 		if tooLong || tooSilent || l.mustStop(b, request) {
-			_ = syscall.Kill(-command.Process.Pid, syscall.SIGKILL) // it may just have ended
+			_ = command.Process.Signal(syscall.SIGTERM) // It may just have ended.
+			killAt = time.Now().Add(time.Duration(p.GracePeriodSecs) * time.Second)
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -152,6 +153,8 @@ type run struct {
 	mounts []mount
 	// usesOutDir is set if the task mentions outDirPlaceholder. Everything that it puts in that folder is output.
 	usesOutDir bool
+	// oldReports holds the files that matched the request's reports before the command started.
+	oldReports map[string]fs.FileInfo
 }
 
 func (r *run) execute(ctx context.Context, log string) types.TaskResult {
@@ -165,6 +168,7 @@ func (r *run) execute(ctx context.Context, log string) types.TaskResult {
 	if err != nil {
 		return mishap(types.ReasonSetupFailed, err)
 	}
+	r.noteOldReports()
 	command.Log = log
 	r.channel.enter(lifecycle.Created)
 	command.OnStart = func() { r.channel.enter(lifecycle.Started) }
@@ -179,6 +183,10 @@ func (r *run) execute(ctx context.Context, log string) types.TaskResult {
 		if err != nil && result.Status == types.TaskSuccess {
 			return mishap(types.ReasonMachineFailed, err)
 		}
+	}
+	result.Outputs, err = r.addReports(result.Outputs)
+	if err != nil && result.Status == types.TaskSuccess {
+		return mishap(types.ReasonMachineFailed, err)
 	}
 	return result
 }

@@ -63,7 +63,7 @@ func Assignment(r *types.TaskRequest) *pb.Assignment {
 	a := &pb.Assignment{
 		Id: string(r.ID), Name: string(r.Name), Argv: slices.Concat(r.Command, r.ExtraArgs), Dimensions: Convert[string](r.Dimensions),
 		MilliCpu: r.Resources.MilliCPU, MemoryBytes: r.Resources.MemoryBytes, Environment: r.Environment, Secrets: r.Secrets,
-		OutOfMemoryKeys: r.OutOfMemoryKeys, MaxLogBytes: r.MaxLogBytes,
+		OutOfMemoryKeys: r.OutOfMemoryKeys, MaxLogBytes: r.MaxLogBytes, Reports: r.Reports,
 		Inputs: Digest(r.Inputs), Outputs: r.Outputs, Timeout: durationpb.New(r.Timeout), IoTimeout: durationpb.New(r.IOTimeout),
 	}
 	for name, folders := range r.EnvPrefixes {
@@ -86,7 +86,7 @@ func Request(a *pb.Assignment) (_ *types.TaskRequest, err error) {
 	r := &types.TaskRequest{
 		ID: types.TaskID(a.Id), Name: types.TaskName(a.Name), Command: a.Argv, Dimensions: Convert[types.Dimension](a.Dimensions),
 		Resources: types.Resources{MilliCPU: a.MilliCpu, MemoryBytes: a.MemoryBytes}, Environment: a.Environment, Secrets: a.Secrets,
-		OutOfMemoryKeys: a.OutOfMemoryKeys, MaxLogBytes: a.MaxLogBytes,
+		OutOfMemoryKeys: a.OutOfMemoryKeys, MaxLogBytes: a.MaxLogBytes, Reports: a.Reports,
 		EnvPrefixes: map[string][]string{}, Outputs: a.Outputs, Timeout: a.Timeout.AsDuration(), IOTimeout: a.IoTimeout.AsDuration(),
 	}
 	for _, prefix := range a.EnvPrefixes {

@@ -19,6 +19,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop/pool"
 	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/internal/storage/teststore"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -36,6 +37,8 @@ type Options struct {
 	Store   *cas.Store
 	Sources map[types.Repo]InputSource
 	Pools   pool.Clients
+	// TestResults provides the timings of shards.
+	TestResults *teststore.Store
 	// IgnoreBefore keeps the results of tasks that were created earlier from being reused.
 	IgnoreBefore time.Time
 	// Leads, if set, reports whether it is certain that no other instance has taken over.

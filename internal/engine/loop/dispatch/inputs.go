@@ -70,7 +70,11 @@ func (d *Dispatcher) buildInputs(ctx context.Context, p *pool.Client, order Orde
 		}
 		return types.Digest{}, fmt.Errorf("merge the outputs of its dependencies %q: %w", names, err)
 	}
-	merged, err := store.Overlay(commitFiles, outputs)
+	testFiles, err := d.testFiles(ctx, order)
+	if err != nil {
+		return types.Digest{}, err
+	}
+	merged, err := store.Overlay(commitFiles, outputs, testFiles)
 	if err != nil {
 		return types.Digest{}, err
 	}

@@ -98,6 +98,8 @@ func TestGoEvents(t *testing.T) {
 		{"a later kind of event", events("run TestA", "novel TestA", "pass TestA", "pass -"), "passed p::TestA"},
 		{"a damaged event", events("pass TestA") + `{"Action":"fail","Pack` + "\n" + events("pass TestC", "pass -"),
 			"passed p::TestA; passed p::TestC; incomplete; line 2: the event is not valid JSON"},
+		{"a field of the wrong type", events("pass TestA") + `{"Action":"fail","Package":"p","Test":"TestB","Elapsed":"1"}` + "\n" + events("pass -"),
+			"passed p::TestA; incomplete; line 2: a field of the event has the wrong type"},
 		{"cut off", events("pass TestA", "pass -") + `{"Ti`, "passed p::TestA; incomplete; line 3: the report is cut off in the middle of an event"},
 	})
 }

@@ -80,7 +80,7 @@ var (
 
 // read takes in one line, and reports whether it was an event.
 func (p *goParser) read(l line) bool {
-	if !l.tooLong && p.readEvent(l.text) {
+	if !l.tooLong && (p.recognised && isFramingEvent(l.text) || p.readEvent(l.text)) {
 		return true
 	}
 	var start []int
@@ -96,11 +96,24 @@ func (p *goParser) read(l line) bool {
 		p.damage = cmp.Or[error](p.damage, &ContentError{Line: l.number, Cause: "the report is cut off in the middle of an event"})
 	case start != nil && start[0] == 0 && !jsontext.Value(l.text).IsValid():
 		p.damage = cmp.Or[error](p.damage, &ContentError{Line: l.number, Cause: "the event is not valid JSON"})
+	case start != nil && start[0] == 0 && p.event.Action != "" && p.event.Package != "":
+		p.damage = cmp.Or[error](p.damage, &ContentError{Line: l.number, Cause: "a field of the event has the wrong type"})
 	default:
 		p.readPlain(l.text)
 		return false
 	}
 	return true
+}
+
+// isFramingEvent recognises, without decoding it, an event whose output only announces a test or its result.
+// Half of a report's lines are such events.
+func isFramingEvent(text []byte) bool {
+	// A second brace could be the start of another event, behind one that is damaged.
+	if !bytes.HasPrefix(text, []byte(`{"Time":"`)) || !bytes.HasSuffix(text, []byte(`"}`)) || bytes.IndexByte(text[1:], '{') >= 0 {
+		return false
+	}
+	_, output, found := bytes.Cut(text, []byte(`,"Output":"`))
+	return found && isGoFraming(string(output))
 }
 
 // readEvent acts on a text if it is an event, and reports whether it was.

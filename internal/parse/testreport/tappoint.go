@@ -80,7 +80,7 @@ func parseTAPPoint(text string) (point tapPoint, opensBrace bool) {
 // rather than parsed, because many runners write blocks that are not valid YAML.
 func (t *tapPoint) addYAML(text string) {
 	key, value, _ := strings.Cut(text, ": ")
-	value = strings.Trim(value, `'"`)
+	value = strings.Trim(value, `'" `)
 	switch key {
 	case "duration_ms":
 		t.duration = parseDuration(value, time.Millisecond)

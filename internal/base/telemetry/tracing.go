@@ -9,21 +9,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
 	census "go.opencensus.io/trace"
 	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/propagation"
-	"go.opentelemetry.io/otel/sdk/resource"
 	sdk "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 )
@@ -54,21 +48,24 @@ var installBridge sync.Once
 // one. Call it before any span is started, and call flush before the program exits, to send the remaining spans.
 func StartTracing(ctx context.Context, log *slog.Logger) (flush func(), err error) {
 	installBridge.Do(func() { census.DefaultTracer = censusBridge{} })
-	exporter, err := exporterFromEnvironment(ctx)
-	if exporter == nil || err != nil {
+	s, err := readSettings(ctx)
+	for _, ignored := range s.ignored {
+		log.Warn("a setting of the traces is ignored", "cause", ignored)
+	}
+	if !s.enabled || err != nil {
+		return func() {}, err
+	}
+	exporter, err := s.newExporter(ctx)
+	if err != nil {
 		return func() {}, err
 	}
 	logError := func(err error) { log.Warn("cannot send spans", "error", err) }
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(logError))
-	processResource, err := describeProcess(ctx)
-	if err != nil {
-		return nil, err
-	}
 	var batching []sdk.BatchSpanProcessorOption
 	if os.Getenv("OTEL_BSP_MAX_QUEUE_SIZE") == "" {
 		batching = append(batching, sdk.WithMaxQueueSize(maxQueuedSpans))
 	}
-	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter, batching...), sdk.WithResource(processResource), sdk.WithIDGenerator(idGenerator{}))
+	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter, batching...), sdk.WithResource(s.resource), sdk.WithSampler(s.sampler), sdk.WithIDGenerator(idGenerator{}))
 	otel.SetTracerProvider(provider)
 	otel.SetTextMapPropagator(propagation.TraceContext{})
 	return func() {
@@ -80,51 +77,18 @@ func StartTracing(ctx context.Context, log *slog.Logger) (flush func(), err erro
 	}, nil
 }
 
-// exporterFromEnvironment returns nil if tracing is off. The exporters read their other variables themselves.
-func exporterFromEnvironment(ctx context.Context) (sdk.SpanExporter, error) {
-	setting := func(name string) string {
-		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
-	}
-	endpoint := setting("ENDPOINT")
-	switch kind := os.Getenv("OTEL_TRACES_EXPORTER"); {
-	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), kind == "none", kind == "" && endpoint == "":
-		return nil, nil
-	case kind != "" && kind != "otlp":
-		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER must be otlp or none, not %q", kind)
-	case endpoint != "" && !strings.Contains(endpoint, "://"):
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_ENDPOINT must be a URL, such as http://localhost:4318, not %q", endpoint)
-	}
-	switch protocol := setting("PROTOCOL"); protocol {
-	case "grpc":
-		return otlptracegrpc.New(ctx)
-	case "", "http/protobuf":
-		return otlptracehttp.New(ctx)
-	default:
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf, not %q", protocol)
-	}
-}
-
 // SendTestSpan sends one span to the collector that StartTracing would use, and waits for the answer. It returns
-// errors.ErrUnsupported if tracing is off.
-func SendTestSpan(ctx context.Context) error {
-	exporter, err := exporterFromEnvironment(ctx)
-	if exporter == nil || err != nil {
-		return cmp.Or(err, errors.ErrUnsupported)
+// errors.ErrUnsupported if tracing is off. In any case, it also describes each setting that StartTracing would ignore.
+func SendTestSpan(ctx context.Context) (ignored []string, _ error) {
+	s, err := readSettings(ctx)
+	if !s.enabled || err != nil {
+		return s.ignored, cmp.Or(err, errors.ErrUnsupported)
 	}
-	processResource, err := describeProcess(ctx)
+	exporter, err := s.newExporter(ctx)
 	if err != nil {
-		return err
+		return s.ignored, err
 	}
-	_, span := sdk.NewTracerProvider(sdk.WithResource(processResource), sdk.WithSampler(sdk.AlwaysSample())).Tracer("").Start(ctx, "doctor")
+	_, span := sdk.NewTracerProvider(sdk.WithResource(s.resource), sdk.WithSampler(sdk.AlwaysSample())).Tracer("").Start(ctx, "doctor")
 	span.End()
-	return cmp.Or(exporter.ExportSpans(ctx, []sdk.ReadOnlySpan{span.(sdk.ReadOnlySpan)}), exporter.Shutdown(ctx))
-}
-
-func describeProcess(ctx context.Context) (*resource.Resource, error) {
-	processResource, err := resource.New(ctx,
-		resource.WithAttributes(attribute.String("service.name", "scheduler")), resource.WithHost(), resource.WithTelemetrySDK(), resource.WithFromEnv())
-	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
-	}
-	return processResource, nil
+	return s.ignored, cmp.Or(exporter.ExportSpans(ctx, []sdk.ReadOnlySpan{span.(sdk.ReadOnlySpan)}), exporter.Shutdown(ctx))
 }

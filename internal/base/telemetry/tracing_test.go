@@ -43,36 +43,3 @@ func TestBothKindsOfSpanShareATasksTrace(t *testing.T) {
 	_, again := StartTask(t.Context(), id)
 	assert.Equal(t, "the root after a restart", again.SpanContext().SpanID(), root.SpanContext().SpanID())
 }
-
-func TestTheEnvironmentDecidesWhetherSpansAreSent(t *testing.T) {
-	const endpoint = "EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:1 "
-	for settings, want := range map[string]string{
-		"":                                "off",
-		endpoint:                          "on",
-		endpoint + "SDK_DISABLED=TRUE":    "off",
-		endpoint + "TRACES_EXPORTER=none": "off",
-		"TRACES_EXPORTER=otlp":            "on",
-		"EXPORTER_OTLP_TRACES_ENDPOINT=http://127.0.0.1:1/traces": "on",
-		"TRACES_EXPORTER=jaeger":                                  "OTEL_TRACES_EXPORTER must be otlp or none",
-		"EXPORTER_OTLP_ENDPOINT=127.0.0.1:1":                      "must be a URL",
-		endpoint + "EXPORTER_OTLP_TRACES_PROTOCOL=http/json":      "must be grpc or http/protobuf",
-	} {
-		for name := range strings.FieldsSeq("SDK_DISABLED TRACES_EXPORTER EXPORTER_OTLP_ENDPOINT EXPORTER_OTLP_TRACES_ENDPOINT EXPORTER_OTLP_PROTOCOL EXPORTER_OTLP_TRACES_PROTOCOL") {
-			t.Setenv("OTEL_"+name, "")
-		}
-		for setting := range strings.FieldsSeq(settings) {
-			name, value, _ := strings.Cut(setting, "=")
-			t.Setenv("OTEL_"+name, value)
-		}
-		got := "off"
-		if exporter, err := exporterFromEnvironment(t.Context()); err != nil {
-			got = err.Error()
-		} else if exporter != nil {
-			got = "on"
-			assert.Equal(t, "shutting down", exporter.Shutdown(t.Context()), nil)
-		}
-		if !strings.Contains(got, want) {
-			t.Errorf("%s: got %s, want %s", settings, got, want)
-		}
-	}
-}

@@ -111,6 +111,8 @@ func TestTheDoctorSendsASpanAndGivesUpOnWhatHangs(t *testing.T) {
 	defer collector.Close()
 	s.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL}
 	expectFindings(t, s.runDoctor(0, s.config()), map[string]string{"traces": "ok: the collector took a span"})
+	s.env = append(s.env, "OTEL_TRACES_EXPORTER=OTLP,console")
+	expectFindings(t, s.runDoctor(0, s.config()), map[string]string{"traces": `warning: the collector took a span; OTEL_TRACES_EXPORTER names "console"`})
 	s.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL + "/wrong"}
 	expectFindings(t, s.runDoctor(1, s.config()), map[string]string{"traces": "failed: .*404"})
 	s.env = []string{"OTEL_EXPORTER_OTLP_ENDPOINT=" + collector.URL + "/hangs"}

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/testing/fuzztest"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -111,10 +112,11 @@ func TestPitfallOddRefusals(t *testing.T) {
 }
 
 func FuzzClassify(f *testing.F) {
+	fuzz := fuzztest.New(f)
 	for _, r := range recorded() {
-		f.Add(r.Message)
+		fuzz.Add(r.Message)
 	}
-	f.Fuzz(func(t *testing.T, message string) {
+	fuzz.Fuzz(func(t *testing.T, message string) {
 		err := classify(&apierrors.StatusError{ErrStatus: metav1.Status{Code: 403, Message: message}}, types.Resources{MemoryBytes: 1 << 30})
 		refusal, isFull := errors.AsType[*types.QuotaError](err)
 		if isFull == errors.Is(err, types.ErrRejected) {

@@ -14,6 +14,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/retention"
+	"github.com/scheduler/scheduler/internal/testing/fuzztest"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/workers/prepare"
 	"github.com/scheduler/scheduler/types"
@@ -167,10 +168,12 @@ c.yaml:10: prepare_timeout and prepare_env need a prepare command`
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add(`{repos: [{url: a, branches: ["r/*"], try_refs: ["refs/pull/*/head"]}], window: {period: 7d}, retention: {logs: {size: 1Gi}}, public_url: "https://a",
+	fuzz := fuzztest.New(f)
+	fuzz.Cost = 5
+	fuzz.Add(`{repos: [{url: a, branches: ["r/*"], try_refs: ["refs/pull/*/head"]}], window: {period: 7d}, retention: {logs: {size: 1Gi}}, public_url: "https://a",
  executors: {k: {kubernetes: {image: i, runner_image: r, namespace: n}}, s: {swarming: {host: h}}}, webhooks: [{url: "https://b"}], store: {firestore: {project: p}},
  pools: {a: {executor: k, pod_template: {spec: {}}, quota_backoff: {base: 2s}}, b: {executor: s, memory_retry: {dimensions: {1Gi: ["a:b"]}}}}}`)
-	f.Fuzz(func(t *testing.T, text string) {
+	fuzz.Fuzz(func(t *testing.T, text string) {
 		if c, dir, err := read(t, text); err == nil && len(c.Pools) == 0 || err != nil && !strings.HasPrefix(err.Error(), dir) {
 			t.Errorf("got %+v, and the error %v", c, err)
 		}

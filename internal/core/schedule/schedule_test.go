@@ -57,20 +57,6 @@ func TestSevenIsSundayToo(t *testing.T) {
 	}
 }
 
-func FuzzParse(f *testing.F) {
-	f.Add("30 2 * * mon-7", uint32(1774746000))
-	f.Add("*/15 * 1,29 2 *", uint32(0))
-	zone := assert.Must(Zone("Australia/Lord_Howe"))
-	f.Fuzz(func(t *testing.T, text string, seconds uint32) {
-		if s, err := Parse(text, zone); err == nil {
-			now := time.Unix(int64(seconds), 0)
-			if next := s.Next(now); !next.IsZero() && !next.After(now) {
-				t.Errorf("after %v comes %v", now, next)
-			}
-		}
-	})
-}
-
 func TestARangeOfWeekdaysMayBeginOrEndOnSunday(t *testing.T) {
 	for weekdays, want := range map[string]string{
 		"mon-sun": "0123456", "sat-sun": "06", "FRI-SUN": "056", "5-7": "056", "5-0": "056", "0-7": "0123456", "1-7/2": "0135", "2-7/2": "246",

@@ -4,12 +4,15 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+
+	"github.com/scheduler/scheduler/internal/testing/fuzztest"
 )
 
 func FuzzParse(f *testing.F) {
-	f.Add("a: &x {b: [os:Linux, 2], <<: {c: !!str 1}}\nd: *x\n? e\n: |\n  text\n", false)
-	f.Add(`{"a": [1.5e3, null, true, "\u00e9"], "a": {}}`, true)
-	f.Fuzz(func(t *testing.T, text string, isJSON bool) {
+	fuzz := fuzztest.New(f)
+	fuzz.Add("a: &x {b: [os:Linux, 2], <<: {c: !!str 1}}\nd: *x\n? e\n: |\n  text\n", false)
+	fuzz.Add(`{"a": [1.5e3, null, true, "\u00e9"], "a": {}}`, true)
+	fuzz.Fuzz(func(t *testing.T, text string, isJSON bool) {
 		format := map[bool]Format{false: YAML, true: JSON}[isJSON]
 		root, reader := Parse("file", format, []byte(text))
 		if err := reader.Err(); root == nil && err == nil || err != nil && !strings.HasPrefix(err.Error(), "file:") {
@@ -19,10 +22,11 @@ func FuzzParse(f *testing.F) {
 }
 
 func FuzzAmounts(f *testing.F) {
+	fuzz := fuzztest.New(f)
 	for _, text := range []string{"1.5d", "90s", "512Mi", "1e9", "500m"} {
-		f.Add(text)
+		fuzz.Add(text)
 	}
-	f.Fuzz(func(t *testing.T, text string) {
+	fuzz.Fuzz(func(t *testing.T, text string) {
 		if d, err := ParseDuration(text); (d > 0) != (err == nil) {
 			t.Errorf("the time is %v, and the error %v", d, err)
 		}
@@ -33,8 +37,9 @@ func FuzzAmounts(f *testing.F) {
 }
 
 func FuzzJSONIsWhatTheStandardLibraryTakes(f *testing.F) {
-	f.Add(`{"a": [1.5e3, null, true, "\ud800"], "a": {}}`)
-	f.Fuzz(func(t *testing.T, text string) {
+	fuzz := fuzztest.New(f)
+	fuzz.Add(`{"a": [1.5e3, null, true, "\ud800"], "a": {}}`)
+	fuzz.Fuzz(func(t *testing.T, text string) {
 		if plain, err := plainText([]byte(text)); err == nil && strings.Count(text, "[")+strings.Count(text, "{") < maxDepth {
 			if root, reader := Parse("file", JSON, []byte(text)); (root != nil) != json.Valid(plain) {
 				t.Errorf("the root is %v, and the error %v", root, reader.Err())

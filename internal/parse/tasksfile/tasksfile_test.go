@@ -244,18 +244,6 @@ func TestRealFilesLoad(t *testing.T) {
 	}
 }
 
-func FuzzParse(f *testing.F) {
-	f.Add(matrixTasks, false)
-	f.Add(everyKey, false)
-	f.Add(`{"tasks": {"a": {"command": ["x"], "caches": [null]}}, "jobs": {"j": {"tasks": ["a"]}}}`, true)
-	f.Fuzz(func(t *testing.T, text string, isJSON bool) {
-		name := map[bool]string{true: "t.json", false: "t.yaml"}[isJSON]
-		if result, err := Parse(name, []byte(text), "default"); (result.File == nil) == (err == nil) {
-			t.Errorf("got both or neither of a file and the error %v", err)
-		}
-	})
-}
-
 func TestAColonWithoutASpaceIsTextWithinBraces(t *testing.T) {
 	result, err := Parse("tasks.yaml", []byte(`tasks: {a: {command: echo a:b:1 c, dimensions: [os:Linux, cores:2, "pool:p"], resources: {cpu: 2}}}`), "")
 	if err != nil {

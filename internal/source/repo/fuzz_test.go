@@ -6,14 +6,16 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/scheduler/scheduler/internal/testing/fuzztest"
 	"github.com/scheduler/scheduler/types"
 )
 
 func FuzzTree(f *testing.F) {
+	fuzz := fuzztest.New(f)
 	hash := strings.Repeat("h", 20)
-	f.Add([]byte("100644 a b\x00" + hash + "40000 dir\x00" + hash + "120000 link\x00" + hash + "160000 sub\x00" + hash))
-	f.Add([]byte("40000 ..\x00" + hash))
-	f.Fuzz(func(t *testing.T, data []byte) {
+	fuzz.Add([]byte("100644 a b\x00" + hash + "40000 dir\x00" + hash + "120000 link\x00" + hash + "160000 sub\x00" + hash))
+	fuzz.Add([]byte("40000 ..\x00" + hash))
+	fuzz.Fuzz(func(t *testing.T, data []byte) {
 		entries, _ := parseTree(ObjectID(hash+hash), data)
 		for _, e := range entries {
 			if !filepath.IsLocal(e.name) || filepath.Base(e.name) != e.name || e.name == "." || e.id != "" && len(e.id) != 40 {
@@ -24,9 +26,10 @@ func FuzzTree(f *testing.F) {
 }
 
 func FuzzRefPatterns(f *testing.F) {
-	f.Add("refs/pull/*/head", "refs/pull/12/head")
-	f.Add("refs/*/a*a", "refs/x/a")
-	f.Fuzz(func(t *testing.T, pattern, ref string) {
+	fuzz := fuzztest.New(f)
+	fuzz.Add("refs/pull/*/head", "refs/pull/12/head")
+	fuzz.Add("refs/*/a*a", "refs/x/a")
+	fuzz.Fuzz(func(t *testing.T, pattern, ref string) {
 		if len(pattern) > 100 || !ValidRef(strings.ReplaceAll(pattern, "*", "x")) || !ValidRef(ref) {
 			return
 		}

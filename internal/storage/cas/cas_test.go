@@ -14,6 +14,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/storage/retention"
 	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/testing/fuzztest"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -196,10 +197,12 @@ func TestASweepSparesTheTreesInUse(t *testing.T) {
 }
 
 func FuzzFolder(f *testing.F) {
+	fuzz := fuzztest.New(f)
+	fuzz.Cost = 5
 	store := New(f.TempDir())
-	f.Add([]byte("\x1a\x06\x0a\x01a\x12\x01b"))
-	f.Add([]byte("caf\xe9 \uefe9"))
-	f.Fuzz(func(t *testing.T, data []byte) {
+	fuzz.Add([]byte("\x1a\x06\x0a\x01a\x12\x01b"))
+	fuzz.Add([]byte("caf\xe9 \uefe9"))
+	fuzz.Fuzz(func(t *testing.T, data []byte) {
 		if name := string(data); unescape(escape(name)) != name || !utf8.ValidString(escape(name)) {
 			t.Errorf("%q is kept as %q", name, escape(name))
 		}

@@ -10,16 +10,19 @@ import (
 	"testing"
 
 	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/testing/fuzztest"
 )
 
 // FuzzScenario checks the parser, and also that the planner copes with whatever the parser accepts.
 func FuzzScenario(f *testing.F) {
+	fuzz := fuzztest.New(f)
+	fuzz.Cost = 10
 	for _, path := range assert.Must(filepath.Glob("testdata/skia/*.json")) {
 		var compact bytes.Buffer
 		assert.Equal(f, "compacting", json.Compact(&compact, assert.Must(os.ReadFile(path))), nil)
-		f.Add(compact.Bytes())
+		fuzz.Add(compact.Bytes())
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
+	fuzz.Fuzz(func(t *testing.T, data []byte) {
 		scenario, err := Parse("file", data)
 		if err != nil {
 			if !strings.HasPrefix(err.Error(), "file:") {

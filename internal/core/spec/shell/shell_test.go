@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/scheduler/scheduler/internal/testing/fuzztest"
 )
 
 var valuesPerScript = flag.Int("values", 12, "how many random values to try in each script")
@@ -185,8 +187,9 @@ func TestAValueWithoutASafeFormIsRefused(t *testing.T) {
 }
 
 func FuzzScript(f *testing.F) {
-	f.Add("a VALUE \"`b 'VALUE'`\" ${c:-VALUE} <<END | sh # VALUE\nVALUE\nEND", "it's")
-	f.Fuzz(func(t *testing.T, script, value string) {
+	fuzz := fuzztest.New(f)
+	fuzz.Add("a VALUE \"`b 'VALUE'`\" ${c:-VALUE} <<END | sh # VALUE\nVALUE\nEND", "it's")
+	fuzz.Fuzz(func(t *testing.T, script, value string) {
 		if got, err := template(script, value).Script(); err != nil && got != "" {
 			t.Errorf("got both %q and the error %v", got, err)
 		}

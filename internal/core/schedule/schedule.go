@@ -57,7 +57,10 @@ func Parse(text string, zone *time.Location) (*Schedule, error) {
 	if strings.Contains(" "+s.text, " ,") || strings.Contains(s.text+" ", ", ") || strings.Contains(s.text, ",,") {
 		return nil, errors.New("a comma needs a value on each side")
 	}
-	fields[4] = withSundayAsZero(fields[4])
+	if err := checkFields(fields); err != nil {
+		return nil, err
+	}
+	fields[weekdayField] = withSundayAsZero(fields[weekdayField])
 	parsed, err := cron.ParseStandard(strings.Join(fields, " "))
 	if err != nil {
 		return nil, err
@@ -70,6 +73,24 @@ func Parse(text string, zone *time.Location) (*Schedule, error) {
 	return s, nil
 }
 
+const weekdayField = 4
+
+// checkFields returns an error that names the first wrong field, and says what it takes. The library's errors do
+// neither, so each field is given to it alone.
+func checkFields(fields []string) error {
+	for i, field := range []struct{ name, values string }{
+		{"minute", "0 to 59"}, {"hour", "0 to 23"}, {"day of the month", "1 to 31"}, {"month", "1 to 12 or jan to dec"}, {"weekday", "0 to 7 or sun to sat"},
+	} {
+		alone := []string{"*", "*", "*", "*", "*"}
+		alone[i] = fields[i]
+		alone[weekdayField] = withSundayAsZero(alone[weekdayField])
+		if _, err := cron.ParseStandard(strings.Join(alone, " ")); err != nil {
+			return fmt.Errorf("the %s cannot be %q; it takes values from %s, lists such as 1,3, rising ranges such as 1-5, and steps such as */2", field.name, fields[i], field.values)
+		}
+	}
+	return nil
+}
+
 // rangeToSunday matches a range of weekdays that begins after Sunday and ends on it, with an optional step.
 var rangeToSunday = regexp.MustCompile(`(?i)^([1-6]|mon|tue|wed|thu|fri|sat)-(?:0|7|sun)(?:/(\d{1,2}))?$`)
 
@@ -78,18 +99,16 @@ var rangeToSunday = regexp.MustCompile(`(?i)^([1-6]|mon|tue|wed|thu|fri|sat)-(?:
 func withSundayAsZero(weekdays string) string {
 	parts := strings.Split(weekdays, ",")
 	for i, part := range parts {
-		days, step, hasStep := strings.Cut(part, "/")
+		days, _, _ := strings.Cut(part, "/")
+		step := part[len(days):] // with its slash
 		first, last, isRange := strings.Cut(days, "-")
 		switch match := rangeToSunday.FindStringSubmatch(part); {
 		case match != nil:
 			parts[i] = splitAtSunday(match[1], cmp.Or(match[2], "1"))
 		case days == "7" || days == "7-7":
-			parts[i] = "0"
+			parts[i] = "0-0" + step
 		case isRange && (first == "7" || last == "7" && (first == "0" || strings.EqualFold(first, "sun"))):
-			parts[i] = "0-" + strings.Replace(last, "7", "6", 1)
-			if hasStep {
-				parts[i] += "/" + step
-			}
+			parts[i] = "0-" + strings.Replace(last, "7", "6", 1) + step
 		}
 	}
 	return strings.Join(parts, ",")

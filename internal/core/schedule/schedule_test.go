@@ -69,8 +69,20 @@ func TestARangeOfWeekdaysMayBeginOrEndOnSunday(t *testing.T) {
 		}
 		assert.Equal(t, weekdays, got, want)
 	}
-	for _, weekdays := range []string{"1-7/0", "1-7/x", "8-7", "x-sun", "-sun"} {
+	for _, weekdays := range []string{"1-7/0", "1-7/x", "8-7", "x-sun", "-sun", "7/0", "7/x", "7-7/"} {
 		_, err := Parse("0 3 * * "+weekdays, time.UTC)
 		assert.Equal(t, weekdays+" is refused", err != nil, true)
+	}
+}
+
+func TestAnErrorNamesTheWrongField(t *testing.T) {
+	for text, want := range map[string]string{
+		"0 3 * * monday":  `the weekday cannot be "monday"; it takes values from 0 to 7 or sun to sat`,
+		"0 3 * * fri-mon": `the weekday cannot be "fri-mon"`,
+		"0 24 * * *":      `the hour cannot be "24"; it takes values from 0 to 23`,
+		"0 3 L * *":       `the day of the month cannot be "L"`,
+	} {
+		_, err := Parse(text, time.UTC)
+		assert.Error(t, text, err, want)
 	}
 }

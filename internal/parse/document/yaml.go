@@ -141,11 +141,12 @@ func adviceFor(text []byte, number int) string {
 }
 
 func adviceForSpaces(text []byte, number int) string {
-	switch line := lineOf(text, number); {
-	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
+	line := lineOf(text, number)
+	if bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")) {
 		return "; indent with spaces, not tabs"
-	case bytes.ContainsRune(line, '\u00a0'):
-		return fmt.Sprintf("; line %d holds a no-break space", number)
+	}
+	if space := FindOddSpace(string(line)); space != "" {
+		return fmt.Sprintf("; line %d holds %s", number, space)
 	}
 	return ""
 }
@@ -179,22 +180,14 @@ func (c *yamlConverter) convert(source *yaml.Node, depth int) (n *Node, err *syn
 	case !isNull(source):
 		n.Kind = Scalar
 		n.Text = source.Value
-		if source.Style == 0 && hasMisplacedNoBreakSpace(n.Text) {
-			c.reader.Warnf(n.Line, "this line has a no-break space (U+00A0), which YAML takes as part of the text %.40q; type an ordinary space", n.Text)
+		if source.Style == 0 {
+			c.reader.warnOfLookalikes(n)
 		}
 	}
 	if source.Anchor != "" {
 		c.anchors[source] = anchor{node: n, values: c.values - valuesBefore}
 	}
 	return n, err
-}
-
-// hasMisplacedNoBreakSpace reports whether an unquoted text has a no-break space where an ordinary one would have
-// separated it from its neighbour. Text that is pasted from a web page often does, and looks right.
-func hasMisplacedNoBreakSpace(text string) bool {
-	const space = "\u00a0"
-	return strings.Contains(text, space) && (strings.HasPrefix(text, space) || strings.HasSuffix(text, space) ||
-		strings.Contains(text, ":"+space) || strings.HasPrefix(text, "-"+space))
 }
 
 // mapping converts a map, whose keys and values alternate in pairs. The map's own keys win over the

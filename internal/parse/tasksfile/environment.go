@@ -20,25 +20,44 @@ var (
 
 func readEnvironment(r *document.Reader, n *document.Node, what string) map[string]string {
 	env := map[string]string{}
-	for _, entry := range r.Entries(n, what) {
+	entries := r.Entries(n, what)
+	for _, entry := range entries {
 		checkVariableName(r, entry.Line, entry.Key)
 		env[entry.Key] = textOrEmpty(r, entry)
-		warnOfReferences(r, entry.Line, entry.Key, env[entry.Key])
+	}
+	for _, entry := range entries {
+		if reference := findReference(env[entry.Key], env); reference != "" {
+			r.Warnf(entry.Line, "%s in the value of %s is not expanded; use env_prefixes to extend a list of folders, or export the variable in the command", reference, entry.Key)
+		}
 	}
 	return env
 }
 
-// variableReference matches $NAME and ${NAME}.
-var variableReference = regexp.MustCompile(`\$\{?(\w+)\}?`)
+var (
+	// variableReference matches $NAME, ${NAME} and %NAME%.
+	variableReference = regexp.MustCompile(`\$\{?(\w+)\}?|%(\w+)%`)
+	// otherReference matches a "~" for the home folder, and the placeholders of a command or of GitHub Actions.
+	otherReference = regexp.MustCompile(`^~/|<\([A-Z_]+\)|\$\{\{.*?\}\}`)
+)
 
-// warnOfReferences warns of a value that is clearly meant to be expanded. Other names may be meant for the program
-// that reads the variable, as $ORIGIN is for a linker.
-func warnOfReferences(r *document.Reader, line int, name, value string) {
+// findReference returns a part of a value that is clearly meant to be expanded, or "". That is so for a variable
+// that the task has, such as one in env. Other names may be meant for the program that reads the value, as $ORIGIN is
+// for a linker.
+func findReference(value string, env map[string]string) string {
 	for _, match := range variableReference.FindAllStringSubmatch(value, -1) {
-		if slices.Contains([]string{name, "HOME", "PATH", "PWD"}, match[1]) {
-			r.Warnf(line, "%s in the value of %s is not expanded; use env_prefixes to extend a list of folders, or export the variable in the command", match[0], name)
-			return
+		name := match[1] + match[2]
+		_, isSet := env[name]
+		if isSet || slices.Contains([]string{"HOME", "PATH", "PWD"}, name) || strings.HasPrefix(name, "SCHEDULER_") {
+			return match[0]
 		}
+	}
+	return otherReference.FindString(value)
+}
+
+// warnOfReferenceInPath warns of a path such as "~/.cache", which is taken as a folder named "~".
+func warnOfReferenceInPath(r *document.Reader, n *document.Node, what string) {
+	if reference := findReference(n.Text, nil); reference != "" {
+		r.Warnf(n.Line, "%s in %s is not expanded; write the path relative to the task's folder", reference, what)
 	}
 }
 
@@ -47,6 +66,9 @@ func readEnvPrefixes(r *document.Reader, n *document.Node, what string) map[stri
 	for _, entry := range r.Entries(n, what) {
 		checkVariableName(r, entry.Line, entry.Key)
 		prefixes[entry.Key] = r.Texts(entry.Value, "the prefixes of "+entry.Key)
+		for _, item := range entry.Value.Items {
+			warnOfReferenceInPath(r, item, "the prefixes of "+entry.Key)
+		}
 	}
 	return prefixes
 }

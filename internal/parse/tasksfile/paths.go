@@ -42,19 +42,35 @@ func readInputs(r *document.Reader, n *document.Node, what string) spec.Inputs {
 }
 
 func checkInputPattern(r *document.Reader, n *document.Node, _, _ string) {
+	warnOfReferenceInPath(r, n, "inputs")
 	if strings.Contains(n.Text, "**") {
 		r.Errorf(n.Line, "inputs has no ** pattern; name a folder to get all that is in it")
 	}
 	if glob.HasAlternatives(n.Text) && !slices.ContainsFunc(strings.Split(n.Text, "/"), glob.HasAlternatives) {
 		r.Warnf(n.Line, `a pattern in inputs matches within one name, so braces around a "/" are taken as text; list each path`)
 	}
+	// These are not errors, because a file may have such a name. But a path that matches nothing is silently left out.
+	switch {
+	case strings.HasPrefix(n.Text, "!"):
+		r.Warnf(n.Line, `inputs cannot exclude, so the "!" in %q is taken as text; list what the task needs`, n.Text)
+	case spaceInBraces.MatchString(n.Text):
+		r.Warnf(n.Line, "a space beside a comma in %q is part of the file's name; remove it", n.Text)
+	case rangeInBraces.MatchString(n.Text):
+		r.Warnf(n.Line, "inputs has no ranges in braces, so %q is taken as text; write {1,2,3} or [1-3]", n.Text)
+	}
 }
 
+var (
+	spaceInBraces = regexp.MustCompile(`\{[^{}]*(, | ,)[^{}]*\}`)
+	rangeInBraces = regexp.MustCompile(`\{\w+\.\.\w+\}`)
+)
+
 func checkOutputHasNoPattern(r *document.Reader, n *document.Node, _, _ string) {
+	warnOfReferenceInPath(r, n, "outputs")
 	switch {
 	case strings.Contains(n.Text, "*"):
 		r.Strictf(n.Line, "outputs takes no patterns; name a file or a folder")
-	case glob.HasAlternatives(n.Text):
+	case glob.HasAlternatives(n.Text) || rangeInBraces.MatchString(n.Text):
 		// This is not an error, because a file may have such a name.
 		r.Warnf(n.Line, "outputs takes no patterns, so the braces in %q are taken as text; list each file or folder", n.Text)
 	}

@@ -3,6 +3,7 @@ package tasksfile
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -174,12 +175,18 @@ var commandSchema = &document.Schema{
 	Type: []string{"string", "number", "boolean", "array"}, Items: document.Text.Schema, MinItems: 1, Examples: []any{"make test"},
 }
 
+// quotedOrComment roughly matches the parts of a script in which any character may be meant as it is.
+var quotedOrComment = regexp.MustCompile(`'[^']*'|"[^"]*"|(?m)(^|\s)#.*`)
+
 func (t *taskDraft) readCommand(r *document.Reader, n *document.Node) {
 	t.hasCommand = true
 	if n.Kind != document.List {
 		t.Script = r.Text(n, "command")
 		if strings.TrimSpace(t.Script) == "" && n.Kind == document.Scalar {
 			r.Errorf(n.Line, "command is empty")
+		}
+		if space := document.FindOddSpace(quotedOrComment.ReplaceAllString(t.Script, "")); space != "" {
+			r.Warnf(n.Line, "the command has %s, at which the shell does not split words; type an ordinary space", space)
 		}
 		t.warnOfIgnoredFailure(r, n, shell.IgnoredFailure(t.Script))
 		return

@@ -63,6 +63,7 @@ wrong call, file or configuration, or no tasks at all.`,
 		if err != nil {
 			return err
 		}
+		printWarnings(options.Warnings)
 		options.Goal, options.Fresh = service.Goal(*until), *fresh
 		ctx := signalContext(cmd.Context(), syscall.SIGHUP)
 		if len(args) > 0 {

@@ -43,8 +43,14 @@ With Firestore, several instances may run: one leads, and the others stand by.`,
 		observer := progress.NewLog(log)
 		return serve(signalContext(cmd.Context()), observer, func() (service.Options, error) {
 			o, err := flags.options()
+			if err != nil {
+				return o, err
+			}
+			for _, warning := range o.Warnings {
+				log.Warn("the configuration may not say what was meant", "cause", warning.String())
+			}
 			o.DryRun, o.Log, o.Observer = *dryRun, log, observer
-			return o, err
+			return o, nil
 		})
 	}
 	return cmd

@@ -62,6 +62,7 @@ With --report it reads a test report as the service would, and counts its tests.
 			if err != nil {
 				return err
 			}
+			printWarnings(c.Warnings)
 			found.Repos, found.Pools = new(len(c.Repos)), new(len(c.Pools))
 			text += fmt.Sprintf("%s is valid: %s, %s\n", *configFile, format.Count(len(c.Repos), "repo"), format.Count(len(c.Pools), "pool"))
 		}
@@ -70,10 +71,7 @@ With --report it reads a test report as the service would, and counts its tests.
 			if err != nil {
 				return err
 			}
-			for _, warning := range file.Warnings {
-				warning.Cause = "warning: " + warning.Cause
-				fmt.Fprintln(os.Stderr, warning)
-			}
+			printWarnings(file.Warnings)
 			if file.Err != nil {
 				return file.Err
 			}
@@ -87,4 +85,11 @@ With --report it reads a test report as the service would, and counts its tests.
 		return err
 	}
 	return cmd
+}
+
+func printWarnings(warnings document.Problems) {
+	for _, warning := range warnings {
+		warning.Cause = "warning: " + warning.Cause
+		fmt.Fprintln(os.Stderr, warning)
+	}
 }

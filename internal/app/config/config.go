@@ -47,6 +47,8 @@ type Config struct {
 	Webhooks []Webhook
 	// SecretVariables are the service's environment variables that the file names as holding a secret.
 	SecretVariables []string
+	// Warnings are the places where the file is valid, but probably does not say what was meant.
+	Warnings document.Problems
 }
 
 // Worker is the settings of the embedded worker, which runs tasks on the service's own machine.
@@ -89,6 +91,7 @@ func Read(file string) (*Config, error) {
 	}
 	c.checkReferences(r)
 	c.SecretVariables = r.SecretVariables()
+	c.Warnings = r.Warnings()
 	return c.Config, r.Err()
 }
 

@@ -113,7 +113,7 @@ func (p *jsonParser) object(n *Node, depth int) *syntaxError {
 			return err
 		}
 		if i, repeated := indexes[key]; repeated {
-			p.reader.Warnf(entry.Line, "%q is given again, and reindexes the one on line %d", key, n.Entries[i].Line)
+			p.reader.Warnf(entry.Line, "%q is given again, and replaces the one on line %d", key, n.Entries[i].Line)
 			n.Entries[i] = entry
 			continue
 		}

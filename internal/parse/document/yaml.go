@@ -108,7 +108,7 @@ func explain(err error, tooDeep *syntaxError, text []byte) *syntaxError {
 		line = began
 	}
 	// Wrong spaces on the line before can have made this line part of an unquoted value.
-	advice := cmp.Or(adviceFor(text, line), adviceForSpaces(text, line-1))
+	advice := cmp.Or(adviceForSpaces(text, line), adviceForSpaces(text, line-1), adviceForText(lineOf(text, line)))
 	return syntaxErrorf(line, "not valid YAML: %s%s", strings.TrimPrefix(failure.ContextMsg+", "+cause, ", "), advice)
 }
 
@@ -129,12 +129,12 @@ func lineOf(text []byte, number int) []byte {
 	return nil
 }
 
-// adviceFor looks at a line with a syntax error for the usual causes.
-func adviceFor(text []byte, number int) string {
-	if advice := adviceForSpaces(text, number); advice != "" {
-		return advice
-	}
-	if needsQuotes.Match(lineOf(text, number)) {
+// adviceForText looks at a line with a syntax error for the usual causes, other than its spaces.
+func adviceForText(line []byte) string {
+	switch {
+	case bytes.HasPrefix(line, []byte("```")):
+		return "; remove the Markdown fence around the text"
+	case needsQuotes.Match(line):
 		return "; if the value is meant as text, put it in quotes"
 	}
 	return ""

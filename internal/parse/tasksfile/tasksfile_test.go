@@ -203,10 +203,12 @@ func TestErrorsNameFileLineAndCause(t *testing.T) {
 
 func TestSyntaxErrorsComeWithAdvice(t *testing.T) {
 	for line, want := range map[string]string{
-		"    command: echo a: b":        "put it in quotes",
-		"    command: [ -f x ] && y":    "put it in quotes",
-		"\tcommand: x":                  "indent with spaces, not tabs",
-		"    command:\u00a0x\n    y: z": "no-break space",
+		"    command: echo a: b":          "put it in quotes",
+		"    command: [ -f x ] && y":      "put it in quotes",
+		"\tcommand: x":                    "indent with spaces, not tabs",
+		"    command:\u00a0x\n    y: z":   "no-break space",
+		"    command:\u00a0x\n    y: [z]": "line 3 holds a no-break space",
+		"```":                             "remove the Markdown fence",
 	} {
 		if _, err := Parse("t.yaml", []byte("tasks:\n  a:\n"+line), ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", line, err, want)

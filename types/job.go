@@ -38,7 +38,7 @@ type Job struct {
 	Batch JobID `json:"batch,omitempty"`
 
 	Status JobStatus `json:"status"`
-	// Detail says why the job was canceled, or could not start.
+	// Detail says why the job was canceled or could not start, or which tests have made it fail.
 	Detail      string    `json:"detail,omitempty"`
 	RequestedBy Actor     `json:"requested_by,omitempty"`
 	CanceledBy  Actor     `json:"canceled_by,omitempty"`

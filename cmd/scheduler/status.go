@@ -61,7 +61,10 @@ func printRepo(t *table, repo *pb.Repo) {
 		}
 		breaks := format.Breaks(head.Failures)
 		for _, b := range breaks[:min(len(breaks), maxListed)] {
-			t.line("  %s: %s", joinFirstFew(mapToStrings(b.Failures, (*pb.Failure).GetTask)), describeCulprit(b.Culprit))
+			t.line("  %s: %s", joinFirstFew(mapToStrings(b.Failures, format.Failing)), describeCulprit(b.Culprit))
+			if gist := format.Gist(b.Culprit.GetMessage()); gist != "" {
+				t.line("    > %.200s", gist)
+			}
 		}
 		if jobs := format.UnfinishedJobs(head); len(jobs) > 0 {
 			t.line(`  %s could not finish; "scheduler why" gives the cause`, joinFirstFew(mapToStrings(jobs, (*pb.Job).GetName)))
@@ -97,12 +100,18 @@ func describeCulprit(c *pb.Culprit) string {
 	case planner.CulpritBeforeWindow:
 		return "failing, with no earlier pass in the window"
 	}
+	switch {
+	case c.Added:
+		return "added as failing by " + last
+	case c.SuiteOnly:
+		return "broken by " + last + "; it fails only in the suite, and not alone"
+	}
 	return "broken by " + last
 }
 
 func culpritsCommand() *cobra.Command {
 	return newRemoteCommand(&cobra.Command{
-		Use: "culprits", Short: "List the commits that broke a task",
+		Use: "culprits", Short: "List the commits that broke a task or a test",
 	}, func(ctx context.Context, r *remoteCommand, _ []string) error {
 		found, err := r.ListCulprits(ctx, &pb.ListCulpritsRequest{Repo: r.repo})
 		return r.show(found, err, func(t *table) {
@@ -114,8 +123,10 @@ func culpritsCommand() *cobra.Command {
 				fixed := "no"
 				if c.Fixed {
 					fixed = "yes"
+				} else if c.Removed {
+					fixed = "removed"
 				}
-				return []string{c.Task, c.Kind, commit, fixed, c.Author, c.Subject}
+				return []string{format.Failing(&pb.Failure{Task: c.Task, Tests: c.Tests}), c.Kind, commit, fixed, c.Author, c.Subject}
 			})
 		})
 	}).withRepo().cmd
@@ -123,11 +134,13 @@ func culpritsCommand() *cobra.Command {
 
 func flakesCommand() *cobra.Command {
 	return newRemoteCommand(&cobra.Command{
-		Use: "flakes", Short: "List the commits at which a task both passed and failed",
+		Use: "flakes", Short: "List the commits at which a task or a test both passed and failed",
 	}, func(ctx context.Context, r *remoteCommand, _ []string) error {
 		found, err := r.ListFlakes(ctx, &pb.ListFlakesRequest{Repo: r.repo})
 		return r.show(found, err, func(t *table) {
-			printList(t, found.Flakes, "There are no flakes.", "TASK|COMMIT", func(f *pb.Flake) []string { return []string{f.Task, shortCommit(f.Commit)} })
+			printList(t, found.Flakes, "There are no flakes.", "TASK|COMMIT", func(f *pb.Flake) []string {
+				return []string{format.Failing(&pb.Failure{Task: f.Task, Tests: f.Tests}), shortCommit(f.Commit)}
+			})
 		})
 	}).withRepo().cmd
 }

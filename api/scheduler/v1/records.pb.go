@@ -643,7 +643,18 @@ type Culprit struct {
 	// The author of the last of the commits.
 	Author string `protobuf:"bytes,7,opt,name=author,proto3" json:"author,omitempty"`
 	// The ID of an attempt that failed at the last of the commits.
-	TaskId        string `protobuf:"bytes,8,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
+	TaskId string `protobuf:"bytes,8,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
+	// The tests that the commit has broken. If there are any, `task` is the name of their task without its shard.
+	Tests []string `protobuf:"bytes,9,rep,name=tests,proto3" json:"tests,omitempty"`
+	// Why the first of the tests failed in that attempt. Without tests, it is the first failure outside any
+	// test, such as a compiler's output. It is empty once the culprit has been fixed.
+	Message string `protobuf:"bytes,10,opt,name=message,proto3" json:"message,omitempty"`
+	// True if the commit has added the tests, which have therefore never passed.
+	Added bool `protobuf:"varint,11,opt,name=added,proto3" json:"added,omitempty"`
+	// True if the tests have not been fixed, but no head runs them any more.
+	Removed bool `protobuf:"varint,12,opt,name=removed,proto3" json:"removed,omitempty"`
+	// True if the tests pass when they run alone.
+	SuiteOnly     bool `protobuf:"varint,13,opt,name=suite_only,json=suiteOnly,proto3" json:"suite_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -734,12 +745,49 @@ func (x *Culprit) GetTaskId() string {
 	return ""
 }
 
+func (x *Culprit) GetTests() []string {
+	if x != nil {
+		return x.Tests
+	}
+	return nil
+}
+
+func (x *Culprit) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Culprit) GetAdded() bool {
+	if x != nil {
+		return x.Added
+	}
+	return false
+}
+
+func (x *Culprit) GetRemoved() bool {
+	if x != nil {
+		return x.Removed
+	}
+	return false
+}
+
+func (x *Culprit) GetSuiteOnly() bool {
+	if x != nil {
+		return x.SuiteOnly
+	}
+	return false
+}
+
 // A Flake is a commit at which a task both passed and failed.
 type Flake struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Repo          string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
-	Task          string                 `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
-	Commit        string                 `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Repo   string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
+	Task   string                 `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
+	Commit string                 `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
+	// The tests that both passed and failed. If there are any, `task` is the name of their task without its shard.
+	Tests         []string `protobuf:"bytes,4,rep,name=tests,proto3" json:"tests,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -795,6 +843,13 @@ func (x *Flake) GetCommit() string {
 	return ""
 }
 
+func (x *Flake) GetTests() []string {
+	if x != nil {
+		return x.Tests
+	}
+	return nil
+}
+
 // A Failure is a task whose newest result on a branch is a failure.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -803,8 +858,12 @@ type Failure struct {
 	TaskId string `protobuf:"bytes,2,opt,name=task_id,json=taskId,proto3" json:"task_id,omitempty"`
 	// The commit at which that attempt ran.
 	Commit string `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
-	// Unset until the culprit search has an answer.
-	Culprit       *Culprit `protobuf:"bytes,4,opt,name=culprit,proto3" json:"culprit,omitempty"`
+	// The first of `culprits`. It is unset until the culprit search has an answer.
+	Culprit *Culprit `protobuf:"bytes,4,opt,name=culprit,proto3" json:"culprit,omitempty"`
+	// The tests that failed and were not muted, unless there are more than 500.
+	Tests []string `protobuf:"bytes,5,rep,name=tests,proto3" json:"tests,omitempty"`
+	// All culprits that are known so far. A task has several if different commits have broken its tests.
+	Culprits      []*Culprit `protobuf:"bytes,6,rep,name=culprits,proto3" json:"culprits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -863,6 +922,20 @@ func (x *Failure) GetCommit() string {
 func (x *Failure) GetCulprit() *Culprit {
 	if x != nil {
 		return x.Culprit
+	}
+	return nil
+}
+
+func (x *Failure) GetTests() []string {
+	if x != nil {
+		return x.Tests
+	}
+	return nil
+}
+
+func (x *Failure) GetCulprits() []*Culprit {
+	if x != nil {
+		return x.Culprits
 	}
 	return nil
 }
@@ -2225,7 +2298,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\aJobTask\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\fdependencies\x18\x02 \x03(\tR\fdependencies\x12.\n" +
-	"\battempts\x18\x03 \x03(\v2\x12.scheduler.v1.TaskR\battempts\"\xc0\x01\n" +
+	"\battempts\x18\x03 \x03(\v2\x12.scheduler.v1.TaskR\battempts\"\xbf\x02\n" +
 	"\aCulprit\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x12\n" +
@@ -2234,16 +2307,26 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x05fixed\x18\x05 \x01(\bR\x05fixed\x12\x18\n" +
 	"\asubject\x18\x06 \x01(\tR\asubject\x12\x16\n" +
 	"\x06author\x18\a \x01(\tR\x06author\x12\x17\n" +
-	"\atask_id\x18\b \x01(\tR\x06taskId\"G\n" +
+	"\atask_id\x18\b \x01(\tR\x06taskId\x12\x14\n" +
+	"\x05tests\x18\t \x03(\tR\x05tests\x12\x18\n" +
+	"\amessage\x18\n" +
+	" \x01(\tR\amessage\x12\x14\n" +
+	"\x05added\x18\v \x01(\bR\x05added\x12\x18\n" +
+	"\aremoved\x18\f \x01(\bR\aremoved\x12\x1d\n" +
+	"\n" +
+	"suite_only\x18\r \x01(\bR\tsuiteOnly\"]\n" +
 	"\x05Flake\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x16\n" +
-	"\x06commit\x18\x03 \x01(\tR\x06commit\"\x7f\n" +
+	"\x06commit\x18\x03 \x01(\tR\x06commit\x12\x14\n" +
+	"\x05tests\x18\x04 \x03(\tR\x05tests\"\xc8\x01\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x17\n" +
 	"\atask_id\x18\x02 \x01(\tR\x06taskId\x12\x16\n" +
 	"\x06commit\x18\x03 \x01(\tR\x06commit\x12/\n" +
-	"\aculprit\x18\x04 \x01(\v2\x15.scheduler.v1.CulpritR\aculprit\"4\n" +
+	"\aculprit\x18\x04 \x01(\v2\x15.scheduler.v1.CulpritR\aculprit\x12\x14\n" +
+	"\x05tests\x18\x05 \x03(\tR\x05tests\x121\n" +
+	"\bculprits\x18\x06 \x03(\v2\x15.scheduler.v1.CulpritR\bculprits\"4\n" +
 	"\bObstacle\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xf5\x02\n" +
@@ -2412,27 +2495,28 @@ var file_scheduler_v1_records_proto_depIdxs = []int32{
 	22, // 5: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
 	1,  // 6: scheduler.v1.JobTask.attempts:type_name -> scheduler.v1.Task
 	5,  // 7: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
-	0,  // 8: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
-	3,  // 9: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
-	7,  // 10: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
-	8,  // 11: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
-	9,  // 12: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
-	11, // 13: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
-	22, // 14: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
-	13, // 15: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
-	22, // 16: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
-	16, // 17: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
-	15, // 18: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
-	18, // 19: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
-	22, // 20: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
-	22, // 21: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
-	22, // 22: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
-	22, // 23: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	5,  // 8: scheduler.v1.Failure.culprits:type_name -> scheduler.v1.Culprit
+	0,  // 9: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
+	3,  // 10: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
+	7,  // 11: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
+	8,  // 12: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
+	9,  // 13: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
+	11, // 14: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
+	22, // 15: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	13, // 16: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
+	22, // 17: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
+	16, // 18: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
+	15, // 19: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
+	18, // 20: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
+	22, // 21: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
+	22, // 22: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
+	22, // 23: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
+	22, // 24: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_records_proto_init() }

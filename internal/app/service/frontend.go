@@ -73,7 +73,7 @@ func (b *setupBuilder) newOutbox(u *setup, api *rpc.API) (*notify.Outbox, error)
 	o := u.options
 	options := notify.Options{
 		GitHub: map[types.Repo]notify.GitHub{}, BaseURL: cmp.Or(o.PublicURL, b.port.URL()), DB: b.db, Log: o.Log,
-		OnAbandoned: b.metrics.NotificationAbandoned,
+		OnAbandoned: b.metrics.NotificationAbandoned, Message: api.CulpritMessage,
 		Describe: func(ctx context.Context, name types.Repo, commit types.CommitID) repo.Description {
 			return api.Describe(ctx, name, commit)[0]
 		},

@@ -9,10 +9,12 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/internal/parse/tasksfile"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
+	"github.com/scheduler/scheduler/internal/storage/teststore"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -63,6 +65,14 @@ func nothingToRun(w *repowatch.Watcher, snapshot *repowatch.Snapshot) error {
 func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.Outcome, error) {
 	outcome := &report.Outcome{
 		HeadJobs: summary.HeadJobs, Culprits: summary.Culprits, Flakes: summary.Flakes, Obstacles: summary.Obstacles, LogPath: s.logs.File,
+	}
+	outcome.EvidenceOf = summary.EvidenceOf
+	outcome.MessagesOf = func(attempt types.TaskID, tests []types.TestName) []testresult.Error {
+		messages, err := teststore.New(s.DB).Messages(ctx, attempt)
+		if err != nil && !errors.Is(err, teststore.ErrNotFound) {
+			s.Log.Warn("cannot read the messages of failed tests", "error", err)
+		}
+		return messages.Of(tests)
 	}
 	var all []*types.Task
 	for _, w := range s.Watchers() {

@@ -109,6 +109,8 @@ type Summary struct {
 	Culprits  []planner.Culprit
 	Flakes    []planner.Flake
 	Obstacles []planner.Obstacle
+	// EvidenceOf returns the attempt that shows the failure of one of the culprits.
+	EvidenceOf func(planner.Culprit) types.TaskID
 }
 
 // Loop is a scheduler. It holds only what outlives a failure of the store; all else belongs to a session.

@@ -343,6 +343,7 @@ func (s *session) finish() (*Summary, error) {
 		err = s.flush()
 	}
 	summary := &Summary{Snapshots: maps.Collect(s.repos.Snapshots()), Culprits: s.planner.Culprits(), Flakes: s.planner.Flakes(), Obstacles: s.obstacles()}
+	summary.EvidenceOf = s.planner.Evidence // The loop has stopped, so the planner no longer changes.
 	for repo, snapshot := range s.repos.Snapshots() {
 		for _, c := range snapshot.Commits {
 			if c.Head {

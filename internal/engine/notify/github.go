@@ -101,9 +101,13 @@ func summarize(jobs []types.Job) (state, description string) {
 	for _, job := range jobs {
 		if job.Status == types.JobCanceled && job.CanceledBy == "" {
 			leftOut++
-		} else {
-			names[job.Status] = append(names[job.Status], string(job.Name))
+			continue
 		}
+		name := string(job.Name)
+		if job.Status == types.JobFailure && job.Detail != "" {
+			name += " (" + strings.TrimSuffix(job.Detail, " failed") + ")"
+		}
+		names[job.Status] = append(names[job.Status], name)
 	}
 	list := func(status types.JobStatus) string { return strings.Join(names[status], ", ") }
 	switch {

@@ -36,6 +36,8 @@ type Options struct {
 	BaseURL string
 	// Describe returns a commit's subject and author. They are empty if git cannot provide them.
 	Describe func(context.Context, types.Repo, types.CommitID) repo.Description
+	// Message, if set, returns why the first of some tests failed in an attempt, or "".
+	Message func(context.Context, types.TaskID, []types.TestName) string
 	// Resolve returns the commit that a revision names, in git's notation.
 	Resolve func(ctx context.Context, repo types.Repo, revision string) (types.CommitID, error)
 	// DB is where delivered notices are deleted.

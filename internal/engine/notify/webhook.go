@@ -94,6 +94,8 @@ type culpritJSON struct {
 	Subject string       `json:"subject"`
 	Author  string       `json:"author"`
 	Email   string       `json:"email"`
+	// Message is the first test's own account of its failure.
+	Message string `json:"message,omitempty"`
 }
 
 // Announce returns an event's notices, one for each webhook that wants it.
@@ -115,6 +117,9 @@ func (o *Outbox) Announce(e Event) (notices []*db.Notice) {
 		p.Data.Summary, p.Data.Culprit = e.Culprit.Headline(), &culpritJSON{Culprit: *e.Culprit, TaskID: e.Evidence}
 		p.Data.URL = o.BaseURL + "/tasks/" + url.PathEscape(string(e.Evidence))
 	}
+	if j := e.Job; j != nil && j.Status == types.JobFailure && j.Detail != "" {
+		p.Data.Summary += ": " + j.Detail
+	}
 	for _, w := range o.Webhooks {
 		if len(w.Events) == 0 || slices.Contains(w.Events, e.Type) {
 			notices = append(notices, &db.Notice{Target: w.target(), Body: marshal(p), Created: p.Timestamp})
@@ -135,11 +140,14 @@ func (o *Outbox) addWebhooks() {
 
 func (o *Outbox) call(ctx context.Context, w Webhook, id string, notice *db.Notice) error {
 	body := []byte(notice.Body)
-	// The culprit's author is added only now, because the loop that created the notice must not wait for git.
+	// The culprit's author and message are added only now, because the loop that created the notice must not wait for them.
 	if p := (payload{}); json.Unmarshal(body, &p) == nil && p.Data.Culprit != nil {
 		c := p.Data.Culprit
 		d := o.Describe(ctx, c.Repo, c.Commits[len(c.Commits)-1])
 		c.Subject, c.Author, c.Email = d.Subject, d.Author, d.Email
+		if o.Message != nil {
+			c.Message = o.Message(ctx, c.TaskID, c.Tests)
+		}
 		body = []byte(marshal(p))
 	}
 	sent := time.Now()

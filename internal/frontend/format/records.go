@@ -9,6 +9,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -61,7 +62,11 @@ func Breaks(failures []*pb.Failure) (breaks []Break) {
 		}
 		return fmt.Sprint("0", c.Commits)
 	}
+	var parts []*pb.Failure
 	for _, f := range failures {
+		parts = append(parts, splitByCulprit(f)...)
+	}
+	for _, f := range parts {
 		i := slices.IndexFunc(breaks, func(b Break) bool { return key(b.Culprit) == key(f.Culprit) })
 		if i < 0 {
 			i = len(breaks)
@@ -71,6 +76,54 @@ func Breaks(failures []*pb.Failure) (breaks []Break) {
 	}
 	slices.SortStableFunc(breaks, func(a, b Break) int { return cmp.Compare(key(a.Culprit)[0], key(b.Culprit)[0]) })
 	return breaks
+}
+
+// splitByCulprit returns a failure for each of a failure's culprits, with the tests that this one has broken. The tests
+// that have no culprit yet make one more.
+func splitByCulprit(f *pb.Failure) (parts []*pb.Failure) {
+	if len(f.Tests) == 0 {
+		return []*pb.Failure{f}
+	}
+	left := f.Tests
+	part := func(c *pb.Culprit, tests []string) *pb.Failure {
+		return &pb.Failure{Task: f.Task, TaskId: f.TaskId, Commit: f.Commit, Culprit: c, Tests: tests}
+	}
+	for _, c := range f.Culprits {
+		isOwn := func(test string) bool { return slices.Contains(c.Tests, test) }
+		parts = append(parts, part(c, slices.DeleteFunc(slices.Clone(f.Tests), func(test string) bool { return !isOwn(test) })))
+		left = slices.DeleteFunc(slices.Clone(left), isOwn)
+	}
+	if len(left) > 0 {
+		parts = append(parts, part(nil, left))
+	}
+	return parts
+}
+
+// Tests names some tests briefly, as in "TestA, TestB and 5 more tests".
+func Tests(names []string) string {
+	typed := make([]types.TestName, len(names))
+	for i, name := range names {
+		typed[i] = types.TestName(name)
+	}
+	return testresult.Describe(typed)
+}
+
+// Failing names what fails: a task, or some of its tests.
+func Failing(f *pb.Failure) string {
+	if len(f.Tests) == 0 {
+		return f.Task
+	}
+	return Tests(f.Tests) + " in " + f.Task
+}
+
+// Gist returns the line of a test's message that most likely says what went wrong: pytest's first line of explanation,
+// or else the first line that is not blank.
+func Gist(message string) string {
+	if _, explanation, found := strings.Cut("\n"+message, "\nE "); found {
+		message = explanation
+	}
+	line, _, _ := strings.Cut(strings.TrimSpace(message), "\n")
+	return line
 }
 
 // HeadVerdict says in one sentence how many of a head's jobs pass.

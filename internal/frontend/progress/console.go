@@ -151,6 +151,9 @@ func describe(t *types.Task) string {
 		types.PurposeSearch:   "to find a culprit",
 		types.PurposeRequest:  "on request",
 	}[t.Purpose]
+	if t.IsPartial() {
+		why += ", with only " + format.Count(len(t.OnlyTests), "test")
+	}
 	return fmt.Sprintf("%s at %s %s", t.Name, t.Commit.Short(), why)
 }
 
@@ -201,7 +204,7 @@ func (c *Console) Task(t types.Task) {
 func (c *Console) Findings(culprits []planner.Culprit, _ []planner.Obstacle) {
 	var headlines []string
 	for _, culprit := range culprits {
-		headlines = append(headlines, culprit.Headline())
+		headlines = append(headlines, report.Clean(culprit.Headline()))
 	}
 	added, _ := c.culprits.update(headlines)
 	for _, headline := range added {

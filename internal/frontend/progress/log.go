@@ -6,6 +6,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
@@ -78,7 +79,11 @@ func (l *Log) Findings(culprits []planner.Culprit, obstacles []planner.Obstacle)
 	for _, c := range culprits {
 		keys = append(keys, keyOf(c))
 		if !l.culprits.previous[keyOf(c)] {
-			l.log.Warn("culprit found", "repo", c.Repo, "task", c.Task, "kind", c.Kind, "commits", c.Commits, "fixed", c.Fixed)
+			log := l.log
+			if len(c.Tests) > 0 {
+				log = log.With("tests", testresult.Describe(c.Tests))
+			}
+			log.Warn("culprit found", "repo", c.Repo, "task", c.Task, "kind", c.Kind, "commits", c.Commits, "fixed", c.Fixed)
 		}
 	}
 	_, removed := l.culprits.update(keys)

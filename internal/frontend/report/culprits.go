@@ -20,7 +20,7 @@ func (p *printer) writeCulprits(g *grid) {
 		if c.Repo != g.Name {
 			continue
 		}
-		p.printf("%s\n", p.paint(bold, c.Headline()))
+		p.printf("%s\n", p.paint(bold, Clean(c.Headline())))
 		for i, id := range slices.Backward(c.Commits) {
 			if len(c.Commits)-i > maxListed {
 				p.printf("    and %d more\n", i+1)
@@ -29,8 +29,8 @@ func (p *printer) writeCulprits(g *grid) {
 			d := g.Descriptions[id]
 			p.printf("    %s  %s\n              by %s <%s>\n", id.Short(), Clean(d.Subject), Clean(d.Author), Clean(d.Email))
 		}
-		if t := g.decidingAttempt(cellKey{c.Commits[len(c.Commits)-1], c.Task}); t != nil && !c.Fixed {
-			p.writeEvidence(g, t)
+		if t := p.failureOf(g, c); t != nil && !c.Fixed && !c.Removed {
+			p.writeEvidence(g, t, c.Tests)
 			if advice := p.advice(g, c, t); advice != "" {
 				p.printf("    %s\n", advice)
 			}
@@ -83,7 +83,9 @@ func (p *printer) writeUnexplained(g *grid) {
 				continue
 			}
 			t := g.decidingAttempt(cellKey{c.ID, name})
-			explains := func(c planner.Culprit) bool { return c.Repo == g.Name && c.Task == name && !c.Fixed }
+			explains := func(c planner.Culprit) bool {
+				return c.Repo == g.Name && isOf(name, c.Task, c.Tests) && !c.Fixed && !c.Removed
+			}
 			if t == nil || t.Status == types.TaskSuccess || t.Failed() && slices.ContainsFunc(p.Culprits, explains) {
 				continue
 			}
@@ -96,7 +98,7 @@ func (p *printer) writeUnexplained(g *grid) {
 				verb = "fails"
 			}
 			p.printf("%s\n", p.paint(bold, fmt.Sprintf("%s %s at the head, %s", name, verb, c.ID.Short())))
-			p.writeEvidence(g, t)
+			p.writeEvidence(g, t, nil)
 			p.printf("\n")
 		}
 	}
@@ -106,7 +108,13 @@ func (p *printer) writeUnexplained(g *grid) {
 }
 
 // writeEvidence says how an attempt ended, and shows the parts of its log that are likely to say why.
-func (p *printer) writeEvidence(g *grid, t *types.Task) {
+// If the failure is that of some tests, their own messages take the place of all that.
+func (p *printer) writeEvidence(g *grid, t *types.Task, tests []types.TestName) {
+	if len(tests) > 0 {
+		p.writeMessages(t, tests)
+		p.printf("    Its log is %s\n", Clean(p.LogPath(t)))
+		return
+	}
 	failures := len(slices.DeleteFunc(slices.Clone(g.attempts[cellKey{t.Commit, t.Name}]), func(t *types.Task) bool { return !t.Failed() }))
 	if failures > 0 {
 		p.printf("    It failed %s there, and never passed (%s).\n", format.Count(failures, "time"), Ending(t))
@@ -114,6 +122,11 @@ func (p *printer) writeEvidence(g *grid, t *types.Task) {
 		p.printf("    %s\n", Ending(t))
 	}
 	path := p.LogPath(t)
+	hadMessages := p.writeMessages(t, nil)
+	if hadMessages && t.Reason == types.ReasonExit {
+		p.printf("    Its log is %s\n", Clean(path))
+		return
+	}
 	p.writeExcerpt("The first failure in its log:", firstFailure(path))
 	p.writeExcerpt("The end of its log, "+Clean(path)+":", logTail(path))
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
@@ -43,8 +44,10 @@ type grid struct {
 	commits []planner.Commit
 	// names are the sorted names of the tasks in all of the window's tasks files.
 	names []types.TaskName
-	// attempts are ordered oldest first, and leave out the attempts of try jobs.
+	// attempts are ordered oldest first, and leave out the attempts of try jobs. Of the partial runs they have only
+	// those that made a task pass. partial holds one of the others, and prefers a failure.
 	attempts map[cellKey][]*types.Task
+	partial  map[cellKey]*types.Task
 	// coveredBy gives the attempt whose blamelist holds a commit.
 	coveredBy map[cellKey]*types.Task
 	flaky     map[cellKey]bool
@@ -52,9 +55,15 @@ type grid struct {
 
 func newGrid(r *Repo, flakes []planner.Flake) *grid {
 	g := &grid{Repo: r, attempts: map[cellKey][]*types.Task{}, coveredBy: map[cellKey]*types.Task{}, flaky: map[cellKey]bool{}}
+	g.partial = map[cellKey]*types.Task{}
+	flakyTests := map[cellKey]bool{}
 	for _, f := range flakes {
-		if f.Repo == r.Name {
-			g.flaky[cellKey{f.Commit, f.Task}] = true
+		switch at := (cellKey{f.Commit, f.Task}); {
+		case f.Repo != r.Name:
+		case len(f.Tests) > 0:
+			flakyTests[at] = true
+		default:
+			g.flaky[at] = true
 		}
 	}
 	ran := map[types.CommitID]bool{}
@@ -63,8 +72,18 @@ func newGrid(r *Repo, flakes []planner.Flake) *grid {
 			continue
 		}
 		key := cellKey{t.Commit, t.Name}
-		g.attempts[key] = append(g.attempts[key], t)
 		ran[t.Commit] = true
+		if t.IsPartial() && (t.Tests == nil || t.Tests.Completes == "") {
+			if t.Failed() || t.Status == types.TaskSuccess && g.partial[key] == nil {
+				g.partial[key] = t
+			}
+			continue
+		}
+		g.attempts[key] = append(g.attempts[key], t)
+		// A flaky test in a task that fails for another one must not hide that failure.
+		if t.Status == types.TaskSuccess && flakyTests[cellKey{t.Commit, spec.SuiteOf(t.Name)}] && (len(g.attempts[key]) > 1 || t.Tests != nil && t.Tests.Flaky > 0) {
+			g.flaky[key] = true
+		}
 		for _, id := range t.Blamelist {
 			g.coveredBy[cellKey{id, t.Name}] = t
 		}
@@ -107,6 +126,10 @@ func (g *grid) cellAt(c planner.Commit, name types.TaskName) cell {
 		if g.flaky[at] {
 			return cell{"flake", yellow}
 		}
+		text, colour := statusWord(t)
+		return cell{text, colour}
+	}
+	if t := g.partial[at]; t != nil {
 		text, colour := statusWord(t)
 		return cell{text, colour}
 	}
@@ -198,7 +221,7 @@ func (g *grid) writeTable(p *printer, columns []column, culprits []planner.Culpr
 			rows[i] = append(rows[i], g.cellAt(c, column.name))
 		}
 		for _, c := range culprits {
-			if c.Kind == planner.CulpritCommit && c.Repo == g.Name && c.Task == column.name {
+			if c.Kind == planner.CulpritCommit && c.Repo == g.Name && isOf(column.name, c.Task, c.Tests) {
 				isCulprit[c.Commits[0]] = true
 			}
 		}

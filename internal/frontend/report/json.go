@@ -11,11 +11,17 @@ import (
 type Document struct {
 	Verdict     Verdict            `json:"verdict"`
 	Tasks       []taskJSON         `json:"tasks"`
-	Culprits    []planner.Culprit  `json:"culprits"`
+	Culprits    []culpritJSON      `json:"culprits"`
 	Flakes      []planner.Flake    `json:"flakes"`
 	HeadJobs    []jobJSON          `json:"head_jobs"`
 	Obstacles   []planner.Obstacle `json:"obstacles"`
 	BrokenFiles []brokenFileJSON   `json:"broken_files"`
+}
+
+type culpritJSON struct {
+	planner.Culprit
+	// Message says why the first of the culprit's tests failed there.
+	Message string `json:"message,omitempty"`
 }
 
 type taskJSON struct {
@@ -39,6 +45,9 @@ type taskJSON struct {
 	Created         time.Time        `json:"created"`
 	Started         time.Time        `json:"started,omitzero"`
 	Finished        time.Time        `json:"finished,omitzero"`
+	// OnlyTests is set for a partial run, and Tests for an attempt with test reports.
+	OnlyTests []types.SelectedTest `json:"only_tests,omitempty"`
+	Tests     *types.TestSummary   `json:"tests,omitempty"`
 }
 
 type jobJSON struct {
@@ -57,7 +66,7 @@ type brokenFileJSON struct {
 // Document returns the outcome for programs to read. An empty list in it is encoded as [], and never as null.
 func (o *Outcome) Document() Document {
 	d := Document{
-		Verdict: o.Verdict(), Tasks: []taskJSON{}, Culprits: notNil(o.Culprits), Flakes: notNil(o.Flakes),
+		Verdict: o.Verdict(), Tasks: []taskJSON{}, Culprits: []culpritJSON{}, Flakes: notNil(o.Flakes),
 		HeadJobs: []jobJSON{}, Obstacles: notNil(o.Obstacles), BrokenFiles: []brokenFileJSON{},
 	}
 	for _, r := range o.Repos {
@@ -66,7 +75,7 @@ func (o *Outcome) Document() Document {
 				ID: t.ID, Name: t.Name, Repo: t.Repo, Commit: t.Commit, Attempt: t.Attempt, Purpose: t.Purpose,
 				Status: t.Status, Reason: t.Reason, Detail: t.Detail, ExitCode: t.ExitCode, Blamelist: notNil(t.Blamelist),
 				Pool: t.Pool, Machine: t.Machine, MemoryBytes: t.Resources.MemoryBytes, PeakMemoryBytes: t.PeakMemoryBytes, ReusedFrom: t.ReusedFrom, Log: o.LogPath(t),
-				Created: t.Created, Started: t.Started, Finished: t.Finished,
+				Created: t.Created, Started: t.Started, Finished: t.Finished, OnlyTests: t.OnlyTests, Tests: t.Tests,
 			})
 		}
 		for _, use := range r.Snapshot.Uses() {
@@ -74,6 +83,15 @@ func (o *Outcome) Document() Document {
 				d.BrokenFiles = append(d.BrokenFiles, brokenFileJSON{Repo: r.Name, Commits: use.Commits, Error: use.Err.Error()})
 			}
 		}
+	}
+	for _, c := range o.Culprits {
+		culprit := culpritJSON{Culprit: c}
+		if len(c.Tests) > 0 {
+			if failures := o.MessagesOf(o.EvidenceOf(c), c.Tests); len(failures) > 0 {
+				culprit.Message = failures[0].Message
+			}
+		}
+		d.Culprits = append(d.Culprits, culprit)
 	}
 	for _, j := range o.HeadJobs {
 		d.HeadJobs = append(d.HeadJobs, jobJSON{Name: j.Name, Repo: j.Repo, Commit: j.Commit, Status: j.Status})

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
@@ -23,6 +24,10 @@ type Outcome struct {
 	Interrupted bool
 	// LogPath returns the path of an attempt's log file.
 	LogPath func(*types.Task) string
+	// EvidenceOf returns the attempt that shows the failure of a culprit with tests.
+	EvidenceOf func(planner.Culprit) types.TaskID
+	// MessagesOf returns why some tests failed in an attempt that has test reports. Given no tests, it returns all failures.
+	MessagesOf func(types.TaskID, []types.TestName) []testresult.Error
 }
 
 // Repo is one repository's part of an outcome.

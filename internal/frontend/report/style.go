@@ -57,6 +57,12 @@ func Clean(text string) string {
 // statusWord returns the word and the colour that show how an attempt ended. The word has at most five letters.
 func statusWord(t *types.Task) (string, ansi.Attr) {
 	switch {
+	case t.IsPartial() && t.Failed():
+		return "FAIL*", red
+	case t.IsPartial() && t.Status == types.TaskSuccess && (t.Tests == nil || t.Tests.Completes == ""):
+		return "pass*", plain
+	case t.Status == types.TaskSuccess && t.Tests != nil && len(t.Tests.Muted) > 0:
+		return "muted", green
 	case t.Status == types.TaskSuccess:
 		return "pass", green
 	case t.Failed():
@@ -69,8 +75,16 @@ func statusWord(t *types.Task) (string, ansi.Attr) {
 	return "error", yellow
 }
 
-// Ending says in a few words how a finished attempt ended. It is empty for an attempt that ran and passed.
+// Ending says in a few words how a finished attempt ended. It is empty for an attempt that ran and simply passed.
 func Ending(t *types.Task) string {
+	command, tests := commandEnding(t), testsEnding(t)
+	if command == "" || tests == "" {
+		return command + tests
+	}
+	return command + "; " + tests
+}
+
+func commandEnding(t *types.Task) string {
 	switch {
 	case t.ReusedFrom != "":
 		return "reused"

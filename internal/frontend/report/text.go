@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
@@ -38,9 +39,13 @@ func (o *Outcome) WriteText(w io.Writer, style Style) error {
 		if slices.ContainsFunc(g.Tasks, func(t *types.Task) bool { return len(t.Blamelist) > 1 && (t.Status == types.TaskSuccess || t.Failed()) }) {
 			p.printf("%s\n\n", p.paint(faint, "| marks a commit that a newer result stands for."))
 		}
+		if len(g.partial) > 0 {
+			p.printf("%s\n\n", p.paint(faint, "* marks a run of only the failing tests."))
+		}
 		p.writeBrokenFiles(g)
 		p.writeCulprits(g)
 		p.writeUnexplained(g)
+		p.writeTestNotes(g)
 	}
 	p.writeFlakes()
 	p.writeObstacles()
@@ -69,16 +74,24 @@ func ListCommits(ids []types.CommitID) string {
 }
 
 func (p *printer) writeFlakes() {
-	var names []types.TaskName
-	commits := map[types.TaskName][]string{}
-	for _, f := range p.Flakes {
-		if commits[f.Task] == nil {
-			names = append(names, f.Task)
+	var names []string
+	commits := map[string][]string{}
+	add := func(name string, commit types.CommitID) {
+		if commits[name] == nil {
+			names = append(names, name)
 		}
-		commits[f.Task] = append(commits[f.Task], f.Commit.Short())
+		commits[name] = append(commits[name], commit.Short())
+	}
+	for _, f := range p.Flakes {
+		if len(f.Tests) == 0 {
+			add(string(f.Task), f.Commit)
+		}
+		for _, test := range f.Tests {
+			add(fmt.Sprintf("%s in %s", Clean(testresult.ShortName(test)), f.Task), f.Commit)
+		}
 	}
 	for _, name := range names {
-		p.printf("%s it both passed and failed at %s.\n\n", p.paint(bold, string(name)+" is flaky:"), joinFirst(commits[name]))
+		p.printf("%s it both passed and failed at %s.\n\n", p.paint(bold, name+" is flaky:"), joinFirst(commits[name]))
 	}
 	atFailedHead := func(f planner.Flake) bool {
 		return slices.ContainsFunc(p.failingJobs(), func(j types.Job) bool { return j.Commit == f.Commit })

@@ -20,6 +20,7 @@ import (
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/internal/storage/teststore"
 	"github.com/scheduler/scheduler/internal/workers/fleet"
 	"github.com/scheduler/scheduler/types"
 )
@@ -53,6 +54,7 @@ type API struct {
 
 	repos        *repos
 	descriptions *descriptions
+	messages     *culpritMessages
 	logs         *logHandler
 	outputs      *outputHandler
 }
@@ -79,6 +81,7 @@ func New(o Options) *API {
 	converter := taskConverter{logFile: o.LogFile, executorURL: o.ExecutorURL, traceURL: o.TraceURL}
 	logs := &logHandler{records: records, requests: o.Requests, pools: o.Pools}
 	outputs := &outputHandler{records: records, store: o.Store, pools: o.Pools}
+	messages := &culpritMessages{results: teststore.New(o.DB)}
 	return &API{
 		Scheduler: schedulerService{
 			explainHandler:  &explainHandler{db: o.DB, requests: o.Requests, repos: repos, records: records},
@@ -89,12 +92,13 @@ func New(o Options) *API {
 			recordHandler:   &recordHandler{db: o.DB, repos: repos, records: records, descriptions: descriptions, converter: converter},
 			searchHandler:   &searchHandler{db: o.DB, repos: repos, records: records, converter: converter},
 			skipRuleHandler: &skipRuleHandler{requests: o.Requests, repos: repos},
-			statusHandler:   &statusHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
+			statusHandler:   &statusHandler{requests: o.Requests, repos: repos, descriptions: descriptions, messages: messages},
 			triggerHandler:  &triggerHandler{requests: o.Requests, repos: repos, records: records},
 		},
 		Overview:     &overviewHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
 		repos:        repos,
 		descriptions: descriptions,
+		messages:     messages,
 		logs:         logs,
 		outputs:      outputs,
 	}

@@ -25,6 +25,7 @@ type statusHandler struct {
 	requests     *loop.Requests
 	repos        *repos
 	descriptions *descriptions
+	messages     *culpritMessages
 }
 
 // overview returns the repositories that a request names, and the loop's view of all repositories.
@@ -115,17 +116,26 @@ func headMessage(view loop.RepoView, branchIndex int, culprits []*pb.Culprit) *p
 	return head
 }
 
-// failureMessages pairs each failure with the message of its culprit.
+// failureMessages pairs each failure with the messages of its culprits, which are among the repository's.
 func failureMessages(failures []planner.Failure, culprits []*pb.Culprit) (messages []*pb.Failure) {
 	type key struct{ task, lastCommit string }
-	byKey := map[key]*pb.Culprit{}
+	byKey := map[key][]*pb.Culprit{}
 	for _, c := range culprits {
-		byKey[key{c.Task, c.Commits[len(c.Commits)-1]}] = c
+		k := key{c.Task, c.Commits[len(c.Commits)-1]}
+		byKey[k] = append(byKey[k], c)
 	}
 	for _, f := range failures {
-		message := &pb.Failure{Task: string(f.Task), TaskId: string(f.Attempt), Commit: string(f.Commit)}
-		if len(f.Culprits) > 0 {
-			message.Culprit = byKey[key{string(f.Task), string(f.Culprits[0].Last())}]
+		message := &pb.Failure{Task: string(f.Task), TaskId: string(f.Attempt), Commit: string(f.Commit), Tests: toStrings(f.Tests)}
+		for _, c := range f.Culprits {
+			// One commit is two culprits if some of the tests that it broke have been fixed.
+			candidates := byKey[key{string(c.Task), string(c.Last())}]
+			i := slices.IndexFunc(candidates, func(other *pb.Culprit) bool {
+				return len(c.Tests) == 0 || slices.Contains(other.Tests, string(c.Tests[0]))
+			})
+			if i >= 0 {
+				message.Culprits = append(message.Culprits, candidates[i])
+				message.Culprit = message.Culprits[0]
+			}
 		}
 		messages = append(messages, message)
 	}
@@ -140,7 +150,11 @@ func (h *statusHandler) culprits(ctx context.Context, name types.Repo, o *loop.O
 			lastCommits = append(lastCommits, c.Commits[len(c.Commits)-1])
 			messages = append(messages, &pb.Culprit{
 				Repo: string(name), Task: string(c.Task), Kind: string(c.Kind), Commits: toStrings(c.Commits), Fixed: c.Fixed, TaskId: string(c.Evidence),
+				Tests: toStrings(c.Tests), Added: c.Added, Removed: c.Removed, SuiteOnly: c.SuiteOnly,
 			})
+			if !c.Fixed {
+				messages[len(messages)-1].Message = h.messages.of(ctx, c.Evidence, c.Tests)
+			}
 		}
 	}
 	for i, d := range h.descriptions.describe(ctx, name, lastCommits...) {
@@ -169,7 +183,7 @@ func (h *statusHandler) ListFlakes(ctx context.Context, r *pb.ListFlakesRequest)
 	response := &pb.ListFlakesResponse{}
 	for _, f := range o.Flakes {
 		if slices.ContainsFunc(watchers, func(w *repowatch.Watcher) bool { return w.Name == f.Repo }) {
-			response.Flakes = append(response.Flakes, &pb.Flake{Repo: string(f.Repo), Task: string(f.Task), Commit: string(f.Commit)})
+			response.Flakes = append(response.Flakes, &pb.Flake{Repo: string(f.Repo), Task: string(f.Task), Commit: string(f.Commit), Tests: toStrings(f.Tests)})
 		}
 	}
 	return response, nil

@@ -101,8 +101,10 @@ func newGrid(r *request, results *pb.GetGridResponse, failures []*pb.Failure) gr
 	culprits := map[string]bool{}
 	for _, f := range failures {
 		failing = append(failing, f.Task)
-		if f.Culprit.GetKind() == "commit" {
-			culprits[f.Culprit.Commits[0]] = true
+		for _, c := range f.Culprits {
+			if c.Kind == "commit" {
+				culprits[c.Commits[0]] = true
+			}
 		}
 	}
 	// Links name the repository only if there are several, which keeps the page small.

@@ -8,6 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
@@ -19,12 +21,15 @@ func templateFuncs() template.FuncMap {
 		"badgeForTask": badgeForTask,
 		"link":         link,
 
-		"short": shortHash,
-		"clip":  clip,
-		"join":  strings.Join,
-		"words": func(text string) string { return strings.ReplaceAll(text, "_", " ") },
-		"last":  func(all []string) string { return all[len(all)-1] },
-		"list":  func(all ...string) []string { return all },
+		"short":         shortHash,
+		"gist":          format.Gist,
+		"suiteOf":       func(task string) string { return string(spec.SuiteOf(types.TaskName(task))) },
+		"shortTestName": func(name string) string { return testresult.ShortName(types.TestName(name)) },
+		"clip":          clip,
+		"join":          strings.Join,
+		"words":         func(text string) string { return strings.ReplaceAll(text, "_", " ") },
+		"last":          func(all []string) string { return all[len(all)-1] },
+		"list":          func(all ...string) []string { return all },
 
 		"int":    func(n int32) int { return int(n) },
 		"count":  format.Count,

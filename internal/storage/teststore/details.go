@@ -3,6 +3,7 @@ package teststore
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +40,24 @@ type Messages struct {
 	Errors []testresult.Error
 	// Omitted counts the messages and errors that were not kept, because there were too many.
 	Omitted int
+}
+
+// Of returns the messages of some tests, each under its test's name. If none of them has one, as when they have been
+// renamed since, or if no tests are given, it returns the errors and then the messages of all tests.
+func (m Messages) Of(tests []types.TestName) (failures []testresult.Error) {
+	add := func(names []types.TestName) {
+		for _, name := range names {
+			if message, found := m.ByTest[name]; found {
+				failures = append(failures, testresult.Error{Name: string(name), Message: message})
+			}
+		}
+	}
+	add(tests)
+	if len(failures) == 0 {
+		failures = slices.Clone(m.Errors)
+		add(slices.Sorted(maps.Keys(m.ByTest)))
+	}
+	return failures
 }
 
 // Durations returns how long each test of an attempt took, to the millisecond, in the order of the attempt's set.

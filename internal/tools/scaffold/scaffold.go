@@ -19,6 +19,7 @@ const header = `# What scheduler runs at each commit. Check this file with "sche
 #   inputs: [src, go.mod]        copy only these; with idempotent: true, an earlier
 #                                success is reused for as long as they stay the same
 #   resources: {cpu: 1}          share the machine with other tasks
+#   reports: [report.xml]        tell its tests apart, for a culprit for each
 #   timeout: 10m                 the default is 1h
 #   checkout: git                a real checkout, for tasks that run git
 tasks:
@@ -50,7 +51,7 @@ func Suggest(tree fs.FS) (content, buildFile string) {
 		}
 		return tool
 	}
-	python := task("test", "python3 -m pytest")
+	python := pytestTask()
 	targets := makeTargets(read("Makefile"))
 	makeTask := func(name, target string) string {
 		if !slices.Contains(targets, target) {
@@ -68,17 +69,17 @@ func Suggest(tree fs.FS) (content, buildFile string) {
 	}
 	// The first option whose file exists, and which has tasks to offer, is used.
 	for _, option := range []struct{ file, tasks string }{
-		{"go.mod", task("test", "go test ./...") + task("vet", "go vet ./...")},
-		{"Cargo.toml", task("test", "cargo test") + "    caches: [{name: cargo, env: CARGO_TARGET_DIR}]\n"},
+		{"go.mod", goTasks()},
+		{"Cargo.toml", cargoTask(read(".config/nextest.toml"))},
 		{"package.json", nodeTask(read("package.json"), "test", has)},
 		{"Makefile", withCheck(cmp.Or(makeTask("test", "test"), makeTask("test", "tests")))},
 		{"pyproject.toml", withCheck(python)},
 		{"setup.py", withCheck(python)},
 		{"pytest.ini", withCheck(python)},
-		{"pom.xml", withCheck(task("test", wrapperOr("mvnw", "mvn")+" --batch-mode verify"))},
-		{"build.gradle", withCheck(task("test", wrapperOr("gradlew", "gradle")+" --no-daemon check"))},
-		{"build.gradle.kts", withCheck(task("test", wrapperOr("gradlew", "gradle")+" --no-daemon check"))},
-		{"CMakeLists.txt", withCheck(task("test", "cmake -S . -B build && cmake --build build && ctest --test-dir build --output-on-failure"))},
+		{"pom.xml", withCheck(mavenTasks(wrapperOr("mvnw", "mvn"), read("pom.xml")))},
+		{"build.gradle", withCheck(gradleTasks(wrapperOr("gradlew", "gradle")))},
+		{"build.gradle.kts", withCheck(gradleTasks(wrapperOr("gradlew", "gradle")))},
+		{"CMakeLists.txt", withCheck(ctestTask())},
 		{"test.sh", withCheck(task("test", "[./test.sh]"))},
 		{"Makefile", makeTask("test", "check")},
 		// A build alone tests little, so it is chosen only if no file above offers tests.
@@ -120,7 +121,13 @@ func nodeTask(manifest, script string, has func(string) bool) string {
 	}
 	// "npm init" writes a test script that always fails.
 	if command := parsed.Scripts[script]; command != "" && !strings.Contains(command, "no test specified") {
-		return task(script, install+" && "+tool+" run "+script)
+		run := install + " && " + tool + " run " + script
+		// Only npm needs "--" before the script's own arguments.
+		withArguments := run
+		if tool == "npm" {
+			withArguments += " --"
+		}
+		return cmp.Or(nodeTestTask(withArguments, command, strings.Contains(manifest, `"jest-junit"`)), task(script, run))
 	}
 	return ""
 }

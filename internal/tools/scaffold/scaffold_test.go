@@ -13,19 +13,22 @@ import (
 
 func TestSuggestionsAreValidAndFitTheProject(t *testing.T) {
 	for want, files := range map[string]map[string]string{
-		"go test ./...":                {"go.mod": "", "Makefile": "test:"},
+		"go test -json ./...":          {"go.mod": "", "Makefile": "test:"},
 		"cargo test":                   {"Cargo.toml": ""},
 		"npm ci && npm run test":       {"package.json": `{"scripts": {"test": "jest"}}`, "package-lock.json": ""},
 		"npm install && npm run build": {"package.json": `{"scripts": {"test": "echo no test specified", "build": "tsc"}}`},
 		"make check":                   {"Makefile": "test := 1\ncheck: all\n", "setup.py": "", "package.json": "{}"},
 		"make":                         {"Makefile": "all:\n"},
-		"python3 -m pytest":            {"pyproject.toml": "", "Makefile": "docs:"},
-		"./mvnw --batch-mode verify":   {"pom.xml": "", "mvnw": ""},
-		"gradle --no-daemon check":     {"build.gradle.kts": ""},
-		"./test.sh":                    {"test.sh": ""},
+		"python3 -m pytest --junitxml=report.xml":                                                                    {"pyproject.toml": "", "Makefile": "docs:"},
+		"./mvnw --batch-mode --fail-at-end test":                                                                     {"pom.xml": "", "mvnw": ""},
+		"gradle --no-daemon --continue test":                                                                         {"build.gradle.kts": ""},
+		"cargo nextest run --profile ci --no-fail-fast":                                                              {"Cargo.toml": "", ".config/nextest.toml": "[profile.ci.junit]\npath = \"junit.xml\"\n"},
+		"npm install && npm run test -- --reporters=default --reporters=jest-junit":                                  {"package.json": `{"scripts": {"test": "jest"}, "devDependencies": {"jest-junit": "16"}}`},
+		"yarn install --frozen-lockfile && yarn run test --reporter=default --reporter=junit --outputFile=junit.xml": {"package.json": `{"scripts": {"test": "vitest run"}}`, "yarn.lock": ""},
+		"./test.sh": {"test.sh": ""},
 
-		"cmake -S . -B build && cmake --build build && ctest --test-dir build --output-on-failure": {"CMakeLists.txt": ""},
-		"echo 'Edit tasks.yaml to run your tests here.'":                                           {"README": ""},
+		"cmake -S . -B build && cmake --build build && ctest --test-dir build --output-on-failure --output-junit report.xml": {"CMakeLists.txt": ""},
+		"echo 'Edit tasks.yaml to run your tests here.'":                                                                     {"README": ""},
 	} {
 		tree := fstest.MapFS{}
 		for name, content := range files {

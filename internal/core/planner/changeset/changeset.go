@@ -96,6 +96,9 @@ func (s *Set) SetJobStatus(now time.Time, job *types.Job, status types.JobStatus
 	if job.Status == status {
 		return
 	}
+	if job.Status == types.JobFailure {
+		job.Detail = "" // It has named the failed tests.
+	}
 	job.Status = status
 	job.Finished = time.Time{}
 	if status.Done() {

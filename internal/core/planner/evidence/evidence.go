@@ -6,6 +6,8 @@
 package evidence
 
 import (
+	"slices"
+
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -100,4 +102,21 @@ func (t tally) failsOnlyInSuite() bool {
 // failsOnlyAlone reports whether the test has only failed alone, and has only passed in the suite.
 func (t tally) failsOnlyAlone() bool {
 	return t.alone.onlyFailed() && t.inSuite.passes > 0 && t.inSuite.failures == 0
+}
+
+// UsualTestCount returns how many tests a task had in its newest whole run without any failure, among the commits before
+// one. That commit may be nil, for a try job, and all commits then count. It returns 0 if there is no such run.
+func UsualTestCount(repo *window.Repo, name types.TaskName, before *window.Commit) int {
+	for _, c := range slices.Backward(repo.Commits()) {
+		t := c.Task(name)
+		if t == nil || before != nil && c.Position() >= before.Position() {
+			continue
+		}
+		for _, a := range c.Runs(t).Whole() {
+			if a.Status == types.TaskSuccess && a.TestResults != nil && len(a.TestResults.Failed()) == 0 {
+				return a.TestResults.Len()
+			}
+		}
+	}
+	return 0
 }

@@ -118,6 +118,8 @@ type Report struct {
 	// TestResults is nil if none of them could be read.
 	Tests       *types.TestSummary
 	TestResults *testresult.Set
+	// SoundReportFails is set if one of the reports could be read to its end, and shows a failure.
+	SoundReportFails bool
 	// Withdrawn is set if the attempt has ended without reaching its executor, and is to be treated as never chosen.
 	Withdrawn bool
 }

@@ -34,6 +34,8 @@ func (l *Ledger) judge(e *entry, report Report) {
 	}
 	verdict.Judge(&e.Attempt, verdict.Context{
 		Definition: e.definition, Runs: e.runs(), Mutes: l.mutes.ForTask(e.Repo, e.Name),
+		SoundReportFails: report.SoundReportFails,
+		UsualTestCount:   func() int { return evidence.UsualTestCount(l.parts.Windows.Repo(e.Repo), e.Name, e.commit) },
 		IsKnownFlaky: func(name types.TestName) bool {
 			return evidence.IsKnownFlaky(l.parts.Windows.Repo(e.Repo), spec.SuiteOf(e.Name), name, e.commit)
 		},

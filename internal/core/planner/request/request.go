@@ -197,7 +197,11 @@ func (r *Request) Settle(now time.Time) {
 }
 
 func (r *Request) settleJob(now time.Time, job *types.Job) {
-	r.set.changes.SetJobStatus(now, job, r.JobStatus(r.Definition(job), nil))
+	status := r.JobStatus(r.Definition(job), nil)
+	if status == types.JobFailure {
+		job.Detail = r.FailureDetail(r.Definition(job))
+	}
+	r.set.changes.SetJobStatus(now, job, status)
 }
 
 // CancelJob cancels one of the request's jobs. It returns a copy of the job, and its

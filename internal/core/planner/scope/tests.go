@@ -3,6 +3,7 @@ package scope
 import (
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
@@ -34,10 +35,7 @@ func (a *Attempt) UnmutedFailures() []testresult.Test {
 // FailedOnlyInTests reports whether some tests failed in the attempt, all the others have run, and nothing else
 // is known to have gone wrong. Only such a failure can be made up for, by a mute or by a partial run.
 func (a *Attempt) FailedOnlyInTests() bool {
-	// A shell exits with 126 or 127 if it cannot start a program, and with more than that after a signal.
-	const firstCrashCode = 126
-	ranToItsEnd := a.Reason == types.ReasonExit && a.ExitCode < firstCrashCode
-	return ranToItsEnd && len(a.FailedTests()) > 0 && len(a.Tests.Errors) == 0 && !a.Tests.Incomplete
+	return a.Reason == types.ReasonExit && len(a.FailedTests()) > 0 && len(a.Tests.Errors) == 0 && !a.Tests.Incomplete
 }
 
 // Selected reports whether a partial run was asked to run a test.
@@ -88,4 +86,18 @@ func (r *Runs) countsForTask(a *Attempt) bool {
 		return a.Tests != nil && a.Tests.Completes != ""
 	}
 	return a.RepeatedAFailure() && slices.ContainsFunc(r.Whole(), (*Attempt).Failed)
+}
+
+// FailureDetail names the tests that have made a job fail, as in "TestA and TestB failed". It is empty if there are none.
+func (s *Scope) FailureDetail(j *spec.Job) string {
+	var failed []testresult.Test
+	for _, t := range j.Tasks {
+		if r := s.Runs(t); t.HasReports() && r.passes == 0 && r.failures > 0 {
+			failed = append(failed, r.Representative().UnmutedFailures()...)
+		}
+	}
+	if len(failed) == 0 {
+		return ""
+	}
+	return testresult.Describe(testresult.Names(failed)) + " failed"
 }

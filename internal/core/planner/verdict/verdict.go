@@ -11,6 +11,7 @@
 package verdict
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
@@ -26,6 +27,10 @@ type Context struct {
 	Runs       *scope.Runs
 	// Mutes apply to the attempt's task.
 	Mutes testresult.Mutes
+	// SoundReportFails is set if a report that could be read to its end shows a failure.
+	SoundReportFails bool
+	// UsualTestCount returns how many tests the task had in its nearest earlier run without a failure, or 0.
+	UsualTestCount func() int
 	// IsKnownFlaky reports whether a test is known to fail by chance when it runs in its suite.
 	IsKnownFlaky func(types.TestName) bool
 }
@@ -44,7 +49,8 @@ func Judge(a *scope.Attempt, c Context) {
 	if a.Tests == nil {
 		return
 	}
-	failIfReportsDo(a)
+	failIfReportsDo(a, c.SoundReportFails)
+	noticeEarlyEnd(a, c)
 	ApplyMutes(a, c.Mutes)
 	switch {
 	case c.Runs == nil:
@@ -62,9 +68,9 @@ func ranASelectedTest(a *scope.Attempt) bool {
 }
 
 // failIfReportsDo fails a command that has exited with 0 although its reports show a failure, as "pytest | tee log"
-// does. If a report could not be read, which always gives a warning, the exit code stands.
-func failIfReportsDo(a *scope.Attempt) {
-	if a.Status != types.TaskSuccess || len(a.Tests.Warnings) > 0 {
+// does. A bad report, which always gives a warning, cannot overrule the exit code.
+func failIfReportsDo(a *scope.Attempt, soundReportFails bool) {
+	if a.Status != types.TaskSuccess || len(a.Tests.Warnings) > 0 && !soundReportFails {
 		return
 	}
 	var cause string
@@ -73,13 +79,38 @@ func failIfReportsDo(a *scope.Attempt) {
 		cause = testresult.Describe(testresult.Names(failed)) + " failed"
 	case len(a.Tests.Errors) > 0:
 		cause = a.Tests.Errors[0] + " failed"
-	case a.Tests.Incomplete:
+	case a.Tests.Incomplete && len(a.Tests.Warnings) == 0:
 		cause = "the run stopped early"
 	default:
 		return
 	}
 	a.Status, a.Reason = types.TaskFailure, types.ReasonExit
 	a.Detail = "the command exited with 0, but its report says that " + cause
+}
+
+// noticeEarlyEnd marks a failed run as incomplete if it seems to have stopped early, though its reports do not say so.
+// A runner that is told to stop at the first failure leaves no trace of the other tests, and neither does a build tool
+// that skips the modules after a failed one. Only their number shows it. A shard's number changes with each division.
+func noticeEarlyEnd(a *scope.Attempt, c Context) {
+	// A shell exits with 126 or 127 if it cannot start a program, and with more than that after a signal.
+	const firstCrashCode = 126
+	// leastShare allows for a commit that removes a few tests.
+	const leastShare = 0.9
+	if !a.FailedOnlyInTests() {
+		return
+	}
+	if a.ExitCode >= firstCrashCode {
+		a.Tests.Incomplete = true
+		return
+	}
+	if a.IsPartial() || spec.SuiteOf(a.Name) != a.Name {
+		return
+	}
+	if count, usual := a.TestResults.Len(), c.UsualTestCount(); usual-count > 1 && float64(count) < leastShare*float64(usual) {
+		a.Tests.Incomplete = true
+		warning := fmt.Sprintf("the reports have %d tests, and had %d at the last pass; if the runner stops at a failure, tell it to go on", count, usual)
+		a.Tests.Warnings = append(slices.Clip(a.Tests.Warnings), warning)
+	}
 }
 
 // ApplyMutes notes which of an attempt's failed tests are muted, and makes it a success if all of them are.

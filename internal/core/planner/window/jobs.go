@@ -134,7 +134,11 @@ func (c *Commit) settleJobs(now time.Time, jobs []*spec.Job) {
 			continue
 		}
 		needed := c.needsTasks(job)
-		c.repo.changes.SetJobStatus(now, job, c.derivedStatus(j))
+		status := c.derivedStatus(j)
+		if status == types.JobFailure && job.Status != status {
+			job.Detail = c.FailureDetail(j)
+		}
+		c.repo.changes.SetJobStatus(now, job, status)
 		needsChanged = needsChanged || needed != c.needsTasks(job)
 	}
 	if needsChanged {

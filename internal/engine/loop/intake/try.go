@@ -42,7 +42,9 @@ type try struct {
 	content testresult.Report
 	// recognised is set once anything has turned out to be a report.
 	recognised bool
-	warnings   []string
+	// soundReportFails is as in planner.Report.
+	soundReportFails bool
+	warnings         []string
 }
 
 func (t *try) run(ctx context.Context, report planner.Report) (_ planner.Report, err error) {
@@ -82,6 +84,7 @@ func (t *try) run(ctx context.Context, report planner.Report) (_ planner.Report,
 func (t *try) parse(ctx context.Context, r io.Reader, inLog bool) error {
 	content, format, err := testreport.Read(contextReader{ctx, r}, testreport.Options{Mask: t.mask, InLog: inLog})
 	t.recognised = t.recognised || format != ""
+	t.soundReportFails = t.soundReportFails || err == nil && (content.Count().Failed > 0 || len(content.Errors) > 0)
 	if t.content.Cases == nil {
 		// Taking the slice over saves a copy of what is usually the only report.
 		t.content.Cases, content.Cases = content.Cases, nil
@@ -113,7 +116,7 @@ func (t *try) conclude(ctx context.Context, report planner.Report) (planner.Repo
 	// A runner that writes a file for each class leaves only whole reports behind when it is killed.
 	wasKilled := report.Status == types.TaskMishap
 	summary.Incomplete = t.content.Incomplete || wasKilled || len(t.warnings) > 0
-	report.Tests = summary
+	report.Tests, report.SoundReportFails = summary, t.soundReportFails
 	if t.recognised {
 		results := teststore.Results{Cases: t.content.Merged(report.Status == types.TaskSuccess), Errors: t.content.Errors, Incomplete: summary.Incomplete}
 		t.content.Cases = nil

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -78,8 +79,11 @@ tasks:
 		return all
 	}
 	assert.Equal(t, "the sweep", s.service.builder.newSweeper(s.service.current.Load()).Sweep(s.ctx), nil)
-	caches := assert.Must(filepath.Glob(filepath.Join(s.service.Dir.Worker(), "caches/*/*")))
-	assert.Equal(t, "caches", caches, []string{filepath.Join(s.service.Dir.Worker(), "caches/busy/0")})
+	// A cache that is in use lies in its task's folder, and comes back when the task ends.
+	caches := func() []string {
+		return assert.Must(filepath.Glob(filepath.Join(s.service.Dir.Worker(), "caches/*/*")))
+	}
+	assert.Equal(t, "idle caches", caches(), nil)
 	assert.Equal(t, "the blobs that are old, new, and old but in use",
 		[]bool{strings.Contains(blobs(), "one\n"), strings.Contains(blobs(), "two\n"), strings.Contains(blobs(), "all along")}, []bool{false, true, true})
 	_, err := os.Stat(s.service.workers.Fleet().LogPath(types.ExecutorTaskID(old.Id)))
@@ -90,6 +94,7 @@ tasks:
 	s.release()
 	s.awaitVerdict("pass")
 	assert.Equal(t, "the log", s.log(running.Id), "before\ntwo\n")
+	assert.Equal(t, "the busy cache is back", slices.Contains(caches(), filepath.Join(s.service.Dir.Worker(), "caches/busy/0")), true)
 	// The deleted files are stored again when a task needs them, and no attempt fails for it.
 	s.awaitJob(s.trigger(first, "test").Id, types.JobSuccess)
 	assert.Equal(t, "mishaps", len(s.tasks(&pb.ListTasksRequest{Status: string(types.TaskMishap)})), 0)

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/scheduler/scheduler/internal/core/testresult"
+	"github.com/scheduler/scheduler/internal/testing/fuzztest"
 )
 
 func FuzzJUnit(f *testing.F) { fuzzFormat(f, recordedTexts(f, "xml")...) }
@@ -40,10 +41,12 @@ func recordedTexts(f *testing.F, extension string) (texts []string) {
 
 // fuzzFormat checks what Read promises for any input, and that the result does not depend on how the input arrives.
 func fuzzFormat(f *testing.F, seeds ...string) {
+	fuzz := fuzztest.New(f)
+	fuzz.Cost = 20
 	for i, seed := range seeds {
-		f.Add(seed, i%4 == 3)
+		fuzz.Add(seed, i%4 == 3)
 	}
-	f.Fuzz(func(t *testing.T, text string, inLog bool) {
+	fuzz.Fuzz(func(t *testing.T, text string, inLog bool) {
 		report, format, err := Read(strings.NewReader(text), Options{InLog: inLog})
 		if err != nil && (!report.Incomplete || !errors.As(err, new(*ContentError))) || err == nil && format == "" {
 			t.Errorf("the error is %#v, the format %q, and incomplete is %v", err, format, report.Incomplete)
@@ -82,10 +85,12 @@ func checkTexts(t *testing.T, report testresult.Report) {
 
 // FuzzMessage checks that whatever a failing test prints, its failure and the next test are still read.
 func FuzzMessage(f *testing.F) {
+	fuzz := fuzztest.New(f)
+	fuzz.Cost = 5
 	for _, seed := range []string{"\x1b[31m\x00\xff", "&#27;]]>", "...\nok 2\nBail out!", "FAIL\tp", "panic: x", `{"Action":"pass","Package":"p","Test":"TestA"}`} {
-		f.Add(seed)
+		fuzz.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, message string) {
+	fuzz.Fuzz(func(t *testing.T, message string) {
 		var escaped bytes.Buffer
 		if err := xml.EscapeText(&escaped, []byte(message)); err != nil {
 			t.Fatal(err)

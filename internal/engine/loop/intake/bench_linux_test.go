@@ -8,11 +8,14 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/internal/storage/teststore"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
@@ -115,22 +118,35 @@ func BenchmarkLargeReport(b *testing.B) {
 	}
 }
 
-// BenchmarkStoreGrowth takes in 10,000 passing tests at each of 1,000 commits, which are 20 minutes apart, and
-// measures the SQLite file once it is closed.
+// BenchmarkStoreGrowth saves 10,000 passing tests at each of 1,000 commits, which are 20 minutes apart, and measures the
+// SQLite file once it is closed. It parses only the first report, and then changes the results themselves.
 func BenchmarkStoreGrowth(b *testing.B) {
 	const tests, commits = 10_000, 1000
-	for name, addedByEach := range map[string]int{"same-tests": 0, "a-new-test-each": 1} {
+	for name, addsTests := range map[string]bool{"same-tests": false, "a-new-test-each": true} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				f, noise := newFixture(b, false, "report"), rand.New(rand.NewPCG(1, 1))
-				for commit := range commits {
-					count := tests + commit*addedByEach
-					f.setSampleReport("junit", count, func(i int) sampleTest { return newSampleTest(i, noise) })
+				f.setSampleReport("junit", tests, func(i int) sampleTest { return newSampleTest(i, noise) })
+				f.attempt.Tests = f.take().Tests
+				usual := assert.Must(f.options.Results.Load(b.Context(), &f.attempt)).Cases
+				var cases []testresult.Case
+				for commit := 1; commit < commits; commit++ {
+					if addsTests {
+						at := noise.IntN(len(usual))
+						added := usual[at]
+						added.Name += types.TestName(fmt.Sprintf("_%04d", commits-commit))
+						usual = slices.Insert(usual, at+1, added)
+					}
+					cases = append(cases[:0], usual...)
+					for i := range cases {
+						cases[i].Duration = time.Duration(float64(cases[i].Duration) * (0.5 + noise.Float64()))
+					}
 					f.attempt.ID, f.attempt.Commit = types.TaskID(fmt.Sprintf("%036d", commit)), types.CommitID(fmt.Sprintf("%040d", commit))
 					f.attempt.Created = f.attempt.Created.Add(20 * time.Minute)
-					assert.Equal(b, "tests", f.take().TestResults.Len(), count)
-					// The reports would otherwise fill more than a gigabyte of the disk.
-					assert.Equal(b, "clearing the blobs", os.RemoveAll(f.blobDir), nil)
+					_, set, err := f.options.Results.Save(b.Context(), &f.attempt, teststore.Results{Cases: cases})
+					if err != nil || set.Len() != len(usual) {
+						b.Fatalf("commit %d is not saved whole: %v", commit, err)
+					}
 				}
 				assert.Equal(b, "closing", f.db.Close(), nil)
 				b.ReportMetric(float64(assert.Must(os.Stat(f.path)).Size())/1e6, "store-MB")

@@ -79,22 +79,21 @@ func (e *executor) GetBlobs(_ context.Context, blobs []types.Digest, dir string)
 }
 
 type fixture struct {
-	t             testing.TB
-	path, blobDir string
-	db            db.DB
-	executor      *executor
-	options       Options
-	limits        limits
-	attempt       types.Task
-	result        types.TaskResult
+	t        testing.TB
+	path     string
+	db       db.DB
+	executor *executor
+	options  Options
+	limits   limits
+	attempt  types.Task
+	result   types.TaskResult
 }
 
 func newFixture(t testing.TB, remote bool, patterns ...string) *fixture {
 	f := &fixture{t: t, path: filepath.Join(t.TempDir(), "db"), result: types.TaskResult{Status: types.TaskSuccess, Reason: types.ReasonExit}}
 	f.db = assert.Must(sqlite.Open(t.Context(), f.path))
 	t.Cleanup(func() { f.db.Close() })
-	f.blobDir = t.TempDir()
-	local := cas.New(f.blobDir)
+	local := cas.New(t.TempDir())
 	f.executor = &executor{blobs: local, away: func() error { return nil }}
 	config := pool.Config{Name: "p", Executor: f.executor, CallTimeout: time.Hour, Secrets: map[string]string{"TOKEN": secret}}
 	if remote {

@@ -90,7 +90,7 @@ jobs: {test: {tasks: [test]}, gpu: {tasks: [gpu], trigger: main}, soak: {tasks: 
 		assert.Equal(t, command, json.Unmarshal([]byte(s.runClient(0, append(strings.Fields(command), "--json")...)), &r), nil)
 	}
 	assert.Equal(t, "JSON", []any{r.outcomes(), r.Culprits, r.Tasks[0].Blamelist, string(assert.Must(os.ReadFile(r.Tasks[0].Log)))}, []any{
-		[]string{"test FAILURE exit", "test FAILURE exit"}, []culprit{{"test", "commit", []types.CommitID{broken}}}, []types.CommitID{broken}, "tested\n",
+		[]string{"test FAILURE exit", "test FAILURE exit"}, []culprit{{Task: "test", Kind: "commit", Commits: []types.CommitID{broken}}}, []types.CommitID{broken}, "tested\n",
 	})
 	s.expect(0, "tasks "+r.Tasks[0].ID, `test, attempt 1`, s.url+"/tasks/"+r.Tasks[0].ID)
 

@@ -61,7 +61,7 @@ tasks:
 		}
 	}
 	r := p.run(1, args...)
-	assert.Equal(t, "culprits", r.Culprits, []culprit{{"test", "commit", commits[24:25]}})
+	assert.Equal(t, "culprits", r.Culprits, []culprit{{Task: "test", Kind: "commit", Commits: commits[24:25]}})
 	final, counts := map[types.TaskID]types.TaskStatus{}, map[string]int{}
 	for _, task := range r.Tasks {
 		final[types.TaskID(task.ID)] = types.TaskStatus(task.Status)

@@ -143,6 +143,12 @@ type results struct {
 		PeakMemoryBytes int64            `json:"peak_memory_bytes"`
 		ReusedFrom      string           `json:"reused_from"`
 		Log             string           `json:"log"`
+		OnlyTests       []struct{}       `json:"only_tests"`
+		Tests           struct {
+			Passed   int      `json:"passed"`
+			Failed   int      `json:"failed"`
+			Warnings []string `json:"warnings"`
+		} `json:"tests"`
 	} `json:"tasks"`
 	Culprits []culprit `json:"culprits"`
 	Flakes   []flake   `json:"flakes"`
@@ -152,6 +158,7 @@ type culprit struct {
 	Task    string           `json:"task"`
 	Kind    string           `json:"kind"`
 	Commits []types.CommitID `json:"commits"`
+	Tests   []string         `json:"tests"`
 }
 
 type flake struct {

@@ -21,7 +21,7 @@ func TestOneBreakAmong120CommitsThatSpanMonths(t *testing.T) {
 	for _, broken := range []int{2, 17, 61, 104, 120} {
 		script := fmt.Sprintf(`echo x >>"$SHARED/%d"; [ "$(cat n)" -lt %[1]d ]`, broken)
 		r := p.run(1, "--commits", "120", "--slots", "1", "--", "sh", "-c", script)
-		assert.Equal(t, "culprits", r.Culprits, []culprit{{"command", "commit", commits[broken-1 : broken]}})
+		assert.Equal(t, "culprits", r.Culprits, []culprit{{Task: "command", Kind: "commit", Commits: commits[broken-1 : broken]}})
 		if runs := len(p.lines(fmt.Sprint(broken))); runs > 10 || runs != len(r.Tasks) {
 			t.Errorf("a break at commit %d took %d runs, and %d were recorded", broken, runs, len(r.Tasks))
 		}
@@ -40,7 +40,7 @@ func TestGoalsAndASecondRun(t *testing.T) {
 	assert.Equal(t, "culprits", covered.Culprits, nil)
 
 	blamed := p.run(1)
-	assert.Equal(t, "culprits", blamed.Culprits, []culprit{{"test", "commit", commits[2:3]}})
+	assert.Equal(t, "culprits", blamed.Culprits, []culprit{{Task: "test", Kind: "commit", Commits: commits[2:3]}})
 	assert.Equal(t, "a second run", p.run(1), blamed)
 	assert.Equal(t, "tasks when done: two passes, and six commits that fail twice", len(p.run(1, "--until", "done", "--slots", "4").Tasks), 14)
 	assert.Equal(t, "executions", len(p.lines("runs")), 14)
@@ -53,9 +53,9 @@ func TestRangesMergesAndSkips(t *testing.T) {
 	p := newProject(t)
 	commits := p.Count(10, 0)
 	below := func(n int) string { return fmt.Sprintf("[ $(cat n) -lt %d ]", n) }
-	assert.Equal(t, "just after GOOD", p.run(1, "--range", "HEAD~5..HEAD~1", "--", below(6)).Culprits, []culprit{{"command", "commit", commits[5:6]}})
-	assert.Equal(t, "before the window", p.run(1, "--commits", "3", "--", below(2)).Culprits, []culprit{{"command", "before_window", commits[7:8]}})
-	assert.Equal(t, "hidden by skips", p.run(1, "--", "case $(cat n) in 4|5) exit 125;; esac; "+below(5)).Culprits, []culprit{{"command", "range", commits[3:6]}})
+	assert.Equal(t, "just after GOOD", p.run(1, "--range", "HEAD~5..HEAD~1", "--", below(6)).Culprits, []culprit{{Task: "command", Kind: "commit", Commits: commits[5:6]}})
+	assert.Equal(t, "before the window", p.run(1, "--commits", "3", "--", below(2)).Culprits, []culprit{{Task: "command", Kind: "before_window", Commits: commits[7:8]}})
+	assert.Equal(t, "hidden by skips", p.run(1, "--", "case $(cat n) in 4|5) exit 125;; esac; "+below(5)).Culprits, []culprit{{Task: "command", Kind: "range", Commits: commits[3:6]}})
 
 	p.Git("checkout", "-b", "side", string(commits[1]))
 	first := p.Commit("the break", files{"broken": ""})
@@ -63,7 +63,7 @@ func TestRangesMergesAndSkips(t *testing.T) {
 	p.Git("checkout", "main")
 	p.Git("merge", "-m", "merge", "side")
 	assert.Equal(t, "on a branch that forked before the window", p.run(1, "--commits", "2", "--", "test", "!", "-e", "broken").Culprits,
-		[]culprit{{"command", "commit", []types.CommitID{first}}})
+		[]culprit{{Task: "command", Kind: "commit", Commits: []types.CommitID{first}}})
 }
 
 func TestAFlakeIsNoCulprit(t *testing.T) {

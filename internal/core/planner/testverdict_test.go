@@ -31,6 +31,7 @@ func TestARetryRunsOnlyTheFailingTestsAndCoversNoCommit(t *testing.T) {
 	expect(t, "runs", describeRuns(runs), "c3 c3[A B]")
 	expect(t, "blamelists", [][]types.CommitID{runs[0].Blamelist, runs[1].Blamelist}, [][]types.CommitID{{"c1", "c2", "c3"}, nil})
 	expect(t, "job", s.status("test", "c3"), types.JobFailure)
+	expect(t, "its detail", s.JobsAt(testRepo, "c3")[0].Detail, "A and B failed")
 	expect(t, "failing tests", s.HealthOf(testRepo, "c3", "c3").Failures[0].Tests, []types.TestName{"A", "B"})
 }
 
@@ -116,6 +117,18 @@ func TestOnlyACompleteRunWhoseFailuresAreAllMutedPasses(t *testing.T) {
 	}
 }
 
+func TestAMuteDoesNotPassARunnerThatStopsAtItsFirstFailure(t *testing.T) {
+	s := newSuite(t, noSearch, 0, nil, tests{"A": failsFrom(2), "B": byCommit(". "), "C": byCommit(". ")})
+	s.mute("A")
+	s.push(1, time.Minute)
+	s.settle(1)
+	s.push(1, time.Minute)
+	runs := s.settle(1)
+	expect(t, "runs", describeRuns(runs), "c2 c2")
+	expect(t, "job", s.status("test", "c2"), types.JobFailure)
+	expect(t, "warning", runs[0].Tests.Warnings, []string{"the reports have 2 tests, and had 4 at the last pass; if the runner stops at a failure, tell it to go on"})
+}
+
 func TestAMuteDoesNotHideAnotherFailure(t *testing.T) {
 	s := newSuite(t, noSearch, 0, nil, tests{"A": failsFrom(1), "B": failsFrom(1)})
 	s.mute("A")
@@ -132,6 +145,7 @@ func TestANewMuteTurnsTheHeadGreenAndKeepsTheCulprit(t *testing.T) {
 	expect(t, "with another mute", s.status("test", "c3"), types.JobFailure)
 	s.mute("A")
 	expect(t, "muted", s.status("test", "c3"), types.JobSuccess)
+	expect(t, "its detail", s.JobsAt(testRepo, "c3")[0].Detail, "")
 	s.expectHeadlines("A in test was broken by commit c3")
 
 	s.mute()
@@ -153,7 +167,10 @@ func TestAGoodReportOverridesAnExitCodeOf0AndABadOneDoesNot(t *testing.T) {
 		"a build error":    {passes, func(r *Report) { r.Tests.Errors = []string{"pkg"} }, types.TaskFailure},
 		"a bail-out":       {passes, func(r *Report) { r.Tests.Incomplete = true }, types.TaskFailure},
 		"a cut-off report": {failsFrom(1), func(r *Report) { r.Tests.Incomplete, r.Tests.Warnings = true, []string{"cut off"} }, types.TaskSuccess},
-		"no failure":       {passes, func(*Report) {}, types.TaskSuccess},
+		"one report missing": {failsFrom(1), func(r *Report) {
+			r.Tests.Incomplete, r.Tests.Warnings, r.SoundReportFails = true, []string{"missing"}, true
+		}, types.TaskFailure},
+		"no failure": {passes, func(*Report) {}, types.TaskSuccess},
 	} {
 		s := newSuite(t, noSearch, 0, nil, tests{"A": c.test})
 		s.spoil = func(_ *types.Task, r *Report) { c.spoil(r); r.TaskResult = passed }

@@ -66,7 +66,7 @@ func TestTheServiceFindsACulpritOnEveryBackEnd(t *testing.T) {
 		t.Helper()
 		s.data = filepath.Join(s.dir, what)
 		r := s.run(1, "--until", "done")
-		assert.Equal(t, what, fmt.Sprint(len(r.Tasks), len(s.swarmingTasks()), r.Culprits), fmt.Sprintf("%d %d [{[%s]}]", all, all, culprit))
+		assert.Equal(t, what, fmt.Sprint(len(r.Tasks), len(s.swarmingTasks()), r.Culprits), fmt.Sprintf("%d %d [{[%s] []}]", all, all, culprit))
 	}
 	sameAsBefore("an empty data folder")
 	copyStore := func(from, to string) {
@@ -85,7 +85,7 @@ func TestRunFindsACulpritOnSwarmingWithOnlyGo(t *testing.T) {
 	s := newSite(t, 2)
 	culprit, spans := s.commitRegression(), s.trace("grpc")
 	r := s.run(1)
-	assert.Equal(t, "culprits", fmt.Sprint(r.Culprits), fmt.Sprintf("[{[%s]}]", culprit))
+	assert.Equal(t, "culprits", fmt.Sprint(r.Culprits), fmt.Sprintf("[{[%s] []}]", culprit))
 	for _, task := range r.Tasks {
 		if task.Status == "FAILURE" {
 			assert.Equal(t, "log", string(assert.Must(os.ReadFile(task.Log))), "the answer is 41\n")

@@ -153,7 +153,10 @@ type results struct {
 		ID, Name, Status, Reason, Detail, Log string
 		Commit                                types.CommitID
 	}
-	Culprits []struct{ Commits []types.CommitID }
+	Culprits []struct {
+		Commits []types.CommitID
+		Tests   []string
+	}
 }
 
 func (s *site) startRun(args ...string) *program {

@@ -54,8 +54,8 @@ func TestTheTestsAreNeverPassedOver(t *testing.T) {
 		{map[string]string{"Makefile": "check:\r\n\tlint\r\nunit test: build\r\n"}, []string{"make check", "make test"}},
 		{map[string]string{"Makefile": ".PHONY: test check\ntest ::= 1\ntests::\n"}, []string{"make tests"}},
 		{map[string]string{"package.json": `{"scripts": {"build": "tsc"}}`, "Makefile": "test:"}, []string{"make test"}},
-		{map[string]string{"package.json": `{"scripts": {"build": "tsc"}}`, "pyproject.toml": ""}, []string{"python3 -m pytest"}},
-		{map[string]string{"Makefile": "check:\n\truff .\n", "pyproject.toml": ""}, []string{"make check", "python3 -m pytest"}},
+		{map[string]string{"package.json": `{"scripts": {"build": "tsc"}}`, "pyproject.toml": ""}, []string{"python3 -m pytest --junitxml=report.xml"}},
+		{map[string]string{"Makefile": "check:\n\truff .\n", "pyproject.toml": ""}, []string{"make check", "python3 -m pytest --junitxml=report.xml"}},
 		{map[string]string{"Makefile": "check:\n", "package.json": `{"scripts": {"build": "tsc"}}`}, []string{"make check"}},
 	} {
 		tree := fstest.MapFS{}

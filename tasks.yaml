@@ -12,4 +12,6 @@ tasks:
       [ -z "$unformatted" ] || { echo "not formatted: $unformatted"; exit 1; }
   core:
     <<: *go
-    command: go test -short ./internal/core/... ./internal/parse/tasksfile
+    command: go test -json -short ./internal/core/... ./internal/parse/tasksfile
+    reports: [stdout]
+    rerun: go test -json -short -run <(TESTS_REGEX) ./internal/core/... ./internal/parse/tasksfile

@@ -68,8 +68,7 @@ func tasksCommand() *cobra.Command {
 		Example: "  scheduler tasks --status failure\n  scheduler tasks --commit 3f2a --match android --json",
 	}, func(ctx context.Context, r *remoteCommand, args []string) error {
 		if len(args) == 1 {
-			found, err := r.GetTask(ctx, &pb.GetTaskRequest{Id: args[0]})
-			return r.show(found, err, func(t *table) { printTask(t, r, found) })
+			return showTask(ctx, r, args[0])
 		}
 		tasks, next, err := searchRecords(r, &f, func(size int32, token string) ([]*pb.Task, string, error) {
 			page, err := r.ListTasks(ctx, &pb.ListTasksRequest{
@@ -86,7 +85,39 @@ func tasksCommand() *cobra.Command {
 	return r.cmd
 }
 
+func showTask(ctx context.Context, r *remoteCommand, id string) error {
+	found, err := r.GetTask(ctx, &pb.GetTaskRequest{Id: id})
+	var failures *pb.ListTestFailuresResponse
+	if err == nil && !r.json && found.Task.Tests != nil {
+		var listErr error
+		failures, listErr = r.ListTestFailures(ctx, &pb.ListTestFailuresRequest{TaskId: id})
+		if listErr != nil {
+			printNote("warning: the failed tests cannot be shown: %v", r.DescribeError(listErr))
+		}
+	}
+	return r.show(found, err, func(t *table) {
+		printTask(t, r, found)
+		printTestFailures(t, failures)
+	})
+}
+
+// describeStatus never calls a partial run a SUCCESS, since that would read as a pass of the whole task.
 func describeStatus(t *pb.Task) string {
+	succeeded := t.Status == string(types.TaskSuccess)
+	switch {
+	case t.Partial && succeeded && t.Tests.GetCompletes() != "":
+		return "PARTIAL (excuses a flake)"
+	case t.Partial && succeeded:
+		return fmt.Sprintf("PARTIAL (%s)", format.Count(len(t.OnlyTests), "test"))
+	case t.Partial:
+		return describeEnding(t) + ", partial"
+	case format.PassedByMute(t):
+		return t.Status + " (by mute)"
+	}
+	return describeEnding(t)
+}
+
+func describeEnding(t *pb.Task) string {
 	if t.Status == string(types.TaskFailure) && t.Reason == string(types.ReasonExit) {
 		return fmt.Sprintf("%s (%d)", t.Status, t.ExitCode)
 	}
@@ -108,6 +139,18 @@ func printTask(t *table, r *remoteCommand, found *pb.GetTaskResponse) {
 	t.row("status", strings.TrimSpace(describeStatus(task)+" "+task.Detail))
 	t.row("commit", strings.TrimSpace(shortCommit(task.Commit)+" "+task.Ref)+"  "+found.Commit.Subject)
 	t.row("stands for", format.Count(len(task.Blamelist), "commit"))
+	if task.Partial {
+		t.row("ran only", joinFirstFew(task.OnlyTests))
+	}
+	if task.Tests != nil {
+		t.row("tests", format.TestCounts(task.Tests))
+	}
+	if task.Tests.GetIncomplete() {
+		t.row("warning", "the list of tests is incomplete, so some tests may not have run")
+	}
+	for _, warning := range task.Tests.GetWarnings() {
+		t.row("warning", warning)
+	}
 	t.row("machine", strings.TrimSpace(task.Machine+" in pool "+task.Pool))
 	t.row("took", cmp.Or(format.Took(task), "-"))
 	if task.MemoryBytes > 0 {

@@ -139,8 +139,15 @@ type Task struct {
 	// The most memory that it used. It is zero if the executor does not report that, or the attempt was too short
 	// to measure.
 	PeakMemoryBytes int64 `protobuf:"varint,28,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Set once the attempt has ended, if its task has test reports and its command has run.
+	Tests *TestSummary `protobuf:"bytes,29,opt,name=tests,proto3" json:"tests,omitempty"`
+	// True for a partial run, which runs only some of the task's tests. Its SUCCESS is no pass of the task, unless
+	// tests.completes is set.
+	Partial bool `protobuf:"varint,30,opt,name=partial,proto3" json:"partial,omitempty"`
+	// The tests that a partial run was asked to run.
+	OnlyTests     []string `protobuf:"bytes,31,rep,name=only_tests,json=onlyTests,proto3" json:"only_tests,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -369,6 +376,160 @@ func (x *Task) GetPeakMemoryBytes() int64 {
 	return 0
 }
 
+func (x *Task) GetTests() *TestSummary {
+	if x != nil {
+		return x.Tests
+	}
+	return nil
+}
+
+func (x *Task) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
+func (x *Task) GetOnlyTests() []string {
+	if x != nil {
+		return x.OnlyTests
+	}
+	return nil
+}
+
+// A TestSummary sums up the test reports of one attempt. TestService has the failures' messages.
+type TestSummary struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Passed  int32                  `protobuf:"varint,1,opt,name=passed,proto3" json:"passed,omitempty"`
+	Failed  int32                  `protobuf:"varint,2,opt,name=failed,proto3" json:"failed,omitempty"`
+	Skipped int32                  `protobuf:"varint,3,opt,name=skipped,proto3" json:"skipped,omitempty"`
+	// How many of the passed tests failed first, and were repeated by the test runner itself.
+	Flaky int32 `protobuf:"varint,4,opt,name=flaky,proto3" json:"flaky,omitempty"`
+	// The names of the first few tests that failed.
+	FirstFailures []string `protobuf:"bytes,5,rep,name=first_failures,json=firstFailures,proto3" json:"first_failures,omitempty"`
+	// The names of the first few things that failed outside any test.
+	Errors []string `protobuf:"bytes,6,rep,name=errors,proto3" json:"errors,omitempty"`
+	// True if some tests may not have run, as after a crash or a time-out.
+	Incomplete bool `protobuf:"varint,7,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// For people to read, such as why a report could not be read.
+	Warnings []string `protobuf:"bytes,8,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// The failed tests that were muted. If nothing else failed, the attempt's status is SUCCESS.
+	Muted []string `protobuf:"bytes,9,rep,name=muted,proto3" json:"muted,omitempty"`
+	// True if the attempt had ended as a failure, and a later mute has made it a success.
+	MutedLater bool `protobuf:"varint,10,opt,name=muted_later,json=mutedLater,proto3" json:"muted_later,omitempty"`
+	// For a partial run whose success makes the task pass, the ID of the attempt that ran all other tests.
+	Completes     string `protobuf:"bytes,11,opt,name=completes,proto3" json:"completes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TestSummary) Reset() {
+	*x = TestSummary{}
+	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TestSummary) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TestSummary) ProtoMessage() {}
+
+func (x *TestSummary) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TestSummary.ProtoReflect.Descriptor instead.
+func (*TestSummary) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *TestSummary) GetPassed() int32 {
+	if x != nil {
+		return x.Passed
+	}
+	return 0
+}
+
+func (x *TestSummary) GetFailed() int32 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *TestSummary) GetSkipped() int32 {
+	if x != nil {
+		return x.Skipped
+	}
+	return 0
+}
+
+func (x *TestSummary) GetFlaky() int32 {
+	if x != nil {
+		return x.Flaky
+	}
+	return 0
+}
+
+func (x *TestSummary) GetFirstFailures() []string {
+	if x != nil {
+		return x.FirstFailures
+	}
+	return nil
+}
+
+func (x *TestSummary) GetErrors() []string {
+	if x != nil {
+		return x.Errors
+	}
+	return nil
+}
+
+func (x *TestSummary) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
+func (x *TestSummary) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+func (x *TestSummary) GetMuted() []string {
+	if x != nil {
+		return x.Muted
+	}
+	return nil
+}
+
+func (x *TestSummary) GetMutedLater() bool {
+	if x != nil {
+		return x.MutedLater
+	}
+	return false
+}
+
+func (x *TestSummary) GetCompletes() string {
+	if x != nil {
+		return x.Completes
+	}
+	return ""
+}
+
 // A Transition records that an attempt's process has entered a phase.
 type Transition struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -381,7 +542,7 @@ type Transition struct {
 
 func (x *Transition) Reset() {
 	*x = Transition{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	mi := &file_scheduler_v1_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -393,7 +554,7 @@ func (x *Transition) String() string {
 func (*Transition) ProtoMessage() {}
 
 func (x *Transition) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	mi := &file_scheduler_v1_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -406,7 +567,7 @@ func (x *Transition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transition.ProtoReflect.Descriptor instead.
 func (*Transition) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{2}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Transition) GetPhase() string {
@@ -448,7 +609,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[3]
+	mi := &file_scheduler_v1_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -460,7 +621,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[3]
+	mi := &file_scheduler_v1_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -473,7 +634,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{3}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Job) GetId() string {
@@ -574,7 +735,7 @@ type JobTask struct {
 
 func (x *JobTask) Reset() {
 	*x = JobTask{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[4]
+	mi := &file_scheduler_v1_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -586,7 +747,7 @@ func (x *JobTask) String() string {
 func (*JobTask) ProtoMessage() {}
 
 func (x *JobTask) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[4]
+	mi := &file_scheduler_v1_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -599,7 +760,7 @@ func (x *JobTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobTask.ProtoReflect.Descriptor instead.
 func (*JobTask) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *JobTask) GetName() string {
@@ -661,7 +822,7 @@ type Culprit struct {
 
 func (x *Culprit) Reset() {
 	*x = Culprit{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[5]
+	mi := &file_scheduler_v1_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +834,7 @@ func (x *Culprit) String() string {
 func (*Culprit) ProtoMessage() {}
 
 func (x *Culprit) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[5]
+	mi := &file_scheduler_v1_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +847,7 @@ func (x *Culprit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Culprit.ProtoReflect.Descriptor instead.
 func (*Culprit) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Culprit) GetRepo() string {
@@ -794,7 +955,7 @@ type Flake struct {
 
 func (x *Flake) Reset() {
 	*x = Flake{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[6]
+	mi := &file_scheduler_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +967,7 @@ func (x *Flake) String() string {
 func (*Flake) ProtoMessage() {}
 
 func (x *Flake) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[6]
+	mi := &file_scheduler_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +980,7 @@ func (x *Flake) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flake.ProtoReflect.Descriptor instead.
 func (*Flake) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Flake) GetRepo() string {
@@ -870,7 +1031,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[7]
+	mi := &file_scheduler_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +1043,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[7]
+	mi := &file_scheduler_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +1056,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Failure) GetTask() string {
@@ -951,7 +1112,7 @@ type Obstacle struct {
 
 func (x *Obstacle) Reset() {
 	*x = Obstacle{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[8]
+	mi := &file_scheduler_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1124,7 @@ func (x *Obstacle) String() string {
 func (*Obstacle) ProtoMessage() {}
 
 func (x *Obstacle) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[8]
+	mi := &file_scheduler_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1137,7 @@ func (x *Obstacle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Obstacle.ProtoReflect.Descriptor instead.
 func (*Obstacle) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Obstacle) GetTask() string {
@@ -1023,7 +1184,7 @@ type Head struct {
 
 func (x *Head) Reset() {
 	*x = Head{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[9]
+	mi := &file_scheduler_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1035,7 +1196,7 @@ func (x *Head) String() string {
 func (*Head) ProtoMessage() {}
 
 func (x *Head) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[9]
+	mi := &file_scheduler_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1048,7 +1209,7 @@ func (x *Head) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Head.ProtoReflect.Descriptor instead.
 func (*Head) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Head) GetBranch() string {
@@ -1137,7 +1298,7 @@ type Repo struct {
 
 func (x *Repo) Reset() {
 	*x = Repo{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	mi := &file_scheduler_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1310,7 @@ func (x *Repo) String() string {
 func (*Repo) ProtoMessage() {}
 
 func (x *Repo) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	mi := &file_scheduler_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1323,7 @@ func (x *Repo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repo.ProtoReflect.Descriptor instead.
 func (*Repo) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Repo) GetName() string {
@@ -1207,7 +1368,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[11]
+	mi := &file_scheduler_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1219,7 +1380,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[11]
+	mi := &file_scheduler_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1232,7 +1393,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Schedule) GetJob() string {
@@ -1295,7 +1456,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[12]
+	mi := &file_scheduler_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1307,7 +1468,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[12]
+	mi := &file_scheduler_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1320,7 +1481,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Explanation) GetTask() string {
@@ -1435,7 +1596,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[13]
+	mi := &file_scheduler_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1447,7 +1608,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[13]
+	mi := &file_scheduler_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1460,7 +1621,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Term) GetName() string {
@@ -1513,7 +1674,7 @@ type Machine struct {
 
 func (x *Machine) Reset() {
 	*x = Machine{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	mi := &file_scheduler_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1525,7 +1686,7 @@ func (x *Machine) String() string {
 func (*Machine) ProtoMessage() {}
 
 func (x *Machine) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	mi := &file_scheduler_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1538,7 +1699,7 @@ func (x *Machine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machine.ProtoReflect.Descriptor instead.
 func (*Machine) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Machine) GetId() string {
@@ -1623,7 +1784,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[15]
+	mi := &file_scheduler_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1635,7 +1796,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[15]
+	mi := &file_scheduler_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1648,7 +1809,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Demand) GetDimensions() []string {
@@ -1733,7 +1894,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[16]
+	mi := &file_scheduler_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1745,7 +1906,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[16]
+	mi := &file_scheduler_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1758,7 +1919,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Pause) GetPausedBy() string {
@@ -1809,7 +1970,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[17]
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +1982,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[17]
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +1995,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Pool) GetName() string {
@@ -1933,7 +2094,7 @@ type QuotaBackoff struct {
 
 func (x *QuotaBackoff) Reset() {
 	*x = QuotaBackoff{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1945,7 +2106,7 @@ func (x *QuotaBackoff) String() string {
 func (*QuotaBackoff) ProtoMessage() {}
 
 func (x *QuotaBackoff) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1958,7 +2119,7 @@ func (x *QuotaBackoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuotaBackoff.ProtoReflect.Descriptor instead.
 func (*QuotaBackoff) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *QuotaBackoff) GetRefusal() string {
@@ -2015,7 +2176,7 @@ type SkipRule struct {
 
 func (x *SkipRule) Reset() {
 	*x = SkipRule{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2027,7 +2188,7 @@ func (x *SkipRule) String() string {
 func (*SkipRule) ProtoMessage() {}
 
 func (x *SkipRule) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2040,7 +2201,7 @@ func (x *SkipRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipRule.ProtoReflect.Descriptor instead.
 func (*SkipRule) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SkipRule) GetName() string {
@@ -2097,7 +2258,7 @@ type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	By    string                 `protobuf:"bytes,2,opt,name=by,proto3" json:"by,omitempty"`
-	// trigger, try, cancel, add_skip_rule, delete_skip_rule, pause, resume, create_token,
+	// trigger, try, cancel, add_skip_rule, delete_skip_rule, mute, unmute, pause, resume, create_token,
 	// revoke_token, send, quarantine, release, restart or terminate.
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// What the action applied to, for people to read.
@@ -2108,7 +2269,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[20]
+	mi := &file_scheduler_v1_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2120,7 +2281,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[20]
+	mi := &file_scheduler_v1_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2133,7 +2294,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{20}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Change) GetTime() *timestamppb.Timestamp {
@@ -2178,7 +2339,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[21]
+	mi := &file_scheduler_v1_records_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2190,7 +2351,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[21]
+	mi := &file_scheduler_v1_records_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2203,7 +2364,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{21}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Output) GetPath() string {
@@ -2242,7 +2403,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
-	"\x06author\x18\x03 \x01(\tR\x06author\"\xc0\x06\n" +
+	"\x06author\x18\x03 \x01(\tR\x06author\"\xaa\a\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2275,7 +2436,27 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\btrace_id\x18\x19 \x01(\tR\atraceId\x12\x1b\n" +
 	"\ttrace_url\x18\x1a \x01(\tR\btraceUrl\x12!\n" +
 	"\fexecutor_url\x18\x1b \x01(\tR\vexecutorUrl\x12*\n" +
-	"\x11peak_memory_bytes\x18\x1c \x01(\x03R\x0fpeakMemoryBytes\"R\n" +
+	"\x11peak_memory_bytes\x18\x1c \x01(\x03R\x0fpeakMemoryBytes\x12/\n" +
+	"\x05tests\x18\x1d \x01(\v2\x19.scheduler.v1.TestSummaryR\x05tests\x12\x18\n" +
+	"\apartial\x18\x1e \x01(\bR\apartial\x12\x1d\n" +
+	"\n" +
+	"only_tests\x18\x1f \x03(\tR\tonlyTests\"\xbd\x02\n" +
+	"\vTestSummary\x12\x16\n" +
+	"\x06passed\x18\x01 \x01(\x05R\x06passed\x12\x16\n" +
+	"\x06failed\x18\x02 \x01(\x05R\x06failed\x12\x18\n" +
+	"\askipped\x18\x03 \x01(\x05R\askipped\x12\x14\n" +
+	"\x05flaky\x18\x04 \x01(\x05R\x05flaky\x12%\n" +
+	"\x0efirst_failures\x18\x05 \x03(\tR\rfirstFailures\x12\x16\n" +
+	"\x06errors\x18\x06 \x03(\tR\x06errors\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\a \x01(\bR\n" +
+	"incomplete\x12\x1a\n" +
+	"\bwarnings\x18\b \x03(\tR\bwarnings\x12\x14\n" +
+	"\x05muted\x18\t \x03(\tR\x05muted\x12\x1f\n" +
+	"\vmuted_later\x18\n" +
+	" \x01(\bR\n" +
+	"mutedLater\x12\x1c\n" +
+	"\tcompletes\x18\v \x01(\tR\tcompletes\"R\n" +
 	"\n" +
 	"Transition\x12\x14\n" +
 	"\x05phase\x18\x01 \x01(\tR\x05phase\x12.\n" +
@@ -2460,63 +2641,65 @@ func file_scheduler_v1_records_proto_rawDescGZIP() []byte {
 	return file_scheduler_v1_records_proto_rawDescData
 }
 
-var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_scheduler_v1_records_proto_goTypes = []any{
 	(*Commit)(nil),                // 0: scheduler.v1.Commit
 	(*Task)(nil),                  // 1: scheduler.v1.Task
-	(*Transition)(nil),            // 2: scheduler.v1.Transition
-	(*Job)(nil),                   // 3: scheduler.v1.Job
-	(*JobTask)(nil),               // 4: scheduler.v1.JobTask
-	(*Culprit)(nil),               // 5: scheduler.v1.Culprit
-	(*Flake)(nil),                 // 6: scheduler.v1.Flake
-	(*Failure)(nil),               // 7: scheduler.v1.Failure
-	(*Obstacle)(nil),              // 8: scheduler.v1.Obstacle
-	(*Head)(nil),                  // 9: scheduler.v1.Head
-	(*Repo)(nil),                  // 10: scheduler.v1.Repo
-	(*Schedule)(nil),              // 11: scheduler.v1.Schedule
-	(*Explanation)(nil),           // 12: scheduler.v1.Explanation
-	(*Term)(nil),                  // 13: scheduler.v1.Term
-	(*Machine)(nil),               // 14: scheduler.v1.Machine
-	(*Demand)(nil),                // 15: scheduler.v1.Demand
-	(*Pause)(nil),                 // 16: scheduler.v1.Pause
-	(*Pool)(nil),                  // 17: scheduler.v1.Pool
-	(*QuotaBackoff)(nil),          // 18: scheduler.v1.QuotaBackoff
-	(*SkipRule)(nil),              // 19: scheduler.v1.SkipRule
-	(*Change)(nil),                // 20: scheduler.v1.Change
-	(*Output)(nil),                // 21: scheduler.v1.Output
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*TestSummary)(nil),           // 2: scheduler.v1.TestSummary
+	(*Transition)(nil),            // 3: scheduler.v1.Transition
+	(*Job)(nil),                   // 4: scheduler.v1.Job
+	(*JobTask)(nil),               // 5: scheduler.v1.JobTask
+	(*Culprit)(nil),               // 6: scheduler.v1.Culprit
+	(*Flake)(nil),                 // 7: scheduler.v1.Flake
+	(*Failure)(nil),               // 8: scheduler.v1.Failure
+	(*Obstacle)(nil),              // 9: scheduler.v1.Obstacle
+	(*Head)(nil),                  // 10: scheduler.v1.Head
+	(*Repo)(nil),                  // 11: scheduler.v1.Repo
+	(*Schedule)(nil),              // 12: scheduler.v1.Schedule
+	(*Explanation)(nil),           // 13: scheduler.v1.Explanation
+	(*Term)(nil),                  // 14: scheduler.v1.Term
+	(*Machine)(nil),               // 15: scheduler.v1.Machine
+	(*Demand)(nil),                // 16: scheduler.v1.Demand
+	(*Pause)(nil),                 // 17: scheduler.v1.Pause
+	(*Pool)(nil),                  // 18: scheduler.v1.Pool
+	(*QuotaBackoff)(nil),          // 19: scheduler.v1.QuotaBackoff
+	(*SkipRule)(nil),              // 20: scheduler.v1.SkipRule
+	(*Change)(nil),                // 21: scheduler.v1.Change
+	(*Output)(nil),                // 22: scheduler.v1.Output
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
 }
 var file_scheduler_v1_records_proto_depIdxs = []int32{
-	22, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
-	22, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
-	22, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
-	22, // 3: scheduler.v1.Transition.time:type_name -> google.protobuf.Timestamp
-	22, // 4: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
-	22, // 5: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
-	1,  // 6: scheduler.v1.JobTask.attempts:type_name -> scheduler.v1.Task
-	5,  // 7: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
-	5,  // 8: scheduler.v1.Failure.culprits:type_name -> scheduler.v1.Culprit
-	0,  // 9: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
-	3,  // 10: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
-	7,  // 11: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
-	8,  // 12: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
-	9,  // 13: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
-	11, // 14: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
-	22, // 15: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
-	13, // 16: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
-	22, // 17: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
-	16, // 18: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
-	15, // 19: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
-	18, // 20: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
-	22, // 21: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
-	22, // 22: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
-	22, // 23: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
-	22, // 24: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	23, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
+	23, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
+	23, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
+	2,  // 3: scheduler.v1.Task.tests:type_name -> scheduler.v1.TestSummary
+	23, // 4: scheduler.v1.Transition.time:type_name -> google.protobuf.Timestamp
+	23, // 5: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
+	23, // 6: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
+	1,  // 7: scheduler.v1.JobTask.attempts:type_name -> scheduler.v1.Task
+	6,  // 8: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
+	6,  // 9: scheduler.v1.Failure.culprits:type_name -> scheduler.v1.Culprit
+	0,  // 10: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
+	4,  // 11: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
+	8,  // 12: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
+	9,  // 13: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
+	10, // 14: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
+	12, // 15: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
+	23, // 16: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	14, // 17: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
+	23, // 18: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
+	17, // 19: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
+	16, // 20: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
+	19, // 21: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
+	23, // 22: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
+	23, // 23: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
+	23, // 24: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
+	23, // 25: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_records_proto_init() }
@@ -2524,14 +2707,14 @@ func file_scheduler_v1_records_proto_init() {
 	if File_scheduler_v1_records_proto != nil {
 		return
 	}
-	file_scheduler_v1_records_proto_msgTypes[15].OneofWrappers = []any{}
+	file_scheduler_v1_records_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scheduler_v1_records_proto_rawDesc), len(file_scheduler_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

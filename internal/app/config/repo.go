@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/testhistory"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/parse/glob"
 	"github.com/scheduler/scheduler/internal/source/repo"
@@ -27,6 +28,8 @@ type Repo struct {
 	PollInterval time.Duration
 	// Prepare makes the inputs that git does not hold.
 	Prepare prepare.Command
+	// MuteFlaky is nil unless flaky tests are muted by a rule.
+	MuteFlaky *testhistory.Rule
 }
 
 // repoDraft is a repository while its keys are read.
@@ -58,6 +61,8 @@ var repoKeys = document.Keys[repoDraft]{
 		document.Texts, func(r *repoDraft, names []string) { r.Prepare.PassEnv = names }),
 	document.NewKey("prepare_try", "Whether the prepare command may run in checkouts of try_refs, which are strangers' code.",
 		document.Bool, func(r *repoDraft, on bool) { r.Prepare.ForTryRefs = on }),
+	document.NewKey("mute_flaky", "Mutes the tests that are flaky, until they are steady again.",
+		muteFlakyType, func(r *repoDraft, rule *testhistory.Rule) { r.MuteFlaky = rule }),
 }
 
 func (c *configDraft) readRepos(r *document.Reader, n *document.Node) {

@@ -20,6 +20,7 @@ import (
 	"github.com/scheduler/scheduler/internal/app/service/tasklogs"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/testhistory"
 	"github.com/scheduler/scheduler/internal/engine/dryrun"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/protocol/access"
@@ -139,6 +140,12 @@ func (b *setupBuilder) newLoop(u *setup) *loop.Loop {
 				b.workers.Fleet().Close()
 			}
 		},
+	}
+	c.MuteFlaky = map[types.Repo]testhistory.Rule{}
+	for i, r := range o.Repos {
+		if r.MuteFlaky != nil {
+			c.MuteFlaky[u.watchers[i].Name] = *r.MuteFlaky
+		}
 	}
 	if o.DryRun {
 		c.Observer = dryrun.Observer{Observer: o.Observer}

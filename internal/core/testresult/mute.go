@@ -25,13 +25,33 @@ type Mute struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
+// ByRule reports whether the rule for flaky tests has made the mute. Such a mute covers only the suite and the test
+// with exactly its names. The rule has seen nothing flaky in the test's subtests, and must not hide their failures.
+func (m Mute) ByRule() bool { return m.AddedBy == types.TheScheduler }
+
+// CoversTask reports whether the mute applies to the tests of a task or a suite.
+func (m Mute) CoversTask(repo types.Repo, task types.TaskName) bool {
+	if m.ByRule() {
+		return m.Repo == repo && m.Task == spec.SuiteOf(task)
+	}
+	return m.Repo == repo && (m.Task == "" || spec.Selector(string(m.Task))(string(task)))
+}
+
+// CoversTest reports whether the mute selects a test. It does not look at the repository and the task.
+func (m Mute) CoversTest(name types.TestName) bool {
+	if m.ByRule() {
+		return m.Test == string(name)
+	}
+	return Selects(m.Test, name)
+}
+
 // Mutes is a list of mutes that are in force.
 type Mutes []Mute
 
 // ForTask returns the mutes that apply to the tests of one task.
 func (mutes Mutes) ForTask(repo types.Repo, task types.TaskName) (found Mutes) {
 	for _, m := range mutes {
-		if m.Repo == repo && (m.Task == "" || spec.Selector(string(m.Task))(string(task))) {
+		if m.CoversTask(repo, task) {
 			found = append(found, m)
 		}
 	}
@@ -40,5 +60,5 @@ func (mutes Mutes) ForTask(repo types.Repo, task types.TaskName) (found Mutes) {
 
 // Cover reports whether one of the mutes selects a test. It does not look at their repositories and tasks.
 func (mutes Mutes) Cover(name types.TestName) bool {
-	return slices.ContainsFunc(mutes, func(m Mute) bool { return Selects(m.Test, name) })
+	return slices.ContainsFunc(mutes, func(m Mute) bool { return m.CoversTest(name) })
 }

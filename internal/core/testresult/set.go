@@ -125,6 +125,22 @@ func (s *Set) Flaky() []Test {
 	return s.flaky
 }
 
+// Chunks returns the set's chunks, in order. The caller must not change the slice.
+func (s *Set) Chunks() []*Chunk { return s.chunks }
+
+// Index returns the position of a test in the set, or -1 if the set lacks it.
+func (s *Set) Index(name types.TestName) int {
+	before := 0
+	for _, c := range s.chunks {
+		i, found := slices.BinarySearchFunc(c.tests, name, func(t Test, name types.TestName) int { return cmp.Compare(t.Name, name) })
+		if found {
+			return before + i
+		}
+		before += len(c.tests)
+	}
+	return -1
+}
+
 // Find returns the test with a name. Its status is Absent if there is none, or if the set is nil.
 func (s *Set) Find(name types.TestName) Test {
 	if s == nil {

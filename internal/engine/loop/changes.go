@@ -2,8 +2,10 @@ package loop
 
 import (
 	"context"
+	"time"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/internal/engine/loop/jobs"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/types"
@@ -94,6 +96,33 @@ type deleteSkipRule struct {
 func (op deleteSkipRule) run(s *session) (noResult, error) {
 	return noResult{}, s.controls.DeleteSkipRule(op.by, op.name)
 }
+
+// AddMute adds a person's mute that lasts from now on, or replaces the one with the same repository, task and test.
+func (r *Requests) AddMute(ctx context.Context, mute testresult.Mute, lifetime time.Duration) (testresult.Mute, error) {
+	return change(ctx, r, addMute{mute, lifetime}, prerequisites{})
+}
+
+type addMute struct {
+	mute     testresult.Mute
+	lifetime time.Duration
+}
+
+func (op addMute) run(s *session) (testresult.Mute, error) { return s.mutes.Add(op.mute, op.lifetime) }
+
+// MuteKey identifies a mute.
+type MuteKey = persist.MuteKey
+
+// DeleteMute removes a mute, and returns it.
+func (r *Requests) DeleteMute(ctx context.Context, by types.Actor, key MuteKey) (testresult.Mute, error) {
+	return change(ctx, r, deleteMute{by, key}, prerequisites{})
+}
+
+type deleteMute struct {
+	by  types.Actor
+	key MuteKey
+}
+
+func (op deleteMute) run(s *session) (testresult.Mute, error) { return s.mutes.Delete(op.by, op.key) }
 
 // SetPaused pauses or resumes a pool. It changes nothing if the pool is in that state already.
 func (r *Requests) SetPaused(ctx context.Context, by types.Actor, name types.Pool, paused bool, reason string) error {

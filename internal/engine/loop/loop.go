@@ -10,6 +10,7 @@
 //	repos          each repository's commits, and the loading of a new snapshot
 //	jobs           forced, try and periodic jobs
 //	controls       skip rules, paused pools and the audit log
+//	mutes          muted tests, and the rule that mutes flaky ones
 //	scheduling     each pool's listings, rounds, polls and quota
 //	running        the unfinished tasks, and their recovery after a crash
 //	dispatch       the slow calls that take a task to its executor
@@ -40,6 +41,7 @@ import (
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/testhistory"
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/internal/engine/loop/pool"
@@ -72,6 +74,9 @@ type Config struct {
 	Pools   []Pool
 	// Planner needs neither its Pools nor its Memory, which are filled in from the pools above.
 	Planner planner.Settings
+	// MuteFlaky holds the rule of each repository that mutes its flaky tests. With UntilIdle it is ignored, and the
+	// stored mutes hold as they are.
+	MuteFlaky map[types.Repo]testhistory.Rule
 	// UntilIdle ends Run once nothing is running and nothing more can start.
 	UntilIdle bool
 	// Leads, if set, is asked before each trigger whether it is certain that no other instance has taken over.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/internal/engine/loop/scheduling"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
@@ -194,3 +195,12 @@ func (poolsQuestion) run(s *session) (views []PoolView, _ error) {
 	}
 	return views, nil
 }
+
+// Mutes returns the mutes in order of repository, test and task.
+func (r *Requests) Mutes(ctx context.Context) (testresult.Mutes, error) {
+	return ask(ctx, r, mutesQuestion{})
+}
+
+type mutesQuestion struct{}
+
+func (mutesQuestion) run(s *session) (testresult.Mutes, error) { return s.mutes.All(), nil }

@@ -12,6 +12,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
 	"github.com/scheduler/scheduler/internal/engine/loop/hints"
 	"github.com/scheduler/scheduler/internal/engine/loop/jobs"
+	"github.com/scheduler/scheduler/internal/engine/loop/mutes"
 	"github.com/scheduler/scheduler/internal/engine/loop/notifications"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/internal/engine/loop/refusals"
@@ -36,6 +37,8 @@ type session struct {
 	periodic      *jobs.Periodic
 	controls      *controls.Controls
 	audit         *controls.AuditLog
+	mutes         *mutes.Mutes
+	muteRules     *mutes.Rules
 	pools         *scheduling.Pools
 	tasks         *running.Tasks
 	waits         *running.RecentWaits
@@ -143,6 +146,8 @@ func (s *session) handle(e event.Event) error {
 		s.repos.Stalled(e)
 	case event.RequestRecordsRead:
 		return s.inbox.recordsRead(e)
+	case event.FlakesReviewed:
+		s.muteRules.Reviewed(e)
 
 	case event.PoolListed:
 		s.pools.PoolListed(e)
@@ -193,6 +198,7 @@ func (s *session) handle(e event.Event) error {
 	case event.TaskEnded:
 		s.pools.TaskEnded(e.Task)
 		s.hints.TaskEnded(e)
+		s.muteRules.TaskEnded(e.Task)
 	default:
 		panic(fmt.Sprintf("the loop has no handler for %T", e))
 	}
@@ -238,6 +244,7 @@ func (s *session) flush() error {
 	s.tasks.Stored()
 	s.pools.Stored()
 	s.audit.Stored()
+	s.muteRules.Stored()
 	s.inbox.stored()
 	return nil
 }
@@ -253,6 +260,7 @@ func (s *session) tick() error {
 		s.writer.AddProbe(s.loop.now())
 	}
 	s.controls.ExpireSkipRules()
+	s.mutes.Expire()
 	retriesDue := s.planner.SetTime(s.loop.now())
 	if retriesDue {
 		s.events.Emit(event.WorkChanged{})
@@ -260,6 +268,7 @@ func (s *session) tick() error {
 	}
 	if isService {
 		s.periodic.StartDue()
+		s.muteRules.StartReview()
 	}
 	if s.findingsChanged {
 		s.findingsChanged = false
@@ -299,9 +308,11 @@ func (s *session) applySnapshot(e event.RepoLoaded) error {
 		// A task can be triggered again only if the planner knows the job that needs it, so the jobs come first.
 		s.jobs.Restore(update)
 		s.tasks.Recover(update.Repo)
+		s.mutes.Apply()
 	}
 	if !config.UntilIdle {
 		s.jobs.FollowTryRefs(update)
+		s.muteRules.SnapshotApplied(update.Repo, update.Snapshot)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/loop/hints"
 	"github.com/scheduler/scheduler/internal/engine/loop/intake"
 	"github.com/scheduler/scheduler/internal/engine/loop/jobs"
+	"github.com/scheduler/scheduler/internal/engine/loop/mutes"
 	"github.com/scheduler/scheduler/internal/engine/loop/notifications"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/internal/engine/loop/pool"
@@ -17,6 +18,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/loop/repos"
 	"github.com/scheduler/scheduler/internal/engine/loop/running"
 	"github.com/scheduler/scheduler/internal/engine/loop/scheduling"
+	"github.com/scheduler/scheduler/internal/engine/testreader"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -34,6 +36,7 @@ func (l *Loop) startSession(ctx context.Context) (*session, error) {
 	// A loop that runs until it is idle may have been given only some of the repositories that use the store.
 	if !l.config.UntilIdle {
 		s.jobs.CancelUnwatched(stored.Jobs)
+		s.muteRules.LiftOrphans()
 	}
 	s.planner.Restore(l.now(), planner.Records{Tasks: stored.Tasks, Streaks: stored.State.Streaks, Sizes: stored.State.Sizes, Culprits: stored.Culprits})
 	for _, task := range stored.Tasks {
@@ -80,6 +83,8 @@ func (l *Loop) newSession(ctx context.Context, stored persist.Startup) *session 
 	controlOptions := controls.Options{Planner: plan, Events: events, Writer: writer, Pools: c.Planner.Pools, Now: l.now, Log: c.Log}
 	s.audit = controls.NewAuditLog(controlOptions, stored.State)
 	s.controls = controls.New(controlOptions, s.audit, stored.State)
+	s.mutes = mutes.New(mutes.Options{Planner: plan, Events: events, Writer: writer, Audit: s.audit, Now: l.now, Log: c.Log}, stored.Mutes)
+	s.muteRules = mutes.NewRules(s.mutes, testreader.Reader{DB: c.DB, Results: l.store.TestResults()}, c.MuteFlaky)
 	s.jobs = jobs.New(jobs.Options{
 		Planner: plan, Events: events, Writer: writer, Tasks: s.tasks, Repos: s.repos, Audit: s.audit, Notifications: s.notifications, Pools: pools, Now: l.now, Log: c.Log,
 	})

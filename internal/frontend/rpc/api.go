@@ -3,7 +3,8 @@
 //
 // Each handler_*.go file has one type that implements the methods for one subject, and holds only what those methods
 // need. The other files have the code that several handlers share: finding repositories and commits (repos.go), commit
-// descriptions (descriptions.go), stored attempts and jobs (records.go), paging, conversion to messages, and errors.
+// descriptions (descriptions.go), stored attempts and jobs (records.go), the histories of tests (histories.go),
+// paging, conversion to messages, and errors.
 //
 // To add a call, define it in a .proto file, implement it on the handler for its subject or on a new one, and put that
 // handler together in New.
@@ -17,6 +18,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/engine/loop"
+	"github.com/scheduler/scheduler/internal/engine/testreader"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
@@ -51,6 +53,7 @@ type Options struct {
 type API struct {
 	Scheduler pb.SchedulerServiceHandler
 	Overview  pb.OverviewServiceHandler
+	Tests     pb.TestServiceHandler
 
 	repos        *repos
 	descriptions *descriptions
@@ -73,6 +76,13 @@ type schedulerService struct {
 	*triggerHandler
 }
 
+// testService collects the handlers that together implement TestService.
+type testService struct {
+	*muteHandler
+	*testFailureHandler
+	*testHandler
+}
+
 // New puts the handlers together.
 func New(o Options) *API {
 	repos := &repos{watchers: o.Watchers, requests: o.Requests}
@@ -82,6 +92,8 @@ func New(o Options) *API {
 	logs := &logHandler{records: records, requests: o.Requests, pools: o.Pools}
 	outputs := &outputHandler{records: records, store: o.Store, pools: o.Pools}
 	messages := &culpritMessages{results: teststore.New(o.DB)}
+	results := teststore.New(o.DB)
+	histories := &histories{repos: repos, cache: testreader.NewCache(testreader.Reader{DB: o.DB, Results: results}, o.Requests)}
 	return &API{
 		Scheduler: schedulerService{
 			explainHandler:  &explainHandler{db: o.DB, requests: o.Requests, repos: repos, records: records},
@@ -94,6 +106,11 @@ func New(o Options) *API {
 			skipRuleHandler: &skipRuleHandler{requests: o.Requests, repos: repos},
 			statusHandler:   &statusHandler{requests: o.Requests, repos: repos, descriptions: descriptions, messages: messages},
 			triggerHandler:  &triggerHandler{requests: o.Requests, repos: repos, records: records},
+		},
+		Tests: testService{
+			muteHandler:        &muteHandler{requests: o.Requests, repos: repos, histories: histories},
+			testFailureHandler: &testFailureHandler{records: records, results: results},
+			testHandler:        &testHandler{requests: o.Requests, histories: histories, results: results, descriptions: descriptions},
 		},
 		Overview:     &overviewHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
 		repos:        repos,

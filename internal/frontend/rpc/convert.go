@@ -48,7 +48,26 @@ func (c taskConverter) message(t *types.Task) *pb.Task {
 		Created: timestamp(t.Created), Started: timestamp(t.Started), Finished: timestamp(t.Finished),
 		Score: t.Score, Parents: toStrings(t.Parents), HasOutputs: !t.Outputs.IsEmpty(), CanceledBy: string(t.CanceledBy),
 		TraceId: traceID, TraceUrl: strings.ReplaceAll(c.traceURL, telemetry.TracePlaceholder, traceID), ExecutorUrl: c.executorURL(t),
+		Tests: testSummaryMessage(t.Tests), Partial: t.IsPartial(), OnlyTests: selectedNames(t),
 	}
+}
+
+func testSummaryMessage(s *types.TestSummary) *pb.TestSummary {
+	if s == nil {
+		return nil
+	}
+	return &pb.TestSummary{
+		Passed: int32(s.Passed), Failed: int32(s.Failed), Skipped: int32(s.Skipped), Flaky: int32(s.Flaky),
+		FirstFailures: toStrings(s.FirstFailures), Errors: toStrings(s.Errors), Incomplete: s.Incomplete, Warnings: toStrings(s.Warnings),
+		Muted: toStrings(s.Muted), MutedLater: s.MutedLater, Completes: string(s.Completes),
+	}
+}
+
+func selectedNames(t *types.Task) (names []string) {
+	for _, test := range t.OnlyTests {
+		names = append(names, string(test.Name))
+	}
+	return names
 }
 
 func (c taskConverter) messages(tasks []*types.Task) (converted []*pb.Task) {

@@ -183,6 +183,12 @@ func endingSentence(t *types.Task) string {
 	switch {
 	case t.ReusedFrom != "":
 		return "It passed, by the result of an equal task."
+	case t.Status == types.TaskSuccess && t.IsPartial() && !passesTask(t):
+		return "It ran only some tests, so it is no pass of the task."
+	case t.Status == types.TaskSuccess && t.IsPartial():
+		return "It ran only the flaky tests that had failed, and made the task pass."
+	case t.Status == types.TaskSuccess && t.Tests != nil && len(t.Tests.Muted) > 0:
+		return "It passed, because its only failures are muted."
 	case t.Status == types.TaskSuccess:
 		return "It passed."
 	case t.Reason == types.ReasonCanceled && t.CanceledBy != "":
@@ -234,7 +240,10 @@ func (h *explainHandler) explainStoredJob(ctx context.Context, job *types.Job) (
 	}
 	last := map[types.TaskKey]*types.Task{}
 	for _, t := range stored {
-		last[t.TaskKey] = t
+		// A partial run takes the place of a whole one only if it has made the task pass.
+		if !t.IsPartial() || passesTask(t) {
+			last[t.TaskKey] = t
+		}
 	}
 	for _, node := range graph {
 		x := planner.Explanation{Task: node.name, State: planner.NotNeeded, Summary: "The job ended before it ran."}
@@ -257,4 +266,9 @@ func stateAfter(last *types.Task) planner.State {
 		return planner.Failed
 	}
 	return stateFinished
+}
+
+// passesTask reports whether an attempt counts as a pass of its whole task.
+func passesTask(t *types.Task) bool {
+	return t.Status == types.TaskSuccess && (!t.IsPartial() || t.Tests != nil && t.Tests.Completes != "")
 }

@@ -27,8 +27,10 @@ func (s *Server) addAPI() {
 	s.addService(pb.File_scheduler_v1_scheduler_proto, prefix, handler, roleBySideEffects, writeError)
 	prefix, handler = pb.NewOverviewServiceHandler(s.API.Overview, options...)
 	s.addService(pb.File_scheduler_v1_overview_proto, prefix, handler, roleBySideEffects, writeError)
+	prefix, handler = pb.NewTestServiceHandler(s.API.Tests, options...)
+	s.addService(pb.File_scheduler_v1_tests_proto, prefix, handler, roleBySideEffects, writeError)
 
-	reflector := grpcreflect.NewStaticReflector(pb.SchedulerServiceName, pb.OverviewServiceName)
+	reflector := grpcreflect.NewStaticReflector(pb.SchedulerServiceName, pb.OverviewServiceName, pb.TestServiceName)
 	addReflection := func(prefix string, handler http.Handler) {
 		s.add(routeOptions{writeError: writeError}, access.Route{Pattern: prefix, Role: types.RoleViewer, Handler: handler.ServeHTTP})
 	}

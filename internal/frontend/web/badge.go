@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/core/testhistory"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -50,8 +52,24 @@ func badgeFor(status string) badge {
 	return waiting.withWord(word)
 }
 
-// badgeForTask prefers the reason why an attempt ended, where that says more than its status.
+// badgeForTask marks a partial run and a pass by mute. Neither gets the colour or the sign of a pass.
 func badgeForTask(t *pb.Task) badge {
+	b := badgeForEnding(t)
+	switch {
+	case t.Partial && t.Tests.GetCompletes() != "" && b == passed:
+		return flaky.withWord("partial run, excuses a flake")
+	case t.Partial && b == passed:
+		return badge{"none", "◐", "partial run"}
+	case t.Partial:
+		return b.withWord(b.Word + " (partial run)")
+	case format.PassedByMute(t):
+		return flaky.withWord("passed by mute")
+	}
+	return b
+}
+
+// badgeForEnding prefers the reason why an attempt ended, where that says more than its status.
+func badgeForEnding(t *pb.Task) badge {
 	switch types.Reason(t.Reason) {
 	case types.ReasonTimeout, types.ReasonIOTimeout:
 		return failed.withWord("timed out")
@@ -61,4 +79,25 @@ func badgeForTask(t *pb.Task) badge {
 		return stopped.withWord(t.Reason)
 	}
 	return badgeFor(t.Status)
+}
+
+// badgeForOutcome takes the outcome of a test at a commit.
+func badgeForOutcome(outcome string) badge {
+	switch testhistory.Outcome(outcome) {
+	case testhistory.Passed:
+		return passed
+	case testhistory.Failed:
+		return failed
+	case testhistory.FailedInSuite:
+		return failed.withWord("failed in the suite only")
+	case testhistory.Flaky:
+		return flaky
+	case testhistory.FailedAlone:
+		return mishap.withWord("failed alone only")
+	case testhistory.Skipped:
+		return stopped.withWord("skipped")
+	case testhistory.Absent:
+		return notRun.withWord("absent")
+	}
+	return notRun
 }

@@ -103,11 +103,11 @@ func plotOf(commits []string, attempts []*pb.Task, currentCommit string) memoryP
 }
 
 // barsOf returns bars, without positions, for the newest maxBars commits that have a peak. It ignores the attempts of
-// try jobs, and attempts that reused a result.
+// try jobs, partial runs, and attempts that reused a result.
 func barsOf(commits []string, attempts []*pb.Task) (bars []memoryBar) {
 	byCommit := map[string]memoryBar{}
 	for _, t := range attempts {
-		if t.Ref != "" || t.ReusedFrom != "" {
+		if t.Ref != "" || t.ReusedFrom != "" || t.Partial {
 			continue
 		}
 		bar := byCommit[t.Commit]

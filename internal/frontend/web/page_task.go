@@ -12,11 +12,15 @@ import (
 type taskPage struct {
 	api      pb.SchedulerServiceHandler
 	overview pb.OverviewServiceHandler
+	tests    pb.TestServiceHandler
 }
 
 type taskData struct {
 	*pb.GetTaskResponse
 	Why *pb.ExplainResponse
+	// Failures is nil if they cannot be listed. FailuresError then says why.
+	Failures      *pb.ListTestFailuresResponse
+	FailuresError string
 	// Process is nil unless the attempt is on the service's own workers.
 	Process *pb.WatchTaskResponse
 	Memory  memoryPlot
@@ -41,6 +45,10 @@ func (p taskPage) show(r *request) error {
 		return err
 	}
 	data := taskData{GetTaskResponse: task, Why: why}
+	data.Failures, err = p.tests.ListTestFailures(r.ctx, &pb.ListTestFailuresRequest{TaskId: id, Limit: r.testLimit()})
+	if err != nil {
+		data.FailuresError = r.errorMessage(err)
+	}
 	outputs, err := p.api.ListOutputs(r.ctx, &pb.ListOutputsRequest{TaskId: id, PageToken: r.Field("page")})
 	if err != nil {
 		data.OutputsError = r.errorMessage(err)

@@ -34,6 +34,7 @@ var files embed.FS
 type Options struct {
 	Scheduler pb.SchedulerServiceHandler
 	Overview  pb.OverviewServiceHandler
+	Tests     pb.TestServiceHandler
 	// Gate signs people in and out. The pages do not check roles: the server does, from what Routes says.
 	Gate *access.Gate
 	// DescribeError returns the HTTP status for an error, and the message to show for it.
@@ -63,7 +64,9 @@ func New(options Options) *Pages {
 func (p *Pages) Routes() []access.Route {
 	api, overview := p.options.Scheduler, p.options.Overview
 	job := jobPage{api}
-	task := taskPage{api, overview}
+	task := taskPage{api, overview, p.options.Tests}
+	tests := testsPage{p.options.Tests}
+	test := testPage{p.options.Tests}
 	pools := poolsPage{api}
 	trigger := triggerPage{api}
 	skip := skipPage{api}
@@ -80,6 +83,11 @@ func (p *Pages) Routes() []access.Route {
 
 		p.route("GET /tasks/{id}", types.RoleViewer, task.show),
 		p.route("POST /tasks/{id}/send", types.RoleEditor, task.sendCommand),
+
+		p.route("GET /tests", types.RoleViewer, tests.show),
+		p.route("POST /tests/unmute", types.RoleEditor, tests.deleteMute),
+		p.route("GET /test", types.RoleViewer, test.show),
+		p.route("POST /test/mute", types.RoleEditor, test.addMute),
 
 		p.route("GET /pools", types.RoleViewer, pools.show),
 		p.route("POST /pools/pause", types.RoleEditor, pools.pause),

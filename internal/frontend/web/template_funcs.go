@@ -17,9 +17,11 @@ import (
 // templateFuncs returns the functions that every template can call.
 func templateFuncs() template.FuncMap {
 	return template.FuncMap{
-		"badgeFor":     badgeFor,
-		"badgeForTask": badgeForTask,
-		"link":         link,
+		"badgeFor":        badgeFor,
+		"badgeForTask":    badgeForTask,
+		"badgeForOutcome": badgeForOutcome,
+		"link":            link,
+		"testLink":        testLink,
 
 		"short":         shortHash,
 		"gist":          format.Gist,
@@ -47,6 +49,13 @@ func templateFuncs() template.FuncMap {
 		"took":         format.Took,
 		"quota":        format.Quota,
 		"requirements": format.Requirements,
+
+		"passedByMute": format.PassedByMute,
+		"testCounts":   format.TestCounts,
+		"testRun":      format.TestRun,
+		"testSeconds":  format.TestSeconds,
+		"flakeRate":    format.FlakeRate,
+		"muteExpiry":   format.MuteExpiry,
 	}
 }
 

@@ -52,6 +52,7 @@ type Address struct {
 // Client calls the service's API.
 type Client struct {
 	pb.SchedulerServiceClient
+	pb.TestServiceClient
 	Address
 }
 
@@ -65,7 +66,11 @@ func New(o Options) (*Client, error) {
 	if access.IsLoopback(u.Hostname()) {
 		options = append(options, withoutCompression)
 	}
-	return &Client{pb.NewSchedulerServiceClient(t.client(), u.String(), options...), Address{u.String()}}, nil
+	return &Client{
+		SchedulerServiceClient: pb.NewSchedulerServiceClient(t.client(), u.String(), options...),
+		TestServiceClient:      pb.NewTestServiceClient(t.client(), u.String(), options...),
+		Address:                Address{u.String()},
+	}, nil
 }
 
 var withoutCompression = connect.WithAcceptCompression("gzip", nil, nil)

@@ -11,6 +11,7 @@ import (
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/testhistory"
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/types"
@@ -51,6 +52,19 @@ type RequestRecordsRead struct {
 	Read    *persist.Read
 	Records persist.Records
 	Err     error
+}
+
+// FlakesReviewed delivers what the rule for flaky tests has concluded from the stored results.
+type FlakesReviewed struct {
+	Changes []MuteChange
+	// Err is set if the history of some suite could not be read. Changes holds those of the others.
+	Err error
+}
+
+// MuteChange asks for one test to be muted, or for its mute to be lifted.
+type MuteChange struct {
+	Key persist.MuteKey
+	testhistory.Decision
 }
 
 // These events are about pools.
@@ -182,6 +196,7 @@ type TaskEnded struct {
 func (RepoLoaded) isEvent()         {}
 func (RepoStalled) isEvent()        {}
 func (RequestRecordsRead) isEvent() {}
+func (FlakesReviewed) isEvent()     {}
 func (PoolListed) isEvent()         {}
 func (ListingFailed) isEvent()      {}
 func (ListingPauseEnded) isEvent()  {}

@@ -26,16 +26,12 @@ func ReadCulprits(ctx context.Context, store db.DB) (planner.KnownCulprits, erro
 	if !ok {
 		return nil, nil
 	}
-	records, err := collections.ListRecords(ctx, db.RecordQuery{Collection: culpritsCollection})
+	values, err := readAll[culpritsValue](ctx, collections, culpritsCollection)
 	if err != nil {
 		return nil, err
 	}
 	culprits := planner.KnownCulprits{}
-	for _, record := range records {
-		var value culpritsValue
-		if err := json.Unmarshal(record.Value, &value); err != nil {
-			return nil, fmt.Errorf("read the record %s of the collection %q: %w", record.Key, culpritsCollection, err)
-		}
+	for _, value := range values {
 		culprits[value.Series] = value.Culprits
 	}
 	return culprits, nil

@@ -104,6 +104,7 @@ type Startup struct {
 	Jobs []*types.Job
 	// Culprits are the culprits that the planner remembers.
 	Culprits planner.KnownCulprits
+	Mutes    StoredMutes
 }
 
 // ReadStartup reads what a session begins with. No session may be writing meanwhile.
@@ -117,7 +118,8 @@ func (s *Store) ReadStartup(ctx context.Context) (Startup, error) {
 	tasks, tasksErr := s.db.Tasks(ctx, db.TaskQuery{Unfinished: true, WithDiscarded: true})
 	jobs, jobsErr := s.db.Jobs(ctx, db.JobQuery{OpenRequests: true})
 	culprits, culpritsErr := ReadCulprits(ctx, s.db)
-	return Startup{State: state, Tasks: tasks, Jobs: jobs, Culprits: culprits}, errors.Join(tasksErr, jobsErr, culpritsErr)
+	mutes, mutesErr := readMutes(ctx, s.db)
+	return Startup{State: state, Tasks: tasks, Jobs: jobs, Culprits: culprits, Mutes: mutes}, errors.Join(tasksErr, jobsErr, culpritsErr, mutesErr)
 }
 
 // RecentRunsQuery selects the records that prevent a head-only task from running at an older commit.

@@ -43,8 +43,8 @@ func newTestSite(t *testing.T, tasks, repoKeys string, cases ...string) *site {
 	return s
 }
 
-// push makes a commit with some cases, and waits until everything has run.
-func (s *site) push(cases ...string) types.CommitID {
+// pushCases makes a commit with some cases, and waits until everything has run.
+func (s *site) pushCases(cases ...string) types.CommitID {
 	id := s.Commit("change the tests", files{"cases": strings.Join(cases, "\n") + "\n", "after": s.head().Commit.Id})
 	s.fetch()
 	s.awaitHead()
@@ -92,8 +92,8 @@ func testNames(tests []*pb.Test) (names []string) {
 
 func TestEachTestHasAHistory(t *testing.T) {
 	s := newTestSite(t, withRerun, "", "cart passes 2", "search passes 0.5")
-	s.push("cart flaky 2", "search passes 0.5", "pay passes 9")
-	broken := s.push("cart passes 2", "search fails_in_suite 0.5", "pay passes 9")
+	s.pushCases("cart flaky 2", "search passes 0.5", "pay passes 9")
+	broken := s.pushCases("cart passes 2", "search fails_in_suite 0.5", "pay passes 9")
 
 	search := s.awaitHistory("search", "failed_in_suite", "passed", "passed")
 	assert.Equal(t, "search's flaky commits", search.Test.FlakyCommits, 0)
@@ -124,7 +124,7 @@ func TestEachTestHasAHistory(t *testing.T) {
 
 func TestATestKeepsItsHistoryInAnotherShard(t *testing.T) {
 	s := newTestSite(t, `tasks: {unit: {shards: 2, reports: [report.xml], command: 'sh runner $(sed -n "${SCHEDULER_SHARD}s/ .*//p" cases)'}}`, "", "cart passes", "search passes")
-	s.push("search passes", "cart fails")
+	s.pushCases("search passes", "cart fails")
 	cart := s.awaitHistory("cart", "failed", "passed")
 	assert.Equal(t, "where it ran", []string{cart.Test.Task, cart.Commits[0].Runs[0].Task, cart.Commits[1].Runs[0].Task}, []string{"unit", "unit[shard=2]", "unit[shard=1]"})
 	added := assert.Must(s.AddMute(s.ctx, &pb.AddMuteRequest{Test: "cart", Task: "unit[shard=1]", Reason: "known"}))
@@ -155,7 +155,7 @@ func TestAMuteMakesATaskPassUntilItIsDeleted(t *testing.T) {
 
 	s.stop()
 	s.start()
-	commit := s.push("cart fails", "search passes")
+	commit := s.pushCases("cart fails", "search passes")
 	attempts := s.tasks(&pb.ListTasksRequest{Commit: string(commit)})
 	assert.Equal(t, "after a restart", fmt.Sprint(len(attempts), attempts[0].Status, attempts[0].Tests.Muted), "1SUCCESS[shop::cart]")
 	contains(t, s.get("/tasks/"+attempts[0].Id).body, "passed by mute", "It passed because its only failures are muted", "cart went wrong")
@@ -163,7 +163,7 @@ func TestAMuteMakesATaskPassUntilItIsDeleted(t *testing.T) {
 
 	assert.Must(s.DeleteMute(s.ctx, &pb.DeleteMuteRequest{Test: "cart"}))
 	contains(t, refusal(s.DeleteMute(s.ctx, &pb.DeleteMuteRequest{Test: "cart"})), "not_found")
-	s.push("cart fails", "search passes")
+	s.pushCases("cart fails", "search passes")
 	s.awaitVerdict("fail")
 	contains(t, s.changes(), " mute cart in every task: the sandbox is down\n", " unmute cart in every task\n")
 }
@@ -173,7 +173,7 @@ const muteFlaky = "mute_flaky: {above: 50%, min_commits: 2}"
 // newFlakySite returns a site whose rule has muted the test cart.
 func newFlakySite(t *testing.T) *site {
 	s := newTestSite(t, withoutRerun, muteFlaky, "cart flaky", "search flaky")
-	s.push("cart flaky", "search passes")
+	s.pushCases("cart flaky", "search passes")
 	s.awaitMutes(1)
 	contains(t, s.changes(), "scheduler mute shop::cart in unit: it was flaky at 2 of 2 commits, which is above 50%")
 	return s
@@ -181,11 +181,11 @@ func newFlakySite(t *testing.T) *site {
 
 func TestTheRuleLiftsItsMuteOfASteadyTest(t *testing.T) {
 	s := newFlakySite(t)
-	commit := s.push("cart flaky")
+	commit := s.pushCases("cart flaky")
 	assert.Equal(t, "attempts while it is muted", len(s.tasks(&pb.ListTasksRequest{Commit: string(commit)})), 1)
 	for range 6 {
 		assert.Equal(t, "mutes", len(s.mutes()), 1)
-		s.push("cart passes")
+		s.pushCases("cart passes")
 	}
 	s.awaitMutes(0)
 	contains(t, s.changes(), "scheduler unmute shop::cart in unit: it has passed 6 times in a row")
@@ -194,11 +194,11 @@ func TestTheRuleLiftsItsMuteOfASteadyTest(t *testing.T) {
 func TestTheRuleLiftsItsMuteOfABrokenTest(t *testing.T) {
 	s := newFlakySite(t)
 	for range 5 {
-		s.push("cart fails")
+		s.pushCases("cart fails")
 	}
 	s.awaitMutes(0)
 	contains(t, s.changes(), "it is broken and not flaky")
-	s.push("cart fails")
+	s.pushCases("cart fails")
 	s.awaitVerdict("fail")
 }
 
@@ -207,8 +207,8 @@ func TestTheRuleRespectsADeletionAndCanBeTurnedOff(t *testing.T) {
 	assert.Must(s.DeleteMute(s.ctx, &pb.DeleteMuteRequest{Task: "unit", Test: "shop::cart"}))
 	s.stop()
 	s.start()
-	s.push("cart flaky", "pay flaky")
-	s.push("cart flaky", "pay flaky")
+	s.pushCases("cart flaky", "pay flaky")
+	s.pushCases("cart flaky", "pay flaky")
 	// The review that mutes pay has seen the same flakes of cart.
 	s.eventually("the rule mutes a test", func() bool { return len(s.mutes()) > 0 })
 	assert.Equal(t, "the rule's mutes", fmt.Sprint(len(s.mutes()), s.mutes()[0].Test), "1shop::pay")
@@ -226,10 +226,10 @@ func TestATestIsFollowedAndMutedInTheBrowser(t *testing.T) {
 	long := "checkout_" + strings.Repeat("with_a_coupon_", 12)
 	s := newTestSite(t, withRerun, "", "cart passes 1.2", long+" passes 0.04")
 	b := s.newBrowser()
-	s.push("cart flaky 1.9", long+" passes 0.05")
-	s.push("cart passes 1.4", long+" passes 0.05", escape(hostile)+" passes 0.3")
+	s.pushCases("cart flaky 1.9", long+" passes 0.05")
+	s.pushCases("cart passes 1.4", long+" passes 0.05", escape(hostile)+" passes 0.3")
 	s.Write(files{"message": escape("</pre><script>alert(2)</script>\n\tat cart.go:12")})
-	head := s.push("cart passes 3.1", long+" passes 0.05", escape(hostile)+" fails_in_suite 0.3")
+	head := s.pushCases("cart passes 3.1", long+" passes 0.05", escape(hostile)+" fails_in_suite 0.3")
 	s.awaitHistory(hostile, "failed_in_suite", "passed", "absent", "absent")
 	failure := s.awaitTask("unit", head, types.TaskFailure)
 

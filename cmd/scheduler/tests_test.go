@@ -46,5 +46,6 @@ func TestTheCommandsForTestsAndMutes(t *testing.T) {
 	s.stop()
 
 	p.Commit("second", files{"other": ""})
-	assert.Equal(t, "a run on the same data", p.run(0).outcomes()[0], "unit SUCCESS exit")
+	// The test fails at the new commit too, so the run exits with 0 only if the mute holds.
+	p.run(0)
 }

@@ -20,6 +20,7 @@ status=0
 { echo '<testsuite name="suite">'
 while read -r name behaviour seconds; do
   case " $* " in "  " | *" $name "*) ;; *) continue ;; esac
+  name=$(echo "$name" | sed 's/&/\&amp;/g; s/</\&lt;/g')
   echo "<testcase classname='shop' name='$name' time='${seconds:-0}'>"
   case $behaviour.$#.$SCHEDULER_ATTEMPT in
     fails.* | fails_in_suite.0.* | flaky.*.0) status=1; echo "<failure>$name went wrong: $(cat message)</failure>" ;;
@@ -222,14 +223,13 @@ func TestTheRuleRespectsADeletionAndCanBeTurnedOff(t *testing.T) {
 
 func TestATestIsFollowedAndMutedInTheBrowser(t *testing.T) {
 	const hostile = `<img/src=x/onerror=alert(1)>"&name=#{{.}}`
-	escape := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;").Replace
 	long := "checkout_" + strings.Repeat("with_a_coupon_", 12)
 	s := newTestSite(t, withRerun, "", "cart passes 1.2", long+" passes 0.04")
 	b := s.newBrowser()
 	s.pushCases("cart flaky 1.9", long+" passes 0.05")
-	s.pushCases("cart passes 1.4", long+" passes 0.05", escape(hostile)+" passes 0.3")
-	s.Write(files{"message": escape("</pre><script>alert(2)</script>\n\tat cart.go:12")})
-	head := s.pushCases("cart passes 3.1", long+" passes 0.05", escape(hostile)+" fails_in_suite 0.3")
+	s.pushCases("cart passes 1.4", long+" passes 0.05", hostile+" passes 0.3")
+	s.Write(files{"message": "<![CDATA[</pre><script>alert(2)</script>\n\tat cart.go:12]]>"})
+	head := s.pushCases("cart passes 3.1", long+" passes 0.05", hostile+" fails_in_suite 0.3")
 	s.awaitHistory(hostile, "failed_in_suite", "passed", "absent", "absent")
 	failure := s.awaitTask("unit", head, types.TaskFailure)
 

@@ -79,7 +79,7 @@ func TestAMuteExpiresEvenWhileTheServiceIsDown(t *testing.T) {
 			assert.Equal(t, "mutes", len(assert.Must(d.Mutes(t.Context()))), 1)
 		})
 		time.Sleep(time.Hour)
-		f.remote.machines = 1
+		f.remote.machines, f.config.UntilIdle = 1, true
 		f.run()
 		f.expectStored("test@a FAILURE exit")
 		assert.Equal(t, "changes", f.storedChanges()[2:], []string{
@@ -94,7 +94,7 @@ func TestASingleRunKeepsTheRulesMutes(t *testing.T) {
 		f.serveFor(time.Minute, func(d *Requests) {
 			assert.Must(d.AddMute(t.Context(), testresult.Mute{Repo: "repo", Task: "test", Test: "search", AddedBy: types.TheScheduler}, time.Hour))
 		})
-		f.remote.machines = 1
+		f.remote.machines, f.config.UntilIdle = 1, true
 		f.run()
 		f.expectStored("test@a SUCCESS exit")
 	})

@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -52,19 +53,15 @@ func SuiteOf(name types.TaskName) types.TaskName {
 	if _, isShard := values[ShardAxis]; !isShard {
 		return name
 	}
-	var pairs []string
-	for axis, value := range values {
-		if axis != ShardAxis {
-			pairs = append(pairs, axis+"="+value)
-		}
-	}
-	if len(pairs) == 0 {
+	delete(values, ShardAxis)
+	if len(values) == 0 {
 		return types.TaskName(base)
 	}
 	// A task's name has its axes in order.
-	slices.SortFunc(pairs, func(a, b string) int {
-		return strings.Compare(a[:strings.Index(a, "=")], b[:strings.Index(b, "=")])
-	})
+	var pairs []string
+	for _, axis := range slices.Sorted(maps.Keys(values)) {
+		pairs = append(pairs, axis+"="+values[axis])
+	}
 	return types.TaskName(base + "[" + strings.Join(pairs, ",") + "]")
 }
 

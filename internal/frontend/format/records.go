@@ -9,6 +9,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
@@ -107,6 +108,12 @@ func Tests(names []string) string {
 	}
 	return testresult.Describe(typed)
 }
+
+// ShortTestName returns a test's name without its groups.
+func ShortTestName(name string) string { return testresult.ShortName(types.TestName(name)) }
+
+// SuiteOf returns a task's name without its shard.
+func SuiteOf(task string) string { return string(spec.SuiteOf(types.TaskName(task))) }
 
 // Failing names what fails: a task, or some of its tests.
 func Failing(f *pb.Failure) string {

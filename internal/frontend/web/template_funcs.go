@@ -8,8 +8,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
@@ -25,8 +23,8 @@ func templateFuncs() template.FuncMap {
 
 		"short":         shortHash,
 		"gist":          format.Gist,
-		"suiteOf":       func(task string) string { return string(spec.SuiteOf(types.TaskName(task))) },
-		"shortTestName": func(name string) string { return testresult.ShortName(types.TestName(name)) },
+		"suiteOf":       format.SuiteOf,
+		"shortTestName": format.ShortTestName,
 		"clip":          clip,
 		"join":          strings.Join,
 		"words":         func(text string) string { return strings.ReplaceAll(text, "_", " ") },

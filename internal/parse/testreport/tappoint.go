@@ -62,11 +62,12 @@ func parseTAPPoint(text string) (point tapPoint, opensBrace bool) {
 		nameEnd := len(text)
 		for _, match := range tapDirective.FindAllStringSubmatchIndex(text, 2) {
 			nameEnd = min(nameEnd, match[2])
-			if match[4] < 0 {
+			switch {
+			case match[4] < 0:
 				point.isExcused = true
-			} else if text[match[6]:match[7]] == "s" {
+			case text[match[6]:match[7]] == "s":
 				point.duration = parseDuration(text[match[4]:match[5]], time.Second)
-			} else {
+			default:
 				point.duration = parseDuration(text[match[4]:match[5]], time.Millisecond)
 			}
 		}

@@ -17,7 +17,8 @@ const (
 	// MaxMessages is how many messages of one attempt are kept. Errors come first, up to MaxErrors, then the failed
 	// tests, and then the flaky ones.
 	MaxMessages = 1000
-	MaxErrors   = 100
+	// MaxErrors is how many of those messages may belong to errors.
+	MaxErrors = 100
 	// MaxMessageBytes is the room for all messages of one attempt. If they need more, the longest are shortened.
 	MaxMessageBytes = 1 << 20
 

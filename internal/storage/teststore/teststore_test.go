@@ -27,13 +27,13 @@ var epoch = time.Date(2026, 3, 1, 10, 0, 0, 0, time.UTC)
 
 func openSQLite(t testing.TB) db.CollectionStore {
 	store := assert.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "store.db")))
-	t.Cleanup(func() { store.Close() })
+	t.Cleanup(func() { _ = store.Close() })
 	return assert.Must(db.Collections(store))
 }
 
 func openFirestore(t testing.TB) db.CollectionStore {
 	store := assert.Must(firestore.Open(t.Context(), firestore.Options{Project: "project", Instance: "instance", Endpoint: emulator.Firestore(t)}))
-	t.Cleanup(func() { store.Close() })
+	t.Cleanup(func() { _ = store.Close() })
 	return assert.Must(db.Collections(store))
 }
 

@@ -114,7 +114,7 @@ func TestACacheOnAnotherFileSystemIsKept(t *testing.T) {
 	if err != nil {
 		other = t.TempDir()
 	}
-	defer os.RemoveAll(other)
+	t.Cleanup(func() { _ = os.RemoveAll(other) })
 	gittest.WriteFiles(t, f.Dir, files{"caches": "-> " + other})
 	f.output(f.task("touch c/made", nil, "c"))
 	assert.Equal(t, "the cache", f.output(f.task("ls c/", nil, "c")), "made\n")

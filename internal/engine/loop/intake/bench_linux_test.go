@@ -43,15 +43,15 @@ var sampleFormats = map[string]struct {
 	write      func(io.Writer, sampleTest)
 }{
 	"junit": {"<testsuite>\n", "</testsuite>\n", func(w io.Writer, t sampleTest) {
-		fmt.Fprintf(w, `<testcase classname=%q name=%q time="%.3f">`, t.group, t.name, t.seconds)
+		_, _ = fmt.Fprintf(w, `<testcase classname=%q name=%q time="%.3f">`, t.group, t.name, t.seconds)
 		if t.failed {
-			fmt.Fprintf(w, `<failure message="wrong total">%1000s</failure>`, "at Cart.total")
+			_, _ = fmt.Fprintf(w, `<failure message="wrong total">%1000s</failure>`, "at Cart.total")
 		}
-		fmt.Fprintln(w, "</testcase>")
+		_, _ = fmt.Fprintln(w, "</testcase>")
 	}},
 	"go": {"", `{"Action":"fail","Package":"example.com/shop"}` + "\n", func(w io.Writer, t sampleTest) {
 		event := func(action, more string) {
-			fmt.Fprintf(w, `{"Time":"2026-03-01T10:00:00.123456789Z","Action":%q,"Package":"example.com/shop","Test":%q%s}`+"\n", action, t.name, more)
+			_, _ = fmt.Fprintf(w, `{"Time":"2026-03-01T10:00:00.123456789Z","Action":%q,"Package":"example.com/shop","Test":%q%s}`+"\n", action, t.name, more)
 		}
 		event("run", "")
 		event("output", fmt.Sprintf(`,"Output":"=== RUN   %s\n"`, t.name))
@@ -70,11 +70,11 @@ func (f *fixture) setSampleReport(format string, count int, test func(int) sampl
 	file := assert.Must(os.Create(filepath.Join(filepath.Dir(f.path), "report")))
 	defer file.Close()
 	w, sample := bufio.NewWriter(file), sampleFormats[format]
-	fmt.Fprint(w, sample.start)
+	_, _ = fmt.Fprint(w, sample.start)
 	for i := range count {
 		sample.write(w, test(i))
 	}
-	fmt.Fprint(w, sample.end)
+	_, _ = fmt.Fprint(w, sample.end)
 	assert.Equal(f.t, "flush", w.Flush(), nil)
 	bytes = assert.Must(file.Seek(0, io.SeekCurrent))
 	f.setReports(cas.Folder{"report": {Digest: assert.Must(f.options.Blobs.Put(io.NewSectionReader(file, 0, bytes), bytes))}})

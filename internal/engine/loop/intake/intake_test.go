@@ -92,7 +92,7 @@ type fixture struct {
 func newFixture(t testing.TB, remote bool, patterns ...string) *fixture {
 	f := &fixture{t: t, path: filepath.Join(t.TempDir(), "db"), result: types.TaskResult{Status: types.TaskSuccess, Reason: types.ReasonExit}}
 	f.db = assert.Must(sqlite.Open(t.Context(), f.path))
-	t.Cleanup(func() { f.db.Close() })
+	t.Cleanup(func() { _ = f.db.Close() })
 	local := cas.New(t.TempDir())
 	f.executor = &executor{blobs: local, away: func() error { return nil }}
 	config := pool.Config{Name: "p", Executor: f.executor, CallTimeout: time.Hour, Secrets: map[string]string{"TOKEN": secret}}

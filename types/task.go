@@ -27,6 +27,14 @@ const (
 	PurposeRequest Purpose = "request"
 )
 
+// Order says when the scheduler started an attempt, and when it learned of its end. The numbers rise with every such
+// event, whatever the clocks do, so they tell whether one attempt began after another had ended.
+type Order struct {
+	Began int64 `json:"began,omitempty"`
+	// Ended is zero while the attempt is unfinished.
+	Ended int64 `json:"ended,omitempty"`
+}
+
 // Task is the record of one attempt.
 type Task struct {
 	ID TaskID `json:"id"`
@@ -53,6 +61,11 @@ type Task struct {
 	// Resources is the CPU and memory that this attempt asked for.
 	Resources Resources `json:"resources,omitzero"`
 	Created   time.Time `json:"created"`
+
+	// Order places the attempt among the others. It is zero in the records of the first release.
+	Order Order `json:"order,omitzero"`
+	// Rechecks is set if the attempt repeats a pass to see whether it still holds, so that no result may be reused for it.
+	Rechecks bool `json:"rechecks,omitempty"`
 
 	// SkipExitCodes are the exit codes with which the command says that the commit cannot be tested.
 	SkipExitCodes []int `json:"skip_exit_codes,omitempty"`

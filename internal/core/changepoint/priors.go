@@ -10,10 +10,10 @@ var (
 	// AnyChange is the prior for a question about which nothing is known, not even the direction of the change.
 	AnyChange = newRates(
 		mix(0.35, only(never), 0.35, only(always), 0.3, flaky),
-		rises(0.25, only(never), only(always)), falls(0.25, only(never), only(always)),
-		rises(0.11, only(never), flaky), falls(0.11, only(never), flaky),
-		rises(0.06, flaky, only(always)), falls(0.06, flaky, only(always)),
-		rises(0.08, flaky, flaky), falls(0.08, flaky, flaky),
+		rises(0.2, only(never), only(always)), falls(0.2, only(never), only(always)),
+		rises(0.135, only(never), seldom), falls(0.135, only(never), seldom),
+		rises(0.065, seldom, only(always)), falls(0.065, seldom, only(always)),
+		rises(0.1, seldom, flaky), falls(0.1, seldom, flaky),
 	)
 	// Break is the prior for a failure in a task or a test that is expected to pass. It nearly always fails from then on.
 	Break = newRates(usual, rises(0.95, usual, only(always)), rises(0.05, usual, flaky))
@@ -26,6 +26,8 @@ var (
 var (
 	// flaky spreads its weight evenly over the rates from 5% to 95%. A rarer failure takes too many runs to trace.
 	flaky = spread(0.05, 0.95, func(float64) float64 { return 1 })
+	// seldom is like flaky, but favours low rates, since nobody keeps a test that mostly fails.
+	seldom = spread(0.05, 0.95, func(rate float64) float64 { return 1 / (rate + 0.15) })
 	// usual is the rate of something that is expected to pass. If it is flaky, its rate is more often low than high.
 	usual = mix(0.7, only(never), 0.3, spread(0.004, 0.95, func(rate float64) float64 { return (1 - rate) / (rate + 0.01) }), 0, perRate{})
 )

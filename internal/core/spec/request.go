@@ -46,7 +46,7 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		IOTimeout:      cmp.Or(t.IOTimeout, defaults.IOTimeout, t.FallbackIOTimeout),
 		Expiration:     cmp.Or(t.Expiration, defaults.Expiration),
 		MaxLogBytes:    defaults.MaxLogBytes,
-		Idempotent:     t.Idempotent && attempt.ForcedJob == "",
+		Idempotent:     t.Idempotent && attempt.ForcedJob == "" && !attempt.Rechecks,
 		ServiceAccount: t.ServiceAccount,
 		Tags:           map[string]string{},
 	}

@@ -13,6 +13,7 @@ package dag
 import (
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/changepoint"
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/types"
 )
@@ -27,6 +28,8 @@ type Graph struct {
 	// lineStarts holds the answers of LineStart.
 	lineStarts []int
 	positions  map[types.CommitID]int
+	// summable caches the answer of Summable.
+	summable *changepoint.Graph
 }
 
 // New numbers commits, which come parents first. It keeps the slice.
@@ -54,6 +57,14 @@ func New(commits []history.Commit) *Graph {
 		}
 	}
 	return g
+}
+
+// Summable returns the graph in the form that the search's model needs. Most windows never need it, so it is made at the first call.
+func (g *Graph) Summable() *changepoint.Graph {
+	if g.summable == nil {
+		g.summable = changepoint.NewGraph(g.Len(), g.Parents)
+	}
+	return g.summable
 }
 
 // Len returns the number of commits.

@@ -56,7 +56,9 @@ type Ledger struct {
 	options Options
 	parts   Parts
 	entries map[types.TaskID]*entry
-	mutes   testresult.Mutes
+	// lastEvent is the highest number in the Order of any attempt so far.
+	lastEvent int64
+	mutes     testresult.Mutes
 }
 
 // entry is an attempt with its links.
@@ -142,6 +144,7 @@ func (l *Ledger) Update(now time.Time, id types.TaskID, report Report) (applied,
 	if !e.Status.Done() {
 		return true, false
 	}
+	e.Order.Ended = l.nextEvent(now)
 	l.countUnfinished(e, -1)
 	if e.Reason == types.ReasonQuota || report.Withdrawn {
 		l.withdraw(now, e)
@@ -153,6 +156,13 @@ func (l *Ledger) Update(now time.Time, id types.TaskID, report Report) (applied,
 	}
 	l.forgetIfUnused(e)
 	return true, resized
+}
+
+// nextEvent returns the next number for an Order. It follows the clock where it can, so that it is
+// also above the numbers in stored records that have not been restored.
+func (l *Ledger) nextEvent(now time.Time) int64 {
+	l.lastEvent = max(l.lastEvent+1, now.UnixMicro())
+	return l.lastEvent
 }
 
 // interpret fills in the gaps in an executor's result for an attempt, and applies the task's skip_exit_codes.

@@ -51,6 +51,7 @@ func (l *Ledger) adopt(task *types.Task) *entry {
 	}
 	e := newEntry(task)
 	l.entries[task.ID] = e
+	l.lastEvent = max(l.lastEvent, task.Order.Began, task.Order.Ended)
 	if task.Status.Done() {
 		// A skip exit code is about the commit, so fixing the infrastructure does not change it.
 		e.Forgiven = task.Created.Before(l.options.ForgiveBefore) && task.Reason != types.ReasonSkipped

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -25,6 +26,17 @@ type Outcome struct {
 	Jobs     map[string]types.JobStatus `json:"jobs,omitzero"`
 	Culprits []planner.Culprit          `json:"culprits"`
 	Flakes   []planner.Flake            `json:"flakes"`
+	// Announced holds each culprit as it was first named, even if it was retracted later.
+	Announced []Announcement `json:"announced"`
+}
+
+// Announcement is the naming of a culprit.
+type Announcement struct {
+	// Round is the round whose results led to it. The first round is 1.
+	Round   int                 `json:"round"`
+	Task    types.TaskName      `json:"task"`
+	Kind    planner.CulpritKind `json:"kind"`
+	Commits []types.CommitID    `json:"commits"`
 }
 
 // Key names one attempt at a task.
@@ -85,6 +97,10 @@ type replay struct {
 
 	// requested holds the forced and try jobs so far, oldest first.
 	requested []*types.Job
+	// random decides which runs fail by chance.
+	random *rand.Rand
+	// announced holds the task, kind and commits of each of the outcome's announcements.
+	announced map[string]bool
 	outcome   Outcome
 }
 
@@ -94,6 +110,7 @@ func Replay(s *Scenario, withJobs bool) (*Outcome, error) {
 	r := &replay{
 		Scenario: s, now: s.Start, order: map[types.CommitID]int{}, jobsListed: map[types.CommitID]bool{},
 		tasksAt: map[types.CommitID][]*types.Task{}, jobsAt: map[types.CommitID][]*types.Job{},
+		random: rand.New(rand.NewPCG(s.Seed, 0)), announced: map[string]bool{}, outcome: Outcome{Announced: []Announcement{}},
 	}
 	if withJobs {
 		r.outcome.Jobs = map[string]types.JobStatus{}
@@ -113,6 +130,7 @@ func Replay(s *Scenario, withJobs bool) (*Outcome, error) {
 			return nil, fmt.Errorf("round %d: %w", i+1, err)
 		}
 		r.outcome.Rounds[i] = triggered
+		r.announce(i + 1)
 	}
 	r.outcome.Tasks = make([]Task, len(r.tasks))
 	for i, t := range r.tasks {
@@ -165,6 +183,17 @@ func (r *replay) play(round *Round) ([]Triggered, error) {
 		r.noteJob(job)
 	}
 	return triggered, nil
+}
+
+// announce puts the culprits that are named for the first time in the outcome.
+func (r *replay) announce(round int) {
+	for _, c := range r.planner.Culprits() {
+		key := fmt.Sprintf("%q %s %q", c.Task, c.Kind, c.Commits)
+		if !r.announced[key] {
+			r.announced[key] = true
+			r.outcome.Announced = append(r.outcome.Announced, Announcement{Round: round, Task: c.Task, Kind: c.Kind, Commits: slices.Clone(c.Commits)})
+		}
+	}
 }
 
 // moveWindow gives the planner the window after a round's commits and branches, if it has changed.
@@ -258,7 +287,11 @@ func (r *replay) keyOf(t *types.Task) Key {
 // Skia.
 func (r *replay) resultOf(round *Round, key Key) types.TaskResult {
 	label := key.label()
-	switch cmp.Or(round.Results[label], r.Results[label]) {
+	status := cmp.Or(round.Results[label], r.Results[label], types.TaskSuccess)
+	if rate := r.FlakeRates[key.Name]; status == types.TaskSuccess && rate > 0 && r.random.Float64() < rate {
+		status = types.TaskFailure
+	}
+	switch status {
 	case types.TaskFailure:
 		return types.TaskResult{Status: types.TaskFailure, Reason: types.ReasonExit, ExitCode: 1}
 	case types.TaskMishap:

@@ -6,6 +6,7 @@
 package sim
 
 import (
+	"math"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
@@ -31,6 +32,9 @@ type Scenario struct {
 	Machines []types.Machine
 	Results  Results
 	Rounds   []Round
+	// FlakeRates holds the chance that a run of a task fails, although Results lets it pass. Seed decides which runs do.
+	FlakeRates map[types.TaskName]float64
+	Seed       uint64
 }
 
 // Commit is a commit with its tasks file.
@@ -86,6 +90,8 @@ func Parse(name string, data []byte) (*Scenario, error) {
 		"tasks_json":     func(n *document.Node) { file = tasksfile.FromDocument(reader, n, "") },
 		"machines":       func(n *document.Node) { s.Machines = p.machines(n) },
 		"results":        func(n *document.Node) { s.Results = p.results(n) },
+		"flake_rates":    func(n *document.Node) { s.FlakeRates = p.flakeRates(n) },
+		"seed":           func(n *document.Node) { s.Seed = uint64(p.Int(n, "seed", math.MinInt64, math.MaxInt64)) },
 		"commits":        func(n *document.Node) { commits = p.Items(n, "commits") },
 		"rounds":         func(n *document.Node) { rounds = p.Items(n, "rounds") },
 		"time_decay_24h": func(n *document.Node) { s.Decay = p.Fraction(n, "time_decay_24h") },
@@ -216,6 +222,18 @@ func (p *parser) results(n *document.Node) Results {
 		}
 	}
 	return results
+}
+
+func (p *parser) flakeRates(n *document.Node) map[types.TaskName]float64 {
+	rates := map[types.TaskName]float64{}
+	for _, entry := range p.Entries(n, "flake_rates") {
+		rate, ok := p.Float(entry.Value, "a flake rate")
+		if ok && (rate < 0 || rate > 1) {
+			p.Errorf(entry.Line, "the flake rate of %s must be from 0 to 1", entry.Key)
+		}
+		rates[types.TaskName(entry.Key)] = rate
+	}
+	return rates
 }
 
 func (p *parser) commitIDs(n *document.Node, what string) []types.CommitID {

@@ -88,12 +88,12 @@ func madeUpWeek(t testing.TB, seed uint64, tasks, machines int, chance float64) 
 }
 
 // generatedWeek returns a week from the scenario generator of the samples.
-func generatedWeek(t *testing.T, seed int) week {
+func generatedWeek(t *testing.T, kind string, seed int) week {
 	generator := samples.Path(t, "make-scenario")
 	if _, err := exec.LookPath("python3"); err != nil {
 		t.Skip("the scenario generator needs python3")
 	}
-	data, err := exec.Command("python3", generator, "overload", fmt.Sprint(seed)).Output()
+	data, err := exec.Command("python3", generator, kind, fmt.Sprint(seed)).Output()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -103,7 +103,7 @@ func generatedWeek(t *testing.T, seed int) week {
 	}{&w.Planted}); err != nil {
 		t.Fatal(err)
 	}
-	w.Scenario, err = Parse("overload.json", data)
+	w.Scenario, err = Parse(kind+".json", data)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -167,7 +167,7 @@ func (w week) coverWait(o *Outcome) (total int) {
 
 func TestSearchIsQuickAndCheapUnderOverload(t *testing.T) {
 	for name, makeWeek := range map[string]func(*testing.T, int) week{
-		"generated": generatedWeek,
+		"generated": func(t *testing.T, seed int) week { return generatedWeek(t, "overload", seed) },
 		"made up":   func(t *testing.T, seed int) week { return madeUpWeek(t, uint64(seed), 16, 2, 0) },
 	} {
 		t.Run(name, func(t *testing.T) {

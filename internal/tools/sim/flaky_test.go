@@ -37,7 +37,7 @@ func mustParse(t *testing.T, data []byte) *Scenario {
 
 func TestRunsFailAtTheirFlakeRate(t *testing.T) {
 	withSeed := func(seed int) *Outcome {
-		return mustReplay(t, mustParse(t, lineOf(100, 130, fmt.Sprintf(`"flake_rates": {"a": 0.25}, "seed": %d`, seed))))
+		return mustReplay(t, mustParse(t, lineOf(250, 300, fmt.Sprintf(`"flake_rates": {"a": 0.25}, "seed": %d`, seed))))
 	}
 	outcome := withSeed(1)
 	runs, failures := map[types.TaskName]float64{}, map[types.TaskName]float64{}
@@ -47,7 +47,7 @@ func TestRunsFailAtTheirFlakeRate(t *testing.T) {
 			failures[task.Name]++
 		}
 	}
-	if rate := failures["a"] / runs["a"]; rate < 0.15 || rate > 0.35 || failures["b"] > 0 {
+	if rate := failures["a"] / runs["a"]; rate < 0.17 || rate > 0.33 || failures["b"] > 0 {
 		t.Errorf("failures %v in runs %v, want a quarter of a's and none of b's", failures, runs)
 	}
 	if !cmp.Equal(outcome, withSeed(1)) || cmp.Equal(outcome, withSeed(2)) {

@@ -1,7 +1,7 @@
 // Command scheduler tests a git repository's commits, newest first, and names the one that broke a task.
 //
 // This package only reads flags and prints results. Each command, or family of commands, has a file, and is added to
-// the root in execute. The commands are of three kinds. "run", "serve" and "worker" host a service or a worker in this
+// the root in execute. The commands are of three kinds. "run", "bisect", "serve" and "worker" host a service or a worker in this
 // process. Clients such as "status" and "trigger" call the API of a running service, and are built with
 // newRemoteCommand. Tools such as "validate" and "store copy" work directly on files and stores.
 package main
@@ -60,7 +60,7 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 			root.AddCommand(cmd)
 		}
 	}
-	group("Run and set up:", runCommand(), serveCommand(), workerCommand(), initCommand(), validateCommand(), schemaCommand(), doctorCommand(),
+	group("Run and set up:", runCommand(), bisectCommand(), serveCommand(), workerCommand(), initCommand(), validateCommand(), schemaCommand(), doctorCommand(),
 		simulateCommand(), storeCommand(), tokenCommand(), versionCommand())
 	group("Ask a running service:", statusCommand(), whyCommand(), logsCommand(), watchCommand(), outputsCommand(), jobsCommand(), tasksCommand(),
 		testsCommand(), culpritsCommand(), flakesCommand(), machinesCommand(), poolsCommand(), changesCommand())

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/scheduler/scheduler/internal/app/service"
+	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/frontend/progress"
 	"github.com/scheduler/scheduler/internal/frontend/report"
 )
@@ -36,10 +37,7 @@ wrong call, file or configuration, or no tasks at all.`,
 	}
 	flags := addServiceFlags(cmd.Flags())
 	until := cmd.Flags().String("until", string(service.Blamed), "stop at this `goal`: covered (every commit is covered by a result), blamed (every culprit is found too) or done (every task has run at every commit)")
-	fresh := cmd.Flags().Bool("fresh", false, "ignore earlier results")
-	timeout := cmd.Flags().Duration("timeout", 0, "the time limit of COMMAND (default: the pool's, which is 1h unless configured)")
-	reports := cmd.Flags().StringArray("report", nil, "read COMMAND's test reports from the files that match this `pattern`, or from stdout; may be repeated")
-	rerun := cmd.Flags().String("rerun", "", "a `script` that runs only the tests <(TESTS) or <(TESTS_REGEX), for retries and the search")
+	runFlags := addRunFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the results as JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		goals := []service.Goal{service.Covered, service.Blamed, service.Done}
@@ -50,40 +48,46 @@ wrong call, file or configuration, or no tasks at all.`,
 			return errors.New("no command follows --")
 		case len(args) > 0 && cmd.Flags().Changed("tasks"):
 			return errors.New("give --tasks or a command, not both")
-		case cmd.Flags().Changed("timeout") && (len(args) == 0 || *timeout <= 0):
-			return errors.New("--timeout needs a time above zero, and a command; a tasks file sets its own")
-		case len(*reports) > 0 && len(args) == 0:
-			return errors.New(`--report needs a command; a tasks file has the key "reports"`)
-		case *rerun != "" && len(*reports) == 0:
-			return errors.New("--rerun needs --report, which says which tests have failed")
 		case !slices.Contains(goals, service.Goal(*until)):
 			return fmt.Errorf("--until must be covered, blamed or done, not %q", *until)
+		}
+		if err := runFlags.check(args); err != nil {
+			return err
 		}
 		options, err := flags.options()
 		if err != nil {
 			return err
 		}
 		printWarnings(options.Warnings)
-		options.Goal, options.Fresh = service.Goal(*until), *fresh
+		options.Goal = service.Goal(*until)
 		ctx := signalContext(cmd.Context(), syscall.SIGHUP)
-		if len(args) > 0 {
-			command := service.Command{Argv: args, Timeout: *timeout, Reports: *reports, Rerun: *rerun}
-			options.Tasks, err = service.CommandTasks(ctx, command, options.Config)
+		if err := runFlags.apply(ctx, &options, "command", args); err != nil {
+			return err
+		}
+		err = host(ctx, options, func(reporting context.Context, s *service.Service, summary *loop.Summary, console *progress.Console) error {
+			outcome, err := s.Outcome(reporting, summary)
 			if err != nil {
 				return err
 			}
-		}
-		err = run(ctx, options, flags.json)
+			outcome.Interrupted = ctx.Err() != nil
+			return printOutcome(outcome, console, flags.json)
+		})
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	return cmd
 }
 
-// run hosts a service until its goal is met or ctx ends, and prints the results. The verdict becomes the exit status.
-func run(ctx context.Context, options service.Options, asJSON bool) (err error) {
+// conclusion prints the results of a service that has stopped, and returns the exit status.
+type conclusion func(context.Context, *service.Service, *loop.Summary, *progress.Console) error
+
+// host runs a service until its goal is met or ctx ends, shows its progress, and then concludes.
+func host(ctx context.Context, options service.Options, conclude conclusion) (err error) {
 	console := progress.NewConsole(os.Stderr, func() report.Style { return styleOf(os.Stderr) }, isTerminal(os.Stderr))
 	defer console.Close()
 	options.Observer, options.Log = console, slog.New(slog.NewTextHandler(console, &slog.HandlerOptions{ReplaceAttr: withoutTime}))
+	if options.Bisect != nil {
+		options.OnBisection = console.Bisection
+	}
 	s, err := service.Open(ctx, options)
 	if err != nil {
 		return err
@@ -106,11 +110,11 @@ func run(ctx context.Context, options service.Options, asJSON bool) (err error) 
 	// The results so far are printed even after an interrupt, so this context outlives ctx.
 	reporting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
-	outcome, err := s.Outcome(reporting, summary)
-	if err != nil {
-		return err
-	}
-	outcome.Interrupted = ctx.Err() != nil
+	return conclude(reporting, s, summary, console)
+}
+
+// printOutcome prints the results of a run. The verdict becomes the exit status.
+func printOutcome(outcome *report.Outcome, console *progress.Console, asJSON bool) (err error) {
 	if !outcome.Interrupted && console.Finished() == 0 && outcome.HasTasks() {
 		console.Say("Nothing new to run: these results are from earlier. --fresh runs anew.")
 	}

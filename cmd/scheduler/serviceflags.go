@@ -82,7 +82,7 @@ func (f *serviceFlags) options() (service.Options, error) {
 
 // applyWindow applies --commits and --range, which choose the commits to schedule.
 func (f *serviceFlags) applyWindow(c *config.Config) error {
-	good, bad, isRange := strings.Cut(f.commitRange, "..")
+	good, bad, _ := strings.Cut(f.commitRange, "..")
 	hasCommits, hasRange := f.set.Changed("commits"), f.set.Changed("range")
 	switch {
 	case hasCommits && hasRange:
@@ -91,7 +91,7 @@ func (f *serviceFlags) applyWindow(c *config.Config) error {
 		return errors.New("--commits must be at least 1")
 	case hasCommits:
 		c.Window = repowatch.Window{Commits: f.commits}
-	case hasRange && (!isRange || good == "" || strings.HasPrefix(bad, ".")):
+	case hasRange && !isRange(f.commitRange):
 		return fmt.Errorf("--range must read GOOD..BAD, such as v1.2..HEAD, not %q", f.commitRange)
 	case hasRange && len(c.Repos) > 1:
 		return errors.New("--range needs one repository; name it with --repo")
@@ -101,6 +101,12 @@ func (f *serviceFlags) applyWindow(c *config.Config) error {
 		c.Window = repowatch.Window{Range: &repowatch.Range{Good: good, Bad: bad}}
 	}
 	return nil
+}
+
+// isRange reports whether a text reads GOOD..BAD, where BAD may be left out.
+func isRange(text string) bool {
+	good, bad, found := strings.Cut(text, "..")
+	return found && good != "" && !strings.HasPrefix(bad, ".")
 }
 
 // applyWorker applies the flags of the embedded worker. A dimension "pool:NAME" adds that pool if the configuration

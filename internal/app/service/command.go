@@ -34,6 +34,8 @@ var interpreterOption = regexp.MustCompile(`^-([euvwxB]+|[euvx]*o)$`)
 
 // Command is the task that "scheduler run -- COMMAND" describes by its flags and arguments.
 type Command struct {
+	// Name is the task's name. The default is "command".
+	Name    types.TaskName
 	Argv    []string
 	Timeout time.Duration
 	// Reports and Rerun are as the keys of a tasks file.
@@ -41,7 +43,7 @@ type Command struct {
 	Rerun   string
 }
 
-// CommandTasks returns the tasks file for "scheduler run -- COMMAND". Its one task, "command", runs argv among a
+// CommandTasks returns the tasks file for "scheduler run -- COMMAND". Its one task runs argv among a
 // commit's files. A single argument that looks like shell syntax, and names no file, is run by sh.
 //
 // A result also depends on the environment variables that are passed on, and on the user's script if that is not
@@ -49,7 +51,7 @@ type Command struct {
 func CommandTasks(ctx context.Context, command Command, c *config.Config) (*repowatch.TasksFile, error) {
 	argv := command.Argv
 	task := &spec.Task{
-		Name: "command", Command: slices.Clone(argv), Inputs: spec.WholeTree(), Timeout: command.Timeout,
+		Name: cmp.Or(command.Name, "command"), Command: slices.Clone(argv), Inputs: spec.WholeTree(), Timeout: command.Timeout,
 		Dimensions: types.Dimensions{types.Dimension("pool:" + c.Pools[0].Name)}, SkipExitCodes: []int{skipExitCode},
 	}
 	for _, pattern := range command.Reports {

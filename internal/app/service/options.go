@@ -12,6 +12,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/app/service/stores"
+	"github.com/scheduler/scheduler/internal/core/planner/bisect"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/source/repo"
@@ -20,7 +21,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Goal says when a service is done. "scheduler serve" has the goal Forever, and "scheduler run" one of the others.
+// Goal says when a service is done. "scheduler serve" has the goal Forever, and "scheduler run" or "bisect" one of the others.
 type Goal string
 
 const (
@@ -32,6 +33,8 @@ const (
 	Blamed Goal = "blamed"
 	// Done runs every task at every commit.
 	Done Goal = "done"
+	// Bisected runs only what Options.Bisect needs, and ends with its answer.
+	Bisected Goal = "bisected"
 )
 
 // Options are a configuration, together with what only the command line can say.
@@ -47,6 +50,9 @@ type Options struct {
 	// Goal says when to stop. Any goal but Forever also follows HEAD in place of all branches, and uses the working
 	// copy's tasks file for the commits that have none.
 	Goal Goal
+	// Bisect is the question that goes with the goal Bisected, and OnBisection is told how it stands.
+	Bisect      *bisect.Settings
+	OnBisection func(*bisect.State)
 	// Fresh ignores the results of earlier runs.
 	Fresh bool
 	// DryRun logs what would be triggered, and changes neither an executor nor the store.

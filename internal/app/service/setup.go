@@ -132,7 +132,7 @@ func (b *setupBuilder) newLoop(u *setup) *loop.Loop {
 	o := u.options
 	c := loop.Config{
 		DB: b.db, Store: b.blobs, Sources: u.sources, Pools: u.executors.Pools(), Planner: plannerSettings(o), UntilIdle: o.Goal != Forever,
-		Observer: o.Observer, Requests: b.requests, Outbox: u.frontend.outbox, Metrics: b.metrics, Log: o.Log,
+		Observer: o.Observer, OnBisection: o.OnBisection, Requests: b.requests, Outbox: u.frontend.outbox, Metrics: b.metrics, Log: o.Log,
 		Leads: func() bool { return b.leadership.Check() == nil },
 		StopWorkers: func() {
 			// The workers keep running during a reload, and the next loop adopts their tasks.
@@ -171,7 +171,8 @@ func plannerSettings(o Options) planner.Settings {
 	now := time.Now().Truncate(time.Microsecond)
 	settings := planner.Settings{
 		Decay:    o.Decay,
-		Search:   o.CulpritSearch && o.Goal != Covered,
+		Search:   o.CulpritSearch && o.Goal != Covered && o.Goal != Bisected,
+		Bisect:   o.Bisect,
 		Backfill: o.Goal == Forever || o.Goal == Done,
 		// A single run answers for the commits that it was given, and leaves the culprits of a service alone.
 		RememberCulprits: o.Goal == Forever,

@@ -29,6 +29,7 @@
 //	window     the commits of each repository, with their regular jobs
 //	verdict    what its test results mean for an attempt, and which tests a retry runs
 //	evidence   what the attempts in a window say about single tests
+//	bisect     the runs and the answer of "scheduler bisect"
 //	request    forced, try and periodic jobs
 //	queue      the candidates, in order
 //	rank       the candidates that follow from all of the above
@@ -45,6 +46,7 @@ package planner
 import (
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/planner/bisect"
 	"github.com/scheduler/scheduler/internal/core/planner/blame"
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
@@ -70,6 +72,8 @@ type Settings struct {
 	Decay float64
 	// Search turns the culprit search on.
 	Search bool
+	// Bisect, if set, makes a bisection of the one repository the only source of runs. Search and Backfill must be off.
+	Bisect *bisect.Settings
 	// RememberCulprits keeps a culprit that has left the window for as long as its failure lasts.
 	RememberCulprits bool
 	// Backfill spends idle machines on commits that a later result already covers.
@@ -135,7 +139,7 @@ func New(settings Settings) *Planner {
 	p.requests = request.NewSet(p.catalog, p.sizes, p.changes)
 	p.findings = blame.New(settings.RememberCulprits, p.changes)
 	p.ranker = rank.New(
-		rank.Options{Decay: decay, Search: settings.Search, Backfill: settings.Backfill, Findings: p.findings},
+		rank.Options{Decay: decay, Search: settings.Search, Backfill: settings.Backfill, Findings: p.findings, Bisect: settings.Bisect},
 		p.catalog, p.windows, p.requests, p.queues,
 	)
 	p.ledger = ledger.New(

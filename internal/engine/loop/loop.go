@@ -40,6 +40,7 @@ import (
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/planner/bisect"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testhistory"
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
@@ -89,6 +90,8 @@ type Config struct {
 	// Now returns the time of day, which may jump. The default is time.Now.
 	Now      func() time.Time
 	Observer Observer
+	// OnBisection, if set, is given the state of the planner's bisection after each write. Like the Observer, it must not block.
+	OnBisection func(*bisect.State)
 	// Requests, if set, is where the loop takes people's requests from.
 	Requests *Requests
 	// Outbox, if set, delivers the notifications.
@@ -114,6 +117,8 @@ type Summary struct {
 	Culprits  []planner.Culprit
 	Flakes    []planner.Flake
 	Obstacles []planner.Obstacle
+	// Bisection is set if the planner had one.
+	Bisection *bisect.State
 	// EvidenceOf returns the attempt that shows the failure of one of the culprits.
 	EvidenceOf func(planner.Culprit) types.TaskID
 }

@@ -211,6 +211,7 @@ func (s *session) step() error {
 		return err
 	}
 	s.repos.StartLoads()
+	s.stopUnneededRuns()
 	s.pools.Schedule()
 	if !s.writer.Urgent() {
 		s.writer.Linger()
@@ -246,6 +247,7 @@ func (s *session) flush() error {
 	s.audit.Stored()
 	s.muteRules.Stored()
 	s.inbox.stored()
+	s.showBisection()
 	return nil
 }
 
@@ -354,6 +356,7 @@ func (s *session) finish() (*Summary, error) {
 		err = s.flush()
 	}
 	summary := &Summary{Snapshots: maps.Collect(s.repos.Snapshots()), Culprits: s.planner.Culprits(), Flakes: s.planner.Flakes(), Obstacles: s.obstacles()}
+	summary.Bisection = s.planner.Bisection()
 	summary.EvidenceOf = s.planner.Evidence // The loop has stopped, so the planner no longer changes.
 	for repo, snapshot := range s.repos.Snapshots() {
 		for _, c := range snapshot.Commits {

@@ -14,6 +14,7 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/planner/bisect"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/frontend/report"
 	"github.com/scheduler/scheduler/internal/parse/document"
@@ -47,6 +48,8 @@ type Console struct {
 	live     bool
 	running  map[types.TaskID]types.Task
 	finished int
+	// bisection is the latest state of "scheduler bisect", and nil for any other command.
+	bisection *bisect.State
 	// pending holds the lines that the next frame will print, once it has erased the footer.
 	pending bytes.Buffer
 	// footerHeight is the number of lines that the footer has on the screen.
@@ -121,7 +124,7 @@ func (c *Console) drawFrame(withFooter bool) {
 	if withFooter {
 		style := c.style()
 		style.Width-- // a line that fills the terminal may wrap
-		for _, line := range c.footerLines() {
+		for _, line := range c.footerLines(style.Width) {
 			frame.WriteString(style.Fit(line) + "\n")
 			c.footerHeight++
 		}
@@ -129,9 +132,12 @@ func (c *Console) drawFrame(withFooter bool) {
 	_, _ = io.WriteString(c.out, frame.String()) // errors are ignored, as in Say
 }
 
-func (c *Console) footerLines() []string {
+func (c *Console) footerLines(width int) []string {
 	tasks := slices.SortedFunc(maps.Values(c.running), func(a, b types.Task) int { return cmp.Compare(a.ID, b.ID) })
 	var lines []string
+	if c.bisection != nil {
+		lines = pictureOf(c.bisection, width)
+	}
 	for _, t := range tasks[:min(len(tasks), maxFooterTasks)] {
 		since := t.Started
 		if since.IsZero() {

@@ -41,7 +41,7 @@ type Window struct {
 }
 
 // Range is git's range Good..Bad: Bad and its ancestors, without Good and its ancestors. Both are revisions in git's
-// notation.
+// notation. Without Good, it is all of Bad's history, or as many first-parent commits as Window.Commits says.
 type Range struct{ Good, Bad string }
 
 // Options say what to watch.
@@ -124,7 +124,7 @@ func (w *Watcher) CheckoutName() string { return w.options.CheckoutName }
 
 // Watching says where the watcher looks for commits, in words that can follow "has no commits".
 func (w *Watcher) Watching() string {
-	if r := w.options.Window.Range; r != nil {
+	if r := w.options.Window.Range; r != nil && r.Good != "" {
 		return fmt.Sprintf("in the range %s..%s; the older commit comes first", r.Good, r.Bad)
 	}
 	if len(w.options.Branches) > 0 {

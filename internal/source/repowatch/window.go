@@ -53,9 +53,11 @@ func (w *Watcher) resolveRange(ctx context.Context) (err error) {
 	if r == nil || w.bad != "" {
 		return nil
 	}
-	w.good, err = w.Resolve(ctx, r.Good)
-	if err != nil {
-		return err
+	if r.Good != "" {
+		w.good, err = w.Resolve(ctx, r.Good)
+		if err != nil {
+			return err
+		}
 	}
 	w.bad, err = w.Resolve(ctx, r.Bad)
 	return err
@@ -112,7 +114,7 @@ func (w *Watcher) readGraph(ctx context.Context, tips []types.CommitID, now time
 func (w *Watcher) query(heads map[types.CommitID]bool, main types.CommitID, now time.Time) history.Query {
 	window := w.options.Window
 	if w.bad != "" {
-		return history.Query{Branches: []history.Branch{{Head: w.bad, MinCommits: math.MaxInt}}, After: w.good, Main: main}
+		return history.Query{Branches: []history.Branch{{Head: w.bad, MinCommits: cmp.Or(window.Commits, math.MaxInt)}}, After: w.good, Main: main}
 	}
 	q := history.Query{Main: main, KeepPast: w.options.KeepPast}
 	if window.Period > 0 {

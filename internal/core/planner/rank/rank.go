@@ -41,6 +41,7 @@
 package rank
 
 import (
+	"github.com/scheduler/scheduler/internal/core/planner/bisect"
 	"github.com/scheduler/scheduler/internal/core/planner/blame"
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
@@ -62,6 +63,8 @@ type Options struct {
 	Backfill bool
 	// Findings receives the culprits. It is needed only with Search.
 	Findings *blame.Findings
+	// Bisect, if set, replaces the candidates of all series by the one that a bisection wants.
+	Bisect *bisect.Settings
 }
 
 // Ranker owns the candidates that are in the queues, and the culprit searches.
@@ -73,6 +76,9 @@ type Ranker struct {
 
 	regular  regularRanker
 	searches searchRanker
+	// bisection is nil without Options.Bisect, and bisected is its latest state.
+	bisection *bisect.Bisection
+	bisected  *bisect.State
 	// bySeries and byRequest hold the candidates that each series and request has in the queues at present.
 	bySeries  map[*catalog.Series][]*queue.Candidate
 	byRequest map[*request.Request][]*queue.Candidate
@@ -80,8 +86,12 @@ type Ranker struct {
 
 // New returns a Ranker that reads the windows and requests, and fills the queues.
 func New(options Options, files *catalog.Catalog, windows *window.Set, requests *request.Set, queues *queue.Set) *Ranker {
+	var bisection *bisect.Bisection
+	if options.Bisect != nil {
+		bisection = bisect.New(*options.Bisect)
+	}
 	return &Ranker{
-		catalog: files, windows: windows, requests: requests, queues: queues,
+		catalog: files, windows: windows, requests: requests, queues: queues, bisection: bisection,
 		regular: regularRanker{decay: options.Decay, backfill: options.Backfill},
 		searches: searchRanker{
 			enabled: options.Search, retryHeadFirst: !options.Backfill, findings: options.Findings,
@@ -128,6 +138,9 @@ func (r *Ranker) windowOf(s *catalog.Series) *window.Repo { return r.windows.Rep
 
 // seriesCandidates returns a series' best regular candidate for each shape, and the candidates of its searches.
 func (r *Ranker) seriesCandidates(s *catalog.Series) (candidates []*queue.Candidate) {
+	if r.bisection != nil {
+		return r.bisectionCandidates(s)
+	}
 	repo := r.windowOf(s)
 	// The regular ranking may turn this on as well.
 	s.SetQueuesDependencies(r.searches.has(s))

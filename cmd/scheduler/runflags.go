@@ -1,0 +1,53 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/scheduler/scheduler/internal/app/service"
+	"github.com/scheduler/scheduler/types"
+)
+
+// runFlags are the flags that run and bisect have in common, and serve lacks.
+type runFlags struct {
+	set     *pflag.FlagSet
+	fresh   bool
+	timeout time.Duration
+	reports []string
+	rerun   string
+}
+
+func addRunFlags(set *pflag.FlagSet) *runFlags {
+	f := &runFlags{set: set}
+	set.BoolVar(&f.fresh, "fresh", false, "ignore earlier results")
+	set.DurationVar(&f.timeout, "timeout", 0, "the time limit of COMMAND (default: the pool's, which is 1h unless configured)")
+	set.StringArrayVar(&f.reports, "report", nil, "read COMMAND's test reports from the files that match this `pattern`, or from stdout; may be repeated")
+	set.StringVar(&f.rerun, "rerun", "", "a `script` that runs only the tests <(TESTS) or <(TESTS_REGEX), for retries and the search")
+	return f
+}
+
+// check returns an error if the flags do not suit each other, or the command, which may be empty.
+func (f *runFlags) check(argv []string) error {
+	switch {
+	case f.set.Changed("timeout") && (len(argv) == 0 || f.timeout <= 0):
+		return errors.New("--timeout needs a time above zero, and a command; a tasks file sets its own")
+	case len(f.reports) > 0 && len(argv) == 0:
+		return errors.New(`--report needs a command; a tasks file has the key "reports"`)
+	case f.rerun != "" && len(f.reports) == 0:
+		return errors.New("--rerun needs --report, which says which tests have failed")
+	}
+	return nil
+}
+
+// apply adds the flags to the options. The command, unless it is empty, becomes the only task, and gets the name.
+func (f *runFlags) apply(ctx context.Context, options *service.Options, name types.TaskName, argv []string) (err error) {
+	options.Fresh = f.fresh
+	if len(argv) > 0 {
+		command := service.Command{Name: name, Argv: argv, Timeout: f.timeout, Reports: f.reports, Rerun: f.rerun}
+		options.Tasks, err = service.CommandTasks(ctx, command, options.Config)
+	}
+	return err
+}

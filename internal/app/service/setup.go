@@ -177,7 +177,7 @@ func plannerSettings(o Options) planner.Settings {
 		// A single run answers for the commits that it was given, and leaves the culprits of a service alone.
 		RememberCulprits: o.Goal == Forever,
 		// A single run must end, so it gives a task up for good.
-		LateRetries: o.Goal == Forever,
+		LateRetries: o.Goal == Forever, TraceChanges: o.Goal == Forever,
 		// Whatever caused the earlier mishaps may have been repaired before this start or reload.
 		ForgiveBefore: now,
 		// UUIDs of version 7 sort by time, which keeps the store's index compact.

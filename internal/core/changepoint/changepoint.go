@@ -17,7 +17,10 @@ package changepoint
 import "math"
 
 // Counts holds the results of some runs.
-type Counts struct{ Passes, Failures int32 }
+type Counts struct {
+	Passes   int32 `json:"passes"`
+	Failures int32 `json:"failures"`
+}
 
 // Runs returns the number of results.
 func (c Counts) Runs() int32 { return c.Passes + c.Failures }

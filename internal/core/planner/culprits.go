@@ -16,6 +16,10 @@ type (
 	Culprit = search.Culprit
 	// CulpritKind says how exact a culprit is.
 	CulpritKind = search.CulpritKind
+	// Suspect is the state of a search that has not named a commit yet.
+	Suspect = search.Suspect
+	// Shift names the commit from which a task or some tests have been failing by chance.
+	Shift = search.Shift
 )
 
 // The kinds of culprit, which package search explains.
@@ -29,6 +33,18 @@ const (
 func (p *Planner) Culprits() []Culprit {
 	p.refresh()
 	return p.findings.Culprits()
+}
+
+// Suspects returns the searches that have not named a commit yet, by repository and task.
+func (p *Planner) Suspects() []Suspect {
+	p.refresh()
+	return p.findings.Suspects()
+}
+
+// Shifts returns the commits that have made a task or a test flaky. There are none without Settings.TraceChanges.
+func (p *Planner) Shifts() []Shift {
+	p.refresh()
+	return p.findings.Shifts()
 }
 
 // Evidence returns the attempt that shows a culprit's failure. The culprit must be a current one.

@@ -1,11 +1,13 @@
 package planner
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"testing"
 
 	"github.com/scheduler/scheduler/internal/core/history"
-	"github.com/scheduler/scheduler/internal/core/planner/score"
+	"github.com/scheduler/scheduler/internal/core/planner/dag"
 	"github.com/scheduler/scheduler/internal/core/planner/search"
 	"github.com/scheduler/scheduler/types"
 )
@@ -19,7 +21,7 @@ type naiveSuspect struct {
 	// others and parents are oldest first.
 	others, parents []types.CommitID
 	// These fields have the same meanings as their namesakes in package search.
-	openEnded, confirmed, flaky, mergeCheck bool
+	openEnded, mergeCheck bool
 	// tainted are the commits that cannot be tested because of an old, fixed failure.
 	tainted []types.CommitID
 }
@@ -31,14 +33,8 @@ func (s naiveSuspect) testable(id types.CommitID) bool {
 	return t != nil && !slices.Contains(s.tainted, id) && !t.HeadOnly && c.Role != history.Past && s.priority(c, t) > 0 && !s.route(s.key(id)).blocked
 }
 
-func (s naiveSuspect) busy(id types.CommitID) bool { return s.testable(id) && s.route(s.key(id)).busy }
-
 func (s naiveSuspect) narrowed() bool {
 	return !slices.ContainsFunc(slices.Concat(s.others, s.parents), s.testable)
-}
-
-func (s naiveSuspect) single() bool {
-	return s.narrowed() && s.confirmed && !s.mergeCheck && !s.openEnded && len(s.others) == 0
 }
 
 func (n *naive) suspects() (all []naiveSuspect) {
@@ -146,102 +142,92 @@ func (n *naive) suspectAt(failed types.CommitID, name types.TaskName, origins ma
 		return s, false
 	}
 	origins[s.key(failed)] = failed
-	var flakes, passes, tested int
-	for _, c := range n.commits {
-		if good(c.ID) {
-			flakes, passes = flakes+n.failures(s.key(c.ID)), passes+n.passes(s.key(c.ID))
-		}
-		if good(c.ID) || bad(c.ID) {
-			tested++
-		}
-	}
-	s.flaky = flakes > 0
-	s.confirmed = n.failures(s.key(failed)) >= search.FailuresNeeded(flakes, passes, tested)
 	return s, true
 }
 
+// naiveProber answers the search's questions about one task from the naive planner's records.
+type naiveProber struct{ naiveSuspect }
+
+func (p naiveProber) Probe(position int) search.Probe {
+	id := p.commits[position].ID
+	if !p.testable(id) {
+		return search.Probe{}
+	}
+	route := p.route(p.key(id))
+	return search.Probe{Testable: true, Ready: route.next != "", Busy: route.busy, HasAttemptsLeft: !p.exhausted(p.key(id)), Cost: len(route.unstarted)}
+}
+
+func (p naiveProber) Attempts(position int) (attempts []search.Attempt) {
+	for _, t := range p.tasksAt[p.commits[position].ID] {
+		if t.Name == p.name && !t.IsTry() && (t.Failed() || t.Status == types.TaskSuccess) {
+			attempts = append(attempts, search.Attempt{Failed: t.Failed(), Order: t.Order})
+		}
+	}
+	return attempts
+}
+
+// newSearches shows every task to a new search, and returns that with each task's results. The naive planner
+// thus shares the weighing and the choice of runs, which packages search and changepoint test by themselves.
+func (n *naive) newSearches() (*search.Searches, map[types.TaskName][]search.Result) {
+	searches, results := search.New(testRepo, !n.Backfill), map[types.TaskName][]search.Result{}
+	var commits []history.Commit
+	for i, c := range n.commits {
+		commits = append(commits, c.Commit)
+		if c.File == nil || !n.Search {
+			continue
+		}
+		for _, t := range c.File.Tasks {
+			if results[t.Name] == nil {
+				results[t.Name] = make([]search.Result, len(n.commits))
+			}
+			key := regularKey(c.ID, t.Name)
+			results[t.Name][i] = search.Result{Passes: int32(n.passes(key)), Failures: int32(n.failures(key)), Defined: true, HeadOnly: t.HeadOnly}
+		}
+	}
+	graph := dag.New(commits)
+	// Each task is examined twice, so that all of them know of each other's culprits.
+	for _, name := range slices.Repeat(slices.Collect(maps.Keys(results)), 2) {
+		searches.Examine(search.Key{Task: name}, search.Subject{
+			Graph: graph, Results: results[name], Prober: naiveProber{naiveSuspect{naive: n, name: name}},
+			TraceFixes: n.TraceChanges, TraceFlakiness: n.TraceChanges,
+		})
+	}
+	return searches, results
+}
+
+// singleCulprits returns the commits that are named alone. It checks that the search has
+// divided the failures into the same breaks, with the same ranges, as the plain sets here do.
+func (n *naive) singleCulprits(t *testing.T) (culprits []types.TaskKey) {
+	var want, got []string
+	for _, s := range n.suspects() {
+		if !s.mergeCheck {
+			want = append(want, fmt.Sprint(s.name, "@", s.failed, " ", s.openEnded, " ", s.narrowed()))
+		}
+	}
+	searches, results := n.newSearches()
+	for name := range results {
+		for _, b := range searches.Breaks(search.Key{Task: name}, results[name]) {
+			got = append(got, fmt.Sprint(name, "@", n.commits[b.Failures[0]].ID, " ", b.OpenEnded, " ", b.Narrowed))
+			if b.Culprit != nil && b.Culprit.Kind == CulpritCommit {
+				culprits = append(culprits, regularKey(b.Culprit.Last(), name))
+			}
+		}
+	}
+	expect(t, "breaks", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
+	return culprits
+}
+
 func (n *naive) searchCandidates() (all []naiveCandidate) {
-	suspects := n.suspects()
-	culprits := map[types.CommitID]bool{}
-	for _, s := range suspects {
-		culprits[s.failed] = culprits[s.failed] || s.single()
-	}
-	for _, s := range suspects {
-		if n.commit(s.failed).Role != history.Past {
-			all = append(all, s.candidates(culprits)...)
+	searches, results := n.newSearches()
+	for _, name := range slices.Sorted(maps.Keys(results)) {
+		for _, run := range searches.NextRuns(search.Key{Task: name}) {
+			c := &n.commits[run.Position]
+			key := regularKey(c.ID, name)
+			value := run.Gain * n.priority(c, n.spec(key))
+			all = append(all, naiveCandidate{regularKey(c.ID, n.route(key).next), name, types.PurposeSearch, value, c.Time, run.Position})
 		}
 	}
 	return all
-}
-
-func (s naiveSuspect) candidates(culprits map[types.CommitID]bool) (all []naiveCandidate) {
-	add := func(id types.CommitID, underWay, size int) {
-		if !s.testable(id) {
-			return
-		}
-		if c, next := s.commit(id), s.route(s.key(id)).next; next != "" {
-			value := score.SearchGain(underWay, size) * s.priority(c, s.spec(s.key(id)))
-			all = append(all, naiveCandidate{regularKey(id, next), s.name, types.PurposeSearch, value, c.Time, s.positions[id]})
-		}
-	}
-	failed, size := s.key(s.failed), len(s.others)+1
-	if s.mergeCheck {
-		add(s.others[0], 0, size)
-		return all
-	}
-	headRetry := !s.Backfill && s.commit(s.failed).Head && !s.exhausted(failed) && !s.busy(s.failed)
-	if s.narrowed() || s.failures(failed) < 2 && s.testable(s.failed) && (s.flaky || headRetry) {
-		passingChild := func(c Commit) bool { return slices.Contains(c.Parents, s.failed) && s.passes(s.key(c.ID)) > 0 }
-		if !s.confirmed || s.failures(failed) < 4 && slices.ContainsFunc(s.commits, passingChild) {
-			add(s.failed, 0, 1)
-		}
-		return all
-	}
-	busy := filter(s.others, s.busy)
-	for _, id := range slices.Concat(s.parents, busy) {
-		add(id, 0, size)
-	}
-	testable := filter(s.others, s.testable)
-	slices.Reverse(testable)
-	parentsOf := func(child types.CommitID) []types.CommitID {
-		return filter(testable, func(id types.CommitID) bool { return slices.Contains(s.commit(child).Parents, id) })
-	}
-	var guesses []types.CommitID
-	known := filter(testable, func(id types.CommitID) bool { return culprits[id] })
-	if culprits[s.failed] && len(parentsOf(s.failed)) > 0 {
-		guesses = parentsOf(s.failed)
-	} else if len(known) > 0 {
-		guesses = append([]types.CommitID{known[len(known)/2]}, parentsOf(known[len(known)/2])...)
-	}
-	if idle := filter(guesses, func(id types.CommitID) bool { return !s.busy(id) }); len(idle) > 0 {
-		add(idle[0], len(busy), 2)
-	} else if split := s.split(); len(guesses) == 0 && split != "" {
-		add(split, len(busy), size)
-	}
-	return all
-}
-
-func (s naiveSuspect) split() (best types.CommitID) {
-	left := map[types.CommitID]bool{}
-	for _, id := range s.others {
-		left[id] = s.testable(id) && !s.busy(id)
-	}
-	bestWorth := 0.0
-	for _, top := range append(filter(s.others, func(id types.CommitID) bool { return !left[id] }), s.failed) {
-		part := s.ancestors(top, func(id types.CommitID) bool { return left[id] })
-		maps.DeleteFunc(left, func(id types.CommitID, _ bool) bool { return part[id] })
-		for id := range part {
-			if id == top {
-				continue
-			}
-			below := len(s.ancestors(id, func(id types.CommitID) bool { return part[id] }))
-			worth := float64(below*(len(part)-below)) / float64(len(part)*len(s.route(s.key(id)).unstarted))
-			if worth > bestWorth || worth == bestWorth && s.positions[id] > s.positions[best] {
-				best, bestWorth = id, worth
-			}
-		}
-	}
-	return best
 }
 
 func filter[T any](all []T, keep func(T) bool) []T {

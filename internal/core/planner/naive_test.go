@@ -35,6 +35,8 @@ type naive struct {
 	fleet []types.Machine
 	// now is the time of the latest round.
 	now time.Time
+	// events counts the starts and ends of attempts.
+	events int64
 
 	// These two only index the fields above, to make the speed bearable.
 	positions map[types.CommitID]int
@@ -293,6 +295,10 @@ func (n *naive) settleJobs() {
 
 // changed gives the regular jobs that need a task their record.
 func (n *naive) changed(t *types.Task) {
+	if t.Status.Done() && t.Order.Ended == 0 {
+		n.events++
+		t.Order.Ended = n.events
+	}
 	if c := n.commit(t.Commit); c != nil && c.Role == history.Scheduled && !t.IsTry() {
 		for _, j := range c.File.Task(t.Name).Jobs {
 			if id := types.RegularJobID(testRepo, c.ID, j.Name); j.Applies(c.OnMain) && n.jobs[id] == "" {
@@ -587,6 +593,8 @@ func (n *naive) start(now time.Time, c naiveCandidate) *types.Task {
 		Attempt:    n.count(c.key, true, func(*types.Task) bool { return true }),
 		TaskResult: types.TaskResult{Status: types.TaskPending},
 	}
+	n.events++
+	t.Order.Began = n.events
 	if c.class() < 0 {
 		t.Score *= math.Pow(n.Decay, max(0, now.Sub(c.time).Hours())/24)
 	}

@@ -74,6 +74,8 @@ type Settings struct {
 	Search bool
 	// Bisect, if set, makes a bisection of the one repository the only source of runs. Search and Backfill must be off.
 	Bisect *bisect.Settings
+	// TraceChanges spends idle machines on finding the commits that fixed a break, or made a task flaky. It needs Search.
+	TraceChanges bool
 	// RememberCulprits keeps a culprit that has left the window for as long as its failure lasts.
 	RememberCulprits bool
 	// Backfill spends idle machines on commits that a later result already covers.
@@ -139,7 +141,10 @@ func New(settings Settings) *Planner {
 	p.requests = request.NewSet(p.catalog, p.sizes, p.changes)
 	p.findings = blame.New(settings.RememberCulprits, p.changes)
 	p.ranker = rank.New(
-		rank.Options{Decay: decay, Search: settings.Search, Backfill: settings.Backfill, Findings: p.findings, Bisect: settings.Bisect},
+		rank.Options{
+			Decay: decay, Search: settings.Search, Backfill: settings.Backfill, TraceChanges: settings.TraceChanges,
+			Findings: p.findings, Bisect: settings.Bisect,
+		},
 		p.catalog, p.windows, p.requests, p.queues,
 	)
 	p.ledger = ledger.New(

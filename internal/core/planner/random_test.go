@@ -317,7 +317,7 @@ func (s *stored) state() (lines []string) {
 	return lines
 }
 
-func (n *naive) state() (lines []string) {
+func (n *naive) state(t *testing.T) (lines []string) {
 	for _, t := range n.tasks {
 		lines = append(lines, describeTask(t))
 	}
@@ -327,9 +327,9 @@ func (n *naive) state() (lines []string) {
 	for _, j := range n.requested {
 		lines = append(lines, fmt.Sprint("job ", j.ID, " ", j.Status))
 	}
-	for _, s := range n.suspects() {
-		if s.single() && !n.RememberCulprits {
-			lines = append(lines, fmt.Sprint("culprit ", s.name, " ", s.failed))
+	for _, key := range n.singleCulprits(t) {
+		if !n.RememberCulprits {
+			lines = append(lines, fmt.Sprint("culprit ", key.Name, " ", key.Commit))
 		}
 	}
 	slices.Sort(lines)
@@ -340,10 +340,8 @@ func (n *naive) state() (lines []string) {
 // the naive one has named before. It returns how many of the second kind there are.
 func (w *world) checkRemembered() (remembered int) {
 	missing := map[types.TaskKey]bool{}
-	for _, s := range w.naive.suspects() {
-		if s.single() {
-			missing[s.key(s.failed)], w.named[s.key(s.failed)] = true, true
-		}
+	for _, key := range w.naive.singleCulprits(w.t) {
+		missing[key], w.named[key] = true, true
 	}
 	for _, c := range w.steady.Culprits() {
 		switch key := regularKey(c.Last(), c.Task); {
@@ -416,6 +414,7 @@ func newWorld(t *testing.T, seed int) *world {
 	settings.FailFast = settings.Backfill
 	// The naive planner remembers nothing, so in these histories checkRemembered judges the culprits.
 	settings.RememberCulprits = seed%3 == 0
+	settings.TraceChanges = seed%2 == 0
 	settings.LateRetries = w.chance(0.8)
 	w.mishaps = pick(w, 0.08, 0.08, 0.08, 0.75)
 	w.naive, w.steady, w.rebuilt = newNaive(settings), newStored(t, settings), newStored(t, settings)
@@ -442,7 +441,7 @@ func TestFastAndRebuiltPlannersEqualTheNaiveOne(t *testing.T) {
 			w := newWorld(t, seed)
 			for round := range rounds {
 				w.round()
-				want := w.naive.state()
+				want := w.naive.state(t)
 				if got := w.steady.state(); !slices.Equal(want, got) {
 					t.Fatalf("round %d (-naive +fast):\n%s", round, cmp.Diff(want, got))
 				}

@@ -12,13 +12,13 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-func TestAnyBreakAmong120CommitsCostsAtMostTenRuns(t *testing.T) {
+func TestAnyBreakAmong120CommitsCostsAtMost14Runs(t *testing.T) {
 	for _, settings := range []Settings{runRules, serveRules} {
 		for culprit := 2; culprit <= 120; culprit++ {
 			s := newFixture(t, settings, oneTask)
 			s.breakAt(culprit)
 			s.push(120, 36*time.Hour)
-			for range 10 {
+			for range 14 {
 				s.round(1)
 			}
 			s.expectCulprits(fmt.Sprintf("test commit [c%d]", culprit))
@@ -30,19 +30,23 @@ func TestSearchOutranksAnOrdinaryHeadRun(t *testing.T) {
 	s := newFixture(t, serveRules, `tasks: {a: {command: x}, b: {command: x}}`)
 	s.breakAt(3, "a")
 	s.push(4, 0)
-	s.expectRuns(s.drain(1)[:5], "a@c4 a@c2 a@c3 a@c3 b@c4")
+	s.expectRuns(s.drain(1)[:3], "a@c4 a@c3 a@c2")
 }
 
-func TestACulpritFailsTwiceWhateverMaxAttemptsSays(t *testing.T) {
-	s := newFixture(t, runRules, `tasks: {test: {command: x, max_attempts: 1}}`)
-	s.push(1, 0)
-	s.round(1)
-	s.breakAt(2)
-	s.push(1, 0)
-	s.round(1)
-	s.expectCulprits()
-	s.expectRuns(s.drain(1), "test@c2")
-	s.expectCulprits("test commit [c2]")
+func TestACleanHistoryNeedsLittleProofButAlwaysARecheckOfTheParent(t *testing.T) {
+	for history, want := range map[int]string{200: "c200 c201", 1: "c1 c2 c2 c2 c2 c2 c1"} {
+		s := newFixture(t, serveRules, `tasks: {test: {command: x, max_attempts: 1}}`)
+		s.push(history, 0)
+		s.drain(1)
+		s.breakAt(history + 1)
+		s.push(1, 0)
+		s.round(1)
+		s.expectCulprits()
+		expect(t, "the suspect", s.Suspects()[0].Commit, s.head)
+		expect(t, "runs", describeRuns(s.drain(1)), want)
+		s.expectCulprits(fmt.Sprintf("test commit [%s]", s.head))
+		expect(t, "suspects", s.Suspects(), nil)
+	}
 }
 
 func TestATimeOutCountsAsAFailureAndALostMachineDoesNot(t *testing.T) {
@@ -124,10 +128,8 @@ func TestDependenciesInheritTheSearchsRankAndCanHideTheAnswer(t *testing.T) {
 	s.push(8, 0)
 	s.round(1)
 	s.round(1)
-	build := s.round(1)
-	s.expectRuns(build, "build@c4")
-	expect(t, "purpose", build[0].Purpose, types.PurposeSearch)
-	s.drain(1)
+	firstBuild := filter(s.drain(1), func(t *types.Task) bool { return t.Name == "build" })[0]
+	expect(t, "purpose", firstBuild.Purpose, types.PurposeSearch)
 	s.expectCulprits("build commit [c5]", "test range [c5 c6]")
 }
 
@@ -149,7 +151,7 @@ func TestAPassRetractsACulpritAndTheSearchGoesOn(t *testing.T) {
 	}
 }
 
-func TestACulpritWhoseChildPassesIsTriedTwiceMore(t *testing.T) {
+func TestAFewUnluckyFailuresBetweenPassesNameNobody(t *testing.T) {
 	for failures, want := range map[int][]string{3: nil, 99: {"test commit [c2]"}} {
 		s := newFixture(t, serveRules, oneTask)
 		s.outcome = func(t *types.Task) types.TaskResult {
@@ -159,7 +161,11 @@ func TestACulpritWhoseChildPassesIsTriedTwiceMore(t *testing.T) {
 			return passed
 		}
 		s.push(3, 0)
-		expect(t, "runs at c2", len(filter(s.drain(1), func(t *types.Task) bool { return t.Commit == "c2" })), 4)
+		for len(s.round(1)) > 0 {
+			if want == nil {
+				s.expectCulprits()
+			}
+		}
 		s.expectCulprits(want...)
 	}
 }
@@ -172,8 +178,8 @@ func TestOneCulpritShortensTheSearchForOtherTasks(t *testing.T) {
 	s := newFixture(t, runRules, tasks)
 	s.breakAt(37)
 	s.push(120, 0)
-	// Each task runs twice at the head, twice at the culprit and once at its parent. One also bisects.
-	if runs := len(s.drain(1)); runs > 10*5+6 {
+	// The first task takes at most 14 runs. Each other runs twice at the head, and five times at the culprit and its parent.
+	if runs := len(s.drain(1)); runs > 14+9*7 {
 		t.Errorf("%d runs", runs)
 	}
 	expect(t, "culprits", len(filter(s.Culprits(), func(c Culprit) bool { return c.Commits[0] == "c37" })), 10)
@@ -229,7 +235,8 @@ func TestACulpritIsMarkedOnceFixed(t *testing.T) {
 	s.outcome = func(*types.Task) types.TaskResult { return passed }
 	s.push(1, 0)
 	s.drain(1)
-	expect(t, "culprits", s.Culprits(), []Culprit{{Repo: testRepo, Task: "test", Kind: CulpritCommit, Commits: []types.CommitID{"c2"}, Fixed: true}})
+	s.expectCulprits("test commit [c2]")
+	expect(t, "fixed", s.Culprits()[0].Fixed, true)
 }
 
 func TestTheCulpritIsFoundInAnyGraph(t *testing.T) {
@@ -323,5 +330,6 @@ func TestARemovedTaskIsNotAFixedOne(t *testing.T) {
 	s.file = nil
 	s.push(1, 0)
 	s.drain(1)
-	expect(t, "culprits", s.Culprits(), []Culprit{{Repo: testRepo, Task: "test", Kind: CulpritCommit, Commits: []types.CommitID{"c2"}, Fixed: false}})
+	s.expectCulprits("test commit [c2]")
+	expect(t, "fixed", s.Culprits()[0].Fixed, false)
 }

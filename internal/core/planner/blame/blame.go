@@ -28,8 +28,8 @@ import (
 // Finding is a culprit, with the failures that it explains.
 type Finding struct {
 	search.Culprit
-	// Evidence is an attempt that failed at the last of the culprit's commits.
-	Evidence types.TaskID
+	// Failure is an attempt that failed at the last of the culprit's commits.
+	Failure types.TaskID
 	// failures holds the positions of the failed commits, in rising order.
 	failures []int
 	// renamed is set if the finding's tests live on under other names, in a finding of their own.
@@ -46,6 +46,8 @@ type Examined struct {
 	Graph   *dag.Graph
 	Results []search.Result
 	Breaks  []search.Break
+	// Shift is the start of the task's flakiness, or nil.
+	Shift *search.Shift
 	// EvidenceAt returns an attempt that failed at a position.
 	EvidenceAt func(position int) types.TaskID
 }
@@ -55,6 +57,8 @@ type Findings struct {
 	// current and stored have an entry only for a task that has a culprit.
 	current map[changeset.Series][]Finding
 	stored  changeset.Culprits
+	// open has an entry only for a task with a suspect or a shift.
+	open map[changeset.Series]leads
 	// remember is set if culprits are stored.
 	remember bool
 	changes  *changeset.Set
@@ -62,7 +66,10 @@ type Findings struct {
 
 // New returns Findings without any culprit. Unless remember is set, a culprit ends when it leaves the window.
 func New(remember bool, changes *changeset.Set) *Findings {
-	return &Findings{current: map[changeset.Series][]Finding{}, stored: changeset.Culprits{}, remember: remember, changes: changes}
+	return &Findings{
+		current: map[changeset.Series][]Finding{}, stored: changeset.Culprits{}, open: map[changeset.Series]leads{},
+		remember: remember, changes: changes,
+	}
 }
 
 // Restore takes over stored culprits. It must come before their tasks' first Update.
@@ -75,9 +82,12 @@ func (f *Findings) Restore(stored changeset.Culprits) {
 // Update replaces the findings of a task.
 func (f *Findings) Update(series changeset.Series, e Examined) {
 	var found []Finding
+	var open leads
+	open.addShift(e.Shift, nil)
 	for _, b := range e.Breaks {
 		next, exists := findingOf(series, e, b, f.inherited(series, "", e.Graph, b))
 		if !exists {
+			open.addSuspect(b, nil)
 			continue
 		}
 		// Branches that have the same culprit are no longer joined once it has left the window.
@@ -94,13 +104,21 @@ func (f *Findings) Update(series changeset.Series, e Examined) {
 		found[i].Fixed = fixed
 		found[i].failures = slices.Sorted(slices.Values(slices.Concat(found[i].failures, next.failures)))
 	}
+	f.replace(series, e.Graph, found, open)
+}
+
+func (f *Findings) replace(series changeset.Series, g *dag.Graph, found []Finding, open leads) {
 	if len(found) == 0 {
 		f.Forget(series)
-		return
+	} else {
+		f.current[series] = found
 	}
-	f.current[series] = found
-	if f.remember {
-		f.store(series, recordsOf(e.Graph, found))
+	if len(found) > 0 && f.remember {
+		f.store(series, recordsOf(g, found))
+	}
+	delete(f.open, series)
+	if len(open.suspects)+len(open.shifts) > 0 {
+		f.open[series] = open
 	}
 }
 
@@ -109,25 +127,29 @@ func findingOf(series changeset.Series, e Examined, b search.Break, known *chang
 	if known != nil {
 		c := search.Culprit{
 			Repo: series.Repo, Task: series.Task, Kind: search.CulpritCommit, Commits: known.Commits,
-			Fixed: search.IsFixedSince(e.Graph, e.Results, b.Failures[0]),
+			Fixed:    search.IsFixedSince(e.Graph, e.Results, b.Failures[0]),
+			Evidence: search.Evidence{Confidence: known.Confidence, Before: known.Before, After: known.After},
 		}
 		if len(c.Commits) > 1 {
 			c.Kind = search.CulpritRange
 		}
-		return Finding{Culprit: c, Evidence: known.Evidence, failures: b.Failures}, true
+		return Finding{Culprit: c, Failure: known.Evidence, failures: b.Failures}, true
 	}
 	if b.Culprit == nil {
 		return Finding{}, false
 	}
-	return Finding{Culprit: *b.Culprit, Evidence: e.EvidenceAt(b.Failures[0]), failures: b.Failures}, true
+	return Finding{Culprit: *b.Culprit, Failure: e.EvidenceAt(b.Failures[0]), failures: b.Failures}, true
 }
 
 // inherited returns the stored culprit of a break that leads out of the window, or nil. If several have a
 // failure in it, the one with the oldest wins, as it would in the search. The test is empty for a task as a whole.
 func (f *Findings) inherited(series changeset.Series, test types.TestName, g *dag.Graph, b search.Break) *changeset.Culprit {
 	stored := f.stored[series]
-	if !b.OpenEnded || len(stored) == 0 {
+	if len(stored) == 0 {
 		return nil
+	}
+	if !b.OpenEnded {
+		return stillLikely(stored, test, b)
 	}
 	for _, position := range b.Failures {
 		for i := range stored {
@@ -140,12 +162,27 @@ func (f *Findings) inherited(series changeset.Series, test types.TestName, g *da
 	return nil
 }
 
+// stillLikely returns the stored culprit of a break whose search has lost some of its confidence, or nil. That happens
+// without any news, as old passes leave the window. A name is taken back only once it is more likely wrong than right.
+func stillLikely(stored []changeset.Culprit, test types.TestName, b search.Break) *changeset.Culprit {
+	if b.Suspect == nil || !b.Narrowed || b.Suspect.Stalled || b.Suspect.Confidence < 0.5 {
+		return nil
+	}
+	for i, c := range stored {
+		if c.Commits[len(c.Commits)-1] == b.Suspect.Commit && len(c.Commits) == b.Suspect.Range && (test == "" || slices.Contains(c.Tests, test)) {
+			return &stored[i]
+		}
+	}
+	return nil
+}
+
 // recordsOf returns the records of the findings that name somebody.
 func recordsOf(g *dag.Graph, found []Finding) (records []changeset.Culprit) {
 	for _, finding := range found {
 		if finding.Kind != search.CulpritBeforeWindow {
 			records = append(records, changeset.Culprit{
-				Commits: finding.Commits, Tests: finding.Tests, Evidence: finding.Evidence, Failures: sample(g, finding.failures),
+				Commits: finding.Commits, Tests: finding.Tests, Evidence: finding.Failure, Failures: sample(g, finding.failures),
+				Confidence: finding.Confidence, Before: finding.Before, After: finding.After,
 			})
 		}
 	}
@@ -190,6 +227,7 @@ func (f *Findings) store(series changeset.Series, records []changeset.Culprit) {
 // Forget drops the findings of a task, and its stored culprits.
 func (f *Findings) Forget(series changeset.Series) {
 	delete(f.current, series)
+	delete(f.open, series)
 	f.store(series, nil)
 }
 
@@ -229,7 +267,7 @@ func (f *Findings) withTests(series changeset.Series) []Finding {
 func (f *Findings) Evidence(c search.Culprit) types.TaskID {
 	for _, finding := range f.current[changeset.Series{Repo: c.Repo, Task: c.Task, OfTests: len(c.Tests) > 0}] {
 		if finding.Last() == c.Last() && (len(c.Tests) == 0 || slices.Contains(finding.Tests, c.Tests[0])) {
-			return finding.Evidence
+			return finding.Failure
 		}
 	}
 	return ""

@@ -38,7 +38,9 @@ type testBreak struct {
 // UpdateTests replaces the findings of a suite's tests.
 func (f *Findings) UpdateTests(suite changeset.Series, groups []ExaminedTests) {
 	var breaks []testBreak
+	var open leads
 	for i := range groups {
+		open.addShift(groups[i].Shift, groups[i].Tests)
 		for _, b := range groups[i].Breaks {
 			breaks = append(breaks, testBreak{b, &groups[i]})
 		}
@@ -52,20 +54,20 @@ func (f *Findings) UpdateTests(suite changeset.Series, groups []ExaminedTests) {
 		if old, parent := b.group.Story.RenamedFrom(position); len(old) > 0 {
 			next = takeOver(found, b, old, parent)
 		}
+		if len(next) == 0 {
+			open.addSuspect(b.Break, b.group.Tests)
+		}
 		for _, finding := range next {
 			finding.Removed = !finding.Fixed && b.group.Story.IsGoneSince(position)
 			finding.SuiteOnly = b.group.Story.FailsOnlyInSuite()
 			found = append(found, finding)
 		}
 	}
-	if len(found) == 0 {
+	if len(groups) == 0 {
 		f.Forget(suite)
 		return
 	}
-	f.current[suite] = found
-	if f.remember {
-		f.store(suite, recordsOf(groups[0].Graph, found))
-	}
+	f.replace(suite, groups[0].Graph, found, open)
 }
 
 // findingsOf returns the findings of a break's tests. There can be several, because tests that different commits
@@ -127,6 +129,13 @@ func join(findings []Finding) (culprits []search.Culprit) {
 			continue
 		}
 		c := &culprits[i]
+		// The culprit claims no more than the weakest of its searches does.
+		if next.Confidence < c.Confidence {
+			c.Evidence = next.Evidence
+		}
+		if !slices.Equal(c.FixedBy, next.FixedBy) {
+			c.FixedBy = nil
+		}
 		c.Added = c.Added && next.Added
 		c.SuiteOnly = next.SuiteOnly && (c.SuiteOnly || len(c.Tests) == 0)
 		c.Tests = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.Tests, next.Tests))))

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/changepoint"
 	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
@@ -50,9 +51,13 @@ type Culprit struct {
 	Evidence types.TaskID `json:"evidence"`
 	// Failures are some of the commits at which the task fails because of this culprit.
 	Failures []types.CommitID `json:"failures"`
+	// Confidence, Before and After are as they were when the record was last written.
+	Confidence float64            `json:"confidence,omitempty"`
+	Before     changepoint.Counts `json:"before,omitzero"`
+	After      changepoint.Counts `json:"after,omitzero"`
 }
 
-// Equal reports whether two records are the same.
+// Equal reports whether two records are the same. The confidence moves with every result, and is not worth a write of its own.
 func (c Culprit) Equal(other Culprit) bool {
 	return c.Evidence == other.Evidence && slices.Equal(c.Commits, other.Commits) && slices.Equal(c.Failures, other.Failures) &&
 		slices.Equal(c.Tests, other.Tests)

@@ -1,10 +1,12 @@
 package evidence
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/planner/window"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -37,4 +39,30 @@ func IsKnownFlaky(repo *window.Repo, suite types.TaskName, name types.TestName, 
 		}
 	}
 	return flaked && nearest.passes > 0
+}
+
+// maxTracedFlaky is how many flaky tests of one suite have the start of their flakiness traced at a time.
+const maxTracedFlaky = 10
+
+// addFlakiest adds the tests that have failed in the most attempts, and at least twice, to the failing ones.
+func addFlakiest(failing map[types.TestName]failingTest, repo *window.Repo, suite types.TaskName) {
+	flaky, failures := map[types.TestName]failingTest{}, map[types.TestName]int{}
+	for _, c := range repo.Commits() {
+		for a := range attemptsOf(c, suite) {
+			for _, tests := range [][]testresult.Test{a.FailedTests(), a.TestResults.Flaky()} {
+				for _, test := range tests {
+					if _, isFailing := failing[test.Name]; !isFailing && a.IsEvidence() && !a.IsMuted(test.Name) {
+						flaky[test.Name] = failingTest{test, a.Name}
+						failures[test.Name]++
+					}
+				}
+			}
+		}
+	}
+	names := slices.SortedFunc(maps.Keys(flaky), func(a, b types.TestName) int { return cmp.Or(failures[b]-failures[a], cmp.Compare(a, b)) })
+	for _, name := range names[:min(len(names), maxTracedFlaky)] {
+		if failures[name] > 1 {
+			failing[name] = flaky[name]
+		}
+	}
 }

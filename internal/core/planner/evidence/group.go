@@ -61,8 +61,12 @@ type failingTest struct {
 }
 
 // Groups returns the groups of a suite's failing tests, in order of their first tests' names.
-func Groups(repo *window.Repo, suite types.TaskName) (groups []*Group) {
+// With withFlaky, the flakiest tests have groups too.
+func Groups(repo *window.Repo, suite types.TaskName, withFlaky bool) (groups []*Group) {
 	failing := failingTests(repo, suite)
+	if withFlaky {
+		addFlakiest(failing, repo, suite)
+	}
 	if len(failing) == 0 {
 		return nil
 	}
@@ -184,16 +188,20 @@ func hasRunCompletely(c *window.Commit, suite types.TaskName) bool {
 }
 
 func (g *Group) compareWithPartialRuns() {
-	var ranAlone, notSelected bool
+	var ranAlone, failedAlone, flakesInSuite, notSelected bool
 	for _, view := range g.commits {
 		g.suiteOnly = g.suiteOnly || view.failsOnlyInSuite()
 		g.misleading = g.misleading || view.failsOnlyInSuite() || view.failsOnlyAlone()
 		g.unselectable = g.unselectable || view.notSelected && view.inSuite.any()
 		g.passedAlone = g.passedAlone || view.alone.passes > 0
 		ranAlone = ranAlone || view.alone.any()
+		failedAlone = failedAlone || view.alone.failures > 0
+		flakesInSuite = flakesInSuite || view.isFlaky() && view.inSuite.failures > 0
 		notSelected = notSelected || view.notSelected
 	}
 	g.unselectable = g.unselectable || notSelected && !ranAlone
+	// A test that flakes in the suite, and has never failed alone, may need the suite in order to fail at all.
+	g.misleading = g.misleading || flakesInSuite && !failedAlone
 }
 
 // sumUp fills in the Results.
@@ -215,7 +223,7 @@ func (g *Group) sumUp() {
 			needsPartialFailure := g.passedAlone && view.alone.failures == 0 && g.partialTask(i) != nil
 			r.Unconfirmed = needsPartialFailure || g.needsWholeFailure(i) || g.shardToRuleOutRename(i) != nil
 		case !sum.any() && view.lacks && !failing[i]:
-			r.Passes = 1
+			r.Passes, r.Absent = 1, true
 		}
 		if sum.any() {
 			failing[i] = sum.onlyFailed()

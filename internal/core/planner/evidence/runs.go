@@ -37,6 +37,22 @@ func (g *Group) Probe(position int) search.Probe {
 	return Probe(g.repo.Commits()[position], t)
 }
 
+// Attempts implements search.Prober.
+func (g *Group) Attempts(position int) (attempts []search.Attempt) {
+	for a := range attemptsOf(g.repo.Commits()[position], g.suite) {
+		var t tally
+		t.add(a, g.name())
+		result := t.inSuite
+		if a.IsPartial() && !g.misleading {
+			result = t.alone
+		}
+		if result.any() && a.ReusedFrom == "" {
+			attempts = append(attempts, search.Attempt{Failed: result.onlyFailed(), Order: a.Order})
+		}
+	}
+	return attempts
+}
+
 // RunAt returns the task that gives the group another result at a position, or nil if none can. It also
 // reports whether a partial run of that task will do.
 func (g *Group) RunAt(position int) (t *spec.Task, partial bool) {

@@ -63,7 +63,7 @@ func leaveOutTestsAt(r *search.Result, runs *scope.Runs, failuresOf map[types.Te
 	}
 	switch {
 	case steady:
-		r.Passes, r.Failures = 1, crashes
+		r.Passes, r.Failures = inTests, crashes
 	case crashes == 0 && inTests == 1:
 		// The test's own search will show which kind of failure this is.
 		r.Failures = 0
@@ -71,6 +71,17 @@ func leaveOutTestsAt(r *search.Result, runs *scope.Runs, failuresOf map[types.Te
 		r.Failures = crashes + inTests
 		r.Unconfirmed = inTests > 0 && r.Failures < scatteredFailures
 	}
+}
+
+// TaskAttempts returns the whole runs of a task at a commit, for the search. If the search takes the commit for
+// good, a run that failed only in its tests is a pass, as LeaveOutTests explains.
+func TaskAttempts(runs *scope.Runs, isGood bool) (attempts []search.Attempt) {
+	for _, a := range runs.Whole() {
+		if a.IsEvidence() && a.ReusedFrom == "" {
+			attempts = append(attempts, search.Attempt{Failed: a.Failed() && (!isGood || !a.FailedOnlyInTests()), Order: a.Order})
+		}
+	}
+	return attempts
 }
 
 func hasPassed(runs *scope.Runs, name types.TestName) bool {

@@ -61,6 +61,8 @@ type Options struct {
 	Search bool
 	// Backfill spends idle machines on commits that a later result already covers.
 	Backfill bool
+	// TraceChanges spends idle machines on finding the commits that fixed a break, or made a task flaky.
+	TraceChanges bool
 	// Findings receives the culprits. It is needed only with Search.
 	Findings *blame.Findings
 	// Bisect, if set, replaces the candidates of all series by the one that a bisection wants.
@@ -94,7 +96,7 @@ func New(options Options, files *catalog.Catalog, windows *window.Set, requests 
 		catalog: files, windows: windows, requests: requests, queues: queues, bisection: bisection,
 		regular: regularRanker{decay: options.Decay, backfill: options.Backfill},
 		searches: searchRanker{
-			enabled: options.Search, retryHeadFirst: !options.Backfill, findings: options.Findings,
+			enabled: options.Search, retryHeadFirst: !options.Backfill, traceChanges: options.TraceChanges, findings: options.Findings,
 			byRepo: map[types.Repo]*search.Searches{}, groups: map[changeset.Series][]*evidence.Group{},
 		},
 		bySeries:  map[*catalog.Series][]*queue.Candidate{},
@@ -107,8 +109,13 @@ func New(options Options, files *catalog.Catalog, windows *window.Set, requests 
 func (r *Ranker) Refresh() (finished []*request.Request) {
 	// All searches are examined before any series is ranked, because a new culprit
 	// changes the other searches' next runs, and so makes their series stale too.
+	culpritsChanged := false
 	for s := range r.catalog.Stale() {
-		r.searches.examine(r.windowOf(s), s)
+		changed := r.searches.examine(r.windowOf(s), s)
+		culpritsChanged = culpritsChanged || changed
+	}
+	if culpritsChanged {
+		r.examineAgain()
 	}
 	for _, s := range r.catalog.TakeStale() {
 		candidates := r.seriesCandidates(s)
@@ -125,6 +132,17 @@ func (r *Ranker) Refresh() (finished []*request.Request) {
 		delete(r.byRequest, req)
 	}
 	return finished
+}
+
+// examineAgain repeats the examination of the stale series that have a search. Some of them
+// have come before the series whose culprit has changed, and did not know of that.
+func (r *Ranker) examineAgain() {
+	for s := range r.catalog.Stale() {
+		if r.searches.has(s) {
+			s.MarkStale() // This makes its suite's tests due again.
+			r.searches.examine(r.windowOf(s), s)
+		}
+	}
 }
 
 // Forget drops the candidates and culprits of a series that has left the catalog.

@@ -18,7 +18,9 @@ import (
 type searchRanker struct {
 	enabled        bool
 	retryHeadFirst bool
-	byRepo         map[types.Repo]*search.Searches
+	// traceChanges turns on the questions for idle machines.
+	traceChanges bool
+	byRepo       map[types.Repo]*search.Searches
 	// groups holds the groups of failing tests of each suite that has any, as of its last examination.
 	groups map[changeset.Series][]*evidence.Group
 	// findings is given the outcome of each examination.
@@ -38,13 +40,16 @@ func (r *searchRanker) of(name types.Repo) *search.Searches {
 	return searches
 }
 
-// examine shows a series' present results to the search.
-func (r *searchRanker) examine(repo *window.Repo, s *catalog.Series) {
+// examine shows a series' present results to the search. It reports whether the repository's culprits have changed.
+func (r *searchRanker) examine(repo *window.Repo, s *catalog.Series) (culpritsChanged bool) {
 	if !r.enabled {
-		return
+		return false
 	}
 	r.prober = prober{repo: repo, name: s.Name()}
 	subject := search.Subject{Graph: repo.Graph(), Results: r.loadResults(repo, s.Name()), Prober: &r.prober}
+	r.prober.results = subject.Results
+	// If a task has test reports, its flaky tests are traced in its place.
+	subject.TraceFixes, subject.TraceFlakiness = r.traceChanges, r.traceChanges && s.Suite() == nil
 	if s.Suite() != nil {
 		evidence.LeaveOutTests(subject.Results, repo, s.Name())
 	}
@@ -56,11 +61,13 @@ func (r *searchRanker) examine(repo *window.Repo, s *catalog.Series) {
 	}
 	r.findings.Update(keyOf(s), blame.Examined{
 		Graph: subject.Graph, Results: subject.Results, Breaks: searches.Breaks(taskKey(s), subject.Results),
+		Shift: searches.Shift(taskKey(s)),
 		EvidenceAt: func(position int) types.TaskID {
 			c := repo.Commits()[position]
 			return c.Runs(c.Task(s.Name())).Representative().ID
 		},
 	})
+	return taskCulpritsChanged || testCulpritsChanged
 }
 
 func taskKey(s *catalog.Series) search.Key { return search.Key{Task: s.Name()} }
@@ -124,9 +131,16 @@ func (r *searchRanker) loadResults(repo *window.Repo, name types.TaskName) []sea
 type prober struct {
 	repo *window.Repo
 	name types.TaskName
+	// results are the ones that the search is given.
+	results []search.Result
 }
 
 func (p *prober) Probe(position int) search.Probe {
 	c := p.repo.Commits()[position]
 	return evidence.Probe(c, c.Task(p.name))
+}
+
+func (p *prober) Attempts(position int) []search.Attempt {
+	c := p.repo.Commits()[position]
+	return evidence.TaskAttempts(c.Runs(c.Task(p.name)), p.results[position].Passes > 0)
 }

@@ -37,16 +37,21 @@ func (r *searchRanker) examineTests(repo *window.Repo, s *catalog.Series) (culpr
 		return false
 	}
 	suite := suiteKey(s)
-	groups := evidence.Groups(repo, suite.Task)
+	groups := evidence.Groups(repo, suite.Task, r.traceChanges)
 	searches := r.of(suite.Repo)
 	examined := make([]blame.ExaminedTests, len(groups))
 	for i, g := range groups {
 		key := groupKey(suite, g)
-		changed := searches.Examine(key, search.Subject{Graph: repo.Graph(), Results: g.Results, Prober: g})
+		changed := searches.Examine(key, search.Subject{
+			Graph: repo.Graph(), Results: g.Results, Prober: g,
+			TraceFixes: r.traceChanges, TraceFlakiness: r.traceChanges,
+		})
 		culpritsChanged = culpritsChanged || changed
 		examined[i] = blame.ExaminedTests{
-			Examined: blame.Examined{Graph: repo.Graph(), Results: g.Results, Breaks: searches.Breaks(key, g.Results), EvidenceAt: g.FailureAt},
-			Tests:    testresult.Names(g.Tests), Story: g,
+			Examined: blame.Examined{
+				Graph: repo.Graph(), Results: g.Results, Breaks: searches.Breaks(key, g.Results), Shift: searches.Shift(key), EvidenceAt: g.FailureAt,
+			},
+			Tests: testresult.Names(g.Tests), Story: g,
 		}
 	}
 	r.findings.UpdateTests(suite, examined)

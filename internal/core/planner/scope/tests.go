@@ -26,10 +26,13 @@ func (a *Attempt) FailedTests() []testresult.Test {
 
 // UnmutedFailures returns the failed tests that were not muted.
 func (a *Attempt) UnmutedFailures() []testresult.Test {
-	return slices.DeleteFunc(slices.Clone(a.FailedTests()), func(test testresult.Test) bool {
-		_, muted := slices.BinarySearch(a.Tests.Muted, test.Name)
-		return muted
-	})
+	return slices.DeleteFunc(slices.Clone(a.FailedTests()), func(test testresult.Test) bool { return a.IsMuted(test.Name) })
+}
+
+// IsMuted reports whether a test of the attempt has failed and was muted.
+func (a *Attempt) IsMuted(name types.TestName) bool {
+	_, muted := slices.BinarySearch(a.Tests.Muted, name)
+	return muted
 }
 
 // FailedOnlyInTests reports whether some tests failed in the attempt, all the others have run, and nothing else

@@ -53,6 +53,9 @@ func CoverGain(n int) float64 { return float64(n) + testedness(n) }
 // highest in the middle, so backfill halves the lists.
 func SplitGain(n, m int) float64 { return testedness(n) + testedness(m-n) - testedness(m) }
 
+// IdleGain is the gain of a run that should get only a machine with nothing else to do. It is below that of any backfill.
+const IdleGain = 1e-6
+
 // SearchGain is the gain of a run for a culprit search that has the given numbers of runs
 // under way and of commits left to suspect. It falls quickly with the runs under way, so
 // that one search does not take every machine. Among equal searches it prefers the one

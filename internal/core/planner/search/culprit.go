@@ -6,7 +6,6 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/planner/dag"
-	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -31,6 +30,9 @@ type Culprit struct {
 	Commits []types.CommitID `json:"commits"`
 	// Fixed is set if the task has passed since, on the way to every head.
 	Fixed bool `json:"fixed"`
+	// FixedBy is the commit that made it pass again, or the range that holds that commit, if it has been found.
+	FixedBy []types.CommitID `json:"fixed_by,omitempty"`
+	Evidence
 
 	// Tests names the tests that the commit has broken, in order. If there are any, Task is the name of their suite.
 	Tests []types.TestName `json:"tests,omitempty"`
@@ -47,10 +49,7 @@ func (c Culprit) Last() types.CommitID { return c.Commits[len(c.Commits)-1] }
 
 // Headline describes the culprit in one sentence, without its full stop.
 func (c Culprit) Headline() string {
-	subject, last := string(c.Task), c.Last().Short()
-	if len(c.Tests) > 0 {
-		subject = testresult.Describe(c.Tests) + " in " + subject
-	}
+	subject, last := describeSubject(c.Task, c.Tests), c.Last().Short()
 	was, fails, has, it := "was", "fails", "has", "it"
 	if len(c.Tests) > 1 {
 		was, fails, has, it = "were", "fail", "have", "they"
@@ -67,6 +66,8 @@ func (c Culprit) Headline() string {
 		text = fmt.Sprintf("%s already %s at %s, the oldest commit here where %s can run", subject, fails, last, it)
 	}
 	switch {
+	case c.Fixed && len(c.FixedBy) == 1:
+		text += ", and fixed by commit " + c.FixedBy[0].Short()
 	case c.Fixed:
 		text += ", and " + has + " been fixed since"
 	case c.Removed:
@@ -85,7 +86,7 @@ func (s *suspect) culprit(g *dag.Graph, results []Result) (Culprit, bool) {
 	if !s.isSolved() && !abandoned {
 		return Culprit{}, false
 	}
-	c := Culprit{Kind: CulpritRange, Fixed: IsFixedSince(g, results, s.failed.position)}
+	c := Culprit{Kind: CulpritRange, Fixed: IsFixedSince(g, results, s.failed.position), Evidence: s.evidence()}
 	switch {
 	case s.isSingleCommit():
 		c.Kind = CulpritCommit

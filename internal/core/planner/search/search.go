@@ -13,27 +13,31 @@
 // The search's state for a task follows from the latest Subject alone, because Examine
 // throws away its earlier conclusions. There is no bisection in progress that could be
 // lost or go out of date. A restart, a force push, and a late pass that retracts a
-// culprit are therefore not special cases: they are just another Subject. The one link
-// between tasks is that a commit which is the culprit of one is tried first by the
-// others. That changes the order of their runs, and never the meaning of a result.
+// culprit are therefore not special cases: they are just another Subject.
+//
+// The one link between tasks is that the culprit of one is more likely for the others. Only a
+// culprit that a task's own results prove counts for that. Otherwise two tasks could each take
+// the other's culprit as proof of their own, and the outcome would depend on which came first.
 //
 // # The rules
 //
-// A commit is good if the task has passed there at least once, and bad if it has
-// only failed. A pass is taken as proof that the ancestors are not to blame. This
-// assumes that there is one break between a pass and a later failure.
-//
-// Each bad commit is traced back through its ancestors (trace.go). If the trace meets
+// A commit is good if the task has passed there at least once, and bad if it has only
+// failed. Each bad commit is traced back through its ancestors (trace.go). If the trace meets
 // an earlier failure that has not been fixed, that one explains it. Otherwise the bad
 // commit is a suspect (suspect.go), and its range is itself and its ancestors, less the
-// good commits and their ancestors. Each run in the range makes it smaller (next.go): a
-// pass clears the commit's ancestors, and a failure becomes the new suspect and
-// explains the old one. The search ends when no other commit in the range can be
-// tested, and the suspect has failed often enough to rule out chance. If the range is
-// then a single commit, that is the culprit.
+// good commits and their ancestors. That only divides the window into questions, one for each break.
+//
+// The model of package changepoint answers them. It weighs the range against chance, and against a
+// change somewhere near it (weigh.go), and it chooses the next run (next.go). A pass shortens
+// the range, and a failure becomes the new suspect and explains the old one. A culprit is named once no other
+// commit in the range can be tested, the range holds the Confidence, and a recheck has ruled out an outage
+// (recheck.go). The same model finds fixes and the start of flakiness (idle.go).
 package search
 
 import (
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/changepoint"
 	"github.com/scheduler/scheduler/internal/core/planner/dag"
 	"github.com/scheduler/scheduler/types"
 )
@@ -53,6 +57,8 @@ type Subject struct {
 	Results []Result
 	// Prober is asked only about commits that define the task and are near a failure.
 	Prober Prober
+	// TraceFixes and TraceFlakiness turn on the questions for idle machines.
+	TraceFixes, TraceFlakiness bool
 }
 
 // Result sums up the finished attempts at one commit. Mishaps that say nothing of the commit are left out.
@@ -64,6 +70,12 @@ type Result struct {
 	HeadOnly bool
 	// Unconfirmed is set if the commit must not be named before it has failed once more, however often it has failed.
 	Unconfirmed bool
+	// Absent is set if the one pass is not real, and only shows that the commit lacks the test.
+	Absent bool
+}
+
+func (r Result) counts() changepoint.Counts {
+	return changepoint.Counts{Passes: r.Passes, Failures: r.Failures}
 }
 
 func (r Result) isGood() bool { return r.Passes > 0 }
@@ -72,6 +84,14 @@ func (r Result) isBad() bool  { return r.Passes == 0 && r.Failures > 0 }
 // Prober tells the search whether it can get one more result at a commit, and at what cost.
 type Prober interface {
 	Probe(position int) Probe
+	// Attempts returns the results at a commit one by one. It leaves out those that were reused and so did not run.
+	Attempts(position int) []Attempt
+}
+
+// Attempt is one pass or failure, with its place in time.
+type Attempt struct {
+	Failed bool
+	types.Order
 }
 
 // Probe is a Prober's answer. The zero value is a commit where the task cannot run.
@@ -102,12 +122,11 @@ type Searches struct {
 	retryHeadFirst bool
 	// byKey has an entry for each subject with a suspect.
 	byKey map[Key]*taskSearch
-	// blamed counts, for each commit, the tasks that have it as their single culprit.
+	// blamed counts, for each commit, the tasks that have it as their single culprit by their own results alone.
 	blamed map[types.CommitID]int
 
-	// marks and counter are working space.
-	marks   []mark
-	counter dag.Counter
+	// marks is working space.
+	marks []mark
 }
 
 // taskSearch holds the findings of the latest examination of one task.
@@ -118,6 +137,15 @@ type taskSearch struct {
 	suspects []*suspect
 	// blames holds the commits that this task has added to Searches.blamed.
 	blames []types.CommitID
+	// flakiness is nil unless the task is flaky, and the start of that is being traced.
+	flakiness *idleQuestion
+}
+
+func (t *taskSearch) idsOf(positions []int) (ids []types.CommitID) {
+	for _, i := range positions {
+		ids = append(ids, t.graph.At(i).ID)
+	}
+	return ids
 }
 
 // New returns the Searches of a repository. With retryHeadFirst, a first failure
@@ -134,15 +162,22 @@ func New(repo types.Repo, retryHeadFirst bool) *Searches {
 // graph, a result or a probe's answer changes.
 //
 // It reports whether some commit has become, or ceased to be, a culprit in the
-// repository. The next runs of the other tasks may then have changed.
+// repository. Every task with a search must then be examined again, which changes no further culprit of that kind.
 func (s *Searches) Examine(key Key, subject Subject) (culpritsChanged bool) {
-	suspects := s.findSuspects(subject)
-	if len(suspects) == 0 {
+	if !slices.ContainsFunc(subject.Results, func(r Result) bool { return r.Failures > 0 }) {
 		return s.Forget(key)
 	}
-	found := &taskSearch{graph: subject.Graph, suspects: suspects}
-	for _, suspect := range suspects {
-		if suspect.isSingleCommit() {
+	s.marks = slices.Grow(s.marks[:0], len(subject.Results))
+	e := &examination{Subject: subject, marks: s.marks, blamed: s.blamed, origins: map[int]int{}}
+	found := &taskSearch{graph: subject.Graph, suspects: e.findSuspects()}
+	if subject.TraceFlakiness {
+		found.flakiness = e.askWhenFlaky()
+	}
+	if len(found.suspects) == 0 && found.flakiness == nil {
+		return s.Forget(key)
+	}
+	for _, suspect := range found.suspects {
+		if suspect.isSingleCommit() && suspect.isSureAlone {
 			id := subject.Graph.At(suspect.failed.position).ID
 			found.blames = append(found.blames, id)
 			s.blamed[id]++
@@ -181,7 +216,9 @@ func (s *Searches) NextRuns(key Key) (runs []Run) {
 	if found := s.byKey[key]; found != nil {
 		for _, suspect := range found.suspects {
 			runs = append(runs, s.nextRuns(found.graph, suspect)...)
+			runs = append(runs, suspect.fix.nextRun()...)
 		}
+		runs = append(runs, found.flakiness.nextRun()...)
 	}
 	return runs
 }
@@ -192,8 +229,11 @@ type Break struct {
 	Failures []int
 	// OpenEnded is set if the cause may lie before the window.
 	OpenEnded bool
-	// Culprit is nil while the search has no answer.
+	// Culprit is nil while the search has no answer, and Suspect is nil once the search is over.
 	Culprit *Culprit
+	Suspect *Suspect
+	// Narrowed is set if no commit is left to test between the first failure and the passes before it.
+	Narrowed bool
 }
 
 // Breaks returns a task's breaks, oldest first. The results must be the ones that Examine was last given.
@@ -206,10 +246,19 @@ func (s *Searches) Breaks(key Key, results []Result) (breaks []Break) {
 		if suspect.mergeCheck {
 			continue
 		}
-		b := Break{Failures: suspect.explains, OpenEnded: suspect.openEnded}
+		b := Break{Failures: suspect.explains, OpenEnded: suspect.openEnded, Narrowed: suspect.isNarrowed()}
 		if c, stands := suspect.culprit(found.graph, results); stands {
 			c.Repo, c.Task = s.repo, key.Task
+			if suspect.fix != nil {
+				c.FixedBy = found.idsOf(suspect.fix.answer.Commits)
+			}
 			b.Culprit = &c
+		}
+		if !suspect.isSolved() {
+			b.Suspect = &Suspect{
+				Repo: s.repo, Task: key.Task, Commit: found.graph.At(suspect.failed.position).ID, Range: 1 + len(suspect.others),
+				Evidence: suspect.evidence(), Stalled: suspect.recheck == recheckFails,
+			}
 		}
 		breaks = append(breaks, b)
 	}

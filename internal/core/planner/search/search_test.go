@@ -3,6 +3,8 @@ package search
 import (
 	"fmt"
 	"math/rand/v2"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -13,8 +15,9 @@ import (
 )
 
 // cells describes a task at each commit, with one word for each. In a word, p is a
-// pass, f a failure, x a commit that cannot be tested, ~ a run under way, $ a
-// dependency that has to run first, and . nothing.
+// pass, P a hundred of them, f a failure, x a commit that cannot be tested, ~ a run under way, $ a
+// dependency that has to run first, and . nothing. The results have no order, unless they are
+// followed by digits, which say when they came.
 type cells []string
 
 func (c cells) Probe(position int) Probe {
@@ -26,9 +29,17 @@ func (c cells) Probe(position int) Probe {
 	return Probe{Testable: true, Ready: !busy, Busy: busy, HasAttemptsLeft: true, Cost: 1 + strings.Count(word, "$")}
 }
 
+func (c cells) Attempts(position int) (attempts []Attempt) {
+	for _, match := range regexp.MustCompile(`([Ppf])(\d*)`).FindAllStringSubmatch(c[position], -1) {
+		when, _ := strconv.ParseInt(match[2], 10, 64)
+		attempts = append(attempts, Attempt{Failed: match[1] == "f", Order: types.Order{Began: when, Ended: when}})
+	}
+	return attempts
+}
+
 func (c cells) results() (results []Result) {
 	for _, word := range c {
-		results = append(results, Result{Defined: true, Passes: int32(strings.Count(word, "p")), Failures: int32(strings.Count(word, "f"))})
+		results = append(results, Result{Defined: true, Passes: int32(strings.Count(word, "p") + 100*strings.Count(word, "P")), Failures: int32(strings.Count(word, "f"))})
 	}
 	return results
 }
@@ -70,20 +81,28 @@ func TestNextRunsAndCulpritsOnALine(t *testing.T) {
 	}{
 		"nothing fails":                    {"p . p", nil, ""},
 		"a flake is no failure":            {"p . fp", nil, ""},
-		"the middle of the range":          {"p . . . . . . . f", []int{4}, ""},
-		"an earlier failure explains":      {"p . . . f . . . f", []int{2}, ""},
-		"around a run under way":           {"p . ~ . . . . . f", []int{5}, ""},
-		"around untestable commits":        {"p . . . x x x . f", []int{2}, ""},
-		"a cheaper commit near the middle": {"p . . . $ $ . . f", []int{3}, ""},
-		"one failure is confirmed":         {"p f", []int{1}, ""},
-		"a culprit":                        {"p ff f", nil, "commit [c1]"},
-		"a range":                          {"p x x ff", nil, "range [c1 c2 c3]"},
+		"the middle of the range":          {"P . . . . . . . f", []int{4}, ""},
+		"an earlier failure explains":      {"P . . . f . . . f", []int{2}, ""},
+		"around a run under way":           {"P . ~ . . . . . f", []int{5}, ""},
+		"away from untestable commits":     {"P . . . x x x . . . . . f", []int{10}, ""},
+		"a cheaper commit near the middle": {"P . . . $ $ . . f", []int{3}, ""},
+		"one failure is never enough":      {"P f", []int{1}, ""},
+		"a culprit":                        {"P ff f", nil, "commit [c1]"},
+		"a short history needs more":       {"p ff f", []int{1}, ""},
+		"a range":                          {"P x x ff", nil, "range [c1 c2 c3]"},
 		"no pass before it":                {"ff . f", nil, "before_window [c0]"},
-		"a culprit whose child passes":     {"p ff p", []int{1}, "commit [c1] fixed"},
-		"and has failed four times":        {"p ffff p", nil, "commit [c1] fixed"},
-		"two breaks":                       {"p ff f p ff", nil, "commit [c1] fixed, commit [c4]"},
-		"a flaky task is repeated first":   {"fp . . . f", []int{4}, ""},
-		"and needs more failures":          {"fp ff", []int{1}, ""},
+		"a culprit whose child passes":     {"pppppppppp fff p", []int{1}, ""},
+		"and has failed more often":        {"pppppppppp ffffff p", nil, "commit [c1] fixed"},
+		"two breaks":                       {"P ff f P ff", nil, "commit [c1] fixed, commit [c4]"},
+		"a flaky task is repeated first":   {"fp fp p p . . . f", []int{7}, ""},
+		"and needs more failures":          {"fp fp ppppp fff", []int{3}, ""},
+
+		"the parent runs again":                {"P1 f2f3", []int{0}, ""},
+		"and then the culprit":                 {"P1p4 f2f3", []int{1}, ""},
+		"which is then named":                  {"P1p3 f2f4", nil, "commit [c1]"},
+		"a parent that fails is tried again":   {"P1f3 f2f4", []int{0}, ""},
+		"but not for ever, and nobody's named": {"P1f3f4f5f6f7f8 f2f9f9f9f9f9f9f9f9f9f9f9f9", nil, ""},
+		"a parent that cannot run":             {"P1x f2f3", nil, "commit [c1]"},
 	} {
 		s := New("repo", false)
 		examineLine(s, "test", c.cells)
@@ -94,37 +113,43 @@ func TestNextRunsAndCulpritsOnALine(t *testing.T) {
 
 func TestTheHeadIsRetriedFirstOnRequest(t *testing.T) {
 	s := New("repo", true)
-	examineLine(s, "test", "p . . . f")
+	examineLine(s, "test", "P . . . f")
 	assert.Equal(t, "the retry", s.NextRuns(Key{Task: "test"}), []Run{{Position: 4, Gain: 31}})
-	examineLine(s, "test", "p . . . ff")
+	examineLine(s, "test", "P . . . ff")
 	assert.Equal(t, "then the split", s.NextRuns(Key{Task: "test"}), []Run{{Position: 2, Gain: 30.25}})
 }
 
 func TestAnotherTasksCulpritIsTriedFirst(t *testing.T) {
-	const solved = "p . . . . . p ff f"
+	const solved = "P . . . . . P fff f"
 	s := New("repo", false)
 	assert.Equal(t, "a new culprit is a change", examineLine(s, "lint", solved), true)
 	assert.Equal(t, "the same one is none", examineLine(s, "lint", solved), false)
-	examineLine(s, "test", "p . . . . . . . f")
+	examineLine(s, "test", "P . . . . . . . f")
 	assert.Equal(t, "the culprit", nextPositions(s), []int{7})
-	examineLine(s, "test", "p . . . . . . f f")
+	examineLine(s, "test", "P . . . . . . f f")
 	assert.Equal(t, "then its parent", nextPositions(s), []int{6})
 	assert.Equal(t, "forgetting it is a change", s.Forget(Key{Task: "lint"}), true)
 	assert.Equal(t, "then the middle", nextPositions(s), []int{4})
 	assert.Equal(t, "tasks", []bool{s.Has(Key{Task: "test"}), s.Has(Key{Task: "lint"})}, []bool{true, false})
 }
 
+func TestAnotherTasksCulpritNeedsLessProofButProvesNothingFurther(t *testing.T) {
+	s, weak := New("repo", false), cells{"pppp", "fff"}
+	examineLine(s, "test", "pppp fff")
+	assert.Equal(t, "alone", describeCulprits(s, weak), "")
+	examineLine(s, "lint", "P ff")
+	assert.Equal(t, "whether that is news to others", examineLine(s, "test", "pppp fff"), false)
+	assert.Equal(t, "with the other culprit", describeCulprits(s, weak), "commit [c1]")
+	assert.Equal(t, "a retraction is news", examineLine(s, "lint", "P ffp"), true)
+	examineLine(s, "test", "pppp fff")
+	assert.Equal(t, "afterwards", describeCulprits(s, weak), "")
+}
+
 func TestTheLineThatAFailureWasMergedIntoIsChecked(t *testing.T) {
-	s, c := New("repo", false), cells{"p", ".", "ff", "f"}
+	s, c := New("repo", false), cells{"P", ".", "ff", "f"}
 	s.Examine(Key{Task: "test"}, Subject{Graph: dag.New(plannertest.Commits("a, b a, side a, m b side")), Results: c.results(), Prober: c})
 	assert.Equal(t, "next runs", nextPositions(s), []int{1})
 	assert.Equal(t, "culprits", describeCulprits(s, c), "commit [side]")
-}
-
-func TestFailuresNeeded(t *testing.T) {
-	for _, c := range [][4]int{{0, 50, 50, 2}, {1, 198, 150, 3}, {19, 79, 80, 7}, {1, 7, 8, 6}, {100, 1, 50, maxFailures}} {
-		assert.Equal(t, fmt.Sprint(c[:3]), FailuresNeeded(c[0], c[1], c[2]), c[3])
-	}
 }
 
 func TestFollowingTheNextRunsFindsAPlantedBreak(t *testing.T) {

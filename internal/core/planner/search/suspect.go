@@ -1,21 +1,17 @@
 package search
 
 import (
-	"math"
+	"iter"
 	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/changepoint"
 )
 
 const (
-	// minFailures is how often a commit must fail before it is named.
+	// minFailures is how often a commit must fail before it is named, however clean the task's history is.
 	minFailures = 2
-	// maxFailures bounds the cost of confirming a culprit for a task that nearly always fails by chance.
-	maxFailures = 20
-	// isolatedFailures is how often a commit is tried if a child of it passes, because
-	// a failure between two passes suggests a flake.
-	isolatedFailures = 4
-	// errorRate is the accepted chance of naming a wrong culprit for one task. It is
-	// half of the 1 in 100 that is promised, because the flake rate is only an estimate.
-	errorRate = 0.005
+	// maxRunsAtCommit bounds the cost of a search for a task that fails most of the time anyway.
+	maxRunsAtCommit = 60
 )
 
 // suspect is a failure that no earlier one explains, with the commits that may have caused it.
@@ -27,22 +23,43 @@ type suspect struct {
 	explains []int
 	// others are the rest of the range, newest first. None of them has passed.
 	others []site
+	// controls are the commits with a pass that bound the range, newest first.
+	controls []site
 	// parents are the failed commit's parents that have no pass of their own, and are
 	// cleared only by a descendant's. They are tested before the commit is named.
 	parents []site
 	// openEnded is set if the cause may lie before the range, because no pass bounds it.
 	openEnded bool
-	// confirmed is set once the commit has failed often enough to rule out chance.
-	confirmed bool
-	// flaky is set if the task has both passed and failed at some commit.
-	flaky bool
-	// isolated is set if a child passes, and the commit has failed fewer than
-	// isolatedFailures times. It is tried again, but its culprit is reported meanwhile.
-	isolated bool
 	// mergeCheck is set if a failure on a merged branch explains this one, unless the
 	// line that it was merged into fails too. others then holds one commit of that
-	// line. Such a suspect asks for that one run, and never becomes a culprit.
+	// line. Such a suspect asks for that one run, is not weighed, and never becomes a culprit.
 	mergeCheck bool
+
+	belief *changepoint.Belief
+	// confidence is the weight of the whole range, and isSure is set if that is enough for an answer.
+	confidence float64
+	isSure     bool
+	// isSureAlone is set if it would be enough without the culprits of other tasks too.
+	isSureAlone bool
+	// needsFailure is set if the failed commit must fail again, whatever the confidence.
+	needsFailure bool
+	recheck      recheck
+	// fix is the question of which commit has fixed the break, if that is being asked.
+	fix *idleQuestion
+}
+
+// sites yields the commits of the range, newest first.
+func (s *suspect) sites() iter.Seq[site] {
+	return func(yield func(site) bool) {
+		more := yield(s.failed)
+		for i := 0; more && i < len(s.others); i++ {
+			more = yield(s.others[i])
+		}
+	}
+}
+
+func (s *suspect) evidence() Evidence {
+	return evidenceOf(s.belief.At(s.failed.position), s.confidence)
 }
 
 // site is a commit, with the Prober's answer about running the task there.
@@ -59,32 +76,16 @@ func (s *suspect) isNarrowed() bool {
 }
 
 // isSolved reports whether the search is over, with an answer.
-func (s *suspect) isSolved() bool { return s.confirmed && !s.mergeCheck && s.isNarrowed() }
+func (s *suspect) isSolved() bool {
+	return s.isSure && !s.needsFailure && s.recheck == recheckDone && s.isNarrowed()
+}
 
 // isSingleCommit reports whether the search is over, and its answer is one commit.
 func (s *suspect) isSingleCommit() bool { return s.isSolved() && !s.openEnded && len(s.others) == 0 }
 
-// findSuspects returns a subject's suspects in order of position.
-func (s *Searches) findSuspects(subject Subject) (suspects []*suspect) {
-	if !slices.ContainsFunc(subject.Results, Result.isBad) {
-		return nil
-	}
-	// Only failures at good commits are known to be chance, so the flake rate comes from those commits.
-	var flakes, passes, tested int
-	for _, r := range subject.Results {
-		if r.isGood() {
-			flakes += int(r.Failures)
-			passes += int(r.Passes)
-		}
-		if r.isGood() || r.isBad() {
-			tested++
-		}
-	}
-	needed := FailuresNeeded(flakes, passes, tested)
-
-	s.marks = slices.Grow(s.marks[:0], len(subject.Results))
-	e := &examination{Subject: subject, marks: s.marks, origins: map[int]int{}}
-	for position, r := range subject.Results {
+// findSuspects returns the subject's suspects in order of position.
+func (e *examination) findSuspects() (suspects []*suspect) {
+	for position, r := range e.Results {
 		if !r.isBad() {
 			continue
 		}
@@ -92,8 +93,6 @@ func (s *Searches) findSuspects(subject Subject) (suspects []*suspect) {
 		found := e.suspectAt(position)
 		if found != nil && !r.HeadOnly {
 			found.failures = int(r.Failures)
-			found.confirmed = found.failures >= needed && !r.Unconfirmed
-			found.flaky = flakes > 0
 			suspects = append(suspects, found)
 		}
 		byPosition := func(s *suspect, position int) int { return s.failed.position - position }
@@ -101,20 +100,14 @@ func (s *Searches) findSuspects(subject Subject) (suspects []*suspect) {
 			suspects[i].explains = append(suspects[i].explains, position)
 		}
 	}
-	return suspects
-}
-
-// FailuresNeeded returns how often a commit must fail before chance is ruled out, for a
-// task with the given numbers of flaky failures, passes and tested commits.
-//
-// A good commit fails n times in a row with the chance rate^n. Every tested commit
-// was an opportunity for that, so n must make tested * rate^n less than errorRate.
-func FailuresNeeded(flakes, passes, tested int) int {
-	if flakes == 0 {
-		return minFailures
+	for _, s := range suspects {
+		if s.mergeCheck {
+			continue
+		}
+		e.weigh(s)
+		if e.TraceFixes && s.isSolved() && !s.openEnded {
+			s.fix = e.askForFix(s)
+		}
 	}
-	// Adding two of each outcome prevents a rate that is based on few runs from looking certain.
-	rate := float64(flakes+2) / float64(flakes+passes+4)
-	needed := int(math.Log(errorRate/float64(tested))/math.Log(rate)) + 1
-	return min(max(needed, minFailures), maxFailures)
+	return suspects
 }

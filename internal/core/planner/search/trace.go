@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/types"
 )
 
 // mark is a commit's state during a walk. Where two paths meet, the higher mark wins.
@@ -22,6 +23,8 @@ type examination struct {
 	Subject
 	// marks is working space, with room for every position.
 	marks []mark
+	// blamed is Searches.blamed.
+	blamed map[types.CommitID]int
 	// origins maps each bad commit so far to the commit where its failure began.
 	origins map[int]int
 }
@@ -140,7 +143,9 @@ func (e *examination) suspectAt(failed int) *suspect {
 		}
 		s.parents = append(s.parents, e.siteAt(parent))
 	}
-	s.isolated = e.Results[failed].Failures < isolatedFailures && e.hasGoodChild(failed)
+	for _, pass := range t.passes {
+		s.controls = append(s.controls, e.siteAt(pass))
+	}
 	e.origins[failed] = failed
 	return s
 }

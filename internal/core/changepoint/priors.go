@@ -15,8 +15,8 @@ var (
 		rises(0.065, seldom, only(always)), falls(0.065, seldom, only(always)),
 		rises(0.1, seldom, flaky), falls(0.1, seldom, flaky),
 	)
-	// Break is the prior for a failure in a task or a test that is expected to pass. It nearly always fails from then on.
-	Break = newRates(usual, rises(0.95, usual, only(always)), rises(0.05, usual, flaky))
+	// Break is the prior for a failure in a task or a test that is expected to pass. Most often it always fails from then on.
+	Break = newRates(usual, rises(0.75, usual, only(always)), rises(0.25, usual, flaky))
 	// Fix is the prior for a pass in a task or a test that was failing.
 	Fix = newRates(only(always), falls(1, usual, only(always)))
 	// Flakiness is the prior for a task or a test that has come to fail now and then.
@@ -29,7 +29,7 @@ var (
 	// seldom is like flaky, but favours low rates, since nobody keeps a test that mostly fails.
 	seldom = spread(0.05, 0.95, func(rate float64) float64 { return 1 / (rate + 0.15) })
 	// usual is the rate of something that is expected to pass. If it is flaky, its rate is more often low than high.
-	usual = mix(0.7, only(never), 0.3, spread(0.004, 0.95, func(rate float64) float64 { return (1 - rate) / (rate + 0.01) }), 0, perRate{})
+	usual = mix(0.8, only(never), 0.2, spread(0.004, 0.95, func(rate float64) float64 { return (1 - rate) / (rate + 0.01) }), 0, perRate{})
 )
 
 // only puts all weight on one rate of the grid.

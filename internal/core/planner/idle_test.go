@@ -57,7 +57,7 @@ func TestATaskThatBecomesFlakyIsTracedWithinItsBudget(t *testing.T) {
 		}
 	}
 	t.Logf("of %d: %d right, %d wrong, %d innocent commits named as breaks; %d runs on average", seeds, right, wrong, blamed, allRuns/seeds)
-	if right < seeds*8/10 || wrong+blamed > 2 {
+	if right < seeds*9/10 || wrong > 1 || blamed > seeds/10 {
 		t.Error("too few are right")
 	}
 }

@@ -67,6 +67,9 @@ const (
 	// ReasonBadMachine replaces a failure on a machine that was later found to be faulty. It uses up no
 	// attempt.
 	ReasonBadMachine Reason = "bad_machine"
+	// ReasonOutage replaces a failure from a time when the task failed even at commits where it had passed.
+	// It uses up no attempt.
+	ReasonOutage Reason = "outage"
 	// ReasonInterrupted means that the service or the worker stopped. It uses up no attempt.
 	ReasonInterrupted Reason = "interrupted"
 	// ReasonNoTestsRan means that a partial run gave no result for the tests that it was asked to run. It uses

@@ -35,6 +35,19 @@ type Order struct {
 	Ended int64 `json:"ended,omitempty"`
 }
 
+// OutageProof marks an attempt that failed at a commit where its task had passed, during an outage. The outage lasts
+// until such a commit passes again.
+type OutageProof struct {
+	// Since is when the first attempt that the outage has spoiled was created.
+	Since time.Time `json:"since"`
+	// Declared and Ended are numbers of the same kind as those of an [Order]. Declared also tells one outage from another.
+	Declared int64 `json:"declared"`
+	// Ended is zero while the outage lasts.
+	Ended int64 `json:"ended,omitempty"`
+	// Tests names some of the tests that had passed and then failed. If it is empty, the task failed as a whole.
+	Tests []TestName `json:"tests,omitempty"`
+}
+
 // Task is the record of one attempt.
 type Task struct {
 	ID TaskID `json:"id"`
@@ -66,6 +79,9 @@ type Task struct {
 	Order Order `json:"order,omitzero"`
 	// Rechecks is set if the attempt repeats a pass to see whether it still holds, so that no result may be reused for it.
 	Rechecks bool `json:"rechecks,omitempty"`
+
+	// Outage is set if the attempt is part of the proof of an outage. It is replaced, and never changed.
+	Outage *OutageProof `json:"outage,omitempty"`
 
 	// SkipExitCodes are the exit codes with which the command says that the commit cannot be tested.
 	SkipExitCodes []int `json:"skip_exit_codes,omitempty"`

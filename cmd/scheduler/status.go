@@ -52,6 +52,7 @@ func printRepo(t *table, repo *pb.Repo) {
 	if repo.Error != "" {
 		t.line("  %s", repo.Error)
 	}
+	printOutages(t, "  ", repo.Outages)
 	for _, head := range repo.Heads {
 		t.row()
 		t.line("%s  %s  %s  %s", strings.ToUpper(head.Verdict), head.Branch, shortCommit(head.Commit.Id), head.Commit.Subject)
@@ -78,6 +79,15 @@ func printRepo(t *table, repo *pb.Repo) {
 		if more := max(0, len(breaks)-maxListed) + max(0, len(head.Obstacles)-maxListed); more > 0 {
 			t.line("  and %d more", more)
 		}
+	}
+}
+
+func printOutages(t *table, indent string, outages []*pb.Outage) {
+	for _, o := range outages[:min(len(outages), maxListed)] {
+		t.line("%s%s.", indent, format.Outage(o))
+	}
+	if more := len(outages) - maxListed; more > 0 {
+		t.line("%sand %s", indent, format.Count(more, "more outage"))
 	}
 }
 
@@ -128,6 +138,7 @@ func culpritsCommand() *cobra.Command {
 				}
 				return []string{format.Failing(&pb.Failure{Task: c.Task, Tests: c.Tests}), c.Kind, commit, fixed, c.Author, c.Subject}
 			})
+			printOutages(t, "", found.Outages)
 		})
 	}).withRepo().cmd
 }

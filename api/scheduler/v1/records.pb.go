@@ -1291,7 +1291,9 @@ type Repo struct {
 	// Why the last attempt to read the repository failed, or that it has not been read yet or has no commits.
 	Error string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
 	// The periodic jobs of the main branch's tasks file.
-	Schedules     []*Schedule `protobuf:"bytes,4,rep,name=schedules,proto3" json:"schedules,omitempty"`
+	Schedules []*Schedule `protobuf:"bytes,4,rep,name=schedules,proto3" json:"schedules,omitempty"`
+	// The tasks that fail whatever the commit.
+	Outages       []*Outage `protobuf:"bytes,5,rep,name=outages,proto3" json:"outages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1350,6 +1352,13 @@ func (x *Repo) GetError() string {
 func (x *Repo) GetSchedules() []*Schedule {
 	if x != nil {
 		return x.Schedules
+	}
+	return nil
+}
+
+func (x *Repo) GetOutages() []*Outage {
+	if x != nil {
+		return x.Outages
 	}
 	return nil
 }
@@ -2399,7 +2408,7 @@ var File_scheduler_v1_records_proto protoreflect.FileDescriptor
 
 const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1ascheduler/v1/records.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"J\n" +
+	"\x1ascheduler/v1/records.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ascheduler/v1/outages.proto\"J\n" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
@@ -2523,12 +2532,13 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\tobstacles\x18\b \x03(\v2\x16.scheduler.v1.ObstacleR\tobstacles\x12\x14\n" +
 	"\x05error\x18\t \x01(\tR\x05error\x12#\n" +
 	"\rcanceled_jobs\x18\n" +
-	" \x03(\tR\fcanceledJobs\"\x90\x01\n" +
+	" \x03(\tR\fcanceledJobs\"\xc0\x01\n" +
 	"\x04Repo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05heads\x18\x02 \x03(\v2\x12.scheduler.v1.HeadR\x05heads\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\tR\x05error\x124\n" +
-	"\tschedules\x18\x04 \x03(\v2\x16.scheduler.v1.ScheduleR\tschedules\"h\n" +
+	"\tschedules\x18\x04 \x03(\v2\x16.scheduler.v1.ScheduleR\tschedules\x12.\n" +
+	"\aoutages\x18\x05 \x03(\v2\x14.scheduler.v1.OutageR\aoutages\"h\n" +
 	"\bSchedule\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x1a\n" +
 	"\bschedule\x18\x02 \x01(\tR\bschedule\x12.\n" +
@@ -2667,6 +2677,7 @@ var file_scheduler_v1_records_proto_goTypes = []any{
 	(*Change)(nil),                // 21: scheduler.v1.Change
 	(*Output)(nil),                // 22: scheduler.v1.Output
 	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*Outage)(nil),                // 24: scheduler.v1.Outage
 }
 var file_scheduler_v1_records_proto_depIdxs = []int32{
 	23, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
@@ -2685,21 +2696,22 @@ var file_scheduler_v1_records_proto_depIdxs = []int32{
 	9,  // 13: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
 	10, // 14: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
 	12, // 15: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
-	23, // 16: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
-	14, // 17: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
-	23, // 18: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
-	17, // 19: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
-	16, // 20: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
-	19, // 21: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
-	23, // 22: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
-	23, // 23: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
-	23, // 24: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
-	23, // 25: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	24, // 16: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
+	23, // 17: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	14, // 18: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
+	23, // 19: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
+	17, // 20: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
+	16, // 21: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
+	19, // 22: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
+	23, // 23: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
+	23, // 24: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
+	23, // 25: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
+	23, // 26: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_records_proto_init() }
@@ -2707,6 +2719,7 @@ func file_scheduler_v1_records_proto_init() {
 	if File_scheduler_v1_records_proto != nil {
 		return
 	}
+	file_scheduler_v1_outages_proto_init()
 	file_scheduler_v1_records_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -1298,8 +1298,10 @@ func (x *ListCulpritsRequest) GetRepo() string {
 }
 
 type ListCulpritsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Culprits      []*Culprit             `protobuf:"bytes,1,rep,name=culprits,proto3" json:"culprits,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Culprits []*Culprit             `protobuf:"bytes,1,rep,name=culprits,proto3" json:"culprits,omitempty"`
+	// The failures that no commit has caused.
+	Outages       []*Outage `protobuf:"bytes,5,rep,name=outages,proto3" json:"outages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1337,6 +1339,13 @@ func (*ListCulpritsResponse) Descriptor() ([]byte, []int) {
 func (x *ListCulpritsResponse) GetCulprits() []*Culprit {
 	if x != nil {
 		return x.Culprits
+	}
+	return nil
+}
+
+func (x *ListCulpritsResponse) GetOutages() []*Outage {
+	if x != nil {
+		return x.Outages
 	}
 	return nil
 }
@@ -2936,7 +2945,7 @@ var File_scheduler_v1_scheduler_proto protoreflect.FileDescriptor
 
 const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\n" +
-	"\x1cscheduler/v1/scheduler.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ascheduler/v1/records.proto\x1a\x19scheduler/v1/worker.proto\"&\n" +
+	"\x1cscheduler/v1/scheduler.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ascheduler/v1/outages.proto\x1a\x1ascheduler/v1/records.proto\x1a\x19scheduler/v1/worker.proto\"&\n" +
 	"\x10GetStatusRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\"`\n" +
 	"\x11GetStatusResponse\x12(\n" +
@@ -3022,9 +3031,10 @@ const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\x12ReadOutputResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\")\n" +
 	"\x13ListCulpritsRequest\x12\x12\n" +
-	"\x04repo\x18\x01 \x01(\tR\x04repo\"I\n" +
+	"\x04repo\x18\x01 \x01(\tR\x04repo\"y\n" +
 	"\x14ListCulpritsResponse\x121\n" +
-	"\bculprits\x18\x01 \x03(\v2\x15.scheduler.v1.CulpritR\bculprits\"'\n" +
+	"\bculprits\x18\x01 \x03(\v2\x15.scheduler.v1.CulpritR\bculprits\x12.\n" +
+	"\aoutages\x18\x05 \x03(\v2\x14.scheduler.v1.OutageR\aoutages\"'\n" +
 	"\x11ListFlakesRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\"A\n" +
 	"\x12ListFlakesResponse\x12+\n" +
@@ -3220,14 +3230,15 @@ var file_scheduler_v1_scheduler_proto_goTypes = []any{
 	(*Explanation)(nil),            // 59: scheduler.v1.Explanation
 	(*Output)(nil),                 // 60: scheduler.v1.Output
 	(*Culprit)(nil),                // 61: scheduler.v1.Culprit
-	(*Flake)(nil),                  // 62: scheduler.v1.Flake
-	(*Machine)(nil),                // 63: scheduler.v1.Machine
-	(*Pool)(nil),                   // 64: scheduler.v1.Pool
-	(*SkipRule)(nil),               // 65: scheduler.v1.SkipRule
-	(*Change)(nil),                 // 66: scheduler.v1.Change
-	(*timestamppb.Timestamp)(nil),  // 67: google.protobuf.Timestamp
-	(*Transition)(nil),             // 68: scheduler.v1.Transition
-	(*TaskValue)(nil),              // 69: scheduler.v1.TaskValue
+	(*Outage)(nil),                 // 62: scheduler.v1.Outage
+	(*Flake)(nil),                  // 63: scheduler.v1.Flake
+	(*Machine)(nil),                // 64: scheduler.v1.Machine
+	(*Pool)(nil),                   // 65: scheduler.v1.Pool
+	(*SkipRule)(nil),               // 66: scheduler.v1.SkipRule
+	(*Change)(nil),                 // 67: scheduler.v1.Change
+	(*timestamppb.Timestamp)(nil),  // 68: google.protobuf.Timestamp
+	(*Transition)(nil),             // 69: scheduler.v1.Transition
+	(*TaskValue)(nil),              // 70: scheduler.v1.TaskValue
 }
 var file_scheduler_v1_scheduler_proto_depIdxs = []int32{
 	54, // 0: scheduler.v1.GetStatusResponse.repos:type_name -> scheduler.v1.Repo
@@ -3245,77 +3256,78 @@ var file_scheduler_v1_scheduler_proto_depIdxs = []int32{
 	59, // 12: scheduler.v1.ExplainResponse.explanations:type_name -> scheduler.v1.Explanation
 	60, // 13: scheduler.v1.ListOutputsResponse.outputs:type_name -> scheduler.v1.Output
 	61, // 14: scheduler.v1.ListCulpritsResponse.culprits:type_name -> scheduler.v1.Culprit
-	62, // 15: scheduler.v1.ListFlakesResponse.flakes:type_name -> scheduler.v1.Flake
-	63, // 16: scheduler.v1.ListMachinesResponse.machines:type_name -> scheduler.v1.Machine
-	64, // 17: scheduler.v1.ListPoolsResponse.pools:type_name -> scheduler.v1.Pool
-	65, // 18: scheduler.v1.ListSkipRulesResponse.skip_rules:type_name -> scheduler.v1.SkipRule
-	66, // 19: scheduler.v1.ListChangesResponse.changes:type_name -> scheduler.v1.Change
-	56, // 20: scheduler.v1.TriggerJobsResponse.jobs:type_name -> scheduler.v1.Job
-	56, // 21: scheduler.v1.TryJobsResponse.jobs:type_name -> scheduler.v1.Job
-	56, // 22: scheduler.v1.CancelJobResponse.job:type_name -> scheduler.v1.Job
-	67, // 23: scheduler.v1.AddSkipRuleRequest.expires:type_name -> google.protobuf.Timestamp
-	65, // 24: scheduler.v1.AddSkipRuleResponse.skip_rule:type_name -> scheduler.v1.SkipRule
-	68, // 25: scheduler.v1.WatchTaskResponse.transitions:type_name -> scheduler.v1.Transition
-	69, // 26: scheduler.v1.WatchTaskResponse.values:type_name -> scheduler.v1.TaskValue
-	0,  // 27: scheduler.v1.SchedulerService.GetStatus:input_type -> scheduler.v1.GetStatusRequest
-	2,  // 28: scheduler.v1.SchedulerService.GetCommit:input_type -> scheduler.v1.GetCommitRequest
-	4,  // 29: scheduler.v1.SchedulerService.ListJobs:input_type -> scheduler.v1.ListJobsRequest
-	6,  // 30: scheduler.v1.SchedulerService.GetJob:input_type -> scheduler.v1.GetJobRequest
-	8,  // 31: scheduler.v1.SchedulerService.ListTasks:input_type -> scheduler.v1.ListTasksRequest
-	10, // 32: scheduler.v1.SchedulerService.GetTask:input_type -> scheduler.v1.GetTaskRequest
-	12, // 33: scheduler.v1.SchedulerService.Explain:input_type -> scheduler.v1.ExplainRequest
-	14, // 34: scheduler.v1.SchedulerService.ReadLog:input_type -> scheduler.v1.ReadLogRequest
-	48, // 35: scheduler.v1.SchedulerService.WatchTask:input_type -> scheduler.v1.WatchTaskRequest
-	16, // 36: scheduler.v1.SchedulerService.ListOutputs:input_type -> scheduler.v1.ListOutputsRequest
-	18, // 37: scheduler.v1.SchedulerService.ReadOutput:input_type -> scheduler.v1.ReadOutputRequest
-	20, // 38: scheduler.v1.SchedulerService.ListCulprits:input_type -> scheduler.v1.ListCulpritsRequest
-	22, // 39: scheduler.v1.SchedulerService.ListFlakes:input_type -> scheduler.v1.ListFlakesRequest
-	24, // 40: scheduler.v1.SchedulerService.ListMachines:input_type -> scheduler.v1.ListMachinesRequest
-	26, // 41: scheduler.v1.SchedulerService.ListPools:input_type -> scheduler.v1.ListPoolsRequest
-	28, // 42: scheduler.v1.SchedulerService.ListSkipRules:input_type -> scheduler.v1.ListSkipRulesRequest
-	30, // 43: scheduler.v1.SchedulerService.ListChanges:input_type -> scheduler.v1.ListChangesRequest
-	32, // 44: scheduler.v1.SchedulerService.TriggerJobs:input_type -> scheduler.v1.TriggerJobsRequest
-	34, // 45: scheduler.v1.SchedulerService.TryJobs:input_type -> scheduler.v1.TryJobsRequest
-	36, // 46: scheduler.v1.SchedulerService.CancelJob:input_type -> scheduler.v1.CancelJobRequest
-	38, // 47: scheduler.v1.SchedulerService.AddSkipRule:input_type -> scheduler.v1.AddSkipRuleRequest
-	40, // 48: scheduler.v1.SchedulerService.DeleteSkipRule:input_type -> scheduler.v1.DeleteSkipRuleRequest
-	42, // 49: scheduler.v1.SchedulerService.PausePool:input_type -> scheduler.v1.PausePoolRequest
-	44, // 50: scheduler.v1.SchedulerService.ResumePool:input_type -> scheduler.v1.ResumePoolRequest
-	50, // 51: scheduler.v1.SchedulerService.SendCommand:input_type -> scheduler.v1.SendCommandRequest
-	52, // 52: scheduler.v1.SchedulerService.ManageMachine:input_type -> scheduler.v1.ManageMachineRequest
-	46, // 53: scheduler.v1.SchedulerService.Fetch:input_type -> scheduler.v1.FetchRequest
-	1,  // 54: scheduler.v1.SchedulerService.GetStatus:output_type -> scheduler.v1.GetStatusResponse
-	3,  // 55: scheduler.v1.SchedulerService.GetCommit:output_type -> scheduler.v1.GetCommitResponse
-	5,  // 56: scheduler.v1.SchedulerService.ListJobs:output_type -> scheduler.v1.ListJobsResponse
-	7,  // 57: scheduler.v1.SchedulerService.GetJob:output_type -> scheduler.v1.GetJobResponse
-	9,  // 58: scheduler.v1.SchedulerService.ListTasks:output_type -> scheduler.v1.ListTasksResponse
-	11, // 59: scheduler.v1.SchedulerService.GetTask:output_type -> scheduler.v1.GetTaskResponse
-	13, // 60: scheduler.v1.SchedulerService.Explain:output_type -> scheduler.v1.ExplainResponse
-	15, // 61: scheduler.v1.SchedulerService.ReadLog:output_type -> scheduler.v1.ReadLogResponse
-	49, // 62: scheduler.v1.SchedulerService.WatchTask:output_type -> scheduler.v1.WatchTaskResponse
-	17, // 63: scheduler.v1.SchedulerService.ListOutputs:output_type -> scheduler.v1.ListOutputsResponse
-	19, // 64: scheduler.v1.SchedulerService.ReadOutput:output_type -> scheduler.v1.ReadOutputResponse
-	21, // 65: scheduler.v1.SchedulerService.ListCulprits:output_type -> scheduler.v1.ListCulpritsResponse
-	23, // 66: scheduler.v1.SchedulerService.ListFlakes:output_type -> scheduler.v1.ListFlakesResponse
-	25, // 67: scheduler.v1.SchedulerService.ListMachines:output_type -> scheduler.v1.ListMachinesResponse
-	27, // 68: scheduler.v1.SchedulerService.ListPools:output_type -> scheduler.v1.ListPoolsResponse
-	29, // 69: scheduler.v1.SchedulerService.ListSkipRules:output_type -> scheduler.v1.ListSkipRulesResponse
-	31, // 70: scheduler.v1.SchedulerService.ListChanges:output_type -> scheduler.v1.ListChangesResponse
-	33, // 71: scheduler.v1.SchedulerService.TriggerJobs:output_type -> scheduler.v1.TriggerJobsResponse
-	35, // 72: scheduler.v1.SchedulerService.TryJobs:output_type -> scheduler.v1.TryJobsResponse
-	37, // 73: scheduler.v1.SchedulerService.CancelJob:output_type -> scheduler.v1.CancelJobResponse
-	39, // 74: scheduler.v1.SchedulerService.AddSkipRule:output_type -> scheduler.v1.AddSkipRuleResponse
-	41, // 75: scheduler.v1.SchedulerService.DeleteSkipRule:output_type -> scheduler.v1.DeleteSkipRuleResponse
-	43, // 76: scheduler.v1.SchedulerService.PausePool:output_type -> scheduler.v1.PausePoolResponse
-	45, // 77: scheduler.v1.SchedulerService.ResumePool:output_type -> scheduler.v1.ResumePoolResponse
-	51, // 78: scheduler.v1.SchedulerService.SendCommand:output_type -> scheduler.v1.SendCommandResponse
-	53, // 79: scheduler.v1.SchedulerService.ManageMachine:output_type -> scheduler.v1.ManageMachineResponse
-	47, // 80: scheduler.v1.SchedulerService.Fetch:output_type -> scheduler.v1.FetchResponse
-	54, // [54:81] is the sub-list for method output_type
-	27, // [27:54] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	62, // 15: scheduler.v1.ListCulpritsResponse.outages:type_name -> scheduler.v1.Outage
+	63, // 16: scheduler.v1.ListFlakesResponse.flakes:type_name -> scheduler.v1.Flake
+	64, // 17: scheduler.v1.ListMachinesResponse.machines:type_name -> scheduler.v1.Machine
+	65, // 18: scheduler.v1.ListPoolsResponse.pools:type_name -> scheduler.v1.Pool
+	66, // 19: scheduler.v1.ListSkipRulesResponse.skip_rules:type_name -> scheduler.v1.SkipRule
+	67, // 20: scheduler.v1.ListChangesResponse.changes:type_name -> scheduler.v1.Change
+	56, // 21: scheduler.v1.TriggerJobsResponse.jobs:type_name -> scheduler.v1.Job
+	56, // 22: scheduler.v1.TryJobsResponse.jobs:type_name -> scheduler.v1.Job
+	56, // 23: scheduler.v1.CancelJobResponse.job:type_name -> scheduler.v1.Job
+	68, // 24: scheduler.v1.AddSkipRuleRequest.expires:type_name -> google.protobuf.Timestamp
+	66, // 25: scheduler.v1.AddSkipRuleResponse.skip_rule:type_name -> scheduler.v1.SkipRule
+	69, // 26: scheduler.v1.WatchTaskResponse.transitions:type_name -> scheduler.v1.Transition
+	70, // 27: scheduler.v1.WatchTaskResponse.values:type_name -> scheduler.v1.TaskValue
+	0,  // 28: scheduler.v1.SchedulerService.GetStatus:input_type -> scheduler.v1.GetStatusRequest
+	2,  // 29: scheduler.v1.SchedulerService.GetCommit:input_type -> scheduler.v1.GetCommitRequest
+	4,  // 30: scheduler.v1.SchedulerService.ListJobs:input_type -> scheduler.v1.ListJobsRequest
+	6,  // 31: scheduler.v1.SchedulerService.GetJob:input_type -> scheduler.v1.GetJobRequest
+	8,  // 32: scheduler.v1.SchedulerService.ListTasks:input_type -> scheduler.v1.ListTasksRequest
+	10, // 33: scheduler.v1.SchedulerService.GetTask:input_type -> scheduler.v1.GetTaskRequest
+	12, // 34: scheduler.v1.SchedulerService.Explain:input_type -> scheduler.v1.ExplainRequest
+	14, // 35: scheduler.v1.SchedulerService.ReadLog:input_type -> scheduler.v1.ReadLogRequest
+	48, // 36: scheduler.v1.SchedulerService.WatchTask:input_type -> scheduler.v1.WatchTaskRequest
+	16, // 37: scheduler.v1.SchedulerService.ListOutputs:input_type -> scheduler.v1.ListOutputsRequest
+	18, // 38: scheduler.v1.SchedulerService.ReadOutput:input_type -> scheduler.v1.ReadOutputRequest
+	20, // 39: scheduler.v1.SchedulerService.ListCulprits:input_type -> scheduler.v1.ListCulpritsRequest
+	22, // 40: scheduler.v1.SchedulerService.ListFlakes:input_type -> scheduler.v1.ListFlakesRequest
+	24, // 41: scheduler.v1.SchedulerService.ListMachines:input_type -> scheduler.v1.ListMachinesRequest
+	26, // 42: scheduler.v1.SchedulerService.ListPools:input_type -> scheduler.v1.ListPoolsRequest
+	28, // 43: scheduler.v1.SchedulerService.ListSkipRules:input_type -> scheduler.v1.ListSkipRulesRequest
+	30, // 44: scheduler.v1.SchedulerService.ListChanges:input_type -> scheduler.v1.ListChangesRequest
+	32, // 45: scheduler.v1.SchedulerService.TriggerJobs:input_type -> scheduler.v1.TriggerJobsRequest
+	34, // 46: scheduler.v1.SchedulerService.TryJobs:input_type -> scheduler.v1.TryJobsRequest
+	36, // 47: scheduler.v1.SchedulerService.CancelJob:input_type -> scheduler.v1.CancelJobRequest
+	38, // 48: scheduler.v1.SchedulerService.AddSkipRule:input_type -> scheduler.v1.AddSkipRuleRequest
+	40, // 49: scheduler.v1.SchedulerService.DeleteSkipRule:input_type -> scheduler.v1.DeleteSkipRuleRequest
+	42, // 50: scheduler.v1.SchedulerService.PausePool:input_type -> scheduler.v1.PausePoolRequest
+	44, // 51: scheduler.v1.SchedulerService.ResumePool:input_type -> scheduler.v1.ResumePoolRequest
+	50, // 52: scheduler.v1.SchedulerService.SendCommand:input_type -> scheduler.v1.SendCommandRequest
+	52, // 53: scheduler.v1.SchedulerService.ManageMachine:input_type -> scheduler.v1.ManageMachineRequest
+	46, // 54: scheduler.v1.SchedulerService.Fetch:input_type -> scheduler.v1.FetchRequest
+	1,  // 55: scheduler.v1.SchedulerService.GetStatus:output_type -> scheduler.v1.GetStatusResponse
+	3,  // 56: scheduler.v1.SchedulerService.GetCommit:output_type -> scheduler.v1.GetCommitResponse
+	5,  // 57: scheduler.v1.SchedulerService.ListJobs:output_type -> scheduler.v1.ListJobsResponse
+	7,  // 58: scheduler.v1.SchedulerService.GetJob:output_type -> scheduler.v1.GetJobResponse
+	9,  // 59: scheduler.v1.SchedulerService.ListTasks:output_type -> scheduler.v1.ListTasksResponse
+	11, // 60: scheduler.v1.SchedulerService.GetTask:output_type -> scheduler.v1.GetTaskResponse
+	13, // 61: scheduler.v1.SchedulerService.Explain:output_type -> scheduler.v1.ExplainResponse
+	15, // 62: scheduler.v1.SchedulerService.ReadLog:output_type -> scheduler.v1.ReadLogResponse
+	49, // 63: scheduler.v1.SchedulerService.WatchTask:output_type -> scheduler.v1.WatchTaskResponse
+	17, // 64: scheduler.v1.SchedulerService.ListOutputs:output_type -> scheduler.v1.ListOutputsResponse
+	19, // 65: scheduler.v1.SchedulerService.ReadOutput:output_type -> scheduler.v1.ReadOutputResponse
+	21, // 66: scheduler.v1.SchedulerService.ListCulprits:output_type -> scheduler.v1.ListCulpritsResponse
+	23, // 67: scheduler.v1.SchedulerService.ListFlakes:output_type -> scheduler.v1.ListFlakesResponse
+	25, // 68: scheduler.v1.SchedulerService.ListMachines:output_type -> scheduler.v1.ListMachinesResponse
+	27, // 69: scheduler.v1.SchedulerService.ListPools:output_type -> scheduler.v1.ListPoolsResponse
+	29, // 70: scheduler.v1.SchedulerService.ListSkipRules:output_type -> scheduler.v1.ListSkipRulesResponse
+	31, // 71: scheduler.v1.SchedulerService.ListChanges:output_type -> scheduler.v1.ListChangesResponse
+	33, // 72: scheduler.v1.SchedulerService.TriggerJobs:output_type -> scheduler.v1.TriggerJobsResponse
+	35, // 73: scheduler.v1.SchedulerService.TryJobs:output_type -> scheduler.v1.TryJobsResponse
+	37, // 74: scheduler.v1.SchedulerService.CancelJob:output_type -> scheduler.v1.CancelJobResponse
+	39, // 75: scheduler.v1.SchedulerService.AddSkipRule:output_type -> scheduler.v1.AddSkipRuleResponse
+	41, // 76: scheduler.v1.SchedulerService.DeleteSkipRule:output_type -> scheduler.v1.DeleteSkipRuleResponse
+	43, // 77: scheduler.v1.SchedulerService.PausePool:output_type -> scheduler.v1.PausePoolResponse
+	45, // 78: scheduler.v1.SchedulerService.ResumePool:output_type -> scheduler.v1.ResumePoolResponse
+	51, // 79: scheduler.v1.SchedulerService.SendCommand:output_type -> scheduler.v1.SendCommandResponse
+	53, // 80: scheduler.v1.SchedulerService.ManageMachine:output_type -> scheduler.v1.ManageMachineResponse
+	47, // 81: scheduler.v1.SchedulerService.Fetch:output_type -> scheduler.v1.FetchResponse
+	55, // [55:82] is the sub-list for method output_type
+	28, // [28:55] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_scheduler_proto_init() }
@@ -3323,6 +3335,7 @@ func file_scheduler_v1_scheduler_proto_init() {
 	if File_scheduler_v1_scheduler_proto != nil {
 		return
 	}
+	file_scheduler_v1_outages_proto_init()
 	file_scheduler_v1_records_proto_init()
 	file_scheduler_v1_worker_proto_init()
 	file_scheduler_v1_scheduler_proto_msgTypes[48].OneofWrappers = []any{}

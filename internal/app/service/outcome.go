@@ -65,6 +65,7 @@ func nothingToRun(w *repowatch.Watcher, snapshot *repowatch.Snapshot) error {
 func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.Outcome, error) {
 	outcome := &report.Outcome{
 		HeadJobs: summary.HeadJobs, Culprits: summary.Culprits, Flakes: summary.Flakes, Obstacles: summary.Obstacles, LogPath: s.logs.File,
+		Outages: summary.Outages,
 	}
 	outcome.EvidenceOf = summary.EvidenceOf
 	outcome.MessagesOf = func(attempt types.TaskID, tests []types.TestName) []testresult.Error {

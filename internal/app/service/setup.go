@@ -174,6 +174,7 @@ func plannerSettings(o Options) planner.Settings {
 		Search:   o.CulpritSearch && o.Goal != Covered && o.Goal != Bisected,
 		Bisect:   o.Bisect,
 		Backfill: o.Goal == Forever || o.Goal == Done,
+		Outages:  true,
 		// A single run answers for the commits that it was given, and leaves the culprits of a service alone.
 		RememberCulprits: o.Goal == Forever,
 		// A single run must end, so it gives a task up for good.

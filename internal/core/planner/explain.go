@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/rank"
 	"github.com/scheduler/scheduler/internal/core/planner/request"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
@@ -102,6 +103,7 @@ type explainer struct {
 	commit   *window.Commit
 	request  *request.Request
 	snapshot *rank.Snapshot
+	outages  *outage.Set
 }
 
 // explainer returns the explainer for the scope of a key, or nil if there is no such scope.
@@ -112,7 +114,7 @@ func (p *Planner) explainer(now time.Time, key types.TaskKey) *explainer {
 		return &explainer{now: now, scope: &r.Scope, request: r, snapshot: snapshot}
 	}
 	if c := p.windows.Commit(key.RepoState); c != nil && c.File != nil && key.ForcedJob == "" {
-		return &explainer{now: now, scope: &c.Scope, commit: c, snapshot: snapshot}
+		return &explainer{now: now, scope: &c.Scope, commit: c, snapshot: snapshot, outages: p.outages}
 	}
 	return nil
 }
@@ -125,6 +127,11 @@ func (e *explainer) explain(t *spec.Task) Explanation {
 		return x
 	}
 	e.explainIdle(&x, t)
+	if e.scope.IsHeldByOutage(t) && x.State != BackOff {
+		if status := e.outages.Of(e.scope.TasksFile().Series(t)); !status.Cured {
+			x.Summary += " " + status.Headline() + "."
+		}
+	}
 	if a := runs.Representative(); len(runs.Whole()) > 0 {
 		x.Attempt = a.ID
 	} else if e.commit != nil && e.commit.Owner(t) != nil {
@@ -211,6 +218,8 @@ func (e *explainer) explainEndedOrHeld(x *Explanation, t *spec.Task) {
 		x.set(SkipRule, "The skip rule %q holds it back.", x.SkipRule)
 	case refusal != "":
 		x.set(BackOff, "Its executor refuses it, and is asked again at growing intervals: %s.", refusal)
+	case e.scope.IsHeldByOutage(t):
+		x.set(BackOff, "%s", describeHold(e.now, e.outages.Of(e.scope.TasksFile().Series(t))))
 	}
 }
 

@@ -27,6 +27,7 @@
 //	catalog    tasks files and series, and which series are stale
 //	scope      the attempts at one commit or patch, and which tasks are due there
 //	window     the commits of each repository, with their regular jobs
+//	outage     failures that no commit has caused, and the wait until they are over
 //	verdict    what its test results mean for an attempt, and which tests a retry runs
 //	evidence   what the attempts in a window say about single tests
 //	bisect     the runs and the answer of "scheduler bisect"
@@ -52,6 +53,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/ledger"
 	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
+	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
 	"github.com/scheduler/scheduler/internal/core/planner/rank"
@@ -76,6 +78,9 @@ type Settings struct {
 	Bisect *bisect.Settings
 	// TraceChanges spends idle machines on finding the commits that fixed a break, or made a task flaky. It needs Search.
 	TraceChanges bool
+	// Outages notices when a task fails even at commits where it had passed, and holds it back until that is over.
+	// It needs Search. Without LateRetries, an outage gets only a limited number of probes.
+	Outages bool
 	// RememberCulprits keeps a culprit that has left the window for as long as its failure lasts.
 	RememberCulprits bool
 	// Backfill spends idle machines on commits that a later result already covers.
@@ -123,6 +128,7 @@ type Planner struct {
 	requests *request.Set
 	queues   *queue.Set
 	findings *blame.Findings
+	outages  *outage.Set
 	ranker   *rank.Ranker
 	ledger   *ledger.Ledger
 }
@@ -140,16 +146,17 @@ func New(settings Settings) *Planner {
 	)
 	p.requests = request.NewSet(p.catalog, p.sizes, p.changes)
 	p.findings = blame.New(settings.RememberCulprits, p.changes)
+	p.outages = outage.NewSet(outage.Options{Enabled: settings.Outages && settings.Search, Endless: settings.LateRetries}, p.catalog, p.windows)
 	p.ranker = rank.New(
 		rank.Options{
 			Decay: decay, Search: settings.Search, Backfill: settings.Backfill, TraceChanges: settings.TraceChanges,
-			Findings: p.findings, Bisect: settings.Bisect,
+			Findings: p.findings, Outages: p.outages, Bisect: settings.Bisect,
 		},
 		p.catalog, p.windows, p.requests, p.queues,
 	)
 	p.ledger = ledger.New(
 		ledger.Options{IgnoreBefore: settings.IgnoreBefore, ForgiveBefore: settings.ForgiveBefore, NewID: settings.NewID},
-		ledger.Parts{Windows: p.windows, Requests: p.requests, Pools: p.pools, Sizes: p.sizes, Streaks: p.streaks, Changes: p.changes},
+		ledger.Parts{Windows: p.windows, Requests: p.requests, Pools: p.pools, Sizes: p.sizes, Streaks: p.streaks, Outages: p.outages, Changes: p.changes},
 	)
 	return p
 }
@@ -196,15 +203,19 @@ func (p *Planner) Restore(now time.Time, records Records) {
 	p.ledger.Restore(now, records.Tasks, records.Jobs, records.TestResults)
 }
 
-// SetTime tells the planner the time, and reports whether that has changed which late retries are due. Plan
-// does so too, but a caller that plans only when HasWork is true must call this regularly.
-func (p *Planner) SetTime(now time.Time) bool { return p.windows.SetTime(now) }
+// SetTime tells the planner the time, and reports whether that has changed which late retries or probes are due.
+// Plan does so too, but a caller that plans only when HasWork is true must call this regularly.
+func (p *Planner) SetTime(now time.Time) bool {
+	retriesChanged := p.windows.SetTime(now)
+	probesChanged := p.outages.SetTime(now)
+	return retriesChanged || probesChanged
+}
 
 // Plan gives each free machine the most valuable task that it can run. The pending
 // attempts, which will take some of those machines, are placed first.
 func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.PendingTask) []Start {
 	defer p.pools.RemoveGates()
-	p.windows.SetTime(now)
+	p.SetTime(now)
 	p.queues.SetTime(now)
 	capsLifted := p.pools.LiftMemoryCaps(now)
 	if capsLifted {

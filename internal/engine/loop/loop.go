@@ -117,6 +117,7 @@ type Summary struct {
 	Culprits  []planner.Culprit
 	Flakes    []planner.Flake
 	Obstacles []planner.Obstacle
+	Outages   []planner.Outage
 	// Bisection is set if the planner had one.
 	Bisection *bisect.State
 	// EvidenceOf returns the attempt that shows the failure of one of the culprits.

@@ -21,6 +21,7 @@ type Overview struct {
 	Repos    map[types.Repo]RepoView
 	Culprits []Culprit
 	Flakes   []planner.Flake
+	Outages  []planner.Outage
 }
 
 // RepoView is how one repository stands.
@@ -45,7 +46,7 @@ func (r *Requests) Overview(ctx context.Context) (*Overview, error) {
 type overviewQuestion struct{}
 
 func (overviewQuestion) run(s *session) (*Overview, error) {
-	overview := &Overview{Repos: map[types.Repo]RepoView{}, Flakes: s.planner.Flakes()}
+	overview := &Overview{Repos: map[types.Repo]RepoView{}, Flakes: s.planner.Flakes(), Outages: s.planner.Outages()}
 	for repo, snapshot := range s.repos.Snapshots() {
 		view := RepoView{Snapshot: snapshot, Obstacles: s.planner.Obstacles(repo)}
 		for _, branch := range snapshot.Branches {

@@ -28,13 +28,17 @@ const (
 	JobFixed     EventType = "job.fixed"
 	CulpritFound EventType = "culprit.found"
 	TryFinished  EventType = "try.finished"
+	OutageBegan  EventType = "outage.began"
+	OutageEnded  EventType = "outage.ended"
 )
 
 // EventTypes lists every kind of event.
-func EventTypes() []EventType { return []EventType{JobFailing, JobFixed, CulpritFound, TryFinished} }
+func EventTypes() []EventType {
+	return []EventType{JobFailing, JobFixed, CulpritFound, TryFinished, OutageBegan, OutageEnded}
+}
 
 // Event is something that has happened. CulpritFound has a Culprit and its Evidence, which is a task that failed
-// there. The other kinds have a Job.
+// there. OutageBegan and OutageEnded have an Outage. The other kinds have a Job.
 type Event struct {
 	Type     EventType
 	Repo     types.Repo
@@ -42,6 +46,7 @@ type Event struct {
 	Job      *types.Job
 	Culprit  *planner.Culprit
 	Evidence types.TaskID
+	Outage   *planner.Outage
 }
 
 // Webhook is a URL that receives events, signed as the Standard Webhooks specification describes.
@@ -69,12 +74,13 @@ type payload struct {
 	Type      EventType `json:"type"`
 	Timestamp time.Time `json:"timestamp"`
 	Data      struct {
-		Summary string       `json:"summary"`
-		URL     string       `json:"url"`
-		Repo    types.Repo   `json:"repo"`
-		Branch  string       `json:"branch,omitempty"`
-		Job     *jobJSON     `json:"job,omitempty"`
-		Culprit *culpritJSON `json:"culprit,omitempty"`
+		Summary string          `json:"summary"`
+		URL     string          `json:"url"`
+		Repo    types.Repo      `json:"repo"`
+		Branch  string          `json:"branch,omitempty"`
+		Job     *jobJSON        `json:"job,omitempty"`
+		Culprit *culpritJSON    `json:"culprit,omitempty"`
+		Outage  *planner.Outage `json:"outage,omitempty"`
 	} `json:"data"`
 }
 
@@ -101,7 +107,7 @@ type culpritJSON struct {
 // Announce returns an event's notices, one for each webhook that wants it.
 func (o *Outbox) Announce(e Event) (notices []*db.Notice) {
 	p := payload{Type: e.Type, Timestamp: time.Now().UTC().Truncate(time.Microsecond)}
-	p.Data.Repo, p.Data.Branch = e.Repo, e.Branch
+	p.Data.Repo, p.Data.Branch, p.Data.Outage = e.Repo, e.Branch, e.Outage
 	if j := e.Job; j != nil {
 		p.Data.Job = &jobJSON{ID: j.ID, Name: j.Name, Commit: j.Commit, Ref: j.Patch.Ref, Status: j.Status, Detail: j.Detail, RequestedBy: j.RequestedBy}
 		p.Data.URL = o.BaseURL + "/jobs/" + url.PathEscape(string(j.ID))
@@ -113,6 +119,10 @@ func (o *Outbox) Announce(e Event) (notices []*db.Notice) {
 		p.Data.Summary = fmt.Sprintf("%s passes again on %s at %s", e.Job.Name, e.Branch, e.Job.Commit.Short())
 	case TryFinished:
 		p.Data.Summary = fmt.Sprintf("%s ended as %s for %s at %s", e.Job.Name, e.Job.Status, e.Job.Patch.Ref, e.Job.Commit.Short())
+	case OutageBegan:
+		p.Data.Summary, p.Data.URL = e.Outage.Headline(), o.BaseURL+"/tasks/"+url.PathEscape(string(e.Outage.Evidence))
+	case OutageEnded:
+		p.Data.Summary, p.Data.URL = fmt.Sprintf("the outage of %s is over", e.Outage.Task), o.BaseURL+"/?repo="+url.QueryEscape(string(e.Repo))
 	case CulpritFound:
 		p.Data.Summary, p.Data.Culprit = e.Culprit.Headline(), &culpritJSON{Culprit: *e.Culprit, TaskID: e.Evidence}
 		p.Data.URL = o.BaseURL + "/tasks/" + url.PathEscape(string(e.Evidence))

@@ -89,6 +89,10 @@ func (p *printer) writeUnexplained(g *grid) {
 			if t == nil || t.Status == types.TaskSuccess || t.Failed() && slices.ContainsFunc(p.Culprits, explains) {
 				continue
 			}
+			isOutage := func(o planner.Outage) bool { return o.Repo == g.Name && o.Task == name }
+			if t.Reason == types.ReasonOutage && slices.ContainsFunc(p.Outages, isOutage) {
+				continue
+			}
 			count++
 			if count > maxListed {
 				continue
@@ -116,7 +120,7 @@ func (p *printer) writeEvidence(g *grid, t *types.Task, tests []types.TestName) 
 		return
 	}
 	failures := len(slices.DeleteFunc(slices.Clone(g.attempts[cellKey{t.Commit, t.Name}]), func(t *types.Task) bool { return !t.Failed() }))
-	if failures > 0 {
+	if failures > 0 && t.Reason != types.ReasonOutage {
 		p.printf("    It failed %s there, and never passed (%s).\n", format.Count(failures, "time"), Ending(t))
 	} else if t.Status.Done() {
 		p.printf("    %s\n", Ending(t))

@@ -13,6 +13,7 @@ type Document struct {
 	Tasks       []taskJSON         `json:"tasks"`
 	Culprits    []culpritJSON      `json:"culprits"`
 	Flakes      []planner.Flake    `json:"flakes"`
+	Outages     []planner.Outage   `json:"outages"`
 	HeadJobs    []jobJSON          `json:"head_jobs"`
 	Obstacles   []planner.Obstacle `json:"obstacles"`
 	BrokenFiles []brokenFileJSON   `json:"broken_files"`
@@ -67,7 +68,7 @@ type brokenFileJSON struct {
 func (o *Outcome) Document() Document {
 	d := Document{
 		Verdict: o.Verdict(), Tasks: []taskJSON{}, Culprits: []culpritJSON{}, Flakes: notNil(o.Flakes),
-		HeadJobs: []jobJSON{}, Obstacles: notNil(o.Obstacles), BrokenFiles: []brokenFileJSON{},
+		Outages: notNil(o.Outages), HeadJobs: []jobJSON{}, Obstacles: notNil(o.Obstacles), BrokenFiles: []brokenFileJSON{},
 	}
 	for _, r := range o.Repos {
 		for _, t := range r.Tasks {

@@ -20,6 +20,7 @@ type Outcome struct {
 	Culprits  []planner.Culprit
 	Flakes    []planner.Flake
 	Obstacles []planner.Obstacle
+	Outages   []planner.Outage
 	// Interrupted is true if the run was stopped before it had reached its goal.
 	Interrupted bool
 	// LogPath returns the path of an attempt's log file.

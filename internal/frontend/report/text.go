@@ -44,6 +44,7 @@ func (o *Outcome) WriteText(w io.Writer, style Style) error {
 		}
 		p.writeBrokenFiles(g)
 		p.writeCulprits(g)
+		p.writeOutages(g)
 		p.writeUnexplained(g)
 		p.writeTestNotes(g)
 	}
@@ -98,6 +99,20 @@ func (p *printer) writeFlakes() {
 	}
 	if slices.ContainsFunc(p.Flakes, atFailedHead) {
 		p.printf("%s\n\n", p.paint(faint, "A job stays failed if its task passes only after max_attempts failures."))
+	}
+}
+
+func (p *printer) writeOutages(g *grid) {
+	outages := slices.DeleteFunc(slices.Clone(p.Outages), func(o planner.Outage) bool { return o.Repo != g.Name })
+	for _, o := range outages[:min(len(outages), maxListed)] {
+		p.printf("%s. Run this again once the cause is gone.\n", p.paint(bold, Clean(o.Headline())))
+		if i := slices.IndexFunc(g.Tasks, func(t *types.Task) bool { return t.ID == o.Evidence }); i >= 0 {
+			p.writeEvidence(g, g.Tasks[i], nil)
+		}
+		p.printf("\n")
+	}
+	if len(outages) > maxListed {
+		p.printf("There are %d more outages.\n\n", len(outages)-maxListed)
 	}
 }
 

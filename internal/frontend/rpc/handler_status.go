@@ -55,7 +55,7 @@ func (h *statusHandler) GetStatus(ctx context.Context, r *pb.GetStatusRequest) (
 }
 
 func (h *statusHandler) repoStatus(ctx context.Context, w *repowatch.Watcher, o *loop.Overview) *pb.Repo {
-	status := &pb.Repo{Name: string(w.Name)}
+	status := &pb.Repo{Name: string(w.Name), Outages: outageMessages(w.Name, o)}
 	view, hasBeenRead := o.Repos[w.Name]
 	if !hasBeenRead || w.LastError() != nil {
 		status.Error = whyUnread(w)
@@ -163,6 +163,16 @@ func (h *statusHandler) culprits(ctx context.Context, name types.Repo, o *loop.O
 	return messages
 }
 
+// outageMessages returns one repository's outages.
+func outageMessages(name types.Repo, overview *loop.Overview) (messages []*pb.Outage) {
+	for _, o := range overview.Outages {
+		if o.Repo == name {
+			messages = append(messages, &pb.Outage{Repo: string(name), Task: string(o.Task), Since: timestamp(o.Since), TaskId: string(o.Evidence)})
+		}
+	}
+	return messages
+}
+
 func (h *statusHandler) ListCulprits(ctx context.Context, r *pb.ListCulpritsRequest) (*pb.ListCulpritsResponse, error) {
 	watchers, o, err := h.overview(ctx, r.Repo)
 	if err != nil {
@@ -171,6 +181,7 @@ func (h *statusHandler) ListCulprits(ctx context.Context, r *pb.ListCulpritsRequ
 	response := &pb.ListCulpritsResponse{}
 	for _, w := range watchers {
 		response.Culprits = append(response.Culprits, h.culprits(ctx, w.Name, o)...)
+		response.Outages = append(response.Outages, outageMessages(w.Name, o)...)
 	}
 	return response, nil
 }

@@ -44,6 +44,7 @@ func templateFuncs() template.FuncMap {
 		},
 
 		"verdict":      format.HeadVerdict,
+		"outage":       format.Outage,
 		"took":         format.Took,
 		"quota":        format.Quota,
 		"requirements": format.Requirements,

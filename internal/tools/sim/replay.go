@@ -117,7 +117,7 @@ func Replay(s *Scenario, withJobs bool) (*Outcome, error) {
 	}
 	ids := 0
 	r.planner = planner.New(planner.Settings{
-		Decay: s.Decay, Search: s.Search, Backfill: true, FailFast: true,
+		Decay: s.Decay, Search: s.Search, Outages: true, Backfill: true, FailFast: true,
 		NewID: func() types.TaskID { ids++; return types.TaskID(fmt.Sprintf("%09d", ids)) },
 	})
 	for i, c := range s.Commits {

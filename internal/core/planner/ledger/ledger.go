@@ -21,6 +21,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
+	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/request"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
@@ -48,6 +49,7 @@ type Parts struct {
 	Pools    *pools.Registry
 	Sizes    *memorysize.Sizes
 	Streaks  *streak.Counter
+	Outages  *outage.Set
 	Changes  *changeset.Set
 }
 
@@ -152,6 +154,7 @@ func (l *Ledger) Update(now time.Time, id types.TaskID, report Report) (applied,
 		// This comes first, because it can turn a mishap into a failure.
 		resized = l.learnMemory(e)
 		l.judge(e, report)
+		l.followOutages(now, e)
 		l.changed(now, e)
 	}
 	l.forgetIfUnused(e)
@@ -213,9 +216,10 @@ func (l *Ledger) Forgive(now time.Time, id types.TaskID) {
 	}
 }
 
-// Refund turns an attempt that did not succeed into a mishap of a bad machine.
+// Refund turns an attempt that did not succeed into a mishap of a bad machine. It leaves the mishaps of an
+// outage alone, which count against nothing either.
 func (l *Ledger) Refund(now time.Time, id types.TaskID) {
-	if e := l.entries[id]; e != nil && e.DidNotSucceed() && e.Reason != types.ReasonBadMachine {
+	if e := l.entries[id]; e != nil && e.DidNotSucceed() && e.Reason != types.ReasonBadMachine && e.Reason != types.ReasonOutage {
 		e.Detail = fmt.Sprintf("it ended as %s (%s) on a machine whose tasks pass elsewhere", e.Status, e.Reason)
 		e.Status, e.Reason, e.Permanent = types.TaskMishap, types.ReasonBadMachine, false
 		l.parts.Changes.AddTask(e.Task)

@@ -9,6 +9,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
+	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/plannertest"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
@@ -34,6 +35,7 @@ func newFixture(options Options) *fixture {
 	f.Sizes, f.Streaks = memorysize.New(nil, f.Pools, f.Changes), streak.New(f.Changes)
 	files := catalog.New(f.Sizes)
 	f.Windows, f.Requests = window.NewSet(window.Options{}, files, f.Changes), request.NewSet(files, f.Sizes, f.Changes)
+	f.Outages = outage.NewSet(outage.Options{}, files, f.Windows)
 	ids := 0
 	options.NewID = func() types.TaskID {
 		ids++

@@ -77,6 +77,7 @@ func (l *Ledger) link(e *entry) (linked bool) {
 		}
 		e.definition, e.commit = t, c
 		c.Add(t, &e.Attempt)
+		l.parts.Outages.Note(e.Task)
 		linked = true
 	}
 	if r := l.parts.Requests.Find(e.RepoState, e.ForcedJob); r != nil && e.request == nil && r.Task(e.Name) != nil {

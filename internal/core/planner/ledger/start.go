@@ -67,7 +67,7 @@ func (l *Ledger) describe(now time.Time, c *queue.Candidate, score float64) Star
 		Pool:           t.Dimensions.Pool(),
 		Resources:      c.Shape().Resources(),
 		Order:          types.Order{Began: l.nextEvent(now)},
-		Rechecks:       c.Purpose == types.PurposeSearch && t.Name == c.Goal && runs.Passes() > 0,
+		Rechecks:       c.Purpose == types.PurposeSearch && t.Name == c.Goal && (runs.Passes() > 0 || c.Scope.IsHeldByOutage(t)),
 		Created:        now,
 		Definition:     t.Definition,
 		SkipExitCodes:  t.SkipExitCodes,

@@ -32,6 +32,7 @@
 //   - if it is head-only, whether the heads are about to change, which
 //     window.Repo.SetHeadsOutdated covers.
 //   - whether a late retry is due at a head, which window.Set.SetTime covers.
+//   - where an outage holds it or a dependency back, and whether its probe is due, which outage.Set covers.
 //   - its priority at each commit, which window.Commit covers when a job ends.
 //   - the window, the skip rules, the executors' refusals, the shapes, and which
 //     shapes can run. A change in one of these marks a whole repository, or all.
@@ -46,6 +47,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/evidence"
+	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
 	"github.com/scheduler/scheduler/internal/core/planner/request"
 	"github.com/scheduler/scheduler/internal/core/planner/score"
@@ -67,6 +69,8 @@ type Options struct {
 	Findings *blame.Findings
 	// Bisect, if set, replaces the candidates of all series by the one that a bisection wants.
 	Bisect *bisect.Settings
+	// Outages is refreshed along with the queues, and asks for probes.
+	Outages *outage.Set
 }
 
 // Ranker owns the candidates that are in the queues, and the culprit searches.
@@ -75,6 +79,7 @@ type Ranker struct {
 	windows  *window.Set
 	requests *request.Set
 	queues   *queue.Set
+	outages  *outage.Set
 
 	regular  regularRanker
 	searches searchRanker
@@ -93,7 +98,7 @@ func New(options Options, files *catalog.Catalog, windows *window.Set, requests 
 		bisection = bisect.New(*options.Bisect)
 	}
 	return &Ranker{
-		catalog: files, windows: windows, requests: requests, queues: queues, bisection: bisection,
+		catalog: files, windows: windows, requests: requests, queues: queues, outages: options.Outages, bisection: bisection,
 		regular: regularRanker{decay: options.Decay, backfill: options.Backfill},
 		searches: searchRanker{
 			enabled: options.Search, retryHeadFirst: !options.Backfill, traceChanges: options.TraceChanges, findings: options.Findings,
@@ -107,6 +112,7 @@ func New(options Options, files *catalog.Catalog, windows *window.Set, requests 
 // Refresh brings the queues up to date with all events so far. It returns the
 // requests that have nothing left to do, and have been removed from their set.
 func (r *Ranker) Refresh() (finished []*request.Request) {
+	r.outages.Refresh()
 	// All searches are examined before any series is ranked, because a new culprit
 	// changes the other searches' next runs, and so makes their series stale too.
 	culpritsChanged := false
@@ -150,6 +156,7 @@ func (r *Ranker) Forget(s *catalog.Series) {
 	r.queues.Replace(r.bySeries[s], nil)
 	delete(r.bySeries, s)
 	r.searches.forget(s)
+	r.outages.Forget(s)
 }
 
 func (r *Ranker) windowOf(s *catalog.Series) *window.Repo { return r.windows.Repo(s.Repo().Name()) }
@@ -160,8 +167,13 @@ func (r *Ranker) seriesCandidates(s *catalog.Series) (candidates []*queue.Candid
 		return r.bisectionCandidates(s)
 	}
 	repo := r.windowOf(s)
+	control, toProbe, probeIsDue := r.outages.Probe(s)
 	// The regular ranking may turn this on as well.
-	s.SetQueuesDependencies(r.searches.has(s))
+	s.SetQueuesDependencies(r.searches.has(s) || probeIsDue)
+	if toProbe != nil {
+		probe := run{at: control, task: toProbe, purpose: types.PurposeSearch, score: score.SearchGain(0, 1) * control.Priority(control.Task(s.Name()))}
+		candidates = append(candidates, r.queues.Rate(probe.candidate(s)))
+	}
 	for _, best := range r.regular.bestRuns(repo, s) {
 		candidates = append(candidates, r.queues.Rate(best.candidate(s)))
 	}

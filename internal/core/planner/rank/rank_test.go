@@ -10,6 +10,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
+	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/plannertest"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
@@ -43,6 +44,7 @@ func newFixture(options Options, files ...*spec.File) *fixture {
 	f := &fixture{pools: registry, repo: windows.Repo("repo")}
 	f.repo.SetCommits(plannertest.Now, entries)
 	options.Findings = blame.New(false, changes)
+	options.Outages = outage.NewSet(outage.Options{}, all, windows)
 	f.Ranker = New(options, all, windows, request.NewSet(all, sizes, changes), queue.NewSet(options.Decay))
 	return f
 }

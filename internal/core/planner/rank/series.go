@@ -155,11 +155,14 @@ func (r *regularRanker) runAt(repo *window.Repo, s *catalog.Series, position int
 // gain returns the purpose and the gain of a run that would take "takes" commits from
 // its owner's blamelist, which has "size" commits. The owner may be nil.
 func (r *regularRanker) gain(c *window.Commit, t *spec.Task, owner *blamelist.Owner, takes, size int) (types.Purpose, float64) {
-	// In the second and third case the owner said nothing about its commits, so they
+	// In the third and fourth case the owner said nothing about its commits, so they
 	// still wait for a first result.
 	switch {
 	case owner == nil:
 		return types.PurposeCover, score.CoverGain(takes)
+	case c.Ran(owner) && owner.Reason == types.ReasonOutage && !c.Head:
+		// After an outage, the heads come first.
+		return types.PurposeRetry, score.FailureBonus
 	case c.Ran(owner) && owner.Status == types.TaskMishap && !owner.Failed():
 		return types.PurposeCover, score.CoverGain(size)
 	case owner.Reason == types.ReasonSkipped && owner.Purpose == types.PurposeCover:

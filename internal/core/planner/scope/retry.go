@@ -35,12 +35,17 @@ func (s *Scope) RetryTime(t *spec.Task) time.Time {
 	if s.retryClock == nil || r.retryAfter == nil {
 		return time.Time{}
 	}
-	ended := r.retryAfter.Finished
+	return r.retryAfter.RetryTime(int(r.doublings))
+}
+
+// RetryTime returns when the wait after a finished attempt is over, if that wait has been doubled some number of times.
+func (a *Attempt) RetryTime(doublings int) time.Time {
+	ended := a.Finished
 	// The end is by the executor's clock, which may be behind ours.
-	if ended.Before(r.retryAfter.Created) {
-		ended = r.retryAfter.Created
+	if ended.Before(a.Created) {
+		ended = a.Created
 	}
-	return ended.Add(min(firstRetryWait<<r.doublings, maxRetryWait))
+	return ended.Add(min(firstRetryWait<<min(doublings, maxDoublings), maxRetryWait))
 }
 
 func (s *Scope) isRetryDue(t *spec.Task) bool {

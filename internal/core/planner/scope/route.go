@@ -12,7 +12,7 @@ type Route struct {
 	Next *spec.Task
 	// Length counts the tasks on the way that have yet to start, the last included.
 	Length int
-	// Busy is set if a task on the way is pending or running.
+	// Busy is set if a task on the way is pending or running, or waits for the end of an outage.
 	Busy bool
 	// BlockedBy is a task on the way that cannot succeed as things stand, or nil.
 	// If it is set, the other fields are not.
@@ -21,7 +21,9 @@ type Route struct {
 
 // RouteTo finds the way to another attempt of a task. The task's own max_attempts
 // does not block it, because a culprit search may need more; a dependency's does.
-func (s *Scope) RouteTo(target *spec.Task) Route {
+func (s *Scope) RouteTo(target *spec.Task) Route { return s.routeTo(target, false) }
+
+func (s *Scope) routeTo(target *spec.Task, probe bool) Route {
 	var route Route
 	var visited map[*spec.Task]bool
 	var visit func(t *spec.Task)
@@ -33,6 +35,9 @@ func (s *Scope) RouteTo(target *spec.Task) Route {
 			return
 		case (r.hopeless || r.exhausted && t != target) && !s.isRetryDue(t), s.isHeldBack(t), !s.Shape(t).CanRun():
 			route.BlockedBy = cmp.Or(route.BlockedBy, t)
+			return
+		case s.IsHeldByOutage(t) && (t != target || !probe):
+			route.Busy = true
 			return
 		}
 		route.Length++

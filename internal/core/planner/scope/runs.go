@@ -29,7 +29,7 @@ func CompareAge(a, b *Attempt) int { return a.CompareAge(&b.Owner) }
 // usesMishapBudget reports whether the attempt counts against mishapBudget, given that it has not Failed.
 func (a *Attempt) usesMishapBudget() bool {
 	free := a.Reason == types.ReasonInterrupted || a.Reason == types.ReasonBadMachine || a.Reason == types.ReasonOutOfMemory
-	free = free || a.Reason == types.ReasonNoTestsRan
+	free = free || a.Reason == types.ReasonNoTestsRan || a.Reason == types.ReasonOutage
 	return a.Status == types.TaskMishap && !free && !a.Forgiven && a.CanceledBy == ""
 }
 
@@ -47,6 +47,8 @@ type Runs struct {
 	exhausted, hopeless      bool
 	// exited is set if one of the scope's own attempts has the status FAILURE, as opposed to a time-out.
 	exited bool
+	// spoiled is set if a whole run is a mishap of an outage.
+	spoiled bool
 	// retryAfter is the mishap that a late retry would follow, or nil if there can be none. The wait
 	// for that retry has been doubled as often as doublings says.
 	doublings  uint8
@@ -174,6 +176,8 @@ func (r *Runs) recount(forcedJob types.JobID, t *spec.Task) {
 			lastResult = max(lastResult, a.Attempt)
 		case a.Status == types.TaskSuccess:
 			lastResult = max(lastResult, a.Attempt)
+		case a.Reason == types.ReasonOutage:
+			r.spoiled = r.spoiled || a.isWhole()
 		case a.usesMishapBudget():
 			hasMishaps = true
 		}

@@ -39,6 +39,8 @@ type Scope struct {
 	forcedJob types.JobID
 	// retryClock is nil unless the scope has late retries.
 	retryClock *time.Time
+	// inOutage is in the order of the file's tasks. It is nil until an outage holds one of them back.
+	inOutage []bool
 }
 
 // New returns a scope without attempts. The file may be nil.
@@ -147,7 +149,7 @@ func (s *Scope) Unneeded(j *spec.Job, needed func(*spec.Task) bool) (attempts []
 // IsDue reports whether a task needs another attempt, nothing holds it back, and its dependencies have passed.
 func (s *Scope) IsDue(t *spec.Task) bool {
 	r := s.Runs(t)
-	return r.passes == 0 && r.active == 0 && (!r.exhausted || s.isRetryDue(t)) && !s.isHeldBack(t) &&
+	return r.passes == 0 && r.active == 0 && (!r.exhausted || s.isRetryDue(t)) && !s.isHeldBack(t) && !s.IsHeldByOutage(t) &&
 		!slices.ContainsFunc(t.Needs, func(need *spec.Task) bool { return s.Runs(need).passes == 0 })
 }
 
@@ -167,7 +169,7 @@ func (s *Scope) LacksInputs(t *spec.Task) bool {
 // JobStatus derives a job's status: the worst of its tasks' best results. The function
 // superseded, which may be nil, reports whether a head-only task may no longer run in this scope.
 func (s *Scope) JobStatus(j *spec.Job, superseded func(*spec.Task) bool) types.JobStatus {
-	var failed, waiting, passedOver bool
+	var failed, spoiled, waiting, passedOver bool
 	for _, t := range j.Tasks {
 		r := s.Runs(t)
 		switch {
@@ -178,6 +180,9 @@ func (s *Scope) JobStatus(j *spec.Job, superseded func(*spec.Task) bool) types.J
 			failed = true
 		case r.passes > 0:
 			// Its outputs were lost, which matters only to a dependant that has yet to run.
+		case r.spoiled:
+			// The job stays ended until the task has a verdict, so people hear once that it broke and once that it works.
+			spoiled = true
 		case t.HeadOnly && r.active == 0 && superseded != nil && superseded(t):
 			passedOver = true
 		default:
@@ -187,6 +192,8 @@ func (s *Scope) JobStatus(j *spec.Job, superseded func(*spec.Task) bool) types.J
 	switch {
 	case failed:
 		return types.JobFailure
+	case spoiled:
+		return types.JobMishap
 	case waiting:
 		return types.JobInProgress
 	case passedOver:

@@ -37,7 +37,8 @@ func (n *Notifications) Review() {
 	if n.options.Outbox == nil || !n.findingsChanged || began.Before(n.nextReview) {
 		return
 	}
-	culprits := n.announceCulprits()
+	standing := n.announceCulprits()
+	n.announceOutages(standing)
 	for repo, snapshot := range n.options.Repos.Snapshots() {
 		for _, branch := range snapshot.Branches {
 			for _, job := range n.options.Planner.HealthOf(repo, branch.Head, snapshot.Main()).Verdicts {
@@ -46,7 +47,7 @@ func (n *Notifications) Review() {
 		}
 	}
 	for key := range n.announced {
-		if !culprits[key] && n.canForget(key) {
+		if !standing[key] && n.canForget(key) {
 			n.setAnnounced(key, false)
 		}
 	}

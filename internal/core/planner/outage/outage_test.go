@@ -164,6 +164,7 @@ func TestWhatBeginsAndEndsAnOutage(t *testing.T) {
 		{"partial runs that had passed", "ax* aX* aX* aX*", "spoiled aaa, held abc, shown 1"},
 		{"a pass of other tests", "aXy aXy by* aXy", "spoiled aaa, held abc, shown 1"},
 		{"a suite that fails anyway", "bxY bXY bXY bXY", "spoiled bbb, held abc, shown 1"},
+		{"its cure", "bxY bXY bXY bXY dxY", "spoiled bbb, held abc, shown 0"},
 		{"its end", "bxY bXY bXY bXY bxY", "spoiled bbb, held , shown 0"},
 	} {
 		f := newFixture(service)

@@ -134,7 +134,7 @@ func (s series) follow(c *window.Commit, ended *scope.Attempt) []Amendment {
 	if !canSpoil(ended) {
 		return nil
 	}
-	if o := s.current(); o != nil {
+	if o := s.current(); o != nil && !subject(o.proof.Tests).passedIn(ended) {
 		if proof := s.proofAt(c, o.proof.Declared); proof != nil {
 			return []Amendment{{Attempt: ended, Proof: proof}}
 		}

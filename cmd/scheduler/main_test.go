@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -152,6 +153,10 @@ type results struct {
 	} `json:"tasks"`
 	Culprits []culprit `json:"culprits"`
 	Flakes   []flake   `json:"flakes"`
+	Outages  []struct {
+		Task  string    `json:"task"`
+		Since time.Time `json:"since"`
+	} `json:"outages"`
 }
 
 type culprit struct {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/changepoint"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
+	"github.com/scheduler/scheduler/internal/core/planner/search"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/types"
 )
@@ -13,6 +14,9 @@ import (
 const (
 	// minControls is the fewest control failures that show an outage, however steady the task has been.
 	minControls = 3
+	// maxControls is enough however flaky the task is. The search rechecks no more often, so without
+	// this limit it would be left waiting for a pass that nothing asks for.
+	maxControls = search.MaxFailedRechecks
 	// maxChance is the highest probability that the control failures may have as mere flakes.
 	maxChance = 0.001
 	// recentResults is how many of the newest results are also weighed by themselves. A task that has only
@@ -27,7 +31,7 @@ func (s series) detect(newest control) (amendments []Amendment) {
 		return nil
 	}
 	lastPass := s.lastPass(newest.subject)
-	if newest.Order.Began < lastPass || s.chanceOf(len(controls), newest.subject, lastPass) > maxChance {
+	if newest.Order.Began < lastPass || len(controls) < maxControls && s.chanceOf(len(controls), newest.subject, lastPass) > maxChance {
 		return nil
 	}
 	first := slices.MinFunc(controls, func(a, b control) int { return cmp.Compare(a.Order.Began, b.Order.Began) })

@@ -11,9 +11,9 @@ import (
 // So a commit is named only after its failure has been seen on both sides of a pass of its parent: it fails, then the
 // parent runs again and passes, and it fails once more. No single outage can do that, whenever it begins and ends.
 
-// maxFailedRechecks is how often the commits before a suspect may fail again before the search stops asking.
-// By then the cause is not a commit, and package outage has usually said so.
-const maxFailedRechecks = 6
+// MaxFailedRechecks is how often the commits before a suspect may fail again before the search stops asking.
+// By then the cause is not a commit, and package outage has said so.
+const MaxFailedRechecks = 12
 
 // recheck is how far the recheck of a suspect has come.
 type recheck uint8
@@ -55,7 +55,7 @@ func (e *examination) reviewRechecks(s *suspect) {
 		}
 	}
 	switch {
-	case firstPass == math.MaxInt64 && failures >= maxFailedRechecks:
+	case firstPass == math.MaxInt64 && failures >= MaxFailedRechecks:
 		s.recheck = recheckFails
 	case firstPass == math.MaxInt64:
 		s.recheck = awaitsPass

@@ -63,6 +63,9 @@ func printRepo(t *table, repo *pb.Repo) {
 		breaks := format.Breaks(head.Failures)
 		for _, b := range breaks[:min(len(breaks), maxListed)] {
 			t.line("  %s: %s", joinFirstFew(mapToStrings(b.Failures, format.Failing)), describeCulprit(b.Culprit))
+			if suspects := b.Failures[0].Suspects; b.Culprit == nil && len(suspects) > 0 {
+				t.line("    %s", format.Suspicion(suspects[0]))
+			}
 			if gist := format.Gist(b.Culprit.GetMessage()); gist != "" {
 				t.line("    > %.200s", gist)
 			}
@@ -125,20 +128,29 @@ func culpritsCommand() *cobra.Command {
 	}, func(ctx context.Context, r *remoteCommand, _ []string) error {
 		found, err := r.ListCulprits(ctx, &pb.ListCulpritsRequest{Repo: r.repo})
 		return r.show(found, err, func(t *table) {
-			printList(t, found.Culprits, "There are no culprits.", "TASK|KIND|COMMIT|FIXED|AUTHOR|SUBJECT", func(c *pb.Culprit) []string {
+			printList(t, found.Culprits, "There are no culprits.", "TASK|KIND|COMMIT|FIXED|SURE|AUTHOR|SUBJECT", func(c *pb.Culprit) []string {
 				commit := shortCommit(c.Commits[len(c.Commits)-1])
 				if len(c.Commits) > 1 {
 					commit += fmt.Sprintf(" (+%d)", len(c.Commits)-1)
 				}
 				fixed := "no"
-				if c.Fixed {
+				switch {
+				case c.Fixed && len(c.FixedBy) == 1:
+					fixed = "by " + shortCommit(c.FixedBy[0])
+				case c.Fixed:
 					fixed = "yes"
-				} else if c.Removed {
+				case c.Removed:
 					fixed = "removed"
 				}
-				return []string{format.Failing(&pb.Failure{Task: c.Task, Tests: c.Tests}), c.Kind, commit, fixed, c.Author, c.Subject}
+				return []string{format.Failing(&pb.Failure{Task: c.Task, Tests: c.Tests}), c.Kind, commit, fixed, format.Confidence(c), c.Author, c.Subject}
 			})
 			printOutages(t, "", found.Outages)
+			for _, s := range found.Suspects {
+				t.line("%s has no culprit yet. %s", format.Failing(&pb.Failure{Task: s.Task, Tests: s.Tests}), format.Suspicion(s))
+			}
+			for _, s := range found.Shifts {
+				t.line("%s %q by %s. %s", format.Shift(s), s.Subject, s.Author, format.Evidence(s))
+			}
 		})
 	}).withRepo().cmd
 }

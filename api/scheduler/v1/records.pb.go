@@ -815,7 +815,14 @@ type Culprit struct {
 	// True if the tests have not been fixed, but no head runs them any more.
 	Removed bool `protobuf:"varint,12,opt,name=removed,proto3" json:"removed,omitempty"`
 	// True if the tests pass when they run alone.
-	SuiteOnly     bool `protobuf:"varint,13,opt,name=suite_only,json=suiteOnly,proto3" json:"suite_only,omitempty"`
+	SuiteOnly bool `protobuf:"varint,13,opt,name=suite_only,json=suiteOnly,proto3" json:"suite_only,omitempty"`
+	// The probability that the change is among the commits.
+	Confidence float64 `protobuf:"fixed64,14,opt,name=confidence,proto3" json:"confidence,omitempty"`
+	// The results before the commits, and from there on.
+	Before *RunCounts `protobuf:"bytes,15,opt,name=before,proto3" json:"before,omitempty"`
+	After  *RunCounts `protobuf:"bytes,16,opt,name=after,proto3" json:"after,omitempty"`
+	// The commit that has fixed it, or the range that holds that commit, if that has been found.
+	FixedBy       []string `protobuf:"bytes,17,rep,name=fixed_by,json=fixedBy,proto3" json:"fixed_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -941,6 +948,34 @@ func (x *Culprit) GetSuiteOnly() bool {
 	return false
 }
 
+func (x *Culprit) GetConfidence() float64 {
+	if x != nil {
+		return x.Confidence
+	}
+	return 0
+}
+
+func (x *Culprit) GetBefore() *RunCounts {
+	if x != nil {
+		return x.Before
+	}
+	return nil
+}
+
+func (x *Culprit) GetAfter() *RunCounts {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *Culprit) GetFixedBy() []string {
+	if x != nil {
+		return x.FixedBy
+	}
+	return nil
+}
+
 // A Flake is a commit at which a task both passed and failed.
 type Flake struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1024,7 +1059,9 @@ type Failure struct {
 	// The tests that failed and were not muted, unless there are more than 500.
 	Tests []string `protobuf:"bytes,5,rep,name=tests,proto3" json:"tests,omitempty"`
 	// All culprits that are known so far. A task has several if different commits have broken its tests.
-	Culprits      []*Culprit `protobuf:"bytes,6,rep,name=culprits,proto3" json:"culprits,omitempty"`
+	Culprits []*Culprit `protobuf:"bytes,6,rep,name=culprits,proto3" json:"culprits,omitempty"`
+	// The searches for this failure that have not named a commit yet.
+	Suspects      []*Suspect `protobuf:"bytes,7,rep,name=suspects,proto3" json:"suspects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1097,6 +1134,13 @@ func (x *Failure) GetTests() []string {
 func (x *Failure) GetCulprits() []*Culprit {
 	if x != nil {
 		return x.Culprits
+	}
+	return nil
+}
+
+func (x *Failure) GetSuspects() []*Suspect {
+	if x != nil {
+		return x.Suspects
 	}
 	return nil
 }
@@ -1293,7 +1337,9 @@ type Repo struct {
 	// The periodic jobs of the main branch's tasks file.
 	Schedules []*Schedule `protobuf:"bytes,4,rep,name=schedules,proto3" json:"schedules,omitempty"`
 	// The tasks that fail whatever the commit.
-	Outages       []*Outage `protobuf:"bytes,5,rep,name=outages,proto3" json:"outages,omitempty"`
+	Outages []*Outage `protobuf:"bytes,5,rep,name=outages,proto3" json:"outages,omitempty"`
+	// The commits that have made a task or a test flaky.
+	Shifts        []*Shift `protobuf:"bytes,6,rep,name=shifts,proto3" json:"shifts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1359,6 +1405,13 @@ func (x *Repo) GetSchedules() []*Schedule {
 func (x *Repo) GetOutages() []*Outage {
 	if x != nil {
 		return x.Outages
+	}
+	return nil
+}
+
+func (x *Repo) GetShifts() []*Shift {
+	if x != nil {
+		return x.Shifts
 	}
 	return nil
 }
@@ -2408,7 +2461,7 @@ var File_scheduler_v1_records_proto protoreflect.FileDescriptor
 
 const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\n" +
-	"\x1ascheduler/v1/records.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ascheduler/v1/outages.proto\"J\n" +
+	"\x1ascheduler/v1/records.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bscheduler/v1/evidence.proto\x1a\x1ascheduler/v1/outages.proto\"J\n" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
@@ -2488,7 +2541,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\aJobTask\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\fdependencies\x18\x02 \x03(\tR\fdependencies\x12.\n" +
-	"\battempts\x18\x03 \x03(\v2\x12.scheduler.v1.TaskR\battempts\"\xbf\x02\n" +
+	"\battempts\x18\x03 \x03(\v2\x12.scheduler.v1.TaskR\battempts\"\xda\x03\n" +
 	"\aCulprit\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x12\n" +
@@ -2504,19 +2557,26 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x05added\x18\v \x01(\bR\x05added\x12\x18\n" +
 	"\aremoved\x18\f \x01(\bR\aremoved\x12\x1d\n" +
 	"\n" +
-	"suite_only\x18\r \x01(\bR\tsuiteOnly\"]\n" +
+	"suite_only\x18\r \x01(\bR\tsuiteOnly\x12\x1e\n" +
+	"\n" +
+	"confidence\x18\x0e \x01(\x01R\n" +
+	"confidence\x12/\n" +
+	"\x06before\x18\x0f \x01(\v2\x17.scheduler.v1.RunCountsR\x06before\x12-\n" +
+	"\x05after\x18\x10 \x01(\v2\x17.scheduler.v1.RunCountsR\x05after\x12\x19\n" +
+	"\bfixed_by\x18\x11 \x03(\tR\afixedBy\"]\n" +
 	"\x05Flake\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x16\n" +
 	"\x06commit\x18\x03 \x01(\tR\x06commit\x12\x14\n" +
-	"\x05tests\x18\x04 \x03(\tR\x05tests\"\xc8\x01\n" +
+	"\x05tests\x18\x04 \x03(\tR\x05tests\"\xfb\x01\n" +
 	"\aFailure\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x17\n" +
 	"\atask_id\x18\x02 \x01(\tR\x06taskId\x12\x16\n" +
 	"\x06commit\x18\x03 \x01(\tR\x06commit\x12/\n" +
 	"\aculprit\x18\x04 \x01(\v2\x15.scheduler.v1.CulpritR\aculprit\x12\x14\n" +
 	"\x05tests\x18\x05 \x03(\tR\x05tests\x121\n" +
-	"\bculprits\x18\x06 \x03(\v2\x15.scheduler.v1.CulpritR\bculprits\"4\n" +
+	"\bculprits\x18\x06 \x03(\v2\x15.scheduler.v1.CulpritR\bculprits\x121\n" +
+	"\bsuspects\x18\a \x03(\v2\x15.scheduler.v1.SuspectR\bsuspects\"4\n" +
 	"\bObstacle\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x14\n" +
 	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xf5\x02\n" +
@@ -2532,13 +2592,14 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\tobstacles\x18\b \x03(\v2\x16.scheduler.v1.ObstacleR\tobstacles\x12\x14\n" +
 	"\x05error\x18\t \x01(\tR\x05error\x12#\n" +
 	"\rcanceled_jobs\x18\n" +
-	" \x03(\tR\fcanceledJobs\"\xc0\x01\n" +
+	" \x03(\tR\fcanceledJobs\"\xed\x01\n" +
 	"\x04Repo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05heads\x18\x02 \x03(\v2\x12.scheduler.v1.HeadR\x05heads\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\tR\x05error\x124\n" +
 	"\tschedules\x18\x04 \x03(\v2\x16.scheduler.v1.ScheduleR\tschedules\x12.\n" +
-	"\aoutages\x18\x05 \x03(\v2\x14.scheduler.v1.OutageR\aoutages\"h\n" +
+	"\aoutages\x18\x05 \x03(\v2\x14.scheduler.v1.OutageR\aoutages\x12+\n" +
+	"\x06shifts\x18\x06 \x03(\v2\x13.scheduler.v1.ShiftR\x06shifts\"h\n" +
 	"\bSchedule\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x1a\n" +
 	"\bschedule\x18\x02 \x01(\tR\bschedule\x12.\n" +
@@ -2677,7 +2738,10 @@ var file_scheduler_v1_records_proto_goTypes = []any{
 	(*Change)(nil),                // 21: scheduler.v1.Change
 	(*Output)(nil),                // 22: scheduler.v1.Output
 	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*Outage)(nil),                // 24: scheduler.v1.Outage
+	(*RunCounts)(nil),             // 24: scheduler.v1.RunCounts
+	(*Suspect)(nil),               // 25: scheduler.v1.Suspect
+	(*Outage)(nil),                // 26: scheduler.v1.Outage
+	(*Shift)(nil),                 // 27: scheduler.v1.Shift
 }
 var file_scheduler_v1_records_proto_depIdxs = []int32{
 	23, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
@@ -2688,30 +2752,34 @@ var file_scheduler_v1_records_proto_depIdxs = []int32{
 	23, // 5: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
 	23, // 6: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
 	1,  // 7: scheduler.v1.JobTask.attempts:type_name -> scheduler.v1.Task
-	6,  // 8: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
-	6,  // 9: scheduler.v1.Failure.culprits:type_name -> scheduler.v1.Culprit
-	0,  // 10: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
-	4,  // 11: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
-	8,  // 12: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
-	9,  // 13: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
-	10, // 14: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
-	12, // 15: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
-	24, // 16: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
-	23, // 17: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
-	14, // 18: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
-	23, // 19: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
-	17, // 20: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
-	16, // 21: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
-	19, // 22: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
-	23, // 23: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
-	23, // 24: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
-	23, // 25: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
-	23, // 26: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	24, // 8: scheduler.v1.Culprit.before:type_name -> scheduler.v1.RunCounts
+	24, // 9: scheduler.v1.Culprit.after:type_name -> scheduler.v1.RunCounts
+	6,  // 10: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
+	6,  // 11: scheduler.v1.Failure.culprits:type_name -> scheduler.v1.Culprit
+	25, // 12: scheduler.v1.Failure.suspects:type_name -> scheduler.v1.Suspect
+	0,  // 13: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
+	4,  // 14: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
+	8,  // 15: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
+	9,  // 16: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
+	10, // 17: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
+	12, // 18: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
+	26, // 19: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
+	27, // 20: scheduler.v1.Repo.shifts:type_name -> scheduler.v1.Shift
+	23, // 21: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	14, // 22: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
+	23, // 23: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
+	17, // 24: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
+	16, // 25: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
+	19, // 26: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
+	23, // 27: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
+	23, // 28: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
+	23, // 29: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
+	23, // 30: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_records_proto_init() }
@@ -2719,6 +2787,7 @@ func file_scheduler_v1_records_proto_init() {
 	if File_scheduler_v1_records_proto != nil {
 		return
 	}
+	file_scheduler_v1_evidence_proto_init()
 	file_scheduler_v1_outages_proto_init()
 	file_scheduler_v1_records_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}

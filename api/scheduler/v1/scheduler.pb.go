@@ -1301,7 +1301,11 @@ type ListCulpritsResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Culprits []*Culprit             `protobuf:"bytes,1,rep,name=culprits,proto3" json:"culprits,omitempty"`
 	// The failures that no commit has caused.
-	Outages       []*Outage `protobuf:"bytes,5,rep,name=outages,proto3" json:"outages,omitempty"`
+	Outages []*Outage `protobuf:"bytes,5,rep,name=outages,proto3" json:"outages,omitempty"`
+	// The searches that have not named a commit yet.
+	Suspects []*Suspect `protobuf:"bytes,2,rep,name=suspects,proto3" json:"suspects,omitempty"`
+	// The commits that have made a task or a test flaky.
+	Shifts        []*Shift `protobuf:"bytes,3,rep,name=shifts,proto3" json:"shifts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1346,6 +1350,20 @@ func (x *ListCulpritsResponse) GetCulprits() []*Culprit {
 func (x *ListCulpritsResponse) GetOutages() []*Outage {
 	if x != nil {
 		return x.Outages
+	}
+	return nil
+}
+
+func (x *ListCulpritsResponse) GetSuspects() []*Suspect {
+	if x != nil {
+		return x.Suspects
+	}
+	return nil
+}
+
+func (x *ListCulpritsResponse) GetShifts() []*Shift {
+	if x != nil {
+		return x.Shifts
 	}
 	return nil
 }
@@ -2945,7 +2963,7 @@ var File_scheduler_v1_scheduler_proto protoreflect.FileDescriptor
 
 const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\n" +
-	"\x1cscheduler/v1/scheduler.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1ascheduler/v1/outages.proto\x1a\x1ascheduler/v1/records.proto\x1a\x19scheduler/v1/worker.proto\"&\n" +
+	"\x1cscheduler/v1/scheduler.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bscheduler/v1/evidence.proto\x1a\x1ascheduler/v1/outages.proto\x1a\x1ascheduler/v1/records.proto\x1a\x19scheduler/v1/worker.proto\"&\n" +
 	"\x10GetStatusRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\"`\n" +
 	"\x11GetStatusResponse\x12(\n" +
@@ -3031,10 +3049,12 @@ const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\x12ReadOutputResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\")\n" +
 	"\x13ListCulpritsRequest\x12\x12\n" +
-	"\x04repo\x18\x01 \x01(\tR\x04repo\"y\n" +
+	"\x04repo\x18\x01 \x01(\tR\x04repo\"\xd9\x01\n" +
 	"\x14ListCulpritsResponse\x121\n" +
 	"\bculprits\x18\x01 \x03(\v2\x15.scheduler.v1.CulpritR\bculprits\x12.\n" +
-	"\aoutages\x18\x05 \x03(\v2\x14.scheduler.v1.OutageR\aoutages\"'\n" +
+	"\aoutages\x18\x05 \x03(\v2\x14.scheduler.v1.OutageR\aoutages\x121\n" +
+	"\bsuspects\x18\x02 \x03(\v2\x15.scheduler.v1.SuspectR\bsuspects\x12+\n" +
+	"\x06shifts\x18\x03 \x03(\v2\x13.scheduler.v1.ShiftR\x06shifts\"'\n" +
 	"\x11ListFlakesRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\"A\n" +
 	"\x12ListFlakesResponse\x12+\n" +
@@ -3231,14 +3251,16 @@ var file_scheduler_v1_scheduler_proto_goTypes = []any{
 	(*Output)(nil),                 // 60: scheduler.v1.Output
 	(*Culprit)(nil),                // 61: scheduler.v1.Culprit
 	(*Outage)(nil),                 // 62: scheduler.v1.Outage
-	(*Flake)(nil),                  // 63: scheduler.v1.Flake
-	(*Machine)(nil),                // 64: scheduler.v1.Machine
-	(*Pool)(nil),                   // 65: scheduler.v1.Pool
-	(*SkipRule)(nil),               // 66: scheduler.v1.SkipRule
-	(*Change)(nil),                 // 67: scheduler.v1.Change
-	(*timestamppb.Timestamp)(nil),  // 68: google.protobuf.Timestamp
-	(*Transition)(nil),             // 69: scheduler.v1.Transition
-	(*TaskValue)(nil),              // 70: scheduler.v1.TaskValue
+	(*Suspect)(nil),                // 63: scheduler.v1.Suspect
+	(*Shift)(nil),                  // 64: scheduler.v1.Shift
+	(*Flake)(nil),                  // 65: scheduler.v1.Flake
+	(*Machine)(nil),                // 66: scheduler.v1.Machine
+	(*Pool)(nil),                   // 67: scheduler.v1.Pool
+	(*SkipRule)(nil),               // 68: scheduler.v1.SkipRule
+	(*Change)(nil),                 // 69: scheduler.v1.Change
+	(*timestamppb.Timestamp)(nil),  // 70: google.protobuf.Timestamp
+	(*Transition)(nil),             // 71: scheduler.v1.Transition
+	(*TaskValue)(nil),              // 72: scheduler.v1.TaskValue
 }
 var file_scheduler_v1_scheduler_proto_depIdxs = []int32{
 	54, // 0: scheduler.v1.GetStatusResponse.repos:type_name -> scheduler.v1.Repo
@@ -3257,77 +3279,79 @@ var file_scheduler_v1_scheduler_proto_depIdxs = []int32{
 	60, // 13: scheduler.v1.ListOutputsResponse.outputs:type_name -> scheduler.v1.Output
 	61, // 14: scheduler.v1.ListCulpritsResponse.culprits:type_name -> scheduler.v1.Culprit
 	62, // 15: scheduler.v1.ListCulpritsResponse.outages:type_name -> scheduler.v1.Outage
-	63, // 16: scheduler.v1.ListFlakesResponse.flakes:type_name -> scheduler.v1.Flake
-	64, // 17: scheduler.v1.ListMachinesResponse.machines:type_name -> scheduler.v1.Machine
-	65, // 18: scheduler.v1.ListPoolsResponse.pools:type_name -> scheduler.v1.Pool
-	66, // 19: scheduler.v1.ListSkipRulesResponse.skip_rules:type_name -> scheduler.v1.SkipRule
-	67, // 20: scheduler.v1.ListChangesResponse.changes:type_name -> scheduler.v1.Change
-	56, // 21: scheduler.v1.TriggerJobsResponse.jobs:type_name -> scheduler.v1.Job
-	56, // 22: scheduler.v1.TryJobsResponse.jobs:type_name -> scheduler.v1.Job
-	56, // 23: scheduler.v1.CancelJobResponse.job:type_name -> scheduler.v1.Job
-	68, // 24: scheduler.v1.AddSkipRuleRequest.expires:type_name -> google.protobuf.Timestamp
-	66, // 25: scheduler.v1.AddSkipRuleResponse.skip_rule:type_name -> scheduler.v1.SkipRule
-	69, // 26: scheduler.v1.WatchTaskResponse.transitions:type_name -> scheduler.v1.Transition
-	70, // 27: scheduler.v1.WatchTaskResponse.values:type_name -> scheduler.v1.TaskValue
-	0,  // 28: scheduler.v1.SchedulerService.GetStatus:input_type -> scheduler.v1.GetStatusRequest
-	2,  // 29: scheduler.v1.SchedulerService.GetCommit:input_type -> scheduler.v1.GetCommitRequest
-	4,  // 30: scheduler.v1.SchedulerService.ListJobs:input_type -> scheduler.v1.ListJobsRequest
-	6,  // 31: scheduler.v1.SchedulerService.GetJob:input_type -> scheduler.v1.GetJobRequest
-	8,  // 32: scheduler.v1.SchedulerService.ListTasks:input_type -> scheduler.v1.ListTasksRequest
-	10, // 33: scheduler.v1.SchedulerService.GetTask:input_type -> scheduler.v1.GetTaskRequest
-	12, // 34: scheduler.v1.SchedulerService.Explain:input_type -> scheduler.v1.ExplainRequest
-	14, // 35: scheduler.v1.SchedulerService.ReadLog:input_type -> scheduler.v1.ReadLogRequest
-	48, // 36: scheduler.v1.SchedulerService.WatchTask:input_type -> scheduler.v1.WatchTaskRequest
-	16, // 37: scheduler.v1.SchedulerService.ListOutputs:input_type -> scheduler.v1.ListOutputsRequest
-	18, // 38: scheduler.v1.SchedulerService.ReadOutput:input_type -> scheduler.v1.ReadOutputRequest
-	20, // 39: scheduler.v1.SchedulerService.ListCulprits:input_type -> scheduler.v1.ListCulpritsRequest
-	22, // 40: scheduler.v1.SchedulerService.ListFlakes:input_type -> scheduler.v1.ListFlakesRequest
-	24, // 41: scheduler.v1.SchedulerService.ListMachines:input_type -> scheduler.v1.ListMachinesRequest
-	26, // 42: scheduler.v1.SchedulerService.ListPools:input_type -> scheduler.v1.ListPoolsRequest
-	28, // 43: scheduler.v1.SchedulerService.ListSkipRules:input_type -> scheduler.v1.ListSkipRulesRequest
-	30, // 44: scheduler.v1.SchedulerService.ListChanges:input_type -> scheduler.v1.ListChangesRequest
-	32, // 45: scheduler.v1.SchedulerService.TriggerJobs:input_type -> scheduler.v1.TriggerJobsRequest
-	34, // 46: scheduler.v1.SchedulerService.TryJobs:input_type -> scheduler.v1.TryJobsRequest
-	36, // 47: scheduler.v1.SchedulerService.CancelJob:input_type -> scheduler.v1.CancelJobRequest
-	38, // 48: scheduler.v1.SchedulerService.AddSkipRule:input_type -> scheduler.v1.AddSkipRuleRequest
-	40, // 49: scheduler.v1.SchedulerService.DeleteSkipRule:input_type -> scheduler.v1.DeleteSkipRuleRequest
-	42, // 50: scheduler.v1.SchedulerService.PausePool:input_type -> scheduler.v1.PausePoolRequest
-	44, // 51: scheduler.v1.SchedulerService.ResumePool:input_type -> scheduler.v1.ResumePoolRequest
-	50, // 52: scheduler.v1.SchedulerService.SendCommand:input_type -> scheduler.v1.SendCommandRequest
-	52, // 53: scheduler.v1.SchedulerService.ManageMachine:input_type -> scheduler.v1.ManageMachineRequest
-	46, // 54: scheduler.v1.SchedulerService.Fetch:input_type -> scheduler.v1.FetchRequest
-	1,  // 55: scheduler.v1.SchedulerService.GetStatus:output_type -> scheduler.v1.GetStatusResponse
-	3,  // 56: scheduler.v1.SchedulerService.GetCommit:output_type -> scheduler.v1.GetCommitResponse
-	5,  // 57: scheduler.v1.SchedulerService.ListJobs:output_type -> scheduler.v1.ListJobsResponse
-	7,  // 58: scheduler.v1.SchedulerService.GetJob:output_type -> scheduler.v1.GetJobResponse
-	9,  // 59: scheduler.v1.SchedulerService.ListTasks:output_type -> scheduler.v1.ListTasksResponse
-	11, // 60: scheduler.v1.SchedulerService.GetTask:output_type -> scheduler.v1.GetTaskResponse
-	13, // 61: scheduler.v1.SchedulerService.Explain:output_type -> scheduler.v1.ExplainResponse
-	15, // 62: scheduler.v1.SchedulerService.ReadLog:output_type -> scheduler.v1.ReadLogResponse
-	49, // 63: scheduler.v1.SchedulerService.WatchTask:output_type -> scheduler.v1.WatchTaskResponse
-	17, // 64: scheduler.v1.SchedulerService.ListOutputs:output_type -> scheduler.v1.ListOutputsResponse
-	19, // 65: scheduler.v1.SchedulerService.ReadOutput:output_type -> scheduler.v1.ReadOutputResponse
-	21, // 66: scheduler.v1.SchedulerService.ListCulprits:output_type -> scheduler.v1.ListCulpritsResponse
-	23, // 67: scheduler.v1.SchedulerService.ListFlakes:output_type -> scheduler.v1.ListFlakesResponse
-	25, // 68: scheduler.v1.SchedulerService.ListMachines:output_type -> scheduler.v1.ListMachinesResponse
-	27, // 69: scheduler.v1.SchedulerService.ListPools:output_type -> scheduler.v1.ListPoolsResponse
-	29, // 70: scheduler.v1.SchedulerService.ListSkipRules:output_type -> scheduler.v1.ListSkipRulesResponse
-	31, // 71: scheduler.v1.SchedulerService.ListChanges:output_type -> scheduler.v1.ListChangesResponse
-	33, // 72: scheduler.v1.SchedulerService.TriggerJobs:output_type -> scheduler.v1.TriggerJobsResponse
-	35, // 73: scheduler.v1.SchedulerService.TryJobs:output_type -> scheduler.v1.TryJobsResponse
-	37, // 74: scheduler.v1.SchedulerService.CancelJob:output_type -> scheduler.v1.CancelJobResponse
-	39, // 75: scheduler.v1.SchedulerService.AddSkipRule:output_type -> scheduler.v1.AddSkipRuleResponse
-	41, // 76: scheduler.v1.SchedulerService.DeleteSkipRule:output_type -> scheduler.v1.DeleteSkipRuleResponse
-	43, // 77: scheduler.v1.SchedulerService.PausePool:output_type -> scheduler.v1.PausePoolResponse
-	45, // 78: scheduler.v1.SchedulerService.ResumePool:output_type -> scheduler.v1.ResumePoolResponse
-	51, // 79: scheduler.v1.SchedulerService.SendCommand:output_type -> scheduler.v1.SendCommandResponse
-	53, // 80: scheduler.v1.SchedulerService.ManageMachine:output_type -> scheduler.v1.ManageMachineResponse
-	47, // 81: scheduler.v1.SchedulerService.Fetch:output_type -> scheduler.v1.FetchResponse
-	55, // [55:82] is the sub-list for method output_type
-	28, // [28:55] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	63, // 16: scheduler.v1.ListCulpritsResponse.suspects:type_name -> scheduler.v1.Suspect
+	64, // 17: scheduler.v1.ListCulpritsResponse.shifts:type_name -> scheduler.v1.Shift
+	65, // 18: scheduler.v1.ListFlakesResponse.flakes:type_name -> scheduler.v1.Flake
+	66, // 19: scheduler.v1.ListMachinesResponse.machines:type_name -> scheduler.v1.Machine
+	67, // 20: scheduler.v1.ListPoolsResponse.pools:type_name -> scheduler.v1.Pool
+	68, // 21: scheduler.v1.ListSkipRulesResponse.skip_rules:type_name -> scheduler.v1.SkipRule
+	69, // 22: scheduler.v1.ListChangesResponse.changes:type_name -> scheduler.v1.Change
+	56, // 23: scheduler.v1.TriggerJobsResponse.jobs:type_name -> scheduler.v1.Job
+	56, // 24: scheduler.v1.TryJobsResponse.jobs:type_name -> scheduler.v1.Job
+	56, // 25: scheduler.v1.CancelJobResponse.job:type_name -> scheduler.v1.Job
+	70, // 26: scheduler.v1.AddSkipRuleRequest.expires:type_name -> google.protobuf.Timestamp
+	68, // 27: scheduler.v1.AddSkipRuleResponse.skip_rule:type_name -> scheduler.v1.SkipRule
+	71, // 28: scheduler.v1.WatchTaskResponse.transitions:type_name -> scheduler.v1.Transition
+	72, // 29: scheduler.v1.WatchTaskResponse.values:type_name -> scheduler.v1.TaskValue
+	0,  // 30: scheduler.v1.SchedulerService.GetStatus:input_type -> scheduler.v1.GetStatusRequest
+	2,  // 31: scheduler.v1.SchedulerService.GetCommit:input_type -> scheduler.v1.GetCommitRequest
+	4,  // 32: scheduler.v1.SchedulerService.ListJobs:input_type -> scheduler.v1.ListJobsRequest
+	6,  // 33: scheduler.v1.SchedulerService.GetJob:input_type -> scheduler.v1.GetJobRequest
+	8,  // 34: scheduler.v1.SchedulerService.ListTasks:input_type -> scheduler.v1.ListTasksRequest
+	10, // 35: scheduler.v1.SchedulerService.GetTask:input_type -> scheduler.v1.GetTaskRequest
+	12, // 36: scheduler.v1.SchedulerService.Explain:input_type -> scheduler.v1.ExplainRequest
+	14, // 37: scheduler.v1.SchedulerService.ReadLog:input_type -> scheduler.v1.ReadLogRequest
+	48, // 38: scheduler.v1.SchedulerService.WatchTask:input_type -> scheduler.v1.WatchTaskRequest
+	16, // 39: scheduler.v1.SchedulerService.ListOutputs:input_type -> scheduler.v1.ListOutputsRequest
+	18, // 40: scheduler.v1.SchedulerService.ReadOutput:input_type -> scheduler.v1.ReadOutputRequest
+	20, // 41: scheduler.v1.SchedulerService.ListCulprits:input_type -> scheduler.v1.ListCulpritsRequest
+	22, // 42: scheduler.v1.SchedulerService.ListFlakes:input_type -> scheduler.v1.ListFlakesRequest
+	24, // 43: scheduler.v1.SchedulerService.ListMachines:input_type -> scheduler.v1.ListMachinesRequest
+	26, // 44: scheduler.v1.SchedulerService.ListPools:input_type -> scheduler.v1.ListPoolsRequest
+	28, // 45: scheduler.v1.SchedulerService.ListSkipRules:input_type -> scheduler.v1.ListSkipRulesRequest
+	30, // 46: scheduler.v1.SchedulerService.ListChanges:input_type -> scheduler.v1.ListChangesRequest
+	32, // 47: scheduler.v1.SchedulerService.TriggerJobs:input_type -> scheduler.v1.TriggerJobsRequest
+	34, // 48: scheduler.v1.SchedulerService.TryJobs:input_type -> scheduler.v1.TryJobsRequest
+	36, // 49: scheduler.v1.SchedulerService.CancelJob:input_type -> scheduler.v1.CancelJobRequest
+	38, // 50: scheduler.v1.SchedulerService.AddSkipRule:input_type -> scheduler.v1.AddSkipRuleRequest
+	40, // 51: scheduler.v1.SchedulerService.DeleteSkipRule:input_type -> scheduler.v1.DeleteSkipRuleRequest
+	42, // 52: scheduler.v1.SchedulerService.PausePool:input_type -> scheduler.v1.PausePoolRequest
+	44, // 53: scheduler.v1.SchedulerService.ResumePool:input_type -> scheduler.v1.ResumePoolRequest
+	50, // 54: scheduler.v1.SchedulerService.SendCommand:input_type -> scheduler.v1.SendCommandRequest
+	52, // 55: scheduler.v1.SchedulerService.ManageMachine:input_type -> scheduler.v1.ManageMachineRequest
+	46, // 56: scheduler.v1.SchedulerService.Fetch:input_type -> scheduler.v1.FetchRequest
+	1,  // 57: scheduler.v1.SchedulerService.GetStatus:output_type -> scheduler.v1.GetStatusResponse
+	3,  // 58: scheduler.v1.SchedulerService.GetCommit:output_type -> scheduler.v1.GetCommitResponse
+	5,  // 59: scheduler.v1.SchedulerService.ListJobs:output_type -> scheduler.v1.ListJobsResponse
+	7,  // 60: scheduler.v1.SchedulerService.GetJob:output_type -> scheduler.v1.GetJobResponse
+	9,  // 61: scheduler.v1.SchedulerService.ListTasks:output_type -> scheduler.v1.ListTasksResponse
+	11, // 62: scheduler.v1.SchedulerService.GetTask:output_type -> scheduler.v1.GetTaskResponse
+	13, // 63: scheduler.v1.SchedulerService.Explain:output_type -> scheduler.v1.ExplainResponse
+	15, // 64: scheduler.v1.SchedulerService.ReadLog:output_type -> scheduler.v1.ReadLogResponse
+	49, // 65: scheduler.v1.SchedulerService.WatchTask:output_type -> scheduler.v1.WatchTaskResponse
+	17, // 66: scheduler.v1.SchedulerService.ListOutputs:output_type -> scheduler.v1.ListOutputsResponse
+	19, // 67: scheduler.v1.SchedulerService.ReadOutput:output_type -> scheduler.v1.ReadOutputResponse
+	21, // 68: scheduler.v1.SchedulerService.ListCulprits:output_type -> scheduler.v1.ListCulpritsResponse
+	23, // 69: scheduler.v1.SchedulerService.ListFlakes:output_type -> scheduler.v1.ListFlakesResponse
+	25, // 70: scheduler.v1.SchedulerService.ListMachines:output_type -> scheduler.v1.ListMachinesResponse
+	27, // 71: scheduler.v1.SchedulerService.ListPools:output_type -> scheduler.v1.ListPoolsResponse
+	29, // 72: scheduler.v1.SchedulerService.ListSkipRules:output_type -> scheduler.v1.ListSkipRulesResponse
+	31, // 73: scheduler.v1.SchedulerService.ListChanges:output_type -> scheduler.v1.ListChangesResponse
+	33, // 74: scheduler.v1.SchedulerService.TriggerJobs:output_type -> scheduler.v1.TriggerJobsResponse
+	35, // 75: scheduler.v1.SchedulerService.TryJobs:output_type -> scheduler.v1.TryJobsResponse
+	37, // 76: scheduler.v1.SchedulerService.CancelJob:output_type -> scheduler.v1.CancelJobResponse
+	39, // 77: scheduler.v1.SchedulerService.AddSkipRule:output_type -> scheduler.v1.AddSkipRuleResponse
+	41, // 78: scheduler.v1.SchedulerService.DeleteSkipRule:output_type -> scheduler.v1.DeleteSkipRuleResponse
+	43, // 79: scheduler.v1.SchedulerService.PausePool:output_type -> scheduler.v1.PausePoolResponse
+	45, // 80: scheduler.v1.SchedulerService.ResumePool:output_type -> scheduler.v1.ResumePoolResponse
+	51, // 81: scheduler.v1.SchedulerService.SendCommand:output_type -> scheduler.v1.SendCommandResponse
+	53, // 82: scheduler.v1.SchedulerService.ManageMachine:output_type -> scheduler.v1.ManageMachineResponse
+	47, // 83: scheduler.v1.SchedulerService.Fetch:output_type -> scheduler.v1.FetchResponse
+	57, // [57:84] is the sub-list for method output_type
+	30, // [30:57] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_scheduler_proto_init() }
@@ -3335,6 +3359,7 @@ func file_scheduler_v1_scheduler_proto_init() {
 	if File_scheduler_v1_scheduler_proto != nil {
 		return
 	}
+	file_scheduler_v1_evidence_proto_init()
 	file_scheduler_v1_outages_proto_init()
 	file_scheduler_v1_records_proto_init()
 	file_scheduler_v1_worker_proto_init()

@@ -67,7 +67,7 @@ func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.O
 		HeadJobs: summary.HeadJobs, Culprits: summary.Culprits, Flakes: summary.Flakes, Obstacles: summary.Obstacles, LogPath: s.logs.File,
 		Outages: summary.Outages,
 	}
-	outcome.EvidenceOf = summary.EvidenceOf
+	outcome.Suspects, outcome.EvidenceOf = summary.Suspects, summary.EvidenceOf
 	outcome.MessagesOf = func(attempt types.TaskID, tests []types.TestName) []testresult.Error {
 		messages, err := teststore.New(s.DB).Messages(ctx, attempt)
 		if err != nil && !errors.Is(err, teststore.ErrNotFound) {

@@ -60,7 +60,9 @@ func (s *site) awaitHead() {
 	s.awaitIdle()
 }
 
-func (s *site) mutes() []*pb.Mute { return assert.Must(s.ListMutes(s.ctx, &pb.ListMutesRequest{})).Mutes }
+func (s *site) mutes() []*pb.Mute {
+	return assert.Must(s.ListMutes(s.ctx, &pb.ListMutesRequest{})).Mutes
+}
 
 func (s *site) awaitMutes(count int) {
 	s.t.Helper()

@@ -16,6 +16,8 @@ type (
 	Culprit = search.Culprit
 	// CulpritKind says how exact a culprit is.
 	CulpritKind = search.CulpritKind
+	// Weighing is a confidence, with the results on both sides of a change.
+	Weighing = search.Evidence
 	// Suspect is the state of a search that has not named a commit yet.
 	Suspect = search.Suspect
 	// Shift names the commit from which a task or some tests have been failing by chance.

@@ -78,6 +78,7 @@ func (p *Planner) ExplainTask(now time.Time, key types.TaskKey) (chain []Explana
 		chain = append(chain, x)
 		t = e.scope.Task(x.Dependency)
 	}
+	p.explainCauses(key.RepoState, chain)
 	return chain
 }
 
@@ -92,6 +93,7 @@ func (p *Planner) ExplainJob(now time.Time, job *types.Job) (all []Explanation) 
 			all = append(all, e.explain(t))
 		}
 	}
+	p.explainCauses(job.RepoState, all)
 	return all
 }
 

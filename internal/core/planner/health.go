@@ -30,6 +30,8 @@ type Failure struct {
 	Tests []types.TestName
 	// Culprits are those that the search traces this failure to so far.
 	Culprits []Culprit
+	// Suspects are the searches for it that have not named a commit yet.
+	Suspects []Suspect
 }
 
 // HealthOf returns the Health of the branch with some head. Where commits come faster
@@ -54,8 +56,7 @@ func (p *Planner) HealthOf(name types.Repo, head, main types.CommitID) (h Health
 	}
 	p.refresh()
 	for i, f := range h.Failures {
-		position := repo.Commit(f.Commit).Position()
-		h.Failures[i].Culprits = p.findings.Behind(Series{Repo: name, Task: f.Task}, spec.SuiteOf(f.Task), position, f.Tests)
+		p.addCauses(&h.Failures[i], repo.Commit(f.Commit))
 	}
 	return h
 }

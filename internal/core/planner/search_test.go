@@ -30,11 +30,11 @@ func TestSearchOutranksAnOrdinaryHeadRun(t *testing.T) {
 	s := newFixture(t, serveRules, `tasks: {a: {command: x}, b: {command: x}}`)
 	s.breakAt(3, "a")
 	s.push(4, 0)
-	s.expectRuns(s.drain(1)[:3], "a@c4 a@c3 a@c2")
+	s.expectRuns(s.drain(1)[:3], "a@c4 a@c2 a@c3")
 }
 
 func TestACleanHistoryNeedsLittleProofButAlwaysARecheckOfTheParent(t *testing.T) {
-	for history, want := range map[int]string{200: "c200 c201 c201", 1: "c1 c2 c2 c2 c2 c1"} {
+	for history, want := range map[int]string{200: "c200 c201 c200 c201", 1: "c1 c2 c2 c2 c2 c1 c2"} {
 		s := newFixture(t, serveRules, `tasks: {test: {command: x, max_attempts: 1}}`)
 		s.push(history, 0)
 		s.drain(1)

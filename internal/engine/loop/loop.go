@@ -120,6 +120,7 @@ type Summary struct {
 	Outages   []planner.Outage
 	// Bisection is set if the planner had one.
 	Bisection *bisect.State
+	Suspects  []planner.Suspect
 	// EvidenceOf returns the attempt that shows the failure of one of the culprits.
 	EvidenceOf func(planner.Culprit) types.TaskID
 }

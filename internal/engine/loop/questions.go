@@ -22,6 +22,8 @@ type Overview struct {
 	Culprits []Culprit
 	Flakes   []planner.Flake
 	Outages  []planner.Outage
+	Suspects []planner.Suspect
+	Shifts   []planner.Shift
 }
 
 // RepoView is how one repository stands.
@@ -54,6 +56,7 @@ func (overviewQuestion) run(s *session) (*Overview, error) {
 		}
 		overview.Repos[repo] = view
 	}
+	overview.Suspects, overview.Shifts = s.planner.Suspects(), s.planner.Shifts()
 	for _, c := range s.planner.Culprits() {
 		overview.Culprits = append(overview.Culprits, Culprit{c, s.planner.Evidence(c)})
 	}

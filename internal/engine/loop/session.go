@@ -358,6 +358,7 @@ func (s *session) finish() (*Summary, error) {
 	summary := &Summary{Snapshots: maps.Collect(s.repos.Snapshots()), Culprits: s.planner.Culprits(), Flakes: s.planner.Flakes(), Obstacles: s.obstacles()}
 	summary.Bisection = s.planner.Bisection()
 	summary.Outages = s.planner.Outages()
+	summary.Suspects = s.planner.Suspects()
 	summary.EvidenceOf = s.planner.Evidence // The loop has stopped, so the planner no longer changes.
 	for repo, snapshot := range s.repos.Snapshots() {
 		for _, c := range snapshot.Commits {

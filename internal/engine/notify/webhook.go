@@ -24,17 +24,19 @@ type EventType string
 
 // The events that a webhook can receive.
 const (
-	JobFailing   EventType = "job.failing"
-	JobFixed     EventType = "job.fixed"
-	CulpritFound EventType = "culprit.found"
-	TryFinished  EventType = "try.finished"
-	OutageBegan  EventType = "outage.began"
-	OutageEnded  EventType = "outage.ended"
+	JobFailing       EventType = "job.failing"
+	JobFixed         EventType = "job.fixed"
+	CulpritFound     EventType = "culprit.found"
+	TryFinished      EventType = "try.finished"
+	OutageBegan      EventType = "outage.began"
+	OutageEnded      EventType = "outage.ended"
+	CulpritRetracted EventType = "culprit.retracted"
+	FlakinessFound   EventType = "flakiness.found"
 )
 
 // EventTypes lists every kind of event.
 func EventTypes() []EventType {
-	return []EventType{JobFailing, JobFixed, CulpritFound, TryFinished, OutageBegan, OutageEnded}
+	return []EventType{JobFailing, JobFixed, CulpritFound, TryFinished, CulpritRetracted, FlakinessFound, OutageBegan, OutageEnded}
 }
 
 // Event is something that has happened. CulpritFound has a Culprit and its Evidence, which is a task that failed
@@ -47,6 +49,8 @@ type Event struct {
 	Culprit  *planner.Culprit
 	Evidence types.TaskID
 	Outage   *planner.Outage
+	// Shift is set for FlakinessFound. CulpritRetracted has the Culprit's task, kind and last commit.
+	Shift *planner.Shift
 }
 
 // Webhook is a URL that receives events, signed as the Standard Webhooks specification describes.
@@ -81,6 +85,7 @@ type payload struct {
 		Job     *jobJSON        `json:"job,omitempty"`
 		Culprit *culpritJSON    `json:"culprit,omitempty"`
 		Outage  *planner.Outage `json:"outage,omitempty"`
+		Shift   *planner.Shift  `json:"shift,omitempty"`
 	} `json:"data"`
 }
 
@@ -123,6 +128,11 @@ func (o *Outbox) Announce(e Event) (notices []*db.Notice) {
 		p.Data.Summary, p.Data.URL = e.Outage.Headline(), o.BaseURL+"/tasks/"+url.PathEscape(string(e.Outage.Evidence))
 	case OutageEnded:
 		p.Data.Summary, p.Data.URL = fmt.Sprintf("the outage of %s is over", e.Outage.Task), o.BaseURL+"/?repo="+url.QueryEscape(string(e.Repo))
+	case CulpritRetracted:
+		p.Data.Summary = fmt.Sprintf("%s was not broken by commit %s after all", e.Culprit.Task, e.Culprit.Last().Short())
+		p.Data.Culprit, p.Data.URL = &culpritJSON{Culprit: *e.Culprit}, o.commitURL(e.Repo, e.Culprit.Last())
+	case FlakinessFound:
+		p.Data.Summary, p.Data.Shift, p.Data.URL = e.Shift.Headline(), e.Shift, o.commitURL(e.Repo, e.Shift.Last())
 	case CulpritFound:
 		p.Data.Summary, p.Data.Culprit = e.Culprit.Headline(), &culpritJSON{Culprit: *e.Culprit, TaskID: e.Evidence}
 		p.Data.URL = o.BaseURL + "/tasks/" + url.PathEscape(string(e.Evidence))
@@ -136,6 +146,10 @@ func (o *Outbox) Announce(e Event) (notices []*db.Notice) {
 		}
 	}
 	return notices
+}
+
+func (o *Outbox) commitURL(repo types.Repo, commit types.CommitID) string {
+	return o.BaseURL + "/commits/" + string(commit) + "?repo=" + url.QueryEscape(string(repo))
 }
 
 func (o *Outbox) addWebhooks() {
@@ -155,7 +169,7 @@ func (o *Outbox) call(ctx context.Context, w Webhook, id string, notice *db.Noti
 		c := p.Data.Culprit
 		d := o.Describe(ctx, c.Repo, c.Commits[len(c.Commits)-1])
 		c.Subject, c.Author, c.Email = d.Subject, d.Author, d.Email
-		if o.Message != nil {
+		if o.Message != nil && c.TaskID != "" {
 			c.Message = o.Message(ctx, c.TaskID, c.Tests)
 		}
 		body = []byte(marshal(p))

@@ -96,6 +96,7 @@ func splitByCulprit(f *pb.Failure) (parts []*pb.Failure) {
 	}
 	if len(left) > 0 {
 		parts = append(parts, part(nil, left))
+		parts[len(parts)-1].Suspects = f.Suspects
 	}
 	return parts
 }

@@ -29,6 +29,9 @@ func (p *printer) writeCulprits(g *grid) {
 			d := g.Descriptions[id]
 			p.printf("    %s  %s\n              by %s <%s>\n", id.Short(), Clean(d.Subject), Clean(d.Author), Clean(d.Email))
 		}
+		if c.Kind != planner.CulpritBeforeWindow {
+			p.printf("    %s\n", c.Sentence())
+		}
 		if t := p.failureOf(g, c); t != nil && !c.Fixed && !c.Removed {
 			p.writeEvidence(g, t, c.Tests)
 			if advice := p.advice(g, c, t); advice != "" {
@@ -102,6 +105,11 @@ func (p *printer) writeUnexplained(g *grid) {
 				verb = "fails"
 			}
 			p.printf("%s\n", p.paint(bold, fmt.Sprintf("%s %s at the head, %s", name, verb, c.ID.Short())))
+			for _, s := range p.Suspects {
+				if s.Repo == g.Name && isOf(name, s.Task, s.Tests) {
+					p.printf("    %s\n", s.Sentence())
+				}
+			}
 			p.writeEvidence(g, t, nil)
 			p.printf("\n")
 		}

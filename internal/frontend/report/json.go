@@ -12,6 +12,7 @@ type Document struct {
 	Verdict     Verdict            `json:"verdict"`
 	Tasks       []taskJSON         `json:"tasks"`
 	Culprits    []culpritJSON      `json:"culprits"`
+	Suspects    []planner.Suspect  `json:"suspects"`
 	Flakes      []planner.Flake    `json:"flakes"`
 	Outages     []planner.Outage   `json:"outages"`
 	HeadJobs    []jobJSON          `json:"head_jobs"`
@@ -85,6 +86,7 @@ func (o *Outcome) Document() Document {
 			}
 		}
 	}
+	d.Suspects = notNil(o.Suspects)
 	for _, c := range o.Culprits {
 		culprit := culpritJSON{Culprit: c}
 		if len(c.Tests) > 0 {

@@ -21,6 +21,7 @@ type Outcome struct {
 	Flakes    []planner.Flake
 	Obstacles []planner.Obstacle
 	Outages   []planner.Outage
+	Suspects  []planner.Suspect
 	// Interrupted is true if the run was stopped before it had reached its goal.
 	Interrupted bool
 	// LogPath returns the path of an attempt's log file.

@@ -69,6 +69,7 @@ func (h *statusHandler) repoStatus(ctx context.Context, w *repowatch.Watcher, o 
 	for _, b := range view.Branches {
 		heads = append(heads, b.Head)
 	}
+	status.Shifts = h.shifts(ctx, w.Name, o)
 	culprits := h.culprits(ctx, w.Name, o)
 	for i, d := range h.descriptions.describe(ctx, w.Name, heads...) {
 		head := headMessage(view, i, culprits)
@@ -126,6 +127,7 @@ func failureMessages(failures []planner.Failure, culprits []*pb.Culprit) (messag
 	}
 	for _, f := range failures {
 		message := &pb.Failure{Task: string(f.Task), TaskId: string(f.Attempt), Commit: string(f.Commit), Tests: toStrings(f.Tests)}
+		message.Suspects = suspectMessages(f.Suspects, "")
 		for _, c := range f.Culprits {
 			// One commit is two culprits if some of the tests that it broke have been fixed.
 			candidates := byKey[key{string(c.Task), string(c.Last())}]
@@ -151,6 +153,7 @@ func (h *statusHandler) culprits(ctx context.Context, name types.Repo, o *loop.O
 			messages = append(messages, &pb.Culprit{
 				Repo: string(name), Task: string(c.Task), Kind: string(c.Kind), Commits: toStrings(c.Commits), Fixed: c.Fixed, TaskId: string(c.Evidence),
 				Tests: toStrings(c.Tests), Added: c.Added, Removed: c.Removed, SuiteOnly: c.SuiteOnly,
+				Confidence: c.Confidence, Before: countsMessage(c.Before), After: countsMessage(c.After), FixedBy: toStrings(c.FixedBy),
 			})
 			if !c.Fixed {
 				messages[len(messages)-1].Message = h.messages.of(ctx, c.Evidence, c.Tests)
@@ -182,6 +185,8 @@ func (h *statusHandler) ListCulprits(ctx context.Context, r *pb.ListCulpritsRequ
 	for _, w := range watchers {
 		response.Culprits = append(response.Culprits, h.culprits(ctx, w.Name, o)...)
 		response.Outages = append(response.Outages, outageMessages(w.Name, o)...)
+		response.Suspects = append(response.Suspects, suspectMessages(o.Suspects, w.Name)...)
+		response.Shifts = append(response.Shifts, h.shifts(ctx, w.Name, o)...)
 	}
 	return response, nil
 }

@@ -23,6 +23,9 @@ func templateFuncs() template.FuncMap {
 
 		"short":         shortHash,
 		"gist":          format.Gist,
+		"evidence":      format.Evidence,
+		"suspicion":     format.Suspicion,
+		"shift":         format.Shift,
 		"suiteOf":       format.SuiteOf,
 		"shortTestName": format.ShortTestName,
 		"clip":          clip,

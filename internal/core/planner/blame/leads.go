@@ -12,15 +12,21 @@ import (
 
 // leads is what the searches of one task or suite have found besides culprits. None of it is stored.
 type leads struct {
-	suspects []search.Suspect
+	suspects []openBreak
 	shifts   []search.Shift
+}
+
+// openBreak is a suspect, with the positions of the failures that it explains.
+type openBreak struct {
+	search.Suspect
+	failures []int
 }
 
 func (l *leads) addSuspect(b search.Break, tests []types.TestName) {
 	if b.Suspect != nil {
 		suspect := *b.Suspect
 		suspect.Tests = tests
-		l.suspects = append(l.suspects, suspect)
+		l.suspects = append(l.suspects, openBreak{suspect, b.Failures})
 	}
 }
 
@@ -35,7 +41,20 @@ func (l *leads) addShift(found *search.Shift, tests []types.TestName) {
 // Suspects returns the searches that have not named a commit yet, by repository and task.
 func (f *Findings) Suspects() (suspects []search.Suspect) {
 	for _, series := range f.seriesWithLeads() {
-		suspects = append(suspects, f.open[series].suspects...)
+		for _, b := range f.open[series].suspects {
+			suspects = append(suspects, b.Suspect)
+		}
+	}
+	return suspects
+}
+
+// SuspectsBehind is like Behind, for the searches that have no culprit yet.
+func (f *Findings) SuspectsBehind(series changeset.Series, suite types.TaskName, position int, tests []types.TestName) (suspects []search.Suspect) {
+	ofTests := f.open[changeset.Series{Repo: series.Repo, Task: suite, OfTests: true}]
+	for _, b := range slices.Concat(f.open[series].suspects, ofTests.suspects) {
+		if slices.Contains(b.failures, position) && (len(b.Tests) == 0 || slices.Contains(tests, b.Tests[0])) {
+			suspects = append(suspects, b.Suspect)
+		}
 	}
 	return suspects
 }

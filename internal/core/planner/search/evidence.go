@@ -28,6 +28,16 @@ func (e Evidence) Results() string {
 	return fmt.Sprintf("it failed %d of %d runs from there on, and %d of %d before", e.After.Failures, e.After.Runs(), e.Before.Failures, e.Before.Runs())
 }
 
+// Percent gives the confidence as in "99.6%". It rounds down, and so never says 100%.
+func (e Evidence) Percent() string {
+	return fmt.Sprintf("%.1f%%", math.Floor(e.Confidence*1000+1e-9)/10)
+}
+
+// Sentence gives the confidence and the results.
+func (e Evidence) Sentence() string {
+	return fmt.Sprintf("This is %s sure: %s.", e.Percent(), e.Results())
+}
+
 // Suspect is the state of a search that has not named a commit yet.
 type Suspect struct {
 	Repo types.Repo     `json:"repo"`
@@ -42,6 +52,19 @@ type Suspect struct {
 	Evidence
 	// Stalled is set if the commits before the range have come to fail too, so that the cause is not a commit.
 	Stalled bool `json:"stalled,omitempty"`
+}
+
+// Sentence says how far the search has come, in words that blame nobody.
+func (s Suspect) Sentence() string {
+	switch {
+	case s.Stalled:
+		return "Commits that passed before now fail too, so the cause is not a commit."
+	case s.Range > 1:
+		return fmt.Sprintf("The search has %d commits left, up to %s: %s.", s.Range, s.Commit.Short(), s.Results())
+	case s.Confidence >= Confidence:
+		return fmt.Sprintf("%s is a suspect, and is being run again with its parent: %s.", s.Commit.Short(), s.Results())
+	}
+	return fmt.Sprintf("%s is a suspect, at %s: %s.", s.Commit.Short(), s.Percent(), s.Results())
 }
 
 func describeSubject(task types.TaskName, tests []types.TestName) string {

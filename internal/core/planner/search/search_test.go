@@ -88,7 +88,7 @@ func TestNextRunsAndCulpritsOnALine(t *testing.T) {
 		"a cheaper commit near the middle": {"P . . . $ $ . . f", []int{3}, ""},
 		"one failure is never enough":      {"P f", []int{1}, ""},
 		"a culprit":                        {"P ff f", nil, "commit [c1]"},
-		"a short history needs more":       {"p ff f", []int{1}, ""},
+		"a short history needs more":       {"p ff f", []int{0}, ""},
 		"a range":                          {"P x x ff", nil, "range [c1 c2 c3]"},
 		"no pass before it":                {"ff . f", nil, "before_window [c0]"},
 		"a culprit whose child passes":     {"pppppppppp fff p", []int{1}, ""},

@@ -39,6 +39,8 @@ func (n *Notifications) Review() {
 	}
 	standing := n.announceCulprits()
 	n.announceOutages(standing)
+	n.announceRetractions(standing)
+	n.announceShifts(standing)
 	for repo, snapshot := range n.options.Repos.Snapshots() {
 		for _, branch := range snapshot.Branches {
 			for _, job := range n.options.Planner.HealthOf(repo, branch.Head, snapshot.Main()).Verdicts {

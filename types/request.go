@@ -71,6 +71,8 @@ type TaskRequest struct {
 type Failure struct {
 	Task    TaskID    `json:"task"`
 	Machine MachineID `json:"machine"`
+	// OtherCommand is set if that attempt ran other tests than the new one does. The two can then differ on any machine.
+	OtherCommand bool `json:"other_command,omitempty"`
 }
 
 // Cache is a folder that a machine keeps between tasks, and lends to one at a time.

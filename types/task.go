@@ -74,8 +74,8 @@ type Task struct {
 	// Discarded marks a record that is kept but no longer counts.
 	Discarded bool `json:"discarded,omitempty"`
 
-	// OnlyTests is set for a partial run, which runs the task's "rerun" command for just these tests. A partial
-	// run covers no commit, and its success says nothing about the task's other tests.
+	// OnlyTests is set for a partial run, which runs the task's "rerun" command for just these tests, which are in
+	// order of name. A partial run covers no commit, and its success says nothing about the task's other tests.
 	OnlyTests []SelectedTest `json:"only_tests,omitempty"`
 	// Tests is set once the attempt has ended, if its task has test reports and its command has run.
 	Tests *TestSummary `json:"tests,omitempty"`

@@ -32,6 +32,8 @@ type TestSummary struct {
 	// Incomplete is set if some tests may not have run or may be missing from the list, as after a crash, a
 	// time-out, or a report that cannot be read.
 	Incomplete bool `json:"incomplete,omitempty"`
+	// FewerTests is set if the only reason for Incomplete is that the reports have far fewer tests than earlier ones.
+	FewerTests bool `json:"fewer_tests,omitempty"`
 	// Warnings are for people. They say, for example, which report could not be read, and why.
 	Warnings []string `json:"warnings,omitempty"`
 

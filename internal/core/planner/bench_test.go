@@ -2,11 +2,14 @@ package planner
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/verdict"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
@@ -147,5 +150,81 @@ func BenchmarkViews(b *testing.B) {
 				view.ask()
 			}
 		})
+	}
+}
+
+// redSuite returns a planner with a result at each of 199 commits, and a newer commit without one. Of 10,000
+// tests, 500 come to fail and never recover. They do so in as many steps as there are breaks.
+func redSuite(breaks int) *Planner {
+	const testCount, failing = 10_000, 500
+	commits, _ := backlogOf(1, 0, 1)
+	task := &spec.Task{Name: "test", Script: "x", MaxAttempts: 2, Dimensions: types.Dimensions{"pool:p"}, Reports: []string{"r"}, Rerun: &spec.Rerun{Script: "y"}}
+	file := assert.Must(spec.Link([]*spec.Task{task}, nil))
+	records := Records{TestResults: map[types.Fingerprint]*testresult.Set{}}
+	all := make([]testresult.Test, testCount)
+	for i := range all {
+		name := fmt.Sprintf("example.com/shop::Test%05d", i)
+		all[i] = testresult.Test{Name: types.TestName(name), Selector: name[18:], Status: testresult.Passed}
+	}
+	record := func(commit types.CommitID, attempt int, result types.TaskResult, set *testresult.Set) *types.Task {
+		id := fmt.Sprint(commit, "-", attempt)
+		t := &types.Task{ID: types.TaskID(id), TaskKey: regularKey(commit, "test"), Attempt: attempt, TaskResult: result}
+		t.Tests = &types.TestSummary{Results: types.Fingerprint(id)}
+		records.Tasks, records.TestResults[t.Tests.Results] = append(records.Tasks, t), set
+		return t
+	}
+	chunks := map[int]*testresult.Chunk{}
+	for i := range commits {
+		commits[i].File = file
+		for j := range failing * min(i, breaks) / breaks {
+			all[j*testCount/failing].Status = testresult.Failed
+		}
+		// The sets share their unchanged chunks, as those from the store do.
+		var list []*testresult.Chunk
+		for j, part := range testresult.Cut(all) {
+			if chunks[j] == nil || !slices.Equal(chunks[j].Tests(), part) {
+				chunks[j] = testresult.NewChunk(slices.Clone(part))
+			}
+			list = append(list, chunks[j])
+		}
+		set := testresult.NewSet(list)
+		switch {
+		case i == 0:
+			record(commits[i].ID, 0, passed, set).Blamelist = []types.CommitID{commits[i].ID}
+		case !commits[i].Head:
+			record(commits[i].ID, 0, failed, set).Blamelist = []types.CommitID{commits[i].ID}
+			record(commits[i].ID, 1, failed, testresult.SetOf(set.Failed()...)).OnlyTests = verdict.Select(set.Failed())
+		}
+	}
+	p := plannerOf(commits)
+	p.Restore(testStart, records)
+	return p
+}
+
+// BenchmarkARedSuite measures what 500 tests that keep failing cost the loop.
+func BenchmarkARedSuite(b *testing.B) {
+	for _, breaks := range []int{1, 100} {
+		p := redSuite(breaks)
+		assert.Equal(b, "culprits", len(p.Culprits()), breaks)
+		for _, c := range []struct {
+			name string
+			do   func()
+		}{
+			{"a start and an end", func() {
+				started := p.Plan(testStart, machines(1), nil)[0].Task
+				p.Culprits()
+				// The attempt is withdrawn, so that the same two events can be repeated.
+				p.Update(testStart, started.ID, Report{TaskResult: mishap(types.ReasonInterrupted), Withdrawn: true})
+				p.Culprits()
+			}},
+			{"flakes", func() { p.Flakes() }},
+			{"health", func() { p.HealthOf(testRepo, "c199", "c199") }},
+		} {
+			b.Run(fmt.Sprint(breaks, " breaks/", c.name), func(b *testing.B) {
+				for b.Loop() {
+					c.do()
+				}
+			})
+		}
 	}
 }

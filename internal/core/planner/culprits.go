@@ -65,13 +65,16 @@ func (p *Planner) Flakes() []Flake {
 // flakeAt returns a task's flake at a commit, and reports whether there is one. The flaky
 // tests of all shards of a suite are one flake, which goes with the first shard.
 func flakeAt(c *window.Commit, t *spec.Task) (Flake, bool) {
+	isFlaky := c.Runs(t).IsFlaky()
 	if t.HasReports() {
 		suite := spec.SuiteOf(t.Name)
-		if tests := evidence.FlakyTests(c, suite); len(tests) > 0 {
-			return Flake{Repo: c.State().Repo, Task: suite, Commit: c.ID, Tests: tests}, c.File.Suite(suite)[0] == t
+		if isFirst := c.File.Suite(suite)[0] == t; isFirst || isFlaky {
+			if tests := evidence.FlakyTests(c, suite); len(tests) > 0 {
+				return Flake{Repo: c.State().Repo, Task: suite, Commit: c.ID, Tests: tests}, isFirst
+			}
 		}
 	}
-	if !c.Runs(t).IsFlaky() {
+	if !isFlaky {
 		return Flake{}, false
 	}
 	return Flake{Repo: c.State().Repo, Task: t.Name, Commit: c.ID}, true

@@ -11,6 +11,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -188,7 +189,7 @@ func (e *explainer) explainEndedOrHeld(x *Explanation, t *spec.Task) {
 	case runs.IsFlaky():
 		x.set(Succeeded, "It passed, but also failed here: it is flaky.")
 	case runs.Passes() > 0:
-		x.set(Succeeded, "It passed.")
+		x.set(Succeeded, "%s", DescribePass(runs.Representative().Task))
 	case runs.Hopeless() && unneeded == "" && !e.scope.RetryTime(t).IsZero() && rule == nil && refusal == "":
 		// A retry that is due, and is no candidate, waits for something else.
 		if wait := e.scope.RetryTime(t).Sub(e.now); wait > 0 {
@@ -274,6 +275,19 @@ func (e *explainer) whyUnneeded(t *spec.Task) string {
 		return "It is head_only, and a newer commit takes its place."
 	}
 	return ""
+}
+
+// DescribePass says in a sentence what an attempt's success amounts to.
+func DescribePass(t *types.Task) string {
+	switch {
+	case t.IsPartial() && t.Tests != nil && t.Tests.Completes != "":
+		return "It ran only the flaky tests that had failed. They passed, and so does the task."
+	case t.IsPartial():
+		return "It passed, but ran only some tests, and says nothing about the others."
+	case t.Tests != nil && len(t.Tests.Muted) > 0:
+		return "It passed, because its only failures are muted: " + testresult.Describe(t.Tests.Muted) + "."
+	}
+	return "It passed."
 }
 
 // DescribePurpose gives the reason for a run with the given purpose, in a phrase that ends a sentence.

@@ -275,3 +275,23 @@ func TestSeededSuitesNameThePlantedCommitsWhetherOrNotThePlannerRestarts(t *test
 		}
 	}
 }
+
+func TestAnExcusedFailureDoesNotPutABreakOnTheNextCommit(t *testing.T) {
+	s := newSuite(t, serveRules, 0, nil, tests{"A": failsWhen(func(t *types.Task) bool {
+		return number(t) == 1 && t.Attempt == 0 || number(t) >= 4 && !t.IsPartial()
+	})})
+	for range 6 {
+		s.push(1, time.Minute)
+		s.settle(1)
+	}
+	s.expectHeadlines("A in test was broken by commit c4; it fails only in the suite, and not alone")
+}
+
+func TestACommitThatRemovesManyTestsFromARedTaskIsNotNamed(t *testing.T) {
+	s := newSuite(t, serveRules, 0, nil, tests{"A": failsFrom(2), "B": byCommit("... "), "C": byCommit("... ")})
+	for range 5 {
+		s.push(1, time.Minute)
+		s.settle(1)
+	}
+	s.expectHeadlines("A in test was broken by commit c2")
+}

@@ -178,3 +178,79 @@ func TestAGoodReportOverridesAnExitCodeOf0AndABadOneDoesNot(t *testing.T) {
 		expect(t, name, s.step(1)[0].Status, c.status)
 	}
 }
+
+func TestAFailureThatCannotBeStoredStillOverridesAnExitCodeOf0(t *testing.T) {
+	s := newSuite(t, noSearch, 0, nil, tests{})
+	s.spoil = func(_ *types.Task, r *Report) {
+		r.Tests = &types.TestSummary{Failed: 1, FirstFailures: []types.TestName{"A"}, Incomplete: true, Warnings: []string{"cannot be stored"}}
+		r.TestResults, r.SoundReportFails = nil, true
+	}
+	s.push(1, time.Minute)
+	expect(t, "detail", s.settle(1)[0].Detail, "the command exited with 0, but its report says that A failed")
+	expect(t, "job", s.status("test", "c1"), types.JobFailure)
+}
+
+func TestANewMuteTurnsAHeadGreenHoweverOftenItHasFailed(t *testing.T) {
+	s := newSuite(t, runRules, 0, func(t *spec.Task) { t.Rerun, t.MaxAttempts = nil, 1 }, tests{"A": failsFrom(2)})
+	s.push(2, time.Minute)
+	s.settle(1)
+	s.mute("A")
+	expect(t, "job", s.status("test", "c2"), types.JobSuccess)
+	expect(t, "flakes", s.Flakes(), nil)
+	expect(t, "why", s.ExplainTask(s.now, regularKey("c2", "test"))[0].Summary, "It passed, because its only failures are muted: A.")
+}
+
+func TestARerunThatCannotStartLeavesTheTaskToTheWholeCommand(t *testing.T) {
+	s := newSuite(t, serveRules, 0, nil, tests{"A": failsFrom(5)})
+	s.spoil = func(t *types.Task, r *Report) {
+		if t.IsPartial() {
+			*r = Report{TaskResult: mishap(types.ReasonSetupFailed)}
+			r.Permanent, r.Detail = true, "no such program"
+		}
+	}
+	s.push(8, time.Minute)
+	s.settle(1)
+	s.expectHeadlines("A in test was broken by commit c5")
+	expect(t, "jobs", []types.JobStatus{s.status("test", "c4"), s.status("test", "c8")}, []types.JobStatus{types.JobSuccess, types.JobFailure})
+}
+
+func TestAPartialFailureOfAnotherTestUsesUpNoAttempt(t *testing.T) {
+	s := newSuite(t, noSearch, 0, nil, tests{"A": failsFrom(1), "Flaky": failsFirst(1)})
+	s.push(1, time.Minute)
+	set := func(name types.TestName) *testresult.Set {
+		return testresult.SetOf(testresult.Test{Name: name, Status: testresult.Failed, Selector: string(name)})
+	}
+	record := func(id types.TaskID, attempt int, only ...types.SelectedTest) *types.Task {
+		return &types.Task{
+			ID: id, TaskKey: regularKey("c1", "test"), Attempt: attempt, OnlyTests: only,
+			Tests: &types.TestSummary{Results: types.Fingerprint(id)}, TaskResult: failed,
+		}
+	}
+	s.Restore(s.now, Records{
+		Tasks:       []*types.Task{record("partial", 0, types.SelectedTest{Name: "A", Selector: "A"}), record("whole", 1)},
+		TestResults: map[types.Fingerprint]*testresult.Set{"partial": set("A"), "whole": set("Flaky")},
+	})
+	expect(t, "the retry", describeRuns(s.step(1)), "c1[Flaky]")
+}
+
+func TestAPartialPassDoesNotStandInForARunThatHasLeftOutputs(t *testing.T) {
+	s := newSuite(t, noSearch, 0, nil, tests{"A": failsFirst(1, 3)})
+	// A task can write to the folder for outputs without listing any.
+	s.spoil = func(t *types.Task, r *Report) {
+		if !t.IsPartial() {
+			r.Outputs = types.Digest{Hash: "outputs", Size: 1}
+		}
+	}
+	for _, want := range []string{"c1 c1[A] c1", "c2", "c3 c3[A] c3"} {
+		s.push(1, time.Minute)
+		expect(t, "runs", describeRuns(s.settle(1)), want)
+	}
+}
+
+func TestAPartialRetryKnowsTheMachineOnWhichTheTaskFailed(t *testing.T) {
+	s := newSuite(t, noSearch, 0, nil, tests{"A": failsFrom(1)})
+	s.spoil = func(_ *types.Task, r *Report) { r.Machine, r.Started = "bad", s.now }
+	s.push(1, time.Minute)
+	first := s.step(1)[0]
+	expect(t, "failures", s.Plan(s.now, machines(1), nil)[0].Failures, []types.Failure{{Task: first.ID, Machine: "bad", OtherCommand: true}})
+}

@@ -1,13 +1,12 @@
 // Package evidence reads the attempts in a window as evidence about single tests.
 //
 // It tallies each test's results at a commit, over all shards of its suite (this file), finds the flaky tests
-// (flakes.go), and describes a failing test, and a task apart from its tests, to the culprit search (group.go, runs.go,
-// culprits.go and task.go). It has no state: every answer follows from the attempts' records and their test results.
+// (flakes.go), and compares an attempt with those at earlier commits (earlier.go). It describes a failing test, and a
+// task apart from its tests, to the culprit search (group.go, runs.go, culprits.go and task.go). It has no state: every
+// answer follows from the attempts' records and their test results.
 package evidence
 
 import (
-	"slices"
-
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -31,6 +30,7 @@ type counts struct{ passes, failures int32 }
 
 func (c counts) any() bool        { return c.passes > 0 || c.failures > 0 }
 func (c counts) onlyFailed() bool { return c.passes == 0 && c.failures > 0 }
+func (c counts) mixed() bool      { return c.passes > 0 && c.failures > 0 }
 
 // tasksOf returns the tasks of a suite at a commit.
 func tasksOf(c *window.Commit, suite types.TaskName) []*spec.Task {
@@ -58,16 +58,16 @@ func attemptsOf(c *window.Commit, suite types.TaskName) func(yield func(*scope.A
 
 func tallyOf(c *window.Commit, suite types.TaskName, name types.TestName) (t tally) {
 	for a := range attemptsOf(c, suite) {
-		t.add(a, name)
+		t.add(a, name, a.TestResults.Find(name).Status)
 	}
 	return t
 }
 
-func (t *tally) add(a *scope.Attempt, name types.TestName) {
+// add counts a test's status in an attempt.
+func (t *tally) add(a *scope.Attempt, name types.TestName, status testresult.Status) {
 	if !a.IsEvidence() && a.Reason != types.ReasonNoTestsRan {
 		return
 	}
-	status := a.TestResults.Find(name).Status
 	into := &t.inSuite
 	if a.IsPartial() {
 		// A selector can match more tests than were asked for. Nothing is concluded from those.
@@ -90,8 +90,7 @@ func (t *tally) add(a *scope.Attempt, name types.TestName) {
 
 // isFlaky reports whether the test has both passed and failed under the same conditions.
 func (t tally) isFlaky() bool {
-	mixed := func(c counts) bool { return c.passes > 0 && c.failures > 0 }
-	return mixed(t.inSuite) || mixed(t.alone) || t.repeatedByRunner || t.excused
+	return t.inSuite.mixed() || t.alone.mixed() || t.repeatedByRunner || t.excused
 }
 
 // failsOnlyInSuite reports whether the test has passed alone, and has only failed in the suite.
@@ -102,21 +101,4 @@ func (t tally) failsOnlyInSuite() bool {
 // failsOnlyAlone reports whether the test has only failed alone, and has only passed in the suite.
 func (t tally) failsOnlyAlone() bool {
 	return t.alone.onlyFailed() && t.inSuite.passes > 0 && t.inSuite.failures == 0
-}
-
-// UsualTestCount returns how many tests a task had in its newest whole run without any failure, among the commits before
-// one. That commit may be nil, for a try job, and all commits then count. It returns 0 if there is no such run.
-func UsualTestCount(repo *window.Repo, name types.TaskName, before *window.Commit) int {
-	for _, c := range slices.Backward(repo.Commits()) {
-		t := c.Task(name)
-		if t == nil || before != nil && c.Position() >= before.Position() {
-			continue
-		}
-		for _, a := range c.Runs(t).Whole() {
-			if a.Status == types.TaskSuccess && a.TestResults != nil && len(a.TestResults.Failed()) == 0 {
-				return a.TestResults.Len()
-			}
-		}
-	}
-	return 0
 }

@@ -1,11 +1,12 @@
 package evidence
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/planner/search"
+	"github.com/scheduler/scheduler/internal/core/planner/verdict"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
@@ -40,7 +41,7 @@ type Group struct {
 	// suiteOnly is set if some commit fails only in the suite, and misleading if partial runs
 	// disagree with whole ones in either direction.
 	suiteOnly, misleading bool
-	// unselectable is set if the rerun command seems unable to run the tests.
+	// unselectable is set if the rerun command cannot be asked for the tests, or seems unable to run them.
 	unselectable bool
 	passedAlone  bool
 }
@@ -66,20 +67,22 @@ func Groups(repo *window.Repo, suite types.TaskName) (groups []*Group) {
 	if len(failing) == 0 {
 		return nil
 	}
-	fingerprintOf := fingerprinter(repo, suite)
+	names := slices.Sorted(maps.Keys(failing))
+	lookup := testresult.NewLookup(names)
+	fingerprints := fingerprintsOf(repo, suite, names, lookup)
 	byFingerprint := map[string]*Group{}
-	for _, name := range slices.Sorted(maps.Keys(failing)) {
-		fingerprint := fingerprintOf(name)
+	for i, name := range names {
+		fingerprint := string(fingerprints[i])
 		g := byFingerprint[fingerprint]
 		if g == nil {
 			g = &Group{repo: repo, suite: suite, home: failing[name].home}
+			g.viewCommits(name, func(a *scope.Attempt) testresult.Status { return lookup.In(a.TestResults)[i] })
 			byFingerprint[fingerprint] = g
 			groups = append(groups, g)
 		}
 		g.Tests = append(g.Tests, failing[name].Test)
 	}
 	for _, g := range groups {
-		g.viewCommits()
 		g.compareWithPartialRuns()
 		g.sumUp()
 	}
@@ -112,49 +115,44 @@ func failingTests(repo *window.Repo, suite types.TaskName) map[types.TestName]fa
 	return failing
 }
 
-// fingerprinter returns a function whose results are equal for two tests if every attempt has treated them alike.
-// Most attempts share their results with others, and each distinct list of results is looked at only once.
-func fingerprinter(repo *window.Repo, suite types.TaskName) func(types.TestName) string {
-	var sets []*testresult.Set
-	var selections [][]types.SelectedTest
-	seen := map[*testresult.Set]bool{}
+// fingerprintsOf returns a value for each of some names. Two values are equal if every attempt has treated the tests alike.
+func fingerprintsOf(repo *window.Repo, suite types.TaskName, names []types.TestName, lookup *testresult.Lookup) [][]byte {
+	const selected = 1 << 7
+	fingerprints := make([][]byte, len(names))
 	for _, c := range repo.Commits() {
 		for a := range attemptsOf(c, suite) {
-			if a.IsPartial() && a.Status.Done() {
-				selections = append(selections, a.OnlyTests)
+			if !a.Status.Done() {
+				continue
 			}
-			if !seen[a.TestResults] {
-				seen[a.TestResults] = true
-				sets = append(sets, a.TestResults)
+			// Both lists are in order, so one pass compares them.
+			selection := a.OnlyTests
+			for i, status := range lookup.In(a.TestResults) {
+				for len(selection) > 0 && selection[0].Name < names[i] {
+					selection = selection[1:]
+				}
+				mark := byte(status)
+				if len(selection) > 0 && selection[0].Name == names[i] {
+					mark |= selected
+				}
+				fingerprints[i] = append(fingerprints[i], mark)
 			}
 		}
 	}
-	byName := func(test types.SelectedTest, name types.TestName) int { return cmp.Compare(test.Name, name) }
-	return func(name types.TestName) string {
-		fingerprint := make([]byte, 0, len(sets)+len(selections))
-		for _, set := range sets {
-			fingerprint = append(fingerprint, byte(set.Find(name).Status))
-		}
-		for _, selection := range selections {
-			var mark byte
-			if _, selected := slices.BinarySearchFunc(selection, name, byName); selected {
-				mark = 1
-			}
-			fingerprint = append(fingerprint, mark)
-		}
-		return string(fingerprint)
-	}
+	return fingerprints
 }
 
 // name returns the test that represents the group.
 func (g *Group) name() types.TestName { return g.Tests[0].Name }
 
-func (g *Group) viewCommits() {
+// viewCommits fills in the commits from the statuses of one of the tests.
+func (g *Group) viewCommits(name types.TestName, statusIn func(*scope.Attempt) testresult.Status) {
 	graph := g.repo.Graph()
 	g.commits = make([]commitView, graph.Len())
 	for i, c := range g.repo.Commits() {
 		view := &g.commits[i]
-		view.tally = tallyOf(c, g.suite, g.name())
+		for a := range attemptsOf(c, g.suite) {
+			view.add(a, name, statusIn(a))
+		}
 		tasks := tasksOf(c, g.suite)
 		if len(tasks) == 0 {
 			continue
@@ -193,7 +191,7 @@ func (g *Group) compareWithPartialRuns() {
 		ranAlone = ranAlone || view.alone.any()
 		notSelected = notSelected || view.notSelected
 	}
-	g.unselectable = g.unselectable || notSelected && !ranAlone
+	g.unselectable = g.unselectable || notSelected && !ranAlone || verdict.Select(g.Tests) == nil
 }
 
 // sumUp fills in the Results.
@@ -232,7 +230,8 @@ func (g *Group) countsAt(position int) counts {
 	case !g.misleading:
 		sum.passes += view.alone.passes
 		sum.failures += view.alone.failures
-	case view.excused:
+	// A failure that a partial pass has excused may be the first of a test that fails only in the suite.
+	case view.excused && !g.suiteOnly:
 		sum.passes++
 	}
 	if view.repeatedByRunner {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/planner/search"
-	"github.com/scheduler/scheduler/internal/core/planner/verdict"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testresult"
@@ -71,7 +70,7 @@ func (g *Group) candidates(position int) (tasks []*spec.Task) {
 
 // partialTask returns a task whose rerun command can test the group at a position, or nil. Any shard will do.
 func (g *Group) partialTask(position int) *spec.Task {
-	if g.misleading || g.unselectable || g.commits[position].notSelected || !g.hasSelectors() {
+	if g.misleading || g.unselectable || g.commits[position].notSelected {
 		return nil
 	}
 	for _, t := range g.candidates(position) {
@@ -110,5 +109,3 @@ func (g *Group) countRuns(runs *scope.Runs) (with, without int) {
 	}
 	return with, without
 }
-
-func (g *Group) hasSelectors() bool { return verdict.Select(g.Tests) != nil }

@@ -52,7 +52,8 @@ func leaveOutTestsAt(r *search.Result, runs *scope.Runs, failuresOf map[types.Te
 	for _, a := range runs.Whole() {
 		switch {
 		case !a.Failed():
-		case !a.FailedOnlyInTests():
+		// A commit that removes many tests looks just like a runner that stops early, and neither is a crash.
+		case !a.FailedOnlyInTests() && (a.Tests == nil || !a.Tests.FewerTests):
 			crashes++
 		default:
 			inTests++
@@ -76,7 +77,7 @@ func leaveOutTestsAt(r *search.Result, runs *scope.Runs, failuresOf map[types.Te
 func hasPassed(runs *scope.Runs, name types.TestName) bool {
 	var t tally
 	for _, a := range runs.Whole() {
-		t.add(a, name)
+		t.add(a, name, a.TestResults.Find(name).Status)
 	}
 	return t.inSuite.passes > 0
 }

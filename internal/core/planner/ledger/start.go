@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
@@ -78,12 +79,12 @@ func (l *Ledger) describe(now time.Time, c *queue.Candidate, score float64) Star
 		task.Attempt, task.RetryOf = last.Attempt+1, last.ID
 	}
 	start := Start{Task: task, Spec: t, Due: c.DueSince(now)}
-	// A partial run and a whole one can differ on any machine, so they are not compared.
-	for _, earlier := range runs.Whole() {
+	for _, earlier := range runs.Attempts() {
 		// A pass with more memory says nothing against the machine on which the task ran out.
 		hadLess := earlier.Reason == types.ReasonOutOfMemory && earlier.Resources.MemoryBytes < task.Resources.MemoryBytes
-		if earlier.BlamesMachine() && !task.IsPartial() && !hadLess && !earlier.Started.IsZero() {
-			start.Failures = append(start.Failures, types.Failure{Task: earlier.ID, Machine: earlier.Machine})
+		if earlier.BlamesMachine() && !hadLess && !earlier.Started.IsZero() {
+			otherCommand := !slices.Equal(earlier.OnlyTests, task.OnlyTests)
+			start.Failures = append(start.Failures, types.Failure{Task: earlier.ID, Machine: earlier.Machine, OtherCommand: otherCommand})
 		}
 	}
 	for _, need := range t.Needs {

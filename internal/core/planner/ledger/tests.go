@@ -35,9 +35,9 @@ func (l *Ledger) judge(e *entry, report Report) {
 	verdict.Judge(&e.Attempt, verdict.Context{
 		Definition: e.definition, Runs: e.runs(), Mutes: l.mutes.ForTask(e.Repo, e.Name),
 		SoundReportFails: report.SoundReportFails,
-		UsualTestCount:   func() int { return evidence.UsualTestCount(l.parts.Windows.Repo(e.Repo), e.Name, e.commit) },
+		UsualTestCount:   func() int { return evidence.UsualTestCount(l.parts.Windows.Repo(e.Repo), e.TaskKey) },
 		IsKnownFlaky: func(name types.TestName) bool {
-			return evidence.IsKnownFlaky(l.parts.Windows.Repo(e.Repo), spec.SuiteOf(e.Name), name, e.commit)
+			return evidence.IsKnownFlaky(l.parts.Windows.Repo(e.Repo), spec.SuiteOf(e.Name), name, e.RepoState)
 		},
 	})
 }
@@ -62,8 +62,22 @@ func (l *Ledger) SetMutes(now time.Time, mutes testresult.Mutes) {
 		}
 		for _, t := range c.File.Tasks {
 			if runs := c.Runs(t); t.HasReports() && runs.Passes() == 0 && runs.Failures() > 0 {
-				l.muteLater(now, runs.LastWholeResult())
+				l.muteRuns(now, runs)
 			}
+		}
+	}
+}
+
+// muteRuns applies the mutes to a task's last failure and, if that then passes, to the earlier ones. Those could
+// otherwise keep its job failed, and would make the task look flaky.
+func (l *Ledger) muteRuns(now time.Time, runs *scope.Runs) {
+	l.muteLater(now, runs.LastWholeResult())
+	if runs.Passes() == 0 {
+		return
+	}
+	for _, a := range runs.Whole() {
+		if a.Failed() {
+			l.muteLater(now, a)
 		}
 	}
 }

@@ -169,7 +169,8 @@ func (s *Sizes) revise(size types.Size, o Outcome) types.Size {
 	case o.Reason == types.ReasonUnschedulable && had > size.Worked, o.Reason == types.ReasonOutOfMemory:
 		// Growing did not help, so other commits should not pay for the larger size.
 		return types.Size{MemoryBytes: size.Worked, Worked: size.Worked}
-	case o.Status != types.TaskSuccess || o.ReusedFrom != "":
+	case o.Status != types.TaskSuccess || o.ReusedFrom != "" || o.IsPartial():
+		// Only a pass that has run the whole command shows how much memory is enough.
 		return size
 	}
 	if o.AfterOutOfMemory && o.Capped {

@@ -87,8 +87,8 @@ func TestThePoolLimitsASizeOnlyForAsLongAsItMust(t *testing.T) {
 }
 
 func TestATaskShrinksAfterFiveLowPeaksInARow(t *testing.T) {
-	// Each letter is a pass: l has a low peak, h a high one, and o a low one at an old commit.
-	for passes, want := range map[string]int64{"llll": 4, "lllll": 2, "llllhllll": 4, "llllo": 4, "llllol": 2, "llllllllll": 1} {
+	// Each letter is a pass: l has a low peak, h a high one, o a low one at an old commit, and p a low one in a partial run.
+	for passes, want := range map[string]int64{"llll": 4, "lllll": 2, "llllhllll": 4, "llllo": 4, "llllol": 2, "llllp": 4, "llllllllll": 1} {
 		f := newFixture()
 		f.growTo(4)
 		for _, pass := range passes {
@@ -96,6 +96,9 @@ func TestATaskShrinksAfterFiveLowPeaksInARow(t *testing.T) {
 			o.Recent = pass != 'o'
 			if pass == 'h' {
 				o.PeakMemoryBytes = 2 * gibibyte
+			}
+			if pass == 'p' {
+				o.OnlyTests = []types.SelectedTest{{Name: "A", Selector: "A"}}
 			}
 			f.Learn(o)
 		}

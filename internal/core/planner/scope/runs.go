@@ -131,7 +131,7 @@ func (r *Runs) isCuredByMemory(failure *Attempt) (cured bool) {
 		return false
 	}
 	for _, a := range r.attempts {
-		if a.Status == types.TaskSuccess {
+		if a.Status == types.TaskSuccess && a.isWhole() {
 			if a.Resources.MemoryBytes <= failure.Resources.MemoryBytes {
 				return false
 			}

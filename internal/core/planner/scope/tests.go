@@ -1,6 +1,7 @@
 package scope
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -40,7 +41,10 @@ func (a *Attempt) FailedOnlyInTests() bool {
 
 // Selected reports whether a partial run was asked to run a test.
 func (a *Attempt) Selected(name types.TestName) bool {
-	return slices.ContainsFunc(a.OnlyTests, func(test types.SelectedTest) bool { return test.Name == name })
+	_, found := slices.BinarySearchFunc(a.OnlyTests, name, func(test types.SelectedTest, name types.TestName) int {
+		return cmp.Compare(test.Name, name)
+	})
+	return found
 }
 
 // RepeatedAFailure reports whether one of the tests that a partial run was asked to run has failed in it.
@@ -77,7 +81,7 @@ func (r *Runs) LastWholeResult() (last *Attempt) {
 
 // countsForTask reports whether an attempt's result counts for the task as a whole. A partial run says nothing about
 // the tests that it left out. Its success therefore counts only if it completes a whole run. Its failure counts only as
-// a repeat of a whole run's failure, or else a search could use up the attempts at a commit where the whole task never ran.
+// a repeat of the same test's failure in a whole run, or else a search could use up the attempts of a task that can pass.
 func (r *Runs) countsForTask(a *Attempt) bool {
 	switch {
 	case a.isWhole():
@@ -85,7 +89,11 @@ func (r *Runs) countsForTask(a *Attempt) bool {
 	case a.Status == types.TaskSuccess:
 		return a.Tests != nil && a.Tests.Completes != ""
 	}
-	return a.RepeatedAFailure() && slices.ContainsFunc(r.Whole(), (*Attempt).Failed)
+	return a.Failed() && slices.ContainsFunc(r.Whole(), func(whole *Attempt) bool {
+		return whole.Failed() && slices.ContainsFunc(a.FailedTests(), func(test testresult.Test) bool {
+			return a.Selected(test.Name) && whole.TestResults.Find(test.Name).Status == testresult.Failed
+		})
+	})
 }
 
 // FailureDetail names the tests that have made a job fail, as in "TestA and TestB failed". It is empty if there are none.

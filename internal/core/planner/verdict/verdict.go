@@ -38,6 +38,11 @@ type Context struct {
 // Judge corrects the status of an attempt that has just ended, and completes the summary of its tests.
 // The attempt must have that summary to itself.
 func Judge(a *scope.Attempt, c Context) {
+	// A rerun command that can never start says nothing against the whole command.
+	if a.IsPartial() && a.Permanent && a.Reason != types.ReasonSkipped && !a.IsEvidence() {
+		a.Reason, a.Permanent = types.ReasonNoTestsRan, false
+		a.Detail = "the rerun command cannot run, so the whole command takes its place: " + a.Detail
+	}
 	if !a.IsEvidence() {
 		return
 	}
@@ -77,6 +82,9 @@ func failIfReportsDo(a *scope.Attempt, soundReportFails bool) {
 	switch failed := a.TestResults.Failed(); {
 	case len(failed) > 0:
 		cause = testresult.Describe(testresult.Names(failed)) + " failed"
+	case len(a.Tests.FirstFailures) > 0:
+		// The results could not be stored, but the summary has some of them.
+		cause = testresult.Describe(a.Tests.FirstFailures) + " failed"
 	case len(a.Tests.Errors) > 0:
 		cause = a.Tests.Errors[0] + " failed"
 	case a.Tests.Incomplete && len(a.Tests.Warnings) == 0:
@@ -107,7 +115,7 @@ func noticeEarlyEnd(a *scope.Attempt, c Context) {
 		return
 	}
 	if count, usual := a.TestResults.Len(), c.UsualTestCount(); usual-count > 1 && float64(count) < leastShare*float64(usual) {
-		a.Tests.Incomplete = true
+		a.Tests.Incomplete, a.Tests.FewerTests = true, true
 		warning := fmt.Sprintf("the reports have %d tests, and had %d at the last pass; if the runner stops at a failure, tell it to go on", count, usual)
 		a.Tests.Warnings = append(slices.Clip(a.Tests.Warnings), warning)
 	}
@@ -151,7 +159,7 @@ func judgePartialPass(a *scope.Attempt, c Context) {
 	if !all(failed, func(name types.TestName) bool { return a.TestResults.Find(name).Status.IsPass() }) {
 		return
 	}
-	if len(c.Definition.Outputs) == 0 && all(failed, c.IsKnownFlaky) {
+	if len(c.Definition.Outputs) == 0 && whole.Outputs.IsEmpty() && all(failed, c.IsKnownFlaky) {
 		a.Tests.Completes = whole.ID
 		a.Detail = "the task passes, because only flaky tests had failed: " + testresult.Describe(failed)
 		return

@@ -75,7 +75,7 @@ func (s *Set) Judge(m *Machine, id types.TaskID, request *types.TaskRequest, res
 	task, failedElsewhere := nameOf(request), false
 	if request != nil {
 		for _, earlier := range request.Failures {
-			if earlier.Machine != m.ID() {
+			if earlier.Machine != m.ID() && (!passed || !earlier.OtherCommand) {
 				failedElsewhere = true
 				s.judgeEarlierFailure(earlier, task, passed)
 			}
@@ -106,7 +106,7 @@ func (s *Set) Judge(m *Machine, id types.TaskID, request *types.TaskRequest, res
 func (s *Set) judgePass(m *Machine, task taskName, request *types.TaskRequest) (cleared bool) {
 	h := &m.health
 	// The task is flaky if this machine passes it, after failing it at a commit where it can pass.
-	flaked := request != nil && slices.ContainsFunc(request.Failures, func(f types.Failure) bool { return f.Machine == m.ID() })
+	flaked := request != nil && slices.ContainsFunc(request.Failures, func(f types.Failure) bool { return f.Machine == m.ID() && !f.OtherCommand })
 	kept := h.failures[:0]
 	for _, f := range h.failures {
 		if f.task == task {

@@ -141,3 +141,18 @@ func TestFlakyAndBrokenTasksQuarantineNoMachine(t *testing.T) {
 		})
 	}
 }
+
+func TestAPartialRunClearsAMachineByFailingButGivesNoStrikeByPassing(t *testing.T) {
+	for _, result := range []types.TaskResult{passed, failed} {
+		withSet(t, func(t *testing.T, s *Set) {
+			first, second := s.connect("first"), s.connect("second")
+			for i := range MaxStrikes {
+				id := types.TaskID(fmt.Sprint("task", i))
+				s.Judge(first, id, &types.TaskRequest{}, failed)
+				s.Judge(second, "retry", &types.TaskRequest{Failures: []types.Failure{{Task: id, Machine: "first", OtherCommand: true}}}, result)
+				assert.Equal(t, "still suspected", first.IsSuspectedOf(id), result == passed)
+			}
+			assert.Equal(t, "in service", len(s.ListInService("p")), 2)
+		})
+	}
+}

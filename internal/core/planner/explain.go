@@ -281,9 +281,9 @@ func (e *explainer) whyUnneeded(t *spec.Task) string {
 func DescribePass(t *types.Task) string {
 	switch {
 	case t.IsPartial() && t.Tests != nil && t.Tests.Completes != "":
-		return "It ran only the flaky tests that had failed. They passed, and so does the task."
+		return "It ran only the flaky tests that had failed, and made the task pass."
 	case t.IsPartial():
-		return "It passed, but ran only some tests, and says nothing about the others."
+		return "It ran only some tests, so it is no pass of the task."
 	case t.Tests != nil && len(t.Tests.Muted) > 0:
 		return "It passed, because its only failures are muted: " + testresult.Describe(t.Tests.Muted) + "."
 	}

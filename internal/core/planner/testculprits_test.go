@@ -295,3 +295,12 @@ func TestACommitThatRemovesManyTestsFromARedTaskIsNotNamed(t *testing.T) {
 	}
 	s.expectHeadlines("A in test was broken by commit c2")
 }
+
+func TestAPassAloneClearsNoCommitIfTheFailureCannotBeRunAlone(t *testing.T) {
+	s := newSuite(t, runRules, 0, nil, tests{"A": failsWhen(func(t *types.Task) bool { return number(t) >= 3 && !t.IsPartial() })})
+	s.push(5, time.Minute)
+	s.defineSuite(0, withoutRerun)
+	s.push(1, time.Minute)
+	s.settle(1)
+	expect(t, "the culprit after "+describeRuns(s.attempts), s.Culprits()[0].Commits, []types.CommitID{"c3"})
+}

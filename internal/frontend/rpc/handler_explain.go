@@ -183,14 +183,8 @@ func endingSentence(t *types.Task) string {
 	switch {
 	case t.ReusedFrom != "":
 		return "It passed, by the result of an equal task."
-	case t.Status == types.TaskSuccess && t.IsPartial() && !passesTask(t):
-		return "It ran only some tests, so it is no pass of the task."
-	case t.Status == types.TaskSuccess && t.IsPartial():
-		return "It ran only the flaky tests that had failed, and made the task pass."
-	case t.Status == types.TaskSuccess && t.Tests != nil && len(t.Tests.Muted) > 0:
-		return "It passed, because its only failures are muted."
 	case t.Status == types.TaskSuccess:
-		return "It passed."
+		return planner.DescribePass(t)
 	case t.Reason == types.ReasonCanceled && t.CanceledBy != "":
 		return "It was stopped, since " + string(t.CanceledBy) + " canceled its job."
 	case t.Failed():

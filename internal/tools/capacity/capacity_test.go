@@ -194,3 +194,18 @@ func BenchmarkAWeek(b *testing.B) {
 		assert.Must(p.record().Compare(b.Context(), []Scale{{factor: 1}}))
 	}
 }
+
+func TestAPartialRunIsNeitherAResultNorTheModelOfAWholeOne(t *testing.T) {
+	only := []types.SelectedTest{{Name: "A", Selector: "A"}}
+	p := newPast(oneTask, 3, 0)
+	partial := p.ran("test", 1, "m", 0, 1, types.TaskSuccess)
+	partial.OnlyTests, partial.Blamelist = only, nil
+	whole := p.ran("test", 2, "m", 1, 11, types.TaskFailure)
+	whole.Blamelist = []types.CommitID{id(0), id(1), id(2)}
+	retry := p.ran("test", 2, "m", 11, 12, types.TaskSuccess)
+	retry.OnlyTests, retry.Blamelist, retry.Tests = only, nil, &types.TestSummary{Completes: whole.ID}
+	rows := p.compare(t, "3")
+	assert.Equal(t, "recorded, and replayed", []Waits{rows[0].Result, rows[1].Result}, []Waits{minutes(3, 11, 11), minutes(3, 10, 10)})
+	verdicts := p.record().repos["r"].byID[id(2)].verdicts["test"]
+	assert.Equal(t, "the model of the retry", []any{verdicts[1].Status, verdicts[1].duration()}, []any{types.TaskSuccess, 10 * time.Minute})
+}

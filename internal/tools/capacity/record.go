@@ -78,7 +78,13 @@ func runOf(t *types.Task) run {
 func (r run) duration() time.Duration { return r.end.Sub(r.start) }
 
 // hasVerdict reports whether a task passed or failed, and so says something about its commit.
-func hasVerdict(t *types.Task) bool { return t.Status == types.TaskSuccess || t.Failed() }
+// A partial run does so only if it has made the whole task pass.
+func hasVerdict(t *types.Task) bool {
+	if t.IsPartial() {
+		return t.Tests != nil && t.Tests.Completes != ""
+	}
+	return t.Status == types.TaskSuccess || t.Failed()
+}
 
 // repository is the commits that the record knows of, parents first.
 type repository struct {
@@ -103,6 +109,15 @@ type commit struct {
 	verdicts map[types.TaskName][]run
 }
 
+// addVerdict adds a recorded run. A replay runs only whole tasks, so a partial run gets the duration of the one before it.
+func (c *commit) addVerdict(one run) {
+	before := c.verdicts[one.Name]
+	if one.IsPartial() && len(before) > 0 {
+		one.start = one.end.Add(-before[len(before)-1].duration())
+	}
+	c.verdicts[one.Name] = append(before, one)
+}
+
 // newRecord divides the tasks into runs and requests, and infers the machines.
 func newRecord(in Input) (*Record, error) {
 	r := &Record{Input: in, repos: map[types.Repo]*repository{}, costs: map[types.Fingerprint]time.Duration{}}
@@ -112,7 +127,7 @@ func newRecord(in Input) (*Record, error) {
 	for _, t := range in.Tasks {
 		one, c := runOf(t), r.commitOf(t)
 		if c != nil && hasVerdict(t) {
-			c.verdicts[t.Name] = append(c.verdicts[t.Name], one)
+			c.addVerdict(one)
 		}
 		if t.ReuseKey != "" && t.ReusedFrom == "" && t.Status == types.TaskSuccess {
 			r.costs[t.ReuseKey] = one.duration()

@@ -39,7 +39,7 @@ type Group struct {
 	home    types.TaskName
 	commits []commitView
 	// suiteOnly is set if some commit fails only in the suite, and misleading if partial runs
-	// disagree with whole ones in either direction.
+	// disagree with whole ones in either direction, or cannot be compared with them.
 	suiteOnly, misleading bool
 	// unselectable is set if the rerun command cannot be asked for the tests, or seems unable to run them.
 	unselectable bool
@@ -182,16 +182,23 @@ func hasRunCompletely(c *window.Commit, suite types.TaskName) bool {
 }
 
 func (g *Group) compareWithPartialRuns() {
-	var ranAlone, notSelected bool
+	var failedAlone, notSelected bool
 	for _, view := range g.commits {
 		g.suiteOnly = g.suiteOnly || view.failsOnlyInSuite()
 		g.misleading = g.misleading || view.failsOnlyInSuite() || view.failsOnlyAlone()
 		g.unselectable = g.unselectable || view.notSelected && view.inSuite.any()
 		g.passedAlone = g.passedAlone || view.alone.passes > 0
-		ranAlone = ranAlone || view.alone.any()
+		failedAlone = failedAlone || view.alone.failures > 0
 		notSelected = notSelected || view.notSelected
 	}
-	g.unselectable = g.unselectable || notSelected && !ranAlone || verdict.Select(g.Tests) == nil
+	g.unselectable = g.unselectable || notSelected && !g.passedAlone && !failedAlone || verdict.Select(g.Tests) == nil
+	if !g.passedAlone || failedAlone {
+		return
+	}
+	// Passes alone are worth nothing if no partial run can show that the failure happens alone too.
+	for i, view := range g.commits {
+		g.misleading = g.misleading || view.inSuite.onlyFailed() && g.partialTask(i) == nil
+	}
 }
 
 // sumUp fills in the Results.

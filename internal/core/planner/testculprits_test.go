@@ -304,3 +304,18 @@ func TestAPassAloneClearsNoCommitIfTheFailureCannotBeRunAlone(t *testing.T) {
 	s.settle(1)
 	expect(t, "the culprit after "+describeRuns(s.attempts), s.Culprits()[0].Commits, []types.CommitID{"c3"})
 }
+
+func TestACrashThatMovesToAnotherShardIsNeitherFixedNorPutOnTheCommitThatMovesIt(t *testing.T) {
+	s := newSuite(t, serveRules, 2, nil, tests{})
+	s.shardOf = func(_ types.TestName, commit int) int { return commit/6 + 1 }
+	s.spoil = func(t *types.Task, r *Report) {
+		if number(t) >= 3 && r.TestResults.Len() > 0 {
+			crash(r)
+		}
+	}
+	for range 8 {
+		s.push(1, time.Minute)
+		s.settle(2)
+	}
+	s.expectHeadlines("test[shard=1] was broken by commit c3", "test[shard=2] was broken by one of 4 commits, of which only c6 has a result")
+}

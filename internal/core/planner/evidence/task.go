@@ -1,9 +1,12 @@
 package evidence
 
 import (
+	"slices"
+
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/planner/search"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -43,6 +46,36 @@ func LeaveOutTests(results []search.Result, repo *window.Repo, name types.TaskNa
 	for _, i := range failing {
 		leaveOutTestsAt(&results[i], runsAt(i), failuresOf)
 	}
+	if len(failing) == 0 {
+		return
+	}
+	for i, c := range repo.Commits() {
+		if results[i].Passes > 0 && IsInDoubt(c, name) {
+			results[i].Passes, results[i].Failures = 0, 0
+		}
+	}
+}
+
+// IsInDoubt reports whether a shard has run at a commit without a crash, while another shard of its suite crashes there.
+// The test or package that crashes can move from one shard to the other. So such a commit can neither bound
+// a search for the shard's own crash nor show that it is fixed, and further runs there would not help.
+func IsInDoubt(c *window.Commit, name types.TaskName) bool {
+	t := c.Task(name)
+	if t == nil || t.Shards < 2 || !t.HasReports() || c.Runs(t).LastWholeResult() == nil || onlyCrashes(c.Runs(t)) {
+		return false
+	}
+	return slices.ContainsFunc(tasksOf(c, spec.SuiteOf(name)), func(other *spec.Task) bool { return onlyCrashes(c.Runs(other)) })
+}
+
+func onlyCrashes(runs *scope.Runs) bool {
+	failedInTests := func(a *scope.Attempt) bool { return a.Failed() && !isCrash(a) }
+	return runs.Passes() == 0 && runs.Failures() > 0 && !slices.ContainsFunc(runs.Whole(), failedInTests)
+}
+
+// isCrash reports whether a failure goes beyond single tests. A commit that removes many
+// tests looks just like a runner that stops at its first failure, and neither is a crash.
+func isCrash(failure *scope.Attempt) bool {
+	return !failure.FailedOnlyInTests() && (failure.Tests == nil || !failure.Tests.FewerTests)
 }
 
 func leaveOutTestsAt(r *search.Result, runs *scope.Runs, failuresOf map[types.TestName]int) {
@@ -52,8 +85,7 @@ func leaveOutTestsAt(r *search.Result, runs *scope.Runs, failuresOf map[types.Te
 	for _, a := range runs.Whole() {
 		switch {
 		case !a.Failed():
-		// A commit that removes many tests looks just like a runner that stops early, and neither is a crash.
-		case !a.FailedOnlyInTests() && (a.Tests == nil || !a.Tests.FewerTests):
+		case isCrash(a):
 			crashes++
 		default:
 			inTests++

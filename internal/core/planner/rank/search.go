@@ -128,5 +128,8 @@ type prober struct {
 
 func (p *prober) Probe(position int) search.Probe {
 	c := p.repo.Commits()[position]
+	if evidence.IsInDoubt(c, p.name) {
+		return search.Probe{}
+	}
 	return evidence.Probe(c, c.Task(p.name))
 }

@@ -101,13 +101,14 @@ func failIfReportsDo(a *scope.Attempt, soundReportFails bool) {
 // that skips the modules after a failed one. Only their number shows it. A shard's number changes with each division.
 func noticeEarlyEnd(a *scope.Attempt, c Context) {
 	// A shell exits with 126 or 127 if it cannot start a program, and with more than that after a signal.
+	// A Swarming bot gives a negative code for a crash on Windows.
 	const firstCrashCode = 126
 	// leastShare allows for a commit that removes a few tests.
 	const leastShare = 0.9
 	if !a.FailedOnlyInTests() {
 		return
 	}
-	if a.ExitCode >= firstCrashCode {
+	if a.ExitCode >= firstCrashCode || a.ExitCode < 0 {
 		a.Tests.Incomplete = true
 		return
 	}

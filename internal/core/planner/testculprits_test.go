@@ -275,3 +275,47 @@ func TestSeededSuitesNameThePlantedCommitsWhetherOrNotThePlannerRestarts(t *test
 		}
 	}
 }
+
+func TestAnExcusedFailureDoesNotPutABreakOnTheNextCommit(t *testing.T) {
+	s := newSuite(t, serveRules, 0, nil, tests{"A": failsWhen(func(t *types.Task) bool {
+		return number(t) == 1 && t.Attempt == 0 || number(t) >= 4 && !t.IsPartial()
+	})})
+	for range 6 {
+		s.push(1, time.Minute)
+		s.settle(1)
+	}
+	s.expectHeadlines("A in test was broken by commit c4; it fails only in the suite, and not alone")
+}
+
+func TestACommitThatRemovesManyTestsFromARedTaskIsNotNamed(t *testing.T) {
+	s := newSuite(t, serveRules, 0, nil, tests{"A": failsFrom(2), "B": byCommit("... "), "C": byCommit("... ")})
+	for range 5 {
+		s.push(1, time.Minute)
+		s.settle(1)
+	}
+	s.expectHeadlines("A in test was broken by commit c2")
+}
+
+func TestAPassAloneClearsNoCommitIfTheFailureCannotBeRunAlone(t *testing.T) {
+	s := newSuite(t, runRules, 0, nil, tests{"A": failsWhen(func(t *types.Task) bool { return number(t) >= 3 && !t.IsPartial() })})
+	s.push(5, time.Minute)
+	s.defineSuite(0, withoutRerun)
+	s.push(1, time.Minute)
+	s.settle(1)
+	expect(t, "the culprit after "+describeRuns(s.attempts), s.Culprits()[0].Commits, []types.CommitID{"c3"})
+}
+
+func TestACrashThatMovesToAnotherShardIsNeitherFixedNorPutOnTheCommitThatMovesIt(t *testing.T) {
+	s := newSuite(t, serveRules, 2, nil, tests{})
+	s.shardOf = func(_ types.TestName, commit int) int { return commit/6 + 1 }
+	s.spoil = func(t *types.Task, r *Report) {
+		if number(t) >= 3 && r.TestResults.Len() > 0 {
+			crash(r)
+		}
+	}
+	for range 8 {
+		s.push(1, time.Minute)
+		s.settle(2)
+	}
+	s.expectHeadlines("test[shard=1] was broken by commit c3", "test[shard=2] was broken by one of 4 commits, of which only c6 has a result")
+}

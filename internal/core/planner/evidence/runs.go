@@ -5,7 +5,6 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/planner/search"
-	"github.com/scheduler/scheduler/internal/core/planner/verdict"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testresult"
@@ -41,7 +40,7 @@ func (g *Group) Probe(position int) search.Probe {
 func (g *Group) Attempts(position int) (attempts []search.Attempt) {
 	for a := range attemptsOf(g.repo.Commits()[position], g.suite) {
 		var t tally
-		t.add(a, g.name())
+		t.add(a, g.name(), a.TestResults.Find(g.name()).Status)
 		result := t.inSuite
 		if a.IsPartial() && !g.misleading {
 			result = t.alone
@@ -87,7 +86,7 @@ func (g *Group) candidates(position int) (tasks []*spec.Task) {
 
 // partialTask returns a task whose rerun command can test the group at a position, or nil. Any shard will do.
 func (g *Group) partialTask(position int) *spec.Task {
-	if g.misleading || g.unselectable || g.commits[position].notSelected || !g.hasSelectors() {
+	if g.misleading || g.unselectable || g.commits[position].notSelected {
 		return nil
 	}
 	for _, t := range g.candidates(position) {
@@ -126,5 +125,3 @@ func (g *Group) countRuns(runs *scope.Runs) (with, without int) {
 	}
 	return with, without
 }
-
-func (g *Group) hasSelectors() bool { return verdict.Select(g.Tests) != nil }

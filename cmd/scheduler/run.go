@@ -97,7 +97,7 @@ func host(ctx context.Context, options service.Options, conclude conclusion) (er
 		return err
 	}
 	for _, w := range s.Watchers() {
-		if w.HasUncommittedChanges(ctx) {
+		if len(options.Overlay) == 0 && w.HasUncommittedChanges(ctx) {
 			console.Say("warning: %s has uncommitted changes, which are not tested", report.Clean(w.WorkTree))
 		}
 	}

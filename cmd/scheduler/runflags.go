@@ -18,6 +18,7 @@ type runFlags struct {
 	timeout time.Duration
 	reports []string
 	rerun   string
+	overlay []string
 }
 
 func addRunFlags(set *pflag.FlagSet) *runFlags {
@@ -26,6 +27,7 @@ func addRunFlags(set *pflag.FlagSet) *runFlags {
 	set.DurationVar(&f.timeout, "timeout", 0, "the time limit of COMMAND (default: the pool's, which is 1h unless configured)")
 	set.StringArrayVar(&f.reports, "report", nil, "read COMMAND's test reports from the files that match this `pattern`, or from stdout; may be repeated")
 	set.StringVar(&f.rerun, "rerun", "", "a `script` that runs only the tests <(TESTS) or <(TESTS_REGEX), for retries and the search")
+	set.StringArrayVar(&f.overlay, "overlay", nil, "lay this `path` of the working copy, a file or a folder, over every commit; may be repeated")
 	return f
 }
 
@@ -44,7 +46,7 @@ func (f *runFlags) check(argv []string) error {
 
 // apply adds the flags to the options. The command, unless it is empty, becomes the only task, and gets the name.
 func (f *runFlags) apply(ctx context.Context, options *service.Options, name types.TaskName, argv []string) (err error) {
-	options.Fresh = f.fresh
+	options.Fresh, options.Overlay = f.fresh, f.overlay
 	if len(argv) > 0 {
 		command := service.Command{Name: name, Argv: argv, Timeout: f.timeout, Reports: f.reports, Rerun: f.rerun}
 		options.Tasks, err = service.CommandTasks(ctx, command, options.Config)

@@ -53,6 +53,8 @@ type Options struct {
 	// Bisect is the question that goes with the goal Bisected, and OnBisection is told how it stands.
 	Bisect      *bisect.Settings
 	OnBisection func(*bisect.State)
+	// Overlay names the files and folders of the working copy that are laid over every commit.
+	Overlay []string
 	// Fresh ignores the results of earlier runs.
 	Fresh bool
 	// DryRun logs what would be triggered, and changes neither an executor nor the store.

@@ -90,6 +90,11 @@ func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.O
 		if err != nil {
 			return nil, err
 		}
+		// The runs of "scheduler bisect" are no results of this run.
+		tasks = slices.DeleteFunc(tasks, func(t *types.Task) bool {
+			file, err := snapshot.Files[t.Commit].Usable()
+			return t.Name == BisectTask && (err != nil || file.Task(BisectTask) == nil)
+		})
 		all = append(all, tasks...)
 		descriptions, err := w.Describe(ctx, ids)
 		if err != nil {

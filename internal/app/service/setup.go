@@ -24,6 +24,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/dryrun"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/protocol/access"
+	"github.com/scheduler/scheduler/internal/source/overlay"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
@@ -39,6 +40,8 @@ type setup struct {
 	watchers  []*repowatch.Watcher
 	executors *executors.Executors
 	frontend  frontend
+	// overlay is nil unless the options have one.
+	overlay *overlay.Overlay
 
 	// sources, loop and sweeper are set when the setup is activated.
 	sources []loop.Source
@@ -84,15 +87,21 @@ type setupBuilder struct {
 
 // build may be called while another setup is running. origins has one entry for each of o.Repos.
 func (b *setupBuilder) build(ctx context.Context, o Options, origins []repo.Origin) (*setup, error) {
-	u := &setup{options: o}
+	laidOver, err := readOverlay(ctx, b.blobs, origins, o.Overlay)
+	if err != nil {
+		return nil, err
+	}
+	u := &setup{options: o, overlay: laidOver}
 	for i, origin := range origins {
 		options, err := watchOptions(o, o.Repos[i], origin)
 		if err != nil {
 			return nil, err
 		}
+		if laidOver != nil {
+			options.Overlay = laidOver.Tree
+		}
 		u.watchers = append(u.watchers, repowatch.New(b.mirrors.Get(origin), options))
 	}
-	var err error
 	u.executors, err = executors.Open(ctx, executors.Options{
 		Config: o.Config, Fleet: b.workers.Fleet(), Store: b.blobs, Listens: b.port != nil, DryRun: o.DryRun, Log: o.Log,
 	})
@@ -122,6 +131,9 @@ func (b *setupBuilder) activate(u *setup) {
 		prepared := prepare.Open(w, command, b.dir.Prepared(w.ShortName(), string(w.Name)), b.blobs, o.Log)
 		u.closers.addFunc(prepared.Close)
 		u.sources = append(u.sources, prepared)
+	}
+	if u.overlay != nil {
+		u.sources[0] = overlaidSource{u.sources[0], u.overlay, u.watchers[0].CheckoutName()}
 	}
 	b.workers.Configure(o.Config)
 	u.loop = b.newLoop(u)

@@ -158,6 +158,24 @@ func (f *File) MarkExternal() {
 	}
 }
 
+// MarkOverlaid makes a tree that is laid over every commit part of each task's Definition, so that results count
+// only with that very tree. A task with a real checkout gets the tree as its inputs. Head-only tasks are left alone,
+// because they do not run with an overlay, and must not run again once it is gone. Call it before the file is shared.
+func (f *File) MarkOverlaid(tree types.Digest) {
+	for _, t := range f.Tasks {
+		if t.HeadOnly {
+			continue
+		}
+		if t.GitCheckout {
+			t.Inputs.Digest = tree
+		}
+		t.Definition = fingerprint(struct {
+			Definition types.Fingerprint `json:"definition"`
+			Overlay    types.Digest      `json:"overlay"`
+		}{t.Definition, tree})
+	}
+}
+
 // fingerprint hashes a value's JSON. The value must hold nothing that JSON cannot encode.
 func fingerprint[T any](value T) types.Fingerprint {
 	data, err := json.Marshal(value)

@@ -113,7 +113,8 @@ type Task struct {
 	NeededBy []*Task `json:"-"`
 	// Jobs are all the jobs that need the task, directly or not.
 	Jobs []*Job `json:"-"`
-	// Definition is a hash of the task and its dependencies. It is empty unless File.MarkExternal was called.
+	// Definition is a hash of the task and its dependencies. It is empty unless File.MarkExternal or
+	// File.MarkOverlaid was called.
 	Definition types.Fingerprint `json:"-"`
 }
 

@@ -94,11 +94,12 @@ func (b *Bisection) WriteText(w io.Writer, style Style) error {
 			headline("The change is at %s (%s)", b.Commits[0].Short(), effort)
 			b.writeCommits(&text)
 			say("%s", b.sentence("from this commit on", "before it"))
-			break
+		} else {
+			headline("The change is at one of %d commits, which no run can tell apart (%s)", len(b.Commits), effort)
+			b.writeCommits(&text)
+			say("%s", b.sentence("after these commits", "before them"))
 		}
-		headline("The change is at one of %d commits, which no run can tell apart (%s)", len(b.Commits), effort)
-		b.writeCommits(&text)
-		say("%s", b.sentence("after these commits", "before them"))
+		b.writeFailure(&text)
 	case bisect.Earlier:
 		headline("The change is at or before %s, where the search begins (%s)", b.Commits[len(b.Commits)-1].Short(), effort)
 		say("%s", b.sentence("from there on", "on older branches"))
@@ -176,6 +177,17 @@ func (b *Bisection) writeCandidates(text *strings.Builder) {
 		fmt.Fprintf(text, "    %5s  %s  %s (%s)\n", Percent(c.Weight), c.Commit.Short(), Clean(d.Subject), Clean(d.Author))
 	}
 	fmt.Fprintf(text, "    %5s  nothing changed\n", Percent(b.Unchanged))
+}
+
+// writeFailure says where to read about the failure, and warns if that is only the lack of a script.
+func (b *Bisection) writeFailure(text *strings.Builder) {
+	if b.LastFailure == nil {
+		return
+	}
+	fmt.Fprintf(text, "The log of the last failure is %s\n", Clean(b.LogPath(b.LastFailure)))
+	if b.LastFailure.ExitCode == exitNotFound {
+		text.WriteString("Its exit code, 127, usually means that a program was not found. --overlay lays a new script over old commits.\n")
+	}
 }
 
 // writeLimits says what an answer of "nothing changed" leaves out, and shows a failure that is the same everywhere.

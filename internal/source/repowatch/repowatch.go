@@ -61,6 +61,8 @@ type Options struct {
 	Override *TasksFile
 	// Fallback, if set, is the tasks file of the commits that have none.
 	Fallback *TasksFile
+	// Overlay, if set, is the tree that the caller lays over every commit. The watcher marks the tasks files with it.
+	Overlay types.Digest
 	// DefaultPool is the pool of the tasks that name none.
 	DefaultPool types.Pool
 	// PoolsWithoutImages names the pools that cannot run containers. A task that names an image there gets a warning.

@@ -76,6 +76,15 @@ func (f *TasksFile) withImageWarnings(poolsWithoutImages []types.Pool) *TasksFil
 	return &warned
 }
 
+// adapt applies the options to a tasks file, which may be nil. With an overlay it changes the file, which no other
+// watcher may then use.
+func (o Options) adapt(f *TasksFile) *TasksFile {
+	if f != nil && f.File != nil && o.Overlay != (types.Digest{}) {
+		f.File.MarkOverlaid(o.Overlay)
+	}
+	return f.withImageWarnings(o.PoolsWithoutImages)
+}
+
 // fileKey identifies a tasks file by its path in the commit and by its content.
 type fileKey struct {
 	path    string
@@ -95,8 +104,8 @@ type fileCache struct {
 }
 
 func newFileCache(mirror *repo.Mirror, options Options) *fileCache {
-	options.Override = options.Override.withImageWarnings(options.PoolsWithoutImages)
-	options.Fallback = options.Fallback.withImageWarnings(options.PoolsWithoutImages)
+	options.Override = options.adapt(options.Override)
+	options.Fallback = options.adapt(options.Fallback)
 	return &fileCache{mirror: mirror, options: options, keys: map[types.CommitID]fileKey{}, parsed: map[fileKey]*TasksFile{}}
 }
 
@@ -135,7 +144,7 @@ func (c *fileCache) at(ctx context.Context, commit types.CommitID) (*TasksFile, 
 		// One byte more than the limit lets the parser see that a file is too long.
 		data, err = c.mirror.ReadFile(ctx, key.content, document.MaxBytes+1)
 		if err == nil {
-			c.parsed[key] = parse(key.path, data, c.options.DefaultPool).withImageWarnings(c.options.PoolsWithoutImages)
+			c.parsed[key] = c.options.adapt(parse(key.path, data, c.options.DefaultPool))
 		}
 	}
 	if err != nil {

@@ -87,7 +87,8 @@ func (w *Watcher) newSnapshot(ctx context.Context, window history.Window, branch
 			commit.File = file.File
 		}
 		// The end of a range is not the head of a real branch, so tasks such as deployments must not run there.
-		if c.Head && w.bad != "" && commit.File != nil {
+		// Nor is a head with an overlay what was committed.
+		if c.Head && (w.bad != "" || w.options.Overlay != types.Digest{}) && commit.File != nil {
 			commit.Overtaken = commit.File.HeadOnlyTasks()
 		}
 		snapshot.Commits = append(snapshot.Commits, commit)

@@ -22,8 +22,8 @@ type Evidence struct {
 	// underWay holds the unfinished attempts that have not been canceled.
 	underWay          []*scope.Attempt
 	lastWithoutResult *types.Task
-	// oldestAllowed is the lowest position at which a run may start.
-	oldestAllowed int
+	// oldestTried is the lowest position with a run, and oldestAllowed the lowest at which one may start.
+	oldestTried, oldestAllowed int
 }
 
 // Commit is what is known of one commit.
@@ -46,7 +46,7 @@ type Result struct {
 // gather reads the attempts in a window. test is nil if the whole task is followed.
 func gather(repo *window.Repo, settings Settings, test *followedTest) *Evidence {
 	e := &Evidence{Graph: repo.Graph(), Commits: make([]Commit, repo.Graph().Len())}
-	oldestTried := len(e.Commits)
+	e.oldestTried = len(e.Commits)
 	for i, c := range repo.Commits() {
 		t := c.Task(settings.Task)
 		if t == nil {
@@ -54,7 +54,6 @@ func gather(repo *window.Repo, settings Settings, test *followedTest) *Evidence 
 		}
 		runs := c.Runs(t)
 		for _, a := range runs.Attempts() {
-			oldestTried = min(oldestTried, i)
 			e.add(i, a, test)
 		}
 		heldBack := c.SkippedBy(t) != nil || c.TasksFile().Refusal(t) != "" || !c.Shape(t).CanRun()
@@ -65,18 +64,19 @@ func gather(repo *window.Repo, settings Settings, test *followedTest) *Evidence 
 	e.avoidUntestable()
 	e.setPriors(settings.StepBack)
 	if settings.StepBack {
-		e.limitReach(oldestTried)
+		e.limitReach()
 	}
 	return e
 }
 
 func (e *Evidence) add(position int, a *scope.Attempt, test *followedTest) {
-	c := &e.Commits[position]
-	switch {
 	// An attempt that was stopped because the answer was there must not change that answer.
-	case a.CanceledBy != "", a.Reason == types.ReasonInterrupted, a.Reason == types.ReasonCanceled:
+	if a.CanceledBy != "" || a.Reason == types.ReasonInterrupted || a.Reason == types.ReasonCanceled {
 		return
-	case !a.Status.Done():
+	}
+	c := &e.Commits[position]
+	e.oldestTried = min(e.oldestTried, position)
+	if !a.Status.Done() {
 		c.UnderWay++
 		e.underWay = append(e.underWay, a)
 		return
@@ -140,11 +140,11 @@ func (e *Evidence) setPriors(stepBack bool) {
 
 // limitReach allows a run only up to twice as far from the head as the furthest so far. Old commits are slow to build
 // and often fail for reasons of their own, so the search goes no further back than it must.
-func (e *Evidence) limitReach(oldestTried int) {
+func (e *Evidence) limitReach() {
 	head := len(e.Commits) - 1
 	e.oldestAllowed = head
-	if oldestTried <= head {
-		e.oldestAllowed = max(0, head-max(1, 2*(head-oldestTried)))
+	if e.oldestTried <= head {
+		e.oldestAllowed = max(0, head-max(1, 2*(head-e.oldestTried)))
 	}
 	// A skip rule may hold back every commit within reach that has not been tried.
 	for e.oldestAllowed > 0 && e.Commits[e.oldestAllowed].Cost == 0 {

@@ -2,7 +2,6 @@ package bisect
 
 import (
 	"math"
-	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/changepoint"
 )
@@ -83,40 +82,37 @@ func entropy(rate float64) float64 {
 	return -rate*math.Log2(rate) - (1-rate)*math.Log2(1-rate)
 }
 
-// Confirm wants to see the new behaviour at the named commit, and the old one at the commit before it in a run that
-// began later. Without that order, something that happened between the two runs could be the cause. Both runs must
-// be whole ones, since a test may behave differently alone.
+// Confirm wants three whole runs, each begun after the one before had ended: the new behaviour at the named commit,
+// the old one at the commit before it, and the new one again. Nothing that began or ended at some time can explain
+// all three. They must be whole runs, since a test may behave differently alone. A commit that cannot run is left out.
 func (b *rateBelief) Confirm(answer []int) Check {
 	if len(answer) == 0 {
 		return Check{}
 	}
-	e, rose := b.evidence, b.belief.At(answer[0]).Rose
-	shown := int64(math.MaxInt64)
-	named := answer[len(answer)-1]
-	for _, r := range e.Commits[named].Results {
-		if r.Failed == rose && !r.IsPartial() {
-			shown = min(shown, r.Order.Ended)
+	e, rose, named := b.evidence, b.belief.At(answer[0]).Rose, answer[len(answer)-1]
+	var ended int64
+	for _, position := range []int{named, e.TestableBefore(answer), named} {
+		if position < 0 || e.Commits[position].Cost == 0 {
+			continue
+		}
+		ended = firstEndAfter(e.Commits[position].Results, ended, rose == (position == named))
+		if ended == math.MaxInt64 {
+			return Check{RunAt: []int{position}}
 		}
 	}
-	if shown == math.MaxInt64 && e.Commits[named].Cost > 0 {
-		return Check{RunAt: []int{named}}
-	}
-	if shown == math.MaxInt64 {
-		// The named commit cannot run, as when only a merge of it can. The first such result anywhere stands in.
-		for _, c := range e.Commits[named:] {
-			for _, r := range c.Results {
-				if r.Failed == rose {
-					shown = min(shown, r.Order.Ended)
-				}
-			}
+	return Check{}
+}
+
+// firstEndAfter returns the earliest end of a whole run that began after an event and has failed, or has passed.
+// It returns math.MaxInt64 if there is none.
+func firstEndAfter(results []Result, event int64, failed bool) int64 {
+	first := int64(math.MaxInt64)
+	for _, r := range results {
+		if r.Failed == failed && !r.IsPartial() && r.Order.Began > event {
+			first = min(first, r.Order.Ended)
 		}
 	}
-	before := e.TestableBefore(answer)
-	isRecheck := func(r Result) bool { return r.Failed != rose && !r.IsPartial() && r.Order.Began > shown }
-	if before < 0 || slices.ContainsFunc(e.Commits[before].Results, isRecheck) {
-		return Check{}
-	}
-	return Check{RunAt: []int{before}}
+	return first
 }
 
 // CheckOutage looks at the failures since the last pass, at the commits that have passed before. If those are

@@ -45,7 +45,7 @@ func TestAFilterMayFinishTheLog(t *testing.T) {
 
 func TestAFilterMayFinishTheLogAfterTheServiceHasDied(t *testing.T) {
 	f := newFixture(t)
-	command := f.command("bash", "-c", `exec > >(echo $$ >>"$PIDS"; exec sort); echo end; echo $$ >>"$PIDS"; exec sleep 600`)
+	command := f.command("bash", "-c", `exec > >(echo $$ >>"$PIDS"; text=$(cat); sleep 0.2; echo "$text"); echo end; echo $$ >>"$PIDS"; exec sleep 600`)
 	command.OnStart = func() {
 		proctest.PIDs(t, f.pids, 2)
 		assert.Equal(t, "closing the supervisor's input", f.input.Close(), nil)

@@ -168,9 +168,10 @@ func (s *supervisor) terminate(c *Command, t *tree, log *logFile, ending Ending)
 	if terminateFilters == nil {
 		return
 	}
-	limit := c.Grace
+	limit, orders := c.Grace, s.orders
 	if s.exiting {
-		limit = orphanedFilterTime
+		// The channel is closed, and would end the wait at once.
+		limit, orders = orphanedFilterTime, nil
 	} else if ending == Exited {
 		limit = maxFilterTime
 	}
@@ -186,7 +187,7 @@ func (s *supervisor) terminate(c *Command, t *tree, log *logFile, ending Ending)
 			}
 		case <-timeUp:
 		case <-log.failed:
-		case _, open := <-s.orders:
+		case _, open := <-orders:
 			s.exiting = !open
 		}
 	}

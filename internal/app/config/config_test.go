@@ -179,3 +179,10 @@ func FuzzRead(f *testing.F) {
 		}
 	})
 }
+
+func TestBracesInABranchGetAWarning(t *testing.T) {
+	c, _, err := read(t, "repos:\n  - url: a\n    branches:\n      - main\n      - v{1}\n      - release/{1,2}\n")
+	if err != nil || len(c.Warnings) != 1 || !strings.Contains(c.Warnings[0].String(), `c.yaml:6: the braces in "release/{1,2}" are taken as text`) {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}

@@ -101,6 +101,9 @@ func readBranch(r *document.Reader, n *document.Node, what string) string {
 	pattern := strings.TrimPrefix(r.Text(n, what), "refs/heads/")
 	if pattern == "" || !glob.Valid(pattern) {
 		r.Errorf(n.Line, `%q is neither a branch nor a pattern such as "release/*"`, pattern)
+	} else if glob.HasAlternatives(pattern) {
+		// This is not an error, because a branch may have such a name.
+		r.Warnf(n.Line, "the braces in %q are taken as text; list each branch or pattern", pattern)
 	}
 	return pattern
 }

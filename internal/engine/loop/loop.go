@@ -20,7 +20,7 @@
 //	notifications  what webhooks and commit statuses have been told
 //	persist        the pending write, and reads that run beside it
 //
-// Package event lists what passes between the parts and their background work, and session.go routes it. People
+// Package event lists what passes between the parts and their background work, and routing.go routes it. People
 // reach the loop through Requests; changes.go and questions.go list what they can ask for.
 //
 // The planner is never ahead of the store for long. When a write fails, the planner and all parts are thrown away and

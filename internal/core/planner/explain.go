@@ -190,11 +190,12 @@ func (e *explainer) explainEndedOrHeld(x *Explanation, t *spec.Task) {
 		x.set(Succeeded, "It passed, but also failed here: it is flaky.")
 	case runs.Passes() > 0:
 		x.set(Succeeded, "%s", DescribePass(runs.Representative().Task))
+	case !runs.ForgivenAt().IsZero() && unneeded == "":
+		x.set(BackOff, "It could not start (%s). The next try is in %v.", describeMishap(runs.Last()), roundWait(runs.ForgivenAt().Sub(e.now)))
 	case runs.Hopeless() && unneeded == "" && !e.scope.RetryTime(t).IsZero() && rule == nil && refusal == "":
 		// A retry that is due, and is no candidate, waits for something else.
 		if wait := e.scope.RetryTime(t).Sub(e.now); wait > 0 {
-			x.set(BackOff, "Its attempts keep ending in mishaps (%s). The next try is in %v.",
-				describeMishap(runs.Last()), max(time.Second, wait.Round(time.Second)))
+			x.set(BackOff, "Its attempts keep ending in mishaps (%s). The next try is in %v.", describeMishap(runs.Last()), roundWait(wait))
 		}
 	case runs.Hopeless() && t.HeadOnly && !runs.Last().Permanent && e.scope.RetryTime(t).IsZero() && unneeded == "":
 		x.set(Failed, "It was given up after a mishap (%s). It is head_only and its command may have run, so trigger its job to try again.",
@@ -215,6 +216,8 @@ func (e *explainer) explainEndedOrHeld(x *Explanation, t *spec.Task) {
 	}
 }
 
+func roundWait(wait time.Duration) time.Duration { return max(time.Second, wait.Round(time.Second)) }
+
 func describeMishap(a *scope.Attempt) string {
 	if a.Detail == "" {
 		return string(a.Reason)
@@ -231,7 +234,7 @@ func (e *explainer) explainWait(x *Explanation, t *spec.Task) {
 		}
 	}
 	blocked := slices.IndexFunc(missing, func(need *spec.Task) bool {
-		if !e.scope.RetryTime(need).IsZero() {
+		if !e.scope.RetryTime(need).IsZero() || !e.scope.Runs(need).ForgivenAt().IsZero() {
 			return false
 		}
 		return e.scope.Runs(need).Exhausted() || e.scope.RouteTo(need).BlockedBy != nil

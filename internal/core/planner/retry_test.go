@@ -106,3 +106,17 @@ func TestDeploymentIsRetriedLateOnlyIfItHasNotKeptRunning(t *testing.T) {
 		s.expectRuns(s.drain(1), want)
 	}
 }
+
+func TestANewStartDoesNotRepeatADeploymentThatMayHaveRun(t *testing.T) {
+	const deploy = `tasks: {deploy: {command: x, head_only: true}}`
+	for reason, want := range map[types.Reason]string{types.ReasonMachineLost: "", types.ReasonSetupFailed: "deploy@c1"} {
+		first := givenUp(t, true, deploy, reason)
+		settings := serveRules
+		settings.LateRetries, settings.ForgiveBefore = true, first.now.Add(time.Second)
+		settings.NewID = func() types.TaskID { return "again" }
+		second := newFixture(t, settings, deploy)
+		second.push(1, time.Minute)
+		second.Restore(second.now, first.TakeChanges())
+		second.expectRuns(second.drain(1), want)
+	}
+}

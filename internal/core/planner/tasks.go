@@ -31,6 +31,11 @@ func (p *Planner) Update(now time.Time, id types.TaskID, report Report) bool {
 // been fixed.
 func (p *Planner) Forgive(now time.Time, id types.TaskID) { p.ledger.Forgive(now, id) }
 
+// ExpectForgiveness notes when Forgive will be called for an attempt. That changes only the explanations.
+func (p *Planner) ExpectForgiveness(id types.TaskID, at time.Time) {
+	p.ledger.ExpectForgiveness(id, at)
+}
+
 // HasLateRetries reports whether the tasks of a key are tried again without end after mishaps. That is so for the
 // regular tasks of a head, if Settings.LateRetries is on.
 func (p *Planner) HasLateRetries(key types.TaskKey) bool {

@@ -3,10 +3,12 @@ package loop
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
@@ -84,5 +86,36 @@ func TestAnEqualTaskTakesOverFromOneThatHasAMishap(t *testing.T) {
 		}
 		assert.Equal(t, "job", f.run().HeadJobs[0].Status, types.JobSuccess)
 		assert.Equal(t, "executions", len(r.requests), 2)
+	})
+}
+
+func TestWhyTellsWhenFailedInputsAreTriedAgain(t *testing.T) {
+	const tasks = `tasks: {build: {command: x}, test: {command: x, dependencies: [build]}}`
+	withFakeClock(t, "a", tasks, func(t *testing.T, f *fixture, _ *remote) {
+		f.source.inputs = func(types.CommitID, spec.Inputs) error { return retry.PermanentFor(errAway, 10*time.Minute) }
+		f.serveFor(2*time.Hour, func(d *Requests) {
+			key := types.TaskKey{RepoState: types.RepoState{Repo: "repo", Commit: "a"}, Name: "test"}
+			chain := assert.Must(d.ExplainTask(t.Context(), key))
+			assert.Equal(t, "the dependant", chain[0].Summary, `It waits for its dependency "build".`)
+			if x := chain[1]; x.State != planner.BackOff || !strings.HasSuffix(x.Summary, "The next try is in 9m59s.") {
+				t.Errorf("before the first retry: %s: %s", x.State, x.Summary)
+			}
+			time.Sleep(time.Hour)
+			assert.Equal(t, "after the last retry", assert.Must(d.ExplainTask(t.Context(), key))[1].State, planner.Failed)
+		})
+	})
+}
+
+func TestACanceledTaskStopsWaitingForAnEqualOne(t *testing.T) {
+	withFakeClock(t, "ab", idempotentTask, func(t *testing.T, f *fixture, r *remote) {
+		r.machines = 2
+		f.serveFor(runTime/2, func(d *Requests) {
+			waiting := map[string]types.CommitID{"test@a": "b", "test@b": "a"}[r.ran()]
+			job := assert.Must(d.JobsAt(t.Context(), "repo", waiting))[0]
+			_, stopped, err := d.Cancel(t.Context(), "me", job.ID, "")
+			assert.Equal(t, "cancelling", []any{len(stopped), err}, []any{1, nil})
+		})
+		canceled := slices.ContainsFunc(f.tasks(), func(task *types.Task) bool { return task.Reason == types.ReasonCanceled })
+		assert.Equal(t, "executions, and whether the waiting task has ended", []any{len(r.requests), canceled}, []any{1, true})
 	})
 }

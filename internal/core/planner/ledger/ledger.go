@@ -203,6 +203,13 @@ func (l *Ledger) Forgive(now time.Time, id types.TaskID) {
 	}
 }
 
+// ExpectForgiveness notes when Forgive will be called for an attempt.
+func (l *Ledger) ExpectForgiveness(id types.TaskID, at time.Time) {
+	if e := l.entries[id]; e != nil {
+		e.ForgivenAt = at
+	}
+}
+
 // Refund turns an attempt that did not succeed into a mishap of a bad machine.
 func (l *Ledger) Refund(now time.Time, id types.TaskID) {
 	if e := l.entries[id]; e != nil && e.DidNotSucceed() && e.Reason != types.ReasonBadMachine {

@@ -66,7 +66,7 @@ func (r *Runs) countMishaps(forcedJob types.JobID, t *spec.Task, lastResult int)
 	var newest *Attempt
 	var count, mayHaveRun int
 	for _, a := range r.attempts {
-		if a.ForcedJob != forcedJob || a.Failed() || !a.usesMishapBudget() {
+		if a.ForcedJob != forcedJob || a.Failed() || !a.usesMishapBudget(t) {
 			continue
 		}
 		if a.Permanent {

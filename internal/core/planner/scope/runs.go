@@ -3,6 +3,7 @@ package scope
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner/blamelist"
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -19,6 +20,8 @@ type Attempt struct {
 	// Forgiven is set if the cause of its mishap has been fixed, so that it no longer
 	// counts against the budget for mishaps. A time-out is never forgiven.
 	Forgiven bool
+	// ForgivenAt is when its mishap is going to be forgiven, or zero if that is not planned.
+	ForgivenAt time.Time
 	// TestResults is nil unless the attempt has ended, and a test report of it could be read.
 	TestResults *testresult.Set
 }
@@ -27,10 +30,12 @@ type Attempt struct {
 func CompareAge(a, b *Attempt) int { return a.CompareAge(&b.Owner) }
 
 // usesMishapBudget reports whether the attempt counts against mishapBudget, given that it has not Failed.
-func (a *Attempt) usesMishapBudget() bool {
+func (a *Attempt) usesMishapBudget(t *spec.Task) bool {
 	free := a.Reason == types.ReasonInterrupted || a.Reason == types.ReasonBadMachine || a.Reason == types.ReasonOutOfMemory
 	free = free || a.Reason == types.ReasonNoTestsRan
-	return a.Status == types.TaskMishap && !free && !a.Forgiven && a.CanceledBy == ""
+	// To fix the cause does not undo what a head-only task may have deployed.
+	forgiven := a.Forgiven && (!t.HeadOnly || !a.mayHaveRun())
+	return a.Status == types.TaskMishap && !free && !forgiven && a.CanceledBy == ""
 }
 
 // Runs sums up the attempts at one task in one scope.
@@ -83,6 +88,15 @@ func (r *Runs) Exhausted() bool { return r.exhausted }
 // Hopeless reports whether the task was given up after mishaps, because another
 // attempt would tell nothing about the commit either. It may still get a late retry.
 func (r *Runs) Hopeless() bool { return r.hopeless }
+
+// ForgivenAt returns when a Hopeless task gets another attempt because its last mishap is forgiven. It is zero if that
+// is not planned.
+func (r *Runs) ForgivenAt() time.Time {
+	if !r.hopeless {
+		return time.Time{}
+	}
+	return r.last.ForgivenAt
+}
 
 // EndedInMishaps reports whether the task is Exhausted, and none of the scope's own attempts has the status FAILURE.
 func (r *Runs) EndedInMishaps() bool { return r.exhausted && !r.exited }
@@ -174,7 +188,7 @@ func (r *Runs) recount(forcedJob types.JobID, t *spec.Task) {
 			lastResult = max(lastResult, a.Attempt)
 		case a.Status == types.TaskSuccess:
 			lastResult = max(lastResult, a.Attempt)
-		case a.usesMishapBudget():
+		case a.usesMishapBudget(t):
 			hasMishaps = true
 		}
 	}

@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,17 +21,28 @@ type Handle struct {
 	name types.TaskName
 	pool *pool.Client
 
-	canceled    atomic.Bool
+	// canceled is closed by Cancel.
+	canceled    chan struct{}
+	canceling   sync.Once
 	lastFailure atomic.Pointer[pool.FailedCall]
 }
 
 // NewHandle returns the handle of a task. ctx must end with the session.
 func NewHandle(ctx context.Context, task *types.Task, p *pool.Client) *Handle {
-	return &Handle{ctx: ctx, id: task.ID, name: task.Name, pool: p}
+	return &Handle{ctx: ctx, id: task.ID, name: task.Name, pool: p, canceled: make(chan struct{})}
 }
 
-// Cancel asks a dispatch that is still retrying not to trigger the task.
-func (h *Handle) Cancel() { h.canceled.Store(true) }
+// Cancel asks a dispatch that is still retrying, or waits for an equal task, not to trigger the task.
+func (h *Handle) Cancel() { h.canceling.Do(func() { close(h.canceled) }) }
+
+func (h *Handle) isCanceled() bool {
+	select {
+	case <-h.canceled:
+		return true
+	default:
+		return false
+	}
+}
 
 // LastFailure returns the latest call for the task that had to be repeated, or nil.
 func (h *Handle) LastFailure() *pool.FailedCall { return h.lastFailure.Load() }

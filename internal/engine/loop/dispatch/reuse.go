@@ -58,7 +58,8 @@ func (d *Dispatcher) findReusable(h *Handle, order Order, key types.Fingerprint)
 	return ownKey, nil, nil
 }
 
-// awaitEqualTasks returns once no equal task is worth waiting for, or the session has ended. It reports whether it waited.
+// awaitEqualTasks returns once no equal task is worth waiting for, the task is canceled, or the session has ended.
+// It reports whether it waited.
 func (d *Dispatcher) awaitEqualTasks(h *Handle, key types.Fingerprint) (waited bool) {
 	for {
 		released := d.reuse.tryAcquire(key, h.id)
@@ -71,6 +72,8 @@ func (d *Dispatcher) awaitEqualTasks(h *Handle, key types.Fingerprint) (waited b
 		}
 		select {
 		case <-released:
+		case <-h.canceled:
+			return waited
 		case <-h.ctx.Done():
 			return waited
 		}

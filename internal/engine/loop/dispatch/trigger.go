@@ -60,7 +60,7 @@ type triggering struct {
 // any other error to be called again.
 func (t *triggering) try() error {
 	h, options := t.handle, &t.dispatcher.options
-	if h.canceled.Load() && t.endIfCanceled() {
+	if h.isCanceled() && t.endIfCanceled() {
 		return nil
 	}
 	if options.Leads != nil && !options.Leads() {

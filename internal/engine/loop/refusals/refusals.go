@@ -78,10 +78,15 @@ func (rs *Refusals) DispatchEnded(e event.DispatchEnded) {
 	switch {
 	case !willPass:
 	case task.Attempt < MaxLateRetries:
-		rs.options.Events.PostAfter(wait, event.RetryDue{Task: task.ID})
+		rs.retryAfter(wait, task.ID)
 	case rs.options.Planner.HasLateRetries(task.TaskKey):
-		rs.options.Events.PostAfter(max(wait, headRetryInterval), event.RetryDue{Task: task.ID})
+		rs.retryAfter(max(wait, headRetryInterval), task.ID)
 	}
+}
+
+func (rs *Refusals) retryAfter(wait time.Duration, mishap types.TaskID) {
+	rs.options.Planner.ExpectForgiveness(mishap, rs.options.Now().Add(wait))
+	rs.options.Events.PostAfter(wait, event.RetryDue{Task: mishap})
 }
 
 func (rs *Refusals) holdBack(order dispatch.Order, cause error) {

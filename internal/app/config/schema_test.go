@@ -143,6 +143,9 @@ func (f *format) inContext(place string) string {
 	if strings.Contains(fmt.Sprint(f.parse(strings.Replace(place, "VALUE", "1", 1))), "only for a pool on Kubernetes") {
 		return strings.Replace(place, "{pools: {name: {", "{executors: {e: {kubernetes: {}}}, pools: {name: {executor: e, ", 1)
 	}
+	if strings.Contains(place, "{rerun: ") {
+		return strings.Replace(place, "{rerun: ", "{reports: stdout, rerun: ", 1)
+	}
 	return place
 }
 

@@ -10,10 +10,10 @@ var (
 	// AnyChange is the prior for a question about which nothing is known, not even the direction of the change.
 	AnyChange = newRates(
 		mix(0.35, only(never), 0.35, only(always), 0.3, flaky),
-		rises(0.2, only(never), only(always)), falls(0.2, only(never), only(always)),
-		rises(0.135, only(never), seldom), falls(0.135, only(never), seldom),
-		rises(0.065, seldom, only(always)), falls(0.065, seldom, only(always)),
-		rises(0.1, seldom, flaky), falls(0.1, seldom, flaky),
+		rises(0.13, only(never), only(always)), falls(0.13, only(never), only(always)),
+		rises(0.175, only(never), sometimes), falls(0.175, only(never), sometimes),
+		rises(0.09, seldom, only(always)), falls(0.09, seldom, only(always)),
+		rises(0.105, seldom, flaky), falls(0.105, seldom, flaky),
 	)
 	// Break is the prior for a failure in a task or a test that is expected to pass. Most often it always fails from then on.
 	Break = newRates(usual, rises(0.75, usual, only(always)), rises(0.25, usual, flaky))
@@ -26,8 +26,9 @@ var (
 var (
 	// flaky spreads its weight evenly over the rates from 5% to 95%. A rarer failure takes too many runs to trace.
 	flaky = spread(0.05, 0.95, func(float64) float64 { return 1 })
-	// seldom is like flaky, but favours low rates, since nobody keeps a test that mostly fails.
-	seldom = spread(0.05, 0.95, func(rate float64) float64 { return 1 / (rate + 0.15) })
+	// sometimes and seldom are like flaky, but favour low rates more and more, since nobody keeps a test that mostly fails.
+	sometimes = spread(0.05, 0.95, func(rate float64) float64 { return 1 / (rate + 1) })
+	seldom    = spread(0.05, 0.95, func(rate float64) float64 { return 1 / (rate + 0.15) })
 	// usual is the rate of something that is expected to pass. If it is flaky, its rate is more often low than high.
 	usual = mix(0.8, only(never), 0.2, spread(0.004, 0.95, func(rate float64) float64 { return (1 - rate) / (rate + 0.01) }), 0, perRate{})
 )
@@ -100,4 +101,4 @@ func newRates(steady perRate, steps ...[]step) *Rates {
 }
 
 // UnchangedShare is the prior probability that nothing changed, for a question that goes with AnyChange.
-const UnchangedShare = 0.2
+const UnchangedShare = 0.05

@@ -94,3 +94,44 @@ func TestTheWorkload(t *testing.T) {
 		})
 	}
 }
+
+// The rates here are drawn from a continuous range, so nearly all of them lie between those of the grid.
+func TestAnswersAtAConfidenceOf99PercentAreRightAboutThatOften(t *testing.T) {
+	t.Parallel()
+	answers, wrong := 0, 0
+	for seed := range uint64(2 * *trials) {
+		random := rand.New(rand.NewPCG(seed, 99))
+		low := []float64{0, 0.3 * random.Float64()}[random.IntN(2)]
+		high := []float64{1, low + 0.3 + (0.7-low)*random.Float64()}[min(random.IntN(3), 1)]
+		if random.IntN(2) == 0 {
+			low, high = high, low
+		}
+		if o, isRight := trial(seed+1<<32, 1, low, high); o.named != -2 {
+			answers++
+			if !isRight {
+				wrong++
+			}
+		}
+	}
+	t.Logf("%d of %d answers are wrong", wrong, answers)
+	if wrong*50 > answers || answers < *trials {
+		t.Error("want at most 2% wrong")
+	}
+}
+
+func TestSeveralMachinesShortenASearch(t *testing.T) {
+	t.Parallel()
+	for _, after := range []float64{1, 0.5} {
+		var rounds [2]int
+		for seed := range uint64(20) {
+			for i, machines := range []int{1, 4} {
+				o, _ := trial(seed, machines, 0, after)
+				rounds[i] += o.rounds
+			}
+		}
+		t.Logf("to %v: %.1f rounds on one machine, and %.1f on four", after, float64(rounds[0])/20, float64(rounds[1])/20)
+		if rounds[1]*2 > rounds[0] {
+			t.Error("four machines do not halve the rounds")
+		}
+	}
+}

@@ -20,9 +20,9 @@ func TestACulpritThatHasLeftTheWindowSurvivesRestarts(t *testing.T) {
 				result.Status, result.ExitCode = types.TaskFailure, 1
 			}
 		}
-		want := []planner.Culprit{{Repo: "repo", Task: "test", Kind: planner.CulpritCommit, Commits: []types.CommitID{"b"}}}
+		want := []string{"test was broken by commit b, which is sure"}
 		for _, f.source.commits = range []string{"abc", "cde", "efg", "ghi"} {
-			assert.Equal(t, "culprits in the window "+f.source.commits, f.run().Culprits, want)
+			assert.Equal(t, "culprits in the window "+f.source.commits, describeCulprits(f.run()), want)
 		}
 		f.source.commits = "xyz"
 		assert.Equal(t, "the kind in another history", f.run().Culprits[0].Kind, planner.CulpritBeforeWindow)
@@ -54,4 +54,11 @@ func TestAPassAfterTheMemoryLimitWasRaisedIsNoFlake(t *testing.T) {
 			assert.Equal(t, "flakes with "+name, len(flakes), c.flakes)
 		})
 	}
+}
+
+func describeCulprits(summary *Summary) (lines []string) {
+	for _, c := range summary.Culprits {
+		lines = append(lines, c.Headline()+map[bool]string{true: ", which is sure"}[c.Confidence >= 0.99])
+	}
+	return lines
 }

@@ -218,7 +218,7 @@ func TestFaultsAndRestartsAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
 				cancel()
 			}
 			calm, f.config.UntilIdle = true, true
-			assert.Equal(t, "culprits", f.run().Culprits, []planner.Culprit{{Repo: "repo", Task: "test", Kind: planner.CulpritCommit, Commits: []types.CommitID{"f"}}})
+			assert.Equal(t, "culprits", describeCulprits(f.run()), []string{"test was broken by commit f, which is sure"})
 			var owned []string
 			for _, task := range f.tasks() {
 				if _, ran := r.accepted[task.ID]; !ran || task.Reason != types.ReasonExit {
@@ -341,6 +341,6 @@ func TestAMachineIsNotUsedAgainBeforeItsResultIsKnown(t *testing.T) {
 		f.config.Planner.Backfill, r.result = false, failFrom("c")
 		r.before = first(always, "GetTaskResult", func(ctx context.Context) error { retry.Sleep(ctx, 20*time.Second); return nil })
 		f.run()
-		assert.Equal(t, "executions", r.ran(), "test@b test@c test@c test@d test@h test@h")
+		assert.Equal(t, "executions", r.ran(), "test@b test@b test@b test@c test@c test@c test@d test@h test@h")
 	})
 }

@@ -66,6 +66,7 @@ func TestALongGridIsFoldedAndLongNamesAreNumbered(t *testing.T) {
 	o.add(lint, 20, 20, types.TaskFailure, types.ReasonExit)
 	o.add(lint, 20, 20, types.TaskSuccess, types.ReasonExit)
 	o.Culprits = []planner.Culprit{{Task: tests, Kind: planner.CulpritCommit, Commits: []types.CommitID{"c10"}}}
+	o.Culprits[0].Confidence, o.Culprits[0].Before.Passes, o.Culprits[0].After.Failures = 0.9968, 9, 11
 	o.Flakes = []planner.Flake{{Task: lint, Commit: "c20"}}
 	o.HeadJobs = append(o.HeadJobs, types.Job{Name: "slow", Status: types.JobMishap})
 	expectText(t, o, 80, `
@@ -87,6 +88,7 @@ c8         |      -     Subject 8
 integration-tests-with-postgres was broken by commit c10
     c10  Subject 10
               by A <a@example.com>
+    This is 99.6% sure: it failed 11 of 11 runs from there on, and 0 of 9 before.
     It failed 1 time there, and never passed (exit code 1).
 
 lint-of-everything-there-is is flaky: it both passed and failed at c20.

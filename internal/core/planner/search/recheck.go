@@ -29,6 +29,18 @@ const (
 	recheckFails
 )
 
+// wasNamedByFirstRelease reports whether the first release, whose records have no order, has named a narrowed suspect. It did
+// so after two failures if the task had never flaked. Such a culprit stands after an upgrade, with the confidence that it has.
+func (e *examination) wasNamedByFirstRelease(s *suspect) bool {
+	failures := 0
+	for _, a := range e.Prober.Attempts(s.failed.position) {
+		if a.Ended == 0 {
+			failures++
+		}
+	}
+	return failures >= minFailures && !slices.ContainsFunc(e.Results, func(r Result) bool { return r.isGood() && r.Failures > 0 })
+}
+
 // reviewRechecks sets a narrowed suspect's recheck.
 func (e *examination) reviewRechecks(s *suspect) {
 	if !slices.ContainsFunc(s.controls, isTestable) {
@@ -38,15 +50,12 @@ func (e *examination) reviewRechecks(s *suspect) {
 	for _, a := range e.Prober.Attempts(s.failed.position) {
 		firstFailure, lastFailure = min(firstFailure, a.Ended), max(lastFailure, a.Ended)
 	}
-	if lastFailure == 0 {
-		return // The records are from before attempts had an order.
-	}
 
 	firstPass, failures := int64(math.MaxInt64), 0
 	for _, control := range s.controls {
 		for _, a := range e.Prober.Attempts(control.position) {
 			switch {
-			case a.Began < firstFailure:
+			case a.Began <= firstFailure:
 			case a.Failed:
 				failures++
 			default:

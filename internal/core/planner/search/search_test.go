@@ -16,8 +16,8 @@ import (
 
 // cells describes a task at each commit, with one word for each. In a word, p is a
 // pass, P a hundred of them, f a failure, x a commit that cannot be tested, ~ a run under way, $ a
-// dependency that has to run first, and . nothing. The results have no order, unless they are
-// followed by digits, which say when they came.
+// dependency that has to run first, and . nothing. Digits after a result say when it
+// came. Without them, every pass comes between a commit's first failure and its second.
 type cells []string
 
 func (c cells) Probe(position int) Probe {
@@ -30,8 +30,15 @@ func (c cells) Probe(position int) Probe {
 }
 
 func (c cells) Attempts(position int) (attempts []Attempt) {
-	for _, match := range regexp.MustCompile(`([Ppf])(\d*)`).FindAllStringSubmatch(c[position], -1) {
-		when, _ := strconv.ParseInt(match[2], 10, 64)
+	for i, match := range regexp.MustCompile(`([Ppf])(\d*)`).FindAllStringSubmatch(c[position], -1) {
+		when, err := strconv.ParseInt(match[2], 10, 64)
+		switch {
+		case err == nil:
+		case match[1] == "f":
+			when = int64(1 + 2*i)
+		default:
+			when = 2
+		}
 		attempts = append(attempts, Attempt{Failed: match[1] == "f", Order: types.Order{Began: when, Ended: when}})
 	}
 	return attempts
@@ -102,6 +109,7 @@ func TestNextRunsAndCulpritsOnALine(t *testing.T) {
 		"which is then named":                  {"P1p3 f2f4", nil, "commit [c1]"},
 		"a parent that fails is tried again":   {"P1f3 f2f4", []int{0}, ""},
 		"but not for ever, and nobody's named": {"P1f3f4f5f6f7f8 f2f9f9f9f9f9f9f9f9f9f9f9f9", nil, ""},
+		"a culprit of the first release":       {"p0 f0f0", nil, "commit [c1]"},
 		"a parent that cannot run":             {"P1x f2f3", nil, "commit [c1]"},
 	} {
 		s := New("repo", false)

@@ -136,11 +136,15 @@ func offerTo(q *changepoint.Question, at site) {
 func (e *examination) weigh(s *suspect) {
 	failed := e.Results[s.failed.position]
 	s.needsFailure = failed.Failures < minFailures || failed.Unconfirmed
-	if s.isNarrowed() && !s.openEnded {
-		e.reviewRechecks(s)
-	}
 	q := e.question(s)
 	s.believe(q)
+	switch {
+	case !s.isNarrowed() || s.openEnded:
+	case e.wasNamedByFirstRelease(s):
+		s.isSure = true
+	default:
+		e.reviewRechecks(s)
+	}
 	s.isSureAlone = s.isSure
 	if s.isSolved() {
 		return

@@ -55,7 +55,7 @@ func (e *examination) reviewRechecks(s *suspect) {
 	for _, control := range s.controls {
 		for _, a := range e.Prober.Attempts(control.position) {
 			switch {
-			case a.Began <= firstFailure:
+			case a.Began < firstFailure:
 			case a.Failed:
 				failures++
 			default:

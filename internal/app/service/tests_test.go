@@ -153,6 +153,7 @@ func TestAMuteMakesATaskPassUntilItIsDeleted(t *testing.T) {
 	assert.Equal(t, "matches", added.MatchedTests, 1)
 	assert.Equal(t, "days", added.Mute.Expires.AsTime().Sub(added.Mute.Added.AsTime()).Hours()/24, 7)
 	assert.Equal(t, "the verdict once the mute is stored", s.head().Verdict, "pass")
+	contains(t, s.why("unit")[0].Summary, "its only failures are muted: cart")
 
 	s.stop()
 	s.start()
@@ -161,6 +162,7 @@ func TestAMuteMakesATaskPassUntilItIsDeleted(t *testing.T) {
 	assert.Equal(t, "after a restart", fmt.Sprint(len(attempts), attempts[0].Status, attempts[0].Tests.Muted), "1SUCCESS[shop::cart]")
 	contains(t, s.get("/tasks/"+attempts[0].Id).body, "passed by mute", "It passed because its only failures are muted", "cart went wrong")
 	contains(t, s.get("/search").body, "passed by mute")
+	contains(t, s.get("/commits/"+string(commit)).body, "Passed by mute")
 
 	assert.Must(s.DeleteMute(s.ctx, &pb.DeleteMuteRequest{Test: "cart"}))
 	contains(t, refusal(s.DeleteMute(s.ctx, &pb.DeleteMuteRequest{Test: "cart"})), "not_found")

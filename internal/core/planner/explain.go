@@ -186,6 +186,8 @@ func (e *explainer) explainEndedOrHeld(x *Explanation, t *spec.Task) {
 	runs, unneeded := e.scope.Runs(t), e.whyUnneeded(t)
 	rule, refusal := e.scope.SkippedBy(t), e.scope.TasksFile().Refusal(t)
 	switch {
+	case runs.Success() != nil && runs.Success().Tests != nil && len(runs.Success().Tests.Muted) > 0:
+		x.set(Succeeded, "It passed, because its only failures are muted: %s.", testresult.Describe(runs.Success().Tests.Muted))
 	case runs.IsFlaky():
 		x.set(Succeeded, "It passed, but also failed here: it is flaky.")
 	case runs.Passes() > 0:

@@ -50,15 +50,25 @@ type Cache struct {
 
 	// mutex guards the maps. It is not held during a read of the store.
 	mutex     sync.Mutex
-	repos     map[types.Repo]*reading
+	repos     map[types.Repo]*repoCache
 	durations map[durationKey]time.Duration
 }
 
-// reading holds the suites of one repository.
-type reading struct {
+// repoCache holds the suites of one repository.
+type repoCache struct {
 	// turn guards the other fields. It is held while the store is read, so that those who wait share the outcome.
-	turn    *semaphore.Weighted
-	suites  []*RankedSuite
+	turn *semaphore.Weighted
+	// last is the newest pass that was completed.
+	last pass
+	// interrupted is a pass that an error or its caller's deadline has stopped. The next caller goes on with it, so that a
+	// repository with more suites than one call has time for is read in the end.
+	interrupted pass
+}
+
+// pass is one reading of all suites of a repository.
+type pass struct {
+	suites []*RankedSuite
+	// version is taken before anything is read, so that a change during the pass leads to another.
 	version int64
 	ended   time.Time
 	took    time.Duration
@@ -71,62 +81,71 @@ type durationKey struct {
 
 // NewCache returns an empty cache.
 func NewCache(reader Reader, live Live) *Cache {
-	return &Cache{reader: reader, live: live, repos: map[types.Repo]*reading{}, durations: map[durationKey]time.Duration{}}
+	return &Cache{reader: reader, live: live, repos: map[types.Repo]*repoCache{}, durations: map[durationKey]time.Duration{}}
 }
 
 // Suites returns the suites of a repository in order of name. A repository that has not been read yet has none.
 func (c *Cache) Suites(ctx context.Context, repo types.Repo) ([]*RankedSuite, error) {
-	r := c.readingOf(repo)
+	r := c.cacheOf(repo)
 	if err := r.turn.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	defer r.turn.Release(1)
-	// The version is taken first, so that a change during the reading leads to another.
 	version, began := c.live.Version(), time.Now()
 	snapshot := c.live.Snapshot(repo)
-	age := began.Sub(r.ended)
-	if snapshot == nil || age < restFactor*r.took || age < maxAge && version == r.version {
-		return r.suites, nil
+	age := began.Sub(r.last.ended)
+	if snapshot == nil || age < restFactor*r.last.took || age < maxAge && version == r.last.version {
+		return r.last.suites, nil
 	}
-	suites, err := c.read(ctx, repo, snapshot, r.suites)
+	current := r.interrupted
+	if began.Sub(current.ended) > maxAge || len(current.suites) == 0 {
+		current = pass{version: version}
+	}
+	err := c.read(ctx, repo, snapshot, r.last.suites, &current)
+	current.ended, current.took = time.Now(), current.took+time.Since(began)
 	if err != nil {
+		r.interrupted = current
 		return nil, err
 	}
-	r.suites, r.version, r.ended, r.took = suites, version, time.Now(), time.Since(began)
-	return suites, nil
+	r.last, r.interrupted = current, pass{}
+	return current.suites, nil
 }
 
-func (c *Cache) readingOf(repo types.Repo) *reading {
+func (c *Cache) cacheOf(repo types.Repo) *repoCache {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if c.repos[repo] == nil {
-		c.repos[repo] = &reading{turn: semaphore.NewWeighted(1)}
+		c.repos[repo] = &repoCache{turn: semaphore.NewWeighted(1)}
 	}
 	return c.repos[repo]
 }
 
-// read costs little more than the attempts' records, because the earlier reading keeps its lists of tests in memory.
-func (c *Cache) read(ctx context.Context, repo types.Repo, snapshot *repowatch.Snapshot, earlier []*RankedSuite) (suites []*RankedSuite, _ error) {
+// read adds the suites that a pass lacks. It costs little more than the attempts' records, because the earlier suites keep
+// their lists of tests in memory.
+func (c *Cache) read(ctx context.Context, repo types.Repo, snapshot *repowatch.Snapshot, earlier []*RankedSuite, into *pass) error {
 	names, err := c.reader.Results.Suites(ctx, repo)
 	if err != nil && !errors.Is(err, db.ErrNoCollections) {
-		return nil, err
+		return err
 	}
 	before := map[types.TaskName]*RankedSuite{}
 	for _, suite := range earlier {
 		before[suite.Name] = suite
 	}
 	for _, name := range names {
+		if len(into.suites) > 0 && name <= into.suites[len(into.suites)-1].Name {
+			continue
+		}
 		suite, err := c.reader.Suite(ctx, repo, name, snapshot)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		ranked, err := c.rank(ctx, suite, before[name])
 		if err != nil {
-			return nil, err
+			return err
 		}
-		suites = append(suites, ranked)
+		into.suites = append(into.suites, ranked)
 	}
-	return suites, nil
+	return nil
 }
 
 // rank reads durations only if the suite has other recent runs than before, which may be nil.

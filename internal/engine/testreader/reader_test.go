@@ -26,12 +26,14 @@ type fixture struct {
 	reads   atomic.Int64
 	delay   time.Duration
 	version int64
+	// task names the attempts that add stores.
+	task types.TaskName
 }
 
 func newFixture(t testing.TB) *fixture {
 	store := assert.Must(sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "db")))
 	t.Cleanup(func() { _ = store.Close() })
-	return &fixture{CollectionStore: assert.Must(db.Collections(store)), t: t}
+	return &fixture{CollectionStore: assert.Must(db.Collections(store)), t: t, task: "test"}
 }
 
 func (f *fixture) Tasks(ctx context.Context, q db.TaskQuery) ([]*types.Task, error) {
@@ -48,7 +50,7 @@ func (f *fixture) reader() Reader                          { return Reader{DB: f
 func (f *fixture) add(commit, tests int, failing ...int) *types.Task {
 	f.version++
 	attempt := &types.Task{ID: types.TaskID(fmt.Sprint("a", f.version)), Created: time.Unix(1e9+f.version, 0).UTC()}
-	attempt.Repo, attempt.Commit, attempt.Name, attempt.Status = "r", types.CommitID(fmt.Sprint("c", commit)), "test", types.TaskSuccess
+	attempt.Repo, attempt.Commit, attempt.Name, attempt.Status = "r", types.CommitID(fmt.Sprint("c", commit)), f.task, types.TaskSuccess
 	cases := make([]testresult.Case, tests)
 	for i := range cases {
 		cases[i].Name, cases[i].Status, cases[i].Duration = types.TestName(fmt.Sprintf("t%05d", i)), testresult.Passed, time.Duration(i)*time.Millisecond
@@ -113,6 +115,25 @@ func TestTheCacheReadsOnlyAfterAChangeAndARest(t *testing.T) {
 	})
 }
 
+func TestAReadingThatRunsOutOfTimeIsContinued(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.delay = time.Second
+		for _, f.task = range []types.TaskName{"a", "b", "c"} {
+			f.add(0, 1)
+		}
+		cache := NewCache(f.reader(), f)
+		var counts []int
+		for range 2 {
+			ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
+			suites, _ := cache.Suites(ctx, "r")
+			cancel()
+			counts = append(counts, len(suites))
+		}
+		assert.Equal(t, "the suites of each call", counts, []int{0, 3})
+	})
+}
+
 func TestTheDurationOfOneTest(t *testing.T) {
 	f := newFixture(t)
 	f.add(0, 2000)
@@ -138,7 +159,7 @@ func BenchmarkCache(b *testing.B) {
 		cache := NewCache(f.reader(), f)
 		suites := assert.Must(cache.Suites(b.Context(), "r"))
 		for b.Loop() {
-			assert.Must(cache.read(b.Context(), "r", f.Snapshot("r"), suites))
+			assert.Equal(b, "reading", cache.read(b.Context(), "r", f.Snapshot("r"), suites, &pass{}), nil)
 		}
 	})
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// PassedByMute reports whether an attempt is a success only because its failed tests were muted.
+// PassedByMute reports whether a whole run is a success only because its failed tests were muted.
 func PassedByMute(t *pb.Task) bool {
-	return t.Status == string(types.TaskSuccess) && len(t.Tests.GetMuted()) > 0
+	return t.Status == string(types.TaskSuccess) && !t.Partial && len(t.Tests.GetMuted()) > 0
 }
 
 // TestCounts says how many of an attempt's tests passed, failed and were skipped.

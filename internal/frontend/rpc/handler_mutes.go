@@ -13,6 +13,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
+	"github.com/scheduler/scheduler/internal/storage/teststore"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -71,9 +72,9 @@ func (h *muteHandler) AddMute(ctx context.Context, r *pb.AddMuteRequest) (*pb.Ad
 	if err != nil {
 		return nil, err
 	}
-	// The history is read first, so that an error means that nothing was muted.
+	// The history is read first, so that an error means that nothing was muted. A damaged one must not prevent a mute.
 	matched, err := h.histories.find(ctx, string(w.Name), r.Task, r.Test)
-	if err != nil {
+	if err != nil && !teststore.IsPermanent(err) {
 		return nil, err
 	}
 	// A test can move to another shard, so a mute is for the whole suite.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -18,6 +19,8 @@ type commitData struct {
 	Total int
 	// Passed counts the jobs whose newest run passed.
 	Passed int
+	// PassedByMute holds the attempts that passed only because their failed tests were muted.
+	PassedByMute []*pb.Task
 }
 
 func (p commitPage) show(r *request) error {
@@ -31,7 +34,12 @@ func (p commitPage) show(r *request) error {
 	if err != nil {
 		return err
 	}
+	successes, err := p.api.ListTasks(r.ctx, &pb.ListTasksRequest{Repo: commit.Repo, Commit: commit.Commit.Id, Status: string(types.TaskSuccess), PageSize: 1000})
+	if err != nil {
+		return err
+	}
 	data := commitData{GetCommitResponse: commit, List: list}
+	data.PassedByMute = slices.DeleteFunc(successes.Tasks, func(t *pb.Task) bool { return !format.PassedByMute(t) })
 	// A job can be run several times at one commit. The list has the newest run first.
 	type jobKey struct{ name, ref string }
 	newestStatus := map[jobKey]types.JobStatus{}

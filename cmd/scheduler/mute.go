@@ -29,8 +29,9 @@ func listMutes(ctx context.Context, r *remoteCommand, _ []string) error {
 }
 
 func printMutes(t *table, mutes []*pb.Mute) {
+	where := taskLabels(mutes)
 	printList(t, mutes, "No test is muted.", "MUTED|TASK|ADDED BY|ENDS|REASON", func(m *pb.Mute) []string {
-		return []string{m.Test, cmp.Or(m.Task, "all"), m.AddedBy, format.MuteExpiry(m), m.Reason}
+		return []string{m.Test, where(m.Repo, cmp.Or(m.Task, "all")), m.AddedBy, format.MuteExpiry(m), m.Reason}
 	})
 }
 
@@ -104,7 +105,8 @@ func chooseMute(mutes []*pb.Mute, text string) (*pb.Mute, error) {
 	case 1:
 		return found[0], nil
 	}
-	return nil, fmt.Errorf("%d mutes fit; choose one with its full name, --task or --repo:\n%s", len(found), strings.Join(mapToStrings(found, describeMute), "\n"))
+	choices := mapToStrings(found, func(m *pb.Mute) string { return describeMute(m) + " of " + m.Repo })
+	return nil, fmt.Errorf("%d mutes fit; choose one with its full name, --task or --repo:\n%s", len(found), strings.Join(choices, "\n"))
 }
 
 func describeMute(m *pb.Mute) string { return m.Test + " in " + cmp.Or(m.Task, "every task") }

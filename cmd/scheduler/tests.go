@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,21 +45,30 @@ func printTestLists(t *table, found *pb.ListTestsResponse) {
 		t.row(`No such task has reported its tests. Give a task "reports" in the tasks file.`)
 		return
 	}
+	where := taskLabels(slices.Concat(found.Failing, found.Flaky, found.Slow))
 	printList(t, found.Failing, "No test is known to fail on the main branch.", "FAILING|TASK|SINCE|LAST FAILURE", func(test *pb.Test) []string {
-		return []string{markedName(test), test.Task, shortCommit(test.FailingSince), test.LastFailureTaskId}
+		return []string{markedName(test), where(test.Repo, test.Task), shortCommit(test.FailingSince), test.LastFailureTaskId}
 	})
 	printOmitted(t, int(found.TotalFailing)-len(found.Failing), "test")
 	t.row()
 	printList(t, found.Flaky, "No test is flaky.", "FLAKY|TASK|FLAKE RATE|COST", func(test *pb.Test) []string {
-		return []string{markedName(test), test.Task, format.FlakeRate(test), format.TestSeconds(test.FlakeCostSeconds)}
+		return []string{markedName(test), where(test.Repo, test.Task), format.FlakeRate(test), format.TestSeconds(test.FlakeCostSeconds)}
 	})
 	printOmitted(t, int(found.TotalFlaky)-len(found.Flaky), "test")
 	t.row()
 	printList(t, found.Slow, "The reports give no durations.", "SLOW|TASK|TAKES|RUNS|COST", func(test *pb.Test) []string {
-		return []string{markedName(test), test.Task, format.TestSeconds(test.MeanSeconds), strconv.Itoa(int(test.Runs)), format.TestSeconds(test.RunCostSeconds)}
+		return []string{markedName(test), where(test.Repo, test.Task), format.TestSeconds(test.MeanSeconds), strconv.Itoa(int(test.Runs)), format.TestSeconds(test.RunCostSeconds)}
 	})
 	t.row()
 	printMutes(t, found.Mutes)
+}
+
+// taskLabels returns a function that names a task in a list. It adds the repository if the items have several.
+func taskLabels[T interface{ GetRepo() string }](items []T) func(repo, task string) string {
+	if !slices.ContainsFunc(items, func(item T) bool { return item.GetRepo() != items[0].GetRepo() }) {
+		return func(_, task string) string { return task }
+	}
+	return func(repo, task string) string { return task + " of " + strings.TrimSuffix(path.Base(repo), ".git") }
 }
 
 func markedName(test *pb.Test) string {
@@ -89,8 +100,9 @@ func printTest(t *table, found *pb.GetTestResponse, limit int) {
 	if found.Test != nil {
 		t.row()
 	}
+	where := taskLabels(slices.DeleteFunc(append(slices.Clone(found.Others), found.Test), func(test *pb.Test) bool { return test == nil }))
 	printList(t, found.Others, "", heading, func(test *pb.Test) []string {
-		return []string{markedName(test), test.Task, describeOutcome(test.Outcome), format.FlakeRate(test)}
+		return []string{markedName(test), where(test.Repo, test.Task), describeOutcome(test.Outcome), format.FlakeRate(test)}
 	})
 	printOmitted(t, int(found.TotalOthers)-len(found.Others), "test")
 	if found.Test == nil {

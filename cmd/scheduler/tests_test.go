@@ -1,10 +1,12 @@
 package main
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
@@ -48,4 +50,25 @@ func TestTheCommandsForTestsAndMutes(t *testing.T) {
 	p.Commit("second", files{"other": ""})
 	// The test fails at the new commit too, so the run exits with 0 only if the mute holds.
 	p.run(0)
+}
+
+func TestTestsAndMutesOfSeveralRepositoriesAreToldApart(t *testing.T) {
+	p := newProject(t)
+	content := files{"tasks.yaml": `tasks: {unit: {command: "echo 1..1; echo not ok 1 - cart", reports: [stdout], max_attempts: 1}}`}
+	p.Commit("first", content)
+	other := gittest.New(t)
+	other.Commit("first", content)
+	lib := filepath.Join(p.shared, "lib.git")
+	other.Git("clone", "-q", "--bare", ".", lib)
+	s := p.serve("repos: [{url: " + p.Dir + "}, {url: " + lib + "}]")
+	proctest.Eventually(t, "both have failed", func() bool { return strings.Contains(s.runClient(0, "tests", "--json"), `"total_failing":2`) })
+
+	s.expect(0, "tests", `cart +unit of app `, `cart +unit of lib `)
+	s.expect(0, "tests cart", `cart +unit of app `, `cart +unit of lib `)
+	s.expect(2, "mute add cart --reason known", "name a repository")
+	s.expect(0, "mute add cart --reason known --repo lib")
+	s.expect(0, "tests", `cart +unit of app `, `cart \(muted\) +unit of lib `)
+	s.expect(0, "status --check --repo lib")
+	s.expect(1, "status --check --repo app")
+	s.expect(0, "mute delete cart")
 }

@@ -58,7 +58,11 @@ type check struct {
 
 // Examine runs all checks concurrently, each with the given timeout, and returns their findings in a fixed order.
 func Examine(ctx context.Context, o service.Options, timeout time.Duration) []Finding {
-	checks := slices.Concat(repositoryChecks(o), gitHubChecks(o), storeChecks(o), accessChecks(o), workerChecks(o), executorChecks(o), []check{{"traces", "", checkTraces}})
+	// A new check goes last, because a script may pick a finding by its place in the list.
+	checks := slices.Concat(
+		repositoryChecks(o), storeChecks(o), accessChecks(o), workerChecks(o), executorChecks(o),
+		[]check{{"traces", "", checkTraces}, {"git", "", checkGit}}, gitHubChecks(o),
+	)
 	findings := make([]Finding, len(checks))
 	var running sync.WaitGroup
 	for i, c := range checks {

@@ -12,8 +12,7 @@ import (
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 )
 
-func repositoryChecks(o service.Options) []check {
-	checks := []check{{"git", "", checkGit}}
+func repositoryChecks(o service.Options) (checks []check) {
 	for _, r := range o.Repos {
 		checks = append(checks, check{"repository", repo.WithoutCredentials(r.URL), func(ctx context.Context) Finding { return checkRepository(ctx, r) }})
 	}

@@ -268,7 +268,7 @@ func TestBisectionNamesNobodyForAnOutage(t *testing.T) {
 				}
 				return Report{TaskResult: passed}
 			}
-			if state := b.play(t); state.Outcome != bisect.Outage || state.Runs > start+40 {
+			if state := b.play(t); state.Outcome != bisect.Outage || state.Runs > start+60 {
 				t.Errorf("%d machines, from run %d on: %s %v after %d runs", machines, start, state.Outcome, state.Commits, state.Runs)
 			}
 		}

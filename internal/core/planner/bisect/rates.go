@@ -166,9 +166,10 @@ func (b *rateBelief) CheckOutage() Check {
 	return Check{RunAt: []int{best}}
 }
 
-// hasFailedSince reports whether a commit has failed in a few runs that began after an event.
+// hasFailedSince reports whether a commit has failed in several runs that began after an event. The model
+// takes a commit that has only passed to be steady, so that a few failures of a rare flake would surprise it too much.
 func hasFailedSince(c Commit, event int64) bool {
-	const leastFailures = 3
+	const leastFailures = 8
 	failures := 0
 	for _, r := range c.Results {
 		if r.Failed && r.Order.Began > event {

@@ -213,13 +213,18 @@ func TestASearchDoesNotStartADependencyThatHasAnOutage(t *testing.T) {
 }
 
 func TestOutageOfSomeTests(t *testing.T) {
-	for name, change := range map[string]func(*spec.Task){"with reruns": nil, "without": withoutRerun} {
+	for name, change := range map[string]func(*spec.Task){"with reruns": nil, "without reruns": withoutRerun, "crashes": nil} {
 		for suite, other := range map[string]behaviour{"green": passes, "red": failsFrom(5)} {
 			t.Run(name+" in a "+suite+" suite", func(t *testing.T) {
 				onOneAndManyMachines(t, func(t *testing.T, machineCount int) {
 					down := false
 					network := failsWhen(func(*types.Task) bool { return down })
 					s := newSuite(t, outageRules, 0, change, map[types.TestName]behaviour{"Network": network, "Other": other})
+					s.spoil = func(_ *types.Task, report *Report) {
+						if down && name == "crashes" {
+							crash(report)
+						}
+					}
 					s.push(10, time.Minute)
 					s.settle(machineCount)
 					before := s.headlines()
@@ -240,6 +245,75 @@ func TestOutageOfSomeTests(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+func TestAFlakyTaskHasAnOutageToo(t *testing.T) {
+	for _, rate := range []float64{0.2, 0.5, 0.7} {
+		random := rand.New(rand.NewPCG(1, 2))
+		s := newFixture(t, outageRules, oneTask)
+		s.failWhere(func(*types.Task) bool { return random.Float64() < rate })
+		down := s.switchOff()
+		s.push(20, time.Minute)
+		for settled := false; !settled; s.wait(time.Hour) {
+			settled = len(s.drain(2)) == 0
+		}
+		*down = true
+		s.push(5, time.Minute)
+		s.drainNaming(2)
+		s.expectOutages("test")
+	}
+}
+
+// Outages come and go at random, while commits arrive on a history with merges and one real break.
+func TestOutagesAtAnyTimeNameNobodyAndHideNoBreak(t *testing.T) {
+	declared := 0
+	for seed := range uint64(*seeds) {
+		random := rand.New(rand.NewPCG(seed, 4))
+		s := newFixture(t, outageRules, oneTask)
+		guilty := types.CommitID(fmt.Sprint("c", 6+random.IntN(20)))
+		s.failWhere(func(t *types.Task) bool { return s.files[guilty] != nil && isAncestor(&s.graph, guilty, t.Commit) })
+		down, machineCount := s.switchOff(), 1+random.IntN(5)
+		s.push(3, time.Minute)
+		s.drain(machineCount)
+		for left := 0; len(s.files) < 30; left-- {
+			if left == 0 {
+				*down, left = !*down, 1+random.IntN(25)
+				if !*down {
+					// Two outages with only a recheck between them look just like a break.
+					left += 10
+				}
+			}
+			switch next, main := len(s.files)+1, s.head; random.IntN(8) {
+			case 0:
+				s.push(1+random.IntN(4), time.Second)
+			case 1:
+				side := types.CommitID(fmt.Sprint("c", next))
+				s.commit(side, types.CommitID(fmt.Sprint("c", next-2)))
+				s.commit(types.CommitID(fmt.Sprint("c", next+1)), main, side)
+				s.publish()
+			}
+			s.round(machineCount)
+			s.wait(10 * time.Second)
+			declared += len(s.Outages())
+			for _, c := range s.Culprits() {
+				// Failures from an outage that has not been noticed yet can widen the culprit to a range, for a while.
+				if !slices.Contains(c.Commits, guilty) {
+					t.Fatalf("seed %d: %s, but the break is at %s", seed, c.Headline(), guilty)
+				}
+			}
+		}
+		*down = false
+		s.wait(time.Hour)
+		s.drain(machineCount)
+		s.expectOutages()
+		s.expectCulprits(fmt.Sprintf("test commit [%s]", guilty))
+		if t.Failed() {
+			t.Fatal("seed", seed)
+		}
+	}
+	if declared < *seeds {
+		t.Errorf("only %d rounds had an outage", declared)
 	}
 }
 

@@ -83,8 +83,8 @@ func (s series) wasFailing(c *window.Commit, what subject, lastPass int64) bool 
 // chanceOf returns the probability that a subject fails so many times in a row, given how often it
 // had failed until its last pass, at the commits where it can pass.
 //
-// An outage that was over at its first probe may have been bad luck. Its control failures therefore count as
-// flakes here. Each false alarm would otherwise make the task look steadier, and so bring on the next one.
+// An outage that was over at its first probe may have been bad luck. It therefore counts as one
+// flake here. Each false alarm would otherwise make the task look steadier, and so bring on the next one.
 func (s series) chanceOf(failures int, what subject, lastPass int64) float64 {
 	lasted := map[int64]bool{}
 	for _, a := range s.all() {
@@ -98,7 +98,7 @@ func (s series) chanceOf(failures int, what subject, lastPass int64) float64 {
 			continue
 		}
 		for _, a := range s.at(c) {
-			flaked := what.failedIn(a) || a.Outage != nil && !lasted[a.Outage.Declared]
+			flaked := what.failedIn(a) || a.Outage != nil && a.Order.Ended == a.Outage.Declared && !lasted[a.Outage.Declared]
 			if a.Order.Began <= lastPass && (flaked || what.worksIn(a)) {
 				results = append(results, a)
 			}

@@ -147,7 +147,7 @@ func TestWhatBeginsAndEndsAnOutage(t *testing.T) {
 		{"a commit that was failing before", "d- c+ d- a- a- a-", "spoiled aaa, held abcd, shown 1"},
 		{"a flaky task needs more", strings.Repeat("a- a+ ", 15) + "a- a- a- a- a-", none},
 		{"a flaky task can have one", "a- a+ a- a+ a- a+ a- a+ a- a+ a- a+ a- a- a- a- a- a- a- a-", "spoiled aaaaaaaa, held abc, shown 1"},
-		{"false alarms count as flakes", "a- a- a- a+ a- a- a- a- a+ a- a- a- a-", "spoiled aaaaaaa, held , shown 0"},
+		{"false alarms count as flakes", strings.Repeat("a- a- a- a+ ", 4), "spoiled aaaaaaaaa, held , shown 0"},
 		{"a new head gets one attempt", "a- a- a- d-", "spoiled aaad, held abcd, shown 1"},
 		{"a probe fails", "a- a- a- a-", "spoiled aaaa, held abc, shown 1"},
 		{"a probe passes", "d- a- a- a- a+ d-", "spoiled daaa, held , shown 0"},
@@ -164,6 +164,8 @@ func TestWhatBeginsAndEndsAnOutage(t *testing.T) {
 		{"partial runs that had passed", "ax* aX* aX* aX*", "spoiled aaa, held abc, shown 1"},
 		{"a pass of other tests", "aXy aXy by* aXy", "spoiled aaa, held abc, shown 1"},
 		{"a suite that fails anyway", "bxY bXY bXY bXY", "spoiled bbb, held abc, shown 1"},
+		{"crashes in such a suite", "bxY b- b- b-", "spoiled bbb, held abc, shown 1"},
+		{"their end", "bxY b- b- b- bxY", "spoiled bbb, held , shown 0"},
 		{"its cure", "bxY bXY bXY bXY dxY", "spoiled bbb, held abc, shown 0"},
 		{"its end", "bxY bXY bXY bXY bxY", "spoiled bbb, held , shown 0"},
 	} {

@@ -69,10 +69,13 @@ func (s subject) passedIn(a *scope.Attempt) bool {
 // worksIn is like passedIn, but leaves out a reused result, which says nothing about the present state of the world.
 func (s subject) worksIn(a *scope.Attempt) bool { return a.ReusedFrom == "" && s.passedIn(a) }
 
-// failedIn reports whether some of the subject has failed in an attempt.
+// failedIn reports whether some of the subject has failed in an attempt, or was cut off by a crash.
 func (s subject) failedIn(a *scope.Attempt) bool {
 	failed := func(name types.TestName) bool { return a.TestResults.Find(name).Status == testresult.Failed }
-	return a.Failed() && (len(s) == 0 || slices.ContainsFunc(s, failed))
+	if a.FailedOnlyInTests() && len(s) > 0 {
+		return slices.ContainsFunc(s, failed)
+	}
+	return a.Failed() && !s.passedIn(a)
 }
 
 // control is a failure of something that had passed at the same commit.
@@ -110,6 +113,18 @@ func asControl(a *scope.Attempt, atCommit []*scope.Attempt) (c control, is bool)
 // compare reports whether a failure has lost something that passed in an earlier attempt, and returns that.
 func compare(earlier, failure *scope.Attempt) (lost subject, worse bool) {
 	if !failure.FailedOnlyInTests() {
+		// A partial run leaves tests out anyway, so it can only have lost the ones that it was asked to run.
+		wasCutOff := func(name types.TestName) bool {
+			return (!failure.IsPartial() || failure.Selected(name)) && !subject{name}.passedIn(failure)
+		}
+		// A crash is followed through one of the tests that it has cut off, where the task has reports.
+		if earlier.TestResults != nil {
+			for _, test := range earlier.TestResults.All() {
+				if test.Status.IsPass() && wasCutOff(test.Name) {
+					return subject{test.Name}, true
+				}
+			}
+		}
 		return nil, subject{}.passedIn(earlier)
 	}
 	for _, test := range failure.UnmutedFailures() {

@@ -32,6 +32,8 @@ const (
 const (
 	// searchBonus is the gain of the next run that a culprit search needs.
 	searchBonus = 30
+	// confirmationBonus is the same once the search has one commit left.
+	confirmationBonus = 20
 	// tryRetryFactor lowers the priority of a try job's task with each of its failures.
 	tryRetryFactor = 0.75
 )
@@ -62,6 +64,12 @@ const IdleGain = 1e-6
 // that is nearest to its end, because the culprit that it finds shortens the others.
 func SearchGain(underWay, commits int) float64 {
 	return searchBonus/float64((1+underWay)*(1+underWay)) + 1/float64(commits)
+}
+
+// ConfirmationGain is the gain of a run that makes sure of a search's last suspect. It is below SearchGain, so that
+// under overload one search's confirmations do not hold up the searches that have no suspect to show yet.
+func ConfirmationGain(underWay int) float64 {
+	return confirmationBonus / float64((1+underWay)*(1+underWay))
 }
 
 // Request is the score of a task whose forced, try or periodic job has waited for some time.

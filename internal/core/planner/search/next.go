@@ -30,7 +30,7 @@ func (s *Searches) nextRuns(g *dag.Graph, suspect *suspect) []Run {
 	case suspect.mergeCheck:
 		o.add(suspect.others[0], 0)
 	case suspect.isNarrowed():
-		o.commitsLeft = 1
+		o.confirms = true
 		o.addConfirmations(suspect)
 	case s.retryHeadFirst && failed.Head && suspect.failures < minFailures && suspect.failed.HasAttemptsLeft && !suspect.failed.Busy:
 		// The head's retry is due anyway, and may save the whole search.
@@ -58,12 +58,19 @@ type offers struct {
 	runs []Run
 	// commitsLeft is the size of the suspect's range.
 	commitsLeft int
+	// confirms is set if the range is narrowed down, and the runs only make sure of it.
+	confirms bool
 }
 
 func (o *offers) add(at site, underWay int) {
-	if at.Ready {
-		o.runs = append(o.runs, Run{Position: at.position, Gain: score.SearchGain(underWay, o.commitsLeft)})
+	if !at.Ready {
+		return
 	}
+	gain := score.SearchGain(underWay, o.commitsLeft)
+	if o.confirms {
+		gain = score.ConfirmationGain(underWay)
+	}
+	o.runs = append(o.runs, Run{Position: at.position, Gain: gain})
 }
 
 // addConfirmations offers the runs that a narrowed suspect needs before it can be named.

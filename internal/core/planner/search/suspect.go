@@ -30,6 +30,8 @@ type suspect struct {
 	parents []site
 	// openEnded is set if the cause may lie before the range, because no pass bounds it.
 	openEnded bool
+	// passesNext is set if a child of the failed commit has passed.
+	passesNext bool
 	// mergeCheck is set if a failure on a merged branch explains this one, unless the
 	// line that it was merged into fails too. others then holds one commit of that
 	// line. Such a suspect asks for that one run, is not weighed, and never becomes a culprit.

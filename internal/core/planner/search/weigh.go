@@ -76,10 +76,11 @@ func (e *examination) question(s *suspect) *changepoint.Question {
 
 // setRange gives the commits of a suspect's range their priors, and says where the task can run.
 func (e *examination) setRange(q *changepoint.Question, s *suspect) {
-	prior := breakPrior
-	if e.hasGoodChild(s.failed.position) {
-		prior *= quickFixShare
+	share := 1.0
+	if s.passesNext {
+		share = quickFixShare
 	}
+	prior := breakPrior * share
 	if slices.ContainsFunc(s.controls, func(control site) bool { return e.Results[control.position].Absent }) {
 		prior *= newTestFactor
 	}
@@ -89,7 +90,7 @@ func (e *examination) setRange(q *changepoint.Question, s *suspect) {
 		offerTo(q, at)
 	}
 	if s.openEnded && len(s.others) == 0 {
-		q.Commits[oldest].Prior = olderPrior
+		q.Commits[oldest].Prior = olderPrior * share
 	}
 	for _, control := range s.controls {
 		offerTo(q, control)
@@ -136,6 +137,7 @@ func offerTo(q *changepoint.Question, at site) {
 func (e *examination) weigh(s *suspect) {
 	failed := e.Results[s.failed.position]
 	s.needsFailure = failed.Failures < minFailures || failed.Unconfirmed
+	s.passesNext = e.hasGoodChild(s.failed.position)
 	q := e.question(s)
 	s.believe(q)
 	switch {
@@ -167,8 +169,9 @@ func (s *suspect) believe(q *changepoint.Question) {
 	for at := range s.sites() {
 		s.confidence += s.belief.Weights[at.position]
 	}
-	// An answer of "before the window" names nobody, so it need only be the likeliest.
-	s.isSure = s.confidence >= Confidence || s.openEnded && s.confidence > 0.5
+	// An answer of "before the window" names nobody, so it need only be the likeliest. That does
+	// not hold if the next commit passes, because such a lone failure is most often a flake.
+	s.isSure = s.confidence >= Confidence || s.openEnded && !s.passesNext && s.confidence > 0.5
 }
 
 // ancestorsOf returns a number above zero for some commits and for each of their ancestors.

@@ -25,6 +25,8 @@ type TaskRequest struct {
 	MaxLogBytes int64
 	// Machine is the machine that the planner counted on. An executor may choose another.
 	Machine MachineID
+	// KeepMachine asks the executor not to choose another, because the attempt is to be compared with others on Machine.
+	KeepMachine bool
 	// Failures are the earlier attempts that went wrong, with their machines. An executor may prefer other
 	// machines.
 	Failures []Failure

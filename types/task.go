@@ -23,6 +23,8 @@ const (
 	PurposeRetry Purpose = "retry"
 	// PurposeSearch narrows down or confirms a culprit, or runs a task that such a run depends on.
 	PurposeSearch Purpose = "search"
+	// PurposeMeasure looks for the commit at which a number stepped, or runs a task that such a run depends on.
+	PurposeMeasure Purpose = "measure"
 	// PurposeRequest serves a forced, try or periodic job.
 	PurposeRequest Purpose = "request"
 )
@@ -108,6 +110,8 @@ type Task struct {
 	OnlyTests []SelectedTest `json:"only_tests,omitempty"`
 	// Tests is set once the attempt has ended, if its task has test reports and its command has run.
 	Tests *TestSummary `json:"tests,omitempty"`
+	// Measurements has an entry for each of the task's measures, from the attempt's start on.
+	Measurements []Measurement `json:"measurements,omitempty"`
 
 	TaskResult
 }
@@ -152,6 +156,9 @@ type TaskResult struct {
 	Outputs Digest `json:"outputs,omitzero"`
 	// PeakMemoryBytes is the most memory that the attempt used at once, or zero if the executor does not measure it.
 	PeakMemoryBytes int64 `json:"peak_memory_bytes,omitempty"`
+	// CommandSeconds is how long the command itself ran, without the time to fetch its inputs and to keep its outputs.
+	// It is zero if the executor does not measure it.
+	CommandSeconds float64 `json:"command_seconds,omitempty"`
 }
 
 // BlamesMachine reports whether the result is one that a bad machine can cause.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/app/service"
 	"github.com/scheduler/scheduler/internal/core/planner/bisect"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/frontend/progress"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
@@ -20,17 +21,21 @@ import (
 func bisectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "bisect [flags] [GOOD..BAD] -- COMMAND...",
-		Short: "Find the commit at which a command began to fail, to pass, or to fail more often",
+		Short: "Find the commit at which a command began to fail, to pass or to flake, or got slower",
 		Long: `Bisect finds the commit at which COMMAND's behaviour changed, in either direction,
 even if it fails only now and then. It repeats runs until it is sure. Without
 GOOD..BAD or --commits it steps back from HEAD until the behaviour differs.
 Exit code 125 means "this commit cannot be tested". Results are kept, so the
 same call carries on after an interrupt.
 
+With --measure it finds the commit at which a number stepped up or down. It then
+makes one run at a time, and a run that fails says nothing.
+
 The exit status is 0 if the change was found, 1 if nothing changed or the search
 gave up, and 2 for a wrong call.`,
 		Example: `  scheduler bisect -- go test -race ./cache
   scheduler bisect v1.4..HEAD --slots 4 -- ./flaky.sh
+  scheduler bisect --measure '([0-9.]+) ns/op' -- go test -run '^$' -bench Parse
   scheduler bisect --overlay cache/new_test.go --report stdout --test TestEvict -- go test -json ./cache`,
 	}
 	flags := addServiceFlags(cmd.Flags())
@@ -40,6 +45,8 @@ gave up, and 2 for a wrong call.`,
 	runFlags := addRunFlags(cmd.Flags())
 	settings := bisect.Settings{Task: service.BisectTask, Model: bisect.FailureRates{}}
 	cmd.Flags().StringVar(&settings.Test, "test", "", "follow the one test of --report that has this `name`")
+	measure := cmd.Flags().String("measure", "", "follow a number: time, memory, or the first group of a `REGEX` in COMMAND's output")
+	minChange := cmd.Flags().String("min-change", spec.FormatShare(spec.DefaultMinChange), "the smallest change of the number that matters, as a `percentage`")
 	cmd.Flags().Float64Var(&settings.Confidence, "confidence", bisect.DefaultConfidence, "stop once an answer has this `probability`")
 	cmd.Flags().IntVar(&settings.MaxRuns, "max-runs", bisect.DefaultMaxRuns, "give up after `N` runs, earlier ones included, and list the best candidates")
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the result as JSON")
@@ -50,6 +57,13 @@ gave up, and 2 for a wrong call.`,
 		}
 		if err := cmp.Or(runFlags.check(argv), checkBisectFlags(cmd, runFlags, settings)); err != nil {
 			return err
+		}
+		settings.Measure, err = parseMeasure(cmd, *measure, *minChange)
+		if err != nil {
+			return err
+		}
+		if m := settings.Measure; m != nil {
+			settings.Model, runFlags.measures = bisect.Levels{Measure: *m, Confidence: settings.Confidence}, []spec.Measure{*m}
 		}
 		options, err := flags.options()
 		if err != nil {
@@ -112,6 +126,28 @@ func checkBisectFlags(cmd *cobra.Command, run *runFlags, settings bisect.Setting
 		return errors.New("--rerun needs --test, which says which test to run")
 	}
 	return nil
+}
+
+// parseMeasure returns the number that the flags ask to follow, or nil.
+func parseMeasure(cmd *cobra.Command, from, minChange string) (_ *spec.Measure, err error) {
+	switch changed := cmd.Flags().Changed; {
+	case !changed("measure") && changed("min-change"):
+		return nil, errors.New("--min-change needs --measure, which says which number to follow")
+	case !changed("measure"):
+		return nil, nil
+	case changed("test"):
+		return nil, errors.New("give only one of --measure and --test")
+	}
+	m := &spec.Measure{Name: "number"}
+	m.From, err = spec.ParseMeasureSource(from)
+	if err != nil {
+		return nil, fmt.Errorf("--measure %w", err)
+	}
+	m.MinChange, err = spec.ParseMinChange(minChange)
+	if err != nil {
+		return nil, fmt.Errorf("--min-change %w", err)
+	}
+	return m, nil
 }
 
 // printBisection prints how a bisection has ended, and returns its exit status.

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/scheduler/scheduler/internal/app/service"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -19,6 +20,8 @@ type runFlags struct {
 	reports []string
 	rerun   string
 	overlay []string
+	// measures has no flag here. It is for bisect to set.
+	measures []spec.Measure
 }
 
 func addRunFlags(set *pflag.FlagSet) *runFlags {
@@ -48,7 +51,7 @@ func (f *runFlags) check(argv []string) error {
 func (f *runFlags) apply(ctx context.Context, options *service.Options, name types.TaskName, argv []string) (err error) {
 	options.Fresh, options.Overlay = f.fresh, f.overlay
 	if len(argv) > 0 {
-		command := service.Command{Name: name, Argv: argv, Timeout: f.timeout, Reports: f.reports, Rerun: f.rerun}
+		command := service.Command{Name: name, Argv: argv, Timeout: f.timeout, Reports: f.reports, Rerun: f.rerun, Measures: f.measures}
 		options.Tasks, err = service.CommandTasks(ctx, command, options.Config)
 	}
 	return err

@@ -156,6 +156,13 @@ func printTask(t *table, r *remoteCommand, found *pb.GetTaskResponse) {
 	if task.MemoryBytes > 0 {
 		t.row("memory", humanize.IBytes(uint64(task.MemoryBytes)))
 	}
+	for _, m := range task.Measurements {
+		if m.Warning != "" {
+			t.row("warning", "no number for "+m.Name+": "+m.Warning)
+		} else {
+			t.row("measure", m.Name+": "+format.Measured(m.From, m.Value))
+		}
+	}
 	if task.PeakMemoryBytes > 0 {
 		t.row("peak memory", humanize.IBytes(uint64(task.PeakMemoryBytes)))
 	}

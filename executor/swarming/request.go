@@ -75,6 +75,9 @@ func (e *Executor) properties(r *types.TaskRequest) (*api.TaskProperties, error)
 	for _, d := range r.Dimensions {
 		p.Dimensions = append(p.Dimensions, &api.StringPair{Key: d.Key(), Value: d.Value()})
 	}
+	if r.KeepMachine && !slices.ContainsFunc(r.Dimensions, func(d types.Dimension) bool { return d.Key() == "id" }) {
+		p.Dimensions = append(p.Dimensions, &api.StringPair{Key: "id", Value: string(r.Machine)})
+	}
 	if len(r.CIPDPackages) > 0 {
 		p.CipdInput = &api.CipdInput{}
 	}

@@ -38,6 +38,9 @@ func (e *Executor) convertResult(r *api.TaskResultResponse) (types.TaskResult, e
 	return result, nil
 }
 
+// maxCommandSeconds is more than Swarming lets any task run.
+const maxCommandSeconds = 1e7
+
 func resultOf(r *api.TaskResultResponse) (types.TaskResult, error) {
 	result := types.TaskResult{
 		ExecutorID: types.ExecutorTaskID(r.GetTaskId()), Machine: types.MachineID(r.GetBotId()), Started: timeOf(r.GetStartedTs()),
@@ -58,6 +61,8 @@ func resultOf(r *api.TaskResultResponse) (types.TaskResult, error) {
 		// Swarming reports the times of the earlier run, which are not this task's.
 		result.Started, result.Finished = timeOf(r.GetCreatedTs()), timeOf(r.GetCreatedTs())
 		result.Detail = "Swarming reused the result of its run " + r.GetDedupedFrom()
+	} else if seconds := float64(r.GetDuration()); seconds > 0 && seconds < maxCommandSeconds {
+		result.CommandSeconds = seconds
 	}
 	if d := r.GetCasOutputRoot().GetDigest(); d.GetSizeBytes() != 0 {
 		var err error

@@ -101,6 +101,7 @@ type Task struct {
 	//	backfill: to split a blamelist.
 	//	retry:    to repeat an attempt that did not succeed.
 	//	search:   to narrow down or confirm a culprit.
+	//	measure:  to find or confirm a step in a number.
 	//	request:  for a forced, try or periodic job.
 	Purpose string `protobuf:"bytes,7,opt,name=purpose,proto3" json:"purpose,omitempty"`
 	// PENDING, RUNNING, SUCCESS, FAILURE or MISHAP.
@@ -145,7 +146,9 @@ type Task struct {
 	// tests.completes is set.
 	Partial bool `protobuf:"varint,30,opt,name=partial,proto3" json:"partial,omitempty"`
 	// The tests that a partial run was asked to run.
-	OnlyTests     []string `protobuf:"bytes,31,rep,name=only_tests,json=onlyTests,proto3" json:"only_tests,omitempty"`
+	OnlyTests []string `protobuf:"bytes,31,rep,name=only_tests,json=onlyTests,proto3" json:"only_tests,omitempty"`
+	// The numbers that it has given, or failed to give, if its task has measures.
+	Measurements  []*Measurement `protobuf:"bytes,32,rep,name=measurements,proto3" json:"measurements,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -397,6 +400,84 @@ func (x *Task) GetOnlyTests() []string {
 	return nil
 }
 
+func (x *Task) GetMeasurements() []*Measurement {
+	if x != nil {
+		return x.Measurements
+	}
+	return nil
+}
+
+// A Measurement is one number of one attempt.
+type Measurement struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// "time", "memory" or a regular expression. A time is in seconds, and memory is in bytes.
+	From  string  `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	Value float64 `protobuf:"fixed64,3,opt,name=value,proto3" json:"value,omitempty"`
+	// Why there is no value, if there is none.
+	Warning       string `protobuf:"bytes,4,opt,name=warning,proto3" json:"warning,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Measurement) Reset() {
+	*x = Measurement{}
+	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Measurement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Measurement) ProtoMessage() {}
+
+func (x *Measurement) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Measurement.ProtoReflect.Descriptor instead.
+func (*Measurement) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Measurement) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Measurement) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Measurement) GetValue() float64 {
+	if x != nil {
+		return x.Value
+	}
+	return 0
+}
+
+func (x *Measurement) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
 // A TestSummary sums up the test reports of one attempt. TestService has the failures' messages.
 type TestSummary struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -425,7 +506,7 @@ type TestSummary struct {
 
 func (x *TestSummary) Reset() {
 	*x = TestSummary{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	mi := &file_scheduler_v1_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -437,7 +518,7 @@ func (x *TestSummary) String() string {
 func (*TestSummary) ProtoMessage() {}
 
 func (x *TestSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[2]
+	mi := &file_scheduler_v1_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -450,7 +531,7 @@ func (x *TestSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TestSummary.ProtoReflect.Descriptor instead.
 func (*TestSummary) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{2}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TestSummary) GetPassed() int32 {
@@ -542,7 +623,7 @@ type Transition struct {
 
 func (x *Transition) Reset() {
 	*x = Transition{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[3]
+	mi := &file_scheduler_v1_records_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -554,7 +635,7 @@ func (x *Transition) String() string {
 func (*Transition) ProtoMessage() {}
 
 func (x *Transition) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[3]
+	mi := &file_scheduler_v1_records_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -567,7 +648,7 @@ func (x *Transition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transition.ProtoReflect.Descriptor instead.
 func (*Transition) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{3}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Transition) GetPhase() string {
@@ -609,7 +690,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[4]
+	mi := &file_scheduler_v1_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +702,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[4]
+	mi := &file_scheduler_v1_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +715,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{4}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Job) GetId() string {
@@ -735,7 +816,7 @@ type JobTask struct {
 
 func (x *JobTask) Reset() {
 	*x = JobTask{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[5]
+	mi := &file_scheduler_v1_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -747,7 +828,7 @@ func (x *JobTask) String() string {
 func (*JobTask) ProtoMessage() {}
 
 func (x *JobTask) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[5]
+	mi := &file_scheduler_v1_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -760,7 +841,7 @@ func (x *JobTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobTask.ProtoReflect.Descriptor instead.
 func (*JobTask) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{5}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *JobTask) GetName() string {
@@ -829,7 +910,7 @@ type Culprit struct {
 
 func (x *Culprit) Reset() {
 	*x = Culprit{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[6]
+	mi := &file_scheduler_v1_records_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -841,7 +922,7 @@ func (x *Culprit) String() string {
 func (*Culprit) ProtoMessage() {}
 
 func (x *Culprit) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[6]
+	mi := &file_scheduler_v1_records_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -854,7 +935,7 @@ func (x *Culprit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Culprit.ProtoReflect.Descriptor instead.
 func (*Culprit) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{6}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Culprit) GetRepo() string {
@@ -990,7 +1071,7 @@ type Flake struct {
 
 func (x *Flake) Reset() {
 	*x = Flake{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[7]
+	mi := &file_scheduler_v1_records_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1002,7 +1083,7 @@ func (x *Flake) String() string {
 func (*Flake) ProtoMessage() {}
 
 func (x *Flake) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[7]
+	mi := &file_scheduler_v1_records_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1015,7 +1096,7 @@ func (x *Flake) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flake.ProtoReflect.Descriptor instead.
 func (*Flake) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{7}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Flake) GetRepo() string {
@@ -1068,7 +1149,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[8]
+	mi := &file_scheduler_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1080,7 +1161,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[8]
+	mi := &file_scheduler_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1093,7 +1174,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Failure) GetTask() string {
@@ -1156,7 +1237,7 @@ type Obstacle struct {
 
 func (x *Obstacle) Reset() {
 	*x = Obstacle{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[9]
+	mi := &file_scheduler_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1168,7 +1249,7 @@ func (x *Obstacle) String() string {
 func (*Obstacle) ProtoMessage() {}
 
 func (x *Obstacle) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[9]
+	mi := &file_scheduler_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1181,7 +1262,7 @@ func (x *Obstacle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Obstacle.ProtoReflect.Descriptor instead.
 func (*Obstacle) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Obstacle) GetTask() string {
@@ -1228,7 +1309,7 @@ type Head struct {
 
 func (x *Head) Reset() {
 	*x = Head{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	mi := &file_scheduler_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1321,7 @@ func (x *Head) String() string {
 func (*Head) ProtoMessage() {}
 
 func (x *Head) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	mi := &file_scheduler_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1334,7 @@ func (x *Head) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Head.ProtoReflect.Descriptor instead.
 func (*Head) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Head) GetBranch() string {
@@ -1346,7 +1427,7 @@ type Repo struct {
 
 func (x *Repo) Reset() {
 	*x = Repo{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[11]
+	mi := &file_scheduler_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1439,7 @@ func (x *Repo) String() string {
 func (*Repo) ProtoMessage() {}
 
 func (x *Repo) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[11]
+	mi := &file_scheduler_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1452,7 @@ func (x *Repo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repo.ProtoReflect.Descriptor instead.
 func (*Repo) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Repo) GetName() string {
@@ -1430,7 +1511,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[12]
+	mi := &file_scheduler_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1442,7 +1523,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[12]
+	mi := &file_scheduler_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1455,7 +1536,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Schedule) GetJob() string {
@@ -1518,7 +1599,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[13]
+	mi := &file_scheduler_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1530,7 +1611,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[13]
+	mi := &file_scheduler_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1543,7 +1624,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Explanation) GetTask() string {
@@ -1658,7 +1739,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	mi := &file_scheduler_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1670,7 +1751,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	mi := &file_scheduler_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1683,7 +1764,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Term) GetName() string {
@@ -1736,7 +1817,7 @@ type Machine struct {
 
 func (x *Machine) Reset() {
 	*x = Machine{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[15]
+	mi := &file_scheduler_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1748,7 +1829,7 @@ func (x *Machine) String() string {
 func (*Machine) ProtoMessage() {}
 
 func (x *Machine) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[15]
+	mi := &file_scheduler_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1761,7 +1842,7 @@ func (x *Machine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machine.ProtoReflect.Descriptor instead.
 func (*Machine) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Machine) GetId() string {
@@ -1846,7 +1927,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[16]
+	mi := &file_scheduler_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1858,7 +1939,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[16]
+	mi := &file_scheduler_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1871,7 +1952,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Demand) GetDimensions() []string {
@@ -1956,7 +2037,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[17]
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2049,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[17]
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2062,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Pause) GetPausedBy() string {
@@ -2032,7 +2113,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2044,7 +2125,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2057,7 +2138,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Pool) GetName() string {
@@ -2156,7 +2237,7 @@ type QuotaBackoff struct {
 
 func (x *QuotaBackoff) Reset() {
 	*x = QuotaBackoff{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2168,7 +2249,7 @@ func (x *QuotaBackoff) String() string {
 func (*QuotaBackoff) ProtoMessage() {}
 
 func (x *QuotaBackoff) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2181,7 +2262,7 @@ func (x *QuotaBackoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuotaBackoff.ProtoReflect.Descriptor instead.
 func (*QuotaBackoff) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *QuotaBackoff) GetRefusal() string {
@@ -2238,7 +2319,7 @@ type SkipRule struct {
 
 func (x *SkipRule) Reset() {
 	*x = SkipRule{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[20]
+	mi := &file_scheduler_v1_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2250,7 +2331,7 @@ func (x *SkipRule) String() string {
 func (*SkipRule) ProtoMessage() {}
 
 func (x *SkipRule) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[20]
+	mi := &file_scheduler_v1_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2263,7 +2344,7 @@ func (x *SkipRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipRule.ProtoReflect.Descriptor instead.
 func (*SkipRule) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{20}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SkipRule) GetName() string {
@@ -2331,7 +2412,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[21]
+	mi := &file_scheduler_v1_records_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2343,7 +2424,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[21]
+	mi := &file_scheduler_v1_records_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2356,7 +2437,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{21}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Change) GetTime() *timestamppb.Timestamp {
@@ -2401,7 +2482,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[22]
+	mi := &file_scheduler_v1_records_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2413,7 +2494,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[22]
+	mi := &file_scheduler_v1_records_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2426,7 +2507,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{22}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Output) GetPath() string {
@@ -2465,7 +2546,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
-	"\x06author\x18\x03 \x01(\tR\x06author\"\xaa\a\n" +
+	"\x06author\x18\x03 \x01(\tR\x06author\"\xe9\a\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2502,7 +2583,13 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x05tests\x18\x1d \x01(\v2\x19.scheduler.v1.TestSummaryR\x05tests\x12\x18\n" +
 	"\apartial\x18\x1e \x01(\bR\apartial\x12\x1d\n" +
 	"\n" +
-	"only_tests\x18\x1f \x03(\tR\tonlyTests\"\xbd\x02\n" +
+	"only_tests\x18\x1f \x03(\tR\tonlyTests\x12=\n" +
+	"\fmeasurements\x18  \x03(\v2\x19.scheduler.v1.MeasurementR\fmeasurements\"e\n" +
+	"\vMeasurement\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\tR\x04from\x12\x14\n" +
+	"\x05value\x18\x03 \x01(\x01R\x05value\x12\x18\n" +
+	"\awarning\x18\x04 \x01(\tR\awarning\"\xbd\x02\n" +
 	"\vTestSummary\x12\x16\n" +
 	"\x06passed\x18\x01 \x01(\x05R\x06passed\x12\x16\n" +
 	"\x06failed\x18\x02 \x01(\x05R\x06failed\x12\x18\n" +
@@ -2712,74 +2799,76 @@ func file_scheduler_v1_records_proto_rawDescGZIP() []byte {
 	return file_scheduler_v1_records_proto_rawDescData
 }
 
-var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_scheduler_v1_records_proto_goTypes = []any{
 	(*Commit)(nil),                // 0: scheduler.v1.Commit
 	(*Task)(nil),                  // 1: scheduler.v1.Task
-	(*TestSummary)(nil),           // 2: scheduler.v1.TestSummary
-	(*Transition)(nil),            // 3: scheduler.v1.Transition
-	(*Job)(nil),                   // 4: scheduler.v1.Job
-	(*JobTask)(nil),               // 5: scheduler.v1.JobTask
-	(*Culprit)(nil),               // 6: scheduler.v1.Culprit
-	(*Flake)(nil),                 // 7: scheduler.v1.Flake
-	(*Failure)(nil),               // 8: scheduler.v1.Failure
-	(*Obstacle)(nil),              // 9: scheduler.v1.Obstacle
-	(*Head)(nil),                  // 10: scheduler.v1.Head
-	(*Repo)(nil),                  // 11: scheduler.v1.Repo
-	(*Schedule)(nil),              // 12: scheduler.v1.Schedule
-	(*Explanation)(nil),           // 13: scheduler.v1.Explanation
-	(*Term)(nil),                  // 14: scheduler.v1.Term
-	(*Machine)(nil),               // 15: scheduler.v1.Machine
-	(*Demand)(nil),                // 16: scheduler.v1.Demand
-	(*Pause)(nil),                 // 17: scheduler.v1.Pause
-	(*Pool)(nil),                  // 18: scheduler.v1.Pool
-	(*QuotaBackoff)(nil),          // 19: scheduler.v1.QuotaBackoff
-	(*SkipRule)(nil),              // 20: scheduler.v1.SkipRule
-	(*Change)(nil),                // 21: scheduler.v1.Change
-	(*Output)(nil),                // 22: scheduler.v1.Output
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*RunCounts)(nil),             // 24: scheduler.v1.RunCounts
-	(*Suspect)(nil),               // 25: scheduler.v1.Suspect
-	(*Outage)(nil),                // 26: scheduler.v1.Outage
-	(*Shift)(nil),                 // 27: scheduler.v1.Shift
+	(*Measurement)(nil),           // 2: scheduler.v1.Measurement
+	(*TestSummary)(nil),           // 3: scheduler.v1.TestSummary
+	(*Transition)(nil),            // 4: scheduler.v1.Transition
+	(*Job)(nil),                   // 5: scheduler.v1.Job
+	(*JobTask)(nil),               // 6: scheduler.v1.JobTask
+	(*Culprit)(nil),               // 7: scheduler.v1.Culprit
+	(*Flake)(nil),                 // 8: scheduler.v1.Flake
+	(*Failure)(nil),               // 9: scheduler.v1.Failure
+	(*Obstacle)(nil),              // 10: scheduler.v1.Obstacle
+	(*Head)(nil),                  // 11: scheduler.v1.Head
+	(*Repo)(nil),                  // 12: scheduler.v1.Repo
+	(*Schedule)(nil),              // 13: scheduler.v1.Schedule
+	(*Explanation)(nil),           // 14: scheduler.v1.Explanation
+	(*Term)(nil),                  // 15: scheduler.v1.Term
+	(*Machine)(nil),               // 16: scheduler.v1.Machine
+	(*Demand)(nil),                // 17: scheduler.v1.Demand
+	(*Pause)(nil),                 // 18: scheduler.v1.Pause
+	(*Pool)(nil),                  // 19: scheduler.v1.Pool
+	(*QuotaBackoff)(nil),          // 20: scheduler.v1.QuotaBackoff
+	(*SkipRule)(nil),              // 21: scheduler.v1.SkipRule
+	(*Change)(nil),                // 22: scheduler.v1.Change
+	(*Output)(nil),                // 23: scheduler.v1.Output
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*RunCounts)(nil),             // 25: scheduler.v1.RunCounts
+	(*Suspect)(nil),               // 26: scheduler.v1.Suspect
+	(*Outage)(nil),                // 27: scheduler.v1.Outage
+	(*Shift)(nil),                 // 28: scheduler.v1.Shift
 }
 var file_scheduler_v1_records_proto_depIdxs = []int32{
-	23, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
-	23, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
-	23, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
-	2,  // 3: scheduler.v1.Task.tests:type_name -> scheduler.v1.TestSummary
-	23, // 4: scheduler.v1.Transition.time:type_name -> google.protobuf.Timestamp
-	23, // 5: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
-	23, // 6: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
-	1,  // 7: scheduler.v1.JobTask.attempts:type_name -> scheduler.v1.Task
-	24, // 8: scheduler.v1.Culprit.before:type_name -> scheduler.v1.RunCounts
-	24, // 9: scheduler.v1.Culprit.after:type_name -> scheduler.v1.RunCounts
-	6,  // 10: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
-	6,  // 11: scheduler.v1.Failure.culprits:type_name -> scheduler.v1.Culprit
-	25, // 12: scheduler.v1.Failure.suspects:type_name -> scheduler.v1.Suspect
-	0,  // 13: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
-	4,  // 14: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
-	8,  // 15: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
-	9,  // 16: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
-	10, // 17: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
-	12, // 18: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
-	26, // 19: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
-	27, // 20: scheduler.v1.Repo.shifts:type_name -> scheduler.v1.Shift
-	23, // 21: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
-	14, // 22: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
-	23, // 23: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
-	17, // 24: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
-	16, // 25: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
-	19, // 26: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
-	23, // 27: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
-	23, // 28: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
-	23, // 29: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
-	23, // 30: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	24, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
+	24, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
+	24, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
+	3,  // 3: scheduler.v1.Task.tests:type_name -> scheduler.v1.TestSummary
+	2,  // 4: scheduler.v1.Task.measurements:type_name -> scheduler.v1.Measurement
+	24, // 5: scheduler.v1.Transition.time:type_name -> google.protobuf.Timestamp
+	24, // 6: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
+	24, // 7: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
+	1,  // 8: scheduler.v1.JobTask.attempts:type_name -> scheduler.v1.Task
+	25, // 9: scheduler.v1.Culprit.before:type_name -> scheduler.v1.RunCounts
+	25, // 10: scheduler.v1.Culprit.after:type_name -> scheduler.v1.RunCounts
+	7,  // 11: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
+	7,  // 12: scheduler.v1.Failure.culprits:type_name -> scheduler.v1.Culprit
+	26, // 13: scheduler.v1.Failure.suspects:type_name -> scheduler.v1.Suspect
+	0,  // 14: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
+	5,  // 15: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
+	9,  // 16: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
+	10, // 17: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
+	11, // 18: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
+	13, // 19: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
+	27, // 20: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
+	28, // 21: scheduler.v1.Repo.shifts:type_name -> scheduler.v1.Shift
+	24, // 22: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	15, // 23: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
+	24, // 24: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
+	18, // 25: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
+	17, // 26: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
+	20, // 27: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
+	24, // 28: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
+	24, // 29: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
+	24, // 30: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
+	24, // 31: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_records_proto_init() }
@@ -2789,14 +2878,14 @@ func file_scheduler_v1_records_proto_init() {
 	}
 	file_scheduler_v1_evidence_proto_init()
 	file_scheduler_v1_outages_proto_init()
-	file_scheduler_v1_records_proto_msgTypes[16].OneofWrappers = []any{}
+	file_scheduler_v1_records_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scheduler_v1_records_proto_rawDesc), len(file_scheduler_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

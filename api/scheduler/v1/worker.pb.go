@@ -1395,9 +1395,11 @@ type TaskEnd struct {
 	PeakMemoryBytes int64   `protobuf:"varint,6,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
 	Outputs         *Digest `protobuf:"bytes,7,opt,name=outputs,proto3" json:"outputs,omitempty"`
 	// How long ago the task ended.
-	Ago           *durationpb.Duration `protobuf:"bytes,8,opt,name=ago,proto3" json:"ago,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Ago *durationpb.Duration `protobuf:"bytes,8,opt,name=ago,proto3" json:"ago,omitempty"`
+	// How long the command itself ran. A worker of the first release leaves it out.
+	CommandNanoseconds int64 `protobuf:"varint,9,opt,name=command_nanoseconds,json=commandNanoseconds,proto3" json:"command_nanoseconds,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *TaskEnd) Reset() {
@@ -1484,6 +1486,13 @@ func (x *TaskEnd) GetAgo() *durationpb.Duration {
 		return x.Ago
 	}
 	return nil
+}
+
+func (x *TaskEnd) GetCommandNanoseconds() int64 {
+	if x != nil {
+		return x.CommandNanoseconds
+	}
+	return 0
 }
 
 type UpdateTaskResponse struct {
@@ -2370,7 +2379,7 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\x06offset\x18\x05 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04data\x18\x06 \x01(\fR\x04data\x12/\n" +
 	"\x06values\x18\a \x03(\v2\x17.scheduler.v1.TaskValueR\x06values\x12'\n" +
-	"\x03end\x18\b \x01(\v2\x15.scheduler.v1.TaskEndR\x03end\"\x95\x02\n" +
+	"\x03end\x18\b \x01(\v2\x15.scheduler.v1.TaskEndR\x03end\"\xc6\x02\n" +
 	"\aTaskEnd\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\tR\x06status\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
@@ -2379,7 +2388,8 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\texit_code\x18\x05 \x01(\x05R\bexitCode\x12*\n" +
 	"\x11peak_memory_bytes\x18\x06 \x01(\x03R\x0fpeakMemoryBytes\x12.\n" +
 	"\aoutputs\x18\a \x01(\v2\x14.scheduler.v1.DigestR\aoutputs\x12+\n" +
-	"\x03ago\x18\b \x01(\v2\x19.google.protobuf.DurationR\x03ago\"]\n" +
+	"\x03ago\x18\b \x01(\v2\x19.google.protobuf.DurationR\x03ago\x12/\n" +
+	"\x13command_nanoseconds\x18\t \x01(\x03R\x12commandNanoseconds\"]\n" +
 	"\x12UpdateTaskResponse\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x1b\n" +
 	"\tmust_stop\x18\x02 \x01(\bR\bmustStop\x12\x12\n" +

@@ -41,6 +41,8 @@ type Command struct {
 	// Reports and Rerun are as the keys of a tasks file.
 	Reports []string
 	Rerun   string
+	// Measures are the numbers to read from each run.
+	Measures []spec.Measure
 }
 
 // CommandTasks returns the tasks file for "scheduler run -- COMMAND". Its one task runs argv among a
@@ -51,7 +53,7 @@ type Command struct {
 func CommandTasks(ctx context.Context, command Command, c *config.Config) (*repowatch.TasksFile, error) {
 	argv := command.Argv
 	task := &spec.Task{
-		Name: cmp.Or(command.Name, "command"), Command: slices.Clone(argv), Inputs: spec.WholeTree(), Timeout: command.Timeout,
+		Name: cmp.Or(command.Name, "command"), Command: slices.Clone(argv), Inputs: spec.WholeTree(), Timeout: command.Timeout, Measures: command.Measures,
 		Dimensions: types.Dimensions{types.Dimension("pool:" + c.Pools[0].Name)}, SkipExitCodes: []int{skipExitCode},
 	}
 	for _, pattern := range command.Reports {

@@ -317,6 +317,8 @@ func DescribePurpose(purpose types.Purpose) string {
 		return "to repeat an attempt that did not succeed"
 	case types.PurposeSearch:
 		return "to find or confirm a culprit"
+	case types.PurposeMeasure:
+		return "to find or confirm a step in a number"
 	}
 	return "for a forced, try or periodic job"
 }

@@ -33,6 +33,7 @@
 //	bisect     the runs and the answer of "scheduler bisect"
 //	request    forced, try and periodic jobs
 //	queue      the candidates, in order
+//	measure    the steps in the numbers that tasks report, and the runs that find them
 //	rank       the candidates that follow from all of the above
 //	ledger     each attempt, from its start to its end
 //
@@ -52,6 +53,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/ledger"
+	"github.com/scheduler/scheduler/internal/core/planner/measure"
 	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
@@ -83,6 +85,8 @@ type Settings struct {
 	Outages bool
 	// RememberCulprits keeps a culprit that has left the window for as long as its failure lasts.
 	RememberCulprits bool
+	// Measures turns the search for steps in the tasks' numbers on. It needs idle machines, so it is for a service.
+	Measures bool
 	// Backfill spends idle machines on commits that a later result already covers.
 	Backfill bool
 	// FailFast is Skia's rule that a failed job needs none of its other tasks. It
@@ -129,6 +133,7 @@ type Planner struct {
 	queues   *queue.Set
 	findings *blame.Findings
 	outages  *outage.Set
+	measures *measure.Watcher
 	ranker   *rank.Ranker
 	ledger   *ledger.Ledger
 }
@@ -147,13 +152,15 @@ func New(settings Settings) *Planner {
 	p.requests = request.NewSet(p.catalog, p.sizes, p.changes)
 	p.findings = blame.New(settings.RememberCulprits, p.changes)
 	p.outages = outage.NewSet(outage.Options{Enabled: settings.Outages && settings.Search, Endless: settings.LateRetries}, p.catalog, p.windows)
-	p.ranker = rank.New(
-		rank.Options{
-			Decay: decay, Search: settings.Search, Backfill: settings.Backfill, TraceChanges: settings.TraceChanges,
-			Findings: p.findings, Outages: p.outages, Bisect: settings.Bisect,
-		},
-		p.catalog, p.windows, p.requests, p.queues,
-	)
+	p.measures = measure.NewWatcher()
+	ranking := rank.Options{
+		Decay: decay, Search: settings.Search, Backfill: settings.Backfill, TraceChanges: settings.TraceChanges,
+		Findings: p.findings, Outages: p.outages, Bisect: settings.Bisect,
+	}
+	if settings.Measures {
+		ranking.Measures = p.measures
+	}
+	p.ranker = rank.New(ranking, p.catalog, p.windows, p.requests, p.queues)
 	p.ledger = ledger.New(
 		ledger.Options{IgnoreBefore: settings.IgnoreBefore, ForgiveBefore: settings.ForgiveBefore, NewID: settings.NewID},
 		ledger.Parts{Windows: p.windows, Requests: p.requests, Pools: p.pools, Sizes: p.sizes, Streaks: p.streaks, Outages: p.outages, Changes: p.changes},
@@ -224,8 +231,8 @@ func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.Pend
 	// This comes before the round lists the shapes, because a try job that has run
 	// out of memory gets its new shape only when it is ranked.
 	p.refresh()
-	r := &round{now: now, ranker: p.ranker, queues: p.queues, ledger: p.ledger, streaks: p.streaks}
-	return r.run(p.pools, free, pending)
+	r := &round{now: now, ranker: p.ranker, queues: p.queues, ledger: p.ledger, streaks: p.streaks, measures: p.measures}
+	return r.run(p.pools, p.measures.Unoccupied(free), pending)
 }
 
 // TakeChanges returns the records that have changed since the last call. They must

@@ -64,7 +64,7 @@ func (p *Planner) HasWork(name types.Pool) bool {
 			return true
 		}
 	}
-	return false
+	return p.wantsToMeasure(name)
 }
 
 // DescribeResources puts an amount into words, such as "2 cpu and 1.0 GiB of memory". It is empty if none is stated.

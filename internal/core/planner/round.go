@@ -6,6 +6,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/ledger"
 	"github.com/scheduler/scheduler/internal/core/planner/match"
+	"github.com/scheduler/scheduler/internal/core/planner/measure"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
 	"github.com/scheduler/scheduler/internal/core/planner/rank"
@@ -28,12 +29,13 @@ import (
 //   - While other work waits, culprit searches get at most half of a pool.
 //   - A pool's quota gate may hold back a shape, or the whole pool.
 type round struct {
-	now     time.Time
-	ranker  *rank.Ranker
-	queues  *queue.Set
-	ledger  *ledger.Ledger
-	streaks *streak.Counter
-	matcher *match.Matcher
+	now      time.Time
+	ranker   *rank.Ranker
+	queues   *queue.Set
+	ledger   *ledger.Ledger
+	streaks  *streak.Counter
+	measures *measure.Watcher
+	matcher  *match.Matcher
 
 	// open holds the shapes that may still find room. Machines only fill up during a
 	// round, so a shape whose best candidate finds none is closed for the rest of it.
@@ -75,6 +77,9 @@ func (r *round) run(registry *pools.Registry, free []types.Machine, pending []ty
 	}
 	for more := true; more && r.matcher.HasRoom(); {
 		more = r.step()
+	}
+	if r.matcher.HasRoom() {
+		r.measureOnIdleMachines()
 	}
 	// The machines are read only now, because a later placement may move an earlier one.
 	for i, start := range r.starts {

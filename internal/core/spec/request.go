@@ -37,6 +37,7 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		Image:          cmp.Or(t.Image, defaults.Image),
 		Resources:      attempt.Resources,
 		Machine:        attempt.Machine,
+		KeepMachine:    attempt.Purpose == types.PurposeMeasure && attempt.Machine != "",
 		Environment:    t.environment(attempt),
 		EnvPrefixes:    t.EnvPrefixes,
 		Outputs:        t.Outputs,

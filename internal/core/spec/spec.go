@@ -102,6 +102,8 @@ type Task struct {
 	ReportOnStdout bool `json:"report_on_stdout,omitempty"`
 	// Rerun, if set, runs only some of the tests, in place of the task's own command.
 	Rerun *Rerun `json:"rerun,omitempty"`
+	// Measures are the numbers that the task reports, in order of name.
+	Measures []Measure `json:"measures,omitempty"`
 	// Shard counts from 1 to Shards. Both are zero for a task that is not one of several shards.
 	Shard  int `json:"shard,omitempty"`
 	Shards int `json:"shards,omitempty"`

@@ -9,6 +9,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/planner/measure"
 	"github.com/scheduler/scheduler/internal/engine/loop/requesterror"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
@@ -51,6 +52,7 @@ type Requests struct {
 	nextQuestion time.Time
 
 	overviews answerCache[overviewQuestion, *Overview]
+	measures  answerCache[measuresQuestion, []measure.Report]
 	pools     answerCache[poolsQuestion, []PoolView]
 	rows      answerCache[string, []planner.Row]
 }

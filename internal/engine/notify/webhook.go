@@ -16,6 +16,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/planner/measure"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -32,15 +33,16 @@ const (
 	OutageEnded      EventType = "outage.ended"
 	CulpritRetracted EventType = "culprit.retracted"
 	FlakinessFound   EventType = "flakiness.found"
+	MeasureStepped   EventType = "measure.stepped"
 )
 
 // EventTypes lists every kind of event.
 func EventTypes() []EventType {
-	return []EventType{JobFailing, JobFixed, CulpritFound, TryFinished, CulpritRetracted, FlakinessFound, OutageBegan, OutageEnded}
+	return []EventType{JobFailing, JobFixed, CulpritFound, TryFinished, CulpritRetracted, FlakinessFound, OutageBegan, OutageEnded, MeasureStepped}
 }
 
 // Event is something that has happened. CulpritFound has a Culprit and its Evidence, which is a task that failed
-// there. OutageBegan and OutageEnded have an Outage. The other kinds have a Job.
+// there. OutageBegan and OutageEnded have an Outage. MeasureStepped has a Step. The other kinds have a Job.
 type Event struct {
 	Type     EventType
 	Repo     types.Repo
@@ -49,6 +51,7 @@ type Event struct {
 	Culprit  *planner.Culprit
 	Evidence types.TaskID
 	Outage   *planner.Outage
+	Step     *measure.Step
 	// Shift is set for FlakinessFound. CulpritRetracted has the Culprit's task, kind and last commit.
 	Shift *planner.Shift
 }
@@ -86,6 +89,7 @@ type payload struct {
 		Culprit *culpritJSON    `json:"culprit,omitempty"`
 		Outage  *planner.Outage `json:"outage,omitempty"`
 		Shift   *planner.Shift  `json:"shift,omitempty"`
+		Step    *stepJSON       `json:"step,omitempty"`
 	} `json:"data"`
 }
 
@@ -107,6 +111,13 @@ type culpritJSON struct {
 	Email   string       `json:"email"`
 	// Message is the first test's own account of its failure.
 	Message string `json:"message,omitempty"`
+}
+
+type stepJSON struct {
+	measure.Step
+	Subject string `json:"subject"`
+	Author  string `json:"author"`
+	Email   string `json:"email"`
 }
 
 // Announce returns an event's notices, one for each webhook that wants it.
@@ -133,6 +144,9 @@ func (o *Outbox) Announce(e Event) (notices []*db.Notice) {
 		p.Data.Culprit, p.Data.URL = &culpritJSON{Culprit: *e.Culprit}, o.commitURL(e.Repo, e.Culprit.Last())
 	case FlakinessFound:
 		p.Data.Summary, p.Data.Shift, p.Data.URL = e.Shift.Headline(), e.Shift, o.commitURL(e.Repo, e.Shift.Last())
+	case MeasureStepped:
+		p.Data.Summary, p.Data.Step = e.Step.Headline(), &stepJSON{Step: *e.Step}
+		p.Data.URL = o.BaseURL + "/measures?" + url.Values{"repo": {string(e.Repo)}, "task": {string(e.Step.Task)}, "name": {string(e.Step.Measure)}}.Encode()
 	case CulpritFound:
 		p.Data.Summary, p.Data.Culprit = e.Culprit.Headline(), &culpritJSON{Culprit: *e.Culprit, TaskID: e.Evidence}
 		p.Data.URL = o.BaseURL + "/tasks/" + url.PathEscape(string(e.Evidence))
@@ -172,6 +186,10 @@ func (o *Outbox) call(ctx context.Context, w Webhook, id string, notice *db.Noti
 		if o.Message != nil && c.TaskID != "" {
 			c.Message = o.Message(ctx, c.TaskID, c.Tests)
 		}
+		body = []byte(marshal(p))
+	} else if s := p.Data.Step; s != nil {
+		d := o.Describe(ctx, s.Repo, s.Commit())
+		s.Subject, s.Author, s.Email = d.Subject, d.Author, d.Email
 		body = []byte(marshal(p))
 	}
 	sent := time.Now()

@@ -155,6 +155,7 @@ func describe(t *types.Task) string {
 		types.PurposeBackfill: "as backfill",
 		types.PurposeRetry:    "again",
 		types.PurposeSearch:   "to find a culprit",
+		types.PurposeMeasure:  "to find a step in a number",
 		types.PurposeRequest:  "on request",
 	}[t.Purpose]
 	if t.IsPartial() {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/core/planner/bisect"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/source/repo"
@@ -73,6 +74,8 @@ func (b *Bisection) Err() error {
 		return fmt.Errorf("--test %q selects %d tests; give one full name, such as one of %q", b.Settings.Test, len(b.Tests), listed)
 	case b.Outcome == bisect.NoSuchTest:
 		return fmt.Errorf("--test %q selects no test in the reports of %s", b.Settings.Test, format.Count(b.Runs, "run"))
+	case b.Outcome == bisect.Untestable && b.After.Runs == 0 && b.missingNumber() != "":
+		return fmt.Errorf("--measure finds no numbers to compare: %s; see the log %s", Clean(b.missingNumber()), b.LogPath(b.LastWithoutResult))
 	case b.Outcome == bisect.Untestable && b.Obstacle != "":
 		return fmt.Errorf("the command cannot run: %s", b.Obstacle)
 	case b.Outcome == bisect.Untestable && b.Settings.Test != "" && len(b.Tests) == 0 && b.LastWithoutResult != nil:
@@ -106,7 +109,7 @@ func (b *Bisection) WriteText(w io.Writer, style Style) error {
 		say("To find it, give an older good commit, or none.")
 	case bisect.Unchanged:
 		headline("Nothing changed (%s)", effort)
-		say("%s %s throughout (%d of %s).", b.subject(), failing(b.After), b.After.Failures, format.Count(b.After.Runs, "run"))
+		say("%s", b.steadySentence())
 		b.writeLimits(&text)
 	case bisect.Outage:
 		headline("The cause is not a commit: commits that passed earlier in this search only fail now")
@@ -139,8 +142,40 @@ func (b *Bisection) subject() string {
 
 // sentence says how the subject behaves on either side of the change.
 func (b *Bisection) sentence(after, before string) string {
+	if m := b.Settings.Measure; m != nil {
+		return fmt.Sprintf("%s %s (the medians of %s of runs, just before and after the change).",
+			nounFor(m.From), spec.DescribeStep(m.From, b.Before.Value, b.After.Value), format.Count(b.After.Runs, "pair"))
+	}
 	return fmt.Sprintf("%s %s %s (%d of %s); %s, %d of %s failed.", b.subject(), failing(b.After), after,
 		b.After.Failures, format.Count(b.After.Runs, "run"), before, b.Before.Failures, format.Count(b.Before.Runs, "run"))
+}
+
+// steadySentence says how the subject behaves if nothing changed.
+func (b *Bisection) steadySentence() string {
+	runs := format.Count(b.After.Runs, "run")
+	if m := b.Settings.Measure; m != nil {
+		return fmt.Sprintf("%s is about %s (the median of %s), and no one commit changes it by %s or more.",
+			nounFor(m.From), spec.FormatNumber(m.From, b.After.Value), runs, spec.FormatShare(m.MinChange))
+	}
+	return fmt.Sprintf("%s %s throughout (%d of %s).", b.subject(), failing(b.After), b.After.Failures, runs)
+}
+
+func nounFor(from types.MeasureSource) string {
+	switch from {
+	case types.MeasureTime:
+		return "The command's time"
+	case types.MeasureMemory:
+		return "The command's peak memory"
+	}
+	return "The number"
+}
+
+// missingNumber says why the last run without a result has given no number, if it was a success.
+func (b *Bisection) missingNumber() string {
+	if b.Settings.Measure == nil || b.LastWithoutResult == nil {
+		return ""
+	}
+	return b.Settings.Measure.In(b.LastWithoutResult).Warning
 }
 
 func failing(side bisect.Side) string {

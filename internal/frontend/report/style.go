@@ -7,6 +7,7 @@ import (
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
@@ -109,6 +110,13 @@ func (s Style) Line(t *types.Task) string {
 	}
 	if ending := Ending(t); ending != "" {
 		line += " (" + ending + ")"
+	}
+	for _, m := range t.Measurements {
+		if m.Known {
+			line += fmt.Sprintf(", %s %s", m.Name, spec.FormatNumber(m.From, m.Value))
+		} else if m.Warning != "" {
+			line += fmt.Sprintf(", warning: no %s: %s", m.Name, Clean(m.Warning))
+		}
 	}
 	return line
 }

@@ -54,6 +54,7 @@ type API struct {
 	Scheduler pb.SchedulerServiceHandler
 	Overview  pb.OverviewServiceHandler
 	Tests     pb.TestServiceHandler
+	Measures  pb.MeasureServiceHandler
 
 	repos        *repos
 	descriptions *descriptions
@@ -112,6 +113,7 @@ func New(o Options) *API {
 			testFailureHandler: &testFailureHandler{records: records, results: results},
 			testHandler:        &testHandler{requests: o.Requests, histories: histories, results: results, descriptions: descriptions},
 		},
+		Measures:     &measureHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
 		Overview:     &overviewHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
 		repos:        repos,
 		descriptions: descriptions,

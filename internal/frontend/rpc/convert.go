@@ -48,8 +48,17 @@ func (c taskConverter) message(t *types.Task) *pb.Task {
 		Created: timestamp(t.Created), Started: timestamp(t.Started), Finished: timestamp(t.Finished),
 		Score: t.Score, Parents: toStrings(t.Parents), HasOutputs: !t.Outputs.IsEmpty(), CanceledBy: string(t.CanceledBy),
 		TraceId: traceID, TraceUrl: strings.ReplaceAll(c.traceURL, telemetry.TracePlaceholder, traceID), ExecutorUrl: c.executorURL(t),
-		Tests: testSummaryMessage(t.Tests), Partial: t.IsPartial(), OnlyTests: selectedNames(t),
+		Tests: testSummaryMessage(t.Tests), Partial: t.IsPartial(), OnlyTests: selectedNames(t), Measurements: measurementMessages(t),
 	}
+}
+
+func measurementMessages(t *types.Task) (all []*pb.Measurement) {
+	for _, m := range t.Measurements {
+		if m.Known || m.Warning != "" {
+			all = append(all, &pb.Measurement{Name: string(m.Name), From: string(m.From), Value: m.Value, Warning: m.Warning})
+		}
+	}
+	return all
 }
 
 func testSummaryMessage(s *types.TestSummary) *pb.TestSummary {

@@ -35,6 +35,7 @@ type Options struct {
 	Scheduler pb.SchedulerServiceHandler
 	Overview  pb.OverviewServiceHandler
 	Tests     pb.TestServiceHandler
+	Measures  pb.MeasureServiceHandler
 	// Gate signs people in and out. The pages do not check roles: the server does, from what Routes says.
 	Gate *access.Gate
 	// DescribeError returns the HTTP status for an error, and the message to show for it.
@@ -88,6 +89,8 @@ func (p *Pages) Routes() []access.Route {
 		p.route("POST /tests/unmute", types.RoleEditor, tests.deleteMute),
 		p.route("GET /test", types.RoleViewer, test.show),
 		p.route("POST /test/mute", types.RoleEditor, test.addMute),
+
+		p.route("GET /measures", types.RoleViewer, measuresPage{p.options.Measures}.show),
 
 		p.route("GET /pools", types.RoleViewer, pools.show),
 		p.route("POST /pools/pause", types.RoleEditor, pools.pause),

@@ -58,6 +58,10 @@ func templateFuncs() template.FuncMap {
 		"testSeconds":  format.TestSeconds,
 		"flakeRate":    format.FlakeRate,
 		"muteExpiry":   format.MuteExpiry,
+
+		"measured":     format.Measured,
+		"measureStep":  format.MeasureStep,
+		"measureState": format.MeasureState,
 	}
 }
 

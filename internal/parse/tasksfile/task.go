@@ -31,8 +31,8 @@ type taskDraft struct {
 	hasCommand  bool
 	// imageLine is the line of the key "image", or 0.
 	imageLine int
-	// reportsLine and rerunLine are the lines of those keys, or 0.
-	reportsLine, rerunLine int
+	// reportsLine, rerunLine and measuresLine are the lines of those keys, or 0.
+	reportsLine, rerunLine, measuresLine int
 	// chosen maps the first key of each oneOf group to the key of that group that was given.
 	chosen map[string]string
 }
@@ -82,6 +82,7 @@ var taskKeys = slices.Concat(
 			document.NewType(textMapSchema, readTextMap), func(t *taskDraft, tags map[string]string) { t.Tags = tags }),
 		document.NewKey("cipd_packages", "The packages that a Swarming bot installs for the task.",
 			document.ListOf(packageType), func(t *taskDraft, packages []types.CIPDPackage) { t.CIPDPackages = packages }),
+		measuresKey,
 		ignoredKey("priority", "Has no effect on a task. Set it on a job.", "priority has no effect on a task; set it on a job"),
 		ignoredKey("task_executor", "Has no effect. A task's pool decides its executor.", "task_executor has no effect; a task's pool decides its executor"),
 	},
@@ -114,6 +115,7 @@ func (f *fileDraft) readTask(r *document.Reader, entry document.Entry, v variant
 	}
 	taskKeys.Read(r, entry.Value, t.what, t)
 	t.finishTests(r, entry.Line, v)
+	t.finishMeasures(r)
 
 	if !t.hasCommand && entry.Value.Kind != document.List {
 		r.Strictf(entry.Line, "%s has no command", t.what)

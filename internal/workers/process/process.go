@@ -97,6 +97,8 @@ type Exit struct {
 	Detail string
 	// PeakMemoryBytes is the peak of all the command's processes together, as far as it was seen.
 	PeakMemoryBytes int64
+	// Time is how long the command ran, up to the reason for its end.
+	Time time.Duration
 	// OutOfMemory is the evidence that the command ran out of memory, if there is any.
 	OutOfMemory string
 }

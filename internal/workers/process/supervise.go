@@ -90,14 +90,18 @@ func (s *supervisor) run(c *Command) Exit {
 		return Exit{Ending: Broken, Detail: "open the log: " + err.Error()}
 	}
 	var t *tree
-	memory := limitMemory(c, func() { t, err = spawn(c, log.stdout.writer, log.stderr.writer) })
+	var began time.Time
+	memory := limitMemory(c, func() {
+		began = time.Now()
+		t, err = spawn(c, log.stdout.writer, log.stderr.writer)
+	})
 	log.copy(c.Secrets)
 	var exit Exit
 	if err != nil {
 		exit = exitOfSpawn(c, err)
 	} else {
 		_ = s.reports.Encode(report{Started: true}) // If the service is gone, await notices.
-		exit = s.follow(c, t, log)
+		exit = s.follow(c, t, log, began)
 	}
 	memory.end(&exit)
 	if err := log.close(); err != nil {
@@ -108,8 +112,9 @@ func (s *supervisor) run(c *Command) Exit {
 }
 
 // follow waits for a started command to end, and then until its last process is gone.
-func (s *supervisor) follow(c *Command, t *tree, log *logFile) Exit {
+func (s *supervisor) follow(c *Command, t *tree, log *logFile, began time.Time) Exit {
 	exit := Exit{Ending: s.await(c, t, log)}
+	exit.Time = time.Since(began)
 	if !t.isGone() {
 		s.terminate(c, t, log, exit.Ending)
 	}

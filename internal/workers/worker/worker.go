@@ -236,7 +236,7 @@ func (r *run) prepare(ctx context.Context) (process.Command, error) {
 }
 
 func (r *run) resultOf(exit process.Exit) types.TaskResult {
-	result := types.TaskResult{Status: types.TaskMishap, ExitCode: exit.Code, Detail: exit.Detail, PeakMemoryBytes: exit.PeakMemoryBytes}
+	result := types.TaskResult{Status: types.TaskMishap, ExitCode: exit.Code, Detail: exit.Detail, PeakMemoryBytes: exit.PeakMemoryBytes, CommandSeconds: exit.Time.Seconds()}
 	switch exit.Ending {
 	case process.Exited:
 		result.Status, result.Reason = types.TaskFailure, types.ReasonExit

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -112,7 +113,7 @@ func Text(text string) string { return strings.ToValidUTF8(fmt.Sprintf("%.2000s"
 func End(r types.TaskResult) *pb.TaskEnd {
 	return &pb.TaskEnd{
 		Status: string(r.Status), Reason: string(r.Reason), Detail: Text(r.Detail), Permanent: r.Permanent,
-		ExitCode: int32(r.ExitCode), PeakMemoryBytes: r.PeakMemoryBytes, Outputs: Digest(r.Outputs),
+		ExitCode: int32(r.ExitCode), PeakMemoryBytes: r.PeakMemoryBytes, Outputs: Digest(r.Outputs), CommandNanoseconds: int64(math.Round(r.CommandSeconds * 1e9)),
 	}
 }
 
@@ -122,7 +123,7 @@ var reasonPattern = regexp.MustCompile(`^[a-z_]{1,40}$`)
 func Result(end *pb.TaskEnd) (r types.TaskResult, err error) {
 	r = types.TaskResult{
 		Status: types.TaskStatus(end.Status), Reason: types.Reason(end.Reason), Detail: Text(end.Detail), Permanent: end.Permanent,
-		ExitCode: int(end.ExitCode), PeakMemoryBytes: max(0, end.PeakMemoryBytes),
+		ExitCode: int(end.ExitCode), PeakMemoryBytes: max(0, end.PeakMemoryBytes), CommandSeconds: time.Duration(max(0, end.CommandNanoseconds)).Seconds(),
 	}
 	if !r.Status.Done() || !reasonPattern.MatchString(end.Reason) || (r.Status == types.TaskMishap) == (r.Reason == types.ReasonExit) {
 		return r, fmt.Errorf("%.40q with the reason %.40q is no end of a task", end.Status, end.Reason)

@@ -2,8 +2,8 @@
 // behaviour change? It proposes one run at a time, until the answer is there. docs/search.md explains it for users.
 //
 // The work has three steps. The attempts become Evidence, which says what each commit has shown and whether it can be
-// tested (evidence.go, and test.go for a single test). A Model weighs that evidence (model.go, and rates.go for
-// failure rates). This file then decides whether to stop, and where the next run may be.
+// tested (evidence.go, and test.go for a single test). A Model weighs that evidence (model.go, with rates.go for
+// failure rates, and levels.go for numbers). This file then decides whether to stop, and where the next run may be.
 //
 // # Invariant
 //
@@ -14,6 +14,7 @@ package bisect
 import (
 	"github.com/scheduler/scheduler/internal/core/changepoint"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
 )
@@ -30,6 +31,8 @@ type Settings struct {
 	Task types.TaskName
 	// Test, if set, selects the one test of the task's reports that is followed, as testresult.Selects reads it.
 	Test string
+	// Measure, if set, is the number that is followed, in place of passes and failures. The Model must then be Levels.
+	Measure *spec.Measure
 	// Model weighs the results.
 	Model Model
 	// Confidence is the probability that an answer must reach.

@@ -61,6 +61,9 @@ func gather(repo *window.Repo, settings Settings, test *followedTest) *Evidence 
 			e.Commits[i].Cost = 1
 		}
 	}
+	if settings.Measure != nil {
+		e.keepNumbers(*settings.Measure)
+	}
 	e.avoidUntestable()
 	e.setPriors(settings.StepBack)
 	if settings.StepBack {

@@ -43,7 +43,7 @@ type Change struct {
 
 // Side sums up the results on one side of a change.
 type Side struct {
-	// Value is the failure rate.
+	// Value is the failure rate, or the median of the number.
 	Value          float64
 	Runs, Failures int
 }

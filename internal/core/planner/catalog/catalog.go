@@ -150,6 +150,9 @@ func (r *Repo) File(file *spec.File) *File {
 		if r.series[t.Name] == nil {
 			r.series[t.Name] = &Series{repo: r, name: t.Name, rules: r.catalog.rules.ForTask(t.Name)}
 		}
+		if len(t.Measures) > 0 {
+			r.series[t.Name].measured = true
+		}
 		f.series = append(f.series, r.series[t.Name])
 		f.shapes = append(f.shapes, r.catalog.sizes.Shape(r.name, t))
 	}

@@ -110,6 +110,8 @@ type Series struct {
 	rules skip.Rules
 	suite *Suite
 	stale bool
+	// measured is set once one of its definitions has had measures.
+	measured bool
 }
 
 // Repo returns the series' repository.
@@ -117,6 +119,9 @@ func (s *Series) Repo() *Repo { return s.repo }
 
 // Name returns the series' task name.
 func (s *Series) Name() types.TaskName { return s.name }
+
+// MayHaveMeasures is false if none of the series' definitions has measures.
+func (s *Series) MayHaveMeasures() bool { return s.measured }
 
 // MarkStale queues the series to be ranked again before the next decision.
 func (s *Series) MarkStale() {

@@ -124,6 +124,8 @@ type Report struct {
 	TestResults *testresult.Set
 	// SoundReportFails is set if one of the reports could be read to its end, and shows a failure.
 	SoundReportFails bool
+	// Measurements comes with the success of an attempt that has measures.
+	Measurements []types.Measurement
 	// Withdrawn is set if the attempt has ended without reaching its executor, and is to be treated as never chosen.
 	Withdrawn bool
 }
@@ -145,6 +147,9 @@ func (l *Ledger) Update(now time.Time, id types.TaskID, report Report) (applied,
 	l.parts.Changes.AddTask(e.Task)
 	if !e.Status.Done() {
 		return true, false
+	}
+	if report.Measurements != nil {
+		e.Measurements = report.Measurements
 	}
 	e.Order.Ended = l.nextEvent(now)
 	l.countUnfinished(e, -1)

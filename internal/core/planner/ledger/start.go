@@ -60,6 +60,7 @@ func (l *Ledger) Start(now time.Time, c *queue.Candidate, score float64, step st
 // describe returns a candidate's Start with a new record, which has no blamelist yet.
 func (l *Ledger) describe(now time.Time, c *queue.Candidate, score float64) Start {
 	t, runs := c.Task, c.Scope.Runs(c.Task)
+	rechecks := c.Purpose == types.PurposeMeasure || c.Purpose == types.PurposeSearch && (runs.Passes() > 0 || c.Scope.IsHeldByOutage(t))
 	task := &types.Task{
 		ID:             l.options.NewID(),
 		TaskKey:        types.TaskKey{RepoState: c.Scope.State(), Name: t.Name, ForcedJob: c.Scope.ForcedJob()},
@@ -68,13 +69,14 @@ func (l *Ledger) describe(now time.Time, c *queue.Candidate, score float64) Star
 		Pool:           t.Dimensions.Pool(),
 		Resources:      c.Shape().Resources(),
 		Order:          types.Order{Began: l.nextEvent(now)},
-		Rechecks:       c.Purpose == types.PurposeSearch && t.Name == c.Goal && (runs.Passes() > 0 || c.Scope.IsHeldByOutage(t)),
+		Rechecks:       t.Name == c.Goal && rechecks,
 		Created:        now,
 		Definition:     t.Definition,
 		SkipExitCodes:  t.SkipExitCodes,
 		Reports:        t.Reports,
 		ReportOnStdout: t.ReportOnStdout,
 		OnlyTests:      testsToRun(c),
+		Measurements:   t.Measurements(),
 		TaskResult:     types.TaskResult{Status: types.TaskPending},
 	}
 	if last := runs.Last(); last != nil {

@@ -47,6 +47,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/evidence"
+	"github.com/scheduler/scheduler/internal/core/planner/measure"
 	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
 	"github.com/scheduler/scheduler/internal/core/planner/request"
@@ -71,6 +72,8 @@ type Options struct {
 	Bisect *bisect.Settings
 	// Outages is refreshed along with the queues, and asks for probes.
 	Outages *outage.Set
+	// Measures, if set, is shown each series that has measures, whenever that is ranked.
+	Measures *measure.Watcher
 }
 
 // Ranker owns the candidates that are in the queues, and the culprit searches.
@@ -83,6 +86,7 @@ type Ranker struct {
 
 	regular  regularRanker
 	searches searchRanker
+	measures *measure.Watcher
 	// bisection is nil without Options.Bisect, and bisected is its latest state.
 	bisection *bisect.Bisection
 	bisected  *bisect.State
@@ -98,7 +102,7 @@ func New(options Options, files *catalog.Catalog, windows *window.Set, requests 
 		bisection = bisect.New(*options.Bisect)
 	}
 	return &Ranker{
-		catalog: files, windows: windows, requests: requests, queues: queues, outages: options.Outages, bisection: bisection,
+		catalog: files, windows: windows, requests: requests, queues: queues, outages: options.Outages, bisection: bisection, measures: options.Measures,
 		regular: regularRanker{decay: options.Decay, backfill: options.Backfill},
 		searches: searchRanker{
 			enabled: options.Search, retryHeadFirst: !options.Backfill, traceChanges: options.TraceChanges, findings: options.Findings,
@@ -127,6 +131,9 @@ func (r *Ranker) Refresh() (finished []*request.Request) {
 		candidates := r.seriesCandidates(s)
 		r.queues.Replace(r.bySeries[s], candidates)
 		r.bySeries[s] = candidates
+		if r.measures != nil && s.MayHaveMeasures() {
+			r.measures.Examine(r.windowOf(s), s)
+		}
 	}
 	stale, finished := r.requests.Refresh()
 	for _, req := range stale {
@@ -157,6 +164,9 @@ func (r *Ranker) Forget(s *catalog.Series) {
 	delete(r.bySeries, s)
 	r.searches.forget(s)
 	r.outages.Forget(s)
+	if r.measures != nil {
+		r.measures.Forget(s)
+	}
 }
 
 func (r *Ranker) windowOf(s *catalog.Series) *window.Repo { return r.windows.Repo(s.Repo().Name()) }

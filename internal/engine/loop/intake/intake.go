@@ -1,5 +1,6 @@
 // Package intake takes in the test reports of an attempt that has ended. It reads them from the attempt's outputs
-// (files.go) or from its log (log.go), saves what they say, and adds a summary to the report for the planner.
+// (files.go) or from its log (log.go), saves what they say, and adds a summary to the report for the planner. It also reads
+// the numbers that the attempt's task measures (measures.go).
 //
 // Everything here blocks, and is called from background goroutines. The attempt stays unfinished in the store until
 // the planner has that report, so after a crash the next session simply takes the same reports in again.
@@ -81,6 +82,10 @@ func New(options Options) *Intake {
 
 // Needed reports whether a result must go through Take before the planner gets it. It does not block.
 func Needed(attempt *types.Task, result types.TaskResult) bool {
+	return hasReportsToTake(attempt, result) || givesNumbers(attempt, result)
+}
+
+func hasReportsToTake(attempt *types.Task, result types.TaskResult) bool {
 	return attempt.HasReports() && result.Status.Done() && (gaveResults(attempt, result) || !result.Outputs.IsEmpty())
 }
 
@@ -114,6 +119,11 @@ func (in *Intake) Take(ctx context.Context, attempt types.Task, report planner.R
 	})
 	if err != nil || ctx.Err() != nil {
 		return planner.Report{}, errors.Join(err, ctx.Err())
+	}
+	for _, m := range taken.Measurements {
+		if m.Warning != "" {
+			log.WarnContext(ctx, "a task has given no number", "measure", m.Name, "cause", m.Warning)
+		}
 	}
 	if s := taken.Tests; s != nil {
 		span.SetAttributes(attribute.Int("tests", s.Passed+s.Failed+s.Skipped), attribute.Int("failed", s.Failed), attribute.Int("warnings", len(s.Warnings)))

@@ -15,16 +15,21 @@ var errLogCut = errors.New("the log was cut, so the rest of the report is lost; 
 
 // readLog reads the report that the command has printed.
 func (t *try) readLog(ctx context.Context) error {
-	err := t.parseLog(ctx)
-	isFinal := errors.As(err, new(*testreport.ContentError)) || errors.Is(err, errLogCut) ||
-		errors.Is(err, errors.ErrUnsupported) || errors.Is(err, types.ErrUnknownTask) || errors.Is(err, types.ErrRejected)
-	if err != nil && !isFinal && !isDiskError(err) {
+	err := t.withLog(ctx, func(ctx context.Context, log io.Reader) error { return t.parse(ctx, log, true) })
+	if err != nil && !isFinalLogError(err) && !isDiskError(err) {
 		err = awayError{err}
 	}
 	return t.warnOrRetry(ctx, "the report on stdout", err)
 }
 
-func (t *try) parseLog(ctx context.Context) error {
+// isFinalLogError reports whether reading a log again would give the same error.
+func isFinalLogError(err error) bool {
+	return errors.As(err, new(*testreport.ContentError)) || errors.Is(err, errLogCut) ||
+		errors.Is(err, errors.ErrUnsupported) || errors.Is(err, types.ErrUnknownTask) || errors.Is(err, types.ErrRejected)
+}
+
+// withLog opens the attempt's log for a function.
+func (t *try) withLog(ctx context.Context, read func(context.Context, io.Reader) error) error {
 	// A log can be long, so it gets the time of several calls.
 	ctx, cancel := context.WithTimeout(ctx, 10*t.pool.CallTimeout)
 	defer cancel()
@@ -33,7 +38,7 @@ func (t *try) parseLog(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	return t.parse(ctx, &untilCut{reader: log}, true)
+	return read(ctx, &untilCut{reader: contextReader{ctx, log}})
 }
 
 // untilCut reads a log, and fails with errLogCut where some of it is missing. More output follows that place,

@@ -51,6 +51,12 @@ func (t *try) run(ctx context.Context, report planner.Report) (_ planner.Report,
 	if report.ReusedFrom != "" {
 		return t.reuse(ctx, report)
 	}
+	if givesNumbers(t.attempt, t.attempt.TaskResult) {
+		report.Measurements, err = t.measure(ctx)
+	}
+	if err != nil || !hasReportsToTake(t.attempt, t.attempt.TaskResult) {
+		return report, err
+	}
 	var folder cas.Entry
 	report.Outputs, folder, err = t.splitOutputs(ctx)
 	if err != nil || !gaveResults(t.attempt, t.attempt.TaskResult) {

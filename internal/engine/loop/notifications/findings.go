@@ -41,6 +41,7 @@ func (n *Notifications) Review() {
 	n.announceOutages(standing)
 	n.announceRetractions(standing)
 	n.announceShifts(standing)
+	n.announceSteps(standing)
 	for repo, snapshot := range n.options.Repos.Snapshots() {
 		for _, branch := range snapshot.Branches {
 			for _, job := range n.options.Planner.HealthOf(repo, branch.Head, snapshot.Main()).Verdicts {

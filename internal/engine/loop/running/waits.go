@@ -34,7 +34,7 @@ func (w *RecentWaits) Of(dimensions types.Dimensions, resources types.Resources)
 }
 
 func (w *RecentWaits) add(t *Task, wait time.Duration) {
-	if w == nil || t.spec == nil || t.record.Purpose == types.PurposeBackfill {
+	if w == nil || t.spec == nil || t.record.Purpose == types.PurposeBackfill || t.record.Purpose == types.PurposeMeasure {
 		return
 	}
 	if w.byKind == nil || len(w.byKind) >= maxKinds {

@@ -104,8 +104,8 @@ func (m *measuring) steps() (all []string) {
 	return all
 }
 
-// stepAt returns a number without noise that doubles at a commit.
-func stepAt(commit int) func(*types.Task) float64 {
+// doublesAt returns a number without noise that doubles at a commit.
+func doublesAt(commit int) func(*types.Task) float64 {
 	return func(t *types.Task) float64 { return float64(1 + min(1, number(t)/commit)) }
 }
 
@@ -140,7 +140,7 @@ func TestAMachineThatSlowsDownNamesNobody(t *testing.T) {
 }
 
 func TestASearchForAStepGetsOnlyAWhollyIdleMachineAndKeepsIt(t *testing.T) {
-	m := newMeasuring(t, 1, stepAt(8))
+	m := newMeasuring(t, 1, doublesAt(8))
 	m.free[0].Capacity.Slots = 4
 	m.push(12, time.Minute)
 	for len(m.all) < 24 {
@@ -166,7 +166,7 @@ func TestASearchForAStepGetsOnlyAWhollyIdleMachineAndKeepsIt(t *testing.T) {
 }
 
 func TestASearchForAStepWaitsForItsMachineUnlessThatIsGone(t *testing.T) {
-	m := newMeasuring(t, 1, stepAt(8))
+	m := newMeasuring(t, 1, doublesAt(8))
 	m.push(12, time.Minute)
 	for len(m.searchRuns()) < 2 {
 		m.end(m.begin(m.free)...)
@@ -182,7 +182,7 @@ func TestASearchForAStepWaitsForItsMachineUnlessThatIsGone(t *testing.T) {
 }
 
 func TestASearchForAStepStopsAtItsBudget(t *testing.T) {
-	m := newMeasuring(t, 1, stepAt(8))
+	m := newMeasuring(t, 1, doublesAt(8))
 	m.push(12, time.Minute)
 	// Each run of the search ends on a machine of its own, so that nothing can be compared.
 	for tasks := m.begin(m.free); len(tasks) > 0 && len(m.all) < 200; tasks = m.begin(m.free) {

@@ -70,7 +70,7 @@ jobs: {test: {tasks: [test]}, gpu: {tasks: [gpu], trigger: main}, soak: {tasks: 
 
 	s.expect(0, "status", `FAIL  main  `+broken.Short()+`  break it\n`, `test: broken by `+broken.Short(), `gpu cannot run: .* lacks gpu:big`)
 	s.expect(1, "status --check")
-	s.expect(0, "culprits", `test +commit +`+broken.Short()+` +no +Test Author +break it\n`)
+	s.expect(0, "culprits", `test +commit +`+broken.Short()+` +no +99\.\d% +Test Author +break it\n`)
 	s.expect(0, "flakes", "There are no flakes")
 	s.expect(0, "logs test --commit "+broken.Short()[:6], `^tested\n$`)
 	s.expect(0, "logs test --json", `^\{"offset":0,"data":"dGVzdGVkCg=="\}\n$`)
@@ -89,10 +89,10 @@ jobs: {test: {tasks: [test]}, gpu: {tasks: [gpu], trigger: main}, soak: {tasks: 
 	for _, command := range []string{"tasks --name test --commit main", "culprits", "flakes"} {
 		assert.Equal(t, command, json.Unmarshal([]byte(s.runClient(0, append(strings.Fields(command), "--json")...)), &r), nil)
 	}
-	assert.Equal(t, "JSON", []any{r.outcomes(), r.Culprits, r.Tasks[0].Blamelist, string(assert.Must(os.ReadFile(r.Tasks[0].Log)))}, []any{
-		[]string{"test FAILURE exit", "test FAILURE exit"}, []culprit{{Task: "test", Kind: "commit", Commits: []types.CommitID{broken}}}, []types.CommitID{broken}, "tested\n",
+	assert.Equal(t, "JSON", []any{slices.Compact(r.outcomes()), r.Culprits, r.Tasks[0].Blamelist, string(assert.Must(os.ReadFile(r.Tasks[0].Log)))}, []any{
+		[]string{"test FAILURE exit"}, []culprit{{Task: "test", Kind: "commit", Commits: []types.CommitID{broken}}}, []types.CommitID{broken}, "tested\n",
 	})
-	s.expect(0, "tasks "+r.Tasks[0].ID, `test, attempt 1`, s.url+"/tasks/"+r.Tasks[0].ID)
+	s.expect(0, "tasks "+r.Tasks[0].ID, fmt.Sprint("test, attempt ", len(r.Tasks)-1), s.url+"/tasks/"+r.Tasks[0].ID)
 
 	s.expect(1, "trigger test --wait", `forced .* FAILURE`, "scheduler logs")
 	s.expect(0, "trigger test --wait --commit main~1 --json", `"status":"SUCCESS"`)

@@ -63,9 +63,18 @@ tasks:
 	r := p.run(1, args...)
 	assert.Equal(t, "culprits", r.Culprits, []culprit{{Task: "test", Kind: "commit", Commits: commits[24:25]}})
 	final, counts := map[types.TaskID]types.TaskStatus{}, map[string]int{}
+	// The search repeats runs on purpose, so each commit counts only with the attempts that its job needs.
+	purposes, ends := map[string]string{}, map[string]int{}
 	for _, task := range r.Tasks {
 		final[types.TaskID(task.ID)] = types.TaskStatus(task.Status)
-		counts[task.Status+" "+task.Reason]++
+		end := task.Status + " " + task.Reason
+		key := fmt.Sprintf("%s@%s %s", task.Name, task.Commit, end)
+		ends[key]++
+		purposes[task.ID] = task.Purpose
+		isRepeat := end == "SUCCESS exit" && ends[key] > 1 || end == "FAILURE exit" && ends[key] > 2
+		if !isRepeat || task.Purpose != "search" {
+			counts[end]++
+		}
 	}
 	for id, status := range recorded {
 		assert.Equal(t, "a status that was recorded", final[id], status)
@@ -73,7 +82,7 @@ tasks:
 	ran := map[string]bool{}
 	for i, run := range p.lines("runs") {
 		key, id, _ := strings.Cut(run, "/")
-		if by, passed := passedBy[key]; ran[id] || final[types.TaskID(id)] == "" || passed && i >= by {
+		if by, passed := passedBy[key]; ran[id] || final[types.TaskID(id)] == "" || passed && i >= by && purposes[id] != "search" {
 			t.Errorf("%s ran twice, unrecorded, or after its success was recorded", run)
 		}
 		ran[id] = true

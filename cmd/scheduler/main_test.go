@@ -136,6 +136,7 @@ type results struct {
 		Attempt         int              `json:"attempt"`
 		Status          string           `json:"status"`
 		Reason          string           `json:"reason"`
+		Purpose         string           `json:"purpose"`
 		Detail          string           `json:"detail"`
 		ExitCode        int              `json:"exit_code"`
 		Blamelist       []types.CommitID `json:"blamelist"`

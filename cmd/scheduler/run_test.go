@@ -22,7 +22,7 @@ func TestOneBreakAmong120CommitsThatSpanMonths(t *testing.T) {
 		script := fmt.Sprintf(`echo x >>"$SHARED/%d"; [ "$(cat n)" -lt %[1]d ]`, broken)
 		r := p.run(1, "--commits", "120", "--slots", "1", "--", "sh", "-c", script)
 		assert.Equal(t, "culprits", r.Culprits, []culprit{{Task: "command", Kind: "commit", Commits: commits[broken-1 : broken]}})
-		if runs := len(p.lines(fmt.Sprint(broken))); runs > 10 || runs != len(r.Tasks) {
+		if runs := len(p.lines(fmt.Sprint(broken))); runs > 14 || runs != len(r.Tasks) {
 			t.Errorf("a break at commit %d took %d runs, and %d were recorded", broken, runs, len(r.Tasks))
 		}
 	}
@@ -39,14 +39,14 @@ func TestGoalsAndASecondRun(t *testing.T) {
 	assert.Equal(t, "attempt, exit code and memory", []int64{int64(last.Attempt), int64(last.ExitCode), last.MemoryBytes}, []int64{1, 1, 64 << 20})
 	assert.Equal(t, "culprits", covered.Culprits, nil)
 
-	blamed := p.run(1)
+	blamed := p.run(1, "--slots", "1")
 	assert.Equal(t, "culprits", blamed.Culprits, []culprit{{Task: "test", Kind: "commit", Commits: commits[2:3]}})
 	assert.Equal(t, "a second run", p.run(1), blamed)
-	assert.Equal(t, "tasks when done: two passes, and six commits that fail twice", len(p.run(1, "--until", "done", "--slots", "4").Tasks), 14)
-	assert.Equal(t, "executions", len(p.lines("runs")), 14)
+	assert.Equal(t, "tasks when done: two passes, six commits that fail twice, and three confirmations", len(p.run(1, "--until", "done", "--slots", "4").Tasks), 17)
+	assert.Equal(t, "executions", len(p.lines("runs")), 17)
 
 	assert.Equal(t, "tasks of a fresh run", len(p.run(1, "--fresh", "--until", "covered").Tasks), 2)
-	assert.Equal(t, "executions", len(p.lines("runs")), 16)
+	assert.Equal(t, "executions", len(p.lines("runs")), 19)
 }
 
 func TestRangesMergesAndSkips(t *testing.T) {

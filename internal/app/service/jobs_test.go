@@ -108,7 +108,10 @@ tasks:
 	s.awaitIdle()
 	var got []string
 	for _, task := range s.tasks(&pb.ListTasksRequest{Commit: string(change)}) {
-		got = append(got, fmt.Sprint(task.Name, task.Ref, " ", task.Status, task.ReusedFrom))
+		// The culprit search adds attempts beyond the two that the job has.
+		if task.Attempt < 2 {
+			got = append(got, fmt.Sprint(task.Name, task.Ref, " ", task.Status, task.ReusedFrom))
+		}
 		if task.Ref != "" && len(task.Blamelist) > 0 {
 			t.Errorf("a try task has a blamelist: %v", task)
 		}

@@ -187,7 +187,9 @@ func newFlakySite(t *testing.T) *site {
 func TestTheRuleLiftsItsMuteOfASteadyTest(t *testing.T) {
 	s := newFlakySite(t)
 	commit := s.pushCases("cart flaky")
-	assert.Equal(t, "attempts while it is muted", len(s.tasks(&pb.ListTasksRequest{Commit: string(commit)})), 1)
+	// Idle machines may repeat it, to find out when it became flaky.
+	attempts := slices.DeleteFunc(s.tasks(&pb.ListTasksRequest{Commit: string(commit)}), func(task *pb.Task) bool { return task.Purpose == "search" })
+	assert.Equal(t, "attempts while it is muted", len(attempts), 1)
 	for range 6 {
 		assert.Equal(t, "mutes", len(s.mutes()), 1)
 		s.pushCases("cart passes")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
+	"github.com/scheduler/scheduler/internal/testing/proctest"
 	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -29,6 +30,28 @@ func (s *site) commitRegression() (culprit types.CommitID) {
 	return culprit
 }
 
+// awaitBackfill waits until both tasks have run at each of the regression's eight commits, each of the four failures has been
+// retried, and nothing runs. It returns all the attempts, which include those that the search has repeated, and counts the failures.
+func (p *program) awaitBackfill() (finished []logLine, failures int) {
+	p.t.Helper()
+	proctest.Eventually(p.t, "every commit has its results", func() bool {
+		finished, failures = p.logged("task finished"), 0
+		needed, attempts := 0, map[string]int{}
+		for _, l := range finished {
+			key := l.Task + "@" + string(l.Commit)
+			attempts[key]++
+			if l.Status == "FAILURE" {
+				failures++
+			}
+			if attempts[key] == 1 || attempts[key] == 2 && l.Status == "FAILURE" {
+				needed++
+			}
+		}
+		return needed == 20 && len(p.logged("task started")) <= len(finished)
+	})
+	return finished, failures
+}
+
 func TestTheServiceFindsACulpritOnEveryBackEnd(t *testing.T) {
 	t.Parallel()
 	firestore := emulator.Firestore(t)
@@ -38,12 +61,12 @@ func TestTheServiceFindsACulpritOnEveryBackEnd(t *testing.T) {
 	service := s.serve()
 	assert.Equal(t, "culprit", string(service.await("culprit found", 1)[0].Commits), fmt.Sprintf("[%q]", culprit))
 
-	// Both tasks run at each of the eight commits, and each of the four failures is retried.
-	const all, inP = 20, `pool="p"`
-	finished := service.await("task finished", all)
-	service.awaitMetric(all, "scheduler_completions_total", inP, `source="hint"`)
-	service.awaitMetric(8, "scheduler_completions_total", `status="FAILURE"`)
-	service.awaitMetric(all, "scheduler_task_wait_seconds_count", inP)
+	finished, failures := service.awaitBackfill()
+	all := len(finished)
+	const inP = `pool="p"`
+	service.awaitMetric(float64(all), "scheduler_completions_total", inP, `source="hint"`)
+	service.awaitMetric(float64(failures), "scheduler_completions_total", `status="FAILURE"`)
+	service.awaitMetric(float64(all), "scheduler_task_wait_seconds_count", inP)
 	for _, name := range []string{"backlog_tasks", "unfinished_tasks", "hints_failing", "trigger_errors_total", "listing_errors_total", "store_errors_total"} {
 		service.awaitMetric(0, "scheduler_"+name)
 	}
@@ -71,7 +94,7 @@ func TestTheServiceFindsACulpritOnEveryBackEnd(t *testing.T) {
 	sameAsBefore("an empty data folder")
 	copyStore := func(from, to string) {
 		t.Helper()
-		assert.Equal(t, "what was copied", s.start("store", "copy", "--json", from, to).expectExit(0).stdout.String(), `{"tasks":20,"jobs":16,"skip_rules":0}`+"\n")
+		assert.Equal(t, "what was copied", s.start("store", "copy", "--json", from, to).expectExit(0).stdout.String(), fmt.Sprintf(`{"tasks":%d,"jobs":16,"skip_rules":0}`+"\n", all))
 	}
 	copyStore("config.yaml", "a backup")
 	s.extraConfig = ""

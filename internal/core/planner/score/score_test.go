@@ -27,6 +27,7 @@ func TestFormulas(t *testing.T) {
 		"taking a whole list":              {SplitGain(4, 4), 0},
 		"a search of ten commits":          {SearchGain(0, 10), 30.1},
 		"the same with a run under way":    {SearchGain(1, 10), 7.6},
+		"a confirmation":                   {ConfirmationGain(0), 20},
 		"a forced task after 90 minutes":   {Request(ForcedBase, 0.5, 90*time.Minute), 50.75},
 		"a try job from the future":        {Request(TryBase, 0.5, -time.Hour), 5},
 		"a try task that has failed twice": {TryPriority(0.8, 2), 0.45},

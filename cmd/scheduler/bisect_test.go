@@ -33,10 +33,10 @@ type bisected struct {
 	} `json:"candidates"`
 }
 
-// expectExit runs a command of the program to its end, and checks its exit status.
-func (p *project) expectExit(wantStatus int, name string, args ...string) *child {
+// runBisect runs "scheduler bisect" to its end, and checks its exit status.
+func (p *project) runBisect(wantStatus int, args ...string) *child {
 	p.t.Helper()
-	proc := p.start(name, args...)
+	proc := p.start("bisect", args...)
 	if status := exitCodeOf(proc.Wait()); status != wantStatus {
 		p.t.Fatalf("%q: exit status %d, want %d\n%s", args, status, wantStatus, proc.stdout.String())
 	}
@@ -45,7 +45,7 @@ func (p *project) expectExit(wantStatus int, name string, args ...string) *child
 
 func (p *project) bisect(wantStatus int, args ...string) (b bisected) {
 	p.t.Helper()
-	proc := p.expectExit(wantStatus, "bisect", append([]string{"--json"}, args...)...)
+	proc := p.runBisect(wantStatus, append([]string{"--json"}, args...)...)
 	if err := json.Unmarshal([]byte(proc.stdout.String()), &b); err != nil {
 		p.t.Fatal(err)
 	}
@@ -72,7 +72,7 @@ func TestBisectFindsABreakAFixAndARate(t *testing.T) {
 	b = p.bisect(0, "HEAD~20..HEAD~2", "--slots", "4", "--", "[ $(cat n) -ge 21 ]")
 	assert.Equal(t, "a fix just after GOOD", []any{b.Change, b.Commits, b.Before, b.After}, []any{"fell", commits[20:21], 1.0, 0.0})
 
-	text := p.expectExit(0, "bisect", "--commits", "8", "--", `[ $(cat n) -lt 33 ] || [ $((SCHEDULER_ATTEMPT % 2)) = 1 ]`).stdout.String()
+	text := p.runBisect(0, "--commits", "8", "--", `[ $(cat n) -lt 33 ] || [ $((SCHEDULER_ATTEMPT % 2)) = 1 ]`).stdout.String()
 	expectText(t, text, "The change is at "+commits[32].Short(), "Commit 33", "by Test Author <author@example.com>", "% of the time from this commit on", "before it, 0 of ")
 }
 
@@ -98,12 +98,12 @@ func TestBisectEndsWithoutACommit(t *testing.T) {
 	assert.Equal(t, "no change", []any{b.Found, b.Outcome, b.Commits, b.After}, []any{false, "unchanged", []types.CommitID{}, 1.0})
 
 	outage := []string{"--", `echo x >>"$SHARED/runs"; echo the disk is full; [ $(wc -l <"$SHARED/runs") -lt 4 ]`}
-	expectText(t, p.expectExit(1, "bisect", outage...).stdout.String(), "The cause is not a commit", "> the disk is full")
+	expectText(t, p.runBisect(1, outage...).stdout.String(), "The cause is not a commit", "> the disk is full")
 
 	const script = "[ $(cat n) -lt 5 ]"
 	b = p.bisect(1, "--max-runs", "6", "--", script)
 	assert.Equal(t, "giving up", []any{b.Found, b.Outcome, b.Runs, len(b.Candidates)}, []any{false, "gave_up", 6, 5})
-	expectText(t, p.expectExit(1, "bisect", "--max-runs", "6", "--", script).stdout.String(), "Gave up after 6 runs", "%  "+b.Candidates[0].Commit.Short()+"  Commit ")
+	expectText(t, p.runBisect(1, "--max-runs", "6", "--", script).stdout.String(), "Gave up after 6 runs", "%  "+b.Candidates[0].Commit.Short()+"  Commit ")
 }
 
 func TestBisectCarriesOnAndKeepsItsResultsApartFromRun(t *testing.T) {
@@ -152,8 +152,8 @@ report b TestTwo pass`})
 	}
 	assert.Equal(t, "TestOne", p.bisect(0, call("TestOne")...).Commits, commits[12:13])
 	expectText(t, strings.Join(p.lines("runs"), " "), "whole", "TestOne")
-	expectText(t, p.expectExit(2, "bisect", call("TestTwo")...).stderr.String(), "selects 2 tests", `"a::TestTwo" "b::TestTwo"`)
-	expectText(t, p.expectExit(2, "bisect", call("TestThree")...).stderr.String(), `--test "TestThree" selects no test`)
+	expectText(t, p.runBisect(2, call("TestTwo")...).stderr.String(), "selects 2 tests", `"a::TestTwo" "b::TestTwo"`)
+	expectText(t, p.runBisect(2, call("TestThree")...).stderr.String(), `--test "TestThree" selects no test`)
 }
 
 func TestAnOverlayReachesEveryCommit(t *testing.T) {
@@ -207,7 +207,7 @@ func TestBisectRefusesAWrongCall(t *testing.T) {
 		"--overlay link/outside -- true": "outside the repository",
 		"--overlay large -- true":        "at most 256 MiB",
 	} {
-		expectText(t, p.expectExit(2, "bisect", strings.Fields(args)...).stderr.String(), want)
+		expectText(t, p.runBisect(2, strings.Fields(args)...).stderr.String(), want)
 	}
 }
 

@@ -56,7 +56,7 @@ func TestBisectSaysWhyItHasNoNumber(t *testing.T) {
 	p := newProject(t)
 	p.withSizes()
 	p.expectOfBisect(2, "--measure finds no numbers to compare: no line of the output matches", "--measure", `weight (\d+)`, "--", "cat", "size")
-	p.expectOfBisect(2, "--measure must be time, memory, or a regular expression", "--measure", "tiem", "--", "true")
+	p.expectOfBisect(2, "--measure must be time, memory, or a regular expression", "--measure", "secs", "--", "true")
 	p.expectOfBisect(2, "--min-change must be a percentage", "--measure", "time", "--min-change", "5", "--", "true")
 	p.expectOfBisect(2, "--min-change needs --measure", "--min-change", "5%", "--", "true")
 }

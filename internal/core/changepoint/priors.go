@@ -25,12 +25,12 @@ var (
 
 var (
 	// flaky spreads its weight evenly over the rates from 5% to 95%. A rarer failure takes too many runs to trace.
-	flaky = spread(0.05, 0.95, func(float64) float64 { return 1 })
+	flaky = spread(0.05, func(float64) float64 { return 1 })
 	// sometimes and seldom are like flaky, but favour low rates more and more, since nobody keeps a test that mostly fails.
-	sometimes = spread(0.05, 0.95, func(rate float64) float64 { return 1 / (rate + 1) })
-	seldom    = spread(0.05, 0.95, func(rate float64) float64 { return 1 / (rate + 0.15) })
+	sometimes = spread(0.05, func(rate float64) float64 { return 1 / (rate + 1) })
+	seldom    = spread(0.05, func(rate float64) float64 { return 1 / (rate + 0.15) })
 	// usual is the rate of something that is expected to pass. If it is flaky, its rate is more often low than high.
-	usual = mix(0.8, only(never), 0.2, spread(0.004, 0.95, func(rate float64) float64 { return (1 - rate) / (rate + 0.01) }), 0, perRate{})
+	usual = mix(0.8, only(never), 0.2, spread(0.004, func(rate float64) float64 { return (1 - rate) / (rate + 0.01) }), 0, perRate{})
 )
 
 // only puts all weight on one rate of the grid.
@@ -39,8 +39,9 @@ func only(index int) (p perRate) {
 	return p
 }
 
-// spread divides all weight among the rates within a range, in proportion to a density.
-func spread(low, high float64, density func(rate float64) float64) (p perRate) {
+// spread divides all weight among the rates from a low one up to 95%, in proportion to a density.
+func spread(low float64, density func(rate float64) float64) (p perRate) {
+	const high = 0.95
 	var sum float64
 	for i := never + 1; i < always; i++ {
 		if grid[i] >= low && grid[i] <= high {

@@ -82,7 +82,7 @@ func newPlantedSuite(t *testing.T, seed uint64, commits int) *plantedSuite {
 	for i := range 1 + random.IntN(3) {
 		name, onlyInSuite := types.TestName(fmt.Sprint("T", i)), random.IntN(4) == 0
 		p.brokenBy[name] = types.CommitID(fmt.Sprint("c", 2+random.IntN(commits-1)))
-		all[name] = failsWhen(func(t *types.Task) bool { return p.isBroken(name, t.Commit) && !(onlyInSuite && t.IsPartial()) })
+		all[name] = failsWhen(func(t *types.Task) bool { return p.isBroken(name, t.Commit) && (!onlyInSuite || !t.IsPartial()) })
 	}
 	p.suiteFixture = newSuite(t, []Settings{runRules, serveRules}[random.IntN(2)], 0, nil, all)
 	p.shardOf = func(name types.TestName, commit int) int { return (int(name[1])+commit/5)%2 + 1 }

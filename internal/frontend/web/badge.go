@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/core/testhistory"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
@@ -83,20 +82,20 @@ func badgeForEnding(t *pb.Task) badge {
 
 // badgeForOutcome takes the outcome of a test at a commit.
 func badgeForOutcome(outcome string) badge {
-	switch testhistory.Outcome(outcome) {
-	case testhistory.Passed:
+	switch outcome {
+	case "passed":
 		return passed
-	case testhistory.Failed:
+	case "failed":
 		return failed
-	case testhistory.FailedInSuite:
+	case "failed_in_suite":
 		return failed.withWord("failed in the suite only")
-	case testhistory.Flaky:
+	case "flaky":
 		return flaky
-	case testhistory.FailedAlone:
+	case "failed_alone":
 		return mishap.withWord("failed alone only")
-	case testhistory.Skipped:
+	case "skipped":
 		return stopped.withWord("skipped")
-	case testhistory.Absent:
+	case "absent":
 		return notRun.withWord("absent")
 	}
 	return notRun

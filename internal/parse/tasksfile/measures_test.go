@@ -22,7 +22,7 @@ func TestMistakesInMeasuresNameTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"a: time":                                `5: the measure "a" must say where its number comes from`,
 		"a: {min_change: 5%}":                    `5: the measure "a" must say where its number comes from`,
-		"a: {from: tiem}":                        "5: from must be time, memory, or a regular expression with the number in its first group",
+		"a: {from: secs}":                        "5: from must be time, memory, or a regular expression with the number in its first group",
 		"a: {from: '(x'}":                        "5: from is not time, memory or a regular expression",
 		"a: {from: time,\n       min_change: 5}": "6: min_change must be a percentage",
 		"a: {from: time, min_change: 0%}":        "5: min_change must be a percentage",

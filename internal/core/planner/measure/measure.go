@@ -21,7 +21,10 @@ import (
 )
 
 // A task may have Budget runs for its measures among its last BudgetSpan ordinary runs.
-const Budget, BudgetSpan = 100, 50
+const (
+	Budget     = 100
+	BudgetSpan = 50
+)
 
 // Watcher holds the series that have measures.
 type Watcher struct {

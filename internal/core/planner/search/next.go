@@ -30,7 +30,8 @@ func (s *Searches) nextRuns(g *dag.Graph, suspect *suspect) []Run {
 	case suspect.mergeCheck:
 		o.add(suspect.others[0], 0)
 	case suspect.isNarrowed():
-		o.confirms = true
+		// A caller who waits for every answer gains most by having this one early, because it may shorten the other searches.
+		o.commitsLeft, o.canWait = 1, !s.retryHeadFirst
 		o.addConfirmations(suspect)
 	case s.retryHeadFirst && failed.Head && suspect.failures < minFailures && suspect.failed.HasAttemptsLeft && !suspect.failed.Busy:
 		// The head's retry is due anyway, and may save the whole search.
@@ -58,8 +59,8 @@ type offers struct {
 	runs []Run
 	// commitsLeft is the size of the suspect's range.
 	commitsLeft int
-	// confirms is set if the range is narrowed down, and the runs only make sure of it.
-	confirms bool
+	// canWait is set if the runs only make sure of a narrowed range, and the other searches go first.
+	canWait bool
 }
 
 func (o *offers) add(at site, underWay int) {
@@ -67,7 +68,7 @@ func (o *offers) add(at site, underWay int) {
 		return
 	}
 	gain := score.SearchGain(underWay, o.commitsLeft)
-	if o.confirms {
+	if o.canWait {
 		gain = score.ConfirmationGain(underWay)
 	}
 	o.runs = append(o.runs, Run{Position: at.position, Gain: gain})

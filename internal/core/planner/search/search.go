@@ -150,7 +150,7 @@ func (t *taskSearch) idsOf(positions []int) (ids []types.CommitID) {
 
 // New returns the Searches of a repository. With retryHeadFirst, a first failure
 // at a head is repeated before any other commit is tried. That suits a caller who
-// is going to retry the head anyway.
+// is going to retry the head anyway, and who waits until every search is over.
 func New(repo types.Repo, retryHeadFirst bool) *Searches {
 	return &Searches{
 		repo: repo, retryHeadFirst: retryHeadFirst,

@@ -108,7 +108,7 @@ func TestNextRunsAndCulpritsOnALine(t *testing.T) {
 		"and then the culprit":                 {"P1p4 f2f3", []int{1}, ""},
 		"which is then named":                  {"P1p3 f2f4", nil, "commit [c1]"},
 		"a parent that fails is tried again":   {"P1f3 f2f4", []int{0}, ""},
-		"but not for ever, and nobody's named": {"P1f3f4f5f6f7f8 f2f9f9f9f9f9f9f9f9f9f9f9f9", nil, ""},
+		"but not for ever, and nobody's named": {"P1" + strings.Repeat("f3", MaxFailedRechecks) + " f2" + strings.Repeat("f4", 2*MaxFailedRechecks), nil, ""},
 		"a culprit of the first release":       {"p0 f0f0", nil, "commit [c1]"},
 		"a parent that cannot run":             {"P1x f2f3", nil, "commit [c1]"},
 	} {

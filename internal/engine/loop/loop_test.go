@@ -229,8 +229,17 @@ func TestFaultsAndRestartsAtAnyTimeLoseAndRepeatNothing(t *testing.T) {
 			}
 			slices.Sort(owned)
 			assert.Equal(t, "owners, and distinct owners", []int{len(owned), len(slices.Compact(owned))}, []int{16, 16})
-			// Each task at each commit, and a retry of each of the three failures.
-			assert.Equal(t, "executions, and stored tasks", []int{len(r.requests), len(f.tasks())}, []int{19, 19})
+			assert.Equal(t, "executions", len(r.requests), len(f.tasks()))
+			// Each task runs at each commit, and each of the three failures is retried. Only the search may run more.
+			needed := 0
+			for _, task := range f.tasks() {
+				if task.Attempt == 0 || task.Attempt == 1 && task.Status == types.TaskFailure {
+					needed++
+				} else if task.Purpose != types.PurposeSearch {
+					t.Errorf("seed %d: a needless attempt: %+v", seed, task)
+				}
+			}
+			assert.Equal(t, "needed attempts", needed, 19)
 		})
 	}
 }

@@ -40,7 +40,10 @@ func TestStatusNamesTheCulpritAndSearchesPage(t *testing.T) {
 	assert.Equal(t, "its log", s.log(found.TaskId), "the culprit's log\n")
 
 	all := s.tasks(&pb.ListTasksRequest{})
-	assert.Equal(t, "at least 12 builds, 6 passes, 6 failures twice and a recheck of two runs", len(all) >= 32, true)
+	isRepeat := func(task *pb.Task) bool {
+		return task.Purpose == "search" && (task.Attempt > 1 || task.Attempt == 1 && task.Status == "SUCCESS")
+	}
+	assert.Equal(t, "tasks: 12 builds, 6 passes and 6 failures twice, besides the search's repeats", len(slices.DeleteFunc(slices.Clone(all), isRepeat)), 30)
 	var paged []*pb.Task
 	for request := (&pb.ListTasksRequest{PageSize: 5, Status: "failure", NameContains: "ES"}); ; {
 		page := assert.Must(s.ListTasks(s.ctx, request))

@@ -94,7 +94,7 @@ func TestTheServiceFindsACulpritOnEveryBackEnd(t *testing.T) {
 	sameAsBefore("an empty data folder")
 	copyStore := func(from, to string) {
 		t.Helper()
-		assert.Equal(t, "what was copied", s.start("store", "copy", "--json", from, to).expectExit(0).stdout.String(), fmt.Sprintf(`{"tasks":%d,"jobs":16,"skip_rules":0}`+"\n", all))
+		assert.Equal(t, "what was copied", s.start("store", "copy", "--json", from, to).expectExit(0).stdout.String(), fmt.Sprintf(`{"tasks":%d,"jobs":16,"skip_rules":0,"collection_records":1}`+"\n", all))
 	}
 	copyStore("config.yaml", "a backup")
 	s.extraConfig = ""

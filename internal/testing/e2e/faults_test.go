@@ -107,9 +107,9 @@ func TestPollingFinishesEveryTaskIfTheSubscriptionIsMissing(t *testing.T) {
 	s.pools, s.subscription = oftenPolled, "projects/project/subscriptions/later"
 	s.commitRegression()
 	service := s.serve()
-	service.await("task finished", 20)
+	finished, _ := service.awaitBackfill()
 	assert.Equal(t, "the warning names it", strings.Contains(service.await("cannot receive notifications", 1)[0].Error, s.subscription), true)
-	service.awaitMetric(20, "scheduler_completions_total", `source="poll"`)
+	service.awaitMetric(float64(len(finished)), "scheduler_completions_total", `source="poll"`)
 	service.awaitMetric(1, "scheduler_hints_failing")
 	s.lab.PubSub.Subscribe(s.subscription)
 	s.Count(1, 0)

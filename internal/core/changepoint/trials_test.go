@@ -73,6 +73,9 @@ func trial(seed uint64, machines int, before, after float64) (o outcomeOfTrial, 
 }
 
 func TestTheWorkload(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the trials take too long for -short")
+	}
 	for _, row := range []struct{ before, after, mostRuns float64 }{
 		{0, 1, 15}, {1, 0, 15}, {0.2, 1, 27}, {0, 0.5, 60}, {0, 0.25, 120}, {0.1, 0.5, 170}, {0.2, 0.2, 1000}, {0, 0, 1000},
 	} {
@@ -97,6 +100,9 @@ func TestTheWorkload(t *testing.T) {
 
 // The rates here are drawn from a continuous range, so nearly all of them lie between those of the grid.
 func TestAnswersAtAConfidenceOf99PercentAreRightAboutThatOften(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the trials take too long for -short")
+	}
 	t.Parallel()
 	answers, wrong := 0, 0
 	for seed := range uint64(2 * *trials) {

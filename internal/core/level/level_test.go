@@ -84,6 +84,9 @@ func (w world) trial(seed uint64) (q *Question, change int, step Step, unchanged
 }
 
 func TestTrials(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the trials take too long for -short")
+	}
 	for _, row := range []struct {
 		name string
 		world

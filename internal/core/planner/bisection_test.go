@@ -130,6 +130,9 @@ func expectFound(t *testing.T, state *bisect.State, positions ...int) {
 
 // The figures of docs/search.md come from this test, with -bisect-trials 200 -v.
 func TestBisectionTrials(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the trials take too long for -short")
+	}
 	for _, row := range []struct{ before, after, maxMeanRuns float64 }{
 		{0, 1, 16}, {1, 0, 16}, {0.2, 1, 32}, {0, 0.5, 70}, {0, 0.25, 150}, {0.1, 0.5, 200}, {0.2, 0.2, 400}, {0, 0, 200},
 	} {

@@ -109,7 +109,8 @@ func findFilters(all []descendant, leader int, hasExited bool) (filters []int) {
 		for _, d := range all {
 			isTextTool := slices.Contains(textTools, d.name)
 			// A tool that was given a named pipe as an argument may have read all of it, and closed it.
-			isFed := d.pipes[0] != 0 || hasExited && isTextTool && !d.readsFile
+			// By then sort may be merging its own temporary files, which do end.
+			isFed := d.pipes[0] != 0 || hasExited && isTextTool && (!d.readsFile || d.name == "sort")
 			if !isFed || d.pid == leader || slices.Contains(filters, d.pid) {
 				continue
 			}

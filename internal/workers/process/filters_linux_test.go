@@ -18,6 +18,7 @@ func TestAFilterMayFinishTheLog(t *testing.T) {
 		"slow":               {`exec > >(while read -r line; do sleep 0.01; echo "$line"; done); yes | head -n 30`, strings.Repeat("y\n", 30)},
 		"beside a server":    {`exec > >(sort | tr a-z A-Z) 2>&1; sleep 600 & echo end`, "END\n"},
 		"from a named pipe":  {`mkfifo p; sort -n p | tail -n 1 & exec >p; seq 300000`, "300000\n"},
+		"merging its files":  {`mkfifo p; sort -n -S 64K -T . p | tail -n 1 & exec >p; seq 300000`, "300000\n"},
 		"after a kill":       {`exec > >(sleep 0.1; cat); echo end; kill -9 $$`, "end\n"},
 		"that never ends":    {`exec > >(cat; exec sleep 600); echo end`, "end\n"},
 		"stopped":            {`exec > >(text=$(cat); echo "$text"); ` + hang, "end\n"},

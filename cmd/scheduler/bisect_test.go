@@ -2,14 +2,11 @@ package main
 
 import (
 	"encoding/json"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
-
-	"github.com/creack/pty"
 
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
@@ -217,13 +214,7 @@ func TestBisectDrawsTheWeightsOnATerminal(t *testing.T) {
 	proc := p.command("bisect", "HEAD~29..HEAD", "--",
 		`echo x >>"$SHARED/runs"; until [ $(wc -l <"$SHARED/runs") -lt 6 ] || [ -e "$SHARED/go" ]; do sleep 0.01; done; [ $(cat n) -lt 12 ]`)
 	proc.Env = append(proc.Env, "TERM=xterm")
-	terminal := assert.Must(pty.StartWithSize(proc.Cmd, &pty.Winsize{Rows: 24, Cols: 80}))
-	defer terminal.Close()
-	copied := make(chan struct{})
-	go func() {
-		defer close(copied)
-		_, _ = io.Copy(&proc.stdout, terminal) // reading fails once the program has exited
-	}()
+	copied := startOnTerminal(t, proc)
 	proctest.Eventually(t, "the sixth run shows", func() bool { return strings.Contains(proc.stdout.String(), "1 running, 5 finished") })
 	gittest.WriteFiles(t, p.shared, files{"go": ""})
 	assert.Equal(t, "exit status", exitCodeOf(proc.Wait()), 0)

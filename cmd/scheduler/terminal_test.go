@@ -12,19 +12,26 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
+// startOnTerminal starts a program on a terminal, and copies what it prints to its stdout.
+// It returns a channel that is closed once the program has exited and all of that is copied.
+func startOnTerminal(t *testing.T, proc *child) <-chan struct{} {
+	terminal := assert.Must(pty.StartWithSize(proc.Cmd, &pty.Winsize{Rows: 24, Cols: 80}))
+	t.Cleanup(func() { _ = terminal.Close() })
+	copied := make(chan struct{})
+	go func() {
+		defer close(copied)
+		_, _ = io.Copy(&proc.stdout, terminal) // reading fails once the program has exited
+	}()
+	return copied
+}
+
 func TestProgressIsLiveOnATerminalAndUsersTextStaysText(t *testing.T) {
 	p := newProject(t)
 	p.Commit("first", nil)
 	p.Commit("a \x1b]0;title\x07subject\x1b[2J", files{"broken": ""})
 	proc := p.command("run", "--", `until [ -e "$SHARED/go" ]; do sleep 0.01; done; printf '\033[2Jold\rthe \033[31mlog\n'; [ ! -e broken ]`)
 	proc.Env = append(proc.Env, "TERM=xterm", "NO_COLOR=")
-	terminal := assert.Must(pty.StartWithSize(proc.Cmd, &pty.Winsize{Rows: 24, Cols: 80}))
-	defer terminal.Close()
-	copied := make(chan struct{})
-	go func() {
-		defer close(copied)
-		_, _ = io.Copy(&proc.stdout, terminal) // reading fails once the program has exited
-	}()
+	copied := startOnTerminal(t, proc)
 	proctest.Eventually(t, "the running task shows", func() bool { return strings.Contains(proc.stdout.String(), "1 running, 0 finished") })
 	gittest.WriteFiles(t, p.shared, files{"go": ""})
 	assert.Equal(t, "exit status", exitCodeOf(proc.Wait()), 1)

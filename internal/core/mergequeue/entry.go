@@ -1,0 +1,86 @@
+// Package mergequeue holds the changes that wait to land on a branch, and decides what is merged and pushed next.
+//
+// The queue of one target branch is tested as a Line: the target's head, and then one speculative commit for each
+// waiting change. The planner chooses the runs on that line, and gives a Verdict. Like the planner, this package has
+// no I/O, clock or goroutine, so the service and the simulator drive the same decisions.
+package mergequeue
+
+import (
+	"time"
+
+	"github.com/scheduler/scheduler/types"
+)
+
+// Target is a branch that changes land on.
+type Target struct {
+	Repo types.Repo `json:"repo"`
+	// Branch is the full name, such as refs/heads/main.
+	Branch types.Ref `json:"branch"`
+}
+
+// EntryID names one stay of a change in a queue. A change that is queued again gets a new one.
+type EntryID string
+
+// State says whether an entry still waits, or how it has ended.
+type State string
+
+// These are the states of an entry. Only Waiting is followed by another.
+const (
+	Waiting  State = "waiting"
+	Landed   State = "landed"
+	Rejected State = "rejected"
+	Removed  State = "removed"
+)
+
+// Method says how a change is put on top of its target.
+type Method string
+
+// These are the methods. All of them keep the change's authors.
+const (
+	Merge  Method = "merge"
+	Squash Method = "squash"
+	Rebase Method = "rebase"
+)
+
+// Priority orders the waiting entries. A higher one goes first, and equal ones go in the order of their arrival.
+type Priority int
+
+// Entry is a change that is, or was, in a queue. It is stored, and holds every value that its speculative commit is
+// made from, so that the same commit can be made again after a restart.
+type Entry struct {
+	ID EntryID `json:"id"`
+	Target
+	// Ref is where the change came from, and Head is the commit that was approved. No other commit can land.
+	Ref  types.Ref      `json:"ref"`
+	Head types.CommitID `json:"head"`
+	// Title is one line that says what the change does.
+	Title string `json:"title"`
+	// URL is the change's page on its git host, if it has one.
+	URL string `json:"url,omitempty"`
+	// Untrusted is set if a stranger may have written the change. It keeps the limits of a try job until it has landed.
+	Untrusted bool        `json:"untrusted,omitempty"`
+	Method    Method      `json:"method"`
+	Priority  Priority    `json:"priority,omitempty"`
+	By        types.Actor `json:"by"`
+	Enqueued  time.Time   `json:"enqueued"`
+
+	State State     `json:"state"`
+	Ended time.Time `json:"ended,omitzero"`
+	// Reason says in a sentence why the entry was rejected or removed.
+	Reason string `json:"reason,omitempty"`
+	// Failure is set if a task has rejected the entry.
+	Failure *Failure `json:"failure,omitempty"`
+	// LandedAs is the commit of the target that brought the change.
+	LandedAs types.CommitID `json:"landed_as,omitempty"`
+}
+
+// Failure is the evidence on which a change was rejected.
+type Failure struct {
+	Task  types.TaskName   `json:"task"`
+	Tests []types.TestName `json:"tests,omitempty"`
+	// Attempt is a failed run, whose log shows the failure.
+	Attempt    types.TaskID `json:"attempt"`
+	Confidence float64      `json:"confidence"`
+	// ClashesWith holds the changes together with which it fails, if it is known to pass without them.
+	ClashesWith []types.Ref `json:"clashes_with,omitempty"`
+}

@@ -1,0 +1,48 @@
+package mergequeue
+
+import (
+	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/types"
+)
+
+// Line is the speculative branch of one target, as the planner is given it.
+type Line struct {
+	Target
+	// Base is the target's head, and BaseFile its tasks file, which decides what is required.
+	Base     types.CommitID
+	BaseFile *spec.File
+	// Jobs holds the required jobs that the configuration names. If it is empty, BaseFile alone decides.
+	Jobs []types.JobName
+	// Steps are in the order of landing. Each builds on the one before it, and the first on Base.
+	Steps []Step
+}
+
+// Step is one change on a Line.
+type Step struct {
+	Entry EntryID
+	Ref   types.Ref
+	// Commit has this change and all before it. If the change was rebased as several commits, it is the last of them.
+	Commit types.CommitID
+	// File is the commit's tasks file. It is nil if there is none, or a broken one.
+	File *spec.File
+	// Paths holds the files in which Commit differs from the step before it.
+	Paths []string
+	// Untrusted is that of the entry. It also limits every later step, since those contain this change.
+	Untrusted bool
+}
+
+// Verdict is what the results so far say about a Line.
+type Verdict struct {
+	// Passed is the length of the longest run of steps, from the first on, at whose last commit every required job has passed.
+	Passed int
+	// Rejections holds the changes that must leave the queue.
+	Rejections []Rejection
+}
+
+// Rejection says why a change cannot land.
+type Rejection struct {
+	Entry  EntryID
+	Reason string
+	// Failure is nil if no task has failed, as when the change lacks a required job.
+	Failure *Failure
+}

@@ -107,13 +107,23 @@ func TestTheFixAndASecondBreakAfterItAreFound(t *testing.T) {
 	expect(t, "culprits", headlines, []string{"test was broken by commit c10, and fixed by commit c23", "test was broken by commit c31"})
 }
 
-func TestATestThatBecomesFlakyIsTracedByPartialRuns(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 4))
-	s := newSuite(t, tracingRules, 0, nil, tests{"A": failsWhen(func(t *types.Task) bool { return number(t) >= 15 && random.Float64() < 0.3 })})
-	s.push(40, time.Minute)
-	runs := s.settle(2)
-	s.expectHeadlines()
-	expect(t, "the shift", fmt.Sprint(s.Shifts()[0].Tests, s.Shifts()[0].Commits), "[A] [c15]")
-	t.Logf("%d runs, of which %d are whole", len(runs), countWhole(runs))
-	expect(t, "whether the last run is partial", runs[len(runs)-1].IsPartial(), true)
+// By chance a flaky test may seem to fail only in its suite, and the search then falls back on whole runs.
+func TestATestThatBecomesFlakyIsMostlyTracedByPartialRuns(t *testing.T) {
+	const seeds = 6
+	endedPartial := 0
+	for seed := range uint64(seeds) {
+		random := rand.New(rand.NewPCG(seed, 4))
+		s := newSuite(t, tracingRules, 0, nil, tests{"A": failsWhen(func(t *types.Task) bool { return number(t) >= 15 && random.Float64() < 0.3 })})
+		s.push(40, time.Minute)
+		runs := s.settle(2)
+		s.expectHeadlines()
+		expect(t, "the shift", fmt.Sprint(s.Shifts()[0].Tests, s.Shifts()[0].Commits), "[A] [c15]")
+		t.Logf("%d runs, of which %d are whole", len(runs), countWhole(runs))
+		if runs[len(runs)-1].IsPartial() {
+			endedPartial++
+		}
+	}
+	if 2*endedPartial < seeds {
+		t.Errorf("only %d of %d searches ended with a partial run", endedPartial, seeds)
+	}
 }

@@ -265,6 +265,39 @@ func TestAFlakyTaskHasAnOutageToo(t *testing.T) {
 	}
 }
 
+// The outage begins after each number of rounds in turn, while a flake at the head is being looked into.
+func TestAFlakeFollowedByAnOutageNamesNobody(t *testing.T) {
+	onOneAndManyMachines(t, func(t *testing.T, machineCount int) {
+		for flakes := 1; flakes <= 2; flakes++ {
+			for rounds := range 6 {
+				s := newFixture(t, outageRules, oneTask)
+				runs, headRuns := 0, 0
+				s.failWhere(func(t *types.Task) bool {
+					if number(t) == 41 {
+						headRuns++
+						return headRuns <= flakes
+					}
+					runs++
+					return runs%5 == 0
+				})
+				down := s.switchOff()
+				s.push(40, time.Minute)
+				s.drain(machineCount)
+				s.push(1, time.Minute)
+				for range rounds {
+					s.round(machineCount)
+				}
+				*down = true
+				s.drainNaming(machineCount)
+				*down = false
+				s.wait(time.Hour)
+				s.drainNaming(machineCount)
+				expect(t, "the head", s.status("test", "c41") == types.JobInProgress, false)
+			}
+		}
+	})
+}
+
 // Outages come and go at random, while commits arrive on a history with merges and one real break.
 func TestOutagesAtAnyTimeNameNobodyAndHideNoBreak(t *testing.T) {
 	declared := 0

@@ -85,7 +85,7 @@ func (o *offers) addConfirmations(s *suspect) {
 		}
 		o.add(s.controls[i], 0)
 	}
-	if s.recheck != recheckDone || s.needsFailure {
+	if s.recheck == awaitsPass || s.recheck == awaitsFailure || s.needsFailure {
 		o.add(s.failed, 0)
 		return
 	}

@@ -3,6 +3,8 @@ package search
 import (
 	"math"
 	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/changepoint"
 )
 
 // The model takes runs to be independent, and an outage breaks that: a full disk or an expired certificate makes every run
@@ -10,6 +12,9 @@ import (
 //
 // So a commit is named only after its failure has been seen on both sides of a pass of its parent: it fails, then the
 // parent runs again and passes, and it fails once more. No single outage can do that, whenever it begins and ends.
+//
+// A failure by chance, followed by an outage, can. So the failures after the parent's pass count as only one, and the
+// suspect must have the confidence even so. If it lacks that, the parent is run again later.
 
 // MaxFailedRechecks is how often the commits before a suspect may fail again before the search stops asking.
 // By then the cause is not a commit, and package outage has said so.
@@ -21,6 +26,8 @@ type recheck uint8
 const (
 	// recheckDone is also the state of a suspect that can have no recheck.
 	recheckDone recheck = iota
+	// tooEarly means that the suspect would lack the confidence even after a recheck, so other runs come first.
+	tooEarly
 	// awaitsPass means that a commit before the suspect must pass again.
 	awaitsPass
 	// awaitsFailure means that it has, and the suspect must fail again.
@@ -41,34 +48,91 @@ func (e *examination) wasNamedByFirstRelease(s *suspect) bool {
 	return failures >= minFailures && !slices.ContainsFunc(e.Results, func(r Result) bool { return r.isGood() && r.Failures > 0 })
 }
 
-// reviewRechecks sets a narrowed suspect's recheck.
-func (e *examination) reviewRechecks(s *suspect) {
-	if !slices.ContainsFunc(s.controls, isTestable) {
-		return
-	}
+// rechecks sums up the runs at a narrowed suspect's controls that began after its first failure.
+type rechecks struct {
+	// lastPass is when the latest pass began, and lastFollowed is the same for the latest pass
+	// after which the suspect has failed again. Both are noPass if there is none.
+	lastPass, lastFollowed int64
+	// failures counts the failures since lastPass.
+	failures int
+}
+
+const noPass = -1
+
+func (e *examination) rechecksOf(s *suspect) rechecks {
 	firstFailure, lastFailure := int64(math.MaxInt64), int64(0)
 	for _, a := range e.Prober.Attempts(s.failed.position) {
 		firstFailure, lastFailure = min(firstFailure, a.Ended), max(lastFailure, a.Ended)
 	}
-
-	firstPass, failures := int64(math.MaxInt64), 0
+	var attempts []Attempt
 	for _, control := range s.controls {
-		for _, a := range e.Prober.Attempts(control.position) {
-			switch {
-			case a.Began < firstFailure:
-			case a.Failed:
-				failures++
-			default:
-				firstPass = min(firstPass, a.Began)
+		attempts = append(attempts, e.Prober.Attempts(control.position)...)
+	}
+	r := rechecks{lastPass: noPass, lastFollowed: noPass}
+	for _, a := range attempts {
+		if a.Failed || a.Began < firstFailure {
+			continue
+		}
+		r.lastPass = max(r.lastPass, a.Began)
+		if a.Began <= lastFailure || !s.failed.Testable {
+			r.lastFollowed = max(r.lastFollowed, a.Began)
+		}
+	}
+	for _, a := range attempts {
+		if a.Failed && a.Began >= max(firstFailure, r.lastPass) {
+			r.failures++
+		}
+	}
+	return r
+}
+
+// reviewRechecks returns how far the recheck of a narrowed suspect has come. The question is the one that it was weighed with.
+func (e *examination) reviewRechecks(s *suspect, q *changepoint.Question) recheck {
+	control := slices.IndexFunc(s.controls, isTestable)
+	if control < 0 {
+		return recheckDone
+	}
+	r := e.rechecksOf(s)
+	switch {
+	case s.isSure && r.lastFollowed != noPass && s.wouldBeSure(e.withOneFailureAfter(r.lastFollowed, s, q)):
+		return recheckDone
+	case r.lastPass > r.lastFollowed && s.wouldBeSure(e.withOneFailureAfter(r.lastPass, s, q)):
+		return awaitsFailure
+	case r.failures >= MaxFailedRechecks:
+		return recheckFails
+	case s.isSure:
+		return awaitsPass
+	}
+	hoped := copyOf(q)
+	hoped.Commits[s.controls[control].position].Passes++
+	hoped.Commits[s.failed.position].Failures++
+	if s.wouldBeSure(hoped) {
+		return awaitsPass
+	}
+	return tooEarly
+}
+
+// withOneFailureAfter returns a question in which a suspect's break has caused exactly one failure since some moment.
+func (e *examination) withOneFailureAfter(moment int64, s *suspect, q *changepoint.Question) *changepoint.Question {
+	q = copyOf(q)
+	for _, position := range s.explains {
+		counts := &q.Commits[position].Counts
+		for _, a := range e.Prober.Attempts(position) {
+			if a.Failed && a.Ended > moment && counts.Failures > 0 {
+				counts.Failures--
 			}
 		}
 	}
-	switch {
-	case firstPass == math.MaxInt64 && failures >= MaxFailedRechecks:
-		s.recheck = recheckFails
-	case firstPass == math.MaxInt64:
-		s.recheck = awaitsPass
-	case lastFailure < firstPass && s.failed.Testable:
-		s.recheck = awaitsFailure
-	}
+	q.Commits[s.failed.position].Failures++
+	return q
+}
+
+func (s *suspect) wouldBeSure(q *changepoint.Question) bool {
+	return s.shareOf(changepoint.Weigh(q)) >= Confidence
+}
+
+func copyOf(q *changepoint.Question) *changepoint.Question {
+	copied := *q
+	copied.Commits = slices.Clone(q.Commits)
+	return &copied
 }

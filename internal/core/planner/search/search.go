@@ -177,7 +177,7 @@ func (s *Searches) Examine(key Key, subject Subject) (culpritsChanged bool) {
 		return s.Forget(key)
 	}
 	for _, suspect := range found.suspects {
-		if suspect.isSingleCommit() && suspect.isSureAlone {
+		if suspect.isSingleCommit() && suspect.isSolvedAlone {
 			id := subject.Graph.At(suspect.failed.position).ID
 			found.blames = append(found.blames, id)
 			s.blamed[id]++

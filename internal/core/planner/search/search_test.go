@@ -17,7 +17,7 @@ import (
 // cells describes a task at each commit, with one word for each. In a word, p is a
 // pass, P a hundred of them, f a failure, x a commit that cannot be tested, ~ a run under way, $ a
 // dependency that has to run first, and . nothing. Digits after a result say when it
-// came. Without them, every pass comes between a commit's first failure and its second.
+// came. Without them, every pass comes after a commit's first failure, and before its last.
 type cells []string
 
 func (c cells) Probe(position int) Probe {
@@ -34,8 +34,10 @@ func (c cells) Attempts(position int) (attempts []Attempt) {
 		when, err := strconv.ParseInt(match[2], 10, 64)
 		switch {
 		case err == nil:
+		case match[1] == "f" && (i == 0 || i+1 < strings.Count(c[position], "f")):
+			when = 1
 		case match[1] == "f":
-			when = int64(1 + 2*i)
+			when = 3
 		default:
 			when = 2
 		}
@@ -98,7 +100,7 @@ func TestNextRunsAndCulpritsOnALine(t *testing.T) {
 		"a short history needs more":       {"p ff f", []int{0}, ""},
 		"a range":                          {"P x x ff", nil, "range [c1 c2 c3]"},
 		"no pass before it":                {"ff . f", nil, "before_window [c0]"},
-		"a culprit whose child passes":     {"pppppppppp fff p", []int{1}, ""},
+		"a culprit whose child passes":     {"pppppppppp fff p", []int{0}, ""},
 		"and has failed more often":        {"pppppppppp ffffff p", nil, "commit [c1] fixed"},
 		"two breaks":                       {"P ff f P ff", nil, "commit [c1] fixed, commit [c4]"},
 		"a flaky task is repeated first":   {"fp fp p p . . . f", []int{7}, ""},
@@ -107,6 +109,9 @@ func TestNextRunsAndCulpritsOnALine(t *testing.T) {
 		"the parent runs again":                {"P1 f2f3", []int{0}, ""},
 		"and then the culprit":                 {"P1p4 f2f3", []int{1}, ""},
 		"which is then named":                  {"P1p3 f2f4", nil, "commit [c1]"},
+		"failures after its pass count once":   {"p1p3 f2f4f5f6f7f8f9", []int{0}, ""},
+		"until it has passed again":            {"p1p3p10 f2f4f5f6f7f8f9", []int{1}, ""},
+		"and one more has followed":            {"p1p3p10 f2f4f5f6f7f8f9f11", nil, "commit [c1]"},
 		"a parent that fails is tried again":   {"P1f3 f2f4", []int{0}, ""},
 		"but not for ever, and nobody's named": {"P1" + strings.Repeat("f3", MaxFailedRechecks) + " f2" + strings.Repeat("f4", 2*MaxFailedRechecks), nil, ""},
 		"a culprit of the first release":       {"p0 f0f0", nil, "commit [c1]"},
@@ -177,7 +182,7 @@ func TestFollowingTheNextRunsFindsAPlantedBreak(t *testing.T) {
 				t.Fatalf("seed %d: the search does not end: %q", seed, c)
 			}
 			for _, i := range next {
-				c[i] += map[bool]string{false: "p", true: "f"}[broken[i]]
+				c[i] += fmt.Sprint(map[bool]string{false: "p", true: "f"}[broken[i]], 1+runs)
 			}
 			s.Examine(Key{Task: "test"}, Subject{Graph: g, Results: c.results(), Prober: c})
 			next = nextPositions(s)

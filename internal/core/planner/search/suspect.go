@@ -41,8 +41,8 @@ type suspect struct {
 	// confidence is the weight of the whole range, and isSure is set if that is enough for an answer.
 	confidence float64
 	isSure     bool
-	// isSureAlone is set if it would be enough without the culprits of other tasks too.
-	isSureAlone bool
+	// isSolvedAlone is set if the search would be over without the culprits of other tasks too.
+	isSolvedAlone bool
 	// needsFailure is set if the failed commit must fail again, whatever the confidence.
 	needsFailure bool
 	recheck      recheck

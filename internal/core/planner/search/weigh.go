@@ -139,16 +139,9 @@ func (e *examination) weigh(s *suspect) {
 	s.needsFailure = failed.Failures < minFailures || failed.Unconfirmed
 	s.passesNext = e.hasGoodChild(s.failed.position)
 	q := e.question(s)
-	s.believe(q)
-	switch {
-	case !s.isNarrowed() || s.openEnded:
-	case e.wasNamedByFirstRelease(s):
-		s.isSure = true
-	default:
-		e.reviewRechecks(s)
-	}
-	s.isSureAlone = s.isSure
-	if s.isSolved() {
+	e.judge(s, q)
+	s.isSolvedAlone = s.isSolved()
+	if s.isSolvedAlone {
 		return
 	}
 	// One commit often breaks many tasks. The factor grows with the range, so that such a commit is tried first.
@@ -160,18 +153,32 @@ func (e *examination) weigh(s *suspect) {
 		}
 	}
 	if hinted {
-		s.believe(q)
+		e.judge(s, q)
 	}
 }
 
-func (s *suspect) believe(q *changepoint.Question) {
-	s.belief, s.confidence = changepoint.Weigh(q), 0
-	for at := range s.sites() {
-		s.confidence += s.belief.Weights[at.position]
-	}
+// judge sets a suspect's confidence and recheck from a question.
+func (e *examination) judge(s *suspect, q *changepoint.Question) {
+	s.belief = changepoint.Weigh(q)
+	s.confidence = s.shareOf(s.belief)
 	// An answer of "before the window" names nobody, so it need only be the likeliest. That does
 	// not hold if the next commit passes, because such a lone failure is most often a flake.
 	s.isSure = s.confidence >= Confidence || s.openEnded && !s.passesNext && s.confidence > 0.5
+	switch {
+	case !s.isNarrowed() || s.openEnded:
+	case e.wasNamedByFirstRelease(s):
+		s.isSure = true
+	default:
+		s.recheck = e.reviewRechecks(s, q)
+	}
+}
+
+// shareOf returns the weight that a belief puts on the suspect's range.
+func (s *suspect) shareOf(belief *changepoint.Belief) (share float64) {
+	for at := range s.sites() {
+		share += belief.Weights[at.position]
+	}
+	return share
 }
 
 // ancestorsOf returns a number above zero for some commits and for each of their ancestors.

@@ -45,6 +45,12 @@ const (
 // Priority orders the waiting entries. A higher one goes first, and equal ones go in the order of their arrival.
 type Priority int
 
+// These are the priorities that have a name. Any other number works too.
+const (
+	Normal Priority = 0
+	Urgent Priority = 100
+)
+
 // Entry is a change that is, or was, in a queue. It is stored, and holds every value that its speculative commit is
 // made from, so that the same commit can be made again after a restart.
 type Entry struct {
@@ -53,6 +59,9 @@ type Entry struct {
 	// Ref is where the change came from, and Head is the commit that was approved. No other commit can land.
 	Ref  types.Ref      `json:"ref"`
 	Head types.CommitID `json:"head"`
+	// Commits holds the commits that the change had, and its target lacked, when it was queued: at most MaxCommits,
+	// newest first. They show which changes contain each other.
+	Commits []types.CommitID `json:"commits,omitempty"`
 	// Title is one line that says what the change does.
 	Title string `json:"title"`
 	// URL is the change's page on its git host, if it has one.
@@ -63,13 +72,24 @@ type Entry struct {
 	Priority  Priority    `json:"priority,omitempty"`
 	By        types.Actor `json:"by"`
 	Enqueued  time.Time   `json:"enqueued"`
+	// Arrival orders the waiting entries of one priority. Enqueued cannot, since a clock may go back.
+	Arrival int64 `json:"arrival"`
+
+	// PushedAs is the stored intent to push: the commits of this change that may have been sent to the target. If the
+	// target has one of them, the change has landed, whether or not the push was answered.
+	PushedAs []types.CommitID `json:"pushed_as,omitempty"`
+	// Leaving is why the entry is removed unless it turns out to have landed. It is set if it could not be removed at
+	// once, because it was being pushed.
+	Leaving string `json:"leaving,omitempty"`
 
 	State State     `json:"state"`
 	Ended time.Time `json:"ended,omitzero"`
-	// Reason says in a sentence why the entry was rejected or removed.
+	// Reason says in a sentence why the entry was rejected or removed, or how it has landed without a push of its own.
 	Reason string `json:"reason,omitempty"`
 	// Failure is set if a task has rejected the entry.
 	Failure *Failure `json:"failure,omitempty"`
+	// Conflicts names the files that could not be merged, if that has rejected the entry.
+	Conflicts []string `json:"conflicts,omitempty"`
 	// LandedAs is the commit of the target that brought the change.
 	LandedAs types.CommitID `json:"landed_as,omitempty"`
 }

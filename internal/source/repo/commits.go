@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"strconv"
 	"strings"
 	"time"
@@ -94,7 +93,7 @@ func (m *Mirror) fetchIfAbsent(ctx context.Context, id string) error {
 	defer m.updating.Release(1)
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	_, err := m.git.run(ctx, "fetch", "--quiet", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--", m.address, id)
+	_, err := m.login.in(m.git).run(ctx, "fetch", "--quiet", "--update-shallow", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--", m.address, id)
 	return err
 }
 
@@ -111,9 +110,12 @@ func (m *Mirror) readCommit(ctx context.Context, commit types.CommitID, read fun
 	})
 }
 
-// fetchAgain fetches a commit that the mirror has lost. It lists the branches first, because a listing gives up on a hung
-// origin after a minute, whereas a fetch may take an hour.
+// fetchAgain fetches a commit that the mirror has lost, or makes it again if it was made here. It lists the branches
+// first, because a listing gives up on a hung origin after a minute, whereas a fetch may take an hour.
 func (m *Mirror) fetchAgain(ctx context.Context, commit types.CommitID) error {
+	if from := m.recipes.of(commit); from != nil {
+		return m.makeAgain(ctx, commit, from)
+	}
 	if _, err := m.listBranchRefs(ctx); err != nil {
 		return err
 	}
@@ -124,7 +126,7 @@ func (m *Mirror) fetchAgain(ctx context.Context, commit types.CommitID) error {
 // cannot tell, as when it lacks one of the commits.
 func (m *Mirror) IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) (bool, error) {
 	_, err := m.git.run(ctx, "merge-base", "--is-ancestor", string(ancestor), string(descendant))
-	if exit, exited := errors.AsType[*exec.ExitError](err); exited && exit.ExitCode() == 1 {
+	if answeredNo(err) {
 		return false, nil
 	}
 	return err == nil, err

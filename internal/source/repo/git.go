@@ -1,16 +1,17 @@
 // Package repo keeps a mirror of a git repository, and reads commits, files and trees from it. It runs the git
-// program, so that users' credentials and protocols work as they do in their own shells. It never writes to the
-// repository itself.
+// program, so that users' credentials and protocols work as they do in their own shells. Only Mirror.Push writes to
+// the repository itself.
 //
 // An Origin is the repository that is watched. A Mirror is the service's bare clone of it, which also copies a
-// commit's files into the content store. A Replica is a remote worker's copy of a mirror, for tasks that need a real
-// checkout.
+// commit's files into the content store, and makes commits that merge or revert a change. A Replica is a remote
+// worker's copy of a mirror, for tasks that need a real checkout.
 package repo
 
 import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -26,7 +27,7 @@ import (
 // one that we name. They are set when the program is run from a git hook, for example.
 var repositoryVariables = []string{
 	"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-	"GIT_COMMON_DIR", "GIT_NAMESPACE", "GIT_PREFIX", "GIT_QUARANTINE_PATH",
+	"GIT_COMMON_DIR", "GIT_NAMESPACE", "GIT_PREFIX", "GIT_QUARANTINE_PATH", "GIT_ATTR_SOURCE",
 }
 
 var urlCredentials = regexp.MustCompile(`(?i)(https?://)[^/@\s]+@`)
@@ -34,18 +35,28 @@ var urlCredentials = regexp.MustCompile(`(?i)(https?://)[^/@\s]+@`)
 // WithoutCredentials removes the user and the password from every HTTP or HTTPS URL in a text.
 func WithoutCredentials(text string) string { return urlCredentials.ReplaceAllString(text, "$1") }
 
-// git runs the git program. Its elements are the arguments that come before the subcommand, and say which repository
-// to use.
-type git []string
+// git runs the git program.
+type git struct {
+	// options are the arguments that come before the subcommand. They say which repository to use.
+	options []string
+	// variables are added to the environment, each as "NAME=VALUE".
+	variables []string
+}
 
-func gitIn(dir string) git { return git{"-C", dir} }
+func gitIn(dir string) git { return git{options: []string{"-C", dir}} }
 
-func gitOfBare(dir string) git { return git{"--git-dir", dir} }
+func gitOfBare(dir string) git { return git{options: []string{"--git-dir", dir}} }
+
+// withVariables returns a git that also has some environment variables, each given as "NAME=VALUE".
+func (g git) withVariables(variables ...string) git {
+	g.variables = slices.Concat(g.variables, variables)
+	return g
+}
 
 // with returns a git that also has some settings, each given as "KEY=VALUE".
 func (g git) with(settings ...string) git {
 	for _, setting := range settings {
-		g = append(slices.Clip(g), "-c", setting)
+		g.options = append(slices.Clip(g.options), "-c", setting)
 	}
 	return g
 }
@@ -54,12 +65,12 @@ func (g git) with(settings ...string) git {
 // background.
 func (g git) command(ctx context.Context, args ...string) *exec.Cmd {
 	settings := []string{"-c", "core.hooksPath=" + os.DevNull, "-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false"}
-	cmd := exec.CommandContext(ctx, "git", slices.Concat(g, settings, args)...)
+	cmd := exec.CommandContext(ctx, "git", slices.Concat(g.options, settings, args)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return slices.Contains(repositoryVariables, name)
 	})
-	cmd.Env = append(cmd.Env, "GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0")
+	cmd.Env = slices.Concat(cmd.Env, []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0"}, g.variables)
 	// On TERM, git removes its lock files and ends its helpers.
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	cmd.WaitDelay = 2 * time.Second
@@ -105,3 +116,9 @@ func (e *gitError) Error() string {
 }
 
 func (e *gitError) Unwrap() error { return e.cause }
+
+// answeredNo reports whether git has exited with 1. Many subcommands use that for an answer, and 128 for a failure.
+func answeredNo(err error) bool {
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	return exited && exit.ExitCode() == 1
+}

@@ -75,6 +75,7 @@ type mirrorFolder struct {
 	// lookups finds objects without reading them.
 	lookups *catFile
 	trees   treeConverter
+	recipes recipes
 }
 
 // NewMirror returns the mirror in dir. If there is none yet, the first Sync clones it. Inputs copies trees to store.
@@ -204,7 +205,7 @@ func (m *Mirror) clone(ctx context.Context, listing string) error {
 		return err
 	}
 	// The remote is named by a setting, because older versions of git refuse the option "--origin" for a bare clone.
-	cloner := git{}.with("clone.defaultRemoteName=origin")
+	cloner := m.login.in(git{}).with("clone.defaultRemoteName=origin")
 	clone := []string{"clone", "--quiet", "--bare", "--template="}
 	_, err = cloner.run(ctx, append(clone, "--", m.address, fresh)...)
 	if err != nil && m.Local && os.RemoveAll(fresh) == nil {
@@ -234,7 +235,7 @@ func (m *Mirror) fetch(ctx context.Context, listing string) error {
 			"fetch", "--quiet", "--prune", "--update-shallow", "--no-recurse-submodules", "--no-write-fetch-head", "--update-head-ok",
 			"--", m.address, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD*:" + headRef + "*",
 		}, m.tryPatterns.refspecs()...)
-		_, err := m.git.run(ctx, args...)
+		_, err := m.login.in(m.git).run(ctx, args...)
 		if err == nil {
 			refs, err = m.readRefs(ctx)
 		}

@@ -23,8 +23,10 @@ type Origin struct {
 	// WorkTree is the root of a local repository's working tree. It is empty for a bare or remote repository.
 	WorkTree string
 
-	// address is the URL or path that is passed to git. Unlike Name, it may hold credentials.
+	// address is the URL or path that is passed to git. Unlike Name, it may hold a user's name.
 	address string
+	// login holds the user and the password, if the URL had both.
+	login login
 	// awaited is set if the path held no usable repository when the origin was made; see Await.
 	awaited bool
 }
@@ -41,7 +43,8 @@ func Locate(ctx context.Context, pathOrURL string) (Origin, error) {
 	}
 	_, err := os.Stat(pathOrURL)
 	if err != nil && IsURL(pathOrURL) {
-		return Origin{Name: types.Repo(WithoutCredentials(pathOrURL)), address: pathOrURL}, nil
+		address, login := splitLogin(pathOrURL)
+		return Origin{Name: types.Repo(WithoutCredentials(pathOrURL)), address: address, login: login}, nil
 	}
 	if err != nil {
 		return Origin{}, fmt.Errorf("find the repository: %w", err)
@@ -145,7 +148,7 @@ func (o Origin) lsRemote(ctx context.Context, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	// Git runs outside any repository, so that it uses no remote or setting of the one in which the program was started.
-	return gitOfBare(os.DevNull).run(ctx, append([]string{"ls-remote"}, args...)...)
+	return o.login.in(gitOfBare(os.DevNull)).run(ctx, append([]string{"ls-remote"}, args...)...)
 }
 
 // ListBranches asks the origin for the names of its branches.

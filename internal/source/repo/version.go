@@ -24,11 +24,27 @@ func CheckGit(ctx context.Context) (version string, _ error) {
 		return "", err
 	}
 	version = strings.TrimPrefix(out, "git version ")
-	var major, minor int
-	// A version in an unknown form is given the benefit of the doubt.
-	_, err = fmt.Sscanf(version, "%d.%d", &major, &minor)
-	if err == nil && (major < minGitMajor || major == minGitMajor && minor < minGitMinor) {
+	if isOlder(version, minGitMajor, minGitMinor) {
 		return version, fmt.Errorf("git %s is too old: install %d.%d or later", version, minGitMajor, minGitMinor)
 	}
 	return version, nil
+}
+
+// minMergingGitMinor is that of git 2.38, which added "merge-tree --write-tree".
+const minMergingGitMinor = 38
+
+// CheckGitCanMerge returns an error if the git in PATH is too old for Mirror.Apply and Mirror.Revert.
+func CheckGitCanMerge(ctx context.Context) error {
+	version, err := CheckGit(ctx)
+	if err == nil && isOlder(version, minGitMajor, minMergingGitMinor) {
+		return fmt.Errorf("git %s cannot merge without a working tree: install %d.%d or later", version, minGitMajor, minMergingGitMinor)
+	}
+	return err
+}
+
+// isOlder gives a version in an unknown form the benefit of the doubt.
+func isOlder(version string, thanMajor, thanMinor int) bool {
+	var major, minor int
+	_, err := fmt.Sscanf(version, "%d.%d", &major, &minor)
+	return err == nil && (major < thanMajor || major == thanMajor && minor < thanMinor)
 }

@@ -69,11 +69,38 @@ func (b *Belief) addGains(gains []float64, share float64) {
 		moreRate[i], moreNoise[i] = weight*(s.rateAfter-s.rateBefore), weight*(e.after-e.before)
 	}
 	moreRate, moreNoise = SumAncestors(b.question.Graph, moreRate), SumAncestors(b.question.Graph, moreNoise)
+	towardLeader := b.gainTowardLeader()
 	for i, c := range b.question.Commits {
 		if c.Cost > 0 {
-			gains[i] += share * max(0, entropy(rate+moreRate[i])-noise-moreNoise[i])
+			expected := rate + moreRate[i]
+			gains[i] += share * (max(0, entropy(expected)-noise-moreNoise[i]) + towardLeader(i, expected))
 		}
 	}
+}
+
+// gainTowardLeader returns what a run at a commit, with its expected failure rate, gains on top of its mutual information.
+//
+// Once one commit holds most of the weight, what is left is to prove it. Mutual information undervalues the runs that do,
+// because it compares the leader with all hypotheses, and those are mostly the leader itself. This compares it with the
+// others instead, as the extrinsic Jensen-Shannon divergence does. It saves up to one run in twenty.
+func (b *Belief) gainTowardLeader() func(commit int, expected float64) float64 {
+	// Beyond settled, the other hypotheses' rate is lost in rounding errors.
+	const leads, settled = 0.5, 1 - 1e-9
+	leader := slices.IndexFunc(b.Weights, func(weight float64) bool { return weight > leads && weight < settled })
+	if leader < 0 {
+		return func(int, float64) float64 { return 0 }
+	}
+	weight, rateAt := b.Weights[leader], b.ratesIf(leader)
+	return func(commit int, expected float64) float64 {
+		own := rateAt(commit)
+		others := min(max((expected-weight*own)/(1-weight), grid[never]), grid[always])
+		return weight * max(0, divergence(own, others)-divergence(own, expected))
+	}
+}
+
+// divergence returns how many bits a run with one failure rate is expected to give against another rate.
+func divergence(rate, other float64) float64 {
+	return (rate*math.Log(rate/other) + (1-rate)*math.Log((1-rate)/(1-other))) / math.Ln2
 }
 
 // entropy returns the uncertainty of one run with a failure rate, in bits.

@@ -10,10 +10,10 @@ var (
 	// AnyChange is the prior for a question about which nothing is known, not even the direction of the change.
 	AnyChange = newRates(
 		mix(0.35, only(never), 0.35, only(always), 0.3, flaky),
-		rises(0.13, only(never), only(always)), falls(0.13, only(never), only(always)),
-		rises(0.175, only(never), sometimes), falls(0.175, only(never), sometimes),
+		rises(0.12, only(never), only(always)), falls(0.12, only(never), only(always)),
+		rises(0.14, only(never), sometimes), falls(0.14, only(never), sometimes),
 		rises(0.09, seldom, only(always)), falls(0.09, seldom, only(always)),
-		rises(0.105, seldom, flaky), falls(0.105, seldom, flaky),
+		rises(0.15, seldom, flaky), falls(0.15, seldom, flaky),
 	)
 	// Break is the prior for a failure in a task or a test that is expected to pass. Most often it always fails from then on.
 	Break = newRates(usual, rises(0.75, usual, only(always)), rises(0.25, usual, flaky))

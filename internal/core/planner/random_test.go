@@ -118,6 +118,8 @@ type world struct {
 	flakes float64
 	// mishaps is the chance that an attempt ends in a mishap that a retry may not have.
 	mishaps float64
+	// isCalm is set for a long history with few commits, in which a culprit can be proved and then leave the window.
+	isCalm bool
 	// lateRetries counts the starts of tasks that had been given up.
 	lateRetries int
 	// resources is the CPU and memory that every task asks for.
@@ -362,7 +364,7 @@ func (w *world) checkRemembered() (remembered int) {
 
 func (w *world) round() {
 	// While most attempts end in mishaps, the heads stay long enough to be given up, and to wait for late retries.
-	if w.mishaps > 0.5 && w.window != nil && w.chance(0.85) {
+	if w.window != nil && (w.mishaps > 0.5 && w.chance(0.85) || w.isCalm && w.chance(0.5)) {
 		w.now = w.now.Add(pick(w, time.Second, 10*time.Second, 15*time.Second, time.Minute))
 	} else {
 		w.now = w.now.Add(pick(w, time.Minute, time.Hour, 5*time.Hour))
@@ -401,6 +403,10 @@ func (w *world) round() {
 		}
 	}
 	w.rebuilt.Plan(w.now, free, nil)
+	if w.naive.RememberCulprits {
+		// A culprit that is found here is remembered, even if the next results make it less sure.
+		w.checkRemembered()
+	}
 	w.finishSome()
 }
 
@@ -414,6 +420,7 @@ func newWorld(t *testing.T, seed int) *world {
 	settings.FailFast = settings.Backfill
 	// The naive planner remembers nothing, so in these histories checkRemembered judges the culprits.
 	settings.RememberCulprits = seed%3 == 0
+	w.isCalm = seed%6 == 3
 	settings.TraceChanges = seed%2 == 0
 	settings.LateRetries = w.chance(0.8)
 	w.mishaps = pick(w, 0.08, 0.08, 0.08, 0.75)
@@ -429,7 +436,6 @@ func newWorld(t *testing.T, seed int) *world {
 
 // Run one history again with -run 'Naive/^17$'.
 func TestFastAndRebuiltPlannersEqualTheNaiveOne(t *testing.T) {
-	const rounds = 30
 	purposes, culprits, remembered, lateRetries, ran := map[types.Purpose]int{}, 0, 0, 0, 0
 	count := *seeds
 	if testing.Short() {
@@ -438,7 +444,10 @@ func TestFastAndRebuiltPlannersEqualTheNaiveOne(t *testing.T) {
 	for seed := range count {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			ran++
-			w := newWorld(t, seed)
+			w, rounds := newWorld(t, seed), 25
+			if w.isCalm {
+				rounds = 80
+			}
 			for round := range rounds {
 				w.round()
 				want := w.naive.state(t)
@@ -460,7 +469,8 @@ func TestFastAndRebuiltPlannersEqualTheNaiveOne(t *testing.T) {
 			}
 		})
 	}
+	t.Logf("%v, %d culprits, %d remembered, %d late retries", purposes, culprits, remembered, lateRetries)
 	if ran >= 50 && (len(purposes) < 5 || culprits == 0 || remembered == 0 || lateRetries < 10) {
-		t.Errorf("the histories are too tame: %v, %d culprits, %d remembered, %d late retries", purposes, culprits, remembered, lateRetries)
+		t.Error("the histories are too tame")
 	}
 }

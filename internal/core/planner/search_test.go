@@ -34,7 +34,7 @@ func TestSearchOutranksAnOrdinaryHeadRun(t *testing.T) {
 }
 
 func TestACleanHistoryNeedsLittleProofButAlwaysARecheckOfTheParent(t *testing.T) {
-	for history, want := range map[int]string{200: "c201 c200 c200 c201", 1: "c2 c2 c1 c2 c2 c1 c2"} {
+	for history, want := range map[int]string{200: "c201 c200 c200 c201", 1: "c2 c2 c1 c2 c1 c1 c2"} {
 		s := newFixture(t, serveRules, `tasks: {test: {command: x, max_attempts: 1}}`)
 		s.push(history, 0)
 		s.drain(1)

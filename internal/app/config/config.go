@@ -45,6 +45,7 @@ type Config struct {
 	TLS      TLS
 	Access   Access
 	Webhooks []Webhook
+	Slack    []Slack
 	// SecretVariables are the service's environment variables that the file names as holding a secret.
 	SecretVariables []string
 	// Warnings are the places where the file is valid, but probably does not say what was meant.
@@ -162,6 +163,8 @@ var configKeys = document.Keys[configDraft]{
 	document.Section("access", "Who may use the service.", accessKeys),
 	document.NewKey("webhooks", "The URLs that are notified of events.",
 		webhooksType, func(c *configDraft, webhooks []Webhook) { c.Webhooks = webhooks }),
+	document.NewKey("slack", "The Slack channels that are notified of events, by names of your choice.",
+		slackType, func(c *configDraft, channels []Slack) { c.Slack = channels }),
 }
 
 func (c *configDraft) readSharedData(r *document.Reader, n *document.Node) {

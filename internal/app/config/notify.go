@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,19 +16,15 @@ type Webhook struct {
 	URL string
 	// Secret is the key with which each request is signed.
 	Secret document.Secret
-	// Events is empty if the webhook gets all events.
-	Events []notify.EventType
+	notify.Route
 }
 
-var webhookKeys = document.Keys[Webhook]{
+var webhookKeys = append(document.Keys[Webhook]{
 	document.NewKey("url", "The URL that gets a POST request for each event.",
 		webURLType, func(w *Webhook, url string) { w.URL = url }).Required(),
 	document.NewKey("secret", "The key with which each request is signed.",
 		document.SecretSource, func(w *Webhook, secret document.Secret) { w.Secret = secret }).Required(),
-	document.NewKey("events", "The events to send. The default is all of them.",
-		document.ListOf(document.NewType(document.EnumSchema(notify.EventTypes()...), readEventType)),
-		func(w *Webhook, events []notify.EventType) { w.Events = events }),
-}
+}, document.Embed(routeKeys, func(w *Webhook) *notify.Route { return &w.Route })...)
 
 var webhooksType = document.NewType(document.ListSchema(webhookKeys.Schema()), readWebhooks)
 
@@ -41,17 +38,13 @@ func readWebhooks(r *document.Reader, n *document.Node, what string) []Webhook {
 		} else if slices.ContainsFunc(webhooks, func(other Webhook) bool { return other.URL == w.URL }) {
 			r.Errorf(item.Line, "this webhook is already listed")
 		}
+		if u, err := url.Parse(w.URL); err == nil && u.Hostname() == "hooks.slack.com" {
+			r.Warnf(item.Line, "Slack cannot read what a webhook is sent; list this one under slack instead")
+		}
+		checkRoute(r, item.Line, w.Route)
 		webhooks = append(webhooks, w)
 	}
 	return webhooks
-}
-
-func readEventType(r *document.Reader, n *document.Node, _ string) notify.EventType {
-	event := notify.EventType(n.Text)
-	if !slices.Contains(notify.EventTypes(), event) {
-		r.Errorf(n.Line, "unknown event %q; the events are %s", n.Text, notify.EventTypes())
-	}
-	return event
 }
 
 // GitHub says where a repository's commit statuses go.

@@ -91,7 +91,14 @@ func (b *setupBuilder) newOutbox(u *setup, api *rpc.API) (*notify.Outbox, error)
 		if err != nil {
 			return nil, fmt.Errorf(`the secret of webhook %d starts with "whsec_", and what follows is not base64`, i+1)
 		}
-		options.Webhooks = append(options.Webhooks, notify.Webhook{URL: w.URL, Signer: signer, Events: w.Events})
+		options.Webhooks = append(options.Webhooks, notify.Webhook{URL: w.URL, Signer: signer, Route: w.Route})
+	}
+	for _, s := range o.Slack {
+		channel, err := s.Open()
+		if err != nil {
+			return nil, err
+		}
+		options.Slack = append(options.Slack, channel)
 	}
 	for i, r := range o.Repos {
 		if r.GitHub == nil {

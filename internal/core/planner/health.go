@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testresult"
@@ -133,4 +134,16 @@ func (h *Health) addFailure(t *spec.Task, line []*window.Commit) {
 			return
 		}
 	}
+}
+
+// OutcomeOf names the tasks and the tests that have decided how a job ended. It knows the regular jobs in the window,
+// and the other jobs that the last call of TakeChanges returned.
+func (p *Planner) OutcomeOf(job *types.Job) changeset.Outcome {
+	if job.Kind != types.JobRegular {
+		return p.changes.TakenOutcome(job.ID)
+	}
+	if c := p.windows.Commit(job.RepoState); c != nil && c.File != nil && c.File.Job(job.Name) != nil {
+		return c.Outcome(c.File.Job(job.Name))
+	}
+	return changeset.Outcome{}
 }

@@ -266,7 +266,7 @@ func TestAPeriodicJobIsToldOfOnlyWhenItTurns(t *testing.T) {
 	withFakeClock(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
 		var got receiver
 		f.config.Outbox = notify.New(notify.Options{
-			Webhooks: []notify.Webhook{{URL: "https://hook.test", Signer: assert.Must(notify.NewSigner("secret")), Events: []notify.EventType{notify.JobFailing, notify.JobFixed}}},
+			Webhooks: []notify.Webhook{{URL: "https://hook.test", Signer: assert.Must(notify.NewSigner("secret")), Route: notify.Route{Events: []notify.EventType{notify.JobFailing, notify.JobFixed}}}},
 			GitHub:   map[types.Repo]notify.GitHub{"repo": {APIURL: "https://github.test", Repository: "o/r", Context: "ci", Token: "t"}},
 			Describe: func(context.Context, types.Repo, types.CommitID) repo.Description { return repo.Description{} },
 			DB:       f.db.DB, Log: slog.New(slog.DiscardHandler), Transport: &got,

@@ -60,7 +60,7 @@ func story(t *testing.T, test func(*testing.T, *fixture)) {
 		defer store.Close()
 		f := &fixture{began: time.Now(), answer: func(int, http.ResponseWriter) {}}
 		f.Outbox = New(Options{
-			Webhooks: []Webhook{{URL: "https://dead.test/", Signer: signer}, {URL: "https://hook.test/hook", Signer: signer, Events: []EventType{JobFailing}}},
+			Webhooks: []Webhook{{URL: "https://dead.test/", Signer: signer}, {URL: "https://hook.test/hook", Signer: signer, Route: Route{Events: []EventType{JobFailing}}}},
 			GitHub:   map[types.Repo]GitHub{"r": {APIURL: "https://github.test", Repository: "o/r", Context: "ci", Token: "t"}},
 			DB:       store, Log: slog.New(slog.DiscardHandler), Transport: f,
 		})

@@ -1,6 +1,8 @@
 // Package notify words and delivers notifications: signed webhooks (webhook.go), and commit statuses on GitHub
 // (github.go and githubapi.go).
 //
+// Events (event.go) also go to Slack (slack.go), and a route (route.go) says which of them a receiver gets.
+//
 // The loop stores each notification, as a db.Notice, in the same batch as its cause, and then hands it to the
 // Outbox. The notice is deleted only once it has been delivered. So none is lost in a crash, but one that was being
 // sent at that moment is sent twice.
@@ -31,6 +33,7 @@ const (
 // Options say who is notified.
 type Options struct {
 	Webhooks []Webhook
+	Slack    []Slack
 	GitHub   map[types.Repo]GitHub
 	// BaseURL is the address of our pages, to which notifications link.
 	BaseURL string
@@ -56,6 +59,8 @@ type Outbox struct {
 	client *http.Client
 	// queues are by db.Notice.Target.
 	queues map[string]*queue
+	// subscriptions are the receivers of events.
+	subscriptions []subscription
 }
 
 // unknownTarget is the key of the queue for the notices whose target is no longer configured.
@@ -68,6 +73,7 @@ func New(options Options) *Outbox {
 		return retry.Permanent(errors.New("its target is no longer configured"))
 	}}
 	o.addWebhooks()
+	o.addSlack()
 	o.addGitHub()
 	for _, q := range o.queues {
 		q.arrived = make(chan struct{}, 1)

@@ -110,6 +110,9 @@ func secretsOf(c *config.Config) (all []document.Secret) {
 	for _, w := range c.Webhooks {
 		all = append(all, w.Secret)
 	}
+	for _, s := range c.Slack {
+		all = append(all, s.URL)
+	}
 	if c.Access.OIDC != nil {
 		all = append(all, c.Access.OIDC.ClientSecret)
 	}

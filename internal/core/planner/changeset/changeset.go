@@ -69,6 +69,8 @@ type Set struct {
 	// hasTask and hasJob hold the attempts and jobs that are already listed in records.
 	hasTask map[*types.Task]bool
 	hasJob  map[*types.Job]bool
+	// outcomes are those of the jobs in records, and takenOutcomes those of the jobs that the last Take returned.
+	outcomes, takenOutcomes map[types.JobID]Outcome
 }
 
 // AddTask notes that an attempt's record is new or has changed.
@@ -139,6 +141,23 @@ func (s *Set) AddCulprits(series Series, culprits []Culprit) {
 // Take returns the changed records and empties the set.
 func (s *Set) Take() Records {
 	records := s.records
-	*s = Set{}
+	*s = Set{takenOutcomes: s.outcomes}
 	return records
 }
+
+// Outcome names the tasks and the tests that have decided how a job ended. It is not stored.
+type Outcome struct {
+	Tasks []types.TaskName
+	Tests []types.TestName
+}
+
+// AddOutcome notes the outcome of a job that the planner is about to forget.
+func (s *Set) AddOutcome(id types.JobID, outcome Outcome) {
+	if s.outcomes == nil {
+		s.outcomes = map[types.JobID]Outcome{}
+	}
+	s.outcomes[id] = outcome
+}
+
+// TakenOutcome returns the outcome that was noted for one of the jobs that the last Take returned.
+func (s *Set) TakenOutcome(id types.JobID) Outcome { return s.takenOutcomes[id] }

@@ -202,6 +202,9 @@ func (r *Request) settleJob(now time.Time, job *types.Job) {
 		job.Detail = r.FailureDetail(r.Definition(job))
 	}
 	r.set.changes.SetJobStatus(now, job, status)
+	if status.Done() {
+		r.set.changes.AddOutcome(job.ID, r.Outcome(r.Definition(job)))
+	}
 }
 
 // CancelJob cancels one of the request's jobs. It returns a copy of the job, and its
@@ -209,6 +212,7 @@ func (r *Request) settleJob(now time.Time, job *types.Job) {
 func (r *Request) CancelJob(now time.Time, job *types.Job, by types.Actor, reason string) (types.Job, []*scope.Attempt) {
 	job.CanceledBy, job.Detail = by, reason
 	r.set.changes.SetJobStatus(now, job, types.JobCanceled)
+	r.set.changes.AddOutcome(job.ID, r.Outcome(r.Definition(job)))
 	r.jobs = slices.DeleteFunc(r.jobs, func(other *types.Job) bool { return other == job })
 	r.MarkStale()
 	return *job, r.Unneeded(r.Definition(job), r.Needs)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testresult"
 	"github.com/scheduler/scheduler/types"
@@ -111,4 +112,23 @@ func (s *Scope) FailureDetail(j *spec.Job) string {
 		return ""
 	}
 	return testresult.Describe(testresult.Names(failed)) + " failed"
+}
+
+// Outcome returns the tasks and the tests that have made a job fail or end in a mishap. If there are none, it returns
+// the tasks that the job was defined with.
+func (s *Scope) Outcome(j *spec.Job) (o changeset.Outcome) {
+	for _, t := range j.Tasks {
+		r := s.Runs(t)
+		if r.passes > 0 || !r.exhausted && !r.spoiled && r.failures == 0 {
+			continue
+		}
+		o.Tasks = append(o.Tasks, t.Name)
+		if t.HasReports() && r.failures > 0 {
+			o.Tests = append(o.Tests, testresult.Names(r.Representative().UnmutedFailures())...)
+		}
+	}
+	if o.Tasks == nil {
+		o.Tasks = j.TaskNames
+	}
+	return o
 }

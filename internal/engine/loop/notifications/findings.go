@@ -67,9 +67,9 @@ func (n *Notifications) announceCulprits() map[findingKey]bool {
 		}
 		key := newFindingKey(culpritFinding, c.Repo, string(c.Task), string(c.Commits[len(c.Commits)-1]), string(c.Kind))
 		standing[key] = true
-		if !n.announced[key] {
-			n.setAnnounced(key, true)
-			n.announce(notify.Event{Type: notify.CulpritFound, Repo: c.Repo, Culprit: &c, Evidence: n.options.Planner.Evidence(c)})
+		// While a culprit stands unfixed, it may turn out to have broken the tests of further owners.
+		if !n.announced[key] || !c.Fixed && n.options.Outbox.HasOwners() {
+			n.announceStanding(key, notify.Event{Type: notify.CulpritFound, Repo: c.Repo, Culprit: &c, Evidence: n.options.Planner.Evidence(c)})
 		}
 	}
 	return standing
@@ -81,16 +81,11 @@ func (n *Notifications) announceVerdict(branch repowatch.Branch, job *types.Job)
 		return
 	}
 	key := newFindingKey(jobFinding, job.Repo, branch.Name, string(job.Name))
-	failing := job.Status != types.JobSuccess
-	if n.announced[key] == failing {
-		return
+	if job.Status != types.JobSuccess {
+		n.announceStanding(key, n.jobEvent(notify.JobFailing, branch.Name, job))
+	} else if n.announced[key] {
+		n.announceEnd(key, n.jobEvent(notify.JobFixed, branch.Name, job))
 	}
-	n.setAnnounced(key, failing)
-	e := notify.Event{Type: notify.JobFixed, Repo: job.Repo, Branch: branch.Name, Job: job}
-	if failing {
-		e.Type = notify.JobFailing
-	}
-	n.announce(e)
 }
 
 func (n *Notifications) setAnnounced(key findingKey, announced bool) {
@@ -99,6 +94,7 @@ func (n *Notifications) setAnnounced(key findingKey, announced bool) {
 		n.announced[key] = true
 	} else {
 		delete(n.announced, key)
+		n.forgetOwners(key)
 	}
 }
 

@@ -31,6 +31,8 @@ type Notifications struct {
 
 	// announced holds the failures and culprits that have been announced and still stand. It is stored.
 	announced map[findingKey]bool
+	// toldOwners holds the owners that have heard of each failing job and culprit. It is stored too.
+	toldOwners map[findingKey][]notify.Receiver
 	// findingsChanged is set if verdicts or culprits may have changed. They are not looked at before nextReview.
 	findingsChanged bool
 	nextReview      time.Time
@@ -44,11 +46,11 @@ type Notifications struct {
 // New continues from the stored state, and hands the outbox the notifications that were not delivered before.
 func New(options Options, stored db.State) *Notifications {
 	n := &Notifications{
-		options: options, announced: map[findingKey]bool{},
+		options: options, announced: map[findingKey]bool{}, toldOwners: map[findingKey][]notify.Receiver{},
 		lastStatus: map[types.RepoState]string{}, tryRuns: map[types.RepoState]*tryRun{},
 	}
 	for key := range stored.Told {
-		n.announced[findingKey(key)] = true
+		n.restoreAnnounced(key)
 	}
 	n.Stored(stored.Notices)
 	return n
@@ -66,7 +68,7 @@ func (n *Notifications) JobsChanged(jobs []*types.Job) {
 	seen := map[types.RepoState]bool{}
 	for _, job := range jobs {
 		if job.Kind == types.JobTry && job.Status.Done() {
-			n.announce(notify.Event{Type: notify.TryFinished, Repo: job.Repo, Job: job})
+			n.announce(n.jobEvent(notify.TryFinished, "", job))
 		}
 		if snapshot := n.options.Repos.Snapshot(job.Repo); job.Kind == types.JobPeriodic && snapshot != nil && len(snapshot.Branches) > 0 {
 			n.announceVerdict(snapshot.Branches[0], job)

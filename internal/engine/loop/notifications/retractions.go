@@ -43,7 +43,7 @@ func (n *Notifications) announceRetractions(standing map[findingKey]bool) {
 		case slices.ContainsFunc(suspects, func(s planner.Suspect) bool { return continues(s.Repo, s.Task, s.Commit) && !s.Stalled }):
 			standing[key] = true
 		default:
-			n.announce(notify.Event{Type: notify.CulpritRetracted, Repo: old.Repo, Culprit: &old})
+			n.announceEnd(key, notify.Event{Type: notify.CulpritRetracted, Repo: old.Repo, Culprit: &old})
 		}
 	}
 }

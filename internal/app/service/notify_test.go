@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -103,6 +104,7 @@ func TestNotificationsComeOnceThoughBothSidesStop(t *testing.T) {
 	s.eventually("nothing is left to deliver", func() bool { return len(assert.Must(s.service.DB.State(s.ctx, db.Notices)).Notices) == 0 })
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
+	slices.Sort(r.events[:2]) // The culprit comes second if its search outlasts the next review.
 	assert.Equal(t, "events", r.events, []string{
 		"culprit.found: test was broken by commit " + broken.Short() + "Test Author",
 		"job.failing: test fails on main at " + broken.Short(),

@@ -30,6 +30,8 @@ type Repo struct {
 	Prepare prepare.Command
 	// MuteFlaky is nil unless flaky tests are muted by a rule.
 	MuteFlaky *testhistory.Rule
+	// Queue is nil unless the repository has a merge queue.
+	Queue *Queue
 }
 
 // repoDraft is a repository while its keys are read.
@@ -63,6 +65,8 @@ var repoKeys = document.Keys[repoDraft]{
 		document.Bool, func(r *repoDraft, on bool) { r.Prepare.ForTryRefs = on }),
 	document.NewKey("mute_flaky", "Mutes the tests that are flaky, until they are steady again.",
 		muteFlakyType, func(r *repoDraft, rule *testhistory.Rule) { r.MuteFlaky = rule }),
+	document.NewKey("queue", "Gives branches a merge queue, which lands a change once its jobs have passed on top of the branch.",
+		queueType, func(r *repoDraft, queue *Queue) { r.Queue = queue }),
 }
 
 func (c *configDraft) readRepos(r *document.Reader, n *document.Node) {

@@ -153,6 +153,7 @@ func (b *setupBuilder) newLoop(u *setup) *loop.Loop {
 			}
 		},
 	}
+	c.Queues = u.queueSettings()
 	c.MuteFlaky = map[types.Repo]testhistory.Rule{}
 	for i, r := range o.Repos {
 		if r.MuteFlaky != nil {
@@ -215,6 +216,9 @@ func watchOptions(o Options, r config.Repo, origin repo.Origin) (options repowat
 	}
 	if o.Goal == Forever {
 		options.TryRefs = r.TryRefs
+		if r.Queue != nil {
+			options.Targets = r.Queue.Branches
+		}
 	} else if o.Tasks == nil && origin.WorkTree != "" {
 		options.Fallback, err = repowatch.ReadWorkingCopy(origin.WorkTree, options.DefaultPool)
 	}

@@ -59,6 +59,8 @@ type Entry struct {
 	// Ref is where the change came from, and Head is the commit that was approved. No other commit can land.
 	Ref  types.Ref      `json:"ref"`
 	Head types.CommitID `json:"head"`
+	// Revert is set if Head is a revert that we have made, and that no ref of the remote has. Ref is then a RevertRef.
+	Revert *Revert `json:"revert,omitempty"`
 	// Commits holds the commits that the change had, and its target lacked, when it was queued: at most MaxCommits,
 	// newest first. They show which changes contain each other.
 	Commits []types.CommitID `json:"commits,omitempty"`
@@ -93,6 +95,19 @@ type Entry struct {
 	// LandedAs is the commit of the target that brought the change.
 	LandedAs types.CommitID `json:"landed_as,omitempty"`
 }
+
+// Revert holds all that the commit which undoes another is made from.
+type Revert struct {
+	// Onto is the commit that the revert is built on, and Commit is the one that it undoes.
+	Onto   types.CommitID `json:"onto"`
+	Commit types.CommitID `json:"commit"`
+	// Reason is the last paragraph of its message.
+	Reason string    `json:"reason,omitempty"`
+	Time   time.Time `json:"time"`
+}
+
+// RevertRef returns the name under which the revert of a commit is queued.
+func RevertRef(commit types.CommitID) types.Ref { return types.Ref("refs/reverts/" + commit) }
 
 // Failure is the evidence on which a change was rejected.
 type Failure struct {

@@ -121,11 +121,9 @@ const (
 	InTarget
 	// InLine means that it adds nothing to Parent, but something to Base.
 	InLine
-	// ConflictsWithTarget means that it conflicts with Parent, and with Base too.
-	ConflictsWithTarget
 	// ConflictsWithLine means that it conflicts with Parent, but not with Base.
 	ConflictsWithLine
-	// Unmergeable means that something else about the change rules it out, such as an unrelated history.
+	// Unmergeable means that it can be put neither on Parent nor on Base, as after a conflict with the target.
 	Unmergeable
 	// GitFailed means that nothing is known, so the order is worth repeating.
 	GitFailed
@@ -140,7 +138,7 @@ type Outcome struct {
 	Paths  []string
 	// Conflicts names the files of a conflict.
 	Conflicts []string
-	// Problem has the words for Unmergeable and GitFailed.
+	// Problem has the words for InTarget, Unmergeable and GitFailed. For Merged, it says why File is nil.
 	Problem string
 }
 
@@ -174,11 +172,9 @@ func (q *Queue) Built(now time.Time, order Order, outcome Outcome) {
 	q.merges[e.ID], q.cached = merge{order, outcome}, nil
 	switch outcome.Kind {
 	case InTarget:
-		q.land(now, e, q.base, ShortRef(q.target.Branch)+" has it already")
-	case ConflictsWithTarget:
-		e.Conflicts = outcome.Conflicts[:min(len(outcome.Conflicts), maxConflicts)]
-		q.drop(now, e, Rejected, fmt.Sprintf("it conflicts with %s in %s", ShortRef(q.target.Branch), list(outcome.Conflicts)))
+		q.land(now, e, q.base, outcome.Problem)
 	case Unmergeable:
+		e.Conflicts = outcome.Conflicts[:min(len(outcome.Conflicts), maxConflicts)]
 		q.drop(now, e, Rejected, outcome.Problem)
 	}
 }

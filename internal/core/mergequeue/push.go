@@ -33,7 +33,11 @@ func (q *Queue) Decide(now time.Time, verdict Verdict) (Push, bool) {
 		if r := slices.IndexFunc(verdict.Rejections, func(r Rejection) bool { return r.Entry == step.Entry }); r >= 0 {
 			e := q.find(step.Entry)
 			e.Failure = verdict.Rejections[r].Failure
-			q.drop(now, e, Rejected, verdict.Rejections[r].Reason)
+			reason := verdict.Rejections[r].Reason
+			if problem := q.merges[e.ID].Problem; problem != "" {
+				reason += "; " + problem
+			}
+			q.drop(now, e, Rejected, reason)
 			if i < verdict.Passed {
 				return Push{}, false
 			}

@@ -98,7 +98,11 @@ func (q *Queue) Target() Target { return q.target }
 // If the same commit of the same ref is waiting already, that entry is returned, and takes the higher of the two
 // priorities. Another commit of that ref leaves the queue.
 func (q *Queue) Add(now time.Time, e Entry) (Entry, error) {
-	if i := slices.IndexFunc(q.waiting, func(old *Entry) bool { return old.Ref == e.Ref && old.Head == e.Head }); i >= 0 {
+	// Two reverts of one commit differ only in their dates and their parents.
+	isSame := func(old *Entry) bool {
+		return old.Ref == e.Ref && (old.Head == e.Head || old.Revert != nil && e.Revert != nil)
+	}
+	if i := slices.IndexFunc(q.waiting, isSame); i >= 0 {
 		return q.renew(q.waiting[i], e), nil
 	}
 	for _, old := range slices.Clone(q.waiting) {
@@ -225,6 +229,9 @@ func (q *Queue) Entry(id EntryID) (Entry, bool) {
 	}
 	return Entry{}, false
 }
+
+// Empty reports whether no entry waits.
+func (q *Queue) Empty() bool { return len(q.waiting) == 0 }
 
 // Waiting returns the waiting entries, in the order of priority and then of arrival.
 func (q *Queue) Waiting() []Entry { return copies(q.waiting) }

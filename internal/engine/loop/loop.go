@@ -11,6 +11,7 @@
 //	jobs           forced, try and periodic jobs
 //	controls       skip rules, paused pools and the audit log
 //	mutes          muted tests, and the rule that mutes flaky ones
+//	landing        the merge queues, with their merges and pushes
 //	scheduling     each pool's listings, rounds, polls and quota
 //	running        the unfinished tasks, and their recovery after a crash
 //	dispatch       the slow calls that take a task to its executor
@@ -21,7 +22,7 @@
 //	persist        the pending write, and reads that run beside it
 //
 // Package event lists what passes between the parts and their background work, and routing.go routes it. People
-// reach the loop through Requests; changes.go and questions.go list what they can ask for.
+// reach the loop through Requests; changes.go, questions.go and queues.go list what they can ask for.
 //
 // The planner is never ahead of the store for long. When a write fails, the planner and all parts are thrown away and
 // rebuilt from the store, exactly as after a crash. One such life of the planner and the parts is called a session. It
@@ -78,9 +79,11 @@ type Config struct {
 	// MuteFlaky holds the rule of each repository that mutes its flaky tests. With UntilIdle it is ignored, and the
 	// stored mutes hold as they are.
 	MuteFlaky map[types.Repo]testhistory.Rule
+	// Queues describes the merge queues. With UntilIdle it must be empty, and the stored entries stay as they are.
+	Queues []QueueSettings
 	// UntilIdle ends Run once nothing is running and nothing more can start.
 	UntilIdle bool
-	// Leads, if set, is asked before each trigger whether it is certain that no other instance has taken over.
+	// Leads, if set, is asked before each trigger and each push whether it is certain that no other instance has taken over.
 	Leads func() bool
 	// CheckHeads logs the tasks at each head that their executor would not accept. A dry run sets it.
 	CheckHeads bool

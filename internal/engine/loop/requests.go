@@ -55,6 +55,7 @@ type Requests struct {
 	measures  answerCache[measuresQuestion, []measure.Report]
 	pools     answerCache[poolsQuestion, []PoolView]
 	rows      answerCache[string, []planner.Row]
+	queues    answerCache[queuesQuestion, []QueueView]
 }
 
 // NewRequests returns a value for Config.Requests.

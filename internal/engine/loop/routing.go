@@ -32,6 +32,14 @@ func (s *session) handle(e event.Event) error {
 		return s.inbox.recordsRead(e)
 	case event.FlakesReviewed:
 		s.muteRules.Reviewed(e)
+	case event.LineLoaded:
+		// The records that were read are brought up to date from what has been written, so nothing may be pending.
+		if err := s.flush(); err != nil {
+			return err
+		}
+		return s.queues.Handle(e)
+	case event.QueueEvent:
+		return s.queues.Handle(e)
 
 	case event.PoolListed:
 		s.pools.PoolListed(e)

@@ -11,6 +11,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
 	"github.com/scheduler/scheduler/internal/engine/loop/hints"
 	"github.com/scheduler/scheduler/internal/engine/loop/jobs"
+	"github.com/scheduler/scheduler/internal/engine/loop/landing"
 	"github.com/scheduler/scheduler/internal/engine/loop/mutes"
 	"github.com/scheduler/scheduler/internal/engine/loop/notifications"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
@@ -45,6 +46,7 @@ type session struct {
 	refusals      *refusals.Refusals
 	hints         *hints.Listeners
 	notifications *notifications.Notifications
+	queues        *landing.Queues
 	inbox         *inbox
 
 	// findingsChanged is set if the culprits or the obstacles may have changed since the last tick.
@@ -129,6 +131,10 @@ func (s *session) step() error {
 		return err
 	}
 	s.repos.StartLoads()
+	s.queues.Advance()
+	if err := s.deliverEmitted(); err != nil {
+		return err
+	}
 	s.stopUnneededRuns()
 	s.pools.Schedule()
 	if !s.writer.Urgent() {
@@ -148,6 +154,7 @@ func (s *session) step() error {
 func (s *session) flush() error {
 	changedJobs := s.writer.AddPlannerChanges(s.planner.TakeChanges())
 	s.notifications.JobsChanged(changedJobs)
+	s.queues.AddChanges()
 	batch, err := s.writer.Write(s.events.Context())
 	if !batch.Empty() {
 		s.findingsChanged = true
@@ -164,6 +171,7 @@ func (s *session) flush() error {
 	s.pools.Stored()
 	s.audit.Stored()
 	s.muteRules.Stored()
+	s.queues.Stored()
 	s.inbox.stored()
 	s.showBisection()
 	return nil

@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/loop/controls"
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
@@ -10,6 +11,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/loop/hints"
 	"github.com/scheduler/scheduler/internal/engine/loop/intake"
 	"github.com/scheduler/scheduler/internal/engine/loop/jobs"
+	"github.com/scheduler/scheduler/internal/engine/loop/landing"
 	"github.com/scheduler/scheduler/internal/engine/loop/mutes"
 	"github.com/scheduler/scheduler/internal/engine/loop/notifications"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
@@ -32,11 +34,20 @@ func (l *Loop) startSession(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
+	var targets []mergequeue.Target
+	for _, queue := range l.config.Queues {
+		targets = append(targets, queue.Target)
+	}
+	stored.Queues, err = l.store.ReadQueues(ctx, targets)
+	if err != nil {
+		return nil, err
+	}
 	s := l.newSession(ctx, stored)
 	// A loop that runs until it is idle may have been given only some of the repositories that use the store.
 	if !l.config.UntilIdle {
 		s.jobs.CancelUnwatched(stored.Jobs)
 		s.muteRules.LiftOrphans()
+		s.queues.RemoveOrphans(stored.Queues)
 	}
 	s.planner.Restore(l.now(), planner.Records{Tasks: stored.Tasks, Streaks: stored.State.Streaks, Sizes: stored.State.Sizes, Culprits: stored.Culprits})
 	for _, task := range stored.Tasks {
@@ -89,6 +100,10 @@ func (l *Loop) newSession(ctx context.Context, stored persist.Startup) *session 
 		Planner: plan, Events: events, Writer: writer, Tasks: s.tasks, Repos: s.repos, Audit: s.audit, Notifications: s.notifications, Pools: pools, Now: l.now, Log: c.Log,
 	})
 	s.periodic = jobs.NewPeriodic(s.jobs, stored.State)
+	s.queues = landing.New(landing.Options{
+		Planner: plan, Events: events, Writer: writer, Repos: s.repos, Tasks: s.tasks, Audit: s.audit, Notifications: s.notifications,
+		Leads: c.Leads, Changed: c.Requests.Touch, Now: l.now, Log: c.Log,
+	}, c.Queues, stored.Queues)
 	s.inbox = &inbox{events: events, writer: writer, repos: s.repos}
 	return s
 }

@@ -35,6 +35,8 @@ type Options struct {
 	Webhooks []Webhook
 	Slack    []Slack
 	GitHub   map[types.Repo]GitHub
+	// EntryFollowers holds whoever follows the merge queues of each repository.
+	EntryFollowers map[types.Repo]EntryFollower
 	// BaseURL is the address of our pages, to which notifications link.
 	BaseURL string
 	// Describe returns a commit's subject and author. They are empty if git cannot provide them.
@@ -75,6 +77,7 @@ func New(options Options) *Outbox {
 	o.addWebhooks()
 	o.addSlack()
 	o.addGitHub()
+	o.addEntryFollowers()
 	for _, q := range o.queues {
 		q.arrived = make(chan struct{}, 1)
 		q.onAbandoned = options.OnAbandoned

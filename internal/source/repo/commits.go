@@ -132,6 +132,18 @@ func (m *Mirror) IsAncestor(ctx context.Context, ancestor, descendant types.Comm
 	return err == nil, err
 }
 
+// Contains is IsAncestor for a commit that the mirror need not have. It fetches head if the mirror lacks that.
+func (m *Mirror) Contains(ctx context.Context, head, commit types.CommitID) (bool, error) {
+	if err := m.obtain(ctx, head); err != nil {
+		return false, err
+	}
+	_, err := m.lookups.query(string(commit), nil)
+	if errors.Is(err, errNoObject) {
+		return false, nil
+	}
+	return m.IsAncestor(ctx, commit, head)
+}
+
 // Description is the subject and the author of a commit.
 type Description struct {
 	Subject string

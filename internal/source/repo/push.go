@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,8 @@ const (
 	pushTimeout = 10 * time.Minute
 	// maxRefusalBytes bounds what is kept of a host's words.
 	maxRefusalBytes = 1000
+	// peeled ends the name under which a listing gives the commit of an annotated tag, right after the tag itself.
+	peeled = "^{}"
 )
 
 // Update moves one ref of the origin.
@@ -71,6 +74,36 @@ func (o Origin) RemoteRef(ctx context.Context, ref types.Ref) (types.CommitID, e
 		}
 	}
 	return "", nil
+}
+
+// RemoteRefs asks the origin for the commits that some refs point to, in one call. A ref that it lacks is left out.
+func (o Origin) RemoteRefs(ctx context.Context, refs []types.Ref) (map[types.Ref]types.CommitID, error) {
+	if len(refs) == 0 {
+		return nil, nil
+	}
+	// The origin leaves out the refs of all its pull requests if it is asked only for branches.
+	options, patterns := []string{"--heads"}, []string{}
+	for _, ref := range refs {
+		if err := checkFullRef(ref); err != nil {
+			return nil, err
+		}
+		patterns = append(patterns, string(ref))
+		if !strings.HasPrefix(string(ref), "refs/heads/") {
+			options, patterns = nil, append(patterns, string(ref)+peeled)
+		}
+	}
+	listing, err := o.lsRemote(ctx, slices.Concat(options, []string{"--", o.address}, patterns)...)
+	if err != nil {
+		return nil, fmt.Errorf("read the refs of %s: %w", o.Name, err)
+	}
+	found := map[types.Ref]types.CommitID{}
+	for line := range strings.SplitSeq(listing, "\n") {
+		id, name, _ := strings.Cut(line, "\t")
+		if ref := types.Ref(strings.TrimSuffix(name, peeled)); slices.Contains(refs, ref) {
+			found[ref] = types.CommitID(id)
+		}
+	}
+	return found, nil
 }
 
 func checkFullRef(ref types.Ref) error {

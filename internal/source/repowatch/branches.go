@@ -39,9 +39,10 @@ func (w *Watcher) watched(refs *repo.Refs) (all []Branch) {
 	return all
 }
 
-// matchesBranches reports whether a name or a pattern in Options.Branches selects the branch.
+// matchesBranches reports whether a name or a pattern in Options.Branches selects the branch, or it is a target.
 func (w *Watcher) matchesBranches(branch string) bool {
-	return slices.ContainsFunc(w.options.Branches, func(pattern string) bool { return MatchBranch(pattern, branch) })
+	return slices.Contains(w.options.Targets, branch) ||
+		slices.ContainsFunc(w.options.Branches, func(pattern string) bool { return MatchBranch(pattern, branch) })
 }
 
 // headsOf returns the heads of the branches. A head's value is true if its branch was asked for by its exact name
@@ -49,7 +50,7 @@ func (w *Watcher) matchesBranches(branch string) bool {
 func (w *Watcher) headsOf(branches []Branch) map[types.CommitID]bool {
 	heads := map[types.CommitID]bool{}
 	for _, b := range branches {
-		heads[b.Head] = heads[b.Head] || b.Name == detached || slices.Contains(w.options.Branches, b.Name)
+		heads[b.Head] = heads[b.Head] || b.Name == detached || slices.Contains(w.options.Branches, b.Name) || slices.Contains(w.options.Targets, b.Name)
 	}
 	return heads
 }

@@ -48,6 +48,8 @@ type Range struct{ Good, Bad string }
 type Options struct {
 	// Branches holds the names or patterns of the branches to watch. If it is empty, every branch is watched.
 	Branches []string
+	// Targets names the branches that have a merge queue. They are watched as if Branches had them too.
+	Targets []string
 	// FollowHead watches only HEAD, in place of every branch, if Branches is empty.
 	FollowHead bool
 	// TryRefs selects the refs that are tested as changes rather than watched as branches.
@@ -120,6 +122,9 @@ func New(mirror *repo.Mirror, options Options) *Watcher {
 
 // Repo names the repository.
 func (w *Watcher) Repo() types.Repo { return w.Name }
+
+// Interval returns the time between two polls.
+func (w *Watcher) Interval() time.Duration { return w.options.Interval }
 
 // CheckoutName returns the name of the checkout's folder, as a task sees it whose inputs have the root "..".
 func (w *Watcher) CheckoutName() string { return w.options.CheckoutName }

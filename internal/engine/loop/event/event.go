@@ -17,7 +17,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// Event is one of the types in this file.
+// Event is one of the types in this file, or a QueueEvent.
 type Event interface{ isEvent() }
 
 // These events are about repositories and the store.

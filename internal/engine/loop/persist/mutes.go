@@ -58,14 +58,18 @@ func readMutes(ctx context.Context, store db.DB) (StoredMutes, error) {
 
 // readAll decodes all records of a collection that holds JSON.
 func readAll[T any](ctx context.Context, store db.CollectionStore, collection db.Collection) ([]T, error) {
-	records, err := store.ListRecords(ctx, db.RecordQuery{Collection: collection})
+	return readValues[T](ctx, store, db.RecordQuery{Collection: collection})
+}
+
+func readValues[T any](ctx context.Context, store db.CollectionStore, query db.RecordQuery) ([]T, error) {
+	records, err := store.ListRecords(ctx, query)
 	if err != nil {
 		return nil, err
 	}
 	values := make([]T, len(records))
 	for i, record := range records {
 		if err := json.Unmarshal(record.Value, &values[i]); err != nil {
-			return nil, fmt.Errorf("read the record %s of the collection %q: %w", record.Key, collection, err)
+			return nil, fmt.Errorf("read the record %s of the collection %q: %w", record.Key, query.Collection, err)
 		}
 	}
 	return values, nil

@@ -105,6 +105,8 @@ type Startup struct {
 	// Culprits are the culprits that the planner remembers.
 	Culprits planner.KnownCulprits
 	Mutes    StoredMutes
+	// Queues is read apart, by ReadQueues.
+	Queues StoredQueues
 }
 
 // ReadStartup reads what a session begins with. No session may be writing meanwhile.

@@ -1,0 +1,79 @@
+package landing
+
+import (
+	"context"
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
+	"github.com/scheduler/scheduler/internal/engine/loop/event"
+	"github.com/scheduler/scheduler/types"
+)
+
+// A line reaches the planner as a snapshot does. The stored attempts at its new commits are read in the background, and
+// the planner gets both at once, so that it never starts what has run already.
+
+// wantedLine returns the line that the planner should have, unless that is being rebuilt.
+func (q *targetQueue) wantedLine() (mergequeue.Line, bool) {
+	line, complete := q.queue.Line()
+	if len(line.Steps) == 0 {
+		// An idle queue thus costs nothing when its target moves.
+		line = mergequeue.Line{Target: line.Target}
+	}
+	return line, complete && q.Repos.Snapshot(line.Repo) != nil
+}
+
+func (q *targetQueue) isGiven(line mergequeue.Line) bool {
+	sameStep := func(a, b mergequeue.Step) bool {
+		return a.Entry == b.Entry && a.Commit == b.Commit && a.Untrusted == b.Untrusted
+	}
+	return q.given != nil && q.given.Base == line.Base && q.given.BaseFile == line.BaseFile && slices.EqualFunc(q.given.Steps, line.Steps, sameStep)
+}
+
+func commitsOf(line *mergequeue.Line) (commits []types.CommitID) {
+	if line == nil || len(line.Steps) == 0 {
+		return nil
+	}
+	commits = append(commits, line.Base)
+	for _, step := range line.Steps {
+		commits = append(commits, step.Commit)
+	}
+	return commits
+}
+
+// loadLine begins to bring a new line to the planner.
+func (q *targetQueue) loadLine() {
+	line, ready := q.wantedLine()
+	if !ready || q.isGiven(line) || !q.duties[event.LoadingLine].free() {
+		return
+	}
+	commits, known := commitsOf(&line), commitsOf(q.given)
+	read := q.Writer.BeginRead(line.Repo, slices.DeleteFunc(slices.Clone(commits), func(c types.CommitID) bool { return slices.Contains(known, c) }))
+	address, git, log := q.address(), q.settings.Git, q.log
+	q.start(event.LoadingLine, func(ctx context.Context) event.Event {
+		if err := git.Keep(ctx, "queue "+string(line.Branch), commits); err != nil && ctx.Err() == nil {
+			log.Warn("git may delete the commits of the merge queue, which are then made again", "error", err)
+		}
+		records, err := read.Fetch(ctx)
+		return event.LineLoaded{OfQueue: address, Line: line, Read: read, Records: records, Err: err}
+	})
+}
+
+func (q *targetQueue) lineLoaded(e event.LineLoaded) {
+	q.finish(event.LoadingLine, nil)
+	q.Writer.FinishRead(e.Read, e.Records)
+	q.given = &e.Line
+	q.Writer.Hurry()
+	q.Events.Emit(event.WorkChanged{})
+}
+
+// judge applies the planner's verdict, if that is about the line as it is now.
+func (q *targetQueue) judge() {
+	line, ready := q.wantedLine()
+	if !ready || len(line.Steps) == 0 || !q.isGiven(line) {
+		return
+	}
+	push, allowed := q.queue.Decide(q.Now(), mergequeue.Verdict{})
+	if allowed && q.duties[event.Pushing].free() {
+		q.confirm(push)
+	}
+}

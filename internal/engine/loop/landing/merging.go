@@ -1,0 +1,118 @@
+package landing
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
+	"github.com/scheduler/scheduler/internal/engine/loop/event"
+	"github.com/scheduler/scheduler/internal/source/repo"
+	"github.com/scheduler/scheduler/types"
+)
+
+// merge starts the next piece of work that the queue has for git.
+func (q *targetQueue) merge() {
+	if !q.duties[event.Merging].free() {
+		return
+	}
+	address, git := q.address(), q.settings.Git
+	if lookup, wanted := q.queue.NextLookup(); wanted {
+		q.start(event.Merging, func(ctx context.Context) event.Event {
+			contained, err := lookUp(ctx, git, lookup)
+			return event.CommitsLookedUp{OfQueue: address, Lookup: lookup, Contained: contained, Err: err}
+		})
+	} else if order, wanted := q.queue.NextOrder(); wanted {
+		q.start(event.Merging, func(ctx context.Context) event.Event {
+			outcome, err := carryOut(ctx, git, order)
+			if err != nil {
+				outcome = mergequeue.Outcome{Kind: mergequeue.GitFailed, Problem: err.Error()}
+			}
+			return event.ChangeMerged{OfQueue: address, Order: order, Outcome: outcome}
+		})
+	}
+}
+
+func (q *targetQueue) lookedUp(e event.CommitsLookedUp) {
+	q.finish(event.Merging, e.Err)
+	if e.Err == nil {
+		q.queue.Found(q.Now(), e.Lookup, e.Contained)
+	}
+}
+
+func (q *targetQueue) merged(e event.ChangeMerged) {
+	q.finish(event.Merging, nil)
+	q.queue.Built(q.Now(), e.Order, e.Outcome)
+}
+
+func lookUp(ctx context.Context, git Git, lookup mergequeue.Lookup) (contained []types.CommitID, _ error) {
+	for _, commit := range lookup.Commits {
+		has, err := git.Contains(ctx, lookup.Base, commit)
+		if err != nil {
+			return nil, fmt.Errorf("cannot tell whether the branch has %s: %w", commit.Short(), err)
+		}
+		if has {
+			contained = append(contained, commit)
+		}
+	}
+	return contained, nil
+}
+
+// carryOut puts a change on top of its parent. If that gives no commit, it tries the target alone, to learn whether the
+// cause lies with the changes ahead, which may never land.
+func carryOut(ctx context.Context, git Git, order mergequeue.Order) (mergequeue.Outcome, error) {
+	e := order.Entry
+	if e.Revert != nil {
+		remade, err := git.Revert(ctx, repo.Revert(*e.Revert))
+		if err != nil {
+			return mergequeue.Outcome{}, err
+		}
+		if remade.Commit != e.Head {
+			return mergequeue.Outcome{Kind: mergequeue.Unmergeable, Problem: "git does not make the same revert again; ask for a new one"}, nil
+		}
+	}
+	change := repo.Change{Onto: order.Parent, Applied: order.InParent, Head: e.Head, Method: e.Method, Ref: e.Ref, Title: e.Title, URL: e.URL, Time: e.Enqueued}
+	onParent, err := git.Apply(ctx, change)
+	if err != nil {
+		return mergequeue.Outcome{}, err
+	}
+	if onParent.Outcome == repo.Made {
+		return madeOutcome(ctx, git, onParent)
+	}
+	onBase := onParent
+	if order.Parent != order.Base {
+		change.Onto, change.Applied = order.Base, order.InBase
+		onBase, err = git.Apply(ctx, change)
+	}
+	return failedOutcome(e, onParent, onBase), err
+}
+
+func madeOutcome(ctx context.Context, git Git, made repo.Result) (mergequeue.Outcome, error) {
+	outcome := mergequeue.Outcome{Kind: mergequeue.Merged, Commit: made.Commit, Paths: made.Paths}
+	file, err := git.TasksFileAt(ctx, made.Commit)
+	if err != nil {
+		return outcome, err
+	}
+	outcome.File, err = file.Usable()
+	if err != nil {
+		outcome.Problem = fmt.Sprintf("%.2000s", err)
+	}
+	return outcome, nil
+}
+
+// failedOutcome says what it means that a change has no commit on top of its parent.
+func failedOutcome(e mergequeue.Entry, onParent, onBase repo.Result) mergequeue.Outcome {
+	addsNothing := func(r repo.Result) bool {
+		return slices.Contains([]repo.Outcome{repo.AlreadyMerged, repo.Empty}, r.Outcome)
+	}
+	problem := "it " + onBase.Reason(mergequeue.ShortRef(e.Branch))
+	switch {
+	case addsNothing(onBase):
+		return mergequeue.Outcome{Kind: mergequeue.InTarget, Problem: problem}
+	case addsNothing(onParent):
+		return mergequeue.Outcome{Kind: mergequeue.InLine}
+	case onBase.Outcome == repo.Made:
+		return mergequeue.Outcome{Kind: mergequeue.ConflictsWithLine, Conflicts: onParent.Conflicts}
+	}
+	return mergequeue.Outcome{Kind: mergequeue.Unmergeable, Conflicts: onBase.Conflicts, Problem: problem}
+}

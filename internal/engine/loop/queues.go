@@ -1,0 +1,105 @@
+package loop
+
+import (
+	"context"
+
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
+	"github.com/scheduler/scheduler/internal/engine/loop/landing"
+	"github.com/scheduler/scheduler/types"
+)
+
+// This file lists the requests that concern merge queues. Each change returns only once it is stored.
+
+type (
+	// QueueSettings describes the merge queue of one branch.
+	QueueSettings = landing.Settings
+	// LandRequest asks to queue a change.
+	LandRequest = landing.Request
+	// QueueView is how one merge queue stands.
+	QueueView = landing.View
+	// WaitingEntry is a change in a merge queue, with its place and what it waits for.
+	WaitingEntry = landing.Waiting
+)
+
+// Land queues a change, and returns its entry. If the same commit of the same ref waits already, it returns that entry,
+// so it is safe to repeat. It calls git, on the caller's goroutine.
+func (r *Requests) Land(ctx context.Context, request LandRequest) (mergequeue.Entry, error) {
+	find := func() (landing.Destination, error) {
+		return change(ctx, r, findQueue{request.Repo, request.Into}, prerequisites{repos: []types.Repo{request.Repo}})
+	}
+	destination, err := find()
+	if err == nil && destination.Head == "" {
+		// The service has just started, or the branch has just been made.
+		if err := destination.Git.Fetch(ctx); err != nil {
+			return mergequeue.Entry{}, landing.GitError(err)
+		}
+		destination, err = find()
+	}
+	if err != nil {
+		return mergequeue.Entry{}, err
+	}
+	entry, err := destination.Prepare(ctx, request)
+	if err != nil {
+		return mergequeue.Entry{}, err
+	}
+	return change(ctx, r, addEntry{entry}, prerequisites{})
+}
+
+// findQueue changes nothing. It is sent as a change, so that it does not wait for the turns of questions.
+type findQueue struct {
+	repo types.Repo
+	into string
+}
+
+func (op findQueue) run(s *session) (landing.Destination, error) {
+	return s.queues.Destination(op.repo, op.into)
+}
+
+type addEntry struct{ entry mergequeue.Entry }
+
+func (op addEntry) run(s *session) (mergequeue.Entry, error) { return s.queues.Add(op.entry) }
+
+// RemoveEntry takes a waiting change out of its queue, together with the changes that contain it. reason is the whole
+// of the entry's Reason, and by default names who has removed it.
+//
+// The error is ErrNotNow if the entry has ended, or is being pushed. In the latter case it leaves if the push fails.
+func (r *Requests) RemoveEntry(ctx context.Context, by types.Actor, id mergequeue.EntryID, reason string) (mergequeue.Entry, error) {
+	return change(ctx, r, removeEntry{by, id, reason}, prerequisites{})
+}
+
+type removeEntry struct {
+	by     types.Actor
+	id     mergequeue.EntryID
+	reason string
+}
+
+func (op removeEntry) run(s *session) (mergequeue.Entry, error) {
+	return s.queues.Remove(op.by, op.id, op.reason)
+}
+
+// SetQueuePaused pauses or resumes a merge queue. into is as in LandRequest.
+func (r *Requests) SetQueuePaused(ctx context.Context, by types.Actor, repo types.Repo, into string, paused bool, reason string) error {
+	_, err := change(ctx, r, setQueuePaused{by, repo, into, paused, reason}, prerequisites{})
+	return err
+}
+
+type setQueuePaused struct {
+	by     types.Actor
+	repo   types.Repo
+	into   string
+	paused bool
+	reason string
+}
+
+func (op setQueuePaused) run(s *session) (noResult, error) {
+	return noResult{}, s.queues.SetPaused(op.by, op.repo, op.into, op.paused, op.reason)
+}
+
+// Queues returns all merge queues, in the order of the configuration. The answer is shared, and must not be changed.
+func (r *Requests) Queues(ctx context.Context) ([]QueueView, error) {
+	return r.queues.get(ctx, r, queuesQuestion{}, queuesQuestion{})
+}
+
+type queuesQuestion struct{}
+
+func (queuesQuestion) run(s *session) ([]QueueView, error) { return s.queues.Views(), nil }

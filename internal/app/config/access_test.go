@@ -27,7 +27,7 @@ webhooks:
 		`2: "pull/*" is neither a full ref nor a pattern such as "refs/pull/*/head"`,
 		`2: token must say where its value is kept: {env: NAME} or {file: PATH}`,
 		`2: api_url must start with https://, since credentials are sent there`,
-		`2: github needs a token and, unless the url is at github.com, a repository`,
+		`2: github needs a token or an app and, unless the url is at github.com, a repository`,
 		`2: github needs public_url, the address at which people reach the service`,
 		`4: a secret's name is that of a variable: letters, digits and "_"`,
 		`4: a secret must say where its value is kept: {env: NAME} or {file: PATH}`,
@@ -47,7 +47,7 @@ webhooks:
 func TestARepositoryAtGitHubNamesItself(t *testing.T) {
 	for _, address := range []string{"https://github.com/team/my.app", "https://x:y@github.com/team/my.app.git/", "git@github.com:team/my.app.git"} {
 		c, _, err := read(t, fmt.Sprintf("public_url: https://CI.example.com:443/\nrepos: [{url: %q, github: {token: {env: T}}}]", address))
-		assert.Equal(t, address, []any{err, c.Repos[0].GitHub.Repository, c.PublicURL, c.SecretVariables}, []any{nil, "team/my.app", "https://ci.example.com", []string{"T"}})
+		assert.Equal(t, address, []any{err, c.Repos[0].Host.Repository, c.PublicURL, c.SecretVariables}, []any{nil, "team/my.app", "https://ci.example.com", []string{"T"}})
 	}
 }
 

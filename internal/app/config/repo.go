@@ -20,8 +20,8 @@ type Repo struct {
 	Branches []string
 	// TryRefs selects the refs that get a try job whenever they move.
 	TryRefs repo.RefPatterns
-	// GitHub is nil if no commit statuses are sent.
-	GitHub *GitHub
+	// Host is nil if the service knows the repository only through git.
+	Host *Host
 	// CheckoutName is the name of the checkout's folder. If it is empty, the name comes from the URL.
 	CheckoutName string
 	// PollInterval is zero for the default, which depends on the kind of URL.
@@ -37,20 +37,18 @@ type Repo struct {
 // repoDraft is a repository while its keys are read.
 type repoDraft struct {
 	Repo
-	// gitHub is read last, because its default comes from the URL.
-	gitHub *document.Node
+	// hosts holds the keys that name a git host. They are read last, because their defaults come from the URL.
+	hosts []hostNode
 }
 
 // repoKeys are all the keys of a repository.
-var repoKeys = document.Keys[repoDraft]{
+var repoKeys = append(document.Keys[repoDraft]{
 	document.NewKey("url", "The repository's URL, or its path relative to this file.",
 		document.NewType(document.Text.Schema, readRepoURL), func(r *repoDraft, url string) { r.URL = url }).Required(),
 	document.NewKey("branches", "The names or patterns of the branches to watch. The default is all of them.",
 		document.ListOf(document.NewType(document.Text.Schema, readBranch)), func(r *repoDraft, branches []string) { r.Branches = branches }),
 	document.NewKey("try_refs", "The refs that get a try job whenever they move.",
 		tryRefsType, func(r *repoDraft, refs []string) { r.TryRefs = refs }),
-	document.NewKey("github", "Where the repository's commit statuses are sent.",
-		document.Deferred(gitHubKeys.Schema()), func(r *repoDraft, n *document.Node) { r.gitHub = n }),
 	document.NewKey("checkout_name", "The name of the checkout's folder, with which the paths of a casSpec begin if its root is \"..\".",
 		document.Text.Checked(checkFolderName), func(r *repoDraft, name string) { r.CheckoutName = name }),
 	document.NewKey("poll_interval", "How often to look for new commits.",
@@ -67,17 +65,14 @@ var repoKeys = document.Keys[repoDraft]{
 		muteFlakyType, func(r *repoDraft, rule *testhistory.Rule) { r.MuteFlaky = rule }),
 	document.NewKey("queue", "Gives branches a merge queue, which lands a change once its jobs have passed on top of the branch.",
 		queueType, func(r *repoDraft, queue *Queue) { r.Queue = queue }),
-}
+}, hostKeys()...)
 
 func (c *configDraft) readRepos(r *document.Reader, n *document.Node) {
 	c.Repos = nil
 	for _, item := range r.Items(n, "repos") {
 		var draft repoDraft
 		repoKeys.Read(r, item, "a repository", &draft)
-		if draft.gitHub != nil {
-			draft.GitHub = readGitHub(r, draft.gitHub, draft.URL)
-			c.needPublicURL = append(c.needPublicURL, reference{"github", draft.gitHub.Line})
-		}
+		draft.Host = c.readHost(r, draft)
 		if draft.URL == "" {
 			r.Errorf(item.Line, "a repository needs a url, which may be a path")
 		} else if slices.ContainsFunc(c.Repos, func(other Repo) bool { return other.URL == draft.URL }) {

@@ -6,10 +6,9 @@ import (
 	"crypto/tls"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/app/service/githosts"
 	"github.com/scheduler/scheduler/internal/engine/notify"
 	"github.com/scheduler/scheduler/internal/frontend/rpc"
 	"github.com/scheduler/scheduler/internal/frontend/server"
@@ -72,7 +71,7 @@ func (b *setupBuilder) newGate(o Options) (*access.Gate, error) {
 func (b *setupBuilder) newOutbox(u *setup, api *rpc.API) (*notify.Outbox, error) {
 	o := u.options
 	options := notify.Options{
-		GitHub: map[types.Repo]notify.GitHub{}, BaseURL: cmp.Or(o.PublicURL, b.port.URL()), DB: b.db, Log: o.Log,
+		Hosts: map[types.Repo]notify.Host{}, BaseURL: cmp.Or(o.PublicURL, b.port.URL()), DB: b.db, Log: o.Log,
 		OnAbandoned: b.metrics.NotificationAbandoned, Message: api.CulpritMessage,
 		Describe: func(ctx context.Context, name types.Repo, commit types.CommitID) repo.Description {
 			return api.Describe(ctx, name, commit)[0]
@@ -100,27 +99,18 @@ func (b *setupBuilder) newOutbox(u *setup, api *rpc.API) (*notify.Outbox, error)
 		}
 		options.Slack = append(options.Slack, channel)
 	}
+	opener := githosts.NewOpener(o.Log)
 	for i, r := range o.Repos {
-		if r.GitHub == nil {
+		if r.Host == nil {
 			continue
 		}
-		gitHub, err := OpenGitHub(r.GitHub)
+		host, err := opener.Open(r.Host)
 		if err != nil {
 			return nil, err
 		}
-		options.GitHub[u.watchers[i].Name] = gitHub
+		options.Hosts[u.watchers[i].Name] = notify.Host{Host: host, Context: r.Host.Context}
 	}
 	return notify.New(options), nil
-}
-
-// OpenGitHub reads a repository's token, and returns where its commit statuses go.
-func OpenGitHub(g *config.GitHub) (notify.GitHub, error) {
-	readToken := func() (string, error) {
-		token, err := g.Token.Read()
-		return strings.TrimSpace(token), err
-	}
-	token, err := readToken()
-	return notify.GitHub{APIURL: g.APIURL, Repository: g.Repository, Context: g.Context, Token: token, ReadToken: readToken}, err
 }
 
 func (f frontend) notificationBacklog() (count int, longestWait time.Duration) {

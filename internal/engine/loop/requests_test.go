@@ -19,6 +19,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/notify"
+	"github.com/scheduler/scheduler/internal/source/githost/github"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
@@ -265,9 +266,10 @@ func TestAPeriodicJobIsToldOfOnlyWhenItTurns(t *testing.T) {
 	const tasks = `{tasks: {test: {command: x}, soak: {command: y}}, jobs: {test: {tasks: [test]}, soak: {tasks: [soak], trigger: "cron: */10 * * * *"}}}`
 	withFakeClock(t, "a", tasks, func(t *testing.T, f *fixture, r *remote) {
 		var got receiver
+		host := assert.Must(github.New(github.Options{APIURL: "https://github.test", Repository: "o/r", Token: func() string { return "t" }, Transport: &got}))
 		f.config.Outbox = notify.New(notify.Options{
 			Webhooks: []notify.Webhook{{URL: "https://hook.test", Signer: assert.Must(notify.NewSigner("secret")), Route: notify.Route{Events: []notify.EventType{notify.JobFailing, notify.JobFixed}}}},
-			GitHub:   map[types.Repo]notify.GitHub{"repo": {APIURL: "https://github.test", Repository: "o/r", Context: "ci", Token: "t"}},
+			Hosts:    map[types.Repo]notify.Host{"repo": {Host: host, Context: "ci"}},
 			Describe: func(context.Context, types.Repo, types.CommitID) repo.Description { return repo.Description{} },
 			DB:       f.db.DB, Log: slog.New(slog.DiscardHandler), Transport: &got,
 		})

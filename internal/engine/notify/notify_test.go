@@ -20,6 +20,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/sqlite"
+	"github.com/scheduler/scheduler/internal/source/githost"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
@@ -61,7 +62,7 @@ func story(t *testing.T, test func(*testing.T, *fixture)) {
 		f := &fixture{began: time.Now(), answer: func(int, http.ResponseWriter) {}}
 		f.Outbox = New(Options{
 			Webhooks: []Webhook{{URL: "https://dead.test/", Signer: signer}, {URL: "https://hook.test/hook", Signer: signer, Route: Route{Events: []EventType{JobFailing}}}},
-			GitHub:   map[types.Repo]GitHub{"r": {APIURL: "https://github.test", Repository: "o/r", Context: "ci", Token: "t"}},
+			Hosts:    onGitHub(f, func() (string, error) { return "t", nil }, slog.New(slog.DiscardHandler)),
 			DB:       store, Log: slog.New(slog.DiscardHandler), Transport: f,
 		})
 		test(t, f)
@@ -159,25 +160,25 @@ func TestGitHubsRateLimitsAreObeyed(t *testing.T) {
 			}
 			f.queue(t, f.status(1, types.JobInProgress))
 			assert.Equal(t, name+": notices left", f.runFor(t, time.Hour), 0)
-			assert.Equal(t, name, fmt.Sprint(f.calls[1:]), fmt.Sprint([]call{{c.wait, "/repos/o/r/statuses/1", "", f.status(1, types.JobSuccess).Body}}))
+			assert.Equal(t, name, fmt.Sprint(f.calls[1:]), fmt.Sprint([]call{{c.wait, "/repos/o/r/statuses/1", "", f.status(1, types.JobSuccess).Body + "\n"}}))
 		})
 	}
 }
 
 func TestOneStatusSumsUpTheJobs(t *testing.T) {
-	o := New(Options{BaseURL: "https://ci.test", GitHub: map[types.Repo]GitHub{"r": {Context: "ci"}}, Log: slog.New(slog.DiscardHandler)})
+	o := New(Options{BaseURL: "https://ci.test", Hosts: map[types.Repo]Host{"r": {Context: "ci"}}, Log: slog.New(slog.DiscardHandler)})
 	pass, open := types.Job{Status: types.JobSuccess}, types.Job{Status: types.JobInProgress}
 	for want, jobs := range map[string][]types.Job{
 		"success 1 of 2 jobs passed":                        {pass, {Status: types.JobCanceled}},
 		"error Canceled: b":                                 {pass, {Name: "b", Status: types.JobCanceled, CanceledBy: types.TheScheduler}},
 		"pending Testing":                                   {pass, open},
 		"error Could not finish: b":                         {open, {Name: "b", Status: types.JobMishap}},
-		"failure Failed: " + strings.Repeat("é", 131) + "…": {open, {Name: types.JobName(strings.Repeat("é🙂", 200)), Status: types.JobFailure}},
+		"failure Failed: " + strings.Repeat("é", 991) + "…": {open, {Name: types.JobName(strings.Repeat("é", 2000)), Status: types.JobFailure}},
 	} {
 		notice, _ := o.Report(types.RepoState{Repo: "r", Commit: "c", Patch: types.Patch{Ref: "refs/x"}}, jobs)
-		var s status
+		var s githost.Status
 		assert.Equal(t, "parsing", json.Unmarshal([]byte(notice.Body), &s), nil)
-		assert.Equal(t, "status", []string{s.State + " " + s.Description, s.Context, s.TargetURL}, []string{want, "ci/try", "https://ci.test/commits/c?ref=refs%2Fx&repo=r"})
+		assert.Equal(t, "status", []string{string(s.State) + " " + s.Description, s.Context, s.URL}, []string{want, "ci/try", "https://ci.test/commits/c?ref=refs%2Fx&repo=r"})
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package notify words and delivers notifications: signed webhooks (webhook.go), and commit statuses on GitHub
-// (github.go and githubapi.go).
+// Package notify words and delivers notifications: signed webhooks (webhook.go), and commit statuses on a git host
+// (status.go and githost.go).
 //
 // Events (event.go) also go to Slack (slack.go), and a route (route.go) says which of them a receiver gets.
 //
@@ -34,7 +34,7 @@ const (
 type Options struct {
 	Webhooks []Webhook
 	Slack    []Slack
-	GitHub   map[types.Repo]GitHub
+	Hosts    map[types.Repo]Host
 	// EntryFollowers holds whoever follows the merge queues of each repository.
 	EntryFollowers map[types.Repo]EntryFollower
 	// BaseURL is the address of our pages, to which notifications link.
@@ -76,7 +76,7 @@ func New(options Options) *Outbox {
 	}}
 	o.addWebhooks()
 	o.addSlack()
-	o.addGitHub()
+	o.addHosts()
 	o.addEntryFollowers()
 	for _, q := range o.queues {
 		q.arrived = make(chan struct{}, 1)

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strconv"
 	"time"
 
@@ -36,16 +35,7 @@ func (e responseError) Error() string {
 	return fmt.Sprintf("the answer was %d %s: %.200q", e.code, http.StatusText(e.code), e.body)
 }
 
-// response is what a receiver has answered.
-type response struct {
-	header http.Header
-	// body is cut off at maxResponseBytes.
-	body []byte
-	// location is set if the answer is a redirect.
-	location *url.URL
-}
-
-// newClient returns a client that follows no redirect, because that could take a signed body or a token to somebody
+// newClient returns a client that follows no redirect, because that could take a signed body to somebody
 // else. transport is nil for the default.
 func newClient(transport http.RoundTripper) *http.Client {
 	return &http.Client{
@@ -55,33 +45,29 @@ func newClient(transport http.RoundTripper) *http.Client {
 }
 
 // send makes a request whose body, if it has one, is JSON. Its errors leave out the URL, which may hold a secret.
-func send(ctx context.Context, client *http.Client, method, to string, header http.Header, body []byte) (response, error) {
+func send(ctx context.Context, client *http.Client, method, to string, header http.Header, body []byte) error {
 	request, err := http.NewRequestWithContext(ctx, method, to, bytes.NewReader(body))
 	if err != nil {
-		return response{}, retry.Permanent(errors.New("the URL is wrong"))
+		return retry.Permanent(errors.New("the URL is wrong"))
 	}
 	request.Header = header
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("User-Agent", "scheduler")
 	received, err := client.Do(request)
 	if err != nil {
-		return response{}, cmp.Or(errors.Unwrap(err), err)
+		return cmp.Or(errors.Unwrap(err), err)
 	}
 	defer received.Body.Close()
-	reply := response{header: received.Header}
-	reply.body, _ = io.ReadAll(io.LimitReader(received.Body, maxResponseBytes)) // The status code tells whether the request had its effect.
+	text, _ := io.ReadAll(io.LimitReader(received.Body, maxResponseBytes)) // The status code tells whether the request had its effect.
 	code := received.StatusCode
 	if code/100 == 2 {
-		return reply, nil
+		return nil
 	}
-	if code/100 == 3 {
-		reply.location, _ = received.Location() // It stays nil if the header is missing or wrong.
-	}
-	answer := responseError{code: code, body: string(reply.body), blamesRequest: code < 500 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests}
+	answer := responseError{code: code, body: string(text), blamesRequest: code < 500 && code != http.StatusRequestTimeout && code != http.StatusTooManyRequests}
 	if seconds, err := strconv.ParseInt(received.Header.Get("Retry-After"), 10, 32); err == nil {
 		answer.retryAfter = min(time.Duration(seconds)*time.Second, maxRetryAfter)
 	}
-	return reply, answer
+	return answer
 }
 
 func marshal[T any](value T) string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/source/githost"
 )
 
 const (
@@ -25,10 +26,8 @@ const (
 
 // queue holds the notices of one target.
 type queue struct {
-	log *slog.Logger
-	// awaitTurn, if set, waits until the target's rate limits allow a call.
-	awaitTurn func(context.Context)
-	deliver   func(ctx context.Context, id string, notice *db.Notice) error
+	log     *slog.Logger
+	deliver func(ctx context.Context, id string, notice *db.Notice) error
 	// onAbandoned may be nil.
 	onAbandoned func()
 	// arrived signals a new notice.
@@ -126,9 +125,6 @@ func (q *queue) deliverFirst(ctx context.Context) string {
 	backoff := retry.Policy{First: time.Second, Max: 10 * time.Minute}
 	refusals := 0
 	for failures := 1; ; failures++ {
-		if q.awaitTurn != nil {
-			q.awaitTurn(ctx)
-		}
 		// The first notice is looked up on each try, because a newer one may have replaced it.
 		next, _ := q.first()
 		err := q.deliver(ctx, next.id, next.Notice)
@@ -139,15 +135,15 @@ func (q *queue) deliverFirst(ctx context.Context) string {
 			return ""
 		}
 		response, _ := errors.AsType[responseError](err)
-		if response.blamesRequest {
+		if response.blamesRequest || githost.Is(err, githost.Denied) || githost.Is(err, githost.NotFound) {
 			refusals++
 		}
-		if retry.IsPermanent(err) || refusals == maxRefusals || time.Since(next.Created) > maxNoticeAge {
+		if retry.IsPermanent(err) || githost.Is(err, githost.Invalid) || refusals == maxRefusals || time.Since(next.Created) > maxNoticeAge {
 			q.log.Error("a notification is given up", "id", next.id, "error", err)
 			q.countAbandoned()
 			return next.id
 		}
-		wait := max(backoff.Delay(failures), response.retryAfter)
+		wait := max(backoff.Delay(failures), response.retryAfter, time.Until(githost.RetryAt(err)))
 		q.log.Warn("cannot deliver a notification", "id", next.id, "error", err, "retry_in", wait.Round(time.Millisecond))
 		if !retry.Sleep(ctx, wait) {
 			return ""

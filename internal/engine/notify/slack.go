@@ -87,7 +87,7 @@ var slackErrorCode = regexp.MustCompile(`^[a-z]+(_[a-z]+)+$`)
 // post sends a message. Its errors hold nothing of the URL's path. A proxy's error page may repeat the path, and so may
 // the error for a redirect or an answer that cannot be parsed.
 func (s Slack) post(ctx context.Context, client *http.Client, message string) error {
-	_, err := send(ctx, client, http.MethodPost, s.URL, http.Header{}, []byte(message))
+	err := send(ctx, client, http.MethodPost, s.URL, http.Header{}, []byte(message))
 	if answer, answered := errors.AsType[responseError](err); answered {
 		answer.body = slackErrorCode.FindString(strings.TrimSpace(answer.body))
 		return answer

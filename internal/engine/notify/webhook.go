@@ -53,7 +53,7 @@ func (o *Outbox) call(ctx context.Context, w Webhook, id string, notice *db.Noti
 	sent := time.Now()
 	signature, err := w.Signer.Sign(id, sent, body)
 	if err == nil {
-		_, err = send(ctx, o.client, http.MethodPost, w.URL, http.Header{
+		err = send(ctx, o.client, http.MethodPost, w.URL, http.Header{
 			"Webhook-Id": {id}, "Webhook-Timestamp": {strconv.FormatInt(sent.Unix(), 10)}, "Webhook-Signature": {signature},
 		}, body)
 	}

@@ -66,6 +66,9 @@ func RetryAt(err error) time.Time {
 // nil if none came.
 func Classify(response *http.Response, err error) *Error {
 	failed := &Error{Kind: Temporary, Err: err}
+	if errors.Is(err, errRedirect) {
+		failed.Kind = Invalid
+	}
 	if response == nil {
 		return failed
 	}

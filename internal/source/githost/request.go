@@ -74,7 +74,8 @@ type Hint struct {
 
 // Rerun asks to run the jobs behind a status again.
 type Rerun struct {
-	Commit  types.CommitID
+	Commit types.CommitID
+	// Context is empty if all of the commit's statuses are meant.
 	Context string
 	// Token is the Status.RerunToken of that status.
 	Token string

@@ -98,8 +98,8 @@ func checkCertificate(files config.TLS, now time.Time) Finding {
 // by their own rules.
 func secretsOf(c *config.Config) (all []document.Secret) {
 	for _, r := range c.Repos {
-		if r.GitHub != nil {
-			all = append(all, r.GitHub.Token)
+		if r.Host != nil {
+			all = append(all, r.Host.Secrets()...)
 		}
 	}
 	for _, p := range c.Pools {

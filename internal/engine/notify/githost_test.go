@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/source/githost"
+	"github.com/scheduler/scheduler/internal/source/githost/github"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/githubtest"
 	"github.com/scheduler/scheduler/types"
@@ -24,6 +26,14 @@ func (h handlerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	response := w.Result()
 	response.Request = r
 	return response, nil
+}
+
+// onGitHub puts the repository "r" on a GitHub that a transport plays.
+func onGitHub(transport http.RoundTripper, readToken func() (string, error), log *slog.Logger) map[types.Repo]Host {
+	host := assert.Must(github.New(github.Options{
+		APIURL: "https://github.test", Repository: "o/r", Token: assert.Must(githost.NewTokenSource(readToken)), Log: log, Transport: transport,
+	}))
+	return map[types.Repo]Host{"r": {Host: host, Context: "ci"}}
 }
 
 // gitHubFixture is an outbox whose statuses go to a handler.
@@ -44,9 +54,9 @@ func gitHubStory(t *testing.T, handler http.Handler, test func(*testing.T, *gitH
 			}
 			return f.tokenFile, nil
 		}
+		log := slog.New(slog.NewTextHandler(&f.log, nil))
 		f.Outbox = New(Options{
-			GitHub: map[types.Repo]GitHub{"r": {APIURL: "https://github.test", Repository: "o/r", Context: "ci", Token: "t", ReadToken: readToken}},
-			DB:     f.DB, Log: slog.New(slog.NewTextHandler(&f.log, nil)), Transport: handlerTransport{handler}, OnAbandoned: func() { f.abandoned++ },
+			Hosts: onGitHub(handlerTransport{handler}, readToken, log), DB: f.DB, Log: log, OnAbandoned: func() { f.abandoned++ },
 		})
 		test(t, f)
 	})
@@ -65,9 +75,9 @@ func TestStatusesFollowARenamedRepository(t *testing.T) {
 
 func TestARedirectNeverTakesTheTokenElsewhere(t *testing.T) {
 	for location, wantCalls := range map[string]int{
-		"https://other.test/x": maxRefusals, "//other.test/x": maxRefusals, "http://github.test/x": maxRefusals, "https://github.test:8443/x": maxRefusals,
-		"https://sub.github.test/x": maxRefusals, "https://github.test@other.test/x": maxRefusals, "https://github.test.other.test/x": maxRefusals,
-		"/in/a/circle": maxRefusals * (1 + maxRedirects),
+		"https://other.test/x": 1, "//other.test/x": 1, "http://github.test/x": 1, "https://github.test:8443/x": 1,
+		"https://sub.github.test/x": 1, "https://github.test@other.test/x": 1, "https://github.test.other.test/x": 1,
+		"/in/a/circle": 4,
 	} {
 		for _, code := range []int{http.StatusMovedPermanently, http.StatusTemporaryRedirect} {
 			calls := map[string]int{}

@@ -33,8 +33,8 @@ func TestGitHubIsAskedForTheRepository(t *testing.T) {
 		{elsewhere.URL, "team/app", "good", Failed, "not followed"},
 	} {
 		t.Setenv("TEST_TOKEN", c.token)
-		settings := &config.GitHub{APIURL: c.url, Repository: c.repository, Token: document.Secret{Env: "TEST_TOKEN"}}
-		checks := gitHubChecks(service.Options{Config: &config.Config{Repos: []config.Repo{{}, {GitHub: settings}}}})
+		settings := &config.Host{Kind: config.GitHub, URL: c.url, Repository: c.repository, Token: document.Secret{Env: "TEST_TOKEN"}}
+		checks := hostChecks(service.Options{Config: &config.Config{Repos: []config.Repo{{}, {Host: settings}}}})
 		if got := checks[0].run(t.Context()); got.Status != c.status || !strings.Contains(got.Found, c.found) {
 			t.Errorf("%+v: got %+v", c, got)
 		}

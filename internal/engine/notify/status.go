@@ -13,38 +13,23 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/source/githost"
 	"github.com/scheduler/scheduler/types"
 )
 
 const (
-	maxDescriptionRunes = 140
+	// maxDescriptionRunes keeps a stored status small. A host may shorten it further.
+	maxDescriptionRunes = 1000
 	// maxWaitForMirror is how long a status is kept while git cannot find its commit, as when the mirror is being cloned
 	// again. It is short, because the status holds up every later one of the repository.
 	maxWaitForMirror = 5 * time.Minute
 )
 
-// GitHub says where a repository's commit statuses go.
-type GitHub struct {
-	APIURL, Repository, Context, Token string
-	// ReadToken, if set, is asked for a new token after GitHub has refused one.
-	ReadToken func() (string, error)
-}
-
-// status is the body of "create a commit status".
-type status struct {
-	State       string `json:"state"`
-	TargetURL   string `json:"target_url"`
-	Description string `json:"description"`
-	Context     string `json:"context"`
-}
-
 // Reports says whether a repository's commits get statuses.
 func (o *Outbox) Reports(repo types.Repo) bool {
-	_, found := o.GitHub[repo]
+	_, found := o.Hosts[repo]
 	return found
 }
-
-func gitHubTarget(repo types.Repo) string { return "github " + string(repo) }
 
 // Report returns the one status that sums up the jobs of a commit, or of a try run.
 // With a status for each job, a single commit could use up an hour's calls.
@@ -52,26 +37,21 @@ func gitHubTarget(repo types.Repo) string { return "github " + string(repo) }
 // notTried names the default jobs that a try run lacks. A branch rule may require the status, so it stays pending
 // until those have passed too.
 func (o *Outbox) Report(state types.RepoState, jobs []types.Job, notTried ...string) (notice *db.Notice, pending bool) {
-	s := status{Context: o.GitHub[state.Repo].Context}
+	s := githost.Status{Context: o.Hosts[state.Repo].Context, RerunToken: string(state.Patch.Ref)}
 	query := url.Values{"repo": {string(state.Repo)}}
 	if state.IsTry() {
 		s.Context += "/try"
 		query.Set("ref", string(state.Patch.Ref))
 	}
-	s.TargetURL = o.BaseURL + "/commits/" + string(state.Commit) + "?" + query.Encode()
+	s.URL = o.BaseURL + "/commits/" + string(state.Commit) + "?" + query.Encode()
 	s.State, s.Description = summarize(jobs)
-	if s.State == "success" && len(notTried) > 0 {
-		s.State = "pending"
+	if s.State == githost.Success && len(notTried) > 0 {
+		s.State = githost.Pending
 		s.Description = "Not tried yet: " + strings.Join(notTried, ", ")
 	}
-	// GitHub refuses characters outside Unicode's Basic Multilingual Plane, such as most emoji.
-	text := slices.DeleteFunc([]rune(s.Description), func(r rune) bool { return r > 0xFFFF })
-	if len(text) > maxDescriptionRunes {
-		text = append(text[:maxDescriptionRunes-1], '…')
-	}
-	s.Description = string(text)
-	notice = &db.Notice{Target: gitHubTarget(state.Repo), Subject: string(state.Commit) + " " + s.Context, Body: marshal(s), Created: time.Now().UTC()}
-	return notice, s.State == "pending"
+	s.Description = githost.Shorten(s.Description, maxDescriptionRunes)
+	notice = &db.Notice{Target: hostTarget(state.Repo), Subject: string(state.Commit) + " " + s.Context, Body: marshal(s), Created: time.Now().UTC()}
+	return notice, s.State == githost.Pending
 }
 
 // mergeRef matches the ref at which GitHub keeps a pull request merged into its target.
@@ -84,7 +64,7 @@ const secondParent = "^2"
 // ref, and otherwise nil. GitHub shows a pull request only the statuses of its head, which is the second parent of the
 // merge. The copy has a context of its own, so that a run of the head alone cannot overwrite it.
 func (o *Outbox) CopyForPullRequest(state types.RepoState, notice *db.Notice) *db.Notice {
-	var s status
+	var s githost.Status
 	if !mergeRef.MatchString(string(state.Patch.Ref)) || json.Unmarshal([]byte(notice.Body), &s) != nil {
 		return nil
 	}
@@ -95,7 +75,7 @@ func (o *Outbox) CopyForPullRequest(state types.RepoState, notice *db.Notice) *d
 // summarize returns the state and the description of a commit status. A merge may depend on that status, so it is
 // never a success while a job was canceled or was not allowed to run. The one exception is a job that nobody canceled:
 // its head-only task belongs to a newer commit, and it is left out.
-func summarize(jobs []types.Job) (state, description string) {
+func summarize(jobs []types.Job) (state githost.StatusState, description string) {
 	names, leftOut := map[types.JobStatus][]string{}, 0
 	slices.SortFunc(jobs, func(a, b types.Job) int { return cmp.Compare(a.Name, b.Name) })
 	for _, job := range jobs {
@@ -112,15 +92,15 @@ func summarize(jobs []types.Job) (state, description string) {
 	list := func(status types.JobStatus) string { return strings.Join(names[status], ", ") }
 	switch {
 	case names[types.JobFailure] != nil:
-		return "failure", "Failed: " + list(types.JobFailure)
+		return githost.Failure, "Failed: " + list(types.JobFailure)
 	case names[types.JobMishap] != nil:
-		return "error", "Could not finish: " + list(types.JobMishap)
+		return githost.Errored, "Could not finish: " + list(types.JobMishap)
 	case names[types.JobInProgress] != nil:
-		return "pending", "Testing"
+		return githost.Pending, "Testing"
 	case names[types.JobCanceled] != nil:
-		return "error", "Canceled: " + list(types.JobCanceled)
+		return githost.Errored, "Canceled: " + list(types.JobCanceled)
 	}
-	return "success", fmt.Sprintf("%d of %d jobs passed", len(jobs)-leftOut, len(jobs))
+	return githost.Success, fmt.Sprintf("%d of %d jobs passed", len(jobs)-leftOut, len(jobs))
 }
 
 // commitOf returns the commit that a notice's status is for.

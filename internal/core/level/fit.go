@@ -112,9 +112,17 @@ type fit struct {
 func (d *dataset) fit(isAfter []bool) *fit {
 	f := &fit{logSmall: math.Inf(-1), logLarge: math.Inf(-1)}
 	logBest, logWandering := math.Inf(-1), math.Inf(-1)
+	// isVisible is set if some machine has runs on both sides of the step. The first grouping, which has no blocks, shows that.
+	var isVisible bool
 	for i := range d.groupings {
 		g := &d.groupings[i]
 		e := d.estimate(g, isAfter)
+		if i == 0 {
+			isVisible = e.information > 0
+		} else if isVisible && !g.wanders && e.information == 0 {
+			// The step falls between two blocks of commits, where it would be taken for creep. The other such grouping sees it.
+			continue
+		}
 		small, large := d.likelihoods(g, e)
 		f.logSmall, f.logLarge = logSum(f.logSmall, small), logSum(f.logLarge, large)
 		if large > logBest && e.information > 0 {

@@ -95,6 +95,28 @@ func TestIdleQuestionsWaitForAllOtherWork(t *testing.T) {
 	expect(t, "the shift", s.Shifts()[0].Commits, []types.CommitID{"c21"})
 }
 
+func TestShortOutagesAreNoStartOfFlakiness(t *testing.T) {
+	for length := 2; length <= 4; length++ {
+		s, failuresLeft := newFixture(t, outageRules, oneTask), 0
+		s.failWhere(func(*types.Task) bool {
+			failuresLeft--
+			return failuresLeft >= 0
+		})
+		s.push(30, time.Minute)
+		s.drain(1)
+		for range 3 {
+			failuresLeft = length
+			s.push(1, time.Minute)
+			for rounds := 0; len(s.round(1)) > 0 || len(s.Outages()) > 0; rounds++ {
+				s.wait(time.Minute)
+				if len(s.Shifts()) > 0 || len(s.Culprits()) > 0 || rounds > 2*search.FlakinessBudget {
+					t.Fatalf("after outages of %d runs, in round %d: %+v %+v", length, rounds, s.Shifts(), s.Culprits())
+				}
+			}
+		}
+	}
+}
+
 func TestTheFixAndASecondBreakAfterItAreFound(t *testing.T) {
 	s := newFixture(t, tracingRules, oneTask)
 	s.failWhere(func(t *types.Task) bool { return number(t) >= 10 && number(t) < 23 || number(t) >= 31 })

@@ -43,6 +43,10 @@ type BisectionDocument struct {
 	Outcome    bisect.Outcome     `json:"outcome"`
 	Candidates []bisect.Candidate `json:"candidates"`
 	Test       types.TestName     `json:"test,omitempty"`
+	// Odd is a commit that behaves unlike both ends, if the outcome is "undone".
+	Odd types.CommitID `json:"odd,omitempty"`
+	// Untestable counts the commits that the answer leaves out.
+	Untestable int `json:"untestable"`
 }
 
 // Document returns the outcome for programs to read.
@@ -50,13 +54,14 @@ func (b *Bisection) Document() BisectionDocument {
 	d := BisectionDocument{
 		Found: b.Outcome == bisect.Found, Commits: []types.CommitID{}, Confidence: b.Confidence, Runs: b.Runs,
 		Before: b.Before.Value, After: b.After.Value, Outcome: b.Outcome, Candidates: notNil(b.Candidates),
+		Odd: b.Odd, Untestable: b.Untestable,
 	}
 	if len(b.Tests) > 0 {
 		d.Test = b.Tests[0]
 	}
 	switch {
-	case b.Outcome == bisect.Outage:
-		// The weights rest on results that say nothing about their commits.
+	case b.Outcome == bisect.Outage || b.Outcome == bisect.Undone:
+		// The weights rest on results that say nothing about their commits, or on there being only one change.
 		d.Confidence, d.Candidates = 0, []bisect.Candidate{}
 	case d.Found && b.Rose:
 		d.Change, d.Commits = "rose", b.Commits
@@ -72,6 +77,9 @@ func (b *Bisection) Err() error {
 	case b.Outcome == bisect.SeveralTests:
 		listed := b.Tests[:min(len(b.Tests), maxListed)]
 		return fmt.Errorf("--test %q selects %d tests; give one full name, such as one of %q", b.Settings.Test, len(b.Tests), listed)
+	case b.Outcome == bisect.NoSuchCommand:
+		return fmt.Errorf("the command was not found in any of %s (exit code 127); --overlay lays a new script over old commits; see the log %s",
+			format.Count(b.Runs, "run"), b.LogPath(b.LastFailure))
 	case b.Outcome == bisect.NoSuchTest:
 		return fmt.Errorf("--test %q selects no test in the reports of %s", b.Settings.Test, format.Count(b.Runs, "run"))
 	case b.Outcome == bisect.Untestable && b.After.Runs == 0 && b.missingNumber() != "":
@@ -110,7 +118,13 @@ func (b *Bisection) WriteText(w io.Writer, style Style) error {
 	case bisect.Unchanged:
 		headline("Nothing changed (%s)", effort)
 		say("%s", b.steadySentence())
+		if b.Tested+b.Untestable < len(b.Weights) {
+			say("It ran at %d of the %d commits, so it may have missed a change that was soon undone.", b.Tested, len(b.Weights))
+		}
 		b.writeLimits(&text)
+	case bisect.Undone:
+		headline("A change was made and undone: both ends of the range behave alike, but %s does not", b.Odd.Short())
+		say("To find the first change, search the range that ends at %[1]s. To find the second, search the one that begins there.", b.Odd.Short())
 	case bisect.Outage:
 		headline("The cause is not a commit: commits that passed earlier in this search only fail now")
 		say("Look for a full disk, a service that is down or the like. Then start again with --fresh.")
@@ -142,6 +156,9 @@ func (b *Bisection) subject() string {
 
 // sentence says how the subject behaves on either side of the change.
 func (b *Bisection) sentence(after, before string) string {
+	if m := b.Settings.Measure; m != nil && b.Outcome == bisect.Earlier {
+		return fmt.Sprintf("%s %s (the medians %s, and %s).", nounFor(m.From), spec.DescribeStep(m.From, b.Before.Value, b.After.Value), before, after)
+	}
 	if m := b.Settings.Measure; m != nil {
 		return fmt.Sprintf("%s %s (the medians of %s of runs, just before and after the change).",
 			nounFor(m.From), spec.DescribeStep(m.From, b.Before.Value, b.After.Value), format.Count(b.After.Runs, "pair"))
@@ -220,7 +237,7 @@ func (b *Bisection) writeFailure(text *strings.Builder) {
 		return
 	}
 	fmt.Fprintf(text, "The log of the last failure is %s\n", Clean(b.LogPath(b.LastFailure)))
-	if b.LastFailure.ExitCode == exitNotFound {
+	if b.LastFailure.ExitCode == bisect.ExitNotFound {
 		text.WriteString("Its exit code, 127, usually means that a program was not found. --overlay lays a new script over old commits.\n")
 	}
 }

@@ -6,13 +6,11 @@ import (
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/planner/bisect"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
-
-// exitNotFound is the shell's exit code for a program that does not exist.
-const exitNotFound = 127
 
 // writeCulprits names each of a repository's culprits. For one that is not fixed, it also shows the failure.
 func (p *printer) writeCulprits(g *grid) {
@@ -47,7 +45,7 @@ func (p *printer) advice(g *grid, c planner.Culprit, failure *types.Task) string
 	switch {
 	case c.Kind != planner.CulpritBeforeWindow:
 		return g.adviceOnTasksFiles(failure.Commit)
-	case failure.ExitCode == exitNotFound:
+	case failure.ExitCode == bisect.ExitNotFound:
 		return "That code usually means a program was not found. A task has only the commit's files, and the service's PATH."
 	case slices.ContainsFunc(logTail(p.LogPath(failure)), func(line string) bool { return strings.Contains(line, "not a git repository") }):
 		return `A task's folder has no .git, unless its tasks file says "checkout: git".`

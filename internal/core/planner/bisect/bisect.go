@@ -101,6 +101,10 @@ func (b *Bisection) decide(e *Evidence, test *followedTest, state *State) *Run {
 		}
 		return nil
 	}
+	if e.commandIsMissing() {
+		state.Outcome = NoSuchCommand
+		return nil
+	}
 	belief := b.settings.Model.Weigh(e)
 	weights, unchanged := belief.Weights()
 	leader, weight := changepoint.Leader(e.Graph.Summable(), weights, e.tells)
@@ -112,6 +116,14 @@ func (b *Bisection) decide(e *Evidence, test *followedTest, state *State) *Run {
 	state.RunsLeft = belief.RunsLeft(leader, weight, b.settings.Confidence)
 
 	check := belief.CheckOutage()
+	if check.Passed() && unchanged >= min(surveyFrom, b.settings.Confidence) && !b.settings.StepBack {
+		var odd int
+		check, odd = e.survey(belief)
+		if odd >= 0 {
+			state.Outcome, state.Odd = Undone, e.Graph.At(odd).ID
+			return nil
+		}
+	}
 	if check.Passed() && weight >= b.settings.Confidence {
 		check = belief.Confirm(leader)
 		if check.Passed() {

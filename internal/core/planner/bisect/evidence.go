@@ -11,6 +11,9 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
+// ExitNotFound is the exit code of a shell that cannot find a command.
+const ExitNotFound = 127
+
 // Evidence is what the attempts in a window have shown.
 type Evidence struct {
 	Graph *dag.Graph
@@ -105,6 +108,19 @@ func (e *Evidence) tells(position int) bool {
 
 func (e *Evidence) hasCandidates() bool {
 	return slices.ContainsFunc(e.Commits, func(c Commit) bool { return c.Prior > 0 })
+}
+
+// commandIsMissing reports whether the shell has found no such command, at so many commits that it is nowhere.
+func (e *Evidence) commandIsMissing() bool {
+	const enoughRuns = 12
+	runs := 0
+	for _, c := range e.Commits {
+		if slices.ContainsFunc(c.Results, func(r Result) bool { return r.ExitCode != ExitNotFound }) {
+			return false
+		}
+		runs += len(c.Results)
+	}
+	return runs >= enoughRuns && len(e.Commits[len(e.Commits)-1].Results) > 0 && e.oldestTried == 0
 }
 
 // isEdge reports whether the window lacks a commit's past, so that a change which shows there may be older.

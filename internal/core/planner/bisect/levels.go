@@ -2,8 +2,10 @@ package bisect
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/changepoint"
 	"github.com/scheduler/scheduler/internal/core/level"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
@@ -42,14 +44,15 @@ func (l Levels) Weigh(e *Evidence) Belief {
 		q.Runs = append(q.Runs, level.Run{Commit: r.position, Value: value, Machine: r.Machine})
 	}
 	belief := level.Weigh(q)
-	return &levelBelief{evidence: e, runs: q.Runs, belief: belief, best: belief.Best()}
+	return &levelBelief{evidence: e, minChange: q.MinChange, runs: q.Runs, belief: belief, best: belief.Best()}
 }
 
 type levelBelief struct {
-	evidence *Evidence
-	runs     []level.Run
-	belief   *level.Belief
-	best     level.Step
+	evidence  *Evidence
+	minChange float64
+	runs      []level.Run
+	belief    *level.Belief
+	best      level.Step
 }
 
 func (b *levelBelief) Weights() (commits []float64, unchanged float64) {
@@ -72,11 +75,46 @@ func (b *levelBelief) next(allowed func(position int) bool) int {
 }
 
 func (b *levelBelief) Describe(answer []int) Change {
+	if len(answer) > 0 && b.best.Pairs == 0 {
+		return b.describeWithoutPairs(answer[0])
+	}
 	if len(answer) > 0 {
 		return Change{Before: Side{Value: b.best.Before, Runs: b.best.Pairs}, After: Side{Value: b.best.After, Runs: b.best.Pairs}, Rose: b.best.After > b.best.Before}
 	}
 	all := Side{Value: level.Median(b.runs), Runs: len(b.runs)}
 	return Change{Before: all, After: all}
+}
+
+// describeWithoutPairs compares all runs that have a commit with all that lack it.
+func (b *levelBelief) describeWithoutPairs(position int) Change {
+	marker := make([]int32, len(b.evidence.Commits))
+	marker[position] = 1
+	has := changepoint.SumAncestors(b.evidence.Graph.Summable(), marker)
+	side := func(after bool) Side {
+		runs := slices.DeleteFunc(slices.Clone(b.runs), func(run level.Run) bool { return has[run.Commit] > 0 != after })
+		return Side{Value: level.Median(runs), Runs: len(runs)}
+	}
+	before, after := side(false), side(true)
+	return Change{Before: before, After: after, Rose: after.Value > before.Value}
+}
+
+// IsOdd wants each number to lie above both ends, or each below both, by a change that matters. For the newest commit it
+// takes the run that came next, since the machine's speed may have changed.
+func (b *levelBelief) IsOdd(position, oldest, newest int) bool {
+	first := level.Median(slices.DeleteFunc(slices.Clone(b.runs), func(run level.Run) bool { return run.Commit != oldest }))
+	last := level.Median(slices.DeleteFunc(slices.Clone(b.runs), func(run level.Run) bool { return run.Commit != newest }))
+	allAbove, allBelow := true, true
+	for _, run := range slices.Backward(b.runs) {
+		switch run.Commit {
+		case newest:
+			last = run.Value
+		case position:
+			high, low := max(first, last), min(first, last)
+			allAbove = allAbove && run.Value > high+b.minChange*math.Abs(high)
+			allBelow = allBelow && run.Value < low-b.minChange*math.Abs(low)
+		}
+	}
+	return allAbove || allBelow
 }
 
 // RunsLeft gives no estimate, because that would depend on the noise, which is known only near the end.
@@ -85,9 +123,9 @@ func (b *levelBelief) RunsLeft([]int, float64, float64) int { return 0 }
 // CheckOutage always passes, because the model itself allows for a machine whose speed changes.
 func (b *levelBelief) CheckOutage() Check { return Check{} }
 
-// Confirm wants the pairs of runs that package level asks for.
+// Confirm wants the pairs of runs that package level asks for. A commit at the window's edge has no parent to make pairs with.
 func (b *levelBelief) Confirm(answer []int) Check {
-	if len(answer) == 0 || b.best.Confirmed {
+	if len(answer) == 0 || b.best.Confirmed || b.evidence.isEdge(answer[len(answer)-1]) {
 		return Check{}
 	}
 	if next := b.next(b.evidence.withinReach); next >= 0 {

@@ -17,6 +17,8 @@ type Belief interface {
 	Describe(answer []int) Change
 	// RunsLeft estimates the runs that raise an answer's weight to the wanted one. It returns 0 if it cannot tell.
 	RunsLeft(answer []int, weight, wanted float64) int
+	// IsOdd reports whether all of a commit's results are unlike those of the two ends. All three must have some.
+	IsOdd(position, oldest, newest int) bool
 	// CheckOutage asks whether the latest results depend on their time rather than on their commits.
 	CheckOutage() Check
 	// Confirm asks whether an answer that has the weight may be given.

@@ -74,6 +74,15 @@ func (b *rateBelief) RunsLeft(answer []int, weight, wanted float64) int {
 	return max(1, int(math.Ceil(lacking/perRun)))
 }
 
+func (b *rateBelief) IsOdd(position, oldest, newest int) bool {
+	commits := b.evidence.Commits
+	own, ends := count(commits[position].Results), count(commits[oldest].Results).Plus(count(commits[newest].Results))
+	if ends.Failures > ends.Passes {
+		return own.Failures == 0
+	}
+	return own.Passes == 0
+}
+
 // entropy returns the uncertainty of one run with a failure rate, in bits.
 func entropy(rate float64) float64 {
 	if rate == 0 || rate == 1 {
@@ -85,6 +94,7 @@ func entropy(rate float64) float64 {
 // Confirm wants three whole runs, each begun after the one before had ended: the new behaviour at the named commit,
 // the old one at the commit before it, and the new one again. Nothing that began or ended at some time can explain
 // all three. They must be whole runs, since a test may behave differently alone. A commit that cannot run is left out.
+// If the results repeat a pattern in time, it also wants a run at which the pattern and the answer disagree.
 func (b *rateBelief) Confirm(answer []int) Check {
 	if len(answer) == 0 {
 		return Check{}
@@ -97,6 +107,15 @@ func (b *rateBelief) Confirm(answer []int) Check {
 		}
 		ended = firstEndAfter(e.Commits[position].Results, ended, rose == (position == named))
 		if ended == math.MaxInt64 {
+			return Check{RunAt: []int{position}}
+		}
+	}
+	if fails, isPeriodic := e.nextByPeriod(); isPeriodic {
+		position := named
+		if fails == rose {
+			position = e.TestableBefore(answer)
+		}
+		if position >= 0 && e.Commits[position].Cost > 0 {
 			return Check{RunAt: []int{position}}
 		}
 	}

@@ -19,8 +19,10 @@ const (
 	Searching Outcome = "searching"
 	// Found means that the change is at one of State.Commits.
 	Found Outcome = "found"
-	// Unchanged means that all commits that can be tested behave alike.
+	// Unchanged means that the ends behave alike, and so do the commits between them that were surveyed.
 	Unchanged Outcome = "unchanged"
+	// Undone means that the ends behave alike, but State.Odd does not. So there is a change on either side of it.
+	Undone Outcome = "undone"
 	// Earlier means that the change is at or before the commit from which the window, or a branch of it, starts.
 	// Only a side branch that began before the change can show that.
 	Earlier Outcome = "earlier"
@@ -32,6 +34,8 @@ const (
 	Untestable Outcome = "untestable"
 	// SeveralTests means that Settings.Test selects more than one test.
 	SeveralTests Outcome = "several_tests"
+	// NoSuchCommand means that the shell has found the command at no commit.
+	NoSuchCommand Outcome = "no_such_command"
 	// NoSuchTest means that no report has had a test that Settings.Test selects.
 	NoSuchTest Outcome = "no_such_test"
 )
@@ -41,6 +45,8 @@ type State struct {
 	Outcome Outcome
 	// Commits is the most likely answer, oldest first. It is empty if that is that nothing changed.
 	Commits []types.CommitID
+	// Odd is set if the outcome is Undone.
+	Odd types.CommitID
 	// Confidence is the probability of that answer.
 	Confidence float64
 	Change
@@ -54,6 +60,8 @@ type State struct {
 	Runs int
 	// RunsLeft is an estimate. It is zero while there is none.
 	RunsLeft int
+	// Tested counts the commits that have a result.
+	Tested int
 	// Untestable counts the commits that cannot be tested, or that are taken to be such.
 	Untestable int
 	// Tests holds the tests that Settings.Test selects, in order.
@@ -80,6 +88,7 @@ func newState(e *Evidence, test *followedTest) *State {
 		if !e.tells(i) {
 			s.Untestable++
 		}
+		s.Tested += min(1, len(c.Results))
 		for _, r := range c.Results {
 			if r.Failed && (s.LastFailure == nil || r.Order.Ended > s.LastFailure.Order.Ended) {
 				s.LastFailure = r.Task

@@ -30,6 +30,8 @@ type idleQuestion struct {
 	answer changepoint.Answer
 	// sites holds the commits at which a run may help. There are none once the question is closed.
 	sites []site
+	// isReproducing is set if the model is sure, and the only site is where a failure must be reproduced.
+	isReproducing bool
 }
 
 // ask weighs a question in which the task may run at some positions. If wanted is false for the
@@ -60,6 +62,12 @@ func (e *examination) ask(q *changepoint.Question, positions []int, wanted func(
 func (iq *idleQuestion) nextRun() []Run {
 	if iq == nil || len(iq.sites) == 0 || slices.ContainsFunc(iq.sites, func(at site) bool { return at.Busy }) {
 		return nil
+	}
+	if iq.isReproducing {
+		if !iq.sites[0].Ready {
+			return nil
+		}
+		return []Run{{Position: iq.sites[0].position, Gain: score.IdleGain}}
 	}
 	ready := map[int]bool{}
 	for _, at := range iq.sites {
@@ -135,7 +143,19 @@ func (e *examination) askWhenFlaky() *idleQuestion {
 		}
 	}
 	withinBudget := int(total.Runs())-len(positions) < FlakinessBudget
-	return e.ask(q, positions, func(b *changepoint.Belief) bool { return withinBudget && b.Unchanged < 0.5 })
+	iq := e.ask(q, positions, func(b *changepoint.Belief) bool { return withinBudget && b.Unchanged < 0.5 })
+	if len(iq.answer.Commits) == 0 {
+		return iq
+	}
+	next := e.runToReproduce(iq.answer.Commits[len(iq.answer.Commits)-1], positions)
+	if next < 0 {
+		return iq
+	}
+	iq.answer, iq.isReproducing = changepoint.Answer{}, true
+	if withinBudget {
+		iq.sites = []site{e.siteAt(next)}
+	}
+	return iq
 }
 
 // Shift names the commit, or the range of commits, from which a task or some tests have been failing by chance.

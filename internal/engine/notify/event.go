@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/planner/measure"
 	"github.com/scheduler/scheduler/types"
@@ -23,11 +24,16 @@ const (
 	CulpritRetracted EventType = "culprit.retracted"
 	FlakinessFound   EventType = "flakiness.found"
 	MeasureStepped   EventType = "measure.stepped"
+	ChangeLanded     EventType = "change.landed"
+	ChangeRejected   EventType = "change.rejected"
 )
 
 // EventTypes lists every kind of event.
 func EventTypes() []EventType {
-	return []EventType{JobFailing, JobFixed, CulpritFound, TryFinished, CulpritRetracted, FlakinessFound, OutageBegan, OutageEnded, MeasureStepped}
+	return []EventType{
+		JobFailing, JobFixed, CulpritFound, TryFinished, CulpritRetracted, FlakinessFound, OutageBegan, OutageEnded, MeasureStepped,
+		ChangeLanded, ChangeRejected,
+	}
 }
 
 // Event is something that has happened. A new kind of event needs only a place in EventTypes, and a Summary, a Page
@@ -53,6 +59,8 @@ type Event struct {
 	Step     *measure.Step
 	// Shift is set for FlakinessFound. CulpritRetracted has the Culprit's task, kind and last commit.
 	Shift *planner.Shift
+	// Change is set for ChangeLanded and ChangeRejected.
+	Change *mergequeue.Entry
 }
 
 // topic returns all that the event is about.

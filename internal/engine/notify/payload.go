@@ -27,6 +27,7 @@ type payload struct {
 		Outage  *planner.Outage `json:"outage,omitempty"`
 		Shift   *planner.Shift  `json:"shift,omitempty"`
 		Step    *stepJSON       `json:"step,omitempty"`
+		Change  *changeJSON     `json:"change,omitempty"`
 	} `json:"data"`
 }
 
@@ -65,6 +66,9 @@ func (o *Outbox) payloadOf(e Event) payload {
 	if j := e.Job; j != nil {
 		p.Data.Job = &jobJSON{ID: j.ID, Name: j.Name, Commit: j.Commit, Ref: j.Patch.Ref, Status: j.Status, Detail: j.Detail, RequestedBy: j.RequestedBy}
 		p.Data.URL = o.BaseURL + cmp.Or(e.Page, "/jobs/"+url.PathEscape(string(j.ID)))
+	}
+	if e.Change != nil {
+		p.Data.Change = changeOf(e.Change)
 	}
 	switch e.Type {
 	case JobFailing:

@@ -41,7 +41,8 @@ type Host interface {
 	// SetComment creates the comment with that key on a change, or edits it if it exists. A comment by somebody else is
 	// never taken for it. A host that cannot edit adds a new comment, unless its latest with that key says the same.
 	SetComment(context.Context, Number, Comment) error
-	// Propose opens a change, or returns the open change that already has that branch or commit.
+	// Propose opens a change, or returns the open change that already has that branch or commit. On Gerrit, the
+	// change's head is a copy of the proposal's.
 	Propose(context.Context, Proposal) (Change, error)
 	// MarkLanded is called after a change has been pushed to its target. It makes the host show the change as merged,
 	// or, where the host cannot, closes it with a link to the commit. It never moves the target. It leaves a change

@@ -71,6 +71,8 @@ type Traits struct {
 	CannotEditComments bool
 	// HookSecretIsSentPlain is set if a webhook carries the secret itself, rather than a signature of its body.
 	HookSecretIsSentPlain bool
+	// ProposalIsCopied is set if the head of a proposed change is a copy of the proposal's commit.
+	ProposalIsCopied bool
 }
 
 // Run runs the tests, each with a fixture of its own.

@@ -15,23 +15,24 @@ type EventType string
 
 // The events that webhooks and Slack can receive.
 const (
-	JobFailing       EventType = "job.failing"
-	JobFixed         EventType = "job.fixed"
-	CulpritFound     EventType = "culprit.found"
-	TryFinished      EventType = "try.finished"
-	OutageBegan      EventType = "outage.began"
-	OutageEnded      EventType = "outage.ended"
-	CulpritRetracted EventType = "culprit.retracted"
-	FlakinessFound   EventType = "flakiness.found"
-	MeasureStepped   EventType = "measure.stepped"
-	ChangeLanded     EventType = "change.landed"
-	ChangeRejected   EventType = "change.rejected"
+	JobFailing         EventType = "job.failing"
+	JobFixed           EventType = "job.fixed"
+	CulpritFound       EventType = "culprit.found"
+	TryFinished        EventType = "try.finished"
+	OutageBegan        EventType = "outage.began"
+	OutageEnded        EventType = "outage.ended"
+	CulpritRetracted   EventType = "culprit.retracted"
+	FlakinessFound     EventType = "flakiness.found"
+	FlakinessRetracted EventType = "flakiness.retracted"
+	MeasureStepped     EventType = "measure.stepped"
+	ChangeLanded       EventType = "change.landed"
+	ChangeRejected     EventType = "change.rejected"
 )
 
 // EventTypes lists every kind of event.
 func EventTypes() []EventType {
 	return []EventType{
-		JobFailing, JobFixed, CulpritFound, TryFinished, CulpritRetracted, FlakinessFound, OutageBegan, OutageEnded, MeasureStepped,
+		JobFailing, JobFixed, CulpritFound, TryFinished, CulpritRetracted, FlakinessFound, FlakinessRetracted, OutageBegan, OutageEnded, MeasureStepped,
 		ChangeLanded, ChangeRejected,
 	}
 }
@@ -57,7 +58,7 @@ type Event struct {
 	Evidence types.TaskID
 	Outage   *planner.Outage
 	Step     *measure.Step
-	// Shift is set for FlakinessFound. CulpritRetracted has the Culprit's task, kind and last commit.
+	// Shift is set for FlakinessFound. A retraction has only the task and the last commit of its Shift or Culprit, and the Culprit's kind.
 	Shift *planner.Shift
 	// Change is set for ChangeLanded and ChangeRejected.
 	Change *mergequeue.Entry

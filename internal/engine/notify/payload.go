@@ -86,6 +86,9 @@ func (o *Outbox) payloadOf(e Event) payload {
 		p.Data.Culprit, p.Data.URL = &culpritJSON{Culprit: *e.Culprit}, o.commitURL(e.Repo, e.Culprit.Last())
 	case FlakinessFound:
 		p.Data.Summary, p.Data.Shift, p.Data.URL = e.Shift.Headline(), e.Shift, o.commitURL(e.Repo, e.Shift.Last())
+	case FlakinessRetracted:
+		p.Data.Summary = fmt.Sprintf("%s did not become flaky with commit %s after all", e.Shift.Task, e.Shift.Last().Short())
+		p.Data.Shift, p.Data.URL = e.Shift, o.commitURL(e.Repo, e.Shift.Last())
 	case MeasureStepped:
 		p.Data.Summary, p.Data.Step = e.Step.Headline(), &stepJSON{Step: *e.Step}
 		p.Data.URL = o.BaseURL + "/measures?" + url.Values{"repo": {string(e.Repo)}, "task": {string(e.Step.Task)}, "name": {string(e.Step.Measure)}}.Encode()

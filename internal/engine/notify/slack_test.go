@@ -75,7 +75,7 @@ func everyEvent(name string) (events []Event) {
 		switch kind {
 		case CulpritFound, CulpritRetracted:
 			e.Culprit, e.Evidence = &planner.Culprit{Task: task, Tests: tests, Commits: commits}, "attempt"
-		case FlakinessFound:
+		case FlakinessFound, FlakinessRetracted:
 			e.Shift = &planner.Shift{Task: task, Tests: tests, Commits: commits}
 		case OutageBegan, OutageEnded:
 			e.Outage = &planner.Outage{Task: task}

@@ -59,6 +59,7 @@ func TestBadFlakeRatesAndSeedsAreRefused(t *testing.T) {
 	for fields, want := range map[string]string{
 		`"flake_rates": {"a": 1.5}`:  "the flake rate of a must be from 0 to 1",
 		`"flake_rates": {"a": -0.1}`: "the flake rate of a must be from 0 to 1",
+		`"flake_rates": {"x": 0.5}`:  `flake_rates names the task "x", which no commit has`,
 		`"seed": 0.5`:                "seed must be a whole number",
 	} {
 		if _, err := Parse("scenario.json", lineOf(1, 1, fields)); err == nil || !strings.Contains(err.Error(), want) {

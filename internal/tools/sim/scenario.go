@@ -7,6 +7,7 @@ package sim
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
@@ -83,6 +84,7 @@ func Parse(name string, data []byte) (*Scenario, error) {
 	s := &Scenario{Decay: planner.DefaultDecay, Window: 4 * 24 * time.Hour}
 	var file *spec.File
 	var commits, rounds []*document.Node
+	var flakeRates []document.Entry
 	p.Fields(root, "the scenario", document.Fields{
 		"now":            func(n *document.Node) { s.Start = p.time(n) },
 		"window_seconds": func(n *document.Node) { s.Window = p.seconds(n, "window_seconds") },
@@ -90,7 +92,7 @@ func Parse(name string, data []byte) (*Scenario, error) {
 		"tasks_json":     func(n *document.Node) { file = tasksfile.FromDocument(reader, n, "") },
 		"machines":       func(n *document.Node) { s.Machines = p.machines(n) },
 		"results":        func(n *document.Node) { s.Results = p.results(n) },
-		"flake_rates":    func(n *document.Node) { s.FlakeRates = p.flakeRates(n) },
+		"flake_rates":    func(n *document.Node) { flakeRates = p.Entries(n, "flake_rates") },
 		"seed":           func(n *document.Node) { s.Seed = uint64(p.Int(n, "seed", math.MinInt64, math.MaxInt64)) },
 		"commits":        func(n *document.Node) { commits = p.Items(n, "commits") },
 		"rounds":         func(n *document.Node) { rounds = p.Items(n, "rounds") },
@@ -105,6 +107,7 @@ func Parse(name string, data []byte) (*Scenario, error) {
 		p.commits[c.ID] = &c
 		s.Commits = append(s.Commits, c)
 	}
+	s.FlakeRates = p.flakeRates(flakeRates, s.Commits)
 	for _, n := range rounds {
 		s.Rounds = append(s.Rounds, p.round(n))
 	}
@@ -224,9 +227,12 @@ func (p *parser) results(n *document.Node) Results {
 	return results
 }
 
-func (p *parser) flakeRates(n *document.Node) map[types.TaskName]float64 {
+func (p *parser) flakeRates(entries []document.Entry, commits []Commit) map[types.TaskName]float64 {
 	rates := map[types.TaskName]float64{}
-	for _, entry := range p.Entries(n, "flake_rates") {
+	for _, entry := range entries {
+		if !slices.ContainsFunc(commits, func(c Commit) bool { return c.File != nil && c.File.Task(types.TaskName(entry.Key)) != nil }) {
+			p.Errorf(entry.Line, "flake_rates names the task %q, which no commit has", entry.Key)
+		}
 		rate, ok := p.Float(entry.Value, "a flake rate")
 		if ok && (rate < 0 || rate > 1) {
 			p.Errorf(entry.Line, "the flake rate of %s must be from 0 to 1", entry.Key)

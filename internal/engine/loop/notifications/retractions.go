@@ -10,9 +10,6 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// shiftFinding is the kind of finding for a commit that has made something flaky.
-const shiftFinding = "shift"
-
 // announceRetractions looks at the announced culprits that do not stand any more. It announces those that
 // were wrong, and adds those that are in doubt to the standing ones, so that they are not announced a second time.
 func (n *Notifications) announceRetractions(standing map[findingKey]bool) {
@@ -44,24 +41,6 @@ func (n *Notifications) announceRetractions(standing map[findingKey]bool) {
 			standing[key] = true
 		default:
 			n.announceEnd(key, notify.Event{Type: notify.CulpritRetracted, Repo: old.Repo, Culprit: &old})
-		}
-	}
-}
-
-// announceShifts announces the commits that have made something flaky, and adds their keys to the standing ones. A key stands
-// for as long as its commit is scheduled, so that a confidence which wavers does not repeat the news.
-func (n *Notifications) announceShifts(standing map[findingKey]bool) {
-	for _, s := range n.options.Planner.Shifts() {
-		key := newFindingKey(shiftFinding, s.Repo, string(s.Task), string(s.Last()))
-		standing[key] = true
-		if !n.announced[key] {
-			n.setAnnounced(key, true)
-			n.announce(notify.Event{Type: notify.FlakinessFound, Repo: s.Repo, Shift: &s})
-		}
-	}
-	for key := range n.announced {
-		if lines := strings.Split(string(key), "\n"); lines[0] == shiftFinding && n.isScheduled(types.Repo(lines[1]), types.CommitID(lines[3])) {
-			standing[key] = true
 		}
 	}
 }

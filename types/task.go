@@ -27,6 +27,8 @@ const (
 	PurposeMeasure Purpose = "measure"
 	// PurposeRequest serves a forced, try or periodic job.
 	PurposeRequest Purpose = "request"
+	// PurposeQueue tests the changes in a merge queue, or looks for the one that fails.
+	PurposeQueue Purpose = "queue"
 )
 
 // Order says when the scheduler started an attempt, and when it learned of its end. The numbers rise with every such
@@ -48,6 +50,17 @@ type OutageProof struct {
 	Ended int64 `json:"ended,omitempty"`
 	// Tests names some of the tests that had passed and then failed. If it is empty, the task failed as a whole.
 	Tests []TestName `json:"tests,omitempty"`
+}
+
+// QueueRun describes an attempt that a merge queue has started.
+type QueueRun struct {
+	// Branch is the queue's target.
+	Branch Ref `json:"branch,omitempty"`
+	// Speculative is set until the attempt's commit is on a watched branch, and its result counts there.
+	Speculative bool `json:"speculative,omitempty"`
+	// Untrusted is set if the commit held a change that anyone may have written. The attempt then has the limits
+	// of a try job with an untrusted [Patch].
+	Untrusted bool `json:"untrusted,omitempty"`
 }
 
 // Task is the record of one attempt.
@@ -81,6 +94,9 @@ type Task struct {
 	Order Order `json:"order,omitzero"`
 	// Rechecks is set if the attempt repeats a pass to see whether it still holds, so that no result may be reused for it.
 	Rechecks bool `json:"rechecks,omitempty"`
+
+	// Queue is set if a merge queue has started the attempt.
+	Queue QueueRun `json:"queue,omitzero"`
 
 	// Outage is set if the attempt is part of the proof of an outage. It is replaced, and never changed.
 	Outage *OutageProof `json:"outage,omitempty"`
@@ -118,6 +134,12 @@ type Task struct {
 
 // HasReports reports whether the attempt is to give test reports.
 func (t *Task) HasReports() bool { return len(t.Reports) > 0 || t.ReportOnStdout }
+
+// IsUntrusted reports whether the attempt runs code that anyone may have written.
+func (t *Task) IsUntrusted() bool { return t.Patch.Untrusted || t.Queue.Untrusted }
+
+// HasTryLimits reports whether the attempt gets no secrets, and gives no result for other kinds of attempt to reuse.
+func (t *Task) HasTryLimits() bool { return t.IsTry() || t.Queue.Untrusted }
 
 // IsPartial reports whether the attempt runs only some of its task's tests.
 func (t *Task) IsPartial() bool { return len(t.OnlyTests) > 0 }

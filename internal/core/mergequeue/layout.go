@@ -164,7 +164,7 @@ func (q *Queue) placeEntries(l *layout, landed map[types.CommitID]bool) {
 			l.holds[e.ID] = q.holdOf(e, m.Outcome, l.steps)
 			continue
 		}
-		l.steps = append(l.steps, Step{Entry: e.ID, Ref: e.Ref, Commit: m.Commit, File: m.File, Paths: m.Paths, Untrusted: e.Untrusted})
+		l.steps = append(l.steps, Step{Entry: e.ID, Ref: e.Ref, Enqueued: e.Enqueued, Commit: m.Commit, File: m.File, Paths: m.Paths, Untrusted: e.Untrusted})
 		parent = m.Commit
 		for _, commit := range e.Commits {
 			brought[commit] = true
@@ -206,7 +206,8 @@ func (q *Queue) holdOf(e *Entry, outcome Outcome, ahead []Step) Hold {
 // one that it has, since most of that is likely to stay.
 func (q *Queue) Line() (line Line, complete bool) {
 	l := q.layout()
-	return Line{Target: q.target, Base: q.base, BaseFile: q.baseFile, Jobs: q.jobs, Steps: l.steps}, l.complete
+	isMain := q.target.Branch == "refs/heads/main" || q.target.Branch == "refs/heads/master"
+	return Line{Target: q.target, IsMain: isMain, Base: q.base, BaseFile: q.baseFile, Jobs: q.jobs, Steps: l.steps}, l.complete
 }
 
 // Positions says how each waiting entry stands, in the order of landing.

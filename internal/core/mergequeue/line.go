@@ -1,6 +1,8 @@
 package mergequeue
 
 import (
+	"time"
+
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -11,6 +13,8 @@ type Line struct {
 	// Base is the target's head, and BaseFile its tasks file, which decides what is required.
 	Base     types.CommitID
 	BaseFile *spec.File
+	// IsMain is set if the target is the repository's main branch, so that the jobs of that branch alone are regular.
+	IsMain bool
 	// Jobs holds the required jobs that the configuration names. If it is empty, BaseFile alone decides.
 	Jobs []types.JobName
 	// Steps are in the order of landing. Each builds on the one before it, and the first on Base.
@@ -21,6 +25,8 @@ type Line struct {
 type Step struct {
 	Entry EntryID
 	Ref   types.Ref
+	// Enqueued is that of the entry.
+	Enqueued time.Time
 	// Commit has this change and all before it. If the change was rebased as several commits, it is the last of them.
 	Commit types.CommitID
 	// File is the commit's tasks file. It is nil if there is none, or a broken one.

@@ -317,6 +317,8 @@ func DescribePurpose(purpose types.Purpose) string {
 		return "to repeat an attempt that did not succeed"
 	case types.PurposeSearch:
 		return "to find or confirm a culprit"
+	case types.PurposeQueue:
+		return "for the merge queue"
 	case types.PurposeMeasure:
 		return "to find or confirm a step in a number"
 	}

@@ -30,6 +30,7 @@ func (p *Planner) SetSkipRules(rules []types.SkipRule) error {
 	}
 	p.catalog.SetSkipRules(compiled)
 	p.requests.MarkAllStale()
+	p.lines.MarkAllStale()
 	return nil
 }
 

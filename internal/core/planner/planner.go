@@ -33,6 +33,7 @@
 //	bisect     the runs and the answer of "scheduler bisect"
 //	request    forced, try and periodic jobs
 //	queue      the candidates, in order
+//	mergeline  the runs and the verdict of a merge queue
 //	measure    the steps in the numbers that tasks report, and the runs that find them
 //	rank       the candidates that follow from all of the above
 //	ledger     each attempt, from its start to its end
@@ -55,6 +56,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/ledger"
 	"github.com/scheduler/scheduler/internal/core/planner/measure"
 	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
+	"github.com/scheduler/scheduler/internal/core/planner/mergeline"
 	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
@@ -102,6 +104,8 @@ type Settings struct {
 	ForgiveBefore time.Time
 	// Pools, unless nil, names the only pools that exist.
 	Pools []types.Pool
+	// TryPools names the pools in which a merge queue may test untrusted changes.
+	TryPools []types.Pool
 	// Memory says how the tasks of each pool get more memory once they have run out.
 	Memory map[types.Pool]spec.MemoryRetry
 	// NewID makes the ID of an attempt.
@@ -130,6 +134,7 @@ type Planner struct {
 	catalog  *catalog.Catalog
 	windows  *window.Set
 	requests *request.Set
+	lines    *mergeline.Set
 	queues   *queue.Set
 	findings *blame.Findings
 	outages  *outage.Set
@@ -152,10 +157,11 @@ func New(settings Settings) *Planner {
 	p.requests = request.NewSet(p.catalog, p.sizes, p.changes)
 	p.findings = blame.New(settings.RememberCulprits, p.changes)
 	p.outages = outage.NewSet(outage.Options{Enabled: settings.Outages && settings.Search, Endless: settings.LateRetries}, p.catalog, p.windows)
+	p.lines = mergeline.NewSet(settings.TryPools, mergeline.Parts{Catalog: p.catalog, Windows: p.windows, Sizes: p.sizes, Outages: p.outages})
 	p.measures = measure.NewWatcher()
 	ranking := rank.Options{
 		Decay: decay, Search: settings.Search, Backfill: settings.Backfill, TraceChanges: settings.TraceChanges,
-		Findings: p.findings, Outages: p.outages, Bisect: settings.Bisect,
+		Findings: p.findings, Outages: p.outages, Lines: p.lines, Bisect: settings.Bisect,
 	}
 	if settings.Measures {
 		ranking.Measures = p.measures
@@ -163,7 +169,10 @@ func New(settings Settings) *Planner {
 	p.ranker = rank.New(ranking, p.catalog, p.windows, p.requests, p.queues)
 	p.ledger = ledger.New(
 		ledger.Options{IgnoreBefore: settings.IgnoreBefore, ForgiveBefore: settings.ForgiveBefore, NewID: settings.NewID},
-		ledger.Parts{Windows: p.windows, Requests: p.requests, Pools: p.pools, Sizes: p.sizes, Streaks: p.streaks, Outages: p.outages, Changes: p.changes},
+		ledger.Parts{
+			Windows: p.windows, Requests: p.requests, Lines: p.lines, Pools: p.pools, Sizes: p.sizes, Streaks: p.streaks,
+			Outages: p.outages, Changes: p.changes,
+		},
 	)
 	return p
 }
@@ -174,6 +183,7 @@ func New(settings Settings) *Planner {
 func (p *Planner) SetHistory(now time.Time, name types.Repo, commits []Commit) (added []types.CommitID) {
 	added, orphans := p.windows.Repo(name).SetCommits(now, commits)
 	p.ledger.UnlinkCommits(orphans)
+	p.lines.MarkAllStale()
 	p.collectGarbage(name)
 	p.findings.ForgetUndefined(name, p.defines)
 	return added
@@ -196,6 +206,7 @@ func (p *Planner) SetHeadsOutdated(name types.Repo, outdated bool) {
 // Restore takes over stored records, and ignores any that it already has. The caller must give it:
 //
 //   - all attempts and regular jobs of the commits that SetHistory added,
+//   - all attempts of the commits that SetLine added,
 //   - all attempts that a job given to AddJob can share,
 //   - all unfinished attempts,
 //   - the culprits, before their repository has a history, and
@@ -215,7 +226,8 @@ func (p *Planner) Restore(now time.Time, records Records) {
 func (p *Planner) SetTime(now time.Time) bool {
 	retriesChanged := p.windows.SetTime(now)
 	probesChanged := p.outages.SetTime(now)
-	return retriesChanged || probesChanged
+	linesChanged := p.lines.SetTime(now)
+	return retriesChanged || probesChanged || linesChanged
 }
 
 // Plan gives each free machine the most valuable task that it can run. The pending
@@ -246,18 +258,19 @@ func (p *Planner) refresh() { p.ledger.UnlinkRequests(p.ranker.Refresh()) }
 func (p *Planner) markAllStale() {
 	p.catalog.MarkAllStale()
 	p.requests.MarkAllStale()
+	p.lines.MarkAllStale()
 }
 
 // reshape follows a change in the memory sizes, or in how much the pools can give.
 func (p *Planner) reshape() {
 	changed := p.catalog.Reshape()
 	// A request works out the shapes of its own only when it is ranked, so any of them may be out of date.
-	if changed || p.requests.AnyGrown() {
+	if changed || p.requests.AnyGrown() || p.lines.AnyGrown() {
 		p.markAllStale()
 	}
 }
 
-// collectGarbage drops a repository's tasks files that no commit or request uses
+// collectGarbage drops a repository's tasks files that no commit, request or line uses
 // any more, and the series and shapes that only those files had.
 func (p *Planner) collectGarbage(name types.Repo) {
 	files := map[*catalog.File]bool{}
@@ -266,6 +279,9 @@ func (p *Planner) collectGarbage(name types.Repo) {
 	}
 	for r := range p.requests.All() {
 		files[r.TasksFile()] = true
+	}
+	for _, site := range p.lines.Sites() {
+		files[site.TasksFile()] = true
 	}
 	removed, pruned := p.catalog.Repo(name).Prune(files)
 	if !pruned {
@@ -277,6 +293,7 @@ func (p *Planner) collectGarbage(name types.Repo) {
 	shapes := map[*pools.Shape]bool{}
 	p.catalog.AddShapesTo(shapes)
 	p.requests.AddShapesTo(shapes)
+	p.lines.AddShapesTo(shapes)
 	p.pools.KeepShapes(shapes)
 	p.queues.KeepShapes(shapes)
 }

@@ -217,7 +217,7 @@ func (r *round) start(c *queue.Candidate, placement *match.Placement) {
 	c.Shape().Pool().PassGate()
 	var step streak.Step
 	// Without requests there are no streaks, and the machine's kind need not be worked out.
-	if requested := c.Class() == queue.Requested; requested || r.streaks.Any() {
+	if requested := c.Class() == queue.Requested; (requested || r.streaks.Any()) && r.affectsStreak(c) {
 		kind := r.matcher.KindOf(placement)
 		step = r.streaks.Count(kind, requested)
 		if step.Changed() {
@@ -226,6 +226,18 @@ func (r *round) start(c *queue.Candidate, placement *match.Placement) {
 	}
 	r.starts = append(r.starts, r.ledger.Start(r.now, c, r.queues.PresentScore(c), step))
 	r.placements = append(r.placements, placement)
+}
+
+// affectsStreak reports whether a start extends or ends a streak. That of a merge queue extends one only while
+// some commit waits for its first result, because changes should not wait for backfill.
+func (r *round) affectsStreak(c *queue.Candidate) bool {
+	if c.Purpose != types.PurposeQueue {
+		return true
+	}
+	return c.Class() == queue.Requested && slices.ContainsFunc(r.open, func(s openShape) bool {
+		best := s.queue.Best(queue.Regular)
+		return best != nil && best.Purpose == types.PurposeCover
+	})
 }
 
 func (r *round) noteIfOwed(kind types.MachineKind) {

@@ -37,10 +37,10 @@ func (p *Planner) ExpectForgiveness(id types.TaskID, at time.Time) {
 }
 
 // HasLateRetries reports whether the tasks of a key are tried again without end after mishaps. That is so for the
-// regular tasks of a head, if Settings.LateRetries is on.
+// regular tasks of a head, if Settings.LateRetries is on, and on the line of a merge queue.
 func (p *Planner) HasLateRetries(key types.TaskKey) bool {
 	c := p.windows.Commit(key.RepoState)
-	return c != nil && key.ForcedJob == "" && c.HasLateRetries()
+	return key.ForcedJob == "" && (c != nil && c.HasLateRetries() || c == nil && p.lines.Site(key.RepoState) != nil)
 }
 
 // Refund turns an attempt that did not succeed into a mishap that says nothing about its commit,

@@ -55,7 +55,7 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		r.Command = t.shellCommand(vars.template(t.Script))
 	}
 	t.addTests(r, attempt, vars)
-	if attempt.Patch.Untrusted {
+	if attempt.IsUntrusted() {
 		// Untrusted code gets caches of its own, so that it cannot leave anything for a trusted task to use.
 		r.Caches = slices.Clone(r.Caches)
 		for i := range r.Caches {

@@ -8,6 +8,7 @@ package spec
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -156,11 +157,21 @@ type Job struct {
 	Trigger  Trigger
 	// Schedule is set if the trigger is OnSchedule.
 	Schedule *schedule.Schedule
+	// InQueue is set if the file's commit_queue names the job.
+	InQueue *QueueRule
 
 	// Index is the job's place in File.Jobs.
 	Index int
 	// Tasks are the wanted tasks and every task that they depend on, dependencies first.
 	Tasks []*Task
+}
+
+// QueueRule says how a merge queue uses a job.
+type QueueRule struct {
+	// Locations, if there are any, limits the job to the changes in which the path of some changed file matches one.
+	Locations []*regexp.Regexp
+	// Experimental is set if the job runs, but a change lands whatever its result.
+	Experimental bool
 }
 
 // Applies reports whether a commit gets the job without anyone asking. onMain says whether the commit is

@@ -60,9 +60,12 @@ func (l *Loop) startSession(ctx context.Context) (*session, error) {
 // newSession hands each part the others that it may call. A part can call only the parts that are created before it.
 func (l *Loop) newSession(ctx context.Context, stored persist.Startup) *session {
 	c := l.config
-	pools := pool.Clients{}
+	pools, settings := pool.Clients{}, c.Planner
 	for _, p := range l.pools {
 		pools[p.Name] = p
+		if p.AllowTry {
+			settings.TryPools = append(settings.TryPools, p.Name)
+		}
 	}
 	inputs := map[types.Repo]dispatch.InputSource{}
 	var sources []repos.Source
@@ -70,7 +73,7 @@ func (l *Loop) newSession(ctx context.Context, stored persist.Startup) *session 
 		inputs[source.Repo()] = source
 		sources = append(sources, source)
 	}
-	plan, events, writer := planner.New(c.Planner), event.NewQueue(ctx), persist.NewWriter(l.store)
+	plan, events, writer := planner.New(settings), event.NewQueue(ctx), persist.NewWriter(l.store)
 
 	s := &session{loop: l, planner: plan, events: events, writer: writer}
 	if !c.UntilIdle {

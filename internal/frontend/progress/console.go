@@ -157,6 +157,7 @@ func describe(t *types.Task) string {
 		types.PurposeSearch:   "to find a culprit",
 		types.PurposeMeasure:  "to find a step in a number",
 		types.PurposeRequest:  "on request",
+		types.PurposeQueue:    "for the merge queue",
 	}[t.Purpose]
 	if t.IsPartial() {
 		why += ", with only " + format.Count(len(t.OnlyTests), "test")

@@ -120,14 +120,8 @@ var fileKeys = document.Keys[fileDraft]{
 		}),
 	document.CustomKey("casSpecs", "Named sets of inputs, as in Skia's files. A task chooses one with casSpec.",
 		document.MapSchema(casSpecKeys.Schema()), (*fileDraft).readCASSpecs),
-	document.NewKey("commit_queue", "Settings of Skia's commit queue, by job. They are checked, but have no effect.",
+	document.NewKey("commit_queue", "The jobs that a change must pass in the merge queue, by name. By default those are all regular jobs.",
 		entriesOf(commitQueueKeys.Schema()), func(f *fileDraft, entries []document.Entry) { f.commitQueueEntries = entries }),
-}
-
-// commitQueueKeys store nothing, because the commit queue is another service.
-var commitQueueKeys = document.Keys[struct{}]{
-	document.NewKey("location_regexes", "Has no effect.", document.Texts, func(*struct{}, []string) {}),
-	document.NewKey("experimental", "Has no effect.", document.Bool, func(*struct{}, bool) {}),
 }
 
 // entriesOf is the type of a map whose values are read later.
@@ -168,7 +162,7 @@ func (f *fileDraft) read(r *document.Reader, root *document.Node) *spec.File {
 		return nil
 	}
 	f.checkTasksHaveJobs(r, file)
-	f.checkCommitQueue(r, file)
+	f.readCommitQueue(r, file)
 	return file
 }
 
@@ -181,15 +175,6 @@ func (f *fileDraft) checkTasksHaveJobs(r *document.Reader, file *spec.File) {
 		if len(t.Jobs) == 0 {
 			report(f.expander.lineOf(t.Name), "no job needs task %q, so it never runs; add it to a job", t.Name)
 		}
-	}
-}
-
-func (f *fileDraft) checkCommitQueue(r *document.Reader, file *spec.File) {
-	for _, entry := range f.commitQueueEntries {
-		if file.Job(types.JobName(entry.Key)) == nil {
-			r.Errorf(entry.Line, "commit_queue names the unknown job %q", entry.Key)
-		}
-		commitQueueKeys.Read(r, entry.Value, "a commit_queue entry", nil)
 	}
 }
 

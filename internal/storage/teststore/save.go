@@ -50,7 +50,7 @@ func (s *Store) Save(ctx context.Context, attempt *types.Task, results Results) 
 		detailRecords(attempt, durationsKind, c.compress(encodeDurations(results.Cases))),
 		detailRecords(attempt, messagesKind, c.compress(encodeMessages(results))),
 	)
-	if !attempt.IsTry() && attempt.ReusedFrom == "" && attempt.Reason != types.ReasonOutOfMemory {
+	if !attempt.HasTryLimits() && attempt.ReusedFrom == "" && attempt.Reason != types.ReasonOutOfMemory {
 		entry, err := historyRecord(attempt, id, results.Incomplete)
 		if err != nil {
 			return "", nil, err

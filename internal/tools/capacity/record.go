@@ -150,7 +150,7 @@ func newRecord(in Input) (*Record, error) {
 }
 
 func isRegular(t *types.Task) bool {
-	return !t.IsTry() && t.ForcedJob == "" && t.Purpose != types.PurposeRequest
+	return !t.IsTry() && !t.Queue.Speculative && t.ForcedJob == "" && t.Purpose != types.PurposeRequest
 }
 
 // commitOf returns the commit of a regular task. It returns nil for any task that the

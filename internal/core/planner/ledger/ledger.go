@@ -4,6 +4,7 @@
 // An attempt is linked to where it belongs. A regular one belongs to its commit,
 // and a try or periodic one to its request. A forced one belongs to both, if its
 // commit is in the window: its job waits for it, and it is evidence about the commit.
+// Any attempt at a commit of a merge queue's line also belongs to that line's site (lines.go).
 //
 // The ledger keeps an attempt while it is linked or unfinished. An unfinished one is
 // kept even if it belongs nowhere any more, as after a force push, because it still
@@ -21,6 +22,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
+	"github.com/scheduler/scheduler/internal/core/planner/mergeline"
 	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/request"
@@ -46,6 +48,7 @@ type Options struct {
 type Parts struct {
 	Windows  *window.Set
 	Requests *request.Set
+	Lines    *mergeline.Set
 	Pools    *pools.Registry
 	Sizes    *memorysize.Sizes
 	Streaks  *streak.Counter
@@ -58,6 +61,8 @@ type Ledger struct {
 	options Options
 	parts   Parts
 	entries map[types.TaskID]*entry
+	// unfinishedOfQueues holds the unfinished attempts that a merge queue has started.
+	unfinishedOfQueues map[*entry]bool
 	// lastEvent is the highest number in the Order of any attempt so far.
 	lastEvent int64
 	mutes     testresult.Mutes
@@ -72,6 +77,8 @@ type entry struct {
 	commit *window.Commit
 	// request is set for an attempt of a forced, try or periodic job, while the request exists.
 	request *request.Request
+	// site is set while the attempt's commit is on the line of a merge queue.
+	site *mergeline.Site
 	// capped is set if the attempt had all the memory that its pool's cap allowed when it started.
 	capped bool
 	// step is the change that the attempt's start made to a streak.
@@ -84,11 +91,11 @@ func newEntry(task *types.Task) *entry {
 	return e
 }
 
-func (e *entry) isLinked() bool { return e.commit != nil || e.request != nil }
+func (e *entry) isLinked() bool { return e.commit != nil || e.request != nil || e.site != nil }
 
 // New returns a Ledger without attempts.
 func New(options Options, parts Parts) *Ledger {
-	return &Ledger{options: options, parts: parts, entries: map[types.TaskID]*entry{}}
+	return &Ledger{options: options, parts: parts, entries: map[types.TaskID]*entry{}, unfinishedOfQueues: map[*entry]bool{}}
 }
 
 // All yields the record of each attempt, with its definition or nil, in no particular order.
@@ -209,6 +216,7 @@ func (l *Ledger) withdraw(now time.Time, e *entry) {
 	if e.commit != nil {
 		e.commit.Remove(e.definition, &e.Attempt)
 	}
+	e.leaveSite()
 	l.changed(now, e)
 	e.commit, e.request = nil, nil
 }
@@ -308,11 +316,16 @@ func (l *Ledger) countUnfinished(e *entry, delta int) {
 	if !e.IsTry() {
 		l.parts.Windows.Repo(e.Repo).CountUnfinished(e.Name, delta)
 	}
+	if delta < 0 {
+		delete(l.unfinishedOfQueues, e)
+	} else if e.Purpose == types.PurposeQueue {
+		l.unfinishedOfQueues[e] = true
+	}
 }
 
 // changed brings everything that is derived from an attempt up to date.
 func (l *Ledger) changed(now time.Time, e *entry) {
-	e.recount()
+	l.recount(e)
 	if e.commit != nil {
 		e.commit.SettleJobsOf(now, e.definition)
 	}
@@ -322,7 +335,10 @@ func (l *Ledger) changed(now time.Time, e *entry) {
 }
 
 // recount sums up the attempt's task again in its scopes, and marks stale everything that can depend on it.
-func (e *entry) recount() {
+func (l *Ledger) recount(e *entry) {
+	if e.site != nil {
+		e.site.Recount(e.site.Task(e.Name))
+	}
 	if e.request != nil {
 		e.request.Recount(e.definition)
 		e.request.MarkStale()
@@ -330,5 +346,6 @@ func (e *entry) recount() {
 	if e.commit != nil {
 		e.commit.Recount(e.definition)
 		e.commit.TasksFile().MarkAffectedStale(e.definition, e.Status == types.TaskSuccess)
+		l.parts.Lines.HistoryChanged(e.Repo, e.Name)
 	}
 }

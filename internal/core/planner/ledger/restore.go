@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner/request"
@@ -14,7 +15,7 @@ import (
 // No job is settled until all attempts are linked and counted. A job that saw only
 // some of its attempts would be reopened and ended again, with a wrong time.
 func (l *Ledger) Restore(now time.Time, tasks []*types.Task, jobs []*types.Job, results map[types.Fingerprint]*testresult.Set) {
-	var linked []*entry
+	var linked, speculative []*entry
 	for _, task := range tasks {
 		e := l.adopt(task)
 		if e.Tests != nil && e.TestResults == nil {
@@ -29,12 +30,20 @@ func (l *Ledger) Restore(now time.Time, tasks []*types.Task, jobs []*types.Job, 
 		} else {
 			l.parts.Windows.Repo(e.Repo).ReleaseBlamelist(&e.Attempt)
 		}
-		l.forgetIfUnused(e)
+		if e.Queue.Speculative && !e.Discarded {
+			speculative = append(speculative, e)
+		} else {
+			l.forgetIfUnused(e)
+		}
 	}
-	for _, e := range linked {
-		e.recount()
+	carried := l.carryOver(now, speculative)
+	for _, e := range slices.Concat(linked, carried) {
+		l.recount(e)
 	}
 	l.parts.Windows.RestoreJobs(now, jobs)
+	for _, e := range carried {
+		e.commit.SettleJobsOf(now, e.definition)
+	}
 	settled := map[*request.Request]bool{}
 	for _, e := range linked {
 		if e.request != nil && !settled[e.request] {
@@ -61,18 +70,17 @@ func (l *Ledger) adopt(task *types.Task) *entry {
 	return e
 }
 
-// link attaches an attempt to its commit and its request, and reports whether either
+// link attaches an attempt to its commit, its request and its site, and reports whether any
 // link is new. It discards a regular attempt whose result no longer counts, because
 // its task is defined differently now or it is from before IgnoreBefore.
 func (l *Ledger) link(e *entry) (linked bool) {
 	if e.Discarded {
 		return false
 	}
-	if c := l.parts.Windows.Commit(e.RepoState); c != nil && e.commit == nil && c.Task(e.Name) != nil {
+	if c := l.parts.Windows.Commit(e.RepoState); c != nil && e.commit == nil && !e.Queue.Speculative && c.Task(e.Name) != nil {
 		t := c.Task(e.Name)
 		if e.request == nil && (t.Definition != e.Definition || e.Created.Before(l.options.IgnoreBefore)) {
-			e.Discarded, e.Blamelist = true, nil
-			l.parts.Changes.AddTask(e.Task)
+			l.discard(e)
 			return false
 		}
 		e.definition, e.commit = t, c
@@ -85,5 +93,13 @@ func (l *Ledger) link(e *entry) (linked bool) {
 		r.Add(e.definition, &e.Attempt)
 		linked = true
 	}
-	return linked
+	atSite := l.linkToSite(e)
+	return linked || atSite
+}
+
+// discard marks an attempt that belongs to no commit or request as one that does not count.
+func (l *Ledger) discard(e *entry) {
+	e.Discarded, e.Blamelist = true, nil
+	e.leaveSite()
+	l.parts.Changes.AddTask(e.Task)
 }

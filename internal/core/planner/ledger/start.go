@@ -38,20 +38,29 @@ func (l *Ledger) Start(now time.Time, c *queue.Candidate, score float64, step st
 	l.entries[e.ID] = e
 	l.parts.Changes.AddTask(e.Task)
 	l.countUnfinished(e, 1)
-	if c.Class() == queue.Requested {
+	if c.Purpose == types.PurposeRequest {
 		e.request = l.parts.Requests.Find(state, c.Scope.ForcedJob())
 		e.request.Add(c.Task, &e.Attempt)
 	}
 	if commit := l.parts.Windows.Commit(state); commit != nil && commit.Task(e.Name) != nil {
 		e.commit = commit
+		if c.Purpose == types.PurposeQueue {
+			// The line may have a copy of the commit's tasks file.
+			e.definition = commit.Task(e.Name)
+		}
 		if c.Task.HeadOnly {
 			e.Ancestry = commit.Ancestry()
 		}
-		commit.Add(c.Task, &e.Attempt)
+		commit.Add(e.definition, &e.Attempt)
 		if !e.IsPartial() {
 			commit.TakeBlamelist(now, &e.Attempt)
 		}
 	}
+	if c.Purpose == types.PurposeQueue {
+		speculative := e.commit == nil
+		e.Queue = types.QueueRun{Branch: c.Target, Speculative: speculative, Untrusted: speculative && l.parts.Lines.Site(state).IsUntrusted()}
+	}
+	l.linkToSite(e)
 	l.changed(now, e)
 	start.ScoredBlamelist = e.Blamelist
 	return start
@@ -61,6 +70,7 @@ func (l *Ledger) Start(now time.Time, c *queue.Candidate, score float64, step st
 func (l *Ledger) describe(now time.Time, c *queue.Candidate, score float64) Start {
 	t, runs := c.Task, c.Scope.Runs(c.Task)
 	rechecks := c.Purpose == types.PurposeMeasure || c.Purpose == types.PurposeSearch && (runs.Passes() > 0 || c.Scope.IsHeldByOutage(t))
+	rechecks = rechecks || c.Purpose == types.PurposeQueue && runs.Passes() > 0
 	task := &types.Task{
 		ID:             l.options.NewID(),
 		TaskKey:        types.TaskKey{RepoState: c.Scope.State(), Name: t.Name, ForcedJob: c.Scope.ForcedJob()},

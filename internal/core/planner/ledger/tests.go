@@ -17,7 +17,7 @@ func testsToRun(c *queue.Candidate) []types.SelectedTest {
 	switch {
 	case c.Task.Name != c.Goal:
 		return nil // It runs for its outputs.
-	case c.Purpose == types.PurposeSearch:
+	case c.Purpose == types.PurposeSearch, c.Purpose == types.PurposeQueue:
 		return c.OnlyTests
 	}
 	return verdict.TestsToRetry(c.Task, c.Scope.Runs(c.Task))
@@ -49,21 +49,32 @@ func (e *entry) runs() *scope.Runs {
 		return e.request.Runs(e.definition)
 	case e.commit != nil:
 		return e.commit.Runs(e.definition)
+	case e.site != nil:
+		return e.site.Runs(e.site.Task(e.Name))
 	}
 	return nil
 }
 
-// SetMutes replaces the mutes, and applies them to the failures at the heads.
+// SetMutes replaces the mutes, and applies them to the failures at the heads and on the lines of merge queues.
 func (l *Ledger) SetMutes(now time.Time, mutes testresult.Mutes) {
 	l.mutes = mutes
 	for c := range l.parts.Windows.Commits() {
-		if !c.Head || c.File == nil {
-			continue
+		if c.Head {
+			l.muteScope(now, &c.Scope)
 		}
-		for _, t := range c.File.Tasks {
-			if runs := c.Runs(t); t.HasReports() && runs.Passes() == 0 && runs.Failures() > 0 {
-				l.muteRuns(now, runs)
-			}
+	}
+	for _, site := range l.parts.Lines.Sites() {
+		l.muteScope(now, &site.Scope)
+	}
+}
+
+func (l *Ledger) muteScope(now time.Time, s *scope.Scope) {
+	if !s.Tried() {
+		return
+	}
+	for _, t := range s.TasksFile().Spec().Tasks {
+		if runs := s.Runs(t); t.HasReports() && runs.Passes() == 0 && runs.Failures() > 0 {
+			l.muteRuns(now, runs)
 		}
 	}
 }

@@ -136,7 +136,7 @@ func (s *Sizes) Learn(o Outcome) (resized bool) {
 			o.Status = types.TaskFailure
 		}
 	}
-	if o.IsTry() || next <= had && len(s.grown) == 0 {
+	if o.HasTryLimits() || next <= had && len(s.grown) == 0 {
 		return false
 	}
 	key := sizeKey(o.Repo, o.Definition)

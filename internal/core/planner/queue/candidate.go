@@ -19,7 +19,7 @@ const (
 	Regular Class = iota
 	// Search candidates serve a culprit search. Their scores are constant.
 	Search
-	// Requested candidates serve forced, try or periodic jobs. Their scores grow.
+	// Requested candidates serve forced, try or periodic jobs, or a merge queue. Their scores grow.
 	Requested
 	classCount
 )
@@ -33,6 +33,8 @@ type Candidate struct {
 	Purpose types.Purpose
 	// OnlyTests is set if a search needs only these tests to run.
 	OnlyTests []types.SelectedTest
+	// Target is the branch whose merge queue wants the run, if one does.
+	Target types.Ref
 
 	// Score is before decay. For a requested task, the Set works it out from Base, Priority and Time.
 	Score float64
@@ -107,5 +109,6 @@ func (c *Candidate) before(other *Candidate) bool {
 		cmp.Compare(a.Patch.Server, b.Patch.Server),
 		cmp.Compare(a.Patch.Repo, b.Patch.Repo),
 		cmp.Compare(c.Scope.ForcedJob(), other.Scope.ForcedJob()),
+		cmp.Compare(c.Target, other.Target),
 	) < 0
 }

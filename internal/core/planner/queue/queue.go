@@ -59,12 +59,12 @@ func (s *Set) KeepShapes(used map[*pools.Shape]bool) {
 
 // Rate makes a new candidate ready to be compared or queued, and returns it.
 func (s *Set) Rate(c *Candidate) *Candidate {
-	switch c.Purpose {
-	case types.PurposeRequest:
+	switch {
+	case c.Base > 0:
 		c.class = Requested
 		c.Score = score.Request(c.Base, c.Priority, s.now.Sub(c.Time))
 		c.rank = c.Score
-	case types.PurposeSearch:
+	case c.Purpose == types.PurposeSearch:
 		c.class, c.rank = Search, c.Score
 	default:
 		c.class, c.rank = Regular, s.decay.Rank(c.Score, c.Time)

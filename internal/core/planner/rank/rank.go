@@ -48,6 +48,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/evidence"
 	"github.com/scheduler/scheduler/internal/core/planner/measure"
+	"github.com/scheduler/scheduler/internal/core/planner/mergeline"
 	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/queue"
 	"github.com/scheduler/scheduler/internal/core/planner/request"
@@ -72,6 +73,8 @@ type Options struct {
 	Bisect *bisect.Settings
 	// Outages is refreshed along with the queues, and asks for probes.
 	Outages *outage.Set
+	// Lines, if set, gives the runs that the merge queues need.
+	Lines *mergeline.Set
 	// Measures, if set, is shown each series that has measures, whenever that is ranked.
 	Measures *measure.Watcher
 }
@@ -83,6 +86,7 @@ type Ranker struct {
 	requests *request.Set
 	queues   *queue.Set
 	outages  *outage.Set
+	lines    *mergeline.Set
 
 	regular  regularRanker
 	searches searchRanker
@@ -103,6 +107,7 @@ func New(options Options, files *catalog.Catalog, windows *window.Set, requests 
 	}
 	return &Ranker{
 		catalog: files, windows: windows, requests: requests, queues: queues, outages: options.Outages, bisection: bisection, measures: options.Measures,
+		lines:   options.Lines,
 		regular: regularRanker{decay: options.Decay, backfill: options.Backfill},
 		searches: searchRanker{
 			enabled: options.Search, retryHeadFirst: !options.Backfill, traceChanges: options.TraceChanges, findings: options.Findings,
@@ -143,6 +148,9 @@ func (r *Ranker) Refresh() (finished []*request.Request) {
 	}
 	for _, req := range finished {
 		delete(r.byRequest, req)
+	}
+	if r.lines != nil {
+		r.lines.Refresh(r.queues)
 	}
 	return finished
 }

@@ -139,7 +139,7 @@ func (s *Set) Refresh() (stale, finished []*Request) {
 	for _, r := range stale {
 		r.stale = false
 		if r.State().IsTry() {
-			r.grow()
+			r.Grow(s.sizes.ShapeAfter)
 		}
 		if r.isFinished() {
 			delete(s.requests, key{r.State(), r.ForcedJob()})
@@ -228,25 +228,4 @@ func (r *Request) isFinished() bool {
 		}
 	}
 	return true
-}
-
-// grow gives a try job's tasks the memory that follows from its own attempts. This
-// is derived from the records each time, so that nothing has to be stored for it.
-func (r *Request) grow() {
-	var grown map[*spec.Task]*pools.Shape
-	for a := range r.Attempts() {
-		if a.Reason != types.ReasonOutOfMemory {
-			continue
-		}
-		t := r.Task(a.Name)
-		present := cmp.Or(grown[t], r.TasksFile().Shape(t))
-		next := r.set.sizes.ShapeAfter(t, a.Resources.MemoryBytes)
-		if next.Resources().MemoryBytes > present.Resources().MemoryBytes {
-			if grown == nil {
-				grown = map[*spec.Task]*pools.Shape{}
-			}
-			grown[t] = next
-		}
-	}
-	r.SetGrown(grown)
 }

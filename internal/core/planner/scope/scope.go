@@ -77,11 +77,27 @@ func (s *Scope) Shape(t *spec.Task) *pools.Shape {
 	return s.file.Shape(t)
 }
 
-// Grown returns the shapes that SetGrown gave.
+// Grown returns the shapes that Grow gave.
 func (s *Scope) Grown() map[*spec.Task]*pools.Shape { return s.grown }
 
-// SetGrown gives some tasks larger shapes in this scope than they have elsewhere.
-func (s *Scope) SetGrown(shapes map[*spec.Task]*pools.Shape) { s.grown = shapes }
+// Grow gives the scope's tasks the memory that follows from its own attempts, which may be more than they have
+// elsewhere. This is derived from the records each time, so that nothing has to be stored for it.
+func (s *Scope) Grow(shapeAfter func(t *spec.Task, hadBytes int64) *pools.Shape) {
+	s.grown = nil
+	for a := range s.Attempts() {
+		if a.Reason != types.ReasonOutOfMemory {
+			continue
+		}
+		t := s.Task(a.Name)
+		next := shapeAfter(t, a.Resources.MemoryBytes)
+		if next.Resources().MemoryBytes > s.Shape(t).Resources().MemoryBytes {
+			if s.grown == nil {
+				s.grown = map[*spec.Task]*pools.Shape{}
+			}
+			s.grown[t] = next
+		}
+	}
+}
 
 // Tried reports whether the scope has ever had an attempt.
 func (s *Scope) Tried() bool { return s.tried }

@@ -27,7 +27,13 @@ const (
 	TryBase      = 10
 	PeriodicBase = 10
 	ForcedBase   = 100
+	// QueueBase is for a merge queue, whose wait is that of its oldest change.
+	QueueBase = 11
 )
+
+// QueueSpareGain is the gain of a run that a merge queue can do without. It is just below that of a commit's first
+// result, and above that of splitting a passed blamelist.
+const QueueSpareGain = 1.99
 
 const (
 	// searchBonus is the gain of the next run that a culprit search needs.

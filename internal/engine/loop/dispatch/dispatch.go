@@ -145,14 +145,14 @@ func (d *Dispatcher) launch(h *Handle, order Order) (planner.Report, error) {
 	return report, err
 }
 
-// newRequest makes the request for a task, without its inputs. The task of a try job gets no secrets.
+// newRequest makes the request for a task, without its inputs. A task with a try job's limits gets no secrets.
 func newRequest(p *pool.Client, order Order) (*types.TaskRequest, error) {
-	if order.Task.Patch.Untrusted && !p.AllowTry {
+	if order.Task.IsUntrusted() && !p.AllowTry {
 		return nil, retry.Permanent(pool.UntrustedError(p.Name))
 	}
 	request := order.Spec.Request(&order.Task, p.Limits)
 	request.Failures = order.Failures
-	if order.Task.IsTry() || len(order.Spec.Secrets) == 0 {
+	if order.Task.HasTryLimits() || len(order.Spec.Secrets) == 0 {
 		return request, nil
 	}
 	request.Secrets = map[string]string{}

@@ -85,7 +85,10 @@ func (d *Dispatcher) buildInputs(ctx context.Context, p *pool.Client, order Orde
 func (d *Dispatcher) pinCommitFiles(ctx context.Context, order Order) (types.Digest, error) {
 	store, source := d.options.Store, d.options.Sources[order.Task.Repo]
 	pin := func() (types.Digest, error) {
-		tree, err := source.Inputs(ctx, order.Task.RepoState, order.Spec.Inputs)
+		// The source may run the commit's own code, and learns from the state whether it can be trusted.
+		state := order.Task.RepoState
+		state.Patch.Untrusted = order.Task.IsUntrusted()
+		tree, err := source.Inputs(ctx, state, order.Spec.Inputs)
 		if err == nil {
 			store.Use(order.Task.ID, tree)
 		}

@@ -28,7 +28,7 @@ var errEqualTaskFailed = errors.New("it waited for an equal task, which failed")
 // keeps the lock on its key until ResultStored, so that equal tasks wait for it in turn.
 func (d *Dispatcher) findReusable(h *Handle, order Order, key types.Fingerprint) (ownKey types.Fingerprint, earlier *types.Task, err error) {
 	task, keys := &order.Task, []types.Fingerprint{key}
-	if task.IsTry() {
+	if task.HasTryLimits() {
 		keys = append(keys, key+tryKeySuffix)
 	}
 	ownKey = keys[len(keys)-1]
@@ -105,7 +105,7 @@ func (d *Dispatcher) ResultStored(task *types.Task) {
 // asked to ignore, or once more the result whose outputs an earlier attempt found to be lost. And old test
 // reports would count as another run in the tests' history.
 func (d *Dispatcher) executorMayReuse(task *types.Task) bool {
-	return !task.IsTry() && task.Attempt == 0 && !task.HasReports() && d.options.IgnoreBefore.IsZero()
+	return !task.HasTryLimits() && task.Attempt == 0 && !task.HasReports() && d.options.IgnoreBefore.IsZero()
 }
 
 // reportReuse returns the report of a task that takes an earlier task's result. It keeps the earlier task's ID at

@@ -134,7 +134,7 @@ func (in *Intake) Take(ctx context.Context, attempt types.Task, report planner.R
 // maskFor returns the function that hides the pool's secrets. Untrusted code is given no secrets, and could check its
 // guesses of them by seeing what is masked.
 func maskFor(p *pool.Client, attempt *types.Task) func(string) string {
-	if attempt.Patch.Untrusted {
+	if attempt.IsUntrusted() {
 		return process.MaskFunc(nil)
 	}
 	return process.MaskFunc(slices.Sorted(maps.Values(p.Secrets)))

@@ -9,6 +9,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner/catalog"
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
+	"github.com/scheduler/scheduler/internal/core/planner/mergeline"
 	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/plannertest"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
@@ -41,6 +42,7 @@ func newFixture(options Options) *fixture {
 		ids++
 		return types.TaskID(fmt.Sprint("t", ids))
 	}
+	f.Lines = mergeline.NewSet(nil, mergeline.Parts{})
 	f.Ledger = New(options, f.Parts)
 	f.moveTo("a, b a")
 	return f

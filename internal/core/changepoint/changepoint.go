@@ -10,7 +10,7 @@
 // Weigh applies Bayes' rule to all hypotheses. The likelihood of one depends only on how many passes and failures
 // lie on either side of c, so the many commits between two tested ones share one calculation.
 //
-// Nothing is kept from one call to the next. The results are the only truth, and a late result that
+// No conclusion is kept from one call to the next. The results are the only truth, and a late result that
 // overturns an answer is no special case.
 package changepoint
 
@@ -56,6 +56,8 @@ type Question struct {
 	Rates     *Rates
 	// Before and After are further results, from outside the graph, that lie on one side of every commit in it.
 	Before, After Counts
+	// Memo, if set, makes Weigh faster.
+	Memo *Memo
 }
 
 // Belief is how the weight is spread over the hypotheses, given the results.
@@ -112,7 +114,7 @@ func Weigh(q *Question) *Belief {
 				after := q.After.Plus(Counts{int32(sum >> 32), int32(sum)})
 				number = int32(len(b.splits))
 				numbers[sum] = number
-				b.splits = append(b.splits, q.Rates.weighChange(b.total.Minus(after), after))
+				b.splits = append(b.splits, q.Memo.weighChange(q.Rates, b.total.Minus(after), after))
 				highest = max(highest, b.splits[number].logLikelihood)
 			}
 		}

@@ -117,3 +117,23 @@ func BenchmarkChoose(b *testing.B) {
 		})
 	}
 }
+
+func TestNeitherTrimmingNorAMemoChangesTheWeights(t *testing.T) {
+	var memo Memo
+	for seed := range uint64(100) {
+		random := rand.New(rand.NewPCG(seed, 2))
+		q := &Question{Graph: graphOf(randomParents(random, 40, 15)), Commits: make([]Commit, 40), Unchanged: 1, Rates: Break}
+		start := random.IntN(25)
+		for i := range q.Commits[:start+10] {
+			q.Commits[i].Counts = Counts{int32(random.IntN(3)), int32(random.IntN(2))}
+			if i >= start && i < start+6 {
+				q.Commits[i].Prior = 0.1
+			}
+		}
+		want := Weigh(q).Weights
+		q.Memo = &memo
+		trimmed, offset := q.Trim()
+		assert.Equal(t, "the offset", offset, start)
+		assert.Equal(t, "the weights", Weigh(trimmed).Weights[:6], want[start:start+6])
+	}
+}

@@ -93,7 +93,7 @@ func (e *examination) askForFix(s *suspect) *idleQuestion {
 		return nil
 	}
 	g := e.Graph.Summable()
-	q := &changepoint.Question{Graph: g, Commits: make([]changepoint.Commit, g.Len()), Rates: changepoint.Fix}
+	q := &changepoint.Question{Graph: g, Commits: make([]changepoint.Commit, g.Len()), Rates: changepoint.Fix, Memo: &e.space.memo}
 	earlier := e.ancestorsOf(firstPass)
 	var positions []int
 	for i, r := range e.Results {
@@ -127,7 +127,7 @@ func (e *examination) askWhenFlaky() *idleQuestion {
 		return nil
 	}
 	g := e.Graph.Summable()
-	q := &changepoint.Question{Graph: g, Commits: make([]changepoint.Commit, g.Len()), Unchanged: 1 - flakinessPrior, Rates: changepoint.Flakiness}
+	q := &changepoint.Question{Graph: g, Commits: make([]changepoint.Commit, g.Len()), Unchanged: 1 - flakinessPrior, Rates: changepoint.Flakiness, Memo: &e.space.memo}
 	for _, i := range positions {
 		q.Commits[i].Counts = e.Results[i].counts()
 	}

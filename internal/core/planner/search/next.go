@@ -114,8 +114,8 @@ func (o *offers) addChoice(s *suspect, least float64) {
 	if underWay > 0 {
 		least = leastSpareGain
 	}
-	position, gain := s.belief.Choose(func(position int) bool { return free[position].Ready })
-	if position >= 0 && gain >= least {
-		o.add(free[position], underWay)
+	commit, gain := s.belief.Choose(func(commit int) bool { return free[s.offset+commit].Ready })
+	if commit >= 0 && gain >= least {
+		o.add(free[s.offset+commit], underWay)
 	}
 }

@@ -104,8 +104,12 @@ func (e *examination) reviewRechecks(s *suspect, q *changepoint.Question) rechec
 		return awaitsPass
 	}
 	hoped := copyOf(q)
-	hoped.Commits[s.controls[control].position].Passes++
-	hoped.Commits[s.failed.position].Failures++
+	if i := s.controls[control].position - s.offset; i >= 0 {
+		hoped.Commits[i].Passes++
+	} else {
+		hoped.Before.Passes++
+	}
+	hoped.Commits[s.failed.position-s.offset].Failures++
 	if s.wouldBeSure(hoped) {
 		return awaitsPass
 	}
@@ -116,14 +120,14 @@ func (e *examination) reviewRechecks(s *suspect, q *changepoint.Question) rechec
 func (e *examination) withOneFailureAfter(moment int64, s *suspect, q *changepoint.Question) *changepoint.Question {
 	q = copyOf(q)
 	for _, position := range s.explains {
-		counts := &q.Commits[position].Counts
+		counts := &q.Commits[position-s.offset].Counts
 		for _, a := range e.Prober.Attempts(position) {
 			if a.Failed && a.Ended > moment && counts.Failures > 0 {
 				counts.Failures--
 			}
 		}
 	}
-	q.Commits[s.failed.position].Failures++
+	q.Commits[s.failed.position-s.offset].Failures++
 	return q
 }
 

@@ -125,8 +125,14 @@ type Searches struct {
 	// blamed counts, for each commit, the tasks that have it as their single culprit by their own results alone.
 	blamed map[types.CommitID]int
 
-	// marks is working space.
-	marks []mark
+	space workspace
+}
+
+// workspace is memory that one examination hands on to the next. No conclusion depends on what it holds.
+type workspace struct {
+	marks   []mark
+	commits []changepoint.Commit
+	memo    changepoint.Memo
 }
 
 // taskSearch holds the findings of the latest examination of one task.
@@ -167,8 +173,8 @@ func (s *Searches) Examine(key Key, subject Subject) (culpritsChanged bool) {
 	if !slices.ContainsFunc(subject.Results, func(r Result) bool { return r.Failures > 0 }) {
 		return s.Forget(key)
 	}
-	s.marks = slices.Grow(s.marks[:0], len(subject.Results))
-	e := &examination{Subject: subject, marks: s.marks, blamed: s.blamed, origins: map[int]int{}}
+	s.space.marks = slices.Grow(s.space.marks[:0], len(subject.Results))
+	e := &examination{Subject: subject, marks: s.space.marks, space: &s.space, blamed: s.blamed, origins: map[int]int{}}
 	found := &taskSearch{graph: subject.Graph, suspects: e.findSuspects()}
 	if subject.TraceFlakiness {
 		found.flakiness = e.askWhenFlaky()

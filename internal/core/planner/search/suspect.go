@@ -37,7 +37,9 @@ type suspect struct {
 	// line. Such a suspect asks for that one run, is not weighed, and never becomes a culprit.
 	mergeCheck bool
 
+	// belief is about a stretch of the window, which begins at the position offset.
 	belief *changepoint.Belief
+	offset int
 	// confidence is the weight of the whole range, and isSure is set if that is enough for an answer.
 	confidence float64
 	isSure     bool
@@ -61,7 +63,7 @@ func (s *suspect) sites() iter.Seq[site] {
 }
 
 func (s *suspect) evidence() Evidence {
-	return evidenceOf(s.belief.At(s.failed.position), s.confidence)
+	return evidenceOf(s.belief.At(s.failed.position-s.offset), s.confidence)
 }
 
 // site is a commit, with the Prober's answer about running the task there.

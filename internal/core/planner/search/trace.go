@@ -21,6 +21,7 @@ const (
 // given them oldest first, because each builds on the origins of earlier ones.
 type examination struct {
 	Subject
+	space *workspace
 	// marks is working space, with room for every position.
 	marks []mark
 	// blamed is Searches.blamed.

@@ -26,13 +26,15 @@ const (
 	nearbyResults = 8
 )
 
-// question returns the question of where a suspect's break began.
+// question returns the question of where a suspect's break began. The next call overwrites its commits.
 //
 // The suspect's range is only the likeliest place. The change may also be later, if the failed commit has failed by
 // chance. Or it may be earlier, if the task now fails only some of the time and its last passes were luck.
 func (e *examination) question(s *suspect) *changepoint.Question {
 	g := e.Graph.Summable()
-	q := &changepoint.Question{Graph: g, Commits: make([]changepoint.Commit, g.Len()), Unchanged: 1, Rates: changepoint.Break}
+	e.space.commits = slices.Grow(e.space.commits[:0], g.Len())[:g.Len()]
+	clear(e.space.commits)
+	q := &changepoint.Question{Graph: g, Commits: e.space.commits, Unchanged: 1, Rates: changepoint.Break, Memo: &e.space.memo}
 	later, earlier := e.descendantsOf(s.failed.position), e.ancestorsOf(s.failed.position)
 	for i, r := range e.Results {
 		switch {
@@ -138,7 +140,8 @@ func (e *examination) weigh(s *suspect) {
 	failed := e.Results[s.failed.position]
 	s.needsFailure = failed.Failures < minFailures || failed.Unconfirmed
 	s.passesNext = e.hasGoodChild(s.failed.position)
-	q := e.question(s)
+	q, offset := e.question(s).Trim()
+	s.offset = offset
 	e.judge(s, q)
 	s.isSolvedAlone = s.isSolved()
 	if s.isSolvedAlone {
@@ -148,7 +151,7 @@ func (e *examination) weigh(s *suspect) {
 	factor, hinted := max(sharedCulpritFactor, 4*float64(len(s.others))), false
 	for at := range s.sites() {
 		if e.blamed[e.Graph.At(at.position).ID] > 0 {
-			q.Commits[at.position].Prior *= factor
+			q.Commits[at.position-s.offset].Prior *= factor
 			hinted = true
 		}
 	}
@@ -176,7 +179,7 @@ func (e *examination) judge(s *suspect, q *changepoint.Question) {
 // shareOf returns the weight that a belief puts on the suspect's range.
 func (s *suspect) shareOf(belief *changepoint.Belief) (share float64) {
 	for at := range s.sites() {
-		share += belief.Weights[at.position]
+		share += belief.Weights[at.position-s.offset]
 	}
 	return share
 }

@@ -56,10 +56,10 @@ func TestEachMethodLandsAStackOfChangesOnce(t *testing.T) {
 
 func TestResultsCarryOverToTheTarget(t *testing.T) {
 	g := newGatedSite(t, "true", gatedTasks)
-	g.start().awaitVerdict("green")
+	g.start().awaitVerdict("pass")
 	g.queueUp("a", files{"a": ""})
 	landed := string(g.awaitEnd("a", mergequeue.Landed).LandedAs)
-	g.eventually("the new head is green", func() bool { return g.head().Commit.Id == landed && g.head().Verdict == "green" })
+	g.eventually("the new head has passed", func() bool { return g.head().Commit.Id == landed && g.head().Verdict == "pass" })
 	g.awaitIdle()
 	assert.Equal(t, "runs at the landed commit", strings.Count(strings.Join(g.lines("passed"), " "), landed), 1)
 }
@@ -71,9 +71,8 @@ func TestTwoChangesThatPassAloneAndFailTogether(t *testing.T) {
 	g.start()
 	g.land("left", "right")
 	g.awaitEnd("left", mergequeue.Landed)
-	failure := g.awaitEnd("right", mergequeue.Rejected, "meet", "left").Failure
+	failure := g.awaitEnd("right", mergequeue.Rejected, "meet").Failure
 	assert.Equal(t, "the failing test", failure.Tests, []types.TestName{"meet"})
-	assert.Equal(t, "what it clashes with", failure.ClashesWith, []types.Ref{"refs/heads/left"})
 	contains(t, g.log(string(failure.Attempt)), "not ok 1")
 	g.expectFiles("left")
 }

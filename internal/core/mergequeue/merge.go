@@ -71,8 +71,8 @@ func (q *Queue) resolveDoubts(now time.Time) {
 	for _, e := range slices.Clone(q.waiting) {
 		i := slices.IndexFunc(e.PushedAs, func(commit types.CommitID) bool { return q.inBase[commit] })
 		if i >= 0 {
+			q.refusals.took(e.ID)
 			q.land(now, e, e.PushedAs[i], "")
-			q.refusals.tookAPush()
 		}
 	}
 	q.endDoubts(now)

@@ -96,10 +96,10 @@ func (q *Queue) EndPush(now time.Time, outcome PushOutcome, words string) (wait 
 		clear(q.inBase)
 		for _, step := range push.Steps {
 			if e := q.find(step.Entry); e != nil {
+				q.refusals.took(e.ID)
 				q.land(now, e, step.Commit, "")
 			}
 		}
-		q.refusals.tookAPush()
 	case PushRefused:
 		return q.refused(now, push, words)
 	}

@@ -269,6 +269,29 @@ func TestARightThatIsLostAndComesBackRejectsNobody(t *testing.T) {
 	}
 }
 
+func TestAChangeIsNotBlamedForTheRefusalOfAnotherInItsPush(t *testing.T) {
+	d := newDriver("a", "b", "x")
+	d.push(t, "x")
+	d.push(t, "x")
+	assert.Equal(t, "the target", d.head, ".a")
+	for range 2 * maxStrikes {
+		d.push(t, ".")
+	}
+	b, _ := d.Entry("b")
+	assert.Equal(t, "b, once the right to push is lost", b.State, Waiting)
+}
+
+func TestABranchThatIsLockedNowAndThenRejectsNobody(t *testing.T) {
+	d := newDriver("a", "b")
+	d.push(t, ".")
+	d.push(t, ".")
+	d.push(t, "")
+	for range 3 * maxStrikes {
+		d.push(t, ".")
+	}
+	assert.Equal(t, "entries", d.states(), "b refused, a landed")
+}
+
 func TestAChangeReturnsWhenThoseForWhichItWasSetAsideLeave(t *testing.T) {
 	d := newDriver("a", "b")
 	for range 1 + maxStrikes {

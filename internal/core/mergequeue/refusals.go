@@ -12,8 +12,11 @@ import (
 //   - After a refusal, the first change of the push is tested and pushed alone.
 //   - If that is refused maxStrikes times in a row, the change is set aside, and those behind it go on.
 //   - When the host takes a push, all that were set aside return to their places.
-//   - A change is rejected once it has been refused, the host has then taken another, and it is then refused alone
-//     maxStrikes times again. So a right that was lost and has come back rejects nobody.
+//   - A change is rejected once a push with it has been refused, the host has then taken others, among them the whole
+//     rest of that push, and it is then refused alone maxStrikes times again. So a right that was lost and has come
+//     back rejects nobody.
+//   - Words with which the host has refused a change that it took later are not about any change, and reject none. So a
+//     branch that is locked now and then, as during deployments, rejects nobody either once it has been seen.
 //   - If nothing is left to try, everything returns to its place, and the queue waits before it starts over.
 //
 // None of this is stored. After a restart the queue finds it out again.
@@ -24,23 +27,31 @@ const (
 	// The wait before starting over doubles from the first of these to the second.
 	minRestartWait = 5 * time.Second
 	maxRestartWait = time.Minute
+	// maxHarmless is how many harmless words are remembered.
+	maxHarmless = 20
 )
 
 type refusals struct {
 	of map[EntryID]*refusal
 	// restarts counts how often the queue has started over since the host took a push.
 	restarts int
+	// harmless holds the words that are known not to be about a change, oldest first.
+	harmless []string
 }
 
 // refusal is the state of an entry that has been in a refused push.
 type refusal struct {
 	// words are the host's. They are empty if it has taken a push since.
 	words string
+	// refusedAlone holds the words of the last refusal of the entry alone.
+	refusedAlone string
 	// strikes counts the refusals in a row of the entry alone.
 	strikes int
 	// alone is set if the entry's next push must have no other. aside is set if it has no place on the line.
 	alone, aside bool
-	// othersTaken is set if the host has taken another push since it first refused one with this entry.
+	// with holds the other entries of its last refused push, as far as they have not landed since.
+	with []EntryID
+	// othersTaken is set once the host has taken another push, and with has become empty.
 	othersTaken bool
 }
 
@@ -55,10 +66,15 @@ func (r *refusals) hold(id EntryID) Hold {
 	return Hold{Kind: HoldRefused, Reason: "the host has refused the push, which will be tried again: " + r.of[id].words}
 }
 
-func (r *refusals) tookAPush() {
+// took notes that the host has taken an entry. Call it before the entry ends.
+func (r *refusals) took(id EntryID) {
+	if state := r.of[id]; state != nil && state.refusedAlone != "" && !slices.Contains(r.harmless, state.refusedAlone) {
+		r.harmless = append(r.harmless[max(0, len(r.harmless)+1-maxHarmless):], state.refusedAlone)
+	}
 	r.restarts = 0
 	for _, state := range r.of {
-		*state = refusal{othersTaken: true}
+		with := slices.DeleteFunc(state.with, func(other EntryID) bool { return other == id })
+		*state = refusal{refusedAlone: state.refusedAlone, with: with, othersTaken: state.othersTaken || len(with) == 0}
 	}
 }
 
@@ -71,18 +87,25 @@ func (q *Queue) refused(now time.Time, push Push, words string) time.Duration {
 		if q.refusals.of[step.Entry] == nil {
 			q.refusals.of[step.Entry] = &refusal{}
 		}
-		q.refusals.of[step.Entry].words = words
+		state := q.refusals.of[step.Entry]
+		state.words, state.with = words, nil
+		for _, other := range push.Steps {
+			if other.Entry != step.Entry {
+				state.with = append(state.with, other.Entry)
+			}
+		}
 	}
 	first := q.find(push.Steps[0].Entry)
 	state := q.refusals.of[first.ID]
 	state.alone = true
 	if len(push.Steps) == 1 {
 		state.strikes++
+		state.refusedAlone = words
 	}
 	if state.strikes < maxStrikes {
 		return strikeWait
 	}
-	if state.othersTaken {
+	if state.othersTaken && !slices.Contains(q.refusals.harmless, words) {
 		q.drop(now, first, Rejected, fmt.Sprintf("the host takes other changes, but refuses this one: %s", words))
 		return 0
 	}

@@ -121,7 +121,7 @@ func (s *session) applySnapshot(e event.RepoLoaded) error {
 	if update.Before == nil {
 		// A task can be triggered again only if the planner knows the job that needs it, so the jobs come first.
 		s.jobs.Restore(update)
-		s.tasks.Recover(update.Repo)
+		s.tasks.Recover(update.Repo, s.queues.WaitsForLine)
 		s.mutes.Apply()
 	}
 	if !config.UntilIdle {

@@ -111,5 +111,5 @@ func (w *world) unfinished() string {
 			return fmt.Sprintf("%+v", t)
 		}
 	}
-	return ""
+	return w.waitingChange()
 }

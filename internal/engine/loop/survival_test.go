@@ -40,7 +40,7 @@ tasks:
   device: {command: x, dependencies: [build], dimensions: ["pool:q"]}
 jobs: {unit: {tasks: [unit]}, device: {tasks: [device]}}`
 
-// survive runs one seed, and returns the world as it ended.
+// survive runs one seed, and returns the world as it ended. With an odd seed, the branch has a merge queue.
 func survive(t *testing.T, seed uint64, plant string) (w *world) {
 	cryptotest.SetGlobalRandom(t, seed)
 	synctest.Test(t, func(t *testing.T) {
@@ -52,6 +52,9 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 		}
 		defer w.store.Close()
 		random := rand.New(rand.NewPCG(seed, 7))
+		if seed%2 == 1 {
+			w.queue = newQueueWorld()
+		}
 		for range 4 {
 			w.push(random)
 		}
@@ -64,8 +67,12 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 			if request := w.disturb(random); request != nil {
 				all.Go(func() { request(ctx, requests) })
 			}
+			if request := w.disturbQueue(random); request != nil {
+				all.Go(func() { request(ctx, requests) })
+			}
 		}
 		w.locked(func() { clear(w.troubles) })
+		w.calmQueue()
 		if plant == "a pool never answers" {
 			w.locked(func() { w.hung["q"] = time.Now().Add(24 * time.Hour); w.push(random) })
 		}
@@ -76,6 +83,7 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 		if what := w.unfinished(); what != "" {
 			w.locked(func() { w.violate(everyJobEnds, "%s", what) })
 		}
+		w.checkEndsOfChanges()
 		stop()
 		all.Wait()
 		time.Sleep(time.Hour)
@@ -108,6 +116,7 @@ func (w *world) serve(ctx context.Context, requests *Requests, blobs *cas.Store)
 				OwnRunner: true, Limits: spec.Limits{Expiration: 10 * time.Minute, Memory: spec.MemoryRetry{Multiplier: 2}},
 			})
 		}
+		l.addQueue(&config)
 		_, _ = New(config).Run(living) // its store is gone with it
 		crash()
 	}
@@ -125,9 +134,8 @@ func (w *world) push(random *rand.Rand) {
 		}
 	}
 	id := types.CommitID(fmt.Sprint("c", len(w.commits)))
-	w.commits[id], w.line = c, append(w.line, id)
-	close(w.pushed)
-	w.pushed = make(chan struct{})
+	w.commits[id] = c
+	w.extend(id)
 }
 
 // disturb takes the mutex. It changes the world, or returns a request to make.
@@ -196,7 +204,7 @@ func TestSurvival(t *testing.T) {
 		})
 	}
 	t.Log(struck)
-	if tried >= 10 && len(struck) != 14 {
+	if tried >= 40 && len(struck) != 19 {
 		t.Errorf("only these have struck: %q", slices.Sorted(maps.Keys(struck)))
 	}
 }
@@ -208,14 +216,16 @@ func TestEachCheckCatchesAPlantedFault(t *testing.T) {
 	for _, c := range [][2]string{
 		{"a repeat runs again", runsOnce}, {"a write is dropped", runsRecorded}, {"a write is dropped", nothingLost},
 		{"a read misses blamelists", oneOwner}, {"a good commit fails", noInnocent}, {"a pool never answers", everyJobEnds},
+		{"a failure passes", onlyPassedLands}, {"intents are not stored", pushesRecorded}, {"intents are not read", landsOnce},
+		{"a write is dropped", noneForgotten}, {"a good commit fails", noGoodRejected}, {"a deposed leader feels sure", onlyLeaderPushes},
 	} {
 		t.Run(c[1], func(t *testing.T) {
-			for seed := range uint64(50) {
+			for seed := range uint64(100) {
 				if slices.ContainsFunc(survive(t, seed, c[0]).violations, func(v string) bool { return strings.HasPrefix(v, c[1]) }) {
 					return
 				}
 			}
-			t.Errorf("%s, and 50 seeds have not shown it", c[0])
+			t.Errorf("%s, and 100 seeds have not shown it", c[0])
 		})
 	}
 }

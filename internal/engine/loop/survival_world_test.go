@@ -33,6 +33,8 @@ type world struct {
 	commits map[types.CommitID]fakeCommit
 	pushed  chan struct{}
 	runs    map[types.TaskID]*fakeRun
+	// queue is nil unless the branch has a merge queue.
+	queue *queueWorld
 	// skew is what the service's clock is off by.
 	skew time.Duration
 	// troubles holds the chance of each kind of fault. hung holds the time until which each pool does not answer.
@@ -55,6 +57,8 @@ type fakeCommit struct {
 	time   time.Time
 	// broken names the tasks that fail there.
 	broken []types.TaskName
+	// change is the head of the change that a merge queue has made the commit of, if any.
+	change types.CommitID
 }
 
 type fakeRun struct {
@@ -117,7 +121,11 @@ type life struct {
 	*world
 	crash context.CancelFunc
 	dead  bool
-	hints map[types.Pool]func(types.TaskID) bool
+	// deposed is set if another instance has taken over.
+	deposed bool
+	// publish takes the repository's snapshots, once it is being watched.
+	publish func(*repowatch.Snapshot)
+	hints   map[types.Pool]func(types.TaskID) bool
 }
 
 // step makes one call from the service to the world. The call can fail, or the service can crash, either before
@@ -186,25 +194,43 @@ type lifeSource struct {
 
 func (s *lifeSource) Watch(ctx context.Context, publish func(*repowatch.Snapshot)) {
 	for ctx.Err() == nil {
-		snapshot := &repowatch.Snapshot{}
 		var pushed chan struct{}
+		var lag time.Duration
 		s.locked(func() {
-			for i, id := range s.line {
-				c := history.Commit{ID: id, Time: s.life.commits[id].time, Head: i == len(s.line)-1, OnMain: true}
-				if i > 0 {
-					c.Parents = []types.CommitID{s.line[i-1]}
-				}
-				snapshot.Commits = append(snapshot.Commits, planner.Commit{Commit: c, File: s.life.file})
+			s.publish, pushed = publish, s.pushed
+			publish(s.snapshot())
+			if s.queue != nil {
+				lag = time.Duration(s.draw("lag") * float64(20*time.Second))
 			}
-			snapshot.Branches, pushed = []repowatch.Branch{{Name: "main", Head: s.line[len(s.line)-1]}}, s.pushed
 		})
-		snapshot.Files = map[types.CommitID]*repowatch.TasksFile{snapshot.Main(): {File: s.life.file}}
-		publish(snapshot)
 		select {
 		case <-pushed:
+			retry.Sleep(ctx, lag)
 		case <-ctx.Done():
 		}
 	}
+}
+
+func (w *world) snapshot() *repowatch.Snapshot {
+	snapshot := &repowatch.Snapshot{Branches: []repowatch.Branch{{Name: "main", Head: w.head()}}}
+	for i, id := range w.line {
+		c := history.Commit{ID: id, Time: w.commits[id].time, Head: i == len(w.line)-1, OnMain: true}
+		if i > 0 {
+			c.Parents = []types.CommitID{w.line[i-1]}
+		}
+		snapshot.Commits = append(snapshot.Commits, planner.Commit{Commit: c, File: w.file})
+	}
+	snapshot.Files = map[types.CommitID]*repowatch.TasksFile{w.head(): {File: w.file}}
+	return snapshot
+}
+
+func (w *world) head() types.CommitID { return w.line[len(w.line)-1] }
+
+// extend adds commits to the branch.
+func (w *world) extend(ids ...types.CommitID) {
+	w.line = append(w.line, ids...)
+	close(w.pushed)
+	w.pushed = make(chan struct{})
 }
 
 // lifePool is a pool's executor, with three machines.
@@ -279,7 +305,8 @@ func (p *lifePool) TriggerTask(ctx context.Context, r *types.TaskRequest) (types
 			run.outcome = types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonPreempted}
 		case r.Resources.MemoryBytes == gi:
 			run.outcome = types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonOutOfMemory}
-		case slices.Contains(p.commits[commit].broken, r.Name), p.plant == "a good commit fails" && commit == "c3":
+		case p.plant == "a failure passes":
+		case slices.Contains(p.commits[commit].broken, r.Name), p.plant == "a good commit fails" && (commit == "c3" || p.commits[commit].change == "h1"):
 			run.outcome.Status = types.TaskFailure
 		}
 		p.checkRun(r)

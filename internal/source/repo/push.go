@@ -52,6 +52,8 @@ type PushResult struct {
 	Outcome PushOutcome
 	// Message holds the words of the host or of git, on one line and without credentials, unless the push has worked.
 	Message string
+	// TakesNone is set if the origin has refused before it saw any commit, so that it would refuse every push.
+	TakesNone bool
 }
 
 // RemoteRef asks the origin where a ref points, given its full name. It returns "" if there is no such ref.
@@ -142,7 +144,7 @@ func (m *Mirror) Push(ctx context.Context, update Update) (PushResult, error) {
 		// A host turns away a user who may only read before any ref is named, which looks like a lost connection.
 		// But then it also turns away a push that sends nothing.
 		if _, err := m.runPush(ctx, update, "--dry-run"); err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) {
-			result.Outcome = PushRefused
+			result.Outcome, result.TakesNone = PushRefused, true
 		}
 	}
 	return result, nil

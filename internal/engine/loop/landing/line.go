@@ -60,10 +60,24 @@ func (q *targetQueue) loadLine() {
 
 func (q *targetQueue) lineLoaded(e event.LineLoaded) {
 	q.finish(event.LoadingLine, nil)
-	q.Writer.FinishRead(e.Read, e.Records)
+	records := q.Writer.FinishRead(e.Read, e.Records)
+	added := q.Planner.SetLine(q.Now(), e.Line)
+	q.Planner.Restore(q.Now(), records.At(added))
+	for _, task := range q.Planner.CancelLineRuns(e.Line.Target) {
+		q.Tasks.Stop(task.ID)
+	}
+	if q.given == nil {
+		q.Tasks.RecoverQueue(e.Line.Target)
+	}
 	q.given = &e.Line
 	q.Writer.Hurry()
 	q.Events.Emit(event.WorkChanged{})
+}
+
+// WaitsForLine reports whether an attempt from before the session is at a commit that the planner learns of only with
+// a queue's first line.
+func (qs *Queues) WaitsForLine(t *types.Task) bool {
+	return t.Queue.Speculative && qs.of(mergequeue.Target{Repo: t.Repo, Branch: t.Queue.Branch}) != nil
 }
 
 // judge applies the planner's verdict, if that is about the line as it is now.
@@ -72,7 +86,7 @@ func (q *targetQueue) judge() {
 	if !ready || len(line.Steps) == 0 || !q.isGiven(line) {
 		return
 	}
-	push, allowed := q.queue.Decide(q.Now(), mergequeue.Verdict{})
+	push, allowed := q.queue.Decide(q.Now(), q.Planner.Verdict(line.Target))
 	if allowed && q.duties[event.Pushing].free() {
 		q.confirm(push)
 	}

@@ -87,7 +87,11 @@ func pushEvent(address event.OfQueue, result repo.PushResult, err error) event.P
 	case repo.Pushed:
 		ended.Outcome = mergequeue.PushDone
 	case repo.PushRefused:
-		ended.Outcome = mergequeue.PushRefused
+		if result.TakesNone {
+			ended.Err = errors.New("the host takes no push from us: " + result.Message)
+		} else {
+			ended.Outcome = mergequeue.PushRefused
+		}
 	case repo.RefMoved:
 		ended.Err = errors.New("the branch had moved when it was pushed to")
 	case repo.PushUnknown:

@@ -1,6 +1,10 @@
 package landing
 
 import (
+	"cmp"
+	"fmt"
+	"strings"
+
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
 	"github.com/scheduler/scheduler/types"
@@ -27,7 +31,9 @@ type View struct {
 // Waiting is an entry that waits.
 type Waiting struct {
 	mergequeue.Position
-	// WaitsFor says in a sentence what the entry waits for.
+	// Wait is what the planner says of the entry's step. It is zero unless the entry is being tested, or has been.
+	Wait mergequeue.Wait
+	// WaitsFor says in one sentence, without a capital or a full stop, what matters most of all that it waits for.
 	WaitsFor string
 }
 
@@ -44,10 +50,28 @@ func (q *targetQueue) view() View {
 		Target: q.settings.Target, Method: q.settings.Method, Jobs: q.settings.Jobs, Head: q.queue.Head(),
 		Pause: q.queue.Pause(), Trouble: q.trouble(), Ended: q.queue.Ended(),
 	}
+	// While the line is being rebuilt, the planner speaks of the old one, which holds for the commits that have stayed.
+	waits := map[types.CommitID]mergequeue.Wait{}
+	for i, wait := range q.Planner.Waits(v.Target) {
+		waits[q.given.Steps[i].Commit] = wait
+	}
 	for _, position := range q.queue.Positions() {
-		v.Waiting = append(v.Waiting, Waiting{Position: position, WaitsFor: position.Hold.Reason})
+		w := Waiting{Position: position, Wait: waits[position.Commit]}
+		w.WaitsFor = v.describe(w)
+		v.Waiting = append(v.Waiting, w)
 	}
 	return v
+}
+
+func (v View) describe(w Waiting) string {
+	hasPassed := w.Wait.Kind == mergequeue.WaitPassed
+	switch {
+	case hasPassed && v.Pause != nil && w.Hold.Kind != mergequeue.HoldPushing:
+		return strings.TrimSuffix(fmt.Sprintf("it has passed, and %s has paused the queue: %s", v.Pause.By, v.Pause.Reason), ": ")
+	case v.Trouble != "" && (hasPassed || w.Hold.Kind == mergequeue.HoldPushing || w.Hold.Kind == mergequeue.HoldMerging):
+		return "the queue is held up, and keeps trying: " + v.Trouble
+	}
+	return cmp.Or(w.Hold.Reason, w.Wait.Reason, "its tests are about to begin")
 }
 
 func (q *targetQueue) trouble() string {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/base/telemetry"
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
@@ -39,16 +40,26 @@ func (ts *Tasks) Restore(record *types.Task, repoIsWatched bool) {
 	}
 }
 
-// Recover resumes the restored tasks of a repository, once the planner has its commits and its open jobs.
-func (ts *Tasks) Recover(repo types.Repo) {
+// Recover resumes the restored tasks of a repository, once the planner has its commits and its open jobs. It leaves
+// those that wait for the line of a merge queue to RecoverQueue.
+func (ts *Tasks) Recover(repo types.Repo, waitsForLine func(*types.Task) bool) {
+	ts.recoverAll(func(t *types.Task) bool { return t.Repo == repo && !waitsForLine(t) })
+}
+
+// RecoverQueue resumes the restored tasks of a merge queue, once the planner has its line.
+func (ts *Tasks) RecoverQueue(target mergequeue.Target) {
+	ts.recoverAll(func(t *types.Task) bool { return t.Repo == target.Repo && t.Queue.Branch == target.Branch })
+}
+
+func (ts *Tasks) recoverAll(matches func(*types.Task) bool) {
 	// The tasks that are running come first, so that no equal task is triggered beside one of them.
 	for _, t := range ts.byID {
-		if t.waitsForRepo && t.record.Repo == repo && t.Dispatched() {
+		if t.waitsForRepo && matches(t.record) && t.Dispatched() {
 			ts.options.Dispatcher.Adopt(t.record)
 		}
 	}
 	for _, t := range ts.byID {
-		if t.waitsForRepo && t.record.Repo == repo {
+		if t.waitsForRepo && matches(t.record) {
 			t.waitsForRepo = false
 			ts.recover(t)
 		}

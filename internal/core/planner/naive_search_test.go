@@ -160,7 +160,7 @@ func (p naiveProber) Probe(position int) search.Probe {
 func (p naiveProber) Attempts(position int) (attempts []search.Attempt) {
 	for _, t := range p.tasksAt[p.commits[position].ID] {
 		if t.Name == p.name && !t.IsTry() && (t.Failed() || t.Status == types.TaskSuccess) {
-			attempts = append(attempts, search.Attempt{Failed: t.Failed(), Order: t.Order})
+			attempts = append(attempts, search.Attempt{Failed: t.Failed(), Machine: t.Machine, Order: t.Order})
 		}
 	}
 	return attempts

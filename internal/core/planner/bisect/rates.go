@@ -91,29 +91,33 @@ func entropy(rate float64) float64 {
 	return -rate*math.Log2(rate) - (1-rate)*math.Log2(1-rate)
 }
 
-// Confirm wants three whole runs, each begun after the one before had ended: the new behaviour at the named commit,
-// the old one at the commit before it, and the new one again. Nothing that began or ended at some time can explain
-// all three. They must be whole runs, since a test may behave differently alone. A commit that cannot run is left out.
+// Confirm wants three whole runs, each begun after the one before had ended: a failure on the side of the change that fails
+// more often, a pass on the other side, and a failure on the first again. No single outage can explain all
+// three. They must be whole runs, since a test may behave differently alone. A commit that cannot run is left out.
 // If the results repeat a pattern in time, it also wants a run at which the pattern and the answer disagree.
 func (b *rateBelief) Confirm(answer []int) Check {
 	if len(answer) == 0 {
 		return Check{}
 	}
 	e, rose, named := b.evidence, b.belief.At(answer[0]).Rose, answer[len(answer)-1]
+	failing, passing := named, e.TestableBefore(answer)
+	if !rose {
+		failing, passing = passing, failing
+	}
 	var ended int64
-	for _, position := range []int{named, e.TestableBefore(answer), named} {
+	for _, position := range []int{failing, passing, failing} {
 		if position < 0 || e.Commits[position].Cost == 0 {
 			continue
 		}
-		ended = firstEndAfter(e.Commits[position].Results, ended, rose == (position == named))
+		ended = firstEndAfter(e.Commits[position].Results, ended, position == failing)
 		if ended == math.MaxInt64 {
 			return Check{RunAt: []int{position}}
 		}
 	}
 	if fails, isPeriodic := e.nextByPeriod(); isPeriodic {
-		position := named
-		if fails == rose {
-			position = e.TestableBefore(answer)
+		position := failing
+		if fails {
+			position = passing
 		}
 		if position >= 0 && e.Commits[position].Cost > 0 {
 			return Check{RunAt: []int{position}}

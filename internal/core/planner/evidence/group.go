@@ -51,6 +51,8 @@ type commitView struct {
 	tally
 	// lacks is set if all of the suite has run here, without the tests.
 	lacks bool
+	// reused is set if the tests have passed here in a result that was reused.
+	reused bool
 	// blind is set if the suite has no reports here and is failing, so that a run cannot tell about a single test.
 	blind bool
 }
@@ -155,7 +157,9 @@ func (g *Group) viewCommits(name types.TestName, statusIn func(*scope.Attempt) t
 	for i, c := range g.repo.Commits() {
 		view := &g.commits[i]
 		for a := range attemptsOf(c, g.suite) {
-			view.add(a, name, statusIn(a))
+			status := statusIn(a)
+			view.add(a, name, status)
+			view.reused = view.reused || IsReused(a) && status.IsPass()
 		}
 		tasks := tasksOf(c, g.suite)
 		if len(tasks) == 0 {
@@ -223,6 +227,8 @@ func (g *Group) sumUp() {
 		view, sum := &g.commits[i], g.countsAt(i)
 		r := search.Result{Passes: sum.passes, Failures: sum.failures, Defined: true, HeadOnly: tasks[0].HeadOnly}
 		switch {
+		case sum.passes == 1 && sum.failures == 0:
+			r.Reused = view.reused
 		case sum.onlyFailed():
 			needsPartialFailure := g.passedAlone && view.alone.failures == 0 && g.partialTask(i) != nil
 			r.Unconfirmed = needsPartialFailure || g.needsWholeFailure(i) || g.shardToRuleOutRename(i) != nil

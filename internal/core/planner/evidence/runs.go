@@ -46,7 +46,7 @@ func (g *Group) Attempts(position int) (attempts []search.Attempt) {
 			result = t.alone
 		}
 		if result.any() && a.ReusedFrom == "" {
-			attempts = append(attempts, search.Attempt{Failed: result.onlyFailed(), Order: a.Order})
+			attempts = append(attempts, search.Attempt{Failed: result.onlyFailed(), Machine: a.Machine, Order: a.Order})
 		}
 	}
 	return attempts

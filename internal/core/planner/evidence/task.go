@@ -111,11 +111,14 @@ func leaveOutTestsAt(r *search.Result, runs *scope.Runs, failuresOf map[types.Te
 func TaskAttempts(runs *scope.Runs, isGood bool) (attempts []search.Attempt) {
 	for _, a := range runs.Whole() {
 		if a.IsEvidence() && a.ReusedFrom == "" {
-			attempts = append(attempts, search.Attempt{Failed: a.Failed() && (!isGood || isCrash(a)), Order: a.Order})
+			attempts = append(attempts, search.Attempt{Failed: a.Failed() && (!isGood || isCrash(a)), Machine: a.Machine, Order: a.Order})
 		}
 	}
 	return attempts
 }
+
+// IsReused reports whether an attempt has taken over another's result, and has not run.
+func IsReused(a *scope.Attempt) bool { return a.ReusedFrom != "" }
 
 func hasPassed(runs *scope.Runs, name types.TestName) bool {
 	var t tally

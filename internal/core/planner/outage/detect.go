@@ -44,7 +44,7 @@ func (s series) detect(newest control) (amendments []Amendment) {
 		amendment := Amendment{Attempt: a}
 		if i := slices.IndexFunc(controls, func(c control) bool { return c.Attempt == a }); i >= 0 {
 			amendment.Proof = &types.OutageProof{Declared: newest.Order.Ended, Tests: controls[i].subject}
-		} else if newest.subject.passedIn(a) || s.wasFailing(c, newest.subject, lastPass) {
+		} else if newest.subject.spares(a) || s.wasFailing(c, newest.subject, lastPass) {
 			continue
 		}
 		if a.Created.Before(since) {

@@ -78,6 +78,16 @@ func (s subject) failedIn(a *scope.Attempt) bool {
 	return a.Failed() && !s.passedIn(a)
 }
 
+// spares reports whether an attempt has passed the subject, or has failed only in other tests.
+func (s subject) spares(a *scope.Attempt) bool {
+	return s.passedIn(a) || len(s) > 0 && a.IsEvidence() && a.FailedOnlyInTests() && !s.failedIn(a)
+}
+
+// isCuredIn reports whether the subject has worked in an attempt, or has been removed from its suite or skipped.
+func (s subject) isCuredIn(a *scope.Attempt) bool {
+	return s.worksIn(a) || a.ReusedFrom == "" && !a.IsPartial() && s.spares(a)
+}
+
 // control is a failure of something that had passed at the same commit.
 type control struct {
 	*scope.Attempt

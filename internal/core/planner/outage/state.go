@@ -66,7 +66,7 @@ func (o *state) findCures() {
 	for i, c := range o.repo.Commits() {
 		o.cured[i] = slices.ContainsFunc(o.repo.Graph().Parents(i), func(parent int) bool { return o.cured[parent] })
 		for _, a := range o.at(c) {
-			if a.Order.Began > o.proof.Declared && subject(o.proof.Tests).worksIn(a) {
+			if a.Order.Began > o.proof.Declared && subject(o.proof.Tests).isCuredIn(a) {
 				o.cured[i] = true
 				if o.firstCure == 0 || a.Order.Ended < o.firstCure {
 					o.firstCure = a.Order.Ended
@@ -134,7 +134,7 @@ func (s series) follow(c *window.Commit, ended *scope.Attempt) []Amendment {
 	if !canSpoil(ended) {
 		return nil
 	}
-	if o := s.current(); o != nil && !subject(o.proof.Tests).passedIn(ended) {
+	if o := s.current(); o != nil && !subject(o.proof.Tests).spares(ended) {
 		if proof := s.proofAt(c, o.proof.Declared); proof != nil {
 			return []Amendment{{Attempt: ended, Proof: proof}}
 		}

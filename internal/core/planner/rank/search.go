@@ -123,6 +123,7 @@ func (r *searchRanker) loadResults(repo *window.Repo, name types.TaskName) []sea
 		}
 		runs := c.Runs(t)
 		r.results[i] = search.Result{Passes: int32(runs.Passes()), Failures: int32(runs.Failures()), Defined: true, HeadOnly: t.HeadOnly}
+		r.results[i].Reused = runs.Passes() == 1 && runs.Failures() == 0 && slices.ContainsFunc(runs.Attempts(), evidence.IsReused)
 	}
 	return r.results
 }

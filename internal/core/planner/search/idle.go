@@ -138,7 +138,7 @@ func (e *examination) askWhenFlaky() *idleQuestion {
 			q.Commits[i].Prior = flakinessPrior / float64(g.Len())
 		}
 		// Backfill has yet to come to such a commit, which must not be lumped together with its neighbours meanwhile.
-		if r := e.Results[i]; r.Defined && r.counts().Runs() == 0 && e.Graph.At(i).Role == history.Scheduled {
+		if r := e.Results[i]; r.Defined && r.Passes+r.Failures == 0 && e.Graph.At(i).Role == history.Scheduled {
 			q.Commits[i].Cost = 1
 		}
 	}

@@ -15,10 +15,16 @@ import (
 //
 // A failure by chance, followed by an outage, can. So the failures after the parent's pass count as only one, and the
 // suspect must have the confidence even so. If it lacks that, the parent is run again later.
+//
+// So can one bad machine. The suspect must therefore fail on two machines, or on one where its parent has passed since.
 
 // MaxFailedRechecks is how often the commits before a suspect may fail again before the search stops asking.
 // By then the cause is not a commit, and package outage has said so.
 const MaxFailedRechecks = 12
+
+// maxFailuresOnOneMachine is how often a suspect fails on one machine before the search stops waiting for another.
+// The commit may have asked for a kind of machine of which there is only one, and which its parent does not use.
+const maxFailuresOnOneMachine = 10
 
 // recheck is how far the recheck of a suspect has come.
 type recheck uint8
@@ -55,25 +61,31 @@ type rechecks struct {
 	lastPass, lastFollowed int64
 	// failures counts the failures since lastPass.
 	failures int
+	// mayBeTheMachine is set if one bad machine could explain the suspect's failures.
+	mayBeTheMachine bool
 }
 
 const noPass = -1
 
 func (e *examination) rechecksOf(s *suspect) rechecks {
 	firstFailure, lastFailure := int64(math.MaxInt64), int64(0)
-	for _, a := range e.Prober.Attempts(s.failed.position) {
-		firstFailure, lastFailure = min(firstFailure, a.Ended), max(lastFailure, a.Ended)
+	failures := e.Prober.Attempts(s.failed.position)
+	for _, a := range failures {
+		firstFailure, lastFailure = min(firstFailure, a.Ended), max(lastFailure, a.Began)
 	}
+	isElsewhere := func(a Attempt) bool { return a.Machine != failures[0].Machine }
 	var attempts []Attempt
 	for _, control := range s.controls {
 		attempts = append(attempts, e.Prober.Attempts(control.position)...)
 	}
 	r := rechecks{lastPass: noPass, lastFollowed: noPass}
+	r.mayBeTheMachine = len(failures) > 0 && len(failures) < maxFailuresOnOneMachine && !slices.ContainsFunc(failures, isElsewhere) && s.failed.Testable
 	for _, a := range attempts {
 		if a.Failed || a.Began < firstFailure {
 			continue
 		}
 		r.lastPass = max(r.lastPass, a.Began)
+		r.mayBeTheMachine = r.mayBeTheMachine && isElsewhere(a)
 		if a.Began <= lastFailure || !s.failed.Testable {
 			r.lastFollowed = max(r.lastFollowed, a.Began)
 		}
@@ -94,7 +106,7 @@ func (e *examination) reviewRechecks(s *suspect, q *changepoint.Question) rechec
 	}
 	r := e.rechecksOf(s)
 	switch {
-	case s.isSure && r.lastFollowed != noPass && s.wouldBeSure(e.withOneFailureAfter(r.lastFollowed, s, q)):
+	case s.isSure && r.lastFollowed != noPass && !r.mayBeTheMachine && s.wouldBeSure(e.withOneFailureAfter(r.lastFollowed, s, q)):
 		return recheckDone
 	case r.lastPass > r.lastFollowed && s.wouldBeSure(e.withOneFailureAfter(r.lastPass, s, q)):
 		return awaitsFailure
@@ -109,7 +121,7 @@ func (e *examination) reviewRechecks(s *suspect, q *changepoint.Question) rechec
 	} else {
 		hoped.Before.Passes++
 	}
-	hoped.Commits[s.failed.position-s.offset].Failures++
+	s.addFailure(hoped)
 	if s.wouldBeSure(hoped) {
 		return awaitsPass
 	}
@@ -127,8 +139,15 @@ func (e *examination) withOneFailureAfter(moment int64, s *suspect, q *changepoi
 			}
 		}
 	}
-	q.Commits[s.failed.position-s.offset].Failures++
+	s.addFailure(q)
 	return q
+}
+
+// addFailure counts one more failure at the suspect, unless it cannot run.
+func (s *suspect) addFailure(q *changepoint.Question) {
+	if s.failed.Testable {
+		q.Commits[s.failed.position-s.offset].Failures++
+	}
 }
 
 func (s *suspect) wouldBeSure(q *changepoint.Question) bool {

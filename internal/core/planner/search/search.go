@@ -70,11 +70,16 @@ type Result struct {
 	HeadOnly bool
 	// Unconfirmed is set if the commit must not be named before it has failed once more, however often it has failed.
 	Unconfirmed bool
+	// Reused is set if the passes are those of another commit with the same inputs, and so are no further evidence.
+	Reused bool
 	// Absent is set if the one pass is not real, and only shows that the commit lacks the test.
 	Absent bool
 }
 
 func (r Result) counts() changepoint.Counts {
+	if r.Reused {
+		return changepoint.Counts{}
+	}
 	return changepoint.Counts{Passes: r.Passes, Failures: r.Failures}
 }
 
@@ -90,7 +95,8 @@ type Prober interface {
 
 // Attempt is one pass or failure, with its place in time.
 type Attempt struct {
-	Failed bool
+	Failed  bool
+	Machine types.MachineID
 	types.Order
 }
 

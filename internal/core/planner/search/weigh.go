@@ -95,6 +95,10 @@ func (e *examination) setRange(q *changepoint.Question, s *suspect) {
 		q.Commits[oldest].Prior = olderPrior * share
 	}
 	for _, control := range s.controls {
+		// Right at the range's edge, a reused pass tells what its original does not: that the inputs are still the same.
+		if e.Results[control.position].Reused {
+			q.Commits[control.position].Passes = 1
+		}
 		offerTo(q, control)
 	}
 	avoidUntestable(q, s)
@@ -138,11 +142,16 @@ func offerTo(q *changepoint.Question, at site) {
 // weigh works out how likely it is that a suspect's range holds the change, and whether that is enough to name it.
 func (e *examination) weigh(s *suspect) {
 	failed := e.Results[s.failed.position]
-	s.needsFailure = failed.Failures < minFailures || failed.Unconfirmed
+	// If the commit cannot run again, the failures of its descendants must do.
+	s.needsFailure = failed.Failures < minFailures && (s.failed.Testable || len(s.explains) < minFailures) || failed.Unconfirmed
 	s.passesNext = e.hasGoodChild(s.failed.position)
 	q, offset := e.question(s).Trim()
 	s.offset = offset
 	e.judge(s, q)
+	if earlier := s.earlierChange(); earlier >= 0 {
+		startAt(q, earlier)
+		e.judge(s, q)
+	}
 	s.isSolvedAlone = s.isSolved()
 	if s.isSolvedAlone {
 		return
@@ -158,6 +167,31 @@ func (e *examination) weigh(s *suspect) {
 	if hinted {
 		e.judge(s, q)
 	}
+}
+
+// earlierChange returns the commit of the suspect's question at which the task has most likely become flaky, if
+// a change before the range is likelier than all else. Otherwise it returns -1.
+func (s *suspect) earlierChange() int {
+	oldest := s.failed.position
+	for at := range s.sites() {
+		oldest = min(oldest, at.position)
+	}
+	earlier, sum := s.belief.Weights[:oldest-s.offset], 0.0
+	for _, weight := range earlier {
+		sum += weight
+	}
+	if sum <= 0.5 {
+		return -1
+	}
+	return slices.Index(earlier, slices.Max(earlier))
+}
+
+// startAt takes a change at some commit as given, and makes the question about a second one. The model allows
+// for only one change, so the start of flakiness would otherwise hide a break that follows it.
+func startAt(q *changepoint.Question, commit int) {
+	q.Before = changepoint.Counts{}
+	clear(q.Commits[:commit])
+	q.Commits[commit].Prior = 0
 }
 
 // judge sets a suspect's confidence and recheck from a question.

@@ -69,6 +69,10 @@ func printRepo(t *table, repo *pb.Repo) {
 			if gist := format.Gist(b.Culprit.GetMessage()); gist != "" {
 				t.line("    > %.200s", gist)
 			}
+			claims := format.ClaimsOn(head.Claims, b.Failures)
+			for _, c := range claims[:min(len(claims), maxListed)] {
+				t.line("    %s", format.Claim(c))
+			}
 		}
 		if jobs := format.UnfinishedJobs(head); len(jobs) > 0 {
 			t.line(`  %s could not finish; "scheduler why" gives the cause`, joinFirstFew(mapToStrings(jobs, (*pb.Job).GetName)))

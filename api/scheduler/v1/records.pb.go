@@ -1226,6 +1226,109 @@ func (x *Failure) GetSuspects() []*Suspect {
 	return nil
 }
 
+// A Claim is somebody's note that they are working on a failure.
+type Claim struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Repo   string                 `protobuf:"bytes,2,opt,name=repo,proto3" json:"repo,omitempty"`
+	Branch string                 `protobuf:"bytes,3,opt,name=branch,proto3" json:"branch,omitempty"`
+	// The task's name, without its shard.
+	Task string `protobuf:"bytes,4,opt,name=task,proto3" json:"task,omitempty"`
+	// The claimed tests that have not been fixed yet. There are none if the task failed outside its tests.
+	Tests         []string               `protobuf:"bytes,5,rep,name=tests,proto3" json:"tests,omitempty"`
+	Message       string                 `protobuf:"bytes,6,opt,name=message,proto3" json:"message,omitempty"`
+	AddedBy       string                 `protobuf:"bytes,7,opt,name=added_by,json=addedBy,proto3" json:"added_by,omitempty"`
+	Added         *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=added,proto3" json:"added,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Claim) Reset() {
+	*x = Claim{}
+	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Claim) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Claim) ProtoMessage() {}
+
+func (x *Claim) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Claim.ProtoReflect.Descriptor instead.
+func (*Claim) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Claim) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Claim) GetRepo() string {
+	if x != nil {
+		return x.Repo
+	}
+	return ""
+}
+
+func (x *Claim) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
+}
+
+func (x *Claim) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *Claim) GetTests() []string {
+	if x != nil {
+		return x.Tests
+	}
+	return nil
+}
+
+func (x *Claim) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Claim) GetAddedBy() string {
+	if x != nil {
+		return x.AddedBy
+	}
+	return ""
+}
+
+func (x *Claim) GetAdded() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
 // An Obstacle is a task that a head needs, and that cannot run until something changes.
 type Obstacle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1237,7 +1340,7 @@ type Obstacle struct {
 
 func (x *Obstacle) Reset() {
 	*x = Obstacle{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	mi := &file_scheduler_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1352,7 @@ func (x *Obstacle) String() string {
 func (*Obstacle) ProtoMessage() {}
 
 func (x *Obstacle) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	mi := &file_scheduler_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1365,7 @@ func (x *Obstacle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Obstacle.ProtoReflect.Descriptor instead.
 func (*Obstacle) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Obstacle) GetTask() string {
@@ -1302,14 +1405,16 @@ type Head struct {
 	// Why the verdict is unusable, if it is.
 	Error string `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
 	// The names of the jobs that were canceled at this commit itself.
-	CanceledJobs  []string `protobuf:"bytes,10,rep,name=canceled_jobs,json=canceledJobs,proto3" json:"canceled_jobs,omitempty"`
+	CanceledJobs []string `protobuf:"bytes,10,rep,name=canceled_jobs,json=canceledJobs,proto3" json:"canceled_jobs,omitempty"`
+	// Who is working on the failures of this branch, oldest first.
+	Claims        []*Claim `protobuf:"bytes,11,rep,name=claims,proto3" json:"claims,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Head) Reset() {
 	*x = Head{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[11]
+	mi := &file_scheduler_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1321,7 +1426,7 @@ func (x *Head) String() string {
 func (*Head) ProtoMessage() {}
 
 func (x *Head) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[11]
+	mi := &file_scheduler_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1334,7 +1439,7 @@ func (x *Head) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Head.ProtoReflect.Descriptor instead.
 func (*Head) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Head) GetBranch() string {
@@ -1407,6 +1512,13 @@ func (x *Head) GetCanceledJobs() []string {
 	return nil
 }
 
+func (x *Head) GetClaims() []*Claim {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
+}
+
 // A Repo is a repository that the service watches.
 type Repo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1420,14 +1532,16 @@ type Repo struct {
 	// The tasks that fail whatever the commit.
 	Outages []*Outage `protobuf:"bytes,5,rep,name=outages,proto3" json:"outages,omitempty"`
 	// The commits that have made a task or a test flaky.
-	Shifts        []*Shift `protobuf:"bytes,6,rep,name=shifts,proto3" json:"shifts,omitempty"`
+	Shifts []*Shift `protobuf:"bytes,6,rep,name=shifts,proto3" json:"shifts,omitempty"`
+	// How the ref of the key last_green stands. It is unset without that key.
+	LastGreen     *LastGreen `protobuf:"bytes,7,opt,name=last_green,json=lastGreen,proto3" json:"last_green,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Repo) Reset() {
 	*x = Repo{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[12]
+	mi := &file_scheduler_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1439,7 +1553,7 @@ func (x *Repo) String() string {
 func (*Repo) ProtoMessage() {}
 
 func (x *Repo) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[12]
+	mi := &file_scheduler_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1452,7 +1566,7 @@ func (x *Repo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repo.ProtoReflect.Descriptor instead.
 func (*Repo) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Repo) GetName() string {
@@ -1497,6 +1611,77 @@ func (x *Repo) GetShifts() []*Shift {
 	return nil
 }
 
+func (x *Repo) GetLastGreen() *LastGreen {
+	if x != nil {
+		return x.LastGreen
+	}
+	return nil
+}
+
+// LastGreen is a ref that the service keeps at the newest commit of the main branch where every job has passed.
+type LastGreen struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ref's full name.
+	Ref string `protobuf:"bytes,1,opt,name=ref,proto3" json:"ref,omitempty"`
+	// Where the service has last seen the ref, if it had put it there itself or would have. It is empty otherwise.
+	Commit string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	// Why the ref could not be read or moved at the last try, if it could not.
+	Error         string `protobuf:"bytes,3,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LastGreen) Reset() {
+	*x = LastGreen{}
+	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LastGreen) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LastGreen) ProtoMessage() {}
+
+func (x *LastGreen) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LastGreen.ProtoReflect.Descriptor instead.
+func (*LastGreen) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *LastGreen) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *LastGreen) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
+func (x *LastGreen) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 // A Schedule says when a periodic job runs.
 type Schedule struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1511,7 +1696,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[13]
+	mi := &file_scheduler_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1523,7 +1708,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[13]
+	mi := &file_scheduler_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1536,7 +1721,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Schedule) GetJob() string {
@@ -1599,7 +1784,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	mi := &file_scheduler_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1611,7 +1796,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	mi := &file_scheduler_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1624,7 +1809,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Explanation) GetTask() string {
@@ -1739,7 +1924,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[15]
+	mi := &file_scheduler_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1751,7 +1936,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[15]
+	mi := &file_scheduler_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1764,7 +1949,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Term) GetName() string {
@@ -1817,7 +2002,7 @@ type Machine struct {
 
 func (x *Machine) Reset() {
 	*x = Machine{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[16]
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +2014,7 @@ func (x *Machine) String() string {
 func (*Machine) ProtoMessage() {}
 
 func (x *Machine) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[16]
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1842,7 +2027,7 @@ func (x *Machine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machine.ProtoReflect.Descriptor instead.
 func (*Machine) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Machine) GetId() string {
@@ -1927,7 +2112,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[17]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1939,7 +2124,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[17]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1952,7 +2137,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Demand) GetDimensions() []string {
@@ -2037,7 +2222,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2049,7 +2234,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2062,7 +2247,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Pause) GetPausedBy() string {
@@ -2113,7 +2298,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2125,7 +2310,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2138,7 +2323,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Pool) GetName() string {
@@ -2237,7 +2422,7 @@ type QuotaBackoff struct {
 
 func (x *QuotaBackoff) Reset() {
 	*x = QuotaBackoff{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[20]
+	mi := &file_scheduler_v1_records_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2249,7 +2434,7 @@ func (x *QuotaBackoff) String() string {
 func (*QuotaBackoff) ProtoMessage() {}
 
 func (x *QuotaBackoff) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[20]
+	mi := &file_scheduler_v1_records_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2262,7 +2447,7 @@ func (x *QuotaBackoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuotaBackoff.ProtoReflect.Descriptor instead.
 func (*QuotaBackoff) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{20}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *QuotaBackoff) GetRefusal() string {
@@ -2319,7 +2504,7 @@ type SkipRule struct {
 
 func (x *SkipRule) Reset() {
 	*x = SkipRule{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[21]
+	mi := &file_scheduler_v1_records_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2331,7 +2516,7 @@ func (x *SkipRule) String() string {
 func (*SkipRule) ProtoMessage() {}
 
 func (x *SkipRule) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[21]
+	mi := &file_scheduler_v1_records_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2344,7 +2529,7 @@ func (x *SkipRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipRule.ProtoReflect.Descriptor instead.
 func (*SkipRule) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{21}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SkipRule) GetName() string {
@@ -2401,7 +2586,8 @@ type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	By    string                 `protobuf:"bytes,2,opt,name=by,proto3" json:"by,omitempty"`
-	// trigger, try, cancel, add_skip_rule, delete_skip_rule, mute, unmute, pause, resume, create_token,
+	// trigger, try, cancel, add_skip_rule, delete_skip_rule, mute, unmute, claim, unclaim,
+	// pause, resume, create_token,
 	// revoke_token, send, quarantine, release, restart or terminate.
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// What the action applied to, for people to read.
@@ -2412,7 +2598,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[22]
+	mi := &file_scheduler_v1_records_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2424,7 +2610,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[22]
+	mi := &file_scheduler_v1_records_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2437,7 +2623,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{22}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Change) GetTime() *timestamppb.Timestamp {
@@ -2482,7 +2668,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[23]
+	mi := &file_scheduler_v1_records_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2494,7 +2680,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[23]
+	mi := &file_scheduler_v1_records_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2507,7 +2693,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{23}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Output) GetPath() string {
@@ -2663,10 +2849,19 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\aculprit\x18\x04 \x01(\v2\x15.scheduler.v1.CulpritR\aculprit\x12\x14\n" +
 	"\x05tests\x18\x05 \x03(\tR\x05tests\x121\n" +
 	"\bculprits\x18\x06 \x03(\v2\x15.scheduler.v1.CulpritR\bculprits\x121\n" +
-	"\bsuspects\x18\a \x03(\v2\x15.scheduler.v1.SuspectR\bsuspects\"4\n" +
+	"\bsuspects\x18\a \x03(\v2\x15.scheduler.v1.SuspectR\bsuspects\"\xd4\x01\n" +
+	"\x05Claim\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04repo\x18\x02 \x01(\tR\x04repo\x12\x16\n" +
+	"\x06branch\x18\x03 \x01(\tR\x06branch\x12\x12\n" +
+	"\x04task\x18\x04 \x01(\tR\x04task\x12\x14\n" +
+	"\x05tests\x18\x05 \x03(\tR\x05tests\x12\x18\n" +
+	"\amessage\x18\x06 \x01(\tR\amessage\x12\x19\n" +
+	"\badded_by\x18\a \x01(\tR\aaddedBy\x120\n" +
+	"\x05added\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05added\"4\n" +
 	"\bObstacle\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x14\n" +
-	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xf5\x02\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xa2\x03\n" +
 	"\x04Head\x12\x16\n" +
 	"\x06branch\x18\x01 \x01(\tR\x06branch\x12,\n" +
 	"\x06commit\x18\x02 \x01(\v2\x14.scheduler.v1.CommitR\x06commit\x12\x18\n" +
@@ -2679,14 +2874,21 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\tobstacles\x18\b \x03(\v2\x16.scheduler.v1.ObstacleR\tobstacles\x12\x14\n" +
 	"\x05error\x18\t \x01(\tR\x05error\x12#\n" +
 	"\rcanceled_jobs\x18\n" +
-	" \x03(\tR\fcanceledJobs\"\xed\x01\n" +
+	" \x03(\tR\fcanceledJobs\x12+\n" +
+	"\x06claims\x18\v \x03(\v2\x13.scheduler.v1.ClaimR\x06claims\"\xa5\x02\n" +
 	"\x04Repo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05heads\x18\x02 \x03(\v2\x12.scheduler.v1.HeadR\x05heads\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\tR\x05error\x124\n" +
 	"\tschedules\x18\x04 \x03(\v2\x16.scheduler.v1.ScheduleR\tschedules\x12.\n" +
 	"\aoutages\x18\x05 \x03(\v2\x14.scheduler.v1.OutageR\aoutages\x12+\n" +
-	"\x06shifts\x18\x06 \x03(\v2\x13.scheduler.v1.ShiftR\x06shifts\"h\n" +
+	"\x06shifts\x18\x06 \x03(\v2\x13.scheduler.v1.ShiftR\x06shifts\x126\n" +
+	"\n" +
+	"last_green\x18\a \x01(\v2\x17.scheduler.v1.LastGreenR\tlastGreen\"K\n" +
+	"\tLastGreen\x12\x10\n" +
+	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x16\n" +
+	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x14\n" +
+	"\x05error\x18\x03 \x01(\tR\x05error\"h\n" +
 	"\bSchedule\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x1a\n" +
 	"\bschedule\x18\x02 \x01(\tR\bschedule\x12.\n" +
@@ -2799,7 +3001,7 @@ func file_scheduler_v1_records_proto_rawDescGZIP() []byte {
 	return file_scheduler_v1_records_proto_rawDescData
 }
 
-var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_scheduler_v1_records_proto_goTypes = []any{
 	(*Commit)(nil),                // 0: scheduler.v1.Commit
 	(*Task)(nil),                  // 1: scheduler.v1.Task
@@ -2811,64 +3013,69 @@ var file_scheduler_v1_records_proto_goTypes = []any{
 	(*Culprit)(nil),               // 7: scheduler.v1.Culprit
 	(*Flake)(nil),                 // 8: scheduler.v1.Flake
 	(*Failure)(nil),               // 9: scheduler.v1.Failure
-	(*Obstacle)(nil),              // 10: scheduler.v1.Obstacle
-	(*Head)(nil),                  // 11: scheduler.v1.Head
-	(*Repo)(nil),                  // 12: scheduler.v1.Repo
-	(*Schedule)(nil),              // 13: scheduler.v1.Schedule
-	(*Explanation)(nil),           // 14: scheduler.v1.Explanation
-	(*Term)(nil),                  // 15: scheduler.v1.Term
-	(*Machine)(nil),               // 16: scheduler.v1.Machine
-	(*Demand)(nil),                // 17: scheduler.v1.Demand
-	(*Pause)(nil),                 // 18: scheduler.v1.Pause
-	(*Pool)(nil),                  // 19: scheduler.v1.Pool
-	(*QuotaBackoff)(nil),          // 20: scheduler.v1.QuotaBackoff
-	(*SkipRule)(nil),              // 21: scheduler.v1.SkipRule
-	(*Change)(nil),                // 22: scheduler.v1.Change
-	(*Output)(nil),                // 23: scheduler.v1.Output
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*RunCounts)(nil),             // 25: scheduler.v1.RunCounts
-	(*Suspect)(nil),               // 26: scheduler.v1.Suspect
-	(*Outage)(nil),                // 27: scheduler.v1.Outage
-	(*Shift)(nil),                 // 28: scheduler.v1.Shift
+	(*Claim)(nil),                 // 10: scheduler.v1.Claim
+	(*Obstacle)(nil),              // 11: scheduler.v1.Obstacle
+	(*Head)(nil),                  // 12: scheduler.v1.Head
+	(*Repo)(nil),                  // 13: scheduler.v1.Repo
+	(*LastGreen)(nil),             // 14: scheduler.v1.LastGreen
+	(*Schedule)(nil),              // 15: scheduler.v1.Schedule
+	(*Explanation)(nil),           // 16: scheduler.v1.Explanation
+	(*Term)(nil),                  // 17: scheduler.v1.Term
+	(*Machine)(nil),               // 18: scheduler.v1.Machine
+	(*Demand)(nil),                // 19: scheduler.v1.Demand
+	(*Pause)(nil),                 // 20: scheduler.v1.Pause
+	(*Pool)(nil),                  // 21: scheduler.v1.Pool
+	(*QuotaBackoff)(nil),          // 22: scheduler.v1.QuotaBackoff
+	(*SkipRule)(nil),              // 23: scheduler.v1.SkipRule
+	(*Change)(nil),                // 24: scheduler.v1.Change
+	(*Output)(nil),                // 25: scheduler.v1.Output
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*RunCounts)(nil),             // 27: scheduler.v1.RunCounts
+	(*Suspect)(nil),               // 28: scheduler.v1.Suspect
+	(*Outage)(nil),                // 29: scheduler.v1.Outage
+	(*Shift)(nil),                 // 30: scheduler.v1.Shift
 }
 var file_scheduler_v1_records_proto_depIdxs = []int32{
-	24, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
-	24, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
-	24, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
+	26, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
+	26, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
+	26, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
 	3,  // 3: scheduler.v1.Task.tests:type_name -> scheduler.v1.TestSummary
 	2,  // 4: scheduler.v1.Task.measurements:type_name -> scheduler.v1.Measurement
-	24, // 5: scheduler.v1.Transition.time:type_name -> google.protobuf.Timestamp
-	24, // 6: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
-	24, // 7: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
+	26, // 5: scheduler.v1.Transition.time:type_name -> google.protobuf.Timestamp
+	26, // 6: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
+	26, // 7: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
 	1,  // 8: scheduler.v1.JobTask.attempts:type_name -> scheduler.v1.Task
-	25, // 9: scheduler.v1.Culprit.before:type_name -> scheduler.v1.RunCounts
-	25, // 10: scheduler.v1.Culprit.after:type_name -> scheduler.v1.RunCounts
+	27, // 9: scheduler.v1.Culprit.before:type_name -> scheduler.v1.RunCounts
+	27, // 10: scheduler.v1.Culprit.after:type_name -> scheduler.v1.RunCounts
 	7,  // 11: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
 	7,  // 12: scheduler.v1.Failure.culprits:type_name -> scheduler.v1.Culprit
-	26, // 13: scheduler.v1.Failure.suspects:type_name -> scheduler.v1.Suspect
-	0,  // 14: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
-	5,  // 15: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
-	9,  // 16: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
-	10, // 17: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
-	11, // 18: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
-	13, // 19: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
-	27, // 20: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
-	28, // 21: scheduler.v1.Repo.shifts:type_name -> scheduler.v1.Shift
-	24, // 22: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
-	15, // 23: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
-	24, // 24: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
-	18, // 25: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
-	17, // 26: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
-	20, // 27: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
-	24, // 28: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
-	24, // 29: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
-	24, // 30: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
-	24, // 31: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	28, // 13: scheduler.v1.Failure.suspects:type_name -> scheduler.v1.Suspect
+	26, // 14: scheduler.v1.Claim.added:type_name -> google.protobuf.Timestamp
+	0,  // 15: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
+	5,  // 16: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
+	9,  // 17: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
+	11, // 18: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
+	10, // 19: scheduler.v1.Head.claims:type_name -> scheduler.v1.Claim
+	12, // 20: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
+	15, // 21: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
+	29, // 22: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
+	30, // 23: scheduler.v1.Repo.shifts:type_name -> scheduler.v1.Shift
+	14, // 24: scheduler.v1.Repo.last_green:type_name -> scheduler.v1.LastGreen
+	26, // 25: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	17, // 26: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
+	26, // 27: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
+	20, // 28: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
+	19, // 29: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
+	22, // 30: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
+	26, // 31: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
+	26, // 32: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
+	26, // 33: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
+	26, // 34: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_records_proto_init() }
@@ -2878,14 +3085,14 @@ func file_scheduler_v1_records_proto_init() {
 	}
 	file_scheduler_v1_evidence_proto_init()
 	file_scheduler_v1_outages_proto_init()
-	file_scheduler_v1_records_proto_msgTypes[17].OneofWrappers = []any{}
+	file_scheduler_v1_records_proto_msgTypes[19].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scheduler_v1_records_proto_rawDesc), len(file_scheduler_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -12,6 +12,7 @@
 //	controls       skip rules, paused pools and the audit log
 //	mutes          muted tests, and the rule that mutes flaky ones
 //	landing        the merge queues, with their merges and pushes
+//	claims         who is working on which failure
 //	scheduling     each pool's listings, rounds, polls and quota
 //	running        the unfinished tasks, and their recovery after a crash
 //	dispatch       the slow calls that take a task to its executor

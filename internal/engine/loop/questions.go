@@ -24,6 +24,8 @@ type Overview struct {
 	Outages  []planner.Outage
 	Suspects []planner.Suspect
 	Shifts   []planner.Shift
+	// Claims are oldest first.
+	Claims []planner.Claim
 }
 
 // RepoView is how one repository stands.
@@ -56,6 +58,7 @@ func (overviewQuestion) run(s *session) (*Overview, error) {
 		}
 		overview.Repos[repo] = view
 	}
+	overview.Claims = s.claims.Standing()
 	overview.Suspects, overview.Shifts = s.planner.Suspects(), s.planner.Shifts()
 	for _, c := range s.planner.Culprits() {
 		overview.Culprits = append(overview.Culprits, Culprit{c, s.planner.Evidence(c)})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/engine/loop/claims"
 	"github.com/scheduler/scheduler/internal/engine/loop/controls"
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
@@ -39,6 +40,7 @@ type session struct {
 	audit         *controls.AuditLog
 	mutes         *mutes.Mutes
 	muteRules     *mutes.Rules
+	claims        *claims.Claims
 	pools         *scheduling.Pools
 	tasks         *running.Tasks
 	waits         *running.RecentWaits
@@ -197,6 +199,7 @@ func (s *session) tick() error {
 	if isService {
 		s.periodic.StartDue()
 		s.muteRules.StartReview()
+		s.claims.Review()
 	}
 	if s.findingsChanged {
 		s.findingsChanged = false

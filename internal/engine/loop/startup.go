@@ -5,6 +5,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/engine/loop/claims"
 	"github.com/scheduler/scheduler/internal/engine/loop/controls"
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
@@ -98,6 +99,7 @@ func (l *Loop) newSession(ctx context.Context, stored persist.Startup) *session 
 	s.audit = controls.NewAuditLog(controlOptions, stored.State)
 	s.controls = controls.New(controlOptions, s.audit, stored.State)
 	s.mutes = mutes.New(mutes.Options{Planner: plan, Events: events, Writer: writer, Audit: s.audit, Now: l.now, Log: c.Log}, stored.Mutes)
+	s.claims = claims.New(claims.Options{Planner: plan, Writer: writer, Repos: s.repos, Audit: s.audit, Now: l.now}, stored.Claims)
 	s.muteRules = mutes.NewRules(s.mutes, testreader.Reader{DB: c.DB, Results: l.store.TestResults()}, c.MuteFlaky)
 	s.jobs = jobs.New(jobs.Options{
 		Planner: plan, Events: events, Writer: writer, Tasks: s.tasks, Repos: s.repos, Audit: s.audit, Notifications: s.notifications, Pools: pools, Now: l.now, Log: c.Log,

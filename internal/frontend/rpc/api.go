@@ -54,6 +54,7 @@ type API struct {
 	Scheduler pb.SchedulerServiceHandler
 	Overview  pb.OverviewServiceHandler
 	Tests     pb.TestServiceHandler
+	Claims    pb.ClaimServiceHandler
 	Measures  pb.MeasureServiceHandler
 
 	repos        *repos
@@ -114,6 +115,7 @@ func New(o Options) *API {
 			testHandler:        &testHandler{requests: o.Requests, histories: histories, results: results, descriptions: descriptions},
 		},
 		Measures:     &measureHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
+		Claims:       &claimHandler{requests: o.Requests, repos: repos},
 		Overview:     &overviewHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
 		repos:        repos,
 		descriptions: descriptions,

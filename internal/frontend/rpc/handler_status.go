@@ -73,6 +73,7 @@ func (h *statusHandler) repoStatus(ctx context.Context, w *repowatch.Watcher, o 
 	culprits := h.culprits(ctx, w.Name, o)
 	for i, d := range h.descriptions.describe(ctx, w.Name, heads...) {
 		head := headMessage(view, i, culprits)
+		head.Claims = claimMessages(o.Claims, w.Name, head.Branch)
 		head.Commit = commitMessage(heads[i], d)
 		status.Heads = append(status.Heads, head)
 	}

@@ -29,10 +29,12 @@ func (s *Server) addAPI() {
 	s.addService(pb.File_scheduler_v1_overview_proto, prefix, handler, roleBySideEffects, writeError)
 	prefix, handler = pb.NewTestServiceHandler(s.API.Tests, options...)
 	s.addService(pb.File_scheduler_v1_tests_proto, prefix, handler, roleBySideEffects, writeError)
+	prefix, handler = pb.NewClaimServiceHandler(s.API.Claims, options...)
+	s.addService(pb.File_scheduler_v1_claims_proto, prefix, handler, roleBySideEffects, writeError)
 	prefix, handler = pb.NewMeasureServiceHandler(s.API.Measures, options...)
 	s.addService(pb.File_scheduler_v1_measures_proto, prefix, handler, roleBySideEffects, writeError)
 
-	reflector := grpcreflect.NewStaticReflector(pb.SchedulerServiceName, pb.OverviewServiceName, pb.TestServiceName, pb.MeasureServiceName)
+	reflector := grpcreflect.NewStaticReflector(pb.SchedulerServiceName, pb.OverviewServiceName, pb.TestServiceName, pb.ClaimServiceName, pb.MeasureServiceName)
 	addReflection := func(prefix string, handler http.Handler) {
 		s.add(routeOptions{writeError: writeError}, access.Route{Pattern: prefix, Role: types.RoleViewer, Handler: handler.ServeHTTP})
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"net/url"
 	"slices"
 	"strconv"
 
@@ -56,6 +57,9 @@ type breakCard struct {
 	format.Break
 	// More counts the failures that are left out.
 	More int
+	// Claims say who is working on the break, and ClaimFields are the hidden fields of the form that adds one.
+	Claims      []*pb.Claim
+	ClaimFields url.Values
 }
 
 // obstacleGroup is the tasks that cannot run for one cause. Only the first is named.
@@ -108,9 +112,11 @@ func (d *homeData) addBreaks() {
 	breaks := format.Breaks(d.Head.Failures)
 	d.MoreBreaks = max(0, len(breaks)-maxBreaks)
 	for _, b := range breaks[:len(breaks)-d.MoreBreaks] {
-		more := max(0, len(b.Failures)-maxFailuresPerBreak)
-		b.Failures = b.Failures[:len(b.Failures)-more]
-		d.Breaks = append(d.Breaks, breakCard{b, more})
+		claims := format.ClaimsOn(d.Head.Claims, b.Failures)
+		card := breakCard{Break: b, Claims: claims[:min(len(claims), maxFailuresPerBreak)], ClaimFields: claimFields(b)}
+		card.More = max(0, len(b.Failures)-maxFailuresPerBreak)
+		card.Failures = b.Failures[:len(b.Failures)-card.More]
+		d.Breaks = append(d.Breaks, card)
 	}
 }
 

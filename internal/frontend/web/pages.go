@@ -35,6 +35,7 @@ type Options struct {
 	Scheduler pb.SchedulerServiceHandler
 	Overview  pb.OverviewServiceHandler
 	Tests     pb.TestServiceHandler
+	Claims    pb.ClaimServiceHandler
 	Measures  pb.MeasureServiceHandler
 	// Gate signs people in and out. The pages do not check roles: the server does, from what Routes says.
 	Gate *access.Gate
@@ -78,6 +79,9 @@ func (p *Pages) Routes() []access.Route {
 		p.route("GET /why", types.RoleViewer, whyPage{api}.show),
 		p.route("GET /search", types.RoleViewer, searchPage{api}.show),
 		p.route("GET /changes", types.RoleViewer, changesPage{api}.show),
+
+		p.route("POST /claim", types.RoleEditor, claimForms{p.options.Claims}.add),
+		p.route("POST /unclaim", types.RoleEditor, claimForms{p.options.Claims}.withdraw),
 
 		p.route("GET /jobs/{id}", types.RoleViewer, job.show),
 		p.route("POST /jobs/{id}/cancel", types.RoleEditor, job.cancel),

@@ -24,6 +24,7 @@ func templateFuncs() template.FuncMap {
 		"short":         shortHash,
 		"gist":          format.Gist,
 		"evidence":      format.Evidence,
+		"claimed":       format.Claimed,
 		"suspicion":     format.Suspicion,
 		"shift":         format.Shift,
 		"suiteOf":       format.SuiteOf,

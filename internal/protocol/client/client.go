@@ -53,6 +53,7 @@ type Address struct {
 type Client struct {
 	pb.SchedulerServiceClient
 	pb.TestServiceClient
+	pb.ClaimServiceClient
 	pb.MeasureServiceClient
 	Address
 }
@@ -69,6 +70,7 @@ func New(o Options) (*Client, error) {
 	}
 	return &Client{
 		SchedulerServiceClient: pb.NewSchedulerServiceClient(t.client(), u.String(), options...),
+		ClaimServiceClient:     pb.NewClaimServiceClient(t.client(), u.String(), options...),
 		TestServiceClient:      pb.NewTestServiceClient(t.client(), u.String(), options...),
 		MeasureServiceClient:   pb.NewMeasureServiceClient(t.client(), u.String(), options...),
 		Address:                Address{u.String()},

@@ -105,6 +105,7 @@ type Startup struct {
 	// Culprits are the culprits that the planner remembers.
 	Culprits planner.KnownCulprits
 	Mutes    StoredMutes
+	Claims   StoredClaims
 	// Queues is read apart, by ReadQueues.
 	Queues StoredQueues
 }
@@ -120,8 +121,9 @@ func (s *Store) ReadStartup(ctx context.Context) (Startup, error) {
 	tasks, tasksErr := s.db.Tasks(ctx, db.TaskQuery{Unfinished: true, WithDiscarded: true})
 	jobs, jobsErr := s.db.Jobs(ctx, db.JobQuery{OpenRequests: true})
 	culprits, culpritsErr := ReadCulprits(ctx, s.db)
+	claims, claimsErr := readClaims(ctx, s.db)
 	mutes, mutesErr := readMutes(ctx, s.db)
-	return Startup{State: state, Tasks: tasks, Jobs: jobs, Culprits: culprits, Mutes: mutes}, errors.Join(tasksErr, jobsErr, culpritsErr, mutesErr)
+	return Startup{State: state, Tasks: tasks, Jobs: jobs, Culprits: culprits, Claims: claims, Mutes: mutes}, errors.Join(tasksErr, jobsErr, culpritsErr, claimsErr, mutesErr)
 }
 
 // RecentRunsQuery selects the records that prevent a head-only task from running at an older commit.

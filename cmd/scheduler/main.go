@@ -63,8 +63,9 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 	group("Run and set up:", runCommand(), bisectCommand(), serveCommand(), workerCommand(), initCommand(), validateCommand(), schemaCommand(), doctorCommand(),
 		simulateCommand(), storeCommand(), tokenCommand(), versionCommand())
 	group("Ask a running service:", statusCommand(), whyCommand(), logsCommand(), watchCommand(), outputsCommand(), jobsCommand(), tasksCommand(),
-		testsCommand(), measuresCommand(), culpritsCommand(), flakesCommand(), machinesCommand(), poolsCommand(), changesCommand())
-	group("Tell a running service:", triggerCommand(), tryCommand(), cancelCommand(), sendCommand(), skipCommand(), muteCommand(), claimCommand(), pauseCommand(), resumeCommand(), fetchCommand())
+		queueCommand(), testsCommand(), measuresCommand(), culpritsCommand(), flakesCommand(), machinesCommand(), poolsCommand(), changesCommand())
+	group("Tell a running service:", triggerCommand(), tryCommand(), landCommand(), cancelCommand(), sendCommand(), skipCommand(), muteCommand(), claimCommand(),
+		pauseCommand(), resumeCommand(), fetchCommand())
 	group("Within a task:", splitCommand(), reportCommand(), receiveCommand())
 	root.AddCommand(runnerCommand())
 	err := root.Execute()

@@ -12,19 +12,25 @@ import (
 
 func whyCommand() *cobra.Command {
 	return newRemoteCommand(&cobra.Command{
-		Use: "why TASK|JOB", Short: "Say why a task or a job is not running", Args: wantArgs(1, 1, "the name or the ID of one task or job"),
+		Use: "why TASK|JOB|REF", Short: "Say why a task or a job is not running, or a change has not landed",
+		Args: wantArgs(1, 1, "the name or the ID of one task, job or queued change"),
 		Long: `Why says what a task is waiting for: a dependency, a skip rule, a back-off, a paused
 pool, or a machine that fits. If the task only needs a machine to become free, it prints
-the terms of the task's score and its place in the queue. For a job it explains each task.`,
-		Example: "  scheduler why test\n  scheduler why test --commit 3f2a",
+the terms of the task's score and its place in the queue. For a job it explains each task.
+For a change in the merge queue it says what that waits for, or why it was rejected.`,
+		Example: "  scheduler why test\n  scheduler why test --commit 3f2a\n  scheduler why fix-checkout",
 	}, func(ctx context.Context, r *remoteCommand, args []string) error {
 		why, err := r.explain(ctx, args[0])
+		failures := r.failuresOf(ctx, why.GetEntry())
 		return r.show(why, err, func(t *table) {
+			if why.Entry != nil {
+				printEntry(t, why.Entry, failures)
+			}
 			if job := why.Job; job != nil {
 				t.line("%s job %s at %s: %s", job.Kind, job.Name, shortCommit(job.Commit), strings.TrimSpace(job.Status+" "+job.Detail))
 			}
 			for i, x := range why.Explanations {
-				if i > 0 || why.Job != nil {
+				if i > 0 || why.Job != nil || why.Entry != nil {
 					t.row()
 				}
 				t.line("%s at %s: %s", x.Task, shortCommit(why.Commit), strings.ReplaceAll(x.State, "_", " "))

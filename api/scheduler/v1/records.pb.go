@@ -2210,7 +2210,7 @@ func (x *Demand) GetMedianWaitSeconds() float64 {
 	return 0
 }
 
-// A Pause says who paused a pool, and why.
+// A Pause says who paused a pool or a merge queue, and why.
 type Pause struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	PausedBy      string                 `protobuf:"bytes,1,opt,name=paused_by,json=pausedBy,proto3" json:"paused_by,omitempty"`

@@ -798,7 +798,8 @@ func (x *GetTaskResponse) GetJobs() []*Job {
 
 type ExplainRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The ID or the name of a task or a job. If a task and a job have the same name, the task is meant.
+	// The ID or the name of a task or a job. If a task and a job have the same name, the task is meant. If it is
+	// neither, it may name a change in a merge queue, as in GetQueueEntryRequest.
 	Target string `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
 	// The repository and the commit at which to look up a name. They are ignored for an ID.
 	Repo          string `protobuf:"bytes,2,opt,name=repo,proto3" json:"repo,omitempty"`
@@ -866,7 +867,9 @@ type ExplainResponse struct {
 	Job *Job `protobuf:"bytes,3,opt,name=job,proto3" json:"job,omitempty"`
 	// For a job, an explanation of each of its tasks. For a task, its own explanation, followed by one for each
 	// dependency that blocks it.
-	Explanations  []*Explanation `protobuf:"bytes,4,rep,name=explanations,proto3" json:"explanations,omitempty"`
+	Explanations []*Explanation `protobuf:"bytes,4,rep,name=explanations,proto3" json:"explanations,omitempty"`
+	// Set if the target is a change in a merge queue. The explanations are then those of the tasks that it waits for.
+	Entry         *QueueEntry `protobuf:"bytes,5,opt,name=entry,proto3" json:"entry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -925,6 +928,13 @@ func (x *ExplainResponse) GetJob() *Job {
 func (x *ExplainResponse) GetExplanations() []*Explanation {
 	if x != nil {
 		return x.Explanations
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetEntry() *QueueEntry {
+	if x != nil {
+		return x.Entry
 	}
 	return nil
 }
@@ -2963,7 +2973,7 @@ var File_scheduler_v1_scheduler_proto protoreflect.FileDescriptor
 
 const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\n" +
-	"\x1cscheduler/v1/scheduler.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bscheduler/v1/evidence.proto\x1a\x1ascheduler/v1/outages.proto\x1a\x1ascheduler/v1/records.proto\x1a\x19scheduler/v1/worker.proto\"&\n" +
+	"\x1cscheduler/v1/scheduler.proto\x12\fscheduler.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1bscheduler/v1/evidence.proto\x1a\x1dscheduler/v1/mergequeue.proto\x1a\x1ascheduler/v1/outages.proto\x1a\x1ascheduler/v1/records.proto\x1a\x19scheduler/v1/worker.proto\"&\n" +
 	"\x10GetStatusRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\"`\n" +
 	"\x11GetStatusResponse\x12(\n" +
@@ -3022,12 +3032,13 @@ const file_scheduler_v1_scheduler_proto_rawDesc = "" +
 	"\x0eExplainRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x12\n" +
 	"\x04repo\x18\x02 \x01(\tR\x04repo\x12\x16\n" +
-	"\x06commit\x18\x03 \x01(\tR\x06commit\"\xa1\x01\n" +
+	"\x06commit\x18\x03 \x01(\tR\x06commit\"\xd1\x01\n" +
 	"\x0fExplainResponse\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12#\n" +
 	"\x03job\x18\x03 \x01(\v2\x11.scheduler.v1.JobR\x03job\x12=\n" +
-	"\fexplanations\x18\x04 \x03(\v2\x19.scheduler.v1.ExplanationR\fexplanations\"Y\n" +
+	"\fexplanations\x18\x04 \x03(\v2\x19.scheduler.v1.ExplanationR\fexplanations\x12.\n" +
+	"\x05entry\x18\x05 \x01(\v2\x18.scheduler.v1.QueueEntryR\x05entry\"Y\n" +
 	"\x0eReadLogRequest\x12\x17\n" +
 	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x16\n" +
@@ -3248,19 +3259,20 @@ var file_scheduler_v1_scheduler_proto_goTypes = []any{
 	(*JobTask)(nil),                // 57: scheduler.v1.JobTask
 	(*Task)(nil),                   // 58: scheduler.v1.Task
 	(*Explanation)(nil),            // 59: scheduler.v1.Explanation
-	(*Output)(nil),                 // 60: scheduler.v1.Output
-	(*Culprit)(nil),                // 61: scheduler.v1.Culprit
-	(*Outage)(nil),                 // 62: scheduler.v1.Outage
-	(*Suspect)(nil),                // 63: scheduler.v1.Suspect
-	(*Shift)(nil),                  // 64: scheduler.v1.Shift
-	(*Flake)(nil),                  // 65: scheduler.v1.Flake
-	(*Machine)(nil),                // 66: scheduler.v1.Machine
-	(*Pool)(nil),                   // 67: scheduler.v1.Pool
-	(*SkipRule)(nil),               // 68: scheduler.v1.SkipRule
-	(*Change)(nil),                 // 69: scheduler.v1.Change
-	(*timestamppb.Timestamp)(nil),  // 70: google.protobuf.Timestamp
-	(*Transition)(nil),             // 71: scheduler.v1.Transition
-	(*TaskValue)(nil),              // 72: scheduler.v1.TaskValue
+	(*QueueEntry)(nil),             // 60: scheduler.v1.QueueEntry
+	(*Output)(nil),                 // 61: scheduler.v1.Output
+	(*Culprit)(nil),                // 62: scheduler.v1.Culprit
+	(*Outage)(nil),                 // 63: scheduler.v1.Outage
+	(*Suspect)(nil),                // 64: scheduler.v1.Suspect
+	(*Shift)(nil),                  // 65: scheduler.v1.Shift
+	(*Flake)(nil),                  // 66: scheduler.v1.Flake
+	(*Machine)(nil),                // 67: scheduler.v1.Machine
+	(*Pool)(nil),                   // 68: scheduler.v1.Pool
+	(*SkipRule)(nil),               // 69: scheduler.v1.SkipRule
+	(*Change)(nil),                 // 70: scheduler.v1.Change
+	(*timestamppb.Timestamp)(nil),  // 71: google.protobuf.Timestamp
+	(*Transition)(nil),             // 72: scheduler.v1.Transition
+	(*TaskValue)(nil),              // 73: scheduler.v1.TaskValue
 }
 var file_scheduler_v1_scheduler_proto_depIdxs = []int32{
 	54, // 0: scheduler.v1.GetStatusResponse.repos:type_name -> scheduler.v1.Repo
@@ -3276,82 +3288,83 @@ var file_scheduler_v1_scheduler_proto_depIdxs = []int32{
 	56, // 10: scheduler.v1.GetTaskResponse.jobs:type_name -> scheduler.v1.Job
 	56, // 11: scheduler.v1.ExplainResponse.job:type_name -> scheduler.v1.Job
 	59, // 12: scheduler.v1.ExplainResponse.explanations:type_name -> scheduler.v1.Explanation
-	60, // 13: scheduler.v1.ListOutputsResponse.outputs:type_name -> scheduler.v1.Output
-	61, // 14: scheduler.v1.ListCulpritsResponse.culprits:type_name -> scheduler.v1.Culprit
-	62, // 15: scheduler.v1.ListCulpritsResponse.outages:type_name -> scheduler.v1.Outage
-	63, // 16: scheduler.v1.ListCulpritsResponse.suspects:type_name -> scheduler.v1.Suspect
-	64, // 17: scheduler.v1.ListCulpritsResponse.shifts:type_name -> scheduler.v1.Shift
-	65, // 18: scheduler.v1.ListFlakesResponse.flakes:type_name -> scheduler.v1.Flake
-	66, // 19: scheduler.v1.ListMachinesResponse.machines:type_name -> scheduler.v1.Machine
-	67, // 20: scheduler.v1.ListPoolsResponse.pools:type_name -> scheduler.v1.Pool
-	68, // 21: scheduler.v1.ListSkipRulesResponse.skip_rules:type_name -> scheduler.v1.SkipRule
-	69, // 22: scheduler.v1.ListChangesResponse.changes:type_name -> scheduler.v1.Change
-	56, // 23: scheduler.v1.TriggerJobsResponse.jobs:type_name -> scheduler.v1.Job
-	56, // 24: scheduler.v1.TryJobsResponse.jobs:type_name -> scheduler.v1.Job
-	56, // 25: scheduler.v1.CancelJobResponse.job:type_name -> scheduler.v1.Job
-	70, // 26: scheduler.v1.AddSkipRuleRequest.expires:type_name -> google.protobuf.Timestamp
-	68, // 27: scheduler.v1.AddSkipRuleResponse.skip_rule:type_name -> scheduler.v1.SkipRule
-	71, // 28: scheduler.v1.WatchTaskResponse.transitions:type_name -> scheduler.v1.Transition
-	72, // 29: scheduler.v1.WatchTaskResponse.values:type_name -> scheduler.v1.TaskValue
-	0,  // 30: scheduler.v1.SchedulerService.GetStatus:input_type -> scheduler.v1.GetStatusRequest
-	2,  // 31: scheduler.v1.SchedulerService.GetCommit:input_type -> scheduler.v1.GetCommitRequest
-	4,  // 32: scheduler.v1.SchedulerService.ListJobs:input_type -> scheduler.v1.ListJobsRequest
-	6,  // 33: scheduler.v1.SchedulerService.GetJob:input_type -> scheduler.v1.GetJobRequest
-	8,  // 34: scheduler.v1.SchedulerService.ListTasks:input_type -> scheduler.v1.ListTasksRequest
-	10, // 35: scheduler.v1.SchedulerService.GetTask:input_type -> scheduler.v1.GetTaskRequest
-	12, // 36: scheduler.v1.SchedulerService.Explain:input_type -> scheduler.v1.ExplainRequest
-	14, // 37: scheduler.v1.SchedulerService.ReadLog:input_type -> scheduler.v1.ReadLogRequest
-	48, // 38: scheduler.v1.SchedulerService.WatchTask:input_type -> scheduler.v1.WatchTaskRequest
-	16, // 39: scheduler.v1.SchedulerService.ListOutputs:input_type -> scheduler.v1.ListOutputsRequest
-	18, // 40: scheduler.v1.SchedulerService.ReadOutput:input_type -> scheduler.v1.ReadOutputRequest
-	20, // 41: scheduler.v1.SchedulerService.ListCulprits:input_type -> scheduler.v1.ListCulpritsRequest
-	22, // 42: scheduler.v1.SchedulerService.ListFlakes:input_type -> scheduler.v1.ListFlakesRequest
-	24, // 43: scheduler.v1.SchedulerService.ListMachines:input_type -> scheduler.v1.ListMachinesRequest
-	26, // 44: scheduler.v1.SchedulerService.ListPools:input_type -> scheduler.v1.ListPoolsRequest
-	28, // 45: scheduler.v1.SchedulerService.ListSkipRules:input_type -> scheduler.v1.ListSkipRulesRequest
-	30, // 46: scheduler.v1.SchedulerService.ListChanges:input_type -> scheduler.v1.ListChangesRequest
-	32, // 47: scheduler.v1.SchedulerService.TriggerJobs:input_type -> scheduler.v1.TriggerJobsRequest
-	34, // 48: scheduler.v1.SchedulerService.TryJobs:input_type -> scheduler.v1.TryJobsRequest
-	36, // 49: scheduler.v1.SchedulerService.CancelJob:input_type -> scheduler.v1.CancelJobRequest
-	38, // 50: scheduler.v1.SchedulerService.AddSkipRule:input_type -> scheduler.v1.AddSkipRuleRequest
-	40, // 51: scheduler.v1.SchedulerService.DeleteSkipRule:input_type -> scheduler.v1.DeleteSkipRuleRequest
-	42, // 52: scheduler.v1.SchedulerService.PausePool:input_type -> scheduler.v1.PausePoolRequest
-	44, // 53: scheduler.v1.SchedulerService.ResumePool:input_type -> scheduler.v1.ResumePoolRequest
-	50, // 54: scheduler.v1.SchedulerService.SendCommand:input_type -> scheduler.v1.SendCommandRequest
-	52, // 55: scheduler.v1.SchedulerService.ManageMachine:input_type -> scheduler.v1.ManageMachineRequest
-	46, // 56: scheduler.v1.SchedulerService.Fetch:input_type -> scheduler.v1.FetchRequest
-	1,  // 57: scheduler.v1.SchedulerService.GetStatus:output_type -> scheduler.v1.GetStatusResponse
-	3,  // 58: scheduler.v1.SchedulerService.GetCommit:output_type -> scheduler.v1.GetCommitResponse
-	5,  // 59: scheduler.v1.SchedulerService.ListJobs:output_type -> scheduler.v1.ListJobsResponse
-	7,  // 60: scheduler.v1.SchedulerService.GetJob:output_type -> scheduler.v1.GetJobResponse
-	9,  // 61: scheduler.v1.SchedulerService.ListTasks:output_type -> scheduler.v1.ListTasksResponse
-	11, // 62: scheduler.v1.SchedulerService.GetTask:output_type -> scheduler.v1.GetTaskResponse
-	13, // 63: scheduler.v1.SchedulerService.Explain:output_type -> scheduler.v1.ExplainResponse
-	15, // 64: scheduler.v1.SchedulerService.ReadLog:output_type -> scheduler.v1.ReadLogResponse
-	49, // 65: scheduler.v1.SchedulerService.WatchTask:output_type -> scheduler.v1.WatchTaskResponse
-	17, // 66: scheduler.v1.SchedulerService.ListOutputs:output_type -> scheduler.v1.ListOutputsResponse
-	19, // 67: scheduler.v1.SchedulerService.ReadOutput:output_type -> scheduler.v1.ReadOutputResponse
-	21, // 68: scheduler.v1.SchedulerService.ListCulprits:output_type -> scheduler.v1.ListCulpritsResponse
-	23, // 69: scheduler.v1.SchedulerService.ListFlakes:output_type -> scheduler.v1.ListFlakesResponse
-	25, // 70: scheduler.v1.SchedulerService.ListMachines:output_type -> scheduler.v1.ListMachinesResponse
-	27, // 71: scheduler.v1.SchedulerService.ListPools:output_type -> scheduler.v1.ListPoolsResponse
-	29, // 72: scheduler.v1.SchedulerService.ListSkipRules:output_type -> scheduler.v1.ListSkipRulesResponse
-	31, // 73: scheduler.v1.SchedulerService.ListChanges:output_type -> scheduler.v1.ListChangesResponse
-	33, // 74: scheduler.v1.SchedulerService.TriggerJobs:output_type -> scheduler.v1.TriggerJobsResponse
-	35, // 75: scheduler.v1.SchedulerService.TryJobs:output_type -> scheduler.v1.TryJobsResponse
-	37, // 76: scheduler.v1.SchedulerService.CancelJob:output_type -> scheduler.v1.CancelJobResponse
-	39, // 77: scheduler.v1.SchedulerService.AddSkipRule:output_type -> scheduler.v1.AddSkipRuleResponse
-	41, // 78: scheduler.v1.SchedulerService.DeleteSkipRule:output_type -> scheduler.v1.DeleteSkipRuleResponse
-	43, // 79: scheduler.v1.SchedulerService.PausePool:output_type -> scheduler.v1.PausePoolResponse
-	45, // 80: scheduler.v1.SchedulerService.ResumePool:output_type -> scheduler.v1.ResumePoolResponse
-	51, // 81: scheduler.v1.SchedulerService.SendCommand:output_type -> scheduler.v1.SendCommandResponse
-	53, // 82: scheduler.v1.SchedulerService.ManageMachine:output_type -> scheduler.v1.ManageMachineResponse
-	47, // 83: scheduler.v1.SchedulerService.Fetch:output_type -> scheduler.v1.FetchResponse
-	57, // [57:84] is the sub-list for method output_type
-	30, // [30:57] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	60, // 13: scheduler.v1.ExplainResponse.entry:type_name -> scheduler.v1.QueueEntry
+	61, // 14: scheduler.v1.ListOutputsResponse.outputs:type_name -> scheduler.v1.Output
+	62, // 15: scheduler.v1.ListCulpritsResponse.culprits:type_name -> scheduler.v1.Culprit
+	63, // 16: scheduler.v1.ListCulpritsResponse.outages:type_name -> scheduler.v1.Outage
+	64, // 17: scheduler.v1.ListCulpritsResponse.suspects:type_name -> scheduler.v1.Suspect
+	65, // 18: scheduler.v1.ListCulpritsResponse.shifts:type_name -> scheduler.v1.Shift
+	66, // 19: scheduler.v1.ListFlakesResponse.flakes:type_name -> scheduler.v1.Flake
+	67, // 20: scheduler.v1.ListMachinesResponse.machines:type_name -> scheduler.v1.Machine
+	68, // 21: scheduler.v1.ListPoolsResponse.pools:type_name -> scheduler.v1.Pool
+	69, // 22: scheduler.v1.ListSkipRulesResponse.skip_rules:type_name -> scheduler.v1.SkipRule
+	70, // 23: scheduler.v1.ListChangesResponse.changes:type_name -> scheduler.v1.Change
+	56, // 24: scheduler.v1.TriggerJobsResponse.jobs:type_name -> scheduler.v1.Job
+	56, // 25: scheduler.v1.TryJobsResponse.jobs:type_name -> scheduler.v1.Job
+	56, // 26: scheduler.v1.CancelJobResponse.job:type_name -> scheduler.v1.Job
+	71, // 27: scheduler.v1.AddSkipRuleRequest.expires:type_name -> google.protobuf.Timestamp
+	69, // 28: scheduler.v1.AddSkipRuleResponse.skip_rule:type_name -> scheduler.v1.SkipRule
+	72, // 29: scheduler.v1.WatchTaskResponse.transitions:type_name -> scheduler.v1.Transition
+	73, // 30: scheduler.v1.WatchTaskResponse.values:type_name -> scheduler.v1.TaskValue
+	0,  // 31: scheduler.v1.SchedulerService.GetStatus:input_type -> scheduler.v1.GetStatusRequest
+	2,  // 32: scheduler.v1.SchedulerService.GetCommit:input_type -> scheduler.v1.GetCommitRequest
+	4,  // 33: scheduler.v1.SchedulerService.ListJobs:input_type -> scheduler.v1.ListJobsRequest
+	6,  // 34: scheduler.v1.SchedulerService.GetJob:input_type -> scheduler.v1.GetJobRequest
+	8,  // 35: scheduler.v1.SchedulerService.ListTasks:input_type -> scheduler.v1.ListTasksRequest
+	10, // 36: scheduler.v1.SchedulerService.GetTask:input_type -> scheduler.v1.GetTaskRequest
+	12, // 37: scheduler.v1.SchedulerService.Explain:input_type -> scheduler.v1.ExplainRequest
+	14, // 38: scheduler.v1.SchedulerService.ReadLog:input_type -> scheduler.v1.ReadLogRequest
+	48, // 39: scheduler.v1.SchedulerService.WatchTask:input_type -> scheduler.v1.WatchTaskRequest
+	16, // 40: scheduler.v1.SchedulerService.ListOutputs:input_type -> scheduler.v1.ListOutputsRequest
+	18, // 41: scheduler.v1.SchedulerService.ReadOutput:input_type -> scheduler.v1.ReadOutputRequest
+	20, // 42: scheduler.v1.SchedulerService.ListCulprits:input_type -> scheduler.v1.ListCulpritsRequest
+	22, // 43: scheduler.v1.SchedulerService.ListFlakes:input_type -> scheduler.v1.ListFlakesRequest
+	24, // 44: scheduler.v1.SchedulerService.ListMachines:input_type -> scheduler.v1.ListMachinesRequest
+	26, // 45: scheduler.v1.SchedulerService.ListPools:input_type -> scheduler.v1.ListPoolsRequest
+	28, // 46: scheduler.v1.SchedulerService.ListSkipRules:input_type -> scheduler.v1.ListSkipRulesRequest
+	30, // 47: scheduler.v1.SchedulerService.ListChanges:input_type -> scheduler.v1.ListChangesRequest
+	32, // 48: scheduler.v1.SchedulerService.TriggerJobs:input_type -> scheduler.v1.TriggerJobsRequest
+	34, // 49: scheduler.v1.SchedulerService.TryJobs:input_type -> scheduler.v1.TryJobsRequest
+	36, // 50: scheduler.v1.SchedulerService.CancelJob:input_type -> scheduler.v1.CancelJobRequest
+	38, // 51: scheduler.v1.SchedulerService.AddSkipRule:input_type -> scheduler.v1.AddSkipRuleRequest
+	40, // 52: scheduler.v1.SchedulerService.DeleteSkipRule:input_type -> scheduler.v1.DeleteSkipRuleRequest
+	42, // 53: scheduler.v1.SchedulerService.PausePool:input_type -> scheduler.v1.PausePoolRequest
+	44, // 54: scheduler.v1.SchedulerService.ResumePool:input_type -> scheduler.v1.ResumePoolRequest
+	50, // 55: scheduler.v1.SchedulerService.SendCommand:input_type -> scheduler.v1.SendCommandRequest
+	52, // 56: scheduler.v1.SchedulerService.ManageMachine:input_type -> scheduler.v1.ManageMachineRequest
+	46, // 57: scheduler.v1.SchedulerService.Fetch:input_type -> scheduler.v1.FetchRequest
+	1,  // 58: scheduler.v1.SchedulerService.GetStatus:output_type -> scheduler.v1.GetStatusResponse
+	3,  // 59: scheduler.v1.SchedulerService.GetCommit:output_type -> scheduler.v1.GetCommitResponse
+	5,  // 60: scheduler.v1.SchedulerService.ListJobs:output_type -> scheduler.v1.ListJobsResponse
+	7,  // 61: scheduler.v1.SchedulerService.GetJob:output_type -> scheduler.v1.GetJobResponse
+	9,  // 62: scheduler.v1.SchedulerService.ListTasks:output_type -> scheduler.v1.ListTasksResponse
+	11, // 63: scheduler.v1.SchedulerService.GetTask:output_type -> scheduler.v1.GetTaskResponse
+	13, // 64: scheduler.v1.SchedulerService.Explain:output_type -> scheduler.v1.ExplainResponse
+	15, // 65: scheduler.v1.SchedulerService.ReadLog:output_type -> scheduler.v1.ReadLogResponse
+	49, // 66: scheduler.v1.SchedulerService.WatchTask:output_type -> scheduler.v1.WatchTaskResponse
+	17, // 67: scheduler.v1.SchedulerService.ListOutputs:output_type -> scheduler.v1.ListOutputsResponse
+	19, // 68: scheduler.v1.SchedulerService.ReadOutput:output_type -> scheduler.v1.ReadOutputResponse
+	21, // 69: scheduler.v1.SchedulerService.ListCulprits:output_type -> scheduler.v1.ListCulpritsResponse
+	23, // 70: scheduler.v1.SchedulerService.ListFlakes:output_type -> scheduler.v1.ListFlakesResponse
+	25, // 71: scheduler.v1.SchedulerService.ListMachines:output_type -> scheduler.v1.ListMachinesResponse
+	27, // 72: scheduler.v1.SchedulerService.ListPools:output_type -> scheduler.v1.ListPoolsResponse
+	29, // 73: scheduler.v1.SchedulerService.ListSkipRules:output_type -> scheduler.v1.ListSkipRulesResponse
+	31, // 74: scheduler.v1.SchedulerService.ListChanges:output_type -> scheduler.v1.ListChangesResponse
+	33, // 75: scheduler.v1.SchedulerService.TriggerJobs:output_type -> scheduler.v1.TriggerJobsResponse
+	35, // 76: scheduler.v1.SchedulerService.TryJobs:output_type -> scheduler.v1.TryJobsResponse
+	37, // 77: scheduler.v1.SchedulerService.CancelJob:output_type -> scheduler.v1.CancelJobResponse
+	39, // 78: scheduler.v1.SchedulerService.AddSkipRule:output_type -> scheduler.v1.AddSkipRuleResponse
+	41, // 79: scheduler.v1.SchedulerService.DeleteSkipRule:output_type -> scheduler.v1.DeleteSkipRuleResponse
+	43, // 80: scheduler.v1.SchedulerService.PausePool:output_type -> scheduler.v1.PausePoolResponse
+	45, // 81: scheduler.v1.SchedulerService.ResumePool:output_type -> scheduler.v1.ResumePoolResponse
+	51, // 82: scheduler.v1.SchedulerService.SendCommand:output_type -> scheduler.v1.SendCommandResponse
+	53, // 83: scheduler.v1.SchedulerService.ManageMachine:output_type -> scheduler.v1.ManageMachineResponse
+	47, // 84: scheduler.v1.SchedulerService.Fetch:output_type -> scheduler.v1.FetchResponse
+	58, // [58:85] is the sub-list for method output_type
+	31, // [31:58] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_scheduler_proto_init() }
@@ -3360,6 +3373,7 @@ func file_scheduler_v1_scheduler_proto_init() {
 		return
 	}
 	file_scheduler_v1_evidence_proto_init()
+	file_scheduler_v1_mergequeue_proto_init()
 	file_scheduler_v1_outages_proto_init()
 	file_scheduler_v1_records_proto_init()
 	file_scheduler_v1_worker_proto_init()

@@ -76,3 +76,14 @@ groups:
         annotations:
           summary: Webhooks or commit statuses are late or lost
           runbook: docs/runbook.md#notifications-not-delivered
+
+      - alert: SchedulerMergeQueueStuck
+        # A long queue is not stuck while it decides on changes, and the time of a pause does not count.
+        expr: |
+          max by (job, repo, branch) (scheduler_merge_queue_oldest_age_seconds) > 7200
+          unless sum by (job, repo, branch) (increase(scheduler_merge_queue_ended_total{state!="removed"}[2h])) > 0
+          unless max by (job, repo, branch) (max_over_time(scheduler_merge_queue_paused[2h])) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "No change has landed on {{ $labels.branch }} of {{ $labels.repo }} for two hours"
+          runbook: docs/runbook.md#a-stuck-merge-queue

@@ -144,3 +144,31 @@ tests:
             exp_annotations: {summary: Webhooks or commit statuses are late or lost, runbook: "docs/runbook.md#notifications-not-delivered"}
           - exp_labels: {job: lost, severity: warning}
             exp_annotations: {summary: Webhooks or commit statuses are late or lost, runbook: "docs/runbook.md#notifications-not-delivered"}
+
+  - name: a merge queue that decides nothing is stuck, but one that is long, empty or paused is not
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_merge_queue_oldest_age_seconds{repo="app", branch="stuck"}', values: 0+60x260}
+      - {series: 'scheduler_merge_queue_ended_total{repo="app", branch="stuck", state="landed"}', values: 4x260}
+      - {series: 'scheduler_merge_queue_ended_total{repo="app", branch="stuck", state="removed"}', values: 0+1x260}
+      - {series: 'scheduler_merge_queue_paused{repo="app", branch="stuck"}', values: 0x260}
+      - {series: 'scheduler_merge_queue_oldest_age_seconds{repo="app", branch="long"}', values: 0+60x260}
+      - {series: 'scheduler_merge_queue_ended_total{repo="app", branch="long", state="landed"}', values: 0x100 1x160}
+      - {series: 'scheduler_merge_queue_ended_total{repo="app", branch="long", state="rejected"}', values: 0x200 1x60}
+      - {series: 'scheduler_merge_queue_oldest_age_seconds{repo="app", branch="empty"}', values: 0x260}
+      - {series: 'scheduler_merge_queue_oldest_age_seconds{repo="app", branch="resumed"}', values: 0+60x260}
+      - {series: 'scheduler_merge_queue_paused{repo="app", branch="resumed"}', values: 1x120 0x140}
+    alert_rule_test:
+      - {eval_time: 119m, alertname: SchedulerMergeQueueStuck}
+      - eval_time: 125m
+        alertname: SchedulerMergeQueueStuck
+        exp_alerts:
+          - exp_labels: {repo: app, branch: stuck, severity: warning}
+            exp_annotations: {summary: No change has landed on stuck of app for two hours, runbook: "docs/runbook.md#a-stuck-merge-queue"}
+      - eval_time: 250m
+        alertname: SchedulerMergeQueueStuck
+        exp_alerts:
+          - exp_labels: {repo: app, branch: stuck, severity: warning}
+            exp_annotations: {summary: No change has landed on stuck of app for two hours, runbook: "docs/runbook.md#a-stuck-merge-queue"}
+          - exp_labels: {repo: app, branch: resumed, severity: warning}
+            exp_annotations: {summary: No change has landed on resumed of app for two hours, runbook: "docs/runbook.md#a-stuck-merge-queue"}

@@ -42,7 +42,7 @@ func (b *browser) shoot(prefix string, pages map[string]string) {
 }
 
 func plainPages() map[string]string {
-	return map[string]string{"home": "/", "pools": "/pools", "search": "/search", "jobs": "/search?in=jobs", "why": "/why", "trigger": "/trigger", "skip": "/skip", "tests": "/tests", "measures": "/measures", "changes": "/changes"}
+	return map[string]string{"home": "/", "pools": "/pools", "search": "/search", "jobs": "/search?in=jobs", "why": "/why", "trigger": "/trigger", "skip": "/skip", "tests": "/tests", "measures": "/measures", "changes": "/changes", "queue": "/queue"}
 }
 
 const shop = `

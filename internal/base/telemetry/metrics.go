@@ -12,19 +12,22 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/types"
 )
 
 // Metrics holds the Prometheus metrics of one service.
 type Metrics struct {
-	// registry has the metrics that do not belong to a pool.
+	// registry has the metrics that do not belong to a pool or a merge queue.
 	registry               *prometheus.Registry
 	abandonedNotifications prometheus.Counter
 
-	// mutex guards pools.
+	// mutex guards pools and queues.
 	mutex sync.Mutex
 	// pools each have a registry of their own, so that a pool's metrics go when a reload removes it.
 	pools map[types.Pool]*Pool
+	// queues each have a registry too.
+	queues map[mergequeue.Target]*MergeQueue
 }
 
 // NewMetrics returns metrics that at first cover no pool.
@@ -60,6 +63,9 @@ func (m *Metrics) Handler() http.Handler {
 		all := prometheus.Gatherers{m.registry}
 		for _, p := range m.pools {
 			all = append(all, p.registry)
+		}
+		for _, q := range m.queues {
+			all = append(all, q.registry)
 		}
 		return all.Gather()
 	}), promhttp.HandlerOpts{})
@@ -117,15 +123,20 @@ type Pool struct {
 func (m *Metrics) SetPools(names []types.Pool) map[types.Pool]*Pool {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	pools := map[types.Pool]*Pool{}
-	for _, name := range names {
-		pools[name] = m.pools[name]
-		if pools[name] == nil {
-			pools[name] = newPool(name)
+	m.pools = keepOrMake(m.pools, names, newPool)
+	return m.pools
+}
+
+// keepOrMake returns a new map with exactly some keys. It takes a key's value from old, and makes those that old lacks.
+func keepOrMake[K comparable, V any](old map[K]*V, keys []K, create func(K) *V) map[K]*V {
+	kept := map[K]*V{}
+	for _, key := range keys {
+		kept[key] = old[key]
+		if kept[key] == nil {
+			kept[key] = create(key)
 		}
 	}
-	m.pools = pools
-	return pools
+	return kept
 }
 
 // newPool creates every series at zero. Prometheus computes no rate for the first rise of a series that did not

@@ -33,7 +33,11 @@ type rootKey struct{}
 // restarted service starts the same span again. Only the process that sees the attempt finish ends the span, and
 // so sends it.
 func StartTask(ctx context.Context, task types.TaskID, options ...trace.SpanStartOption) (context.Context, trace.Span) {
-	_, span := Tracer().Start(context.WithValue(ctx, rootKey{}, task), "task", append(options, trace.WithNewRoot())...)
+	return startRoot(ctx, task, "task", options...)
+}
+
+func startRoot(ctx context.Context, id types.TaskID, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
+	_, span := Tracer().Start(context.WithValue(ctx, rootKey{}, id), name, append(options, trace.WithNewRoot())...)
 	return trace.ContextWithSpan(ctx, span), span
 }
 
@@ -57,8 +61,12 @@ func (idGenerator) NewSpanID(context.Context, trace.TraceID) (id trace.SpanID) {
 // AddToTask adds a finished span to an attempt's trace, as a child of its root. Call it only if that trace is
 // sampled, because the span is marked as sampled.
 func AddToTask(task types.TaskID, name string, from, to time.Time, attributes ...attribute.KeyValue) {
-	id := TraceID(task)
-	root := trace.NewSpanContext(trace.SpanContextConfig{TraceID: id, SpanID: trace.SpanID(id[8:]), TraceFlags: trace.FlagsSampled})
-	_, span := Tracer().Start(trace.ContextWithSpanContext(context.Background(), root), name, trace.WithTimestamp(from), trace.WithAttributes(attributes...))
+	_, span := Tracer().Start(trace.ContextWithSpanContext(context.Background(), rootOf(task)), name, trace.WithTimestamp(from), trace.WithAttributes(attributes...))
 	span.End(trace.WithTimestamp(to))
+}
+
+// rootOf identifies the root span of an attempt's trace, and marks it as sampled.
+func rootOf(task types.TaskID) trace.SpanContext {
+	id := TraceID(task)
+	return trace.NewSpanContext(trace.SpanContextConfig{TraceID: id, SpanID: trace.SpanID(id[8:]), TraceFlags: trace.FlagsSampled})
 }

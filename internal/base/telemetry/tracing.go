@@ -2,7 +2,7 @@
 // metrics. The manual's page docs/observability.md lists both.
 //
 // Tracing is set up once for the whole process, by StartTracing, and each attempt has a trace of its own.
-// Metrics belong to one service, and have a part for each pool and one for the store.
+// Metrics belong to one service, and have a part for each pool, for each merge queue and for the store.
 package telemetry
 
 import (

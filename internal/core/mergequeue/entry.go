@@ -59,6 +59,8 @@ type Entry struct {
 	// Ref is where the change came from, and Head is the commit that was approved. No other commit can land.
 	Ref  types.Ref      `json:"ref"`
 	Head types.CommitID `json:"head"`
+	// Name is what the request called the change, such as "fix" or "7". A revert has none.
+	Name string `json:"name,omitempty"`
 	// Revert is set if Head is a revert that we have made, and that no ref of the remote has. Ref is then a RevertRef.
 	Revert *Revert `json:"revert,omitempty"`
 	// Commits holds the commits that the change had, and its target lacked, when it was queued: at most MaxCommits,

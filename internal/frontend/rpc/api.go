@@ -4,7 +4,7 @@
 // Each handler_*.go file has one type that implements the methods for one subject, and holds only what those methods
 // need. The other files have the code that several handlers share: finding repositories and commits (repos.go), commit
 // descriptions (descriptions.go), stored attempts and jobs (records.go), the histories of tests (histories.go),
-// paging, conversion to messages, and errors.
+// merge queues and their entries (queues.go), paging, conversion to messages, and errors.
 //
 // To add a call, define it in a .proto file, implement it on the handler for its subject or on a new one, and put that
 // handler together in New.
@@ -56,6 +56,7 @@ type API struct {
 	Tests     pb.TestServiceHandler
 	Claims    pb.ClaimServiceHandler
 	Measures  pb.MeasureServiceHandler
+	Queues    pb.MergeQueueServiceHandler
 
 	repos        *repos
 	descriptions *descriptions
@@ -90,6 +91,7 @@ func New(o Options) *API {
 	repos := &repos{watchers: o.Watchers, requests: o.Requests}
 	descriptions := newDescriptions(repos)
 	records := &records{db: o.DB, requests: o.Requests, repos: repos}
+	queues := &queues{requests: o.Requests, repos: repos}
 	converter := taskConverter{logFile: o.LogFile, executorURL: o.ExecutorURL, traceURL: o.TraceURL}
 	logs := &logHandler{records: records, requests: o.Requests, pools: o.Pools}
 	outputs := &outputHandler{records: records, store: o.Store, pools: o.Pools}
@@ -98,7 +100,7 @@ func New(o Options) *API {
 	histories := &histories{repos: repos, cache: testreader.NewCache(testreader.Reader{DB: o.DB, Results: results}, o.Requests)}
 	return &API{
 		Scheduler: schedulerService{
-			explainHandler:  &explainHandler{db: o.DB, requests: o.Requests, repos: repos, records: records},
+			explainHandler:  &explainHandler{db: o.DB, requests: o.Requests, repos: repos, records: records, queues: queues},
 			logHandler:      logs,
 			outputHandler:   outputs,
 			poolHandler:     &poolHandler{requests: o.Requests, fleet: o.Fleet, pools: o.Pools},
@@ -116,6 +118,7 @@ func New(o Options) *API {
 		},
 		Measures:     &measureHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
 		Claims:       &claimHandler{requests: o.Requests, repos: repos},
+		Queues:       &queueHandler{requests: o.Requests, queues: queues},
 		Overview:     &overviewHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
 		repos:        repos,
 		descriptions: descriptions,

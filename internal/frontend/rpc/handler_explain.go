@@ -28,9 +28,10 @@ type explainHandler struct {
 	requests *loop.Requests
 	repos    *repos
 	records  *records
+	queues   *queues
 }
 
-// Explain tries the target as an attempt's ID, then as a job's ID, and then as a name.
+// Explain tries the target as an attempt's ID, then as a job's ID, then as a name, and then as a queued change.
 func (h *explainHandler) Explain(ctx context.Context, r *pb.ExplainRequest) (*pb.ExplainResponse, error) {
 	if r.Target == "" {
 		return nil, invalid("name a task or a job, or give its ID")
@@ -49,7 +50,11 @@ func (h *explainHandler) Explain(ctx context.Context, r *pb.ExplainRequest) (*pb
 	if connect.CodeOf(err) != connect.CodeNotFound {
 		return nil, err
 	}
-	return h.explainName(ctx, r)
+	response, err := h.explainName(ctx, r)
+	if err != nil && r.Commit == "" {
+		return h.explainChange(ctx, r, err)
+	}
+	return response, err
 }
 
 // explainName tries the target as a task's name, then as a job's name, and then as a selector of one task of a matrix.

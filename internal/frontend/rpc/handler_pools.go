@@ -51,9 +51,7 @@ func poolMessage(v loop.PoolView) *pb.Pool {
 	pool := &pb.Pool{
 		Name: string(v.Name), Executor: v.ExecutorName, AllowTry: v.AllowTry, Error: v.Problem, Machines: int32(len(v.Machines)), Quota: quotaMessage(v.Quota),
 	}
-	if v.Pause != nil {
-		pool.Pause = &pb.Pause{PausedBy: string(v.Pause.By), Reason: v.Pause.Reason, Since: timestamp(v.Pause.Since)}
-	}
+	pool.Pause = pauseMessage(v.Pause)
 	for _, m := range v.Machines {
 		if len(v.Tasks[m.ID]) == 0 {
 			pool.IdleMachines++

@@ -33,8 +33,10 @@ func (s *Server) addAPI() {
 	s.addService(pb.File_scheduler_v1_claims_proto, prefix, handler, roleBySideEffects, writeError)
 	prefix, handler = pb.NewMeasureServiceHandler(s.API.Measures, options...)
 	s.addService(pb.File_scheduler_v1_measures_proto, prefix, handler, roleBySideEffects, writeError)
+	prefix, handler = pb.NewMergeQueueServiceHandler(s.API.Queues, options...)
+	s.addService(pb.File_scheduler_v1_mergequeue_proto, prefix, handler, roleBySideEffects, writeError)
 
-	reflector := grpcreflect.NewStaticReflector(pb.SchedulerServiceName, pb.OverviewServiceName, pb.TestServiceName, pb.ClaimServiceName, pb.MeasureServiceName)
+	reflector := grpcreflect.NewStaticReflector(pb.SchedulerServiceName, pb.OverviewServiceName, pb.TestServiceName, pb.ClaimServiceName, pb.MeasureServiceName, pb.MergeQueueServiceName)
 	addReflection := func(prefix string, handler http.Handler) {
 		s.add(routeOptions{writeError: writeError}, access.Route{Pattern: prefix, Role: types.RoleViewer, Handler: handler.ServeHTTP})
 	}

@@ -77,7 +77,10 @@ func New(options Options) *Server {
 		access.Route{Pattern: "GET /tasks/{id}/log", Role: types.RoleViewer, Handler: s.serveLog},
 		access.Route{Pattern: "GET /tasks/{id}/outputs/{path...}", Role: types.RoleViewer, Handler: s.serveOutput},
 	)
-	pages := web.New(web.Options{Scheduler: s.API.Scheduler, Overview: s.API.Overview, Tests: s.API.Tests, Claims: s.API.Claims, Measures: s.API.Measures, Gate: s.Gate, DescribeError: describeError})
+	pages := web.New(web.Options{
+		Scheduler: s.API.Scheduler, Overview: s.API.Overview, Tests: s.API.Tests, Claims: s.API.Claims, Measures: s.API.Measures, Queues: s.API.Queues,
+		Gate: s.Gate, DescribeError: describeError,
+	})
 	s.add(routeOptions{writeError: pages.ServeError}, pages.Routes()...)
 	return s
 }

@@ -1,9 +1,11 @@
 package web
 
 import (
+	"cmp"
 	"strings"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
@@ -78,6 +80,32 @@ func badgeForEnding(t *pb.Task) badge {
 		return stopped.withWord(t.Reason)
 	}
 	return badgeFor(t.Status)
+}
+
+// badgeForEntry shows how a change has left its merge queue, or else what it waits for.
+func badgeForEntry(e *pb.QueueEntry) badge {
+	switch mergequeue.State(e.State) {
+	case mergequeue.Landed:
+		return passed.withWord(e.State)
+	case mergequeue.Rejected:
+		return failed.withWord(e.State)
+	case mergequeue.Removed:
+		return stopped.withWord(e.State)
+	}
+	word := strings.ReplaceAll(cmp.Or(e.WaitsFor, e.State), "_", " ")
+	switch word {
+	case "merging", "testing", "passed", "pushing":
+		return running.withWord(word)
+	case "suspect":
+		return flaky.withWord(word)
+	case "failed":
+		return failed
+	case "paused":
+		return stopped.withWord(word)
+	case "target fails", "outage", "blocked", "no target", "git", "refused":
+		return mishap.withWord(word)
+	}
+	return waiting.withWord(word)
 }
 
 // badgeForOutcome takes the outcome of a test at a commit.

@@ -37,6 +37,7 @@ type Options struct {
 	Tests     pb.TestServiceHandler
 	Claims    pb.ClaimServiceHandler
 	Measures  pb.MeasureServiceHandler
+	Queues    pb.MergeQueueServiceHandler
 	// Gate signs people in and out. The pages do not check roles: the server does, from what Routes says.
 	Gate *access.Gate
 	// DescribeError returns the HTTP status for an error, and the message to show for it.
@@ -69,6 +70,7 @@ func (p *Pages) Routes() []access.Route {
 	task := taskPage{api, overview, p.options.Tests}
 	tests := testsPage{p.options.Tests}
 	test := testPage{p.options.Tests}
+	queue := queuePage{p.options.Queues}
 	pools := poolsPage{api}
 	trigger := triggerPage{api}
 	skip := skipPage{api}
@@ -88,6 +90,13 @@ func (p *Pages) Routes() []access.Route {
 
 		p.route("GET /tasks/{id}", types.RoleViewer, task.show),
 		p.route("POST /tasks/{id}/send", types.RoleEditor, task.sendCommand),
+
+		p.route("GET /queue", types.RoleViewer, queue.show),
+		p.route("GET /queue/{id}", types.RoleViewer, entryPage{api, p.options.Queues, p.options.Tests}.show),
+		p.route("POST /queue/land", types.RoleEditor, queue.land),
+		p.route("POST /queue/remove", types.RoleEditor, queue.remove),
+		p.route("POST /queue/pause", types.RoleEditor, queue.pause),
+		p.route("POST /queue/resume", types.RoleEditor, queue.resume),
 
 		p.route("GET /tests", types.RoleViewer, tests.show),
 		p.route("POST /tests/unmute", types.RoleEditor, tests.deleteMute),

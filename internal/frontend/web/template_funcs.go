@@ -18,6 +18,7 @@ func templateFuncs() template.FuncMap {
 		"badgeFor":        badgeFor,
 		"badgeForTask":    badgeForTask,
 		"badgeForOutcome": badgeForOutcome,
+		"badgeForEntry":   badgeForEntry,
 		"link":            link,
 		"testLink":        testLink,
 
@@ -59,6 +60,9 @@ func templateFuncs() template.FuncMap {
 		"testSeconds":  format.TestSeconds,
 		"flakeRate":    format.FlakeRate,
 		"muteExpiry":   format.MuteExpiry,
+
+		"estimate": format.Estimate,
+		"waited":   format.Waited,
 
 		"measured":     format.Measured,
 		"measureStep":  format.MeasureStep,

@@ -55,6 +55,7 @@ type Client struct {
 	pb.TestServiceClient
 	pb.ClaimServiceClient
 	pb.MeasureServiceClient
+	pb.MergeQueueServiceClient
 	Address
 }
 
@@ -69,11 +70,12 @@ func New(o Options) (*Client, error) {
 		options = append(options, withoutCompression)
 	}
 	return &Client{
-		SchedulerServiceClient: pb.NewSchedulerServiceClient(t.client(), u.String(), options...),
-		ClaimServiceClient:     pb.NewClaimServiceClient(t.client(), u.String(), options...),
-		TestServiceClient:      pb.NewTestServiceClient(t.client(), u.String(), options...),
-		MeasureServiceClient:   pb.NewMeasureServiceClient(t.client(), u.String(), options...),
-		Address:                Address{u.String()},
+		SchedulerServiceClient:  pb.NewSchedulerServiceClient(t.client(), u.String(), options...),
+		ClaimServiceClient:      pb.NewClaimServiceClient(t.client(), u.String(), options...),
+		TestServiceClient:       pb.NewTestServiceClient(t.client(), u.String(), options...),
+		MeasureServiceClient:    pb.NewMeasureServiceClient(t.client(), u.String(), options...),
+		MergeQueueServiceClient: pb.NewMergeQueueServiceClient(t.client(), u.String(), options...),
+		Address:                 Address{u.String()},
 	}, nil
 }
 

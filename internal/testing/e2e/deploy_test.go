@@ -173,6 +173,7 @@ func dashboardQueries(t *testing.T) (all []string) {
 func TestEveryMetricOfTheAlertsAndTheDashboardIsServed(t *testing.T) {
 	s := newSite(t, 1)
 	s.Commit("first", files{"tasks.yaml": `tasks: {test: {command: "true", inputs: []}}`})
+	s.repo = "queue: true"
 	p := s.serve()
 	p.awaitMetric(0, "scheduler_failing_repos")
 	queries := dashboardQueries(t)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/loop/controls"
@@ -65,6 +66,7 @@ type Options struct {
 	Tasks         *running.Tasks
 	Audit         *controls.AuditLog
 	Notifications *notifications.Notifications
+	Metrics       *telemetry.Metrics
 	// Leads, if set, is asked just before each push whether it is certain that no other instance has taken over.
 	Leads func() bool
 	// Changed is called when something changes that people can see.
@@ -90,6 +92,7 @@ type targetQueue struct {
 	settings Settings
 	queue    *mergequeue.Queue
 	log      *slog.Logger
+	metrics  *telemetry.MergeQueue
 	duties   map[event.QueueDuty]*duty
 
 	// fetched is set once the remote has been read for a queue that needs the target's head. The snapshots of that
@@ -104,6 +107,8 @@ type targetQueue struct {
 	unsent *mergequeue.Push
 	// refusal holds the words with which the last push failed, so that they are logged only once.
 	refusal string
+	// measured is set while the metrics show the entries and the pause as they are.
+	measured bool
 }
 
 // duty is the state of one kind of background work, of which a queue does one piece at a time.
@@ -131,6 +136,7 @@ func New(options Options, settings []Settings, stored persist.StoredQueues) *Que
 		q.queue.SetPause(stored.Pauses[s.Target])
 		qs.all = append(qs.all, q)
 	}
+	qs.startMetrics()
 	return qs
 }
 
@@ -206,6 +212,7 @@ func (qs *Queues) Handle(e event.QueueEvent) error {
 func (qs *Queues) AddChanges() {
 	for _, q := range qs.all {
 		for _, e := range q.queue.TakeChanges() {
+			q.measured = false
 			qs.store(e)
 		}
 	}
@@ -226,6 +233,7 @@ func (qs *Queues) Stored() {
 		qs.options.Log.Info("a change has left the merge queue", "repo", e.Repo, "into", mergequeue.ShortRef(e.Branch), "ref", e.Ref,
 			"state", e.State, "reason", e.Reason, "landed_as", e.LandedAs.Short())
 	}
+	qs.measure(qs.unstored)
 	qs.unstored = nil
 	for _, q := range qs.all {
 		q.sendPush()

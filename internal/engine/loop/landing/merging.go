@@ -24,7 +24,9 @@ func (q *targetQueue) merge() {
 		})
 	} else if order, wanted := q.queue.NextOrder(); wanted {
 		q.start(event.Merging, func(ctx context.Context) event.Event {
+			endSpan := traceMerge(order)
 			outcome, err := carryOut(ctx, git, order)
+			endSpan(outcome, err)
 			if err != nil {
 				outcome = mergequeue.Outcome{Kind: mergequeue.GitFailed, Problem: err.Error()}
 			}

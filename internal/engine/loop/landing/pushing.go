@@ -63,7 +63,7 @@ func (q *targetQueue) sendPush() {
 	if q.unsent == nil {
 		return
 	}
-	address, git, leads := q.address(), q.settings.Git, q.Leads
+	address, git, leads, push := q.address(), q.settings.Git, q.Leads, *q.unsent
 	update := repo.Update{Ref: q.settings.Branch, From: q.unsent.From, To: q.unsent.To()}
 	q.unsent = nil
 	q.start(event.Pushing, func(ctx context.Context) event.Event {
@@ -76,8 +76,11 @@ func (q *targetQueue) sendPush() {
 			retry.Sleep(pushCtx, stopGrace)
 			cancel()
 		})()
+		endSpans := tracePush(push)
 		result, err := git.Push(pushCtx, update)
-		return pushEvent(address, result, err)
+		ended := pushEvent(address, result, err)
+		endSpans(ended)
+		return ended
 	})
 }
 

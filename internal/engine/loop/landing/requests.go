@@ -129,6 +129,7 @@ func (d Destination) fetchChange(ctx context.Context, request Request, e *mergeq
 	case request.Head != "" && request.Head != state.Commit:
 		return requesterror.Errorf(requesterror.ErrNotNow, "%s is at %s on the remote, and not at %s", name, state.Commit.Short(), request.Head.Short())
 	}
+	e.Name = request.Ref
 	e.Ref, e.Head, e.Untrusted = state.Patch.Ref, state.Commit, e.Untrusted || state.Patch.Untrusted
 	return nil
 }
@@ -217,6 +218,7 @@ func (qs *Queues) SetPaused(by types.Actor, name types.Repo, into string, paused
 		pause, action = &types.Pause{By: by, Reason: fmt.Sprintf("%.1000s", reason), Since: q.Now()}, actionPause
 	}
 	q.queue.SetPause(pause)
+	q.measured = false
 	q.Writer.SetQueuePause(q.settings.Target, pause)
 	q.Audit.Add(by, action, fmt.Sprintf("%s of %s", mergequeue.ShortRef(q.settings.Branch), name))
 	return nil

@@ -6,7 +6,7 @@ const pollMilliseconds = 1000;
 const maxRefreshMilliseconds = 20_000;
 
 const controls = (region) => [...region.querySelectorAll("a[href], button, input, summary, [tabindex]")];
-const identity = (control) => `${control.tagName} ${control.getAttribute("href")} ${control.name} ${control.textContent}`;
+const identity = (control) => `${control.tagName} ${control.getAttribute("href")} ${control.name} ${control.value} ${control.textContent}`;
 // The HTML of each region, by ID, as the server last sent it. Scripts and the user may have changed the region since.
 const serverHTML = new Map([...document.querySelectorAll("[data-live]")].map((region) => [region.id, region.innerHTML]));
 

@@ -17,6 +17,8 @@ type HostKind string
 const (
 	GitHub HostKind = "github"
 	Gitea  HostKind = "gitea"
+	GitLab HostKind = "gitlab"
+	Gerrit HostKind = "gerrit"
 )
 
 // defaultHostPollInterval uses 120 of the 5,000 calls that GitHub allows in an hour.
@@ -40,6 +42,8 @@ type Host struct {
 
 	// App is nil unless the service signs in as a GitHub App.
 	App *GitHubApp
+	// Gerrit is the zero value for any other kind.
+	Gerrit GerritSettings
 }
 
 // Secrets returns the secrets that the host's keys name.
@@ -64,7 +68,7 @@ type hostKind struct {
 }
 
 // hostKinds lists all kinds. Package githosts opens each of them.
-var hostKinds = []hostKind{gitHubKind, giteaKind}
+var hostKinds = []hostKind{gitHubKind, giteaKind, gitLabKind, gerritKind}
 
 var sharedHostKeys = document.Keys[Host]{
 	document.NewKey("context", `The name under which the host shows the status. The default is "scheduler".`,

@@ -7,8 +7,10 @@ import (
 
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/source/githost"
+	"github.com/scheduler/scheduler/internal/source/githost/gerrit"
 	"github.com/scheduler/scheduler/internal/source/githost/gitea"
 	"github.com/scheduler/scheduler/internal/source/githost/github"
+	"github.com/scheduler/scheduler/internal/source/githost/gitlab"
 )
 
 // Opener opens the hosts of one configuration. It is not safe for concurrent use.
@@ -42,6 +44,13 @@ func (o *Opener) Open(h *config.Host) (_ githost.Host, err error) {
 		return o.openGitHub(h, token)
 	case config.Gitea:
 		return gitea.New(gitea.Options{URL: h.URL, Repository: h.Repository, Token: token}), nil
+	case config.GitLab:
+		return gitlab.New(gitlab.Options{URL: h.URL, Repository: h.Repository, Token: token})
+	case config.Gerrit:
+		return gerrit.New(gerrit.Options{
+			URL: h.URL, Repository: h.Repository, User: h.Gerrit.User, Token: token,
+			StatusLabel: h.Gerrit.StatusLabel, QueueLabel: h.Gerrit.QueueLabel, Writers: h.Gerrit.Writers,
+		})
 	}
 	return nil, fmt.Errorf("there is no client for %s", h.Kind)
 }

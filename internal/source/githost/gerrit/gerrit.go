@@ -28,8 +28,8 @@ type Options struct {
 	Repository string
 	// User is the name of the service's account.
 	User string
-	// Token returns the account's HTTP password. It is called before each request.
-	Token func() string
+	// Token returns the account's HTTP password.
+	Token githost.TokenSource
 	// StatusLabel gets our votes, and QueueLabel the votes of those who want a change to land.
 	StatusLabel, QueueLabel string
 	// Writers is the name or the UUID of the group of those who may queue changes. If it is empty, nobody may.

@@ -29,7 +29,7 @@ type transport struct {
 	// base is the URL below which the API serves callers who have signed in.
 	base     string
 	user     string
-	password func() string
+	password githost.TokenSource
 	client   *http.Client
 }
 

@@ -27,8 +27,7 @@ type Options struct {
 	URL string
 	// Repository is the project's path, as in "group/subgroup/app".
 	Repository string
-	// Token is called before each request, so that a token can be replaced while the service runs.
-	Token func() string
+	Token      githost.TokenSource
 	// Transport is nil for the default.
 	Transport http.RoundTripper
 }
@@ -58,7 +57,7 @@ func New(options Options) (*Host, error) {
 }
 
 // tokenSource gives the library the current token.
-type tokenSource func() string
+type tokenSource githost.TokenSource
 
 func (tokenSource) Init(context.Context, *api.Client) error { return nil }
 

@@ -21,11 +21,13 @@ import (
 // This file adds a merge queue to the world of the survival test.
 
 const (
-	latePush    trouble = "a push that arrives late"
-	lostRight   trouble = "a lost right to push"
-	remoteAway  trouble = "a remote that is away for an hour"
-	movedChange trouble = "a change that moves"
-	takeover    trouble = "a takeover"
+	latePush       trouble = "a push that arrives late"
+	unansweredPush trouble = "a push without an answer"
+	crashInPush    trouble = "a crash during a push"
+	lostRight      trouble = "a lost right to push"
+	remoteAway     trouble = "a remote that is away for an hour"
+	movedChange    trouble = "a change that moves"
+	takeover       trouble = "a takeover"
 )
 
 // queueWorld is the part of the world that a merge queue needs.
@@ -37,6 +39,8 @@ type queueWorld struct {
 	// current is the life of the service that runs now.
 	current *life
 
+	// landings counts the changes that pushes have added to the branch.
+	landings int
 	// entries mirrors what the store holds.
 	entries map[mergequeue.EntryID]mergequeue.Entry
 }
@@ -71,14 +75,11 @@ func (l *life) addQueue(config *Config) {
 
 // disturbQueue takes the mutex. It is to the queue what disturb is to the rest of the world.
 func (w *world) disturbQueue(random *rand.Rand) func(context.Context, *Requests) {
-	if w.queue == nil {
-		return nil
-	}
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	q := w.queue
-	w.troubles[latePush] = 0.15
-	switch choice := random.IntN(60); {
+	w.troubles[latePush], w.troubles[unansweredPush], w.troubles[crashInPush] = 0.15, 0.15, 0.15
+	switch choice := random.IntN(100); {
 	case choice < 2 && q.refusesUntil.IsZero():
 		// It happens only once. A right that is lost at two pushes of a change, and back between them, cannot be told
 		// from a change that the remote refuses.
@@ -94,7 +95,7 @@ func (w *world) disturbQueue(random *rand.Rand) func(context.Context, *Requests)
 	case choice < 10 && len(q.changes) > 0:
 		q.changes[types.CommitID(fmt.Sprint("h", len(q.changes)-1))].moved = true
 		w.struck[movedChange]++
-	case choice < 35:
+	case choice < 60:
 		head := types.CommitID(fmt.Sprint("h", len(q.changes)))
 		change := &fakeChange{isLarge: random.IntN(15) == 0, conflicts: random.IntN(6) == 0, withdrawn: random.IntN(8) == 0}
 		if random.IntN(6) == 0 {
@@ -293,14 +294,17 @@ func (g lifeGit) Push(_ context.Context, update repo.Update) (result repo.PushRe
 	subject := fmt.Sprint("push ", update.To)
 	err := g.call(subject, func() {
 		g.checkIntent(update)
-		if !g.strikes(latePush, subject) {
-			result = g.receive(update)
-			return
+		if g.strikes(latePush, subject) {
+			time.AfterFunc(time.Duration(g.draw("late")*float64(time.Minute)), func() { g.locked(func() { g.receive(update) }) })
+		} else if answer := g.receive(update); !g.strikes(unansweredPush, subject) {
+			result = answer
 		}
-		result.Outcome = repo.PushUnknown
-		time.AfterFunc(time.Duration(g.draw("late")*float64(time.Minute)), func() { g.locked(func() { g.receive(update) }) })
+		if g.strikes(crashInPush, subject) {
+			g.dead = true
+			g.crash()
+		}
 	})
-	if err != nil {
+	if err != nil || result.Outcome == "" {
 		return repo.PushResult{Outcome: repo.PushUnknown}, nil
 	}
 	return result, nil

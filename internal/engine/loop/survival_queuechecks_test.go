@@ -59,6 +59,7 @@ func (w *world) checkLanding(added []types.CommitID) {
 			w.violate(landsOnce, "%s", commit)
 		}
 		change.pushed = true
+		w.queue.landings++
 	}
 }
 

@@ -64,10 +64,13 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 		all.Go(func() { w.serve(ctx, requests, cas.New(t.TempDir())) })
 		for range 30 {
 			time.Sleep(time.Duration(random.Int64N(int64(30 * time.Second))))
-			if request := w.disturb(random); request != nil {
-				all.Go(func() { request(ctx, requests) })
+			disturb := w.disturb
+			// A queue gets a calmer world, since it lands nothing while its branch is broken or keeps moving.
+			if w.queue != nil && random.IntN(4) > 0 {
+				disturb = w.disturbQueue
+				time.Sleep(time.Duration(random.Int64N(int64(time.Minute))))
 			}
-			if request := w.disturbQueue(random); request != nil {
+			if request := disturb(random); request != nil {
 				all.Go(func() { request(ctx, requests) })
 			}
 		}
@@ -122,6 +125,14 @@ func (w *world) serve(ctx context.Context, requests *Requests, blobs *cas.Store)
 	}
 }
 
+// roughness scales the chances of faults and of broken commits.
+func (w *world) roughness() float64 {
+	if w.queue != nil {
+		return 0.3
+	}
+	return 1
+}
+
 // push adds a commit, which may break or fix a task.
 func (w *world) push(random *rand.Rand) {
 	c := fakeCommit{time: time.Now()}
@@ -129,7 +140,7 @@ func (w *world) push(random *rand.Rand) {
 		c.parent = w.line[len(w.line)-1]
 	}
 	for _, name := range []types.TaskName{"build", "unit", "device"} {
-		if was := slices.Contains(w.commits[c.parent].broken, name); random.Float64() < map[bool]float64{false: 0.08, true: 0.6}[was] {
+		if was := slices.Contains(w.commits[c.parent].broken, name); random.Float64() < map[bool]float64{false: 0.08, true: 0.6}[was]*w.roughness() {
 			c.broken = append(c.broken, name)
 		}
 	}
@@ -158,7 +169,7 @@ func (w *world) disturb(random *rand.Rand) func(context.Context, *Requests) {
 	case 5, 6, 7:
 		for _, t := range []trouble{crashBefore, crashAfter, failedWrite, unsureWrite, failedRead, lostCall, lostReply, droppedHint, repeatedHint, fullQuota, preemption} {
 			rate := map[trouble]float64{crashBefore: 0.02, crashAfter: 0.02, droppedHint: 0.8, repeatedHint: 0.8}[t]
-			w.troubles[t] = cmp.Or(rate, 0.15) * float64(random.IntN(2))
+			w.troubles[t] = cmp.Or(rate, 0.15) * float64(random.IntN(2)) * w.roughness()
 		}
 	default:
 		sub := Submission{RepoState: types.RepoState{Repo: "repo", Commit: w.line[random.IntN(len(w.line))]}, File: w.file, Jobs: w.file.Jobs[random.IntN(2):], By: "me"}
@@ -184,7 +195,7 @@ func (w *world) request(ctx context.Context, requests *Requests, sub Submission,
 }
 
 func TestSurvival(t *testing.T) {
-	count, tried, struck := *seeds, 0, map[trouble]int{}
+	count, tried, landings, struck := *seeds, 0, 0, map[trouble]int{}
 	if testing.Short() {
 		count = 5
 	}
@@ -201,10 +212,16 @@ func TestSurvival(t *testing.T) {
 				struck[trouble] += times
 			}
 			tried++
+			if w.queue != nil {
+				landings += w.queue.landings
+			}
 		})
 	}
-	t.Log(struck)
-	if tried >= 40 && len(struck) != 19 {
+	t.Log(struck, landings, "changes have landed")
+	if tried >= 40 && landings < 2*tried {
+		t.Error("too few changes have landed for the queue's checks to mean much")
+	}
+	if tried >= 40 && len(struck) != 21 {
 		t.Errorf("only these have struck: %q", slices.Sorted(maps.Keys(struck)))
 	}
 }

@@ -52,6 +52,7 @@ func printRepo(t *table, repo *pb.Repo) {
 	if repo.Error != "" {
 		t.line("  %s", repo.Error)
 	}
+	printLastGreen(t, repo.LastGreen)
 	printOutages(t, "  ", repo.Outages)
 	for _, head := range repo.Heads {
 		t.row()
@@ -86,6 +87,18 @@ func printRepo(t *table, repo *pb.Repo) {
 		if more := max(0, len(breaks)-maxListed) + max(0, len(head.Obstacles)-maxListed); more > 0 {
 			t.line("  and %d more", more)
 		}
+	}
+}
+
+// printLastGreen prints nothing for nil.
+func printLastGreen(t *table, g *pb.LastGreen) {
+	if g.GetCommit() != "" {
+		t.line("  %s is at %s.", g.Ref, shortCommit(g.Commit))
+	}
+	if g.GetError() != "" {
+		t.line("  %s cannot be kept up to date: %s", g.Ref, g.Error)
+	} else if g != nil && g.Commit == "" {
+		t.line("  %s waits for a commit where every job has passed.", g.Ref)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/scheduler/scheduler/internal/parse/glob"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/workers/prepare"
+	"github.com/scheduler/scheduler/types"
 )
 
 // Repo is a repository to watch.
@@ -32,11 +33,15 @@ type Repo struct {
 	MuteFlaky *testhistory.Rule
 	// Queue is nil unless the repository has a merge queue.
 	Queue *Queue
+	// LastGreen, if set, is the ref to keep at the newest green commit of the main branch.
+	LastGreen types.Ref
 }
 
 // repoDraft is a repository while its keys are read.
 type repoDraft struct {
 	Repo
+	// lastGreen is read last, because it must differ from the refs that other keys name.
+	lastGreen *document.Node
 	// hosts holds the keys that name a git host. They are read last, because their defaults come from the URL.
 	hosts []hostNode
 }
@@ -49,6 +54,8 @@ var repoKeys = append(document.Keys[repoDraft]{
 		document.ListOf(document.NewType(document.Text.Schema, readBranch)), func(r *repoDraft, branches []string) { r.Branches = branches }),
 	document.NewKey("try_refs", "The refs that get a try job whenever they move.",
 		tryRefsType, func(r *repoDraft, refs []string) { r.TryRefs = refs }),
+	document.NewKey("last_green", "The full name of a ref to keep at the newest commit of the main branch where every job has passed.",
+		document.Deferred(document.StringSchema(`^refs/`, "refs/heads/green")), func(r *repoDraft, n *document.Node) { r.lastGreen = n }),
 	document.NewKey("checkout_name", "The name of the checkout's folder, with which the paths of a casSpec begin if its root is \"..\".",
 		document.Text.Checked(checkFolderName), func(r *repoDraft, name string) { r.CheckoutName = name }),
 	document.NewKey("poll_interval", "How often to look for new commits.",
@@ -73,6 +80,9 @@ func (c *configDraft) readRepos(r *document.Reader, n *document.Node) {
 		var draft repoDraft
 		repoKeys.Read(r, item, "a repository", &draft)
 		draft.Host = c.readHost(r, draft)
+		if draft.lastGreen != nil {
+			draft.LastGreen = readLastGreen(r, draft.lastGreen, draft.Repo)
+		}
 		if draft.URL == "" {
 			r.Errorf(item.Line, "a repository needs a url, which may be a path")
 		} else if slices.ContainsFunc(c.Repos, func(other Repo) bool { return other.URL == draft.URL }) {

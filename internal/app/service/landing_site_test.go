@@ -37,7 +37,9 @@ func newGatedSite(t *testing.T, queue, tasks string) *gatedSite {
 	g.Write(files{"hooks/post-receive": fmt.Sprintf("#!/bin/sh\nread old new ref; grep -q $new %[1]s/passed || new=untested; echo $new >>%[1]s/pushed", g.dir)})
 	g.work.Commit("first", files{"tasks.yaml": g.withFolder(tasks), "notes": "first\n"})
 	g.publish("main")
-	t.Cleanup(func() { assert.Equal(t, "an untested commit was pushed", slices.Contains(g.lines("pushed"), "untested"), false) })
+	t.Cleanup(func() {
+		assert.Equal(t, "an untested commit was pushed", slices.Contains(g.lines("pushed"), "untested"), false)
+	})
 	return g
 }
 

@@ -154,6 +154,7 @@ func (b *setupBuilder) newLoop(u *setup) *loop.Loop {
 		},
 	}
 	c.Queues = u.queueSettings()
+	c.LastGreen = u.lastGreenSettings()
 	c.MuteFlaky = map[types.Repo]testhistory.Rule{}
 	for i, r := range o.Repos {
 		if r.MuteFlaky != nil {
@@ -216,6 +217,7 @@ func watchOptions(o Options, r config.Repo, origin repo.Origin) (options repowat
 	}
 	if o.Goal == Forever {
 		options.TryRefs = r.TryRefs
+		options.Unwatched = r.LastGreen
 		if r.Queue != nil {
 			options.Targets = r.Queue.Branches
 		}

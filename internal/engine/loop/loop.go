@@ -13,6 +13,7 @@
 //	mutes          muted tests, and the rule that mutes flaky ones
 //	landing        the merge queues, with their merges and pushes
 //	claims         who is working on which failure
+//	lastgreen      the ref that follows the newest green commit
 //	scheduling     each pool's listings, rounds, polls and quota
 //	running        the unfinished tasks, and their recovery after a crash
 //	dispatch       the slow calls that take a task to its executor
@@ -46,6 +47,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testhistory"
 	"github.com/scheduler/scheduler/internal/engine/loop/dispatch"
+	"github.com/scheduler/scheduler/internal/engine/loop/lastgreen"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/internal/engine/loop/pool"
 	"github.com/scheduler/scheduler/internal/engine/loop/repos"
@@ -82,6 +84,8 @@ type Config struct {
 	MuteFlaky map[types.Repo]testhistory.Rule
 	// Queues describes the merge queues. With UntilIdle it must be empty, and the stored entries stay as they are.
 	Queues []QueueSettings
+	// LastGreen holds the ref of each repository that follows its newest green commit. With UntilIdle it is ignored.
+	LastGreen map[types.Repo]lastgreen.Config
 	// UntilIdle ends Run once nothing is running and nothing more can start.
 	UntilIdle bool
 	// Leads, if set, is asked before each trigger and each push whether it is certain that no other instance has taken over.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/testresult"
+	"github.com/scheduler/scheduler/internal/engine/loop/lastgreen"
 	"github.com/scheduler/scheduler/internal/engine/loop/scheduling"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
@@ -34,6 +35,8 @@ type RepoView struct {
 	// Healths has one entry for each of the snapshot's Branches.
 	Healths   []planner.Health
 	Obstacles []planner.Obstacle
+	// LastGreen is nil unless the repository has such a ref.
+	LastGreen *lastgreen.Status
 }
 
 // Culprit is a culprit, with an attempt that shows its failure.
@@ -52,7 +55,7 @@ type overviewQuestion struct{}
 func (overviewQuestion) run(s *session) (*Overview, error) {
 	overview := &Overview{Repos: map[types.Repo]RepoView{}, Flakes: s.planner.Flakes(), Outages: s.planner.Outages()}
 	for repo, snapshot := range s.repos.Snapshots() {
-		view := RepoView{Snapshot: snapshot, Obstacles: s.planner.Obstacles(repo)}
+		view := RepoView{Snapshot: snapshot, Obstacles: s.planner.Obstacles(repo), LastGreen: s.lastGreen.Status(repo)}
 		for _, branch := range snapshot.Branches {
 			view.Healths = append(view.Healths, s.planner.HealthOf(repo, branch.Head, snapshot.Main()))
 		}

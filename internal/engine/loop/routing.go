@@ -28,6 +28,9 @@ func (s *session) handle(e event.Event) error {
 		return s.applySnapshot(e)
 	case event.RepoStalled:
 		s.repos.Stalled(e)
+	case event.GreenRefMoved:
+		s.lastGreen.Moved(e)
+		s.loop.config.Requests.Touch()
 	case event.RequestRecordsRead:
 		return s.inbox.recordsRead(e)
 	case event.FlakesReviewed:

@@ -13,6 +13,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/loop/hints"
 	"github.com/scheduler/scheduler/internal/engine/loop/jobs"
 	"github.com/scheduler/scheduler/internal/engine/loop/landing"
+	"github.com/scheduler/scheduler/internal/engine/loop/lastgreen"
 	"github.com/scheduler/scheduler/internal/engine/loop/mutes"
 	"github.com/scheduler/scheduler/internal/engine/loop/notifications"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
@@ -41,6 +42,7 @@ type session struct {
 	mutes         *mutes.Mutes
 	muteRules     *mutes.Rules
 	claims        *claims.Claims
+	lastGreen     *lastgreen.Refs
 	pools         *scheduling.Pools
 	tasks         *running.Tasks
 	waits         *running.RecentWaits
@@ -173,6 +175,7 @@ func (s *session) flush() error {
 	s.pools.Stored()
 	s.audit.Stored()
 	s.muteRules.Stored()
+	s.lastGreen.Stored()
 	s.queues.Stored()
 	s.inbox.stored()
 	s.showBisection()
@@ -200,6 +203,7 @@ func (s *session) tick() error {
 		s.periodic.StartDue()
 		s.muteRules.StartReview()
 		s.claims.Review()
+		s.lastGreen.Review()
 	}
 	if s.findingsChanged {
 		s.findingsChanged = false

@@ -13,6 +13,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/loop/intake"
 	"github.com/scheduler/scheduler/internal/engine/loop/jobs"
 	"github.com/scheduler/scheduler/internal/engine/loop/landing"
+	"github.com/scheduler/scheduler/internal/engine/loop/lastgreen"
 	"github.com/scheduler/scheduler/internal/engine/loop/mutes"
 	"github.com/scheduler/scheduler/internal/engine/loop/notifications"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
@@ -100,6 +101,9 @@ func (l *Loop) newSession(ctx context.Context, stored persist.Startup) *session 
 	s.controls = controls.New(controlOptions, s.audit, stored.State)
 	s.mutes = mutes.New(mutes.Options{Planner: plan, Events: events, Writer: writer, Audit: s.audit, Now: l.now, Log: c.Log}, stored.Mutes)
 	s.claims = claims.New(claims.Options{Planner: plan, Writer: writer, Repos: s.repos, Audit: s.audit, Now: l.now}, stored.Claims)
+	s.lastGreen = lastgreen.New(lastgreen.Options{
+		Planner: plan, Events: events, Writer: writer, Repos: s.repos, Configs: c.LastGreen, Leads: c.Leads, Log: c.Log,
+	}, stored.GreenRefs)
 	s.muteRules = mutes.NewRules(s.mutes, testreader.Reader{DB: c.DB, Results: l.store.TestResults()}, c.MuteFlaky)
 	s.jobs = jobs.New(jobs.Options{
 		Planner: plan, Events: events, Writer: writer, Tasks: s.tasks, Repos: s.repos, Audit: s.audit, Notifications: s.notifications, Pools: pools, Now: l.now, Log: c.Log,

@@ -65,6 +65,9 @@ func (h *statusHandler) repoStatus(ctx context.Context, w *repowatch.Watcher, o 
 	if !hasBeenRead {
 		return status
 	}
+	if g := view.LastGreen; g != nil {
+		status.LastGreen = &pb.LastGreen{Ref: string(g.Ref), Commit: string(g.At), Error: g.Problem}
+	}
 	var heads []types.CommitID
 	for _, b := range view.Branches {
 		heads = append(heads, b.Head)

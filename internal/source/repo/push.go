@@ -108,6 +108,26 @@ func (o Origin) RemoteRefs(ctx context.Context, refs []types.Ref) (map[types.Ref
 	return found, nil
 }
 
+// DefaultBranch asks the origin which branch its HEAD names, and where that is. Either may be empty.
+func (o Origin) DefaultBranch(ctx context.Context) (ref types.Ref, commit types.CommitID, _ error) {
+	listing, err := o.lsRemote(ctx, "--symref", "--", o.address, "HEAD")
+	if err != nil {
+		return "", "", fmt.Errorf("read HEAD of %s: %w", o.Name, err)
+	}
+	for line := range strings.SplitSeq(listing, "\n") {
+		value, name, _ := strings.Cut(line, "\t")
+		if name != "HEAD" {
+			continue
+		}
+		if target, isSymbolic := strings.CutPrefix(value, "ref: "); isSymbolic {
+			ref = types.Ref(target)
+		} else {
+			commit = types.CommitID(value)
+		}
+	}
+	return ref, commit, nil
+}
+
 func checkFullRef(ref types.Ref) error {
 	if !strings.HasPrefix(string(ref), "refs/") || !ValidRef(string(ref)) {
 		return fmt.Errorf("%q is not the full name of a ref", ref)

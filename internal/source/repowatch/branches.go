@@ -31,6 +31,9 @@ func (w *Watcher) watched(refs *repo.Refs) (all []Branch) {
 		}
 	default:
 		for _, name := range slices.Sorted(maps.Keys(refs.Branches)) {
+			if types.Ref("refs/heads/"+name) == w.options.Unwatched {
+				continue
+			}
 			if w.matchesBranches(name) || len(patterns) == 0 && !w.isTryRef(types.Ref("refs/heads/"+name)) {
 				all = append(all, Branch{name, refs.Branches[name]})
 			}

@@ -54,7 +54,9 @@ type Options struct {
 	FollowHead bool
 	// TryRefs selects the refs that are tested as changes rather than watched as branches.
 	TryRefs repo.RefPatterns
-	Window  Window
+	// Unwatched, if set, is a ref that the service moves itself, and that must therefore not count as a branch.
+	Unwatched types.Ref
+	Window    Window
 	// KeepPast keeps some commits from before the window in each snapshot. Set it if the service runs long enough
 	// for commits to leave the window.
 	KeepPast bool

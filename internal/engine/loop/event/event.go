@@ -47,6 +47,14 @@ type RepoStalled struct {
 	Sequence int64
 }
 
+// GreenRefMoved says that a try to bring a repository's last_green ref up to date has ended.
+type GreenRefMoved struct {
+	Repo types.Repo
+	// At is where the ref is as far as is known, if the service has put it there.
+	At  types.CommitID
+	Err error
+}
+
 // RequestRecordsRead delivers the stored records that an API request needs before it can run.
 type RequestRecordsRead struct {
 	Read    *persist.Read
@@ -195,6 +203,7 @@ type TaskEnded struct {
 
 func (RepoLoaded) isEvent()         {}
 func (RepoStalled) isEvent()        {}
+func (GreenRefMoved) isEvent()      {}
 func (RequestRecordsRead) isEvent() {}
 func (FlakesReviewed) isEvent()     {}
 func (PoolListed) isEvent()         {}

@@ -103,9 +103,10 @@ type Startup struct {
 	// Jobs are the unfinished forced, try and periodic jobs.
 	Jobs []*types.Job
 	// Culprits are the culprits that the planner remembers.
-	Culprits planner.KnownCulprits
-	Mutes    StoredMutes
-	Claims   StoredClaims
+	Culprits  planner.KnownCulprits
+	Mutes     StoredMutes
+	Claims    StoredClaims
+	GreenRefs []GreenRef
 	// Queues is read apart, by ReadQueues.
 	Queues StoredQueues
 }
@@ -122,8 +123,9 @@ func (s *Store) ReadStartup(ctx context.Context) (Startup, error) {
 	jobs, jobsErr := s.db.Jobs(ctx, db.JobQuery{OpenRequests: true})
 	culprits, culpritsErr := ReadCulprits(ctx, s.db)
 	claims, claimsErr := readClaims(ctx, s.db)
+	greenRefs, greenErr := readGreenRefs(ctx, s.db)
 	mutes, mutesErr := readMutes(ctx, s.db)
-	return Startup{State: state, Tasks: tasks, Jobs: jobs, Culprits: culprits, Claims: claims, Mutes: mutes}, errors.Join(tasksErr, jobsErr, culpritsErr, claimsErr, mutesErr)
+	return Startup{State: state, Tasks: tasks, Jobs: jobs, Culprits: culprits, Claims: claims, GreenRefs: greenRefs, Mutes: mutes}, errors.Join(tasksErr, jobsErr, culpritsErr, claimsErr, greenErr, mutesErr)
 }
 
 // RecentRunsQuery selects the records that prevent a head-only task from running at an older commit.

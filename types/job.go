@@ -45,6 +45,10 @@ type Job struct {
 	Created     time.Time `json:"created"`
 	// Finished is zero while the job is in progress.
 	Finished time.Time `json:"finished,omitzero"`
+
+	// AlsoFailsAt is set for a failed try job of a merged change, if the target fails in the same way without the
+	// change. It is a commit of the target that shows this.
+	AlsoFailsAt CommitID `json:"also_fails_at,omitempty"`
 }
 
 // TaskKey returns the key of one of the job's tasks.

@@ -68,6 +68,18 @@ type Patch struct {
 	Issue string `json:"issue,omitempty"`
 	// Patchset is the number of the change's revision.
 	Patchset string `json:"patchset,omitempty"`
+
+	// Merge is set if the change is tested merged into its target, rather than alone.
+	Merge Merge `json:"merge,omitzero"`
+}
+
+// Merge is a change merged into its target. Only the service's mirror has that commit.
+type Merge struct {
+	// Into is the target branch, and Onto the commit at which it was.
+	Into Ref      `json:"into,omitempty"`
+	Onto CommitID `json:"onto,omitempty"`
+	// Commit is the merge. It is Onto if the change adds nothing to that, and empty if it could not be merged.
+	Commit CommitID `json:"commit,omitempty"`
 }
 
 // RepoState is the code that a task or a job runs on: a commit of a repository, and for a try job a patch.
@@ -79,3 +91,17 @@ type RepoState struct {
 
 // IsTry reports whether the state has a patch, and so belongs to try jobs.
 func (s RepoState) IsTry() bool { return s.Patch != Patch{} }
+
+// TestedCommit returns the commit whose files the tasks get. That is Commit, unless the patch has been merged.
+func (s RepoState) TestedCommit() CommitID {
+	if s.Patch.Merge.Commit != "" {
+		return s.Patch.Merge.Commit
+	}
+	return s.Commit
+}
+
+// Unmerged returns the state without its patch's Merge, and so names one version of a change.
+func (s RepoState) Unmerged() RepoState {
+	s.Patch.Merge = Merge{}
+	return s
+}

@@ -212,7 +212,7 @@ func jobsCommand() *cobra.Command {
 func printJobs(t *table, jobs []*pb.Job) {
 	printList(t, jobs, "No job matches.", "ID|JOB|KIND|COMMIT|STATUS|CREATED|NOTE", func(j *pb.Job) []string {
 		var notes []string
-		for _, note := range [][2]string{{"", j.Ref}, {"by ", j.RequestedBy}, {"canceled by ", j.CanceledBy}, {"", j.Detail}} {
+		for _, note := range [][2]string{{"", j.Ref}, {"onto ", shortCommit(j.MergedOnto)}, {"by ", j.RequestedBy}, {"canceled by ", j.CanceledBy}, {"", j.Detail}} {
 			if note[1] != "" {
 				notes = append(notes, note[0]+note[1])
 			}

@@ -679,11 +679,17 @@ type Job struct {
 	// IN_PROGRESS, SUCCESS, FAILURE, MISHAP or CANCELED.
 	Status string `protobuf:"bytes,7,opt,name=status,proto3" json:"status,omitempty"`
 	// Why the job was canceled, or why it could not start.
-	Detail        string                 `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
-	RequestedBy   string                 `protobuf:"bytes,9,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
-	CanceledBy    string                 `protobuf:"bytes,10,opt,name=canceled_by,json=canceledBy,proto3" json:"canceled_by,omitempty"`
-	Created       *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=created,proto3" json:"created,omitempty"`
-	Finished      *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=finished,proto3" json:"finished,omitempty"`
+	Detail      string                 `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
+	RequestedBy string                 `protobuf:"bytes,9,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
+	CanceledBy  string                 `protobuf:"bytes,10,opt,name=canceled_by,json=canceledBy,proto3" json:"canceled_by,omitempty"`
+	Created     *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=created,proto3" json:"created,omitempty"`
+	Finished    *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=finished,proto3" json:"finished,omitempty"`
+	// For a change that is tried merged into its target: the full name of that branch, and the commit at which it was.
+	MergedInto string `protobuf:"bytes,13,opt,name=merged_into,json=mergedInto,proto3" json:"merged_into,omitempty"`
+	MergedOnto string `protobuf:"bytes,14,opt,name=merged_onto,json=mergedOnto,proto3" json:"merged_onto,omitempty"`
+	// Set if such a job has failed in a way in which the target fails without the change. It is a commit of the target
+	// that shows this.
+	AlsoFailsAt   string `protobuf:"bytes,15,opt,name=also_fails_at,json=alsoFailsAt,proto3" json:"also_fails_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -800,6 +806,27 @@ func (x *Job) GetFinished() *timestamppb.Timestamp {
 		return x.Finished
 	}
 	return nil
+}
+
+func (x *Job) GetMergedInto() string {
+	if x != nil {
+		return x.MergedInto
+	}
+	return ""
+}
+
+func (x *Job) GetMergedOnto() string {
+	if x != nil {
+		return x.MergedOnto
+	}
+	return ""
+}
+
+func (x *Job) GetAlsoFailsAt() string {
+	if x != nil {
+		return x.AlsoFailsAt
+	}
+	return ""
 }
 
 // A JobTask is one node of a job's dependency graph.
@@ -2795,7 +2822,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\n" +
 	"Transition\x12\x14\n" +
 	"\x05phase\x18\x01 \x01(\tR\x05phase\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xdd\x02\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xc3\x03\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2810,7 +2837,12 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	" \x01(\tR\n" +
 	"canceledBy\x124\n" +
 	"\acreated\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x126\n" +
-	"\bfinished\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\bfinished\"q\n" +
+	"\bfinished\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\bfinished\x12\x1f\n" +
+	"\vmerged_into\x18\r \x01(\tR\n" +
+	"mergedInto\x12\x1f\n" +
+	"\vmerged_onto\x18\x0e \x01(\tR\n" +
+	"mergedOnto\x12\"\n" +
+	"\ralso_fails_at\x18\x0f \x01(\tR\valsoFailsAt\"q\n" +
 	"\aJobTask\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\fdependencies\x18\x02 \x03(\tR\fdependencies\x12.\n" +

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +37,25 @@ type Repo struct {
 	Queue *Queue
 	// LastGreen, if set, is the ref to keep at the newest green commit of the main branch.
 	LastGreen types.Ref
+	// TryMerge has try jobs test a change merged into its target.
+	TryMerge bool
+	Revert   RevertMode
+	// RevertsPerDay limits the reverts that the service starts by itself.
+	RevertsPerDay int
+}
+
+// CheckGitCanMerge returns an error if a key of some repository needs a git that can merge, and this one is too old.
+func (c *Config) CheckGitCanMerge(ctx context.Context) error {
+	for _, r := range c.Repos {
+		i := slices.Index([]bool{r.Queue != nil, r.TryMerge, r.Revert.On()}, true)
+		if i < 0 {
+			continue
+		}
+		if err := repo.CheckGitCanMerge(ctx); err != nil {
+			return fmt.Errorf("the key %q of %s cannot work: %w", []string{"queue", "try_merge", "revert"}[i], repo.WithoutCredentials(r.URL), err)
+		}
+	}
+	return nil
 }
 
 // repoDraft is a repository while its keys are read.
@@ -72,6 +93,12 @@ var repoKeys = append(document.Keys[repoDraft]{
 		muteFlakyType, func(r *repoDraft, rule *testhistory.Rule) { r.MuteFlaky = rule }),
 	document.NewKey("queue", "Gives branches a merge queue, which lands a change once its jobs have passed on top of the branch.",
 		queueType, func(r *repoDraft, queue *Queue) { r.Queue = queue }),
+	document.NewKey("try_merge", "Whether try jobs test a change merged into its target, rather than alone.",
+		document.Bool, func(r *repoDraft, on bool) { r.TryMerge = on }),
+	document.NewKey("revert", "Whether the revert of a commit that has broken a task is proposed, or put in the merge queue. The default is off.",
+		revertModeType, func(r *repoDraft, mode RevertMode) { r.Revert = mode }),
+	document.NewKey("reverts_per_day", "How many reverts the service may start by itself in 24 hours. The default is 3.",
+		document.Int(1, maxRevertsPerDay), func(r *repoDraft, count int) { r.RevertsPerDay = count }),
 }, hostKeys()...)
 
 func (c *configDraft) readRepos(r *document.Reader, n *document.Node) {
@@ -91,6 +118,7 @@ func (c *configDraft) readRepos(r *document.Reader, n *document.Node) {
 		if draft.Prepare.Script == "" && (draft.Prepare.Timeout > 0 || draft.Prepare.PassEnv != nil) {
 			r.Errorf(item.Line, "prepare_timeout and prepare_env need a prepare command")
 		}
+		draft.completeRevert(r, item.Line)
 		c.Repos = append(c.Repos, draft.Repo)
 	}
 	if n.Kind == document.List && len(n.Items) == 0 {

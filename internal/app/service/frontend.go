@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/app/service/githosts"
 	"github.com/scheduler/scheduler/internal/engine/notify"
 	"github.com/scheduler/scheduler/internal/frontend/rpc"
 	"github.com/scheduler/scheduler/internal/frontend/server"
@@ -99,16 +98,10 @@ func (b *setupBuilder) newOutbox(u *setup, api *rpc.API) (*notify.Outbox, error)
 		}
 		options.Slack = append(options.Slack, channel)
 	}
-	opener := githosts.NewOpener(o.Log)
-	for i, r := range o.Repos {
-		if r.Host == nil {
-			continue
+	for i, host := range u.hosts {
+		if host != nil {
+			options.Hosts[u.watchers[i].Name] = notify.Host{Host: host, Context: o.Repos[i].Host.Context}
 		}
-		host, err := opener.Open(r.Host)
-		if err != nil {
-			return nil, err
-		}
-		options.Hosts[u.watchers[i].Name] = notify.Host{Host: host, Context: r.Host.Context}
 	}
 	return notify.New(options), nil
 }

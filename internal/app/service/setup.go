@@ -24,6 +24,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/dryrun"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/protocol/access"
+	"github.com/scheduler/scheduler/internal/source/githost"
 	"github.com/scheduler/scheduler/internal/source/overlay"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
@@ -36,8 +37,9 @@ import (
 // setup holds the components that are built from one configuration, and that a reload rebuilds.
 type setup struct {
 	options Options
-	// watchers has one entry for each of options.Repos.
+	// watchers and hosts have one entry for each of options.Repos. A host may be nil.
 	watchers  []*repowatch.Watcher
+	hosts     []githost.Host
 	executors *executors.Executors
 	frontend  frontend
 	// overlay is nil unless the options have one.
@@ -87,11 +89,20 @@ type setupBuilder struct {
 
 // build may be called while another setup is running. origins has one entry for each of o.Repos.
 func (b *setupBuilder) build(ctx context.Context, o Options, origins []repo.Origin) (*setup, error) {
+	if o.Goal == Forever {
+		if err := o.CheckGitCanMerge(ctx); err != nil {
+			return nil, err
+		}
+	}
 	laidOver, err := readOverlay(ctx, b.blobs, origins, o.Overlay)
 	if err != nil {
 		return nil, err
 	}
-	u := &setup{options: o, overlay: laidOver}
+	hosts, err := b.openHosts(o)
+	if err != nil {
+		return nil, err
+	}
+	u := &setup{options: o, overlay: laidOver, hosts: hosts}
 	for i, origin := range origins {
 		options, err := watchOptions(o, o.Repos[i], origin)
 		if err != nil {
@@ -100,6 +111,7 @@ func (b *setupBuilder) build(ctx context.Context, o Options, origins []repo.Orig
 		if laidOver != nil {
 			options.Overlay = laidOver.Tree
 		}
+		options.TargetOf = targetsAt(hosts[i])
 		u.watchers = append(u.watchers, repowatch.New(b.mirrors.Get(origin), options))
 	}
 	u.executors, err = executors.Open(ctx, executors.Options{
@@ -216,8 +228,8 @@ func watchOptions(o Options, r config.Repo, origin repo.Origin) (options repowat
 		}
 	}
 	if o.Goal == Forever {
-		options.TryRefs = r.TryRefs
 		options.Unwatched = r.LastGreen
+		options.TryRefs, options.TryMerge = r.TryRefs, r.TryMerge
 		if r.Queue != nil {
 			options.Targets = r.Queue.Branches
 		}

@@ -141,6 +141,8 @@ type Planner struct {
 	measures *measure.Watcher
 	ranker   *rank.Ranker
 	ledger   *ledger.Ledger
+	// unmarked holds the failed try jobs whose targets are not known to fail too, oldest first.
+	unmarked []request.FailedMerge
 }
 
 // New returns a planner that knows nothing yet.

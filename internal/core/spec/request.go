@@ -66,7 +66,8 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		r.OutOfMemoryKeys = defaults.Memory.ErrorKeys
 	}
 	if t.GitCheckout {
-		state := attempt.RepoState
+		state := attempt.Unmerged()
+		state.Commit = attempt.TestedCommit()
 		r.Checkout = &state
 	}
 	for key, value := range t.Tags {
@@ -111,7 +112,7 @@ func (t *Task) environment(attempt *types.Task) map[string]string {
 	}
 	if !t.Idempotent {
 		env["SCHEDULER_REPO"] = string(attempt.Repo)
-		env["SCHEDULER_REVISION"] = string(attempt.Commit)
+		env["SCHEDULER_REVISION"] = string(attempt.TestedCommit())
 		if attempt.Patch.Ref != "" {
 			env["SCHEDULER_TRY_REF"] = string(attempt.Patch.Ref)
 		}

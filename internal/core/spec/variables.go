@@ -17,7 +17,7 @@ func variablesOf(t *types.Task) variables {
 	shortIssue := patch.Issue[max(0, len(patch.Issue)-2):]
 	v := variables{
 		"REPO":                 string(t.Repo),
-		"REVISION":             string(t.Commit),
+		"REVISION":             string(t.TestedCommit()),
 		"TASK_NAME":            string(t.Name),
 		"TASK_ID":              string(t.ID),
 		"BUILDBUCKET_BUILD_ID": "0",

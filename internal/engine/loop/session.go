@@ -156,6 +156,7 @@ func (s *session) step() error {
 // flush stores all pending changes, and then lets each part do what had to wait for that. Call it before anybody
 // is told of the planner's state, so that nobody sees what a crash could still undo.
 func (s *session) flush() error {
+	s.planner.CompareNewFailures()
 	changedJobs := s.writer.AddPlannerChanges(s.planner.TakeChanges())
 	s.notifications.JobsChanged(changedJobs)
 	s.queues.AddChanges()
@@ -209,6 +210,7 @@ func (s *session) tick() error {
 		s.findingsChanged = false
 		s.loop.config.Observer.Findings(s.planner.Culprits(), s.obstacles())
 		s.notifications.FindingsChanged()
+		s.jobs.CompareOlderFailures()
 		if isService {
 			s.pools.BacklogChanged()
 		}

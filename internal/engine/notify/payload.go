@@ -39,6 +39,7 @@ type jobJSON struct {
 	Status      types.JobStatus `json:"status"`
 	Detail      string          `json:"detail,omitempty"`
 	RequestedBy types.Actor     `json:"requested_by,omitempty"`
+	AlsoFailsAt types.CommitID  `json:"also_fails_at,omitempty"`
 }
 
 type culpritJSON struct {
@@ -64,7 +65,7 @@ func (o *Outbox) payloadOf(e Event) payload {
 	p.Data.Repo, p.Data.Branch, p.Data.Outage = e.Repo, e.Branch, e.Outage
 	p.Data.Summary, p.Data.URL = e.Summary, o.BaseURL+cmp.Or(e.Page, "/")
 	if j := e.Job; j != nil {
-		p.Data.Job = &jobJSON{ID: j.ID, Name: j.Name, Commit: j.Commit, Ref: j.Patch.Ref, Status: j.Status, Detail: j.Detail, RequestedBy: j.RequestedBy}
+		p.Data.Job = &jobJSON{ID: j.ID, Name: j.Name, Commit: j.Commit, Ref: j.Patch.Ref, Status: j.Status, Detail: j.Detail, RequestedBy: j.RequestedBy, AlsoFailsAt: j.AlsoFailsAt}
 		p.Data.URL = o.BaseURL + cmp.Or(e.Page, "/jobs/"+url.PathEscape(string(j.ID)))
 	}
 	if e.Change != nil {

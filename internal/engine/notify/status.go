@@ -77,6 +77,8 @@ func (o *Outbox) CopyForPullRequest(state types.RepoState, notice *db.Notice) *d
 // its head-only task belongs to a newer commit, and it is left out.
 func summarize(jobs []types.Job) (state githost.StatusState, description string) {
 	names, leftOut := map[types.JobStatus][]string{}, 0
+	// inherited names the jobs that fail on the change's target too.
+	var inherited []string
 	slices.SortFunc(jobs, func(a, b types.Job) int { return cmp.Compare(a.Name, b.Name) })
 	for _, job := range jobs {
 		if job.Status == types.JobCanceled && job.CanceledBy == "" {
@@ -84,6 +86,10 @@ func summarize(jobs []types.Job) (state githost.StatusState, description string)
 			continue
 		}
 		name := string(job.Name)
+		if job.AlsoFailsAt != "" {
+			inherited = append(inherited, name)
+			continue
+		}
 		if job.Status == types.JobFailure && job.Detail != "" {
 			name += " (" + strings.TrimSuffix(job.Detail, " failed") + ")"
 		}
@@ -91,6 +97,10 @@ func summarize(jobs []types.Job) (state githost.StatusState, description string)
 	}
 	list := func(status types.JobStatus) string { return strings.Join(names[status], ", ") }
 	switch {
+	case names[types.JobFailure] != nil && inherited != nil:
+		return githost.Failure, "Failed: " + list(types.JobFailure) + ". Failed on the target too: " + strings.Join(inherited, ", ")
+	case inherited != nil:
+		return githost.Failure, "Failed on the target too, so not by this change: " + strings.Join(inherited, ", ")
 	case names[types.JobFailure] != nil:
 		return githost.Failure, "Failed: " + list(types.JobFailure)
 	case names[types.JobMishap] != nil:

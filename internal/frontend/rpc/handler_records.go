@@ -71,7 +71,7 @@ func (h *recordHandler) GetTask(ctx context.Context, r *pb.GetTaskRequest) (*pb.
 		Task: h.converter.message(t), Commit: h.descriptions.commit(ctx, t.Repo, t.Commit), Attempts: h.converter.messages(attempts),
 	}
 	// Only the tasks file says which jobs need the task. If it cannot be read, the response lists none.
-	file, _ := h.repos.tasksFile(ctx, t.Repo, t.Commit)
+	file, _ := h.repos.tasksFile(ctx, t.Repo, t.TestedCommit())
 	if file == nil || file.Task(t.Name) == nil {
 		return response, nil
 	}

@@ -104,13 +104,21 @@ func (h *triggerHandler) TryJobs(ctx context.Context, r *pb.TryJobsRequest) (*pb
 		return nil, errorf(connect.CodeFailedPrecondition, "%s is at %s in %s, and not at %s; push it first, or name the ref to try it as it is",
 			r.Ref, state.Commit.Short(), w.Name, types.CommitID(r.Commit).Short())
 	}
-	jobs, err := h.submit(ctx, state, r.Jobs)
+	try, err := w.MergeTry(ctx, state)
+	if err != nil {
+		return nil, errorf(connect.CodeUnavailable, "%v", err)
+	}
+	if try.Unmergeable != "" {
+		jobs, err := h.requests.Submit(ctx, loop.Submission{RepoState: try.RepoState, Unmergeable: try.Unmergeable, By: access.CallerOf(ctx).Actor})
+		return &pb.TryJobsResponse{Jobs: jobMessages(jobs)}, err
+	}
+	jobs, err := h.submit(ctx, try.RepoState, r.Jobs)
 	return &pb.TryJobsResponse{Jobs: jobs}, err
 }
 
 // submit hands the named jobs to the loop, and returns them once they are stored.
 func (h *triggerHandler) submit(ctx context.Context, state types.RepoState, names []string) ([]*pb.Job, error) {
-	file, err := h.repos.tasksFile(ctx, state.Repo, state.Commit)
+	file, err := h.repos.tasksFile(ctx, state.Repo, state.TestedCommit())
 	if err != nil {
 		return nil, err
 	}

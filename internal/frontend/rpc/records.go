@@ -94,7 +94,7 @@ func (rs *records) jobGraph(ctx context.Context, job *types.Job) (graph []jobTas
 			attempts[t.Name] = append(attempts[t.Name], t)
 		}
 	}
-	file, _ := rs.repos.tasksFile(ctx, job.Repo, job.Commit)
+	file, _ := rs.repos.tasksFile(ctx, job.Repo, job.TestedCommit())
 	if file == nil || file.Job(job.Name) == nil {
 		for _, name := range slices.Sorted(maps.Keys(attempts)) {
 			graph = append(graph, jobTask{name: name, attempts: attempts[name]})

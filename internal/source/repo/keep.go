@@ -57,6 +57,10 @@ func (r *recipes) of(commit types.CommitID) recipe {
 	return r.older[commit]
 }
 
+// Recall tells the mirror from what Apply has once made a commit, perhaps in another mirror. If a read finds that commit
+// missing, it is then made again.
+func (m *Mirror) Recall(commit types.CommitID, from Change) { m.recipes.add(commit, from) }
+
 func (m *Mirror) make(ctx context.Context, from recipe) (Result, error) {
 	onto, other := from.sources()
 	if err := errors.Join(m.obtain(ctx, onto), m.obtain(ctx, other)); err != nil {

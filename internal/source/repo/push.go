@@ -41,7 +41,7 @@ const (
 	// RefMoved means that the ref was not at From, and that this push has changed nothing. An earlier push of the same
 	// Update may still have worked, if others have built on it since.
 	RefMoved PushOutcome = "moved"
-	// PushRefused means that the origin answers, but does not take this push.
+	// PushRefused means that the origin answers, but does not take this push, or lacks its files in Git LFS.
 	PushRefused PushOutcome = "refused"
 	// PushUnknown means that there was no answer, so the push may or may not have worked. RemoteRef tells later.
 	PushUnknown PushOutcome = "unknown"
@@ -143,6 +143,15 @@ func checkFullRef(ref types.Ref) error {
 func (m *Mirror) Push(ctx context.Context, update Update) (PushResult, error) {
 	if err := m.checkUpdate(ctx, update); err != nil {
 		return PushResult{}, fmt.Errorf("push to %s of %s: %w", update.Ref, m.Name, err)
+	}
+	if update.To != "" {
+		objection, err := m.lfsObjection(ctx, update)
+		if err != nil {
+			return PushResult{}, fmt.Errorf("see whether %s has the files in Git LFS: %w", m.Name, err)
+		}
+		if objection != "" {
+			return PushResult{Outcome: PushRefused, Message: objection}, nil
+		}
 	}
 	status, err := m.runPush(ctx, update)
 	if err == nil {

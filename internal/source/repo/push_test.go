@@ -146,3 +146,29 @@ func TestAPushOverHTTPHidesItsPasswordAndKnowsWhatItCannotKnow(t *testing.T) {
 	trace := string(assert.Must(os.ReadFile(filepath.Join(home, "trace"))))
 	expect(t, "the trace has the address, and the password", []bool{strings.Contains(trace, server.URL), strings.Contains(trace, "s3cret")}, []bool{true, false})
 }
+
+func TestAChangeFromAForkLandsOnlyWithItsFilesInGitLFS(t *testing.T) {
+	if _, err := exec.LookPath("git-lfs"); err != nil {
+		t.Skip("no git-lfs here")
+	}
+	r, _ := newProject(t)
+	r.Git("lfs", "install", "--local", "--skip-repo")
+	first := r.Commit("Use Git LFS", files{".gitattributes": lfsAttributes})
+	host := bareCopy(r)
+	example := lfsPointerPrefix + "v1\noid sha256:" + strings.Repeat("0", 64) + "\nsize 5\n"
+	head := branchOff(r, "feature", first, files{"data, 1.bin": "large", "example.txt": example})
+	r.Git("push", "--quiet", "--no-verify", host, "feature:refs/pull/1/head")
+	m := mirrorOf(t, host)
+	made := assert.Must(m.Apply(t.Context(), Change{Onto: first, Head: head, Method: "squash"})).Commit
+	push := func() PushResult {
+		return assert.Must(m.Push(t.Context(), Update{Ref: mainRef, From: first, To: made}))
+	}
+	t.Run("without git-lfs", func(t *testing.T) {
+		putFirstInPath(t, "git-lfs", "exit 127")
+		expect(t, "advice", strings.Contains(push().Message, "install git-lfs"), true)
+	})
+	expect(t, "while only the fork has the file", push(),
+		PushResult{PushRefused, `the repository lacks the content of files in Git LFS, such as "data, 1.bin"; send it there with "git lfs push"`})
+	gittest.WriteFiles(t, filepath.Join(host, "lfs", "objects"), gittest.ReadFiles(t, filepath.Join(r.Dir, ".git", "lfs", "objects")))
+	expect(t, "once the host has it", push().Outcome, Pushed)
+}

@@ -56,7 +56,11 @@ type Options struct {
 	TryRefs repo.RefPatterns
 	// Unwatched, if set, is a ref that the service moves itself, and that must therefore not count as a branch.
 	Unwatched types.Ref
-	Window    Window
+	// TryMerge has each change tested merged into its target, which is the main branch unless TargetOf names another.
+	TryMerge bool
+	// TargetOf, if set, returns the name of the branch that a change is for, or "" if it does not know the change.
+	TargetOf func(context.Context, types.Ref) (string, error)
+	Window   Window
 	// KeepPast keeps some commits from before the window in each snapshot. Set it if the service runs long enough
 	// for commits to leave the window.
 	KeepPast bool
@@ -94,9 +98,10 @@ type Watcher struct {
 	tips []types.CommitID
 	// good and bad are the ends of the window's Range, once they have been resolved.
 	good, bad types.CommitID
-	// window and tries are the inputs from which snapshot was built.
+	// window, tries and merges are the inputs from which snapshot was built.
 	window   history.Window
 	tries    tryList
+	merges   mergeList
 	snapshot *Snapshot
 	// outdated is set from a call of Outdate until the origin has answered.
 	outdated bool
@@ -105,6 +110,8 @@ type Watcher struct {
 	pollRequests chan chan<- error
 	// stopped is closed when Watch has returned.
 	stopped chan struct{}
+	// targets is what the last poll has found out about the branches, for merging changes into them.
+	targets atomic.Pointer[targets]
 	// lastError points to the error of Watch's last poll, which may be nil.
 	lastError atomic.Pointer[error]
 }
@@ -144,7 +151,7 @@ func (w *Watcher) Watching() string {
 
 // Inputs stores the files that a task takes from a commit.
 func (w *Watcher) Inputs(ctx context.Context, state types.RepoState, inputs spec.Inputs) (types.Digest, error) {
-	return w.Mirror.Inputs(ctx, state.Commit, inputs, w.options.CheckoutName)
+	return w.Mirror.Inputs(ctx, state.TestedCommit(), inputs, w.options.CheckoutName)
 }
 
 // Watch polls until ctx is done. It calls publish with the first snapshot, and with each that differs from the one

@@ -18,7 +18,7 @@ type Snapshot struct {
 	Branches []Branch
 	// Changes holds the newest version of every change that the try refs have, by its ChangeOf.
 	Changes map[types.Ref]types.RepoState
-	// Tries holds the entries of Changes that should be tested.
+	// Tries holds the entries of Changes that should be tested. With Options.TryMerge, each comes once it is merged.
 	Tries []Try
 }
 

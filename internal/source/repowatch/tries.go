@@ -27,6 +27,8 @@ const (
 type Try struct {
 	types.RepoState
 	File *TasksFile
+	// Unmergeable, if set, says why the change cannot be merged into its target. It is then not tested.
+	Unmergeable string
 }
 
 var gerritRef = regexp.MustCompile(`^(refs/changes/\d\d/(\d{1,12}))/(\d{1,6})$`)

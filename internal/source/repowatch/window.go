@@ -30,19 +30,21 @@ func (w *Watcher) update(ctx context.Context, refs *repo.Refs) error {
 	window := w.graph.Window(w.query(heads, main, now))
 	branches = inWindow(branches, window, refs.Head)
 	tries := w.nextTries(refs, window, now)
-	if w.snapshot != nil && history.Equal(window.Commits, w.window.Commits) && slices.Equal(branches, w.snapshot.Branches) &&
+	w.targets.Store(&targets{heads: refs.Branches, main: mainBranchOf(branches, refs)})
+	merges, mergedMore := w.nextMerges(ctx, tries)
+	if w.snapshot != nil && !mergedMore && history.Equal(window.Commits, w.window.Commits) && slices.Equal(branches, w.snapshot.Branches) &&
 		(tries.from == w.tries.from || maps.Equal(tries.changes, w.tries.changes)) {
-		w.tries = tries
+		w.tries, w.merges = tries, merges
 		return nil
 	}
-	snapshot, err := w.newSnapshot(ctx, window, branches, tries)
+	snapshot, err := w.newSnapshot(ctx, window, branches, tries.changes, merges.ready(tries))
 	if err != nil {
 		return err
 	}
 	if window.Truncated && !w.window.Truncated {
 		w.options.Log.Warn(fmt.Sprintf("the window is cut to its newest %d commits", history.MaxCommits))
 	}
-	w.window, w.tries, w.snapshot = window, tries, snapshot
+	w.window, w.tries, w.merges, w.snapshot = window, tries, merges, snapshot
 	return nil
 }
 
@@ -64,22 +66,21 @@ func (w *Watcher) resolveRange(ctx context.Context) (err error) {
 }
 
 // newSnapshot reads the tasks files of the window's commits and of the changes to try, and puts them together.
-func (w *Watcher) newSnapshot(ctx context.Context, window history.Window, branches []Branch, tries tryList) (*Snapshot, error) {
+func (w *Watcher) newSnapshot(ctx context.Context, window history.Window, branches []Branch, changes map[types.Ref]types.RepoState, tries []Try) (*Snapshot, error) {
 	var ids []types.CommitID
 	for _, c := range window.Commits {
 		ids = append(ids, c.ID)
 	}
-	for _, change := range tries.live {
-		ids = append(ids, tries.changes[change].Commit)
+	for _, try := range tries {
+		ids = append(ids, try.TestedCommit())
 	}
 	files, err := w.files.load(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
-	snapshot := &Snapshot{Files: files, Branches: branches, Changes: tries.changes}
-	for _, change := range tries.live {
-		state := tries.changes[change]
-		snapshot.Tries = append(snapshot.Tries, Try{state, files[state.Commit]})
+	snapshot := &Snapshot{Files: files, Branches: branches, Changes: changes, Tries: tries}
+	for i := range tries {
+		tries[i].File = files[tries[i].TestedCommit()]
 	}
 	for _, c := range window.Commits {
 		commit := planner.Commit{Commit: c}

@@ -61,7 +61,7 @@ func Examine(ctx context.Context, o service.Options, timeout time.Duration) []Fi
 	// A new check goes last, because a script may pick a finding by its place in the list.
 	checks := slices.Concat(
 		repositoryChecks(o), storeChecks(o), accessChecks(o), workerChecks(o), executorChecks(o),
-		[]check{{"traces", "", checkTraces}, {"git", "", checkGit}}, hostChecks(o), slackChecks(o),
+		[]check{{"traces", "", checkTraces}, {"git", "", func(ctx context.Context) Finding { return checkGit(ctx, o.Config) }}}, hostChecks(o), slackChecks(o),
 	)
 	findings := make([]Finding, len(checks))
 	var running sync.WaitGroup

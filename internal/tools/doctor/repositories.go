@@ -19,8 +19,11 @@ func repositoryChecks(o service.Options) (checks []check) {
 	return checks
 }
 
-func checkGit(ctx context.Context) Finding {
+func checkGit(ctx context.Context, c *config.Config) Finding {
 	version, err := repo.CheckGit(ctx)
+	if err == nil {
+		err = c.CheckGitCanMerge(ctx)
+	}
 	if err != nil {
 		return failed(err, "put a recent git in the service's PATH")
 	}

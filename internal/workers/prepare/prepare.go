@@ -151,7 +151,7 @@ func (s *Source) Inputs(ctx context.Context, state types.RepoState, wanted spec.
 	if state.Patch.Untrusted && !s.command.ForTryRefs {
 		return types.Digest{}, retry.Permanent(errors.New("its inputs need the prepare command, which would run a stranger's code on the service's machine; prepare_try allows that"))
 	}
-	commit := state.Commit
+	commit := state.TestedCommit()
 	found, err, _ := s.preparing.Do(string(commit), func() (any, error) { return s.workspaceOf(ctx, commit) })
 	if err != nil {
 		return types.Digest{}, fmt.Errorf("prepare commit %s: %w", commit.Short(), err)

@@ -1,6 +1,7 @@
 package evidence
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
@@ -12,7 +13,7 @@ import (
 // parents of its commit, or the commit to which a try job applies its patch. The head of the main branch stands in
 // for a commit that is not in the window.
 func startOf(repo *window.Repo, at types.RepoState) []int {
-	c := repo.Commit(at.Commit)
+	c := repo.Commit(cmp.Or(at.Patch.Merge.Onto, at.Commit))
 	switch {
 	case c != nil && at.IsTry():
 		return []int{c.Position()}

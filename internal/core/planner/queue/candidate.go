@@ -108,6 +108,7 @@ func (c *Candidate) before(other *Candidate) bool {
 		cmp.Compare(a.Patch.Patchset, b.Patch.Patchset),
 		cmp.Compare(a.Patch.Server, b.Patch.Server),
 		cmp.Compare(a.Patch.Repo, b.Patch.Repo),
+		cmp.Compare(a.Patch.Merge.Commit, b.Patch.Merge.Commit),
 		cmp.Compare(c.Scope.ForcedJob(), other.Scope.ForcedJob()),
 		cmp.Compare(c.Target, other.Target),
 	) < 0

@@ -37,10 +37,12 @@ type key struct {
 type Set struct {
 	requests map[key]*Request
 	// stale lists the stale requests in the order in which they were marked.
-	stale   []*Request
-	catalog *catalog.Catalog
-	sizes   *memorysize.Sizes
-	changes *changeset.Set
+	stale []*Request
+	// failedMerges holds the jobs of merged changes that have failed since the last call of TakeFailedMerges.
+	failedMerges []FailedMerge
+	catalog      *catalog.Catalog
+	sizes        *memorysize.Sizes
+	changes      *changeset.Set
 }
 
 // NewSet returns a Set without requests.
@@ -200,6 +202,7 @@ func (r *Request) settleJob(now time.Time, job *types.Job) {
 	status := r.JobStatus(r.Definition(job), nil)
 	if status == types.JobFailure {
 		job.Detail = r.FailureDetail(r.Definition(job))
+		r.noteFailedMerge(job)
 	}
 	r.set.changes.SetJobStatus(now, job, status)
 	if status.Done() {

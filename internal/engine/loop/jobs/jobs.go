@@ -53,6 +53,8 @@ type Submission struct {
 	File *spec.File
 	Jobs []*spec.Job
 	By   types.Actor
+	// Unmergeable is as in repowatch.Try. If it is set, one failed job says so, and File and Jobs are not used.
+	Unmergeable string
 }
 
 // Submit creates forced or try jobs. For try jobs, stored must hold the records at the submission's commit.
@@ -71,7 +73,9 @@ func (js *Jobs) Submit(sub Submission, stored persist.Records) ([]types.Job, err
 		}
 		action = types.ActionTry
 		place = fmt.Sprintf("%s (%s)", sub.Patch.Ref, place)
-		created = js.tryOnRequest(sub, stored.TryRuns()[sub.RepoState])
+		runs := stored.TryRuns()
+		created = js.tryOnRequest(sub, runs[sub.RepoState])
+		js.repeatOtherJobs(sub, runs)
 	} else {
 		created = js.add(sub, types.JobForced, ownTasks)
 	}

@@ -27,7 +27,7 @@ func (js *Jobs) Restore(update *repos.Update) {
 			if tryRuns == nil {
 				tryRuns = update.Records.TryRuns()
 			}
-			js.options.Notifications.FollowTryRun(job.RepoState, tryRuns[job.RepoState], DefaultTryJobs(update.JobFiles[job.Commit].File))
+			js.options.Notifications.FollowTryRun(job.RepoState, tryRuns[job.RepoState], DefaultTryJobs(update.JobFiles[job.TestedCommit()].File))
 		}
 		if err := js.restore(job, update); err != nil {
 			js.options.Log.Error("a job cannot go on", "job", job.ID, "error", err)
@@ -40,7 +40,7 @@ func (js *Jobs) Restore(update *repos.Update) {
 }
 
 func (js *Jobs) restore(job *types.Job, update *repos.Update) error {
-	file := update.JobFiles[job.Commit]
+	file := update.JobFiles[job.TestedCommit()]
 	if file.Err != nil {
 		return file.Err
 	}

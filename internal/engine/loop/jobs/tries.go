@@ -34,7 +34,11 @@ func (js *Jobs) FollowTryRefs(update *repos.Update) {
 	}
 	stored := update.Records.TryRuns()
 	for _, try := range update.NewTries {
-		js.tryAutomatically(try, stored[try.RepoState], update.Before != nil)
+		if other := otherMerge(stored, try.RepoState); wasTried(stored[other]) {
+			js.supersede(other)
+		} else {
+			js.tryAutomatically(try, stored[try.RepoState], update.Before != nil)
+		}
 	}
 }
 
@@ -63,6 +67,12 @@ func (js *Jobs) tryAutomatically(try repowatch.Try, stored persist.TryRun, wasPu
 	earlier := stored.NewestJobs()
 	if wasPushed || len(earlier) == 0 {
 		js.supersede(try.RepoState)
+	}
+	if try.Unmergeable != "" {
+		if earlier[mergeJob] == nil {
+			js.addUnmergeable(Submission{RepoState: try.RepoState, Unmergeable: try.Unmergeable, By: types.TheScheduler}, stored)
+		}
+		return
 	}
 	sub, err := js.automaticSubmission(try, earlier)
 	if err == nil {
@@ -98,6 +108,9 @@ func (js *Jobs) automaticSubmission(try repowatch.Try, earlier map[types.JobName
 // that has ended runs again with tasks of its own, since the point of asking again is to get a new result.
 func (js *Jobs) tryOnRequest(sub Submission, stored persist.TryRun) (jobs []*types.Job) {
 	js.supersede(sub.RepoState)
+	if sub.Unmergeable != "" {
+		return []*types.Job{js.addUnmergeable(sub, stored)}
+	}
 	earlier := stored.NewestJobs()
 	firstRuns, reruns := sub, sub
 	firstRuns.Jobs, reruns.Jobs = nil, nil
@@ -139,7 +152,7 @@ func (js *Jobs) addTryJobs(sub Submission, stored persist.TryRun, sharing taskSh
 
 // checkAnyAllowed refuses a submission none of whose jobs may run.
 func (js *Jobs) checkAnyAllowed(sub Submission) error {
-	if slices.ContainsFunc(sub.Jobs, func(j *spec.Job) bool { return js.objectionTo(sub, j) == "" }) {
+	if sub.Unmergeable != "" || slices.ContainsFunc(sub.Jobs, func(j *spec.Job) bool { return js.objectionTo(sub, j) == "" }) {
 		return nil
 	}
 	return requesterror.Errorf(requesterror.ErrNotNow, "%s", js.objectionTo(sub, sub.Jobs[0]))
@@ -184,12 +197,19 @@ func (js *Jobs) supersede(newest types.RepoState) {
 		if other.Repo != newest.Repo || otherChange != change || other == newest {
 			return false
 		}
-		return otherPatchset < patchset || otherPatchset == patchset && other != current
+		// Two merges of one version share a commit status, so only the newer may go on.
+		isSameVersion := other.Unmerged() == newest.Unmerged()
+		return isSameVersion || otherPatchset < patchset || otherPatchset == patchset && other.Unmerged() != current
 	}
 	for _, job := range js.options.Planner.OpenJobs() {
-		if isOlder(job.RepoState) {
-			js.cancel(job.ID, types.TheScheduler, "a newer push, "+newest.Commit.Short()+", takes its place")
+		if !isOlder(job.RepoState) {
+			continue
 		}
+		reason := "a newer push, " + newest.Commit.Short() + ", takes its place"
+		if job.Commit == newest.Commit {
+			reason = "a newer try of the same commit takes its place"
+		}
+		js.cancel(job.ID, types.TheScheduler, reason)
 	}
 	js.options.Tasks.StopLeftovers(types.TheScheduler, func(t *types.Task) bool { return isOlder(t.RepoState) })
 }

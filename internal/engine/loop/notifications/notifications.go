@@ -41,13 +41,15 @@ type Notifications struct {
 	lastStatus map[types.RepoState]string
 	// tryRuns holds the jobs of each version of a change that has unfinished try jobs.
 	tryRuns map[types.RepoState]*tryRun
+	// revisable holds the failed runs of merged changes, by repository and commit.
+	revisable map[types.RepoState]endedRun
 }
 
 // New continues from the stored state, and hands the outbox the notifications that were not delivered before.
 func New(options Options, stored db.State) *Notifications {
 	n := &Notifications{
 		options: options, announced: map[findingKey]bool{}, toldOwners: map[findingKey][]notify.Receiver{},
-		lastStatus: map[types.RepoState]string{}, tryRuns: map[types.RepoState]*tryRun{},
+		lastStatus: map[types.RepoState]string{}, tryRuns: map[types.RepoState]*tryRun{}, revisable: map[types.RepoState]endedRun{},
 	}
 	for key := range stored.Told {
 		n.restoreAnnounced(key)

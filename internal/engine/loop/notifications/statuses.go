@@ -24,6 +24,15 @@ type tryRun struct {
 	required []*spec.Job
 }
 
+// maxRevisable bounds the memory for the try runs that have ended, and whose status may yet be revised.
+const maxRevisable = 1000
+
+// endedRun is a try run that has no unfinished job.
+type endedRun struct {
+	*tryRun
+	state types.RepoState
+}
+
 // FollowTryRun must be called before a try job is created or restored, with the stored jobs of its state and the
 // jobs that a full try run has there.
 func (n *Notifications) FollowTryRun(state types.RepoState, stored persist.TryRun, required []*spec.Job) {
@@ -77,9 +86,7 @@ func (n *Notifications) reportStatus(state types.RepoState) {
 	} else if run := n.tryRuns[state]; run != nil {
 		jobs = run.jobs()
 		notTried = run.notTried()
-		if len(run.unfinished) == 0 {
-			delete(n.tryRuns, state)
-		}
+		n.noteReported(state, run)
 	}
 	if len(jobs) == 0 {
 		return
@@ -97,6 +104,34 @@ func (n *Notifications) reportStatus(state types.RepoState) {
 	// This bounds the memory. At worst, some statuses are then sent a second time.
 	if len(n.lastStatus) > history.MaxCommits {
 		clear(n.lastStatus)
+	}
+}
+
+// noteReported forgets a run that has ended, unless its status may be revised. That is only so for the run that has
+// last set the status of its commit.
+func (n *Notifications) noteReported(state types.RepoState, run *tryRun) {
+	place := types.RepoState{Repo: state.Repo, Commit: state.Commit}
+	delete(n.revisable, place)
+	if len(run.unfinished) > 0 {
+		return
+	}
+	delete(n.tryRuns, state)
+	if state.Patch.Merge.Commit != "" && slices.ContainsFunc(run.jobs(), func(j types.Job) bool { return j.Status == types.JobFailure }) {
+		if len(n.revisable) >= maxRevisable {
+			clear(n.revisable)
+		}
+		n.revisable[place] = endedRun{run, state}
+	}
+}
+
+// JobRevised sets a commit status again, because it has turned out that the failure of a try job is not its change's.
+func (n *Notifications) JobRevised(job *types.Job) {
+	if ended := n.revisable[types.RepoState{Repo: job.Repo, Commit: job.Commit}]; ended.state == job.RepoState && n.tryRuns[job.RepoState] == nil {
+		n.tryRuns[job.RepoState] = ended.tryRun
+	}
+	if run := n.tryRuns[job.RepoState]; run != nil {
+		run.update(job)
+		n.reportStatus(job.RepoState)
 	}
 }
 

@@ -23,6 +23,8 @@ type Writer struct {
 	store *Store
 	// pending is the next batch.
 	pending db.Batch
+	// revisedJobs go into that batch too.
+	revisedJobs []*types.Job
 	// records are the changes to collections that go with it.
 	records []db.Record
 	// testResults holds the results of the attempts that have ended since the last write.
@@ -93,6 +95,9 @@ func (w *Writer) AddProbe(now time.Time) {
 // AddJob stores a job that has ended without the planner ever holding it.
 func (w *Writer) AddJob(job *types.Job) { w.pending.Jobs = append(w.pending.Jobs, job) }
 
+// ReviseJob stores a job again that has ended earlier. AddPlannerChanges does not return it, so its end is announced once.
+func (w *Writer) ReviseJob(job *types.Job) { w.revisedJobs = append(w.revisedJobs, job) }
+
 // AddPlannerChanges adds what the planner has changed. Call it once before each write. It returns all jobs that
 // the write will store.
 func (w *Writer) AddPlannerChanges(changes planner.Records) []*types.Job {
@@ -133,6 +138,7 @@ func (w *Writer) Lingered() <-chan time.Time { return w.lingering }
 // be used again, since the batch may or may not have been stored.
 func (w *Writer) Write(ctx context.Context) (db.Batch, error) {
 	batch := w.pending
+	batch.Jobs = slices.Concat(batch.Jobs, w.revisedJobs)
 	var err error
 	if !batch.Empty() || len(w.records) > 0 {
 		ctx, end := w.store.beginBlocking(ctx)

@@ -22,10 +22,10 @@ type load struct {
 	commits []types.CommitID
 	// commitsToRestore lists the commits whose records the planner needs along with the snapshot.
 	commitsToRestore []types.CommitID
-	// jobCommits are the commits of the open jobs from before the session.
-	jobCommits []types.CommitID
-	newTries   []repowatch.Try
-	read       *persist.Read
+	// jobStates are the states of the open jobs from before the session.
+	jobStates []types.RepoState
+	newTries  []repowatch.Try
+	read      *persist.Read
 	// stalled is set once git has taken longer than GitPatience.
 	stalled bool
 }
@@ -42,7 +42,10 @@ func (rs *Repos) StartLoads() {
 			continue
 		}
 		l := r.newLoad(latest)
-		wanted := slices.Concat(l.commitsToRestore, l.jobCommits)
+		wanted := slices.Clone(l.commitsToRestore)
+		for _, state := range l.jobStates {
+			wanted = append(wanted, state.Commit)
+		}
 		for _, try := range l.newTries {
 			wanted = append(wanted, try.Commit)
 		}
@@ -76,7 +79,7 @@ func (r *repository) newLoad(latest published) *load {
 		l.commitsToRestore = append(l.commitsToRestore, r.storedCommits...)
 	}
 	for _, job := range r.openJobs {
-		l.jobCommits = append(l.jobCommits, job.Commit)
+		l.jobStates = append(l.jobStates, job.RepoState)
 	}
 	for _, try := range latest.snapshot.Tries {
 		if before == nil || !slices.ContainsFunc(before.Tries, func(old repowatch.Try) bool { return old.RepoState == try.RepoState }) {
@@ -123,7 +126,11 @@ func (l *loader) read(ctx context.Context) event.RepoLoaded {
 
 func (l *loader) readJobFiles(ctx context.Context) map[types.CommitID]event.TasksFile {
 	files := map[types.CommitID]event.TasksFile{}
-	for _, commit := range l.load.jobCommits {
+	for _, state := range l.load.jobStates {
+		if source, merges := l.source.(mergingSource); merges {
+			source.RecallMerge(state)
+		}
+		commit := state.TestedCommit()
 		if _, read := files[commit]; !read {
 			file, err := l.source.TasksAt(ctx, commit)
 			files[commit] = event.TasksFile{File: file, Err: err}

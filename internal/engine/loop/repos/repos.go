@@ -29,6 +29,11 @@ type Source interface {
 	IsAncestor(ctx context.Context, ancestor, descendant types.CommitID) (bool, error)
 }
 
+// mergingSource is a Source that merges changes into their targets. It may have lost a merge, or never have had it.
+type mergingSource interface {
+	RecallMerge(types.RepoState)
+}
+
 // Options holds the dependencies of Repos.
 type Options struct {
 	Planner *planner.Planner
@@ -124,7 +129,7 @@ type Update struct {
 	NewTries []repowatch.Try
 	// OpenJobs are the unfinished jobs from before the session. They come with the first snapshot.
 	OpenJobs []*types.Job
-	// JobFiles holds the tasks file at the commit of each open job.
+	// JobFiles holds the tasks file at the tested commit of each open job.
 	JobFiles map[types.CommitID]event.TasksFile
 	// Records includes the records at the commits of NewTries and of OpenJobs. The planner does not have them yet.
 	Records persist.Records

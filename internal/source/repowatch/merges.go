@@ -1,0 +1,164 @@
+package repowatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/source/repo"
+	"github.com/scheduler/scheduler/types"
+)
+
+const (
+	// mergeTimePerPoll is the time after which a poll leaves the remaining changes to the next, which follows at once.
+	// So many changes or a slow host do not hold up the commits of the branches for long.
+	mergeTimePerPoll = 2 * time.Second
+	// targetTimeout bounds the question to a host which branch a change is for.
+	targetTimeout = 10 * time.Second
+)
+
+// targets holds the branches that changes can be merged into. It is never changed.
+type targets struct {
+	heads map[string]types.CommitID
+	// main is the name of the main branch, or "" if there is none.
+	main string
+}
+
+func mainBranchOf(watched []Branch, refs *repo.Refs) string {
+	if len(watched) > 0 && refs.Branches[watched[0].Name] != "" {
+		return watched[0].Name
+	}
+	return ""
+}
+
+// MergeTry merges a change from FetchTry into its target as that is now, if Options.TryMerge asks for that. It leaves
+// the result's File nil.
+func (w *Watcher) MergeTry(ctx context.Context, state types.RepoState) (Try, error) {
+	try := Try{RepoState: state}
+	if !w.needsMerge(state.Patch.Ref) {
+		return try, nil
+	}
+	branches := w.targets.Load()
+	if branches == nil {
+		return try, errors.New("the repository has not been read yet")
+	}
+	name, err := w.askForTarget(ctx, state.Patch.Ref)
+	name = cmp.Or(name, branches.main)
+	into := types.Ref("refs/heads/" + name)
+	if err != nil || name == "" || into == state.Patch.Ref {
+		return try, err
+	}
+	merge := &try.Patch.Merge
+	merge.Into, merge.Onto = into, branches.heads[name]
+	if merge.Onto == "" {
+		try.Unmergeable = "the change is for the branch " + name + ", which does not exist"
+		return try, nil
+	}
+	try.Patch.Untrusted = try.Patch.Untrusted || w.isTryRef(into)
+	result, err := w.Apply(ctx, changeFor(try.RepoState))
+	switch {
+	case err != nil:
+	case result.Outcome == repo.Made:
+		merge.Commit = result.Commit
+	case result.Outcome == repo.AlreadyMerged || result.Outcome == repo.Empty:
+		merge.Commit = merge.Onto
+	default:
+		try.Unmergeable = "the change " + result.Reason(name)
+	}
+	return try, err
+}
+
+// needsMerge is false for a ref that is no change, and for one that a host has merged already.
+func (w *Watcher) needsMerge(ref types.Ref) bool {
+	if name, isBranch := strings.CutPrefix(string(ref), "refs/heads/"); isBranch {
+		return w.options.TryMerge && !w.matchesBranches(name) && !strings.HasPrefix(name, "gh-readonly-queue/")
+	}
+	return w.options.TryMerge && !strings.HasPrefix(string(ref), "refs/tags/") && path.Base(string(ref)) != "merge"
+}
+
+// askForTarget never falls back on the main branch after an error, since a pass there says nothing about another target.
+func (w *Watcher) askForTarget(ctx context.Context, ref types.Ref) (string, error) {
+	if w.options.TargetOf == nil {
+		return "", nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, targetTimeout)
+	defer cancel()
+	name, err := w.options.TargetOf(ctx, ref)
+	if err != nil {
+		return "", fmt.Errorf("ask the git host which branch %s is for: %w", ref, err)
+	}
+	return name, nil
+}
+
+// changeFor uses nothing but the state, so a stored job is enough to make its merge again.
+func changeFor(state types.RepoState) repo.Change {
+	return repo.Change{Onto: state.Patch.Merge.Onto, Head: state.Commit, Ref: state.Patch.Ref}
+}
+
+// RecallMerge lets the mirror make a state's merge again if it turns out to lack it. It does not wait for anything.
+func (w *Watcher) RecallMerge(state types.RepoState) {
+	if merge := state.Patch.Merge; merge.Commit != "" && merge.Commit != merge.Onto {
+		w.Recall(merge.Commit, changeFor(state))
+	}
+}
+
+// mergeList holds what has become of each change to test, by its unmerged state. A version of a change is merged once,
+// so a target that moves on starts no jobs.
+type mergeList map[types.RepoState]mergeProgress
+
+type mergeProgress struct {
+	// try is the zero value until the change has been merged.
+	try Try
+	// failures counts the errors so far, and retryAt is when the next attempt is due.
+	failures int
+	retryAt  time.Time
+}
+
+// nextMerges merges the changes that are new, the newest first. It also reports whether it has merged any.
+func (w *Watcher) nextMerges(ctx context.Context, tries tryList) (next mergeList, mergedMore bool) {
+	next = mergeList{}
+	began := time.Now()
+	for _, change := range slices.Backward(tries.live) {
+		state := tries.changes[change]
+		progress := w.merges[state]
+		switch {
+		case progress.try.IsTry() || w.options.Now().Before(progress.retryAt):
+		case w.options.TryMerge && time.Since(began) > mergeTimePerPoll:
+			w.FetchSoon()
+		default:
+			progress = w.advanceMerge(ctx, state, progress)
+			mergedMore = mergedMore || progress.try.IsTry()
+		}
+		next[state] = progress
+	}
+	return next, mergedMore
+}
+
+func (w *Watcher) advanceMerge(ctx context.Context, state types.RepoState, progress mergeProgress) mergeProgress {
+	try, err := w.MergeTry(ctx, state)
+	if err == nil {
+		return mergeProgress{try: try}
+	}
+	progress.failures++
+	progress.retryAt = w.options.Now().Add(retry.Policy{First: time.Second, Max: 10 * time.Minute}.Delay(progress.failures))
+	if progress.failures == 1 && ctx.Err() == nil {
+		w.options.Log.Warn("a change is not tried until it can be merged into its target", "ref", state.Patch.Ref, "error", err)
+	}
+	return progress
+}
+
+// ready returns the changes that can be tested, without their files.
+func (merges mergeList) ready(tries tryList) (all []Try) {
+	for _, change := range tries.live {
+		if try := merges[tries.changes[change]].try; try.IsTry() {
+			all = append(all, try)
+		}
+	}
+	return all
+}

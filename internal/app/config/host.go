@@ -39,12 +39,17 @@ type Host struct {
 	WebhookSecret document.Secret
 	// PollInterval is how often the host is asked for requests to land.
 	PollInterval time.Duration
+	// CommentOnCulprits is set if the change that brought a culprit gets a comment.
+	CommentOnCulprits bool
 
 	// App is nil unless the service signs in as a GitHub App.
 	App *GitHubApp
 	// Gerrit is the zero value for any other kind.
 	Gerrit GerritSettings
 }
+
+// HasWebhook reports whether the host sends webhooks.
+func (h *Host) HasWebhook() bool { return h.WebhookSecret != document.Secret{} }
 
 // Secrets returns the secrets that the host's keys name.
 func (h *Host) Secrets() []document.Secret {
@@ -77,6 +82,8 @@ var sharedHostKeys = document.Keys[Host]{
 		document.SecretSource, func(h *Host, secret document.Secret) { h.WebhookSecret = secret }),
 	document.NewKey("poll_interval", "How often to ask the host for requests to land. The default is 30s.",
 		intervalType, func(h *Host, interval time.Duration) { h.PollInterval = interval }),
+	document.NewKey("comment_on_culprits", "Whether the change that brought a culprit gets a comment. The default is true.",
+		document.Bool, func(h *Host, on bool) { h.CommentOnCulprits = on }),
 }
 
 func (k hostKind) allKeys() document.Keys[Host] { return slices.Concat(k.keys, sharedHostKeys) }
@@ -105,7 +112,7 @@ func (c *configDraft) readHost(r *document.Reader, repo repoDraft) *Host {
 	for _, other := range repo.hosts[1:] {
 		r.Errorf(other.node.Line, "a repository has one git host, and this one has both %s and %s", k.kind, other.kind)
 	}
-	h := &Host{Kind: k.kind, Context: "scheduler", PollInterval: defaultHostPollInterval}
+	h := &Host{Kind: k.kind, Context: "scheduler", PollInterval: defaultHostPollInterval, CommentOnCulprits: true}
 	k.defaults(h, repo.URL)
 	k.allKeys().Read(r, k.node, string(k.kind), h)
 	if problem := k.problem(h); problem != "" && k.node.Kind == document.Map {

@@ -25,7 +25,7 @@ import (
 
 // needs is the role of every route, written out on its own. A route that is not here fails the test.
 var needs = map[types.Role]string{
-	access.Anyone: `/, GET /signin, POST /signin, POST /signout, GET /signin/start, GET /signin/callback, GET /static/{file}, API/, OVERVIEW/, TESTS/, CLAIMS/, MEASURES/, QUEUES/, WORKERS/`,
+	access.Anyone: `/, GET /signin, POST /signin, POST /signout, GET /signin/start, GET /signin/callback, GET /static/{file}, POST /hooks/{host}, API/, OVERVIEW/, TESTS/, CLAIMS/, MEASURES/, QUEUES/, WORKERS/`,
 	types.RoleViewer: `GET /{$}, GET /commits/{commit}, GET /jobs/{id}, GET /tasks/{id}, GET /why, GET /pools, GET /search, GET /trigger, GET /skip, GET /changes,
 		GET /metrics, GET /version, GET /tasks/{id}/log, GET /tasks/{id}/outputs/{path...},
 		/grpc.reflection.v1.ServerReflection/, /grpc.reflection.v1alpha.ServerReflection/,

@@ -24,7 +24,8 @@ type frontend struct {
 	// certificate is nil without TLS.
 	certificate *tls.Certificate
 	// outbox delivers the notifications. It is nil in a dry run.
-	outbox *notify.Outbox
+	outbox  *notify.Outbox
+	bridges bridges
 }
 
 func (b *setupBuilder) newFrontend(u *setup) (f frontend, err error) {
@@ -41,13 +42,19 @@ func (b *setupBuilder) newFrontend(u *setup) (f frontend, err error) {
 		Requests: b.requests, DB: b.db, Store: b.blobs, Watchers: u.watchers, Pools: u.executors.Pools(), Fleet: fleet,
 		LogFile: b.logs.File, ExecutorURL: b.logs.ExecutorURL, TraceURL: o.TraceURL,
 	})
+	f.bridges = b.newBridges(u, api)
+	hooks, err := f.bridges.hooks(u)
+	if err != nil {
+		return f, err
+	}
 	// The loop does not exist yet. It does by the time that this server answers as the leader.
 	ready := func(withRepos bool) error { return cmp.Or(b.storeFiles.Ready(), u.loop.Ready(withRepos)) }
 	f.server = server.New(server.Options{
 		API: api, Workers: fleet.WorkerService(), Gate: gate, CurrentGate: b.currentGate, Ready: ready, Metrics: b.metrics.Handler(), Log: o.Log,
+		HostHooks: hooks,
 	})
 	if !o.DryRun {
-		f.outbox, err = b.newOutbox(u, api)
+		f.outbox, err = b.newOutbox(u, api, f.bridges)
 	}
 	return f, err
 }
@@ -67,10 +74,10 @@ func (b *setupBuilder) newGate(o Options) (*access.Gate, error) {
 	return gate, err
 }
 
-func (b *setupBuilder) newOutbox(u *setup, api *rpc.API) (*notify.Outbox, error) {
+func (b *setupBuilder) newOutbox(u *setup, api *rpc.API, bridges bridges) (*notify.Outbox, error) {
 	o := u.options
 	options := notify.Options{
-		Hosts: map[types.Repo]notify.Host{}, BaseURL: cmp.Or(o.PublicURL, b.port.URL()), DB: b.db, Log: o.Log,
+		BaseURL: cmp.Or(o.PublicURL, b.port.URL()), DB: b.db, Log: o.Log,
 		OnAbandoned: b.metrics.NotificationAbandoned, Message: api.CulpritMessage,
 		Describe: func(ctx context.Context, name types.Repo, commit types.CommitID) repo.Description {
 			return api.Describe(ctx, name, commit)[0]
@@ -98,11 +105,7 @@ func (b *setupBuilder) newOutbox(u *setup, api *rpc.API) (*notify.Outbox, error)
 		}
 		options.Slack = append(options.Slack, channel)
 	}
-	for i, host := range u.hosts {
-		if host != nil {
-			options.Hosts[u.watchers[i].Name] = notify.Host{Host: host, Context: o.Repos[i].Host.Context}
-		}
-	}
+	bridges.addTo(&options, u)
 	return notify.New(options), nil
 }
 

@@ -19,7 +19,11 @@ func (u *setup) queueSettings() (all []loop.QueueSettings) {
 		}
 		for _, branch := range r.Queue.Branches {
 			target := mergequeue.Target{Repo: u.watchers[i].Name, Branch: types.Ref("refs/heads/" + branch)}
-			all = append(all, loop.QueueSettings{Target: target, Method: r.Queue.Method, Jobs: r.Queue.Jobs, Git: u.watchers[i]})
+			settings := loop.QueueSettings{Target: target, Method: r.Queue.Method, Jobs: r.Queue.Jobs, Git: u.watchers[i]}
+			if bridge := u.frontend.bridges[target.Repo]; bridge != nil {
+				settings.Admit, settings.Confirm = bridge.Admit, bridge.Confirm
+			}
+			all = append(all, settings)
 		}
 	}
 	return all

@@ -167,6 +167,7 @@ func (b *setupBuilder) newLoop(u *setup) *loop.Loop {
 	}
 	c.Queues = u.queueSettings()
 	c.LastGreen = u.lastGreenSettings()
+	c.Callers = u.frontend.bridges.runners()
 	c.MuteFlaky = map[types.Repo]testhistory.Rule{}
 	for i, r := range o.Repos {
 		if r.MuteFlaky != nil {

@@ -41,6 +41,8 @@ type site struct {
 	stop    func()
 	// repo, pools and more are pieces of YAML for the configuration: the repository's keys, the pools, and other top-level keys.
 	repo, pools, more string
+	// url, if set, is the repository that the service watches in place of Repo.
+	url string
 	// poll is the repository's poll_interval. By default it is polled only when the test asks for that.
 	poll string
 	// otherRepos is YAML for further elements of the list of repositories.
@@ -68,7 +70,7 @@ func (s *site) commit(subject, tasks string, more files) types.CommitID {
 }
 
 func (s *site) options() Options {
-	gittest.WriteFiles(s.t, s.dir, files{"config.yaml": fmt.Sprintf("repos: [{url: %q, poll_interval: %s, %s}, %s]\npools: %s\n%s", s.Dir, cmp.Or(s.poll, "1h"), s.repo, s.otherRepos, s.pools, s.more)})
+	gittest.WriteFiles(s.t, s.dir, files{"config.yaml": fmt.Sprintf("repos: [{url: %q, poll_interval: %s, %s}, %s]\npools: %s\n%s", cmp.Or(s.url, s.Dir), cmp.Or(s.poll, "1h"), s.repo, s.otherRepos, s.pools, s.more)})
 	log := slog.New(slog.NewTextHandler(s.t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	observer := progress.NewLog(slog.New(slog.DiscardHandler))
 	observer.LogLocation = func(*types.Task) string { return "" }

@@ -76,6 +76,8 @@ type Entry struct {
 	Priority  Priority    `json:"priority,omitempty"`
 	By        types.Actor `json:"by"`
 	Enqueued  time.Time   `json:"enqueued"`
+	// HostRequest identifies the comment or the vote at the git host that has queued the change, if one has.
+	HostRequest string `json:"host_request,omitempty"`
 	// Arrival orders the waiting entries of one priority. Enqueued cannot, since a clock may go back.
 	Arrival int64 `json:"arrival"`
 

@@ -102,6 +102,8 @@ type Config struct {
 	OnBisection func(*bisect.State)
 	// Requests, if set, is where the loop takes people's requests from.
 	Requests *Requests
+	// Callers run beside the loop for as long as it does, and use Requests. Each returns once its context has ended.
+	Callers []func(context.Context)
 	// Outbox, if set, delivers the notifications.
 	Outbox  *notify.Outbox
 	Metrics *telemetry.Metrics
@@ -215,12 +217,15 @@ func (l *Loop) Run(ctx context.Context) (*Summary, error) {
 	}
 }
 
-// startBackground starts the watchers and the outbox, which go on from one session to the next.
+// startBackground starts the watchers, the outbox and the callers, which go on from one session to the next.
 func (l *Loop) startBackground(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var goroutines sync.WaitGroup
 	if l.config.Outbox != nil {
 		goroutines.Go(func() { l.config.Outbox.Run(ctx) })
+	}
+	for _, run := range l.config.Callers {
+		goroutines.Go(func() { run(ctx) })
 	}
 	for _, source := range l.config.Sources {
 		goroutines.Go(func() { source.Watch(ctx, func(s *repowatch.Snapshot) { l.feed.Publish(source.Repo(), s) }) })

@@ -15,6 +15,8 @@ type (
 	QueueSettings = landing.Settings
 	// LandRequest asks to queue a change.
 	LandRequest = landing.Request
+	// Admission is what a git host knows of a change that is to be queued.
+	Admission = landing.Admission
 	// QueueView is how one merge queue stands.
 	QueueView = landing.View
 	// WaitingEntry is a change in a merge queue, with its place and what it waits for.

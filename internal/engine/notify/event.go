@@ -138,5 +138,8 @@ func (o *Outbox) AnnounceTo(audience Audience, e Event) (notices []*db.Notice) {
 			notices = append(notices, &db.Notice{Target: string(s.receiver), Body: marshal(p), Created: p.Timestamp})
 		}
 	}
+	if audience.General {
+		notices = append(notices, o.culpritNotices(e)...)
+	}
 	return notices
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -16,17 +15,6 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/githubtest"
 	"github.com/scheduler/scheduler/types"
 )
-
-// handlerTransport answers requests without a network, which synctest's clock could not wait for.
-type handlerTransport struct{ http.Handler }
-
-func (h handlerTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	w := httptest.NewRecorder()
-	h.ServeHTTP(w, r)
-	response := w.Result()
-	response.Request = r
-	return response, nil
-}
 
 // onGitHub puts the repository "r" on a GitHub that a transport plays.
 func onGitHub(transport http.RoundTripper, readToken func() (string, error), log *slog.Logger) map[types.Repo]Host {
@@ -56,7 +44,7 @@ func gitHubStory(t *testing.T, handler http.Handler, test func(*testing.T, *gitH
 		}
 		log := slog.New(slog.NewTextHandler(&f.log, nil))
 		f.Outbox = New(Options{
-			Hosts: onGitHub(handlerTransport{handler}, readToken, log), DB: f.DB, Log: log, OnAbandoned: func() { f.abandoned++ },
+			Hosts: onGitHub(githubtest.Transport{Handler: handler}, readToken, log), DB: f.DB, Log: log, OnAbandoned: func() { f.abandoned++ },
 		})
 		test(t, f)
 	})

@@ -37,7 +37,7 @@ func (o *Outbox) Reports(repo types.Repo) bool {
 // notTried names the default jobs that a try run lacks. A branch rule may require the status, so it stays pending
 // until those have passed too.
 func (o *Outbox) Report(state types.RepoState, jobs []types.Job, notTried ...string) (notice *db.Notice, pending bool) {
-	s := githost.Status{Context: o.Hosts[state.Repo].Context, RerunToken: string(state.Patch.Ref)}
+	s := storedStatus{Status: githost.Status{Context: o.Hosts[state.Repo].Context, RerunToken: string(state.Patch.Ref)}}
 	query := url.Values{"repo": {string(state.Repo)}}
 	if state.IsTry() {
 		s.Context += "/try"
@@ -48,6 +48,9 @@ func (o *Outbox) Report(state types.RepoState, jobs []types.Job, notTried ...str
 	if s.State == githost.Success && len(notTried) > 0 {
 		s.State = githost.Pending
 		s.Description = "Not tried yet: " + strings.Join(notTried, ", ")
+	}
+	if s.State == githost.Failure && o.Hosts[state.Repo].FailedTests != nil {
+		s.Tested = &jobs[0].RepoState
 	}
 	s.Description = githost.Shorten(s.Description, maxDescriptionRunes)
 	notice = &db.Notice{Target: hostTarget(state.Repo), Subject: string(state.Commit) + " " + s.Context, Body: marshal(s), Created: time.Now().UTC()}
@@ -64,7 +67,7 @@ const secondParent = "^2"
 // ref, and otherwise nil. GitHub shows a pull request only the statuses of its head, which is the second parent of the
 // merge. The copy has a context of its own, so that a run of the head alone cannot overwrite it.
 func (o *Outbox) CopyForPullRequest(state types.RepoState, notice *db.Notice) *db.Notice {
-	var s githost.Status
+	var s storedStatus
 	if !mergeRef.MatchString(string(state.Patch.Ref)) || json.Unmarshal([]byte(notice.Body), &s) != nil {
 		return nil
 	}

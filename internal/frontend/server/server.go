@@ -2,7 +2,7 @@
 // the caller's credentials against that role, and applies the limits on time, size and concurrency.
 //
 // The handlers come from packages rpc (the API), web (the pages) and fleet (the workers' protocol). This package adds
-// the probes, the push hook and the plain downloads of logs and outputs. On a standby, Relay forwards to the leader.
+// the probes, the webhooks and the plain downloads of logs and outputs. On a standby, Relay forwards to the leader.
 package server
 
 import (
@@ -34,7 +34,9 @@ type Options struct {
 	// Ready answers /readyz. With withRepos false, it ignores the state of the repositories.
 	Ready   func(withRepos bool) error
 	Metrics http.Handler
-	Log     *slog.Logger
+	// HostHooks has one entry for each repository whose git host sends signed webhooks.
+	HostHooks []HostHook
+	Log       *slog.Logger
 }
 
 // Server is the http.Handler for the service's port.
@@ -72,6 +74,8 @@ func New(options Options) *Server {
 		access.Route{Pattern: "GET /metrics", Role: types.RoleViewer, Handler: s.Metrics.ServeHTTP},
 		access.Route{Pattern: "GET /version", Role: types.RoleViewer, Handler: s.serveStateVersion},
 		access.Route{Pattern: "POST /hooks/fetch", Role: types.RoleEditor, Handler: s.serveFetchHook},
+		// The handler checks the request's signature.
+		access.Route{Pattern: "POST /hooks/{host}", Role: access.Anyone, Handler: s.serveHostHook},
 	)
 	s.add(routeOptions{longLived: true, writeError: writeTextError},
 		access.Route{Pattern: "GET /tasks/{id}/log", Role: types.RoleViewer, Handler: s.serveLog},

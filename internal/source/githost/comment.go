@@ -11,6 +11,9 @@ const maxDetailsRunes = 3000
 // CommentKey tells apart our comments on one change. It holds only letters, digits and hyphens, as in "queue".
 type CommentKey string
 
+// QueueComment is the key of the comment that says how a change stands in the merge queue.
+const QueueComment CommentKey = "queue"
+
 // Comment is a comment of ours, which is edited in place.
 type Comment struct {
 	Key CommentKey
@@ -83,7 +86,7 @@ func Shorten(text string, maxRunes int) string {
 
 // LandedComment is the comment with which a change is closed if the host cannot show it as merged.
 func LandedComment(commitURL string) Comment {
-	return Comment{Key: "landed", Text: Text{
+	return Comment{Key: QueueComment, Text: Text{
 		Summary: "This change has landed. It is closed because the host cannot show it as merged.",
 		Links:   []Link{{"The commit", commitURL}},
 	}}

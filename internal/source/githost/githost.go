@@ -57,6 +57,12 @@ type Host interface {
 	CheckRights(context.Context, Needs) []RightCheck
 }
 
+// BranchRules is a Host that can tell what a branch requires without being asked about one change.
+type BranchRules interface {
+	// RequiresApproval reports whether a change needs an approval to land on a branch, given without "refs/heads/".
+	RequiresApproval(ctx context.Context, branch string) (bool, error)
+}
+
 // Number identifies a change within its repository.
 type Number int64
 

@@ -77,7 +77,7 @@ type Rerun struct {
 	Commit types.CommitID
 	// Context is empty if all of the commit's statuses are meant.
 	Context string
-	// Token is the Status.RerunToken of that status.
+	// Token is the Status.RerunToken of that status. Without a Context, it is the ref of the commit's change, if any.
 	Token string
 	By    User
 }

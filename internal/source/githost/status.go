@@ -26,7 +26,7 @@ type Status struct {
 	Context string `json:"context"`
 	// Failures are shown by hosts that have room for them.
 	Failures []FailedTest `json:"failures,omitempty"`
-	// RerunToken comes back in a Rerun.
+	// RerunToken comes back in a Rerun. It is the ref that was tried or queued, and is empty for a commit on a branch.
 	RerunToken string `json:"rerun_token,omitempty"`
 }
 

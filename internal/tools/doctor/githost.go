@@ -30,7 +30,13 @@ func checkHost(ctx context.Context, r config.Repo) Finding {
 	return sumUpRights(host.CheckRights(ctx, needsOf(r)))
 }
 
-func needsOf(config.Repo) githost.Needs { return githost.Needs{} }
+func needsOf(r config.Repo) githost.Needs {
+	needs := githost.Needs{Propose: r.Revert == config.RevertPropose}
+	if r.Queue != nil {
+		needs.Targets = r.Queue.Branches
+	}
+	return needs
+}
 
 // sumUpRights names every right that is missing, or else every warning, or else every right that was checked.
 func sumUpRights(checks []githost.RightCheck) Finding {

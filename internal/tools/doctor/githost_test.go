@@ -40,3 +40,26 @@ func TestGitHubIsAskedForTheRepository(t *testing.T) {
 		}
 	}
 }
+
+func TestAQueueNeedsFurtherRights(t *testing.T) {
+	repo := githubtest.NewRepo(t, nil)
+	repo.RequireApproval()
+	gitHub := httptest.NewServer(repo)
+	defer gitHub.Close()
+	examine := func(token string) Finding {
+		t.Setenv("TEST_TOKEN", token)
+		return checkHost(t.Context(), config.Repo{
+			Queue: &config.Queue{Branches: []string{"main"}},
+			Host:  &config.Host{Kind: config.GitHub, URL: gitHub.URL, Repository: githubtest.Name, Token: document.Secret{Env: "TEST_TOKEN"}},
+		})
+	}
+	if got := examine(githubtest.Token); got.Status != OK || !strings.Contains(got.Found, "read the rules for approvals (main); the host does not tell whether it may push (main)") {
+		t.Errorf("with all rights: got %+v", got)
+	}
+	got := examine(githubtest.ReaderToken)
+	for _, right := range []string{"set statuses", "comment on and close changes", "see who may write", "read the rules for approvals (main)"} {
+		if got.Status != Failed || !strings.Contains(got.Found, "to "+right+": ") {
+			t.Errorf("a reader's right to %s: got %+v", right, got)
+		}
+	}
+}

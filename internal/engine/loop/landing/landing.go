@@ -51,6 +51,9 @@ type Settings struct {
 	// Jobs is as in mergequeue.Line.
 	Jobs []types.JobName
 	Git  Git
+	// Admit, if set, is asked about each change before it is queued, on the caller's goroutine. Its error refuses the
+	// request. The admission is nil if there is nothing to add.
+	Admit func(context.Context, mergequeue.Entry) (*Admission, error)
 	// Confirm, if set, is asked about each change just before it is pushed, in a background goroutine. A change with
 	// an objection, such as "it has been closed", is removed for that reason. After an error nothing is pushed, and the
 	// question is repeated later.

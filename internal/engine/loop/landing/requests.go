@@ -43,6 +43,14 @@ type Request struct {
 	Untrusted bool
 	Priority  mergequeue.Priority
 	By        types.Actor
+	// HostRequest is as in mergequeue.Entry.
+	HostRequest string
+}
+
+// Admission is what a git host knows of a change. It replaces what the request and the change's ref suggest.
+type Admission struct {
+	Title, URL string
+	Untrusted  bool
 }
 
 // Destination is a queue as a caller outside the loop's goroutine may use it.
@@ -93,7 +101,7 @@ func (d Destination) Prepare(ctx context.Context, request Request) (mergequeue.E
 		return mergequeue.Entry{}, requesterror.Errorf(requesterror.ErrNotNow, "%s has no branch %s", d.Repo, mergequeue.ShortRef(d.Branch))
 	}
 	e := mergequeue.Entry{
-		Target: d.Target, URL: fmt.Sprintf("%.2000s", request.URL), Untrusted: request.Untrusted, Method: d.Method, Priority: request.Priority, By: request.By,
+		Target: d.Target, Untrusted: request.Untrusted, Method: d.Method, Priority: request.Priority, By: request.By, HostRequest: request.HostRequest,
 	}
 	var err error
 	if request.Revert != nil {
@@ -101,9 +109,17 @@ func (d Destination) Prepare(ctx context.Context, request Request) (mergequeue.E
 	} else {
 		err = d.fetchChange(ctx, request, &e)
 	}
+	var admission *Admission
+	if err == nil && d.Admit != nil {
+		admission, err = d.Admit(ctx, e)
+	}
 	if err != nil {
 		return e, err
 	}
+	if admission != nil {
+		request.Title, request.URL, e.Untrusted = admission.Title, admission.URL, admission.Untrusted || request.Untrusted
+	}
+	e.URL = fmt.Sprintf("%.2000s", request.URL)
 	e.Commits, err = d.Git.Between(ctx, d.Head, e.Head, mergequeue.MaxCommits)
 	if err != nil {
 		return e, GitError(err)

@@ -84,6 +84,12 @@ func (h *Host) branch(ctx context.Context, name string) (*sdk.Branch, error) {
 	})
 }
 
+// RequiresApproval implements githost.BranchRules.
+func (h *Host) RequiresApproval(ctx context.Context, name string) (bool, error) {
+	branch, err := h.branch(ctx, name)
+	return err == nil && branch.RequiredApprovals > 0, err
+}
+
 // Approval implements githost.Host. Gitea calls a review official if the branch's rule lets its author approve.
 func (h *Host) Approval(ctx context.Context, change githost.Change) (githost.Approval, error) {
 	branch, err := h.branch(ctx, change.Target)

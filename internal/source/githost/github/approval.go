@@ -63,6 +63,12 @@ func (h *Host) reviewRules(ctx context.Context, target string) (rules reviewRule
 	return rules, err
 }
 
+// RequiresApproval implements githost.BranchRules.
+func (h *Host) RequiresApproval(ctx context.Context, branch string) (bool, error) {
+	rules, err := h.reviewRules(ctx, branch)
+	return rules.approvals > 0 || rules.particular, err
+}
+
 // Approval implements githost.Host. GitHub's own decision counts approvals of earlier commits unless a rule dismisses
 // them, so it is necessary but not sufficient.
 func (h *Host) Approval(ctx context.Context, change githost.Change) (githost.Approval, error) {

@@ -2,7 +2,6 @@ package github
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -121,8 +120,9 @@ func (h *Host) MarkLanded(ctx context.Context, landing githost.Landing) error {
 	if err != nil {
 		return err
 	}
+	// GitHub may need a moment to notice, and closing the pull request now would keep it from doing so.
 	if comparison.GetStatus() == "ahead" || comparison.GetStatus() == "identical" {
-		return &githost.Error{Kind: githost.Temporary, Err: errors.New("GitHub has not yet noticed that the pull request is merged")}
+		return nil
 	}
 	link := pull.GetBase().GetRepo().GetHTMLURL() + "/commit/" + string(landing.Commit)
 	if err := h.SetComment(ctx, landing.Number, githost.LandedComment(link)); err != nil {

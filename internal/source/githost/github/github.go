@@ -79,8 +79,11 @@ func New(options Options) (h *Host, err error) {
 
 // newClient leaves rate limits to Limits, since the library would keep them for each client alone.
 func newClient(apiURL string, transport http.RoundTripper) (*gh.Client, error) {
-	return gh.NewClient(
-		gh.WithHTTPClient(githost.NewHTTPClient(transport)), gh.WithURLs(new(apiURL+"/"), nil), gh.WithUserAgent("scheduler"), gh.WithDisableRateLimitCheck())
+	client := githost.NewHTTPClient(transport)
+	// Each call's context has the time limit. The client's own would keep a goroutine after every error, since the library
+	// does not close the body of one.
+	client.Timeout = 0
+	return gh.NewClient(gh.WithHTTPClient(client), gh.WithURLs(new(apiURL+"/"), nil), gh.WithUserAgent("scheduler"), gh.WithDisableRateLimitCheck())
 }
 
 // read makes one call, and classifies its error. what completes "cannot".

@@ -66,7 +66,11 @@ func (h *Host) rerunOf(e event) *githost.Rerun {
 	case e.CheckRun.GetApp().GetID() == h.options.AppID:
 		return &githost.Rerun{Commit: types.CommitID(e.CheckRun.GetHeadSHA()), Context: e.CheckRun.GetName(), Token: e.CheckRun.GetExternalID(), By: by}
 	case e.CheckSuite.GetApp().GetID() == h.options.AppID:
-		return &githost.Rerun{Commit: types.CommitID(e.CheckSuite.GetHeadSHA()), By: by}
+		rerun := &githost.Rerun{Commit: types.CommitID(e.CheckSuite.GetHeadSHA()), By: by}
+		if pulls := e.CheckSuite.PullRequests; len(pulls) > 0 {
+			rerun.Token = string(githost.PullRef(githost.Number(pulls[0].GetNumber())))
+		}
+		return rerun
 	}
 	return nil
 }

@@ -93,15 +93,16 @@ func checkState(state githost.StatusState) (status string, conclusion *string) {
 func checkOutput(status githost.Status) *gh.CheckRunOutput {
 	output := &gh.CheckRunOutput{Title: new(oneLine(status.Description, maxTitleRunes))}
 	summary := githost.CodeBlock(githost.Shorten(status.Description, maxMessageRunes))
-	for i, test := range status.Failures {
+	leftOut := 0
+	for _, test := range status.Failures {
 		title := githost.Shorten(fmt.Sprintf("%s: %s", test.Task, test.Name), maxTitleRunes)
 		message := githost.Shorten(cmp.Or(test.Message, "The test has failed."), maxMessageRunes)
 		block := "\n\n" + githost.CodeBlock(title+"\n\n"+message)
 		if len(summary)+len(block) > maxSummaryBytes {
-			summary += fmt.Sprintf("\n\n%d more tests have failed.", len(status.Failures)-i)
-			break
+			leftOut++
+		} else {
+			summary += block
 		}
-		summary += block
 		// Each update adds its annotations to the earlier ones, so only the last update has any.
 		if test.Path != "" && status.State != githost.Pending && len(output.Annotations) < maxAnnotations {
 			line := max(test.Line, 1)
@@ -109,6 +110,9 @@ func checkOutput(status githost.Status) *gh.CheckRunOutput {
 				Path: &test.Path, StartLine: &line, EndLine: &line, AnnotationLevel: new("failure"), Title: new(oneLine(title, maxTitleRunes)), Message: &message,
 			})
 		}
+	}
+	if leftOut > 0 {
+		summary += fmt.Sprintf("\n\n%d more tests have failed.", leftOut)
 	}
 	output.Summary = &summary
 	return output

@@ -12,8 +12,8 @@ var (
 		mix(0.35, only(never), 0.35, only(always), 0.3, flaky),
 		rises(0.12, only(never), only(always)), falls(0.12, only(never), only(always)),
 		rises(0.14, only(never), sometimes), falls(0.14, only(never), sometimes),
-		rises(0.09, seldom, only(always)), falls(0.09, seldom, only(always)),
-		rises(0.15, seldom, flaky), falls(0.15, seldom, flaky),
+		rises(0.1, seldom, only(always)), falls(0.1, seldom, only(always)),
+		rises(0.14, seldom, flaky), falls(0.14, seldom, flaky),
 	)
 	// Break is the prior for a failure in a task or a test that is expected to pass. Most often it always fails from then on.
 	Break = newRates(usual, rises(0.75, usual, only(always)), rises(0.25, usual, flaky))
@@ -102,4 +102,4 @@ func newRates(steady perRate, steps ...[]step) *Rates {
 }
 
 // UnchangedShare is the prior probability that nothing changed, for a question that goes with AnyChange.
-const UnchangedShare = 0.05
+const UnchangedShare = 0.08

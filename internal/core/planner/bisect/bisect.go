@@ -116,9 +116,9 @@ func (b *Bisection) decide(e *Evidence, test *followedTest, state *State) *Run {
 	state.RunsLeft = belief.RunsLeft(leader, weight, b.settings.Confidence)
 
 	check := belief.CheckOutage()
-	if check.Passed() && unchanged >= min(surveyFrom, b.settings.Confidence) && !b.settings.StepBack {
+	if check.Passed() && !b.settings.StepBack {
 		var odd int
-		check, odd = e.survey(belief)
+		check, odd = e.survey(belief, unchanged >= min(surveyFrom, b.settings.Confidence))
 		if odd >= 0 {
 			state.Outcome, state.Odd = Undone, e.Graph.At(odd).ID
 			return nil

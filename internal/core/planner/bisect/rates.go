@@ -76,11 +76,11 @@ func (b *rateBelief) RunsLeft(answer []int, weight, wanted float64) int {
 
 func (b *rateBelief) IsOdd(position, oldest, newest int) bool {
 	commits := b.evidence.Commits
-	own, ends := count(commits[position].Results), count(commits[oldest].Results).Plus(count(commits[newest].Results))
-	if ends.Failures > ends.Passes {
-		return own.Failures == 0
+	own, first, last := count(commits[position].Results), count(commits[oldest].Results), count(commits[newest].Results)
+	if own.Failures == 0 {
+		return first.Failures > first.Passes && last.Failures > last.Passes
 	}
-	return own.Passes == 0
+	return own.Passes == 0 && first.Passes > first.Failures && last.Passes > last.Failures
 }
 
 // entropy returns the uncertainty of one run with a failure rate, in bits.

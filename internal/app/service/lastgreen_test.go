@@ -60,7 +60,7 @@ func TestLastGreenIsOnlyEverAtAGreenCommit(t *testing.T) {
 	s.Commit("cannot be tested", files{"exit": "125"})
 	s.commit("has a mishap", `tasks: {test: {command: "true", secrets: [NOT_GRANTED]}}`, nil)
 	s.commit("has a broken tasks file", "tasks: [", nil)
-	s.commit("has no regular job", `{tasks: {test: {command: "true"}}, jobs: {test: {tasks: [test], trigger: manual}}}`, nil)
+	s.commit("has no regular job", `{tasks: {test: {command: "true"}}, jobs: {test: {tasks: [test], trigger: on demand}}}`, nil)
 	s.commit("is not deployed", `tasks: {test: {command: "true"}, deploy: {command: "true", head_only: true}}`, nil)
 	skipped := s.commit("has a skipped task", `tasks: {test: {command: "true"}, slow: {command: "true"}}`, nil)
 	s.push("refs/heads/feature", greenTasks, files{"exit": "0"})

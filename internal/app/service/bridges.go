@@ -33,6 +33,13 @@ func (b *setupBuilder) newBridges(u *setup, api *rpc.API) bridges {
 				id, err := w.FindFile(ctx, commit, path)
 				return err == nil && id != ""
 			},
+			MergeOf: func(ctx context.Context, commit types.CommitID) (types.CommitID, error) {
+				snapshot := b.requests.Snapshot(w.Name)
+				if snapshot == nil || len(snapshot.Branches) == 0 {
+					return "", nil
+				}
+				return w.MergeOf(ctx, snapshot.Branches[0].Head, commit)
+			},
 			RunAgain: func(ctx context.Context, by types.Actor, commit types.CommitID, ref types.Ref) error {
 				return b.runAgain(access.WithCaller(ctx, access.Caller{Actor: by, Role: types.RoleEditor}), api, w.Name, commit, ref)
 			},

@@ -200,12 +200,14 @@ func TestThePullRequestThatBroughtACulpritIsTold(t *testing.T) {
 	s.start()
 	s.awaitVerdict("pass")
 	number, _ := s.gitHub.OpenPull(writer, "Break the test", files{"broken": ""})
-	culprit := s.gitHub.Land(number, false)
+	// The stand-in, like Gitea, does not know the pull request of a commit that is neither its head nor its merge.
+	s.gitHub.Push(number)
+	merge := s.gitHub.Land(number, false)
 	s.fetch()
 	contains(t, s.awaitComment(s.gitHub.Comments, number, "has broken the branch"), "adds", "got 3")
 
-	failed := s.awaitCheckRun(culprit, "scheduler", "failure")
+	failed := s.awaitCheckRun(merge, "scheduler", "failure")
 	gittest.WriteFiles(t, s.dir, files{"mended": ""})
 	s.deliver(s.gitHub.RerunHook(hookSecret, failed, writer))
-	s.awaitCheckRun(culprit, "scheduler", "success")
+	s.awaitCheckRun(merge, "scheduler", "success")
 }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
+	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/engine/loop/requesterror"
@@ -40,11 +43,37 @@ func (b *Bridge) Admit(ctx context.Context, e mergequeue.Entry) (*loop.Admission
 
 // Confirm is asked about each change just before it is pushed.
 func (b *Bridge) Confirm(ctx context.Context, e mergequeue.Entry) (reason string, _ error) {
-	_, err := b.examine(ctx, e)
+	change, err := b.examine(ctx, e)
+	if err == nil && change != nil {
+		err = b.findCancellation(ctx, change.Number, e)
+	}
 	if isObjection(err) {
 		return err.Error(), nil
 	}
 	return "", err
+}
+
+// findCancellation returns an objection if somebody has asked to cancel an entry, and polling has not got to that yet.
+// After an outage, the push would otherwise race with the first poll.
+func (b *Bridge) findCancellation(ctx context.Context, change githost.Number, e mergequeue.Entry) error {
+	store, err := db.Collections(b.options.DB)
+	if err != nil {
+		return err
+	}
+	stored, err := loadCursor(ctx, store, b.options.Repo)
+	if err != nil {
+		return err
+	}
+	requests, err := b.options.Host.Requests(ctx, later(stored.Since, time.Now().Add(-maxRequestAge)))
+	if err != nil {
+		return err
+	}
+	own := slices.IndexFunc(requests, func(r githost.Request) bool { return string(r.ID) == e.HostRequest })
+	by, err := b.canceledBy(ctx, change, slices.DeleteFunc(requests[own+1:], stored.isDone))
+	if by != "" {
+		return objection("it was taken out by " + string(b.actor(by)))
+	}
+	return err
 }
 
 // examine returns an objection unless the host's rules let an entry land. The change is nil if the entry is not one of
@@ -116,53 +145,4 @@ func (b *Bridge) remove(ctx context.Context, by types.Actor, e mergequeue.Entry,
 		return nil
 	}
 	return err
-}
-
-// maxChecksPerPoll bounds the calls that a long queue costs.
-const maxChecksPerPoll = 4
-
-// entryWatch takes the changes that were closed or have moved out of the queue. That only saves machines, because
-// Confirm has the last word. It is for the polling goroutine only.
-type entryWatch struct {
-	bridge *Bridge
-	// turn counts the entries that were checked without a hint.
-	turn int
-}
-
-// check looks at the hinted changes, and at a few of the others in turn.
-func (w *entryWatch) check(ctx context.Context, hinted map[githost.Number]bool) error {
-	b := w.bridge
-	views, err := b.views(ctx)
-	if err != nil {
-		return err
-	}
-	var due, others []mergequeue.Entry
-	for _, view := range views {
-		for _, waiting := range view.Waiting {
-			number, isChange := b.options.Host.ChangeAt(waiting.Ref)
-			switch {
-			// Our own push makes the host show a change as merged.
-			case !isChange || len(waiting.PushedAs) > 0:
-			case hinted[number]:
-				due = append(due, waiting.Entry)
-			case len(hinted) == 0:
-				others = append(others, waiting.Entry)
-			}
-		}
-	}
-	for range min(len(others), maxChecksPerPoll) {
-		w.turn++
-		due = append(due, others[w.turn%len(others)])
-	}
-	for _, e := range due {
-		number, _ := b.options.Host.ChangeAt(e.Ref)
-		_, err := b.readUnchanged(ctx, number, e)
-		if isObjection(err) {
-			err = b.remove(ctx, types.TheScheduler, e, err.Error())
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

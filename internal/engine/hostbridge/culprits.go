@@ -1,6 +1,7 @@
 package hostbridge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -72,5 +73,14 @@ func (b *Bridge) changeThatBrought(ctx context.Context, commit types.CommitID) (
 			}
 		}
 	}
-	return b.options.Host.ChangeThatBrought(ctx, commit)
+	number, notFound := b.options.Host.ChangeThatBrought(ctx, commit)
+	if !githost.Is(notFound, githost.NotFound) {
+		return number, notFound
+	}
+	// Some hosts know only the merge itself.
+	merge, err := b.options.MergeOf(ctx, commit)
+	if err != nil || merge == "" {
+		return 0, cmp.Or(err, notFound)
+	}
+	return b.options.Host.ChangeThatBrought(ctx, merge)
 }

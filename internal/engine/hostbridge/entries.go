@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/base/retry"
@@ -26,7 +27,15 @@ func (b *Bridge) Follow(ctx context.Context, e mergequeue.Entry) error {
 	host, status := b.options.Host, b.statusOf(ctx, e)
 	steps := []func() error{func() error { return host.SetStatus(ctx, status) }}
 	number, isChange := host.ChangeAt(e.Ref)
-	if isChange {
+	entries, err := b.entriesOf(ctx, number)
+	if err != nil {
+		return err
+	}
+	// The end of a change's earlier entry can be stored after the entry that has replaced it.
+	replaced := slices.ContainsFunc(entries, func(other mergequeue.Entry) bool {
+		return other.State == mergequeue.Waiting && other.Enqueued.After(e.Enqueued)
+	})
+	if isChange && !replaced {
 		steps = append(steps, func() error { return b.setComment(ctx, number, b.commentOf(e, status)) })
 	}
 	if isChange && e.State == mergequeue.Landed && e.LandedAs != "" {

@@ -2,8 +2,8 @@
 // loop through loop.Requests like any other caller.
 //
 // Inwards, it polls the host for requests to land (requests.go), remembers which it has handled (cursor.go), and
-// decides whether a change may be queued, stay, and land (admission.go). A webhook only brings the next poll forward,
-// apart from the button that runs jobs again (rerun.go).
+// decides whether a change may be queued and land (admission.go), and stay (watch.go). A webhook only brings the next
+// poll forward, apart from the button that runs jobs again (rerun.go).
 //
 // Outwards, it shows each entry of a queue on its change (entries.go), comments on the change that brought a culprit
 // (culprits.go), and finds the failed tests that go with a status (failures.go). The outbox drives these from stored
@@ -58,6 +58,8 @@ type Options struct {
 	DB   db.DB
 	// HasFile reports whether a commit has a file.
 	HasFile func(ctx context.Context, commit types.CommitID, path string) bool
+	// MergeOf returns the merge that brought a commit to the main branch, or "" if it did not come by a merge.
+	MergeOf func(context.Context, types.CommitID) (types.CommitID, error)
 	// RunAgain starts the jobs of a commit again: those of a try run if there is a ref, and otherwise those that failed.
 	RunAgain func(ctx context.Context, by types.Actor, commit types.CommitID, ref types.Ref) error
 	Log      *slog.Logger

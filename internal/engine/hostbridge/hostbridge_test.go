@@ -140,6 +140,7 @@ func (f *fixture) newBridge() *Bridge {
 	b := New(Options{
 		Repo: target.Repo, Host: host, Kind: "github", Context: "ci", Targets: []string{"main"}, PollInterval: 30 * time.Second,
 		BaseURL: "https://ci.test", Loop: f.loop, DB: f.store, Log: slog.New(slog.DiscardHandler),
+		MergeOf: func(context.Context, types.CommitID) (types.CommitID, error) { return "", nil },
 	})
 	f.loop.admit = b.Admit
 	return b
@@ -267,6 +268,33 @@ func TestNothingIsLostWhileTheHostIsAwayForAnHour(t *testing.T) {
 			f.expect("afterwards", "1 waiting", "2 waiting")
 		})
 	}
+}
+
+func TestACancellationThatHasNotBeenPolledStopsThePush(t *testing.T) {
+	story(t, func(f *fixture) {
+		number, _ := f.OpenChange(writer, "Add a thing")
+		f.Ask(number, writer, githost.Cancel)
+		f.Ask(number, writer, githost.Land)
+		f.store.broken = true
+		f.expect("at first", "1 waiting")
+		confirm := func() string { return assert.Must(f.newBridge().Confirm(f.t.Context(), f.loop.entries[0])) }
+		f.Ask(number, stranger, githost.Cancel)
+		assert.Equal(f.t, "after an earlier cancellation, and a stranger's", confirm(), "")
+		f.Ask(number, writer, githost.Cancel)
+		assert.Equal(f.t, "after a writer's", confirm(), "it was taken out by github:writer")
+	})
+}
+
+func TestTheEndOfAnEarlierEntryLeavesTheCommentAlone(t *testing.T) {
+	story(t, func(f *fixture) {
+		number, head := f.OpenChange(writer, "Add a thing")
+		earlier := mergequeue.Entry{ID: "1", Target: target, Ref: githost.PullRef(number), Head: head, State: mergequeue.Removed}
+		f.loop.entries = []mergequeue.Entry{{ID: "2", Target: target, Ref: earlier.Ref, Head: f.Push(number), State: mergequeue.Waiting, Enqueued: time.Now()}}
+		b := f.newBridge()
+		assert.Equal(f.t, "following", errors.Join(b.Follow(f.t.Context(), f.loop.entries[0]), b.Follow(f.t.Context(), earlier)), nil)
+		f.expectComment(number, "is in the merge queue")
+		assert.Equal(f.t, "the earlier commit's status", f.Status(head, "ci/queue").State, "error")
+	})
 }
 
 func TestOneFailingChangeHoldsUpNoOther(t *testing.T) {

@@ -115,7 +115,8 @@ func (t *requestTaker) land(ctx context.Context, request githost.Request, follow
 	if slices.ContainsFunc(entries, func(e mergequeue.Entry) bool { return e.HostRequest == string(request.ID) }) {
 		return nil
 	}
-	if withdrawn, err := b.isWithdrawn(ctx, request, following); withdrawn || err != nil {
+	// After an outage a request can arrive together with its cancellation, and the change must not land between the two.
+	if by, err := b.canceledBy(ctx, request.Change, following); by != "" || err != nil {
 		return err
 	}
 	change, err := b.options.Host.Change(ctx, request.Change)
@@ -154,18 +155,21 @@ func waitsOrHasLanded(entries []mergequeue.Entry, change githost.Change) bool {
 	})
 }
 
-// isWithdrawn reports whether a request to cancel follows. Without this, both could arrive after an outage, and the
-// change could land between them.
-func (b *Bridge) isWithdrawn(ctx context.Context, request githost.Request, following []githost.Request) (bool, error) {
-	for _, next := range following {
-		if next.Change != request.Change || next.Action != githost.Cancel {
+// canceledBy returns the first writer who cancels a change in some requests, or "".
+func (b *Bridge) canceledBy(ctx context.Context, change githost.Number, requests []githost.Request) (githost.User, error) {
+	for _, request := range requests {
+		if request.Change != change || request.Action != githost.Cancel {
 			continue
 		}
-		if writes, err := b.options.Host.CanWrite(ctx, next.Author); writes || err != nil {
-			return writes, err
+		writes, err := b.options.Host.CanWrite(ctx, request.Author)
+		if err != nil {
+			return "", err
+		}
+		if writes {
+			return request.Author, nil
 		}
 	}
-	return false, nil
+	return "", nil
 }
 
 // refuse says on the change why a request to land had no effect.

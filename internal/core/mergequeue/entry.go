@@ -98,6 +98,8 @@ type Entry struct {
 	Conflicts []string `json:"conflicts,omitempty"`
 	// LandedAs is the commit of the target that brought the change.
 	LandedAs types.CommitID `json:"landed_as,omitempty"`
+	// LandedOn is the commit before the change. It is known only if the change had a step, and its push was answered.
+	LandedOn types.CommitID `json:"landed_on,omitempty"`
 }
 
 // Revert holds all that the commit which undoes another is made from.

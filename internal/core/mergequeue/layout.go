@@ -59,6 +59,7 @@ type layout struct {
 	// entries are in the order of landing.
 	entries []*Entry
 	steps   []Step
+	trials  []Trial
 	// holds lacks the steps, and the entries that come after an order.
 	holds map[EntryID]Hold
 	// complete is set unless the line waits for the target's head, for lookups or for an order.
@@ -98,6 +99,9 @@ func (q *Queue) layOut() *layout {
 	if l.complete && len(l.steps) == 0 && slices.ContainsFunc(l.entries, func(e *Entry) bool { return q.refusals.isAside(e.ID) }) {
 		q.refusals.startOver()
 		return q.layOut()
+	}
+	if l.complete {
+		q.placeTrials(l)
 	}
 	return l
 }
@@ -207,7 +211,7 @@ func (q *Queue) holdOf(e *Entry, outcome Outcome, ahead []Step) Hold {
 func (q *Queue) Line() (line Line, complete bool) {
 	l := q.layout()
 	isMain := q.target.Branch == "refs/heads/main" || q.target.Branch == "refs/heads/master"
-	return Line{Target: q.target, IsMain: isMain, Base: q.base, BaseFile: q.baseFile, Jobs: q.jobs, Steps: l.steps}, l.complete
+	return Line{Target: q.target, IsMain: isMain, Base: q.base, BaseFile: q.baseFile, Jobs: q.jobs, Steps: l.steps, Suspect: q.trials.of, Trials: l.trials}, l.complete
 }
 
 // Positions says how each waiting entry stands, in the order of landing.

@@ -19,6 +19,36 @@ type Line struct {
 	Jobs []types.JobName
 	// Steps are in the order of landing. Each builds on the one before it, and the first on Base.
 	Steps []Step
+	// Trials show what the change Suspect clashes with. They are set only after a Verdict has named it.
+	Suspect EntryID
+	Trials  []Trial
+}
+
+// Commits returns every commit at which the planner may run a task for the line.
+func (l *Line) Commits() (commits []types.CommitID) {
+	if len(l.Steps) == 0 {
+		return nil
+	}
+	commits = append(commits, l.Base)
+	for _, step := range l.Steps {
+		commits = append(commits, step.Commit)
+	}
+	for _, trial := range l.Trials {
+		if trial.Commit != "" {
+			commits = append(commits, trial.Commit)
+		}
+	}
+	return commits
+}
+
+// Trial is a failing change without some of the changes that were ahead of it. It never lands. In a line's list the
+// first trial lacks them all, and each further one has one more.
+type Trial struct {
+	// Lacks is the first change that the trial does not have.
+	Lacks types.Ref
+	// Commit is empty if the change could not be merged there. File is as in a Step.
+	Commit types.CommitID
+	File   *spec.File
 }
 
 // Step is one change on a Line.
@@ -43,6 +73,8 @@ type Verdict struct {
 	Passed int
 	// Rejections holds the changes that must leave the queue.
 	Rejections []Rejection
+	// Suspect is the change that is likely to be rejected for a failing task, if there is one.
+	Suspect EntryID
 }
 
 // Rejection says why a change cannot land.

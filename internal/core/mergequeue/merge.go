@@ -108,6 +108,8 @@ type Order struct {
 	// InParent holds those of the entry's Commits that another change has brought to Parent, and InBase those that one
 	// has brought to Base. If that change was squashed or rebased, git cannot tell, and would apply them again.
 	InParent, InBase []types.CommitID
+	// ForTrial is set if the commit is for a Trial. Base is then Parent.
+	ForTrial bool
 }
 
 // OutcomeKind says what has come of an Order.
@@ -166,6 +168,10 @@ func (q *Queue) NextOrder() (Order, bool) {
 func (q *Queue) Built(now time.Time, order Order, outcome Outcome) {
 	wanted := q.layout().order
 	if wanted == nil || wanted.Entry.ID != order.Entry.ID || wanted.Base != order.Base || !(merge{order, outcome}).answers(*wanted) {
+		return
+	}
+	if wanted.ForTrial {
+		q.trials.merges[order.Parent], q.cached = outcome, nil
 		return
 	}
 	e := q.find(order.Entry.ID)

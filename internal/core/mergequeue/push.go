@@ -28,6 +28,10 @@ func (q *Queue) Decide(now time.Time, verdict Verdict) (Push, bool) {
 	if !l.complete || q.pushing != nil {
 		return Push{}, false
 	}
+	q.suspect(verdict.Suspect)
+	if !q.layout().complete {
+		return Push{}, false
+	}
 	push := Push{From: q.base, Steps: l.steps[:verdict.Passed]}
 	for i, step := range l.steps {
 		if r := slices.IndexFunc(verdict.Rejections, func(r Rejection) bool { return r.Entry == step.Entry }); r >= 0 {
@@ -94,11 +98,14 @@ func (q *Queue) EndPush(now time.Time, outcome PushOutcome, words string) (wait 
 	case PushDone:
 		q.base, q.baseFile = push.To(), push.Steps[len(push.Steps)-1].File
 		clear(q.inBase)
+		parent := push.From
 		for _, step := range push.Steps {
 			if e := q.find(step.Entry); e != nil {
 				q.refusals.took(e.ID)
+				e.LandedOn = parent
 				q.land(now, e, step.Commit, "")
 			}
+			parent = step.Commit
 		}
 	case PushRefused:
 		return q.refused(now, push, words)

@@ -50,6 +50,7 @@ type Queue struct {
 	inBase map[types.CommitID]bool
 	// merges holds what git last made of each entry.
 	merges map[EntryID]merge
+	trials trials
 	// cached is the layout that follows from all other fields. Whatever changes those sets it to nil.
 	cached *layout
 

@@ -28,6 +28,8 @@ type Outcome struct {
 	Flakes   []planner.Flake            `json:"flakes"`
 	// Announced holds each culprit as it was first named, even if it was retracted later.
 	Announced []Announcement `json:"announced"`
+	// Changes holds the changes that joined a merge queue, in that order.
+	Changes []*ChangeOutcome `json:"changes,omitempty"`
 }
 
 // Announcement is the naming of a culprit.
@@ -77,7 +79,9 @@ type Task struct {
 
 // replay is the state of one call of Replay. It plays the part of the service's loop.
 type replay struct {
-	*Scenario
+	// Scenario is a copy, whose Commits grow by those that the merge queues make.
+	Scenario
+	queues  mergeQueues
 	planner *planner.Planner
 	now     time.Time
 	// order maps each commit to its index in Commits.
@@ -108,10 +112,11 @@ type replay struct {
 // that takes memory for every job of every commit.
 func Replay(s *Scenario, withJobs bool) (*Outcome, error) {
 	r := &replay{
-		Scenario: s, now: s.Start, order: map[types.CommitID]int{}, jobsListed: map[types.CommitID]bool{},
+		Scenario: *s, now: s.Start, order: map[types.CommitID]int{}, jobsListed: map[types.CommitID]bool{},
 		tasksAt: map[types.CommitID][]*types.Task{}, jobsAt: map[types.CommitID][]*types.Job{},
 		random: rand.New(rand.NewPCG(s.Seed, 0)), announced: map[string]bool{}, outcome: Outcome{Announced: []Announcement{}},
 	}
+	r.Commits, r.queues = slices.Clip(r.Commits), newMergeQueues(r)
 	if withJobs {
 		r.outcome.Jobs = map[string]types.JobStatus{}
 	}
@@ -125,7 +130,7 @@ func Replay(s *Scenario, withJobs bool) (*Outcome, error) {
 	}
 	r.outcome.Rounds = make([][]Triggered, len(s.Rounds))
 	for i := range s.Rounds {
-		triggered, err := r.play(&s.Rounds[i])
+		triggered, err := r.play(i+1, &s.Rounds[i])
 		if err != nil {
 			return nil, fmt.Errorf("round %d: %w", i+1, err)
 		}
@@ -142,7 +147,7 @@ func Replay(s *Scenario, withJobs bool) (*Outcome, error) {
 }
 
 // play applies a round's events, plans once, and ends all tasks that started.
-func (r *replay) play(round *Round) ([]Triggered, error) {
+func (r *replay) play(number int, round *Round) ([]Triggered, error) {
 	r.now = r.now.Add(round.Advance)
 	r.moveWindow(round)
 	if round.SkipRules != nil {
@@ -155,6 +160,12 @@ func (r *replay) play(round *Round) ([]Triggered, error) {
 			return nil, err
 		}
 	}
+	for _, change := range round.Changes {
+		if err := r.queues.enqueue(number, change); err != nil {
+			return nil, err
+		}
+	}
+	r.queues.advance(number)
 	machines := round.Machines
 	if machines == nil {
 		machines = r.Machines
@@ -175,6 +186,7 @@ func (r *replay) play(round *Round) ([]Triggered, error) {
 	for i, start := range starts {
 		r.planner.Update(r.now, start.Task.ID, planner.Report{TaskResult: r.resultOf(round, triggered[i].Key)})
 	}
+	r.queues.advance(number)
 	for _, job := range r.planner.TakeChanges().Jobs {
 		job.Version++
 		if job.Version == 1 {
@@ -203,7 +215,7 @@ func (r *replay) moveWindow(round *Round) {
 		r.visible.Add(c.ID, c.Parents, c.Time)
 	}
 	if round.Branches != nil {
-		r.branches = round.Branches
+		r.branches = maps.Clone(round.Branches)
 	}
 	query := history.Query{Since: r.now.Add(-r.Window), Main: cmp.Or(r.branches["main"], r.branches["master"]), KeepPast: true}
 	if query.Main != "" {
@@ -288,6 +300,9 @@ func (r *replay) keyOf(t *types.Task) Key {
 func (r *replay) resultOf(round *Round, key Key) types.TaskResult {
 	label := key.label()
 	status := cmp.Or(round.Results[label], r.Results[label], types.TaskSuccess)
+	if r.queues.isBroken(key.Commit, key.Name) {
+		status = types.TaskFailure
+	}
 	if rate := r.FlakeRates[key.Name]; status == types.TaskSuccess && rate > 0 && r.random.Float64() < rate {
 		status = types.TaskFailure
 	}

@@ -7,7 +7,6 @@ package sim
 
 import (
 	"math"
-	"slices"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
@@ -59,6 +58,8 @@ type Round struct {
 	SkipRules []types.SkipRule
 	// Jobs are the forced and try jobs that are requested before the round.
 	Jobs []*types.Job
+	// Changes join their merge queues before the round.
+	Changes []Change
 	// Results override the scenario's results for this round only.
 	Results Results
 }
@@ -72,6 +73,8 @@ type parser struct {
 	// commits and jobIDs hold what has been read so far, to check references and repeats.
 	commits map[types.CommitID]*Commit
 	jobIDs  map[types.JobID]bool
+	// changeIDs and branches do the same for the changes of merge queues.
+	changeIDs, branches map[string]bool
 }
 
 // Parse reads a scenario. Its error is a document.Problems, which gives the line of each mistake.
@@ -80,7 +83,10 @@ func Parse(name string, data []byte) (*Scenario, error) {
 	if root == nil {
 		return nil, reader.Err()
 	}
-	p := &parser{Reader: reader, commits: map[types.CommitID]*Commit{}, jobIDs: map[types.JobID]bool{}}
+	p := &parser{
+		Reader: reader, commits: map[types.CommitID]*Commit{}, jobIDs: map[types.JobID]bool{},
+		changeIDs: map[string]bool{}, branches: map[string]bool{},
+	}
 	s := &Scenario{Decay: planner.DefaultDecay, Window: 4 * 24 * time.Hour}
 	var file *spec.File
 	var commits, rounds []*document.Node
@@ -107,7 +113,7 @@ func Parse(name string, data []byte) (*Scenario, error) {
 		p.commits[c.ID] = &c
 		s.Commits = append(s.Commits, c)
 	}
-	s.FlakeRates = p.flakeRates(flakeRates, s.Commits)
+	s.FlakeRates = p.flakeRates(flakeRates)
 	for _, n := range rounds {
 		s.Rounds = append(s.Rounds, p.round(n))
 	}
@@ -133,6 +139,7 @@ func (p *parser) commit(n *document.Node, file *spec.File) Commit {
 
 func (p *parser) round(n *document.Node) Round {
 	var r Round
+	var changes []*document.Node
 	jobs := func(kind types.JobKind) func(*document.Node) {
 		return func(n *document.Node) {
 			for _, item := range p.Items(n, "the jobs") {
@@ -146,16 +153,56 @@ func (p *parser) round(n *document.Node) Round {
 		"machines":        func(n *document.Node) { r.Machines = p.machines(n) },
 		"results":         func(n *document.Node) { r.Results = p.results(n) },
 		"skip_rules":      func(n *document.Node) { r.SkipRules = p.skipRules(n) },
+		"enqueue":         func(n *document.Node) { changes = p.Items(n, "enqueue") },
 		"force_jobs":      jobs(types.JobForced),
 		"try_jobs":        jobs(types.JobTry),
 		"branches": func(n *document.Node) {
 			r.Branches = map[string]types.CommitID{}
 			for _, entry := range p.Entries(n, "branches") {
 				r.Branches[entry.Key] = p.commitID(entry.Value)
+				p.branches[entry.Key] = true
 			}
 		},
 	})
+	for _, item := range changes {
+		r.Changes = append(r.Changes, p.change(item))
+	}
 	return r
+}
+
+func (p *parser) change(n *document.Node) Change {
+	c := Change{Branch: "main"}
+	p.Fields(n, "a change", document.Fields{
+		"id":     func(n *document.Node) { c.ID = p.Text(n, "id") },
+		"branch": func(n *document.Node) { c.Branch = p.Text(n, "branch") },
+		"breaks": func(n *document.Node) {
+			for _, name := range p.Texts(n, "breaks") {
+				c.Breaks = append(c.Breaks, types.TaskName(name))
+			}
+		},
+	})
+	if c.ID == "" || p.changeIDs[c.ID] {
+		p.Errorf(n.Line, "a change needs an id of its own")
+	}
+	p.changeIDs[c.ID] = true
+	if !p.branches[c.Branch] {
+		p.Errorf(n.Line, `the change %q is for the branch %q, which neither this round nor an earlier one has in "branches"`, c.ID, c.Branch)
+	}
+	for _, name := range c.Breaks {
+		if !p.hasTask(name) {
+			p.Errorf(n.Line, "the change %q breaks the task %q, which no commit has", c.ID, name)
+		}
+	}
+	return c
+}
+
+func (p *parser) hasTask(name types.TaskName) bool {
+	for _, c := range p.commits {
+		if c.File != nil && c.File.Task(name) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *parser) job(n *document.Node, kind types.JobKind) *types.Job {
@@ -227,10 +274,10 @@ func (p *parser) results(n *document.Node) Results {
 	return results
 }
 
-func (p *parser) flakeRates(entries []document.Entry, commits []Commit) map[types.TaskName]float64 {
+func (p *parser) flakeRates(entries []document.Entry) map[types.TaskName]float64 {
 	rates := map[types.TaskName]float64{}
 	for _, entry := range entries {
-		if !slices.ContainsFunc(commits, func(c Commit) bool { return c.File != nil && c.File.Task(types.TaskName(entry.Key)) != nil }) {
+		if !p.hasTask(types.TaskName(entry.Key)) {
 			p.Errorf(entry.Line, "flake_rates names the task %q, which no commit has", entry.Key)
 		}
 		rate, ok := p.Float(entry.Value, "a flake rate")

@@ -10,7 +10,7 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// WriteText writes the tasks that each round started, then the culprits and some totals.
+// WriteText writes the tasks that each round started, then the culprits, the changes and some totals.
 func (o *Outcome) WriteText(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	// Flush reports the first error of these writes.
@@ -21,6 +21,9 @@ func (o *Outcome) WriteText(w io.Writer) error {
 	}
 	for _, c := range o.Culprits {
 		_, _ = fmt.Fprintf(out, "culprit of %q: %s %q\n", c.Task, c.Kind, c.Commits)
+	}
+	for _, c := range o.Changes {
+		_, _ = fmt.Fprintln(out, c.describe())
 	}
 	_, _ = fmt.Fprintf(out, "rounds: %d, tasks: %d, flakes: %d", len(o.Rounds), len(o.Tasks), len(o.Flakes))
 	jobs := map[types.JobStatus]int{}

@@ -9,6 +9,7 @@
 //   - inquiry.go asks the model of package changepoint which step has broken such a task.
 //   - review.go puts that together: which steps have passed, and how far along the line it is worth testing.
 //   - runs.go and search.go choose the runs, verdict.go rejects, and waits.go explains.
+//   - clash.go finds the change together with which a suspect fails.
 //
 // # Invariant
 //
@@ -78,6 +79,10 @@ func (s *Site) Recount(t *spec.Task) {
 	}
 }
 
+func (s *Site) join(l *line, untrusted bool) {
+	s.lines, s.untrusted = append(s.lines, l), s.untrusted || untrusted
+}
+
 // file returns the commit's tasks file, or nil.
 func (s *Site) file() *spec.File {
 	if s.TasksFile() == nil {
@@ -93,6 +98,8 @@ type line struct {
 	// sites and required are indexed by a commit's number. A line without steps has neither.
 	sites    []*Site
 	required []*requirement
+	// trials is in the order of Trials. An entry is nil for a trial without a commit.
+	trials []*Site
 	// review is nil while the line is stale.
 	review *review
 	// candidates are the ones that the line has in the queues at present.
@@ -118,7 +125,7 @@ func (s *Set) SetLine(given mergequeue.Line) (added []types.CommitID, dropped []
 		s.lines = append(s.lines, l)
 	}
 	given.Steps = slices.Clone(given.Steps)
-	l.Line, l.sites = given, nil
+	l.Line, l.sites, l.trials = given, nil, make([]*Site, len(given.Trials))
 	site := func(commit types.CommitID, file *spec.File) *Site {
 		state := types.RepoState{Repo: given.Repo, Commit: commit}
 		if s.sites[state] == nil {
@@ -132,6 +139,11 @@ func (s *Set) SetLine(given mergequeue.Line) (added []types.CommitID, dropped []
 	}
 	for _, step := range given.Steps {
 		l.sites = append(l.sites, site(step.Commit, step.File))
+	}
+	for i, trial := range given.Trials {
+		if trial.Commit != "" {
+			l.trials[i] = site(trial.Commit, trial.File)
+		}
 	}
 	dropped = s.assignSites()
 	l.required = l.requirements()
@@ -158,7 +170,12 @@ func (s *Set) assignSites() (dropped []*Site) {
 		untrusted := false
 		for number, site := range l.sites {
 			untrusted = untrusted || number > 0 && l.step(number).Untrusted
-			site.lines, site.untrusted = append(site.lines, l), site.untrusted || untrusted
+			site.join(l, untrusted)
+			if number > 0 && l.step(number).Entry == l.Suspect {
+				for _, trial := range l.trialSites() {
+					trial.join(l, untrusted)
+				}
+			}
 		}
 	}
 	for _, site := range s.Sites() {
@@ -232,7 +249,7 @@ func (s *Set) Refresh(queues *queue.Set) {
 		if l.review != nil {
 			continue
 		}
-		for _, site := range l.sites {
+		for _, site := range slices.Concat(l.sites, l.trialSites()) {
 			// Like a try job, a stranger's change must not raise the memory that a task gets elsewhere.
 			if site.untrusted || len(site.Grown()) > 0 {
 				site.Grow(s.parts.Sizes.ShapeAfter)

@@ -19,11 +19,13 @@ const (
 // addSearch offers the runs that bring an inquiry nearer to its answer.
 func (o *offers) addSearch(n *inquiry) {
 	if n.proven {
+		o.addTrials(n)
 		return
 	}
 	o.addRepeat(n)
 	if n.belief.Weights[n.suspect] >= likely {
 		o.addConfirmation(n)
+		o.addTrials(n)
 	}
 	least := leastGain
 	if n.isBusy() {

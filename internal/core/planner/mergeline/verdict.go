@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
@@ -32,6 +33,9 @@ func (s *Set) Verdict(target mergequeue.Target) mergequeue.Verdict {
 			break
 		}
 	}
+	if n := r.firstSuspicion(); n != nil {
+		verdict.Suspect = l.step(n.suspect).Entry
+	}
 	return verdict
 }
 
@@ -49,8 +53,9 @@ func (r *review) rejection(number int) (rejection mergequeue.Rejection, rejects 
 	if n == nil || !r.isNextInTurn(number) {
 		return rejection, false
 	}
-	rejection.Reason, rejection.Failure = n.describeProof()
-	return rejection, true
+	clash := n.findClash()
+	rejection.Reason, rejection.Failure = n.describeProof(clash.with)
+	return rejection, len(clash.toRun) == 0
 }
 
 // isToBlameForFault reports whether a step's tasks file has a fault, and would have it whatever becomes of the steps
@@ -97,6 +102,16 @@ func (r *review) proofAgainst(number int) *inquiry {
 	return nil
 }
 
+// firstSuspicion returns the inquiry with the earliest step that is likely to be the cause, or nil.
+func (r *review) firstSuspicion() *inquiry {
+	for _, n := range slices.Backward(r.searches) {
+		if n.suspect > r.passed && n.belief.Weights[n.suspect] >= likely {
+			return n
+		}
+	}
+	return nil
+}
+
 // isNextInTurn reports whether nothing ahead of a step can still be rejected. A change may fail only together
 // with one ahead of it, and must not be rejected for the sake of a change that never lands.
 //
@@ -119,16 +134,23 @@ func (r *review) isNextInTurn(number int) bool {
 }
 
 // describeProof returns the reason and the evidence for rejecting the suspect.
-func (n *inquiry) describeProof() (string, *mergequeue.Failure) {
+func (n *inquiry) describeProof(clashesWith []types.Ref) (string, *mergequeue.Failure) {
 	const steps = 10_000
 	attempt, answer := n.spots[n.suspect].lastWholeFailure(), n.belief.At(n.suspect)
 	failure := &mergequeue.Failure{
-		Task: n.name, Tests: failedTests(attempt), Attempt: attempt.ID,
+		Task: n.name, Tests: failedTests(attempt), Attempt: attempt.ID, ClashesWith: clashesWith,
 		Confidence: min(math.Floor(answer.Confidence*steps), steps-1) / steps,
 	}
 	reason := fmt.Sprintf("it breaks %s, which failed %d of %d runs with it, and %d of %d without it (%s sure)",
 		describeSubject(n.name, failure.Tests), answer.After.Failures, answer.After.Runs(), answer.Before.Failures, answer.Before.Runs(),
 		search.Evidence{Confidence: failure.Confidence}.Percent())
+	if len(clashesWith) > 0 {
+		var names []string
+		for _, ref := range clashesWith {
+			names = append(names, mergequeue.ShortRef(ref))
+		}
+		reason += "; it clashes with " + strings.Join(names, " or ") + ", without which it passes"
+	}
 	if attempt.Queue.Untrusted && len(n.spots[n.suspect].task.Secrets) > 0 {
 		reason += "; as an untrusted change, it ran without the task's secrets"
 	}

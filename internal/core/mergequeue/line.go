@@ -24,9 +24,9 @@ type Line struct {
 	Trials  []Trial
 }
 
-// Commits returns every commit at which the planner may run a task for the line.
+// Commits returns every commit at which the planner may run a task for the line, which may be nil.
 func (l *Line) Commits() (commits []types.CommitID) {
-	if len(l.Steps) == 0 {
+	if l == nil || len(l.Steps) == 0 {
 		return nil
 	}
 	commits = append(commits, l.Base)

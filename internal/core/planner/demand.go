@@ -37,6 +37,9 @@ func (p *Planner) Demands(now time.Time) (all []Demand) {
 	for shape := range p.pools.Shapes() {
 		demands[shape] = queuedDemand(now, shape, p.queues.Of(shape), p.windows)
 	}
+	for shape, count := range p.lines.Unqueued() {
+		demands[shape].Waiting += count
+	}
 	// Neighbouring tasks mostly have the same shape, which spares most of the look-ups.
 	var last *pools.Shape
 	var d *Demand
@@ -115,7 +118,7 @@ type Backlog struct {
 // Backlogs returns the backlog of each pool. It looks at every task of every commit.
 func (p *Planner) Backlogs() map[types.Pool]Backlog {
 	p.refresh()
-	waiting := map[*pools.Shape]int{}
+	waiting := p.lines.Unqueued()
 	for c, t := range waitingTasks(p.windows) {
 		waiting[c.Shape(t)]++
 	}

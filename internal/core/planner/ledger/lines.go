@@ -123,7 +123,7 @@ func (l *Ledger) LeftBehindBy(repo types.Repo, branch types.Ref) (attempts []*sc
 func (l *Ledger) carryOver(now time.Time, speculative []*entry) (carried []*entry) {
 	passed := map[types.TaskKey]bool{}
 	for _, e := range speculative {
-		passed[e.TaskKey] = passed[e.TaskKey] || e.Status == types.TaskSuccess && (!e.IsPartial() || e.Tests.Completes != "")
+		passed[e.TaskKey] = passed[e.TaskKey] || e.Status == types.TaskSuccess && (!e.IsPartial() || e.Tests != nil && e.Tests.Completes != "")
 	}
 	for _, e := range speculative {
 		c := l.parts.Windows.Commit(e.RepoState)

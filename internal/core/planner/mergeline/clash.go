@@ -3,12 +3,17 @@ package mergeline
 import (
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/changepoint"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/types"
 )
 
-// clashFailures is how often the suspect must fail with another change before that one is named.
-const clashFailures = 2
+const (
+	// clashFailures is how often the suspect must fail with another change before that one is named.
+	clashFailures = 2
+	// maxChanceAlone is the highest probability that a suspect's failures on the target alone may have as mere flakes.
+	maxChanceAlone = 0.01
+)
 
 // clash is how far the trials of a suspect have come.
 type clash struct {
@@ -70,8 +75,35 @@ func (n *inquiry) findClash() (c clash) {
 
 func gaveNothing(a *scope.Attempt) bool { return a.Status.Done() && !a.IsEvidence() }
 
+// trialOnTarget returns the trial of the suspect that has none of the steps ahead of it, or nil. There is none unless the
+// task has passed on the target, since a failure would then say nothing.
+func (n *inquiry) trialOnTarget() *Site {
+	l := n.line
+	i := len(l.Trials) - (n.suspect - 1)
+	if n.suspect < 2 || l.step(n.suspect).Entry != l.Suspect || i < 0 || !n.spots[0].accepted {
+		return nil
+	}
+	if site := l.trials[i]; site != nil && site.Task(n.name) != nil && site.Runs(site.Task(n.name)).Passes() == 0 {
+		return site
+	}
+	return nil
+}
+
+// failsAlone reports whether the suspect also fails without the steps ahead of it, so that it need not wait for their fate.
+func (n *inquiry) failsAlone() bool {
+	site := n.trialOnTarget()
+	if site == nil {
+		return false
+	}
+	usual := n.belief.At(n.suspect).Before
+	return changepoint.Break.ChanceOfFailures(usual, int32(site.Runs(site.Task(n.name)).Failures())) <= maxChanceAlone
+}
+
 // addTrials offers whole runs at the trials that are still needed.
 func (o *offers) addTrials(n *inquiry) {
+	if site := n.trialOnTarget(); site != nil && n.suspect > o.passed+1 && !n.failsAlone() {
+		o.add(site, site.Task(n.name), nil, maxRunsAtOnce)
+	}
 	for _, site := range n.findClash().toRun {
 		o.add(site, site.Task(n.name), nil, maxRunsAtOnce)
 	}

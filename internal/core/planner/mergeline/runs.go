@@ -50,6 +50,9 @@ func (r *review) candidates() []*queue.Candidate {
 	for _, number := range needed {
 		o.addTasks(number, r.required[number].tasks)
 	}
+	for _, n := range slices.Backward(r.searches) {
+		o.addFurtherSearch(n)
+	}
 	for _, number := range needed {
 		o.addExperiments(number)
 	}
@@ -68,6 +71,9 @@ func (r *review) candidates() []*queue.Candidate {
 // The step with the fewest tasks left to start comes first, and of equal ones the newest. That is the newest step while
 // nothing has begun. After that it is the step that has begun, however many changes arrive, so a busy queue keeps landing.
 // Once a step has started everything, the steps before it matter only if it fails.
+//
+// A step that a search or a spare machine has begun on the side gets no such lead, because the same work at the
+// newest step lands more.
 func (r *review) chooseSteps() (needed, spare []int) {
 	left := map[int]int{}
 	var blocked []int
@@ -93,6 +99,12 @@ func (r *review) chooseSteps() (needed, spare []int) {
 		return nil, blocked[:min(len(blocked), 1)]
 	}
 	byTasksLeft := func(a, b int) int { return left[a] - left[b] }
+	newest := needed[0]
+	for _, number := range needed[1:] {
+		if !r.wasNewestWhenBegun(number) {
+			left[number] = max(left[number], left[newest])
+		}
+	}
 	slices.SortStableFunc(needed, byTasksLeft)
 	spare = slices.DeleteFunc(spare, func(number int) bool { return left[number] == 0 })
 	slices.SortStableFunc(spare, byTasksLeft)
@@ -101,6 +113,16 @@ func (r *review) chooseSteps() (needed, spare []int) {
 		spare = append(spare, middle)
 	}
 	return needed[:min(len(needed), maxOpenSteps)], spare
+}
+
+// wasNewestWhenBegun reports whether a step had an attempt before the change behind it was queued.
+func (r *review) wasNewestWhenBegun(number int) bool {
+	for a := range r.sites[number].Attempts() {
+		if a.Created.Before(r.step(number + 1).Enqueued) {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *review) wakeForLateRetries(site *Site) {
@@ -216,4 +238,27 @@ func failuresInARow(runs *scope.Runs) (last *scope.Attempt, count int) {
 		}
 	}
 	return last, count
+}
+
+// Unqueued counts, by shape, the required tasks that lack only a machine but have no candidate, because another of
+// their shape is ahead of them. Refresh must be called first.
+func (s *Set) Unqueued() map[*pools.Shape]int {
+	unqueued := map[*pools.Shape]int{}
+	for _, l := range s.lines {
+		needed, _ := l.review.chooseSteps()
+		if len(needed) == 0 {
+			continue
+		}
+		site, seen := l.sites[needed[0]], map[*pools.Shape]bool{}
+		for _, t := range l.required[needed[0]].tasks {
+			if !site.IsDue(t) {
+				continue
+			}
+			if seen[site.Shape(t)] {
+				unqueued[site.Shape(t)]++
+			}
+			seen[site.Shape(t)] = true
+		}
+	}
+	return unqueued
 }

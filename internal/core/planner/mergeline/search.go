@@ -3,6 +3,7 @@ package mergeline
 import (
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/changepoint"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/types"
 )
@@ -12,6 +13,10 @@ const (
 	leastSpareGain = 0.15
 	// leastGain is the same for the only run of a search.
 	leastGain = 0.001
+	// narrowed is the probability of the suspect from which no other commit is looked for.
+	narrowed = 0.9
+	// repeatsAtOnce is how many runs may repeat a failure while the steps ahead of it wait for machines.
+	repeatsAtOnce = 2
 	// targetRunsAtOnce is how often the target may fail a task before each further run there has to wait.
 	targetRunsAtOnce = 3
 )
@@ -27,17 +32,49 @@ func (o *offers) addSearch(n *inquiry) {
 		o.addConfirmation(n)
 		o.addTrials(n)
 	}
-	least := leastGain
-	if n.isBusy() {
-		least = leastSpareGain
+	// The steps before the first failure divide the range. Runs at later ones only add to the confidence, and one
+	// or two of those at a time are enough.
+	first, underWay := n.firstFailure(), int32(0)
+	for _, c := range n.q.Commits[first:] {
+		underWay += c.UnderWay
 	}
-	if number, gain := n.belief.Choose(func(int) bool { return true }); number >= 0 && gain >= least {
-		o.addAt(n, number)
+	o.addChoice(n, func(number int) bool {
+		if number < first {
+			return n.belief.Weights[n.suspect] < narrowed
+		}
+		return underWay < repeatsAtOnce
+	})
+}
+
+// addFurtherSearch offers the runs of an inquiry that can wait for the required tasks of the steps ahead of it.
+func (o *offers) addFurtherSearch(n *inquiry) {
+	if n.proven {
+		return
+	}
+	o.addChoice(n, func(int) bool { return true })
+	if !n.isBusy() {
+		o.addConfirmation(n)
 	}
 	// The search may be held up by a commit that cannot be tested, while the last step would pass.
 	if tip := &n.spots[n.end]; n.q.Commits[n.end].Runs() == 0 {
 		o.add(tip.site, tip.task, n.testsAt(n.end), maxRunsAtOnce)
 	}
+}
+
+// addChoice offers the run that the model expects to tell the most, among the allowed commits, if that is enough.
+func (o *offers) addChoice(n *inquiry, allowed func(number int) bool) {
+	least := leastGain
+	if n.isBusy() {
+		least = leastSpareGain
+	}
+	if number, gain := n.belief.Choose(allowed); number >= 0 && gain >= least {
+		o.addAt(n, number)
+	}
+}
+
+// firstFailure returns the number of the first commit after good where the task has failed.
+func (n *inquiry) firstFailure() int {
+	return n.good + 1 + slices.IndexFunc(n.q.Commits[n.good+1:], func(c changepoint.Commit) bool { return c.Failures > 0 })
 }
 
 func (n *inquiry) isBusy() bool {
@@ -78,7 +115,11 @@ func (o *offers) addConfirmation(n *inquiry) {
 	case lastEnd == 0 || slices.ContainsFunc(parent.attempts(), isControl):
 		o.addAt(n, n.suspect)
 	case n.q.Commits[n.suspect].UnderWay == 0:
-		o.addAt(n, n.suspect-1)
+		var tests []types.SelectedTest
+		if n.testsAt(n.suspect) != nil {
+			tests = n.testsAt(n.suspect - 1)
+		}
+		o.add(parent.site, parent.task, tests, maxRunsAtOnce)
 	}
 }
 

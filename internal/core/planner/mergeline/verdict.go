@@ -50,7 +50,7 @@ func (r *review) rejection(number int) (rejection mergequeue.Rejection, rejects 
 		return rejection, true
 	}
 	n := r.proofAgainst(number)
-	if n == nil || !r.isNextInTurn(number) {
+	if n == nil || !r.isNextInTurn(number) && !n.failsAlone() {
 		return rejection, false
 	}
 	clash := n.findClash()

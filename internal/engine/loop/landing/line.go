@@ -15,29 +15,23 @@ import (
 // wantedLine returns the line that the planner should have, unless that is being rebuilt.
 func (q *targetQueue) wantedLine() (mergequeue.Line, bool) {
 	line, complete := q.queue.Line()
+	snapshot := q.Repos.Snapshot(line.Repo)
+	if snapshot != nil && len(snapshot.Branches) > 0 {
+		line.IsMain = snapshot.Branches[0].Name == mergequeue.ShortRef(line.Branch)
+	}
 	if len(line.Steps) == 0 {
 		// An idle queue thus costs nothing when its target moves.
 		line = mergequeue.Line{Target: line.Target}
 	}
-	return line, complete && q.Repos.Snapshot(line.Repo) != nil
+	return line, complete && snapshot != nil
 }
 
 func (q *targetQueue) isGiven(line mergequeue.Line) bool {
 	sameStep := func(a, b mergequeue.Step) bool {
 		return a.Entry == b.Entry && a.Commit == b.Commit && a.Untrusted == b.Untrusted
 	}
-	return q.given != nil && q.given.Base == line.Base && q.given.BaseFile == line.BaseFile && slices.EqualFunc(q.given.Steps, line.Steps, sameStep)
-}
-
-func commitsOf(line *mergequeue.Line) (commits []types.CommitID) {
-	if line == nil || len(line.Steps) == 0 {
-		return nil
-	}
-	commits = append(commits, line.Base)
-	for _, step := range line.Steps {
-		commits = append(commits, step.Commit)
-	}
-	return commits
+	return q.given != nil && q.given.Base == line.Base && q.given.BaseFile == line.BaseFile && q.given.IsMain == line.IsMain &&
+		slices.EqualFunc(q.given.Steps, line.Steps, sameStep) && q.given.Suspect == line.Suspect && slices.Equal(q.given.Trials, line.Trials)
 }
 
 // loadLine begins to bring a new line to the planner.
@@ -46,7 +40,7 @@ func (q *targetQueue) loadLine() {
 	if !ready || q.isGiven(line) || !q.duties[event.LoadingLine].free() {
 		return
 	}
-	commits, known := commitsOf(&line), commitsOf(q.given)
+	commits, known := line.Commits(), q.given.Commits()
 	read := q.Writer.BeginRead(line.Repo, slices.DeleteFunc(slices.Clone(commits), func(c types.CommitID) bool { return slices.Contains(known, c) }))
 	address, git, log := q.address(), q.settings.Git, q.log
 	q.start(event.LoadingLine, func(ctx context.Context) event.Event {

@@ -4,14 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/sqlite"
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/engine/loop"
+	"github.com/scheduler/scheduler/internal/storage/storecopy"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
@@ -173,6 +176,12 @@ func TestNothingIsOverwrittenWhenTheTargetMovesOrIsRewound(t *testing.T) {
 	g.awaitPassed("b")
 	g.Git("update-ref", "refs/heads/main", first)
 	g.setPaused(false)
+	g.awaitEnd("b", mergequeue.Landed)
+	g.expectFiles("b")
+
+	g.eventually("the service has seen it", func() bool { return g.head().Commit.Id == g.Git("rev-parse", "main") })
+	g.Git("update-ref", "refs/heads/main", first)
+	g.land("b")
 	g.awaitEnd("b", mergequeue.Landed)
 	g.expectFiles("b")
 }
@@ -380,6 +389,32 @@ func TestARestartMakesTheSameCommitsAndRunsNothingAgain(t *testing.T) {
 			g.awaitEnd("a", mergequeue.Landed)
 		})
 	}
+}
+
+func TestASweepAndACopyKeepWhatWaitsInAQueue(t *testing.T) {
+	g := newGatedSite(t, "true", gatedTasks)
+	g.more += "\nretention: {records: {age: 1ms}, interval: 1h}"
+	g.start()
+	g.queueUp("a", files{"a": ""})
+	g.awaitEnd("a", mergequeue.Landed)
+	g.setPaused(true)
+	g.queueUp("b", files{"b": ""})
+	tested := g.awaitPassed("b").Commit
+	g.awaitIdle()
+	assert.Equal(t, "sweeping", g.service.current.Load().sweeper.Sweep(g.ctx), nil)
+
+	copied := filepath.Join(t.TempDir(), "scheduler.db")
+	to := assert.Must(sqlite.Open(g.ctx, copied))
+	assert.Must(storecopy.Copy(g.ctx, g.service.DB, "the first", to))
+	assert.Equal(t, "closing the copy", to.Close(), nil)
+	g.stop()
+	assert.Equal(t, "replacing the data", errors.Join(os.RemoveAll(filepath.Join(g.dir, "data")), os.Rename(filepath.Dir(copied), filepath.Join(g.dir, "data"))), nil)
+	g.start()
+	assert.Equal(t, "the entry that had ended", g.entry("a").ID, "")
+	g.awaitWait("b", "paused")
+	g.setPaused(false)
+	assert.Equal(t, "what has landed", g.awaitEnd("b", mergequeue.Landed).LandedAs, tested)
+	assert.Equal(t, "runs there", strings.Count(strings.Join(g.lines("passed"), " "), string(tested)), 1)
 }
 
 func TestAReloadKeepsAQueuesRunsOrRemovesItsEntries(t *testing.T) {

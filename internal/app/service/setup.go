@@ -190,7 +190,7 @@ func (b *setupBuilder) newSweeper(u *setup) *sweeper.Sweeper {
 	}
 	return sweeper.New(sweeper.Options{
 		Policy: u.options.Retention, DB: b.db, Store: b.blobs, Dir: b.dir, Sources: u.sources, CacheOwners: owners,
-		Snapshot: b.requests.Snapshot, CheckLead: b.leadership.Check, LeadsSince: b.leadsSince, Log: u.options.Log,
+		Snapshot: b.requests.Snapshot, LineCommits: b.requests.LineCommits, CheckLead: b.leadership.Check, LeadsSince: b.leadsSince, Log: u.options.Log,
 	})
 }
 

@@ -82,7 +82,7 @@ func New(target Target, jobs []types.JobName, stored []Entry) *Queue {
 			q.inDoubt[e.ID], q.needsHead = true, true
 		}
 	}
-	slices.SortStableFunc(q.ended, func(a, b *Entry) int { return a.Ended.Compare(b.Ended) })
+	slices.SortStableFunc(q.ended, func(a, b *Entry) int { return cmp.Or(a.Ended.Compare(b.Ended), cmp.Compare(a.Arrival, b.Arrival)) })
 	slices.SortFunc(q.waiting, compareEntries)
 	return q
 }

@@ -30,13 +30,14 @@ func (r *Requests) Land(ctx context.Context, request LandRequest) (mergequeue.En
 		return change(ctx, r, findQueue{request.Repo, request.Into}, prerequisites{repos: []types.Repo{request.Repo}})
 	}
 	destination, err := find()
-	if err == nil && destination.Head == "" {
-		// The service has just started, or the branch has just been made.
-		if err := destination.Git.Fetch(ctx); err != nil {
-			return mergequeue.Entry{}, landing.GitError(err)
-		}
-		destination, err = find()
+	if err != nil {
+		return mergequeue.Entry{}, err
 	}
+	// The target is read afresh. An older head might still have a change that somebody has just taken off the target.
+	if err := destination.Git.Fetch(ctx); err != nil {
+		return mergequeue.Entry{}, landing.GitError(err)
+	}
+	destination, err = find()
 	if err != nil {
 		return mergequeue.Entry{}, err
 	}
@@ -105,3 +106,21 @@ func (r *Requests) Queues(ctx context.Context) ([]QueueView, error) {
 type queuesQuestion struct{}
 
 func (queuesQuestion) run(s *session) ([]QueueView, error) { return s.queues.Views(), nil }
+
+// LineCommits returns the commits at which a repository's merge queues are being tested. It does not wait for the loop.
+func (r *Requests) LineCommits(repo types.Repo) (all []types.CommitID) {
+	r.linesMutex.Lock()
+	defer r.linesMutex.Unlock()
+	for target, commits := range r.lines {
+		if target.Repo == repo {
+			all = append(all, commits...)
+		}
+	}
+	return all
+}
+
+func (r *Requests) setLine(target mergequeue.Target, commits []types.CommitID) {
+	r.linesMutex.Lock()
+	defer r.linesMutex.Unlock()
+	r.lines[target] = commits
+}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/planner/measure"
 	"github.com/scheduler/scheduler/internal/engine/loop/requesterror"
@@ -45,6 +47,9 @@ type Requests struct {
 	version  atomic.Int64
 	// snapshots holds the snapshots that a loop has applied. The map is replaced, and never changed.
 	snapshots atomic.Pointer[map[types.Repo]*repowatch.Snapshot]
+	// lines holds the commits of each merge queue's line. linesMutex guards it.
+	lines      map[mergequeue.Target][]types.CommitID
+	linesMutex sync.Mutex
 
 	// questionTurn is a lock that a context can interrupt. Its holder may use nextQuestion.
 	questionTurn chan struct{}
@@ -60,7 +65,7 @@ type Requests struct {
 
 // NewRequests returns a value for Config.Requests.
 func NewRequests() *Requests {
-	r := &Requests{incoming: make(chan *request), questionTurn: make(chan struct{}, 1)}
+	r := &Requests{incoming: make(chan *request), questionTurn: make(chan struct{}, 1), lines: map[mergequeue.Target][]types.CommitID{}}
 	// Starting from the time ensures that a page which stays open across a restart never sees an old version again.
 	r.version.Store(time.Now().UnixMilli())
 	r.snapshots.Store(&map[types.Repo]*repowatch.Snapshot{})

@@ -111,7 +111,7 @@ func (l *Loop) newSession(ctx context.Context, stored persist.Startup) *session 
 	s.periodic = jobs.NewPeriodic(s.jobs, stored.State)
 	s.queues = landing.New(landing.Options{
 		Planner: plan, Events: events, Writer: writer, Repos: s.repos, Tasks: s.tasks, Audit: s.audit, Notifications: s.notifications,
-		Metrics: c.Metrics, Leads: c.Leads, Changed: c.Requests.Touch, Now: l.now, Log: c.Log,
+		Metrics: c.Metrics, Leads: c.Leads, Changed: c.Requests.Touch, Testing: c.Requests.setLine, Now: l.now, Log: c.Log,
 	}, c.Queues, stored.Queues)
 	s.inbox = &inbox{events: events, writer: writer, repos: s.repos}
 	return s

@@ -52,6 +52,8 @@ type fakeChange struct {
 	isLarge, conflicts bool
 	// withdrawn is set once somebody has asked to remove it, and moved once its ref has moved.
 	withdrawn, moved bool
+	// unapproved is set if the host objects to it.
+	unapproved bool
 	// pushed is set once it has been on the branch.
 	pushed bool
 }
@@ -66,7 +68,8 @@ func (l *life) addQueue(config *Config) {
 	}
 	l.locked(func() { l.queue.current = l })
 	config.DB = lifeRecords{assert.Must(db.Collections(l.store)), lifeDB{l.store, l}}
-	config.Queues = []QueueSettings{{Target: mergequeue.Target{Repo: "repo", Branch: "refs/heads/main"}, Method: mergequeue.Squash, Git: lifeGit{l}}}
+	target, git := mergequeue.Target{Repo: "repo", Branch: "refs/heads/main"}, lifeGit{l}
+	config.Queues = []QueueSettings{{Target: target, Method: mergequeue.Squash, Git: git, Confirm: git.confirm}}
 	config.Leads = func() (leads bool) {
 		l.locked(func() { leads = !l.deposed || l.plant == "a deposed leader feels sure" })
 		return leads
@@ -98,6 +101,7 @@ func (w *world) disturbQueue(random *rand.Rand) func(context.Context, *Requests)
 	case choice < 60:
 		head := types.CommitID(fmt.Sprint("h", len(q.changes)))
 		change := &fakeChange{isLarge: random.IntN(15) == 0, conflicts: random.IntN(6) == 0, withdrawn: random.IntN(8) == 0}
+		change.unapproved = random.IntN(12) == 0
 		if random.IntN(6) == 0 {
 			change.breaks = []types.TaskName{"build", "unit", "device"}[random.IntN(3)]
 		}
@@ -195,6 +199,15 @@ func (g lifeGit) call(subject string, effect func()) error {
 		effect()
 		return nil
 	})
+}
+
+func (g lifeGit) confirm(_ context.Context, e mergequeue.Entry) (objection string, _ error) {
+	var unapproved bool
+	err := g.call(fmt.Sprint("confirm ", e.Head), func() { unapproved = g.queue.changes[e.Head].unapproved })
+	if err == nil && unapproved && g.plant != "the host is not heard" {
+		objection = "it is not approved"
+	}
+	return objection, err
 }
 
 // Interval is off by nanoseconds for the same reason as the pools' intervals.

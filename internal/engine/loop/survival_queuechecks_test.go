@@ -16,12 +16,13 @@ import (
 // These name the rules that a merge queue must keep. The checks below need the world's mutex, unless they say that they
 // take it.
 const (
-	onlyPassedLands  = "the branch moved to a commit where a job has not passed"
-	pushesRecorded   = "a push was sent before its intent was stored"
-	onlyLeaderPushes = "a deposed leader pushed"
-	landsOnce        = "a change landed twice"
-	noneForgotten    = "a change was forgotten"
-	noGoodRejected   = "a good change was rejected or removed"
+	onlyPassedLands   = "the branch moved to a commit where a job has not passed"
+	pushesRecorded    = "a push was sent before its intent was stored"
+	onlyLeaderPushes  = "a deposed leader pushed"
+	onlyApprovedLands = "a change landed against the host's objection"
+	landsOnce         = "a change landed twice"
+	noneForgotten     = "a change was forgotten"
+	noGoodRejected    = "a good change was rejected or removed"
 )
 
 func (l *life) checkLeads() {
@@ -58,6 +59,9 @@ func (w *world) checkLanding(added []types.CommitID) {
 		if w.brings(all[:len(w.line)+i], func(other *fakeChange) bool { return other == change }) {
 			w.violate(landsOnce, "%s", commit)
 		}
+		if change.unapproved {
+			w.violate(onlyApprovedLands, "%s", commit)
+		}
 		change.pushed = true
 		w.queue.landings++
 	}
@@ -77,7 +81,7 @@ func (w *world) checkRecords(records []db.Record) {
 		case e.State == mergequeue.Landed && !change.pushed:
 			w.violate(noneForgotten, "%s is said to have landed, and has not", e.Head)
 		case e.State == mergequeue.Rejected && change.breaks == "" && !change.isLarge && !change.conflicts,
-			e.State == mergequeue.Removed && !change.withdrawn && !change.moved:
+			e.State == mergequeue.Removed && !change.withdrawn && !change.moved && !change.unapproved:
 			w.violate(noGoodRejected, "%s: %s", e.Head, e.Reason)
 		}
 		w.tell("stored", string(e.Head), string(e.State), e.Reason)

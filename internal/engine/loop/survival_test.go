@@ -235,6 +235,7 @@ func TestEachCheckCatchesAPlantedFault(t *testing.T) {
 		{"a read misses blamelists", oneOwner}, {"a good commit fails", noInnocent}, {"a pool never answers", everyJobEnds},
 		{"a failure passes", onlyPassedLands}, {"intents are not stored", pushesRecorded}, {"intents are not read", landsOnce},
 		{"a write is dropped", noneForgotten}, {"a good commit fails", noGoodRejected}, {"a deposed leader feels sure", onlyLeaderPushes},
+		{"the host is not heard", onlyApprovedLands},
 	} {
 		t.Run(c[1], func(t *testing.T) {
 			for seed := range uint64(100) {

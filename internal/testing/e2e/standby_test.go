@@ -110,6 +110,7 @@ func TestInstancesThatShareFirestore(t *testing.T) {
 		"a leader that was paused starts no ID twice":       func(t *testing.T, at string) { testPause(t, at, "") },
 		"nor with a shared folder":                          func(t *testing.T, at string) { testPause(t, at, "shared_data: shared") },
 		"the store is away for longer than the lease":       testOutage,
+		"a standby lands what the leader had queued":        testQueueTakeover,
 	}
 	// The subtests all run at once, whatever -parallel says, because three of them must let a real lease run out. The
 	// lease's duration of ten seconds is not configurable, since all instances have to agree on it.

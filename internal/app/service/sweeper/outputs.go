@@ -52,5 +52,5 @@ func (s *Sweeper) commitsWithWaitingTasks(ctx context.Context, repo types.Repo) 
 			}
 		}
 	}
-	return commits, nil
+	return append(commits, s.options.LineCommits(repo)...), nil
 }

@@ -42,6 +42,8 @@ type Options struct {
 	CacheOwners []CacheOwner
 	// Snapshot returns the commits that are being scheduled, or nil for a repository that has not been read.
 	Snapshot func(types.Repo) *repowatch.Snapshot
+	// LineCommits returns the commits at which a repository's merge queues are being tested.
+	LineCommits func(types.Repo) []types.CommitID
 	// CheckLead returns an error unless it is certain that no other instance is leading.
 	CheckLead func() error
 	// LeadsSince is when this process became the leader.

@@ -79,6 +79,9 @@ func (s *Sweeper) addScheduled(ctx context.Context, u *Usage, repo types.Repo) e
 			}
 		}
 	}
+	for _, commit := range s.options.LineCommits(repo) {
+		u.add(repo, commit)
+	}
 	// Without the records of its jobs, a try ref would be tried again.
 	for _, try := range snapshot.Tries {
 		u.add(repo, try.Commit)

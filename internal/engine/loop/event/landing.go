@@ -28,13 +28,14 @@ const (
 	FetchingTarget QueueDuty = "fetching the target"
 	CheckingRefs   QueueDuty = "checking refs"
 	Merging        QueueDuty = "merging"
+	RetryingMerges QueueDuty = "retrying merges"
 	LoadingLine    QueueDuty = "loading the line"
 	Pushing        QueueDuty = "pushing"
 )
 
 // QueueDuties lists all duties.
 func QueueDuties() []QueueDuty {
-	return []QueueDuty{FetchingTarget, CheckingRefs, Merging, LoadingLine, Pushing}
+	return []QueueDuty{FetchingTarget, CheckingRefs, Merging, RetryingMerges, LoadingLine, Pushing}
 }
 
 // QueueRestEnded says that the wait before a duty's next piece of work has passed.

@@ -74,6 +74,8 @@ type Options struct {
 	Leads func() bool
 	// Changed is called when something changes that people can see.
 	Changed func()
+	// Testing is called with the commits of each line that the planner is given.
+	Testing func(mergequeue.Target, []types.CommitID)
 	Now     func() time.Time
 	Log     *slog.Logger
 }
@@ -184,7 +186,7 @@ func (qs *Queues) Handle(e event.QueueEvent) error {
 	switch e := e.(type) {
 	case event.QueueRestEnded:
 		q.duties[e.Duty].resting = false
-		if e.Duty == event.CheckingRefs {
+		if e.Duty == event.RetryingMerges {
 			q.queue.RetryMerges()
 		}
 		return nil

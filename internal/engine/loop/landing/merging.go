@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
+
+// mergeRetryWait is how long the line goes on without a change that git has failed to merge.
+const mergeRetryWait = 20 * time.Second
 
 // merge starts the next piece of work that the queue has for git.
 func (q *targetQueue) merge() {
@@ -45,6 +49,9 @@ func (q *targetQueue) lookedUp(e event.CommitsLookedUp) {
 func (q *targetQueue) merged(e event.ChangeMerged) {
 	q.finish(event.Merging, nil)
 	q.queue.Built(q.Now(), e.Order, e.Outcome)
+	if e.Outcome.Kind == mergequeue.GitFailed {
+		q.rest(event.RetryingMerges, mergeRetryWait)
+	}
 }
 
 func lookUp(ctx context.Context, git Git, lookup mergequeue.Lookup) (contained []types.CommitID, _ error) {

@@ -401,7 +401,12 @@ func TestASweepAndACopyKeepWhatWaitsInAQueue(t *testing.T) {
 	g.queueUp("b", files{"b": ""})
 	tested := g.awaitPassed("b").Commit
 	g.awaitIdle()
-	assert.Equal(t, "sweeping", g.service.current.Load().sweeper.Sweep(g.ctx), nil)
+	records := assert.Must(db.Collections(g.service.DB))
+	assert.Equal(t, "marking the time", records.WriteRecords(g.ctx, db.Batch{}, []db.Record{{Collection: "marks", Key: "now", Time: time.Now()}}), nil)
+	g.eventually("a sweep reaches the present", func() bool {
+		assert.Equal(t, "sweeping", g.service.current.Load().sweeper.Sweep(g.ctx), nil)
+		return len(assert.Must(records.GetRecords(g.ctx, "marks", "now"))) == 0
+	})
 
 	copied := filepath.Join(t.TempDir(), "scheduler.db")
 	to := assert.Must(sqlite.Open(g.ctx, copied))

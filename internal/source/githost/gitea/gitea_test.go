@@ -96,7 +96,7 @@ func testMergedOrClosed(t *testing.T, f fixture) {
 	}
 }
 
-// A label on the pull request, a forced push, and a command on an issue.
+// A label on the pull request, a forced push, a command on an issue, and a comment that is edited into a command.
 func testOddRequests(t *testing.T, f fixture) {
 	admin := f.As(owner)
 	number, first := f.OpenChange(githosttest.Stranger, "Add a thing")
@@ -107,6 +107,11 @@ func testOddRequests(t *testing.T, f fixture) {
 	issue, _, err := admin.CreateIssue(owner, f.Name, sdk.CreateIssueOption{Title: "It is broken"})
 	assert.Equal(t, "creating an issue", err, nil)
 	f.Ask(githost.Number(issue.Index), writer, githost.Land)
+	talk, _, err := f.As(string(reviewer)).CreateIssueComment(owner, f.Name, int64(number), sdk.CreateIssueCommentOption{Body: "Looks odd."})
+	assert.Equal(t, "commenting", err, nil)
+	proctest.Eventually(t, "Gitea's clock shows the next second", func() bool { return time.Since(talk.Created) > time.Second })
+	_, _, err = admin.EditIssueComment(owner, f.Name, talk.ID, sdk.EditIssueCommentOption{Body: "/land"})
+	assert.Equal(t, "editing somebody else's comment", err, nil)
 	f.Ask(number, writer, githost.Land)
 	second := f.Amend(number)
 	f.Ask(number, writer, githost.Land)

@@ -64,7 +64,7 @@ func (q *targetQueue) lineLoaded(e event.LineLoaded) {
 		q.Tasks.RecoverQueue(e.Line.Target)
 	}
 	q.given = &e.Line
-	q.Testing(e.Line.Target, commitsOf(q.given))
+	q.Testing(e.Line.Target, q.given.Commits())
 	// Whatever went wrong with the last push, the new line waits for its results first.
 	q.duties[event.Pushing].trouble = ""
 	q.Writer.Hurry()

@@ -64,7 +64,7 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 		simulateCommand(), storeCommand(), tokenCommand(), versionCommand())
 	group("Ask a running service:", statusCommand(), whyCommand(), logsCommand(), watchCommand(), outputsCommand(), jobsCommand(), tasksCommand(),
 		queueCommand(), testsCommand(), measuresCommand(), culpritsCommand(), flakesCommand(), machinesCommand(), poolsCommand(), changesCommand())
-	group("Tell a running service:", triggerCommand(), tryCommand(), landCommand(), cancelCommand(), sendCommand(), skipCommand(), muteCommand(), claimCommand(),
+	group("Tell a running service:", triggerCommand(), tryCommand(), landCommand(), revertCommand(), cancelCommand(), sendCommand(), skipCommand(), muteCommand(), claimCommand(),
 		pauseCommand(), resumeCommand(), fetchCommand())
 	group("Within a task:", splitCommand(), reportCommand(), receiveCommand())
 	root.AddCommand(runnerCommand())

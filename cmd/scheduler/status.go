@@ -70,6 +70,9 @@ func printRepo(t *table, repo *pb.Repo) {
 			if gist := format.Gist(b.Culprit.GetMessage()); gist != "" {
 				t.line("    > %.200s", gist)
 			}
+			if revert := b.Culprit.GetRevert(); revert != nil {
+				t.line("    %s", strings.TrimSpace(format.Revert(revert)+" "+revert.Url))
+			}
 			claims := format.ClaimsOn(head.Claims, b.Failures)
 			for _, c := range claims[:min(len(claims), maxListed)] {
 				t.line("    %s", format.Claim(c))

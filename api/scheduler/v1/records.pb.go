@@ -930,7 +930,9 @@ type Culprit struct {
 	Before *RunCounts `protobuf:"bytes,15,opt,name=before,proto3" json:"before,omitempty"`
 	After  *RunCounts `protobuf:"bytes,16,opt,name=after,proto3" json:"after,omitempty"`
 	// The commit that has fixed it, or the range that holds that commit, if that has been found.
-	FixedBy       []string `protobuf:"bytes,17,rep,name=fixed_by,json=fixedBy,proto3" json:"fixed_by,omitempty"`
+	FixedBy []string `protobuf:"bytes,17,rep,name=fixed_by,json=fixedBy,proto3" json:"fixed_by,omitempty"`
+	// What has been done to undo the commit, or why nothing has. It is unset if that has not been considered.
+	Revert        *Revert `protobuf:"bytes,18,opt,name=revert,proto3" json:"revert,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1084,6 +1086,181 @@ func (x *Culprit) GetFixedBy() []string {
 	return nil
 }
 
+func (x *Culprit) GetRevert() *Revert {
+	if x != nil {
+		return x.Revert
+	}
+	return nil
+}
+
+// A Revert undoes one commit on one branch.
+type Revert struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Repo  string                 `protobuf:"bytes,1,opt,name=repo,proto3" json:"repo,omitempty"`
+	// The commit that it undoes.
+	Commit string `protobuf:"bytes,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	Branch string `protobuf:"bytes,3,opt,name=branch,proto3" json:"branch,omitempty"`
+	// "propose" or "land".
+	Mode string `protobuf:"bytes,4,opt,name=mode,proto3" json:"mode,omitempty"`
+	// How far it has come:
+	//
+	//	testing:   the failing task runs on the reverted files.
+	//	ready:     it is about to be proposed or queued.
+	//	proposed:  it is on a branch of its own.
+	//	queued:    it is in the merge queue.
+	//	landed:    the branch has it.
+	//	withdrawn: it is not needed after all, or somebody has taken it back.
+	//	declined:  a rule, a conflict, a failure or the git host has stopped it.
+	State string `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	// The state and its reason in a sentence.
+	Summary string `protobuf:"bytes,6,opt,name=summary,proto3" json:"summary,omitempty"`
+	// The error that holds it up, if one does.
+	Trouble string `protobuf:"bytes,7,opt,name=trouble,proto3" json:"trouble,omitempty"`
+	// "scheduler", unless a person has asked for it.
+	RequestedBy string                 `protobuf:"bytes,8,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
+	Created     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=created,proto3" json:"created,omitempty"`
+	// The commit that undoes the other, if one was made.
+	Head string `protobuf:"bytes,10,opt,name=head,proto3" json:"head,omitempty"`
+	// The try jobs that test it.
+	JobIds []string `protobuf:"bytes,11,rep,name=job_ids,json=jobIds,proto3" json:"job_ids,omitempty"`
+	// The ID of its entry in the merge queue, if it was queued.
+	EntryId string `protobuf:"bytes,12,opt,name=entry_id,json=entryId,proto3" json:"entry_id,omitempty"`
+	// The full name of its branch, while it is proposed.
+	Ref string `protobuf:"bytes,13,opt,name=ref,proto3" json:"ref,omitempty"`
+	// The page of its pull request, if it has one.
+	Url           string `protobuf:"bytes,14,opt,name=url,proto3" json:"url,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Revert) Reset() {
+	*x = Revert{}
+	mi := &file_scheduler_v1_records_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Revert) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Revert) ProtoMessage() {}
+
+func (x *Revert) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_records_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Revert.ProtoReflect.Descriptor instead.
+func (*Revert) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Revert) GetRepo() string {
+	if x != nil {
+		return x.Repo
+	}
+	return ""
+}
+
+func (x *Revert) GetCommit() string {
+	if x != nil {
+		return x.Commit
+	}
+	return ""
+}
+
+func (x *Revert) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
+}
+
+func (x *Revert) GetMode() string {
+	if x != nil {
+		return x.Mode
+	}
+	return ""
+}
+
+func (x *Revert) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Revert) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *Revert) GetTrouble() string {
+	if x != nil {
+		return x.Trouble
+	}
+	return ""
+}
+
+func (x *Revert) GetRequestedBy() string {
+	if x != nil {
+		return x.RequestedBy
+	}
+	return ""
+}
+
+func (x *Revert) GetCreated() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Created
+	}
+	return nil
+}
+
+func (x *Revert) GetHead() string {
+	if x != nil {
+		return x.Head
+	}
+	return ""
+}
+
+func (x *Revert) GetJobIds() []string {
+	if x != nil {
+		return x.JobIds
+	}
+	return nil
+}
+
+func (x *Revert) GetEntryId() string {
+	if x != nil {
+		return x.EntryId
+	}
+	return ""
+}
+
+func (x *Revert) GetRef() string {
+	if x != nil {
+		return x.Ref
+	}
+	return ""
+}
+
+func (x *Revert) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
 // A Flake is a commit at which a task both passed and failed.
 type Flake struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -1098,7 +1275,7 @@ type Flake struct {
 
 func (x *Flake) Reset() {
 	*x = Flake{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[8]
+	mi := &file_scheduler_v1_records_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1287,7 @@ func (x *Flake) String() string {
 func (*Flake) ProtoMessage() {}
 
 func (x *Flake) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[8]
+	mi := &file_scheduler_v1_records_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1300,7 @@ func (x *Flake) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Flake.ProtoReflect.Descriptor instead.
 func (*Flake) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{8}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Flake) GetRepo() string {
@@ -1176,7 +1353,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[9]
+	mi := &file_scheduler_v1_records_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1365,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[9]
+	mi := &file_scheduler_v1_records_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1378,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{9}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Failure) GetTask() string {
@@ -1272,7 +1449,7 @@ type Claim struct {
 
 func (x *Claim) Reset() {
 	*x = Claim{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	mi := &file_scheduler_v1_records_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1284,7 +1461,7 @@ func (x *Claim) String() string {
 func (*Claim) ProtoMessage() {}
 
 func (x *Claim) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[10]
+	mi := &file_scheduler_v1_records_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1297,7 +1474,7 @@ func (x *Claim) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Claim.ProtoReflect.Descriptor instead.
 func (*Claim) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{10}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Claim) GetId() string {
@@ -1367,7 +1544,7 @@ type Obstacle struct {
 
 func (x *Obstacle) Reset() {
 	*x = Obstacle{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[11]
+	mi := &file_scheduler_v1_records_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1379,7 +1556,7 @@ func (x *Obstacle) String() string {
 func (*Obstacle) ProtoMessage() {}
 
 func (x *Obstacle) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[11]
+	mi := &file_scheduler_v1_records_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1392,7 +1569,7 @@ func (x *Obstacle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Obstacle.ProtoReflect.Descriptor instead.
 func (*Obstacle) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{11}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Obstacle) GetTask() string {
@@ -1441,7 +1618,7 @@ type Head struct {
 
 func (x *Head) Reset() {
 	*x = Head{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[12]
+	mi := &file_scheduler_v1_records_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1453,7 +1630,7 @@ func (x *Head) String() string {
 func (*Head) ProtoMessage() {}
 
 func (x *Head) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[12]
+	mi := &file_scheduler_v1_records_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1466,7 +1643,7 @@ func (x *Head) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Head.ProtoReflect.Descriptor instead.
 func (*Head) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{12}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Head) GetBranch() string {
@@ -1568,7 +1745,7 @@ type Repo struct {
 
 func (x *Repo) Reset() {
 	*x = Repo{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[13]
+	mi := &file_scheduler_v1_records_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1580,7 +1757,7 @@ func (x *Repo) String() string {
 func (*Repo) ProtoMessage() {}
 
 func (x *Repo) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[13]
+	mi := &file_scheduler_v1_records_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1593,7 +1770,7 @@ func (x *Repo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repo.ProtoReflect.Descriptor instead.
 func (*Repo) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{13}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Repo) GetName() string {
@@ -1660,7 +1837,7 @@ type LastGreen struct {
 
 func (x *LastGreen) Reset() {
 	*x = LastGreen{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	mi := &file_scheduler_v1_records_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1672,7 +1849,7 @@ func (x *LastGreen) String() string {
 func (*LastGreen) ProtoMessage() {}
 
 func (x *LastGreen) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[14]
+	mi := &file_scheduler_v1_records_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +1862,7 @@ func (x *LastGreen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LastGreen.ProtoReflect.Descriptor instead.
 func (*LastGreen) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{14}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LastGreen) GetRef() string {
@@ -1723,7 +1900,7 @@ type Schedule struct {
 
 func (x *Schedule) Reset() {
 	*x = Schedule{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[15]
+	mi := &file_scheduler_v1_records_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +1912,7 @@ func (x *Schedule) String() string {
 func (*Schedule) ProtoMessage() {}
 
 func (x *Schedule) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[15]
+	mi := &file_scheduler_v1_records_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +1925,7 @@ func (x *Schedule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
 func (*Schedule) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{15}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Schedule) GetJob() string {
@@ -1811,7 +1988,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[16]
+	mi := &file_scheduler_v1_records_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1823,7 +2000,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[16]
+	mi := &file_scheduler_v1_records_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1836,7 +2013,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{16}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Explanation) GetTask() string {
@@ -1951,7 +2128,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[17]
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1963,7 +2140,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[17]
+	mi := &file_scheduler_v1_records_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1976,7 +2153,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{17}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Term) GetName() string {
@@ -2029,7 +2206,7 @@ type Machine struct {
 
 func (x *Machine) Reset() {
 	*x = Machine{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2041,7 +2218,7 @@ func (x *Machine) String() string {
 func (*Machine) ProtoMessage() {}
 
 func (x *Machine) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[18]
+	mi := &file_scheduler_v1_records_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2054,7 +2231,7 @@ func (x *Machine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machine.ProtoReflect.Descriptor instead.
 func (*Machine) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{18}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Machine) GetId() string {
@@ -2139,7 +2316,7 @@ type Demand struct {
 
 func (x *Demand) Reset() {
 	*x = Demand{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2151,7 +2328,7 @@ func (x *Demand) String() string {
 func (*Demand) ProtoMessage() {}
 
 func (x *Demand) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[19]
+	mi := &file_scheduler_v1_records_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2164,7 +2341,7 @@ func (x *Demand) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Demand.ProtoReflect.Descriptor instead.
 func (*Demand) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{19}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Demand) GetDimensions() []string {
@@ -2249,7 +2426,7 @@ type Pause struct {
 
 func (x *Pause) Reset() {
 	*x = Pause{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[20]
+	mi := &file_scheduler_v1_records_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2261,7 +2438,7 @@ func (x *Pause) String() string {
 func (*Pause) ProtoMessage() {}
 
 func (x *Pause) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[20]
+	mi := &file_scheduler_v1_records_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2274,7 +2451,7 @@ func (x *Pause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pause.ProtoReflect.Descriptor instead.
 func (*Pause) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{20}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Pause) GetPausedBy() string {
@@ -2325,7 +2502,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[21]
+	mi := &file_scheduler_v1_records_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2337,7 +2514,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[21]
+	mi := &file_scheduler_v1_records_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2350,7 +2527,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{21}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Pool) GetName() string {
@@ -2449,7 +2626,7 @@ type QuotaBackoff struct {
 
 func (x *QuotaBackoff) Reset() {
 	*x = QuotaBackoff{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[22]
+	mi := &file_scheduler_v1_records_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2461,7 +2638,7 @@ func (x *QuotaBackoff) String() string {
 func (*QuotaBackoff) ProtoMessage() {}
 
 func (x *QuotaBackoff) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[22]
+	mi := &file_scheduler_v1_records_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2474,7 +2651,7 @@ func (x *QuotaBackoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuotaBackoff.ProtoReflect.Descriptor instead.
 func (*QuotaBackoff) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{22}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *QuotaBackoff) GetRefusal() string {
@@ -2531,7 +2708,7 @@ type SkipRule struct {
 
 func (x *SkipRule) Reset() {
 	*x = SkipRule{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[23]
+	mi := &file_scheduler_v1_records_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2543,7 +2720,7 @@ func (x *SkipRule) String() string {
 func (*SkipRule) ProtoMessage() {}
 
 func (x *SkipRule) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[23]
+	mi := &file_scheduler_v1_records_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2556,7 +2733,7 @@ func (x *SkipRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkipRule.ProtoReflect.Descriptor instead.
 func (*SkipRule) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{23}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *SkipRule) GetName() string {
@@ -2625,7 +2802,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[24]
+	mi := &file_scheduler_v1_records_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2637,7 +2814,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[24]
+	mi := &file_scheduler_v1_records_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2650,7 +2827,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{24}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Change) GetTime() *timestamppb.Timestamp {
@@ -2695,7 +2872,7 @@ type Output struct {
 
 func (x *Output) Reset() {
 	*x = Output{}
-	mi := &file_scheduler_v1_records_proto_msgTypes[25]
+	mi := &file_scheduler_v1_records_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2707,7 +2884,7 @@ func (x *Output) String() string {
 func (*Output) ProtoMessage() {}
 
 func (x *Output) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_records_proto_msgTypes[25]
+	mi := &file_scheduler_v1_records_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2720,7 +2897,7 @@ func (x *Output) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Output.ProtoReflect.Descriptor instead.
 func (*Output) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{25}
+	return file_scheduler_v1_records_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Output) GetPath() string {
@@ -2846,7 +3023,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\aJobTask\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\fdependencies\x18\x02 \x03(\tR\fdependencies\x12.\n" +
-	"\battempts\x18\x03 \x03(\v2\x12.scheduler.v1.TaskR\battempts\"\xda\x03\n" +
+	"\battempts\x18\x03 \x03(\v2\x12.scheduler.v1.TaskR\battempts\"\x88\x04\n" +
 	"\aCulprit\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x12\n" +
@@ -2868,7 +3045,24 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"confidence\x12/\n" +
 	"\x06before\x18\x0f \x01(\v2\x17.scheduler.v1.RunCountsR\x06before\x12-\n" +
 	"\x05after\x18\x10 \x01(\v2\x17.scheduler.v1.RunCountsR\x05after\x12\x19\n" +
-	"\bfixed_by\x18\x11 \x03(\tR\afixedBy\"]\n" +
+	"\bfixed_by\x18\x11 \x03(\tR\afixedBy\x12,\n" +
+	"\x06revert\x18\x12 \x01(\v2\x14.scheduler.v1.RevertR\x06revert\"\xef\x02\n" +
+	"\x06Revert\x12\x12\n" +
+	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x16\n" +
+	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x16\n" +
+	"\x06branch\x18\x03 \x01(\tR\x06branch\x12\x12\n" +
+	"\x04mode\x18\x04 \x01(\tR\x04mode\x12\x14\n" +
+	"\x05state\x18\x05 \x01(\tR\x05state\x12\x18\n" +
+	"\asummary\x18\x06 \x01(\tR\asummary\x12\x18\n" +
+	"\atrouble\x18\a \x01(\tR\atrouble\x12!\n" +
+	"\frequested_by\x18\b \x01(\tR\vrequestedBy\x124\n" +
+	"\acreated\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\acreated\x12\x12\n" +
+	"\x04head\x18\n" +
+	" \x01(\tR\x04head\x12\x17\n" +
+	"\ajob_ids\x18\v \x03(\tR\x06jobIds\x12\x19\n" +
+	"\bentry_id\x18\f \x01(\tR\aentryId\x12\x10\n" +
+	"\x03ref\x18\r \x01(\tR\x03ref\x12\x10\n" +
+	"\x03url\x18\x0e \x01(\tR\x03url\"]\n" +
 	"\x05Flake\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x16\n" +
@@ -3033,7 +3227,7 @@ func file_scheduler_v1_records_proto_rawDescGZIP() []byte {
 	return file_scheduler_v1_records_proto_rawDescData
 }
 
-var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_scheduler_v1_records_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_scheduler_v1_records_proto_goTypes = []any{
 	(*Commit)(nil),                // 0: scheduler.v1.Commit
 	(*Task)(nil),                  // 1: scheduler.v1.Task
@@ -3043,71 +3237,74 @@ var file_scheduler_v1_records_proto_goTypes = []any{
 	(*Job)(nil),                   // 5: scheduler.v1.Job
 	(*JobTask)(nil),               // 6: scheduler.v1.JobTask
 	(*Culprit)(nil),               // 7: scheduler.v1.Culprit
-	(*Flake)(nil),                 // 8: scheduler.v1.Flake
-	(*Failure)(nil),               // 9: scheduler.v1.Failure
-	(*Claim)(nil),                 // 10: scheduler.v1.Claim
-	(*Obstacle)(nil),              // 11: scheduler.v1.Obstacle
-	(*Head)(nil),                  // 12: scheduler.v1.Head
-	(*Repo)(nil),                  // 13: scheduler.v1.Repo
-	(*LastGreen)(nil),             // 14: scheduler.v1.LastGreen
-	(*Schedule)(nil),              // 15: scheduler.v1.Schedule
-	(*Explanation)(nil),           // 16: scheduler.v1.Explanation
-	(*Term)(nil),                  // 17: scheduler.v1.Term
-	(*Machine)(nil),               // 18: scheduler.v1.Machine
-	(*Demand)(nil),                // 19: scheduler.v1.Demand
-	(*Pause)(nil),                 // 20: scheduler.v1.Pause
-	(*Pool)(nil),                  // 21: scheduler.v1.Pool
-	(*QuotaBackoff)(nil),          // 22: scheduler.v1.QuotaBackoff
-	(*SkipRule)(nil),              // 23: scheduler.v1.SkipRule
-	(*Change)(nil),                // 24: scheduler.v1.Change
-	(*Output)(nil),                // 25: scheduler.v1.Output
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*RunCounts)(nil),             // 27: scheduler.v1.RunCounts
-	(*Suspect)(nil),               // 28: scheduler.v1.Suspect
-	(*Outage)(nil),                // 29: scheduler.v1.Outage
-	(*Shift)(nil),                 // 30: scheduler.v1.Shift
+	(*Revert)(nil),                // 8: scheduler.v1.Revert
+	(*Flake)(nil),                 // 9: scheduler.v1.Flake
+	(*Failure)(nil),               // 10: scheduler.v1.Failure
+	(*Claim)(nil),                 // 11: scheduler.v1.Claim
+	(*Obstacle)(nil),              // 12: scheduler.v1.Obstacle
+	(*Head)(nil),                  // 13: scheduler.v1.Head
+	(*Repo)(nil),                  // 14: scheduler.v1.Repo
+	(*LastGreen)(nil),             // 15: scheduler.v1.LastGreen
+	(*Schedule)(nil),              // 16: scheduler.v1.Schedule
+	(*Explanation)(nil),           // 17: scheduler.v1.Explanation
+	(*Term)(nil),                  // 18: scheduler.v1.Term
+	(*Machine)(nil),               // 19: scheduler.v1.Machine
+	(*Demand)(nil),                // 20: scheduler.v1.Demand
+	(*Pause)(nil),                 // 21: scheduler.v1.Pause
+	(*Pool)(nil),                  // 22: scheduler.v1.Pool
+	(*QuotaBackoff)(nil),          // 23: scheduler.v1.QuotaBackoff
+	(*SkipRule)(nil),              // 24: scheduler.v1.SkipRule
+	(*Change)(nil),                // 25: scheduler.v1.Change
+	(*Output)(nil),                // 26: scheduler.v1.Output
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*RunCounts)(nil),             // 28: scheduler.v1.RunCounts
+	(*Suspect)(nil),               // 29: scheduler.v1.Suspect
+	(*Outage)(nil),                // 30: scheduler.v1.Outage
+	(*Shift)(nil),                 // 31: scheduler.v1.Shift
 }
 var file_scheduler_v1_records_proto_depIdxs = []int32{
-	26, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
-	26, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
-	26, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
+	27, // 0: scheduler.v1.Task.created:type_name -> google.protobuf.Timestamp
+	27, // 1: scheduler.v1.Task.started:type_name -> google.protobuf.Timestamp
+	27, // 2: scheduler.v1.Task.finished:type_name -> google.protobuf.Timestamp
 	3,  // 3: scheduler.v1.Task.tests:type_name -> scheduler.v1.TestSummary
 	2,  // 4: scheduler.v1.Task.measurements:type_name -> scheduler.v1.Measurement
-	26, // 5: scheduler.v1.Transition.time:type_name -> google.protobuf.Timestamp
-	26, // 6: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
-	26, // 7: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
+	27, // 5: scheduler.v1.Transition.time:type_name -> google.protobuf.Timestamp
+	27, // 6: scheduler.v1.Job.created:type_name -> google.protobuf.Timestamp
+	27, // 7: scheduler.v1.Job.finished:type_name -> google.protobuf.Timestamp
 	1,  // 8: scheduler.v1.JobTask.attempts:type_name -> scheduler.v1.Task
-	27, // 9: scheduler.v1.Culprit.before:type_name -> scheduler.v1.RunCounts
-	27, // 10: scheduler.v1.Culprit.after:type_name -> scheduler.v1.RunCounts
-	7,  // 11: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
-	7,  // 12: scheduler.v1.Failure.culprits:type_name -> scheduler.v1.Culprit
-	28, // 13: scheduler.v1.Failure.suspects:type_name -> scheduler.v1.Suspect
-	26, // 14: scheduler.v1.Claim.added:type_name -> google.protobuf.Timestamp
-	0,  // 15: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
-	5,  // 16: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
-	9,  // 17: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
-	11, // 18: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
-	10, // 19: scheduler.v1.Head.claims:type_name -> scheduler.v1.Claim
-	12, // 20: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
-	15, // 21: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
-	29, // 22: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
-	30, // 23: scheduler.v1.Repo.shifts:type_name -> scheduler.v1.Shift
-	14, // 24: scheduler.v1.Repo.last_green:type_name -> scheduler.v1.LastGreen
-	26, // 25: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
-	17, // 26: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
-	26, // 27: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
-	20, // 28: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
-	19, // 29: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
-	22, // 30: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
-	26, // 31: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
-	26, // 32: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
-	26, // 33: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
-	26, // 34: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	28, // 9: scheduler.v1.Culprit.before:type_name -> scheduler.v1.RunCounts
+	28, // 10: scheduler.v1.Culprit.after:type_name -> scheduler.v1.RunCounts
+	8,  // 11: scheduler.v1.Culprit.revert:type_name -> scheduler.v1.Revert
+	27, // 12: scheduler.v1.Revert.created:type_name -> google.protobuf.Timestamp
+	7,  // 13: scheduler.v1.Failure.culprit:type_name -> scheduler.v1.Culprit
+	7,  // 14: scheduler.v1.Failure.culprits:type_name -> scheduler.v1.Culprit
+	29, // 15: scheduler.v1.Failure.suspects:type_name -> scheduler.v1.Suspect
+	27, // 16: scheduler.v1.Claim.added:type_name -> google.protobuf.Timestamp
+	0,  // 17: scheduler.v1.Head.commit:type_name -> scheduler.v1.Commit
+	5,  // 18: scheduler.v1.Head.failing_jobs:type_name -> scheduler.v1.Job
+	10, // 19: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
+	12, // 20: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
+	11, // 21: scheduler.v1.Head.claims:type_name -> scheduler.v1.Claim
+	13, // 22: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
+	16, // 23: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
+	30, // 24: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
+	31, // 25: scheduler.v1.Repo.shifts:type_name -> scheduler.v1.Shift
+	15, // 26: scheduler.v1.Repo.last_green:type_name -> scheduler.v1.LastGreen
+	27, // 27: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	18, // 28: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
+	27, // 29: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
+	21, // 30: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
+	20, // 31: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
+	23, // 32: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
+	27, // 33: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
+	27, // 34: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
+	27, // 35: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
+	27, // 36: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_records_proto_init() }
@@ -3117,14 +3314,14 @@ func file_scheduler_v1_records_proto_init() {
 	}
 	file_scheduler_v1_evidence_proto_init()
 	file_scheduler_v1_outages_proto_init()
-	file_scheduler_v1_records_proto_msgTypes[19].OneofWrappers = []any{}
+	file_scheduler_v1_records_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scheduler_v1_records_proto_rawDesc), len(file_scheduler_v1_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

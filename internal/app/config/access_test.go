@@ -39,7 +39,7 @@ webhooks:
 		`11: oidc needs an issuer, a client_id and a client_secret`,
 		`11: oidc needs public_url, the address at which people reach the service`,
 		`13: url must be a URL that starts with https:// or http://`,
-		`13: unknown event "job.failed"; the events are [job.failing job.fixed culprit.found try.finished culprit.retracted flakiness.found flakiness.retracted outage.began outage.ended measure.stepped change.landed change.rejected]`,
+		`13: unknown event "job.failed"; the events are [job.failing job.fixed culprit.found try.finished culprit.retracted flakiness.found flakiness.retracted outage.began outage.ended measure.stepped change.landed change.rejected revert.proposed revert.queued revert.withdrawn]`,
 		`13: a webhook needs a url, and a secret to sign with`,
 	})
 }

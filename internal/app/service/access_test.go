@@ -25,20 +25,20 @@ import (
 
 // needs is the role of every route, written out on its own. A route that is not here fails the test.
 var needs = map[types.Role]string{
-	access.Anyone: `/, GET /signin, POST /signin, POST /signout, GET /signin/start, GET /signin/callback, GET /static/{file}, POST /hooks/{host}, API/, OVERVIEW/, TESTS/, CLAIMS/, MEASURES/, QUEUES/, WORKERS/`,
+	access.Anyone: `/, GET /signin, POST /signin, POST /signout, GET /signin/start, GET /signin/callback, GET /static/{file}, POST /hooks/{host}, API/, OVERVIEW/, TESTS/, CLAIMS/, MEASURES/, QUEUES/, REVERTS/, WORKERS/`,
 	types.RoleViewer: `GET /{$}, GET /commits/{commit}, GET /jobs/{id}, GET /tasks/{id}, GET /why, GET /pools, GET /search, GET /trigger, GET /skip, GET /changes,
 		GET /metrics, GET /version, GET /tasks/{id}/log, GET /tasks/{id}/outputs/{path...},
 		/grpc.reflection.v1.ServerReflection/, /grpc.reflection.v1alpha.ServerReflection/,
 		API/GetStatus, API/GetCommit, API/ListJobs, API/GetJob, API/ListTasks, API/GetTask, API/Explain, API/ReadLog, API/ListOutputs, API/ReadOutput,
 		API/ListCulprits, API/ListFlakes, API/ListMachines, API/ListPools, API/ListSkipRules, API/ListChanges, API/WatchTask,
 		OVERVIEW/GetStateVersion, OVERVIEW/ListRepos, OVERVIEW/ListAncestors, OVERVIEW/GetGrid,
-		GET /tests, GET /test, TESTS/ListTests, TESTS/GetTest, TESTS/ListTestFailures, TESTS/ListMutes, CLAIMS/ListClaims,
+		GET /tests, GET /test, TESTS/ListTests, TESTS/GetTest, TESTS/ListTestFailures, TESTS/ListMutes, CLAIMS/ListClaims, REVERTS/ListReverts,
 		GET /measures, MEASURES/ListMeasures,
 		GET /queue, GET /queue/{id}, QUEUES/ListQueues, QUEUES/GetQueueEntry`,
 	types.RoleEditor: `POST /trigger, POST /try, POST /jobs/{id}/cancel, POST /skip, POST /skip/delete, POST /pools/pause, POST /pools/resume, POST /hooks/fetch,
 		POST /pools/machine, POST /tasks/{id}/send, API/SendCommand, API/ManageMachine,
 		API/TriggerJobs, API/TryJobs, API/CancelJob, API/AddSkipRule, API/DeleteSkipRule, API/PausePool, API/ResumePool, API/Fetch,
-		POST /claim, POST /unclaim, CLAIMS/AddClaim, CLAIMS/DeleteClaim,
+		POST /claim, POST /unclaim, CLAIMS/AddClaim, CLAIMS/DeleteClaim, REVERTS/RevertCommit,
 		POST /test/mute, POST /tests/unmute, TESTS/AddMute, TESTS/DeleteMute,
 		POST /queue/land, POST /queue/remove, POST /queue/pause, POST /queue/resume, QUEUES/Land, QUEUES/RemoveQueueEntry, QUEUES/PauseQueue, QUEUES/ResumeQueue`,
 	types.RoleWorker: `WORKERS/Handshake, WORKERS/Poll, WORKERS/UpdateTask, WORKERS/ReportError, WORKERS/ReadProgram,
@@ -58,7 +58,7 @@ func TestEachRouteWithEachRole(t *testing.T) {
 	tryAll := func(refusals map[types.Role]map[string]int) {
 		patterns = nil
 		for role, list := range needs {
-			for pattern := range strings.SplitSeq(strings.NewReplacer("API/", apiPath, "OVERVIEW/", overviewPath, "CLAIMS/", "/"+pb.ClaimServiceName+"/", "TESTS/", "/"+pb.TestServiceName+"/", "MEASURES/", "/"+pb.MeasureServiceName+"/", "QUEUES/", "/"+pb.MergeQueueServiceName+"/", "WORKERS/", "/"+pb.WorkerServiceName+"/").Replace(list), ",") {
+			for pattern := range strings.SplitSeq(strings.NewReplacer("API/", apiPath, "OVERVIEW/", overviewPath, "REVERTS/", "/"+pb.RevertServiceName+"/", "CLAIMS/", "/"+pb.ClaimServiceName+"/", "TESTS/", "/"+pb.TestServiceName+"/", "MEASURES/", "/"+pb.MeasureServiceName+"/", "QUEUES/", "/"+pb.MergeQueueServiceName+"/", "WORKERS/", "/"+pb.WorkerServiceName+"/").Replace(list), ",") {
 				pattern = strings.TrimSpace(pattern)
 				patterns = append(patterns, pattern)
 				method, path, hasMethod := strings.Cut(regexp.MustCompile(`\{.*?\}`).ReplaceAllString(strings.TrimSuffix(pattern, "{$}"), "x"), " ")

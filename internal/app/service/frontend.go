@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/engine/notify"
+	"github.com/scheduler/scheduler/internal/engine/reverter"
 	"github.com/scheduler/scheduler/internal/frontend/rpc"
 	"github.com/scheduler/scheduler/internal/frontend/server"
 	"github.com/scheduler/scheduler/internal/protocol/access"
@@ -24,8 +25,9 @@ type frontend struct {
 	// certificate is nil without TLS.
 	certificate *tls.Certificate
 	// outbox delivers the notifications. It is nil in a dry run.
-	outbox  *notify.Outbox
-	bridges bridges
+	outbox   *notify.Outbox
+	bridges  bridges
+	reverter *reverter.Reverter
 }
 
 func (b *setupBuilder) newFrontend(u *setup) (f frontend, err error) {
@@ -38,8 +40,9 @@ func (b *setupBuilder) newFrontend(u *setup) (f frontend, err error) {
 	if err != nil {
 		return f, err
 	}
+	f.reverter = b.newReverter(u)
 	api := rpc.New(rpc.Options{
-		Requests: b.requests, DB: b.db, Store: b.blobs, Watchers: u.watchers, Pools: u.executors.Pools(), Fleet: fleet,
+		Requests: b.requests, DB: b.db, Store: b.blobs, Watchers: u.watchers, Pools: u.executors.Pools(), Fleet: fleet, Reverter: f.reverter,
 		LogFile: b.logs.File, ExecutorURL: b.logs.ExecutorURL, TraceURL: o.TraceURL,
 	})
 	f.bridges = b.newBridges(u, api)

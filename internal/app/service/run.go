@@ -74,6 +74,9 @@ func (u *setup) runUntilReload(ctx context.Context, reloads <-chan *setup) (summ
 	if u.options.Goal == Forever && !u.options.DryRun {
 		background.Go(func() { u.sweeper.Run(ctx) })
 	}
+	if reverter := u.frontend.reverter; reverter != nil {
+		background.Go(func() { reverter.Run(ctx) })
+	}
 	summary, err = u.loop.Run(ctx)
 	stop()
 	background.Wait()

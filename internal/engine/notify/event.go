@@ -7,6 +7,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/planner/measure"
+	"github.com/scheduler/scheduler/internal/core/revert"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -27,13 +28,16 @@ const (
 	MeasureStepped     EventType = "measure.stepped"
 	ChangeLanded       EventType = "change.landed"
 	ChangeRejected     EventType = "change.rejected"
+	RevertProposed     EventType = "revert.proposed"
+	RevertQueued       EventType = "revert.queued"
+	RevertWithdrawn    EventType = "revert.withdrawn"
 )
 
 // EventTypes lists every kind of event.
 func EventTypes() []EventType {
 	return []EventType{
 		JobFailing, JobFixed, CulpritFound, TryFinished, CulpritRetracted, FlakinessFound, FlakinessRetracted, OutageBegan, OutageEnded, MeasureStepped,
-		ChangeLanded, ChangeRejected,
+		ChangeLanded, ChangeRejected, RevertProposed, RevertQueued, RevertWithdrawn,
 	}
 }
 
@@ -58,6 +62,7 @@ type Event struct {
 	Evidence types.TaskID
 	Outage   *planner.Outage
 	Step     *measure.Step
+	Revert   *revert.Revert
 	// Shift is set for FlakinessFound. A retraction has only the task and the last commit of its Shift or Culprit, and the Culprit's kind.
 	Shift *planner.Shift
 	// Change is set for ChangeLanded and ChangeRejected.

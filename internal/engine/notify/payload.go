@@ -28,6 +28,7 @@ type payload struct {
 		Shift   *planner.Shift  `json:"shift,omitempty"`
 		Step    *stepJSON       `json:"step,omitempty"`
 		Change  *changeJSON     `json:"change,omitempty"`
+		Revert  *revertJSON     `json:"revert,omitempty"`
 	} `json:"data"`
 }
 
@@ -67,6 +68,9 @@ func (o *Outbox) payloadOf(e Event) payload {
 	if j := e.Job; j != nil {
 		p.Data.Job = &jobJSON{ID: j.ID, Name: j.Name, Commit: j.Commit, Ref: j.Patch.Ref, Status: j.Status, Detail: j.Detail, RequestedBy: j.RequestedBy, AlsoFailsAt: j.AlsoFailsAt}
 		p.Data.URL = o.BaseURL + cmp.Or(e.Page, "/jobs/"+url.PathEscape(string(j.ID)))
+	}
+	if e.Revert != nil {
+		p.Data.Revert = revertOf(e.Revert)
 	}
 	if e.Change != nil {
 		p.Data.Change = changeOf(e.Change)

@@ -18,6 +18,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/engine/loop"
+	"github.com/scheduler/scheduler/internal/engine/reverter"
 	"github.com/scheduler/scheduler/internal/engine/testreader"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
@@ -36,6 +37,7 @@ type Options struct {
 	// Watchers has one watcher for each repository, in the order of the configuration.
 	Watchers []*repowatch.Watcher
 	Pools    []loop.Pool
+	Reverter *reverter.Reverter
 	// Fleet is the executor for the service's own workers.
 	Fleet *fleet.Executor
 	// LogFile returns the path of an attempt's log on this machine, or "" if it is not kept here.
@@ -57,6 +59,7 @@ type API struct {
 	Claims    pb.ClaimServiceHandler
 	Measures  pb.MeasureServiceHandler
 	Queues    pb.MergeQueueServiceHandler
+	Reverts   pb.RevertServiceHandler
 
 	repos        *repos
 	descriptions *descriptions
@@ -98,6 +101,7 @@ func New(o Options) *API {
 	messages := &culpritMessages{results: teststore.New(o.DB)}
 	results := teststore.New(o.DB)
 	histories := &histories{repos: repos, cache: testreader.NewCache(testreader.Reader{DB: o.DB, Results: results}, o.Requests)}
+	triggers := &triggerHandler{requests: o.Requests, repos: repos, records: records}
 	return &API{
 		Scheduler: schedulerService{
 			explainHandler:  &explainHandler{db: o.DB, requests: o.Requests, repos: repos, records: records, queues: queues},
@@ -108,8 +112,8 @@ func New(o Options) *API {
 			recordHandler:   &recordHandler{db: o.DB, repos: repos, records: records, descriptions: descriptions, converter: converter},
 			searchHandler:   &searchHandler{db: o.DB, repos: repos, records: records, converter: converter},
 			skipRuleHandler: &skipRuleHandler{requests: o.Requests, repos: repos},
-			statusHandler:   &statusHandler{requests: o.Requests, repos: repos, descriptions: descriptions, messages: messages},
-			triggerHandler:  &triggerHandler{requests: o.Requests, repos: repos, records: records},
+			statusHandler:   &statusHandler{requests: o.Requests, repos: repos, descriptions: descriptions, messages: messages, reverter: o.Reverter},
+			triggerHandler:  triggers,
 		},
 		Tests: testService{
 			muteHandler:        &muteHandler{requests: o.Requests, repos: repos, histories: histories},
@@ -119,6 +123,7 @@ func New(o Options) *API {
 		Measures:     &measureHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
 		Claims:       &claimHandler{requests: o.Requests, repos: repos},
 		Queues:       &queueHandler{requests: o.Requests, queues: queues},
+		Reverts:      &revertHandler{reverter: o.Reverter, repos: repos, fetchFirst: triggers.fetchFirst},
 		Overview:     &overviewHandler{requests: o.Requests, repos: repos, descriptions: descriptions},
 		repos:        repos,
 		descriptions: descriptions,

@@ -7,7 +7,9 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/revert"
 	"github.com/scheduler/scheduler/internal/engine/loop"
+	"github.com/scheduler/scheduler/internal/engine/reverter"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/types"
 )
@@ -22,6 +24,7 @@ const (
 
 // statusHandler reports the state of the branches, and the culprits and flakes that the planner has found.
 type statusHandler struct {
+	reverter     *reverter.Reverter
 	requests     *loop.Requests
 	repos        *repos
 	descriptions *descriptions
@@ -159,6 +162,9 @@ func (h *statusHandler) culprits(ctx context.Context, name types.Repo, o *loop.O
 				Tests: toStrings(c.Tests), Added: c.Added, Removed: c.Removed, SuiteOnly: c.SuiteOnly,
 				Confidence: c.Confidence, Before: countsMessage(c.Before), After: countsMessage(c.After), FixedBy: toStrings(c.FixedBy),
 			})
+			if c.Kind == planner.CulpritCommit {
+				messages[len(messages)-1].Revert = revertOf(h.reverter.List(), revert.Key{Repo: name, Commit: c.Last()})
+			}
 			if !c.Fixed {
 				messages[len(messages)-1].Message = h.messages.of(ctx, c.Evidence, c.Tests)
 			}

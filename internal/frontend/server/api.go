@@ -35,8 +35,11 @@ func (s *Server) addAPI() {
 	s.addService(pb.File_scheduler_v1_measures_proto, prefix, handler, roleBySideEffects, writeError)
 	prefix, handler = pb.NewMergeQueueServiceHandler(s.API.Queues, options...)
 	s.addService(pb.File_scheduler_v1_mergequeue_proto, prefix, handler, roleBySideEffects, writeError)
+	prefix, handler = pb.NewRevertServiceHandler(s.API.Reverts, options...)
+	s.addService(pb.File_scheduler_v1_reverts_proto, prefix, handler, roleBySideEffects, writeError)
 
-	reflector := grpcreflect.NewStaticReflector(pb.SchedulerServiceName, pb.OverviewServiceName, pb.TestServiceName, pb.ClaimServiceName, pb.MeasureServiceName, pb.MergeQueueServiceName)
+	reflector := grpcreflect.NewStaticReflector(pb.SchedulerServiceName, pb.OverviewServiceName, pb.TestServiceName, pb.ClaimServiceName, pb.MeasureServiceName,
+		pb.MergeQueueServiceName, pb.RevertServiceName)
 	addReflection := func(prefix string, handler http.Handler) {
 		s.add(routeOptions{writeError: writeError}, access.Route{Pattern: prefix, Role: types.RoleViewer, Handler: handler.ServeHTTP})
 	}

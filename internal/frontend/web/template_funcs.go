@@ -25,6 +25,8 @@ func templateFuncs() template.FuncMap {
 		"short":         shortHash,
 		"gist":          format.Gist,
 		"evidence":      format.Evidence,
+		"revert":        format.Revert,
+		"revertPage":    format.RevertPage,
 		"claimed":       format.Claimed,
 		"suspicion":     format.Suspicion,
 		"shift":         format.Shift,

@@ -56,6 +56,7 @@ type Client struct {
 	pb.ClaimServiceClient
 	pb.MeasureServiceClient
 	pb.MergeQueueServiceClient
+	pb.RevertServiceClient
 	Address
 }
 
@@ -75,6 +76,7 @@ func New(o Options) (*Client, error) {
 		TestServiceClient:       pb.NewTestServiceClient(t.client(), u.String(), options...),
 		MeasureServiceClient:    pb.NewMeasureServiceClient(t.client(), u.String(), options...),
 		MergeQueueServiceClient: pb.NewMergeQueueServiceClient(t.client(), u.String(), options...),
+		RevertServiceClient:     pb.NewRevertServiceClient(t.client(), u.String(), options...),
 		Address:                 Address{u.String()},
 	}, nil
 }

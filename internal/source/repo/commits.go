@@ -199,3 +199,11 @@ func (m *Mirror) ReadFile(ctx context.Context, id ObjectID, limit int64) (data [
 	})
 	return data, err
 }
+
+// IsRevert reports whether a commit undoes another, as far as its message says. A merge also counts as a revert if one of
+// the commits that it brings in does.
+func (m *Mirror) IsRevert(ctx context.Context, commit types.CommitID) (bool, error) {
+	found, err := m.git.run(ctx, "rev-list", "--max-count=1", "--extended-regexp", "--regexp-ignore-case",
+		`--grep=^(\* )?(revert|reapply|reland)[ :("]`, "--grep=^This reverts commit ", "--ignore-missing", string(commit), "^"+string(commit)+"^", "--")
+	return found != "", err
+}

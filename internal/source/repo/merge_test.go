@@ -253,6 +253,11 @@ func TestACommitOrAMergeIsReverted(t *testing.T) {
 	expect(t, "a merge", filesAt(t, m, revert(onto, merge).Commit), files{"new": "", "text": linesWith("1", "one", "8", "eight")})
 	expect(t, "a commit of the side", filesAt(t, m, revert(onto, side).Commit)["side"], "1")
 	expect(t, "the first commit", revert(onto, first), Result{Outcome: Conflict, Conflicts: []string{"text"}})
+	merged := assert.Must(m.Apply(t.Context(), Change{Onto: onto, Head: made.Commit})).Commit
+	later := assert.Must(m.Apply(t.Context(), Change{Onto: merged, Head: unmerged})).Commit
+	for commit, want := range map[types.CommitID]bool{first: false, bad: false, merge: false, made.Commit: true, merged: true, later: false} {
+		expect(t, "is a revert", assert.Must(m.IsRevert(t.Context(), commit)), want)
+	}
 	expect(t, "another branch's commit", revert(onto, unmerged).Outcome, Unrelated)
 }
 

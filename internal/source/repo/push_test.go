@@ -74,7 +74,7 @@ func TestARefusalHasTheWordsOfTheHost(t *testing.T) {
 		return assert.Must(m.Push(t.Context(), Update{Ref: mainRef, From: first, To: head}))
 	}
 	expect(t, "a hook", pushWith(`printf 'File "new"\nis too large.\n'; exit 1`),
-		PushResult{PushRefused, `File "new" is too large. [remote rejected] (pre-receive hook declined)`})
+		PushResult{Outcome: PushRefused, Message: `File "new" is too large. [remote rejected] (pre-receive hook declined)`})
 	expect(t, "many words", len(pushWith("seq 100000; exit 1").Message) < 2*maxRefusalBytes, true)
 	expect(t, "a push that comes between", pushWith("echo "+string(rival)+" >refs/heads/main").Outcome, RefMoved)
 	expect(t, "the ref", assert.Must(m.RemoteRef(t.Context(), mainRef)), rival)
@@ -89,7 +89,7 @@ func TestAPushToAWorkingCopyNeverHarmsItsFiles(t *testing.T) {
 		return assert.Must(m.Push(t.Context(), Update{Ref: mainRef, From: first, To: head}))
 	}
 	r.Write(files{"text": "edited"})
-	expect(t, "with an edited file", push(), PushResult{PushRefused, "[remote rejected] (Working directory has unstaged changes)"})
+	expect(t, "with an edited file", push(), PushResult{Outcome: PushRefused, Message: "[remote rejected] (Working directory has unstaged changes)"})
 	expect(t, "the edit", readIn(r, "text"), "edited")
 	r.Git("checkout", "text")
 	r.Git("config", "receive.denyCurrentBranch", "refuse")
@@ -168,7 +168,7 @@ func TestAChangeFromAForkLandsOnlyWithItsFilesInGitLFS(t *testing.T) {
 		expect(t, "advice", strings.Contains(push().Message, "install git-lfs"), true)
 	})
 	expect(t, "while only the fork has the file", push(),
-		PushResult{PushRefused, `the repository lacks the content of files in Git LFS, such as "data, 1.bin"; send it there with "git lfs push"`})
+		PushResult{Outcome: PushRefused, Message: `the repository lacks the content of files in Git LFS, such as "data, 1.bin"; send it there with "git lfs push"`})
 	gittest.WriteFiles(t, filepath.Join(host, "lfs", "objects"), gittest.ReadFiles(t, filepath.Join(r.Dir, ".git", "lfs", "objects")))
 	expect(t, "once the host has it", push().Outcome, Pushed)
 }

@@ -3,8 +3,10 @@ package repowatch
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/revert"
 	"github.com/scheduler/scheduler/internal/parse/glob"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
@@ -31,7 +33,8 @@ func (w *Watcher) watched(refs *repo.Refs) (all []Branch) {
 		}
 	default:
 		for _, name := range slices.Sorted(maps.Keys(refs.Branches)) {
-			if types.Ref("refs/heads/"+name) == w.options.Unwatched {
+			// A proposed revert is a change, whose head-only tasks must not run.
+			if types.Ref("refs/heads/"+name) == w.options.Unwatched || strings.HasPrefix(name, revert.BranchPrefix) {
 				continue
 			}
 			if w.matchesBranches(name) || len(patterns) == 0 && !w.isTryRef(types.Ref("refs/heads/"+name)) {

@@ -2,8 +2,10 @@ package notifications
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
@@ -38,6 +40,9 @@ type endedRun struct {
 func (n *Notifications) FollowTryRun(state types.RepoState, stored persist.TryRun, required []*spec.Job) {
 	if n.options.Outbox == nil || !n.options.Outbox.Reports(state.Repo) || n.tryRuns[state] != nil {
 		return
+	}
+	if strings.HasPrefix(string(state.Patch.Ref), string(mergequeue.RevertRef(""))) {
+		return // the host does not have a revert that is still being tested
 	}
 	run := &tryRun{newest: map[types.JobName]*types.Job{}, unfinished: map[types.JobID]bool{}, required: required}
 	for _, job := range stored.Jobs {

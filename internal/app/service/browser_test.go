@@ -52,6 +52,10 @@ func (s *site) newBrowser() *browser {
 	messages := chromedp.Console(ctx)
 	reader.Go(func() {
 		for m, err := range messages {
+			// Gitea's pages complain when the machine is slow.
+			if strings.HasPrefix(m.Text, "slow init functions") {
+				continue
+			}
 			if err == nil && (m.Type == chromedp.ConsoleException || m.Type == "error" && !strings.Contains(m.Text, "Failed to load resource")) {
 				s.t.Errorf("the page %s says: %s", m.URL, m.Text)
 			}

@@ -124,11 +124,7 @@ func (g *Gate) FinishOIDC(w http.ResponseWriter, r *http.Request) (next string, 
 		return "", refusal(connect.CodeUnauthenticated, "the sign-in failed: %.300v", err)
 	}
 	if o.caller(who).Actor == "" {
-		rule := "an address counts only if the provider has verified it"
-		if o.settings.Issuer == googleIssuer {
-			rule += ", and a domain only if its organization manages the Google account"
-		}
-		return "", refusal(connect.CodePermissionDenied, "%s is neither an editor nor a viewer here; %s", who.name(), rule)
+		return "", refusal(connect.CodePermissionDenied, "%s", o.whyNoRole(who))
 	}
 	return f.Next, g.beginSession(w, r, session{Person: new(o.fitGroups(who))})
 }

@@ -47,6 +47,21 @@ func (o *OIDC) caller(who identity) Caller {
 	return Caller{}
 }
 
+// whyNoRole tells somebody who has no role what the provider has said of them, as far as that could be the cause.
+func (o *OIDC) whyNoRole(who identity) string {
+	reasons := []string{string(who.name()) + " is neither an editor nor a viewer here"}
+	if who.Email == "" {
+		reasons = append(reasons, "an address counts only if the provider has verified it")
+	}
+	if o.settings.Issuer == googleIssuer {
+		reasons = append(reasons, "a domain counts only if its organization manages the Google account")
+	}
+	if slices.ContainsFunc(slices.Concat(o.settings.Editors, o.settings.Viewers), func(p string) bool { return strings.HasPrefix(p, "group:") }) {
+		reasons = append(reasons, fmt.Sprintf("their groups, according to the provider: %.300s", cmp.Or(strings.Join(who.Groups, ", "), "none")))
+	}
+	return strings.Join(reasons, "; ")
+}
+
 // isAmong reports whether a person is in a list of editors or viewers; see Provider for its forms.
 func (o *OIDC) isAmong(who identity, people []string) bool {
 	return slices.ContainsFunc(people, func(p string) bool {

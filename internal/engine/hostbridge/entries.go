@@ -16,7 +16,7 @@ import (
 // maxTestsInComment is how many failed tests a comment shows with their messages.
 const maxTestsInComment = 5
 
-func (b *Bridge) queueContext() string { return b.options.Context + "/queue" }
+func (b *Bridge) queueContext() string { return b.options.Context + githost.QueueSuffix }
 
 // Follow is a notify.EntryFollower. It shows an entry as a status on its commit, and as the comment on its change.
 func (b *Bridge) Follow(ctx context.Context, e mergequeue.Entry) error {

@@ -39,5 +39,9 @@ func (s *Server) serveHostHook(w http.ResponseWriter, r *http.Request) {
 			code, message = http.StatusUnauthorized, err.Error()
 		}
 	}
+	if code == http.StatusUnauthorized {
+		// Gerrit sends its secret as a password, and only once it has been asked for one.
+		w.Header().Set("WWW-Authenticate", `Basic realm="webhook"`)
+	}
 	http.Error(w, message, code)
 }

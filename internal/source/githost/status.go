@@ -14,6 +14,9 @@ const (
 	Errored StatusState = "error"
 )
 
+// QueueSuffix ends the context of the status that says how a change stands in the merge queue.
+const QueueSuffix = "/queue"
+
 // Status is a result that the host shows beside a commit. Its JSON is stored in notifications that wait to be sent.
 type Status struct {
 	Commit types.CommitID `json:"-"`

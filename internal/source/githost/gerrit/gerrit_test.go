@@ -110,11 +110,18 @@ func TestOnlyTheHighestVoteIsARequest(t *testing.T) {
 	assert.Equal(t, "requests", len(f.requests(t)), 0)
 
 	f.Ask(number, writer, githost.Land)
-	f.Ask(number, reviewer, githost.Land)
+	f.Vote(number, reviewer, gerrittest.CommitQueue, 1)
 	f.Ask(number, reviewer, githost.Cancel)
-	assert.Equal(t, "requests while one vote stands", len(f.requests(t)), 2)
+	f.Approve(number, writer)
+	f.Say(number, reviewer, "Removed Commit-Queue+2 by writer")
 	f.Vote(number, writer, gerrittest.CommitQueue, 1)
-	assert.Equal(t, "the last action", f.requests(t)[2].Action, githost.Cancel)
+	f.Ask(number, writer, githost.Land)
+	f.DeleteVote(number, reviewer, writer, gerrittest.CommitQueue)
+	var requests []string
+	for _, request := range f.requests(t) {
+		requests = append(requests, string(request.Author)+": "+string(request.Action))
+	}
+	assert.Equal(t, "the requests", requests, []string{"writer: land", "writer: cancel", "writer: land", "reviewer: cancel"})
 }
 
 func TestRequestsAreFoundOnLaterPages(t *testing.T) {
@@ -162,6 +169,8 @@ func TestVoteIsThatOfTheWorstStatus(t *testing.T) {
 	want("beside a pending status", githost.Pending)
 	f.setStatus(t, head, "scheduler/try-merge", githost.Success)
 	want("when both have passed", githost.Success)
+	f.setStatus(t, head, "scheduler"+githost.QueueSuffix, githost.Errored)
+	want("after the change has left the queue", githost.Success)
 
 	earlier := head
 	head = f.Rebase(number, writer)

@@ -59,6 +59,10 @@ func (h *Host) review(ctx context.Context, review *gerritpb.SetReviewRequest) er
 // SetStatus writes a message on each open change whose current patch set is the commit, and votes there. Gerrit has no
 // place for the status of any other commit, and a vote on an earlier patch set could be copied to the current one.
 func (h *Host) SetStatus(ctx context.Context, status githost.Status) error {
+	// The queue's comment says the same, and a change must not keep a -1 because somebody took it out of the queue.
+	if strings.HasSuffix(status.Context, githost.QueueSuffix) {
+		return nil
+	}
 	self, err := h.self(ctx)
 	if err != nil {
 		return err

@@ -29,18 +29,33 @@ type review struct {
 	text  string
 }
 
+// asReview returns the zero review for any other message.
+func asReview(message *gerritpb.ChangeMessageInfo) (_ review, isReview bool) {
+	heading, text, _ := strings.Cut(message.GetMessage(), "\n")
+	parts := headingPattern.FindStringSubmatch(heading)
+	if parts == nil {
+		return review{}, false
+	}
+	patchSet, _ := strconv.ParseInt(parts[1], 10, 32) // the pattern lets only a small number through
+	return review{message, int32(patchSet), strings.Fields(parts[2]), strings.TrimSpace(text)}, true
+}
+
 // reviewsOf returns a change's reviews, oldest first.
 func reviewsOf(change *gerritpb.ChangeInfo) (reviews []review) {
 	for _, message := range change.GetMessages() {
-		heading, text, _ := strings.Cut(message.GetMessage(), "\n")
-		parts := headingPattern.FindStringSubmatch(heading)
-		if parts == nil {
-			continue
+		if r, isReview := asReview(message); isReview {
+			reviews = append(reviews, r)
 		}
-		patchSet, _ := strconv.ParseInt(parts[1], 10, 32) // the pattern lets only a small number through
-		reviews = append(reviews, review{message, int32(patchSet), strings.Fields(parts[2]), strings.TrimSpace(text)})
 	}
 	return reviews
+}
+
+// valuePattern matches the value at the end of a vote.
+var valuePattern = regexp.MustCompile(`[+-][0-9]+$`)
+
+// votesOn reports whether the review gives any vote on a label, or takes one back.
+func (r review) votesOn(label string) bool {
+	return slices.ContainsFunc(r.votes, func(vote string) bool { return vote == "-"+label || valuePattern.ReplaceAllString(vote, "") == label })
 }
 
 func (r review) gives(label string, value int32) bool {
@@ -48,7 +63,7 @@ func (r review) gives(label string, value int32) bool {
 }
 
 // Requests finds the highest votes on the queue's label. A lower one, which some projects use for a dry run, asks for
-// nothing. A request is canceled once no such vote is left.
+// nothing. Lowering or deleting such a vote is a request to cancel.
 func (h *Host) Requests(ctx context.Context, since time.Time) ([]githost.Request, error) {
 	changes, err := h.query(ctx, fmt.Sprintf("status:open after:%q", since.UTC().Format("2006-01-02 15:04:05 -0700")),
 		gerritpb.QueryOption_ALL_REVISIONS, gerritpb.QueryOption_MESSAGES, gerritpb.QueryOption_DETAILED_LABELS, gerritpb.QueryOption_DETAILED_ACCOUNTS)
@@ -66,29 +81,38 @@ func (h *Host) Requests(ctx context.Context, since time.Time) ([]githost.Request
 }
 
 func (h *Host) requestsOn(change *gerritpb.ChangeInfo) (requests []githost.Request) {
-	label := change.GetLabels()[h.options.QueueLabel]
-	highest := slices.Max(slices.AppendSeq([]int32{1}, maps.Keys(label.GetValues())))
+	label := h.options.QueueLabel
+	highest := slices.Max(slices.AppendSeq([]int32{1}, maps.Keys(change.GetLabels()[label].GetValues())))
 	heads := map[int32]githost.CommitPrefix{}
 	for commit, patchSet := range change.GetRevisions() {
 		heads[patchSet.GetNumber()] = githost.CommitPrefix(commit)
 	}
-	for _, review := range reviewsOf(change) {
-		if review.gives(h.options.QueueLabel, highest) {
-			requests = append(requests, githost.Request{
-				ID: githost.RequestID(review.GetId()), Change: githost.Number(change.GetNumber()), Action: githost.Land,
-				Author: userOf(review.GetAuthor()), Time: review.GetDate().AsTime(), Head: heads[review.patchSet],
-			})
+	// asking holds the accounts whose latest vote on the label is the highest.
+	asking := map[int64]bool{}
+	for _, message := range change.GetMessages() {
+		request := githost.Request{
+			ID: githost.RequestID(message.GetId()), Change: githost.Number(change.GetNumber()), Action: githost.Cancel,
+			Author: userOf(message.GetAuthor()), Time: message.GetDate().AsTime(),
 		}
-	}
-	// A vote can go in many ways, each with a message of its own, so it is the label that shows whether it has gone.
-	// After a new patch set there is nothing to cancel, because the change has left the queue already.
-	stands := slices.ContainsFunc(label.GetAll(), func(vote *gerritpb.ApprovalInfo) bool { return vote.GetValue() == highest })
-	for _, request := range slices.Backward(requests) {
-		if !stands && string(request.Head) == change.GetCurrentRevision() {
-			return append(requests, githost.Request{
-				ID: "withdrawn-" + request.ID, Change: request.Change, Action: githost.Cancel, Author: request.Author, Time: change.GetUpdated().AsTime(),
-			})
+		author := message.GetAuthor().GetAccountId()
+		review, _ := asReview(message)
+		switch {
+		case review.gives(label, highest):
+			request.Action, request.Head, asking[author] = githost.Land, heads[review.patchSet], true
+		case asking[author] && review.votesOn(label):
+			delete(asking, author)
+		case removes(message, label, highest):
+		default:
+			continue
 		}
+		requests = append(requests, request)
 	}
 	return requests
+}
+
+// removes reports whether a message is the one that Gerrit writes when a vote is deleted, or a reviewer who gave it.
+// What a user writes always stands below a heading, so it cannot begin like that.
+func removes(message *gerritpb.ChangeMessageInfo, label string, value int32) bool {
+	text := message.GetMessage()
+	return strings.HasPrefix(text, "Removed ") && strings.Contains(text, fmt.Sprintf(" %s%+d by ", label, value))
 }

@@ -74,7 +74,8 @@ func TestTwoChangesThatPassAloneAndFailTogether(t *testing.T) {
 	g.start()
 	g.land("left", "right")
 	g.awaitEnd("left", mergequeue.Landed)
-	failure := g.awaitEnd("right", mergequeue.Rejected, "meet").Failure
+	failure := g.awaitEnd("right", mergequeue.Rejected, "meet", "left").Failure
+	assert.Equal(t, "what it clashes with", failure.ClashesWith, []types.Ref{"refs/heads/left"})
 	assert.Equal(t, "the failing test", failure.Tests, []types.TestName{"meet"})
 	contains(t, g.log(string(failure.Attempt)), "not ok 1")
 	g.expectFiles("left")

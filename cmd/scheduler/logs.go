@@ -16,6 +16,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -25,7 +26,8 @@ func logsCommand() *cobra.Command {
 		Use: "logs TASK|JOB", Short: "Print what a task printed", Args: wantArgs(1, 1, "the name or the ID of one task or job"),
 		Long: `Logs prints a task's standard output and error. Given a task's name, it picks the
 attempt whose result covers the commit. Given a job, it picks a task that failed,
-or else one that is running, or else the job's last task.
+or else one that is running, or else the job's last task. A change in the merge queue
+is treated like a job, so a rejected one gives the log of its failure.
 With --json each chunk is an object on a line, with its offset and its data in base64.`,
 		Example: "  scheduler logs test --commit 3f2a\n  scheduler logs -f build",
 	}, func(ctx context.Context, r *remoteCommand, args []string) error {
@@ -112,11 +114,14 @@ func (r *remoteCommand) findAttempt(ctx context.Context, target string, wait boo
 		if err != nil {
 			return "", err
 		}
+		if why.Entry != nil && len(why.Explanations) == 0 {
+			return "", fmt.Errorf("%s %s, and has no attempt to show", why.Entry.Ref, format.EntryState(why.Entry))
+		}
 		if len(why.Explanations) == 0 {
 			return "", fmt.Errorf("the job %q has no tasks", target)
 		}
 		x := why.Explanations[0]
-		if why.Job != nil {
+		if why.Job != nil || why.Entry != nil {
 			x = mostRelevantTask(why.Explanations)
 		}
 		if x.TaskId != "" && x.TaskId != skipID {
@@ -125,8 +130,10 @@ func (r *remoteCommand) findAttempt(ctx context.Context, target string, wait boo
 		if !wait || x.State == string(planner.NotNeeded) || why.Job != nil && why.Job.Status != string(types.JobInProgress) {
 			return "", fmt.Errorf("%s has not run at %s. %s", x.Task, shortCommit(why.Commit), x.Summary)
 		}
-		// Stay with this commit, even if the branch moves during the wait.
-		r.commit = why.Commit
+		// Stay with this commit, even if the branch moves during the wait. A queued change goes from commit to commit.
+		if why.Entry == nil {
+			r.commit = why.Commit
+		}
 		if !waiting {
 			printNote("Waiting for %s to start. %s", x.Task, x.Summary)
 		}

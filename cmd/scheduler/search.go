@@ -138,7 +138,11 @@ func printTask(t *table, r *remoteCommand, found *pb.GetTaskResponse) {
 	t.row("task", fmt.Sprintf("%s, attempt %d", task.Name, task.Attempt))
 	t.row("status", strings.TrimSpace(describeStatus(task)+" "+task.Detail))
 	t.row("commit", strings.TrimSpace(shortCommit(task.Commit)+" "+task.Ref)+"  "+found.Commit.Subject)
-	t.row("stands for", format.Count(len(task.Blamelist), "commit"))
+	if task.Speculative {
+		t.row("stands for", "changes in the merge queue of "+task.QueueInto+"; this commit has not landed")
+	} else {
+		t.row("stands for", format.Count(len(task.Blamelist), "commit"))
+	}
 	if task.Partial {
 		t.row("ran only", joinFirstFew(task.OnlyTests))
 	}

@@ -25,6 +25,9 @@ For a change in the merge queue it says what that waits for, or why it was rejec
 		return r.show(why, err, func(t *table) {
 			if why.Entry != nil {
 				printEntry(t, why.Entry, failures)
+				if why.Entry.Failure != nil {
+					return // the failure is all that there is to explain
+				}
 			}
 			if job := why.Job; job != nil {
 				t.line("%s job %s at %s: %s", job.Kind, job.Name, shortCommit(job.Commit), strings.TrimSpace(job.Status+" "+job.Detail))

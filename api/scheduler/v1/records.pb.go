@@ -103,6 +103,7 @@ type Task struct {
 	//	search:   to narrow down or confirm a culprit.
 	//	measure:  to find or confirm a step in a number.
 	//	request:  for a forced, try or periodic job.
+	//	queue:    to test the changes in a merge queue, or to find the one that fails.
 	Purpose string `protobuf:"bytes,7,opt,name=purpose,proto3" json:"purpose,omitempty"`
 	// PENDING, RUNNING, SUCCESS, FAILURE or MISHAP.
 	Status string `protobuf:"bytes,8,opt,name=status,proto3" json:"status,omitempty"`
@@ -148,7 +149,11 @@ type Task struct {
 	// The tests that a partial run was asked to run.
 	OnlyTests []string `protobuf:"bytes,31,rep,name=only_tests,json=onlyTests,proto3" json:"only_tests,omitempty"`
 	// The numbers that it has given, or failed to give, if its task has measures.
-	Measurements  []*Measurement `protobuf:"bytes,32,rep,name=measurements,proto3" json:"measurements,omitempty"`
+	Measurements []*Measurement `protobuf:"bytes,32,rep,name=measurements,proto3" json:"measurements,omitempty"`
+	// The target of the merge queue that has started it, if one has.
+	QueueInto string `protobuf:"bytes,33,opt,name=queue_into,json=queueInto,proto3" json:"queue_into,omitempty"`
+	// True while its commit is one that a merge queue has made, and that has not landed. It then counts for no branch.
+	Speculative   bool `protobuf:"varint,34,opt,name=speculative,proto3" json:"speculative,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -405,6 +410,20 @@ func (x *Task) GetMeasurements() []*Measurement {
 		return x.Measurements
 	}
 	return nil
+}
+
+func (x *Task) GetQueueInto() string {
+	if x != nil {
+		return x.QueueInto
+	}
+	return ""
+}
+
+func (x *Task) GetSpeculative() bool {
+	if x != nil {
+		return x.Speculative
+	}
+	return false
 }
 
 // A Measurement is one number of one attempt.
@@ -2791,7 +2810,7 @@ type Change struct {
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	By    string                 `protobuf:"bytes,2,opt,name=by,proto3" json:"by,omitempty"`
 	// trigger, try, cancel, add_skip_rule, delete_skip_rule, mute, unmute, claim, unclaim,
-	// pause, resume, create_token,
+	// land, remove_from_queue, pause_queue, resume_queue, pause, resume, create_token,
 	// revoke_token, send, quarantine, release, restart or terminate.
 	Action string `protobuf:"bytes,3,opt,name=action,proto3" json:"action,omitempty"`
 	// What the action applied to, for people to read.
@@ -2936,7 +2955,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
-	"\x06author\x18\x03 \x01(\tR\x06author\"\xe9\a\n" +
+	"\x06author\x18\x03 \x01(\tR\x06author\"\xaa\b\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2974,7 +2993,10 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\apartial\x18\x1e \x01(\bR\apartial\x12\x1d\n" +
 	"\n" +
 	"only_tests\x18\x1f \x03(\tR\tonlyTests\x12=\n" +
-	"\fmeasurements\x18  \x03(\v2\x19.scheduler.v1.MeasurementR\fmeasurements\"e\n" +
+	"\fmeasurements\x18  \x03(\v2\x19.scheduler.v1.MeasurementR\fmeasurements\x12\x1d\n" +
+	"\n" +
+	"queue_into\x18! \x01(\tR\tqueueInto\x12 \n" +
+	"\vspeculative\x18\" \x01(\bR\vspeculative\"e\n" +
 	"\vMeasurement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x14\n" +

@@ -868,7 +868,8 @@ type ExplainResponse struct {
 	// For a job, an explanation of each of its tasks. For a task, its own explanation, followed by one for each
 	// dependency that blocks it.
 	Explanations []*Explanation `protobuf:"bytes,4,rep,name=explanations,proto3" json:"explanations,omitempty"`
-	// Set if the target is a change in a merge queue. The explanations are then those of the tasks that it waits for.
+	// Set if the target is a change in a merge queue. The explanations are then those of its required tasks, or of the
+	// attempt that stands in its way, and "commit" is where those run.
 	Entry         *QueueEntry `protobuf:"bytes,5,opt,name=entry,proto3" json:"entry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

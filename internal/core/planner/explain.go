@@ -7,6 +7,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/planner/outage"
+	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/rank"
 	"github.com/scheduler/scheduler/internal/core/planner/request"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
@@ -102,7 +103,7 @@ func (p *Planner) ExplainJob(now time.Time, job *types.Job) (all []Explanation) 
 type explainer struct {
 	now   time.Time
 	scope *scope.Scope
-	// Exactly one of commit and request is set: the one that the scope belongs to.
+	// Of commit and request, the one that the scope belongs to is set. Neither is on the line of a merge queue.
 	commit   *window.Commit
 	request  *request.Request
 	snapshot *rank.Snapshot
@@ -172,9 +173,7 @@ func (e *explainer) explainIdle(x *Explanation, t *spec.Task) {
 	shape := e.scope.Shape(t)
 	switch {
 	case !shape.CanRun():
-		obstacle := shape.Obstacle()
-		x.Nearest, x.Lacks = obstacle.Nearest, obstacle.Lacks
-		x.set(NoMachine, "It cannot run: %s.", obstacle.Cause)
+		explainNoMachine(x, shape)
 	case candidate == nil:
 		e.explainWait(x, t)
 	case shape.Pool().Paused():
@@ -188,6 +187,12 @@ func (e *explainer) explainIdle(x *Explanation, t *spec.Task) {
 		}
 		x.set(Queued, "It waits for a machine, %s, %s.", place, DescribePurpose(candidate.Purpose))
 	}
+}
+
+func explainNoMachine(x *Explanation, shape *pools.Shape) {
+	obstacle := shape.Obstacle()
+	x.Nearest, x.Lacks = obstacle.Nearest, obstacle.Lacks
+	x.set(NoMachine, "It cannot run: %s.", obstacle.Cause)
 }
 
 // explainEndedOrHeld explains a task that has ended, is not needed, or is held back. It leaves any other without a State.
@@ -278,6 +283,7 @@ func (e *explainer) whyUnneeded(t *spec.Task) string {
 	}
 	c := e.commit
 	switch {
+	case c == nil: // only required tasks are explained on a line
 	case c.Role != history.Scheduled:
 		return "The commit is outside the window. Trigger a job to run it."
 	case c.TasksFile().Priorities(c.OnMain)[t.Index] == 0:

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
+	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/loop/landing"
 	"github.com/scheduler/scheduler/types"
 )
@@ -123,4 +124,18 @@ func (r *Requests) setLine(target mergequeue.Target, commits []types.CommitID) {
 	r.linesMutex.Lock()
 	defer r.linesMutex.Unlock()
 	r.lines[target] = commits
+}
+
+// ExplainRequired says why each of some tasks that a merge queue requires at a commit of its line runs or waits.
+func (r *Requests) ExplainRequired(ctx context.Context, state types.RepoState, tasks []types.TaskName) ([]planner.Explanation, error) {
+	return ask(ctx, r, explainRequired{state, tasks})
+}
+
+type explainRequired struct {
+	state types.RepoState
+	tasks []types.TaskName
+}
+
+func (q explainRequired) run(s *session) ([]planner.Explanation, error) {
+	return s.addCauses(s.planner.ExplainRequired(s.loop.now(), q.state, q.tasks)), nil
 }

@@ -10,6 +10,7 @@ import (
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
@@ -49,6 +50,7 @@ func (c taskConverter) message(t *types.Task) *pb.Task {
 		Score: t.Score, Parents: toStrings(t.Parents), HasOutputs: !t.Outputs.IsEmpty(), CanceledBy: string(t.CanceledBy),
 		TraceId: traceID, TraceUrl: strings.ReplaceAll(c.traceURL, telemetry.TracePlaceholder, traceID), ExecutorUrl: c.executorURL(t),
 		Tests: testSummaryMessage(t.Tests), Partial: t.IsPartial(), OnlyTests: selectedNames(t), Measurements: measurementMessages(t),
+		QueueInto: mergequeue.ShortRef(t.Queue.Branch), Speculative: t.Queue.Speculative,
 	}
 }
 

@@ -173,6 +173,9 @@ func (h *explainHandler) explainAttempt(ctx context.Context, t *types.Task) (*pb
 	case !t.Status.Done() && len(chain) == 0:
 		own.State = planner.State(strings.ToLower(string(t.Status)))
 		own.Summary = "No job needs it any more."
+		if t.Queue.Speculative {
+			own.Summary = describeSpeculativeRun(t)
+		}
 	case !t.Status.Done():
 		own = chain[0]
 		chain = nil
@@ -190,6 +193,8 @@ func endingSentence(t *types.Task) string {
 		return "It passed, by the result of an equal task."
 	case t.Status == types.TaskSuccess:
 		return planner.DescribePass(t)
+	case t.Reason == types.ReasonCanceled && t.Queue.Speculative:
+		return "It was stopped, since its commit had left the merge queue."
 	case t.Reason == types.ReasonCanceled && t.CanceledBy != "":
 		return "It was stopped, since " + string(t.CanceledBy) + " canceled its job."
 	case t.Failed():

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
@@ -44,7 +45,7 @@ func waitingMessages(view loop.QueueView) (messages []*pb.QueueEntry) {
 	for i, w := range view.Waiting {
 		message := entryMessage(w.Entry)
 		message.Place, message.TestedCommit = int32(w.Place), string(w.Commit)
-		message.WaitsFor, message.Reason = string(w.Hold.Kind), w.WaitsFor
+		message.WaitsFor, message.Reason = string(w.Cause), w.WaitsFor
 		if i < len(estimates) {
 			message.EstimateSeconds = new(estimates[i].Seconds())
 		}
@@ -61,12 +62,18 @@ func estimatesOf(view loop.QueueView) []time.Duration {
 	}
 	var moving []mergequeue.Entry
 	for _, w := range view.Waiting {
-		if w.Hold.Kind != "" {
+		if !isMoving(w) {
 			break
 		}
 		moving = append(moving, w.Entry)
 	}
 	return mergequeue.Estimate(time.Now(), moving, view.Ended)
+}
+
+// isMoving reports whether an entry is taking the usual way, from its merge through its tests to its push.
+func isMoving(w loop.WaitingEntry) bool {
+	return slices.Contains([]mergequeue.HoldKind{"", mergequeue.HoldMerging, mergequeue.HoldPushing}, w.Hold.Kind) &&
+		slices.Contains([]mergequeue.WaitKind{"", mergequeue.WaitTesting, mergequeue.WaitPassed}, w.Wait.Kind)
 }
 
 func (e foundEntry) message() *pb.QueueEntry {

@@ -102,7 +102,7 @@ func badgeForEntry(e *pb.QueueEntry) badge {
 		return failed
 	case "paused":
 		return stopped.withWord(word)
-	case "target fails", "outage", "blocked", "no target", "git", "refused":
+	case "target fails", "outage", "blocked", "no target", "git", "refused", "remote":
 		return mishap.withWord(word)
 	}
 	return waiting.withWord(word)

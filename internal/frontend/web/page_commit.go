@@ -21,6 +21,8 @@ type commitData struct {
 	Passed int
 	// PassedByMute holds the attempts that passed only because their failed tests were muted.
 	PassedByMute []*pb.Task
+	// Speculative holds the attempts of a commit that a merge queue has made, and that has not landed. It has no jobs.
+	Speculative []*pb.Task
 }
 
 func (p commitPage) show(r *request) error {
@@ -40,6 +42,13 @@ func (p commitPage) show(r *request) error {
 	}
 	data := commitData{GetCommitResponse: commit, List: list}
 	data.PassedByMute = slices.DeleteFunc(successes.Tasks, func(t *pb.Task) bool { return !format.PassedByMute(t) })
+	if len(list.Jobs) == 0 {
+		all, err := p.api.ListTasks(r.ctx, &pb.ListTasksRequest{Repo: commit.Repo, Commit: commit.Commit.Id, PageSize: 1000})
+		if err != nil {
+			return err
+		}
+		data.Speculative = slices.DeleteFunc(all.Tasks, func(t *pb.Task) bool { return !t.Speculative })
+	}
 	// A job can be run several times at one commit. The list has the newest run first.
 	type jobKey struct{ name, ref string }
 	newestStatus := map[jobKey]types.JobStatus{}

@@ -35,7 +35,18 @@ type Waiting struct {
 	Wait mergequeue.Wait
 	// WaitsFor says in one sentence, without a capital or a full stop, what matters most of all that it waits for.
 	WaitsFor string
+	// Cause says the same in a word.
+	Cause Cause
 }
+
+// Cause is what an entry waits for: a mergequeue.HoldKind, a mergequeue.WaitKind, or one of the constants below.
+type Cause string
+
+// These causes lie with the whole queue.
+const (
+	causePaused  Cause = "paused"
+	causeTrouble Cause = "remote"
+)
 
 // Views says how each queue stands.
 func (qs *Queues) Views() (views []View) {
@@ -57,21 +68,22 @@ func (q *targetQueue) view() View {
 	}
 	for _, position := range q.queue.Positions() {
 		w := Waiting{Position: position, Wait: waits[position.Commit]}
-		w.WaitsFor = v.describe(w)
+		w.Cause, w.WaitsFor = v.describe(w)
 		v.Waiting = append(v.Waiting, w)
 	}
 	return v
 }
 
-func (v View) describe(w Waiting) string {
+func (v View) describe(w Waiting) (Cause, string) {
 	hasPassed := w.Wait.Kind == mergequeue.WaitPassed
 	switch {
 	case hasPassed && v.Pause != nil && w.Hold.Kind != mergequeue.HoldPushing:
-		return strings.TrimSuffix(fmt.Sprintf("it has passed, and %s has paused the queue: %s", v.Pause.By, v.Pause.Reason), ": ")
+		return causePaused, strings.TrimSuffix(fmt.Sprintf("it has passed, and %s has paused the queue: %s", v.Pause.By, v.Pause.Reason), ": ")
 	case v.Trouble != "" && (hasPassed || w.Hold.Kind == mergequeue.HoldPushing || w.Hold.Kind == mergequeue.HoldMerging):
-		return "the queue is held up, and keeps trying: " + v.Trouble
+		return causeTrouble, "the queue is held up, and keeps trying: " + v.Trouble
 	}
-	return cmp.Or(w.Hold.Reason, w.Wait.Reason, "its tests are about to begin")
+	cause := cmp.Or(Cause(w.Hold.Kind), Cause(w.Wait.Kind), Cause(mergequeue.WaitTesting))
+	return cause, cmp.Or(w.Hold.Reason, w.Wait.Reason, "its tests are about to begin")
 }
 
 func (q *targetQueue) trouble() string {

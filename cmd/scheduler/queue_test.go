@@ -86,16 +86,16 @@ func TestChangesAreLandedAndRejectedFromTheCommandLine(t *testing.T) {
 	s.expect(2, "logs good", "good has landed on main as [0-9a-f]+, and has no attempt to show")
 
 	p.pushChange("bad", files{"bad": ""})
-	p.Git("push", "-q", "origin", "bad:refs/pull/7/head")
 	s.expect(1, "land refs/heads/bad --wait", "was rejected from the queue of main\n  it breaks checkout in test", "\nfailed: checkout\n", "scheduler logs [0-9a-f-]{36}")
 	s.expect(0, "why bad", "refs/heads/bad at [0-9a-f]+ was rejected", "\nfailed: checkout\n")
 	s.expect(0, "logs bad", "not ok 1 - checkout")
-	s.expect(0, "land 7 --json", `"ref":"7",.*"full_ref":"refs/pull/7/head",.*"untrusted":true`)
-	s.awaitOutput("why #7", "does not have allow_try")
-	s.expect(0, "queue remove refs/pull/7/head --reason later", "7 at [0-9a-f]+ was removed from the queue of main\n  it was taken out by local:.*: later")
+	p.Commit("A stranger's change", files{"fork": ""})
+	p.Git("push", "-q", "origin", "HEAD:refs/pull/7/head")
+	s.expect(1, "land 7 --wait --json", `"ref":"7","state":"rejected","reason":".*allow_try.*"full_ref":"refs/pull/7/head",.*"untrusted":true`)
+	s.expect(0, "why #7", "7 at [0-9a-f]+ was rejected")
 	s.expect(2, "queue remove 7", "has left the queue already")
 	s.expect(2, "queue remove nothing", "is in no merge queue")
-	assert.Equal(t, "the entries", s.queue(), []string{"7 removed", "refs/heads/bad rejected", "good landed", "good landed"})
+	assert.Equal(t, "the entries", s.queue(), []string{"7 rejected", "refs/heads/bad rejected", "good landed", "good landed"})
 
 	// The failures were at commits that never landed.
 	s.expect(0, "status --check")
@@ -104,7 +104,7 @@ func TestChangesAreLandedAndRejectedFromTheCommandLine(t *testing.T) {
 	failure := strings.Fields(strings.Split(s.runClient(0, "tasks", "--status", "failed"), "\n")[1])[0]
 	s.expect(0, "tasks "+failure, "stands for +changes in the merge queue of main; this commit has not landed")
 	s.expect(0, "why "+failure, "It failed .* It was chosen for the merge queue")
-	s.expect(0, "changes", `remove_from_queue +refs/pull/7/head`, `land +bad at`)
+	s.expect(0, "changes", `land +refs/pull/7/head`, `land +bad at`)
 }
 
 func TestAQueueIsPausedAndReorderedFromTheCommandLine(t *testing.T) {
@@ -127,12 +127,12 @@ func TestAQueueIsPausedAndReorderedFromTheCommandLine(t *testing.T) {
 	waiter := s.client("land", "fix", "--into", "release", "--wait")
 	p.launch(waiter)
 	proctest.Eventually(t, "it says what it waits for", func() bool { return strings.Contains(waiter.stderr.String(), "has paused the queue") })
-	s.expect(0, "queue remove fix --into release --json", `"state":"removed"`)
+	s.expect(0, "queue remove refs/heads/fix --into release --reason later", "fix at [0-9a-f]+ was removed from the queue of release\n  it was taken out by local:.*: later")
 	assert.Equal(t, "the exit status after a removal", exitCodeOf(waiter.Wait()), 1)
 
 	s.expect(0, "queue resume", "The queue of main is running")
 	s.awaitOutput("queue", `main: 0 changes waiting\n.*\n.* landed .*\n.* landed `)
-	s.expect(0, "changes", `resume_queue +main of`, `pause_queue +release of`)
+	s.expect(0, "changes", `resume_queue +main of`, `remove_from_queue +fix at`, `pause_queue +release of`)
 }
 
 func TestLandWaitsThroughACrashOfTheService(t *testing.T) {

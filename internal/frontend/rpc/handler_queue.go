@@ -7,13 +7,10 @@ import (
 	"fmt"
 	"slices"
 
-	"connectrpc.com/connect"
-
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/protocol/access"
-	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -73,9 +70,9 @@ func (h *queueHandler) Land(ctx context.Context, r *pb.LandRequest) (*pb.LandRes
 		request.Priority = mergequeue.Urgent
 	}
 	entry, err := h.requests.Land(ctx, request)
-	if r.Commit != "" && errors.As(err, new(repo.NotFoundError)) {
+	if r.Commit != "" && errors.Is(err, loop.ErrNotFound) {
 		// The caller has the commit, so the name is most likely right.
-		return nil, errorf(connect.CodeNotFound, "%s has no branch %.200q; push it first", name, r.Ref)
+		return nil, notFound("%s has no branch %.200q; push it first", name, r.Ref)
 	}
 	if err != nil {
 		return nil, err

@@ -94,4 +94,4 @@ show land gift-cards --wait || [ $? = 1 ]
 until "$SCHEDULER" why rename --json | grep -qv '"state":"waiting"'; do sleep 0.1; done
 show queue
 printf '\n$ git log --graph main\n'
-git -C shop.git --no-pager log --graph --format='%h %s' main
+git -C shop.git --no-pager log --graph --abbrev=8 --format='%h %s' main

@@ -99,7 +99,15 @@ func TestTheManualsSessionsRunAsShown(t *testing.T) {
 			p := newProject(t)
 			p.Dir = filepath.Join(p.shared, "shop")
 			assert.Must(exec.Command("../../examples/make-shop.sh", p.Dir).Output())
-			s := p.serve("repos: [{url: " + p.Dir + "}]")
+			repo := "url: " + p.Dir
+			if page == "docs/merge-queue.md" {
+				p.Git("clone", "-q", "--bare", ".", p.Dir+".git")
+				p.Git("remote", "add", "origin", p.Dir+".git")
+				p.Git("config", "user.name", "Example")
+				p.Git("config", "user.email", "example@example.com")
+				repo += ".git, queue: true"
+			}
+			s := p.serve("repos: [{" + repo + "}]")
 			proctest.Eventually(t, "all has run", func() bool { return strings.Count(s.runClient(0, "jobs", "--json"), `"finished"`) == 2*9 })
 			for _, step := range strings.Split("\n"+strings.ReplaceAll(sessions, "http://127.0.0.1:8080", s.url), "\n$ ")[1:] {
 				command, shown, _ := strings.Cut(strings.ReplaceAll(step, "\\\n", ""), "\n")

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -170,7 +169,7 @@ func TestTheExampleLandsOneChangeAndRejectsTheOther(t *testing.T) {
 	example := exec.Command("../../examples/merge-queue.sh")
 	example.Env = append(os.Environ(), "SCHEDULER="+assert.Must(exec.LookPath("scheduler")))
 	out, err := example.CombinedOutput()
-	if shown := codeBlocks(filepath.Join("docs", "merge-queue.md"), "text")[0]; err != nil || !asPattern(shown).Match(out) {
+	if shown := codeBlocks("docs/merge-queue.md", "text")[0]; err != nil || !asPattern(shown).Match(out) {
 		t.Fatalf("got %v and\n%s\nand not what the guide shows:\n%s", err, out, shown)
 	}
 }

@@ -99,7 +99,7 @@ func TestChangesAreLandedAndRejectedFromTheCommandLine(t *testing.T) {
 	// The failures were at commits that never landed.
 	s.expect(0, "status --check")
 	s.expect(0, "culprits --json", `"culprits":\[\]`)
-	s.expect(0, "tests", "No test is failing")
+	s.expect(0, "tests", "No test is known to fail")
 	failure := strings.Fields(strings.Split(s.runClient(0, "tasks", "--status", "failed"), "\n")[1])[0]
 	s.expect(0, "tasks "+failure, "stands for +changes in the merge queue of main; this commit has not landed")
 	s.expect(0, "why "+failure, "It failed .* It was chosen for the merge queue")

@@ -47,6 +47,9 @@ func (r *remoteCommand) land(ctx context.Context, request *pb.LandRequest) error
 		return err
 	}
 	printNote("The queue: %s/queue?%s", r.Server, url.Values{"repo": {queued.Entry.Repo}}.Encode())
+	if pause := queued.Queue.GetPause(); pause != nil {
+		printNote("%s", describePause(pause))
+	}
 	entry := queued.Entry
 	if wait := r.noTimeout; wait { // --wait sets it
 		entry, err = r.waitForEntry(ctx, entry)
@@ -55,7 +58,7 @@ func (r *remoteCommand) land(ctx context.Context, request *pb.LandRequest) error
 		}
 	}
 	failures := r.failuresOf(ctx, entry)
-	if err := r.show(&pb.LandResponse{Entry: entry}, nil, func(t *table) { printEntry(t, entry, failures) }); err != nil {
+	if err := r.show(&pb.GetQueueEntryResponse{Entry: entry}, nil, func(t *table) { printEntry(t, entry, failures) }); err != nil {
 		return err
 	}
 	if state := mergequeue.State(entry.State); state == mergequeue.Rejected || state == mergequeue.Removed {

@@ -29,7 +29,7 @@ func poolsCommand() *cobra.Command {
 func printPool(t *table, pool *pb.Pool) {
 	t.line("%s: %s, %d idle; %d running, %d waiting", pool.Name, format.Count(int(pool.Machines), "machine"), pool.IdleMachines, pool.Running, pool.Waiting)
 	if p := pool.Pause; p != nil {
-		t.line("Paused by %s, %s. %s", p.PausedBy, ago(p.Since), p.Reason)
+		t.row(describePause(p))
 	}
 	if pool.Error != "" {
 		t.line("In trouble: %s", pool.Error)

@@ -23,21 +23,23 @@ func (r *remoteCommand) withInto(into *string, usage string) *remoteCommand {
 }
 
 func queueCommand() *cobra.Command {
+	group := listQueuesCommand(&cobra.Command{Use: "queue", Short: "List the merge queue, remove a change from it, or pause it"})
+	group.AddCommand(listQueuesCommand(&cobra.Command{Use: "list", Short: "List the merge queue"}), removeEntryCommand(), pauseQueueCommand(), resumeQueueCommand())
+	return group
+}
+
+func listQueuesCommand(cmd *cobra.Command) *cobra.Command {
 	// shownEnded is how many ended changes of each queue the table has. The JSON has all that the service keeps.
 	const shownEnded = 10
 	request := &pb.ListQueuesRequest{}
-	r := newRemoteCommand(&cobra.Command{
-		Use: "queue", Short: "List the merge queue, remove a change from it, or pause it",
-	}, func(ctx context.Context, r *remoteCommand, _ []string) error {
+	return newRemoteCommand(cmd, func(ctx context.Context, r *remoteCommand, _ []string) error {
 		request.Repo = r.repo
 		if !r.json {
 			request.MaxEnded = shownEnded
 		}
 		found, err := r.ListQueues(ctx, request)
 		return r.show(found, err, func(t *table) { printQueues(t, found) })
-	}).withRepo().withInto(&request.Into, "list only the queue of this `branch`")
-	r.cmd.AddCommand(removeEntryCommand(), pauseQueueCommand(), resumeQueueCommand())
-	return r.cmd
+	}).withRepo().withInto(&request.Into, "list only the queue of this `branch`").cmd
 }
 
 func printQueues(t *table, found *pb.ListQueuesResponse) {
@@ -51,11 +53,15 @@ func printQueues(t *table, found *pb.ListQueuesResponse) {
 		}
 		t.line("%s: %s waiting", label(queue.Repo, queue.Into), format.Count(int(queue.Length), "change"))
 		if p := queue.Pause; p != nil {
-			t.line("%s", strings.TrimSpace(fmt.Sprintf("Paused by %s, %s. %s", p.PausedBy, ago(p.Since), p.Reason)))
+			t.row(describePause(p))
 		}
 		entries := slices.DeleteFunc(slices.Clone(found.Entries), func(e *pb.QueueEntry) bool { return e.Repo != queue.Repo || e.Into != queue.Into })
 		printList(t, entries, `"scheduler land" queues one.`, "PLACE|CHANGE|COMMIT|STATE|QUEUED|ESTIMATE|REASON", entryRow)
 	}
+}
+
+func describePause(p *pb.Pause) string {
+	return strings.TrimSpace(fmt.Sprintf("Paused by %s, %s. %s", p.PausedBy, ago(p.Since), p.Reason))
 }
 
 func entryRow(e *pb.QueueEntry) []string {
@@ -80,7 +86,7 @@ func printEntry(t *table, e *pb.QueueEntry, failures *pb.ListTestFailuresRespons
 		t.line("  %s", strings.TrimSpace(line))
 	}
 	if estimate := format.Estimate(e); estimate != "" {
-		t.line("  Going by recent landings, it needs %s more.", estimate)
+		t.line("  Going by recent landings, it should land in %s.", estimate)
 	}
 	printTestFailures(t, failures)
 	if id := e.Failure.GetTaskId(); id != "" {

@@ -16,6 +16,7 @@ import (
 // queueTasks fails where there is a file "bad". Where there is one named "slow", it waits for the file $SHARED/go.
 const queueTasks = `
 tasks:
+  package: {command: "true", dependencies: [test]}
   test:
     reports: [stdout]
     command: |
@@ -85,7 +86,7 @@ func TestChangesAreLandedAndRejectedFromTheCommandLine(t *testing.T) {
 	s.expect(2, "logs good", "good has landed on main as [0-9a-f]+, and has no attempt to show")
 
 	p.pushChange("bad", files{"bad": ""})
-	s.expect(1, "land refs/heads/bad --wait", "was rejected from the queue of main\n  it breaks checkout in test", "\nfailed: checkout\n", "scheduler logs [0-9a-f-]{36}")
+	s.expect(1, "land refs/heads/bad --wait", "was rejected by the queue of main\n  it breaks checkout in test", "\nfailed: checkout\n", "scheduler logs [0-9a-f-]{36}")
 	s.expect(0, "why bad", "refs/heads/bad at [0-9a-f]+ was rejected", "\nfailed: checkout\n")
 	s.expect(0, "logs bad", "not ok 1 - checkout")
 	p.Commit("A stranger's change", files{"fork": ""})
@@ -113,11 +114,11 @@ func TestAQueueIsPausedAndReorderedFromTheCommandLine(t *testing.T) {
 	p.pushChange("fix", files{"fix": ""})
 	s.expect(0, "queue pause --reason freeze", "The queue of main is paused")
 	s.expect(0, "queue pause --into release --json", `"into":"release","length":0,"pause":\{"paused_by":"local:`)
-	s.expect(0, "land first", "is number 1 in the queue of main")
+	s.expect(0, "land first", "is number 1 in the queue of main", "Paused by local:.* freeze")
 	s.expect(0, "land fix --urgent", "is number 1 in the queue of main")
 	s.expect(0, "land fix --into release", "is number 1 in the queue of release")
 	s.expect(0, "land first", "is number 2 in the queue of main")
-	s.awaitOutput("queue --into main", `(?s)^main: 2 changes waiting\nPaused by .* freeze\n.*\n1 +fix +\S+ +waiting \(urgent\).*paused the queue: freeze\n2 +first .*freeze\n$`)
+	s.awaitOutput("queue list --into main", `(?s)^main: 2 changes waiting\nPaused by .* freeze\n.*\n1 +fix +\S+ +waiting \(urgent\).*paused the queue: freeze\n2 +first .*freeze\n$`)
 	s.expect(0, "why first", "test at [0-9a-f]+: succeeded")
 	s.expect(2, "queue remove fix", "fix waits for main of .*, and for release of ")
 	s.expect(2, "why fix", "fix waits for main of .*, and for release of ")
@@ -139,9 +140,11 @@ func TestLandWaitsThroughACrashOfTheService(t *testing.T) {
 	s := p.serveQueue("queue: true")
 	p.pushChange("slow", files{"slow": ""})
 	waiter := p.launch(s.client("land", "--wait", "--json"))
-	s.awaitOutput("why slow", "(?s)is number 1.*test at [0-9a-f]+: running")
-	running := strings.Fields(strings.Split(s.runClient(0, "tasks"), "\n")[1])[0]
-	s.expect(0, "why "+running, "It is running on .* It was chosen for the merge queue")
+	s.awaitOutput("why slow", "(?s)is number 1.*test at [0-9a-f]+: running.*package at [0-9a-f]+: dependency")
+	commit := regexp.MustCompile(`test at (\w+): running`).FindStringSubmatch(s.runClient(0, "why", "slow"))[1]
+	s.expect(0, "why test --commit "+commit, "It is running on .* It was chosen for the merge queue")
+	s.expect(0, "why package --commit "+commit, `It waits for its dependency "test"`)
+	s.expect(0, "tasks --commit "+commit, "test +"+commit+" +RUNNING +queue")
 
 	assert.Equal(t, "killing", s.Process.Kill(), nil)
 	_ = s.Wait()

@@ -717,8 +717,10 @@ func (x *LandRequest) GetUrgent() bool {
 }
 
 type LandResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Entry         *QueueEntry            `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Entry *QueueEntry            `protobuf:"bytes,1,opt,name=entry,proto3" json:"entry,omitempty"`
+	// The entry's queue. It is unset if that could not be read once the change was queued.
+	Queue         *Queue `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -756,6 +758,13 @@ func (*LandResponse) Descriptor() ([]byte, []int) {
 func (x *LandResponse) GetEntry() *QueueEntry {
 	if x != nil {
 		return x.Entry
+	}
+	return nil
+}
+
+func (x *LandResponse) GetQueue() *Queue {
+	if x != nil {
+		return x.Queue
 	}
 	return nil
 }
@@ -1138,9 +1147,10 @@ const file_scheduler_v1_mergequeue_proto_rawDesc = "" +
 	"\x03ref\x18\x02 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04into\x18\x03 \x01(\tR\x04into\x12\x16\n" +
 	"\x06commit\x18\x04 \x01(\tR\x06commit\x12\x16\n" +
-	"\x06urgent\x18\x05 \x01(\bR\x06urgent\">\n" +
+	"\x06urgent\x18\x05 \x01(\bR\x06urgent\"i\n" +
 	"\fLandResponse\x12.\n" +
-	"\x05entry\x18\x01 \x01(\v2\x18.scheduler.v1.QueueEntryR\x05entry\"k\n" +
+	"\x05entry\x18\x01 \x01(\v2\x18.scheduler.v1.QueueEntryR\x05entry\x12)\n" +
+	"\x05queue\x18\x02 \x01(\v2\x13.scheduler.v1.QueueR\x05queue\"k\n" +
 	"\x17RemoveQueueEntryRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x12\n" +
 	"\x04repo\x18\x02 \x01(\tR\x04repo\x12\x12\n" +
@@ -1210,26 +1220,27 @@ var file_scheduler_v1_mergequeue_proto_depIdxs = []int32{
 	0,  // 5: scheduler.v1.ListQueuesResponse.queues:type_name -> scheduler.v1.Queue
 	1,  // 6: scheduler.v1.GetQueueEntryResponse.entry:type_name -> scheduler.v1.QueueEntry
 	1,  // 7: scheduler.v1.LandResponse.entry:type_name -> scheduler.v1.QueueEntry
-	1,  // 8: scheduler.v1.RemoveQueueEntryResponse.entry:type_name -> scheduler.v1.QueueEntry
-	0,  // 9: scheduler.v1.PauseQueueResponse.queue:type_name -> scheduler.v1.Queue
-	0,  // 10: scheduler.v1.ResumeQueueResponse.queue:type_name -> scheduler.v1.Queue
-	3,  // 11: scheduler.v1.MergeQueueService.ListQueues:input_type -> scheduler.v1.ListQueuesRequest
-	5,  // 12: scheduler.v1.MergeQueueService.GetQueueEntry:input_type -> scheduler.v1.GetQueueEntryRequest
-	7,  // 13: scheduler.v1.MergeQueueService.Land:input_type -> scheduler.v1.LandRequest
-	9,  // 14: scheduler.v1.MergeQueueService.RemoveQueueEntry:input_type -> scheduler.v1.RemoveQueueEntryRequest
-	11, // 15: scheduler.v1.MergeQueueService.PauseQueue:input_type -> scheduler.v1.PauseQueueRequest
-	13, // 16: scheduler.v1.MergeQueueService.ResumeQueue:input_type -> scheduler.v1.ResumeQueueRequest
-	4,  // 17: scheduler.v1.MergeQueueService.ListQueues:output_type -> scheduler.v1.ListQueuesResponse
-	6,  // 18: scheduler.v1.MergeQueueService.GetQueueEntry:output_type -> scheduler.v1.GetQueueEntryResponse
-	8,  // 19: scheduler.v1.MergeQueueService.Land:output_type -> scheduler.v1.LandResponse
-	10, // 20: scheduler.v1.MergeQueueService.RemoveQueueEntry:output_type -> scheduler.v1.RemoveQueueEntryResponse
-	12, // 21: scheduler.v1.MergeQueueService.PauseQueue:output_type -> scheduler.v1.PauseQueueResponse
-	14, // 22: scheduler.v1.MergeQueueService.ResumeQueue:output_type -> scheduler.v1.ResumeQueueResponse
-	17, // [17:23] is the sub-list for method output_type
-	11, // [11:17] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	0,  // 8: scheduler.v1.LandResponse.queue:type_name -> scheduler.v1.Queue
+	1,  // 9: scheduler.v1.RemoveQueueEntryResponse.entry:type_name -> scheduler.v1.QueueEntry
+	0,  // 10: scheduler.v1.PauseQueueResponse.queue:type_name -> scheduler.v1.Queue
+	0,  // 11: scheduler.v1.ResumeQueueResponse.queue:type_name -> scheduler.v1.Queue
+	3,  // 12: scheduler.v1.MergeQueueService.ListQueues:input_type -> scheduler.v1.ListQueuesRequest
+	5,  // 13: scheduler.v1.MergeQueueService.GetQueueEntry:input_type -> scheduler.v1.GetQueueEntryRequest
+	7,  // 14: scheduler.v1.MergeQueueService.Land:input_type -> scheduler.v1.LandRequest
+	9,  // 15: scheduler.v1.MergeQueueService.RemoveQueueEntry:input_type -> scheduler.v1.RemoveQueueEntryRequest
+	11, // 16: scheduler.v1.MergeQueueService.PauseQueue:input_type -> scheduler.v1.PauseQueueRequest
+	13, // 17: scheduler.v1.MergeQueueService.ResumeQueue:input_type -> scheduler.v1.ResumeQueueRequest
+	4,  // 18: scheduler.v1.MergeQueueService.ListQueues:output_type -> scheduler.v1.ListQueuesResponse
+	6,  // 19: scheduler.v1.MergeQueueService.GetQueueEntry:output_type -> scheduler.v1.GetQueueEntryResponse
+	8,  // 20: scheduler.v1.MergeQueueService.Land:output_type -> scheduler.v1.LandResponse
+	10, // 21: scheduler.v1.MergeQueueService.RemoveQueueEntry:output_type -> scheduler.v1.RemoveQueueEntryResponse
+	12, // 22: scheduler.v1.MergeQueueService.PauseQueue:output_type -> scheduler.v1.PauseQueueResponse
+	14, // 23: scheduler.v1.MergeQueueService.ResumeQueue:output_type -> scheduler.v1.ResumeQueueResponse
+	18, // [18:24] is the sub-list for method output_type
+	12, // [12:18] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_mergequeue_proto_init() }

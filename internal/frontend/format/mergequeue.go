@@ -17,6 +17,8 @@ func EntryState(e *pb.QueueEntry) string {
 		return fmt.Sprintf("is number %d in the queue of %s", e.Place, e.Into)
 	case mergequeue.Landed:
 		return fmt.Sprintf("has landed on %s as %s", e.Into, types.CommitID(e.LandedAs).Short())
+	case mergequeue.Rejected:
+		return "was rejected by the queue of " + e.Into
 	}
 	return fmt.Sprintf("was %s from the queue of %s", e.State, e.Into)
 }

@@ -157,9 +157,9 @@ func (h *explainHandler) explainTaskName(ctx context.Context, key types.TaskKey)
 		return h.explainAttempt(ctx, newest[0])
 	}
 	if len(chain) == 0 {
-		chain = []planner.Explanation{{Task: key.Name, State: planner.NotNeeded, Summary: "The commit is outside the window. Trigger a job to run it."}}
+		chain, err = h.explainOutsideWindow(ctx, key)
 	}
-	return explainResponse(key.RepoState, chain), nil
+	return explainResponse(key.RepoState, chain), err
 }
 
 // explainAttempt says why an attempt was started and how it ended. If its task is to run again, the task's chain follows.

@@ -3,6 +3,7 @@ package rpc
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"connectrpc.com/connect"
 
@@ -56,6 +57,23 @@ func (h *explainHandler) explainTasksOf(ctx context.Context, e foundEntry) (*pb.
 		return nil, err
 	}
 	return explainResponse(t.RepoState, []planner.Explanation{{Task: t.Name, State: stateAfter(t), Attempt: t.ID, Summary: endingSentence(t)}}), nil
+}
+
+// explainOutsideWindow explains a task that has no attempt at a commit which is not in the window, but may be in a queue.
+func (h *explainHandler) explainOutsideWindow(ctx context.Context, key types.TaskKey) ([]planner.Explanation, error) {
+	views, err := h.queues.matching(ctx, string(key.Repo), "")
+	summary := "The commit is outside the window. Trigger a job to run it."
+	for _, view := range views {
+		for _, w := range view.Waiting {
+			if w.Wait.TestedAt == key.Commit && slices.Contains(w.Wait.Required, key.Name) {
+				return h.requests.ExplainRequired(ctx, key.RepoState, []types.TaskName{key.Name})
+			}
+			if w.Commit == key.Commit {
+				summary = fmt.Sprintf("The merge queue has made this commit for %s, and does not wait for the task here.", mergequeue.ShortRef(w.Ref))
+			}
+		}
+	}
+	return []planner.Explanation{{Task: key.Name, State: planner.NotNeeded, Summary: summary}}, err
 }
 
 // describeSpeculativeRun says how an unfinished attempt stands whose commit only a merge queue has.

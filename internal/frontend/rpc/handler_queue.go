@@ -79,7 +79,7 @@ func (h *queueHandler) Land(ctx context.Context, r *pb.LandRequest) (*pb.LandRes
 	}
 	// The change is queued, so the answer must be no error, even if its place cannot be told.
 	if found, err := h.queues.find(ctx, "", "", string(entry.ID)); err == nil {
-		return &pb.LandResponse{Entry: found.message()}, nil
+		return &pb.LandResponse{Entry: found.message(), Queue: queueMessage(*found.view)}, nil
 	}
 	return &pb.LandResponse{Entry: entryMessage(entry)}, nil
 }

@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -102,6 +103,12 @@ func (rs *repos) findCommit(ctx context.Context, repoName, revision string) (*re
 		return w, types.CommitID(revision), nil
 	}
 	commit, err := rs.resolve(ctx, w, revision)
+	if errors.As(err, new(repo.NotFoundError)) && hashPrefix.MatchString(revision) {
+		// It may be a commit of a merge queue, which the origin does not have.
+		if made := w.CompleteHash(ctx, revision); made != "" {
+			return w, made, nil
+		}
+	}
 	return w, commit, err
 }
 

@@ -74,6 +74,16 @@ func (m *Mirror) Resolve(ctx context.Context, revision string) (types.CommitID, 
 	return types.CommitID(id), m.fetchIfAbsent(ctx, id)
 }
 
+// CompleteHash returns the mirror's one commit that starts with some hexadecimal digits, or "" if it has none or several.
+// Unlike Resolve, it finds the commits that were made in the mirror of a local origin.
+func (m *Mirror) CompleteHash(ctx context.Context, prefix string) types.CommitID {
+	id, err := m.git.run(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", prefix+"^{commit}")
+	if err != nil || !strings.HasPrefix(id, prefix) {
+		return ""
+	}
+	return types.CommitID(id)
+}
+
 // Has reports whether the mirror has a commit. Ask it before reading a commit that may be absent, because a read
 // that fails counts as damage and causes a new clone.
 func (m *Mirror) Has(commit types.CommitID) bool {

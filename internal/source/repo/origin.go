@@ -129,7 +129,7 @@ func CurrentBranch(ctx context.Context) (string, types.CommitID, error) {
 	ref, refErr := gitIn(".").run(ctx, "symbolic-ref", "--quiet", "HEAD")
 	commit, err := gitIn(".").run(ctx, "rev-parse", "--verify", "--quiet", "HEAD")
 	if refErr != nil || err != nil {
-		return "", "", errors.New("this folder is on no branch of a repository; name the ref to try")
+		return "", "", errors.New("this folder is on no branch of a repository; name a ref")
 	}
 	return strings.TrimPrefix(ref, "refs/heads/"), types.CommitID(commit), nil
 }

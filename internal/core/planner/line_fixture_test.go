@@ -27,7 +27,6 @@ type lineFixture struct {
 	paths map[types.Ref][]string
 	// report, if set, takes the place of outcome.
 	report func(*types.Task) Report
-	mutes  testresult.Mutes
 	// restarts is set if the planner is rebuilt from the records before every round.
 	restarts bool
 	// attempts and results stand in for the store.
@@ -76,10 +75,12 @@ func (s *lineFixture) restore(wanted func(*types.Task) bool) {
 
 // enqueue adds changes. One whose name starts with "stranger" is untrusted.
 func (s *lineFixture) enqueue(names ...string) {
+	s.now = s.now.Add(time.Second)
 	for _, name := range names {
 		entry := mergequeue.Entry{ID: mergequeue.EntryID(name), Ref: types.Ref(name), Head: types.CommitID(name), Untrusted: strings.HasPrefix(name, "stranger")}
 		assert.Must(s.queue.Add(s.now, entry))
 	}
+	s.now = s.now.Add(time.Second)
 }
 
 // edit gives a change another tasks file. An empty one is broken.
@@ -189,7 +190,6 @@ func (s *lineFixture) wait(duration time.Duration, machineCount int) []*types.Ta
 // restart replaces the planner by one that is rebuilt from copies of the records.
 func (s *lineFixture) restart() {
 	s.Planner = New(s.settings)
-	s.SetMutes(s.now, s.mutes)
 	for i, t := range s.attempts {
 		s.attempts[i] = new(*t)
 	}
@@ -231,6 +231,10 @@ func changesOf(tasks []*types.Task) string {
 		words = append(words, fmt.Sprintf("%s@%s", t.Name, cmp.Or(changes, "base")))
 	}
 	return strings.Join(words, " ")
+}
+
+func ofTask(name types.TaskName) func(*types.Task) bool {
+	return func(t *types.Task) bool { return t.Name == name }
 }
 
 func countRuns(tasks []*types.Task, counts func(*types.Task) bool) (count int) {

@@ -284,7 +284,7 @@ func TestMutesHoldInTheQueue(t *testing.T) {
 		s.SetMutes(s.now, testresult.Mutes{{Repo: testRepo, Task: "test", Test: "B"}})
 		s.settle(1)
 		s.expectQueue("x", "")
-		expect(t, "runs", len(s.attempts), 4)
+		expect(t, "runs", onLine(s.attempts), "test@x")
 	}
 }
 

@@ -9,21 +9,37 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
-// This file has simple models of other merge queues, to compare ours with. Each of them runs all tasks to test a
-// commit, and believes a single failure. They know no flakes.
+// This file has simple models of other merge queues, to compare ours with. Each of them tests a commit by running all
+// tasks in turn, stops at the first failure, and believes it. They know no flakes.
 
 // queueModel plays one round for the waiting changes, oldest first. It returns those that the round has decided.
 type queueModel func(waiting []*ChangeOutcome) (decided []*ChangeOutcome)
 
 func isBad(c *ChangeOutcome) bool { return len(c.breaks) > 0 }
 
+// testTime returns how many rounds it takes to test some changes together.
+type testTime func(changes []*ChangeOutcome) int
+
+func testTimeIn(s *Scenario) testTime {
+	file := s.Commits[0].File
+	return func(changes []*ChangeOutcome) int {
+		last := len(file.Tasks) - 1
+		for _, c := range changes {
+			for _, name := range c.breaks {
+				last = min(last, file.Task(name).Index)
+			}
+		}
+		return last/len(s.Machines) + 1
+	}
+}
+
 // speculative tests each change on top of those ahead of it, for as many changes at once as there are machines for.
 // A failure throws away the results behind it. With a depth of 1 it tests one change at a time.
-func speculative(depth, roundsPerTest int) queueModel {
+func speculative(depth int, rounds testTime) queueModel {
 	elapsed := 0
 	return func(waiting []*ChangeOutcome) []*ChangeOutcome {
 		elapsed++
-		if elapsed < roundsPerTest {
+		if elapsed < rounds(waiting[:1]) {
 			return nil
 		}
 		elapsed = 0
@@ -36,7 +52,7 @@ func speculative(depth, roundsPerTest int) queueModel {
 }
 
 // halvedBatches tests all waiting changes together. After a failure it tests each half of them in turn.
-func halvedBatches(roundsPerTest int) queueModel {
+func halvedBatches(rounds testTime) queueModel {
 	var batches [][]*ChangeOutcome
 	elapsed := 0
 	return func(waiting []*ChangeOutcome) []*ChangeOutcome {
@@ -44,7 +60,7 @@ func halvedBatches(roundsPerTest int) queueModel {
 			batches = append(batches, slices.Clone(waiting))
 		}
 		elapsed++
-		if elapsed < roundsPerTest {
+		if elapsed < rounds(batches[0]) {
 			return nil
 		}
 		batch := batches[0]
@@ -86,16 +102,15 @@ func (model queueModel) play(s *Scenario) (all []*ChangeOutcome) {
 func BenchmarkMergeQueues(b *testing.B) {
 	const tasks = 12
 	for _, machines := range []int{4, 12, 48} {
-		roundsPerTest := (tasks + machines - 1) / machines
 		ours := func(s *Scenario) []*ChangeOutcome { return assert.Must(Replay(s, false)).Changes }
 		for _, queue := range []struct {
 			name      string
 			flakeRate float64
 			play      func(*Scenario) []*ChangeOutcome
 		}{
-			{"one_at_a_time", 0, speculative(1, roundsPerTest).play},
-			{"speculative", 0, speculative(max(1, machines/tasks), roundsPerTest).play},
-			{"batches_halved", 0, halvedBatches(roundsPerTest).play},
+			{"one_at_a_time", 0, func(s *Scenario) []*ChangeOutcome { return speculative(1, testTimeIn(s)).play(s) }},
+			{"speculative", 0, func(s *Scenario) []*ChangeOutcome { return speculative(max(1, machines/tasks), testTimeIn(s)).play(s) }},
+			{"batches_halved", 0, func(s *Scenario) []*ChangeOutcome { return halvedBatches(testTimeIn(s)).play(s) }},
 			{"ours", 0, ours},
 			{"ours_with_flakes", 0.2, ours},
 		} {

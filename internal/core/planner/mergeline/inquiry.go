@@ -221,6 +221,14 @@ func (n *inquiry) isProven() bool {
 		}
 	}
 	q.Commits[n.suspect].Failures++
+	if changepoint.Weigh(&q).Weights[n.suspect] < confidence {
+		return false
+	}
+	// A task that has flaked lately may be much flakier than its longer history says.
+	if n.recent.Failures == 0 && !slices.ContainsFunc(q.Commits[:n.suspect], func(c changepoint.Commit) bool { return c.Failures > 0 }) {
+		return true
+	}
+	q.Before = n.recent
 	return changepoint.Weigh(&q).Weights[n.suspect] >= confidence
 }
 

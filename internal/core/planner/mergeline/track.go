@@ -16,6 +16,8 @@ const (
 	// historyResults is how many of a task's latest results on the target show its usual rate of failure. With many
 	// more, a task that has only just become flaky would be judged by its steady past.
 	historyResults = 60
+	// recentResults is how many of those are also weighed by themselves before a rejection, if they hold a flake.
+	recentResults = 10
 	// maxDoubt is the highest probability of a break at which one pass outweighs several failures.
 	maxDoubt = 0.05
 	// convincingPasses is how many passes outweigh failures whatever the model says, if they come in a row
@@ -30,7 +32,8 @@ type track struct {
 	// spots is indexed by a commit's number.
 	spots []spot
 	// history sums up the latest results on the target, at the commits where the task has passed.
-	history changepoint.Counts
+	// recent is the same for the newest few.
+	history, recent changepoint.Counts
 	// inOutage is set while the window shows an outage of the task.
 	inOutage bool
 }
@@ -77,6 +80,9 @@ func (t *track) readHistory() (outageEnd int64) {
 		}
 		if runs.Passes() > 0 && c.ID != t.line.Base {
 			t.history = t.history.Plus(changepoint.Counts{Passes: int32(runs.Passes()), Failures: int32(runs.Failures())})
+		}
+		if t.recent.Runs() < recentResults {
+			t.recent = t.history
 		}
 	}
 	return outageEnd

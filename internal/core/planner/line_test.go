@@ -182,6 +182,20 @@ func TestAReusedPassIsNoRepeat(t *testing.T) {
 	s.expectQueue("", "bad")
 }
 
+func TestReusedPassesDoNotMakeATaskLookSteady(t *testing.T) {
+	s := newLine(t, `tasks: {b: {command: x, idempotent: true}}`, 1)
+	s.report = func(*types.Task) Report { return Report{TaskResult: passed, ReusedFrom: s.attempts[0].ID} }
+	for range 60 {
+		s.pushDirectly()
+		s.settle(1)
+	}
+	s.report = nil
+	s.failTimes("b", "x", "FFFF")
+	s.enqueue("x")
+	s.settle(1)
+	s.expectQueue("x", "")
+}
+
 func TestAnOutageRejectsNobody(t *testing.T) {
 	for _, flakeFirst := range []bool{false, true} {
 		s := newLine(t, threeTasks, 60)

@@ -282,34 +282,6 @@ func (l *Ledger) CancelLeftover(id types.TaskID, by types.Actor) bool {
 	return len(marked) > 0
 }
 
-// UnlinkCommits detaches attempts from their commits, which have left the window. It forgets the finished
-// attempts that belong to no request either.
-func (l *Ledger) UnlinkCommits(orphans []*scope.Attempt) {
-	for _, a := range orphans {
-		e := l.entries[a.ID]
-		e.commit = nil
-		l.forgetIfUnused(e)
-	}
-}
-
-// UnlinkRequests detaches the attempts of requests that have finished. It forgets the
-// finished attempts that belong to no commit either.
-func (l *Ledger) UnlinkRequests(finished []*request.Request) {
-	for _, r := range finished {
-		for a := range r.Attempts() {
-			e := l.entries[a.ID]
-			e.request = nil
-			l.forgetIfUnused(e)
-		}
-	}
-}
-
-func (l *Ledger) forgetIfUnused(e *entry) {
-	if e.Status.Done() && !e.isLinked() {
-		delete(l.entries, e.ID)
-	}
-}
-
 // countUnfinished adds an attempt to the totals of unfinished ones, or with a delta of -1 takes it out.
 func (l *Ledger) countUnfinished(e *entry, delta int) {
 	l.parts.Pools.Pool(e.Pool).CountUnfinished(e.Purpose, delta)

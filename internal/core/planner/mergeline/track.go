@@ -73,13 +73,18 @@ func (t *track) readHistory() (outageEnd int64) {
 			continue
 		}
 		runs := c.Runs(task)
+		counts := changepoint.Counts{Passes: int32(runs.Passes()), Failures: int32(runs.Failures())}
 		for _, a := range runs.Attempts() {
 			if a.Outage != nil {
 				outageEnd = max(outageEnd, a.Outage.Ended, a.Order.Ended)
 			}
+			// A reused pass did not run, and so says nothing about how steady the task is.
+			if a.ReusedFrom != "" && counts.Passes > 0 {
+				counts.Passes--
+			}
 		}
 		if runs.Passes() > 0 && c.ID != t.line.Base {
-			t.history = t.history.Plus(changepoint.Counts{Passes: int32(runs.Passes()), Failures: int32(runs.Failures())})
+			t.history = t.history.Plus(counts)
 		}
 		if t.recent.Runs() < recentResults {
 			t.recent = t.history

@@ -91,7 +91,6 @@ done
 show land rename
 # The expected exit status is 1, which says that the change was rejected.
 show land gift-cards --wait || [ $? = 1 ]
-until "$SCHEDULER" why rename --json | grep -qv '"state":"waiting"'; do sleep 0.1; done
 show queue
 printf '\n$ git log --graph main\n'
 git -C shop.git --no-pager log --graph --abbrev=8 --format='%h %s' main

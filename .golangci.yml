@@ -171,6 +171,9 @@ linters:
           files: ["**/cmd/**", "!$test"]
           list-mode: lax
           deny: [{pkg: github.com/scheduler/scheduler/internal/testing, desc: only tests may use the helpers for tests}]
+    misspell:
+      # GitLab's API has the field noteable_type.
+      ignore-rules: [noteable]
     errcheck:
       exclude-functions:
         - fmt.Fprintln(os.Stderr)

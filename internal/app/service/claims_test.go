@@ -25,8 +25,8 @@ func (s *site) claims() (shown []string) {
 	return shown
 }
 
-func (s *site) claim(task, message string, tests ...string) *pb.Claim {
-	return assert.Must(s.AddClaim(s.ctx, &pb.AddClaimRequest{Task: task, Tests: tests, Message: message})).Claims[0]
+func (s *site) claim(message string, tests ...string) *pb.Claim {
+	return assert.Must(s.AddClaim(s.ctx, &pb.AddClaimRequest{Task: "test", Tests: tests, Message: message})).Claims[0]
 }
 
 // settle has the service test the head, and all else that it wants to.
@@ -53,20 +53,20 @@ func TestAClaimFollowsItsTestsAndNoOthers(t *testing.T) {
 	contains(t, refusal(s.AddClaim(s.ctx, &pb.AddClaimRequest{Task: "test", Tests: []string{"pay"}})), "pay in test is not failing")
 	contains(t, refusal(s.AddClaim(s.ctx, &pb.AddClaimRequest{Task: "test", Branch: "other"})), "not failing on other")
 	contains(t, refusal(s.AddClaim(s.ctx, &pb.AddClaimRequest{Task: "test", Message: "two\nlines"})), "one line of text, of at most 1000 bytes")
-	s.claim("test", "first")
-	s.claim("test", "taken over", "cart")
+	s.claim("first")
+	s.claim("taken over", "cart")
 	s.stop()
 	s.start()
 	assert.Equal(t, "after a restart", s.claims(), []string{"test[cart]: taken over"})
 
 	s.settle(s.Commit("no test runs", files{"results": "not a report\n"}), types.TaskFailure)
 	assert.Equal(t, "while another break hides it", s.claims(), nil)
-	s.claim("test", "the build")
+	s.claim("the build")
 	assert.Equal(t, "a claim on that break", s.claims(), []string{"test[]: the build"})
 	s.settle(s.Commit("both fail", tapResults("cart", "pay")), types.TaskFailure)
 	assert.Equal(t, "when the tests run again", s.claims(), []string{"test[cart]: taken over"})
 
-	s.claim("test", "both")
+	s.claim("both")
 	s.settle(s.Commit("one is fixed", tapResults("pay")), types.TaskFailure)
 	s.settle(s.Commit("and breaks again", tapResults("cart", "pay")), types.TaskFailure)
 	assert.Equal(t, "after one was fixed", s.claims(), []string{"test[pay]: both"})
@@ -81,7 +81,7 @@ func TestAClaimLapsesWithAFixThatIsTestedLateAndWithAForcePush(t *testing.T) {
 	s := newSite(t)
 	first := s.commit("first", plainTask, files{"broken": ""})
 	s.start().settle(first, types.TaskFailure)
-	s.claim("test", "")
+	s.claim("")
 	s.stop()
 	s.Git("rm", "-q", "broken")
 	fix := s.Commit("fix", nil)
@@ -90,7 +90,7 @@ func TestAClaimLapsesWithAFixThatIsTestedLateAndWithAForcePush(t *testing.T) {
 	s.awaitTask("test", fix, types.TaskSuccess)
 	assert.Equal(t, "claims on the second break", s.claims(), nil)
 
-	s.claim("test", "")
+	s.claim("")
 	s.Git("reset", "-q", "--hard", string(fix))
 	s.settle(s.Commit("another history", files{"broken": "3"}), types.TaskFailure)
 	assert.Equal(t, "claims after a force push", s.claims(), nil)
@@ -102,7 +102,7 @@ func TestAClaimOutlastsTheWindow(t *testing.T) {
 	s.more += "\nwindow: {period: 1ms, commits: 2}"
 	first := s.commit("first", plainTask, files{"broken": ""})
 	s.start().settle(first, types.TaskFailure)
-	s.claim("test", "still")
+	s.claim("still")
 	for round := 0; s.service.builder.requests.Snapshot(types.Repo(s.Dir)).Files[first] != nil; round++ {
 		var head types.CommitID
 		for i := range 8 {

@@ -35,12 +35,12 @@ func newDriver(names ...string) *driver {
 }
 
 // add queues a change. Any letters after its first name the changes that it contains.
-func (d *driver) add(name string, priority Priority) Entry {
+func (d *driver) add(name string, priority Priority) {
 	e := Entry{ID: EntryID(name[:1]), Ref: types.Ref(name[:1]), Head: types.CommitID(name[:1]), Priority: priority}
 	for _, letter := range name {
 		e.Commits = append(e.Commits, types.CommitID(letter))
 	}
-	return assert.Must(d.Add(now, e))
+	assert.Must(d.Add(now, e))
 }
 
 // settle does all that the queue wants done, and returns the last commit of its line.

@@ -101,10 +101,10 @@ func (s step) whyGiveUp(ctx context.Context) (string, error) {
 		return "", err
 	}
 	for _, job := range jobs {
-		switch {
-		case job.Status == types.JobFailure:
+		switch job.Status {
+		case types.JobFailure:
 			return fmt.Sprintf("the job %s fails with its revert too", job.Name), nil
-		case job.Status == types.JobCanceled:
+		case types.JobCanceled:
 			return fmt.Sprintf("the test of its revert was canceled by %s", job.CanceledBy), nil
 		}
 	}

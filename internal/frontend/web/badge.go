@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/frontend/format"
 	"github.com/scheduler/scheduler/types"
 )
@@ -84,12 +83,12 @@ func badgeForEnding(t *pb.Task) badge {
 
 // badgeForEntry shows how a change has left its merge queue, or else what it waits for.
 func badgeForEntry(e *pb.QueueEntry) badge {
-	switch mergequeue.State(e.State) {
-	case mergequeue.Landed:
+	switch e.State {
+	case "landed":
 		return passed.withWord(e.State)
-	case mergequeue.Rejected:
+	case "rejected":
 		return failed.withWord(e.State)
-	case mergequeue.Removed:
+	case "removed":
 		return stopped.withWord(e.State)
 	}
 	word := strings.ReplaceAll(cmp.Or(e.WaitsFor, e.State), "_", " ")

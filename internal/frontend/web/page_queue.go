@@ -2,7 +2,6 @@ package web
 
 import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/core/mergequeue"
 )
 
 // shownEndedEntries is how many of the changes that have left a queue its page shows.
@@ -28,7 +27,7 @@ func (p queuePage) show(r *request) error {
 		for _, e := range list.Entries {
 			switch {
 			case e.Repo != queue.Repo || e.Into != queue.Into:
-			case e.State == string(mergequeue.Waiting):
+			case e.State == "waiting":
 				data.Waiting = append(data.Waiting, e)
 			default:
 				data.Ended = append(data.Ended, e)

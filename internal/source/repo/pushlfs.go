@@ -27,7 +27,7 @@ func (m *Mirror) lfsObjection(ctx context.Context, update Update) (string, error
 	if err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(scratch)
+	defer func() { _ = os.RemoveAll(scratch) }()
 	pointers, err := m.foreignPointers(ctx, update)
 	if err == nil && len(pointers) > 0 {
 		err = m.dropOutsideLFS(ctx, pointers, update.To, scratch)

@@ -30,10 +30,16 @@ import (
 const (
 	// Project is the name of the project.
 	Project = "tools/app"
-	// User has all the rights that the service needs, and Reader has none. Both have the HTTP password Password.
-	User, Reader, Password = "service", "reader", "http-password"
-	// Writers is the group of githosttest.Writer and githosttest.Reviewer, and WritersUUID its UUID.
-	Writers, WritersUUID = "app committers", "6a1e70e1a88782771a91808c8af9bbb7a9871389"
+	// User has all the rights that the service needs.
+	User = "service"
+	// Reader has none of them.
+	Reader = "reader"
+	// Password is the HTTP password of both.
+	Password = "http-password"
+	// Writers is the group of githosttest.Writer and githosttest.Reviewer.
+	Writers = "app committers"
+	// WritersUUID is that group's UUID.
+	WritersUUID = "6a1e70e1a88782771a91808c8af9bbb7a9871389"
 	// Impostor is no writer. Its username is the number of a writer's account.
 	Impostor githost.User = "1000003"
 

@@ -178,7 +178,7 @@ func (s *Server) Deliver(url, secret string) int {
 	send := func(header http.Header) (code int, challenge string) {
 		request := assert.Must(http.NewRequest(http.MethodPost, url, bytes.NewReader(body)))
 		request.Header = header
-		response := assert.Must(http.DefaultClient.Do(request))
+		response := assert.Must(http.DefaultClient.Do(request)) //nolint:bodyclose // the linter loses track of it in Must
 		defer response.Body.Close()
 		return response.StatusCode, response.Header.Get("WWW-Authenticate")
 	}

@@ -31,8 +31,9 @@ import (
 const (
 	// Project is the path of the project.
 	Project = "team/tools/app"
-	// Token belongs to a maintainer and has the scope api. ReadToken belongs to a reporter and has read_api.
-	Token     = "glpat-service"
+	// Token belongs to a maintainer and has the scope api.
+	Token = "glpat-service"
+	// ReadToken belongs to a reporter and has the scope read_api.
 	ReadToken = "glpat-reader"
 
 	projectID, forkID               = 7, 8

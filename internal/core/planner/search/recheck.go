@@ -112,7 +112,8 @@ func (e *examination) reviewRechecks(s *suspect, q *changepoint.Question) rechec
 		return awaitsFailure
 	case r.failures >= MaxFailedRechecks:
 		return recheckFails
-	case s.isSure:
+	case s.isSure, r.failures > 0:
+		// A control that has failed is run again at once, because that is how an outage is noticed.
 		return awaitsPass
 	}
 	hoped := copyOf(q)

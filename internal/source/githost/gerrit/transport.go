@@ -73,7 +73,7 @@ func (h *Host) attempt(ctx context.Context, doing string, call func(context.Cont
 	case err == nil:
 		return nil
 	case refused.response != nil:
-		err = fmt.Errorf("Gerrit answered %s: %s", refused.response.Status, refused.text)
+		err = fmt.Errorf("Gerrit answered %s: %s", refused.response.Status, refused.text) //nolint:staticcheck // Gerrit is a name
 	default:
 		err = errors.New(strings.ReplaceAll(err.Error(), "https://"+placeholderHost, h.options.URL+"/a"))
 	}

@@ -62,7 +62,7 @@ func call[T any](ctx context.Context, h *Host, what string, do func(*sdk.Client)
 	case response == nil:
 		return none, githost.Classify(nil, fmt.Errorf("cannot %s: %w", what, err))
 	}
-	return none, githost.Classify(response.Response, fmt.Errorf("cannot %s: Gitea answered %s: %.300q", what, response.Status, err))
+	return none, githost.Classify(response.Response, fmt.Errorf("cannot %s: Gitea answered %s: %.300q", what, response.Status, err.Error()))
 }
 
 // list reads pages until one is empty.

@@ -40,7 +40,9 @@ tasks:
   device: {command: x, dependencies: [build], dimensions: ["pool:q"]}
 jobs: {unit: {tasks: [unit]}, device: {tasks: [device]}}`
 
-// survive runs one seed, and returns the world as it ended. With an odd seed, the branch has a merge queue.
+func hasQueue(seed uint64) bool { return seed%4 == 1 }
+
+// survive runs one seed, and returns the world as it ended. With every fourth seed, the branch has a merge queue.
 func survive(t *testing.T, seed uint64, plant string) (w *world) {
 	cryptotest.SetGlobalRandom(t, seed)
 	synctest.Test(t, func(t *testing.T) {
@@ -52,7 +54,7 @@ func survive(t *testing.T, seed uint64, plant string) (w *world) {
 		}
 		defer w.store.Close()
 		random := rand.New(rand.NewPCG(seed, 7))
-		if seed%2 == 1 {
+		if hasQueue(seed) {
 			w.queue = newQueueWorld()
 		}
 		for range 4 {
@@ -218,7 +220,7 @@ func TestSurvival(t *testing.T) {
 		})
 	}
 	t.Log(struck, landings, "changes have landed")
-	if tried >= 40 && landings < 2*tried {
+	if tried >= 40 && landings < tried {
 		t.Error("too few changes have landed for the queue's checks to mean much")
 	}
 	if tried >= 40 && len(struck) != 21 {
@@ -230,7 +232,8 @@ func TestEachCheckCatchesAPlantedFault(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it tests the simulation itself")
 	}
-	for _, c := range [][2]string{
+	const firstOfQueue = 6
+	for i, c := range [][2]string{
 		{"a repeat runs again", runsOnce}, {"a write is dropped", runsRecorded}, {"a write is dropped", nothingLost},
 		{"a read misses blamelists", oneOwner}, {"a good commit fails", noInnocent}, {"a pool never answers", everyJobEnds},
 		{"a failure passes", onlyPassedLands}, {"intents are not stored", pushesRecorded}, {"intents are not read", landsOnce},
@@ -238,12 +241,15 @@ func TestEachCheckCatchesAPlantedFault(t *testing.T) {
 		{"the host is not heard", onlyApprovedLands},
 	} {
 		t.Run(c[1], func(t *testing.T) {
-			for seed := range uint64(100) {
+			for seed := range uint64(200) {
+				if hasQueue(seed) != (i >= firstOfQueue) {
+					continue
+				}
 				if slices.ContainsFunc(survive(t, seed, c[0]).violations, func(v string) bool { return strings.HasPrefix(v, c[1]) }) {
 					return
 				}
 			}
-			t.Errorf("%s, and 100 seeds have not shown it", c[0])
+			t.Errorf("%s, and 200 seeds have not shown it", c[0])
 		})
 	}
 }

@@ -63,6 +63,16 @@ func TestAPushMovesARefOnlyFromWhereItIsExpected(t *testing.T) {
 	}
 }
 
+func TestRemoteRefsGivesTheCommitsOfJustTheRefsAskedFor(t *testing.T) {
+	t.Parallel()
+	r, first := newProject(t)
+	head := branchOff(r, "feature", first, files{"new": ""})
+	r.Git("tag", "-a", "-m", "a tag", "v1", string(head))
+	r.Git("update-ref", "refs/heads/x/refs/heads/gone", string(head))
+	found := assert.Must(mirrorOf(t, r.Dir).RemoteRefs(t.Context(), []types.Ref{mainRef, "refs/heads/gone", "refs/tags/v1"}))
+	expect(t, "the refs", found, map[types.Ref]types.CommitID{mainRef: first, "refs/tags/v1": head})
+}
+
 func TestARefusalHasTheWordsOfTheHost(t *testing.T) {
 	t.Parallel()
 	r, first := newProject(t)
@@ -142,6 +152,7 @@ func TestAPushOverHTTPHidesItsPasswordAndKnowsWhatItCannotKnow(t *testing.T) {
 		if result.Outcome != step.want || !strings.Contains(result.Message, step.words) || strings.Contains(result.Message, "s3cret") {
 			t.Errorf("%s: got %+v, want %s with %q", step.fault, result, step.want, step.words)
 		}
+		expect(t, step.fault+": whether it takes no push", result.TakesNone, step.fault == "read only")
 	}
 	trace := string(assert.Must(os.ReadFile(filepath.Join(home, "trace"))))
 	expect(t, "the trace has the address, and the password", []bool{strings.Contains(trace, server.URL), strings.Contains(trace, "s3cret")}, []bool{true, false})

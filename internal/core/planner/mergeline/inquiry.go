@@ -25,6 +25,9 @@ const (
 	// for a target where it had passed convincingly.
 	targetFailures = 2
 	outageFailures = 5
+	// maxFailuresOnOneMachine is how many failures on one machine are enough if the suspect adds the task, or changes
+	// what it needs. There may be only one such machine, and the parent may never run there.
+	maxFailuresOnOneMachine = 10
 )
 
 // inquiry asks which commit has broken a task, among those after the last where it counts as passed.
@@ -43,6 +46,8 @@ type inquiry struct {
 	stall mergequeue.WaitKind
 	// proven is set if the suspect has broken the task beyond doubt.
 	proven bool
+	// doubtsMachine is set if it would be proven, but one bad machine could explain its failures.
+	doubtsMachine bool
 }
 
 // inquire returns the inquiry into the commits up to end, or nil if no failure there is left unexplained.
@@ -62,7 +67,10 @@ func (t *track) inquire(end int) *inquiry {
 	n.belief = changepoint.Weigh(n.q)
 	n.suspect = slices.Index(n.belief.Weights, slices.Max(n.belief.Weights))
 	n.stall = n.findStall()
-	n.proven = n.stall == "" && n.isProven()
+	if n.stall == "" && n.isProven() {
+		n.doubtsMachine = n.mayBeTheMachine()
+		n.proven = !n.doubtsMachine
+	}
 	return n
 }
 
@@ -188,78 +196,4 @@ func (n *inquiry) failingShardOfBase() *scope.Attempt {
 		}
 	}
 	return nil
-}
-
-// isProven reports whether the suspect has broken the task beyond doubt.
-//
-// The model takes runs to be independent, and in an outage they are not. So the suspect must fail, its parent must then
-// pass, and the suspect must fail once more. An outage may have begun right after that pass, so all failures since
-// count as only one.
-func (n *inquiry) isProven() bool {
-	s, seen := &n.spots[n.suspect], n.q.Commits[n.suspect].Counts
-	if n.suspect == 0 || s.lastWholeFailure() == nil || seen.Failures <= 2*seen.Passes || n.belief.Weights[n.suspect] < confidence {
-		return false
-	}
-	// A later change may have mended it, and the two can then land together.
-	if slices.ContainsFunc(n.spots[n.suspect:n.end+1], func(s spot) bool { return s.awaitsRepeat() }) {
-		return false
-	}
-	if n.spots[n.suspect-1].task == nil {
-		return true
-	}
-	control := n.lastControl()
-	if control == nil {
-		return false
-	}
-	q := *n.q
-	q.Commits = slices.Clone(q.Commits)
-	for number := n.suspect; number <= n.end; number++ {
-		for _, a := range n.failuresAt(number) {
-			if a.Order.Ended > control.Order.Began {
-				q.Commits[number].Failures--
-			}
-		}
-	}
-	q.Commits[n.suspect].Failures++
-	if changepoint.Weigh(&q).Weights[n.suspect] < confidence {
-		return false
-	}
-	// A task that has flaked lately may be much flakier than its longer history says.
-	if n.recent.Failures == 0 && !slices.ContainsFunc(q.Commits[:n.suspect], func(c changepoint.Commit) bool { return c.Failures > 0 }) {
-		return true
-	}
-	q.Before = n.recent
-	return changepoint.Weigh(&q).Weights[n.suspect] >= confidence
-}
-
-// failuresAt returns the failures that the question counts at a commit after good.
-func (n *inquiry) failuresAt(number int) (failures []*scope.Attempt) {
-	s := &n.spots[number]
-	for _, a := range slices.Concat(s.results, s.partial) {
-		if a.Failed() && (slices.Contains(s.results, a) || n.showsOfTests(a).Failures > 0) {
-			failures = append(failures, a)
-		}
-	}
-	return failures
-}
-
-// lastControl returns the newest pass of the suspect's parent that has failures of the suspect on both sides, or nil.
-// A partial run is a control only for a failure that a partial run has repeated.
-func (n *inquiry) lastControl() (control *scope.Attempt) {
-	failures, parent := n.failuresAt(n.suspect), &n.spots[n.suspect-1]
-	for _, a := range slices.Concat(parent.results, parent.partial) {
-		isPartial := !slices.Contains(parent.results, a)
-		if a.ReusedFrom != "" || isPartial && n.showsOfTests(a).Passes == 0 || !isPartial && a.Failed() {
-			continue
-		}
-		before := func(failure *scope.Attempt) bool { return failure.Order.Ended < a.Order.Began }
-		after := func(failure *scope.Attempt) bool {
-			return failure.Order.Began > a.Order.Began && (!isPartial || failure.IsPartial())
-		}
-		isNewest := control == nil || a.Order.Began > control.Order.Began
-		if isNewest && slices.ContainsFunc(failures, before) && slices.ContainsFunc(failures, after) {
-			control = a
-		}
-	}
-	return control
 }

@@ -7,6 +7,7 @@
 //   - required.go works out which tasks must pass at each step.
 //   - track.go collects the results of a task that has failed somewhere, and decides which of its passes count.
 //   - inquiry.go asks the model of package changepoint which step has broken such a task.
+//   - proof.go checks that answer against the causes that the model leaves out: an outage, and one bad machine.
 //   - review.go puts that together: which steps have passed, and how far along the line it is worth testing.
 //   - runs.go and search.go choose the runs, verdict.go rejects, and waits.go explains.
 //   - clash.go finds the change together with which a suspect fails.

@@ -27,6 +27,14 @@ func (o *offers) addSearch(n *inquiry) {
 		o.addTrials(n)
 		return
 	}
+	if n.doubtsMachine {
+		// Runs that start together would get the same two machines each time. One at a time, the suspect either gets
+		// another machine, or its parent gets the one in doubt.
+		if n.q.Commits[n.suspect-1].UnderWay == 0 {
+			o.addConfirmation(n)
+		}
+		return
+	}
 	o.addRepeat(n)
 	if n.belief.Weights[n.suspect] >= likely {
 		o.addConfirmation(n)
@@ -48,7 +56,7 @@ func (o *offers) addSearch(n *inquiry) {
 
 // addFurtherSearch offers the runs of an inquiry that can wait for the required tasks of the steps ahead of it.
 func (o *offers) addFurtherSearch(n *inquiry) {
-	if n.proven {
+	if n.proven || n.doubtsMachine {
 		return
 	}
 	o.addChoice(n, func(int) bool { return true })

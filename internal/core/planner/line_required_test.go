@@ -166,20 +166,20 @@ func TestAStrangersChangeKeepsItsLimitsUntilItHasLanded(t *testing.T) {
 		}
 		return result
 	}
-	s.enqueue("x", "stranger", "y")
+	s.enqueue("stranger", "stranger2")
 	runs := s.start(9)
 	for _, a := range runs {
-		if a.IsUntrusted() != has(a, "stranger") || a.HasTryLimits() != has(a, "stranger") {
+		if !a.IsUntrusted() || !a.HasTryLimits() {
 			t.Errorf("%s has %+v", changesOf([]*types.Task{a}), a.Queue)
 		}
 	}
 	s.end(runs[:3]...)
-	s.expectQueue("x stranger y", "")
+	s.expectQueue("stranger stranger2", "")
 	// The verdict of test stays. What lacked its secrets runs again, and nothing is deployed that was built untrusted.
 	after := s.settle(9)
 	words := strings.Fields(changesOf(after))
 	slices.Sort(words)
-	expect(t, "after the landing", words, []string{"build@x+stranger+y", "deploy@x+stranger+y", "secret@x+stranger+y"})
+	expect(t, "after the landing", words, []string{"build@stranger+stranger2", "deploy@stranger+stranger2", "secret@stranger+stranger2"})
 	expect(t, "untrusted runs", countRuns(after, (*types.Task).IsUntrusted), 0)
 }
 
@@ -191,4 +191,16 @@ func TestAStrangersChangeRunsOnlyInPoolsThatAllowIt(t *testing.T) {
 	expect(t, "runs", changesOf(s.settle(9)), "a@x b@x c@x")
 	s.expectQueue("x", "stranger")
 	expect(t, "reason", s.entry("stranger").Reason, `it is an untrusted change, and the required task a needs the pool "p", which does not have allow_try`)
+}
+
+func TestTheStepsBehindAStrangersChangeShareItsLimits(t *testing.T) {
+	s := newLine(t, "tasks: {test: {command: x}}", 1)
+	s.enqueue("x", "stranger", "y")
+	runs := s.start(9)
+	expect(t, "whether the last step is tested", has(runs[0], "y"), true)
+	for _, a := range runs {
+		if a.IsUntrusted() != has(a, "stranger") || a.HasTryLimits() != has(a, "stranger") {
+			t.Errorf("%s has %+v", changesOf([]*types.Task{a}), a.Queue)
+		}
+	}
 }

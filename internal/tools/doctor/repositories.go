@@ -50,5 +50,12 @@ func checkRepository(ctx context.Context, r config.Repo) Finding {
 			return warning(fmt.Sprintf("no branch matches %q", pattern), "correct its branches; it has "+strings.Join(branches[:min(5, len(branches))], ", "))
 		}
 	}
+	if r.Queue != nil {
+		for _, target := range r.Queue.Branches {
+			if !slices.Contains(branches, target) {
+				return warning(fmt.Sprintf("it has no branch %q, so no change can land there", target), "correct the branches of its queue, or push that branch")
+			}
+		}
+	}
 	return ok("it can be read")
 }

@@ -21,10 +21,12 @@ type requirement struct {
 	lacks types.JobName
 	// unknown is set if nothing says what is required. It is a sentence.
 	unknown string
+	// awaitsSecrets is a task with secrets, if that keeps the step from being tested until the steps ahead have ended.
+	awaitsSecrets *spec.Task
 }
 
 // isKnown reports whether the step can pass at all.
-func (r *requirement) isKnown() bool { return r.fault == "" && r.unknown == "" }
+func (r *requirement) isKnown() bool { return r.fault == "" && r.unknown == "" && r.awaitsSecrets == nil }
 
 // requirements returns the requirement of each step, by number.
 func (l *line) requirements() []*requirement {
@@ -35,8 +37,10 @@ func (l *line) requirements() []*requirement {
 	for number := 1; number < len(l.sites); number++ {
 		file, list := l.sites[number].file(), l.listFor(number)
 		before := len(touched)
-		if list != nil {
-			l.noteTouched(touched, list, number)
+		for _, each := range []*spec.File{list, file} {
+			if each != nil {
+				l.noteTouched(touched, each, number)
+			}
 		}
 		if number > 1 && file == l.sites[number-1].file() && len(touched) == before {
 			required[number] = required[number-1]
@@ -44,7 +48,24 @@ func (l *line) requirements() []*requirement {
 			required[number] = l.require(list, file, touched)
 		}
 	}
+	l.keepTrustApart(required)
 	return required
+}
+
+// keepTrustApart holds back each step that has both trusted and untrusted changes, if it requires a task with secrets. That task
+// would run without them, and a trusted change must neither land nor be rejected on such a result.
+func (l *line) keepTrustApart(required []*requirement) {
+	isMixed := false
+	for number := 2; number < len(required); number++ {
+		isMixed = isMixed || l.step(number).Untrusted != l.step(1).Untrusted
+		if !isMixed {
+			continue
+		}
+		tasks := required[number].tasks
+		if i := slices.IndexFunc(tasks, func(t *spec.Task) bool { return len(t.Secrets) > 0 }); i >= 0 {
+			required[number] = &requirement{awaitsSecrets: tasks[i]}
+		}
+	}
 }
 
 // listFor returns the tasks file that says which jobs a step must pass. That is the target's. If the target has no
@@ -105,6 +126,19 @@ func (l *line) listedIn(file *spec.File) (jobs []listed) {
 	return regular
 }
 
+// addedJobs returns the jobs that a step's own tasks file requires, and the target's does not. They would be required as soon as
+// the step had landed, so the branch would turn red if they failed.
+func (l *line) addedJobs(list, file *spec.File) []listed {
+	if file == list {
+		return nil
+	}
+	known := l.listedIn(list)
+	return slices.DeleteFunc(l.listedIn(file), func(own listed) bool {
+		isKnown := func(job listed) bool { return job.name == own.name && !job.rule.Experimental }
+		return own.job == nil || own.rule.Experimental || slices.ContainsFunc(known, isKnown)
+	})
+}
+
 // require returns what must pass at a step with some tasks file. list is the result of listFor.
 func (l *line) require(list, file *spec.File, touched map[*spec.Job]bool) *requirement {
 	switch {
@@ -116,7 +150,7 @@ func (l *line) require(list, file *spec.File, touched map[*spec.Job]bool) *requi
 	var tasks, experiments []*spec.Task
 	// mayRequireNothing is set if the list has deliberately let the change off a job.
 	mayRequireNothing := false
-	for _, entry := range l.listedIn(list) {
+	for _, entry := range append(l.listedIn(list), l.addedJobs(list, file)...) {
 		own := file.Job(entry.name)
 		applies := len(entry.rule.Locations) == 0 || touched[entry.job]
 		mayRequireNothing = mayRequireNothing || !applies || entry.rule.Experimental

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/scheduler/scheduler/types"
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -55,6 +56,9 @@ func (r *review) waitOf(number int) mergequeue.Wait {
 		return wait
 	case required.unknown != "":
 		return mergequeue.Wait{Kind: mergequeue.WaitBlocked, Reason: required.unknown}
+	case required.awaitsSecrets != nil:
+		reason := fmt.Sprintf("%s needs secrets, so trusted and untrusted changes are not tested together", required.awaitsSecrets.Name)
+		return mergequeue.Wait{Kind: mergequeue.WaitAhead, Reason: reason}
 	case required.fault != "":
 		return mergequeue.Wait{Kind: mergequeue.WaitAhead, Reason: "together with the changes ahead of it, it " + required.fault}
 	}
@@ -69,9 +73,24 @@ func (r *review) waitOf(number int) mergequeue.Wait {
 		}
 	}
 	if t := r.blocker(number); t != nil {
-		return r.waitForBlocker(r.sites[number], t)
+		wait := r.waitForBlocker(r.sites[number], t)
+		if first := r.firstBlocked(number, t.Name); first > 0 && first < number {
+			wait.Reason += fmt.Sprintf("; that begins with %s, ahead of it", r.nameOf(first))
+		}
+		return wait
 	}
 	return r.progressAt(number)
+}
+
+// firstBlocked returns the number of the commit from which a task has been unable to run, up to a step. That is 0 if it is the base.
+func (r *review) firstBlocked(number int, name types.TaskName) int {
+	for ; number > 0; number-- {
+		site := r.sites[number-1]
+		if t := site.Task(name); t == nil || r.routeTo(site, t).BlockedBy != t {
+			break
+		}
+	}
+	return number
 }
 
 func (r *review) progressAt(number int) mergequeue.Wait {

@@ -346,11 +346,20 @@ func TestAStrangersChangeGetsNoSecretsInTheQueue(t *testing.T) {
 	g.pools = "{default: {allow_try: true, secrets: {KEY: {file: key}}}}"
 	g.start()
 	g.setPaused(true)
-	for _, c := range []struct{ ref, key string }{{"ours", "sesame"}, {"refs/pull/7/head", ""}, {"forks/x", ""}, {"behind", ""}} {
+	changes := []struct{ ref, key string }{{"ours", "sesame"}, {"refs/pull/7/head", ""}, {"forks/x", ""}, {"behind", "sesame"}}
+	for _, c := range changes {
 		g.queueUp(c.ref, files{strings.ReplaceAll(c.ref, "/", "-"): ""})
-		e := g.awaitPassed(c.ref)
-		assert.Equal(t, c.ref+" is untrusted", e.Untrusted, strings.Contains(c.ref, "/"))
-		assert.Equal(t, "the key of "+c.ref, slices.Contains(g.lines("keys"), fmt.Sprint(e.Commit, "=", c.key)), true)
+	}
+	g.awaitWait("behind", "trusted and untrusted changes are not tested together")
+	g.setPaused(false)
+	for _, c := range changes {
+		assert.Equal(t, c.ref+" is untrusted", g.awaitEnd(c.ref, mergequeue.Landed).Untrusted, strings.Contains(c.ref, "/"))
+	}
+	// The two untrusted changes may have been tested together, at the later one.
+	for _, c := range slices.Delete(changes, 1, 2) {
+		commit := string(g.awaitEnd(c.ref, mergequeue.Landed).LandedAs)
+		first := slices.IndexFunc(g.lines("keys"), func(line string) bool { return strings.HasPrefix(line, commit) })
+		assert.Equal(t, "the first run of "+c.ref, g.lines("keys")[first], commit+"="+c.key)
 	}
 }
 

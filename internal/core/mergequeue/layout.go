@@ -115,6 +115,7 @@ func (q *Queue) pushRank(e *Entry) int {
 
 // landedCommits returns those commits of the waiting entries that a landed entry has brought to the base. Somebody may
 // have rewound the target since, so a landing counts only once it has been looked up. unknown holds the others.
+// A landing that the queue has reverted does not count, so that the change can land again as a whole.
 func (q *Queue) landedCommits() (landed map[types.CommitID]bool, unknown []types.CommitID) {
 	wanted, landed := map[types.CommitID]bool{}, map[types.CommitID]bool{}
 	for _, e := range q.waiting {
@@ -122,7 +123,14 @@ func (q *Queue) landedCommits() (landed map[types.CommitID]bool, unknown []types
 			wanted[commit] = true
 		}
 	}
-	for _, e := range q.ended {
+	reverted := map[types.CommitID]bool{}
+	for _, e := range slices.Backward(q.ended) {
+		if e.Revert != nil && e.State == Landed {
+			reverted[e.Revert.Commit] = true
+		}
+		if reverted[e.LandedAs] {
+			continue
+		}
 		shared := selected(e.Commits, wanted)
 		inBase, known := q.inBase[e.LandedAs]
 		if len(shared) > 0 && !known {

@@ -79,11 +79,21 @@ func carryOut(ctx context.Context, git Git, order mergequeue.Order) (mergequeue.
 		if remade.Commit != e.Head {
 			return mergequeue.Outcome{Kind: mergequeue.Unmergeable, Problem: "git does not make the same revert again; ask for a new one"}, nil
 		}
+		// Only the revert itself may land, even if a force push has removed the commits that it was built on.
+		order.InParent, order.InBase = append(slices.Clip(order.InParent), e.Revert.Onto), append(slices.Clip(order.InBase), e.Revert.Onto)
 	}
 	change := repo.Change{Onto: order.Parent, Applied: order.InParent, Head: e.Head, Method: e.Method, Ref: e.Ref, Title: e.Title, URL: e.URL, Time: e.Enqueued}
 	onParent, err := git.Apply(ctx, change)
 	if err != nil {
 		return mergequeue.Outcome{}, err
+	}
+	removed, err := removedCommit(ctx, git, order)
+	if err != nil {
+		return mergequeue.Outcome{}, err
+	}
+	if removed != "" {
+		problem := fmt.Sprintf("it contains %s, which a force push has removed from %s; rebase it, and queue it again", removed.Short(), mergequeue.ShortRef(e.Branch))
+		return mergequeue.Outcome{Kind: mergequeue.Unmergeable, Problem: problem}, nil
 	}
 	if onParent.Outcome == repo.Made {
 		return madeOutcome(ctx, git, onParent)
@@ -94,6 +104,27 @@ func carryOut(ctx context.Context, git Git, order mergequeue.Order) (mergequeue.
 		onBase, err = git.Apply(ctx, change)
 	}
 	return failedOutcome(e, onParent, onBase), err
+}
+
+// removedCommit returns a commit of a change that its target had when the change was queued, and has lost since. To land
+// the change would bring that commit back, though nobody has asked for it. The result is empty if there is none.
+// The mirror must have the change.
+func removedCommit(ctx context.Context, git Git, order mergequeue.Order) (types.CommitID, error) {
+	e := order.Entry
+	if order.ForTrial || e.Revert != nil || len(e.Commits) == mergequeue.MaxCommits {
+		return "", nil
+	}
+	commits, err := git.Between(ctx, order.Base, e.Head, mergequeue.MaxCommits)
+	i := slices.IndexFunc(commits, func(commit types.CommitID) bool { return !slices.Contains(e.Commits, commit) })
+	if err != nil || i < 0 {
+		return "", err
+	}
+	// During a push the queue does not follow its target, so the base may merely be older than the change.
+	found, err := git.RemoteRefs(ctx, []types.Ref{e.Branch})
+	if err == nil && found[e.Branch] != order.Base {
+		return "", fmt.Errorf("%s has moved", mergequeue.ShortRef(e.Branch))
+	}
+	return commits[i], err
 }
 
 func madeOutcome(ctx context.Context, git Git, made repo.Result) (mergequeue.Outcome, error) {

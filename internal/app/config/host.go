@@ -41,6 +41,8 @@ type Host struct {
 	PollInterval time.Duration
 	// CommentOnCulprits is set if the change that brought a culprit gets a comment.
 	CommentOnCulprits bool
+	// commentsAreChosen is set if the file has the key for CommentOnCulprits.
+	commentsAreChosen bool
 
 	// App is nil unless the service signs in as a GitHub App.
 	App *GitHubApp
@@ -82,8 +84,8 @@ var sharedHostKeys = document.Keys[Host]{
 		document.SecretSource, func(h *Host, secret document.Secret) { h.WebhookSecret = secret }),
 	document.NewKey("poll_interval", "How often to ask the host for requests to land. The default is 30s.",
 		intervalType, func(h *Host, interval time.Duration) { h.PollInterval = interval }),
-	document.NewKey("comment_on_culprits", "Whether the change that brought a culprit gets a comment. The default is true.",
-		document.Bool, func(h *Host, on bool) { h.CommentOnCulprits = on }),
+	document.NewKey("comment_on_culprits", "Whether the change that brought a culprit gets a comment. The default is true, except for GitHub with a token and no queue.",
+		document.Bool, func(h *Host, on bool) { h.CommentOnCulprits, h.commentsAreChosen = on, true }),
 }
 
 func (k hostKind) allKeys() document.Keys[Host] { return slices.Concat(k.keys, sharedHostKeys) }
@@ -112,9 +114,14 @@ func (c *configDraft) readHost(r *document.Reader, repo repoDraft) *Host {
 	for _, other := range repo.hosts[1:] {
 		r.Errorf(other.node.Line, "a repository has one git host, and this one has both %s and %s", k.kind, other.kind)
 	}
-	h := &Host{Kind: k.kind, Context: "scheduler", PollInterval: defaultHostPollInterval, CommentOnCulprits: true}
+	h := &Host{Kind: k.kind, Context: "scheduler", PollInterval: defaultHostPollInterval}
 	k.defaults(h, repo.URL)
 	k.allKeys().Read(r, k.node, string(k.kind), h)
+	if !h.commentsAreChosen {
+		// Such a token is often a person's, and was given for statuses alone. Comments would stand under their name.
+		onlyForStatuses := h.Kind == GitHub && h.App == nil && repo.Queue == nil
+		h.CommentOnCulprits = !onlyForStatuses
+	}
 	if problem := k.problem(h); problem != "" && k.node.Kind == document.Map {
 		r.Errorf(k.node.Line, "%s", problem)
 	}

@@ -28,6 +28,19 @@ func TestTasksDoNotGetTheSecretsOfAHost(t *testing.T) {
 	assert.Equal(t, "the variables", c.SecretVariables, []string{"KEY", "HOOK"})
 }
 
+func TestATokenThatOnlySetsStatusesAtGitHubWritesNoComments(t *testing.T) {
+	for keys, want := range map[string]bool{
+		"github: {token: {env: T}}":                                          false,
+		"github: {token: {env: T}, comment_on_culprits: true}":               true,
+		"github: {token: {env: T}}, queue: true":                             true,
+		"github: {token: {env: T}, comment_on_culprits: false}, queue: true": false,
+		"github: {app: {id: 7, key: {env: KEY}}}":                            true,
+		"gitea: {token: {env: T}}":                                           true,
+	} {
+		assert.Equal(t, keys, assert.Must(readRepoKeys(t, `url: "https://github.com/a/b", `+keys)).Repos[0].Host.CommentOnCulprits, want)
+	}
+}
+
 func TestErrorsInAHost(t *testing.T) {
 	const atGitHub = `url: "https://github.com/a/b", `
 	for keys, want := range map[string]string{

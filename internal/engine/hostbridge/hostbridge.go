@@ -112,7 +112,11 @@ func (b *Bridge) poll(ctx context.Context) {
 	backoff := retry.Policy{First: minPollPause, Max: max(b.options.PollInterval, time.Minute)}
 	hinted := map[githost.Number]bool{}
 	for failures := 0; ; {
-		err := errors.Join(requests.take(ctx), watch.check(ctx, hinted))
+		err := requests.take(ctx)
+		if !githost.Is(err, githost.RateLimited) {
+			// If both have failed, only the check can have met a rate limit, and githost.RetryAt reads the first error.
+			err = errors.Join(watch.check(ctx, hinted), err)
+		}
 		pause, interval := min(minPollPause, b.options.PollInterval), b.options.PollInterval
 		switch {
 		case ctx.Err() != nil:

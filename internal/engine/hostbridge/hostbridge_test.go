@@ -231,6 +231,96 @@ func TestOnlyAWriterQueuesOnlyTheApprovedCommit(t *testing.T) {
 	})
 }
 
+func TestARequestIsOnlyForTheTargetThatTheChangeHadThen(t *testing.T) {
+	story(t, func(f *fixture) {
+		number, head := f.OpenChange(stranger, "Add a thing")
+		f.Say(number, writer, "/land "+string(head))
+		f.Retarget(number)
+		f.expect("after the author has changed the target")
+		f.expectComment(number, "its target has been changed to main")
+		f.Ask(number, writer, githost.Land)
+		f.expect("after a new request", "1 waiting")
+	})
+}
+
+func TestTheButtonQueuesOnlyForTheTargetOfItsStatus(t *testing.T) {
+	story(t, func(f *fixture) {
+		number, head := f.OpenChange(stranger, "Add a thing")
+		release := mergequeue.Target{Repo: target.Repo, Branch: "refs/heads/release"}
+		f.loop.entries = []mergequeue.Entry{{Target: release, Ref: githost.PullRef(number), Head: head, State: mergequeue.Rejected}}
+		press := githost.Rerun{Commit: head, Context: "ci/queue", Token: string(githost.PullRef(number)), By: writer}
+		assert.Equal(f.t, "pressing", f.newBridge().runAgain(f.t.Context(), press), nil)
+		f.expect("after a press on the status for another target", "1 rejected")
+		f.expectComment(number, "/land")
+		f.loop.entries[0].Target = target
+		assert.Equal(f.t, "pressing", f.newBridge().runAgain(f.t.Context(), press), nil)
+		f.expect("after a press on the status for this target", "1 rejected", "1 waiting")
+	})
+}
+
+func TestALateRequestLeavesTheCommentOfALandedChangeAlone(t *testing.T) {
+	story(t, func(f *fixture) {
+		number, head := f.OpenChange(writer, "Add a thing")
+		e := mergequeue.Entry{Target: target, Ref: githost.PullRef(number), Head: head, State: mergequeue.Landed, LandedAs: f.Land(number, true)}
+		assert.Equal(f.t, "following", f.newBridge().Follow(f.t.Context(), e), nil)
+		f.Ask(number, stranger, githost.Land)
+		f.Ask(number, writer, githost.Land)
+		f.expect("after the queue has forgotten it")
+		f.expectComment(number, "has landed")
+	})
+}
+
+func TestRequestsThatAreDoneWithCostNoFurtherCalls(t *testing.T) {
+	story(t, func(f *fixture) {
+		number, _ := f.OpenChange(stranger, "Add a thing")
+		f.Ask(number, stranger, githost.Land)
+		taker := newRequestTaker(f.newBridge())
+		assert.Equal(f.t, "the first poll", taker.take(f.t.Context()), nil)
+		f.calls.Store(0)
+		assert.Equal(f.t, "the next poll", taker.take(f.t.Context()), nil)
+		assert.Equal(f.t, "its calls", f.calls.Load(), 1)
+	})
+}
+
+// limitedHost reports a rate limit for every question about a user, and does not hold back further calls by itself.
+type limitedHost struct {
+	githost.Host
+	calls int
+}
+
+func (h *limitedHost) CanWrite(ctx context.Context, _ githost.User) (bool, error) {
+	if ctx.Err() == nil {
+		h.calls++
+	}
+	return false, &githost.Error{Kind: githost.RateLimited, RetryAt: time.Now().Add(time.Hour), Err: errors.New("slow down")}
+}
+
+func (h *limitedHost) Change(ctx context.Context, number githost.Number) (githost.Change, error) {
+	if ctx.Err() == nil {
+		h.calls++
+	}
+	return h.Host.Change(ctx, number)
+}
+
+func TestAPollEndsAtARateLimit(t *testing.T) {
+	story(t, func(f *fixture) {
+		for range 3 {
+			f.OpenChange(writer, "Add a thing")
+		}
+		f.Ask(1, writer, githost.Land)
+		f.expect("at first", "1 waiting")
+		f.Ask(2, writer, githost.Land)
+		f.Ask(3, writer, githost.Land)
+		b := f.newBridge()
+		host := &limitedHost{Host: b.options.Host}
+		b.options.Host = host
+		ctx, cancel := context.WithTimeout(f.t.Context(), 59*time.Minute)
+		defer cancel()
+		b.Run(ctx)
+		assert.Equal(f.t, "calls", host.calls, 1)
+	})
+}
+
 func TestAChangeLeavesWhenItIsClosedMovedOrADraft(t *testing.T) {
 	story(t, func(f *fixture) {
 		for range 6 {

@@ -32,7 +32,8 @@ func newRequestTaker(b *Bridge) *requestTaker {
 	return &requestTaker{bridge: b, fetchTries: map[githost.RequestID]int{}}
 }
 
-// take polls once. A request that fails for now holds up only the later ones on the same change.
+// take polls once. A request that fails for now holds up only the later ones on the same change, unless it has
+// met a rate limit.
 func (t *requestTaker) take(ctx context.Context) error {
 	o, began := t.bridge.options, time.Now()
 	store, err := db.Collections(o.DB)
@@ -54,7 +55,11 @@ func (t *requestTaker) take(ctx context.Context) error {
 		if heldUp[request.Change] {
 			continue
 		}
-		if err := t.handle(ctx, request, fresh[i+1:]); err != nil {
+		err := t.handle(ctx, request, fresh[i+1:])
+		if githost.Is(err, githost.RateLimited) {
+			return err
+		}
+		if err != nil {
 			heldUp[request.Change] = true
 			errs = append(errs, fmt.Errorf("change %d: %w", request.Change, err))
 			continue
@@ -132,6 +137,14 @@ func (t *requestTaker) land(ctx context.Context, request githost.Request, follow
 	case !request.Head.Matches(change.Head):
 		return objection(fmt.Sprintf("the request was for commit %.12s, and the change is at %.12s; review that, and ask again", request.Head, change.Head))
 	}
+	// This is asked after the change was read, so it also covers a target that has changed just now.
+	retargeted, err := b.options.Host.RetargetedAt(ctx, request.Change)
+	if err != nil {
+		return err
+	}
+	if !retargeted.Before(request.Time) {
+		return objection(fmt.Sprintf("its target has been changed to %s since the request; ask again if it is to land there", change.Target))
+	}
 	// The loop calls Admit, which makes the checks that hold for every way of queueing.
 	_, err = b.options.Loop.Land(ctx, loop.LandRequest{
 		Repo: b.options.Repo, Into: change.Target, Ref: string(change.Ref), Head: change.Head, By: b.actor(request.Author), HostRequest: string(request.ID),
@@ -178,9 +191,16 @@ func (b *Bridge) refuse(ctx context.Context, request githost.Request, why error)
 	if request.Action == githost.Cancel {
 		return nil
 	}
-	err := b.setComment(ctx, request.Change, githost.Comment{
-		Key: githost.QueueComment, Text: githost.Text{Summary: "This change was not queued.", Details: why.Error()},
-	})
+	change, err := b.options.Host.Change(ctx, request.Change)
+	if err == nil && change.State != githost.Open {
+		// Its comment may be all that says that it has landed, and where.
+		return nil
+	}
+	if err == nil || isFinal(err) {
+		err = b.setComment(ctx, request.Change, githost.Comment{
+			Key: githost.QueueComment, Text: githost.Text{Summary: "This change was not queued.", Details: why.Error()},
+		})
+	}
 	if isFinal(err) {
 		b.options.Log.Warn("cannot comment on a change; see scheduler doctor", "change", request.Change, "error", err)
 		return nil

@@ -3,7 +3,10 @@ package hostbridge
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/source/githost"
 	"github.com/scheduler/scheduler/types"
@@ -39,13 +42,31 @@ func (b *Bridge) runAgain(ctx context.Context, rerun githost.Rerun) error {
 	if !isChange {
 		return errors.New("only a change of the host's can be queued from there; use scheduler land")
 	}
-	change, err := o.Host.Change(ctx, number)
-	if err != nil {
-		return err
-	}
-	_, err = o.Loop.Land(ctx, loop.LandRequest{Repo: o.Repo, Into: change.Target, Ref: rerun.Token, Head: rerun.Commit, By: by})
+	err = b.queueAgain(ctx, by, number, rerun.Commit)
 	if isObjection(err) {
 		return b.refuse(ctx, githost.Request{Change: number, Action: githost.Land, Author: rerun.By}, err)
 	}
+	return err
+}
+
+// queueAgain repeats the latest entry of a commit. It refuses if the change's author has chosen another target since.
+func (b *Bridge) queueAgain(ctx context.Context, by types.Actor, number githost.Number, head types.CommitID) error {
+	entries, err := b.entriesOf(ctx, number)
+	if err != nil {
+		return err
+	}
+	change, err := b.options.Host.Change(ctx, number)
+	if err != nil {
+		return err
+	}
+	entries = slices.DeleteFunc(entries, func(e mergequeue.Entry) bool { return e.Head != head })
+	if len(entries) == 0 {
+		return objection("its last time in the queue is too long ago to be repeated; write /land")
+	}
+	last := slices.MaxFunc(entries, func(a, b mergequeue.Entry) int { return a.Enqueued.Compare(b.Enqueued) })
+	if into := mergequeue.ShortRef(last.Branch); into != change.Target {
+		return objection(fmt.Sprintf("it was queued for %s, and its target has been changed to %s; write /land if it is to land there", into, change.Target))
+	}
+	_, err = b.options.Loop.Land(ctx, loop.LandRequest{Repo: b.options.Repo, Into: change.Target, Ref: string(last.Ref), Head: head, By: by})
 	return err
 }

@@ -33,6 +33,8 @@ type Host interface {
 	// made them. It may also return earlier ones, and may leave out those on changes that are no longer open. A comment
 	// that has been edited is no request, since others than its author can edit it.
 	Requests(ctx context.Context, since time.Time) ([]Request, error)
+	// RetargetedAt returns when a change last got another target, on the host's clock, or the zero time if it never did.
+	RetargetedAt(context.Context, Number) (time.Time, error)
 	// CanWrite reports whether a user may write to the repository. A user whom the host does not know may not.
 	CanWrite(context.Context, User) (bool, error)
 

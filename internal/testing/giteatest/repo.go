@@ -168,6 +168,18 @@ func (r *Repo) Pull(number githost.Number) *sdk.PullRequest {
 	return must(r.As(Admin).GetPullRequest(Admin, r.Name, int64(number)))
 }
 
+// Retarget gives a pull request another target, and then main again.
+func (r *Repo) Retarget(number githost.Number) {
+	other := r.newName("target")
+	r.PushBranch(other)
+	for _, base := range []string{other, githosttest.Target} {
+		proctest.Eventually(r.t, "Gitea takes the target "+base, func() bool {
+			_, _, err := r.As(Admin).EditPullRequest(Admin, r.Name, int64(number), sdk.EditPullRequestOption{Base: base})
+			return err == nil
+		})
+	}
+}
+
 // MarkDraft marks a pull request as a work in progress.
 func (r *Repo) MarkDraft(number githost.Number) {
 	must(r.As(Admin).EditPullRequest(Admin, r.Name, int64(number), sdk.EditPullRequestOption{Title: "WIP: " + r.Pull(number).Title}))

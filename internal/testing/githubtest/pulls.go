@@ -29,6 +29,7 @@ func (r *Repo) addPullRoutes() {
 		"GET /repo/collaborators/{user}/permission": r.getPermission,
 		"GET /repo/issues/comments":                 r.listAllComments,
 		"GET /repo/issues/{number}/comments":        r.listComments,
+		"GET /repo/issues/{number}/timeline":        r.listTimeline,
 		"POST /repo/issues/{number}/comments":       r.createComment,
 		"PATCH /repo/issues/comments/{number}":      r.editComment,
 	} {
@@ -181,6 +182,12 @@ func (r *Repo) listAllComments(w http.ResponseWriter, request *http.Request) {
 func (r *Repo) listComments(w http.ResponseWriter, request *http.Request) {
 	if p := byNumber(w, request, r.pulls); p != nil {
 		replyPage(w, request, slices.DeleteFunc(slices.Clone(r.comments), func(c *comment) bool { return c.pull != p.number }))
+	}
+}
+
+func (r *Repo) listTimeline(w http.ResponseWriter, request *http.Request) {
+	if p := byNumber(w, request, r.pulls); p != nil {
+		replyPage(w, request, p.timeline)
 	}
 }
 

@@ -57,6 +57,8 @@ type pull struct {
 	// mergedAs is set once the head has been seen on main. checkedAt is main's head when that was last looked for.
 	mergedAs, checkedAt types.CommitID
 	reviews             []review
+	// timeline holds only the changes of the target.
+	timeline []*gh.Timeline
 }
 
 func (p *pull) head() types.CommitID { return types.CommitID(p.pushes[len(p.pushes)-1].After) }
@@ -133,6 +135,13 @@ func (r *Repo) Push(number githost.Number) types.CommitID {
 	defer r.lock()()
 	p := r.pulls[number-1]
 	return r.notePush(p, r.git.Add(string(githost.PullRef(number)), p.head(), "Do more", nil))
+}
+
+// Retarget records that a pull request has come to main from another target.
+func (r *Repo) Retarget(number githost.Number) {
+	defer r.lock()()
+	p := r.pulls[number-1]
+	p.timeline = append(p.timeline, &gh.Timeline{Event: new("base_ref_changed"), CreatedAt: r.tick()})
 }
 
 // HoldClock puts the next push or comment in the same second as the last.

@@ -44,6 +44,13 @@ func (s *Server) Push(number githost.Number) types.CommitID {
 	return s.push(r, r.head(), nil)
 }
 
+// Retarget records that a merge request has come to main from another target.
+func (s *Server) Retarget(number githost.Number) {
+	defer s.lock()()
+	r := s.requests[number-1]
+	s.addNote(r, r.author, "changed target branch from `other` to `main`").system = true
+}
+
 // MarkDraft marks a merge request as a draft.
 func (s *Server) MarkDraft(number githost.Number) {
 	defer s.lock()()

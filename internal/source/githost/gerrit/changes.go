@@ -84,10 +84,10 @@ func currentPatchSet(change *gerritpb.ChangeInfo) *gerritpb.RevisionInfo {
 	return change.GetRevisions()[change.GetCurrentRevision()]
 }
 
-// Change reads a change. It is a stranger's unless both its owner and the uploader of its current patch set are
-// writers, because Gerrit lets others add patch sets.
+// Change reads a change. It is a stranger's unless its owner and the uploaders of all its patch sets are writers.
+// Gerrit lets others add patch sets, and a rebase gives their code a new uploader.
 func (h *Host) Change(ctx context.Context, number githost.Number) (githost.Change, error) {
-	info, err := h.read(ctx, number)
+	info, err := h.read(ctx, number, gerritpb.QueryOption_ALL_REVISIONS)
 	if err != nil {
 		return githost.Change{}, err
 	}
@@ -101,7 +101,12 @@ func (h *Host) Change(ctx context.Context, number githost.Number) (githost.Chang
 		Title: info.GetSubject(), Author: userOf(info.GetOwner()), URL: fmt.Sprintf("%s/c/%s/+/%d", h.options.URL, h.options.Repository, number),
 		State: stateOf(info), Draft: len(drafts) > 0,
 	}
-	for _, id := range slices.Compact([]int64{info.GetOwner().GetAccountId(), currentPatchSet(info).GetUploader().GetAccountId()}) {
+	authors := []int64{info.GetOwner().GetAccountId()}
+	for _, patchSet := range info.GetRevisions() {
+		authors = append(authors, patchSet.GetUploader().GetAccountId())
+	}
+	slices.Sort(authors)
+	for _, id := range slices.Compact(authors) {
 		writes, err := h.isWriter(ctx, id)
 		if err != nil {
 			return githost.Change{}, err

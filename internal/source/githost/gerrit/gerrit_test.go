@@ -152,6 +152,8 @@ func TestWriters(t *testing.T) {
 	number, _ := f.OpenChange(writer, "Add a thing")
 	f.Rebase(number, stranger)
 	assert.Equal(t, "a stranger's patch set on a writer's change is a stranger's", assert.Must(f.Host().Change(t.Context(), number)).Stranger, true)
+	f.Rebase(number, writer)
+	assert.Equal(t, "and stays so when a writer rebases it", assert.Must(f.Host().Change(t.Context(), number)).Stranger, true)
 }
 
 func TestVoteIsThatOfTheWorstStatus(t *testing.T) {

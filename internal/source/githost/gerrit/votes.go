@@ -110,6 +110,17 @@ func (h *Host) requestsOn(change *gerritpb.ChangeInfo) (requests []githost.Reque
 	return requests
 }
 
+// RetargetedAt reads the message that Gerrit writes when a change is moved to another branch.
+func (h *Host) RetargetedAt(ctx context.Context, number githost.Number) (at time.Time, _ error) {
+	change, err := h.read(ctx, number, gerritpb.QueryOption_MESSAGES)
+	for _, message := range change.GetMessages() {
+		if strings.HasPrefix(message.GetMessage(), "Change destination moved from ") {
+			at = message.GetDate().AsTime()
+		}
+	}
+	return at, err
+}
+
 // removes reports whether a message is the one that Gerrit writes when a vote is deleted, or a reviewer who gave it.
 // What a user writes always stands below a heading, so it cannot begin like that.
 func removes(message *gerritpb.ChangeMessageInfo, label string, value int32) bool {

@@ -50,26 +50,48 @@ func (h *Host) Requests(ctx context.Context, since time.Time) ([]githost.Request
 // headBefore returns the commit of the last push that a pull request's timeline shows before a comment. Gitea adds a
 // push to the timeline a moment after it has happened. So the answer may be too old, which is safe, but never too new.
 func (h *Host) headBefore(ctx context.Context, number, commentID int64) (head githost.CommitPrefix, err error) {
+	var pushed githost.CommitPrefix
+	err = h.walkTimeline(ctx, number, func(event *sdk.TimelineComment) bool {
+		if event.ID == commentID {
+			head = pushed
+		} else if event.Type == "pull_push" {
+			pushed = pushedCommit(event.Body)
+		}
+		return event.ID != commentID
+	})
+	return head, err
+}
+
+// RetargetedAt implements githost.Host.
+func (h *Host) RetargetedAt(ctx context.Context, number githost.Number) (at time.Time, err error) {
+	err = h.walkTimeline(ctx, int64(number), func(event *sdk.TimelineComment) bool {
+		if event.Type == "change_target_branch" {
+			at = event.Created
+		}
+		return true
+	})
+	return at, err
+}
+
+// walkTimeline gives a pull request's events to visit, oldest first, until it returns false.
+func (h *Host) walkTimeline(ctx context.Context, number int64, visit func(*sdk.TimelineComment) bool) error {
 	// Gitea drops the comments on code from a page after it has cut the page, so even an empty page is not the last.
 	const maxEmptyPages = 5
 	for page, empty := 1, 0; page <= maxPages && empty < maxEmptyPages; page++ {
 		events, err := h.timeline(ctx, number, page)
 		if err != nil {
-			return "", err
+			return err
 		}
 		if len(events) == 0 {
 			empty++
 		}
 		for _, event := range events {
-			if event.ID == commentID {
-				return head, nil
-			}
-			if event.Type == "pull_push" {
-				head = pushedCommit(event.Body)
+			if more := visit(event); !more {
+				return nil
 			}
 		}
 	}
-	return "", nil
+	return nil
 }
 
 func (h *Host) timeline(ctx context.Context, number int64, page int) ([]*sdk.TimelineComment, error) {

@@ -36,6 +36,8 @@ type Fixture interface {
 	OpenChange(author githost.User, title string) (githost.Number, types.CommitID)
 	// Push gives a change a new head, as its author.
 	Push(githost.Number) types.CommitID
+	// Retarget moves a change to Target from another branch.
+	Retarget(githost.Number)
 	// MarkDraft marks a change as not ready.
 	MarkDraft(githost.Number)
 	// Close closes a change without merging it.

@@ -20,6 +20,7 @@ var tests = []struct {
 	{"Change", (*suite).testChange},
 	{"Approval", (*suite).testApproval},
 	{"Requests", (*suite).testRequests},
+	{"Retarget", (*suite).testRetarget},
 	{"Status", (*suite).testStatus},
 	{"Comment", (*suite).testComment},
 	{"Propose", (*suite).testPropose},
@@ -123,6 +124,19 @@ func (s *suite) testApproval() {
 	approval, err := s.host.Approval(s.Context(), earlier)
 	s.check(err)
 	equal(s, "the approval of a later head holds for an earlier one", approval.Holds, false)
+}
+
+func (s *suite) testRetarget() {
+	number, _ := s.OpenChange(Writer, "Add a thing")
+	s.Say(number, Stranger, "changed target branch from `other` to `main`")
+	s.Say(number, Stranger, "Change destination moved from other to main")
+	at, err := s.host.RetargetedAt(s.Context(), number)
+	s.check(err)
+	equal(s, "after mere talk, it never was", at.IsZero(), true)
+	s.Retarget(number)
+	at, err = s.host.RetargetedAt(s.Context(), number)
+	s.check(err)
+	equal(s, "its time is now", time.Since(at).Abs() < time.Hour, true)
 }
 
 func (s *suite) testRequests() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	gh "github.com/google/go-github/v88/github"
 
@@ -43,6 +44,19 @@ func (h *Host) Change(ctx context.Context, number githost.Number) (githost.Chang
 		Number: number, Head: types.CommitID(pull.GetHead().GetSHA()), Ref: githost.PullRef(number), Target: pull.GetBase().GetRef(),
 		Title: pull.GetTitle(), Author: author, URL: pull.GetHTMLURL(), State: stateOf(pull), Draft: pull.GetDraft(), Stranger: !trusted,
 	}, err
+}
+
+// RetargetedAt implements githost.Host. GitHub changes the target by itself when the old one is merged and deleted.
+func (h *Host) RetargetedAt(ctx context.Context, number githost.Number) (at time.Time, _ error) {
+	events, err := list(ctx, h, "read the pull request's timeline", func(ctx context.Context, page gh.ListOptions) ([]*gh.Timeline, *gh.Response, error) {
+		return h.client.Issues.ListIssueTimeline(ctx, h.owner, h.name, int(number), &page)
+	})
+	for _, event := range events {
+		if event.GetEvent() == "base_ref_changed" || event.GetEvent() == "automatic_base_change_succeeded" {
+			at = event.GetCreatedAt().Time
+		}
+	}
+	return at, err
 }
 
 // ChangeAt implements githost.Host.

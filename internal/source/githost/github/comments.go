@@ -27,6 +27,7 @@ func (h *Host) Requests(ctx context.Context, since time.Time) ([]githost.Request
 	if err != nil {
 		return nil, err
 	}
+	h.heads.forgetBefore(since.Add(-headMemory))
 	var requests []githost.Request
 	for _, comment := range comments {
 		action, head, isCommand := githost.ParseCommand(comment.GetBody())
@@ -36,7 +37,7 @@ func (h *Host) Requests(ctx context.Context, since time.Time) ([]githost.Request
 		}
 		made := comment.GetCreatedAt().UTC()
 		if action == githost.Land && head == "" {
-			head, err = h.headAt(ctx, number, made)
+			head, err = h.requestedHead(ctx, requestKey{number, made.Unix()})
 			if err != nil {
 				return nil, err
 			}
@@ -54,42 +55,6 @@ func pullOf(comment *gh.IssueComment) (_ githost.Number, found bool) {
 	page, _, _ := strings.Cut(comment.GetHTMLURL(), "#")
 	number, err := strconv.ParseInt(path.Base(page), 10, 64)
 	return githost.Number(number), err == nil && path.Base(path.Dir(page)) == "pull"
-}
-
-// headAt returns a pull request's head at a time, or "" if that is not certain. The dates in commits cannot tell,
-// because their authors choose them. The activity of the head's repository has the time of each push.
-func (h *Host) headAt(ctx context.Context, number githost.Number, at time.Time) (githost.CommitPrefix, error) {
-	pull, err := h.pull(ctx, number)
-	if err != nil {
-		return "", unlessHidden(err)
-	}
-	owner, name, found := strings.Cut(pull.GetHead().GetRepo().GetFullName(), "/")
-	if !found {
-		return "", nil
-	}
-	pushes, err := read(ctx, h, "list the pushes", func(ctx context.Context) ([]*gh.RepositoryActivity, *gh.Response, error) {
-		return h.client.Repositories.ListRepositoryActivities(ctx, owner, name, &gh.ListRepositoryActivityOptions{
-			Ref: "refs/heads/" + pull.GetHead().GetRef(), Direction: "desc", PerPage: pageSize,
-		})
-	})
-	if err != nil {
-		return "", unlessHidden(err)
-	}
-	last := slices.IndexFunc(pushes, func(push *gh.RepositoryActivity) bool { return !push.GetTimestamp().After(at) })
-	// Times are in whole seconds, so a push in the comment's own second may have come after it.
-	if last < 0 || pushes[last].GetTimestamp().Time.Equal(at) {
-		return "", nil
-	}
-	return githost.CommitPrefix(pushes[last].After), nil
-}
-
-// unlessHidden drops an error that another try would repeat, as for a private fork. One such comment must not hold up
-// all other requests.
-func unlessHidden(err error) error {
-	if githost.Is(err, githost.NotFound) || githost.Is(err, githost.Denied) || githost.Is(err, githost.Invalid) {
-		return nil
-	}
-	return err
 }
 
 // SetComment implements githost.Host.

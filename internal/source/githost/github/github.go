@@ -53,6 +53,7 @@ type Host struct {
 	// tokenRefused is set from a 401 until GitHub has accepted the credentials again.
 	tokenRefused atomic.Bool
 	warnOfRename sync.Once
+	heads        requestedHeads
 }
 
 // New makes no call. It fails if the App's key cannot be used.

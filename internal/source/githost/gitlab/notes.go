@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	api "gitlab.com/gitlab-org/api/client-go/v3"
@@ -89,6 +90,18 @@ func (h *Host) requestsOn(ctx context.Context, number githost.Number, since time
 	}
 	slices.Reverse(requests)
 	return requests, nil
+}
+
+// RetargetedAt reads the note that GitLab writes for a new target. It has other words if GitLab has chosen that target
+// itself, because the old one was deleted.
+func (h *Host) RetargetedAt(ctx context.Context, number githost.Number) (at time.Time, err error) {
+	err = h.walkNotes(ctx, number, func(note *api.Note) bool {
+		if note.System && (strings.HasPrefix(note.Body, "changed target branch from ") || strings.Contains(note.Body, "This merge request now targets ")) {
+			at = timeOf(note.CreatedAt)
+		}
+		return at.IsZero()
+	})
+	return at, err
 }
 
 // SetComment creates or edits a note.

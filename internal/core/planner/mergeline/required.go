@@ -26,7 +26,9 @@ type requirement struct {
 }
 
 // isKnown reports whether the step can pass at all.
-func (r *requirement) isKnown() bool { return r.fault == "" && r.unknown == "" && r.awaitsSecrets == nil }
+func (r *requirement) isKnown() bool {
+	return r.fault == "" && r.unknown == "" && r.awaitsSecrets == nil
+}
 
 // requirements returns the requirement of each step, by number.
 func (l *line) requirements() []*requirement {

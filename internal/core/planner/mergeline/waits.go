@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/scheduler/scheduler/types"
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/types"
 )
 
 // leastSuspicion is the probability from which a step is called a suspect.

@@ -25,8 +25,8 @@ func (s *site) claims() (shown []string) {
 	return shown
 }
 
-func (s *site) claim(message string, tests ...string) *pb.Claim {
-	return assert.Must(s.AddClaim(s.ctx, &pb.AddClaimRequest{Task: "test", Tests: tests, Message: message})).Claims[0]
+func (s *site) claim(message string, tests ...string) {
+	assert.Must(s.AddClaim(s.ctx, &pb.AddClaimRequest{Task: "test", Tests: tests, Message: message}))
 }
 
 // settle has the service test the head, and all else that it wants to.

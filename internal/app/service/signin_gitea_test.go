@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	sdk "code.gitea.io/sdk/gitea"
-	"github.com/chromedp/chromedp"
 
 	"github.com/scheduler/scheduler/internal/protocol/access"
 	"github.com/scheduler/scheduler/internal/testing/assert"
@@ -46,6 +45,34 @@ access: {oidc: {issuer: %q, client_id: %q, client_secret: {file: secret}, scopes
 	g.site.reload()
 }
 
+// leave runs a script that loads another page, and waits until that is there. It watches the page itself, because
+// the wait for the browser's events can hang on the way between the service and Gitea.
+func (g giteaSignIn) leave(what, script string) {
+	g.t.Helper()
+	g.site.eventually(what+" can be used", func() bool { return g.eval("(() => { "+script+"; return window.isLeft = true })()") == "true" })
+	g.site.eventually(what+" has led to another page", func() bool { return g.eval(`!window.isLeft && document.readyState == "complete"`) == "true" })
+}
+
+func (g giteaSignIn) visit(url string) {
+	g.t.Helper()
+	g.leave(url, fmt.Sprintf("setTimeout(() => { location.href = %q })", url))
+}
+
+func (g giteaSignIn) open(path string) {
+	g.t.Helper()
+	g.visit(g.site.Server + path)
+}
+
+func (g giteaSignIn) follow(selector string) {
+	g.t.Helper()
+	g.leave(selector, fmt.Sprintf("const e = document.querySelector(%q); if (!e) return; setTimeout(() => e.click())", selector))
+}
+
+func (g giteaSignIn) fill(selector, text string) {
+	g.t.Helper()
+	g.site.eventually(selector+" is filled in", func() bool { return g.eval(fmt.Sprintf("document.querySelector(%q).value = %q", selector, text)) == text })
+}
+
 // begin opens a page of ours, and signs in at Gitea as a user.
 func (g giteaSignIn) begin(page, user string) {
 	g.t.Helper()
@@ -65,7 +92,7 @@ func (g giteaSignIn) signInAgain() {
 
 func (g giteaSignIn) signOutOfGitea() {
 	g.t.Helper()
-	g.do(chromedp.Navigate(g.gitea.URL + "/explore/repos"))
+	g.visit(g.gitea.URL + "/explore/repos")
 	g.eval(`fetch("/user/logout", {method: "POST", headers: {"X-Csrf-Token": window.config.csrfToken}}).then(() => { document.body.innerText = "signed out" })`)
 	g.see("body", "signed out")
 }
@@ -98,7 +125,7 @@ func TestPeopleSignInThroughGitea(t *testing.T) {
 	g.signOutOfGitea()
 
 	// The manual warns of this: by default, Gitea vouches for whichever address somebody has registered with.
-	g.do(chromedp.Navigate(g.gitea.URL + "/user/sign_up"))
+	g.visit(g.gitea.URL + "/user/sign_up")
 	for field, text := range map[string]string{"#user_name": "newcomer", "#email": "absent@example.com", "#password": giteatest.Password, "#retype": giteatest.Password} {
 		g.fill(field, text)
 	}

@@ -56,6 +56,9 @@ TYPE = channel
 ISSUE_INDEXER_TYPE = db
 [actions]
 ENABLED = false
+; With its stream of events, a page of Gitea may leave by itself some time after a sign-out.
+[ui.notification]
+EVENT_SOURCE_UPDATE_TIME = -1
 [cron.update_checker]
 ENABLED = false
 [log]

@@ -70,7 +70,9 @@ func (g giteaSignIn) follow(selector string) {
 
 func (g giteaSignIn) fill(selector, text string) {
 	g.t.Helper()
-	g.site.eventually(selector+" is filled in", func() bool { return g.eval(fmt.Sprintf("document.querySelector(%q).value = %q", selector, text)) == text })
+	g.site.eventually(selector+" is filled in", func() bool {
+		return g.eval(fmt.Sprintf("document.querySelector(%q).value = %q", selector, text)) == text
+	})
 }
 
 // begin opens a page of ours, and signs in at Gitea as a user.

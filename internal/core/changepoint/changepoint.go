@@ -14,7 +14,10 @@
 // overturns an answer is no special case.
 package changepoint
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Counts holds the results of some runs.
 type Counts struct {
@@ -58,6 +61,13 @@ type Question struct {
 	Before, After Counts
 	// Memo, if set, makes Weigh faster.
 	Memo *Memo
+}
+
+// Clone returns a copy whose commits can be changed without changing those of the original.
+func (q *Question) Clone() *Question {
+	copied := *q
+	copied.Commits = slices.Clone(q.Commits)
+	return &copied
 }
 
 // Belief is how the weight is spread over the hypotheses, given the results.

@@ -21,12 +21,11 @@ func (b *Belief) Gains() []float64 {
 		return gains
 	}
 	for _, outcome := range b.likelyOutcomes() {
-		q := *b.question
-		q.Commits = slices.Clone(q.Commits)
+		q := b.question.Clone()
 		for _, run := range outcome.runs {
 			q.Commits[run.commit].Counts = q.Commits[run.commit].Plus(run.Counts)
 		}
-		Weigh(&q).addGains(gains, outcome.share)
+		Weigh(q).addGains(gains, outcome.share)
 	}
 	return gains
 }

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/scheduler/scheduler/internal/core/changepoint"
 	"github.com/scheduler/scheduler/internal/core/level"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
@@ -75,27 +74,11 @@ func (b *levelBelief) next(allowed func(position int) bool) int {
 }
 
 func (b *levelBelief) Describe(answer []int) Change {
-	if len(answer) > 0 && b.best.Pairs == 0 {
-		return b.describeWithoutPairs(answer[0])
-	}
 	if len(answer) > 0 {
 		return Change{Before: Side{Value: b.best.Before, Runs: b.best.Pairs}, After: Side{Value: b.best.After, Runs: b.best.Pairs}, Rose: b.best.After > b.best.Before}
 	}
 	all := Side{Value: level.Median(b.runs), Runs: len(b.runs)}
 	return Change{Before: all, After: all}
-}
-
-// describeWithoutPairs compares all runs that have a commit with all that lack it.
-func (b *levelBelief) describeWithoutPairs(position int) Change {
-	marker := make([]int32, len(b.evidence.Commits))
-	marker[position] = 1
-	has := changepoint.SumAncestors(b.evidence.Graph.Summable(), marker)
-	side := func(after bool) Side {
-		runs := slices.DeleteFunc(slices.Clone(b.runs), func(run level.Run) bool { return has[run.Commit] > 0 != after })
-		return Side{Value: level.Median(runs), Runs: len(runs)}
-	}
-	before, after := side(false), side(true)
-	return Change{Before: before, After: after, Rose: after.Value > before.Value}
 }
 
 // IsOdd wants each number to lie above both ends, or each below both, by a change that matters. For the newest commit it

@@ -28,8 +28,7 @@ func (n *inquiry) isProven() bool {
 	if control == nil {
 		return false
 	}
-	q := *n.q
-	q.Commits = slices.Clone(q.Commits)
+	q := n.q.Clone()
 	for number := n.suspect; number <= n.end; number++ {
 		for _, a := range n.failuresAt(number) {
 			if a.Order.Ended > control.Order.Began {
@@ -38,7 +37,7 @@ func (n *inquiry) isProven() bool {
 		}
 	}
 	q.Commits[n.suspect].Failures++
-	if changepoint.Weigh(&q).Weights[n.suspect] < confidence {
+	if changepoint.Weigh(q).Weights[n.suspect] < confidence {
 		return false
 	}
 	// A task that has flaked lately may be much flakier than its longer history says.
@@ -46,7 +45,7 @@ func (n *inquiry) isProven() bool {
 		return true
 	}
 	q.Before = n.recent
-	return changepoint.Weigh(&q).Weights[n.suspect] >= confidence
+	return changepoint.Weigh(q).Weights[n.suspect] >= confidence
 }
 
 // mayBeTheMachine reports whether the suspect has failed on only one machine, and its parent has not passed there since.

@@ -142,7 +142,7 @@ func (n *inquiry) describeProof(clashesWith []types.Ref) (string, *mergequeue.Fa
 		Confidence: min(math.Floor(answer.Confidence*steps), steps-1) / steps,
 	}
 	reason := fmt.Sprintf("it breaks %s, which failed %d of %d runs with it, and %d of %d without it (%s sure)",
-		describeSubject(n.name, failure.Tests), answer.After.Failures, answer.After.Runs(), answer.Before.Failures, answer.Before.Runs(),
+		search.DescribeSubject(n.name, failure.Tests), answer.After.Failures, answer.After.Runs(), answer.Before.Failures, answer.Before.Runs(),
 		search.Evidence{Confidence: failure.Confidence}.Percent())
 	if len(clashesWith) > 0 {
 		var names []string
@@ -160,11 +160,4 @@ func (n *inquiry) describeProof(clashesWith []types.Ref) (string, *mergequeue.Fa
 func failedTests(a *scope.Attempt) []types.TestName {
 	names := testresult.Names(a.UnmutedFailures())
 	return names[:min(len(names), maxNamedTests)]
-}
-
-func describeSubject(task types.TaskName, tests []types.TestName) string {
-	if len(tests) == 0 {
-		return string(task)
-	}
-	return testresult.Describe(tests) + " in " + string(task)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner/scope"
+	"github.com/scheduler/scheduler/internal/core/planner/search"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -123,7 +124,7 @@ func (n *inquiry) waitForFailure(kind mergequeue.WaitKind, failure *scope.Attemp
 		failure = n.spots[number].lastWholeFailure()
 	}
 	wait = mergequeue.Wait{Kind: kind, Task: failure.Name, Attempt: failure.ID, Tests: failedTests(failure)}
-	return wait, describeSubject(wait.Task, wait.Tests)
+	return wait, search.DescribeSubject(wait.Task, wait.Tests)
 }
 
 func (r *review) waitForSearch(number int, n *inquiry) mergequeue.Wait {

@@ -49,7 +49,7 @@ func (c Culprit) Last() types.CommitID { return c.Commits[len(c.Commits)-1] }
 
 // Headline describes the culprit in one sentence, without its full stop.
 func (c Culprit) Headline() string {
-	subject, last := describeSubject(c.Task, c.Tests), c.Last().Short()
+	subject, last := DescribeSubject(c.Task, c.Tests), c.Last().Short()
 	was, fails, has, it := "was", "fails", "has", "it"
 	if len(c.Tests) > 1 {
 		was, fails, has, it = "were", "fail", "have", "they"

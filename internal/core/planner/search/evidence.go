@@ -67,7 +67,8 @@ func (s Suspect) Sentence() string {
 	return fmt.Sprintf("%s is a suspect, at %s: %s.", s.Commit.Short(), s.Percent(), s.Results())
 }
 
-func describeSubject(task types.TaskName, tests []types.TestName) string {
+// DescribeSubject names a task for people, or some of its tests if there are any.
+func DescribeSubject(task types.TaskName, tests []types.TestName) string {
 	if len(tests) == 0 {
 		return string(task)
 	}

@@ -178,7 +178,7 @@ func (s Shift) Headline() string {
 	if len(s.Commits) > 1 {
 		cause = fmt.Sprintf("one of %d commits up to %s", len(s.Commits), s.Last().Short())
 	}
-	return fmt.Sprintf("%s became flaky with %s: %s", describeSubject(s.Task, s.Tests), cause, s.Results())
+	return fmt.Sprintf("%s became flaky with %s: %s", DescribeSubject(s.Task, s.Tests), cause, s.Results())
 }
 
 // Shift returns the start of a subject's flakiness, or nil if that is not known.

@@ -116,7 +116,7 @@ func (e *examination) reviewRechecks(s *suspect, q *changepoint.Question) rechec
 		// A control that has failed is run again at once, because that is how an outage is noticed.
 		return awaitsPass
 	}
-	hoped := copyOf(q)
+	hoped := q.Clone()
 	if i := s.controls[control].position - s.offset; i >= 0 {
 		hoped.Commits[i].Passes++
 	} else {
@@ -131,7 +131,7 @@ func (e *examination) reviewRechecks(s *suspect, q *changepoint.Question) rechec
 
 // withOneFailureAfter returns a question in which a suspect's break has caused exactly one failure since some moment.
 func (e *examination) withOneFailureAfter(moment int64, s *suspect, q *changepoint.Question) *changepoint.Question {
-	q = copyOf(q)
+	q = q.Clone()
 	for _, position := range s.explains {
 		counts := &q.Commits[position-s.offset].Counts
 		for _, a := range e.Prober.Attempts(position) {
@@ -153,10 +153,4 @@ func (s *suspect) addFailure(q *changepoint.Question) {
 
 func (s *suspect) wouldBeSure(q *changepoint.Question) bool {
 	return s.shareOf(changepoint.Weigh(q)) >= Confidence
-}
-
-func copyOf(q *changepoint.Question) *changepoint.Question {
-	copied := *q
-	copied.Commits = slices.Clone(q.Commits)
-	return &copied
 }

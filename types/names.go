@@ -33,6 +33,9 @@ type TaskName string
 // JobName is a key of "jobs" in a tasks file.
 type JobName string
 
+// LockName is the value of a task's "lock". Only one attempt with that value runs at a time.
+type LockName string
+
 // TaskID is the scheduler's ID for one attempt. It is also the attempt's idempotency key at the executor.
 type TaskID string
 

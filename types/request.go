@@ -11,6 +11,9 @@ type TaskRequest struct {
 	Command []string
 	// ExtraArgs are appended to Command.
 	ExtraArgs []string
+	// WorkingDirectory is the folder in which the command starts, relative to the task's folder. All other paths of the
+	// request stay relative to the task's folder.
+	WorkingDirectory string
 
 	// Dimensions are the labels that the machine must have. They always include the pool.
 	Dimensions Dimensions
@@ -18,6 +21,13 @@ type TaskRequest struct {
 	Resources Resources
 	// Image is the container image, for an executor that runs tasks in containers.
 	Image string
+	// NeedsContainer is set if the command must not run outside a container of Image. An executor that cannot see to
+	// that must not run the task.
+	NeedsContainer bool
+	// NoNetwork is set if the task may reach nothing but its services. It comes only with NeedsContainer.
+	NoNetwork bool
+	// Services run beside the command. An executor that cannot provide them must not run the task.
+	Services []Service
 	// OutOfMemoryKeys are texts that show that a failed command ran out of memory, if its standard error
 	// has one of them.
 	OutOfMemoryKeys []string
@@ -47,6 +57,10 @@ type TaskRequest struct {
 	// Outputs are the files and folders to keep, relative to the task's folder. Any that the task does
 	// not make are left out.
 	Outputs []string
+	// OutputPatterns select more files and folders to keep. In them, "**" matches any number of folders.
+	OutputPatterns []string
+	// OutputExcludes are patterns for what is not kept, although Outputs or OutputPatterns select it.
+	OutputExcludes []string
 	// Reports are patterns, in which "**" matches any number of folders, for the task's test reports. However the
 	// command ends, the executor returns the matching files that the command has written as outputs under
 	// [ReportsFolder]. A file that was there before the command started, and that it did not write, is left out.

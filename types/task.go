@@ -63,6 +63,14 @@ type QueueRun struct {
 	Untrusted bool `json:"untrusted,omitempty"`
 }
 
+// Refs says where in a repository an attempt's commit is. Each field is empty if there is no such ref.
+type Refs struct {
+	Branch Ref `json:"branch,omitempty"`
+	Tag    Ref `json:"tag,omitempty"`
+	// Target is the branch that a change is meant for.
+	Target Ref `json:"target,omitempty"`
+}
+
 // Task is the record of one attempt.
 type Task struct {
 	ID TaskID `json:"id"`
@@ -97,6 +105,13 @@ type Task struct {
 
 	// Queue is set if a merge queue has started the attempt.
 	Queue QueueRun `json:"queue,omitzero"`
+
+	// Refs names the branch, the tag or the target for which the attempt runs.
+	Refs Refs `json:"refs,omitzero"`
+	// AllowFailure is set if the attempt's failure fails no job.
+	AllowFailure bool `json:"allow_failure,omitempty"`
+	// Lock, if set, is the lock that the attempt holds until it has ended.
+	Lock LockName `json:"lock,omitempty"`
 
 	// Outage is set if the attempt is part of the proof of an outage. It is replaced, and never changed.
 	Outage *OutageProof `json:"outage,omitempty"`

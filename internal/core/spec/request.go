@@ -2,13 +2,10 @@ package spec
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/core/spec/shell"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -50,6 +47,11 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		Idempotent:     t.Idempotent && attempt.ForcedJob == "" && !attempt.Rechecks,
 		ServiceAccount: t.ServiceAccount,
 		Tags:           map[string]string{},
+
+		WorkingDirectory: t.WorkingDirectory,
+		Services:         t.Services,
+		OutputPatterns:   t.OutputPatterns,
+		OutputExcludes:   t.OutputExcludes,
 	}
 	if t.Script != "" {
 		r.Command = t.shellCommand(vars.template(t.Script))
@@ -81,72 +83,4 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 	return r
 }
 
-// shellCommand returns the argv that runs one of the task's scripts. If a value cannot be substituted safely,
-// none of the script runs: the command only prints the reason and fails.
-func (t *Task) shellCommand(template shell.Template) []string {
-	script, err := template.Script()
-	if err != nil {
-		return []string{"sh", "-c", `printf '%s\n' ` + shell.Quote("scheduler: "+err.Error()) + " >&2; exit 1"}
-	}
-	if len(t.ExtraArgs) == 0 {
-		return []string{"sh", "-c", script}
-	}
-	// The executor appends the extra arguments, which reach the script's last command unparsed through "$@".
-	return []string{"sh", "-c", strings.TrimRight(script, " \t\n") + ` "$@"`, "sh"}
-}
-
 const untrustedCacheSuffix = "_untrusted"
-
-// memoryVariable tells a task its memory limit. ReuseKey leaves it out, because a success with one limit
-// is as good as with another.
-const memoryVariable = "SCHEDULER_MEMORY_BYTES"
-
-// environment returns the task's variables together with the scheduler's own. An idempotent task is not
-// told its commit or attempt, since its result must not depend on them.
-func (t *Task) environment(attempt *types.Task) map[string]string {
-	env := map[string]string{}
-	maps.Copy(env, t.Environment)
-	env["SCHEDULER_TASK"] = string(t.Name)
-	if memory := attempt.Resources.MemoryBytes; memory > 0 {
-		env[memoryVariable] = strconv.FormatInt(memory, 10)
-	}
-	if !t.Idempotent {
-		env["SCHEDULER_REPO"] = string(attempt.Repo)
-		env["SCHEDULER_REVISION"] = string(attempt.TestedCommit())
-		if attempt.Patch.Ref != "" {
-			env["SCHEDULER_TRY_REF"] = string(attempt.Patch.Ref)
-		}
-		env["SCHEDULER_TASK_ID"] = string(attempt.ID)
-		env["SCHEDULER_ATTEMPT"] = strconv.Itoa(attempt.Attempt)
-	}
-	return env
-}
-
-// ReuseKey returns a hash of everything in a request that can change its result. Two requests with the
-// same key can share a result. The key is stored, so the encoding below must stay as it is. The key
-// is empty for a request that is not idempotent.
-func ReuseKey(r *types.TaskRequest) types.Fingerprint {
-	if !r.Idempotent {
-		return ""
-	}
-	env := maps.Clone(r.Environment)
-	delete(env, memoryVariable)
-	return fingerprint(struct {
-		Argv        []string            `json:"argv"`
-		Inputs      types.Digest        `json:"inputs,omitzero"`
-		Checkout    *types.RepoState    `json:"checkout,omitempty"`
-		Outputs     []string            `json:"outputs,omitempty"`
-		Environment map[string]string   `json:"environment,omitempty"`
-		EnvPrefixes map[string][]string `json:"env_prefixes,omitempty"`
-		Caches      []types.Cache       `json:"caches,omitempty"`
-		Packages    []types.CIPDPackage `json:"packages,omitempty"`
-		Dimensions  string              `json:"dimensions"`
-		Account     string              `json:"account,omitempty"`
-		Secrets     []string            `json:"secrets,omitempty"`
-		Image       string              `json:"image,omitempty"`
-		Reports     []string            `json:"reports,omitempty"`
-	}{
-		slices.Concat(r.Command, r.ExtraArgs), r.Inputs, r.Checkout, r.Outputs, env, r.EnvPrefixes,
-		r.Caches, r.CIPDPackages, r.Dimensions.String(), r.ServiceAccount, slices.Sorted(maps.Keys(r.Secrets)), r.Image, r.Reports,
-	})
-}

@@ -57,7 +57,7 @@ func TestValuesAndExtraArgsStayTextInAScript(t *testing.T) {
 func TestAnIdempotentTaskIsNotToldWhereItRuns(t *testing.T) {
 	attempt := attemptAt("repo", types.Patch{})
 	attempt.Resources.MemoryBytes = 1024
-	want := map[string]string{"SCHEDULER_TASK": "test", "SCHEDULER_MEMORY_BYTES": "1024"}
+	want := map[string]string{"CI": "true", "SCHEDULER_TASK": "test", "SCHEDULER_MEMORY_BYTES": "1024"}
 	if diff := cmp.Diff(want, (&Task{Name: "test", Idempotent: true}).Request(attempt, Limits{}).Environment); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}

@@ -8,12 +8,9 @@ package spec
 
 import (
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/scheduler/scheduler/internal/core/schedule"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -108,6 +105,26 @@ type Task struct {
 	// Shard counts from 1 to Shards. Both are zero for a task that is not one of several shards.
 	Shard  int `json:"shard,omitempty"`
 	Shards int `json:"shards,omitempty"`
+	// StopOnError makes Script stop at the first line or pipe that fails.
+	StopOnError bool `json:"stop_on_error,omitempty"`
+	// Shell, if set, is the program that runs Script in place of sh, with its first arguments.
+	Shell []string `json:"shell,omitempty"`
+	// WorkingDirectory is where the command starts, relative to the task's folder.
+	WorkingDirectory string `json:"working_directory,omitempty"`
+	// Services are in order of name.
+	Services []types.Service `json:"services,omitempty"`
+	// OutputPatterns add to Outputs, and OutputExcludes take away from both.
+	OutputPatterns []string `json:"output_patterns,omitempty"`
+	OutputExcludes []string `json:"output_excludes,omitempty"`
+	// CacheKeys holds, by the name of a cache, patterns for the files whose contents choose which copy of it is used.
+	CacheKeys map[string][]string `json:"cache_keys,omitempty"`
+	// Paths, if set, are patterns for the files on which the task's result depends. At a commit that changes none
+	// of them, the result of the commit before stands.
+	Paths []string `json:"paths,omitempty"`
+	// AllowFailure keeps the task's failure from failing its jobs.
+	AllowFailure bool `json:"-"`
+	// Lock, if set, lets the task run only while no other task with that lock does.
+	Lock types.LockName `json:"-"`
 
 	// Index is the task's place in File.Tasks.
 	Index int `json:"-"`
@@ -119,70 +136,6 @@ type Task struct {
 	// Definition is a hash of the task and its dependencies. It is empty unless File.MarkExternal or
 	// File.MarkOverlaid was called.
 	Definition types.Fingerprint `json:"-"`
-}
-
-// Inputs selects files from a commit's tree. The zero value selects none.
-type Inputs struct {
-	// Root is the folder that becomes the task's own, relative to the checkout.
-	Root string `json:"root,omitempty"`
-	// Paths are files, folders or patterns under Root.
-	Paths []string `json:"paths,omitempty"`
-	// Excludes are regular expressions for paths, relative to Root, to leave out.
-	Excludes []string `json:"excludes,omitempty"`
-	// Digest, if set, names a tree in the content store, which is used in place of the other fields.
-	Digest types.Digest `json:"digest,omitzero"`
-}
-
-// WholeTree selects every file of a commit.
-func WholeTree() Inputs { return Inputs{Root: ".", Paths: []string{"."}} }
-
-// Trigger says for which commits a job is made without anyone asking.
-type Trigger int
-
-// The triggers of a job.
-const (
-	OnEveryCommit Trigger = iota
-	OnMainBranch
-	OnSchedule
-	OnDemand
-)
-
-// Job defines a job.
-type Job struct {
-	Name types.JobName
-	// TaskNames names the job's tasks as they were given, without their dependencies.
-	TaskNames []types.TaskName
-	// Priority is above 0 and at most 1. The scores of the job's tasks are multiplied by it.
-	Priority float64
-	Trigger  Trigger
-	// Schedule is set if the trigger is OnSchedule.
-	Schedule *schedule.Schedule
-	// InQueue is set if the file's commit_queue names the job.
-	InQueue *QueueRule
-
-	// Index is the job's place in File.Jobs.
-	Index int
-	// Tasks are the wanted tasks and every task that they depend on, dependencies first.
-	Tasks []*Task
-}
-
-// QueueRule says how a merge queue uses a job.
-type QueueRule struct {
-	// Locations, if there are any, limits the job to the changes in which the path of some changed file matches one.
-	Locations []*regexp.Regexp
-	// Experimental is set if the job runs, but a change lands whatever its result.
-	Experimental bool
-}
-
-// Applies reports whether a commit gets the job without anyone asking. onMain says whether the commit is
-// on the main branch.
-func (j *Job) Applies(onMain bool) bool {
-	return j.Trigger == OnEveryCommit || j.Trigger == OnMainBranch && onMain
-}
-
-// TriedByDefault reports whether a try run that names no jobs includes this one.
-func (j *Job) TriedByDefault() bool {
-	return j.Trigger == OnEveryCommit && !slices.ContainsFunc(j.Tasks, func(t *Task) bool { return t.HeadOnly })
 }
 
 // CheckMachineDimension returns an error unless a machine can have the dimension. Unlike a task, a machine

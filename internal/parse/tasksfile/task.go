@@ -48,10 +48,6 @@ var taskKeys = slices.Concat(
 			document.Deferred(matrixSchema), func(*taskDraft, *document.Node) {}), // The expander has read it already.
 		document.CustomKey("dependencies", "The tasks that must first succeed at the same commit.",
 			document.Texts.Schema, (*taskDraft).readDependencies),
-		document.NewKey("outputs", "The files and folders to keep for the tasks that depend directly on this one.",
-			document.ListOf(outputPathType), func(t *taskDraft, paths []string) { t.Outputs = paths }),
-		document.NewKey("caches", "Folders that are kept from one task to the next.",
-			cachesType, func(t *taskDraft, caches []types.Cache) { t.Caches = caches }),
 		document.NewKey("environment", "The task's environment variables.",
 			environmentType, func(t *taskDraft, env map[string]string) { t.Environment = env }),
 		document.NewKey("env_prefixes", "For each environment variable, such as PATH, the folders to put in front of its value.",
@@ -66,8 +62,6 @@ var taskKeys = slices.Concat(
 			document.NewKey("memory", "The task's memory limit. It is raised for the next attempt if the task runs out.",
 				orPlaceholder(document.Size), func(t *taskDraft, bytes int64) { t.Resources.MemoryBytes = bytes }),
 		}),
-		document.CustomKey("image", "The container image to run in, on Kubernetes.",
-			document.Image.Schema, (*taskDraft).readImage),
 		document.NewKey("max_attempts", "The number of failures after which the job fails. The default is 2.",
 			orPlaceholder(maxAttemptsType), func(t *taskDraft, attempts int) { t.MaxAttempts = attempts }),
 		document.NewKey("skip_exit_codes", "The exit codes which mean that the commit cannot be tested.",
@@ -87,14 +81,9 @@ var taskKeys = slices.Concat(
 		ignoredKey("task_executor", "Has no effect. A task's pool decides its executor.", "task_executor has no effect; a task's pool decides its executor"),
 	},
 	testKeys,
-	oneOf(
-		document.NewKey("inputs", "The files and folders of the commit that the task gets. The default is all of them.",
-			inputsType, func(t *taskDraft, inputs spec.Inputs) { t.Inputs = inputs }),
-		document.CustomKey("checkout", "Gives the task a real git checkout, with history, in place of inputs.",
-			document.AnyOf(document.EnumSchema("git"), placeholderSchema), (*taskDraft).readCheckout),
-		document.CustomKey("casSpec", "The name of an entry of casSpecs, in place of inputs.",
-			document.Text.Schema, (*taskDraft).readCASSpecName),
-	),
+	inputKeys,
+	outputKeys,
+	containerKeys,
 	timeLimitKeys("timeout", "execution_timeout_ns", "How long the task may run. The default is set by its pool.",
 		func(t *taskDraft, limit time.Duration) { t.Timeout = limit }),
 	timeLimitKeys("io_timeout", "io_timeout_ns", "How long the task may run without printing anything.",
@@ -130,11 +119,6 @@ func (f *fileDraft) readTask(r *document.Reader, entry document.Entry, v variant
 		f.imageLines[pool] = t.imageLine
 	}
 	return t.Task
-}
-
-func (t *taskDraft) readImage(r *document.Reader, n *document.Node) {
-	t.Image = document.Image.Read(r, n, "image")
-	t.imageLine = n.Line
 }
 
 // oneOf groups keys that set the same thing in different ways. A task may have only one of them.

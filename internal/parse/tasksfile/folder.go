@@ -24,6 +24,24 @@ var (
 	outputPathType = localPathType.Checked(checkOutputHasNoPattern)
 )
 
+// inputKeys are the ways for a task to choose the files that it gets.
+var inputKeys = oneOf(
+	document.NewKey("inputs", "The files and folders of the commit that the task gets. The default is all of them.",
+		inputsType, func(t *taskDraft, inputs spec.Inputs) { t.Inputs = inputs }),
+	document.CustomKey("checkout", "Gives the task a real git checkout, with history, in place of inputs.",
+		document.AnyOf(document.EnumSchema("git"), placeholderSchema), (*taskDraft).readCheckout),
+	document.CustomKey("casSpec", "The name of an entry of casSpecs, in place of inputs.",
+		document.Text.Schema, (*taskDraft).readCASSpecName),
+)
+
+// outputKeys are the keys for the files that a task leaves.
+var outputKeys = document.Keys[taskDraft]{
+	document.NewKey("outputs", "The files and folders to keep for the tasks that depend directly on this one.",
+		document.ListOf(outputPathType), func(t *taskDraft, paths []string) { t.Outputs = paths }),
+	document.NewKey("caches", "Folders that are kept from one task to the next.",
+		cachesType, func(t *taskDraft, caches []types.Cache) { t.Caches = caches }),
+}
+
 func readLocalPath(r *document.Reader, n *document.Node, what string) string {
 	text := r.Text(n, what)
 	clean := path.Clean(text)

@@ -84,6 +84,8 @@ var taskKeys = slices.Concat(
 	inputKeys,
 	outputKeys,
 	containerKeys,
+	pathFilterKeys,
+	policyKeys,
 	timeLimitKeys("timeout", "execution_timeout_ns", "How long the task may run. The default is set by its pool.",
 		func(t *taskDraft, limit time.Duration) { t.Timeout = limit }),
 	timeLimitKeys("io_timeout", "io_timeout_ns", "How long the task may run without printing anything.",

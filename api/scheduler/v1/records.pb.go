@@ -153,7 +153,16 @@ type Task struct {
 	// The target of the merge queue that has started it, if one has.
 	QueueInto string `protobuf:"bytes,33,opt,name=queue_into,json=queueInto,proto3" json:"queue_into,omitempty"`
 	// True while its commit is one that a merge queue has made, and that has not landed. It then counts for no branch.
-	Speculative   bool `protobuf:"varint,34,opt,name=speculative,proto3" json:"speculative,omitempty"`
+	Speculative bool `protobuf:"varint,34,opt,name=speculative,proto3" json:"speculative,omitempty"`
+	// True if its failure fails no job.
+	AllowFailure bool `protobuf:"varint,35,opt,name=allow_failure,json=allowFailure,proto3" json:"allow_failure,omitempty"`
+	// The lock that it holds until it has ended, if its task has one.
+	Lock string `protobuf:"bytes,36,opt,name=lock,proto3" json:"lock,omitempty"`
+	// The short names of the branch and the tag for which it runs, and of the branch that its change is meant for.
+	// Each is empty if there is none.
+	Branch        string `protobuf:"bytes,37,opt,name=branch,proto3" json:"branch,omitempty"`
+	Tag           string `protobuf:"bytes,38,opt,name=tag,proto3" json:"tag,omitempty"`
+	Target        string `protobuf:"bytes,39,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -424,6 +433,41 @@ func (x *Task) GetSpeculative() bool {
 		return x.Speculative
 	}
 	return false
+}
+
+func (x *Task) GetAllowFailure() bool {
+	if x != nil {
+		return x.AllowFailure
+	}
+	return false
+}
+
+func (x *Task) GetLock() string {
+	if x != nil {
+		return x.Lock
+	}
+	return ""
+}
+
+func (x *Task) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
+}
+
+func (x *Task) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *Task) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
 }
 
 // A Measurement is one number of one attempt.
@@ -2955,7 +2999,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
-	"\x06author\x18\x03 \x01(\tR\x06author\"\xaa\b\n" +
+	"\x06author\x18\x03 \x01(\tR\x06author\"\xa5\t\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -2996,7 +3040,12 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\fmeasurements\x18  \x03(\v2\x19.scheduler.v1.MeasurementR\fmeasurements\x12\x1d\n" +
 	"\n" +
 	"queue_into\x18! \x01(\tR\tqueueInto\x12 \n" +
-	"\vspeculative\x18\" \x01(\bR\vspeculative\"e\n" +
+	"\vspeculative\x18\" \x01(\bR\vspeculative\x12#\n" +
+	"\rallow_failure\x18# \x01(\bR\fallowFailure\x12\x12\n" +
+	"\x04lock\x18$ \x01(\tR\x04lock\x12\x16\n" +
+	"\x06branch\x18% \x01(\tR\x06branch\x12\x10\n" +
+	"\x03tag\x18& \x01(\tR\x03tag\x12\x16\n" +
+	"\x06target\x18' \x01(\tR\x06target\"e\n" +
 	"\vMeasurement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x14\n" +

@@ -51,8 +51,12 @@ func (c taskConverter) message(t *types.Task) *pb.Task {
 		TraceId: traceID, TraceUrl: strings.ReplaceAll(c.traceURL, telemetry.TracePlaceholder, traceID), ExecutorUrl: c.executorURL(t),
 		Tests: testSummaryMessage(t.Tests), Partial: t.IsPartial(), OnlyTests: selectedNames(t), Measurements: measurementMessages(t),
 		QueueInto: mergequeue.ShortRef(t.Queue.Branch), Speculative: t.Queue.Speculative,
+		AllowFailure: t.AllowFailure, Lock: string(t.Lock),
+		Branch: mergequeue.ShortRef(t.Refs.Branch), Tag: shortTag(t.Refs.Tag), Target: mergequeue.ShortRef(t.Refs.Target),
 	}
 }
+
+func shortTag(tag types.Ref) string { return strings.TrimPrefix(string(tag), "refs/tags/") }
 
 func measurementMessages(t *types.Task) (all []*pb.Measurement) {
 	for _, m := range t.Measurements {

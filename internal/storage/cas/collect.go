@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/scheduler/scheduler/types"
@@ -17,36 +19,41 @@ import (
 // be clean and relative. Paths that do not exist are left out, as are sockets, pipes and devices. Symlinks are
 // stored as they are.
 func (s *Store) Collect(ctx context.Context, root string, paths []string) (types.Digest, error) {
-	return (&collector{store: s}).tree(ctx, root, paths)
+	return (&collector{store: s}).tree(ctx, root, slices.Chunk(paths, 1))
 }
 
 // CollectOutputs is Collect for a tree that must still work when the task's folder is gone. A symlink that would
 // then dangle becomes a relative link if its target is in the tree, and otherwise a copy of its target.
 func (s *Store) CollectOutputs(ctx context.Context, root string, paths []string, task TaskFolder) (types.Digest, error) {
-	return (&collector{store: s, links: &linkResolver{task: task, root: root, outputs: paths}}).tree(ctx, root, paths)
+	return (&collector{store: s, links: &linkResolver{task: task, root: root, outputs: paths}}).tree(ctx, root, slices.Chunk(paths, 1))
 }
 
-// collector is the state of one call of Collect or CollectOutputs.
+// collector is the state of one call of Collect, CollectOutputs or CollectMatching.
 type collector struct {
 	store *Store
 	// links is nil if symlinks are stored as they are.
 	links *linkResolver
 }
 
-func (c *collector) tree(ctx context.Context, root string, paths []string) (types.Digest, error) {
+// tree stores some groups of paths as one tree. The paths within a group must not overlap.
+func (c *collector) tree(ctx context.Context, root string, groups iter.Seq[[]string]) (types.Digest, error) {
 	var trees []types.Digest
-	for _, at := range paths {
-		entry, found, err := c.entry(ctx, filepath.Join(root, at), filepath.Clean(at))
-		if err != nil {
-			return types.Digest{}, fmt.Errorf("keep the output %q: %w", at, err)
-		}
-		if found && (at != "." || entry.Kind == Directory) {
-			tree, err := c.store.Nest(filepath.ToSlash(at), entry)
+	for paths := range groups {
+		entries := map[string]Entry{}
+		for _, at := range paths {
+			entry, found, err := c.entry(ctx, filepath.Join(root, at), filepath.Clean(at))
 			if err != nil {
-				return types.Digest{}, err
+				return types.Digest{}, fmt.Errorf("keep the output %q: %w", at, err)
 			}
-			trees = append(trees, tree)
+			if found && (at != "." || entry.Kind == Directory) {
+				entries[filepath.ToSlash(at)] = entry
+			}
 		}
+		tree, err := c.store.NestAll(entries)
+		if err != nil {
+			return types.Digest{}, err
+		}
+		trees = append(trees, tree)
 	}
 	return c.store.Overlay(trees...)
 }

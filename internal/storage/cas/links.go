@@ -1,6 +1,7 @@
 package cas
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 )
@@ -12,6 +13,20 @@ type TaskFolder struct {
 	// IsInput reports whether the task was given something at a relative path. Its dependants are expected to have
 	// that too, so a relative link to it stays a link.
 	IsInput func(path string) bool
+	// Confined is set for a task that could not read this machine's files, as in a container. No output's path may then
+	// pass through a symlink that leads out of the folder, because the task would get at those files through us.
+	Confined bool
+}
+
+// checkConfined returns an error if the task is confined, and the way to one of its outputs leaves its folder.
+func (t TaskFolder) checkConfined(output string) error {
+	if !t.Confined {
+		return nil
+	}
+	if _, inside := below(realPath(t.Dir), realPath(filepath.Join(t.Dir, filepath.Dir(output)))); !inside {
+		return fmt.Errorf("the output %q lies behind a symlink that leads out of the task's folder", output)
+	}
+	return nil
 }
 
 // linkResolver decides what becomes of the symlinks among a task's outputs. A "real" path has no symlinks in it.

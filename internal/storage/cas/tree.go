@@ -90,6 +90,33 @@ func (s *Store) Nest(at string, entry Entry) (types.Digest, error) {
 	return entry.Digest, nil
 }
 
+// NestAll is Nest for many entries, by their paths. No path may lie below another.
+func (s *Store) NestAll(entries map[string]Entry) (types.Digest, error) {
+	if root, found := entries["."]; found {
+		return root.Digest, nil
+	}
+	folder, subfolders := Folder{}, map[string]map[string]Entry{}
+	for at, entry := range entries {
+		name, rest, isDeeper := strings.Cut(at, "/")
+		switch {
+		case !isDeeper:
+			folder[name] = entry
+		case subfolders[name] == nil:
+			subfolders[name] = map[string]Entry{rest: entry}
+		default:
+			subfolders[name][rest] = entry
+		}
+	}
+	for name, subentries := range subfolders {
+		tree, err := s.NestAll(subentries)
+		if err != nil {
+			return types.Digest{}, err
+		}
+		folder[name] = Entry{Kind: Directory, Digest: tree}
+	}
+	return s.PutFolder(folder)
+}
+
 // Contains reports whether a tree has an entry at a clean relative path, or a symlink on the way to it.
 func (s *Store) Contains(tree types.Digest, at string) bool {
 	for name := range strings.SplitSeq(at, "/") {

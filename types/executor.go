@@ -19,8 +19,8 @@ var (
 // is one attempt. The methods may be called concurrently, and must return when their context ends.
 //
 // An executor may also implement any of [TaskFinder], [Notifier], [LogReader], [MachineLister],
-// [MachineKeeper], [BlobStore] and [RequestChecker]. If it implements one but is not configured for it,
-// its methods return [errors.ErrUnsupported].
+// [MachineKeeper], [BlobStore], [RequestChecker] and [ImageResolver]. If it implements one but is not
+// configured for it, its methods return [errors.ErrUnsupported].
 //
 // Package executortest checks an implementation against this contract.
 type TaskExecutor interface {

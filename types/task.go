@@ -196,6 +196,8 @@ type TaskResult struct {
 	// CommandSeconds is how long the command itself ran, without the time to fetch its inputs and to keep its outputs.
 	// It is zero if the executor does not measure it.
 	CommandSeconds float64 `json:"command_seconds,omitempty"`
+	// Images says which images the attempt's containers were made from, if its executor tells.
+	Images ImageDigests `json:"images,omitzero"`
 }
 
 // BlamesMachine reports whether the result is one that a bad machine can cause.

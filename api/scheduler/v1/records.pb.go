@@ -160,11 +160,15 @@ type Task struct {
 	Lock string `protobuf:"bytes,36,opt,name=lock,proto3" json:"lock,omitempty"`
 	// The short names of the branch and the tag for which it runs, and of the branch that its change is meant for.
 	// Each is empty if there is none.
-	Branch        string `protobuf:"bytes,37,opt,name=branch,proto3" json:"branch,omitempty"`
-	Tag           string `protobuf:"bytes,38,opt,name=tag,proto3" json:"tag,omitempty"`
-	Target        string `protobuf:"bytes,39,opt,name=target,proto3" json:"target,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Branch string `protobuf:"bytes,37,opt,name=branch,proto3" json:"branch,omitempty"`
+	Tag    string `protobuf:"bytes,38,opt,name=tag,proto3" json:"tag,omitempty"`
+	Target string `protobuf:"bytes,39,opt,name=target,proto3" json:"target,omitempty"`
+	// The digest of the image in which it ran, if its executor tells.
+	ImageDigest string `protobuf:"bytes,40,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
+	// The digests of its services' images, each as NAME=DIGEST.
+	ServiceDigests []string `protobuf:"bytes,41,rep,name=service_digests,json=serviceDigests,proto3" json:"service_digests,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -468,6 +472,20 @@ func (x *Task) GetTarget() string {
 		return x.Target
 	}
 	return ""
+}
+
+func (x *Task) GetImageDigest() string {
+	if x != nil {
+		return x.ImageDigest
+	}
+	return ""
+}
+
+func (x *Task) GetServiceDigests() []string {
+	if x != nil {
+		return x.ServiceDigests
+	}
+	return nil
 }
 
 // A Measurement is one number of one attempt.
@@ -2999,7 +3017,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
-	"\x06author\x18\x03 \x01(\tR\x06author\"\xa5\t\n" +
+	"\x06author\x18\x03 \x01(\tR\x06author\"\xf1\t\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -3045,7 +3063,9 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x04lock\x18$ \x01(\tR\x04lock\x12\x16\n" +
 	"\x06branch\x18% \x01(\tR\x06branch\x12\x10\n" +
 	"\x03tag\x18& \x01(\tR\x03tag\x12\x16\n" +
-	"\x06target\x18' \x01(\tR\x06target\"e\n" +
+	"\x06target\x18' \x01(\tR\x06target\x12!\n" +
+	"\fimage_digest\x18( \x01(\tR\vimageDigest\x12'\n" +
+	"\x0fservice_digests\x18) \x03(\tR\x0eserviceDigests\"e\n" +
 	"\vMeasurement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x14\n" +

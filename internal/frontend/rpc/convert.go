@@ -51,7 +51,7 @@ func (c taskConverter) message(t *types.Task) *pb.Task {
 		TraceId: traceID, TraceUrl: strings.ReplaceAll(c.traceURL, telemetry.TracePlaceholder, traceID), ExecutorUrl: c.executorURL(t),
 		Tests: testSummaryMessage(t.Tests), Partial: t.IsPartial(), OnlyTests: selectedNames(t), Measurements: measurementMessages(t),
 		QueueInto: mergequeue.ShortRef(t.Queue.Branch), Speculative: t.Queue.Speculative,
-		AllowFailure: t.AllowFailure, Lock: string(t.Lock),
+		AllowFailure: t.AllowFailure, Lock: string(t.Lock), ImageDigest: t.Images.Task, ServiceDigests: strings.Fields(t.Images.Services),
 		Branch: mergequeue.ShortRef(t.Refs.Branch), Tag: shortTag(t.Refs.Tag), Target: mergequeue.ShortRef(t.Refs.Target),
 	}
 }

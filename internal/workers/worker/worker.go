@@ -21,6 +21,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/internal/workers/container"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
 	"github.com/scheduler/scheduler/internal/workers/process"
 	"github.com/scheduler/scheduler/types"
@@ -48,6 +49,9 @@ type Options struct {
 	Grace time.Duration
 	// Memory is the way in which tasks are limited to the memory that they declare.
 	Memory process.Memory
+	// Containers, if set, runs each task that has an image in a container. Without it, such a task runs directly, unless
+	// it needs a container or has services.
+	Containers *container.Engine
 }
 
 // Worker runs any number of tasks at once; its caller sets the limit.

@@ -19,6 +19,8 @@ const (
 	JobTry JobKind = "try"
 	// JobPeriodic is a job that its schedule has started. It runs all of its tasks again, even if they have results.
 	JobPeriodic JobKind = "periodic"
+	// JobTag is a job that runs for a tag. It runs all of its tasks again, and its results enter no blamelist.
+	JobTag JobKind = "tag"
 )
 
 // Job is a set of tasks, with the tasks that they depend on, at one [RepoState].
@@ -31,11 +33,13 @@ type Job struct {
 	Name JobName `json:"name"`
 	Kind JobKind `json:"kind"`
 	// Isolated is set if the job shares no task with jobs outside its batch. That is so for a forced job,
-	// a periodic job, and a repeat of a try job.
+	// a periodic job, a tag's job, and a repeat of a try job.
 	Isolated bool `json:"isolated,omitempty"`
 	// Batch, if set, is the ID of the first of several isolated jobs that were made together and share
 	// their tasks.
 	Batch JobID `json:"batch,omitempty"`
+	// Refs names the branch, the tag or the target for which the job was started. It is empty for a regular job.
+	Refs Refs `json:"refs,omitzero"`
 
 	Status JobStatus `json:"status"`
 	// Detail says why the job was canceled or could not start, or which tests have made it fail.

@@ -47,12 +47,20 @@ type Commit struct {
 	Head bool
 	// OnMain is set for the head of the main branch and its ancestors.
 	OnMain bool
+	// Branches names the branches that the commit belongs to, and HeadOf those among them whose head it is.
+	// AssignBranches sets both. Commits share the slices, so they must not be changed.
+	Branches, HeadOf []string
+}
+
+// HasSameBranches reports whether two versions of a commit belong to the same branches.
+func (c *Commit) HasSameBranches(other *Commit) bool {
+	return c.OnMain == other.OnMain && slices.Equal(c.Branches, other.Branches)
 }
 
 // Equal reports whether two windows of one graph hold the same commits, in the same state.
 func Equal(a, b []Commit) bool {
 	return slices.EqualFunc(a, b, func(x, y Commit) bool {
-		return x.ID == y.ID && x.Time.Equal(y.Time) && x.Role == y.Role && x.Head == y.Head && x.OnMain == y.OnMain
+		return x.ID == y.ID && x.Time.Equal(y.Time) && x.Role == y.Role && x.Head == y.Head && x.HasSameBranches(&y)
 	})
 }
 

@@ -25,12 +25,13 @@ func (p *Planner) LacksPasses(name types.Repo, id types.CommitID) bool {
 
 // isGreen reports whether a commit has regular jobs, and all their tasks have passed at the commit itself. A result
 // whose blamelist only covers the commit does not count. Nor does a head-only task that was left to a newer commit.
+// Only the jobs of the commit's first branch are looked at, so a branch that is cut from main changes nothing there.
 func isGreen(c *window.Commit) (green bool) {
 	if c.File == nil {
 		return false
 	}
 	for _, j := range c.File.Jobs {
-		if !j.Applies(c.OnMain) {
+		if !j.Applies(c.OnMain, c.Branches[:min(1, len(c.Branches))]...) {
 			continue
 		}
 		if c.JobStatus(j, nil) != types.JobSuccess {

@@ -1,6 +1,8 @@
 package planner
 
 import (
+	"slices"
+
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -39,21 +41,31 @@ type Failure struct {
 // than results, the head seldom has results of its own, so it looks back along
 // first parents for the newest. A branch other than main is judged only by its head
 // and by the commits that are not on main's first-parent line.
-func (p *Planner) HealthOf(name types.Repo, head, main types.CommitID) (h Health) {
+//
+// Several branches can have one head. If the caller names some branches, the jobs that only other branches
+// bring to the head are left out.
+func (p *Planner) HealthOf(name types.Repo, head, main types.CommitID, branches ...string) (h Health) {
 	repo := p.windows.Repo(name)
 	top := repo.Commit(head)
 	if top == nil || top.File == nil {
 		return h
 	}
 	line := ownCommits(top, repo.Commit(main))
+	// The branch that stands in for a detached HEAD has a name that no commit knows.
+	if !slices.ContainsFunc(branches, func(name string) bool { return slices.Contains(top.Branches, name) }) {
+		branches = top.Branches
+	}
 	for _, j := range top.File.Jobs {
-		if j.Applies(top.OnMain) {
+		if j.Applies(top.OnMain, branches...) {
 			h.countJob(top, j)
 			h.addVerdict(j, line)
 		}
 	}
 	for _, t := range top.File.Tasks {
-		h.addFailure(t, line)
+		mayRunHere := func(j *spec.Job) bool { return j.Trigger != spec.OnRefs || j.Applies(top.OnMain, branches...) }
+		if len(t.Jobs) == 0 || slices.ContainsFunc(t.Jobs, mayRunHere) {
+			h.addFailure(t, line)
+		}
 	}
 	p.refresh()
 	for i, f := range h.Failures {

@@ -3,6 +3,7 @@ package spec
 import (
 	"maps"
 	"strconv"
+	"strings"
 
 	"github.com/scheduler/scheduler/types"
 )
@@ -15,7 +16,7 @@ const memoryVariable = "SCHEDULER_MEMORY_BYTES"
 const ciVariable = "CI"
 
 // environment returns the task's variables together with the scheduler's own. An idempotent task is not
-// told its commit or attempt, since its result must not depend on them.
+// told its commit, refs or attempt, since its result must not depend on them.
 func (t *Task) environment(attempt *types.Task) map[string]string {
 	env := map[string]string{ciVariable: "true"}
 	maps.Copy(env, t.Environment)
@@ -31,6 +32,17 @@ func (t *Task) environment(attempt *types.Task) map[string]string {
 		}
 		env["SCHEDULER_TASK_ID"] = string(attempt.ID)
 		env["SCHEDULER_ATTEMPT"] = strconv.Itoa(attempt.Attempt)
+		addRefName(env, "SCHEDULER_BRANCH", BranchName(attempt.Refs.Branch))
+		addRefName(env, "SCHEDULER_TAG", TagName(attempt.Refs.Tag))
+		addRefName(env, "SCHEDULER_TARGET", BranchName(attempt.Refs.Target))
 	}
 	return env
+}
+
+// addRefName sets a variable to the name of a ref, if there is one and the task does not set the variable itself. Git
+// allows any bytes in a name, but the executors' protocols carry only UTF-8.
+func addRefName(env map[string]string, variable, name string) {
+	if _, isSet := env[variable]; !isSet && name != "" {
+		env[variable] = strings.ToValidUTF8(name, "\uFFFD")
+	}
 }

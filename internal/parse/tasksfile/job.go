@@ -30,7 +30,10 @@ var jobKeys = document.Keys[jobDraft]{
 	document.NewKey("priority", "A factor for the scores of the job's tasks, so that a higher one runs sooner. The default is 0.5.",
 		document.NewType(document.Fraction.Schema, readPriority), func(j *jobDraft, priority float64) { j.Priority = priority }),
 	document.NewKey("trigger", "When the job runs by itself. By default it runs for every commit.",
-		document.Deferred(document.StringSchema(`^(|main|master|nightly|weekly|on demand|cron:.+)$`, "main", "nightly", "weekly", "on demand", "cron: 0 2 * * *")),
+		document.Deferred(document.AnyOf(
+			document.StringSchema(`^(|main|master|nightly|weekly|on demand|cron:.+)$`, "main", "nightly", "weekly", "on demand", "cron: 0 2 * * *"),
+			triggerKeys.Schema(),
+		)),
 		func(j *jobDraft, n *document.Node) { j.trigger = n }),
 	document.NewKey("timezone", "The time zone of the job's schedule. The default is UTC.",
 		document.Deferred(document.StringSchema("", "Europe/Berlin")), func(j *jobDraft, n *document.Node) { j.timezone = n }),
@@ -41,8 +44,12 @@ func (f *fileDraft) readJob(r *document.Reader, entry document.Entry) *spec.Job 
 	j := &jobDraft{Job: &spec.Job{Name: types.JobName(entry.Key)}, file: f, what: fmt.Sprintf("job %q", entry.Key)}
 	jobKeys.Read(r, entry.Value, j.what, j)
 	zone := readTimezone(r, j.timezone)
-	if j.trigger != nil {
+	switch {
+	case j.trigger == nil:
+	case j.trigger.Kind == document.Scalar:
 		j.Trigger, j.Schedule = readTrigger(r, j.trigger, zone)
+	default:
+		j.readRefsTrigger(r)
 	}
 	if j.timezone != nil && j.Trigger != spec.OnSchedule {
 		r.Warnf(j.timezone.Line, "timezone has no effect, since the job has no schedule")
@@ -91,7 +98,7 @@ func readTrigger(r *document.Reader, n *document.Node, zone *time.Location) (spe
 	case text == "weekly":
 		cronLine = schedule.Weekly
 	case !isCron:
-		r.Errorf(n.Line, `unknown trigger %q; use "main", "nightly", "weekly", "cron: ..." or "on demand", or leave it out for every commit`, text)
+		r.Errorf(n.Line, `unknown trigger %q; use "main", "nightly", "weekly", "cron: ...", "on demand" or {branches: [...]}, or leave it out for every commit`, text)
 		return spec.OnEveryCommit, nil
 	}
 	parsed, err := schedule.Parse(cronLine, zone)

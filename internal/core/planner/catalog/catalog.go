@@ -19,7 +19,6 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
-	"github.com/scheduler/scheduler/internal/core/planner/score"
 	"github.com/scheduler/scheduler/internal/core/planner/skip"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
@@ -140,11 +139,15 @@ func (r *Repo) File(file *spec.File) *File {
 		return f
 	}
 	f := &File{
-		spec:              file,
-		suites:            suitesOf(file),
-		refusals:          map[*spec.Task]string{},
-		prioritiesOnMain:  score.Priorities(file, func(j *spec.Job) bool { return j.Applies(true) }),
-		prioritiesOffMain: score.Priorities(file, func(j *spec.Job) bool { return j.Applies(false) }),
+		spec:       file,
+		suites:     suitesOf(file),
+		refusals:   map[*spec.Task]string{},
+		priorities: map[jobSelection][]float64{},
+	}
+	for _, j := range file.Jobs {
+		if j.Branches != nil {
+			f.branchJobs = append(f.branchJobs, j)
+		}
 	}
 	for _, t := range file.Tasks {
 		if r.series[t.Name] == nil {

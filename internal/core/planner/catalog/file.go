@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/planner/score"
 	"github.com/scheduler/scheduler/internal/core/planner/skip"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
@@ -13,11 +14,13 @@ import (
 // File is a tasks file as one repository uses it. All commits and requests with that file share it.
 type File struct {
 	spec *spec.File
-	// These four are in the order of spec.Tasks.
-	series            []*Series
-	shapes            []*pools.Shape
-	prioritiesOnMain  []float64
-	prioritiesOffMain []float64
+	// These two are in the order of spec.Tasks.
+	series []*Series
+	shapes []*pools.Shape
+	// branchJobs are the jobs that choose their branches by name.
+	branchJobs []*spec.Job
+	// priorities caches the answers of Priorities.
+	priorities map[jobSelection][]float64
 	// suites names the suites that have test reports.
 	suites []types.TaskName
 	// refusals says why the executor accepts no attempt of a task.
@@ -44,13 +47,28 @@ func (f *File) Series(t *spec.Task) *Series { return f.series[t.Index] }
 // Shape returns a task's requirements for a machine, at the memory size that it has grown to.
 func (f *File) Shape(t *spec.Task) *pools.Shape { return f.shapes[t.Index] }
 
-// Priorities returns the priority that each task gets from the jobs that start by
-// themselves, on the main branch or off it. The caller must not change the slice.
-func (f *File) Priorities(onMain bool) []float64 {
-	if onMain {
-		return f.prioritiesOnMain
+// jobSelection identifies the jobs that a commit gets.
+type jobSelection struct {
+	onMain bool
+	// branchJobs has a byte for each of File.branchJobs, which is 1 if the commit gets that job.
+	branchJobs string
+}
+
+// Priorities returns the priority that each task gets from the jobs that start by themselves at a commit. The
+// arguments are those of spec.Job.Applies. The caller must not change the slice.
+func (f *File) Priorities(onMain bool, branches ...string) []float64 {
+	applies := func(j *spec.Job) bool { return j.Applies(onMain, branches...) }
+	marks := make([]byte, len(f.branchJobs))
+	for i, j := range f.branchJobs {
+		if applies(j) {
+			marks[i] = 1
+		}
 	}
-	return f.prioritiesOffMain
+	selection := jobSelection{onMain, string(marks)}
+	if f.priorities[selection] == nil {
+		f.priorities[selection] = score.Priorities(f.spec, applies)
+	}
+	return f.priorities[selection]
 }
 
 // SkippedBy returns the first skip rule that holds a task back at a commit, or nil.

@@ -106,7 +106,8 @@ type listed struct {
 	rule spec.QueueRule
 }
 
-// listedIn returns the jobs of the configuration, or else those of a file's commit_queue, or else its regular jobs.
+// listedIn returns the jobs of the configuration, or else those of a file's commit_queue, or else those that the
+// target's commits get. A job that runs only for pull requests is not among the last, since it cannot turn the target red.
 func (l *line) listedIn(file *spec.File) (jobs []listed) {
 	for _, name := range l.Jobs {
 		jobs = append(jobs, listed{name: name, job: file.Job(name)})
@@ -118,7 +119,7 @@ func (l *line) listedIn(file *spec.File) (jobs []listed) {
 	for _, j := range file.Jobs {
 		if j.InQueue != nil {
 			jobs = append(jobs, listed{j.Name, j, *j.InQueue})
-		} else if j.Applies(l.IsMain) {
+		} else if j.Applies(l.IsMain, spec.BranchName(l.Branch)) {
 			regular = append(regular, listed{name: j.Name, job: j})
 		}
 	}

@@ -177,9 +177,9 @@ func (c *Commit) prioritize() {
 		return
 	}
 	before := c.priorities
-	c.priorities = file.Priorities(c.OnMain)
+	c.priorities = file.Priorities(c.OnMain, c.Branches...)
 	if slices.ContainsFunc(c.jobs, func(job *types.Job) bool { return !c.needsTasks(job) }) {
-		c.priorities = score.Priorities(c.File, func(j *spec.Job) bool { return j.Applies(c.OnMain) && c.needsTasks(c.record(j)) })
+		c.priorities = score.Priorities(c.File, func(j *spec.Job) bool { return j.Applies(c.OnMain, c.Branches...) && c.needsTasks(c.record(j)) })
 	}
 	for i, priority := range before {
 		if priority != c.priorities[i] {
@@ -189,7 +189,9 @@ func (c *Commit) prioritize() {
 }
 
 // hasJob reports whether the commit gets a job without anyone asking for it.
-func (c *Commit) hasJob(j *spec.Job) bool { return c.Role == history.Scheduled && j.Applies(c.OnMain) }
+func (c *Commit) hasJob(j *spec.Job) bool {
+	return c.Role == history.Scheduled && j.Applies(c.OnMain, c.Branches...)
+}
 
 func (c *Commit) derivedStatus(j *spec.Job) types.JobStatus { return c.JobStatus(j, c.IsSuperseded) }
 

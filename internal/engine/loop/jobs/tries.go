@@ -22,7 +22,7 @@ func DefaultTryJobs(file *spec.File) []*spec.Job {
 	if file == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(file.Jobs), func(j *spec.Job) bool { return !j.TriedByDefault() })
+	return slices.DeleteFunc(slices.Clone(file.Jobs), func(j *spec.Job) bool { return !j.TriedByDefault("") })
 }
 
 // FollowTryRefs starts the jobs of the try refs that are new or have moved, and cancels the jobs of refs that are

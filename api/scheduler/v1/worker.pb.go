@@ -204,7 +204,9 @@ type WorkerState struct {
 	// The hash of a program to which the worker has tried to update, and failed.
 	FailedUpdate string `protobuf:"bytes,3,opt,name=failed_update,json=failedUpdate,proto3" json:"failed_update,omitempty"`
 	// Every task that the worker has been given. A task stays in the list until the service has accepted its result.
-	Tasks         []*HeldTask `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	Tasks []*HeldTask `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// The image queries that the worker has been given, answered or not.
+	ImageAnswers  []*ImageAnswer `protobuf:"bytes,5,rep,name=image_answers,json=imageAnswers,proto3" json:"image_answers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,6 +269,201 @@ func (x *WorkerState) GetTasks() []*HeldTask {
 	return nil
 }
 
+func (x *WorkerState) GetImageAnswers() []*ImageAnswer {
+	if x != nil {
+		return x.ImageAnswers
+	}
+	return nil
+}
+
+// An ImageQuery asks a worker which images some tags stand for. The service reuses an earlier result only if its images
+// are still the same.
+type ImageQuery struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Image string                 `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
+	// Only the name and the image of each service are set.
+	Services      []*TaskService `protobuf:"bytes,3,rep,name=services,proto3" json:"services,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImageQuery) Reset() {
+	*x = ImageQuery{}
+	mi := &file_scheduler_v1_worker_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImageQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImageQuery) ProtoMessage() {}
+
+func (x *ImageQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_worker_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImageQuery.ProtoReflect.Descriptor instead.
+func (*ImageQuery) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ImageQuery) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ImageQuery) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *ImageQuery) GetServices() []*TaskService {
+	if x != nil {
+		return x.Services
+	}
+	return nil
+}
+
+// An ImageAnswer is how far a worker has come with an ImageQuery.
+type ImageAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// True once digests or error is set.
+	Done          bool          `protobuf:"varint,2,opt,name=done,proto3" json:"done,omitempty"`
+	Digests       *ImageDigests `protobuf:"bytes,3,opt,name=digests,proto3" json:"digests,omitempty"`
+	Error         string        `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImageAnswer) Reset() {
+	*x = ImageAnswer{}
+	mi := &file_scheduler_v1_worker_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImageAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImageAnswer) ProtoMessage() {}
+
+func (x *ImageAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_worker_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImageAnswer.ProtoReflect.Descriptor instead.
+func (*ImageAnswer) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ImageAnswer) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ImageAnswer) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
+func (x *ImageAnswer) GetDigests() *ImageDigests {
+	if x != nil {
+		return x.Digests
+	}
+	return nil
+}
+
+func (x *ImageAnswer) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+// ImageDigests identifies the images of a task's containers.
+type ImageDigests struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The digest of the command's own image.
+	Task string `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	// NAME=DIGEST for each service, with a space between them.
+	Services      string `protobuf:"bytes,2,opt,name=services,proto3" json:"services,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImageDigests) Reset() {
+	*x = ImageDigests{}
+	mi := &file_scheduler_v1_worker_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImageDigests) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImageDigests) ProtoMessage() {}
+
+func (x *ImageDigests) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_worker_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImageDigests.ProtoReflect.Descriptor instead.
+func (*ImageDigests) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ImageDigests) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *ImageDigests) GetServices() string {
+	if x != nil {
+		return x.Services
+	}
+	return ""
+}
+
 // A HeldTask is a task that a worker has been given.
 type HeldTask struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -281,7 +478,7 @@ type HeldTask struct {
 
 func (x *HeldTask) Reset() {
 	*x = HeldTask{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[4]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -293,7 +490,7 @@ func (x *HeldTask) String() string {
 func (*HeldTask) ProtoMessage() {}
 
 func (x *HeldTask) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[4]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -306,7 +503,7 @@ func (x *HeldTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HeldTask.ProtoReflect.Descriptor instead.
 func (*HeldTask) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{4}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *HeldTask) GetId() string {
@@ -349,14 +546,19 @@ type HandshakeRequest struct {
 	// one.
 	Trial bool `protobuf:"varint,10,opt,name=trial,proto3" json:"trial,omitempty"`
 	// How the worker enforces tasks' memory limits, for people to read.
-	MemoryLimits  string `protobuf:"bytes,11,opt,name=memory_limits,json=memoryLimits,proto3" json:"memory_limits,omitempty"`
+	MemoryLimits string `protobuf:"bytes,11,opt,name=memory_limits,json=memoryLimits,proto3" json:"memory_limits,omitempty"`
+	// Which fields of an Assignment the worker knows. A worker would ignore a field that it does not know, so the service
+	// gives it no task that has one. The first release has revision 0, and each later field names its revision.
+	Revision int32 `protobuf:"varint,12,opt,name=revision,proto3" json:"revision,omitempty"`
+	// The program with which the worker runs containers, podman or docker. It is empty if the worker runs none.
+	Containers    string `protobuf:"bytes,13,opt,name=containers,proto3" json:"containers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HandshakeRequest) Reset() {
 	*x = HandshakeRequest{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[5]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -368,7 +570,7 @@ func (x *HandshakeRequest) String() string {
 func (*HandshakeRequest) ProtoMessage() {}
 
 func (x *HandshakeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[5]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,7 +583,7 @@ func (x *HandshakeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandshakeRequest.ProtoReflect.Descriptor instead.
 func (*HandshakeRequest) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{5}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HandshakeRequest) GetWorker() *WorkerId {
@@ -461,6 +663,20 @@ func (x *HandshakeRequest) GetMemoryLimits() string {
 	return ""
 }
 
+func (x *HandshakeRequest) GetRevision() int32 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *HandshakeRequest) GetContainers() string {
+	if x != nil {
+		return x.Containers
+	}
+	return ""
+}
+
 type HandshakeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The program that the service is running.
@@ -483,7 +699,7 @@ type HandshakeResponse struct {
 
 func (x *HandshakeResponse) Reset() {
 	*x = HandshakeResponse{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[6]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +711,7 @@ func (x *HandshakeResponse) String() string {
 func (*HandshakeResponse) ProtoMessage() {}
 
 func (x *HandshakeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[6]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +724,7 @@ func (x *HandshakeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandshakeResponse.ProtoReflect.Descriptor instead.
 func (*HandshakeResponse) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{6}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HandshakeResponse) GetService() *Program {
@@ -572,7 +788,7 @@ type WorkerPool struct {
 
 func (x *WorkerPool) Reset() {
 	*x = WorkerPool{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[7]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -584,7 +800,7 @@ func (x *WorkerPool) String() string {
 func (*WorkerPool) ProtoMessage() {}
 
 func (x *WorkerPool) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[7]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -597,7 +813,7 @@ func (x *WorkerPool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerPool.ProtoReflect.Descriptor instead.
 func (*WorkerPool) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{7}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WorkerPool) GetName() string {
@@ -630,7 +846,7 @@ type PollRequest struct {
 
 func (x *PollRequest) Reset() {
 	*x = PollRequest{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[8]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -642,7 +858,7 @@ func (x *PollRequest) String() string {
 func (*PollRequest) ProtoMessage() {}
 
 func (x *PollRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[8]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -655,7 +871,7 @@ func (x *PollRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollRequest.ProtoReflect.Descriptor instead.
 func (*PollRequest) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{8}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PollRequest) GetWorker() *WorkerId {
@@ -704,7 +920,7 @@ type PollResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the worker should do:
 	//
-	//	run:       act on the fields run, stop and commands.
+	//	run:       act on the fields run, stop, commands and image_queries.
 	//	sleep:     poll again.
 	//	handshake: call Handshake again.
 	//	update, restart, terminate: do that. Only a worker without tasks gets one of these.
@@ -716,15 +932,17 @@ type PollResponse struct {
 	// The tasks to start. The service repeats a task until a poll shows that the worker has it.
 	Run []*Assignment `protobuf:"bytes,3,rep,name=run,proto3" json:"run,omitempty"`
 	// The IDs of the tasks to stop.
-	Stop          []string    `protobuf:"bytes,4,rep,name=stop,proto3" json:"stop,omitempty"`
-	Commands      []*Commands `protobuf:"bytes,5,rep,name=commands,proto3" json:"commands,omitempty"`
+	Stop     []string    `protobuf:"bytes,4,rep,name=stop,proto3" json:"stop,omitempty"`
+	Commands []*Commands `protobuf:"bytes,5,rep,name=commands,proto3" json:"commands,omitempty"`
+	// The service repeats a query until a poll shows that the worker has it.
+	ImageQueries  []*ImageQuery `protobuf:"bytes,6,rep,name=image_queries,json=imageQueries,proto3" json:"image_queries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PollResponse) Reset() {
 	*x = PollResponse{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[9]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +954,7 @@ func (x *PollResponse) String() string {
 func (*PollResponse) ProtoMessage() {}
 
 func (x *PollResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[9]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +967,7 @@ func (x *PollResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PollResponse.ProtoReflect.Descriptor instead.
 func (*PollResponse) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{9}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PollResponse) GetAction() string {
@@ -787,6 +1005,13 @@ func (x *PollResponse) GetCommands() []*Commands {
 	return nil
 }
 
+func (x *PollResponse) GetImageQueries() []*ImageQuery {
+	if x != nil {
+		return x.ImageQueries
+	}
+	return nil
+}
+
 // Commands lists the commands that were sent to a task with SendCommand and have not reached its
 // worker yet.
 type Commands struct {
@@ -801,7 +1026,7 @@ type Commands struct {
 
 func (x *Commands) Reset() {
 	*x = Commands{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[10]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +1038,7 @@ func (x *Commands) String() string {
 func (*Commands) ProtoMessage() {}
 
 func (x *Commands) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[10]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +1051,7 @@ func (x *Commands) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commands.ProtoReflect.Descriptor instead.
 func (*Commands) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{10}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Commands) GetTaskId() string {
@@ -879,14 +1104,28 @@ type Assignment struct {
 	MaxLogBytes int64 `protobuf:"varint,18,opt,name=max_log_bytes,json=maxLogBytes,proto3" json:"max_log_bytes,omitempty"`
 	// Patterns for the task's test reports. However the command ends, the matching files that it has
 	// written are added to the outputs, under the folder ".scheduler-reports".
-	Reports       []string `protobuf:"bytes,19,rep,name=reports,proto3" json:"reports,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Reports []string `protobuf:"bytes,19,rep,name=reports,proto3" json:"reports,omitempty"`
+	// The container image to run in. Unless needs_container is set, a worker without containers runs the command directly.
+	Image string `protobuf:"bytes,20,opt,name=image,proto3" json:"image,omitempty"`
+	// True if the command must not run outside a container. Since revision 1.
+	NeedsContainer bool `protobuf:"varint,21,opt,name=needs_container,json=needsContainer,proto3" json:"needs_container,omitempty"`
+	// True if the task may reach nothing but its services. Since revision 1.
+	NoNetwork bool `protobuf:"varint,22,opt,name=no_network,json=noNetwork,proto3" json:"no_network,omitempty"`
+	// The containers that run beside the command. Since revision 1.
+	Services []*TaskService `protobuf:"bytes,23,rep,name=services,proto3" json:"services,omitempty"`
+	// Where the command starts, relative to the task's folder. Since revision 1.
+	WorkingDirectory string `protobuf:"bytes,24,opt,name=working_directory,json=workingDirectory,proto3" json:"working_directory,omitempty"`
+	// Patterns that select more outputs. Since revision 1.
+	OutputPatterns []string `protobuf:"bytes,25,rep,name=output_patterns,json=outputPatterns,proto3" json:"output_patterns,omitempty"`
+	// Patterns for what is left out of the outputs. Since revision 1.
+	OutputExcludes []string `protobuf:"bytes,26,rep,name=output_excludes,json=outputExcludes,proto3" json:"output_excludes,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[11]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -898,7 +1137,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[11]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -911,7 +1150,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{11}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Assignment) GetId() string {
@@ -1047,6 +1286,135 @@ func (x *Assignment) GetReports() []string {
 	return nil
 }
 
+func (x *Assignment) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *Assignment) GetNeedsContainer() bool {
+	if x != nil {
+		return x.NeedsContainer
+	}
+	return false
+}
+
+func (x *Assignment) GetNoNetwork() bool {
+	if x != nil {
+		return x.NoNetwork
+	}
+	return false
+}
+
+func (x *Assignment) GetServices() []*TaskService {
+	if x != nil {
+		return x.Services
+	}
+	return nil
+}
+
+func (x *Assignment) GetWorkingDirectory() string {
+	if x != nil {
+		return x.WorkingDirectory
+	}
+	return ""
+}
+
+func (x *Assignment) GetOutputPatterns() []string {
+	if x != nil {
+		return x.OutputPatterns
+	}
+	return nil
+}
+
+func (x *Assignment) GetOutputExcludes() []string {
+	if x != nil {
+		return x.OutputExcludes
+	}
+	return nil
+}
+
+// A TaskService is a container, such as a database, that runs beside a task.
+type TaskService struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The host name by which the task reaches the service.
+	Name  string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Image string `protobuf:"bytes,2,opt,name=image,proto3" json:"image,omitempty"`
+	// If set, it replaces the image's own command.
+	Command     []string          `protobuf:"bytes,3,rep,name=command,proto3" json:"command,omitempty"`
+	Environment map[string]string `protobuf:"bytes,4,rep,name=environment,proto3" json:"environment,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// A command that is run in the service's container until it succeeds.
+	Ready         []string `protobuf:"bytes,5,rep,name=ready,proto3" json:"ready,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskService) Reset() {
+	*x = TaskService{}
+	mi := &file_scheduler_v1_worker_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskService) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskService) ProtoMessage() {}
+
+func (x *TaskService) ProtoReflect() protoreflect.Message {
+	mi := &file_scheduler_v1_worker_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskService.ProtoReflect.Descriptor instead.
+func (*TaskService) Descriptor() ([]byte, []int) {
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *TaskService) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TaskService) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *TaskService) GetCommand() []string {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *TaskService) GetEnvironment() map[string]string {
+	if x != nil {
+		return x.Environment
+	}
+	return nil
+}
+
+func (x *TaskService) GetReady() []string {
+	if x != nil {
+		return x.Ready
+	}
+	return nil
+}
+
 // An EnvPrefix lists folders to put at the front of an environment variable such as PATH.
 type EnvPrefix struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1058,7 +1426,7 @@ type EnvPrefix struct {
 
 func (x *EnvPrefix) Reset() {
 	*x = EnvPrefix{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[12]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1438,7 @@ func (x *EnvPrefix) String() string {
 func (*EnvPrefix) ProtoMessage() {}
 
 func (x *EnvPrefix) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[12]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1451,7 @@ func (x *EnvPrefix) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnvPrefix.ProtoReflect.Descriptor instead.
 func (*EnvPrefix) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{12}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *EnvPrefix) GetName() string {
@@ -1111,7 +1479,7 @@ type Checkout struct {
 
 func (x *Checkout) Reset() {
 	*x = Checkout{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[13]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1491,7 @@ func (x *Checkout) String() string {
 func (*Checkout) ProtoMessage() {}
 
 func (x *Checkout) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[13]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1504,7 @@ func (x *Checkout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkout.ProtoReflect.Descriptor instead.
 func (*Checkout) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{13}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Checkout) GetRepo() string {
@@ -1165,7 +1533,7 @@ type Cache struct {
 
 func (x *Cache) Reset() {
 	*x = Cache{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[14]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1545,7 @@ func (x *Cache) String() string {
 func (*Cache) ProtoMessage() {}
 
 func (x *Cache) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[14]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1190,7 +1558,7 @@ func (x *Cache) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cache.ProtoReflect.Descriptor instead.
 func (*Cache) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{14}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Cache) GetName() string {
@@ -1227,7 +1595,7 @@ type TaskValue struct {
 
 func (x *TaskValue) Reset() {
 	*x = TaskValue{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[15]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1239,7 +1607,7 @@ func (x *TaskValue) String() string {
 func (*TaskValue) ProtoMessage() {}
 
 func (x *TaskValue) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[15]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1252,7 +1620,7 @@ func (x *TaskValue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskValue.ProtoReflect.Descriptor instead.
 func (*TaskValue) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{15}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *TaskValue) GetKey() string {
@@ -1298,7 +1666,7 @@ type UpdateTaskRequest struct {
 
 func (x *UpdateTaskRequest) Reset() {
 	*x = UpdateTaskRequest{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[16]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1678,7 @@ func (x *UpdateTaskRequest) String() string {
 func (*UpdateTaskRequest) ProtoMessage() {}
 
 func (x *UpdateTaskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[16]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1691,7 @@ func (x *UpdateTaskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateTaskRequest.ProtoReflect.Descriptor instead.
 func (*UpdateTaskRequest) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{16}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *UpdateTaskRequest) GetWorker() *WorkerId {
@@ -1398,13 +1766,15 @@ type TaskEnd struct {
 	Ago *durationpb.Duration `protobuf:"bytes,8,opt,name=ago,proto3" json:"ago,omitempty"`
 	// How long the command itself ran. A worker of the first release leaves it out.
 	CommandNanoseconds int64 `protobuf:"varint,9,opt,name=command_nanoseconds,json=commandNanoseconds,proto3" json:"command_nanoseconds,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Set if the task ran in a container.
+	Images        *ImageDigests `protobuf:"bytes,10,opt,name=images,proto3" json:"images,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskEnd) Reset() {
 	*x = TaskEnd{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[17]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1786,7 @@ func (x *TaskEnd) String() string {
 func (*TaskEnd) ProtoMessage() {}
 
 func (x *TaskEnd) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[17]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1799,7 @@ func (x *TaskEnd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskEnd.ProtoReflect.Descriptor instead.
 func (*TaskEnd) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{17}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TaskEnd) GetStatus() string {
@@ -1495,6 +1865,13 @@ func (x *TaskEnd) GetCommandNanoseconds() int64 {
 	return 0
 }
 
+func (x *TaskEnd) GetImages() *ImageDigests {
+	if x != nil {
+		return x.Images
+	}
+	return nil
+}
+
 type UpdateTaskResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The position from which to send the log next. It may be earlier than the piece that was just sent.
@@ -1509,7 +1886,7 @@ type UpdateTaskResponse struct {
 
 func (x *UpdateTaskResponse) Reset() {
 	*x = UpdateTaskResponse{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[18]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1521,7 +1898,7 @@ func (x *UpdateTaskResponse) String() string {
 func (*UpdateTaskResponse) ProtoMessage() {}
 
 func (x *UpdateTaskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[18]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1534,7 +1911,7 @@ func (x *UpdateTaskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateTaskResponse.ProtoReflect.Descriptor instead.
 func (*UpdateTaskResponse) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{18}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *UpdateTaskResponse) GetOffset() int64 {
@@ -1570,7 +1947,7 @@ type ReportErrorRequest struct {
 
 func (x *ReportErrorRequest) Reset() {
 	*x = ReportErrorRequest{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[19]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +1959,7 @@ func (x *ReportErrorRequest) String() string {
 func (*ReportErrorRequest) ProtoMessage() {}
 
 func (x *ReportErrorRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[19]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +1972,7 @@ func (x *ReportErrorRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportErrorRequest.ProtoReflect.Descriptor instead.
 func (*ReportErrorRequest) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{19}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReportErrorRequest) GetWorker() *WorkerId {
@@ -1627,7 +2004,7 @@ type ReportErrorResponse struct {
 
 func (x *ReportErrorResponse) Reset() {
 	*x = ReportErrorResponse{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[20]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +2016,7 @@ func (x *ReportErrorResponse) String() string {
 func (*ReportErrorResponse) ProtoMessage() {}
 
 func (x *ReportErrorResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[20]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +2029,7 @@ func (x *ReportErrorResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportErrorResponse.ProtoReflect.Descriptor instead.
 func (*ReportErrorResponse) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{20}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{24}
 }
 
 type ReadProgramRequest struct {
@@ -1664,7 +2041,7 @@ type ReadProgramRequest struct {
 
 func (x *ReadProgramRequest) Reset() {
 	*x = ReadProgramRequest{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[21]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +2053,7 @@ func (x *ReadProgramRequest) String() string {
 func (*ReadProgramRequest) ProtoMessage() {}
 
 func (x *ReadProgramRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[21]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +2066,7 @@ func (x *ReadProgramRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadProgramRequest.ProtoReflect.Descriptor instead.
 func (*ReadProgramRequest) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{21}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReadProgramRequest) GetOffset() int64 {
@@ -1709,7 +2086,7 @@ type ReadProgramResponse struct {
 
 func (x *ReadProgramResponse) Reset() {
 	*x = ReadProgramResponse{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[22]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1721,7 +2098,7 @@ func (x *ReadProgramResponse) String() string {
 func (*ReadProgramResponse) ProtoMessage() {}
 
 func (x *ReadProgramResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[22]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1734,7 +2111,7 @@ func (x *ReadProgramResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadProgramResponse.ProtoReflect.Descriptor instead.
 func (*ReadProgramResponse) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{22}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReadProgramResponse) GetData() []byte {
@@ -1755,7 +2132,7 @@ type FindMissingBlobsRequest struct {
 
 func (x *FindMissingBlobsRequest) Reset() {
 	*x = FindMissingBlobsRequest{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[23]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1767,7 +2144,7 @@ func (x *FindMissingBlobsRequest) String() string {
 func (*FindMissingBlobsRequest) ProtoMessage() {}
 
 func (x *FindMissingBlobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[23]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1780,7 +2157,7 @@ func (x *FindMissingBlobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindMissingBlobsRequest.ProtoReflect.Descriptor instead.
 func (*FindMissingBlobsRequest) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{23}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *FindMissingBlobsRequest) GetWorker() *WorkerId {
@@ -1813,7 +2190,7 @@ type FindMissingBlobsResponse struct {
 
 func (x *FindMissingBlobsResponse) Reset() {
 	*x = FindMissingBlobsResponse{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[24]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1825,7 +2202,7 @@ func (x *FindMissingBlobsResponse) String() string {
 func (*FindMissingBlobsResponse) ProtoMessage() {}
 
 func (x *FindMissingBlobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[24]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1838,7 +2215,7 @@ func (x *FindMissingBlobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindMissingBlobsResponse.ProtoReflect.Descriptor instead.
 func (*FindMissingBlobsResponse) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{24}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *FindMissingBlobsResponse) GetBlobs() []*Digest {
@@ -1863,7 +2240,7 @@ type BlobPart struct {
 
 func (x *BlobPart) Reset() {
 	*x = BlobPart{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[25]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1875,7 +2252,7 @@ func (x *BlobPart) String() string {
 func (*BlobPart) ProtoMessage() {}
 
 func (x *BlobPart) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[25]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1888,7 +2265,7 @@ func (x *BlobPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlobPart.ProtoReflect.Descriptor instead.
 func (*BlobPart) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{25}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *BlobPart) GetBlob() *Digest {
@@ -1930,7 +2307,7 @@ type ReadBlobsRequest struct {
 
 func (x *ReadBlobsRequest) Reset() {
 	*x = ReadBlobsRequest{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[26]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1942,7 +2319,7 @@ func (x *ReadBlobsRequest) String() string {
 func (*ReadBlobsRequest) ProtoMessage() {}
 
 func (x *ReadBlobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[26]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1955,7 +2332,7 @@ func (x *ReadBlobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBlobsRequest.ProtoReflect.Descriptor instead.
 func (*ReadBlobsRequest) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{26}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ReadBlobsRequest) GetWorker() *WorkerId {
@@ -1989,7 +2366,7 @@ type ReadBlobsResponse struct {
 
 func (x *ReadBlobsResponse) Reset() {
 	*x = ReadBlobsResponse{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[27]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2001,7 +2378,7 @@ func (x *ReadBlobsResponse) String() string {
 func (*ReadBlobsResponse) ProtoMessage() {}
 
 func (x *ReadBlobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[27]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2014,7 +2391,7 @@ func (x *ReadBlobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadBlobsResponse.ProtoReflect.Descriptor instead.
 func (*ReadBlobsResponse) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{27}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ReadBlobsResponse) GetData() [][]byte {
@@ -2035,7 +2412,7 @@ type WriteBlobsRequest struct {
 
 func (x *WriteBlobsRequest) Reset() {
 	*x = WriteBlobsRequest{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[28]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2047,7 +2424,7 @@ func (x *WriteBlobsRequest) String() string {
 func (*WriteBlobsRequest) ProtoMessage() {}
 
 func (x *WriteBlobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[28]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2060,7 +2437,7 @@ func (x *WriteBlobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteBlobsRequest.ProtoReflect.Descriptor instead.
 func (*WriteBlobsRequest) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{28}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *WriteBlobsRequest) GetWorker() *WorkerId {
@@ -2092,7 +2469,7 @@ type WriteBlobsResponse struct {
 
 func (x *WriteBlobsResponse) Reset() {
 	*x = WriteBlobsResponse{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[29]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2104,7 +2481,7 @@ func (x *WriteBlobsResponse) String() string {
 func (*WriteBlobsResponse) ProtoMessage() {}
 
 func (x *WriteBlobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[29]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2117,7 +2494,7 @@ func (x *WriteBlobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteBlobsResponse.ProtoReflect.Descriptor instead.
 func (*WriteBlobsResponse) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{29}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{33}
 }
 
 type ReadPackRequest struct {
@@ -2135,7 +2512,7 @@ type ReadPackRequest struct {
 
 func (x *ReadPackRequest) Reset() {
 	*x = ReadPackRequest{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[30]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2147,7 +2524,7 @@ func (x *ReadPackRequest) String() string {
 func (*ReadPackRequest) ProtoMessage() {}
 
 func (x *ReadPackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[30]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2160,7 +2537,7 @@ func (x *ReadPackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadPackRequest.ProtoReflect.Descriptor instead.
 func (*ReadPackRequest) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{30}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ReadPackRequest) GetWorker() *WorkerId {
@@ -2205,7 +2582,7 @@ type ReadPackResponse struct {
 
 func (x *ReadPackResponse) Reset() {
 	*x = ReadPackResponse{}
-	mi := &file_scheduler_v1_worker_proto_msgTypes[31]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2217,7 +2594,7 @@ func (x *ReadPackResponse) String() string {
 func (*ReadPackResponse) ProtoMessage() {}
 
 func (x *ReadPackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scheduler_v1_worker_proto_msgTypes[31]
+	mi := &file_scheduler_v1_worker_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2230,7 +2607,7 @@ func (x *ReadPackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadPackResponse.ProtoReflect.Descriptor instead.
 func (*ReadPackResponse) Descriptor() ([]byte, []int) {
-	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{31}
+	return file_scheduler_v1_worker_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ReadPackResponse) GetData() []byte {
@@ -2268,16 +2645,30 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\aProgram\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
 	"\bplatform\x18\x02 \x01(\tR\bplatform\x12,\n" +
-	"\x06digest\x18\x03 \x01(\v2\x14.scheduler.v1.DigestR\x06digest\"\x96\x01\n" +
+	"\x06digest\x18\x03 \x01(\v2\x14.scheduler.v1.DigestR\x06digest\"\xd6\x01\n" +
 	"\vWorkerState\x12\x1a\n" +
 	"\bdraining\x18\x01 \x01(\bR\bdraining\x12\x18\n" +
 	"\atrouble\x18\x02 \x01(\tR\atrouble\x12#\n" +
 	"\rfailed_update\x18\x03 \x01(\tR\ffailedUpdate\x12,\n" +
-	"\x05tasks\x18\x04 \x03(\v2\x16.scheduler.v1.HeldTaskR\x05tasks\"R\n" +
+	"\x05tasks\x18\x04 \x03(\v2\x16.scheduler.v1.HeldTaskR\x05tasks\x12>\n" +
+	"\rimage_answers\x18\x05 \x03(\v2\x19.scheduler.v1.ImageAnswerR\fimageAnswers\"i\n" +
+	"\n" +
+	"ImageQuery\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05image\x18\x02 \x01(\tR\x05image\x125\n" +
+	"\bservices\x18\x03 \x03(\v2\x19.scheduler.v1.TaskServiceR\bservices\"}\n" +
+	"\vImageAnswer\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04done\x18\x02 \x01(\bR\x04done\x124\n" +
+	"\adigests\x18\x03 \x01(\v2\x1a.scheduler.v1.ImageDigestsR\adigests\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\">\n" +
+	"\fImageDigests\x12\x12\n" +
+	"\x04task\x18\x01 \x01(\tR\x04task\x12\x1a\n" +
+	"\bservices\x18\x02 \x01(\tR\bservices\"R\n" +
 	"\bHeldTask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\bstopping\x18\x02 \x01(\bR\bstopping\x12\x1a\n" +
-	"\bcommands\x18\x03 \x01(\x05R\bcommands\"\x85\x03\n" +
+	"\bcommands\x18\x03 \x01(\x05R\bcommands\"\xc1\x03\n" +
 	"\x10HandshakeRequest\x12.\n" +
 	"\x06worker\x18\x01 \x01(\v2\x16.scheduler.v1.WorkerIdR\x06worker\x12\x18\n" +
 	"\asession\x18\x02 \x01(\tR\asession\x12/\n" +
@@ -2292,7 +2683,11 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\x05state\x18\t \x01(\v2\x19.scheduler.v1.WorkerStateR\x05state\x12\x14\n" +
 	"\x05trial\x18\n" +
 	" \x01(\bR\x05trial\x12#\n" +
-	"\rmemory_limits\x18\v \x01(\tR\fmemoryLimits\"\xb7\x02\n" +
+	"\rmemory_limits\x18\v \x01(\tR\fmemoryLimits\x12\x1a\n" +
+	"\brevision\x18\f \x01(\x05R\brevision\x12\x1e\n" +
+	"\n" +
+	"containers\x18\r \x01(\tR\n" +
+	"containers\"\xb7\x02\n" +
 	"\x11HandshakeResponse\x12/\n" +
 	"\aservice\x18\x01 \x01(\v2\x15.scheduler.v1.ProgramR\aservice\x12-\n" +
 	"\x06wanted\x18\x02 \x01(\v2\x15.scheduler.v1.ProgramR\x06wanted\x12\x12\n" +
@@ -2313,17 +2708,18 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\bsequence\x18\x03 \x01(\x03R\bsequence\x12%\n" +
 	"\x0econfig_version\x18\x04 \x01(\tR\rconfigVersion\x12/\n" +
 	"\x05state\x18\x05 \x01(\v2\x19.scheduler.v1.WorkerStateR\x05state\x12\x18\n" +
-	"\aleaving\x18\x06 \x01(\bR\aleaving\"\xb2\x01\n" +
+	"\aleaving\x18\x06 \x01(\bR\aleaving\"\xf1\x01\n" +
 	"\fPollResponse\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\tR\x06action\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12*\n" +
 	"\x03run\x18\x03 \x03(\v2\x18.scheduler.v1.AssignmentR\x03run\x12\x12\n" +
 	"\x04stop\x18\x04 \x03(\tR\x04stop\x122\n" +
-	"\bcommands\x18\x05 \x03(\v2\x16.scheduler.v1.CommandsR\bcommands\"O\n" +
+	"\bcommands\x18\x05 \x03(\v2\x16.scheduler.v1.CommandsR\bcommands\x12=\n" +
+	"\rimage_queries\x18\x06 \x03(\v2\x18.scheduler.v1.ImageQueryR\fimageQueries\"O\n" +
 	"\bCommands\x12\x17\n" +
 	"\atask_id\x18\x01 \x01(\tR\x06taskId\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x05R\x05first\x12\x14\n" +
-	"\x05texts\x18\x03 \x03(\tR\x05texts\"\x89\a\n" +
+	"\x05texts\x18\x03 \x03(\tR\x05texts\"\x9d\t\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
@@ -2348,11 +2744,28 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"io_timeout\x18\x10 \x01(\v2\x19.google.protobuf.DurationR\tioTimeout\x12+\n" +
 	"\x12out_of_memory_keys\x18\x11 \x03(\tR\x0foutOfMemoryKeys\x12\"\n" +
 	"\rmax_log_bytes\x18\x12 \x01(\x03R\vmaxLogBytes\x12\x18\n" +
-	"\areports\x18\x13 \x03(\tR\areports\x1a>\n" +
+	"\areports\x18\x13 \x03(\tR\areports\x12\x14\n" +
+	"\x05image\x18\x14 \x01(\tR\x05image\x12'\n" +
+	"\x0fneeds_container\x18\x15 \x01(\bR\x0eneedsContainer\x12\x1d\n" +
+	"\n" +
+	"no_network\x18\x16 \x01(\bR\tnoNetwork\x125\n" +
+	"\bservices\x18\x17 \x03(\v2\x19.scheduler.v1.TaskServiceR\bservices\x12+\n" +
+	"\x11working_directory\x18\x18 \x01(\tR\x10workingDirectory\x12'\n" +
+	"\x0foutput_patterns\x18\x19 \x03(\tR\x0eoutputPatterns\x12'\n" +
+	"\x0foutput_excludes\x18\x1a \x03(\tR\x0eoutputExcludes\x1a>\n" +
 	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a:\n" +
 	"\fSecretsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf5\x01\n" +
+	"\vTaskService\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05image\x18\x02 \x01(\tR\x05image\x12\x18\n" +
+	"\acommand\x18\x03 \x03(\tR\acommand\x12L\n" +
+	"\venvironment\x18\x04 \x03(\v2*.scheduler.v1.TaskService.EnvironmentEntryR\venvironment\x12\x14\n" +
+	"\x05ready\x18\x05 \x03(\tR\x05ready\x1a>\n" +
+	"\x10EnvironmentEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"9\n" +
 	"\tEnvPrefix\x12\x12\n" +
@@ -2379,7 +2792,7 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\x06offset\x18\x05 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04data\x18\x06 \x01(\fR\x04data\x12/\n" +
 	"\x06values\x18\a \x03(\v2\x17.scheduler.v1.TaskValueR\x06values\x12'\n" +
-	"\x03end\x18\b \x01(\v2\x15.scheduler.v1.TaskEndR\x03end\"\xc6\x02\n" +
+	"\x03end\x18\b \x01(\v2\x15.scheduler.v1.TaskEndR\x03end\"\xfa\x02\n" +
 	"\aTaskEnd\x12\x16\n" +
 	"\x06status\x18\x01 \x01(\tR\x06status\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
@@ -2389,7 +2802,9 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\x11peak_memory_bytes\x18\x06 \x01(\x03R\x0fpeakMemoryBytes\x12.\n" +
 	"\aoutputs\x18\a \x01(\v2\x14.scheduler.v1.DigestR\aoutputs\x12+\n" +
 	"\x03ago\x18\b \x01(\v2\x19.google.protobuf.DurationR\x03ago\x12/\n" +
-	"\x13command_nanoseconds\x18\t \x01(\x03R\x12commandNanoseconds\"]\n" +
+	"\x13command_nanoseconds\x18\t \x01(\x03R\x12commandNanoseconds\x122\n" +
+	"\x06images\x18\n" +
+	" \x01(\v2\x1a.scheduler.v1.ImageDigestsR\x06images\"]\n" +
 	"\x12UpdateTaskResponse\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x1b\n" +
 	"\tmust_stop\x18\x02 \x01(\bR\bmustStop\x12\x12\n" +
@@ -2459,106 +2874,118 @@ func file_scheduler_v1_worker_proto_rawDescGZIP() []byte {
 	return file_scheduler_v1_worker_proto_rawDescData
 }
 
-var file_scheduler_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_scheduler_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_scheduler_v1_worker_proto_goTypes = []any{
 	(*WorkerId)(nil),                 // 0: scheduler.v1.WorkerId
 	(*Digest)(nil),                   // 1: scheduler.v1.Digest
 	(*Program)(nil),                  // 2: scheduler.v1.Program
 	(*WorkerState)(nil),              // 3: scheduler.v1.WorkerState
-	(*HeldTask)(nil),                 // 4: scheduler.v1.HeldTask
-	(*HandshakeRequest)(nil),         // 5: scheduler.v1.HandshakeRequest
-	(*HandshakeResponse)(nil),        // 6: scheduler.v1.HandshakeResponse
-	(*WorkerPool)(nil),               // 7: scheduler.v1.WorkerPool
-	(*PollRequest)(nil),              // 8: scheduler.v1.PollRequest
-	(*PollResponse)(nil),             // 9: scheduler.v1.PollResponse
-	(*Commands)(nil),                 // 10: scheduler.v1.Commands
-	(*Assignment)(nil),               // 11: scheduler.v1.Assignment
-	(*EnvPrefix)(nil),                // 12: scheduler.v1.EnvPrefix
-	(*Checkout)(nil),                 // 13: scheduler.v1.Checkout
-	(*Cache)(nil),                    // 14: scheduler.v1.Cache
-	(*TaskValue)(nil),                // 15: scheduler.v1.TaskValue
-	(*UpdateTaskRequest)(nil),        // 16: scheduler.v1.UpdateTaskRequest
-	(*TaskEnd)(nil),                  // 17: scheduler.v1.TaskEnd
-	(*UpdateTaskResponse)(nil),       // 18: scheduler.v1.UpdateTaskResponse
-	(*ReportErrorRequest)(nil),       // 19: scheduler.v1.ReportErrorRequest
-	(*ReportErrorResponse)(nil),      // 20: scheduler.v1.ReportErrorResponse
-	(*ReadProgramRequest)(nil),       // 21: scheduler.v1.ReadProgramRequest
-	(*ReadProgramResponse)(nil),      // 22: scheduler.v1.ReadProgramResponse
-	(*FindMissingBlobsRequest)(nil),  // 23: scheduler.v1.FindMissingBlobsRequest
-	(*FindMissingBlobsResponse)(nil), // 24: scheduler.v1.FindMissingBlobsResponse
-	(*BlobPart)(nil),                 // 25: scheduler.v1.BlobPart
-	(*ReadBlobsRequest)(nil),         // 26: scheduler.v1.ReadBlobsRequest
-	(*ReadBlobsResponse)(nil),        // 27: scheduler.v1.ReadBlobsResponse
-	(*WriteBlobsRequest)(nil),        // 28: scheduler.v1.WriteBlobsRequest
-	(*WriteBlobsResponse)(nil),       // 29: scheduler.v1.WriteBlobsResponse
-	(*ReadPackRequest)(nil),          // 30: scheduler.v1.ReadPackRequest
-	(*ReadPackResponse)(nil),         // 31: scheduler.v1.ReadPackResponse
-	nil,                              // 32: scheduler.v1.Assignment.EnvironmentEntry
-	nil,                              // 33: scheduler.v1.Assignment.SecretsEntry
-	(*durationpb.Duration)(nil),      // 34: google.protobuf.Duration
+	(*ImageQuery)(nil),               // 4: scheduler.v1.ImageQuery
+	(*ImageAnswer)(nil),              // 5: scheduler.v1.ImageAnswer
+	(*ImageDigests)(nil),             // 6: scheduler.v1.ImageDigests
+	(*HeldTask)(nil),                 // 7: scheduler.v1.HeldTask
+	(*HandshakeRequest)(nil),         // 8: scheduler.v1.HandshakeRequest
+	(*HandshakeResponse)(nil),        // 9: scheduler.v1.HandshakeResponse
+	(*WorkerPool)(nil),               // 10: scheduler.v1.WorkerPool
+	(*PollRequest)(nil),              // 11: scheduler.v1.PollRequest
+	(*PollResponse)(nil),             // 12: scheduler.v1.PollResponse
+	(*Commands)(nil),                 // 13: scheduler.v1.Commands
+	(*Assignment)(nil),               // 14: scheduler.v1.Assignment
+	(*TaskService)(nil),              // 15: scheduler.v1.TaskService
+	(*EnvPrefix)(nil),                // 16: scheduler.v1.EnvPrefix
+	(*Checkout)(nil),                 // 17: scheduler.v1.Checkout
+	(*Cache)(nil),                    // 18: scheduler.v1.Cache
+	(*TaskValue)(nil),                // 19: scheduler.v1.TaskValue
+	(*UpdateTaskRequest)(nil),        // 20: scheduler.v1.UpdateTaskRequest
+	(*TaskEnd)(nil),                  // 21: scheduler.v1.TaskEnd
+	(*UpdateTaskResponse)(nil),       // 22: scheduler.v1.UpdateTaskResponse
+	(*ReportErrorRequest)(nil),       // 23: scheduler.v1.ReportErrorRequest
+	(*ReportErrorResponse)(nil),      // 24: scheduler.v1.ReportErrorResponse
+	(*ReadProgramRequest)(nil),       // 25: scheduler.v1.ReadProgramRequest
+	(*ReadProgramResponse)(nil),      // 26: scheduler.v1.ReadProgramResponse
+	(*FindMissingBlobsRequest)(nil),  // 27: scheduler.v1.FindMissingBlobsRequest
+	(*FindMissingBlobsResponse)(nil), // 28: scheduler.v1.FindMissingBlobsResponse
+	(*BlobPart)(nil),                 // 29: scheduler.v1.BlobPart
+	(*ReadBlobsRequest)(nil),         // 30: scheduler.v1.ReadBlobsRequest
+	(*ReadBlobsResponse)(nil),        // 31: scheduler.v1.ReadBlobsResponse
+	(*WriteBlobsRequest)(nil),        // 32: scheduler.v1.WriteBlobsRequest
+	(*WriteBlobsResponse)(nil),       // 33: scheduler.v1.WriteBlobsResponse
+	(*ReadPackRequest)(nil),          // 34: scheduler.v1.ReadPackRequest
+	(*ReadPackResponse)(nil),         // 35: scheduler.v1.ReadPackResponse
+	nil,                              // 36: scheduler.v1.Assignment.EnvironmentEntry
+	nil,                              // 37: scheduler.v1.Assignment.SecretsEntry
+	nil,                              // 38: scheduler.v1.TaskService.EnvironmentEntry
+	(*durationpb.Duration)(nil),      // 39: google.protobuf.Duration
 }
 var file_scheduler_v1_worker_proto_depIdxs = []int32{
 	1,  // 0: scheduler.v1.Program.digest:type_name -> scheduler.v1.Digest
-	4,  // 1: scheduler.v1.WorkerState.tasks:type_name -> scheduler.v1.HeldTask
-	0,  // 2: scheduler.v1.HandshakeRequest.worker:type_name -> scheduler.v1.WorkerId
-	2,  // 3: scheduler.v1.HandshakeRequest.program:type_name -> scheduler.v1.Program
-	3,  // 4: scheduler.v1.HandshakeRequest.state:type_name -> scheduler.v1.WorkerState
-	2,  // 5: scheduler.v1.HandshakeResponse.service:type_name -> scheduler.v1.Program
-	2,  // 6: scheduler.v1.HandshakeResponse.wanted:type_name -> scheduler.v1.Program
-	7,  // 7: scheduler.v1.HandshakeResponse.pools:type_name -> scheduler.v1.WorkerPool
-	34, // 8: scheduler.v1.HandshakeResponse.heartbeat:type_name -> google.protobuf.Duration
-	0,  // 9: scheduler.v1.PollRequest.worker:type_name -> scheduler.v1.WorkerId
-	3,  // 10: scheduler.v1.PollRequest.state:type_name -> scheduler.v1.WorkerState
-	11, // 11: scheduler.v1.PollResponse.run:type_name -> scheduler.v1.Assignment
-	10, // 12: scheduler.v1.PollResponse.commands:type_name -> scheduler.v1.Commands
-	32, // 13: scheduler.v1.Assignment.environment:type_name -> scheduler.v1.Assignment.EnvironmentEntry
-	33, // 14: scheduler.v1.Assignment.secrets:type_name -> scheduler.v1.Assignment.SecretsEntry
-	12, // 15: scheduler.v1.Assignment.env_prefixes:type_name -> scheduler.v1.EnvPrefix
-	13, // 16: scheduler.v1.Assignment.checkout:type_name -> scheduler.v1.Checkout
-	1,  // 17: scheduler.v1.Assignment.inputs:type_name -> scheduler.v1.Digest
-	14, // 18: scheduler.v1.Assignment.caches:type_name -> scheduler.v1.Cache
-	34, // 19: scheduler.v1.Assignment.timeout:type_name -> google.protobuf.Duration
-	34, // 20: scheduler.v1.Assignment.io_timeout:type_name -> google.protobuf.Duration
-	0,  // 21: scheduler.v1.UpdateTaskRequest.worker:type_name -> scheduler.v1.WorkerId
-	34, // 22: scheduler.v1.UpdateTaskRequest.created_ago:type_name -> google.protobuf.Duration
-	34, // 23: scheduler.v1.UpdateTaskRequest.started_ago:type_name -> google.protobuf.Duration
-	15, // 24: scheduler.v1.UpdateTaskRequest.values:type_name -> scheduler.v1.TaskValue
-	17, // 25: scheduler.v1.UpdateTaskRequest.end:type_name -> scheduler.v1.TaskEnd
-	1,  // 26: scheduler.v1.TaskEnd.outputs:type_name -> scheduler.v1.Digest
-	34, // 27: scheduler.v1.TaskEnd.ago:type_name -> google.protobuf.Duration
-	0,  // 28: scheduler.v1.ReportErrorRequest.worker:type_name -> scheduler.v1.WorkerId
-	0,  // 29: scheduler.v1.FindMissingBlobsRequest.worker:type_name -> scheduler.v1.WorkerId
-	1,  // 30: scheduler.v1.FindMissingBlobsRequest.blobs:type_name -> scheduler.v1.Digest
-	1,  // 31: scheduler.v1.FindMissingBlobsResponse.blobs:type_name -> scheduler.v1.Digest
-	1,  // 32: scheduler.v1.BlobPart.blob:type_name -> scheduler.v1.Digest
-	0,  // 33: scheduler.v1.ReadBlobsRequest.worker:type_name -> scheduler.v1.WorkerId
-	25, // 34: scheduler.v1.ReadBlobsRequest.parts:type_name -> scheduler.v1.BlobPart
-	0,  // 35: scheduler.v1.WriteBlobsRequest.worker:type_name -> scheduler.v1.WorkerId
-	25, // 36: scheduler.v1.WriteBlobsRequest.parts:type_name -> scheduler.v1.BlobPart
-	0,  // 37: scheduler.v1.ReadPackRequest.worker:type_name -> scheduler.v1.WorkerId
-	5,  // 38: scheduler.v1.WorkerService.Handshake:input_type -> scheduler.v1.HandshakeRequest
-	8,  // 39: scheduler.v1.WorkerService.Poll:input_type -> scheduler.v1.PollRequest
-	16, // 40: scheduler.v1.WorkerService.UpdateTask:input_type -> scheduler.v1.UpdateTaskRequest
-	19, // 41: scheduler.v1.WorkerService.ReportError:input_type -> scheduler.v1.ReportErrorRequest
-	21, // 42: scheduler.v1.WorkerService.ReadProgram:input_type -> scheduler.v1.ReadProgramRequest
-	23, // 43: scheduler.v1.WorkerService.FindMissingBlobs:input_type -> scheduler.v1.FindMissingBlobsRequest
-	26, // 44: scheduler.v1.WorkerService.ReadBlobs:input_type -> scheduler.v1.ReadBlobsRequest
-	28, // 45: scheduler.v1.WorkerService.WriteBlobs:input_type -> scheduler.v1.WriteBlobsRequest
-	30, // 46: scheduler.v1.WorkerService.ReadPack:input_type -> scheduler.v1.ReadPackRequest
-	6,  // 47: scheduler.v1.WorkerService.Handshake:output_type -> scheduler.v1.HandshakeResponse
-	9,  // 48: scheduler.v1.WorkerService.Poll:output_type -> scheduler.v1.PollResponse
-	18, // 49: scheduler.v1.WorkerService.UpdateTask:output_type -> scheduler.v1.UpdateTaskResponse
-	20, // 50: scheduler.v1.WorkerService.ReportError:output_type -> scheduler.v1.ReportErrorResponse
-	22, // 51: scheduler.v1.WorkerService.ReadProgram:output_type -> scheduler.v1.ReadProgramResponse
-	24, // 52: scheduler.v1.WorkerService.FindMissingBlobs:output_type -> scheduler.v1.FindMissingBlobsResponse
-	27, // 53: scheduler.v1.WorkerService.ReadBlobs:output_type -> scheduler.v1.ReadBlobsResponse
-	29, // 54: scheduler.v1.WorkerService.WriteBlobs:output_type -> scheduler.v1.WriteBlobsResponse
-	31, // 55: scheduler.v1.WorkerService.ReadPack:output_type -> scheduler.v1.ReadPackResponse
-	47, // [47:56] is the sub-list for method output_type
-	38, // [38:47] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	7,  // 1: scheduler.v1.WorkerState.tasks:type_name -> scheduler.v1.HeldTask
+	5,  // 2: scheduler.v1.WorkerState.image_answers:type_name -> scheduler.v1.ImageAnswer
+	15, // 3: scheduler.v1.ImageQuery.services:type_name -> scheduler.v1.TaskService
+	6,  // 4: scheduler.v1.ImageAnswer.digests:type_name -> scheduler.v1.ImageDigests
+	0,  // 5: scheduler.v1.HandshakeRequest.worker:type_name -> scheduler.v1.WorkerId
+	2,  // 6: scheduler.v1.HandshakeRequest.program:type_name -> scheduler.v1.Program
+	3,  // 7: scheduler.v1.HandshakeRequest.state:type_name -> scheduler.v1.WorkerState
+	2,  // 8: scheduler.v1.HandshakeResponse.service:type_name -> scheduler.v1.Program
+	2,  // 9: scheduler.v1.HandshakeResponse.wanted:type_name -> scheduler.v1.Program
+	10, // 10: scheduler.v1.HandshakeResponse.pools:type_name -> scheduler.v1.WorkerPool
+	39, // 11: scheduler.v1.HandshakeResponse.heartbeat:type_name -> google.protobuf.Duration
+	0,  // 12: scheduler.v1.PollRequest.worker:type_name -> scheduler.v1.WorkerId
+	3,  // 13: scheduler.v1.PollRequest.state:type_name -> scheduler.v1.WorkerState
+	14, // 14: scheduler.v1.PollResponse.run:type_name -> scheduler.v1.Assignment
+	13, // 15: scheduler.v1.PollResponse.commands:type_name -> scheduler.v1.Commands
+	4,  // 16: scheduler.v1.PollResponse.image_queries:type_name -> scheduler.v1.ImageQuery
+	36, // 17: scheduler.v1.Assignment.environment:type_name -> scheduler.v1.Assignment.EnvironmentEntry
+	37, // 18: scheduler.v1.Assignment.secrets:type_name -> scheduler.v1.Assignment.SecretsEntry
+	16, // 19: scheduler.v1.Assignment.env_prefixes:type_name -> scheduler.v1.EnvPrefix
+	17, // 20: scheduler.v1.Assignment.checkout:type_name -> scheduler.v1.Checkout
+	1,  // 21: scheduler.v1.Assignment.inputs:type_name -> scheduler.v1.Digest
+	18, // 22: scheduler.v1.Assignment.caches:type_name -> scheduler.v1.Cache
+	39, // 23: scheduler.v1.Assignment.timeout:type_name -> google.protobuf.Duration
+	39, // 24: scheduler.v1.Assignment.io_timeout:type_name -> google.protobuf.Duration
+	15, // 25: scheduler.v1.Assignment.services:type_name -> scheduler.v1.TaskService
+	38, // 26: scheduler.v1.TaskService.environment:type_name -> scheduler.v1.TaskService.EnvironmentEntry
+	0,  // 27: scheduler.v1.UpdateTaskRequest.worker:type_name -> scheduler.v1.WorkerId
+	39, // 28: scheduler.v1.UpdateTaskRequest.created_ago:type_name -> google.protobuf.Duration
+	39, // 29: scheduler.v1.UpdateTaskRequest.started_ago:type_name -> google.protobuf.Duration
+	19, // 30: scheduler.v1.UpdateTaskRequest.values:type_name -> scheduler.v1.TaskValue
+	21, // 31: scheduler.v1.UpdateTaskRequest.end:type_name -> scheduler.v1.TaskEnd
+	1,  // 32: scheduler.v1.TaskEnd.outputs:type_name -> scheduler.v1.Digest
+	39, // 33: scheduler.v1.TaskEnd.ago:type_name -> google.protobuf.Duration
+	6,  // 34: scheduler.v1.TaskEnd.images:type_name -> scheduler.v1.ImageDigests
+	0,  // 35: scheduler.v1.ReportErrorRequest.worker:type_name -> scheduler.v1.WorkerId
+	0,  // 36: scheduler.v1.FindMissingBlobsRequest.worker:type_name -> scheduler.v1.WorkerId
+	1,  // 37: scheduler.v1.FindMissingBlobsRequest.blobs:type_name -> scheduler.v1.Digest
+	1,  // 38: scheduler.v1.FindMissingBlobsResponse.blobs:type_name -> scheduler.v1.Digest
+	1,  // 39: scheduler.v1.BlobPart.blob:type_name -> scheduler.v1.Digest
+	0,  // 40: scheduler.v1.ReadBlobsRequest.worker:type_name -> scheduler.v1.WorkerId
+	29, // 41: scheduler.v1.ReadBlobsRequest.parts:type_name -> scheduler.v1.BlobPart
+	0,  // 42: scheduler.v1.WriteBlobsRequest.worker:type_name -> scheduler.v1.WorkerId
+	29, // 43: scheduler.v1.WriteBlobsRequest.parts:type_name -> scheduler.v1.BlobPart
+	0,  // 44: scheduler.v1.ReadPackRequest.worker:type_name -> scheduler.v1.WorkerId
+	8,  // 45: scheduler.v1.WorkerService.Handshake:input_type -> scheduler.v1.HandshakeRequest
+	11, // 46: scheduler.v1.WorkerService.Poll:input_type -> scheduler.v1.PollRequest
+	20, // 47: scheduler.v1.WorkerService.UpdateTask:input_type -> scheduler.v1.UpdateTaskRequest
+	23, // 48: scheduler.v1.WorkerService.ReportError:input_type -> scheduler.v1.ReportErrorRequest
+	25, // 49: scheduler.v1.WorkerService.ReadProgram:input_type -> scheduler.v1.ReadProgramRequest
+	27, // 50: scheduler.v1.WorkerService.FindMissingBlobs:input_type -> scheduler.v1.FindMissingBlobsRequest
+	30, // 51: scheduler.v1.WorkerService.ReadBlobs:input_type -> scheduler.v1.ReadBlobsRequest
+	32, // 52: scheduler.v1.WorkerService.WriteBlobs:input_type -> scheduler.v1.WriteBlobsRequest
+	34, // 53: scheduler.v1.WorkerService.ReadPack:input_type -> scheduler.v1.ReadPackRequest
+	9,  // 54: scheduler.v1.WorkerService.Handshake:output_type -> scheduler.v1.HandshakeResponse
+	12, // 55: scheduler.v1.WorkerService.Poll:output_type -> scheduler.v1.PollResponse
+	22, // 56: scheduler.v1.WorkerService.UpdateTask:output_type -> scheduler.v1.UpdateTaskResponse
+	24, // 57: scheduler.v1.WorkerService.ReportError:output_type -> scheduler.v1.ReportErrorResponse
+	26, // 58: scheduler.v1.WorkerService.ReadProgram:output_type -> scheduler.v1.ReadProgramResponse
+	28, // 59: scheduler.v1.WorkerService.FindMissingBlobs:output_type -> scheduler.v1.FindMissingBlobsResponse
+	31, // 60: scheduler.v1.WorkerService.ReadBlobs:output_type -> scheduler.v1.ReadBlobsResponse
+	33, // 61: scheduler.v1.WorkerService.WriteBlobs:output_type -> scheduler.v1.WriteBlobsResponse
+	35, // 62: scheduler.v1.WorkerService.ReadPack:output_type -> scheduler.v1.ReadPackResponse
+	54, // [54:63] is the sub-list for method output_type
+	45, // [45:54] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_worker_proto_init() }
@@ -2572,7 +2999,7 @@ func file_scheduler_v1_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scheduler_v1_worker_proto_rawDesc), len(file_scheduler_v1_worker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

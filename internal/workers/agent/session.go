@@ -138,7 +138,7 @@ func (o Options) handshakeRequest() *pb.HandshakeRequest {
 	m := worker.ThisMachine(o.Slots, o.Dimensions)
 	request := &pb.HandshakeRequest{
 		Program: &pb.Program{Version: executable.Version(), Platform: executable.Platform()}, Pools: workerproto.Convert[string](o.Pools),
-		MemoryLimits: string(o.MemoryLimiter.Kind),
+		MemoryLimits: string(o.MemoryLimiter.Kind), Revision: workerproto.Revision,
 		// The first dimension is the host's "id". The service adds the worker's name in its place.
 		Dimensions: workerproto.Convert[string](m.Dimensions[1:]), Slots: m.Capacity.Slots, MilliCpu: m.Capacity.MilliCPU, MemoryBytes: m.Capacity.MemoryBytes,
 	}

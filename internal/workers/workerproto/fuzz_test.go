@@ -31,7 +31,9 @@ func FuzzAssignment(f *testing.F) {
 	fuzz.Add(`id: "id" name: "test" argv: ["sh", "-c", "true"] dimensions: "pool:p" milli_cpu: 500 memory_bytes: 1024
 		environment {key: "A" value: "1"} secrets {key: "B" value: "2"} env_prefixes {name: "PATH" folders: ["bin", "tools"]}
 		checkout {repo: "repo" commit: "abc"} outputs: "out" caches {name: "go" path: "go" env: "GOCACHE"} packages: "tool"
-		timeout {seconds: 60} io_timeout {nanos: 5} out_of_memory_keys: "OOM" max_log_bytes: 9 inputs ` + digestText)
+		timeout {seconds: 60} io_timeout {nanos: 5} out_of_memory_keys: "OOM" max_log_bytes: 9
+		image: "golang" needs_container: true no_network: true working_directory: "server" output_patterns: "**/*.xml" output_excludes: "tmp"
+		services {name: "db" image: "postgres" command: "serve" environment {key: "C" value: "3"} ready: "pg_isready"} inputs ` + digestText)
 	fuzz.Fuzz(func(t *testing.T, text string) {
 		message := &pb.Assignment{}
 		if prototext.Unmarshal([]byte(text), message) != nil {

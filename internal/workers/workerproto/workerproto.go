@@ -66,6 +66,8 @@ func Assignment(r *types.TaskRequest) *pb.Assignment {
 		MilliCpu: r.Resources.MilliCPU, MemoryBytes: r.Resources.MemoryBytes, Environment: r.Environment, Secrets: r.Secrets,
 		OutOfMemoryKeys: r.OutOfMemoryKeys, MaxLogBytes: r.MaxLogBytes, Reports: r.Reports,
 		Inputs: Digest(r.Inputs), Outputs: r.Outputs, Timeout: durationpb.New(r.Timeout), IoTimeout: durationpb.New(r.IOTimeout),
+		Image: r.Image, NeedsContainer: r.NeedsContainer, NoNetwork: r.NoNetwork, Services: services(r.Services),
+		WorkingDirectory: r.WorkingDirectory, OutputPatterns: r.OutputPatterns, OutputExcludes: r.OutputExcludes,
 	}
 	for name, folders := range r.EnvPrefixes {
 		a.EnvPrefixes = append(a.EnvPrefixes, &pb.EnvPrefix{Name: name, Folders: folders})
@@ -89,6 +91,8 @@ func Request(a *pb.Assignment) (_ *types.TaskRequest, err error) {
 		Resources: types.Resources{MilliCPU: a.MilliCpu, MemoryBytes: a.MemoryBytes}, Environment: a.Environment, Secrets: a.Secrets,
 		OutOfMemoryKeys: a.OutOfMemoryKeys, MaxLogBytes: a.MaxLogBytes, Reports: a.Reports,
 		EnvPrefixes: map[string][]string{}, Outputs: a.Outputs, Timeout: a.Timeout.AsDuration(), IOTimeout: a.IoTimeout.AsDuration(),
+		Image: a.Image, NeedsContainer: a.NeedsContainer, NoNetwork: a.NoNetwork, Services: servicesOf(a.Services),
+		WorkingDirectory: a.WorkingDirectory, OutputPatterns: a.OutputPatterns, OutputExcludes: a.OutputExcludes,
 	}
 	for _, prefix := range a.EnvPrefixes {
 		r.EnvPrefixes[prefix.Name] = prefix.Folders
@@ -114,6 +118,7 @@ func End(r types.TaskResult) *pb.TaskEnd {
 	return &pb.TaskEnd{
 		Status: string(r.Status), Reason: string(r.Reason), Detail: Text(r.Detail), Permanent: r.Permanent,
 		ExitCode: int32(r.ExitCode), PeakMemoryBytes: r.PeakMemoryBytes, Outputs: Digest(r.Outputs), CommandNanoseconds: int64(math.Round(r.CommandSeconds * 1e9)),
+		Images: ImageDigests(r.Images),
 	}
 }
 
@@ -124,6 +129,7 @@ func Result(end *pb.TaskEnd) (r types.TaskResult, err error) {
 	r = types.TaskResult{
 		Status: types.TaskStatus(end.Status), Reason: types.Reason(end.Reason), Detail: Text(end.Detail), Permanent: end.Permanent,
 		ExitCode: int(end.ExitCode), PeakMemoryBytes: max(0, end.PeakMemoryBytes), CommandSeconds: time.Duration(max(0, end.CommandNanoseconds)).Seconds(),
+		Images: ImageDigestsOf(end.Images),
 	}
 	if !r.Status.Done() || !reasonPattern.MatchString(end.Reason) || (r.Status == types.TaskMishap) == (r.Reason == types.ReasonExit) {
 		return r, fmt.Errorf("%.40q with the reason %.40q is no end of a task", end.Status, end.Reason)

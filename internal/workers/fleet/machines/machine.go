@@ -18,6 +18,8 @@ type Machine struct {
 	// spec has the ID, the dimensions, the capacity and how much of that is used.
 	spec       types.Machine
 	membership journal.Membership
+	// abilities says which tasks the worker can run as they are meant.
+	abilities workerproto.Abilities
 	// tasks holds the resources that each of the machine's tasks uses. A task stays here
 	// until its result is stored.
 	tasks  map[types.TaskID]types.Resources
@@ -63,11 +65,12 @@ func NewGuest(id types.MachineID, invitation journal.Invitation) *Machine {
 }
 
 // ConnectGuest notes a guest's handshake. The name that it gives first becomes the machine's ID.
-func (m *Machine) ConnectGuest(name types.MachineID, session string) {
+func (m *Machine) ConnectGuest(name types.MachineID, session string, abilities workerproto.Abilities) {
 	if m.spec.ID == "" {
 		m.spec.ID = name
 	}
 	m.session.id = session
+	m.abilities = abilities
 }
 
 // DismissGuest ends a guest's part in the fleet. Its poll is woken, and tells it to terminate.
@@ -182,7 +185,21 @@ func (m *Machine) IsFree() bool {
 
 // Fits reports whether the machine is in service, and could run a task once it is idle.
 func (m *Machine) Fits(request *types.TaskRequest) bool {
+	return m.Matches(request) && m.Inability(request) == ""
+}
+
+// Matches is like Fits, but does not ask whether the machine's worker can do all that the task asks for.
+func (m *Machine) Matches(request *types.TaskRequest) bool {
 	return m.inService() && m.spec.CanEverHold(request.Resources) && len(m.spec.Dimensions.Lacks(request.Dimensions)) == 0
+}
+
+// Inability says why the machine's worker cannot run a task as it is meant. It is empty if the worker can.
+func (m *Machine) Inability(request *types.TaskRequest) string {
+	// A guest is in a container already, which its executor has made.
+	if m.guest {
+		return m.abilities.UnknownFields(request)
+	}
+	return m.abilities.Inability(request)
 }
 
 // HasRoomFor reports whether a task of that size fits beside the tasks that the machine holds.
@@ -193,7 +210,7 @@ func (m *Machine) StillAccepts(request *types.TaskRequest) bool {
 	if m.report.Draining || m.report.Trouble != "" {
 		return false
 	}
-	return m.guest || len(m.spec.Dimensions.Lacks(request.Dimensions)) == 0
+	return m.guest || len(m.spec.Dimensions.Lacks(request.Dimensions)) == 0 && m.Inability(request) == ""
 }
 
 // PendingAction returns the action that the worker must take once it has no tasks: restart,

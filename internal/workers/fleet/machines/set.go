@@ -97,6 +97,8 @@ type Embedded struct {
 	// Machine has the worker's own dimensions, without the dimensions that its pools add.
 	types.Machine
 	Version, MemoryLimits string
+	// Containers is set if the worker runs containers.
+	Containers bool
 }
 
 // SetEmbedded puts the embedded worker in each of the pools that allows it. With nil, or under a
@@ -117,6 +119,7 @@ func (s *Set) SetEmbedded(embedded *Embedded, pools []Pool) {
 			m = s.add(embedded.ID)
 		}
 		m.membership.Version = embedded.Version
+		m.abilities = workerproto.Abilities{Revision: workerproto.Revision, Containers: embedded.Containers}
 		m.memoryLimits = embedded.MemoryLimits
 		allowed := slices.DeleteFunc(slices.Clone(pools), func(p Pool) bool { return p.RemoteOnly })
 		m.resize(withPools(embedded.Dimensions, allowed), embedded.Capacity)
@@ -133,6 +136,8 @@ type Registration struct {
 	Session string
 	Pools   []Pool
 	Report  Report
+	// Abilities says which tasks the worker can run as they are meant.
+	Abilities workerproto.Abilities
 	// Version and MemoryLimits are shown to people.
 	Version, MemoryLimits string
 	// WantedProgram is the hash of the program that the worker should update to, or empty.
@@ -162,6 +167,7 @@ func (s *Set) Join(r Registration) (_ *Machine, newSession bool) {
 	m.membership.Key = journal.Hash(r.Key)
 	m.membership.Offline = false
 	m.membership.Version = r.Version
+	m.abilities = r.Abilities
 	m.membership.Timeout = 0
 	for _, p := range r.Pools {
 		m.membership.Timeout = max(m.membership.Timeout, cmp.Or(p.Timeout, DefaultTimeout))

@@ -79,7 +79,7 @@ func (q *Queue) Add(request *types.TaskRequest) {
 	}
 	fitting := q.fittingMachines(e)
 	if len(fitting) == 0 {
-		q.fail(e, types.ReasonNoResource, fmt.Sprintf("no machine has %s, and the resources", request.Dimensions))
+		q.fail(e, types.ReasonNoResource, q.whyNothingFits(request))
 		return
 	}
 	for _, m := range fitting {
@@ -93,6 +93,16 @@ func (q *Queue) Add(request *types.TaskRequest) {
 			q.fail(e, types.ReasonExpired, fmt.Sprint("no machine was free for ", limit))
 		})
 	}
+}
+
+// whyNothingFits explains why no machine could ever run a task.
+func (q *Queue) whyNothingFits(request *types.TaskRequest) string {
+	for m := range q.options.Machines.All() {
+		if m.Matches(request) {
+			return fmt.Sprintf("no worker can run it: %s %s", m.ID(), m.Inability(request))
+		}
+	}
+	return fmt.Sprintf("no machine has %s, and the resources", request.Dimensions)
 }
 
 // avoidanceOf returns how long a retry waits for another machine. If the task last passed elsewhere, the machine

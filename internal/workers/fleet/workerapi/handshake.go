@@ -56,7 +56,7 @@ func (s *Server) Handshake(ctx context.Context, r *pb.HandshakeRequest) (*pb.Han
 		answer.Wanted, answer.Note = offerUpdate(answer.Service, r.Program)
 	}
 	m, newSession := s.options.Machines.Join(machines.Registration{
-		Machine: machineOf(r), Key: r.Worker.Key, Session: r.Session, Pools: pools, Report: reportOf(r.State),
+		Machine: machineOf(r), Key: r.Worker.Key, Session: r.Session, Pools: pools, Report: reportOf(r.State), Abilities: workerproto.AbilitiesOf(r),
 		Version: fmt.Sprintf("%.100s", r.Program.GetVersion()), MemoryLimits: fmt.Sprintf("%.40s", r.MemoryLimits),
 		WantedProgram: answer.Wanted.GetDigest().GetHash(), UpdateNote: answer.Note,
 	})
@@ -89,7 +89,7 @@ func (s *Server) joinGuest(r *pb.HandshakeRequest, answer *pb.HandshakeResponse)
 	if err != nil {
 		return connect.NewError(connect.CodeFailedPrecondition, err)
 	}
-	m.ConnectGuest(types.MachineID(r.Worker.Name), r.Session)
+	m.ConnectGuest(types.MachineID(r.Worker.Name), r.Session, workerproto.AbilitiesOf(r))
 	if !m.Holds(t.ID()) {
 		s.options.Dispatcher.Start(t, m)
 	}

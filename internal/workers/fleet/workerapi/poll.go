@@ -185,7 +185,7 @@ func (s *Server) instruct(m *machines.Machine, held heldTasks, unwanted []string
 		t := s.options.Tasks.Get(id)
 		h := held[id]
 		if h == nil && !t.HasEnded() {
-			s.assign(t, answer)
+			s.assign(t, m, answer)
 		}
 		if t.HasEnded() {
 			continue
@@ -212,11 +212,18 @@ func (s *Server) instruct(m *machines.Machine, held heldTasks, unwanted []string
 }
 
 // assign adds a task to an answer. It ends a task that cannot be encoded, which would otherwise
-// spoil every answer to this worker.
-func (s *Server) assign(t *tasks.Task, answer *pb.PollResponse) {
+// spoil every answer to this worker. It also ends a task that is beyond the worker. That happens only
+// with a guest, which claims its task without having been matched to it.
+func (s *Server) assign(t *tasks.Task, m *machines.Machine, answer *pb.PollResponse) {
 	assignment := workerproto.Assignment(t.Request())
-	if _, err := proto.Marshal(assignment); err != nil {
-		result := lifecycle.Mishap(types.ReasonSetupFailed, "a remote worker takes only UTF-8 in a task's command, variables and secrets")
+	obstacle := ""
+	if inability := m.Inability(t.Request()); inability != "" {
+		obstacle = "its runner " + inability
+	} else if _, err := proto.Marshal(assignment); err != nil {
+		obstacle = "a remote worker takes only UTF-8 in a task's command, variables and secrets"
+	}
+	if obstacle != "" {
+		result := lifecycle.Mishap(types.ReasonSetupFailed, obstacle)
 		result.Permanent = true
 		s.options.Dispatcher.Finish(t, result)
 		return

@@ -27,6 +27,12 @@ const (
 	ShardsVariable = "SCHEDULER_SHARDS"
 )
 
+// These are the names of the substitutions that only a partial run has.
+const (
+	testsName      = "TESTS"
+	testsRegexName = "TESTS_REGEX"
+)
+
 // HasTimings reports whether a whole run of the task gets a TimingsFile.
 func (t *Task) HasTimings() bool { return t.Shards > 1 && t.HasReports() }
 
@@ -59,7 +65,6 @@ func setToPath(r *types.TaskRequest, variable, file string) {
 // rerunCommand returns the argv that runs some tests. In a script, <(TESTS) becomes one word for each selector.
 // In a list, an argument with <(TESTS) in it is repeated for each.
 func (t *Task) rerunCommand(vars variables, tests []types.SelectedTest) (argv []string) {
-	const listName = "TESTS"
 	var selectors, quoted []string
 	for _, test := range tests {
 		if !slices.Contains(selectors, test.Selector) {
@@ -67,19 +72,19 @@ func (t *Task) rerunCommand(vars variables, tests []types.SelectedTest) (argv []
 			quoted = append(quoted, regexp.QuoteMeta(test.Selector))
 		}
 	}
-	vars["TESTS_REGEX"] = "^(" + strings.Join(quoted, "|") + ")$"
-	vars[listName] = ""
+	vars[testsRegexName] = "^(" + strings.Join(quoted, "|") + ")$"
+	vars[testsName] = ""
 
 	if t.Rerun.Script != "" {
-		return t.shellCommand(spread(vars.template(t.Rerun.Script), listName, selectors))
+		return t.shellCommand(spread(vars.template(t.Rerun.Script), testsName, selectors))
 	}
 	for _, argument := range t.Rerun.Command {
-		if !strings.Contains(argument, "<("+listName+")") {
+		if !strings.Contains(argument, "<("+testsName+")") {
 			argv = append(argv, vars.expand(argument))
 			continue
 		}
 		for _, selector := range selectors {
-			vars[listName] = selector
+			vars[testsName] = selector
 			argv = append(argv, vars.expand(argument))
 		}
 	}

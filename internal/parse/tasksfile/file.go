@@ -108,6 +108,8 @@ type fileDraft struct {
 	taskEntries, jobEntries, commitQueueEntries []document.Entry
 	// hasJobs is set if the file has the key "jobs", even an empty one. Otherwise each task gets a job.
 	hasJobs bool
+	// afterLinking holds the checks that need to know a job's tasks with their dependencies.
+	afterLinking []func()
 }
 
 var fileKeys = document.Keys[fileDraft]{
@@ -160,6 +162,9 @@ func (f *fileDraft) read(r *document.Reader, root *document.Node) *spec.File {
 		}
 		r.Errorf(line, "%v", err)
 		return nil
+	}
+	for _, check := range f.afterLinking {
+		check()
 	}
 	f.checkTasksHaveJobs(r, file)
 	f.readCommitQueue(r, file)

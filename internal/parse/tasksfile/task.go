@@ -3,13 +3,11 @@ package tasksfile
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
-	"github.com/scheduler/scheduler/internal/core/spec/shell"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/types"
 )
@@ -28,7 +26,10 @@ type taskDraft struct {
 	// all the tasks of a matrix share is listed once.
 	what        string
 	combination combination
-	hasCommand  bool
+	// inherited names the keys that the task takes from defaults.
+	inherited []string
+	// commandLine is the line of the key "command" or "script", and shellLine that of "shell". Each may be 0.
+	commandLine, shellLine int
 	// imageLine is the line of the key "image", or 0.
 	imageLine int
 	// reportsLine, rerunLine and measuresLine are the lines of those keys, or 0.
@@ -39,11 +40,8 @@ type taskDraft struct {
 
 // taskKeys are all the keys of a task.
 var taskKeys = slices.Concat(
+	commandKeys,
 	document.Keys[taskDraft]{
-		document.CustomKey("command", "What the task runs. A string is a script for sh -c. A list is a program and its exact arguments.",
-			commandSchema, (*taskDraft).readCommand),
-		document.NewKey("extra_args", "More arguments for the command. No shell splits or expands them.",
-			document.Texts, func(t *taskDraft, args []string) { t.ExtraArgs = args }),
 		document.NewKey("matrix", "Makes one task for each combination of the axes' values. In the other keys, <(matrix.AXIS) is replaced by the value.",
 			document.Deferred(matrixSchema), func(*taskDraft, *document.Node) {}), // The expander has read it already.
 		document.CustomKey("dependencies", "The tasks that must first succeed at the same commit.",
@@ -105,10 +103,11 @@ func (f *fileDraft) readTask(r *document.Reader, entry document.Entry, v variant
 		return t.Task
 	}
 	taskKeys.Read(r, entry.Value, t.what, t)
+	t.finishCommand(r)
 	t.finishTests(r, entry.Line, v)
 	t.finishMeasures(r)
 
-	if !t.hasCommand && entry.Value.Kind != document.List {
+	if t.commandLine == 0 && entry.Value.Kind != document.List {
 		r.Strictf(entry.Line, "%s has no command", t.what)
 	}
 	if r.Format() == document.JSON && t.IOTimeout == 0 {
@@ -122,6 +121,8 @@ func (f *fileDraft) readTask(r *document.Reader, entry document.Entry, v variant
 	}
 	return t.Task
 }
+
+func (t *taskDraft) inherits(key string) bool { return slices.Contains(t.inherited, key) }
 
 // oneOf groups keys that set the same thing in different ways. A task may have only one of them.
 func oneOf(keys ...document.Key[taskDraft]) document.Keys[taskDraft] {
@@ -157,43 +158,6 @@ func ignoredKey(name, description, warning string) document.Key[taskDraft] {
 	return document.CustomKey(name, description, &document.Schema{}, func(_ *taskDraft, r *document.Reader, n *document.Node) {
 		r.Warnf(n.Line, "%s", warning)
 	})
-}
-
-var commandSchema = &document.Schema{
-	Type: []string{"string", "number", "boolean", "array"}, Items: document.Text.Schema, MinItems: 1, Examples: []any{"make test"},
-}
-
-// quotedOrComment roughly matches the parts of a script in which any character may be meant as it is.
-var quotedOrComment = regexp.MustCompile(`'[^']*'|"[^"]*"|(?m)(^|\s)#.*`)
-
-func (t *taskDraft) readCommand(r *document.Reader, n *document.Node) {
-	t.hasCommand = true
-	if n.Kind != document.List {
-		t.Script = r.Text(n, "command")
-		if strings.TrimSpace(t.Script) == "" && n.Kind == document.Scalar {
-			r.Errorf(n.Line, "command is empty")
-		}
-		if space := document.FindOddSpace(quotedOrComment.ReplaceAllString(t.Script, "")); space != "" {
-			r.Warnf(n.Line, "the command has %s, at which the shell does not split words; type an ordinary space", space)
-		}
-		t.warnOfIgnoredFailure(r, n, shell.IgnoredFailure(t.Script))
-		return
-	}
-	t.Command = r.Texts(n, "command")
-	if len(t.Command) == 0 || t.Command[0] == "" && n.Items[0].Kind == document.Scalar {
-		r.Strictf(n.Line, "command is empty")
-		return
-	}
-	if program := t.Command[0]; strings.Contains(program, " ") && !strings.Contains(program, "/") {
-		r.Warnf(n.Line, "a list is one program and its arguments, and %q is hardly a program; write several commands as one string", program)
-	}
-	t.warnOfIgnoredFailure(r, n, shell.IgnoredFailureIn(t.Command))
-}
-
-func (t *taskDraft) warnOfIgnoredFailure(r *document.Reader, n *document.Node, found shell.Unchecked) {
-	if found.Line > 0 {
-		r.Warnf(n.Line, "%s", found.Warning(t.what))
-	}
 }
 
 func (t *taskDraft) readDependencies(_ *document.Reader, n *document.Node) {

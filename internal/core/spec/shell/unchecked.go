@@ -10,11 +10,11 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// maxCheckedBrackets bounds the nesting of the scripts that IgnoredFailure parses. It runs for every task of a tasks
+// maxCheckedBrackets bounds the nesting of the scripts that parseWritten parses. It runs for every task of a tasks
 // file, which anyone may have written, and the parser is slow on deep nesting.
 const maxCheckedBrackets = 1000
 
-// The reasons for which a failure goes unnoticed, each with its cure.
+// The reasons for which a failure goes unnoticed. Each has its cure after a semicolon.
 const (
 	onlyLastCounts   = `only the last command counts; start it with "set -e"`
 	onlyLastInPipe   = `only the last command of a pipeline counts; run it in bash with "set -o pipefail"`
@@ -36,24 +36,41 @@ func (u Unchecked) Warning(subject string) string {
 	return fmt.Sprintf("%s passes even if line %d of its command fails, because %s", subject, u.Line, u.reason)
 }
 
+// WarningWithCure is Warning with other advice than to change the script.
+func (u Unchecked) WarningWithCure(subject, cure string) string {
+	cause, _, _ := strings.Cut(u.reason, "; ")
+	return Unchecked{Line: u.Line, reason: cause + "; " + cure}.Warning(subject)
+}
+
 // IgnoredFailure finds the first command of a script whose failure would go unnoticed, because the shell carries on
 // and reports only the exit code of the last command. options are the shell's own, such as "-e". It finds nothing in a
 // script that cannot be parsed.
 func IgnoredFailure(script string, options ...string) Unchecked {
-	brackets := strings.Count(script, "(") + strings.Count(script, "{") + strings.Count(script, "[")
 	// Most scripts are one simple line, and need not be parsed.
-	isSimple := !strings.ContainsAny(strings.TrimSpace(script), "\n|") && !strings.Contains(script, "done")
-	if isSimple || len(script) > maxParsedBytes || brackets > maxCheckedBrackets {
+	if !strings.ContainsAny(strings.TrimSpace(script), "\n|") && !strings.Contains(script, "done") {
 		return Unchecked{}
 	}
-	// In Bash's syntax, a substitution such as <(REVISION) is a valid word.
-	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(script), "")
-	if err != nil {
+	file := parseWritten(script)
+	if file == nil {
 		return Unchecked{}
 	}
 	c := &checker{script: script, checksPipes: strings.Contains(script, "PIPESTATUS")}
 	c.set(options)
 	return c.list(file.Stmts, false)
+}
+
+// parseWritten parses a script as it stands in a tasks file. It returns nil if the script is malformed or too large.
+func parseWritten(script string) *syntax.File {
+	brackets := strings.Count(script, "(") + strings.Count(script, "{") + strings.Count(script, "[")
+	if len(script) > maxParsedBytes || brackets > maxCheckedBrackets {
+		return nil
+	}
+	// In Bash's syntax, a substitution such as <(REVISION) is a valid word.
+	file, err := syntax.NewParser(syntax.Variant(syntax.LangBash)).Parse(strings.NewReader(script), "")
+	if err != nil {
+		return nil
+	}
+	return file
 }
 
 // IgnoredFailureIn is IgnoredFailure for a command such as "bash -c SCRIPT". It finds nothing in other commands.

@@ -108,6 +108,8 @@ type Task struct {
 
 	// Refs names the branch, the tag or the target for which the attempt runs.
 	Refs Refs `json:"refs,omitzero"`
+	// ForTag is set if the attempt belongs to a job that a tag has started. Its result counts for that job alone.
+	ForTag bool `json:"for_tag,omitempty"`
 	// AllowFailure is set if the attempt's failure fails no job.
 	AllowFailure bool `json:"allow_failure,omitempty"`
 	// Lock, if set, is the lock that the attempt holds until it has ended.

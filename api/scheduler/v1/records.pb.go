@@ -755,7 +755,7 @@ type Job struct {
 	Commit string                 `protobuf:"bytes,4,opt,name=commit,proto3" json:"commit,omitempty"`
 	// The ref that is being tried. It is set only for a try job.
 	Ref string `protobuf:"bytes,5,opt,name=ref,proto3" json:"ref,omitempty"`
-	// regular, forced, try or periodic.
+	// regular, forced, try, periodic or tag.
 	Kind string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
 	// IN_PROGRESS, SUCCESS, FAILURE, MISHAP or CANCELED.
 	Status string `protobuf:"bytes,7,opt,name=status,proto3" json:"status,omitempty"`
@@ -770,7 +770,12 @@ type Job struct {
 	MergedOnto string `protobuf:"bytes,14,opt,name=merged_onto,json=mergedOnto,proto3" json:"merged_onto,omitempty"`
 	// Set if such a job has failed in a way in which the target fails without the change. It is a commit of the target
 	// that shows this.
-	AlsoFailsAt   string `protobuf:"bytes,15,opt,name=also_fails_at,json=alsoFailsAt,proto3" json:"also_fails_at,omitempty"`
+	AlsoFailsAt string `protobuf:"bytes,15,opt,name=also_fails_at,json=alsoFailsAt,proto3" json:"also_fails_at,omitempty"`
+	// The short names of the branch and the tag for which it was started, and of the branch that its change is meant
+	// for. A regular job has none of them.
+	Branch        string `protobuf:"bytes,16,opt,name=branch,proto3" json:"branch,omitempty"`
+	Tag           string `protobuf:"bytes,17,opt,name=tag,proto3" json:"tag,omitempty"`
+	Target        string `protobuf:"bytes,18,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -906,6 +911,27 @@ func (x *Job) GetMergedOnto() string {
 func (x *Job) GetAlsoFailsAt() string {
 	if x != nil {
 		return x.AlsoFailsAt
+	}
+	return ""
+}
+
+func (x *Job) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
+}
+
+func (x *Job) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *Job) GetTarget() string {
+	if x != nil {
+		return x.Target
 	}
 	return ""
 }
@@ -3090,7 +3116,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\n" +
 	"Transition\x12\x14\n" +
 	"\x05phase\x18\x01 \x01(\tR\x05phase\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xc3\x03\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x85\x04\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -3110,7 +3136,10 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"mergedInto\x12\x1f\n" +
 	"\vmerged_onto\x18\x0e \x01(\tR\n" +
 	"mergedOnto\x12\"\n" +
-	"\ralso_fails_at\x18\x0f \x01(\tR\valsoFailsAt\"q\n" +
+	"\ralso_fails_at\x18\x0f \x01(\tR\valsoFailsAt\x12\x16\n" +
+	"\x06branch\x18\x10 \x01(\tR\x06branch\x12\x10\n" +
+	"\x03tag\x18\x11 \x01(\tR\x03tag\x12\x16\n" +
+	"\x06target\x18\x12 \x01(\tR\x06target\"q\n" +
 	"\aJobTask\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\fdependencies\x18\x02 \x03(\tR\fdependencies\x12.\n" +

@@ -44,11 +44,11 @@ func (r *Repo) newCommit(now time.Time, entry Entry) *Commit {
 
 // update gives the commit its place in a new window. It keeps the tasks file that it came with.
 func (c *Commit) update(entry Entry, position int) {
-	wasOnMain := c.OnMain
+	before := c.Commit
 	entry.File = c.File
 	c.Entry, c.position = entry, position
 	c.followHead()
-	if c.OnMain != wasOnMain {
+	if !c.HasSameBranches(&before) {
 		c.prioritize()
 	}
 }

@@ -2505,7 +2505,11 @@ type ReadPackRequest struct {
 	Offset int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
 	// The git objects that the worker already has. The pack leaves out every object that is reachable
 	// from them.
-	Have          []string `protobuf:"bytes,4,rep,name=have,proto3" json:"have,omitempty"`
+	Have []string `protobuf:"bytes,4,rep,name=have,proto3" json:"have,omitempty"`
+	// If set, no pack is read, and the answer has only a description.
+	Query *CheckoutQuery `protobuf:"bytes,5,opt,name=query,proto3" json:"query,omitempty"`
+	// The path of a submodule in that description, whose pack is read in place of the repository's.
+	Submodule     []byte `protobuf:"bytes,6,opt,name=submodule,proto3" json:"submodule,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2568,6 +2572,20 @@ func (x *ReadPackRequest) GetHave() []string {
 	return nil
 }
 
+func (x *ReadPackRequest) GetQuery() *CheckoutQuery {
+	if x != nil {
+		return x.Query
+	}
+	return nil
+}
+
+func (x *ReadPackRequest) GetSubmodule() []byte {
+	if x != nil {
+		return x.Submodule
+	}
+	return nil
+}
+
 type ReadPackResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty at the end of the pack.
@@ -2575,9 +2593,12 @@ type ReadPackResponse struct {
 	// The branches and tags, in lines of the form "HASH NAME". It is set for a read at 0.
 	Refs []byte `protobuf:"bytes,2,opt,name=refs,proto3" json:"refs,omitempty"`
 	// The commits at which a shallow history ends. It is set for a read at 0.
-	Shallow       []byte `protobuf:"bytes,3,opt,name=shallow,proto3" json:"shallow,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Shallow []byte `protobuf:"bytes,3,opt,name=shallow,proto3" json:"shallow,omitempty"`
+	// True if the service understands query and submodule. It is set for a read at 0.
+	DescribesCheckouts bool                 `protobuf:"varint,4,opt,name=describes_checkouts,json=describesCheckouts,proto3" json:"describes_checkouts,omitempty"`
+	Description        *CheckoutDescription `protobuf:"bytes,5,opt,name=description,proto3" json:"description,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *ReadPackResponse) Reset() {
@@ -2631,11 +2652,25 @@ func (x *ReadPackResponse) GetShallow() []byte {
 	return nil
 }
 
+func (x *ReadPackResponse) GetDescribesCheckouts() bool {
+	if x != nil {
+		return x.DescribesCheckouts
+	}
+	return false
+}
+
+func (x *ReadPackResponse) GetDescription() *CheckoutDescription {
+	if x != nil {
+		return x.Description
+	}
+	return nil
+}
+
 var File_scheduler_v1_worker_proto protoreflect.FileDescriptor
 
 const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x19scheduler/v1/worker.proto\x12\fscheduler.v1\x1a\x1egoogle/protobuf/duration.proto\"0\n" +
+	"\x19scheduler/v1/worker.proto\x12\fscheduler.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bscheduler/v1/checkout.proto\"0\n" +
 	"\bWorkerId\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\"0\n" +
@@ -2839,16 +2874,20 @@ const file_scheduler_v1_worker_proto_rawDesc = "" +
 	"\x06worker\x18\x01 \x01(\v2\x16.scheduler.v1.WorkerIdR\x06worker\x12\x17\n" +
 	"\atask_id\x18\x02 \x01(\tR\x06taskId\x12,\n" +
 	"\x05parts\x18\x03 \x03(\v2\x16.scheduler.v1.BlobPartR\x05parts\"\x14\n" +
-	"\x12WriteBlobsResponse\"\x86\x01\n" +
+	"\x12WriteBlobsResponse\"\xd7\x01\n" +
 	"\x0fReadPackRequest\x12.\n" +
 	"\x06worker\x18\x01 \x01(\v2\x16.scheduler.v1.WorkerIdR\x06worker\x12\x17\n" +
 	"\atask_id\x18\x02 \x01(\tR\x06taskId\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x12\n" +
-	"\x04have\x18\x04 \x03(\tR\x04have\"T\n" +
+	"\x04have\x18\x04 \x03(\tR\x04have\x121\n" +
+	"\x05query\x18\x05 \x01(\v2\x1b.scheduler.v1.CheckoutQueryR\x05query\x12\x1c\n" +
+	"\tsubmodule\x18\x06 \x01(\fR\tsubmodule\"\xca\x01\n" +
 	"\x10ReadPackResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x12\n" +
 	"\x04refs\x18\x02 \x01(\fR\x04refs\x12\x18\n" +
-	"\ashallow\x18\x03 \x01(\fR\ashallow2\xe2\x05\n" +
+	"\ashallow\x18\x03 \x01(\fR\ashallow\x12/\n" +
+	"\x13describes_checkouts\x18\x04 \x01(\bR\x12describesCheckouts\x12C\n" +
+	"\vdescription\x18\x05 \x01(\v2!.scheduler.v1.CheckoutDescriptionR\vdescription2\xe2\x05\n" +
 	"\rWorkerService\x12L\n" +
 	"\tHandshake\x12\x1e.scheduler.v1.HandshakeRequest\x1a\x1f.scheduler.v1.HandshakeResponse\x12=\n" +
 	"\x04Poll\x12\x19.scheduler.v1.PollRequest\x1a\x1a.scheduler.v1.PollResponse\x12O\n" +
@@ -2916,6 +2955,8 @@ var file_scheduler_v1_worker_proto_goTypes = []any{
 	nil,                              // 37: scheduler.v1.Assignment.SecretsEntry
 	nil,                              // 38: scheduler.v1.TaskService.EnvironmentEntry
 	(*durationpb.Duration)(nil),      // 39: google.protobuf.Duration
+	(*CheckoutQuery)(nil),            // 40: scheduler.v1.CheckoutQuery
+	(*CheckoutDescription)(nil),      // 41: scheduler.v1.CheckoutDescription
 }
 var file_scheduler_v1_worker_proto_depIdxs = []int32{
 	1,  // 0: scheduler.v1.Program.digest:type_name -> scheduler.v1.Digest
@@ -2963,29 +3004,31 @@ var file_scheduler_v1_worker_proto_depIdxs = []int32{
 	0,  // 42: scheduler.v1.WriteBlobsRequest.worker:type_name -> scheduler.v1.WorkerId
 	29, // 43: scheduler.v1.WriteBlobsRequest.parts:type_name -> scheduler.v1.BlobPart
 	0,  // 44: scheduler.v1.ReadPackRequest.worker:type_name -> scheduler.v1.WorkerId
-	8,  // 45: scheduler.v1.WorkerService.Handshake:input_type -> scheduler.v1.HandshakeRequest
-	11, // 46: scheduler.v1.WorkerService.Poll:input_type -> scheduler.v1.PollRequest
-	20, // 47: scheduler.v1.WorkerService.UpdateTask:input_type -> scheduler.v1.UpdateTaskRequest
-	23, // 48: scheduler.v1.WorkerService.ReportError:input_type -> scheduler.v1.ReportErrorRequest
-	25, // 49: scheduler.v1.WorkerService.ReadProgram:input_type -> scheduler.v1.ReadProgramRequest
-	27, // 50: scheduler.v1.WorkerService.FindMissingBlobs:input_type -> scheduler.v1.FindMissingBlobsRequest
-	30, // 51: scheduler.v1.WorkerService.ReadBlobs:input_type -> scheduler.v1.ReadBlobsRequest
-	32, // 52: scheduler.v1.WorkerService.WriteBlobs:input_type -> scheduler.v1.WriteBlobsRequest
-	34, // 53: scheduler.v1.WorkerService.ReadPack:input_type -> scheduler.v1.ReadPackRequest
-	9,  // 54: scheduler.v1.WorkerService.Handshake:output_type -> scheduler.v1.HandshakeResponse
-	12, // 55: scheduler.v1.WorkerService.Poll:output_type -> scheduler.v1.PollResponse
-	22, // 56: scheduler.v1.WorkerService.UpdateTask:output_type -> scheduler.v1.UpdateTaskResponse
-	24, // 57: scheduler.v1.WorkerService.ReportError:output_type -> scheduler.v1.ReportErrorResponse
-	26, // 58: scheduler.v1.WorkerService.ReadProgram:output_type -> scheduler.v1.ReadProgramResponse
-	28, // 59: scheduler.v1.WorkerService.FindMissingBlobs:output_type -> scheduler.v1.FindMissingBlobsResponse
-	31, // 60: scheduler.v1.WorkerService.ReadBlobs:output_type -> scheduler.v1.ReadBlobsResponse
-	33, // 61: scheduler.v1.WorkerService.WriteBlobs:output_type -> scheduler.v1.WriteBlobsResponse
-	35, // 62: scheduler.v1.WorkerService.ReadPack:output_type -> scheduler.v1.ReadPackResponse
-	54, // [54:63] is the sub-list for method output_type
-	45, // [45:54] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	40, // 45: scheduler.v1.ReadPackRequest.query:type_name -> scheduler.v1.CheckoutQuery
+	41, // 46: scheduler.v1.ReadPackResponse.description:type_name -> scheduler.v1.CheckoutDescription
+	8,  // 47: scheduler.v1.WorkerService.Handshake:input_type -> scheduler.v1.HandshakeRequest
+	11, // 48: scheduler.v1.WorkerService.Poll:input_type -> scheduler.v1.PollRequest
+	20, // 49: scheduler.v1.WorkerService.UpdateTask:input_type -> scheduler.v1.UpdateTaskRequest
+	23, // 50: scheduler.v1.WorkerService.ReportError:input_type -> scheduler.v1.ReportErrorRequest
+	25, // 51: scheduler.v1.WorkerService.ReadProgram:input_type -> scheduler.v1.ReadProgramRequest
+	27, // 52: scheduler.v1.WorkerService.FindMissingBlobs:input_type -> scheduler.v1.FindMissingBlobsRequest
+	30, // 53: scheduler.v1.WorkerService.ReadBlobs:input_type -> scheduler.v1.ReadBlobsRequest
+	32, // 54: scheduler.v1.WorkerService.WriteBlobs:input_type -> scheduler.v1.WriteBlobsRequest
+	34, // 55: scheduler.v1.WorkerService.ReadPack:input_type -> scheduler.v1.ReadPackRequest
+	9,  // 56: scheduler.v1.WorkerService.Handshake:output_type -> scheduler.v1.HandshakeResponse
+	12, // 57: scheduler.v1.WorkerService.Poll:output_type -> scheduler.v1.PollResponse
+	22, // 58: scheduler.v1.WorkerService.UpdateTask:output_type -> scheduler.v1.UpdateTaskResponse
+	24, // 59: scheduler.v1.WorkerService.ReportError:output_type -> scheduler.v1.ReportErrorResponse
+	26, // 60: scheduler.v1.WorkerService.ReadProgram:output_type -> scheduler.v1.ReadProgramResponse
+	28, // 61: scheduler.v1.WorkerService.FindMissingBlobs:output_type -> scheduler.v1.FindMissingBlobsResponse
+	31, // 62: scheduler.v1.WorkerService.ReadBlobs:output_type -> scheduler.v1.ReadBlobsResponse
+	33, // 63: scheduler.v1.WorkerService.WriteBlobs:output_type -> scheduler.v1.WriteBlobsResponse
+	35, // 64: scheduler.v1.WorkerService.ReadPack:output_type -> scheduler.v1.ReadPackResponse
+	56, // [56:65] is the sub-list for method output_type
+	47, // [47:56] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_worker_proto_init() }
@@ -2993,6 +3036,7 @@ func file_scheduler_v1_worker_proto_init() {
 	if File_scheduler_v1_worker_proto != nil {
 		return
 	}
+	file_scheduler_v1_checkout_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -16,6 +16,7 @@ import (
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/retention"
+	"github.com/scheduler/scheduler/internal/workers/container"
 	"github.com/scheduler/scheduler/internal/workers/worker"
 	"github.com/scheduler/scheduler/types"
 )
@@ -60,6 +61,8 @@ type Worker struct {
 	NoCgroups bool
 	// Dimensions are added to the dimensions that the worker detects.
 	Dimensions types.Dimensions
+	// Containers is the program with which the worker runs containers. It is empty if the worker runs none.
+	Containers container.Program
 }
 
 // Default returns the configuration that holds without a file.
@@ -151,6 +154,8 @@ var configKeys = document.Keys[configDraft]{
 			dimensionsType, func(c *configDraft, dimensions []types.Dimension) { c.Worker.Dimensions = dimensions }),
 		document.NewKey("cgroups", "Whether the worker may limit memory by cgroups. The default is true.",
 			document.Bool, func(c *configDraft, on bool) { c.Worker.NoCgroups = !on }),
+		document.NewKey("containers", "The program with which the worker runs the images and services of tasks: podman or docker.",
+			containerProgramType, func(c *configDraft, program container.Program) { c.Worker.Containers = program }),
 	}),
 	document.Section("retention", "How long records and files are kept.",
 		document.Embed(retentionKeys, func(c *configDraft) *retention.Policy { return &c.Retention })),

@@ -44,12 +44,12 @@ executors:
 public_url: https://ci.example.com`)
 	assert.Equal(t, "problems", problems, []string{"<nil>"})
 	plain, big, bare := c.Pools[0], c.Pools[1], c.Pools[2]
-	assert.Equal(t, "the plain pool", []any{plain.Kubernetes.Namespace, plain.Limits.Image, plain.Kubernetes.ServerURL, *plain.Quota, plain.ListInterval},
+	assert.Equal(t, "the plain pool", []any{plain.Kubernetes.Namespace, plain.Limits.Containers.Image, plain.Kubernetes.ServerURL, *plain.Quota, plain.ListInterval},
 		[]any{"ci", "golang:1.26", "https://ci.example.com", quota.Defaults(), time.Duration(0)})
 	template := big.Kubernetes.Template
 	limits := template.Spec.Containers[0].Resources.Limits
 	assert.Equal(t, "the big pool", []any{
-		big.Kubernetes.Namespace, big.Limits.Image, big.Kubernetes.MaxRunning, big.Quota.Base, big.Kubernetes.NodeSelectors["gpu:t4"]["accelerator"],
+		big.Kubernetes.Namespace, big.Limits.Containers.Image, big.Kubernetes.MaxRunning, big.Quota.Base, big.Kubernetes.NodeSelectors["gpu:t4"]["accelerator"],
 		template.Labels["version"], limits.Cpu().String(), template.Spec.Containers[0].Env[0].Value, *template.Spec.Volumes[0].Secret.DefaultMode,
 	}, []any{"big", "rust", 5, 3 * time.Second, "t4", "1.10", "500m", "no", int32(0o400)})
 	assert.Equal(t, "its memory", big.Limits.Memory, spec.MemoryRetry{Multiplier: 1.5, Max: 16 << 30, ErrorKeys: []string{"Full"}, Classes: []spec.SizeClass{

@@ -65,7 +65,10 @@ type Pool struct {
 func NewPool(name types.Pool) Pool {
 	return Pool{
 		Name: name, TriggerTimeout: time.Minute, PollInterval: 5 * time.Second,
-		Limits: spec.Limits{Timeout: time.Hour, Expiration: 4 * time.Hour, Memory: spec.MemoryRetry{Multiplier: defaultMultiplier}},
+		Limits: spec.Limits{
+			Timeout: time.Hour, Expiration: 4 * time.Hour, Memory: spec.MemoryRetry{Multiplier: defaultMultiplier},
+			Containers: spec.Containers{Support: spec.NoContainerWorkers},
+		},
 	}
 }
 
@@ -73,6 +76,8 @@ func NewPool(name types.Pool) Pool {
 type poolDraft struct {
 	Pool
 	onSwarming bool
+	// optionalContainersLine is the line of "require_containers: false", or 0.
+	optionalContainersLine int
 }
 
 // poolKeys are all the keys of a pool, grouped by the executors that they suit.
@@ -117,8 +122,9 @@ var poolKeys = slices.Concat(
 		document.NewKey("worker_timeout", "How long a worker may be silent before it counts as lost. The default is 2m.",
 			durationAtLeast(time.Second), func(p *poolDraft, timeout time.Duration) { p.WorkerTimeout = timeout }),
 	}),
+	poolContainerKeys,
 	onlyIf((*poolDraft).onKubernetes, "that is only for a pool on Kubernetes", append(
-		document.Embed(podKeys, func(p *poolDraft) *Kubernetes { return p.Kubernetes }),
+		document.Embed(podKeysWithoutImage(), func(p *poolDraft) *Kubernetes { return p.Kubernetes }),
 		document.NewKey("max_running", "How many pods the pool may have at once. The default is 100.",
 			document.Int(1, maxPods), func(p *poolDraft, pods int) { p.Kubernetes.MaxRunning = pods }),
 		document.NewKey("quota_backoff", "How the pool waits when its namespace's quota is used up. false turns that off.",
@@ -170,13 +176,15 @@ func (c *configDraft) readPool(r *document.Reader, entry document.Entry) Pool {
 		p.Quota = new(quota.Defaults())
 	case p.onSwarming:
 		p.ListInterval = swarmingListInterval
+		p.Limits.Containers.Support = spec.NoContainers
 	}
 	poolKeys.Read(r, entry.Value, fmt.Sprintf("pool %q", entry.Key), p)
+	p.checkContainers(r)
 	if !p.onKubernetes() {
 		return p.Pool
 	}
 
-	p.Limits.Image = p.Kubernetes.Image
+	p.Limits.Containers = spec.Containers{Support: spec.OnlyContainers, Image: p.Kubernetes.Image}
 	p.Kubernetes.ServerURL = cmp.Or(p.Kubernetes.ServerURL, c.PublicURL)
 	if p.Kubernetes.Image == "" {
 		r.Errorf(entry.Line, "pool %q needs an image, of its own or from its executor", entry.Key)

@@ -48,6 +48,8 @@ func checkReloadable(old, o Options) error {
 		return errors.New("another shared_data needs a restart")
 	case o.Worker.NoCgroups != old.Worker.NoCgroups:
 		return errors.New("turning cgroups on or off needs a restart")
+	case o.Worker.Containers != old.Worker.Containers:
+		return errors.New("another worker.containers needs a restart")
 	case o.usesTLS() != old.usesTLS():
 		return errors.New("turning TLS on or off needs a restart")
 	}

@@ -131,8 +131,8 @@ func (s *Service) open(ctx context.Context, o Options) error {
 		return err
 	}
 	requests := loop.NewRequests()
-	s.workers, err = ownworkers.Open(ownworkers.Options{
-		Dir: s.Dir, Store: blobs, UseCgroups: !o.Worker.NoCgroups && !o.DryRun,
+	s.workers, err = ownworkers.Open(ctx, ownworkers.Options{
+		Dir: s.Dir, Store: blobs, UseCgroups: !o.Worker.NoCgroups && !o.DryRun, Containers: o.Worker.Containers,
 		Watchers: s.Watchers, Changed: requests.Touch, Leads: s.leadership.Sure, Log: o.Log,
 	})
 	if err != nil {

@@ -13,12 +13,17 @@ import (
 type Limits struct {
 	// Timeout, IOTimeout and Expiration apply to the tasks that do not set their own.
 	Timeout, IOTimeout, Expiration time.Duration
-	// Image applies to the tasks that name none.
-	Image string
+	// Containers says which tasks run in containers, and in which image.
+	Containers Containers
 	// Memory says how a task gets more memory after it has run out.
 	Memory MemoryRetry
 	// MaxLogBytes is the size at which a task's log is cut. Zero means the executor's default.
 	MaxLogBytes int64
+}
+
+// DimensionsFor returns the dimensions that a task asks for in the pool, when it is given so much memory.
+func (l Limits) DimensionsFor(t *Task, memoryBytes int64) types.Dimensions {
+	return l.Containers.AddDimension(t, l.Memory.DimensionsFor(t, memoryBytes))
 }
 
 // Request returns the request that an executor needs to run one attempt of t. The caller adds
@@ -30,8 +35,8 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		Name:           t.Name,
 		Command:        vars.expandAll(t.Command),
 		ExtraArgs:      vars.expandAll(t.ExtraArgs),
-		Dimensions:     defaults.Memory.DimensionsFor(t, attempt.Resources.MemoryBytes),
-		Image:          cmp.Or(t.Image, defaults.Image),
+		Dimensions:     defaults.DimensionsFor(t, attempt.Resources.MemoryBytes),
+		Image:          defaults.Containers.ImageOf(t),
 		Resources:      attempt.Resources,
 		Machine:        attempt.Machine,
 		KeepMachine:    attempt.Purpose == types.PurposeMeasure && attempt.Machine != "",
@@ -49,6 +54,8 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 		Tags:           map[string]string{},
 
 		WorkingDirectory: t.WorkingDirectory,
+		NeedsContainer:   defaults.Containers.AreNeededBy(t),
+		NoNetwork:        defaults.Containers.NoNetwork,
 		Services:         t.Services,
 		OutputPatterns:   t.OutputPatterns,
 		OutputExcludes:   t.OutputExcludes,
@@ -70,6 +77,7 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 	if t.GitCheckout {
 		state := attempt.Unmerged()
 		state.Commit = attempt.TestedCommit()
+		state.Patch.Untrusted = attempt.IsUntrusted()
 		r.Checkout = &state
 	}
 	for key, value := range t.Tags {

@@ -144,6 +144,15 @@ func (e *Executor) CheckRequest(ctx context.Context, request *types.TaskRequest)
 	return err
 }
 
+// ResolveImages implements types.ImageResolver.
+func (e *Executor) ResolveImages(ctx context.Context, request *types.TaskRequest) (types.ImageDigests, error) {
+	resolver, ok := e.inner.(types.ImageResolver)
+	if !ok {
+		return types.ImageDigests{}, errors.ErrUnsupported
+	}
+	return withDeadline(ctx, e, "ResolveImages", func(ctx context.Context) (types.ImageDigests, error) { return resolver.ResolveImages(ctx, request) }, nil)
+}
+
 // Watch implements types.Notifier. It has no span, since it lasts as long as the service.
 func (e *Executor) Watch(ctx context.Context, hint func(types.TaskID) bool) error {
 	notifier, ok := e.inner.(types.Notifier)

@@ -61,6 +61,13 @@ func (e *Executor) OutOfService(pool types.Pool) []Machine {
 	return all
 }
 
+// HasContainers reports whether one of a pool's workers runs containers. That worker may be out of service.
+func (e *Executor) HasContainers(pool types.Pool) bool {
+	e.lock.Lock()
+	defer e.lock.Unlock()
+	return e.machines.HasContainers(pool)
+}
+
 // WatchMachines implements types.MachineKeeper. It calls changed once at the start, for what came before.
 func (e *Executor) WatchMachines(ctx context.Context, changed func()) error {
 	return e.machines.Watch(ctx, changed)

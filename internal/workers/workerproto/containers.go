@@ -1,9 +1,19 @@
 package workerproto
 
 import (
+	"slices"
+
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/types"
 )
+
+// WithContainers returns a worker's dimensions with the one that names its container program, which may be empty.
+func WithContainers(dimensions types.Dimensions, program string) types.Dimensions {
+	if program == "" {
+		return dimensions
+	}
+	return append(slices.Clip(dimensions), types.Dimension("containers:"+program))
+}
 
 func services(all []types.Service) (messages []*pb.TaskService) {
 	for _, s := range all {

@@ -86,8 +86,8 @@ func (e *Executors) openPools(ctx context.Context) error {
 			return err
 		}
 		runsHere := settings.Executor == "" && !settings.RemoteOnly && (c.Worker.Slots == nil || *c.Worker.Slots > 0)
-		if pool.AllowTry && runsHere {
-			e.options.Log.Warn("this pool runs the code of try_refs on this machine, as the service's user, who can read its data and its secrets; give it remote workers, and embedded: false", "pool", pool.Name)
+		if pool.AllowTry && runsHere && !settings.Limits.Containers.Required {
+			e.options.Log.Warn("this pool runs the code of try_refs on this machine, as the service's user, who can read its data and its secrets; give it require_containers: true, or remote workers and embedded: false", "pool", pool.Name)
 		}
 		e.pools = append(e.pools, pool)
 	}
@@ -136,7 +136,10 @@ func (e *Executors) open(ctx context.Context, first config.Pool) (pool loop.Pool
 		pool = loop.Pool{ExecutorName: string(first.Executor), ExecutorKind: "swarming"}
 		pool.Executor, err = e.openSwarming(ctx, first.Executor)
 	default:
-		pool = loop.Pool{Executor: e.options.Fleet, ExecutorName: fleet.Kind, ExecutorKind: fleet.Kind, OwnRunner: true, AbsentMachines: e.absentWorkers}
+		pool = loop.Pool{
+			Executor: e.options.Fleet, ExecutorName: fleet.Kind, ExecutorKind: fleet.Kind, OwnRunner: true,
+			AbsentMachines: e.absentWorkers, HasContainers: e.options.Fleet.HasContainers,
+		}
 	}
 	if err != nil {
 		return pool, err

@@ -17,10 +17,12 @@ import (
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
 	"github.com/scheduler/scheduler/internal/storage/retention"
+	"github.com/scheduler/scheduler/internal/workers/container"
 	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/fleet"
 	"github.com/scheduler/scheduler/internal/workers/process"
 	"github.com/scheduler/scheduler/internal/workers/worker"
+	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -30,6 +32,8 @@ type Options struct {
 	Store *cas.Store
 	// UseCgroups lets the embedded worker enforce memory limits with cgroups, where it has the rights.
 	UseCgroups bool
+	// Containers, if set, is the program with which the embedded worker runs containers.
+	Containers container.Program
 	// Watchers returns the repositories of the configuration that is in force.
 	Watchers func() []*repowatch.Watcher
 	// Changed is called when something changes that people can see.
@@ -49,10 +53,19 @@ type Workers struct {
 
 // Open starts the workers, and ends the processes that an earlier service has left running in the same data folder.
 // They take no tasks before Configure.
-func Open(o Options) (*Workers, error) {
+func Open(ctx context.Context, o Options) (_ *Workers, err error) {
+	// The cgroups must be found before the container program runs, since that may leave a process behind.
+	memory := process.FindMemory(o.UseCgroups)
+	var engine *container.Engine
+	if o.Containers != "" {
+		engine, err = container.Open(ctx, o.Containers)
+		if err != nil {
+			return nil, err
+		}
+	}
 	git := mirrors(o.Watchers)
 	embedded, err := worker.Open(worker.Options{
-		Dir: o.Dir.Worker(), Store: o.Store, Grace: worker.DefaultGrace, Checkout: git.checkout, Memory: process.FindMemory(o.UseCgroups),
+		Dir: o.Dir.Worker(), Store: o.Store, Grace: worker.DefaultGrace, Checkout: git.checkout, Memory: memory, Containers: engine,
 	})
 	if err != nil {
 		return nil, err
@@ -113,11 +126,12 @@ func (w *Workers) Configure(c *config.Config) {
 
 // embeddedMachine describes this machine, or returns nil if the configuration gives it no slots.
 func embeddedMachine(c config.Worker) *types.Machine {
+	dimensions := workerproto.WithContainers(c.Dimensions, string(c.Containers))
 	switch {
 	case c.Slots == nil:
-		return new(worker.ThisMachine(0, c.Dimensions))
+		return new(worker.ThisMachine(0, dimensions))
 	case *c.Slots > 0:
-		return new(worker.ThisMachine(*c.Slots, c.Dimensions))
+		return new(worker.ThisMachine(*c.Slots, dimensions))
 	}
 	return nil
 }

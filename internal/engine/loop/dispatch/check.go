@@ -66,7 +66,7 @@ func (d *Dispatcher) checkTask(ctx context.Context, order Order) error {
 // errors.ErrUnsupported if the executor can tell only by being triggered.
 func (d *Dispatcher) Recheck(ctx context.Context, order Order) error {
 	p := d.options.Pools[order.Task.Pool]
-	request := order.Spec.Request(&order.Task, p.Limits)
+	request := order.Spec.Request(&order.Task, p.LimitsFor(order.Spec))
 	var err error
 	request.Inputs, err = d.buildInputs(ctx, p, order)
 	// Any other trouble with the inputs is not the executor's fault, so the question is asked without them.

@@ -123,10 +123,13 @@ func (d *Dispatcher) launch(h *Handle, order Order) (planner.Report, error) {
 	if err != nil {
 		return planner.Report{}, err
 	}
+	if hasUnknowableImages(h.pool, request) {
+		request.Idempotent = false
+	}
 	key := spec.ReuseKey(request)
 	if key != "" {
 		var earlier *types.Task
-		key, earlier, err = d.findReusable(h, order, key)
+		key, earlier, err = d.findReusable(h, order, request, key)
 		if errors.Is(err, errEqualTaskFailed) {
 			report := Mishap(types.ReasonInterrupted, err)
 			report.Withdrawn = true
@@ -150,7 +153,10 @@ func newRequest(p *pool.Client, order Order) (*types.TaskRequest, error) {
 	if order.Task.IsUntrusted() && !p.AllowTry {
 		return nil, retry.Permanent(pool.UntrustedError(p.Name))
 	}
-	request := order.Spec.Request(&order.Task, p.Limits)
+	request := order.Spec.Request(&order.Task, p.LimitsFor(order.Spec))
+	if request.NeedsContainer && request.Image == "" && p.Limits.Containers.Support != spec.NoContainers {
+		return nil, retry.Permanent(missingImageError(p))
+	}
 	request.Failures = order.Failures
 	if order.Task.HasTryLimits() || len(order.Spec.Secrets) == 0 {
 		return request, nil
@@ -164,6 +170,14 @@ func newRequest(p *pool.Client, order Order) (*types.TaskRequest, error) {
 		request.Secrets[name] = value
 	}
 	return request, nil
+}
+
+// missingImageError explains why a task that needs a container cannot run without an image.
+func missingImageError(p *pool.Client) error {
+	if p.Limits.Containers.Required {
+		return fmt.Errorf("pool %q requires containers, and neither the task nor the pool names an image", p.Name)
+	}
+	return fmt.Errorf("a task with services runs in a container, and neither the task nor pool %q names an image", p.Name)
 }
 
 // Mishap returns the report of a task that ended through no fault of its commit.

@@ -26,7 +26,7 @@ var errEqualTaskFailed = errors.New("it waited for an equal task, which failed")
 //
 // If an equal task is under way, it first waits until that task's result is stored. If it finds nothing, the task
 // keeps the lock on its key until ResultStored, so that equal tasks wait for it in turn.
-func (d *Dispatcher) findReusable(h *Handle, order Order, key types.Fingerprint) (ownKey types.Fingerprint, earlier *types.Task, err error) {
+func (d *Dispatcher) findReusable(h *Handle, order Order, request *types.TaskRequest, key types.Fingerprint) (ownKey types.Fingerprint, earlier *types.Task, err error) {
 	task, keys := &order.Task, []types.Fingerprint{key}
 	if task.HasTryLimits() {
 		keys = append(keys, key+tryKeySuffix)
@@ -42,7 +42,7 @@ func (d *Dispatcher) findReusable(h *Handle, order Order, key types.Fingerprint)
 		if err != nil && h.ctx.Err() == nil {
 			h.Logger(d.options.Log).Warn("cannot look for a result to reuse; the task runs", "error", err)
 		}
-		if len(found) > 0 && !found[0].Created.Before(d.options.IgnoreBefore) && hasSameReports(found[0], task) && !d.outputsAreLost(h.ctx, found[0]) {
+		if len(found) > 0 && d.canStandIn(h, found[0], task, request) {
 			d.reuse.release(task.ID)
 			return ownKey, found[0], nil
 		}
@@ -85,6 +85,12 @@ func (d *Dispatcher) Adopt(task *types.Task) {
 	if task.ReuseKey != "" {
 		d.reuse.tryAcquire(task.ReuseKey, task.ID)
 	}
+}
+
+// canStandIn reports whether an earlier success with a task's reuse key can replace the task's run.
+func (d *Dispatcher) canStandIn(h *Handle, earlier, task *types.Task, request *types.TaskRequest) bool {
+	return !earlier.Created.Before(d.options.IgnoreBefore) && hasSameReports(earlier, task) &&
+		!d.outputsAreLost(h.ctx, earlier) && d.hasSameImages(h, earlier, request)
 }
 
 // hasSameReports reports whether an earlier task was judged by the reports that a task would be judged by.

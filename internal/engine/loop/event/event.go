@@ -106,6 +106,8 @@ type MachinesSurveyed struct {
 	Machines []types.Machine
 	// Absent are the machines that are out of service, and so are not among Machines.
 	Absent []planner.AbsentMachine
+	// Containers are the pool's rules for containers, which depend on its workers.
+	Containers spec.Containers
 	// Refunds are failed tasks for which the executor has since blamed their machine.
 	Refunds []types.TaskID
 	// Prompted is set if the survey was made because the executor announced a change.

@@ -28,13 +28,16 @@ type Config struct {
 	Files *cas.Remote
 	// AbsentMachines, if set, lists a pool's machines that the executor knows but that are out of service.
 	AbsentMachines func(types.Pool) []planner.AbsentMachine
+	// HasContainers, if set, reports whether one of a pool's workers runs containers at present. It does not block.
+	HasContainers func(types.Pool) bool
 	// CallTimeout is the deadline of each call to the executor.
 	CallTimeout time.Duration
 	// PollInterval is how often the executor is asked for the results that no hint has announced.
 	PollInterval time.Duration
 	// ListInterval is the least time between two listings of free machines and pending tasks.
 	ListInterval time.Duration
-	Limits       spec.Limits
+	// Limits does not know which workers have joined. LimitsFor adds that.
+	Limits spec.Limits
 	// Quota, if set, holds back triggers while the executor's quota is full.
 	Quota *quota.Backoff
 	// OwnRunner is set if the pool's tasks are run by our own worker code, which searches their output for the
@@ -46,6 +49,24 @@ type Config struct {
 	AllowTry bool
 	// Secrets holds the secrets that the pool's tasks may ask for, by name.
 	Secrets map[string]string
+}
+
+// Containers returns the pool's rules for containers, as they are with its present workers.
+func (c *Config) Containers() spec.Containers {
+	containers := c.Limits.Containers
+	if c.HasContainers != nil && c.HasContainers(c.Name) {
+		containers.Support = spec.SomeContainerWorkers
+	}
+	return containers
+}
+
+// LimitsFor returns the limits with which a task is started now.
+func (c *Config) LimitsFor(t *spec.Task) spec.Limits {
+	limits := c.Limits
+	if limits.Containers.Concern(t) {
+		limits.Containers = c.Containers()
+	}
+	return limits
 }
 
 // Client is a pool that is ready to be called.

@@ -65,7 +65,7 @@ func (t *Task) WaitsForEqual() bool { return t.waitsForEqual }
 // AsPending describes a task that this session has dispatched as its executor would list it while it waits.
 func (t *Task) AsPending() types.PendingTask {
 	size := t.record.Resources
-	return types.PendingTask{ID: t.record.ID, Dimensions: t.pool.Limits.Memory.DimensionsFor(t.spec, size.MemoryBytes), Resources: size}
+	return types.PendingTask{ID: t.record.ID, Dimensions: t.pool.LimitsFor(t.spec).DimensionsFor(t.spec, size.MemoryBytes), Resources: size}
 }
 
 // unwanted reports whether the task is to be stopped.

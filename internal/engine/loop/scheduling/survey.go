@@ -27,7 +27,7 @@ func (s *surveyor) survey(ctx context.Context, prompted bool) {
 	machines, err := s.pool.Calls.GetAllMachines(ctx, s.pool.Name)
 	// If this call fails, the next survey finds the same refunds.
 	refunds, _ := s.pool.Calls.Refunds(ctx)
-	surveyed := event.MachinesSurveyed{Pool: s.pool.Name, Machines: machines, Refunds: refunds, Prompted: prompted, Err: err}
+	surveyed := event.MachinesSurveyed{Pool: s.pool.Name, Machines: machines, Containers: s.pool.Containers(), Refunds: refunds, Prompted: prompted, Err: err}
 	if s.pool.AbsentMachines != nil {
 		surveyed.Absent = s.pool.AbsentMachines(s.pool.Name)
 	}

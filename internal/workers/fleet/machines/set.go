@@ -46,11 +46,15 @@ type Set struct {
 	byID     map[types.MachineID]*Machine
 	watchers map[*func()]bool
 	passes   passes
+	// withContainers holds the machines whose workers run containers.
+	withContainers map[*Machine]bool
 }
 
 // NewSet returns an empty set.
 func NewSet(options Options) *Set {
-	return &Set{options: options, byID: map[types.MachineID]*Machine{}, watchers: map[*func()]bool{}, passes: passes{}}
+	return &Set{
+		options: options, byID: map[types.MachineID]*Machine{}, watchers: map[*func()]bool{}, passes: passes{}, withContainers: map[*Machine]bool{},
+	}
 }
 
 // Get returns a machine, or nil.
@@ -119,7 +123,7 @@ func (s *Set) SetEmbedded(embedded *Embedded, pools []Pool) {
 			m = s.add(embedded.ID)
 		}
 		m.membership.Version = embedded.Version
-		m.abilities = workerproto.Abilities{Revision: workerproto.Revision, Containers: embedded.Containers}
+		s.setAbilities(m, workerproto.Abilities{Revision: workerproto.Revision, Containers: embedded.Containers})
 		m.memoryLimits = embedded.MemoryLimits
 		allowed := slices.DeleteFunc(slices.Clone(pools), func(p Pool) bool { return p.RemoteOnly })
 		m.resize(withPools(embedded.Dimensions, allowed), embedded.Capacity)
@@ -167,7 +171,7 @@ func (s *Set) Join(r Registration) (_ *Machine, newSession bool) {
 	m.membership.Key = journal.Hash(r.Key)
 	m.membership.Offline = false
 	m.membership.Version = r.Version
-	m.abilities = r.Abilities
+	s.setAbilities(m, r.Abilities)
 	m.membership.Timeout = 0
 	for _, p := range r.Pools {
 		m.membership.Timeout = max(m.membership.Timeout, cmp.Or(p.Timeout, DefaultTimeout))
@@ -200,15 +204,15 @@ func (s *Set) HeardFrom(m *Machine) {
 	})
 }
 
-// Leave removes the machine of a remote worker that is about to exit. A quarantined machine
-// only goes offline, so that it does not come back as a new one.
+// Leave removes the machine of a remote worker that is about to exit. A machine that must
+// stay listed only goes offline.
 func (s *Set) Leave(m *Machine) {
 	s.options.Log.Info("a worker has left", "machine", m.ID(), "tasks", len(m.tasks))
 	result := lifecycle.Mishap(types.ReasonInterrupted, "its worker stopped before the task ended")
-	if m.membership.Quarantine == nil {
-		s.remove(m, result)
-	} else {
+	if s.mustStayListed(m) {
 		s.takeOffline(m, result)
+	} else {
+		s.remove(m, result)
 	}
 }
 
@@ -224,10 +228,10 @@ func (s *Set) takeOffline(m *Machine, result types.TaskResult) {
 	s.save(m)
 }
 
-// forgetLater removes an offline machine after OfflineRetention, unless it is quarantined then.
+// forgetLater removes an offline machine after OfflineRetention, unless it must stay listed then.
 func (s *Set) forgetLater(m *Machine) {
 	s.options.Clock.Set(&m.deadline, time.Until(m.membership.LastSeen.Add(OfflineRetention)), func() {
-		if m.membership.Quarantine == nil {
+		if !s.mustStayListed(m) {
 			s.remove(m, lifecycle.Interrupted())
 		}
 	})
@@ -239,6 +243,7 @@ func (s *Set) remove(m *Machine, result types.TaskResult) {
 	m.Close()
 	id := m.ID()
 	delete(s.byID, id)
+	delete(s.withContainers, m)
 	s.options.Lock.Defer(statelock.Key{Machine: id}, func() { s.options.Journal.DeleteMachine(id) }, nil)
 }
 

@@ -10,10 +10,13 @@ type Inputs struct {
 	Paths []string `json:"paths,omitempty"`
 	// Excludes are regular expressions for paths, relative to Root, to leave out.
 	Excludes []string `json:"excludes,omitempty"`
-	// Omit holds patterns for paths, relative to Root, to leave out.
+	// Omit holds patterns for paths, relative to Root, to leave out. Each was written with a "!" in front, and stands for
+	// the file of just that name instead, "!" included, if there is one.
 	Omit []string `json:"omit,omitempty"`
 	// Digest, if set, names a tree in the content store, which is used in place of the other fields.
 	Digest types.Digest `json:"digest,omitzero"`
+	// Unprepared asks for the files as the commit has them, even if the repository has a prepare command.
+	Unprepared bool `json:"-"`
 }
 
 // WholeTree selects every file of a commit.

@@ -119,6 +119,9 @@ func noAnchor(line int, name string) *syntaxError {
 // needsQuotes matches a key whose unquoted value YAML would take for something else.
 var needsQuotes = regexp.MustCompile(`^[ -]*\w+: +([^"'\s].*: |[\[{@%` + "`" + `])`)
 
+// unquotedPattern matches an item of a list that YAML would take for a tag or an alias, and that looks like a path.
+var unquotedPattern = regexp.MustCompile(`(^ *- +|[\[,] *)(!|\*[*./])`)
+
 func lineOf(text []byte, number int) []byte {
 	for line := range bytes.Lines(text) {
 		number--
@@ -134,6 +137,8 @@ func adviceForText(line []byte) string {
 	switch {
 	case bytes.HasPrefix(line, []byte("```")):
 		return "; remove the Markdown fence around the text"
+	case unquotedPattern.Match(line):
+		return "; put text that starts with ! or * in quotes"
 	case needsQuotes.Match(line):
 		return "; if the value is meant as text, put it in quotes"
 	}

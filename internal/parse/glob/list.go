@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// anyFolders is the name in a pattern that matches any number of folders.
-const anyFolders = "**"
+// AnyFolders is the name in a pattern that matches any number of folders.
+const AnyFolders = "**"
 
 // List selects paths by a list of patterns. It is the syntax of a task's inputs, outputs and paths, and of a cache's key:
 //
@@ -48,7 +48,7 @@ func NewList(patterns, exclusions []string) List {
 // CheckPath returns an error for a pattern of a List that cannot mean what its author had in mind.
 func CheckPath(pattern string) error {
 	for name := range strings.SplitSeq(pattern, "/") {
-		if name != anyFolders && strings.Contains(name, anyFolders) {
+		if name != AnyFolders && strings.Contains(name, AnyFolders) {
 			return errors.New(`"**" must stand alone between slashes, as in "**/*.js" or "docs/**"`)
 		}
 	}
@@ -103,7 +103,7 @@ func (c Cursor) SelectsNothing() bool {
 type step struct {
 	text                string
 	plain, alternatives Pattern
-	// next is nil for the last name, which is never anyFolders.
+	// next is nil for the last name, which is never AnyFolders.
 	next *step
 }
 
@@ -121,8 +121,8 @@ func Names(pattern string) []string {
 	if path.Clean(pattern) == "." {
 		return nil
 	}
-	names := slices.CompactFunc(strings.Split(path.Clean(pattern), "/"), func(a, b string) bool { return a == anyFolders && b == anyFolders })
-	if last := len(names) - 1; names[last] == anyFolders {
+	names := slices.CompactFunc(strings.Split(path.Clean(pattern), "/"), func(a, b string) bool { return a == AnyFolders && b == AnyFolders })
+	if last := len(names) - 1; names[last] == AnyFolders {
 		names[last] = "*" // A folder that matches brings all that is in it.
 	}
 	return names
@@ -150,7 +150,7 @@ func (p *progress) reach(s *step) {
 		*p = progress{matched: true}
 	case !slices.Contains(p.next, s):
 		p.next = append(p.next, s)
-		if s.text == anyFolders {
+		if s.text == AnyFolders {
 			p.reach(s.next)
 		}
 	}
@@ -160,7 +160,7 @@ func (p progress) enter(name string, useWildcards bool) progress {
 	after := progress{matched: p.matched}
 	for _, s := range p.next {
 		switch {
-		case s.text == anyFolders:
+		case s.text == AnyFolders:
 			if useWildcards {
 				after.reach(s)
 			}

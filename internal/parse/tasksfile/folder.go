@@ -5,7 +5,6 @@ import (
 	"maps"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
@@ -14,19 +13,18 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// This file has the keys that say which files a task gets and leaves: inputs, outputs, caches and packages.
+// This file has the keys that say which files a task gets and leaves: inputs, outputs and packages.
 
 var (
 	// localPathType is a path that must stay inside the task's folder. It is read in its clean form.
-	localPathType  = document.NewType(document.Text.Schema, readLocalPath)
-	inputPathsType = document.ListOf(localPathType.Checked(checkInputPattern))
-	inputsType     = document.NewType(inputPathsType.Schema, readInputs)
-	outputPathType = localPathType.Checked(checkOutputHasNoPattern)
+	localPathType = document.NewType(document.Text.Schema, readLocalPath)
+	inputsType    = document.NewType(patternListType.Schema, readInputs)
+	outputsType   = document.NewType(patternListType.Schema, readOutputs)
 )
 
 // inputKeys are the ways for a task to choose the files that it gets.
 var inputKeys = oneOf(
-	document.NewKey("inputs", "The files and folders of the commit that the task gets. The default is all of them.",
+	document.NewKey("inputs", "The files and folders of the commit that the task gets. The default is all of them. \"**\" matches any number of folders, and \"!\" excludes.",
 		inputsType, func(t *taskDraft, inputs spec.Inputs) { t.Inputs = inputs }),
 	document.CustomKey("checkout", "Gives the task a real git checkout, with history, in place of inputs.",
 		document.AnyOf(document.EnumSchema("git"), placeholderSchema), (*taskDraft).readCheckout),
@@ -36,10 +34,10 @@ var inputKeys = oneOf(
 
 // outputKeys are the keys for the files that a task leaves.
 var outputKeys = document.Keys[taskDraft]{
-	document.NewKey("outputs", "The files and folders to keep for the tasks that depend directly on this one.",
-		document.ListOf(outputPathType), func(t *taskDraft, paths []string) { t.Outputs = paths }),
+	document.NewKey("outputs", "The files and folders to keep for the tasks that depend directly on this one. An entry with \"*\" is a pattern, and \"!\" excludes.",
+		outputsType, (*taskDraft).setOutputs),
 	document.NewKey("caches", "Folders that are kept from one task to the next.",
-		cachesType, func(t *taskDraft, caches []types.Cache) { t.Caches = caches }),
+		cachesType, (*taskDraft).setCaches),
 }
 
 func readLocalPath(r *document.Reader, n *document.Node, what string) string {
@@ -52,45 +50,52 @@ func readLocalPath(r *document.Reader, n *document.Node, what string) string {
 }
 
 func readInputs(r *document.Reader, n *document.Node, what string) spec.Inputs {
-	paths := inputPathsType.Read(r, n, what)
-	if len(paths) == 0 {
-		return spec.Inputs{}
+	paths, omit := glob.SplitList(readPatternList(r, n, what))
+	switch {
+	case len(paths) > 0:
+		return spec.Inputs{Root: ".", Paths: paths, Omit: omit}
+	case len(omit) > 0:
+		return spec.Inputs{Root: ".", Paths: []string{glob.AnyFolders}, Omit: omit}
 	}
-	return spec.Inputs{Root: ".", Paths: paths}
+	return spec.Inputs{}
 }
 
-func checkInputPattern(r *document.Reader, n *document.Node, _, _ string) {
-	warnOfReferenceInPath(r, n, "inputs")
-	if strings.Contains(n.Text, "**") {
-		r.Errorf(n.Line, "inputs has no ** pattern; name a folder to get all that is in it")
+func readOutputs(r *document.Reader, n *document.Node, what string) []string {
+	entries := readPathList(r, n, what, checkOutput)
+	if kept, _ := glob.SplitList(entries); len(kept) == 0 && len(entries) > 0 {
+		// Unlike inputs, outputs have no default to take anything away from.
+		r.Warnf(n.Line, `outputs has only exclusions, so each "!" is taken as part of a file's name; list what to keep`)
+		for i := range entries {
+			entries[i] = "./" + entries[i]
+		}
 	}
-	if glob.HasAlternatives(n.Text) && !slices.ContainsFunc(strings.Split(n.Text, "/"), glob.HasAlternatives) {
-		r.Warnf(n.Line, `a pattern in inputs matches within one name, so braces around a "/" are taken as text; list each path`)
-	}
-	// These are not errors, because a file may have such a name. But a path that matches nothing is silently left out.
-	switch {
-	case strings.HasPrefix(n.Text, "!"):
-		r.Warnf(n.Line, `inputs cannot exclude, so the "!" in %q is taken as text; list what the task needs`, n.Text)
-	case spaceInBraces.MatchString(n.Text):
-		r.Warnf(n.Line, "a space beside a comma in %q is part of the file's name; remove it", n.Text)
-	case rangeInBraces.MatchString(n.Text):
-		r.Warnf(n.Line, "inputs has no ranges in braces, so %q is taken as text; write {1,2,3} or [1-3]", n.Text)
-	}
+	return entries
 }
 
-var (
-	spaceInBraces = regexp.MustCompile(`\{[^{}]*(, | ,)[^{}]*\}`)
-	rangeInBraces = regexp.MustCompile(`\{\w+\.\.\w+\}`)
-)
+// isOutputPattern reports whether an entry of outputs is a pattern. One without a star is a name, such as "[id].js",
+// which every executor can keep.
+func isOutputPattern(entry string) bool { return strings.Contains(entry, "*") }
 
-func checkOutputHasNoPattern(r *document.Reader, n *document.Node, _, _ string) {
-	warnOfReferenceInPath(r, n, "outputs")
+func checkOutput(r *document.Reader, n *document.Node, what string) {
 	switch {
-	case strings.Contains(n.Text, "*"):
-		r.Strictf(n.Line, "outputs takes no patterns; name a file or a folder")
+	case isOutputPattern(n.Text) || isExclusion(n.Text):
+		checkPattern(r, n, what)
 	case glob.HasAlternatives(n.Text) || rangeInBraces.MatchString(n.Text):
 		// This is not an error, because a file may have such a name.
-		r.Warnf(n.Line, "outputs takes no patterns, so the braces in %q are taken as text; list each file or folder", n.Text)
+		r.Warnf(n.Line, `only an output with a "*" is a pattern, so the braces in %q are taken as text; list each file or folder`, n.Text)
+	}
+}
+
+func (t *taskDraft) setOutputs(entries []string) {
+	var kept []string
+	kept, t.OutputExcludes = glob.SplitList(entries)
+	t.Outputs, t.OutputPatterns = nil, nil
+	for _, output := range kept {
+		if isOutputPattern(output) {
+			t.OutputPatterns = append(t.OutputPatterns, output)
+		} else {
+			t.Outputs = append(t.Outputs, output)
+		}
 	}
 }
 
@@ -102,11 +107,22 @@ func (t *taskDraft) readCheckout(r *document.Reader, n *document.Node) {
 	t.Inputs = spec.Inputs{}
 }
 
+// casSpecPathType is a path of a casSpec. There, "**" matches within one name, as "*" does.
+var casSpecPathType = document.NewType(document.Text.Schema, func(r *document.Reader, n *document.Node, what string) string {
+	names := strings.Split(r.Text(n, what), "/")
+	for i, name := range names {
+		if name == glob.AnyFolders {
+			names[i] = "*"
+		}
+	}
+	return strings.Join(names, "/")
+})
+
 var casSpecKeys = document.Keys[spec.Inputs]{
 	document.NewKey("root", "The folder that becomes the task's own, relative to the checkout.",
 		document.Text, func(inputs *spec.Inputs, root string) { inputs.Root = path.Clean(root) }),
 	document.NewKey("paths", "The files and folders to include, relative to the root.",
-		document.Texts, func(inputs *spec.Inputs, paths []string) { inputs.Paths = paths }),
+		document.ListOf(casSpecPathType), func(inputs *spec.Inputs, paths []string) { inputs.Paths = paths }),
 	document.NewKey("excludes", "Regular expressions for the paths to leave out.",
 		document.Texts.Checked(checkRegexps), func(inputs *spec.Inputs, excludes []string) { inputs.Excludes = excludes }),
 	document.NewKey("digest", "The digest of a tree in the content store, in place of the other keys.",
@@ -153,53 +169,6 @@ func (t *taskDraft) readCASSpecName(r *document.Reader, n *document.Node) {
 		r.Errorf(n.Line, "unknown casSpec %q%s", name, r.Suggest(name, maps.Keys(t.file.casSpecs)))
 	}
 	t.Inputs = inputs
-}
-
-var cacheKeys = document.Keys[types.Cache]{
-	document.NewKey("name", "The cache's name. Tasks that give the same name share the cache.",
-		document.Text.Called("a cache's name"), func(c *types.Cache, name string) { c.Name = name }).Required(),
-	document.NewKey("path", "Where the cache appears in the task's folder.",
-		localPathType.Checked(checkCachePathIsLiteral).Called("a cache's path"), func(c *types.Cache, path string) { c.Path = path }),
-	document.NewKey("env", "An environment variable that is set to the cache's absolute path.",
-		variableNameType.Called("a cache's env"), func(c *types.Cache, name string) { c.Env = name }),
-}
-
-// expandedStart matches the start of a path that a shell would replace, such as "~", "$HOME" or "%USERPROFILE%".
-var expandedStart = regexp.MustCompile(`^(~[\w-]*|\$\w+|\$\{\w+\}|%\w+%)([/\\]|$)`)
-
-// checkCachePathIsLiteral warns of a path that looks as if it were outside the task's folder. A cache cannot be put
-// there, because all the tasks on a machine share that place, trusted or not.
-func checkCachePathIsLiteral(r *document.Reader, n *document.Node, _, _ string) {
-	if match := expandedStart.FindStringSubmatch(n.Text); match != nil {
-		r.Warnf(n.Line, "%s in a cache's path is not expanded, so nothing outside the task's folder is kept; use env to tell the tool where its cache is", match[1])
-	}
-}
-
-var cachesType = document.NewType(document.ListSchema(cacheKeys.Schema()), readCaches)
-
-// A cache's name becomes the name of a folder.
-var cacheNamePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
-
-const maxCacheNameBytes = 128
-
-func readCaches(r *document.Reader, n *document.Node, what string) []types.Cache {
-	var caches []types.Cache
-	for _, item := range r.Items(n, what) {
-		var c types.Cache
-		cacheKeys.Read(r, item, "a cache", &c)
-		switch {
-		case item.Kind != document.Map && item.Kind != document.Null:
-			// That it is not a map has been reported already.
-		case len(c.Name) > maxCacheNameBytes || !cacheNamePattern.MatchString(c.Name):
-			r.Strictf(item.Line, `a cache needs a name of up to %d letters, digits, "_", "." and "-"`, maxCacheNameBytes)
-		case c.Path == "." || c.Path == "" && c.Env == "":
-			r.Strictf(item.Line, "cache %q needs a path below the task's folder, or an env, so that the task can find it", c.Name)
-		case slices.ContainsFunc(caches, func(other types.Cache) bool { return other.Name == c.Name }):
-			r.Strictf(item.Line, "cache %q is listed twice", c.Name)
-		}
-		caches = append(caches, c)
-	}
-	return caches
 }
 
 var packageKeys = document.Keys[types.CIPDPackage]{

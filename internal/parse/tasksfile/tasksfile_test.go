@@ -227,7 +227,7 @@ func TestBracesThatAreTakenAsTextGetAWarning(t *testing.T) {
     outputs: ["{linux,mac}.bin", "{id}"]`)
 	assert.Equal(t, "warnings", strings.Split(result.Warnings.Error(), "\n"), []string{
 		`t.yaml:7: a pattern in inputs matches within one name, so braces around a "/" are taken as text; list each path`,
-		`t.yaml:8: outputs takes no patterns, so the braces in "{linux,mac}.bin" are taken as text; list each file or folder`,
+		`t.yaml:8: only an output with a "*" is a pattern, so the braces in "{linux,mac}.bin" are taken as text; list each file or folder`,
 	})
 }
 

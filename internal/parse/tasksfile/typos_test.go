@@ -41,7 +41,7 @@ func TestWhatLooksRightButIsNotGetsAWarning(t *testing.T) {
 		`outputs: [~/out]`:                            "~/ in outputs " + literal,
 		`inputs: [routes/$id.tsx, "[id].js", "a, b"]`: "",
 
-		`inputs: [src, "!src/docs"]`: "inputs cannot exclude",
+		`inputs: [src, "!src/docs"]`: "",
 		`inputs: ["go.{mod, sum}"]`:  "a space beside a comma",
 		`inputs: ["part{1..3}"]`:     "no ranges in braces",
 		`outputs: ["part{1..3}"]`:    "are taken as text",

@@ -35,11 +35,13 @@ type Workspace struct {
 	CheckoutName string
 	// Prepared is set if a prepare command made the workspace, which may then hold more than the checkout.
 	Prepared bool
+	// Memo may be set if the nodes are comparable, and equal nodes have equal content.
+	Memo Memo
 }
 
 // Key returns a text that is equal for inputs that select the same paths. It is meant as a cache key.
 func Key(inputs spec.Inputs) string {
-	return fmt.Sprintf("%q %q %q", inputs.Root, inputs.Paths, inputs.Excludes)
+	return fmt.Sprintf("%q %q %q %q", inputs.Root, inputs.Paths, inputs.Excludes, inputs.Omit)
 }
 
 // resolve returns the segments that lead from the workspace to one of the inputs' paths. Each segment is
@@ -62,7 +64,13 @@ func (w Workspace) resolve(inputs spec.Inputs, inputPath string) ([]string, erro
 // the inputs' paths, up to its first pattern.
 func (w Workspace) EnclosingPaths(inputs spec.Inputs) []string {
 	var places []string
-	for _, inputPath := range inputs.Paths {
+	paths := slices.Clone(inputs.Paths)
+	for _, omitted := range inputs.Omit {
+		if glob.IsLiteral(omitted) {
+			paths = append(paths, "!"+omitted)
+		}
+	}
+	for _, inputPath := range paths {
 		segments, err := w.resolve(inputs, inputPath)
 		if err != nil {
 			continue // Select reports the error.
@@ -78,35 +86,69 @@ func (w Workspace) EnclosingPaths(inputs spec.Inputs) []string {
 // Select stores the files that the inputs name, and returns the digest of their tree. Paths that do not
 // exist are left out. An error that no retry can cure is marked permanent.
 func (w Workspace) Select(ctx context.Context, store *cas.Store, inputs spec.Inputs) (types.Digest, error) {
-	rootDepth := len(splitPath(path.Join(w.CheckoutName, inputs.Root)))
-	// Each match becomes a tree that holds only that match, at its path below the root.
-	var trees []types.Digest
-	add := func(foundAt []string, found Node) error {
-		entry, err := found.Store(ctx)
-		if err != nil {
-			return err
-		}
-		if len(foundAt) == rootDepth && entry.Kind != cas.Directory {
-			return nil // A root that is a file cannot be a task's folder.
-		}
-		tree, err := store.Nest(joinPath(foundAt[rootDepth:]), entry)
-		trees = append(trees, tree)
-		return err
-	}
 	for _, inputPath := range inputs.Paths {
-		segments, err := w.resolve(inputs, inputPath)
-		if err != nil {
+		if _, err := w.resolve(inputs, inputPath); err != nil {
 			return types.Digest{}, err
 		}
-		if err := walk(ctx, w.Node, compile(segments), nil, add); err != nil {
-			return types.Digest{}, err
+	}
+	var trees []types.Digest
+	err := walk(ctx, w.Node, compile(splitPath(path.Join(w.CheckoutName, inputs.Root))), func(root Node) error {
+		taken, err := w.selectBelow(ctx, store, root, inputs)
+		// A root that is a file cannot be a task's folder.
+		if taken.found && taken.entry.Kind == cas.Directory {
+			trees = append(trees, taken.entry.Digest)
 		}
+		return err
+	})
+	if err != nil {
+		return types.Digest{}, err
 	}
 	tree, err := store.Overlay(trees...)
 	if err != nil || len(inputs.Excludes) == 0 {
 		return tree, err
 	}
 	return exclude(ctx, store, tree, inputs.Excludes)
+}
+
+func (w Workspace) selectBelow(ctx context.Context, store *cas.Store, root Node, inputs spec.Inputs) (selected, error) {
+	inputs, err := withLiteralNames(ctx, root, inputs)
+	if err != nil {
+		return selected{}, err
+	}
+	s := &selector{store: store, key: Key(inputs), memo: w.Memo}
+	for _, inputPath := range inputs.Paths {
+		s.addPattern(inputPath)
+	}
+	return s.pick(ctx, root, ".", s.starts, glob.NewList([]string{"."}, inputs.Omit).At("."))
+}
+
+// withLiteralNames turns the exclusion "!x" back into a path if the root has something that is really named "!x".
+func withLiteralNames(ctx context.Context, root Node, inputs spec.Inputs) (spec.Inputs, error) {
+	var names, omit []string
+	for _, omitted := range inputs.Omit {
+		if !glob.IsLiteral(omitted) {
+			omit = append(omit, omitted)
+			continue
+		}
+		exists := false
+		err := walk(ctx, root, compile(splitPath("!"+omitted)), func(Node) error {
+			exists = true
+			return nil
+		})
+		switch {
+		case err != nil:
+			return inputs, err
+		case exists:
+			names = append(names, "!"+omitted)
+		default:
+			omit = append(omit, omitted)
+		}
+	}
+	if len(names) > 0 && len(omit) == 0 && slices.Equal(inputs.Paths, []string{glob.AnyFolders}) {
+		inputs.Paths = nil // That pattern only stood for what the exclusions would leave.
+	}
+	inputs.Paths, inputs.Omit = slices.Concat(inputs.Paths, names), omit
+	return inputs, nil
 }
 
 func splitPath(clean string) []string {
@@ -159,21 +201,21 @@ func (s segment) matches(folder map[string]Node) []string {
 	return names
 }
 
-// walk calls visit for each node that the segments lead to from a node, whose own path is nodePath. It
-// reads only the folders on the way.
-func walk(ctx context.Context, node Node, segments []segment, nodePath []string, visit func(foundAt []string, found Node) error) error {
+// walk calls visit for each node that the segments lead to from a node. It reads only the folders on the way, and
+// takes "**" for "*".
+func walk(ctx context.Context, node Node, segments []segment, visit func(Node) error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if len(segments) == 0 {
-		return visit(nodePath, node)
+		return visit(node)
 	}
 	children, err := node.Children()
 	if err != nil {
 		return err
 	}
 	for _, name := range segments[0].matches(children) {
-		if err := walk(ctx, children[name], segments[1:], append(slices.Clip(nodePath), name), visit); err != nil {
+		if err := walk(ctx, children[name], segments[1:], visit); err != nil {
 			return err
 		}
 	}

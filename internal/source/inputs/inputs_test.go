@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"path"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/parse/glob"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
@@ -19,36 +22,86 @@ type folder map[string]Node
 func (f folder) Children() (map[string]Node, error)     { return f, nil }
 func (folder) Store(context.Context) (cas.Entry, error) { return cas.Entry{}, nil }
 
-func find(root Node, pattern string) []string {
-	var found []string
-	_ = walk(context.Background(), root, compile(splitPath(pattern)), nil, func(foundAt []string, _ Node) error {
-		found = append(found, joinPath(foundAt))
-		return nil
-	})
+// treeOf stores empty files at some paths, and returns them as the checkout "app".
+func treeOf(store *cas.Store, paths ...string) Workspace {
+	entries := map[string]cas.Entry{}
+	for _, path := range paths {
+		entries["app/"+path] = cas.Entry{Kind: cas.File, Digest: assert.Must(store.Put(strings.NewReader(""), 0))}
+	}
+	return Workspace{Node: Stored(store, assert.Must(store.NestAll(entries))), CheckoutName: "app", Memo: Memo{}}
+}
+
+// find returns the files and the empty folders that a list of inputs selects, in order.
+func find(store *cas.Store, w Workspace, list ...string) (found []string) {
+	wanted := spec.Inputs{Root: "."}
+	wanted.Paths, wanted.Omit = glob.SplitList(list)
+	var visit func(at string, node Node)
+	visit = func(at string, node Node) {
+		children := assert.Must(node.Children())
+		if len(children) == 0 && at != "" {
+			found = append(found, at)
+		}
+		for name, child := range children {
+			visit(path.Join(at, name), child)
+		}
+	}
+	visit("", Stored(store, assert.Must(w.Select(context.Background(), store, wanted))))
 	slices.Sort(found)
 	return found
 }
 
 func TestTheMostLiteralReadingOfAPathWins(t *testing.T) {
-	file := folder(nil)
-	root := folder{
-		"go.mod": file, "go.sum": file, "[id].js": file, "i.js": file, "{a,b}.txt": file, "a.txt": file, "b.md": file,
-		"src": folder{"a.c": file, "a.h": file, "deep": folder{"b.c": file}},
-	}
-	for pattern, want := range map[string][]string{
-		"go.*":         {"go.mod", "go.sum"},
-		"go.{mod,sum}": {"go.mod", "go.sum"},
-		"*/*.{c,h}":    {"src/a.c", "src/a.h"},
-		"**/*.c":       {"src/a.c"},
-		"[id].js":      {"[id].js"},
-		"[hi].js":      {"i.js"},
-		"{a,b}.txt":    {"{a,b}.txt"},
-		"{a,b}.*":      {"{a,b}.txt"},
-		"{a,b}.md":     {"b.md"},
-		"{src}":        nil,
-		"[":            nil,
+	store := cas.New(t.TempDir())
+	w := treeOf(store, "go.mod", "go.sum", "[id].js", "i.js", "{a,b}.txt", "a.txt", "b.md", "!b.md", "src/a.c", "src/a.h", "src/deep/b.c")
+	for list, want := range map[string][]string{
+		"go.*":             {"go.mod", "go.sum"},
+		"go.{mod,sum}":     {"go.mod", "go.sum"},
+		"*/*.{c,h}":        {"src/a.c", "src/a.h"},
+		"**/*.c":           {"src/a.c", "src/deep/b.c"},
+		"[id].js":          {"[id].js"},
+		"**/[id].js":       {"[id].js"},
+		"[hi].js":          {"i.js"},
+		"{a,b}.txt":        {"{a,b}.txt"},
+		"{a,b}.*":          {"{a,b}.txt"},
+		"{a,b}.md":         {"b.md"},
+		"{src}":            nil,
+		"[":                nil,
+		"src !**/*.c":      {"src/a.h"},
+		"b.md !b.md":       {"!b.md", "b.md"},
+		"** !b.md":         {"!b.md"},
+		"*.txt ./!* !a.*":  {"!b.md", "{a,b}.txt"},
+		"*.md go.mod !*md": {"go.mod"},
 	} {
-		assert.Equal(t, pattern, find(root, pattern), want)
+		assert.Equal(t, list, find(store, w, strings.Fields(list)...), want)
+	}
+}
+
+func TestInputsSelectWhatAListMatches(t *testing.T) {
+	random, store, memo := rand.New(rand.NewPCG(1, 2)), cas.New(t.TempDir()), Memo{}
+	pathFrom := func(names ...string) string {
+		parts := make([]string, 1+random.IntN(3))
+		for i := range parts {
+			parts[i] = names[random.IntN(len(names))]
+		}
+		return strings.Join(parts, "/")
+	}
+	for range 15 {
+		var list []string
+		for _, start := range []string{"", "", "!", "!"}[:1+random.IntN(4)] {
+			list = append(list, start+pathFrom("a", "b", "*", "**", "**", "*.go"))
+		}
+		// The trees share some folders, and one memo.
+		for range 5 {
+			var files []string
+			for range 10 {
+				files = append(files, strings.TrimPrefix(pathFrom("a", "b")+"/"+[]string{"x.go", "y.md"}[random.IntN(2)], "b/"))
+			}
+			slices.Sort(files)
+			w := treeOf(store, files...)
+			w.Memo = memo
+			want := slices.DeleteFunc(slices.Compact(files), func(file string) bool { return !glob.CompileList(list).Match(file) })
+			assert.Equal(t, fmt.Sprint(list), fmt.Sprint(find(store, w, list...)), fmt.Sprint(want))
+		}
 	}
 }
 
@@ -85,16 +138,20 @@ func TestASelectionEndsWithItsContext(t *testing.T) {
 	}
 }
 
-func BenchmarkWalk(b *testing.B) {
-	files, root := folder{}, folder{}
-	for i := range 200 {
-		files[fmt.Sprint("file", i, []string{".go", ".txt", ".md", ".json"}[i%4])] = folder(nil)
-		root[fmt.Sprint("package", i)] = files
+func BenchmarkSelect(b *testing.B) {
+	var paths []string
+	for i := range 200 * 200 {
+		paths = append(paths, fmt.Sprint("package", i/200, "/file", i%200, []string{".go", ".txt", ".md", ".json"}[i%4]))
 	}
-	for _, pattern := range []string{"package7/file8.go", "*/file8.go", "*/*_test.go"} {
-		b.Run(pattern, func(b *testing.B) {
+	store := cas.New(b.TempDir())
+	w := treeOf(store, paths...)
+	w.Memo = nil
+	for _, list := range []string{"package7/file8.go", "*/file8.go", "*/*_test.go", "**/*.go", "** !**/*.md"} {
+		b.Run(list, func(b *testing.B) {
+			wanted := spec.Inputs{Root: "."}
+			wanted.Paths, wanted.Omit = glob.SplitList(strings.Fields(list))
 			for b.ReportAllocs(); b.Loop(); {
-				find(root, pattern)
+				assert.Must(w.Select(b.Context(), store, wanted))
 			}
 		})
 	}

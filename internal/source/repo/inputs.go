@@ -48,14 +48,14 @@ func (m *Mirror) ForgetInputs() {
 func (c *treeConverter) selectInputs(ctx context.Context, checkout treeEntry, wanted spec.Inputs) (types.Digest, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if c.digests == nil || len(c.digests)+len(c.selections)+len(c.sizer.sizes) > maxRemembered {
+	if c.digests == nil || len(c.digests)+len(c.selections)+len(c.memo)+len(c.sizer.sizes) > maxRemembered {
 		c.forget()
 	}
 	key := selection{checkout, inputs.Key(wanted)}
 	if digest, known := c.selections[key]; known {
 		return digest, nil
 	}
-	workspace := inputs.Workspace{Node: parentNode{gitNode{c, checkout}}, CheckoutName: checkout.name}
+	workspace := inputs.Workspace{Node: parentNode{gitNode{c, checkout}}, CheckoutName: checkout.name, Memo: c.memo}
 	paths := workspace.EnclosingPaths(wanted)
 	if slices.Contains(paths, ".") {
 		paths = []string{checkout.name} // the workspace holds nothing else

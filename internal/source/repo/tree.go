@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/source/inputs"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/types"
 )
@@ -43,12 +44,14 @@ type treeConverter struct {
 	digests map[ObjectID]types.Digest
 	// selections holds the results of Inputs.
 	selections map[selection]types.Digest
+	memo       inputs.Memo
 	sizer      *treeSizer
 }
 
 func (c *treeConverter) forget() {
 	c.sizer = newTreeSizer(c.objects)
 	c.digests = map[ObjectID]types.Digest{}
+	c.memo = inputs.Memo{}
 	c.selections = map[selection]types.Digest{}
 }
 

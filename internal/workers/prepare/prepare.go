@@ -138,6 +138,7 @@ func (s *Source) Watch(ctx context.Context, publish func(*repowatch.Snapshot)) {
 
 // ForgetInputs makes the source check each prepared tree against the content store before using it again.
 func (s *Source) ForgetInputs() {
+	s.Watcher.ForgetInputs()
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	clear(s.commits)
@@ -147,6 +148,9 @@ func (s *Source) ForgetInputs() {
 func (s *Source) Inputs(ctx context.Context, state types.RepoState, wanted spec.Inputs) (types.Digest, error) {
 	if len(wanted.Paths) == 0 {
 		return wanted.Digest, nil
+	}
+	if wanted.Unprepared {
+		return s.Watcher.Inputs(ctx, state, wanted)
 	}
 	if state.Patch.Untrusted && !s.command.ForTryRefs {
 		return types.Digest{}, retry.Permanent(errors.New("its inputs need the prepare command, which would run a stranger's code on the service's machine; prepare_try allows that"))

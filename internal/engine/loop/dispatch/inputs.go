@@ -8,6 +8,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop/pool"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/types"
@@ -16,15 +17,20 @@ import (
 // maxInputTries is the most times that we try to build a task's inputs. The task then ends as setup_failed.
 const maxInputTries = 4
 
-// gatherInputs builds a task's input tree, with retries. While a remote content store is unreachable it keeps trying
-// until the task expires, as a trigger does when the executor is unreachable.
+// gatherInputs builds a task's input tree.
 func (d *Dispatcher) gatherInputs(h *Handle, order Order, expires time.Time) (inputs types.Digest, err error) {
 	ctx, span := telemetry.Tracer().Start(h.ctx, "inputs")
 	defer func() { telemetry.End(span, err) }()
+	return d.retryGathering(ctx, h, expires, func(ctx context.Context) (types.Digest, error) { return d.buildInputs(ctx, h.pool, order) })
+}
+
+// retryGathering calls gather, with retries. While a remote content store is unreachable it keeps trying until the task
+// expires, as a trigger does when the executor is unreachable.
+func (d *Dispatcher) retryGathering(ctx context.Context, h *Handle, expires time.Time, gather func(context.Context) (types.Digest, error)) (inputs types.Digest, err error) {
 	failures := 0
 	// The result of Do is ignored, because err holds the outcome of the last try.
 	_ = pool.Backoff().Do(ctx, func() error {
-		inputs, err = d.buildInputs(ctx, h.pool, order)
+		inputs, err = gather(ctx)
 		switch {
 		case err == nil, retry.IsPermanent(err):
 		case errors.Is(err, cas.ErrMissing), errors.Is(err, cas.ErrConflict), errors.Is(err, types.ErrRejected):
@@ -47,7 +53,7 @@ func (d *Dispatcher) gatherInputs(h *Handle, order Order, expires time.Time) (in
 // the content store that the pool's machines read. The outputs must not conflict with each other.
 func (d *Dispatcher) buildInputs(ctx context.Context, p *pool.Client, order Order) (types.Digest, error) {
 	store := d.options.Store
-	commitFiles, err := d.pinCommitFiles(ctx, order)
+	commitFiles, err := d.pinCommitFiles(ctx, order, order.Spec.Inputs)
 	if err != nil {
 		return types.Digest{}, err
 	}
@@ -56,10 +62,13 @@ func (d *Dispatcher) buildInputs(ctx context.Context, p *pool.Client, order Orde
 	}
 	trees := make([]types.Digest, len(order.Parents))
 	for i, parent := range order.Parents {
-		trees[i] = parent.Outputs
 		store.Use(order.Task.ID, parent.Outputs)
 		if err := d.transferOutputs(ctx, &parent, p); err != nil {
 			return types.Digest{}, fmt.Errorf("the outputs of %q: %w", parent.Name, err)
+		}
+		trees[i], err = withoutServiceLogs(store, parent.Outputs)
+		if err != nil {
+			return types.Digest{}, err
 		}
 	}
 	outputs, err := store.Union(trees...)
@@ -81,14 +90,24 @@ func (d *Dispatcher) buildInputs(ctx context.Context, p *pool.Client, order Orde
 	return merged, upload(ctx, p, merged)
 }
 
+// withoutServiceLogs returns a task's outputs without the logs of its services, which are only for people.
+func withoutServiceLogs(store *cas.Store, outputs types.Digest) (types.Digest, error) {
+	root, _ := store.Folder(outputs) // If the tree is lost, whoever reads it next reports that.
+	if _, found := root[types.ServiceLogsFolder]; !found {
+		return outputs, nil
+	}
+	delete(root, types.ServiceLogsFolder)
+	return store.PutFolder(root)
+}
+
 // pinCommitFiles stores the files that a task takes from its commit, and protects them from sweeps.
-func (d *Dispatcher) pinCommitFiles(ctx context.Context, order Order) (types.Digest, error) {
+func (d *Dispatcher) pinCommitFiles(ctx context.Context, order Order, wanted spec.Inputs) (types.Digest, error) {
 	store, source := d.options.Store, d.options.Sources[order.Task.Repo]
 	pin := func() (types.Digest, error) {
 		// The source may run the commit's own code, and learns from the state whether it can be trusted.
 		state := order.Task.RepoState
 		state.Patch.Untrusted = order.Task.IsUntrusted()
-		tree, err := source.Inputs(ctx, state, order.Spec.Inputs)
+		tree, err := source.Inputs(ctx, state, wanted)
 		if err == nil {
 			store.Use(order.Task.ID, tree)
 		}

@@ -11,6 +11,7 @@ import (
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
@@ -52,11 +53,9 @@ func (c taskConverter) message(t *types.Task) *pb.Task {
 		Tests: testSummaryMessage(t.Tests), Partial: t.IsPartial(), OnlyTests: selectedNames(t), Measurements: measurementMessages(t),
 		QueueInto: mergequeue.ShortRef(t.Queue.Branch), Speculative: t.Queue.Speculative,
 		AllowFailure: t.AllowFailure, Lock: string(t.Lock), ImageDigest: t.Images.Task, ServiceDigests: strings.Fields(t.Images.Services),
-		Branch: mergequeue.ShortRef(t.Refs.Branch), Tag: shortTag(t.Refs.Tag), Target: mergequeue.ShortRef(t.Refs.Target),
+		Branch: spec.BranchName(t.Refs.Branch), Tag: spec.TagName(t.Refs.Tag), Target: spec.BranchName(t.Refs.Target),
 	}
 }
-
-func shortTag(tag types.Ref) string { return strings.TrimPrefix(string(tag), "refs/tags/") }
 
 func measurementMessages(t *types.Task) (all []*pb.Measurement) {
 	for _, m := range t.Measurements {
@@ -98,6 +97,7 @@ func jobMessage(j *types.Job) *pb.Job {
 		Kind: string(j.Kind), Status: string(j.Status), Detail: j.Detail, RequestedBy: string(j.RequestedBy), CanceledBy: string(j.CanceledBy),
 		Created: timestamp(j.Created), Finished: timestamp(j.Finished),
 		MergedInto: string(j.Patch.Merge.Into), MergedOnto: string(j.Patch.Merge.Onto), AlsoFailsAt: string(j.AlsoFailsAt),
+		Branch: spec.BranchName(j.Refs.Branch), Tag: spec.TagName(j.Refs.Tag), Target: spec.BranchName(j.Refs.Target),
 	}
 }
 

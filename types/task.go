@@ -87,6 +87,9 @@ type Task struct {
 	// Blamelist holds the commits that the result covers, oldest first. Later attempts
 	// may take commits from it.
 	Blamelist []CommitID `json:"blamelist,omitempty"`
+	// StandsFor is set if the task's paths rule out the attempt's own commit. It is the last commit that changed them,
+	// for which the result counts too.
+	StandsFor CommitID `json:"stands_for,omitempty"`
 	// Ancestry is set for a head-only task. It shows which commits are older even when git has lost the commit.
 	Ancestry *Ancestry `json:"ancestry,omitempty"`
 

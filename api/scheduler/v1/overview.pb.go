@@ -435,7 +435,7 @@ func (x *GetGridResponse) GetTotalRows() int32 {
 	return 0
 }
 
-// A GridRow holds the results at one commit. Its two lists have one entry for each of GetGridResponse.tasks, in the
+// A GridRow holds the results at one commit. Its lists have one entry for each of GetGridResponse.tasks, in the
 // same order.
 type GridRow struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -457,7 +457,10 @@ type GridRow struct {
 	//	not_needed: there is no attempt, and no job needs one or the commit has no such task.
 	Statuses []string `protobuf:"bytes,4,rep,name=statuses,proto3" json:"statuses,omitempty"`
 	// The ID of the attempt behind each status, for GetTask. It is empty for not_run and not_needed.
-	TaskIds       []string `protobuf:"bytes,5,rep,name=task_ids,json=taskIds,proto3" json:"task_ids,omitempty"`
+	TaskIds []string `protobuf:"bytes,5,rep,name=task_ids,json=taskIds,proto3" json:"task_ids,omitempty"`
+	// For each task whose paths this commit does not change, the last commit that did, and for the others an empty
+	// text. The whole list is empty if there is no such task.
+	StandsFrom    []string `protobuf:"bytes,6,rep,name=stands_from,json=standsFrom,proto3" json:"stands_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -527,6 +530,13 @@ func (x *GridRow) GetTaskIds() []string {
 	return nil
 }
 
+func (x *GridRow) GetStandsFrom() []string {
+	if x != nil {
+		return x.StandsFrom
+	}
+	return nil
+}
+
 var File_scheduler_v1_overview_proto protoreflect.FileDescriptor
 
 const file_scheduler_v1_overview_proto_rawDesc = "" +
@@ -554,13 +564,15 @@ const file_scheduler_v1_overview_proto_rawDesc = "" +
 	"\x05tasks\x18\x02 \x03(\tR\x05tasks\x12)\n" +
 	"\x04rows\x18\x03 \x03(\v2\x15.scheduler.v1.GridRowR\x04rows\x12\x1d\n" +
 	"\n" +
-	"total_rows\x18\x04 \x01(\x05R\ttotalRows\"\xbb\x01\n" +
+	"total_rows\x18\x04 \x01(\x05R\ttotalRows\"\xdc\x01\n" +
 	"\aGridRow\x12,\n" +
 	"\x06commit\x18\x01 \x01(\v2\x14.scheduler.v1.CommitR\x06commit\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1b\n" +
 	"\tin_window\x18\x03 \x01(\bR\binWindow\x12\x1a\n" +
 	"\bstatuses\x18\x04 \x03(\tR\bstatuses\x12\x19\n" +
-	"\btask_ids\x18\x05 \x03(\tR\ataskIds2\xf5\x02\n" +
+	"\btask_ids\x18\x05 \x03(\tR\ataskIds\x12\x1f\n" +
+	"\vstands_from\x18\x06 \x03(\tR\n" +
+	"standsFrom2\xf5\x02\n" +
 	"\x0fOverviewService\x12c\n" +
 	"\x0fGetStateVersion\x12$.scheduler.v1.GetStateVersionRequest\x1a%.scheduler.v1.GetStateVersionResponse\"\x03\x90\x02\x01\x12Q\n" +
 	"\tListRepos\x12\x1e.scheduler.v1.ListReposRequest\x1a\x1f.scheduler.v1.ListReposResponse\"\x03\x90\x02\x01\x12]\n" +

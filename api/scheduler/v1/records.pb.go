@@ -167,8 +167,10 @@ type Task struct {
 	ImageDigest string `protobuf:"bytes,40,opt,name=image_digest,json=imageDigest,proto3" json:"image_digest,omitempty"`
 	// The digests of its services' images, each as NAME=DIGEST.
 	ServiceDigests []string `protobuf:"bytes,41,rep,name=service_digests,json=serviceDigests,proto3" json:"service_digests,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Set if its commit changes none of the task's paths. It is the last commit that did, for which the result counts too.
+	StandsFor     string `protobuf:"bytes,42,opt,name=stands_for,json=standsFor,proto3" json:"stands_for,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -488,6 +490,13 @@ func (x *Task) GetServiceDigests() []string {
 	return nil
 }
 
+func (x *Task) GetStandsFor() string {
+	if x != nil {
+		return x.StandsFor
+	}
+	return ""
+}
+
 // A Measurement is one number of one attempt.
 type Measurement struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -773,9 +782,11 @@ type Job struct {
 	AlsoFailsAt string `protobuf:"bytes,15,opt,name=also_fails_at,json=alsoFailsAt,proto3" json:"also_fails_at,omitempty"`
 	// The short names of the branch and the tag for which it was started, and of the branch that its change is meant
 	// for. A regular job has none of them.
-	Branch        string `protobuf:"bytes,16,opt,name=branch,proto3" json:"branch,omitempty"`
-	Tag           string `protobuf:"bytes,17,opt,name=tag,proto3" json:"tag,omitempty"`
-	Target        string `protobuf:"bytes,18,opt,name=target,proto3" json:"target,omitempty"`
+	Branch string `protobuf:"bytes,16,opt,name=branch,proto3" json:"branch,omitempty"`
+	Tag    string `protobuf:"bytes,17,opt,name=tag,proto3" json:"tag,omitempty"`
+	Target string `protobuf:"bytes,18,opt,name=target,proto3" json:"target,omitempty"`
+	// Set if its commit changes the paths of none of its tasks. It is the last commit that changed any of them.
+	StandsFrom    string `protobuf:"bytes,19,opt,name=stands_from,json=standsFrom,proto3" json:"stands_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -932,6 +943,13 @@ func (x *Job) GetTag() string {
 func (x *Job) GetTarget() string {
 	if x != nil {
 		return x.Target
+	}
+	return ""
+}
+
+func (x *Job) GetStandsFrom() string {
+	if x != nil {
+		return x.StandsFrom
 	}
 	return ""
 }
@@ -2088,7 +2106,9 @@ type Explanation struct {
 	// Its position, counting from 1, among the candidates that wait for the same machines.
 	Place int32 `protobuf:"varint,13,opt,name=place,proto3" json:"place,omitempty"`
 	// How many candidates wait for those machines.
-	QueueLength   int32 `protobuf:"varint,14,opt,name=queue_length,json=queueLength,proto3" json:"queue_length,omitempty"`
+	QueueLength int32 `protobuf:"varint,14,opt,name=queue_length,json=queueLength,proto3" json:"queue_length,omitempty"`
+	// Set if the commit changes none of the task's paths. It is the last commit that did.
+	StandsFrom    string `protobuf:"bytes,15,opt,name=stands_from,json=standsFrom,proto3" json:"stands_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2219,6 +2239,13 @@ func (x *Explanation) GetQueueLength() int32 {
 		return x.QueueLength
 	}
 	return 0
+}
+
+func (x *Explanation) GetStandsFrom() string {
+	if x != nil {
+		return x.StandsFrom
+	}
+	return ""
 }
 
 // A Term is one part of a candidate's score.
@@ -3043,7 +3070,8 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x06Commit\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
-	"\x06author\x18\x03 \x01(\tR\x06author\"\xf1\t\n" +
+	"\x06author\x18\x03 \x01(\tR\x06author\"\x90\n" +
+	"\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -3091,7 +3119,9 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x03tag\x18& \x01(\tR\x03tag\x12\x16\n" +
 	"\x06target\x18' \x01(\tR\x06target\x12!\n" +
 	"\fimage_digest\x18( \x01(\tR\vimageDigest\x12'\n" +
-	"\x0fservice_digests\x18) \x03(\tR\x0eserviceDigests\"e\n" +
+	"\x0fservice_digests\x18) \x03(\tR\x0eserviceDigests\x12\x1d\n" +
+	"\n" +
+	"stands_for\x18* \x01(\tR\tstandsFor\"e\n" +
 	"\vMeasurement\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x14\n" +
@@ -3116,7 +3146,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\n" +
 	"Transition\x12\x14\n" +
 	"\x05phase\x18\x01 \x01(\tR\x05phase\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x85\x04\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xa6\x04\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -3139,7 +3169,9 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\ralso_fails_at\x18\x0f \x01(\tR\valsoFailsAt\x12\x16\n" +
 	"\x06branch\x18\x10 \x01(\tR\x06branch\x12\x10\n" +
 	"\x03tag\x18\x11 \x01(\tR\x03tag\x12\x16\n" +
-	"\x06target\x18\x12 \x01(\tR\x06target\"q\n" +
+	"\x06target\x18\x12 \x01(\tR\x06target\x12\x1f\n" +
+	"\vstands_from\x18\x13 \x01(\tR\n" +
+	"standsFrom\"q\n" +
 	"\aJobTask\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\fdependencies\x18\x02 \x03(\tR\fdependencies\x12.\n" +
@@ -3238,7 +3270,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\bSchedule\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x1a\n" +
 	"\bschedule\x18\x02 \x01(\tR\bschedule\x12.\n" +
-	"\x04next\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04next\"\x93\x03\n" +
+	"\x04next\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04next\"\xb4\x03\n" +
 	"\vExplanation\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x18\n" +
@@ -3258,7 +3290,9 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x05score\x18\v \x01(\x01R\x05score\x12(\n" +
 	"\x05terms\x18\f \x03(\v2\x12.scheduler.v1.TermR\x05terms\x12\x14\n" +
 	"\x05place\x18\r \x01(\x05R\x05place\x12!\n" +
-	"\fqueue_length\x18\x0e \x01(\x05R\vqueueLength\"J\n" +
+	"\fqueue_length\x18\x0e \x01(\x05R\vqueueLength\x12\x1f\n" +
+	"\vstands_from\x18\x0f \x01(\tR\n" +
+	"standsFrom\"J\n" +
 	"\x04Term\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x01R\x05value\x12\x18\n" +

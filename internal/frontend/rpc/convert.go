@@ -52,7 +52,8 @@ func (c taskConverter) message(t *types.Task) *pb.Task {
 		TraceId: traceID, TraceUrl: strings.ReplaceAll(c.traceURL, telemetry.TracePlaceholder, traceID), ExecutorUrl: c.executorURL(t),
 		Tests: testSummaryMessage(t.Tests), Partial: t.IsPartial(), OnlyTests: selectedNames(t), Measurements: measurementMessages(t),
 		QueueInto: mergequeue.ShortRef(t.Queue.Branch), Speculative: t.Queue.Speculative,
-		AllowFailure: t.AllowFailure, Lock: string(t.Lock), ImageDigest: t.Images.Task, ServiceDigests: strings.Fields(t.Images.Services),
+		AllowFailure: t.AllowFailure, Lock: string(t.Lock), StandsFor: string(t.StandsFor),
+		ImageDigest: t.Images.Task, ServiceDigests: strings.Fields(t.Images.Services),
 		Branch: spec.BranchName(t.Refs.Branch), Tag: spec.TagName(t.Refs.Tag), Target: spec.BranchName(t.Refs.Target),
 	}
 }

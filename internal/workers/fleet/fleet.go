@@ -89,6 +89,7 @@ type Executor struct {
 	dispatcher *dispatch.Dispatcher
 	server     *workerapi.Server
 	embedded   *worker.Worker
+	store      *cas.Store
 	// leads reports whether the service is sure that it leads.
 	leads func() bool
 }
@@ -110,7 +111,7 @@ func New(o Options) *Executor {
 	if o.OnTaskChanged == nil {
 		o.OnTaskChanged = func() {}
 	}
-	e := &Executor{lock: statelock.New(), logs: tasklog.Dir(o.Dir), embedded: o.Embedded}
+	e := &Executor{lock: statelock.New(), logs: tasklog.Dir(o.Dir), embedded: o.Embedded, store: o.Store}
 	e.leads = func() bool {
 		_, sure := o.Leads()
 		return sure
@@ -159,7 +160,7 @@ func (e *Executor) Recover() {
 func (e *Executor) Configure(pools []Pool, machine *types.Machine) {
 	var embedded *machines.Embedded
 	if machine != nil {
-		embedded = &machines.Embedded{Machine: *machine, Version: executable.Version(), MemoryLimits: string(e.embedded.Memory.Kind)}
+		embedded = &machines.Embedded{Machine: *machine, Version: executable.Version(), MemoryLimits: string(e.embedded.Memory.Kind), Containers: e.embedded.Containers != nil}
 	}
 	e.lock.Lock()
 	defer e.lock.Unlock()

@@ -1,10 +1,17 @@
 package fleet
 
 import (
+	"bytes"
 	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/workers/fleet/tasks"
+	"github.com/scheduler/scheduler/internal/workers/process"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -20,9 +27,18 @@ func (e *Executor) SetGuestTimeouts(timeouts map[types.Pool]time.Duration) {
 
 // Invite makes a task wait for a guest, and returns the guest's credential. The credential is empty
 // if the task needs no guest, because it is known already or has ended at once.
+//
+// A guest is in a container already, and its executor provides the services. So the guest is asked for neither.
 func (e *Executor) Invite(ctx context.Context, request *types.TaskRequest) (credential string, _ error) {
-	_, err := e.tasks.Begin(ctx, request, func(t *tasks.Task, logErr error) {
+	forGuest := *request
+	forGuest.NeedsContainer, forGuest.Services = false, nil
+	_, err := e.tasks.Begin(ctx, &forGuest, func(t *tasks.Task, logErr error) {
 		credential = e.dispatcher.Invite(t, logErr)
+		if credential != "" && len(request.Services) > 0 {
+			invitation := t.Current().Guest
+			invitation.HasServices, invitation.HasSecrets = true, len(request.Secrets) > 0
+			t.SetInvitation(invitation)
+		}
 	})
 	return credential, err
 }
@@ -66,4 +82,53 @@ func (e *Executor) TaskOfGuest(credential string) types.TaskID {
 	e.lock.Lock()
 	defer e.lock.Unlock()
 	return e.guests.TaskOf(credential)
+}
+
+// ReviewInvited has review called, without the lock, with the result that a pool's guest reports for a task that has
+// services. The task ends with the result that review returns. After an error, the guest reports again.
+func (e *Executor) ReviewInvited(pool types.Pool, review func(context.Context, types.TaskID, types.TaskResult) (types.TaskResult, error)) {
+	e.lock.Lock()
+	defer e.lock.Unlock()
+	e.guests.SetReviewer(pool, review)
+}
+
+// AddServiceLogs returns the outputs of a guest's unfinished task with its services' logs added. It masks the task's
+// secrets in them.
+func (e *Executor) AddServiceLogs(id types.TaskID, outputs types.Digest, logs map[types.ServiceName][]byte) (types.Digest, error) {
+	mask, err := e.maskOfGuest(id)
+	if err != nil {
+		return types.Digest{}, err
+	}
+	files := map[string]cas.Entry{}
+	for name, log := range logs {
+		masked := []byte(mask(string(log)))
+		digest, err := e.store.Put(bytes.NewReader(masked), int64(len(masked)))
+		if err != nil {
+			return types.Digest{}, err
+		}
+		files[path.Join(types.ServiceLogsFolder, string(name)+".log")] = cas.Entry{Kind: cas.File, Digest: digest}
+	}
+	tree, err := e.store.NestAll(files)
+	if err != nil {
+		return types.Digest{}, err
+	}
+	return e.store.Overlay(outputs, tree)
+}
+
+// maskOfGuest returns a function that takes the secrets of an unfinished task out of a log.
+func (e *Executor) maskOfGuest(id types.TaskID) (func(string) string, error) {
+	e.lock.Lock()
+	defer e.lock.Unlock()
+	t := e.tasks.Get(id)
+	switch {
+	case t == nil:
+		return nil, fmt.Errorf("%w: %s", types.ErrUnknownTask, id)
+	case t.Request() != nil:
+		return process.MaskFunc(slices.Collect(maps.Values(t.Request().Secrets))), nil
+	case t.Current().Guest.HasSecrets:
+		return func(string) string {
+			return "[This log is not kept: the scheduler restarted while the task ran, and so cannot mask the task's secrets.]\n"
+		}, nil
+	}
+	return process.MaskFunc(nil), nil
 }

@@ -11,6 +11,7 @@ package guests
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -36,8 +37,12 @@ type Registry struct {
 	// byCredential is keyed by the hash of the credential.
 	byCredential map[types.Fingerprint]*guest
 	// timeouts says how long each pool's guests may be silent, where that is not the default.
-	timeouts map[types.Pool]time.Duration
+	timeouts  map[types.Pool]time.Duration
+	reviewers map[types.Pool]Reviewer
 }
+
+// Reviewer completes the result that a guest has reported, with what only its executor knows. Call it without the lock.
+type Reviewer func(context.Context, types.TaskID, types.TaskResult) (types.TaskResult, error)
 
 type guest struct {
 	task    *tasks.Task
@@ -48,11 +53,23 @@ type guest struct {
 
 // NewRegistry returns a registry without invitations.
 func NewRegistry(clock *alarm.Clock) *Registry {
-	return &Registry{clock: clock, byCredential: map[types.Fingerprint]*guest{}}
+	return &Registry{clock: clock, byCredential: map[types.Fingerprint]*guest{}, reviewers: map[types.Pool]Reviewer{}}
 }
 
 // SetTimeouts says how long each pool's guests may be silent. It applies to later invitations.
 func (r *Registry) SetTimeouts(timeouts map[types.Pool]time.Duration) { r.timeouts = timeouts }
+
+// SetReviewer says who reviews the results of a pool's tasks that have services.
+func (r *Registry) SetReviewer(pool types.Pool, review Reviewer) { r.reviewers[pool] = review }
+
+// ReviewerOf returns who must review a task's result, or nil if nobody need do so.
+func (r *Registry) ReviewerOf(t *tasks.Task) Reviewer {
+	invitation := t.Current().Guest
+	if !invitation.HasServices {
+		return nil
+	}
+	return r.reviewers[invitation.Pool]
+}
 
 // Invite makes a new task wait for a guest, and returns the guest's credential.
 // It calls expired, with the task's result, if no guest comes in time.

@@ -54,6 +54,10 @@ type Invitation struct {
 	Runner types.Fingerprint `json:"runner,omitempty"`
 	// Timeout is how long the guest may be silent before it counts as lost.
 	Timeout time.Duration `json:"timeout"`
+	// HasServices is set if the guest's executor runs services beside the task, and so must review its result.
+	HasServices bool `json:"has_services,omitempty"`
+	// HasSecrets is set if the logs of those services may hold the task's secrets.
+	HasSecrets bool `json:"has_secrets,omitempty"`
 }
 
 // Machine is the stored record of a machine. It lets the next service plan with the machine
@@ -64,6 +68,8 @@ type Machine struct {
 	// Slots and Resources are the machine's capacity.
 	Slots     int64           `json:"slots,omitempty"`
 	Resources types.Resources `json:"resources"`
+	// Abilities says which tasks the worker can run as they are meant.
+	Abilities workerproto.Abilities `json:"abilities,omitzero"`
 	Membership
 }
 

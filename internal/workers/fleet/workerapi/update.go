@@ -8,6 +8,7 @@ import (
 	"connectrpc.com/connect"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/workers/fleet/guests"
 	"github.com/scheduler/scheduler/internal/workers/fleet/journal"
 	"github.com/scheduler/scheduler/internal/workers/fleet/tasklog"
 	"github.com/scheduler/scheduler/internal/workers/fleet/tasks"
@@ -24,6 +25,8 @@ type callersTask struct {
 	log  *tasklog.Appender
 	// checkout is nil unless the task runs in a git checkout.
 	checkout *types.RepoState
+	// review is nil unless a guest's executor must review the task's result.
+	review guests.Reviewer
 }
 
 // findCallersTask takes the lock, and notes a sign of life from the worker. It returns nil unless
@@ -39,7 +42,7 @@ func (s *Server) findCallersTask(caller *pb.WorkerId, taskID string) (*callersTa
 	if m := s.authenticate(caller); m != nil {
 		s.options.Machines.HeardFrom(m)
 		if m.Holds(id) && t.IsSent() {
-			return &callersTask{task: t, log: t.Log(), checkout: t.Current().Checkout}, nil
+			return &callersTask{task: t, log: t.Log(), checkout: t.Current().Checkout, review: s.options.Guests.ReviewerOf(t)}, nil
 		}
 	}
 	// The worker is about to hear that the task is over, and will then delete what it has of it.
@@ -50,7 +53,7 @@ func (s *Server) findCallersTask(caller *pb.WorkerId, taskID string) (*callersTa
 }
 
 // UpdateTask takes a task's progress, a piece of its log, and at last its end.
-func (s *Server) UpdateTask(_ context.Context, r *pb.UpdateTaskRequest) (*pb.UpdateTaskResponse, error) {
+func (s *Server) UpdateTask(ctx context.Context, r *pb.UpdateTaskRequest) (*pb.UpdateTaskResponse, error) {
 	found, err := s.findCallersTask(r.Worker, r.TaskId)
 	if found == nil {
 		return &pb.UpdateTaskResponse{MustStop: true, Over: true}, err
@@ -71,6 +74,12 @@ func (s *Server) UpdateTask(_ context.Context, r *pb.UpdateTaskRequest) (*pb.Upd
 	})
 	// An end counts only once the log is whole. Otherwise the offset makes the worker send the rest.
 	ends := r.End != nil && logErr == nil && offset >= r.Offset+int64(len(r.Data))
+	if ends && found.review != nil && result.Reason != types.ReasonInterrupted {
+		result, err = found.review(ctx, t.ID(), result)
+		if err != nil {
+			return nil, connect.NewError(connect.CodeUnavailable, err)
+		}
+	}
 	// Only a guest's executor can tell why the guest was stopped, such as by an eviction.
 	// The guest may go, and the executor ends the task.
 	leftToExecutor := false

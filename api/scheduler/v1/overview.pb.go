@@ -449,6 +449,7 @@ type GridRow struct {
 	//
 	//	passed:     an attempt passed, and none failed.
 	//	failed:     an attempt failed, and none passed.
+	//	failed_allowed: the same, for a task with allow_failure.
 	//	flaky:      one attempt passed, and another failed.
 	//	running:    an attempt is under way, and none has passed or failed.
 	//	stopped:    the task was canceled, or reported that the commit cannot be tested.

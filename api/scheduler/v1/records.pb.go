@@ -768,7 +768,7 @@ type Job struct {
 	Kind string `protobuf:"bytes,6,opt,name=kind,proto3" json:"kind,omitempty"`
 	// IN_PROGRESS, SUCCESS, FAILURE, MISHAP or CANCELED.
 	Status string `protobuf:"bytes,7,opt,name=status,proto3" json:"status,omitempty"`
-	// Why the job was canceled, or why it could not start.
+	// Why the job was canceled, why it could not start, or which of its tasks did not pass but are allowed to fail.
 	Detail      string                 `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
 	RequestedBy string                 `protobuf:"bytes,9,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
 	CanceledBy  string                 `protobuf:"bytes,10,opt,name=canceled_by,json=canceledBy,proto3" json:"canceled_by,omitempty"`
@@ -1057,7 +1057,9 @@ type Culprit struct {
 	// The commit that has fixed it, or the range that holds that commit, if that has been found.
 	FixedBy []string `protobuf:"bytes,17,rep,name=fixed_by,json=fixedBy,proto3" json:"fixed_by,omitempty"`
 	// What has been done to undo the commit, or why nothing has. It is unset if that has not been considered.
-	Revert        *Revert `protobuf:"bytes,18,opt,name=revert,proto3" json:"revert,omitempty"`
+	Revert *Revert `protobuf:"bytes,18,opt,name=revert,proto3" json:"revert,omitempty"`
+	// True if the task had allow_failure at the last of the commits. Such a commit is not announced or reverted.
+	Allowed       bool `protobuf:"varint,19,opt,name=allowed,proto3" json:"allowed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1216,6 +1218,13 @@ func (x *Culprit) GetRevert() *Revert {
 		return x.Revert
 	}
 	return nil
+}
+
+func (x *Culprit) GetAllowed() bool {
+	if x != nil {
+		return x.Allowed
+	}
+	return false
 }
 
 // A Revert undoes one commit on one branch.
@@ -1736,9 +1745,11 @@ type Head struct {
 	// The names of the jobs that were canceled at this commit itself.
 	CanceledJobs []string `protobuf:"bytes,10,rep,name=canceled_jobs,json=canceledJobs,proto3" json:"canceled_jobs,omitempty"`
 	// Who is working on the failures of this branch, oldest first.
-	Claims        []*Claim `protobuf:"bytes,11,rep,name=claims,proto3" json:"claims,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Claims []*Claim `protobuf:"bytes,11,rep,name=claims,proto3" json:"claims,omitempty"`
+	// The failures of the tasks with allow_failure. They are not among `failures`, and do not affect the verdict.
+	AllowedFailures []*Failure `protobuf:"bytes,12,rep,name=allowed_failures,json=allowedFailures,proto3" json:"allowed_failures,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Head) Reset() {
@@ -1844,6 +1855,13 @@ func (x *Head) GetCanceledJobs() []string {
 func (x *Head) GetClaims() []*Claim {
 	if x != nil {
 		return x.Claims
+	}
+	return nil
+}
+
+func (x *Head) GetAllowedFailures() []*Failure {
+	if x != nil {
+		return x.AllowedFailures
 	}
 	return nil
 }
@@ -2080,10 +2098,10 @@ type Explanation struct {
 	Task  string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
 	// One of these:
 	//
-	//	succeeded, failed, finished: it has ended.
+	//	succeeded, failed, failed_allowed, finished: it has ended.
 	//	pending, running: it is under way.
 	//	queued: it waits only for a free machine.
-	//	dependency, skip_rule, back_off, paused, no_machine: that thing blocks it.
+	//	dependency, skip_rule, back_off, paused, no_machine, lock: that thing blocks it.
 	//	not_needed: it will not run at this commit.
 	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
 	// The state and its cause in a sentence or two, for people to read.
@@ -3175,7 +3193,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\aJobTask\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\fdependencies\x18\x02 \x03(\tR\fdependencies\x12.\n" +
-	"\battempts\x18\x03 \x03(\v2\x12.scheduler.v1.TaskR\battempts\"\x88\x04\n" +
+	"\battempts\x18\x03 \x03(\v2\x12.scheduler.v1.TaskR\battempts\"\xa2\x04\n" +
 	"\aCulprit\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x12\n" +
@@ -3198,7 +3216,8 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x06before\x18\x0f \x01(\v2\x17.scheduler.v1.RunCountsR\x06before\x12-\n" +
 	"\x05after\x18\x10 \x01(\v2\x17.scheduler.v1.RunCountsR\x05after\x12\x19\n" +
 	"\bfixed_by\x18\x11 \x03(\tR\afixedBy\x12,\n" +
-	"\x06revert\x18\x12 \x01(\v2\x14.scheduler.v1.RevertR\x06revert\"\xef\x02\n" +
+	"\x06revert\x18\x12 \x01(\v2\x14.scheduler.v1.RevertR\x06revert\x12\x18\n" +
+	"\aallowed\x18\x13 \x01(\bR\aallowed\"\xef\x02\n" +
 	"\x06Revert\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x16\n" +
@@ -3239,7 +3258,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x05added\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05added\"4\n" +
 	"\bObstacle\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x14\n" +
-	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xa2\x03\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xe4\x03\n" +
 	"\x04Head\x12\x16\n" +
 	"\x06branch\x18\x01 \x01(\tR\x06branch\x12,\n" +
 	"\x06commit\x18\x02 \x01(\v2\x14.scheduler.v1.CommitR\x06commit\x12\x18\n" +
@@ -3253,7 +3272,8 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x05error\x18\t \x01(\tR\x05error\x12#\n" +
 	"\rcanceled_jobs\x18\n" +
 	" \x03(\tR\fcanceledJobs\x12+\n" +
-	"\x06claims\x18\v \x03(\v2\x13.scheduler.v1.ClaimR\x06claims\"\xa5\x02\n" +
+	"\x06claims\x18\v \x03(\v2\x13.scheduler.v1.ClaimR\x06claims\x12@\n" +
+	"\x10allowed_failures\x18\f \x03(\v2\x15.scheduler.v1.FailureR\x0fallowedFailures\"\xa5\x02\n" +
 	"\x04Repo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05heads\x18\x02 \x03(\v2\x12.scheduler.v1.HeadR\x05heads\x12\x14\n" +
@@ -3439,26 +3459,27 @@ var file_scheduler_v1_records_proto_depIdxs = []int32{
 	10, // 19: scheduler.v1.Head.failures:type_name -> scheduler.v1.Failure
 	12, // 20: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
 	11, // 21: scheduler.v1.Head.claims:type_name -> scheduler.v1.Claim
-	13, // 22: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
-	16, // 23: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
-	30, // 24: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
-	31, // 25: scheduler.v1.Repo.shifts:type_name -> scheduler.v1.Shift
-	15, // 26: scheduler.v1.Repo.last_green:type_name -> scheduler.v1.LastGreen
-	27, // 27: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
-	18, // 28: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
-	27, // 29: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
-	21, // 30: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
-	20, // 31: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
-	23, // 32: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
-	27, // 33: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
-	27, // 34: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
-	27, // 35: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
-	27, // 36: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	10, // 22: scheduler.v1.Head.allowed_failures:type_name -> scheduler.v1.Failure
+	13, // 23: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
+	16, // 24: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
+	30, // 25: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
+	31, // 26: scheduler.v1.Repo.shifts:type_name -> scheduler.v1.Shift
+	15, // 27: scheduler.v1.Repo.last_green:type_name -> scheduler.v1.LastGreen
+	27, // 28: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	18, // 29: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
+	27, // 30: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
+	21, // 31: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
+	20, // 32: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
+	23, // 33: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
+	27, // 34: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
+	27, // 35: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
+	27, // 36: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
+	27, // 37: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_records_proto_init() }

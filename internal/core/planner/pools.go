@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -81,4 +82,12 @@ func DescribeQuotaWait(refusal string, left time.Duration, ceilings types.Resour
 		tried = "no task is tried"
 	}
 	return fmt.Sprintf("%s. Until the next try, in %v, %s.", refusal, max(time.Second, left.Round(time.Second)), tried)
+}
+
+// SetContainers gives a pool's rules for containers. The tasks that need a container then fit only the workers that have them.
+func (p *Planner) SetContainers(name types.Pool, rules spec.Containers) {
+	changed := p.sizes.SetContainers(name, rules)
+	if changed {
+		p.reshape()
+	}
 }

@@ -36,6 +36,8 @@ const (
 // Sizes holds the sizes that tasks have grown to.
 type Sizes struct {
 	policies map[types.Pool]spec.MemoryRetry
+	// containers holds each pool's rules for containers.
+	containers map[types.Pool]spec.Containers
 	// grown has an entry, under its sizeKey, only for a task that has grown.
 	grown   types.Sizes
 	pools   *pools.Registry
@@ -44,7 +46,7 @@ type Sizes struct {
 
 // New returns Sizes in which no task has grown. Tasks of a pool without a policy never grow.
 func New(policies map[types.Pool]spec.MemoryRetry, registry *pools.Registry, changes *changeset.Set) *Sizes {
-	return &Sizes{policies: policies, grown: types.Sizes{}, pools: registry, changes: changes}
+	return &Sizes{policies: policies, containers: map[types.Pool]spec.Containers{}, grown: types.Sizes{}, pools: registry, changes: changes}
 }
 
 // Restore takes over stored sizes.
@@ -61,7 +63,7 @@ func (s *Sizes) policy(t *spec.Task) spec.MemoryRetry { return s.policies[t.Dime
 // Shape returns the shape with which a task of a repository starts at present.
 func (s *Sizes) Shape(repo types.Repo, t *spec.Task) *pools.Shape {
 	if t.Resources.MemoryBytes == 0 || len(s.grown) == 0 {
-		return s.pools.Shape(t.Dimensions, t.Resources)
+		return s.pools.Shape(s.withContainers(t, t.Dimensions), t.Resources)
 	}
 	return s.shapeAt(t, s.grown[sizeKey(repo, t)].MemoryBytes)
 }
@@ -74,7 +76,7 @@ func (s *Sizes) ShapeAfter(t *spec.Task, tooFewBytes int64) *pools.Shape {
 // Dimensions returns the dimensions that a task has at a size. A policy with size classes sends a larger task
 // to other machines.
 func (s *Sizes) Dimensions(t *spec.Task, bytes int64) types.Dimensions {
-	return s.policy(t).DimensionsFor(t, bytes)
+	return s.withContainers(t, s.policy(t).DimensionsFor(t, bytes))
 }
 
 // shapeAt returns a task's shape at a size, or at the nearest size that it can have.
@@ -88,7 +90,7 @@ func (s *Sizes) shapeAt(t *spec.Task, bytes int64) *pools.Shape {
 
 // limit returns the most bytes that a task can be given, which is never less than it states.
 func (s *Sizes) limit(t *spec.Task) int64 {
-	policy, stated := s.policy(t), s.pools.Shape(t.Dimensions, t.Resources)
+	policy, stated := s.policy(t), s.pools.Shape(s.withContainers(t, t.Dimensions), t.Resources)
 	if policy.Multiplier <= 1 || t.Resources.MemoryBytes == 0 {
 		return t.Resources.MemoryBytes
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/scheduler/scheduler/internal/core/planner/match"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -60,9 +61,12 @@ func (r *Registry) obstacleTo(s *Shape) Obstacle {
 			continue
 		}
 		obstacle = Obstacle{Nearest: m.ID, Lacks: lacks}
-		if len(lacks) > 0 {
+		switch {
+		case len(lacks) == 1 && lacks[0] == spec.ContainerDimension:
+			obstacle.Cause = fmt.Sprintf("it needs containers, which no worker that fits has: start %s with --containers podman or docker", m.ID)
+		case len(lacks) > 0:
 			obstacle.Cause = fmt.Sprintf("no machine has its dimensions: the nearest, %s, lacks %s", m.ID, lacks)
-		} else {
+		default:
 			obstacle.Cause = fmt.Sprintf("no machine is large enough: the task asks for %s, and %s has %s",
 				DescribeResources(s.Resources()), m.ID, DescribeResources(m.Capacity.Resources))
 		}

@@ -95,6 +95,7 @@ func (ps *Pools) MachinesSurveyed(e event.MachinesSurveyed) (visible bool) {
 	visible = e.Prompted
 	switch {
 	case e.Err == nil:
+		planner.SetContainers(p.Name, e.Containers)
 		planner.SetMachines(p.Name, e.Machines)
 		planner.SetAbsentMachines(p.Name, e.Absent)
 		visible = visible || len(e.Machines) != len(p.machines)

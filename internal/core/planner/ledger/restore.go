@@ -77,7 +77,7 @@ func (l *Ledger) link(e *entry) (linked bool) {
 	if e.Discarded {
 		return false
 	}
-	if c := l.parts.Windows.Commit(e.RepoState); c != nil && e.commit == nil && !e.Queue.Speculative && c.Task(e.Name) != nil {
+	if c := l.parts.Windows.Commit(e.RepoState); c != nil && e.commit == nil && !e.Queue.Speculative && !e.ForTag && c.Task(e.Name) != nil {
 		t := c.Task(e.Name)
 		if e.request == nil && (t.Definition != e.Definition || e.Created.Before(l.options.IgnoreBefore)) {
 			l.discard(e)

@@ -127,6 +127,10 @@ func (s *Set) Judge(c *window.Commit, ended *scope.Attempt) []Amendment {
 			return amendments
 		}
 	}
+	// An outage would hold the task back, and with it the jobs that its failure lets pass.
+	if ended.AllowFailure {
+		return nil
+	}
 	if found, is := asControl(ended, attempts.at(c)); is {
 		return attempts.detect(found)
 	}

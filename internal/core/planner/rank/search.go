@@ -102,7 +102,7 @@ func (r *searchRanker) nextRuns(repo *window.Repo, s *catalog.Series) (runs []ru
 	for _, w := range r.addTestWishes(wishes, s) {
 		c := repo.Commits()[w.Position]
 		t := c.Task(s.Name())
-		runs = append(runs, run{at: c, task: c.RouteTo(t).Next, purpose: types.PurposeSearch, score: w.Gain * c.Priority(t), onlyTests: w.selection()})
+		runs = append(runs, run{at: c, task: c.RouteTo(t).Next, purpose: types.PurposeSearch, score: searchGain(repo, t, w.Gain) * c.Priority(t), onlyTests: w.selection()})
 	}
 	return runs
 }

@@ -186,7 +186,7 @@ func (s *Scope) LacksInputs(t *spec.Task) bool {
 // superseded, which may be nil, reports whether a head-only task may no longer run in this scope.
 func (s *Scope) JobStatus(j *spec.Job, superseded func(*spec.Task) bool) types.JobStatus {
 	var failed, spoiled, waiting, passedOver bool
-	for _, t := range j.Tasks {
+	for _, t := range s.DecidingTasks(j) {
 		r := s.Runs(t)
 		switch {
 		case r.success != nil:

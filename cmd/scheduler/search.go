@@ -207,16 +207,16 @@ func jobsCommand() *cobra.Command {
 		return r.show(&pb.ListJobsResponse{Jobs: jobs, NextPageToken: next}, err, func(t *table) { printJobs(t, jobs) })
 	})
 	f.addTo(r, jobNames, fixedWords("in_progress", "success", "failure", "mishap", "canceled"))
-	r.cmd.Flags().StringVar(&kind, "kind", "", "only those of this `kind`: regular, forced, try or periodic")
+	r.cmd.Flags().StringVar(&kind, "kind", "", "only those of this `kind`: regular, forced, try, periodic or tag")
 	r.cmd.Flags().StringVar(&ref, "ref", "", "only the try jobs of this `ref`")
-	r.completeFlag("kind", fixedWords("regular", "forced", "try", "periodic"))
+	r.completeFlag("kind", fixedWords("regular", "forced", "try", "periodic", "tag"))
 	return r.cmd
 }
 
 func printJobs(t *table, jobs []*pb.Job) {
 	printList(t, jobs, "No job matches.", "ID|JOB|KIND|COMMIT|STATUS|CREATED|NOTE", func(j *pb.Job) []string {
 		var notes []string
-		for _, note := range [][2]string{{"", j.Ref}, {"onto ", shortCommit(j.MergedOnto)}, {"by ", j.RequestedBy}, {"canceled by ", j.CanceledBy}, {"", j.Detail}} {
+		for _, note := range [][2]string{{"", cmp.Or(j.Ref, j.Tag)}, {"onto ", shortCommit(j.MergedOnto)}, {"by ", j.RequestedBy}, {"canceled by ", j.CanceledBy}, {"", j.Detail}} {
 			if note[1] != "" {
 				notes = append(notes, note[0]+note[1])
 			}

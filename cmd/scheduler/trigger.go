@@ -24,7 +24,7 @@ const waitFlagUsage = "wait until the jobs end, and exit with 1 unless all pass"
 func triggerCommand() *cobra.Command {
 	r := newRemoteCommand(&cobra.Command{
 		Use: "trigger JOB...", Short: "Run jobs at a commit, even if they have results", Args: wantArgs(1, -1, "at least one job"),
-		Example: "  scheduler trigger soak --commit 3f2a --wait",
+		Example: "  scheduler trigger soak --commit 3f2a --wait\n  scheduler trigger release --commit v1.2.0",
 	}, func(ctx context.Context, r *remoteCommand, args []string) error {
 		made, err := r.TriggerJobs(ctx, &pb.TriggerJobsRequest{Repo: r.repo, Commit: r.commit, Jobs: args})
 		if err != nil {
@@ -46,7 +46,8 @@ func tryCommand() *cobra.Command {
 		Long: `Try tests the commit that a ref of the watched repository has now, with its own tasks
 file and without secrets. REF is a branch, a tag, a full ref or a pull request's number;
 the default is this folder's branch, which must be pushed.
-Without JOB it runs the jobs of every commit, except those with a head_only task.`,
+Without JOB it runs the jobs of every commit and those for pull requests, except those
+with a head_only task.`,
 		Example: "  scheduler try --wait\n  scheduler try 123 test lint\n  scheduler try refs/changes/45/12345/3",
 	}, func(ctx context.Context, r *remoteCommand, args []string) (err error) {
 		var local types.CommitID

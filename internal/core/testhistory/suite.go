@@ -40,7 +40,7 @@ type Run struct {
 // Counts reports whether an attempt belongs in the history. One that was blamed on its machine has become a mishap.
 func Counts(t *types.Task) bool {
 	hasResult := t.Status == types.TaskSuccess || t.Failed()
-	return hasResult && !t.Discarded && !t.IsTry() && !t.Queue.Speculative && t.ReusedFrom == "" && t.Tests != nil && t.Tests.Results != ""
+	return hasResult && !t.Discarded && !t.IsTry() && !t.ForTag && !t.Queue.Speculative && t.ReusedFrom == "" && t.Tests != nil && t.Tests.Results != ""
 }
 
 // NewRun returns the run of an attempt that Counts.

@@ -21,7 +21,9 @@ type noResult struct{}
 type Submission = jobs.Submission
 
 // DefaultTryJobs returns the jobs that a try run has unless it names some.
-func DefaultTryJobs(file *spec.File) []*spec.Job { return jobs.DefaultTryJobs(file) }
+func DefaultTryJobs(file *spec.File, target types.Ref) []*spec.Job {
+	return jobs.DefaultTryJobs(file, target)
+}
 
 // Submit creates forced or try jobs.
 func (r *Requests) Submit(ctx context.Context, sub Submission) ([]types.Job, error) {

@@ -28,6 +28,8 @@ func (s *session) handle(e event.Event) error {
 		return s.applySnapshot(e)
 	case event.RepoStalled:
 		s.repos.Stalled(e)
+	case event.TagsRead:
+		s.tags.Start(e)
 	case event.GreenRefMoved:
 		s.lastGreen.Moved(e)
 		s.loop.config.Requests.Touch()
@@ -129,6 +131,7 @@ func (s *session) applySnapshot(e event.RepoLoaded) error {
 	}
 	if !config.UntilIdle {
 		s.jobs.FollowTryRefs(update)
+		s.tags.SnapshotApplied(update)
 		s.muteRules.SnapshotApplied(update.Repo, update.Snapshot)
 	}
 	return nil

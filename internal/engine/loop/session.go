@@ -37,6 +37,7 @@ type session struct {
 	repos         *repos.Repos
 	jobs          *jobs.Jobs
 	periodic      *jobs.Periodic
+	tags          *jobs.Tags
 	controls      *controls.Controls
 	audit         *controls.AuditLog
 	mutes         *mutes.Mutes
@@ -202,6 +203,7 @@ func (s *session) tick() error {
 	}
 	if isService {
 		s.periodic.StartDue()
+		s.tags.ReadNew()
 		s.muteRules.StartReview()
 		s.claims.Review()
 		s.lastGreen.Review()

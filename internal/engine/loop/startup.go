@@ -109,6 +109,7 @@ func (l *Loop) newSession(ctx context.Context, stored persist.Startup) *session 
 		Planner: plan, Events: events, Writer: writer, Tasks: s.tasks, Repos: s.repos, Audit: s.audit, Notifications: s.notifications, Pools: pools, Now: l.now, Log: c.Log,
 	})
 	s.periodic = jobs.NewPeriodic(s.jobs, stored.State)
+	s.tags = jobs.NewTags(s.jobs, sources, stored)
 	s.queues = landing.New(landing.Options{
 		Planner: plan, Events: events, Writer: writer, Repos: s.repos, Tasks: s.tasks, Audit: s.audit, Notifications: s.notifications,
 		Metrics: c.Metrics, Leads: c.Leads, Changed: c.Requests.Touch, Testing: c.Requests.setLine, Now: l.now, Log: c.Log,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/planner/measure"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -22,6 +23,7 @@ type payload struct {
 		URL     string          `json:"url"`
 		Repo    types.Repo      `json:"repo"`
 		Branch  string          `json:"branch,omitempty"`
+		Tag     string          `json:"tag,omitempty"`
 		Job     *jobJSON        `json:"job,omitempty"`
 		Culprit *culpritJSON    `json:"culprit,omitempty"`
 		Outage  *planner.Outage `json:"outage,omitempty"`
@@ -65,7 +67,12 @@ func (o *Outbox) payloadOf(e Event) payload {
 	p := payload{Type: e.Type, Timestamp: time.Now().UTC().Truncate(time.Microsecond)}
 	p.Data.Repo, p.Data.Branch, p.Data.Outage = e.Repo, e.Branch, e.Outage
 	p.Data.Summary, p.Data.URL = e.Summary, o.BaseURL+cmp.Or(e.Page, "/")
+	place := "on " + e.Branch
 	if j := e.Job; j != nil {
+		if j.Kind == types.JobTag {
+			p.Data.Tag = spec.TagName(j.Refs.Tag)
+			place = "for the tag " + p.Data.Tag
+		}
 		p.Data.Job = &jobJSON{ID: j.ID, Name: j.Name, Commit: j.Commit, Ref: j.Patch.Ref, Status: j.Status, Detail: j.Detail, RequestedBy: j.RequestedBy, AlsoFailsAt: j.AlsoFailsAt}
 		p.Data.URL = o.BaseURL + cmp.Or(e.Page, "/jobs/"+url.PathEscape(string(j.ID)))
 	}
@@ -77,9 +84,9 @@ func (o *Outbox) payloadOf(e Event) payload {
 	}
 	switch e.Type {
 	case JobFailing:
-		p.Data.Summary = fmt.Sprintf("%s fails on %s at %s", e.Job.Name, e.Branch, e.Job.Commit.Short())
+		p.Data.Summary = fmt.Sprintf("%s fails %s at %s", e.Job.Name, place, e.Job.Commit.Short())
 	case JobFixed:
-		p.Data.Summary = fmt.Sprintf("%s passes again on %s at %s", e.Job.Name, e.Branch, e.Job.Commit.Short())
+		p.Data.Summary = fmt.Sprintf("%s passes again %s at %s", e.Job.Name, place, e.Job.Commit.Short())
 	case TryFinished:
 		p.Data.Summary = fmt.Sprintf("%s ended as %s for %s at %s", e.Job.Name, e.Job.Status, e.Job.Patch.Ref, e.Job.Commit.Short())
 	case OutageBegan:

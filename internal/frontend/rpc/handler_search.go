@@ -87,7 +87,7 @@ func (h *searchHandler) ListTasks(ctx context.Context, r *pb.ListTasksRequest) (
 func (h *searchHandler) ListJobs(ctx context.Context, r *pb.ListJobsRequest) (*pb.ListJobsResponse, error) {
 	filter, filterErr := h.newFilter(ctx, r.Repo, r.Commit, r.Name, r.NameContains)
 	status, statusErr := parseEnum("status", r.Status, types.JobInProgress, types.JobSuccess, types.JobFailure, types.JobMishap, types.JobCanceled)
-	kind, kindErr := parseEnum("kind", r.Kind, types.JobRegular, types.JobForced, types.JobTry, types.JobPeriodic)
+	kind, kindErr := parseEnum("kind", r.Kind, types.JobRegular, types.JobForced, types.JobTry, types.JobPeriodic, types.JobTag)
 	if err := cmp.Or(filterErr, statusErr, kindErr); err != nil {
 		return nil, err
 	}
@@ -100,7 +100,7 @@ func (h *searchHandler) ListJobs(ctx context.Context, r *pb.ListJobsRequest) (*p
 		},
 		position: jobPosition,
 		matches: func(j *types.Job) bool {
-			matchesRef := r.Ref == "" || slices.Contains(repo.RefsNamed(r.Ref), j.Patch.Ref)
+			matchesRef := r.Ref == "" || slices.Contains(repo.RefsNamed(r.Ref), cmp.Or(j.Patch.Ref, j.Refs.Tag))
 			return filter.matches(j.Repo, string(j.Name)) && passesFilter(j.Status, status) && passesFilter(j.Kind, kind) && matchesRef
 		},
 	}

@@ -77,7 +77,7 @@ func (h *triggerHandler) TriggerJobs(ctx context.Context, r *pb.TriggerJobsReque
 	if !trusted {
 		return nil, errorf(connect.CodeFailedPrecondition, "commit %s is on no branch or tag; try the ref that has it instead", commit.Short())
 	}
-	jobs, err := h.submit(ctx, types.RepoState{Repo: w.Name, Commit: commit}, r.Jobs)
+	jobs, err := h.submit(ctx, types.RepoState{Repo: w.Name, Commit: commit}, w.RefsNaming(ctx, r.Commit, commit), r.Jobs)
 	response := &pb.TriggerJobsResponse{Jobs: jobs}
 	// A hash means the same commit however old the mirror is.
 	namedByHash := r.Commit != "" && strings.HasPrefix(string(commit), strings.ToLower(r.Commit))
@@ -109,32 +109,32 @@ func (h *triggerHandler) TryJobs(ctx context.Context, r *pb.TryJobsRequest) (*pb
 		return nil, errorf(connect.CodeUnavailable, "%v", err)
 	}
 	if try.Unmergeable != "" {
-		jobs, err := h.requests.Submit(ctx, loop.Submission{RepoState: try.RepoState, Unmergeable: try.Unmergeable, By: access.CallerOf(ctx).Actor})
+		jobs, err := h.requests.Submit(ctx, loop.Submission{RepoState: try.RepoState, Refs: try.Refs(), Unmergeable: try.Unmergeable, By: access.CallerOf(ctx).Actor})
 		return &pb.TryJobsResponse{Jobs: jobMessages(jobs)}, err
 	}
-	jobs, err := h.submit(ctx, try.RepoState, r.Jobs)
+	jobs, err := h.submit(ctx, try.RepoState, try.Refs(), r.Jobs)
 	return &pb.TryJobsResponse{Jobs: jobs}, err
 }
 
 // submit hands the named jobs to the loop, and returns them once they are stored.
-func (h *triggerHandler) submit(ctx context.Context, state types.RepoState, names []string) ([]*pb.Job, error) {
+func (h *triggerHandler) submit(ctx context.Context, state types.RepoState, refs types.Refs, names []string) ([]*pb.Job, error) {
 	file, err := h.repos.tasksFile(ctx, state.Repo, state.TestedCommit())
 	if err != nil {
 		return nil, err
 	}
-	selected, err := selectJobs(file, state.Commit, names)
+	selected, err := selectJobs(file, state.Commit, refs.Target, names)
 	if err != nil {
 		return nil, err
 	}
-	jobs, err := h.requests.Submit(ctx, loop.Submission{RepoState: state, File: file, Jobs: selected, By: access.CallerOf(ctx).Actor})
+	jobs, err := h.requests.Submit(ctx, loop.Submission{RepoState: state, Refs: refs, File: file, Jobs: selected, By: access.CallerOf(ctx).Actor})
 	return jobMessages(jobs), err
 }
 
 // selectJobs returns the jobs that some names or matrix selectors match, once each and in order of name. Without any
-// names, it returns the default try jobs.
-func selectJobs(file *spec.File, commit types.CommitID, names []string) (jobs []*spec.Job, _ error) {
+// names, it returns the default try jobs of a change to the target.
+func selectJobs(file *spec.File, commit types.CommitID, target types.Ref, names []string) (jobs []*spec.Job, _ error) {
 	if len(names) == 0 {
-		jobs = loop.DefaultTryJobs(file)
+		jobs = loop.DefaultTryJobs(file, target)
 		if len(jobs) == 0 {
 			return nil, errorf(connect.CodeFailedPrecondition, "commit %s has no job that is tried by default; name one", commit.Short())
 		}

@@ -90,7 +90,7 @@ func (rs *records) jobGraph(ctx context.Context, job *types.Job) (graph []jobTas
 	attempts := map[types.TaskName][]*types.Task{}
 	for _, t := range stored {
 		// A regular job also counts the results that forced jobs have produced at its commit.
-		if t.TaskKey == job.TaskKey(t.Name) || job.Kind == types.JobRegular && !t.IsTry() {
+		if t.TaskKey == job.TaskKey(t.Name) || job.Kind == types.JobRegular && !t.IsTry() && !t.ForTag {
 			attempts[t.Name] = append(attempts[t.Name], t)
 		}
 	}

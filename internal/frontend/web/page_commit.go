@@ -53,7 +53,7 @@ func (p commitPage) show(r *request) error {
 	type jobKey struct{ name, ref string }
 	newestStatus := map[jobKey]types.JobStatus{}
 	for _, j := range list.Jobs {
-		key := jobKey{j.Name, j.Ref}
+		key := jobKey{j.Name, cmp.Or(j.Ref, j.Tag)}
 		if newestStatus[key] != "" {
 			continue
 		}
@@ -65,7 +65,7 @@ func (p commitPage) show(r *request) error {
 	}
 	// All runs of a job stay together, in the place that the status of the newest one gives them.
 	order := []types.JobStatus{types.JobFailure, types.JobMishap, types.JobInProgress, types.JobCanceled, types.JobSuccess}
-	rank := func(j *pb.Job) int { return slices.Index(order, newestStatus[jobKey{j.Name, j.Ref}]) }
+	rank := func(j *pb.Job) int { return slices.Index(order, newestStatus[jobKey{j.Name, cmp.Or(j.Ref, j.Tag)}]) }
 	slices.SortStableFunc(list.Jobs, func(a, b *pb.Job) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Ref, b.Ref))
 	})

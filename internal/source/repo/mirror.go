@@ -57,7 +57,7 @@ type mirrorFolder struct {
 	dir string
 	git git
 
-	// updating is held while the mirror's files change, and guards the next four fields.
+	// updating is held while the mirror's files change, and guards the next five fields.
 	// A fetch can hold it for an hour, so a caller must be able to give up waiting.
 	updating *semaphore.Weighted
 	// listing is the output of "git ls-remote" from before the last successful fetch. While a local origin lists the
@@ -65,6 +65,8 @@ type mirrorFolder struct {
 	listing string
 	// refs holds the mirror's refs after that fetch.
 	refs *Refs
+	// tags caches what Tags has read since that fetch.
+	tags tagCache
 	// repairedAt is when the last repair ended.
 	repairedAt time.Time
 	// tryPatterns are the patterns that were last given to Sync.
@@ -229,6 +231,7 @@ func (m *Mirror) clone(ctx context.Context, listing string) error {
 // fetch brings the mirror up to date with an origin that has given the listing, and records its refs.
 func (m *Mirror) fetch(ctx context.Context, listing string) error {
 	refs := &Refs{}
+	m.tags.isCurrent = false
 	if listing != "" {
 		// HEAD is given as a pattern, so that the fetch does not fail if the origin's HEAD names no commit.
 		args := append([]string{

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
@@ -19,8 +19,6 @@ const (
 	// mergeTimePerPoll is the time after which a poll leaves the remaining changes to the next, which follows at once.
 	// So many changes or a slow host do not hold up the commits of the branches for long.
 	mergeTimePerPoll = 2 * time.Second
-	// targetTimeout bounds the question to a host which branch a change is for.
-	targetTimeout = 10 * time.Second
 )
 
 // targets holds the branches that changes can be merged into. It is never changed.
@@ -37,23 +35,26 @@ func mainBranchOf(watched []Branch, refs *repo.Refs) string {
 	return ""
 }
 
-// MergeTry merges a change from FetchTry into its target as that is now, if Options.TryMerge asks for that. It leaves
-// the result's File nil.
+// MergeTry finds the target of a change from FetchTry. If Options.TryMerge asks for that, it also merges the change
+// into its target as that is now. It leaves the result's File nil.
 func (w *Watcher) MergeTry(ctx context.Context, state types.RepoState) (Try, error) {
 	try := Try{RepoState: state}
-	if !w.needsMerge(state.Patch.Ref) {
-		return try, nil
-	}
 	branches := w.targets.Load()
+	if !w.needsMerge(state.Patch.Ref) {
+		var err error
+		try.Target, err = w.targetOfUnmerged(ctx, state, branches)
+		return try, err
+	}
 	if branches == nil {
 		return try, errors.New("the repository has not been read yet")
 	}
 	name, err := w.askForTarget(ctx, state.Patch.Ref)
 	name = cmp.Or(name, branches.main)
-	into := types.Ref("refs/heads/" + name)
+	into := spec.BranchRef(name)
 	if err != nil || name == "" || into == state.Patch.Ref {
 		return try, err
 	}
+	try.Target = into
 	merge := &try.Patch.Merge
 	merge.Into, merge.Onto = into, branches.heads[name]
 	if merge.Onto == "" {
@@ -77,23 +78,9 @@ func (w *Watcher) MergeTry(ctx context.Context, state types.RepoState) (Try, err
 // needsMerge is false for a ref that is no change, and for one that a host has merged already.
 func (w *Watcher) needsMerge(ref types.Ref) bool {
 	if name, isBranch := strings.CutPrefix(string(ref), "refs/heads/"); isBranch {
-		return w.options.TryMerge && !w.matchesBranches(name) && !strings.HasPrefix(name, "gh-readonly-queue/")
+		return w.options.TryMerge && !w.matchesBranches(name) && !strings.HasPrefix(name, hostQueuePrefix)
 	}
 	return w.options.TryMerge && !strings.HasPrefix(string(ref), "refs/tags/") && path.Base(string(ref)) != "merge"
-}
-
-// askForTarget never falls back on the main branch after an error, since a pass there says nothing about another target.
-func (w *Watcher) askForTarget(ctx context.Context, ref types.Ref) (string, error) {
-	if w.options.TargetOf == nil {
-		return "", nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, targetTimeout)
-	defer cancel()
-	name, err := w.options.TargetOf(ctx, ref)
-	if err != nil {
-		return "", fmt.Errorf("ask the git host which branch %s is for: %w", ref, err)
-	}
-	return name, nil
 }
 
 // changeFor uses nothing but the state, so a stored job is enough to make its merge again.
@@ -129,7 +116,7 @@ func (w *Watcher) nextMerges(ctx context.Context, tries tryList) (next mergeList
 		progress := w.merges[state]
 		switch {
 		case progress.try.IsTry() || w.options.Now().Before(progress.retryAt):
-		case w.options.TryMerge && time.Since(began) > mergeTimePerPoll:
+		case (w.options.TryMerge || w.options.TargetOf != nil) && time.Since(began) > mergeTimePerPoll:
 			w.FetchSoon()
 		default:
 			progress = w.advanceMerge(ctx, state, progress)

@@ -112,6 +112,8 @@ type Watcher struct {
 	stopped chan struct{}
 	// targets is what the last poll has found out about the branches, for merging changes into them.
 	targets atomic.Pointer[targets]
+	// hostPausedUntil is a Unix time in nanoseconds. Until then the git host is asked only for the targets that must be known.
+	hostPausedUntil atomic.Int64
 	// lastError points to the error of Watch's last poll, which may be nil.
 	lastError atomic.Pointer[error]
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/scheduler/scheduler/internal/core/history"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -20,6 +21,16 @@ type Snapshot struct {
 	Changes map[types.Ref]types.RepoState
 	// Tries holds the entries of Changes that should be tested. With Options.TryMerge, each comes once it is merged.
 	Tries []Try
+	// Tags is nil unless a tasks file of the window has a job for tags.
+	Tags *Tags
+}
+
+// MainRef returns the full name of the main branch, or "" if no branch is watched.
+func (s *Snapshot) MainRef() types.Ref {
+	if len(s.Branches) == 0 || s.Branches[0].Name == detached {
+		return ""
+	}
+	return spec.BranchRef(s.Branches[0].Name)
 }
 
 // Main returns the head of the main branch, or "".

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
@@ -27,8 +28,17 @@ const (
 type Try struct {
 	types.RepoState
 	File *TasksFile
+	// Target is the full name of the branch that the change is for. It is empty if that is unknown, or the ref is no change.
+	Target types.Ref
 	// Unmergeable, if set, says why the change cannot be merged into its target. It is then not tested.
 	Unmergeable string
+}
+
+// Refs returns what the change's jobs run for.
+func (t Try) Refs() types.Refs {
+	refs := spec.RefsNaming(t.Patch.Ref)
+	refs.Target = t.Target
+	return refs
 }
 
 var gerritRef = regexp.MustCompile(`^(refs/changes/\d\d/(\d{1,12}))/(\d{1,6})$`)

@@ -29,11 +29,12 @@ func (w *Watcher) update(ctx context.Context, refs *repo.Refs) error {
 	}
 	window := w.graph.Window(w.query(heads, main, now))
 	branches = inWindow(branches, window, refs.Head)
+	w.assignBranches(ctx, window.Commits, branches, refs)
 	tries := w.nextTries(refs, window, now)
 	w.targets.Store(&targets{heads: refs.Branches, main: mainBranchOf(branches, refs)})
 	merges, mergedMore := w.nextMerges(ctx, tries)
 	if w.snapshot != nil && !mergedMore && history.Equal(window.Commits, w.window.Commits) && slices.Equal(branches, w.snapshot.Branches) &&
-		(tries.from == w.tries.from || maps.Equal(tries.changes, w.tries.changes)) {
+		(tries.from == w.tries.from || maps.Equal(tries.changes, w.tries.changes)) && w.tagsAreCurrent(ctx) {
 		w.tries, w.merges = tries, merges
 		return nil
 	}
@@ -41,6 +42,10 @@ func (w *Watcher) update(ctx context.Context, refs *repo.Refs) error {
 	if err != nil {
 		return err
 	}
+	if err := w.addTags(ctx, snapshot); err != nil {
+		return err
+	}
+	w.warnOfUnwatchedBranches(snapshot)
 	if window.Truncated && !w.window.Truncated {
 		w.options.Log.Warn(fmt.Sprintf("the window is cut to its newest %d commits", history.MaxCommits))
 	}
@@ -86,6 +91,9 @@ func (w *Watcher) newSnapshot(ctx context.Context, window history.Window, branch
 		commit := planner.Commit{Commit: c}
 		if file := files[c.ID]; file != nil {
 			commit.File = file.File
+		}
+		if c.Head && commit.File != nil {
+			commit.Overtaken = commit.File.HeadOnlyTasksOfOtherHeads(c.OnMain, c.Branches, c.HeadOf)
 		}
 		// The end of a range is not the head of a real branch, so tasks such as deployments must not run there.
 		// Nor is a head with an overlay what was committed.

@@ -17,7 +17,7 @@ import (
 // linkToSite attaches an attempt to the site of its commit, and reports whether that link is new.
 func (l *Ledger) linkToSite(e *entry) (linked bool) {
 	site := l.parts.Lines.Site(e.RepoState)
-	if site == nil || e.site != nil || e.Discarded || !l.counts(e, site.Task(e.Name)) {
+	if site == nil || e.site != nil || e.Discarded || e.ForTag || !l.counts(e, site.Task(e.Name)) {
 		return false
 	}
 	e.site = site

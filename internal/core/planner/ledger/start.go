@@ -42,7 +42,8 @@ func (l *Ledger) Start(now time.Time, c *queue.Candidate, score float64, step st
 		e.request = l.parts.Requests.Find(state, c.Scope.ForcedJob())
 		e.request.Add(c.Task, &e.Attempt)
 	}
-	if commit := l.parts.Windows.Commit(state); commit != nil && commit.Task(e.Name) != nil {
+	l.recordRefs(e, c)
+	if commit := l.parts.Windows.Commit(state); commit != nil && commit.Task(e.Name) != nil && !e.ForTag {
 		e.commit = commit
 		if c.Purpose == types.PurposeQueue {
 			// The line may have a copy of the commit's tasks file.

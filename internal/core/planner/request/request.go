@@ -1,5 +1,5 @@
 // Package request holds the unfinished jobs that somebody or some schedule asked
-// for: forced, try and periodic jobs.
+// for: forced, try and periodic jobs, and the jobs of tags.
 //
 // Jobs that share their tasks form one Request. They are either a batch of isolated
 // jobs, or the try jobs of one patch. A Request lists only unfinished jobs, because
@@ -167,10 +167,16 @@ func (r *Request) Jobs() []*types.Job { return r.jobs }
 func (r *Request) Definition(job *types.Job) *spec.Job { return r.TasksFile().Spec().Job(job.Name) }
 
 // Needs reports whether an unfinished job needs a task.
-func (r *Request) Needs(t *spec.Task) bool {
-	return slices.ContainsFunc(r.jobs, func(job *types.Job) bool {
-		return slices.ContainsFunc(t.Jobs, func(j *spec.Job) bool { return j.Name == job.Name })
-	})
+func (r *Request) Needs(t *spec.Task) bool { return r.NewestJobNeeding(t) != nil }
+
+// NewestJobNeeding returns the last of the unfinished jobs that need a task, or nil.
+func (r *Request) NewestJobNeeding(t *spec.Task) *types.Job {
+	for _, job := range slices.Backward(r.jobs) {
+		if slices.ContainsFunc(t.Jobs, func(j *spec.Job) bool { return j.Name == job.Name }) {
+			return job
+		}
+	}
+	return nil
 }
 
 // IsStuck reports whether a job has nothing under way, and cannot end as things stand.

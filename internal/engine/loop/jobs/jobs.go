@@ -1,5 +1,6 @@
-// Package jobs creates and cancels the jobs that are asked for: forced jobs, try jobs (tries.go) and periodic jobs
-// (periodic.go). The regular jobs of each commit need no such step, because the planner derives them.
+// Package jobs creates and cancels the jobs that are asked for: forced jobs, try jobs (tries.go), periodic jobs
+// (periodic.go) and the jobs of tags (tags.go). The regular jobs of each commit need no such step, because the planner
+// derives them.
 package jobs
 
 import (
@@ -7,6 +8,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,14 +49,24 @@ type Jobs struct{ options Options }
 // New returns a Jobs.
 func New(options Options) *Jobs { return &Jobs{options} }
 
-// Submission asks for some jobs of a tasks file. They are try jobs if the state has a patch, and else forced jobs.
+// Submission asks for some jobs of a tasks file. They are try jobs if the state has a patch. Otherwise they are
+// forced jobs, unless one of them runs for the tag in Refs.
 type Submission struct {
 	types.RepoState
+	// Refs names what the jobs run for.
+	Refs types.Refs
 	File *spec.File
 	Jobs []*spec.Job
 	By   types.Actor
 	// Unmergeable is as in repowatch.Try. If it is set, one failed job says so, and File and Jobs are not used.
 	Unmergeable string
+}
+
+func (sub Submission) kindUnlessTry() types.JobKind {
+	if sub.Refs.Tag != "" && slices.ContainsFunc(sub.Jobs, func(j *spec.Job) bool { return j.RunsForTag(sub.Refs.Tag) }) {
+		return types.JobTag
+	}
+	return types.JobForced
 }
 
 // Submit creates forced or try jobs. For try jobs, stored must hold the records at the submission's commit.
@@ -77,7 +89,7 @@ func (js *Jobs) Submit(sub Submission, stored persist.Records) ([]types.Job, err
 		created = js.tryOnRequest(sub, runs[sub.RepoState])
 		js.repeatOtherJobs(sub, runs)
 	} else {
-		created = js.add(sub, types.JobForced, ownTasks)
+		created = js.add(sub, sub.kindUnlessTry(), ownTasks)
 	}
 	var jobs []types.Job
 	var names []string
@@ -126,7 +138,7 @@ func (js *Jobs) newJob(sub Submission, name types.JobName, kind types.JobKind) *
 	var id [8]byte
 	rand.Read(id[:])
 	return &types.Job{
-		ID: types.JobID(hex.EncodeToString(id[:])), RepoState: sub.RepoState, Name: name, Kind: kind,
+		ID: types.JobID(hex.EncodeToString(id[:])), RepoState: sub.RepoState, Refs: sub.Refs, Name: name, Kind: kind,
 		Status: types.JobInProgress, RequestedBy: sub.By, Created: js.options.Now(),
 	}
 }

@@ -55,7 +55,7 @@ func wasTried(run persist.TryRun) bool {
 func (js *Jobs) repeatOtherJobs(sub Submission, runs map[types.RepoState]persist.TryRun) {
 	earlier, own := runs[otherMerge(runs, sub.RepoState)].NewestJobs(), runs[sub.RepoState].NewestJobs()
 	asked := sub.Jobs
-	sub.Jobs = slices.DeleteFunc(DefaultTryJobs(sub.File), func(j *spec.Job) bool {
+	sub.Jobs = slices.DeleteFunc(DefaultTryJobs(sub.File, sub.Refs.Target), func(j *spec.Job) bool {
 		return earlier[j.Name] == nil || own[j.Name] != nil || slices.Contains(asked, j)
 	})
 	if js.checkRoom(len(sub.Jobs)) == nil {

@@ -56,6 +56,7 @@ func (p *Periodic) startDueIn(repo types.Repo, snapshot *repowatch.Snapshot) {
 		return
 	}
 	sub := Submission{RepoState: types.RepoState{Repo: repo, Commit: snapshot.Main()}, File: file, By: types.TheScheduler}
+	sub.Refs.Branch = snapshot.MainRef()
 	prefix := string(repo) + "\n"
 	inUse := map[string]bool{}
 	for _, j := range file.Jobs {

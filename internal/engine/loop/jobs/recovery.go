@@ -27,7 +27,7 @@ func (js *Jobs) Restore(update *repos.Update) {
 			if tryRuns == nil {
 				tryRuns = update.Records.TryRuns()
 			}
-			js.options.Notifications.FollowTryRun(job.RepoState, tryRuns[job.RepoState], DefaultTryJobs(update.JobFiles[job.TestedCommit()].File))
+			js.options.Notifications.FollowTryRun(job.RepoState, tryRuns[job.RepoState], DefaultTryJobs(update.JobFiles[job.TestedCommit()].File, job.Refs.Target))
 		}
 		if err := js.restore(job, update); err != nil {
 			js.options.Log.Error("a job cannot go on", "job", job.ID, "error", err)

@@ -17,12 +17,12 @@ import (
 // maxJobsPerTryRef limits what one push by an untrusted author can start.
 const maxJobsPerTryRef = 5000
 
-// DefaultTryJobs returns the jobs that a try run has unless it names some. file may be nil.
-func DefaultTryJobs(file *spec.File) []*spec.Job {
+// DefaultTryJobs returns the jobs that a try run has unless it names some. The file may be nil, and the target empty.
+func DefaultTryJobs(file *spec.File, target types.Ref) []*spec.Job {
 	if file == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(file.Jobs), func(j *spec.Job) bool { return !j.TriedByDefault("") })
+	return slices.DeleteFunc(slices.Clone(file.Jobs), func(j *spec.Job) bool { return !j.TriedByDefault(target) })
 }
 
 // FollowTryRefs starts the jobs of the try refs that are new or have moved, and cancels the jobs of refs that are
@@ -70,7 +70,7 @@ func (js *Jobs) tryAutomatically(try repowatch.Try, stored persist.TryRun, wasPu
 	}
 	if try.Unmergeable != "" {
 		if earlier[mergeJob] == nil {
-			js.addUnmergeable(Submission{RepoState: try.RepoState, Unmergeable: try.Unmergeable, By: types.TheScheduler}, stored)
+			js.addUnmergeable(Submission{RepoState: try.RepoState, Refs: try.Refs(), Unmergeable: try.Unmergeable, By: types.TheScheduler}, stored)
 		}
 		return
 	}
@@ -80,7 +80,7 @@ func (js *Jobs) tryAutomatically(try repowatch.Try, stored persist.TryRun, wasPu
 		return
 	}
 	if earlier[notifications.UnusableFileJob] == nil {
-		js.options.Notifications.FollowTryRun(sub.RepoState, stored, DefaultTryJobs(sub.File))
+		js.options.Notifications.FollowTryRun(sub.RepoState, stored, DefaultTryJobs(sub.File, sub.Refs.Target))
 		js.addEnded(sub, notifications.UnusableFileJob, types.JobMishap, fmt.Sprintf("%.2000s", err))
 	}
 }
@@ -88,13 +88,13 @@ func (js *Jobs) tryAutomatically(try repowatch.Try, stored persist.TryRun, wasPu
 // automaticSubmission returns the jobs that a try ref still needs, or says why its tasks file cannot be used.
 func (js *Jobs) automaticSubmission(try repowatch.Try, earlier map[types.JobName]*types.Job) (Submission, error) {
 	file, err := try.File.Usable()
-	sub := Submission{RepoState: try.RepoState, File: file, By: types.TheScheduler}
+	sub := Submission{RepoState: try.RepoState, Refs: try.Refs(), File: file, By: types.TheScheduler}
 	if err != nil {
 		return sub, err
 	}
 	// A job that the scheduler itself has canceled is created again, as when a branch returns to an earlier
 	// version. That would be pointless if the reason for the cancellation still holds.
-	sub.Jobs = slices.DeleteFunc(DefaultTryJobs(file), func(j *spec.Job) bool {
+	sub.Jobs = slices.DeleteFunc(DefaultTryJobs(file, try.Target), func(j *spec.Job) bool {
 		last := earlier[j.Name]
 		return last != nil && (last.CanceledBy != types.TheScheduler || last.Detail == js.objectionTo(sub, j))
 	})
@@ -133,7 +133,7 @@ func (js *Jobs) addTryJobs(sub Submission, stored persist.TryRun, sharing taskSh
 	if len(sub.Jobs) == 0 {
 		return nil
 	}
-	js.options.Notifications.FollowTryRun(sub.RepoState, stored, DefaultTryJobs(sub.File))
+	js.options.Notifications.FollowTryRun(sub.RepoState, stored, DefaultTryJobs(sub.File, sub.Refs.Target))
 	var allowed []*spec.Job
 	for _, j := range sub.Jobs {
 		if objection := js.objectionTo(sub, j); objection != "" {
@@ -172,9 +172,14 @@ func (js *Jobs) objectionTo(sub Submission, j *spec.Job) string {
 	return ""
 }
 
-// addEnded stores a try job that is over before it began.
+// addEnded stores a job of a change or of a tag that is over before it began.
 func (js *Jobs) addEnded(sub Submission, name types.JobName, status types.JobStatus, detail string) *types.Job {
-	job := js.newJob(sub, name, types.JobTry)
+	kind := types.JobTry
+	if !sub.IsTry() {
+		kind = types.JobTag
+	}
+	job := js.newJob(sub, name, kind)
+	job.Isolated = kind == types.JobTag
 	if status == types.JobCanceled {
 		job.CanceledBy = types.TheScheduler
 	}

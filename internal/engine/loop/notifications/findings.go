@@ -21,6 +21,7 @@ type findingKey string
 
 const (
 	jobFinding     = "job"
+	tagJobFinding  = "tag job"
 	culpritFinding = "culprit"
 )
 
@@ -44,7 +45,7 @@ func (n *Notifications) Review() {
 	n.announceSteps(standing)
 	for repo, snapshot := range n.options.Repos.Snapshots() {
 		for _, branch := range snapshot.Branches {
-			for _, job := range n.options.Planner.HealthOf(repo, branch.Head, snapshot.Main()).Verdicts {
+			for _, job := range n.options.Planner.HealthOf(repo, branch.Head, snapshot.Main(), branch.Name).Verdicts {
 				n.announceVerdict(branch, &job)
 			}
 		}
@@ -77,14 +78,23 @@ func (n *Notifications) announceCulprits() map[findingKey]bool {
 
 // announceVerdict announces a job's first failure on a branch, and its first pass after a failure.
 func (n *Notifications) announceVerdict(branch repowatch.Branch, job *types.Job) {
+	n.announceOutcome(newFindingKey(jobFinding, job.Repo, branch.Name, string(job.Name)), branch.Name, job)
+}
+
+// announceTagVerdict announces the first failure of a tag's job, and a pass if somebody runs it again. Each commit
+// that the tag is moved to counts as another tag.
+func (n *Notifications) announceTagVerdict(job *types.Job) {
+	n.announceOutcome(newFindingKey(tagJobFinding, job.Repo, string(job.Refs.Tag), string(job.Commit), string(job.Name)), "", job)
+}
+
+func (n *Notifications) announceOutcome(key findingKey, branch string, job *types.Job) {
 	if !job.Status.Done() || job.Status == types.JobCanceled {
 		return
 	}
-	key := newFindingKey(jobFinding, job.Repo, branch.Name, string(job.Name))
 	if job.Status != types.JobSuccess {
-		n.announceStanding(key, n.jobEvent(notify.JobFailing, branch.Name, job))
+		n.announceStanding(key, n.jobEvent(notify.JobFailing, branch, job))
 	} else if n.announced[key] {
-		n.announceEnd(key, n.jobEvent(notify.JobFixed, branch.Name, job))
+		n.announceEnd(key, n.jobEvent(notify.JobFixed, branch, job))
 	}
 }
 
@@ -99,13 +109,16 @@ func (n *Notifications) setAnnounced(key findingKey, announced bool) {
 }
 
 // canForget reports whether a finding that is not a standing culprit can be dropped. Nothing is dropped before its
-// repository has been read. A failing job is kept while both the job and its branch exist, so that its next pass is
-// announced as a fix.
+// repository has been read. A failing job is kept while both the job and its branch exist, or its tag stays, so that its next
+// pass is announced as a fix.
 func (n *Notifications) canForget(key findingKey) bool {
 	lines := strings.Split(string(key), "\n")
 	snapshot := n.options.Repos.Snapshot(types.Repo(lines[1]))
 	if snapshot == nil {
 		return false
+	}
+	if lines[0] == tagJobFinding {
+		return snapshot.Tags == nil || snapshot.Tags.Trusted[types.Ref(lines[2])] != types.CommitID(lines[3])
 	}
 	if lines[0] != jobFinding {
 		return true

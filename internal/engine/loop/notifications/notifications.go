@@ -75,6 +75,9 @@ func (n *Notifications) JobsChanged(jobs []*types.Job) {
 		if snapshot := n.options.Repos.Snapshot(job.Repo); job.Kind == types.JobPeriodic && snapshot != nil && len(snapshot.Branches) > 0 {
 			n.announceVerdict(snapshot.Branches[0], job)
 		}
+		if job.Kind == types.JobTag {
+			n.announceTagVerdict(job)
+		}
 		if outbox.Reports(job.Repo) {
 			if !seen[job.RepoState] {
 				seen[job.RepoState] = true

@@ -107,6 +107,7 @@ type Startup struct {
 	Mutes     StoredMutes
 	Claims    StoredClaims
 	GreenRefs []GreenRef
+	TagPages  []TagPage
 	// Queues is read apart, by ReadQueues.
 	Queues StoredQueues
 }
@@ -125,7 +126,9 @@ func (s *Store) ReadStartup(ctx context.Context) (Startup, error) {
 	claims, claimsErr := readClaims(ctx, s.db)
 	greenRefs, greenErr := readGreenRefs(ctx, s.db)
 	mutes, mutesErr := readMutes(ctx, s.db)
-	return Startup{State: state, Tasks: tasks, Jobs: jobs, Culprits: culprits, Claims: claims, GreenRefs: greenRefs, Mutes: mutes}, errors.Join(tasksErr, jobsErr, culpritsErr, claimsErr, greenErr, mutesErr)
+	tagPages, tagsErr := readTagPages(ctx, s.db)
+	startup := Startup{State: state, Tasks: tasks, Jobs: jobs, Culprits: culprits, Claims: claims, GreenRefs: greenRefs, Mutes: mutes, TagPages: tagPages}
+	return startup, errors.Join(tasksErr, jobsErr, culpritsErr, claimsErr, greenErr, mutesErr, tagsErr)
 }
 
 // RecentRunsQuery selects the records that prevent a head-only task from running at an older commit.

@@ -34,7 +34,7 @@ func (*Host) ParseHook(secret string, header http.Header, body []byte) (githost.
 		return githost.Hint{}, fmt.Errorf("read GitLab's event: %w", err)
 	}
 	switch event.Kind {
-	case "push":
+	case "push", "tag_push":
 		return githost.Hint{Refs: true}, nil
 	case "merge_request":
 		return githost.Hint{Refs: true, Change: event.Object.IID}, nil

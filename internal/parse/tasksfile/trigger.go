@@ -56,6 +56,11 @@ func (j *jobDraft) readPullRequests(r *document.Reader, n *document.Node) {
 	case r.Bool(n, "pull_requests"):
 		j.Targets = nameFilter(nil)
 	}
+	j.file.afterLinking = append(j.file.afterLinking, func() {
+		if j.Targets != nil && !j.TriedByDefault("") {
+			r.Warnf(n.Line, "pull_requests has no effect, since %s needs a head_only task", j.what)
+		}
+	})
 }
 
 func isBool(r *document.Reader, n *document.Node) bool {

@@ -10,7 +10,6 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/parse/glob"
 	"github.com/scheduler/scheduler/internal/source/repo"
-	"github.com/scheduler/scheduler/types"
 )
 
 // assignBranches tells the window's commits which branches they belong to.

@@ -36,6 +36,10 @@ func (w *Watcher) targetOfUnmerged(ctx context.Context, state types.RepoState, b
 	if now.UnixNano() < w.hostPausedUntil.Load() && !w.dependsOnTarget(ctx, state.Commit) {
 		return "", nil
 	}
+	if pull, isMerge := strings.CutSuffix(string(ref), "/merge"); isMerge && branch == "" {
+		// Hosts know a change by the ref of its head.
+		ref = types.Ref(pull + "/head")
+	}
 	name, err := w.askForTarget(ctx, ref)
 	if err == nil {
 		return spec.BranchRef(cmp.Or(name, branches.main)), nil

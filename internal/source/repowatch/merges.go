@@ -135,7 +135,11 @@ func (w *Watcher) advanceMerge(ctx context.Context, state types.RepoState, progr
 	progress.failures++
 	progress.retryAt = w.options.Now().Add(retry.Policy{First: time.Second, Max: 10 * time.Minute}.Delay(progress.failures))
 	if progress.failures == 1 && ctx.Err() == nil {
-		w.options.Log.Warn("a change is not tried until it can be merged into its target", "ref", state.Patch.Ref, "error", err)
+		message := "a change is not tried until its target is known"
+		if w.needsMerge(state.Patch.Ref) {
+			message = "a change is not tried until it can be merged into its target"
+		}
+		w.options.Log.Warn(message, "ref", state.Patch.Ref, "error", err)
 	}
 	return progress
 }

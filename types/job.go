@@ -53,6 +53,9 @@ type Job struct {
 	// AlsoFailsAt is set for a failed try job of a merged change, if the target fails in the same way without the
 	// change. It is a commit of the target that shows this.
 	AlsoFailsAt CommitID `json:"also_fails_at,omitempty"`
+	// StandsFrom is set for a regular job if the paths of all its tasks rule its commit out. It is the last commit that
+	// changed any of them.
+	StandsFrom CommitID `json:"stands_from,omitempty"`
 }
 
 // TaskKey returns the key of one of the job's tasks.

@@ -84,6 +84,8 @@ type Query struct {
 	// KeepPast extends the window backwards by as many first-parent commits as are scheduled, and by at
 	// least minPast. These older commits, and the commits that they merged, get the role Past.
 	KeepPast bool
+	// MinPast, with KeepPast, is the fewest first-parent commits to keep from before the window.
+	MinPast int
 }
 
 // Window is the commits that a Query selects: the recent first-parent commits of each branch, and every
@@ -195,7 +197,7 @@ func lineOf(head *node, b Branch, q Query) line {
 			l.scheduled, behind = len(l.commits), 0
 		}
 		if q.KeepPast {
-			past = max(l.scheduled, minPast)
+			past = max(l.scheduled, minPast, q.MinPast)
 		}
 		if behind > max(past, maxMisdated) {
 			break

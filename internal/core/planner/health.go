@@ -22,6 +22,8 @@ type Health struct {
 	Verdicts []types.Job
 	// Failures are the head's tasks whose newest result on the branch is a failure.
 	Failures []Failure
+	// AllowedFailures are like Failures, for the tasks with allow_failure, which are not among those.
+	AllowedFailures []Failure
 }
 
 // Failure is a failed attempt.
@@ -71,6 +73,7 @@ func (p *Planner) HealthOf(name types.Repo, head, main types.CommitID, branches 
 	for i, f := range h.Failures {
 		p.addCauses(&h.Failures[i], repo.Commit(f.Commit))
 	}
+	h.Failures, h.AllowedFailures = separateAllowed(h.Failures, repo, top)
 	return h
 }
 

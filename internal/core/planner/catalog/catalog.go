@@ -68,7 +68,7 @@ func (c *Catalog) Reshape() (changed bool) {
 	for _, r := range c.repos {
 		for _, f := range r.files {
 			for i, t := range f.spec.Tasks {
-				if t.Resources.MemoryBytes > 0 {
+				if c.sizes.ShapeCanChange(t) {
 					shape := c.sizes.Shape(r.name, t)
 					changed = changed || shape != f.shapes[i]
 					f.shapes[i] = shape

@@ -83,6 +83,8 @@ func (l *Ledger) describe(now time.Time, c *queue.Candidate, score float64) Star
 		Rechecks:       t.Name == c.Goal && rechecks,
 		Created:        now,
 		Definition:     t.Definition,
+		AllowFailure:   t.AllowFailure,
+		Lock:           t.Lock,
 		SkipExitCodes:  t.SkipExitCodes,
 		Reports:        t.Reports,
 		ReportOnStdout: t.ReportOnStdout,

@@ -170,7 +170,9 @@ func (l *line) require(list, file *spec.File, touched map[*spec.Job]bool) *requi
 			return &requirement{fault: fault, lacks: entry.name}
 		}
 		if applies {
-			tasks = append(tasks, own.Tasks...)
+			required, allowed := separateAllowed(entry.job, own)
+			tasks, experiments = append(tasks, required...), append(experiments, allowed...)
+			mayRequireNothing = mayRequireNothing || len(allowed) > 0
 		}
 	}
 	r := &requirement{tasks: slices.DeleteFunc(spec.Closure(tasks...), isHeadOnly), needs: make([]bool, len(file.Tasks))}

@@ -211,6 +211,9 @@ func (r *Request) settleJob(now time.Time, job *types.Job) {
 		r.noteFailedMerge(job)
 	}
 	r.set.changes.SetJobStatus(now, job, status)
+	if status == types.JobSuccess {
+		job.Detail = r.AllowedFailureDetail(r.Definition(job))
+	}
 	if status.Done() {
 		r.set.changes.AddOutcome(job.ID, r.Outcome(r.Definition(job)))
 	}

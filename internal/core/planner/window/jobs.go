@@ -139,6 +139,9 @@ func (c *Commit) settleJobs(now time.Time, jobs []*spec.Job) {
 			job.Detail = c.FailureDetail(j)
 		}
 		c.repo.changes.SetJobStatus(now, job, status)
+		if status == types.JobSuccess {
+			job.Detail = c.AllowedFailureDetail(j)
+		}
 		needsChanged = needsChanged || needed != c.needsTasks(job)
 	}
 	if needsChanged {
@@ -154,9 +157,9 @@ func (c *Commit) keepsStatus(j *spec.Job, job *types.Job) bool {
 	case types.JobSuccess:
 		return !slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.Runs(t).Passes() == 0 })
 	case types.JobMishap:
-		return slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.Runs(t).EndedInMishaps() })
+		return slices.ContainsFunc(c.DecidingTasks(j), func(t *spec.Task) bool { return c.Runs(t).EndedInMishaps() })
 	case types.JobFailure:
-		return slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return c.Runs(t).Exhausted() })
+		return slices.ContainsFunc(c.DecidingTasks(j), func(t *spec.Task) bool { return c.Runs(t).Exhausted() })
 	}
 	return job.CanceledBy != ""
 }

@@ -35,6 +35,12 @@ type Subject struct {
 	// KeepsReports turns on the tests of [types.TaskRequest.Reports]. An executor that ignores that field
 	// still works, but its tasks' test reports are always missing.
 	KeepsReports bool
+	// IgnoresNoField turns on the tests that the executor either honors or refuses each of these fields of a
+	// [types.TaskRequest]: WorkingDirectory, OutputPatterns, OutputExcludes, NeedsContainer, NoNetwork and Services.
+	// An executor that ignores one runs something other than what the task asks for, so set this once it passes.
+	IgnoresNoField bool
+	// Image names an image that has sh, for those tests. Leave it empty if the executor runs no containers.
+	Image string
 }
 
 // Run runs each part of the contract as a subtest, with a new subject. It skips the parts for optional
@@ -45,6 +51,10 @@ func Run(t *testing.T, newSubject func(t *testing.T) Subject) {
 		"inputs arrive and outputs come back":        (*suite).files,
 		"arguments and environment stay intact":      (*suite).quoting,
 		"new reports come back, however a task ends": (*suite).reports,
+		"a working directory is used or refused":     (*suite).workingDirectory,
+		"output patterns are used or refused":        (*suite).outputPatterns,
+		"a task never runs without its containers":   (*suite).containers,
+		"the network is off or the task is refused":  (*suite).noNetwork,
 		"an ID runs once":                            (*suite).idempotence,
 		"machines and pending tasks are listed":      (*suite).listings,
 		"tasks can be canceled":                      (*suite).cancel,

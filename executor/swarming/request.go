@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -59,15 +60,16 @@ func (e *Executor) convertRequest(r *types.TaskRequest) (*api.NewTaskRequest, er
 }
 
 func (e *Executor) properties(r *types.TaskRequest) (*api.TaskProperties, error) {
-	if r.Checkout != nil {
-		return nil, errors.New(`a Swarming bot cannot be given "checkout: git"; use inputs, or a pool of the service's own workers`)
+	if err := checkSupport(r); err != nil {
+		return nil, err
 	}
 	p := &api.TaskProperties{
-		Command:              commandOf(r),
-		Outputs:              cleanPaths(r.Outputs),
 		Idempotent:           r.Idempotent,
 		ExecutionTimeoutSecs: seconds(clampLimit(r.Timeout, maxRunTime)),
 		GracePeriodSecs:      seconds(gracePeriod),
+	}
+	if err := addCommand(p, r); err != nil {
+		return nil, err
 	}
 	if r.IOTimeout > 0 {
 		p.IoTimeoutSecs = seconds(clampLimit(r.IOTimeout, maxRunTime))
@@ -91,7 +93,25 @@ func (e *Executor) properties(r *types.TaskRequest) (*api.TaskProperties, error)
 		}
 		p.CasInputRoot = &api.CASReference{CasInstance: e.options.CASInstance, Digest: inputRoot(r.Inputs)}
 	}
-	return p, checkOutputsAreOutsideCaches(p)
+	return p, checkCaches(p)
+}
+
+// checkSupport refuses a task that asks for something which a bot does not have.
+func checkSupport(r *types.TaskRequest) error {
+	const otherPool = "use a pool of workers that have containers"
+	switch {
+	case r.Checkout != nil:
+		return errors.New(`a Swarming bot cannot be given "checkout: git"; use inputs, or a pool of the service's own workers`)
+	case len(r.Services) > 0:
+		return fmt.Errorf("a Swarming bot cannot run the service %q; %s, or a Kubernetes pool", r.Services[0].Name, otherPool)
+	case r.NoNetwork:
+		return errors.New("a Swarming bot cannot run a task without a network; " + otherPool)
+	case r.NeedsContainer:
+		return errors.New("a Swarming bot cannot run a task in a container; " + otherPool + ", or a Kubernetes pool")
+	case r.WorkingDirectory != "" && !filepath.IsLocal(r.WorkingDirectory):
+		return fmt.Errorf("the working directory %q is not below the task's folder", r.WorkingDirectory)
+	}
+	return nil
 }
 
 // hasOutputs reports whether the bot will have to upload anything.
@@ -112,10 +132,14 @@ func inputRoot(inputs types.Digest) *api.Digest {
 	return &api.Digest{Hash: inputs.Hash, SizeBytes: inputs.Size}
 }
 
-// checkOutputsAreOutsideCaches refuses an output that the bot would silently lose. The bot moves the caches out
-// of the task's folder before it collects the outputs.
-func checkOutputsAreOutsideCaches(p *api.TaskProperties) error {
+// checkCaches refuses a working directory or an output that lies in a cache. The bot makes the working directory first,
+// and then cannot put the cache there. It moves the caches out of the task's folder before it collects the outputs, and
+// so would silently lose such an output.
+func checkCaches(p *api.TaskProperties) error {
 	for _, cache := range p.GetCaches() {
+		if strings.HasPrefix(p.GetRelativeCwd()+"/", cache.GetPath()+"/") {
+			return fmt.Errorf("the working directory %q lies in the cache %q, where a Swarming bot cannot start; have the command change to it", p.GetRelativeCwd(), cache.GetName())
+		}
 		for _, output := range p.GetOutputs() {
 			if strings.HasPrefix(output+"/", cache.GetPath()+"/") {
 				return fmt.Errorf("the output %q lies in the cache %q, from which a Swarming bot collects nothing; have the command copy it out of the cache", output, cache.GetName())

@@ -85,7 +85,8 @@ func TestContract(t *testing.T) {
 	executortest.Run(t, func(t *testing.T) executortest.Subject {
 		f := newFixture(t, swarmingtest.Options{PubSub: emulator.InProcessPubSub(t).Addr})
 		return executortest.Subject{
-			Executor: f.Executor, Pool: "p", ShortestLimit: 30 * time.Second, KeepsReports: true, PutFiles: f.lab.CAS.PutFiles, GetFiles: f.lab.CAS.GetFiles,
+			Executor: f.Executor, Pool: "p", ShortestLimit: 30 * time.Second, KeepsReports: true, IgnoresNoField: true,
+			PutFiles: f.lab.CAS.PutFiles, GetFiles: f.lab.CAS.GetFiles,
 		}
 	})
 }

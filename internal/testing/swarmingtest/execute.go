@@ -41,6 +41,9 @@ func (l *Lab) execute(b *bot, request *model.TaskRequest) Outcome {
 	if hasStore && l.CAS.download(types.Digest{Hash: root.Digest.Hash, Size: root.Digest.SizeBytes}, dir) != nil {
 		return Outcome{TaskError: true, ClientError: &tasks.ClientError{MissingCAS: []model.CASReference{root}}}
 	}
+	// The working directory is made if it is missing. Every other path stays relative to the task's folder.
+	workingDir := filepath.Join(dir, p.RelativeCwd)
+	l.must(os.MkdirAll(workingDir, 0o700))
 	l.makeParents(dir, p.Outputs)
 	for _, cache := range p.Caches {
 		at := filepath.Join(dir, cache.Path)
@@ -54,7 +57,7 @@ func (l *Lab) execute(b *bot, request *model.TaskRequest) Outcome {
 	defer log.Close()
 	argv := expandPlaceholders(p.Command, outDir)
 	command := exec.Command(argv[0], argv[1:]...)
-	command.Dir, command.Env, command.Stdout, command.Stderr = dir, expandPlaceholders(env, outDir), log, log
+	command.Dir, command.Env, command.Stdout, command.Stderr = workingDir, expandPlaceholders(env, outDir), log, log
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if command.Start() != nil {
 		return Exited(1)

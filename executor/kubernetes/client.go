@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -99,6 +100,17 @@ func (c *podClient) remove(ctx context.Context, name string) error {
 		return err
 	}
 	return nil
+}
+
+// log returns the end of what a container has printed. With previous, it does so for the run before its last restart.
+func (c *podClient) log(ctx context.Context, pod, container string, previous bool) ([]byte, error) {
+	result := c.newRequest(http.MethodGet).Name(pod).SubResource("log").Param("container", container).Param("previous", strconv.FormatBool(previous)).
+		Param("tailLines", strconv.Itoa(maxServiceLogLines)).Param("limitBytes", strconv.Itoa(maxServiceLogBytes)).Do(ctx)
+	// Unlike the error of Raw, this one has the API server's message.
+	if err := result.Error(); err != nil {
+		return nil, err
+	}
+	return result.Raw()
 }
 
 // list returns our pods, and the version from which to watch them.

@@ -1,13 +1,14 @@
 // Package kubernetes is an executor that runs each task in a pod of its own. As in [types.TaskExecutor], a
 // "task" in this package is one attempt.
 //
-// The pod's spec holds nothing of the task but its image and its resources. The pod runs "scheduler
-// runner". This process, the runner, claims the task from the service with a credential for that one task,
+// The pod's spec holds nothing of the task but its image, its resources and its services. The pod runs
+// "scheduler runner". This process, the runner, claims the task from the service with a credential for that one task,
 // and is a remote worker from then on. The task's command, files, log and result therefore all pass
 // between the runner and the service. [Runners] is this package's interface to that part of the service.
 //
 // This package does the rest. It creates the pods, ends the tasks whose pod shows that the runner will
-// never report, and removes the pods whose tasks are over.
+// never report, and removes the pods whose tasks are over. It also provides a task's services, as
+// sidecars of which the runner knows nothing (sidecars.go and sidecarresult.go).
 package kubernetes
 
 import (
@@ -55,7 +56,8 @@ type Options struct {
 	// ServerCA, if set, is a certificate in PEM that the runners trust for ServerURL.
 	ServerCA string
 	// Template is the base of each pod's definition, and may be nil. The task runs in its container named
-	// "task", which is added if it is missing.
+	// "task", which is added if it is missing. An init container named "scheduler-service" does not run, but is the
+	// base of each service's container.
 	Template *corev1.PodTemplateSpec
 	// NodeSelectors maps each dimension that the pool offers to the labels of the nodes that have it.
 	NodeSelectors map[types.Dimension]map[string]string
@@ -94,7 +96,9 @@ type Runners interface {
 type Executor struct {
 	options Options
 	runners Runners
-	pods    *podClient
+	// serviceRunners is runners, or nil if that cannot serve tasks with services.
+	serviceRunners serviceRunners
+	pods           *podClient
 	// triggers lets only one TriggerTask or FindTask run at a time for each ID.
 	triggers singleflight.Group
 
@@ -127,7 +131,12 @@ func New(o Options, runners Runners) (*Executor, error) {
 	selectors := builtInSelectors()
 	maps.Copy(selectors, o.NodeSelectors)
 	o.NodeSelectors = selectors
-	return &Executor{options: o, runners: runners, pods: pods, unconfirmed: map[types.TaskID]string{}}, nil
+	e := &Executor{options: o, runners: runners, pods: pods, unconfirmed: map[types.TaskID]string{}}
+	if withServices, ok := runners.(serviceRunners); ok {
+		e.serviceRunners = withServices
+		withServices.ReviewInvited(o.Pool, e.review)
+	}
+	return e, nil
 }
 
 // Close closes the idle connections. The pods run on.

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -113,6 +112,7 @@ func (o Options) podFor(r *types.TaskRequest, credential string) *corev1.Pod {
 		})
 		task.Command[0] = mountPath + "/scheduler"
 	}
+	addServices(pod, takeServiceBase(spec, task), r.Services)
 	return pod
 }
 
@@ -123,8 +123,7 @@ func (o Options) configureTaskContainer(c *corev1.Container, r *types.TaskReques
 	c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: mountPath})
 	c.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 	for _, variable := range [][2]string{{"SCHEDULER_RUNNER_SERVER", o.ServerURL}, {"SCHEDULER_RUNNER_TOKEN", credential}, {"SCHEDULER_RUNNER_CA", o.ServerCA}} {
-		// Kubernetes expands $(NAME) and $$ here.
-		c.Env = append(c.Env, corev1.EnvVar{Name: variable[0], Value: strings.ReplaceAll(variable[1], "$", "$$")})
+		c.Env = append(c.Env, corev1.EnvVar{Name: variable[0], Value: literal(variable[1])})
 	}
 	c.Env = append(c.Env, corev1.EnvVar{Name: "SCHEDULER_RUNNER_NODE", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "spec.nodeName"}}})
 	stated := corev1.ResourceList{}

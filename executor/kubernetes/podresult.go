@@ -22,9 +22,11 @@ const killedExitCode = 137
 // resultOfPod returns how a pod's task has ended, if the pod shows that its runner will not report. The
 // result means nothing unless over is set.
 func (o Options) resultOfPod(pod *corev1.Pod) (_ types.TaskResult, over bool) {
-	// A sidecar matters only while it is waiting, since it then prevents the pod from starting.
+	// A container of the template matters only while it is waiting, since it then prevents the pod from starting.
+	services := sidecarsOf(pod)
 	containers := slices.DeleteFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
-		return c.State.Waiting == nil && c.Name != taskContainer && c.Name != installContainer
+		isService := slices.ContainsFunc(services, func(s sidecar) bool { return s.Name == c.Name })
+		return isService || c.State.Waiting == nil && c.Name != taskContainer && c.Name != installContainer
 	})
 	for _, c := range pod.Status.Conditions {
 		switch {
@@ -48,6 +50,12 @@ func (o Options) resultOfPod(pod *corev1.Pod) (_ types.TaskResult, over bool) {
 	}
 	if pod.DeletionTimestamp != nil {
 		return podDeleted(), true
+	}
+	// Once the runner has started, it reports the task's end, and Executor.review looks at the services then.
+	for _, s := range services {
+		if result, over := resultOfService(s, mayRetry); over && !runnerHasStarted(pod) {
+			return result, true
+		}
 	}
 	over = pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 	return mishap(types.ReasonMachineFailed, fmt.Sprintf("its pod ended as %s, and its runner has not reported", pod.Status.Phase)), over

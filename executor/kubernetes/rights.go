@@ -8,11 +8,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
+// absent is a name that no task's pod has.
+const absent = "task-none"
+
 // CheckRights returns an error unless the account may get, list, watch and delete pods. It changes
 // nothing. [Executor.CheckRequest] checks the right to create them.
 func (e *Executor) CheckRights(ctx context.Context) error {
-	// No task has this name.
-	const absent = "task-none"
 	_, getErr := e.pods.get(ctx, absent)
 	_, version, listErr := e.pods.list(ctx)
 	events, watchErr := e.pods.watch(ctx, version)
@@ -34,4 +35,21 @@ func (e *Executor) CheckRights(ctx context.Context) error {
 		return fmt.Errorf("this account may not %s pods in the namespace %s", strings.Join(lacking, ", "), e.pods.namespace)
 	}
 	return nil
+}
+
+// CheckLogRight returns an error unless the account may read the logs of pods. Tasks run without that right, but the
+// logs of their services are lost.
+func (e *Executor) CheckLogRight(ctx context.Context) error {
+	_, err := e.pods.log(ctx, absent, taskContainer, false)
+	switch {
+	case apierrors.IsForbidden(err):
+		return e.errNoLogRight()
+	case apierrors.IsNotFound(err):
+		return nil
+	}
+	return err
+}
+
+func (e *Executor) errNoLogRight() error {
+	return fmt.Errorf("the scheduler's account may not get pods/log in the namespace %s", e.pods.namespace)
 }

@@ -13,6 +13,9 @@ import (
 // TriggerTask implements types.TaskExecutor. If the namespace's quota is full, the error is a
 // [types.QuotaError].
 func (e *Executor) TriggerTask(ctx context.Context, request *types.TaskRequest) (types.TaskResult, error) {
+	if err := e.checkSupport(request); err != nil {
+		return types.TaskResult{}, err
+	}
 	return e.exclusively(ctx, request.ID, func() error { return e.createPod(ctx, request) })
 }
 
@@ -108,7 +111,7 @@ func (e *Executor) createPod(ctx context.Context, r *types.TaskRequest) (err err
 	}
 	createErr := e.pods.create(ctx, e.options.podFor(r, credential), false)
 	exists := createErr == nil
-	err = classify(createErr, r.Resources)
+	err = classify(explainRefusal(createErr, r), r.Resources)
 	refused := errors.Is(err, types.ErrRejected) || errors.As(err, new(*types.QuotaError))
 	// A full quota refuses even a pod that exists, so after any doubt only a read can tell.
 	if !exists && (inDoubt || !refused) {
@@ -136,7 +139,11 @@ func (e *Executor) CheckRequest(ctx context.Context, r *types.TaskRequest) error
 	if _, lacking := e.options.selectorFor(r.Dimensions); len(lacking) > 0 {
 		return fmt.Errorf("%w: the pool's node_selectors lack %s", types.ErrRejected, lacking)
 	}
-	err := classify(e.pods.create(ctx, e.options.podFor(r, "none"), true), r.Resources)
+	if err := e.checkSupport(r); err != nil {
+		return err
+	}
+	createErr := e.pods.create(ctx, e.options.podFor(r, "none"), true)
+	err := classify(explainRefusal(createErr, r), r.Resources)
 	if apierrors.IsAlreadyExists(err) || errors.As(err, new(*types.QuotaError)) {
 		return nil
 	}

@@ -120,6 +120,9 @@ func (e *Executor) handlePod(ctx context.Context, pod *corev1.Pod, gone bool) {
 		if !over {
 			result = podDeleted()
 		}
+		if !gone && pod.Annotations[servicesAnnotation] != "" && !e.isOver(ctx, id) {
+			result = e.withServiceLogs(ctx, id, pod, result)
+		}
 		e.runners.Settle(id, result)
 	}
 	if !gone && pod.DeletionTimestamp == nil && e.isOver(ctx, id) {

@@ -85,6 +85,13 @@ func (n *Namespace) Account(verbs ...string) *rest.Config {
 	return n.As("scheduler", n.Name)
 }
 
+// AllowLogs lets the account that Account has created read the logs of pods. That takes effect after a delay.
+func (n *Namespace) AllowLogs() {
+	rbac := "/apis/rbac.authorization.k8s.io/v1/namespaces/" + n.Name
+	n.Post(rbac+"/roles", `{"metadata": {"name": "logs"}, "rules": [{"apiGroups": [""], "resources": ["pods/log"], "verbs": ["get"]}]}`)
+	n.Post(rbac+"/rolebindings", `{"metadata": {"name": "logs"}, "roleRef": {"kind": "Role", "name": "logs"}, "subjects": [{"kind": "ServiceAccount", "name": "scheduler"}]}`)
+}
+
 // As returns the settings of a client with one of n's service accounts. Roles take effect after a delay, so it waits
 // until the account may list the pods of the given namespace.
 func (n *Namespace) As(account, namespace string) *rest.Config {

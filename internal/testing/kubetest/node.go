@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -78,6 +79,10 @@ func (n *Namespace) ExhaustMemory(pod string) {
 // runPod runs a pod to its end, and reports its status with containerd's reasons.
 func (n *Namespace) runPod(ctx context.Context, pod *corev1.Pod, run Container) {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if strings.Contains(c.Image, " ") {
+			n.SetStatus(pod.Name, Waiting("InvalidImageName", fmt.Sprintf("Failed to apply default image tag %q", c.Image)))
+			return
+		}
 		if !n.mayPull(ctx, pod, c.Image) {
 			n.SetStatus(pod.Name, Waiting("ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q", c.Image)))
 			return

@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -62,6 +63,10 @@ func checkKubernetes(ctx context.Context, p config.Pool) Finding {
 	}
 	if err := e.CheckRequest(ctx, sampleRequest(p)); err != nil {
 		return failed(err, "make the namespace, let the service create pods there, and have pod_template meet its policies")
+	}
+	// Only tasks with services need this right, so a pool that lacks it is still in order.
+	if err := e.CheckLogRight(ctx); err != nil {
+		return ok(fmt.Sprintf("the cluster would take a pod, but the logs of services would be lost: %v", err))
 	}
 	return ok("the cluster would take a pod, and grants every right")
 }

@@ -13,6 +13,10 @@ type Key[T any] struct {
 	schema   *Schema
 	required bool
 	read     func(into *T, r *Reader, n *Node)
+	// group is the same for keys that are Alternatives, and otherwise empty.
+	group string
+	// advice is set for a Foreign key, which has no schema and is never read.
+	advice string
 }
 
 // NewKey describes a key whose value has a Type. set stores the value that was read.
@@ -33,6 +37,15 @@ func Section[T any](name, description string, keys Keys[T]) Key[T] {
 	return CustomKey(name, description, keys.Schema(), func(into *T, r *Reader, n *Node) { keys.Read(r, n, name, into) })
 }
 
+// Foreign describes keys that the map does not have, but that users know from other programs. Each is reported as
+// unknown, with advice such as `did you mean "script"?`.
+func Foreign[T any](advice string, names ...string) (keys Keys[T]) {
+	for _, name := range names {
+		keys = append(keys, Key[T]{name: name, advice: advice})
+	}
+	return keys
+}
+
 // Name returns the key as users write it.
 func (k Key[T]) Name() string { return k.name }
 
@@ -50,17 +63,47 @@ type Keys[T any] []Key[T]
 // not given. The parameter "what" names the map in problems.
 func (keys Keys[T]) Read(r *Reader, n *Node, what string, into *T) {
 	for _, entry := range r.Entries(n, what) {
-		i := keys.index(entry.Key)
-		if i < 0 && r.format == JSON {
-			i = slices.IndexFunc(keys, func(key Key[T]) bool { return strings.EqualFold(key.name, entry.Key) })
-		}
-		switch {
+		switch i := keys.find(r, entry.Key); {
 		case i < 0:
 			r.reportUnknownKey(entry, what, keys.names())
+		case keys[i].advice != "":
+			r.Strictf(entry.Line, "unknown key %q in %s; %s", entry.Key, what, keys[i].advice)
 		case entry.Value.Kind != Null:
 			keys[i].read(into, r, entry.Value)
 		}
 	}
+}
+
+// find returns the index of the key that a document means by a name, or -1.
+func (keys Keys[T]) find(r *Reader, written string) int {
+	i := keys.index(written)
+	if i < 0 && r.format == JSON {
+		i = slices.IndexFunc(keys, func(key Key[T]) bool { return strings.EqualFold(key.name, written) })
+	}
+	return i
+}
+
+// NameOf returns the name of the key that Read takes a written one for, or "" if that is unknown.
+func (keys Keys[T]) NameOf(r *Reader, written string) string {
+	if i := keys.find(r, written); i >= 0 && keys[i].advice == "" {
+		return keys[i].name
+	}
+	return ""
+}
+
+// Alternatives returns the keys marked as different ways to set the same thing.
+func (keys Keys[T]) Alternatives() Keys[T] {
+	marked := slices.Clone(keys)
+	for i := range marked {
+		marked[i].group = keys[0].name
+	}
+	return marked
+}
+
+// Replaces reports whether two names are of the same key, or of Alternatives.
+func (keys Keys[T]) Replaces(name, other string) bool {
+	i, j := keys.index(name), keys.index(other)
+	return i >= 0 && j >= 0 && (i == j || keys[i].group != "" && keys[i].group == keys[j].group)
 }
 
 // Has reports whether one of the keys has exactly this name.
@@ -76,9 +119,11 @@ func (keys Keys[T]) index(name string) int {
 }
 
 func (keys Keys[T]) names() []string {
-	names := make([]string, len(keys))
-	for i, key := range keys {
-		names[i] = key.name
+	var names []string
+	for _, key := range keys {
+		if key.advice == "" {
+			names = append(names, key.name)
+		}
 	}
 	return names
 }
@@ -88,6 +133,9 @@ func (keys Keys[T]) Schema() *Schema {
 	schema := MapSchema(&Schema{refusesAll: true})
 	schema.Properties = make(map[string]*Schema, len(keys))
 	for _, key := range keys {
+		if key.advice != "" {
+			continue
+		}
 		schema.Properties[key.name] = key.schema
 		if key.required {
 			schema.Type = []string{"object"}
@@ -115,7 +163,7 @@ func Embed[Outer, Inner any](keys Keys[Inner], inner func(*Outer) *Inner) Keys[O
 	embedded := make(Keys[Outer], len(keys))
 	for i, key := range keys {
 		read := func(into *Outer, r *Reader, n *Node) { key.read(inner(into), r, n) }
-		embedded[i] = Key[Outer]{name: key.name, schema: key.schema, required: key.required, read: read}
+		embedded[i] = Key[Outer]{name: key.name, schema: key.schema, required: key.required, read: read, group: key.group, advice: key.advice}
 	}
 	return embedded
 }

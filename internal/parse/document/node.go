@@ -94,7 +94,7 @@ func ReadFile(path string) ([]byte, error) {
 
 // Parse reads a document. If the syntax is wrong, the root is nil and the Reader holds the problem.
 func Parse(name string, format Format, data []byte) (*Node, *Reader) {
-	r := &Reader{name: name, format: format}
+	r := &Reader{name: name, format: format, lastLine: len(data) + 1}
 	parse, limit := r.parseYAML, maxYAMLBytes
 	if format == JSON {
 		parse, limit = r.parseJSON, MaxBytes

@@ -43,27 +43,63 @@ func (ps Problems) Error() string {
 // The parameter "what" of such a method is the value's name in the problem's text.
 type Reader struct {
 	// name is the document's file name.
-	name             string
-	format           Format
+	name   string
+	format Format
+	// errors and warnings have the lines of Nodes, and no file yet.
 	errors, warnings Problems
+	// noted holds the kinds of the problems so far. At a line in sharedLines, each kind is listed only once.
+	noted       map[problemKind]bool
+	sharedLines map[int]bool
+
+	// included holds the document's further files, in order, and includedValues counts their values.
+	included       []includedFile
+	includedValues int
+	// lastLine is a number that no line of any file so far exceeds.
+	lastLine int
+
 	// secretVariables are the environment variables that the document names as holding secrets.
 	secretVariables []string
+}
+
+// problemKind is what the problems have in common that one mistake causes wherever a value is used.
+type problemKind struct {
+	list   *Problems
+	line   int
+	format string
 }
 
 // Format returns the syntax that the document was written in.
 func (r *Reader) Format() Format { return r.format }
 
 // Scratch returns a reader of the same document with a separate list of problems.
-func (r *Reader) Scratch() *Reader { return &Reader{name: r.name, format: r.format} }
+func (r *Reader) Scratch() *Reader {
+	return &Reader{name: r.name, format: r.format, included: slices.Clip(r.included), lastLine: r.lastLine}
+}
+
+// Share says that a value will be read in many places. A problem at one of its lines is then listed for the first of
+// those places only.
+func (r *Reader) Share(n *Node) {
+	if r.sharedLines == nil {
+		r.sharedLines = map[int]bool{}
+	}
+	r.sharedLines[n.Line] = true
+	for _, item := range n.Items {
+		r.Share(item)
+	}
+	for _, entry := range n.Entries {
+		r.sharedLines[entry.Line] = true
+		r.Share(entry.Value)
+	}
+}
 
 // Errorf notes a problem that makes the document unusable.
 func (r *Reader) Errorf(line int, format string, args ...any) {
-	r.note(&r.errors, line, fmt.Sprintf(format, args...))
+	r.note(&r.errors, line, format, args)
 }
 
 // Warnf notes a problem that leaves the document usable.
 func (r *Reader) Warnf(line int, format string, args ...any) {
-	r.note(&r.warnings, line, fmt.Sprintf(format, args...))
+	r.note(&r.warnings, line, format, args)
 }
 
 // Strictf notes a problem that is an error in YAML, but only a warning in JSON. See Format for the reason.
@@ -75,30 +111,42 @@ func (r *Reader) Strictf(line int, format string, args ...any) {
 	}
 }
 
-func (r *Reader) note(list *Problems, line int, cause string) {
-	p := Problem{File: r.name, Line: line, Cause: cause}
+func (r *Reader) note(list *Problems, line int, format string, args []any) {
+	kind := problemKind{list, line, format}
+	if len(*list) > maxProblems || r.noted[kind] && r.sharedLines[line] {
+		return
+	}
+	if r.noted == nil {
+		r.noted = map[problemKind]bool{}
+	}
+	r.noted[kind] = true
+	p := Problem{Line: line, Cause: fmt.Sprintf(format, args...)}
 	if len(*list) == maxProblems {
 		p.Cause = "too many problems to list; the rest are left out"
 	}
 	// An alias brings the same problem once for each use.
-	if len(*list) <= maxProblems && !slices.Contains(*list, p) {
+	if !slices.Contains(*list, p) {
 		*list = append(*list, p)
 	}
 }
 
-// Err returns the errors as Problems, in order of line, or nil.
+// Err returns the errors as Problems, in order of file and line, or nil.
 func (r *Reader) Err() error {
 	if len(r.errors) == 0 {
 		return nil
 	}
-	return byLine(r.errors)
+	return r.byLine(r.errors)
 }
 
-// Warnings returns the warnings in order of line.
-func (r *Reader) Warnings() Problems { return byLine(r.warnings) }
+// Warnings returns the warnings in order of file and line.
+func (r *Reader) Warnings() Problems { return r.byLine(r.warnings) }
 
-func byLine(list Problems) Problems {
-	return slices.SortedStableFunc(slices.Values(list), func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+func (r *Reader) byLine(list Problems) Problems {
+	sorted := slices.SortedStableFunc(slices.Values(list), func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	for i, p := range sorted {
+		sorted[i] = r.ProblemAt(p.Line, p.Cause)
+	}
+	return sorted
 }
 
 // Suggest returns a "did you mean" hint to append to a problem. It names the known word that is nearest

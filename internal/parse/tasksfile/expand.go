@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// maxExpandedBytes bounds the text that all matrices of a file expand to, since a small file could
+	// maxExpandedBytes bounds the text that all matrices and defaults of a file expand to, since a small file could
 	// otherwise use up the service's memory.
 	maxExpandedBytes = 64 << 20
 	// bytesPerItem is the fixed cost, on top of its text, that is counted for each copied value and for each
@@ -31,7 +31,7 @@ func orPlaceholder[V any](t document.Type[V]) document.Type[V] {
 
 // template is a task as it is written, which expands to one task for each of its combinations.
 type template struct {
-	document.Entry
+	writtenTask
 	// axes is nil if the task has no matrix.
 	axes map[string]axisValues
 	// combinations has a single, empty combination if the task has no matrix.
@@ -40,6 +40,19 @@ type template struct {
 	names []types.TaskName
 	// shards is the value of that key, or 0.
 	shards int
+
+	// inclusions are the entries of the matrix's "include". detailLines holds the line that first gives each of their
+	// details, and usedDetails those that a placeholder has named.
+	inclusions  []inclusion
+	detailLines map[string]int
+	usedDetails map[string]bool
+}
+
+// expansion is a template with the values for one of its combinations.
+type expansion struct {
+	*template
+	values  combination
+	details map[string]string
 }
 
 // variant is one of the tasks that a template expands to.
@@ -47,6 +60,8 @@ type variant struct {
 	name        types.TaskName
 	combination combination
 	shards      int
+	// inherited names the keys that come from defaults.
+	inherited []string
 }
 
 // expander turns templates into tasks, and resolves the names by which dependencies and jobs refer to them.
@@ -67,36 +82,44 @@ func newExpander(r *document.Reader) *expander {
 // lineOf returns the line at which a task is written.
 func (e *expander) lineOf(name types.TaskName) int { return e.lines[name] }
 
-// expand calls readTask for each task that the entries expand to, with its placeholders replaced. Every task has
-// its name by then, so readTask may call resolveNames. expand stops and returns false when the file passes a limit.
-func (e *expander) expand(entries []document.Entry, readTask func(document.Entry, variant)) bool {
-	for _, entry := range entries {
-		t := e.readTemplate(entry)
-		e.templates[entry.Key] = t
+// declare reads the tasks' matrices, and gives every task its name. It stops and returns false when the file passes a limit.
+func (e *expander) declare(tasks []writtenTask) bool {
+	for _, task := range tasks {
+		t := e.readTemplate(task)
+		e.templates[task.Key] = t
 		if !e.nameTasks(t) {
 			return false
-		}
-	}
-	for _, entry := range entries {
-		t := e.templates[entry.Key]
-		for i, c := range t.combinations {
-			// In YAML a placeholder without a matrix is an error. Old JSON files may mean it as text.
-			if t.axes != nil || e.Format() == document.YAML {
-				entry.Value = e.substitute(t.Value, t, c)
-			}
-			if e.expandedBytes > maxExpandedBytes {
-				return false
-			}
-			readTask(entry, variant{name: t.names[i], combination: c, shards: t.shards})
 		}
 	}
 	return true
 }
 
-func (e *expander) readTemplate(entry document.Entry) *template {
+// expand calls readTask for each task that the declared ones expand to, with its placeholders replaced. readTask may
+// call resolveNames. expand stops and returns false when the file passes a limit.
+func (e *expander) expand(tasks []writtenTask, readTask func(document.Entry, variant)) bool {
+	for _, task := range tasks {
+		t := e.templates[task.Key]
+		entry := task.Entry
+		for i, c := range t.combinations {
+			// In YAML a placeholder without a matrix is an error. Old JSON files may mean it as text.
+			if t.axes != nil || e.Format() == document.YAML {
+				entry.Value = e.substitute(t.Value, expansion{t, c, t.detailsOf(c)})
+			}
+			if e.expandedBytes > maxExpandedBytes {
+				return false
+			}
+			readTask(entry, variant{name: t.names[i], combination: c, shards: t.shards, inherited: t.inherited})
+		}
+		e.warnOfUnusedDetails(t)
+	}
+	return true
+}
+
+func (e *expander) readTemplate(task writtenTask) *template {
+	entry := task.Entry
 	checkName(e.Reader, entry, "task")
 	e.refusePlaceholderInKey(entry)
-	t := &template{Entry: entry, combinations: []combination{nil}}
+	t := &template{writtenTask: task, combinations: []combination{nil}}
 	for _, field := range entry.Value.Entries {
 		isMatrix := field.Key == "matrix" || e.Format() == document.JSON && strings.EqualFold(field.Key, "matrix")
 		if isMatrix && field.Value.Kind != document.Null {
@@ -133,28 +156,30 @@ func (e *expander) nameTasks(t *template) bool {
 }
 
 // charge counts bytes against maxExpandedBytes, and reports whether the file is still within that limit.
-func (e *expander) charge(line, bytes int) bool {
+func (e *expander) charge(line, bytes int) bool { return e.chargeFor("the matrices", line, bytes) }
+
+func (e *expander) chargeFor(what string, line, bytes int) bool {
 	if e.expandedBytes <= maxExpandedBytes && e.expandedBytes+bytes > maxExpandedBytes {
-		e.Errorf(line, "the matrices stand for more than the limit of %d MiB", maxExpandedBytes>>20)
+		e.Errorf(line, "%s stand for more than the limit of %d MiB", what, maxExpandedBytes>>20)
 	}
 	e.expandedBytes += bytes
 	return e.expandedBytes <= maxExpandedBytes
 }
 
 // substitute returns a copy of a part of a template, with a combination's values in place of the placeholders.
-func (e *expander) substitute(n *document.Node, t *template, c combination) *document.Node {
+func (e *expander) substitute(n *document.Node, t expansion) *document.Node {
 	if t.axes != nil && !e.charge(n.Line, bytesPerItem+len(n.Text)) {
 		return &document.Node{}
 	}
-	copied := &document.Node{Kind: n.Kind, Line: n.Line, Text: e.substituteText(n, t, c)}
+	copied := &document.Node{Kind: n.Kind, Line: n.Line, Text: e.substituteText(n, t)}
 	for _, item := range n.Items {
-		copied.Items = append(copied.Items, e.substitute(item, t, c))
+		copied.Items = append(copied.Items, e.substitute(item, t))
 	}
 	for _, entry := range n.Entries {
 		// The task's own matrix, and the anchors that it holds, stay as they are.
 		isLeftAlone := n == t.Value && (strings.EqualFold(entry.Key, "matrix") || strings.HasPrefix(entry.Key, "x-"))
 		if !isLeftAlone {
-			entry.Value = e.substitute(entry.Value, t, c)
+			entry.Value = e.substituteEntry(entry, t, n == t.Value)
 			e.refusePlaceholderInKey(entry)
 		}
 		if t.axes != nil && !e.charge(entry.Line, bytesPerItem+len(entry.Key)) {
@@ -165,6 +190,19 @@ func (e *expander) substitute(n *document.Node, t *template, c combination) *doc
 	return copied
 }
 
+// substituteEntry returns the value of a map's key. If that is only a detail which the combination lacks, the key
+// counts as not given: one of the task's own keys gets its default, and any other is null.
+func (e *expander) substituteEntry(entry document.Entry, t expansion, isTaskKey bool) *document.Node {
+	value := e.substitute(entry.Value, t)
+	if !t.isAbsentDetail(entry.Value.Text) {
+		return value
+	}
+	if fallback := t.overridden[entry.Key]; isTaskKey && fallback != nil {
+		return e.substitute(fallback, t)
+	}
+	return &document.Node{Line: value.Line}
+}
+
 func (e *expander) refusePlaceholderInKey(entry document.Entry) {
 	if strings.Contains(entry.Key, placeholderStart) {
 		e.Errorf(entry.Line, "%s…) is replaced in values, and not in a name or a key", placeholderStart)
@@ -172,7 +210,7 @@ func (e *expander) refusePlaceholderInKey(entry document.Entry) {
 }
 
 // substituteText returns a node's text with a combination's values in place of the placeholders.
-func (e *expander) substituteText(n *document.Node, t *template, c combination) string {
+func (e *expander) substituteText(n *document.Node, t expansion) string {
 	if t.axes != nil && (strings.Contains(n.Text, "${{ matrix.") || strings.Contains(n.Text, "${{matrix.")) {
 		e.Errorf(n.Line, "write %sAXIS) in place of ${{ matrix.AXIS }}", placeholderStart)
 	}
@@ -188,17 +226,21 @@ func (e *expander) substituteText(n *document.Node, t *template, c combination) 
 		}
 		name, after, closed := strings.Cut(rest, ")")
 		axis, detail, isDetail := strings.Cut(name, ".")
-		value, known := c[axis]
+		value, known := t.values[axis]
+		included, isIncluded := t.details[name]
 		switch {
 		case !closed:
 			e.Errorf(n.Line, `%s lacks its ")"`, placeholderStart)
+		case isIncluded || !known && t.detailLines[name] > 0:
+			value = included
+			t.usedDetails[name] = true
 		case !known:
 			t.reportUnknownAxis(e.Reader, n.Line, axis)
 			value = axis // An empty value could cause a second, misleading error.
 		case isDetail:
 			value, known = t.axes[axis][value][detail]
 			if !known {
-				e.Errorf(n.Line, "the value %q of the axis %q has no detail %q", c[axis], axis, detail)
+				e.Errorf(n.Line, "the value %q of the axis %q has no detail %q", t.values[axis], axis, detail)
 			}
 		}
 		if e.charge(n.Line, len(value)) {

@@ -4,8 +4,9 @@
 // fileKeys here, taskKeys in task.go, jobKeys in job.go, and smaller ones beside them. To add a key, add
 // an entry to its table, and a field for its value to package spec.
 //
-// A task as it is written is a template. The expander (expand.go) turns each into one task for each
-// combination of its matrix (matrix.go) before the task's keys are read.
+// The main file and those that it includes (include.go) are first collected into one fileDraft. A task as it is
+// written then gets its defaults (defaults.go), and is a template. The expander (expand.go) turns each into one task
+// for each combination of its matrix (matrix.go) before the task's keys are read.
 package tasksfile
 
 import (
@@ -61,18 +62,23 @@ type Result struct {
 	ImageWarnings map[types.Pool]document.Problem
 }
 
-// Parse reads a tasks file, whose name tells its format. Tasks that name no
+// Parse reads a tasks file that can include no others, and whose name tells its format. Tasks that name no
 // pool get defaultPool, unless that is empty. An error is a document.Problems.
 func Parse(name string, data []byte, defaultPool types.Pool) (Result, error) {
-	root, reader := document.Parse(name, document.FormatOf(name), data)
+	return ParseFrom(Source{Name: name}, data, defaultPool)
+}
+
+// ParseFrom is Parse for a tasks file that may include others.
+func ParseFrom(source Source, data []byte, defaultPool types.Pool) (Result, error) {
+	root, reader := document.Parse(source.Name, document.FormatOf(source.Name), data)
 	if root == nil {
 		return Result{}, reader.Err()
 	}
-	file, imageLines := readFile(reader, root, defaultPool)
+	file, imageLines := readFile(reader, root, source, defaultPool)
 	result := Result{File: file, Warnings: reader.Warnings(), ImageWarnings: map[types.Pool]document.Problem{}}
 	for pool, line := range imageLines {
 		cause := fmt.Sprintf("image has no effect in pool %q, which is not on Kubernetes; the task runs directly on its machine", pool)
-		result.ImageWarnings[pool] = document.Problem{File: name, Line: line, Cause: cause}
+		result.ImageWarnings[pool] = reader.ProblemAt(line, cause)
 	}
 	return result, reader.Err()
 }
@@ -80,12 +86,18 @@ func Parse(name string, data []byte, defaultPool types.Pool) (Result, error) {
 // FromDocument reads a tasks file that is part of a larger document. It returns
 // nil if the reader has met an error.
 func FromDocument(reader *document.Reader, root *document.Node, defaultPool types.Pool) *spec.File {
-	file, _ := readFile(reader, root, defaultPool)
+	file, _ := readFile(reader, root, Source{}, defaultPool)
 	return file
 }
 
-func readFile(reader *document.Reader, root *document.Node, defaultPool types.Pool) (_ *spec.File, imageLines map[types.Pool]int) {
-	draft := &fileDraft{defaultPool: defaultPool, casSpecs: map[string]spec.Inputs{}, expander: newExpander(reader), imageLines: map[types.Pool]int{}}
+func readFile(reader *document.Reader, root *document.Node, source Source, defaultPool types.Pool) (_ *spec.File, imageLines map[types.Pool]int) {
+	draft := &fileDraft{
+		defaultPool: defaultPool, casSpecs: map[string]spec.Inputs{}, expander: newExpander(reader),
+		imageLines: map[types.Pool]int{}, definedAt: map[definition]int{},
+	}
+	if !draft.collect(reader, root, source) {
+		return nil, nil
+	}
 	file := draft.read(reader, root)
 	if reader.Err() != nil {
 		return nil, nil
@@ -105,43 +117,122 @@ type fileDraft struct {
 	// imageLines holds, for each pool, the line of the first image that one of its tasks names.
 	imageLines map[types.Pool]int
 
-	taskEntries, jobEntries, commitQueueEntries []document.Entry
-	// hasJobs is set if the file has the key "jobs", even an empty one. Otherwise each task gets a job.
+	// parts has the main file first, and then those that it includes. The last is the one that is being collected.
+	parts []*part
+	// definedAt holds the line of each name so far, which no other file may define again.
+	definedAt map[definition]int
+
+	jobEntries, commitQueueEntries []document.Entry
+	// hasJobs is set if any file has the key "jobs", even an empty one. Otherwise each task gets a job.
 	hasJobs bool
 	// afterLinking holds the checks that need to know a job's tasks with their dependencies.
 	afterLinking []func()
 }
 
-var fileKeys = document.Keys[fileDraft]{
-	document.NewKey("tasks", "The tasks that can run, by name.",
-		entriesOf(document.Define("task", taskKeys.Schema())), func(f *fileDraft, entries []document.Entry) { f.taskEntries = entries }),
-	document.NewKey("jobs", "Sets of tasks, by name. By default there is one job for each task.",
-		entriesOf(document.Define("job", jobKeys.Schema())), func(f *fileDraft, entries []document.Entry) {
-			f.jobEntries = entries
-			f.hasJobs = true
-		}),
-	document.CustomKey("casSpecs", "Named sets of inputs, as in Skia's files. A task chooses one with casSpec.",
-		document.MapSchema(casSpecKeys.Schema()), (*fileDraft).readCASSpecs),
-	document.NewKey("commit_queue", "The jobs that a change must pass in the merge queue, by name. By default those are all regular jobs.",
-		entriesOf(commitQueueKeys.Schema()), func(f *fileDraft, entries []document.Entry) { f.commitQueueEntries = entries }),
+// part holds what concerns only one of the files.
+type part struct {
+	tasks []document.Entry
+	// defaults and include are nil if the file does not have those keys.
+	defaults, include *document.Node
 }
 
-// entriesOf is the type of a map whose values are read later.
-func entriesOf(value *document.Schema) document.Type[[]document.Entry] {
-	return document.NewType(document.MapSchema(value), (*document.Reader).Entries)
+// definition is a name under one of the file's keys. kind is what problems call such a thing.
+type definition struct{ kind, name string }
+
+var fileKeys = append(document.Keys[fileDraft]{
+	document.CustomKey("tasks", "The tasks that can run, by name.",
+		document.MapSchema(document.Define("task", taskKeys.Schema())), func(f *fileDraft, r *document.Reader, n *document.Node) {
+			f.current().tasks = f.define(r, "task", r.Entries(n, "tasks"))
+		}),
+	document.CustomKey("jobs", "Sets of tasks, by name. By default there is one job for each task.",
+		document.MapSchema(document.Define("job", jobKeys.Schema())), func(f *fileDraft, r *document.Reader, n *document.Node) {
+			f.jobEntries = append(f.jobEntries, f.define(r, "job", r.Entries(n, "jobs"))...)
+			f.hasJobs = true
+		}),
+	document.NewKey("defaults", "Keys for every task that does not say otherwise. In an included file they apply to the tasks of that file.",
+		document.Deferred(defaultsSchema()), func(f *fileDraft, n *document.Node) { f.current().defaults = n }),
+	document.NewKey("include", "More tasks files of the same commit, as paths or patterns that start at the repository's root.",
+		document.Deferred(includeSchema), func(f *fileDraft, n *document.Node) { f.current().include = n }),
+	document.CustomKey("casSpecs", "Named sets of inputs, as in Skia's files. A task chooses one with casSpec.",
+		document.MapSchema(casSpecKeys.Schema()), func(f *fileDraft, r *document.Reader, n *document.Node) {
+			f.define(r, "casSpec", r.Entries(n, "casSpecs"))
+			f.readCASSpecs(r, n)
+		}),
+	document.CustomKey("commit_queue", "The jobs that a change must pass in the merge queue, by name. By default those are all regular jobs.",
+		document.MapSchema(commitQueueKeys.Schema()), func(f *fileDraft, r *document.Reader, n *document.Node) {
+			f.commitQueueEntries = append(f.commitQueueEntries, f.define(r, "commit_queue entry", r.Entries(n, "commit_queue"))...)
+		}),
+}, foreignFileKeys...)
+
+func (f *fileDraft) current() *part { return f.parts[len(f.parts)-1] }
+
+// define returns the entries whose names are new, and reports the others.
+func (f *fileDraft) define(r *document.Reader, kind string, entries []document.Entry) (fresh []document.Entry) {
+	for _, entry := range entries {
+		name := definition{kind, entry.Key}
+		if line, isTaken := f.definedAt[name]; isTaken {
+			r.Errorf(entry.Line, "the %s %q is already defined at %s", kind, entry.Key, r.Place(line))
+			continue
+		}
+		f.definedAt[name] = entry.Line
+		fresh = append(fresh, entry)
+	}
+	return fresh
+}
+
+// collect gathers the sections of the main file and of all that it includes. It returns false if a file is missing or
+// unreadable, because every name from that file would cause a further, misleading error.
+func (f *fileDraft) collect(r *document.Reader, root *document.Node, source Source) bool {
+	collectFile := func(root *document.Node) *document.Node {
+		f.parts = append(f.parts, &part{})
+		fileKeys.Read(r, root, "the tasks file", f)
+		return f.current().include
+	}
+	include := collectFile(root)
+	if include == nil {
+		return true
+	}
+	in := &includer{Reader: r, Source: source, readFile: collectFile, seen: map[string]bool{source.Path: true}, chain: []string{source.Path}}
+	in.include(include)
+	return !in.incomplete
+}
+
+// writtenTasks returns the tasks of all files. Each has the defaults of its own file, and then those of the main file.
+func (f *fileDraft) writtenTasks(r *document.Reader) (tasks []writtenTask) {
+	for i, p := range f.parts {
+		if i > 0 && p.defaults != nil && len(p.tasks) == 0 {
+			r.Warnf(p.defaults.Line, "defaults in an included file apply only to the tasks of that file, and it has none; move them to the main file")
+		}
+		for _, entry := range p.tasks {
+			task := f.expander.withDefaults(writtenTask{Entry: entry}, p.defaults)
+			if i > 0 {
+				task = f.expander.withDefaults(task, f.parts[0].defaults)
+			}
+			tasks = append(tasks, task)
+		}
+	}
+	return tasks
 }
 
 func (f *fileDraft) read(r *document.Reader, root *document.Node) *spec.File {
-	fileKeys.Read(r, root, "the tasks file", f)
-	if len(f.taskEntries) > maxTasks || len(f.jobEntries) > maxTasks {
+	written := f.writtenTasks(r)
+	if len(written) > maxTasks || len(f.jobEntries) > maxTasks {
 		r.Errorf(root.Line, "the file has more than the limit of %d tasks or jobs", maxTasks)
 		return nil
 	}
-	if len(f.taskEntries) == 0 {
+	if len(written) == 0 {
 		r.Warnf(root.Line, "the file has no tasks")
 	}
+	if !f.expander.declare(written) {
+		return nil
+	}
+	for _, p := range f.parts {
+		if p.defaults != nil {
+			f.checkDefaults(r, p.defaults)
+		}
+	}
 	var tasks []*spec.Task
-	withinLimits := f.expander.expand(f.taskEntries, func(entry document.Entry, v variant) {
+	withinLimits := f.expander.expand(written, func(entry document.Entry, v variant) {
 		tasks = append(tasks, f.readTask(r, entry, v))
 	})
 	if !withinLimits {

@@ -47,7 +47,8 @@ func (c combination) name(base string) string {
 // axisValues maps each value of an axis to its details, which are texts by name.
 type axisValues map[string]map[string]string
 
-// matrixSchema describes the map that readMatrix reads. Its keys are the user's axes, apart from "exclude".
+// matrixSchema describes the map that readMatrix reads. Its keys are the user's axes, apart from "exclude"
+// and "include".
 var matrixSchema = document.MapSchema(&document.Schema{
 	Description:          "An axis: a list of its values, or a map from each value to its details. <(matrix.AXIS.DETAIL) is replaced by a detail.",
 	Type:                 []string{"array", "object"},
@@ -56,7 +57,12 @@ var matrixSchema = document.MapSchema(&document.Schema{
 	AdditionalProperties: document.Types("object", "null"),
 }).With(func(s *document.Schema) {
 	exclusion := &document.Schema{Type: []string{"object"}, AdditionalProperties: document.Text.Schema}
-	s.Properties = map[string]*document.Schema{"exclude": document.ListSchema(exclusion).Described("The combinations to leave out.")}
+	inclusions := &document.Schema{Type: []string{"array"}, Items: textMapSchema}
+	s.Properties = map[string]*document.Schema{
+		"exclude": document.ListSchema(exclusion).Described("The combinations to leave out."),
+		"include": document.AnyOf(inclusions, s.AdditionalProperties).Described(
+			"More combinations, or details for some that there are. <(matrix.NAME) is replaced by the value of a key that is no axis."),
+	}
 	s.Examples = []any{map[string][]string{"os": {"Linux", "Mac"}}}
 })
 
@@ -64,7 +70,7 @@ var matrixSchema = document.MapSchema(&document.Schema{
 // time is spent on them.
 func (e *expander) readMatrix(n *document.Node, t *template) {
 	t.axes = map[string]axisValues{}
-	var exclusions []*document.Node
+	var exclusions, inclusions []*document.Node
 	for _, axis := range e.Entries(n, "matrix") {
 		listsMaps := slices.ContainsFunc(axis.Value.Items, func(item *document.Node) bool { return item.Kind == document.Map })
 		switch {
@@ -74,8 +80,11 @@ func (e *expander) readMatrix(n *document.Node, t *template) {
 		case axis.Key == "exclude":
 			exclusions = e.Items(axis.Value, "exclude")
 			continue
+		case axis.Key == "include" && listsMaps:
+			inclusions = axis.Value.Items
+			continue
 		case listsMaps:
-			e.Errorf(axis.Line, `%q is taken for an axis, whose values are words; only "exclude" lists combinations, and another task can add some`, axis.Key)
+			e.Errorf(axis.Line, `%q is taken for an axis, whose values are words; only "include" and "exclude" list combinations`, axis.Key)
 			t.combinations = nil
 			return
 		}
@@ -90,11 +99,14 @@ func (e *expander) readMatrix(n *document.Node, t *template) {
 			t.combinations = nil
 		}
 	}
-	if len(t.axes) == 0 && n.Kind == document.Map {
+	if len(t.axes) == 0 && inclusions == nil && n.Kind == document.Map {
 		e.Errorf(n.Line, "a matrix needs an axis with its values, such as os: [Linux, Mac]")
 	}
 	for _, item := range exclusions {
 		e.exclude(item, t)
+	}
+	if inclusions != nil {
+		e.include(inclusions, t)
 	}
 }
 

@@ -77,7 +77,7 @@ func TestWrongMatrices(t *testing.T) {
 		`t: {matrix: {os: [a, b]}, comand: x, command: x}`:                                             `unknown key "comand" in task "t"; did you mean "command"?`,
 		`t: {matrix: {os: [mac], exclude: [{os: Mac}]}, command: x}`:                                   `the axis "os" of task "t" has no value "Mac"; did you mean "mac"?`,
 		`t: {matrix: {os: [a], exclude: [{os: a}]}, command: x}`:                                       "exclude leaves nothing of the matrix",
-		`t: {matrix: {os: [a], include: [{os: b}]}, command: x}`:                                       `"include" is taken for an axis`,
+		`t: {matrix: {os: [a], includes: [{os: b}]}, command: x}`:                                      `"includes" is taken for an axis`,
 		`t: {matrix: {os: [a, b], exclude: {os: b}}, command: x}`:                                      "exclude must be a list, such as [{os: Mac}]",
 		`t: {matrix: {os: [a, b]}, command: "${{ matrix.os }}"}`:                                       "write <(matrix.AXIS) in place of",
 		`t: {matrix: {os: [a, b]}, command: x, extra_tags: {"<(matrix.os)": y}}`:                       "is replaced in values, and not in a name or a key",

@@ -90,13 +90,14 @@ var taskKeys = slices.Concat(
 		func(t *taskDraft, limit time.Duration) { t.IOTimeout = limit }),
 	timeLimitKeys("expiration", "expiration_ns", "How long the task may wait for a machine.",
 		func(t *taskDraft, limit time.Duration) { t.Expiration = limit }),
+	foreignTaskKeys,
 )
 
 // readTask reads one task, whose placeholders have been replaced.
 func (f *fileDraft) readTask(r *document.Reader, entry document.Entry, v variant) *spec.Task {
 	t := &taskDraft{
 		Task: &spec.Task{Name: v.name, Inputs: spec.WholeTree()},
-		file: f, what: fmt.Sprintf("task %q", entry.Key), combination: v.withoutShard(),
+		file: f, what: fmt.Sprintf("task %q", entry.Key), combination: v.withoutShard(), inherited: v.inherited,
 	}
 	if entry.Value.Kind == document.Scalar {
 		r.Errorf(entry.Line, `%s must be a map; put its command under it, after "command:"`, t.what)
@@ -127,7 +128,7 @@ func (t *taskDraft) inherits(key string) bool { return slices.Contains(t.inherit
 // oneOf groups keys that set the same thing in different ways. A task may have only one of them.
 func oneOf(keys ...document.Key[taskDraft]) document.Keys[taskDraft] {
 	group := keys[0].Name()
-	return document.Keys[taskDraft](keys).Guarded(func(t *taskDraft, r *document.Reader, key string, n *document.Node) bool {
+	return document.Keys[taskDraft](keys).Alternatives().Guarded(func(t *taskDraft, r *document.Reader, key string, n *document.Node) bool {
 		if other := t.chosen[group]; other != "" && other != key {
 			r.Errorf(n.Line, "%s has both %s and %s; keep one", t.what, other, key)
 		}

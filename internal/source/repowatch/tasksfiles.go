@@ -1,6 +1,7 @@
 package repowatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +17,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// TasksFile is the result of parsing a tasks file. Commits whose files have the same path and content share one.
+// TasksFile is the result of parsing a tasks file. Commits share one if their files, and all that
+// those include, have the same paths and contents.
 type TasksFile struct {
 	// File is nil if the tasks file is broken.
 	File *spec.File
@@ -29,14 +31,14 @@ type TasksFile struct {
 	imageWarnings map[types.Pool]document.Problem
 }
 
-// ReadTasksFile reads a tasks file from disk, and marks it as one that no commit holds. The error is only for a file
-// that cannot be read; a broken one has Err set.
+// ReadTasksFile reads a tasks file and its includes from disk, and marks it as one that no commit holds. The error is
+// only for a file that cannot be read; a broken one has Err set.
 func ReadTasksFile(path string, defaultPool types.Pool) (*TasksFile, error) {
 	data, err := document.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	file := parse(path, data, defaultPool)
+	file := parse(tasksfile.OnDisk(path), data, defaultPool)
 	if file.File != nil {
 		file.File.MarkExternal()
 	}
@@ -56,8 +58,8 @@ func ReadWorkingCopy(dir string, defaultPool types.Pool) (*TasksFile, error) {
 	return file, err
 }
 
-func parse(name string, data []byte, defaultPool types.Pool) *TasksFile {
-	result, err := tasksfile.Parse(name, data, defaultPool)
+func parse(source tasksfile.Source, data []byte, defaultPool types.Pool) *TasksFile {
+	result, err := tasksfile.ParseFrom(source, data, defaultPool)
 	return &TasksFile{File: result.File, Err: err, Warnings: result.Warnings, imageWarnings: result.ImageWarnings}
 }
 
@@ -91,29 +93,40 @@ type fileKey struct {
 	content repo.ObjectID
 }
 
+// parsedFile is a tasks file as it came out with one version of the files that it includes.
+type parsedFile struct {
+	*TasksFile
+	includes includes
+}
+
 // fileCache parses each distinct tasks file once, and keeps it while a commit of the window uses it.
 type fileCache struct {
 	mirror  *repo.Mirror
 	options Options
 
-	// mutex guards the two maps. The callers of at and find hold it.
+	// mutex guards the maps. The callers of at hold it.
 	mutex sync.Mutex
-	// keys says which file each commit has. It holds the zero key for a commit that has none.
-	keys   map[types.CommitID]fileKey
-	parsed map[fileKey]*TasksFile
+	// keys says which file each commit has. It holds nil for a commit that has none.
+	keys map[types.CommitID]*TasksFile
+	// parsed holds the versions of each file, oldest first. A file without includes has one.
+	parsed   map[fileKey][]parsedFile
+	searches map[searchKey]search
 }
 
 func newFileCache(mirror *repo.Mirror, options Options) *fileCache {
 	options.Override = options.adapt(options.Override)
 	options.Fallback = options.adapt(options.Fallback)
-	return &fileCache{mirror: mirror, options: options, keys: map[types.CommitID]fileKey{}, parsed: map[fileKey]*TasksFile{}}
+	return &fileCache{
+		mirror: mirror, options: options,
+		keys: map[types.CommitID]*TasksFile{}, parsed: map[fileKey][]parsedFile{}, searches: map[searchKey]search{},
+	}
 }
 
 // load returns the tasks files of the given commits, and drops all others from the cache.
 func (c *fileCache) load(ctx context.Context, commits []types.CommitID) (map[types.CommitID]*TasksFile, error) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	files, inWindow, used := map[types.CommitID]*TasksFile{}, map[types.CommitID]bool{}, map[fileKey]bool{}
+	files, inWindow, used := map[types.CommitID]*TasksFile{}, map[types.CommitID]bool{}, map[*TasksFile]bool{}
 	for _, commit := range commits {
 		file, err := c.at(ctx, commit)
 		if err != nil {
@@ -123,10 +136,13 @@ func (c *fileCache) load(ctx context.Context, commits []types.CommitID) (map[typ
 			files[commit] = file
 		}
 		inWindow[commit] = true
-		used[c.keys[commit]] = true
+		used[file] = true
 	}
-	maps.DeleteFunc(c.keys, func(id types.CommitID, _ fileKey) bool { return !inWindow[id] })
-	maps.DeleteFunc(c.parsed, func(key fileKey, _ *TasksFile) bool { return !used[key] })
+	maps.DeleteFunc(c.keys, func(id types.CommitID, _ *TasksFile) bool { return !inWindow[id] })
+	for key, versions := range c.parsed {
+		c.parsed[key] = slices.DeleteFunc(versions, func(version parsedFile) bool { return !used[version.TasksFile] })
+	}
+	maps.DeleteFunc(c.parsed, func(_ fileKey, versions []parsedFile) bool { return len(versions) == 0 })
 	return files, nil
 }
 
@@ -135,41 +151,57 @@ func (c *fileCache) at(ctx context.Context, commit types.CommitID) (*TasksFile, 
 	if c.options.Override != nil {
 		return c.options.Override, nil
 	}
-	key, err := c.find(ctx, commit)
-	if err == nil && key == (fileKey{}) {
-		return c.options.Fallback, nil
-	}
-	if err == nil && c.parsed[key] == nil {
-		var data []byte
-		// One byte more than the limit lets the parser see that a file is too long.
-		data, err = c.mirror.ReadFile(ctx, key.content, document.MaxBytes+1)
-		if err == nil {
-			c.parsed[key] = c.options.adapt(parse(key.path, data, c.options.DefaultPool))
+	if _, known := c.keys[commit]; !known {
+		file, err := c.read(ctx, commit)
+		if err != nil {
+			return nil, fmt.Errorf("read the tasks file of commit %s: %w", commit.Short(), err)
 		}
+		c.keys[commit] = file
 	}
-	if err != nil {
-		return nil, fmt.Errorf("read the tasks file of commit %s: %w", commit.Short(), err)
-	}
-	return c.parsed[key], nil
+	return cmp.Or(c.keys[commit], c.options.Fallback), nil
 }
 
-func (c *fileCache) find(ctx context.Context, commit types.CommitID) (fileKey, error) {
-	key, known := c.keys[commit]
-	if known {
-		return key, nil
+// read returns a commit's own tasks file, or nil. It parses the file unless another commit has the same one.
+func (c *fileCache) read(ctx context.Context, commit types.CommitID) (*TasksFile, error) {
+	key, err := c.find(ctx, commit)
+	if err != nil || key == (fileKey{}) {
+		return nil, err
 	}
+	tree := c.treeOf(ctx, commit)
+	for _, version := range slices.Backward(c.parsed[key]) {
+		agrees := tree.agreesWith(version.includes)
+		if tree.failure != nil {
+			return nil, tree.failure
+		}
+		if agrees {
+			return version.TasksFile, nil
+		}
+	}
+	// One byte more than the limit lets the parser see that a file is too long.
+	data, err := c.mirror.ReadFile(ctx, key.content, document.MaxBytes+1)
+	if err != nil {
+		return nil, err
+	}
+	// A new tree records only what this version asks for.
+	tree = c.treeOf(ctx, commit)
+	file := parse(tasksfile.Source{Name: key.path, Tree: tree, Path: key.path}, data, c.options.DefaultPool)
+	if tree.failure != nil {
+		return nil, tree.failure
+	}
+	file = c.options.adapt(file)
+	c.parsed[key] = append(c.parsed[key], parsedFile{file, tree.answers})
+	return file, nil
+}
+
+// find returns the zero key for a commit that has no tasks file.
+func (c *fileCache) find(ctx context.Context, commit types.CommitID) (fileKey, error) {
 	for _, path := range tasksfile.Paths() {
 		content, err := c.mirror.FindFile(ctx, commit, path)
-		if err != nil {
-			return key, err
-		}
-		if content != "" {
-			key = fileKey{path, content}
-			break
+		if err != nil || content != "" {
+			return fileKey{path, content}, err
 		}
 	}
-	c.keys[commit] = key
-	return key, nil
+	return fileKey{}, nil
 }
 
 // TasksFileAt returns the tasks file of any commit, whether it is in the window or not. It returns nil if there is

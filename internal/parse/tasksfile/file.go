@@ -77,7 +77,7 @@ func ParseFrom(source Source, data []byte, defaultPool types.Pool) (Result, erro
 	file, imageLines := readFile(reader, root, source, defaultPool)
 	result := Result{File: file, Warnings: reader.Warnings(), ImageWarnings: map[types.Pool]document.Problem{}}
 	for pool, line := range imageLines {
-		cause := fmt.Sprintf("image has no effect in pool %q, which is not on Kubernetes; the task runs directly on its machine", pool)
+		cause := fmt.Sprintf("image has no effect in pool %q, which has no containers, so the task runs directly on its machine; see --containers", pool)
 		result.ImageWarnings[pool] = reader.ProblemAt(line, cause)
 	}
 	return result, reader.Err()
@@ -258,6 +258,7 @@ func (f *fileDraft) read(r *document.Reader, root *document.Node) *spec.File {
 		check()
 	}
 	f.checkTasksHaveJobs(r, file)
+	f.checkPolicies(r, file)
 	f.readCommitQueue(r, file)
 	return file
 }

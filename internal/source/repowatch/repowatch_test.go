@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/parse/tasksfile"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
@@ -151,7 +152,7 @@ func TestPitfallAThousandBranchesComeAndGo(t *testing.T) {
 }
 
 func TestEachCommitHasItsOwnTasksFile(t *testing.T) {
-	fallback := parse("fallback.yaml", []byte("tasks: {fallback: {command: x}}"), "p")
+	fallback := parse(tasksfile.Source{Name: "fallback.yaml"}, []byte("tasks: {fallback: {command: x}}"), "p")
 	f := newFixture(t, Options{Window: Window{Commits: 9}, Fallback: fallback, DefaultPool: "p"})
 	f.Commit("none", nil)
 	f.Commit("json", gittest.Files{"infra/bots/tasks.json": `{"tasks": {"json": {"command": ["x"]}}}`})

@@ -2098,7 +2098,7 @@ type Explanation struct {
 	Task  string                 `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
 	// One of these:
 	//
-	//	succeeded, failed, failed_allowed, finished: it has ended.
+	//	succeeded, failed, finished: it has ended.
 	//	pending, running: it is under way.
 	//	queued: it waits only for a free machine.
 	//	dependency, skip_rule, back_off, paused, no_machine, lock: that thing blocks it.

@@ -1,9 +1,16 @@
 package planner
 
 import (
+	"github.com/scheduler/scheduler/internal/core/planner/scope"
 	"github.com/scheduler/scheduler/internal/core/planner/window"
 	"github.com/scheduler/scheduler/types"
 )
+
+// AllowedFailurePrefix begins the Detail of a job that has passed although one of its tasks has not.
+const AllowedFailurePrefix = scope.AllowedFailurePrefix
+
+// AllowedFailureNote is the sentence that follows the explanation of a failure that is allowed.
+const AllowedFailureNote = "It has allow_failure, so that fails no job."
 
 // separateAllowed divides a branch's failures into those that count and those that are allowed. A failure is allowed
 // if its own commit says so. It also is if the head does, because the head's result will then not fail a job either.

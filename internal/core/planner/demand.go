@@ -17,7 +17,7 @@ import (
 type Demand struct {
 	Dimensions types.Dimensions
 	Resources  types.Resources
-	// Waiting counts the runs that lack only a machine.
+	// Waiting counts the runs that lack only a machine. Of those that need a lock, it counts the one whose turn it is.
 	Waiting int
 	// Backfill counts the waiting runs whose commit is already covered by an attempt at a later commit.
 	Backfill int
@@ -29,7 +29,7 @@ type Demand struct {
 	Obstacle string
 }
 
-// Demands returns a Demand for each shape of task, in no particular order. It looks at every task of every commit.
+// Demands returns a Demand for each set of dimensions and resources, in no particular order. It looks at every task of every commit.
 func (p *Planner) Demands(now time.Time) (all []Demand) {
 	p.refresh()
 	p.queues.SetTime(now)
@@ -52,19 +52,47 @@ func (p *Planner) Demands(now time.Time) (all []Demand) {
 			d.Backfill++
 		}
 	}
+	for _, shape := range p.pools.LockedShapes() {
+		if d := demands[shape]; isLimitedByLock(shape) {
+			d.Waiting, d.Backfill, d.Since = 0, 0, time.Time{}
+		}
+	}
+	for _, c := range p.turns() {
+		turn := Demand{Waiting: 1, Backfill: 1}
+		if c.Purpose != types.PurposeBackfill {
+			turn = Demand{Waiting: 1, Since: p.ledger.Locks().DueSince(now, c)}
+		}
+		demands[c.Shape()].add(turn)
+	}
 	for task, definition := range p.ledger.All() {
 		if task.Status.Done() || definition == nil {
 			continue
 		}
-		shape := p.pools.FindShape(p.sizes.Dimensions(definition, task.Resources.MemoryBytes), task.Resources)
+		shape := p.pools.FindShape(p.sizes.Dimensions(definition, task.Resources.MemoryBytes), task.Resources, definition.Lock)
 		if shape != nil {
 			demands[shape].Running++
 		}
 	}
-	for _, d := range demands {
+	// Shapes that differ only in their locks ask the same of a machine.
+	indexes := map[match.Key]int{}
+	for shape, d := range demands {
+		if i, exists := indexes[shape.Key()]; exists {
+			all[i].add(*d)
+			continue
+		}
+		indexes[shape.Key()] = len(all)
 		all = append(all, *d)
 	}
 	return all
+}
+
+func (d *Demand) add(other Demand) {
+	d.Waiting += other.Waiting
+	d.Backfill += other.Backfill
+	d.Running += other.Running
+	if d.Since.IsZero() || !other.Since.IsZero() && other.Since.Before(d.Since) {
+		d.Since = other.Since
+	}
 }
 
 // queuedDemand returns the part of a shape's Demand that its queue tells. It counts
@@ -123,7 +151,14 @@ func (p *Planner) Backlogs() map[types.Pool]Backlog {
 		waiting[c.Shape(t)]++
 	}
 	backlogs := map[types.Pool]Backlog{}
+	for _, c := range p.turns() {
+		name := c.Shape().Pool().Name()
+		backlogs[name] = Backlog{Tasks: backlogs[name].Tasks + 1}
+	}
 	for shape := range p.pools.Shapes() {
+		if isLimitedByLock(shape) {
+			continue
+		}
 		count := waiting[shape] + len(p.queues.Of(shape).Candidates(queue.Requested))
 		b := backlogs[shape.Pool().Name()]
 		b.Tasks += count

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/history"
+	"github.com/scheduler/scheduler/internal/core/planner/lock"
 	"github.com/scheduler/scheduler/internal/core/planner/outage"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
 	"github.com/scheduler/scheduler/internal/core/planner/rank"
@@ -31,6 +32,7 @@ const (
 	SkipRule   State = "skip_rule"
 	BackOff    State = "back_off"
 	Paused     State = "paused"
+	Locked     State = "lock"
 	NoMachine  State = "no_machine"
 	NotNeeded  State = "not_needed"
 )
@@ -108,6 +110,8 @@ type explainer struct {
 	request  *request.Request
 	snapshot *rank.Snapshot
 	outages  *outage.Set
+	locks    *lock.Set
+	turns    lock.Turns
 }
 
 // explainer returns the explainer for the scope of a key, or nil if there is no such scope.
@@ -115,10 +119,10 @@ func (p *Planner) explainer(now time.Time, key types.TaskKey) *explainer {
 	p.refresh()
 	snapshot := p.ranker.Snapshot(now, p.pools)
 	if r := p.requests.Find(key.RepoState, key.ForcedJob); r != nil {
-		return &explainer{now: now, scope: &r.Scope, request: r, snapshot: snapshot}
+		return &explainer{now: now, scope: &r.Scope, request: r, snapshot: snapshot, locks: p.ledger.Locks(), turns: p.turns()}
 	}
 	if c := p.windows.Commit(key.RepoState); c != nil && c.File != nil && key.ForcedJob == "" {
-		return &explainer{now: now, scope: &c.Scope, commit: c, snapshot: snapshot, outages: p.outages}
+		return &explainer{now: now, scope: &c.Scope, commit: c, snapshot: snapshot, outages: p.outages, locks: p.ledger.Locks(), turns: p.turns()}
 	}
 	return nil
 }
@@ -131,6 +135,9 @@ func (e *explainer) explain(t *spec.Task) Explanation {
 		return x
 	}
 	e.explainIdle(&x, t)
+	if t.AllowFailure && runs.Passes() == 0 && (runs.Failures() > 0 || runs.Exhausted()) {
+		x.Summary += " " + AllowedFailureNote
+	}
 	if e.scope.IsHeldByOutage(t) && x.State != BackOff {
 		if status := e.outages.Of(e.scope.TasksFile().Series(t)); !status.Cured {
 			x.Summary += " " + status.Headline() + "."
@@ -180,6 +187,10 @@ func (e *explainer) explainIdle(x *Explanation, t *spec.Task) {
 		x.QueuePosition = e.snapshot.Position(candidate)
 		x.set(Paused, "Pool %q is paused.", shape.Pool().Name())
 	default:
+		e.explainLock(x, t)
+		if x.State == Locked {
+			return
+		}
 		x.QueuePosition = e.snapshot.Position(candidate)
 		place := fmt.Sprintf("in place %d of %d", x.Place, x.QueueLength)
 		if x.Estimated {
@@ -286,9 +297,12 @@ func (e *explainer) whyUnneeded(t *spec.Task) string {
 	case c == nil: // only required tasks are explained on a line
 	case c.Role != history.Scheduled:
 		return "The commit is outside the window. Trigger a job to run it."
-	case c.TasksFile().Priorities(c.OnMain)[t.Index] == 0:
+	case c.TasksFile().Priorities(c.OnMain, c.Branches...)[t.Index] == 0:
 		if i := slices.IndexFunc(t.Jobs, func(j *spec.Job) bool { return j.Schedule != nil }); i >= 0 {
 			return fmt.Sprintf("It runs with the periodic job %q, on the schedule %q. Trigger that to run it now.", t.Jobs[i].Name, t.Jobs[i].Schedule)
+		}
+		if i := slices.IndexFunc(t.Jobs, func(j *spec.Job) bool { return j.Trigger == spec.OnRefs }); i >= 0 {
+			return fmt.Sprintf("The trigger of the job %q selects no branch that has this commit. Trigger that job to run it here.", t.Jobs[i].Name)
 		}
 		return "No job that needs it starts by itself at this commit. Trigger one to run it."
 	case c.Priority(t) == 0:

@@ -16,7 +16,7 @@ func (p *Planner) ExplainRequired(now time.Time, state types.RepoState, names []
 	if site == nil || site.TasksFile() == nil {
 		return nil
 	}
-	e := &explainer{now: now, scope: &site.Scope, outages: p.outages}
+	e := &explainer{now: now, scope: &site.Scope, outages: p.outages, locks: p.ledger.Locks(), turns: p.turns()}
 	for _, name := range names {
 		if t := site.Task(name); t != nil {
 			all = append(all, e.explainRequired(t))
@@ -54,6 +54,7 @@ func (e *explainer) explainRequired(t *spec.Task) Explanation {
 		x.set(Paused, "Pool %q is paused.", shape.Pool().Name())
 	default:
 		x.set(Queued, "It waits for a machine, %s.", DescribePurpose(types.PurposeQueue))
+		e.explainLock(&x, t)
 	}
 	return x
 }

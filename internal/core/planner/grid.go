@@ -20,6 +20,8 @@ const (
 	Untested
 	// Flaky is a task that has both passed and failed.
 	Flaky
+	// FailingAllowed is like Failing, for a task with allow_failure.
+	FailingAllowed
 	// UnderWay is a task that is pending or running, and has no result yet.
 	UnderWay
 	// Stopped is a task that was canceled, or said that the commit cannot be tested.
@@ -30,7 +32,7 @@ const (
 )
 
 func (s CellStatus) String() string {
-	return [...]string{"not needed", "passed", "not run", "flaky", "running", "stopped", "mishap", "failed"}[s]
+	return [...]string{"not needed", "passed", "not run", "flaky", "failed, which is allowed", "running", "stopped", "mishap", "failed"}[s]
 }
 
 func cellStatusOf(r *scope.Runs) CellStatus {
@@ -39,6 +41,8 @@ func cellStatusOf(r *scope.Runs) CellStatus {
 		return Flaky
 	case r.Passes() > 0:
 		return Passed
+	case r.Failures() > 0 && r.Representative().AllowFailure:
+		return FailingAllowed
 	case r.Failures() > 0:
 		return Failing
 	case r.Active() > 0:

@@ -3,6 +3,7 @@ package planner
 import (
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/planner/lock"
 	"github.com/scheduler/scheduler/internal/core/planner/measure"
 	"github.com/scheduler/scheduler/types"
 )
@@ -23,7 +24,7 @@ func (p *Planner) Measures() []measure.Report {
 func (p *Planner) wantsToMeasure(name types.Pool) bool {
 	return slices.ContainsFunc(p.measures.Wishes(), func(w measure.Wish) bool {
 		pool := w.Shape().Pool()
-		return pool.Name() == name && !pool.Paused()
+		return pool.Name() == name && !pool.Paused() && p.ledger.Locks().Holder(lock.KeyOf(w.Candidate)) == nil
 	})
 }
 
@@ -34,7 +35,7 @@ func (r *round) measureOnIdleMachines() {
 		shape := wish.Shape()
 		isOpen := slices.ContainsFunc(r.open, func(s openShape) bool { return s.Shape == shape })
 		// An earlier wish may have started the same task, as its dependency.
-		if !isOpen || wish.Scope.Runs(wish.Task).Active() > 0 {
+		if !isOpen || wish.Scope.Runs(wish.Task).Active() > 0 || !r.isLockUnwanted(wish.Candidate) {
 			continue
 		}
 		machines := r.matcher.GroupOf(shape.Requirements)

@@ -33,6 +33,7 @@
 //	bisect     the runs and the answer of "scheduler bisect"
 //	request    forced, try and periodic jobs
 //	queue      the candidates, in order
+//	lock       who holds each lock, and which candidate gets it next
 //	mergeline  the runs and the verdict of a merge queue
 //	measure    the steps in the numbers that tasks report, and the runs that find them
 //	rank       the candidates that follow from all of the above
@@ -158,6 +159,7 @@ func New(settings Settings) *Planner {
 	)
 	p.requests = request.NewSet(p.catalog, p.sizes, p.changes)
 	p.findings = blame.New(settings.RememberCulprits, p.changes)
+	p.findings.AllowsFailureAt = p.allowsFailureAt
 	p.outages = outage.NewSet(outage.Options{Enabled: settings.Outages && settings.Search, Endless: settings.LateRetries}, p.catalog, p.windows)
 	p.lines = mergeline.NewSet(settings.TryPools, mergeline.Parts{Catalog: p.catalog, Windows: p.windows, Sizes: p.sizes, Outages: p.outages})
 	p.measures = measure.NewWatcher()
@@ -245,8 +247,8 @@ func (p *Planner) Plan(now time.Time, free []types.Machine, pending []types.Pend
 	// This comes before the round lists the shapes, because a try job that has run
 	// out of memory gets its new shape only when it is ranked.
 	p.refresh()
-	r := &round{now: now, ranker: p.ranker, queues: p.queues, ledger: p.ledger, streaks: p.streaks, measures: p.measures}
-	return r.run(p.pools, p.measures.Unoccupied(free), pending)
+	r := &round{now: now, ranker: p.ranker, queues: p.queues, ledger: p.ledger, streaks: p.streaks, measures: p.measures, pools: p.pools}
+	return r.run(p.measures.Unoccupied(free), pending)
 }
 
 // TakeChanges returns the records that have changed since the last call. They must

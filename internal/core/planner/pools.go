@@ -61,7 +61,7 @@ func (p *Planner) Unfinished(name types.Pool) int { return p.pools.Pool(name).Un
 func (p *Planner) HasWork(name types.Pool) bool {
 	p.refresh()
 	for shape := range p.pools.Shapes() {
-		if shape.Pool().Name() == name && !shape.Pool().Paused() && shape.CanRun() && !p.queues.Of(shape).IsEmpty() {
+		if shape.Pool().Name() == name && !shape.Pool().Paused() && shape.CanRun() && p.hasCandidates(shape) {
 			return true
 		}
 	}

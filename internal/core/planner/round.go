@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner/ledger"
+	"github.com/scheduler/scheduler/internal/core/planner/lock"
 	"github.com/scheduler/scheduler/internal/core/planner/match"
 	"github.com/scheduler/scheduler/internal/core/planner/measure"
 	"github.com/scheduler/scheduler/internal/core/planner/pools"
@@ -23,11 +24,12 @@ import (
 // result for many commits, but a poor split. The ranking is refreshed after each
 // start, which mostly costs one pass over the window for that one series.
 //
-// Three rules come before the order of scores:
+// Four rules come before the order of scores:
 //
 //   - A kind of machine whose streak is full gives its best regular candidate a turn.
 //   - While other work waits, culprit searches get at most half of a pool.
 //   - A pool's quota gate may hold back a shape, or the whole pool.
+//   - Of the candidates that need a lock, only the one whose turn it is may start.
 type round struct {
 	now      time.Time
 	ranker   *rank.Ranker
@@ -36,6 +38,9 @@ type round struct {
 	streaks  *streak.Counter
 	measures *measure.Watcher
 	matcher  *match.Matcher
+	pools    *pools.Registry
+	// turns is worked out again after each start.
+	turns lock.Turns
 
 	// open holds the shapes that may still find room. Machines only fill up during a
 	// round, so a shape whose best candidate finds none is closed for the rest of it.
@@ -59,7 +64,7 @@ type openShape struct {
 	machines *match.Group
 }
 
-func (r *round) run(registry *pools.Registry, free []types.Machine, pending []types.PendingTask) []Start {
+func (r *round) run(free []types.Machine, pending []types.PendingTask) []Start {
 	r.matcher = match.New(free)
 	for _, t := range pending {
 		if r.matcher.HasRoom() {
@@ -69,7 +74,7 @@ func (r *round) run(registry *pools.Registry, free []types.Machine, pending []ty
 	if !r.matcher.HasRoom() {
 		return nil
 	}
-	r.openShapes(registry)
+	r.openShapes()
 	if r.streaks.Any() {
 		for _, kind := range r.matcher.Kinds() {
 			r.noteIfOwed(kind)
@@ -89,8 +94,8 @@ func (r *round) run(registry *pools.Registry, free []types.Machine, pending []ty
 }
 
 // openShapes opens the shapes that some free machine can run, unless their pool is paused.
-func (r *round) openShapes(registry *pools.Registry) {
-	for shape := range registry.Shapes() {
+func (r *round) openShapes() {
+	for shape := range r.pools.Shapes() {
 		if shape.Pool().Paused() {
 			continue
 		}
@@ -105,6 +110,7 @@ func (r *round) openShapes(registry *pools.Registry) {
 // step starts a task or rules some out, and reports whether there is more to do.
 func (r *round) step() bool {
 	r.ledger.UnlinkRequests(r.ranker.Refresh())
+	r.turns = r.ledger.Locks().Turns(r.pools, r.queues)
 	if len(r.owed) > 0 {
 		kind := r.owed[0]
 		r.owed = r.owed[1:]
@@ -113,7 +119,7 @@ func (r *round) step() bool {
 	}
 	var best *queue.Candidate
 	for _, s := range r.open {
-		best = r.queues.Better(best, r.queues.Better(r.bestUnrequested(s), s.queue.Best(queue.Requested)))
+		best = r.queues.Better(best, r.queues.Better(r.bestUnrequested(s), r.bestOf(s, queue.Requested)))
 	}
 	if best == nil {
 		// Machines that would otherwise idle may as well search, so there is one more pass without the limit.
@@ -161,7 +167,7 @@ func (r *round) giveTurn(kind types.MachineKind) {
 
 // bestUnrequested returns a shape's best regular or search candidate, or nil.
 func (r *round) bestUnrequested(s openShape) *queue.Candidate {
-	regular, search := s.queue.Best(queue.Regular), s.queue.Best(queue.Search)
+	regular, search := r.bestOf(s, queue.Regular), r.bestOf(s, queue.Search)
 	if search == nil || !r.searchUnlimited && s.Pool().Searching() >= r.searchLimit(s.Pool()) {
 		return regular
 	}
@@ -224,7 +230,11 @@ func (r *round) start(c *queue.Candidate, placement *match.Placement) {
 			r.noteIfOwed(kind)
 		}
 	}
-	r.starts = append(r.starts, r.ledger.Start(r.now, c, r.queues.PresentScore(c), step))
+	start := r.ledger.Start(r.now, c, r.queues.PresentScore(c), step)
+	if c.Task.Lock != "" {
+		start.Due = r.ledger.Locks().DueSince(r.now, c)
+	}
+	r.starts = append(r.starts, start)
 	r.placements = append(r.placements, placement)
 }
 
@@ -235,7 +245,7 @@ func (r *round) affectsStreak(c *queue.Candidate) bool {
 		return true
 	}
 	return c.Class() == queue.Requested && slices.ContainsFunc(r.open, func(s openShape) bool {
-		best := s.queue.Best(queue.Regular)
+		best := r.bestOf(s, queue.Regular)
 		return best != nil && best.Purpose == types.PurposeCover
 	})
 }

@@ -19,11 +19,11 @@ type Candidate struct {
 }
 
 // Candidates returns the culprits that are single commits, that the search is sure of, and that explain a branch's
-// newest failures.
+// newest failures. It leaves out a commit that was allowed to fail the task, even if the branch no longer is.
 func Candidates(branch planner.Health) (all []Candidate) {
 	for _, failure := range branch.Failures {
 		for _, c := range failure.Culprits {
-			if c.Kind == planner.CulpritCommit && c.Confidence >= search.Confidence && !c.Fixed && !c.Removed {
+			if c.Kind == planner.CulpritCommit && c.Confidence >= search.Confidence && !c.Fixed && !c.Removed && !c.Allowed {
 				all = append(all, Candidate{c, failure.Commit})
 			}
 		}
@@ -59,6 +59,8 @@ func (r Revert) WhyUnneeded(branch planner.Health, culprits []planner.Culprit) s
 	switch {
 	case !named:
 		return "the commit is no longer the culprit"
+	case unfixed && slices.ContainsFunc(branch.AllowedFailures, r.mayBeBehind):
+		return "the task is allowed to fail now"
 	case !unfixed || !slices.ContainsFunc(branch.Failures, r.mayBeBehind):
 		return "the failure has ended without it"
 	}

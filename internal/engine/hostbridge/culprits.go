@@ -26,7 +26,7 @@ func (b *Bridge) ShowCulprit(ctx context.Context, commit types.CommitID, retract
 	}
 	var findings []string
 	for _, c := range overview.Culprits {
-		if c.Repo == b.options.Repo && c.Kind == planner.CulpritCommit && c.Last() == commit {
+		if c.Repo == b.options.Repo && c.Kind == planner.CulpritCommit && c.Last() == commit && !c.Allowed {
 			finding := c.Headline()
 			if len(findings) == 0 {
 				finding += describeTests(b.testsOfAttempt(ctx, c.Evidence, c.Tests))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/source/githost"
 	"github.com/scheduler/scheduler/types"
 )
@@ -82,6 +83,8 @@ func summarize(jobs []types.Job) (state githost.StatusState, description string)
 	names, leftOut := map[types.JobStatus][]string{}, 0
 	// inherited names the jobs that fail on the change's target too.
 	var inherited []string
+	// excused names the jobs that have passed without one of their tasks.
+	var excused []string
 	slices.SortFunc(jobs, func(a, b types.Job) int { return cmp.Compare(a.Name, b.Name) })
 	for _, job := range jobs {
 		if job.Status == types.JobCanceled && job.CanceledBy == "" {
@@ -95,6 +98,9 @@ func summarize(jobs []types.Job) (state githost.StatusState, description string)
 		}
 		if job.Status == types.JobFailure && job.Detail != "" {
 			name += " (" + strings.TrimSuffix(job.Detail, " failed") + ")"
+		}
+		if job.Status == types.JobSuccess && strings.HasPrefix(job.Detail, planner.AllowedFailurePrefix) {
+			excused = append(excused, name)
 		}
 		names[job.Status] = append(names[job.Status], name)
 	}
@@ -112,6 +118,8 @@ func summarize(jobs []types.Job) (state githost.StatusState, description string)
 		return githost.Pending, "Testing"
 	case names[types.JobCanceled] != nil:
 		return githost.Errored, "Canceled: " + list(types.JobCanceled)
+	case excused != nil:
+		return githost.Success, fmt.Sprintf("%d of %d jobs passed, with allowed failures in %s", len(jobs)-leftOut, len(jobs), strings.Join(excused, ", "))
 	}
 	return githost.Success, fmt.Sprintf("%d of %d jobs passed", len(jobs)-leftOut, len(jobs))
 }

@@ -142,6 +142,8 @@ func HeadVerdict(h *pb.Head) string {
 		return "It cannot be tested."
 	case len(h.FailingJobs) > 0:
 		return fmt.Sprintf("Not passing: %d of %s.", len(h.FailingJobs), jobs)
+	case h.PassedJobs == h.Jobs && len(h.AllowedFailures) > 0:
+		return "Every job passes at the head, with " + Count(len(h.AllowedFailures), "allowed failure") + "."
 	case h.PassedJobs == h.Jobs:
 		return "Every job passes at the head."
 	}
@@ -154,6 +156,10 @@ func HeadVerdict(h *pb.Head) string {
 func UnfinishedJobs(h *pb.Head) []*pb.Job {
 	return slices.DeleteFunc(slices.Clone(h.FailingJobs), func(job *pb.Job) bool {
 		hasFailedTask := slices.ContainsFunc(h.Failures, func(f *pb.Failure) bool { return f.Task == job.Name })
+		// A job may have failed just before the head gave its task allow_failure.
+		if job.Status == string(types.JobFailure) && len(h.AllowedFailures) > 0 {
+			return true
+		}
 		return len(h.Failures) > 0 && (job.Status != string(types.JobMishap) || hasFailedTask)
 	})
 }

@@ -135,8 +135,9 @@ func (g *grid) cellAt(c planner.Commit, name types.TaskName) cell {
 	}
 	// Only a pass or a failure at a newer commit says something about this one.
 	if newer := g.coveredBy[at]; newer != nil {
-		_, colour := statusWord(g.decidingAttempt(cellKey{newer.Commit, name}))
-		if colour != yellow {
+		result := g.decidingAttempt(cellKey{newer.Commit, name})
+		_, colour := statusWord(result)
+		if colour != yellow || result.Failed() {
 			return cell{" |", colour}
 		}
 	}

@@ -58,6 +58,8 @@ func Clean(text string) string {
 // statusWord returns the word and the colour that show how an attempt ended. The word has at most five letters.
 func statusWord(t *types.Task) (string, ansi.Attr) {
 	switch {
+	case t.Failed() && t.AllowFailure:
+		return "fail~", yellow
 	case t.IsPartial() && t.Failed():
 		return "FAIL*", red
 	case t.IsPartial() && t.Status == types.TaskSuccess && (t.Tests == nil || t.Tests.Completes == ""):
@@ -110,6 +112,9 @@ func (s Style) Line(t *types.Task) string {
 	}
 	if ending := Ending(t); ending != "" {
 		line += " (" + ending + ")"
+	}
+	if t.Failed() && t.AllowFailure {
+		line += ", which is allowed"
 	}
 	for _, m := range t.Measurements {
 		if m.Known {

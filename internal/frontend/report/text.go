@@ -39,6 +39,9 @@ func (o *Outcome) WriteText(w io.Writer, style Style) error {
 		if slices.ContainsFunc(g.Tasks, func(t *types.Task) bool { return len(t.Blamelist) > 1 && (t.Status == types.TaskSuccess || t.Failed()) }) {
 			p.printf("%s\n\n", p.paint(faint, "| marks a commit that a newer result stands for."))
 		}
+		if slices.ContainsFunc(g.Tasks, func(t *types.Task) bool { return t.AllowFailure && t.Failed() }) {
+			p.printf("%s\n\n", p.paint(faint, "~ marks a failure that is allowed, and fails no job."))
+		}
 		if len(g.partial) > 0 {
 			p.printf("%s\n\n", p.paint(faint, "* marks a run of only the failing tests."))
 		}
@@ -147,6 +150,12 @@ func (p *printer) writeVerdict() {
 	for _, j := range p.failingJobs() {
 		names = append(names, string(j.Name))
 	}
+	var excused []string
+	for _, j := range p.HeadJobs {
+		if strings.HasPrefix(j.Detail, planner.AllowedFailurePrefix) {
+			excused = append(excused, string(j.Name))
+		}
+	}
 	canceled := len(slices.DeleteFunc(slices.Clone(p.HeadJobs), func(j types.Job) bool { return j.Status != types.JobCanceled }))
 	switch {
 	case p.Interrupted:
@@ -157,6 +166,8 @@ func (p *printer) writeVerdict() {
 		p.printf("%s\n", p.paint(red, "The head has no job to run: it has no tasks, or no job's trigger applies to it."))
 	case p.Verdict() == Fails:
 		p.printf("%s\n", p.paint(red, fmt.Sprintf("Not passing at the head: %s (%d of %s).", joinFirst(names), len(names), format.Count(len(p.HeadJobs), "job"))))
+	case canceled == 0 && len(excused) > 0:
+		p.printf("%s\n", p.paint(green, "Every job passes at the head, with allowed failures in "+joinFirst(excused)+"."))
 	case canceled > 0:
 		p.printf("%s\n", p.paint(green, fmt.Sprintf("No job fails at the head. %s with a head_only task did not run.", format.Count(canceled, "job"))))
 	default:

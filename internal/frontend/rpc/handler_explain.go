@@ -197,6 +197,8 @@ func endingSentence(t *types.Task) string {
 		return "It was stopped, since its commit had left the merge queue."
 	case t.Reason == types.ReasonCanceled && t.CanceledBy != "":
 		return "It was stopped, since " + string(t.CanceledBy) + " canceled its job."
+	case t.Failed() && t.AllowFailure:
+		return "It failed (" + report.Ending(t) + "). " + planner.AllowedFailureNote
 	case t.Failed():
 		return "It failed (" + report.Ending(t) + ")."
 	}

@@ -168,4 +168,6 @@ var gridStatuses = [...]string{
 	planner.Stopped:  "stopped",
 	planner.Mishap:   "mishap",
 	planner.Failing:  "failed",
+
+	planner.FailingAllowed: "failed_allowed",
 }

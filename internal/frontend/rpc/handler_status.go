@@ -108,6 +108,7 @@ func headMessage(view loop.RepoView, branchIndex int, culprits []*pb.Culprit) *p
 		}
 	}
 	head.Failures = failureMessages(health.Failures, culprits)
+	head.AllowedFailures = failureMessages(health.AllowedFailures, culprits)
 	_, fileErr := view.Files[b.Head].Usable()
 	switch {
 	case fileErr != nil:
@@ -159,7 +160,7 @@ func (h *statusHandler) culprits(ctx context.Context, name types.Repo, o *loop.O
 			lastCommits = append(lastCommits, c.Commits[len(c.Commits)-1])
 			messages = append(messages, &pb.Culprit{
 				Repo: string(name), Task: string(c.Task), Kind: string(c.Kind), Commits: toStrings(c.Commits), Fixed: c.Fixed, TaskId: string(c.Evidence),
-				Tests: toStrings(c.Tests), Added: c.Added, Removed: c.Removed, SuiteOnly: c.SuiteOnly,
+				Tests: toStrings(c.Tests), Added: c.Added, Removed: c.Removed, SuiteOnly: c.SuiteOnly, Allowed: c.Allowed,
 				Confidence: c.Confidence, Before: countsMessage(c.Before), After: countsMessage(c.After), FixedBy: toStrings(c.FixedBy),
 			})
 			if c.Kind == planner.CulpritCommit {

@@ -26,6 +26,8 @@ var (
 	stopped = badge{"stop", "⊘", "stopped"}
 	waiting = badge{"wait", "○", "waiting"}
 	notRun  = badge{"none", "·", "not run"}
+	// failedAllowed marks the failure of a task with allow_failure.
+	failedAllowed = badge{"flaky", "⚠", "failed (allowed)"}
 	// partlyRun marks a cell of the grid that covers several tasks, of which some have passed and the rest have not run.
 	partlyRun = badge{"part", "◐", "passed, the rest not run"}
 )
@@ -52,9 +54,12 @@ func badgeFor(status string) badge {
 	return waiting.withWord(word)
 }
 
-// badgeForTask marks a partial run and a pass by mute. Neither gets the colour or the sign of a pass.
+// badgeForTask marks an allowed failure, a partial run and a pass by mute. None gets the colour or the sign of a pass.
 func badgeForTask(t *pb.Task) badge {
 	b := badgeForEnding(t)
+	if t.AllowFailure && b.Class == failed.Class {
+		b = failedAllowed.withWord(b.Word + " (allowed)")
+	}
 	switch {
 	case t.Partial && t.Tests.GetCompletes() != "" && b == passed:
 		return flaky.withWord("partial run, excuses a flake")

@@ -58,6 +58,7 @@ const (
 	severityPassed
 	severityNotRun
 	severityFlaky
+	severityFailedAllowed
 	severityRunning
 	severityStopped
 	severityMishap
@@ -72,6 +73,8 @@ func severityOf(status string) severity {
 		return severityNotRun
 	case "flaky":
 		return severityFlaky
+	case "failed_allowed":
+		return severityFailedAllowed
 	case "running":
 		return severityRunning
 	case "stopped":
@@ -88,11 +91,13 @@ func severityOf(status string) severity {
 func (s severity) badge() badge {
 	return [...]badge{
 		severityPassed: passed, severityNotRun: notRun, severityFlaky: flaky, severityRunning: running,
-		severityStopped: stopped, severityMishap: mishap, severityFailed: failed,
+		severityStopped: stopped, severityMishap: mishap, severityFailed: failed, severityFailedAllowed: failedAllowed,
 	}[s]
 }
 
-func (s severity) isProblem() bool { return s == severityFlaky || s >= severityMishap }
+func (s severity) isProblem() bool {
+	return s == severityFlaky || s == severityFailedAllowed || s >= severityMishap
+}
 
 // newGrid lays out a page of results. The head's failures decide which commits are marked as culprits, and which tasks
 // keep a column of their own when tasks have to share columns.

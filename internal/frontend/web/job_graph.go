@@ -90,7 +90,11 @@ func newNode(job *pb.Job, t *pb.JobTask, why *pb.ExplainResponse) node {
 		n.badge = badgeFor(why.Explanations[i].State)
 	}
 	if len(t.Attempts) > 0 {
-		n.Link = "/tasks/" + t.Attempts[len(t.Attempts)-1].Id
+		last := t.Attempts[len(t.Attempts)-1]
+		n.Link = "/tasks/" + last.Id
+		if last.AllowFailure && n.badge == failed {
+			n.badge = failedAllowed
+		}
 	} else {
 		n.Link = link("/why", "target", t.Name, "repo", job.Repo, "commit", job.Commit)
 	}

@@ -54,6 +54,9 @@ type Examined struct {
 
 // Findings holds the findings of all tasks.
 type Findings struct {
+	// AllowsFailureAt, if set, reports whether a task has allow_failure at a commit, and whether that is known.
+	AllowsFailureAt func(changeset.Series, types.CommitID) (allowed, known bool)
+
 	// current and stored have an entry only for a task that has a culprit.
 	current map[changeset.Series][]Finding
 	stored  changeset.Culprits
@@ -108,6 +111,7 @@ func (f *Findings) Update(series changeset.Series, e Examined) {
 }
 
 func (f *Findings) replace(series changeset.Series, g *dag.Graph, found []Finding, open leads) {
+	f.markAllowed(series, found)
 	if len(found) == 0 {
 		f.Forget(series)
 	} else {
@@ -122,11 +126,23 @@ func (f *Findings) replace(series changeset.Series, g *dag.Graph, found []Findin
 	}
 }
 
+// markAllowed marks the findings whose commits let the task fail. One whose commit has left the window keeps its stored mark.
+func (f *Findings) markAllowed(series changeset.Series, found []Finding) {
+	if f.AllowsFailureAt == nil {
+		return
+	}
+	for i := range found {
+		if allowed, known := f.AllowsFailureAt(series, found[i].Last()); known {
+			found[i].Allowed = allowed
+		}
+	}
+}
+
 // findingOf returns the finding for a break, and reports whether it has one. known is the break's stored culprit, or nil.
 func findingOf(series changeset.Series, e Examined, b search.Break, known *changeset.Culprit) (Finding, bool) {
 	if known != nil {
 		c := search.Culprit{
-			Repo: series.Repo, Task: series.Task, Kind: search.CulpritCommit, Commits: known.Commits,
+			Repo: series.Repo, Task: series.Task, Kind: search.CulpritCommit, Commits: known.Commits, Allowed: known.Allowed,
 			Fixed:    search.IsFixedSince(e.Graph, e.Results, b.Failures[0]),
 			Evidence: search.Evidence{Confidence: known.Confidence, Before: known.Before, After: known.After},
 		}
@@ -182,7 +198,7 @@ func recordsOf(g *dag.Graph, found []Finding) (records []changeset.Culprit) {
 		if finding.Kind != search.CulpritBeforeWindow {
 			records = append(records, changeset.Culprit{
 				Commits: finding.Commits, Tests: finding.Tests, Evidence: finding.Failure, Failures: sample(g, finding.failures),
-				Confidence: finding.Confidence, Before: finding.Before, After: finding.After,
+				Allowed: finding.Allowed, Confidence: finding.Confidence, Before: finding.Before, After: finding.After,
 			})
 		}
 	}

@@ -51,6 +51,8 @@ type Culprit struct {
 	Evidence types.TaskID `json:"evidence"`
 	// Failures are some of the commits at which the task fails because of this culprit.
 	Failures []types.CommitID `json:"failures"`
+	// Allowed is set if the task had allow_failure at the last of Commits.
+	Allowed bool `json:"allowed,omitempty"`
 	// Confidence, Before and After are as they were when the record was last written.
 	Confidence float64            `json:"confidence,omitempty"`
 	Before     changepoint.Counts `json:"before,omitzero"`
@@ -60,7 +62,7 @@ type Culprit struct {
 // Equal reports whether two records are the same. The confidence moves with every result, and is not worth a write of its own.
 func (c Culprit) Equal(other Culprit) bool {
 	return c.Evidence == other.Evidence && slices.Equal(c.Commits, other.Commits) && slices.Equal(c.Failures, other.Failures) &&
-		slices.Equal(c.Tests, other.Tests)
+		slices.Equal(c.Tests, other.Tests) && c.Allowed == other.Allowed
 }
 
 // Set holds the changed records in the order of their first change. The zero value is empty.
@@ -103,8 +105,8 @@ func (s *Set) SetJobStatus(now time.Time, job *types.Job, status types.JobStatus
 	if job.Status == status {
 		return
 	}
-	if job.Status == types.JobFailure {
-		job.Detail = "" // It has named the failed tests.
+	if job.Status == types.JobFailure || job.Status == types.JobSuccess {
+		job.Detail = "" // It has named the failed tests, or the failures that were allowed.
 	}
 	job.Status = status
 	job.Finished = time.Time{}

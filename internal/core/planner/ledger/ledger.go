@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner/changeset"
+	"github.com/scheduler/scheduler/internal/core/planner/lock"
 	"github.com/scheduler/scheduler/internal/core/planner/memorysize"
 	"github.com/scheduler/scheduler/internal/core/planner/mergeline"
 	"github.com/scheduler/scheduler/internal/core/planner/outage"
@@ -66,6 +67,7 @@ type Ledger struct {
 	// lastEvent is the highest number in the Order of any attempt so far.
 	lastEvent int64
 	mutes     testresult.Mutes
+	locks     lock.Set
 }
 
 // entry is an attempt with its links.
@@ -97,6 +99,9 @@ func (e *entry) isLinked() bool { return e.commit != nil || e.request != nil || 
 func New(options Options, parts Parts) *Ledger {
 	return &Ledger{options: options, parts: parts, entries: map[types.TaskID]*entry{}, unfinishedOfQueues: map[*entry]bool{}}
 }
+
+// Locks returns the locks, which the unfinished attempts hold. The caller must neither take nor release one.
+func (l *Ledger) Locks() *lock.Set { return &l.locks }
 
 // All yields the record of each attempt, with its definition or nil, in no particular order.
 func (l *Ledger) All() iter.Seq2[*types.Task, *spec.Task] {
@@ -282,15 +287,19 @@ func (l *Ledger) CancelLeftover(id types.TaskID, by types.Actor) bool {
 	return len(marked) > 0
 }
 
-// countUnfinished adds an attempt to the totals of unfinished ones, or with a delta of -1 takes it out.
+// countUnfinished adds an attempt to the totals of unfinished ones, and gives it its lock. A delta of -1 undoes both.
 func (l *Ledger) countUnfinished(e *entry, delta int) {
 	l.parts.Pools.Pool(e.Pool).CountUnfinished(e.Purpose, delta)
 	if !e.IsTry() {
 		l.parts.Windows.Repo(e.Repo).CountUnfinished(e.Name, delta)
 	}
 	if delta < 0 {
+		l.locks.Release(e.Task)
 		delete(l.unfinishedOfQueues, e)
-	} else if e.Purpose == types.PurposeQueue {
+		return
+	}
+	l.locks.Take(e.Task)
+	if e.Purpose == types.PurposeQueue {
 		l.unfinishedOfQueues[e] = true
 	}
 }
@@ -308,6 +317,11 @@ func (l *Ledger) changed(now time.Time, e *entry) {
 
 // recount sums up the attempt's task again in its scopes, and marks stale everything that can depend on it.
 func (l *Ledger) recount(e *entry) {
+	// A tasks file from outside the repository can gain or lose allow_failure, and its results still count.
+	if e.definition != nil && e.AllowFailure != e.definition.AllowFailure {
+		e.AllowFailure = e.definition.AllowFailure
+		l.parts.Changes.AddTask(e.Task)
+	}
 	if e.site != nil {
 		e.site.Recount(e.site.Task(e.Name))
 	}

@@ -63,7 +63,7 @@ func (s *Sizes) policy(t *spec.Task) spec.MemoryRetry { return s.policies[t.Dime
 // Shape returns the shape with which a task of a repository starts at present.
 func (s *Sizes) Shape(repo types.Repo, t *spec.Task) *pools.Shape {
 	if t.Resources.MemoryBytes == 0 || len(s.grown) == 0 {
-		return s.pools.Shape(s.withContainers(t, t.Dimensions), t.Resources)
+		return s.pools.ShapeWithLock(s.withContainers(t, t.Dimensions), t.Resources, t.Lock)
 	}
 	return s.shapeAt(t, s.grown[sizeKey(repo, t)].MemoryBytes)
 }
@@ -85,7 +85,7 @@ func (s *Sizes) shapeAt(t *spec.Task, bytes int64) *pools.Shape {
 	if bytes > resources.MemoryBytes {
 		resources.MemoryBytes = min(bytes, s.limit(t))
 	}
-	return s.pools.Shape(s.Dimensions(t, resources.MemoryBytes), resources)
+	return s.pools.ShapeWithLock(s.Dimensions(t, resources.MemoryBytes), resources, t.Lock)
 }
 
 // limit returns the most bytes that a task can be given, which is never less than it states.

@@ -191,7 +191,7 @@ func (n *inquiry) failingShardOfBase() *scope.Attempt {
 		return nil
 	}
 	for _, t := range base.file().Suite(suite) {
-		if runs := base.Runs(t); t.Name != n.name && runs.Passes() == 0 && runs.Failures() >= min(targetFailures, t.MaxAttempts) {
+		if runs := base.Runs(t); t.Name != n.name && !t.AllowFailure && runs.Passes() == 0 && runs.Failures() >= min(targetFailures, t.MaxAttempts) {
 			return runs.Representative()
 		}
 	}

@@ -41,7 +41,7 @@ type track struct {
 // spot is one task at one commit of a line.
 type spot struct {
 	site *Site
-	// task is nil if the commit does not define it.
+	// task is nil if the commit does not define it, or lets it fail.
 	task *spec.Task
 	// results holds the passes and failures of the task as a whole, in the order of their ends. partial holds the runs
 	// of some tests that are not among those.
@@ -59,6 +59,12 @@ func newTrack(l *line, name types.TaskName) *track {
 		outageEnd = 0
 	}
 	for number, site := range l.sites {
+		// A step that takes allow_failure away must pass the task, just as if it had added it. The failures before that
+		// step neither excuse it nor hold up the queue.
+		if l.mayFailAt(number, name) {
+			t.spots[number] = spot{site: site}
+			continue
+		}
 		t.spots[number] = newSpot(site, name, outageEnd)
 	}
 	t.acceptPasses()

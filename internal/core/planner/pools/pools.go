@@ -2,12 +2,12 @@
 // how many of its attempts are unfinished. It also holds the shapes of the tasks, and
 // knows which of them no machine can run.
 //
-// A shape is a set of dimensions together with an amount of resources. Thousands of
+// A shape is a set of dimensions with an amount of resources, and perhaps a lock. Thousands of
 // tasks usually share a few dozen shapes, so anything that depends only on a task's
 // shape is worked out once for each shape.
 //
 // There is one Shape value for each such set, so shapes can be compared as
-// pointers: Registry.Shape is the only way to make one. A shape's obstacle always
+// pointers: the Registry has the only way to make one. A shape's obstacle always
 // agrees with the latest list of its pool's machines, because it is worked out
 // when the shape is made and again whenever that list changes.
 package pools
@@ -27,12 +27,19 @@ type Registry struct {
 	// known names the only pools that exist. If it is nil, any pool may exist.
 	known  []types.Pool
 	pools  map[types.Pool]*Pool
-	shapes map[match.Key]*Shape
+	shapes map[shapeKey]*Shape
+	// locked lists the shapes that have a lock.
+	locked []*Shape
+}
+
+type shapeKey struct {
+	match.Key
+	lock types.LockName
 }
 
 // New returns an empty Registry. Unless known is nil, tasks of any other pool can never run.
 func New(known []types.Pool) *Registry {
-	return &Registry{known: known, pools: map[types.Pool]*Pool{}, shapes: map[match.Key]*Shape{}}
+	return &Registry{known: known, pools: map[types.Pool]*Pool{}, shapes: map[shapeKey]*Shape{}}
 }
 
 // Pool returns the pool of a name, which it adds if it is new.
@@ -47,26 +54,38 @@ func (r *Registry) Pool(name types.Pool) *Pool {
 
 // Shape returns the shape with some dimensions and resources, which it adds if it is new.
 func (r *Registry) Shape(dimensions types.Dimensions, resources types.Resources) *Shape {
-	s := r.FindShape(dimensions, resources)
+	return r.ShapeWithLock(dimensions, resources, "")
+}
+
+// ShapeWithLock is like Shape, for the tasks that need a lock. The lock may be empty.
+func (r *Registry) ShapeWithLock(dimensions types.Dimensions, resources types.Resources, lock types.LockName) *Shape {
+	s := r.FindShape(dimensions, resources, lock)
 	if s == nil {
-		s = &Shape{Requirements: match.NewRequirements(dimensions, resources), pool: r.Pool(dimensions.Pool())}
+		s = &Shape{Requirements: match.NewRequirements(dimensions, resources), pool: r.Pool(dimensions.Pool()), lock: lock}
 		s.obstacle = r.obstacleTo(s)
-		r.shapes[s.Key()] = s
+		r.shapes[shapeKey{s.Key(), lock}] = s
+		if lock != "" {
+			r.locked = append(r.locked, s)
+		}
 	}
 	return s
 }
 
-// FindShape returns the shape with some dimensions and resources, or nil if there is none.
-func (r *Registry) FindShape(dimensions types.Dimensions, resources types.Resources) *Shape {
-	return r.shapes[match.KeyOf(dimensions, resources)]
+// FindShape returns the shape with some dimensions, resources and lock, or nil if there is none.
+func (r *Registry) FindShape(dimensions types.Dimensions, resources types.Resources, lock types.LockName) *Shape {
+	return r.shapes[shapeKey{match.KeyOf(dimensions, resources), lock}]
 }
 
 // Shapes yields all shapes, in no particular order.
 func (r *Registry) Shapes() iter.Seq[*Shape] { return maps.Values(r.shapes) }
 
+// LockedShapes returns the shapes that have a lock. The caller must not change the slice.
+func (r *Registry) LockedShapes() []*Shape { return r.locked }
+
 // KeepShapes forgets every shape that is not in used. The caller must stop using the others.
 func (r *Registry) KeepShapes(used map[*Shape]bool) {
-	maps.DeleteFunc(r.shapes, func(_ match.Key, s *Shape) bool { return !used[s] })
+	maps.DeleteFunc(r.shapes, func(_ shapeKey, s *Shape) bool { return !used[s] })
+	r.locked = slices.DeleteFunc(r.locked, func(s *Shape) bool { return !used[s] })
 }
 
 // Change says how much a new list of machines differs from the last. Each value includes the smaller values.
@@ -158,6 +177,8 @@ type Pool struct {
 	// refusal says why the executor will not list the machines, if it will not.
 	refusal string
 	paused  bool
+	// unreachable is set while the calls that list the free machines fail.
+	unreachable bool
 	// gate is nil unless a quota limits the present round.
 	gate *Gate
 	// memoryCap is the most memory, in bytes, that the executor accepts for one
@@ -181,6 +202,12 @@ func (p *Pool) Paused() bool { return p.paused }
 
 // SetPaused prevents the pool's tasks from starting, or lets them start again.
 func (p *Pool) SetPaused(paused bool) { p.paused = paused }
+
+// IsUnreachable reports whether the pool's executor fails to answer.
+func (p *Pool) IsUnreachable() bool { return p.unreachable }
+
+// SetUnreachable sets the value that IsUnreachable returns.
+func (p *Pool) SetUnreachable(unreachable bool) { p.unreachable = unreachable }
 
 // MemoryCap returns the most bytes that the executor accepts for one task, or zero if no limit is known.
 func (p *Pool) MemoryCap() int64 { return p.memoryCap }

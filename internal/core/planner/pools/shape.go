@@ -17,6 +17,7 @@ type Shape struct {
 	*match.Requirements
 	pool     *Pool
 	obstacle Obstacle
+	lock     types.LockName
 }
 
 // Obstacle says why no machine can ever run the tasks of a shape.
@@ -31,6 +32,9 @@ type Obstacle struct {
 
 // Pool returns the pool that the shape's dimensions name.
 func (s *Shape) Pool() *Pool { return s.pool }
+
+// Lock returns the name of the lock that the shape's tasks need, or "". Each repository has its own lock of that name.
+func (s *Shape) Lock() types.LockName { return s.lock }
 
 // CanRun reports whether there is no obstacle. That is also so while the pool's machines have not been listed.
 func (s *Shape) CanRun() bool { return s.obstacle.Cause == "" }

@@ -144,7 +144,8 @@ func (s *Snapshot) competing(shape *pools.Shape) map[*pools.Shape]bool {
 		}
 		sampled++
 		for other := range s.pools.Shapes() {
-			if !other.Pool().Paused() && other.Fits(&machines[i]) {
+			// Few of the tasks that need a lock are waiting for a machine.
+			if other.Lock() == "" && !other.Pool().Paused() && other.Fits(&machines[i]) {
 				shapes[other] = true
 			}
 		}

@@ -18,7 +18,9 @@ func (r *Request) noteFailedMerge(job *types.Job) {
 	}
 	failed := FailedMerge{Job: job}
 	for _, t := range r.Definition(job).Tasks {
-		failed.Failures = append(failed.Failures, evidence.FailuresIn(t, r.Runs(t))...)
+		if !t.AllowFailure {
+			failed.Failures = append(failed.Failures, evidence.FailuresIn(t, r.Runs(t))...)
+		}
 	}
 	r.set.failedMerges = append(r.set.failedMerges, failed)
 }

@@ -33,6 +33,9 @@ func (s *Scope) DecidingTasks(j *spec.Job) []*spec.Task {
 	return deciding
 }
 
+// AllowedFailurePrefix begins every AllowedFailureDetail that is not empty. It is part of the stored records.
+const AllowedFailurePrefix = "did not pass, which is allowed: "
+
 // AllowedFailureDetail names the tasks that a job has passed without, for the job's Detail. It is empty if
 // there are none.
 func (s *Scope) AllowedFailureDetail(j *spec.Job) string {
@@ -50,5 +53,5 @@ func (s *Scope) AllowedFailureDetail(j *spec.Job) string {
 	if len(names) > maxNamed {
 		names = append(names[:maxNamed], "and more")
 	}
-	return "did not pass, which is allowed: " + strings.Join(names, ", ")
+	return AllowedFailurePrefix + strings.Join(names, ", ")
 }

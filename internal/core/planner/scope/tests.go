@@ -104,7 +104,7 @@ func (r *Runs) countsForTask(a *Attempt) bool {
 func (s *Scope) FailureDetail(j *spec.Job) string {
 	var failed []testresult.Test
 	for _, t := range j.Tasks {
-		if r := s.Runs(t); t.HasReports() && r.passes == 0 && r.failures > 0 {
+		if r := s.Runs(t); t.HasReports() && !t.AllowFailure && r.passes == 0 && r.failures > 0 {
 			failed = append(failed, r.Representative().UnmutedFailures()...)
 		}
 	}
@@ -119,7 +119,7 @@ func (s *Scope) FailureDetail(j *spec.Job) string {
 func (s *Scope) Outcome(j *spec.Job) (o changeset.Outcome) {
 	for _, t := range j.Tasks {
 		r := s.Runs(t)
-		if r.passes > 0 || !r.exhausted && !r.spoiled && r.failures == 0 {
+		if t.AllowFailure || r.passes > 0 || !r.exhausted && !r.spoiled && r.failures == 0 {
 			continue
 		}
 		o.Tasks = append(o.Tasks, t.Name)

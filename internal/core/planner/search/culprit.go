@@ -32,6 +32,8 @@ type Culprit struct {
 	Fixed bool `json:"fixed"`
 	// FixedBy is the commit that made it pass again, or the range that holds that commit, if it has been found.
 	FixedBy []types.CommitID `json:"fixed_by,omitempty"`
+	// Allowed is set if the task had allow_failure at the last of Commits, which therefore failed no job.
+	Allowed bool `json:"allowed,omitempty"`
 	Evidence
 
 	// Tests names the tests that the commit has broken, in order. If there are any, Task is the name of their suite.
@@ -74,6 +76,9 @@ func (c Culprit) Headline() string {
 		text += ", and " + has + " been removed or skipped since"
 	case c.SuiteOnly:
 		text += fmt.Sprintf("; %s %s only in the suite, and not alone", it, fails)
+	}
+	if c.Allowed {
+		text += " (allowed to fail there)"
 	}
 	return text
 }

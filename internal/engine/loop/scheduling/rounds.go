@@ -116,6 +116,7 @@ func (ps *Pools) PoolListed(e event.PoolListed) {
 	}
 	p.latest, p.requested = l, nil
 	p.listingFailure, p.listingFailures = nil, 0
+	ps.options.Planner.SetUnreachable(p.Name, false)
 	p.Metrics.FreeMachines.Set(float64(len(e.Free)))
 	p.listingBlocked = p.ListInterval > 0
 	if p.listingBlocked {
@@ -129,6 +130,7 @@ func (ps *Pools) ListingFailed(e event.ListingFailed) {
 	telemetry.End(p.requested.round.span, e.Err)
 	p.requested = nil
 	p.listingFailures++
+	ps.options.Planner.SetUnreachable(p.Name, true)
 	p.Metrics.ListingErrors.Inc()
 	wait := max(p.ListInterval, pool.Backoff().Delay(p.listingFailures))
 	p.listingFailure = &pool.FailedCall{Err: e.Err, RetryAt: time.Now().Add(wait)}

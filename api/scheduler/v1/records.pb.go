@@ -1748,8 +1748,10 @@ type Head struct {
 	Claims []*Claim `protobuf:"bytes,11,rep,name=claims,proto3" json:"claims,omitempty"`
 	// The failures of the tasks with allow_failure. They are not among `failures`, and do not affect the verdict.
 	AllowedFailures []*Failure `protobuf:"bytes,12,rep,name=allowed_failures,json=allowedFailures,proto3" json:"allowed_failures,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The jobs whose paths this commit does not change. Each has stands_from set.
+	StandingJobs  []*Job `protobuf:"bytes,13,rep,name=standing_jobs,json=standingJobs,proto3" json:"standing_jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Head) Reset() {
@@ -1862,6 +1864,13 @@ func (x *Head) GetClaims() []*Claim {
 func (x *Head) GetAllowedFailures() []*Failure {
 	if x != nil {
 		return x.AllowedFailures
+	}
+	return nil
+}
+
+func (x *Head) GetStandingJobs() []*Job {
+	if x != nil {
+		return x.StandingJobs
 	}
 	return nil
 }
@@ -3258,7 +3267,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\x05added\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05added\"4\n" +
 	"\bObstacle\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x14\n" +
-	"\x05cause\x18\x02 \x01(\tR\x05cause\"\xe4\x03\n" +
+	"\x05cause\x18\x02 \x01(\tR\x05cause\"\x9c\x04\n" +
 	"\x04Head\x12\x16\n" +
 	"\x06branch\x18\x01 \x01(\tR\x06branch\x12,\n" +
 	"\x06commit\x18\x02 \x01(\v2\x14.scheduler.v1.CommitR\x06commit\x12\x18\n" +
@@ -3273,7 +3282,8 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\rcanceled_jobs\x18\n" +
 	" \x03(\tR\fcanceledJobs\x12+\n" +
 	"\x06claims\x18\v \x03(\v2\x13.scheduler.v1.ClaimR\x06claims\x12@\n" +
-	"\x10allowed_failures\x18\f \x03(\v2\x15.scheduler.v1.FailureR\x0fallowedFailures\"\xa5\x02\n" +
+	"\x10allowed_failures\x18\f \x03(\v2\x15.scheduler.v1.FailureR\x0fallowedFailures\x126\n" +
+	"\rstanding_jobs\x18\r \x03(\v2\x11.scheduler.v1.JobR\fstandingJobs\"\xa5\x02\n" +
 	"\x04Repo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05heads\x18\x02 \x03(\v2\x12.scheduler.v1.HeadR\x05heads\x12\x14\n" +
@@ -3460,26 +3470,27 @@ var file_scheduler_v1_records_proto_depIdxs = []int32{
 	12, // 20: scheduler.v1.Head.obstacles:type_name -> scheduler.v1.Obstacle
 	11, // 21: scheduler.v1.Head.claims:type_name -> scheduler.v1.Claim
 	10, // 22: scheduler.v1.Head.allowed_failures:type_name -> scheduler.v1.Failure
-	13, // 23: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
-	16, // 24: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
-	30, // 25: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
-	31, // 26: scheduler.v1.Repo.shifts:type_name -> scheduler.v1.Shift
-	15, // 27: scheduler.v1.Repo.last_green:type_name -> scheduler.v1.LastGreen
-	27, // 28: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
-	18, // 29: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
-	27, // 30: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
-	21, // 31: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
-	20, // 32: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
-	23, // 33: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
-	27, // 34: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
-	27, // 35: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
-	27, // 36: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
-	27, // 37: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	5,  // 23: scheduler.v1.Head.standing_jobs:type_name -> scheduler.v1.Job
+	13, // 24: scheduler.v1.Repo.heads:type_name -> scheduler.v1.Head
+	16, // 25: scheduler.v1.Repo.schedules:type_name -> scheduler.v1.Schedule
+	30, // 26: scheduler.v1.Repo.outages:type_name -> scheduler.v1.Outage
+	31, // 27: scheduler.v1.Repo.shifts:type_name -> scheduler.v1.Shift
+	15, // 28: scheduler.v1.Repo.last_green:type_name -> scheduler.v1.LastGreen
+	27, // 29: scheduler.v1.Schedule.next:type_name -> google.protobuf.Timestamp
+	18, // 30: scheduler.v1.Explanation.terms:type_name -> scheduler.v1.Term
+	27, // 31: scheduler.v1.Pause.since:type_name -> google.protobuf.Timestamp
+	21, // 32: scheduler.v1.Pool.pause:type_name -> scheduler.v1.Pause
+	20, // 33: scheduler.v1.Pool.demands:type_name -> scheduler.v1.Demand
+	23, // 34: scheduler.v1.Pool.quota:type_name -> scheduler.v1.QuotaBackoff
+	27, // 35: scheduler.v1.QuotaBackoff.next_try:type_name -> google.protobuf.Timestamp
+	27, // 36: scheduler.v1.SkipRule.added:type_name -> google.protobuf.Timestamp
+	27, // 37: scheduler.v1.SkipRule.expires:type_name -> google.protobuf.Timestamp
+	27, // 38: scheduler.v1.Change.time:type_name -> google.protobuf.Timestamp
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_scheduler_v1_records_proto_init() }

@@ -30,8 +30,6 @@ type File struct {
 	jobs  map[types.JobName]*Job
 	// shards holds the tasks of each suite whose name is not theirs.
 	shards map[types.TaskName][]*Task
-	// whole is set for a file that ForChange has made, and is the file that it was made from.
-	whole *File
 }
 
 // Task returns the task of that name, or nil.

@@ -52,6 +52,11 @@ func (c Containers) AreNeededBy(t *Task) bool {
 	return c.Required || len(t.Services) > 0 || c.Support == SomeContainerWorkers && c.ImageOf(t) != ""
 }
 
+// IgnoreImages reports whether a task that names an image runs directly on a machine all the same.
+func (c Containers) IgnoreImages() bool {
+	return c.Support == NoContainers || c.Support == NoContainerWorkers && !c.Required
+}
+
 // AddDimension returns a task's dimensions, with ContainerDimension if only some workers can run the task.
 func (c Containers) AddDimension(t *Task, dimensions types.Dimensions) types.Dimensions {
 	hasOwnWorkers := c.Support == NoContainerWorkers || c.Support == SomeContainerWorkers

@@ -3,7 +3,6 @@ package document
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 )
 
@@ -36,8 +35,6 @@ var (
 		(*Reader).Duration)
 	// Path is a path on this machine. A relative one starts from the document's folder, and "~/" from the user's home.
 	Path = NewType(Text.Schema, func(r *Reader, n *Node, what string) string { return r.ResolvePath(r.Text(n, what)) })
-	// Image is the name of a container image.
-	Image = NewType(StringSchema("", "golang:1.26"), readImage)
 
 	// DimensionSchema describes a key:value pair. Tasks and machines have different rules for reading one.
 	DimensionSchema = Define("dimension", StringSchema(`^[^:]+:.+$`, "os:Linux"))
@@ -96,16 +93,4 @@ func (r *Reader) ResolvePath(text string) string {
 		return text
 	}
 	return filepath.Join(filepath.Dir(r.name), text)
-}
-
-const maxImageBytes = 512
-
-var imagePattern = regexp.MustCompile(`^[A-Za-z0-9\[][\w.:/@\]+-]*$`)
-
-func readImage(r *Reader, n *Node, _ string) string {
-	image := r.Text(n, "an image")
-	if n.Kind == Scalar && (len(image) > maxImageBytes || !imagePattern.MatchString(image)) {
-		r.Errorf(n.Line, `%q is not the name of an image, such as "golang:1.26"`, image)
-	}
-	return image
 }

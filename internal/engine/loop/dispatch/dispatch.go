@@ -123,6 +123,9 @@ func (d *Dispatcher) launch(h *Handle, order Order) (planner.Report, error) {
 	if err != nil {
 		return planner.Report{}, err
 	}
+	if err := d.applyCacheKeys(h, order, request, expires); err != nil {
+		return planner.Report{}, err
+	}
 	if hasUnknowableImages(h.pool, request) {
 		request.Idempotent = false
 	}

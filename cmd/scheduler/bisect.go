@@ -35,6 +35,7 @@ The exit status is 0 if the change was found, 1 if nothing changed or the search
 gave up, and 2 for a wrong call.`,
 		Example: `  scheduler bisect -- go test -race ./cache
   scheduler bisect v1.4..HEAD --slots 4 -- ./flaky.sh
+  scheduler bisect --image golang:1.26 -- go test ./cache
   scheduler bisect --measure '([0-9.]+) ns/op' -- go test -run '^$' -bench Parse
   scheduler bisect --overlay cache/new_test.go --report stdout --test TestEvict -- go test -json ./cache`,
 	}

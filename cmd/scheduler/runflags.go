@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/scheduler/scheduler/internal/app/service"
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -20,6 +22,7 @@ type runFlags struct {
 	reports []string
 	rerun   string
 	overlay []string
+	image   string
 	// measures has no flag here. It is for bisect to set.
 	measures []spec.Measure
 }
@@ -31,6 +34,7 @@ func addRunFlags(set *pflag.FlagSet) *runFlags {
 	set.StringArrayVar(&f.reports, "report", nil, "read COMMAND's test reports from the files that match this `pattern`, or from stdout; may be repeated")
 	set.StringVar(&f.rerun, "rerun", "", "a `script` that runs only the tests <(TESTS) or <(TESTS_REGEX), for retries and the search")
 	set.StringArrayVar(&f.overlay, "overlay", nil, "lay this `path` of the working copy, a file or a folder, over every commit; may be repeated")
+	set.StringVar(&f.image, "image", "", "run COMMAND, or each task that names no image, in a container of this `image`; uses podman or docker, whichever is installed")
 	return f
 }
 
@@ -44,12 +48,20 @@ func (f *runFlags) check(argv []string) error {
 	case f.rerun != "" && len(f.reports) == 0:
 		return errors.New("--rerun needs --report, which says which tests have failed")
 	}
+	if err := document.CheckImage(f.image); err != nil && f.set.Changed("image") {
+		return fmt.Errorf("--image: %w", err)
+	}
 	return nil
 }
 
 // apply adds the flags to the options. The command, unless it is empty, becomes the only task, and gets the name.
 func (f *runFlags) apply(ctx context.Context, options *service.Options, name types.TaskName, argv []string) (err error) {
 	options.Fresh, options.Overlay = f.fresh, f.overlay
+	if f.image != "" {
+		if err := useImage(ctx, options.Config, f.image); err != nil {
+			return err
+		}
+	}
 	if len(argv) > 0 {
 		command := service.Command{Name: name, Argv: argv, Timeout: f.timeout, Reports: f.reports, Rerun: f.rerun, Measures: f.measures}
 		options.Tasks, err = service.CommandTasks(ctx, command, options.Config)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"github.com/scheduler/scheduler/internal/app/service"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
+	"github.com/scheduler/scheduler/internal/workers/container"
 	"github.com/scheduler/scheduler/internal/workers/worker"
 	"github.com/scheduler/scheduler/types"
 )
@@ -25,6 +27,7 @@ type serviceFlags struct {
 	config, repo, tasks, commitRange, data string
 	commits, slots                         int
 	dimensions, passEnv                    []string
+	containers                             containersFlag
 	json                                   bool
 }
 
@@ -38,6 +41,7 @@ func addServiceFlags(set *pflag.FlagSet) *serviceFlags {
 	set.IntVar(&f.slots, "slots", 0, "run `N` tasks at once; 0 turns the worker off (default: as many as fit by their cpu requests; a task without one runs alone)")
 	set.StringArrayVar(&f.passEnv, "pass-env", nil, "pass the variable `NAME` on to tasks; may end in * and be repeated")
 	set.StringArrayVar(&f.dimensions, "dimension", nil, "give the worker a dimension `key:value`; may be repeated")
+	f.containers.addTo(set)
 	return f
 }
 
@@ -118,6 +122,7 @@ func (f *serviceFlags) applyWorker(c *config.Config) error {
 		}
 		c.Worker.Slots = &f.slots
 	}
+	c.Worker.Containers = cmp.Or(container.Program(f.containers), c.Worker.Containers)
 	for _, text := range f.dimensions {
 		d := types.Dimension(text)
 		if err := spec.CheckMachineDimension(d); err != nil {

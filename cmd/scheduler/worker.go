@@ -19,6 +19,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
 	"github.com/scheduler/scheduler/internal/workers/agent"
+	"github.com/scheduler/scheduler/internal/workers/container"
 	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/process"
 	"github.com/scheduler/scheduler/internal/workers/worker"
@@ -34,6 +35,7 @@ type workerFlags struct {
 	pools, dimensions                      []string
 	slots                                  int
 	check, json, cgroups                   bool
+	containers                             containersFlag
 }
 
 func addWorkerFlags(flags *pflag.FlagSet) *workerFlags {
@@ -43,6 +45,7 @@ func addWorkerFlags(flags *pflag.FlagSet) *workerFlags {
 	flags.StringArrayVar(&f.pools, "pool", nil, "join this `pool`; may be repeated (default: the first pool that it is allowed to join)")
 	flags.StringArrayVar(&f.dimensions, "dimension", nil, "give it a dimension `key:value`, beside os, cpu, cores and id; may be repeated")
 	flags.IntVar(&f.slots, "slots", 0, "run `N` tasks at once (default: as many as fit by their cpu requests; a task without one runs alone)")
+	f.containers.addTo(flags)
 	flags.StringVar(&f.name, "name", "", "the machine's `name` (default: the host's, and a suffix)")
 	flags.StringVar(&f.data, "data", "", "`folder` for tasks, caches and results (default: in the user's cache folder)")
 	flags.StringVar(&f.cacheSize, "cache-size", "10Gi", "keep inputs and outputs of up to this `size` between tasks")
@@ -57,8 +60,9 @@ func addWorkerFlags(flags *pflag.FlagSet) *workerFlags {
 func workerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "worker", Short: "Run a service's tasks on this machine", Args: cobra.NoArgs,
-		Long: `Worker joins a service, and runs the tasks that it is given, as this user and with no
-sandbox. Unless the service is open on loopback, it needs a token from
+		Long: `Worker joins a service, and runs the tasks that it is given. With --containers, a task
+that has an image runs in a container. Any other runs as this user, with no sandbox.
+Unless the service is open on loopback, the worker needs a token from
 "scheduler token create --role worker".
 
 On TERM or INT it finishes its tasks, takes no more, and exits. A second signal
@@ -75,7 +79,16 @@ stops them, and hands them back to be run elsewhere.`,
 			return err
 		}
 		if !f.check {
+			// The cgroups must be found before the container program runs, since that may leave a process behind.
 			o.MemoryLimiter = process.FindMemory(f.cgroups)
+		}
+		if f.containers != "" {
+			o.Containers, err = container.Open(cmd.Context(), container.Program(f.containers))
+			if err != nil {
+				return err
+			}
+		}
+		if !f.check {
 			return runWorker(cmd.Context(), o)
 		}
 		if err := agent.CheckHandshake(cmd.Context(), o); err != nil {

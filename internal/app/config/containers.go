@@ -3,9 +3,32 @@ package config
 import (
 	"slices"
 
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/parse/document"
 	"github.com/scheduler/scheduler/internal/workers/container"
 )
+
+// ContainersOf returns a pool's rules for containers, as far as they follow from the configuration. A remote worker that
+// joins may yet bring containers to a pool that has none.
+func (c *Config) ContainersOf(p Pool) spec.Containers {
+	rules := p.Limits.Containers
+	switch {
+	case p.Kubernetes != nil:
+		rules.Support = spec.OnlyContainers
+	case p.Executor != "":
+		rules.Support = spec.NoContainers
+	case c.Worker.Containers != "" && c.HasEmbeddedWorker(p):
+		rules.Support = spec.SomeContainerWorkers
+	default:
+		rules.Support = spec.NoContainerWorkers
+	}
+	return rules
+}
+
+// HasEmbeddedWorker reports whether a pool runs tasks on the service's own machine.
+func (c *Config) HasEmbeddedWorker(p Pool) bool {
+	return p.Executor == "" && !p.RemoteOnly && (c.Worker.Slots == nil || *c.Worker.Slots > 0)
+}
 
 var containerProgramType = document.NewType(&document.Schema{Enum: []any{container.Podman, container.Docker}}, readContainerProgram)
 
@@ -49,9 +72,9 @@ func (p *poolDraft) readRequireContainers(r *document.Reader, n *document.Node) 
 	case p.onKubernetes():
 		r.Warnf(n.Line, "require_containers has no effect in pool %q: on Kubernetes, every task runs in a container", p.Name)
 	case required:
-		p.Limits.Containers.Required = true
+		p.requiredLine = n.Line
 	default:
-		p.optionalContainersLine = n.Line
+		p.optionalLine = n.Line
 	}
 }
 
@@ -65,13 +88,18 @@ func (p *poolDraft) readNetwork(r *document.Reader, n *document.Node) {
 		r.Errorf(n.Line, "pool %q cannot turn the network off: a pod has to reach the service. Limit its network with a NetworkPolicy", p.Name)
 	default:
 		p.Limits.Containers.NoNetwork = true
-		p.Limits.Containers.Required = true
+		p.requiredLine = n.Line
 	}
 }
 
-// checkContainers reports keys that contradict each other, once all are read.
-func (p *poolDraft) checkContainers(r *document.Reader) {
-	if p.Limits.Containers.NoNetwork && p.optionalContainersLine > 0 {
-		r.Errorf(p.optionalContainersLine, "pool %q turns the network off, which only a container can do; remove require_containers: false", p.Name)
+// finishContainers settles whether the pool requires containers, and reports the keys that work against that.
+func (p *poolDraft) finishContainers(r *document.Reader, repos []Repo) {
+	p.Limits.Containers.Required = p.requiredLine > 0
+	preparesTries := slices.ContainsFunc(repos, func(repo Repo) bool { return repo.Prepare.ForTryRefs })
+	if p.Limits.Containers.Required && p.AllowTry && preparesTries {
+		r.Warnf(p.requiredLine, "pool %q keeps strangers' code in containers, but prepare_try still runs it directly on the service's machine", p.Name)
+	}
+	if p.Limits.Containers.NoNetwork && p.optionalLine > 0 {
+		r.Errorf(p.optionalLine, "pool %q turns the network off, which only a container can do; remove require_containers: false", p.Name)
 	}
 }

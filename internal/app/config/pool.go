@@ -65,10 +65,7 @@ type Pool struct {
 func NewPool(name types.Pool) Pool {
 	return Pool{
 		Name: name, TriggerTimeout: time.Minute, PollInterval: 5 * time.Second,
-		Limits: spec.Limits{
-			Timeout: time.Hour, Expiration: 4 * time.Hour, Memory: spec.MemoryRetry{Multiplier: defaultMultiplier},
-			Containers: spec.Containers{Support: spec.NoContainerWorkers},
-		},
+		Limits: spec.Limits{Timeout: time.Hour, Expiration: 4 * time.Hour, Memory: spec.MemoryRetry{Multiplier: defaultMultiplier}},
 	}
 }
 
@@ -76,8 +73,8 @@ func NewPool(name types.Pool) Pool {
 type poolDraft struct {
 	Pool
 	onSwarming bool
-	// optionalContainersLine is the line of "require_containers: false", or 0.
-	optionalContainersLine int
+	// requiredLine is the line of a key that requires containers, and optionalLine that of "require_containers: false", or 0.
+	requiredLine, optionalLine int
 }
 
 // poolKeys are all the keys of a pool, grouped by the executors that they suit.
@@ -176,15 +173,14 @@ func (c *configDraft) readPool(r *document.Reader, entry document.Entry) Pool {
 		p.Quota = new(quota.Defaults())
 	case p.onSwarming:
 		p.ListInterval = swarmingListInterval
-		p.Limits.Containers.Support = spec.NoContainers
 	}
 	poolKeys.Read(r, entry.Value, fmt.Sprintf("pool %q", entry.Key), p)
-	p.checkContainers(r)
+	p.finishContainers(r, c.Repos)
 	if !p.onKubernetes() {
 		return p.Pool
 	}
 
-	p.Limits.Containers = spec.Containers{Support: spec.OnlyContainers, Image: p.Kubernetes.Image}
+	p.Limits.Containers.Image = p.Kubernetes.Image
 	p.Kubernetes.ServerURL = cmp.Or(p.Kubernetes.ServerURL, c.PublicURL)
 	if p.Kubernetes.Image == "" {
 		r.Errorf(entry.Line, "pool %q needs an image, of its own or from its executor", entry.Key)

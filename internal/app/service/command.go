@@ -75,7 +75,7 @@ func CommandTasks(ctx context.Context, command Command, c *config.Config) (*repo
 	case len(argv) == 1 && strings.ContainsAny(argv[0], " \t\n;&|<>") && !isFile(argv[0]):
 		task.Command, task.Script = nil, argv[0]
 	case script > 0 || strings.Contains(argv[0], "/"):
-		task.Command, err = placeScript(ctx, argv, script, origin, surroundings)
+		task.Command, err = placeScript(ctx, argv, script, origin, surroundings, c.ContainersOf(c.Pools[0]).AreNeededBy(task))
 	}
 	if err != nil {
 		return nil, err
@@ -145,10 +145,10 @@ const copyAndRun = `{ mkdir -p "$(dirname "$2")" && rm -f "$2" && cp -p "$1" "$2
 // If the path is relative and the script is committed at HEAD, each commit runs its own version. Otherwise every
 // commit runs the user's file, and that file's bytes are written to content. A file inside the working tree is first
 // copied to the same place among the commit's files. Scripts often find the files to test from their own location,
-// and would otherwise test the working tree at every commit.
-func placeScript(ctx context.Context, argv []string, i int, origin repo.Origin, content io.Writer) ([]string, error) {
+// and would otherwise test the working tree at every commit. For a task in a container, the command itself holds the file.
+func placeScript(ctx context.Context, argv []string, i int, origin repo.Origin, content io.Writer, inContainer bool) ([]string, error) {
 	command, path := slices.Clone(argv), argv[i]
-	if !isFile(path) {
+	if !isFile(path) || inContainer && systemPath.MatchString(path) && origin.PathAmongSources(ctx, path) == "" {
 		return command, nil
 	}
 	if !filepath.IsAbs(path) {
@@ -170,6 +170,10 @@ func placeScript(ctx context.Context, argv []string, i int, origin repo.Origin, 
 		return nil, err
 	}
 	inTree := origin.PathAmongSources(ctx, absolute)
+	if inContainer {
+		command[i] = "./" + cmp.Or(inTree, carriedFolder+"/"+filepath.Base(absolute))
+		return carryScript(command, i, absolute)
+	}
 	if inTree == "" {
 		command[i] = absolute
 		return command, nil

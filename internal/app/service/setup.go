@@ -20,6 +20,7 @@ import (
 	"github.com/scheduler/scheduler/internal/app/service/tasklogs"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/core/testhistory"
 	"github.com/scheduler/scheduler/internal/engine/dryrun"
 	"github.com/scheduler/scheduler/internal/engine/loop"
@@ -111,6 +112,9 @@ func (b *setupBuilder) build(ctx context.Context, o Options, origins []repo.Orig
 		if laidOver != nil {
 			options.Overlay = laidOver.Tree
 		}
+		options.Containers = func() map[types.Pool]spec.Containers { return b.containerRules(o.Config) }
+		// A service keeps its results when a pool's settings change. A single run is expected to test what it was asked to.
+		options.MarkContained = o.Goal != Forever
 		options.TargetOf = targetsAt(hosts[i])
 		u.watchers = append(u.watchers, repowatch.New(b.mirrors.Get(origin), options))
 	}

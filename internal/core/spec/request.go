@@ -63,6 +63,7 @@ func (t *Task) Request(attempt *types.Task, defaults Limits) *types.TaskRequest 
 	if t.Script != "" {
 		r.Command = t.shellCommand(vars.template(t.Script))
 	}
+	limitTimeWithLock(r, attempt, defaults)
 	t.addTests(r, attempt, vars)
 	if attempt.IsUntrusted() {
 		// Untrusted code gets caches of its own, so that it cannot leave anything for a trusted task to use.

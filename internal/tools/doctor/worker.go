@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/app/service"
 	"github.com/scheduler/scheduler/internal/workers/process"
 )
@@ -12,8 +11,7 @@ import (
 // workerChecks returns the check of the embedded worker, if there is one. It looks for cgroups right away rather than
 // inside the check, because that must be done before another check starts a child process.
 func workerChecks(o service.Options) []check {
-	embedded := slices.ContainsFunc(o.Pools, func(p config.Pool) bool { return p.Executor == "" && !p.RemoteOnly })
-	if slots := o.Worker.Slots; !embedded || slots != nil && *slots == 0 {
+	if !slices.ContainsFunc(o.Pools, o.HasEmbeddedWorker) {
 		return nil
 	}
 	kind := process.FindMemory(!o.Worker.NoCgroups).Kind

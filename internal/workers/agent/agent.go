@@ -32,6 +32,7 @@ import (
 	"github.com/scheduler/scheduler/internal/protocol/client"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
+	"github.com/scheduler/scheduler/internal/workers/container"
 	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/process"
 	"github.com/scheduler/scheduler/internal/workers/worker"
@@ -58,6 +59,8 @@ type Options struct {
 
 	// MemoryLimiter is the mechanism that enforces the tasks' memory limits.
 	MemoryLimiter process.Memory
+	// Containers, if set, runs the tasks' images and services.
+	Containers *container.Engine
 	// NamedCacheBytes bounds the named caches together.
 	NamedCacheBytes int64
 	// Guest is set for a worker that was started for a single task, as in a Kubernetes pod. Its token is that task's
@@ -98,6 +101,9 @@ type Agent struct {
 	mutex sync.Mutex
 	// tasks holds each task from its arrival until the service says that it is over.
 	tasks map[types.TaskID]*task
+	// imageAnswers holds each of the service's image queries, by ID, until its answer is sent. An entry is replaced, and
+	// never changed.
+	imageAnswers map[string]*pb.ImageAnswer
 	// draining is set once the worker takes no more tasks.
 	draining bool
 	// trouble says why the worker can take no tasks for the time being, or is empty.
@@ -119,7 +125,7 @@ type Agent struct {
 func Open(ctx context.Context, options Options) (_ *Agent, err error) {
 	a := &Agent{
 		Options: options, session: rand.Text(), tasks: map[types.TaskID]*task{}, checkoutLocks: map[types.Repo]chan struct{}{},
-		interruptPoll: func() {}, cacheGrew: make(chan struct{}, 1),
+		imageAnswers: map[string]*pb.ImageAnswer{}, interruptPoll: func() {}, cacheGrew: make(chan struct{}, 1),
 	}
 	a.link, err = newLink(options)
 	if err != nil {
@@ -163,6 +169,7 @@ func (a *Agent) open() (err error) {
 	a.store.IsCache = true
 	a.worker, err = worker.Open(worker.Options{
 		Dir: a.path("work"), Store: a.store, Fetch: a.fetch, Checkout: a.checkout, Grace: cmp.Or(a.Grace, worker.DefaultGrace), Memory: a.MemoryLimiter,
+		Containers: a.Containers,
 	})
 	if err == nil && a.worker.Strays > 0 {
 		a.Log.Warn("ended processes that an earlier worker left running", "count", a.worker.Strays)

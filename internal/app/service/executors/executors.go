@@ -85,9 +85,12 @@ func (e *Executors) openPools(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		runsHere := settings.Executor == "" && !settings.RemoteOnly && (c.Worker.Slots == nil || *c.Worker.Slots > 0)
-		if pool.AllowTry && runsHere && !settings.Limits.Containers.Required {
+		pool.Limits.Containers = c.ContainersOf(settings)
+		if pool.AllowTry && c.HasEmbeddedWorker(settings) && !settings.Limits.Containers.Required {
 			e.options.Log.Warn("this pool runs the code of try_refs on this machine, as the service's user, who can read its data and its secrets; give it require_containers: true, or remote workers and embedded: false", "pool", pool.Name)
+		}
+		if rules := pool.Limits.Containers; rules.Image != "" && rules.IgnoreImages() && c.HasEmbeddedWorker(settings) {
+			e.options.Log.Warn("this pool's image has no effect until one of its workers has containers; see --containers", "pool", pool.Name)
 		}
 		e.pools = append(e.pools, pool)
 	}

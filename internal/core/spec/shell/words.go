@@ -16,6 +16,10 @@ var (
 // SplitWords splits a text at white space and removes its quotes, as sh would. It reports false if the text has
 // anything that only a shell could carry out, such as a variable or "&&".
 func SplitWords(text string) (words []string, isPlain bool) {
+	// The parser calls itself for each bracket.
+	if len(text) > maxParsedBytes || strings.Count(text, "(")+strings.Count(text, "{") > maxCheckedBrackets {
+		return nil, false
+	}
 	for word, err := range syntax.NewParser(syntax.Variant(syntax.LangPOSIX)).WordsSeq(strings.NewReader(text)) {
 		if err != nil {
 			return nil, false

@@ -39,6 +39,8 @@ type Machine struct {
 	wantedProgram string
 	// updateNote tells people why the worker is not updated.
 	updateNote string
+	// imageQueries wait for the worker's answers.
+	imageQueries []*ImageQuery
 }
 
 // Report is the state that a worker sends in each handshake and poll.

@@ -87,6 +87,7 @@ func (s *Set) Restore(record journal.Machine) {
 	m := s.add(record.ID)
 	m.resize(record.Dimensions, types.Room{Slots: record.Slots, Resources: record.Resources})
 	m.membership = record.Membership
+	s.setAbilities(m, record.Abilities)
 	m.storedRefunds = refundsOf(record.Quarantine)
 	s.releaseLater(m)
 	if m.IsOffline() {
@@ -252,7 +253,7 @@ func (s *Set) remove(m *Machine, result types.TaskResult) {
 func (s *Set) save(m *Machine) {
 	record := journal.Machine{
 		ID: m.spec.ID, Dimensions: m.spec.Dimensions, Slots: m.spec.Capacity.Slots, Resources: m.spec.Capacity.Resources,
-		Membership: m.membership,
+		Membership: m.membership, Abilities: m.abilities,
 	}
 	write := func() {
 		if err := s.options.Journal.SaveMachine(record); err != nil {

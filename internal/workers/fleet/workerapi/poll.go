@@ -60,6 +60,7 @@ func (s *Server) holdPoll(ctx context.Context, m *machines.Machine, r *pb.PollRe
 	s.options.Machines.HeardFrom(m)
 	reportChanged := m.TakeReport(reportOf(r.State))
 	held, unwanted := s.reconcile(m, r.State.GetTasks())
+	m.TakeImageAnswers(r.State.GetImageAnswers())
 	if (reportChanged || !wasConnected) && !m.IsGuest() {
 		s.options.Machines.NotifyChanged()
 	}
@@ -180,7 +181,7 @@ func resultOfMissing(t *tasks.Task, m *machines.Machine) (_ types.TaskResult, ov
 
 // instruct returns a worker's next instruction, which is to sleep if nothing needs to change.
 func (s *Server) instruct(m *machines.Machine, held heldTasks, unwanted []string) *pb.PollResponse {
-	answer := &pb.PollResponse{Action: string(workerproto.Run), Stop: unwanted}
+	answer := &pb.PollResponse{Action: string(workerproto.Run), Stop: unwanted, ImageQueries: m.UnsentImageQueries()}
 	for _, id := range m.Tasks() {
 		t := s.options.Tasks.Get(id)
 		h := held[id]
@@ -202,7 +203,7 @@ func (s *Server) instruct(m *machines.Machine, held heldTasks, unwanted []string
 		}
 	}
 	switch {
-	case len(answer.Run)+len(answer.Stop)+len(answer.Commands) > 0:
+	case len(answer.Run)+len(answer.Stop)+len(answer.Commands)+len(answer.ImageQueries) > 0:
 		return answer
 	case m.IsIdle() && m.PendingAction() != "":
 		s.options.Machines.AwaitWrites(m)

@@ -176,7 +176,9 @@ func (q *Queue) placeEntries(l *layout, landed map[types.CommitID]bool) {
 			l.holds[e.ID] = q.holdOf(e, m.Outcome, l.steps)
 			continue
 		}
-		l.steps = append(l.steps, Step{Entry: e.ID, Ref: e.Ref, Enqueued: e.Enqueued, Commit: m.Commit, File: m.File, Paths: m.Paths, Untrusted: e.Untrusted})
+		l.steps = append(l.steps, Step{
+			Entry: e.ID, Ref: e.Ref, Enqueued: e.Enqueued, Commit: m.Commit, File: m.File, Paths: m.Paths, Untouched: m.Untouched, Untrusted: e.Untrusted,
+		})
 		parent = m.Commit
 		for _, commit := range e.Commits {
 			brought[commit] = true

@@ -63,6 +63,8 @@ type Step struct {
 	File *spec.File
 	// Paths holds the files in which Commit differs from the step before it.
 	Paths []string
+	// Untouched holds the tasks of File whose paths and definitions are the same as at the step before.
+	Untouched spec.TaskSet
 	// Untrusted is that of the entry. It also limits every later step, since those contain this change.
 	Untrusted bool
 }

@@ -134,10 +134,11 @@ const (
 // Outcome is the answer to an Order.
 type Outcome struct {
 	Kind OutcomeKind
-	// Commit, File and Paths are set for Merged, and are as in Step.
-	Commit types.CommitID
-	File   *spec.File
-	Paths  []string
+	// Commit, File, Paths and Untouched are set for Merged, and are as in Step.
+	Commit    types.CommitID
+	File      *spec.File
+	Paths     []string
+	Untouched spec.TaskSet
 	// Conflicts names the files of a conflict.
 	Conflicts []string
 	// Problem has the words for InTarget, Unmergeable and GitFailed. For Merged, it says why File is nil.

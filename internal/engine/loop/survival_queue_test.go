@@ -12,6 +12,7 @@ import (
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/testing/assert"
@@ -271,6 +272,10 @@ func (w *world) brings(commits []types.CommitID, matches func(*fakeChange) bool)
 
 func (g lifeGit) TasksFileAt(context.Context, types.CommitID) (*repowatch.TasksFile, error) {
 	return &repowatch.TasksFile{File: g.file}, nil
+}
+
+func (g lifeGit) Untouched(context.Context, types.CommitID, types.CommitID) (spec.TaskSet, error) {
+	return nil, nil
 }
 
 func (g lifeGit) Apply(_ context.Context, c repo.Change) (result repo.Result, _ error) {

@@ -1,6 +1,7 @@
 package teststore
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -36,9 +37,12 @@ type pin struct {
 	Made    time.Time `json:"made"`
 }
 
-// latestPinKey is the key of a suite's newest pin, and pinKey that of the pin at an attempt's commit.
+// latestPinKey is the key of a suite's newest pin.
 func latestPinKey(t *types.Task) string { return nameHash(t.Repo) + nameHash(spec.SuiteOf(t.Name)) }
-func pinKey(t *types.Task) string       { return latestPinKey(t) + nameHash(t.Commit) }
+
+// pinKey is the key of the pin at an attempt's commit. Commits that share the suite's result share the pin too, because
+// its shards may run at different ones of them.
+func pinKey(t *types.Task) string { return latestPinKey(t) + nameHash(cmp.Or(t.StandsFor, t.Commit)) }
 
 // ShardTimings returns the timings by which a shard divides its suite's tests, as a JSON list of shard.Timing.
 // They are the same for all attempts at all shards of one commit. The attempt must not be stored as ended yet.

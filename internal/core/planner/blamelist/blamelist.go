@@ -44,6 +44,8 @@ import (
 // Table holds the blamelists of one repository.
 type Table struct {
 	graph *dag.Graph
+	// graphOf returns the graph as a task sees it. The commits that its paths rule out are in none of its lists.
+	graphOf func(types.TaskName) *dag.Graph
 	// rows is indexed by position in graph.
 	rows    []*Row
 	changes *changeset.Set
@@ -54,13 +56,16 @@ type Table struct {
 }
 
 // NewTable returns a Table for an empty window, which notes the records that it changes in a set.
-func NewTable(changes *changeset.Set) *Table { return &Table{graph: &dag.Graph{}, changes: changes} }
+func NewTable(changes *changeset.Set) *Table {
+	empty := &dag.Graph{}
+	return &Table{graph: empty, graphOf: func(types.TaskName) *dag.Graph { return empty }, changes: changes}
+}
 
 // SetWindow gives the table a new window, with one row for each of its commits.
 // A commit that was in the old window must keep its row. The caller must then
 // Release the attempts at the commits that have left.
-func (t *Table) SetWindow(graph *dag.Graph, rows []*Row) {
-	t.graph, t.rows = graph, rows
+func (t *Table) SetWindow(graph *dag.Graph, graphOf func(types.TaskName) *dag.Graph, rows []*Row) {
+	t.graph, t.graphOf, t.rows = graph, graphOf, rows
 	for i, row := range rows {
 		row.position = i
 		row.scheduled = graph.At(i).Role == history.Scheduled
@@ -85,13 +90,13 @@ func (t *Table) Take(o *Owner) []int {
 	}
 
 	// This is a breadth-first walk, in which the new owner marks a commit as visited.
-	find := finder{name: o.Name}
+	find, graph := finder{name: o.Name}, t.graphOf(o.Name)
 	own.setOwner(o)
 	t.taken = append(t.taken[:0], o.row.position)
 	for i := 0; i < len(t.taken); i++ {
-		for _, parent := range t.graph.Parents(t.taken[i]) {
+		for _, parent := range graph.Parents(t.taken[i]) {
 			row := t.rows[parent]
-			if c := find.cell(row); c != nil && c.owner == previous && row.scheduled {
+			if c := find.cell(row); c != nil && c.owner == previous && row.isListable(graph.Scheduled()) {
 				c.setOwner(o)
 				t.taken = append(t.taken, parent)
 			}
@@ -179,9 +184,9 @@ func (t *Table) Return(o, earlier *Owner) {
 
 // ownerOfChild returns the owner of the first child of an attempt's commit that has one, or nil.
 func (t *Table) ownerOfChild(o *Owner) *Owner {
-	find := finder{name: o.Name}
+	find, graph := finder{name: o.Name}, t.graphOf(o.Name)
 	for _, row := range t.rows[o.row.position:] {
-		if !t.graph.IsParent(o.row.position, row.position) {
+		if !graph.IsParent(o.row.position, row.position) {
 			continue
 		}
 		if c := find.cell(row); c != nil && c.owner != nil {

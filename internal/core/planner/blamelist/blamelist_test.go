@@ -37,7 +37,8 @@ func newFixture(commits []history.Commit, lacking ...types.CommitID) *fixture {
 		}
 		rows = append(rows, &row)
 	}
-	f.SetWindow(dag.New(commits), rows)
+	graph := dag.New(commits)
+	f.SetWindow(graph, func(types.TaskName) *dag.Graph { return graph }, rows)
 	return f
 }
 

@@ -84,6 +84,14 @@ func (r *Row) IsSettled(t *spec.Task) bool {
 	return c.settled
 }
 
+// isListable reports whether the commit can join a blamelist. scheduled comes from the task's graph.
+func (r *Row) isListable(scheduled []bool) bool {
+	if scheduled == nil {
+		return r.scheduled
+	}
+	return scheduled[r.position]
+}
+
 // cell is one task at one commit.
 type cell struct {
 	owner *Owner

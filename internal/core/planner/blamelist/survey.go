@@ -36,7 +36,7 @@ type list struct {
 const noList = -1
 
 // Measure surveys a task name. It includes the scheduled commits that define the task,
-// apart from the commits where it is settled.
+// apart from the commits where it is settled, or that its paths rule out.
 func (s *Survey) Measure(t *Table, name types.TaskName) {
 	n := len(t.rows)
 	s.definitions = slices.Grow(s.definitions[:0], n)[:n]
@@ -44,17 +44,18 @@ func (s *Survey) Measure(t *Table, name types.TaskName) {
 	s.takes = slices.Grow(s.takes[:0], n)[:n]
 	s.lists = append(s.lists[:0], list{})
 
-	find := finder{name: name}
+	find, graph := finder{name: name}, t.graphOf(name)
+	scheduled := graph.Scheduled()
 	for i, row := range t.rows {
 		task := find.definition(row)
-		if task == nil || !row.scheduled || row.IsSettled(task) {
+		if task == nil || !row.isListable(scheduled) || row.IsSettled(task) {
 			s.definitions[i], s.listOf[i] = nil, noList
 			continue
 		}
 		number := s.numberOf(row.Owner(task))
 		s.lists[number].size++
 		s.definitions[i], s.listOf[i] = task, number
-		s.takes[i] = s.counter.Count(t.graph, s.listOf, i)
+		s.takes[i] = s.counter.Count(graph, s.listOf, i)
 	}
 }
 

@@ -30,6 +30,9 @@ type Graph struct {
 	positions  map[types.CommitID]int
 	// summable caches the answer of Summable.
 	summable *changepoint.Graph
+	// scheduled and ruledOut are set only by Contract. Scheduled and Remaining explain them.
+	scheduled []bool
+	ruledOut  int
 }
 
 // New numbers commits, which come parents first. It keeps the slice.

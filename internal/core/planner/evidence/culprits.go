@@ -31,13 +31,13 @@ func (g *Group) FailureAt(position int) types.TaskID {
 
 // IsNewAt reports whether the commit at a position has the tests, and none of its parents does.
 func (g *Group) IsNewAt(position int) bool {
-	parents := g.repo.Graph().Parents(position)
+	parents := g.repo.GraphOf(g.suite).Parents(position)
 	return len(parents) > 0 && !slices.ContainsFunc(parents, func(parent int) bool { return !g.commits[parent].lacks })
 }
 
 // IsGoneSince reports whether no head is left with the failure at a position, if a commit that lacks the tests ends it too.
 func (g *Group) IsGoneSince(position int) bool {
-	graph, results := g.repo.Graph(), slices.Clone(g.Results)
+	graph, results := g.repo.GraphOf(g.suite), slices.Clone(g.Results)
 	// failsAgain marks the commits after which the tests come back and fail, with no pass between.
 	failsAgain := make([]bool, len(results))
 	for i := len(results) - 1; i > position; i-- {
@@ -69,7 +69,7 @@ func (g *Group) vanishedAt(position int) (old []types.TestName, parent int) {
 		return nil, 0
 	}
 	commits := g.repo.Commits()
-	for _, parent := range g.repo.Graph().Parents(position) {
+	for _, parent := range g.repo.GraphOf(g.suite).Parents(position) {
 		vanished := map[types.TestName]bool{}
 		for a := range attemptsOf(commits[parent], g.suite) {
 			for _, test := range a.FailedTests() {

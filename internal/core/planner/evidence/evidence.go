@@ -32,12 +32,17 @@ func (c counts) any() bool        { return c.passes > 0 || c.failures > 0 }
 func (c counts) onlyFailed() bool { return c.passes == 0 && c.failures > 0 }
 func (c counts) mixed() bool      { return c.passes > 0 && c.failures > 0 }
 
-// tasksOf returns the tasks of a suite at a commit.
+// tasksOf returns the tasks of a suite at a commit. There are none if its paths rule the commit out, because the
+// results there are evidence about its origin.
 func tasksOf(c *window.Commit, suite types.TaskName) []*spec.Task {
 	if c.File == nil {
 		return nil
 	}
-	return c.File.Suite(suite)
+	tasks := c.File.Suite(suite)
+	if len(tasks) > 0 && c.IsRuledOut(tasks[0]) {
+		return nil
+	}
+	return tasks
 }
 
 // attemptsOf yields the attempts at all tasks of a suite at a commit.

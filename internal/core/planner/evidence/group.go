@@ -152,7 +152,7 @@ func (g *Group) name() types.TestName { return g.Tests[0].Name }
 
 // viewCommits fills in the commits from the statuses of one of the tests.
 func (g *Group) viewCommits(name types.TestName, statusIn func(*scope.Attempt) testresult.Status) {
-	graph := g.repo.Graph()
+	graph := g.repo.GraphOf(g.suite)
 	g.commits = make([]commitView, graph.Len())
 	for i, c := range g.repo.Commits() {
 		view := &g.commits[i]
@@ -214,7 +214,7 @@ func (g *Group) compareWithPartialRuns() {
 
 // sumUp fills in the Results.
 func (g *Group) sumUp() {
-	graph := g.repo.Graph()
+	graph := g.repo.GraphOf(g.suite)
 	g.Results = make([]search.Result, graph.Len())
 	// failing marks the commits that have a failure among their ancestors, with no pass between.
 	failing := make([]bool, graph.Len())

@@ -16,6 +16,9 @@ const maxRunsWithoutResult = 2
 
 // Probe tells the search whether a task can run at a commit. The task may be nil.
 func Probe(c *window.Commit, t *spec.Task) search.Probe {
+	if t != nil {
+		c, t = c.SearchSite(t)
+	}
 	// The search starts nothing that only a trigger would, or whose jobs were canceled.
 	if t == nil || c.Priority(t) == 0 {
 		return search.Probe{}

@@ -41,6 +41,7 @@ const (
 
 // presenceAt counts a failure only once the task has used up its attempts, since until then it may be chance.
 func (f Failure) presenceAt(c *window.Commit) presence {
+	c = c.Origin(f.Task)
 	tasks := tasksOf(c, spec.SuiteOf(f.Task))
 	if t := c.Task(f.Task); f.Test == "" && t != nil {
 		tasks = []*spec.Task{t} // a test may move to another shard, but each shard fails as a whole by itself
@@ -66,6 +67,7 @@ func (f Failure) presenceAt(c *window.Commit) presence {
 // One run may stand for several commits, so c need not have a result. It is then taken to fail if both the nearest
 // result before it and the later run that covers it do. The earlier alone would not do, since c may be the fix.
 func (f Failure) SharedWith(repo *window.Repo, c *window.Commit) *window.Commit {
+	c = c.Origin(f.Task)
 	switch f.presenceAt(c) {
 	case present:
 		return c
@@ -87,5 +89,5 @@ func (f Failure) SharedWith(repo *window.Repo, c *window.Commit) *window.Commit 
 	if earlier == nil || f.presenceAt(earlier) == absent {
 		return nil
 	}
-	return earlier
+	return earlier.Origin(f.Task)
 }

@@ -44,6 +44,7 @@ func (l *Ledger) Restore(now time.Time, tasks []*types.Task, jobs []*types.Job, 
 	for _, e := range carried {
 		e.commit.SettleJobsOf(now, e.definition)
 	}
+	l.parts.Windows.SettleSharedJobs(now)
 	settled := map[*request.Request]bool{}
 	for _, e := range linked {
 		if e.request != nil && !settled[e.request] {

@@ -103,11 +103,12 @@ func (s *series) candidateFor(belief *level.Belief) *queue.Candidate {
 		return nil
 	}
 	c := s.repo.Commits()[position]
-	first := c.RouteTo(c.Task(s.key.Name())).Next
+	c, t := c.SearchSite(c.Task(s.key.Name()))
+	first := c.RouteTo(t).Next
 	if first == nil {
 		return nil
 	}
-	return &queue.Candidate{Scope: &c.Scope, Task: first, Goal: s.key.Name(), Purpose: types.PurposeMeasure, Time: c.Time, Known: c.Seen(), Position: position}
+	return &queue.Candidate{Scope: &c.Scope, Task: first, Goal: s.key.Name(), Purpose: types.PurposeMeasure, Time: c.Time, Known: c.Seen(), Position: c.Position()}
 }
 
 // Wish is a run that should start on an idle machine.

@@ -33,7 +33,7 @@ type attempt struct {
 // attemptsOf returns a task's attempts in a window, oldest first.
 func attemptsOf(repo *window.Repo, name types.TaskName) (all []attempt) {
 	for i, c := range repo.Commits() {
-		if t := c.Task(name); t != nil {
+		if t := c.Task(name); t != nil && !c.IsRuledOut(t) {
 			for _, a := range c.Runs(t).Attempts() {
 				all = append(all, attempt{a.Task, i})
 			}
@@ -78,9 +78,10 @@ type track struct {
 
 // newTrack weighs a measure's numbers. It takes the outcome from one of the earlier tracks if that had the same question.
 func newTrack(repo *window.Repo, name types.TaskName, m spec.Measure, attempts []attempt, earlier []*track) *track {
-	q := &level.Question{Graph: repo.Graph().Summable(), Unchanged: 1, MinChange: m.MinChange, Confidence: confidence}
+	graph := repo.GraphOf(name)
+	q := &level.Question{Graph: graph.Summable(), Unchanged: 1, MinChange: m.MinChange, Confidence: confidence}
 	t := &track{measure: m, question: q}
-	numbers, blanks := make([]int, repo.Graph().Len()), make([]int, repo.Graph().Len())
+	numbers, blanks := make([]int, graph.Len()), make([]int, graph.Len())
 	for _, a := range attempts {
 		value, known := m.ValueIn(a.Task)
 		if warning := m.In(a.Task).Warning; known || warning != "" {
@@ -96,12 +97,12 @@ func newTrack(repo *window.Repo, name types.TaskName, m spec.Measure, attempts [
 	}
 	for i, c := range repo.Commits() {
 		commit := level.Commit{Parent: -1, CanRun: blanks[i] < maxBlanks+numbers[i] && canRun(c, name, m)}
-		if parents := repo.Graph().Parents(i); len(parents) > 0 {
+		if parents := graph.Parents(i); len(parents) > 0 {
 			commit.Parent = parents[0]
 		}
 		q.Commits = append(q.Commits, commit)
 	}
-	setPriors(q)
+	setPriors(q, graph.Remaining())
 
 	for _, old := range earlier {
 		if old.measure == m && old.question.Graph == q.Graph && slices.Equal(old.question.Commits, q.Commits) && slices.Equal(old.question.Runs, q.Runs) {
@@ -116,12 +117,17 @@ func newTrack(repo *window.Repo, name types.TaskName, m spec.Measure, attempts [
 // canRun reports whether a search may run a task at a commit, and would get a measure's number from it.
 func canRun(c *window.Commit, name types.TaskName, m spec.Measure) bool {
 	t := c.Task(name)
-	return t != nil && c.Role != history.Past && !t.HeadOnly && c.Priority(t) > 0 && c.RouteTo(t).BlockedBy == nil &&
+	if t == nil || c.IsRuledOut(t) {
+		return false
+	}
+	c, t = c.SearchSite(t)
+	return c.Role != history.Past && !t.HeadOnly && c.Priority(t) > 0 && c.RouteTo(t).BlockedBy == nil &&
 		slices.ContainsFunc(t.Measures, func(other spec.Measure) bool { return other.Name == m.Name && other.From == m.From })
 }
 
-// setPriors gives a prior to the commits that have a number, or can get one, on either side.
-func setPriors(q *level.Question) {
+// setPriors gives a prior to the commits that have a number, or can get one, on either side. remaining counts the commits
+// that the task's paths do not rule out.
+func setPriors(q *level.Question, remaining int) {
 	telling := make([]int32, len(q.Commits))
 	for _, run := range q.Runs {
 		telling[run.Commit] = 1
@@ -135,7 +141,7 @@ func setPriors(q *level.Question) {
 	}
 	for i, after := range changepoint.SumDescendants(q.Graph, telling) {
 		if after > 0 && after < total {
-			q.Commits[i].Prior = min(commitPrior, windowPrior/float64(len(q.Commits)))
+			q.Commits[i].Prior = min(commitPrior, windowPrior/float64(remaining))
 		}
 	}
 }

@@ -85,7 +85,8 @@ func (r *review) taskClosedTo(number int) *spec.Task {
 		return nil
 	}
 	for _, t := range r.required[number].tasks {
-		if !r.mayRun(site, t) {
+		// An untouched task may be required only for the sake of a step ahead.
+		if !r.mayRun(site, t) && (number == 1 || !r.step(number).Untouched.Has(t)) {
 			return t
 		}
 	}

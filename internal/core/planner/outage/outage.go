@@ -122,6 +122,7 @@ func (s *Set) Judge(c *window.Commit, ended *scope.Attempt) []Amendment {
 		return nil
 	}
 	attempts := series{s.windows.Repo(ended.Repo), ended.Name}
+	c = c.Origin(ended.Name)
 	if s.tracked[changeset.Series{Repo: ended.Repo, Task: ended.Name}] != nil {
 		if amendments := attempts.follow(c, ended); amendments != nil {
 			return amendments
@@ -198,8 +199,8 @@ func (s *Set) Probe(of *catalog.Series) (at *window.Commit, next *spec.Task, due
 	if t == nil || !t.isProbeDue(s.now) {
 		return nil, nil, false
 	}
-	for _, c := range slices.Backward(t.state.controls) {
-		task := c.Task(of.Name())
+	for _, control := range slices.Backward(t.state.controls) {
+		c, task := control.SearchSite(control.Task(of.Name()))
 		if route := c.RouteToProbe(task); route.BlockedBy == nil && c.Priority(task) > 0 {
 			return c, route.Next, true
 		}

@@ -19,12 +19,12 @@ type series struct {
 	name types.TaskName
 }
 
-// at returns the attempts at one commit.
+// at returns the attempts at one commit. Those at a commit that the task's paths rule out count for its origin.
 func (s series) at(c *window.Commit) []*scope.Attempt {
 	if !c.Tried() {
 		return nil
 	}
-	if t := c.Task(s.name); t != nil {
+	if t := c.Task(s.name); t != nil && !c.IsRuledOut(t) {
 		return c.Runs(t).Attempts()
 	}
 	return nil

@@ -29,10 +29,10 @@ type state struct {
 // current returns the series' newest outage that lasts, or nil. An older one lasts as well if a commit has cured it,
 // and it comes back once the newer one is over.
 func (s series) current() *state {
-	o := state{series: s}
+	o, graph := state{series: s}, s.repo.GraphOf(s.name)
 	for c, a := range s.all() {
 		switch {
-		case a.Outage == nil || a.Outage.Ended != 0 || c.Role == history.Past:
+		case a.Outage == nil || a.Outage.Ended != 0 || graph.At(c.Position()).Role == history.Past:
 		case o.proof == nil || a.Outage.Declared > o.proof.Declared:
 			o.proof, o.controls = a.Outage, []*window.Commit{c}
 		case a.Outage.Declared == o.proof.Declared && !slices.Contains(o.controls, c):
@@ -79,7 +79,7 @@ func (o *state) findCures() {
 // holds reports whether the outage holds the task back at a commit. A new head gets one attempt, since it may be the cure.
 func (o *state) holds(c *window.Commit) bool {
 	hasRun := func(a *scope.Attempt) bool { return a.IsEvidence() || a.Reason == types.ReasonOutage }
-	return !o.cured[c.Position()] && (!c.Head || slices.ContainsFunc(o.at(c), hasRun))
+	return !o.cured[c.Position()] && (!c.Head || slices.ContainsFunc(o.at(c.Origin(o.name)), hasRun))
 }
 
 // probeTime returns when the next probe is due, and reports whether there is to be one. The time is zero if it is due

@@ -46,7 +46,7 @@ func (r *searchRanker) examine(repo *window.Repo, s *catalog.Series) (culpritsCh
 		return false
 	}
 	r.prober = prober{repo: repo, name: s.Name()}
-	subject := search.Subject{Graph: repo.Graph(), Results: r.loadResults(repo, s.Name()), Prober: &r.prober}
+	subject := search.Subject{Graph: repo.GraphOf(s.Name()), Results: r.loadResults(repo, s.Name()), Prober: &r.prober}
 	r.prober.results = subject.Results
 	// If a task has test reports, its flaky tests are traced in its place.
 	subject.TraceFixes, subject.TraceFlakiness = r.traceChanges, r.traceChanges && s.Suite() == nil
@@ -101,7 +101,7 @@ func (r *searchRanker) nextRuns(repo *window.Repo, s *catalog.Series) (runs []ru
 	}
 	for _, w := range r.addTestWishes(wishes, s) {
 		c := repo.Commits()[w.Position]
-		t := c.Task(s.Name())
+		c, t := c.SearchSite(c.Task(s.Name()))
 		runs = append(runs, run{at: c, task: c.RouteTo(t).Next, purpose: types.PurposeSearch, score: searchGain(repo, t, w.Gain) * c.Priority(t), onlyTests: w.selection()})
 	}
 	return runs
@@ -117,7 +117,7 @@ func (r *searchRanker) loadResults(repo *window.Repo, name types.TaskName) []sea
 		if c.TasksFile() != file {
 			file, t = c.TasksFile(), c.Task(name)
 		}
-		if t == nil {
+		if t == nil || c.IsRuledOut(t) {
 			r.results[i] = search.Result{}
 			continue
 		}

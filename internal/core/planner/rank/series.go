@@ -114,6 +114,7 @@ func (r *regularRanker) bestRun(repo *window.Repo, s *catalog.Series, shape *poo
 			continue
 		}
 		file = c.TasksFile()
+		c, t = c.RegularSite(t)
 		owner, size := r.survey.Owner(i)
 		purpose, gain := r.gain(c, t, owner, r.survey.Takes(i), size)
 		toBeat := &best
@@ -142,8 +143,13 @@ func (r *regularRanker) bestRun(repo *window.Repo, s *catalog.Series, shape *poo
 
 // runAt returns the run of the surveyed series' own task at a position, and reports whether it could start.
 func (r *regularRanker) runAt(repo *window.Repo, s *catalog.Series, position int) (run, bool) {
-	c, t := repo.Commits()[position], r.survey.Definitions()[position]
-	if t == nil || !c.IsDue(t) {
+	c := repo.Commits()[position]
+	t := c.Task(s.Name())
+	if t == nil || !c.IsWanted(t) {
+		return run{}, false
+	}
+	position = c.ListPosition(t)
+	if r.survey.Definitions()[position] == nil {
 		return run{}, false
 	}
 	owner, size := r.survey.Owner(position)
@@ -160,14 +166,14 @@ func (r *regularRanker) gain(c *window.Commit, t *spec.Task, owner *blamelist.Ow
 	switch {
 	case owner == nil:
 		return types.PurposeCover, score.CoverGain(takes)
-	case c.Ran(owner) && owner.Reason == types.ReasonOutage && !c.Head:
+	case c.Ran(owner) && owner.Reason == types.ReasonOutage && !c.DecidesHead(t):
 		// After an outage, the heads come first.
 		return types.PurposeRetry, score.FailureBonus
 	case c.Ran(owner) && owner.Status == types.TaskMishap && !owner.Failed():
 		return types.PurposeCover, score.CoverGain(size)
 	case owner.Reason == types.ReasonSkipped && owner.Purpose == types.PurposeCover:
 		return types.PurposeCover, score.CoverGain(takes)
-	case !r.backfill && !c.Head && !c.IsLastChance(t):
+	case !r.backfill && !c.DecidesHead(t) && !c.IsLastChance(t):
 		return types.PurposeCover, 0
 	}
 	var bonus float64
@@ -184,7 +190,7 @@ func (r *regularRanker) gain(c *window.Commit, t *spec.Task, owner *blamelist.Ow
 // outputs of a dependency were lost. It is then a dependency, and the series becomes an indirect one.
 func taskToStart(repo *window.Repo, s *catalog.Series, c *window.Commit, t *spec.Task) *spec.Task {
 	// A head-only task runs at one commit at a time, so that an older run cannot end after a newer one.
-	if !c.IsDue(t) || t.HeadOnly && (c.IsSuperseded(t) || repo.HasUnfinished(t.Name) || repo.HeadsOutdated()) {
+	if !c.IsWanted(t) || t.HeadOnly && (c.IsSuperseded(t) || repo.HasUnfinished(t.Name) || repo.HeadsOutdated()) {
 		return nil
 	}
 	if c.LacksInputs(t) {

@@ -131,10 +131,11 @@ func (s *Snapshot) termsOf(c *queue.Candidate) []Term {
 
 	s.survey(s.catalog.Repo(c.Scope.State().Repo).Series(c.Goal))
 	survey := &s.regular.survey
-	takes := survey.Takes(c.Position)
+	listed := at.ListPosition(at.Task(c.Goal))
+	takes := survey.Takes(listed)
 	terms := []Term{{"gain", gain, fmt.Sprintf("a first result for %d of the commits", takes)}}
 	if c.Purpose != types.PurposeCover {
-		owner, size := survey.Owner(c.Position)
+		owner, size := survey.Owner(listed)
 		terms[0].Meaning = fmt.Sprintf("taking %d of a blamelist's %d commits", takes, size)
 		if owner.DidNotSucceed() {
 			terms[0].Value = max(0, gain-score.FailureBonus)

@@ -43,13 +43,13 @@ func (r *searchRanker) examineTests(repo *window.Repo, s *catalog.Series) (culpr
 	for i, g := range groups {
 		key := groupKey(suite, g)
 		changed := searches.Examine(key, search.Subject{
-			Graph: repo.Graph(), Results: g.Results, Prober: g,
+			Graph: repo.GraphOf(suite.Task), Results: g.Results, Prober: g,
 			TraceFixes: r.traceChanges, TraceFlakiness: r.traceChanges,
 		})
 		culpritsChanged = culpritsChanged || changed
 		examined[i] = blame.ExaminedTests{
 			Examined: blame.Examined{
-				Graph: repo.Graph(), Results: g.Results, Breaks: searches.Breaks(key, g.Results), Shift: searches.Shift(key), EvidenceAt: g.FailureAt,
+				Graph: repo.GraphOf(suite.Task), Results: g.Results, Breaks: searches.Breaks(key, g.Results), Shift: searches.Shift(key), EvidenceAt: g.FailureAt,
 			},
 			Tests: testresult.Names(g.Tests), Story: g,
 		}

@@ -58,6 +58,8 @@ type Runs struct {
 	// for that retry has been doubled as often as doublings says.
 	doublings  uint8
 	retryAfter *Attempt
+	// isShared is set if the scopes of several commits have this Runs, which share.go explains.
+	isShared bool
 }
 
 // noRuns is shared by every task without an attempt. Nothing changes it.

@@ -99,7 +99,7 @@ func (s *Scope) Grow(shapeAfter func(t *spec.Task, hadBytes int64) *pools.Shape)
 	}
 }
 
-// Tried reports whether the scope has ever had an attempt.
+// Tried reports whether the scope has ever had an attempt, or has shared a task with another scope.
 func (s *Scope) Tried() bool { return s.tried }
 
 // Runs returns the sum of the attempts at a task. It is never nil.
@@ -127,14 +127,17 @@ func (s *Scope) Remove(t *spec.Task, a *Attempt) {
 
 // Recount sums up a task again, after one of its attempts was added, removed or changed.
 func (s *Scope) Recount(t *spec.Task) {
-	if r := s.runs[t.Index]; len(r.attempts) > 0 {
+	switch r := s.runs[t.Index]; {
+	case r.isShared:
+		r.recountShared(t)
+	case len(r.attempts) > 0:
 		r.recount(s.forcedJob, t)
-	} else {
+	default:
 		s.runs[t.Index] = nil
 	}
 }
 
-// Attempts yields the attempts at all tasks.
+// Attempts yields the attempts at all tasks, without those that the scope only shares with another commit.
 func (s *Scope) Attempts() iter.Seq[*Attempt] {
 	return func(yield func(*Attempt) bool) {
 		for _, r := range s.runs {
@@ -142,6 +145,9 @@ func (s *Scope) Attempts() iter.Seq[*Attempt] {
 				continue
 			}
 			for _, a := range r.attempts {
+				if r.isShared && a.Commit != s.state.Commit {
+					continue
+				}
 				if !yield(a) {
 					return
 				}

@@ -135,7 +135,7 @@ func (e *examination) askWhenFlaky() *idleQuestion {
 	hasEarlier, hasLater := e.descendantsOf(positions...), e.ancestorsOf(positions...)
 	for i := range q.Commits {
 		if hasLater[i] > 0 && slices.ContainsFunc(e.Graph.Parents(i), func(parent int) bool { return hasEarlier[parent] > 0 }) {
-			q.Commits[i].Prior = flakinessPrior / float64(g.Len())
+			q.Commits[i].Prior = flakinessPrior / float64(e.Graph.Remaining())
 		}
 		// Backfill has yet to come to such a commit, which must not be lumped together with its neighbours meanwhile.
 		if r := e.Results[i]; r.Defined && r.Passes+r.Failures == 0 && e.Graph.At(i).Role == history.Scheduled {

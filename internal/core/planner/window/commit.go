@@ -30,6 +30,11 @@ type Commit struct {
 	jobs []*types.Job
 	// lastChances is the set of tasks for which IsLastChance is true.
 	lastChances map[*spec.Task]bool
+	// stretches holds the stretch that the commit is in for each task, in the order of File.Tasks. An entry is nil if
+	// the commit shares that task's result with no other, and the slice is nil if all entries would be.
+	stretches []*stretch
+	// isUnsettled is set from a change of the stretches until SettleSharedJobs.
+	isUnsettled bool
 }
 
 func (r *Repo) newCommit(now time.Time, entry Entry) *Commit {
@@ -90,15 +95,26 @@ func (c *Commit) Ancestry() *types.Ancestry {
 // Priority returns a task's priority here. It is zero if no regular job needs the task.
 func (c *Commit) Priority(t *spec.Task) float64 { return c.priorities[t.Index] }
 
-// IsWanted reports whether the commit is scheduled, a regular job needs a task here, and the task IsDue.
+// IsWanted reports whether the commit is scheduled, a regular job needs a task here, and the task IsDue. Of the
+// commits that share the task's result, only the RegularSite wants it.
 func (c *Commit) IsWanted(t *spec.Task) bool {
+	if !c.couldWant(t) {
+		return false
+	}
+	site, _ := c.RegularSite(t)
+	return site == c
+}
+
+func (c *Commit) couldWant(t *spec.Task) bool {
 	// Asking whether it is settled changes no answer. It only spares loading the attempts' sums.
 	return c.Role == history.Scheduled && c.Priority(t) > 0 && (!c.Tried() || !c.owners.IsSettled(t)) && c.IsDue(t)
 }
 
 // IsLastChance reports whether a task must run here because no child defines it,
 // or a task that depends on it. It is always false with backfill, which runs it anyway.
-func (c *Commit) IsLastChance(t *spec.Task) bool { return c.lastChances[t] }
+func (c *Commit) IsLastChance(t *spec.Task) bool {
+	return c.anySharing(t, func(other *Commit, there *spec.Task) bool { return other.lastChances[there] })
+}
 
 // IsSuperseded reports whether a head-only task may no longer run at this commit.
 func (c *Commit) IsSuperseded(t *spec.Task) bool {
@@ -106,10 +122,19 @@ func (c *Commit) IsSuperseded(t *spec.Task) bool {
 }
 
 // Owner returns the attempt whose blamelist holds this commit for a task, or nil.
-func (c *Commit) Owner(t *spec.Task) *blamelist.Owner { return c.owners.Owner(t) }
+// A ruled-out commit has the owner of its origin.
+func (c *Commit) Owner(t *spec.Task) *blamelist.Owner {
+	listed, there := c.listedAs(t)
+	return listed.owners.Owner(there)
+}
 
-// Ran reports whether an attempt ran at this commit.
-func (c *Commit) Ran(o *blamelist.Owner) bool { return o.RanAt(&c.owners) }
+// Ran reports whether an attempt at one of the commit's tasks ran at this commit, or at one that shares its result.
+func (c *Commit) Ran(o *blamelist.Owner) bool {
+	if c.stretches != nil {
+		c, _ = c.listedAs(c.Task(o.Name))
+	}
+	return o.RanAt(&c.owners)
+}
 
 // IsCoveredElsewhere reports whether an attempt at another commit covers this one.
 func (c *Commit) IsCoveredElsewhere(t *spec.Task) bool {
@@ -131,11 +156,13 @@ func (c *Commit) OwnerRuns(t *spec.Task) *scope.Runs {
 // ClaimBlamelist, and counts from the next Recount.
 func (c *Commit) Add(t *spec.Task, a *scope.Attempt) {
 	c.Scope.Add(t, a)
-	c.owners.Attach(&a.Owner, t)
+	listed, there := c.listedAs(t)
+	listed.owners.Attach(&a.Owner, there)
 }
 
 // TakeBlamelist gives an attempt that has just started its blamelist.
 func (c *Commit) TakeBlamelist(now time.Time, a *scope.Attempt) {
+	a.StandsFor = c.StandsFrom(c.Task(a.Name))
 	for _, position := range c.repo.blamelists.Take(&a.Owner) {
 		// This attempt supersedes a head-only task at the head of a branch that is behind.
 		if other := c.repo.commits[position]; other.Head && other != c && other.Task(a.Name).HeadOnly {

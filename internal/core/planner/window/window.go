@@ -36,6 +36,9 @@ type Entry struct {
 	File *spec.File
 	// Overtaken names the head-only tasks that must not run here, because a newer commit ran them.
 	Overtaken []types.TaskName
+	// Untouched holds, for each of Parents, the tasks whose paths and definitions are the same there as here. It is nil
+	// if there are none. stretches.go explains what follows from it.
+	Untouched []spec.TaskSet
 }
 
 // Options are fixed for the life of a Set.
@@ -116,6 +119,12 @@ type Repo struct {
 	unfinished map[types.TaskName]int
 	// headsOutdated is set while the heads are known to be about to change.
 	headsOutdated bool
+
+	// graphs holds the graph of each suite whose paths rule out some commits. It is nil if there is no such suite.
+	graphs map[types.TaskName]*dag.Graph
+	// hasUnsettled is set if some commit's isUnsettled is. Together with recounted, it is the work for SettleSharedJobs.
+	hasUnsettled bool
+	recounted    []recountedTask
 }
 
 // Graph returns the window's commit graph. Each SetCommits makes a new one.
@@ -154,9 +163,10 @@ func (r *Repo) SetCommits(now time.Time, entries []Entry) (added []types.CommitI
 	}
 	before := r.commits
 	r.commits, r.graph = commits, dag.New(nodes)
-	r.blamelists.SetWindow(r.graph, rows)
+	r.blamelists.SetWindow(r.graph, r.GraphOf, rows)
 
 	orphans = r.releaseDropped(before)
+	r.findStretches()
 	if r.hasGrownBack(isNew) {
 		r.reclaimBlamelists()
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/core/mergequeue"
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop/controls"
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
 	"github.com/scheduler/scheduler/internal/engine/loop/notifications"
@@ -38,6 +39,7 @@ type Git interface {
 	Describe(context.Context, []types.CommitID) (map[types.CommitID]repo.Description, error)
 	Contains(ctx context.Context, head, commit types.CommitID) (bool, error)
 	TasksFileAt(context.Context, types.CommitID) (*repowatch.TasksFile, error)
+	Untouched(ctx context.Context, from, to types.CommitID) (spec.TaskSet, error)
 	Apply(context.Context, repo.Change) (repo.Result, error)
 	Revert(context.Context, repo.Revert) (repo.Result, error)
 	Keep(ctx context.Context, purpose string, commits []types.CommitID) error

@@ -96,7 +96,7 @@ func carryOut(ctx context.Context, git Git, order mergequeue.Order) (mergequeue.
 		return mergequeue.Outcome{Kind: mergequeue.Unmergeable, Problem: problem}, nil
 	}
 	if onParent.Outcome == repo.Made {
-		return madeOutcome(ctx, git, onParent)
+		return madeOutcome(ctx, git, order.Parent, onParent)
 	}
 	onBase := onParent
 	if order.Parent != order.Base {
@@ -127,7 +127,7 @@ func removedCommit(ctx context.Context, git Git, order mergequeue.Order) (types.
 	return commits[i], err
 }
 
-func madeOutcome(ctx context.Context, git Git, made repo.Result) (mergequeue.Outcome, error) {
+func madeOutcome(ctx context.Context, git Git, parent types.CommitID, made repo.Result) (mergequeue.Outcome, error) {
 	outcome := mergequeue.Outcome{Kind: mergequeue.Merged, Commit: made.Commit, Paths: made.Paths}
 	file, err := git.TasksFileAt(ctx, made.Commit)
 	if err != nil {
@@ -136,8 +136,10 @@ func madeOutcome(ctx context.Context, git Git, made repo.Result) (mergequeue.Out
 	outcome.File, err = file.Usable()
 	if err != nil {
 		outcome.Problem = fmt.Sprintf("%.2000s", err)
+		return outcome, nil
 	}
-	return outcome, nil
+	outcome.Untouched, err = git.Untouched(ctx, parent, made.Commit)
+	return outcome, err
 }
 
 // failedOutcome says what it means that a change has no commit on top of its parent.

@@ -41,12 +41,13 @@ func readRecentRuns(ctx context.Context, store *persist.Store, repo types.Repo, 
 }
 
 // markOvertaken returns a copy of a snapshot's commits in which each head lists the head-only tasks that have run at
-// a commit built on it.
+// a commit built on it. The copy also has the changes of markRedeployments.
 func markOvertaken(ctx context.Context, source Source, commits []planner.Commit, recent recentRuns) []planner.Commit {
 	if len(recent) == 0 {
 		return commits
 	}
 	commits = slices.Clone(commits)
+	markRedeployments(commits, recent)
 	// Parents come before their children in a snapshot. So the commits up to a head cannot have been built on that
 	// head, and git need not be asked about them.
 	notNewer := make(map[types.CommitID]bool, len(commits))

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/engine/loop/event"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
@@ -133,8 +134,26 @@ func (l *loader) readJobFiles(ctx context.Context) map[types.CommitID]event.Task
 		commit := state.TestedCommit()
 		if _, read := files[commit]; !read {
 			file, err := l.source.TasksAt(ctx, commit)
-			files[commit] = event.TasksFile{File: file, Err: err}
+			files[commit] = event.TasksFile{File: l.narrow(ctx, state, file), Err: err}
 		}
 	}
 	return files
+}
+
+// changeSource is a Source that knows which tasks a change leaves untouched.
+type changeSource interface {
+	ForChange(context.Context, types.RepoState, *spec.File) *spec.File
+}
+
+// narrow returns the file that the open jobs of a state were made with, which for a change lacks the tasks that it leaves
+// untouched. If the jobs of another state have the same commit, all get the whole file.
+func (l *loader) narrow(ctx context.Context, state types.RepoState, file *spec.File) *spec.File {
+	source, knowsChanges := l.source.(changeSource)
+	isRival := func(other types.RepoState) bool {
+		return other.TestedCommit() == state.TestedCommit() && other != state
+	}
+	if !knowsChanges || !file.HasPaths() || slices.ContainsFunc(l.load.jobStates, isRival) {
+		return file
+	}
+	return source.ForChange(ctx, state, file)
 }

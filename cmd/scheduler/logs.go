@@ -22,15 +22,21 @@ import (
 
 func logsCommand() *cobra.Command {
 	var follow bool
+	var service string
 	r := newRemoteCommand(&cobra.Command{
 		Use: "logs TASK|JOB", Short: "Print what a task printed", Args: wantArgs(1, 1, "the name or the ID of one task or job"),
 		Long: `Logs prints a task's standard output and error. Given a task's name, it picks the
 attempt whose result covers the commit. Given a job, it picks a task that failed,
 or else one that is running, or else the job's last task. A change in the merge queue
 is treated like a job, so a rejected one gives the log of its failure.
+With --service it prints the log of one of the task's services, which arrives when
+the attempt ends.
 With --json each chunk is an object on a line, with its offset and its data in base64.`,
-		Example: "  scheduler logs test --commit 3f2a\n  scheduler logs -f build",
+		Example: "  scheduler logs test --commit 3f2a\n  scheduler logs -f build\n  scheduler logs test --service db",
 	}, func(ctx context.Context, r *remoteCommand, args []string) error {
+		if r.cmd.Flags().Changed("service") {
+			return r.printServiceLog(ctx, args[0], service, follow)
+		}
 		for interruptedID := ""; ; {
 			task, err := r.printLog(ctx, args[0], follow, interruptedID)
 			if err != nil || task.Status != string(types.TaskMishap) {
@@ -47,6 +53,7 @@ With --json each chunk is an object on a line, with its offset and its data in b
 	}).withCommit(commitFlagUsage).completeArgs(taskAndJobNames)
 	r.noTimeout = true
 	r.cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the task ends, and wait for one that has yet to start")
+	r.cmd.Flags().StringVar(&service, "service", "", "print the log of the task's service with this `name`")
 	return r.cmd
 }
 

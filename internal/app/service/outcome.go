@@ -68,6 +68,13 @@ func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.O
 		Outages: summary.Outages,
 	}
 	outcome.Suspects, outcome.EvidenceOf = summary.Suspects, summary.EvidenceOf
+	outcome.ServiceLogPaths = func(task *types.Task) map[types.ServiceName]string {
+		paths, err := s.logs.ServiceFiles(task, s.builder.blobs)
+		if err != nil {
+			s.Log.Warn("cannot copy the logs of a task's services", "error", err)
+		}
+		return paths
+	}
 	outcome.MessagesOf = func(attempt types.TaskID, tests []types.TestName) []testresult.Error {
 		messages, err := teststore.New(s.DB).Messages(ctx, attempt)
 		if err != nil && !errors.Is(err, teststore.ErrNotFound) {

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,7 +19,7 @@ func (p *printer) writeCulprits(g *grid) {
 		if c.Repo != g.Name {
 			continue
 		}
-		p.printf("%s\n", p.paint(bold, Clean(c.Headline())))
+		p.printf("%s\n", p.paint(bold, Headline(c, p.WorkingCopy)))
 		for i, id := range slices.Backward(c.Commits) {
 			if len(c.Commits)-i > maxListed {
 				p.printf("    and %d more\n", i+1)
@@ -43,6 +44,8 @@ func (p *printer) writeCulprits(g *grid) {
 // advice returns a hint if the culprit may be a result of how the run was set up, and otherwise "".
 func (p *printer) advice(g *grid, c planner.Culprit, failure *types.Task) string {
 	switch {
+	case c.Kind != planner.CulpritBeforeWindow && failure.Commit == p.WorkingCopy:
+		return ""
 	case c.Kind != planner.CulpritBeforeWindow:
 		return g.adviceOnTasksFiles(failure.Commit)
 	case failure.ExitCode == bisect.ExitNotFound:
@@ -102,7 +105,11 @@ func (p *printer) writeUnexplained(g *grid) {
 			if t.Failed() {
 				verb = "fails"
 			}
-			p.printf("%s\n", p.paint(bold, fmt.Sprintf("%s %s at the head, %s", name, verb, c.ID.Short())))
+			note := ""
+			if t.AllowFailure {
+				note = ", which is allowed"
+			}
+			p.printf("%s\n", p.paint(bold, fmt.Sprintf("%s %s at the head, %s%s", name, verb, c.ID.Short(), note)))
 			for _, s := range p.Suspects {
 				if s.Repo == g.Name && isOf(name, s.Task, s.Tests) {
 					p.printf("    %s\n", s.Sentence())
@@ -117,9 +124,18 @@ func (p *printer) writeUnexplained(g *grid) {
 	}
 }
 
-// writeEvidence says how an attempt ended, and shows the parts of its log that are likely to say why.
-// If the failure is that of some tests, their own messages take the place of all that.
+// writeEvidence shows why an attempt has not passed, and says where the logs of its services are.
 func (p *printer) writeEvidence(g *grid, t *types.Task, tests []types.TestName) {
+	p.writeEnding(g, t, tests)
+	logs := p.serviceLogsOf(t)
+	for _, service := range slices.Sorted(maps.Keys(logs)) {
+		p.printf("    The log of its service %s is %s\n", Clean(string(service)), Clean(logs[service]))
+	}
+}
+
+// writeEnding says how an attempt ended, and shows the parts of its log that are likely to say why.
+// If the failure is that of some tests, their own messages take the place of all that.
+func (p *printer) writeEnding(g *grid, t *types.Task, tests []types.TestName) {
 	if len(tests) > 0 {
 		p.writeMessages(t, tests)
 		p.printf("    Its log is %s\n", Clean(p.LogPath(t)))

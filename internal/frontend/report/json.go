@@ -18,6 +18,8 @@ type Document struct {
 	HeadJobs    []jobJSON          `json:"head_jobs"`
 	Obstacles   []planner.Obstacle `json:"obstacles"`
 	BrokenFiles []brokenFileJSON   `json:"broken_files"`
+	// WorkingCopy is the commit that stands for the uncommitted changes, with --working-copy.
+	WorkingCopy types.CommitID `json:"working_copy,omitempty"`
 }
 
 type culpritJSON struct {
@@ -48,8 +50,12 @@ type taskJSON struct {
 	Started         time.Time        `json:"started,omitzero"`
 	Finished        time.Time        `json:"finished,omitzero"`
 	// OnlyTests is set for a partial run, and Tests for an attempt with test reports.
-	OnlyTests []types.SelectedTest `json:"only_tests,omitempty"`
-	Tests     *types.TestSummary   `json:"tests,omitempty"`
+	OnlyTests    []types.SelectedTest `json:"only_tests,omitempty"`
+	Tests        *types.TestSummary   `json:"tests,omitempty"`
+	AllowFailure bool                 `json:"allow_failure,omitempty"`
+	Lock         types.LockName       `json:"lock,omitempty"`
+	// ServiceLogs has the path of each service's log, unless the attempt has passed.
+	ServiceLogs map[types.ServiceName]string `json:"service_logs,omitempty"`
 }
 
 type jobJSON struct {
@@ -69,7 +75,7 @@ type brokenFileJSON struct {
 func (o *Outcome) Document() Document {
 	d := Document{
 		Verdict: o.Verdict(), Tasks: []taskJSON{}, Culprits: []culpritJSON{}, Flakes: notNil(o.Flakes),
-		Outages: notNil(o.Outages), HeadJobs: []jobJSON{}, Obstacles: notNil(o.Obstacles), BrokenFiles: []brokenFileJSON{},
+		Outages: notNil(o.Outages), HeadJobs: []jobJSON{}, Obstacles: notNil(o.Obstacles), BrokenFiles: []brokenFileJSON{}, WorkingCopy: o.WorkingCopy,
 	}
 	for _, r := range o.Repos {
 		for _, t := range r.Tasks {
@@ -78,6 +84,7 @@ func (o *Outcome) Document() Document {
 				Status: t.Status, Reason: t.Reason, Detail: t.Detail, ExitCode: t.ExitCode, Blamelist: notNil(t.Blamelist),
 				Pool: t.Pool, Machine: t.Machine, MemoryBytes: t.Resources.MemoryBytes, PeakMemoryBytes: t.PeakMemoryBytes, ReusedFrom: t.ReusedFrom, Log: o.LogPath(t),
 				Created: t.Created, Started: t.Started, Finished: t.Finished, OnlyTests: t.OnlyTests, Tests: t.Tests,
+				AllowFailure: t.AllowFailure, Lock: t.Lock, ServiceLogs: o.serviceLogsOf(t),
 			})
 		}
 		for _, use := range r.Snapshot.Uses() {

@@ -24,8 +24,12 @@ type Outcome struct {
 	Suspects  []planner.Suspect
 	// Interrupted is true if the run was stopped before it had reached its goal.
 	Interrupted bool
+	// WorkingCopy is the commit that stands for the uncommitted changes, if those were tested.
+	WorkingCopy types.CommitID
 	// LogPath returns the path of an attempt's log file.
 	LogPath func(*types.Task) string
+	// ServiceLogPaths, if set, returns the path of a log file for each of an attempt's services.
+	ServiceLogPaths func(*types.Task) map[types.ServiceName]string
 	// EvidenceOf returns the attempt that shows the failure of a culprit with tests.
 	EvidenceOf func(planner.Culprit) types.TaskID
 	// MessagesOf returns why some tests failed in an attempt that has test reports. Given no tests, it returns all failures.
@@ -84,4 +88,12 @@ func (o *Outcome) failingJobs() []types.Job {
 	return slices.DeleteFunc(slices.Clone(o.HeadJobs), func(j types.Job) bool {
 		return j.Status == types.JobSuccess || j.Status == types.JobCanceled
 	})
+}
+
+// serviceLogsOf returns the paths of the logs of an attempt's services, unless the attempt has passed.
+func (o *Outcome) serviceLogsOf(t *types.Task) map[types.ServiceName]string {
+	if o.ServiceLogPaths == nil || t.Status == types.TaskSuccess || t.Outputs.IsEmpty() {
+		return nil
+	}
+	return o.ServiceLogPaths(t)
 }

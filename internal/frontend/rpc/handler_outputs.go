@@ -29,6 +29,8 @@ type outputTree struct {
 	// remote is the executor's own content store. If it is not nil, each blob is fetched from there before it is read.
 	remote *cas.Remote
 	root   types.Digest
+	// only, if set, is the one top-level folder that list looks into.
+	only string
 }
 
 func (h *outputHandler) treeOf(ctx context.Context, taskID string) (outputTree, error) {
@@ -70,6 +72,9 @@ func (t outputTree) list(ctx context.Context, afterPath string, limit int) (foun
 			if len(found) == limit {
 				break
 			}
+			if prefix == "" && t.only != "" && (name != t.only || folder[name].Kind != cas.Directory) {
+				continue
+			}
 			var afterBelow []string
 			if len(after) > 0 && name == after[0] {
 				afterBelow = after[1:]
@@ -109,6 +114,7 @@ func (h *outputHandler) ListOutputs(ctx context.Context, r *pb.ListOutputsReques
 	if err != nil {
 		return nil, err
 	}
+	tree.only = r.Folder
 	// One more than fits shows whether another page follows.
 	found, err := tree.list(ctx, p.after, p.size+1)
 	if err != nil {

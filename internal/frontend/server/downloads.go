@@ -12,6 +12,8 @@ import (
 	"strconv"
 
 	"connectrpc.com/connect"
+
+	"github.com/scheduler/scheduler/internal/frontend/format"
 )
 
 // maxTailBytes limits how much of a log one request for its end can hold in memory.
@@ -81,15 +83,20 @@ func tailOf(log io.Reader, offset, tail int64) (io.Reader, int64, error) {
 	}
 }
 
-// serveOutput sends an output file. It is always a download, so that a browser never runs what a task has written.
+// serveOutput sends an output file. So that a browser never runs what a task has written, it is a download, or plain text
+// if it is a service's log.
 func (s *Server) serveOutput(w http.ResponseWriter, r *http.Request) {
 	copyTo, err := s.API.FindOutput(r.Context(), r.PathValue("id"), r.PathValue("path"))
 	if err != nil {
 		writeTextError(w, r, err)
 		return
 	}
-	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("Content-Disposition", cmp.Or(mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(r.PathValue("path"))}), "attachment"))
+	if format.ServiceOfLog(r.PathValue("path")) != "" {
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	} else {
+		w.Header().Set("Content-Type", "application/octet-stream")
+		w.Header().Set("Content-Disposition", cmp.Or(mime.FormatMediaType("attachment", map[string]string{"filename": path.Base(r.PathValue("path"))}), "attachment"))
+	}
 	// A corrupt file is detected only after its last byte. Without a Content-Length, the download can still fail then.
 	counted := &countingWriter{Writer: w}
 	if err := copyTo(counted); err != nil {

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
+	"github.com/scheduler/scheduler/internal/frontend/format"
+	"github.com/scheduler/scheduler/types"
 )
 
 // taskPage shows one attempt. Its log is not part of the HTML: log.js fetches that.
@@ -27,6 +29,13 @@ type taskData struct {
 	// Outputs is nil if they cannot be listed. OutputsError then says why.
 	Outputs      *pb.ListOutputsResponse
 	OutputsError string
+	// ServiceLogs are the outputs that are the logs of the attempt's services.
+	ServiceLogs []serviceLog
+}
+
+type serviceLog struct {
+	*pb.Output
+	Service string
 }
 
 // OutputLink returns the URL from which an output file is downloaded.
@@ -55,12 +64,26 @@ func (p taskPage) show(r *request) error {
 	} else {
 		data.Outputs = outputs
 	}
+	if len(outputs.GetOutputs()) > 0 {
+		data.ServiceLogs = p.serviceLogs(r.ctx, id)
+	}
 	process, err := p.api.WatchTask(r.ctx, &pb.WatchTaskRequest{TaskId: id})
 	if err == nil && len(process.Transitions) > 0 {
 		data.Process = process
 	}
 	data.Memory = p.memoryPlot(r.ctx, task.Task)
 	return render(r, "task", data)
+}
+
+// serviceLogs asks for the logs by their folder, since they need not be on the page of outputs that is shown.
+func (p taskPage) serviceLogs(ctx context.Context, id string) (logs []serviceLog) {
+	outputs, _ := p.api.ListOutputs(ctx, &pb.ListOutputsRequest{TaskId: id, Folder: types.ServiceLogsFolder}) // The page is of use without them.
+	for _, output := range outputs.GetOutputs() {
+		if service := format.ServiceOfLog(output.Path); service != "" {
+			logs = append(logs, serviceLog{output, service})
+		}
+	}
+	return logs
 }
 
 // memoryPlot follows the main branch if that has the attempt's commit, so that newer commits are shown too. Otherwise it

@@ -18,7 +18,11 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-const maxParallelDownloads = 16
+const (
+	maxParallelDownloads = 16
+	// copiesFolder holds copies of the logs that are kept elsewhere, on Swarming or in the content store.
+	copiesFolder = "remote"
+)
 
 // Logs finds the logs of tasks. It is safe for concurrent use.
 type Logs struct {
@@ -68,7 +72,7 @@ func (l *Logs) File(task *types.Task) string {
 }
 
 func (l *Logs) downloadPath(task *types.Task) string {
-	return filepath.Join(l.dir, "remote", url.PathEscape(string(task.ID))+".log")
+	return filepath.Join(l.dir, copiesFolder, url.PathEscape(string(task.ID))+".log")
 }
 
 // Download fetches the logs of the tasks that have ended on Swarming, and stops at the first error. Failed tasks
@@ -100,17 +104,23 @@ func (l *Logs) download(ctx context.Context, task *types.Task) error {
 		return err
 	}
 	defer log.Close()
-	path := l.downloadPath(task)
+	return writeWhole(l.downloadPath(task), func(w io.Writer) error {
+		_, err := io.Copy(w, log)
+		return err
+	})
+}
+
+// writeWhole gives a file its name only once it is complete, since a file of that name is never written again.
+func writeWhole(path string, write func(io.Writer) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	// The file gets its name only once it is complete, since a file of that name is never downloaded again.
 	file, err := os.CreateTemp(filepath.Dir(path), "")
 	if err != nil {
 		return err
 	}
-	_, copyErr := io.Copy(file, log)
-	if err := errors.Join(copyErr, file.Close()); err != nil {
+	writeErr := write(file)
+	if err := errors.Join(writeErr, file.Close()); err != nil {
 		return errors.Join(err, os.Remove(file.Name()))
 	}
 	return os.Rename(file.Name(), path)

@@ -223,7 +223,7 @@ func (n *naive) searchCandidates() (all []naiveCandidate) {
 		for _, run := range searches.NextRuns(search.Key{Task: name}) {
 			c := &n.commits[run.Position]
 			key := regularKey(c.ID, name)
-			value := run.Gain * n.priority(c, n.spec(key))
+			value := n.searchGain(key, run.Gain) * n.priority(c, n.spec(key))
 			all = append(all, naiveCandidate{regularKey(c.ID, n.route(key).next), name, types.PurposeSearch, value, c.Time, run.Position})
 		}
 	}

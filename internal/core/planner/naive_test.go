@@ -245,6 +245,8 @@ func (n *naive) status(key types.TaskKey, j *spec.Job) types.JobStatus {
 	for _, t := range j.Tasks {
 		key, status := named(key, t.Name), types.JobInProgress
 		switch {
+		case n.excused(key):
+			status = types.JobSuccess
 		case !n.hasOutputs(key) && n.exhausted(key):
 			status = types.JobMishap
 			if n.count(key, true, func(t *types.Task) bool { return t.Status == types.TaskFailure }) > 0 {
@@ -279,9 +281,10 @@ func (n *naive) settleJobs() {
 			explainsStatus := func(t *spec.Task) bool {
 				key := regularKey(c.ID, t.Name)
 				exits := n.count(key, true, func(t *types.Task) bool { return t.Status == types.TaskFailure })
-				return n.exhausted(key) && (status == types.JobFailure || status == types.JobMishap && exits == 0)
+				return n.exhausted(key) && !n.excused(key) && (status == types.JobFailure || status == types.JobMishap && exits == 0)
 			}
-			if status != "" && status != types.JobSuccess && !slices.ContainsFunc(j.Tasks, explainsStatus) {
+			lacksPass := func(t *spec.Task) bool { return n.passes(regularKey(c.ID, t.Name)) == 0 }
+			if status != "" && (status != types.JobSuccess || slices.ContainsFunc(j.Tasks, lacksPass)) && !slices.ContainsFunc(j.Tasks, explainsStatus) {
 				n.jobs[id] = n.status(regularKey(c.ID, ""), j)
 			}
 		}
@@ -414,7 +417,7 @@ func (n *naive) regularCandidates() []naiveCandidate {
 			}
 			gain, purpose, owner := n.gain(c, t)
 			candidate := naiveCandidate{named(key, run), t.Name, purpose, gain * n.priority(c, t), c.Time, position}
-			s := split{owner, t.Dimensions.String()}
+			s := split{owner, shapeOf(t)}
 			switch {
 			case candidate.score <= 0:
 			case owner == nil:
@@ -427,7 +430,7 @@ func (n *naive) regularCandidates() []naiveCandidate {
 	// A name has one candidate for each set of dimensions: its best.
 	best := map[[2]string]naiveCandidate{}
 	for _, c := range slices.AppendSeq(all, maps.Values(splits)) {
-		slot := [2]string{string(c.goal), n.spec(named(c.key, c.goal)).Dimensions.String()}
+		slot := [2]string{string(c.goal), shapeOf(n.spec(named(c.key, c.goal)))}
 		if old, taken := best[slot]; !taken || n.compare(time.Time{}, c, old) < 0 {
 			best[slot] = c
 		}
@@ -555,11 +558,12 @@ func (n *naive) plan(now time.Time, free []types.Machine) (started []*types.Task
 	}
 choose:
 	for len(started) < len(free) {
-		all := slices.Concat(n.regularCandidates(), n.requestCandidates(now))
-		if !capped || unfinished(types.PurposeSearch) < searchLimit {
-			all = append(all, n.searchCandidates()...)
-		}
+		all := slices.Concat(n.regularCandidates(), n.requestCandidates(now), n.searchCandidates())
 		slices.SortFunc(all, func(a, b naiveCandidate) int { return n.compare(now, a, b) })
+		all = n.withTurn(all)
+		if capped && unfinished(types.PurposeSearch) >= searchLimit {
+			all = filter(all, func(c naiveCandidate) bool { return c.purpose != types.PurposeSearch })
+		}
 		for len(owed) > 0 {
 			kind := owed[0]
 			owed = owed[1:]

@@ -120,6 +120,8 @@ type world struct {
 	mishaps float64
 	// isCalm is set for a long history with few commits, in which a culprit can be proved and then leave the window.
 	isCalm bool
+	// hasPolicies is set if tasks may have lock and allow_failure.
+	hasPolicies bool
 	// lateRetries counts the starts of tasks that had been given up.
 	lateRetries int
 	// resources is the CPU and memory that every task asks for.
@@ -153,6 +155,9 @@ func (w *world) newFile() *spec.File {
 			} else if w.chance(0.15) {
 				job.TaskNames = append(job.TaskNames, earlier.Name)
 			}
+		}
+		if w.hasPolicies {
+			w.addPolicies(t, tasks)
 		}
 		tasks = append(tasks, t)
 		jobs = append(jobs, job)
@@ -235,6 +240,7 @@ func (w *world) request() {
 	}
 	if w.chance(0.7) {
 		job.Kind, job.Isolated, job.Patch.Issue = types.JobTry, w.chance(0.2), pick(w, "1", "2")
+		job.Patch.Untrusted = w.hasPolicies && job.Patch.Issue == "2"
 	}
 	w.steady.addJob(w.now, job, c.File)
 	w.rebuilt.addJob(w.now, job, c.File)
@@ -421,6 +427,7 @@ func newWorld(t *testing.T, seed int) *world {
 	// The naive planner remembers nothing, so in these histories checkRemembered judges the culprits.
 	settings.RememberCulprits = seed%3 == 0
 	w.isCalm = seed%6 == 3
+	w.hasPolicies = seed%5 >= 3
 	settings.TraceChanges = seed%2 == 0
 	settings.LateRetries = w.chance(0.8)
 	w.mishaps = pick(w, 0.08, 0.08, 0.08, 0.75)

@@ -30,6 +30,7 @@ func TestOnlyASureSingleCommitThatStandsIsACandidate(t *testing.T) {
 		"before the window": func(c *planner.Culprit) { c.Kind = planner.CulpritBeforeWindow },
 		"fixed":             func(c *planner.Culprit) { c.Fixed = true },
 		"removed":           func(c *planner.Culprit) { c.Removed = true },
+		"allowed to fail":   func(c *planner.Culprit) { c.Allowed = true },
 	} {
 		assert.Equal(t, name, len(Candidates(failing(culprit(change)))), 0)
 	}

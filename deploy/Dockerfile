@@ -2,7 +2,7 @@
 # Build it from the repository's root:
 #   docker build -f deploy/Dockerfile -t scheduler .
 # Only BuildKit sets BUILDPLATFORM and TARGETARCH. Without them, the image is built for the builder's own architecture.
-FROM --platform=${BUILDPLATFORM:-linux} golang:1.26 AS build
+FROM --platform=${BUILDPLATFORM:-linux} docker.io/library/golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
@@ -11,7 +11,7 @@ COPY . .
 ARG TARGETARCH
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags=-s -o /scheduler ./cmd/scheduler
 
-FROM debian:trixie-slim
+FROM docker.io/library/debian:trixie-slim
 # The data folder is made here because a new Docker volume takes its owner from the image, and is root's otherwise.
 RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates git git-lfs openssh-client tini \

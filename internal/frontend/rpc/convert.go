@@ -95,7 +95,7 @@ func (c taskConverter) messages(tasks []*types.Task) (converted []*pb.Task) {
 func jobMessage(j *types.Job) *pb.Job {
 	return &pb.Job{
 		Id: string(j.ID), Name: string(j.Name), Repo: string(j.Repo), Commit: string(j.Commit), Ref: string(j.Patch.Ref),
-		Kind: string(j.Kind), Status: string(j.Status), Detail: j.Detail, RequestedBy: string(j.RequestedBy), CanceledBy: string(j.CanceledBy),
+		Kind: string(j.Kind), Status: string(j.Status), Detail: jobDetail(j), RequestedBy: string(j.RequestedBy), CanceledBy: string(j.CanceledBy),
 		Created: timestamp(j.Created), Finished: timestamp(j.Finished),
 		MergedInto: string(j.Patch.Merge.Into), MergedOnto: string(j.Patch.Merge.Onto), AlsoFailsAt: string(j.AlsoFailsAt), StandsFrom: string(j.StandsFrom),
 		Branch: spec.BranchName(j.Refs.Branch), Tag: spec.TagName(j.Refs.Tag), Target: spec.BranchName(j.Refs.Target),

@@ -56,7 +56,7 @@ jobs:
 	s.push("refs/pull/1/head", "", files{"change": ""})
 	s.push("refs/tags/v-try", "", files{"stranger": ""})
 	s.fetch()
-	awaitRuns("pack b=release/1 t= >", "announce b= t="+odd+" >", "test b= t= >main", "test b= t=v-try >")
+	awaitRuns("pack b=release/1 t= >", "announce b= t="+odd+" >", "test b= t= >main", "test b= t= >", "backport b= t= >")
 	contains(t, s.get("/jobs/"+s.jobs(&pb.ListJobsRequest{Kind: "tag"})[0].Id).body, "&lt;b&gt;</code>", `value="refs/tags/v1;`)
 
 	// A tag on no branch is pushed while the service is down, and its mirror is lost.

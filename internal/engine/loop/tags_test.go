@@ -46,11 +46,11 @@ func (s *taggedSource) tag(texts ...string) {
 	maps.DeleteFunc(s.tags, func(_ types.Ref, commit types.CommitID) bool { return commit == "" })
 }
 
-// push changes some tags while the loop runs, and gives it a minute.
+// push changes some tags while the loop runs, and gives their jobs time to end.
 func (s *taggedSource) push(texts ...string) {
 	s.tag(texts...)
 	s.Watch(context.Background(), nil)
-	time.Sleep(time.Minute)
+	time.Sleep(5 * time.Minute)
 }
 
 func (s *taggedSource) Watch(ctx context.Context, publish func(*repowatch.Snapshot)) {
@@ -201,8 +201,8 @@ func TestWithdrawnTagsAreCanceledAndAFloodStartsNothing(t *testing.T) {
 				s.tag(fmt.Sprintf("v3.%02d=a", i))
 			}
 			s.push()
-			s.push("v4=b")
+			s.push("v1=a")
 		})
-		f.expectTagJobs("release v1=a CANCELED", "release v2=a CANCELED", "release v2=b IN_PROGRESS", "(tags) v3.20=a MISHAP", "release v4=b IN_PROGRESS")
+		f.expectTagJobs("release v1=a CANCELED", "release v2=a CANCELED", "release v2=b IN_PROGRESS", "(tags) v3.20=a MISHAP", "release v1=a IN_PROGRESS")
 	})
 }

@@ -22,7 +22,7 @@ type jobDraft struct {
 }
 
 // jobKeys are all the keys of a job.
-var jobKeys = document.Keys[jobDraft]{
+var jobKeys = append(document.Keys[jobDraft]{
 	document.CustomKey("tasks", "The tasks of the job. Their dependencies are included.",
 		document.Texts.Schema, func(j *jobDraft, _ *document.Reader, n *document.Node) {
 			j.TaskNames = j.file.expander.resolveNames(n, "the tasks of "+j.what, nil)
@@ -37,7 +37,7 @@ var jobKeys = document.Keys[jobDraft]{
 		func(j *jobDraft, n *document.Node) { j.trigger = n }),
 	document.NewKey("timezone", "The time zone of the job's schedule. The default is UTC.",
 		document.Deferred(document.StringSchema("", "Europe/Berlin")), func(j *jobDraft, n *document.Node) { j.timezone = n }),
-}
+}, foreignJobKeys...)
 
 func (f *fileDraft) readJob(r *document.Reader, entry document.Entry) *spec.Job {
 	checkName(r, entry, "job")

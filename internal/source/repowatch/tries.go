@@ -38,6 +38,10 @@ type Try struct {
 func (t Try) Refs() types.Refs {
 	refs := spec.RefsNaming(t.Patch.Ref)
 	refs.Target = t.Target
+	if t.Patch.Untrusted {
+		// A tag that anyone may have made must not look like a release.
+		refs.Tag = ""
+	}
 	return refs
 }
 

@@ -1,6 +1,8 @@
 package jobs
 
 import (
+	"slices"
+
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/types"
 )
@@ -8,8 +10,8 @@ import (
 // marksPerPage bounds the record that is written again for each new tag.
 const marksPerPage = 1000
 
-// seenTags is the stored set of one repository's tags that have been dealt with, each at one commit. It only grows.
-// So a tag that is deleted and pushed again, or that a mirror lacks for a while, does not become new.
+// seenTags is the stored set of one repository's tags that have been dealt with, each at one commit. A tag stays in
+// the set when it is deleted. So one that is pushed again, or that a mirror lacks for a while, does not become new.
 type seenTags struct {
 	repo   types.Repo
 	writer *persist.Writer
@@ -68,6 +70,18 @@ func (s *seenTags) add(tags map[types.Ref]types.CommitID) {
 	if firstChanged >= 0 {
 		for _, page := range s.pages[firstChanged:] {
 			s.writer.SetTagPage(page)
+		}
+	}
+}
+
+// remove makes a tag new again.
+func (s *seenTags) remove(tag types.Ref, commit types.CommitID) {
+	mark := persist.MarkOfTag(tag, commit)
+	delete(s.marks, mark)
+	for i := range s.pages {
+		if page := &s.pages[i]; slices.Contains(page.Marks, mark) {
+			page.Marks = slices.DeleteFunc(page.Marks, func(other persist.TagMark) bool { return other == mark })
+			s.writer.SetTagPage(*page)
 		}
 	}
 }

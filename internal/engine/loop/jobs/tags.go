@@ -111,11 +111,13 @@ func tagsFromBefore(update *repos.Update, storedCommits []types.CommitID) map[ty
 	return old
 }
 
-// cancelWithdrawn cancels the jobs that a tag has started, if the tag is no longer at their commit.
+// cancelWithdrawn cancels the jobs that a tag has started, if the tag is no longer at their commit. They
+// start again if it comes back, or else replacing a tag in order to correct its message would lose the release.
 func (ts *Tags) cancelWithdrawn(repo types.Repo, tags *repowatch.Tags) {
 	for _, job := range ts.jobs.options.Planner.OpenJobs() {
 		if job.Kind == types.JobTag && job.Repo == repo && job.RequestedBy == types.TheScheduler && tags.Trusted[job.Refs.Tag] != job.Commit {
 			ts.jobs.cancel(job.ID, types.TheScheduler, "its tag was deleted or moved")
+			ts.repos[repo].seen.remove(job.Refs.Tag, job.Commit)
 		}
 	}
 }

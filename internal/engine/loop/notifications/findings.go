@@ -63,7 +63,7 @@ func (n *Notifications) Review() {
 func (n *Notifications) announceCulprits() map[findingKey]bool {
 	standing := map[findingKey]bool{}
 	for _, c := range n.options.Planner.Culprits() {
-		if c.Kind == planner.CulpritBeforeWindow {
+		if c.Kind == planner.CulpritBeforeWindow || c.Allowed {
 			continue
 		}
 		key := newFindingKey(culpritFinding, c.Repo, string(c.Task), string(c.Commits[len(c.Commits)-1]), string(c.Kind))

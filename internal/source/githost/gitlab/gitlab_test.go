@@ -178,6 +178,7 @@ func TestSignedHook(t *testing.T) {
 func TestEventsGiveHints(t *testing.T) {
 	for body, want := range map[string]githost.Hint{
 		`{"object_kind": "push", "ref": "refs/heads/main"}`:                          {Refs: true},
+		`{"object_kind": "tag_push", "ref": "refs/tags/v1"}`:                         {Refs: true},
 		`{"object_kind": "merge_request", "object_attributes": {"id": 9, "iid": 2}}`: {Refs: true, Change: 2},
 		`{"object_kind": "note", "issue": {"iid": 2}}`:                               {},
 		`{"object_kind": "pipeline", "object_attributes": {"iid": 2}}`:               {},

@@ -72,14 +72,12 @@ type CheckoutDescription struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// True if the service is still fetching. The worker then asks again.
 	Pending bool `protobuf:"varint,1,opt,name=pending,proto3" json:"pending,omitempty"`
-	// True if anyone may have written the commit.
-	Untrusted bool `protobuf:"varint,2,opt,name=untrusted,proto3" json:"untrusted,omitempty"`
 	// The repository itself, and then its submodules, each before its own submodules.
-	Parts []*CheckoutPart `protobuf:"bytes,3,rep,name=parts,proto3" json:"parts,omitempty"`
+	Parts []*CheckoutPart `protobuf:"bytes,2,rep,name=parts,proto3" json:"parts,omitempty"`
 	// Why the checkout cannot be made at all. If it is set, there are no parts.
-	Failure string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failure string `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
 	// True if another attempt would only repeat the failure.
-	Permanent     bool `protobuf:"varint,5,opt,name=permanent,proto3" json:"permanent,omitempty"`
+	Permanent     bool `protobuf:"varint,4,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -121,13 +119,6 @@ func (x *CheckoutDescription) GetPending() bool {
 	return false
 }
 
-func (x *CheckoutDescription) GetUntrusted() bool {
-	if x != nil {
-		return x.Untrusted
-	}
-	return false
-}
-
 func (x *CheckoutDescription) GetParts() []*CheckoutPart {
 	if x != nil {
 		return x.Parts
@@ -156,8 +147,9 @@ type CheckoutPart struct {
 	Path   []byte `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	Url    []byte `protobuf:"bytes,2,opt,name=url,proto3" json:"url,omitempty"`
 	Commit string `protobuf:"bytes,3,opt,name=commit,proto3" json:"commit,omitempty"`
-	// True if only an untrusted change names the submodule. The worker must use no credentials for it.
-	Anonymous bool `protobuf:"varint,4,opt,name=anonymous,proto3" json:"anonymous,omitempty"`
+	// The commits of the part whose .gitmodules and .lfsconfig can be trusted. There are none for a submodule that only
+	// an untrusted change names, and the worker must use no credentials for that.
+	TrustedCommits []string `protobuf:"bytes,4,rep,name=trusted_commits,json=trustedCommits,proto3" json:"trusted_commits,omitempty"`
 	// Why the service does not have the submodule. The worker then fetches it, and its own submodules, by itself.
 	Missing string `protobuf:"bytes,5,opt,name=missing,proto3" json:"missing,omitempty"`
 	// The tree in the content store that has the part's Git LFS files at their paths, as "HASH/SIZE". It is empty if
@@ -220,11 +212,11 @@ func (x *CheckoutPart) GetCommit() string {
 	return ""
 }
 
-func (x *CheckoutPart) GetAnonymous() bool {
+func (x *CheckoutPart) GetTrustedCommits() []string {
 	if x != nil {
-		return x.Anonymous
+		return x.TrustedCommits
 	}
-	return false
+	return nil
 }
 
 func (x *CheckoutPart) GetMissing() string {
@@ -254,18 +246,17 @@ const file_scheduler_v1_checkout_proto_rawDesc = "" +
 	"\n" +
 	"\x1bscheduler/v1/checkout.proto\x12\fscheduler.v1\"*\n" +
 	"\rCheckoutQuery\x12\x19\n" +
-	"\bskip_lfs\x18\x01 \x01(\bR\askipLfs\"\xb7\x01\n" +
+	"\bskip_lfs\x18\x01 \x01(\bR\askipLfs\"\x99\x01\n" +
 	"\x13CheckoutDescription\x12\x18\n" +
-	"\apending\x18\x01 \x01(\bR\apending\x12\x1c\n" +
-	"\tuntrusted\x18\x02 \x01(\bR\tuntrusted\x120\n" +
-	"\x05parts\x18\x03 \x03(\v2\x1a.scheduler.v1.CheckoutPartR\x05parts\x12\x18\n" +
-	"\afailure\x18\x04 \x01(\tR\afailure\x12\x1c\n" +
-	"\tpermanent\x18\x05 \x01(\bR\tpermanent\"\xc2\x01\n" +
+	"\apending\x18\x01 \x01(\bR\apending\x120\n" +
+	"\x05parts\x18\x02 \x03(\v2\x1a.scheduler.v1.CheckoutPartR\x05parts\x12\x18\n" +
+	"\afailure\x18\x03 \x01(\tR\afailure\x12\x1c\n" +
+	"\tpermanent\x18\x04 \x01(\bR\tpermanent\"\xcd\x01\n" +
 	"\fCheckoutPart\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\fR\x03url\x12\x16\n" +
-	"\x06commit\x18\x03 \x01(\tR\x06commit\x12\x1c\n" +
-	"\tanonymous\x18\x04 \x01(\bR\tanonymous\x12\x18\n" +
+	"\x06commit\x18\x03 \x01(\tR\x06commit\x12'\n" +
+	"\x0ftrusted_commits\x18\x04 \x03(\tR\x0etrustedCommits\x12\x18\n" +
 	"\amissing\x18\x05 \x01(\tR\amissing\x12\x1b\n" +
 	"\tlfs_files\x18\x06 \x01(\tR\blfsFiles\x12\x1f\n" +
 	"\vlfs_missing\x18\a \x01(\tR\n" +

@@ -1,15 +1,18 @@
 package repo
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
@@ -17,18 +20,63 @@ import (
 
 // checkouts returns the two ways in which a commit is checked out: on the service's machine, and on a remote worker.
 func checkouts(t *testing.T, m *Mirror) map[string]func(commit types.CommitID, dir string) error {
-	replica := Replica{Dir: filepath.Join(t.TempDir(), "replica"), Origin: m.Name}
+	replica := newReplica(t, m)
 	return map[string]func(types.CommitID, string) error{
 		"mirror":  func(commit types.CommitID, dir string) error { return m.Checkout(t.Context(), commit, dir) },
 		"replica": func(commit types.CommitID, dir string) error { return checkOutFromReplica(t, m, replica, commit, dir) },
 	}
 }
 
-func checkOutFromReplica(t *testing.T, m *Mirror, replica Replica, commit types.CommitID, dir string) error {
-	return replica.Checkout(t.Context(), commit, dir, func(have []string, to io.Writer) (Pack, error) {
-		return m.WritePack(t.Context(), commit, have, to)
-	})
+func newReplica(t *testing.T, m *Mirror) Replica {
+	return Replica{Dir: filepath.Join(t.TempDir(), "replica"), Origin: m.Name, Externals: Externals{Dir: t.TempDir(), Store: cas.New(t.TempDir())}}
 }
+
+func checkOutFromReplica(t *testing.T, m *Mirror, replica Replica, commit types.CommitID, dir string) error {
+	state := types.RepoState{Commit: commit}
+	return replica.Checkout(t.Context(), &types.TaskRequest{Checkout: &state}, dir, &mirrorSupplier{mirror: m, state: state, to: replica.Externals.Store})
+}
+
+// mirrorSupplier is the service's side of one checkout, without the network in between.
+type mirrorSupplier struct {
+	mirror *Mirror
+	state  types.RepoState
+	// to is the worker's content store.
+	to    *cas.Store
+	parts []Part
+}
+
+func (s *mirrorSupplier) ReadPack(ctx context.Context, submodule string, have []string, to io.Writer) (Pack, error) {
+	if submodule == "" {
+		return s.mirror.WritePack(ctx, s.state.Commit, have, to)
+	}
+	return s.mirror.WriteSubmodulePack(ctx, s.parts[slices.IndexFunc(s.parts, func(p Part) bool { return p.Path == submodule })], have, to)
+}
+
+func (s *mirrorSupplier) Parts(ctx context.Context, skipLFS bool) (sent []Part, err error) {
+	s.parts, err = s.mirror.Parts(ctx, s.state, skipLFS)
+	for _, part := range s.parts {
+		part.bare, part.mayBeLocal = "", false
+		sent = append(sent, part)
+	}
+	return sent, err
+}
+
+func (s *mirrorSupplier) FetchTree(ctx context.Context, tree types.Digest) error {
+	dir := s.to.Scratch(tree.Hash)
+	if err := errors.Join(os.MkdirAll(dir, 0o700), s.mirror.Externals().Store.Materialize(ctx, tree, dir)); err != nil {
+		return err
+	}
+	_, err := s.to.Collect(ctx, dir, []string{"."})
+	return err
+}
+
+// describedSupplier is a service that has described the checkout earlier.
+type describedSupplier struct {
+	*mirrorSupplier
+	parts []Part
+}
+
+func (s describedSupplier) Parts(context.Context, bool) ([]Part, error) { return s.parts, nil }
 
 func expectError(t *testing.T, what string, err error, text string) {
 	t.Helper()
@@ -65,7 +113,7 @@ func TestSubmodulesAreCheckedOutAsGitWould(t *testing.T) {
 	expect(t, "files", []string{readIn(checkout, "a library/file"), readIn(checkout, "a library/inner/file")}, []string{"pinned", "inner"})
 	expect(t, "the unwanted one", gittest.ReadFiles(t, filepath.Join(checkout.Dir, "unwanted")), files{})
 	expect(t, "changes", checkout.Git("status", "--porcelain"), "")
-	expect(t, "a replaced checkout is left in the settings", strings.Contains(checkout.Git("config", "--list"), "!true"), false)
+	expect(t, "git's folder", readIn(checkout, "a library/inner/.git"), `gitdir: ../../.git/modules/odd=na"me.url/modules/inner`+"\n")
 }
 
 func TestAReplicaHasItsRefsWhereReftableIsTheDefault(t *testing.T) {
@@ -119,6 +167,8 @@ func TestACheckoutGetsItsLFSFilesOrFails(t *testing.T) {
 	// The user has set up the filter, and the host has lost the file.
 	assert.Must(gitIn(checkout.Dir).run(t.Context(), "lfs", "install", "--skip-repo"))
 	gittest.WriteFiles(t, r.Dir, files{".git/lfs": gittest.Deleted})
+	expect(t, "from the cache", m.Checkout(t.Context(), commit, checkout.Dir), nil)
+	m = mirrorOf(t, r.Dir)
 	err := m.Checkout(t.Context(), commit, checkout.Dir)
 	expectError(t, "a lost file", err, `make "git lfs pull" work`)
 	expect(t, "the mirror is blamed", errors.Is(err, errDamaged) || !m.repairedAt.IsZero(), false)
@@ -146,6 +196,9 @@ func TestTheOldestGitThatIsAcceptedWorks(t *testing.T) {
 		t.Skip("no oldest git here")
 	}
 	r := gittest.New(t)
+	library := gittest.New(t)
+	library.Commit("library", files{"file": "library"})
+	r.SetSubmodule("library", library.Dir, library)
 	r.Commit("first", nil)
 	putFirstInPath(t, "git", `exec '`+assert.Must(filepath.EvalSymlinks(oldest))+`' "$@"`)
 	expect(t, "version", strings.HasPrefix(assert.Must(CheckGit(t.Context())), fmt.Sprintf("%d.%d.", minGitMajor, minGitMinor)), true)
@@ -155,7 +208,7 @@ func TestTheOldestGitThatIsAcceptedWorks(t *testing.T) {
 	expect(t, "resolved", assert.Must(m.Resolve(t.Context(), "main")), commit)
 	for name, checkOut := range checkouts(t, m) {
 		expect(t, name, checkOut(commit, checkout.Dir), nil)
-		expect(t, name+": content", readIn(checkout, "file"), "content")
+		expect(t, name+": content", readIn(checkout, "file")+" "+readIn(checkout, "library/file"), "content library")
 	}
 }
 

@@ -4,7 +4,8 @@
 //
 // An Origin is the repository that is watched. A Mirror is the service's bare clone of it, which also copies a
 // commit's files into the content store, and makes commits that merge or revert a change. A Replica is a remote
-// worker's copy of a mirror, for tasks that need a real checkout.
+// worker's copy of a mirror, for tasks that need a real checkout. The submodules and the Git LFS files of checkouts are
+// kept in a machine's Externals; parts.go explains how they get there.
 package repo
 
 import (
@@ -41,6 +42,8 @@ type git struct {
 	options []string
 	// variables are added to the environment, each as "NAME=VALUE".
 	variables []string
+	// withheld names variables of this process that git does not get.
+	withheld []string
 }
 
 func gitIn(dir string) git { return git{options: []string{"-C", dir}} }
@@ -68,7 +71,7 @@ func (g git) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(g.options, settings, args)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(repositoryVariables, name)
+		return slices.Contains(repositoryVariables, name) || slices.Contains(g.withheld, name)
 	})
 	cmd.Env = slices.Concat(cmd.Env, []string{"GIT_TERMINAL_PROMPT=0", "GIT_OPTIONAL_LOCKS=0"}, g.variables)
 	// On TERM, git removes its lock files and ends its helpers.

@@ -7,6 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/types"
 )
 
 const (
@@ -15,6 +18,8 @@ const (
 	maxLFSPointerBytes = 1024
 	// skipLFSVariable is the variable with which users tell Git LFS to leave pointers as they are.
 	skipLFSVariable = "GIT_LFS_SKIP_SMUDGE"
+	// lfsPaths selects, for git, the files whose attributes give them to Git LFS.
+	lfsPaths = ":(attr:filter=lfs)"
 )
 
 // withoutLFS returns a git that leaves the pointers of Git LFS as they are, even if the user has set up its filter.
@@ -23,36 +28,36 @@ func (g git) withoutLFS() git {
 	return g.with("filter.lfs.process=", "filter.lfs.smudge=", "filter.lfs.clean=", "filter.lfs.required=false")
 }
 
-// fetchLFSFiles replaces the pointers in a checkout by the files that they stand for. It fails if it cannot, because
-// a task that got a pointer in place of its data might pass without testing anything.
-func fetchLFSFiles(ctx context.Context, dir string) error {
-	if slices.Contains([]string{"1", "true", "on", "yes", "t"}, strings.ToLower(os.Getenv(skipLFSVariable))) {
+// skipsLFS reports whether the tasks on this machine get pointers in place of the files.
+func skipsLFS() bool {
+	return slices.Contains([]string{"1", "true", "on", "yes", "t"}, strings.ToLower(os.Getenv(skipLFSVariable)))
+}
+
+// pointersIn returns the paths of the pointers in a checkout.
+func pointersIn(ctx context.Context, dir string) ([]string, error) {
+	listing, err := gitIn(dir).run(ctx, "ls-files", "-z", "--", lfsPaths)
+	return slices.DeleteFunc(strings.Split(listing, "\x00"), func(path string) bool { return !isLFSPointer(filepath.Join(dir, path)) }), err
+}
+
+// placeLFSFiles replaces pointers in a checkout by a tree of files, so that the task's git does not see them as changed.
+func placeLFSFiles(ctx context.Context, store *cas.Store, files types.Digest, dir string) error {
+	if files.IsEmpty() {
 		return nil
 	}
-	clone := gitIn(dir)
-	listing, err := clone.run(ctx, "ls-files", "-z", "--", ":(attr:filter=lfs)")
-	if err != nil || listing == "" {
+	paths, err := pointersIn(ctx, dir)
+	if err != nil {
 		return err
 	}
-	paths := strings.Split(listing, "\x00")
-	first := slices.IndexFunc(paths, func(path string) bool { return isLFSPointer(filepath.Join(dir, path)) })
-	if first < 0 {
-		return nil
+	if err := store.Materialize(ctx, files, dir); err != nil {
+		return fmt.Errorf("lay out the files of Git LFS: %w", err)
 	}
-	advice := "install git-lfs on this machine"
-	_, err = clone.run(ctx, "lfs", "version")
-	if err == nil {
-		// This sets up the filter in the checkout alone, so that the task's git does not see the files as changed.
-		_, err = clone.run(ctx, "lfs", "install", "--local", "--skip-repo", "--force")
+	clone, update := gitIn(dir), []string{"update-index"}
+	// This sets up the filter in the checkout alone. A machine without Git LFS can only tell git not to look.
+	if _, err := clone.run(ctx, "lfs", "install", "--local", "--skip-repo", "--force"); err != nil {
+		update = append(update, "--assume-unchanged")
 	}
-	if err == nil {
-		advice = `make "git lfs pull" work on this machine without a prompt`
-		_, err = clone.run(ctx, "lfs", "pull")
-	}
-	if err != nil {
-		return fmt.Errorf("files such as %q are kept in Git LFS; %s, or set %s=1 there to give tasks the pointers: %w", paths[first], advice, skipLFSVariable, err)
-	}
-	return nil
+	_, err = clone.runWithInput(ctx, strings.NewReader(strings.Join(paths, "\x00")), append(update, "-z", "--stdin")...)
+	return err
 }
 
 func isLFSPointer(path string) bool {

@@ -33,6 +33,10 @@ func (m *Mirror) WritePack(ctx context.Context, commit types.CommitID, have []st
 			return pack, err
 		}
 	}
+	return m.writePack(ctx, commit, have, to)
+}
+
+func (m *Mirror) writePack(ctx context.Context, commit types.CommitID, have []string, to io.Writer) (pack Pack, _ error) {
 	refs, err := m.git.run(ctx, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags")
 	if err != nil {
 		return pack, err
@@ -61,42 +65,39 @@ type Replica struct {
 	Dir string
 	// Origin becomes the URL of each checkout's remote.
 	Origin types.Repo
+	// Externals is the worker's cache of submodules and LFS files.
+	Externals Externals
 }
 
 // lastRef points to the commit of the last checkout, which may be on no branch, so that the next pack can leave it
 // out.
 const lastRef = "refs/scheduler/last"
 
-// Checkout updates the replica, and then makes a checkout as Mirror.Checkout does. fetch must write the result of
-// the mirror's WritePack for the commit and for have.
-func (r Replica) Checkout(ctx context.Context, commit types.CommitID, dir string, fetch func(have []string, to io.Writer) (Pack, error)) error {
+// receive updates the replica from a pack, and then calls clone, which reads it. fetch must write the result of the
+// mirror's WritePack for the commit and for have.
+func (r Replica) receive(ctx context.Context, commit types.CommitID, fetch func(have []string, to io.Writer) (Pack, error), clone func() error) error {
 	if !objectName.MatchString(string(commit)) {
 		return fmt.Errorf("%q is no commit", commit)
 	}
 	if err := r.create(ctx, commit); err != nil {
 		return err
 	}
-	c := &checkout{}
 	err := r.update(ctx, commit, fetch)
 	if err == nil {
-		err = c.cloneAt(ctx, r.Dir, r.Origin, commit, dir)
+		err = clone()
 	}
-	if _, gitFailed := errors.AsType[*gitError](err); (gitFailed || errors.Is(err, errDamaged)) && ctx.Err() == nil {
+	if mayBeDamage(ctx, err) {
 		// The replica may be damaged, but cannot be deleted, because running tasks borrow its objects. Without its
 		// refs it claims to have nothing, so the next pack brings everything. Either file may be absent.
 		_ = os.Remove(filepath.Join(r.Dir, "packed-refs"))
 		_ = os.Remove(filepath.Join(r.Dir, "shallow"))
 	}
-	if err != nil {
-		return err
-	}
-	return c.complete(ctx, dir)
+	return err
 }
 
 // create makes the bare repository if there is none, for objects with the same kind of hash as the commit.
 func (r Replica) create(ctx context.Context, commit types.CommitID) error {
-	format := map[int]string{40: "sha1", 64: "sha256"}[len(commit)]
-	args := []string{"init", "--quiet", "--bare", "--template=", "--object-format=" + format}
+	args := []string{"init", "--quiet", "--bare", "--template=", objectFormatOption(commit)}
 	if _, err := os.Stat(filepath.Join(r.Dir, "HEAD")); err != nil {
 		if _, err := CheckGit(ctx); err != nil {
 			return err

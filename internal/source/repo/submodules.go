@@ -1,109 +1,176 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
+	"unicode"
 
+	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/types"
 )
 
-// addSubmodules checks out the submodules of the checkout in dir, and theirs in turn.
-func (c *checkout) addSubmodules(ctx context.Context, dir string) error {
-	if _, err := os.Stat(filepath.Join(dir, ".gitmodules")); errors.Is(err, os.ErrNotExist) {
-		return nil
+const (
+	submodulesFile = ".gitmodules"
+	// pinPrefix begins the refs of the commits that checkouts have asked a submodule for. Such a ref shows that the
+	// commit is complete, and keeps it from git's garbage collection.
+	pinPrefix = "refs/scheduler/pinned/"
+)
+
+// submodulesOf returns the submodules of a part, in order of path.
+func submodulesOf(ctx context.Context, parent partIndex) (submodules []Part, _ error) {
+	entries, err := parent.list(ctx)
+	if _, found := entries[submodulesFile]; err != nil || !found {
+		return nil, err
 	}
-	if err := c.cloneSubmodules(ctx, dir); err != nil {
-		return err
-	}
-	index, err := gitIn(dir).run(ctx, "ls-files", "--stage", "-z")
+	urls, err := submoduleURLs(ctx, parent, parent.Commit)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	// Each entry is "MODE HASH STAGE", a tab, and the path.
-	for entry := range strings.SplitSeq(index, "\x00") {
-		rest, isSubmodule := strings.CutPrefix(entry, "160000 ")
-		if !isSubmodule {
+	var trusted map[string][]types.CommitID
+	if !parent.isTrusted() {
+		trusted = trustedSubmodules(ctx, parent)
+	}
+	for _, at := range slices.Sorted(maps.Keys(urls)) {
+		if entries[at].mode != submoduleMode {
 			continue
 		}
-		commit, _, _ := strings.Cut(rest, " ")
-		_, path, _ := strings.Cut(rest, "\t")
-		if !hasClone(dir, path) {
-			continue // git has left it out, as it does for "update = none"
+		part := Part{
+			Path: path.Join(parent.Path, at), URL: urls[at], Commit: types.CommitID(entries[at].id), Trusted: trusted[urls[at]],
+			mayBeLocal: parent.mayBeLocal && isOnThisMachine(parent.URL),
 		}
-		submodule := filepath.Join(dir, path)
-		err := c.writeFiles(ctx, submodule, types.CommitID(commit))
-		if err == nil {
-			err = c.complete(ctx, submodule)
+		if parent.isTrusted() {
+			part.Trusted = []types.CommitID{part.Commit}
 		}
-		if err != nil {
-			return fmt.Errorf("submodule %q: %w", path, err)
-		}
+		submodules = append(submodules, part)
 	}
-	return nil
+	return submodules, nil
 }
 
-// hasClone reports whether there is a clone at a path inside dir. On a file system that ignores case, a link in the
-// commit can take the place of a submodule's folder, and must not lead us to a repository elsewhere.
-func hasClone(dir, path string) bool {
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return false
-	}
-	defer root.Close()
-	_, err = root.Stat(filepath.Join(path, ".git"))
-	return err == nil
+func isOnThisMachine(url string) bool {
+	return filepath.IsAbs(url) || strings.HasPrefix(url, "file://")
 }
 
-// cloneSubmodules fetches the commit of each submodule without writing its files, which must be measured first. Git
-// has no option for that, but it can run a command in place of a submodule's checkout, and we give it "true".
-func (c *checkout) cloneSubmodules(ctx context.Context, dir string) error {
-	clone := gitIn(dir)
-	if _, err := clone.run(ctx, "submodule", "--quiet", "init"); err != nil {
-		return err
-	}
-	settings, err := clone.run(ctx, "config", "--list", "--null")
-	if err != nil {
-		return err
-	}
-	gitDir, err := clone.run(ctx, "rev-parse", "--absolute-git-dir")
-	if err != nil {
-		return err
-	}
-	// The settings go through a file, since a submodule's name may have an "=", which the option "-c" would misread.
-	overrides := filepath.Join(gitDir, "without-checkouts")
-	if err := os.WriteFile(overrides, []byte(updatesWithoutCheckout(settings)), 0o600); err != nil {
-		return err
-	}
-	clone = clone.with("include.path=" + overrides)
-	if c.localOrigin {
-		// By default git refuses submodules at local paths, which an untrusted repository could abuse. A local origin
-		// is the user's own.
-		clone = clone.with("protocol.file.allow=always")
-	}
-	_, err = clone.run(ctx, "submodule", "--quiet", "update")
-	return errors.Join(err, os.Remove(overrides))
-}
-
-// updatesWithoutCheckout takes the output of "git config --list --null". It returns a configuration file that replaces
-// the checkout of each submodule, except for those that are not to be fetched at all.
-func updatesWithoutCheckout(settings string) string {
-	values := map[string]string{}
-	for setting := range strings.SplitSeq(settings, "\x00") {
-		key, value, _ := strings.Cut(setting, "\n")
-		values[key] = value
-	}
-	var file strings.Builder
-	escaper := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-	for key := range values {
-		section, isURL := strings.CutSuffix(key, ".url")
-		name, isSubmodule := strings.CutPrefix(section, "submodule.")
-		if isURL && isSubmodule && values[section+".update"] != "none" {
-			fmt.Fprintf(&file, "[submodule \"%s\"]\nupdate = !true\n", escaper.Replace(name))
+// submoduleURLs returns the full URLs in the .gitmodules of one of a part's commits, by path. It leaves out the
+// submodules that have "update = none", as git does.
+func submoduleURLs(ctx context.Context, parent partIndex, commit types.CommitID) (map[string]string, error) {
+	settings, err := parent.readSettings(ctx, commit, submodulesFile)
+	urls := map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		section, isPath := strings.CutSuffix(key, ".path")
+		if url := settings[section+".url"]; isPath && strings.HasPrefix(section, "submodule.") && url != "" && settings[section+".update"] != "none" {
+			urls[settings[key]] = resolveURL(parent.URL, url)
 		}
 	}
-	return file.String()
+	return urls, err
+}
+
+// trustedSubmodules returns, by URL, the commits at which a part's trusted commits have their submodules. What cannot
+// be read is left out, and so is not trusted.
+func trustedSubmodules(ctx context.Context, parent partIndex) map[string][]types.CommitID {
+	trusted := map[string][]types.CommitID{}
+	for _, base := range parent.Trusted {
+		urls, _ := submoduleURLs(ctx, parent, base)
+		for at, url := range urls {
+			commit, err := parent.git.run(ctx, "rev-parse", "--verify", "--quiet", string(base)+":"+at)
+			if err == nil && len(trusted[url]) < maxTrustedCommits && !slices.Contains(trusted[url], types.CommitID(commit)) {
+				trusted[url] = append(trusted[url], types.CommitID(commit))
+			}
+		}
+	}
+	return trusted
+}
+
+// resolveURL resolves a submodule's URL against that of its repository, as git does. Only one that starts with "./" or
+// "../" is relative.
+func resolveURL(base, url string) string {
+	if !strings.HasPrefix(url, "./") && !strings.HasPrefix(url, "../") {
+		return url
+	}
+	base, separator := strings.TrimRight(filepath.ToSlash(base), "/"), "/"
+	for {
+		step, rest, _ := strings.Cut(url, "/")
+		if step != "." && step != ".." {
+			return base + separator + strings.TrimSuffix(url, "/")
+		}
+		url = rest
+		// In the form "host:path", the last name of the path ends at the colon.
+		end := strings.LastIndex(base, "/")
+		if end < 0 {
+			end = strings.LastIndex(base, ":")
+		}
+		if step == ".." && end >= 0 {
+			base, separator = base[:end], base[end:end+1]
+		}
+	}
+}
+
+// fetchSubmodule returns a bare repository that has a submodule's commit. It contacts the submodule's host only for a
+// commit that no checkout has asked for before.
+func (e Externals) fetchSubmodule(ctx context.Context, origin Origin, part Part) (bare string, _ error) {
+	if strings.HasPrefix(part.URL, "-") || strings.ContainsFunc(part.URL, unicode.IsControl) || !IsURL(part.URL) && !filepath.IsAbs(part.URL) {
+		return "", retry.Permanent(fmt.Errorf(`%q is not a URL; a relative one starts with "./" or "../"`, WithoutCredentials(part.URL)))
+	}
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	err := e.use(ctx, part.shelfKind(), part.URL, func(s shelf) error {
+		bare = s.bare()
+		if _, err := gitOfBare(bare).run(ctx, "rev-parse", "--verify", "--quiet", pinPrefix+string(part.Commit)); err == nil {
+			return nil
+		}
+		if err := errors.Join(initBare(ctx, bare, part.Commit), removeLockFiles(bare)); err != nil {
+			return err
+		}
+		return origin.reach(ctx, part, gitOfBare(bare), func(fetcher git, address string) error {
+			return fetchAndPin(ctx, fetcher, address, part.Commit)
+		})
+	})
+	if err != nil && part.isAnonymous() {
+		err = fmt.Errorf("only an untrusted change names %s, so it must be public, and reached by HTTP or git://: %w", WithoutCredentials(part.URL), err)
+	}
+	return bare, err
+}
+
+// initBare makes a bare repository for objects with the same kind of hash as a commit. It mends one that is there.
+func initBare(ctx context.Context, dir string, commit types.CommitID) error {
+	_, err := git{}.run(ctx, "init", "--quiet", "--bare", "--template=", objectFormatOption(commit), "--", dir)
+	return err
+}
+
+func objectFormatOption(commit types.CommitID) string {
+	return "--object-format=" + map[int]string{40: "sha1", 64: "sha256"}[len(commit)]
+}
+
+// removeLockFiles removes what a git process that was killed has left in a repository.
+func removeLockFiles(bare string) error {
+	return filepath.WalkDir(bare, func(path string, _ fs.DirEntry, err error) error {
+		if err == nil && strings.HasSuffix(path, ".lock") {
+			return os.Remove(path)
+		}
+		return err
+	})
+}
+
+// fetchAndPin fetches a submodule's branches and tags, and its commit if they do not have that.
+func fetchAndPin(ctx context.Context, bare git, address string, commit types.CommitID) error {
+	fetch := []string{"fetch", "--quiet", "--prune", "--update-shallow", "--no-recurse-submodules", "--no-write-fetch-head", "--", address}
+	_, fetchErr := bare.run(ctx, append(fetch, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")...)
+	// A host that is down costs nothing but new tags, if an earlier fetch has brought the commit.
+	_, err := bare.run(ctx, "rev-list", "--quiet", "--objects", string(commit)+"^{commit}", "--not", "--all", "--")
+	if err != nil && fetchErr == nil {
+		_, err = bare.run(ctx, append(fetch, string(commit))...)
+	}
+	if err != nil {
+		return cmp.Or(fetchErr, err)
+	}
+	_, err = bare.run(ctx, "update-ref", pinPrefix+string(commit), string(commit))
+	return err
 }

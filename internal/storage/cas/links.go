@@ -23,7 +23,13 @@ func (t TaskFolder) checkConfined(output string) error {
 	if !t.Confined {
 		return nil
 	}
-	if _, inside := below(realPath(t.Dir), realPath(filepath.Join(t.Dir, filepath.Dir(output)))); !inside {
+	folder := filepath.Join(t.Dir, filepath.Dir(output))
+	if _, err := os.Stat(folder); err != nil {
+		return nil //nolint:nilerr // There is no such output, or reading it will fail in the same way.
+	}
+	// The system can follow a chain of links that is too long for EvalSymlinks, so an error here is a refusal too.
+	resolved, err := filepath.EvalSymlinks(folder)
+	if _, inside := below(realPath(t.Dir), resolved); err != nil || !inside {
 		return fmt.Errorf("the output %q lies behind a symlink that leads out of the task's folder", output)
 	}
 	return nil

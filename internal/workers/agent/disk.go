@@ -37,10 +37,10 @@ func (a *Agent) maintainDisk(ctx context.Context) {
 	}
 }
 
-// sweepCaches deletes the named caches that are too old, or that exceed NamedCacheBytes.
+// sweepCaches deletes the named caches and the copies of submodules that are too old, or that exceed NamedCacheBytes.
 func (a *Agent) sweepCaches(ctx context.Context) {
 	limit := retention.Limit{Age: retention.Defaults().Caches.Age, Size: a.NamedCacheBytes}
-	if _, err := retention.Sweep(ctx, limit, time.Now(), slices.Values(a.worker.Caches())); err != nil && ctx.Err() == nil {
+	if _, err := retention.Sweep(ctx, limit, time.Now(), slices.Values(slices.Concat(a.worker.Caches(), a.externals().Caches()))); err != nil && ctx.Err() == nil {
 		a.Log.Warn("cannot delete a named cache", "error", err)
 	}
 }

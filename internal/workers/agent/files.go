@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +11,6 @@ import (
 	"slices"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
@@ -122,44 +120,6 @@ func writeAt(path string, data []byte, offset int64) error {
 	}
 	_, err = file.WriteAt(data, offset)
 	return errors.Join(err, file.Close())
-}
-
-// checkout makes a task's git checkout from the worker's own mirror, which fetches missing objects from the service's
-// mirror.
-func (a *Agent) checkout(ctx context.Context, request *types.TaskRequest, dir string) error {
-	state := request.Checkout
-	a.mutex.Lock()
-	if a.checkoutLocks[state.Repo] == nil {
-		a.checkoutLocks[state.Repo] = make(chan struct{}, 1)
-	}
-	lock := a.checkoutLocks[state.Repo]
-	a.mutex.Unlock()
-	select {
-	case lock <- struct{}{}:
-		defer func() { <-lock }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	replica := repo.Replica{Dir: a.path("mirrors", fmt.Sprintf("%.8x", sha256.Sum256([]byte(state.Repo)))), Origin: state.Repo}
-	return retryAborted(func() error {
-		return replica.Checkout(ctx, state.Commit, dir, func(have []string, to io.Writer) (repo.Pack, error) {
-			return a.readPack(ctx, request.ID, have, to)
-		})
-	})
-}
-
-func (a *Agent) readPack(ctx context.Context, id types.TaskID, have []string, to io.Writer) (pack repo.Pack, err error) {
-	err = copyPieces(to, func(offset int64) ([]byte, error) {
-		answer, err := callUntilAnswered(ctx, a.link, func(ctx context.Context, calls pb.WorkerServiceClient) (*pb.ReadPackResponse, error) {
-			return calls.ReadPack(ctx, &pb.ReadPackRequest{Worker: a.id, TaskId: string(id), Offset: offset, Have: have})
-		})
-		if offset == 0 {
-			pack = repo.Pack{Refs: answer.GetRefs(), Shallow: answer.GetShallow()}
-			have = nil // Only the first read, which makes the pack, needs these.
-		}
-		return answer.GetData(), err
-	})
-	return pack, err
 }
 
 // copyPieces downloads a file piece by piece, until a piece is empty.

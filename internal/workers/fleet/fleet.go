@@ -67,8 +67,8 @@ type Options struct {
 	Embedded *worker.Worker
 	// Program is the executable that workers update to. It may be nil.
 	Program *executable.Self
-	// WritePack writes a git pack from the service's mirror, for a remote worker's checkout.
-	WritePack transfer.PackWriter
+	// FindMirror finds the mirrors from which remote workers get their checkouts.
+	FindMirror transfer.MirrorFinder
 	// OnTaskChanged, if set, is called when a task's status has changed. It must not block.
 	OnTaskChanged func()
 	// Leads, if set, reports whether it is sure that no other service is using Dir, and for how long it has been.
@@ -116,7 +116,7 @@ func New(o Options) *Executor {
 		_, sure := o.Leads()
 		return sure
 	}
-	files := transfer.New(o.Store, o.Program, o.WritePack)
+	files := transfer.New(o.Store, o.Program, o.FindMirror)
 	e.clock = alarm.NewClock(e.lock, o.Leads)
 	e.journal = journal.New(e.logs, o.Log)
 	e.tasks = tasks.NewTable(tasks.Options{

@@ -47,6 +47,7 @@ type Options struct {
 type Workers struct {
 	embedded *worker.Worker
 	fleet    *fleet.Executor
+	mirrors  mirrors
 	// program is this program's file, which remote workers download to update themselves. It may be nil.
 	program io.Closer
 }
@@ -73,8 +74,8 @@ func Open(ctx context.Context, o Options) (_ *Workers, err error) {
 	if embedded.Strays > 0 {
 		o.Log.Warn("ended processes that an earlier service left running", "count", embedded.Strays)
 	}
-	w := &Workers{embedded: embedded}
-	options := fleet.Options{Dir: o.Dir.Logs(), Store: o.Store, Embedded: embedded, WritePack: git.writePack, OnTaskChanged: o.Changed, Leads: o.Leads, Log: o.Log}
+	w := &Workers{mirrors: git, embedded: embedded}
+	options := fleet.Options{Dir: o.Dir.Logs(), Store: o.Store, Embedded: embedded, FindMirror: git.find, OnTaskChanged: o.Changed, Leads: o.Leads, Log: o.Log}
 	// If the file cannot be opened, the fleet tells that to each worker that asks for an update.
 	if self, err := executable.Open(); err == nil {
 		options.Program = self
@@ -97,8 +98,14 @@ func (w *Workers) Close() error {
 // Fleet returns the executor.
 func (w *Workers) Fleet() *fleet.Executor { return w.fleet }
 
-// Caches returns the embedded worker's named caches, for a sweep.
-func (w *Workers) Caches() []retention.Item { return w.embedded.Caches() }
+// Caches returns the embedded worker's named caches, and the service's copies of submodules, for a sweep.
+func (w *Workers) Caches() []retention.Item {
+	caches := w.embedded.Caches()
+	for _, watcher := range w.mirrors() {
+		caches = append(caches, watcher.Externals().Caches()...)
+	}
+	return caches
+}
 
 // MemoryLimits says how the embedded worker keeps tasks within their memory.
 func (w *Workers) MemoryLimits() process.MemoryKind { return cmp.Or(w.embedded.Memory.Kind, "none") }
@@ -139,27 +146,19 @@ func embeddedMachine(c config.Worker) *types.Machine {
 // mirrors serves git checkouts to workers, from the mirrors of the repositories that it returns.
 type mirrors func() []*repowatch.Watcher
 
-func (m mirrors) find(name types.Repo) (*repowatch.Watcher, error) {
+func (m mirrors) find(name types.Repo) (*repo.Mirror, error) {
 	for _, w := range m() {
 		if w.Name == name {
-			return w, nil
+			return w.Mirror, nil
 		}
 	}
 	return nil, fmt.Errorf("%s is no longer watched", name)
 }
 
 func (m mirrors) checkout(ctx context.Context, request *types.TaskRequest, dir string) error {
-	w, err := m.find(request.Checkout.Repo)
+	mirror, err := m.find(request.Checkout.Repo)
 	if err != nil {
 		return err
 	}
-	return w.Checkout(ctx, request.Checkout.Commit, dir)
-}
-
-func (m mirrors) writePack(ctx context.Context, state types.RepoState, have []string, to io.Writer) (repo.Pack, error) {
-	w, err := m.find(state.Repo)
-	if err != nil {
-		return repo.Pack{}, err
-	}
-	return w.WritePack(ctx, state.Commit, have, to)
+	return mirror.CheckoutFor(ctx, request, dir)
 }

@@ -1,5 +1,5 @@
 // Package transfer moves files between the service and its remote workers: the blobs of a task's
-// inputs and outputs, the git pack for its checkout, and the service's own program.
+// inputs and outputs, the git packs for its checkout, and the service's own program.
 //
 // It knows nothing of the fleet's state, and must be called without the fleet's lock. The caller
 // checks that a task is the calling worker's. Its errors carry the codes of the workers' protocol.
@@ -11,38 +11,33 @@
 package transfer
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"sync"
 
 	"connectrpc.com/connect"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
-	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/workerproto"
 	"github.com/scheduler/scheduler/types"
 )
 
-// PackWriter writes a git pack with what a commit needs, but for what the commits in have bring with them.
-type PackWriter func(ctx context.Context, state types.RepoState, have []string, to io.Writer) (repo.Pack, error)
-
 // Files is the service's side of the transfers.
 type Files struct {
-	store     *cas.Store
-	program   *executable.Self
-	writePack PackWriter
+	store      *cas.Store
+	program    *executable.Self
+	findMirror MirrorFinder
 
-	// mutex guards scratchLocks, and is never held across disk I/O.
+	// mutex guards the fields below, and is never held across disk I/O.
 	mutex sync.Mutex
 	// scratchLocks has an entry for each task whose scratch folder is in use or waited for.
 	scratchLocks map[types.TaskID]*scratchLock
+	// descriptions has an entry for each task whose worker has asked for the parts of its checkout.
+	descriptions map[types.TaskID]*description
 }
 
 type scratchLock struct {
@@ -54,8 +49,8 @@ type scratchLock struct {
 }
 
 // New returns the transfers for a content store. The program may be nil.
-func New(store *cas.Store, program *executable.Self, writePack PackWriter) *Files {
-	return &Files{store: store, program: program, writePack: writePack, scratchLocks: map[types.TaskID]*scratchLock{}}
+func New(store *cas.Store, program *executable.Self, findMirror MirrorFinder) *Files {
+	return &Files{store: store, program: program, findMirror: findMirror, scratchLocks: map[types.TaskID]*scratchLock{}, descriptions: map[types.TaskID]*description{}}
 }
 
 func (f *Files) scratchDir(id types.TaskID) string { return f.store.Scratch("task-" + string(id)) }
@@ -87,13 +82,16 @@ func (f *Files) lockScratch(id types.TaskID) (unlock func()) {
 	}
 }
 
-// RemoveScratch deletes the scratch folder of a task that has ended.
+// RemoveScratch deletes the scratch folder of a task that has ended, and stops fetching for its checkout.
 // If a transfer is still using the folder, that transfer deletes it when it returns.
 func (f *Files) RemoveScratch(id types.TaskID) {
 	f.mutex.Lock()
 	lock := f.scratchLocks[id]
 	if lock != nil {
 		lock.taskEnded = true
+	}
+	if d := f.descriptions[id]; d != nil {
+		d.cancel()
 	}
 	f.mutex.Unlock()
 	if lock == nil {
@@ -171,43 +169,6 @@ func (f *Files) WriteBlobs(id types.TaskID, parts []*pb.BlobPart) (*pb.WriteBlob
 		}
 	}
 	return &pb.WriteBlobsResponse{}, nil
-}
-
-// ReadPack returns a piece of the pack for a task's checkout. A read at offset 0 makes the pack.
-func (f *Files) ReadPack(ctx context.Context, id types.TaskID, checkout types.RepoState, have []string, offset int64) (*pb.ReadPackResponse, error) {
-	unlock := f.lockScratch(id)
-	defer unlock()
-	answer := &pb.ReadPackResponse{}
-	path := filepath.Join(f.scratchDir(id), "pack")
-	if offset == 0 {
-		pack, err := f.makePack(ctx, checkout, have, path)
-		if err != nil {
-			return nil, connect.NewError(connect.CodeInternal, err)
-		}
-		answer.Refs, answer.Shallow = pack.Refs, pack.Shallow
-	}
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, connect.NewError(connect.CodeAborted, errors.New("the service has restarted since it made the pack"))
-	}
-	if err != nil {
-		return nil, connect.NewError(connect.CodeInternal, err)
-	}
-	defer file.Close()
-	answer.Data, err = readPiece(file, offset)
-	return answer, err
-}
-
-func (f *Files) makePack(ctx context.Context, checkout types.RepoState, have []string, path string) (repo.Pack, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return repo.Pack{}, err
-	}
-	file, err := os.Create(path)
-	if err != nil {
-		return repo.Pack{}, err
-	}
-	pack, err := f.writePack(ctx, checkout, have, file)
-	return pack, errors.Join(err, file.Close())
 }
 
 // DescribeProgram returns the version, platform and digest of the service's program.

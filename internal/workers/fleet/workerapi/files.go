@@ -45,7 +45,7 @@ func (s *Server) WriteBlobs(_ context.Context, r *pb.WriteBlobsRequest) (*pb.Wri
 	return s.options.Files.WriteBlobs(found.task.ID(), r.Parts)
 }
 
-// ReadPack returns a piece of the git pack for a task's checkout.
+// ReadPack returns a piece of a git pack for a task's checkout, or describes the parts of that checkout.
 func (s *Server) ReadPack(ctx context.Context, r *pb.ReadPackRequest) (*pb.ReadPackResponse, error) {
 	found, err := s.requireCallersTask(r.Worker, r.TaskId)
 	if err != nil {
@@ -54,7 +54,10 @@ func (s *Server) ReadPack(ctx context.Context, r *pb.ReadPackRequest) (*pb.ReadP
 	if found.checkout == nil {
 		return nil, refusal(connect.CodeFailedPrecondition, "task %s has no git checkout", found.task.ID())
 	}
-	return s.options.Files.ReadPack(ctx, found.task.ID(), *found.checkout, r.Have, r.Offset)
+	if r.Query != nil {
+		return s.options.Files.DescribeCheckout(ctx, found.task.ID(), *found.checkout, r.Query)
+	}
+	return s.options.Files.ReadPack(ctx, found.task.ID(), *found.checkout, r)
 }
 
 // ReadProgram returns a piece of the service's program. Any worker may read it.

@@ -21,6 +21,19 @@ import (
 // Image is the name of the image that every Podman starts with. It has busybox's commands in /bin.
 const Image = "localhost/busybox:test"
 
+// registriesFile adds to the installed list of registries, since conda-forge's build lets nothing replace that list.
+const registriesFile = "home/.config/containers/registries.conf.d/test.conf"
+
+// blockedRegistries keeps a mistake in a test from reaching another host, or a server that is not the test's own.
+const blockedRegistries = `unqualified-search-registries = []
+[[registry]]
+location = "docker.io"
+blocked = true
+[[registry]]
+location = "localhost"
+blocked = true
+`
+
 // Podman is a private installation of Podman.
 type Podman struct {
 	// Program is a script named "podman" that runs the real one with the private settings.
@@ -43,7 +56,7 @@ func New(t testing.TB) *Podman {
 	// Podman limits the length of its folders' paths, so t.TempDir will not do.
 	dir := assert.Must(os.MkdirTemp("", "podman"))
 	p := &Podman{Program: filepath.Join(dir, "bin", "podman"), dir: dir, busybox: busybox}
-	p.configure(t, assert.Must(filepath.EvalSymlinks(installed)))
+	p.install(t, assert.Must(filepath.EvalSymlinks(installed)))
 	t.Cleanup(func() {
 		p.CheckNothingLeft(t)
 		p.Run(t, "rm", "--all", "--force", "--time=0")
@@ -55,8 +68,8 @@ func New(t testing.TB) *Podman {
 	return p
 }
 
-// configure writes the settings, and the script that selects them.
-func (p *Podman) configure(t testing.TB, installed string) {
+// install writes the settings, and the script that selects them.
+func (p *Podman) install(t testing.TB, installed string) {
 	// conda-forge's package keeps the programs that Podman needs beside it.
 	prefix := filepath.Dir(filepath.Dir(installed))
 	writeFiles(t, p.dir, map[string]string{
@@ -81,24 +94,14 @@ runroot = "%[1]s/run"
 [storage.options.overlay]
 skip_mount_home = "true"
 `, p.dir),
-		// The two blocks keep a mistake in a test from reaching another host.
-		"registries.conf": `unqualified-search-registries = []
-[[registry]]
-location = "127.0.0.1"
-insecure = true
-[[registry]]
-location = "docker.io"
-blocked = true
-[[registry]]
-location = "localhost"
-blocked = true
-`,
+		registriesFile:                        blockedRegistries,
+		"override.conf":                       "",
 		"home/.config/containers/policy.json": `{"default": [{"type": "insecureAcceptAnything"}]}`,
 		"bin/podman": fmt.Sprintf(`#!/bin/sh
 dir=%s
 export HOME="$dir/home" PATH=%s:"$PATH" PODMAN_IGNORE_CGROUPSV1_WARNING=1
 export CONTAINERS_CONF="$dir/containers.conf" CONTAINERS_STORAGE_CONF="$dir/storage.conf"
-export CONTAINERS_REGISTRIES_CONF="$dir/registries.conf"
+export CONTAINERS_CONF_OVERRIDE="$dir/override.conf"
 exec %s "$@"
 `, shell.Quote(p.dir), shell.Quote(filepath.Dir(installed)), shell.Quote(installed)),
 	})
@@ -119,6 +122,18 @@ func writeFiles(t testing.TB, dir string, files map[string]string) {
 			t.Fatalf("write %s: %v\n%s", path, err, output)
 		}
 	}
+}
+
+// Configure overrides settings in the table "containers" of containers.conf, and undoes any earlier call.
+func (p *Podman) Configure(t testing.TB, lines ...string) {
+	t.Helper()
+	writeFiles(t, p.dir, map[string]string{"override.conf": "[containers]\n" + strings.Join(lines, "\n")})
+}
+
+// AllowRegistry lets Podman use plain HTTP for a registry, which is given as HOST:PORT, and undoes any earlier call.
+func (p *Podman) AllowRegistry(t testing.TB, address string) {
+	t.Helper()
+	writeFiles(t, p.dir, map[string]string{registriesFile: fmt.Sprintf("%s[[registry]]\nlocation = %q\ninsecure = true\n", blockedRegistries, address)})
 }
 
 // Env returns the variables, as NAME=value, with which another process finds this Podman in its PATH.

@@ -1,5 +1,12 @@
 // Package container runs a task's command in a container, with its services beside it. It drives the Podman or Docker
 // program, and links neither's libraries.
+//
+// The engine never runs the command itself. The container's first process is a copy of this program (kit.go,
+// supervisor_linux.go), which gets the command and its environment on its standard input, and supervises it as package
+// process does on the machine. So a secret is in no argument list and in no record of the engine, a task's variables
+// cannot affect the engine's program, and an exit code of the command cannot be mistaken for one of the engine.
+//
+// The containers of one attempt are a Pod. They share the network namespace of the command's container.
 package container
 
 import (
@@ -35,6 +42,8 @@ type Engine struct {
 	path string
 	// rootless is set if the engine maps a container's root user to this process's user.
 	rootless bool
+	// limitsCPU and limitsMemory are set if the engine has the cgroup controller for that limit.
+	limitsCPU, limitsMemory bool
 }
 
 // Open finds a program in PATH, and checks that it works. The program always runs with this process's own environment.
@@ -55,10 +64,14 @@ func OpenFile(ctx context.Context, program Program, file string) (*Engine, error
 		return nil, fmt.Errorf("containers need %s to be installed: %w", program, err)
 	}
 	e := &Engine{program: program, path: path}
-	// Podman gives the first field, and Docker the other two.
+	// Podman gives Host, and Docker the other fields.
 	var info struct {
-		Host                          struct{ Security struct{ Rootless bool } }
+		Host struct {
+			Security          struct{ Rootless bool }
+			CgroupControllers []string
+		}
 		SecurityOptions, ServerErrors []string
+		CPUCfsQuota, MemoryLimit      bool
 	}
 	if err := e.callForJSON(ctx, &info, "info", "--format", "{{json .}}"); err != nil {
 		return nil, fmt.Errorf("%s does not work for this user: %w", program, err)
@@ -67,6 +80,8 @@ func OpenFile(ctx context.Context, program Program, file string) (*Engine, error
 		return nil, fmt.Errorf("%s does not work for this user: %s", program, info.ServerErrors[0])
 	}
 	e.rootless = info.Host.Security.Rootless || slices.Contains(info.SecurityOptions, "name=rootless")
+	e.limitsCPU = info.CPUCfsQuota || slices.Contains(info.Host.CgroupControllers, "cpu")
+	e.limitsMemory = info.MemoryLimit || slices.Contains(info.Host.CgroupControllers, "memory")
 	return e, nil
 }
 
@@ -77,6 +92,7 @@ func (e *Engine) Program() Program { return e.program }
 func (e *Engine) command(ctx context.Context, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, e.path, args...)
 	command.Dir = "/"
+	command.SysProcAttr = detached()
 	command.Env = append(os.Environ(), "PODMAN_IGNORE_CGROUPSV1_WARNING=1")
 	// A process that the program leaves behind must not hold up the call by keeping its output open.
 	command.WaitDelay = time.Second

@@ -32,6 +32,17 @@ type Image struct {
 	Environment []string
 }
 
+// Variables returns the variables that the image sets, with the usual PATH if it sets none.
+func (i Image) Variables() map[string]string {
+	variables := map[string]string{"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+	for _, variable := range i.Environment {
+		if name, value, found := strings.Cut(variable, "="); found {
+			variables[name] = value
+		}
+	}
+	return variables
+}
+
 // Resolve returns the image that a name stands for on this machine, and pulls it if there is none. An image that is here
 // already is never pulled again, so a tag keeps its meaning until somebody pulls or removes it.
 func (e *Engine) Resolve(ctx context.Context, name string) (Image, error) {

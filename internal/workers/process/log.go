@@ -18,7 +18,7 @@ var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 // logFile copies a command's output to a file. The command gets a pipe and not
 // the file itself, which "> /dev/stderr" would truncate.
 type logFile struct {
-	file   *os.File
+	file   io.WriteCloser
 	capped *cappedWriter
 	// stdout and stderr are the same pipe, which keeps their order, unless stderr has to be searched.
 	stdout, stderr *pipe
@@ -38,14 +38,22 @@ type logFile struct {
 
 type pipe struct{ reader, writer *os.File }
 
-func openLog(c *Command) (_ *logFile, err error) {
+func appendTo(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+}
+
+func (s *supervisor) openLog(c *Command) (_ *logFile, err error) {
 	keys := c.OutOfMemoryKeys
 	l := &logFile{stdout: &pipe{}, finder: NewOutOfMemoryFinder(keys), opened: time.Now(), failed: make(chan struct{})}
 	l.stderr = l.stdout
 	if len(keys) > 0 {
 		l.stderr = &pipe{}
 	}
-	l.file, err = os.OpenFile(c.Log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if s.inContainer {
+		l.file = logSender{s.reports}
+	} else {
+		l.file, err = appendTo(c.Log)
+	}
 	l.capped = &cappedWriter{to: l.file, limit: c.MaxLogBytes, backupPath: c.TailFile}
 	for _, p := range l.pipes() {
 		if err == nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -33,8 +34,12 @@ func findProgram(c *Command) (string, error) {
 	return "", fmt.Errorf("%w in PATH", fs.ErrNotExist)
 }
 
-// exitOfSpawn blames the command for a program that is absent or cannot be executed, as a shell would.
+// exitOfSpawn blames the command for a folder or a program that is absent, or a program that cannot be executed, as a
+// shell would.
 func exitOfSpawn(c *Command, err error) Exit {
+	if c.Dir != "" && isNoFolder(c.Dir) {
+		return Exit{Code: 1, Detail: fmt.Sprintf("cannot start in the working directory %q: the task has no such folder", c.Dir)}
+	}
 	exit := Exit{Detail: fmt.Sprintf("cannot run %q: %v", c.Argv[0], err)}
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
@@ -45,4 +50,9 @@ func exitOfSpawn(c *Command, err error) Exit {
 		exit.Ending = Broken
 	}
 	return exit
+}
+
+func isNoFolder(path string) bool {
+	info, err := os.Stat(path)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && !info.IsDir()
 }

@@ -10,6 +10,9 @@
 // Supervisor, in this file, is the handle that the caller has. It exchanges gob messages with the
 // supervisor's process over that process's standard input and output. All of supervise.go, and what
 // it calls to keep the log and limit the memory, runs in the supervisor's process.
+//
+// For a command in a container, the supervisor is the container's first process, and the handle is
+// a Remote (remote.go).
 package process
 
 import (
@@ -106,10 +109,12 @@ type Exit struct {
 // order is a message to a supervisor. One without a command stops the running one, if any.
 type order struct{ Command *Command }
 
-// report is a message from a supervisor: that the command has started, or else how it ended.
+// report is a message from a supervisor: that the command has started, a piece of its log, or else how it ended.
 type report struct {
 	Started bool
-	Exit    Exit
+	// Log comes only from a supervisor in a container, which cannot reach the log's file.
+	Log  []byte
+	Exit Exit
 }
 
 // Supervisor runs one command at a time. Its process starts on first use.

@@ -30,7 +30,8 @@ const (
 // function, and each slot's supervisor pays for that when it starts.
 func init() {
 	if len(os.Args) == 2 && os.Args[0] == supervisorName {
-		supervise(os.Args[1])
+		claimDescendants(os.Args[1])
+		new(supervisor).serve()
 		os.Exit(0)
 	}
 }
@@ -44,15 +45,16 @@ type supervisor struct {
 	// exiting is set once this process must take no more commands, because the service is gone or
 	// some process cannot be killed.
 	exiting bool
+	// inContainer is set if this process is the first of a container.
+	inContainer bool
 }
 
-// supervise is the main function of a supervisor's process.
-func supervise(mark string) {
-	s := &supervisor{orders: make(chan order), signals: make(chan os.Signal, 1)}
+// serve is the main function of a supervisor's process.
+func (s *supervisor) serve() {
+	s.orders, s.signals = make(chan order), make(chan os.Signal, 1)
 	// Caught signals, unlike ignored ones, are back to their defaults in the command.
 	signal.Notify(s.signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	claimDescendants(mark)
 	go func() {
 		defer close(s.orders)
 		for orders := gob.NewDecoder(orderPipe()); ; {
@@ -85,7 +87,10 @@ func supervise(mark string) {
 }
 
 func (s *supervisor) run(c *Command) Exit {
-	log, err := openLog(c)
+	if s.inContainer && c.Memory.Kind == Container {
+		c.Memory = ContainerMemory()
+	}
+	log, err := s.openLog(c)
 	if err != nil {
 		return Exit{Ending: Broken, Detail: "open the log: " + err.Error()}
 	}

@@ -23,7 +23,7 @@ type lentCache struct {
 // borrowCaches gets the task a copy of each of its caches. It returns the last time that any of them was used.
 func (r *run) borrowCaches() (lastUsed time.Time, _ error) {
 	for _, cache := range r.request.Caches {
-		home := r.lendCache(cache.Name)
+		home := r.lendCache(cache.Name, r.contained != nil)
 		dir := filepath.Join(r.Dir, home)
 		r.caches = append(r.caches, lentCache{home: home, location: dir})
 		// An earlier task may have put anything in the folder's place.
@@ -53,9 +53,15 @@ func (r *run) returnCaches() {
 
 // lendCache returns the home of the first copy of a cache that nobody has. Tasks
 // that run at the same time thus fill copies of their own, and none waits.
-func (w *Worker) lendCache(name string) string {
+//
+// Tasks in containers have copies apart from the others, or one could plant a program that is later run outside.
+func (w *Worker) lendCache(name string, forContainer bool) string {
+	prefix := ""
+	if forContainer {
+		prefix = "container-"
+	}
 	for i := 0; ; i++ {
-		if home := filepath.Join("caches", name, strconv.Itoa(i)); w.beginLoan(home) {
+		if home := filepath.Join("caches", name, prefix+strconv.Itoa(i)); w.beginLoan(home) {
 			return home
 		}
 	}

@@ -34,7 +34,7 @@ func (w *Worker) SetEnvironment(passEnv map[types.Pool][]string, withheld []stri
 }
 
 func (r *run) command() process.Command {
-	c := process.Command{Dir: r.slot.taskDir(), Timeout: r.request.Timeout, IOTimeout: r.request.IOTimeout, Grace: r.Grace}
+	c := process.Command{Dir: r.workingDir(), Timeout: r.request.Timeout, IOTimeout: r.request.IOTimeout, Grace: r.Grace}
 	c.MaxLogBytes = cmp.Or(r.request.MaxLogBytes, process.DefaultMaxLogBytes)
 	c.TailFile = filepath.Join(r.slot.dir, "log-tail")
 	c.MemoryBytes = r.request.Resources.MemoryBytes
@@ -53,28 +53,44 @@ func (r *run) command() process.Command {
 	return c
 }
 
+func (r *run) workingDir() string { return filepath.Join(r.slot.taskDir(), r.request.WorkingDirectory) }
+
 // expand replaces the placeholders in a text, and notes whether the task uses the output folder.
 func (r *run) expand(text string) string {
 	r.usesOutDir = r.usesOutDir || strings.Contains(text, outDirPlaceholder)
 	return strings.ReplaceAll(strings.ReplaceAll(text, suffixPlaceholder, executable.Suffix()), outDirPlaceholder, r.slot.outDir())
 }
 
-// environment returns the task's variables, without its secrets and the relay's variables.
-func (r *run) environment() map[string]string {
+// inheritedEnvironment returns the variables that a task gets from this process and from its image.
+func (r *run) inheritedEnvironment() map[string]string {
 	env := map[string]string{}
 	r.mutex.Lock()
-	passed := slices.Concat(alwaysPassed, r.PassEnv[r.request.Dimensions.Pool()])
+	passed := r.PassEnv[r.request.Dimensions.Pool()]
 	withheld := r.withheld
 	r.mutex.Unlock()
-	if runtime.GOOS == "windows" {
-		passed = append(passed, passedOnWindows...)
+	switch {
+	case r.contained != nil:
+		env = r.contained.images.task.Variables()
+		env["HOME"] = r.slot.homeDir()
+		// These two name folders of this machine, which a container does not have.
+		withheld = slices.Concat(withheld, []string{"PATH", "HOME"})
+	case runtime.GOOS == "windows":
+		passed = slices.Concat(alwaysPassed, passedOnWindows, passed)
+	default:
+		passed = slices.Concat(alwaysPassed, passed)
 	}
 	for _, variable := range PassedEnv(passed) {
 		if name, value, _ := strings.Cut(variable, "="); !slices.Contains(withheld, name) {
 			env[name] = value
 		}
 	}
-	env["PWD"] = r.slot.taskDir()
+	return env
+}
+
+// environment returns the task's variables, without its secrets and the relay's variables.
+func (r *run) environment() map[string]string {
+	env := r.inheritedEnvironment()
+	env["PWD"] = r.workingDir()
 	// The data folder may lie in a repository, which git in the task must not find.
 	env["GIT_CEILING_DIRECTORIES"] = r.slot.dir
 	for name, value := range r.request.Environment {

@@ -132,7 +132,7 @@ func TestASweepLeavesALentCacheAlone(t *testing.T) {
 	f := newFixture(t)
 	f.output(f.task("true", nil, "c"))
 	listed, began := f.Caches()[0], time.Now()
-	f.lendCache("c")
+	f.lendCache("c", false)
 	assert.Equal(t, "removed", assert.Must(listed.Remove()), false)
 	assert.Equal(t, "it counts as unused", f.Caches()[0].Used.Before(began), false)
 }

@@ -11,6 +11,11 @@ import (
 // maxArgumentBytes is the longest argument that Linux passes to a program.
 const maxArgumentBytes = 128<<10 - 1
 
+func (s *slot) scriptFile() string { return filepath.Join(s.dir, "script") }
+
+// scriptCommand runs scriptFile. Unlike "sh FILE", the dot command keeps $0 and the arguments as they are with "sh -c".
+func (s *slot) scriptCommand() string { return ". " + shell.Quote(filepath.ToSlash(s.scriptFile())) }
+
 // moveLongScriptToFile changes a command of the form "sh -c SCRIPT" whose script is too long for an argument. It
 // writes the script to a file beside the task's folder, and makes the shell read that file. Any other command stays
 // as it is.
@@ -19,11 +24,10 @@ func (s *slot) moveLongScriptToFile(argv []string) error {
 	if i == 0 || len(argv[i]) <= maxArgumentBytes {
 		return nil
 	}
-	path := filepath.Join(s.dir, "script")
+	path := s.scriptFile()
 	if err := cmp.Or(removeAll(path), os.WriteFile(path, []byte(argv[i]), 0o600)); err != nil {
 		return err
 	}
-	// Unlike "sh FILE", the dot command keeps $0 and the arguments as they are with "sh -c".
-	argv[i] = ". " + shell.Quote(filepath.ToSlash(path))
+	argv[i] = s.scriptCommand()
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/workers/container"
 	"github.com/scheduler/scheduler/internal/workers/executable"
 	"github.com/scheduler/scheduler/internal/workers/process"
 )
@@ -27,9 +28,9 @@ const (
 	tokenVariable = "SCHEDULER_TASK_TOKEN"
 )
 
-// relay is where tasks publish values and read commands. It listens on loopback
-// and is the worker's own, so it works while the service is unreachable, and a task's
-// credential is good for nothing else.
+// relay is where tasks publish values and read commands. It listens on loopback,
+// and on a Unix socket for containers. It is the worker's own, so it works while the service is
+// unreachable, and a task's credential is good for nothing else.
 type relay struct {
 	// opening starts the server, when the first task needs it.
 	opening sync.Once
@@ -38,6 +39,8 @@ type relay struct {
 	// bin is a folder with a link to this program, for the tasks' PATH.
 	bin    string
 	server *http.Server
+	// serving starts to serve containers, when the first needs it.
+	serving sync.Once
 
 	mutex sync.Mutex
 	// runs holds the running tasks by their tokens.
@@ -65,6 +68,13 @@ func (l *relay) open(dir string) {
 	}
 }
 
+func (l *relay) serveContainers(host *container.Host) {
+	// If this fails, tasks still run, and one that calls the relay gets an error.
+	if listener, err := host.Listen(); err == nil {
+		go func() { _ = l.server.Serve(listener) }() // Serve returns when the relay is closed.
+	}
+}
+
 func (l *relay) close() {
 	// This waits for an open that is in progress, and prevents a later one.
 	l.opening.Do(func() {})
@@ -84,8 +94,16 @@ func (r *run) connectToRelay(env map[string]string) {
 		return
 	}
 	r.token = rand.Text()
-	env[urlVariable], env[tokenVariable] = l.url, r.token
-	env["PATH"] = strings.TrimPrefix(env["PATH"]+string(filepath.ListSeparator)+l.bin, string(filepath.ListSeparator))
+	env[tokenVariable] = r.token
+	bin := l.bin
+	if r.contained == nil {
+		env[urlVariable] = l.url
+	} else {
+		// The address is known only once the container runs.
+		bin = container.BinDir
+		l.serving.Do(func() { l.serveContainers(r.containers) })
+	}
+	env["PATH"] = strings.TrimPrefix(env["PATH"]+string(filepath.ListSeparator)+bin, string(filepath.ListSeparator))
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.runs[r.token] = r

@@ -19,6 +19,15 @@ import (
 func (r *run) findReports() map[string]fs.FileInfo {
 	found := map[string]fs.FileInfo{}
 	dir := os.DirFS(r.slot.taskDir())
+	if r.contained != nil {
+		// A symlink out of the folder would show the task this machine's files.
+		root, err := os.OpenRoot(r.slot.taskDir())
+		if err != nil {
+			return found
+		}
+		defer root.Close()
+		dir = root.FS()
+	}
 	for _, pattern := range r.request.Reports {
 		// A bad pattern or an unreadable folder gives fewer files, and the service warns of a missing report.
 		names, _ := doublestar.Glob(dir, pattern, doublestar.WithNoFollow())

@@ -46,6 +46,9 @@ func (s *slot) taskDir() string { return filepath.Join(s.dir, taskFolderName) }
 
 func (s *slot) outDir() string { return filepath.Join(s.dir, "out") }
 
+// homeDir is the HOME of a task in a container.
+func (s *slot) homeDir() string { return filepath.Join(s.dir, "home") }
+
 // makeFolder makes an empty folder, whatever an earlier task did to its place.
 func (s *slot) makeFolder(dir string) (err error) {
 	if s.isUntouched(dir) {

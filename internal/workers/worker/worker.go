@@ -5,8 +5,9 @@
 // runs in a slot (slot.go), under package process. While it runs, it talks to its Channel through
 // a small HTTP server on loopback, the relay (relay.go).
 //
-// Tasks are kept apart by folder and environment only. They run as the
-// program's user, and can do whatever that user can.
+// A task that has an image runs in a container, if the worker has an engine (container.go). Other tasks
+// are kept apart by folder and environment only. They run as the program's user, and can do whatever
+// that user can.
 package worker
 
 import (
@@ -57,7 +58,7 @@ type Options struct {
 // Worker runs any number of tasks at once; its caller sets the limit.
 type Worker struct {
 	Options
-	// Strays is how many processes of an earlier worker Open had to kill.
+	// Strays is how many processes and containers of an earlier worker Open had to kill.
 	Strays int
 
 	// mutex guards PassEnv and the next three fields, and each slot's busy flag.
@@ -69,14 +70,22 @@ type Worker struct {
 	lent map[string]bool
 
 	relay relay
+	// containers is nil unless Containers is set.
+	containers *container.Host
+	// readyTimeout, unless zero, replaces defaultReadyTimeout. Tests set it.
+	readyTimeout time.Duration
 }
 
-// Open returns a worker. It kills the processes, and deletes the task folders, that an earlier one left in Dir.
-// The caches in those folders are kept.
+// Open returns a worker. It kills the processes and containers, and deletes the task folders, that an earlier one left
+// in Dir. The caches in those folders are kept.
 func Open(options Options) (*Worker, error) {
 	w := &Worker{Options: options, lent: map[string]bool{}}
+	if err := w.openContainers(); err != nil {
+		return nil, err
+	}
 	if _, err := os.Stat(w.slotsDir()); err == nil {
-		w.Strays = process.KillStrays(w.slotsDir())
+		w.Strays += process.KillStrays(w.slotsDir())
+		w.recoverSharedFolders()
 		w.recoverCaches()
 	}
 	if err := removeAll(w.slotsDir()); err != nil {
@@ -102,12 +111,18 @@ func (w *Worker) Run(ctx context.Context, request *types.TaskRequest, log string
 	if err := checkRequest(request); err != nil {
 		return mishap(types.ReasonSetupFailed, retry.Permanent(err))
 	}
+	if err := w.checkContainerNeeds(request); err != nil {
+		return mishap(types.ReasonSetupFailed, err)
+	}
 	r := &run{Worker: w, request: request, slot: w.takeSlot(), channel: channel}
 	defer r.release()
 	result := r.execute(ctx, log)
 	// Any failure of a task that was stopped is put down to the stop.
 	if ctx.Err() != nil && result.Status != types.TaskSuccess {
-		return types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonCanceled, ExitCode: result.ExitCode, PeakMemoryBytes: result.PeakMemoryBytes}
+		result = types.TaskResult{Status: types.TaskMishap, Reason: types.ReasonCanceled, ExitCode: result.ExitCode, PeakMemoryBytes: result.PeakMemoryBytes}
+	}
+	if r.contained != nil {
+		return r.addContainerResults(result)
 	}
 	return result
 }
@@ -118,6 +133,9 @@ func checkRequest(request *types.TaskRequest) error {
 	}
 	if len(request.Command) == 0 {
 		return errors.New("the task has no command")
+	}
+	if dir := request.WorkingDirectory; dir != "" && !filepath.IsLocal(dir) {
+		return fmt.Errorf("the working directory %q lies outside the task's folder", dir)
 	}
 	for _, output := range request.Outputs {
 		if !filepath.IsLocal(output) {
@@ -159,9 +177,18 @@ type run struct {
 	usesOutDir bool
 	// oldReports holds the files that matched the request's reports before the command started.
 	oldReports map[string]fs.FileInfo
+	// contained is nil unless the task runs in a container.
+	contained *contained
 }
 
 func (r *run) execute(ctx context.Context, log string) types.TaskResult {
+	if r.runsInContainer(r.request) {
+		images, err := r.resolveImages(ctx, r.request)
+		if err != nil {
+			return mishap(types.ReasonImagePullFailed, err)
+		}
+		r.contained = &contained{images: images}
+	}
 	command, err := r.prepare(ctx)
 	if err == nil {
 		err = r.slot.moveLongScriptToFile(command.Argv)
@@ -174,14 +201,17 @@ func (r *run) execute(ctx context.Context, log string) types.TaskResult {
 	}
 	r.noteOldReports()
 	command.Log = log
-	r.channel.enter(lifecycle.Created)
 	command.OnStart = func() { r.channel.enter(lifecycle.Started) }
-	exit, err := r.slot.supervisor.Run(ctx, command)
-	if err != nil {
-		return mishap(types.ReasonMachineLost, err)
+	start := r.runDirectly
+	if r.contained != nil {
+		start = r.runInContainer
+	}
+	exit, trouble := start(ctx, command)
+	if trouble != nil {
+		return *trouble
 	}
 	result := r.resultOf(exit)
-	if exit.Ending == process.Exited {
+	if exit.Ending == process.Exited || exit.Ending == process.TimedOut || exit.Ending == process.Silent {
 		result.Outputs, err = r.collect(ctx)
 		// A failed task stays a failure even if its outputs cannot be kept, since a mishap would hide that.
 		if err != nil && result.Status == types.TaskSuccess {
@@ -193,6 +223,16 @@ func (r *run) execute(ctx context.Context, log string) types.TaskResult {
 		return mishap(types.ReasonMachineFailed, err)
 	}
 	return result
+}
+
+// runDirectly runs the command as a process of this machine. It returns a mishap if nobody can tell how that ended.
+func (r *run) runDirectly(ctx context.Context, command process.Command) (process.Exit, *types.TaskResult) {
+	r.channel.enter(lifecycle.Created)
+	exit, err := r.slot.supervisor.Run(ctx, command)
+	if err != nil {
+		return exit, new(mishap(types.ReasonMachineLost, err))
+	}
+	return exit, nil
 }
 
 // prepare lays out the task's folder, and returns the command to run there.
@@ -214,7 +254,7 @@ func (r *run) prepare(ctx context.Context) (process.Command, error) {
 	}
 	if r.request.Checkout != nil {
 		err := r.Checkout(ctx, r.request, dir)
-		if err == nil && len(r.request.Outputs) > 0 {
+		if err == nil && len(r.request.Outputs)+len(r.request.OutputPatterns) > 0 {
 			r.checkedOut, err = listCheckout(dir)
 		}
 		if err != nil {
@@ -263,10 +303,10 @@ func (r *run) resultOf(exit process.Exit) types.TaskResult {
 
 // collect stores the task's outputs, and returns them as one tree.
 func (r *run) collect(ctx context.Context) (types.Digest, error) {
-	task := cas.TaskFolder{Dir: r.slot.taskDir(), IsInput: func(path string) bool {
+	task := cas.TaskFolder{Dir: r.slot.taskDir(), Confined: r.contained != nil, IsInput: func(path string) bool {
 		return r.checkedOut.contains(path) || r.Store.Contains(r.request.Inputs, filepath.ToSlash(path))
 	}}
-	outputs, err := r.Store.CollectOutputs(ctx, task.Dir, r.request.Outputs, task)
+	outputs, err := r.Store.CollectMatching(ctx, task, cas.Outputs{Paths: r.request.Outputs, Patterns: r.request.OutputPatterns, Excludes: r.request.OutputExcludes})
 	if err == nil && r.usesOutDir {
 		var more types.Digest
 		more, err = r.Store.CollectOutputs(ctx, r.slot.outDir(), []string{"."}, task)
@@ -283,6 +323,10 @@ func (r *run) collect(ctx context.Context) (types.Digest, error) {
 // release clears the task's folders, and gives back its slot and its caches.
 func (r *run) release() {
 	r.relay.forget(r.token)
+	if r.contained != nil && r.contained.mayStillRun {
+		// No other task may get folders that a container can still write to. The next Open frees them.
+		return
+	}
 	r.returnCaches()
 	r.slot.clear(r.slot.taskDir())
 	if r.usesOutDir {

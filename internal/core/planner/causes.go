@@ -9,6 +9,8 @@ import (
 
 // addCauses fills in the culprits and the suspects of a failure at a commit. The findings must be up to date.
 func (p *Planner) addCauses(f *Failure, c *window.Commit) {
+	c = c.Origin(f.Task)
+	f.Commit = c.ID
 	series, suite := Series{Repo: c.State().Repo, Task: f.Task}, spec.SuiteOf(f.Task)
 	f.Culprits = p.findings.Behind(series, suite, c.Position(), f.Tests)
 	f.Suspects = p.findings.SuspectsBehind(series, suite, c.Position(), f.Tests)

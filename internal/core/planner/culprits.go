@@ -70,7 +70,7 @@ func (p *Planner) Flakes() []Flake {
 			continue
 		}
 		for _, t := range c.File.Tasks {
-			if flake, exists := flakeAt(c, t); exists {
+			if flake, exists := flakeAt(c, t); exists && !c.IsRuledOut(t) {
 				flakes = append(flakes, flake)
 			}
 		}

@@ -62,6 +62,8 @@ type Explanation struct {
 	Nearest types.MachineID
 	// Lacks holds the dimensions that Nearest lacks.
 	Lacks types.Dimensions
+	// StandsFrom is the last commit that changed the task's paths, if this commit changes none of them.
+	StandsFrom types.CommitID
 	// QueuePosition is set if the task would start, given a machine.
 	QueuePosition
 }
@@ -78,7 +80,7 @@ func (p *Planner) ExplainTask(now time.Time, key types.TaskKey) (chain []Explana
 		return nil
 	}
 	for t := e.scope.Task(key.Name); t != nil; {
-		x := e.explain(t)
+		x := e.explainWithPaths(t)
 		chain = append(chain, x)
 		t = e.scope.Task(x.Dependency)
 	}
@@ -94,7 +96,7 @@ func (p *Planner) ExplainJob(now time.Time, job *types.Job) (all []Explanation) 
 	}
 	if j := e.scope.TasksFile().Spec().Job(job.Name); j != nil {
 		for _, t := range j.Tasks {
-			all = append(all, e.explain(t))
+			all = append(all, e.explainWithPaths(t))
 		}
 	}
 	p.explainCauses(job.RepoState, all)

@@ -61,6 +61,8 @@ type Cell struct {
 	// Task is the attempt to show. It is the same for all commits of a blamelist, and empty if there is none.
 	Task   types.TaskID
 	Status CellStatus
+	// StandsFrom is the last commit that changed the task's paths, if this commit changes none of them.
+	StandsFrom types.CommitID
 }
 
 // Row is a commit's cells, in the order of File.Tasks. It is empty for a commit
@@ -81,6 +83,7 @@ func (p *Planner) Rows(name types.Repo, ids []types.CommitID) []Row {
 		rows[i] = Row{File: c.File, Cells: make([]Cell, len(c.File.Tasks))}
 		for index, t := range c.File.Tasks {
 			rows[i].Cells[index] = cellOf(c, t)
+			rows[i].Cells[index].StandsFrom = c.StandsFrom(t)
 		}
 	}
 	return rows

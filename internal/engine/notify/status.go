@@ -53,7 +53,7 @@ func (o *Outbox) Report(state types.RepoState, jobs []types.Job, notTried ...str
 	if s.State == githost.Failure && o.Hosts[state.Repo].FailedTests != nil {
 		s.Tested = &jobs[0].RepoState
 	}
-	s.Description = githost.Shorten(s.Description, maxDescriptionRunes)
+	s.Description = githost.Shorten(s.Description+describeStanding(jobs), maxDescriptionRunes)
 	notice = &db.Notice{Target: hostTarget(state.Repo), Subject: string(state.Commit) + " " + s.Context, Body: marshal(s), Created: time.Now().UTC()}
 	return notice, s.State == githost.Pending
 }

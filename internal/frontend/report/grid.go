@@ -51,11 +51,12 @@ type grid struct {
 	// coveredBy gives the attempt whose blamelist holds a commit.
 	coveredBy map[cellKey]*types.Task
 	flaky     map[cellKey]bool
+	origins   origins
 }
 
 func newGrid(r *Repo, flakes []planner.Flake) *grid {
 	g := &grid{Repo: r, attempts: map[cellKey][]*types.Task{}, coveredBy: map[cellKey]*types.Task{}, flaky: map[cellKey]bool{}}
-	g.partial = map[cellKey]*types.Task{}
+	g.partial, g.origins = map[cellKey]*types.Task{}, originsOf(r.Snapshot.Commits)
 	flakyTests := map[cellKey]bool{}
 	for _, f := range flakes {
 		switch at := (cellKey{f.Commit, f.Task}); {
@@ -71,8 +72,8 @@ func newGrid(r *Repo, flakes []planner.Flake) *grid {
 		if t.IsTry() {
 			continue
 		}
-		key := cellKey{t.Commit, t.Name}
-		ran[t.Commit] = true
+		key := g.origins.of(cellKey{t.Commit, t.Name})
+		ran[t.Commit], ran[key.commit] = true, true
 		if t.IsPartial() && (t.Tests == nil || t.Tests.Completes == "") {
 			if t.Failed() || t.Status == types.TaskSuccess && g.partial[key] == nil {
 				g.partial[key] = t
@@ -81,7 +82,7 @@ func newGrid(r *Repo, flakes []planner.Flake) *grid {
 		}
 		g.attempts[key] = append(g.attempts[key], t)
 		// A flaky test in a task that fails for another one must not hide that failure.
-		if t.Status == types.TaskSuccess && flakyTests[cellKey{t.Commit, spec.SuiteOf(t.Name)}] && (len(g.attempts[key]) > 1 || t.Tests != nil && t.Tests.Flaky > 0) {
+		if t.Status == types.TaskSuccess && flakyTests[cellKey{key.commit, spec.SuiteOf(t.Name)}] && (len(g.attempts[key]) > 1 || t.Tests != nil && t.Tests.Flaky > 0) {
 			g.flaky[key] = true
 		}
 		for _, id := range t.Blamelist {
@@ -109,7 +110,7 @@ func newGrid(r *Repo, flakes []planner.Flake) *grid {
 // last attempt. It returns nil if there is none.
 func (g *grid) decidingAttempt(at cellKey) *types.Task {
 	var best *types.Task
-	for _, t := range g.attempts[at] {
+	for _, t := range g.attempts[g.origins.of(at)] {
 		if best == nil || best.Status != types.TaskSuccess && (t.Status == types.TaskSuccess || t.Failed() || !best.Failed()) {
 			best = t
 		}
@@ -121,6 +122,9 @@ func (g *grid) cellAt(c planner.Commit, name types.TaskName) cell {
 	at := cellKey{c.ID, name}
 	if c.File == nil || c.File.Task(name) == nil {
 		return cell{}
+	}
+	if g.origins.of(at) != at {
+		return g.standingCell(at)
 	}
 	if t := g.decidingAttempt(at); t != nil {
 		if g.flaky[at] {

@@ -45,6 +45,7 @@ func (o *Outcome) WriteText(w io.Writer, style Style) error {
 		if len(g.partial) > 0 {
 			p.printf("%s\n\n", p.paint(faint, "* marks a run of only the failing tests."))
 		}
+		p.writeStanding(g)
 		p.writeBrokenFiles(g)
 		p.writeCulprits(g)
 		p.writeOutages(g)

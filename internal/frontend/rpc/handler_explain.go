@@ -93,6 +93,7 @@ func explainResponse(state types.RepoState, explanations []planner.Explanation) 
 			Pool: string(x.Dimensions.Pool()), Dimensions: toStrings(x.Dimensions), Dependency: string(x.Dependency), SkipRule: x.SkipRule,
 			NearestMachine: string(x.Nearest), Lacks: toStrings(x.Lacks), Score: x.Score, Place: int32(x.Place), QueueLength: int32(x.QueueLength),
 		}
+		message.StandsFrom = string(x.StandsFrom)
 		for _, term := range x.Terms {
 			message.Terms = append(message.Terms, &pb.Term{Name: term.Name, Value: term.Value, Meaning: term.Meaning})
 		}

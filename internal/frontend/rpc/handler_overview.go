@@ -93,6 +93,7 @@ func (h *overviewHandler) GetGrid(ctx context.Context, r *pb.GetGridRequest) (*p
 	for i, d := range h.descriptions.describe(ctx, name, ids...) {
 		row := &pb.GridRow{Commit: commitMessage(ids[i], d), Time: timestamppb.New(commits[i].Time), InWindow: commits[i].Role == history.Scheduled}
 		row.Statuses, row.TaskIds = columns.cells(rows[i])
+		row.StandsFrom = columns.standsFrom(rows[i])
 		response.Rows = append(response.Rows, row)
 	}
 	return response, nil
@@ -156,6 +157,20 @@ func (c gridColumns) cells(row planner.Row) (statuses, taskIDs []string) {
 		taskIDs[column] = string(cell.Task)
 	}
 	return statuses, taskIDs
+}
+
+// standsFrom returns a row's GridRow.stands_from.
+func (c gridColumns) standsFrom(row planner.Row) (commits []string) {
+	for column, index := range c.cellIndexes[row.File] {
+		if index < 0 || row.Cells[index].StandsFrom == "" {
+			continue
+		}
+		if commits == nil {
+			commits = make([]string, len(c.names))
+		}
+		commits[column] = string(row.Cells[index].StandsFrom)
+	}
+	return commits
 }
 
 // gridStatuses holds the values of GridRow.statuses.

@@ -196,6 +196,8 @@ type cell struct {
 	taskID string
 	// count is how many tasks have the badge's status. It is set only in a column of several tasks.
 	count int
+	// standsFrom is the commit whose result stands here, by the task's paths. It is set only in a column of one task.
+	standsFrom string
 }
 
 // newCell sums up the tasks at some indexes of a row.
@@ -210,6 +212,8 @@ func newCell(row *pb.GridRow, indexes []int) cell {
 	switch {
 	case worst == severityNotNeeded:
 		return cell{}
+	case len(indexes) == 1 && len(row.StandsFrom) > 0:
+		return cell{badge: worst.badge(), taskID: row.TaskIds[indexes[0]], standsFrom: row.StandsFrom[indexes[0]]}
 	case len(indexes) == 1:
 		return cell{badge: worst.badge(), taskID: row.TaskIds[indexes[0]]}
 	case worst == severityNotRun && counts[severityPassed] > 0:
@@ -248,6 +252,10 @@ func writeColumn(rowHTML []strings.Builder, cells []cell, hasSeveralTasks bool, 
 			target := "/tasks/" + url.PathEscape(c.taskID)
 			if c.taskID == "" {
 				target = whyLink(top)
+			}
+			if c.standsFrom != "" {
+				label += ": the result stands from commit " + html.EscapeString(shortHash(c.standsFrom))
+				span, c.Sign = fmt.Sprintf(`%s title="%s"`, span, label), "="
 			}
 			fmt.Fprintf(out, `<td%s class=%s><a href="%s" aria-label="%s">%s</a></td>`, span, c.Class, html.EscapeString(target), label, c.Sign)
 		}

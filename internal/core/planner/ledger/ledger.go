@@ -309,6 +309,7 @@ func (l *Ledger) changed(now time.Time, e *entry) {
 	l.recount(e)
 	if e.commit != nil {
 		e.commit.SettleJobsOf(now, e.definition)
+		l.parts.Windows.Repo(e.Repo).SettleSharedJobs(now)
 	}
 	if e.request != nil {
 		e.request.Settle(now)

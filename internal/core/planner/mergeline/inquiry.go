@@ -92,7 +92,7 @@ func (t *track) question(good, end int) *changepoint.Question {
 			q.Commits[number].Counts = s.counts
 		}
 		switch {
-		case number <= good || s.task == nil:
+		case number <= good || s.task == nil || t.line.isRuledOut(number, s.task):
 		case number > 0 && t.spots[number-1].task == nil:
 			q.Commits[number].Prior = newTaskPrior
 		default:

@@ -75,7 +75,7 @@ func newTrack(l *line, name types.TaskName) *track {
 func (t *track) readHistory() (outageEnd int64) {
 	for c := t.line.newestOfTarget(); c != nil && t.history.Runs() < historyResults; c = c.FirstParent() {
 		task := c.Task(t.name)
-		if task == nil {
+		if task == nil || c.IsRuledOut(task) {
 			continue
 		}
 		runs := c.Runs(task)
@@ -85,7 +85,8 @@ func (t *track) readHistory() (outageEnd int64) {
 				outageEnd = max(outageEnd, a.Outage.Ended, a.Order.Ended)
 			}
 			// A reused pass did not run, and so says nothing about how steady the task is.
-			if a.ReusedFrom != "" && counts.Passes > 0 {
+			// One at the base is counted there, even if this commit shares it.
+			if (a.ReusedFrom != "" || a.Commit == t.line.Base && a.Status == types.TaskSuccess) && counts.Passes > 0 {
 				counts.Passes--
 			}
 		}

@@ -112,7 +112,7 @@ func (a *Agent) nextPoll(ctx context.Context) (_ context.Context, done bool) {
 func (a *Agent) state() *pb.WorkerState {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	state := &pb.WorkerState{Draining: a.draining, Trouble: a.trouble, FailedUpdate: a.failedUpdate}
+	state := &pb.WorkerState{Draining: a.draining, Trouble: a.trouble, FailedUpdate: a.failedUpdate, ImageAnswers: slices.Collect(maps.Values(a.imageAnswers))}
 	for id, t := range a.tasks {
 		state.Tasks = append(state.Tasks, &pb.HeldTask{Id: string(id), Stopping: t.stopping, Commands: int32(t.channel.Deliver(0))})
 	}
@@ -127,18 +127,27 @@ func (a *Agent) poll(leaving bool) func(context.Context, pb.WorkerServiceClient)
 		ctx, cancel := context.WithTimeout(ctx, max(time.Second, 2*a.handshake.GetHeartbeat().AsDuration()))
 		defer cancel()
 		a.sequence++
-		return calls.Poll(ctx, &pb.PollRequest{
-			Worker: a.id, Session: a.session, Sequence: a.sequence, ConfigVersion: a.handshake.GetConfigVersion(), State: a.state(), Leaving: leaving,
+		state := a.state()
+		answer, err := calls.Poll(ctx, &pb.PollRequest{
+			Worker: a.id, Session: a.session, Sequence: a.sequence, ConfigVersion: a.handshake.GetConfigVersion(), State: state, Leaving: leaving,
 		})
+		if err == nil {
+			a.forgetImageAnswers(state.ImageAnswers)
+		}
+		return answer, err
 	}
 }
 
 // handshakeRequest returns the parts of a handshake that follow from the options.
 func (o Options) handshakeRequest() *pb.HandshakeRequest {
-	m := worker.ThisMachine(o.Slots, o.Dimensions)
+	containers := ""
+	if o.Containers != nil {
+		containers = string(o.Containers.Program())
+	}
+	m := worker.ThisMachine(o.Slots, workerproto.WithContainers(o.Dimensions, containers))
 	request := &pb.HandshakeRequest{
 		Program: &pb.Program{Version: executable.Version(), Platform: executable.Platform()}, Pools: workerproto.Convert[string](o.Pools),
-		MemoryLimits: string(o.MemoryLimiter.Kind), Revision: workerproto.Revision,
+		MemoryLimits: string(o.MemoryLimiter.Kind), Revision: workerproto.Revision, Containers: containers,
 		// The first dimension is the host's "id". The service adds the worker's name in its place.
 		Dimensions: workerproto.Convert[string](m.Dimensions[1:]), Slots: m.Capacity.Slots, MilliCpu: m.Capacity.MilliCPU, MemoryBytes: m.Capacity.MemoryBytes,
 	}
@@ -193,7 +202,7 @@ func CheckHandshake(ctx context.Context, o Options) error {
 	return l.server.DescribeError(err)
 }
 
-// applyAnswer starts and stops tasks, and passes on commands. It ignores tasks and commands that the worker already has.
+// applyAnswer starts and stops tasks, passes on commands, and takes up queries. It ignores those that the worker already has.
 func (a *Agent) applyAnswer(taskCtx context.Context, answer *pb.PollResponse) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
@@ -212,6 +221,9 @@ func (a *Agent) applyAnswer(taskCtx context.Context, answer *pb.PollResponse) {
 		if t := a.tasks[types.TaskID(c.TaskId)]; t != nil {
 			t.channel.Deliver(int(c.First), c.Texts...)
 		}
+	}
+	for _, query := range answer.ImageQueries {
+		a.answerImageQuery(taskCtx, query)
 	}
 }
 

@@ -27,9 +27,11 @@ type remoteCommand struct {
 	*client.Client
 	cmd *cobra.Command
 	serverFlags
-	// repo and commit are empty unless the command has those flags, and they were given.
+	// repo and commit are empty unless the command has those flags, and they were given or chooseRepo has chosen.
 	repo, commit string
-	json         bool
+	// repoFromFolder lets the current folder stand in for --repo.
+	repoFromFolder bool
+	json           bool
 	// noTimeout lifts clientTimeout, for a command that follows or waits for a task.
 	noTimeout bool
 }
@@ -54,6 +56,7 @@ func newRemoteCommand(cmd *cobra.Command, run func(context.Context, *remoteComma
 			ctx, cancel = context.WithTimeout(ctx, clientTimeout)
 			defer cancel()
 		}
+		r.chooseRepo(ctx)
 		return r.DescribeError(run(ctx, r, args))
 	}
 	return r
@@ -96,9 +99,14 @@ func (f *serverFlags) options() (client.Options, error) {
 	return o, nil
 }
 
-// withRepo adds the flag --repo.
+// withRepo adds the flag --repo, whose default is the repository of the current folder.
 func (r *remoteCommand) withRepo() *remoteCommand {
-	r.cmd.Flags().StringVar(&r.repo, "repo", "", "the repository's `name`, or its last part, if the service has several")
+	r.repoFromFolder = true
+	return r.withRepoFlag("(default: the current folder's)")
+}
+
+func (r *remoteCommand) withRepoFlag(defaultUsage string) *remoteCommand {
+	r.cmd.Flags().StringVar(&r.repo, "repo", "", "the repository's `name`, or its last part, if the service has several "+defaultUsage)
 	r.completeFlag("repo", repoNames)
 	return r
 }

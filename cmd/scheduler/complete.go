@@ -23,6 +23,7 @@ func (r *remoteCommand) completion(offer completer) cobra.CompletionFunc {
 		}
 		ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
 		defer cancel()
+		r.chooseRepo(ctx)
 		// Names come from untrusted commits, and some shells evaluate what they are offered, so names with shell syntax
 		// are left out.
 		unusable := func(name string) bool {

@@ -26,17 +26,21 @@ func runCommand() *cobra.Command {
 		Long: `Run tests the commits up to HEAD, and prints a grid of the results and each
 commit that broke a task. The tasks are those of each commit's tasks.yaml, or
 just COMMAND, for which exit code 125 means "this commit cannot be tested".
-Results are kept, so a second run does only what is new.
+Results are kept, so a second run does only what is new. With --working-copy,
+your uncommitted changes are tested as one more commit on top of HEAD.
 
 The exit status is 0 if every job passes at the head, 1 if not, and 2 for a
 wrong call, file or configuration, or no tasks at all.`,
 		Example: `  scheduler run
+  scheduler run --working-copy --only test
   scheduler run --commits 200 -- go test ./parser
   scheduler run --report stdout -- go test -json ./...
   scheduler run --range v1.4..HEAD --slots 4 -- sh -c 'make && make test'`,
 	}
 	flags := addServiceFlags(cmd.Flags())
 	until := cmd.Flags().String("until", string(service.Blamed), "stop at this `goal`: covered (every commit is covered by a result), blamed (every culprit is found too) or done (every task has run at every commit)")
+	workingCopy := cmd.Flags().Bool("working-copy", false, "test the files of the working copy as they are, with the untracked ones that git does not ignore")
+	only := cmd.Flags().StringArray("only", nil, "run only this `task`, or these tasks of a matrix, with their dependencies; may be repeated")
 	runFlags := addRunFlags(cmd.Flags())
 	cmd.Flags().BoolVar(&flags.json, "json", false, "print the results as JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -48,6 +52,12 @@ wrong call, file or configuration, or no tasks at all.`,
 			return errors.New("no command follows --")
 		case len(args) > 0 && cmd.Flags().Changed("tasks"):
 			return errors.New("give --tasks or a command, not both")
+		case len(args) > 0 && len(*only) > 0:
+			return errors.New("--only chooses from a tasks file, so give it or a command, not both")
+		case *workingCopy && cmd.Flags().Changed("range"):
+			return errors.New("--working-copy tests on top of HEAD, so it cannot have --range; use --commits")
+		case *workingCopy && cmd.Flags().Changed("overlay"):
+			return errors.New("give --working-copy or --overlay, not both")
 		case !slices.Contains(goals, service.Goal(*until)):
 			return fmt.Errorf("--until must be covered, blamed or done, not %q", *until)
 		}
@@ -59,7 +69,7 @@ wrong call, file or configuration, or no tasks at all.`,
 			return err
 		}
 		printWarnings(options.Warnings)
-		options.Goal = service.Goal(*until)
+		options.Goal, options.WorkingCopy, options.Only = service.Goal(*until), *workingCopy, *only
 		ctx := signalContext(cmd.Context(), syscall.SIGHUP)
 		if err := runFlags.apply(ctx, &options, "command", args); err != nil {
 			return err
@@ -93,12 +103,15 @@ func host(ctx context.Context, options service.Options, conclude conclusion) (er
 		return err
 	}
 	defer func() { err = cmp.Or(err, s.Close()) }()
+	if err := narrow(ctx, s, options, console); err != nil {
+		return err
+	}
 	if err := s.CheckRepos(ctx); err != nil {
 		return err
 	}
 	for _, w := range s.Watchers() {
-		if len(options.Overlay) == 0 && w.HasUncommittedChanges(ctx) {
-			console.Say("warning: %s has uncommitted changes, which are not tested", report.Clean(w.WorkTree))
+		if len(options.Overlay) == 0 && !options.WorkingCopy && w.HasUncommittedChanges(ctx) {
+			console.Say(`warning: %s has uncommitted changes, which are not tested; "run --working-copy" tests them`, report.Clean(w.WorkTree))
 		}
 	}
 	stopNotice := context.AfterFunc(ctx, func() { console.Say("Stopping the tasks on this machine. Interrupt again to leave at once.") })
@@ -111,6 +124,25 @@ func host(ctx context.Context, options service.Options, conclude conclusion) (er
 	reporting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 	defer cancel()
 	return conclude(reporting, s, summary, console)
+}
+
+// narrow applies --working-copy and --only.
+func narrow(ctx context.Context, s *service.Service, options service.Options, console *progress.Console) (err error) {
+	if options.WorkingCopy {
+		console.WorkingCopy, err = s.TestWorkingCopy(ctx)
+		switch {
+		case err != nil:
+			return err
+		case console.WorkingCopy == "":
+			console.Say("The working copy has no uncommitted changes, so HEAD is tested")
+		default:
+			console.Say("Testing the working copy as %s", console.WorkingCopy.Short())
+		}
+	}
+	if len(options.Only) == 0 {
+		return nil
+	}
+	return s.RunOnly(ctx, options.Only)
 }
 
 // printOutcome prints the results of a run. The verdict becomes the exit status.

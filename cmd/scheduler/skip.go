@@ -63,7 +63,7 @@ func addSkipRuleCommand() *cobra.Command {
 			printNote("warning: the rule matches no task of any head")
 		}
 		return r.show(added, err, func(t *table) { printSkipRules(t, []*pb.SkipRule{added.SkipRule}) })
-	}).withRepo()
+	}).withRepoFlag("(default: all of them)")
 	flags := r.cmd.Flags()
 	flags.StringArrayVar(&request.TaskPatterns, "task", nil, "a regular `expression` that matches any part of a task's name; may be repeated")
 	flags.StringArrayVar(&request.Commits, "commit", nil, "a `hash`, or GOOD..BAD for the commits after GOOD up to BAD; may be repeated")

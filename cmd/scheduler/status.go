@@ -19,10 +19,14 @@ const maxListed = 10
 
 func statusCommand() *cobra.Command {
 	var check bool
+	var branch string
 	r := newRemoteCommand(&cobra.Command{
 		Use: "status", Short: "Say whether each branch passes, and who broke it",
 	}, func(ctx context.Context, r *remoteCommand, _ []string) error {
 		status, err := r.GetStatus(ctx, &pb.GetStatusRequest{Repo: r.repo})
+		if err == nil && r.cmd.Flags().Changed("branch") {
+			err = keepBranch(status, strings.TrimPrefix(branch, "refs/heads/"))
+		}
 		err = r.show(status, err, func(t *table) {
 			for i, repo := range status.Repos {
 				if i > 0 {
@@ -43,8 +47,25 @@ func statusCommand() *cobra.Command {
 		}
 		return err
 	}).withRepo()
-	r.cmd.Flags().BoolVar(&check, "check", false, "exit with 1 unless every job passes at the main branch's head")
+	r.cmd.Flags().BoolVar(&check, "check", false, "exit with 1 unless every job passes at the head of the main branch, or of --branch")
+	r.cmd.Flags().StringVar(&branch, "branch", "", "show only the branch with this `name`")
+	r.completeFlag("branch", branchNames)
 	return r.cmd
+}
+
+// keepBranch removes all other branches from a status, and the repositories that lack the branch. A repository that
+// cannot be read stays, since it may have the branch.
+func keepBranch(status *pb.GetStatusResponse, branch string) error {
+	var others []string
+	for _, repo := range status.Repos {
+		others = append(others, mapToStrings(repo.Heads, (*pb.Head).GetBranch)...)
+		repo.Heads = slices.DeleteFunc(repo.Heads, func(head *pb.Head) bool { return head.Branch != branch })
+	}
+	status.Repos = slices.DeleteFunc(status.Repos, func(repo *pb.Repo) bool { return len(repo.Heads) == 0 && repo.Error == "" })
+	if len(status.Repos) == 0 {
+		return fmt.Errorf("the service watches no branch %q with recent commits; it has %s", branch, joinFirstFew(slices.Compact(slices.Sorted(slices.Values(others)))))
+	}
+	return nil
 }
 
 func printRepo(t *table, repo *pb.Repo) {
@@ -78,6 +99,9 @@ func printRepo(t *table, repo *pb.Repo) {
 				t.line("    %s", format.Claim(c))
 			}
 		}
+		for _, f := range head.AllowedFailures[:min(len(head.AllowedFailures), maxListed)] {
+			t.line("  %s (allowed to fail): %s", format.Failing(f), describeCulprit(f.Culprit))
+		}
 		if jobs := format.UnfinishedJobs(head); len(jobs) > 0 {
 			t.line(`  %s could not finish; "scheduler why" gives the cause`, joinFirstFew(mapToStrings(jobs, (*pb.Job).GetName)))
 		}
@@ -87,7 +111,7 @@ func printRepo(t *table, repo *pb.Repo) {
 		for _, o := range head.Obstacles[:min(len(head.Obstacles), maxListed)] {
 			t.line("  %s cannot run: %s", o.Task, o.Cause)
 		}
-		if more := max(0, len(breaks)-maxListed) + max(0, len(head.Obstacles)-maxListed); more > 0 {
+		if more := max(0, len(breaks)-maxListed) + max(0, len(head.AllowedFailures)-maxListed) + max(0, len(head.Obstacles)-maxListed); more > 0 {
 			t.line("  and %d more", more)
 		}
 	}

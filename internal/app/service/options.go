@@ -55,6 +55,9 @@ type Options struct {
 	OnBisection func(*bisect.State)
 	// Overlay names the files and folders of the working copy that are laid over every commit.
 	Overlay []string
+	// WorkingCopy asks for TestWorkingCopy, and Only holds the texts for RunOnly. The caller calls those after Open.
+	WorkingCopy bool
+	Only        []string
 	// Fresh ignores the results of earlier runs.
 	Fresh bool
 	// DryRun logs what would be triggered, and changes neither an executor nor the store.

@@ -31,6 +31,9 @@ const (
 // Console is a loop.Observer for a person who is waiting for a run. It prints a line for each attempt that finishes. On a
 // terminal it also keeps a footer below those lines, which shows the running attempts and is redrawn in each frame.
 type Console struct {
+	// WorkingCopy is the commit that stands for the uncommitted changes, if those are tested. Set it before the run starts.
+	WorkingCopy types.CommitID
+
 	out io.Writer
 	// style is called for each frame, because a terminal can be resized.
 	style func() report.Style
@@ -212,7 +215,7 @@ func (c *Console) Task(t types.Task) {
 func (c *Console) Findings(culprits []planner.Culprit, _ []planner.Obstacle) {
 	var headlines []string
 	for _, culprit := range culprits {
-		headlines = append(headlines, report.Clean(culprit.Headline()))
+		headlines = append(headlines, report.Headline(culprit, c.WorkingCopy))
 	}
 	added, _ := c.culprits.update(headlines)
 	for _, headline := range added {

@@ -29,6 +29,8 @@ type TasksFile struct {
 	WorkingCopy string
 	// imageWarnings are added to Warnings for the pools that cannot run containers.
 	imageWarnings map[types.Pool]document.Problem
+	// whole is set if File has only some of its tasks.
+	whole *spec.File
 }
 
 // ReadTasksFile reads a tasks file and its includes from disk, and marks it as one that no commit holds. The error is
@@ -104,8 +106,10 @@ type fileCache struct {
 	mirror  *repo.Mirror
 	options Options
 
-	// mutex guards the maps. The callers of at hold it.
+	// mutex guards the fields below. The callers of at hold it.
 	mutex sync.Mutex
+	// only holds the texts that were given to KeepOnly.
+	only []string
 	// keys says which file each commit has. It holds nil for a commit that has none.
 	keys map[types.CommitID]*TasksFile
 	// parsed holds the versions of each file, oldest first. A file without includes has one.
@@ -188,7 +192,7 @@ func (c *fileCache) read(ctx context.Context, commit types.CommitID) (*TasksFile
 	if tree.failure != nil {
 		return nil, tree.failure
 	}
-	file = c.options.adapt(file)
+	file = c.narrow(c.options.adapt(file))
 	c.parsed[key] = append(c.parsed[key], parsedFile{file, tree.answers})
 	return file, nil
 }

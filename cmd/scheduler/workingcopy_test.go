@@ -24,8 +24,8 @@ func (p *project) runForText(wantStatus int, args ...string) string {
 func TestRunTestsTheWorkingCopy(t *testing.T) {
 	p := newProject(t)
 	p.Write(files{
-		"tasks.yaml":   "include: ci/*.yaml\ndefaults: {max_attempts: 1, working_directory: src}",
-		"ci/test.yaml": "tasks: {test: {script: ['cat state | grep -q good && true', echo done]}, deploy: {script: exit 1, head_only: true}}",
+		"tasks.yaml":   "include: ci/*.yaml\ndefaults: {max_attempts: 1}",
+		"ci/test.yaml": "tasks: {test: {script: ['cat src/state | grep -q good && true', echo done]}, deploy: {script: exit 1, head_only: true}}",
 		"src/state":    "good",
 	})
 	expectText(t, p.runForText(0, "--working-copy"), "Uncommitted changes in the working copy", "1 job with a head_only task did not run")
@@ -38,7 +38,7 @@ func TestRunTestsTheWorkingCopy(t *testing.T) {
 	p.Write(files{"ci/new.yaml": "tasks: {new: {script: 'true'}}"})
 	r := p.run(1, "--working-copy")
 	assert.Equal(t, "the culprit", r.Culprits[0].Commits, []types.CommitID{culprit})
-	assert.Equal(t, "an untracked include has run", slices.Contains(r.outcomes(), "new SUCCESS "), true)
+	assert.Equal(t, "an untracked include has run", slices.Contains(r.outcomes(), "new SUCCESS exit"), true)
 
 	// A pass of the working copy says nothing about HEAD.
 	p.Write(files{"src/state": "good again"})
@@ -61,9 +61,11 @@ jobs:
   nightly: {tasks: [soak, deploy], trigger: nightly}
 `})
 	r := p.run(0, "--only", "test[os=b]", "--only", "soak", "--only", "build", "--only", "deploy")
-	assert.Equal(t, "the tasks", r.outcomes(), []string{"build SUCCESS ", "soak SUCCESS ", "test[os=b] SUCCESS "})
+	assert.Equal(t, "the tasks", r.outcomes(), []string{"build SUCCESS exit", "soak SUCCESS exit", "test[os=b] SUCCESS exit"})
 	// The whole job has the name of a task that has passed, and must not take over that verdict.
-	assert.Equal(t, "the tasks of a whole run", len(p.run(1).Tasks), 5)
+	assert.Equal(t, "the tasks of a whole run", slices.Compact(p.run(1).outcomes()), []string{
+		"build SUCCESS exit", "lint FAILURE exit", "soak SUCCESS exit", "test[os=a] SUCCESS exit", "test[os=b] SUCCESS exit",
+	})
 	for name, want := range map[string]string{"tset": `did you mean "test"?`, "test[os=c]": "there are test[os=a], test[os=b]", "nightly": "that is a job"} {
 		expectText(t, p.runForText(2, "--only", name), want)
 	}

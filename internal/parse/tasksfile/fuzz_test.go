@@ -20,6 +20,7 @@ func FuzzParse(f *testing.F) {
 	fuzz.Cost = 3
 	fuzz.Add(matrixTasks, false)
 	fuzz.Add(everyKey, false)
+	fuzz.Add(matrixWithInclude, false)
 	fuzz.Add("tasks:\n  a: {command: x, outputs: [out/a]}\n  b: {command: y, dependencies: [a]}\njobs:\n  j: {tasks: [b], trigger: 'cron: 0 3 * * 1-5'}\n", false)
 	fuzz.Add(`{"tasks": {"a": {"command": ["x"], "caches": [null]}}, "jobs": {"j": {"tasks": ["a"]}}}`, true)
 	fuzz.Fuzz(func(t *testing.T, text string, isJSON bool) {

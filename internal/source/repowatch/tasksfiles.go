@@ -65,28 +65,35 @@ func parse(source tasksfile.Source, data []byte, defaultPool types.Pool) *TasksF
 	return &TasksFile{File: result.File, Err: err, Warnings: result.Warnings, imageWarnings: result.ImageWarnings}
 }
 
-// withImageWarnings returns the file with a warning added for each of these pools in which a task names an image. It
-// returns a copy, since several repositories may share one file. f may be nil.
-func (f *TasksFile) withImageWarnings(poolsWithoutImages []types.Pool) *TasksFile {
-	if f == nil || len(f.imageWarnings) == 0 {
+// withImageWarnings returns the file with a warning added for each pool that ignores the image which a task names. It
+// returns a copy, since several repositories may share one file.
+func (f *TasksFile) withImageWarnings(pools map[types.Pool]spec.Containers) *TasksFile {
+	if len(f.imageWarnings) == 0 {
 		return f
 	}
 	warned := *f
-	for _, pool := range poolsWithoutImages {
-		if warning, found := f.imageWarnings[pool]; found {
-			warned.Warnings = append(slices.Clip(warned.Warnings), warning)
+	for _, pool := range slices.Sorted(maps.Keys(f.imageWarnings)) {
+		if rules, known := pools[pool]; known && rules.IgnoreImages() {
+			warned.Warnings = append(slices.Clip(warned.Warnings), f.imageWarnings[pool])
 		}
 	}
 	return &warned
 }
 
-// adapt applies the options to a tasks file, which may be nil. With an overlay it changes the file, which no other
-// watcher may then use.
+// adapt applies the options to a tasks file, which may be nil. With an overlay or MarkContained it changes the file,
+// which no other watcher may then use.
 func (o Options) adapt(f *TasksFile) *TasksFile {
 	if f != nil && f.File != nil && o.Overlay != (types.Digest{}) {
 		f.File.MarkOverlaid(o.Overlay)
 	}
-	return f.withImageWarnings(o.PoolsWithoutImages)
+	if f == nil || o.Containers == nil {
+		return f
+	}
+	pools := o.Containers()
+	if f.File != nil && o.MarkContained {
+		f.File.MarkContained(pools)
+	}
+	return f.withImageWarnings(pools)
 }
 
 // fileKey identifies a tasks file by its path in the commit and by its content.

@@ -44,8 +44,16 @@ func manualPages() (pages []string) {
 }
 
 func TestTheManualsFilesAreValid(t *testing.T) {
+	// A block that starts with a comment such as "# ci/web.yaml" is a file that the examples may include.
+	dir := t.TempDir()
+	for _, page := range manualPages() {
+		for _, text := range codeBlocks(page, "yaml") {
+			if name := regexp.MustCompile(`^# (\w+/[\w/.-]+\.yaml)\n`).FindStringSubmatch(text); name != nil {
+				gittest.WriteFiles(t, dir, files{name[1]: text})
+			}
+		}
+	}
 	expect := func(what, command, text, want string) {
-		dir := t.TempDir()
 		gittest.WriteFiles(t, dir, files{"example": text})
 		out, err := exec.Command("scheduler", append(strings.Fields(command), filepath.Join(dir, "example"))...).CombinedOutput()
 		if err != nil || !strings.Contains(string(out), want) || strings.Contains(string(out), "warning") {

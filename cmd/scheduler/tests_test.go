@@ -61,6 +61,7 @@ func TestTestsAndMutesOfSeveralRepositoriesAreToldApart(t *testing.T) {
 	lib := filepath.Join(p.shared, "lib.git")
 	other.Git("clone", "-q", "--bare", ".", lib)
 	s := p.serve("repos: [{url: " + p.Dir + "}, {url: " + lib + "}]")
+	s.Dir = p.shared // Outside the repositories, a command is about both.
 	proctest.Eventually(t, "both have failed", func() bool { return strings.Contains(s.runClient(0, "tests", "--json"), `"total_failing":2`) })
 
 	s.expect(0, "tests", `cart +unit of app `, `cart +unit of lib `)

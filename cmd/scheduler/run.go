@@ -79,7 +79,7 @@ wrong call, file or configuration, or no tasks at all.`,
 			if err != nil {
 				return err
 			}
-			outcome.Interrupted = ctx.Err() != nil
+			outcome.Interrupted, outcome.WorkingCopy = ctx.Err() != nil, console.WorkingCopy
 			return printOutcome(outcome, console, flags.json)
 		})
 		return cmp.Or(context.Cause(ctx), err)

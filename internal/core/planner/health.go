@@ -18,6 +18,8 @@ type Health struct {
 	Passed int
 	// Canceled names the jobs that somebody canceled at the head.
 	Canceled []types.JobName
+	// Standing holds the head's finished jobs whose results stand from earlier commits, by their tasks' paths.
+	Standing []types.Job
 	// Verdicts holds, for each of the head's jobs, its newest finished run on the branch, if it has one.
 	Verdicts []types.Job
 	// Failures are the head's tasks whose newest result on the branch is a failure.
@@ -102,6 +104,9 @@ func (h *Health) countJob(head *window.Commit, j *spec.Job) {
 		return // it is head-only, and a newer commit takes its place
 	}
 	h.Jobs++
+	if status.Done() && status != types.JobCanceled && head.JobOrigin(j) != head {
+		h.Standing = append(h.Standing, head.Job(j))
+	}
 	switch status {
 	case types.JobSuccess:
 		h.Passed++
@@ -123,7 +128,7 @@ func (h *Health) addVerdict(j *spec.Job, line []*window.Commit) {
 		if status := c.EffectiveStatus(there); status.Done() && status != types.JobCanceled {
 			job := c.Job(there)
 			job.Status = status
-			h.Verdicts = append(h.Verdicts, job)
+			h.Verdicts = append(h.Verdicts, c.AtOrigin(job))
 			return
 		}
 	}

@@ -122,6 +122,7 @@ func (h *triggerHandler) submit(ctx context.Context, state types.RepoState, refs
 	if err != nil {
 		return nil, err
 	}
+	file = h.repos.forChange(ctx, state, file)
 	selected, err := selectJobs(file, state.Commit, refs.Target, names)
 	if err != nil {
 		return nil, err

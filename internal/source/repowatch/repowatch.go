@@ -95,6 +95,7 @@ type Watcher struct {
 	*repo.Mirror
 	options Options
 	files   *fileCache
+	paths   pathCache
 
 	// The goroutine that polls owns the fields of this group.
 	graph history.Graph

@@ -46,6 +46,10 @@ func (w *Watcher) update(ctx context.Context, refs *repo.Refs) error {
 		return err
 	}
 	w.warnOfUnwatchedBranches(snapshot)
+	if lookBack := w.paths.lookBackFor(snapshot, &w.graph, w.query(heads, main, now)); lookBack != w.paths.lookBack {
+		w.paths.lookBack = lookBack
+		return w.update(ctx, refs)
+	}
 	if window.Truncated && !w.window.Truncated {
 		w.options.Log.Warn(fmt.Sprintf("the window is cut to its newest %d commits", history.MaxCommits))
 	}
@@ -102,7 +106,7 @@ func (w *Watcher) newSnapshot(ctx context.Context, window history.Window, branch
 		}
 		snapshot.Commits = append(snapshot.Commits, commit)
 	}
-	return snapshot, nil
+	return snapshot, w.paths.markUntouched(ctx, w, snapshot)
 }
 
 // readGraph adds the new commits to the graph. After a force push or the deletion of a branch, it also removes the
@@ -126,7 +130,7 @@ func (w *Watcher) query(heads map[types.CommitID]bool, main types.CommitID, now 
 	if w.bad != "" {
 		return history.Query{Branches: []history.Branch{{Head: w.bad, MinCommits: cmp.Or(window.Commits, math.MaxInt)}}, After: w.good, Main: main}
 	}
-	q := history.Query{Main: main, KeepPast: w.options.KeepPast}
+	q := history.Query{Main: main, KeepPast: w.options.KeepPast, MinPast: w.paths.lookBack}
 	if window.Period > 0 {
 		q.Since = now.Add(-window.Period)
 	}

@@ -50,6 +50,7 @@ func (l *line) requirements() []*requirement {
 			required[number] = l.require(list, file, touched)
 		}
 	}
+	l.leaveOutUntouched(required)
 	l.keepTrustApart(required)
 	return required
 }

@@ -62,6 +62,9 @@ func (p *Pod) taskArgs(program []string) []string {
 // serviceArgs returns the call that creates a service's container.
 func (p *Pod) serviceArgs(s *service) []string {
 	args := append(p.host.createArgs(s.container), "--network=container:"+p.name, "--cap-drop=MKNOD", "--cap-drop=NET_RAW")
+	if hosts := p.hostsFile(); hosts != "" {
+		args = append(args, "--hostname", string(s.Name), "--mount", mountOption(hosts, "/etc/hosts", "readonly", "relabel=shared"))
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.Environment)) {
 		args = append(args, "--env", name+"="+s.Environment[name])
 	}

@@ -34,6 +34,8 @@ type Spec struct {
 	// Folders and ReadOnlyFiles are all that the command's container has of this machine. They have the same paths in
 	// it, so that an absolute symlink means the same on both sides.
 	Folders, ReadOnlyFiles []string
+	// ScratchDir is a folder in which the pod may write a file of its own. No container may have it.
+	ScratchDir string
 	// Resources limits the command's container.
 	Resources types.Resources
 	// NoNetwork leaves the containers with only the loopback interface that they share.
@@ -89,6 +91,9 @@ func (h *Host) NewPod(spec Spec) *Pod {
 func (p *Pod) Start(ctx context.Context) error {
 	if err := p.startSupervisor(ctx); err != nil {
 		return fmt.Errorf("start the task's container: %w", err)
+	}
+	if err := p.writeHostsFile(); err != nil {
+		return fmt.Errorf("name the services' hosts: %w", err)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, s := range p.services {

@@ -2,9 +2,12 @@ package container
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/workers/process"
@@ -29,6 +32,29 @@ type service struct {
 	filter     *process.LogFilter
 	log        bytes.Buffer
 	lastOutput tail
+}
+
+// hostsFile returns the path of the file that the services get as /etc/hosts, or "" if they need none. They usually share
+// that of the command's container, but Podman does not share the file of a container that has no network.
+func (p *Pod) hostsFile() string {
+	if p.host.engine.program != Podman || !p.spec.NoNetwork || len(p.services) == 0 {
+		return ""
+	}
+	return filepath.Join(p.spec.ScratchDir, "hosts")
+}
+
+func (p *Pod) writeHostsFile() error {
+	path := p.hostsFile()
+	if path == "" {
+		return nil
+	}
+	hosts := "127.0.0.1 localhost\n::1 localhost\n"
+	for _, s := range p.services {
+		// Many servers look up their own host name, which serviceArgs sets to the service's name.
+		hosts += "127.0.0.1 " + string(s.Name) + "\n"
+	}
+	// A service's user must be able to read the file, whatever the umask.
+	return cmp.Or(os.WriteFile(path, []byte(hosts), 0o644), os.Chmod(path, 0o644))
 }
 
 // startService starts a service, and waits until it is ready.

@@ -90,7 +90,7 @@ func (r *run) runInContainer(ctx context.Context, command process.Command) (proc
 		return process.Exit{}, new(mishap(types.ReasonSetupFailed, err))
 	}
 	spec := container.Spec{
-		Image: r.contained.images.task, Folders: folders, Resources: r.request.Resources, NoNetwork: r.request.NoNetwork,
+		Image: r.contained.images.task, Folders: folders, ScratchDir: r.slot.dir, Resources: r.request.Resources, NoNetwork: r.request.NoNetwork,
 		Services: r.contained.images.services, ReadyTimeout: cmp.Or(r.readyTimeout, defaultReadyTimeout), Secrets: command.Secrets,
 	}
 	if slices.Contains(command.Argv, r.slot.scriptCommand()) {

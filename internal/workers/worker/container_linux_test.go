@@ -107,6 +107,25 @@ func TestAContainerHasTheTasksFilesAndVariables(t *testing.T) {
 	assert.Equal(t, "what a task outside a container finds", f.output(again), "")
 }
 
+func TestACheckoutInAContainerNeedsNoMirror(t *testing.T) {
+	f, _ := newContainerFixture(t)
+	mirror := gittest.New(t)
+	commit := mirror.Commit("first", files{"file": "text\n"})
+	f.Checkout = func(_ context.Context, _ *types.TaskRequest, dir string) error {
+		mirror.Git("clone", "--quiet", "--shared", mirror.Dir, dir)
+		return nil
+	}
+	request := f.contained("cat file", nil)
+	request.Checkout, request.Outputs = &types.RepoState{Commit: commit}, []string{"."}
+	result := f.expect(request, types.ReasonExit)
+	assert.Equal(t, "the exit code", result.ExitCode, 0)
+	// The image has no git, so this machine's git reads what the container had.
+	mirror.Dir, commit = t.TempDir(), mirror.Head()
+	assert.Equal(t, "laying out", f.Store.Materialize(t.Context(), result.Outputs, mirror.Dir), nil)
+	assert.Equal(t, "the alternates", gittest.ReadFiles(t, filepath.Join(mirror.Dir, ".git/objects"))["info/alternates"], "")
+	assert.Equal(t, "the commit's file", mirror.Git("show", string(commit)+":file"), "text")
+}
+
 func TestAContainerIsKeptApartFromTheMachine(t *testing.T) {
 	f, podman := newContainerFixture(t)
 	gittest.WriteFiles(t, f.Dir, files{"token": "the worker's token"})

@@ -21,6 +21,7 @@ func (f fixture) serviceLog(result types.TaskResult, name string) string {
 
 func TestServicesAreReachedByTheirNames(t *testing.T) {
 	f, podman := newContainerFixture(t)
+	f.readyTimeout = time.Minute
 	// Like a database's image, this one has an entry point, a user and a volume of its own.
 	id := podman.MakeImage(t, "localhost/db:1", files{"serve": `#!/bin/sh
 		mkdir /tmp/www; echo "$GREETING $1 $(id -u)" >/tmp/www/index.html; exec httpd -f -vv -p 5432 -h /tmp/www`},
@@ -29,7 +30,7 @@ func TestServicesAreReachedByTheirNames(t *testing.T) {
 	request.NoNetwork, request.Secrets = true, map[string]string{"SECRET": "index.html"}
 	request.Services = []types.Service{
 		{Name: "db", Image: "db:1", Command: []string{"--flag"}, Environment: map[string]string{"GREETING": "two\nlines"}, Ready: []string{"wget", "-q", "--spider", "db:5432"}},
-		service("chatty", "seq 400000; exec nc -ll -p 7 -e true"),
+		service("chatty", "hostname -i >/dev/null && seq 400000 && exec nc -ll -p 7 -e true"),
 	}
 	result, log := f.run(request)
 	if result.Status != types.TaskSuccess || log != "two\nlines --flag 70\n" {

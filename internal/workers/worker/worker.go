@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/internal/base/retry"
+	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/workers/container"
 	"github.com/scheduler/scheduler/internal/workers/lifecycle"
@@ -254,6 +255,10 @@ func (r *run) prepare(ctx context.Context) (process.Command, error) {
 	}
 	if r.request.Checkout != nil {
 		err := r.Checkout(ctx, r.request, dir)
+		if err == nil && r.contained != nil {
+			// The checkout borrows its objects from a mirror, which a container cannot see.
+			err = repo.Dissociate(ctx, dir)
+		}
 		if err == nil && len(r.request.Outputs)+len(r.request.OutputPatterns) > 0 {
 			r.checkedOut, err = listCheckout(dir)
 		}

@@ -2,7 +2,10 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -51,4 +54,33 @@ tasks:
 	gittest.WriteFiles(t, p.shared, files{"config.yaml": fmt.Sprintf(config, p.Dir)})
 	p.run(0, "--until", "done", "--config", filepath.Join(p.shared, "config.yaml"))
 	assert.Equal(t, "turns", p.lines("turns"), strings.Fields(strings.Repeat("in out ", 6)))
+}
+
+func TestAServiceShowsAllowedFailuresAndTheHoldersOfLocks(t *testing.T) {
+	p := newProject(t)
+	p.Commit("tasks", files{"tasks.yaml": `
+tasks:
+  lint: {command: 'false', allow_failure: true, max_attempts: 1}
+  first: {command: 'until [ -e "$SHARED/go" ]; do sleep 0.01; done', lock: staging}
+  second: {command: 'true', lock: staging}`})
+	s := p.serve("{repos: [{url: " + p.Dir + "}], worker: {slots: 3}, culprit_search: false}")
+	s.awaitOutput("why second", `It waits for the lock "staging", which "first" at \w+ holds`)
+	s.awaitOutput("why lint", "It has allow_failure, so that fails no job")
+	gittest.WriteFiles(t, p.shared, files{"go": ""})
+	s.awaitOutput("status --check", `PASS.*\n.*with 1 allowed failure.\n +lint \(allowed to fail\)`)
+
+	page := func(path string, wants ...string) string {
+		response := assert.Must(http.Get(s.url + path))
+		defer response.Body.Close()
+		body := string(assert.Must(io.ReadAll(response.Body)))
+		for _, want := range wants {
+			if !strings.Contains(body, want) {
+				t.Errorf("%s lacks %q:\n%s", path, want, body)
+			}
+		}
+		return body
+	}
+	home := page("/", "main passes", "Failing, which is allowed", `aria-label="failed (allowed)"`)
+	task := page(regexp.MustCompile(`/tasks/[\w-]+`).FindString(home), "failed (allowed)")
+	page(regexp.MustCompile(`/jobs/[\w-]+`).FindString(task), "did not pass, which is allowed: lint", "lint: failed (allowed)")
 }

@@ -169,11 +169,12 @@ func TestOneStatusSumsUpTheJobs(t *testing.T) {
 	o := New(Options{BaseURL: "https://ci.test", Hosts: map[types.Repo]Host{"r": {Context: "ci"}}, Log: slog.New(slog.DiscardHandler)})
 	pass, open := types.Job{Status: types.JobSuccess}, types.Job{Status: types.JobInProgress}
 	for want, jobs := range map[string][]types.Job{
-		"success 1 of 2 jobs passed":                        {pass, {Status: types.JobCanceled}},
-		"error Canceled: b":                                 {pass, {Name: "b", Status: types.JobCanceled, CanceledBy: types.TheScheduler}},
-		"pending Testing":                                   {pass, open},
-		"error Could not finish: b":                         {open, {Name: "b", Status: types.JobMishap}},
-		"failure Failed: " + strings.Repeat("é", 991) + "…": {open, {Name: types.JobName(strings.Repeat("é", 2000)), Status: types.JobFailure}},
+		"success 1 of 2 jobs passed": {pass, {Status: types.JobCanceled}},
+		"error Canceled: b":          {pass, {Name: "b", Status: types.JobCanceled, CanceledBy: types.TheScheduler}},
+		"pending Testing":            {pass, open},
+		"success 2 of 2 jobs passed, with allowed failures in b": {pass, {Name: "b", Status: types.JobSuccess, Detail: "did not pass, which is allowed: lint"}},
+		"error Could not finish: b":                              {open, {Name: "b", Status: types.JobMishap}},
+		"failure Failed: " + strings.Repeat("é", 991) + "…":      {open, {Name: types.JobName(strings.Repeat("é", 2000)), Status: types.JobFailure}},
 	} {
 		notice, _ := o.Report(types.RepoState{Repo: "r", Commit: "c", Patch: types.Patch{Ref: "refs/x"}}, jobs)
 		var s githost.Status

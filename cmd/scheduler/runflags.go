@@ -62,6 +62,9 @@ func (f *runFlags) apply(ctx context.Context, options *service.Options, name typ
 			return err
 		}
 	}
+	if len(argv) > 0 && f.set.Changed("containers") && options.Pools[0].Limits.Containers.Image == "" {
+		return errors.New("--containers needs --image, which says in which image the command runs")
+	}
 	if len(argv) > 0 {
 		command := service.Command{Name: name, Argv: argv, Timeout: f.timeout, Reports: f.reports, Rerun: f.rerun, Measures: f.measures}
 		options.Tasks, err = service.CommandTasks(ctx, command, options.Config)

@@ -227,11 +227,6 @@ func watchOptions(o Options, r config.Repo, origin repo.Origin) (options repowat
 		Branches: r.Branches, FollowHead: o.Goal != Forever, Window: o.Window, KeepPast: o.Goal == Forever,
 		Override: o.Tasks, DefaultPool: o.Pools[0].Name, CheckoutName: r.CheckoutName, Interval: r.PollInterval, Now: time.Now, Log: o.Log,
 	}
-	for _, p := range o.Pools {
-		if p.Kubernetes == nil {
-			options.PoolsWithoutImages = append(options.PoolsWithoutImages, p.Name)
-		}
-	}
 	if o.Goal == Forever {
 		options.Unwatched = r.LastGreen
 		options.TryRefs, options.TryMerge = r.TryRefs, r.TryMerge

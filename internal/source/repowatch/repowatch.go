@@ -73,8 +73,6 @@ type Options struct {
 	Overlay types.Digest
 	// DefaultPool is the pool of the tasks that name none.
 	DefaultPool types.Pool
-	// PoolsWithoutImages names the pools that cannot run containers. A task that names an image there gets a warning.
-	PoolsWithoutImages []types.Pool
 	// Containers, if set, returns each pool's present rules for containers. A task whose image has no effect gets a warning.
 	Containers func() map[types.Pool]spec.Containers
 	// MarkContained makes results count only if they come from the container in which their task would run now.

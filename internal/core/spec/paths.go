@@ -37,17 +37,39 @@ func (f *File) PathRules() *PathRules {
 	r := &PathRules{file: f, order: Closure(f.Tasks...), filtered: make(TaskSet, len(f.Tasks)), definitions: make([]types.Fingerprint, len(f.Tasks))}
 	for _, t := range r.order {
 		r.filtered[t.Index] = len(t.Paths) > 0 && !slices.ContainsFunc(t.Needs, r.isUnfilteredInput)
-		var needs []types.TaskName
-		for _, need := range t.Needs {
-			needs = append(needs, need.Name)
-		}
-		r.definitions[t.Index] = fingerprint(struct {
-			Task     *Task
-			Needs    []types.TaskName
-			External types.Fingerprint
-		}{t, needs, t.Definition})
+		r.definitions[t.Index] = definitionOf(t)
 	}
 	return r
+}
+
+// definitionOf hashes all that a tasks file says about a task. That includes what decides whether the task must pass,
+// since a change that makes a failing task count has to be tested as much as one that breaks it.
+func definitionOf(t *Task) types.Fingerprint {
+	type use struct {
+		Job          types.JobName
+		Trigger      Trigger
+		Branches     []string
+		GuardsMerges bool
+	}
+	var uses []use
+	for _, j := range t.Jobs {
+		u := use{Job: j.Name, Trigger: j.Trigger, GuardsMerges: j.InQueue != nil && !j.InQueue.Experimental}
+		if j.Branches != nil {
+			u.Branches = append([]string{}, j.Branches.Patterns()...)
+		}
+		uses = append(uses, u)
+	}
+	var needs []types.TaskName
+	for _, need := range t.Needs {
+		needs = append(needs, need.Name)
+	}
+	return fingerprint(struct {
+		Task         *Task
+		Needs        []types.TaskName
+		External     types.Fingerprint
+		AllowFailure bool
+		Uses         []use
+	}{t, needs, t.Definition, t.AllowFailure, uses})
 }
 
 // HandsOnOutputs reports whether the task gives files to the tasks that depend on it.
@@ -108,8 +130,12 @@ func (f *File) ForChange(untouched TaskSet) *File {
 	return &narrowed
 }
 
-// NothingToRun is the Detail of a try job from which ForChange has taken every task.
-const NothingToRun = "not run: the change touches none of its paths"
+const (
+	// TouchesNone is part of the Detail of each try job from which ForChange has taken a task.
+	TouchesNone = "the change touches none of"
+	// NothingToRun is the whole Detail of a job from which it has taken all.
+	NothingToRun = "not run: " + TouchesNone + " its paths"
+)
 
 // DescribeLeftOut says which tasks ForChange has taken out of a job, in words for the job's Detail. It is empty if
 // there are none.
@@ -132,5 +158,5 @@ func (f *File) DescribeLeftOut(j *Job) string {
 	if len(names) > maxNamed {
 		names[maxNamed] = "and others"
 	}
-	return "not run, because the change touches none of their paths: " + strings.Join(names, ", ")
+	return "not run, because " + TouchesNone + " their paths: " + strings.Join(names, ", ")
 }

@@ -26,3 +26,14 @@ func jobDetail(j *types.Job) string {
 	}
 	return strings.TrimPrefix(j.Detail+"; the result stands from commit "+j.StandsFrom.Short(), "; ")
 }
+
+// whyNoAttempt explains a task that has no attempt in a job that has ended, and that the planner no longer tracks.
+func whyNoAttempt(job *types.Job) string {
+	switch {
+	case job.StandsFrom != "" && job.Status != types.JobCanceled:
+		return "Nothing in its paths has changed since commit " + job.StandsFrom.Short() + ", so the result stands from there."
+	case job.Status == types.JobSuccess && strings.Contains(job.Detail, spec.TouchesNone):
+		return "It did not run, because the change touches none of its paths."
+	}
+	return "The job ended before it ran."
+}

@@ -22,7 +22,7 @@ func (p *pathCache) lookBackFor(snapshot *Snapshot, graph *history.Graph, q hist
 	if !q.KeepPast || len(p.untouched) == 0 {
 		return 0
 	}
-	needed := parentsOfOrigins(snapshot.Commits)
+	needed := neededBefore(snapshot.Commits)
 	for _, lookBack := range lookBacks {
 		q.MinPast = lookBack
 		found := 0
@@ -38,10 +38,12 @@ func (p *pathCache) lookBackFor(snapshot *Snapshot, graph *history.Graph, q hist
 	return slices.Max(lookBacks)
 }
 
-// parentsOfOrigins starts from each commit just before the window, and follows each of its tasks back through the commits
-// that leave it untouched. It returns the parents of the commits where that ends. Only with those is it known that a
-// commit has changed the task's paths.
-func parentsOfOrigins(commits []planner.Commit) map[types.CommitID]bool {
+// neededBefore starts from each commit just before the window, and follows each of its tasks back through the commits
+// that leave it untouched. It returns the commits on the way, and the parents of the last. Only with those is it known
+// that this one has changed the task's paths.
+//
+// Any window that has all of these commits gives the same answer, so lookBackFor cannot go round in circles.
+func neededBefore(commits []planner.Commit) map[types.CommitID]bool {
 	byID, isBeforeWindow := make(map[types.CommitID]*planner.Commit, len(commits)), map[types.CommitID]bool{}
 	for i, c := range commits {
 		byID[c.ID] = &commits[i]
@@ -51,31 +53,31 @@ func parentsOfOrigins(commits []planner.Commit) map[types.CommitID]bool {
 			}
 		}
 	}
-	parents := map[types.CommitID]bool{}
+	needed := map[types.CommitID]bool{}
 	for id := range isBeforeWindow {
-		c := byID[id]
-		if c.File == nil {
+		if !byID[id].File.HasPaths() {
 			continue
 		}
-		for _, t := range c.File.Tasks {
-			if len(t.Paths) == 0 {
-				continue
-			}
-			for _, parent := range originOf(c, t, byID).Parents {
-				parents[parent] = true
+		for _, t := range byID[id].File.Tasks {
+			if len(t.Paths) > 0 {
+				addWayToOrigin(needed, byID[id], t, byID)
 			}
 		}
 	}
-	return parents
+	return needed
 }
 
-func originOf(c *planner.Commit, t *spec.Task, byID map[types.CommitID]*planner.Commit) *planner.Commit {
+func addWayToOrigin(needed map[types.CommitID]bool, c *planner.Commit, t *spec.Task, byID map[types.CommitID]*planner.Commit) {
 	for {
+		needed[c.ID] = true
 		i := slices.IndexFunc(c.Untouched, func(untouched spec.TaskSet) bool { return untouched.Has(t) })
 		if i < 0 {
-			return c
+			break
 		}
 		c = byID[c.Parents[i]]
 		t = c.File.Task(t.Name)
+	}
+	for _, parent := range c.Parents {
+		needed[parent] = true
 	}
 }

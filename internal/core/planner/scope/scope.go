@@ -160,7 +160,7 @@ func (s *Scope) Attempts() iter.Seq[*Attempt] {
 func (s *Scope) Unneeded(j *spec.Job, needed func(*spec.Task) bool) (attempts []*Attempt) {
 	for _, t := range j.Tasks {
 		for _, a := range s.Runs(t).attempts {
-			if !a.Status.Done() && a.ForcedJob == s.forcedJob && !needed(t) {
+			if !a.Status.Done() && a.ForcedJob == s.forcedJob && a.Commit == s.state.Commit && !needed(t) {
 				attempts = append(attempts, a)
 			}
 		}

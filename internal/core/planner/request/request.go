@@ -211,10 +211,10 @@ func (r *Request) settleJob(now time.Time, job *types.Job) {
 		r.noteFailedMerge(job)
 	}
 	r.set.changes.SetJobStatus(now, job, status)
-	r.noteLeftOut(job)
 	if status == types.JobSuccess {
 		job.Detail = r.AllowedFailureDetail(r.Definition(job))
 	}
+	r.noteLeftOut(job)
 	if status.Done() {
 		r.set.changes.AddOutcome(job.ID, r.Outcome(r.Definition(job)))
 	}

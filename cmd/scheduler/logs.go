@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 
@@ -159,34 +158,4 @@ func mostRelevantTask(all []*pb.Explanation) *pb.Explanation {
 		}
 	}
 	return all[len(all)-1]
-}
-
-func outputsCommand() *cobra.Command {
-	r := newRemoteCommand(&cobra.Command{
-		Use: "outputs TASK [FILE]", Short: "List a task's output files, or print one", Args: wantArgs(1, 2, "a task's name or ID, and at most one file"),
-		Example: "  scheduler outputs build\n  scheduler outputs build out/app > app",
-	}, func(ctx context.Context, r *remoteCommand, args []string) error {
-		id, err := r.findAttempt(ctx, args[0], false, "")
-		if err != nil {
-			return err
-		}
-		if len(args) == 2 {
-			stream, err := r.ReadOutput(ctx, &pb.ReadOutputRequest{TaskId: id, Path: args[1]})
-			return printChunks(r, stream, err, (*pb.ReadOutputResponse).GetData)
-		}
-		files, _, err := fetchPages(0, "", func(size int32, token string) ([]*pb.Output, string, error) {
-			page, err := r.ListOutputs(ctx, &pb.ListOutputsRequest{TaskId: id, PageSize: size, PageToken: token})
-			return page.GetOutputs(), page.GetNextPageToken(), err
-		})
-		return r.show(&pb.ListOutputsResponse{Outputs: files}, err, func(t *table) {
-			printList(t, files, "The task has left no files.", "SIZE|FILE", func(f *pb.Output) []string {
-				if f.Target != "" {
-					return []string{"link", f.Path + " -> " + f.Target}
-				}
-				return []string{humanize.IBytes(uint64(f.SizeBytes)), f.Path}
-			})
-		})
-	}).withCommit(commitFlagUsage).completeArgs(taskNames)
-	r.noTimeout = true
-	return r.cmd
 }

@@ -68,6 +68,13 @@ func (s *Service) Outcome(ctx context.Context, summary *loop.Summary) (*report.O
 		Outages: summary.Outages,
 	}
 	outcome.Suspects, outcome.EvidenceOf = summary.Suspects, summary.EvidenceOf
+	outcome.CopyOutputs = func(task *types.Task) string {
+		dir, err := s.copyOutputs(ctx, task)
+		if err != nil {
+			s.Log.Warn("cannot copy a task's outputs", "task", task.Name, "error", err)
+		}
+		return dir
+	}
 	outcome.ServiceLogPaths = func(task *types.Task) map[types.ServiceName]string {
 		paths, err := s.logs.ServiceFiles(task, s.builder.blobs)
 		if err != nil {

@@ -124,9 +124,12 @@ func (p *printer) writeUnexplained(g *grid) {
 	}
 }
 
-// writeEvidence shows why an attempt has not passed, and says where the logs of its services are.
+// writeEvidence shows why an attempt has not passed, and says where its outputs and the logs of its services are.
 func (p *printer) writeEvidence(g *grid, t *types.Task, tests []types.TestName) {
 	p.writeEnding(g, t, tests)
+	if dir := p.outputsOf(t); dir != "" {
+		p.printf("    Its outputs are in %s\n", Clean(dir))
+	}
 	logs := p.serviceLogsOf(t)
 	for _, service := range slices.Sorted(maps.Keys(logs)) {
 		p.printf("    The log of its service %s is %s\n", Clean(string(service)), Clean(logs[service]))

@@ -54,6 +54,8 @@ type taskJSON struct {
 	Tests        *types.TestSummary   `json:"tests,omitempty"`
 	AllowFailure bool                 `json:"allow_failure,omitempty"`
 	Lock         types.LockName       `json:"lock,omitempty"`
+	// Outputs is a folder with the outputs of an attempt that has not passed, at a head or at a culprit.
+	Outputs string `json:"outputs,omitempty"`
 	// ServiceLogs has the path of each service's log, unless the attempt has passed.
 	ServiceLogs map[types.ServiceName]string `json:"service_logs,omitempty"`
 }
@@ -84,7 +86,7 @@ func (o *Outcome) Document() Document {
 				Status: t.Status, Reason: t.Reason, Detail: t.Detail, ExitCode: t.ExitCode, Blamelist: notNil(t.Blamelist),
 				Pool: t.Pool, Machine: t.Machine, MemoryBytes: t.Resources.MemoryBytes, PeakMemoryBytes: t.PeakMemoryBytes, ReusedFrom: t.ReusedFrom, Log: o.LogPath(t),
 				Created: t.Created, Started: t.Started, Finished: t.Finished, OnlyTests: t.OnlyTests, Tests: t.Tests,
-				AllowFailure: t.AllowFailure, Lock: t.Lock, ServiceLogs: o.serviceLogsOf(t),
+				AllowFailure: t.AllowFailure, Lock: t.Lock, ServiceLogs: o.serviceLogsOf(t), Outputs: o.outputsAtHeadOrCulprit(t),
 			})
 		}
 		for _, use := range r.Snapshot.Uses() {

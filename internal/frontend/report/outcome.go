@@ -28,6 +28,8 @@ type Outcome struct {
 	WorkingCopy types.CommitID
 	// LogPath returns the path of an attempt's log file.
 	LogPath func(*types.Task) string
+	// CopyOutputs, if set, copies an attempt's outputs to a folder, and returns its path or "".
+	CopyOutputs func(*types.Task) string
 	// ServiceLogPaths, if set, returns the path of a log file for each of an attempt's services.
 	ServiceLogPaths func(*types.Task) map[types.ServiceName]string
 	// EvidenceOf returns the attempt that shows the failure of a culprit with tests.

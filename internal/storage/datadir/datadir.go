@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -23,6 +24,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/storage/retention"
+	"github.com/scheduler/scheduler/types"
 )
 
 // DatabaseName is the name of the SQLite file in a data folder.
@@ -185,15 +187,26 @@ func (d *Dir) Blobs() string { return filepath.Join(d.files, "blobs") }
 // Logs holds the attempts' logs.
 func (d *Dir) Logs() string { return filepath.Join(d.files, "logs") }
 
-// LogFiles lists the logs of tasks and of prepare commands, for a sweep.
+// outputsCopies is the folder in Logs that holds each OutputsCopy.
+const outputsCopies = "outputs"
+
+// OutputsCopy is the folder to which a run copies the outputs of an attempt that did not pass.
+func (d *Dir) OutputsCopy(attempt types.TaskID) string {
+	return filepath.Join(d.Logs(), outputsCopies, url.PathEscape(string(attempt)))
+}
+
+// LogFiles lists the logs of tasks and of prepare commands, and the copies of outputs, for a sweep.
 func (d *Dir) LogFiles() iter.Seq[retention.Item] {
 	return func(yield func(retention.Item) bool) {
-		for item := range retention.Files(d.Logs(), "??", "remote") {
-			if !yield(item) {
-				return
+		for _, items := range []iter.Seq[retention.Item]{
+			retention.Files(d.Logs(), "??", "remote"), retention.Folders(filepath.Join(d.Logs(), outputsCopies)), retention.Files(d.path("prepared"), "*/logs"),
+		} {
+			for item := range items {
+				if !yield(item) {
+					return
+				}
 			}
 		}
-		retention.Files(d.path("prepared"), "*/logs")(yield)
 	}
 }
 

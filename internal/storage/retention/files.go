@@ -154,6 +154,27 @@ func fileItem(path string, listed fs.FileInfo) Item {
 	}}
 }
 
+// Folders lists the folders that are directly in dir. A folder's modification time counts as the time of its last use.
+func Folders(dir string) iter.Seq[Item] {
+	return func(yield func(Item) bool) {
+		entries, _ := os.ReadDir(dir) // a folder that cannot be read cannot be deleted either
+		for _, entry := range entries {
+			info, err := entry.Info()
+			if err != nil || !info.IsDir() {
+				continue
+			}
+			path := filepath.Join(dir, entry.Name())
+			remove := func() (bool, error) {
+				err := os.RemoveAll(path)
+				return err == nil, err
+			}
+			if !yield(Item{Used: info.ModTime(), Bytes: FolderBytes(path), Remove: remove}) {
+				return
+			}
+		}
+	}
+}
+
 // FolderBytes returns the room that a folder and everything in it takes. It leaves out anything that it cannot read.
 func FolderBytes(dir string) (total int64) {
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error { // the visitor returns no error

@@ -160,7 +160,7 @@ func judgePartialPass(a *scope.Attempt, c Context) {
 	if !all(failed, func(name types.TestName) bool { return a.TestResults.Find(name).Status.IsPass() }) {
 		return
 	}
-	if len(c.Definition.Outputs) == 0 && whole.Outputs.IsEmpty() && all(failed, c.IsKnownFlaky) {
+	if len(c.Definition.Outputs)+len(c.Definition.OutputPatterns) == 0 && whole.Outputs.IsEmpty() && all(failed, c.IsKnownFlaky) {
 		a.Tests.Completes = whole.ID
 		a.Detail = "the task passes, because only flaky tests had failed: " + testresult.Describe(failed)
 		return

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -144,7 +145,7 @@ func (p *printer) writeEnding(g *grid, t *types.Task, tests []types.TestName) {
 		p.printf("    Its log is %s\n", Clean(p.LogPath(t)))
 		return
 	}
-	failures := len(slices.DeleteFunc(slices.Clone(g.attempts[cellKey{t.Commit, t.Name}]), func(t *types.Task) bool { return !t.Failed() }))
+	failures := len(slices.DeleteFunc(slices.Clone(g.attempts[cellKey{cmp.Or(t.StandsFor, t.Commit), t.Name}]), func(t *types.Task) bool { return !t.Failed() }))
 	if failures > 0 && t.Reason != types.ReasonOutage {
 		p.printf("    It failed %s there, and never passed (%s).\n", format.Count(failures, "time"), Ending(t))
 	} else if t.Status.Done() {

@@ -54,6 +54,8 @@ type taskJSON struct {
 	Tests        *types.TestSummary   `json:"tests,omitempty"`
 	AllowFailure bool                 `json:"allow_failure,omitempty"`
 	Lock         types.LockName       `json:"lock,omitempty"`
+	// StandsFor is set if the attempt's own commit changes none of the task's paths.
+	StandsFor types.CommitID `json:"stands_for,omitempty"`
 	// Outputs is a folder with the outputs of an attempt that has not passed, at a head or at a culprit.
 	Outputs string `json:"outputs,omitempty"`
 	// ServiceLogs has the path of each service's log, unless the attempt has passed.
@@ -65,6 +67,8 @@ type jobJSON struct {
 	Repo   types.Repo      `json:"repo"`
 	Commit types.CommitID  `json:"commit"`
 	Status types.JobStatus `json:"status"`
+	// StandsFrom is set if the job's result is that of an earlier commit.
+	StandsFrom types.CommitID `json:"stands_from,omitempty"`
 }
 
 type brokenFileJSON struct {
@@ -86,7 +90,7 @@ func (o *Outcome) Document() Document {
 				Status: t.Status, Reason: t.Reason, Detail: t.Detail, ExitCode: t.ExitCode, Blamelist: notNil(t.Blamelist),
 				Pool: t.Pool, Machine: t.Machine, MemoryBytes: t.Resources.MemoryBytes, PeakMemoryBytes: t.PeakMemoryBytes, ReusedFrom: t.ReusedFrom, Log: o.LogPath(t),
 				Created: t.Created, Started: t.Started, Finished: t.Finished, OnlyTests: t.OnlyTests, Tests: t.Tests,
-				AllowFailure: t.AllowFailure, Lock: t.Lock, ServiceLogs: o.serviceLogsOf(t), Outputs: o.outputsAtHeadOrCulprit(t),
+				AllowFailure: t.AllowFailure, Lock: t.Lock, ServiceLogs: o.serviceLogsOf(t), Outputs: o.outputsAtHeadOrCulprit(t), StandsFor: t.StandsFor,
 			})
 		}
 		for _, use := range r.Snapshot.Uses() {
@@ -106,7 +110,7 @@ func (o *Outcome) Document() Document {
 		d.Culprits = append(d.Culprits, culprit)
 	}
 	for _, j := range o.HeadJobs {
-		d.HeadJobs = append(d.HeadJobs, jobJSON{Name: j.Name, Repo: j.Repo, Commit: j.Commit, Status: j.Status})
+		d.HeadJobs = append(d.HeadJobs, jobJSON{Name: j.Name, Repo: j.Repo, Commit: j.Commit, Status: j.Status, StandsFrom: j.StandsFrom})
 	}
 	return d
 }

@@ -159,6 +159,18 @@ func TestAnUntrustedChangeGetsOnlyWhatItsBaseNames(t *testing.T) {
 	}
 }
 
+func TestAMergedChangeTrustsItsTargetToo(t *testing.T) {
+	r := gittest.New(t)
+	base, target := r.Commit("base", nil), r.Commit("target", nil)
+	r.Git("checkout", "--quiet", "--detach", string(base))
+	change := r.Commit("change", files{"file": "new"})
+	r.Git("merge", "--quiet", "--no-edit", "main")
+	for commit, want := range map[types.CommitID][]types.CommitID{target: {target}, change: {base}, r.Head(): {base, target}} {
+		bases := assert.Must(trustedBases(t.Context(), gitIn(r.Dir), commit))
+		expect(t, "the bases of "+commit.Short(), slices.Sorted(slices.Values(bases)), slices.Sorted(slices.Values(want)))
+	}
+}
+
 func TestRelativeURLsAreResolvedAsGitDoes(t *testing.T) {
 	for _, c := range [][3]string{
 		{"https://host/team/app.git/", "../lib.git", "https://host/team/lib.git"},

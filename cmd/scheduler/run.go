@@ -17,6 +17,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/loop"
 	"github.com/scheduler/scheduler/internal/frontend/progress"
 	"github.com/scheduler/scheduler/internal/frontend/report"
+	"github.com/scheduler/scheduler/types"
 )
 
 func runCommand() *cobra.Command {
@@ -80,6 +81,9 @@ wrong call, file or configuration, or no tasks at all.`,
 				return err
 			}
 			outcome.Interrupted, outcome.WorkingCopy = ctx.Err() != nil, console.WorkingCopy
+			if len(*only) > 0 {
+				dropOtherTasks(outcome)
+			}
 			return printOutcome(outcome, console, flags.json)
 		})
 		return cmp.Or(context.Cause(ctx), err)
@@ -143,6 +147,16 @@ func narrow(ctx context.Context, s *service.Service, options service.Options, co
 		return nil
 	}
 	return s.RunOnly(ctx, options.Only)
+}
+
+// dropOtherTasks removes the attempts that earlier runs have made at the tasks which --only leaves out.
+func dropOtherTasks(outcome *report.Outcome) {
+	for i, r := range outcome.Repos {
+		outcome.Repos[i].Tasks = slices.DeleteFunc(r.Tasks, func(t *types.Task) bool {
+			file, err := r.Snapshot.Files[t.Commit].Usable()
+			return err != nil || file.Task(t.Name) == nil
+		})
+	}
 }
 
 // printOutcome prints the results of a run. The verdict becomes the exit status.

@@ -66,6 +66,7 @@ jobs:
 	assert.Equal(t, "the tasks of a whole run", slices.Compact(p.run(1).outcomes()), []string{
 		"build SUCCESS exit", "lint FAILURE exit", "soak SUCCESS exit", "test[os=a] SUCCESS exit", "test[os=b] SUCCESS exit",
 	})
+	assert.Equal(t, "the results of other tasks are left out", p.run(0, "--only", "soak").outcomes(), []string{"soak SUCCESS exit"})
 	for name, want := range map[string]string{"tset": `did you mean "test"?`, "test[os=c]": "there are test[os=a], test[os=b]", "nightly": "that is a job"} {
 		expectText(t, p.runForText(2, "--only", name), want)
 	}

@@ -162,6 +162,8 @@ func TestTheSchemaAndTheParserAcceptTheSameFiles(t *testing.T) {
 			"tasks: {t: {command: x, timeout: 10}}", "tasks: {t: {command: x, timeout: 1.5d}}", "tasks: {t: {command: x, dimensions: [{os: Linux}]}}",
 			"tasks: {t: {command: x, resources: {memory: 2GB}}}", "tasks: {t: {command: x, checkout: true}}", "jobs: {j: {trigger: daily}}", "jobs: {j: {priority: 0}}",
 			"tasks: {t: {command: x, matrix: {m: {a: {n: 3, t: 1m}}}, max_attempts: <(matrix.m.n), timeout: <(matrix.m.t)}}", "tasks: {t: {command: x, matrix: {os: Linux}}}",
+			"defaults: {image: a}\ntasks: {t: {script: [a, [b]], shell: [bash], image: null}}", "defaults: {script: x}", "include: {local: a}",
+			"tasks: {t: {script: <(matrix.f), matrix: {os: [a], include: [{os: b, f: c}, {f: d}]}}}", "tasks: {t: {script: x, matrix: {include: [a]}}}",
 		},
 		configFormat(t): {
 			"pools: {a: }", "pools: [a]", "repos: [{}]", "pools: {a: {memory_retry: off}}", "pools: {a: {secrets: [A]}}", "pools: {a: {secrets: {A: hush}}}",

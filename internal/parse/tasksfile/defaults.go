@@ -18,11 +18,11 @@ var (
 	mergedKeys = []string{"environment", "env_prefixes", "extra_tags", "resources"}
 )
 
-func defaultsSchema() *document.Schema {
-	return slices.DeleteFunc(slices.Clone(taskKeys), func(key document.Key[taskDraft]) bool {
-		return slices.Contains(notForDefaults, key.Name())
-	}).Schema()
-}
+// defaultsKeys are the keys that "defaults" may have.
+var defaultsKeys = slices.Concat(
+	slices.DeleteFunc(slices.Clone(taskKeys), func(key document.Key[taskDraft]) bool { return slices.Contains(notForDefaults, key.Name()) }),
+	document.Foreign[taskDraft]("it belongs to one task, so give it there", notForDefaults...),
+)
 
 // checkDefaults reads the value of "defaults" by itself, so that a mistake in it is reported as its own, and once. The
 // tasks must have their names by now.
@@ -30,14 +30,11 @@ func (f *fileDraft) checkDefaults(r *document.Reader, n *document.Node) {
 	alone := &taskDraft{Task: &spec.Task{}, file: f, what: "defaults"}
 	checkable := &document.Node{Kind: document.Map, Line: n.Line}
 	for _, entry := range r.Entries(n, "defaults") {
-		switch {
-		case slices.Contains(notForDefaults, taskKeys.NameOf(r, entry.Key)):
-			r.Errorf(entry.Line, "%s belongs to one task, and cannot be in defaults", entry.Key)
-		case !hasPlaceholder(entry.Value) || taskKeys.NameOf(r, entry.Key) == "":
+		if !hasPlaceholder(entry.Value) || defaultsKeys.NameOf(r, entry.Key) == "" {
 			checkable.Entries = append(checkable.Entries, entry)
 		}
 	}
-	taskKeys.Read(r, checkable, alone.what, alone)
+	defaultsKeys.Read(r, checkable, alone.what, alone)
 	r.Share(n)
 }
 
@@ -70,8 +67,8 @@ func (e *expander) withDefaults(task writtenTask, defaults *document.Node) writt
 		if !e.chargeFor("the defaults of all tasks", entry.Line, len(own.Entries)+sizeOf(entry.Value)) {
 			return task
 		}
-		name := taskKeys.NameOf(e.Reader, entry.Key)
-		if name == "" || slices.Contains(notForDefaults, name) || name == "dependencies" && namesTask(entry.Value, task.Key) {
+		name := defaultsKeys.NameOf(e.Reader, entry.Key)
+		if name == "" || name == "dependencies" && namesTask(entry.Value, task.Key) {
 			continue
 		}
 		i := slices.IndexFunc(own.Entries, func(o document.Entry) bool { return taskKeys.Replaces(taskKeys.NameOf(e.Reader, o.Key), name) })

@@ -39,7 +39,7 @@ func TestAMistakeInDefaultsIsListedOnce(t *testing.T) {
 		`{timout: 1m}`:                `unknown key "timout" in defaults; did you mean "timeout"?`,
 		`{variables: {}}`:             `unknown key "variables" in defaults; did you mean "environment"?`,
 		`{timeout: 1}`:                "timeout must be a time",
-		`{script: x}`:                 "script belongs to one task",
+		`{script: x}`:                 `unknown key "script" in defaults; it belongs to one task`,
 		`{inputs: [], checkout: git}`: "defaults has both inputs and checkout",
 		`{dependencies: [bild]}`:      `unknown task "bild" in the dependencies of defaults`,
 		`{image: "go:<(matrix.go)"}`:  `task "a" has no axis "go"`,

@@ -150,7 +150,7 @@ var fileKeys = append(document.Keys[fileDraft]{
 			f.hasJobs = true
 		}),
 	document.NewKey("defaults", "Keys for every task that does not say otherwise. In an included file they apply to the tasks of that file.",
-		document.Deferred(defaultsSchema()), func(f *fileDraft, n *document.Node) { f.current().defaults = n }),
+		document.Deferred(defaultsKeys.Schema()), func(f *fileDraft, n *document.Node) { f.current().defaults = n }),
 	document.NewKey("include", "More tasks files of the same commit, as paths or patterns that start at the repository's root.",
 		document.Deferred(includeSchema), func(f *fileDraft, n *document.Node) { f.current().include = n }),
 	document.CustomKey("casSpecs", "Named sets of inputs, as in Skia's files. A task chooses one with casSpec.",

@@ -15,12 +15,74 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/fuzztest"
 )
 
+const workflowKeys = `
+defaults:
+  timeout: 20m
+  image: golang:1.26
+  environment:
+    LANG: C.UTF-8
+tasks:
+  build:
+    script: |
+      go generate ./...
+      go build -o out/app . | tee build.log
+    working_directory: server
+    inputs: ["server/**", "!server/**/*.md"]
+    outputs: ["server/out/**", "!server/out/*.tmp"]
+    paths:
+      - server/**
+      - "!server/docs"
+    caches:
+      - name: go
+        env: GOCACHE
+        key: [server/go.sum]
+  test:
+    dependencies: [build]
+    matrix:
+      go: ["1.25", "1.26"]
+      include:
+        - go: tip
+          unstable: true
+        - go: "1.26"
+          flags: -race
+    shell: bash
+    script:
+      - ./migrate
+      - go test <(matrix.flags) ./...
+    allow_failure: <(matrix.unstable)
+    services:
+      db:
+        image: postgres:18
+        environment:
+          POSTGRES_PASSWORD: test
+        ready: pg_isready
+        command: postgres -c fsync=off
+  release:
+    shell: [python3, -u]
+    script: print("release")
+    image: null
+    lock: staging
+    allow_failure: false
+jobs:
+  test:
+    tasks: [test]
+    trigger:
+      branches: [main, "release/*"]
+      pull_requests: true
+  release:
+    tasks: [release]
+    trigger:
+      tags: ["v*", "!v*-rc*"]
+`
+
 func FuzzParse(f *testing.F) {
 	fuzz := fuzztest.New(f)
 	fuzz.Cost = 3
 	fuzz.Add(matrixTasks, false)
 	fuzz.Add(everyKey, false)
 	fuzz.Add(matrixWithInclude, false)
+	fuzz.Add(workflowKeys, false)
+	fuzz.Add(`include: [a.yaml, "ci/**/*.yaml", "!ci/old.yaml"]`, false)
 	fuzz.Add("tasks:\n  a: {command: x, outputs: [out/a]}\n  b: {command: y, dependencies: [a]}\njobs:\n  j: {tasks: [b], trigger: 'cron: 0 3 * * 1-5'}\n", false)
 	fuzz.Add(`{"tasks": {"a": {"command": ["x"], "caches": [null]}}, "jobs": {"j": {"tasks": ["a"]}}}`, true)
 	fuzz.Fuzz(func(t *testing.T, text string, isJSON bool) {
@@ -73,7 +135,7 @@ func expectRunnable(t *testing.T, file *spec.File) {
 
 func expectLocalPaths(t *testing.T, file *spec.File) {
 	for _, task := range file.Tasks {
-		paths := slices.Clone(task.Outputs)
+		paths := append(slices.Clone(task.Outputs), filepath.Join(".", task.WorkingDirectory))
 		for _, cache := range task.Caches {
 			paths = append(paths, filepath.Join(".", cache.Path), cache.Name)
 		}

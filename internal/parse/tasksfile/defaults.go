@@ -24,6 +24,15 @@ var defaultsKeys = slices.Concat(
 	document.Foreign[taskDraft]("it belongs to one task, so give it there", notForDefaults...),
 )
 
+// withOptOuts returns the schema of a map in which any key may also be null, to opt out of its default.
+func withOptOuts(schema *document.Schema) *document.Schema {
+	properties := map[string]*document.Schema{}
+	for name, property := range schema.Properties {
+		properties[name] = document.AnyOf(property.Described(""), document.Types("null")).Described(property.Description)
+	}
+	return schema.With(func(s *document.Schema) { s.Properties = properties })
+}
+
 // checkDefaults reads the value of "defaults" by itself, so that a mistake in it is reported as its own, and once. The
 // tasks must have their names by now.
 func (f *fileDraft) checkDefaults(r *document.Reader, n *document.Node) {

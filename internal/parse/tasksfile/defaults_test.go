@@ -45,7 +45,7 @@ func TestAMistakeInDefaultsIsListedOnce(t *testing.T) {
 		`{image: "go:<(matrix.go)"}`:  `task "a" has no axis "go"`,
 		`{environment: {A: $HOME}}`:   "$HOME in the value of A is not expanded",
 
-		`{environment: {A: ` + strings.Repeat("x", 1<<20) + `}}`: "the defaults of all tasks stand for more than the limit",
+		`{service_account: ` + strings.Repeat("x", 1<<20) + `}`: "the defaults of all tasks stand for more than the limit",
 	} {
 		text := "\ndefaults: " + defaults + "\ntasks:\n  a: {command: x}\n"
 		for i := range 70 {

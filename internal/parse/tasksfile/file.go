@@ -141,7 +141,7 @@ type definition struct{ kind, name string }
 
 var fileKeys = append(document.Keys[fileDraft]{
 	document.CustomKey("tasks", "The tasks that can run, by name.",
-		document.MapSchema(document.Define("task", taskKeys.Schema())), func(f *fileDraft, r *document.Reader, n *document.Node) {
+		document.MapSchema(document.Define("task", withOptOuts(taskKeys.Schema()))), func(f *fileDraft, r *document.Reader, n *document.Node) {
 			f.current().tasks = f.define(r, "task", r.Entries(n, "tasks"))
 		}),
 	document.CustomKey("jobs", "Sets of tasks, by name. By default there is one job for each task.",
@@ -150,7 +150,7 @@ var fileKeys = append(document.Keys[fileDraft]{
 			f.hasJobs = true
 		}),
 	document.NewKey("defaults", "Keys for every task that does not say otherwise. In an included file they apply to the tasks of that file.",
-		document.Deferred(defaultsKeys.Schema()), func(f *fileDraft, n *document.Node) { f.current().defaults = n }),
+		document.Deferred(withOptOuts(defaultsKeys.Schema())), func(f *fileDraft, n *document.Node) { f.current().defaults = n }),
 	document.NewKey("include", "More tasks files of the same commit, as paths or patterns that start at the repository's root.",
 		document.Deferred(includeSchema), func(f *fileDraft, n *document.Node) { f.current().include = n }),
 	document.CustomKey("casSpecs", "Named sets of inputs, as in Skia's files. A task chooses one with casSpec.",

@@ -134,8 +134,10 @@ func Gist(message string) string {
 	return line
 }
 
-// HeadVerdict says in one sentence how many of a head's jobs pass.
-func HeadVerdict(h *pb.Head) string {
+// HeadVerdict says how many of a head's jobs pass, and which results stand from earlier commits.
+func HeadVerdict(h *pb.Head) string { return countVerdict(h) + standing(h) }
+
+func countVerdict(h *pb.Head) string {
 	jobs := Count(int(h.Jobs), "job")
 	switch {
 	case h.Error != "":

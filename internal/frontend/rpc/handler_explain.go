@@ -253,7 +253,7 @@ func (h *explainHandler) explainStoredJob(ctx context.Context, job *types.Job) (
 		}
 	}
 	for _, node := range graph {
-		x := planner.Explanation{Task: node.name, State: planner.NotNeeded, Summary: "The job ended before it ran."}
+		x := planner.Explanation{Task: node.name, State: planner.NotNeeded, Summary: whyNoAttempt(job)}
 		if t := last[job.TaskKey(node.name)]; t != nil {
 			x = planner.Explanation{Task: node.name, State: stateAfter(t), Attempt: t.ID, Summary: endingSentence(t)}
 		} else if !job.Status.Done() {

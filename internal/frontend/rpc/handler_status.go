@@ -97,6 +97,7 @@ func (h *statusHandler) repoStatus(ctx context.Context, w *repowatch.Watcher, o 
 func headMessage(view loop.RepoView, branchIndex int, culprits []*pb.Culprit) *pb.Head {
 	b, health := view.Branches[branchIndex], view.Healths[branchIndex]
 	head := &pb.Head{Branch: b.Name, Verdict: VerdictPending, Jobs: int32(health.Jobs), PassedJobs: int32(health.Passed), CanceledJobs: toStrings(health.Canceled)}
+	head.StandingJobs = jobMessages(health.Standing)
 	for _, job := range health.Verdicts {
 		if job.Status != types.JobSuccess {
 			head.FailingJobs = append(head.FailingJobs, jobMessage(&job))

@@ -15,7 +15,8 @@ import (
 // if the attempt has left none, or the content store no longer has them.
 func (s *Service) copyOutputs(ctx context.Context, task *types.Task) (string, error) {
 	dir := s.Dir.OutputsCopy(task.ID)
-	if os.Chtimes(dir, time.Time{}, time.Now()) == nil {
+	// An earlier run may have made the copy, which then only has to be marked as used.
+	if err := os.Chtimes(dir, time.Time{}, time.Now()); err == nil {
 		return dir, nil
 	}
 	tree, err := s.declaredOutputs(ctx, task)

@@ -94,7 +94,8 @@ func (e Externals) Caches() (all []retention.Item) {
 
 func (s shelf) removeIfIdle() (removed bool, _ error) {
 	lock := s.lock()
-	if locked, err := lock.TryLock(); !locked {
+	locked, err := lock.TryLock()
+	if !locked {
 		return false, err
 	}
 	defer func() { _ = lock.Unlock() }() // The lock also ends when its file is closed.

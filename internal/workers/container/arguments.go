@@ -118,10 +118,13 @@ func (e *Engine) startArgs(name string, flags ...string) []string {
 }
 
 // removalArgs returns the call that kills and removes containers with their volumes. Those that do not exist are skipped.
+//
+// Podman refuses to remove a command's container before its services, so a call for a whole pod has to be repeated. Its
+// flag --depend would spare that, but can deadlock with a service that is just being started.
 func (e *Engine) removalArgs(names ...string) []string {
 	args := []string{"rm", "--force", "--volumes"}
 	if e.program == Podman {
-		args = append(args, "--time=0", "--depend", "--ignore")
+		args = append(args, "--time=0", "--ignore")
 	}
 	return append(args, names...)
 }

@@ -52,7 +52,7 @@ func (h *Host) removeStrays(ctx context.Context) (count int, _ error) {
 		}
 		ids := strings.Fields(list)
 		count = max(count, len(ids))
-		_, err = h.engine.call(ctx, h.engine.removalArgs(ids...)...)
+		err = h.engine.remove(ids...)
 		if err == nil || try == maxTries {
 			return count, err
 		}

@@ -102,15 +102,11 @@ func (p *Pod) Start(ctx context.Context) error {
 	return group.Wait()
 }
 
-// containersToRemove returns the names that the program must be given to remove the whole pod.
-func (p *Pod) containersToRemove() (names []string) {
-	// Podman removes the services by itself, as dependants of the command's container.
-	if p.host.engine.program != Podman {
-		for _, s := range p.services {
-			names = append(names, s.container)
-		}
+func (p *Pod) serviceContainers() (names []string) {
+	for _, s := range p.services {
+		names = append(names, s.container)
 	}
-	return append(names, p.name)
+	return names
 }
 
 // create runs a call that creates a container. Nothing cancels it, since a call that is killed can leave half a container.
@@ -128,7 +124,7 @@ func (p *Pod) startSupervisor(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.reaper, err = p.host.engine.startReaper(p.containersToRemove())
+	p.reaper, err = p.host.engine.startReaper(append(p.serviceContainers(), p.name))
 	if err != nil {
 		return err
 	}
@@ -229,12 +225,7 @@ func (p *Pod) Remove() error {
 	if p.reaper == nil {
 		return nil
 	}
-	e := p.host.engine
-	_, err := e.call(context.Background(), e.removalArgs(p.containersToRemove()...)...)
-	if err != nil {
-		// A container may have been in the middle of starting or ending.
-		_, err = e.call(context.Background(), e.removalArgs(p.containersToRemove()...)...)
-	}
+	err := errors.Join(p.host.engine.remove(p.serviceContainers()...), p.host.engine.remove(p.name))
 	p.disconnect()
 	p.client.stop(0)
 	for _, s := range p.services {
@@ -247,6 +238,18 @@ func (p *Pod) Remove() error {
 	}
 	p.reaper.dismiss()
 	return nil
+}
+
+// remove kills and removes containers. It tries twice, since one may be in the middle of starting or ending.
+func (e *Engine) remove(names ...string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	_, err := e.call(context.Background(), e.removalArgs(names...)...)
+	if err != nil {
+		_, err = e.call(context.Background(), e.removalArgs(names...)...)
+	}
+	return err
 }
 
 // state is the part of an engine's record of a container that says whether it runs, and how it has ended.

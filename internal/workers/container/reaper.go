@@ -22,8 +22,8 @@ func (e *Engine) startReaper(containers []string) (*reaper, error) {
 		return nil, err
 	}
 	defer reader.Close()
-	// A line on the pipe dismisses the reaper. The second try is for a container that was just being started.
-	const script = `trap '' HUP INT TERM; read -r line || "$@" || { sleep 1; "$@"; }`
+	// A line on the pipe dismisses the reaper. The last try is for a container that was just being started.
+	const script = `trap '' HUP INT TERM; read -r line || "$@" || "$@" || { sleep 1; "$@"; }`
 	removal := e.command(context.Background(), e.removalArgs(containers...)...)
 	shell := exec.Command("/bin/sh", append([]string{"-c", script, "scheduler-reaper"}, removal.Args...)...)
 	shell.Stdin, shell.Env, shell.Dir, shell.SysProcAttr = reader, removal.Env, removal.Dir, detached()

@@ -147,7 +147,7 @@ func TestACommandWithASilenceLimitEndsAsItExits(t *testing.T) {
 func TestOutputPutsOffTheSilenceLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		command := &Command{Log: filepath.Join(t.TempDir(), "log"), IOTimeout: 2 * time.Second}
-		log := assert.Must(openLog(command))
+		log := assert.Must(new(supervisor).openLog(command))
 		processes := &tree{exited: make(chan struct{})}
 		// This plays a command that prints for 3 seconds. The fake clock stands still while a goroutine
 		// reads a pipe, so each line comes through a pipe of its own, which is copied to its end.

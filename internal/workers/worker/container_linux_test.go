@@ -204,18 +204,18 @@ func TestWhatAContainerLeavesDoesNotReachTheMachine(t *testing.T) {
 
 func TestTheLimitsOfAContainer(t *testing.T) {
 	f, _ := newContainerFixture(t)
-	limited := func(text string) *types.TaskRequest {
+	limited := func(mebibytes int64, text string) *types.TaskRequest {
 		request := f.contained(text, nil)
-		request.Resources = types.Resources{MilliCPU: 1500, MemoryBytes: 60 << 20}
+		request.Resources = types.Resources{MilliCPU: 1500, MemoryBytes: mebibytes << 20}
 		return request
 	}
-	result, log := f.run(limited(`cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>/dev/null | cut -d" " -f1
-		exec dd if=/dev/zero of=/dev/null bs=200M count=1`))
-	if result.Reason != types.ReasonOutOfMemory || result.PeakMemoryBytes < 20<<20 || log != "150000\n" {
+	result, log := f.run(limited(200, `cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>/dev/null | cut -d" " -f1
+		exec dd if=/dev/zero of=/dev/null bs=400M count=1`))
+	if result.Reason != types.ReasonOutOfMemory || result.PeakMemoryBytes < 100<<20 || log != "150000\n" {
 		t.Errorf("got %+v\n%s", result, log)
 	}
 	// Here no process is large, so the kernel's choice falls on the supervisor.
-	f.expect(limited("exec cat /dev/zero >/dev/shm/file"), types.ReasonOutOfMemory)
+	f.expect(limited(60, "exec cat /dev/zero >/dev/shm/file"), types.ReasonOutOfMemory)
 }
 
 func TestHowATaskInAContainerEnds(t *testing.T) {

@@ -111,7 +111,7 @@ func (c *Cluster) start() error {
 	c.run(ctx, fmt.Sprintf(`etcd --data-dir etcd --listen-client-urls %s --advertise-client-urls %[1]s
 		--listen-peer-urls %s --initial-advertise-peer-urls %[2]s --initial-cluster default=%[2]s`, etcd, peers))
 	c.run(ctx, fmt.Sprintf(`kube-apiserver --etcd-servers=%s --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port=%d
-		--endpoint-reconciler-type=none --cert-dir=certs --token-auth-file=tokens --authorization-mode=RBAC --service-cluster-ip-range=10.0.0.0/24
+		--kubelet-preferred-address-types=InternalIP --endpoint-reconciler-type=none --cert-dir=certs --token-auth-file=tokens --authorization-mode=RBAC --service-cluster-ip-range=10.0.0.0/24
 		--service-account-issuer=https://127.0.0.1 --service-account-key-file=key --service-account-signing-key-file=key`, etcd, port))
 	scheme := runtime.NewScheme()
 	err := corev1.AddToScheme(scheme)

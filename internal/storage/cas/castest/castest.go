@@ -15,7 +15,7 @@ import (
 // Subject returns the contract suite's Subject for an executor that has the pool "p" and keeps its files in store.
 func Subject(t *testing.T, e types.TaskExecutor, store *cas.Store) executortest.Subject {
 	return executortest.Subject{
-		Executor: e, Pool: "p", ShortestLimit: 100 * time.Millisecond, KeepsReports: true,
+		Executor: e, Pool: "p", ShortestLimit: 100 * time.Millisecond, KeepsReports: true, IgnoresNoField: true,
 		PutFiles: func(files map[string]string) types.Digest {
 			dir := t.TempDir()
 			gittest.WriteFiles(t, dir, files)

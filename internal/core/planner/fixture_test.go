@@ -42,6 +42,8 @@ type fixture struct {
 	minCommits int
 	// outcome says how a task ends. By default it succeeds.
 	outcome func(*types.Task) types.TaskResult
+	// trees holds the version of each folder at each commit, for the tasks with paths. A folder that is not listed has version 0.
+	trees map[types.CommitID]tree
 	// jobs counts the requested jobs, to give each an ID.
 	jobs int
 }
@@ -106,7 +108,7 @@ func (s *fixture) publish() {
 	query.Branches = append([]history.Branch{{Head: s.head, MinCommits: s.minCommits}}, query.Branches...)
 	var commits []Commit
 	for _, c := range s.graph.Window(query).Commits {
-		commits = append(commits, Commit{Commit: c, File: s.files[c.ID]})
+		commits = append(commits, Commit{Commit: c, File: s.files[c.ID], Untouched: s.untouchedAt(c)})
 	}
 	s.SetHistory(s.now, testRepo, commits)
 }

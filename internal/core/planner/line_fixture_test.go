@@ -114,7 +114,10 @@ func (s *lineFixture) advance() {
 				file = s.files[order.Parent]
 			}
 			s.files[commit] = file
-			s.queue.Built(s.now, order, mergequeue.Outcome{Kind: mergequeue.Merged, Commit: commit, File: file, Paths: s.paths[order.Entry.Ref]})
+			s.change(commit, order.Parent, s.paths[order.Entry.Ref]...)
+			s.queue.Built(s.now, order, mergequeue.Outcome{
+				Kind: mergequeue.Merged, Commit: commit, File: file, Paths: s.paths[order.Entry.Ref], Untouched: s.untouched(order.Parent, commit),
+			})
 		}
 		line, _ := s.queue.Line()
 		added := s.SetLine(s.now, line)

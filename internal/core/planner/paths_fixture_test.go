@@ -54,6 +54,6 @@ func (s *fixture) pushChanges(folders string) {
 	s.Restore(s.now, Records{})
 }
 
-func (s *fixture) why(task types.TaskName, commit types.CommitID) Explanation {
+func (s *fixture) explanation(task types.TaskName, commit types.CommitID) Explanation {
 	return s.ExplainTask(s.now, regularKey(commit, task))[0]
 }

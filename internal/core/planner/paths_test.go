@@ -29,12 +29,12 @@ func TestPathsLetAPassStand(t *testing.T) {
 	job := s.TakeChanges().Jobs[0]
 	expect(t, "the new commit's job", fmt.Sprint(job.Commit, " ", job.Status, " ", job.StandsFrom), "c7 SUCCESS c4")
 	expect(t, "the cell", s.Rows(testRepo, []types.CommitID{"c7"})[0].Cells[0], Cell{Task: runs[0].ID, Status: Passed, StandsFrom: "c4"})
-	expect(t, "why", s.why("test", "c7").Summary, "Nothing in its paths has changed since commit c4, so the result stands from there. It passed.")
+	expect(t, "why", s.explanation("test", "c7").Summary, "Nothing in its paths has changed since commit c4, so the result stands from there. It passed.")
 	expect(t, "the last green commit", s.LastGreen(testRepo, "c7"), "c7")
 
 	s.define(`tasks: {test: {command: y, paths: [s]}}`)
 	s.pushChanges("dd")
-	expect(t, "why it waits", s.why("test", "c9").State, Queued)
+	expect(t, "why it waits", s.explanation("test", "c9").State, Queued)
 	expect(t, "the backlog", s.Backlogs()["p"].Tasks, 1)
 	s.expectRuns(s.drain(3), "test@c8")
 
@@ -151,6 +151,7 @@ func TestPathsNeitherRepeatNorLoseADeployment(t *testing.T) {
 	s.pushChanges("d")
 	s.expectRuns(s.drain(2), "")
 	expect(t, "the job", s.status("deploy", "c3"), types.JobSuccess)
+	expect(t, "where the results stand from", []types.CommitID{s.JobsAt(testRepo, "c2")[0].StandsFrom, s.JobsAt(testRepo, "c3")[0].StandsFrom}, []types.CommitID{"", "c2"})
 
 	s.pushChanges("s")
 	running := s.begin(machines(2))

@@ -11,7 +11,7 @@ func TestPaths(t *testing.T) {
 	result := mustParse(t, "t.yaml", `
 tasks:
   lint: {command: a}
-  lib: {command: a, outputs: [out], paths: lib/}
+  lib: {command: a, outputs: [out], paths: [lib/]}
   t: {command: a, dependencies: [lib, lint], matrix: {part: [web]}, paths: ["./<(matrix.part)/**", "!**/*.md"]}`)
 	assert.Equal(t, "warnings", result.Warnings, nil)
 	assert.Equal(t, "one path", result.File.Task("lib").Paths, []string{"lib"})

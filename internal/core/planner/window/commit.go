@@ -162,7 +162,7 @@ func (c *Commit) Add(t *spec.Task, a *scope.Attempt) {
 
 // TakeBlamelist gives an attempt that has just started its blamelist.
 func (c *Commit) TakeBlamelist(now time.Time, a *scope.Attempt) {
-	a.StandsFor = c.StandsFrom(c.Task(a.Name))
+	a.StandsFor = c.idUnlessSelf(c.Origin(a.Name))
 	for _, position := range c.repo.blamelists.Take(&a.Owner) {
 		// This attempt supersedes a head-only task at the head of a branch that is behind.
 		if other := c.repo.commits[position]; other.Head && other != c && other.Task(a.Name).HeadOnly {

@@ -34,27 +34,43 @@ func (c *Commit) Origin(name types.TaskName) *Commit {
 	return c
 }
 
-// StandsFrom returns the ID of a task's Origin, or "" if that is this commit.
-func (c *Commit) StandsFrom(t *spec.Task) types.CommitID {
+// sourceOf returns the commit that people are told a task's result comes from. That is its Origin, unless the task has
+// run at a later commit up to this one.
+func (c *Commit) sourceOf(t *spec.Task) *Commit {
 	if !c.IsRuledOut(t) {
-		return ""
+		return c
 	}
-	return c.stretchOf(t).commits[0].ID
+	if a := c.Runs(t).Representative(); a != nil {
+		if ranAt := c.repo.Commit(a.Commit); ranAt.position <= c.position {
+			return ranAt
+		}
+	}
+	return c.Origin(t.Name)
 }
 
-// JobOrigin returns the last commit up to this one that has changed the paths of any of a job's tasks.
-func (c *Commit) JobOrigin(j *spec.Job) *Commit {
-	var newest *Commit
-	for _, t := range j.Tasks {
-		if !c.IsRuledOut(t) {
-			return c
-		}
-		if origin := c.stretchOf(t).commits[0]; newest == nil || origin.position > newest.position {
-			newest = origin
-		}
+// StandsFrom returns the earlier commit whose result stands for a task here, or "" if there is none.
+func (c *Commit) StandsFrom(t *spec.Task) types.CommitID { return c.idUnlessSelf(c.sourceOf(t)) }
+
+func (c *Commit) idUnlessSelf(other *Commit) types.CommitID {
+	if other == c {
+		return ""
 	}
-	if newest == nil {
+	return other.ID
+}
+
+// JobOrigin returns the newest commit from which the result of one of a job's tasks stands. It is this commit unless all do.
+func (c *Commit) JobOrigin(j *spec.Job) *Commit { return c.newestOver(j, c.sourceOf) }
+
+// newestOver returns the newest of the commits that a function gives for a job's tasks. None may be newer than this one.
+func (c *Commit) newestOver(j *spec.Job, commitOf func(*spec.Task) *Commit) *Commit {
+	if c.stretches == nil || len(j.Tasks) == 0 {
 		return c
+	}
+	newest := commitOf(j.Tasks[0])
+	for _, t := range j.Tasks[1:] {
+		if other := commitOf(t); other.position > newest.position {
+			newest = other
+		}
 	}
 	return newest
 }

@@ -88,21 +88,17 @@ func (c *Commit) noteOrigins(jobs []*spec.Job) {
 		if job == nil {
 			continue
 		}
-		var from types.CommitID
-		if origin := c.JobOrigin(j); origin != c {
-			from = origin.ID
-		}
-		if from != job.StandsFrom {
+		if from := c.idUnlessSelf(c.JobOrigin(j)); from != job.StandsFrom {
 			job.StandsFrom = from
 			c.repo.changes.AddJob(job)
 		}
 	}
 }
 
-// AtOrigin returns a job as it is at the commit from which its result stands, so that nobody is told of a failure at a
+// AtOrigin returns a job as it is at the last commit that changed its paths, so that nobody is told of a failure at a
 // commit that cannot have caused it. It returns the job itself if the other has no record, or another status.
 func (c *Commit) AtOrigin(job types.Job) types.Job {
-	origin := c.JobOrigin(c.File.Job(job.Name))
+	origin := c.newestOver(c.File.Job(job.Name), func(t *spec.Task) *Commit { return c.Origin(t.Name) })
 	j := origin.File.Job(job.Name)
 	if origin == c || j == nil || !origin.HasRecord(j) || origin.EffectiveStatus(j) != job.Status {
 		return job

@@ -20,12 +20,9 @@ func markRedeployments(commits []planner.Commit, recent recentRuns) {
 	if !slices.ContainsFunc(commits, func(c planner.Commit) bool { return c.Untouched != nil }) {
 		return
 	}
-	known := make(map[types.CommitID]bool, len(commits))
-	for _, c := range commits {
-		known[c.ID] = true
-	}
+	lines := linesOf(commits)
 	for name, runs := range recent {
-		past := newDeployments(runs, known)
+		past := newDeployments(runs, lines)
 		for i := range commits {
 			c := &commits[i]
 			if c.Untouched == nil {
@@ -38,17 +35,43 @@ func markRedeployments(commits []planner.Commit, recent recentRuns) {
 	}
 }
 
+type placeOnBranch struct {
+	branch types.Ref
+	commit types.CommitID
+}
+
+// linesOf returns each branch's head and its first parents. A run that names no branch may be for any head, so the
+// branch "" has all lines.
+func linesOf(commits []planner.Commit) map[placeOnBranch]bool {
+	firstParents := make(map[types.CommitID]types.CommitID, len(commits))
+	lines := map[placeOnBranch]bool{}
+	for _, c := range commits {
+		if len(c.Parents) > 0 {
+			firstParents[c.ID] = c.Parents[0]
+		}
+		if !c.Head {
+			continue
+		}
+		for _, name := range append([]string{""}, c.HeadOf...) {
+			for at := (placeOnBranch{spec.BranchRef(name), c.ID}); at.commit != "" && !lines[at]; at.commit = firstParents[at.commit] {
+				lines[at] = true
+			}
+		}
+	}
+	return lines
+}
+
 // deployments is what the latest runs of one head-only task show.
 type deployments struct {
 	// branchesAt holds the branches for which the task ran at each commit.
 	branchesAt map[types.CommitID][]types.Ref
-	// withdrawn holds the branches whose last run was at a commit that has gone, as after a force push.
+	// withdrawn holds the branches whose last run was at a commit that has left their line, as after a force push.
 	withdrawn map[types.Ref]bool
 	// replacing holds the commits of the runs that have followed such a run.
 	replacing map[types.CommitID]bool
 }
 
-func newDeployments(runs []*types.Task, known map[types.CommitID]bool) deployments {
+func newDeployments(runs []*types.Task, lines map[placeOnBranch]bool) deployments {
 	d := deployments{branchesAt: map[types.CommitID][]types.Ref{}, withdrawn: map[types.Ref]bool{}, replacing: map[types.CommitID]bool{}}
 	oldestFirst := func(a, b *types.Task) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) }
 	for _, run := range slices.SortedFunc(slices.Values(runs), oldestFirst) {
@@ -58,7 +81,7 @@ func newDeployments(runs []*types.Task, known map[types.CommitID]bool) deploymen
 		branch := run.Refs.Branch
 		d.branchesAt[run.Commit] = append(d.branchesAt[run.Commit], branch)
 		d.replacing[run.Commit] = d.replacing[run.Commit] || d.withdrawn[branch]
-		d.withdrawn[branch] = !known[run.Commit]
+		d.withdrawn[branch] = !lines[placeOnBranch{branch, run.Commit}]
 	}
 	return d
 }

@@ -124,7 +124,10 @@ func (f *File) ForChange(untouched TaskSet) *File {
 	narrowed.Jobs, narrowed.jobs = nil, map[types.JobName]*Job{}
 	for _, whole := range f.Jobs {
 		j := *whole
-		j.Tasks = Needed(whole.Tasks, untouched.Has)
+		// Without its head-only tasks, a job would be tried by default.
+		if !slices.ContainsFunc(j.Tasks, func(t *Task) bool { return t.HeadOnly }) {
+			j.Tasks = Needed(whole.Tasks, untouched.Has)
+		}
 		narrowed.Jobs, narrowed.jobs[j.Name] = append(narrowed.Jobs, &j), &j
 	}
 	return &narrowed

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/internal/contract"
+	"github.com/scheduler/scheduler/db/internal/sqlread"
 )
 
 // All collections share the table "records". It does not exist until the first record is stored (see
@@ -20,7 +20,6 @@ import (
 var _ db.CollectionStore = (*store)(nil)
 
 const (
-	selectRecords = `SELECT collection, key, time, value FROM records`
 	// The driver binds a nil slice as NULL, which coalesce turns into an empty value.
 	putRecord = `INSERT INTO records (collection, key, time, value) VALUES (?, ?, ?, coalesce(?, x''))
 		ON CONFLICT DO UPDATE SET time = excluded.time, value = excluded.value`
@@ -32,7 +31,7 @@ const (
 )
 
 // hasRecordsTable reports whether a record has ever been stored in the file.
-func hasRecordsTable(ctx context.Context, from querier) (bool, error) {
+func hasRecordsTable(ctx context.Context, from sqlread.Querier) (bool, error) {
 	version, err := readFormat(ctx, from)
 	return version >= collectionsFormat, err
 }
@@ -72,92 +71,6 @@ func writeRecords(ctx context.Context, tx *sql.Tx, records []db.Record) error {
 	return nil
 }
 
-// scanRecords runs a query that begins with selectRecords, and hands its rows to visit in pages.
-func scanRecords(ctx context.Context, from querier, query string, args []any, visit func([]db.Record) error) error {
-	exists, err := hasRecordsTable(ctx, from)
-	if err != nil || !exists {
-		return err
-	}
-	rows, err := from.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	defer rows.Close()
-	var page []db.Record
-	pageBytes := 0
-	for rows.Next() {
-		var r db.Record
-		var micros sql.NullInt64
-		if err := rows.Scan(&r.Collection, &r.Key, &micros, &r.Value); err != nil {
-			return err
-		}
-		if micros.Valid {
-			r.Time = time.UnixMicro(micros.Int64).UTC()
-		}
-		page = append(page, r)
-		pageBytes += len(r.Value)
-		if len(page) == contract.ExportPageRecords || pageBytes >= contract.ExportPageBytes {
-			if err := visit(page); err != nil {
-				return err
-			}
-			page, pageBytes = nil, 0
-		}
-	}
-	if err := rows.Err(); err != nil || page == nil {
-		return err
-	}
-	return visit(page)
-}
-
-func (s *store) GetRecords(ctx context.Context, collection db.Collection, keys ...string) ([]db.Record, error) {
-	keys, err := contract.SortedKeys(collection, keys)
-	if err != nil {
-		return nil, s.wrapError("read records from", err)
-	}
-	var found []db.Record
-	err = s.readSnapshot(ctx, func(tx *sql.Tx) error {
-		// SQLite limits the number of arguments of one statement.
-		for some := range slices.Chunk(keys, pageSize) {
-			args := []any{collection}
-			for _, key := range some {
-				args = append(args, []byte(key))
-			}
-			query := selectRecords + ` WHERE collection = ? AND key IN (?` + strings.Repeat(", ?", len(some)-1) + `) ORDER BY key`
-			if err := scanRecords(ctx, tx, query, args, appendTo(&found)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	return found, s.wrapError("read records from", err)
-}
-
-func (s *store) ListRecords(ctx context.Context, q db.RecordQuery) ([]db.Record, error) {
-	keys, err := contract.RangeOf(q)
-	if err != nil || keys.Empty() {
-		return nil, s.wrapError("read records from", err)
-	}
-	var found []db.Record
-	query, args := selectRange(q, keys)
-	err = scanRecords(ctx, s.readers, query, args, appendTo(&found))
-	return found, s.wrapError("read records from", err)
-}
-
-func selectRange(q db.RecordQuery, keys contract.KeyRange) (query string, args []any) {
-	var f filter
-	f.addIf(true, "collection = ?", q.Collection)
-	f.addIf(keys.Start != "", "key >= ?", []byte(keys.Start))
-	f.addIf(keys.End != "", "key < ?", []byte(keys.End))
-	query = selectRecords + f.where() + " ORDER BY key"
-	if q.Descending {
-		query += " DESC"
-	}
-	if q.Limit > 0 {
-		query += fmt.Sprintf(" LIMIT %d", q.Limit)
-	}
-	return query, f.args
-}
-
 // oldRecord is a record that retention may delete, with its position in the index by time.
 type oldRecord struct {
 	micros, rowID int64
@@ -167,7 +80,7 @@ type oldRecord struct {
 
 func (s *store) DeleteOldRecords(ctx context.Context, cutoff time.Time, keep func(db.Collection, string) bool) (int64, error) {
 	const action = "delete old records from"
-	exists, err := hasRecordsTable(ctx, s.readers)
+	exists, err := hasRecordsTable(ctx, s.Pool)
 	if err != nil || !exists {
 		return 0, s.wrapError(action, err)
 	}
@@ -192,7 +105,7 @@ func (s *store) DeleteOldRecords(ctx context.Context, cutoff time.Time, keep fun
 
 // listOldRecords returns the next page of the records from before the cutoff, oldest first.
 func (s *store) listOldRecords(ctx context.Context, cutoff time.Time, after oldRecord) ([]oldRecord, error) {
-	rows, err := s.readers.QueryContext(ctx, selectOldRecords, cutoff.UnixMicro(), after.micros, after.rowID, pageSize)
+	rows, err := s.Pool.QueryContext(ctx, selectOldRecords, cutoff.UnixMicro(), after.micros, after.rowID, sqlread.PageSize)
 	if err != nil {
 		return nil, err
 	}

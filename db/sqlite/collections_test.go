@@ -10,6 +10,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/internal/contract"
+	"github.com/scheduler/scheduler/db/internal/sqlread"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
@@ -29,11 +30,11 @@ func TestTheFormatRisesWithTheFirstStoredRecordOnly(t *testing.T) {
 	assert.Equal(t, "writing a task and a deletion", err, nil)
 	err = s.WriteRecords(ctx, db.Batch{Tasks: []*types.Task{{ID: "task"}}}, records)
 	assert.Equal(t, "the second write conflicts", errors.Is(err, db.ErrConflict), true)
-	assert.Equal(t, "the format without records", assert.Must(readFormat(ctx, s.readers)), 1)
+	assert.Equal(t, "the format without records", assert.Must(readFormat(ctx, s.Pool)), 1)
 	assert.Equal(t, "records", assert.Must(other.GetRecords(ctx, "c", "k")), nil)
 
 	assert.Equal(t, "writing a record", s.WriteRecords(ctx, db.Batch{}, records), nil)
-	assert.Equal(t, "the format with a record", assert.Must(readFormat(ctx, s.readers)), 2)
+	assert.Equal(t, "the format with a record", assert.Must(readFormat(ctx, s.Pool)), 2)
 	assert.Equal(t, "records, for one that opened the file earlier", assert.Must(other.GetRecords(ctx, "c", "k")), records)
 	assert.Equal(t, "its own write", other.WriteRecords(ctx, db.Batch{}, records), nil)
 	assert.Equal(t, "tasks", len(assert.Must(other.Tasks(ctx, db.TaskQuery{}))), 1)
@@ -58,10 +59,10 @@ func TestQueriesOfRecordsUseIndexesAndDoNotSort(t *testing.T) {
 		assert.Equal(t, "reading the plan", rows.Err(), nil)
 	}
 	for _, descending := range []bool{false, true} {
-		query, args := selectRange(db.RecordQuery{Collection: "c", Descending: descending, Limit: 1}, contract.KeyRange{Start: "a", End: "b"})
-		check("(collection=? AND key>? AND key<?)", query, args...)
+		query := dialect.RangeQuery(db.RecordQuery{Collection: "c", Descending: descending, Limit: 1}, contract.KeyRange{Start: "a", End: "b"})
+		check("(collection=? AND key>? AND key<?)", query.SQL, query.Args...)
 	}
-	check("records_by_time (time>? AND time<?)", selectOldRecords, 2, 1, 1, pageSize)
+	check("records_by_time (time>? AND time<?)", selectOldRecords, 2, 1, 1, sqlread.PageSize)
 }
 
 func BenchmarkWriteRecords(b *testing.B) {

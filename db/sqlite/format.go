@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/internal/sqlread"
 )
 
 // applicationID marks a file as the scheduler's. Its bytes spell "schd".
@@ -122,7 +123,7 @@ func upgrade(ctx context.Context, tx *sql.Tx, target int) error {
 }
 
 // readFormat returns the file's version, or an error if this program does not know that version.
-func readFormat(ctx context.Context, from querier) (version int, err error) {
+func readFormat(ctx context.Context, from sqlread.Querier) (version int, err error) {
 	if err := from.QueryRowContext(ctx, `PRAGMA user_version`).Scan(&version); err != nil {
 		return 0, err
 	}

@@ -11,20 +11,33 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
 	"path/filepath"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/internal/sqlread"
 )
 
+// dialect gives a list as JSON, so that a query has one argument for it however long it is.
+var dialect = sqlread.Dialect{
+	Text:  func(text string) sqlread.Argument { return text },
+	OneOf: "IN (SELECT value FROM json_each(?))",
+	List: func(texts []string) sqlread.Argument {
+		list, _ := json.Marshal(texts) // a list of strings cannot fail
+		return string(list)
+	},
+	IsRequest: "record ->> 'kind' != 'regular'",
+}
+
 type store struct {
+	// Reader serves the queries, from a pool of read-only connections.
+	sqlread.Reader
 	path string
 	// writer has one connection, so that writes queue in Go rather than in SQLite's busy loop.
 	writer *sql.DB
-	// readers is the pool of read-only connections.
-	readers *sql.DB
 	// statements holds the writer's prepared statements, by their text. It does not change after Open.
 	statements map[string]*sql.Stmt
 	files      fileGuard
@@ -38,17 +51,18 @@ func Open(ctx context.Context, path string) (db.DB, error) {
 	}
 	source := (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String() + "?_pragma=busy_timeout(10000)"
 	s := &store{path: path}
+	s.Reader = sqlread.Reader{Dialect: &dialect, Call: s.read, Stream: s.read, HasRecords: hasRecordsTable}
 	s.writer = sql.OpenDB(guardedConnector{source + "&_pragma=synchronous(FULL)&_pragma=cache_size(-16384)&_pragma=wal_autocheckpoint(4000)&_txlock=immediate", &s.files})
 	s.writer.SetMaxOpenConns(1)
-	s.readers = sql.OpenDB(guardedConnector{source + "&_pragma=query_only(1)", &s.files})
+	s.Pool = sql.OpenDB(guardedConnector{source + "&_pragma=query_only(1)", &s.files})
 	// Four connections serve queries, and the guard keeps the fifth.
-	s.readers.SetMaxOpenConns(5)
+	s.Pool.SetMaxOpenConns(5)
 	err = s.prepareFile(ctx)
 	if err == nil {
 		err = s.prepareWrites(ctx)
 	}
 	if err == nil {
-		err = s.files.watch(ctx, path, s.readers)
+		err = s.files.watch(ctx, path, s.Pool)
 	}
 	if err != nil {
 		return nil, errors.Join(s.wrapError("open", err), s.Close())
@@ -75,18 +89,12 @@ func (s *store) transact(ctx context.Context, work func(*sql.Tx) error) error {
 	return s.files.checkAfterWrite()
 }
 
-// readSnapshot runs work in a read-only transaction, so that all its queries see the store as it was at one moment.
-func (s *store) readSnapshot(ctx context.Context, work func(*sql.Tx) error) error {
-	tx, err := s.readers.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback() }() // nothing was written, so nothing can be lost
-	return work(tx)
+func (s *store) read(ctx context.Context, action string, queries func(context.Context) error) error {
+	return s.wrapError(action, queries(ctx))
 }
 
 func (s *store) Close() error {
-	return s.wrapError("close", errors.Join(s.files.close(), s.readers.Close(), s.writer.Close()))
+	return s.wrapError("close", errors.Join(s.files.close(), s.Pool.Close(), s.writer.Close()))
 }
 
 // wrapError adds the action and the file's path to an error. It returns nil for nil.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/dbtest"
+	"github.com/scheduler/scheduler/db/internal/sqlread"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/types"
 )
@@ -77,18 +78,17 @@ func TestTheServicesQueriesUseIndexes(t *testing.T) {
 	s := assert.Must(Open(t.Context(), filepath.Join(t.TempDir(), "store.db"))).(*store)
 	defer s.Close()
 	commits := []types.CommitID{"c"}
-	for index, f := range map[string]filter{
-		"tasks_by_commit":    taskFilter(db.TaskQuery{Repo: "r", Commits: commits}),
-		"tasks_by_name":      taskFilter(db.TaskQuery{Repo: "r", Name: "t"}),
-		"tasks_by_reuse_key": taskFilter(db.TaskQuery{ReuseKey: "k", Status: types.TaskSuccess}),
-		"tasks_unfinished":   taskFilter(db.TaskQuery{Unfinished: true}),
-		"jobs_by_commit":     jobFilter(db.JobQuery{Repo: "r", Commits: commits}),
-		"jobs_open_requests": jobFilter(db.JobQuery{OpenRequests: true}),
+	for index, query := range map[string]sqlread.Query{
+		"tasks_by_commit":    dialect.TaskQuery(db.TaskQuery{Repo: "r", Commits: commits}),
+		"tasks_by_name":      dialect.TaskQuery(db.TaskQuery{Repo: "r", Name: "t"}),
+		"tasks_by_reuse_key": dialect.TaskQuery(db.TaskQuery{ReuseKey: "k", Status: types.TaskSuccess}),
+		"tasks_unfinished":   dialect.TaskQuery(db.TaskQuery{Unfinished: true}),
+		"jobs_by_commit":     dialect.JobQuery(db.JobQuery{Repo: "r", Commits: commits}),
+		"jobs_open_requests": dialect.JobQuery(db.JobQuery{OpenRequests: true}),
 	} {
-		table, _, _ := strings.Cut(index, "_")
 		var id, parent, unused int
 		var plan string
-		err := s.readers.QueryRow("EXPLAIN QUERY PLAN "+f.selectFrom(table, 0), f.args...).Scan(&id, &parent, &unused, &plan)
+		err := s.Pool.QueryRow("EXPLAIN QUERY PLAN "+query.SQL, query.Args...).Scan(&id, &parent, &unused, &plan)
 		if err != nil || !strings.Contains(plan, index) {
 			t.Errorf("want %s to be used, got %q, %v", index, plan, err)
 		}

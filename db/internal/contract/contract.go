@@ -3,9 +3,6 @@
 package contract
 
 import (
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/types"
 )
@@ -22,9 +19,3 @@ func RaiseVersions(batch db.Batch) {
 
 // IsOpenRequest reports whether JobQuery.OpenRequests selects a job.
 func IsOpenRequest(j *types.Job) bool { return j.Kind != types.JobRegular && !j.Status.Done() }
-
-// Decode reads an attempt or a job that encoding/json wrote. It uses a decoder that takes half the
-// time of encoding/json, because a restart spends most of its time here.
-func Decode[T any](text []byte, record *T) error {
-	return json.Unmarshal(text, record, jsontext.AllowDuplicateNames(true))
-}

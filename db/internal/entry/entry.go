@@ -7,20 +7,21 @@ import (
 	"reflect"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/internal/contract"
 )
 
 // Entry is one key of a State.
 type Entry struct {
 	Kind db.Part
 	Key  string
-	// Value is JSON, or nil for an entry that is to be deleted.
+	// Value is JSON or, from Exact, whatever [contract.EncodeExact] gives. It is nil for an entry that is to be deleted.
 	Value []byte
 }
 
 // part gives access to one of a State's maps, whatever the types of its keys and values.
 type part struct {
 	// entries encodes the map's entries, and leaves their Kind unset.
-	entries func() []Entry
+	entries func(exact bool) []Entry
 	// add decodes an entry into the map.
 	add func(Entry) error
 }
@@ -35,11 +36,15 @@ func partsOf(s *db.State) map[db.Part]part {
 
 func partOf[M ~map[K]V, K ~string, V any](values *M) part {
 	return part{
-		entries: func() (all []Entry) {
+		entries: func(exact bool) (all []Entry) {
+			encode := func(value V) ([]byte, error) { return json.Marshal(value) }
+			if exact {
+				encode = contract.EncodeExact[V]
+			}
 			for key, value := range *values {
 				e := Entry{Key: string(key)}
 				if v := reflect.ValueOf(value); !v.IsZero() && (v.Kind() != reflect.Slice || v.Len() > 0) {
-					e.Value, _ = json.Marshal(value) // strings, integers and times with four-digit years always encode
+					e.Value, _ = encode(value) // strings, integers and times with four-digit years always encode
 				}
 				all = append(all, e)
 			}
@@ -47,7 +52,7 @@ func partOf[M ~map[K]V, K ~string, V any](values *M) part {
 		},
 		add: func(e Entry) error {
 			var value V
-			if err := json.Unmarshal(e.Value, &value); err != nil {
+			if err := contract.Decode(e.Value, &value); err != nil {
 				return fmt.Errorf("%s %s is damaged: %w", e.Kind, e.Key, err)
 			}
 			if *values == nil {
@@ -60,12 +65,17 @@ func partOf[M ~map[K]V, K ~string, V any](values *M) part {
 }
 
 // All returns the entries of all parts of a State, in no particular order.
-func All(state db.State) (all []Entry) {
+func All(state db.State) []Entry { return encodeAll(state, false) }
+
+// Exact is like All, except that a value keeps the bytes that are not UTF-8.
+func Exact(state db.State) []Entry { return encodeAll(state, true) }
+
+func encodeAll(state db.State, exact bool) (all []Entry) {
 	if state.Len() == 0 {
 		return nil
 	}
 	for kind, p := range partsOf(&state) {
-		for _, e := range p.entries() {
+		for _, e := range p.entries(exact) {
 			e.Kind = kind
 			all = append(all, e)
 		}

@@ -4,8 +4,8 @@
 // and changes them in atomic batches. An attempt's record is a [types.Task], so "task" in the names of this
 // package means one attempt. [CollectionStore] is an optional interface for all further kinds of record.
 //
-// The packages sqlite and firestore implement both, and package dbtest checks any implementation against the
-// contract that these comments state.
+// The packages sqlite, postgres and firestore implement both, and package dbtest checks any implementation against
+// the contract that these comments state.
 package db
 
 import (

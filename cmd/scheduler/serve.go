@@ -32,7 +32,8 @@ On HUP it reads its configuration again, and keeps the old one if the new is inv
 On TERM it ends the tasks on its own worker, which the next start runs again.
 Tasks on remote workers, Kubernetes and Swarming go on, and the next start takes them up.
 
-With Firestore, several instances may run: one leads, and the others stand by.`,
+With PostgreSQL or Firestore, several instances may run: one leads, and the others
+stand by.`,
 		Args: cobra.NoArgs,
 	}
 	flags := addServeFlags(cmd.Flags())

@@ -15,6 +15,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/firestore"
+	"github.com/scheduler/scheduler/db/postgres"
 	"github.com/scheduler/scheduler/db/sqlite"
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
@@ -32,8 +33,9 @@ run again. Logs and files are not records, and stay where they are.
 A store is one of:
   DIR                                        the SQLite store in a data folder
   FILE.db                                    an SQLite file, such as a backup
+  postgres://USER@HOST/DATABASE[#SCHEMA]     PostgreSQL; give the password in PGPASSWORD
   firestore://PROJECT/[DATABASE/]INSTANCE    Firestore, with the default credentials
-  CONFIG.yaml                                the Firestore of a configuration, with its key file`,
+  CONFIG.yaml                                the store of a configuration, with its credentials`,
 		Example: `  scheduler store copy /var/lib/scheduler firestore://my-project/prod
   scheduler store copy config.yaml backup.db`,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -73,65 +75,79 @@ A store is one of:
 	return group
 }
 
-// storeLocation says where a store is: in Firestore, or in an SQLite file.
+// storeLocation says where a store is.
 type storeLocation struct {
-	// firestore is nil for SQLite.
-	firestore *firestore.Options
-	// file is the absolute path of the SQLite file.
+	// name holds no password.
+	name string
+	open func(context.Context) (db.DB, error)
+	// file is the absolute path of the store, if that is an SQLite file.
 	file string
 	// folder is the data folder that holds the file, if the user named a folder.
 	folder string
 }
 
+func (p storeLocation) String() string { return p.name }
+
+func inFirestore(options firestore.Options) storeLocation {
+	return storeLocation{name: options.String(), open: func(ctx context.Context) (db.DB, error) { return firestore.Open(ctx, options) }}
+}
+
+func inPostgres(options postgres.Options) storeLocation {
+	return storeLocation{name: options.String(), open: func(ctx context.Context) (db.DB, error) { return postgres.Open(ctx, options) }}
+}
+
+func inSQLite(file, folder string) storeLocation {
+	return storeLocation{name: file, file: file, folder: folder, open: func(ctx context.Context) (db.DB, error) { return sqlite.Open(ctx, file) }}
+}
+
 // parseStore reads an argument of "store copy". A path that does not exist yet is taken for a data folder, unless it
 // ends in .db.
 func parseStore(text string) (storeLocation, error) {
+	if strings.HasPrefix(text, "postgres://") || strings.HasPrefix(text, "postgresql://") {
+		url, schema, _ := strings.Cut(text, "#")
+		return inPostgres(postgres.Options{URL: url, Schema: schema}), nil
+	}
 	if rest, isFirestore := strings.CutPrefix(text, "firestore://"); isFirestore {
 		names := strings.Split(rest, "/")
 		if len(names) == 2 {
 			names = slices.Insert(names, 1, "(default)")
 		}
 		if len(names) == 3 && !slices.ContainsFunc(names, func(name string) bool { return !config.FirestoreName.MatchString(name) }) {
-			return storeLocation{firestore: &firestore.Options{Project: names[0], Database: names[1], Instance: names[2]}}, nil
+			return inFirestore(firestore.Options{Project: names[0], Database: names[1], Instance: names[2]}), nil
 		}
 	}
-	if text == "" || text == "firestore" || strings.HasPrefix(text, "firestore:") || strings.Contains(text, "://") {
-		return storeLocation{}, fmt.Errorf("%q is no store: write a path, or firestore://PROJECT/[DATABASE/]INSTANCE", text)
+	if kind, _, _ := strings.Cut(text, ":"); text == "" || kind == "firestore" || kind == "postgres" || strings.Contains(text, "://") {
+		// What comes before an "@" may be a password.
+		shown := text[strings.LastIndex(text, "@")+1:]
+		return storeLocation{}, fmt.Errorf("%q is no store: write a path, postgres://USER@HOST/DATABASE or firestore://PROJECT/[DATABASE/]INSTANCE", shown)
 	}
 	if slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(text)) {
-		c, err := config.Read(text)
-		if err != nil {
-			return storeLocation{}, err
-		}
-		if c.Firestore == nil {
-			return storeLocation{}, fmt.Errorf("%s names no Firestore; for SQLite, give the service's data folder", text)
-		}
-		return storeLocation{firestore: c.Firestore}, nil
+		return configuredStore(text)
 	}
 	path, err := filepath.Abs(text)
 	info, statErr := os.Stat(path)
 	if statErr == nil && !info.IsDir() || statErr != nil && filepath.Ext(path) == ".db" {
-		return storeLocation{file: path}, err
+		return inSQLite(path, ""), err
 	}
-	return storeLocation{file: filepath.Join(path, datadir.DatabaseName), folder: path}, err
+	return inSQLite(filepath.Join(path, datadir.DatabaseName), path), err
 }
 
-func (p storeLocation) String() string {
-	if p.firestore != nil {
-		return p.firestore.String()
+func configuredStore(path string) (storeLocation, error) {
+	c, err := config.Read(path)
+	switch {
+	case err != nil:
+		return storeLocation{}, err
+	case c.Firestore != nil:
+		return inFirestore(*c.Firestore), nil
+	case c.Postgres != nil:
+		options, err := c.Postgres.Options()
+		return inPostgres(options), err
 	}
-	return p.file
-}
-
-func (p storeLocation) open(ctx context.Context) (db.DB, error) {
-	if p.firestore != nil {
-		return firestore.Open(ctx, *p.firestore)
-	}
-	return sqlite.Open(ctx, p.file)
+	return storeLocation{}, fmt.Errorf("%s names no Firestore or PostgreSQL; for SQLite, give the service's data folder", path)
 }
 
 func copyStore(ctx context.Context, from, to storeLocation) (counts storecopy.Counts, err error) {
-	if _, err := os.Stat(from.file); from.firestore == nil && err != nil {
+	if _, err := os.Stat(from.file); from.file != "" && err != nil {
 		return counts, fmt.Errorf("find the store to copy: %w", err)
 	}
 	source, err := from.open(ctx)
@@ -139,7 +155,7 @@ func copyStore(ctx context.Context, from, to storeLocation) (counts storecopy.Co
 		return counts, err
 	}
 	defer source.Close()
-	// A mistyped Firestore instance opens as an empty store, and would give an empty backup.
+	// A mistyped Firestore instance or PostgreSQL schema opens as an empty store, and would give an empty backup.
 	if empty, err := storecopy.IsEmpty(ctx, source); err != nil || empty {
 		return counts, cmp.Or(err, fmt.Errorf("%s holds nothing to copy", from))
 	}

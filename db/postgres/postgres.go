@@ -67,7 +67,7 @@ var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
 
 func (o Options) parse() (*pgxpool.Config, error) {
 	if !schemaName.MatchString(o.schema()) {
-		return nil, fmt.Errorf("the schema %q must be named by up to 63 of the characters a-z, 0-9 and _", o.Schema)
+		return nil, errors.New("its schema must be named by up to 63 of the characters a-z, 0-9 and _")
 	}
 	config, err := pgxpool.ParseConfig(o.URL)
 	// The library's error is dropped, because it repeats the URL, and cannot find the password in a malformed one.

@@ -27,8 +27,9 @@ type Config struct {
 	// Pools are in the order written. Tasks that name no pool go to the first.
 	Pools     []Pool
 	Executors map[ExecutorName]Executor
-	// Firestore is nil if the store is SQLite, in the data folder.
+	// At most one of Firestore and Postgres is set. Without either, the store is SQLite, in the data folder.
 	Firestore *firestore.Options
+	Postgres  *Postgres
 	// SharedData, if set, is the folder for the blobs and logs of all instances.
 	SharedData string
 	// Window says which commits are scheduled.
@@ -134,8 +135,11 @@ var configKeys = document.Keys[configDraft]{
 	document.CustomKey("store", "Where records are kept. The default is SQLite, in the data folder.",
 		storeKeys.Schema(), func(c *configDraft, r *document.Reader, n *document.Node) {
 			readKind(r, n, "store", storeKeys, c.Config)
+			if c.Firestore != nil && c.Postgres != nil {
+				r.Errorf(n.Line, "store has both firestore and postgres; keep one")
+			}
 		}),
-	document.CustomKey("shared_data", "A folder for the blobs and logs of all the instances that share a Firestore store.",
+	document.CustomKey("shared_data", "A folder for the blobs and logs of all the instances that share a store on PostgreSQL or Firestore.",
 		document.Path.Schema, (*configDraft).readSharedData),
 	document.Section("window", "Which commits are scheduled.", document.Keys[configDraft]{
 		document.NewKey("period", "Commits younger than this are scheduled. The default is 4d.",
@@ -179,8 +183,8 @@ func (c *configDraft) readSharedData(r *document.Reader, n *document.Node) {
 
 // checkReferences checks the settings that depend on other parts of the file.
 func (c *configDraft) checkReferences(r *document.Reader) {
-	if c.SharedData != "" && c.Firestore == nil {
-		r.Errorf(c.sharedDataLine, "shared_data is for instances that share a store, and so needs firestore")
+	if c.SharedData != "" && !c.HasSharedStore() {
+		r.Errorf(c.sharedDataLine, "shared_data is for instances that share a store, and so needs firestore or postgres")
 	}
 	if !c.hasPublicURL {
 		for _, key := range c.needPublicURL {

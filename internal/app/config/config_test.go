@@ -96,7 +96,7 @@ c.yaml:7: the dimension "gpu" must read key:value, such as "gpu:none"
 c.yaml:8: time_decay_24h must be above 0 and at most 1
 c.yaml:9: the retention of logs must be "forever", or a map with age and size
 c.yaml:9: size: 20 is less than 1Mi; give a unit, such as 512Mi or 2Gi
-c.yaml:10: shared_data is for instances that share a store, and so needs firestore`
+c.yaml:10: shared_data is for instances that share a store, and so needs firestore or postgres`
 	if err == nil {
 		t.Fatal("no error")
 	}

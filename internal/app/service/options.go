@@ -88,9 +88,9 @@ func (o Options) DataFolder(ctx context.Context) (string, error) {
 
 // OpenStore opens the store of a service, which may be running. It also says where the store is, for messages.
 func OpenStore(ctx context.Context, o Options) (_ db.DB, place string, _ error) {
-	if o.Firestore != nil {
+	if o.HasSharedStore() {
 		store, _, err := stores.Open(ctx, o.Config, "")
-		return store, o.Firestore.String(), err
+		return store, o.SharedStoreName(), err
 	}
 	folder, err := o.DataFolder(ctx)
 	if err != nil {

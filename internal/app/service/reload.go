@@ -16,7 +16,7 @@ const reloadFetchTimeout = 10 * time.Second
 // Reload switches the running service to other options. If it returns an error, nothing has changed. It is not safe
 // for concurrent use.
 func (s *Service) Reload(ctx context.Context, o Options) error {
-	if err := checkReloadable(s.current.Load().options, o); err != nil {
+	if err := checkReloadable(s.current.Load().options, o, s.storeName); err != nil {
 		return err
 	}
 	origins, err := mirrors.Locate(ctx, o.Repos, o.Goal == Forever)
@@ -39,10 +39,11 @@ func (s *Service) Reload(ctx context.Context, o Options) error {
 	}
 }
 
-// checkReloadable refuses a change to the parts that outlive a reload.
-func checkReloadable(old, o Options) error {
+// checkReloadable refuses a change to the parts that outlive a reload. storeName is the name that the store had
+// when it was opened, since the secret from which it follows may have changed.
+func checkReloadable(old, o Options, storeName string) error {
 	switch {
-	case !reflect.DeepEqual(o.Firestore, old.Firestore):
+	case !reflect.DeepEqual(o.Firestore, old.Firestore), o.SharedStoreName() != storeName:
 		return errors.New("another store needs a restart")
 	case o.SharedData != old.SharedData:
 		return errors.New("another shared_data needs a restart")

@@ -51,6 +51,8 @@ type Service struct {
 	DB  db.DB
 	Log *slog.Logger
 
+	// storeName is the name that a shared store had when it was opened.
+	storeName  string
 	storeFiles *stores.FileWatch
 	leadership *leadership.Leadership
 	workers    *ownworkers.Workers
@@ -173,7 +175,7 @@ func (s *Service) openDataFolder(ctx context.Context, o Options) (err error) {
 	if o.SharedData == "" || o.DryRun {
 		return nil
 	}
-	return s.Dir.Share(o.SharedData, o.Firestore.String())
+	return s.Dir.Share(o.SharedData, o.SharedStoreName())
 }
 
 func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.Metrics) (err error) {
@@ -189,6 +191,7 @@ func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.M
 		return err
 	}
 	s.closers.add(store.Close)
+	s.storeName = o.SharedStoreName()
 	s.storeFiles = stores.NewFileWatch(store)
 	withLease, _ := store.(lease.Store)
 	s.leadership = leadership.New(withLease, s.describe, o.Log)

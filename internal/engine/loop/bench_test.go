@@ -2,6 +2,7 @@ package loop
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"strings"
@@ -9,7 +10,9 @@ import (
 	"time"
 
 	"github.com/scheduler/scheduler/db"
+	"github.com/scheduler/scheduler/db/postgres"
 	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/testing/postgrestest"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -47,31 +50,56 @@ func (f *fixture) fill(count int) {
 	}
 }
 
-func BenchmarkAnExecutorThatDoesNothing(b *testing.B) {
-	const tasks, commits = 1000, "abcdefghijklmnopqrstuvwxyzABCD"
+// The benchmarks below place this many tasks at each of these commits.
+const benchmarkTasks, benchmarkCommits = 1000, "abcdefghijklmnopqrstuvwxyzABCD"
+
+func newInstantFixture(b *testing.B) *fixture {
 	var file strings.Builder
-	for i := range tasks {
+	for i := range benchmarkTasks {
 		fmt.Fprintf(&file, "  t%d: {command: x}\n", i)
 	}
-	// The stores are filled first, so that their runs come close together on a machine whose speed varies.
-	sizes, times := []int{0, 100_000, 1_000_000}, make([]time.Duration, 3)
+	f := newFixture(b, benchmarkCommits, "tasks:\n"+file.String())
+	f.addPool("p", instant{})
+	f.config.Planner.NewID = func() types.TaskID { return types.TaskID(db.NewKey()) }
+	return f
+}
+
+// comparePlacements runs all tasks in each fixture that prepare returns, and reports the rates under their names. All are
+// prepared first, so that their runs come close together on a machine whose speed varies.
+func comparePlacements(b *testing.B, prepare func() map[string]*fixture) {
+	const total = benchmarkTasks * len(benchmarkCommits)
+	times := map[string]time.Duration{}
 	for b.Loop() {
-		var fixtures []*fixture
-		for _, stored := range sizes {
-			f := newFixture(b, commits, "tasks:\n"+file.String())
-			f.fill(stored)
-			f.addPool("p", instant{})
-			f.config.Planner.NewID = func() types.TaskID { return types.TaskID(db.NewKey()) }
-			fixtures = append(fixtures, f)
-		}
-		for i, f := range fixtures {
+		for name, f := range prepare() {
 			began := time.Now()
 			assert.Must(f.newLoop().Run(b.Context()))
-			times[i] += time.Since(began)
-			assert.Equal(b, "passes", len(assert.Must(f.db.Tasks(b.Context(), db.TaskQuery{Repo: f.source.Repo(), Status: types.TaskSuccess}))), tasks*len(commits))
+			times[name] += time.Since(began)
+			assert.Equal(b, "passes", len(assert.Must(f.db.Tasks(b.Context(), db.TaskQuery{Repo: f.source.Repo(), Status: types.TaskSuccess}))), total)
 		}
 	}
-	for i, stored := range sizes {
-		b.ReportMetric(float64(b.N*tasks*len(commits))/times[i].Seconds(), fmt.Sprint("tasks/s-at-", stored))
+	for name, spent := range times {
+		b.ReportMetric(float64(b.N*total)/spent.Seconds(), "tasks/s-"+name)
 	}
+}
+
+func BenchmarkAnExecutorThatDoesNothing(b *testing.B) {
+	comparePlacements(b, func() map[string]*fixture {
+		fixtures := map[string]*fixture{}
+		for _, stored := range []int{0, 100_000, 1_000_000} {
+			f := newInstantFixture(b)
+			f.fill(stored)
+			fixtures[fmt.Sprint("at-", stored)] = f
+		}
+		return fixtures
+	})
+}
+
+func BenchmarkPostgresBesideSQLite(b *testing.B) {
+	server := postgrestest.Start(b, "fsync=on")
+	comparePlacements(b, func() map[string]*fixture {
+		f := newInstantFixture(b)
+		assert.Equal(b, "closing SQLite", f.db.Close(), nil)
+		f.db.DB = assert.Must(postgres.Open(b.Context(), postgres.Options{URL: server.URL, Schema: "s" + strings.ToLower(rand.Text())}))
+		return map[string]*fixture{"postgres": f, "sqlite": newInstantFixture(b)}
+	})
 }

@@ -15,7 +15,7 @@
 // The first is fencing, and covers everything that is stored. The store checks who leads inside each write,
 // atomically, and refuses the write with ErrLost once another instance has taken the lease. This holds whatever any
 // clock does. The service stores each decision before it acts on it, so an old leader cannot start an attempt that
-// the new one does not find in the store. The file db/firestore/lease.go shows how a store does it.
+// the new one does not find in the store. The files db/postgres/fence.go and db/firestore/lease.go show how.
 //
 // The second covers the things that the store cannot guard: shared files, workers and pods. The leader touches them
 // only while Sure reports true, which it does for trustedFor after the last successful renewal was sent. The store
@@ -154,7 +154,7 @@ func (l *Lease) Demand(ctx context.Context) error {
 		case taken || err != nil:
 			return err
 		case late:
-			return fmt.Errorf("the store is in use by %s; stop that one, or choose another name for the Firestore instance", holder.Name)
+			return fmt.Errorf("the store is in use by %s; stop that one, or choose another Firestore instance or PostgreSQL schema", holder.Name)
 		case first:
 			l.log.Info("waiting for the store's lease", "holder", holder.Name)
 		}

@@ -2,6 +2,7 @@ package compat
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -20,10 +21,13 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/firestore"
+	"github.com/scheduler/scheduler/db/postgres"
 	"github.com/scheduler/scheduler/db/sqlite"
 	"github.com/scheduler/scheduler/internal/storage/lease"
+	"github.com/scheduler/scheduler/internal/storage/storecopy"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
+	"github.com/scheduler/scheduler/internal/testing/postgrestest"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -113,6 +117,32 @@ func TestSQLite(t *testing.T) {
 		assert.Equal(t, "copying", os.WriteFile(path, f.read("sqlite.db"), 0o600), nil)
 		checkStore(t, assert.Must(sqlite.Open(t.Context(), path)), f.read("sqlite.records.json"))
 	})
+}
+
+func TestAReleasesSQLiteStoreMovesToPostgresAndBackWhole(t *testing.T) {
+	server := postgrestest.Start(t)
+	eachRelease(t, func(*testing.T, fixture) {}, func(t *testing.T, f fixture) {
+		ctx, dir := t.Context(), t.TempDir()
+		assert.Equal(t, "copying the file", os.WriteFile(filepath.Join(dir, "old.db"), f.read("sqlite.db"), 0o600), nil)
+		old, back := assert.Must(sqlite.Open(ctx, filepath.Join(dir, "old.db"))), assert.Must(sqlite.Open(ctx, filepath.Join(dir, "back.db")))
+		defer old.Close()
+		moved := assert.Must(postgres.Open(ctx, postgres.Options{URL: server.URL, Schema: "s" + strings.ToLower(rand.Text())}))
+		assert.Must(storecopy.Copy(ctx, old, "old", moved))
+		assert.Must(storecopy.Copy(ctx, moved, "moved", back))
+		checkStore(t, moved, f.read("sqlite.records.json"))
+		checkStore(t, back, f.read("sqlite.records.json"))
+	})
+}
+
+// A record with a string that is not UTF-8 is stored in another encoding, which must keep every field too.
+func TestPostgresKeepsEveryFieldOfARecordThatIsNotUTF8(t *testing.T) {
+	store := assert.Must(postgres.Open(t.Context(), postgres.Options{URL: postgrestest.Start(t).URL}))
+	defer store.Close()
+	batch := fullBatch()
+	batch.Tasks[0].Detail, batch.Jobs[0].Detail = "\xff", "\xff"
+	assert.Equal(t, "writing", store.Write(t.Context(), batch), nil)
+	assert.Equal(t, "tasks", assert.Must(store.Tasks(t.Context(), db.TaskQuery{WithDiscarded: true})), batch.Tasks)
+	assert.Equal(t, "jobs", assert.Must(store.Jobs(t.Context(), db.JobQuery{})), batch.Jobs)
 }
 
 // The fixture holds the raw documents, as Firestore's own API returns them.

@@ -58,8 +58,8 @@ func TestAChangeLandsOnKubernetes(t *testing.T) {
 
 // testQueueTakeover kills the leader while a change is being tested. The run goes on, and its result arrives while
 // nobody leads. It counts only if the standby makes the same commit in its own mirror.
-func testQueueTakeover(t *testing.T, endpoint string) {
-	g := newInstanceGroup(t, endpoint, remoteAndShared, `
+func testQueueTakeover(t *testing.T, server storeServer) {
+	g := newInstanceGroup(t, server, remoteAndShared, `
 tasks: {test: {command: '[ ! -e good ] || { `+recordRun+`; until [ -e "$SHARED/go" ]; do sleep 0.05; done; }'}}`)
 	g.addQueue()
 	g.addBranch("good")

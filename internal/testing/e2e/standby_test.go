@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"context"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -15,34 +17,56 @@ import (
 	"testing"
 	"time"
 
+	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/firestore"
 	"github.com/scheduler/scheduler/internal/storage/lease"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
+	"github.com/scheduler/scheduler/internal/testing/postgrestest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
 )
 
-// instanceGroup is several instances of the service that share a Firestore store. Each has its own data folder.
+// storeServer is a server on which each test gets a store of its own, by name.
+type storeServer struct {
+	// settings returns the value of the configuration's key "store".
+	settings func(name string) string
+	open     func(ctx context.Context, name string) (db.DB, error)
+	// env holds the variables that the settings refer to.
+	env []string
+}
+
+func firestoreAt(endpoint string) storeServer {
+	return storeServer{
+		settings: func(name string) string {
+			return fmt.Sprintf("{firestore: {project: p, instance: %s, endpoint: %q}}", name, endpoint)
+		},
+		open: func(ctx context.Context, name string) (db.DB, error) {
+			return firestore.Open(ctx, firestore.Options{Project: "p", Instance: name, Endpoint: endpoint})
+		},
+	}
+}
+
+// instanceGroup is several instances of the service that share a store. Each has its own data folder.
 // Their tasks and the test exchange files through the folder $SHARED.
 type instanceGroup struct {
 	*site
-	store firestore.Options
+	server    storeServer
+	storeName string
 }
 
-func newInstanceGroup(t testing.TB, endpoint, settings, tasks string) instanceGroup {
+func newInstanceGroup(t testing.TB, server storeServer, settings, tasks string) instanceGroup {
 	s := &site{Repo: gittest.New(t), t: t, dir: t.TempDir()}
-	s.env = []string{"SHARED=" + s.dir}
+	s.env = append([]string{"SHARED=" + s.dir}, server.env...)
 	s.Commit("first", files{"tasks.yaml": tasks})
-	store := firestore.Options{Project: "p", Instance: fmt.Sprint("i", time.Now().UnixNano()), Endpoint: endpoint}
-	gittest.WriteFiles(t, s.dir, files{"config.yaml": fmt.Sprintf("repos: [{url: %q, poll_interval: 100ms}]\nstore: {firestore: {project: %s, instance: %s, endpoint: %q}}\n%s",
-		s.Dir, store.Project, store.Instance, store.Endpoint, settings)})
-	return instanceGroup{s, store}
+	name := "store" + strings.ToLower(rand.Text())
+	gittest.WriteFiles(t, s.dir, files{"config.yaml": fmt.Sprintf("repos: [{url: %q, poll_interval: 100ms}]\nstore: %s\n%s", s.Dir, server.settings(name), settings)})
+	return instanceGroup{s, server, name}
 }
 
 // expireLease frees the lease of a leader that has died, so that the test need not wait for it to run out.
 func (g instanceGroup) expireLease() {
-	store := assert.Must(firestore.Open(g.t.Context(), g.store))
+	store := assert.Must(g.server.open(g.t.Context(), g.storeName))
 	defer store.Close()
 	leases := store.(lease.Store)
 	// With so long a life the lease is not taken, and its holder is returned.
@@ -105,24 +129,28 @@ var chainPasses = []string{"build SUCCESS exit", "long SUCCESS exit", "test SUCC
 func TestInstancesThatShareFirestore(t *testing.T) {
 	t.Parallel()
 	endpoint := emulator.Firestore(t)
-	tests := map[string]func(*testing.T, string){
-		"a standby takes over from a leader that is killed": testTakeover,
-		"a leader that was paused starts no ID twice":       func(t *testing.T, at string) { testPause(t, at, "") },
-		"nor with a shared folder":                          func(t *testing.T, at string) { testPause(t, at, "shared_data: shared") },
-		"the store is away for longer than the lease":       testOutage,
-		"a standby lands what the leader had queued":        testQueueTakeover,
-	}
-	// The subtests all run at once, whatever -parallel says, because three of them must let a real lease run out. The
+	testInstances(t, firestoreAt(endpoint), map[string]func(*testing.T, storeServer){
+		"nor with a shared folder":                    func(t *testing.T, at storeServer) { testPause(t, at, "shared_data: shared") },
+		"the store is away for longer than the lease": func(t *testing.T, _ storeServer) { testOutage(t, endpoint) },
+	})
+}
+
+// testInstances runs the tests that every shared store must pass, and some more.
+func testInstances(t *testing.T, server storeServer, tests map[string]func(*testing.T, storeServer)) {
+	tests["a standby takes over from a leader that is killed"] = testTakeover
+	tests["a leader that was paused starts no ID twice"] = func(t *testing.T, at storeServer) { testPause(t, at, "") }
+	tests["a standby lands what the leader had queued"] = testQueueTakeover
+	// The subtests all run at once, whatever -parallel says, because some of them must let a real lease run out. The
 	// lease's duration of ten seconds is not configurable, since all instances have to agree on it.
 	var all sync.WaitGroup
 	for name, test := range tests {
-		all.Go(func() { t.Run(name, func(t *testing.T) { test(t, endpoint) }) })
+		all.Go(func() { t.Run(name, func(t *testing.T) { test(t, server) }) })
 	}
 	all.Wait()
 }
 
-func testTakeover(t *testing.T, endpoint string) {
-	g := newInstanceGroup(t, endpoint, remoteAndShared, chain)
+func testTakeover(t *testing.T, server storeServer) {
+	g := newInstanceGroup(t, server, remoteAndShared, chain)
 	first := g.instance("first")
 	second := g.instance("second")
 	assert.Equal(t, "who leads", []float64{first.metric("scheduler_leader"), second.metric("scheduler_leader")}, []float64{1, 0})
@@ -150,13 +178,13 @@ func testTakeover(t *testing.T, endpoint string) {
 
 // testPause freezes the leader until the standby has taken over. The lease cannot be freed early here: a leader that
 // wakes up relies on its own clock to know that the lease has run out.
-func testPause(t *testing.T, endpoint, settings string) {
+func testPause(t *testing.T, server storeServer, settings string) {
 	const tasks = 40
 	file := "tasks:\n"
 	for i := range tasks {
 		file += fmt.Sprintf("  t%d: {command: '%s', inputs: []}\n", i, recordRun)
 	}
-	g := newInstanceGroup(t, endpoint, settings+"\nworker: {slots: 4}", "tasks: {}")
+	g := newInstanceGroup(t, server, settings+"\nworker: {slots: 4}", "tasks: {}")
 	first := g.instance("first")
 	second := g.instance("second")
 	g.Commit("tasks", files{"tasks.yaml": file})
@@ -232,7 +260,7 @@ func (c *link) setDown(down bool) {
 // TestALeaderOutlastsAnOutageIfNobodyTakesItsPlace in lease, and by TestAServiceInDoubtJudgesAndStartsNothing in fleet.
 func testOutage(t *testing.T, endpoint string) {
 	link := newLink(t, endpoint)
-	g := newInstanceGroup(t, link.Addr().String(), "pools: {default: {embedded: false, worker_timeout: 20s}}", chain)
+	g := newInstanceGroup(t, firestoreAt(link.Addr().String()), "pools: {default: {embedded: false, worker_timeout: 20s}}", chain)
 	only := g.instance("only")
 	g.worker(only)
 	g.awaitRuns(1)
@@ -248,12 +276,16 @@ func testOutage(t *testing.T, endpoint string) {
 
 // BenchmarkTakeover measures the time from a signal to the leader until the standby has started a task of a new commit.
 func BenchmarkTakeover(b *testing.B) {
-	endpoint := emulator.Firestore(b)
+	b.Run("firestore", func(b *testing.B) { benchmarkTakeover(b, firestoreAt(emulator.Firestore(b))) })
+	b.Run("postgres", func(b *testing.B) { benchmarkTakeover(b, postgresAt(postgrestest.Start(b, "fsync=on"))) })
+}
+
+func benchmarkTakeover(b *testing.B, server storeServer) {
 	for name, signal := range map[string]syscall.Signal{"kill": syscall.SIGKILL, "pause": syscall.SIGSTOP, "stop": syscall.SIGTERM} {
 		b.Run(name, func(b *testing.B) {
 			var times []float64
 			for b.Loop() {
-				g := newInstanceGroup(b, endpoint, "shared_data: shared", `tasks: {test: {command: "true"}}`)
+				g := newInstanceGroup(b, server, "shared_data: shared", `tasks: {test: {command: "true"}}`)
 				first := g.instance("first")
 				second := g.instance("second")
 				first.await("task finished", 1)

@@ -33,7 +33,7 @@ func Load(ctx context.Context, o service.Options, period time.Duration) (*Record
 	if err != nil {
 		return nil, err
 	}
-	if o.Firestore == nil && !datadir.Is(folder) {
+	if !o.HasSharedStore() && !datadir.Is(folder) {
 		return nil, fmt.Errorf("no service has used %s; give the --data, --config or --repo that it had", folder)
 	}
 	store, place, err := service.OpenStore(ctx, o)

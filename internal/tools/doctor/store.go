@@ -35,7 +35,7 @@ func storeChecks(o service.Options) []check {
 		return checks
 	}
 	return append(checks, check{"shared folder", "", func(context.Context) Finding {
-		if err := cmp.Or(datadir.CheckShared(o.SharedData, o.Firestore.String()), checkWritable(o.SharedData)); err != nil {
+		if err := cmp.Or(datadir.CheckShared(o.SharedData, o.SharedStoreName()), checkWritable(o.SharedData)); err != nil {
 			return failed(err, "give shared_data a folder for this store alone, which the service's user can write to")
 		}
 		return ok(o.SharedData + " can be written to")
@@ -59,7 +59,7 @@ func checkWritable(folder string) error {
 // openStore opens the service's store without creating it. The store is nil if it is an SQLite file that does not
 // exist yet.
 func openStore(ctx context.Context, o service.Options) (_ db.DB, place string, _ error) {
-	if folder, err := o.DataFolder(ctx); o.Firestore == nil && (err != nil || !datadir.Is(folder)) {
+	if folder, err := o.DataFolder(ctx); !o.HasSharedStore() && (err != nil || !datadir.Is(folder)) {
 		return nil, folder, err
 	}
 	return service.OpenStore(ctx, o)
@@ -69,6 +69,9 @@ func checkStore(ctx context.Context, o service.Options) Finding {
 	advice := "give the service's user the right to write to its files, or restore a backup"
 	if o.Firestore != nil {
 		advice = "check store.firestore and the credentials; deploy/gcloud/setup.sh makes the database and its indexes, and grants roles/datastore.user"
+	}
+	if o.Postgres != nil {
+		advice = "check store.postgres.url, and that its user owns the schema or may create it"
 	}
 	store, place, err := openStore(ctx, o)
 	switch {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/firestore"
+	"github.com/scheduler/scheduler/db/postgres"
 	"github.com/scheduler/scheduler/db/sqlite"
 	"github.com/scheduler/scheduler/internal/app/config"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
@@ -24,6 +25,7 @@ type Kind string
 const (
 	SQLite    Kind = "sqlite"
 	Firestore Kind = "firestore"
+	Postgres  Kind = "postgres"
 )
 
 // Open opens the configured store. databasePath is where SQLite, which is the default, keeps its file.
@@ -31,6 +33,14 @@ func Open(ctx context.Context, c *config.Config, databasePath string) (db.DB, Ki
 	if c.Firestore != nil {
 		store, err := firestore.Open(ctx, *c.Firestore)
 		return store, Firestore, err
+	}
+	if c.Postgres != nil {
+		options, err := c.Postgres.Options()
+		if err != nil {
+			return nil, Postgres, err
+		}
+		store, err := postgres.Open(ctx, options)
+		return store, Postgres, err
 	}
 	store, err := sqlite.Open(ctx, databasePath)
 	return store, SQLite, err
@@ -48,7 +58,7 @@ func OpenScratch(ctx context.Context, c *config.Config, dir *datadir.Dir) (db.DB
 		return nil, err
 	}
 	// To open a SQLite store that does not exist yet would create it.
-	if _, err := os.Stat(dir.Database()); c.Firestore == nil && errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(dir.Database()); !c.HasSharedStore() && errors.Is(err, fs.ErrNotExist) {
 		return scratch, nil
 	}
 	configured, _, err := Open(ctx, c, dir.Database())
@@ -62,13 +72,14 @@ func OpenScratch(ctx context.Context, c *config.Config, dir *datadir.Dir) (db.DB
 	return scratch, nil
 }
 
-// WarnIfRecordsLeftBehind warns somebody who has switched from SQLite to Firestore without copying the records.
+// WarnIfRecordsLeftBehind warns somebody who has switched from SQLite to another store without copying the records.
 func WarnIfRecordsLeftBehind(ctx context.Context, c *config.Config, store db.DB, dir *datadir.Dir, log *slog.Logger) {
-	if _, err := os.Stat(dir.Database()); c.Firestore == nil || err != nil {
+	if _, err := os.Stat(dir.Database()); !c.HasSharedStore() || err != nil {
 		return
 	}
 	// If the store fails here, it fails again in the caller's next step, which reports it.
 	if empty, _ := storecopy.IsEmpty(ctx, store); empty {
-		log.Warn(`the data folder's records are not in Firestore, which is empty; to keep them, use "scheduler store copy" before the first start`, "data", dir.Root())
+		log.Warn(`the data folder's records are not in the configured store, which is empty; to keep them, use "scheduler store copy" before the first start`,
+			"data", dir.Root(), "store", c.SharedStoreName())
 	}
 }

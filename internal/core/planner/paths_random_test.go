@@ -28,6 +28,8 @@ type pathsWorld struct {
 	culprit types.CommitID
 	buggy   string
 	hasBug  map[types.CommitID]bool
+	// slides is set if the window is so short that commits leave it.
+	slides  bool
 	rules   []types.SkipRule
 	running []*types.Task
 }
@@ -51,7 +53,8 @@ func (w *pathsWorld) fails(task types.TaskName, commit types.CommitID) bool {
 
 func (w *pathsWorld) isRuledOut(task types.TaskName, commit types.CommitID) bool {
 	return foldersOf[task] != nil && slices.ContainsFunc(w.parents[commit], func(parent types.CommitID) bool {
-		return !slices.ContainsFunc(foldersOf[task], func(folder string) bool { return w.trees[parent][folder] != w.trees[commit][folder] })
+		inWindow := slices.ContainsFunc(w.commits, func(c Commit) bool { return c.ID == parent })
+		return inWindow && !slices.ContainsFunc(foldersOf[task], func(folder string) bool { return w.trees[parent][folder] != w.trees[commit][folder] })
 	})
 }
 
@@ -97,9 +100,12 @@ func (w *pathsWorld) merge(id, ours, theirs types.CommitID) {
 }
 
 func (w *pathsWorld) showHistory() {
-	query := history.Query{Main: w.branches[0]}
+	query, length := history.Query{Main: w.branches[0], KeepPast: true}, 1000
+	if w.slides {
+		length = 3
+	}
 	for _, head := range w.branches {
-		query.Branches = append(query.Branches, history.Branch{Head: head, MinCommits: 1000})
+		query.Branches = append(query.Branches, history.Branch{Head: head, MinCommits: length})
 	}
 	w.commits = nil
 	for _, c := range w.graph.Window(query).Commits {
@@ -173,8 +179,8 @@ func (w *pathsWorld) checkStart(start Start) {
 			w.t.Errorf("%s at %s gets the library of %s", t.Name, t.Commit, parent.Commit)
 		}
 	}
-	// Only a skip rule, or a dependency without paths, can move a run to a ruled-out commit.
-	if len(w.rules) == 0 && t.Name == "test" {
+	// Only a skip rule, the edge of the window or a dependency without paths can move a run to a ruled-out commit.
+	if len(w.rules) == 0 && !w.slides && t.Name == "test" {
 		w.checkNotNamed("a run", t.Name, t.Commit)
 	}
 }
@@ -219,12 +225,14 @@ func (w *pathsWorld) checkEnd() (hadCulprit bool) {
 	}
 	for _, c := range w.commits {
 		for _, job := range w.steady.JobsAt(testRepo, c.ID) {
-			if c.Head && !job.Status.Done() {
+			// A head that a run from before the window covers may get no backfill, unless the head is ruled out.
+			mayWait := w.slides && (job.Name != "lib" || !w.isRuledOut("lib", c.ID))
+			if c.Head && !job.Status.Done() && !mayWait {
 				w.t.Errorf("%s has not ended at the head %s", job.Name, c.ID)
 			}
 		}
 	}
-	if w.culprit == "" {
+	if w.culprit == "" || w.slides {
 		return false
 	}
 	var named []string
@@ -238,11 +246,11 @@ func (w *pathsWorld) checkEnd() (hadCulprit bool) {
 func TestPathsOnRandomHistories(t *testing.T) {
 	found := 0
 	for seed := range *seeds {
-		settings := Settings{Decay: DefaultDecay, Search: true, Backfill: seed%2 == 0, TraceChanges: seed%2 == 0, Outages: true}
+		settings := Settings{Decay: DefaultDecay, Search: true, Backfill: seed%2 == 0, TraceChanges: seed%2 == 0, Outages: true, RememberCulprits: true}
 		w := &pathsWorld{
 			Rand: rand.New(rand.NewPCG(uint64(seed), 18)), fixture: newFixture(t, settings, randomPathsTasks),
 			steady: newStored(t, settings), rebuilt: newStored(t, settings),
-			parents: map[types.CommitID][]types.CommitID{}, hasBug: map[types.CommitID]bool{}, buggy: string("lsd"[seed%3]),
+			parents: map[types.CommitID][]types.CommitID{}, hasBug: map[types.CommitID]bool{}, buggy: string("lsd"[seed%3]), slides: seed%7 < 2,
 		}
 		w.change("c1", "")
 		w.commit("c1")

@@ -84,6 +84,9 @@ func (r *Row) IsSettled(t *spec.Task) bool {
 	return c.settled
 }
 
+// Recheck makes IsSettled look at a task's owner again. Call it when that owner may have been attached to another row.
+func (r *Row) Recheck(t *spec.Task) { r.cells[t.Index].settled = false }
+
 // isListable reports whether the commit can join a blamelist. scheduled comes from the task's graph.
 func (r *Row) isListable(scheduled []bool) bool {
 	if scheduled == nil {
@@ -98,7 +101,8 @@ type cell struct {
 	// settled caches a true answer of IsSettled. In a window with enough machines
 	// most cells are settled, and a pass over them then reads no records. The answer
 	// can only become false when a list gains or loses the commit, or when the
-	// owner's list grows, and setOwner is called in each of these cases.
+	// owner's list grows, and setOwner is called in each of these cases. Recheck covers
+	// an owner that has moved to another row.
 	settled bool
 }
 

@@ -173,6 +173,10 @@ func (r *regularRanker) gain(c *window.Commit, t *spec.Task, owner *blamelist.Ow
 		return types.PurposeCover, score.CoverGain(size)
 	case owner.Reason == types.ReasonSkipped && owner.Purpose == types.PurposeCover:
 		return types.PurposeCover, score.CoverGain(takes)
+	case takes == size && !c.Ran(owner) && c.SharesResult(t) && (r.backfill || c.DecidesHead(t) || c.IsLastChance(t)):
+		// The owner's own commit has left the window, and this one is still in it through those that share its
+		// result. There is nothing to split, so the run would otherwise gain nothing.
+		return types.PurposeCover, score.CoverGain(takes)
 	case !r.backfill && !c.DecidesHead(t) && !c.IsLastChance(t):
 		return types.PurposeCover, 0
 	}

@@ -18,6 +18,9 @@ func (c *Commit) stretchOf(t *spec.Task) *stretch {
 	return c.stretches[t.Index]
 }
 
+// SharesResult reports whether some other commit has the same result for a task, by the task's paths.
+func (c *Commit) SharesResult(t *spec.Task) bool { return c.stretchOf(t) != nil }
+
 // IsRuledOut reports whether the commit changes none of a task's paths, and so has the result of an earlier commit.
 func (c *Commit) IsRuledOut(t *spec.Task) bool {
 	s := c.stretchOf(t)

@@ -119,6 +119,7 @@ func (c *Commit) leaveStretches() {
 		if s != nil {
 			c.Unshare(c.File.Tasks[i])
 			c.attachAll(c.File.Tasks[i])
+			c.owners.Recheck(c.File.Tasks[i])
 			c.unsettle()
 		}
 	}

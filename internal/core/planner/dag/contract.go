@@ -27,8 +27,9 @@ func (g *Graph) Contract(origins []int) *Graph {
 		}
 		first := &contracted.commits[origin]
 		first.Head = first.Head || c.Head
-		if first.Role == history.Past {
-			first.Role = c.Role
+		if g.commits[origin].Role == history.Past {
+			// The roles are in order of how much may happen at a commit, the most first.
+			first.Role = min(first.Role, c.Role)
 		}
 		contracted.commits[i].Role, contracted.commits[i].Head = history.Past, false
 		contracted.parents[i], contracted.cutOff[i] = origins[i:i+1:i+1], false

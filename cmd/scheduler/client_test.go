@@ -24,6 +24,7 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
+	"github.com/scheduler/scheduler/internal/testing/slow"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -205,9 +206,7 @@ func peakMemory(pid int) int {
 
 func TestAGigabyteOfLogIsFollowedInBoundedMemory(t *testing.T) {
 	proctest.NeedLinux(t)
-	if testing.Short() {
-		t.Skip("it writes a gigabyte")
-	}
+	slow.Test(t)
 	const size, bound = 1 << 30, 150 << 20
 	p := newProject(t)
 	p.Commit("first", files{"tasks.yaml": fmt.Sprintf(`tasks: {loud: {command: 'yes a line of a log | head -c %d; until [ -e $SHARED/go ]; do sleep 0.1; done'}}`, size)})

@@ -12,10 +12,12 @@ import (
 	"golang.org/x/tools/go/packages"
 
 	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/testing/slow"
 )
 
 // Cross-compiling would take minutes, so this test only type-checks.
 func TestTheProgramHasNoTypeErrorOnOtherSystems(t *testing.T) {
+	slow.Test(t)
 	root := assert.Must(filepath.Abs("../..")) + string(filepath.Separator)
 	// Function bodies in other modules are dropped, because only their declarations matter here.
 	parse := func(set *token.FileSet, path string, text []byte) (*ast.File, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/podmantest"
 	"github.com/scheduler/scheduler/internal/testing/proctest"
+	"github.com/scheduler/scheduler/internal/testing/slow"
 )
 
 const workflowExample = "../../examples/workflow"
@@ -36,6 +37,7 @@ func importPostgres(t *testing.T, podman *podmantest.Podman) {
 }
 
 func TestThePortedWorkflowRuns(t *testing.T) {
+	slow.Test(t)
 	p, podman := newProject(t), podmantest.New(t)
 	importPostgres(t, podman)
 	assert.Equal(t, "copying the example", os.CopyFS(p.Dir, os.DirFS(workflowExample)), nil)

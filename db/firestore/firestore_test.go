@@ -23,6 +23,7 @@ import (
 	"github.com/scheduler/scheduler/db/dbtest"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/emulator"
+	"github.com/scheduler/scheduler/internal/testing/slow"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -107,6 +108,7 @@ func (s *store) names(t *testing.T, in collectionID) (names []string) {
 }
 
 func testContract(t *testing.T, options Options) {
+	slow.Test(t)
 	queries := &queryLog{}
 	withinLimits := onCommit(func(request *pb.CommitRequest, send func(bool) error) error {
 		if size := proto.Size(request); size > 5<<20 {

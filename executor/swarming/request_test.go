@@ -20,6 +20,7 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/internal/testing/samples"
+	"github.com/scheduler/scheduler/internal/testing/slow"
 	"github.com/scheduler/scheduler/internal/testing/swarmingtest"
 	"github.com/scheduler/scheduler/types"
 )
@@ -174,9 +175,7 @@ func TestWithoutAContentStoreOnlyTasksWithFilesAreRejected(t *testing.T) {
 }
 
 func TestSwarmingTakesEveryTaskOfSkia(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it triggers hundreds of tasks")
-	}
+	slow.Test(t)
 	path := samples.Path(t, "tasks/skia-2022.tasks.json")
 	all := assert.Must(tasksfile.Parse(path, assert.Must(os.ReadFile(path)), "")).File.Tasks
 	var lab swarmingtest.Options

@@ -17,6 +17,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/testing/slow"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -176,9 +177,7 @@ func TestPitfallALargeTaskIsNotStarvedByEndlessSmallOnes(t *testing.T) {
 
 // TestBackoffAgainstAFullQuota is a benchmark on a clock of its own, so its figures depend on no machine.
 func TestBackoffAgainstAFullQuota(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it makes many thousands of calls")
-	}
+	slow.Test(t)
 	tasks, random := "tasks:\n", rand.New(rand.NewPCG(6, 6))
 	for i := range 500 {
 		tasks += fmt.Sprintf("  t%d: {command: \"%d\", resources: {memory: %dGi}}\n", i, 30+random.IntN(270), []int{1, 1, 1, 2, 2, 4, 8}[random.IntN(7)])

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
+	"github.com/scheduler/scheduler/internal/testing/slow"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -86,6 +87,7 @@ func TestCulpritIsAnnouncedOnceAndStaysSoWhenRetracted(t *testing.T) {
 }
 
 func TestFewAnnouncedCommitsAreInnocentInAFlakyWeek(t *testing.T) {
+	slow.Test(t)
 	var announced, innocent, breaks, named int
 	for seed := 1; seed <= 10; seed++ {
 		w := generatedWeek(t, "flaky", seed)

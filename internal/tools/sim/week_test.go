@@ -12,6 +12,7 @@ import (
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/internal/testing/samples"
+	"github.com/scheduler/scheduler/internal/testing/slow"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -166,6 +167,7 @@ func (w week) coverWait(o *Outcome) (total int) {
 }
 
 func TestSearchIsQuickAndCheapUnderOverload(t *testing.T) {
+	slow.Test(t)
 	for name, makeWeek := range map[string]func(*testing.T, int) week{
 		"generated": func(t *testing.T, seed int) week { return generatedWeek(t, "overload", seed) },
 		"made up":   func(t *testing.T, seed int) week { return madeUpWeek(t, uint64(seed), 16, 2, 0) },

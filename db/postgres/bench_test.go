@@ -20,11 +20,12 @@ func BenchmarkSearches(b *testing.B) {
 		"newest":       {Repo: "repo", Newest: 100},
 		"a later page": {Repo: "repo", Newest: 100, Before: middle},
 		"by name":      {Repo: "repo", Name: "task-7", Newest: 100},
+		"no such name": {Repo: "repo", Name: "absent", Newest: 100},
 		"by commit":    {Repo: "repo", Commits: []types.CommitID{types.CommitID(fmt.Sprintf("%040d", 17))}, Newest: 100},
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				assert.Equal(b, "found", len(assert.Must(s.Tasks(b.Context(), query))), 100)
+				assert.Equal(b, "found", len(assert.Must(s.Tasks(b.Context(), query))) == 100, query.Name != "absent")
 			}
 		})
 	}

@@ -34,8 +34,14 @@ const (
 	codeConflict      = "SC004"
 )
 
+// errUpgraded is the answer to an instance that had the store open when a newer one upgraded it.
+var errUpgraded = fmt.Errorf("%w: upgrade this instance too", db.ErrNewerFormat)
+
 // fence is what this process puts on its writes.
 type fence struct {
+	// settling lets one call of settle go to the database at a time. It holds a value while one does.
+	settling chan struct{}
+
 	mutex sync.Mutex
 	// leaderID is the ID under which this process last took the lease, if it has.
 	leaderID   string
@@ -71,11 +77,20 @@ func (f *fence) markSettled(generation int64) {
 
 // settle makes the outcome of every unanswered write final.
 func (s *store) settle(ctx context.Context) error {
+	if _, _, isSettled := s.fence.current(); isSettled {
+		return nil
+	}
+	select {
+	case s.fence.settling <- struct{}{}:
+		defer func() { <-s.fence.settling }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	leaderID, generation, isSettled := s.fence.current()
 	if isSettled {
 		return nil
 	}
-	_, err := s.pool.Exec(ctx, "UPDATE "+s.schema+".leader SET generation = greatest(generation, $2) WHERE id = $1", leaderID, generation)
+	_, err := s.writers.Exec(ctx, "UPDATE "+s.schema+".leader SET generation = greatest(generation, $2) WHERE id = $1", leaderID, generation)
 	if err == nil {
 		s.fence.markSettled(generation)
 	}
@@ -87,7 +102,7 @@ func (s *store) settle(ctx context.Context) error {
 func (s *store) fenced(ctx context.Context, statement string, result sqlread.Argument, args ...sqlread.Argument) error {
 	for {
 		leaderID, generation, _ := s.fence.current()
-		err := s.pool.QueryRow(ctx, statement, append([]sqlread.Argument{len(migrations), leaderID, generation}, args...)...).Scan(result)
+		err := s.writers.QueryRow(ctx, statement, append([]sqlread.Argument{len(migrations), leaderID, generation}, args...)...).Scan(result)
 		if err == nil {
 			return nil
 		}
@@ -97,7 +112,7 @@ func (s *store) fenced(ctx context.Context, statement string, result sqlread.Arg
 		case codeOldGeneration:
 			// Another goroutine's write was given up while this one was on its way. Nothing was stored, so it is sent again.
 		case codeNewerFormat:
-			return fmt.Errorf("%w: upgrade this instance too", db.ErrNewerFormat)
+			return errUpgraded
 		case codeOtherLeader:
 			return lease.ErrLost
 		case codeConflict:

@@ -19,14 +19,17 @@ var migrations = []string{firstFormat}
 // migrate brings the schema up to the newest format. It refuses one that is another program's or too new, and changes
 // nothing in it.
 func (s *store) migrate(ctx context.Context, schemaName string) error {
-	return pgx.BeginTxFunc(ctx, s.pool, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+	// Only the migrations themselves may take any length of time.
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return pgx.BeginTxFunc(ctx, s.writers, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 		// The lock makes instances that start together take turns. The time-out frees it if its holder hangs.
-		_, err := tx.Exec(ctx, `SELECT set_config('idle_in_transaction_session_timeout', '30s', true), set_config('search_path', $1, true),
+		_, err := tx.Exec(limited, `SELECT set_config('idle_in_transaction_session_timeout', '30s', true), set_config('search_path', $1, true),
 			pg_advisory_xact_lock(hashtextextended('scheduler ' || $1, 0))`, s.schema)
 		if err != nil {
 			return err
 		}
-		version, err := s.readOrCreateFormat(ctx, tx, schemaName)
+		version, err := s.readOrCreateFormat(limited, tx, schemaName)
 		if err != nil {
 			return err
 		}

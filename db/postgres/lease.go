@@ -18,22 +18,26 @@ var _ lease.Store = (*store)(nil)
 //
 // One statement changes both. Of two standbys that try at once, the second waits for the first one's lock on the lease.
 // PostgreSQL then checks its condition again, on the changed row, and finds a fresh lease.
+//
+// An instance that does not know the store's format cannot write, and so can neither take the lease nor keep it.
 const takeLease = `
 	WITH taken AS (
 		UPDATE %[1]s.lease SET holder_id = $1, holder = $2, renewed = clock_timestamp()
-		WHERE holder_id IN ('', $1) OR renewed < clock_timestamp() - $3::bigint * interval '1 microsecond'
+		WHERE (holder_id IN ('', $1) OR renewed < clock_timestamp() - $3::bigint * interval '1 microsecond')
+			AND (SELECT version FROM %[1]s.scheduler_format) <= $4
 		RETURNING true
 	), fenced AS (
 		UPDATE %[1]s.leader SET id = $1, generation = CASE WHEN id = $1 THEN generation ELSE 0 END WHERE EXISTS (SELECT FROM taken)
 	)
-	SELECT EXISTS (SELECT FROM taken), holder_id, holder FROM %[1]s.lease`
+	SELECT EXISTS (SELECT FROM taken), version > $4, holder_id, holder FROM %[1]s.lease, %[1]s.scheduler_format`
 
 func (s *store) TakeLease(ctx context.Context, as lease.Holder, life time.Duration) (holder lease.Holder, _ error) {
 	for {
-		var taken bool
+		var taken, isUpgraded bool
 		var holderID string
 		var description []byte
-		err := s.pool.QueryRow(ctx, fmt.Sprintf(takeLease, s.schema), as.ID, describe(as), life.Microseconds()).Scan(&taken, &holderID, &description)
+		row := s.leases.QueryRow(ctx, fmt.Sprintf(takeLease, s.schema), as.ID, describe(as), life.Microseconds(), len(migrations))
+		err := row.Scan(&taken, &isUpgraded, &holderID, &description)
 		switch {
 		case err != nil:
 			return holder, s.wrapError("take the lease of", err)
@@ -45,6 +49,8 @@ func (s *store) TakeLease(ctx context.Context, as lease.Holder, life time.Durati
 		case holderID != "" && holderID != as.ID:
 			err = json.Unmarshal(description, &holder)
 			return holder, s.wrapError("read the lease of", err)
+		case isUpgraded:
+			return holder, s.wrapError("take the lease of", errUpgraded)
 		}
 	}
 }
@@ -55,7 +61,9 @@ func describe(holder lease.Holder) []byte {
 }
 
 func (s *store) RenewLease(ctx context.Context, as lease.Holder) error {
-	result, err := s.pool.Exec(ctx, "UPDATE "+s.schema+".lease SET holder = $2, renewed = clock_timestamp() WHERE holder_id = $1", as.ID, describe(as))
+	const renew = `UPDATE %[1]s.lease SET holder = $2, renewed = clock_timestamp()
+		WHERE holder_id = $1 AND (SELECT version FROM %[1]s.scheduler_format) <= $3`
+	result, err := s.leases.Exec(ctx, fmt.Sprintf(renew, s.schema), as.ID, describe(as), len(migrations))
 	if err == nil && result.RowsAffected() == 0 {
 		err = lease.ErrLost
 	}
@@ -63,6 +71,6 @@ func (s *store) RenewLease(ctx context.Context, as lease.Holder) error {
 }
 
 func (s *store) FreeLease(ctx context.Context, as lease.Holder) error {
-	_, err := s.pool.Exec(ctx, "UPDATE "+s.schema+".lease SET holder_id = '' WHERE holder_id = $1", as.ID)
+	_, err := s.leases.Exec(ctx, "UPDATE "+s.schema+".lease SET holder_id = '' WHERE holder_id = $1", as.ID)
 	return s.wrapError("free the lease of", err)
 }

@@ -2,13 +2,13 @@ package postgres
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -29,13 +29,13 @@ func testLease(t *testing.T, options Options) {
 		assert.Equal(t, "the holder", assert.Must(a.TakeLease(ctx, first, time.Hour)), first)
 	}
 	age := "UPDATE " + a.schema + ".lease SET renewed = renewed - interval '2 hours'"
-	assert.Must(a.pool.Exec(ctx, age))
+	assert.Must(a.readers.Exec(ctx, age))
 	assert.Equal(t, "renewing", a.RenewLease(ctx, first), nil)
 	assert.Equal(t, "freeing another's", b.FreeLease(ctx, second), nil)
 	assert.Equal(t, "the holder after that", assert.Must(b.TakeLease(ctx, second, time.Hour)), first)
 	assert.Equal(t, "a write of one that never led, as of a token", b.Write(ctx, oneTask("a")), nil)
 
-	assert.Must(a.pool.Exec(ctx, age))
+	assert.Must(a.readers.Exec(ctx, age))
 	assert.Equal(t, "a write under a lease that has run out", a.Write(ctx, oneTask("b")), nil)
 	assert.Equal(t, "the holder of that lease", assert.Must(b.TakeLease(ctx, second, time.Hour)), second)
 	old := []db.Record{{Collection: "c", Key: "k", Time: time.Unix(1, 0)}}
@@ -74,12 +74,12 @@ func testFence(t *testing.T, options Options) {
 	ctx, old, conn := t.Context(), mustOpen(t, options), connect(t, options)
 	assert.Must(old.TakeLease(ctx, first, 0))
 	takeover := assert.Must(conn.Begin(ctx))
-	assert.Must(takeover.Exec(ctx, fmt.Sprintf(takeLease, old.schema), second.ID, describe(second), 0))
+	assert.Must(takeover.Exec(ctx, fmt.Sprintf(takeLease, old.schema), second.ID, describe(second), 0, len(migrations)))
 	written := make(chan error)
 	go func() { written <- old.Write(ctx, oneTask("late")) }()
 	proctest.Eventually(t, "the write waits", func() bool {
 		var waiting bool
-		return old.pool.QueryRow(ctx, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted").Scan(&waiting) == nil && waiting
+		return old.readers.QueryRow(ctx, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted").Scan(&waiting) == nil && waiting
 	})
 	assert.Equal(t, "committing the takeover", takeover.Commit(ctx), nil)
 	assert.Equal(t, "it is lost", errors.Is(<-written, lease.ErrLost), true)
@@ -114,10 +114,11 @@ func testLostAnswer(t *testing.T, options Options) {
 
 // awaitAnswers waits until the store has dropped all its connections to a server that has since been restarted.
 func awaitAnswers(t *testing.T, s *store) {
+	ctx := t.Context()
 	proctest.Eventually(t, "every connection works", func() bool {
 		var err error
-		for _, conn := range s.pool.AcquireAllIdle(context.Background()) {
-			err = errors.Join(err, conn.Ping(t.Context()))
+		for _, conn := range slices.Concat(s.readers.AcquireAllIdle(ctx), s.writers.AcquireAllIdle(ctx), s.leases.AcquireAllIdle(ctx)) {
+			err = errors.Join(err, conn.Ping(ctx))
 			conn.Release()
 		}
 		return err == nil

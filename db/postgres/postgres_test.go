@@ -13,6 +13,7 @@ import (
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/db/dbtest"
+	"github.com/scheduler/scheduler/internal/storage/lease"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/postgrestest"
 	"github.com/scheduler/scheduler/types"
@@ -112,10 +113,14 @@ func testRacingOpens(t *testing.T, options Options) {
 
 func testForeignSchemas(t *testing.T, options Options) {
 	ctx, conn, running := t.Context(), connect(t, options), mustOpen(t, options)
+	assert.Must(running.TakeLease(ctx, first, 0))
 	assert.Must(conn.Exec(ctx, "UPDATE "+running.schema+".scheduler_format SET version = 99"))
 	_, err := Open(ctx, options)
 	assert.Equal(t, "opening a newer format is refused", errors.Is(err, db.ErrNewerFormat), true)
 	assert.Equal(t, "so is a write of one that opened it earlier", errors.Is(running.Write(ctx, oneTask("a")), db.ErrNewerFormat), true)
+	assert.Equal(t, "that one loses the lease", errors.Is(running.RenewLease(ctx, first), lease.ErrLost), true)
+	_, err = running.TakeLease(ctx, first, 0)
+	assert.Equal(t, "and cannot take it again", errors.Is(err, db.ErrNewerFormat), true)
 
 	assert.Must(conn.Exec(ctx, "CREATE SCHEMA other; CREATE TABLE other.tasks (x integer)"))
 	_, err = Open(ctx, Options{URL: options.URL, Schema: "other"})
@@ -139,7 +144,7 @@ func testLeastRights(t *testing.T, options Options) {
 }
 
 func testPasswordIsHidden(t *testing.T, options Options) {
-	for password, want := range map[string]string{"wrong-secret": "password authentication failed", "sec%ret/secret@": "URL is not valid"} {
+	for password, want := range map[string]string{"wrong-secret": "password authentication failed", "sec%ret/secret@": "URL is not valid", "my@secret": "URL is not valid", "12/secret": "URL is not valid"} {
 		_, err := Open(t.Context(), Options{URL: strings.Replace(options.URL, postgrestest.Password, password, 1)})
 		assert.Error(t, "opening", err, want)
 		assert.Equal(t, "the error has the password", strings.Contains(err.Error(), "secret"), false)
@@ -159,7 +164,7 @@ func testIndexes(t *testing.T, options Options) {
 	} {
 		q := s.Dialect.TaskQuery(query)
 		var plan string
-		err := s.pool.QueryRow(ctx, "EXPLAIN (FORMAT YAML) "+q.SQL, q.Args...).Scan(&plan)
+		err := s.readers.QueryRow(ctx, "EXPLAIN (FORMAT YAML) "+q.SQL, q.Args...).Scan(&plan)
 		if err != nil || !strings.Contains(plan, index) {
 			t.Errorf("want %s to be used, got %v and\n%s", index, err, plan)
 		}
@@ -180,7 +185,7 @@ func fillWithHistory(t testing.TB, s *store, count int) {
 			batch = db.Batch{}
 		}
 	}
-	assert.Must(s.pool.Exec(t.Context(), "ANALYZE "+s.schema+".tasks"))
+	assert.Must(s.readers.Exec(t.Context(), "ANALYZE "+s.schema+".tasks"))
 }
 
 func TestTheStoreSurvivesACrashOfTheServer(t *testing.T) {

@@ -74,10 +74,6 @@ BEGIN
 	ELSIF writer != '' AND writer_generation < current.generation THEN
 		RAISE 'the write was given up' USING ERRCODE = 'SC003';
 	END IF;
-	-- The service acts on a write as soon as it is answered, so a crash of the server must not undo it.
-	IF current_setting('synchronous_commit') = 'off' THEN
-		PERFORM set_config('synchronous_commit', 'on', true);
-	END IF;
 END $$;
 
 -- Stores a batch. A row of tasks or jobs comes with the version that it replaces, which is 0 if it is new. A row of

@@ -153,7 +153,7 @@ func (s *store) DeleteOldRecords(ctx context.Context, cutoff time.Time, keep fun
 	for {
 		var page []oldRecord
 		err := s.call(ctx, action, func(ctx context.Context) (err error) {
-			rows, _ := s.pool.Query(ctx, list, cutoff.UnixMicro(), last.Micros, last.Collection, last.Key, sqlread.PageSize) // CollectRows returns its error
+			rows, _ := s.readers.Query(ctx, list, cutoff.UnixMicro(), last.Micros, last.Collection, last.Key, sqlread.PageSize) // CollectRows returns its error
 			page, err = pgx.CollectRows(rows, pgx.RowToStructByPos[oldRecord])
 			return err
 		})

@@ -11,6 +11,7 @@ import (
 
 // EncodeExact returns the JSON of an attempt, a job or an entry of the state, unless that would change it. JSON cannot
 // hold a string that is not UTF-8, so a value with such a string is written in the format of package gob, behind gobMark.
+// That format has the names of the Go fields, which are part of the public API, and so do not change.
 func EncodeExact[T any](value T) ([]byte, error) {
 	text, err := json.Marshal(value)
 	// This escape is what encoding/json puts in place of an invalid byte. It writes the valid character unescaped.

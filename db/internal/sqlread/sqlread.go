@@ -154,21 +154,34 @@ func (r *Reader) inSnapshot(ctx context.Context, work func(*sql.Tx) error) error
 
 // Export implements [db.DB].
 func (r *Reader) Export(ctx context.Context, visit func(db.Batch) error) error {
-	return r.Stream(ctx, "export", func(ctx context.Context) error {
-		return r.inSnapshot(ctx, func(tx *sql.Tx) error { return r.exportBatches(ctx, tx, visit) })
-	})
+	return r.export(ctx, false, func(batch db.Batch, _ []db.Record) error { return visit(batch) })
 }
 
 // ExportWithRecords implements [db.CollectionStore].
 func (r *Reader) ExportWithRecords(ctx context.Context, visit func(db.Batch, []db.Record) error) error {
-	all := (&filter{Dialect: r.Dialect}).query(recordColumns, "records", "")
+	return r.export(ctx, true, visit)
+}
+
+func (r *Reader) export(ctx context.Context, withRecords bool, visit func(db.Batch, []db.Record) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// Unless it is canceled, a query on PostgreSQL sends all its remaining rows before it can be closed.
+	visitOrCancel := func(batch db.Batch, records []db.Record) error {
+		err := visit(batch, records)
+		if err != nil {
+			cancel()
+		}
+		return err
+	}
 	return r.Stream(ctx, "export", func(ctx context.Context) error {
 		return r.inSnapshot(ctx, func(tx *sql.Tx) error {
-			err := r.scanRecords(ctx, tx, all, func(page []db.Record) error { return visit(db.Batch{}, page) })
-			if err != nil {
-				return err
+			if withRecords {
+				all := (&filter{Dialect: r.Dialect}).query(recordColumns, "records", "")
+				if err := r.scanRecords(ctx, tx, all, func(page []db.Record) error { return visitOrCancel(db.Batch{}, page) }); err != nil {
+					return err
+				}
 			}
-			return r.exportBatches(ctx, tx, func(batch db.Batch) error { return visit(batch, nil) })
+			return r.exportBatches(ctx, tx, func(batch db.Batch) error { return visitOrCancel(batch, nil) })
 		})
 	})
 }

@@ -61,6 +61,10 @@ var postgresKeys = document.Keys[Postgres]{
 func readPostgres(r *document.Reader, n *document.Node, what string) *Postgres {
 	p := &Postgres{}
 	postgresKeys.Read(r, n, what, p)
+	// The driver reads these too, so no task may get them through pass_env.
+	for _, name := range []string{"PGPASSWORD", "PGPASSFILE", "PGSSLPASSWORD"} {
+		r.NoteSecret(n.Line, document.Secret{Env: name})
+	}
 	if p.URL.Place == "" && n.Kind == document.Map {
 		r.Errorf(n.Line, "postgres needs a url, such as {env: DATABASE_URL}")
 	}

@@ -172,10 +172,7 @@ func (s *Service) openDataFolder(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	s.closers.add(s.Dir.Close)
-	if o.SharedData == "" || o.DryRun {
-		return nil
-	}
-	return s.Dir.Share(o.SharedData, o.SharedStoreName())
+	return nil
 }
 
 func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.Metrics) (err error) {
@@ -191,6 +188,12 @@ func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.M
 		return err
 	}
 	s.closers.add(store.Close)
+	// The folder records the store's name, so it must not be claimed for a store that turns out not to open.
+	if o.SharedData != "" && !o.DryRun {
+		if err := s.Dir.Share(o.SharedData, o.SharedStoreName()); err != nil {
+			return err
+		}
+	}
 	s.storeName = o.SharedStoreName()
 	s.storeFiles = stores.NewFileWatch(store)
 	withLease, _ := store.(lease.Store)

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -47,7 +48,7 @@ func testDatabaseCrash(t *testing.T) {
 	proctest.Eventually(t, "all have passed", func() bool { return slices.Equal(g.tasks(only).outcomes(), chainPasses) })
 	assert.Equal(t, "runs of the long task", len(g.runs()), 1)
 
-	printed := only.stderr.String()
+	printed := string(assert.Must(os.ReadFile(only.logFile)))
 	for want, args := range map[string][]string{
 		"answers queries, and takes a write": {"doctor", "--config", "config.yaml", "--data", "only"},
 		"backup.db: tasks 3":                 {"store", "copy", "config.yaml", "backup.db"},
@@ -55,9 +56,10 @@ func testDatabaseCrash(t *testing.T) {
 	} {
 		command := g.start(args...)
 		_ = command.Wait() // doctor also finds fault with other parts of this set-up
-		printed += command.stdout.String() + command.stderr.String()
+		text := command.stdout.String() + string(assert.Must(os.ReadFile(command.logFile)))
+		printed += text
 		if !strings.Contains(command.stdout.String(), want) {
-			t.Errorf("%q printed no %q:\n%s%s", args, want, command.stdout.String(), command.stderr.String())
+			t.Errorf("%q printed no %q:\n%s", args, want, text)
 		}
 	}
 	assert.Equal(t, "the password is printed", strings.Contains(printed, postgrestest.Password), false)

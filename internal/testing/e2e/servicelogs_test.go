@@ -58,12 +58,18 @@ tasks:
 	}
 
 	link := "/tasks/" + id + "/outputs/.scheduler-services/db.log"
-	page := assert.Must(http.Get(url + "/tasks/" + id))
-	defer page.Body.Close()
-	assert.Equal(t, "the page has a link", strings.Contains(string(assert.Must(io.ReadAll(page.Body))), `<a href="`+link+`">db</a>`), true)
-	response := assert.Must(http.Get(url + link))
-	defer response.Body.Close()
-	assert.Equal(t, "what a browser gets", []string{response.Header.Get("Content-Type"), response.Header.Get("X-Content-Type-Options"), string(assert.Must(io.ReadAll(response.Body)))},
+	get := func(path string) (http.Header, string) {
+		response, err := http.Get(url + path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer response.Body.Close()
+		return response.Header, string(assert.Must(io.ReadAll(response.Body)))
+	}
+	_, page := get("/tasks/" + id)
+	assert.Equal(t, "the page has a link", strings.Contains(page, `<a href="`+link+`">db</a>`), true)
+	header, body := get(link)
+	assert.Equal(t, "what a browser gets", []string{header.Get("Content-Type"), header.Get("X-Content-Type-Options"), body},
 		[]string{"text/plain; charset=utf-8", "nosniff", log})
 	service.stop()
 }

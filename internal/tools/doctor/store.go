@@ -56,8 +56,7 @@ func checkWritable(folder string) error {
 	return errors.Join(err, file.Close(), os.Remove(file.Name()))
 }
 
-// openStore opens the service's store without creating it. The store is nil if it is an SQLite file that does not
-// exist yet.
+// openStore opens the service's store. It returns nil for an SQLite file that does not exist yet, and does not create that.
 func openStore(ctx context.Context, o service.Options) (_ db.DB, place string, _ error) {
 	if folder, err := o.DataFolder(ctx); !o.HasSharedStore() && (err != nil || !datadir.Is(folder)) {
 		return nil, folder, err

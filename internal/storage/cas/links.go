@@ -1,9 +1,12 @@
 package cas
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // TaskFolder describes the folder in which a task has run.
@@ -23,16 +26,22 @@ func (t TaskFolder) checkConfined(output string) error {
 	if !t.Confined {
 		return nil
 	}
-	folder := filepath.Join(t.Dir, filepath.Dir(output))
-	if _, err := os.Stat(folder); err != nil {
-		return nil //nolint:nilerr // There is no such output, or reading it will fail in the same way.
+	_, err := statInside(t.Dir, filepath.Dir(output))
+	if err == nil || errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil
 	}
-	// The system can follow a chain of links that is too long for EvalSymlinks, so an error here is a refusal too.
-	resolved, err := filepath.EvalSymlinks(folder)
-	if _, inside := below(realPath(t.Dir), resolved); err != nil || !inside {
-		return fmt.Errorf("the output %q lies behind a symlink that leads out of the task's folder", output)
+	return fmt.Errorf("the output %q lies behind a symlink that is absolute or leads out of the task's folder: %w", output, err)
+}
+
+// statInside is os.Stat for a relative path, no step of which may leave dir. It is not enough that the path ends inside,
+// because another task could turn a link on the way to somewhere else after we have looked.
+func statInside(dir, path string) (fs.FileInfo, error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
 	}
-	return nil
+	defer root.Close()
+	return root.Stat(path)
 }
 
 // linkResolver decides what becomes of the symlinks among a task's outputs. A "real" path has no symlinks in it.

@@ -27,7 +27,7 @@ type Outputs struct {
 // through a symlink. A name that a pattern spells out does, if the link stays inside the folder.
 func (s *Store) CollectMatching(ctx context.Context, task TaskFolder, outputs Outputs) (types.Digest, error) {
 	outputs = outputs.withLiteralNames(task.Dir)
-	finder := pathFinder{root: realPath(task.Dir)}
+	finder := pathFinder{root: task.Dir, confined: task.Confined}
 	// The paths within one group do not overlap.
 	var groups [][]string
 	unlessExcluded := glob.NewList([]string{"."}, outputs.Excludes)
@@ -67,8 +67,9 @@ func (o Outputs) withLiteralNames(dir string) Outputs {
 
 // pathFinder finds what a glob.List selects on disk.
 type pathFinder struct {
-	// root has no symlinks in it.
 	root string
+	// confined is [TaskFolder.Confined].
+	confined bool
 }
 
 // find returns the selected paths at and below a relative path, whose cursor is given. If whole is set, nothing there
@@ -136,8 +137,12 @@ func (f pathFinder) findAtChild(ctx context.Context, at string, child fs.DirEntr
 
 // isFolderInside reports whether a symlink leads to a folder that is inside the root.
 func (f pathFinder) isFolderInside(link string) bool {
+	if f.confined {
+		info, err := statInside(f.root, link)
+		return err == nil && info.IsDir()
+	}
 	target, err := filepath.EvalSymlinks(filepath.Join(f.root, link))
-	if _, inside := below(f.root, target); err != nil || !inside {
+	if _, inside := below(realPath(f.root), target); err != nil || !inside {
 		return false
 	}
 	info, err := os.Stat(target)

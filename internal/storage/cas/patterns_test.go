@@ -47,3 +47,15 @@ func TestOutputsByPattern(t *testing.T) {
 	_, err := store.CollectMatching(t.Context(), task, cas.Outputs{Paths: []string{"away/other.png"}})
 	assert.Error(t, "a confined task's path through a link", err, "leads out of the task's folder")
 }
+
+// The link outside is where another task could switch the way between the check and the copy.
+func TestAConfinedTasksOutputsNeverPassThroughAnotherFolder(t *testing.T) {
+	store, dir, other := cas.New(t.TempDir()), t.TempDir(), t.TempDir()
+	gittest.WriteFiles(t, dir, gittest.Files{"own/token": "harmless"})
+	assert.Equal(t, "linking back", os.Symlink(filepath.Join(dir, "own"), filepath.Join(other, "hop")), nil)
+	assert.Equal(t, "linking out", os.Symlink(assert.Must(filepath.Rel(dir, filepath.Join(other, "hop"))), filepath.Join(dir, "out")), nil)
+	task := cas.TaskFolder{Dir: dir, IsInput: func(string) bool { return false }, Confined: true}
+	_, err := store.CollectMatching(t.Context(), task, cas.Outputs{Paths: []string{"out/token"}})
+	assert.Error(t, "a path", err, "leads out of the task's folder")
+	assert.Equal(t, "a pattern finds nothing", assert.Must(store.CollectMatching(t.Context(), task, cas.Outputs{Patterns: []string{"out/*"}})).IsEmpty(), true)
+}

@@ -22,14 +22,14 @@ func (m *Mirror) Checkout(ctx context.Context, commit types.CommitID, dir string
 // CheckoutFor is Checkout for a task, whose commit may be untrusted.
 func (m *Mirror) CheckoutFor(ctx context.Context, request *types.TaskRequest, dir string) error {
 	commit := request.Checkout.Commit
-	c := &checkout{dir: dir, finder: partFinder{externals: m.Externals(), origin: m.Origin, skipLFS: skipsLFS(), noNetwork: request.NoNetwork}}
+	c := &checkout{dir: dir, forImage: request.Image != "", finder: partFinder{externals: m.Externals(), origin: m.Origin, skipLFS: skipsLFS(), noNetwork: request.NoNetwork}}
 	err := m.readCommit(ctx, commit, func() error {
 		if _, err := m.lookups.queryExisting(string(commit), nil); err != nil {
 			return err
 		}
 		c.size = treeSize{}
 		err := c.cloneAt(ctx, m.dir, string(m.Name), commit, dir)
-		if err != nil && !m.canReadTree(ctx, commit) {
+		if err != nil && !canReadTree(ctx, m.git, commit) {
 			return asDamage(err)
 		}
 		return err
@@ -64,6 +64,8 @@ func alternatesFile(gitDir string) string {
 // checkout is the state of one checkout while it is being made.
 type checkout struct {
 	dir string
+	// forImage is set if the task's git may be that of a container image.
+	forImage bool
 	// finder fetches parts on this machine.
 	finder partFinder
 	// size is that of the files which have been checked out so far. The limits cover all submodules together.
@@ -153,9 +155,11 @@ func (c *checkout) addFound(ctx context.Context, find func() error) error {
 	}
 	for _, part := range c.finder.parts[before:] {
 		err := c.cloneSubmodule(ctx, part)
-		c.finder.externals.discardIfDamaged(ctx, part, err)
+		if err != nil && !canReadTree(ctx, gitOfBare(part.bare), part.Commit) {
+			c.finder.externals.discardIfDamaged(ctx, part, err)
+		}
 		if err == nil {
-			err = placeLFSFiles(ctx, c.finder.externals.Store, part.LFSFiles, c.folderOf(part))
+			err = c.placeLFSFiles(ctx, part.LFSFiles, c.folderOf(part))
 		}
 		if err != nil {
 			return part.explain(err)
@@ -189,9 +193,9 @@ func (c *checkout) cloneSubmodule(ctx context.Context, part Part) error {
 
 // canReadTree reads every file of a commit. After a checkout has failed, that tells a damaged mirror from another
 // cause, such as a full disk. A commit that is over the limits is not read, and counts as readable.
-func (m *Mirror) canReadTree(ctx context.Context, commit types.CommitID) bool {
-	if _, err := measureCommit(ctx, m.git, commit); err != nil {
+func canReadTree(ctx context.Context, g git, commit types.CommitID) bool {
+	if _, err := measureCommit(ctx, g, commit); err != nil {
 		return retry.IsPermanent(err)
 	}
-	return m.git.withoutLFS().command(ctx, "archive", string(commit)).Run() == nil
+	return g.withoutLFS().command(ctx, "archive", string(commit)).Run() == nil
 }

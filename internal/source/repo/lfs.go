@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -40,7 +39,7 @@ func pointersIn(ctx context.Context, dir string) ([]string, error) {
 }
 
 // placeLFSFiles replaces pointers in a checkout by a tree of files, so that the task's git does not see them as changed.
-func placeLFSFiles(ctx context.Context, store *cas.Store, files types.Digest, dir string) error {
+func (c *checkout) placeLFSFiles(ctx context.Context, files types.Digest, dir string) error {
 	if files.IsEmpty() {
 		return nil
 	}
@@ -48,12 +47,18 @@ func placeLFSFiles(ctx context.Context, store *cas.Store, files types.Digest, di
 	if err != nil {
 		return err
 	}
-	if err := store.Materialize(ctx, files, dir); err != nil {
+	if err := c.finder.externals.Store.Materialize(ctx, files, dir); err != nil {
 		return fmt.Errorf("lay out the files of Git LFS: %w", err)
 	}
 	clone, update := gitIn(dir), []string{"update-index"}
-	// This sets up the filter in the checkout alone. A machine without Git LFS can only tell git not to look.
-	if _, err := clone.run(ctx, "lfs", "install", "--local", "--skip-repo", "--force"); err != nil {
+	// The filter is set up in the checkout alone. It would make git fail in an image without Git LFS, so there, as on a
+	// machine without it, git is only told not to look at the files.
+	hasFilter := false
+	if !c.forImage {
+		_, err := clone.run(ctx, "lfs", "install", "--local", "--skip-repo", "--force")
+		hasFilter = err == nil
+	}
+	if !hasFilter {
 		update = append(update, "--assume-unchanged")
 	}
 	_, err = clone.runWithInput(ctx, strings.NewReader(strings.Join(paths, "\x00")), append(update, "-z", "--stdin")...)

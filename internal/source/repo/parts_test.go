@@ -52,6 +52,11 @@ func TestSubmodulesAndLFSFilesAreFetchedOnceWithTheRepositorysLogin(t *testing.T
 		expect(t, "requests for "+path, len(slices.DeleteFunc(slices.Clone(requests), others)), 1)
 	}
 
+	forImage := gittest.New(t)
+	expect(t, "for an image", m.CheckoutFor(t.Context(), &types.TaskRequest{Image: "golang", Checkout: &types.RepoState{Repo: m.Name, Commit: commit}}, forImage.Dir), nil)
+	expect(t, "its git needs Git LFS", strings.Contains(forImage.Git("config", "--local", "--list"), "git-lfs"), false)
+	expect(t, "its changes", forImage.Git("status", "--porcelain"), "")
+
 	// A sweep spares what may be in use. What it has removed is fetched again.
 	for _, age := range []time.Duration{0, 2 * inUseFor} {
 		for _, dir := range assert.Must(filepath.Glob(filepath.Join(m.Externals().Dir, "*"))) {

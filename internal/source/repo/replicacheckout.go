@@ -24,7 +24,7 @@ type Supplier interface {
 // fetched from its own host, with this machine's credentials.
 func (r Replica) Checkout(ctx context.Context, request *types.TaskRequest, dir string, service Supplier) error {
 	commit := request.Checkout.Commit
-	c := &checkout{dir: dir, finder: partFinder{externals: r.Externals, skipLFS: skipsLFS(), noNetwork: request.NoNetwork}}
+	c := &checkout{dir: dir, forImage: request.Image != "", finder: partFinder{externals: r.Externals, skipLFS: skipsLFS(), noNetwork: request.NoNetwork}}
 	fetch := func(have []string, to io.Writer) (Pack, error) { return service.ReadPack(ctx, "", have, to) }
 	if err := r.receive(ctx, commit, fetch, func() error { return c.cloneAt(ctx, r.Dir, string(r.Origin), commit, dir) }); err != nil {
 		return err
@@ -83,7 +83,7 @@ func (r Replica) addLFSFiles(ctx context.Context, c *checkout, part Part, servic
 	if err != nil {
 		return err
 	}
-	return placeLFSFiles(ctx, r.Externals.Store, files, c.folderOf(part))
+	return c.placeLFSFiles(ctx, files, c.folderOf(part))
 }
 
 func (f *partFinder) gatherOnlyLFSFiles(ctx context.Context, part Part) (types.Digest, error) {

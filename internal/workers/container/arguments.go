@@ -29,7 +29,11 @@ func (h *Host) createArgs(name string) []string {
 	}
 	if h.engine.program == Podman {
 		// Podman would otherwise pass on this process's proxy variables, which can hold a password.
-		args = append(args, "--http-proxy=false", "--env-host=false")
+		return append(args, "--http-proxy=false", "--env-host=false")
+	}
+	// Docker would pass on the proxies from the user's settings, but only for the names that are not given.
+	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"} {
+		args = append(args, "--env="+name+"=", "--env="+strings.ToLower(name)+"=")
 	}
 	return args
 }

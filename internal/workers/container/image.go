@@ -30,6 +30,8 @@ type Image struct {
 	ID string
 	// Environment holds the variables that the image sets, as NAME=value.
 	Environment []string
+	// Architecture is the kind of CPU that the image is for, named as GOARCH does.
+	Architecture string
 }
 
 // Variables returns the variables that the image sets, with the usual PATH if it sets none.
@@ -104,8 +106,8 @@ func (e *Engine) fullNames(name string) ([]string, error) {
 
 func (e *Engine) inspectImage(ctx context.Context, fullName string) (Image, error) {
 	var found []struct {
-		ID     string
-		Config struct{ Env []string }
+		ID, Architecture string
+		Config           struct{ Env []string }
 	}
 	if err := e.callForJSON(ctx, &found, "image", "inspect", fullName); err != nil {
 		return Image{}, err
@@ -113,5 +115,5 @@ func (e *Engine) inspectImage(ctx context.Context, fullName string) (Image, erro
 	if len(found) != 1 {
 		return Image{}, fmt.Errorf("%s has %d images named %q", e.program, len(found), fullName)
 	}
-	return Image{ID: "sha256:" + strings.TrimPrefix(found[0].ID, "sha256:"), Environment: found[0].Config.Env}, nil
+	return Image{ID: "sha256:" + strings.TrimPrefix(found[0].ID, "sha256:"), Environment: found[0].Config.Env, Architecture: found[0].Architecture}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/scheduler/scheduler/internal/workers/process"
@@ -95,19 +96,21 @@ func (p *Pod) awaitReady(ctx context.Context, s *service) error {
 	}
 }
 
-// isReady checks a service once. It also returns the last lines that the check has printed.
+// isReady checks a service once. It also returns the first lines that the check has printed.
 func (p *Pod) isReady(ctx context.Context, s *service) (bool, string) {
 	if len(s.Ready) == 0 {
 		state, err := p.host.engine.stateOf(ctx, s.container)
 		return err == nil && state.Running, ""
 	}
-	var printed tail
-	filter := process.NewLogFilter(io.Discard, &printed, 0, p.spec.Secrets)
+	// A program that is called wrongly says why at the start, before its usage.
+	var printed bytes.Buffer
+	filter := process.NewLogFilter(&printed, io.Discard, maxServiceLogBytes, p.spec.Secrets)
 	command := p.host.engine.command(ctx, append([]string{"exec", s.container}, s.Ready...)...)
 	command.Stdout, command.Stderr = filter, filter
 	err := command.Run()
 	_ = filter.Close() // A write to memory never fails.
-	return err == nil, printed.lastLines()
+	lines := linesOf(printed.Bytes()[:min(printed.Len(), maxQuotedBytes)])
+	return err == nil, strings.Join(lines[:min(len(lines), maxQuotedLines)], " | ")
 }
 
 func (s *service) lastWords() string { return quote("its log ends with", s.lastOutput.lastLines()) }

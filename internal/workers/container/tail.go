@@ -29,7 +29,12 @@ func (t *tail) Write(data []byte) (int, error) {
 func (t *tail) lastLines() string {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	text := strings.TrimSpace(strings.ToValidUTF8(string(t.data), "?"))
-	lines := strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
+	lines := linesOf(t.data)
 	return strings.Join(lines[max(0, len(lines)-maxQuotedLines):], " | ")
+}
+
+// linesOf returns the lines of a program's output that are not empty.
+func linesOf(output []byte) []string {
+	text := strings.TrimSpace(strings.ToValidUTF8(string(output), "?"))
+	return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' })
 }

@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"time"
 
@@ -23,6 +24,9 @@ import (
 
 // defaultReadyTimeout is how long a service may take to become ready.
 const defaultReadyTimeout = 2 * time.Minute
+
+// exitCannotExecute is the exit code for a program that exists, but cannot be run.
+const exitCannotExecute = 126
 
 // sharedFoldersFile is the file in a slot's folder that lists the folders which a container has, relative to the
 // worker's folder. With it, Open can take them back after a crash.
@@ -121,6 +125,10 @@ func (r *run) runInPod(ctx context.Context, pod *container.Pod, command process.
 	exit, err := pod.Run(ctx, command)
 	if err != nil {
 		return exit, new(mishap(types.ReasonMachineLost, err))
+	}
+	// An exit code with a detail is the supervisor's, and says that the command could not be started.
+	if wanted := r.contained.images.task.Architecture; exit.Code == exitCannotExecute && exit.Detail != "" && wanted != runtime.GOARCH {
+		return exit, new(mishap(types.ReasonSetupFailed, fmt.Errorf("the image is for %s, and this machine is %s: %s", wanted, runtime.GOARCH, exit.Detail)))
 	}
 	if exit.Ending != process.Exited || exit.Code != 0 {
 		r.contained.deadService = pod.CheckServices(ctx)

@@ -218,6 +218,20 @@ func TestTheLimitsOfAContainer(t *testing.T) {
 	f.expect(limited(60, "exec cat /dev/zero >/dev/shm/file"), types.ReasonOutOfMemory)
 }
 
+func TestAnImageForAnotherCPUBlamesNoCommit(t *testing.T) {
+	f, podman := newContainerFixture(t)
+	archive := filepath.Join(t.TempDir(), "image.tar")
+	podman.MakeImage(t, "localhost/native:1", files{"bin/foreign": "\x7fELF\x00 for no CPU that is here"})
+	podman.Run(t, "export", "--output", archive, podman.Run(t, "create", "localhost/native:1", "true"))
+	podman.Run(t, "rm", "--all")
+	podman.Run(t, "import", "--quiet", "--arch", "s390x", archive, "localhost/foreign:1")
+	for image, reason := range map[string]types.Reason{"localhost/native:1": types.ReasonExit, "localhost/foreign:1": types.ReasonSetupFailed} {
+		request := f.contained("", nil)
+		request.Image, request.Command = image, []string{"/bin/foreign"}
+		f.expect(request, reason, "exec format error")
+	}
+}
+
 func TestHowATaskInAContainerEnds(t *testing.T) {
 	f, podman := newContainerFixture(t)
 	// These are the codes with which the engines report their own failures.

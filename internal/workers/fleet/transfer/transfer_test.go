@@ -1,11 +1,11 @@
 package transfer
 
 import (
-	"context"
+	"bytes"
 	"crypto/sha256"
 	"fmt"
-	"io"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"connectrpc.com/connect"
@@ -14,6 +14,7 @@ import (
 	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/testing/assert"
+	"github.com/scheduler/scheduler/internal/testing/gittest"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -34,26 +35,35 @@ func TestABlobArrivesInPartsOrIsBegunAnew(t *testing.T) {
 	assert.Equal(t, "a part read back, and locks left", []any{string(read.Data[0]), len(f.scratchLocks)}, []any{"et", 0})
 }
 
+// newMirror returns the mirror of a repository with one commit, and the state of that commit.
+func newMirror(t *testing.T) (*repo.Mirror, types.RepoState) {
+	r := gittest.New(t)
+	commit := r.Commit("first", gittest.Files{"file": "text"})
+	mirror := repo.NewMirror(assert.Must(repo.Locate(t.Context(), r.Dir)), filepath.Join(t.TempDir(), "mirror"), cas.New(t.TempDir()))
+	t.Cleanup(mirror.Close)
+	assert.Must(mirror.Sync(t.Context()))
+	return mirror, types.RepoState{Repo: mirror.Name, Commit: commit}
+}
+
 func TestAPackIsMadeByTheFirstRead(t *testing.T) {
-	f := New(cas.New(t.TempDir()), nil, func(_ context.Context, _ types.RepoState, _ []string, to io.Writer) (repo.Pack, error) {
-		_, err := io.WriteString(to, "pack")
-		return repo.Pack{Refs: []byte("refs")}, err
-	})
-	_, err := f.ReadPack(t.Context(), "task", types.RepoState{}, nil, 2)
+	mirror, state := newMirror(t)
+	f := New(cas.New(t.TempDir()), nil, func(types.Repo) (*repo.Mirror, error) { return mirror, nil })
+	_, err := f.ReadPack(t.Context(), "task", state, &pb.ReadPackRequest{Offset: 2})
 	assert.Equal(t, "a later read before it", connect.CodeOf(err), connect.CodeAborted)
-	first := assert.Must(f.ReadPack(t.Context(), "task", types.RepoState{}, nil, 0))
-	later := assert.Must(f.ReadPack(t.Context(), "task", types.RepoState{}, nil, 2))
-	assert.Equal(t, "the reads", []string{string(first.Refs), string(first.Data), string(later.Data)}, []string{"refs", "pack", "ck"})
+	first := assert.Must(f.ReadPack(t.Context(), "task", state, &pb.ReadPackRequest{}))
+	later := assert.Must(f.ReadPack(t.Context(), "task", state, &pb.ReadPackRequest{Offset: 2}))
+	assert.Equal(t, "the refs have the commit", bytes.Contains(first.Refs, []byte(state.Commit)), true)
+	assert.Equal(t, "the reads", [][]byte{first.Data[:4], later.Data}, [][]byte{[]byte("PACK"), first.Data[2:]})
 }
 
 func TestATransferThatOutlastsItsTaskLeavesNoFolder(t *testing.T) {
+	mirror, state := newMirror(t)
 	var f *Files
-	f = New(cas.New(t.TempDir()), nil, func(_ context.Context, _ types.RepoState, _ []string, to io.Writer) (repo.Pack, error) {
+	f = New(cas.New(t.TempDir()), nil, func(types.Repo) (*repo.Mirror, error) {
 		f.RemoveScratch("task")
-		_, err := io.WriteString(to, "pack")
-		return repo.Pack{}, err
+		return mirror, nil
 	})
-	assert.Equal(t, "the read", string(assert.Must(f.ReadPack(t.Context(), "task", types.RepoState{}, nil, 0)).Data), "pack")
+	assert.Equal(t, "the read", string(assert.Must(f.ReadPack(t.Context(), "task", state, &pb.ReadPackRequest{})).Data[:4]), "PACK")
 	_, err := os.Stat(f.scratchDir("task"))
 	assert.Equal(t, "the folder is gone", os.IsNotExist(err), true)
 }

@@ -56,7 +56,7 @@ func TestAnAllowedFailureNeitherHidesNorProlongsARealOne(t *testing.T) {
 	s.breakAt(1)
 	s.push(1, time.Hour)
 	runs := s.drain(9)
-	job, health := s.JobsAt(testRepo, "c1")[0], s.HealthOf(testRepo, "c1", "c1")
+	job, health := s.JobsAt(testRepo, "c1")[0], s.HealthOf(testRepo, "c1", "c1", "")
 	expect(t, "status", job.Status, types.JobFailure)
 	expect(t, "the tasks that decided", s.OutcomeOf(&job).Tasks, []types.TaskName{"test"})
 	expect(t, "failures", []types.TaskName{health.Failures[0].Task, health.AllowedFailures[0].Task}, []types.TaskName{"test", "lint"})
@@ -96,7 +96,7 @@ func TestRemovingAllowFailureKeepsTheCulpritAndItsExcuse(t *testing.T) {
 		s.push(1, time.Hour)
 		s.drain(2)
 		expect(t, "status", s.status("lint", s.head), types.JobFailure)
-		culprit := s.HealthOf(testRepo, s.head, s.head).Failures[0].Culprits[0]
+		culprit := s.HealthOf(testRepo, s.head, s.head, "").Failures[0].Culprits[0]
 		expect(t, "culprit", culprit.Headline(), "lint was broken by commit c3 (allowed to fail there)")
 	}
 	expect(t, "c3 has left the window", s.windows.Repo(testRepo).Commit("c3") == nil, true)
@@ -151,4 +151,12 @@ func TestAChangeThatRemovesAllowFailureMustPassTheTask(t *testing.T) {
 	s.enqueue("mends")
 	s.settle(9)
 	s.expectQueue("ahead behind mends", "early")
+}
+
+func TestAChangeCannotLandUntestedByAddingATaskThatMayFail(t *testing.T) {
+	s := newLine(t, `tasks: {deploy: {command: x, head_only: true}}`, 1)
+	s.edit("x", `tasks: {deploy: {command: x, head_only: true}, lint: {command: x, allow_failure: true}}`)
+	s.enqueue("x")
+	s.settle(9)
+	s.expectQueue("", "")
 }

@@ -140,7 +140,7 @@ func BenchmarkViews(b *testing.B) {
 		{"why a task", func() { p.ExplainTask(testStart, regularKey("c130", "t1")) }},
 		{"why a job of all tasks", func() { p.ExplainJob(testStart, job) }},
 		{"flakes", func() { p.Flakes() }},
-		{"health", func() { p.HealthOf(testRepo, "c199", "c199") }},
+		{"health", func() { p.HealthOf(testRepo, "c199", "c199", "") }},
 		{"obstacles", func() { p.Obstacles(testRepo) }},
 		{"demands", func() { p.Demands(testStart) }},
 		{"50 rows", func() { p.Rows(testRepo, ids[150:]) }},
@@ -218,7 +218,7 @@ func BenchmarkARedSuite(b *testing.B) {
 				p.Culprits()
 			}},
 			{"flakes", func() { p.Flakes() }},
-			{"health", func() { p.HealthOf(testRepo, "c199", "c199") }},
+			{"health", func() { p.HealthOf(testRepo, "c199", "c199", "") }},
 		} {
 			b.Run(fmt.Sprint(breaks, " breaks/", c.name), func(b *testing.B) {
 				for b.Loop() {

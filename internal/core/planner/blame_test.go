@@ -12,7 +12,7 @@ import (
 
 // blamed describes the culprit of the one failure on the branch with some head.
 func (s *fixture) blamed(head types.CommitID) string {
-	failures := s.HealthOf(testRepo, head, head).Failures
+	failures := s.HealthOf(testRepo, head, head, "").Failures
 	switch {
 	case len(failures) == 0:
 		return "no failure"
@@ -132,7 +132,7 @@ func TestACulpritIsNamedWhileBranchesAreMergedIntoItsFailure(t *testing.T) {
 			if got := s.blamed(merge); got != "commit [c3]" {
 				t.Fatalf("seed %d: the culprit at %s is %s", seed, merge, got)
 			}
-			expect(t, "fixed", s.HealthOf(testRepo, merge, merge).Failures[0].Culprits[0].Fixed, false)
+			expect(t, "fixed", s.HealthOf(testRepo, merge, merge, "").Failures[0].Culprits[0].Fixed, false)
 		}
 	}
 }

@@ -30,7 +30,7 @@ func (w *world) checkExplanations(p *Planner) map[types.TaskKey]Explanation {
 	}
 	for _, c := range w.window {
 		p.Rows(testRepo, []types.CommitID{c.ID})
-		p.HealthOf(testRepo, c.ID, w.window[0].ID)
+		p.HealthOf(testRepo, c.ID, w.window[0].ID, "")
 		add(c.File, (&types.Job{RepoState: types.RepoState{Repo: testRepo, Commit: c.ID}}).TaskKey)
 	}
 	for _, job := range p.OpenJobs() {
@@ -82,7 +82,7 @@ func TestABranchIsJudgedByItsNewestResults(t *testing.T) {
 	s.drain(1)
 	s.push(2, time.Minute)
 	health := func(head, main types.CommitID) string {
-		h := s.HealthOf(testRepo, head, main)
+		h := s.HealthOf(testRepo, head, main, "")
 		text := fmt.Sprint(h.Passed, "/", h.Jobs)
 		for _, job := range h.Verdicts {
 			text += fmt.Sprint(" ", job.Status, "@", job.Commit)

@@ -46,17 +46,17 @@ type Failure struct {
 // first parents for the newest. A branch other than main is judged only by its head
 // and by the commits that are not on main's first-parent line.
 //
-// Several branches can have one head. If the caller names some branches, the jobs that only other branches
-// bring to the head are left out.
-func (p *Planner) HealthOf(name types.Repo, head, main types.CommitID, branches ...string) (h Health) {
+// Several branches can have one head. The jobs that only other branches bring to it are left out.
+func (p *Planner) HealthOf(name types.Repo, head, main types.CommitID, branch string) (h Health) {
 	repo := p.windows.Repo(name)
 	top := repo.Commit(head)
 	if top == nil || top.File == nil {
 		return h
 	}
 	line := ownCommits(top, repo.Commit(main))
+	branches := []string{branch}
 	// The branch that stands in for a detached HEAD has a name that no commit knows.
-	if !slices.ContainsFunc(branches, func(name string) bool { return slices.Contains(top.Branches, name) }) {
+	if !slices.Contains(top.Branches, branch) {
 		branches = top.Branches
 	}
 	for _, j := range top.File.Jobs {

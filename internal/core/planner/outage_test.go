@@ -105,7 +105,7 @@ func TestOutageAsANewHeadArrives(t *testing.T) {
 
 		s.push(3, time.Second)
 		s.expectRuns(s.drain(machineCount), "test@c18")
-		health := s.HealthOf(testRepo, "c18", "c18")
+		health := s.HealthOf(testRepo, "c18", "c18", "")
 		expect(t, "the head's verdict", health.Verdicts[0].Status, types.JobMishap)
 		expect(t, "failures", health.Failures, nil)
 		why := s.ExplainTask(s.now, types.TaskKey{RepoState: types.RepoState{Repo: testRepo, Commit: "c18"}, Name: "test"})[0]

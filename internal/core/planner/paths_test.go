@@ -54,7 +54,7 @@ func TestPathsLetAFailureAndItsCulpritStand(t *testing.T) {
 	s.pushChanges("d")
 	s.expectRuns(s.drain(1), "")
 	s.expectCulprits("test commit [c7]")
-	health := s.HealthOf(testRepo, "c13", "c13")
+	health := s.HealthOf(testRepo, "c13", "c13", "")
 	expect(t, "the head's job", s.status("test", "c13"), types.JobFailure)
 	expect(t, "the commit that people are told of", []types.CommitID{health.Verdicts[0].Commit, health.Failures[0].Commit}, []types.CommitID{"c10", "c10"})
 	expect(t, "the head's culprit", health.Failures[0].Culprits[0].Last(), "c7")

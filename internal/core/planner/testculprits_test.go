@@ -183,7 +183,7 @@ func TestATestKeepsItsCulpritWhenItMovesToAnotherShard(t *testing.T) {
 			s.push(14, time.Minute)
 			s.settle(2)
 			s.expectHeadlines("A and B in test were broken by commit c5", "C in test was broken by commit c11")
-			for _, f := range s.HealthOf(testRepo, s.head, s.head).Failures {
+			for _, f := range s.HealthOf(testRepo, s.head, s.head, "").Failures {
 				expect(t, "the culprits of a shard's failure", len(f.Culprits), 1)
 			}
 		})

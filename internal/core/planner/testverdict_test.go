@@ -32,7 +32,7 @@ func TestARetryRunsOnlyTheFailingTestsAndCoversNoCommit(t *testing.T) {
 	expect(t, "blamelists", [][]types.CommitID{runs[0].Blamelist, runs[1].Blamelist}, [][]types.CommitID{{"c1", "c2", "c3"}, nil})
 	expect(t, "job", s.status("test", "c3"), types.JobFailure)
 	expect(t, "its detail", s.JobsAt(testRepo, "c3")[0].Detail, "A and B failed")
-	expect(t, "failing tests", s.HealthOf(testRepo, "c3", "c3").Failures[0].Tests, []types.TestName{"A", "B"})
+	expect(t, "failing tests", s.HealthOf(testRepo, "c3", "c3", "").Failures[0].Tests, []types.TestName{"A", "B"})
 }
 
 func TestAPartialPassCountsOnlyForATestThatIsKnownToBeFlaky(t *testing.T) {

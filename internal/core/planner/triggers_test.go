@@ -134,3 +134,20 @@ func TestTheQueueRequiresTheJobsOfItsTarget(t *testing.T) {
 	expect(t, "refs", runs[0].Refs, types.Refs{Target: "refs/heads/main"})
 	s.expectQueue("x", "")
 }
+
+func TestAJobEndsWhenItsBranchLeavesTheCommit(t *testing.T) {
+	s := newFixture(t, serveRules, `
+tasks: {build: {command: x}, e2e: {command: x, dependencies: [build]}}
+jobs: {e2e: {tasks: [e2e], trigger: {branches: staging}}}`)
+	s.commitLine("", "c1", "c2")
+	s.publishBranches("main=c2", "staging=c1")
+	build := s.begin(machines(1))
+	s.Update(s.now, build[0].ID, Report{TaskResult: types.TaskResult{Status: types.TaskSuccess, Reason: types.ReasonExit}})
+	job := s.TakeChanges().Jobs
+	expect(t, "the stored jobs", len(job), 1)
+	s.publishBranches("main=c2", "staging=c2")
+	expect(t, "once the branch has moved on", job[0].Status, types.JobCanceled)
+	s.publishBranches("main=c2", "staging=c1")
+	expect(t, "once it is back", withRefs(s.drain(1)), "e2e@c1:staging")
+	expect(t, "the job then", job[0].Status, types.JobSuccess)
+}

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -48,14 +49,25 @@ func definitionOf(t *Task) types.Fingerprint {
 	type use struct {
 		Job          types.JobName
 		Trigger      Trigger
-		Branches     []string
+		Filters      [3][]string
+		Schedule     string
 		GuardsMerges bool
+		Locations    []*regexp.Regexp
 	}
 	var uses []use
 	for _, j := range t.Jobs {
 		u := use{Job: j.Name, Trigger: j.Trigger, GuardsMerges: j.InQueue != nil && !j.InQueue.Experimental}
-		if j.Branches != nil {
-			u.Branches = append([]string{}, j.Branches.Patterns()...)
+		for i, filter := range []NameFilter{j.Branches, j.Tags, j.Targets} {
+			// A filter without patterns selects every name, and so must differ from no filter.
+			if filter != nil {
+				u.Filters[i] = append([]string{}, filter.Patterns()...)
+			}
+		}
+		if j.Schedule != nil {
+			u.Schedule = j.Schedule.String()
+		}
+		if j.InQueue != nil {
+			u.Locations = j.InQueue.Locations
 		}
 		uses = append(uses, u)
 	}

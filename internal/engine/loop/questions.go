@@ -57,7 +57,7 @@ func (overviewQuestion) run(s *session) (*Overview, error) {
 	for repo, snapshot := range s.repos.Snapshots() {
 		view := RepoView{Snapshot: snapshot, Obstacles: s.planner.Obstacles(repo), LastGreen: s.lastGreen.Status(repo)}
 		for _, branch := range snapshot.Branches {
-			view.Healths = append(view.Healths, s.planner.HealthOf(repo, branch.Head, snapshot.Main()))
+			view.Healths = append(view.Healths, s.planner.HealthOf(repo, branch.Head, snapshot.Main(), branch.Name))
 		}
 		overview.Repos[repo] = view
 	}

@@ -19,6 +19,8 @@ const (
 	// mergeTimePerPoll is the time after which a poll leaves the remaining changes to the next, which follows at once.
 	// So many changes or a slow host do not hold up the commits of the branches for long.
 	mergeTimePerPoll = 2 * time.Second
+	// retargetInterval is how often the host is asked again for the target of a change whose jobs depend on that.
+	retargetInterval = 2 * time.Minute
 )
 
 // targets holds the branches that changes can be merged into. It is never changed.
@@ -105,6 +107,8 @@ type mergeProgress struct {
 	// failures counts the errors so far, and retryAt is when the next attempt is due.
 	failures int
 	retryAt  time.Time
+	// mayBeRetargeted is set if another target would give the change other jobs. It is then looked at again at retryAt.
+	mayBeRetargeted bool
 }
 
 // nextMerges merges the changes that are new, the newest first. It also reports whether it has merged any.
@@ -115,12 +119,13 @@ func (w *Watcher) nextMerges(ctx context.Context, tries tryList) (next mergeList
 		state := tries.changes[change]
 		progress := w.merges[state]
 		switch {
-		case progress.try.IsTry() || w.options.Now().Before(progress.retryAt):
+		case progress.try.IsTry() && !progress.mayBeRetargeted || w.options.Now().Before(progress.retryAt):
 		case (w.options.TryMerge || w.options.TargetOf != nil) && time.Since(began) > mergeTimePerPoll:
 			w.FetchSoon()
 		default:
+			before := progress.try
 			progress = w.advanceMerge(ctx, state, progress)
-			mergedMore = mergedMore || progress.try.IsTry()
+			mergedMore = mergedMore || progress.try.IsTry() && (!before.IsTry() || before.Target != progress.try.Target)
 		}
 		next[state] = progress
 	}
@@ -130,7 +135,13 @@ func (w *Watcher) nextMerges(ctx context.Context, tries tryList) (next mergeList
 func (w *Watcher) advanceMerge(ctx context.Context, state types.RepoState, progress mergeProgress) mergeProgress {
 	try, err := w.MergeTry(ctx, state)
 	if err == nil {
-		return mergeProgress{try: try}
+		mayBeRetargeted := w.options.TargetOf != nil && !w.needsMerge(state.Patch.Ref) && w.dependsOnTarget(ctx, state.Commit)
+		return mergeProgress{try: try, mayBeRetargeted: mayBeRetargeted, retryAt: w.options.Now().Add(retargetInterval)}
+	}
+	if progress.try.IsTry() {
+		// The change keeps the target that it had.
+		progress.retryAt = w.options.Now().Add(retargetInterval)
+		return progress
 	}
 	progress.failures++
 	progress.retryAt = w.options.Now().Add(retry.Policy{First: time.Second, Max: 10 * time.Minute}.Delay(progress.failures))

@@ -74,11 +74,12 @@ func TestFollowingHeadTestsTheBranchThatIsCheckedOut(t *testing.T) {
 }
 
 func TestAChangeWaitsForItsTargetOnlyIfThatChoosesItsJobs(t *testing.T) {
+	hostTargets := map[types.Ref]string{"refs/pull/2/head": "release/1"}
 	hostErr := errors.New("the host is away")
 	f := newFixture(t, Options{
 		Window: Window{Commits: 5}, TryRefs: []string{"refs/pull/*", "refs/heads/gh-*"}, DefaultPool: "p",
 		TargetOf: func(_ context.Context, ref types.Ref) (string, error) {
-			return map[types.Ref]string{"refs/pull/2/head": "release/1"}[ref], hostErr
+			return hostTargets[ref], hostErr
 		},
 	})
 	f.Commit("first", nil)
@@ -102,4 +103,6 @@ func TestAChangeWaitsForItsTargetOnlyIfThatChoosesItsJobs(t *testing.T) {
 	assert.Equal(t, "while the host is away", targets(), want)
 	hostErr, f.Time = nil, f.Time.Add(time.Minute)
 	assert.Equal(t, "once it answers", targets(), append(want, "refs/pull/2/merge>refs/heads/release/1", "refs/pull/3/head>refs/heads/main"))
+	hostTargets["refs/pull/3/head"], f.Time = "release/3", f.Time.Add(retargetInterval)
+	assert.Equal(t, "a change that has got another target", targets()[3], "refs/pull/3/head>refs/heads/release/3")
 }

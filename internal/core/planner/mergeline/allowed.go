@@ -1,6 +1,8 @@
 package mergeline
 
 import (
+	"slices"
+
 	"github.com/scheduler/scheduler/internal/core/spec"
 	"github.com/scheduler/scheduler/types"
 )
@@ -34,4 +36,9 @@ func separateAllowed(target, own *spec.Job) (required, allowed []*spec.Task) {
 func (l *line) mayFailAt(number int, name types.TaskName) bool {
 	t := l.sites[number].Task(name)
 	return t != nil && t.AllowFailure && (number == 0 || !l.requires(number, name))
+}
+
+// hasAllowedTask reports whether a job, which may be nil, has a task with allow_failure.
+func hasAllowedTask(j *spec.Job) bool {
+	return j != nil && slices.ContainsFunc(j.Tasks, func(t *spec.Task) bool { return t.AllowFailure })
 }

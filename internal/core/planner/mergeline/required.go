@@ -173,7 +173,8 @@ func (l *line) require(list, file *spec.File, touched map[*spec.Job]bool) *requi
 		if applies {
 			required, allowed := separateAllowed(entry.job, own)
 			tasks, experiments = append(tasks, required...), append(experiments, allowed...)
-			mayRequireNothing = mayRequireNothing || len(allowed) > 0
+			// Only the target's own file can say that it is enough to run tasks that may fail.
+			mayRequireNothing = mayRequireNothing || len(allowed) > 0 && hasAllowedTask(list.Job(entry.name))
 		}
 	}
 	r := &requirement{tasks: slices.DeleteFunc(spec.Closure(tasks...), isHeadOnly), needs: make([]bool, len(file.Tasks))}

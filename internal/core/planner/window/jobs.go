@@ -196,7 +196,15 @@ func (c *Commit) hasJob(j *spec.Job) bool {
 	return c.Role == history.Scheduled && j.Applies(c.OnMain, c.Branches...)
 }
 
-func (c *Commit) derivedStatus(j *spec.Job) types.JobStatus { return c.JobStatus(j, c.IsSuperseded) }
+// derivedStatus is the status that follows from a job's tasks. A job that its branch has left behind would never end, and
+// so counts as canceled until such a branch returns.
+func (c *Commit) derivedStatus(j *spec.Job) types.JobStatus {
+	status := c.JobStatus(j, c.IsSuperseded)
+	if status == types.JobInProgress && j.Branches != nil && !j.Applies(c.OnMain, c.Branches...) {
+		return types.JobCanceled
+	}
+	return status
+}
 
 func (c *Commit) record(j *spec.Job) *types.Job {
 	if c.jobs == nil {

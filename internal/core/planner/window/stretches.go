@@ -69,7 +69,12 @@ func (r *Repo) unchangedParent(c *Commit, t *spec.Task) *Commit {
 		if parent == nil || parent.Task(t.Name) == nil {
 			continue
 		}
-		if !t.HeadOnly || i == 0 && parent.OnMain == c.OnMain && parent.BranchFor(parent.Task(t.Name)) == c.BranchFor(t) {
+		if !t.HeadOnly {
+			return parent
+		}
+		// Where the branches have no names, only main can be told from the others.
+		mayBeSameBranch := len(c.Branches) > 0 || parent.OnMain == c.OnMain
+		if i == 0 && mayBeSameBranch && parent.BranchFor(parent.Task(t.Name)) == c.BranchFor(t) {
 			return parent
 		}
 	}

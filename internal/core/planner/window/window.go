@@ -147,7 +147,8 @@ func (r *Repo) Commit(id types.CommitID) *Commit {
 func (r *Repo) SetCommits(now time.Time, entries []Entry) (added []types.CommitID, orphans []*scope.Attempt) {
 	commits, rows := make([]*Commit, len(entries)), make([]*blamelist.Row, len(entries))
 	nodes, isNew := make([]history.Commit, len(entries)), make([]bool, len(entries))
-	var heads []*Commit // before or after the change
+	// moved holds the commits that are heads before or after the change, and those whose branches have changed.
+	var moved []*Commit
 	for i, entry := range entries {
 		c := r.Commit(entry.ID)
 		if c == nil {
@@ -155,8 +156,8 @@ func (r *Repo) SetCommits(now time.Time, entries []Entry) (added []types.CommitI
 			isNew[i] = true
 			added = append(added, entry.ID)
 		}
-		if entry.Head || c.Head {
-			heads = append(heads, c)
+		if entry.Head || c.Head || !c.HasSameBranches(&entry.Commit) {
+			moved = append(moved, c)
 		}
 		c.update(entry, i)
 		commits[i], rows[i], nodes[i] = c, &c.owners, entry.Commit
@@ -173,8 +174,9 @@ func (r *Repo) SetCommits(now time.Time, entries []Entry) (added []types.CommitI
 	if !r.options.Backfill {
 		r.findLastChances()
 	}
-	// A head-only task is canceled at a commit that is no longer a head, and due again at one that is.
-	for _, c := range heads {
+	// A head-only task is canceled at a commit that is no longer a head, and due again at one that is. So is a job
+	// at a commit that its branch has left, or has reached.
+	for _, c := range moved {
 		c.settleAllJobs(now)
 	}
 	r.catalog.MarkAllStale()

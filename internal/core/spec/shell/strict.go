@@ -143,13 +143,12 @@ func bodyOf(node syntax.Node) []*syntax.Stmt {
 // "&&" stands for "if": "[ -e file ] && command" and "command && break".
 func statusCheckFor(statement *syntax.Stmt) []insertion {
 	chain := splitAtAnd(statement)
-	conditions := slices.IndexFunc(chain, func(part *syntax.Stmt) bool { return !isTest(part) })
-	if conditions < 0 {
-		conditions = len(chain) - 1
-	}
+	// A line that has nothing but tests guards no command, and so asserts all of them.
+	conditions := max(0, slices.IndexFunc(chain, func(part *syntax.Stmt) bool { return !isTest(part) }))
 	commands := chain[conditions:]
+	isNegated := commands[0].Negated || lastPart(commands[0]).Negated
 	switch {
-	case statement.Background, len(commands) == 1 && !commands[0].Negated, len(commands) > 1 && endsInJump(chain[len(chain)-1]):
+	case statement.Background, len(commands) == 1 && !isNegated, len(commands) > 1 && endsInJump(chain[len(chain)-1]):
 		return nil
 	case conditions == 0:
 		return []insertion{{endOfWords(statement), statusCheck}}

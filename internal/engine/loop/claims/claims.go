@@ -190,7 +190,7 @@ func (c *Claims) draftOn(r Request, snapshot *repowatch.Snapshot, branch repowat
 	for i, commit := range snapshot.Ancestry(branch.Head) {
 		age[commit.ID] = i
 	}
-	failures := c.options.Planner.HealthOf(r.Repo, branch.Head, snapshot.Main()).Failures
+	failures := c.options.Planner.HealthOf(r.Repo, branch.Head, snapshot.Main(), branch.Name).Failures
 	slices.SortStableFunc(failures, func(a, b planner.Failure) int { return age[a.Commit] - age[b.Commit] })
 	for _, f := range failures {
 		tests := selectTests(r.Tests, f.Tests)

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -26,8 +27,10 @@ const (
 	SlowCall = 10 * time.Second
 	// ShutdownGrace is how long a write may go on after the service has been told to stop.
 	ShutdownGrace = 10 * time.Second
-	// recentRuns is how many of a head-only task's latest runs are checked for a commit that is newer than a head.
-	recentRuns = 20
+	// RecentRuns is how many of a head-only task's latest runs are checked for a commit that is newer than a head.
+	RecentRuns = 20
+	// maxRunsRead bounds the runs of one head-only task that are read for one snapshot.
+	maxRunsRead = 2000
 )
 
 // Store is a db.DB whose calls have a deadline and are watched for slowness. It is safe for concurrent use.
@@ -133,12 +136,30 @@ func (s *Store) ReadStartup(ctx context.Context) (Startup, error) {
 
 // RecentRunsQuery selects the records that prevent a head-only task from running at an older commit.
 func RecentRunsQuery(repo types.Repo, name types.TaskName) db.TaskQuery {
-	return db.TaskQuery{Repo: repo, Name: name, WithDiscarded: true, Newest: recentRuns}
+	return db.TaskQuery{Repo: repo, Name: name, WithDiscarded: true, Newest: RecentRuns}
 }
 
-// RecentRuns reads the latest runs of a head-only task.
-func (s *Store) RecentRuns(ctx context.Context, repo types.Repo, name types.TaskName) ([]*types.Task, error) {
+// RecentRuns reads the latest runs of a head-only task for its branches, newest first. It reads on until it has
+// [RecentRuns] of them and, unless since is zero, all that were created from then on.
+func (s *Store) RecentRuns(ctx context.Context, repo types.Repo, name types.TaskName, since time.Time) (runs []*types.Task, _ error) {
 	ctx, end := s.beginRead(ctx)
 	defer end()
-	return s.db.Tasks(ctx, RecentRunsQuery(repo, name))
+	query := RecentRunsQuery(repo, name)
+	for read := 0; read < maxRunsRead; query.Newest *= 2 {
+		page, err := s.db.Tasks(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		read += len(page)
+		runs = append(runs, slices.DeleteFunc(slices.Clone(page), func(t *types.Task) bool { return t.IsTry() || t.ForTag })...)
+		if len(page) < query.Newest {
+			break
+		}
+		last := page[len(page)-1]
+		if len(runs) >= RecentRuns && (since.IsZero() || last.Created.Before(since)) {
+			break
+		}
+		query.Before = db.Position{Created: last.Created, ID: string(last.ID)}
+	}
+	return runs, nil
 }

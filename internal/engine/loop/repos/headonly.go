@@ -3,6 +3,7 @@ package repos
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/scheduler/scheduler/internal/core/planner"
 	"github.com/scheduler/scheduler/internal/engine/loop/persist"
@@ -16,7 +17,7 @@ import (
 //
 // The planner starts no head-only task while a snapshot is loading, so the runs that a load reads are all there are.
 
-// recentRuns holds the latest runs of each head-only task.
+// recentRuns holds the latest runs of each head-only task, newest first. Those of try jobs and tags are left out.
 type recentRuns map[types.TaskName][]*types.Task
 
 // readRecentRuns reads the latest runs of the head-only tasks that the heads define.
@@ -30,7 +31,12 @@ func readRecentRuns(ctx context.Context, store *persist.Store, repo types.Repo, 
 			if _, read := recent[name]; read {
 				continue
 			}
-			runs, err := store.RecentRuns(ctx, repo, name)
+			// Whether a result stands under paths depends on all runs at the snapshot's commits, however many others followed.
+			var since time.Time
+			if len(c.File.Task(name).Paths) > 0 {
+				since = slices.MinFunc(commits, func(a, b planner.Commit) int { return a.Time.Compare(b.Time) }).Time
+			}
+			runs, err := store.RecentRuns(ctx, repo, name, since)
 			if err != nil {
 				return nil, err
 			}
@@ -58,10 +64,10 @@ func markOvertaken(ctx context.Context, source Source, commits []planner.Commit,
 			continue
 		}
 		overtakes := func(run *types.Task) bool {
-			return !run.IsTry() && !notNewer[run.Commit] && ranAfter(ctx, source, run, head)
+			return !notNewer[run.Commit] && ranAfter(ctx, source, run, head)
 		}
 		for _, name := range head.File.HeadOnlyTasks() {
-			if slices.ContainsFunc(recent[name], overtakes) {
+			if slices.ContainsFunc(recent[name][:min(len(recent[name]), persist.RecentRuns)], overtakes) {
 				head.Overtaken = append(slices.Clip(head.Overtaken), name)
 			}
 		}

@@ -83,7 +83,9 @@ func (r *repository) newLoad(latest published) *load {
 		l.jobStates = append(l.jobStates, job.RepoState)
 	}
 	for _, try := range latest.snapshot.Tries {
-		if before == nil || !slices.ContainsFunc(before.Tries, func(old repowatch.Try) bool { return old.RepoState == try.RepoState }) {
+		// A change that has got another target may lack some of that target's jobs.
+		isSame := func(old repowatch.Try) bool { return old.RepoState == try.RepoState && old.Target == try.Target }
+		if before == nil || !slices.ContainsFunc(before.Tries, isSame) {
 			l.newTries = append(l.newTries, try)
 		}
 	}

@@ -75,9 +75,6 @@ func newDeployments(runs []*types.Task, lines map[placeOnBranch]bool) deployment
 	d := deployments{branchesAt: map[types.CommitID][]types.Ref{}, withdrawn: map[types.Ref]bool{}, replacing: map[types.CommitID]bool{}}
 	oldestFirst := func(a, b *types.Task) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.ID, b.ID)) }
 	for _, run := range slices.SortedFunc(slices.Values(runs), oldestFirst) {
-		if run.IsTry() || run.ForTag {
-			continue
-		}
 		branch := run.Refs.Branch
 		d.branchesAt[run.Commit] = append(d.branchesAt[run.Commit], branch)
 		d.replacing[run.Commit] = d.replacing[run.Commit] || d.withdrawn[branch]
@@ -89,9 +86,12 @@ func newDeployments(runs []*types.Task, lines map[placeOnBranch]bool) deployment
 // requireRunAt reports whether the result of a commit's first parent must not stand for a task at the commit.
 func (d deployments) requireRunAt(c *planner.Commit, t *spec.Task) bool {
 	branch := spec.BranchRef(t.BranchAmong(c.OnMain, c.Branches))
-	atParent := d.branchesAt[c.Parents[0]]
-	wasForOtherBranch := len(atParent) > 0 && !slices.Contains(atParent, branch) && !slices.Contains(atParent, "")
-	return wasForOtherBranch || d.replacing[c.ID] || c.Head && d.withdrawn[branch]
+	ranForOtherBranch := func(commit types.CommitID) bool {
+		branches := d.branchesAt[commit]
+		return len(branches) > 0 && !slices.Contains(branches, branch) && !slices.Contains(branches, "")
+	}
+	// Once the commit's own branch has been merged, its run must not be shared with the parent either.
+	return ranForOtherBranch(c.Parents[0]) || ranForOtherBranch(c.ID) || d.replacing[c.ID] || c.Head && d.withdrawn[branch]
 }
 
 func withoutSuite(sets []spec.TaskSet, suite []*spec.Task) (without []spec.TaskSet) {

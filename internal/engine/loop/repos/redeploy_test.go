@@ -36,6 +36,7 @@ func TestPathsDoNotSpareADeploymentThatIsNeeded(t *testing.T) {
 		"main@a main@gone":        {"e"},
 		"main@a main@b":           {"e"},
 		"main@a main@gone main@d": {"d"},
+		"main@a other@d":          {"d", "e"},
 		"other@a":                 {"d"},
 	} {
 		var tasks []*types.Task

@@ -70,7 +70,10 @@ tasks:
 	s.awaitOutput("status --check", `PASS.*\n.*with 1 allowed failure.\n +lint \(allowed to fail\)`)
 
 	page := func(path string, wants ...string) string {
-		response := assert.Must(http.Get(s.url + path))
+		response, err := http.Get(s.url + path)
+		if err != nil {
+			t.Fatal(err)
+		}
 		defer response.Body.Close()
 		body := string(assert.Must(io.ReadAll(response.Body)))
 		for _, want := range wants {

@@ -138,7 +138,7 @@ func narrow(ctx context.Context, s *service.Service, options service.Options, co
 		case err != nil:
 			return err
 		case console.WorkingCopy == "":
-			console.Say("The working copy has no uncommitted changes, so HEAD is tested")
+			console.Say("The working copy has no uncommitted changes outside submodules, so HEAD is tested")
 		default:
 			console.Say("Testing the working copy as %s", console.WorkingCopy.Short())
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -72,6 +73,7 @@ With --report it reads a test report as the service would, and counts its tests.
 				return err
 			}
 			printWarnings(file.Warnings)
+			printWarnings(file.UnmatchedPathsIn(cmd.Context(), filepath.Dir(path)))
 			if file.Err != nil {
 				return file.Err
 			}

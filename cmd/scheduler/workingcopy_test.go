@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -44,6 +45,35 @@ func TestRunTestsTheWorkingCopy(t *testing.T) {
 	p.Write(files{"src/state": "good again"})
 	p.run(0, "--working-copy")
 	p.run(1, "--only", "test")
+}
+
+func TestTheWorkingCopyGetsTheJobsOfItsBranch(t *testing.T) {
+	p := newProject(t)
+	p.Commit("first", files{"state": "good", "tasks.yaml": `
+defaults: {max_attempts: 1}
+tasks:
+  test: {script: ['test "$SCHEDULER_BRANCH" = main', grep -q good state]}
+  docs: {script: grep -q good state}
+  pack: {script: 'false'}
+jobs:
+  test: {tasks: [test], trigger: {branches: main}}
+  docs: {tasks: [docs], trigger: main}
+  pack: {tasks: [pack], trigger: {branches: "release/*"}}
+`})
+	p.Write(files{"state": "bad"})
+	expectText(t, p.runForText(1, "--working-copy"),
+		"test was broken by the uncommitted changes", "docs was broken by the uncommitted changes", "Not run, because of their triggers: pack.")
+}
+
+func TestPathsThatMatchNoFileGetAWarning(t *testing.T) {
+	p := newProject(t)
+	p.Commit("first", files{"src/a.go": "", "tasks.yaml": "tasks:\n  test:\n    script: 'true'\n    paths: [src, '**/*.go', '!gone',\n      'scr/**']"})
+	validate := exec.Command("scheduler", "validate")
+	validate.Dir = p.Dir
+	for _, text := range []string{string(assert.Must(validate.CombinedOutput())), p.runForText(0)} {
+		expectText(t, text, "tasks.yaml:5: ", "scr/**")
+		assert.Equal(t, "warnings in "+text, strings.Count(text, "matches no file"), 1)
+	}
 }
 
 func TestRunOnlySomeTasks(t *testing.T) {

@@ -50,7 +50,7 @@ func (p *printer) advice(g *grid, c planner.Culprit, failure *types.Task) string
 	case c.Kind != planner.CulpritBeforeWindow:
 		return g.adviceOnTasksFiles(failure.Commit)
 	case failure.ExitCode == bisect.ExitNotFound:
-		return "That code usually means a program was not found. A task has only the commit's files, and the service's PATH."
+		return "That code usually means a program was not found. A task has only the commit's files, and the service's PATH or its image's."
 	case slices.ContainsFunc(logTail(p.LogPath(failure)), func(line string) bool { return strings.Contains(line, "not a git repository") }):
 		return `A task's folder has no .git, unless its tasks file says "checkout: git".`
 	case slices.ContainsFunc(g.commits, g.hasOlderCommits):

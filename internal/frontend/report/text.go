@@ -164,7 +164,7 @@ func (p *printer) writeVerdict() {
 	case p.headIsBroken():
 		p.printf("%s\n", p.paint(red, "The head cannot be tested: its tasks file is broken."))
 	case p.Verdict() == Unusable:
-		p.printf("%s\n", p.paint(red, "The head has no job to run: it has no tasks, or no job's trigger applies to it."))
+		p.printf("%s\n", p.paint(red, "The head has no job to run: it has no tasks, no job's trigger applies to it, or its tasks are head_only."))
 	case p.Verdict() == Fails:
 		p.printf("%s\n", p.paint(red, fmt.Sprintf("Not passing at the head: %s (%d of %s).", joinFirst(names), len(names), format.Count(len(p.HeadJobs), "job"))))
 	case canceled == 0 && len(excused) > 0:
@@ -174,4 +174,24 @@ func (p *printer) writeVerdict() {
 	default:
 		p.printf("%s\n", p.paint(green, "Every job passes at the head."))
 	}
+	if left := p.jobsOfOtherRefs(); len(left) > 0 && !p.Interrupted {
+		p.printf("Not run, because of their triggers: %s. --only TASK runs a task whatever its trigger.\n", Clean(joinFirst(left)))
+	}
+}
+
+// jobsOfOtherRefs names the jobs that the heads lack because they are for other branches, or only for pull requests.
+func (p *printer) jobsOfOtherRefs() (names []string) {
+	for _, r := range p.Repos {
+		for _, c := range r.Snapshot.Commits {
+			if !c.Head || c.File == nil {
+				continue
+			}
+			for _, j := range c.File.Jobs {
+				if (j.Branches != nil || j.Targets != nil) && !j.Applies(c.OnMain, c.Branches...) {
+					names = append(names, string(j.Name))
+				}
+			}
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
 }

@@ -50,6 +50,8 @@ type Node struct {
 	Line int
 	// Text is set for a Scalar.
 	Text string
+	// Joined is set for a Scalar without quotes whose lines YAML has joined with spaces.
+	Joined bool
 	// Items is set for a List.
 	Items []*Node
 	// Entries is set for a Map, in the order written.

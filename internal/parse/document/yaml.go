@@ -26,6 +26,8 @@ type yamlConverter struct {
 	reader *Reader
 	// anchors holds the anchors whose values have been converted. An alias inside its own anchor finds none.
 	anchors map[*yaml.Node]anchor
+	// lineLengths holds the bytes of each line of the text.
+	lineLengths []int
 	// values counts the nodes so far.
 	values int
 }
@@ -67,6 +69,9 @@ func (r *Reader) parseYAML(text []byte) (*Node, *syntaxError) {
 		return &Node{Line: 1}, nil
 	}
 	c := &yamlConverter{reader: r, anchors: map[*yaml.Node]anchor{}}
+	for line := range bytes.Lines(text) {
+		c.lineLengths = append(c.lineLengths, len(line))
+	}
 	return c.convert(body, 0)
 }
 
@@ -186,6 +191,7 @@ func (c *yamlConverter) convert(source *yaml.Node, depth int) (n *Node, err *syn
 		n.Kind = Scalar
 		n.Text = source.Value
 		if source.Style == 0 {
+			n.Joined = source.Line <= len(c.lineLengths) && source.Column-1+len(n.Text) > c.lineLengths[source.Line-1]
 			c.reader.warnOfLookalikes(n)
 		}
 	}

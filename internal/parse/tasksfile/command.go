@@ -70,10 +70,22 @@ func (t *taskDraft) readScript(r *document.Reader, n *document.Node) {
 		allAreText = allAreText && line.Kind == document.Scalar
 	}
 	t.Script = strings.Join(lines, "\n")
+	if n.Joined {
+		r.Warnf(n.Line, `YAML joins these lines into one command; write "script: |" to keep them apart, or "script: >" if that is meant`)
+	}
+	if found := foreignVariable.FindString(singleQuoted.ReplaceAllString(t.Script, "")); found != "" {
+		r.Warnf(n.Line, "%s is from another CI system, and has no meaning here; docs/migrating.md lists what to use", found)
+	}
 	if strings.TrimSpace(t.Script) == "" && allAreText {
 		r.Errorf(n.Line, "script is empty")
 	}
 }
+
+var (
+	// foreignVariable matches an expression of GitHub Actions, and the best-known variables of that and of GitLab CI.
+	foreignVariable = regexp.MustCompile(`\$\{\{[^}]{0,80}\}\}|\$\{?(GITHUB_(SHA|REF|REF_NAME|BASE_REF|ENV|OUTPUT|PATH|WORKSPACE)|CI_COMMIT_[A-Z_]+|CI_PROJECT_DIR)\b\}?`)
+	singleQuoted    = regexp.MustCompile(`'[^']*'`)
+)
 
 // scriptLines flattens the lists in a script, so that an alias can stand for several of its lines.
 func scriptLines(n *document.Node) (lines []*document.Node) {
@@ -111,11 +123,11 @@ func (t *taskDraft) readShell(r *document.Reader, n *document.Node) {
 		r.Errorf(n.Line, `shell has no "{0}", since the script is passed as text; end it with the option that takes a script, as in [pwsh, -Command]`)
 	case option == "" && len(words) == 1:
 		r.Errorf(n.Line, "it is not known how %q takes a script; add the option that does, as in [pwsh, -Command]%s", words[0],
-			r.Suggest(words[0], slices.Values([]string{"bash", "node", "perl", "python3", "ruby", "sh", "zsh"})))
+			r.Suggest(words[0], slices.Values([]string{"bash", "node", "perl", "python3", "ruby"})))
 	case option == "" || endsWithOption(words, option):
 		t.Shell = words
 	default:
-		t.Shell = append(words, option)
+		t.Shell = slices.Concat(words, []string{option})
 	}
 }
 

@@ -32,7 +32,7 @@ func (t *taskDraft) readImage(r *document.Reader, n *document.Node) {
 	t.imageLine = n.Line
 }
 
-var serviceKeys = document.Keys[types.Service]{
+var serviceKeys = append(document.Keys[types.Service]{
 	document.NewKey("image", "The service's container image.",
 		document.Image, func(s *types.Service, image string) { s.Image = image }).Required(),
 	document.NewKey("environment", "The service's environment variables. It gets none of the task's.",
@@ -41,7 +41,7 @@ var serviceKeys = document.Keys[types.Service]{
 		argvType("pg_isready", scriptArgv), func(s *types.Service, argv []string) { s.Ready = argv }),
 	document.NewKey("command", "Replaces the image's own command, and is passed to its entry point. A string is split into words, and no shell runs it.",
 		argvType("postgres -c fsync=off", splitArgv), func(s *types.Service, argv []string) { s.Command = argv }),
-}
+}, foreignServiceKeys...)
 
 // serviceName matches what is valid both as a host name and as the name of a container on Kubernetes. The first letter
 // keeps it from being read as an address.

@@ -20,7 +20,10 @@ var (
 
 // defaultsKeys are the keys that "defaults" may have.
 var defaultsKeys = slices.Concat(
-	slices.DeleteFunc(slices.Clone(taskKeys), func(key document.Key[taskDraft]) bool { return slices.Contains(notForDefaults, key.Name()) }),
+	slices.DeleteFunc(slices.Clone(taskKeys), func(key document.Key[taskDraft]) bool {
+		return slices.Contains(notForDefaults, key.Name()) || key.Name() == "run"
+	}),
+	document.Foreign[taskDraft](`put "shell" and "working_directory" directly under "defaults"`, "run"),
 	document.Foreign[taskDraft]("it belongs to one task, so give it there", notForDefaults...),
 )
 

@@ -26,7 +26,10 @@ func readEnvironment(r *document.Reader, n *document.Node, what string) map[stri
 		env[entry.Key] = textOrEmpty(r, entry)
 	}
 	for _, entry := range entries {
-		if reference := findReference(env[entry.Key], env); reference != "" {
+		switch reference := findReference(env[entry.Key], env); {
+		case strings.Contains(reference, "secrets."):
+			r.Warnf(entry.Line, `%s in the value of %s is not expanded; list the secret under "secrets"`, reference, entry.Key)
+		case reference != "":
 			r.Warnf(entry.Line, "%s in the value of %s is not expanded; use env_prefixes to extend a list of folders, or export the variable in the command", reference, entry.Key)
 		}
 	}

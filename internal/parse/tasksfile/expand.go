@@ -171,7 +171,7 @@ func (e *expander) substitute(n *document.Node, t expansion) *document.Node {
 	if t.axes != nil && !e.charge(n.Line, bytesPerItem+len(n.Text)) {
 		return &document.Node{}
 	}
-	copied := &document.Node{Kind: n.Kind, Line: n.Line, Text: e.substituteText(n, t)}
+	copied := &document.Node{Kind: n.Kind, Line: n.Line, Text: e.substituteText(n, t), Joined: n.Joined}
 	for _, item := range n.Items {
 		copied.Items = append(copied.Items, e.substitute(item, t))
 	}

@@ -60,6 +60,8 @@ type Result struct {
 	// ImageWarnings has a warning for each pool that some task with an image runs in. It applies only if that pool
 	// cannot run containers, which the file does not say.
 	ImageWarnings map[types.Pool]document.Problem
+	// PathWarnings has a warning for each entry of a task's paths that is no exclusion. It applies only if the entry matches no file.
+	PathWarnings map[string]document.Problem
 }
 
 // Parse reads a tasks file that can include no others, and whose name tells its format. Tasks that name no
@@ -74,9 +76,15 @@ func ParseFrom(source Source, data []byte, defaultPool types.Pool) (Result, erro
 	if root == nil {
 		return Result{}, reader.Err()
 	}
-	file, imageLines := readFile(reader, root, source, defaultPool)
-	result := Result{File: file, Warnings: reader.Warnings(), ImageWarnings: map[types.Pool]document.Problem{}}
-	for pool, line := range imageLines {
+	file, draft := readFile(reader, root, source, defaultPool)
+	result := Result{File: file, Warnings: reader.Warnings(), ImageWarnings: map[types.Pool]document.Problem{}, PathWarnings: map[string]document.Problem{}}
+	if file == nil {
+		return result, reader.Err()
+	}
+	for entry, line := range draft.pathLines {
+		result.PathWarnings[entry] = reader.ProblemAt(line, fmt.Sprintf("%s in paths matches no file of the repository; if it is misspelled, the task misses changes", entry))
+	}
+	for pool, line := range draft.imageLines {
 		cause := fmt.Sprintf("image has no effect in pool %q, which has no containers, so the task runs directly on its machine; see --containers", pool)
 		result.ImageWarnings[pool] = reader.ProblemAt(line, cause)
 	}
@@ -90,10 +98,10 @@ func FromDocument(reader *document.Reader, root *document.Node, defaultPool type
 	return file
 }
 
-func readFile(reader *document.Reader, root *document.Node, source Source, defaultPool types.Pool) (_ *spec.File, imageLines map[types.Pool]int) {
+func readFile(reader *document.Reader, root *document.Node, source Source, defaultPool types.Pool) (*spec.File, *fileDraft) {
 	draft := &fileDraft{
 		defaultPool: defaultPool, casSpecs: map[string]spec.Inputs{}, expander: newExpander(reader),
-		imageLines: map[types.Pool]int{}, definedAt: map[definition]int{},
+		imageLines: map[types.Pool]int{}, pathLines: map[string]int{}, definedAt: map[definition]int{},
 	}
 	if !draft.collect(reader, root, source) {
 		return nil, nil
@@ -102,7 +110,7 @@ func readFile(reader *document.Reader, root *document.Node, source Source, defau
 	if reader.Err() != nil {
 		return nil, nil
 	}
-	return file, draft.imageLines
+	return file, draft
 }
 
 // Schema returns the JSON Schema of a tasks file in YAML.
@@ -116,6 +124,8 @@ type fileDraft struct {
 	casSpecs    map[string]spec.Inputs
 	// imageLines holds, for each pool, the line of the first image that one of its tasks names.
 	imageLines map[types.Pool]int
+	// pathLines holds the first line of each entry of the tasks' paths, apart from exclusions.
+	pathLines map[string]int
 
 	// parts has the main file first, and then those that it includes. The last is the one that is being collected.
 	parts []*part

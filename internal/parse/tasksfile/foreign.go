@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/scheduler/scheduler/internal/parse/document"
+	"github.com/scheduler/scheduler/types"
 )
 
 // This file has the keys of GitHub Actions and GitLab CI that people bring along, each with what to write here.
@@ -40,3 +41,14 @@ var foreignFileKeys = slices.Concat(
 
 var foreignJobKeys = document.Foreign[jobDraft](`a job only lists tasks; what runs is defined under the file's "tasks"`,
 	"steps", "runs-on", "needs", "run", "script", "command", "container", "services", "strategy", "env")
+
+var foreignServiceKeys = slices.Concat(
+	document.Foreign[types.Service]("the task reaches every port of a service, by the service's name", "ports"),
+	document.Foreign[types.Service](`give a health check as "ready"; there are no other options`, "options"),
+	document.Foreign[types.Service](`did you mean "environment"?`, "env", "variables"),
+)
+
+var foreignTriggerKeys = slices.Concat(
+	document.Foreign[jobDraft](`give "paths" to the job's tasks`, "paths", "paths-ignore", "changes"),
+	document.Foreign[jobDraft](`use a pattern that starts with "!"`, "branches-ignore", "tags-ignore"),
+)

@@ -18,6 +18,11 @@ func (t *taskDraft) readPaths(r *document.Reader, n *document.Node) {
 		return
 	}
 	t.Paths = readPatternList(r, n, "paths")
+	for i, item := range r.Items(n, "paths") {
+		if entry := t.Paths[i]; !isExclusion(entry) && t.file.pathLines[entry] == 0 {
+			t.file.pathLines[entry] = item.Line
+		}
+	}
 	if len(t.Paths) > 0 {
 		t.file.afterLinking = append(t.file.afterLinking, func() { t.checkPathsHaveEffect(r, n.Line) })
 	} else if r.Err() == nil {

@@ -117,7 +117,7 @@ func (f *fileDraft) readTask(r *document.Reader, entry document.Entry, v variant
 	if t.Dimensions.Pool() == "" && f.defaultPool != "" {
 		t.Dimensions = append(t.Dimensions, types.Dimension("pool:"+f.defaultPool))
 	}
-	if pool := t.Dimensions.Pool(); t.imageLine > 0 && f.imageLines[pool] == 0 {
+	if pool := t.Dimensions.Pool(); t.imageLine > 0 && len(t.Services) == 0 && f.imageLines[pool] == 0 {
 		f.imageLines[pool] = t.imageLine
 	}
 	return t.Task

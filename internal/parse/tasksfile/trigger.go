@@ -18,14 +18,14 @@ const (
 var triggerPatternsSchema = document.AnyOf(document.Text.Schema, document.Texts.Schema)
 
 // triggerKeys are the keys of a trigger that is a map.
-var triggerKeys = document.Keys[jobDraft]{
+var triggerKeys = append(document.Keys[jobDraft]{
 	document.CustomKey("branches", `The job runs at the commits of the branches that match these patterns. A pattern that starts with "!" excludes.`,
 		triggerPatternsSchema, func(j *jobDraft, r *document.Reader, n *document.Node) { j.Branches = readNameFilter(r, n, "branches") }),
 	document.CustomKey("tags", `The job runs once for each new tag that matches these patterns. A pattern that starts with "!" excludes.`,
 		triggerPatternsSchema, func(j *jobDraft, r *document.Reader, n *document.Node) { j.Tags = readNameFilter(r, n, "tags") }),
 	document.CustomKey("pull_requests", "The job is tried for changes: for all if this is true, or for those whose target branch matches these patterns.",
 		triggerPatternsSchema, (*jobDraft).readPullRequests),
-}
+}, foreignTriggerKeys...)
 
 // readRefsTrigger reads a trigger that is not a text.
 func (j *jobDraft) readRefsTrigger(r *document.Reader) {

@@ -35,7 +35,7 @@ func (m *Mirror) CommitWorkingCopy(ctx context.Context, head types.CommitID, ski
 	if err := os.RemoveAll(scratch); err != nil {
 		return "", err
 	}
-	defer os.RemoveAll(scratch)
+	defer func() { _ = os.RemoveAll(scratch) }() // If this fails, the next call tries again.
 	w, err := openWorkingCopy(ctx, m.WorkTree, scratch)
 	if err != nil {
 		return "", err

@@ -39,7 +39,7 @@ func (w *Watcher) branchBehindHead(ctx context.Context, head *history.Commit, re
 	if len(refs.Branches) == 0 {
 		return ""
 	}
-	if name := w.CheckedOutBranch(ctx); name != "" && (w.bad == "" || refs.Branches[name] == head.ID) {
+	if name := w.CheckedOutBranch(ctx); name != "" && (w.bad == "" || w.endsWithWorkingCopy || refs.Branches[name] == head.ID) {
 		return name
 	}
 	for _, name := range []string{"main", "master"} {

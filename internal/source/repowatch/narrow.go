@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/scheduler/scheduler/internal/core/spec"
+	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -13,7 +14,7 @@ import (
 // FollowWorkingCopy ends the window with a commit of the working tree's files, whose parent is HEAD, and returns that
 // commit. It returns "" if there are no uncommitted changes. Untracked files in dataFolder are left out.
 //
-// The window is then a range. Its end is on no branch, so nothing is deployed from it.
+// The window is then a range, so nothing is deployed from its end. That end gets the jobs of the branch that is checked out.
 func (w *Watcher) FollowWorkingCopy(ctx context.Context, dataFolder string) (types.CommitID, error) {
 	if w.WorkTree == "" {
 		return "", fmt.Errorf("%s has no working copy on this machine", w.Name)
@@ -26,6 +27,7 @@ func (w *Watcher) FollowWorkingCopy(ctx context.Context, dataFolder string) (typ
 	if err != nil || w.bad == refs.Head {
 		return "", err
 	}
+	w.endsWithWorkingCopy = true
 	if w.options.Window.Commits > 0 {
 		w.options.Window.Commits++
 	}
@@ -58,4 +60,10 @@ func (f *TasksFile) Whole() *spec.File {
 		return f.whole
 	}
 	return f.File
+}
+
+// hasMainCheckedOut reports whether the working copy is on the main branch, or has no commit yet.
+func (w *Watcher) hasMainCheckedOut(ctx context.Context, refs *repo.Refs) bool {
+	name := w.CheckedOutBranch(ctx)
+	return len(refs.Branches) == 0 || name == "main" || name == "master" && refs.Branches["main"] == ""
 }

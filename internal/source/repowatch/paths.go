@@ -61,11 +61,15 @@ func newPathFilter(file *spec.File) *pathFilter {
 func (f *pathFilter) untouchedSince(before *pathFilter, changes []repo.ChangedPath) spec.TaskSet {
 	matches := make([]bool, len(f.lists))
 	for i, list := range f.lists {
-		matches[i] = slices.ContainsFunc(changes, func(change repo.ChangedPath) bool {
-			return list.Match(change.Path) || change.IsSubmodule && list.MatchFolder(change.Path)
-		})
+		matches[i] = selectsAny(list, changes)
 	}
 	return f.rules.Untouched(before.rules, func(t *spec.Task) bool { return matches[f.listOf[t.Index]] })
+}
+
+func selectsAny(list glob.List, files []repo.ChangedPath) bool {
+	return slices.ContainsFunc(files, func(file repo.ChangedPath) bool {
+		return list.Match(file.Path) || file.IsSubmodule && list.MatchFolder(file.Path)
+	})
 }
 
 // markUntouched fills in the Untouched of a new snapshot's commits, and narrows the files of its changes to try.

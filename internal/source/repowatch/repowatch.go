@@ -101,6 +101,8 @@ type Watcher struct {
 	tips []types.CommitID
 	// good and bad are the ends of the window's Range, once they have been resolved.
 	good, bad types.CommitID
+	// endsWithWorkingCopy is set if bad is a commit of the uncommitted changes.
+	endsWithWorkingCopy bool
 	// window, tries and merges are the inputs from which snapshot was built.
 	window   history.Window
 	tries    tryList

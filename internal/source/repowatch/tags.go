@@ -19,7 +19,7 @@ type Tags struct {
 
 // readTags returns the mirror's tags. It returns the last snapshot's value if they are the same.
 func (w *Watcher) readTags(ctx context.Context) (*Tags, error) {
-	from, err := w.Mirror.Tags(ctx)
+	from, err := w.Tags(ctx)
 	if err != nil {
 		return nil, err
 	}

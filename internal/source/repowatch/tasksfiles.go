@@ -29,6 +29,8 @@ type TasksFile struct {
 	WorkingCopy string
 	// imageWarnings are added to Warnings for the pools that cannot run containers.
 	imageWarnings map[types.Pool]document.Problem
+	// pathWarnings apply to the entries of paths that match no file.
+	pathWarnings map[string]document.Problem
 	// whole is set if File has only some of its tasks.
 	whole *spec.File
 }
@@ -62,7 +64,7 @@ func ReadWorkingCopy(dir string, defaultPool types.Pool) (*TasksFile, error) {
 
 func parse(source tasksfile.Source, data []byte, defaultPool types.Pool) *TasksFile {
 	result, err := tasksfile.ParseFrom(source, data, defaultPool)
-	return &TasksFile{File: result.File, Err: err, Warnings: result.Warnings, imageWarnings: result.ImageWarnings}
+	return &TasksFile{File: result.File, Err: err, Warnings: result.Warnings, imageWarnings: result.ImageWarnings, pathWarnings: result.PathWarnings}
 }
 
 // withImageWarnings returns the file with a warning added for each pool that ignores the image which a task names. It

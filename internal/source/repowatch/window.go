@@ -22,6 +22,9 @@ func (w *Watcher) update(ctx context.Context, refs *repo.Refs) error {
 	}
 	now := w.options.Now()
 	main := cmp.Or(refs.Branches["main"], refs.Branches["master"], w.defaultBranch(refs))
+	if w.endsWithWorkingCopy && w.hasMainCheckedOut(ctx, refs) {
+		main = w.bad
+	}
 	branches := w.watched(refs)
 	heads := w.headsOf(branches)
 	if err := w.readGraph(ctx, append(slices.Collect(maps.Keys(heads)), main, w.good), now); err != nil {
@@ -50,6 +53,7 @@ func (w *Watcher) update(ctx context.Context, refs *repo.Refs) error {
 		w.paths.lookBack = lookBack
 		return w.update(ctx, refs)
 	}
+	w.warnOfUnmatchedPaths(ctx, snapshot)
 	if window.Truncated && !w.window.Truncated {
 		w.options.Log.Warn(fmt.Sprintf("the window is cut to its newest %d commits", history.MaxCommits))
 	}

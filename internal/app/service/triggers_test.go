@@ -57,6 +57,8 @@ jobs:
 	s.push("refs/tags/v-try", "", files{"stranger": ""})
 	s.fetch()
 	awaitRuns("pack b=release/1 t= >", "announce b= t="+odd+" >", "test b= t= >main", "test b= t= >", "backport b= t= >")
+	heads := assert.Must(s.GetStatus(s.ctx, &pb.GetStatusRequest{})).Repos[0].Heads
+	assert.Equal(t, "the jobs that each of two branches at one commit counts", []int32{heads[0].Jobs, heads[1].Jobs}, []int32{1, 1})
 	contains(t, s.get("/jobs/"+s.jobs(&pb.ListJobsRequest{Kind: "tag"})[0].Id).body, "&lt;b&gt;</code>", `value="refs/tags/v1;`)
 
 	// A tag on no branch is pushed while the service is down, and its mirror is lost.

@@ -45,6 +45,12 @@ func TestAPoolRemembersItsLastWorkerWithContainers(t *testing.T) {
 		l.joinWithContainers("second").leave()
 		assert.Equal(t, "terminating it", l.ManageMachine("second", types.ActionTerminate, "admin", ""), nil)
 		expect("once it is terminated", false, 0)
+
+		l.joinWithContainers("old").leave()
+		time.Sleep(2 * machines.OfflineRetention)
+		l.joinWithContainers("new")
+		time.Sleep(time.Second)
+		expect("once another has taken its place", true, 1)
 	})
 }
 

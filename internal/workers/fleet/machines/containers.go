@@ -39,6 +39,18 @@ func (s *Set) mustStayListed(m *Machine) bool {
 	return m.membership.Quarantine != nil || s.isLastWithContainers(m)
 }
 
+// forgetReplaced looks again at the offline machines that may have been kept only until one like m joined.
+func (s *Set) forgetReplaced(m *Machine) {
+	if !m.abilities.Containers {
+		return
+	}
+	for other := range s.withContainers {
+		if other.IsOffline() {
+			s.forgetLater(other)
+		}
+	}
+}
+
 func (s *Set) setAbilities(m *Machine, abilities workerproto.Abilities) {
 	m.abilities = abilities
 	if abilities.Containers {

@@ -178,6 +178,7 @@ func (s *Set) Join(r Registration) (_ *Machine, newSession bool) {
 		m.membership.Timeout = max(m.membership.Timeout, cmp.Or(p.Timeout, DefaultTimeout))
 	}
 	m.resize(withPools(r.Dimensions, r.Pools), r.Capacity)
+	s.forgetReplaced(m)
 	m.memoryLimits = r.MemoryLimits
 	m.wantedProgram = r.WantedProgram
 	m.updateNote = r.UpdateNote

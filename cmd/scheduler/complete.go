@@ -64,7 +64,7 @@ func taskAndJobNames(ctx context.Context, r *remoteCommand) []string {
 
 func repoNames(ctx context.Context, r *remoteCommand) []string {
 	status, _ := r.GetStatus(ctx, &pb.GetStatusRequest{})
-	return mapToStrings(status.GetRepos(), (*pb.Repo).GetName)
+	return mapToStrings(status.GetRepos(), presentURL)
 }
 
 func branchNames(ctx context.Context, r *remoteCommand) (all []string) {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 
+	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/source/repo"
 )
 
@@ -20,9 +22,14 @@ func (r *remoteCommand) chooseRepo(ctx context.Context) {
 	if len(addresses) == 0 || hashPrefix.MatchString(r.commit) && !repo.HasCommit(ctx, ".", r.commit) {
 		return
 	}
-	names := repoNames(ctx, r)
-	if len(names) < 2 {
+	status, _ := r.GetStatus(ctx, &pb.GetStatusRequest{}) // The command's own call reports an error.
+	repos := status.GetRepos()
+	if len(repos) < 2 {
 		return
 	}
-	r.repo = repo.Choose(names, addresses)
+	// A clone may still have the URL from which its repository has moved.
+	r.repo = cmp.Or(repo.Choose(mapToStrings(repos, presentURL), addresses), repo.Choose(mapToStrings(repos, (*pb.Repo).GetName), addresses))
 }
+
+// presentURL returns the URL or the path at which a repository is now.
+func presentURL(r *pb.Repo) string { return cmp.Or(r.GetUrl(), r.GetName()) }

@@ -69,7 +69,7 @@ func keepBranch(status *pb.GetStatusResponse, branch string) error {
 }
 
 func printRepo(t *table, repo *pb.Repo) {
-	t.row(repo.Name)
+	t.row(presentURL(repo))
 	if repo.Error != "" {
 		t.line("  %s", repo.Error)
 	}

@@ -152,7 +152,9 @@ func (x *ListReposRequest) GetRepo() string {
 type ListReposResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The full names, in the order of the configuration.
-	Repos         []string `protobuf:"bytes,1,rep,name=repos,proto3" json:"repos,omitempty"`
+	Repos []string `protobuf:"bytes,1,rep,name=repos,proto3" json:"repos,omitempty"`
+	// The present URL or path of each of them. It differs from the name if the repository has moved.
+	Urls          []string `protobuf:"bytes,2,rep,name=urls,proto3" json:"urls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -190,6 +192,13 @@ func (*ListReposResponse) Descriptor() ([]byte, []int) {
 func (x *ListReposResponse) GetRepos() []string {
 	if x != nil {
 		return x.Repos
+	}
+	return nil
+}
+
+func (x *ListReposResponse) GetUrls() []string {
+	if x != nil {
+		return x.Urls
 	}
 	return nil
 }
@@ -547,9 +556,10 @@ const file_scheduler_v1_overview_proto_rawDesc = "" +
 	"\x17GetStateVersionResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\"&\n" +
 	"\x10ListReposRequest\x12\x12\n" +
-	"\x04repo\x18\x01 \x01(\tR\x04repo\")\n" +
+	"\x04repo\x18\x01 \x01(\tR\x04repo\"=\n" +
 	"\x11ListReposResponse\x12\x14\n" +
-	"\x05repos\x18\x01 \x03(\tR\x05repos\"B\n" +
+	"\x05repos\x18\x01 \x03(\tR\x05repos\x12\x12\n" +
+	"\x04urls\x18\x02 \x03(\tR\x04urls\"B\n" +
 	"\x14ListAncestorsRequest\x12\x12\n" +
 	"\x04repo\x18\x01 \x01(\tR\x04repo\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\"1\n" +

@@ -1890,7 +1890,9 @@ type Repo struct {
 	// The commits that have made a task or a test flaky.
 	Shifts []*Shift `protobuf:"bytes,6,rep,name=shifts,proto3" json:"shifts,omitempty"`
 	// How the ref of the key last_green stands. It is unset without that key.
-	LastGreen     *LastGreen `protobuf:"bytes,7,opt,name=last_green,json=lastGreen,proto3" json:"last_green,omitempty"`
+	LastGreen *LastGreen `protobuf:"bytes,7,opt,name=last_green,json=lastGreen,proto3" json:"last_green,omitempty"`
+	// The present URL or path, if the repository has moved. The name, which all records have, is then its identity.
+	Url           *string `protobuf:"bytes,8,opt,name=url,proto3,oneof" json:"url,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1972,6 +1974,13 @@ func (x *Repo) GetLastGreen() *LastGreen {
 		return x.LastGreen
 	}
 	return nil
+}
+
+func (x *Repo) GetUrl() string {
+	if x != nil && x.Url != nil {
+		return *x.Url
+	}
+	return ""
 }
 
 // LastGreen is a ref that the service keeps at the newest commit of the main branch where every job has passed.
@@ -3283,7 +3292,7 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	" \x03(\tR\fcanceledJobs\x12+\n" +
 	"\x06claims\x18\v \x03(\v2\x13.scheduler.v1.ClaimR\x06claims\x12@\n" +
 	"\x10allowed_failures\x18\f \x03(\v2\x15.scheduler.v1.FailureR\x0fallowedFailures\x126\n" +
-	"\rstanding_jobs\x18\r \x03(\v2\x11.scheduler.v1.JobR\fstandingJobs\"\xa5\x02\n" +
+	"\rstanding_jobs\x18\r \x03(\v2\x11.scheduler.v1.JobR\fstandingJobs\"\xc4\x02\n" +
 	"\x04Repo\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05heads\x18\x02 \x03(\v2\x12.scheduler.v1.HeadR\x05heads\x12\x14\n" +
@@ -3292,7 +3301,9 @@ const file_scheduler_v1_records_proto_rawDesc = "" +
 	"\aoutages\x18\x05 \x03(\v2\x14.scheduler.v1.OutageR\aoutages\x12+\n" +
 	"\x06shifts\x18\x06 \x03(\v2\x13.scheduler.v1.ShiftR\x06shifts\x126\n" +
 	"\n" +
-	"last_green\x18\a \x01(\v2\x17.scheduler.v1.LastGreenR\tlastGreen\"K\n" +
+	"last_green\x18\a \x01(\v2\x17.scheduler.v1.LastGreenR\tlastGreen\x12\x15\n" +
+	"\x03url\x18\b \x01(\tH\x00R\x03url\x88\x01\x01B\x06\n" +
+	"\x04_url\"K\n" +
 	"\tLastGreen\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\tR\x06commit\x12\x14\n" +
@@ -3500,6 +3511,7 @@ func file_scheduler_v1_records_proto_init() {
 	}
 	file_scheduler_v1_evidence_proto_init()
 	file_scheduler_v1_outages_proto_init()
+	file_scheduler_v1_records_proto_msgTypes[14].OneofWrappers = []any{}
 	file_scheduler_v1_records_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

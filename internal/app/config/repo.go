@@ -1,8 +1,10 @@
 package config
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +21,9 @@ import (
 type Repo struct {
 	// URL may also be a path.
 	URL string
+	// Identity, if set, is the name under which the repository's records are kept: the URL, without credentials, or the
+	// absolute path that it had before it moved.
+	Identity types.Repo
 	// Branches holds names and patterns, without "refs/heads/".
 	Branches []string
 	// TryRefs selects the refs that get a try job whenever they move.
@@ -71,6 +76,8 @@ type repoDraft struct {
 var repoKeys = append(document.Keys[repoDraft]{
 	document.NewKey("url", "The repository's URL, or its path relative to this file.",
 		document.NewType(document.Text.Schema, readRepoURL), func(r *repoDraft, url string) { r.URL = url }).Required(),
+	document.NewKey("identity", "The URL or path that the repository had before it was renamed or moved, under which its history is stored.",
+		document.NewType(document.Text.Schema, readIdentity), func(r *repoDraft, identity types.Repo) { r.Identity = identity }),
 	document.NewKey("branches", "The names or patterns of the branches to watch. The default is all of them.",
 		document.ListOf(document.NewType(document.Text.Schema, readBranch)), func(r *repoDraft, branches []string) { r.Branches = branches }),
 	document.NewKey("try_refs", "The refs that get a try job whenever they move.",
@@ -114,6 +121,8 @@ func (c *configDraft) readRepos(r *document.Reader, n *document.Node) {
 			r.Errorf(item.Line, "a repository needs a url, which may be a path")
 		} else if slices.ContainsFunc(c.Repos, func(other Repo) bool { return other.URL == draft.URL }) {
 			r.Errorf(item.Line, "this repository is already listed; give it several branches instead")
+		} else if name := draft.sharedName(c.Repos); name != "" {
+			r.Errorf(item.Line, "%s is already the url or the identity of another repository; two repositories cannot share a history", name)
 		}
 		if draft.Prepare.Script == "" && (draft.Prepare.Timeout > 0 || draft.Prepare.PassEnv != nil) {
 			r.Errorf(item.Line, "prepare_timeout and prepare_env need a prepare command")
@@ -132,6 +141,43 @@ func readRepoURL(r *document.Reader, n *document.Node, what string) string {
 		return url
 	}
 	return r.ResolvePath(url)
+}
+
+// readIdentity follows no symbolic links, because an old path is often left as a link to the new one.
+func readIdentity(r *document.Reader, n *document.Node, what string) types.Repo {
+	text := r.Text(n, what)
+	if strings.TrimSpace(text) == "" {
+		if n.Kind == document.Scalar {
+			r.Errorf(n.Line, "%s must be the URL or the path that the repository had before", what)
+		}
+		return ""
+	}
+	if !repo.IsURL(text) {
+		text = r.ResolvePath(text)
+	}
+	return nameOf(text)
+}
+
+// nameOf returns a URL without its credentials, or a path as an absolute one.
+func nameOf(pathOrURL string) types.Repo {
+	if repo.IsURL(pathOrURL) {
+		return types.Repo(repo.WithoutCredentials(pathOrURL))
+	}
+	absolute, _ := filepath.Abs(pathOrURL) // It fails only if the current folder is gone.
+	return types.Repo(cmp.Or(absolute, pathOrURL))
+}
+
+// sharedName returns an identity by which both this repository and one of the others are known, or "" if there is none.
+func (r Repo) sharedName(others []Repo) types.Repo {
+	for _, other := range others {
+		switch {
+		case r.Identity != "" && (r.Identity == other.Identity || r.Identity == nameOf(other.URL)):
+			return r.Identity
+		case other.Identity == nameOf(r.URL):
+			return other.Identity
+		}
+	}
+	return ""
 }
 
 func readBranch(r *document.Reader, n *document.Node, what string) string {

@@ -106,9 +106,10 @@ func (all bridges) hooks(u *setup) (hooks []server.HostHook, _ error) {
 	return hooks, nil
 }
 
-// addTo has an outbox deliver to the hosts.
+// addTo has an outbox deliver to the hosts, and tells it where the repositories are now.
 func (all bridges) addTo(options *notify.Options, u *setup) {
 	options.Hosts, options.EntryFollowers = map[types.Repo]notify.Host{}, map[types.Repo]notify.EntryFollower{}
+	options.MovedTo = u.movedTo()
 	for i, host := range u.hosts {
 		if host == nil {
 			continue

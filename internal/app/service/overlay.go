@@ -30,6 +30,9 @@ type overlaidSource struct {
 	checkoutName string
 }
 
+// URL passes on where the repository is now, which the embedded interface would hide.
+func (s overlaidSource) URL() string { return s.Source.(interface{ URL() string }).URL() }
+
 func (s overlaidSource) Inputs(ctx context.Context, state types.RepoState, wanted spec.Inputs) (types.Digest, error) {
 	files, err := s.Source.Inputs(ctx, state, wanted)
 	if err != nil {

@@ -30,6 +30,9 @@ func (s *Service) Reload(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
+	if err := s.guardMoves(ctx, next); err != nil {
+		return errors.Join(err, next.closers.closeAll())
+	}
 	s.fetchAhead(ctx, next)
 	select {
 	case s.reloads <- next:

@@ -37,6 +37,8 @@ type Options struct {
 	Hosts    map[types.Repo]Host
 	// EntryFollowers holds whoever follows the merge queues of each repository.
 	EntryFollowers map[types.Repo]EntryFollower
+	// MovedTo holds the present URL of each repository whose identity is an earlier one.
+	MovedTo map[types.Repo]string
 	// BaseURL is the address of our pages, to which notifications link.
 	BaseURL string
 	// Describe returns a commit's subject and author. They are empty if git cannot provide them.

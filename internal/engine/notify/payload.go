@@ -22,6 +22,7 @@ type payload struct {
 		Summary string          `json:"summary"`
 		URL     string          `json:"url"`
 		Repo    types.Repo      `json:"repo"`
+		RepoURL string          `json:"repo_url,omitempty"`
 		Branch  string          `json:"branch,omitempty"`
 		Tag     string          `json:"tag,omitempty"`
 		Job     *jobJSON        `json:"job,omitempty"`
@@ -67,6 +68,7 @@ func (o *Outbox) payloadOf(e Event) payload {
 	p := payload{Type: e.Type, Timestamp: time.Now().UTC().Truncate(time.Microsecond)}
 	p.Data.Repo, p.Data.Branch, p.Data.Outage = e.Repo, e.Branch, e.Outage
 	p.Data.Summary, p.Data.URL = e.Summary, o.BaseURL+cmp.Or(e.Page, "/")
+	p.Data.RepoURL = o.MovedTo[e.Repo]
 	place := "on " + e.Branch
 	if j := e.Job; j != nil {
 		if j.Kind == types.JobTag {

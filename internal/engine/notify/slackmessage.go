@@ -60,7 +60,7 @@ func slackMessageOf(p payload) slackMessage {
 		m.addSection(describeCommit(s.Commit().Short(), s.Subject, s.Author))
 	}
 	footer := []slackText{plainText(string(p.Type))}
-	if repo := slackLine(string(p.Data.Repo), maxSlackLine); repo != "" {
+	if repo := slackLine(cmp.Or(p.Data.RepoURL, string(p.Data.Repo)), maxSlackLine); repo != "" {
 		footer = append(footer, plainText(repo))
 	}
 	// A link that was cut short would lead to a wrong page.

@@ -37,6 +37,7 @@ func (h *overviewHandler) ListRepos(_ context.Context, r *pb.ListReposRequest) (
 	response := &pb.ListReposResponse{}
 	for _, w := range watchers {
 		response.Repos = append(response.Repos, string(w.Name))
+		response.Urls = append(response.Urls, w.URL())
 	}
 	return response, nil
 }

@@ -59,6 +59,9 @@ func (h *statusHandler) GetStatus(ctx context.Context, r *pb.GetStatusRequest) (
 
 func (h *statusHandler) repoStatus(ctx context.Context, w *repowatch.Watcher, o *loop.Overview) *pb.Repo {
 	status := &pb.Repo{Name: string(w.Name), Outages: outageMessages(w.Name, o)}
+	if w.HasMoved() {
+		status.Url = new(w.URL())
+	}
 	view, hasBeenRead := o.Repos[w.Name]
 	if !hasBeenRead || w.LastError() != nil {
 		status.Error = whyUnread(w)

@@ -27,17 +27,24 @@ type repos struct {
 	requests *loop.Requests
 }
 
-// matching returns the one repository with a full or short name, or all repositories if the name is empty.
+// matching returns the one repository with a full or short name, or all repositories if the name is empty. A
+// repository that has moved answers to both its present URL and its identity.
 func (rs *repos) matching(name string) (found []*repowatch.Watcher, _ error) {
 	var names []string
+	var byFormerName []*repowatch.Watcher
 	for _, w := range rs.watchers {
-		if string(w.Name) == name {
+		if w.IsCalled(types.Repo(name)) {
 			return []*repowatch.Watcher{w}, nil
 		}
-		names = append(names, string(w.Name))
-		if name == "" || w.ShortName() == name {
+		names = append(names, w.URL())
+		if name == "" || w.PresentShortName() == name {
 			found = append(found, w)
+		} else if w.ShortName() == name {
+			byFormerName = append(byFormerName, w)
 		}
+	}
+	if len(found) == 0 {
+		found = byFormerName
 	}
 	if len(found) == 0 || name != "" && len(found) > 1 {
 		return nil, notFound("%q is not one repository of %s", name, strings.Join(names, ", "))
@@ -55,7 +62,7 @@ func (rs *repos) one(name, hash string) (*repowatch.Watcher, error) {
 	var names []string
 	var withCommit []*repowatch.Watcher
 	for _, w := range found {
-		names = append(names, w.ShortName())
+		names = append(names, w.PresentShortName())
 		if len(found) == 1 || len(commitsWithPrefix(rs.requests.Snapshot(w.Name), hash)) > 0 {
 			withCommit = append(withCommit, w)
 		}
@@ -65,7 +72,7 @@ func (rs *repos) one(name, hash string) (*repowatch.Watcher, error) {
 	}
 	w := withCommit[0]
 	if rs.requests.Snapshot(w.Name) == nil {
-		return nil, errorf(connect.CodeUnavailable, "%s: %s", w.Name, whyUnread(w))
+		return nil, errorf(connect.CodeUnavailable, "%s: %s", w.URL(), whyUnread(w))
 	}
 	return w, nil
 }
@@ -118,7 +125,7 @@ func (rs *repos) resolve(ctx context.Context, w *repowatch.Watcher, revision str
 	snapshot := rs.requests.Snapshot(w.Name)
 	if revision == "" {
 		if snapshot.Main() == "" {
-			return "", notFound("%s has no commits %s", w.Name, w.Watching())
+			return "", notFound("%s has no commits %s", w.URL(), w.Watching())
 		}
 		return snapshot.Main(), nil
 	}

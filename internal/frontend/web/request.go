@@ -34,6 +34,8 @@ type request struct {
 	status int
 	// repos has the full names of all repositories. The configuration has at least one.
 	repos []string
+	// repoURLs has the present URL of each of them.
+	repoURLs []string
 
 	Caller access.Caller
 	// Version is the service's state version, which live.js compares with the current one. It is read before anything
@@ -49,7 +51,7 @@ func (p *Pages) newRequest(w http.ResponseWriter, r *http.Request) *request {
 	version, _ := p.options.Overview.GetStateVersion(ctx, &pb.GetStateVersionRequest{})
 	repos, _ := p.options.Overview.ListRepos(ctx, &pb.ListReposRequest{})
 	return &request{
-		pages: p, writer: w, http: r, ctx: ctx, status: http.StatusOK, repos: repos.GetRepos(),
+		pages: p, writer: w, http: r, ctx: ctx, status: http.StatusOK, repos: repos.GetRepos(), repoURLs: repos.GetUrls(),
 		Caller: access.CallerOf(ctx), Version: version.GetVersion(),
 	}
 }
@@ -107,6 +109,14 @@ func (r *request) RepoChoices() []string {
 		return r.repos
 	}
 	return nil
+}
+
+// RepoURL returns the present URL of the repository with a full name, which is what a page shows.
+func (r *request) RepoURL(name string) string {
+	if i := slices.Index(r.repos, name); i >= 0 && i < len(r.repoURLs) {
+		return r.repoURLs[i]
+	}
+	return name
 }
 
 // ChosenRepo returns the full name of the repository that the field "repo" selects, or "" if it does not select one.

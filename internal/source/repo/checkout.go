@@ -28,7 +28,7 @@ func (m *Mirror) CheckoutFor(ctx context.Context, request *types.TaskRequest, di
 			return err
 		}
 		c.size = treeSize{}
-		err := c.cloneAt(ctx, m.dir, string(m.Name), commit, dir)
+		err := c.cloneAt(ctx, m.dir, m.URL(), commit, dir)
 		if err != nil && !canReadTree(ctx, m.git, commit) {
 			return asDamage(err)
 		}
@@ -38,7 +38,7 @@ func (m *Mirror) CheckoutFor(ctx context.Context, request *types.TaskRequest, di
 		return err
 	}
 	return c.complete(ctx, func() error {
-		return c.addFound(ctx, func() error { return c.finder.addRepository(ctx, m.dir, m.Name, *request.Checkout) })
+		return c.addFound(ctx, func() error { return c.finder.addRepository(ctx, m.dir, m.URL(), *request.Checkout) })
 	})
 }
 

@@ -38,7 +38,7 @@ func (m *Mirror) ReadCommits(ctx context.Context, graph *history.Graph, tips, kn
 		return asDamage(err)
 	})
 	if err != nil {
-		return fmt.Errorf("read the commits of %s: %w", m.Name, err)
+		return fmt.Errorf("read the commits of %s: %w", m.URL(), err)
 	}
 	for line := range strings.Lines(out) {
 		fields := strings.Fields(line)
@@ -69,7 +69,7 @@ func (m *Mirror) Resolve(ctx context.Context, revision string) (types.CommitID, 
 	}
 	id, err := where.run(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}")
 	if err != nil || strings.HasPrefix(id, "^") {
-		return "", notFound("%q is not a commit of %s", revision, m.Name)
+		return "", notFound("%q is not a commit of %s", revision, m.URL())
 	}
 	return types.CommitID(id), m.fetchIfAbsent(ctx, id)
 }

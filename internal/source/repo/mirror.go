@@ -105,7 +105,7 @@ func (m *Mirror) Close() {
 // be reached but the mirror exists, it returns the mirror's refs together with the error.
 func (m *Mirror) Sync(ctx context.Context, tries ...string) (*Refs, error) {
 	if err := m.updating.Acquire(ctx, 1); err != nil {
-		return nil, fmt.Errorf("wait for another update of the mirror of %s: %w", m.Name, err)
+		return nil, fmt.Errorf("wait for another update of the mirror of %s: %w", m.URL(), err)
 	}
 	defer m.updating.Release(1)
 	if !slices.Equal(m.tryPatterns, tries) {
@@ -121,7 +121,7 @@ func (m *Mirror) Sync(ctx context.Context, tries ...string) (*Refs, error) {
 			m.refs = refs
 		}
 	}
-	return m.refs, fmt.Errorf("update the mirror of %s: %w", m.Name, err)
+	return m.refs, fmt.Errorf("update the mirror of %s: %w", m.URL(), err)
 }
 
 func (m *Mirror) exists() bool {

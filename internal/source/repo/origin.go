@@ -16,7 +16,8 @@ import (
 
 // Origin is the repository that a mirror copies.
 type Origin struct {
-	// Name is the URL without credentials, or the absolute path.
+	// Name is the identity under which the repository's records and folders are kept. It is the URL without credentials,
+	// or the absolute path, unless WithIdentity has set an earlier one. Git must never be given it; see URL.
 	Name types.Repo
 	// Local is set if the repository was given by a path.
 	Local bool
@@ -25,6 +26,8 @@ type Origin struct {
 
 	// address is the URL or path that is passed to git. Unlike Name, it may hold a user's name.
 	address string
+	// movedTo is what Name was before WithIdentity replaced it.
+	movedTo string
 	// login holds the user and the password, if the URL had both.
 	login login
 	// awaited is set if the path held no usable repository when the origin was made; see Await.
@@ -60,9 +63,33 @@ func Locate(ctx context.Context, pathOrURL string) (Origin, error) {
 	return Origin{Name: types.Repo(dir), Local: true, WorkTree: workTree, address: dir}, nil
 }
 
-// ShortName returns the name that git would give to a clone of the repository.
-func (o Origin) ShortName() string {
-	name := strings.TrimRight(strings.TrimSuffix(strings.TrimRight(string(o.Name), "/"), ".git"), "/")
+// WithIdentity returns the origin under the name that it had before it moved. An empty identity changes nothing.
+func (o Origin) WithIdentity(identity types.Repo) Origin {
+	if identity != "" {
+		o.movedTo = o.URL()
+		o.Name = identity
+	}
+	return o
+}
+
+// URL says where the repository is now: its URL without credentials, or its absolute path.
+func (o Origin) URL() string { return cmp.Or(o.movedTo, string(o.Name)) }
+
+// HasMoved reports whether the repository's URL differs from its identity.
+func (o Origin) HasMoved() bool { return o.URL() != string(o.Name) }
+
+// IsCalled reports whether a name is the repository's identity or its present URL.
+func (o Origin) IsCalled(name types.Repo) bool { return name == o.Name || string(name) == o.URL() }
+
+// ShortName returns the name that git would give to a clone of the repository. It follows from the identity, so the
+// folders that are named after it stay the same when the repository moves.
+func (o Origin) ShortName() string { return cloneName(string(o.Name)) }
+
+// PresentShortName is ShortName for the present URL.
+func (o Origin) PresentShortName() string { return cloneName(o.URL()) }
+
+func cloneName(url string) string {
+	name := strings.TrimRight(strings.TrimSuffix(strings.TrimRight(url, "/"), ".git"), "/")
 	return cmp.Or(strings.Trim(name[strings.LastIndexAny(name, "/:")+1:], "."), "repo")
 }
 
@@ -121,7 +148,7 @@ func (o Origin) CheckWhole(ctx context.Context) error {
 	if filters == "" {
 		return nil
 	}
-	return fmt.Errorf("%s is a partial clone, which lacks the files of older commits; give --repo its URL, or a whole clone", o.Name)
+	return fmt.Errorf("%s is a partial clone, which lacks the files of older commits; give --repo its URL, or a whole clone", o.URL())
 }
 
 // CurrentBranch returns the branch that is checked out in the current folder, and its commit.

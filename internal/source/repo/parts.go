@@ -76,7 +76,7 @@ func (m *Mirror) Parts(ctx context.Context, state types.RepoState, skipLFS bool)
 	finder := &partFinder{externals: m.Externals(), origin: m.Origin, skipLFS: skipLFS, forWorker: true}
 	err := m.obtain(ctx, state.Commit)
 	if err == nil {
-		err = finder.addRepository(ctx, m.dir, m.Name, state)
+		err = finder.addRepository(ctx, m.dir, m.URL(), state)
 	}
 	return finder.parts, err
 }
@@ -107,8 +107,8 @@ type partFinder struct {
 }
 
 // addRepository adds the repository itself, from a bare copy that has its branches and tags, and then its submodules.
-func (f *partFinder) addRepository(ctx context.Context, bare string, url types.Repo, state types.RepoState) (err error) {
-	part := Part{URL: string(url), Commit: state.Commit, Trusted: []types.CommitID{state.Commit}, mayBeLocal: isOnThisMachine(f.origin.address)}
+func (f *partFinder) addRepository(ctx context.Context, bare, url string, state types.RepoState) (err error) {
+	part := Part{URL: url, Commit: state.Commit, Trusted: []types.CommitID{state.Commit}, mayBeLocal: isOnThisMachine(f.origin.address)}
 	part.bare, err = filepath.Abs(bare)
 	if err == nil && state.Patch.Untrusted {
 		part.Trusted, err = trustedBases(ctx, gitOfBare(bare), state.Commit)

@@ -67,7 +67,7 @@ func (o Origin) RemoteRef(ctx context.Context, ref types.Ref) (types.CommitID, e
 	}
 	listing, err := o.lsRemote(ctx, args...)
 	if err != nil {
-		return "", fmt.Errorf("read %s of %s: %w", ref, o.Name, err)
+		return "", fmt.Errorf("read %s of %s: %w", ref, o.URL(), err)
 	}
 	// Git also lists the refs whose names only end in the one that was asked for.
 	for line := range strings.SplitSeq(listing, "\n") {
@@ -96,7 +96,7 @@ func (o Origin) RemoteRefs(ctx context.Context, refs []types.Ref) (map[types.Ref
 	}
 	listing, err := o.lsRemote(ctx, slices.Concat(options, []string{"--", o.address}, patterns)...)
 	if err != nil {
-		return nil, fmt.Errorf("read the refs of %s: %w", o.Name, err)
+		return nil, fmt.Errorf("read the refs of %s: %w", o.URL(), err)
 	}
 	found := map[types.Ref]types.CommitID{}
 	for line := range strings.SplitSeq(listing, "\n") {
@@ -112,7 +112,7 @@ func (o Origin) RemoteRefs(ctx context.Context, refs []types.Ref) (map[types.Ref
 func (o Origin) DefaultBranch(ctx context.Context) (ref types.Ref, commit types.CommitID, _ error) {
 	listing, err := o.lsRemote(ctx, "--symref", "--", o.address, "HEAD")
 	if err != nil {
-		return "", "", fmt.Errorf("read HEAD of %s: %w", o.Name, err)
+		return "", "", fmt.Errorf("read HEAD of %s: %w", o.URL(), err)
 	}
 	for line := range strings.SplitSeq(listing, "\n") {
 		value, name, _ := strings.Cut(line, "\t")
@@ -142,12 +142,12 @@ func checkFullRef(ref types.Ref) error {
 // An error means that nothing was sent, because the update is wrong or the mirror cannot get its commits.
 func (m *Mirror) Push(ctx context.Context, update Update) (PushResult, error) {
 	if err := m.checkUpdate(ctx, update); err != nil {
-		return PushResult{}, fmt.Errorf("push to %s of %s: %w", update.Ref, m.Name, err)
+		return PushResult{}, fmt.Errorf("push to %s of %s: %w", update.Ref, m.URL(), err)
 	}
 	if update.To != "" {
 		objection, err := m.lfsObjection(ctx, update)
 		if err != nil {
-			return PushResult{}, fmt.Errorf("see whether %s has the files in Git LFS: %w", m.Name, err)
+			return PushResult{}, fmt.Errorf("see whether %s has the files in Git LFS: %w", m.URL(), err)
 		}
 		if objection != "" {
 			return PushResult{Outcome: PushRefused, Message: objection}, nil

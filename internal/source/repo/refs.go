@@ -127,7 +127,7 @@ func (m *Mirror) FetchRef(ctx context.Context, name string) (types.Ref, types.Co
 		}
 		return types.Ref(ref), types.CommitID(commit.id), err
 	}
-	return "", "", notFound("%s has no ref %q; name a branch or a tag that is pushed there, a pull request's number, or a full ref such as refs/changes/45/12345/3", m.Name, name)
+	return "", "", notFound("%s has no ref %q; name a branch or a tag that is pushed there, a pull request's number, or a full ref such as refs/changes/45/12345/3", m.URL(), name)
 }
 
 // RefsWith returns the branches and tags that contain a commit. The origin's HEAD counts as one of them, since it

@@ -33,7 +33,7 @@ func (r Replica) Checkout(ctx context.Context, request *types.TaskRequest, dir s
 		parts, err := service.Parts(ctx, c.finder.skipLFS)
 		if errors.Is(err, errors.ErrUnsupported) {
 			// Such a service does not say whether the commit is trusted, and has always left all this to its workers.
-			return c.addFound(ctx, func() error { return c.finder.addRepository(ctx, r.Dir, r.Origin, *request.Checkout) })
+			return c.addFound(ctx, func() error { return c.finder.addRepository(ctx, r.Dir, string(r.Origin), *request.Checkout) })
 		}
 		for i := 0; err == nil && i < len(parts); i++ {
 			err = r.addPart(ctx, c, parts[i], service)

@@ -25,7 +25,7 @@ type tagCache struct {
 // Tags returns the tags that the mirror has. Sync does not read them, because most repositories have no use for them.
 func (m *Mirror) Tags(ctx context.Context) (*Tags, error) {
 	if err := m.updating.Acquire(ctx, 1); err != nil {
-		return nil, fmt.Errorf("wait for another update of the mirror of %s: %w", m.Name, err)
+		return nil, fmt.Errorf("wait for another update of the mirror of %s: %w", m.URL(), err)
 	}
 	defer m.updating.Release(1)
 	if m.tags.isCurrent {
@@ -33,7 +33,7 @@ func (m *Mirror) Tags(ctx context.Context) (*Tags, error) {
 	}
 	commits, err := m.readTags(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("list the tags of %s: %w", m.Name, err)
+		return nil, fmt.Errorf("list the tags of %s: %w", m.URL(), err)
 	}
 	if m.tags.tags == nil || !maps.Equal(commits, m.tags.tags.Commits) {
 		m.tags.tags = &Tags{commits}

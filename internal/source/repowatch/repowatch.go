@@ -110,6 +110,8 @@ type Watcher struct {
 	snapshot *Snapshot
 	// outdated is set from a call of Outdate until the origin has answered.
 	outdated bool
+	// guard is the check that Guard has set. It is nil again once a mirror with commits has passed it.
+	guard func(*repo.Mirror) error
 
 	// pollRequests carries the requests for a poll to Watch. Each is the channel that receives the poll's error.
 	pollRequests chan chan<- error
@@ -132,12 +134,16 @@ func New(mirror *repo.Mirror, options Options) *Watcher {
 		}
 	}
 	options.CheckoutName = cmp.Or(options.CheckoutName, mirror.ShortName())
-	options.Log = options.Log.With("repo", mirror.Name)
+	options.Log = options.Log.With("repo", mirror.URL())
 	return &Watcher{Mirror: mirror, options: options, files: newFileCache(mirror, options), pollRequests: make(chan chan<- error, 1), stopped: make(chan struct{})}
 }
 
 // Repo names the repository.
 func (w *Watcher) Repo() types.Repo { return w.Name }
+
+// Guard sets a check that the repository's first commits must pass before a snapshot has them. Until then, each poll
+// returns the check's error. Call it before the first poll.
+func (w *Watcher) Guard(check func(*repo.Mirror) error) { w.guard = check }
 
 // Interval returns the time between two polls.
 func (w *Watcher) Interval() time.Duration { return w.options.Interval }
@@ -281,6 +287,14 @@ func (w *Watcher) Poll(ctx context.Context) (*Snapshot, error) {
 	}
 	if refs == nil || w.outdated {
 		return w.snapshot, syncErr
+	}
+	if w.guard != nil {
+		if err := w.guard(w.Mirror); err != nil {
+			return w.snapshot, err
+		}
+		if refs.Head != "" || len(refs.Branches) > 0 {
+			w.guard = nil
+		}
 	}
 	err := w.update(ctx, refs)
 	return w.snapshot, cmp.Or(syncErr, err)

@@ -94,6 +94,7 @@ func (in *Input) readCommits(ctx context.Context, o service.Options, r config.Re
 	if err != nil {
 		return err
 	}
+	origin = origin.WithIdentity(r.Identity)
 	known := map[types.CommitID]bool{}
 	for _, t := range in.Tasks {
 		for _, id := range t.Blamelist {

@@ -75,7 +75,7 @@ func (s *Source) request(ctx context.Context, commit types.CommitID) (*types.Tas
 	return &types.TaskRequest{
 		Command:     []string{"sh", "-c", script, "sh", s.CheckoutName(), s.command.Script},
 		Checkout:    &types.RepoState{Repo: s.Name, Commit: commit},
-		Environment: map[string]string{"SCHEDULER_REPO": string(s.Name), "SCHEDULER_REVISION": string(commit)},
+		Environment: map[string]string{"SCHEDULER_REPO": s.URL(), "SCHEDULER_REVISION": string(commit)},
 		Caches:      []types.Cache{{Name: "prepare", Env: "SCHEDULER_CACHE"}},
 		Outputs:     outermost(places),
 		Timeout:     cmp.Or(s.command.Timeout, time.Hour),

@@ -15,6 +15,7 @@ import (
 )
 
 // Locate returns the origin of each repository, in order. It refuses one that is listed twice, under any spelling.
+// So no name is the identity or the URL of two origins.
 //
 // If mayAwait is set, a path without a usable repository is treated like a URL that does not answer: its mirror
 // reports the error, and keeps trying. It is still an error if that is true of all of them, as after a typing mistake
@@ -34,8 +35,11 @@ func Locate(ctx context.Context, repos []config.Repo, mayAwait bool) ([]repo.Ori
 		if err != nil {
 			return nil, err
 		}
-		if slices.ContainsFunc(origins, func(other repo.Origin) bool { return other.Name == origin.Name }) {
-			return nil, fmt.Errorf("the repository %s is listed twice", origin.Name)
+		origin = origin.WithIdentity(r.Identity)
+		for _, name := range []types.Repo{origin.Name, types.Repo(origin.URL())} {
+			if slices.ContainsFunc(origins, func(other repo.Origin) bool { return other.IsCalled(name) }) {
+				return nil, fmt.Errorf("the repository %s is listed twice", name)
+			}
 		}
 		origins = append(origins, origin)
 	}
@@ -59,7 +63,7 @@ func NewSet(dir *datadir.Dir, store *cas.Store) *Set {
 }
 
 // Get returns the mirror of an origin. The folder depends only on the origin's name, so an origin with new credentials
-// shares it with the mirror that the old configuration still uses.
+// or a new URL shares it with the mirror that the old configuration still uses.
 func (m *Set) Get(origin repo.Origin) *repo.Mirror {
 	if m.byName[origin.Name] == nil {
 		m.byName[origin.Name] = repo.NewMirror(origin, m.dir.Mirror(origin.ShortName(), string(origin.Name)), m.store)

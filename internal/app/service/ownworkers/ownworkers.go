@@ -148,7 +148,7 @@ type mirrors func() []*repowatch.Watcher
 
 func (m mirrors) find(name types.Repo) (*repo.Mirror, error) {
 	for _, w := range m() {
-		if w.Name == name {
+		if w.IsCalled(name) {
 			return w.Mirror, nil
 		}
 	}

@@ -48,7 +48,7 @@ func (d *Dispatcher) checkTask(ctx context.Context, order Order) error {
 	if p == nil {
 		return fmt.Errorf("there is no pool %q", order.Task.Pool)
 	}
-	request, err := newRequest(p, order)
+	request, err := newRequest(p, d.atPresentURL(order))
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (d *Dispatcher) checkTask(ctx context.Context, order Order) error {
 // errors.ErrUnsupported if the executor can tell only by being triggered.
 func (d *Dispatcher) Recheck(ctx context.Context, order Order) error {
 	p := d.options.Pools[order.Task.Pool]
-	request := order.Spec.Request(&order.Task, p.LimitsFor(order.Spec))
+	request := order.Spec.Request(new(d.atPresentURL(order).Task), p.LimitsFor(order.Spec))
 	var err error
 	request.Inputs, err = d.buildInputs(ctx, p, order)
 	// Any other trouble with the inputs is not the executor's fault, so the question is asked without them.

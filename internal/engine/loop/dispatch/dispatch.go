@@ -114,7 +114,7 @@ func (d *Dispatcher) launch(h *Handle, order Order) (planner.Report, error) {
 	if order.Spec == nil {
 		return Mishap(types.ReasonInterrupted, errors.New("the service stopped before the task started, and it is no longer needed")), nil
 	}
-	request, err := newRequest(h.pool, order)
+	request, err := newRequest(h.pool, d.atPresentURL(order))
 	if err != nil {
 		return planner.Report{}, err
 	}
@@ -129,7 +129,7 @@ func (d *Dispatcher) launch(h *Handle, order Order) (planner.Report, error) {
 	if hasUnknowableImages(h.pool, request) {
 		request.Idempotent = false
 	}
-	key := spec.ReuseKey(request)
+	key := reuseKeyOf(request, &order.Task)
 	if key != "" {
 		var earlier *types.Task
 		key, earlier, err = d.findReusable(h, order, request, key)

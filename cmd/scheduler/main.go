@@ -61,7 +61,7 @@ Start with "scheduler run -- make test", or "scheduler init" and "scheduler run"
 		}
 	}
 	group("Run and set up:", runCommand(), bisectCommand(), serveCommand(), workerCommand(), initCommand(), validateCommand(), schemaCommand(), doctorCommand(),
-		simulateCommand(), storeCommand(), tokenCommand(), versionCommand())
+		simulateCommand(), backupCommand(), restoreCommand(), storeCommand(), tokenCommand(), versionCommand())
 	group("Ask a running service:", statusCommand(), whyCommand(), logsCommand(), watchCommand(), outputsCommand(), jobsCommand(), tasksCommand(),
 		queueCommand(), testsCommand(), measuresCommand(), culpritsCommand(), flakesCommand(), machinesCommand(), poolsCommand(), changesCommand())
 	group("Tell a running service:", triggerCommand(), tryCommand(), landCommand(), revertCommand(), cancelCommand(), sendCommand(), skipCommand(), muteCommand(), claimCommand(),

@@ -97,6 +97,12 @@ func (s *store) prepareFile(ctx context.Context) error {
 	case version > len(migrations):
 		return newerFormatError(version)
 	}
+	if tables == 0 {
+		// This lets the file shrink. It has an effect only before the first page is written.
+		if _, err := s.writer.ExecContext(ctx, `PRAGMA auto_vacuum = INCREMENTAL`); err != nil {
+			return err
+		}
+	}
 	if _, err := s.writer.ExecContext(ctx, `PRAGMA journal_mode = WAL`); err != nil {
 		return err
 	}

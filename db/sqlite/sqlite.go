@@ -21,6 +21,9 @@ import (
 	"github.com/scheduler/scheduler/db/internal/sqlread"
 )
 
+// busyTimeoutMillis is how long a connection waits for another process that is writing.
+const busyTimeoutMillis = 10000
+
 // dialect gives a list as JSON, so that a query has one argument for it however long it is.
 var dialect = sqlread.Dialect{
 	Text:  func(text string) sqlread.Argument { return text },
@@ -49,7 +52,7 @@ func Open(ctx context.Context, path string) (db.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	source := (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String() + "?_pragma=busy_timeout(10000)"
+	source := (&url.URL{Scheme: "file", Path: filepath.ToSlash(path)}).String() + fmt.Sprintf("?_pragma=busy_timeout(%d)", busyTimeoutMillis)
 	s := &store{path: path}
 	s.Reader = sqlread.Reader{Dialect: &dialect, Call: s.read, Stream: s.read, HasRecords: hasRecordsTable}
 	s.writer = sql.OpenDB(guardedConnector{source + "&_pragma=synchronous(FULL)&_pragma=cache_size(-16384)&_pragma=wal_autocheckpoint(4000)&_txlock=immediate", &s.files})

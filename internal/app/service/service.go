@@ -32,6 +32,7 @@ import (
 	"github.com/scheduler/scheduler/internal/app/service/mirrors"
 	"github.com/scheduler/scheduler/internal/app/service/ownworkers"
 	"github.com/scheduler/scheduler/internal/app/service/stores"
+	"github.com/scheduler/scheduler/internal/app/service/sweeper"
 	"github.com/scheduler/scheduler/internal/app/service/tasklogs"
 	"github.com/scheduler/scheduler/internal/base/telemetry"
 	"github.com/scheduler/scheduler/internal/engine/loop"
@@ -54,6 +55,8 @@ type Service struct {
 	// storeName is the name that a shared store had when it was opened.
 	storeName  string
 	storeFiles *stores.FileWatch
+	// shrinking is nil unless the store is SQLite.
+	shrinking  sweeper.ShrinkingStore
 	leadership *leadership.Leadership
 	workers    *ownworkers.Workers
 	logs       *tasklogs.Logs
@@ -145,7 +148,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 		return s.current.Load().executors.Swarming(pool)
 	})
 	s.builder = &setupBuilder{
-		dir: s.Dir, db: s.DB, storeFiles: s.storeFiles, blobs: blobs, mirrors: mirrorSet, workers: s.workers, logs: s.logs,
+		dir: s.Dir, db: s.DB, storeFiles: s.storeFiles, shrinking: s.shrinking, blobs: blobs, mirrors: mirrorSet, workers: s.workers, logs: s.logs,
 		leadership: s.leadership, port: s.port, tokens: tokens, requests: requests, metrics: metrics,
 		sessions: &access.Sessions{DB: s.DB}, currentGate: func() *access.Gate { return s.current.Load().frontend.server.Gate },
 	}
@@ -155,6 +158,9 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	}
 	s.current.Store(first)
 	s.closers.add(func() error { return s.current.Load().closers.closeAll() })
+	if err := s.guardMoves(ctx, first); err != nil {
+		return err
+	}
 	metrics.WatchLead(s.leadership.Leads)
 	metrics.WatchNotifications(func() (int, time.Duration) { return s.current.Load().frontend.notificationBacklog() })
 	metrics.WatchRepos(func() int { return s.current.Load().countFailingRepos() })
@@ -196,6 +202,7 @@ func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.M
 	}
 	s.storeName = o.SharedStoreName()
 	s.storeFiles = stores.NewFileWatch(store)
+	s.shrinking, _ = store.(sweeper.ShrinkingStore)
 	withLease, _ := store.(lease.Store)
 	s.leadership = leadership.New(withLease, s.describe, o.Log)
 	s.closers.addFunc(s.leadership.Close)

@@ -76,6 +76,8 @@ type setupBuilder struct {
 	workers    *ownworkers.Workers
 	logs       *tasklogs.Logs
 	leadership *leadership.Leadership
+	// shrinking is nil unless the store is SQLite.
+	shrinking sweeper.ShrinkingStore
 	// port is nil for a service that does not listen.
 	port     *listener.Port
 	tokens   *access.Tokens
@@ -192,7 +194,12 @@ func (b *setupBuilder) newSweeper(u *setup) *sweeper.Sweeper {
 			owners = append(owners, prepared)
 		}
 	}
+	var watched []*repo.Mirror
+	for _, w := range u.watchers {
+		watched = append(watched, w.Mirror)
+	}
 	return sweeper.New(sweeper.Options{
+		Shrinking: b.shrinking, Mirrors: watched,
 		Policy: u.options.Retention, DB: b.db, Store: b.blobs, Dir: b.dir, Sources: u.sources, CacheOwners: owners,
 		Snapshot: b.requests.Snapshot, LineCommits: b.requests.LineCommits, CheckLead: b.leadership.Check, LeadsSince: b.leadsSince, Log: u.options.Log,
 	})

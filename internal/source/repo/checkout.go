@@ -28,7 +28,7 @@ func (m *Mirror) CheckoutFor(ctx context.Context, request *types.TaskRequest, di
 			return err
 		}
 		c.size = treeSize{}
-		err := c.cloneAt(ctx, m.dir, m.URL(), commit, dir)
+		err := m.loans.lend(ctx, commit, dir, func() error { return c.cloneAt(ctx, m.dir, m.URL(), commit, dir) })
 		if err != nil && !canReadTree(ctx, m.git, commit) {
 			return asDamage(err)
 		}

@@ -133,7 +133,11 @@ func (m *Mirror) Keep(ctx context.Context, purpose string, commits []types.Commi
 		delete(missing, commit)
 	}
 	for commit := range missing {
-		if objectName.MatchString(string(commit)) && m.Has(commit) {
+		if !objectName.MatchString(string(commit)) {
+			continue
+		}
+		// Shrink also keeps the objects of tags, so any kind will do.
+		if _, err := m.lookups.query(string(commit), nil); err == nil {
 			fmt.Fprintf(&commands, "update %s%s %[2]s\n", prefix, commit)
 		}
 	}

@@ -78,6 +78,7 @@ type mirrorFolder struct {
 	lookups *catFile
 	trees   treeConverter
 	recipes recipes
+	loans   loans
 }
 
 // NewMirror returns the mirror in dir. If there is none yet, the first Sync clones it. Inputs copies trees to store.

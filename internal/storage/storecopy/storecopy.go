@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/types"
@@ -23,10 +24,28 @@ type Counts struct {
 	CollectionRecords int `json:"collection_records,omitempty"`
 }
 
+// Add counts a part of a store.
+func (c *Counts) Add(batch db.Batch, records []db.Record) {
+	c.Tasks += len(batch.Tasks)
+	c.Jobs += len(batch.Jobs)
+	c.SkipRules += len(batch.State.SkipRules)
+	c.CollectionRecords += len(records)
+}
+
+// Visitor receives a part of a store.
+type Visitor = func(db.Batch, []db.Record) error
+
+// BackupPrefix begins the name of a source that is a backup.
+const BackupPrefix = "the backup of "
+
 // CheckComplete returns an error if the store holds an unfinished copy.
 func CheckComplete(ctx context.Context, store db.DB) error {
 	state, err := store.State(ctx, db.Marks)
-	if source := state.Marks[db.UnfinishedCopy]; source != "" {
+	source := state.Marks[db.UnfinishedCopy]
+	if strings.HasPrefix(source, BackupPrefix) {
+		return fmt.Errorf(`the store holds an unfinished restore of %s; run the same "scheduler restore" again`, source)
+	}
+	if source != "" {
 		return fmt.Errorf(`the store holds an unfinished copy of %s; run the same "scheduler store copy" again`, source)
 	}
 	return err
@@ -41,7 +60,7 @@ func IsEmpty(ctx context.Context, store db.DB) (bool, error) {
 // exportsAny reads a store until it comes to a part that matches, and reports whether there was one.
 func exportsAny(ctx context.Context, store db.DB, matches func(db.Batch, []db.Record) bool) (bool, error) {
 	errFound := errors.New("found")
-	err := export(ctx, store, func(batch db.Batch, records []db.Record) error {
+	err := Export(ctx, store, func(batch db.Batch, records []db.Record) error {
 		if matches(batch, records) {
 			return errFound
 		}
@@ -53,8 +72,8 @@ func exportsAny(ctx context.Context, store db.DB, matches func(db.Batch, []db.Re
 	return false, err
 }
 
-// export hands over everything that a store holds, with the records of its collections if it has any.
-func export(ctx context.Context, store db.DB, visit func(db.Batch, []db.Record) error) error {
+// Export hands over everything that a store holds, with the records of its collections if it has any.
+func Export(ctx context.Context, store db.DB, visit Visitor) error {
 	if collections, ok := store.(db.CollectionStore); ok {
 		return collections.ExportWithRecords(ctx, visit)
 	}
@@ -84,11 +103,17 @@ func Copy(ctx context.Context, from db.DB, name string, to db.DB) (counts Counts
 	if err := checkCanHold(ctx, from, name, to); err != nil {
 		return counts, err
 	}
+	return Fill(ctx, to, name, func(visit Visitor) error { return Export(ctx, from, visit) })
+}
+
+// Fill is Copy for a source that need not be a store. The destination is marked as unfinished before source is called,
+// and stays so unless source returns nil.
+func Fill(ctx context.Context, to db.DB, name string, source func(Visitor) error) (counts Counts, err error) {
 	leftovers, err := prepareDestination(ctx, name, to)
 	if err != nil {
 		return counts, err
 	}
-	err = export(ctx, from, func(batch db.Batch, records []db.Record) error {
+	err = source(func(batch db.Batch, records []db.Record) error {
 		// Each store counts versions for itself. An attempt or a job is new here, unless an earlier try has left it.
 		for _, t := range batch.Tasks {
 			t.Version = leftovers.tasks[t.ID]
@@ -98,10 +123,7 @@ func Copy(ctx context.Context, from db.DB, name string, to db.DB) (counts Counts
 			j.Version = leftovers.jobs[j.ID]
 			delete(leftovers.jobs, j.ID)
 		}
-		counts.Tasks += len(batch.Tasks)
-		counts.Jobs += len(batch.Jobs)
-		counts.SkipRules += len(batch.State.SkipRules)
-		counts.CollectionRecords += len(records)
+		counts.Add(batch, records)
 		return write(ctx, to, batch, records)
 	})
 	if err != nil {
@@ -173,7 +195,7 @@ func checkEmpty(ctx context.Context, to db.DB) error {
 // resume reads the versions of an unfinished copy's attempts and jobs, and deletes the records of its collections.
 func resume(ctx context.Context, to db.DB) (versions, error) {
 	leftovers := versions{map[types.TaskID]int64{}, map[types.JobID]int64{}}
-	err := export(ctx, to, func(batch db.Batch, records []db.Record) error {
+	err := Export(ctx, to, func(batch db.Batch, records []db.Record) error {
 		for _, t := range batch.Tasks {
 			leftovers.tasks[t.ID] = t.Version
 		}

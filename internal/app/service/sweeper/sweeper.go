@@ -1,5 +1,6 @@
 // Package sweeper runs the service's periodic clean-up. It works out what is still in use, and has package
-// retention delete the rest, as far as the configured limits ask for that.
+// retention delete the rest, as far as the configured limits ask for that. It then shrinks the SQLite file and the
+// mirrors.
 package sweeper
 
 import (
@@ -7,11 +8,13 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/scheduler/scheduler/db"
 	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/internal/engine/loop"
+	"github.com/scheduler/scheduler/internal/source/repo"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
@@ -37,6 +40,9 @@ type Options struct {
 	DB     db.DB
 	Store  *cas.Store
 	Dir    *datadir.Dir
+	// Shrinking is the store inside DB, or nil if that looks after its own space.
+	Shrinking ShrinkingStore
+	Mirrors   []*repo.Mirror
 	// Sources are the repositories. They remember which trees they have put into the content store.
 	Sources     []loop.Source
 	CacheOwners []CacheOwner
@@ -52,10 +58,20 @@ type Options struct {
 }
 
 // Sweeper cleans up according to one configuration.
-type Sweeper struct{ options Options }
+type Sweeper struct {
+	options Options
+	// shrinking is held while space is given back, and guards the fields below.
+	shrinking sync.Mutex
+	// advisedCompact is set once the log has said that the store needs compacting.
+	advisedCompact bool
+	// mirrorShrunk holds when each mirror last had its turn.
+	mirrorShrunk map[types.Repo]time.Time
+}
 
 // New returns a sweeper that has not started.
-func New(options Options) *Sweeper { return &Sweeper{options} }
+func New(options Options) *Sweeper {
+	return &Sweeper{options: options, mirrorShrunk: map[types.Repo]time.Time{}}
+}
 
 // Run sweeps at the policy's interval until ctx ends.
 func (s *Sweeper) Run(ctx context.Context) {
@@ -92,10 +108,14 @@ func (s *Sweeper) Sweep(ctx context.Context) error {
 	o.Store.ForgetUses(slices.DeleteFunc(users, func(id types.TaskID) bool { return usage.unfinished[id] }))
 	caches, cachesErr := s.sweepCaches(ctx)
 	records, recordsErr := s.sweepRecords(ctx, usage, spareSince)
-	if freed := logs.Bytes + blobs.Bytes + caches.Bytes; freed+records > 0 {
+	s.shrinking.Lock()
+	defer s.shrinking.Unlock()
+	storeErr := s.shrinkStore(ctx)
+	mirrorBytes, mirrorsErr := s.shrinkMirrors(ctx, spareSince)
+	if freed := logs.Bytes + blobs.Bytes + caches.Bytes + mirrorBytes; freed+records > 0 {
 		o.Log.Info("cleaned up", "records", records, "log_files", logs.Items, "blobs", blobs.Items, "caches", caches.Items, "bytes", freed)
 	}
-	return errors.Join(logsErr, blobsErr, cachesErr, recordsErr)
+	return errors.Join(logsErr, blobsErr, cachesErr, recordsErr, storeErr, mirrorsErr)
 }
 
 // whileLeading is the context for deleting files that the instances share. A sweep calls Err before each removal,

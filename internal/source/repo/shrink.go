@@ -84,7 +84,7 @@ func (m *Mirror) Shrink(ctx context.Context, spareSince time.Time, needed func()
 	defer cancel()
 	freed, err := m.shrink(ctx, spareSince, needed)
 	if err != nil {
-		return 0, fmt.Errorf("shrink the mirror of %s: %w", m.Name, err)
+		return 0, fmt.Errorf("shrink the mirror of %s: %w", m.URL(), err)
 	}
 	return freed, nil
 }

@@ -14,6 +14,8 @@ import (
 // Run schedules, and answers requests, until ctx ends or the goal is met. A standby first waits for its turn.
 // An error is the store's or the disk's, or it is lease.ErrLost, after which the service can only be closed.
 func (s *Service) Run(ctx context.Context) (*loop.Summary, error) {
+	s.startWatchdog()
+	s.publishWatchdog()
 	if s.port != nil {
 		answer := func(w http.ResponseWriter, r *http.Request) {
 			s.leadership.Serve(s.current.Load().frontend.server, w, r)

@@ -78,6 +78,8 @@ func (u *setup) keepFetching(ctx context.Context) (stop func()) {
 
 // takeOver makes this instance the leader. It has the lease, or its store needs none.
 func (s *Service) takeOver(ctx context.Context) error {
+	// Open may take over before Run is called, and a folder can hang in any of the steps below.
+	s.startWatchdog()
 	current := s.current.Load()
 	s.builder.leadsSince = time.Now()
 	if err := s.builder.blobs.ClearScratch(); err != nil {

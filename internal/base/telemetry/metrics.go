@@ -50,6 +50,17 @@ func (m *Metrics) WatchLead(leads func() bool) {
 	})
 }
 
+// WatchStuck adds the metric that says whether one part of the instance has stopped answering.
+func (m *Metrics) WatchStuck(part string, isStuck func() bool) {
+	options := prometheus.GaugeOpts{Name: "stuck", Help: "1 while a part of this instance does not answer."}
+	labelled(m.registry, prometheus.Labels{"part": part}).NewGaugeFunc(options, func() float64 {
+		if isStuck() {
+			return 1
+		}
+		return 0
+	})
+}
+
 // WatchRepos adds the metric that counts the repositories whose last poll failed.
 func (m *Metrics) WatchRepos(failing func() int) {
 	labelled(m.registry, nil).NewGaugeFunc(prometheus.GaugeOpts{Name: "failing_repos", Help: "Repositories whose last poll failed."}, func() float64 { return float64(failing()) })

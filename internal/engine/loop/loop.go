@@ -236,6 +236,9 @@ func (l *Loop) startBackground(ctx context.Context) (stop func()) {
 	}
 }
 
+// noteProgress shows that the loop's goroutine is not stuck.
+func (l *Loop) noteProgress() { l.config.Requests.progress.Add(1) }
+
 // now returns the time of day, only as precisely as every store can keep it.
 func (l *Loop) now() time.Time { return l.config.Now().UTC().Truncate(time.Microsecond) }
 

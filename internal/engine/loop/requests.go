@@ -45,6 +45,8 @@ type Requests struct {
 	// incoming has no buffer, so a request is either with its caller or with a running session.
 	incoming chan *request
 	version  atomic.Int64
+	// progress is raised by the loop's goroutine at each flush, and at each step of starting a session.
+	progress atomic.Int64
 	// snapshots holds the snapshots that a loop has applied. The map is replaced, and never changed.
 	snapshots atomic.Pointer[map[types.Repo]*repowatch.Snapshot]
 	// lines holds the commits of each merge queue's line. linesMutex guards it.
@@ -74,6 +76,10 @@ func NewRequests() *Requests {
 
 // Version returns a number that grows whenever something changes that people can see.
 func (r *Requests) Version() int64 { return r.version.Load() }
+
+// Progress returns a number that is 0 until the first loop runs. From then on it grows about once a second, even in an
+// idle loop. A store that is away delays it by the time-out of one call, and git and the executors do not delay it.
+func (r *Requests) Progress() int64 { return r.progress.Load() }
 
 // Touch raises the version.
 func (r *Requests) Touch() { r.version.Add(1) }

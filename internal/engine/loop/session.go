@@ -157,6 +157,7 @@ func (s *session) step() error {
 // flush stores all pending changes, and then lets each part do what had to wait for that. Call it before anybody
 // is told of the planner's state, so that nobody sees what a crash could still undo.
 func (s *session) flush() error {
+	s.loop.noteProgress()
 	s.planner.CompareNewFailures()
 	changedJobs := s.writer.AddPlannerChanges(s.planner.TakeChanges())
 	s.notifications.JobsChanged(changedJobs)

@@ -32,6 +32,8 @@ import (
 // Only what does not depend on a repository is restored here. Each repository's commits, records and open jobs
 // follow with its first snapshot, in session.applySnapshot.
 func (l *Loop) startSession(ctx context.Context) (*session, error) {
+	l.noteProgress()
+	defer l.noteProgress()
 	stored, err := l.store.ReadStartup(ctx)
 	if err != nil {
 		return nil, err
@@ -44,6 +46,7 @@ func (l *Loop) startSession(ctx context.Context) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.noteProgress()
 	s := l.newSession(ctx, stored)
 	// A loop that runs until it is idle may have been given only some of the repositories that use the store.
 	if !l.config.UntilIdle {

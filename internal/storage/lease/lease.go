@@ -30,6 +30,13 @@
 // for everybody, nobody has taken the lease, the next renewal succeeds, and the leader goes on with its tasks. Only
 // the answer ErrLost ends a Lease. That is final, because the other leader may have changed anything: the service
 // drops its state in memory, and starts again as a standby with a new Lease.
+//
+// # A leader that is stuck
+//
+// A leader that cannot work suspends its lease: it stops being sure at once, and stops renewing. The lease then runs
+// out as if the leader were cut off, so all of the above applies, whenever the leader wakes up. It does not free the
+// lease, for two reasons. An action that it has just begun keeps its margin of time. And if no standby can work
+// either, the lease still names the leader, whose next renewal proves that nobody has led in between.
 package lease
 
 import (
@@ -105,8 +112,10 @@ type Lease struct {
 	// renewing waits for the goroutine that renews the lease.
 	renewing sync.WaitGroup
 
-	// mutex guards the two times, which are zero until the lease is taken.
+	// mutex guards the fields below. The two times are zero until the lease is taken.
 	mutex sync.Mutex
+	// suspended is set while the instance lets the lease run out.
+	suspended bool
 	// sureSince is when the instance last became sure that it leads.
 	sureSince time.Time
 	// sureUntil is when it stops being sure, unless a renewal succeeds before then.
@@ -169,6 +178,9 @@ func (l *Lease) Demand(ctx context.Context) error {
 func (l *Lease) keepRenewing() {
 	outageLogged := false
 	for retry.Sleep(l.lifetime, renewInterval) {
+		if l.isSuspended() {
+			continue
+		}
 		sent := time.Now()
 		ctx, cancel := context.WithTimeout(l.lifetime, callTimeout)
 		err := l.store.RenewLease(ctx, l.self())
@@ -190,11 +202,32 @@ func (l *Lease) keepRenewing() {
 	}
 }
 
+// SetSuspended with true makes the instance unsure, and lets the lease run out. With false the renewals go on. The
+// next one either makes the instance sure again, or finds the lease lost.
+func (l *Lease) SetSuspended(suspended bool) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.suspended = suspended
+	if suspended {
+		l.sureUntil = time.Time{}
+	}
+}
+
+func (l *Lease) isSuspended() bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.suspended
+}
+
 // extend records that a call which took or renewed the lease has succeeded. It counts from when the call was sent,
 // since the answer may have been delayed for any length of time after the store recorded it.
 func (l *Lease) extend(sent time.Time) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
+	// The call may have been on its way when the lease was suspended.
+	if l.suspended {
+		return
+	}
 	if !l.sureLocked() {
 		l.sureSince = time.Now()
 	}

@@ -185,7 +185,7 @@ func TestEveryMetricOfTheAlertsAndTheDashboardIsServed(t *testing.T) {
 	for _, found := range selector.FindAllStringSubmatch(strings.Join(queries, "\n"), -1) {
 		var labels []string
 		for _, label := range matcher.FindAllStringSubmatch(found[1]+" "+found[3], -1) {
-			if label[1] != "job" { // Prometheus adds this label
+			if label[1] != "job" && label[1] != "instance" { // Prometheus adds these labels
 				labels = append(labels, label[1]+"="+label[2])
 			}
 		}

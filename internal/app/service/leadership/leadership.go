@@ -4,17 +4,22 @@
 // standby: it has its configuration loaded and its mirrors current, and passes requests on to the leader, but it
 // touches neither the executors nor the files that the instances share. With a store that has no lease, there is
 // only one instance, and it always leads.
+//
+// An instance that its watchdog finds stuck lets its lease run out, and does not take one.
 package leadership
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math"
 	"net/http"
 	"sync/atomic"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/app/service/watchdog"
 	"github.com/scheduler/scheduler/internal/frontend/server"
 	"github.com/scheduler/scheduler/internal/storage/lease"
 )
@@ -24,6 +29,9 @@ var ErrInDoubt = errors.New("the lease could not be renewed, so another instance
 
 // Leadership is this instance's role. TryLease and Poll are for one goroutine; the other methods are for any.
 type Leadership struct {
+	// Watchdog says whether this instance can work. The caller starts it, and Close stops it.
+	Watchdog *watchdog.Watchdog
+
 	// lease is nil if the store serves one instance alone.
 	lease *lease.Lease
 	// relay passes requests on to the leader while this instance is a standby.
@@ -44,7 +52,14 @@ func New(store lease.Store, describe func() lease.Holder, log *slog.Logger) *Lea
 	if store != nil {
 		l.lease = lease.New(store, describe, log)
 	}
+	l.Watchdog = watchdog.New(l.setStuck, log)
 	return l
+}
+
+func (l *Leadership) setStuck(stuck bool) {
+	if l.lease != nil {
+		l.lease.SetSuspended(stuck)
+	}
 }
 
 // Close gives up the lease, so that a standby can take over at once.
@@ -53,6 +68,7 @@ func (l *Leadership) Close() {
 	if l.lease != nil {
 		l.lease.Close()
 	}
+	l.Watchdog.Close()
 }
 
 // Shared reports whether other instances may use the same store.
@@ -98,7 +114,11 @@ func (l *Leadership) TryLease(ctx context.Context, canStandBy bool) (taken bool,
 }
 
 // Poll takes the lease if it is free, and otherwise notes who holds it. A standby calls it every lease.PollInterval.
+// The store cannot be asked without the risk of getting the lease, so a standby that is not fit for it does not ask.
 func (l *Leadership) Poll(ctx context.Context) (taken bool) {
+	if l.Watchdog.CheckFitToTakeOver() != nil {
+		return false
+	}
 	holder, taken, err := l.lease.Try(ctx)
 	if taken {
 		return true
@@ -134,12 +154,33 @@ func (l *Leadership) UntilLost(ctx context.Context) (context.Context, context.Ca
 
 // Serve answers a request if this instance leads, and otherwise passes it on to the leader.
 func (l *Leadership) Serve(s *server.Server, w http.ResponseWriter, r *http.Request) {
+	if err := l.checkProbe(r.URL.Path); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
 	switch {
 	case l.Leads():
 		s.ServeHTTP(w, r)
 	case l.TookOver():
-		s.ServeAsStandby(w, r, l.relay, ErrInDoubt)
+		s.ServeAsStandby(w, r, l.relay, cmp.Or(l.Watchdog.CheckWorking(), ErrInDoubt))
 	default:
 		s.ServeAsStandby(w, r, l.relay, l.relay.Ready())
 	}
+}
+
+// checkProbe returns the watchdog's reason, if it has one, to fail a request for /healthz or /readyz.
+func (l *Leadership) checkProbe(path string) error {
+	var err error
+	switch {
+	case path == "/healthz":
+		return l.Watchdog.CheckAlive()
+	case path == "/readyz" && l.TookOver():
+		err = l.Watchdog.CheckWorking()
+	case path == "/readyz":
+		err = l.Watchdog.CheckFitToTakeOver()
+	}
+	if err != nil {
+		return fmt.Errorf("not ready: %w", err)
+	}
+	return nil
 }

@@ -25,12 +25,16 @@ createTaskNamespace: true
 # Any other keys of the configuration, such as executors, access, retention or trace_url.
 config: {}
 
-# Set "project" here to keep the records in Firestore, which allows standby instances. Otherwise they are
-# kept in SQLite, on the volume. This takes the keys of the configuration file's "firestore" section.
+# The records are kept in SQLite, on the volume, unless one of the next two values is set. Both allow standby instances.
+# Set "url" here to keep them in PostgreSQL, and "schema" if you like. The URL holds a password, so "url" only says
+# where it is: {file: /secrets/NAME} for a key of "secrets" or "existingSecrets", or {env: NAME} for an entry of "env".
+postgres: {}
+# Set "project" here to keep them in Firestore. This takes the keys of the configuration file's "firestore" section.
 firestore: {}
-# Only with Firestore. The number of instances, of which one leads and the others stand by.
+# Only with PostgreSQL or Firestore. The number of instances, of which one leads and the others stand by.
 replicas: 2
-# Only with Firestore. A ReadWriteMany claim for logs and files. Without it, they are lost with the leader's pod.
+# Only with PostgreSQL or Firestore. A ReadWriteMany claim for logs and files, which are not kept in the database.
+# Without it, they are lost with the leader's pod.
 # User 10001 must be able to write to it. Kubernetes does not usually arrange that for a ReadWriteMany volume.
 sharedClaim: ""
 

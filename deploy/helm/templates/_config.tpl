@@ -1,7 +1,7 @@
 {{- define "scheduler.config" -}}
 {{- range $key := list "repos" "pools" "store" "shared_data" "tls" }}
   {{- if hasKey $.Values.config $key }}
-    {{- fail (printf "config.%s cannot be set: see the values repos, pools, firestore, sharedClaim and ingress" $key) }}
+    {{- fail (printf "config.%s cannot be set: see the values repos, pools, postgres, firestore, sharedClaim and ingress" $key) }}
   {{- end }}
 {{- end }}
 {{- if not .Values.repos }}
@@ -20,10 +20,15 @@
   {{- include "scheduler.addPullSecrets" (list $cluster .Values.imagePullSecrets) }}
   {{- $_ := set $own "executors" (dict "cluster" (dict "kubernetes" $cluster)) }}
 {{- end }}
-{{- if .Values.firestore }}
+{{- if and .Values.postgres .Values.firestore }}
+  {{- fail "postgres and firestore are both set, but the records are kept in one store: remove one of them" }}
+{{- else if .Values.postgres }}
+  {{- include "scheduler.checkPostgresURL" . }}
+  {{- $_ := set $own "store" (dict "postgres" .Values.postgres) }}
+{{- else if .Values.firestore }}
   {{- $_ := set $own "store" (dict "firestore" .Values.firestore) }}
 {{- else if .Values.sharedClaim }}
-  {{- fail "sharedClaim needs firestore" }}
+  {{- fail "sharedClaim needs firestore or postgres" }}
 {{- end }}
 {{- if .Values.sharedClaim }}
   {{- $_ := set $own "shared_data" "/shared" }}
@@ -40,6 +45,29 @@ pools:
     {{- include "scheduler.addPullSecrets" (list . $.Values.imagePullSecrets) }}
   {{- end }}
   {{ .name | quote }}: {{ omit . "name" | toJson }}
+{{- end }}
+{{- end }}
+
+{{- /* The configuration is a ConfigMap, so it may only say where the URL is. No message repeats the value, which may be the URL. */}}
+{{- define "scheduler.checkPostgresURL" -}}
+{{- $url := .Values.postgres.url }}
+{{- $help := "postgres.url must say where the URL is kept, as {file: /secrets/NAME} or {env: NAME}; the URL itself belongs in a Secret" }}
+{{- if not (kindIs "map" $url) }}
+  {{- fail $help }}
+{{- end }}
+{{- $file := $url.file | default "" | toString }}
+{{- if or (ne (len $url) 1) (not (or $url.env (hasPrefix "/" $file))) }}
+  {{- fail $help }}
+{{- end }}
+{{- $variables := list }}
+{{- range .Values.env }}
+  {{- $variables = append $variables .name }}
+{{- end }}
+{{- if and $url.env (not (has $url.env $variables)) }}
+  {{- fail "postgres.url.env names no entry of env: add one that takes its value from a secretKeyRef" }}
+{{- end }}
+{{- if and (hasPrefix "/secrets/" $file) (not .Values.existingSecrets) (not (hasKey .Values.secrets (base $file))) }}
+  {{- fail "postgres.url.file names no entry of secrets: add one, or name the Secret that has it in existingSecrets" }}
 {{- end }}
 {{- end }}
 

@@ -3,7 +3,7 @@ kind: Deployment
 metadata:
   {{- include "scheduler.metadata" . | nindent 2 }}
 spec:
-  {{- if .Values.firestore }}
+  {{- if or .Values.postgres .Values.firestore }}
   replicas: {{ .Values.replicas }}
   strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
   {{- else }}
@@ -79,7 +79,7 @@ spec:
               - secret: {name: {{ . | quote }}}
               {{- end }}
         - {name: tmp, emptyDir: {}}
-        {{- if .Values.firestore }}
+        {{- if or .Values.postgres .Values.firestore }}
         - {name: data, emptyDir: {}}
         {{- else }}
         - {name: data, persistentVolumeClaim: {claimName: {{ .Values.volume.existingClaim | default .Release.Name | quote }}}}

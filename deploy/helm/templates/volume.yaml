@@ -1,4 +1,4 @@
-{{- if not (or .Values.firestore .Values.volume.existingClaim) }}
+{{- if not (or .Values.postgres .Values.firestore .Values.volume.existingClaim) }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

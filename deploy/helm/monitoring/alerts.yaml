@@ -12,6 +12,14 @@ groups:
           summary: No instance is scheduling
           runbook: docs/runbook.md#no-leader
 
+      - alert: SchedulerInstanceStuck
+        expr: max by (job, instance, part) (scheduler_stuck) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.part }} of {{ $labels.instance }} does not answer"
+          runbook: docs/runbook.md#a-stuck-instance
+
       - alert: SchedulerNoGoodRound
         expr: max by (job, pool) (scheduler_last_good_round_age_seconds) > 300
         for: 2m

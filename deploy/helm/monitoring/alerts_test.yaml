@@ -172,3 +172,15 @@ tests:
             exp_annotations: {summary: No change has landed on stuck of app for two hours, runbook: "docs/runbook.md#a-stuck-merge-queue"}
           - exp_labels: {repo: app, branch: resumed, severity: warning}
             exp_annotations: {summary: No change has landed on resumed of app for two hours, runbook: "docs/runbook.md#a-stuck-merge-queue"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'scheduler_stuck{instance="a", part="shared_folder"}', values: 0x4 1x5}
+      - {series: 'scheduler_stuck{instance="a", part="loop"}', values: 0x10}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: SchedulerInstanceStuck}
+      - eval_time: 7m
+        alertname: SchedulerInstanceStuck
+        exp_alerts:
+          - exp_labels: {instance: a, part: shared_folder, severity: warning}
+            exp_annotations: {summary: The shared_folder of a does not answer, runbook: "docs/runbook.md#a-stuck-instance"}

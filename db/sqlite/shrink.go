@@ -71,7 +71,8 @@ func releasePages(ctx context.Context, tx *sql.Tx) error {
 		return err
 	}
 	defer rows.Close()
-	for rows.Next() { //nolint:revive // SQLite releases one page for each row that is read.
+	for rows.Next() {
+		// SQLite releases one page for each row that is read.
 	}
 	return rows.Err()
 }

@@ -165,6 +165,27 @@ func TestPathsNeitherRepeatNorLoseADeployment(t *testing.T) {
 	s.expectRuns(s.drain(2), "deploy@c6")
 }
 
+func TestMergingABranchIntoMainDoesNotRepeatItsDeployment(t *testing.T) {
+	s := newFixture(t, serveRules, `
+tasks: {deploy: {command: x, paths: [s], head_only: true}}
+jobs: {deploy: {tasks: [deploy], trigger: {branches: develop}}}`)
+	push := func(id, parent types.CommitID, folder string, branches ...string) string {
+		s.change(id, parent, folder)
+		s.commitLine(parent, id)
+		s.publishBranches(branches...)
+		s.Restore(s.now, Records{})
+		return withRefs(s.drain(1))
+	}
+	push("c1", "", "s", "main=c1")
+	expect(t, "for a change", push("d1", "c1", "s", "main=c1", "develop=d1"), "deploy@d1:develop")
+	expect(t, "for the docs", push("d2", "d1", "d", "main=c1", "develop=d2"), "")
+	s.change("m", "d1")
+	s.commit("m", "c1", "d1")
+	s.publishBranches("main=m", "develop=d2")
+	s.Restore(s.now, Records{})
+	expect(t, "once main has merged the change", withRefs(s.drain(1)), "")
+}
+
 func TestPathsShareTheResultsOfTests(t *testing.T) {
 	s := newSuite(t, serveRules, 2, func(t *spec.Task) { t.Paths = []string{"s"} }, map[types.TestName]behaviour{"A": failsFrom(4), "B": failsFrom(9)})
 	s.shardOf = func(name types.TestName, _ int) int { return 1 + int(name[0])%2 }

@@ -36,7 +36,7 @@ func (s *fixture) publishBranches(branches ...string) {
 	history.AssignBranches(window, heads)
 	var commits []Commit
 	for _, c := range window {
-		commits = append(commits, Commit{Commit: c, File: s.files[c.ID]})
+		commits = append(commits, Commit{Commit: c, File: s.files[c.ID], Untouched: s.untouchedAt(c)})
 	}
 	s.SetHistory(s.now, testRepo, commits)
 }

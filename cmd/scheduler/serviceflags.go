@@ -67,7 +67,11 @@ func (f *serviceFlags) options() (service.Options, error) {
 		}
 	}
 	if f.set.Changed("repo") {
-		o.Repos = []config.Repo{{URL: f.repo}}
+		chosen := config.Repo{URL: f.repo}
+		if i := slices.IndexFunc(o.Repos, func(r config.Repo) bool { return r.URL == f.repo }); i >= 0 {
+			chosen.Identity = o.Repos[i].Identity
+		}
+		o.Repos = []config.Repo{chosen}
 		// The default data folder is then named after the repository rather than after the configuration file.
 		o.ConfigFile = ""
 	}

@@ -63,22 +63,10 @@ jobs:
 	assert.Must(s.PauseQueue(s.ctx, &pb.PauseQueueRequest{Reason: "we are moving"}))
 	attempts := len(s.tasks(&pb.ListTasksRequest{}))
 
-	// The key is forgotten. While nothing is at the new URL, the service cannot know that.
-	advice := fmt.Sprintf("give it `identity: %q`", before)
-	s.url = after
 	s.stop()
-	s.otherRepos = " " // With this, start does not wait until the repository has been read.
-	s.start()
+	s.url = after
 	assert.Equal(t, "moving", os.Rename(filepath.Join(root, "web"), filepath.Join(root, "platform")), nil)
 	assert.Equal(t, "renaming", os.Rename(filepath.Join(root, "platform", "store.git"), strings.TrimPrefix(after, "file://")), nil)
-	_, _ = s.Fetch(s.ctx, &pb.FetchRequest{}) // The status has the error.
-	contains(t, assert.Must(s.GetStatus(s.ctx, &pb.GetStatusRequest{})).Repos[0].Error, advice)
-	s.otherRepos, s.repo = "", "branches: [main], queue: true, identity: mistyped"
-	assert.Error(t, "a reload with a wrong identity", s.service.Reload(s.ctx, s.options()), advice)
-	s.stop()
-	_, err := Open(s.ctx, s.options())
-	assert.Error(t, "a start with a wrong identity", err, advice)
-
 	s.repo = fmt.Sprintf("branches: [main], queue: true, identity: %q", before)
 	s.start().awaitIdle()
 	assert.Equal(t, "attempts", len(s.tasks(&pb.ListTasksRequest{})), attempts)

@@ -30,9 +30,7 @@ func (s *Service) Reload(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	if err := s.guardMoves(ctx, next); err != nil {
-		return errors.Join(err, next.closers.closeAll())
-	}
+	s.watchForMoves(ctx, next)
 	s.fetchAhead(ctx, next)
 	select {
 	case s.reloads <- next:

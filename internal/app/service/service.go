@@ -158,9 +158,7 @@ func (s *Service) open(ctx context.Context, o Options) error {
 	}
 	s.current.Store(first)
 	s.closers.add(func() error { return s.current.Load().closers.closeAll() })
-	if err := s.guardMoves(ctx, first); err != nil {
-		return err
-	}
+	s.watchForMoves(ctx, first)
 	metrics.WatchLead(s.leadership.Leads)
 	metrics.WatchNotifications(func() (int, time.Duration) { return s.current.Load().frontend.notificationBacklog() })
 	metrics.WatchRepos(func() int { return s.current.Load().countFailingRepos() })

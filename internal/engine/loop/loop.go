@@ -54,6 +54,7 @@ import (
 	"github.com/scheduler/scheduler/internal/engine/notify"
 	"github.com/scheduler/scheduler/internal/source/repowatch"
 	"github.com/scheduler/scheduler/internal/storage/cas"
+	"github.com/scheduler/scheduler/internal/storage/lease"
 	"github.com/scheduler/scheduler/types"
 )
 
@@ -206,7 +207,8 @@ func (l *Loop) Run(ctx context.Context) (*Summary, error) {
 			}
 		}
 		failures++
-		if ctx.Err() != nil || l.config.UntilIdle && failures == maxStoreFailures {
+		// A leader that is stuck makes no renewals, and so may learn only from a write that it has been replaced.
+		if ctx.Err() != nil || errors.Is(err, lease.ErrLost) || l.config.UntilIdle && failures == maxStoreFailures {
 			return nil, err
 		}
 		wait := pool.Backoff().Delay(failures)

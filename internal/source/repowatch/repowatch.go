@@ -110,8 +110,8 @@ type Watcher struct {
 	snapshot *Snapshot
 	// outdated is set from a call of Outdate until the origin has answered.
 	outdated bool
-	// guard is the check that Guard has set. It is nil again once a mirror with commits has passed it.
-	guard func(*repo.Mirror) error
+	// onFirstCommits is nil once it has been called.
+	onFirstCommits func(*repo.Mirror)
 
 	// pollRequests carries the requests for a poll to Watch. Each is the channel that receives the poll's error.
 	pollRequests chan chan<- error
@@ -141,9 +141,8 @@ func New(mirror *repo.Mirror, options Options) *Watcher {
 // Repo names the repository.
 func (w *Watcher) Repo() types.Repo { return w.Name }
 
-// Guard sets a check that the repository's first commits must pass before a snapshot has them. Until then, each poll
-// returns the check's error. Call it before the first poll.
-func (w *Watcher) Guard(check func(*repo.Mirror) error) { w.guard = check }
+// OnFirstCommits sets a function that is called once, when the mirror first has commits. Call it before the first poll.
+func (w *Watcher) OnFirstCommits(look func(*repo.Mirror)) { w.onFirstCommits = look }
 
 // Interval returns the time between two polls.
 func (w *Watcher) Interval() time.Duration { return w.options.Interval }
@@ -288,13 +287,9 @@ func (w *Watcher) Poll(ctx context.Context) (*Snapshot, error) {
 	if refs == nil || w.outdated {
 		return w.snapshot, syncErr
 	}
-	if w.guard != nil {
-		if err := w.guard(w.Mirror); err != nil {
-			return w.snapshot, err
-		}
-		if refs.Head != "" || len(refs.Branches) > 0 {
-			w.guard = nil
-		}
+	if w.onFirstCommits != nil && (refs.Head != "" || len(refs.Branches) > 0) {
+		w.onFirstCommits(w.Mirror)
+		w.onFirstCommits = nil
 	}
 	err := w.update(ctx, refs)
 	return w.snapshot, cmp.Or(syncErr, err)

@@ -52,6 +52,8 @@ type watched struct {
 	answered atomic.Bool
 	// silent counts the ticks since the last answer, and steady those since the part was last slow.
 	silent, steady int
+	// withinLimit counts the ticks since the part was last silent for as long as its limit.
+	withinLimit int
 	// stuckFor counts the ticks for which the part has been stuck. It is 0 for a part that works.
 	stuckFor int
 	// holdBack counts down the ticks after a recovery.
@@ -156,9 +158,14 @@ func (p *watched) count() {
 	if p.silent >= slowTicks {
 		p.steady = 0
 	}
+	p.withinLimit++
+	if p.silent >= p.Limit {
+		p.withinLimit = 0
+	}
 	p.holdBack = max(0, p.holdBack-1)
 	switch {
-	case p.isStuck() && p.steady >= recoveryTicks:
+	// A part that is always slow would never have got stuck by that alone, so it recovers too, but later.
+	case p.isStuck() && (p.steady >= recoveryTicks || p.withinLimit >= max(2*p.Limit, recoveryTicks)):
 		p.stuckFor, p.holdBack = 0, holdBackTicks
 	case p.isStuck() || p.silent >= p.Limit:
 		p.stuckFor++

@@ -37,7 +37,10 @@ func restoreCommand() *cobra.Command {
 "scheduler serve" would look for them with the same --data, --config or --repo.
 The store may be of any kind. It must be empty, and the folder must have no logs.
 
-An interrupted restore resumes when it is run again. No service starts until then.`,
+An interrupted restore resumes when it is run again. No service starts until then.
+
+The restored service repeats whatever happened after the backup, deployments and
+the jobs of newer tags included. Changes that waited in a merge queue are left out.`,
 		Example: "  scheduler restore --config config.yaml --data /var/lib/scheduler ci.tar.zst",
 	}, "restore", "Restored", stores.Restore)
 }

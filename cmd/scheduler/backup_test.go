@@ -54,6 +54,7 @@ func TestABackupOfARunningServiceIsRestoredElsewhere(t *testing.T) {
 		s = p.serve(config)
 		if config == onPostgres {
 			s.awaitPass(slow)
+			expect(2, "keeps its records in postgres://", "backup", "--data", p.data, archive)
 		}
 		s.awaitPass(p.Commit("later", files{"name": fmt.Sprintln(len(p.lines("runs"))), "tasks.yaml": `tasks: {test: {command: 'cat name >> $SHARED/runs'}}`}))
 		s.expect(0, "logs test --commit "+string(first), "said-first")

@@ -192,6 +192,11 @@ func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.M
 		return err
 	}
 	s.closers.add(store.Close)
+	if !o.DryRun {
+		if err := stores.NoteInUse(o.Config, s.Dir); err != nil {
+			return err
+		}
+	}
 	// The folder records the store's name, so it must not be claimed for a store that turns out not to open.
 	if o.SharedData != "" && !o.DryRun {
 		if err := s.Dir.Share(o.SharedData, o.SharedStoreName()); err != nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/scheduler/scheduler/types"
 )
 
-// cursorCollection has one record for each repository, whose key is the repository's name.
-const cursorCollection db.Collection = "host_requests"
+// CursorCollection has one record for each repository, whose key is the repository's name.
+const CursorCollection db.Collection = "host_requests"
 
 const (
 	// maxClockLag is how far the host's clock may be behind ours before requests are missed.
@@ -35,7 +35,7 @@ type cursor struct {
 // loadCursor begins at the present if nothing is stored, so that a new queue does not act on old comments.
 func loadCursor(ctx context.Context, store db.CollectionStore, repo types.Repo) (*cursor, error) {
 	c := &cursor{Since: time.Now().Add(-maxDisorder), Handled: map[githost.RequestID]time.Time{}}
-	records, err := store.GetRecords(ctx, cursorCollection, string(repo))
+	records, err := store.GetRecords(ctx, CursorCollection, string(repo))
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func loadCursor(ctx context.Context, store db.CollectionStore, repo types.Repo) 
 		return c, c.save(ctx, store, repo)
 	}
 	if err := json.Unmarshal(records[0].Value, c); err != nil {
-		return nil, fmt.Errorf("read the record of %s in %s: %w", repo, cursorCollection, err)
+		return nil, fmt.Errorf("read the record of %s in %s: %w", repo, CursorCollection, err)
 	}
 	return c, nil
 }
@@ -53,7 +53,7 @@ func (c *cursor) save(ctx context.Context, store db.CollectionStore, repo types.
 	if err != nil {
 		return err
 	}
-	return store.WriteRecords(ctx, db.Batch{}, []db.Record{{Collection: cursorCollection, Key: string(repo), Value: value}})
+	return store.WriteRecords(ctx, db.Batch{}, []db.Record{{Collection: CursorCollection, Key: string(repo), Value: value}})
 }
 
 func (c *cursor) isDone(request githost.Request) bool {

@@ -194,7 +194,7 @@ func TestANewQueueIgnoresOldRequests(t *testing.T) {
 		number, _ := f.OpenChange(writer, "Add a thing")
 		f.Ask(number, writer, githost.Land)
 		time.Sleep(5 * time.Minute)
-		assert.Equal(f.t, "forgetting", f.store.WriteRecords(f.t.Context(), db.Batch{}, []db.Record{{Collection: cursorCollection, Key: "app", Delete: true}}), nil)
+		assert.Equal(f.t, "forgetting", f.store.WriteRecords(f.t.Context(), db.Batch{}, []db.Record{{Collection: CursorCollection, Key: "app", Delete: true}}), nil)
 		f.expect("of a new queue")
 	})
 }

@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,14 +15,19 @@ import (
 	"sync"
 	"time"
 
+	"github.com/scheduler/scheduler/internal/base/retry"
 	"github.com/scheduler/scheduler/types"
 )
 
 // minGarbageBytes is the least gain for which a mirror is packed again. The gain must also be a tenth of the mirror.
 const minGarbageBytes = 1 << 20
 
-// minShrinkingGitMinor is that of git 2.31, which added "rev-list --disk-usage". With an older git, Shrink does nothing.
-const minShrinkingGitMinor = 31
+// minShrinkingGitMinor is that of git 2.37, which added cruft packs. Without them, git unpacks all garbage into files of
+// its own, which can take many times the space. With an older git, Shrink does nothing.
+const minShrinkingGitMinor = 37
+
+// maxCheckoutWait is how long Shrink waits for a moment at which no checkout is being cloned.
+const maxCheckoutWait = time.Minute
 
 // loans remembers what checkouts have borrowed from a mirror. A checkout has its own copy of the branches and tags, so it
 // can still name objects that the mirror's refs no longer reach.
@@ -69,28 +75,24 @@ func (l *loans) forgetBefore(cutoff time.Time) []types.CommitID {
 // It spares what can be reached from a ref, from a kept commit, from a commit that needed returns, from a checkout that
 // was made after spareSince, or from an object that was written after spareSince.
 //
-// It has two steps. Packing is slow but deletes nothing, so only fetches wait for it. Checkouts wait just for the
-// deletion, before which needed is asked again.
+// It has three steps. Measuring reads the whole history, and nothing waits for it. The first packing is slow but deletes
+// nothing, so only fetches wait for it. Checkouts wait just for the second, before which needed is asked again.
 func (m *Mirror) Shrink(ctx context.Context, spareSince time.Time, needed func() ([]types.CommitID, error)) (int64, error) {
-	if err := m.updating.Acquire(ctx, 1); err != nil {
-		return 0, err
-	}
-	defer m.updating.Release(1)
 	version, err := CheckGit(ctx)
-	if err != nil || !m.exists() || isOlder(version, minGitMajor, minShrinkingGitMinor) {
+	if err != nil || isOlder(version, minGitMajor, minShrinkingGitMinor) {
 		return 0, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	freed, err := m.shrink(ctx, spareSince, needed)
+	freed, err := m.shrink(ctx, spareSince, func() error { return m.keepInUse(ctx, spareSince, needed) })
 	if err != nil {
 		return 0, fmt.Errorf("shrink the mirror of %s: %w", m.URL(), err)
 	}
 	return freed, nil
 }
 
-func (m *Mirror) shrink(ctx context.Context, spareSince time.Time, needed func() ([]types.CommitID, error)) (int64, error) {
-	if err := m.keepInUse(ctx, spareSince, needed); err != nil {
+func (m *Mirror) shrink(ctx context.Context, spareSince time.Time, keepInUse func() error) (int64, error) {
+	if err := m.whileNotFetching(ctx, keepInUse); err != nil || !m.exists() {
 		return 0, err
 	}
 	before, sizeErr := m.objectBytes()
@@ -102,41 +104,77 @@ func (m *Mirror) shrink(ctx context.Context, spareSince time.Time, needed func()
 	if err != nil || before-reachable < max(minGarbageBytes, before/10) {
 		return 0, err
 	}
-	// A deleted pack takes up space, and still answers for its objects, until the processes that have it open end.
-	defer m.Close()
-	// This leaves each unreachable object as a file of its own, with the time of the pack that it was in. The commit
-	// graph is written again, because it must not list a commit that is about to be deleted.
-	packer := m.git.with("gc.cruftPacks=false", "gc.writeCommitGraph=true", "gc.bigPackThreshold=0", "gc.reflogExpireUnreachable=now", "pack.threads=1")
-	if _, err := packer.run(ctx, "gc", "--quiet", "--prune=never"); err != nil {
-		return 0, errors.Join(err, m.cleanUpAfterPacking(ctx))
-	}
-	if err := m.prune(ctx, spareSince, needed); err != nil {
+	err = m.whileNotFetching(ctx, func() error {
+		// A deleted pack takes up space, and still answers for its objects, until the processes that have it open end.
+		defer m.Close()
+		if err := m.repack(ctx, "never"); err != nil {
+			return err
+		}
+		if err := m.loans.awaitPause(ctx); err != nil {
+			return err
+		}
+		defer m.loans.cloning.Unlock()
+		if err := keepInUse(); err != nil {
+			return err
+		}
+		return m.repack(ctx, spareSince.UTC().Format(time.RFC3339))
+	})
+	if err != nil {
 		return 0, err
 	}
 	after, err := m.objectBytes()
 	return max(0, before-after), err
 }
 
-// cleanUpAfterPacking deletes what git leaves behind when it runs out of space, which would keep the disk full: temporary
-// files, and the loose copies of objects that are still in a pack.
-func (m *Mirror) cleanUpAfterPacking(ctx context.Context) error {
-	err := filepath.WalkDir(filepath.Join(m.dir, "objects"), func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.HasPrefix(entry.Name(), "tmp_") {
-			return os.Remove(path)
-		}
-		return err
-	})
-	_, pruneErr := m.git.run(ctx, "prune-packed", "--quiet")
-	return errors.Join(err, pruneErr)
-}
-
-func (m *Mirror) prune(ctx context.Context, spareSince time.Time, needed func() ([]types.CommitID, error)) error {
-	m.loans.cloning.Lock()
-	defer m.loans.cloning.Unlock()
-	if err := m.keepInUse(ctx, spareSince, needed); err != nil {
+// whileNotFetching does some work while the mirror's refs stand still. It does nothing if there is no mirror yet.
+func (m *Mirror) whileNotFetching(ctx context.Context, work func() error) error {
+	if err := m.updating.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	_, err := m.git.run(ctx, "prune", "--expire="+spareSince.UTC().Format(time.RFC3339))
+	defer m.updating.Release(1)
+	if !m.exists() {
+		return nil
+	}
+	return work()
+}
+
+// awaitPause locks cloning for writing. It does not queue for the lock, because new checkouts would then have to wait
+// behind it for the slowest one under way.
+func (l *loans) awaitPause(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, maxCheckoutWait)
+	defer cancel()
+	for !l.cloning.TryLock() {
+		if !retry.Sleep(ctx, 100*time.Millisecond) {
+			return fmt.Errorf("wait for the checkouts that are under way: %w", ctx.Err())
+		}
+	}
+	return nil
+}
+
+// repack packs the mirror again, and deletes the unreachable objects that are older than expiry, which is a time or "never".
+func (m *Mirror) repack(ctx context.Context, expiry string) error {
+	// The commit graph is written again, because it must not list a commit that has been deleted.
+	packer := m.git.with("gc.cruftPacks=true", "gc.writeCommitGraph=true", "gc.bigPackThreshold=0", "gc.reflogExpireUnreachable=now", "pack.threads=1")
+	command := packer.command(ctx, "gc", "--quiet", "--prune="+expiry)
+	// Git does not pass a signal on to the processes that do the packing.
+	inOwnProcessGroup(command.SysProcAttr)
+	command.Cancel = func() error { return terminateProcessGroup(command.Process) }
+	printed, err := command.CombinedOutput()
+	if err != nil {
+		return errors.Join(fmt.Errorf("git gc: %w: %s", err, bytes.TrimSpace(printed)), m.removeUnfinishedPacks())
+	}
+	return nil
+}
+
+// removeUnfinishedPacks deletes what git leaves behind when it is stopped or runs out of space, which would keep the disk full.
+func (m *Mirror) removeUnfinishedPacks() error {
+	dir := filepath.Join(m.dir, "objects", "pack")
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "tmp_") || strings.HasPrefix(entry.Name(), ".tmp-") {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, entry.Name())))
+		}
+	}
 	return err
 }
 

@@ -155,6 +155,8 @@ func write(ctx context.Context, to io.Writer, store db.DB, logs Logs) (Summary, 
 }
 
 func (w *writer) addRecords(batch db.Batch, records []db.Record) error {
+	// With this value, whoever has the archive could read the tokens in people's cookies. A service makes a new one.
+	delete(batch.State.Marks, db.SessionSalt)
 	w.summary.addRecords(batch, records)
 	for _, t := range batch.Tasks {
 		if !t.Status.Done() {

@@ -93,6 +93,24 @@ func TestARestoreBringsEverythingBackEvenAfterAnInterruption(t *testing.T) {
 	assert.Error(t, "a used folder", archive.Restore(t.Context(), newStore(t), Folder(logs)), "already has logs")
 }
 
+func TestARestoreLeavesOutTheCollectionsThatItIsToldTo(t *testing.T) {
+	ctx, dir := t.Context(), t.TempDir()
+	from, to := assert.Must(sqlite.Open(ctx, filepath.Join(dir, "from.db"))), assert.Must(sqlite.Open(ctx, filepath.Join(dir, "to.db")))
+	defer from.Close()
+	defer to.Close()
+	records := []db.Record{{Collection: "kept", Key: "k"}, {Collection: "omitted", Key: "k"}}
+	salt := db.Batch{State: db.State{Marks: map[db.Mark]string{db.SessionSalt: "secret"}}}
+	assert.Equal(t, "writing", from.(db.CollectionStore).WriteRecords(ctx, salt, records), nil)
+	assert.Must(Create(ctx, filepath.Join(dir, "archive"), from, Folder(t.TempDir())))
+	archive := assert.Must(Open(ctx, filepath.Join(dir, "archive")))
+	defer archive.Close()
+	assert.Equal(t, "restoring", archive.Restore(ctx, to, Folder(t.TempDir()), "omitted"), nil)
+	for collection, want := range map[db.Collection]int{"kept": 1, "omitted": 0} {
+		assert.Equal(t, string(collection), len(assert.Must(to.(db.CollectionStore).GetRecords(ctx, collection, "k"))), want)
+	}
+	assert.Equal(t, "the key of the cookies", assert.Must(to.State(ctx)).Marks[db.SessionSalt], "")
+}
+
 func TestABackupReplacesOnlyABackupAndOnlyWhenItIsComplete(t *testing.T) {
 	store, _, file := backedUp(t)
 	dir := filepath.Dir(file)

@@ -29,6 +29,8 @@ type LogVisitor func(file LogFile, content io.Reader) error
 
 // Logs is the place where a service keeps its logs. A backup and a restore reach them in no other way.
 type Logs interface {
+	// String names the place.
+	String() string
 	// Each visits the files that belong in a backup, and stops at the first error. They may be written or deleted meanwhile.
 	Each(ctx context.Context, visit LogVisitor) error
 	// Fill calls source once, and stores each file that source puts, in place of any with the same name. When it
@@ -46,6 +48,8 @@ const (
 
 // Folder is the logs in a data folder or a shared folder. It need not exist.
 type Folder string
+
+func (f Folder) String() string { return string(f) }
 
 // isLogName reports whether a name stays inside the folder on every system.
 func isLogName(name string) bool {

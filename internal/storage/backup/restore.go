@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,8 +56,10 @@ func (a *Archive) Close() error { return a.file.Close() }
 
 // Restore fills an empty store and an empty place for logs. Until both are complete, the store has the mark of an
 // unfinished copy, so no service starts on it. If it has that mark from the same backup, Restore completes it.
-func (a *Archive) Restore(ctx context.Context, store db.DB, logs Logs) error {
-	name := fmt.Sprintf("%s%s (%s)", storecopy.BackupPrefix, a.header.Created.Format(time.RFC3339), a.header.ID)
+// The records of the omitted collections are left out.
+func (a *Archive) Restore(ctx context.Context, store db.DB, logs Logs, omitted ...db.Collection) error {
+	// The mark names the place of the logs too, so that a second run cannot overwrite those of another.
+	name := fmt.Sprintf("%s%s (%s) into %s", storecopy.BackupPrefix, a.header.Created.Format(time.RFC3339), a.header.ID, logs)
 	state, err := store.State(ctx, db.Marks)
 	if err != nil {
 		return err
@@ -70,7 +73,10 @@ func (a *Archive) Restore(ctx context.Context, store db.DB, logs Logs) error {
 		}
 	}
 	_, err = storecopy.Fill(ctx, store, name, func(write storecopy.Visitor) error {
-		return logs.Fill(ctx, func(put LogVisitor) error { return a.read(ctx, write, put) })
+		writeWanted := func(batch db.Batch, records []db.Record) error {
+			return write(batch, slices.DeleteFunc(records, func(r db.Record) bool { return slices.Contains(omitted, r.Collection) }))
+		}
+		return logs.Fill(ctx, func(put LogVisitor) error { return a.read(ctx, writeWanted, put) })
 	})
 	return err
 }

@@ -10,10 +10,24 @@ import (
 
 	"github.com/scheduler/scheduler/db/sqlite"
 	"github.com/scheduler/scheduler/internal/app/config"
+	"github.com/scheduler/scheduler/internal/engine/hostbridge"
+	"github.com/scheduler/scheduler/internal/engine/loop/persist"
 	"github.com/scheduler/scheduler/internal/storage/backup"
 	"github.com/scheduler/scheduler/internal/storage/datadir"
 	"github.com/scheduler/scheduler/internal/storage/storecopy"
 )
+
+// storeNameFile is the file in a data folder that names the store of its service, unless that is SQLite.
+const storeNameFile = "scheduler.store"
+
+// NoteInUse records in a data folder which store its service has opened.
+func NoteInUse(c *config.Config, dir *datadir.Dir) error {
+	path := filepath.Join(dir.Root(), storeNameFile)
+	if !c.HasSharedStore() {
+		return os.RemoveAll(path)
+	}
+	return os.WriteFile(path, []byte(c.SharedStoreName()), 0o600)
+}
 
 // Backup writes an archive of the service that has a configuration and a data folder. That service may be running.
 func Backup(ctx context.Context, c *config.Config, data, file string) (backup.Summary, error) {
@@ -34,6 +48,10 @@ func Backup(ctx context.Context, c *config.Config, data, file string) (backup.Su
 
 // checkUsed refuses a folder that no service has used, which would give a backup without logs.
 func checkUsed(c *config.Config, data string) error {
+	// After a move to another store, the folder still has its old SQLite file.
+	if name, err := os.ReadFile(filepath.Join(data, storeNameFile)); err == nil && !c.HasSharedStore() {
+		return fmt.Errorf("the service of %s keeps its records in %s; give its --config", data, name)
+	}
 	if c.SharedData != "" {
 		if _, err := os.Stat(filepath.Join(c.SharedData, "logs")); err != nil {
 			return fmt.Errorf("find the logs in the shared folder: %w", err)
@@ -70,7 +88,8 @@ func Restore(ctx context.Context, c *config.Config, data, file string) (_ backup
 		err = dir.Share(c.SharedData, c.SharedStoreName())
 	}
 	if err == nil {
-		err = archive.Restore(ctx, store, backup.Folder(dir.Logs()))
+		// What was still to be done at the time of the backup may have been done or withdrawn since.
+		err = archive.Restore(ctx, store, backup.Folder(dir.Logs()), persist.WaitingCollection, hostbridge.CursorCollection)
 	}
 	return archive.Summary, errors.Join(err, store.Close())
 }

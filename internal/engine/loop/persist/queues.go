@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// waitingCollection has the waiting entries of all merge queues, by ID. They have no Time, so retention spares them.
-	waitingCollection db.Collection = "queue_waiting"
+	// WaitingCollection has the waiting entries of all merge queues, by ID. They have no Time, so retention spares them.
+	WaitingCollection db.Collection = "queue_waiting"
 	// endedCollection has the ended entries, by target and then by the time of their end, from which retention counts.
 	endedCollection  db.Collection = "queue_ended"
 	pausesCollection db.Collection = "queue_pauses"
@@ -43,7 +43,7 @@ func (s *Store) ReadQueues(ctx context.Context, targets []mergequeue.Target) (St
 	}
 	ctx, end := s.beginBlocking(ctx)
 	defer end()
-	entries, entriesErr := readAll[mergequeue.Entry](ctx, collections, waitingCollection)
+	entries, entriesErr := readAll[mergequeue.Entry](ctx, collections, WaitingCollection)
 	pauses, pausesErr := readAll[pauseValue](ctx, collections, pausesCollection)
 	if err := errors.Join(entriesErr, pausesErr); err != nil {
 		return StoredQueues{}, err
@@ -74,12 +74,12 @@ func targetKey(target mergequeue.Target) string {
 func (w *Writer) SetQueueEntry(e mergequeue.Entry) {
 	value, _ := json.Marshal(e) // texts, a finite confidence, and times near the present always encode
 	if e.State == mergequeue.Waiting {
-		w.records = append(w.records, db.Record{Collection: waitingCollection, Key: string(e.ID), Value: value})
+		w.records = append(w.records, db.Record{Collection: WaitingCollection, Key: string(e.ID), Value: value})
 		return
 	}
 	key := fmt.Sprintf("%s/%020d/%s", targetKey(e.Target), e.Ended.UnixMicro(), e.ID)
 	w.records = append(w.records,
-		db.Record{Collection: waitingCollection, Key: string(e.ID), Delete: true},
+		db.Record{Collection: WaitingCollection, Key: string(e.ID), Delete: true},
 		db.Record{Collection: endedCollection, Key: key, Value: value, Time: e.Ended})
 }
 

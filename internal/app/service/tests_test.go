@@ -190,9 +190,17 @@ func TestTheRuleLiftsItsMuteOfASteadyTest(t *testing.T) {
 	// Idle machines may repeat it, to find out when it became flaky.
 	attempts := slices.DeleteFunc(s.tasks(&pb.ListTasksRequest{Commit: string(commit)}), func(task *pb.Task) bool { return task.Purpose == "search" })
 	assert.Equal(t, "attempts while it is muted", len(attempts), 1)
+	// Those repeats count as passes too, so it may take fewer than six commits.
+	since := []types.CommitID{commit}
 	for range 6 {
-		assert.Equal(t, "mutes", len(s.mutes()), 1)
-		s.pushCases("cart passes")
+		isMuted, passes := len(s.mutes()) == 1, 0
+		for _, task := range s.tasks(&pb.ListTasksRequest{Status: string(types.TaskSuccess)}) {
+			if slices.Contains(since, types.CommitID(task.Commit)) && len(task.Tests.Muted) == 0 {
+				passes++
+			}
+		}
+		assert.Equal(t, fmt.Sprint("it is muted, or has passed often enough: ", passes), isMuted || passes >= 6, true)
+		since = append(since, s.pushCases("cart passes"))
 	}
 	s.awaitMutes(0)
 	contains(t, s.changes(), "scheduler unmute shop::cart in unit: it has passed 6 times in a row")

@@ -110,12 +110,15 @@ type store struct {
 	name                     string
 	// schema is quoted, and so ready to be put in a statement.
 	schema string
-	fence  fence
+	// writeStatement is writeBatch for that schema.
+	writeStatement string
+	fence          fence
 }
 
 // Open opens a store, whose schema and tables it creates or upgrades as needed. The database must exist.
 func Open(ctx context.Context, options Options) (db.DB, error) {
 	s := &store{name: options.String(), schema: pgx.Identifier{options.schema()}.Sanitize()}
+	s.writeStatement = fmt.Sprintf(writeBatch, s.schema)
 	s.fence.settling = make(chan struct{}, 1)
 	config, err := options.parse()
 	if err != nil {

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"crypto/sha256"
-	"fmt"
 	"math"
 	"time"
 
@@ -47,7 +46,7 @@ func (s *store) WriteRecords(ctx context.Context, batch db.Batch, records []db.R
 		}
 		args = append(append(args, jobs...), toBytes(batch.DeleteTasks), toBytes(batch.DeleteJobs))
 		args = append(append(args, stateColumns(batch.State)...), recordColumns(records)...)
-		if err := s.fenced(ctx, fmt.Sprintf(writeBatch, s.schema), nil, args...); err != nil {
+		if err := s.fenced(ctx, s.writeStatement, nil, args...); err != nil {
 			return err
 		}
 		contract.RaiseVersions(batch)

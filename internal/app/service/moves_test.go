@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	pb "github.com/scheduler/scheduler/api/scheduler/v1"
 	"github.com/scheduler/scheduler/internal/testing/assert"
 	"github.com/scheduler/scheduler/internal/testing/gittest"
-	"github.com/scheduler/scheduler/types"
 )
 
 func TestARepositoryThatMovesKeepsItsHistory(t *testing.T) {
@@ -27,18 +25,7 @@ jobs:
   lint: {tasks: [lint]}
   deploy: {tasks: [deploy]}
   release: {tasks: [publish], trigger: {tags: "v*"}}`
-	var want []string
-	awaitRuns := func(more ...string) {
-		t.Helper()
-		want = slices.Sorted(slices.Values(append(want, more...)))
-		var got []string
-		s.eventually(fmt.Sprint("the tasks have run: ", more), func() bool {
-			text, _ := os.ReadFile(filepath.Join(s.dir, "runs")) // There is no file before the first run.
-			got = strings.Split(string(text), "\n")
-			return len(got) > len(want) && len(s.jobs(&pb.ListJobsRequest{Status: string(types.JobInProgress)})) == 0
-		})
-		assert.Equal(t, "runs", slices.Sorted(slices.Values(got[:len(got)-1])), want)
-	}
+	awaitRuns := s.followRuns()
 	root := assert.Must(filepath.EvalSymlinks(s.dir))
 	before, after := filepath.Join(root, "web", "store.git"), "file://"+filepath.Join(root, "platform", "shop.git")
 	testAt := func(url string) string {

@@ -192,18 +192,10 @@ func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.M
 		return err
 	}
 	s.closers.add(store.Close)
-	if !o.DryRun {
-		if err := stores.NoteInUse(o.Config, s.Dir); err != nil {
-			return err
-		}
-	}
-	// The folder records the store's name, so it must not be claimed for a store that turns out not to open.
-	if o.SharedData != "" && !o.DryRun {
-		if err := s.Dir.Share(o.SharedData, o.SharedStoreName()); err != nil {
-			return err
-		}
-	}
 	s.storeName = o.SharedStoreName()
+	if err := s.claimFolders(o); err != nil {
+		return err
+	}
 	s.storeFiles = stores.NewFileWatch(store)
 	s.shrinking, _ = store.(sweeper.ShrinkingStore)
 	withLease, _ := store.(lease.Store)
@@ -212,6 +204,18 @@ func (s *Service) openStore(ctx context.Context, o Options, metrics *telemetry.M
 	stores.WarnIfRecordsLeftBehind(ctx, o.Config, store, s.Dir, o.Log)
 	s.DB = metrics.InstrumentStore(string(kind), store)
 	return storecopy.CheckComplete(ctx, store)
+}
+
+// claimFolders records the store's name in the data folder and the shared folder. Call it only once the store has opened,
+// or a mistyped name would stay there.
+func (s *Service) claimFolders(o Options) error {
+	if o.DryRun {
+		return nil
+	}
+	if err := stores.NoteInUse(o.Config, s.Dir); err != nil || o.SharedData == "" {
+		return err
+	}
+	return s.Dir.Share(o.SharedData, s.storeName)
 }
 
 func (s *Service) listen(ctx context.Context, o Options, tokens *access.Tokens) (err error) {

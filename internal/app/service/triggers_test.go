@@ -32,18 +32,7 @@ jobs:
   pack: {tasks: [pack], trigger: {branches: "release/*"}}
   backport: {tasks: [backport], trigger: {pull_requests: "release/*"}}
   release: {tasks: [announce], trigger: {tags: "v*"}}`
-	var want []string
-	awaitRuns := func(more ...string) {
-		t.Helper()
-		want = slices.Sorted(slices.Values(append(want, more...)))
-		var got []string
-		s.eventually(fmt.Sprint("the tasks have run: ", more), func() bool {
-			text, _ := os.ReadFile(filepath.Join(s.dir, "runs")) // There is no file before the first run.
-			got = strings.Split(string(text), "\n")
-			return len(got) > len(want) && len(s.jobs(&pb.ListJobsRequest{Status: string(types.JobInProgress)})) == 0
-		})
-		assert.Equal(t, "runs", slices.Sorted(slices.Values(got[:len(got)-1])), want)
-	}
+	awaitRuns := s.followRuns()
 
 	s.commit("first", tasks, nil)
 	s.Git("tag", "v0")
@@ -84,4 +73,21 @@ jobs:
 	assert.Equal(t, "events", events(), []string{
 		"job.failing: release fails for the tag v2 at " + loose.Short(), "job.fixed: release passes again for the tag v2 at " + loose.Short(),
 	})
+}
+
+// followRuns returns a function that waits until all jobs have ended, and checks that the lines which tasks have added to
+// $SHARED/runs are those of its earlier calls and some more.
+func (s *site) followRuns() (awaitRuns func(more ...string)) {
+	var want []string
+	return func(more ...string) {
+		s.t.Helper()
+		want = slices.Sorted(slices.Values(append(want, more...)))
+		var got []string
+		s.eventually(fmt.Sprint("the tasks have run: ", more), func() bool {
+			text, _ := os.ReadFile(filepath.Join(s.dir, "runs")) // There is no file before the first run.
+			got = strings.Split(string(text), "\n")
+			return len(got) > len(want) && len(s.jobs(&pb.ListJobsRequest{Status: string(types.JobInProgress)})) == 0
+		})
+		assert.Equal(s.t, "runs", slices.Sorted(slices.Values(got[:len(got)-1])), want)
+	}
 }

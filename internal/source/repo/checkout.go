@@ -155,9 +155,7 @@ func (c *checkout) addFound(ctx context.Context, find func() error) error {
 	}
 	for _, part := range c.finder.parts[before:] {
 		err := c.cloneSubmodule(ctx, part)
-		if err != nil && !canReadTree(ctx, gitOfBare(part.bare), part.Commit) {
-			c.finder.externals.discardIfDamaged(ctx, part, err)
-		}
+		c.finder.externals.discardIfUnreadable(ctx, part, err)
 		if err == nil {
 			err = c.placeLFSFiles(ctx, part.LFSFiles, c.folderOf(part))
 		}

@@ -121,6 +121,14 @@ func (e Externals) discardIfDamaged(ctx context.Context, part Part, failure erro
 	}
 }
 
+// discardIfUnreadable is discardIfDamaged for a failure that may have another cause, such as a full disk. It keeps a copy
+// from which the part's files can be read, since other checkouts may be using it.
+func (e Externals) discardIfUnreadable(ctx context.Context, part Part, failure error) {
+	if failure != nil && part.Path != "" && !canReadTree(ctx, gitOfBare(part.bare), part.Commit) {
+		e.discardIfDamaged(ctx, part, failure)
+	}
+}
+
 func mayBeDamage(ctx context.Context, err error) bool {
 	_, gitFailed := errors.AsType[*gitError](err)
 	return (gitFailed || errors.Is(err, errDamaged)) && ctx.Err() == nil

@@ -164,9 +164,7 @@ func (f *partFinder) addSubmodule(ctx context.Context, part Part) (err error) {
 func (f *partFinder) add(ctx context.Context, part Part) error {
 	index, err := f.readIndex(ctx, part)
 	if err != nil {
-		if !canReadTree(ctx, gitOfBare(part.bare), part.Commit) {
-			f.externals.discardIfDamaged(ctx, part, err)
-		}
+		f.externals.discardIfUnreadable(ctx, part, err)
 		return part.explain(err)
 	}
 	defer index.remove()

@@ -58,9 +58,8 @@ func (w *Watcher) branchBehindHead(ctx context.Context, head *history.Commit, re
 // warnOfUnwatchedBranches logs the branches that the main branch's jobs ask for and the configuration leaves out. It
 // does so once for each version of the tasks file.
 func (w *Watcher) warnOfUnwatchedBranches(snapshot *Snapshot) {
-	file := snapshot.Files[snapshot.Main()]
-	isKnown := w.snapshot != nil && file == w.snapshot.Files[w.snapshot.Main()]
-	if file == nil || file.File == nil || isKnown || w.options.FollowHead {
+	file := w.newMainFile(snapshot)
+	if file == nil || file.File == nil || w.options.FollowHead {
 		return
 	}
 	warned := map[string]bool{}

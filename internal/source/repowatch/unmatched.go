@@ -41,8 +41,8 @@ func (f *TasksFile) UnmatchedPathsIn(ctx context.Context, dir string) document.P
 
 // warnOfUnmatchedPaths checks the main branch's head, once for each version of its tasks file.
 func (w *Watcher) warnOfUnmatchedPaths(ctx context.Context, snapshot *Snapshot) {
-	file := snapshot.Files[snapshot.Main()]
-	if file == nil || len(file.pathWarnings) == 0 || w.snapshot != nil && file == w.snapshot.Files[w.snapshot.Main()] {
+	file := w.newMainFile(snapshot)
+	if file == nil || len(file.pathWarnings) == 0 {
 		return
 	}
 	files, err := w.ListFiles(ctx, snapshot.Main())

@@ -61,6 +61,15 @@ func (w *Watcher) update(ctx context.Context, refs *repo.Refs) error {
 	return nil
 }
 
+// newMainFile returns the tasks file at the main branch's head in the next snapshot, or nil if the current one has the same.
+func (w *Watcher) newMainFile(next *Snapshot) *TasksFile {
+	file := next.Files[next.Main()]
+	if w.snapshot != nil && file == w.snapshot.Files[w.snapshot.Main()] {
+		return nil
+	}
+	return file
+}
+
 // resolveRange resolves the ends of the window's range, if it has one. It does so only once, so that the range stays
 // the same when the refs that name its ends move.
 func (w *Watcher) resolveRange(ctx context.Context) (err error) {

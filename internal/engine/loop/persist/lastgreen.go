@@ -1,7 +1,6 @@
 package persist
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -22,14 +21,6 @@ type GreenRef struct {
 	At types.CommitID `json:"at,omitempty"`
 	// Tried holds the commits of the latest pushes, which are noted before they are sent.
 	Tried []types.CommitID `json:"tried,omitempty"`
-}
-
-func readGreenRefs(ctx context.Context, store db.DB) ([]GreenRef, error) {
-	collections, ok := store.(db.CollectionStore)
-	if !ok {
-		return nil, nil
-	}
-	return readAll[GreenRef](ctx, collections, greenRefsCollection)
 }
 
 // SetGreenRef replaces the record of a repository.

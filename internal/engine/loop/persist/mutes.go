@@ -56,6 +56,15 @@ func readMutes(ctx context.Context, store db.DB) (StoredMutes, error) {
 	return StoredMutes{Supported: true, Mutes: mutes, Lifts: lifts}, err
 }
 
+// readAllIfSupported is readAll for a store that may lack collections, and then has no records.
+func readAllIfSupported[T any](ctx context.Context, store db.DB, collection db.Collection) ([]T, error) {
+	collections, ok := store.(db.CollectionStore)
+	if !ok {
+		return nil, nil
+	}
+	return readAll[T](ctx, collections, collection)
+}
+
 // readAll decodes all records of a collection that holds JSON.
 func readAll[T any](ctx context.Context, store db.CollectionStore, collection db.Collection) ([]T, error) {
 	return readValues[T](ctx, store, db.RecordQuery{Collection: collection})

@@ -110,7 +110,8 @@ type Startup struct {
 	Mutes     StoredMutes
 	Claims    StoredClaims
 	GreenRefs []GreenRef
-	TagPages  []TagPage
+	// TagPages has the pages of each repository in order.
+	TagPages []TagPage
 	// Queues is read apart, by ReadQueues.
 	Queues StoredQueues
 }
@@ -127,9 +128,9 @@ func (s *Store) ReadStartup(ctx context.Context) (Startup, error) {
 	jobs, jobsErr := s.db.Jobs(ctx, db.JobQuery{OpenRequests: true})
 	culprits, culpritsErr := ReadCulprits(ctx, s.db)
 	claims, claimsErr := readClaims(ctx, s.db)
-	greenRefs, greenErr := readGreenRefs(ctx, s.db)
+	greenRefs, greenErr := readAllIfSupported[GreenRef](ctx, s.db, greenRefsCollection)
 	mutes, mutesErr := readMutes(ctx, s.db)
-	tagPages, tagsErr := readTagPages(ctx, s.db)
+	tagPages, tagsErr := readAllIfSupported[TagPage](ctx, s.db, tagsCollection)
 	startup := Startup{State: state, Tasks: tasks, Jobs: jobs, Culprits: culprits, Claims: claims, GreenRefs: greenRefs, Mutes: mutes, TagPages: tagPages}
 	return startup, errors.Join(tasksErr, jobsErr, culpritsErr, claimsErr, greenErr, mutesErr, tagsErr)
 }

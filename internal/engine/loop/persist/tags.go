@@ -1,7 +1,6 @@
 package persist
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -31,15 +30,6 @@ type TagPage struct {
 	Marks  []TagMark `json:"marks,omitempty"`
 	// Paused is set in page 0 while the repository has no job for tags, and so its new tags are not being listed.
 	Paused bool `json:"paused,omitempty"`
-}
-
-// readTagPages returns the pages of each repository in order.
-func readTagPages(ctx context.Context, store db.DB) ([]TagPage, error) {
-	collections, ok := store.(db.CollectionStore)
-	if !ok {
-		return nil, nil
-	}
-	return readAll[TagPage](ctx, collections, tagsCollection)
 }
 
 // SetTagPage stores a page.

@@ -163,6 +163,11 @@ func (p *watched) count() {
 		p.withinLimit = 0
 	}
 	p.holdBack = max(0, p.holdBack-1)
+	// Instances probe at different moments, so a hang that nearly made this one stuck may have made the leader so. The
+	// leader then gets the same time to recover.
+	if p.silent >= max(slowTicks, p.Limit-slowTicks) {
+		p.holdBack = recoveryTicks + holdBackTicks
+	}
 	switch {
 	// A part that is always slow would never have got stuck by that alone, so it recovers too, but later.
 	case p.isStuck() && (p.steady >= recoveryTicks || p.withinLimit >= max(2*p.Limit, recoveryTicks)):

@@ -6,6 +6,15 @@ import (
 	"github.com/scheduler/scheduler/internal/testing/assert"
 )
 
+func TestAPartThatWasNearlyStuckHoldsBackUntilALeaderHasRecovered(t *testing.T) {
+	p := &watched{Part: Part{Limit: 30}}
+	for tick := range 29 + recoveryTicks + 1 {
+		p.answered.Store(tick >= 29)
+		p.count()
+	}
+	assert.Equal(t, "stuck, and held back", []bool{p.isStuck(), p.holdBack > 0}, []bool{false, true})
+}
+
 func TestAPartThatStaysSlowRecoversInTime(t *testing.T) {
 	p := &watched{Part: Part{Limit: 30}}
 	answerEvery := func(period, ticks int) bool {
